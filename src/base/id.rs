@@ -1,0 +1,145 @@
+//! Typed 32-bit ids, and the vectors they index.
+
+use std::marker::PhantomData;
+use std::ops::{Deref, DerefMut, Index, IndexMut};
+
+/// A dense index with a type of its own. Declare one with [`id!`].
+pub(crate) trait Id: Copy + 'static {
+    fn new(index: usize) -> Self;
+    fn index(self) -> usize;
+}
+
+/// Declares an id type. `Option` of it is still four bytes.
+macro_rules! id {
+    ($(#[$doc:meta])* $name:ident) => {
+        $(#[$doc])*
+        #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+        pub(crate) struct $name(std::num::NonZeroU32);
+
+        impl $crate::base::Id for $name {
+            #[inline]
+            fn new(index: usize) -> Self {
+                Self(std::num::NonZeroU32::MIN.saturating_add(index as u32))
+            }
+
+            #[inline]
+            fn index(self) -> usize {
+                self.0.get() as usize - 1
+            }
+        }
+
+        impl std::fmt::Debug for $name {
+            fn fmt(&self, out: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+                write!(out, "{}{}", stringify!($name), $crate::base::Id::index(*self))
+            }
+        }
+    };
+}
+pub(crate) use id;
+
+/// A vector that only ids of type `I` index. It derefs to a slice for iteration.
+#[derive(Clone, Debug)]
+pub(crate) struct IdVec<I, T> {
+    items: Vec<T>,
+    key: PhantomData<I>,
+}
+
+impl<I: Id, T> IdVec<I, T> {
+    pub fn with_capacity(capacity: usize) -> Self {
+        Vec::with_capacity(capacity).into()
+    }
+
+    pub fn filled(len: usize, item: T) -> Self
+    where
+        T: Clone,
+    {
+        vec![item; len].into()
+    }
+
+    /// Like [`Self::filled`], but keeps the allocation.
+    pub fn reset(&mut self, len: usize, item: T)
+    where
+        T: Clone,
+    {
+        self.items.clear();
+        self.items.resize(len, item);
+    }
+
+    pub fn resize(&mut self, len: usize, item: T)
+    where
+        T: Clone,
+    {
+        self.items.resize(len, item);
+    }
+
+    pub fn clear(&mut self) {
+        self.items.clear();
+    }
+
+    #[inline]
+    pub fn push(&mut self, item: T) -> I {
+        let id = I::new(self.items.len());
+        self.items.push(item);
+        id
+    }
+
+    /// The ids in use now. The iterator does not borrow the vector.
+    pub fn ids(&self) -> impl DoubleEndedIterator<Item = I> + ExactSizeIterator + use<I, T> {
+        (0..self.items.len()).map(I::new)
+    }
+
+    pub fn entries(&self) -> impl DoubleEndedIterator<Item = (I, &T)> {
+        self.ids().zip(&self.items)
+    }
+}
+
+impl<I, T> Default for IdVec<I, T> {
+    fn default() -> Self {
+        Vec::new().into()
+    }
+}
+
+impl<I, T> From<Vec<T>> for IdVec<I, T> {
+    fn from(items: Vec<T>) -> Self {
+        Self {
+            items,
+            key: PhantomData,
+        }
+    }
+}
+
+impl<I, T> FromIterator<T> for IdVec<I, T> {
+    fn from_iter<It: IntoIterator<Item = T>>(items: It) -> Self {
+        Vec::from_iter(items).into()
+    }
+}
+
+impl<I, T> Deref for IdVec<I, T> {
+    type Target = [T];
+
+    fn deref(&self) -> &[T] {
+        &self.items
+    }
+}
+
+impl<I, T> DerefMut for IdVec<I, T> {
+    fn deref_mut(&mut self) -> &mut [T] {
+        &mut self.items
+    }
+}
+
+impl<I: Id, T> Index<I> for IdVec<I, T> {
+    type Output = T;
+
+    #[inline]
+    fn index(&self, id: I) -> &T {
+        &self.items[id.index()]
+    }
+}
+
+impl<I: Id, T> IndexMut<I> for IdVec<I, T> {
+    #[inline]
+    fn index_mut(&mut self, id: I) -> &mut T {
+        &mut self.items[id.index()]
+    }
+}

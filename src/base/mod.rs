@@ -1,0 +1,8 @@
+//! Containers that every layer uses: typed ids, vectors indexed by them, and pooled lists.
+
+mod id;
+mod pool;
+
+pub(crate) use id::{Id, IdVec, id};
+pub(crate) use pool::{List, Pool};
+pub(crate) use rustc_hash::FxHashMap as HashMap;

@@ -1,0 +1,64 @@
+//! Data definitions.
+
+use super::Symbol;
+
+/// The size of a scalar in memory.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(crate) enum Width {
+    Byte,
+    Half,
+    Word,
+    Long,
+}
+
+impl Width {
+    pub const ALL: [Width; 4] = [Width::Byte, Width::Half, Width::Word, Width::Long];
+
+    #[inline]
+    pub fn bytes(self) -> u32 {
+        1 << self as u32
+    }
+
+    #[inline]
+    pub fn bits(self) -> u32 {
+        8 << self as u32
+    }
+
+    /// All ones, this wide.
+    #[inline]
+    pub fn mask(self) -> u64 {
+        u64::MAX >> (64 - self.bits())
+    }
+
+    /// The low part of `bits` as a signed number.
+    #[inline]
+    pub fn signed(self, bits: u64) -> i64 {
+        let spare = 64 - self.bits();
+        (bits << spare) as i64 >> spare
+    }
+
+    /// The widest scalar that fits in `bytes`, which is not zero.
+    pub fn within(bytes: u32) -> Width {
+        Width::ALL[bytes.ilog2().min(3) as usize]
+    }
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Data {
+    pub symbol: Symbol,
+    pub align: u64,
+    pub size: u64,
+    /// Packed one after another. Only a definition that is all `Zeros` takes no room in a file.
+    pub items: Vec<Datum>,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) enum Datum {
+    Bytes(Vec<u8>),
+    Zeros(u64),
+    Address {
+        symbol: Symbol,
+        offset: i64,
+        width: Width,
+    },
+}

@@ -1,0 +1,20 @@
+//! What the outputs need to know of a machine. Each target fills in one record.
+
+use super::{Cfi, DwarfReg, RelocKind};
+
+#[derive(Debug)]
+pub(crate) struct Machine {
+    pub architecture: object::Architecture,
+    /// The ELF header's `e_flags`.
+    pub elf_flags: u32,
+    /// The relocation for an address in data, by [`Width`](super::Width), where there is one.
+    pub absolute: [Option<RelocKind>; 4],
+    /// The relocation for a 32-bit distance from the field to its target.
+    pub relative: RelocKind,
+    /// An instruction that pads code between functions.
+    pub padding: &'static [u8],
+    /// The DWARF column of the return address.
+    pub return_address: DwarfReg,
+    /// The unwind rules at a function's first instruction.
+    pub entry_unwind: &'static [Cfi],
+}

@@ -1,0 +1,52 @@
+//! The result of code generation, and all that the three outputs see of it.
+
+mod code;
+mod data;
+mod machine;
+mod symbol;
+
+pub(crate) use code::{Cfi, Code, DwarfReg, Literals, Reloc, RelocKind, RelocTarget};
+pub(crate) use data::{Data, Datum, Width};
+pub(crate) use machine::Machine;
+pub(crate) use symbol::{Binding, Section, SectionId, Symbol, SymbolInfo, SymbolKind, Symbols};
+
+use crate::base::{IdVec, id};
+
+id! {
+    /// A source file that debug information names.
+    FileId
+}
+
+id! {
+    /// An entry of [`DebugInfo::positions`].
+    Loc
+}
+
+/// A place in the program that the IL was made from.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct SourcePosition {
+    pub file: FileId,
+    pub line: u32,
+    /// Zero means none.
+    pub column: u32,
+}
+
+/// What `dbgfile` and `dbgloc` say.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct DebugInfo {
+    pub files: IdVec<FileId, Box<[u8]>>,
+    pub positions: IdVec<Loc, SourcePosition>,
+}
+
+/// A compiled module, not yet laid out in sections.
+#[derive(Debug)]
+pub(crate) struct Image {
+    pub machine: &'static Machine,
+    pub symbols: Symbols,
+    pub sections: IdVec<SectionId, Section>,
+    /// In input order. A local function that nothing needs is absent, and nothing refers to it.
+    pub functions: Vec<Code>,
+    /// In input order.
+    pub data: Vec<Data>,
+    pub debug: DebugInfo,
+}

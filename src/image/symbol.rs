@@ -1,0 +1,63 @@
+//! Global names, and what the linker is told about them.
+
+use crate::base::{IdVec, id};
+
+id! {
+    /// A global name. Unexported names of different input files are different symbols.
+    Symbol
+}
+
+id! {
+    /// A section that the input names.
+    SectionId
+}
+
+pub(crate) type Symbols = IdVec<Symbol, SymbolInfo>;
+
+#[derive(Clone, Debug)]
+pub(crate) struct SymbolInfo {
+    /// Unquoted, and unique in the module: a local name that clashes has been given a suffix.
+    pub name: Box<[u8]>,
+    pub kind: SymbolKind,
+    pub binding: Binding,
+    /// Visible to the static linker, but not outside the executable or shared library.
+    pub hidden: bool,
+    /// Defined as `thread` data, or imported through a `thread` operand.
+    pub thread_local: bool,
+    /// `None` leaves the choice to the output.
+    pub section: Option<SectionId>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum SymbolKind {
+    /// Not defined in this module.
+    Import,
+    Function,
+    Data,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Binding {
+    Local,
+    /// Exported, or imported.
+    Global,
+    /// Another definition may take this one's place, so code assumes nothing about it.
+    Weak,
+    /// Zeroed data that the linker merges with others of its name.
+    Common,
+}
+
+impl SymbolInfo {
+    /// Whether references are sure to mean the definition in this module.
+    pub fn is_final(&self) -> bool {
+        self.kind != SymbolKind::Import && matches!(self.binding, Binding::Local | Binding::Global)
+    }
+}
+
+/// A `section` clause. Clauses with one name share an id.
+#[derive(Clone, Debug)]
+pub(crate) struct Section {
+    pub name: Box<[u8]>,
+    /// The assembler's flag letters, from the first clause that gives any.
+    pub flags: Option<Box<[u8]>>,
+}

@@ -1,0 +1,267 @@
+//! Functions: their values, blocks and edges.
+
+use std::ops::{Index, IndexMut};
+
+use super::{Inst, Loc, SigId, Symbol, Ty, Value};
+use crate::base::{HashMap, Id, IdVec, List, Pool, id};
+
+id! {
+    /// A basic block. The first is the entry, and no edge leads to it.
+    Block
+}
+
+id! {
+    /// Stack memory of a fixed size.
+    Slot
+}
+
+id! {
+    /// A value that can be assigned more than once, through `Get` and `Set`.
+    Var
+}
+
+id! {
+    /// The jump table of a switch.
+    Table
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct SlotInfo {
+    pub size: u32,
+    pub align: u32,
+}
+
+/// A way out of a block, with a value for each parameter of its target.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Edge {
+    pub target: Block,
+    pub args: List,
+}
+
+/// How a block ends. Two of its edges may have the same target.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Exit {
+    Jump,
+    /// Takes the first edge if the word is not zero, else the second.
+    Branch(Value),
+    /// Takes the edge that the table gives for an unsigned index, or the first if it gives none.
+    Switch(Value, Table),
+    /// Until calls are lowered, one value or none; afterwards one for each piece of the plan.
+    Return(List),
+    Trap,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct BlockData {
+    pub params: List,
+    pub body: List,
+    pub exit: Exit,
+    pub edges: List,
+    /// The source position of the exit.
+    pub loc: Option<Loc>,
+}
+
+impl BlockData {
+    pub const EMPTY: BlockData = BlockData {
+        params: List::EMPTY,
+        body: List::EMPTY,
+        exit: Exit::Trap,
+        edges: List::EMPTY,
+        loc: None,
+    };
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct ValueData {
+    pub inst: Inst,
+    pub ty: Ty,
+    /// `None` carries on the position of the code before it.
+    pub loc: Option<Loc>,
+}
+
+/// Index it by a [`Value`] for the instruction, by a [`Block`] for its data, or by a [`List`] for
+/// the values in it.
+#[derive(Clone, Debug)]
+pub(crate) struct Function {
+    pub symbol: Symbol,
+    pub signature: SigId,
+    /// Whether parameters, calls and returns have been split into their plans' pieces.
+    pub calls_lowered: bool,
+    pub values: IdVec<Value, ValueData>,
+    pub blocks: IdVec<Block, BlockData>,
+    /// Holds parameters, bodies and arguments. No two lists overlap.
+    pub lists: Pool<Value>,
+    pub edges: Pool<Edge>,
+    pub slots: IdVec<Slot, SlotInfo>,
+    pub vars: IdVec<Var, Ty>,
+    /// For each index of a switch, which of its block's edges to take.
+    pub tables: IdVec<Table, Vec<u32>>,
+    /// The position that new values are given.
+    pub loc: Option<Loc>,
+    constants: HashMap<(Inst, Ty), Value>,
+}
+
+impl Function {
+    /// A function with no blocks yet.
+    pub fn new(symbol: Symbol, signature: SigId) -> Function {
+        Function {
+            symbol,
+            signature,
+            calls_lowered: false,
+            values: IdVec::default(),
+            blocks: IdVec::default(),
+            lists: Pool::default(),
+            edges: Pool::default(),
+            slots: IdVec::default(),
+            vars: IdVec::default(),
+            tables: IdVec::default(),
+            loc: None,
+            constants: HashMap::default(),
+        }
+    }
+
+    #[inline]
+    pub fn entry(&self) -> Block {
+        Block::new(0)
+    }
+
+    #[inline]
+    pub fn ty(&self, value: Value) -> Ty {
+        self.values[value].ty
+    }
+
+    /// A new value, which the caller places in a block.
+    #[inline]
+    pub fn add(&mut self, inst: Inst, ty: Ty) -> Value {
+        self.values.push(ValueData {
+            inst,
+            ty,
+            loc: self.loc,
+        })
+    }
+
+    /// The one value for a constant instruction.
+    pub fn constant(&mut self, inst: Inst, ty: Ty) -> Value {
+        let values = &mut self.values;
+        let new = || {
+            values.push(ValueData {
+                inst,
+                ty,
+                loc: None,
+            })
+        };
+        *self.constants.entry((inst, ty)).or_insert_with(new)
+    }
+
+    /// The constant made of as many low bits as the type holds.
+    #[inline]
+    pub fn bits(&mut self, bits: u64, ty: Ty) -> Value {
+        self.constant(Inst::Bits(bits & ty.width().mask()), ty)
+    }
+
+    #[inline]
+    pub fn as_bits(&self, value: Value) -> Option<u64> {
+        if let Inst::Bits(bits) = self[value] {
+            Some(bits)
+        } else {
+            None
+        }
+    }
+
+    /// A constant's bits as a signed number of its type's width.
+    #[inline]
+    pub fn as_signed(&self, value: Value) -> Option<i64> {
+        self.as_bits(value)
+            .map(|bits| self.ty(value).width().signed(bits))
+    }
+
+    /// The address of a new slot.
+    pub fn add_slot(&mut self, size: u32, align: u32) -> Value {
+        let slot = self.slots.push(SlotInfo { size, align });
+        self.constant(Inst::Slot(slot, 0), Ty::Long)
+    }
+
+    /// The value behind any chain of copies.
+    #[inline]
+    pub fn resolve(&self, mut value: Value) -> Value {
+        while let Inst::Copy(original) = self[value] {
+            value = original;
+        }
+        value
+    }
+
+    #[inline]
+    pub fn params(&self, block: Block) -> &[Value] {
+        &self[self[block].params]
+    }
+
+    #[inline]
+    pub fn body(&self, block: Block) -> &[Value] {
+        &self[self[block].body]
+    }
+
+    #[inline]
+    pub fn edges(&self, block: Block) -> &[Edge] {
+        &self.edges[self[block].edges]
+    }
+
+    pub fn set_body(&mut self, block: Block, body: &[Value]) {
+        self.blocks[block].body = self.lists.replace(self.blocks[block].body, body);
+    }
+
+    pub fn set_exit(&mut self, block: Block, exit: Exit, edges: &[Edge]) {
+        self.blocks[block].exit = exit;
+        self.blocks[block].edges = self.edges.replace(self.blocks[block].edges, edges);
+    }
+
+    /// Visits what a block's exit tests or returns, but not the arguments on its edges.
+    #[inline]
+    pub fn for_each_exit_operand(&self, block: Block, mut visit: impl FnMut(Value)) {
+        match self[block].exit {
+            Exit::Branch(value) | Exit::Switch(value, _) => visit(value),
+            Exit::Return(list) => self[list].iter().for_each(|&value| visit(value)),
+            Exit::Jump | Exit::Trap => {}
+        }
+    }
+}
+
+impl Index<Value> for Function {
+    type Output = Inst;
+
+    #[inline]
+    fn index(&self, value: Value) -> &Inst {
+        &self.values[value].inst
+    }
+}
+
+impl IndexMut<Value> for Function {
+    #[inline]
+    fn index_mut(&mut self, value: Value) -> &mut Inst {
+        &mut self.values[value].inst
+    }
+}
+
+impl Index<Block> for Function {
+    type Output = BlockData;
+
+    #[inline]
+    fn index(&self, block: Block) -> &BlockData {
+        &self.blocks[block]
+    }
+}
+
+impl IndexMut<Block> for Function {
+    #[inline]
+    fn index_mut(&mut self, block: Block) -> &mut BlockData {
+        &mut self.blocks[block]
+    }
+}
+
+impl Index<List> for Function {
+    type Output = [Value];
+
+    #[inline]
+    fn index(&self, list: List) -> &[Value] {
+        &self.lists[list]
+    }
+}

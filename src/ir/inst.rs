@@ -1,0 +1,157 @@
+//! Instructions.
+
+use super::{BinaryOp, Cond, SigId, Slot, Symbol, UnaryOp, Var, Width};
+use crate::base::{List, Pool, id};
+
+id! {
+    /// An instruction, and so its result.
+    Value
+}
+
+/// How a load or store touches memory.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct Access {
+    pub width: Width,
+    /// Set only on a load that is narrower than its result and extends the sign.
+    pub signed: bool,
+    /// No pass removes, merges or reorders volatile accesses.
+    pub volatile: bool,
+}
+
+impl Access {
+    pub fn plain(width: Width) -> Access {
+        Access {
+            width,
+            signed: false,
+            volatile: false,
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Inst {
+    // Constants. They belong to no block, and equal ones are one value: see `Function::constant`.
+    /// An integer or float. The bits beyond its type's width are zero.
+    Bits(u64),
+    /// The address of a symbol that is not thread-local, plus an offset.
+    Global(Symbol, i32),
+    /// The address of a stack slot, plus an offset.
+    Slot(Slot, i32),
+    /// Whatever is cheapest: the content of a variable that nothing has set.
+    Undefined,
+
+    /// A parameter of a block. Those of the entry block are the function's.
+    Param,
+    /// Another name for a value. It needs no place in a block, so a pass replaces a value by
+    /// overwriting it with a copy; the next sweep makes the users name the original.
+    Copy(Value),
+    Get(Var),
+    Set(Var, Value),
+
+    Unary(UnaryOp, Value),
+    Binary(BinaryOp, Value, Value),
+    /// One or zero, as a word or a long.
+    Compare(Cond, Value, Value),
+    /// The second operand if the first, a word, is not zero; else the third.
+    Select(Value, Value, Value),
+    /// The address of this thread's copy of a symbol.
+    ThreadLocal(Symbol),
+
+    Load {
+        access: Access,
+        address: Value,
+        offset: i32,
+    },
+    Store {
+        access: Access,
+        value: Value,
+        address: Value,
+        offset: i32,
+    },
+    /// The two spans are the same or do not overlap.
+    Blit {
+        from: Value,
+        to: Value,
+        size: u32,
+    },
+    /// That many new bytes of stack, aligned to 16, until the function returns.
+    Alloc(Value),
+    /// The list is the callee and then the arguments. Until calls are lowered, there is one for
+    /// each parameter of the signature and the call is its own result. Afterwards there is one
+    /// for each piece of the signature's plan, and the call is the first piece of the result.
+    Call(SigId, List),
+    /// A later piece of a lowered call's result. These directly follow their call.
+    Result(Value, u8),
+    VaStart(Value),
+    VaArg(Value),
+}
+
+impl Inst {
+    #[inline]
+    pub fn is_constant(self) -> bool {
+        matches!(
+            self,
+            Inst::Bits(_) | Inst::Global(..) | Inst::Slot(..) | Inst::Undefined
+        )
+    }
+
+    /// Whether it must run even if nothing uses its result.
+    #[inline]
+    pub fn has_effect(self) -> bool {
+        match self {
+            Inst::Load { access, .. } => access.volatile,
+            Inst::Store { .. } | Inst::Blit { .. } | Inst::Call(..) => true,
+            Inst::Set(..) | Inst::VaStart(_) | Inst::VaArg(_) => true,
+            _ => false,
+        }
+    }
+
+    #[inline(always)]
+    pub fn for_each_operand(mut self, lists: &Pool<Value>, mut visit: impl FnMut(Value)) {
+        match self {
+            Inst::Call(_, list) => lists[list].iter().for_each(|&operand| visit(operand)),
+            _ => self.for_each_inline_operand(|operand| visit(*operand)),
+        }
+    }
+
+    #[inline(always)]
+    pub fn map_operands(&mut self, lists: &mut Pool<Value>, mut map: impl FnMut(Value) -> Value) {
+        match *self {
+            Inst::Call(_, list) => lists[list].iter_mut().for_each(|it| *it = map(*it)),
+            _ => self.for_each_inline_operand(|operand| *operand = map(*operand)),
+        }
+    }
+
+    /// Visits the operands of anything but a call.
+    #[inline(always)]
+    pub fn for_each_inline_operand(&mut self, mut visit: impl FnMut(&mut Value)) {
+        match self {
+            Inst::Bits(_) | Inst::Global(..) | Inst::Slot(..) | Inst::Undefined => {}
+            Inst::Param | Inst::Get(_) | Inst::ThreadLocal(_) | Inst::Call(..) => {}
+            Inst::Copy(a)
+            | Inst::Set(_, a)
+            | Inst::Unary(_, a)
+            | Inst::Load { address: a, .. }
+            | Inst::Alloc(a)
+            | Inst::Result(a, _)
+            | Inst::VaStart(a)
+            | Inst::VaArg(a) => visit(a),
+            Inst::Binary(_, a, b)
+            | Inst::Compare(_, a, b)
+            | Inst::Store {
+                value: a,
+                address: b,
+                ..
+            }
+            | Inst::Blit { from: a, to: b, .. } => {
+                visit(a);
+                visit(b);
+            }
+            Inst::Select(a, b, c) => {
+                visit(a);
+                visit(b);
+                visit(c);
+            }
+        }
+    }
+}

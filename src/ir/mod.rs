@@ -1,0 +1,18 @@
+//! The intermediate representation: SSA over a control-flow graph with block parameters.
+//!
+//! It is stricter than the IL. Every operand has exactly the type its instruction asks for, so a
+//! long used as a word passes through [`UnaryOp::Truncate`]. Temporaries that are not plainly in
+//! SSA form start as [`Var`]iables, which the first pass removes.
+
+mod function;
+mod inst;
+mod module;
+mod op;
+mod types;
+
+pub(crate) use crate::image::{Loc, Symbol, Width};
+pub(crate) use function::{Block, BlockData, Edge, Exit, Function, Slot, SlotInfo, Table, Var};
+pub(crate) use inst::{Access, Inst, Value};
+pub(crate) use module::Module;
+pub(crate) use op::{BinaryOp, Cond, UnaryOp};
+pub(crate) use types::{AbiType, Aggregate, AggregateId, Scalar, SigId, Signature, Ty};

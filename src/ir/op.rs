@@ -1,0 +1,169 @@
+//! The operators of pure instructions.
+
+use super::Width;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum UnaryOp {
+    Neg,
+    /// The extensions take a word. The two from 32 bits give a long; the others give either.
+    SignExtend8,
+    ZeroExtend8,
+    SignExtend16,
+    ZeroExtend16,
+    SignExtend32,
+    ZeroExtend32,
+    /// The low word of a long.
+    Truncate,
+    /// Single to double or double to single.
+    FloatResize,
+    FloatToSigned,
+    FloatToUnsigned,
+    SignedToFloat,
+    UnsignedToFloat,
+    /// The same bits, as a float if they were an integer and the other way round.
+    Cast,
+    // The IL cannot spell the rest; only the optimiser makes them.
+    ByteSwap,
+    Sqrt,
+    Abs,
+}
+
+impl UnaryOp {
+    /// The extension from `width`, which is less than a long.
+    pub fn extend(width: Width, signed: bool) -> UnaryOp {
+        match (width, signed) {
+            (Width::Byte, true) => UnaryOp::SignExtend8,
+            (Width::Byte, false) => UnaryOp::ZeroExtend8,
+            (Width::Half, true) => UnaryOp::SignExtend16,
+            (Width::Half, false) => UnaryOp::ZeroExtend16,
+            (_, true) => UnaryOp::SignExtend32,
+            (_, false) => UnaryOp::ZeroExtend32,
+        }
+    }
+
+    /// If this is an extension: from what width, and whether of the sign.
+    #[inline]
+    pub fn extension(self) -> Option<(Width, bool)> {
+        Some(match self {
+            UnaryOp::SignExtend8 => (Width::Byte, true),
+            UnaryOp::ZeroExtend8 => (Width::Byte, false),
+            UnaryOp::SignExtend16 => (Width::Half, true),
+            UnaryOp::ZeroExtend16 => (Width::Half, false),
+            UnaryOp::SignExtend32 => (Width::Word, true),
+            UnaryOp::ZeroExtend32 => (Width::Word, false),
+            _ => return None,
+        })
+    }
+}
+
+/// Both operands have the result's type, except that a shift or rotation count is a word, taken
+/// modulo the result's width.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum BinaryOp {
+    Add,
+    Sub,
+    Mul,
+    Div,
+    UDiv,
+    Rem,
+    URem,
+    And,
+    Or,
+    Xor,
+    Shl,
+    Shr,
+    Sar,
+    // The IL cannot spell the rest; only the optimiser makes them.
+    RotateRight,
+    /// The upper half of the product of two longs.
+    MulHigh,
+    UMulHigh,
+}
+
+impl BinaryOp {
+    #[inline]
+    pub fn is_commutative(self) -> bool {
+        use BinaryOp::*;
+        matches!(self, Add | Mul | And | Or | Xor | MulHigh | UMulHigh)
+    }
+
+    #[inline]
+    pub fn is_shift(self) -> bool {
+        use BinaryOp::*;
+        matches!(self, Shl | Shr | Sar | RotateRight)
+    }
+
+    /// On integers these can trap.
+    #[inline]
+    pub fn is_division(self) -> bool {
+        use BinaryOp::*;
+        matches!(self, Div | UDiv | Rem | URem)
+    }
+}
+
+/// A relation between two values of one type. With a NaN, only `FloatNe` and `Unordered` hold.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Cond {
+    Eq,
+    Ne,
+    Slt,
+    Sle,
+    Sgt,
+    Sge,
+    Ult,
+    Ule,
+    Ugt,
+    Uge,
+    FloatEq,
+    FloatNe,
+    FloatLt,
+    FloatLe,
+    FloatGt,
+    FloatGe,
+    Ordered,
+    Unordered,
+}
+
+impl Cond {
+    /// The same relation with its operands exchanged.
+    pub fn swapped(self) -> Cond {
+        use Cond::*;
+        match self {
+            Slt => Sgt,
+            Sle => Sge,
+            Sgt => Slt,
+            Sge => Sle,
+            Ult => Ugt,
+            Ule => Uge,
+            Ugt => Ult,
+            Uge => Ule,
+            FloatLt => FloatGt,
+            FloatLe => FloatGe,
+            FloatGt => FloatLt,
+            FloatGe => FloatLe,
+            Eq | Ne | FloatEq | FloatNe | Ordered | Unordered => self,
+        }
+    }
+
+    /// The relation that holds just when this one does not. NaNs leave float orderings without one.
+    pub fn negated(self) -> Option<Cond> {
+        use Cond::*;
+        Some(match self {
+            Eq => Ne,
+            Ne => Eq,
+            Slt => Sge,
+            Sle => Sgt,
+            Sgt => Sle,
+            Sge => Slt,
+            Ult => Uge,
+            Ule => Ugt,
+            Ugt => Ule,
+            Uge => Ult,
+            FloatEq => FloatNe,
+            FloatNe => FloatEq,
+            Ordered => Unordered,
+            Unordered => Ordered,
+            FloatLt | FloatLe | FloatGt | FloatGe => return None,
+        })
+    }
+}
