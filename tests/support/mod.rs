@@ -1,0 +1,155 @@
+//! What the test binaries share. Declare it as `pub mod support;`, since each uses only a part.
+
+use std::io::{Seek, Write};
+use std::ops::Range;
+use std::path::PathBuf;
+use std::process::{Command, Output, Stdio};
+use std::{env, fs};
+
+use tempfile::TempDir;
+
+/// A directory that lasts as long as this value, and in which commands run.
+pub struct Scratch(TempDir);
+
+impl Default for Scratch {
+    fn default() -> Scratch {
+        Scratch(TempDir::new().unwrap())
+    }
+}
+
+impl Scratch {
+    pub fn path(&self, name: &str) -> PathBuf {
+        self.0.path().join(name)
+    }
+
+    pub fn write(&self, name: &str, content: impl AsRef<[u8]>) {
+        fs::write(self.path(name), content).unwrap();
+    }
+
+    pub fn read(&self, name: &str) -> Vec<u8> {
+        fs::read(self.path(name)).unwrap()
+    }
+
+    pub fn command(&self, program: impl AsRef<std::ffi::OsStr>) -> Command {
+        let mut command = Command::new(program);
+        command.current_dir(&self.0);
+        command
+    }
+
+    /// The binary under test.
+    pub fn qbers(&self) -> Command {
+        self.command(env!("CARGO_BIN_EXE_qbers"))
+    }
+}
+
+/// Ways to run a command and check how it ends.
+pub trait Run {
+    /// Supplies standard input.
+    fn input(&mut self, input: impl AsRef<[u8]>) -> &mut Self;
+
+    /// Demands this exit status.
+    fn exits(&mut self, status: i32) -> Output;
+
+    /// Demands status 0 and nothing on standard error, and returns standard output.
+    #[track_caller]
+    fn succeeds(&mut self) -> String {
+        let output = self.exits(0);
+        assert_eq!(String::from_utf8_lossy(&output.stderr), "");
+        String::from_utf8_lossy(&output.stdout).into_owned()
+    }
+
+    /// Demands status 1, and returns standard error.
+    #[track_caller]
+    fn fails(&mut self) -> String {
+        String::from_utf8_lossy(&self.exits(1).stderr).into_owned()
+    }
+}
+
+impl Run for Command {
+    fn input(&mut self, input: impl AsRef<[u8]>) -> &mut Command {
+        let mut file = tempfile::tempfile().unwrap();
+        file.write_all(input.as_ref()).unwrap();
+        file.rewind().unwrap();
+        self.stdin(file)
+    }
+
+    #[track_caller]
+    fn exits(&mut self, status: i32) -> Output {
+        let output = match self.output() {
+            Ok(output) => output,
+            Err(error) => panic!("{self:?}: {error}"),
+        };
+        assert!(
+            output.status.code() == Some(status),
+            "{self:?} ended with {}\n{}{}",
+            output.status,
+            String::from_utf8_lossy(&output.stdout),
+            String::from_utf8_lossy(&output.stderr)
+        );
+        output
+    }
+}
+
+/// Whether an optional tool is installed. Without it a test skips, except in CI, where it fails.
+#[track_caller]
+pub fn available(tool: &str) -> bool {
+    let mut probe = Command::new(tool);
+    let found = probe.arg("--version").stdin(Stdio::null()).output().is_ok();
+    if !found {
+        assert!(env::var_os("CI").is_none(), "CI must install {tool}");
+        // Unlike `eprintln!`, this is shown even if the test passes.
+        writeln!(std::io::stderr(), "skipped: {tool} is not installed").unwrap();
+    }
+    found
+}
+
+/// The seeds of a generated test: as many as `count_variable` says, from `QBERS_SEED` on.
+pub fn seeds(count_variable: &str, default_count: u64) -> Range<u64> {
+    let number = |name| Some(env::var(name).ok()?.parse::<u64>().expect(name));
+    let first = number("QBERS_SEED").unwrap_or(0);
+    first..first + number(count_variable).unwrap_or(default_count)
+}
+
+/// How to build and run programs for one target.
+#[derive(Clone, Copy, Debug)]
+pub struct Toolchain {
+    pub target: qbers::Target,
+    /// The C compiler, which also assembles and links.
+    pub cc: &'static str,
+    pub objdump: &'static str,
+    /// The command and arguments that run the target's programs, unless the host does.
+    pub emulator: &'static [&'static str],
+}
+
+impl Toolchain {
+    pub const HOST: Toolchain = Toolchain {
+        target: qbers::Target::Amd64Sysv,
+        cc: "cc",
+        objdump: "objdump",
+        emulator: &[],
+    };
+
+    /// One for each target. A new target joins every test by an entry here.
+    const ALL: &[Toolchain] = &[Toolchain::HOST];
+
+    /// The toolchains that are installed.
+    pub fn all() -> impl Iterator<Item = Toolchain> {
+        let installed = |it: &Toolchain| {
+            available(it.cc) && it.emulator.first().is_none_or(|tool| available(tool))
+        };
+        Toolchain::ALL.iter().copied().filter(installed)
+    }
+
+    /// Links C, assembly and object files, with no warning, and returns the command that runs them.
+    #[track_caller]
+    pub fn link(&self, scratch: &Scratch, arguments: &[&str]) -> Command {
+        let mut cc = scratch.command(self.cc);
+        cc.args(arguments).args(["-o", "program", "-lm"]).succeeds();
+        let Some((emulator, flags)) = self.emulator.split_first() else {
+            return scratch.command(scratch.path("program"));
+        };
+        let mut command = scratch.command(emulator);
+        command.args(flags).arg(scratch.path("program"));
+        command
+    }
+}
