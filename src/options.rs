@@ -1,5 +1,7 @@
 //! How to compile.
 
+use std::num::NonZeroUsize;
+
 /// How hard to optimise.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
@@ -21,12 +23,19 @@ pub enum Target {
 }
 
 /// Settings for a compilation.
+///
+/// ```
+/// use qbers::{Level, Options};
+///
+/// let options = Options::new().level(Level::O0).pic(true);
+/// ```
 #[derive(Clone, Debug)]
+#[must_use]
 pub struct Options {
     pub(crate) level: Level,
     pub(crate) target: Target,
     /// `None` is one for each core.
-    pub(crate) threads: Option<std::num::NonZeroUsize>,
+    pub(crate) threads: Option<NonZeroUsize>,
     pub(crate) verify: bool,
     pub(crate) builtins: bool,
     pub(crate) pic: bool,
@@ -61,5 +70,97 @@ impl Default for Options {
             dump_graphs: false,
             register_limit: None,
         }
+    }
+}
+
+impl Options {
+    /// The defaults, which are those of the command line.
+    pub fn new() -> Options {
+        Options::default()
+    }
+
+    /// Sets how hard to optimise.
+    pub fn level(mut self, level: Level) -> Options {
+        self.level = level;
+        self
+    }
+
+    /// Sets the machine to compile for.
+    pub fn target(mut self, target: Target) -> Options {
+        self.target = target;
+        self
+    }
+
+    /// Compiles functions on up to this many threads. Zero, the default, is one for each core.
+    /// The output does not depend on it.
+    pub fn threads(mut self, count: usize) -> Options {
+        self.threads = NonZeroUsize::new(count);
+        self
+    }
+
+    /// Checks the compiler's own work after each pass. The default is on in debug builds only.
+    pub fn verify(mut self, on: bool) -> Options {
+        self.verify = on;
+        self
+    }
+
+    /// Lets the optimiser assume that imports such as `memcpy` are the C library's. On by default.
+    pub fn builtins(mut self, on: bool) -> Options {
+        self.builtins = on;
+        self
+    }
+
+    /// Makes code fit for a shared library. Without it, code is fit for any executable.
+    pub fn pic(mut self, on: bool) -> Options {
+        self.pic = on;
+        self
+    }
+
+    /// Keeps the chain of frame pointers. Input that has a `dbgfile` always keeps it.
+    pub fn frame_pointers(mut self, on: bool) -> Options {
+        self.frame_pointers = on;
+        self
+    }
+
+    /// Gives each function and data definition a section, which the linker can then drop.
+    pub fn function_sections(mut self, on: bool) -> Options {
+        self.function_sections = on;
+        self
+    }
+
+    /// Makes line tables point into the IL itself, where the input has no `dbgloc`.
+    pub fn debug_il(mut self, on: bool) -> Options {
+        self.debug_il = on;
+        self
+    }
+
+    /// Measures the time that each pass takes.
+    pub fn time_passes(mut self, on: bool) -> Options {
+        self.time_passes = on;
+        self
+    }
+
+    /// Leaves out an optional pass.
+    pub fn skip_pass(mut self, name: &str) -> Options {
+        self.skipped.push(name.to_owned());
+        self
+    }
+
+    /// Records each function as it stands after this pass.
+    pub fn dump_pass(mut self, name: &str) -> Options {
+        self.dumped.push(name.to_owned());
+        self
+    }
+
+    /// Records dumps as Graphviz control-flow graphs, not as text.
+    pub fn dump_graphs(mut self, on: bool) -> Options {
+        self.dump_graphs = on;
+        self
+    }
+
+    #[doc(hidden)]
+    pub fn register_limit(mut self, count: usize) -> Options {
+        self.register_limit = Some(count);
+        self
     }
 }

@@ -62,3 +62,18 @@ pub(crate) enum Datum {
         width: Width,
     },
 }
+
+impl Data {
+    /// Each item with its offset in the definition.
+    pub fn placed_items(&self) -> impl Iterator<Item = (u64, &Datum)> {
+        self.items.iter().scan(0, |end, item| {
+            let offset = *end;
+            *end += match item {
+                Datum::Bytes(bytes) => bytes.len() as u64,
+                Datum::Zeros(count) => *count,
+                Datum::Address { width, .. } => width.bytes().into(),
+            };
+            Some((offset, item))
+        })
+    }
+}

@@ -4,7 +4,8 @@ use super::{Cfi, DwarfReg, RelocKind};
 
 #[derive(Debug)]
 pub(crate) struct Machine {
-    pub architecture: object::Architecture,
+    /// The ELF header's `e_machine`.
+    pub elf_machine: object::elf::Machine,
     /// The ELF header's `e_flags`.
     pub elf_flags: u32,
     /// The relocation for an address in data, by [`Width`](super::Width), where there is one.

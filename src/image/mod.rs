@@ -2,12 +2,18 @@
 
 mod code;
 mod data;
+mod layout;
 mod machine;
+mod name;
+mod section;
 mod symbol;
 
 pub(crate) use code::{Cfi, Code, DwarfReg, Literals, Reloc, RelocKind, RelocTarget};
 pub(crate) use data::{Data, Datum, Width};
+pub(crate) use layout::{Layout, OutputId, OutputSection, Part, Place};
 pub(crate) use machine::Machine;
+pub(crate) use name::write_name;
+pub(crate) use section::{Attributes, Contents};
 pub(crate) use symbol::{Binding, Section, SectionId, Symbol, SymbolInfo, SymbolKind, Symbols};
 
 use crate::base::{IdVec, id};

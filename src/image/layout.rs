@@ -1,0 +1,224 @@
+//! Which section each definition goes to, and where in it. All three outputs follow this.
+
+use std::borrow::Cow;
+
+use object::elf;
+
+use super::name::is_plain;
+use super::{Attributes, Binding, Code, Contents, Data, Datum, Image, Symbol};
+use crate::Error;
+use crate::base::{HashMap, Id, IdVec, id};
+
+/// No machine maps more than this, and sums of sizes below it cannot overflow.
+const MAX_SIZE: u64 = 1 << 47;
+
+id! {
+    /// A section of the output.
+    OutputId
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Place {
+    pub section: OutputId,
+    pub offset: u64,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Part<'a> {
+    Code(&'a Code),
+    Literals(&'a Code),
+    Data(&'a Data),
+}
+
+#[derive(Debug)]
+pub(crate) struct OutputSection<'a> {
+    pub name: Cow<'a, [u8]>,
+    pub attributes: Attributes,
+    pub align: u64,
+    pub size: u64,
+    /// In input order, each with its offset. Offsets mean nothing beside assembly text.
+    pub parts: Vec<(u64, Part<'a>)>,
+}
+
+#[derive(Debug)]
+pub(crate) struct Layout<'a> {
+    /// In order of first use.
+    pub sections: IdVec<OutputId, OutputSection<'a>>,
+    /// `None` for an import, a common symbol, or a function that was dropped.
+    pub places: IdVec<Symbol, Option<Place>>,
+    /// Where the literals of each function that has any are.
+    pub literals: IdVec<Symbol, Option<Place>>,
+    /// The definitions that are left for the linker to place.
+    pub common: Vec<&'a Data>,
+    image: &'a Image,
+    by_name: HashMap<Cow<'a, [u8]>, OutputId>,
+}
+
+impl<'a> Layout<'a> {
+    /// With `separate`, each definition that names no section gets one of its own.
+    pub fn new(image: &'a Image, separate: bool) -> Result<Layout<'a>, Error> {
+        let mut layout = Layout {
+            sections: IdVec::default(),
+            places: IdVec::filled(image.symbols.len(), None),
+            literals: IdVec::filled(image.symbols.len(), None),
+            common: Vec::new(),
+            image,
+            by_name: HashMap::default(),
+        };
+        for code in &image.functions {
+            layout.places[code.symbol] = Some(layout.add(Part::Code(code), separate)?);
+            if !code.literals.body.is_empty() {
+                // A shared section of jump tables would keep every function from being dropped.
+                let separate = separate || image.symbols[code.symbol].section.is_some();
+                layout.literals[code.symbol] = Some(layout.add(Part::Literals(code), separate)?);
+            }
+        }
+        for data in &image.data {
+            if image.symbols[data.symbol].binding == Binding::Common {
+                layout.common.push(data);
+            } else {
+                layout.places[data.symbol] = Some(layout.add(Part::Data(data), separate)?);
+            }
+        }
+        Ok(layout)
+    }
+
+    fn add(&mut self, part: Part<'a>, separate: bool) -> Result<Place, Error> {
+        let id = self.section_for(part, separate)?;
+        let section = &mut self.sections[id];
+        let symbol = &self.image.symbols[part.symbol()];
+        let offset = section.size.next_multiple_of(part.align());
+        let end = offset.saturating_add(part.size());
+        let fault = if end > MAX_SIZE {
+            Some("would be larger than 128 TiB")
+        } else if section.attributes.contents == Contents::Zeros && !part.is_zero() {
+            Some("can hold only zeros")
+        } else if symbol.thread_local && !section.attributes.has(elf::SHF_TLS) {
+            Some("is not thread-local; give it the flags \"awT\"")
+        } else {
+            None
+        };
+        if let Some(fault) = fault {
+            let (symbol, section) = (symbol.name.escape_ascii(), section.name.escape_ascii());
+            let message = format!("cannot place ${symbol}: section \"{section}\" {fault}");
+            return Err(Error::new(message));
+        }
+        section.size = end;
+        section.align = section.align.max(part.align());
+        section.parts.push((offset, part));
+        Ok(Place {
+            section: id,
+            offset,
+        })
+    }
+
+    fn section_for(&mut self, part: Part, separate: bool) -> Result<OutputId, Error> {
+        let image = self.image;
+        let (name, letters) = match (part, image.symbols[part.symbol()].section) {
+            (Part::Code(_) | Part::Data(_), Some(named)) => {
+                let named = &image.sections[named];
+                (Cow::from(&*named.name), named.flags.as_deref())
+            }
+            _ => (default_section(image, part, separate), None),
+        };
+        if let Some(&id) = self.by_name.get(&name) {
+            return Ok(id);
+        }
+        let attributes = Attributes::new(&name, letters.unwrap_or_default()).map_err(|letter| {
+            let (name, letter) = (name.escape_ascii(), letter.escape_ascii());
+            Error::new(format!(
+                "section \"{name}\" has the unknown flag '{letter}'"
+            ))
+        })?;
+        let id = self.sections.push(OutputSection {
+            name: name.clone(),
+            attributes,
+            align: 1,
+            size: 0,
+            parts: Vec::new(),
+        });
+        self.by_name.insert(name, id);
+        Ok(id)
+    }
+}
+
+fn default_section(image: &Image, part: Part, separate: bool) -> Cow<'static, [u8]> {
+    let symbol = &image.symbols[part.symbol()];
+    let stem: &[u8] = match part {
+        Part::Code(_) => b".text",
+        Part::Literals(_) => b".rodata",
+        Part::Data(data) => {
+            let only_zeros = data
+                .items
+                .iter()
+                .all(|item| matches!(item, Datum::Zeros(_)));
+            match (symbol.thread_local, only_zeros) {
+                (false, false) => b".data",
+                (false, true) => b".bss",
+                (true, false) => b".tdata",
+                (true, true) => b".tbss",
+            }
+        }
+    };
+    if !separate {
+        stem.into()
+    } else if is_plain(&symbol.name) && !symbol.name.starts_with(b"rel.ro") {
+        [stem, b".", &symbol.name].concat().into()
+    } else {
+        // Linkers make `.data.rel.ro` read-only, and assemblers disagree on unusual names.
+        let number = format!(".{}", part.symbol().index());
+        [stem, number.as_bytes()].concat().into()
+    }
+}
+
+impl Part<'_> {
+    /// The definition that this is, or belongs to.
+    pub fn symbol(self) -> Symbol {
+        match self {
+            Part::Code(code) | Part::Literals(code) => code.symbol,
+            Part::Data(data) => data.symbol,
+        }
+    }
+
+    pub fn align(self) -> u64 {
+        match self {
+            Part::Code(code) => code.align.into(),
+            Part::Literals(code) => code.literals.align.max(1).into(),
+            Part::Data(data) => data.align,
+        }
+    }
+
+    pub fn size(self) -> u64 {
+        match self {
+            Part::Code(code) => code.body.len() as u64,
+            Part::Literals(code) => code.literals.body.len() as u64,
+            Part::Data(data) => data.size,
+        }
+    }
+
+    /// Copies the part's bytes to the start of `out`, which is zeroed. Runs of zeros are left
+    /// untouched, so that they take no memory, and so are addresses.
+    pub fn copy_to(self, out: &mut [u8]) {
+        let mut put = |at: usize, bytes: &[u8]| out[at..][..bytes.len()].copy_from_slice(bytes);
+        match self {
+            Part::Code(code) => put(0, &code.body),
+            Part::Literals(code) => put(0, &code.literals.body),
+            Part::Data(data) => {
+                for (offset, item) in data.placed_items() {
+                    if let Datum::Bytes(bytes) = item {
+                        put(offset as usize, bytes);
+                    }
+                }
+            }
+        }
+    }
+
+    fn is_zero(self) -> bool {
+        let is_zero = |item: &Datum| match item {
+            Datum::Bytes(bytes) => bytes.iter().all(|&byte| byte == 0),
+            Datum::Zeros(_) => true,
+            Datum::Address { .. } => false,
+        };
+        matches!(self, Part::Data(data) if data.items.iter().all(is_zero))
+    }
+}
