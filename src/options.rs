@@ -22,6 +22,18 @@ pub enum Target {
     Amd64Sysv,
 }
 
+impl Target {
+    /// Every target.
+    pub const ALL: &[Target] = &[Target::Amd64Sysv];
+
+    /// The name that `-t` takes, which is QBE's.
+    pub fn name(self) -> &'static str {
+        match self {
+            Target::Amd64Sysv => "amd64_sysv",
+        }
+    }
+}
+
 /// Settings for a compilation.
 ///
 /// ```

@@ -12,8 +12,8 @@ pub(crate) use code::{Cfi, Code, DwarfReg, Literals, Reloc, RelocKind, RelocTarg
 pub(crate) use data::{Data, Datum, Width};
 pub(crate) use layout::{Layout, OutputId, OutputSection, Part, Place};
 pub(crate) use machine::Machine;
-pub(crate) use name::write_name;
-pub(crate) use section::{Attributes, Contents};
+pub(crate) use name::{OWN_PREFIX, alias, has_alias, write_full_name, write_name};
+pub(crate) use section::{Attributes, Contents, is_implied_section};
 pub(crate) use symbol::{Binding, Section, SectionId, Symbol, SymbolInfo, SymbolKind, Symbols};
 
 use crate::base::{IdVec, id};
@@ -55,4 +55,14 @@ pub(crate) struct Image {
     /// In input order.
     pub data: Vec<Data>,
     pub debug: DebugInfo,
+}
+
+impl DebugInfo {
+    /// A file's name as DWARF can hold it: not empty, and with no NUL.
+    pub fn file_name(&self, file: FileId) -> &[u8] {
+        match self.files[file].split(|&byte| byte == 0).next() {
+            Some(name) if !name.is_empty() => name,
+            _ => b"<unknown>",
+        }
+    }
 }

@@ -1,6 +1,18 @@
 //! Symbol names as an assembler reads them.
+//!
+//! GNU as takes any quoted name in a directive, but in an instruction it looks inside the quotes
+//! for `%`, `@`, `,` and more. Instructions reach such a name through an alias:
+//!
+//! ```text
+//! .weakref .Lqn7, "a@b"
+//! call .Lqn7@PLT
+//! ```
 
 use super::{Symbol, Symbols};
+use crate::base::Id;
+
+/// How every label that the compiler makes up begins.
+pub(crate) const OWN_PREFIX: &str = ".Lq";
 
 /// Whether every assembler takes this as one word, with no quotes.
 pub(super) fn is_plain(name: &[u8]) -> bool {
@@ -8,7 +20,37 @@ pub(super) fn is_plain(name: &[u8]) -> bool {
     matches!(name, [b'a'..=b'z' | b'A'..=b'Z' | b'_' | b'.', ..]) && name.iter().all(is_inner)
 }
 
+/// Whether instructions must use the symbol's [`alias`].
+pub(crate) fn has_alias(name: &[u8]) -> bool {
+    let is_inert = |byte: &u8| byte.is_ascii_alphanumeric() || b"_.$ :<>-".contains(byte);
+    name.iter().any(|byte| byte.is_ascii() && !is_inert(byte))
+}
+
+pub(crate) fn alias(symbol: Symbol) -> String {
+    format!("{OWN_PREFIX}n{}", symbol.index())
+}
+
 /// Writes a symbol as an instruction or a data directive refers to it.
 pub(crate) fn write_name(out: &mut Vec<u8>, symbols: &Symbols, symbol: Symbol) {
-    out.extend_from_slice(&symbols[symbol].name);
+    let name = &symbols[symbol].name;
+    if has_alias(name) {
+        out.extend_from_slice(alias(symbol).as_bytes());
+    } else {
+        write_full_name(out, name);
+    }
+}
+
+/// Writes a name as a label or a linkage directive spells it. It holds no newline.
+pub(crate) fn write_full_name(out: &mut Vec<u8>, name: &[u8]) {
+    if is_plain(name) {
+        return out.extend_from_slice(name);
+    }
+    out.push(b'"');
+    for &byte in name {
+        if matches!(byte, b'"' | b'\\') {
+            out.push(b'\\');
+        }
+        out.push(byte);
+    }
+    out.push(b'"');
 }

@@ -49,14 +49,21 @@ const KNOWN: [(&[u8], Contents, &[u8]); 12] = [
     (b".note", Contents::Note, b""),
 ];
 
+fn known(name: &[u8]) -> Option<(Contents, &'static [u8])> {
+    let covers = |stem| matches!(name.strip_prefix(stem), Some([] | [b'.', ..]));
+    let entry = KNOWN.iter().find(|entry| covers(entry.0))?;
+    Some((entry.1, entry.2))
+}
+
+/// Whether an output may have a section of this name without the input asking for it.
+pub(crate) fn is_implied_section(name: &[u8]) -> bool {
+    known(name).is_some() || name == b".eh_frame" || name.starts_with(b".debug_")
+}
+
 impl Attributes {
     /// What a section's name implies, plus its flag letters. The error is an unknown letter.
     pub fn new(name: &[u8], letters: &[u8]) -> Result<Attributes, u8> {
-        let covers = |stem| matches!(name.strip_prefix(stem), Some([] | [b'.', ..]));
-        let (contents, implied) = match KNOWN.iter().find(|known| covers(known.0)) {
-            Some(&(_, contents, implied)) => (contents, implied),
-            None => (Contents::Bytes, &[][..]),
-        };
+        let (contents, implied) = known(name).unwrap_or((Contents::Bytes, b""));
         let mut flags = SectionFlags(0);
         for letter in implied.iter().chain(letters) {
             match LETTERS.iter().find(|known| known.0 == *letter) {

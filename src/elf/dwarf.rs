@@ -1,0 +1,225 @@
+//! Unwind tables and line tables.
+
+use std::convert::Infallible;
+
+use gimli::write::{
+    Address, AttributeValue, CallFrameInstruction, CommonInformationEntry, DwarfUnit, EndianVec,
+    FrameDescriptionEntry, FrameTable, LineProgram, LineString, Range, RangeList, RelocateWriter,
+    Relocation, Result, Sections, Writer,
+};
+use gimli::{DwEhPe, Encoding, Format, LineEncoding, LittleEndian, Register, SectionId};
+use object::elf;
+use object::write::elf::SectionHeader;
+
+use crate::base::{Id, IdVec};
+use crate::image::{Cfi, Code, DebugInfo, FileId, Image, Layout, Part};
+
+/// Version 3 is what GNU as writes, and the newest that Hare's backtraces can read.
+const DEBUG_ENCODING: Encoding = Encoding {
+    address_size: 8,
+    format: Format::Dwarf32,
+    version: 3,
+};
+
+/// One section of DWARF. A symbol in a relocation is a function's `Symbol`, as an index.
+#[derive(Clone)]
+pub(super) struct Table {
+    pub id: SectionId,
+    pub bytes: EndianVec<LittleEndian>,
+    pub relocations: Vec<Relocation>,
+}
+
+impl Table {
+    fn new(id: SectionId) -> Table {
+        Table {
+            id,
+            bytes: EndianVec::new(LittleEndian),
+            relocations: Vec::new(),
+        }
+    }
+
+    pub fn header(&self) -> SectionHeader {
+        let (sh_flags, sh_addralign) = match self.id {
+            SectionId::EhFrame => (elf::SHF_ALLOC, 8),
+            _ => (elf::SectionFlags(0), 1),
+        };
+        SectionHeader {
+            sh_type: elf::SHT_PROGBITS,
+            sh_flags,
+            sh_addralign,
+            ..SectionHeader::default()
+        }
+    }
+}
+
+impl RelocateWriter for Table {
+    type Writer = EndianVec<LittleEndian>;
+
+    fn writer(&self) -> &Self::Writer {
+        &self.bytes
+    }
+
+    fn writer_mut(&mut self) -> &mut Self::Writer {
+        &mut self.bytes
+    }
+
+    fn relocate(&mut self, relocation: Relocation) {
+        self.relocations.push(relocation);
+    }
+}
+
+/// The sections that have anything in them.
+pub(super) fn tables(image: &Image, layout: &Layout) -> Result<Vec<Table>> {
+    let mut sections = Sections::new(Table::new(SectionId::EhFrame));
+    let relative = DwEhPe(gimli::DW_EH_PE_pcrel.0 | gimli::DW_EH_PE_sdata4.0);
+    frame_table(image, relative, start_of).write_eh_frame(&mut sections.eh_frame)?;
+
+    // In order of address, on which Hare's reader relies.
+    let parts = layout.sections.iter().flat_map(|section| &section.parts);
+    let located: Vec<&Code> = parts
+        .filter_map(|&(_, part)| match part {
+            Part::Code(code) if !code.lines.is_empty() => Some(code),
+            _ => None,
+        })
+        .collect();
+    let mut tables = Vec::new();
+    if !located.is_empty() {
+        unit(&image.debug, &located).write(&mut sections)?;
+        tables.push(address_ranges(&located)?);
+    }
+    let Ok(()) = sections.for_each_mut(|id, table| {
+        if table.len() > 0 {
+            tables.push(Table {
+                id,
+                ..std::mem::replace(table, Table::new(id))
+            });
+        }
+        Ok::<(), Infallible>(())
+    });
+    Ok(tables)
+}
+
+fn start_of(code: &Code) -> Address {
+    Address::Symbol {
+        symbol: code.symbol.index(),
+        addend: 0,
+    }
+}
+
+/// The unwind rules of every function, given each one's address and how to encode it.
+pub(crate) fn frame_table(
+    image: &Image,
+    address_encoding: DwEhPe,
+    address: impl Fn(&Code) -> Address,
+) -> FrameTable {
+    let machine = image.machine;
+    let encoding = Encoding {
+        version: 1,
+        ..DEBUG_ENCODING
+    };
+    let mut entry =
+        CommonInformationEntry::new(encoding, 1, -8, Register(machine.return_address.0));
+    entry.fde_address_encoding = address_encoding;
+    for &rule in machine.entry_unwind {
+        entry.add_instruction(instruction(rule));
+    }
+    let mut table = FrameTable::default();
+    let entry = table.add_cie(entry);
+    for code in &image.functions {
+        let mut frame = FrameDescriptionEntry::new(address(code), code.body.len() as u32);
+        for &(offset, rule) in &code.unwind {
+            frame.add_instruction(offset, instruction(rule));
+        }
+        table.add_fde(entry, frame);
+    }
+    table
+}
+
+fn instruction(rule: Cfi) -> CallFrameInstruction {
+    match rule {
+        Cfi::Cfa(reg, offset) => CallFrameInstruction::Cfa(Register(reg.0), offset),
+        Cfi::Saved(reg, offset) => CallFrameInstruction::Offset(Register(reg.0), offset),
+        Cfi::Restored(reg) => CallFrameInstruction::Restore(Register(reg.0)),
+    }
+}
+
+/// A compilation unit with no content but its line table, as an assembler makes.
+fn unit(debug: &DebugInfo, functions: &[&Code]) -> DwarfUnit {
+    let mut dwarf = DwarfUnit::new(DEBUG_ENCODING);
+    let unit = &mut dwarf.unit;
+    unit.line_program = line_program(debug, functions);
+    let ranges = functions.iter().map(|code| Range::StartLength {
+        begin: start_of(code),
+        length: code.body.len() as u64,
+    });
+    let ranges = unit.ranges.add(RangeList(ranges.collect()));
+
+    let root = unit.get_mut(unit.root());
+    let string = |text: &[u8]| AttributeValue::String(text.to_vec());
+    root.set(gimli::DW_AT_producer, string(b"qbers"));
+    root.set(
+        gimli::DW_AT_language,
+        AttributeValue::Language(gimli::DW_LANG_Mips_Assembler),
+    );
+    root.set(gimli::DW_AT_name, string(debug.file_name(FileId::new(0))));
+    root.set(gimli::DW_AT_ranges, AttributeValue::RangeListRef(ranges));
+    // The directory is left out when no path needs it, so that it does not affect the output.
+    if debug.files.iter().any(|path| !path.starts_with(b"/"))
+        && let Ok(directory) = std::env::current_dir()
+    {
+        root.set(
+            gimli::DW_AT_comp_dir,
+            string(directory.as_os_str().as_encoded_bytes()),
+        );
+    }
+    dwarf
+}
+
+fn line_program(debug: &DebugInfo, functions: &[&Code]) -> LineProgram {
+    let name = |file| LineString::String(debug.file_name(file).to_vec());
+    let mut program = LineProgram::new(
+        DEBUG_ENCODING,
+        LineEncoding::default(),
+        LineString::String(b".".to_vec()),
+        None,
+        name(FileId::new(0)),
+        None,
+    );
+    let directory = program.default_directory();
+    let files = debug
+        .files
+        .ids()
+        .map(|file| program.add_file(name(file), directory, None));
+    let files: IdVec<FileId, _> = files.collect();
+    for code in functions {
+        program.begin_sequence(Some(start_of(code)));
+        for &(offset, loc) in &code.lines {
+            let (position, row) = (debug.positions[loc], program.row());
+            row.address_offset = offset.into();
+            row.file = files[position.file];
+            row.line = position.line.into();
+            row.column = position.column.into();
+            program.generate_row();
+        }
+        program.end_sequence(code.body.len() as u64);
+    }
+    program
+}
+
+/// `.debug_aranges`, which gimli does not write. Hare finds a unit in no other way.
+fn address_ranges(functions: &[&Code]) -> Result<Table> {
+    let mut table = Table::new(SectionId::DebugAranges);
+    // A header, an entry for each function and an empty one take 16 bytes each.
+    let length_after_this_field = 16 * (functions.len() + 2) - 4;
+    table.write_udata(length_after_this_field as u64, 4)?;
+    let version = 2;
+    table.write_u16(version)?;
+    table.write_offset(0, SectionId::DebugInfo, 4)?;
+    table.write(&[DEBUG_ENCODING.address_size, 0, 0, 0, 0, 0])?;
+    for code in functions {
+        table.write_address(start_of(code), 8)?;
+        table.write_u64(code.body.len() as u64)?;
+    }
+    table.write(&[0; 16])?;
+    Ok(table)
+}
