@@ -2,15 +2,16 @@
 
 mod artifact;
 mod asm;
-mod asm;
+mod analysis;
 mod base;
 mod compile;
-mod elf;
 mod elf;
 mod error;
 mod image;
 mod ir;
+mod mach;
 mod options;
+mod regalloc;
 
 pub use artifact::{Artifact, Dump, assembly, check, object};
 pub use error::Error;

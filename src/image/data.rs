@@ -41,6 +41,12 @@ impl Width {
     pub fn within(bytes: u32) -> Width {
         Width::ALL[bytes.ilog2().min(3) as usize]
     }
+
+    /// The offsets and widths of scalars that cover `size` bytes, the widest first.
+    pub fn tiling(size: u32) -> impl Iterator<Item = (u32, Width)> {
+        let tile = move |at: u32| (at < size).then(|| (at, Width::within(size - at)));
+        std::iter::successors(tile(0), move |&(at, width)| tile(at + width.bytes()))
+    }
 }
 
 #[derive(Clone, Debug)]

@@ -214,6 +214,15 @@ impl Function {
         self.blocks[block].edges = self.edges.replace(self.blocks[block].edges, edges);
     }
 
+    /// Drops the parameters of `block` that are not `kept`, and their arguments on the edges at
+    /// these positions.
+    pub fn retain_params(&mut self, block: Block, edges: impl Iterator<Item = usize>, kept: &[bool]) {
+        self.blocks[block].params = self.lists.retain(self.blocks[block].params, |at, _| kept[at]);
+        for edge in edges {
+            self.edges[edge].args = self.lists.retain(self.edges[edge].args, |at, _| kept[at]);
+        }
+    }
+
     /// Visits what a block's exit tests or returns, but not the arguments on its edges.
     #[inline]
     pub fn for_each_exit_operand(&self, block: Block, mut visit: impl FnMut(Value)) {

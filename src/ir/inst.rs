@@ -28,6 +28,13 @@ impl Access {
     }
 }
 
+/// The sum, if it is small enough that a few such offsets and a frame's size fit 32 bits together.
+#[inline]
+pub(crate) fn displace(offset: i32, distance: i64) -> Option<i32> {
+    let sum = distance.checked_add(offset.into())?;
+    (sum.unsigned_abs() < 1 << 27).then_some(sum as i32)
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Inst {
     // Constants. They belong to no block, and equal ones are one value: see `Function::constant`.
@@ -93,6 +100,16 @@ impl Inst {
             self,
             Inst::Bits(_) | Inst::Global(..) | Inst::Slot(..) | Inst::Undefined
         )
+    }
+
+    /// This constant address, moved by `distance`, if the offset stays small.
+    #[inline]
+    pub fn displaced(self, distance: i64) -> Option<Inst> {
+        match self {
+            Inst::Global(symbol, offset) => Some(Inst::Global(symbol, displace(offset, distance)?)),
+            Inst::Slot(slot, offset) => Some(Inst::Slot(slot, displace(offset, distance)?)),
+            _ => None,
+        }
     }
 
     /// Whether it must run even if nothing uses its result.

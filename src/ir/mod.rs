@@ -9,10 +9,12 @@ mod inst;
 mod module;
 mod op;
 mod types;
+mod writer;
 
 pub(crate) use crate::image::{Loc, Symbol, Width};
 pub(crate) use function::{Block, BlockData, Edge, Exit, Function, Slot, SlotInfo, Table, Var};
-pub(crate) use inst::{Access, Inst, Value};
+pub(crate) use inst::{Access, Inst, Value, displace};
 pub(crate) use module::Module;
 pub(crate) use op::{BinaryOp, Cond, UnaryOp};
 pub(crate) use types::{AbiType, Aggregate, AggregateId, Scalar, SigId, Signature, Ty};
+pub(crate) use writer::Writer;

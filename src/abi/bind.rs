@@ -1,0 +1,103 @@
+//! Turns the stack's share of every call into plain memory operations.
+//!
+//! The caller's argument area and this function's own become two slots, which the frame puts where
+//! the convention wants them. Afterwards parameters and calls list only their register pieces.
+
+use super::{Content, Convention, Place, Plans};
+use crate::base::List;
+use crate::ir::{Access, Function, Inst, SigId, Slot, SlotInfo, Ty, Value, Writer};
+use crate::mach::{Class, PReg};
+
+pub(crate) struct Bound {
+    /// Where each parameter of the entry block arrives.
+    pub params: Vec<PReg>,
+    pub incoming: Slot,
+    pub outgoing: Slot,
+}
+
+/// Where a variadic function finds its further arguments.
+#[derive(Clone, Copy)]
+pub(crate) struct VariadicAreas {
+    pub registers: Value,
+    pub stack: Value,
+}
+
+/// `expand` may write other instructions in the place of a value, and then returns true.
+pub(crate) fn bind<C: Convention>(func: &mut Function, plans: &Plans, expand: impl Fn(&mut Writer, Value) -> bool) -> Bound {
+    let mut area = || func.slots.push(SlotInfo { size: 0, align: 16 });
+    let mut bound = Bound { params: Vec::new(), incoming: area(), outgoing: area() };
+    let plan = &plans[func.signature];
+    let is_variadic = func.values.iter().any(|value| matches!(value.inst, Inst::VaStart(_)));
+    let mut out = Writer::new(func);
+    bound.receive(&mut out, plans);
+    let areas = is_variadic.then(|| {
+        let (size, saved) = C::save_area(plan);
+        let registers = bound.save(&mut out, size, &saved);
+        let stack = out.func.constant(Inst::Slot(bound.incoming, plan.stack_size as i32), Ty::Long);
+        VariadicAreas { registers, stack }
+    });
+
+    for block in out.func.blocks.ids() {
+        out.rewrite(block, |out, value| match (out.func[value], areas) {
+            (Inst::Call(signature, operands), _) if plans[signature].stack_align > 0 => {
+                out.func[value] = Inst::Call(signature, bound.send(out, plans, signature, operands));
+                out.keep(value);
+            }
+            (Inst::VaStart(list), Some(areas)) => C::va_start(out, list, plan, areas),
+            (Inst::VaArg(list), _) => out.func[value] = Inst::Copy(C::va_arg(out, list, out.func.ty(value))),
+            _ if expand(out, value) => {}
+            _ => out.keep(value),
+        });
+        out.finish(block);
+    }
+    bound
+}
+
+impl Bound {
+    fn receive(&mut self, out: &mut Writer, plans: &Plans) {
+        let (entry, pieces) = (out.func.entry(), &plans[out.func.signature].args);
+        let params = out.func[entry].params;
+        for (at, piece) in params.positions().zip(pieces) {
+            let param = out.func.lists[at];
+            match (piece.place, piece.content) {
+                (Place::Reg(reg), _) => self.params.push(reg),
+                (Place::Stack(offset), Content::Copy { .. }) => out.func[param] = Inst::Slot(self.incoming, offset as i32),
+                (Place::Stack(offset), _) => {
+                    let address = out.func.constant(Inst::Slot(self.incoming, offset as i32), Ty::Long);
+                    out.func[param] = Inst::Load { access: Access::plain(piece.ty.width()), address, offset: 0 };
+                    out.keep(param);
+                }
+            }
+        }
+        out.func[entry].params = out.func.lists.retain(params, |index, _| pieces[index].reg().is_some());
+    }
+
+    /// Takes `saved` as further parameters and stores them in a new slot.
+    fn save(&mut self, out: &mut Writer, size: u32, saved: &[(PReg, i32)]) -> Value {
+        let (entry, area) = (out.func.entry(), out.func.add_slot(size, 16));
+        for &(reg, offset) in saved {
+            let param = out.func.add(Inst::Param, if reg.class() == Class::Int { Ty::Long } else { Ty::Double });
+            out.func[entry].params = out.func.lists.append(out.func[entry].params, param);
+            self.params.push(reg);
+            out.store(param, area, offset);
+        }
+        area
+    }
+
+    /// Writes a call's stack pieces, and returns its operands without them.
+    fn send(&self, out: &mut Writer, plans: &Plans, signature: SigId, operands: List) -> List {
+        let plan = &plans[signature];
+        let area = &mut out.func.slots[self.outgoing];
+        *area = SlotInfo { size: area.size.max(plan.stack_size), align: area.align.max(plan.stack_align) };
+        for (at, piece) in operands.positions().skip(1).zip(&plan.args) {
+            let Place::Stack(offset) = piece.place else { continue };
+            let (value, to) = (out.func.lists[at], out.func.constant(Inst::Slot(self.outgoing, offset as i32), Ty::Long));
+            match piece.content {
+                Content::Copy { size, .. } if size <= 32 => out.copy_bytes(value, to, size),
+                Content::Copy { size, .. } => _ = out.push(Inst::Blit { from: value, to, size }, Ty::Void),
+                _ => out.store(value, to, 0),
+            }
+        }
+        out.func.lists.retain(operands, |index, _| index == 0 || plan.args[index - 1].reg().is_some())
+    }
+}

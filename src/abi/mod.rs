@@ -1,0 +1,32 @@
+//! Call lowering, written once for every machine.
+//!
+//! A [`Convention`] only says where each piece of a signature goes. Two shared steps then move the
+//! values, for parameters, arguments and results alike. [`split`] runs first of all passes and turns
+//! aggregates into their pieces, so that the optimiser sees through them. [`bind`] runs last and
+//! turns the pieces that go on the stack into loads and stores, leaving only registers to selection.
+
+mod bind;
+mod plan;
+mod split;
+
+pub(crate) use bind::{Bound, VariadicAreas, bind};
+pub(crate) use plan::{CallPlan, Content, Piece, Place, Plans};
+pub(crate) use split::split;
+
+use crate::base::IdVec;
+use crate::ir::{Aggregate, AggregateId, Signature, Ty, Value, Writer};
+use crate::mach::PReg;
+
+pub(crate) type Aggregates = IdVec<AggregateId, Aggregate>;
+
+pub(crate) trait Convention {
+    fn plan(signature: &Signature, aggregates: &Aggregates) -> CallPlan;
+
+    /// The size of the area where a variadic function keeps the argument registers that its
+    /// parameters leave over, and each register's offset there.
+    fn save_area(plan: &CallPlan) -> (u32, Vec<(PReg, i32)>);
+
+    fn va_start(out: &mut Writer, list: Value, plan: &CallPlan, areas: VariadicAreas);
+
+    fn va_arg(out: &mut Writer, list: Value, ty: Ty) -> Value;
+}

@@ -1,0 +1,88 @@
+//! Where a signature's values travel.
+
+use crate::base::IdVec;
+use crate::ir::{AbiType, SigId, Ty, UnaryOp};
+use crate::mach::{Class, PReg};
+
+pub(crate) type Plans = IdVec<SigId, CallPlan>;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Place {
+    Reg(PReg),
+    /// This far above the stack pointer at the call.
+    Stack(u32),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Content {
+    /// A scalar, which the sender extends in this way to fill the piece.
+    Scalar(Option<UnaryOp>),
+    /// These bytes of an aggregate.
+    Part { offset: u32, size: u32 },
+    /// A whole aggregate, copied to the stack. In the IR the piece is a pointer to it.
+    Copy { size: u32, align: u32 },
+    /// The address of the memory that receives an aggregate result.
+    ResultPointer,
+}
+
+/// One value of a lowered call.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Piece {
+    /// The index of the parameter that it comes from; zero for what belongs to the result.
+    pub param: usize,
+    pub content: Content,
+    pub ty: Ty,
+    pub place: Place,
+}
+
+impl Piece {
+    pub fn scalar(param: usize, of: AbiType, place: Place) -> Piece {
+        let extension = if let AbiType::SubWord(op) = of { Some(op) } else { None };
+        Piece { param, content: Content::Scalar(extension), ty: of.ty(), place }
+    }
+
+    pub fn reg(&self) -> Option<PReg> {
+        if let Place::Reg(reg) = self.place { Some(reg) } else { None }
+    }
+}
+
+#[derive(Clone, Debug, Default)]
+pub(crate) struct CallPlan {
+    pub args: Vec<Piece>,
+    /// These are all in registers.
+    pub results: Vec<Piece>,
+    pub stack_size: u32,
+    pub stack_align: u32,
+    /// How many argument registers of each class are spent.
+    pub spent: [usize; 2],
+    /// A register that the caller sets to a constant.
+    pub preset: Option<(PReg, u64)>,
+}
+
+impl CallPlan {
+    /// The next of `regs`, which are the argument registers of `class`.
+    pub fn next_reg(&mut self, class: Class, regs: &[PReg]) -> Option<Place> {
+        let reg = regs.get(self.spent[class as usize])?;
+        self.spent[class as usize] += 1;
+        Some(Place::Reg(*reg))
+    }
+
+    /// The next stack space, in units of eight bytes.
+    pub fn next_stack(&mut self, size: u32, align: u32) -> Place {
+        let offset = self.stack_size.next_multiple_of(align);
+        self.stack_size = offset + size.next_multiple_of(8);
+        self.stack_align = self.stack_align.max(align);
+        Place::Stack(offset)
+    }
+
+    /// Whether a call made by this plan hands a function defined by `callee` just what it expects,
+    /// and takes from it no more than it gives.
+    pub fn fits(&self, callee: &CallPlan) -> bool {
+        let copy = |piece: &Piece| matches!(piece.content, Content::Copy { .. }).then_some(piece.content);
+        let same = |(a, b): (&Piece, &Piece)| a.ty == b.ty && a.place == b.place && copy(a) == copy(b);
+        self.args.len() == callee.args.len()
+            && self.results.len() <= callee.results.len()
+            && self.args.iter().zip(&callee.args).all(same)
+            && self.results.iter().zip(&callee.results).all(same)
+    }
+}

@@ -1,0 +1,121 @@
+//! The reachable blocks in reverse postorder, and their predecessors.
+
+use crate::base::{Id, IdVec};
+use crate::ir::{Block, Function};
+
+/// An edge, seen from its target.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Pred {
+    pub block: Block,
+    edge: u32,
+}
+
+impl Pred {
+    /// The edge's position in [`Function::edges`].
+    #[inline]
+    pub fn edge(self) -> usize {
+        self.edge as usize
+    }
+}
+
+#[derive(Clone, Copy)]
+struct Node {
+    rank: u32,
+    first_pred: u32,
+    pred_count: u32,
+}
+
+const UNREACHABLE: u32 = u32::MAX;
+
+pub(crate) struct Cfg {
+    /// Every block comes before its successors, back edges aside.
+    pub order: Vec<Block>,
+    nodes: IdVec<Block, Node>,
+    preds: Vec<Pred>,
+}
+
+impl Cfg {
+    pub fn new(func: &Function) -> Cfg {
+        let unseen = Node {
+            rank: UNREACHABLE,
+            first_pred: 0,
+            pred_count: 0,
+        };
+        let mut nodes = IdVec::filled(func.blocks.len(), unseen);
+        let mut order = Vec::with_capacity(func.blocks.len());
+        let mut stack = Vec::with_capacity(func.blocks.len().min(64));
+        stack.push((func.entry(), func.edges(func.entry()).iter()));
+        while let Some((block, edges)) = stack.last_mut() {
+            // Last edge first, so that the order follows the input where it can.
+            if let Some(edge) = edges.next_back() {
+                nodes[edge.target].pred_count += 1;
+                if nodes[edge.target].pred_count == 1 {
+                    stack.push((edge.target, func.edges(edge.target).iter()));
+                }
+            } else {
+                order.push(*block);
+                stack.pop();
+            }
+        }
+        order.reverse();
+
+        let mut total = 0;
+        for (rank, &block) in order.iter().enumerate() {
+            let count = nodes[block].pred_count;
+            nodes[block] = Node {
+                rank: rank as u32,
+                first_pred: total,
+                pred_count: 0,
+            };
+            total += count;
+        }
+        let mut preds = vec![
+            Pred {
+                block: Block::new(0),
+                edge: 0
+            };
+            total as usize
+        ];
+        for &block in &order {
+            for edge in func[block].edges.positions() {
+                let node = &mut nodes[func.edges[edge].target];
+                preds[(node.first_pred + node.pred_count) as usize] = Pred {
+                    block,
+                    edge: edge as u32,
+                };
+                node.pred_count += 1;
+            }
+        }
+        Cfg {
+            order,
+            nodes,
+            preds,
+        }
+    }
+
+    /// The edges that lead to `block` from reachable blocks, sorted by their source's rank.
+    #[inline]
+    pub fn preds(&self, block: Block) -> &[Pred] {
+        let node = self.nodes[block];
+        &self.preds[node.first_pred as usize..][..node.pred_count as usize]
+    }
+
+    /// The position of a reachable block in [`Cfg::order`].
+    #[inline]
+    pub fn rank(&self, block: Block) -> u32 {
+        self.nodes[block].rank
+    }
+
+    #[inline]
+    pub fn is_reachable(&self, block: Block) -> bool {
+        self.nodes[block].rank != UNREACHABLE
+    }
+
+    /// Whether an edge leads to `block` from itself or a later block, as some edge of each cycle does.
+    #[inline]
+    pub fn closes_cycle(&self, block: Block) -> bool {
+        self.preds(block)
+            .last()
+            .is_some_and(|pred| self.rank(pred.block) >= self.rank(block))
+    }
+}

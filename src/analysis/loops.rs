@@ -1,0 +1,142 @@
+//! Natural loops and their nesting. A cycle with several entries is not a loop.
+
+use std::ops::Range;
+
+use super::{Cfg, Dominators};
+use crate::base::{IdVec, id};
+use crate::ir::Block;
+
+id! {
+    /// Inner loops have lower ids than the loops around them.
+    Loop
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct LoopInfo {
+    pub header: Block,
+    pub parent: Option<Loop>,
+    /// Where its blocks are in [`Loops::order`], the header first.
+    pub span: Range<u32>,
+    /// How many levels of loops it holds.
+    pub height: u32,
+}
+
+pub(crate) struct Loops {
+    pub all: IdVec<Loop, LoopInfo>,
+    /// A reverse postorder in which the blocks of each loop stand together.
+    pub order: Vec<Block>,
+    innermost: IdVec<Block, Option<Loop>>,
+    position: IdVec<Block, u32>,
+}
+
+impl Loops {
+    pub fn new(cfg: &Cfg, dominators: &Dominators, block_count: usize) -> Loops {
+        let mut loops = Loops {
+            all: IdVec::default(),
+            order: cfg.order.clone(),
+            innermost: IdVec::filled(block_count, None),
+            position: IdVec::filled(block_count, u32::MAX),
+        };
+        let mut outermost = IdVec::default();
+        let mut work = Vec::new();
+        for &header in cfg
+            .order
+            .iter()
+            .rev()
+            .filter(|&&block| cfg.closes_cycle(block))
+        {
+            let preds = cfg.preds(header).iter().map(|pred| pred.block);
+            work.extend(preds.filter(|&pred| dominators.dominates(header, pred)));
+            if !work.is_empty() {
+                loops.discover(cfg, header, &mut work, &mut outermost);
+            }
+        }
+        loops.arrange(cfg);
+        loops
+    }
+
+    /// Walks back from the latches in `work`, stepping over the loops already found.
+    /// The new loop's span is left as `0..size`.
+    fn discover(
+        &mut self,
+        cfg: &Cfg,
+        header: Block,
+        work: &mut Vec<Block>,
+        outermost: &mut IdVec<Loop, Loop>,
+    ) {
+        let this = self.all.push(LoopInfo {
+            header,
+            parent: None,
+            span: 0..1,
+            height: 0,
+        });
+        outermost.push(this);
+        self.innermost[header] = Some(this);
+        while let Some(mut block) = work.pop() {
+            if let Some(found) = self.innermost[block] {
+                let mut inner = found;
+                while outermost[inner] != inner {
+                    outermost[inner] = outermost[outermost[inner]];
+                    inner = outermost[inner];
+                }
+                if inner == this {
+                    continue;
+                }
+                outermost[inner] = this;
+                self.all[inner].parent = Some(this);
+                self.all[this].span.end += self.all[inner].span.end;
+                self.all[this].height = self.all[this].height.max(self.all[inner].height + 1);
+                block = self.all[inner].header;
+            } else {
+                self.innermost[block] = Some(this);
+                self.all[this].span.end += 1;
+            }
+            work.extend(cfg.preds(block).iter().map(|pred| pred.block));
+        }
+    }
+
+    /// Gives each loop, when its header comes up, the next run of places in the loop around it.
+    fn arrange(&mut self, cfg: &Cfg) {
+        let mut next_outside = 0;
+        let mut next_inside = IdVec::<Loop, u32>::filled(self.all.len(), 0);
+        for &block in &cfg.order {
+            if let Some(this) = self.headed_by(block) {
+                let LoopInfo { parent, span, .. } = &mut self.all[this];
+                let next = parent.map_or(&mut next_outside, |parent| &mut next_inside[parent]);
+                *span = *next..*next + span.end;
+                *next = span.end;
+                next_inside[this] = span.start;
+            }
+            let next = self.innermost[block].map_or(&mut next_outside, |it| &mut next_inside[it]);
+            self.order[*next as usize] = block;
+            self.position[block] = *next;
+            *next += 1;
+        }
+    }
+
+    #[inline]
+    pub fn innermost(&self, block: Block) -> Option<Loop> {
+        self.innermost[block]
+    }
+
+    #[inline]
+    pub fn headed_by(&self, block: Block) -> Option<Loop> {
+        self.innermost[block].filter(|&it| self.all[it].header == block)
+    }
+
+    /// Where a reachable block is in [`Loops::order`].
+    #[inline]
+    pub fn position(&self, block: Block) -> u32 {
+        self.position[block]
+    }
+
+    #[inline]
+    pub fn contains(&self, this: Loop, block: Block) -> bool {
+        self.all[this].span.contains(&self.position[block])
+    }
+
+    pub fn blocks(&self, this: Loop) -> &[Block] {
+        let span = &self.all[this].span;
+        &self.order[span.start as usize..span.end as usize]
+    }
+}

@@ -1,0 +1,273 @@
+//! Collects one function's code, as bytes or as assembly text.
+//!
+//! Branches and alignment have no size until the end, so they are kept aside as *gaps* between the
+//! bytes. Every branch starts short and grows until all of them reach.
+
+use std::io::Write;
+
+use super::{Emitter, Target};
+use crate::base::{HashMap, Id, IdVec, id};
+use crate::image::{Cfi, Code, DebugInfo, Literals, Loc, Reloc, RelocKind, RelocTarget, Symbol};
+
+id! {
+    /// A place in the code.
+    Label
+}
+
+/// After this many rounds, every branch takes its longest form.
+const MOST_ROUNDS: usize = 16;
+
+#[derive(Clone, Copy, Default)]
+struct Position {
+    bytes: u32,
+    gaps: u32,
+}
+
+#[derive(Clone, Copy)]
+enum Filling<B> {
+    Branch(B, Label),
+    Align { to: u32, most: u32 },
+}
+
+#[derive(Clone, Copy)]
+struct Gap<B> {
+    at: u32,
+    filling: Filling<B>,
+    size: u32,
+}
+
+enum Literal {
+    Bits(u64),
+    /// The distance from the start of a jump table, at this offset, to a case.
+    Case(u32, Label),
+}
+
+pub(crate) struct CodeBuffer<B> {
+    pub bytes: Vec<u8>,
+    pub is_text: bool,
+    symbol: Symbol,
+    labels: IdVec<Label, Position>,
+    gaps: Vec<Gap<B>>,
+    /// For each count of gaps, their total size.
+    growth: Vec<u32>,
+    relocs: Vec<(Position, Reloc)>,
+    unwind: Vec<(Position, Cfi)>,
+    lines: Vec<(Position, Loc)>,
+    loc: Option<Loc>,
+    literals: Vec<Literal>,
+    literal_offsets: HashMap<u64, u32>,
+    literal_size: u32,
+}
+
+impl<B> Default for CodeBuffer<B> {
+    fn default() -> Self {
+        CodeBuffer {
+            bytes: Vec::new(),
+            is_text: false,
+            symbol: Symbol::new(0),
+            labels: IdVec::default(),
+            gaps: Vec::new(),
+            growth: Vec::new(),
+            relocs: Vec::new(),
+            unwind: Vec::new(),
+            lines: Vec::new(),
+            loc: None,
+            literals: Vec::new(),
+            literal_offsets: HashMap::default(),
+            literal_size: 0,
+        }
+    }
+}
+
+impl<B: Copy> CodeBuffer<B> {
+    pub(super) fn reset(&mut self, symbol: Symbol, labels: usize, is_text: bool) {
+        (self.symbol, self.is_text, self.loc, self.literal_size) = (symbol, is_text, None, 0);
+        self.labels.reset(labels, Position::default());
+        self.bytes.clear();
+        self.gaps.clear();
+        self.relocs.clear();
+        self.unwind.clear();
+        self.lines.clear();
+        self.literals.clear();
+        self.literal_offsets.clear();
+    }
+
+    fn position(&self) -> Position {
+        Position { bytes: self.bytes.len() as u32, gaps: self.gaps.len() as u32 }
+    }
+
+    /// Adds to the assembly text.
+    pub fn print(&mut self, text: std::fmt::Arguments) {
+        _ = self.bytes.write_fmt(text);
+    }
+
+    /// What assembly text calls a label, or with `None` the start of the literals.
+    pub fn name(&self, label: Option<Label>) -> impl std::fmt::Display + use<B> {
+        let (function, number) = (self.symbol.index(), label.map_or(0, |label| label.index() + 1));
+        std::fmt::from_fn(move |out| write!(out, ".Lq{function}_{number}"))
+    }
+
+    pub fn new_label(&mut self) -> Label {
+        self.labels.push(Position::default())
+    }
+
+    pub fn bind(&mut self, label: Label) {
+        self.labels[label] = self.position();
+        if self.is_text {
+            self.print(format_args!("{}:\n", self.name(Some(label))));
+        }
+    }
+
+    /// Leaves a gap for a branch. Text has no gaps.
+    pub fn branch(&mut self, branch: B, to: Label) {
+        self.gaps.push(Gap { at: self.bytes.len() as u32, filling: Filling::Branch(branch, to), size: 0 });
+    }
+
+    /// Pads to a multiple of `to`, if that takes no more than `most` bytes.
+    pub(super) fn align(&mut self, to: u32, most: u32) {
+        if self.is_text {
+            return self.print(format_args!("\t.p2align {},,{most}\n", to.ilog2()));
+        }
+        self.gaps.push(Gap { at: self.bytes.len() as u32, filling: Filling::Align { to, most }, size: 0 });
+    }
+
+    /// Relocates the field that starts `back` bytes before the end of the code.
+    pub fn relocate(&mut self, back: u32, kind: RelocKind, target: RelocTarget, addend: i64) {
+        let position = Position { bytes: self.bytes.len() as u32 - back, ..self.position() };
+        self.relocs.push((position, Reloc { offset: 0, kind, target, addend }));
+    }
+
+    pub fn unwind(&mut self, rule: Cfi) {
+        match rule {
+            _ if !self.is_text => self.unwind.push((self.position(), rule)),
+            Cfi::Cfa(reg, offset) => self.print(format_args!("\t.cfi_def_cfa {}, {offset}\n", reg.0)),
+            Cfi::Saved(reg, offset) => self.print(format_args!("\t.cfi_offset {}, {offset}\n", reg.0)),
+            Cfi::Restored(reg) => self.print(format_args!("\t.cfi_restore {}\n", reg.0)),
+        }
+    }
+
+    /// Says where in the source the next code comes from.
+    #[inline]
+    pub(super) fn locate(&mut self, loc: Option<Loc>, debug: &DebugInfo) {
+        let Some(loc) = loc.filter(|_| loc != self.loc) else { return };
+        self.loc = Some(loc);
+        if self.is_text {
+            let place = debug.positions[loc];
+            self.print(format_args!("\t.loc {} {} {}\n", place.file.index() + 1, place.line, place.column));
+        } else {
+            self.lines.push((self.position(), loc));
+        }
+    }
+
+    /// The offset among the literals of these eight bytes.
+    pub fn literal(&mut self, bits: u64) -> u32 {
+        *self.literal_offsets.entry(bits).or_insert_with(|| {
+            self.literals.push(Literal::Bits(bits));
+            self.literal_size += 8;
+            self.literal_size - 8
+        })
+    }
+
+    /// The offset among the literals of a table of 32-bit distances from itself to `cases`.
+    pub fn jump_table(&mut self, cases: &[Label]) -> u32 {
+        let start = self.literal_size;
+        // Repeating a case keeps the next literal aligned.
+        let padded = cases.iter().chain(&cases[..cases.len() % 2]);
+        self.literals.extend(padded.map(|&case| Literal::Case(start, case)));
+        self.literal_size += 4 * cases.len().next_multiple_of(2) as u32;
+        start
+    }
+
+    fn offset(&self, position: Position) -> u32 {
+        position.bytes + self.growth[position.gaps as usize]
+    }
+
+    fn distance(&self, gap: usize, to: Label) -> i64 {
+        i64::from(self.offset(self.labels[to])) - i64::from(self.gaps[gap].at + self.growth[gap])
+    }
+
+    fn size_gaps(&mut self, branch_size: impl Fn(B, i64) -> u32) {
+        for round in 0.. {
+            self.growth.clear();
+            let mut total = 0;
+            for gap in &mut self.gaps {
+                self.growth.push(total);
+                gap.size = match gap.filling {
+                    Filling::Align { to, most } => Some((gap.at + total).wrapping_neg() % to).filter(|&it| it <= most).unwrap_or(0),
+                    Filling::Branch(branch, _) if round == 0 => branch_size(branch, 0),
+                    Filling::Branch(branch, _) if round == MOST_ROUNDS => branch_size(branch, i32::MAX.into()),
+                    Filling::Branch(..) => gap.size,
+                };
+                total += gap.size;
+            }
+            self.growth.push(total);
+            let mut all_reach = true;
+            for at in 0..self.gaps.len() {
+                if let Filling::Branch(branch, to) = self.gaps[at].filling {
+                    let size = branch_size(branch, self.distance(at, to));
+                    all_reach &= size <= self.gaps[at].size;
+                    self.gaps[at].size = size.max(self.gaps[at].size);
+                }
+            }
+            if all_reach {
+                break;
+            }
+        }
+    }
+
+    fn finish_literals(&self, relative: RelocKind) -> Literals {
+        let mut out = Literals { align: 8, ..Literals::default() };
+        let start = self.name(None);
+        if self.is_text && !self.literals.is_empty() {
+            _ = writeln!(out.body, "{start}:");
+        }
+        for literal in &self.literals {
+            match *literal {
+                Literal::Bits(bits) if self.is_text => _ = writeln!(out.body, "\t.quad {bits:#x}"),
+                Literal::Bits(bits) => out.body.extend(bits.to_le_bytes()),
+                Literal::Case(table, case) if self.is_text => _ = writeln!(out.body, "\t.long {}-{start}-{table}", self.name(Some(case))),
+                Literal::Case(table, case) => {
+                    let offset = out.body.len() as u32;
+                    let addend = i64::from(self.offset(self.labels[case]) + offset - table);
+                    out.relocs.push(Reloc { offset, kind: relative, target: RelocTarget::Code, addend });
+                    out.body.extend([0; 4]);
+                }
+            }
+        }
+        out
+    }
+}
+
+/// Fills the gaps and returns the function.
+pub(super) fn finish<'a, T: Target>(out: &mut impl Emitter<'a, T>) -> Code {
+    out.buffer().size_gaps(T::Emitter::branch_size);
+    let buffer = out.buffer();
+    let size = buffer.offset(buffer.position()) as usize;
+    let pieces = std::mem::replace(&mut buffer.bytes, Vec::with_capacity(size));
+    let mut copied = 0;
+    for at in 0..buffer.gaps.len() {
+        let buffer = out.buffer();
+        let gap = buffer.gaps[at];
+        buffer.bytes.extend_from_slice(&pieces[copied..gap.at as usize]);
+        copied = gap.at as usize;
+        match gap.filling {
+            Filling::Align { .. } => out.write_nops(gap.size),
+            Filling::Branch(branch, to) => {
+                let distance = buffer.distance(at, to);
+                out.write_branch(branch, distance, gap.size);
+            }
+        }
+    }
+    let buffer = out.buffer();
+    buffer.bytes.extend_from_slice(&pieces[copied..]);
+    let body = std::mem::replace(&mut buffer.bytes, pieces);
+    Code {
+        symbol: buffer.symbol,
+        align: 16,
+        body,
+        relocs: buffer.relocs.iter().map(|&(at, reloc)| Reloc { offset: buffer.offset(at), ..reloc }).collect(),
+        unwind: buffer.unwind.iter().map(|&(at, rule)| (buffer.offset(at), rule)).collect(),
+        lines: buffer.lines.iter().map(|&(at, loc)| (buffer.offset(at), loc)).collect(),
+        literals: buffer.finish_literals(T::MACHINE.relative),
+    }
+}

@@ -1,0 +1,169 @@
+//! Hands the laid-out function to the target's emitter, node by node.
+
+use std::fmt::Write;
+
+use super::layout::{Content, Graph, Node};
+use super::{Emitter, Generator, Label, Op, Settings, Target, buffer};
+use crate::base::{Id, IdVec, List};
+use crate::image::Code;
+use crate::regalloc::{Allocation, Location, Source};
+use crate::{ir, mach};
+
+/// How often the top of a loop must run, for each call, to be worth aligning.
+const HOT: f32 = 3.0;
+
+struct Printer<'a, T: Target> {
+    out: T::Emitter<'a>,
+    source: &'a ir::Function,
+    func: &'a mach::Function,
+    ops: &'a [Op<T>],
+    allocation: &'a Allocation,
+    graph: &'a Graph,
+    settings: &'a Settings<'a>,
+}
+
+pub(super) fn emit<T: Target>(generator: &mut Generator<T>, source: &ir::Function, settings: &Settings) -> Code {
+    let Generator { func, ops, frame, allocator, graph, buffer, .. } = generator;
+    buffer.reset(source.symbol, graph.nodes.len(), settings.is_text);
+    let out = T::Emitter::new(buffer, frame, settings);
+    let mut printer = Printer::<T> { out, source, func, ops, allocation: allocator.allocation(), graph, settings };
+    let tops = if settings.aligns_loops && !func.loops.is_empty() { loop_tops(func, graph) } else { Vec::new() };
+    // The prologue belongs to the function's first line.
+    printer.out.buffer().locate(func.insts.iter().find_map(|inst| inst.loc), settings.debug);
+    for (at, &node) in graph.order.iter().enumerate() {
+        if tops.get(at) == Some(&true) {
+            printer.out.buffer().align(16, 10);
+        }
+        printer.node(node, graph.order.get(at + 1).copied());
+    }
+    buffer::finish::<T>(&mut printer.out)
+}
+
+/// For each place in the order, whether a hot backward branch goes there.
+fn loop_tops(func: &mach::Function, graph: &Graph) -> Vec<bool> {
+    let mut tops = vec![false; graph.order.len()];
+    let mut places = IdVec::<Node, Option<usize>>::filled(graph.nodes.len(), None);
+    for (at, &node) in graph.order.iter().enumerate() {
+        places[node] = Some(at);
+        for (next, frequency) in graph.successors(func, node) {
+            if let Some(top) = places[next].filter(|_| frequency > HOT && frequency > 0.25 * graph.nodes[next].frequency) {
+                tops[top] = true;
+            }
+        }
+    }
+    tops
+}
+
+fn label(node: Node) -> Label {
+    Label::new(node.index())
+}
+
+impl<T: Target> Printer<'_, T> {
+    fn node(&mut self, node: Node, next: Option<Node>) {
+        self.out.buffer().bind(label(node));
+        match self.graph.nodes[node].content {
+            Content::Edge(at) => {
+                let edge = &self.func.edges[at];
+                self.out.start_block(self.graph.has_frame[edge.from]);
+                if self.graph.has_frame[edge.to] != self.graph.has_frame[edge.from] {
+                    self.out.prologue();
+                }
+                self.moves(self.allocation.on_edge[at]);
+                self.go(self.graph.at_block[edge.to], next);
+            }
+            Content::Block(block) => {
+                let has_frame = self.graph.has_frame[block];
+                self.out.start_block(has_frame && block.index() > 0);
+                if has_frame && block.index() == 0 {
+                    self.out.prologue();
+                }
+                let targets = &self.graph.at_edge[self.func.blocks[block].edges.positions()];
+                for at in self.func.blocks[block].insts.positions() {
+                    self.out.buffer().locate(self.func.insts[at].loc, self.settings.debug);
+                    self.moves(self.allocation.before[at]);
+                    self.inst(at, has_frame, targets, next);
+                }
+            }
+        }
+    }
+
+    #[inline]
+    fn inst(&mut self, at: usize, has_frame: bool, targets: &[Option<Node>], next: Option<Node>) {
+        let operands = &self.allocation.locations[self.func.insts[at].operands.positions()];
+        let label_of = |edge: usize| label(targets[edge].expect("every edge leads to a node"));
+        if has_frame && matches!(self.ops[at], Op::Return | Op::SiblingCall(_)) {
+            self.out.epilogue();
+        }
+        match self.ops[at] {
+            Op::Target(inst) => self.out.inst(inst, operands),
+            Op::Enter => {}
+            Op::Call(callee) => self.out.call(callee),
+            Op::Jump => self.go(targets[0], next),
+            Op::Branch(test) => {
+                // The jump that may follow is best left to the edge that is taken less.
+                let frequency = |edge: usize| targets[edge].map(|node| self.graph.nodes[node].frequency);
+                let when = targets[1] == next || (targets[0] != next && frequency(0) >= frequency(1));
+                self.out.branch(test, operands, when, label_of(usize::from(!when)));
+                self.go(targets[usize::from(when)], next);
+            }
+            Op::Switch(table, ty) => {
+                let cases: Vec<_> = self.source.tables[table].iter().map(|&edge| label_of(edge as usize)).collect();
+                self.out.switch(ty, operands, &cases, label_of(0));
+            }
+            Op::Return => self.out.ret(),
+            Op::SiblingCall(callee) => self.out.sibling_call(callee),
+            Op::Trap => self.out.trap(),
+        }
+    }
+
+    fn go(&mut self, to: Option<Node>, next: Option<Node>) {
+        if let Some(to) = to.filter(|_| to != next) {
+            self.out.jump(label(to));
+        }
+    }
+
+    #[inline]
+    fn moves(&mut self, moves: List) {
+        for step in &self.allocation.moves[moves] {
+            match (step.to, step.from) {
+                (Location::Reg(to), Source::At(Location::Reg(from))) => self.out.copy(to, from),
+                (Location::Reg(to), Source::At(Location::Spill(from))) => self.out.reload(to, from),
+                (Location::Spill(to), Source::At(Location::Reg(from))) => self.out.spill(to, from),
+                (to, Source::Constant(vreg)) if let Some(constant) = self.func.vregs[vreg].constant => {
+                    self.out.materialize(to, constant);
+                }
+                _ => unreachable!("the allocator makes no such move"),
+            }
+        }
+    }
+}
+
+/// The machine function, for people who work on the back end.
+pub(super) fn listing<T: Target>(generator: &Generator<T>, allocation: Option<&Allocation>) -> String {
+    let func = &generator.func;
+    let mut text = String::new();
+    let moves = |text: &mut String, list: fn(&Allocation, usize) -> List, at| {
+        for step in allocation.map_or(&[][..], |it| &it.moves[list(it, at)]) {
+            _ = writeln!(text, "\t  {:?} <- {:?}", step.to, step.from);
+        }
+    };
+    for (block, info) in func.blocks.entries() {
+        _ = writeln!(text, "{block:?}{:?}: runs {:.3}", &func.params[info.params], info.frequency);
+        for at in info.insts.positions() {
+            moves(&mut text, |it, at| it.before[at], at);
+            _ = write!(text, "\t{:?}", generator.ops[at]);
+            for (position, operand) in func.insts[at].operands.positions().zip(func.operands(at)) {
+                _ = write!(text, "; {:?} {:?}", operand.role, operand.vreg);
+                if let Some(allocation) = allocation {
+                    _ = write!(text, " in {:?}", allocation.locations[position]);
+                }
+            }
+            text.push('\n');
+        }
+        for (at, edge) in info.edges.positions().zip(func.edges(block)) {
+            _ = writeln!(text, "\tto {:?}{:?}", edge.to, &func.args[edge.args]);
+            moves(&mut text, |it, at| it.on_edge[at], at);
+        }
+    }
+    text
+}

@@ -1,0 +1,240 @@
+//! The shared half of instruction selection.
+//!
+//! It goes backwards, so every use is seen before its definition. A value is computed only if some
+//! instruction has asked for its register; one that its users have all folded in just disappears.
+
+mod calls;
+mod operands;
+
+pub(crate) use operands::Opd;
+
+use super::{Frame, Generator, Op, Settings, Target};
+use crate::abi::Bound;
+use crate::analysis::{Frequencies, Loops};
+use crate::base::{Id, IdVec, List};
+use crate::ir::{self, Access, Exit, Inst, Value};
+use crate::mach::{self, Class, VReg};
+
+#[derive(Clone, Copy, Default)]
+pub(super) struct ValueInfo {
+    vreg: Option<VReg>,
+    /// Where it is defined; for a constant, the block or loop header that `vreg` serves.
+    block: Option<ir::Block>,
+    /// Counts the blocks and effects before it. Memory is the same throughout an epoch.
+    epoch: u32,
+    uses: u8,
+}
+
+pub(crate) struct Selector<'a, T: Target> {
+    pub func: &'a ir::Function,
+    pub settings: &'a Settings<'a>,
+    loops: &'a Loops,
+    frame: &'a mut Frame,
+    values: &'a mut IdVec<Value, ValueInfo>,
+    out: &'a mut mach::Function,
+    ops: &'a mut Vec<Op<T>>,
+    block: ir::Block,
+    epoch: u32,
+    /// The instruction whose operands are being gathered.
+    next: mach::Inst,
+    may_leave_by_call: bool,
+}
+
+pub(super) fn select<T: Target>(
+    generator: &mut Generator<T>,
+    func: &ir::Function,
+    loops: &Loops,
+    frequencies: &Frequencies,
+    bound: &Bound,
+    settings: &Settings,
+) {
+    let Generator { func: out, ops, values, frame, reversed, .. } = generator;
+    out.clear();
+    ops.clear();
+    reversed.clear();
+    values.reset(func.values.len(), ValueInfo::default());
+    let next = mach::Inst::default();
+    let mut selector = Selector { func, settings, loops, frame, values, out, ops, block: func.entry(), epoch: 0, next, may_leave_by_call: false };
+    let mut epoch = selector.survey();
+    selector.may_leave_by_call = settings.makes_sibling_calls && !selector.frame.has_slots() && !selector.out.returns_twice;
+    selector.copy_graph(frequencies);
+    for &block in loops.order.iter().rev() {
+        let start = selector.ops.len();
+        (selector.block, selector.epoch) = (block, epoch);
+        selector.select_block(bound);
+        epoch -= 1 + func.body(block).iter().filter(|&&value| func[value].has_effect()).count() as u32;
+        reversed.push(List::spanning(start..selector.ops.len()));
+    }
+
+    out.insts.reverse();
+    ops.reverse();
+    for (block, list) in out.blocks.iter_mut().zip(reversed.iter().rev()) {
+        block.insts = List::spanning(ops.len() - list.positions().end..ops.len() - list.positions().start);
+    }
+    for info in loops.all.iter() {
+        let (first, end) = (info.span.start as usize, info.span.end as usize);
+        let blocks = mach::Block::new(first)..mach::Block::new(end);
+        let insts = out.blocks[blocks.start].insts.positions().start..out.blocks[mach::Block::new(end - 1)].insts.positions().end;
+        out.loops.push(mach::LoopInfo { blocks, insts, height: info.height });
+    }
+}
+
+impl<T: Target> Selector<'_, T> {
+    /// Counts uses and epochs, notes what the frame holds, and returns the last epoch.
+    fn survey(&mut self) -> u32 {
+        let func = self.func;
+        let mut epoch = 0;
+        for &block in &self.loops.order {
+            epoch += 1;
+            func.params(block).iter().for_each(|&param| self.values[param].block = Some(block));
+            for &value in func.body(block) {
+                (self.values[value].block, self.values[value].epoch) = (Some(block), epoch);
+                epoch += u32::from(func[value].has_effect());
+                self.frame.is_dynamic |= matches!(func[value], Inst::Alloc(_));
+                func[value].for_each_operand(&func.lists, |operand| self.count_use(operand));
+            }
+            func.for_each_exit_operand(block, |operand| self.count_use(operand));
+            for edge in func.edges(block) {
+                func[edge.args].iter().for_each(|&arg| self.count_use(arg));
+            }
+        }
+        epoch
+    }
+
+    #[inline]
+    fn count_use(&mut self, value: Value) {
+        self.values[value].uses = self.values[value].uses.saturating_add(1);
+        if let Inst::Slot(slot, _) = self.func[value] {
+            self.frame.mention(slot);
+        }
+    }
+
+    /// Makes the machine function's blocks and edges, with their parameters and arguments.
+    fn copy_graph(&mut self, frequencies: &Frequencies) {
+        let (func, loops) = (self.func, self.loops);
+        let renumber = |block| mach::Block::new(loops.position(block) as usize);
+        for &block in &loops.order {
+            self.block = block;
+            let mut params = List::EMPTY;
+            for &param in func.params(block).iter().filter(|_| block != func.entry()) {
+                let vreg = self.vreg(param);
+                params = self.out.params.append(params, vreg);
+            }
+            let mut edges = List::EMPTY;
+            for at in func[block].edges.positions() {
+                let mut args = List::EMPTY;
+                for &arg in &func[func.edges[at].args] {
+                    let vreg = (func[arg] != Inst::Undefined).then(|| self.vreg(arg));
+                    args = self.out.args.append(args, vreg);
+                }
+                let (from, to) = (renumber(block), renumber(func.edges[at].target));
+                edges = self.out.edges.append(edges, mach::Edge { from, to, args, frequency: frequencies.edges[at] });
+            }
+            let (frequency, innermost) = (frequencies.blocks[block], loops.innermost(block));
+            self.out.blocks.push(mach::BlockInfo { insts: List::EMPTY, params, edges, preds: List::EMPTY, frequency, innermost });
+        }
+        self.out.link_preds();
+    }
+
+    fn select_block(&mut self, bound: &Bound) {
+        let func = self.func;
+        let mut body = func.body(self.block);
+        self.in_order(func[self.block].loc, |this| body = this.select_exit(body));
+        for (at, &value) in body.iter().enumerate().rev() {
+            let info = self.values[value];
+            if info.vreg.is_none() && !func[value].has_effect() {
+                continue;
+            }
+            self.epoch = info.epoch;
+            self.in_order(func.values[value].loc, |this| match func[value] {
+                Inst::Call(..) => this.select_call(value, &body[at + 1..]),
+                Inst::Result(..) => {}
+                _ => T::select(this, value),
+            });
+        }
+        if self.block == func.entry() {
+            self.next.loc = None;
+            for (&param, &reg) in func.params(self.block).iter().zip(&bound.params) {
+                if self.values[param].vreg.is_some() {
+                    self.write_fixed(param, reg);
+                }
+            }
+            self.push(Op::Enter);
+        }
+    }
+
+    /// Lets `select` emit forwards in a list that is being built backwards.
+    #[inline]
+    fn in_order(&mut self, loc: Option<ir::Loc>, select: impl FnOnce(&mut Self)) {
+        let start = self.ops.len();
+        self.next.loc = loc;
+        select(self);
+        if self.ops.len() > start + 1 {
+            self.ops[start..].reverse();
+            self.out.insts[start..].reverse();
+        }
+    }
+
+    /// Returns the part of the body that is left to select.
+    fn select_exit<'b>(&mut self, body: &'b [Value]) -> &'b [Value] {
+        let op = match self.func[self.block].exit {
+            Exit::Jump => Op::Jump,
+            Exit::Trap => Op::Trap,
+            Exit::Return(values) => return self.select_return(&self.func[values], body),
+            Exit::Branch(condition) => Op::Branch(T::select_test(self, condition)),
+            Exit::Switch(index, table) => {
+                self.read(index);
+                self.spare(Class::Int);
+                self.spare(Class::Int);
+                Op::Switch(table, self.func.ty(index))
+            }
+        };
+        self.push(op);
+        body
+    }
+
+    #[inline]
+    fn push(&mut self, op: Op<T>) {
+        let next = mach::Inst { loc: self.next.loc, ..mach::Inst::default() };
+        self.out.insts.push(std::mem::replace(&mut self.next, next));
+        self.ops.push(op);
+    }
+
+    /// Ends an instruction. Its operands are those named since the last one.
+    #[inline]
+    pub fn emit(&mut self, inst: T::Inst) {
+        self.push(Op::Target(inst));
+    }
+
+    #[inline]
+    pub fn has_one_use(&self, value: Value) -> bool {
+        self.values[value].uses == 1
+    }
+
+    /// Whether `value` is defined in the block being selected.
+    #[inline]
+    pub fn is_local(&self, value: Value) -> bool {
+        self.values[value].block == Some(self.block)
+    }
+
+    /// Whether `value` is defined in this very loop, so that computing it here adds no work to it.
+    #[inline]
+    pub fn is_in_this_loop(&self, value: Value) -> bool {
+        self.values[value].block.is_some_and(|block| self.loops.innermost(block) == self.loops.innermost(self.block))
+    }
+
+    /// The instruction behind `value`, if its one user may as well compute it.
+    #[inline]
+    pub fn absorbable(&self, value: Value) -> Option<Inst> {
+        (self.has_one_use(value) && self.is_in_this_loop(value)).then(|| self.func[value])
+    }
+
+    /// If `value` is a load that the instruction being selected can do instead: its access,
+    /// address and offset.
+    #[inline]
+    pub fn absorbable_load(&self, value: Value) -> Option<(Access, Value, i32)> {
+        let Inst::Load { access, address, offset } = self.func[value] else { return None };
+        let info = &self.values[value];
+        (info.uses == 1 && info.epoch == self.epoch && !access.volatile).then_some((access, address, offset))
+    }
+}

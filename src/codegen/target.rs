@@ -1,0 +1,95 @@
+//! The seam: all that a machine has to supply.
+
+use std::fmt::Debug;
+
+use super::{CodeBuffer, Frame, Label, Selector, Settings};
+use crate::abi::Convention;
+use crate::image::{Machine, Symbol};
+use crate::ir::{Table, Ty, Value, Writer};
+use crate::mach::{Constant, PReg, Registers};
+use crate::regalloc::{Location, Spill};
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Callee {
+    Symbol(Symbol),
+    /// The address is in [`Target::CALLEE`].
+    Indirect,
+}
+
+/// A machine instruction: the target's own, or one that every machine has.
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Op<T: Target> {
+    Target(T::Inst),
+    /// Defines the parameters, and makes no code.
+    Enter,
+    Call(Callee),
+    // The exits.
+    Jump,
+    Branch(T::Test),
+    /// Its operands are an index of this type and two spare integer registers.
+    Switch(Table, Ty),
+    Return,
+    SiblingCall(Callee),
+    Trap,
+}
+
+pub(crate) trait Target: Convention + Copy + Debug + 'static {
+    /// It names its operands by [`Opd`](super::Opd).
+    type Inst: Copy + Debug + Send;
+    /// A comparison to branch on.
+    type Test: Copy + Debug + Send;
+    /// A jump whose encoding depends on how far it goes.
+    type Branch: Copy + Send;
+    type Emitter<'a>: Emitter<'a, Self>;
+
+    const MACHINE: &'static Machine;
+    const REGISTERS: Registers;
+    const FRAME_POINTER: PReg;
+    /// A register that no argument takes and no epilogue touches.
+    const CALLEE: PReg;
+
+    /// Writes simpler IR in the place of a value that has no good instruction, and says so.
+    fn expand(out: &mut Writer, value: Value) -> bool;
+
+    /// An operand whose register already holds `value`, which then needs no instruction.
+    fn alias(func: &crate::ir::Function, value: Value) -> Option<Value>;
+
+    /// Selects anything but a call. The operands that it does not ask for are not computed.
+    fn select(selector: &mut Selector<Self>, value: Value);
+
+    /// A test that `condition` is not zero, with its operands left for the next instruction.
+    fn select_test(selector: &mut Selector<Self>, condition: Value) -> Self::Test;
+}
+
+/// Writes one function into a [`CodeBuffer`]. `operands` are an instruction's locations.
+pub(crate) trait Emitter<'a, T: Target> {
+    fn new(buffer: &'a mut CodeBuffer<T::Branch>, frame: &'a Frame, settings: &'a Settings<'a>) -> Self;
+    fn buffer(&mut self) -> &mut CodeBuffer<T::Branch>;
+
+    /// Starts a run of code that jumps may enter, with or without a frame in place.
+    fn start_block(&mut self, has_frame: bool);
+    /// Preserves every allocatable register, unless the frame [is large](Frame::is_large).
+    fn prologue(&mut self);
+    fn epilogue(&mut self);
+
+    fn copy(&mut self, to: PReg, from: PReg);
+    fn reload(&mut self, to: PReg, from: Spill);
+    fn spill(&mut self, to: Spill, from: PReg);
+    /// It may use the second scratch register.
+    fn materialize(&mut self, to: Location, constant: Constant);
+
+    fn inst(&mut self, inst: T::Inst, operands: &[Location]);
+    fn call(&mut self, callee: Callee);
+    fn sibling_call(&mut self, callee: Callee);
+    fn jump(&mut self, to: Label);
+    /// Jumps if the test comes out as `when`.
+    fn branch(&mut self, test: T::Test, operands: &[Location], when: bool, to: Label);
+    fn switch(&mut self, ty: Ty, operands: &[Location], cases: &[Label], default: Label);
+    fn ret(&mut self);
+    fn trap(&mut self);
+
+    /// The size of a branch that has to go `distance` bytes from its own start.
+    fn branch_size(branch: T::Branch, distance: i64) -> u32;
+    fn write_branch(&mut self, branch: T::Branch, distance: i64, size: u32);
+    fn write_nops(&mut self, size: u32);
+}

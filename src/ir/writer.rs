@@ -1,0 +1,135 @@
+//! Builds a block's new body, one instruction after another.
+
+use super::{Access, BinaryOp, Block, Cond, Function, Inst, Ty, UnaryOp, Value, Width};
+
+pub(crate) struct Writer<'a> {
+    pub func: &'a mut Function,
+    body: Vec<Value>,
+}
+
+impl<'a> Writer<'a> {
+    pub fn new(func: &'a mut Function) -> Writer<'a> {
+        Writer { func, body: Vec::new() }
+    }
+
+    /// Places a value that exists already.
+    #[inline]
+    pub fn keep(&mut self, value: Value) {
+        self.body.push(value);
+    }
+
+    /// Makes what has been written the body of `block`.
+    pub fn finish(&mut self, block: Block) {
+        self.func.set_body(block, &self.body);
+        self.body.clear();
+    }
+
+    /// Writes the body of `block` anew: `visit` keeps each value or puts others in its place.
+    #[inline]
+    pub fn rewrite(&mut self, block: Block, mut visit: impl FnMut(&mut Self, Value)) {
+        for at in self.func[block].body.positions() {
+            let value = self.func.lists[at];
+            self.func.loc = self.func.values[value].loc;
+            visit(self, value);
+        }
+        self.func.loc = self.func[block].loc;
+    }
+
+    #[inline]
+    pub fn push(&mut self, inst: Inst, ty: Ty) -> Value {
+        let value = self.func.add(inst, ty);
+        self.body.push(value);
+        value
+    }
+
+    pub fn unary(&mut self, op: UnaryOp, ty: Ty, a: Value) -> Value {
+        self.push(Inst::Unary(op, a), ty)
+    }
+
+    pub fn binary(&mut self, op: BinaryOp, a: Value, b: Value) -> Value {
+        self.push(Inst::Binary(op, a, b), self.func.ty(a))
+    }
+
+    /// An operation whose second operand is a constant.
+    pub fn binary_with(&mut self, op: BinaryOp, a: Value, bits: u64) -> Value {
+        let b = self.func.bits(bits, if op.is_shift() { Ty::Word } else { self.func.ty(a) });
+        self.binary(op, a, b)
+    }
+
+    pub fn compare_with(&mut self, cond: Cond, a: Value, bits: u64) -> Value {
+        let b = self.func.bits(bits, self.func.ty(a));
+        self.push(Inst::Compare(cond, a, b), Ty::Word)
+    }
+
+    pub fn select(&mut self, condition: Value, then: Value, otherwise: Value) -> Value {
+        self.push(Inst::Select(condition, then, otherwise), self.func.ty(then))
+    }
+
+    /// The low bits of `value` as a `ty`, with zeros above them if that is wider.
+    pub fn convert(&mut self, mut value: Value, ty: Ty) -> Value {
+        let from = self.func.ty(value);
+        if from == ty {
+            return value;
+        }
+        if from.is_float() {
+            value = self.unary(UnaryOp::Cast, Ty::int(from.width()), value);
+        }
+        if from.width() != ty.width() {
+            let op = if from.width() < ty.width() { UnaryOp::ZeroExtend32 } else { UnaryOp::Truncate };
+            value = self.unary(op, Ty::int(ty.width()), value);
+        }
+        if ty.is_float() { self.unary(UnaryOp::Cast, ty, value) } else { value }
+    }
+
+    pub fn load(&mut self, ty: Ty, address: Value, offset: i32) -> Value {
+        self.push(Inst::Load { access: Access::plain(ty.width()), address, offset }, ty)
+    }
+
+    pub fn store(&mut self, value: Value, address: Value, offset: i32) {
+        self.store_bytes(value, self.func.ty(value).width().bytes(), address, offset);
+    }
+
+    /// Reads exactly `size` bytes, at most eight, into the low end of a `ty`.
+    pub fn load_bytes(&mut self, ty: Ty, size: u32, address: Value, offset: i32) -> Value {
+        let width = Width::within(size);
+        let low = self.push(Inst::Load { access: Access::plain(width), address, offset }, ty);
+        if width.bytes() == size {
+            return low;
+        }
+        let high = self.load_bytes(ty, size - width.bytes(), address, offset + width.bytes() as i32);
+        let high = self.binary_with(BinaryOp::Shl, high, width.bits().into());
+        self.binary(BinaryOp::Or, low, high)
+    }
+
+    /// Writes exactly the low `size` bytes of `value`.
+    pub fn store_bytes(&mut self, value: Value, size: u32, address: Value, offset: i32) {
+        let width = Width::within(size);
+        let is_narrow = width < self.func.ty(value).width();
+        let low = if is_narrow { self.convert(value, Ty::Word) } else { value };
+        self.push(Inst::Store { access: Access::plain(width), value: low, address, offset }, Ty::Void);
+        if width.bytes() < size {
+            let high = self.binary_with(BinaryOp::Shr, value, width.bits().into());
+            self.store_bytes(high, size - width.bytes(), address, offset + width.bytes() as i32);
+        }
+    }
+
+    /// Copies with integer loads and then stores, so the spans may overlap.
+    pub fn copy_bytes(&mut self, from: Value, to: Value, size: u32) {
+        let parts: Vec<_> = Width::tiling(size).map(|(at, width)| {
+            (self.load_bytes(Ty::int(width), width.bytes(), from, at as i32), at, width)
+        }).collect();
+        for (value, at, width) in parts {
+            self.store_bytes(value, width.bytes(), to, at as i32);
+        }
+    }
+
+    /// The address of new stack memory. The stack itself is only ever aligned to 16.
+    pub fn slot(&mut self, size: u32, align: u32) -> Value {
+        if align <= 16 {
+            return self.func.add_slot(size, align);
+        }
+        let padded = self.func.add_slot(size + align - 16, 16);
+        let beyond = self.binary_with(BinaryOp::Add, padded, u64::from(align) - 16);
+        self.binary_with(BinaryOp::And, beyond, !(u64::from(align) - 1))
+    }
+}

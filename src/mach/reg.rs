@@ -1,0 +1,191 @@
+//! Physical registers and sets of them.
+
+use std::ops::{BitAnd, BitOr, BitOrAssign, Sub, SubAssign};
+
+use crate::ir::Ty;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Class {
+    Int,
+    Float,
+}
+
+impl Class {
+    #[inline]
+    pub fn of(ty: Ty) -> Class {
+        if ty.is_float() {
+            Class::Float
+        } else {
+            Class::Int
+        }
+    }
+}
+
+/// A physical register. Each class has up to 32, numbered as the machine encodes them.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(crate) struct PReg(u8);
+
+impl PReg {
+    pub const COUNT: usize = 64;
+
+    pub const fn int(number: u8) -> PReg {
+        PReg(number)
+    }
+
+    pub const fn float(number: u8) -> PReg {
+        PReg(32 + number)
+    }
+
+    #[inline]
+    pub fn class(self) -> Class {
+        if self.0 < 32 {
+            Class::Int
+        } else {
+            Class::Float
+        }
+    }
+
+    /// Its number within its class.
+    #[inline]
+    pub fn number(self) -> u8 {
+        self.0 % 32
+    }
+
+    /// Its place among all registers.
+    #[inline]
+    pub fn index(self) -> usize {
+        self.0 as usize % PReg::COUNT
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) struct RegSet(u64);
+
+impl RegSet {
+    pub const EMPTY: RegSet = RegSet(0);
+
+    pub const fn of(mut regs: &[PReg]) -> RegSet {
+        let mut bits = 0;
+        while let [reg, rest @ ..] = regs {
+            bits |= 1 << reg.0;
+            regs = rest;
+        }
+        RegSet(bits)
+    }
+
+    /// The registers from `first` to `last`, both included.
+    pub const fn range(first: PReg, last: PReg) -> RegSet {
+        RegSet((u64::MAX << first.0) & (u64::MAX >> (63 - last.0)))
+    }
+
+    pub const fn union(self, other: RegSet) -> RegSet {
+        RegSet(self.0 | other.0)
+    }
+
+    #[inline]
+    pub fn class(class: Class) -> RegSet {
+        RegSet(u64::from(u32::MAX) << (32 * class as u32))
+    }
+
+    #[inline]
+    pub fn contains(self, reg: PReg) -> bool {
+        self.0 >> reg.index() & 1 != 0
+    }
+
+    #[inline]
+    pub fn is_empty(self) -> bool {
+        self.0 == 0
+    }
+
+    #[inline]
+    pub fn len(self) -> usize {
+        self.0.count_ones() as usize
+    }
+
+    #[inline]
+    pub fn first(self) -> Option<PReg> {
+        (self.0 != 0).then(|| PReg(self.0.trailing_zeros() as u8))
+    }
+
+    /// The registers that are also in `wanted`, if there are any; else all of them.
+    #[inline]
+    pub fn preferring(self, wanted: RegSet) -> RegSet {
+        if (self & wanted).is_empty() {
+            self
+        } else {
+            self & wanted
+        }
+    }
+
+    #[inline]
+    pub fn iter(mut self) -> impl Iterator<Item = PReg> {
+        std::iter::from_fn(move || self.first().inspect(|_| self.0 &= self.0 - 1))
+    }
+}
+
+impl From<PReg> for RegSet {
+    #[inline]
+    fn from(reg: PReg) -> RegSet {
+        RegSet(1 << reg.index())
+    }
+}
+
+impl From<Option<PReg>> for RegSet {
+    #[inline]
+    fn from(reg: Option<PReg>) -> RegSet {
+        reg.map_or(RegSet::EMPTY, RegSet::from)
+    }
+}
+
+impl BitAnd for RegSet {
+    type Output = RegSet;
+
+    #[inline]
+    fn bitand(self, other: RegSet) -> RegSet {
+        RegSet(self.0 & other.0)
+    }
+}
+
+impl<T: Into<RegSet>> BitOr<T> for RegSet {
+    type Output = RegSet;
+
+    #[inline]
+    fn bitor(self, other: T) -> RegSet {
+        self.union(other.into())
+    }
+}
+
+impl<T: Into<RegSet>> Sub<T> for RegSet {
+    type Output = RegSet;
+
+    #[inline]
+    fn sub(self, other: T) -> RegSet {
+        RegSet(self.0 & !other.into().0)
+    }
+}
+
+impl<T: Into<RegSet>> BitOrAssign<T> for RegSet {
+    #[inline]
+    fn bitor_assign(&mut self, other: T) {
+        *self = *self | other;
+    }
+}
+
+impl<T: Into<RegSet>> SubAssign<T> for RegSet {
+    #[inline]
+    fn sub_assign(&mut self, other: T) {
+        *self = *self - other;
+    }
+}
+
+/// The registers of a machine, as the allocator sees them.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Registers {
+    /// Other things being equal, the lowest is taken first.
+    pub allocatable: RegSet,
+    /// What a call preserves.
+    pub callee_saved: RegSet,
+    /// Two registers that are never allocated and can hold a value of either class for the length
+    /// of a parallel move: one breaks cycles, the other carries a value from slot to slot.
+    pub scratch: [PReg; 2],
+}

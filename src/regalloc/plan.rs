@@ -1,0 +1,249 @@
+//! Homes: one register for each web over a whole function or loop, the heaviest web choosing first.
+//!
+//! A plan is advice. Homes never clash, but a web may get none, and a home need not survive calls:
+//! the walk saves and reloads around them when that is cheaper than living in memory.
+
+use std::ops::Range;
+
+use super::live::{Point, Span, writing};
+use super::web::{Web, Webs};
+use crate::base::Id;
+use crate::mach::{Block, Function, PReg, Place, RegSet, Registers};
+
+/// Points summarised by one entry of [`Occupancy::chunks`].
+const CHUNK: usize = 32;
+
+/// The registers that are spoken for at each point.
+#[derive(Default)]
+struct Occupancy {
+    points: Vec<RegSet>,
+    chunks: Vec<RegSet>,
+}
+
+fn union(sets: &[RegSet]) -> RegSet {
+    sets.iter().fold(RegSet::EMPTY, |all, &set| all | set)
+}
+
+impl Occupancy {
+    #[inline]
+    fn within(&self, span: Span) -> RegSet {
+        let (start, end) = (span.start as usize, span.end as usize);
+        let (first, last) = (start.div_ceil(CHUNK), end / CHUNK);
+        if first >= last {
+            return union(&self.points[start..end]);
+        }
+        union(&self.points[start..first * CHUNK])
+            | union(&self.chunks[first..last])
+            | union(&self.points[last * CHUNK..end])
+    }
+
+    #[inline]
+    fn take(&mut self, span: Span, regs: RegSet) {
+        let (start, end) = (span.start as usize, span.end as usize);
+        self.points[start..end]
+            .iter_mut()
+            .for_each(|set| *set |= regs);
+        self.chunks[start / CHUNK..end.div_ceil(CHUNK)]
+            .iter_mut()
+            .for_each(|set| *set |= regs);
+    }
+
+    fn clear(&mut self, span: Span) {
+        let (start, end) = (span.start as usize, span.end as usize);
+        self.points[start..end].fill(RegSet::EMPTY);
+        for chunk in start / CHUNK..end.div_ceil(CHUNK) {
+            self.chunks[chunk] = union(&self.points[chunk * CHUNK..][..CHUNK]);
+        }
+    }
+}
+
+#[derive(Default)]
+pub(super) struct Planner {
+    occupancy: Occupancy,
+    /// For each instruction, how often the calls before it run.
+    calls_before: Vec<f64>,
+    /// The points at which an instruction other than a call needs particular registers.
+    demands: Vec<(Point, RegSet)>,
+    allocatable: RegSet,
+    callee_saved: RegSet,
+    /// Callee-saved registers that the function has to save in any case.
+    paid: RegSet,
+    /// The webs under the latest plan.
+    pub members: Vec<Web>,
+    ranking: Vec<u64>,
+}
+
+impl Planner {
+    pub fn prepare(&mut self, func: &Function, registers: &Registers) {
+        let chunks = (2 * func.insts.len()).div_ceil(CHUNK);
+        self.occupancy.points.clear();
+        self.occupancy.points.resize(chunks * CHUNK, RegSet::EMPTY);
+        self.occupancy.chunks.clear();
+        self.occupancy.chunks.resize(chunks, RegSet::EMPTY);
+        self.allocatable = registers.allocatable;
+        self.callee_saved = registers.callee_saved;
+        self.paid = RegSet::EMPTY;
+        self.demands.clear();
+        self.calls_before.clear();
+        let mut calls = 0.0;
+        for block in func.blocks.iter() {
+            for at in block.insts.positions() {
+                self.calls_before.push(calls);
+                let inst = &func.insts[at];
+                if inst.is_call {
+                    calls += f64::from(block.frequency);
+                } else if !inst.clobbers.is_empty() {
+                    self.demands.push((writing(at), inst.clobbers));
+                }
+            }
+        }
+        self.calls_before.push(calls);
+    }
+
+    /// How often the calls run that something live over `span` has to survive.
+    #[inline]
+    pub fn calls_in(&self, span: Span) -> f32 {
+        (self.calls_before[span.end as usize / 2] - self.calls_before[span.start as usize / 2])
+            as f32
+    }
+
+    /// The registers that are someone's home, or clobbered, somewhere in `span`.
+    pub fn reserved(&self, span: Span) -> RegSet {
+        self.occupancy.within(span)
+    }
+
+    /// Makes the members those webs that `blocks` touch or that are `held`, with their weights
+    /// there as their tallies.
+    pub fn gather(
+        &mut self,
+        func: &Function,
+        webs: &mut Webs,
+        blocks: Range<usize>,
+        held: impl Iterator<Item = Web>,
+    ) {
+        let members = &mut self.members;
+        members.clear();
+        let mut count = |webs: &mut Webs, web: Web, frequency: f32| {
+            if webs[web].tally == 0.0 {
+                members.push(web);
+            }
+            webs[web].tally += frequency.max(f32::MIN_POSITIVE);
+        };
+        held.for_each(|web| count(webs, web, 0.0));
+        for block in blocks.map(Block::new) {
+            let frequency = func.blocks[block].frequency;
+            for inst in func.blocks[block].insts.positions() {
+                for operand in func.operands(inst) {
+                    let web = webs.of(operand.vreg);
+                    if let Place::Fixed(reg) = operand.place {
+                        if webs[web].is_constant {
+                            continue;
+                        }
+                        webs[web].wishes |= reg;
+                    }
+                    count(webs, web, frequency);
+                }
+            }
+            for edge in func.edges(block) {
+                for (param, arg) in func.bindings(edge) {
+                    let (param, arg) = (webs.of(param), arg.map(|arg| webs.of(arg)));
+                    count(
+                        webs,
+                        param,
+                        if arg == Some(param) {
+                            0.0
+                        } else {
+                            edge.frequency
+                        },
+                    );
+                    if let Some(arg) = arg.filter(|&arg| arg != param && !webs[arg].is_constant) {
+                        count(webs, arg, edge.frequency);
+                    }
+                }
+            }
+        }
+    }
+
+    /// Gives the members new homes for `scope`, keeping their old ones where it can.
+    pub fn assign(&mut self, webs: &mut Webs, scope: Span) {
+        self.occupancy.clear(scope);
+        let first = self
+            .demands
+            .partition_point(|&(point, _)| point < scope.start);
+        for &(point, regs) in self.demands[first..]
+            .iter()
+            .take_while(|(point, _)| *point < scope.end)
+        {
+            self.occupancy.take(
+                Span {
+                    start: point,
+                    end: point + 1,
+                },
+                regs,
+            );
+        }
+
+        let mut ranking = std::mem::take(&mut self.ranking);
+        let mut old_homes = RegSet::EMPTY;
+        for &web in &self.members {
+            webs[web].weight = std::mem::take(&mut webs[web].tally);
+            old_homes |= webs[web].home.filter(|_| webs.is_live(web, scope.start));
+            // Positive floats sort as their bits do. Selection numbers registers from the end.
+            ranking.push(u64::from(webs[web].weight.to_bits()) << 32 | web.index() as u64);
+        }
+        ranking.sort_unstable();
+        for web in ranking
+            .drain(..)
+            .rev()
+            .map(|key| Web::new(key as u32 as usize))
+        {
+            webs[web].home = self.choose(webs, web, scope, old_homes);
+            if let Some(home) = webs[web].home {
+                self.paid |= home;
+                webs.spans_in(web, scope)
+                    .for_each(|span| self.occupancy.take(span, home.into()));
+            }
+        }
+        self.ranking = ranking;
+    }
+
+    fn choose(&self, webs: &Webs, web: Web, scope: Span, old_homes: RegSet) -> Option<PReg> {
+        let info = &webs[web];
+        let mut free = self.allocatable & RegSet::class(info.class);
+        let mut calls = 0.0;
+        for span in webs.spans_in(web, scope) {
+            free -= self.occupancy.within(span);
+            calls += self.calls_in(span);
+            free.first()?;
+        }
+        if calls > 0.0 {
+            // In the units of `weight`: one load or store, on a path that runs once per call.
+            let (saving, surviving) = (0.4, 1.5 * calls);
+            let worth_saving =
+                info.weight.min(surviving) > if info.is_constant { 8.0 } else { saving };
+            let safe = free & self.callee_saved;
+            let safe = if worth_saving {
+                safe.preferring(self.paid)
+            } else {
+                safe & self.paid
+            };
+            if !safe.is_empty() {
+                free = safe;
+            } else if info.weight > surviving {
+                free -= self.callee_saved;
+            } else {
+                return None;
+            }
+        } else {
+            free = free
+                .preferring(self.allocatable - self.callee_saved)
+                .preferring(self.paid | (free - self.callee_saved));
+        }
+        let partner = info.partner.map(|partner| &webs[webs.of(partner)]);
+        free.preferring(info.home.into())
+            .preferring(free - old_homes)
+            .preferring(info.wishes)
+            .preferring(partner.map_or(RegSet::EMPTY, |it| it.home.map_or(it.wishes, RegSet::from)))
+            .first()
+    }
+}

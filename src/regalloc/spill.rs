@@ -1,0 +1,219 @@
+//! Finishes what the walk began: edge moves, the choice of stores, and spill slots.
+
+use std::cmp::Reverse;
+use std::collections::BinaryHeap;
+
+use super::live::Span;
+use super::walk::{Edit, Reason, Trace, source};
+use super::web::{Web, Webs};
+use super::{Allocation, Location, Move, Source, Spill};
+use crate::base::{Id, IdVec, List};
+use crate::mach::{Function, Registers};
+
+/// What is known of one web's spill slot.
+#[derive(Clone, Copy, Default)]
+struct Usage {
+    is_read: bool,
+    /// What storing at every definition would cost, less what storing at every eviction would.
+    definitions_excess: f32,
+    shared: Option<Spill>,
+}
+
+pub(super) fn finish(
+    func: &Function,
+    registers: &Registers,
+    webs: &mut Webs,
+    trace: &mut Trace,
+    result: &mut Allocation,
+) {
+    let in_blocks = trace.edits.len();
+    for edge in 0..func.edges.len() {
+        reconcile(func, webs, trace, edge);
+    }
+    let mut usage = weigh(webs, trace, result);
+    result.spill_count = share_slots(func, webs, &mut usage);
+
+    let rename = |location| match location {
+        Location::Spill(own) => usage[own].shared.map(Location::Spill),
+        reg => Some(reg),
+    };
+    let chosen = |edit: &Edit| {
+        if let Location::Spill(own) = edit.step.to {
+            let rejected = if usage[own].definitions_excess <= 0.0 {
+                Reason::StoreAtEviction
+            } else {
+                Reason::StoreAtDefinition
+            };
+            (edit.reason != rejected).then_some(())?;
+        }
+        let from = match edit.step.from {
+            Source::At(location) => Source::At(rename(location)?),
+            constant => constant,
+        };
+        Some(Move {
+            to: rename(edit.step.to)?,
+            from,
+        })
+    };
+    if trace.reads_slots {
+        result
+            .locations
+            .iter_mut()
+            .for_each(|it| *it = rename(*it).unwrap_or(*it));
+    }
+
+    let Allocation {
+        before,
+        on_edge,
+        moves,
+        ..
+    } = result;
+    moves.clear();
+    before.clear();
+    before.resize(func.insts.len(), List::EMPTY);
+    for edit in &trace.edits[..in_blocks] {
+        if let Some(step) = chosen(edit) {
+            before[edit.place as usize] = moves.append(before[edit.place as usize], step);
+        }
+    }
+    on_edge.clear();
+    on_edge.resize(func.edges.len(), List::EMPTY);
+    for edits in trace.edits[in_blocks..].chunk_by(|a, b| a.place == b.place) {
+        let list = &mut on_edge[edits[0].place as usize];
+        trace
+            .sequencer
+            .pending
+            .extend(edits.iter().filter_map(chosen));
+        trace
+            .sequencer
+            .flush(registers.scratch, |step| *list = moves.append(*list, step));
+    }
+}
+
+/// Records the parallel move that turns the state at an edge's source into that at its target.
+fn reconcile(func: &Function, webs: &mut Webs, trace: &mut Trace, position: usize) {
+    let edge = &func.edges[position];
+    let (leaving, arriving) = (
+        &trace.residents[trace.exits[edge.from]],
+        &trace.residents[trace.entries[edge.to]],
+    );
+    let target = &func.blocks[edge.to];
+    if target.preds.len() == 1 && target.params.is_empty() {
+        return;
+    }
+    let start = Span::of_block(func, edge.to).start;
+    let mut add = |to, from, reason| {
+        trace.edits.push(Edit {
+            place: position as u32,
+            step: Move { to, from },
+            reason,
+            frequency: edge.frequency,
+        });
+    };
+    leaving
+        .iter()
+        .for_each(|resident| webs[resident.web].reg = Some(resident.reg));
+    let arrival = |web: Web| arriving.iter().find(|resident| resident.web == web);
+
+    // A parameter that takes its value from another web is marked by its tally.
+    for (param, arg) in func.bindings(edge) {
+        let (param, arg) = (webs.of(param), arg.map(|arg| webs.of(arg)));
+        if arg == Some(param) || !webs.is_live(param, start) {
+            continue;
+        }
+        webs[param].tally = 1.0;
+        let Some(arg) = arg else { continue };
+        let from = source(webs, arg, webs[arg].reg.filter(|_| !webs[arg].is_constant));
+        if let Some(resident) = arrival(param) {
+            add(Location::Reg(resident.reg), from, Reason::Needed);
+            add(Webs::spill(param), from, Reason::StoreAtDefinition);
+        } else {
+            add(Webs::spill(param), from, Reason::Needed);
+        }
+    }
+    for resident in arriving {
+        let info = &webs[resident.web];
+        if info.tally == 0.0 && info.reg != Some(resident.reg) {
+            add(
+                Location::Reg(resident.reg),
+                source(webs, resident.web, info.reg),
+                Reason::Needed,
+            );
+        }
+    }
+    for resident in leaving
+        .iter()
+        .filter(|it| it.is_dirty && webs[it.web].tally == 0.0)
+    {
+        if arrival(resident.web)
+            .map_or_else(|| webs.is_live(resident.web, start), |it| !it.is_dirty)
+        {
+            add(
+                Webs::spill(resident.web),
+                Source::At(Location::Reg(resident.reg)),
+                Reason::StoreAtEviction,
+            );
+        }
+    }
+
+    leaving
+        .iter()
+        .for_each(|resident| webs[resident.web].reg = None);
+    for &param in &func.params[target.params] {
+        let web = webs.of(param);
+        webs[web].tally = 0.0;
+    }
+}
+
+fn weigh(webs: &Webs, trace: &Trace, result: &Allocation) -> IdVec<Spill, Usage> {
+    let mut usage = IdVec::<Spill, Usage>::filled(webs.len(), Usage::default());
+    for edit in &trace.edits {
+        if let Source::At(Location::Spill(own)) = edit.step.from {
+            usage[own].is_read = true;
+        }
+        if let Location::Spill(own) = edit.step.to {
+            // The constant prefers fewer instructions where neither way runs much.
+            usage[own].definitions_excess += match edit.reason {
+                Reason::StoreAtDefinition => edit.frequency + 0.01,
+                Reason::StoreAtEviction => -edit.frequency - 0.01,
+                Reason::Needed => 0.0,
+            };
+        }
+    }
+    for location in result.locations.iter().filter(|_| trace.reads_slots) {
+        if let Location::Spill(own) = *location {
+            usage[own].is_read = true;
+        }
+    }
+    usage
+}
+
+/// Gives each web whose slot is read a real one, and returns how many that takes.
+fn share_slots(func: &Function, webs: &Webs, usage: &mut IdVec<Spill, Usage>) -> usize {
+    let read = usage
+        .entries()
+        .filter(|(_, usage)| usage.is_read)
+        .map(|(own, _)| {
+            let spans = webs.spans(Web::new(own.index()));
+            (
+                spans.first().map_or(0, |it| it.start),
+                spans.last().map_or(0, |it| it.end),
+                own,
+            )
+        });
+    let mut lives: Vec<_> = read.collect();
+    lives.sort_unstable();
+    let mut taken_until = BinaryHeap::new();
+    for (start, end, own) in lives {
+        let slot = match taken_until.peek() {
+            Some(&Reverse((free_from, slot))) if free_from < start && !func.returns_twice => {
+                taken_until.pop();
+                slot
+            }
+            _ => Spill::new(taken_until.len()),
+        };
+        taken_until.push(Reverse((end, slot)));
+        usage[own].shared = Some(slot);
+    }
+    taken_until.len()
+}

@@ -1,0 +1,269 @@
+//! Allocates one instruction: brings its uses to registers, clears the way, and places its results.
+
+use super::super::live::{reading, writing};
+use super::super::web::{Web, Webs};
+use super::super::{Location, Move, Source};
+use super::{Edit, Reason, Walker, source};
+use crate::mach::{Inst, Operand, PReg, Place, RegSet, Role};
+
+/// How many instructions to search for a next use.
+const LOOKAHEAD: usize = 48;
+
+/// The registers that the current instruction has taken so far.
+#[derive(Default)]
+struct Claims {
+    fixed: RegSet,
+    /// Read by a use, early or late.
+    read: RegSet,
+    /// Closed to every further definition.
+    held: RegSet,
+    /// Read by a `Use` for the last time.
+    dying: RegSet,
+}
+
+impl Walker<'_> {
+    #[inline]
+    pub(super) fn inst(&mut self) {
+        let inst = &self.func.insts[self.at];
+        let operands = || {
+            inst.operands
+                .positions()
+                .zip(&self.func.operands[inst.operands])
+        };
+        let mut claims = Claims::default();
+        for (_, operand) in operands() {
+            match operand.place {
+                Place::Fixed(reg) => claims.fixed |= reg,
+                _ if operand.role.is_def() => {}
+                _ => claims.read |= self.webs[self.webs.of(operand.vreg)].reg,
+            }
+        }
+        // Those that need a register go first, so that the others know whether one is left.
+        for place in [Place::Register, Place::Anywhere] {
+            for (position, operand) in
+                operands().filter(|(_, it)| it.place == place && !it.role.is_def())
+            {
+                self.result.locations[position] = self.place_use(inst, operand, &mut claims);
+            }
+        }
+        if !(claims.fixed | inst.clobbers).is_empty() {
+            self.clear_the_way(inst, &mut claims);
+        }
+
+        for (_, operand) in operands().filter(|(_, it)| it.role != Role::LateUse) {
+            let web = self.webs.of(operand.vreg);
+            if let Some(reg) = self.webs[web].reg
+                && (operand.role.is_def() || !self.webs.advance(web, writing(self.at)))
+            {
+                claims.dying |= reg;
+                self.release(reg);
+            }
+        }
+        for (position, operand) in operands().filter(|(_, it)| it.role.is_def()) {
+            self.result.locations[position] =
+                Location::Reg(self.place_def(inst, operand, &mut claims));
+        }
+        let is_exit = self.at + 1 == self.block_end;
+        for (_, operand) in operands().filter(|(_, it)| it.role != Role::Use) {
+            let web = self.webs.of(operand.vreg);
+            let Some(reg) = self.webs[web].reg else {
+                continue;
+            };
+            if is_exit && !operand.role.is_def() {
+                // The next point belongs to another block.
+            } else if is_exit || !self.webs.advance(web, reading(self.at + 1)) {
+                self.release(reg);
+            } else if operand.role.is_def() {
+                self.edit(
+                    self.at + 1,
+                    Webs::spill(web),
+                    Source::At(Location::Reg(reg)),
+                    Reason::StoreAtDefinition,
+                );
+            }
+        }
+    }
+
+    #[inline]
+    fn place_use(&mut self, inst: &Inst, operand: &Operand, claims: &mut Claims) -> Location {
+        let web = self.webs.of(operand.vreg);
+        let is_late = operand.role == Role::LateUse;
+        let closed = if is_late {
+            claims.fixed | inst.clobbers
+        } else {
+            claims.fixed
+        };
+        let reg = match self.webs[web].reg {
+            Some(reg) if !closed.contains(reg) => reg,
+            None if operand.place == Place::Anywhere && self.is_best_left_in_memory(web) => {
+                self.trace.reads_slots = true;
+                return Webs::spill(web);
+            }
+            from => {
+                let allowed = self.class_of(web) - closed - claims.read;
+                let reg = self.obtain(web, allowed, RegSet::EMPTY, allowed);
+                match from {
+                    // An earlier operand of this instruction may read it where it was; it stays claimed.
+                    Some(from) => self.relocate(from, reg),
+                    None => {
+                        self.edit(
+                            self.at,
+                            Location::Reg(reg),
+                            source(self.webs, web, None),
+                            Reason::Needed,
+                        );
+                        self.occupy(reg, web, false);
+                    }
+                }
+                reg
+            }
+        };
+        claims.read |= reg;
+        if is_late {
+            claims.held |= reg;
+        }
+        Location::Reg(reg)
+    }
+
+    fn is_best_left_in_memory(&self, web: Web) -> bool {
+        let info = &self.webs[web];
+        let has_room = !(self.class_of(web) - self.occupied).is_empty();
+        let is_used_again = match info.home {
+            Some(_) => self.webs.is_live(web, writing(self.at)),
+            None => self.upcoming().any(|it| it == web),
+        };
+        !(info.is_constant || has_room && is_used_again)
+    }
+
+    /// The webs that the rest of the block is about to touch, in order, up to the next call.
+    fn upcoming(&self) -> impl Iterator<Item = Web> {
+        let insts = self.at + 1..self.block_end.min(self.at + LOOKAHEAD);
+        let before_call = insts.take_while(|&inst| !self.func.insts[inst - 1].is_call);
+        before_call
+            .flat_map(|inst| self.func.operands(inst))
+            .map(|operand| self.webs.of(operand.vreg))
+    }
+
+    /// Gets what must survive out of the clobbered registers, then fills the fixed ones.
+    fn clear_the_way(&mut self, inst: &Inst, claims: &mut Claims) {
+        let mut lost = inst.clobbers;
+        for (position, operand) in inst
+            .operands
+            .positions()
+            .zip(&self.func.operands[inst.operands])
+        {
+            let Place::Fixed(reg) = operand.place else {
+                continue;
+            };
+            let web = self.webs.of(operand.vreg);
+            self.result.locations[position] = Location::Reg(reg);
+            let held = self.webs[web].reg.filter(|_| !self.webs[web].is_constant);
+            if operand.role.is_def() || held != Some(reg) {
+                lost |= reg;
+            }
+            if !operand.role.is_def() {
+                let from = source(self.webs, web, held);
+                self.trace.sequencer.pending.push(Move {
+                    to: Location::Reg(reg),
+                    from,
+                });
+            }
+        }
+        for reg in (self.occupied & lost).iter() {
+            let web = self.occupant(reg);
+            if !self.webs.advance(web, writing(self.at)) {
+                self.release(reg);
+                continue;
+            }
+            let refuges = self.class_of(web) - lost - claims.fixed - claims.read - self.occupied;
+            let home = (refuges & self.webs[web].home.into()).first();
+            let refuge = if inst.is_call || self.webs[web].is_constant {
+                home
+            } else {
+                home.or_else(|| self.spare(refuges))
+            };
+            match refuge {
+                Some(refuge) => self.relocate(reg, refuge),
+                None => self.evict(reg),
+            }
+        }
+        let (place, frequency) = (self.at as u32, self.frequency);
+        let edits = &mut self.trace.edits;
+        let emit = |step| {
+            edits.push(Edit {
+                place,
+                step,
+                reason: Reason::Needed,
+                frequency,
+            })
+        };
+        self.trace.sequencer.flush(self.registers.scratch, emit);
+        claims.read |= claims.fixed;
+    }
+
+    #[inline]
+    fn place_def(&mut self, inst: &Inst, operand: &Operand, claims: &mut Claims) -> PReg {
+        let web = self.webs.of(operand.vreg);
+        let reg = if let Place::Fixed(reg) = operand.place {
+            reg
+        } else {
+            let open = self.class_of(web) - claims.fixed - claims.held - inst.clobbers;
+            let allowed = if operand.role == Role::EarlyDef {
+                open - claims.read
+            } else {
+                open
+            };
+            self.obtain(web, allowed, claims.dying, open - claims.read)
+        };
+        claims.held |= reg;
+        self.occupy(reg, web, true);
+        reg
+    }
+
+    /// Frees one of `allowed` for `web`: its home, else one of `hints`, else any. A web that is in
+    /// the way may be moved to one of `refuges`.
+    #[inline]
+    fn obtain(&mut self, web: Web, allowed: RegSet, hints: RegSet, refuges: RegSet) -> PReg {
+        if let Some(home) = self.webs[web].home.filter(|&home| allowed.contains(home)) {
+            if !self.occupied.contains(home) {
+                return home;
+            }
+            let squatter_home = RegSet::from(self.webs[self.occupant(home)].home);
+            let is_paid = self.result.used | (refuges - self.registers.callee_saved);
+            if let Some(refuge) = ((squatter_home & refuges & is_paid) - self.occupied).first() {
+                self.relocate(home, refuge);
+                return home;
+            }
+        }
+        let free = allowed - self.occupied;
+        let wishes = self.webs[web].wishes;
+        self.spare(free.preferring(hints).preferring(wishes))
+            .unwrap_or_else(|| self.evict_one(allowed))
+    }
+
+    /// Evicts the web whose next use is furthest; among those with none in sight, the cheapest.
+    fn evict_one(&mut self, mut candidates: RegSet) -> PReg {
+        for web in self.upcoming() {
+            let rest = candidates - self.webs[web].reg;
+            if rest.is_empty() {
+                break;
+            }
+            candidates = rest;
+        }
+        let cost = |&reg: &PReg| {
+            let info = &self.webs[self.occupant(reg)];
+            (
+                !info.is_constant,
+                info.home.is_some(),
+                self.dirty.contains(reg),
+                info.weight.to_bits(),
+            )
+        };
+        let victim = candidates
+            .iter()
+            .min_by_key(cost)
+            .expect("an instruction has fewer operands than there are registers");
+        self.evict(victim);
+        victim
+    }
+}

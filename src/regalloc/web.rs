@@ -1,0 +1,236 @@
+//! Coalescing: virtual registers that are best in one place, and never live at once, form a web.
+//!
+//! A web has one home and one spill slot, so passing it to itself along an edge costs nothing.
+
+use std::ops::{Index, IndexMut};
+
+use super::live::{Liveness, Point, Span, extend};
+use crate::base::{Id, IdVec, List, Pool};
+use crate::mach::{Class, Function, PReg, Place, RegSet, Role, VReg};
+
+/// A web is named by one of its members.
+pub(super) type Web = VReg;
+
+#[derive(Clone, Copy)]
+pub(super) struct WebInfo {
+    pub class: Class,
+    pub is_constant: bool,
+    pub spans: List,
+    /// The spans that the walk has not left behind.
+    ahead: List,
+    /// The register that the current plan gives it.
+    pub home: Option<PReg>,
+    /// The register that the walk has it in.
+    pub reg: Option<PReg>,
+    /// How often the code under the current plan touches it.
+    pub weight: f32,
+    /// Registers that its operands are fixed to.
+    pub wishes: RegSet,
+    /// A web that a move connects it to.
+    pub partner: Option<Web>,
+    /// Scratch for whoever is summing over webs, and zero in between.
+    pub tally: f32,
+}
+
+#[derive(Default)]
+pub(super) struct Webs {
+    leaders: IdVec<VReg, Web>,
+    infos: IdVec<Web, WebInfo>,
+    spans: Pool<Span>,
+    /// How many more spans joins may look at. It keeps coalescing linear.
+    budget: usize,
+    edge_pairs: Vec<(f32, VReg, VReg)>,
+    joined: Vec<Span>,
+}
+
+impl Webs {
+    pub fn build(&mut self, func: &Function, liveness: &mut Liveness) {
+        std::mem::swap(&mut self.spans, &mut liveness.spans);
+        self.leaders.clear();
+        self.infos.clear();
+        for (vreg, info) in func.vregs.entries() {
+            self.leaders.push(vreg);
+            self.infos.push(WebInfo {
+                class: info.class,
+                is_constant: info.constant.is_some(),
+                spans: liveness.of[vreg],
+                ahead: liveness.of[vreg],
+                home: None,
+                reg: None,
+                weight: 0.0,
+                wishes: RegSet::EMPTY,
+                partner: None,
+                tally: 0.0,
+            });
+        }
+        if func.returns_twice {
+            return;
+        }
+        self.budget = 64 * func.insts.len();
+        self.join_along_edges(func);
+        self.join_tied(func);
+        for vreg in func.vregs.ids() {
+            self.leaders[vreg] = self.find(vreg);
+        }
+    }
+
+    fn join_along_edges(&mut self, func: &Function) {
+        let mut pairs = std::mem::take(&mut self.edge_pairs);
+        for edge in func.blocks.ids().flat_map(|block| func.edges(block)) {
+            // An unused parameter is live nowhere, so joining it would prove nothing.
+            let used = func
+                .bindings(edge)
+                .filter(|&(param, _)| !self[param].spans.is_empty());
+            pairs.extend(used.filter_map(|(param, arg)| Some((edge.frequency, param, arg?))));
+        }
+        pairs.sort_by(|a, b| b.0.total_cmp(&a.0));
+        for (_, param, arg) in pairs.drain(..) {
+            self.join(param, arg);
+        }
+        self.edge_pairs = pairs;
+    }
+
+    fn join_tied(&mut self, func: &Function) {
+        for inst in 0..func.insts.len() {
+            let operands = func.operands(inst);
+            if let Some(def) = operands.iter().find(|operand| operand.place == Place::Tied) {
+                let mut sources = operands.iter().filter(|operand| operand.role == Role::Use);
+                sources.any(|source| self.join(def.vreg, source.vreg));
+            }
+        }
+    }
+
+    fn find(&mut self, mut vreg: VReg) -> Web {
+        while self.leaders[vreg] != vreg {
+            self.leaders[vreg] = self.leaders[self.leaders[vreg]];
+            vreg = self.leaders[vreg];
+        }
+        vreg
+    }
+
+    /// Tells whether the two are now one web.
+    fn join(&mut self, a: VReg, b: VReg) -> bool {
+        let (a, b) = (self.find(a), self.find(b));
+        if a == b || self[b].is_constant || self[a].class != self[b].class {
+            return a == b;
+        }
+        let cost = self[a].spans.len() + self[b].spans.len();
+        self.budget = self.budget.saturating_sub(cost);
+        if (self.budget == 0 && cost > 8) || !self.interleave(a, b) {
+            self[a].partner.get_or_insert(b);
+            self[b].partner.get_or_insert(a);
+            return false;
+        }
+        let (leader, other) = if self[a].spans.len() >= self[b].spans.len() {
+            (a, b)
+        } else {
+            (b, a)
+        };
+        let spans = self.spans.replace(self[leader].spans, &self.joined);
+        let partner = self[leader].partner.or(self[other].partner);
+        self[leader] = WebInfo {
+            spans,
+            ahead: spans,
+            partner,
+            ..self[leader]
+        };
+        self.leaders[other] = leader;
+        true
+    }
+
+    /// Merges the spans of two webs into `joined`, unless they overlap.
+    fn interleave(&mut self, a: Web, b: Web) -> bool {
+        let (mut a, mut b) = (
+            &self.spans[self.infos[a].spans],
+            &self.spans[self.infos[b].spans],
+        );
+        self.joined.clear();
+        while let (Some(x), Some(y)) = (a.first(), b.first()) {
+            if x.end > y.start && y.end > x.start {
+                return false;
+            }
+            let earlier = if x.start < y.start { &mut a } else { &mut b };
+            extend(&mut self.joined, earlier[0]);
+            *earlier = &earlier[1..];
+        }
+        a.iter()
+            .chain(b)
+            .for_each(|&span| extend(&mut self.joined, span));
+        true
+    }
+
+    pub fn len(&self) -> usize {
+        self.infos.len()
+    }
+
+    #[inline]
+    pub fn of(&self, vreg: VReg) -> Web {
+        self.leaders[vreg]
+    }
+
+    #[inline]
+    pub fn spans(&self, web: Web) -> &[Span] {
+        &self.spans[self[web].spans]
+    }
+
+    /// The parts of its spans that lie within `scope`.
+    #[inline]
+    pub fn spans_in(&self, web: Web, scope: Span) -> impl Iterator<Item = Span> {
+        let spans = self.spans(web);
+        let first = spans.partition_point(|span| span.end <= scope.start);
+        let inside = spans[first..]
+            .iter()
+            .take_while(move |span| span.start < scope.end);
+        inside.map(move |span| Span {
+            start: span.start.max(scope.start),
+            end: span.end.min(scope.end),
+        })
+    }
+
+    pub fn is_live(&self, web: Web, point: Point) -> bool {
+        self.spans_in(
+            web,
+            Span {
+                start: point,
+                end: point + 1,
+            },
+        )
+        .next()
+        .is_some()
+    }
+
+    /// Like [`Webs::is_live`] and faster, for points that never decrease.
+    #[inline]
+    pub fn advance(&mut self, web: Web, point: Point) -> bool {
+        let ahead = &mut self.infos[web].ahead;
+        while !ahead.is_empty() {
+            let span = self.spans[ahead.positions().start];
+            if span.end > point {
+                return span.start <= point;
+            }
+            *ahead = ahead.split_at(1).1;
+        }
+        false
+    }
+
+    /// Each web stands for its own spill slot until the slots are shared out.
+    pub fn spill(web: Web) -> super::Location {
+        super::Location::Spill(Id::new(web.index()))
+    }
+}
+
+impl Index<Web> for Webs {
+    type Output = WebInfo;
+
+    #[inline]
+    fn index(&self, web: Web) -> &WebInfo {
+        &self.infos[web]
+    }
+}
+
+impl IndexMut<Web> for Webs {
+    #[inline]
+    fn index_mut(&mut self, web: Web) -> &mut WebInfo {
+        &mut self.infos[web]
+    }
+}
