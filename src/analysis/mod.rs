@@ -4,6 +4,7 @@ mod cfg;
 mod dominators;
 mod frequency;
 mod loops;
+mod verify;
 
 use std::cell::OnceCell;
 
@@ -11,6 +12,7 @@ pub(crate) use cfg::{Cfg, Pred};
 pub(crate) use dominators::Dominators;
 pub(crate) use frequency::{Frequencies, LOOP_TRIPS};
 pub(crate) use loops::{Loop, LoopInfo, Loops};
+pub(crate) use verify::verify;
 
 use crate::ir::Function;
 

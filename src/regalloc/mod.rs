@@ -10,12 +10,15 @@
 //! 5. `spill` reconciles the two ends of each edge, picks the cheaper place for each web's stores,
 //!    and shares the spill slots.
 
+mod check;
 mod live;
 mod parallel;
 mod plan;
 mod spill;
 mod walk;
 mod web;
+
+pub(crate) use check::check;
 
 use crate::base::{List, Pool, id};
 use crate::mach::{Function, PReg, RegSet, Registers, VReg};

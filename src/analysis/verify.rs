@@ -1,0 +1,403 @@
+//! Checks the rules of the IR, so that a pass which breaks one is caught at once.
+//!
+//! Only reachable blocks are checked. Copies are looked through, wherever they sit.
+
+use super::{Cfg, Dominators};
+use crate::base::{IdVec, List};
+use crate::ir::{
+    Access, BinaryOp, Block, Cond, Exit, Function, Inst, SigId, Signature, Ty, UnaryOp, Value,
+};
+
+type Verdict = Result<(), String>;
+
+/// The error names the first broken rule and where it is.
+pub(crate) fn verify(func: &Function, signatures: &IdVec<SigId, Signature>) -> Verdict {
+    let blocks = reachable_blocks(func)?;
+    check_lists(func, &blocks)?;
+    let verifier = Verifier {
+        func,
+        signatures,
+        originals: originals(func)?,
+        places: places(func, &blocks)?,
+        dominators: Dominators::new(&Cfg::new(func), func.blocks.len()),
+    };
+    let params = signatures[func.signature].params.iter().map(|it| it.ty());
+    let are_declared = verifier.types(func.params(func.entry())).eq(params);
+    demand(
+        func.calls_lowered || are_declared,
+        "the parameters differ from the signature's",
+    )?;
+    blocks
+        .iter()
+        .try_for_each(|&block| verifier.check_block(block))
+}
+
+fn demand(holds: bool, fault: &str) -> Verdict {
+    if holds { Ok(()) } else { Err(fault.into()) }
+}
+
+/// Unlike [`Cfg`], this does not rely on the entry having no predecessor.
+fn reachable_blocks(func: &Function) -> Result<Vec<Block>, String> {
+    demand(!func.blocks.is_empty(), "there is no block")?;
+    let mut seen = IdVec::filled(func.blocks.len(), false);
+    let (mut blocks, mut next) = (vec![func.entry()], 0);
+    while let Some(&block) = blocks.get(next) {
+        next += 1;
+        for edge in func.edges(block) {
+            if edge.target == func.entry() {
+                return Err(format!("{block:?} has an edge to the entry"));
+            }
+            if !std::mem::replace(&mut seen[edge.target], true) {
+                blocks.push(edge.target);
+            }
+        }
+    }
+    Ok(blocks)
+}
+
+/// Passes edit lists in place, so no two may share a position.
+fn check_lists(func: &Function, blocks: &[Block]) -> Verdict {
+    let mut taken_values = vec![false; func.lists.len()];
+    let mut taken_edges = vec![false; func.edges.len()];
+    let take = |taken: &mut [bool], list: List| {
+        list.positions()
+            .all(|position| !std::mem::replace(&mut taken[position], true))
+    };
+    for &block in blocks {
+        let data = func[block];
+        let calls = func
+            .body(block)
+            .iter()
+            .filter_map(|&value| match func[value] {
+                Inst::Call(_, list) => Some(list),
+                _ => None,
+            });
+        let returned = if let Exit::Return(list) = data.exit {
+            list
+        } else {
+            List::EMPTY
+        };
+        let arguments = func.edges(block).iter().map(|edge| edge.args);
+        let mut lists = [data.params, data.body, returned]
+            .into_iter()
+            .chain(calls)
+            .chain(arguments);
+        if !lists.all(|list| take(&mut taken_values, list)) || !take(&mut taken_edges, data.edges) {
+            return Err(format!("a list of {block:?} overlaps another"));
+        }
+    }
+    Ok(())
+}
+
+/// The value behind each chain of copies, found without walking any chain twice.
+fn originals(func: &Function) -> Result<IdVec<Value, Value>, String> {
+    let mut originals: IdVec<Value, Value> = func.values.ids().collect();
+    let mut chain = Vec::new();
+    for mut value in func.values.ids() {
+        while let Inst::Copy(next) = func[value] {
+            if chain.len() > func.values.len() {
+                return Err(format!("{value:?} is a copy of itself"));
+            }
+            chain.push(value);
+            value = originals[next];
+        }
+        chain.drain(..).for_each(|copy| originals[copy] = value);
+    }
+    Ok(originals)
+}
+
+/// A block and an index in it. Parameters are at 0, and the body starts at 1.
+type Place = (Block, usize);
+
+fn places(func: &Function, blocks: &[Block]) -> Result<IdVec<Value, Option<Place>>, String> {
+    let mut places = IdVec::filled(func.values.len(), None);
+    for &block in blocks {
+        let params = func.params(block).iter().map(|value| (value, 0));
+        for (&value, index) in params.chain(func.body(block).iter().zip(1..)) {
+            let fault = match func[value] {
+                _ if places[value].replace((block, index)).is_some() => "is placed twice",
+                inst if inst.is_constant() => "is a constant",
+                Inst::Copy(_) => continue,
+                Inst::Param if index > 0 => "is a parameter in a body",
+                inst if index == 0 && inst != Inst::Param => "is no parameter",
+                _ => continue,
+            };
+            return Err(format!("{value:?} in {block:?} {fault}"));
+        }
+    }
+    Ok(places)
+}
+
+struct Verifier<'a> {
+    func: &'a Function,
+    signatures: &'a IdVec<SigId, Signature>,
+    originals: IdVec<Value, Value>,
+    places: IdVec<Value, Option<Place>>,
+    dominators: Dominators,
+}
+
+impl Verifier<'_> {
+    fn types(&self, values: &[Value]) -> impl Iterator<Item = Ty> {
+        values.iter().map(|&value| self.func.ty(value))
+    }
+
+    fn check_block(&self, block: Block) -> Verdict {
+        let func = self.func;
+        let mut call = None;
+        for (&value, index) in func.body(block).iter().zip(1..) {
+            let (inst, ty) = (func[value], func.ty(value));
+            let mut verdict = match inst {
+                Inst::Copy(_) => continue,
+                Inst::Result(of, _) => demand(call == Some(of), "does not follow its call"),
+                _ => {
+                    call = matches!(inst, Inst::Call(..)).then_some(value);
+                    demand(self.is_well_typed(inst, ty), "has the wrong types")
+                }
+            };
+            if !matches!(inst, Inst::Result(..)) {
+                inst.for_each_operand(&func.lists, |operand| {
+                    if verdict.is_ok() {
+                        verdict = self.check_use(operand, (block, index));
+                    }
+                });
+            }
+            verdict.map_err(|fault| format!("{value:?} = {ty:?} {inst:?} in {block:?} {fault}"))?;
+        }
+        self.check_exit(block)
+            .map_err(|fault| format!("the exit of {block:?} {fault}"))
+    }
+
+    fn check_use(&self, operand: Value, (block, index): Place) -> Verdict {
+        let value = self.originals[operand];
+        let ty = self.func.ty(value);
+        let fault = match (self.func[value], self.places[value]) {
+            _ if ty == Ty::Void => "has no result",
+            _ if ty != self.func.ty(operand) => "has a copy of another type",
+            (Inst::Bits(bits), _) if bits & !ty.width().mask() != 0 => "has too many bits",
+            (Inst::Global(..) | Inst::Slot(..), _) if ty != Ty::Long => "is no long",
+            (inst, _) if inst.is_constant() => return Ok(()),
+            (_, None) => "is in no reachable block",
+            (_, Some((home, at))) if home == block && at >= index => "comes later",
+            (_, Some((home, _))) if !self.dominators.dominates(home, block) => {
+                "does not dominate it"
+            }
+            _ => return Ok(()),
+        };
+        Err(format!("uses {value:?}, which {fault}"))
+    }
+
+    fn check_exit(&self, block: Block) -> Verdict {
+        let func = self.func;
+        let edges = func.edges(block);
+        let is_sound = match func[block].exit {
+            Exit::Jump => edges.len() == 1,
+            Exit::Branch(condition) => edges.len() == 2 && func.ty(condition) == Ty::Word,
+            Exit::Switch(index, table) => {
+                let are_edges = func.tables[table]
+                    .iter()
+                    .all(|&it| (it as usize) < edges.len());
+                !edges.is_empty() && are_edges && is_int(func.ty(index))
+            }
+            Exit::Return(list) => {
+                let declared = self.signatures[func.signature].result.map(|it| it.ty());
+                let fits = list.is_empty() || self.types(&func[list]).eq(declared);
+                edges.is_empty() && (func.calls_lowered || fits)
+            }
+            Exit::Trap => edges.is_empty(),
+        };
+        demand(is_sound, "has the wrong edges or operands")?;
+        let mut operands = Vec::new();
+        func.for_each_exit_operand(block, |operand| operands.push(operand));
+        for edge in edges {
+            if !self
+                .types(&func[edge.args])
+                .eq(self.types(func.params(edge.target)))
+            {
+                return Err(format!(
+                    "does not match the parameters of {:?}",
+                    edge.target
+                ));
+            }
+            operands.extend(&func[edge.args]);
+        }
+        operands
+            .iter()
+            .try_for_each(|&operand| self.check_use(operand, (block, usize::MAX)))
+    }
+
+    fn is_well_typed(&self, inst: Inst, ty: Ty) -> bool {
+        use Ty::{Long, Void, Word};
+        let of = |value| self.func.ty(value);
+        match inst {
+            Inst::Get(var) => ty == self.func.vars[var],
+            Inst::Set(var, value) => ty == Void && of(value) == self.func.vars[var],
+            Inst::Unary(op, a) => unary_fits(op, of(a), ty),
+            Inst::Binary(op, a, b) => {
+                of(a) == ty && of(b) == if op.is_shift() { Word } else { ty } && binary_fits(op, ty)
+            }
+            Inst::Compare(cond, a, b) => {
+                is_int(ty) && of(a) == of(b) && of(a).is_float() == is_on_floats(cond)
+            }
+            Inst::Select(condition, a, b) => of(condition) == Word && of(a) == ty && of(b) == ty,
+            Inst::ThreadLocal(_) => ty == Long,
+            Inst::Load {
+                access, address, ..
+            } => of(address) == Long && access_fits(access, ty),
+            Inst::Store {
+                access,
+                value,
+                address,
+                ..
+            } => {
+                ty == Void
+                    && of(address) == Long
+                    && !access.signed
+                    && access_fits(access, of(value))
+            }
+            Inst::Blit { from, to, .. } => ty == Void && of(from) == Long && of(to) == Long,
+            Inst::Alloc(size) => ty == Long && of(size) == Long,
+            Inst::Call(signature, list) => self.call_fits(&self.signatures[signature], list, ty),
+            Inst::VaStart(list) => ty == Void && of(list) == Long,
+            Inst::VaArg(list) => ty != Void && of(list) == Long,
+            // Where these may stand is checked elsewhere, and they fit any type.
+            Inst::Bits(_) | Inst::Global(..) | Inst::Slot(..) | Inst::Undefined => true,
+            Inst::Param | Inst::Copy(_) | Inst::Result(..) => true,
+        }
+    }
+
+    fn call_fits(&self, signature: &Signature, list: List, ty: Ty) -> bool {
+        let mut types = self.types(&self.func[list]);
+        types.next() == Some(Ty::Long)
+            && (self.func.calls_lowered
+                || types.eq(signature.params.iter().map(|it| it.ty()))
+                    && ty == signature.result.map_or(Ty::Void, |it| it.ty()))
+    }
+}
+
+fn is_int(ty: Ty) -> bool {
+    matches!(ty, Ty::Word | Ty::Long)
+}
+
+fn is_on_floats(cond: Cond) -> bool {
+    use Cond::*;
+    !matches!(
+        cond,
+        Eq | Ne | Slt | Sle | Sgt | Sge | Ult | Ule | Ugt | Uge
+    )
+}
+
+fn unary_fits(op: UnaryOp, from: Ty, to: Ty) -> bool {
+    use UnaryOp::*;
+    match op {
+        Neg => from == to,
+        SignExtend8 | ZeroExtend8 | SignExtend16 | ZeroExtend16 => from == Ty::Word && is_int(to),
+        SignExtend32 | ZeroExtend32 => (from, to) == (Ty::Word, Ty::Long),
+        Truncate => (from, to) == (Ty::Long, Ty::Word),
+        FloatResize => from.is_float() && to.is_float() && from != to,
+        FloatToSigned | FloatToUnsigned => from.is_float() && is_int(to),
+        SignedToFloat | UnsignedToFloat => is_int(from) && to.is_float(),
+        Cast => to != Ty::Void && from.width() == to.width() && from.is_float() != to.is_float(),
+        ByteSwap => from == to && is_int(to),
+        Sqrt | Abs => from == to && to.is_float(),
+    }
+}
+
+fn binary_fits(op: BinaryOp, ty: Ty) -> bool {
+    match op {
+        BinaryOp::Add | BinaryOp::Sub | BinaryOp::Mul | BinaryOp::Div => true,
+        BinaryOp::MulHigh | BinaryOp::UMulHigh => ty == Ty::Long,
+        _ => is_int(ty),
+    }
+}
+
+fn access_fits(access: Access, ty: Ty) -> bool {
+    let is_narrow = access.width.mask() < ty.width().mask();
+    if is_narrow {
+        is_int(ty)
+    } else {
+        ty != Ty::Void && access.width == ty.width() && !access.signed
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::base::Id;
+    use crate::ir::{BlockData, Edge, Symbol};
+
+    /// The entry branches to a side block and to a join. The side negates a constant, and passes
+    /// the result on to the join's parameter.
+    struct Sample {
+        func: Function,
+        side: Block,
+        join: Block,
+        negation: Value,
+    }
+
+    fn sample() -> Sample {
+        let mut func = Function::new(Symbol::new(0), SigId::new(0));
+        let [entry, side, join] = [(); 3].map(|()| func.blocks.push(BlockData::EMPTY));
+        let one = func.bits(1, Ty::Word);
+        let negation = func.add(Inst::Unary(UnaryOp::Neg, one), Ty::Word);
+        let param = func.add(Inst::Param, Ty::Word);
+        func[join].params = func.lists.add(&[param]);
+        func.set_body(side, &[negation]);
+        let mut edge = |target, args: &[Value]| Edge {
+            target,
+            args: func.lists.add(args),
+        };
+        let (branch, jump) = (
+            [edge(side, &[]), edge(join, &[one])],
+            edge(join, &[negation]),
+        );
+        func.set_exit(entry, Exit::Branch(one), &branch);
+        func.set_exit(side, Exit::Jump, &[jump]);
+        Sample {
+            func,
+            side,
+            join,
+            negation,
+        }
+    }
+
+    fn verdict(change: fn(&mut Sample)) -> Verdict {
+        let mut sample = sample();
+        change(&mut sample);
+        verify(&sample.func, &vec![Signature::default()].into())
+    }
+
+    #[test]
+    fn each_broken_rule_is_named() {
+        assert_eq!(verdict(|_| ()), Ok(()));
+        let is_named = |fault, change| assert!(verdict(change).unwrap_err().contains(fault));
+        is_named("placed twice", |it| {
+            it.func.set_body(it.join, &[it.negation])
+        });
+        is_named("no reachable block", |it| it.func.set_body(it.side, &[]));
+        is_named("overlaps", |it| {
+            it.func[it.join].body = it.func[it.side].body
+        });
+        is_named("wrong edges", |it| it.func[it.side].exit = Exit::Trap);
+        is_named("parameters of", |it| it.func[it.join].params = List::EMPTY);
+        is_named("copy of itself", |it| {
+            it.func[it.negation] = Inst::Copy(it.negation)
+        });
+        is_named("a constant", |it| it.func[it.negation] = Inst::Bits(2));
+        is_named("its call", |it| {
+            it.func[it.negation] = Inst::Result(it.negation, 1)
+        });
+        is_named("wrong types", |it| {
+            it.func[it.negation] = Inst::Alloc(it.negation)
+        });
+        is_named("comes later", |it| {
+            it.func[it.negation] = Inst::Unary(UnaryOp::Neg, it.negation)
+        });
+        is_named("to the entry", |it| it.func.edges[2].target = Block::new(0));
+        is_named("not dominate", |it| {
+            let late = it
+                .func
+                .add(Inst::Unary(UnaryOp::Neg, it.negation), Ty::Word);
+            it.func.set_body(it.join, &[late]);
+        });
+    }
+}

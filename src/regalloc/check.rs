@@ -1,0 +1,266 @@
+//! Proves an allocation right, knowing nothing of how it was made.
+//!
+//! Each use makes a *demand*: this location must hold this virtual register. Demands travel
+//! backwards along every path. A move redirects one to its source, an edge renames a parameter to
+//! its argument, and the right definition or constant meets it:
+//!
+//! ```text
+//! v1 = def r0          met
+//! move spill3, r0      r0 must hold v1
+//! call (clobbers r0)   spill3 must hold v1
+//! move r2, spill3      spill3 must hold v1
+//! use v1 in r2         r2 must hold v1
+//! ```
+//!
+//! A demand that runs into any other write, or into the function's start, is a fault.
+
+use super::{Allocation, Location, Move, Source};
+use crate::base::{HashMap, Id, IdVec, List};
+use crate::mach::{Block, Edge, Function, Operand, Place, RegSet, Registers, Role, VReg};
+
+type Verdict = Result<(), String>;
+
+/// What each location must hold. One may be asked for several names of one value.
+type Demands = HashMap<Location, Vec<VReg>>;
+
+pub(crate) fn check(func: &Function, registers: &Registers, allocation: &Allocation) -> Verdict {
+    let checker = Checker {
+        func,
+        registers,
+        allocation,
+    };
+    let at_inst = |inst| move |fault| format!("instruction {inst}: {fault}");
+    for inst in 0..func.insts.len() {
+        checker.check_constraints(inst).map_err(at_inst(inst))?;
+    }
+    let mut moves = allocation
+        .before
+        .iter()
+        .chain(&allocation.on_edge)
+        .flat_map(|&list| &allocation.moves[list]);
+    if let Some(step) = moves.find(|&&step| !checker.is_possible(step)) {
+        return Err(format!("{step:?} cannot be made"));
+    }
+    checker.follow_demands()
+}
+
+struct Checker<'a> {
+    func: &'a Function,
+    registers: &'a Registers,
+    allocation: &'a Allocation,
+}
+
+impl Checker<'_> {
+    fn operands(&self, inst: usize) -> impl Iterator<Item = (Operand, Location)> + Clone {
+        let positions = self.func.insts[inst].operands.positions();
+        positions.map(|at| (self.func.operands[at], self.allocation.locations[at]))
+    }
+
+    fn scratch(&self) -> RegSet {
+        RegSet::of(&self.registers.scratch)
+    }
+
+    /// The frame has room only for counted slots, and saves only registers said to be used.
+    fn may_write(&self, location: Location) -> bool {
+        match location {
+            Location::Spill(spill) => spill.index() < self.allocation.spill_count,
+            Location::Reg(reg) => {
+                self.allocation.used.contains(reg) || !self.registers.callee_saved.contains(reg)
+            }
+        }
+    }
+
+    fn is_possible(&self, Move { to, from }: Move) -> bool {
+        let classes_fit = match (to, from) {
+            (Location::Spill(_), Source::At(Location::Spill(_))) => false,
+            (Location::Reg(to), Source::At(Location::Reg(from))) => {
+                to.class() == from.class()
+                    || self.scratch().contains(to)
+                    || self.scratch().contains(from)
+            }
+            _ => true,
+        };
+        classes_fit && self.may_write(to)
+    }
+
+    fn check_constraints(&self, inst: usize) -> Verdict {
+        let clobbers = self.func.insts[inst].clobbers;
+        let fixed = self
+            .operands(inst)
+            .fold(RegSet::EMPTY, |fixed, (operand, _)| match operand.place {
+                Place::Fixed(reg) => fixed | reg,
+                _ => fixed,
+            });
+        let mut written = RegSet::EMPTY;
+        for (operand, location) in self.operands(inst) {
+            let is_def = operand.role.is_def();
+            let mut fits = match (operand.place, location) {
+                (place, Location::Spill(_)) => place == Place::Anywhere && !is_def,
+                (Place::Fixed(wanted), Location::Reg(reg)) => reg == wanted,
+                (_, Location::Reg(reg)) => {
+                    reg.class() == self.func.vregs[operand.vreg].class
+                        && (self.registers.allocatable - fixed).contains(reg)
+                        && !(is_def && clobbers.contains(reg))
+                }
+            };
+            if is_def && let Location::Reg(reg) = location {
+                fits &= !written.contains(reg) && self.may_write(location);
+                written |= reg;
+            }
+            if !fits {
+                return Err(format!("{operand:?} cannot be in {location:?}"));
+            }
+        }
+        Ok(())
+    }
+
+    /// The first round starts the demands of every use. Later ones carry only what is new.
+    fn follow_demands(&self) -> Verdict {
+        let func = self.func;
+        let mut entering = IdVec::<Block, _>::filled(func.blocks.len(), Vec::new());
+        for position in 0..func.edges.len() {
+            entering[func.edges[position].to].push(position);
+        }
+        let mut pending = IdVec::<Block, _>::filled(func.blocks.len(), Demands::default());
+        let mut seen = IdVec::<Block, _>::filled(func.blocks.len(), HashMap::default());
+        let mut is_started = IdVec::<Block, _>::filled(func.blocks.len(), false);
+        let mut queue: std::collections::BTreeSet<Block> = func.blocks.ids().collect();
+        while let Some(block) = queue.pop_last() {
+            let mut demands = std::mem::take(&mut pending[block]);
+            let with_uses = !std::mem::replace(&mut is_started[block], true);
+            for inst in func.blocks[block].insts.positions().rev() {
+                let verdict = self.undo_inst(inst, with_uses, &mut demands);
+                verdict.map_err(|fault| format!("{block:?}, instruction {inst}: {fault}"))?;
+            }
+            if block.index() == 0 && !demands.is_empty() {
+                return Err(format!("nothing defines {demands:?}"));
+            }
+            for &position in &entering[block] {
+                let edge = &func.edges[position];
+                let mut demands = self.undo_bindings(edge, &demands);
+                let verdict = self.undo_moves(self.allocation.on_edge[position], &mut demands);
+                verdict.map_err(|fault| format!("{:?} to {block:?}: {fault}", edge.from))?;
+                for (location, vregs) in demands {
+                    for vreg in vregs {
+                        if seen[edge.from].insert((location, vreg), ()).is_none() {
+                            add(&mut pending[edge.from], location, vreg);
+                            queue.insert(edge.from);
+                        }
+                    }
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn undo_bindings(&self, edge: &Edge, demands: &Demands) -> Demands {
+        let arguments: HashMap<_, _> = self.func.bindings(edge).collect();
+        let rename = |&vreg: &VReg| arguments.get(&vreg).copied().unwrap_or(Some(vreg));
+        let renamed = demands
+            .iter()
+            .map(|(&at, vregs)| (at, vregs.iter().filter_map(rename).collect()));
+        renamed.collect()
+    }
+
+    /// Goes through the stages of [`Role`] from last to first, and then the moves before them.
+    fn undo_inst(&self, inst: usize, with_uses: bool, demands: &mut Demands) -> Verdict {
+        let with_role = |role| self.operands(inst).filter(move |(it, _)| it.role == role);
+        let read = |role, demands: &mut Demands| {
+            let uses = with_role(role).filter(|_| with_uses);
+            uses.for_each(|(operand, location)| add(demands, location, operand.vreg));
+        };
+        let write = |role, demands: &mut Demands| {
+            with_role(role)
+                .try_for_each(|(it, location)| meet(demands, location, |vreg| vreg == it.vreg))
+        };
+        read(Role::LateUse, demands);
+        write(Role::Def, demands)?;
+        for reg in (self.func.insts[inst].clobbers | self.scratch()).iter() {
+            meet(demands, Location::Reg(reg), |_| false)?;
+        }
+        read(Role::Use, demands);
+        write(Role::EarlyDef, demands)?;
+        self.undo_moves(self.allocation.before[inst], demands)
+    }
+
+    fn undo_moves(&self, moves: List, demands: &mut Demands) -> Verdict {
+        let constant = |vreg| self.func.vregs[vreg].constant;
+        for &Move { to, from } in self.allocation.moves[moves].iter().rev() {
+            match from {
+                Source::Constant(made) => meet(demands, to, |vreg| {
+                    constant(vreg).is_some() && constant(vreg) == constant(made)
+                })?,
+                Source::At(from) => {
+                    let moved = demands.remove(&to).unwrap_or_default();
+                    moved.into_iter().for_each(|vreg| add(demands, from, vreg));
+                }
+            }
+        }
+        Ok(())
+    }
+}
+
+fn add(demands: &mut Demands, location: Location, vreg: VReg) {
+    let vregs = demands.entry(location).or_default();
+    if !vregs.contains(&vreg) {
+        vregs.push(vreg);
+    }
+}
+
+/// Settles the demands on a location that is written here.
+fn meet(demands: &mut Demands, location: Location, is_written: impl Fn(VReg) -> bool) -> Verdict {
+    let vregs = demands.remove(&location).unwrap_or_default();
+    match vregs.into_iter().find(|&vreg| !is_written(vreg)) {
+        Some(vreg) => Err(format!(
+            "{location:?} is overwritten while it must hold {vreg:?}"
+        )),
+        None => Ok(()),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::super::{Spill, parallel::Sequencer};
+    use super::*;
+    use crate::mach::PReg;
+
+    /// Each of six locations takes its value from any of them, or from a constant.
+    #[test]
+    fn every_small_parallel_move_is_sequenced_right() {
+        let scratch = [PReg::float(14), PReg::float(15)];
+        let regs = (0..3).map(|number| Location::Reg(PReg::int(number)));
+        let locations: Vec<_> = regs
+            .chain((0..3).map(|it| Location::Spill(Spill::new(it))))
+            .collect();
+        let mut sources: Vec<_> = locations.iter().copied().map(Source::At).collect();
+        sources.push(Source::Constant(VReg::new(0)));
+        let mut sequencer = Sequencer::default();
+        for code in 0..sources.len().pow(locations.len() as u32) {
+            let source = |digit| sources[code / sources.len().pow(digit) % sources.len()];
+            let moves = locations.iter().zip(0..).map(|(&to, digit)| Move {
+                to,
+                from: source(digit),
+            });
+            let moves: Vec<_> = moves.collect();
+            let mut held = HashMap::default();
+            let content = |held: &HashMap<_, _>, source| match source {
+                Source::At(location) => held.get(&location).copied().unwrap_or(source),
+                Source::Constant(_) => source,
+            };
+            sequencer.pending.extend(&moves);
+            sequencer.flush(scratch, |Move { to, from }| {
+                assert!(!matches!(
+                    (to, from),
+                    (Location::Spill(_), Source::At(Location::Spill(_)))
+                ));
+                held.insert(to, content(&held, from));
+            });
+            assert!(
+                moves
+                    .iter()
+                    .all(|it| content(&held, Source::At(it.to)) == it.from),
+                "{moves:?}"
+            );
+        }
+    }
+}
