@@ -47,7 +47,7 @@ impl PReg {
 
     /// Its number within its class.
     #[inline]
-    pub fn number(self) -> u8 {
+    pub const fn number(self) -> u8 {
         self.0 % 32
     }
 

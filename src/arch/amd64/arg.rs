@@ -1,0 +1,54 @@
+//! The operands of real instructions, which are either encoded or printed.
+
+use crate::image::RelocTarget;
+use crate::ir::Width;
+use crate::mach::PReg;
+
+/// How the linker fills in a 32-bit field.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Via {
+    Distance,
+    Plt,
+    Got,
+    ThreadOffset,
+    ThreadOffsetInGot,
+    TlsDescriptor,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) struct Mem {
+    pub base: Option<PReg>,
+    pub index: Option<PReg>,
+    pub scale: u8,
+    pub offset: i32,
+    /// Without a base, the address is then relative to the instruction pointer.
+    pub link: Option<(Via, RelocTarget)>,
+}
+
+impl Mem {
+    pub const ZERO: Mem = Mem { base: None, index: None, scale: 1, offset: 0, link: None };
+
+    pub fn at(base: PReg, offset: i32) -> Mem {
+        Mem { base: Some(base), offset, ..Mem::ZERO }
+    }
+
+    pub fn linked(via: Via, target: RelocTarget, offset: i32) -> Mem {
+        Mem { link: Some((via, target)), offset, ..Mem::ZERO }
+    }
+
+    pub fn plus(self, distance: i32) -> Mem {
+        Mem { offset: self.offset + distance, ..self }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Arg {
+    /// An SSE register has no widths.
+    Reg(PReg, Width),
+    Mem(Mem),
+    /// `%fs:0`.
+    ThreadPointer,
+    Imm(i64, iced_x86::OpKind),
+    /// The target of a call or jump.
+    Function(RelocTarget),
+}

@@ -1,0 +1,55 @@
+//! Spells out what x86-64 has no instruction for.
+
+use crate::ir::{BinaryOp, Cond, Inst, Ty, UnaryOp, Value, Writer};
+
+pub(super) fn expand(out: &mut Writer, value: Value) -> bool {
+    let ty = out.func.ty(value);
+    let result = match out.func[value] {
+        Inst::Blit { from, to, size } if size < 16 => {
+            out.copy_bytes(from, to, size);
+            return true;
+        }
+        Inst::Unary(UnaryOp::UnsignedToFloat, a) if out.func.ty(a) == Ty::Word => {
+            let wide = out.convert(a, Ty::Long);
+            out.unary(UnaryOp::SignedToFloat, ty, wide)
+        }
+        Inst::Unary(UnaryOp::UnsignedToFloat, a) => unsigned_long_to_float(out, ty, a),
+        Inst::Unary(UnaryOp::FloatToUnsigned, a) if ty == Ty::Word => {
+            let wide = out.unary(UnaryOp::FloatToSigned, Ty::Long, a);
+            out.convert(wide, ty)
+        }
+        Inst::Unary(UnaryOp::FloatToUnsigned, a) => float_to_unsigned_long(out, a),
+        _ => return false,
+    };
+    out.func[value] = Inst::Copy(result);
+    true
+}
+
+/// From 2^63 up, converts half the number and adds one to the exponent. The bit that halving
+/// loses is kept as the lowest, so that it still decides the rounding.
+fn unsigned_long_to_float(out: &mut Writer, ty: Ty, a: Value) -> Value {
+    let half = out.binary_with(BinaryOp::Shr, a, 1);
+    let lost = out.binary_with(BinaryOp::And, a, 1);
+    let half = out.binary(BinaryOp::Or, half, lost);
+    let is_large = out.compare_with(Cond::Slt, a, 0);
+    let signed = out.select(is_large, half, a);
+    let float = out.unary(UnaryOp::SignedToFloat, ty, signed);
+
+    let top = out.binary_with(BinaryOp::Shr, a, 63);
+    let top = out.convert(top, Ty::int(ty.width()));
+    let doubling = out.binary_with(BinaryOp::Shl, top, if ty == Ty::Single { 23 } else { 52 });
+    let bits = out.convert(float, Ty::int(ty.width()));
+    let bits = out.binary(BinaryOp::Add, bits, doubling);
+    out.convert(bits, ty)
+}
+
+/// From 2^63 up, the signed conversion gives just the top bit, and that of the excess gives the rest.
+fn float_to_unsigned_long(out: &mut Writer, a: Value) -> Value {
+    let limit = if out.func.ty(a) == Ty::Single { 2f32.powi(63).to_bits().into() } else { 2f64.powi(63).to_bits() };
+    let direct = out.unary(UnaryOp::FloatToSigned, Ty::Long, a);
+    let excess = out.binary_with(BinaryOp::Sub, a, limit);
+    let excess = out.unary(UnaryOp::FloatToSigned, Ty::Long, excess);
+    let is_large = out.binary_with(BinaryOp::Sar, direct, 63);
+    let excess = out.binary(BinaryOp::And, excess, is_large);
+    out.binary(BinaryOp::Or, direct, excess)
+}

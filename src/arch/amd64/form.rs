@@ -1,0 +1,220 @@
+//! Real instructions: for each, iced's code and the assembler's name.
+
+use iced_x86::Code::{self, *};
+
+use super::inst::{AluOp, Cc, FloatOp, ShiftOp, WideOp};
+use crate::ir::{Ty, Width};
+
+#[derive(Clone, Copy)]
+pub(super) struct Form {
+    pub code: Code,
+    pub name: &'static str,
+    pub suffix: &'static str,
+}
+
+pub(super) const fn form(code: Code, name: &'static str) -> Form {
+    Form { code, name, suffix: "" }
+}
+
+/// One operation at each [`Width`].
+#[derive(Clone, Copy)]
+pub(super) struct Sized(pub &'static str, pub [Code; 4]);
+
+impl Sized {
+    #[inline]
+    pub fn at(&self, width: Width) -> Form {
+        Form { code: self.1[width as usize], name: self.0, suffix: ["b", "w", "l", "q"][width as usize] }
+    }
+}
+
+/// An operation with two operands, in each of their shapes.
+pub(super) struct Family {
+    pub from_reg: Sized,
+    pub from_mem: Sized,
+    pub from_imm: Sized,
+    /// With a sign-extended byte, if there is such a form.
+    pub from_byte: Option<Sized>,
+}
+
+const fn family(name: &'static str, [from_reg, from_mem, from_imm]: [[Code; 4]; 3], from_byte: Option<[Code; 4]>) -> Family {
+    Family {
+        from_reg: Sized(name, from_reg),
+        from_mem: Sized(name, from_mem),
+        from_imm: Sized(name, from_imm),
+        from_byte: if let Some(codes) = from_byte { Some(Sized(name, codes)) } else { None },
+    }
+}
+
+#[rustfmt::skip]
+mod tables {
+    use super::*;
+
+    pub const ADD: Family = family("add", [
+        [Add_rm8_r8, Add_rm16_r16, Add_rm32_r32, Add_rm64_r64],
+        [Add_r8_rm8, Add_r16_rm16, Add_r32_rm32, Add_r64_rm64],
+        [Add_rm8_imm8, Add_rm16_imm16, Add_rm32_imm32, Add_rm64_imm32],
+    ], Some([Add_rm8_imm8, Add_rm16_imm8, Add_rm32_imm8, Add_rm64_imm8]));
+    pub const SUB: Family = family("sub", [
+        [Sub_rm8_r8, Sub_rm16_r16, Sub_rm32_r32, Sub_rm64_r64],
+        [Sub_r8_rm8, Sub_r16_rm16, Sub_r32_rm32, Sub_r64_rm64],
+        [Sub_rm8_imm8, Sub_rm16_imm16, Sub_rm32_imm32, Sub_rm64_imm32],
+    ], Some([Sub_rm8_imm8, Sub_rm16_imm8, Sub_rm32_imm8, Sub_rm64_imm8]));
+    pub const AND: Family = family("and", [
+        [And_rm8_r8, And_rm16_r16, And_rm32_r32, And_rm64_r64],
+        [And_r8_rm8, And_r16_rm16, And_r32_rm32, And_r64_rm64],
+        [And_rm8_imm8, And_rm16_imm16, And_rm32_imm32, And_rm64_imm32],
+    ], Some([And_rm8_imm8, And_rm16_imm8, And_rm32_imm8, And_rm64_imm8]));
+    pub const OR: Family = family("or", [
+        [Or_rm8_r8, Or_rm16_r16, Or_rm32_r32, Or_rm64_r64],
+        [Or_r8_rm8, Or_r16_rm16, Or_r32_rm32, Or_r64_rm64],
+        [Or_rm8_imm8, Or_rm16_imm16, Or_rm32_imm32, Or_rm64_imm32],
+    ], Some([Or_rm8_imm8, Or_rm16_imm8, Or_rm32_imm8, Or_rm64_imm8]));
+    pub const XOR: Family = family("xor", [
+        [Xor_rm8_r8, Xor_rm16_r16, Xor_rm32_r32, Xor_rm64_r64],
+        [Xor_r8_rm8, Xor_r16_rm16, Xor_r32_rm32, Xor_r64_rm64],
+        [Xor_rm8_imm8, Xor_rm16_imm16, Xor_rm32_imm32, Xor_rm64_imm32],
+    ], Some([Xor_rm8_imm8, Xor_rm16_imm8, Xor_rm32_imm8, Xor_rm64_imm8]));
+    pub const CMP: Family = family("cmp", [
+        [Cmp_rm8_r8, Cmp_rm16_r16, Cmp_rm32_r32, Cmp_rm64_r64],
+        [Cmp_r8_rm8, Cmp_r16_rm16, Cmp_r32_rm32, Cmp_r64_rm64],
+        [Cmp_rm8_imm8, Cmp_rm16_imm16, Cmp_rm32_imm32, Cmp_rm64_imm32],
+    ], Some([Cmp_rm8_imm8, Cmp_rm16_imm8, Cmp_rm32_imm8, Cmp_rm64_imm8]));
+    pub const MOV: Family = family("mov", [
+        [Mov_rm8_r8, Mov_rm16_r16, Mov_rm32_r32, Mov_rm64_r64],
+        [Mov_r8_rm8, Mov_r16_rm16, Mov_r32_rm32, Mov_r64_rm64],
+        [Mov_rm8_imm8, Mov_rm16_imm16, Mov_rm32_imm32, Mov_rm64_imm32],
+    ], None);
+    pub const TEST: Family = family("test", [
+        [Test_rm8_r8, Test_rm16_r16, Test_rm32_r32, Test_rm64_r64],
+        [INVALID; 4],
+        [Test_rm8_imm8, Test_rm16_imm16, Test_rm32_imm32, Test_rm64_imm32],
+    ], None);
+
+    pub const IMUL: Sized = Sized("imul", [INVALID, INVALID, Imul_r32_rm32, Imul_r64_rm64]);
+    pub const IMUL_IMM: Sized = Sized("imul", [INVALID, INVALID, Imul_r32_rm32_imm32, Imul_r64_rm64_imm32]);
+    pub const IMUL_BYTE: Sized = Sized("imul", [INVALID, INVALID, Imul_r32_rm32_imm8, Imul_r64_rm64_imm8]);
+    pub const NEG: Sized = Sized("neg", [INVALID, INVALID, Neg_rm32, Neg_rm64]);
+    pub const NOT: Sized = Sized("not", [INVALID, INVALID, Not_rm32, Not_rm64]);
+    pub const BSWAP: Sized = Sized("bswap", [INVALID, INVALID, Bswap_r32, Bswap_r64]);
+    pub const LEA: Sized = Sized("lea", [INVALID, INVALID, Lea_r32_m, Lea_r64_m]);
+
+    /// By [`ShiftOp`]: by an immediate, by one and by `cl`, each of a word and a long.
+    pub const SHIFTS: [(&str, [[Code; 2]; 3]); 4] = [
+        ("shl", [[Shl_rm32_imm8, Shl_rm64_imm8], [Shl_rm32_1, Shl_rm64_1], [Shl_rm32_CL, Shl_rm64_CL]]),
+        ("shr", [[Shr_rm32_imm8, Shr_rm64_imm8], [Shr_rm32_1, Shr_rm64_1], [Shr_rm32_CL, Shr_rm64_CL]]),
+        ("sar", [[Sar_rm32_imm8, Sar_rm64_imm8], [Sar_rm32_1, Sar_rm64_1], [Sar_rm32_CL, Sar_rm64_CL]]),
+        ("ror", [[Ror_rm32_imm8, Ror_rm64_imm8], [Ror_rm32_1, Ror_rm64_1], [Ror_rm32_CL, Ror_rm64_CL]]),
+    ];
+
+    /// By [`WideOp`].
+    pub const WIDE: [Sized; 4] = [
+        Sized("idiv", [INVALID, INVALID, Idiv_rm32, Idiv_rm64]),
+        Sized("div", [INVALID, INVALID, Div_rm32, Div_rm64]),
+        Sized("imul", [INVALID, INVALID, Imul_rm32, Imul_rm64]),
+        Sized("mul", [INVALID, INVALID, Mul_rm32, Mul_rm64]),
+    ];
+
+    /// By [`FloatOp`], single and double.
+    pub const FLOAT: [[Form; 2]; 8] = [
+        [form(Addss_xmm_xmmm32, "addss"), form(Addsd_xmm_xmmm64, "addsd")],
+        [form(Subss_xmm_xmmm32, "subss"), form(Subsd_xmm_xmmm64, "subsd")],
+        [form(Mulss_xmm_xmmm32, "mulss"), form(Mulsd_xmm_xmmm64, "mulsd")],
+        [form(Divss_xmm_xmmm32, "divss"), form(Divsd_xmm_xmmm64, "divsd")],
+        [form(Minss_xmm_xmmm32, "minss"), form(Minsd_xmm_xmmm64, "minsd")],
+        [form(Maxss_xmm_xmmm32, "maxss"), form(Maxsd_xmm_xmmm64, "maxsd")],
+        [form(Andps_xmm_xmmm128, "andps"); 2],
+        [form(Xorps_xmm_xmmm128, "xorps"); 2],
+    ];
+
+    /// By [`Cc`]: its name, the short and near jumps, the set, and the 32-bit and 64-bit moves.
+    pub const CONDITIONAL: [(&str, [Code; 5]); 12] = [
+        ("b", [Jb_rel8_64, Jb_rel32_64, Setb_rm8, Cmovb_r32_rm32, Cmovb_r64_rm64]),
+        ("ae", [Jae_rel8_64, Jae_rel32_64, Setae_rm8, Cmovae_r32_rm32, Cmovae_r64_rm64]),
+        ("e", [Je_rel8_64, Je_rel32_64, Sete_rm8, Cmove_r32_rm32, Cmove_r64_rm64]),
+        ("ne", [Jne_rel8_64, Jne_rel32_64, Setne_rm8, Cmovne_r32_rm32, Cmovne_r64_rm64]),
+        ("be", [Jbe_rel8_64, Jbe_rel32_64, Setbe_rm8, Cmovbe_r32_rm32, Cmovbe_r64_rm64]),
+        ("a", [Ja_rel8_64, Ja_rel32_64, Seta_rm8, Cmova_r32_rm32, Cmova_r64_rm64]),
+        ("p", [Jp_rel8_64, Jp_rel32_64, Setp_rm8, Cmovp_r32_rm32, Cmovp_r64_rm64]),
+        ("np", [Jnp_rel8_64, Jnp_rel32_64, Setnp_rm8, Cmovnp_r32_rm32, Cmovnp_r64_rm64]),
+        ("l", [Jl_rel8_64, Jl_rel32_64, Setl_rm8, Cmovl_r32_rm32, Cmovl_r64_rm64]),
+        ("ge", [Jge_rel8_64, Jge_rel32_64, Setge_rm8, Cmovge_r32_rm32, Cmovge_r64_rm64]),
+        ("le", [Jle_rel8_64, Jle_rel32_64, Setle_rm8, Cmovle_r32_rm32, Cmovle_r64_rm64]),
+        ("g", [Jg_rel8_64, Jg_rel32_64, Setg_rm8, Cmovg_r32_rm32, Cmovg_r64_rm64]),
+    ];
+
+    // The pairs are by the width of the float, and within that by the width of the integer.
+    pub const FLOAT_LOAD: [Form; 2] = [form(Movss_xmm_xmmm32, "movss"), form(Movsd_xmm_xmmm64, "movsd")];
+    pub const FLOAT_STORE: [Form; 2] = [form(Movss_xmmm32_xmm, "movss"), form(Movsd_xmmm64_xmm, "movsd")];
+    pub const BITS_TO_FLOAT: [Form; 2] = [form(Movd_xmm_rm32, "movd"), form(Movq_xmm_rm64, "movq")];
+    pub const FLOAT_TO_BITS: [Form; 2] = [form(Movd_rm32_xmm, "movd"), form(Movq_rm64_xmm, "movq")];
+    pub const UCOMI: [Form; 2] = [form(Ucomiss_xmm_xmmm32, "ucomiss"), form(Ucomisd_xmm_xmmm64, "ucomisd")];
+    pub const SQRT: [Form; 2] = [form(Sqrtss_xmm_xmmm32, "sqrtss"), form(Sqrtsd_xmm_xmmm64, "sqrtsd")];
+    pub const RESIZE_TO: [Form; 2] = [form(Cvtsd2ss_xmm_xmmm64, "cvtsd2ss"), form(Cvtss2sd_xmm_xmmm32, "cvtss2sd")];
+    pub const INT_TO_FLOAT: [[Form; 2]; 2] = [
+        [form(Cvtsi2ss_xmm_rm32, "cvtsi2ssl"), form(Cvtsi2ss_xmm_rm64, "cvtsi2ssq")],
+        [form(Cvtsi2sd_xmm_rm32, "cvtsi2sdl"), form(Cvtsi2sd_xmm_rm64, "cvtsi2sdq")],
+    ];
+    pub const FLOAT_TO_INT: [[Form; 2]; 2] = [
+        [form(Cvttss2si_r32_xmmm32, "cvttss2si"), form(Cvttss2si_r64_xmmm32, "cvttss2si")],
+        [form(Cvttsd2si_r32_xmmm64, "cvttsd2si"), form(Cvttsd2si_r64_xmmm64, "cvttsd2si")],
+    ];
+
+    /// By the source's [`Width`].
+    pub const ZERO_EXTEND: [Form; 4] = [
+        form(Movzx_r32_rm8, "movzbl"), form(Movzx_r32_rm16, "movzwl"), form(Mov_r32_rm32, "movl"), form(Mov_r64_rm64, "movq"),
+    ];
+    /// By the source's [`Width`], to a word and to a long.
+    pub const SIGN_EXTEND: [[Form; 2]; 3] = [
+        [form(Movsx_r32_rm8, "movsbl"), form(Movsx_r64_rm8, "movsbq")],
+        [form(Movsx_r32_rm16, "movswl"), form(Movsx_r64_rm16, "movswq")],
+        [form(Mov_r32_rm32, "movl"), form(Movsxd_r64_rm32, "movslq")],
+    ];
+}
+
+pub(super) use tables::*;
+
+/// Which of a pair of forms serves `width`.
+#[inline]
+pub(super) fn wide(width: Width) -> usize {
+    usize::from(width == Width::Long)
+}
+
+/// Multiplication has no family, as it never writes memory.
+pub(super) fn alu(op: AluOp) -> Option<&'static Family> {
+    [&ADD, &SUB, &AND, &OR, &XOR].get(op as usize).copied()
+}
+
+pub(super) fn shift(op: ShiftOp, width: Width, count: Option<u8>) -> Form {
+    let (name, codes) = SHIFTS[op as usize];
+    let by = count.map_or(2, |count| usize::from(count == 1));
+    Sized(name, [codes[by][wide(width)]; 4]).at(width)
+}
+
+pub(super) fn wide_op(op: WideOp, width: Width) -> Form {
+    WIDE[op as usize].at(width)
+}
+
+pub(super) fn float(op: FloatOp, ty: Ty) -> Form {
+    FLOAT[op as usize][wide(ty.width())]
+}
+
+fn conditional(name: &'static str, cc: Cc, column: usize) -> Form {
+    let (suffix, codes) = CONDITIONAL[cc as usize];
+    Form { code: codes[column], name, suffix }
+}
+
+/// `None` jumps always.
+pub(super) fn jump(cc: Option<Cc>, is_short: bool) -> Form {
+    match cc {
+        Some(cc) => conditional("j", cc, usize::from(!is_short)),
+        None => form(if is_short { Jmp_rel8_64 } else { Jmp_rel32_64 }, "jmp"),
+    }
+}
+
+pub(super) fn set(cc: Cc) -> Form {
+    conditional("set", cc, 2)
+}
+
+pub(super) fn cmov(cc: Cc, width: Width) -> Form {
+    conditional("cmov", cc, 3 + wide(width))
+}

@@ -1,0 +1,83 @@
+//! Turns a real instruction into a line for the GNU assembler.
+
+use super::arg::{Arg, Mem, Via};
+use super::form::Form;
+use super::inst::Cc;
+use crate::codegen::CodeBuffer;
+use crate::image::{RelocTarget, Symbols, write_name};
+use crate::ir::Width;
+use crate::mach::{Class, PReg};
+
+type Buffer = CodeBuffer<Option<Cc>>;
+
+pub(super) fn print(out: &mut Buffer, symbols: &Symbols, form: Form, args: &[Arg]) {
+    out.print(format_args!("\t{}{}", form.name, form.suffix));
+    for (at, arg) in args.iter().rev().enumerate() {
+        // An indirect call's name ends in the star that goes before its operand.
+        out.bytes.extend_from_slice(if at > 0 { b", " } else if form.name.ends_with('*') { b"" } else { b" " });
+        match *arg {
+            Arg::Reg(reg, width) => register(out, reg, width),
+            Arg::Mem(mem) => memory(out, symbols, mem),
+            Arg::ThreadPointer => out.bytes.extend_from_slice(b"%fs:0"),
+            Arg::Imm(imm, _) => out.print(format_args!("${imm}")),
+            Arg::Function(target) => link(out, symbols, Via::Plt, target),
+        }
+    }
+    out.bytes.push(b'\n');
+}
+
+fn register(out: &mut Buffer, reg: PReg, width: Width) {
+    const FIRST_EIGHT: [[&str; 8]; 4] = [
+        ["al", "cl", "dl", "bl", "spl", "bpl", "sil", "dil"],
+        ["ax", "cx", "dx", "bx", "sp", "bp", "si", "di"],
+        ["eax", "ecx", "edx", "ebx", "esp", "ebp", "esi", "edi"],
+        ["rax", "rcx", "rdx", "rbx", "rsp", "rbp", "rsi", "rdi"],
+    ];
+    match (reg.class(), reg.number()) {
+        (Class::Float, number) => out.print(format_args!("%xmm{number}")),
+        (_, number @ 8..) => out.print(format_args!("%r{number}{}", ["b", "w", "d", ""][width as usize])),
+        (_, number) => out.print(format_args!("%{}", FIRST_EIGHT[width as usize][usize::from(number)])),
+    }
+}
+
+fn link(out: &mut Buffer, symbols: &Symbols, via: Via, target: RelocTarget) {
+    match target {
+        RelocTarget::Symbol(symbol) => write_name(&mut out.bytes, symbols, symbol),
+        RelocTarget::Runtime(name) => out.bytes.extend_from_slice(name.as_bytes()),
+        RelocTarget::Literals | RelocTarget::Code => out.print(format_args!("{}", out.name(None))),
+    }
+    out.bytes.extend_from_slice(match via {
+        Via::Distance => b"",
+        Via::Plt => b"@PLT",
+        Via::Got => b"@GOTPCREL",
+        Via::ThreadOffset => b"@tpoff",
+        Via::ThreadOffsetInGot => b"@gottpoff",
+        Via::TlsDescriptor => b"@tlsgd",
+    });
+}
+
+fn memory(out: &mut Buffer, symbols: &Symbols, mem: Mem) {
+    let has_registers = mem.base.or(mem.index).is_some();
+    if let Some((via, target)) = mem.link {
+        link(out, symbols, via, target);
+        if mem.offset != 0 {
+            out.print(format_args!("{:+}", mem.offset));
+        }
+    } else if mem.offset != 0 || !has_registers {
+        out.print(format_args!("{}", mem.offset));
+    }
+    if has_registers {
+        out.bytes.push(b'(');
+        if let Some(base) = mem.base {
+            register(out, base, Width::Long);
+        }
+        if let Some(index) = mem.index {
+            out.bytes.push(b',');
+            register(out, index, Width::Long);
+            out.print(format_args!(",{}", mem.scale));
+        }
+        out.bytes.push(b')');
+    } else if mem.link.is_some() {
+        out.bytes.extend_from_slice(b"(%rip)");
+    }
+}

@@ -1,0 +1,121 @@
+//! Comparisons, and the instructions that act on them.
+
+use super::super::inst::{Cc, Comparison, FloatOp, Inst, Src, Test};
+use super::Selector;
+use crate::ir::{self, BinaryOp, Cond, Ty, Value, Width};
+use crate::mach::{Class, Place, Role};
+
+fn cc(cond: Cond) -> Cc {
+    match cond {
+        Cond::Eq => Cc::Equal,
+        Cond::Ne => Cc::NotEqual,
+        Cond::Slt => Cc::Less,
+        Cond::Sle => Cc::LessOrEqual,
+        Cond::Sgt => Cc::Greater,
+        Cond::Sge => Cc::GreaterOrEqual,
+        Cond::Ult => Cc::Below,
+        Cond::Ule => Cc::BelowOrEqual,
+        // An unordered comparison looks like "below", so floats are always asked "above".
+        Cond::Ugt | Cond::FloatGt | Cond::FloatLt => Cc::Above,
+        Cond::Uge | Cond::FloatGe | Cond::FloatLe => Cc::AboveOrEqual,
+        Cond::FloatEq => Cc::FloatEqual,
+        Cond::FloatNe => Cc::FloatNotEqual,
+        Cond::Ordered => Cc::NoParity,
+        Cond::Unordered => Cc::Parity,
+    }
+}
+
+impl Selector<'_> {
+    /// Comparing again is cheaper than keeping an earlier comparison's result.
+    pub(in super::super) fn test(&mut self, condition: Value) -> Test {
+        match self.func[condition] {
+            ir::Inst::Compare(cond, a, b) => self.compare(cond, a, b),
+            _ => self.against_zero(condition, Cc::NotEqual),
+        }
+    }
+
+    fn compare(&mut self, cond: Cond, a: Value, b: Value) -> Test {
+        let ty = self.func.ty(a);
+        if ty.is_float() {
+            let (a, b) = if matches!(cond, Cond::FloatLt | Cond::FloatLe) { (b, a) } else { (a, b) };
+            let a = Src::Opd(self.read(a));
+            return Test { comparison: Comparison::Float(ty), a, b: self.reg_or_mem(b, ty.width(), Role::Use), cc: cc(cond) };
+        }
+        let width = ty.width();
+        let goes_second = |value| self.immediate(value).map_or(u8::from(self.is_loadable(value, width)), |_| 2);
+        let (cond, a, b) = if goes_second(a) > goes_second(b) { (cond.swapped(), b, a) } else { (cond, a, b) };
+        match self.immediate(b) {
+            Some(0) if matches!(cond, Cond::Eq | Cond::Ne) => self.against_zero(a, cc(cond)),
+            Some(imm) => self.against_immediate(a, imm, cond),
+            None => {
+                let a = Src::Opd(self.read(a));
+                Test { comparison: Comparison::Subtract(width), a, b: self.reg_or_mem(b, width, Role::Use), cc: cc(cond) }
+            }
+        }
+    }
+
+    fn against_immediate(&mut self, a: Value, imm: i32, cond: Cond) -> Test {
+        let mut width = self.func.ty(a).width();
+        if let Some((access, ..)) = self.absorbable_load(a) {
+            // Both extensions keep the unsigned order, and only that of the sign keeps the signed one.
+            let is_signed = matches!(cond, Cond::Slt | Cond::Sle | Cond::Sgt | Cond::Sge);
+            let low = imm as u64 & access.width.mask();
+            let extended = if access.signed { access.width.signed(low) } else { low as i64 };
+            if extended == imm.into() && (access.signed || !is_signed) {
+                width = access.width;
+            }
+        }
+        let a = self.reg_or_mem(a, width, Role::Use);
+        Test { comparison: Comparison::Subtract(width), a, b: Src::Imm(width.signed(imm as u64) as i32), cc: cc(cond) }
+    }
+
+    fn against_zero(&mut self, value: Value, cc: Cc) -> Test {
+        let Some(ir::Inst::Binary(BinaryOp::And, a, b)) = self.absorbable(value) else {
+            return Test { cc, ..self.against_immediate(value, 0, Cond::Eq) };
+        };
+        let (width, b) = match self.immediate(b) {
+            Some(mask @ 0..=0xff) => (Width::Byte, Src::Imm(i32::from(mask as i8))),
+            Some(mask @ 0..) => (Width::Word, Src::Imm(mask)),
+            _ => (self.func.ty(value).width(), self.reg_or_imm(b)),
+        };
+        Test { comparison: Comparison::And(width), a: self.reg_or_mem(a, width, Role::Use), b, cc }
+    }
+
+    pub(super) fn set(&mut self, value: Value) {
+        let test = self.test(value);
+        let spare = test.cc.is_compound().then(|| self.spare(Class::Int));
+        let dst = self.write(value);
+        self.emit(Inst::Set { test, dst, spare });
+    }
+
+    pub(super) fn choose(&mut self, value: Value, condition: Value, then: Value, otherwise: Value) {
+        let ty = self.func.ty(value);
+        let (a, b) = match self.func[condition] {
+            ir::Inst::Compare(cond @ (Cond::FloatLt | Cond::FloatGt), a, b) if [(a, b), (b, a)].contains(&(then, otherwise)) => {
+                let is_min = (cond == Cond::FloatLt) == (then == a);
+                return self.float(if is_min { FloatOp::Min } else { FloatOp::Max }, value, then, otherwise);
+            }
+            ir::Inst::Compare(Cond::FloatEq | Cond::FloatNe, ..) => (condition, None),
+            ir::Inst::Compare(cond, a, b) => (a, Some((cond, b))),
+            _ => (condition, None),
+        };
+        // With no memory operands, it never needs more than four registers.
+        let (cond, b) = b.map_or((Cond::Ne, None), |(cond, b)| (cond, Some(b)));
+        let (a, b) = match b {
+            Some(b) if matches!(cond, Cond::FloatLt | Cond::FloatLe) => (b, Some(a)),
+            _ => (a, b),
+        };
+        let compared = self.func.ty(a);
+        let otherwise = self.read(otherwise);
+        let then = self.read(then);
+        let a = Src::Opd(self.read(a));
+        let (comparison, b) = match b {
+            Some(b) if compared.is_float() => (Comparison::Float(compared), Src::Opd(self.read(b))),
+            Some(b) if self.immediate(b).is_none() => (Comparison::Subtract(compared.width()), Src::Opd(self.operand(b, Role::Use, Place::Anywhere))),
+            _ => (Comparison::Subtract(compared.width()), Src::Imm(b.and_then(|b| self.immediate(b)).unwrap_or(0))),
+        };
+        let dst = self.write_tied(value);
+        let width = if ty == Ty::Long { Width::Long } else { Width::Word };
+        self.emit(Inst::Select { test: Test { comparison, a, b, cc: cc(cond) }, width, dst, then, otherwise });
+    }
+}

@@ -1,0 +1,122 @@
+//! The System V calling convention (psABI, sections 3.2.3 and 3.5.7).
+
+use super::Amd64;
+use super::regs::{R8, R9, RAX, RCX, RDI, RDX, RSI, xmm};
+use crate::abi::{Aggregates, CallPlan, Content, Convention, Piece, Place, VariadicAreas};
+use crate::ir::{AbiType, Aggregate, BinaryOp, Cond, Signature, Ty, Value, Width, Writer};
+use crate::mach::{Class, PReg};
+
+/// By class.
+const ARGS: [&[PReg]; 2] = [&[RDI, RSI, RDX, RCX, R8, R9], &[xmm(0), xmm(1), xmm(2), xmm(3), xmm(4), xmm(5), xmm(6), xmm(7)]];
+const RESULTS: [&[PReg]; 2] = [&[RAX, RDX], &[xmm(0), xmm(1)]];
+
+/// The fields of a `va_list`, after the two offsets into the save area.
+const STACK_CURSOR: i32 = 8;
+const SAVE_AREA: i32 = 16;
+
+/// Where the save area keeps an argument register.
+fn saved_at(class: Class, index: usize) -> i32 {
+    (if class == Class::Int { 8 * index } else { 48 + 16 * index }) as i32
+}
+
+/// The eightbytes that are not all padding, or `None` if the aggregate goes in memory.
+fn classify(aggregate: &Aggregate) -> Option<Vec<(Content, Ty)>> {
+    let scalars = aggregate.scalars.as_ref().filter(|_| aggregate.size <= 16)?;
+    let eightbyte = |offset: u32| {
+        let members = scalars.iter().filter(|scalar| scalar.offset / 8 == offset / 8);
+        let is_float = members.map(|scalar| scalar.is_float).reduce(|a, b| a && b)?;
+        let size = (aggregate.size - offset).min(8);
+        let ty = match (is_float, size > 4) {
+            (true, true) => Ty::Double,
+            (true, false) => Ty::Single,
+            (false, true) => Ty::Long,
+            (false, false) => Ty::Word,
+        };
+        Some((Content::Part { offset, size }, ty))
+    };
+    Some([0, 8].into_iter().filter_map(eightbyte).collect())
+}
+
+/// Puts a value in the next of `regs`, if enough are left for all of it.
+fn in_registers(plan: &mut CallPlan, regs: [&[PReg]; 2], param: usize, of: AbiType, aggregates: &Aggregates) -> Option<()> {
+    let mut next = |ty| plan.next_reg(Class::of(ty), regs[Class::of(ty) as usize]);
+    let AbiType::Aggregate(id) = of else {
+        let place = next(of.ty())?;
+        plan.args.push(Piece::scalar(param, of, place));
+        return Some(());
+    };
+    let parts = classify(&aggregates[id])?.into_iter();
+    let pieces = parts.map(|(content, ty)| Some(Piece { param, content, ty, place: next(ty)? }));
+    let pieces: Vec<_> = pieces.collect::<Option<_>>()?;
+    plan.args.extend(pieces);
+    Some(())
+}
+
+impl Convention for Amd64 {
+    fn plan(signature: &Signature, aggregates: &Aggregates) -> CallPlan {
+        let mut plan = CallPlan::default();
+        if let Some(result) = signature.result {
+            let fits = in_registers(&mut plan, RESULTS, 0, result, aggregates).is_some();
+            plan = CallPlan { results: plan.args, ..CallPlan::default() };
+            if !fits {
+                let pointer = |reg| Piece { param: 0, content: Content::ResultPointer, ty: Ty::Long, place: Place::Reg(reg) };
+                (plan.args, plan.results, plan.spent) = (vec![pointer(RDI)], vec![pointer(RAX)], [1, 0]);
+            }
+        }
+        for (param, &of) in signature.params.iter().enumerate() {
+            let spent = plan.spent;
+            if of == AbiType::Env {
+                plan.args.push(Piece::scalar(param, of, Place::Reg(RAX)));
+            } else if in_registers(&mut plan, ARGS, param, of, aggregates).is_none() {
+                plan.spent = spent;
+                let piece = if let AbiType::Aggregate(id) = of {
+                    let Aggregate { size, align, .. } = aggregates[id];
+                    Piece { param, content: Content::Copy { size, align }, ty: Ty::Long, place: plan.next_stack(size, align) }
+                } else {
+                    Piece::scalar(param, of, plan.next_stack(8, 8))
+                };
+                plan.args.push(piece);
+            }
+        }
+        if signature.named.is_some() && !signature.params.contains(&AbiType::Env) {
+            plan.preset = Some((RAX, plan.spent[Class::Float as usize] as u64));
+        }
+        plan
+    }
+
+    fn save_area(plan: &CallPlan) -> (u32, Vec<(PReg, i32)>) {
+        let left_over = |class: Class| {
+            let regs = ARGS[class as usize].iter().enumerate().skip(plan.spent[class as usize]);
+            regs.map(move |(index, &reg)| (reg, saved_at(class, index)))
+        };
+        (saved_at(Class::Float, 8) as u32, left_over(Class::Int).chain(left_over(Class::Float)).collect())
+    }
+
+    fn va_start(out: &mut Writer, list: Value, plan: &CallPlan, areas: VariadicAreas) {
+        for class in [Class::Int, Class::Float] {
+            let offset = out.func.bits(saved_at(class, plan.spent[class as usize]) as u64, Ty::Word);
+            out.store(offset, list, 4 * class as i32);
+        }
+        out.store(areas.stack, list, STACK_CURSOR);
+        out.store(areas.registers, list, SAVE_AREA);
+    }
+
+    fn va_arg(out: &mut Writer, list: Value, ty: Ty) -> Value {
+        let class = Class::of(ty);
+        let field = 4 * class as i32;
+        let offset = out.load_bytes(Ty::Long, Width::Word.bytes(), list, field);
+        let is_saved = out.compare_with(Cond::Ult, offset, saved_at(class, ARGS[class as usize].len()) as u64);
+        let area = out.load(Ty::Long, list, SAVE_AREA);
+        let saved = out.binary(BinaryOp::Add, area, offset);
+        let cursor = out.load(Ty::Long, list, STACK_CURSOR);
+        let address = out.select(is_saved, saved, cursor);
+
+        let next_offset = out.binary_with(BinaryOp::Add, offset, (saved_at(class, 1) - saved_at(class, 0)) as u64);
+        let next_offset = out.select(is_saved, next_offset, offset);
+        out.store_bytes(next_offset, Width::Word.bytes(), list, field);
+        let next_cursor = out.binary_with(BinaryOp::Add, cursor, 8);
+        let next_cursor = out.select(is_saved, cursor, next_cursor);
+        out.store(next_cursor, list, STACK_CURSOR);
+        out.load(ty, address, 0)
+    }
+}
