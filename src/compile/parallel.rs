@@ -1,0 +1,42 @@
+//! Works on functions side by side. The result never depends on how many threads there are.
+
+use std::num::NonZeroUsize;
+use std::sync::{Mutex, PoisonError};
+
+use crate::{Error, Options};
+
+/// A thread is worth starting for this many IR values.
+const WORK_PER_THREAD: usize = 4000;
+
+pub(super) fn thread_count(options: &Options, sizes: impl ExactSizeIterator<Item = usize>) -> usize {
+    let useful = sizes.len().min(sizes.sum::<usize>() / WORK_PER_THREAD);
+    if useful <= 1 {
+        return 1;
+    }
+    options.threads.or_else(|| std::thread::available_parallelism().ok()).map_or(1, NonZeroUsize::get).min(useful)
+}
+
+/// Runs `work` on every item, giving each thread a state of its own, and returns the states.
+pub(super) fn for_each<Item: Send, State: Send>(
+    items: &mut [Item],
+    threads: usize,
+    new_state: impl Fn() -> State + Sync,
+    work: impl Fn(&mut State, &mut Item) -> Result<(), Error> + Sync,
+) -> Result<Vec<State>, Error> {
+    let queue = Mutex::new(items.iter_mut());
+    let next = || queue.lock().unwrap_or_else(PoisonError::into_inner).next();
+    let drain = || {
+        let mut state = new_state();
+        std::iter::from_fn(next).try_for_each(|item| work(&mut state, item)).map(|()| state)
+    };
+    if threads == 1 {
+        return Ok(vec![drain()?]);
+    }
+    std::thread::scope(|scope| {
+        // The threads that do start take on the share of any that cannot.
+        let others: Vec<_> = (1..threads).filter_map(|_| std::thread::Builder::new().spawn_scoped(scope, drain).ok()).collect();
+        let own = drain();
+        let others = others.into_iter().map(|it| it.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)));
+        std::iter::once(own).chain(others).collect()
+    })
+}

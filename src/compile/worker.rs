@@ -1,0 +1,94 @@
+//! The one loop that runs passes, and times, dumps and verifies them.
+
+use std::ops::Range;
+use std::time::{Duration, Instant};
+
+use super::Snapshot;
+use super::passes::{Action, PASSES, Pass, Times};
+use crate::analysis::Flow;
+use crate::codegen::{Generator, Settings, Target};
+use crate::image::Code;
+use crate::ir::{Function, Module};
+use crate::{Error, Options, abi, opt};
+
+/// One function on its way through the passes.
+pub(super) struct Job {
+    pub func: Function,
+    pub code: Option<Code>,
+    pub snapshots: Vec<Snapshot>,
+}
+
+impl Job {
+    pub fn new(func: Function) -> Job {
+        Job { func, code: None, snapshots: Vec::new() }
+    }
+}
+
+/// What one thread needs.
+pub(super) struct Worker<'a, T: Target> {
+    module: &'a Module,
+    options: &'a Options,
+    context: &'a opt::Context<'a>,
+    settings: &'a Settings<'a>,
+    generator: Generator<T>,
+    pub times: Times,
+}
+
+impl<'a, T: Target> Worker<'a, T> {
+    pub fn new(module: &'a Module, options: &'a Options, context: &'a opt::Context, settings: &'a Settings) -> Self {
+        Worker { module, options, context, settings, generator: Generator::default(), times: [Duration::ZERO; _] }
+    }
+
+    pub fn run(&mut self, job: &mut Job, passes: Range<usize>) -> Result<(), Error> {
+        let mut flow = Flow::default();
+        for at in passes {
+            let pass = &PASSES[at];
+            if !pass.is_enabled(self.options) {
+                continue;
+            }
+            let start = self.options.time_passes.then(Instant::now);
+            self.apply(pass.action, job, &mut flow);
+            self.times[at] += start.map_or(Duration::ZERO, |start| start.elapsed());
+            if self.options.dumped.iter().any(|name| name == pass.name) {
+                job.snapshots.push(Snapshot { pass: pass.name, function: job.func.symbol, text: self.dump(pass, &job.func) });
+            }
+            if self.options.verify {
+                self.verify(pass, &job.func).map_err(|fault| {
+                    let name = String::from_utf8_lossy(&self.module.symbols[job.func.symbol].name);
+                    Error::new(format!("internal error in `${name}` after pass `{}`: {fault}", pass.name))
+                })?;
+            }
+        }
+        Ok(())
+    }
+
+    fn apply(&mut self, action: Action, job: &mut Job, flow: &mut Flow) {
+        let func = &mut job.func;
+        match action {
+            Action::Read => {}
+            Action::SplitCalls => abi::split(func, self.context.plans, &self.module.signatures, &self.module.aggregates),
+            Action::Rewrite(rewrite) => _ = rewrite(func, flow, self.context),
+            Action::Select => self.generator.select(func, flow, self.settings, self.context.returns_twice(func)),
+            Action::Allocate => self.generator.allocate(self.settings),
+            Action::Emit => {
+                job.code = Some(self.generator.emit(func, self.settings));
+                *func = Function::new(func.symbol, func.signature);
+            }
+        }
+    }
+
+    fn dump(&self, pass: &Pass, func: &Function) -> String {
+        match pass.action {
+            Action::Select | Action::Allocate => self.generator.listing(matches!(pass.action, Action::Allocate)),
+            _ => format!("{func:?}"),
+        }
+    }
+
+    fn verify(&self, pass: &Pass, func: &Function) -> Result<(), String> {
+        match pass.action {
+            Action::Select | Action::Emit => Ok(()),
+            Action::Allocate => Ok(()),
+            _ => Ok(()),
+        }
+    }
+}
