@@ -1,18 +1,20 @@
 //! A compiler back end for QBE's intermediate language.
 
-mod artifact;
-mod asm;
+mod abi;
 mod analysis;
+mod arch;
+mod asm;
 mod base;
+mod codegen;
 mod compile;
 mod elf;
 mod error;
 mod image;
 mod ir;
 mod mach;
+mod opt;
 mod options;
 mod regalloc;
 
-pub use artifact::{Artifact, Dump, assembly, check, object};
 pub use error::Error;
 pub use options::{Level, Options, Target};

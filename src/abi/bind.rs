@@ -23,28 +23,44 @@ pub(crate) struct VariadicAreas {
 }
 
 /// `expand` may write other instructions in the place of a value, and then returns true.
-pub(crate) fn bind<C: Convention>(func: &mut Function, plans: &Plans, expand: impl Fn(&mut Writer, Value) -> bool) -> Bound {
+pub(crate) fn bind<C: Convention>(
+    func: &mut Function,
+    plans: &Plans,
+    expand: impl Fn(&mut Writer, Value) -> bool,
+) -> Bound {
     let mut area = || func.slots.push(SlotInfo { size: 0, align: 16 });
-    let mut bound = Bound { params: Vec::new(), incoming: area(), outgoing: area() };
+    let mut bound = Bound {
+        params: Vec::new(),
+        incoming: area(),
+        outgoing: area(),
+    };
     let plan = &plans[func.signature];
-    let is_variadic = func.values.iter().any(|value| matches!(value.inst, Inst::VaStart(_)));
+    let is_variadic = func
+        .values
+        .iter()
+        .any(|value| matches!(value.inst, Inst::VaStart(_)));
     let mut out = Writer::new(func);
     bound.receive(&mut out, plans);
     let areas = is_variadic.then(|| {
         let (size, saved) = C::save_area(plan);
         let registers = bound.save(&mut out, size, &saved);
-        let stack = out.func.constant(Inst::Slot(bound.incoming, plan.stack_size as i32), Ty::Long);
+        let stack = out
+            .func
+            .constant(Inst::Slot(bound.incoming, plan.stack_size as i32), Ty::Long);
         VariadicAreas { registers, stack }
     });
 
     for block in out.func.blocks.ids() {
         out.rewrite(block, |out, value| match (out.func[value], areas) {
             (Inst::Call(signature, operands), _) if plans[signature].stack_align > 0 => {
-                out.func[value] = Inst::Call(signature, bound.send(out, plans, signature, operands));
+                out.func[value] =
+                    Inst::Call(signature, bound.send(out, plans, signature, operands));
                 out.keep(value);
             }
             (Inst::VaStart(list), Some(areas)) => C::va_start(out, list, plan, areas),
-            (Inst::VaArg(list), _) => out.func[value] = Inst::Copy(C::va_arg(out, list, out.func.ty(value))),
+            (Inst::VaArg(list), _) => {
+                out.func[value] = Inst::Copy(C::va_arg(out, list, out.func.ty(value)))
+            }
             _ if expand(out, value) => {}
             _ => out.keep(value),
         });
@@ -61,22 +77,40 @@ impl Bound {
             let param = out.func.lists[at];
             match (piece.place, piece.content) {
                 (Place::Reg(reg), _) => self.params.push(reg),
-                (Place::Stack(offset), Content::Copy { .. }) => out.func[param] = Inst::Slot(self.incoming, offset as i32),
+                (Place::Stack(offset), Content::Copy { .. }) => {
+                    out.func[param] = Inst::Slot(self.incoming, offset as i32)
+                }
                 (Place::Stack(offset), _) => {
-                    let address = out.func.constant(Inst::Slot(self.incoming, offset as i32), Ty::Long);
-                    out.func[param] = Inst::Load { access: Access::plain(piece.ty.width()), address, offset: 0 };
+                    let address = out
+                        .func
+                        .constant(Inst::Slot(self.incoming, offset as i32), Ty::Long);
+                    out.func[param] = Inst::Load {
+                        access: Access::plain(piece.ty.width()),
+                        address,
+                        offset: 0,
+                    };
                     out.keep(param);
                 }
             }
         }
-        out.func[entry].params = out.func.lists.retain(params, |index, _| pieces[index].reg().is_some());
+        out.func[entry].params = out
+            .func
+            .lists
+            .retain(params, |index, _| pieces[index].reg().is_some());
     }
 
     /// Takes `saved` as further parameters and stores them in a new slot.
     fn save(&mut self, out: &mut Writer, size: u32, saved: &[(PReg, i32)]) -> Value {
         let (entry, area) = (out.func.entry(), out.func.add_slot(size, 16));
         for &(reg, offset) in saved {
-            let param = out.func.add(Inst::Param, if reg.class() == Class::Int { Ty::Long } else { Ty::Double });
+            let param = out.func.add(
+                Inst::Param,
+                if reg.class() == Class::Int {
+                    Ty::Long
+                } else {
+                    Ty::Double
+                },
+            );
             out.func[entry].params = out.func.lists.append(out.func[entry].params, param);
             self.params.push(reg);
             out.store(param, area, offset);
@@ -88,16 +122,36 @@ impl Bound {
     fn send(&self, out: &mut Writer, plans: &Plans, signature: SigId, operands: List) -> List {
         let plan = &plans[signature];
         let area = &mut out.func.slots[self.outgoing];
-        *area = SlotInfo { size: area.size.max(plan.stack_size), align: area.align.max(plan.stack_align) };
+        *area = SlotInfo {
+            size: area.size.max(plan.stack_size),
+            align: area.align.max(plan.stack_align),
+        };
         for (at, piece) in operands.positions().skip(1).zip(&plan.args) {
-            let Place::Stack(offset) = piece.place else { continue };
-            let (value, to) = (out.func.lists[at], out.func.constant(Inst::Slot(self.outgoing, offset as i32), Ty::Long));
+            let Place::Stack(offset) = piece.place else {
+                continue;
+            };
+            let (value, to) = (
+                out.func.lists[at],
+                out.func
+                    .constant(Inst::Slot(self.outgoing, offset as i32), Ty::Long),
+            );
             match piece.content {
                 Content::Copy { size, .. } if size <= 32 => out.copy_bytes(value, to, size),
-                Content::Copy { size, .. } => _ = out.push(Inst::Blit { from: value, to, size }, Ty::Void),
+                Content::Copy { size, .. } => {
+                    _ = out.push(
+                        Inst::Blit {
+                            from: value,
+                            to,
+                            size,
+                        },
+                        Ty::Void,
+                    )
+                }
                 _ => out.store(value, to, 0),
             }
         }
-        out.func.lists.retain(operands, |index, _| index == 0 || plan.args[index - 1].reg().is_some())
+        out.func.lists.retain(operands, |index, _| {
+            index == 0 || plan.args[index - 1].reg().is_some()
+        })
     }
 }

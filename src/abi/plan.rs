@@ -37,12 +37,25 @@ pub(crate) struct Piece {
 
 impl Piece {
     pub fn scalar(param: usize, of: AbiType, place: Place) -> Piece {
-        let extension = if let AbiType::SubWord(op) = of { Some(op) } else { None };
-        Piece { param, content: Content::Scalar(extension), ty: of.ty(), place }
+        let extension = if let AbiType::SubWord(op) = of {
+            Some(op)
+        } else {
+            None
+        };
+        Piece {
+            param,
+            content: Content::Scalar(extension),
+            ty: of.ty(),
+            place,
+        }
     }
 
     pub fn reg(&self) -> Option<PReg> {
-        if let Place::Reg(reg) = self.place { Some(reg) } else { None }
+        if let Place::Reg(reg) = self.place {
+            Some(reg)
+        } else {
+            None
+        }
     }
 }
 
@@ -78,8 +91,10 @@ impl CallPlan {
     /// Whether a call made by this plan hands a function defined by `callee` just what it expects,
     /// and takes from it no more than it gives.
     pub fn fits(&self, callee: &CallPlan) -> bool {
-        let copy = |piece: &Piece| matches!(piece.content, Content::Copy { .. }).then_some(piece.content);
-        let same = |(a, b): (&Piece, &Piece)| a.ty == b.ty && a.place == b.place && copy(a) == copy(b);
+        let copy =
+            |piece: &Piece| matches!(piece.content, Content::Copy { .. }).then_some(piece.content);
+        let same =
+            |(a, b): (&Piece, &Piece)| a.ty == b.ty && a.place == b.place && copy(a) == copy(b);
         self.args.len() == callee.args.len()
             && self.results.len() <= callee.results.len()
             && self.args.iter().zip(&callee.args).all(same)

@@ -18,9 +18,18 @@ struct Splitter<'a> {
     aggregates: &'a Aggregates,
 }
 
-pub(crate) fn split(func: &mut Function, plans: &Plans, signatures: &IdVec<SigId, Signature>, aggregates: &Aggregates) {
+pub(crate) fn split(
+    func: &mut Function,
+    plans: &Plans,
+    signatures: &IdVec<SigId, Signature>,
+    aggregates: &Aggregates,
+) {
     func.calls_lowered = true;
-    let splitter = Splitter { plans, signatures, aggregates };
+    let splitter = Splitter {
+        plans,
+        signatures,
+        aggregates,
+    };
     let own = func.signature;
     let is_split = |inst| matches!(inst, Inst::Call(signature, _) if !splitter.is_plain(signature));
     let splits_calls = func.values.iter().any(|value| is_split(value.inst));
@@ -29,10 +38,16 @@ pub(crate) fn split(func: &mut Function, plans: &Plans, signatures: &IdVec<SigId
         return;
     }
     let mut out = Writer::new(func);
-    let result_pointer = if splits_own { splitter.params(&mut out) } else { None };
+    let result_pointer = if splits_own {
+        splitter.params(&mut out)
+    } else {
+        None
+    };
     for block in out.func.blocks.ids() {
         out.rewrite(block, |out, value| match out.func[value] {
-            inst @ Inst::Call(signature, operands) if is_split(inst) => splitter.call(out, value, signature, operands),
+            inst @ Inst::Call(signature, operands) if is_split(inst) => {
+                splitter.call(out, value, signature, operands)
+            }
             _ => out.keep(value),
         });
         if let Exit::Return(values) = out.func[block].exit
@@ -49,7 +64,9 @@ impl Splitter<'_> {
     /// Whether each value travels as itself.
     fn is_plain(&self, id: SigId) -> bool {
         let (plan, signature) = (&self.plans[id], &self.signatures[id]);
-        let is_itself = |(piece, of): (&Piece, &AbiType)| piece.content == Content::Scalar(None) && piece.ty == of.ty();
+        let is_itself = |(piece, of): (&Piece, &AbiType)| {
+            piece.content == Content::Scalar(None) && piece.ty == of.ty()
+        };
         plan.args.len() == signature.params.len()
             && plan.results.len() == usize::from(signature.result.is_some())
             && plan.args.iter().zip(&signature.params).all(is_itself)
@@ -60,13 +77,29 @@ impl Splitter<'_> {
     fn params(&self, out: &mut Writer) -> Option<Value> {
         let (entry, own) = (out.func.entry(), out.func.signature);
         let plan = &self.plans[own];
-        let mut received: Vec<_> = plan.args.iter().map(|&piece| (piece, out.func.add(Inst::Param, piece.ty))).collect();
-        let params = out.func.lists.collect(received.iter().map(|&(_, value)| value));
+        let mut received: Vec<_> = plan
+            .args
+            .iter()
+            .map(|&piece| (piece, out.func.add(Inst::Param, piece.ty)))
+            .collect();
+        let params = out
+            .func
+            .lists
+            .collect(received.iter().map(|&(_, value)| value));
         let written = std::mem::replace(&mut out.func[entry].params, params);
-        let result_pointer = received.extract_if(.., |(piece, _)| piece.content == Content::ResultPointer).next();
+        let result_pointer = received
+            .extract_if(.., |(piece, _)| piece.content == Content::ResultPointer)
+            .next();
         let mut rest = &received[..];
-        for (index, (at, &of)) in written.positions().zip(&self.signatures[own].params).enumerate() {
-            let count = rest.iter().take_while(|(piece, _)| piece.param == index).count();
+        for (index, (at, &of)) in written
+            .positions()
+            .zip(&self.signatures[own].params)
+            .enumerate()
+        {
+            let count = rest
+                .iter()
+                .take_while(|(piece, _)| piece.param == index)
+                .count();
             let whole = self.assemble(out, of, &rest[..count]);
             let param = out.func.lists[at];
             out.func[param] = Inst::Copy(whole);
@@ -76,31 +109,54 @@ impl Splitter<'_> {
     }
 
     fn call(&self, out: &mut Writer, value: Value, signature: SigId, operands: List) {
-        let (plan, result): (&CallPlan, _) = (&self.plans[signature], self.signatures[signature].result);
+        let (plan, result): (&CallPlan, _) =
+            (&self.plans[signature], self.signatures[signature].result);
         let mut result_memory = None;
         let mut pieces = vec![out.func[operands][0]];
         for piece in &plan.args {
             pieces.push(match (piece.content, result) {
-                (Content::ResultPointer, Some(of)) => *result_memory.insert(self.assemble(out, of, &[])),
+                (Content::ResultPointer, Some(of)) => {
+                    *result_memory.insert(self.assemble(out, of, &[]))
+                }
                 _ => extract(out, out.func[operands][1 + piece.param], piece),
             });
         }
         let operands = out.func.lists.add(&pieces);
-        let call = out.push(Inst::Call(signature, operands), plan.results.first().map_or(Ty::Void, |it| it.ty));
+        let call = out.push(
+            Inst::Call(signature, operands),
+            plan.results.first().map_or(Ty::Void, |it| it.ty),
+        );
         let received = plan.results.iter().enumerate().map(|(index, &piece)| {
-            (piece, if index == 0 { call } else { out.push(Inst::Result(call, index as u8), piece.ty) })
+            (
+                piece,
+                if index == 0 {
+                    call
+                } else {
+                    out.push(Inst::Result(call, index as u8), piece.ty)
+                },
+            )
         });
         let received: Vec<_> = received.collect();
         if let Some(of) = result {
-            out.func[value] = Inst::Copy(result_memory.unwrap_or_else(|| self.assemble(out, of, &received)));
+            out.func[value] =
+                Inst::Copy(result_memory.unwrap_or_else(|| self.assemble(out, of, &received)));
         }
     }
 
     fn results(&self, out: &mut Writer, value: Value, result_pointer: Option<Value>) -> Vec<Value> {
         let own = out.func.signature;
         let is_defined = out.func[value] != Inst::Undefined;
-        if let (Some(to), Some(AbiType::Aggregate(id)), true) = (result_pointer, self.signatures[own].result, is_defined) {
-            out.push(Inst::Blit { from: value, to, size: self.aggregates[id].size }, Ty::Void);
+        if let (Some(to), Some(AbiType::Aggregate(id)), true) =
+            (result_pointer, self.signatures[own].result, is_defined)
+        {
+            out.push(
+                Inst::Blit {
+                    from: value,
+                    to,
+                    size: self.aggregates[id].size,
+                },
+                Ty::Void,
+            );
         }
         let piece_of = |piece: &Piece| match result_pointer {
             Some(pointer) => pointer,
@@ -113,7 +169,20 @@ impl Splitter<'_> {
     /// The value that the receiver of these pieces works with.
     fn assemble(&self, out: &mut Writer, of: AbiType, received: &[(Piece, Value)]) -> Value {
         match (of, received) {
-            (AbiType::Aggregate(id), [] | [(Piece { content: Content::Part { .. }, .. }, _), ..]) => {
+            (
+                AbiType::Aggregate(id),
+                []
+                | [
+                    (
+                        Piece {
+                            content: Content::Part { .. },
+                            ..
+                        },
+                        _,
+                    ),
+                    ..,
+                ],
+            ) => {
                 // Rounded up, so that each part can be stored in one go.
                 let aggregate = &self.aggregates[id];
                 let memory = out.slot(aggregate.size.next_multiple_of(8), aggregate.align);
@@ -134,6 +203,8 @@ fn extract(out: &mut Writer, value: Value, piece: &Piece) -> Value {
     match piece.content {
         Content::Scalar(Some(extension)) => out.unary(extension, piece.ty, value),
         Content::Part { offset, size } => out.load_bytes(piece.ty, size, value, offset as i32),
-        Content::Scalar(None) | Content::Copy { .. } | Content::ResultPointer => out.convert(value, piece.ty),
+        Content::Scalar(None) | Content::Copy { .. } | Content::ResultPointer => {
+            out.convert(value, piece.ty)
+        }
     }
 }

@@ -93,7 +93,10 @@ impl<B: Copy> CodeBuffer<B> {
     }
 
     fn position(&self) -> Position {
-        Position { bytes: self.bytes.len() as u32, gaps: self.gaps.len() as u32 }
+        Position {
+            bytes: self.bytes.len() as u32,
+            gaps: self.gaps.len() as u32,
+        }
     }
 
     /// Adds to the assembly text.
@@ -103,7 +106,10 @@ impl<B: Copy> CodeBuffer<B> {
 
     /// What assembly text calls a label, or with `None` the start of the literals.
     pub fn name(&self, label: Option<Label>) -> impl std::fmt::Display + use<B> {
-        let (function, number) = (self.symbol.index(), label.map_or(0, |label| label.index() + 1));
+        let (function, number) = (
+            self.symbol.index(),
+            label.map_or(0, |label| label.index() + 1),
+        );
         std::fmt::from_fn(move |out| write!(out, ".Lq{function}_{number}"))
     }
 
@@ -120,7 +126,11 @@ impl<B: Copy> CodeBuffer<B> {
 
     /// Leaves a gap for a branch. Text has no gaps.
     pub fn branch(&mut self, branch: B, to: Label) {
-        self.gaps.push(Gap { at: self.bytes.len() as u32, filling: Filling::Branch(branch, to), size: 0 });
+        self.gaps.push(Gap {
+            at: self.bytes.len() as u32,
+            filling: Filling::Branch(branch, to),
+            size: 0,
+        });
     }
 
     /// Pads to a multiple of `to`, if that takes no more than `most` bytes.
@@ -128,20 +138,39 @@ impl<B: Copy> CodeBuffer<B> {
         if self.is_text {
             return self.print(format_args!("\t.p2align {},,{most}\n", to.ilog2()));
         }
-        self.gaps.push(Gap { at: self.bytes.len() as u32, filling: Filling::Align { to, most }, size: 0 });
+        self.gaps.push(Gap {
+            at: self.bytes.len() as u32,
+            filling: Filling::Align { to, most },
+            size: 0,
+        });
     }
 
     /// Relocates the field that starts `back` bytes before the end of the code.
     pub fn relocate(&mut self, back: u32, kind: RelocKind, target: RelocTarget, addend: i64) {
-        let position = Position { bytes: self.bytes.len() as u32 - back, ..self.position() };
-        self.relocs.push((position, Reloc { offset: 0, kind, target, addend }));
+        let position = Position {
+            bytes: self.bytes.len() as u32 - back,
+            ..self.position()
+        };
+        self.relocs.push((
+            position,
+            Reloc {
+                offset: 0,
+                kind,
+                target,
+                addend,
+            },
+        ));
     }
 
     pub fn unwind(&mut self, rule: Cfi) {
         match rule {
             _ if !self.is_text => self.unwind.push((self.position(), rule)),
-            Cfi::Cfa(reg, offset) => self.print(format_args!("\t.cfi_def_cfa {}, {offset}\n", reg.0)),
-            Cfi::Saved(reg, offset) => self.print(format_args!("\t.cfi_offset {}, {offset}\n", reg.0)),
+            Cfi::Cfa(reg, offset) => {
+                self.print(format_args!("\t.cfi_def_cfa {}, {offset}\n", reg.0))
+            }
+            Cfi::Saved(reg, offset) => {
+                self.print(format_args!("\t.cfi_offset {}, {offset}\n", reg.0))
+            }
             Cfi::Restored(reg) => self.print(format_args!("\t.cfi_restore {}\n", reg.0)),
         }
     }
@@ -149,11 +178,18 @@ impl<B: Copy> CodeBuffer<B> {
     /// Says where in the source the next code comes from.
     #[inline]
     pub(super) fn locate(&mut self, loc: Option<Loc>, debug: &DebugInfo) {
-        let Some(loc) = loc.filter(|_| loc != self.loc) else { return };
+        let Some(loc) = loc.filter(|_| loc != self.loc) else {
+            return;
+        };
         self.loc = Some(loc);
         if self.is_text {
             let place = debug.positions[loc];
-            self.print(format_args!("\t.loc {} {} {}\n", place.file.index() + 1, place.line, place.column));
+            self.print(format_args!(
+                "\t.loc {} {} {}\n",
+                place.file.index() + 1,
+                place.line,
+                place.column
+            ));
         } else {
             self.lines.push((self.position(), loc));
         }
@@ -173,7 +209,8 @@ impl<B: Copy> CodeBuffer<B> {
         let start = self.literal_size;
         // Repeating a case keeps the next literal aligned.
         let padded = cases.iter().chain(&cases[..cases.len() % 2]);
-        self.literals.extend(padded.map(|&case| Literal::Case(start, case)));
+        self.literals
+            .extend(padded.map(|&case| Literal::Case(start, case)));
         self.literal_size += 4 * cases.len().next_multiple_of(2) as u32;
         start
     }
@@ -193,9 +230,13 @@ impl<B: Copy> CodeBuffer<B> {
             for gap in &mut self.gaps {
                 self.growth.push(total);
                 gap.size = match gap.filling {
-                    Filling::Align { to, most } => Some((gap.at + total).wrapping_neg() % to).filter(|&it| it <= most).unwrap_or(0),
+                    Filling::Align { to, most } => Some((gap.at + total).wrapping_neg() % to)
+                        .filter(|&it| it <= most)
+                        .unwrap_or(0),
                     Filling::Branch(branch, _) if round == 0 => branch_size(branch, 0),
-                    Filling::Branch(branch, _) if round == MOST_ROUNDS => branch_size(branch, i32::MAX.into()),
+                    Filling::Branch(branch, _) if round == MOST_ROUNDS => {
+                        branch_size(branch, i32::MAX.into())
+                    }
                     Filling::Branch(..) => gap.size,
                 };
                 total += gap.size;
@@ -216,7 +257,10 @@ impl<B: Copy> CodeBuffer<B> {
     }
 
     fn finish_literals(&self, relative: RelocKind) -> Literals {
-        let mut out = Literals { align: 8, ..Literals::default() };
+        let mut out = Literals {
+            align: 8,
+            ..Literals::default()
+        };
         let start = self.name(None);
         if self.is_text && !self.literals.is_empty() {
             _ = writeln!(out.body, "{start}:");
@@ -225,11 +269,22 @@ impl<B: Copy> CodeBuffer<B> {
             match *literal {
                 Literal::Bits(bits) if self.is_text => _ = writeln!(out.body, "\t.quad {bits:#x}"),
                 Literal::Bits(bits) => out.body.extend(bits.to_le_bytes()),
-                Literal::Case(table, case) if self.is_text => _ = writeln!(out.body, "\t.long {}-{start}-{table}", self.name(Some(case))),
+                Literal::Case(table, case) if self.is_text => {
+                    _ = writeln!(
+                        out.body,
+                        "\t.long {}-{start}-{table}",
+                        self.name(Some(case))
+                    )
+                }
                 Literal::Case(table, case) => {
                     let offset = out.body.len() as u32;
                     let addend = i64::from(self.offset(self.labels[case]) + offset - table);
-                    out.relocs.push(Reloc { offset, kind: relative, target: RelocTarget::Code, addend });
+                    out.relocs.push(Reloc {
+                        offset,
+                        kind: relative,
+                        target: RelocTarget::Code,
+                        addend,
+                    });
                     out.body.extend([0; 4]);
                 }
             }
@@ -248,7 +303,9 @@ pub(super) fn finish<'a, T: Target>(out: &mut impl Emitter<'a, T>) -> Code {
     for at in 0..buffer.gaps.len() {
         let buffer = out.buffer();
         let gap = buffer.gaps[at];
-        buffer.bytes.extend_from_slice(&pieces[copied..gap.at as usize]);
+        buffer
+            .bytes
+            .extend_from_slice(&pieces[copied..gap.at as usize]);
         copied = gap.at as usize;
         match gap.filling {
             Filling::Align { .. } => out.write_nops(gap.size),
@@ -265,9 +322,24 @@ pub(super) fn finish<'a, T: Target>(out: &mut impl Emitter<'a, T>) -> Code {
         symbol: buffer.symbol,
         align: 16,
         body,
-        relocs: buffer.relocs.iter().map(|&(at, reloc)| Reloc { offset: buffer.offset(at), ..reloc }).collect(),
-        unwind: buffer.unwind.iter().map(|&(at, rule)| (buffer.offset(at), rule)).collect(),
-        lines: buffer.lines.iter().map(|&(at, loc)| (buffer.offset(at), loc)).collect(),
+        relocs: buffer
+            .relocs
+            .iter()
+            .map(|&(at, reloc)| Reloc {
+                offset: buffer.offset(at),
+                ..reloc
+            })
+            .collect(),
+        unwind: buffer
+            .unwind
+            .iter()
+            .map(|&(at, rule)| (buffer.offset(at), rule))
+            .collect(),
+        lines: buffer
+            .lines
+            .iter()
+            .map(|&(at, loc)| (buffer.offset(at), loc))
+            .collect(),
         literals: buffer.finish_literals(T::MACHINE.relative),
     }
 }

@@ -22,14 +22,41 @@ struct Printer<'a, T: Target> {
     settings: &'a Settings<'a>,
 }
 
-pub(super) fn emit<T: Target>(generator: &mut Generator<T>, source: &ir::Function, settings: &Settings) -> Code {
-    let Generator { func, ops, frame, allocator, graph, buffer, .. } = generator;
+pub(super) fn emit<T: Target>(
+    generator: &mut Generator<T>,
+    source: &ir::Function,
+    settings: &Settings,
+) -> Code {
+    let Generator {
+        func,
+        ops,
+        frame,
+        allocator,
+        graph,
+        buffer,
+        ..
+    } = generator;
     buffer.reset(source.symbol, graph.nodes.len(), settings.is_text);
     let out = T::Emitter::new(buffer, frame, settings);
-    let mut printer = Printer::<T> { out, source, func, ops, allocation: allocator.allocation(), graph, settings };
-    let tops = if settings.aligns_loops && !func.loops.is_empty() { loop_tops(func, graph) } else { Vec::new() };
+    let mut printer = Printer::<T> {
+        out,
+        source,
+        func,
+        ops,
+        allocation: allocator.allocation(),
+        graph,
+        settings,
+    };
+    let tops = if settings.aligns_loops && !func.loops.is_empty() {
+        loop_tops(func, graph)
+    } else {
+        Vec::new()
+    };
     // The prologue belongs to the function's first line.
-    printer.out.buffer().locate(func.insts.iter().find_map(|inst| inst.loc), settings.debug);
+    printer
+        .out
+        .buffer()
+        .locate(func.insts.iter().find_map(|inst| inst.loc), settings.debug);
     for (at, &node) in graph.order.iter().enumerate() {
         if tops.get(at) == Some(&true) {
             printer.out.buffer().align(16, 10);
@@ -46,7 +73,9 @@ fn loop_tops(func: &mach::Function, graph: &Graph) -> Vec<bool> {
     for (at, &node) in graph.order.iter().enumerate() {
         places[node] = Some(at);
         for (next, frequency) in graph.successors(func, node) {
-            if let Some(top) = places[next].filter(|_| frequency > HOT && frequency > 0.25 * graph.nodes[next].frequency) {
+            if let Some(top) = places[next]
+                .filter(|_| frequency > HOT && frequency > 0.25 * graph.nodes[next].frequency)
+            {
                 tops[top] = true;
             }
         }
@@ -79,7 +108,9 @@ impl<T: Target> Printer<'_, T> {
                 }
                 let targets = &self.graph.at_edge[self.func.blocks[block].edges.positions()];
                 for at in self.func.blocks[block].insts.positions() {
-                    self.out.buffer().locate(self.func.insts[at].loc, self.settings.debug);
+                    self.out
+                        .buffer()
+                        .locate(self.func.insts[at].loc, self.settings.debug);
                     self.moves(self.allocation.before[at]);
                     self.inst(at, has_frame, targets, next);
                 }
@@ -101,13 +132,19 @@ impl<T: Target> Printer<'_, T> {
             Op::Jump => self.go(targets[0], next),
             Op::Branch(test) => {
                 // The jump that may follow is best left to the edge that is taken less.
-                let frequency = |edge: usize| targets[edge].map(|node| self.graph.nodes[node].frequency);
-                let when = targets[1] == next || (targets[0] != next && frequency(0) >= frequency(1));
-                self.out.branch(test, operands, when, label_of(usize::from(!when)));
+                let frequency =
+                    |edge: usize| targets[edge].map(|node| self.graph.nodes[node].frequency);
+                let when =
+                    targets[1] == next || (targets[0] != next && frequency(0) >= frequency(1));
+                self.out
+                    .branch(test, operands, when, label_of(usize::from(!when)));
                 self.go(targets[usize::from(when)], next);
             }
             Op::Switch(table, ty) => {
-                let cases: Vec<_> = self.source.tables[table].iter().map(|&edge| label_of(edge as usize)).collect();
+                let cases: Vec<_> = self.source.tables[table]
+                    .iter()
+                    .map(|&edge| label_of(edge as usize))
+                    .collect();
                 self.out.switch(ty, operands, &cases, label_of(0));
             }
             Op::Return => self.out.ret(),
@@ -129,7 +166,9 @@ impl<T: Target> Printer<'_, T> {
                 (Location::Reg(to), Source::At(Location::Reg(from))) => self.out.copy(to, from),
                 (Location::Reg(to), Source::At(Location::Spill(from))) => self.out.reload(to, from),
                 (Location::Spill(to), Source::At(Location::Reg(from))) => self.out.spill(to, from),
-                (to, Source::Constant(vreg)) if let Some(constant) = self.func.vregs[vreg].constant => {
+                (to, Source::Constant(vreg))
+                    if let Some(constant) = self.func.vregs[vreg].constant =>
+                {
                     self.out.materialize(to, constant);
                 }
                 _ => unreachable!("the allocator makes no such move"),
@@ -139,7 +178,10 @@ impl<T: Target> Printer<'_, T> {
 }
 
 /// The machine function, for people who work on the back end.
-pub(super) fn listing<T: Target>(generator: &Generator<T>, allocation: Option<&Allocation>) -> String {
+pub(super) fn listing<T: Target>(
+    generator: &Generator<T>,
+    allocation: Option<&Allocation>,
+) -> String {
     let func = &generator.func;
     let mut text = String::new();
     let moves = |text: &mut String, list: fn(&Allocation, usize) -> List, at| {
@@ -148,7 +190,11 @@ pub(super) fn listing<T: Target>(generator: &Generator<T>, allocation: Option<&A
         }
     };
     for (block, info) in func.blocks.entries() {
-        _ = writeln!(text, "{block:?}{:?}: runs {:.3}", &func.params[info.params], info.frequency);
+        _ = writeln!(
+            text,
+            "{block:?}{:?}: runs {:.3}",
+            &func.params[info.params], info.frequency
+        );
         for at in info.insts.positions() {
             moves(&mut text, |it, at| it.before[at], at);
             _ = write!(text, "\t{:?}", generator.ops[at]);

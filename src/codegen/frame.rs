@@ -61,7 +61,11 @@ impl Frame {
     }
 
     pub(super) fn lay_out(&mut self, func: &Function, spill_count: usize, saved: RegSet) {
-        let mut slots: Vec<Slot> = self.places.ids().filter(|&slot| self.places[slot].is_some()).collect();
+        let mut slots: Vec<Slot> = self
+            .places
+            .ids()
+            .filter(|&slot| self.places[slot].is_some())
+            .collect();
         // Small slots first, where short offsets reach them.
         slots.sort_by_key(|&slot| func.slots[slot].size);
         let mut size = self.outgoing_size + 8 * spill_count as u32;

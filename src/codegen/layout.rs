@@ -49,14 +49,21 @@ pub(super) struct Graph {
 }
 
 impl Graph {
-    pub fn build<T: Target>(&mut self, func: &Function, ops: &[Op<T>], allocation: &Allocation, frame: &Frame) {
+    pub fn build<T: Target>(
+        &mut self,
+        func: &Function,
+        ops: &[Op<T>],
+        allocation: &Allocation,
+        frame: &Frame,
+    ) {
         self.wrap(func, allocation, frame);
         self.make_nodes(func, ops, allocation);
         self.weigh(func);
         self.order.clear();
         for is_warm in [true, false] {
             for seed in self.nodes.ids() {
-                let mut next = Some(seed).filter(|&it| !self.nodes[it].is_placed && self.nodes[it].is_warm == is_warm);
+                let mut next = Some(seed)
+                    .filter(|&it| !self.nodes[it].is_placed && self.nodes[it].is_warm == is_warm);
                 while let Some(node) = next {
                     next = self.place(func, node);
                 }
@@ -74,7 +81,9 @@ impl Graph {
             is_framed(step.to)
                 || match step.from {
                     Source::At(location) => is_framed(location),
-                    Source::Constant(vreg) => matches!(func.vregs[vreg].constant, Some(Constant::Slot(..))),
+                    Source::Constant(vreg) => {
+                        matches!(func.vregs[vreg].constant, Some(Constant::Slot(..)))
+                    }
                 }
         };
         let any_move = |moves: List| allocation.moves[moves].iter().any(needs_frame);
@@ -84,9 +93,18 @@ impl Graph {
         for (block, info) in func.blocks.entries() {
             let inst_needs = |at: usize| {
                 let inst = &func.insts[at];
-                inst.needs_frame || any_move(allocation.before[at]) || allocation.locations[inst.operands.positions()].iter().any(|&it| is_framed(it))
+                inst.needs_frame
+                    || any_move(allocation.before[at])
+                    || allocation.locations[inst.operands.positions()]
+                        .iter()
+                        .any(|&it| is_framed(it))
             };
-            if !has_frame[block] && (func.preds[info.preds].iter().any(|&edge| any_move(allocation.on_edge[edge as usize])) || info.insts.positions().any(inst_needs)) {
+            if !has_frame[block]
+                && (func.preds[info.preds]
+                    .iter()
+                    .any(|&edge| any_move(allocation.on_edge[edge as usize]))
+                    || info.insts.positions().any(inst_needs))
+            {
                 if block.index() == 0 || frame.is_large() {
                     return has_frame.fill(true);
                 }
@@ -101,8 +119,13 @@ impl Graph {
         // Waiting gains nothing where every way on has a frame, except inside a loop.
         let mut prologues = 0;
         for (block, info) in func.blocks.entries().rev() {
-            let framed = func.edges(block).iter().filter(|edge| has_frame[edge.to]).count();
-            has_frame[block] |= framed > 0 && framed == info.edges.len() && info.innermost.is_none();
+            let framed = func
+                .edges(block)
+                .iter()
+                .filter(|edge| has_frame[edge.to])
+                .count();
+            has_frame[block] |=
+                framed > 0 && framed == info.edges.len() && info.innermost.is_none();
             prologues += if has_frame[block] { 0 } else { framed };
         }
         if prologues > MOST_PROLOGUES {
@@ -111,13 +134,27 @@ impl Graph {
     }
 
     fn make_nodes<T: Target>(&mut self, func: &Function, ops: &[Op<T>], allocation: &Allocation) {
-        let Graph { nodes, has_frame, at_block, at_edge, .. } = self;
+        let Graph {
+            nodes,
+            has_frame,
+            at_block,
+            at_edge,
+            ..
+        } = self;
         nodes.clear();
         at_block.reset(func.blocks.len(), None);
         at_edge.clear();
         at_edge.resize(func.edges.len(), None);
         let mut add = |content, frequency, is_switch| {
-            Some(nodes.push(NodeInfo { content, frequency, waiting: 0.0, latch: None, is_warm: false, is_placed: false, is_switch }))
+            Some(nodes.push(NodeInfo {
+                content,
+                frequency,
+                waiting: 0.0,
+                latch: None,
+                is_warm: false,
+                is_placed: false,
+                is_switch,
+            }))
         };
         for (block, info) in func.blocks.entries() {
             let first = info.insts.positions().start;
@@ -136,7 +173,8 @@ impl Graph {
         }
         for (block, info) in func.blocks.entries().rev() {
             let at = info.edges.positions().start;
-            at_block[block] = at_block[block].or_else(|| at_edge[at].or(at_block[func.edges[at].to]));
+            at_block[block] =
+                at_block[block].or_else(|| at_edge[at].or(at_block[func.edges[at].to]));
         }
         for (at, node) in at_edge.iter_mut().enumerate() {
             *node = node.or(at_block[func.edges[at].to]);
@@ -152,7 +190,11 @@ impl Graph {
         };
         edges.filter_map(move |at| {
             let edge = &func.edges[at];
-            let next = if let Content::Block(_) = content { self.at_edge[at] } else { self.at_block[edge.to] };
+            let next = if let Content::Block(_) = content {
+                self.at_edge[at]
+            } else {
+                self.at_block[edge.to]
+            };
             Some((next?, edge.frequency))
         })
     }
@@ -165,7 +207,8 @@ impl Graph {
             successors.extend(self.successors(func, node));
             for (next, frequency) in successors.drain(..) {
                 let next_info = &mut self.nodes[next];
-                next_info.is_warm |= info.is_warm && (info.is_switch || frequency > 0.01 * info.frequency);
+                next_info.is_warm |=
+                    info.is_warm && (info.is_switch || frequency > 0.01 * info.frequency);
                 if next > node {
                     next_info.waiting += frequency;
                 } else {
@@ -183,12 +226,16 @@ impl Graph {
             return None;
         }
         let mut pair = [None; 2];
-        pair.iter_mut().zip(self.successors(func, node)).for_each(|(slot, next)| *slot = Some(next));
+        pair.iter_mut()
+            .zip(self.successors(func, node))
+            .for_each(|(slot, next)| *slot = Some(next));
         for (next, frequency) in pair.into_iter().flatten() {
             self.nodes[next].waiting -= frequency;
         }
         match pair {
-            [Some((header, _)), None] if self.nodes[header].is_placed => self.turn_loop(func, header, node),
+            [Some((header, _)), None] if self.nodes[header].is_placed => {
+                self.turn_loop(func, header, node)
+            }
             _ => self.follower(node, pair),
         }
     }
@@ -200,19 +247,31 @@ impl Graph {
             pair.reverse();
         }
         let info = &self.nodes[node];
-        let mut open = pair.into_iter().flatten().filter(|&(next, _)| !self.nodes[next].is_placed && self.nodes[next].is_warm == info.is_warm);
+        let mut open = pair.into_iter().flatten().filter(|&(next, _)| {
+            !self.nodes[next].is_placed && self.nodes[next].is_warm == info.is_warm
+        });
         // A join waits for its other predecessors, unless they are much rarer.
-        let is_ready = |&(next, frequency): &(Node, f32)| self.nodes[next].waiting <= 0.3 * frequency;
+        let is_ready =
+            |&(next, frequency): &(Node, f32)| self.nodes[next].waiting <= 0.3 * frequency;
         let likelier = open.next()?;
         let other = open.next().filter(|other| other.1 > 0.15 * info.frequency);
-        Some(likelier).filter(is_ready).or(other.filter(is_ready)).map(|(next, _)| next)
+        Some(likelier)
+            .filter(is_ready)
+            .or(other.filter(is_ready))
+            .map(|(next, _)| next)
     }
 
     /// The nodes since `header` end in a jump back to it. If one of them can leave the loop, makes
     /// that one the last, so that going round takes one branch, and returns where it leaves to.
     fn turn_loop(&mut self, func: &Function, header: Node, latch: Node) -> Option<Node> {
         let last = self.nodes[header].latch?;
-        let length = self.order.iter().rev().take(32).position(|&node| node == header)? + 1;
+        let length = self
+            .order
+            .iter()
+            .rev()
+            .take(32)
+            .position(|&node| node == header)?
+            + 1;
         let start = self.order.len() - length;
         (self.nodes[latch].frequency > 0.3 * self.nodes[header].frequency).then_some(())?;
         let (at, exit) = (start..self.order.len() - 1).rev().find_map(|at| {

@@ -17,7 +17,7 @@ use crate::analysis::{Flow, Frequencies};
 use crate::base::{IdVec, List};
 use crate::image::{Binding, Code, DebugInfo, Symbol, Symbols};
 use crate::mach::{Class, RegSet, Registers};
-use crate::regalloc::Allocator;
+use crate::regalloc::{self, Allocator};
 use crate::{ir, mach};
 
 /// What code generation knows of the module.
@@ -93,22 +93,48 @@ impl<T: Target> Default for Generator<T> {
 
 impl<T: Target> Generator<T> {
     /// Needs a swept function.
-    pub fn select(&mut self, func: &mut ir::Function, flow: &Flow, settings: &Settings, returns_twice: bool) {
+    pub fn select(
+        &mut self,
+        func: &mut ir::Function,
+        flow: &Flow,
+        settings: &Settings,
+        returns_twice: bool,
+    ) {
         let bound = abi::bind::<T>(func, settings.plans, T::expand);
         let loops = flow.loops(func);
         self.frame.reset(func, &bound, settings.keeps_frame_pointer);
         self.func.returns_twice = returns_twice;
-        select::select(self, func, loops, &Frequencies::new(func, loops), &bound, settings);
+        select::select(
+            self,
+            func,
+            loops,
+            &Frequencies::new(func, loops),
+            &bound,
+            settings,
+        );
     }
 
     pub fn allocate(&mut self, settings: &Settings) {
         self.allocator.run(&self.func, &self.registers(settings));
     }
 
+    pub fn check(&self, settings: &Settings) -> Result<(), String> {
+        regalloc::check(
+            &self.func,
+            &self.registers(settings),
+            self.allocator.allocation(),
+        )
+    }
+
     pub fn emit(&mut self, func: &ir::Function, settings: &Settings) -> Code {
         let allocation = self.allocator.allocation();
-        self.frame.lay_out(func, allocation.spill_count, allocation.used & T::REGISTERS.callee_saved);
-        self.graph.build(&self.func, &self.ops, allocation, &self.frame);
+        self.frame.lay_out(
+            func,
+            allocation.spill_count,
+            allocation.used & T::REGISTERS.callee_saved,
+        );
+        self.graph
+            .build(&self.func, &self.ops, allocation, &self.frame);
         emit::emit(self, func, settings)
     }
 
@@ -128,7 +154,10 @@ impl<T: Target> Generator<T> {
             let all = std::mem::take(&mut registers.allocatable);
             for class in [Class::Int, Class::Float].map(|class| all & RegSet::class(class)) {
                 let saved = (class & registers.callee_saved).iter().take(limit / 2);
-                saved.chain((class - registers.callee_saved).iter()).take(limit).for_each(|reg| registers.allocatable |= reg);
+                saved
+                    .chain((class - registers.callee_saved).iter())
+                    .take(limit)
+                    .for_each(|reg| registers.allocatable |= reg);
             }
         }
         registers

@@ -63,7 +63,11 @@ pub(crate) trait Target: Convention + Copy + Debug + 'static {
 
 /// Writes one function into a [`CodeBuffer`]. `operands` are an instruction's locations.
 pub(crate) trait Emitter<'a, T: Target> {
-    fn new(buffer: &'a mut CodeBuffer<T::Branch>, frame: &'a Frame, settings: &'a Settings<'a>) -> Self;
+    fn new(
+        buffer: &'a mut CodeBuffer<T::Branch>,
+        frame: &'a Frame,
+        settings: &'a Settings<'a>,
+    ) -> Self;
     fn buffer(&mut self) -> &mut CodeBuffer<T::Branch>;
 
     /// Starts a run of code that jumps may enter, with or without a frame in place.

@@ -6,8 +6,8 @@ mod worker;
 
 use std::time::Duration;
 
-pub(crate) use passes::pass_names;
 use passes::PASSES;
+pub(crate) use passes::pass_names;
 use worker::{Job, Worker};
 
 use crate::arch::amd64::Amd64;
@@ -42,16 +42,28 @@ pub(crate) struct Report {
     pub timings: Vec<(&'static str, Duration)>,
 }
 
-pub(crate) fn compile(module: Module, options: &Options, destination: Destination) -> Result<(Image, Report), Error> {
+pub(crate) fn compile(
+    module: Module,
+    options: &Options,
+    destination: Destination,
+) -> Result<(Image, Report), Error> {
     passes::check_names(options)?;
     match options.target {
         Target::Amd64Sysv => compile_for::<Amd64>(module, options, destination),
     }
 }
 
-fn compile_for<T: codegen::Target>(mut module: Module, options: &Options, destination: Destination) -> Result<(Image, Report), Error> {
+fn compile_for<T: codegen::Target>(
+    mut module: Module,
+    options: &Options,
+    destination: Destination,
+) -> Result<(Image, Report), Error> {
     let functions = std::mem::take(&mut module.functions);
-    let plans = module.signatures.iter().map(|signature| T::plan(signature, &module.aggregates)).collect();
+    let plans = module
+        .signatures
+        .iter()
+        .map(|signature| T::plan(signature, &module.aggregates))
+        .collect();
     // Input with source positions wants whole backtraces.
     let keeps_frames = !module.debug.files.is_empty();
     let optimises = options.level == Level::O2;
@@ -72,11 +84,36 @@ fn compile_for<T: codegen::Target>(mut module: Module, options: &Options, destin
 
     let threads = parallel::thread_count(options, functions.iter().map(|func| func.values.len()));
     let mut jobs: Vec<_> = functions.into_iter().map(Job::new).collect();
-    let workers = parallel::for_each(&mut jobs, threads, worker, |worker, job| worker.run(job, 0..PASSES.len()))?;
+    let workers = parallel::for_each(&mut jobs, threads, worker, |worker, job| {
+        worker.run(job, 0..PASSES.len())
+    })?;
 
-    let timings = if options.time_passes { passes::total_times(workers.into_iter().map(|it| it.times)) } else { Vec::new() };
-    let snapshots = jobs.iter_mut().flat_map(|job| job.snapshots.drain(..)).collect();
+    let timings = if options.time_passes {
+        passes::total_times(workers.into_iter().map(|it| it.times))
+    } else {
+        Vec::new()
+    };
+    let snapshots = jobs
+        .iter_mut()
+        .flat_map(|job| job.snapshots.drain(..))
+        .collect();
     let functions = jobs.into_iter().filter_map(|job| job.code).collect();
-    let Module { symbols, sections, data, debug, .. } = module;
-    Ok((Image { machine: T::MACHINE, symbols, sections, functions, data, debug }, Report { snapshots, timings }))
+    let Module {
+        symbols,
+        sections,
+        data,
+        debug,
+        ..
+    } = module;
+    Ok((
+        Image {
+            machine: T::MACHINE,
+            symbols,
+            sections,
+            functions,
+            data,
+            debug,
+        },
+        Report { snapshots, timings },
+    ))
 }

@@ -8,12 +8,19 @@ use crate::{Error, Options};
 /// A thread is worth starting for this many IR values.
 const WORK_PER_THREAD: usize = 4000;
 
-pub(super) fn thread_count(options: &Options, sizes: impl ExactSizeIterator<Item = usize>) -> usize {
+pub(super) fn thread_count(
+    options: &Options,
+    sizes: impl ExactSizeIterator<Item = usize>,
+) -> usize {
     let useful = sizes.len().min(sizes.sum::<usize>() / WORK_PER_THREAD);
     if useful <= 1 {
         return 1;
     }
-    options.threads.or_else(|| std::thread::available_parallelism().ok()).map_or(1, NonZeroUsize::get).min(useful)
+    options
+        .threads
+        .or_else(|| std::thread::available_parallelism().ok())
+        .map_or(1, NonZeroUsize::get)
+        .min(useful)
 }
 
 /// Runs `work` on every item, giving each thread a state of its own, and returns the states.
@@ -27,16 +34,23 @@ pub(super) fn for_each<Item: Send, State: Send>(
     let next = || queue.lock().unwrap_or_else(PoisonError::into_inner).next();
     let drain = || {
         let mut state = new_state();
-        std::iter::from_fn(next).try_for_each(|item| work(&mut state, item)).map(|()| state)
+        std::iter::from_fn(next)
+            .try_for_each(|item| work(&mut state, item))
+            .map(|()| state)
     };
     if threads == 1 {
         return Ok(vec![drain()?]);
     }
     std::thread::scope(|scope| {
         // The threads that do start take on the share of any that cannot.
-        let others: Vec<_> = (1..threads).filter_map(|_| std::thread::Builder::new().spawn_scoped(scope, drain).ok()).collect();
+        let others: Vec<_> = (1..threads)
+            .filter_map(|_| std::thread::Builder::new().spawn_scoped(scope, drain).ok())
+            .collect();
         let own = drain();
-        let others = others.into_iter().map(|it| it.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)));
+        let others = others.into_iter().map(|it| {
+            it.join()
+                .unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+        });
         std::iter::once(own).chain(others).collect()
     })
 }

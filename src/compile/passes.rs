@@ -51,21 +51,40 @@ pub(super) type Times = [Duration; PASSES.len()];
 
 impl Pass {
     pub fn is_enabled(&self, options: &Options) -> bool {
-        self.when == Always || options.level == Level::O2 && !options.skipped.iter().any(|name| name == self.name)
+        self.when == Always
+            || options.level == Level::O2 && !options.skipped.iter().any(|name| name == self.name)
     }
 }
 
 /// Each name once, in the order in which the passes first run.
 pub(crate) fn pass_names() -> impl Iterator<Item = &'static str> {
-    let is_first = |at: usize| PASSES[..at].iter().all(|earlier| earlier.name != PASSES[at].name);
-    (0..PASSES.len()).filter(move |&at| is_first(at)).map(|at| PASSES[at].name)
+    let is_first = |at: usize| {
+        PASSES[..at]
+            .iter()
+            .all(|earlier| earlier.name != PASSES[at].name)
+    };
+    (0..PASSES.len())
+        .filter(move |&at| is_first(at))
+        .map(|at| PASSES[at].name)
 }
 
 pub(super) fn check_names(options: &Options) -> Result<(), Error> {
     let check = |names: &[String], what: &str, is_valid: fn(&Pass) -> bool| {
-        let known = || pass_names().filter(|&name| PASSES.iter().any(|pass| pass.name == name && is_valid(pass)));
-        match names.iter().find(|name| !known().any(|known| known == *name)) {
-            Some(name) => Err(Error::new(format!("there is no pass `{name}` to {what}; there are {}", known().collect::<Vec<_>>().join(", ")))),
+        let known = || {
+            pass_names().filter(|&name| {
+                PASSES
+                    .iter()
+                    .any(|pass| pass.name == name && is_valid(pass))
+            })
+        };
+        match names
+            .iter()
+            .find(|name| !known().any(|known| known == *name))
+        {
+            Some(name) => Err(Error::new(format!(
+                "there is no pass `{name}` to {what}; there are {}",
+                known().collect::<Vec<_>>().join(", ")
+            ))),
             None => Ok(()),
         }
     };
@@ -75,6 +94,12 @@ pub(super) fn check_names(options: &Options) -> Result<(), Error> {
 
 pub(super) fn total_times(workers: impl Iterator<Item = Times>) -> Vec<(&'static str, Duration)> {
     let times: Vec<_> = workers.flat_map(|times| PASSES.iter().zip(times)).collect();
-    let total = |name| times.iter().filter(|(pass, _)| pass.name == name).map(|&(_, time)| time).sum();
+    let total = |name| {
+        times
+            .iter()
+            .filter(|(pass, _)| pass.name == name)
+            .map(|&(_, time)| time)
+            .sum()
+    };
     pass_names().map(|name| (name, total(name))).collect()
 }

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use super::Snapshot;
 use super::passes::{Action, PASSES, Pass, Times};
-use crate::analysis::Flow;
+use crate::analysis::{self, Flow};
 use crate::codegen::{Generator, Settings, Target};
 use crate::image::Code;
 use crate::ir::{Function, Module};
@@ -20,7 +20,11 @@ pub(super) struct Job {
 
 impl Job {
     pub fn new(func: Function) -> Job {
-        Job { func, code: None, snapshots: Vec::new() }
+        Job {
+            func,
+            code: None,
+            snapshots: Vec::new(),
+        }
     }
 }
 
@@ -35,8 +39,20 @@ pub(super) struct Worker<'a, T: Target> {
 }
 
 impl<'a, T: Target> Worker<'a, T> {
-    pub fn new(module: &'a Module, options: &'a Options, context: &'a opt::Context, settings: &'a Settings) -> Self {
-        Worker { module, options, context, settings, generator: Generator::default(), times: [Duration::ZERO; _] }
+    pub fn new(
+        module: &'a Module,
+        options: &'a Options,
+        context: &'a opt::Context,
+        settings: &'a Settings,
+    ) -> Self {
+        Worker {
+            module,
+            options,
+            context,
+            settings,
+            generator: Generator::default(),
+            times: [Duration::ZERO; _],
+        }
     }
 
     pub fn run(&mut self, job: &mut Job, passes: Range<usize>) -> Result<(), Error> {
@@ -50,12 +66,19 @@ impl<'a, T: Target> Worker<'a, T> {
             self.apply(pass.action, job, &mut flow);
             self.times[at] += start.map_or(Duration::ZERO, |start| start.elapsed());
             if self.options.dumped.iter().any(|name| name == pass.name) {
-                job.snapshots.push(Snapshot { pass: pass.name, function: job.func.symbol, text: self.dump(pass, &job.func) });
+                job.snapshots.push(Snapshot {
+                    pass: pass.name,
+                    function: job.func.symbol,
+                    text: self.dump(pass, &job.func),
+                });
             }
             if self.options.verify {
                 self.verify(pass, &job.func).map_err(|fault| {
                     let name = String::from_utf8_lossy(&self.module.symbols[job.func.symbol].name);
-                    Error::new(format!("internal error in `${name}` after pass `{}`: {fault}", pass.name))
+                    Error::new(format!(
+                        "internal error in `${name}` after pass `{}`: {fault}",
+                        pass.name
+                    ))
                 })?;
             }
         }
@@ -66,9 +89,17 @@ impl<'a, T: Target> Worker<'a, T> {
         let func = &mut job.func;
         match action {
             Action::Read => {}
-            Action::SplitCalls => abi::split(func, self.context.plans, &self.module.signatures, &self.module.aggregates),
+            Action::SplitCalls => abi::split(
+                func,
+                self.context.plans,
+                &self.module.signatures,
+                &self.module.aggregates,
+            ),
             Action::Rewrite(rewrite) => _ = rewrite(func, flow, self.context),
-            Action::Select => self.generator.select(func, flow, self.settings, self.context.returns_twice(func)),
+            Action::Select => {
+                self.generator
+                    .select(func, flow, self.settings, self.context.returns_twice(func))
+            }
             Action::Allocate => self.generator.allocate(self.settings),
             Action::Emit => {
                 job.code = Some(self.generator.emit(func, self.settings));
@@ -79,7 +110,9 @@ impl<'a, T: Target> Worker<'a, T> {
 
     fn dump(&self, pass: &Pass, func: &Function) -> String {
         match pass.action {
-            Action::Select | Action::Allocate => self.generator.listing(matches!(pass.action, Action::Allocate)),
+            Action::Select | Action::Allocate => self
+                .generator
+                .listing(matches!(pass.action, Action::Allocate)),
             _ => format!("{func:?}"),
         }
     }
@@ -87,8 +120,8 @@ impl<'a, T: Target> Worker<'a, T> {
     fn verify(&self, pass: &Pass, func: &Function) -> Result<(), String> {
         match pass.action {
             Action::Select | Action::Emit => Ok(()),
-            Action::Allocate => Ok(()),
-            _ => Ok(()),
+            Action::Allocate => self.generator.check(self.settings),
+            _ => analysis::verify(func, &self.module.signatures),
         }
     }
 }

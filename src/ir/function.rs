@@ -216,8 +216,15 @@ impl Function {
 
     /// Drops the parameters of `block` that are not `kept`, and their arguments on the edges at
     /// these positions.
-    pub fn retain_params(&mut self, block: Block, edges: impl Iterator<Item = usize>, kept: &[bool]) {
-        self.blocks[block].params = self.lists.retain(self.blocks[block].params, |at, _| kept[at]);
+    pub fn retain_params(
+        &mut self,
+        block: Block,
+        edges: impl Iterator<Item = usize>,
+        kept: &[bool],
+    ) {
+        self.blocks[block].params = self
+            .lists
+            .retain(self.blocks[block].params, |at, _| kept[at]);
         for edge in edges {
             self.edges[edge].args = self.lists.retain(self.edges[edge].args, |at, _| kept[at]);
         }

@@ -9,7 +9,10 @@ pub(crate) struct Writer<'a> {
 
 impl<'a> Writer<'a> {
     pub fn new(func: &'a mut Function) -> Writer<'a> {
-        Writer { func, body: Vec::new() }
+        Writer {
+            func,
+            body: Vec::new(),
+        }
     }
 
     /// Places a value that exists already.
@@ -52,7 +55,14 @@ impl<'a> Writer<'a> {
 
     /// An operation whose second operand is a constant.
     pub fn binary_with(&mut self, op: BinaryOp, a: Value, bits: u64) -> Value {
-        let b = self.func.bits(bits, if op.is_shift() { Ty::Word } else { self.func.ty(a) });
+        let b = self.func.bits(
+            bits,
+            if op.is_shift() {
+                Ty::Word
+            } else {
+                self.func.ty(a)
+            },
+        );
         self.binary(op, a, b)
     }
 
@@ -75,14 +85,29 @@ impl<'a> Writer<'a> {
             value = self.unary(UnaryOp::Cast, Ty::int(from.width()), value);
         }
         if from.width() != ty.width() {
-            let op = if from.width() < ty.width() { UnaryOp::ZeroExtend32 } else { UnaryOp::Truncate };
+            let op = if from.width() < ty.width() {
+                UnaryOp::ZeroExtend32
+            } else {
+                UnaryOp::Truncate
+            };
             value = self.unary(op, Ty::int(ty.width()), value);
         }
-        if ty.is_float() { self.unary(UnaryOp::Cast, ty, value) } else { value }
+        if ty.is_float() {
+            self.unary(UnaryOp::Cast, ty, value)
+        } else {
+            value
+        }
     }
 
     pub fn load(&mut self, ty: Ty, address: Value, offset: i32) -> Value {
-        self.push(Inst::Load { access: Access::plain(ty.width()), address, offset }, ty)
+        self.push(
+            Inst::Load {
+                access: Access::plain(ty.width()),
+                address,
+                offset,
+            },
+            ty,
+        )
     }
 
     pub fn store(&mut self, value: Value, address: Value, offset: i32) {
@@ -92,11 +117,23 @@ impl<'a> Writer<'a> {
     /// Reads exactly `size` bytes, at most eight, into the low end of a `ty`.
     pub fn load_bytes(&mut self, ty: Ty, size: u32, address: Value, offset: i32) -> Value {
         let width = Width::within(size);
-        let low = self.push(Inst::Load { access: Access::plain(width), address, offset }, ty);
+        let low = self.push(
+            Inst::Load {
+                access: Access::plain(width),
+                address,
+                offset,
+            },
+            ty,
+        );
         if width.bytes() == size {
             return low;
         }
-        let high = self.load_bytes(ty, size - width.bytes(), address, offset + width.bytes() as i32);
+        let high = self.load_bytes(
+            ty,
+            size - width.bytes(),
+            address,
+            offset + width.bytes() as i32,
+        );
         let high = self.binary_with(BinaryOp::Shl, high, width.bits().into());
         self.binary(BinaryOp::Or, low, high)
     }
@@ -105,19 +142,42 @@ impl<'a> Writer<'a> {
     pub fn store_bytes(&mut self, value: Value, size: u32, address: Value, offset: i32) {
         let width = Width::within(size);
         let is_narrow = width < self.func.ty(value).width();
-        let low = if is_narrow { self.convert(value, Ty::Word) } else { value };
-        self.push(Inst::Store { access: Access::plain(width), value: low, address, offset }, Ty::Void);
+        let low = if is_narrow {
+            self.convert(value, Ty::Word)
+        } else {
+            value
+        };
+        self.push(
+            Inst::Store {
+                access: Access::plain(width),
+                value: low,
+                address,
+                offset,
+            },
+            Ty::Void,
+        );
         if width.bytes() < size {
             let high = self.binary_with(BinaryOp::Shr, value, width.bits().into());
-            self.store_bytes(high, size - width.bytes(), address, offset + width.bytes() as i32);
+            self.store_bytes(
+                high,
+                size - width.bytes(),
+                address,
+                offset + width.bytes() as i32,
+            );
         }
     }
 
     /// Copies with integer loads and then stores, so the spans may overlap.
     pub fn copy_bytes(&mut self, from: Value, to: Value, size: u32) {
-        let parts: Vec<_> = Width::tiling(size).map(|(at, width)| {
-            (self.load_bytes(Ty::int(width), width.bytes(), from, at as i32), at, width)
-        }).collect();
+        let parts: Vec<_> = Width::tiling(size)
+            .map(|(at, width)| {
+                (
+                    self.load_bytes(Ty::int(width), width.bytes(), from, at as i32),
+                    at,
+                    width,
+                )
+            })
+            .collect();
         for (value, at, width) in parts {
             self.store_bytes(value, width.bytes(), to, at as i32);
         }

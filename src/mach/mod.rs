@@ -158,7 +158,11 @@ impl Function {
             *preds = List::spanning(0..preds.len() + 1);
         }
         for block in self.blocks.iter_mut() {
-            block.preds = self.preds.collect(block.preds.positions().map(|_| 0)).split_at(0).0;
+            block.preds = self
+                .preds
+                .collect(block.preds.positions().map(|_| 0))
+                .split_at(0)
+                .0;
         }
         for (position, edge) in edges.iter().enumerate() {
             let preds = self.blocks[edge.to].preds.positions();

@@ -29,8 +29,15 @@ impl<'a> Context<'a> {
             }
             name.ends_with(b"setjmp") || matches!(name, b"vfork" | b"getcontext" | b"savectx")
         };
-        let twice_returning = symbols.ids().filter(|&it| returns_twice(&symbols[it].name)).collect();
-        Context { symbols, plans, twice_returning }
+        let twice_returning = symbols
+            .ids()
+            .filter(|&it| returns_twice(&symbols[it].name))
+            .collect();
+        Context {
+            symbols,
+            plans,
+            twice_returning,
+        }
     }
 
     /// Whether `func` names a function that can return a second time.

@@ -48,7 +48,10 @@ pub(crate) fn promote(func: &mut Function, flow: &mut Flow, context: &Context) -
         let slots = usage.entries().map(|(slot, usage)| {
             (usage.is_accessed && !usage.escapes).then(|| cut(func, slot, usage, &mut cells))
         });
-        let promoted = Promoted { slots: slots.collect(), cells };
+        let promoted = Promoted {
+            slots: slots.collect(),
+            cells,
+        };
         changed = promoted.slots.iter().any(Option::is_some);
         if changed {
             let mut out = Writer::new(func);
@@ -65,7 +68,11 @@ pub(crate) fn promote(func: &mut Function, flow: &mut Flow, context: &Context) -
 
 #[inline]
 fn slot_of(func: &Function, address: Value) -> Option<(Slot, i32)> {
-    if let Inst::Slot(slot, offset) = func[func.resolve(address)] { Some((slot, offset)) } else { None }
+    if let Inst::Slot(slot, offset) = func[func.resolve(address)] {
+        Some((slot, offset))
+    } else {
+        None
+    }
 }
 
 /// Notes how each slot is used, folding constant offsets into slot addresses on the way.
@@ -81,14 +88,29 @@ fn survey(func: &mut Function, cfg: &Cfg) -> IdVec<Slot, Usage> {
             let value = func.lists[at];
             let mut touch = |address, offset, size, ty, is_store| {
                 let (slot, base) = slot_of(func, address)?;
-                usage[slot].touch(func.slots[slot].size, i64::from(base) + i64::from(offset), size, ty, is_store);
+                usage[slot].touch(
+                    func.slots[slot].size,
+                    i64::from(base) + i64::from(offset),
+                    size,
+                    ty,
+                    is_store,
+                );
                 Some(())
             };
             match func[value] {
-                Inst::Load { access, address, offset } if !access.volatile => {
+                Inst::Load {
+                    access,
+                    address,
+                    offset,
+                } if !access.volatile => {
                     touch(address, offset, access.width.bytes(), func.ty(value), false);
                 }
-                Inst::Store { access, value, address, offset } if !access.volatile => {
+                Inst::Store {
+                    access,
+                    value,
+                    address,
+                    offset,
+                } if !access.volatile => {
                     touch(address, offset, access.width.bytes(), func.ty(value), true);
                     escape(&mut usage, func, value);
                 }
@@ -97,15 +119,22 @@ fn survey(func: &mut Function, cfg: &Cfg) -> IdVec<Slot, Usage> {
                     touch(to, 0, size, Ty::Void, true);
                 }
                 Inst::Copy(_) => {}
-                Inst::Binary(BinaryOp::Add, a, b) if let Some(sum) = offset_slot(func, a, b).or_else(|| offset_slot(func, b, a)) => {
+                Inst::Binary(BinaryOp::Add, a, b)
+                    if let Some(sum) =
+                        offset_slot(func, a, b).or_else(|| offset_slot(func, b, a)) =>
+                {
                     func[value] = Inst::Copy(func.constant(sum, Ty::Long));
                 }
-                inst => inst.for_each_operand(&func.lists, |operand| escape(&mut usage, func, operand)),
+                inst => {
+                    inst.for_each_operand(&func.lists, |operand| escape(&mut usage, func, operand))
+                }
             }
         }
         func.for_each_exit_operand(block, |value| escape(&mut usage, func, value));
         for edge in func.edges(block) {
-            func[edge.args].iter().for_each(|&arg| escape(&mut usage, func, arg));
+            func[edge.args]
+                .iter()
+                .for_each(|&arg| escape(&mut usage, func, arg));
         }
     }
     usage
@@ -113,7 +142,9 @@ fn survey(func: &mut Function, cfg: &Cfg) -> IdVec<Slot, Usage> {
 
 #[inline]
 fn offset_slot(func: &Function, address: Value, distance: Value) -> Option<Inst> {
-    func[func.resolve(address)].displaced(func.as_signed(func.resolve(distance))?).filter(|it| matches!(it, Inst::Slot(..)))
+    func[func.resolve(address)]
+        .displaced(func.as_signed(func.resolve(distance))?)
+        .filter(|it| matches!(it, Inst::Slot(..)))
 }
 
 impl Usage {
@@ -145,7 +176,12 @@ impl Usage {
 /// Makes a variable for each cell that is ever written.
 fn cut(func: &mut Function, slot: Slot, usage: &Usage, cells: &mut Pool<Cell>) -> List {
     // A blit does not say where the fields are, but the loads do.
-    let bounds = usage.store_bounds | if usage.is_blitted_to { usage.load_bounds } else { 0 };
+    let bounds = usage.store_bounds
+        | if usage.is_blitted_to {
+            usage.load_bounds
+        } else {
+            0
+        };
     let mut list = List::EMPTY;
     let mut start = 0;
     while start < func.slots[slot].size && usage.written >> start != 0 {
@@ -156,7 +192,14 @@ fn cut(func: &mut Function, slot: Slot, usage: &Usage, cells: &mut Pool<Cell>) -
             4 if usage.singles >> start & 1 != 0 => Ty::Single,
             _ => holder(size),
         };
-        list = cells.append(list, Cell { start, size, var: func.vars.push(ty) });
+        list = cells.append(
+            list,
+            Cell {
+                start,
+                size,
+                var: func.vars.push(ty),
+            },
+        );
         start += size;
     }
     list
@@ -181,42 +224,89 @@ struct Region<'a> {
 
 impl Promoted {
     #[inline]
-    fn region(&self, func: &Function, address: Value, offset: i32, size: u32) -> Option<Region<'_>> {
+    fn region(
+        &self,
+        func: &Function,
+        address: Value,
+        offset: i32,
+        size: u32,
+    ) -> Option<Region<'_>> {
         let (slot, base) = slot_of(func, address)?;
         let cells = &self.cells[self.slots[slot]?];
-        Some(Region { start: 0, size: 0, cells }.part((base + offset) as u32, size))
+        Some(
+            Region {
+                start: 0,
+                size: 0,
+                cells,
+            }
+            .part((base + offset) as u32, size),
+        )
     }
 
     #[inline]
     fn rewrite(&self, out: &mut Writer, value: Value) {
         match out.func[value] {
-            Inst::Load { access, address, offset } if let Some(region) = self.region(out.func, address, offset, access.width.bytes()) => {
+            Inst::Load {
+                access,
+                address,
+                offset,
+            } if let Some(region) =
+                self.region(out.func, address, offset, access.width.bytes()) =>
+            {
                 let ty = out.func.ty(value);
                 out.func[value] = match region.cells {
-                    [cell] if region.is(cell) && out.func.vars[cell.var] == ty && access.width == ty.width() => Inst::Get(cell.var),
+                    [cell]
+                        if region.is(cell)
+                            && out.func.vars[cell.var] == ty
+                            && access.width == ty.width() =>
+                    {
+                        Inst::Get(cell.var)
+                    }
                     _ if access.width == ty.width() => Inst::Copy(region.read(out, ty)),
-                    _ => Inst::Unary(UnaryOp::extend(access.width, access.signed), region.read(out, Ty::Word)),
+                    _ => Inst::Unary(
+                        UnaryOp::extend(access.width, access.signed),
+                        region.read(out, Ty::Word),
+                    ),
                 };
                 out.keep(value);
             }
-            Inst::Store { access, value: stored, address, offset } if let Some(region) = self.region(out.func, address, offset, access.width.bytes()) => {
+            Inst::Store {
+                access,
+                value: stored,
+                address,
+                offset,
+            } if let Some(region) =
+                self.region(out.func, address, offset, access.width.bytes()) =>
+            {
                 match region.cells {
                     [cell] => {
-                        out.func[value] = Inst::Set(cell.var, out.convert(stored, out.func.vars[cell.var]));
+                        out.func[value] =
+                            Inst::Set(cell.var, out.convert(stored, out.func.vars[cell.var]));
                         out.keep(value);
                     }
                     _ => region.write(out, |out, at, _, ty| shifted_down(out, stored, at, ty)),
                 }
             }
-            Inst::Blit { from, to, size } => match (self.region(out.func, from, 0, size), self.region(out.func, to, 0, size)) {
+            Inst::Blit { from, to, size } => match (
+                self.region(out.func, from, 0, size),
+                self.region(out.func, to, 0, size),
+            ) {
                 (None, None) => out.keep(value),
-                (None, Some(to)) => to.write(out, |out, at, size, ty| out.load_bytes(ty, size, from, at as i32)),
-                (Some(from), Some(to)) => to.write(out, |out, at, size, ty| from.part(at, size).read(out, ty)),
+                (None, Some(to)) => to.write(out, |out, at, size, ty| {
+                    out.load_bytes(ty, size, from, at as i32)
+                }),
+                (Some(from), Some(to)) => {
+                    to.write(out, |out, at, size, ty| from.part(at, size).read(out, ty))
+                }
                 (Some(from), None) => {
                     for cell in from.cells {
                         let at = cell.start.saturating_sub(from.start);
                         let size = (cell.start + cell.size - from.start).min(from.size) - at;
-                        let ty = if size == cell.size { out.func.vars[cell.var] } else { holder(size) };
+                        let ty = if size == cell.size {
+                            out.func.vars[cell.var]
+                        } else {
+                            holder(size)
+                        };
                         let part = from.part(at, size).read(out, ty);
                         out.store_bytes(part, size, to, at as i32);
                     }
@@ -231,9 +321,20 @@ impl<'a> Region<'a> {
     #[inline]
     fn part(self, offset: u32, size: u32) -> Region<'a> {
         let start = self.start + offset;
-        let cells = &self.cells[self.cells.iter().take_while(|it| it.start + it.size <= start).count()..];
-        let count = cells.iter().take_while(|it| size > 0 && it.start < start + size).count();
-        Region { start, size, cells: &cells[..count] }
+        let cells = &self.cells[self
+            .cells
+            .iter()
+            .take_while(|it| it.start + it.size <= start)
+            .count()..];
+        let count = cells
+            .iter()
+            .take_while(|it| size > 0 && it.start < start + size)
+            .count();
+        Region {
+            start,
+            size,
+            cells: &cells[..count],
+        }
     }
 
     fn is(self, cell: &Cell) -> bool {
@@ -242,7 +343,8 @@ impl<'a> Region<'a> {
 
     /// The region, of at most eight bytes, in the low bits of a `ty`.
     fn read(self, out: &mut Writer, ty: Ty) -> Value {
-        let get = |out: &mut Writer, cell: &Cell| out.push(Inst::Get(cell.var), out.func.vars[cell.var]);
+        let get =
+            |out: &mut Writer, cell: &Cell| out.push(Inst::Get(cell.var), out.func.vars[cell.var]);
         if let [cell] = self.cells
             && cell.start <= self.start
         {
@@ -271,7 +373,12 @@ impl<'a> Region<'a> {
     /// Sets each cell to what `content` gives for its offset in the region, size and type.
     fn write(self, out: &mut Writer, mut content: impl FnMut(&mut Writer, u32, u32, Ty) -> Value) {
         for cell in self.cells {
-            let value = content(out, cell.start - self.start, cell.size, out.func.vars[cell.var]);
+            let value = content(
+                out,
+                cell.start - self.start,
+                cell.size,
+                out.func.vars[cell.var],
+            );
             out.push(Inst::Set(cell.var, value), Ty::Void);
         }
     }

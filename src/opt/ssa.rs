@@ -101,11 +101,20 @@ fn find_joins(func: &Function, cfg: &Cfg, dominators: &Dominators) -> Vec<(Block
     let mut marks = IdVec::filled(func.blocks.len(), Marks::default());
     let mut work = Vec::new();
     for (var, sites) in sites.entries().filter(|(_, sites)| sites.gets.is_some()) {
-        if chains.iter(sites.sets).all(|block| frontiers[block].is_none()) {
+        if chains
+            .iter(sites.sets)
+            .all(|block| frontiers[block].is_none())
+        {
             continue;
         }
-        chains.iter(sites.sets).for_each(|block| marks[block].sets = Some(var));
-        work.extend(chains.iter(sites.gets).inspect(|&block| marks[block].is_live = Some(var)));
+        chains
+            .iter(sites.sets)
+            .for_each(|block| marks[block].sets = Some(var));
+        work.extend(
+            chains
+                .iter(sites.gets)
+                .inspect(|&block| marks[block].is_live = Some(var)),
+        );
         while let Some(block) = work.pop() {
             for pred in cfg.preds(block) {
                 let marks = &mut marks[pred.block];
@@ -138,7 +147,12 @@ fn rename<'a>(func: &mut Function, dominators: &Dominators, joined: impl Fn(Bloc
         while let Some((_, var, earlier)) = undo.pop_if(|it| !dominators.dominates(it.0, block)) {
             current[var] = earlier;
         }
-        for (&param, &var) in func.params(block).iter().rev().zip(joined(block).iter().rev()) {
+        for (&param, &var) in func
+            .params(block)
+            .iter()
+            .rev()
+            .zip(joined(block).iter().rev())
+        {
             undo.push((block, var, current[var].replace(param)));
         }
         let body = func[block].body;
@@ -147,7 +161,9 @@ fn rename<'a>(func: &mut Function, dominators: &Dominators, joined: impl Fn(Bloc
             let value = func.lists[at];
             match func[value] {
                 Inst::Get(var) => func[value] = Inst::Copy(read(func, current[var], var)),
-                Inst::Set(var, new) => undo.push((block, var, current[var].replace(func.resolve(new)))),
+                Inst::Set(var, new) => {
+                    undo.push((block, var, current[var].replace(func.resolve(new))))
+                }
                 _ => {
                     func.lists[kept] = value;
                     kept += 1;

@@ -30,7 +30,10 @@ impl Marker {
 
 pub(crate) fn sweep(func: &mut Function, flow: &mut Flow, _: &Context) -> bool {
     let cfg = flow.cfg(func);
-    let mut marker = Marker { is_live: IdVec::filled(func.values.len(), false), work: Vec::with_capacity(64) };
+    let mut marker = Marker {
+        is_live: IdVec::filled(func.values.len(), false),
+        work: Vec::with_capacity(64),
+    };
     let mut owners = IdVec::<Value, Option<(Block, u32)>>::filled(func.values.len(), None);
     for &block in &cfg.order[1..] {
         for (index, &param) in func.params(block).iter().enumerate() {
@@ -45,18 +48,31 @@ pub(crate) fn sweep(func: &mut Function, flow: &mut Flow, _: &Context) -> bool {
             }
         }
         match func[block].exit {
-            Exit::Branch(condition) => func[block].exit = Exit::Branch(marker.mark(func, condition)),
-            Exit::Switch(index, table) => func[block].exit = Exit::Switch(marker.mark(func, index), table),
-            Exit::Return(values) => values.positions().for_each(|at| marker.mark_listed(func, at)),
+            Exit::Branch(condition) => {
+                func[block].exit = Exit::Branch(marker.mark(func, condition))
+            }
+            Exit::Switch(index, table) => {
+                func[block].exit = Exit::Switch(marker.mark(func, index), table)
+            }
+            Exit::Return(values) => values
+                .positions()
+                .for_each(|at| marker.mark_listed(func, at)),
             Exit::Jump | Exit::Trap => {}
         }
         while let Some(value) = marker.work.pop() {
             match func[value] {
-                Inst::Call(_, operands) => operands.positions().for_each(|at| marker.mark_listed(func, at)),
+                Inst::Call(_, operands) => operands
+                    .positions()
+                    .for_each(|at| marker.mark_listed(func, at)),
                 Inst::Param => {
-                    let Some((block, index)) = owners[value] else { continue };
+                    let Some((block, index)) = owners[value] else {
+                        continue;
+                    };
                     for pred in cfg.preds(block) {
-                        marker.mark_listed(func, func.edges[pred.edge()].args.positions().start + index as usize);
+                        marker.mark_listed(
+                            func,
+                            func.edges[pred.edge()].args.positions().start + index as usize,
+                        );
                     }
                 }
                 mut inst => {
@@ -74,11 +90,17 @@ pub(crate) fn sweep(func: &mut Function, flow: &mut Flow, _: &Context) -> bool {
             func[block] = BlockData::EMPTY;
             continue;
         }
-        func[block].body = func.lists.retain(func[block].body, |_, value| is_live[value]);
+        func[block].body = func
+            .lists
+            .retain(func[block].body, |_, value| is_live[value]);
         if block != func.entry() && func.params(block).iter().any(|&param| !is_live[param]) {
             live_params.clear();
             live_params.extend(func.params(block).iter().map(|&param| is_live[param]));
-            func.retain_params(block, cfg.preds(block).iter().map(|pred| pred.edge()), &live_params);
+            func.retain_params(
+                block,
+                cfg.preds(block).iter().map(|pred| pred.edge()),
+                &live_params,
+            );
         }
     }
     true

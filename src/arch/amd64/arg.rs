@@ -26,18 +26,35 @@ pub(super) struct Mem {
 }
 
 impl Mem {
-    pub const ZERO: Mem = Mem { base: None, index: None, scale: 1, offset: 0, link: None };
+    pub const ZERO: Mem = Mem {
+        base: None,
+        index: None,
+        scale: 1,
+        offset: 0,
+        link: None,
+    };
 
     pub fn at(base: PReg, offset: i32) -> Mem {
-        Mem { base: Some(base), offset, ..Mem::ZERO }
+        Mem {
+            base: Some(base),
+            offset,
+            ..Mem::ZERO
+        }
     }
 
     pub fn linked(via: Via, target: RelocTarget, offset: i32) -> Mem {
-        Mem { link: Some((via, target)), offset, ..Mem::ZERO }
+        Mem {
+            link: Some((via, target)),
+            offset,
+            ..Mem::ZERO
+        }
     }
 
     pub fn plus(self, distance: i32) -> Mem {
-        Mem { offset: self.offset + distance, ..self }
+        Mem {
+            offset: self.offset + distance,
+            ..self
+        }
     }
 }
 

@@ -24,26 +24,37 @@ fn register(reg: PReg, width: Width) -> Register {
 }
 
 fn reloc_kind(via: Via) -> RelocKind {
-    RelocKind(match via {
-        Via::Distance => elf::R_X86_64_PC32,
-        Via::Plt => elf::R_X86_64_PLT32,
-        Via::Got => elf::R_X86_64_REX_GOTPCRELX,
-        Via::ThreadOffset => elf::R_X86_64_TPOFF32,
-        Via::ThreadOffsetInGot => elf::R_X86_64_GOTTPOFF,
-        Via::TlsDescriptor => elf::R_X86_64_TLSGD,
-    }.0)
+    RelocKind(
+        match via {
+            Via::Distance => elf::R_X86_64_PC32,
+            Via::Plt => elf::R_X86_64_PLT32,
+            Via::Got => elf::R_X86_64_REX_GOTPCRELX,
+            Via::ThreadOffset => elf::R_X86_64_TPOFF32,
+            Via::ThreadOffsetInGot => elf::R_X86_64_GOTTPOFF,
+            Via::TlsDescriptor => elf::R_X86_64_TLSGD,
+        }
+        .0,
+    )
 }
 
 #[inline]
 fn set_memory(inst: &mut Instruction, mem: &Mem) {
     let base = mem.base.map(|base| register(base, Width::Long));
-    inst.set_memory_base(base.unwrap_or(if mem.link.is_some() { Register::RIP } else { Register::None }));
+    inst.set_memory_base(base.unwrap_or(if mem.link.is_some() {
+        Register::RIP
+    } else {
+        Register::None
+    }));
     if let Some(index) = mem.index {
         inst.set_memory_index(register(index, Width::Long));
         inst.set_memory_index_scale(mem.scale.into());
     }
     // To iced, size 1 means "as short as fits" and 8 means all 32 bits.
-    inst.set_memory_displ_size(if mem.link.is_some() || base.is_none() { 8 } else { (mem.offset != 0).into() });
+    inst.set_memory_displ_size(if mem.link.is_some() || base.is_none() {
+        8
+    } else {
+        (mem.offset != 0).into()
+    });
     if mem.link.is_none() {
         inst.set_memory_displacement64(i64::from(mem.offset) as u64);
     }
@@ -51,12 +62,19 @@ fn set_memory(inst: &mut Instruction, mem: &Mem) {
 
 fn append(encoder: &mut Encoder, bytes: &mut Vec<u8>, inst: &Instruction) -> usize {
     encoder.set_buffer(std::mem::take(bytes));
-    let length = encoder.encode(inst, 0).expect("the emitter makes only valid instructions");
+    let length = encoder
+        .encode(inst, 0)
+        .expect("the emitter makes only valid instructions");
     *bytes = encoder.take_buffer();
     length
 }
 
-pub(super) fn encode(encoder: &mut Encoder, buffer: &mut CodeBuffer<Option<Cc>>, code: Code, args: &[Arg]) {
+pub(super) fn encode(
+    encoder: &mut Encoder,
+    buffer: &mut CodeBuffer<Option<Cc>>,
+    code: Code,
+    args: &[Arg],
+) {
     let mut inst = Instruction::default();
     inst.set_code(code);
     let mut link = None;
@@ -91,12 +109,26 @@ pub(super) fn encode(encoder: &mut Encoder, buffer: &mut CodeBuffer<Option<Cc>>,
     let length = append(encoder, &mut buffer.bytes, &inst);
     if let Some((via, target, offset)) = link {
         let fields = encoder.get_constant_offsets();
-        let back = length - if via == Via::Plt { fields.immediate_offset() } else { fields.displacement_offset() };
+        let back = length
+            - if via == Via::Plt {
+                fields.immediate_offset()
+            } else {
+                fields.displacement_offset()
+            };
         let field = buffer.bytes.len() - back;
         buffer.bytes[field..field + 4].fill(0);
         // The processor counts from the end of the instruction, and the linker from the field.
-        let bias = if via == Via::ThreadOffset { 0 } else { back as i64 };
-        buffer.relocate(back as u32, reloc_kind(via), target, i64::from(offset) - bias);
+        let bias = if via == Via::ThreadOffset {
+            0
+        } else {
+            back as i64
+        };
+        buffer.relocate(
+            back as u32,
+            reloc_kind(via),
+            target,
+            i64::from(offset) - bias,
+        );
     }
 }
 

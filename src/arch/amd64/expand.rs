@@ -45,7 +45,11 @@ fn unsigned_long_to_float(out: &mut Writer, ty: Ty, a: Value) -> Value {
 
 /// From 2^63 up, the signed conversion gives just the top bit, and that of the excess gives the rest.
 fn float_to_unsigned_long(out: &mut Writer, a: Value) -> Value {
-    let limit = if out.func.ty(a) == Ty::Single { 2f32.powi(63).to_bits().into() } else { 2f64.powi(63).to_bits() };
+    let limit = if out.func.ty(a) == Ty::Single {
+        2f32.powi(63).to_bits().into()
+    } else {
+        2f64.powi(63).to_bits()
+    };
     let direct = out.unary(UnaryOp::FloatToSigned, Ty::Long, a);
     let excess = out.binary_with(BinaryOp::Sub, a, limit);
     let excess = out.unary(UnaryOp::FloatToSigned, Ty::Long, excess);

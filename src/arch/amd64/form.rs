@@ -13,7 +13,11 @@ pub(super) struct Form {
 }
 
 pub(super) const fn form(code: Code, name: &'static str) -> Form {
-    Form { code, name, suffix: "" }
+    Form {
+        code,
+        name,
+        suffix: "",
+    }
 }
 
 /// One operation at each [`Width`].
@@ -23,7 +27,11 @@ pub(super) struct Sized(pub &'static str, pub [Code; 4]);
 impl Sized {
     #[inline]
     pub fn at(&self, width: Width) -> Form {
-        Form { code: self.1[width as usize], name: self.0, suffix: ["b", "w", "l", "q"][width as usize] }
+        Form {
+            code: self.1[width as usize],
+            name: self.0,
+            suffix: ["b", "w", "l", "q"][width as usize],
+        }
     }
 }
 
@@ -36,12 +44,20 @@ pub(super) struct Family {
     pub from_byte: Option<Sized>,
 }
 
-const fn family(name: &'static str, [from_reg, from_mem, from_imm]: [[Code; 4]; 3], from_byte: Option<[Code; 4]>) -> Family {
+const fn family(
+    name: &'static str,
+    [from_reg, from_mem, from_imm]: [[Code; 4]; 3],
+    from_byte: Option<[Code; 4]>,
+) -> Family {
     Family {
         from_reg: Sized(name, from_reg),
         from_mem: Sized(name, from_mem),
         from_imm: Sized(name, from_imm),
-        from_byte: if let Some(codes) = from_byte { Some(Sized(name, codes)) } else { None },
+        from_byte: if let Some(codes) = from_byte {
+            Some(Sized(name, codes))
+        } else {
+            None
+        },
     }
 }
 
@@ -200,7 +216,11 @@ pub(super) fn float(op: FloatOp, ty: Ty) -> Form {
 
 fn conditional(name: &'static str, cc: Cc, column: usize) -> Form {
     let (suffix, codes) = CONDITIONAL[cc as usize];
-    Form { code: codes[column], name, suffix }
+    Form {
+        code: codes[column],
+        name,
+        suffix,
+    }
 }
 
 /// `None` jumps always.

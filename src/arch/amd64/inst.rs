@@ -86,10 +86,21 @@ pub(crate) enum WideOp {
 pub(crate) enum Transfer {
     /// The low `Width` bits, with zeros above, from either class to either.
     Bits(Width),
-    SignExtend { from: Width, to: Width },
-    IntToFloat { from: Width, to: Ty },
-    FloatToInt { from: Ty, to: Width },
-    FloatResize { to: Ty },
+    SignExtend {
+        from: Width,
+        to: Width,
+    },
+    IntToFloat {
+        from: Width,
+        to: Ty,
+    },
+    FloatToInt {
+        from: Ty,
+        to: Width,
+    },
+    FloatResize {
+        to: Ty,
+    },
     Sqrt(Ty),
 }
 
@@ -117,8 +128,20 @@ impl Cc {
     pub fn negated(self) -> Cc {
         use Cc::*;
         [
-            AboveOrEqual, Below, NotEqual, Equal, Above, BelowOrEqual, NoParity, Parity, GreaterOrEqual, Less, Greater,
-            LessOrEqual, FloatNotEqual, FloatEqual,
+            AboveOrEqual,
+            Below,
+            NotEqual,
+            Equal,
+            Above,
+            BelowOrEqual,
+            NoParity,
+            Parity,
+            GreaterOrEqual,
+            Less,
+            Greater,
+            LessOrEqual,
+            FloatNotEqual,
+            FloatEqual,
         ][self as usize]
     }
 
@@ -144,26 +167,95 @@ pub(crate) struct Test {
 
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum Inst {
-    Alu { op: AluOp, width: Width, dst: Opd, a: Opd, b: Src },
-    MulImm { width: Width, dst: Opd, a: Src, imm: i32 },
+    Alu {
+        op: AluOp,
+        width: Width,
+        dst: Opd,
+        a: Opd,
+        b: Src,
+    },
+    MulImm {
+        width: Width,
+        dst: Opd,
+        a: Src,
+        imm: i32,
+    },
     /// Read, modify and write.
-    Update { op: AluOp, width: Width, address: Address, b: Src },
-    Unary { op: UnaryOp, width: Width, dst: Opd, a: Opd },
+    Update {
+        op: AluOp,
+        width: Width,
+        address: Address,
+        b: Src,
+    },
+    Unary {
+        op: UnaryOp,
+        width: Width,
+        dst: Opd,
+        a: Opd,
+    },
     /// Without a count, by `cl`.
-    Shift { op: ShiftOp, width: Width, dst: Opd, a: Opd, count: Option<u8> },
-    Wide { op: WideOp, width: Width, b: Src },
-    Float { op: FloatOp, ty: Ty, dst: Opd, a: Opd, b: Src },
-    Lea { width: Width, dst: Opd, address: Address },
-    Transfer { kind: Transfer, dst: Opd, src: Src },
-    Store { width: Width, address: Address, src: Src },
+    Shift {
+        op: ShiftOp,
+        width: Width,
+        dst: Opd,
+        a: Opd,
+        count: Option<u8>,
+    },
+    Wide {
+        op: WideOp,
+        width: Width,
+        b: Src,
+    },
+    Float {
+        op: FloatOp,
+        ty: Ty,
+        dst: Opd,
+        a: Opd,
+        b: Src,
+    },
+    Lea {
+        width: Width,
+        dst: Opd,
+        address: Address,
+    },
+    Transfer {
+        kind: Transfer,
+        dst: Opd,
+        src: Src,
+    },
+    Store {
+        width: Width,
+        address: Address,
+        src: Src,
+    },
     /// A compound condition needs the spare register.
-    Set { test: Test, dst: Opd, spare: Option<Opd> },
-    Select { test: Test, width: Width, dst: Opd, then: Opd, otherwise: Opd },
+    Set {
+        test: Test,
+        dst: Opd,
+        spare: Option<Opd>,
+    },
+    Select {
+        test: Test,
+        width: Width,
+        dst: Opd,
+        then: Opd,
+        otherwise: Opd,
+    },
     /// At least 16 bytes, through the scratch register.
-    Blit { from: Address, to: Address, size: u32 },
+    Blit {
+        from: Address,
+        to: Address,
+        size: u32,
+    },
     /// `rcx` bytes from `rsi` to `rdi`.
     CopyString,
-    Alloc { dst: Opd, size: Opd },
+    Alloc {
+        dst: Opd,
+        size: Opd,
+    },
     /// In the general-dynamic model, a call that returns in `rax`.
-    ThreadLocal { dst: Opd, symbol: Symbol },
+    ThreadLocal {
+        dst: Opd,
+        symbol: Symbol,
+    },
 }

@@ -14,7 +14,13 @@ pub(super) fn print(out: &mut Buffer, symbols: &Symbols, form: Form, args: &[Arg
     out.print(format_args!("\t{}{}", form.name, form.suffix));
     for (at, arg) in args.iter().rev().enumerate() {
         // An indirect call's name ends in the star that goes before its operand.
-        out.bytes.extend_from_slice(if at > 0 { b", " } else if form.name.ends_with('*') { b"" } else { b" " });
+        out.bytes.extend_from_slice(if at > 0 {
+            b", "
+        } else if form.name.ends_with('*') {
+            b""
+        } else {
+            b" "
+        });
         match *arg {
             Arg::Reg(reg, width) => register(out, reg, width),
             Arg::Mem(mem) => memory(out, symbols, mem),
@@ -35,8 +41,14 @@ fn register(out: &mut Buffer, reg: PReg, width: Width) {
     ];
     match (reg.class(), reg.number()) {
         (Class::Float, number) => out.print(format_args!("%xmm{number}")),
-        (_, number @ 8..) => out.print(format_args!("%r{number}{}", ["b", "w", "d", ""][width as usize])),
-        (_, number) => out.print(format_args!("%{}", FIRST_EIGHT[width as usize][usize::from(number)])),
+        (_, number @ 8..) => out.print(format_args!(
+            "%r{number}{}",
+            ["b", "w", "d", ""][width as usize]
+        )),
+        (_, number) => out.print(format_args!(
+            "%{}",
+            FIRST_EIGHT[width as usize][usize::from(number)]
+        )),
     }
 }
 

@@ -23,7 +23,9 @@ pub(super) const fn xmm(number: u8) -> PReg {
 pub(super) const SCRATCH: PReg = xmm(15);
 
 pub(super) const REGISTERS: Registers = Registers {
-    allocatable: RegSet::range(RAX, RBX).union(RegSet::range(RBP, PReg::int(15))).union(RegSet::range(xmm(0), xmm(13))),
+    allocatable: RegSet::range(RAX, RBX)
+        .union(RegSet::range(RBP, PReg::int(15)))
+        .union(RegSet::range(xmm(0), xmm(13))),
     callee_saved: RegSet::of(&[RBX, RBP]).union(RegSet::range(PReg::int(12), PReg::int(15))),
     scratch: [xmm(14), SCRATCH],
 };

@@ -7,7 +7,19 @@ use crate::ir::{AbiType, Aggregate, BinaryOp, Cond, Signature, Ty, Value, Width,
 use crate::mach::{Class, PReg};
 
 /// By class.
-const ARGS: [&[PReg]; 2] = [&[RDI, RSI, RDX, RCX, R8, R9], &[xmm(0), xmm(1), xmm(2), xmm(3), xmm(4), xmm(5), xmm(6), xmm(7)]];
+const ARGS: [&[PReg]; 2] = [
+    &[RDI, RSI, RDX, RCX, R8, R9],
+    &[
+        xmm(0),
+        xmm(1),
+        xmm(2),
+        xmm(3),
+        xmm(4),
+        xmm(5),
+        xmm(6),
+        xmm(7),
+    ],
+];
 const RESULTS: [&[PReg]; 2] = [&[RAX, RDX], &[xmm(0), xmm(1)]];
 
 /// The fields of a `va_list`, after the two offsets into the save area.
@@ -16,15 +28,26 @@ const SAVE_AREA: i32 = 16;
 
 /// Where the save area keeps an argument register.
 fn saved_at(class: Class, index: usize) -> i32 {
-    (if class == Class::Int { 8 * index } else { 48 + 16 * index }) as i32
+    (if class == Class::Int {
+        8 * index
+    } else {
+        48 + 16 * index
+    }) as i32
 }
 
 /// The eightbytes that are not all padding, or `None` if the aggregate goes in memory.
 fn classify(aggregate: &Aggregate) -> Option<Vec<(Content, Ty)>> {
-    let scalars = aggregate.scalars.as_ref().filter(|_| aggregate.size <= 16)?;
+    let scalars = aggregate
+        .scalars
+        .as_ref()
+        .filter(|_| aggregate.size <= 16)?;
     let eightbyte = |offset: u32| {
-        let members = scalars.iter().filter(|scalar| scalar.offset / 8 == offset / 8);
-        let is_float = members.map(|scalar| scalar.is_float).reduce(|a, b| a && b)?;
+        let members = scalars
+            .iter()
+            .filter(|scalar| scalar.offset / 8 == offset / 8);
+        let is_float = members
+            .map(|scalar| scalar.is_float)
+            .reduce(|a, b| a && b)?;
         let size = (aggregate.size - offset).min(8);
         let ty = match (is_float, size > 4) {
             (true, true) => Ty::Double,
@@ -38,7 +61,13 @@ fn classify(aggregate: &Aggregate) -> Option<Vec<(Content, Ty)>> {
 }
 
 /// Puts a value in the next of `regs`, if enough are left for all of it.
-fn in_registers(plan: &mut CallPlan, regs: [&[PReg]; 2], param: usize, of: AbiType, aggregates: &Aggregates) -> Option<()> {
+fn in_registers(
+    plan: &mut CallPlan,
+    regs: [&[PReg]; 2],
+    param: usize,
+    of: AbiType,
+    aggregates: &Aggregates,
+) -> Option<()> {
     let mut next = |ty| plan.next_reg(Class::of(ty), regs[Class::of(ty) as usize]);
     let AbiType::Aggregate(id) = of else {
         let place = next(of.ty())?;
@@ -46,7 +75,14 @@ fn in_registers(plan: &mut CallPlan, regs: [&[PReg]; 2], param: usize, of: AbiTy
         return Some(());
     };
     let parts = classify(&aggregates[id])?.into_iter();
-    let pieces = parts.map(|(content, ty)| Some(Piece { param, content, ty, place: next(ty)? }));
+    let pieces = parts.map(|(content, ty)| {
+        Some(Piece {
+            param,
+            content,
+            ty,
+            place: next(ty)?,
+        })
+    });
     let pieces: Vec<_> = pieces.collect::<Option<_>>()?;
     plan.args.extend(pieces);
     Some(())
@@ -57,10 +93,19 @@ impl Convention for Amd64 {
         let mut plan = CallPlan::default();
         if let Some(result) = signature.result {
             let fits = in_registers(&mut plan, RESULTS, 0, result, aggregates).is_some();
-            plan = CallPlan { results: plan.args, ..CallPlan::default() };
+            plan = CallPlan {
+                results: plan.args,
+                ..CallPlan::default()
+            };
             if !fits {
-                let pointer = |reg| Piece { param: 0, content: Content::ResultPointer, ty: Ty::Long, place: Place::Reg(reg) };
-                (plan.args, plan.results, plan.spent) = (vec![pointer(RDI)], vec![pointer(RAX)], [1, 0]);
+                let pointer = |reg| Piece {
+                    param: 0,
+                    content: Content::ResultPointer,
+                    ty: Ty::Long,
+                    place: Place::Reg(reg),
+                };
+                (plan.args, plan.results, plan.spent) =
+                    (vec![pointer(RDI)], vec![pointer(RAX)], [1, 0]);
             }
         }
         for (param, &of) in signature.params.iter().enumerate() {
@@ -71,7 +116,12 @@ impl Convention for Amd64 {
                 plan.spent = spent;
                 let piece = if let AbiType::Aggregate(id) = of {
                     let Aggregate { size, align, .. } = aggregates[id];
-                    Piece { param, content: Content::Copy { size, align }, ty: Ty::Long, place: plan.next_stack(size, align) }
+                    Piece {
+                        param,
+                        content: Content::Copy { size, align },
+                        ty: Ty::Long,
+                        place: plan.next_stack(size, align),
+                    }
                 } else {
                     Piece::scalar(param, of, plan.next_stack(8, 8))
                 };
@@ -86,15 +136,25 @@ impl Convention for Amd64 {
 
     fn save_area(plan: &CallPlan) -> (u32, Vec<(PReg, i32)>) {
         let left_over = |class: Class| {
-            let regs = ARGS[class as usize].iter().enumerate().skip(plan.spent[class as usize]);
+            let regs = ARGS[class as usize]
+                .iter()
+                .enumerate()
+                .skip(plan.spent[class as usize]);
             regs.map(move |(index, &reg)| (reg, saved_at(class, index)))
         };
-        (saved_at(Class::Float, 8) as u32, left_over(Class::Int).chain(left_over(Class::Float)).collect())
+        (
+            saved_at(Class::Float, 8) as u32,
+            left_over(Class::Int)
+                .chain(left_over(Class::Float))
+                .collect(),
+        )
     }
 
     fn va_start(out: &mut Writer, list: Value, plan: &CallPlan, areas: VariadicAreas) {
         for class in [Class::Int, Class::Float] {
-            let offset = out.func.bits(saved_at(class, plan.spent[class as usize]) as u64, Ty::Word);
+            let offset = out
+                .func
+                .bits(saved_at(class, plan.spent[class as usize]) as u64, Ty::Word);
             out.store(offset, list, 4 * class as i32);
         }
         out.store(areas.stack, list, STACK_CURSOR);
@@ -105,13 +165,21 @@ impl Convention for Amd64 {
         let class = Class::of(ty);
         let field = 4 * class as i32;
         let offset = out.load_bytes(Ty::Long, Width::Word.bytes(), list, field);
-        let is_saved = out.compare_with(Cond::Ult, offset, saved_at(class, ARGS[class as usize].len()) as u64);
+        let is_saved = out.compare_with(
+            Cond::Ult,
+            offset,
+            saved_at(class, ARGS[class as usize].len()) as u64,
+        );
         let area = out.load(Ty::Long, list, SAVE_AREA);
         let saved = out.binary(BinaryOp::Add, area, offset);
         let cursor = out.load(Ty::Long, list, STACK_CURSOR);
         let address = out.select(is_saved, saved, cursor);
 
-        let next_offset = out.binary_with(BinaryOp::Add, offset, (saved_at(class, 1) - saved_at(class, 0)) as u64);
+        let next_offset = out.binary_with(
+            BinaryOp::Add,
+            offset,
+            (saved_at(class, 1) - saved_at(class, 0)) as u64,
+        );
         let next_offset = out.select(is_saved, next_offset, offset);
         out.store_bytes(next_offset, Width::Word.bytes(), list, field);
         let next_cursor = out.binary_with(BinaryOp::Add, cursor, 8);

@@ -9,14 +9,20 @@ use crate::mach::Constant;
 impl<'a, T: Target> Selector<'a, T> {
     /// `after` is the rest of the block, which starts with the call's further results.
     pub(super) fn select_call(&mut self, call: Value, after: &[Value]) {
-        let Some((callee, plan)) = self.pass_arguments(call) else { return };
+        let Some((callee, plan)) = self.pass_arguments(call) else {
+            return;
+        };
         let func = self.func;
         let further = after.iter().map_while(|&value| match func[value] {
             Inst::Result(_, index) => Some((value, usize::from(index))),
             _ => None,
         });
         for (value, index) in std::iter::once((call, 0)).chain(further) {
-            if let Some(reg) = self.values[value].vreg.and(plan.results.get(index)).and_then(Piece::reg) {
+            if let Some(reg) = self.values[value]
+                .vreg
+                .and(plan.results.get(index))
+                .and_then(Piece::reg)
+            {
                 self.write_fixed(value, reg);
             }
         }
@@ -25,8 +31,13 @@ impl<'a, T: Target> Selector<'a, T> {
     }
 
     fn pass_arguments(&mut self, call: Value) -> Option<(Callee, &'a CallPlan)> {
-        let Inst::Call(signature, operands) = self.func[call] else { return None };
-        let (plan, (&address, args)) = (&self.settings.plans[signature], self.func[operands].split_first()?);
+        let Inst::Call(signature, operands) = self.func[call] else {
+            return None;
+        };
+        let (plan, (&address, args)) = (
+            &self.settings.plans[signature],
+            self.func[operands].split_first()?,
+        );
         self.fill(args, &plan.args);
         if let Some((reg, bits)) = plan.preset {
             let constant = self.constant(Constant::Bits(bits, Ty::Word));
@@ -64,12 +75,18 @@ impl<'a, T: Target> Selector<'a, T> {
     /// The place of a call that ends `body` and leaves the function's results just where they go.
     fn sibling_call(&self, values: &[Value], results: &[Piece], body: &[Value]) -> Option<usize> {
         let func = self.func;
-        let at = body.iter().rposition(|&value| !matches!(func[value], Inst::Result(..)))?;
-        let Inst::Call(signature, _) = func[body[at]] else { return None };
+        let at = body
+            .iter()
+            .rposition(|&value| !matches!(func[value], Inst::Result(..)))?;
+        let Inst::Call(signature, _) = func[body[at]] else {
+            return None;
+        };
         let given = &self.settings.plans[signature].results;
         let is_in_place = |(&value, piece): (&Value, &Piece)| match func[value] {
             Inst::Undefined => true,
-            Inst::Result(call, index) => call == body[at] && given[usize::from(index)].place == piece.place,
+            Inst::Result(call, index) => {
+                call == body[at] && given[usize::from(index)].place == piece.place
+            }
             _ => value == body[at] && given[0].place == piece.place,
         };
         (self.may_leave_by_call && values.iter().zip(results).all(is_in_place)).then_some(at)

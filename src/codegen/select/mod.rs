@@ -48,34 +48,64 @@ pub(super) fn select<T: Target>(
     bound: &Bound,
     settings: &Settings,
 ) {
-    let Generator { func: out, ops, values, frame, reversed, .. } = generator;
+    let Generator {
+        func: out,
+        ops,
+        values,
+        frame,
+        reversed,
+        ..
+    } = generator;
     out.clear();
     ops.clear();
     reversed.clear();
     values.reset(func.values.len(), ValueInfo::default());
     let next = mach::Inst::default();
-    let mut selector = Selector { func, settings, loops, frame, values, out, ops, block: func.entry(), epoch: 0, next, may_leave_by_call: false };
+    let mut selector = Selector {
+        func,
+        settings,
+        loops,
+        frame,
+        values,
+        out,
+        ops,
+        block: func.entry(),
+        epoch: 0,
+        next,
+        may_leave_by_call: false,
+    };
     let mut epoch = selector.survey();
-    selector.may_leave_by_call = settings.makes_sibling_calls && !selector.frame.has_slots() && !selector.out.returns_twice;
+    selector.may_leave_by_call =
+        settings.makes_sibling_calls && !selector.frame.has_slots() && !selector.out.returns_twice;
     selector.copy_graph(frequencies);
     for &block in loops.order.iter().rev() {
         let start = selector.ops.len();
         (selector.block, selector.epoch) = (block, epoch);
         selector.select_block(bound);
-        epoch -= 1 + func.body(block).iter().filter(|&&value| func[value].has_effect()).count() as u32;
+        epoch -= 1 + func
+            .body(block)
+            .iter()
+            .filter(|&&value| func[value].has_effect())
+            .count() as u32;
         reversed.push(List::spanning(start..selector.ops.len()));
     }
 
     out.insts.reverse();
     ops.reverse();
     for (block, list) in out.blocks.iter_mut().zip(reversed.iter().rev()) {
-        block.insts = List::spanning(ops.len() - list.positions().end..ops.len() - list.positions().start);
+        block.insts =
+            List::spanning(ops.len() - list.positions().end..ops.len() - list.positions().start);
     }
     for info in loops.all.iter() {
         let (first, end) = (info.span.start as usize, info.span.end as usize);
         let blocks = mach::Block::new(first)..mach::Block::new(end);
-        let insts = out.blocks[blocks.start].insts.positions().start..out.blocks[mach::Block::new(end - 1)].insts.positions().end;
-        out.loops.push(mach::LoopInfo { blocks, insts, height: info.height });
+        let insts = out.blocks[blocks.start].insts.positions().start
+            ..out.blocks[mach::Block::new(end - 1)].insts.positions().end;
+        out.loops.push(mach::LoopInfo {
+            blocks,
+            insts,
+            height: info.height,
+        });
     }
 }
 
@@ -86,7 +116,9 @@ impl<T: Target> Selector<'_, T> {
         let mut epoch = 0;
         for &block in &self.loops.order {
             epoch += 1;
-            func.params(block).iter().for_each(|&param| self.values[param].block = Some(block));
+            func.params(block)
+                .iter()
+                .for_each(|&param| self.values[param].block = Some(block));
             for &value in func.body(block) {
                 (self.values[value].block, self.values[value].epoch) = (Some(block), epoch);
                 epoch += u32::from(func[value].has_effect());
@@ -128,10 +160,25 @@ impl<T: Target> Selector<'_, T> {
                     args = self.out.args.append(args, vreg);
                 }
                 let (from, to) = (renumber(block), renumber(func.edges[at].target));
-                edges = self.out.edges.append(edges, mach::Edge { from, to, args, frequency: frequencies.edges[at] });
+                edges = self.out.edges.append(
+                    edges,
+                    mach::Edge {
+                        from,
+                        to,
+                        args,
+                        frequency: frequencies.edges[at],
+                    },
+                );
             }
             let (frequency, innermost) = (frequencies.blocks[block], loops.innermost(block));
-            self.out.blocks.push(mach::BlockInfo { insts: List::EMPTY, params, edges, preds: List::EMPTY, frequency, innermost });
+            self.out.blocks.push(mach::BlockInfo {
+                insts: List::EMPTY,
+                params,
+                edges,
+                preds: List::EMPTY,
+                frequency,
+                innermost,
+            });
         }
         self.out.link_preds();
     }
@@ -195,7 +242,10 @@ impl<T: Target> Selector<'_, T> {
 
     #[inline]
     fn push(&mut self, op: Op<T>) {
-        let next = mach::Inst { loc: self.next.loc, ..mach::Inst::default() };
+        let next = mach::Inst {
+            loc: self.next.loc,
+            ..mach::Inst::default()
+        };
         self.out.insts.push(std::mem::replace(&mut self.next, next));
         self.ops.push(op);
     }
@@ -220,7 +270,9 @@ impl<T: Target> Selector<'_, T> {
     /// Whether `value` is defined in this very loop, so that computing it here adds no work to it.
     #[inline]
     pub fn is_in_this_loop(&self, value: Value) -> bool {
-        self.values[value].block.is_some_and(|block| self.loops.innermost(block) == self.loops.innermost(self.block))
+        self.values[value]
+            .block
+            .is_some_and(|block| self.loops.innermost(block) == self.loops.innermost(self.block))
     }
 
     /// The instruction behind `value`, if its one user may as well compute it.
@@ -233,8 +285,16 @@ impl<T: Target> Selector<'_, T> {
     /// address and offset.
     #[inline]
     pub fn absorbable_load(&self, value: Value) -> Option<(Access, Value, i32)> {
-        let Inst::Load { access, address, offset } = self.func[value] else { return None };
+        let Inst::Load {
+            access,
+            address,
+            offset,
+        } = self.func[value]
+        else {
+            return None;
+        };
         let info = &self.values[value];
-        (info.uses == 1 && info.epoch == self.epoch && !access.volatile).then_some((access, address, offset))
+        (info.uses == 1 && info.epoch == self.epoch && !access.volatile)
+            .then_some((access, address, offset))
     }
 }

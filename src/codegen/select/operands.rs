@@ -64,9 +64,16 @@ impl<T: Target> Selector<'_, T> {
                 }
             };
             // The uses of a constant share a register within one loop, or else within one block.
-            let scope = self.loops.innermost(self.block).map_or(self.block, |it| self.loops.all[it].header);
+            let scope = self
+                .loops
+                .innermost(self.block)
+                .map_or(self.block, |it| self.loops.all[it].header);
             return match self.values[value] {
-                super::ValueInfo { vreg: Some(vreg), block, .. } if block == Some(scope) => vreg,
+                super::ValueInfo {
+                    vreg: Some(vreg),
+                    block,
+                    ..
+                } if block == Some(scope) => vreg,
                 _ => {
                     let vreg = self.constant(constant);
                     self.values[value].block = Some(scope);
@@ -79,19 +86,32 @@ impl<T: Target> Selector<'_, T> {
     /// A new register, for one instruction to write and later ones to read.
     #[inline]
     pub fn temporary(&mut self, class: Class) -> VReg {
-        self.out.vregs.push(VRegInfo { class, constant: None })
+        self.out.vregs.push(VRegInfo {
+            class,
+            constant: None,
+        })
     }
 
     pub fn constant(&mut self, constant: Constant) -> VReg {
-        let class = if let Constant::Bits(_, ty) = constant { Class::of(ty) } else { Class::Int };
-        self.out.vregs.push(VRegInfo { class, constant: Some(constant) })
+        let class = if let Constant::Bits(_, ty) = constant {
+            Class::of(ty)
+        } else {
+            Class::Int
+        };
+        self.out.vregs.push(VRegInfo {
+            class,
+            constant: Some(constant),
+        })
     }
 
     #[inline]
     pub fn operand(&mut self, value: impl Virtual, role: Role, place: Place) -> Opd {
         let vreg = value.vreg(self);
         let index = self.next.operands.len() as u8;
-        self.next.operands = self.out.operands.append(self.next.operands, Operand { vreg, role, place });
+        self.next.operands = self
+            .out
+            .operands
+            .append(self.next.operands, Operand { vreg, role, place });
         Opd(index)
     }
 
@@ -137,7 +157,9 @@ impl<T: Target> Selector<'_, T> {
 
     /// Says that the instruction calls a function.
     pub fn make_call(&mut self) {
-        self.clobber((RegSet::class(Class::Int) | RegSet::class(Class::Float)) - T::REGISTERS.callee_saved);
+        self.clobber(
+            (RegSet::class(Class::Int) | RegSet::class(Class::Float)) - T::REGISTERS.callee_saved,
+        );
         self.touch_frame();
         self.next.is_call = true;
         self.frame.has_calls = true;

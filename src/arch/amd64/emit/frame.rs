@@ -46,8 +46,14 @@ pub(super) struct Shape<'a> {
 impl<'a> Shape<'a> {
     pub fn new(frame: &'a Frame) -> Shape<'a> {
         let pushed = 8 * (1 + u32::from(frame.has_pointer()) + frame.saved.len() as u32);
-        let total = (pushed + frame.body_size).next_multiple_of(if frame.is_aligned { 16 } else { 8 });
-        Shape { frame, pushed: pushed as i32, reserved: (total - pushed) as i32, described: Described::NoFrame }
+        let total =
+            (pushed + frame.body_size).next_multiple_of(if frame.is_aligned { 16 } else { 8 });
+        Shape {
+            frame,
+            pushed: pushed as i32,
+            reserved: (total - pushed) as i32,
+            described: Described::NoFrame,
+        }
     }
 
     fn size(&self) -> i32 {
@@ -57,7 +63,9 @@ impl<'a> Shape<'a> {
     fn locate(&self, place: FramePlace) -> Mem {
         match place {
             FramePlace::Incoming(offset) if self.frame.is_dynamic => Mem::at(RBP, 16 + offset),
-            FramePlace::Body(offset) if self.frame.is_dynamic => Mem::at(RBP, 16 - self.size() + offset),
+            FramePlace::Body(offset) if self.frame.is_dynamic => {
+                Mem::at(RBP, 16 - self.size() + offset)
+            }
             FramePlace::Incoming(offset) => Mem::at(RSP, self.size() + offset),
             FramePlace::Outgoing(offset) | FramePlace::Body(offset) => Mem::at(RSP, offset),
         }
@@ -73,7 +81,12 @@ impl<'a> Shape<'a> {
 
     /// The pushed registers in order, each with how far below the frame address it is.
     fn pushes(&self) -> impl Iterator<Item = (PReg, i32)> + use<> {
-        self.frame.has_pointer().then_some(RBP).into_iter().chain(self.frame.saved.iter()).zip((16..).step_by(8))
+        self.frame
+            .has_pointer()
+            .then_some(RBP)
+            .into_iter()
+            .chain(self.frame.saved.iter())
+            .zip((16..).step_by(8))
     }
 }
 
@@ -90,7 +103,12 @@ impl Emitter<'_> {
     }
 
     fn probe(&mut self) {
-        self.apply(&form::TEST, Width::Long, Arg::Mem(Mem::at(RSP, 0)), long(RSP));
+        self.apply(
+            &form::TEST,
+            Width::Long,
+            Arg::Mem(Mem::at(RSP, 0)),
+            long(RSP),
+        );
     }
 
     fn realign(&mut self) {
@@ -156,7 +174,11 @@ impl Emitter<'_> {
     /// Brings the unwind rules in line with code that has a frame, or has none.
     pub(super) fn describe_frame(&mut self, has_frame: bool) {
         let shape = self.frame;
-        let wanted = if has_frame { Described::Frame } else { Described::NoFrame };
+        let wanted = if has_frame {
+            Described::Frame
+        } else {
+            Described::NoFrame
+        };
         if shape.described == wanted {
             return;
         }

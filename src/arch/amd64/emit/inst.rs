@@ -4,7 +4,9 @@ use iced_x86::{Code, OpKind};
 
 use super::super::arg::{Arg, Mem, Via};
 use super::super::form::{self, form, wide};
-use super::super::inst::{Address, AluOp, Base, Cc, Comparison, Inst, ShiftOp, Src, Test, Transfer, UnaryOp, WideOp};
+use super::super::inst::{
+    Address, AluOp, Base, Cc, Comparison, Inst, ShiftOp, Src, Test, Transfer, UnaryOp, WideOp,
+};
 use super::super::regs::{RCX, RDI, RDX, SCRATCH};
 use super::{CALL, Emitter, Flags, immediate, long, reg, word};
 use crate::codegen::{Opd, TlsModel};
@@ -28,9 +30,15 @@ impl Emitter<'_> {
             Base::None => Mem::ZERO.plus(address.offset),
             Base::Reg(base) => Mem::at(reg(operands[base]), address.offset),
             Base::Slot(slot) => self.frame.slot(slot, address.offset),
-            Base::Symbol(symbol) => Mem::linked(Via::Distance, RelocTarget::Symbol(symbol), address.offset),
+            Base::Symbol(symbol) => {
+                Mem::linked(Via::Distance, RelocTarget::Symbol(symbol), address.offset)
+            }
         };
-        Mem { index: address.index.map(|index| reg(operands[index])), scale: address.scale, ..mem }
+        Mem {
+            index: address.index.map(|index| reg(operands[index])),
+            scale: address.scale,
+            ..mem
+        }
     }
 
     #[inline]
@@ -68,16 +76,38 @@ impl Emitter<'_> {
     pub(super) fn expand(&mut self, inst: Inst, operands: &[Location]) {
         let at = |operand: Opd| reg(operands[operand]);
         match inst {
-            Inst::Alu { op, width, dst, a, b } => {
+            Inst::Alu {
+                op,
+                width,
+                dst,
+                a,
+                b,
+            } => {
                 let b = self.arg(b, width, operands);
                 self.alu(op, width, at(dst), at(a), b);
             }
             Inst::MulImm { width, dst, a, imm } => {
                 let (a, is_byte) = (self.arg(a, width, operands), i8::try_from(imm).is_ok());
-                let form = if is_byte { form::IMUL_BYTE } else { form::IMUL_IMM };
-                self.put(form.at(width), &[Arg::Reg(at(dst), width), a, immediate(imm.into(), width, is_byte)]);
+                let form = if is_byte {
+                    form::IMUL_BYTE
+                } else {
+                    form::IMUL_IMM
+                };
+                self.put(
+                    form.at(width),
+                    &[
+                        Arg::Reg(at(dst), width),
+                        a,
+                        immediate(imm.into(), width, is_byte),
+                    ],
+                );
             }
-            Inst::Update { op, width, address, b } => {
+            Inst::Update {
+                op,
+                width,
+                address,
+                b,
+            } => {
                 let b = self.arg(b, width, operands);
                 self.operate(op, width, Arg::Mem(self.mem(address, operands)), b);
             }
@@ -90,10 +120,19 @@ impl Emitter<'_> {
                 };
                 self.put(form.at(width), &[Arg::Reg(at(dst), width)]);
             }
-            Inst::Shift { op, width, dst, a, count } => self.shift(op, width, at(dst), at(a), count),
+            Inst::Shift {
+                op,
+                width,
+                dst,
+                a,
+                count,
+            } => self.shift(op, width, at(dst), at(a), count),
             Inst::Wide { op, width, b } => {
                 match op {
-                    WideOp::Div => self.put([form(Code::Cdq, "cltd"), form(Code::Cqo, "cqto")][wide(width)], &[]),
+                    WideOp::Div => self.put(
+                        [form(Code::Cdq, "cltd"), form(Code::Cqo, "cqto")][wide(width)],
+                        &[],
+                    ),
                     WideOp::UDiv => self.clear(RDX),
                     WideOp::Mul | WideOp::UMul => {}
                 }
@@ -105,20 +144,44 @@ impl Emitter<'_> {
                 let b = self.tie(at(dst), at(a), b, Width::Long);
                 self.put(form::float(op, ty), &[long(at(dst)), b]);
             }
-            Inst::Lea { width, dst, address } => {
-                self.put(form::LEA.at(width), &[Arg::Reg(at(dst), width), Arg::Mem(self.mem(address, operands))]);
+            Inst::Lea {
+                width,
+                dst,
+                address,
+            } => {
+                self.put(
+                    form::LEA.at(width),
+                    &[
+                        Arg::Reg(at(dst), width),
+                        Arg::Mem(self.mem(address, operands)),
+                    ],
+                );
             }
             Inst::Transfer { kind, dst, src } => self.transfer(kind, at(dst), src, operands),
-            Inst::Store { width, address, src } => {
+            Inst::Store {
+                width,
+                address,
+                src,
+            } => {
                 let src = self.arg(src, width, operands);
                 self.store(width, self.mem(address, operands), src);
             }
             Inst::Set { test, dst, spare } => self.set(test, at(dst), spare.map(at), operands),
-            Inst::Select { test, width, dst, then, otherwise } => {
+            Inst::Select {
+                test,
+                width,
+                dst,
+                then,
+                otherwise,
+            } => {
                 self.compare(test, operands);
                 self.select(test.cc, width, at(dst), at(then), at(otherwise));
             }
-            Inst::Blit { from, to, size } => self.blit(self.mem(from, operands), self.mem(to, operands), size as i32),
+            Inst::Blit { from, to, size } => self.blit(
+                self.mem(from, operands),
+                self.mem(to, operands),
+                size as i32,
+            ),
             Inst::CopyString => self.prefix(&[0xf3, 0xa4]),
             Inst::Alloc { dst, size } => self.alloc(at(dst), at(size)),
             Inst::ThreadLocal { dst, symbol } => self.thread_local(at(dst), symbol),
@@ -139,7 +202,10 @@ impl Emitter<'_> {
     fn alu(&mut self, op: AluOp, width: Width, dst: PReg, a: PReg, b: Arg) {
         let sum = match (op, b) {
             (AluOp::Add, Arg::Imm(imm, _)) => Some(Mem::at(a, imm as i32)),
-            (AluOp::Add, Arg::Reg(b, _)) if b != dst => Some(Mem { index: Some(b), ..Mem::at(a, 0) }),
+            (AluOp::Add, Arg::Reg(b, _)) if b != dst => Some(Mem {
+                index: Some(b),
+                ..Mem::at(a, 0)
+            }),
             _ => None,
         };
         if let Some(sum) = sum.filter(|_| dst != a) {
@@ -151,11 +217,29 @@ impl Emitter<'_> {
 
     fn shift(&mut self, op: ShiftOp, width: Width, dst: PReg, a: PReg, count: Option<u8>) {
         if let (ShiftOp::Shl, Some(count @ 1..=3), true) = (op, count, dst != a) {
-            let scaled = if count == 1 { Mem::at(a, 0) } else { Mem { scale: 1 << count, ..Mem::ZERO } };
-            return self.put(form::LEA.at(width), &[Arg::Reg(dst, width), Arg::Mem(Mem { index: Some(a), ..scaled })]);
+            let scaled = if count == 1 {
+                Mem::at(a, 0)
+            } else {
+                Mem {
+                    scale: 1 << count,
+                    ..Mem::ZERO
+                }
+            };
+            return self.put(
+                form::LEA.at(width),
+                &[
+                    Arg::Reg(dst, width),
+                    Arg::Mem(Mem {
+                        index: Some(a),
+                        ..scaled
+                    }),
+                ],
+            );
         }
         self.start_from(dst, a, width);
-        let by = count.map_or(Arg::Reg(RCX, Width::Byte), |count| Arg::Imm(count.into(), OpKind::Immediate8));
+        let by = count.map_or(Arg::Reg(RCX, Width::Byte), |count| {
+            Arg::Imm(count.into(), OpKind::Immediate8)
+        });
         self.put(form::shift(op, width, count), &[Arg::Reg(dst, width), by]);
     }
 
@@ -165,10 +249,22 @@ impl Emitter<'_> {
                 let src = self.arg(src, width, operands);
                 return self.load_bits(dst, width, src);
             }
-            Transfer::SignExtend { from, to } => (form::SIGN_EXTEND[from as usize][wide(to)], to, from),
-            Transfer::IntToFloat { from, to } => (form::INT_TO_FLOAT[wide(to.width())][wide(from)], to.width(), from),
-            Transfer::FloatToInt { from, to } => (form::FLOAT_TO_INT[wide(from.width())][wide(to)], to, from.width()),
-            Transfer::FloatResize { to } => (form::RESIZE_TO[wide(to.width())], Width::Long, Width::Long),
+            Transfer::SignExtend { from, to } => {
+                (form::SIGN_EXTEND[from as usize][wide(to)], to, from)
+            }
+            Transfer::IntToFloat { from, to } => (
+                form::INT_TO_FLOAT[wide(to.width())][wide(from)],
+                to.width(),
+                from,
+            ),
+            Transfer::FloatToInt { from, to } => (
+                form::FLOAT_TO_INT[wide(from.width())][wide(to)],
+                to,
+                from.width(),
+            ),
+            Transfer::FloatResize { to } => {
+                (form::RESIZE_TO[wide(to.width())], Width::Long, Width::Long)
+            }
             Transfer::Sqrt(ty) => (form::SQRT[wide(ty.width())], Width::Long, Width::Long),
         };
         let src = self.arg(src, from, operands);
@@ -206,7 +302,10 @@ impl Emitter<'_> {
 
     fn set(&mut self, test: Test, dst: PReg, spare: Option<PReg>, operands: &[Location]) {
         let byte = |reg| Arg::Reg(reg, Width::Byte);
-        let is_free = !self.compared(test, operands).into_iter().any(|arg| mentions(arg, dst));
+        let is_free = !self
+            .compared(test, operands)
+            .into_iter()
+            .any(|arg| mentions(arg, dst));
         if is_free {
             self.clear(dst);
         }
@@ -223,16 +322,26 @@ impl Emitter<'_> {
             self.put(form::set(test.cc), &[byte(dst)]);
         }
         if !is_free {
-            self.put(form::ZERO_EXTEND[Width::Byte as usize], &[word(dst), byte(dst)]);
+            self.put(
+                form::ZERO_EXTEND[Width::Byte as usize],
+                &[word(dst), byte(dst)],
+            );
         }
     }
 
     fn select(&mut self, cc: Cc, width: Width, dst: PReg, then: PReg, otherwise: PReg) {
         let flags = self.flags;
-        let (cc, then, otherwise) = if dst == then { (cc.negated(), otherwise, then) } else { (cc, then, otherwise) };
+        let (cc, then, otherwise) = if dst == then {
+            (cc.negated(), otherwise, then)
+        } else {
+            (cc, then, otherwise)
+        };
         self.start_from(dst, otherwise, width);
         match dst.class() {
-            Class::Int => self.put(form::cmov(cc, width), &[Arg::Reg(dst, width), Arg::Reg(then, width)]),
+            Class::Int => self.put(
+                form::cmov(cc, width),
+                &[Arg::Reg(dst, width), Arg::Reg(then, width)],
+            ),
             Class::Float => self.unless(cc.negated(), |this| this.start_from(dst, then, width)),
         }
         if matches!(flags, Flags::Compared(_, a, b) if !mentions(a, dst) && !mentions(b, dst)) {
@@ -245,7 +354,11 @@ impl Emitter<'_> {
         for done in (0..size).step_by(16) {
             let (load, store, at) = match size - done {
                 ..=8 => (form::FLOAT_LOAD[1], form::FLOAT_STORE[1], size - 8),
-                _ => (form(Code::Movups_xmm_xmmm128, "movups"), form(Code::Movups_xmmm128_xmm, "movups"), done.min(size - 16)),
+                _ => (
+                    form(Code::Movups_xmm_xmmm128, "movups"),
+                    form(Code::Movups_xmmm128_xmm, "movups"),
+                    done.min(size - 16),
+                ),
             };
             self.put(load, &[long(SCRATCH), Arg::Mem(from.plus(at))]);
             self.put(store, &[Arg::Mem(to.plus(at)), long(SCRATCH)]);
@@ -260,13 +373,27 @@ impl Emitter<'_> {
             self.prefix(&[0x66]);
             self.lea(RDI, linked(Via::TlsDescriptor));
             self.prefix(&[0x66, 0x66, 0x48]);
-            return self.put(CALL, &[Arg::Function(RelocTarget::Runtime("__tls_get_addr"))]);
+            return self.put(
+                CALL,
+                &[Arg::Function(RelocTarget::Runtime("__tls_get_addr"))],
+            );
         }
         self.load_bits(dst, Width::Long, Arg::ThreadPointer);
         if model == TlsModel::LocalExec {
-            self.lea(dst, Mem { base: Some(dst), ..linked(Via::ThreadOffset) });
+            self.lea(
+                dst,
+                Mem {
+                    base: Some(dst),
+                    ..linked(Via::ThreadOffset)
+                },
+            );
         } else {
-            self.apply(&form::ADD, Width::Long, long(dst), Arg::Mem(linked(Via::ThreadOffsetInGot)));
+            self.apply(
+                &form::ADD,
+                Width::Long,
+                long(dst),
+                Arg::Mem(linked(Via::ThreadOffsetInGot)),
+            );
         }
     }
 }

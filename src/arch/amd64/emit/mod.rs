@@ -45,7 +45,10 @@ fn word(reg: PReg) -> Arg {
 /// An immediate of the operation's own width, or of one byte.
 fn immediate(imm: i64, width: Width, is_byte: bool) -> Arg {
     use OpKind::*;
-    let kinds = [[Immediate8, Immediate16, Immediate32, Immediate32to64], [Immediate8, Immediate8to16, Immediate8to32, Immediate8to64]];
+    let kinds = [
+        [Immediate8, Immediate16, Immediate32, Immediate32to64],
+        [Immediate8, Immediate8to16, Immediate8to32, Immediate8to64],
+    ];
     Arg::Imm(imm, kinds[usize::from(is_byte)][width as usize])
 }
 
@@ -88,8 +91,14 @@ impl Emitter<'_> {
 
     fn apply_imm(&mut self, family: &Family, width: Width, to: Arg, imm: i64) {
         let imm = width.signed(imm as u64);
-        let short = family.from_byte.as_ref().filter(|_| i8::try_from(imm).is_ok());
-        self.put(short.unwrap_or(&family.from_imm).at(width), &[to, immediate(imm, width, short.is_some())]);
+        let short = family
+            .from_byte
+            .as_ref()
+            .filter(|_| i8::try_from(imm).is_ok());
+        self.put(
+            short.unwrap_or(&family.from_imm).at(width),
+            &[to, immediate(imm, width, short.is_some())],
+        );
     }
 
     fn lea(&mut self, to: PReg, mem: Mem) {
@@ -97,13 +106,20 @@ impl Emitter<'_> {
     }
 
     fn literal(&mut self, bits: u64) -> Arg {
-        Arg::Mem(Mem::linked(Via::Distance, RelocTarget::Literals, self.buffer.literal(bits) as i32))
+        Arg::Mem(Mem::linked(
+            Via::Distance,
+            RelocTarget::Literals,
+            self.buffer.literal(bits) as i32,
+        ))
     }
 
     fn clear(&mut self, reg: PReg) {
         match reg.class() {
             Class::Int => self.apply(&form::XOR, Width::Word, word(reg), word(reg)),
-            Class::Float => self.put(form(Code::Xorps_xmm_xmmm128, "xorps"), &[long(reg), long(reg)]),
+            Class::Float => self.put(
+                form(Code::Xorps_xmm_xmmm128, "xorps"),
+                &[long(reg), long(reg)],
+            ),
         }
     }
 
@@ -111,9 +127,13 @@ impl Emitter<'_> {
     fn load_bits(&mut self, to: PReg, width: Width, from: Arg) {
         let pair = form::wide(width);
         let form = match (to.class(), from) {
-            (Class::Int, Arg::Reg(from, _)) if from.class() == Class::Float => form::FLOAT_TO_BITS[pair],
+            (Class::Int, Arg::Reg(from, _)) if from.class() == Class::Float => {
+                form::FLOAT_TO_BITS[pair]
+            }
             (Class::Int, _) => form::ZERO_EXTEND[width as usize],
-            (Class::Float, Arg::Reg(from, _)) if from.class() == Class::Int => form::BITS_TO_FLOAT[pair],
+            (Class::Float, Arg::Reg(from, _)) if from.class() == Class::Int => {
+                form::BITS_TO_FLOAT[pair]
+            }
             (Class::Float, Arg::Reg(..)) => form(Code::Movaps_xmm_xmmm128, "movaps"),
             (Class::Float, _) => form::FLOAT_LOAD[pair],
         };
@@ -122,7 +142,9 @@ impl Emitter<'_> {
 
     fn store(&mut self, width: Width, to: Mem, from: Arg) {
         match from {
-            Arg::Reg(reg, _) if reg.class() == Class::Float => self.put(form::FLOAT_STORE[form::wide(width)], &[Arg::Mem(to), from]),
+            Arg::Reg(reg, _) if reg.class() == Class::Float => {
+                self.put(form::FLOAT_STORE[form::wide(width)], &[Arg::Mem(to), from])
+            }
             _ => self.apply(&form::MOV, width, Arg::Mem(to), from),
         }
     }
@@ -135,16 +157,34 @@ impl Emitter<'_> {
                 self.load_bits(to, Width::Long, literal);
             }
             Constant::Bits(bits @ ..=0xffff_ffff, _) => {
-                self.put(form(Code::Mov_r32_imm32, "movl"), &[word(to), immediate((bits as i32).into(), Width::Word, false)]);
+                self.put(
+                    form(Code::Mov_r32_imm32, "movl"),
+                    &[
+                        word(to),
+                        immediate((bits as i32).into(), Width::Word, false),
+                    ],
+                );
             }
-            Constant::Bits(bits, _) if i32::try_from(bits as i64).is_ok() => self.apply_imm(&form::MOV, Width::Long, long(to), bits as i64),
-            Constant::Bits(bits, _) => self.put(form(Code::Mov_r64_imm64, "movabsq"), &[long(to), Arg::Imm(bits as i64, OpKind::Immediate64)]),
+            Constant::Bits(bits, _) if i32::try_from(bits as i64).is_ok() => {
+                self.apply_imm(&form::MOV, Width::Long, long(to), bits as i64)
+            }
+            Constant::Bits(bits, _) => self.put(
+                form(Code::Mov_r64_imm64, "movabsq"),
+                &[long(to), Arg::Imm(bits as i64, OpKind::Immediate64)],
+            ),
             Constant::Slot(slot, offset) => self.lea(to, self.frame.slot(slot, offset)),
             Constant::Global(symbol, offset) if self.settings.is_near(symbol) => {
-                self.lea(to, Mem::linked(Via::Distance, RelocTarget::Symbol(symbol), offset));
+                self.lea(
+                    to,
+                    Mem::linked(Via::Distance, RelocTarget::Symbol(symbol), offset),
+                );
             }
             Constant::Global(symbol, offset) => {
-                self.load_bits(to, Width::Long, Arg::Mem(Mem::linked(Via::Got, RelocTarget::Symbol(symbol), 0)));
+                self.load_bits(
+                    to,
+                    Width::Long,
+                    Arg::Mem(Mem::linked(Via::Got, RelocTarget::Symbol(symbol), 0)),
+                );
                 if offset != 0 {
                     self.lea(to, Mem::at(to, offset));
                 }
@@ -159,11 +199,16 @@ impl Emitter<'_> {
                 self.jump_if(Some(Cc::NotEqual), to);
                 self.jump_if(Some(Cc::Parity), to);
             }
-            Some(Cc::FloatEqual) => self.unless(Cc::Parity, |this| this.jump_if(Some(Cc::Equal), to)),
+            Some(Cc::FloatEqual) => {
+                self.unless(Cc::Parity, |this| this.jump_if(Some(Cc::Equal), to))
+            }
             _ if self.encoder.is_some() => self.buffer.branch(cc, to),
             _ => {
                 let Form { name, suffix, .. } = form::jump(cc, true);
-                self.buffer.print(format_args!("\t{name}{suffix} {}\n", self.buffer.name(Some(to))));
+                self.buffer.print(format_args!(
+                    "\t{name}{suffix} {}\n",
+                    self.buffer.name(Some(to))
+                ));
             }
         }
     }
@@ -177,7 +222,9 @@ impl Emitter<'_> {
 
     fn transfer_control(&mut self, callee: Callee, direct: Form, indirect: Form) {
         match callee {
-            Callee::Symbol(symbol) => self.put(direct, &[Arg::Function(RelocTarget::Symbol(symbol))]),
+            Callee::Symbol(symbol) => {
+                self.put(direct, &[Arg::Function(RelocTarget::Symbol(symbol))])
+            }
             Callee::Indirect => self.put(indirect, &[long(R11)]),
         }
     }
@@ -187,9 +234,19 @@ const CALL: Form = form(Code::Call_rel32_64, "call");
 const JUMP_INDIRECT: Form = form(Code::Jmp_rm64, "jmp *");
 
 impl<'a> codegen::Emitter<'a, Amd64> for Emitter<'a> {
-    fn new(buffer: &'a mut CodeBuffer<Option<Cc>>, frame: &'a Frame, settings: &'a Settings<'a>) -> Self {
+    fn new(
+        buffer: &'a mut CodeBuffer<Option<Cc>>,
+        frame: &'a Frame,
+        settings: &'a Settings<'a>,
+    ) -> Self {
         let encoder = (!settings.is_text).then(|| Encoder::new(64));
-        Emitter { buffer, settings, frame: frame::Shape::new(frame), encoder, flags: Flags::Unknown }
+        Emitter {
+            buffer,
+            settings,
+            frame: frame::Shape::new(frame),
+            encoder,
+            flags: Flags::Unknown,
+        }
     }
 
     fn buffer(&mut self) -> &mut CodeBuffer<Option<Cc>> {
@@ -224,8 +281,15 @@ impl<'a> codegen::Emitter<'a, Amd64> for Emitter<'a> {
     fn materialize(&mut self, to: Location, constant: Constant) {
         match (to, constant) {
             (Location::Reg(to), _) => self.load_constant(to, constant),
-            (Location::Spill(to), Constant::Bits(bits, ty)) if let Ok(imm) = i32::try_from(ty.width().signed(bits)) => {
-                self.apply_imm(&form::MOV, Width::Long, Arg::Mem(self.frame.spill(to)), imm.into());
+            (Location::Spill(to), Constant::Bits(bits, ty))
+                if let Ok(imm) = i32::try_from(ty.width().signed(bits)) =>
+            {
+                self.apply_imm(
+                    &form::MOV,
+                    Width::Long,
+                    Arg::Mem(self.frame.spill(to)),
+                    imm.into(),
+                );
             }
             (Location::Spill(to), _) => {
                 self.copy(SCRATCH, RAX);
@@ -260,16 +324,31 @@ impl<'a> codegen::Emitter<'a, Amd64> for Emitter<'a> {
 
     fn switch(&mut self, ty: Ty, operands: &[Location], cases: &[Label], default: Label) {
         let [mut index, table, target] = [0, 1, 2].map(|at| reg(operands[at]));
-        self.apply_imm(&form::CMP, ty.width(), Arg::Reg(index, ty.width()), cases.len() as i64);
+        self.apply_imm(
+            &form::CMP,
+            ty.width(),
+            Arg::Reg(index, ty.width()),
+            cases.len() as i64,
+        );
         self.jump_if(Some(Cc::AboveOrEqual), default);
         if ty == Ty::Word {
             self.load_bits(target, Width::Word, word(index));
             index = target;
         }
         let offset = self.buffer.jump_table(cases);
-        self.lea(table, Mem::linked(Via::Distance, RelocTarget::Literals, offset as i32));
-        let entry = Mem { index: Some(index), scale: 4, ..Mem::at(table, 0) };
-        self.put(form::SIGN_EXTEND[Width::Word as usize][1], &[long(target), Arg::Mem(entry)]);
+        self.lea(
+            table,
+            Mem::linked(Via::Distance, RelocTarget::Literals, offset as i32),
+        );
+        let entry = Mem {
+            index: Some(index),
+            scale: 4,
+            ..Mem::at(table, 0)
+        };
+        self.put(
+            form::SIGN_EXTEND[Width::Word as usize][1],
+            &[long(target), Arg::Mem(entry)],
+        );
         self.apply(&form::ADD, Width::Long, long(target), long(table));
         self.put(JUMP_INDIRECT, &[long(target)]);
     }
@@ -283,17 +362,30 @@ impl<'a> codegen::Emitter<'a, Amd64> for Emitter<'a> {
     }
 
     fn branch_size(cc: Option<Cc>, distance: i64) -> u32 {
-        if i8::try_from(distance - 2).is_ok() { 2 } else { 5 + u32::from(cc.is_some()) }
+        if i8::try_from(distance - 2).is_ok() {
+            2
+        } else {
+            5 + u32::from(cc.is_some())
+        }
     }
 
     fn write_branch(&mut self, cc: Option<Cc>, distance: i64, size: u32) {
         if let Some(encoder) = &mut self.encoder {
-            encode::encode_jump(encoder, &mut self.buffer.bytes, form::jump(cc, size == 2).code, distance);
+            encode::encode_jump(
+                encoder,
+                &mut self.buffer.bytes,
+                form::jump(cc, size == 2).code,
+                distance,
+            );
         }
     }
 
     fn write_nops(&mut self, size: u32) {
         let sizes = (0..size).step_by(10).map(|done| (size - done).min(10));
-        sizes.for_each(|size| self.buffer.bytes.extend_from_slice(encode::nop(size as usize)));
+        sizes.for_each(|size| {
+            self.buffer
+                .bytes
+                .extend_from_slice(encode::nop(size as usize))
+        });
     }
 }

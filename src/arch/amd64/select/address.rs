@@ -25,14 +25,23 @@ pub(super) struct Mode {
 impl Mode {
     fn with_register(self, value: Value) -> Option<Mode> {
         match (self.base, self.index) {
-            (Anchor::None, _) => Some(Mode { base: Anchor::Value(value), ..self }),
-            (Anchor::Value(_) | Anchor::Slot(_), None) => Some(Mode { index: Some((value, 1)), ..self }),
+            (Anchor::None, _) => Some(Mode {
+                base: Anchor::Value(value),
+                ..self
+            }),
+            (Anchor::Value(_) | Anchor::Slot(_), None) => Some(Mode {
+                index: Some((value, 1)),
+                ..self
+            }),
             _ => None,
         }
     }
 
     fn with_offset(self, distance: i64) -> Option<Mode> {
-        Some(Mode { offset: displace(self.offset, distance)?, ..self })
+        Some(Mode {
+            offset: displace(self.offset, distance)?,
+            ..self
+        })
     }
 }
 
@@ -42,31 +51,63 @@ impl Selector<'_> {
         if let Some(Inst::Global(symbol, offset)) = self.func[address].displaced(offset.into())
             && self.settings.is_near(symbol)
         {
-            return Mode { base: Anchor::Symbol(symbol), index: None, offset };
+            return Mode {
+                base: Anchor::Symbol(symbol),
+                index: None,
+                offset,
+            };
         }
-        let start = Mode { offset, ..Mode::default() };
-        self.add_term(start, address, true, 3).unwrap_or(Mode { base: Anchor::Value(address), ..start })
+        let start = Mode {
+            offset,
+            ..Mode::default()
+        };
+        self.add_term(start, address, true, 3).unwrap_or(Mode {
+            base: Anchor::Value(address),
+            ..start
+        })
     }
 
     /// Adds `value` to a mode, opening up to `depth` levels of it. An address opens values that
     /// have other uses too, as that costs it nothing.
-    pub(super) fn add_term(&self, mode: Mode, value: Value, is_address: bool, depth: u8) -> Option<Mode> {
+    pub(super) fn add_term(
+        &self,
+        mode: Mode,
+        value: Value,
+        is_address: bool,
+        depth: u8,
+    ) -> Option<Mode> {
         let func = self.func;
         let opened = match func[value] {
-            Inst::Bits(_) => func.as_signed(value).and_then(|distance| mode.with_offset(distance)),
+            Inst::Bits(_) => func
+                .as_signed(value)
+                .and_then(|distance| mode.with_offset(distance)),
             Inst::Slot(slot, offset) => {
                 let others = match mode.base {
                     Anchor::None => Some(mode),
-                    Anchor::Value(base) if mode.index.is_none() => Some(Mode { index: Some((base, 1)), ..mode }),
+                    Anchor::Value(base) if mode.index.is_none() => Some(Mode {
+                        index: Some((base, 1)),
+                        ..mode
+                    }),
                     _ => None,
                 };
-                others.and_then(|mode| Mode { base: Anchor::Slot(slot), ..mode }.with_offset(offset.into()))
+                others.and_then(|mode| {
+                    Mode {
+                        base: Anchor::Slot(slot),
+                        ..mode
+                    }
+                    .with_offset(offset.into())
+                })
             }
-            Inst::Binary(op, a, b) if depth > 0 && (self.absorbable(value).is_some() || is_address && self.is_local(value)) => {
+            Inst::Binary(op, a, b)
+                if depth > 0
+                    && (self.absorbable(value).is_some() || is_address && self.is_local(value)) =>
+            {
                 match (op, func.as_signed(b)) {
                     (BinaryOp::Add, _) => self.add_sum(mode, a, b, is_address, depth - 1),
                     (BinaryOp::Shl, Some(count @ 1..=3)) => self.add_scaled(mode, a, 1 << count),
-                    (BinaryOp::Mul, Some(scale @ (1 | 2 | 4 | 8))) => self.add_scaled(mode, a, scale as u8),
+                    (BinaryOp::Mul, Some(scale @ (1 | 2 | 4 | 8))) => {
+                        self.add_scaled(mode, a, scale as u8)
+                    }
                     _ => None,
                 }
             }
@@ -75,19 +116,42 @@ impl Selector<'_> {
         opened.or_else(|| mode.with_register(value))
     }
 
-    pub(super) fn add_sum(&self, mode: Mode, a: Value, b: Value, is_address: bool, depth: u8) -> Option<Mode> {
-        let with_first = |first_depth| self.add_term(self.add_term(mode, a, is_address, first_depth)?, b, is_address, depth);
+    pub(super) fn add_sum(
+        &self,
+        mode: Mode,
+        a: Value,
+        b: Value,
+        is_address: bool,
+        depth: u8,
+    ) -> Option<Mode> {
+        let with_first = |first_depth| {
+            self.add_term(
+                self.add_term(mode, a, is_address, first_depth)?,
+                b,
+                is_address,
+                depth,
+            )
+        };
         with_first(depth).or_else(|| with_first(0))
     }
 
     fn add_scaled(&self, mode: Mode, index: Value, scale: u8) -> Option<Mode> {
         mode.index.is_none().then_some(())?;
         if let Some(Inst::Binary(BinaryOp::Add, inner, step)) = self.absorbable(index)
-            && let Some(moved) = self.func.as_signed(step).and_then(|step| mode.with_offset(step.checked_mul(scale.into())?))
+            && let Some(moved) = self
+                .func
+                .as_signed(step)
+                .and_then(|step| mode.with_offset(step.checked_mul(scale.into())?))
         {
-            return Some(Mode { index: Some((inner, scale)), ..moved });
+            return Some(Mode {
+                index: Some((inner, scale)),
+                ..moved
+            });
         }
-        Some(Mode { index: Some((index, scale)), ..mode })
+        Some(Mode {
+            index: Some((index, scale)),
+            ..mode
+        })
     }
 
     /// Makes a mode's values operands of the next instruction.
@@ -101,8 +165,15 @@ impl Selector<'_> {
                 Base::Slot(slot)
             }
         };
-        let index = mode.index.map(|(value, _)| self.operand(value, role, Place::Register));
-        Address { base, index, scale: mode.index.map_or(1, |(_, scale)| scale), offset: mode.offset }
+        let index = mode
+            .index
+            .map(|(value, _)| self.operand(value, role, Place::Register));
+        Address {
+            base,
+            index,
+            scale: mode.index.map_or(1, |(_, scale)| scale),
+            offset: mode.offset,
+        }
     }
 
     pub(super) fn address(&mut self, address: Value, offset: i32, role: Role) -> Address {
@@ -115,14 +186,19 @@ impl Selector<'_> {
 
     /// Whether the low `width` bits of `value` can be read from memory in its load's stead.
     pub(super) fn is_loadable(&self, value: Value, width: Width) -> bool {
-        self.absorbable_load(value).is_some_and(|(access, ..)| access.width >= width)
+        self.absorbable_load(value)
+            .is_some_and(|(access, ..)| access.width >= width)
     }
 
     /// The low `width` bits of `value`, in a register or in memory.
     pub(super) fn reg_or_mem(&mut self, value: Value, width: Width, role: Role) -> Src {
         match (self.absorbable_load(value), self.func[value]) {
-            (Some((access, address, offset)), _) if access.width >= width => Src::Mem(self.address(address, offset, role)),
-            (_, Inst::Bits(bits)) if self.func.ty(value).is_float() && bits != 0 => Src::Literal(bits),
+            (Some((access, address, offset)), _) if access.width >= width => {
+                Src::Mem(self.address(address, offset, role))
+            }
+            (_, Inst::Bits(bits)) if self.func.ty(value).is_float() && bits != 0 => {
+                Src::Literal(bits)
+            }
             _ => Src::Opd(self.operand(value, role, Place::Anywhere)),
         }
     }
@@ -135,7 +211,8 @@ impl Selector<'_> {
     }
 
     pub(super) fn reg_or_imm(&mut self, value: Value) -> Src {
-        self.immediate(value).map_or_else(|| Src::Opd(self.read(value)), Src::Imm)
+        self.immediate(value)
+            .map_or_else(|| Src::Opd(self.read(value)), Src::Imm)
     }
 
     /// `value`, or the long that it is the low word of if nothing else needs that word.

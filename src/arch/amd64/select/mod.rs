@@ -24,7 +24,10 @@ pub(super) fn alias(func: &Function, value: Value) -> Option<Value> {
         ir::Inst::Unary(ir::UnaryOp::Truncate, long) => Some(long),
         ir::Inst::Unary(ir::UnaryOp::ZeroExtend32, word) => match func[word] {
             ir::Inst::Unary(ir::UnaryOp::Truncate, _) => None,
-            ir::Inst::Unary(..) | ir::Inst::Binary(..) | ir::Inst::Compare(..) | ir::Inst::Load { .. } => Some(word),
+            ir::Inst::Unary(..)
+            | ir::Inst::Binary(..)
+            | ir::Inst::Compare(..)
+            | ir::Inst::Load { .. } => Some(word),
             _ => None,
         },
         _ => None,
@@ -46,20 +49,34 @@ impl Selector<'_> {
     pub(super) fn value(&mut self, value: Value) {
         let ty = self.func.ty(value);
         match self.func[value] {
-            ir::Inst::Load { access, address, offset } => {
+            ir::Inst::Load {
+                access,
+                address,
+                offset,
+            } => {
                 let kind = extension(access.width, access.signed, ty);
                 let src = Src::Mem(self.address(address, offset, Role::Use));
                 self.transfer(kind, value, src);
             }
-            ir::Inst::Store { access, value, address, offset } => self.store(access, value, address, offset),
+            ir::Inst::Store {
+                access,
+                value,
+                address,
+                offset,
+            } => self.store(access, value, address, offset),
             ir::Inst::Unary(op, a) => self.unary(value, op, a),
             ir::Inst::Binary(op, a, b) => self.binary(value, op, a, b),
             ir::Inst::Compare(..) => self.set(value),
-            ir::Inst::Select(condition, then, otherwise) => self.choose(value, condition, then, otherwise),
+            ir::Inst::Select(condition, then, otherwise) => {
+                self.choose(value, condition, then, otherwise)
+            }
             ir::Inst::Blit { from, to, size } => self.blit(from, to, size),
             ir::Inst::ThreadLocal(symbol) => self.thread_local(value, symbol),
             ir::Inst::Alloc(size) => {
-                let inst = Inst::Alloc { size: self.read(size), dst: self.write(value) };
+                let inst = Inst::Alloc {
+                    size: self.read(size),
+                    dst: self.write(value),
+                };
                 self.touch_frame();
                 self.emit(inst);
             }
@@ -74,15 +91,33 @@ impl Selector<'_> {
 
     fn store(&mut self, access: Access, value: Value, address: Value, offset: i32) {
         let (width, mode) = (access.width, self.mode(address, offset));
-        let reads_back = |loaded| self.absorbable_load(loaded).is_some_and(|(it, address, offset)| it.width == width && self.mode(address, offset) == mode);
-        if let Some(ir::Inst::Binary(op, a, b)) = self.absorbable(self.untruncated(value)).filter(|_| !access.volatile)
+        let reads_back = |loaded| {
+            self.absorbable_load(loaded)
+                .is_some_and(|(it, address, offset)| {
+                    it.width == width && self.mode(address, offset) == mode
+                })
+        };
+        if let Some(ir::Inst::Binary(op, a, b)) = self
+            .absorbable(self.untruncated(value))
+            .filter(|_| !access.volatile)
             && let Some(alu) = alu_op(op).filter(|_| !self.func.ty(value).is_float())
-            && let Some(b) = reads_back(a).then_some(b).or_else(|| (op.is_commutative() && reads_back(b)).then_some(a))
+            && let Some(b) = reads_back(a)
+                .then_some(b)
+                .or_else(|| (op.is_commutative() && reads_back(b)).then_some(a))
         {
-            let inst = Inst::Update { op: alu, width, address: self.realize(mode, Role::Use), b: self.reg_or_imm(b) };
+            let inst = Inst::Update {
+                op: alu,
+                width,
+                address: self.realize(mode, Role::Use),
+                b: self.reg_or_imm(b),
+            };
             return self.emit(inst);
         }
-        let inst = Inst::Store { width, address: self.realize(mode, Role::Use), src: self.reg_or_imm(value) };
+        let inst = Inst::Store {
+            width,
+            address: self.realize(mode, Role::Use),
+            src: self.reg_or_imm(value),
+        };
         self.emit(inst);
     }
 
@@ -97,10 +132,24 @@ impl Selector<'_> {
             ByteSwap => return self.in_place(UnaryOp::ByteSwap, value, a),
             Cast => (Transfer::Bits(ty.width()), ty.width()),
             FloatResize => (Transfer::FloatResize { to: ty }, from.width()),
-            FloatToSigned => (Transfer::FloatToInt { from, to: ty.width() }, from.width()),
-            SignedToFloat => (Transfer::IntToFloat { from: from.width(), to: ty }, from.width()),
+            FloatToSigned => (
+                Transfer::FloatToInt {
+                    from,
+                    to: ty.width(),
+                },
+                from.width(),
+            ),
+            SignedToFloat => (
+                Transfer::IntToFloat {
+                    from: from.width(),
+                    to: ty,
+                },
+                from.width(),
+            ),
             Sqrt => (Transfer::Sqrt(ty), ty.width()),
-            _ if let Some((width, signed)) = op.extension() => (extension(width, signed, ty), width),
+            _ if let Some((width, signed)) = op.extension() => {
+                (extension(width, signed, ty), width)
+            }
             _ => unreachable!("{op:?} is expanded or an alias"),
         };
         let src = self.reg_or_mem(a, width, Role::Use);
@@ -108,22 +157,43 @@ impl Selector<'_> {
     }
 
     fn in_place(&mut self, op: UnaryOp, value: Value, a: Value) {
-        let inst = Inst::Unary { op, width: self.func.ty(value).width(), a: self.read(a), dst: self.write_tied(value) };
+        let inst = Inst::Unary {
+            op,
+            width: self.func.ty(value).width(),
+            a: self.read(a),
+            dst: self.write_tied(value),
+        };
         self.emit(inst);
     }
 
     fn mask_float(&mut self, op: FloatOp, value: Value, a: Value, mask: u64) {
         let ty = self.func.ty(value);
         let mask = self.constant(Constant::Bits(mask, ty));
-        let inst = Inst::Float { op, ty, a: self.read(a), b: Src::Opd(self.read(mask)), dst: self.write_tied(value) };
+        let inst = Inst::Float {
+            op,
+            ty,
+            a: self.read(a),
+            b: Src::Opd(self.read(mask)),
+            dst: self.write_tied(value),
+        };
         self.emit(inst);
     }
 
     fn binary(&mut self, value: Value, op: BinaryOp, a: Value, b: Value) {
         let ty = self.func.ty(value);
         let width = ty.width();
-        let goes_second = |it| if self.func.as_bits(it).is_some() { 2 } else { u8::from(self.is_loadable(it, width)) };
-        let (a, b) = if op.is_commutative() && goes_second(a) > goes_second(b) { (b, a) } else { (a, b) };
+        let goes_second = |it| {
+            if self.func.as_bits(it).is_some() {
+                2
+            } else {
+                u8::from(self.is_loadable(it, width))
+            }
+        };
+        let (a, b) = if op.is_commutative() && goes_second(a) > goes_second(b) {
+            (b, a)
+        } else {
+            (a, b)
+        };
         match (op, self.func.as_signed(b)) {
             (BinaryOp::Add, _) if ty.is_float() => self.float(FloatOp::Add, value, a, b),
             (BinaryOp::Sub, _) if ty.is_float() => self.float(FloatOp::Sub, value, a, b),
@@ -145,8 +215,12 @@ impl Selector<'_> {
             (BinaryOp::Shr, _) => self.shift(ShiftOp::Shr, value, a, b),
             (BinaryOp::Sar, _) => self.shift(ShiftOp::Sar, value, a, b),
             (BinaryOp::RotateRight, _) => self.shift(ShiftOp::Ror, value, a, b),
-            (BinaryOp::Div | BinaryOp::Rem, _) => self.wide(WideOp::Div, value, a, b, op == BinaryOp::Rem),
-            (BinaryOp::UDiv | BinaryOp::URem, _) => self.wide(WideOp::UDiv, value, a, b, op == BinaryOp::URem),
+            (BinaryOp::Div | BinaryOp::Rem, _) => {
+                self.wide(WideOp::Div, value, a, b, op == BinaryOp::Rem)
+            }
+            (BinaryOp::UDiv | BinaryOp::URem, _) => {
+                self.wide(WideOp::UDiv, value, a, b, op == BinaryOp::URem)
+            }
             (BinaryOp::MulHigh, _) => self.wide(WideOp::Mul, value, b, a, true),
             (BinaryOp::UMulHigh, _) => self.wide(WideOp::UMul, value, b, a, true),
         }
@@ -154,7 +228,11 @@ impl Selector<'_> {
 
     /// The emitter can exchange two registers of a commutative operation, so neither is late.
     fn second_role(&self, is_commutative: bool, b: Value) -> Role {
-        if is_commutative && !self.is_loadable(b, self.func.ty(b).width()) { Role::Use } else { Role::LateUse }
+        if is_commutative && !self.is_loadable(b, self.func.ty(b).width()) {
+            Role::Use
+        } else {
+            Role::LateUse
+        }
     }
 
     fn alu(&mut self, op: AluOp, value: Value, a: Value, b: Value) {
@@ -163,18 +241,37 @@ impl Selector<'_> {
             Some(0..) if op == AluOp::And => Width::Word,
             _ => self.func.ty(value).width(),
         };
-        let inst = Inst::Alu { op, width, a: self.read(a), b: self.source(b, role), dst: self.write_tied(value) };
+        let inst = Inst::Alu {
+            op,
+            width,
+            a: self.read(a),
+            b: self.source(b, role),
+            dst: self.write_tied(value),
+        };
         self.emit(inst);
     }
 
     fn float(&mut self, op: FloatOp, value: Value, a: Value, b: Value) {
-        let (ty, role) = (self.func.ty(value), self.second_role(matches!(op, FloatOp::Add | FloatOp::Mul), b));
-        let inst = Inst::Float { op, ty, a: self.read(a), b: self.reg_or_mem(b, ty.width(), role), dst: self.write_tied(value) };
+        let (ty, role) = (
+            self.func.ty(value),
+            self.second_role(matches!(op, FloatOp::Add | FloatOp::Mul), b),
+        );
+        let inst = Inst::Float {
+            op,
+            ty,
+            a: self.read(a),
+            b: self.reg_or_mem(b, ty.width(), role),
+            dst: self.write_tied(value),
+        };
         self.emit(inst);
     }
 
     fn lea(&mut self, value: Value, mode: Mode) {
-        let inst = Inst::Lea { width: self.func.ty(value).width(), address: self.realize(mode, Role::Use), dst: self.write(value) };
+        let inst = Inst::Lea {
+            width: self.func.ty(value).width(),
+            address: self.realize(mode, Role::Use),
+            dst: self.write(value),
+        };
         self.emit(inst);
     }
 
@@ -183,11 +280,22 @@ impl Selector<'_> {
         let width = self.func.ty(value).width();
         let is_operand = |it| it == a || it == b;
         let is_gain = |mode: &Mode| {
-            let is_plain = matches!(mode.base, Anchor::Value(base) if is_operand(base)) && mode.index.is_none_or(|(index, _)| is_operand(index));
-            let parts = [mode.base, mode.index.map_or(Anchor::None, |(index, _)| Anchor::Value(index))];
-            !is_plain && !parts.iter().any(|part| matches!(*part, Anchor::Value(it) if self.is_loadable(it, width)))
+            let is_plain = matches!(mode.base, Anchor::Value(base) if is_operand(base))
+                && mode.index.is_none_or(|(index, _)| is_operand(index));
+            let parts = [
+                mode.base,
+                mode.index
+                    .map_or(Anchor::None, |(index, _)| Anchor::Value(index)),
+            ];
+            !is_plain
+                && !parts
+                    .iter()
+                    .any(|part| matches!(*part, Anchor::Value(it) if self.is_loadable(it, width)))
         };
-        match self.add_sum(Mode::default(), a, b, false, 1).filter(is_gain) {
+        match self
+            .add_sum(Mode::default(), a, b, false, 1)
+            .filter(is_gain)
+        {
             Some(mode) => self.lea(value, mode),
             None => self.alu(AluOp::Add, value, a, b),
         }
@@ -197,13 +305,31 @@ impl Selector<'_> {
         let width = self.func.ty(value).width();
         let inst = match self.immediate(b) {
             Some(factor @ (2 | 3 | 5 | 9)) => {
-                return self.lea(value, Mode { base: Anchor::Value(a), index: Some((a, factor as u8 - 1)), offset: 0 });
+                return self.lea(
+                    value,
+                    Mode {
+                        base: Anchor::Value(a),
+                        index: Some((a, factor as u8 - 1)),
+                        offset: 0,
+                    },
+                );
             }
             Some(factor @ 1..) if factor.count_ones() == 1 => {
                 let count = Some(factor.ilog2() as u8);
-                Inst::Shift { op: ShiftOp::Shl, width, count, a: self.read(a), dst: self.write_tied(value) }
+                Inst::Shift {
+                    op: ShiftOp::Shl,
+                    width,
+                    count,
+                    a: self.read(a),
+                    dst: self.write_tied(value),
+                }
             }
-            Some(imm) => Inst::MulImm { width, imm, a: self.reg_or_mem(a, width, Role::Use), dst: self.write(value) },
+            Some(imm) => Inst::MulImm {
+                width,
+                imm,
+                a: self.reg_or_mem(a, width, Role::Use),
+                dst: self.write(value),
+            },
             None => return self.alu(AluOp::Mul, value, a, b),
         };
         self.emit(inst);
@@ -211,14 +337,23 @@ impl Selector<'_> {
 
     fn shift(&mut self, op: ShiftOp, value: Value, a: Value, b: Value) {
         let width = self.func.ty(value).width();
-        let count = self.func.as_bits(b).map(|count| (count % u64::from(width.bits())) as u8);
+        let count = self
+            .func
+            .as_bits(b)
+            .map(|count| (count % u64::from(width.bits())) as u8);
         let a = self.read(a);
         if count.is_none() {
             self.read_fixed(b, RCX);
             self.clobber(RCX);
         }
         let dst = self.write_tied(value);
-        self.emit(Inst::Shift { op, width, dst, a, count });
+        self.emit(Inst::Shift {
+            op,
+            width,
+            dst,
+            a,
+            count,
+        });
     }
 
     fn wide(&mut self, op: WideOp, value: Value, a: Value, b: Value, is_upper: bool) {
@@ -232,7 +367,11 @@ impl Selector<'_> {
 
     fn blit(&mut self, from: Value, to: Value, size: u32) {
         if size <= LONGEST_UNROLLED_BLIT {
-            let inst = Inst::Blit { from: self.address(from, 0, Role::Use), to: self.address(to, 0, Role::Use), size };
+            let inst = Inst::Blit {
+                from: self.address(from, 0, Role::Use),
+                to: self.address(to, 0, Role::Use),
+                size,
+            };
             return self.emit(inst);
         }
         let size = self.constant(Constant::Bits(size.into(), Ty::Long));
@@ -248,11 +387,26 @@ impl Selector<'_> {
         if is_call {
             self.make_call();
         }
-        let dst = self.operand(value, Role::Def, if is_call { Place::Fixed(RAX) } else { Place::Register });
+        let dst = self.operand(
+            value,
+            Role::Def,
+            if is_call {
+                Place::Fixed(RAX)
+            } else {
+                Place::Register
+            },
+        );
         self.emit(Inst::ThreadLocal { dst, symbol });
     }
 }
 
 fn extension(from: Width, signed: bool, ty: Ty) -> Transfer {
-    if signed { Transfer::SignExtend { from, to: ty.width() } } else { Transfer::Bits(from) }
+    if signed {
+        Transfer::SignExtend {
+            from,
+            to: ty.width(),
+        }
+    } else {
+        Transfer::Bits(from)
+    }
 }

@@ -37,19 +37,40 @@ impl Selector<'_> {
     fn compare(&mut self, cond: Cond, a: Value, b: Value) -> Test {
         let ty = self.func.ty(a);
         if ty.is_float() {
-            let (a, b) = if matches!(cond, Cond::FloatLt | Cond::FloatLe) { (b, a) } else { (a, b) };
+            let (a, b) = if matches!(cond, Cond::FloatLt | Cond::FloatLe) {
+                (b, a)
+            } else {
+                (a, b)
+            };
             let a = Src::Opd(self.read(a));
-            return Test { comparison: Comparison::Float(ty), a, b: self.reg_or_mem(b, ty.width(), Role::Use), cc: cc(cond) };
+            return Test {
+                comparison: Comparison::Float(ty),
+                a,
+                b: self.reg_or_mem(b, ty.width(), Role::Use),
+                cc: cc(cond),
+            };
         }
         let width = ty.width();
-        let goes_second = |value| self.immediate(value).map_or(u8::from(self.is_loadable(value, width)), |_| 2);
-        let (cond, a, b) = if goes_second(a) > goes_second(b) { (cond.swapped(), b, a) } else { (cond, a, b) };
+        let goes_second = |value| {
+            self.immediate(value)
+                .map_or(u8::from(self.is_loadable(value, width)), |_| 2)
+        };
+        let (cond, a, b) = if goes_second(a) > goes_second(b) {
+            (cond.swapped(), b, a)
+        } else {
+            (cond, a, b)
+        };
         match self.immediate(b) {
             Some(0) if matches!(cond, Cond::Eq | Cond::Ne) => self.against_zero(a, cc(cond)),
             Some(imm) => self.against_immediate(a, imm, cond),
             None => {
                 let a = Src::Opd(self.read(a));
-                Test { comparison: Comparison::Subtract(width), a, b: self.reg_or_mem(b, width, Role::Use), cc: cc(cond) }
+                Test {
+                    comparison: Comparison::Subtract(width),
+                    a,
+                    b: self.reg_or_mem(b, width, Role::Use),
+                    cc: cc(cond),
+                }
             }
         }
     }
@@ -60,25 +81,42 @@ impl Selector<'_> {
             // Both extensions keep the unsigned order, and only that of the sign keeps the signed one.
             let is_signed = matches!(cond, Cond::Slt | Cond::Sle | Cond::Sgt | Cond::Sge);
             let low = imm as u64 & access.width.mask();
-            let extended = if access.signed { access.width.signed(low) } else { low as i64 };
+            let extended = if access.signed {
+                access.width.signed(low)
+            } else {
+                low as i64
+            };
             if extended == imm.into() && (access.signed || !is_signed) {
                 width = access.width;
             }
         }
         let a = self.reg_or_mem(a, width, Role::Use);
-        Test { comparison: Comparison::Subtract(width), a, b: Src::Imm(width.signed(imm as u64) as i32), cc: cc(cond) }
+        Test {
+            comparison: Comparison::Subtract(width),
+            a,
+            b: Src::Imm(width.signed(imm as u64) as i32),
+            cc: cc(cond),
+        }
     }
 
     fn against_zero(&mut self, value: Value, cc: Cc) -> Test {
         let Some(ir::Inst::Binary(BinaryOp::And, a, b)) = self.absorbable(value) else {
-            return Test { cc, ..self.against_immediate(value, 0, Cond::Eq) };
+            return Test {
+                cc,
+                ..self.against_immediate(value, 0, Cond::Eq)
+            };
         };
         let (width, b) = match self.immediate(b) {
             Some(mask @ 0..=0xff) => (Width::Byte, Src::Imm(i32::from(mask as i8))),
             Some(mask @ 0..) => (Width::Word, Src::Imm(mask)),
             _ => (self.func.ty(value).width(), self.reg_or_imm(b)),
         };
-        Test { comparison: Comparison::And(width), a: self.reg_or_mem(a, width, Role::Use), b, cc }
+        Test {
+            comparison: Comparison::And(width),
+            a: self.reg_or_mem(a, width, Role::Use),
+            b,
+            cc,
+        }
     }
 
     pub(super) fn set(&mut self, value: Value) {
@@ -91,9 +129,16 @@ impl Selector<'_> {
     pub(super) fn choose(&mut self, value: Value, condition: Value, then: Value, otherwise: Value) {
         let ty = self.func.ty(value);
         let (a, b) = match self.func[condition] {
-            ir::Inst::Compare(cond @ (Cond::FloatLt | Cond::FloatGt), a, b) if [(a, b), (b, a)].contains(&(then, otherwise)) => {
+            ir::Inst::Compare(cond @ (Cond::FloatLt | Cond::FloatGt), a, b)
+                if [(a, b), (b, a)].contains(&(then, otherwise)) =>
+            {
                 let is_min = (cond == Cond::FloatLt) == (then == a);
-                return self.float(if is_min { FloatOp::Min } else { FloatOp::Max }, value, then, otherwise);
+                return self.float(
+                    if is_min { FloatOp::Min } else { FloatOp::Max },
+                    value,
+                    then,
+                    otherwise,
+                );
             }
             ir::Inst::Compare(Cond::FloatEq | Cond::FloatNe, ..) => (condition, None),
             ir::Inst::Compare(cond, a, b) => (a, Some((cond, b))),
@@ -111,11 +156,32 @@ impl Selector<'_> {
         let a = Src::Opd(self.read(a));
         let (comparison, b) = match b {
             Some(b) if compared.is_float() => (Comparison::Float(compared), Src::Opd(self.read(b))),
-            Some(b) if self.immediate(b).is_none() => (Comparison::Subtract(compared.width()), Src::Opd(self.operand(b, Role::Use, Place::Anywhere))),
-            _ => (Comparison::Subtract(compared.width()), Src::Imm(b.and_then(|b| self.immediate(b)).unwrap_or(0))),
+            Some(b) if self.immediate(b).is_none() => (
+                Comparison::Subtract(compared.width()),
+                Src::Opd(self.operand(b, Role::Use, Place::Anywhere)),
+            ),
+            _ => (
+                Comparison::Subtract(compared.width()),
+                Src::Imm(b.and_then(|b| self.immediate(b)).unwrap_or(0)),
+            ),
         };
         let dst = self.write_tied(value);
-        let width = if ty == Ty::Long { Width::Long } else { Width::Word };
-        self.emit(Inst::Select { test: Test { comparison, a, b, cc: cc(cond) }, width, dst, then, otherwise });
+        let width = if ty == Ty::Long {
+            Width::Long
+        } else {
+            Width::Word
+        };
+        self.emit(Inst::Select {
+            test: Test {
+                comparison,
+                a,
+                b,
+                cc: cc(cond),
+            },
+            width,
+            dst,
+            then,
+            otherwise,
+        });
     }
 }

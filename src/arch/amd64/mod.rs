@@ -1,0 +1,69 @@
+//! x86-64 with the System V ABI.
+
+mod arg;
+mod emit;
+mod encode;
+mod expand;
+mod form;
+mod inst;
+mod print;
+mod regs;
+mod select;
+mod sysv;
+
+use object::elf;
+
+use crate::codegen::{Selector, Target};
+use crate::image::{Cfi, DwarfReg, Machine, RelocKind};
+use crate::ir::{Function, Value, Writer};
+use crate::mach::{PReg, Registers};
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Amd64;
+
+const RETURN_ADDRESS: DwarfReg = DwarfReg(16);
+
+impl Target for Amd64 {
+    type Inst = inst::Inst;
+    type Test = inst::Test;
+    /// The condition, if there is one.
+    type Branch = Option<inst::Cc>;
+    type Emitter<'a> = emit::Emitter<'a>;
+
+    const MACHINE: &'static Machine = &Machine {
+        elf_machine: elf::EM_X86_64,
+        elf_flags: 0,
+        absolute: [
+            Some(RelocKind(elf::R_X86_64_8.0)),
+            Some(RelocKind(elf::R_X86_64_16.0)),
+            Some(RelocKind(elf::R_X86_64_32.0)),
+            Some(RelocKind(elf::R_X86_64_64.0)),
+        ],
+        relative: RelocKind(elf::R_X86_64_PC32.0),
+        padding: &[0x90],
+        return_address: RETURN_ADDRESS,
+        entry_unwind: &[
+            Cfi::Cfa(regs::dwarf(regs::RSP), 8),
+            Cfi::Saved(RETURN_ADDRESS, -8),
+        ],
+    };
+    const REGISTERS: Registers = regs::REGISTERS;
+    const FRAME_POINTER: PReg = regs::RBP;
+    const CALLEE: PReg = regs::R11;
+
+    fn expand(out: &mut Writer, value: Value) -> bool {
+        expand::expand(out, value)
+    }
+
+    fn alias(func: &Function, value: Value) -> Option<Value> {
+        select::alias(func, value)
+    }
+
+    fn select(selector: &mut Selector<Self>, value: Value) {
+        selector.value(value);
+    }
+
+    fn select_test(selector: &mut Selector<Self>, condition: Value) -> inst::Test {
+        selector.test(condition)
+    }
+}

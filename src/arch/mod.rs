@@ -1,0 +1,3 @@
+//! The targets, one folder for each machine.
+
+pub(crate) mod amd64;
