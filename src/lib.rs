@@ -11,10 +11,15 @@ mod elf;
 mod error;
 mod image;
 mod ir;
+mod lower;
 mod mach;
 mod opt;
 mod options;
+mod parse;
 mod regalloc;
+mod syntax;
 
-pub use error::Error;
+pub use error::{Diagnostic, Error, Severity};
+pub(crate) use lower::{read, read_with};
 pub use options::{Level, Options, Target};
+pub use syntax::Source;

@@ -8,7 +8,7 @@ use super::passes::{Action, PASSES, Pass, Times};
 use crate::analysis::{self, Flow};
 use crate::codegen::{Generator, Settings, Target};
 use crate::image::Code;
-use crate::ir::{Function, Module};
+use crate::ir::{Function, Module, print};
 use crate::{Error, Options, abi, opt};
 
 /// One function on its way through the passes.
@@ -109,11 +109,17 @@ impl<'a, T: Target> Worker<'a, T> {
     }
 
     fn dump(&self, pass: &Pass, func: &Function) -> String {
+        let context = print::Context {
+            symbols: &self.module.symbols,
+            signatures: &self.module.signatures,
+            aggregates: &self.module.aggregates,
+        };
         match pass.action {
             Action::Select | Action::Allocate => self
                 .generator
                 .listing(matches!(pass.action, Action::Allocate)),
-            _ => format!("{func:?}"),
+            _ if self.options.dump_graphs => print::graph(func, context),
+            _ => print::function(func, context),
         }
     }
 

@@ -15,7 +15,7 @@ use crate::base::Id;
 pub(crate) const OWN_PREFIX: &str = ".Lq";
 
 /// Whether every assembler takes this as one word, with no quotes.
-pub(super) fn is_plain(name: &[u8]) -> bool {
+pub(crate) fn is_plain(name: &[u8]) -> bool {
     let is_inner = |byte: &u8| byte.is_ascii_alphanumeric() || b"_.$".contains(byte);
     matches!(name, [b'a'..=b'z' | b'A'..=b'Z' | b'_' | b'.', ..]) && name.iter().all(is_inner)
 }

@@ -8,6 +8,7 @@ mod function;
 mod inst;
 mod module;
 mod op;
+pub(crate) mod print;
 mod types;
 mod writer;
 

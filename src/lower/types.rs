@@ -1,0 +1,156 @@
+//! Lays out aggregate types. Each is flattened as it is defined, so nothing walks their nesting.
+
+use super::{GIB, Reader};
+use crate::base::{HashMap, IdVec};
+use crate::ir::{Aggregate, AggregateId, Scalar, Width};
+use crate::syntax::{Field, Log, Problem, Span, TypeDef};
+
+/// A field of an aggregate, as it was written. The members of a union's variants overlap.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Member {
+    pub offset: u32,
+    pub count: u32,
+    pub kind: MemberKind,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum MemberKind {
+    /// With whether it is a float.
+    Scalar(Width, bool),
+    Aggregate(AggregateId),
+}
+
+type Scope = HashMap<Box<[u8]>, AggregateId>;
+
+/// The aggregates defined so far, and their names.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Types {
+    pub aggregates: IdVec<AggregateId, Aggregate>,
+    /// An opaque type has none.
+    pub members: IdVec<AggregateId, Vec<Member>>,
+    /// The names from earlier readings, which every file sees.
+    published: Scope,
+    /// The names of this file alone.
+    own: Scope,
+    /// The names of this reading's other files.
+    pending: Scope,
+}
+
+impl Types {
+    /// The newest type of this name, which is given without its colon.
+    pub fn find(&self, name: &[u8]) -> Option<AggregateId> {
+        let found = self.own.get(name).or_else(|| self.published.get(name));
+        found.copied()
+    }
+
+    pub(super) fn begin_file(&mut self) {
+        self.pending.extend(std::mem::take(&mut self.own));
+    }
+
+    pub(super) fn publish(&mut self) {
+        self.begin_file();
+        self.published.extend(std::mem::take(&mut self.pending));
+    }
+
+    pub(super) fn resolve(&self, span: Span, text: &[u8], log: &mut Log) -> Option<AggregateId> {
+        let spelling = &text[span.range()];
+        let found = self.find(&spelling[1..]);
+        if found.is_none() {
+            log.error(|| {
+                let names = self.own.keys().chain(self.published.keys());
+                let names: Vec<_> = names.map(|name| [b":", &**name].concat()).collect();
+                Problem::new(span, format!("undefined type {}", span.quote(text)))
+                    .help("a type must be defined before its use, in the same file")
+                    .suggest(spelling, names.iter().map(Vec::as_slice))
+            });
+        }
+        found
+    }
+
+    fn size_and_align(&self, kind: MemberKind) -> (u32, u32) {
+        match kind {
+            MemberKind::Scalar(width, _) => (width.bytes(), width.bytes()),
+            MemberKind::Aggregate(id) => (self.aggregates[id].size, self.aggregates[id].align),
+        }
+    }
+
+    /// The scalars in the members of a small type, or `None` if one is opaque.
+    fn flatten(&self, members: &[Member]) -> Option<Vec<Scalar>> {
+        let mut scalars = Vec::new();
+        for member in members.iter().filter(|member| member.count > 0) {
+            let inner = match member.kind {
+                MemberKind::Scalar(width, is_float) => &[Scalar {
+                    offset: 0,
+                    width,
+                    is_float,
+                }][..],
+                MemberKind::Aggregate(id) => self.aggregates[id].scalars.as_ref()?,
+            };
+            let (size, _) = self.size_and_align(member.kind);
+            for scalar in inner {
+                scalars.extend((0..member.count).map(|index| Scalar {
+                    offset: member.offset + index * size + scalar.offset,
+                    ..*scalar
+                }));
+            }
+            scalars.sort_unstable();
+            scalars.dedup();
+        }
+        Some(scalars)
+    }
+}
+
+impl Reader<'_> {
+    pub(super) fn aggregate(&mut self, def: &TypeDef) {
+        let mut align = def.align.map_or(1, |number| self.alignment(number));
+        let (mut size, mut end, mut has_union) = (0, 0u64, def.is_union);
+        let mut members = Vec::with_capacity(def.fields.len());
+        for field in &def.fields {
+            let Some(kind) = self.member_kind(field) else {
+                continue;
+            };
+            if let MemberKind::Aggregate(id) = kind {
+                has_union |= self.types.aggregates[id].has_union;
+            }
+            let count = field.count.map_or(1, |it| self.bounded(it, "a count"));
+            let (member_size, member_align) = self.types.size_and_align(kind);
+            let start = if field.starts_variant { 0 } else { end };
+            let offset = start.next_multiple_of(member_align.into());
+            end = offset + u64::from(member_size) * u64::from(count);
+            if end > GIB {
+                let message = "this field takes the type over the limit of 1 GiB";
+                self.log.error(|| Problem::new(field.span, message));
+                break;
+            }
+            (size, align) = (size.max(end as u32), align.max(member_align));
+            members.push(Member {
+                offset: offset as u32,
+                count,
+                kind,
+            });
+        }
+        let size = match def.size {
+            Some(opaque) => self.bounded(opaque, "a type's size"),
+            None => size.next_multiple_of(align),
+        };
+        let is_flat = def.size.is_none() && size <= Aggregate::LARGEST_IN_REGISTERS;
+        let name = &self.text[def.name.range()][1..];
+        let id = self.types.aggregates.push(Aggregate {
+            name: String::from_utf8_lossy(name).into(),
+            size,
+            align,
+            scalars: is_flat.then(|| self.types.flatten(&members)).flatten(),
+            has_union,
+        });
+        self.types.members.push(members);
+        self.types.own.insert(name.into(), id);
+    }
+
+    fn member_kind(&mut self, field: &Field) -> Option<MemberKind> {
+        if let Some((width, is_float)) = field.scalar {
+            return Some(MemberKind::Scalar(width, is_float));
+        }
+        let id = self.types.resolve(field.span, self.text, &mut self.log);
+        id.map(MemberKind::Aggregate)
+    }
+}

@@ -1,0 +1,83 @@
+//! Keywords. None is longer than eight bytes, so each is compared as one integer.
+
+use crate::syntax::{OPERATIONS, Operation};
+
+/// A word's bytes, first byte lowest. A longer word is [`Key::NONE`].
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) struct Key(pub u64);
+
+impl Key {
+    pub const NONE: Key = Key(0);
+
+    const fn of(word: &str) -> Key {
+        let mut bytes = [0; 8];
+        let (used, _) = bytes.split_at_mut(word.len());
+        used.copy_from_slice(word.as_bytes());
+        Key(u64::from_le_bytes(bytes))
+    }
+
+    /// The top `bits` bits of a hash.
+    #[inline]
+    pub const fn hash(self, bits: u32) -> usize {
+        (self.0.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (64 - bits)) as usize
+    }
+}
+
+macro_rules! keywords {
+    ($($name:ident $spelling:literal)*) => {
+        $(pub(super) const $name: Key = Key::of($spelling);)*
+    };
+}
+
+keywords! {
+    FUNCTION "function" DATA "data" TYPE "type" DBGFILE "dbgfile" ALIGN "align"
+    EXPORT "export" THREAD "thread" COMMON "common" WEAK "weak" HIDDEN "hidden" SECTION "section"
+    CALL "call" PHI "phi" DBGLOC "dbgloc" JMP "jmp" JNZ "jnz" RET "ret" HLT "hlt"
+    VOLATILE "volatile" EXTERN "extern" ENV "env" ELLIPSIS "..."
+    W "w" L "l" S "s" D "d" B "b" H "h" Z "z" SB "sb" UB "ub" SH "sh" UH "uh"
+}
+
+/// The words that can begin a definition.
+pub(super) const OPENERS: [&str; 10] = [
+    "function", "data", "type", "dbgfile", "export", "thread", "common", "weak", "hidden",
+    "section",
+];
+
+/// The words that can name an instruction.
+pub(super) fn instruction_names() -> impl Iterator<Item = &'static str> {
+    let special = ["call", "phi", "dbgloc", "jmp", "jnz", "ret", "hlt"];
+    let names = OPERATIONS.iter().map(|operation| operation.name);
+    special.into_iter().chain(names).chain(["volatile"])
+}
+
+const SLOT_BITS: u32 = 9;
+const SLOTS: usize = 1 << SLOT_BITS;
+
+/// An open hash table, built at compile time, from keys to indices of [`OPERATIONS`].
+static TABLE: ([Key; SLOTS], [u8; SLOTS]) = {
+    let (mut keys, mut indices) = ([Key::NONE; SLOTS], [0; SLOTS]);
+    let mut index = 0;
+    while index < OPERATIONS.len() {
+        let key = Key::of(OPERATIONS[index].name);
+        let mut slot = key.hash(SLOT_BITS);
+        while keys[slot].0 != 0 {
+            slot = (slot + 1) % SLOTS;
+        }
+        (keys[slot], indices[slot]) = (key, index as u8);
+        index += 1;
+    }
+    (keys, indices)
+};
+
+#[inline]
+pub(super) fn operation(key: Key) -> Option<&'static Operation> {
+    let (keys, indices) = &TABLE;
+    let mut slot = key.hash(SLOT_BITS);
+    while keys[slot] != Key::NONE {
+        if keys[slot] == key {
+            return Some(&OPERATIONS[usize::from(indices[slot])]);
+        }
+        slot = (slot + 1) % SLOTS;
+    }
+    None
+}

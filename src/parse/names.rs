@@ -1,0 +1,73 @@
+//! Numbers the temporaries or labels of a function.
+
+use std::hash::BuildHasher;
+
+use super::keyword::Key;
+use super::scanner::Word;
+use crate::base::{Id, IdVec};
+use crate::syntax::{Named, Span};
+
+const FEWEST_SLOT_BITS: u32 = 6;
+/// No ASCII name has this bit in its key. It marks a hash that stands in for a longer name.
+const HASHED: u64 = 1 << 63;
+
+/// An open hash table. Most names fit in their key, and then the text is never looked at.
+pub(super) struct Names<I> {
+    slots: Vec<Option<I>>,
+    slot_bits: u32,
+    keys: IdVec<I, Key>,
+}
+
+impl<I: Id> Names<I> {
+    pub fn new() -> Self {
+        Names {
+            slots: Vec::new(),
+            slot_bits: 0,
+            keys: IdVec::default(),
+        }
+    }
+
+    /// Call before each function. The table shrinks, or one huge function would slow all others.
+    pub fn reset(&mut self) {
+        self.keys.clear();
+        self.rebuild(self.slot_bits.clamp(FEWEST_SLOT_BITS, 10));
+    }
+
+    #[cold]
+    fn rebuild(&mut self, slot_bits: u32) {
+        self.slot_bits = slot_bits;
+        self.slots.clear();
+        self.slots.resize(1 << slot_bits, None);
+        for (id, key) in self.keys.entries() {
+            let mut slot = key.hash(slot_bits);
+            while self.slots[slot].is_some() {
+                slot = (slot + 1) & (self.slots.len() - 1);
+            }
+            self.slots[slot] = Some(id);
+        }
+    }
+
+    /// The id of a name. A new name is added to `spans`.
+    #[inline(always)]
+    pub fn intern(&mut self, word: Word, text: &[u8], spans: &mut IdVec<I, Span>) -> Named<I> {
+        let Word { mut key, span } = word;
+        let is_long = key == Key::NONE;
+        if is_long {
+            key = Key(rustc_hash::FxBuildHasher.hash_one(&text[span.range()]) | HASHED);
+        }
+        let mut slot = key.hash(self.slot_bits);
+        while let Some(id) = self.slots[slot] {
+            if self.keys[id] == key && (!is_long || text[spans[id].range()] == text[span.range()]) {
+                return Named { id, span };
+            }
+            slot = (slot + 1) & (self.slots.len() - 1);
+        }
+        let id = self.keys.push(key);
+        spans.push(span);
+        self.slots[slot] = Some(id);
+        if self.keys.len() * 3 > self.slots.len() {
+            self.rebuild(self.slot_bits + 2);
+        }
+        Named { id, span }
+    }
+}

@@ -1,0 +1,311 @@
+//! Reads tokens. The parser looks at the next byte and asks for the kind of token it expects, so
+//! no token is ever built and classified twice.
+
+use super::keyword::Key;
+use super::literal;
+use crate::syntax::{Number, Problem, Span};
+
+pub(super) type Parsed<T> = Result<T, Problem>;
+
+/// For each byte, whether it can continue a name.
+static IN_NAME: [bool; 256] = {
+    let mut table = [false; 256];
+    let mut byte = 0u8;
+    while byte < 128 {
+        table[byte as usize] = byte.is_ascii_alphanumeric() || matches!(byte, b'_' | b'.' | b'$');
+        byte += 1;
+    }
+    table
+};
+
+#[inline]
+fn starts_name(byte: u8) -> bool {
+    byte.is_ascii_alphabetic() | (byte == b'_') | (byte == b'.')
+}
+
+/// A keyword, or a name without its sigil.
+#[derive(Clone, Copy)]
+pub(super) struct Word {
+    pub key: Key,
+    pub span: Span,
+}
+
+/// Between tokens it never rests on a blank.
+#[derive(Clone, Copy)]
+pub(super) struct Scanner<'s> {
+    pub text: &'s [u8],
+    at: usize,
+}
+
+impl<'s> Scanner<'s> {
+    pub fn new(text: &'s [u8]) -> Self {
+        let mut scanner = Scanner { text, at: 0 };
+        scanner.resume(0);
+        scanner
+    }
+
+    #[inline(always)]
+    fn byte(&self, at: usize) -> u8 {
+        self.text.get(at).copied().unwrap_or(0)
+    }
+
+    /// The first byte of the next token, or zero at the end.
+    #[inline(always)]
+    pub fn peek(&self) -> u8 {
+        self.byte(self.at)
+    }
+
+    pub fn is_done(&self) -> bool {
+        self.at == self.text.len()
+    }
+
+    #[inline(always)]
+    fn resume(&mut self, mut at: usize) {
+        while matches!(self.byte(at), b' ' | b'\t' | b'\r') {
+            at += 1;
+        }
+        self.at = at;
+    }
+
+    /// Takes everything up to `end` as one token.
+    #[inline(always)]
+    fn take(&mut self, end: usize) -> Span {
+        let span = Span::new(self.at, end);
+        self.resume(end);
+        span
+    }
+
+    #[inline(always)]
+    pub fn eat(&mut self, punctuation: u8) -> bool {
+        let found = self.peek() == punctuation;
+        if found {
+            self.resume(self.at + 1);
+        }
+        found
+    }
+
+    #[inline(always)]
+    pub fn expect(&mut self, punctuation: u8, what: &str) -> Parsed<()> {
+        if self.eat(punctuation) {
+            Ok(())
+        } else {
+            Err(self.expected(what))
+        }
+    }
+
+    #[inline(always)]
+    pub fn at_line_end(&self) -> bool {
+        matches!(self.peek(), b'\n' | b'#') || self.is_done()
+    }
+
+    /// Moves past any newlines and comments.
+    #[inline(always)]
+    pub fn skip_newlines(&mut self) {
+        loop {
+            match self.peek() {
+                b'\n' => self.resume(self.at + 1),
+                b'#' => self.skip_line(),
+                _ => return,
+            }
+        }
+    }
+
+    /// Moves to the end of this line.
+    pub fn skip_line(&mut self) {
+        let rest = &self.text[self.at..];
+        let newline = rest.iter().position(|&byte| byte == b'\n');
+        self.at += newline.unwrap_or(rest.len());
+    }
+
+    #[inline(always)]
+    fn name_end(&self, mut at: usize) -> usize {
+        while IN_NAME[usize::from(self.byte(at))] {
+            at += 1;
+        }
+        at
+    }
+
+    /// Takes a token whose letters begin at `start`.
+    #[inline(always)]
+    fn letters(&mut self, start: usize) -> Word {
+        let (mut end, mut key) = (start, 0u64);
+        while IN_NAME[usize::from(self.byte(end))] {
+            key |= u64::from(self.byte(end)).wrapping_shl(8 * (end - start) as u32);
+            end += 1;
+        }
+        Word {
+            key: if end - start > 8 { Key::NONE } else { Key(key) },
+            span: self.take(end),
+        }
+    }
+
+    /// The next word. If there is none, its span is empty and its key matches no keyword.
+    #[inline(always)]
+    pub fn word(&mut self) -> Word {
+        self.letters(self.at)
+    }
+
+    /// Takes the next token if it is this keyword.
+    #[inline]
+    pub fn eat_word(&mut self, key: Key) -> Option<Span> {
+        let mut ahead = *self;
+        let word = ahead.word();
+        (word.key == key).then(|| {
+            *self = ahead;
+            word.span
+        })
+    }
+
+    /// Moves back to a word that was not wanted.
+    pub fn unread(&mut self, word: Word) -> &mut Self {
+        self.at = word.span.range().start;
+        self
+    }
+
+    /// A name that begins with `sigil`.
+    #[inline(always)]
+    pub fn name(&mut self, sigil: u8, what: &str) -> Parsed<Word> {
+        if self.peek() == sigil && starts_name(self.byte(self.at + 1)) {
+            Ok(self.letters(self.at + 1))
+        } else {
+            Err(self.bad_name(sigil, what))
+        }
+    }
+
+    #[cold]
+    fn bad_name(&self, sigil: u8, what: &str) -> Problem {
+        if self.peek() != sigil {
+            return self.expected(what);
+        }
+        let span = Span::new(self.at, self.name_end(self.at + 1));
+        let message = format!("{} is not a valid name", span.quote(self.text));
+        Problem::new(span, message).help("a name begins with a letter, `.` or `_`")
+    }
+
+    /// `$name` or `$"name"`.
+    #[inline]
+    pub fn global(&mut self) -> Parsed<Span> {
+        if !self.text[self.at..].starts_with(b"$\"") {
+            return Ok(self.name(b'$', "a global name such as `$main`")?.span);
+        }
+        let span = self.quoted(self.at + 1)?;
+        let spelling = &self.text[span.range()];
+        if spelling == b"$\"\"" || spelling.contains(&0) {
+            let message = "a global name cannot be empty or hold a zero byte";
+            return Err(Problem::new(span, message));
+        }
+        Ok(span)
+    }
+
+    pub fn string(&mut self) -> Parsed<Span> {
+        if self.peek() != b'"' {
+            return Err(self.expected("a string"));
+        }
+        self.quoted(self.at)
+    }
+
+    fn quoted(&mut self, quote: usize) -> Parsed<Span> {
+        let mut at = quote + 1;
+        while let Some(&byte) = self.text.get(at) {
+            match (byte, self.byte(at + 1), self.byte(at + 2)) {
+                (b'"', ..) => return Ok(self.take(at + 1)),
+                (b'\\', b'\n', _) | (b'\\', b'\r', b'\n') => {
+                    let message = "a backslash cannot continue a string on the next line";
+                    self.at = at;
+                    return Err(Problem::new(Span::new(at, at + 1), message));
+                }
+                (b'\\', ..) => at += 2,
+                _ => at += 1,
+            }
+        }
+        let opening = Span::new(quote, quote + 1);
+        self.at = self.text.len();
+        Err(Problem::new(opening, "this string is never closed"))
+    }
+
+    #[inline(always)]
+    pub fn at_integer(&self) -> bool {
+        matches!(self.peek(), b'0'..=b'9' | b'-')
+    }
+
+    #[inline(always)]
+    pub fn integer(&mut self) -> Parsed<Number> {
+        let is_negative = self.peek() == b'-';
+        let start = self.at + usize::from(is_negative);
+        let (mut end, mut bits) = (start, 0u64);
+        while let digit @ 0..=9 = self.byte(end).wrapping_sub(b'0') {
+            bits = bits.wrapping_mul(10).wrapping_add(digit.into());
+            end += 1;
+        }
+        if end == start || (IN_NAME[usize::from(self.byte(end))] && self.byte(end) != b'$') {
+            return Err(self.bad_integer(start));
+        }
+        if is_negative {
+            bits = bits.wrapping_neg();
+        }
+        let span = self.take(end);
+        Ok(Number { bits, span })
+    }
+
+    #[cold]
+    fn bad_integer(&self, digits: usize) -> Problem {
+        if !self.byte(digits).is_ascii_digit() {
+            return self.expected("an integer");
+        }
+        let span = Span::new(self.at, self.name_end(digits));
+        let problem = Problem::new(span, format!("{} is not a number", span.quote(self.text)));
+        let spelling = String::from_utf8_lossy(&self.text[span.range()]);
+        if spelling.parse::<f64>().is_ok() {
+            problem.help("a float begins with `s_` or `d_`, as in `d_1.5`")
+        } else {
+            problem.help("integers are written in decimal")
+        }
+    }
+
+    #[inline]
+    pub fn at_float(&self) -> bool {
+        matches!(self.text[self.at..], [b's' | b'd', b'_', ..])
+    }
+
+    pub fn float(&mut self) -> Parsed<Number> {
+        let start = self.at + 2;
+        let mut end = start + usize::from(matches!(self.byte(start), b'+' | b'-'));
+        let is_hex = self.byte(end + 1).eq_ignore_ascii_case(&b'x');
+        let exponent = if is_hex { b'p' } else { b'e' };
+        end = self.name_end(end);
+        if self.byte(end - 1).eq_ignore_ascii_case(&exponent) && b"+-".contains(&self.byte(end)) {
+            end = self.name_end(end + 1);
+        }
+        let bits = literal::float(&self.text[start..end], self.peek() == b'd');
+        let span = self.take(end);
+        let invalid = || Problem::new(span, format!("{} is not a float", span.quote(self.text)));
+        let bits = bits.ok_or_else(invalid)?;
+        Ok(Number { bits, span })
+    }
+
+    /// The complaint that the next token is not `what`.
+    #[cold]
+    pub fn expected(&self, what: &str) -> Problem {
+        if self.at_line_end() {
+            let whole = if self.is_done() { "file" } else { "line" };
+            let end = self.text[..self.at].trim_ascii_end().len();
+            let message = format!("expected {what}, found the end of the {whole}");
+            return Problem::new(Span::new(end, end), message);
+        }
+        let rest = &self.text[self.at..];
+        let character = rest[..rest.len().min(4)].utf8_chunks().next();
+        let character = character.and_then(|chunk| chunk.valid().chars().next());
+        let end = match rest[0] {
+            b'%' | b'@' | b':' | b'-' => self.name_end(self.at + 1),
+            _ => (self.name_end(self.at)).max(self.at + character.map_or(1, char::len_utf8)),
+        };
+        let span = Span::new(self.at, end);
+        let found = match character {
+            Some('"') => "a string".into(),
+            Some('!'..='~') => span.quote(self.text),
+            Some(other) => format!("the character U+{:04X}", u32::from(other)),
+            None => format!("the byte {:#04x}", rest[0]),
+        };
+        Problem::new(span, format!("expected {what}, found {found}"))
+    }
+}

@@ -1,0 +1,143 @@
+//! Collects the faults of one run.
+
+use super::{Source, Span};
+use crate::error::{Diagnostic, Error, Severity};
+
+/// Reading stops at this many errors, and says nothing of warnings past as many.
+const MOST_REPORTED: usize = 20;
+
+/// A span in any of the sources.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Place {
+    pub file: usize,
+    pub span: Span,
+}
+
+/// A fault at a span. It is boxed so that the parser's results stay small.
+#[derive(Debug)]
+pub(crate) struct Problem(Box<Details>);
+
+#[derive(Debug)]
+struct Details {
+    span: Span,
+    message: String,
+    help: Option<String>,
+    related: Option<(Place, &'static str)>,
+}
+
+impl Problem {
+    #[cold]
+    pub fn new(span: Span, message: impl Into<String>) -> Problem {
+        Problem(Box::new(Details {
+            span,
+            message: message.into(),
+            help: None,
+            related: None,
+        }))
+    }
+
+    pub fn help(mut self, help: impl Into<String>) -> Problem {
+        self.0.help = Some(help.into());
+        self
+    }
+
+    pub fn related(mut self, place: Place, label: &'static str) -> Problem {
+        self.0.related = Some((place, label));
+        self
+    }
+
+    /// Offers the first of the candidates nearest to `word`, if any is near.
+    pub fn suggest<'a>(self, word: &[u8], candidates: impl Iterator<Item = &'a [u8]>) -> Problem {
+        const LONGEST_COMPARED: usize = 64;
+        let allowed = (word.len() / 3).clamp(1, 3);
+        let nearest = candidates
+            .filter(|it| it.len() <= LONGEST_COMPARED && it.len().abs_diff(word.len()) <= allowed)
+            .map(|it| (edit_distance(word, it), it))
+            // A sigil and one letter are one edit from too much.
+            .filter(|&(distance, _)| (1..=allowed).contains(&distance) && word.len() > 2)
+            .min_by_key(|&(distance, _)| distance);
+        match nearest {
+            Some((_, it)) => self.help(format!("did you mean `{}`?", String::from_utf8_lossy(it))),
+            None => self,
+        }
+    }
+}
+
+/// How many letters must be added, dropped, changed or swapped with a neighbour.
+fn edit_distance(a: &[u8], b: &[u8]) -> usize {
+    let first: Vec<usize> = (0..=b.len()).collect();
+    let [mut older, mut last, mut row] = [first.clone(), first.clone(), first];
+    for i in 0..a.len() {
+        row[0] = i + 1;
+        for j in 0..b.len() {
+            let changed = last[j] + usize::from(a[i] != b[j]);
+            row[j + 1] = changed.min(last[j + 1] + 1).min(row[j] + 1);
+            if i > 0 && j > 0 && a[i] == b[j - 1] && a[i - 1] == b[j] {
+                row[j + 1] = row[j + 1].min(older[j - 1] + 1);
+            }
+        }
+        [older, last, row] = [last, row, older];
+    }
+    last[b.len()]
+}
+
+/// The errors and warnings so far.
+#[derive(Default)]
+pub(crate) struct Log {
+    /// The source that the spans of new problems are in.
+    pub file: usize,
+    errors: Vec<(usize, Problem)>,
+    warnings: Vec<(usize, Problem)>,
+}
+
+impl Log {
+    pub fn is_full(&self) -> bool {
+        self.errors.len() >= MOST_REPORTED
+    }
+
+    pub fn place(&self, span: Span) -> Place {
+        let file = self.file;
+        Place { file, span }
+    }
+
+    /// A problem can take a search to describe, so it is only built if it will be shown.
+    #[cold]
+    pub fn error(&mut self, problem: impl FnOnce() -> Problem) {
+        if !self.is_full() {
+            self.errors.push((self.file, problem()));
+        }
+    }
+
+    #[cold]
+    pub fn warning(&mut self, problem: impl FnOnce() -> Problem) {
+        if self.warnings.len() < MOST_REPORTED {
+            self.warnings.push((self.file, problem()));
+        }
+    }
+
+    /// The errors, or the warnings if there are none.
+    pub fn finish(self, sources: &[Source]) -> Result<Vec<Diagnostic>, Error> {
+        if self.errors.is_empty() {
+            Ok(describe(self.warnings, Severity::Warning, sources))
+        } else {
+            Err(Error(describe(self.errors, Severity::Error, sources)))
+        }
+    }
+}
+
+fn describe(
+    mut problems: Vec<(usize, Problem)>,
+    severity: Severity,
+    sources: &[Source],
+) -> Vec<Diagnostic> {
+    problems.sort_by_key(|(file, problem)| (*file, problem.0.span));
+    let excerpt = |file: usize, span| sources[file].excerpt(span);
+    let describe = |(file, Problem(it)): (usize, Problem)| Diagnostic {
+        severity,
+        message: it.message,
+        place: Some(excerpt(file, it.span)),
+        related: (it.related).map(|(place, label)| (excerpt(place.file, place.span), label)),
+        help: it.help,
+    };
+    problems.into_iter().map(describe).collect()
+}

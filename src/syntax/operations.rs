@@ -1,0 +1,194 @@
+//! The table of IL operations. Adding one takes a line here and nothing else in the front end.
+
+use crate::ir::{BinaryOp as B, Cond, Ty, UnaryOp as U, Width};
+
+/// How an instruction is spelt and typed, and what it becomes.
+#[derive(Debug)]
+pub(crate) struct Operation {
+    /// At most eight bytes.
+    pub name: &'static str,
+    /// The types that the result may have. Empty if there is no result.
+    pub results: &'static [Ty],
+    pub operands: &'static [Expects],
+    pub builds: Builds,
+}
+
+/// What an operand must be.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Expects {
+    Type(Ty),
+    /// Of the result's type.
+    Same,
+    /// As wide as the result, but a float for an integer and an integer for a float.
+    Twin,
+    /// An integer written in place.
+    Literal,
+}
+
+impl Expects {
+    #[inline]
+    pub fn ty(self, result: Ty) -> Ty {
+        match (self, result) {
+            (Expects::Type(ty), _) => ty,
+            (Expects::Same, _) => result,
+            (Expects::Twin, Ty::Word) => Ty::Single,
+            (Expects::Twin, Ty::Long) => Ty::Double,
+            (Expects::Twin, Ty::Single) => Ty::Word,
+            (Expects::Twin | Expects::Literal, _) => Ty::Long,
+        }
+    }
+}
+
+/// The IR for an operation.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Builds {
+    Unary(U),
+    Binary(B),
+    Compare(Cond),
+    Copy,
+    /// As wide as the result.
+    Load,
+    LoadSigned(Width),
+    LoadUnsigned(Width),
+    Store(Width),
+    /// With this alignment.
+    Alloc(u32),
+    Blit,
+    VaStart,
+    VaArg,
+}
+
+impl Builds {
+    pub fn may_be_volatile(self) -> bool {
+        matches!(self, Load | LoadSigned(_) | LoadUnsigned(_) | Store(_))
+    }
+}
+
+use Builds::*;
+use Expects::{Literal, Same, Twin};
+
+const NONE: &[Ty] = &[];
+const INT: &[Ty] = &[Ty::Word, Ty::Long];
+const FLOAT: &[Ty] = &[Ty::Single, Ty::Double];
+const ANY: &[Ty] = &[Ty::Word, Ty::Long, Ty::Single, Ty::Double];
+const LONG: &[Ty] = &[Ty::Long];
+
+const W: Expects = Expects::Type(Ty::Word);
+const L: Expects = Expects::Type(Ty::Long);
+const S: Expects = Expects::Type(Ty::Single);
+const D: Expects = Expects::Type(Ty::Double);
+
+const fn op(
+    name: &'static str,
+    results: &'static [Ty],
+    operands: &'static [Expects],
+    builds: Builds,
+) -> Operation {
+    Operation {
+        name,
+        results,
+        operands,
+        builds,
+    }
+}
+
+/// Calls, phis, jumps and `dbgloc` are not here: each has a grammar of its own.
+pub(crate) static OPERATIONS: &[Operation] = &[
+    op("add", ANY, &[Same, Same], Binary(B::Add)),
+    op("sub", ANY, &[Same, Same], Binary(B::Sub)),
+    op("mul", ANY, &[Same, Same], Binary(B::Mul)),
+    op("div", ANY, &[Same, Same], Binary(B::Div)),
+    op("neg", ANY, &[Same], Unary(U::Neg)),
+    op("udiv", INT, &[Same, Same], Binary(B::UDiv)),
+    op("rem", INT, &[Same, Same], Binary(B::Rem)),
+    op("urem", INT, &[Same, Same], Binary(B::URem)),
+    op("and", INT, &[Same, Same], Binary(B::And)),
+    op("or", INT, &[Same, Same], Binary(B::Or)),
+    op("xor", INT, &[Same, Same], Binary(B::Xor)),
+    op("shl", INT, &[Same, W], Binary(B::Shl)),
+    op("shr", INT, &[Same, W], Binary(B::Shr)),
+    op("sar", INT, &[Same, W], Binary(B::Sar)),
+    // Memory
+    op("load", ANY, &[L], Load),
+    op("loadl", ANY, &[L], Load),
+    op("loads", ANY, &[L], Load),
+    op("loadd", ANY, &[L], Load),
+    op("loadw", INT, &[L], LoadSigned(Width::Word)),
+    op("loadsw", INT, &[L], LoadSigned(Width::Word)),
+    op("loaduw", INT, &[L], LoadUnsigned(Width::Word)),
+    op("loadsh", INT, &[L], LoadSigned(Width::Half)),
+    op("loaduh", INT, &[L], LoadUnsigned(Width::Half)),
+    op("loadsb", INT, &[L], LoadSigned(Width::Byte)),
+    op("loadub", INT, &[L], LoadUnsigned(Width::Byte)),
+    op("storeb", NONE, &[W, L], Store(Width::Byte)),
+    op("storeh", NONE, &[W, L], Store(Width::Half)),
+    op("storew", NONE, &[W, L], Store(Width::Word)),
+    op("storel", NONE, &[L, L], Store(Width::Long)),
+    op("stores", NONE, &[S, L], Store(Width::Word)),
+    op("stored", NONE, &[D, L], Store(Width::Long)),
+    op("blit", NONE, &[L, L, Literal], Blit),
+    op("alloc4", LONG, &[L], Alloc(4)),
+    op("alloc8", LONG, &[L], Alloc(8)),
+    op("alloc16", LONG, &[L], Alloc(16)),
+    op("alloc1", LONG, &[L], Alloc(4)),
+    op("alloc2", LONG, &[L], Alloc(4)),
+    // Comparisons
+    op("ceqw", INT, &[W, W], Compare(Cond::Eq)),
+    op("cnew", INT, &[W, W], Compare(Cond::Ne)),
+    op("csltw", INT, &[W, W], Compare(Cond::Slt)),
+    op("cslew", INT, &[W, W], Compare(Cond::Sle)),
+    op("csgtw", INT, &[W, W], Compare(Cond::Sgt)),
+    op("csgew", INT, &[W, W], Compare(Cond::Sge)),
+    op("cultw", INT, &[W, W], Compare(Cond::Ult)),
+    op("culew", INT, &[W, W], Compare(Cond::Ule)),
+    op("cugtw", INT, &[W, W], Compare(Cond::Ugt)),
+    op("cugew", INT, &[W, W], Compare(Cond::Uge)),
+    op("ceql", INT, &[L, L], Compare(Cond::Eq)),
+    op("cnel", INT, &[L, L], Compare(Cond::Ne)),
+    op("csltl", INT, &[L, L], Compare(Cond::Slt)),
+    op("cslel", INT, &[L, L], Compare(Cond::Sle)),
+    op("csgtl", INT, &[L, L], Compare(Cond::Sgt)),
+    op("csgel", INT, &[L, L], Compare(Cond::Sge)),
+    op("cultl", INT, &[L, L], Compare(Cond::Ult)),
+    op("culel", INT, &[L, L], Compare(Cond::Ule)),
+    op("cugtl", INT, &[L, L], Compare(Cond::Ugt)),
+    op("cugel", INT, &[L, L], Compare(Cond::Uge)),
+    op("ceqs", INT, &[S, S], Compare(Cond::FloatEq)),
+    op("cnes", INT, &[S, S], Compare(Cond::FloatNe)),
+    op("clts", INT, &[S, S], Compare(Cond::FloatLt)),
+    op("cles", INT, &[S, S], Compare(Cond::FloatLe)),
+    op("cgts", INT, &[S, S], Compare(Cond::FloatGt)),
+    op("cges", INT, &[S, S], Compare(Cond::FloatGe)),
+    op("cos", INT, &[S, S], Compare(Cond::Ordered)),
+    op("cuos", INT, &[S, S], Compare(Cond::Unordered)),
+    op("ceqd", INT, &[D, D], Compare(Cond::FloatEq)),
+    op("cned", INT, &[D, D], Compare(Cond::FloatNe)),
+    op("cltd", INT, &[D, D], Compare(Cond::FloatLt)),
+    op("cled", INT, &[D, D], Compare(Cond::FloatLe)),
+    op("cgtd", INT, &[D, D], Compare(Cond::FloatGt)),
+    op("cged", INT, &[D, D], Compare(Cond::FloatGe)),
+    op("cod", INT, &[D, D], Compare(Cond::Ordered)),
+    op("cuod", INT, &[D, D], Compare(Cond::Unordered)),
+    // Conversions
+    op("extsb", INT, &[W], Unary(U::SignExtend8)),
+    op("extub", INT, &[W], Unary(U::ZeroExtend8)),
+    op("extsh", INT, &[W], Unary(U::SignExtend16)),
+    op("extuh", INT, &[W], Unary(U::ZeroExtend16)),
+    op("extsw", LONG, &[W], Unary(U::SignExtend32)),
+    op("extuw", LONG, &[W], Unary(U::ZeroExtend32)),
+    op("exts", &[Ty::Double], &[S], Unary(U::FloatResize)),
+    op("truncd", &[Ty::Single], &[D], Unary(U::FloatResize)),
+    op("stosi", INT, &[S], Unary(U::FloatToSigned)),
+    op("stoui", INT, &[S], Unary(U::FloatToUnsigned)),
+    op("dtosi", INT, &[D], Unary(U::FloatToSigned)),
+    op("dtoui", INT, &[D], Unary(U::FloatToUnsigned)),
+    op("swtof", FLOAT, &[W], Unary(U::SignedToFloat)),
+    op("uwtof", FLOAT, &[W], Unary(U::UnsignedToFloat)),
+    op("sltof", FLOAT, &[L], Unary(U::SignedToFloat)),
+    op("ultof", FLOAT, &[L], Unary(U::UnsignedToFloat)),
+    op("cast", ANY, &[Twin], Unary(U::Cast)),
+    op("copy", ANY, &[Same], Copy),
+    // Variadic functions
+    op("vastart", NONE, &[L], VaStart),
+    op("vaarg", ANY, &[L], VaArg),
+];

@@ -1,0 +1,96 @@
+//! Input text, and places in it.
+
+use std::borrow::Cow;
+use std::ops::Range;
+
+use crate::error::Excerpt;
+
+/// One file of IL. Its unexported names and its types are its own.
+///
+/// ```
+/// let borrowed = qbers::Source::new("one.ssa", "data $one = { w 1 }");
+/// let owned = qbers::Source::new("two.ssa", format!("data $two = {{ w {} }}", 1 + 1));
+/// assert!(qbers::check(&[borrowed, owned], &qbers::Options::new()).is_ok());
+/// ```
+#[derive(Clone)]
+pub struct Source<'a> {
+    name: Cow<'a, str>,
+    text: std::sync::Arc<dyn AsRef<[u8]> + Send + Sync + 'a>,
+}
+
+impl<'a> Source<'a> {
+    /// The text is a string or bytes, borrowed or owned. Diagnostics call it by `name`.
+    pub fn new(name: impl Into<Cow<'a, str>>, text: impl AsRef<[u8]> + Send + Sync + 'a) -> Self {
+        Source {
+            name: name.into(),
+            text: std::sync::Arc::new(text),
+        }
+    }
+
+    pub(crate) fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// What spans count from: the text after any byte-order mark.
+    pub(crate) fn text(&self) -> &[u8] {
+        let text = (*self.text).as_ref();
+        text.strip_prefix("\u{feff}".as_bytes()).unwrap_or(text)
+    }
+
+    /// The line on which a span starts.
+    pub(crate) fn excerpt(&self, span: Span) -> Excerpt {
+        let (before, after) = self.text().split_at(span.range().start);
+        let is_newline = |byte: &u8| *byte == b'\n';
+        let head = before.rsplit(is_newline).next().unwrap_or_default();
+        let rest = after.split(is_newline).next().unwrap_or_default();
+        let rest = rest.trim_ascii_end();
+        let (token, tail) = rest.split_at(span.range().len().min(rest.len()));
+        let [head, token, tail] = [head, token, tail].map(String::from_utf8_lossy);
+        Excerpt {
+            file: self.name.to_string(),
+            line: before.split(is_newline).count(),
+            text: format!("{head}{token}{tail}"),
+            token: head.len()..head.len() + token.len(),
+        }
+    }
+}
+
+impl std::fmt::Debug for Source<'_> {
+    fn fmt(&self, out: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let mut fields = out.debug_struct("Source");
+        fields.field("name", &self.name).finish_non_exhaustive()
+    }
+}
+
+/// A token's bytes in its source, sigil and quotes included.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Span {
+    start: u32,
+    end: u32,
+}
+
+impl Span {
+    #[inline]
+    pub fn new(start: usize, end: usize) -> Span {
+        Span {
+            start: start as u32,
+            end: end as u32,
+        }
+    }
+
+    #[inline]
+    pub fn range(self) -> Range<usize> {
+        self.start as usize..self.end as usize
+    }
+
+    /// The token as a message quotes it.
+    pub fn quote(self, text: &[u8]) -> String {
+        const LONGEST: usize = 80;
+        let token = &text[self.range()];
+        let shown = token.split(|&byte| byte == b'\n').next();
+        let shown = shown.unwrap_or_default();
+        let shown = &shown[..shown.len().min(LONGEST)];
+        let more = if shown.len() < token.len() { "..." } else { "" };
+        format!("`{}{more}`", String::from_utf8_lossy(shown))
+    }
+}
