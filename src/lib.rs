@@ -11,6 +11,7 @@ mod elf;
 mod error;
 mod image;
 mod ir;
+pub mod jit;
 mod lower;
 mod mach;
 mod opt;

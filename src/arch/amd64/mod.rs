@@ -6,6 +6,7 @@ mod encode;
 mod expand;
 mod form;
 mod inst;
+pub(crate) mod link;
 mod print;
 mod regs;
 mod select;

@@ -1,0 +1,93 @@
+//! What the JIT needs to know of x86-64: relocations, stubs, disassembly and signal contexts.
+
+use std::fmt::Write;
+
+use iced_x86::{Decoder, DecoderOptions, Formatter, GasFormatter};
+use object::elf;
+
+use crate::image::RelocKind;
+
+/// The routine that turns a thread-local's descriptor into its address.
+pub(crate) const THREAD_HELPER: &[u8] = b"__tls_get_addr";
+
+/// Where in a [`stub`] the instruction that traps is.
+pub(crate) const STUB_TRAP: usize = 6;
+
+/// How a relocation reaches its symbol.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Reach {
+    Direct,
+    /// Directly if it is near, else through a stub.
+    Call,
+    /// Through a word that holds its address.
+    Slot,
+    /// Through the two words that [`THREAD_HELPER`] takes.
+    Descriptor,
+}
+
+pub(crate) fn reach(kind: RelocKind) -> Reach {
+    match elf::RelocationType(kind.0) {
+        elf::R_X86_64_PLT32 => Reach::Call,
+        elf::R_X86_64_GOTPCREL | elf::R_X86_64_GOTPCRELX | elf::R_X86_64_REX_GOTPCRELX => {
+            Reach::Slot
+        }
+        elf::R_X86_64_TLSGD => Reach::Descriptor,
+        _ => Reach::Direct,
+    }
+}
+
+/// Makes the field that starts `bytes`, at address `at`, refer to `target`. `None` if it cannot.
+pub(crate) fn patch(kind: RelocKind, bytes: &mut [u8], at: usize, target: usize) -> Option<()> {
+    let mut put = |field: &[u8]| bytes[..field.len()].copy_from_slice(field);
+    match elf::RelocationType(kind.0) {
+        elf::R_X86_64_64 => put(&(target as u64).to_le_bytes()),
+        elf::R_X86_64_32 => put(&u32::try_from(target).ok()?.to_le_bytes()),
+        other if other != elf::R_X86_64_PC32 && reach(kind) == Reach::Direct => return None,
+        _ => {
+            let distance = i32::try_from(target.wrapping_sub(at) as isize).ok()?;
+            put(&distance.to_le_bytes());
+        }
+    }
+    Some(())
+}
+
+/// `jmp *slot(%rip); ud2`, for the address `at`. It changes no register.
+pub(crate) fn stub(at: usize, slot: usize) -> [u8; 8] {
+    let [a, b, c, d] = (slot.wrapping_sub(at + STUB_TRAP) as u32).to_le_bytes();
+    [0xff, 0x25, a, b, c, d, 0x0f, 0x0b]
+}
+
+/// Lists each instruction's address, bytes and text, and the name of what it refers to.
+pub(crate) fn disassemble(code: &[u8], name_of: impl Fn(usize) -> Option<String>) -> String {
+    let start = code.as_ptr() as u64;
+    let mut formatter = GasFormatter::new();
+    let options = formatter.options_mut();
+    options.set_uppercase_hex(false);
+    options.set_branch_leading_zeros(false);
+    options.set_rip_relative_addresses(true);
+    options.set_space_after_operand_separator(true);
+    let mut listing = String::new();
+    for inst in Decoder::with_ip(64, code, start, DecoderOptions::NONE) {
+        let bytes = &code[(inst.ip() - start) as usize..][..inst.len()];
+        let bytes: String = bytes.iter().map(|byte| format!("{byte:02x} ")).collect();
+        _ = write!(listing, "{:x}  {bytes:<31}", inst.ip());
+        formatter.format(&inst, &mut listing);
+        let target = if inst.is_ip_rel_memory_operand() {
+            inst.ip_rel_memory_address()
+        } else {
+            inst.near_branch_target()
+        };
+        if let Some(name) = name_of(target as usize) {
+            _ = write!(listing, "  # {name}");
+        }
+        listing.push('\n');
+    }
+    listing
+}
+
+/// The program counter and stack pointer of the code that a signal interrupted.
+#[cfg(all(feature = "cli", target_os = "linux", target_arch = "x86_64"))]
+pub(crate) fn interrupted_at(context: &libc::ucontext_t) -> (usize, usize) {
+    let register = |index: i32| context.uc_mcontext.gregs[index as usize] as usize;
+    (register(libc::REG_RIP), register(libc::REG_RSP))
+}

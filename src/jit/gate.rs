@@ -1,0 +1,72 @@
+//! Gates: the lasting addresses of functions that can be redefined.
+//!
+//! A gate is a stub that jumps through a word of data. Callers and function pointers hold the
+//! gate's address, so one atomic store redirects them all, and no running code is ever rewritten.
+
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use super::memory::{Extent, Memory};
+use crate::Error;
+use crate::arch::host;
+
+/// The size of a page of stubs, and of their slots.
+const BANK: usize = 4096;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(super) struct Gate {
+    pub address: usize,
+    slot: usize,
+}
+
+impl Gate {
+    /// Where a gate that leads nowhere traps.
+    pub fn trap(self) -> usize {
+        self.address + host::STUB_TRAP
+    }
+}
+
+#[derive(Default)]
+pub(super) struct Gates {
+    banks: Vec<Memory>,
+    free: Vec<Gate>,
+}
+
+impl Gates {
+    /// A gate that traps until it is pointed somewhere.
+    pub fn open(&mut self) -> Result<Gate, Error> {
+        loop {
+            if let Some(gate) = self.free.pop() {
+                self.point(gate, gate.trap());
+                return Ok(gate);
+            }
+            self.grow()?;
+        }
+    }
+
+    pub fn close(&mut self, gate: Gate) {
+        self.free.push(gate);
+    }
+
+    pub fn point(&self, gate: Gate, target: usize) {
+        // SAFETY: the slot is an aligned word of one of the banks, only ever stored to from here.
+        unsafe { AtomicUsize::from_ptr(gate.slot as *mut usize) }.store(target, Ordering::SeqCst);
+    }
+
+    fn grow(&mut self) -> Result<(), Error> {
+        let extent = Extent {
+            size: BANK,
+            align: 8,
+        };
+        let mut gates = Vec::new();
+        self.banks.push(Memory::new(extent, extent, |code, data| {
+            for (stub, slot) in code.chunks_mut(8).zip(data.chunks_mut(8)).rev() {
+                let (address, slot) = (stub.as_ptr() as usize, slot.as_mut_ptr() as usize);
+                stub.copy_from_slice(&host::stub(address, slot));
+                gates.push(Gate { address, slot });
+            }
+            Ok(())
+        })?);
+        self.free = gates;
+        Ok(())
+    }
+}

@@ -1,0 +1,412 @@
+//! Turns an image into running memory.
+//!
+//! Code and constants share pages, followed by a 16-byte entry for each symbol that may be far
+//! away. An entry is a stub and the address that it jumps to, so it serves calls and loads alike;
+//! for a thread-local it is a descriptor. The data starts with the thread-locals' initial values.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use object::elf::{SHF_ALLOC, SHF_TLS, SHF_WRITE};
+
+use super::memory::{Extent, Memory};
+use super::thread::{self, Storage};
+use super::tools::Tools;
+use super::unit::Unit;
+use super::{linker, name};
+use crate::Error;
+use crate::arch::host::{self, Reach};
+use crate::base::{Id, IdVec};
+use crate::image::{
+    Binding, Contents, Datum, Image, Layout, OutputId, OutputSection, Part, Place, Reloc,
+    RelocTarget, Symbol, SymbolInfo, SymbolKind,
+};
+
+pub(super) const ENTRY_SIZE: usize = 16;
+
+/// Where a symbol is.
+#[derive(Clone)]
+pub(super) enum Address {
+    Fixed(usize),
+    /// At this offset in each thread's copy.
+    Thread(Arc<Storage>, usize),
+}
+
+impl Address {
+    pub fn for_this_thread(&self) -> *mut u8 {
+        match self {
+            Address::Fixed(address) => *address as _,
+            Address::Thread(storage, offset) => (storage.address() + offset) as _,
+        }
+    }
+}
+
+/// Says where an import or a weak symbol is. `None` leaves it to the image's own definition.
+pub(super) type Resolve<'a> = &'a mut dyn FnMut(&SymbolInfo) -> Result<Option<Address>, Error>;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Segment {
+    Code,
+    Thread,
+    Data,
+}
+
+impl Segment {
+    fn of(section: &OutputSection) -> Segment {
+        let has = |flag| section.attributes.has(flag);
+        let is_code = |(_, part): &(u64, Part)| matches!(part, Part::Code(_));
+        if section.parts.iter().any(is_code) {
+            Segment::Code
+        } else if has(SHF_TLS) {
+            Segment::Thread
+        } else if has(SHF_ALLOC) && !has(SHF_WRITE) {
+            Segment::Code
+        } else {
+            Segment::Data
+        }
+    }
+}
+
+struct Entry {
+    symbol: Symbol,
+    /// The first definition that refers to it.
+    user: Symbol,
+    address: Option<Address>,
+}
+
+struct Link<'a> {
+    image: &'a Image,
+    layout: Layout<'a>,
+    /// Each section's segment, and its offset there until memory is allocated; then its address.
+    sections: IdVec<OutputId, (Segment, usize)>,
+    spans: IdVec<Symbol, Range<usize>>,
+    entries: Vec<Entry>,
+    entry_of: IdVec<Symbol, Option<u32>>,
+    first_entry: usize,
+    storage: Option<Arc<Storage>>,
+}
+
+pub(super) fn link(mut image: Image, tools: Tools, resolve: Resolve) -> Result<Unit, Error> {
+    let named = image.symbols.len();
+    name_routines(&mut image);
+    let mut link = Link {
+        image: &image,
+        layout: Layout::new(&image, false)?,
+        sections: IdVec::default(),
+        spans: IdVec::filled(image.symbols.len(), 0..0),
+        entries: Vec::new(),
+        entry_of: IdVec::filled(image.symbols.len(), None),
+        first_entry: 0,
+        storage: None,
+    };
+    link.find_entries();
+    link.resolve_entries(named, resolve)?;
+    let memory = link.load()?;
+    let unit = Unit {
+        _registrations: tools.register(
+            &image,
+            &link.spans,
+            #[cfg(feature = "gdb")]
+            link.sections.iter().map(|&(_, address)| address),
+        )?,
+        constructors: link.arrays(&[Contents::PreinitArray, Contents::InitArray]),
+        destructors: link.arrays(&[Contents::FiniArray]),
+        started: std::sync::Once::new(),
+        entries: link
+            .entries
+            .into_iter()
+            .map(|it| (it.symbol, it.address))
+            .collect(),
+        first_entry: link.first_entry,
+        spans: link.spans,
+        storage: link.storage,
+        symbols: image.symbols,
+        memory,
+    };
+    Ok(unit)
+}
+
+/// Makes an import of each system routine that the code calls.
+fn name_routines(image: &mut Image) {
+    let named = image.symbols.len();
+    for reloc in image.functions.iter_mut().flat_map(|code| &mut code.relocs) {
+        if let RelocTarget::Runtime(name) = reloc.target {
+            let name = name.as_bytes();
+            let known = image
+                .symbols
+                .iter()
+                .skip(named)
+                .position(|it| *it.name == *name);
+            reloc.target = RelocTarget::Symbol(match known {
+                Some(index) => Symbol::new(named + index),
+                None => image.symbols.push(SymbolInfo {
+                    name: name.into(),
+                    kind: SymbolKind::Import,
+                    binding: Binding::Global,
+                    hidden: false,
+                    thread_local: false,
+                    section: None,
+                }),
+            });
+        }
+    }
+}
+
+impl Link<'_> {
+    fn find_entries(&mut self) {
+        let image = self.image;
+        let mut need = |symbol: Symbol, user, reach| {
+            let direct =
+                image.symbols[symbol].is_final() && matches!(reach, Reach::Direct | Reach::Call);
+            if !direct && self.entry_of[symbol].is_none() {
+                self.entry_of[symbol] = Some(self.entries.len() as u32);
+                self.entries.push(Entry {
+                    symbol,
+                    user,
+                    address: None,
+                });
+            }
+        };
+        for code in &image.functions {
+            for reloc in code.relocs.iter().chain(&code.literals.relocs) {
+                if let RelocTarget::Symbol(symbol) = reloc.target {
+                    need(symbol, code.symbol, host::reach(reloc.kind));
+                }
+            }
+        }
+        for data in &image.data {
+            for item in &data.items {
+                if let Datum::Address { symbol, .. } = *item {
+                    need(symbol, data.symbol, Reach::Direct);
+                }
+            }
+        }
+    }
+
+    /// The input named the first `named` symbols; the rest are the system's routines.
+    fn resolve_entries(&mut self, named: usize, resolve: Resolve) -> Result<(), Error> {
+        let symbols = &self.image.symbols;
+        let mut missing = Vec::new();
+        for entry in &mut self.entries {
+            let symbol = &symbols[entry.symbol];
+            if entry.symbol.index() >= named {
+                entry.address = linker::system_routine(symbol);
+            } else if !symbol.is_final() {
+                entry.address = resolve(symbol)?;
+            }
+            let (wanted, user) = (name(&symbol.name), name(&symbols[entry.user].name));
+            match entry.address {
+                None if symbol.kind == SymbolKind::Import && symbol.binding != Binding::Weak => {
+                    missing.push(format!("{wanted} (used by {user})"));
+                }
+                Some(Address::Fixed(_)) if symbol.thread_local => {
+                    let message = format!("{user} uses {wanted} as `thread` data, but it is not");
+                    return Err(Error::new(message));
+                }
+                Some(Address::Thread(..)) if !symbol.thread_local => {
+                    let message = format!("{user} uses `thread` data without `thread {wanted}`");
+                    return Err(Error::new(message));
+                }
+                _ => {}
+            }
+        }
+        let listed = missing[..missing.len().min(10)].join(", ");
+        Err(Error::new(match missing.len() {
+            0 => return Ok(()),
+            1 => format!("undefined symbol {listed}"),
+            2..=10 => format!("undefined symbols {listed}"),
+            count => format!("undefined symbols {listed} and {} more", count - 10),
+        }))
+    }
+
+    fn load(&mut self) -> Result<Memory, Error> {
+        let [mut code, mut threads, mut rest] = [Extent::default(); 3];
+        let place = |section: &OutputSection| {
+            let segment = Segment::of(section);
+            let extent = match segment {
+                Segment::Code => &mut code,
+                Segment::Thread => &mut threads,
+                Segment::Data => &mut rest,
+            };
+            (segment, extent.append(section.size, section.align))
+        };
+        self.sections = self.layout.sections.iter().map(place).collect();
+        for data in &self.layout.common {
+            self.spans[data.symbol].start = rest.append(data.size, data.align);
+        }
+        self.first_entry = code.append((self.entries.len() * ENTRY_SIZE) as u64, ENTRY_SIZE as u64);
+        let mut data = threads;
+        let rest_offset = data.append(rest.size as u64, rest.align.max(1) as u64);
+        Memory::new(code, data, |code, data| {
+            let template = data.as_ptr() as usize;
+            self.storage = (threads.align > 0).then(|| Storage::new(template, threads));
+            let (threads, rest) = data.split_at_mut(rest_offset);
+            let mut segments = [code, threads, rest];
+            self.assign_addresses(segments.each_ref().map(|it| it.as_ptr() as usize));
+            self.write_entries(segments[Segment::Code as usize], template);
+            self.write_parts(&mut segments)
+        })
+    }
+
+    fn assign_addresses(&mut self, bases: [usize; 3]) {
+        self.first_entry += bases[Segment::Code as usize];
+        for (id, section) in self.layout.sections.entries() {
+            let (segment, start) = &mut self.sections[id];
+            *start += bases[*segment as usize];
+            for &(offset, part) in &section.parts {
+                if !matches!(part, Part::Literals(_)) {
+                    let start = *start + offset as usize;
+                    self.spans[part.symbol()] = start..start + part.size() as usize;
+                }
+            }
+        }
+        for data in &self.layout.common {
+            let start = self.spans[data.symbol].start + bases[Segment::Data as usize];
+            self.spans[data.symbol] = start..start + data.size as usize;
+        }
+    }
+
+    fn write_entries(&mut self, code: &mut [u8], template: usize) {
+        let table = self.first_entry - code.as_ptr() as usize;
+        for (entry, bytes) in self
+            .entries
+            .iter_mut()
+            .zip(code[table..].chunks_mut(ENTRY_SIZE))
+        {
+            let own = self.spans[entry.symbol].start;
+            let address = entry.address.get_or_insert_with(|| match &self.storage {
+                Some(storage) if self.image.symbols[entry.symbol].thread_local => {
+                    Address::Thread(storage.clone(), own.wrapping_sub(template))
+                }
+                _ => Address::Fixed(own),
+            });
+            let at = bytes.as_ptr() as usize;
+            let words = match address {
+                Address::Fixed(address) => {
+                    [host::stub(at, at + 8), (*address as u64).to_ne_bytes()]
+                }
+                Address::Thread(storage, offset) => {
+                    thread::descriptor(storage, *offset).map(|word| (word as u64).to_ne_bytes())
+                }
+            };
+            bytes.copy_from_slice(words.as_flattened());
+        }
+    }
+
+    fn write_parts(&self, segments: &mut [&mut [u8]; 3]) -> Result<(), Error> {
+        for (id, section) in self.layout.sections.entries() {
+            let (segment, start) = self.sections[id];
+            let segment = &mut *segments[segment as usize];
+            let start = start - segment.as_ptr() as usize;
+            for &(offset, part) in &section.parts {
+                let bytes = &mut segment[start + offset as usize..];
+                part.copy_to(bytes);
+                self.relocate_part(part, bytes)?;
+            }
+        }
+        Ok(())
+    }
+
+    fn relocate_part(&self, part: Part, bytes: &mut [u8]) -> Result<(), Error> {
+        let user = part.symbol();
+        let out_of_reach = |target| {
+            let target = if let RelocTarget::Symbol(symbol) = target {
+                symbol
+            } else {
+                user
+            };
+            let [user, target] = [user, target].map(|it| name(&self.image.symbols[it].name));
+            Error::new(format!(
+                "the address of {target} does not fit where {user} refers to it"
+            ))
+        };
+        let relocs = match part {
+            Part::Code(code) => &code.relocs,
+            Part::Literals(code) => &code.literals.relocs,
+            Part::Data(data) => {
+                for (at, item) in data.placed_items() {
+                    if let Datum::Address {
+                        symbol,
+                        offset,
+                        width,
+                    } = *item
+                    {
+                        let target = RelocTarget::Symbol(symbol);
+                        let kind = self.image.machine.absolute[width as usize];
+                        let reloc = |kind| Reloc {
+                            offset: 0,
+                            kind,
+                            target,
+                            addend: offset,
+                        };
+                        kind.and_then(|kind| {
+                            self.relocate(user, reloc(kind), &mut bytes[at as usize..])
+                        })
+                        .ok_or_else(|| out_of_reach(target))?;
+                    }
+                }
+                return Ok(());
+            }
+        };
+        relocs.iter().try_for_each(|&reloc| {
+            self.relocate(user, reloc, bytes)
+                .ok_or_else(|| out_of_reach(reloc.target))
+        })
+    }
+
+    fn relocate(&self, user: Symbol, reloc: Reloc, bytes: &mut [u8]) -> Option<()> {
+        let field = &mut bytes[reloc.offset as usize..];
+        let at = field.as_ptr() as usize;
+        let mut patch = |target: usize| {
+            host::patch(
+                reloc.kind,
+                field,
+                at,
+                target.wrapping_add(reloc.addend as usize),
+            )
+        };
+        let symbol = match reloc.target {
+            RelocTarget::Symbol(symbol) => symbol,
+            RelocTarget::Literals => return patch(self.address(self.layout.literals[user]?)),
+            RelocTarget::Code => return patch(self.spans[user].start),
+            RelocTarget::Runtime(_) => return None,
+        };
+        let Some(index) = self.entry_of[symbol] else {
+            return patch(self.spans[symbol].start);
+        };
+        let entry = self.first_entry + index as usize * ENTRY_SIZE;
+        match (
+            host::reach(reloc.kind),
+            self.entries[index as usize].address.as_ref()?,
+        ) {
+            (Reach::Direct, &Address::Fixed(address)) => patch(address),
+            (Reach::Call, &Address::Fixed(address)) => patch(address).or_else(|| patch(entry)),
+            (Reach::Slot, Address::Fixed(_)) => patch(entry + 8),
+            (Reach::Descriptor, Address::Thread(..)) => patch(entry),
+            _ => None,
+        }
+    }
+
+    fn address(&self, place: Place) -> usize {
+        self.sections[place.section].1 + place.offset as usize
+    }
+
+    /// The sections of these kinds, in the order that a static linker would give them.
+    fn arrays(&self, kinds: &[Contents]) -> Vec<Range<usize>> {
+        let mut arrays = Vec::new();
+        for (id, section) in self.layout.sections.entries() {
+            if let Some(kind) = kinds
+                .iter()
+                .position(|&it| it == section.attributes.contents)
+            {
+                let suffix = section.name.rsplit(|&byte| byte == b'.').next();
+                let priority = suffix.and_then(|it| str::from_utf8(it).ok()?.parse().ok());
+                let start = self.sections[id].1;
+                let span = start..start + section.size as usize;
+                arrays.push(((kind, priority.unwrap_or(u32::MAX)), span));
+            }
+        }
+        arrays.sort_by_key(|(order, _)| *order);
+        arrays.into_iter().map(|(_, span)| span).collect()
+    }
+}

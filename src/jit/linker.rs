@@ -1,0 +1,286 @@
+//! What compiled code may import from the program that hosts it.
+
+use std::any::Any;
+use std::ffi::{CString, OsStr};
+use std::sync::{Arc, OnceLock};
+
+use super::definition::spell;
+use super::link::Address;
+use super::signature::{HostFunction, Signature};
+use super::thread::{self, Storage};
+use super::tools::Tools;
+use super::unit::Unit;
+use super::{Compiled, Module, os};
+use crate::arch::host;
+use crate::base::HashMap;
+use crate::image::{Binding, SymbolInfo, SymbolKind};
+use crate::{Error, Options, Source, ir};
+
+const EXIT_RUNTIME: &str = include_str!("../../runtime/exit.ssa");
+const EXIT_OWNER: &str = "__dso_handle";
+const EXIT_NAMES: [&str; 4] = ["atexit", "at_quick_exit", "pthread_atfork", EXIT_OWNER];
+
+/// Says what the names that IL does not define mean, and which tools are told about its code.
+///
+/// A name is sought among the registered [functions](Self::function) and
+/// [symbols](Self::symbol), then from the [resolver](Self::resolver), then in the
+/// [libraries](Self::library), and last in the [process](Self::process_symbols).
+///
+/// ```
+/// use qbers::{Options, Source, jit::Linker};
+///
+/// let il = "function l $f(l %x) {\n@start\n %y =l call $scale(l %x)\n ret %y\n}";
+/// let factor = 6;
+/// let linker = Linker::new().function("scale", move |x: i64| x * factor);
+/// let compiled = linker.compile(&[Source::new("f.ssa", il)], &Options::new());
+/// let f = unsafe { compiled.call::<fn(i64) -> i64>() }?;
+/// assert_eq!(f(7), 42);
+/// # Ok::<(), qbers::Error>(())
+/// ```
+#[derive(Clone, Default)]
+pub struct Linker(Arc<Settings>);
+
+type Resolver = dyn Fn(&str) -> Option<*const u8> + Send + Sync;
+
+#[derive(Clone, Default)]
+struct Settings {
+    symbols: HashMap<Box<[u8]>, Registered>,
+    resolver: Option<Arc<Resolver>>,
+    libraries: Vec<os::Library>,
+    hide_process: bool,
+    tools: Tools,
+}
+
+#[derive(Clone)]
+enum Registered {
+    Address(usize),
+    Function(Arc<Closure>),
+}
+
+struct Closure {
+    _state: Arc<dyn Any + Send + Sync>,
+    /// A function that calls the Rust one with its state. It is compiled when first imported.
+    thunk_il: String,
+    thunk: OnceLock<Module>,
+}
+
+impl Linker {
+    /// A linker that finds names in the process, and registers unwind information.
+    pub fn new() -> Linker {
+        Linker::default()
+    }
+
+    fn with(mut self, change: impl FnOnce(&mut Settings)) -> Linker {
+        change(Arc::make_mut(&mut self.0));
+        self
+    }
+
+    /// Names a Rust function or closure. It lives as long as any code that can call it, and a
+    /// panic in it unwinds through that code.
+    #[must_use]
+    pub fn function<S: Signature, F: HostFunction<S>>(self, name: &str, function: F) -> Linker {
+        let state = Arc::new(function);
+        let closure = Closure {
+            thunk_il: thunk::<S>(F::adapter(), Arc::as_ptr(&state) as usize),
+            thunk: OnceLock::new(),
+            _state: state,
+        };
+        let function = Registered::Function(Arc::new(closure));
+        self.with(|it| _ = it.symbols.insert(name.as_bytes().into(), function))
+    }
+
+    /// Names data or an `extern "C"` function, which must outlive the code that uses it.
+    #[must_use]
+    pub fn symbol<T>(self, name: &str, address: *const T) -> Linker {
+        let address = Registered::Address(address as usize);
+        self.with(|it| _ = it.symbols.insert(name.as_bytes().into(), address))
+    }
+
+    /// Sets a callback that is asked for names that are not registered. It is called while IL is
+    /// being linked, so it must not use an [`Engine`](super::Engine) that is waiting for it.
+    #[must_use]
+    pub fn resolver(
+        self,
+        resolver: impl Fn(&str) -> Option<*const u8> + Send + Sync + 'static,
+    ) -> Linker {
+        self.with(|it| it.resolver = Some(Arc::new(resolver)))
+    }
+
+    /// Loads a shared library, by path or by a file name such as `libz.so.1`, for good.
+    ///
+    /// # Safety
+    /// This runs the library's constructors.
+    pub unsafe fn library(self, path: impl AsRef<OsStr>) -> Result<Linker, Error> {
+        // SAFETY: passed on to the caller.
+        let library = unsafe { os::Library::open(path.as_ref().as_encoded_bytes()) }
+            .map_err(|cause| Error::new(format!("cannot load library: {cause}")))?;
+        Ok(self.with(|it| it.libraries.push(library)))
+    }
+
+    /// Whether the process's own symbols can be imported, the C and maths libraries' among them.
+    /// On by default. Turning it off catches mistakes; it does not confine the code.
+    #[must_use]
+    pub fn process_symbols(self, visible: bool) -> Linker {
+        self.with(|it| it.hide_process = !visible)
+    }
+
+    /// Whether panics and backtraces can cross compiled code. On by default; when it is off, a
+    /// panic that reaches compiled code aborts.
+    #[must_use]
+    pub fn unwinding(self, enabled: bool) -> Linker {
+        self.with(|it| it.tools.no_unwinding = !enabled)
+    }
+
+    /// Whether gdb is told about compiled code. Off by default. Needs the `gdb` feature.
+    #[cfg(feature = "gdb")]
+    #[must_use]
+    pub fn gdb(self, enabled: bool) -> Linker {
+        self.with(|it| it.tools.gdb = enabled)
+    }
+
+    /// Whether compiled functions are listed in `/tmp/perf-PID.map`, where `perf` finds their
+    /// names. Off by default.
+    #[must_use]
+    pub fn perf_map(self, enabled: bool) -> Linker {
+        self.with(|it| it.tools.perf_map = enabled)
+    }
+
+    /// Compiles the sources into one module, and links it. None of its code runs yet.
+    pub fn compile(&self, sources: &[Source], options: &Options) -> Compiled {
+        Compiled(Module::new(self, sources, options))
+    }
+
+    pub(super) fn tools(&self) -> Tools {
+        self.0.tools
+    }
+
+    /// Keeps the optimiser from taking a registered `$sqrt`, say, for the C library's.
+    pub(super) fn mark_own(&self, module: &mut ir::Module) {
+        for symbol in module.symbols.iter_mut() {
+            if symbol.kind == SymbolKind::Import && self.0.symbols.contains_key(&symbol.name) {
+                symbol.binding = Binding::Weak;
+            }
+        }
+    }
+
+    /// Compiles the JIT's own support code.
+    fn support(&self, il: &str) -> Result<Module, Error> {
+        let linker = Linker::new().with(|it| it.tools = self.tools());
+        Module::new(&linker, &[Source::new("runtime", il)], &Options::new())
+    }
+
+    fn find_registered(&self, name: &[u8]) -> Result<Option<usize>, Error> {
+        let closure = match self.0.symbols.get(name) {
+            Some(Registered::Address(address)) => return Ok(Some(*address)),
+            Some(Registered::Function(closure)) => closure,
+            None => {
+                let asked = self.0.resolver.as_ref().zip(str::from_utf8(name).ok());
+                return Ok(asked.and_then(|(resolver, name)| Some(resolver(name)? as usize)));
+            }
+        };
+        let thunk = match closure.thunk.get() {
+            Some(thunk) => thunk,
+            None => {
+                let thunk = self.support(&closure.thunk_il)?;
+                closure.thunk.get_or_init(|| thunk)
+            }
+        };
+        // SAFETY: a thunk has no constructors.
+        Ok(Some(unsafe { thunk.address("host_function") }? as usize))
+    }
+}
+
+impl std::fmt::Debug for Linker {
+    fn fmt(&self, out: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        out.debug_struct("Linker").finish_non_exhaustive()
+    }
+}
+
+/// IL for a function that calls `adapter` with `state` before its own arguments.
+fn thunk<S: Signature>(adapter: usize, state: usize) -> String {
+    let params = S::PARAMS.iter().filter_map(|param| param.0).enumerate();
+    let params: String = params
+        .map(|(index, ty)| format!("{} %p{index}, ", spell(ty)))
+        .collect();
+    let call = format!("call {adapter}(l {state}, {params})");
+    let (ty, body) = match S::RESULT.0.map(spell) {
+        Some(ty) => (ty.clone(), format!("%result ={ty} {call}\nret %result")),
+        None => (String::new(), format!("{call}\nret")),
+    };
+    format!("function {ty} $host_function({params}) {{\n@start\n{body}\n}}")
+}
+
+fn find_in(
+    mut libraries: impl Iterator<Item = os::Library>,
+    symbol: &SymbolInfo,
+) -> Option<Address> {
+    let name = CString::new(&*symbol.name).ok()?;
+    let (library, address) = libraries.find_map(|it| Some((it, it.find(&name)?)))?;
+    Some(match symbol.thread_local {
+        true => Address::Thread(Arc::new(Storage::Library(library, name)), 0),
+        false => Address::Fixed(address),
+    })
+}
+
+/// Finds a routine that generated code calls of its own accord.
+pub(super) fn system_routine(symbol: &SymbolInfo) -> Option<Address> {
+    if *symbol.name == *host::THREAD_HELPER {
+        return Some(Address::Fixed(thread::locate as *const () as usize));
+    }
+    find_in(os::Library::process(), symbol)
+}
+
+/// The imports of one module or engine.
+pub(crate) struct Imports {
+    /// Its copy of `runtime/exit.ssa`, once something has needed it.
+    exit_runtime: Option<Module>,
+    pub linker: Linker,
+}
+
+impl Imports {
+    pub(super) fn new(linker: Linker) -> Imports {
+        Imports {
+            exit_runtime: None,
+            linker,
+        }
+    }
+
+    /// Does for these units what `exit` does for a program, before any of them is freed.
+    pub(super) fn finish<'a>(&self, units: impl IntoIterator<Item = &'a Unit>) {
+        // SAFETY: the runtime has no constructors.
+        let owner = |runtime: &Module| unsafe { runtime.address(EXIT_OWNER) }.ok();
+        let owner = self.exit_runtime.as_ref().and_then(owner);
+        let run_handlers = || owner.inspect(|&owner| os::finalize(owner as usize));
+        run_handlers();
+        units.into_iter().for_each(Unit::finish);
+        // A destructor may have called `atexit`.
+        run_handlers();
+    }
+
+    pub(super) fn find(&mut self, symbol: &SymbolInfo) -> Result<Option<Address>, Error> {
+        if symbol.kind != SymbolKind::Import {
+            return Ok(None);
+        }
+        if let Some(address) = self.linker.find_registered(&symbol.name)? {
+            return Ok(Some(Address::Fixed(address)));
+        }
+        let settings = &self.linker.0;
+        if !settings.hide_process
+            && let Some(name) = EXIT_NAMES.iter().find(|it| *it.as_bytes() == *symbol.name)
+        {
+            let runtime = match &mut self.exit_runtime {
+                Some(runtime) => runtime,
+                empty => empty.insert(self.linker.support(EXIT_RUNTIME)?),
+            };
+            // SAFETY: the runtime has no constructors.
+            let address = unsafe { runtime.address(name) }?;
+            return Ok(Some(Address::Fixed(address as usize)));
+        }
+        let process = (!settings.hide_process).then(os::Library::process);
+        let libraries = settings.libraries.iter().copied();
+        Ok(find_in(
+            libraries.chain(process.into_iter().flatten()),
+            symbol,
+        ))
+    }
+}

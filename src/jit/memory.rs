@@ -1,0 +1,231 @@
+//! Pooled memory for code and data.
+//!
+//! A chunk is one mapping: pages for code, then bytes for data. So 32-bit references between the
+//! two always reach, and however many modules a chunk holds, the kernel counts two mappings.
+//!
+//! ```text
+//! | code: executable | never used: writable | data: writable |
+//! ```
+//!
+//! A module has its code pages to itself. They are writable only while it is being linked, and
+//! stay executable once it is freed, because other protections would split the mapping.
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+use std::sync::Mutex;
+
+use memmap2::{MmapMut, MmapOptions};
+use region::Protection;
+
+use super::lock;
+use crate::Error;
+
+// Together less than a huge page, which the kernel would clear in full at the first touch.
+const CHUNK_CODE: usize = 1 << 20;
+const CHUNK_DATA: usize = 1 << 19;
+/// A cache line, so that threads running different modules share none.
+const DATA_GRAIN: usize = 64;
+
+/// Chunks, by address.
+static POOL: Mutex<BTreeMap<usize, Chunk>> = Mutex::new(BTreeMap::new());
+
+/// The size and alignment of something being laid out.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Extent {
+    pub size: usize,
+    pub align: usize,
+}
+
+impl Extent {
+    /// Makes room for one more part, and returns its offset.
+    pub fn append(&mut self, size: u64, align: u64) -> usize {
+        // Far more than can be mapped, and far from overflow.
+        let bounded = |amount: u64| amount.min(usize::MAX as u64 / 8) as usize;
+        let offset = bounded(self.size as u64).next_multiple_of(bounded(align));
+        self.size = offset + bounded(size);
+        self.align = self.align.max(bounded(align));
+        offset
+    }
+
+    /// How many bytes, in whole grains, are sure to hold it aligned.
+    fn padded(self, grain: usize) -> usize {
+        (self.size + self.align.saturating_sub(grain)).next_multiple_of(grain)
+    }
+
+    fn within(self, room: &Range<usize>) -> Range<usize> {
+        let start = room.start.next_multiple_of(self.align.max(1));
+        start..start + self.size
+    }
+}
+
+/// Addresses that are not in use: sorted, and never adjacent.
+#[derive(Default)]
+struct FreeList(Vec<Range<usize>>);
+
+impl FreeList {
+    fn take(&mut self, size: usize) -> Option<Range<usize>> {
+        if size == 0 {
+            return Some(DATA_GRAIN..DATA_GRAIN);
+        }
+        let index = self.0.iter().position(|free| free.len() >= size)?;
+        let start = self.0[index].start;
+        self.0[index].start += size;
+        if self.0[index].is_empty() {
+            self.0.remove(index);
+        }
+        Some(start..start + size)
+    }
+
+    fn give(&mut self, mut range: Range<usize>) {
+        if range.is_empty() {
+            return;
+        }
+        let first = self.0.partition_point(|free| free.end < range.start);
+        let last = self.0.partition_point(|free| free.start <= range.end);
+        for free in self.0.drain(first..last) {
+            range = range.start.min(free.start)..range.end.max(free.end);
+        }
+        self.0.insert(first, range);
+    }
+}
+
+struct Chunk {
+    map: MmapMut,
+    code: FreeList,
+    data: FreeList,
+    /// Code pages from here on have never been used.
+    fresh: usize,
+    users: usize,
+}
+
+/// A module's share of a chunk.
+struct Share {
+    chunk: usize,
+    code: Range<usize>,
+    data: Range<usize>,
+}
+
+impl Chunk {
+    fn new(code: usize, data: usize) -> Result<Chunk, Error> {
+        let map = MmapOptions::new().len(code + data).map_anon();
+        let mut map = map.map_err(|error| {
+            let size = code + data;
+            Error::new(format!("cannot map {size} bytes of memory: {error}"))
+        })?;
+        // Linux joins the pieces of a mapping again only if it was touched before it was split.
+        map[0] = 0;
+        let start = map.as_mut_ptr() as usize;
+        let mut chunk = Chunk {
+            map,
+            code: FreeList::default(),
+            data: FreeList::default(),
+            fresh: start,
+            users: 0,
+        };
+        chunk.code.give(start..start + code);
+        chunk.data.give(start + code..start + code + data);
+        Ok(chunk)
+    }
+
+    /// The flag says whether any of the code pages is executable now.
+    fn take(&mut self, code: usize, data: usize) -> Option<(Share, bool)> {
+        let code = self.code.take(code)?;
+        let Some(data) = self.data.take(data) else {
+            self.code.give(code);
+            return None;
+        };
+        let used = code.start < self.fresh;
+        self.fresh = self.fresh.max(code.end);
+        self.users += 1;
+        let chunk = self.map.as_ptr() as usize;
+        Some((Share { chunk, code, data }, used))
+    }
+}
+
+impl Drop for Share {
+    fn drop(&mut self) {
+        let mut pool = lock(&POOL);
+        let Some(chunk) = pool.get_mut(&self.chunk) else {
+            return;
+        };
+        chunk.code.give(self.code.clone());
+        chunk.data.give(self.data.clone());
+        chunk.users -= 1;
+        // One idle chunk is kept, so that compiling and dropping in a loop maps nothing.
+        if chunk.users == 0
+            && (chunk.map.len() != CHUNK_CODE + CHUNK_DATA
+                || pool.values().filter(|chunk| chunk.users == 0).count() > 1)
+        {
+            pool.remove(&self.chunk);
+        }
+    }
+}
+
+/// Zeroed room for one module's code and data, near each other.
+pub(super) struct Memory {
+    pub code: Range<usize>,
+    pub data: Range<usize>,
+    share: Share,
+}
+
+impl Memory {
+    /// Allocates memory, lets `fill` write the code and the data, and makes the code executable.
+    pub fn new(
+        code: Extent,
+        data: Extent,
+        fill: impl FnOnce(&mut [u8], &mut [u8]) -> Result<(), Error>,
+    ) -> Result<Memory, Error> {
+        let page = region::page::size();
+        let (code_room, data_room) = (code.padded(page).max(page), data.padded(DATA_GRAIN));
+        let pooled = code_room <= CHUNK_CODE / 4 && data_room <= CHUNK_DATA / 4;
+        let (share, executable) = allocate(code_room, data_room, pooled)?;
+        let memory = Memory {
+            code: code.within(&share.code),
+            data: data.within(&share.data),
+            share,
+        };
+        if executable {
+            memory.protect(Protection::READ_WRITE)?;
+        }
+        let [code, data] = [&memory.code, &memory.data].map(|range| {
+            // SAFETY: the range is mapped and writable, and belongs to this share alone.
+            unsafe { std::slice::from_raw_parts_mut(range.start as *mut u8, range.len()) }
+        });
+        if pooled {
+            code.fill(0);
+            data.fill(0);
+        }
+        let filled = fill(code, data);
+        memory.protect(Protection::READ_EXECUTE)?;
+        filled.map(|()| memory)
+    }
+
+    fn protect(&self, protection: Protection) -> Result<(), Error> {
+        let pages = &self.share.code;
+        // SAFETY: the pages belong to this share alone, and nothing is using them.
+        unsafe { region::protect(pages.start as *const u8, pages.len(), protection) }
+            .map_err(|error| Error::new(format!("cannot protect memory for code: {error}")))
+    }
+
+    /// The bytes at these addresses, which lie in the code.
+    pub fn read(&self, range: Range<usize>) -> &[u8] {
+        // SAFETY: code stays mapped, readable and unchanged for as long as `self` lives.
+        let code = unsafe { std::slice::from_raw_parts(self.code.start as _, self.code.len()) };
+        &code[range.start - self.code.start..][..range.len()]
+    }
+}
+
+fn allocate(code: usize, data: usize, pooled: bool) -> Result<(Share, bool), Error> {
+    let mut pool = lock(&POOL);
+    if pooled && let Some(found) = pool.values_mut().find_map(|chunk| chunk.take(code, data)) {
+        return Ok(found);
+    }
+    let mut chunk = if pooled {
+        Chunk::new(CHUNK_CODE, CHUNK_DATA)?
+    } else {
+        Chunk::new(code, data)?
+    };
+    let found = chunk.take(code, data).expect("a new chunk has room");
+    pool.insert(found.0.chunk, chunk);
+    Ok(found)
+}

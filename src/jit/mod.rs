@@ -1,0 +1,103 @@
+//! Compiles IL into this process's memory, and calls it.
+//!
+//! ```
+//! let il = "
+//!     function l $next(l %x) {
+//!     @start
+//!         %y =l add %x, 1
+//!         ret %y
+//!     }";
+//! let f = unsafe { qbers::jit::compile(il).call::<fn(i64) -> i64>() }?;
+//! assert_eq!(f(41), 42);
+//! # Ok::<(), qbers::Error>(())
+//! ```
+//!
+//! A [`Module`] is compiled all at once; an [`Engine`] takes IL piece by piece, and can redefine
+//! functions. A [`Linker`] gives either of them the host's functions and data.
+//!
+//! Compiled IL is native code, **not a sandbox**: it can read, write and call anything in the
+//! process. So compiling is safe, and whatever lets the code run is `unsafe`.
+//!
+//! The JIT runs on x86-64 Linux. Elsewhere, compiling returns an error.
+
+mod definition;
+mod engine;
+mod gate;
+#[cfg(feature = "gdb")]
+mod gdb;
+mod link;
+mod linker;
+mod memory;
+mod module;
+#[cfg_attr(
+    not(all(target_os = "linux", target_arch = "x86_64")),
+    path = "unsupported.rs"
+)]
+mod os;
+pub(crate) mod pieces;
+mod signature;
+mod thread;
+mod tools;
+mod unit;
+
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+pub use definition::Definition;
+pub use engine::Engine;
+pub use linker::Linker;
+pub use module::Module;
+pub use signature::{HostFunction, Scalar, Signature};
+
+use crate::{Error, Options, Source};
+
+/// Compiles IL with the default options. It can import whatever the process has loaded.
+pub fn compile(il: impl AsRef<[u8]>) -> Compiled {
+    compile_with(&[Source::new("<il>", il.as_ref())], &Options::new())
+}
+
+/// Like [`compile`], for named sources and with options.
+pub fn compile_with(sources: &[Source], options: &Options) -> Compiled {
+    Linker::new().compile(sources, options)
+}
+
+/// A [`Module`], or the reason that there is none.
+#[derive(Debug)]
+#[must_use]
+pub struct Compiled(Result<Module, Error>);
+
+impl Compiled {
+    /// The module, for looking things up by name.
+    pub fn module(self) -> Result<Module, Error> {
+        self.0
+    }
+
+    /// The only exported function, or the only function, as a closure. It is an error if the IL
+    /// did not compile, or if `S` is not its signature.
+    ///
+    /// # Safety
+    /// As for [`Module::get`].
+    pub unsafe fn call<S: Signature>(self) -> Result<S::Callable, Error> {
+        let module = self.0?;
+        let mut functions = module.definitions().iter().filter(|it| it.is_function());
+        match (functions.next(), functions.next()) {
+            // SAFETY: passed on to the caller.
+            (Some(only), None) => unsafe { module.bind::<S>(only) },
+            (None, _) => Err(Error::new("the module defines no function")),
+            (Some(first), Some(second)) => Err(Error::new(format!(
+                "both {} and {} could be meant; export one function, or `get` it by name",
+                name(&first.name),
+                name(&second.name),
+            ))),
+        }
+    }
+}
+
+/// A global name as messages show it.
+pub(crate) fn name(name: &[u8]) -> impl std::fmt::Display + '_ {
+    std::fmt::from_fn(move |out| write!(out, "${}", String::from_utf8_lossy(name).escape_debug()))
+}
+
+/// A host's resolver may panic under a lock, but no state is ever left half changed.
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}

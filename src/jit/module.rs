@@ -1,0 +1,199 @@
+//! IL that is compiled all at once.
+
+use std::ffi::{CString, OsStr};
+use std::sync::Arc;
+
+use super::link::link;
+use super::linker::Imports;
+use super::signature::sealed::Owner;
+use super::unit::{self, NO_ARGUMENTS, Unit};
+use super::{Definition, Linker, Signature, name, os};
+use crate::compile::{Destination, compile};
+use crate::image::Binding;
+use crate::{Diagnostic, Error, Options, Source};
+
+/// Compiled and linked IL. Clones share it; it is freed with the last clone or callable.
+///
+/// Only exported names can be looked up, but IL that exports no function exports them all.
+///
+/// The first [`get`](Self::get), [`address`](Self::address) or [`exec`](Self::exec) runs the
+/// constructors in `.init_array`. Handlers given to `atexit`, and then the destructors in
+/// `.fini_array`, run when the module is freed or the process exits.
+///
+/// ```
+/// let il = "
+///     export data $total = { l 40 }
+///     export function $add(l %n) {
+///     @start
+///         %old =l loadl $total
+///         %new =l add %old, %n
+///         storel %new, $total
+///         ret
+///     }";
+/// let module = qbers::jit::compile(il).module()?;
+/// unsafe {
+///     module.get::<fn(i64)>("add")?(2);
+///     assert_eq!(*module.address("total")?.cast::<i64>(), 42);
+/// }
+/// # Ok::<(), qbers::Error>(())
+/// ```
+#[derive(Clone)]
+pub struct Module(Arc<Linked>);
+
+struct Linked {
+    unit: Unit,
+    imports: Imports,
+    /// Sorted by name.
+    definitions: Vec<Definition>,
+    warnings: Vec<Diagnostic>,
+}
+
+impl Drop for Linked {
+    fn drop(&mut self) {
+        self.imports.finish([&self.unit]);
+    }
+}
+
+impl Module {
+    pub(super) fn new(
+        linker: &Linker,
+        sources: &[Source],
+        options: &Options,
+    ) -> Result<Module, Error> {
+        os::check_host()?;
+        let (mut module, warnings) = crate::read(sources, options)?;
+        let functions = module.functions.iter().map(|function| function.symbol);
+        if functions
+            .clone()
+            .all(|it| module.symbols[it].binding == Binding::Local)
+        {
+            functions.for_each(|it| module.symbols[it].binding = Binding::Global);
+        }
+        linker.mark_own(&mut module);
+        let mut definitions = Definition::all(&module);
+        let (image, _) = compile(module, options, Destination::Memory)?;
+        let mut imports = Imports::new(linker.clone());
+        let unit = link(image, linker.tools(), &mut |symbol| imports.find(symbol))?;
+        for definition in &mut definitions {
+            definition.size = unit.spans[definition.symbol].len();
+        }
+        Ok(Module(Arc::new(Linked {
+            unit,
+            imports,
+            definitions,
+            warnings,
+        })))
+    }
+
+    fn find(&self, wanted: &str) -> Result<&Definition, Error> {
+        let (definitions, wanted) = (self.definitions(), wanted.as_bytes());
+        match definitions.binary_search_by(|it| (*it.name).cmp(wanted)) {
+            Ok(index) => Ok(&definitions[index]),
+            Err(_) => Err(Error::new(format!(
+                "the module does not export {}",
+                name(wanted)
+            ))),
+        }
+    }
+
+    /// The function `name`, as a closure. It is an error if `S` is not the IL's signature.
+    ///
+    /// # Safety
+    /// IL can do whatever C can. The module's constructors and destructors, and every call of
+    /// the closure from any thread, must be sound.
+    pub unsafe fn get<S: Signature>(&self, name: &str) -> Result<S::Callable, Error> {
+        // SAFETY: passed on to the caller.
+        unsafe { self.bind::<S>(self.find(name)?) }
+    }
+
+    /// # Safety
+    /// As for [`Self::get`].
+    pub(super) unsafe fn bind<S: Signature>(
+        &self,
+        function: &Definition,
+    ) -> Result<S::Callable, Error> {
+        function.check::<S>()?;
+        let unit = &self.0.unit;
+        // SAFETY: the signature matches; the rest is passed on to the caller.
+        unsafe {
+            unit.start(NO_ARGUMENTS);
+            Ok(S::bind(
+                unit.spans[function.symbol].start,
+                Owner(self.0.clone()),
+            ))
+        }
+    }
+
+    /// The address of data or of a function, valid while the module lives. For `thread` data it
+    /// is the calling thread's copy.
+    ///
+    /// Functions follow the C calling convention, so one that takes `#[repr(C)]` structs or is
+    /// variadic can be called by transmuting its address to an `extern "C" fn`.
+    ///
+    /// # Safety
+    /// The module's constructors and destructors must be sound.
+    pub unsafe fn address(&self, name: &str) -> Result<*mut u8, Error> {
+        let symbol = self.find(name)?.symbol;
+        // SAFETY: passed on to the caller.
+        unsafe { self.0.unit.start(NO_ARGUMENTS) };
+        Ok(self.0.unit.address(symbol).for_this_thread())
+    }
+
+    /// Runs the module as a C program: calls `$main` with these arguments, of which the first is
+    /// the program's name, and exits the process with its result. It returns only an error.
+    ///
+    /// # Safety
+    /// The program must be sound.
+    pub unsafe fn exec(&self, args: &[impl AsRef<OsStr>]) -> Error {
+        let main = self
+            .find("main")
+            .and_then(|it| Ok((it.symbol, it.expect_function()?)));
+        let (main, signature) = match main {
+            Ok(main) => main,
+            Err(error) => return error,
+        };
+        let mut argv = Vec::new();
+        for arg in args {
+            match CString::new(arg.as_ref().as_encoded_bytes()) {
+                Ok(arg) => argv.push(arg.into_raw().cast_const()),
+                Err(_) => return Error::new("an argument holds a zero byte"),
+            }
+        }
+        argv.push(std::ptr::null());
+        os::restore_signals();
+        // SAFETY: passed on to the caller.
+        let status = unsafe {
+            self.0.unit.start(&argv);
+            unit::call_main(self.0.unit.spans[main].start, &argv)
+        };
+        std::process::exit(if signature.result.is_some() {
+            status
+        } else {
+            0
+        })
+    }
+
+    /// What the module exports, sorted by name.
+    pub fn definitions(&self) -> &[Definition] {
+        &self.0.definitions
+    }
+
+    /// A function's machine code: a line for each instruction, with its address and bytes.
+    pub fn disassemble(&self, name: &str) -> Result<String, Error> {
+        let function = self.find(name)?;
+        function.expect_function()?;
+        Ok(self.0.unit.disassemble(function.symbol))
+    }
+
+    /// What was suspect in the IL, though it compiled.
+    pub fn warnings(&self) -> &[Diagnostic] {
+        &self.0.warnings
+    }
+}
+
+impl std::fmt::Debug for Module {
+    fn fmt(&self, out: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let names: Vec<_> = self.definitions().iter().map(Definition::name).collect();
+        out.debug_tuple("Module").field(&names).finish()
+    }
+}

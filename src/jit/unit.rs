@@ -1,0 +1,111 @@
+//! One image in memory: a module, or a piece of an engine.
+
+use std::ffi::{c_char, c_int};
+use std::ops::Range;
+use std::sync::{Arc, Once};
+
+use super::link::{Address, ENTRY_SIZE};
+use super::memory::Memory;
+use super::thread::Storage;
+use super::tools::Registrations;
+use super::{name, os};
+use crate::arch::host;
+use crate::base::IdVec;
+use crate::image::{Symbol, Symbols};
+
+pub(super) struct Unit {
+    /// First, so that tools forget the code before its memory is used again.
+    pub _registrations: Registrations,
+    pub symbols: Symbols,
+    /// Where each definition is; for a thread-local, its initial value. Others are at zero.
+    pub spans: IdVec<Symbol, Range<usize>>,
+    /// What each entry of the table at `first_entry` leads to.
+    pub entries: Vec<(Symbol, Option<Address>)>,
+    pub first_entry: usize,
+    pub storage: Option<Arc<Storage>>,
+    /// Arrays of function pointers.
+    pub constructors: Vec<Range<usize>>,
+    pub destructors: Vec<Range<usize>>,
+    pub started: Once,
+    pub memory: Memory,
+}
+
+/// The type of `main`, and of constructors.
+pub(super) type Main =
+    unsafe extern "C-unwind" fn(c_int, *const *const c_char, *const *const c_char) -> c_int;
+
+/// The arguments of a program that has none.
+pub(super) const NO_ARGUMENTS: &[*const c_char] = &[std::ptr::null()];
+
+impl Unit {
+    pub fn address(&self, symbol: Symbol) -> Address {
+        let start = self.spans[symbol].start;
+        match &self.storage {
+            Some(storage) if self.symbols[symbol].thread_local => {
+                Address::Thread(storage.clone(), start - self.memory.data.start)
+            }
+            _ => Address::Fixed(start),
+        }
+    }
+
+    /// The first time, schedules the destructors and runs the constructors. `argv` ends in null.
+    ///
+    /// # Safety
+    /// They must be safe to run.
+    pub unsafe fn start(&self, argv: &[*const c_char]) {
+        let pointers = |array: &Range<usize>| {
+            let slots = (0..array.len() / 8).map(|index| array.start + 8 * index);
+            // SAFETY: the array is part of this unit's memory.
+            let read = |slot| unsafe { (slot as *const usize).read_unaligned() };
+            // Aligning a definition leaves zeros between it and the one before.
+            slots.map(read).filter(|&it| it != 0).collect::<Vec<_>>()
+        };
+        self.started.call_once_force(|_| {
+            for destructor in self.destructors.iter().flat_map(pointers) {
+                // SAFETY: passed on to the caller; `finish` runs it before the code is freed.
+                unsafe { os::at_exit(destructor, self.memory.code.start) };
+            }
+            for constructor in self.constructors.iter().flat_map(pointers) {
+                // SAFETY: passed on to the caller.
+                unsafe { call_main(constructor, argv) };
+            }
+        });
+    }
+
+    /// Runs the destructors that are still due. The owner calls this before it drops the unit.
+    pub fn finish(&self) {
+        if !self.destructors.is_empty() {
+            os::finalize(self.memory.code.start);
+        }
+    }
+
+    pub fn disassemble(&self, function: Symbol) -> String {
+        host::disassemble(self.memory.read(self.spans[function].clone()), |address| {
+            let entry = self
+                .entries
+                .get(address.wrapping_sub(self.first_entry) / ENTRY_SIZE);
+            let leads_there =
+                |(_, to): &&(Symbol, _)| matches!(*to, Some(Address::Fixed(to)) if to == address);
+            let symbol = match entry.or_else(|| self.entries.iter().find(leads_there)) {
+                Some(&(symbol, _)) => symbol,
+                None => {
+                    self.spans
+                        .entries()
+                        .find(|(_, span)| span.start == address)?
+                        .0
+                }
+            };
+            (address != 0).then(|| name(&self.symbols[symbol].name).to_string())
+        })
+    }
+}
+
+/// # Safety
+/// The function must be safe to call as a [`Main`]. `argv` ends in null.
+pub(super) unsafe fn call_main(function: usize, argv: &[*const c_char]) -> c_int {
+    // SAFETY: passed on to the caller.
+    unsafe {
+        let function = std::mem::transmute::<usize, Main>(function);
+        function(argv.len() as c_int - 1, argv.as_ptr(), os::environment())
+    }
+}
