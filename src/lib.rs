@@ -3,6 +3,7 @@
 mod abi;
 mod analysis;
 mod arch;
+mod artifact;
 mod asm;
 mod base;
 mod codegen;
@@ -20,6 +21,7 @@ mod parse;
 mod regalloc;
 mod syntax;
 
+pub use artifact::{Artifact, Dump, assembly, check, object};
 pub use error::{Diagnostic, Error, Severity};
 pub(crate) use lower::{read, read_with};
 pub use options::{Level, Options, Target};

@@ -1,0 +1,107 @@
+//! Compiling to the bytes of a file.
+
+use std::time::{Duration, Instant};
+
+use crate::compile::{self, Destination};
+use crate::{Diagnostic, Error, Options, Source, asm, elf};
+
+/// Compiles to a relocatable ELF object.
+///
+/// ```
+/// use qbers::{Options, Source};
+///
+/// let source = Source::new("answer.ssa", "export data $answer = { w 42 }");
+/// let object = qbers::object(&[source], &Options::new())?;
+/// assert!(object.bytes().starts_with(b"\x7fELF"));
+/// # Ok::<(), qbers::Error>(())
+/// ```
+pub fn object(sources: &[Source], options: &Options) -> Result<Artifact, Error> {
+    build(sources, options, Destination::Object)
+}
+
+/// Compiles to text for the GNU assembler, or for clang's.
+pub fn assembly(sources: &[Source], options: &Options) -> Result<Artifact, Error> {
+    build(sources, options, Destination::Assembly)
+}
+
+/// Checks the input without compiling it, and returns the warnings.
+pub fn check(sources: &[Source], options: &Options) -> Result<Vec<Diagnostic>, Error> {
+    crate::read(sources, options).map(|(_, warnings)| warnings)
+}
+
+fn build(sources: &[Source], options: &Options, to: Destination) -> Result<Artifact, Error> {
+    let start = Instant::now();
+    let (mut module, warnings) = crate::read(sources, options)?;
+    let reading = start.elapsed();
+
+    let write = if to == Destination::Assembly {
+        asm::adapt_names(&mut module.symbols, &module.sections)?;
+        asm::write
+    } else {
+        elf::write
+    };
+    let (image, report) = compile::compile(module, options, to)?;
+
+    let start = Instant::now();
+    let bytes = write(&image, options.function_sections)?;
+    let mut timings = report.timings;
+    if options.time_passes {
+        timings.insert(0, ("read", reading));
+        timings.push(("write", start.elapsed()));
+    }
+
+    let dumps = report.snapshots.into_iter().map(|snapshot| Dump {
+        pass: snapshot.pass,
+        function: String::from_utf8_lossy(&image.symbols[snapshot.function].name).into_owned(),
+        text: snapshot.text,
+    });
+    Ok(Artifact {
+        bytes,
+        warnings,
+        dumps: dumps.collect(),
+        timings,
+    })
+}
+
+/// An object or assembly text, and what the compiler had to say while making it.
+#[derive(Clone, Debug)]
+pub struct Artifact {
+    bytes: Vec<u8>,
+    warnings: Vec<Diagnostic>,
+    dumps: Vec<Dump>,
+    timings: Vec<(&'static str, Duration)>,
+}
+
+impl Artifact {
+    /// The content of the file.
+    pub fn bytes(&self) -> &[u8] {
+        &self.bytes
+    }
+
+    /// What is doubtful in the input.
+    pub fn warnings(&self) -> &[Diagnostic] {
+        &self.warnings
+    }
+
+    /// What [`Options::dump_pass`] asked for.
+    pub fn dumps(&self) -> &[Dump] {
+        &self.dumps
+    }
+
+    /// What [`Options::time_passes`] asked for: each step's name and time, summed over threads.
+    pub fn timings(&self) -> &[(&'static str, Duration)] {
+        &self.timings
+    }
+}
+
+/// One function as it stood after one pass.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Dump {
+    /// The name of the pass.
+    pub pass: &'static str,
+    /// The name of the function, without its `$`.
+    pub function: String,
+    /// Text for people to read, or a Graphviz graph. It may change between releases.
+    pub text: String,
+}

@@ -1,0 +1,197 @@
+//! The flags.
+
+use std::ffi::OsString;
+use std::path::PathBuf;
+
+use clap::{ArgGroup, Parser, ValueHint};
+use qbers::{Level, Options, Target};
+
+/// QBE's `-d` letters, each with the pass that comes nearest.
+const DUMP_LETTERS: [(char, &str); 11] = [
+    ('P', "parse"),
+    ('M', "promote"),
+    ('N', "promote"),
+    ('C', "simplify"),
+    ('G', "simplify"),
+    ('K', "select"),
+    ('A', "calls"),
+    ('I', "isel"),
+    ('L', "isel"),
+    ('S', "regalloc"),
+    ('R', "regalloc"),
+];
+
+/// Compile QBE's intermediate language to assembly or to an ELF object, or run it
+#[derive(Parser)]
+#[command(name = "qbers", version, args_override_self = true, group = ArgGroup::new("mode"))]
+pub struct Args {
+    /// IL files; none, or -, is standard input
+    #[arg(value_name = "FILE", value_hint = ValueHint::FilePath)]
+    pub files: Vec<PathBuf>,
+
+    /// Write to FILE; - is standard output
+    #[arg(short, value_name = "FILE", value_hint = ValueHint::FilePath)]
+    pub output: Option<PathBuf>,
+
+    /// Compile for TARGET (amd64_sysv); ? prints the default
+    #[arg(short, value_name = "TARGET", value_parser = target)]
+    pub target: Option<TargetChoice>,
+
+    /// Write an ELF object, by default to the first input's name with .o
+    #[arg(long, group = "mode")]
+    pub obj: bool,
+
+    /// Compile in memory and call $main
+    #[arg(long, group = "mode", conflicts_with = "output")]
+    pub run: bool,
+
+    /// Report errors and warnings, and write nothing
+    #[arg(long, group = "mode")]
+    pub check: bool,
+
+    /// Arguments for $main, with --run
+    #[arg(last = true, value_name = "ARG")]
+    pub arguments: Vec<OsString>,
+
+    /// Print the completion script for SHELL
+    #[arg(long, value_name = "SHELL", group = "mode")]
+    pub completions: Option<clap_complete::Shell>,
+
+    /// Print the manual page
+    #[arg(long, group = "mode")]
+    pub man: bool,
+
+    /// Optimise: 0 for the fastest compile; 1, 2 and 3 for the fastest code
+    #[arg(short = 'O', default_value_t = 2, value_parser = clap::value_parser!(u8).range(0..=3))]
+    #[arg(help_heading = "Code")]
+    level: u8,
+
+    /// Compile on N threads; 0 is one for each core
+    #[arg(
+        short = 'j',
+        value_name = "N",
+        default_value_t = 0,
+        help_heading = "Code"
+    )]
+    threads: usize,
+
+    /// Make line tables point into the IL, where it has no dbgloc
+    #[arg(short = 'g', help_heading = "Code")]
+    debug_il: bool,
+
+    /// Make code fit for a shared library
+    #[arg(long, help_heading = "Code")]
+    pic: bool,
+
+    /// Give each function and data definition a section, for --gc-sections
+    #[arg(long, help_heading = "Code")]
+    function_sections: bool,
+
+    /// Keep the chain of frame pointers, as input with a dbgfile always does
+    #[arg(long, help_heading = "Code")]
+    frame_pointers: bool,
+
+    /// Assume nothing about imports such as memcpy
+    #[arg(long, help_heading = "Code")]
+    no_builtins: bool,
+
+    /// Print each function to standard error after PASS
+    #[arg(
+        long,
+        value_name = "PASS",
+        value_delimiter = ',',
+        help_heading = "Inspection"
+    )]
+    dump: Vec<String>,
+
+    /// Dump by QBE's letters (PMNCGKAILSR), and write no code
+    #[arg(short = 'd', value_name = "LETTERS", help_heading = "Inspection")]
+    pub dump_letters: Vec<String>,
+
+    /// Write Graphviz control-flow graphs: of the input, or after each --dump pass
+    #[arg(long, group = "mode", help_heading = "Inspection")]
+    pub emit_cfg: bool,
+
+    /// Leave out an optional pass
+    #[arg(
+        long,
+        value_name = "PASS",
+        value_delimiter = ',',
+        help_heading = "Inspection"
+    )]
+    skip: Vec<String>,
+
+    /// Print the time that each pass takes to standard error
+    #[arg(long, help_heading = "Inspection")]
+    time_passes: bool,
+
+    /// Check the compiler's own work after each pass
+    #[arg(long, help_heading = "Inspection")]
+    verify: bool,
+}
+
+#[derive(Clone, Copy)]
+pub enum TargetChoice {
+    Named(Target),
+    /// `-t ?`
+    Query,
+}
+
+fn target(name: &str) -> Result<TargetChoice, String> {
+    match Target::ALL.iter().find(|target| target.name() == name) {
+        Some(&target) => Ok(TargetChoice::Named(target)),
+        None if name == "?" => Ok(TargetChoice::Query),
+        None => {
+            let known: Vec<_> = Target::ALL.iter().map(|target| target.name()).collect();
+            Err(format!(
+                "unknown target '{name}'; the targets are: {}",
+                known.join(", ")
+            ))
+        }
+    }
+}
+
+impl Args {
+    pub fn options(&self) -> Options {
+        let mut options = Options::new()
+            .level(if self.level == 0 {
+                Level::O0
+            } else {
+                Level::O2
+            })
+            .threads(self.threads)
+            .debug_il(self.debug_il)
+            .pic(self.pic)
+            .function_sections(self.function_sections)
+            .frame_pointers(self.frame_pointers)
+            .builtins(!self.no_builtins)
+            .dump_graphs(self.emit_cfg)
+            .time_passes(self.time_passes);
+        if self.verify {
+            options = options.verify(true);
+        }
+        if let Some(TargetChoice::Named(target)) = self.target {
+            options = options.target(target);
+        }
+        options = self
+            .skip
+            .iter()
+            .fold(options, |options, pass| options.skip_pass(pass));
+        self.dumped_passes()
+            .into_iter()
+            .fold(options, Options::dump_pass)
+    }
+
+    fn dumped_passes(&self) -> Vec<&str> {
+        let letters = self.dump_letters.concat().to_ascii_uppercase();
+        let lettered = DUMP_LETTERS
+            .iter()
+            .filter(|(letter, _)| letters.contains(*letter));
+        let mut passes: Vec<&str> = lettered.map(|&(_, pass)| pass).collect();
+        passes.extend(self.dump.iter().map(String::as_str));
+        if self.emit_cfg && passes.is_empty() {
+            passes.push("parse");
+        }
+        passes
+    }
+}

@@ -1,0 +1,151 @@
+//! The command line.
+
+mod args;
+mod files;
+
+use std::fmt::Display;
+use std::io::Write;
+use std::path::PathBuf;
+use std::process::ExitCode;
+use std::time::Duration;
+
+use clap::{CommandFactory, Parser};
+use qbers::{Artifact, Diagnostic, Dump, Target};
+
+use args::{Args, TargetChoice};
+use files::standard_stream;
+
+/// Why the command ends with status 1.
+enum Failure {
+    Usage(clap::Error),
+    Compile(qbers::Error),
+    Message(String),
+    /// The reader has all that it wants, so there is nothing to say.
+    ClosedPipe,
+}
+
+impl From<qbers::Error> for Failure {
+    fn from(error: qbers::Error) -> Failure {
+        Failure::Compile(error)
+    }
+}
+
+pub fn main() -> ExitCode {
+    let result = match Args::try_parse() {
+        Ok(args) => dispatch(args),
+        Err(error) if error.use_stderr() => Err(Failure::Usage(error)),
+        Err(help) => help.exit(),
+    };
+    match result {
+        Ok(()) => return ExitCode::SUCCESS,
+        Err(Failure::Usage(error)) => tell(error.render().ansi()),
+        Err(Failure::Compile(error)) => tell(format_args!("{error:#}\n")),
+        Err(Failure::Message(message)) => tell(format_args!("error: {message}\n")),
+        Err(Failure::ClosedPipe) => {}
+    }
+    ExitCode::FAILURE
+}
+
+fn dispatch(mut args: Args) -> Result<(), Failure> {
+    if let Some(text) = self_description(&args) {
+        return files::write(standard_stream(), &text);
+    }
+    if !args.run {
+        // As for `qbe`, what follows `--` is files.
+        args.files
+            .extend(args.arguments.drain(..).map(PathBuf::from));
+    }
+    let options = args.options();
+    let sources = files::read_all(&args.files)?;
+    if args.check {
+        warn(&qbers::check(&sources, &options)?);
+        Ok(())
+    } else if args.obj {
+        deliver(&args, &qbers::object(&sources, &options)?)
+    } else {
+        deliver(&args, &qbers::assembly(&sources, &options)?)
+    }
+}
+
+/// The output of the flags that read no input.
+fn self_description(args: &Args) -> Option<Vec<u8>> {
+    let mut text = Vec::new();
+    if let Some(TargetChoice::Query) = args.target {
+        text.extend(format!("{}\n", Target::default().name()).bytes());
+    } else if let Some(shell) = args.completions {
+        clap_complete::generate(shell, &mut Args::command(), "qbers", &mut text);
+    } else if args.man {
+        let page = clap_mangen::Man::new(Args::command());
+        page.render(&mut text).expect("a vector takes any write");
+    } else {
+        return None;
+    }
+    Some(text)
+}
+
+fn deliver(args: &Args, artifact: &Artifact) -> Result<(), Failure> {
+    warn(artifact.warnings());
+    print_timings(artifact.timings());
+    let path = output_path(args);
+    if args.emit_cfg {
+        let graphs: String = artifact.dumps().iter().map(|dump| &*dump.text).collect();
+        return files::write(&path, graphs.as_bytes());
+    }
+    print_dumps(artifact.dumps());
+    if args.dump_letters.is_empty() {
+        files::write(&path, artifact.bytes())?;
+    }
+    Ok(())
+}
+
+fn output_path(args: &Args) -> PathBuf {
+    match (&args.output, args.files.first().map(PathBuf::as_path)) {
+        (Some(path), _) => path.clone(),
+        (None, Some(input)) if args.obj && input != standard_stream() => input.with_extension("o"),
+        _ => standard_stream().to_owned(),
+    }
+}
+
+fn warn(warnings: &[Diagnostic]) {
+    for warning in warnings {
+        tell(format_args!("{warning:#}\n"));
+    }
+}
+
+/// The headings are QBE's.
+fn print_dumps(dumps: &[Dump]) {
+    for function in dumps.chunk_by(|a, b| a.function == b.function) {
+        tell(format_args!(
+            "**** Function {} ****\n",
+            function[0].function
+        ));
+        for dump in function {
+            tell(format_args!(
+                "\n> After {}:\n{}\n",
+                dump.pass,
+                dump.text.trim_end()
+            ));
+        }
+        tell("\n");
+    }
+}
+
+fn print_timings(timings: &[(&str, Duration)]) {
+    if timings.is_empty() {
+        return;
+    }
+    let total: Duration = timings.iter().map(|&(_, time)| time).sum();
+    for &(step, time) in timings.iter().chain(&[("total", total)]) {
+        let (ms, share) = (
+            time.as_secs_f64() * 1e3,
+            time.div_duration_f64(total) * 100.0,
+        );
+        tell(format_args!("{step:<12} {ms:>10.3} ms {share:>5.1}%\n"));
+    }
+}
+
+/// Writes to standard error, in colour if that is a terminal.
+fn tell(text: impl Display) {
+    // There is nowhere left to report a failure.
+    let _ = anstream::stderr().write_all(text.to_string().as_bytes());
+}
