@@ -1,0 +1,10 @@
+//! Tests that compiled code does what its IL says. `docs/testing.md` tells how to run them at length.
+
+mod il_files;
+mod outputs_agree;
+mod programs;
+mod settings;
+mod shapes;
+mod signatures;
+#[path = "../support/mod.rs"]
+pub mod support;

@@ -1,0 +1,52 @@
+//! Runs many programs as one executable, which serves for any target.
+
+use super::{ENTRY, Run, STATE_SIZE};
+use crate::settings::{Output, Setting};
+use crate::support::{Scratch, Toolchain};
+
+const DRIVER: &str = "#include <unistd.h>
+extern void *(*entries[])(void);
+int main(void) {
+    for (int i = 0; entries[i]; i++) {
+        alarm(5);
+        if (write(1, entries[i](), STATE_SIZE) != STATE_SIZE) return 1;
+    }
+}";
+
+/// The programs with distinct exported names, and then a table of their entries.
+pub fn as_one_module(programs: &[&str]) -> Vec<String> {
+    let rename = |index: usize, text: &str| text.replace("$x_", &format!("$x{index}_"));
+    let numbered = programs.iter().enumerate();
+    let mut texts: Vec<_> = numbered.map(|(index, il)| rename(index, il)).collect();
+    let entries: Vec<_> = (0..programs.len())
+        .map(|index| rename(index, ENTRY))
+        .collect();
+    texts.push(format!(
+        "export data $entries = {{ l {} 0 }}",
+        entries.join(" ")
+    ));
+    texts
+}
+
+/// A program that stops the executable fails, and so do all after it.
+pub fn run(programs: &[&str], setting: Setting, output: Output, toolchain: Toolchain) -> Vec<Run> {
+    let compiled = match output.compile(&as_one_module(programs), &setting.options(toolchain)) {
+        Ok(compiled) => compiled,
+        Err(error) => return vec![Err(error); programs.len()],
+    };
+    let scratch = Scratch::default();
+    scratch.write(output.file_name(), compiled);
+    scratch.write("driver.c", DRIVER);
+    let arguments = [
+        &format!("-DSTATE_SIZE={STATE_SIZE}"),
+        "driver.c",
+        output.file_name(),
+    ];
+    let output = toolchain.link(&scratch, &arguments).output().unwrap();
+    let states = output
+        .stdout
+        .chunks_exact(STATE_SIZE)
+        .map(|state| Ok(state.to_vec()));
+    let failures = std::iter::repeat(Err(format!("it ended with {}", output.status)));
+    states.chain(failures).take(programs.len()).collect()
+}

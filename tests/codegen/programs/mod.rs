@@ -1,0 +1,134 @@
+//! Generated programs must end in the state that the oracle predicts.
+
+mod generate;
+mod linked;
+mod oracle;
+mod shrink;
+mod worker;
+
+use crate::settings::{Output, SETTINGS, Setting};
+use crate::shapes::Shape;
+use crate::support::{Toolchain, seeds};
+pub use linked::as_one_module;
+use worker::Worker;
+
+/// A program's entry takes nothing and returns a pointer to its state. All names that a program
+/// exports start with `$x_`.
+const ENTRY: &str = "$x_run";
+const STATE_SIZE: usize = 512;
+
+/// How many programs are linked into one executable.
+const BATCH: usize = 200;
+
+/// The state that compiled code left, or how it failed to compile or run.
+type Run = Result<Vec<u8>, String>;
+
+pub struct Program {
+    pub il: String,
+    shapes: Vec<Shape>,
+}
+
+/// A program that has a defined result.
+pub struct Case {
+    pub seed: u64,
+    pub program: Program,
+    expected: Vec<Option<u8>>,
+}
+
+/// A case for each seed. A program that the oracle refuses gives way to another.
+pub fn cases(seeds: std::ops::Range<u64>) -> impl Iterator<Item = Case> {
+    seeds.map(|seed| {
+        let mut rng = fastrand::Rng::with_seed(seed);
+        let attempt = |_| {
+            let program = generate::generate(rng.u64(..));
+            let expected = oracle::evaluate(&program.il, &program.shapes).ok()?;
+            Some(Case {
+                seed,
+                program,
+                expected,
+            })
+        };
+        (0..20)
+            .find_map(attempt)
+            .expect("the generator makes too few valid programs")
+    })
+}
+
+fn fault(expected: &[Option<u8>], run: Run) -> Option<String> {
+    let actual = match run {
+        Ok(actual) => actual,
+        Err(failure) => return Some(failure),
+    };
+    let is_wrong = |&offset: &usize| expected[offset].is_some_and(|it| it != actual[offset]);
+    let cell = (0..STATE_SIZE).find(is_wrong)? / 8 * 8;
+    let digits = |byte: Option<u8>| byte.map_or("??".into(), |byte| format!("{byte:02x}"));
+    let wanted: String = (cell..cell + 8)
+        .rev()
+        .map(|at| digits(expected[at]))
+        .collect();
+    let found: String = (cell..cell + 8)
+        .rev()
+        .map(|at| digits(Some(actual[at])))
+        .collect();
+    Some(format!(
+        "the long at $x_state + {cell} is 0x{found}, not 0x{wanted}"
+    ))
+}
+
+/// Fails the test, with a shrunk program, unless `run` gives the expected state.
+fn check(case: &Case, setting: Setting, mut run: impl FnMut(&str) -> Run) {
+    let Some(mut last_fault) = fault(&case.expected, run(&case.program.il)) else {
+        return;
+    };
+    let heading = format!("QBERS_SEED={} fails with {setting:?}", case.seed);
+    eprintln!("{heading}: {last_fault}");
+    let il = shrink::shrink(&case.program.il, |il| {
+        let source = qbers::Source::new("shrunk.ssa", il);
+        qbers::check(&[source], &qbers::Options::new()).is_ok()
+            && oracle::evaluate(il, &case.program.shapes).is_ok_and(|expected| {
+                fault(&expected, run(il))
+                    .map(|it| last_fault = it)
+                    .is_some()
+            })
+    });
+    panic!("{heading}. Shrunk:\n{il}\n{last_fault}");
+}
+
+#[test]
+fn run_in_the_jit() {
+    worker::serve_if_asked();
+    let mut worker = Worker::new("programs::run_in_the_jit");
+    for case in cases(seeds("QBERS_PROGRAMS", 1500)) {
+        for (index, setting) in SETTINGS.into_iter().enumerate() {
+            check(&case, setting, |il| worker.run(il, index));
+        }
+    }
+}
+
+#[test]
+fn run_when_linked() {
+    let seeds = seeds("QBERS_LINKED_PROGRAMS", BATCH as u64);
+    for toolchain in Toolchain::all() {
+        for first in seeds.clone().step_by(BATCH) {
+            let cases: Vec<_> = cases(first..seeds.end).take(BATCH).collect();
+            let texts: Vec<_> = cases.iter().map(|case| &*case.program.il).collect();
+            let outputs = [Output::Object, Output::Assembly, Output::Object];
+            for (setting, output) in SETTINGS.into_iter().zip(outputs) {
+                let run = |texts: &[&str]| linked::run(texts, setting, output, toolchain);
+                let runs = cases.iter().zip(run(&texts));
+                let faults =
+                    runs.filter_map(|(case, run)| Some((case, fault(&case.expected, run)?)));
+                let faults: Vec<_> = faults.collect();
+                for (case, _) in &faults {
+                    check(case, setting, |il| run(&[il]).remove(0));
+                }
+                if let Some((case, fault)) = faults.first() {
+                    panic!(
+                        "QBERS_SEED={} fails with {setting:?}, but not alone: {fault}",
+                        case.seed
+                    );
+                }
+            }
+        }
+    }
+}

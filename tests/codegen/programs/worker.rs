@@ -1,0 +1,118 @@
+//! Compiles and runs programs in a second process, so that a crash or a hang is only a failure.
+//!
+//! The worker is this test binary again. Its standard input is a socket, which carries requests
+//! and replies, each as a byte and a run of bytes with its length.
+
+use std::io::{self, Read, Write};
+use std::os::fd::{AsFd, OwnedFd};
+use std::os::unix::net::UnixStream;
+use std::process::{self, Child, Command, Stdio};
+use std::{env, panic, slice};
+
+use qbers::{Source, jit};
+
+use super::{ENTRY, Run, STATE_SIZE};
+use crate::settings::SETTINGS;
+use crate::support::Toolchain;
+
+const IS_WORKER: &str = "QBERS_IS_WORKER";
+
+fn send(mut socket: &UnixStream, tag: u8, bytes: &[u8]) -> io::Result<()> {
+    socket.write_all(&[&[tag][..], &(bytes.len() as u32).to_le_bytes(), bytes].concat())
+}
+
+fn receive(mut socket: &UnixStream) -> io::Result<(u8, Vec<u8>)> {
+    let mut header = [0; 5];
+    socket.read_exact(&mut header)?;
+    let [tag, length @ ..] = header;
+    let mut bytes = vec![0; u32::from_le_bytes(length) as usize];
+    socket.read_exact(&mut bytes)?;
+    Ok((tag, bytes))
+}
+
+pub struct Worker {
+    /// The name of a test that starts with [`serve_if_asked`].
+    test: &'static str,
+    process: Option<(Child, UnixStream)>,
+}
+
+impl Worker {
+    pub fn new(test: &'static str) -> Worker {
+        Worker {
+            test,
+            process: None,
+        }
+    }
+
+    /// `setting` is an index of [`SETTINGS`].
+    pub fn run(&mut self, il: &str, setting: usize) -> Run {
+        let (mut child, socket) = self.process.take().unwrap_or_else(|| self.spawn());
+        match send(&socket, setting as u8, il.as_bytes()).and_then(|()| receive(&socket)) {
+            Ok((is_ok, bytes)) => {
+                self.process = Some((child, socket));
+                if is_ok == 1 {
+                    Ok(bytes)
+                } else {
+                    Err(String::from_utf8(bytes).unwrap())
+                }
+            }
+            Err(_) => Err(format!("it ended with {}", child.wait().unwrap())),
+        }
+    }
+
+    fn spawn(&self) -> (Child, UnixStream) {
+        let (ours, theirs) = UnixStream::pair().unwrap();
+        let mut command = Command::new(env::current_exe().unwrap());
+        command.args(["--exact", self.test]).env(IS_WORKER, "1");
+        command
+            .stdin(OwnedFd::from(theirs))
+            .stdout(Stdio::null())
+            .stderr(Stdio::null());
+        (command.spawn().unwrap(), ours)
+    }
+}
+
+/// In a worker, answers requests until the socket closes, and never returns.
+pub fn serve_if_asked() {
+    if env::var_os(IS_WORKER).is_none() {
+        return;
+    }
+    let socket = UnixStream::from(io::stdin().as_fd().try_clone_to_owned().unwrap());
+    let reporter = socket.try_clone().unwrap();
+    panic::set_hook(Box::new(move |info| {
+        send(&reporter, 0, info.to_string().as_bytes()).unwrap()
+    }));
+    while let Ok((setting, il)) = receive(&socket) {
+        limit_processor_time();
+        match panic::catch_unwind(|| compile_and_run(&il, setting.into())) {
+            Ok(Ok(state)) => send(&socket, 1, &state).unwrap(),
+            Ok(Err(error)) => send(&socket, 0, error.as_bytes()).unwrap(),
+            Err(_) => {}
+        }
+    }
+    process::exit(0);
+}
+
+/// Has the process killed after half a second of its own work, however busy the machine is.
+fn limit_processor_time() {
+    let time = |tv_usec| libc::timeval { tv_sec: 0, tv_usec };
+    let timer = libc::itimerval {
+        it_interval: time(0),
+        it_value: time(500_000),
+    };
+    // SAFETY: the first pointer is valid, and the second may be null.
+    unsafe { libc::setitimer(libc::ITIMER_VIRTUAL, &timer, std::ptr::null_mut()) };
+}
+
+fn compile_and_run(il: &[u8], setting: usize) -> Run {
+    let options = SETTINGS[setting].options(Toolchain::HOST);
+    let module = jit::compile_with(&[Source::new("generated.ssa", il)], &options).module();
+    let module = module.map_err(|error| error.to_string())?;
+    // SAFETY: the oracle has found the program well defined, and its result this many bytes of
+    // the module's data. If the compiler is wrong, only this process is harmed.
+    unsafe {
+        let entry = module.get::<fn() -> i64>(&ENTRY[1..]);
+        let state = entry.map_err(|error| error.to_string())?();
+        Ok(slice::from_raw_parts(state as *const u8, STATE_SIZE).to_vec())
+    }
+}

@@ -1,0 +1,68 @@
+//! The ways in which each test's IL is compiled.
+
+use qbers::{Level, Options, Source};
+
+use crate::support::Toolchain;
+
+#[derive(Clone, Copy, Debug)]
+pub struct Setting {
+    pub level: Level,
+    pub register_limit: Option<usize>,
+}
+
+pub const SETTINGS: [Setting; 3] = [
+    Setting {
+        level: Level::O0,
+        register_limit: None,
+    },
+    Setting {
+        level: Level::O2,
+        register_limit: None,
+    },
+    Setting {
+        level: Level::O2,
+        register_limit: Some(4),
+    },
+];
+
+impl Setting {
+    pub fn options(self, toolchain: Toolchain) -> Options {
+        let options = Options::new().target(toolchain.target).level(self.level);
+        let options = options.verify(true).threads(1);
+        match self.register_limit {
+            Some(limit) => options.register_limit(limit),
+            None => options,
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug)]
+pub enum Output {
+    Object,
+    Assembly,
+}
+
+impl Output {
+    /// A name by which the C compiler knows what the file holds.
+    pub fn file_name(self) -> &'static str {
+        match self {
+            Output::Object => "il.o",
+            Output::Assembly => "il.s",
+        }
+    }
+
+    pub fn compile(self, texts: &[impl AsRef<str>], options: &Options) -> Result<Vec<u8>, String> {
+        let sources: Vec<_> = texts
+            .iter()
+            .map(|text| Source::new("test.ssa", text.as_ref()))
+            .collect();
+        let artifact = match self {
+            Output::Object => qbers::object(&sources, options),
+            Output::Assembly => qbers::assembly(&sources, options),
+        };
+        Ok(artifact
+            .map_err(|error| error.to_string())?
+            .bytes()
+            .to_vec())
+    }
+}

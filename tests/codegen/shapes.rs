@@ -1,0 +1,127 @@
+//! Random aggregate types, spelt in IL and in C, with the layout that C gives them.
+
+use std::fmt::Write;
+
+use fastrand::Rng;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Scalar {
+    /// Its letter in a type definition and in `store`.
+    pub letter: char,
+    pub size: usize,
+    pub c: &'static str,
+}
+
+pub const SCALARS: [Scalar; 6] = [
+    Scalar::new('b', 1, "char"),
+    Scalar::new('h', 2, "short"),
+    Scalar::new('w', 4, "int"),
+    Scalar::new('l', 8, "long"),
+    Scalar::new('s', 4, "float"),
+    Scalar::new('d', 8, "double"),
+];
+
+impl Scalar {
+    const fn new(letter: char, size: usize, c: &'static str) -> Scalar {
+        Scalar { letter, size, c }
+    }
+}
+
+/// The type `:tN` in IL and `tN` in C, where N is its index.
+#[derive(Clone, Debug, Default)]
+pub struct Shape {
+    pub il: String,
+    pub c: String,
+    pub size: usize,
+    pub align: usize,
+    /// Every scalar inside, with its offset.
+    pub leaves: Vec<(usize, Scalar)>,
+}
+
+impl Shape {
+    /// Whether the byte at `offset` is more than padding, so that a call must preserve it.
+    pub fn holds(&self, offset: usize) -> bool {
+        let covers =
+            |&(start, leaf): &(usize, Scalar)| (start..start + leaf.size).contains(&offset);
+        self.leaves.iter().any(covers)
+    }
+
+    /// Lays out one more run of members from offset 0, and returns them in IL and in C.
+    fn add_variant(&mut self, rng: &mut Rng, earlier: &[Shape]) -> (String, String) {
+        let (mut il, mut c, mut end) = (String::new(), String::new(), 0_usize);
+        let scalars = &SCALARS[if rng.u8(..4) == 0 { 4 } else { 0 }..];
+        for field in 0..[0, 1, 1, 1, 2, 2, 2, 2, 2, 3, 3, 3, 4, 5][rng.usize(..14)] {
+            let member = match rng.choice(earlier.iter().enumerate()) {
+                Some((index, shape)) if shape.size <= 32 && rng.u8(..4) == 0 => Shape {
+                    il: format!(":t{index}"),
+                    c: format!("t{index}"),
+                    ..shape.clone()
+                },
+                _ => Shape::of(scalars[rng.usize(..scalars.len())]),
+            };
+            let count = if rng.u8(..5) == 0 { rng.usize(2..5) } else { 1 };
+            end = end.next_multiple_of(member.align);
+            for _ in 0..count {
+                let moved = member.leaves.iter().map(|&(at, leaf)| (end + at, leaf));
+                self.leaves.extend(moved);
+                end += member.size;
+            }
+            self.align = self.align.max(member.align);
+            match count {
+                1 => write!(il, "{}, ", member.il).and(write!(c, "{} f{field}; ", member.c)),
+                _ => write!(il, "{} {count}, ", member.il).and(write!(
+                    c,
+                    "{} f{field}[{count}]; ",
+                    member.c
+                )),
+            }
+            .unwrap();
+        }
+        self.size = self.size.max(end);
+        (il, c)
+    }
+
+    fn of(scalar: Scalar) -> Shape {
+        Shape {
+            il: scalar.letter.into(),
+            c: scalar.c.into(),
+            size: scalar.size,
+            align: scalar.size,
+            leaves: vec![(0, scalar)],
+        }
+    }
+
+    fn random(rng: &mut Rng, earlier: &[Shape], largest_align: usize) -> Shape {
+        let raised = (rng.u8(..8) == 0).then(|| 1 << rng.u32(2..=largest_align.ilog2()));
+        let mut shape = Shape {
+            align: raised.unwrap_or(1),
+            ..Shape::default()
+        };
+        let (mut il, mut c) = shape.add_variant(rng, earlier);
+        let mut keyword = "struct";
+        if rng.u8(..5) == 0 {
+            let (other_il, other_c) = shape.add_variant(rng, earlier);
+            il = format!("{{ {il}}} {{ {other_il}}} ");
+            c = format!("struct {{ {c}}} a; struct {{ {other_c}}} b; ");
+            keyword = "union";
+        }
+        let il_align = raised.map_or(String::new(), |align| format!("align {align} "));
+        let c_align = raised.map_or(String::new(), |it| {
+            format!("__attribute__((aligned({it}))) ")
+        });
+        let index = earlier.len();
+        shape.size = shape.size.next_multiple_of(shape.align);
+        shape.il = format!("type :t{index} = {il_align}{{ {il}}}\n");
+        shape.c = format!("typedef {keyword} {c_align}{{ {c}}} t{index};\n");
+        shape
+    }
+}
+
+/// Structs and unions, of which the later may contain the earlier.
+pub fn shapes(rng: &mut Rng, count: usize, largest_align: usize) -> Vec<Shape> {
+    let mut shapes = Vec::new();
+    for _ in 0..count {
+        shapes.push(Shape::random(rng, &shapes, largest_align));
+    }
+    shapes
+}

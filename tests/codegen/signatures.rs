@@ -1,0 +1,347 @@
+//! Generated signatures must pass every byte between IL and C, in both directions.
+//!
+//! Each signature has a caller and a callee in each language. A caller takes its arguments from
+//! the rows of `sent`, and a callee writes its parameters to the rows of `seen`. The result, in
+//! row 0, goes the other way. The driver then compares the bytes that are more than padding.
+
+use std::fmt::Write;
+
+use fastrand::Rng;
+
+use crate::settings::{Output, SETTINGS};
+use crate::shapes::{SCALARS, Shape, shapes};
+use crate::support::{Run, Scratch, Toolchain, available, seeds};
+
+const BATCH: usize = 100;
+const ROW: usize = 1024;
+
+const DRIVER: &str = r#"
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+_Alignas(64) unsigned char sent[32][ROW], seen[32][ROW];
+#define GET(type, row) (*(type *)sent[row])
+#define PUT(value, row) memcpy(seen[row], &value, sizeof value)
+#define PUT_INT(value, row) (*(int *)seen[row] = value)
+/* A row's pattern has x for a byte to compare, dots for padding, s or u for an extension. */
+static void check(const char *name, void (*caller)(void), const char *patterns[]) {
+    printf("%s", name);
+    fflush(stdout);
+    for (int row = 0; patterns[row]; row++)
+        for (int at = 0; patterns[row][at]; at++)
+            /* Without bit 4, no float is a NaN, which a move might change. */
+            seen[row][at] = ~(sent[row][at] = rand() & ~0x10);
+    caller();
+    for (int row = 0; patterns[row]; row++)
+        for (int at = 0, last = 0; patterns[row][at]; at++) {
+            char kind = patterns[row][at];
+            last = kind == 'x' ? sent[row][at] : kind == 's' && last > 127 ? 255 : 0;
+            if (kind != '.' && seen[row][at] != last) {
+                printf(": byte %d of row %d is wrong", at, row);
+                exit(1);
+            }
+        }
+    puts("");
+}
+"#;
+
+#[derive(Clone)]
+struct Type {
+    il: String,
+    c: String,
+    /// For the driver's `check`.
+    pattern: String,
+}
+
+impl Type {
+    fn random(rng: &mut Rng, shapes: &[Shape], is_variadic: bool, float_share: u8) -> Type {
+        let new = |il: &str, c: &str, pattern: &str| Type {
+            il: il.into(),
+            c: c.into(),
+            pattern: pattern.into(),
+        };
+        let scalar = match (rng.u8(..8) < float_share, is_variadic) {
+            (true, true) => SCALARS[5],
+            (true, false) => SCALARS[rng.usize(4..6)],
+            (false, _) => SCALARS[rng.usize(2..4)],
+        };
+        let (index, shape) = rng.choice(shapes.iter().enumerate()).unwrap();
+        match rng.u8(..24) {
+            0..9 if shape.size <= ROW => {
+                let pattern: String = (0..shape.size)
+                    .map(|at| if shape.holds(at) { 'x' } else { '.' })
+                    .collect();
+                new(&format!(":t{index}"), &format!("t{index}"), &pattern)
+            }
+            9 if !is_variadic => new("sb", "signed char", "xsss"),
+            10 if !is_variadic => new("ub", "unsigned char", "xuuu"),
+            11 if !is_variadic => new("sh", "short", "xxss"),
+            12 if !is_variadic => new("uh", "unsigned short", "xxuu"),
+            _ => new(
+                &scalar.letter.to_string(),
+                scalar.c,
+                &"x".repeat(scalar.size),
+            ),
+        }
+    }
+
+    fn is_aggregate(&self) -> bool {
+        self.il.starts_with(':')
+    }
+
+    fn is_sub_word(&self) -> bool {
+        !self.is_aggregate() && self.il.len() == 2
+    }
+
+    /// Sets `%vROW` from `sent`. A sub-word has stray upper bits, which the compiler must clear.
+    fn il_get(&self, row: usize) -> String {
+        let address = format!("\t%p{row} =l add $sent, {}\n\t%v{row}", row * ROW);
+        match self.is_aggregate() {
+            true => format!("{address} =l copy %p{row}\n"),
+            false if self.is_sub_word() => format!("{address} =w loadw %p{row}\n"),
+            false => format!("{address} ={} load %p{row}\n", self.il),
+        }
+    }
+
+    /// Writes `%vROW` to `seen`.
+    fn il_put(&self, row: usize) -> String {
+        let address = format!("\t%p{row} =l add $seen, {}\n\t", row * ROW);
+        let il = &self.il;
+        match self.is_aggregate() {
+            true => format!("{address}blit %v{row}, %p{row}, {}\n", self.pattern.len()),
+            false if self.is_sub_word() => {
+                format!("{address}%x{row} =w ext{il} %v{row}\n\tstorew %x{row}, %p{row}\n")
+            }
+            false => format!("{address}store{il} %v{row}, %p{row}\n"),
+        }
+    }
+
+    fn c_put(&self, row: usize) -> String {
+        format!(
+            "PUT{}(v{row}, {row}); ",
+            if self.is_sub_word() { "_INT" } else { "" }
+        )
+    }
+}
+
+#[derive(Clone)]
+struct Signature {
+    seed: u64,
+    shapes: Vec<Shape>,
+    /// The result, then the parameters.
+    rows: Vec<Type>,
+    /// The first row after the `...`.
+    variadic: Option<usize>,
+}
+
+impl Signature {
+    fn random(seed: u64) -> Signature {
+        let mut rng = Rng::with_seed(seed);
+        let shapes = shapes(&mut rng, 4, 64);
+        let count = 1 + rng.usize(..=[3, 8, 20][seed as usize % 3]);
+        let variadic = (count > 1 && rng.u8(..4) == 0).then(|| rng.usize(2..=count));
+        let float_share = rng.u8(1..8);
+        let is_variadic = |row| variadic.is_some_and(|first| row + 1 >= first);
+        let rows =
+            (0..count).map(|row| Type::random(&mut rng, &shapes, is_variadic(row), float_share));
+        Signature {
+            seed,
+            rows: rows.collect(),
+            shapes,
+            variadic,
+        }
+    }
+
+    fn named(&self) -> std::ops::Range<usize> {
+        1..self.variadic.unwrap_or(self.rows.len())
+    }
+
+    fn unnamed(&self) -> std::ops::Range<usize> {
+        self.named().end..self.rows.len()
+    }
+
+    /// `vaarg` cannot read an aggregate.
+    fn has_il_callee(&self) -> bool {
+        !self.rows[self.unnamed()].iter().any(Type::is_aggregate)
+    }
+
+    /// The named parameters, and any `...`.
+    fn list(&self, item: impl Fn(&Type, usize) -> String) -> Vec<String> {
+        let named = self.named().map(|row| item(&self.rows[row], row));
+        named.chain(self.variadic.map(|_| "...".into())).collect()
+    }
+
+    fn il(&self) -> String {
+        let Signature { seed, rows, .. } = self;
+        let operand = |ty: &Type, row| format!("{} %v{row}", ty.il);
+        let (result, params) = (&rows[0].il, self.list(operand).join(", "));
+        let unnamed: String = self
+            .unnamed()
+            .map(|row| format!(", {}", operand(&rows[row], row)))
+            .collect();
+        let mut il: String = self.shapes.iter().map(|shape| &*shape.il).collect();
+        il += &format!("export function $il_caller{seed}() {{\n@start\n");
+        il.extend((1..rows.len()).map(|row| rows[row].il_get(row)));
+        il += &format!("\t%v0 ={result} call $c_callee{seed}({params}{unnamed})\n");
+        il += &format!("{}\tret\n}}\n", rows[0].il_put(0));
+        if self.has_il_callee() {
+            il += &format!("export function {result} $il_callee{seed}({params}) {{\n@start\n");
+            if self.variadic.is_some() {
+                il += "\t%list =l alloc8 32\n\tvastart %list\n";
+            }
+            il.extend(
+                self.unnamed()
+                    .map(|row| format!("\t%v{row} ={} vaarg %list\n", rows[row].il)),
+            );
+            il.extend((1..rows.len()).map(|row| rows[row].il_put(row)));
+            il += &format!("{}\tret %v0\n}}\n", rows[0].il_get(0));
+        }
+        il
+    }
+
+    fn c(&self) -> String {
+        let Signature { seed, rows, .. } = self;
+        let mut c = String::new();
+        for (index, shape) in self.shapes.iter().enumerate() {
+            write!(
+                c,
+                "#undef t{index}\n#define t{index} t{index}_{seed}\n{}",
+                shape.c
+            )
+            .unwrap();
+        }
+        let (result, mut params) = (
+            &rows[0].c,
+            self.list(|ty, row| format!("{} v{row}", ty.c)).join(", "),
+        );
+        if params.is_empty() {
+            params += "void";
+        }
+        c += &format!("{result} c_callee{seed}({params}) {{ ");
+        if let Some(first) = self.variadic {
+            c += &format!("va_list list; va_start(list, v{}); ", first - 1);
+        }
+        c.extend(
+            self.unnamed()
+                .map(|row| format!("{0} v{row} = va_arg(list, {0}); ", rows[row].c)),
+        );
+        c.extend((1..rows.len()).map(|row| rows[row].c_put(row)));
+        c += &format!("return GET({result}, 0); }}\n");
+        let arguments: Vec<_> = (1..rows.len())
+            .map(|row| format!("GET({}, {row})", rows[row].c))
+            .collect();
+        let mut callers = vec!["il_caller"];
+        c += &format!("void il_caller{seed}(void);\n");
+        if self.has_il_callee() {
+            let call = format!(
+                "{result} v0 = il_callee{seed}({}); {}",
+                arguments.join(", "),
+                rows[0].c_put(0)
+            );
+            c += &format!(
+                "{result} il_callee{seed}({params});\nvoid c_caller{seed}(void) {{ {call}}}\n"
+            );
+            callers.push("c_caller");
+        }
+        let patterns: String = rows
+            .iter()
+            .map(|ty| format!("\"{}\", ", ty.pattern))
+            .collect();
+        c += &format!("void test{seed}(void) {{ const char *patterns[] = {{{patterns}0}}; ");
+        c.extend(
+            callers
+                .iter()
+                .map(|it| format!("check(\"{seed} {it}\", {it}{seed}, patterns); ")),
+        );
+        c + "}\n"
+    }
+
+    fn without(&self, row: usize) -> Option<Signature> {
+        let mut smaller = self.clone();
+        smaller.rows.remove(row);
+        smaller.variadic = self.variadic.map(|first| first - usize::from(row < first));
+        (smaller.variadic.is_none_or(|first| first > 1)).then_some(smaller)
+    }
+}
+
+/// The seed of the first signature that fails, and how.
+fn first_failure(
+    signatures: &[Signature],
+    cc: &str,
+    toolchain: Toolchain,
+) -> Option<(u64, String)> {
+    let scratch = Scratch::default();
+    let functions: String = signatures.iter().map(Signature::c).collect();
+    let tests: String = signatures
+        .iter()
+        .map(|it| format!("test{}(); ", it.seed))
+        .collect();
+    scratch.write(
+        "c.c",
+        format!("#define ROW {ROW}\n{DRIVER}{functions}int main(void) {{ {tests}}}\n"),
+    );
+    // Only optimised code from clang relies on the caller's extension of a sub-word.
+    let level = if cc == "clang" { "-O1" } else { "-O0" };
+    let flags = [
+        level,
+        "-w",
+        "-Wno-psabi",
+        "-fno-strict-aliasing",
+        "-fPIE",
+        "-c",
+        "c.c",
+    ];
+    scratch.command(cc).args(flags).succeeds();
+    let texts: Vec<_> = signatures.iter().map(Signature::il).collect();
+    SETTINGS.into_iter().find_map(|setting| {
+        let object = Output::Object.compile(&texts, &setting.options(toolchain));
+        scratch.write(
+            "il.o",
+            object.unwrap_or_else(|it| panic!("from seed {}: {it}", signatures[0].seed)),
+        );
+        let output = toolchain.link(&scratch, &["c.o", "il.o"]).output().unwrap();
+        let printed = String::from_utf8(output.stdout).unwrap();
+        let (seed, how) = printed.lines().last().unwrap().split_once(' ').unwrap();
+        let failure = format!("{how} ({}) with {setting:?}", output.status);
+        (!output.status.success()).then(|| (seed.parse().unwrap(), failure))
+    })
+}
+
+fn agree_with(cc: &str, toolchain: Toolchain) {
+    let seeds = seeds("QBERS_SIGNATURES", 2 * BATCH as u64);
+    for first in seeds.clone().step_by(BATCH) {
+        let batch: Vec<_> = (first..seeds.end)
+            .take(BATCH)
+            .map(Signature::random)
+            .collect();
+        let Some((seed, mut failure)) = first_failure(&batch, cc, toolchain) else {
+            continue;
+        };
+        let mut signature = Signature::random(seed);
+        for row in (1..signature.rows.len()).rev() {
+            if let Some(smaller) = signature.without(row)
+                && let Some((_, how)) = first_failure(std::slice::from_ref(&smaller), cc, toolchain)
+            {
+                (signature, failure) = (smaller, how);
+            }
+        }
+        panic!(
+            "QBERS_SEED={seed} fails against {cc}. Shrunk:\n{}{}{failure}",
+            signature.il(),
+            signature.c()
+        );
+    }
+}
+
+#[test]
+fn agree_with_the_c_compiler() {
+    Toolchain::all().for_each(|toolchain| agree_with(toolchain.cc, toolchain));
+}
+
+#[test]
+fn agree_with_clang() {
+    if available("clang") {
+        agree_with("clang", Toolchain::HOST);
+    }
+}
