@@ -24,7 +24,9 @@ type Verdict = Result<(), String>;
 type Demands = HashMap<Location, Vec<VReg>>;
 
 pub(crate) fn check(func: &Function, registers: &Registers, allocation: &Allocation) -> Verdict {
+    let operands = (0..func.insts.len()).flat_map(|inst| func.operands(inst));
     let checker = Checker {
+        usable: registers.allocatable | fixed_registers(operands),
         func,
         registers,
         allocation,
@@ -44,7 +46,16 @@ pub(crate) fn check(func: &Function, registers: &Registers, allocation: &Allocat
     checker.follow_demands()
 }
 
+fn fixed_registers<'a>(operands: impl Iterator<Item = &'a Operand>) -> RegSet {
+    operands.fold(RegSet::EMPTY, |fixed, operand| match operand.place {
+        Place::Fixed(reg) => fixed | reg,
+        _ => fixed,
+    })
+}
+
 struct Checker<'a> {
+    /// A value may stay in a register that it was fixed to, even if that is not allocatable.
+    usable: RegSet,
     func: &'a Function,
     registers: &'a Registers,
     allocation: &'a Allocation,
@@ -85,12 +96,7 @@ impl Checker<'_> {
 
     fn check_constraints(&self, inst: usize) -> Verdict {
         let clobbers = self.func.insts[inst].clobbers;
-        let fixed = self
-            .operands(inst)
-            .fold(RegSet::EMPTY, |fixed, (operand, _)| match operand.place {
-                Place::Fixed(reg) => fixed | reg,
-                _ => fixed,
-            });
+        let fixed = fixed_registers(self.func.operands(inst).iter());
         let mut written = RegSet::EMPTY;
         for (operand, location) in self.operands(inst) {
             let is_def = operand.role.is_def();
@@ -99,7 +105,7 @@ impl Checker<'_> {
                 (Place::Fixed(wanted), Location::Reg(reg)) => reg == wanted,
                 (_, Location::Reg(reg)) => {
                     reg.class() == self.func.vregs[operand.vreg].class
-                        && (self.registers.allocatable - fixed).contains(reg)
+                        && (self.usable - fixed).contains(reg)
                         && !(is_def && clobbers.contains(reg))
                 }
             };

@@ -68,7 +68,8 @@ impl Type {
         };
         let (index, shape) = rng.choice(shapes.iter().enumerate()).unwrap();
         match rng.u8(..24) {
-            0..9 if shape.size <= ROW => {
+            // C compilers disagree with their own `va_arg` about an empty type with an alignment.
+            0..9 if (usize::from(is_variadic)..=ROW).contains(&shape.size) => {
                 let pattern: String = (0..shape.size)
                     .map(|at| if shape.holds(at) { 'x' } else { '.' })
                     .collect();
