@@ -3,6 +3,7 @@
 mod data;
 mod flow;
 mod function;
+mod mismatch;
 mod symbols;
 mod temps;
 mod types;
@@ -49,6 +50,7 @@ pub(crate) fn read_with(
         reader.log.file = file;
         reader.read_file(source, options);
     }
+    reader.warn_of_mismatches();
     let (mut module, mut log) = (reader.module, reader.log);
     reader.symbols.finish(&mut module, &mut log);
     module.aggregates = reader.types.aggregates.clone();
