@@ -350,6 +350,11 @@ impl Builder<'_, '_> {
                     let problem = Problem::new(span, format!("{name} is never assigned"));
                     return problem.suggest(&text[span.range()], names);
                 }
+                if state.value.is_none() {
+                    let problem =
+                        Problem::new(span, format!("{name} is used before it is assigned"));
+                    return problem.related(assignment, "assigned here");
+                }
                 let message = format!("this operand must be `{wanted}`, but {name} is `{found}`");
                 let problem = Problem::new(span, message).related(assignment, "assigned here");
                 problem.help(conversion_advice(found, wanted))

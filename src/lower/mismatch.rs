@@ -42,12 +42,16 @@ impl Reader<'_> {
         if args.len() != params.len() && call.named.is_some() == definition.named.is_some() {
             let (passed, taken) = (args.len(), params.len());
             let plural = if passed == 1 { "" } else { "s" };
-            return Some(format!("has {passed} argument{plural}, but the function takes {taken}"));
+            return Some(format!(
+                "has {passed} argument{plural}, but the function takes {taken}"
+            ));
         }
         for (number, (&arg, &param)) in (1..).zip(args.iter().zip(&params)) {
             if !self.serves_as(arg, param) {
                 let (arg, param) = (spell(arg), spell(param));
-                return Some(format!("passes {arg} as argument {number}, but the function takes {param}"));
+                return Some(format!(
+                    "passes {arg} as argument {number}, but the function takes {param}"
+                ));
             }
         }
         let results = match (call.result, definition.result) {
@@ -56,7 +60,9 @@ impl Reader<'_> {
             (wanted, given) => [wanted, given],
         };
         let [wanted, given] = results.map(|ty| ty.map_or("nothing".into(), spell));
-        Some(format!("expects {wanted}, but the function returns {given}"))
+        Some(format!(
+            "expects {wanted}, but the function returns {given}"
+        ))
     }
 
     fn serves_as(&self, given: AbiType, wanted: AbiType) -> bool {

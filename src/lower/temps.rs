@@ -22,6 +22,7 @@ pub(super) struct TempState {
     /// Whether any block uses it before assigning it.
     is_carried: bool,
     is_carried_into_entry: bool,
+    is_reassigned: bool,
     /// The block that last assigned it or, in lowering, fetched it.
     pub block: Option<Block>,
     /// In lowering, what it then held.
@@ -40,6 +41,7 @@ impl TempState {
             is_assigned_after_entry: false,
             is_carried: false,
             is_carried_into_entry: false,
+            is_reassigned: false,
             block: None,
             value: None,
             var: None,
@@ -48,7 +50,11 @@ impl TempState {
 
     #[inline]
     pub fn needs_variable(&self) -> bool {
-        self.is_carried & (self.is_assigned_after_entry | self.is_carried_into_entry)
+        if self.is_carried_into_entry {
+            // With one assignment this is a sure mistake, which lowering reports on finding no value.
+            return self.is_reassigned;
+        }
+        self.is_carried & self.is_assigned_after_entry
     }
 }
 
@@ -108,7 +114,7 @@ impl Walk<'_, '_> {
     #[inline(always)]
     fn assign(&mut self, temp: Named<Temp>, ty: Ty) {
         let state = &mut self.temps[temp.id];
-        state.block = Some(self.block);
+        state.is_reassigned = state.block.replace(self.block).is_some();
         state.is_assigned_after_entry |= self.block.index() != 0;
         if state.ty == Ty::Void {
             (state.ty, state.assignment) = (ty, temp.span);

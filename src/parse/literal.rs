@@ -6,6 +6,9 @@ use std::borrow::Cow;
 pub(super) fn float(spelling: &[u8], is_double: bool) -> Option<u64> {
     let spelling = str::from_utf8(spelling).ok()?;
     let unsigned = spelling.strip_prefix(['+', '-']).unwrap_or(spelling);
+    if unsigned.starts_with(['+', '-']) {
+        return None;
+    }
     let (width, precision) = if is_double { (64, 53) } else { (32, 24) };
     let magnitude = match unsigned.split_at_checked(2) {
         Some(("0x" | "0X", digits)) => hexadecimal(digits, width, precision)?,

@@ -1,0 +1,278 @@
+//! Each fault is reported once, at its token. In these inputs a `^` stands before that token.
+
+use qbers::{Diagnostic, Options, Severity, Source};
+
+use crate::function;
+
+/// Checks the files, and that the diagnostics are at their marks and nowhere else.
+#[track_caller]
+fn diagnose(files: &[&str]) -> Vec<Diagnostic> {
+    let (mut sources, mut marks) = (Vec::new(), Vec::new());
+    for (index, text) in files.iter().enumerate() {
+        let name = format!("{index}.ssa");
+        for (line, content) in (1..).zip(text.lines()) {
+            let column = content.chars().position(|it| it == '^');
+            marks.extend(column.map(|column| format!("{name}:{line}:{}", column + 1)));
+        }
+        sources.push(Source::new(name, text.replace('^', "")));
+    }
+    let found = match qbers::object(&sources, &Options::new()) {
+        Ok(artifact) => artifact.warnings().to_vec(),
+        Err(error) => error.diagnostics().to_vec(),
+    };
+    let place = |it: &Diagnostic| Some(format!("{}:{}:{}", it.file()?, it.line()?, it.column()?));
+    let places: Vec<_> = found
+        .iter()
+        .map(|it| place(it).unwrap_or_default())
+        .collect();
+    let shown: Vec<_> = found.iter().map(Diagnostic::to_string).collect();
+    assert_eq!(places, marks, "{files:#?}\n{}", shown.join("\n"));
+    found
+}
+
+#[track_caller]
+fn says(text: &str, severity: Severity, words: &str) {
+    let found = &diagnose(&[text])[0];
+    let all = format!("{}: {}", found.message(), found.help().unwrap_or_default());
+    assert!(all.contains(words), "no {words:?} in\n{found}");
+    assert_eq!(found.severity(), severity);
+}
+
+/// Each line of the table is an input, `=>`, and words from its error. A `;` is a newline.
+#[track_caller]
+fn refuses(wrap: impl Fn(&str) -> String, table: &str) {
+    for row in table.trim().lines() {
+        let (text, words) = row.trim().split_once(" => ").unwrap();
+        says(&wrap(&text.replace("; ", "\n")), Severity::Error, words);
+    }
+}
+
+#[test]
+fn an_error_shows_its_line_and_the_related_one() {
+    let found = diagnose(&[&function("  %x =l add %l, ^%w\n  ret 0")]);
+    let expected = "\
+error: this operand must be `l`, but `%w` is `w`
+ --> 0.ssa:3:17
+  |
+3 |   %x =l add %l, %w
+  |                 ^^
+  |
+ ::: 0.ssa:1:17
+  |
+1 | function w $f(w %w, l %l, d %d) {
+  |                 -- assigned here
+  |
+  = help: extend it with `extsw` or `extuw`";
+    assert_eq!(found[0].to_string(), expected);
+    assert!(format!("{:#}", found[0]).contains("\x1b["));
+}
+
+#[test]
+fn instructions() {
+    refuses(
+        |lines| function(&format!("{lines}\nret 0")),
+        r#"
+        %x =w ^loadb %l => `loadsb` or `loadub`
+        %x =w ^cltw %w, 1 => `csltw` or `cultw`
+        ^storwe %w, %l => did you mean `storew`?
+        ^add 1, 2 => needs a name
+        ^%x =w storew 1, %l => `storew` has no result
+        %x =^d and %d, %d => is `w` or `l`, not `d`
+        %x =^w extsw %w => is `l`, not `w`
+        %x =^sb add 1, 2 => not `sb`
+        %x =^ => expected a type
+        %x =^wadd 1, 2 => found `wadd`
+        %x =w add 1^ => `add` takes two operands
+        %x =w neg 1^, 2 => `neg` takes one operand
+        %x =w volatile ^add 1, 2 => a load or a store
+        %x =w copy ^0x10 => decimal
+        %x =d copy ^1.5 => `d_1.5`
+        %x =d copy ^d_1e => not a float
+        %x =d copy ^d_--1 => not a float
+        %x =l copy $a^+8 => expected the end of the line
+        %x =w copy ^é => U+00E9
+        ^%1 =w copy 1 => not a valid name
+        blit %l, %l, ^%w => an integer constant
+        blit %l, %l, ^-1 => cannot be negative
+        ^vastart %l => end with `...`
+        ^dbgloc 1 => needs a `dbgfile`
+        dbgloc ^-1 => from 0 to
+        call $g(^%w) => expected a type
+        call $g(^:t %l) => undefined type `:t`
+        call $g(env %l, ^...) => both `env` and `...`
+        call $g(env %l, ^env %l) => only one `env`
+        call $g(..., ^...) => only one `...`
+        "#,
+    );
+}
+
+#[test]
+fn temporaries_and_types() {
+    refuses(
+        function,
+        "
+        %count =w copy 1; ret ^%cuont => did you mean `%count`?
+        %x =w add ^%y, %y; ret %y => `%y` is never assigned
+        %x =w add ^%x, 1; ret %x => used before it is assigned
+        ret ^%d => `dtosi`
+        %x =d add %d, ^%l; ret 0 => `sltof`
+        %x =w loadw ^%w; ret 0 => must be `l`
+        %x =s cast ^%d; ret 0 => must be `w`
+        call ^%w(); ret 0 => must be `l`
+        call $g(l ^%w); ret 0 => must be `l`
+        jnz ^%d, @a, @a; @a; ret 0 => must be `w`
+        ^%w =d copy %d; ret 0 => its type is `w`
+        storel ^%l, 0; %l =w copy 1; ret 0 => `%l` is `w`
+        ret 0; @unreachable; ret ^%d => must be `w`
+        @a; %x =l phi @start ^%w; ret 0 => must be `l`
+        ",
+    );
+}
+
+#[test]
+fn blocks_and_phis() {
+    refuses(
+        function,
+        "
+        jmp ^@lopo; @loop; ret 0 => did you mean `@loop`?
+        @a; ^@a; ret 0 => defined twice
+        jmp ^@start => the first block
+        ^@last; %x =w copy 1 => has no jump
+        ret 0; %x =w ^copy 1; ret %x => in no block
+        %x =w ^phi @start 1; ret 0 => the first block cannot
+        @a; %y =w copy 1; %x =w ^phi @start 1; ret 0 => before the other instructions
+        @a; @b; %x =w phi @a 1, ^@start 2; ret 0 => `@start` does not lead to `@b`
+        @a; %x =w phi @start 1, ^@start 2; ret 0 => names `@start` twice
+        jnz %w, @a, @b; @a; @b; %x =w ^phi @a 1; ret 0 => no value for `@start`
+        @a; %x =w phi ^@strat 1; ret 0 => did you mean `@start`?
+        ",
+    );
+}
+
+#[test]
+fn definitions() {
+    refuses(
+        str::to_owned,
+        r#"
+        ^fucntion $f() {; @a; ret; } => did you mean `function`?
+        function $f() {; ^ret; } => expected a label
+        function $f() {; @a; ret ^1; } => has no result type
+        function $f() {; @a; ret; ^data $x = { } => the `}` that ends the function
+        function $f() {; @a; ret^ => the end of the file
+        function $f(..., ^w %x) {; @a; ret; } => `)` after `...`
+        ^thread function $f() {; @a; ret; } => only data
+        ^export type :t = { w } => only functions and data
+        data $x = { }; data ^$"x" = { } => defined twice
+        data ^$"" = { } => cannot be empty
+        data $x = { b ^"open } => never closed
+        data $x = { b "a^\; b" } => cannot continue a string
+        data $x = { w ^"a" } => under the letter `b`
+        data $x = { w ^} => expected a number
+        data $x = { z ^-1 } => a count of zero bytes
+        data $x = { ^q 1 } => found `q`
+        data $x = align ^3 { } => a power of two
+        section ".bss" data $x = { w 0, b ^"a" } => only zeros
+        section ^".bss.f" function $f() {; @a; ret; } => only zeros
+        section ".a" ^"aq" data $x = { } => unknown section flag `q`
+        section ".a" ^section ".b" data $x = { } => only one `section`
+        common data $x = { w ^1 } => only zeros
+        thread data $x = { }; data $y = { l ^$x } => is thread-local
+        data $x = { }; function $f() {; @a; storew 1, thread ^$x; ret; } => not thread-local
+        type :t = { ^:t } => undefined type
+        type :pair = { w }; type :t = { ^:piar } => did you mean `:pair`?
+        type :t = { ^sb }; type :u = { :t } => found `sb`
+        type :t = { w ^-1 } => cannot be negative
+        type :t = { ^8 } => needs an alignment
+        type :t = { { w }^, { l } } => another variant
+        "#,
+    );
+}
+
+#[test]
+fn limits() {
+    refuses(
+        str::to_owned,
+        "
+        data $x = align ^131072 { } => at most 65536
+        data ^$x = { b 1, z 4000000000 } => limit of 1 GiB
+        data ^$x = { z 9223372036854775808, z 9223372036854775808 } => limit of 1 TiB
+        type :t = { b 1073741824 }; type :u = { b, ^:t } => limit of 1 GiB
+        type :t = align 8 { ^1073741825 } => limit of 1 GiB
+        type :t = { l 100000000 }; function :t ^$f(:t %a) {; @a; ret; } => the frame
+        type :t = { l 100000000 }; function $f() {; @a; ^call $g(:t 0, :t 0); ret; } => the frame
+        ",
+    );
+    refuses(
+        function,
+        "
+        %a =l alloc8 ^-8; ret 0 => cannot be negative
+        @b; %a =l alloc8 ^4294967296; ret 0 => limit of 1 GiB
+        %a =l alloc8 600000000; %b =l alloc8 ^600000000; ret 0 => the frame
+        blit %l, %l, ^1073741825; ret 0 => limit of 1 GiB
+        ",
+    );
+}
+
+#[test]
+fn a_source_over_the_limit_is_refused() {
+    let source = Source::new("big.ssa", vec![0; (1 << 30) + 1]);
+    let error = qbers::check(&[source], &Options::new()).unwrap_err();
+    assert_eq!(
+        error.to_string(),
+        "error: big.ssa is larger than the limit of 1 GiB"
+    );
+}
+
+#[test]
+fn one_run_reports_every_fault_and_no_echo_of_them() {
+    let first = function("%a =w ^loadb %l\n%b =w add %a, ^%c\n^jpm @x\n@x\njmp ^@y");
+    let second = "export data $x = { w ^ten }\nexport data $y = { }\ntype :t = { w }";
+    let third = "export data ^$y = { }\ntype :u = { ^:t }";
+    assert_eq!(diagnose(&[&first, second, third]).len(), 7);
+}
+
+#[test]
+fn reading_stops_at_twenty_errors() {
+    let lines = "^nonsense\n".repeat(20) + &"nonsense\n".repeat(1000);
+    diagnose(&[&function(&lines)]);
+}
+
+#[test]
+fn columns_count_characters_whatever_the_line_ends() {
+    diagnose(&["# é\r\ndata $x = { b \"é\",\tw ^? }\r\n"]);
+    let source = Source::new("x", b"\xef\xbb\xbf\xff");
+    let error = qbers::check(&[source], &Options::new()).unwrap_err();
+    assert_eq!(error.diagnostics()[0].column(), Some(1));
+    assert!(error.to_string().contains("the byte 0xff"));
+}
+
+#[test]
+fn a_call_that_disagrees_with_its_definition_is_a_warning() {
+    let program = |call: &str| {
+        let others = "type :t = { l 4 }
+            function :t $big() {\n@a\nret\n}
+            function $many(w %n, ...) {\n@a\nret\n}\n";
+        format!("{others}{}", function(&format!("{call}\nret 0")))
+    };
+    for (call, words) in [
+        ("call ^$f(w 1)", "has 1 argument, but the function takes 3"),
+        ("call ^$f(w 1, w 2, d 3)", "passes `w` as argument 2"),
+        (
+            "%x =l call ^$f(w 1, l 2, d 3)",
+            "expects `l`, but the function returns `w`",
+        ),
+        (
+            "call ^$big()",
+            "expects nothing, but the function returns `:t`",
+        ),
+        ("call ^$many(w 1)", "is variadic"),
+    ] {
+        says(&program(call), Severity::Warning, words);
+    }
+    for harmless in [
+        "call $f(env 0, l 1, l 2, d 3)",
+        "call $f(..., w 1, l 2, d 3)",
+    ] {
+        diagnose(&[&program(harmless)]);
+    }
+}
