@@ -19,6 +19,9 @@ mod opt;
 mod options;
 mod parse;
 mod regalloc;
+#[cfg(all(feature = "cli", target_os = "linux", target_arch = "x86_64"))]
+#[doc(hidden)]
+pub mod repl;
 mod syntax;
 
 pub use artifact::{Artifact, Dump, assembly, check, object};

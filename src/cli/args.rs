@@ -1,6 +1,7 @@
 //! The flags.
 
 use std::ffi::OsString;
+use std::io::IsTerminal;
 use std::path::PathBuf;
 
 use clap::{ArgGroup, Parser, ValueHint};
@@ -44,6 +45,14 @@ pub struct Args {
     /// Compile in memory and call $main
     #[arg(long, group = "mode", conflicts_with = "output")]
     pub run: bool,
+
+    /// Evaluate IL as it is typed; the default at a terminal with no FILE
+    #[arg(long, group = "mode", conflicts_with = "output")]
+    repl: bool,
+
+    /// Evaluate one REPL entry, such as 'fib(30)', and print its value
+    #[arg(long, value_name = "ENTRY", group = "mode", conflicts_with = "output")]
+    pub eval: Option<String>,
 
     /// Report errors and warnings, and write nothing
     #[arg(long, group = "mode")]
@@ -94,6 +103,18 @@ pub struct Args {
     /// Assume nothing about imports such as memcpy
     #[arg(long, help_heading = "Code")]
     no_builtins: bool,
+
+    /// Load a shared library: a file, or NAME for libNAME.so
+    #[arg(short = 'l', value_name = "LIBRARY", help_heading = "Running")]
+    pub libraries: Vec<OsString>,
+
+    /// Tell gdb about the compiled functions
+    #[arg(long, help_heading = "Running")]
+    pub gdb: bool,
+
+    /// List the compiled functions in /tmp/perf-PID.map, for perf
+    #[arg(long, help_heading = "Running")]
+    pub perf_map: bool,
 
     /// Print each function to standard error after PASS
     #[arg(
@@ -152,6 +173,12 @@ fn target(name: &str) -> Result<TargetChoice, String> {
 }
 
 impl Args {
+    pub fn wants_repl(&self) -> bool {
+        let has_work = self.obj || self.run || self.check || self.emit_cfg || self.output.is_some();
+        let at_terminal = !has_work && self.files.is_empty() && std::io::stdin().is_terminal();
+        self.repl || self.eval.is_some() || at_terminal
+    }
+
     pub fn options(&self) -> Options {
         let mut options = Options::new()
             .level(if self.level == 0 {

@@ -45,7 +45,7 @@ pub fn write(path: &Path, bytes: &[u8]) -> Result<(), Failure> {
         write_file(path, bytes)
     };
     result.map_err(|error| match error.kind() {
-        io::ErrorKind::BrokenPipe => Failure::ClosedPipe,
+        io::ErrorKind::BrokenPipe => Failure::Quiet,
         _ => Failure::Message(format!("cannot write '{}': {error}", path.display())),
     })
 }

@@ -2,6 +2,7 @@
 
 mod args;
 mod files;
+mod run;
 
 use std::fmt::Display;
 use std::io::Write;
@@ -20,8 +21,8 @@ enum Failure {
     Usage(clap::Error),
     Compile(qbers::Error),
     Message(String),
-    /// The reader has all that it wants, so there is nothing to say.
-    ClosedPipe,
+    /// There is nothing more to say: errors have been shown, or the reader has gone.
+    Quiet,
 }
 
 impl From<qbers::Error> for Failure {
@@ -41,7 +42,7 @@ pub fn main() -> ExitCode {
         Err(Failure::Usage(error)) => tell(error.render().ansi()),
         Err(Failure::Compile(error)) => tell(format_args!("{error:#}\n")),
         Err(Failure::Message(message)) => tell(format_args!("error: {message}\n")),
-        Err(Failure::ClosedPipe) => {}
+        Err(Failure::Quiet) => {}
     }
     ExitCode::FAILURE
 }
@@ -56,8 +57,13 @@ fn dispatch(mut args: Args) -> Result<(), Failure> {
             .extend(args.arguments.drain(..).map(PathBuf::from));
     }
     let options = args.options();
+    if args.wants_repl() {
+        return run::repl(&args, options);
+    }
     let sources = files::read_all(&args.files)?;
-    if args.check {
+    if args.run {
+        run::program(&args, sources, &options)
+    } else if args.check {
         warn(&qbers::check(&sources, &options)?);
         Ok(())
     } else if args.obj {

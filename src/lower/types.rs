@@ -43,6 +43,16 @@ impl Types {
         found.copied()
     }
 
+    /// A name that is sure to mean this type in later readings, though its own may have been reused.
+    #[cfg(feature = "cli")]
+    pub fn lasting_name(&mut self, id: AggregateId) -> String {
+        let mut name = self.aggregates[id].name.to_string();
+        while *self.published.entry(name.as_bytes().into()).or_insert(id) != id {
+            name += ".old";
+        }
+        name
+    }
+
     pub(super) fn begin_file(&mut self) {
         self.pending.extend(std::mem::take(&mut self.own));
     }

@@ -38,13 +38,13 @@ keywords! {
 }
 
 /// The words that can begin a definition.
-pub(super) const OPENERS: [&str; 10] = [
+pub(crate) const OPENERS: [&str; 10] = [
     "function", "data", "type", "dbgfile", "export", "thread", "common", "weak", "hidden",
     "section",
 ];
 
 /// The words that can name an instruction.
-pub(super) fn instruction_names() -> impl Iterator<Item = &'static str> {
+pub(crate) fn instruction_names() -> impl Iterator<Item = &'static str> {
     let special = ["call", "phi", "dbgloc", "jmp", "jnz", "ret", "hlt"];
     let names = OPERATIONS.iter().map(|operation| operation.name);
     special.into_iter().chain(names).chain(["volatile"])

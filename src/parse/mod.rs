@@ -4,7 +4,7 @@
 //! at the next definition elsewhere. Nothing here recurses.
 
 mod body;
-mod keyword;
+pub(crate) mod keyword;
 mod literal;
 mod names;
 mod scanner;

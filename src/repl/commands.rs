@@ -1,0 +1,260 @@
+//! The entries that begin with a colon.
+
+use std::fmt::Write;
+use std::path::Path;
+
+use super::evaluate::integer;
+use super::items::{self, ItemKind, Name};
+use super::session::{INPUT, Session};
+use super::value;
+use crate::compile::{self, Destination};
+use crate::image::SymbolKind;
+use crate::parse::decode_global;
+use crate::{Error, Level, Source, jit};
+
+/// The most bytes that `:mem` shows.
+const MAX_DUMP: u64 = 1 << 16;
+
+/// Takes the rest of the line, and returns what to print.
+type Action = fn(&mut Session, &str) -> Result<String, Error>;
+
+pub(super) struct Command {
+    pub name: &'static str,
+    /// Those in brackets may be left out.
+    pub operands: &'static str,
+    purpose: &'static str,
+    action: Action,
+}
+
+const fn command(
+    name: &'static str,
+    operands: &'static str,
+    purpose: &'static str,
+    action: Action,
+) -> Command {
+    Command {
+        name,
+        operands,
+        purpose,
+        action,
+    }
+}
+
+pub(super) const QUIT: &str = ":quit";
+
+#[rustfmt::skip]
+pub(super) const COMMANDS: &[Command] = &[
+    command(":help", "", "Show this", |_, _| Ok(help())),
+    command(":list", "", "List the definitions and the temporaries", |it, _| Ok(list(it))),
+    command(":load", "FILE", "Load a file of IL", load),
+    command(":reload", "", "Load the loaded files again", reload),
+    command(":save", "FILE", "Write the definitions as IL", save),
+    command(":forget", "NAME", "Drop a definition; its callers keep it until it is defined again", forget),
+    command(":il", "NAME [PASS]", "Show a function after optimisation, or after a pass", |it, rest| dump(it, rest, false)),
+    command(":cfg", "NAME [PASS]", "The same, as a Graphviz control-flow graph", |it, rest| dump(it, rest, true)),
+    command(":asm", "NAME", "Show a function's machine code", |it, rest| it.engine.pieces().disassemble(&global(rest))),
+    command(":mem", "ADDRESS COUNT", "Show bytes at a number, %temporary or $global", memory),
+    command(":time", "CALL", "Run a call or an instruction, and show how long it took", time),
+    command(":opt", "LEVEL", "Compile all functions at level 0 or 2", optimise),
+    command(":lib", "PATH", "Load a shared library", library),
+    command(QUIT, "", "Leave, as Ctrl-D does", |_, _| Ok(String::new())),
+];
+
+/// The command that a line starts with, and the rest of the line.
+pub(super) fn find(line: &str) -> Option<(&'static Command, &str)> {
+    let (name, rest) = first_word(line);
+    Some((COMMANDS.iter().find(|it| it.name == name)?, rest))
+}
+
+fn first_word(text: &str) -> (&str, &str) {
+    let (first, rest) = text
+        .trim()
+        .split_once(char::is_whitespace)
+        .unwrap_or((text.trim(), ""));
+    (first, rest.trim_start())
+}
+
+pub(super) fn run(session: &mut Session, line: &str) -> Result<String, Error> {
+    match find(line) {
+        None => Err(Error::new(format!(
+            "unknown command `{}`; try `:help`",
+            first_word(line).0
+        ))),
+        Some((command, rest)) if rest.is_empty() != command.operands.is_empty() => {
+            let usage = format!("usage: {} {}", command.name, command.operands);
+            Err(Error::new(usage.trim_end()))
+        }
+        Some((command, rest)) => (command.action)(session, rest),
+    }
+}
+
+/// A name, with or without its `$`.
+fn global(text: &str) -> Name {
+    let spelling = format!("${}", text.strip_prefix('$').unwrap_or(text));
+    decode_global(spelling.as_bytes()).into_owned()
+}
+
+fn help() -> String {
+    let mut text = String::from(
+        "function, data, type  Define, or define again; lines are read up to the last }\n\
+         %x =w add 1, 2        Run an instruction, and keep its result\n\
+         %x                    Show a result again\n\
+         sq(12), %y = sq(%x)   Call a function with the types of its definition\n\
+         call $puts(l \"hi\")    Call any function, such as the C library's\n\n",
+    );
+    for command in COMMANDS {
+        let usage = format!("{} {}", command.name, command.operands);
+        _ = writeln!(text, "{usage:<22}{}", command.purpose);
+    }
+    text + "\nAlways defined: print_word, print_long, print_hex, print_double, print_string\n"
+}
+
+fn list(session: &Session) -> String {
+    let (pieces, mut text) = (session.engine.pieces(), String::new());
+    for item in &session.items {
+        _ = match pieces.find(&item.name) {
+            Ok(named) if item.kind != ItemKind::Type => writeln!(text, "{}", named.definition),
+            _ if session
+                .item(&item.name)
+                .is_some_and(|latest| std::ptr::eq(latest, item)) =>
+            {
+                writeln!(text, "type {}", item.name.escape_ascii())
+            }
+            _ => Ok(()),
+        };
+    }
+    for name in pieces.awaited().filter(|&name| session.is_mentioned(name)) {
+        _ = writeln!(text, "undefined {}", jit::name(name));
+    }
+    for (name, value) in &session.bindings {
+        _ = writeln!(
+            text,
+            "{} = {}",
+            name.escape_ascii(),
+            value.show(&pieces.types)
+        );
+    }
+    text
+}
+
+fn load(session: &mut Session, path: &str) -> Result<String, Error> {
+    session.load(Path::new(path)).map(|()| String::new())
+}
+
+fn reload(session: &mut Session, _: &str) -> Result<String, Error> {
+    if session.files.is_empty() {
+        return Err(Error::new("no file has been loaded"));
+    }
+    session
+        .files
+        .clone()
+        .iter()
+        .try_for_each(|path| session.load(path))?;
+    Ok(String::new())
+}
+
+fn save(session: &mut Session, path: &str) -> Result<String, Error> {
+    let saved = std::fs::write(path, items::join(&session.items, |_| true));
+    saved.map_err(|error| Error::new(format!("cannot write '{path}': {error}")))?;
+    Ok(String::new())
+}
+
+fn forget(session: &mut Session, name: &str) -> Result<String, Error> {
+    let name = global(name);
+    session.engine.pieces().remove(&name)?;
+    session.items.retain(|item| item.name != name);
+    Ok(String::new())
+}
+
+/// Compiles one function again, to see it after a pass.
+fn dump(session: &Session, operands: &str, as_graph: bool) -> Result<String, Error> {
+    let (name, pass) = first_word(operands);
+    let (name, pieces) = (global(name), session.engine.pieces());
+    pieces.find(&name)?.definition.expect_function()?;
+    let text = session.text_of(&name);
+    let (mut module, ..) = pieces.read(&[Source::new(INPUT, text)])?;
+    // Each function is compiled as if it stood alone, so the others make no difference.
+    module
+        .functions
+        .retain(|it| *module.symbols[it.symbol].name == *name);
+    for symbol in module.symbols.iter_mut().filter(|it| *it.name != *name) {
+        if symbol.kind == SymbolKind::Function {
+            symbol.kind = SymbolKind::Import;
+        }
+    }
+    let mut options = pieces.options.clone().dump_graphs(as_graph);
+    options.dumped = match pass {
+        "" => compile::pass_names()
+            .take_while(|&it| it != "isel")
+            .map(String::from)
+            .collect(),
+        _ => vec![pass.into()],
+    };
+    let (_, mut report) = compile::compile(module, &options, Destination::Memory)?;
+    let skipped = || Error::new(format!("the pass `{pass}` does not run at this level"));
+    Ok(format!(
+        "{}\n",
+        report.snapshots.pop().ok_or_else(skipped)?.text.trim_end()
+    ))
+}
+
+fn memory(session: &mut Session, operands: &str) -> Result<String, Error> {
+    let (address, count) = first_word(operands);
+    let start = match (integer(address), address.starts_with('%')) {
+        (Some(number), _) => number,
+        (None, true) => session.evaluate(address)?.value.map_or(0, |it| it.bits),
+        (None, false) => session.engine.pieces().address_of(&global(address))? as u64,
+    };
+    let count = integer(count).filter(|&count| count <= MAX_DUMP);
+    let count =
+        count.ok_or_else(|| Error::new(format!("COUNT is a number from 0 to {MAX_DUMP}")))?;
+    let mut text = String::new();
+    for (row, bytes) in value::read(start, count).chunks(16).enumerate() {
+        let digits: String = bytes.iter().map(|byte| format!("{byte:02x} ")).collect();
+        let letter = |&byte: &u8| {
+            if (b' '..=b'~').contains(&byte) {
+                byte.into()
+            } else {
+                '.'
+            }
+        };
+        let letters: String = bytes.iter().map(letter).collect();
+        _ = writeln!(
+            text,
+            "{:x}  {digits:<48} {letters}",
+            start + 16 * row as u64
+        );
+    }
+    Ok(text)
+}
+
+fn time(session: &mut Session, entry: &str) -> Result<String, Error> {
+    let outcome = session.evaluate(entry)?;
+    Ok(format!(
+        "{}time: {:.1?}\n",
+        session.show(&outcome, true),
+        outcome.time
+    ))
+}
+
+fn optimise(session: &mut Session, level: &str) -> Result<String, Error> {
+    session.engine.pieces().options.level = match level {
+        "0" => Level::O0,
+        "1" | "2" | "3" => Level::O2,
+        _ => return Err(Error::new("LEVEL is 0, 1, 2 or 3")),
+    };
+    session.recompile(|it| it.kind == ItemKind::Function)?;
+    Ok(String::new())
+}
+
+fn library(session: &mut Session, path: &str) -> Result<String, Error> {
+    let mut pieces = session.engine.pieces();
+    // SAFETY: the user asked for this library, and the guard catches its faults.
+    pieces.imports.linker = unsafe { pieces.imports.linker.clone().library(path) }?;
+    let awaited: Vec<Name> = pieces.awaited().map(Name::from).collect();
+    drop(pieces);
+    // Whatever was missing may be in the library.
+    let is_awaited = |name: &[u8]| awaited.iter().any(|it| it == name);
+    session.recompile(|it| it.kind == ItemKind::Function && it.mentions(is_awaited))?;
+    Ok(String::new())
+}

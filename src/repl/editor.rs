@@ -1,0 +1,152 @@
+//! Line editing at a terminal: history, completion and colour.
+
+use std::borrow::Cow;
+use std::path::PathBuf;
+
+use rustyline::completion::{Completer, FilenameCompleter, Pair};
+use rustyline::highlight::{CmdKind, Highlighter};
+use rustyline::history::FileHistory;
+use rustyline::{CompletionType, Config, Context, Result};
+
+use super::commands::{self, COMMANDS};
+use super::items::ItemKind;
+use super::session::Session;
+use super::tokens::{self, Kind, in_name};
+use crate::compile;
+use crate::parse::keyword::{OPENERS, instruction_names};
+
+pub(super) struct Editor {
+    lines: rustyline::Editor<Helper, FileHistory>,
+    history: Option<PathBuf>,
+}
+
+impl Editor {
+    pub fn new() -> Result<Editor> {
+        let config = Config::builder()
+            .completion_type(CompletionType::List)
+            .max_history_size(1000)?
+            // So that the prompt does not overwrite output that lacks a newline.
+            .check_cursor_position(true);
+        let mut lines = rustyline::Editor::with_config(config.build())?;
+        lines.set_helper(Some(Helper {
+            names: Vec::new(),
+            files: FilenameCompleter::new(),
+            colour: anstream::AutoStream::choice(&std::io::stdout())
+                != anstream::ColorChoice::Never,
+        }));
+        // The REPL is as useful without a history file, so failures to keep one are ignored.
+        let folder = dirs::state_dir().map(|folder| folder.join("qbers"));
+        let folder = folder.filter(|folder| std::fs::create_dir_all(folder).is_ok());
+        let history = folder.map(|folder| folder.join("history"));
+        _ = history.as_ref().map(|path| lines.load_history(path));
+        Ok(Editor { lines, history })
+    }
+
+    /// One line, or several if they were pasted or recalled.
+    pub fn read(&mut self, prompt: &str, session: &Session) -> Result<String> {
+        if let Some(helper) = self.lines.helper_mut() {
+            helper.names = names(session);
+        }
+        self.lines.readline(prompt)
+    }
+
+    pub fn remember(&mut self, entry: &str) {
+        _ = self.lines.add_history_entry(entry.trim_end());
+        _ = self
+            .history
+            .as_ref()
+            .map(|path| self.lines.append_history(path));
+    }
+}
+
+/// The session's names, with their sigils.
+fn names(session: &Session) -> Vec<String> {
+    let pieces = session.engine.pieces();
+    let globals = pieces.names.keys().filter(|name| !name.starts_with(b"."));
+    let globals = globals.map(|name| format!("${}", name.escape_ascii()));
+    let types = session
+        .items
+        .iter()
+        .filter(|it| it.kind == ItemKind::Type)
+        .map(|it| &it.name);
+    let others = types.chain(session.bindings.keys());
+    globals
+        .chain(others.map(|name| name.escape_ascii().to_string()))
+        .collect()
+}
+
+struct Helper {
+    names: Vec<String>,
+    files: FilenameCompleter,
+    colour: bool,
+}
+
+impl rustyline::Helper for Helper {}
+impl rustyline::validate::Validator for Helper {}
+impl rustyline::hint::Hinter for Helper {
+    type Hint = String;
+}
+
+impl Completer for Helper {
+    type Candidate = Pair;
+
+    fn complete(&self, line: &str, end: usize, context: &Context) -> Result<(usize, Vec<Pair>)> {
+        let in_word = |it: char| it.is_ascii() && in_name(it as u8) || matches!(it, '%' | ':');
+        let before = line[..end].trim_end_matches(in_word);
+        let word = &line[before.len()..end];
+        let names = self.names.iter().map(String::as_str);
+        let bare = names.clone().filter_map(|name| name.strip_prefix('$'));
+        let mut words: Vec<&str> = match commands::find(before) {
+            Some((command, _)) if matches!(command.operands, "FILE" | "PATH") => {
+                return self.files.complete(line, end, context);
+            }
+            Some((command, name)) if command.operands.ends_with("[PASS]") && !name.is_empty() => {
+                compile::pass_names().collect()
+            }
+            Some(_) => names.chain(bare).collect(),
+            // Indentation, typed or pasted.
+            None if word.is_empty() => vec!["    "],
+            None if before.is_empty() && word.starts_with(':') => {
+                COMMANDS.iter().map(|it| it.name).collect()
+            }
+            None => names
+                .chain(bare)
+                .chain(instruction_names().chain(OPENERS).map(|it| &*it))
+                .collect(),
+        };
+        words.retain(|it| it.starts_with(word));
+        words.sort_unstable();
+        words.dedup();
+        let pair = |word: &str| Pair {
+            display: word.into(),
+            replacement: word.into(),
+        };
+        Ok((before.len(), words.into_iter().map(pair).collect()))
+    }
+}
+
+impl Highlighter for Helper {
+    fn highlight<'l>(&self, line: &'l str, _: usize) -> Cow<'l, str> {
+        if !self.colour {
+            return line.into();
+        }
+        let coloured = tokens::replace(line.as_bytes(), |token| {
+            let style = match token.kind {
+                Kind::Word if instruction_names().chain(OPENERS).any(|it| token.is(it)) => "1",
+                Kind::Word | Kind::Punctuation => return None,
+                Kind::Comment => "2",
+                Kind::String | Kind::Unclosed => "32",
+                Kind::Label | Kind::Type => "33",
+                Kind::Global => "34",
+                Kind::Number => "35",
+                Kind::Temporary => "36",
+            };
+            Some(format!("\x1b[{style}m{}\x1b[0m", token.as_str()).into())
+        });
+        String::from_utf8_lossy(&coloured).into_owned().into()
+    }
+
+    fn highlight_char(&self, _: &str, _: usize, kind: CmdKind) -> bool {
+        self.colour && kind != CmdKind::MoveCursor
+    }
+}

@@ -1,0 +1,322 @@
+//! Runs an instruction or a call, by writing a function around it. With `%k` bound to 3, the entry
+//! `%r = sq(%k)` becomes
+//!
+//! ```text
+//! function $.entry(l %.out) {
+//! @.start
+//! %k =l copy 3
+//! %r =l call $sq(l %k)
+//! storel %r, %.out
+//! @.end
+//! ret
+//! }
+//! ```
+
+use std::time::{Duration, Instant};
+
+use super::session::{INPUT, Session};
+use super::tokens::{self, Kind, Token, tokens};
+use super::value::Value;
+use crate::ir::{AbiType, Signature, Ty, UnaryOp, Width, print};
+use crate::parse::decode_global;
+use crate::{Error, Source};
+
+/// The name of a result that has none, or whose name is also an operand's.
+const RESULT: &str = "%.result";
+const LONG: AbiType = AbiType::Base(Ty::Long);
+
+pub(super) struct Outcome {
+    /// The temporary that the value is now bound to.
+    pub name: Option<String>,
+    pub value: Option<Value>,
+    pub time: Duration,
+}
+
+/// An entry as IL.
+struct Instruction {
+    /// What follows `%name =type`.
+    text: String,
+    result: Option<AbiType>,
+    is_address: bool,
+}
+
+fn spell(session: &Session, ty: AbiType) -> String {
+    let types = &mut session.engine.pieces().types;
+    match ty {
+        AbiType::Aggregate(id) => format!(":{}", types.lasting_name(id)),
+        _ => print::abi_type(ty, &types.aggregates),
+    }
+}
+
+impl Session {
+    pub fn evaluate(&mut self, entry: &str) -> Result<Outcome, Error> {
+        let all: Vec<_> = tokens(entry.as_bytes()).collect();
+        let (name, declared, rest) = match &all[..] {
+            [name, equals, rest @ ..] if name.kind == Kind::Temporary && equals.is("=") => {
+                match rest {
+                    [ty, rest @ ..]
+                        if let Some(ty) = self.parse_type(*ty)
+                            && !rest.is_empty()
+                            && !rest[0].is("(") =>
+                    {
+                        (Some(name), Some(ty), rest)
+                    }
+                    _ => (Some(name), None, rest),
+                }
+            }
+            [name] if name.kind == Kind::Temporary => {
+                let (name, value, time) = (None, Some(self.binding(*name)?), Duration::ZERO);
+                return Ok(Outcome { name, value, time });
+            }
+            rest => (None, None, rest),
+        };
+        let instruction = self.instruction(entry, rest, declared)?;
+        if let (Some(name), None) = (name, instruction.result) {
+            let name = name.as_str();
+            return Err(Error::new(format!(
+                "{name} needs a type, as in `{name} =w add 1, 2`"
+            )));
+        }
+        let is_operand = |name: &Token| rest.iter().any(|it| it.text == name.text);
+        let result = name
+            .filter(|name| !is_operand(name))
+            .map_or(RESULT.into(), Token::as_str);
+        let (value, time) = self.run(&result, &instruction)?;
+        if let Some((name, value)) = name.zip(value) {
+            self.bindings.insert(name.text.into(), value);
+        }
+        let name = name.map(|name| name.as_str().into());
+        Ok(Outcome { name, value, time })
+    }
+
+    fn binding(&self, name: Token) -> Result<Value, Error> {
+        let unbound = || Error::new(format!("{} has no value", name.as_str()));
+        self.bindings.get(name.text).copied().ok_or_else(unbound)
+    }
+
+    fn parse_type(&self, token: Token) -> Option<AbiType> {
+        match token.text {
+            [b':', name @ ..] => self
+                .engine
+                .pieces()
+                .types
+                .find(name)
+                .map(AbiType::Aggregate),
+            _ => {
+                let bases = [Ty::Word, Ty::Long, Ty::Single, Ty::Double].map(AbiType::Base);
+                let narrow =
+                    |width| [true, false].map(|it| AbiType::SubWord(UnaryOp::extend(width, it)));
+                let mut all = bases
+                    .into_iter()
+                    .chain(narrow(Width::Byte))
+                    .chain(narrow(Width::Half));
+                all.find(|&ty| token.is(&spell(self, ty)))
+            }
+        }
+    }
+
+    fn signature(&self, callee: &[u8]) -> Result<Signature, Error> {
+        let pieces = self.engine.pieces();
+        let function = &pieces.find(&decode_global(callee))?.definition;
+        function.expect_function().cloned()
+    }
+
+    fn instruction(
+        &self,
+        entry: &str,
+        rest: &[Token],
+        declared: Option<AbiType>,
+    ) -> Result<Instruction, Error> {
+        let from = |index: usize| rest.get(index).map_or("", |it| &entry[it.start..]);
+        let plain = |text, result| Instruction {
+            text,
+            result,
+            is_address: false,
+        };
+        let address = |text| Instruction {
+            is_address: true,
+            ..plain(text, declared.or(Some(LONG)))
+        };
+        Ok(match rest {
+            [call, callee, ..] if call.is("call") && callee.kind == Kind::Global => {
+                let defined = self.signature(callee.text).ok().and_then(|it| it.result);
+                plain(from(0).into(), declared.or(defined))
+            }
+            [callee, open, arguments @ .., close]
+                if open.is("(") && close.is(")") && !callee.is("call") =>
+            {
+                let callee = format!("${}", callee.as_str().trim_start_matches('$'));
+                let (arguments, defined) = self.arguments(&callee, arguments)?;
+                plain(format!("call {callee}({arguments})"), declared.or(defined))
+            }
+            [symbol] if symbol.kind == Kind::Global => address(format!("copy {}", from(0))),
+            // The stack would be gone by the next entry.
+            [alloc, _]
+                if ["alloc4", "alloc8", "alloc16"]
+                    .iter()
+                    .any(|it| alloc.is(it)) =>
+            {
+                address(format!(
+                    "call {}(l 1, l {})",
+                    libc::calloc as *const () as usize,
+                    rest[1].as_str()
+                ))
+            }
+            _ => plain(from(0).into(), declared),
+        })
+    }
+
+    /// Gives the arguments of a short call their types, and returns the callee's result type.
+    fn arguments(&self, callee: &str, list: &[Token]) -> Result<(String, Option<AbiType>), Error> {
+        let signature = self.signature(callee.as_bytes()).map_err(|mut error| {
+            let example = format!("%r =w call {callee}(l 1)");
+            error.0[0].help = Some(format!(
+                "give a C function's types in full, as in `{example}`"
+            ));
+            error
+        })?;
+        let given: Vec<_> = list
+            .split(|it| it.is(","))
+            .filter(|it| !it.is_empty())
+            .collect();
+        let wanted = signature.params.len();
+        if given.len() < wanted || given.len() > wanted && signature.named.is_none() {
+            let plural = if wanted == 1 { "" } else { "s" };
+            return Err(Error::new(format!(
+                "{callee} takes {wanted} argument{plural}, not {}",
+                given.len()
+            )));
+        }
+        let mut arguments = Vec::new();
+        for (index, tokens) in given.iter().enumerate() {
+            let &[token] = *tokens else {
+                let message =
+                    "an argument of a short call is one number, string, %temporary or $global";
+                return Err(Error::new(message));
+            };
+            let ty = match signature.params.get(index) {
+                Some(&ty) => ty,
+                None if token.kind == Kind::Temporary => {
+                    AbiType::Base(self.binding(token)?.ty.ty())
+                }
+                None if token.kind == Kind::Number && integer(&token.as_str()).is_none() => {
+                    AbiType::Base(Ty::Double)
+                }
+                None => LONG,
+            };
+            arguments.push(format!("{} {}", spell(self, ty), operand(token, ty.ty())?));
+        }
+        if signature.named.is_some() {
+            arguments.insert(wanted, "...".into());
+        }
+        Ok((arguments.join(", "), signature.result))
+    }
+
+    fn run(
+        &mut self,
+        result: &str,
+        instruction: &Instruction,
+    ) -> Result<(Option<Value>, Duration), Error> {
+        let (store, size) = match instruction.result {
+            None => (String::new(), None),
+            Some(AbiType::Aggregate(id)) => {
+                let size = self.engine.pieces().types.aggregates[id].size;
+                (format!("blit {result}, %.out, {size}"), Some(size as usize))
+            }
+            Some(ty) => (
+                format!(
+                    "store{} {result}, %.out",
+                    spell(self, AbiType::Base(ty.ty()))
+                ),
+                None,
+            ),
+        };
+        let assignment = instruction.result.map_or(String::new(), |ty| {
+            format!("{result} ={} ", spell(self, ty))
+        });
+        let il = self.wrap(
+            &format!("{assignment}{}", instruction.text),
+            &instruction.text,
+            &store,
+        );
+        let mut bits = 0u64;
+        // SAFETY: the user asked for this code to run, and the guard catches its faults.
+        let (entry, copy) = unsafe {
+            self.engine
+                .add(&[Source::new(INPUT, il)])
+                .map_err(as_typed)?;
+            (
+                self.engine.get::<fn(*mut u64)>(".entry")?,
+                size.map(|size| libc::calloc(1, size)),
+            )
+        };
+        let start = Instant::now();
+        entry(copy.map_or(&raw mut bits, |copy| copy.cast()));
+        let time = start.elapsed();
+        let value = instruction.result.map(|ty| Value {
+            ty,
+            bits: copy.map_or(bits, |copy| copy as u64),
+            is_address: instruction.is_address,
+        });
+        Ok((value, time))
+    }
+
+    /// The function around a line, with the bindings that `operands` uses and its strings as data.
+    fn wrap(&mut self, line: &str, operands: &str, store: &str) -> String {
+        let (mut data, mut bound) = (String::new(), String::new());
+        for token in tokens(operands.as_bytes()) {
+            if let Some(value) = self.bindings.get(token.text) {
+                let ty = spell(self, AbiType::Base(value.ty.ty()));
+                bound += &format!("{} ={ty} copy {}\n", token.as_str(), value.bits);
+            }
+        }
+        let line = tokens::replace(line.as_bytes(), |token| {
+            (token.kind == Kind::String).then(|| {
+                self.strings += 1;
+                let name = format!("$.string.{}", self.strings);
+                data += &format!("data {name} = {{ b {}, b 0 }}\n", token.as_str());
+                name.into()
+            })
+        });
+        let line = String::from_utf8_lossy(&line);
+        format!(
+            "{data}function $.entry(l %.out) {{\n@.start\n{bound}{line}\n{store}\n@.end\nret\n}}"
+        )
+    }
+}
+
+/// Leaves the function that was written around an entry out of an error.
+fn as_typed(mut error: Error) -> Error {
+    error.0.truncate(1);
+    let first = &mut error.0[0];
+    first.message = first.message.replace(" (used by $.entry)", "");
+    first.related = None;
+    first.place.iter_mut().for_each(|place| place.line = 1);
+    error
+}
+
+/// Decimal, or hexadecimal after `0x`.
+pub(super) fn integer(text: &str) -> Option<u64> {
+    match text.strip_prefix("0x") {
+        Some(digits) => u64::from_str_radix(digits, 16).ok(),
+        None => text
+            .parse()
+            .ok()
+            .or(text.parse::<i64>().ok().map(i64::cast_unsigned)),
+    }
+}
+
+/// Spells a number as a constant of the parameter's type. Anything else is IL already.
+fn operand(token: Token, ty: Ty) -> Result<String, Error> {
+    let text = token.as_str();
+    if token.kind != Kind::Number {
+        return Ok(text.into());
+    }
+    let bare = text.split_once('_').map_or(&*text, |(_, bare)| bare);
+    match (ty, integer(&text)) {
+        (Ty::Single, _) => Ok(format!("s_{bare}")),
+        (Ty::Double, _) => Ok(format!("d_{bare}")),
+        (_, Some(bits)) => Ok(bits.cast_signed().to_string()),
+        (_, None) => Err(Error::new(format!("expected an integer, found `{text}`"))),
+    }
+}

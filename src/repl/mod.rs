@@ -1,0 +1,149 @@
+//! The REPL, for the `qbers` command. It is not part of the library's interface.
+
+mod commands;
+mod editor;
+mod evaluate;
+mod guard;
+mod input;
+mod items;
+mod session;
+mod tokens;
+mod value;
+
+use std::fmt::Display;
+use std::io::{self, IsTerminal, Write};
+use std::path::PathBuf;
+
+use crate::jit::{self, Linker};
+use crate::{Error, Options};
+use evaluate::Outcome;
+use guard::{Cause, Fault, Guard};
+use input::Input;
+use session::Session;
+
+/// Loads the files, then evaluates `entry` or else standard input. Returns whether all went well.
+///
+/// # Safety
+/// The process must have only one thread. The call returns in a child process, and runs whatever
+/// code it reads.
+pub unsafe fn run(
+    linker: Linker,
+    options: Options,
+    files: &[PathBuf],
+    entry: Option<&str>,
+) -> Result<bool, Error> {
+    let session = Session::new(linker, options)?;
+    let interactive = entry.is_none() && io::stdin().is_terminal();
+    let converse = || {
+        let mut repl = Repl {
+            session,
+            guard: Guard::new(interactive)?,
+            failed: false,
+        };
+        for path in files {
+            repl.attempt(|session| session.load(path).map(|()| String::new()))?;
+        }
+        match entry {
+            Some(entry) if !repl.failed => repl.attempt(|it| it.enter(entry.as_bytes(), false))?,
+            Some(_) => {}
+            None => repl.converse(interactive)?,
+        }
+        Ok::<_, io::Error>(interactive || !repl.failed)
+    };
+    match converse() {
+        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(false),
+        result => result.map_err(|error| Error::new(error.to_string())),
+    }
+}
+
+struct Repl {
+    session: Session,
+    guard: Guard,
+    failed: bool,
+}
+
+impl Repl {
+    fn converse(&mut self, interactive: bool) -> io::Result<()> {
+        if interactive {
+            let version = env!("CARGO_PKG_VERSION");
+            writeln!(io::stdout(), "qbers {version}. Type IL, or :help.")?;
+        }
+        let mut input = Input::new(interactive)?;
+        while let Some(entry) = input.next(&self.session)?
+            && entry.trim_ascii() != commands::QUIT.as_bytes()
+        {
+            self.attempt(|session| session.enter(&entry, true))?;
+        }
+        Ok(())
+    }
+
+    /// Does some work under the guard, and prints its result or what went wrong.
+    fn attempt(
+        &mut self,
+        work: impl FnOnce(&mut Session) -> Result<String, Error>,
+    ) -> io::Result<()> {
+        let result = self.guard.run(|| work(&mut self.session))?;
+        match result.unwrap_or_else(|fault| Err(self.session.explain(&fault))) {
+            Ok(text) => io::stdout().write_all(text.as_bytes())?,
+            Err(error) => {
+                self.failed = true;
+                tell(&error);
+            }
+        }
+        Ok(())
+    }
+}
+
+impl Session {
+    /// Carries out one entry, and returns what to print.
+    fn enter(&mut self, entry: &[u8], with_name: bool) -> Result<String, Error> {
+        let text = String::from_utf8_lossy(entry);
+        if items::starts_definition(entry) {
+            self.define(entry, None).map(|()| String::new())
+        } else if text.trim_start().starts_with(':') {
+            commands::run(self, &text)
+        } else {
+            let outcome = self.evaluate(text.trim())?;
+            Ok(self.show(&outcome, with_name))
+        }
+    }
+
+    fn show(&self, outcome: &Outcome, with_name: bool) -> String {
+        let value = outcome.value.map(|it| it.show(&self.engine.pieces().types));
+        match (value, &outcome.name) {
+            (Some(value), Some(name)) if with_name => format!("{name} = {value}\n"),
+            (Some(value), _) => format!("{value}\n"),
+            (None, _) => String::new(),
+        }
+    }
+
+    fn explain(&self, fault: &Fault) -> Error {
+        let pieces = self.engine.pieces();
+        let what = match fault.cause {
+            Cause::Interrupt => "interrupted".into(),
+            Cause::Access(address) => format!("invalid memory access at {address:#x}"),
+            Cause::Overflow => "stack overflow".into(),
+            Cause::Division => "division by zero or overflow".into(),
+            Cause::Trap => match pieces.awaited_at(fault.trace[0]) {
+                Some(name) => format!("undefined symbol {} called", jit::name(name)),
+                None => "`hlt` reached".into(),
+            },
+            Cause::Abort => "aborted".into(),
+            Cause::Ended(status) => format!("the code ended its process ({status})"),
+        };
+        match fault
+            .trace
+            .iter()
+            .find_map(|&address| pieces.function_at(address))
+        {
+            Some(function) => Error::new(format!("{what} in {}", jit::name(function))),
+            None => Error::new(what),
+        }
+    }
+}
+
+/// Writes an error or a warning to standard error, in colour if that is a terminal.
+fn tell(diagnostic: &dyn Display) {
+    // There is nowhere left to report a failure.
+    _ = anstream::stderr().write_all(format!("{diagnostic:#}\n").as_bytes());
+}

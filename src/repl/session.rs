@@ -1,0 +1,228 @@
+//! The definitions of a session, and how new ones replace old ones.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::{Path, PathBuf};
+
+use super::items::{self, Item, ItemKind, Name};
+use super::value::Value;
+use crate::jit::pieces::Rules;
+use crate::jit::{Engine, Linker};
+use crate::{Error, Options, Source};
+
+const PRELUDE: &str = include_str!("../../runtime/prelude.ssa");
+
+/// What messages call typed text.
+pub(super) const INPUT: &str = "<input>";
+
+pub(super) struct Session {
+    pub engine: Engine,
+    /// The latest definition of each global, and every definition of a type, oldest first.
+    pub items: Vec<Item>,
+    pub files: Vec<PathBuf>,
+    /// By name, with its `%`.
+    pub bindings: BTreeMap<Vec<u8>, Value>,
+    /// How many string literals have been given a name.
+    pub strings: usize,
+}
+
+impl Session {
+    pub fn new(linker: Linker, options: Options) -> Result<Session, Error> {
+        let engine = Engine::new(linker, options);
+        // SAFETY: the prelude has no constructors and replaces nothing.
+        unsafe { engine.add(&[Source::new("prelude.ssa", PRELUDE)]) }?;
+        Ok(Session {
+            engine,
+            items: Vec::new(),
+            files: Vec::new(),
+            bindings: BTreeMap::new(),
+            strings: 0,
+        })
+    }
+
+    pub fn item(&self, name: &[u8]) -> Option<&Item> {
+        self.items.iter().rfind(|item| item.name == name)
+    }
+
+    pub fn is_mentioned(&self, name: &[u8]) -> bool {
+        self.items
+            .iter()
+            .any(|item| item.mentions(|used| used == name))
+    }
+
+    /// IL that holds the definition of `name`.
+    pub fn text_of(&self, name: &[u8]) -> Vec<u8> {
+        match self.item(name) {
+            Some(_) => items::join(&self.items, |item| item.name == name),
+            None => PRELUDE.into(),
+        }
+    }
+
+    /// Loads a file, in place of what it held before.
+    pub fn load(&mut self, path: &Path) -> Result<(), Error> {
+        let text = std::fs::read(path)
+            .map_err(|error| Error::new(format!("cannot open '{}': {error}", path.display())))?;
+        let identity = path.canonicalize().ok();
+        let known = self
+            .files
+            .iter()
+            .find(|it| it.canonicalize().ok() == identity);
+        let file = known.cloned().unwrap_or_else(|| {
+            // Even if it fails now, so that `:reload` tries it again.
+            self.files.push(path.to_owned());
+            path.to_owned()
+        });
+        let text = self.keep_apart(Source::new("", text).text(), &file)?;
+        self.define(&text, Some(&file))
+    }
+
+    /// Where two files define one name and one of them does not export it, gives that one a suffix.
+    fn keep_apart(&mut self, text: &[u8], file: &Path) -> Result<Vec<u8>, Error> {
+        let new = items::split(text, None);
+        let is_foreign = |it: &&Item| it.file.as_deref().is_some_and(|it| it != file);
+        let foreign: BTreeMap<_, _> = self
+            .items
+            .iter()
+            .filter(is_foreign)
+            .map(|it| (&it.name, it))
+            .collect();
+        let taken: BTreeSet<_> = new
+            .iter()
+            .map(|it| &it.name)
+            .chain(foreign.keys().copied())
+            .collect();
+        let mut numbers = BTreeMap::<PathBuf, BTreeMap<Name, usize>>::new();
+        for item in new.iter().filter(|it| it.kind != ItemKind::Type) {
+            let owner = match foreign.get(&item.name) {
+                Some(_) if !item.exported => Some(file.to_owned()),
+                Some(old) if !old.exported => old.file.clone(),
+                _ => None,
+            };
+            let is_free =
+                |n: &usize| !taken.contains(&[&item.name, format!(".{n}").as_bytes()].concat());
+            if let Some((owner, number)) = owner.and_then(|it| Some((it, (1..).find(is_free)?))) {
+                numbers
+                    .entry(owner)
+                    .or_default()
+                    .insert(item.name.clone(), number);
+            }
+        }
+        let own = numbers.remove(file).unwrap_or_default();
+        for (other, numbers) in numbers {
+            let whole = items::join(&self.items, |it| it.file.as_ref() == Some(&other));
+            self.define(&items::rename(&whole, &numbers), Some(&other))?;
+        }
+        Ok(items::rename(text, &own))
+    }
+
+    /// Adds definitions that were typed, or that are the whole of a file.
+    pub fn define(&mut self, text: &[u8], file: Option<&Path>) -> Result<(), Error> {
+        let new = items::split(text, file);
+        let defined: BTreeSet<&[u8]> = new.iter().map(|it| &*it.name).collect();
+        let is_replaced = |it: &Item| {
+            it.kind != ItemKind::Type
+                && (defined.contains(&*it.name) || file.is_some() && it.file.as_deref() == file)
+        };
+        let is_unused = |name: &[u8]| {
+            !(self.items.iter()).any(|it| !is_replaced(it) && it.mentions(|used| used == name))
+        };
+        let before = self.addresses(&defined);
+        let name = file.map_or(INPUT.into(), Path::to_string_lossy);
+        for warning in self.add(Source::new(name, text), &is_unused)? {
+            super::tell(&warning);
+        }
+
+        for gone in self.items.extract_if(.., |it| is_replaced(it)) {
+            if !defined.contains(&*gone.name) {
+                self.engine.pieces().remove(&gone.name)?;
+            }
+        }
+        let moved = defined.iter().zip(before).zip(self.addresses(&defined));
+        let moved = moved.filter(|((_, before), after)| before != after);
+        let (mut fresh, mut changed) = (BTreeSet::new(), BTreeSet::new());
+        for ((&name, before), _) in moved {
+            changed.insert(name.to_vec());
+            fresh.extend(before.is_none().then(|| name.to_vec()));
+        }
+        let older = self.items.len();
+        self.keep(new);
+        self.update_users(older, &fresh, changed)
+    }
+
+    fn addresses(&self, names: &BTreeSet<&[u8]>) -> Vec<Option<usize>> {
+        let pieces = self.engine.pieces();
+        names
+            .iter()
+            .map(|name| pieces.address_of(name).ok())
+            .collect()
+    }
+
+    fn keep(&mut self, new: Vec<Item>) {
+        // Loading a file again would otherwise repeat its types.
+        let is_known = |it: &Item| self.item(&it.name).is_some_and(|old| old.text == it.text);
+        let same_types = new
+            .iter()
+            .filter(|it| it.kind == ItemKind::Type)
+            .all(is_known);
+        self.items.extend(
+            new.into_iter()
+                .filter(|it| !same_types || it.kind != ItemKind::Type),
+        );
+    }
+
+    /// Compiles again those of the first `older` items that name something with a new address.
+    /// That resets data, so it is done to data only if what it names is `fresh`.
+    fn update_users(
+        &mut self,
+        older: usize,
+        fresh: &BTreeSet<Name>,
+        mut changed: BTreeSet<Name>,
+    ) -> Result<(), Error> {
+        let mut stale = BTreeSet::new();
+        let older = &self.items[..older];
+        for data in older.iter().filter(|it| it.kind == ItemKind::Data) {
+            if data.mentions(|name| fresh.contains(name) && self.is_data(name)) {
+                changed.insert(data.name.clone());
+                stale.insert(&data.name);
+            }
+        }
+        let users = self.items.iter().enumerate().filter(|(index, it)| {
+            let is_stale = |name: &[u8]| stale.contains(&name.to_vec());
+            it.kind == ItemKind::Function
+                && it.mentions(|name| {
+                    if *index < older.len() {
+                        changed.contains(name)
+                    } else {
+                        is_stale(name)
+                    }
+                })
+        });
+        let users: Vec<_> = users.map(|(_, it)| &it.name).collect();
+        stale.extend(users);
+        if stale.is_empty() {
+            return Ok(());
+        }
+        self.recompile(|it| stale.contains(&it.name))
+    }
+
+    fn is_data(&self, name: &[u8]) -> bool {
+        self.item(name).is_some_and(|it| it.kind == ItemKind::Data)
+    }
+
+    pub fn recompile(&self, wanted: impl Fn(&Item) -> bool) -> Result<(), Error> {
+        let source = Source::new(INPUT, items::join(&self.items, wanted));
+        self.add(source, &|_| false).map(drop)
+    }
+
+    fn add(
+        &self,
+        source: Source,
+        may_change: &dyn Fn(&[u8]) -> bool,
+    ) -> Result<Vec<crate::Diagnostic>, Error> {
+        let rules = Rules {
+            forward: true,
+            may_change,
+        };
+        // SAFETY: the user asked for this code to run, and the guard catches its faults.
+        unsafe { self.engine.add_with(&[source], rules) }
+    }
+}
