@@ -91,7 +91,7 @@ impl Printer<'_> {
                     .text("\t.cfi_startproc\n");
                 self.out.extend_from_slice(&code.body);
                 self.text("\t.cfi_endproc\n.size ").name(code.symbol);
-                self.text(", .-").name(code.symbol).text("\n");
+                self.text(", .-").reference(code.symbol).text("\n");
             }
             Part::Data(data) => {
                 let is_tls = section.attributes.has(elf::SHF_TLS);
@@ -123,7 +123,7 @@ impl Printer<'_> {
                 } => {
                     self.image.machine.address_reloc(width)?;
                     self.text(["\t.byte ", "\t.short ", "\t.int ", "\t.quad "][width as usize]);
-                    image::write_name(&mut self.out, &self.image.symbols, symbol);
+                    self.reference(symbol);
                     if offset != 0 {
                         self.format(format_args!("{offset:+}"));
                     }
@@ -161,6 +161,12 @@ impl Printer<'_> {
 
     fn name(&mut self, symbol: Symbol) -> &mut Self {
         image::write_full_name(&mut self.out, &self.image.symbols[symbol].name);
+        self
+    }
+
+    /// The symbol as an expression holds it.
+    fn reference(&mut self, symbol: Symbol) -> &mut Self {
+        image::write_name(&mut self.out, &self.image.symbols, symbol);
         self
     }
 

@@ -162,6 +162,11 @@ fn unit(debug: &DebugInfo, functions: &[&Code]) -> DwarfUnit {
         AttributeValue::Language(gimli::DW_LANG_Mips_Assembler),
     );
     root.set(gimli::DW_AT_name, string(debug.file_name(FileId::new(0))));
+    // gdb ignores ranges that have no base.
+    root.set(
+        gimli::DW_AT_low_pc,
+        AttributeValue::Address(Address::Constant(0)),
+    );
     root.set(gimli::DW_AT_ranges, AttributeValue::RangeListRef(ranges));
     // The directory is left out when no path needs it, so that it does not affect the output.
     if debug.files.iter().any(|path| !path.starts_with(b"/"))

@@ -93,8 +93,7 @@ impl<'a> File<'a> {
             .size
             .next_multiple_of(header.sh_addralign.min(MAX_FILE_ALIGN));
         if !matches!(body, Body::Absent) {
-            // The bound keeps the sum from overflowing, and is too large to allocate.
-            self.size = (header.sh_offset + header.sh_size).min(1 << 62);
+            self.size = header.sh_offset + header.sh_size;
         }
         self.sections.push((header, body));
         self.sections.len() as u32

@@ -5,12 +5,9 @@ use std::borrow::Cow;
 use object::elf;
 
 use super::name::is_plain;
-use super::{Attributes, Binding, Code, Contents, Data, Datum, Image, Symbol};
+use super::{Attributes, Binding, Code, Data, Datum, Image, Symbol};
 use crate::Error;
 use crate::base::{HashMap, Id, IdVec, id};
-
-/// No machine maps more than this, and sums of sizes below it cannot overflow.
-const MAX_SIZE: u64 = 1 << 47;
 
 id! {
     /// A section of the output.
@@ -84,26 +81,18 @@ impl<'a> Layout<'a> {
     }
 
     fn add(&mut self, part: Part<'a>, separate: bool) -> Result<Place, Error> {
-        let id = self.section_for(part, separate)?;
+        let id = self.section_for(part, separate);
         let section = &mut self.sections[id];
         let symbol = &self.image.symbols[part.symbol()];
         let offset = section.size.next_multiple_of(part.align());
-        let end = offset.saturating_add(part.size());
-        let fault = if end > MAX_SIZE {
-            Some("would be larger than 128 TiB")
-        } else if section.attributes.contents == Contents::Zeros && !part.is_zero() {
-            Some("can hold only zeros")
-        } else if symbol.thread_local && !section.attributes.has(elf::SHF_TLS) {
-            Some("is not thread-local; give it the flags \"awT\"")
-        } else {
-            None
-        };
-        if let Some(fault) = fault {
-            let (symbol, section) = (symbol.name.escape_ascii(), section.name.escape_ascii());
-            let message = format!("cannot place ${symbol}: section \"{section}\" {fault}");
-            return Err(Error::new(message));
+        if symbol.thread_local && !section.attributes.has(elf::SHF_TLS) {
+            return Err(Error::new(format!(
+                "${} is in section \"{}\", which is not thread-local; give it the flags \"awT\"",
+                symbol.name.escape_ascii(),
+                section.name.escape_ascii()
+            )));
         }
-        section.size = end;
+        section.size = offset + part.size();
         section.align = section.align.max(part.align());
         section.parts.push((offset, part));
         Ok(Place {
@@ -112,7 +101,7 @@ impl<'a> Layout<'a> {
         })
     }
 
-    fn section_for(&mut self, part: Part, separate: bool) -> Result<OutputId, Error> {
+    fn section_for(&mut self, part: Part, separate: bool) -> OutputId {
         let image = self.image;
         let (name, letters) = match (part, image.symbols[part.symbol()].section) {
             (Part::Code(_) | Part::Data(_), Some(named)) => {
@@ -122,14 +111,10 @@ impl<'a> Layout<'a> {
             _ => (default_section(image, part, separate), None),
         };
         if let Some(&id) = self.by_name.get(&name) {
-            return Ok(id);
+            return id;
         }
-        let attributes = Attributes::new(&name, letters.unwrap_or_default()).map_err(|letter| {
-            let (name, letter) = (name.escape_ascii(), letter.escape_ascii());
-            Error::new(format!(
-                "section \"{name}\" has the unknown flag '{letter}'"
-            ))
-        })?;
+        let attributes = Attributes::new(&name, letters.unwrap_or_default())
+            .expect("reading has checked the flags");
         let id = self.sections.push(OutputSection {
             name: name.clone(),
             attributes,
@@ -138,7 +123,7 @@ impl<'a> Layout<'a> {
             parts: Vec::new(),
         });
         self.by_name.insert(name, id);
-        Ok(id)
+        id
     }
 }
 
@@ -211,14 +196,5 @@ impl Part<'_> {
                 }
             }
         }
-    }
-
-    fn is_zero(self) -> bool {
-        let is_zero = |item: &Datum| match item {
-            Datum::Bytes(bytes) => bytes.iter().all(|&byte| byte == 0),
-            Datum::Zeros(_) => true,
-            Datum::Address { .. } => false,
-        };
-        matches!(self, Part::Data(data) if data.items.iter().all(is_zero))
     }
 }

@@ -28,7 +28,9 @@ fn reloc_kind(via: Via) -> RelocKind {
         match via {
             Via::Distance => elf::R_X86_64_PC32,
             Via::Plt => elf::R_X86_64_PLT32,
-            Via::Got => elf::R_X86_64_REX_GOTPCRELX,
+            // GNU ld makes this a `lea`. It would make the newer GOTPCRELX a 32-bit immediate,
+            // and then fail for a symbol above 2 GiB, where Hare keeps its data.
+            Via::Got => elf::R_X86_64_GOTPCREL,
             Via::ThreadOffset => elf::R_X86_64_TPOFF32,
             Via::ThreadOffsetInGot => elf::R_X86_64_GOTTPOFF,
             Via::TlsDescriptor => elf::R_X86_64_TLSGD,

@@ -28,9 +28,7 @@ pub(crate) enum Reach {
 pub(crate) fn reach(kind: RelocKind) -> Reach {
     match elf::RelocationType(kind.0) {
         elf::R_X86_64_PLT32 => Reach::Call,
-        elf::R_X86_64_GOTPCREL | elf::R_X86_64_GOTPCRELX | elf::R_X86_64_REX_GOTPCRELX => {
-            Reach::Slot
-        }
+        elf::R_X86_64_GOTPCREL => Reach::Slot,
         elf::R_X86_64_TLSGD => Reach::Descriptor,
         _ => Reach::Direct,
     }

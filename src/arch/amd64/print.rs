@@ -30,6 +30,15 @@ pub(super) fn print(out: &mut Buffer, symbols: &Symbols, form: Form, args: &[Arg
         }
     }
     out.bytes.push(b'\n');
+    // Given `@GOTPCREL`, assemblers choose the relocation that the encoder avoids.
+    if let [_, Arg::Mem(mem)] = args
+        && let Some((Via::Got, target)) = mem.link
+    {
+        out.bytes
+            .extend_from_slice(b"\t.reloc .-4, R_X86_64_GOTPCREL, ");
+        link(out, symbols, Via::Got, target);
+        out.bytes.extend_from_slice(b"-4\n");
+    }
 }
 
 fn register(out: &mut Buffer, reg: PReg, width: Width) {
@@ -59,9 +68,8 @@ fn link(out: &mut Buffer, symbols: &Symbols, via: Via, target: RelocTarget) {
         RelocTarget::Literals | RelocTarget::Code => out.print(format_args!("{}", out.name(None))),
     }
     out.bytes.extend_from_slice(match via {
-        Via::Distance => b"",
+        Via::Distance | Via::Got => b"",
         Via::Plt => b"@PLT",
-        Via::Got => b"@GOTPCREL",
         Via::ThreadOffset => b"@tpoff",
         Via::ThreadOffsetInGot => b"@gottpoff",
         Via::TlsDescriptor => b"@tlsgd",
@@ -70,7 +78,9 @@ fn link(out: &mut Buffer, symbols: &Symbols, via: Via, target: RelocTarget) {
 
 fn memory(out: &mut Buffer, symbols: &Symbols, mem: Mem) {
     let has_registers = mem.base.or(mem.index).is_some();
-    if let Some((via, target)) = mem.link {
+    if let Some((Via::Got, _)) = mem.link {
+        out.bytes.push(b'0');
+    } else if let Some((via, target)) = mem.link {
         link(out, symbols, via, target);
         if mem.offset != 0 {
             out.print(format_args!("{:+}", mem.offset));
