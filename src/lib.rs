@@ -1,4 +1,16 @@
-//! A compiler back end for QBE's intermediate language.
+//! A compiler back end for [QBE](https://c9x.me/compile/)'s intermediate language (IL).
+//!
+//! | To get | Call |
+//! | --- | --- |
+//! | Code to run in this process | [`jit::compile`] |
+//! | An ELF object | [`object()`] |
+//! | GNU assembly | [`assembly`] |
+//! | Errors and warnings only | [`check`] |
+//!
+//! The input is IL text or a list of [`Source`]s, and [`Options`] says how to compile it.
+//! Bad input is an [`Error`]; the library does not print or exit.
+
+#![warn(missing_docs)]
 
 mod abi;
 mod analysis;
@@ -29,3 +41,7 @@ pub use error::{Diagnostic, Error, Severity};
 pub(crate) use lower::{read, read_with};
 pub use options::{Level, Options, Target};
 pub use syntax::Source;
+
+#[cfg(doctest)]
+#[doc = include_str!("../README.md")]
+struct Readme;

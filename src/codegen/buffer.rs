@@ -182,16 +182,19 @@ impl<B: Copy> CodeBuffer<B> {
             return;
         };
         self.loc = Some(loc);
-        if self.is_text {
-            let place = debug.positions[loc];
-            self.print(format_args!(
-                "\t.loc {} {} {}\n",
-                place.file.index() + 1,
-                place.line,
-                place.column
-            ));
-        } else {
-            self.lines.push((self.position(), loc));
+        // A repeated row is encoded as `DW_LNS_copy`, the one kind that Hare's backtraces see.
+        for _ in 0..2 {
+            if self.is_text {
+                let place = debug.positions[loc];
+                self.print(format_args!(
+                    "\t.loc {} {} {}\n",
+                    place.file.index() + 1,
+                    place.line,
+                    place.column
+                ));
+            } else {
+                self.lines.push((self.position(), loc));
+            }
         }
     }
 

@@ -1,0 +1,60 @@
+//! The `qbers` command and its files, as shells, assemblers, linkers and debuggers meet them.
+
+mod assembling;
+mod command;
+mod debugging;
+mod linking;
+mod project;
+#[path = "../support/mod.rs"]
+pub mod support;
+
+use support::{Run, Scratch};
+
+/// The two ways from IL to an object file.
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Route {
+    Object,
+    Assembly,
+}
+
+const ROUTES: [Route; 2] = [Route::Object, Route::Assembly];
+
+impl Route {
+    /// A fresh directory in which `il` is `il.ssa`, and has been compiled to `il.o`.
+    #[track_caller]
+    fn compile(self, il: impl AsRef<[u8]>, flags: &[&str]) -> Scratch {
+        let scratch = Scratch::default();
+        scratch.write("il.ssa", il);
+        let mut qbers = scratch.qbers();
+        qbers.arg("il.ssa").args(flags);
+        if self == Route::Object {
+            qbers.arg("--obj").succeeds();
+        } else {
+            qbers.args(["-o", "il.s"]).succeeds();
+            run(&scratch, "cc -c il.s");
+        }
+        scratch
+    }
+}
+
+/// Runs a command whose words hold no spaces, and returns its output. It must not complain.
+#[track_caller]
+fn run(scratch: &Scratch, line: &str) -> String {
+    let mut words = line.split_whitespace();
+    scratch
+        .command(words.next().unwrap())
+        .args(words)
+        .succeeds()
+}
+
+/// Demands that each piece appears in `text`, after the one before.
+#[track_caller]
+fn assert_in_order(text: &str, pieces: &[&str]) {
+    let mut rest = text;
+    for piece in pieces {
+        let Some((_, after)) = rest.split_once(piece) else {
+            panic!("{piece:?} is missing or out of order in:\n{text}");
+        };
+        rest = after;
+    }
+}
