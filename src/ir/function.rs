@@ -120,6 +120,15 @@ impl Function {
         }
     }
 
+    /// Makes room in an empty function for about this many instructions.
+    pub fn reserve(&mut self, size: usize) {
+        self.values = IdVec::with_capacity(2 * size + 16);
+        self.lists = Pool::with_capacity(4 * size + 32);
+        self.blocks = IdVec::with_capacity(size / 2 + 8);
+        self.edges = Pool::with_capacity(size + 8);
+        self.constants.reserve(size / 6);
+    }
+
     #[inline]
     pub fn entry(&self) -> Block {
         Block::new(0)
@@ -214,6 +223,67 @@ impl Function {
         self.blocks[block].edges = self.edges.replace(self.blocks[block].edges, edges);
     }
 
+    /// A new block with parameters of these types. It traps until it is given an exit.
+    pub fn add_block(&mut self, params: &[Ty]) -> Block {
+        let mut list = List::EMPTY;
+        for &ty in params {
+            let param = self.add(Inst::Param, ty);
+            list = self.lists.append(list, param);
+        }
+        self.blocks.push(BlockData { params: list, loc: self.loc, ..BlockData::EMPTY })
+    }
+
+    pub fn param_types(&self, block: Block) -> Vec<Ty> {
+        self.params(block).iter().map(|&param| self.ty(param)).collect()
+    }
+
+    pub fn edge_to(&mut self, target: Block, args: &[Value]) -> Edge {
+        Edge { target, args: self.lists.add(args) }
+    }
+
+    /// Whether two edges do the same.
+    pub fn is_same_edge(&self, a: Edge, b: Edge) -> bool {
+        a.target == b.target && self[a.args] == self[b.args]
+    }
+
+    /// What `value` stands for on `edge`: its argument, if it is a parameter of the target.
+    pub fn through(&self, edge: Edge, value: Value) -> Value {
+        let params = if self[value] == Inst::Param { self.params(edge.target) } else { &[] };
+        params.iter().position(|&param| param == value).map_or(value, |at| self[edge.args][at])
+    }
+
+    /// Adds a value to the end of a block's body.
+    pub fn append(&mut self, block: Block, value: Value) {
+        self.blocks[block].body = self.lists.append(self.blocks[block].body, value);
+    }
+
+    /// Replaces what a block's exit tests or returns, and the arguments on its edges.
+    pub fn map_exit_operands(&mut self, block: Block, mut map: impl FnMut(&mut Function, Value) -> Value) {
+        let mut returned = List::EMPTY;
+        match self[block].exit {
+            Exit::Branch(condition) => self[block].exit = Exit::Branch(map(self, condition)),
+            Exit::Switch(index, table) => self[block].exit = Exit::Switch(map(self, index), table),
+            Exit::Return(values) => returned = values,
+            Exit::Jump | Exit::Trap => {}
+        }
+        returned.positions().for_each(|at| self.lists[at] = map(self, self.lists[at]));
+        for edge in self[block].edges.positions() {
+            self.edges[edge].args.positions().for_each(|at| self.lists[at] = map(self, self.lists[at]));
+        }
+    }
+
+    /// Replaces the operands of an instruction.
+    #[inline]
+    pub fn map_operands(&mut self, value: Value, mut map: impl FnMut(&mut Function, Value) -> Value) {
+        match self[value] {
+            Inst::Call(_, list) => list.positions().for_each(|at| self.lists[at] = map(self, self.lists[at])),
+            mut inst => {
+                inst.for_each_inline_operand(|operand| *operand = map(self, *operand));
+                self[value] = inst;
+            }
+        }
+    }
+
     /// Drops the parameters of `block` that are not `kept`, and their arguments on the edges at
     /// these positions.
     pub fn retain_params(
@@ -228,6 +298,14 @@ impl Function {
         for edge in edges {
             self.edges[edge].args = self.lists.retain(self.edges[edge].args, |at, _| kept[at]);
         }
+    }
+
+    /// Visits every operand in a block, those of its exit and edges included.
+    #[inline]
+    pub fn for_each_use(&self, block: Block, mut visit: impl FnMut(Value)) {
+        self.body(block).iter().for_each(|&value| self[value].for_each_operand(&self.lists, &mut visit));
+        self.for_each_exit_operand(block, &mut visit);
+        self.edges(block).iter().flat_map(|edge| &self[edge.args]).for_each(|&arg| visit(arg));
     }
 
     /// Visits what a block's exit tests or returns, but not the arguments on its edges.

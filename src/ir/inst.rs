@@ -1,6 +1,6 @@
 //! Instructions.
 
-use super::{BinaryOp, Cond, SigId, Slot, Symbol, UnaryOp, Var, Width};
+use super::{BinaryOp, Cond, SigId, Slot, Symbol, Ty, UnaryOp, Var, Width};
 use crate::base::{List, Pool, id};
 
 id! {
@@ -112,6 +112,15 @@ impl Inst {
         }
     }
 
+    /// Whether it can run anywhere that its operands are defined, needed or not.
+    #[inline]
+    pub fn is_speculable(self, ty: Ty) -> bool {
+        match self {
+            Inst::Binary(op, ..) => !op.is_division() || ty.is_float(),
+            _ => matches!(self, Inst::Unary(..) | Inst::Compare(..) | Inst::Select(..)),
+        }
+    }
+
     /// Whether it must run even if nothing uses its result.
     #[inline]
     pub fn has_effect(self) -> bool {
@@ -128,14 +137,6 @@ impl Inst {
         match self {
             Inst::Call(_, list) => lists[list].iter().for_each(|&operand| visit(operand)),
             _ => self.for_each_inline_operand(|operand| visit(*operand)),
-        }
-    }
-
-    #[inline(always)]
-    pub fn map_operands(&mut self, lists: &mut Pool<Value>, mut map: impl FnMut(Value) -> Value) {
-        match *self {
-            Inst::Call(_, list) => lists[list].iter_mut().for_each(|it| *it = map(*it)),
-            _ => self.for_each_inline_operand(|operand| *operand = map(*operand)),
         }
     }
 

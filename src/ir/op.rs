@@ -1,6 +1,6 @@
 //! The operators of pure instructions.
 
-use super::Width;
+use super::{Ty, Width};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum UnaryOp {
@@ -39,6 +39,19 @@ impl UnaryOp {
             (_, true) => UnaryOp::SignExtend32,
             (_, false) => UnaryOp::ZeroExtend32,
         }
+    }
+
+    /// The steps, each with its result's type, that give the low bits of a `from` as a `to`, with
+    /// zeros above them if that is wider.
+    #[inline]
+    pub fn conversion(from: Ty, to: Ty) -> impl Iterator<Item = (UnaryOp, Ty)> {
+        let resize = if from.width() < to.width() { UnaryOp::ZeroExtend32 } else { UnaryOp::Truncate };
+        let steps = [
+            (from.is_float(), UnaryOp::Cast, Ty::int(from.width())),
+            (from.width() != to.width(), resize, Ty::int(to.width())),
+            (to.is_float(), UnaryOp::Cast, to),
+        ];
+        steps.into_iter().filter(move |step| from != to && step.0).map(|(_, op, ty)| (op, ty))
     }
 
     /// If this is an extension: from what width, and whether of the sign.
@@ -125,6 +138,27 @@ pub(crate) enum Cond {
 }
 
 impl Cond {
+    #[inline]
+    pub fn is_float(self) -> bool {
+        self as u8 >= Cond::FloatEq as u8
+    }
+
+    #[inline]
+    pub fn is_signed(self) -> bool {
+        matches!(self, Cond::Slt | Cond::Sle | Cond::Sgt | Cond::Sge)
+    }
+
+    /// The same relation, for integers taken as unsigned.
+    pub fn unsigned(self) -> Cond {
+        match self {
+            Cond::Slt => Cond::Ult,
+            Cond::Sle => Cond::Ule,
+            Cond::Sgt => Cond::Ugt,
+            Cond::Sge => Cond::Uge,
+            _ => self,
+        }
+    }
+
     /// The same relation with its operands exchanged.
     pub fn swapped(self) -> Cond {
         use Cond::*;

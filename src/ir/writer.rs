@@ -76,27 +76,9 @@ impl<'a> Writer<'a> {
     }
 
     /// The low bits of `value` as a `ty`, with zeros above them if that is wider.
-    pub fn convert(&mut self, mut value: Value, ty: Ty) -> Value {
-        let from = self.func.ty(value);
-        if from == ty {
-            return value;
-        }
-        if from.is_float() {
-            value = self.unary(UnaryOp::Cast, Ty::int(from.width()), value);
-        }
-        if from.width() != ty.width() {
-            let op = if from.width() < ty.width() {
-                UnaryOp::ZeroExtend32
-            } else {
-                UnaryOp::Truncate
-            };
-            value = self.unary(op, Ty::int(ty.width()), value);
-        }
-        if ty.is_float() {
-            self.unary(UnaryOp::Cast, ty, value)
-        } else {
-            value
-        }
+    #[inline]
+    pub fn convert(&mut self, value: Value, ty: Ty) -> Value {
+        UnaryOp::conversion(self.func.ty(value), ty).fold(value, |value, (op, ty)| self.unary(op, ty, value))
     }
 
     pub fn load(&mut self, ty: Ty, address: Value, offset: i32) -> Value {

@@ -79,14 +79,13 @@ impl Selector<'_> {
         let mut width = self.func.ty(a).width();
         if let Some((access, ..)) = self.absorbable_load(a) {
             // Both extensions keep the unsigned order, and only that of the sign keeps the signed one.
-            let is_signed = matches!(cond, Cond::Slt | Cond::Sle | Cond::Sgt | Cond::Sge);
             let low = imm as u64 & access.width.mask();
             let extended = if access.signed {
                 access.width.signed(low)
             } else {
                 low as i64
             };
-            if extended == imm.into() && (access.signed || !is_signed) {
+            if extended == imm.into() && (access.signed || !cond.is_signed()) {
                 width = access.width;
             }
         }

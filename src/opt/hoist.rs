@@ -1,0 +1,75 @@
+//! Moves what a loop computes from unchanging values to the front of it.
+//!
+//! Each hoisted value takes a register for the whole loop, so a loop gets only as many as it has
+//! room for, and one that makes calls gets only those that are slow to compute.
+
+use super::Context;
+use super::preheader::{add_preheaders, entry_of};
+use crate::analysis::{Flow, Frequencies, Loop};
+use crate::base::IdVec;
+use crate::ir::{BinaryOp, Block, Function, Inst, UnaryOp, Value};
+
+#[derive(Clone, Copy, Default)]
+struct Room {
+    hoisted: usize,
+    /// How often its calls run.
+    calls: f32,
+}
+
+/// How many loops one value may leave, which bounds the work.
+const MOST_LEVELS: usize = 4;
+
+pub(crate) fn hoist(func: &mut Function, flow: &mut Flow, context: &Context) -> bool {
+    add_preheaders(func, flow);
+    let (cfg, loops) = (flow.cfg(func), flow.loops(func));
+    if loops.all.is_empty() {
+        return false;
+    }
+    let frequencies = Frequencies::new(func, loops).blocks;
+    let mut rooms = IdVec::<Loop, Room>::filled(loops.all.len(), Room::default());
+    let mut homes = IdVec::<Value, Option<Block>>::filled(func.values.len(), None);
+    for &block in &loops.order {
+        let Some(this) = loops.innermost(block) else { continue };
+        func.params(block).iter().chain(func.body(block)).for_each(|&value| homes[value] = Some(block));
+        let calls = func.body(block).iter().filter(|&&value| matches!(func[value], Inst::Call(..))).count();
+        rooms[this].calls += calls as f32 * frequencies[block];
+    }
+    for (this, info) in loops.all.entries() {
+        if let Some(parent) = info.parent {
+            rooms[parent].calls += rooms[this].calls;
+        }
+    }
+
+    let mut moved = Vec::new();
+    for &block in loops.order.iter().filter(|&&block| loops.innermost(block).is_some()) {
+        let already_moved = moved.len();
+        for &value in func.body(block).iter().filter(|&&value| func[value].is_speculable(func.ty(value))) {
+            let (inst, mut place) = (func[value], block);
+            let is_free = matches!(inst, Inst::Compare(..) | Inst::Unary(UnaryOp::Truncate, _));
+            let is_slow = func.ty(value).is_float() || matches!(inst, Inst::Binary(BinaryOp::Mul | BinaryOp::MulHigh | BinaryOp::UMulHigh, ..));
+            for _ in 0..MOST_LEVELS {
+                let Some(this) = loops.innermost(place) else { break };
+                let preheader = entry_of(cfg, loops.all[this].header).block;
+                let mut varies = false;
+                inst.for_each_operand(&func.lists, |it| varies |= homes[it].is_some_and(|home| loops.contains(this, home)));
+                let room = &mut rooms[this];
+                let fits = room.hoisted < context.costs.registers && (is_slow || room.calls < 0.5 * frequencies[place]);
+                if varies || !(is_free || fits && frequencies[place] > 2.0 * frequencies[preheader]) {
+                    break;
+                }
+                room.hoisted += usize::from(!is_free);
+                place = preheader;
+            }
+            if place != block {
+                homes[value] = Some(place);
+                moved.push((place, value));
+            }
+        }
+        if moved.len() > already_moved {
+            func[block].body = func.lists.retain(func[block].body, |_, value| homes[value] == Some(block));
+        }
+    }
+    moved.sort_by_key(|&(place, _)| place);
+    moved.into_iter().for_each(|(place, value)| func.append(place, value));
+    false
+}

@@ -1,0 +1,95 @@
+//! Inlining, in three steps so that only the cheap one needs the whole module at once.
+//!
+//! Each function is *summarised* after its first passes. A *plan* goes over the summaries, callees
+//! first, choosing calls and adding up sizes, and finds which functions are still needed. Each of
+//! those is then *expanded* on its own, from bodies that no longer change.
+
+mod expand;
+mod plan;
+
+pub(crate) use plan::Plan;
+
+use super::Context;
+use crate::abi::CallPlan;
+use crate::analysis::Flow;
+use crate::base::IdVec;
+use crate::ir::{Exit, Function, Inst, SigId, Symbol, UnaryOp, Value};
+
+/// A direct call.
+#[derive(Clone, Copy)]
+struct Site {
+    call: Value,
+    callee: Symbol,
+    signature: SigId,
+    is_in_loop: bool,
+    /// Nothing follows it but a trap.
+    is_fatal: bool,
+    /// How many arguments are constants, or addresses of slots that might then be promoted.
+    known_args: u32,
+}
+
+#[derive(Default)]
+pub(crate) struct Summary {
+    /// Roughly, in machine instructions.
+    size: u32,
+    frame_size: u32,
+    /// It cannot be part of another function's frame.
+    needs_own_frame: bool,
+    returns_twice: bool,
+    makes_other_calls: bool,
+    sites: Vec<Site>,
+    /// The symbols that it uses other than to call them.
+    addressed: Vec<Symbol>,
+}
+
+fn call_size(plan: &CallPlan) -> u32 {
+    2 + plan.args.len() as u32 + plan.stack_size / 4
+}
+
+impl Summary {
+    pub fn new(func: &Function, flow: &Flow, context: &Context) -> Summary {
+        let loops = flow.loops(func);
+        let returns_twice = context.returns_twice(func);
+        let mut summary = Summary { returns_twice, needs_own_frame: returns_twice, ..Summary::default() };
+        let mut mentions = IdVec::<Value, u32>::filled(func.values.len(), 0);
+        for &block in &loops.order {
+            func.for_each_use(block, |operand| mentions[operand] += 1);
+            summary.size += func.edges(block).len() as u32 / 2;
+            for &value in func.body(block) {
+                summary.size += match func[value] {
+                    Inst::Unary(UnaryOp::Truncate | UnaryOp::ZeroExtend32, _) | Inst::Result(..) => 0,
+                    Inst::Call(signature, operands) => {
+                        let (callee, args) = (func[operands][0], &func[operands][1..]);
+                        if let Inst::Global(symbol, 0) = func[callee] {
+                            mentions[callee] -= 1;
+                            summary.sites.push(Site {
+                                call: value,
+                                callee: symbol,
+                                signature,
+                                is_in_loop: loops.innermost(block).is_some(),
+                                is_fatal: func[block].exit == Exit::Trap,
+                                known_args: args.iter().filter(|&&arg| func[arg].is_constant()).count() as u32,
+                            });
+                        } else {
+                            summary.makes_other_calls = true;
+                        }
+                        call_size(&context.plans[signature])
+                    }
+                    inst => {
+                        summary.needs_own_frame |= matches!(inst, Inst::Alloc(_) | Inst::VaStart(_));
+                        1
+                    }
+                };
+            }
+        }
+        let mut is_used = IdVec::filled(func.slots.len(), false);
+        for (value, _) in mentions.entries().filter(|&(_, &count)| count > 0) {
+            match func[value] {
+                Inst::Global(symbol, _) => summary.addressed.push(symbol),
+                Inst::Slot(slot, _) if !std::mem::replace(&mut is_used[slot], true) => summary.frame_size += func.slots[slot].size,
+                _ => {}
+            }
+        }
+        summary
+    }
+}

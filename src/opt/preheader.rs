@@ -1,0 +1,28 @@
+//! Gives each loop a block of its own to be entered from.
+
+use crate::analysis::{Cfg, Flow, Pred};
+use crate::ir::{Block, Edge, Exit, Function};
+
+/// Afterwards the first predecessor of a header is the only one outside its loop, and just jumps.
+pub(super) fn add_preheaders(func: &mut Function, flow: &mut Flow) {
+    let (cfg, loops) = (flow.cfg(func), flow.loops(func));
+    let block_count = func.blocks.len();
+    for (this, info) in loops.all.entries() {
+        let preds = cfg.preds(info.header);
+        let entries = &preds[..preds.iter().take_while(|pred| !loops.contains(this, pred.block)).count()];
+        if !matches!(entries, [only] if func[only.block].exit == Exit::Jump) {
+            let preheader = func.add_block(&func.param_types(info.header));
+            let args = func.lists.duplicate(func[preheader].params);
+            func.set_exit(preheader, Exit::Jump, &[Edge { target: info.header, args }]);
+            entries.iter().for_each(|pred| func.edges[pred.edge()].target = preheader);
+        }
+    }
+    if func.blocks.len() > block_count {
+        flow.invalidate();
+    }
+}
+
+/// The edge from the preheader.
+pub(super) fn entry_of(cfg: &Cfg, header: Block) -> Pred {
+    cfg.preds(header)[0]
+}

@@ -1,0 +1,75 @@
+//! If-conversion: a branch between two short computations becomes a choice between their results.
+//!
+//! ```text
+//!       jnz %c, @then, @join(%a)             %b = add %a, 1
+//! @then %b = add %a, 1                 =>    %x = select %c, %b, %a
+//!       jmp @join(%b)                        jmp @join(%x)
+//! ```
+
+use super::Context;
+use crate::analysis::{Cfg, Flow};
+use crate::ir::{BinaryOp, Block, BlockData, Cond, Edge, Exit, Function, Inst, UnaryOp, Value, Writer};
+
+pub(crate) fn convert_branches(func: &mut Function, flow: &mut Flow, context: &Context) -> bool {
+    let cfg = flow.cfg(func);
+    let mut changed = false;
+    let mut out = Writer::new(func);
+    for &block in cfg.order.iter().rev() {
+        let func = &*out.func;
+        let (Exit::Branch(condition), &[then, otherwise]) = (func[block].exit, func.edges(block)) else { continue };
+        let (arms, [then, otherwise]) = (
+            [then, otherwise].map(|edge| arm(func, cfg, edge)),
+            [then, otherwise].map(|edge| arm(func, cfg, edge).map_or(edge, |arm| func.edges(arm)[0])),
+        );
+        if then.target != otherwise.target {
+            continue;
+        }
+        let work = arms.iter().flatten().flat_map(|&arm| func.body(arm)).map(|&value| cost(func, value));
+        let pairs = func[then.args].iter().zip(&func[otherwise.args]);
+        let choices = pairs.filter(|(a, b)| a != b).map(|(&a, &b)| choice_cost(func, condition, a, b));
+        if work.chain(choices).sum::<Option<u32>>().is_none_or(|total| total > context.costs.branch) {
+            continue;
+        }
+
+        out.rewrite(block, Writer::keep);
+        for arm in arms.into_iter().flatten() {
+            out.rewrite(arm, Writer::keep);
+            out.func[arm] = BlockData::EMPTY;
+        }
+        for (first, second) in then.args.positions().zip(otherwise.args.positions()) {
+            let (a, b) = (out.func.lists[first], out.func.lists[second]);
+            out.func.lists[first] = if a == b { a } else { out.select(condition, a, b) };
+        }
+        out.finish(block);
+        out.func.set_exit(block, Exit::Jump, &[then]);
+        changed = true;
+    }
+    if changed {
+        flow.invalidate();
+    }
+    changed
+}
+
+/// The edge's target, if nothing else leads there and it only jumps on.
+fn arm(func: &Function, cfg: &Cfg, edge: Edge) -> Option<Block> {
+    let is_arm = edge.args.is_empty() && func[edge.target].exit == Exit::Jump && cfg.preds(edge.target).len() == 1;
+    is_arm.then_some(edge.target)
+}
+
+/// What it costs to compute a value that may not be needed, if that is allowed at all.
+fn cost(func: &Function, value: Value) -> Option<u32> {
+    let ty = func.ty(value);
+    (func[value].is_speculable(ty) && !ty.is_float()).then_some(match func[value] {
+        Inst::Unary(UnaryOp::Truncate, _) => 0,
+        Inst::Binary(BinaryOp::Mul | BinaryOp::MulHigh | BinaryOp::UMulHigh, ..) => 3,
+        Inst::Unary(UnaryOp::FloatToSigned | UnaryOp::FloatToUnsigned, _) => 8,
+        Inst::Select(..) => 2,
+        _ => 1,
+    })
+}
+
+/// Of floats, only the smaller or the larger of two can be chosen without a branch.
+fn choice_cost(func: &Function, condition: Value, a: Value, b: Value) -> Option<u32> {
+    let is_extreme = matches!(func[condition], Inst::Compare(Cond::FloatLt | Cond::FloatGt, x, y) if [(x, y), (y, x)].contains(&(a, b)));
+    (is_extreme || !func.ty(a).is_float()).then_some(2)
+}

@@ -1,0 +1,104 @@
+//! Rules for comparisons and for what they choose.
+
+use super::Simplifier;
+use crate::ir::{BinaryOp, Cond, Inst, Ty, UnaryOp, Value, Width};
+use crate::opt::fold::Outcomes;
+
+impl Simplifier<'_> {
+    /// A comparison or a constant that is zero just when `value` is. The comparison is looked at
+    /// afresh, as a branch may have decided it since it was made.
+    pub(super) fn condition(&mut self, value: Value) -> Value {
+        match self.func[value] {
+            Inst::Compare(cond, a, b) => match self.fact(a, b).and_then(|known| known.decide(cond)) {
+                Some(holds) => self.func.bits(holds.into(), Ty::Word),
+                None => value,
+            },
+            _ => self.compare_with(Cond::Ne, value, 0),
+        }
+    }
+
+    fn outcomes(&self, a: Value, b: Value) -> Option<Outcomes> {
+        let ty = self.func.ty(a);
+        match (self.func.as_bits(a), self.func.as_bits(b)) {
+            (Some(a), Some(b)) => Some(Outcomes::between(ty, a, b)),
+            _ if ty.is_float() => self.fact(a, b),
+            _ if a == b => Some(Outcomes::EQUAL),
+            (_, Some(bits)) if self.is_non_negative(a) && self.is_non_negative(b) => {
+                let bounded = Outcomes::up_to(self.possible(a), bits);
+                Some(self.fact(a, b).map_or(bounded, |known| known.and(bounded)))
+            }
+            _ => self.fact(a, b),
+        }
+    }
+
+    pub(super) fn rewrite_compare(&mut self, cond: Cond, a: Value, b: Value) -> Option<Value> {
+        if let Some(holds) = self.outcomes(a, b).and_then(|known| known.decide(cond)) {
+            return Some(self.func.bits(holds.into(), Ty::Word));
+        }
+        if cond.is_float() {
+            return None;
+        }
+        if let Some(bits) = self.func.as_bits(b)
+            && let Some(simpler) = self.compare_to_constant(cond, a, bits)
+        {
+            return Some(simpler);
+        }
+        // Words that were extended alike compare as they did before.
+        let Inst::Unary(extension @ (UnaryOp::SignExtend32 | UnaryOp::ZeroExtend32), x) = self.func[a] else { return None };
+        let is_signed = extension == UnaryOp::SignExtend32;
+        let y = match self.func[b] {
+            Inst::Unary(other, y) if other == extension => y,
+            Inst::Bits(bits) if bits == if is_signed { Width::Word.signed(bits) as u64 } else { bits & Width::Word.mask() } => self.func.bits(bits, Ty::Word),
+            _ => return None,
+        };
+        Some(self.compare(if is_signed { cond } else { cond.unsigned() }, x, y))
+    }
+
+    fn compare_to_constant(&mut self, cond: Cond, a: Value, bits: u64) -> Option<Value> {
+        let is_equality = matches!(cond, Cond::Eq | Cond::Ne);
+        Some(match (cond, bits, self.func[a]) {
+            (Cond::Ult, 0, _) => self.func.bits(0, Ty::Word),
+            (Cond::Uge, 0, _) => self.func.bits(1, Ty::Word),
+            (Cond::Ugt, 0, _) => self.compare_with(Cond::Ne, a, 0),
+            (Cond::Ule, 0, _) => self.compare_with(Cond::Eq, a, 0),
+            _ if !is_equality => return None,
+            (Cond::Ne, 0, Inst::Compare(..)) | (Cond::Eq, 1, Inst::Compare(..)) => a,
+            (_, 0 | 1, Inst::Compare(inner, x, y)) => self.compare(inner.negated()?, x, y),
+            (_, 0, Inst::Binary(BinaryOp::Sub | BinaryOp::Xor, x, y)) => self.compare(cond, x, y),
+            // Testing bits needs no shift first.
+            (_, 0, _) if let Some((BinaryOp::And, shifted, mask)) = self.with_constant(a)
+                && let Some((BinaryOp::Shr, x, count)) = self.with_constant(shifted)
+                && mask.leading_zeros() > 32 + count as u32 =>
+            {
+                let masked = self.binary_with(BinaryOp::And, x, mask << count);
+                self.compare_with(cond, masked, 0)
+            }
+            _ => return None,
+        })
+    }
+
+    pub(super) fn rewrite_select(&mut self, condition: Value, then: Value, otherwise: Value) -> Option<Value> {
+        let (ty, test) = (self.func.ty(then), self.condition(condition));
+        Some(match (self.func.as_bits(test), self.func.as_bits(then), self.func.as_bits(otherwise)) {
+            (Some(0), ..) => otherwise,
+            (Some(_), ..) => then,
+            _ if then == otherwise || self.func[otherwise] == Inst::Undefined => then,
+            _ if self.func[then] == Inst::Undefined => otherwise,
+            _ if test != condition => self.make(Inst::Select(test, then, otherwise), ty),
+            _ if ty.is_float() => return None,
+            (_, Some(0), Some(1)) => {
+                let inverse = self.compare_with(Cond::Eq, test, 0);
+                self.convert(inverse, ty)
+            }
+            (_, Some(high), Some(low)) if high == low.wrapping_add(1) => {
+                let flag = self.convert(test, ty);
+                self.binary_with(BinaryOp::Add, flag, low)
+            }
+            _ if self.with_constant(then) == Some((BinaryOp::Add, otherwise, 1)) => {
+                let flag = self.convert(test, ty);
+                self.binary(BinaryOp::Add, otherwise, flag)
+            }
+            _ => return None,
+        })
+    }
+}

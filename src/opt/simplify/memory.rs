@@ -1,0 +1,207 @@
+//! Forwards stores and loads to later loads, and removes stores that are overwritten unread.
+//!
+//! The pass carries a short list of what memory is known to hold. A join keeps what all its
+//! predecessors agree on. A loop starts knowing nothing, so one that polls memory keeps its load.
+
+use super::Simplifier;
+use crate::analysis::Pred;
+use crate::base::{IdVec, List, Pool};
+use crate::ir::{Access, BinaryOp, Block, Function, Inst, Slot, Symbol, Ty, UnaryOp, Value, displace};
+
+/// The oldest entry goes when there are more.
+const MOST_KNOWN: usize = 24;
+
+/// The object that an address points into.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Object {
+    Slot(Slot),
+    Symbol(Symbol),
+    Unknown,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+struct Extent {
+    base: Value,
+    offset: i32,
+    size: u32,
+    object: Object,
+}
+
+impl Extent {
+    #[inline]
+    fn may_overlap(&self, other: &Extent) -> bool {
+        let end = |it: &Extent| i64::from(it.offset) + i64::from(it.size);
+        if self.base == other.base {
+            return end(self) > other.offset.into() && end(other) > self.offset.into();
+        }
+        self.object == other.object || self.object == Object::Unknown || other.object == Object::Unknown
+    }
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+struct Known {
+    extent: Extent,
+    /// Has the content in its low bits.
+    value: Value,
+    /// The store that put it there, as long as nothing can have read it.
+    unread: Option<Value>,
+}
+
+pub(super) struct Memory {
+    known: Vec<Known>,
+    at_exit: IdVec<Block, List>,
+    saved: Pool<Known>,
+    /// The saved list that `known` still equals.
+    unchanged: Option<List>,
+}
+
+impl Memory {
+    pub fn new(block_count: usize) -> Memory {
+        Memory { known: Vec::new(), at_exit: IdVec::filled(block_count, List::EMPTY), saved: Pool::default(), unchanged: None }
+    }
+
+    pub fn enter(&mut self, preds: &[Pred]) {
+        let first = preds.first().map_or(List::EMPTY, |pred| self.at_exit[pred.block]);
+        self.known.clear();
+        self.known.extend_from_slice(&self.saved[first]);
+        for other in preds.iter().map(|pred| self.at_exit[pred.block]).filter(|&other| other != first) {
+            self.known.retain(|known| self.saved[other].contains(known));
+        }
+        self.unchanged = (self.known.len() == first.len()).then_some(first);
+    }
+
+    pub fn leave(&mut self, block: Block) {
+        let read = self.known.iter().map(|&known| Known { unread: None, ..known });
+        self.at_exit[block] = self.unchanged.unwrap_or_else(|| self.saved.collect(read));
+    }
+
+    fn remember(&mut self, known: Known) {
+        if self.known.len() == MOST_KNOWN {
+            self.known.remove(0);
+        }
+        self.known.push(known);
+        self.unchanged = None;
+    }
+
+    fn read(&mut self, extent: &Extent) {
+        let touched = self.known.iter_mut().filter(|it| it.unread.is_some() && it.extent.may_overlap(extent));
+        touched.for_each(|known| known.unread = None);
+    }
+
+    /// `None` is all of memory.
+    fn forget(&mut self, extent: Option<&Extent>) {
+        self.known.retain(|known| extent.is_some_and(|extent| !known.extent.may_overlap(extent)));
+        self.unchanged = None;
+    }
+
+    /// Whether the low `size` bytes of `value` are what memory holds at `base + offset`.
+    pub fn holds(&self, value: Value, base: Value, offset: i32, size: u32) -> bool {
+        let is_there = |it: &Extent| (it.base, it.offset, it.size) == (base, offset, size);
+        self.known.iter().any(|known| known.value == value && is_there(&known.extent))
+    }
+}
+
+impl Simplifier<'_> {
+    /// An index is trusted to stay within its object; any other sum might be a pointer's distance.
+    fn object(&self, mut address: Value) -> Object {
+        let func: &Function = self.func;
+        let is_index = |value| match func[value] {
+            Inst::Binary(op, ..) => matches!(op, BinaryOp::Shl | BinaryOp::Mul),
+            inst => matches!(inst, Inst::Unary(op, _) if op.extension().is_some()),
+        };
+        for _ in 0..4 {
+            address = match func[address] {
+                Inst::Slot(slot, _) => return Object::Slot(slot),
+                Inst::Global(symbol, _) if self.symbols[symbol].is_final() => return Object::Symbol(symbol),
+                Inst::Binary(BinaryOp::Add, a, b) if is_index(b) => a,
+                Inst::Binary(BinaryOp::Add, a, b) if is_index(a) => b,
+                _ => break,
+            };
+        }
+        Object::Unknown
+    }
+
+    /// Splits a long into a simpler one and a constant that is added to it.
+    fn peel(&mut self, value: Value, depth: u8) -> (Value, i64) {
+        use BinaryOp::*;
+        match (self.func[value], self.with_constant(value)) {
+            (Inst::Global(symbol, offset), _) if offset != 0 => (self.func.constant(Inst::Global(symbol, 0), Ty::Long), offset.into()),
+            (Inst::Slot(slot, offset), _) if offset != 0 => (self.func.constant(Inst::Slot(slot, 0), Ty::Long), offset.into()),
+            _ if depth == 0 => (value, 0),
+            (_, Some((Add, x, step))) => {
+                let (x, more) = self.peel(x, depth - 1);
+                (x, more.wrapping_add(step as i64))
+            }
+            (_, Some((op @ (Shl | Mul), x, by))) => match self.peel(x, depth - 1) {
+                (_, 0) => (value, 0),
+                (x, step) => (self.binary_with(op, x, by), step.wrapping_mul(if op == Shl { 1 << by } else { by as i64 })),
+            },
+            (Inst::Binary(Add, a, b), _) => match (self.peel(a, depth - 1), self.peel(b, depth - 1)) {
+                ((_, 0), (_, 0)) => (value, 0),
+                ((a, first), (b, second)) => (self.binary(Add, a, b), first.wrapping_add(second)),
+            },
+            // A sum of words can be extended term by term if it cannot carry into the sign.
+            (Inst::Unary(op @ (UnaryOp::SignExtend32 | UnaryOp::ZeroExtend32), sum), _) => match self.with_constant(sum) {
+                Some((Add, x, step)) if step >> 31 == 0 && (self.possible(x) & step == 0 || (self.possible(x) + step) >> 31 == 0) => {
+                    (self.unary(op, Ty::Long, x), step as i64)
+                }
+                _ => (value, 0),
+            },
+            _ => (value, 0),
+        }
+    }
+
+    fn extent(&mut self, address: Value, offset: i32, size: u32) -> Extent {
+        let (base, distance) = self.peel(address, 3);
+        let (base, offset) = displace(offset, distance).map_or((address, offset), |offset| (base, offset));
+        Extent { base, offset, size, object: self.object(base) }
+    }
+
+    /// Visits an instruction that is not pure, and returns the value that stands for it.
+    pub(super) fn visit_memory(&mut self, value: Value) -> Value {
+        match self.func[value] {
+            Inst::Load { access, address, offset } if !access.volatile => return self.load(access, address, offset, self.func.ty(value), Some(value)),
+            Inst::Store { access, value: stored, address, offset } if !access.volatile => self.store(value, access, stored, address, offset),
+            Inst::Blit { from, to, size } => {
+                let (from, to) = (self.extent(from, 0, size), self.extent(to, 0, size));
+                self.memory.read(&from);
+                self.memory.forget(Some(&to));
+            }
+            inst if inst.has_effect() => self.memory.forget(None),
+            _ => {}
+        }
+        self.place(value)
+    }
+
+    pub(super) fn load(&mut self, access: Access, address: Value, offset: i32, ty: Ty, existing: Option<Value>) -> Value {
+        let extent = self.extent(address, offset, access.width.bytes());
+        let inst = Inst::Load { access, address: extent.base, offset: extent.offset };
+        if let Some(&Known { value, .. }) = self.memory.known.iter().find(|known| known.extent == extent) {
+            if access.width == ty.width() {
+                return self.convert(value, ty);
+            }
+            let word = self.convert(value, Ty::Word);
+            return self.unary(UnaryOp::extend(access.width, access.signed), ty, word);
+        }
+        let value = existing.unwrap_or_else(|| self.func.add(inst, ty));
+        self.func[value] = inst;
+        self.memory.read(&extent);
+        self.memory.remember(Known { extent, value, unread: None });
+        self.place(value)
+    }
+
+    fn store(&mut self, store: Value, access: Access, mut value: Value, address: Value, offset: i32) {
+        let extent = self.extent(address, offset, access.width.bytes());
+        value = match self.func[value] {
+            _ if access.width < self.func.ty(value).width() => self.needed_part(value, access.width.mask()),
+            Inst::Unary(UnaryOp::Cast, bits) => bits,
+            _ => value,
+        };
+        self.func[store] = Inst::Store { access, value, address: extent.base, offset: extent.offset };
+        if let Some(overwritten) = self.memory.known.iter().find(|known| known.extent == extent).and_then(|it| it.unread) {
+            self.func[overwritten] = Inst::Copy(value);
+        }
+        self.memory.forget(Some(&extent));
+        self.memory.remember(Known { extent, value, unread: Some(store) });
+    }
+}

@@ -1,0 +1,266 @@
+//! One sweep down the dominator tree that folds constants, applies algebra, numbers values,
+//! forwards loads and decides branches.
+//!
+//! Every instruction is rebuilt through [`Simplifier::make`], as are those that the rules put in
+//! its place, so operands are always in their simplest form and nothing needs a second look.
+
+mod arithmetic;
+mod bits;
+mod bytes;
+mod compare;
+mod convert;
+mod divide;
+mod memory;
+
+use super::fold::{self, Outcomes};
+use super::{Context, Costs};
+use crate::analysis::{Cfg, Dominators, Flow, Pred};
+use crate::base::{HashMap, IdVec};
+use crate::image::Symbols;
+use crate::ir::{BinaryOp, Block, Cond, Exit, Function, Inst, Ty, UnaryOp, Value};
+
+struct Simplifier<'a> {
+    func: &'a mut Function,
+    dominators: &'a Dominators,
+    costs: &'a Costs,
+    symbols: &'a Symbols,
+    block: Block,
+    body: Vec<Value>,
+    /// Entries of these two hold where their block dominates. In a preorder, one that has stopped
+    /// holding never will again, so they are simply overwritten.
+    numbered: HashMap<(Inst, Ty), (Value, Block)>,
+    facts: HashMap<(Value, Value), (Outcomes, Block)>,
+    /// The bits of each value that might be set.
+    possible: IdVec<Value, u64>,
+    memory: memory::Memory,
+    /// By position, the edges that have been seen and can be taken.
+    is_taken: Vec<bool>,
+    live_preds: Vec<Pred>,
+    /// Exits that have been decided, with the position of their edge. They change at the end.
+    decided: Vec<(Block, usize)>,
+}
+
+pub(crate) fn simplify(func: &mut Function, flow: &mut Flow, context: &Context) -> bool {
+    let (cfg, dominators) = (flow.cfg(func), flow.dominators(func));
+    let size = func.blocks.iter().map(|block| block.body.len()).sum::<usize>();
+    let mut simplifier = Simplifier {
+        dominators,
+        costs: context.costs,
+        symbols: context.symbols,
+        block: func.entry(),
+        body: Vec::with_capacity(32),
+        numbered: HashMap::with_capacity_and_hasher(size / 2, Default::default()),
+        facts: HashMap::with_capacity_and_hasher(cfg.order.len() / 2, Default::default()),
+        possible: IdVec::filled(func.values.len() + size / 2, u64::MAX),
+        memory: memory::Memory::new(func.blocks.len()),
+        is_taken: vec![false; func.edges.len()],
+        live_preds: Vec::new(),
+        decided: Vec::new(),
+        func,
+    };
+    for &block in &dominators.preorder {
+        simplifier.visit_block(cfg, block);
+    }
+    let decided = simplifier.decided;
+    for &(block, edge) in &decided {
+        func.set_exit(block, Exit::Jump, &[func.edges[edge]]);
+    }
+    if !decided.is_empty() {
+        flow.invalidate();
+    }
+    true
+}
+
+impl Simplifier<'_> {
+    fn visit_block(&mut self, cfg: &Cfg, block: Block) {
+        self.block = block;
+        let is_later = |pred: &Pred| cfg.rank(pred.block) >= cfg.rank(block);
+        let mut preds = std::mem::take(&mut self.live_preds);
+        preds.clear();
+        preds.extend(cfg.preds(block).iter().filter(|pred| is_later(pred) || self.is_taken[pred.edge()]));
+        let is_entered = |pred: &Pred| !is_later(pred) || !self.dominators.dominates(block, pred.block);
+        if block == self.func.entry() || preds.iter().any(is_entered) {
+            let is_cyclic = preds.last().is_some_and(is_later);
+            self.memory.enter(if is_cyclic { &[] } else { &preds });
+            self.visit_params(&preds, is_cyclic);
+            if let ([only], false) = (&preds[..], is_cyclic) {
+                self.learn(*only);
+            }
+            for at in self.func[block].body.positions() {
+                self.visit(self.func.lists[at]);
+            }
+            self.visit_exit();
+            self.memory.leave(block);
+            self.func.set_body(block, &self.body);
+            self.body.clear();
+        }
+        self.live_preds = preds;
+    }
+
+    /// A parameter that is always passed the same value, or itself, is that value.
+    fn visit_params(&mut self, preds: &[Pred], is_cyclic: bool) {
+        for (index, at) in self.func[self.block].params.positions().enumerate() {
+            let (func, param) = (&*self.func, self.func.lists[at]);
+            let args = preds.iter().map(|pred| func.resolve(func[func.edges[pred.edge()].args][index]));
+            let mut others = args.filter(|&arg| arg != param);
+            let Some(first) = others.next() else { continue };
+            if others.clone().all(|arg| arg == first) {
+                self.func[param] = Inst::Copy(first);
+            } else if !is_cyclic {
+                self.possible[param] = others.fold(self.possible(first), |all, arg| all | self.possible(arg));
+            }
+        }
+    }
+
+    /// Records what the branch that leads here has found.
+    fn learn(&mut self, pred: Pred) {
+        let from = self.func[pred.block];
+        if let Exit::Branch(condition) = from.exit
+            && let Inst::Compare(cond, a, b) = self.func[condition]
+        {
+            let found = Outcomes::of(cond, pred.edge() == from.edges.positions().start);
+            let known = self.fact(a, b).map_or(found, |earlier| earlier.and(found));
+            self.facts.insert((a, b), (known, self.block));
+        }
+    }
+
+    fn fact(&self, a: Value, b: Value) -> Option<Outcomes> {
+        let &(outcomes, block) = self.facts.get(&(a, b))?;
+        self.dominators.dominates(block, self.block).then_some(outcomes)
+    }
+
+    #[inline]
+    fn visit(&mut self, value: Value) {
+        self.func.loc = self.func.values[value].loc;
+        self.func.map_operands(value, |func, operand| func.resolve(operand));
+        let same = match self.func[value] {
+            inst @ (Inst::Unary(..) | Inst::Binary(..) | Inst::Compare(..) | Inst::Select(..) | Inst::ThreadLocal(_)) => {
+                self.build(inst, self.func.ty(value), Some(value))
+            }
+            _ => self.visit_memory(value),
+        };
+        if same != value {
+            self.func[value] = Inst::Copy(same);
+        }
+    }
+
+    fn visit_exit(&mut self) {
+        let data = self.func[self.block];
+        self.func.loc = data.loc;
+        let taken = match data.exit {
+            Exit::Branch(condition) => {
+                let condition = self.condition(self.func.resolve(condition));
+                self.func[self.block].exit = Exit::Branch(condition);
+                self.func.as_bits(condition).map(|bits| usize::from(bits == 0))
+            }
+            Exit::Switch(index, table) => {
+                let case = |bits| self.func.tables[table].get(bits as usize).map_or(0, |&edge| edge as usize);
+                self.func.as_bits(self.func.resolve(index)).map(case)
+            }
+            _ => None,
+        };
+        match taken.map(|edge| data.edges.positions().start + edge) {
+            Some(edge) => {
+                self.is_taken[edge] = true;
+                self.decided.push((self.block, edge));
+            }
+            None => self.is_taken[data.edges.positions()].fill(true),
+        }
+    }
+
+    /// The simplest value that a pure instruction comes to.
+    fn make(&mut self, inst: Inst, ty: Ty) -> Value {
+        self.build(inst, ty, None)
+    }
+
+    /// If the instruction has to be computed after all, it becomes `existing` or a new value.
+    fn build(&mut self, inst: Inst, ty: Ty, existing: Option<Value>) -> Value {
+        let inst = self.ordered(inst, ty);
+        if let Some(simpler) = self.rewrite(inst, ty) {
+            return simpler;
+        }
+        if let Some(&(earlier, block)) = self.numbered.get(&(inst, ty))
+            && self.dominators.dominates(block, self.block)
+        {
+            return earlier;
+        }
+        let value = existing.unwrap_or_else(|| self.func.add(inst, ty));
+        self.func[value] = inst;
+        self.numbered.insert((inst, ty), (value, self.block));
+        self.place(value)
+    }
+
+    #[inline]
+    fn place(&mut self, value: Value) -> Value {
+        if self.possible.len() < self.func.values.len() {
+            self.possible.resize(2 * self.func.values.len(), u64::MAX);
+        }
+        self.possible[value] = self.derive_possible(value);
+        self.body.push(value);
+        value
+    }
+
+    /// Puts a number second, and otherwise the older operand first.
+    #[inline]
+    fn ordered(&self, inst: Inst, ty: Ty) -> Inst {
+        let rank = |value: Value| (self.func.as_bits(value).is_some(), value);
+        match inst {
+            Inst::Binary(op, a, b) if op.is_commutative() && !ty.is_float() && rank(a) > rank(b) => Inst::Binary(op, b, a),
+            Inst::Compare(cond, a, b) if rank(a) > rank(b) => Inst::Compare(cond.swapped(), b, a),
+            _ => inst,
+        }
+    }
+
+    #[inline]
+    fn rewrite(&mut self, inst: Inst, ty: Ty) -> Option<Value> {
+        match inst {
+            Inst::Unary(op, a) => match self.func.as_bits(a) {
+                Some(bits) => Some(self.func.bits(fold::unary(op, ty, self.func.ty(a), bits)?, ty)),
+                None => self.rewrite_unary(op, ty, a),
+            },
+            Inst::Binary(op, a, b) => match (self.func.as_bits(a), self.func.as_bits(b)) {
+                (Some(a), Some(b)) => Some(self.func.bits(fold::binary(op, ty, a, b)?, ty)),
+                (_, Some(bits)) if ty.is_float() => self.rewrite_float(op, ty, a, bits),
+                _ if ty.is_float() => None,
+                (_, Some(bits)) => self.rewrite_with_constant(op, ty, a, bits),
+                _ => self.rewrite_binary(op, ty, a, b),
+            },
+            Inst::Compare(..) if ty == Ty::Long => {
+                let word = self.make(inst, Ty::Word);
+                Some(self.unary(UnaryOp::ZeroExtend32, ty, word))
+            }
+            Inst::Compare(cond, a, b) => self.rewrite_compare(cond, a, b),
+            Inst::Select(condition, then, otherwise) => self.rewrite_select(condition, then, otherwise),
+            _ => None,
+        }
+    }
+
+    fn unary(&mut self, op: UnaryOp, ty: Ty, a: Value) -> Value {
+        self.make(Inst::Unary(op, a), ty)
+    }
+
+    fn binary(&mut self, op: BinaryOp, a: Value, b: Value) -> Value {
+        self.make(Inst::Binary(op, a, b), self.func.ty(a))
+    }
+
+    fn binary_with(&mut self, op: BinaryOp, a: Value, bits: u64) -> Value {
+        let b = self.func.bits(bits, if op.is_shift() { Ty::Word } else { self.func.ty(a) });
+        self.binary(op, a, b)
+    }
+
+    fn compare(&mut self, cond: Cond, a: Value, b: Value) -> Value {
+        self.make(Inst::Compare(cond, a, b), Ty::Word)
+    }
+
+    fn compare_with(&mut self, cond: Cond, a: Value, bits: u64) -> Value {
+        let b = self.func.bits(bits, self.func.ty(a));
+        self.compare(cond, a, b)
+    }
+
+    /// If `value` is an operation with a constant second operand: its parts.
+    #[inline]
+    fn with_constant(&self, value: Value) -> Option<(BinaryOp, Value, u64)> {
+        let Inst::Binary(op, a, b) = self.func[value] else { return None };
+        Some((op, a, self.func.as_bits(b)?))
+    }
+}

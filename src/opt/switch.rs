@@ -1,0 +1,202 @@
+//! Finds switches in trees and chains of comparisons, and gives their dense parts jump tables.
+//!
+//! A tree is a run of blocks that do nothing but compare one value with constants. Its equalities
+//! are the cases, and all its other ends must agree: they are the default. The cases are sorted
+//! and cut into clusters, and a binary search picks the cluster.
+
+use super::Context;
+use super::fold::Outcomes;
+use crate::analysis::{Cfg, Flow};
+use crate::base::{HashMap, IdVec};
+use crate::ir::{BinaryOp, Block, Cond, Edge, Exit, Function, Inst, Ty, Value, Writer};
+
+/// A table needs this many cases, and no two neighbours in it are further apart than this.
+const FEWEST_CASES: usize = 4;
+const WIDEST_GAP: i64 = 24;
+/// How many order comparisons deep a tree is followed.
+const DEEPEST: usize = 40;
+
+#[derive(Default)]
+struct Tree {
+    cases: Vec<(i64, Edge)>,
+    ends: Vec<Edge>,
+    /// All but the root.
+    blocks: Vec<Block>,
+}
+
+/// If the block ends by comparing a value with a constant: the relation and both.
+fn test(func: &Function, block: Block) -> Option<(Cond, Value, u64)> {
+    let Exit::Branch(condition) = func[block].exit else { return None };
+    let Inst::Compare(cond, value, constant) = func[condition] else { return None };
+    Some((cond, value, func.as_bits(constant).filter(|_| !cond.is_float())?))
+}
+
+pub(crate) fn recover_switches(func: &mut Function, flow: &mut Flow, _: &Context) -> bool {
+    let cfg = flow.cfg(func);
+    let mut is_spent = IdVec::filled(func.blocks.len(), false);
+    let mut changed = false;
+    for &root in &cfg.order {
+        let Some((_, value, _)) = test(func, root).filter(|_| !is_spent[root]) else { continue };
+        if !func.edges(root).iter().any(|&edge| continues(func, cfg, edge, value)) {
+            continue;
+        }
+        let mut trees = [true, false].into_iter().map(|follows_orders| explore(func, cfg, root, value, follows_orders));
+        let agrees = |tree: &Tree| tree.ends.iter().all(|&end| func.is_same_edge(end, tree.ends[0]));
+        let Some(mut tree) = trees.find(agrees) else { continue };
+        tree.blocks.iter().for_each(|&block| is_spent[block] = true);
+        // The sort is stable, and of two equal cases the earlier is the one that is reached.
+        tree.cases.sort_by_key(|&(case, _)| case);
+        tree.cases.dedup_by_key(|&mut (case, _)| case);
+        let clusters = cluster(&tree.cases);
+        if clusters.iter().any(|cluster| cluster.len() > 1) {
+            // Other blocks may use the comparisons.
+            let mut out = Writer::new(func);
+            std::iter::once(&root).chain(&tree.blocks).for_each(|&block| out.rewrite(block, Writer::keep));
+            out.finish(root);
+            func.loc = func[root].loc;
+            Builder { func, value, default: tree.ends[0] }.search(root, &clusters);
+            changed = true;
+        }
+    }
+    if changed {
+        flow.invalidate();
+    }
+    changed
+}
+
+/// Whether an edge leads to a block that is only a further test of `value`.
+fn continues(func: &Function, cfg: &Cfg, edge: Edge, value: Value) -> bool {
+    let data = &func[edge.target];
+    test(func, edge.target).is_some_and(|(_, tested, _)| tested == value)
+        && cfg.preds(edge.target).len() == 1
+        && data.params.is_empty()
+        && func[data.body].iter().all(|&it| data.exit == Exit::Branch(it))
+}
+
+fn explore(func: &Function, cfg: &Cfg, root: Block, value: Value, follows_orders: bool) -> Tree {
+    let ty = func.ty(value);
+    let mut tree = Tree::default();
+    // The order comparisons on the way to a block, with how each came out.
+    let mut work = vec![(root, Vec::<(Cond, u64, bool)>::new())];
+    while let Some((block, path)) = work.pop() {
+        let Some((cond, _, constant)) = test(func, block) else { continue };
+        let is_equality = matches!(cond, Cond::Eq | Cond::Ne);
+        for (&edge, holds) in func.edges(block).iter().zip([true, false]) {
+            let is_followed = |(next, ..): (Cond, Value, u64)| matches!(next, Cond::Eq | Cond::Ne) || follows_orders && path.len() < DEEPEST;
+            if is_equality && holds == (cond == Cond::Eq) {
+                if path.iter().all(|&(cond, bound, holds)| Outcomes::between(ty, constant, bound).decide(cond) == Some(holds)) {
+                    tree.cases.push((ty.width().signed(constant), edge));
+                }
+            } else if continues(func, cfg, edge, value) && test(func, edge.target).is_some_and(is_followed) {
+                tree.blocks.push(edge.target);
+                let step = (!is_equality).then_some((cond, constant, holds));
+                work.push((edge.target, path.iter().copied().chain(step).collect()));
+            } else {
+                tree.ends.push(edge);
+            }
+        }
+    }
+    tree
+}
+
+/// Each cluster is one case, or enough of them for a table.
+fn cluster(cases: &[(i64, Edge)]) -> Vec<&[(i64, Edge)]> {
+    let runs = cases.chunk_by(|a, b| b.0.checked_sub(a.0).is_some_and(|gap| gap <= WIDEST_GAP));
+    runs.flat_map(|run| run.chunks(if run.len() >= FEWEST_CASES { run.len() } else { 1 })).collect()
+}
+
+struct Builder<'a> {
+    func: &'a mut Function,
+    value: Value,
+    default: Edge,
+}
+
+impl Builder<'_> {
+    fn fresh(&mut self, edge: Edge) -> Edge {
+        Edge { args: self.func.lists.duplicate(edge.args), ..edge }
+    }
+
+    fn push(&mut self, block: Block, inst: Inst, ty: Ty) -> Value {
+        let value = self.func.add(inst, ty);
+        self.func.append(block, value);
+        value
+    }
+
+    fn branch(&mut self, block: Block, cond: Cond, value: Value, constant: i64, edges: [Edge; 2]) {
+        let constant = self.func.bits(constant as u64, self.func.ty(value));
+        let condition = self.push(block, Inst::Compare(cond, value, constant), Ty::Word);
+        self.func.set_exit(block, Exit::Branch(condition), &edges);
+    }
+
+    /// An edge to where `clusters` are searched.
+    fn edge_to_search(&mut self, clusters: &[&[(i64, Edge)]]) -> Edge {
+        if clusters.is_empty() {
+            return self.fresh(self.default);
+        }
+        let block = self.func.add_block(&[]);
+        self.search(block, clusters);
+        self.func.edge_to(block, &[])
+    }
+
+    fn search(&mut self, block: Block, clusters: &[&[(i64, Edge)]]) {
+        if clusters.len() > 3 {
+            let (low, high) = clusters.split_at(clusters.len() / 2);
+            let edges = [self.edge_to_search(low), self.edge_to_search(high)];
+            return self.branch(block, Cond::Slt, self.value, high[0][0].0, edges);
+        }
+        // Of a few, the largest is tried first.
+        let mut rest = clusters.to_vec();
+        rest.sort_by_key(|cluster| cluster.len());
+        let Some(cases) = rest.pop() else { return };
+        let miss = self.edge_to_search(&rest);
+        match *cases {
+            [(case, edge)] => {
+                let hit = self.fresh(edge);
+                self.branch(block, Cond::Eq, self.value, case, [hit, miss]);
+            }
+            _ => self.table(block, cases, miss),
+        }
+    }
+
+    fn table(&mut self, block: Block, cases: &[(i64, Edge)], miss: Edge) {
+        let ty = self.func.ty(self.value);
+        let first = if (0..=4).contains(&cases[0].0) { 0 } else { cases[0].0 };
+        let shift = self.func.bits(first.wrapping_neg() as u64, ty);
+        let index = if first == 0 { self.value } else { self.push(block, Inst::Binary(BinaryOp::Add, self.value, shift), ty) };
+        let mut edges = vec![miss];
+        let mut latest = HashMap::<Block, usize>::default();
+        let mut table = Vec::new();
+        for &(case, edge) in cases {
+            let known = latest.get(&edge.target).copied().filter(|&at| self.func.is_same_edge(edges[at], edge));
+            let at = known.unwrap_or(edges.len());
+            if known.is_none() {
+                edges.push(self.fresh(edge));
+                latest.insert(edge.target, at);
+            }
+            table.resize((case - first) as usize, 0);
+            table.push(at as u32);
+        }
+        if let [miss, hit] = edges[..]
+            && table.len() <= 64
+        {
+            return self.bit_test(block, index, &table, hit, miss);
+        }
+        let table = self.func.tables.push(table);
+        self.func.set_exit(block, Exit::Switch(index, table), &edges);
+    }
+
+    /// A table with one target is a set, which fits in a constant.
+    fn bit_test(&mut self, block: Block, index: Value, table: &[u32], hit: Edge, miss: Edge) {
+        let within = self.func.add_block(&[]);
+        let edges = [self.func.edge_to(within, &[]), self.fresh(miss)];
+        self.branch(block, Cond::Ult, index, table.len() as i64, edges);
+        let members = table.iter().rev().fold(0, |set, &edge| set << 1 | u64::from(edge));
+        let members = self.func.bits(members, Ty::Long);
+        let mut out = Writer::new(self.func);
+        let count = out.convert(index, Ty::Word);
+        let shifted = out.binary(BinaryOp::Shr, members, count);
+        let bit = out.binary_with(BinaryOp::And, shifted, 1);
+        out.finish(within);
+        self.branch(within, Cond::Ne, bit, 0, [hit, miss]);
+    }
+}

@@ -1,0 +1,53 @@
+//! Jump threading: an edge that decides the branch at its target goes straight on.
+//!
+//! ```text
+//! @a     jmp @join(0)                 @a     jmp @no
+//! @b     jmp @join(%c)          =>    @b     jnz %c, @yes, @no
+//! @join(%x) jnz %x, @yes, @no
+//! ```
+
+use super::Context;
+use super::duplicate::{Request, duplicate};
+use super::fold::Outcomes;
+use crate::analysis::{Flow, Pred};
+use crate::ir::{Cond, Exit, Function, Inst, Value};
+
+/// The most instructions to copy for one edge, the comparison included.
+const LARGEST_BLOCK: usize = 4;
+
+pub(crate) fn thread(func: &mut Function, flow: &mut Flow, _: &Context) -> bool {
+    let cfg = flow.cfg(func);
+    let mut requests = Vec::new();
+    for &block in &cfg.order {
+        let data = &func[block];
+        // Going past a loop's header would give the loop a second entry.
+        if let Exit::Branch(condition) = data.exit
+            && let Inst::Compare(cond, a, b) = func[condition]
+            && data.body.len() <= LARGEST_BLOCK
+            && data.params.len() <= 16
+            && cfg.preds(block).len() > 1
+            && !cfg.closes_cycle(block)
+        {
+            requests.extend(cfg.preds(block).iter().filter_map(|&pred| request(func, pred, cond, a, b)));
+        }
+    }
+    duplicate(func, flow, &requests)
+}
+
+fn request(func: &Function, pred: Pred, cond: Cond, a: Value, b: Value) -> Option<Request> {
+    let (edge, from) = (func.edges[pred.edge()], &func[pred.block]);
+    let (x, y) = (func.through(edge, a), func.through(edge, b));
+    let known = match (func[x], func[y], from.exit) {
+        (Inst::Bits(x), Inst::Bits(y), _) => Outcomes::between(func.ty(a), x, y),
+        (Inst::Slot(..), Inst::Bits(0), _) => Outcomes::of(Cond::Ugt, true),
+        (.., Exit::Branch(earlier)) if let Inst::Compare(found, p, q) = func[earlier] && (p, q) == (x, y) => {
+            Outcomes::of(found, pred.edge() == from.edges.positions().start)
+        }
+        // A copy can branch on the comparison itself, which is then never made into a number.
+        (Inst::Compare(..), Inst::Bits(0), _) if x != a && func[edge.target].body.len() == 1 => {
+            return Some(Request { edge: pred.edge(), taken: None });
+        }
+        _ => return None,
+    };
+    Some(Request { edge: pred.edge(), taken: Some(usize::from(!known.decide(cond)?)) })
+}

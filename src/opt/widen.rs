@@ -1,0 +1,126 @@
+//! Makes a loop's counter a long where it is sign-extended, as to index an array.
+//!
+//! Words wrap, so this needs proof: every step must come after a test that keeps the counter far
+//! enough from the end of its range.
+//!
+//! ```text
+//! @loop(w %i)                        @loop(l %I)
+//!   jnz csltw %i, %n, ...              %i = trunc %I; jnz csltw %i, %n, ...
+//!   %x = extsw %i               =>     %x = %I
+//!   jmp @loop(add %i, 1)               jmp @loop(add %I, 1)
+//! ```
+
+use std::ops::RangeInclusive;
+
+use super::Context;
+use super::preheader::{add_preheaders, entry_of};
+use crate::analysis::{Cfg, Dominators, Flow};
+use crate::base::HashMap;
+use crate::ir::{BinaryOp, Block, Cond, Exit, Function, Inst, Ty, UnaryOp, Value, Writer};
+
+struct Counter {
+    header: Block,
+    index: usize,
+    step: i64,
+    /// Wherever this block dominates, the counter is within `range`.
+    guarded: Block,
+    range: RangeInclusive<i64>,
+    wide: Option<Value>,
+}
+
+const WORDS: RangeInclusive<i64> = i32::MIN as i64..=i32::MAX as i64;
+
+impl Counter {
+    fn can_add(&self, distance: i64) -> bool {
+        WORDS.contains(&(self.range.start() + distance)) && WORDS.contains(&(self.range.end() + distance))
+    }
+}
+
+/// `value` as a base and a constant added to it.
+fn as_sum(func: &Function, value: Value) -> (Value, i64) {
+    match func[value] {
+        Inst::Binary(BinaryOp::Add, base, distance) if let Some(distance) = func.as_signed(distance) => (base, distance),
+        _ => (value, 0),
+    }
+}
+
+pub(crate) fn widen(func: &mut Function, flow: &mut Flow, _: &Context) -> bool {
+    add_preheaders(func, flow);
+    let (cfg, dominators, loops) = (flow.cfg(func), flow.dominators(func), flow.loops(func));
+    let headers = loops.all.iter().map(|info| info.header);
+    let mut counters: HashMap<_, _> = headers.filter_map(|header| find_counter(func, cfg, dominators, header)).collect();
+    if counters.is_empty() {
+        return false;
+    }
+
+    let mut widened = Vec::new();
+    for &block in &cfg.order {
+        for at in func[block].body.positions() {
+            let value = func.lists[at];
+            let Inst::Unary(UnaryOp::SignExtend32, word) = func[value] else { continue };
+            let (param, distance) = as_sum(func, word);
+            if let Some(counter) = counters.get_mut(&param)
+                && (distance == 0 || counter.can_add(distance) && dominators.dominates(counter.guarded, block))
+            {
+                let wide = *counter.wide.get_or_insert_with(|| {
+                    widened.push(param);
+                    func.add(Inst::Param, Ty::Long)
+                });
+                func[value] = Inst::Binary(BinaryOp::Add, wide, func.bits(distance as u64, Ty::Long));
+            }
+        }
+    }
+    for param in &widened {
+        replace(func, cfg, *param, &counters[param]);
+    }
+    !widened.is_empty()
+}
+
+/// The parameter that the header's branch bounds, if it moves by one constant step.
+fn find_counter(func: &Function, cfg: &Cfg, dominators: &Dominators, header: Block) -> Option<(Value, Counter)> {
+    let Exit::Branch(condition) = func[header].exit else { return None };
+    let Inst::Compare(cond, a, b) = func[condition] else { return None };
+    let latches = &cfg.preds(header)[1..];
+    let guards = |target| cfg.preds(target).len() == 1 && latches.iter().all(|it| dominators.dominates(target, it.block));
+    let stay = func.edges(header).iter().position(|edge| guards(edge.target))?;
+    let cond = if stay == 0 { cond } else { cond.negated()? };
+
+    [(cond, a, b), (cond.swapped(), b, a)].into_iter().find_map(|(cond, param, bound)| {
+        let index = func.params(header).iter().position(|&it| it == param && func.ty(it) == Ty::Word)?;
+        let arg = |edge: usize| func[func.edges[edge].args][index];
+        let next = arg(latches[0].edge());
+        let (base, step) = as_sum(func, next);
+        (base == param && latches.iter().all(|it| arg(it.edge()) == next)).then_some(())?;
+        let (first, bound) = (func.as_signed(arg(entry_of(cfg, header).edge())), func.as_signed(bound));
+        let (least, most) = (*WORDS.start(), *WORDS.end());
+        let range = match cond {
+            Cond::Slt | Cond::Sle if step > 0 => first.unwrap_or(least)..=bound.unwrap_or(most) - i64::from(cond == Cond::Slt),
+            Cond::Sgt | Cond::Sge if step < 0 => bound.unwrap_or(least) + i64::from(cond == Cond::Sgt)..=first.unwrap_or(most),
+            _ => return None,
+        };
+        let counter = Counter { header, index, step, guarded: func.edges(header)[stay].target, range, wide: None };
+        counter.can_add(step).then_some((param, counter))
+    })
+}
+
+/// Puts the wide counter in the place of `param`, which becomes its low word.
+fn replace(func: &mut Function, cfg: &Cfg, param: Value, counter: &Counter) {
+    let Some(wide) = counter.wide else { return };
+    let header = func[counter.header];
+    func.lists[header.params.positions().start + counter.index] = wide;
+    func[param] = Inst::Unary(UnaryOp::Truncate, wide);
+    let mut out = Writer::new(func);
+    out.keep(param);
+    out.rewrite(counter.header, Writer::keep);
+    out.finish(counter.header);
+
+    for (at, pred) in cfg.preds(counter.header).iter().enumerate() {
+        let position = out.func.edges[pred.edge()].args.positions().start + counter.index;
+        out.rewrite(pred.block, Writer::keep);
+        out.func.lists[position] = match at {
+            0 => out.unary(UnaryOp::SignExtend32, Ty::Long, out.func.lists[position]),
+            _ => out.binary_with(BinaryOp::Add, wide, counter.step as u64),
+        };
+        out.finish(pred.block);
+    }
+}
