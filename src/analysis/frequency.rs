@@ -102,8 +102,8 @@ fn odds(func: &Function, condition: Value) -> f32 {
         return 1.0;
     };
     match (cond, func.as_signed(right)) {
-        (Cond::Unordered, _) => 0.05,
-        (Cond::Ordered, _) => 20.0,
+        (Cond::Unordered, _) => 0.005,
+        (Cond::Ordered, _) => 200.0,
         (Cond::Eq | Cond::FloatEq, _) | (Cond::Slt | Cond::Sle, Some(0)) => 0.6,
         (Cond::Ne | Cond::FloatNe, _) | (Cond::Sge | Cond::Sgt, Some(0)) => 1.0 / 0.6,
         _ => 1.0,

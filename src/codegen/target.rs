@@ -6,7 +6,7 @@ use super::{CodeBuffer, Frame, Label, Selector, Settings};
 use crate::abi::Convention;
 use crate::image::{Machine, Symbol};
 use crate::ir::{Table, Ty, Value, Writer};
-use crate::mach::{Constant, PReg, Registers};
+use crate::mach::{Constant, Costs, PReg, Registers};
 use crate::regalloc::{Location, Spill};
 
 #[derive(Clone, Copy, Debug)]
@@ -43,6 +43,7 @@ pub(crate) trait Target: Convention + Copy + Debug + 'static {
     type Emitter<'a>: Emitter<'a, Self>;
 
     const MACHINE: &'static Machine;
+    const COSTS: &'static Costs;
     const REGISTERS: Registers;
     const FRAME_POINTER: PReg;
     /// A register that no argument takes and no epilogue touches.

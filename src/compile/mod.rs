@@ -4,10 +4,11 @@ mod parallel;
 mod passes;
 mod worker;
 
+use std::ops::Range;
 use std::time::Duration;
 
-use passes::PASSES;
 pub(crate) use passes::pass_names;
+use passes::{Action, PASSES, Pass};
 use worker::{Job, Worker};
 
 use crate::arch::amd64::Amd64;
@@ -64,10 +65,8 @@ fn compile_for<T: codegen::Target>(
         .iter()
         .map(|signature| T::plan(signature, &module.aggregates))
         .collect();
-    // Input with source positions wants whole backtraces.
-    let keeps_frames = !module.debug.files.is_empty();
     let optimises = options.level == Level::O2;
-    let context = opt::Context::new(&module.symbols, &plans);
+    let context = opt::Context::new(&module, &plans, T::COSTS, options.builtins);
     let settings = Settings {
         symbols: &module.symbols,
         plans: &plans,
@@ -75,21 +74,40 @@ fn compile_for<T: codegen::Target>(
         is_text: destination == Destination::Assembly,
         is_pic: options.pic,
         has_dynamic_tls: options.pic || destination == Destination::Memory,
-        keeps_frame_pointer: options.frame_pointers || keeps_frames,
-        makes_sibling_calls: optimises && !keeps_frames,
+        keeps_frame_pointer: options.frame_pointers || context.keeps_frames,
+        makes_sibling_calls: optimises
+            && !context.keeps_frames
+            && !options.skipped.iter().any(|name| name == "recursion"),
         aligns_loops: optimises,
         register_limit: options.register_limit,
     };
-    let worker = || Worker::<T>::new(&module, options, &context, &settings);
 
     let threads = parallel::thread_count(options, functions.iter().map(|func| func.values.len()));
+    let mut times = Vec::new();
+    let mut run = |jobs: &mut [Job], passes: Range<usize>, plan: Option<&opt::Plan>| {
+        let worker = || Worker::<T>::new(&module, options, &context, &settings, plan);
+        let work = |worker: &mut Worker<T>, job: &mut Job| worker.run(job, passes.clone());
+        parallel::for_each(jobs, threads, worker, work, |worker| {
+            times.push(worker.times)
+        })
+    };
     let mut jobs: Vec<_> = functions.into_iter().map(Job::new).collect();
-    let workers = parallel::for_each(&mut jobs, threads, worker, |worker, job| {
-        worker.run(job, 0..PASSES.len())
-    })?;
+    let is_barrier =
+        |pass: &Pass| matches!(pass.action, Action::Inline) && pass.is_enabled(options);
+    if let Some(barrier) = PASSES.iter().position(is_barrier) {
+        run(&mut jobs, 0..barrier, None)?;
+        let (bodies, summaries) = jobs
+            .iter_mut()
+            .map(|job| (job.func.take(), std::mem::take(&mut job.summary)))
+            .unzip();
+        let plan = opt::Plan::new(bodies, summaries, &module, &context);
+        run(&mut jobs, barrier..PASSES.len(), Some(&plan))?;
+    } else {
+        run(&mut jobs, 0..PASSES.len(), None)?;
+    }
 
     let timings = if options.time_passes {
-        passes::total_times(workers.into_iter().map(|it| it.times))
+        passes::total_times(&times)
     } else {
         Vec::new()
     };

@@ -23,13 +23,14 @@ pub(super) fn thread_count(
         .min(useful)
 }
 
-/// Runs `work` on every item, giving each thread a state of its own, and returns the states.
+/// Runs `work` on every item, giving each thread a state of its own, which `retire` gets in the end.
 pub(super) fn for_each<Item: Send, State: Send>(
     items: &mut [Item],
     threads: usize,
     new_state: impl Fn() -> State + Sync,
     work: impl Fn(&mut State, &mut Item) -> Result<(), Error> + Sync,
-) -> Result<Vec<State>, Error> {
+    mut retire: impl FnMut(State),
+) -> Result<(), Error> {
     let queue = Mutex::new(items.iter_mut());
     let next = || queue.lock().unwrap_or_else(PoisonError::into_inner).next();
     let drain = || {
@@ -39,7 +40,7 @@ pub(super) fn for_each<Item: Send, State: Send>(
             .map(|()| state)
     };
     if threads == 1 {
-        return Ok(vec![drain()?]);
+        return drain().map(retire);
     }
     std::thread::scope(|scope| {
         // The threads that do start take on the share of any that cannot.
@@ -51,6 +52,8 @@ pub(super) fn for_each<Item: Send, State: Send>(
             it.join()
                 .unwrap_or_else(|panic| std::panic::resume_unwind(panic))
         });
-        std::iter::once(own).chain(others).collect()
+        std::iter::once(own)
+            .chain(others)
+            .try_for_each(|state| state.map(&mut retire))
     })
 }

@@ -8,10 +8,12 @@ use crate::{Error, Level, Options, opt};
 
 #[derive(Clone, Copy)]
 pub(super) enum Action {
-    /// Nothing: a name for the input, so that it can be dumped.
-    Read,
+    /// Nothing: a name under which to dump the function as it stands.
+    Mark,
     SplitCalls,
     Rewrite(fn(&mut Function, &mut Flow, &opt::Context) -> bool),
+    /// The one point where every function waits for all the others.
+    Inline,
     Select,
     Allocate,
     Emit,
@@ -22,6 +24,8 @@ pub(super) enum When {
     Always,
     /// At `-O2`, unless it is skipped by name.
     Optimising,
+    /// Likewise, and only if the function has changed since the last pass of the same name.
+    Again,
 }
 
 pub(super) struct Pass {
@@ -38,10 +42,35 @@ use Action::*;
 use When::*;
 
 pub(super) const PASSES: &[Pass] = &[
-    pass("parse", Always, Read),
+    pass("parse", Always, Mark),
     pass("calls", Always, SplitCalls),
     pass("promote", Always, Rewrite(opt::promote)),
-    pass("sweep", Always, Rewrite(opt::sweep)),
+    pass("simplify", Optimising, Rewrite(opt::simplify)),
+    // Sizes and slot offsets have only now become constants.
+    pass("builtins", Optimising, Rewrite(opt::expand_builtins)),
+    pass("promote", Again, Rewrite(opt::promote)),
+    pass("tidy", Optimising, Rewrite(opt::tidy)),
+    pass("recursion", Optimising, Rewrite(opt::loop_recursion)),
+    // Before inlining, so that a callee's size is what it will really cost.
+    pass("switch", Optimising, Rewrite(opt::recover_switches)),
+    pass("inline", Optimising, Inline),
+    pass("promote", Again, Rewrite(opt::promote)),
+    pass("simplify", Again, Rewrite(opt::simplify)),
+    pass("builtins", Again, Rewrite(opt::expand_builtins)),
+    pass("promote", Again, Rewrite(opt::promote)),
+    pass("tidy", Again, Rewrite(opt::tidy)),
+    pass("thread", Optimising, Rewrite(opt::thread)),
+    pass("tidy", Again, Rewrite(opt::tidy)),
+    pass("select", Optimising, Rewrite(opt::convert_branches)),
+    // Its proof starts from a test at the top of the loop, which rotation takes away.
+    pass("widen", Optimising, Rewrite(opt::widen)),
+    pass("rotate", Optimising, Rewrite(opt::rotate)),
+    pass("simplify", Again, Rewrite(opt::simplify)),
+    pass("roots", Optimising, Rewrite(opt::expand_roots)),
+    pass("tidy", Again, Rewrite(opt::tidy)),
+    pass("hoist", Optimising, Rewrite(opt::hoist)),
+    pass("sink", Optimising, Rewrite(opt::sink)),
+    pass("optimised", Always, Mark),
     pass("isel", Always, Select),
     pass("regalloc", Always, Allocate),
     pass("emit", Always, Emit),
@@ -54,6 +83,14 @@ impl Pass {
         self.when == Always
             || options.level == Level::O2 && !options.skipped.iter().any(|name| name == self.name)
     }
+}
+
+/// Whether the pass at this place has anything to do, given the last one that made a change.
+pub(super) fn is_due(at: usize, last_change: usize) -> bool {
+    PASSES[at].when != Again
+        || PASSES[last_change..at]
+            .iter()
+            .all(|pass| pass.name != PASSES[at].name)
 }
 
 /// Each name once, in the order in which the passes first run.
@@ -88,17 +125,20 @@ pub(super) fn check_names(options: &Options) -> Result<(), Error> {
             None => Ok(()),
         }
     };
-    check(&options.skipped, "skip", |pass| pass.when != Always)?;
+    check(&options.skipped, "skip", |pass| pass.when == Optimising)?;
     check(&options.dumped, "dump", |pass| !matches!(pass.action, Emit))
 }
 
-pub(super) fn total_times(workers: impl Iterator<Item = Times>) -> Vec<(&'static str, Duration)> {
-    let times: Vec<_> = workers.flat_map(|times| PASSES.iter().zip(times)).collect();
+pub(super) fn total_times(workers: &[Times]) -> Vec<(&'static str, Duration)> {
+    let times: Vec<_> = workers
+        .iter()
+        .flat_map(|times| PASSES.iter().zip(times))
+        .collect();
     let total = |name| {
         times
             .iter()
             .filter(|(pass, _)| pass.name == name)
-            .map(|&(_, time)| time)
+            .map(|&(_, &time)| time)
             .sum()
     };
     pass_names().map(|name| (name, total(name))).collect()

@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::time::{Duration, Instant};
 
 use super::Snapshot;
-use super::passes::{Action, PASSES, Pass, Times};
+use super::passes::{Action, PASSES, Pass, Times, is_due};
 use crate::analysis::{self, Flow};
 use crate::codegen::{Generator, Settings, Target};
 use crate::image::Code;
@@ -16,6 +16,9 @@ pub(super) struct Job {
     pub func: Function,
     pub code: Option<Code>,
     pub snapshots: Vec<Snapshot>,
+    pub summary: opt::Summary,
+    /// The place of the last pass that changed it.
+    last_change: usize,
 }
 
 impl Job {
@@ -24,6 +27,8 @@ impl Job {
             func,
             code: None,
             snapshots: Vec::new(),
+            summary: opt::Summary::default(),
+            last_change: 0,
         }
     }
 }
@@ -34,6 +39,7 @@ pub(super) struct Worker<'a, T: Target> {
     options: &'a Options,
     context: &'a opt::Context<'a>,
     settings: &'a Settings<'a>,
+    plan: Option<&'a opt::Plan>,
     generator: Generator<T>,
     pub times: Times,
 }
@@ -44,26 +50,37 @@ impl<'a, T: Target> Worker<'a, T> {
         options: &'a Options,
         context: &'a opt::Context,
         settings: &'a Settings,
+        plan: Option<&'a opt::Plan>,
     ) -> Self {
         Worker {
             module,
             options,
             context,
             settings,
+            plan,
             generator: Generator::default(),
             times: [Duration::ZERO; _],
         }
     }
 
     pub fn run(&mut self, job: &mut Job, passes: Range<usize>) -> Result<(), Error> {
+        if self
+            .plan
+            .is_some_and(|plan| !plan.is_needed(job.func.symbol))
+        {
+            return Ok(());
+        }
         let mut flow = Flow::default();
         for at in passes {
             let pass = &PASSES[at];
-            if !pass.is_enabled(self.options) {
+            if !pass.is_enabled(self.options) || !is_due(at, job.last_change) {
                 continue;
             }
             let start = self.options.time_passes.then(Instant::now);
-            self.apply(pass.action, job, &mut flow);
+            let changed = self.apply(pass.action, job, &mut flow);
+            if changed {
+                job.last_change = at;
+            }
             self.times[at] += start.map_or(Duration::ZERO, |start| start.elapsed());
             if self.options.dumped.iter().any(|name| name == pass.name) {
                 job.snapshots.push(Snapshot {
@@ -82,20 +99,35 @@ impl<'a, T: Target> Worker<'a, T> {
                 })?;
             }
         }
+        if job.code.is_none() {
+            job.summary = opt::Summary::new(&job.func, &flow, self.context);
+        }
         Ok(())
     }
 
-    fn apply(&mut self, action: Action, job: &mut Job, flow: &mut Flow) {
+    /// Tells whether the function has changed in a way that other passes may build on.
+    fn apply(&mut self, action: Action, job: &mut Job, flow: &mut Flow) -> bool {
         let func = &mut job.func;
         match action {
-            Action::Read => {}
+            Action::Mark => {}
             Action::SplitCalls => abi::split(
                 func,
                 self.context.plans,
                 &self.module.signatures,
                 &self.module.aggregates,
             ),
-            Action::Rewrite(rewrite) => _ = rewrite(func, flow, self.context),
+            Action::Rewrite(rewrite) => {
+                let changed = rewrite(func, flow, self.context);
+                if changed {
+                    opt::sweep(func, flow);
+                }
+                return changed;
+            }
+            Action::Inline => {
+                return self
+                    .plan
+                    .is_some_and(|plan| plan.expand(func, self.context));
+            }
             Action::Select => {
                 self.generator
                     .select(func, flow, self.settings, self.context.returns_twice(func))
@@ -103,9 +135,10 @@ impl<'a, T: Target> Worker<'a, T> {
             Action::Allocate => self.generator.allocate(self.settings),
             Action::Emit => {
                 job.code = Some(self.generator.emit(func, self.settings));
-                *func = Function::new(func.symbol, func.signature);
+                func.take();
             }
         }
+        false
     }
 
     fn dump(&self, pass: &Pass, func: &Function) -> String {

@@ -87,6 +87,8 @@ pub(crate) struct Function {
     pub signature: SigId,
     /// Whether parameters, calls and returns have been split into their plans' pieces.
     pub calls_lowered: bool,
+    /// Whether the input's copies and dead code have been removed.
+    pub is_swept: bool,
     pub values: IdVec<Value, ValueData>,
     pub blocks: IdVec<Block, BlockData>,
     /// Holds parameters, bodies and arguments. No two lists overlap.
@@ -108,6 +110,7 @@ impl Function {
             symbol,
             signature,
             calls_lowered: false,
+            is_swept: false,
             values: IdVec::default(),
             blocks: IdVec::default(),
             lists: Pool::default(),
@@ -118,6 +121,11 @@ impl Function {
             loc: None,
             constants: HashMap::default(),
         }
+    }
+
+    /// Moves the function out, and leaves one of the same name with no blocks.
+    pub fn take(&mut self) -> Function {
+        std::mem::replace(self, Function::new(self.symbol, self.signature))
     }
 
     /// Makes room in an empty function for about this many instructions.
@@ -160,6 +168,11 @@ impl Function {
             })
         };
         *self.constants.entry((inst, ty)).or_insert_with(new)
+    }
+
+    /// Whether this address has ever been a constant of the function.
+    pub fn has_constant(&self, address: Inst) -> bool {
+        self.constants.contains_key(&(address, Ty::Long))
     }
 
     /// The constant made of as many low bits as the type holds.
@@ -230,15 +243,25 @@ impl Function {
             let param = self.add(Inst::Param, ty);
             list = self.lists.append(list, param);
         }
-        self.blocks.push(BlockData { params: list, loc: self.loc, ..BlockData::EMPTY })
+        self.blocks.push(BlockData {
+            params: list,
+            loc: self.loc,
+            ..BlockData::EMPTY
+        })
     }
 
     pub fn param_types(&self, block: Block) -> Vec<Ty> {
-        self.params(block).iter().map(|&param| self.ty(param)).collect()
+        self.params(block)
+            .iter()
+            .map(|&param| self.ty(param))
+            .collect()
     }
 
     pub fn edge_to(&mut self, target: Block, args: &[Value]) -> Edge {
-        Edge { target, args: self.lists.add(args) }
+        Edge {
+            target,
+            args: self.lists.add(args),
+        }
     }
 
     /// Whether two edges do the same.
@@ -248,8 +271,15 @@ impl Function {
 
     /// What `value` stands for on `edge`: its argument, if it is a parameter of the target.
     pub fn through(&self, edge: Edge, value: Value) -> Value {
-        let params = if self[value] == Inst::Param { self.params(edge.target) } else { &[] };
-        params.iter().position(|&param| param == value).map_or(value, |at| self[edge.args][at])
+        let params = if self[value] == Inst::Param {
+            self.params(edge.target)
+        } else {
+            &[]
+        };
+        params
+            .iter()
+            .position(|&param| param == value)
+            .map_or(value, |at| self[edge.args][at])
     }
 
     /// Adds a value to the end of a block's body.
@@ -258,7 +288,11 @@ impl Function {
     }
 
     /// Replaces what a block's exit tests or returns, and the arguments on its edges.
-    pub fn map_exit_operands(&mut self, block: Block, mut map: impl FnMut(&mut Function, Value) -> Value) {
+    pub fn map_exit_operands(
+        &mut self,
+        block: Block,
+        mut map: impl FnMut(&mut Function, Value) -> Value,
+    ) {
         let mut returned = List::EMPTY;
         match self[block].exit {
             Exit::Branch(condition) => self[block].exit = Exit::Branch(map(self, condition)),
@@ -266,17 +300,28 @@ impl Function {
             Exit::Return(values) => returned = values,
             Exit::Jump | Exit::Trap => {}
         }
-        returned.positions().for_each(|at| self.lists[at] = map(self, self.lists[at]));
+        returned
+            .positions()
+            .for_each(|at| self.lists[at] = map(self, self.lists[at]));
         for edge in self[block].edges.positions() {
-            self.edges[edge].args.positions().for_each(|at| self.lists[at] = map(self, self.lists[at]));
+            self.edges[edge]
+                .args
+                .positions()
+                .for_each(|at| self.lists[at] = map(self, self.lists[at]));
         }
     }
 
     /// Replaces the operands of an instruction.
     #[inline]
-    pub fn map_operands(&mut self, value: Value, mut map: impl FnMut(&mut Function, Value) -> Value) {
+    pub fn map_operands(
+        &mut self,
+        value: Value,
+        mut map: impl FnMut(&mut Function, Value) -> Value,
+    ) {
         match self[value] {
-            Inst::Call(_, list) => list.positions().for_each(|at| self.lists[at] = map(self, self.lists[at])),
+            Inst::Call(_, list) => list
+                .positions()
+                .for_each(|at| self.lists[at] = map(self, self.lists[at])),
             mut inst => {
                 inst.for_each_inline_operand(|operand| *operand = map(self, *operand));
                 self[value] = inst;
@@ -303,9 +348,14 @@ impl Function {
     /// Visits every operand in a block, those of its exit and edges included.
     #[inline]
     pub fn for_each_use(&self, block: Block, mut visit: impl FnMut(Value)) {
-        self.body(block).iter().for_each(|&value| self[value].for_each_operand(&self.lists, &mut visit));
+        self.body(block)
+            .iter()
+            .for_each(|&value| self[value].for_each_operand(&self.lists, &mut visit));
         self.for_each_exit_operand(block, &mut visit);
-        self.edges(block).iter().flat_map(|edge| &self[edge.args]).for_each(|&arg| visit(arg));
+        self.edges(block)
+            .iter()
+            .flat_map(|edge| &self[edge.args])
+            .for_each(|&arg| visit(arg));
     }
 
     /// Visits what a block's exit tests or returns, but not the arguments on its edges.

@@ -45,13 +45,20 @@ impl UnaryOp {
     /// zeros above them if that is wider.
     #[inline]
     pub fn conversion(from: Ty, to: Ty) -> impl Iterator<Item = (UnaryOp, Ty)> {
-        let resize = if from.width() < to.width() { UnaryOp::ZeroExtend32 } else { UnaryOp::Truncate };
+        let resize = if from.width() < to.width() {
+            UnaryOp::ZeroExtend32
+        } else {
+            UnaryOp::Truncate
+        };
         let steps = [
             (from.is_float(), UnaryOp::Cast, Ty::int(from.width())),
             (from.width() != to.width(), resize, Ty::int(to.width())),
             (to.is_float(), UnaryOp::Cast, to),
         ];
-        steps.into_iter().filter(move |step| from != to && step.0).map(|(_, op, ty)| (op, ty))
+        steps
+            .into_iter()
+            .filter(move |step| from != to && step.0)
+            .map(|(_, op, ty)| (op, ty))
     }
 
     /// If this is an extension: from what width, and whether of the sign.

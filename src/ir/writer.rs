@@ -78,7 +78,8 @@ impl<'a> Writer<'a> {
     /// The low bits of `value` as a `ty`, with zeros above them if that is wider.
     #[inline]
     pub fn convert(&mut self, value: Value, ty: Ty) -> Value {
-        UnaryOp::conversion(self.func.ty(value), ty).fold(value, |value, (op, ty)| self.unary(op, ty, value))
+        UnaryOp::conversion(self.func.ty(value), ty)
+            .fold(value, |value, (op, ty)| self.unary(op, ty, value))
     }
 
     pub fn load(&mut self, ty: Ty, address: Value, offset: i32) -> Value {

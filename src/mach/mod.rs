@@ -14,6 +14,18 @@ use crate::analysis::Loop;
 use crate::base::{IdVec, List, Pool, id};
 use crate::ir::{Loc, Slot, Symbol, Ty};
 
+/// What the optimiser asks about a machine.
+pub(crate) struct Costs {
+    pub has_rotate: bool,
+    pub has_byte_swap: bool,
+    /// Whether a wide load at any address is as fast as narrow ones.
+    pub has_unaligned_access: bool,
+    /// How many simple instructions are worth running to avoid a branch. A choice counts as two.
+    pub branch: u32,
+    /// How many registers a loop can spare for values that are computed in front of it.
+    pub registers: usize,
+}
+
 id! {
     /// A virtual register.
     VReg

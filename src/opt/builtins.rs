@@ -3,7 +3,10 @@
 use super::Context;
 use crate::analysis::Flow;
 use crate::image::{SymbolInfo, SymbolKind};
-use crate::ir::{AbiType, BinaryOp, Block, BlockData, Cond, Exit, Function, Inst, Ty, UnaryOp, Value, Width, Writer};
+use crate::ir::{
+    AbiType, BinaryOp, Block, BlockData, Cond, Exit, Function, Inst, Ty, UnaryOp, Value, Width,
+    Writer,
+};
 
 /// The most bytes to copy, to move and to set without a call.
 const LONGEST_COPY: u64 = 128;
@@ -37,18 +40,31 @@ impl Builtin {
 
 /// The builtin that `value` calls, if the call has the types of the C function.
 fn called(func: &Function, context: &Context, value: Value) -> Option<(Builtin, [Value; 3])> {
-    let Inst::Call(signature, operands) = func[value] else { return None };
+    let Inst::Call(signature, operands) = func[value] else {
+        return None;
+    };
     let (&callee, args) = func[operands].split_first()?;
-    let &(_, builtin) = context.builtins.iter().find(|it| func[callee] == Inst::Global(it.0, 0))?;
+    let &(_, builtin) = context
+        .builtins
+        .iter()
+        .find(|it| func[callee] == Inst::Global(it.0, 0))?;
     let (params, result): (&[Ty], _) = match &builtin {
         Builtin::Copy | Builtin::Move => (&[Ty::Long; 3], Ty::Long),
         Builtin::Set => (&[Ty::Long, Ty::Word, Ty::Long], Ty::Long),
         Builtin::Sqrt(ty) | Builtin::Abs(ty) => (std::slice::from_ref(ty), *ty),
     };
     let written = &context.signatures[signature];
-    let is_plain = written.params.iter().copied().eq(params.iter().map(|&ty| AbiType::Base(ty)))
+    let is_plain = written
+        .params
+        .iter()
+        .copied()
+        .eq(params.iter().map(|&ty| AbiType::Base(ty)))
         && written.result.is_none_or(|it| it == AbiType::Base(result))
-        && args.iter().map(|&arg| func.ty(arg)).zip(params).all(|(given, &ty)| given == ty || ty == Ty::Word);
+        && args
+            .iter()
+            .map(|&arg| func.ty(arg))
+            .zip(params)
+            .all(|(given, &ty)| given == ty || ty == Ty::Word);
     is_plain.then(|| (builtin, std::array::from_fn(|at| args[at % args.len()])))
 }
 
@@ -59,15 +75,24 @@ pub(crate) fn expand_builtins(func: &mut Function, _: &mut Flow, context: &Conte
     let mut changed = false;
     let mut out = Writer::new(func);
     for block in out.func.blocks.ids() {
-        if !out.func.body(block).iter().any(|&value| called(out.func, context, value).is_some()) {
+        if !out
+            .func
+            .body(block)
+            .iter()
+            .any(|&value| called(out.func, context, value).is_some())
+        {
             continue;
         }
-        out.rewrite(block, |out, value| match called(out.func, context, value).and_then(|(builtin, args)| expand(out, builtin, args)) {
-            Some(result) => {
-                out.func[value] = Inst::Copy(result);
-                changed = true;
+        out.rewrite(block, |out, value| {
+            match called(out.func, context, value)
+                .and_then(|(builtin, args)| expand(out, builtin, args))
+            {
+                Some(result) => {
+                    out.func[value] = Inst::Copy(result);
+                    changed = true;
+                }
+                None => out.keep(value),
             }
-            None => out.keep(value),
         });
         out.finish(block);
     }
@@ -77,13 +102,26 @@ pub(crate) fn expand_builtins(func: &mut Function, _: &mut Flow, context: &Conte
 fn expand(out: &mut Writer, builtin: Builtin, [first, second, third]: [Value; 3]) -> Option<Value> {
     match (builtin, out.func.as_bits(third)) {
         (Builtin::Abs(ty), _) => return Some(out.unary(UnaryOp::Abs, ty, first)),
-        (Builtin::Copy, Some(size @ (1 | 2 | 4 | 8))) | (Builtin::Move, Some(size @ ..=LONGEST_MOVE)) => out.copy_bytes(second, first, size as u32),
-        (Builtin::Copy, Some(size @ ..=LONGEST_COPY)) => _ = out.push(Inst::Blit { from: second, to: first, size: size as u32 }, Ty::Void),
+        (Builtin::Copy, Some(size @ (1 | 2 | 4 | 8)))
+        | (Builtin::Move, Some(size @ ..=LONGEST_MOVE)) => {
+            out.copy_bytes(second, first, size as u32)
+        }
+        (Builtin::Copy, Some(size @ ..=LONGEST_COPY)) => {
+            _ = out.push(
+                Inst::Blit {
+                    from: second,
+                    to: first,
+                    size: size as u32,
+                },
+                Ty::Void,
+            )
+        }
         (Builtin::Set, Some(size @ ..=LONGEST_SET)) => {
             let byte = out.convert(second, Ty::Word);
             let byte = out.unary(UnaryOp::ZeroExtend8, Ty::Long, byte);
             let pattern = out.binary_with(BinaryOp::Mul, byte, u64::MAX / 0xff);
-            Width::tiling(size as u32).for_each(|(at, width)| out.store_bytes(pattern, width.bytes(), first, at as i32));
+            Width::tiling(size as u32)
+                .for_each(|(at, width)| out.store_bytes(pattern, width.bytes(), first, at as i32));
         }
         _ => return None,
     }
@@ -115,7 +153,11 @@ fn guard_root(func: &mut Function, block: Block, index: usize, operand: Value) {
     let call = func.values.push(func.values[result]);
     func.loc = func.values[call].loc;
     func[result] = Inst::Param;
-    let join = func.blocks.push(BlockData { params: call_only, body: after, ..func[block] });
+    let join = func.blocks.push(BlockData {
+        params: call_only,
+        body: after,
+        ..func[block]
+    });
     let slow = func.add_block(&[]);
     func.append(slow, call);
     let onward = func.edge_to(join, &[call]);
@@ -123,8 +165,15 @@ fn guard_root(func: &mut Function, block: Block, index: usize, operand: Value) {
 
     let root = func.add(Inst::Unary(UnaryOp::Sqrt, operand), ty);
     let is_nan = func.add(Inst::Compare(Cond::Unordered, root, root), Ty::Word);
-    func[block] = BlockData { params: func[block].params, body: before, loc: func.loc, ..BlockData::EMPTY };
-    [root, is_nan].into_iter().for_each(|value| func.append(block, value));
+    func[block] = BlockData {
+        params: func[block].params,
+        body: before,
+        loc: func.loc,
+        ..BlockData::EMPTY
+    };
+    [root, is_nan]
+        .into_iter()
+        .for_each(|value| func.append(block, value));
     let edges = [func.edge_to(slow, &[]), func.edge_to(join, &[root])];
     func.set_exit(block, Exit::Branch(is_nan), &edges);
 }

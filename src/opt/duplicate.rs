@@ -22,15 +22,24 @@ pub(super) fn duplicate(func: &mut Function, flow: &mut Flow, requests: &[Reques
     }
     let mut origins = IdVec::filled(func.values.len(), None);
     let mut is_copied = IdVec::filled(func.blocks.len(), false);
-    for block in requests.iter().map(|request| func.edges[request.edge].target) {
+    for block in requests
+        .iter()
+        .map(|request| func.edges[request.edge].target)
+    {
         if !std::mem::replace(&mut is_copied[block], true) {
-            func.params(block).iter().chain(func.body(block)).for_each(|&value| origins[value] = Some(block));
+            func.params(block)
+                .iter()
+                .chain(func.body(block))
+                .for_each(|&value| origins[value] = Some(block));
         }
     }
     route_through_variables(func, &flow.cfg(func).order, &origins);
 
     let mut renamed = HashMap::default();
-    let copies: Vec<_> = requests.iter().map(|&request| copy(func, request, &mut renamed)).collect();
+    let copies: Vec<_> = requests
+        .iter()
+        .map(|&request| copy(func, request, &mut renamed))
+        .collect();
     for (request, copy) in requests.iter().zip(copies) {
         func.edges[request.edge].target = copy;
     }
@@ -40,13 +49,19 @@ pub(super) fn duplicate(func: &mut Function, flow: &mut Flow, requests: &[Reques
 }
 
 /// `origins` has the block of each value that is about to be copied.
-fn route_through_variables(func: &mut Function, blocks: &[Block], origins: &IdVec<Value, Option<Block>>) {
+fn route_through_variables(
+    func: &mut Function,
+    blocks: &[Block],
+    origins: &IdVec<Value, Option<Block>>,
+) {
     let mut vars = HashMap::<Value, Var>::default();
     let mut sets = Vec::new();
     let mut body = Vec::new();
     for &block in blocks {
         let mut fetch = |func: &mut Function, body: &mut Vec<Value>, value: Value| {
-            let Some(origin) = origins[value].filter(|&origin| origin != block) else { return value };
+            let Some(origin) = origins[value].filter(|&origin| origin != block) else {
+                return value;
+            };
             let ty = func.ty(value);
             let var = *vars.entry(value).or_insert_with(|| {
                 let var = func.vars.push(ty);
@@ -95,9 +110,14 @@ fn copy(func: &mut Function, request: Request, renamed: &mut HashMap<Value, Valu
     }
     let edges = func.edges.duplicate(data.edges);
     for at in edges.positions() {
-        func.edges[at] = Edge { args: func.lists.duplicate(func.edges[at].args), ..func.edges[at] };
+        func.edges[at] = Edge {
+            args: func.lists.duplicate(func.edges[at].args),
+            ..func.edges[at]
+        };
     }
     let block = func.blocks.push(BlockData { edges, ..data });
-    func.map_exit_operands(block, |_, operand| *renamed.get(&operand).unwrap_or(&operand));
+    func.map_exit_operands(block, |_, operand| {
+        *renamed.get(&operand).unwrap_or(&operand)
+    });
     block
 }

@@ -4,18 +4,35 @@
 use crate::ir::{BinaryOp, Cond, Ty, UnaryOp};
 
 fn float(ty: Ty, bits: u64) -> f64 {
-    if ty == Ty::Single { f32::from_bits(bits as u32).into() } else { f64::from_bits(bits) }
+    if ty == Ty::Single {
+        f32::from_bits(bits as u32).into()
+    } else {
+        f64::from_bits(bits)
+    }
 }
 
 /// A double holds the exact result of these operations on singles closely enough to round again.
 fn float_bits(ty: Ty, value: f64) -> Option<u64> {
-    (!value.is_nan()).then(|| if ty == Ty::Single { (value as f32).to_bits().into() } else { value.to_bits() })
+    (!value.is_nan()).then(|| {
+        if ty == Ty::Single {
+            (value as f32).to_bits().into()
+        } else {
+            value.to_bits()
+        }
+    })
 }
 
 pub(super) fn unary(op: UnaryOp, ty: Ty, from: Ty, a: u64) -> Option<u64> {
     let sign = 1u64 << (ty.width().bits() - 1);
-    let to_int = |range: std::ops::Range<f64>| Some(float(from, a).trunc()).filter(|it| range.contains(it));
-    let to_float = |int: i128| if ty == Ty::Single { (int as f32).to_bits().into() } else { (int as f64).to_bits() };
+    let to_int =
+        |range: std::ops::Range<f64>| Some(float(from, a).trunc()).filter(|it| range.contains(it));
+    let to_float = |int: i128| {
+        if ty == Ty::Single {
+            (int as f32).to_bits().into()
+        } else {
+            (int as f64).to_bits()
+        }
+    };
     Some(match op {
         UnaryOp::Neg if ty.is_float() => a ^ sign,
         UnaryOp::Neg => a.wrapping_neg(),
@@ -111,7 +128,10 @@ impl Outcomes {
         let pick = |is_less, less, greater| if is_less { less } else { greater };
         Outcomes(match float(ty, a).partial_cmp(&float(ty, b)) {
             _ if !ty.is_float() && a == b => EQUAL,
-            _ if !ty.is_float() => pick(ty.width().signed(a) < ty.width().signed(b), LESS, GREATER) & pick(a < b, BELOW, ABOVE),
+            _ if !ty.is_float() => {
+                pick(ty.width().signed(a) < ty.width().signed(b), LESS, GREATER)
+                    & pick(a < b, BELOW, ABOVE)
+            }
             Some(std::cmp::Ordering::Equal) => EQUAL,
             Some(order) => pick(order.is_lt(), LESS, GREATER),
             None => UNORDERED,
@@ -131,6 +151,8 @@ impl Outcomes {
 
     /// How `cond` comes out, if it is the same in all of these.
     pub fn decide(self, cond: Cond) -> Option<bool> {
-        [true, false].into_iter().find(|&holds| self.0 & Outcomes::of(cond, !holds).0 == 0)
+        [true, false]
+            .into_iter()
+            .find(|&holds| self.0 & Outcomes::of(cond, !holds).0 == 0)
     }
 }

@@ -29,9 +29,18 @@ pub(crate) fn hoist(func: &mut Function, flow: &mut Flow, context: &Context) -> 
     let mut rooms = IdVec::<Loop, Room>::filled(loops.all.len(), Room::default());
     let mut homes = IdVec::<Value, Option<Block>>::filled(func.values.len(), None);
     for &block in &loops.order {
-        let Some(this) = loops.innermost(block) else { continue };
-        func.params(block).iter().chain(func.body(block)).for_each(|&value| homes[value] = Some(block));
-        let calls = func.body(block).iter().filter(|&&value| matches!(func[value], Inst::Call(..))).count();
+        let Some(this) = loops.innermost(block) else {
+            continue;
+        };
+        func.params(block)
+            .iter()
+            .chain(func.body(block))
+            .for_each(|&value| homes[value] = Some(block));
+        let calls = func
+            .body(block)
+            .iter()
+            .filter(|&&value| matches!(func[value], Inst::Call(..)))
+            .count();
         rooms[this].calls += calls as f32 * frequencies[block];
     }
     for (this, info) in loops.all.entries() {
@@ -41,20 +50,38 @@ pub(crate) fn hoist(func: &mut Function, flow: &mut Flow, context: &Context) -> 
     }
 
     let mut moved = Vec::new();
-    for &block in loops.order.iter().filter(|&&block| loops.innermost(block).is_some()) {
+    for &block in loops
+        .order
+        .iter()
+        .filter(|&&block| loops.innermost(block).is_some())
+    {
         let already_moved = moved.len();
-        for &value in func.body(block).iter().filter(|&&value| func[value].is_speculable(func.ty(value))) {
+        for &value in func
+            .body(block)
+            .iter()
+            .filter(|&&value| func[value].is_speculable(func.ty(value)))
+        {
             let (inst, mut place) = (func[value], block);
             let is_free = matches!(inst, Inst::Compare(..) | Inst::Unary(UnaryOp::Truncate, _));
-            let is_slow = func.ty(value).is_float() || matches!(inst, Inst::Binary(BinaryOp::Mul | BinaryOp::MulHigh | BinaryOp::UMulHigh, ..));
+            let is_slow = func.ty(value).is_float()
+                || matches!(
+                    inst,
+                    Inst::Binary(BinaryOp::Mul | BinaryOp::MulHigh | BinaryOp::UMulHigh, ..)
+                );
             for _ in 0..MOST_LEVELS {
-                let Some(this) = loops.innermost(place) else { break };
+                let Some(this) = loops.innermost(place) else {
+                    break;
+                };
                 let preheader = entry_of(cfg, loops.all[this].header).block;
                 let mut varies = false;
-                inst.for_each_operand(&func.lists, |it| varies |= homes[it].is_some_and(|home| loops.contains(this, home)));
+                inst.for_each_operand(&func.lists, |it| {
+                    varies |= homes[it].is_some_and(|home| loops.contains(this, home))
+                });
                 let room = &mut rooms[this];
-                let fits = room.hoisted < context.costs.registers && (is_slow || room.calls < 0.5 * frequencies[place]);
-                if varies || !(is_free || fits && frequencies[place] > 2.0 * frequencies[preheader]) {
+                let fits = room.hoisted < context.costs.registers
+                    && (is_slow || room.calls < 0.5 * frequencies[place]);
+                if varies || !(is_free || fits && frequencies[place] > 2.0 * frequencies[preheader])
+                {
                     break;
                 }
                 room.hoisted += usize::from(!is_free);
@@ -66,10 +93,14 @@ pub(crate) fn hoist(func: &mut Function, flow: &mut Flow, context: &Context) -> 
             }
         }
         if moved.len() > already_moved {
-            func[block].body = func.lists.retain(func[block].body, |_, value| homes[value] == Some(block));
+            func[block].body = func
+                .lists
+                .retain(func[block].body, |_, value| homes[value] == Some(block));
         }
     }
     moved.sort_by_key(|&(place, _)| place);
-    moved.into_iter().for_each(|(place, value)| func.append(place, value));
+    moved
+        .into_iter()
+        .for_each(|(place, value)| func.append(place, value));
     false
 }

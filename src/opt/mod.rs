@@ -57,9 +57,16 @@ pub(crate) struct Context<'a> {
 }
 
 impl<'a> Context<'a> {
-    pub fn new(module: &'a Module, plans: &'a Plans, costs: &'a Costs, expands_builtins: bool) -> Context<'a> {
+    pub fn new(
+        module: &'a Module,
+        plans: &'a Plans,
+        costs: &'a Costs,
+        expands_builtins: bool,
+    ) -> Context<'a> {
         let symbols = &module.symbols;
-        let returns_twice = |name: &[u8]| name.ends_with(b"setjmp") || matches!(name, b"vfork" | b"getcontext" | b"swapcontext");
+        let returns_twice = |name: &[u8]| {
+            name.ends_with(b"setjmp") || matches!(name, b"vfork" | b"getcontext" | b"swapcontext")
+        };
         let builtins = symbols.entries().filter(|_| expands_builtins);
         Context {
             plans,
@@ -67,13 +74,20 @@ impl<'a> Context<'a> {
             signatures: &module.signatures,
             costs,
             keeps_frames: !module.debug.files.is_empty(),
-            twice_returning: symbols.ids().filter(|&it| returns_twice(&symbols[it].name)).collect(),
-            builtins: builtins.filter_map(|(symbol, info)| Some((symbol, builtins::Builtin::of(info)?))).collect(),
+            twice_returning: symbols
+                .ids()
+                .filter(|&it| returns_twice(&symbols[it].name))
+                .collect(),
+            builtins: builtins
+                .filter_map(|(symbol, info)| Some((symbol, builtins::Builtin::of(info)?)))
+                .collect(),
         }
     }
 
     /// Whether `func` names a function that can return a second time.
     pub fn returns_twice(&self, func: &Function) -> bool {
-        self.twice_returning.iter().any(|&symbol| func.has_constant(Inst::Global(symbol, 0)))
+        self.twice_returning
+            .iter()
+            .any(|&symbol| func.has_constant(Inst::Global(symbol, 0)))
     }
 }

@@ -9,12 +9,24 @@ pub(super) fn add_preheaders(func: &mut Function, flow: &mut Flow) {
     let block_count = func.blocks.len();
     for (this, info) in loops.all.entries() {
         let preds = cfg.preds(info.header);
-        let entries = &preds[..preds.iter().take_while(|pred| !loops.contains(this, pred.block)).count()];
+        let entries = &preds[..preds
+            .iter()
+            .take_while(|pred| !loops.contains(this, pred.block))
+            .count()];
         if !matches!(entries, [only] if func[only.block].exit == Exit::Jump) {
             let preheader = func.add_block(&func.param_types(info.header));
             let args = func.lists.duplicate(func[preheader].params);
-            func.set_exit(preheader, Exit::Jump, &[Edge { target: info.header, args }]);
-            entries.iter().for_each(|pred| func.edges[pred.edge()].target = preheader);
+            func.set_exit(
+                preheader,
+                Exit::Jump,
+                &[Edge {
+                    target: info.header,
+                    args,
+                }],
+            );
+            entries
+                .iter()
+                .for_each(|pred| func.edges[pred.edge()].target = preheader);
         }
     }
     if func.blocks.len() > block_count {

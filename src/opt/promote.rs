@@ -39,7 +39,8 @@ struct Cell {
 }
 
 pub(crate) fn promote(func: &mut Function, flow: &mut Flow, context: &Context) -> bool {
-    let mut changed = false;
+    // The input has yet to be swept for the first time.
+    let mut changed = !func.is_swept;
     // After `longjmp`, a slot has its latest value, which a register would not.
     if !func.slots.is_empty() && !context.returns_twice(func) {
         let cfg = flow.cfg(func);

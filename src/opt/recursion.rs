@@ -10,11 +10,20 @@ pub(crate) fn loop_recursion(func: &mut Function, flow: &mut Flow, context: &Con
         return false;
     }
     let cfg = flow.cfg(func);
-    let calls: Vec<_> = cfg.order.iter().filter_map(|&block| Some((block, final_call(func, block)?))).collect();
+    let calls: Vec<_> = cfg
+        .order
+        .iter()
+        .filter_map(|&block| Some((block, final_call(func, block)?)))
+        .collect();
     // A call gets a frame of its own, and the one before it stays alive.
     let needs_frame = |&block: &Block| {
-        let mut needs = func.body(block).iter().any(|&it| matches!(func[it], Inst::Alloc(_) | Inst::VaStart(_)));
-        func.for_each_use(block, |operand| needs |= matches!(func[operand], Inst::Slot(..)));
+        let mut needs = func
+            .body(block)
+            .iter()
+            .any(|&it| matches!(func[it], Inst::Alloc(_) | Inst::VaStart(_)));
+        func.for_each_use(block, |operand| {
+            needs |= matches!(func[operand], Inst::Slot(..))
+        });
         needs
     };
     if calls.is_empty()
@@ -29,21 +38,47 @@ pub(crate) fn loop_recursion(func: &mut Function, flow: &mut Flow, context: &Con
     let header = func.add_block(&func.param_types(entry));
     for (block, args) in calls {
         func[block].body = func[block].body.split_at(func[block].body.len() - 1).0;
-        func.set_exit(block, Exit::Jump, &[Edge { target: header, args }]);
+        func.set_exit(
+            block,
+            Exit::Jump,
+            &[Edge {
+                target: header,
+                args,
+            }],
+        );
     }
     let params = func[header].params;
-    func[header] = std::mem::replace(&mut func.blocks[entry], BlockData { params, ..BlockData::EMPTY });
+    func[header] = std::mem::replace(
+        &mut func.blocks[entry],
+        BlockData {
+            params,
+            ..BlockData::EMPTY
+        },
+    );
     let args = func.lists.duplicate(params);
-    func.set_exit(entry, Exit::Jump, &[Edge { target: header, args }]);
+    func.set_exit(
+        entry,
+        Exit::Jump,
+        &[Edge {
+            target: header,
+            args,
+        }],
+    );
     flow.invalidate();
     true
 }
 
 /// The arguments of a call to `func` itself that is the last thing the block does.
 fn final_call(func: &Function, block: Block) -> Option<List> {
-    let (Exit::Return(values), &call) = (func[block].exit, func.body(block).last()?) else { return None };
-    let Inst::Call(signature, operands) = func[call] else { return None };
+    let (Exit::Return(values), &call) = (func[block].exit, func.body(block).last()?) else {
+        return None;
+    };
+    let Inst::Call(signature, operands) = func[call] else {
+        return None;
+    };
     let is_result = |&value: &Value| value == call || func[value] == Inst::Undefined;
-    let is_self = signature == func.signature && func[func[operands][0]] == Inst::Global(func.symbol, 0);
-    (is_self && values.len() <= 1 && func[values].iter().all(is_result)).then_some(operands.split_at(1).1)
+    let is_self =
+        signature == func.signature && func[func[operands][0]] == Inst::Global(func.symbol, 0);
+    (is_self && values.len() <= 1 && func[values].iter().all(is_result))
+        .then_some(operands.split_at(1).1)
 }

@@ -18,15 +18,31 @@ pub(crate) fn rotate(func: &mut Function, flow: &mut Flow, _: &Context) -> bool 
     let (cfg, loops) = (flow.cfg(func), flow.loops(func));
     let mut requests = Vec::new();
     for (this, info) in loops.all.entries() {
-        let leaves = |block| matches!(func[block].exit, Exit::Branch(_)) && func.edges(block).iter().any(|edge| !loops.contains(this, edge.target));
+        let leaves = |block| {
+            matches!(func[block].exit, Exit::Branch(_))
+                && func
+                    .edges(block)
+                    .iter()
+                    .any(|edge| !loops.contains(this, edge.target))
+        };
         let body = func.body(info.header);
         if leaves(info.header)
-            && !cfg.preds(info.header)[1..].iter().all(|latch| leaves(latch.block))
-            && func.edges(info.header).iter().all(|edge| edge.target != info.header)
+            && !cfg.preds(info.header)[1..]
+                .iter()
+                .all(|latch| leaves(latch.block))
+            && func
+                .edges(info.header)
+                .iter()
+                .all(|edge| edge.target != info.header)
             && body.len() <= LARGEST_TEST
-            && !body.iter().any(|&value| matches!(func[value], Inst::Call(..)))
+            && !body
+                .iter()
+                .any(|&value| matches!(func[value], Inst::Call(..)))
         {
-            requests.push(Request { edge: entry_of(cfg, info.header).edge(), taken: None });
+            requests.push(Request {
+                edge: entry_of(cfg, info.header).edge(),
+                taken: None,
+            });
         }
     }
     duplicate(func, flow, &requests)

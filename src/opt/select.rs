@@ -8,7 +8,9 @@
 
 use super::Context;
 use crate::analysis::{Cfg, Flow};
-use crate::ir::{BinaryOp, Block, BlockData, Cond, Edge, Exit, Function, Inst, UnaryOp, Value, Writer};
+use crate::ir::{
+    BinaryOp, Block, BlockData, Cond, Edge, Exit, Function, Inst, UnaryOp, Value, Writer,
+};
 
 pub(crate) fn convert_branches(func: &mut Function, flow: &mut Flow, context: &Context) -> bool {
     let cfg = flow.cfg(func);
@@ -16,18 +18,32 @@ pub(crate) fn convert_branches(func: &mut Function, flow: &mut Flow, context: &C
     let mut out = Writer::new(func);
     for &block in cfg.order.iter().rev() {
         let func = &*out.func;
-        let (Exit::Branch(condition), &[then, otherwise]) = (func[block].exit, func.edges(block)) else { continue };
+        let (Exit::Branch(condition), &[then, otherwise]) = (func[block].exit, func.edges(block))
+        else {
+            continue;
+        };
         let (arms, [then, otherwise]) = (
             [then, otherwise].map(|edge| arm(func, cfg, edge)),
-            [then, otherwise].map(|edge| arm(func, cfg, edge).map_or(edge, |arm| func.edges(arm)[0])),
+            [then, otherwise]
+                .map(|edge| arm(func, cfg, edge).map_or(edge, |arm| func.edges(arm)[0])),
         );
         if then.target != otherwise.target {
             continue;
         }
-        let work = arms.iter().flatten().flat_map(|&arm| func.body(arm)).map(|&value| cost(func, value));
+        let work = arms
+            .iter()
+            .flatten()
+            .flat_map(|&arm| func.body(arm))
+            .map(|&value| cost(func, value));
         let pairs = func[then.args].iter().zip(&func[otherwise.args]);
-        let choices = pairs.filter(|(a, b)| a != b).map(|(&a, &b)| choice_cost(func, condition, a, b));
-        if work.chain(choices).sum::<Option<u32>>().is_none_or(|total| total > context.costs.branch) {
+        let choices = pairs
+            .filter(|(a, b)| a != b)
+            .map(|(&a, &b)| choice_cost(func, condition, a, b));
+        if work
+            .chain(choices)
+            .sum::<Option<u32>>()
+            .is_none_or(|total| total > context.costs.branch)
+        {
             continue;
         }
 
@@ -38,7 +54,11 @@ pub(crate) fn convert_branches(func: &mut Function, flow: &mut Flow, context: &C
         }
         for (first, second) in then.args.positions().zip(otherwise.args.positions()) {
             let (a, b) = (out.func.lists[first], out.func.lists[second]);
-            out.func.lists[first] = if a == b { a } else { out.select(condition, a, b) };
+            out.func.lists[first] = if a == b {
+                a
+            } else {
+                out.select(condition, a, b)
+            };
         }
         out.finish(block);
         out.func.set_exit(block, Exit::Jump, &[then]);
@@ -52,7 +72,9 @@ pub(crate) fn convert_branches(func: &mut Function, flow: &mut Flow, context: &C
 
 /// The edge's target, if nothing else leads there and it only jumps on.
 fn arm(func: &Function, cfg: &Cfg, edge: Edge) -> Option<Block> {
-    let is_arm = edge.args.is_empty() && func[edge.target].exit == Exit::Jump && cfg.preds(edge.target).len() == 1;
+    let is_arm = edge.args.is_empty()
+        && func[edge.target].exit == Exit::Jump
+        && cfg.preds(edge.target).len() == 1;
     is_arm.then_some(edge.target)
 }
 

@@ -25,20 +25,28 @@ struct Step {
 pub(crate) fn sink(func: &mut Function, flow: &mut Flow, _: &Context) -> bool {
     let (cfg, dominators, loops) = (flow.cfg(func), flow.dominators(func), flow.loops(func));
     let steps = find_steps(func, cfg, dominators);
-    let mut arrivals: Vec<_> = steps.entries().filter_map(|(value, step)| {
-        Some((cfg.rank(destination((*step)?, dominators, loops)), value))
-    }).collect();
+    let mut arrivals: Vec<_> = steps
+        .entries()
+        .filter_map(|(value, step)| {
+            Some((cfg.rank(destination((*step)?, dominators, loops)), value))
+        })
+        .collect();
     arrivals.sort_unstable();
 
     let mut is_waiting = IdVec::filled(func.values.len(), false);
     let mut arrivals = &arrivals[..];
     let mut body = Vec::new();
     for (rank, &block) in cfg.order.iter().enumerate() {
-        let count = arrivals.iter().take_while(|it| it.0 as usize == rank).count();
+        let count = arrivals
+            .iter()
+            .take_while(|it| it.0 as usize == rank)
+            .count();
         let here;
         (here, arrivals) = arrivals.split_at(count);
         if here.is_empty() {
-            func[block].body = func.lists.retain(func[block].body, |_, value| steps[value].is_none());
+            func[block].body = func
+                .lists
+                .retain(func[block].body, |_, value| steps[value].is_none());
             continue;
         }
         here.iter().for_each(|&(_, value)| is_waiting[value] = true);
@@ -48,7 +56,11 @@ pub(crate) fn sink(func: &mut Function, flow: &mut Flow, _: &Context) -> bool {
             }
         };
         body.clear();
-        for &value in func.body(block).iter().filter(|&&value| steps[value].is_none()) {
+        for &value in func
+            .body(block)
+            .iter()
+            .filter(|&&value| steps[value].is_none())
+        {
             func[value].for_each_operand(&func.lists, |operand| need(&mut body, operand));
             body.push(value);
         }
@@ -64,16 +76,26 @@ fn find_steps(func: &Function, cfg: &Cfg, dominators: &Dominators) -> IdVec<Valu
     for &block in &cfg.order {
         let note_use = |steps: &mut IdVec<Value, Option<Step>>, value: Value| {
             if let Some(step) = &mut steps[value] {
-                let above = std::iter::successors(step.latest.or(Some(block)), |&it| dominators.parent(it));
-                step.latest = above.take(MOST_STEPS).find(|&it| dominators.dominates(it, block)).or(Some(step.origin));
+                let above =
+                    std::iter::successors(step.latest.or(Some(block)), |&it| dominators.parent(it));
+                step.latest = above
+                    .take(MOST_STEPS)
+                    .find(|&it| dominators.dominates(it, block))
+                    .or(Some(step.origin));
             }
         };
         for &value in func.body(block) {
             if let Inst::Binary(BinaryOp::Add, base, distance) = func[value]
                 && func.as_bits(distance).is_some()
-                && matches!(func[base], Inst::Param | Inst::Load { .. } | Inst::Call(..) | Inst::Unary(..))
+                && matches!(
+                    func[base],
+                    Inst::Param | Inst::Load { .. } | Inst::Call(..) | Inst::Unary(..)
+                )
             {
-                steps[value] = Some(Step { origin: block, latest: None });
+                steps[value] = Some(Step {
+                    origin: block,
+                    latest: None,
+                });
             }
         }
         func.for_each_use(block, |operand| note_use(&mut steps, operand));
@@ -83,6 +105,9 @@ fn find_steps(func: &Function, cfg: &Cfg, dominators: &Dominators) -> IdVec<Valu
 
 /// The latest block that is in the very loop where the addition is now.
 fn destination(step: Step, dominators: &Dominators, loops: &Loops) -> Block {
-    let mut above = std::iter::successors(step.latest, |&it| dominators.parent(it)).take(MOST_STEPS);
-    above.find(|&it| loops.innermost(it) == loops.innermost(step.origin)).unwrap_or(step.origin)
+    let mut above =
+        std::iter::successors(step.latest, |&it| dominators.parent(it)).take(MOST_STEPS);
+    above
+        .find(|&it| loops.innermost(it) == loops.innermost(step.origin))
+        .unwrap_or(step.origin)
 }

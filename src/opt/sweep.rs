@@ -1,7 +1,6 @@
 //! Removes what has no effect on the program: unused values and parameters, copies, and the
 //! contents of unreachable blocks.
 
-use super::Context;
 use crate::analysis::Flow;
 use crate::base::IdVec;
 use crate::ir::{Block, BlockData, Exit, Function, Inst, Value};
@@ -28,7 +27,8 @@ impl Marker {
     }
 }
 
-pub(crate) fn sweep(func: &mut Function, flow: &mut Flow, _: &Context) -> bool {
+pub(crate) fn sweep(func: &mut Function, flow: &Flow) {
+    func.is_swept = true;
     let cfg = flow.cfg(func);
     let mut marker = Marker {
         is_live: IdVec::filled(func.values.len(), false),
@@ -103,5 +103,4 @@ pub(crate) fn sweep(func: &mut Function, flow: &mut Flow, _: &Context) -> bool {
             );
         }
     }
-    true
 }

@@ -26,9 +26,17 @@ struct Tree {
 
 /// If the block ends by comparing a value with a constant: the relation and both.
 fn test(func: &Function, block: Block) -> Option<(Cond, Value, u64)> {
-    let Exit::Branch(condition) = func[block].exit else { return None };
-    let Inst::Compare(cond, value, constant) = func[condition] else { return None };
-    Some((cond, value, func.as_bits(constant).filter(|_| !cond.is_float())?))
+    let Exit::Branch(condition) = func[block].exit else {
+        return None;
+    };
+    let Inst::Compare(cond, value, constant) = func[condition] else {
+        return None;
+    };
+    Some((
+        cond,
+        value,
+        func.as_bits(constant).filter(|_| !cond.is_float())?,
+    ))
 }
 
 pub(crate) fn recover_switches(func: &mut Function, flow: &mut Flow, _: &Context) -> bool {
@@ -36,13 +44,27 @@ pub(crate) fn recover_switches(func: &mut Function, flow: &mut Flow, _: &Context
     let mut is_spent = IdVec::filled(func.blocks.len(), false);
     let mut changed = false;
     for &root in &cfg.order {
-        let Some((_, value, _)) = test(func, root).filter(|_| !is_spent[root]) else { continue };
-        if !func.edges(root).iter().any(|&edge| continues(func, cfg, edge, value)) {
+        let Some((_, value, _)) = test(func, root).filter(|_| !is_spent[root]) else {
+            continue;
+        };
+        if !func
+            .edges(root)
+            .iter()
+            .any(|&edge| continues(func, cfg, edge, value))
+        {
             continue;
         }
-        let mut trees = [true, false].into_iter().map(|follows_orders| explore(func, cfg, root, value, follows_orders));
-        let agrees = |tree: &Tree| tree.ends.iter().all(|&end| func.is_same_edge(end, tree.ends[0]));
-        let Some(mut tree) = trees.find(agrees) else { continue };
+        let mut trees = [true, false]
+            .into_iter()
+            .map(|follows_orders| explore(func, cfg, root, value, follows_orders));
+        let agrees = |tree: &Tree| {
+            tree.ends
+                .iter()
+                .all(|&end| func.is_same_edge(end, tree.ends[0]))
+        };
+        let Some(mut tree) = trees.find(agrees) else {
+            continue;
+        };
         tree.blocks.iter().for_each(|&block| is_spent[block] = true);
         // The sort is stable, and of two equal cases the earlier is the one that is reached.
         tree.cases.sort_by_key(|&(case, _)| case);
@@ -51,10 +73,17 @@ pub(crate) fn recover_switches(func: &mut Function, flow: &mut Flow, _: &Context
         if clusters.iter().any(|cluster| cluster.len() > 1) {
             // Other blocks may use the comparisons.
             let mut out = Writer::new(func);
-            std::iter::once(&root).chain(&tree.blocks).for_each(|&block| out.rewrite(block, Writer::keep));
+            std::iter::once(&root)
+                .chain(&tree.blocks)
+                .for_each(|&block| out.rewrite(block, Writer::keep));
             out.finish(root);
             func.loc = func[root].loc;
-            Builder { func, value, default: tree.ends[0] }.search(root, &clusters);
+            Builder {
+                func,
+                value,
+                default: tree.ends[0],
+            }
+            .search(root, &clusters);
             changed = true;
         }
     }
@@ -70,7 +99,9 @@ fn continues(func: &Function, cfg: &Cfg, edge: Edge, value: Value) -> bool {
     test(func, edge.target).is_some_and(|(_, tested, _)| tested == value)
         && cfg.preds(edge.target).len() == 1
         && data.params.is_empty()
-        && func[data.body].iter().all(|&it| data.exit == Exit::Branch(it))
+        && func[data.body]
+            .iter()
+            .all(|&it| data.exit == Exit::Branch(it))
 }
 
 fn explore(func: &Function, cfg: &Cfg, root: Block, value: Value, follows_orders: bool) -> Tree {
@@ -79,15 +110,23 @@ fn explore(func: &Function, cfg: &Cfg, root: Block, value: Value, follows_orders
     // The order comparisons on the way to a block, with how each came out.
     let mut work = vec![(root, Vec::<(Cond, u64, bool)>::new())];
     while let Some((block, path)) = work.pop() {
-        let Some((cond, _, constant)) = test(func, block) else { continue };
+        let Some((cond, _, constant)) = test(func, block) else {
+            continue;
+        };
         let is_equality = matches!(cond, Cond::Eq | Cond::Ne);
         for (&edge, holds) in func.edges(block).iter().zip([true, false]) {
-            let is_followed = |(next, ..): (Cond, Value, u64)| matches!(next, Cond::Eq | Cond::Ne) || follows_orders && path.len() < DEEPEST;
+            let is_followed = |(next, ..): (Cond, Value, u64)| {
+                matches!(next, Cond::Eq | Cond::Ne) || follows_orders && path.len() < DEEPEST
+            };
             if is_equality && holds == (cond == Cond::Eq) {
-                if path.iter().all(|&(cond, bound, holds)| Outcomes::between(ty, constant, bound).decide(cond) == Some(holds)) {
+                if path.iter().all(|&(cond, bound, holds)| {
+                    Outcomes::between(ty, constant, bound).decide(cond) == Some(holds)
+                }) {
                     tree.cases.push((ty.width().signed(constant), edge));
                 }
-            } else if continues(func, cfg, edge, value) && test(func, edge.target).is_some_and(is_followed) {
+            } else if continues(func, cfg, edge, value)
+                && test(func, edge.target).is_some_and(is_followed)
+            {
                 tree.blocks.push(edge.target);
                 let step = (!is_equality).then_some((cond, constant, holds));
                 work.push((edge.target, path.iter().copied().chain(step).collect()));
@@ -102,7 +141,14 @@ fn explore(func: &Function, cfg: &Cfg, root: Block, value: Value, follows_orders
 /// Each cluster is one case, or enough of them for a table.
 fn cluster(cases: &[(i64, Edge)]) -> Vec<&[(i64, Edge)]> {
     let runs = cases.chunk_by(|a, b| b.0.checked_sub(a.0).is_some_and(|gap| gap <= WIDEST_GAP));
-    runs.flat_map(|run| run.chunks(if run.len() >= FEWEST_CASES { run.len() } else { 1 })).collect()
+    runs.flat_map(|run| {
+        run.chunks(if run.len() >= FEWEST_CASES {
+            run.len()
+        } else {
+            1
+        })
+    })
+    .collect()
 }
 
 struct Builder<'a> {
@@ -113,7 +159,10 @@ struct Builder<'a> {
 
 impl Builder<'_> {
     fn fresh(&mut self, edge: Edge) -> Edge {
-        Edge { args: self.func.lists.duplicate(edge.args), ..edge }
+        Edge {
+            args: self.func.lists.duplicate(edge.args),
+            ..edge
+        }
     }
 
     fn push(&mut self, block: Block, inst: Inst, ty: Ty) -> Value {
@@ -160,14 +209,25 @@ impl Builder<'_> {
 
     fn table(&mut self, block: Block, cases: &[(i64, Edge)], miss: Edge) {
         let ty = self.func.ty(self.value);
-        let first = if (0..=4).contains(&cases[0].0) { 0 } else { cases[0].0 };
+        let first = if (0..=4).contains(&cases[0].0) {
+            0
+        } else {
+            cases[0].0
+        };
         let shift = self.func.bits(first.wrapping_neg() as u64, ty);
-        let index = if first == 0 { self.value } else { self.push(block, Inst::Binary(BinaryOp::Add, self.value, shift), ty) };
+        let index = if first == 0 {
+            self.value
+        } else {
+            self.push(block, Inst::Binary(BinaryOp::Add, self.value, shift), ty)
+        };
         let mut edges = vec![miss];
         let mut latest = HashMap::<Block, usize>::default();
         let mut table = Vec::new();
         for &(case, edge) in cases {
-            let known = latest.get(&edge.target).copied().filter(|&at| self.func.is_same_edge(edges[at], edge));
+            let known = latest
+                .get(&edge.target)
+                .copied()
+                .filter(|&at| self.func.is_same_edge(edges[at], edge));
             let at = known.unwrap_or(edges.len());
             if known.is_none() {
                 edges.push(self.fresh(edge));
@@ -182,7 +242,8 @@ impl Builder<'_> {
             return self.bit_test(block, index, &table, hit, miss);
         }
         let table = self.func.tables.push(table);
-        self.func.set_exit(block, Exit::Switch(index, table), &edges);
+        self.func
+            .set_exit(block, Exit::Switch(index, table), &edges);
     }
 
     /// A table with one target is a set, which fits in a constant.
@@ -190,7 +251,10 @@ impl Builder<'_> {
         let within = self.func.add_block(&[]);
         let edges = [self.func.edge_to(within, &[]), self.fresh(miss)];
         self.branch(block, Cond::Ult, index, table.len() as i64, edges);
-        let members = table.iter().rev().fold(0, |set, &edge| set << 1 | u64::from(edge));
+        let members = table
+            .iter()
+            .rev()
+            .fold(0, |set, &edge| set << 1 | u64::from(edge));
         let members = self.func.bits(members, Ty::Long);
         let mut out = Writer::new(self.func);
         let count = out.convert(index, Ty::Word);

@@ -28,7 +28,11 @@ pub(crate) fn thread(func: &mut Function, flow: &mut Flow, _: &Context) -> bool 
             && cfg.preds(block).len() > 1
             && !cfg.closes_cycle(block)
         {
-            requests.extend(cfg.preds(block).iter().filter_map(|&pred| request(func, pred, cond, a, b)));
+            requests.extend(
+                cfg.preds(block)
+                    .iter()
+                    .filter_map(|&pred| request(func, pred, cond, a, b)),
+            );
         }
     }
     duplicate(func, flow, &requests)
@@ -40,14 +44,23 @@ fn request(func: &Function, pred: Pred, cond: Cond, a: Value, b: Value) -> Optio
     let known = match (func[x], func[y], from.exit) {
         (Inst::Bits(x), Inst::Bits(y), _) => Outcomes::between(func.ty(a), x, y),
         (Inst::Slot(..), Inst::Bits(0), _) => Outcomes::of(Cond::Ugt, true),
-        (.., Exit::Branch(earlier)) if let Inst::Compare(found, p, q) = func[earlier] && (p, q) == (x, y) => {
+        (.., Exit::Branch(earlier))
+            if let Inst::Compare(found, p, q) = func[earlier]
+                && (p, q) == (x, y) =>
+        {
             Outcomes::of(found, pred.edge() == from.edges.positions().start)
         }
         // A copy can branch on the comparison itself, which is then never made into a number.
         (Inst::Compare(..), Inst::Bits(0), _) if x != a && func[edge.target].body.len() == 1 => {
-            return Some(Request { edge: pred.edge(), taken: None });
+            return Some(Request {
+                edge: pred.edge(),
+                taken: None,
+            });
         }
         _ => return None,
     };
-    Some(Request { edge: pred.edge(), taken: Some(usize::from(!known.decide(cond)?)) })
+    Some(Request {
+        edge: pred.edge(),
+        taken: Some(usize::from(!known.decide(cond)?)),
+    })
 }

@@ -23,26 +23,33 @@ fn skip_empty(func: &mut Function, cfg: &Cfg, scratch: &mut Vec<Value>) -> bool 
     let mut changed = false;
     let mut is_skippable = IdVec::filled(func.blocks.len(), false);
     for &block in cfg.order.iter().rev() {
-        let target = func.edges(block).first().map(|edge| edge.target);
+        let target = (func[block].exit == Exit::Jump).then(|| func.edges(block)[0].target);
         for at in func[block].edges.positions() {
             let edge = func.edges[at];
             if is_skippable[edge.target] {
                 let onward = func.edges(edge.target)[0];
                 scratch.clear();
                 scratch.extend(func[onward.args].iter().map(|&arg| func.through(edge, arg)));
-                func.edges[at] = Edge { target: onward.target, args: func.lists.replace(edge.args, scratch) };
+                func.edges[at] = Edge {
+                    target: onward.target,
+                    args: func.lists.replace(edge.args, scratch),
+                };
                 changed = true;
             }
         }
         changed |= shorten_exit(func, block, scratch);
 
         // Its parameters must have no other users, as is sure if it does not dominate its target.
-        let is_shared = |target: Block| cfg.preds(target).get(1).is_some_and(|it| cfg.rank(it.block) < cfg.rank(target));
+        let is_shared = |target: Block| {
+            cfg.preds(target)
+                .get(1)
+                .is_some_and(|it| cfg.rank(it.block) < cfg.rank(target))
+        };
         let data = &func[block];
         is_skippable[block] = data.exit == Exit::Jump
             && data.body.is_empty()
             && !cfg.closes_cycle(block)
-            && (data.params.is_empty() || data.params.len() <= 32 && func.edges(block).len() == 1 && target.is_some_and(is_shared));
+            && (data.params.is_empty() || data.params.len() <= 32 && target.is_some_and(is_shared));
     }
     changed
 }
@@ -50,9 +57,15 @@ fn skip_empty(func: &mut Function, cfg: &Cfg, scratch: &mut Vec<Value>) -> bool 
 /// A branch whose edges are the same is a jump, and a jump to a bare return is a return.
 fn shorten_exit(func: &mut Function, block: Block, scratch: &mut Vec<Value>) -> bool {
     match *func.edges(block) {
-        [then, otherwise] if func.is_same_edge(then, otherwise) => func.set_exit(block, Exit::Jump, &[then]),
-        [edge] if let (Exit::Return(values), true) = (func[edge.target].exit, func[edge.target].body.is_empty())
-            && func.body(block).last().is_some_and(|&last| matches!(func[last], Inst::Call(..) | Inst::Result(..))) =>
+        [then, otherwise] if func.is_same_edge(then, otherwise) => {
+            func.set_exit(block, Exit::Jump, &[then])
+        }
+        [edge]
+            if let (Exit::Return(values), true) =
+                (func[edge.target].exit, func[edge.target].body.is_empty())
+                && func.body(block).last().is_some_and(|&last| {
+                    matches!(func[last], Inst::Call(..) | Inst::Result(..))
+                }) =>
         {
             // Only after a call, which can then become a jump. Elsewhere one epilogue is smaller.
             scratch.clear();
@@ -78,19 +91,30 @@ fn join_chains(func: &mut Function, cfg: &Cfg, body: &mut Vec<Value>) -> (bool, 
         while let (Exit::Jump, &[edge]) = (func[last].exit, func.edges(last))
             && cfg.preds(edge.target).len() == 1
         {
-            for (param, arg) in func[edge.target].params.positions().zip(edge.args.positions()) {
+            for (param, arg) in func[edge.target]
+                .params
+                .positions()
+                .zip(edge.args.positions())
+            {
                 let param = func.lists[param];
                 func[param] = Inst::Copy(func.lists[arg]);
                 left_copies = true;
             }
             body.extend_from_slice(func.body(last));
-            func[last] = BlockData { params: func[last].params, ..BlockData::EMPTY };
+            func[last] = BlockData {
+                params: func[last].params,
+                ..BlockData::EMPTY
+            };
             last = edge.target;
         }
         if last != block {
             body.extend_from_slice(func.body(last));
             let end = std::mem::replace(&mut func[last], BlockData::EMPTY);
-            func[block] = BlockData { params: func[block].params, body: func.lists.add(body), ..end };
+            func[block] = BlockData {
+                params: func[block].params,
+                body: func.lists.add(body),
+                ..end
+            };
             joined = true;
         }
     }

@@ -32,14 +32,19 @@ const WORDS: RangeInclusive<i64> = i32::MIN as i64..=i32::MAX as i64;
 
 impl Counter {
     fn can_add(&self, distance: i64) -> bool {
-        WORDS.contains(&(self.range.start() + distance)) && WORDS.contains(&(self.range.end() + distance))
+        WORDS.contains(&(self.range.start() + distance))
+            && WORDS.contains(&(self.range.end() + distance))
     }
 }
 
 /// `value` as a base and a constant added to it.
 fn as_sum(func: &Function, value: Value) -> (Value, i64) {
     match func[value] {
-        Inst::Binary(BinaryOp::Add, base, distance) if let Some(distance) = func.as_signed(distance) => (base, distance),
+        Inst::Binary(BinaryOp::Add, base, distance)
+            if let Some(distance) = func.as_signed(distance) =>
+        {
+            (base, distance)
+        }
         _ => (value, 0),
     }
 }
@@ -48,7 +53,9 @@ pub(crate) fn widen(func: &mut Function, flow: &mut Flow, _: &Context) -> bool {
     add_preheaders(func, flow);
     let (cfg, dominators, loops) = (flow.cfg(func), flow.dominators(func), flow.loops(func));
     let headers = loops.all.iter().map(|info| info.header);
-    let mut counters: HashMap<_, _> = headers.filter_map(|header| find_counter(func, cfg, dominators, header)).collect();
+    let mut counters: HashMap<_, _> = headers
+        .filter_map(|header| find_counter(func, cfg, dominators, header))
+        .collect();
     if counters.is_empty() {
         return false;
     }
@@ -57,16 +64,20 @@ pub(crate) fn widen(func: &mut Function, flow: &mut Flow, _: &Context) -> bool {
     for &block in &cfg.order {
         for at in func[block].body.positions() {
             let value = func.lists[at];
-            let Inst::Unary(UnaryOp::SignExtend32, word) = func[value] else { continue };
+            let Inst::Unary(UnaryOp::SignExtend32, word) = func[value] else {
+                continue;
+            };
             let (param, distance) = as_sum(func, word);
             if let Some(counter) = counters.get_mut(&param)
-                && (distance == 0 || counter.can_add(distance) && dominators.dominates(counter.guarded, block))
+                && (distance == 0
+                    || counter.can_add(distance) && dominators.dominates(counter.guarded, block))
             {
                 let wide = *counter.wide.get_or_insert_with(|| {
                     widened.push(param);
                     func.add(Inst::Param, Ty::Long)
                 });
-                func[value] = Inst::Binary(BinaryOp::Add, wide, func.bits(distance as u64, Ty::Long));
+                func[value] =
+                    Inst::Binary(BinaryOp::Add, wide, func.bits(distance as u64, Ty::Long));
             }
         }
     }
@@ -77,30 +88,66 @@ pub(crate) fn widen(func: &mut Function, flow: &mut Flow, _: &Context) -> bool {
 }
 
 /// The parameter that the header's branch bounds, if it moves by one constant step.
-fn find_counter(func: &Function, cfg: &Cfg, dominators: &Dominators, header: Block) -> Option<(Value, Counter)> {
-    let Exit::Branch(condition) = func[header].exit else { return None };
-    let Inst::Compare(cond, a, b) = func[condition] else { return None };
+fn find_counter(
+    func: &Function,
+    cfg: &Cfg,
+    dominators: &Dominators,
+    header: Block,
+) -> Option<(Value, Counter)> {
+    let Exit::Branch(condition) = func[header].exit else {
+        return None;
+    };
+    let Inst::Compare(cond, a, b) = func[condition] else {
+        return None;
+    };
     let latches = &cfg.preds(header)[1..];
-    let guards = |target| cfg.preds(target).len() == 1 && latches.iter().all(|it| dominators.dominates(target, it.block));
-    let stay = func.edges(header).iter().position(|edge| guards(edge.target))?;
+    let guards = |target| {
+        cfg.preds(target).len() == 1
+            && latches
+                .iter()
+                .all(|it| dominators.dominates(target, it.block))
+    };
+    let stay = func
+        .edges(header)
+        .iter()
+        .position(|edge| guards(edge.target))?;
     let cond = if stay == 0 { cond } else { cond.negated()? };
 
-    [(cond, a, b), (cond.swapped(), b, a)].into_iter().find_map(|(cond, param, bound)| {
-        let index = func.params(header).iter().position(|&it| it == param && func.ty(it) == Ty::Word)?;
-        let arg = |edge: usize| func[func.edges[edge].args][index];
-        let next = arg(latches[0].edge());
-        let (base, step) = as_sum(func, next);
-        (base == param && latches.iter().all(|it| arg(it.edge()) == next)).then_some(())?;
-        let (first, bound) = (func.as_signed(arg(entry_of(cfg, header).edge())), func.as_signed(bound));
-        let (least, most) = (*WORDS.start(), *WORDS.end());
-        let range = match cond {
-            Cond::Slt | Cond::Sle if step > 0 => first.unwrap_or(least)..=bound.unwrap_or(most) - i64::from(cond == Cond::Slt),
-            Cond::Sgt | Cond::Sge if step < 0 => bound.unwrap_or(least) + i64::from(cond == Cond::Sgt)..=first.unwrap_or(most),
-            _ => return None,
-        };
-        let counter = Counter { header, index, step, guarded: func.edges(header)[stay].target, range, wide: None };
-        counter.can_add(step).then_some((param, counter))
-    })
+    [(cond, a, b), (cond.swapped(), b, a)]
+        .into_iter()
+        .find_map(|(cond, param, bound)| {
+            let index = func
+                .params(header)
+                .iter()
+                .position(|&it| it == param && func.ty(it) == Ty::Word)?;
+            let arg = |edge: usize| func[func.edges[edge].args][index];
+            let next = arg(latches[0].edge());
+            let (base, step) = as_sum(func, next);
+            (base == param && latches.iter().all(|it| arg(it.edge()) == next)).then_some(())?;
+            let (first, bound) = (
+                func.as_signed(arg(entry_of(cfg, header).edge())),
+                func.as_signed(bound),
+            );
+            let (least, most) = (*WORDS.start(), *WORDS.end());
+            let range = match cond {
+                Cond::Slt | Cond::Sle if step > 0 => {
+                    first.unwrap_or(least)..=bound.unwrap_or(most) - i64::from(cond == Cond::Slt)
+                }
+                Cond::Sgt | Cond::Sge if step < 0 => {
+                    bound.unwrap_or(least) + i64::from(cond == Cond::Sgt)..=first.unwrap_or(most)
+                }
+                _ => return None,
+            };
+            let counter = Counter {
+                header,
+                index,
+                step,
+                guarded: func.edges(header)[stay].target,
+                range,
+                wide: None,
+            };
+            counter.can_add(step).then_some((param, counter))
+        })
 }
 
 /// Puts the wide counter in the place of `param`, which becomes its low word.

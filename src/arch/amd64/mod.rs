@@ -17,7 +17,7 @@ use object::elf;
 use crate::codegen::{Selector, Target};
 use crate::image::{Cfi, DwarfReg, Machine, RelocKind};
 use crate::ir::{Function, Value, Writer};
-use crate::mach::{PReg, Registers};
+use crate::mach::{Costs, PReg, Registers};
 
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Amd64;
@@ -47,6 +47,13 @@ impl Target for Amd64 {
             Cfi::Cfa(regs::dwarf(regs::RSP), 8),
             Cfi::Saved(RETURN_ADDRESS, -8),
         ],
+    };
+    const COSTS: &'static Costs = &Costs {
+        has_rotate: true,
+        has_byte_swap: true,
+        has_unaligned_access: true,
+        branch: 6,
+        registers: 8,
     };
     const REGISTERS: Registers = regs::REGISTERS;
     const FRAME_POINTER: PReg = regs::RBP;

@@ -7,7 +7,7 @@ use super::plan::{Index, Plan};
 use crate::abi::Content;
 use crate::analysis::Cfg;
 use crate::base::{IdVec, List};
-use crate::ir::{Block, BlockData, Edge, Exit, Function, Inst, Slot, Symbol, Ty, Value, Writer};
+use crate::ir::{Block, BlockData, Edge, Exit, Function, Inst, Slot, Ty, Value, Writer};
 use crate::opt::Context;
 
 /// A body that has yet to be copied.
@@ -32,35 +32,63 @@ struct Copier<'a> {
 }
 
 impl Plan {
-    /// Also tells whether anything was inlined.
-    pub fn expand(&self, symbol: Symbol, context: &Context) -> Option<(Function, bool)> {
-        let index = self.indices[symbol]?;
+    /// Fills in a function that has no blocks, and tells whether anything was inlined.
+    pub fn expand(&self, func: &mut Function, context: &Context) -> bool {
+        let Some(index) = self.indices[func.symbol] else {
+            return false;
+        };
         let body = &self.bodies[index];
-        let mut func = Function::new(symbol, body.signature);
-        func.calls_lowered = true;
+        (func.calls_lowered, func.is_swept) = (true, true);
         func.reserve(self.size(index));
         let entry = func.add_block(&body.param_types(body.entry()));
-        let pending = vec![Pending { callee: index, entry, args: func.params(entry).to_vec(), onward: None }];
+        let pending = vec![Pending {
+            callee: index,
+            entry,
+            args: func.params(entry).to_vec(),
+            onward: None,
+        }];
         let (values, blocks, slots) = Default::default();
-        let mut copier = Copier { plan: self, context, out: Writer::new(&mut func), pending, values, blocks, slots };
+        let mut copier = Copier {
+            plan: self,
+            context,
+            out: Writer::new(func),
+            pending,
+            values,
+            blocks,
+            slots,
+        };
         while let Some(next) = copier.pending.pop() {
             copier.copy_body(next);
         }
-        Some((func, !self.entries[index].inlined.is_empty()))
+        !self.entries[index].inlined.is_empty()
     }
 }
 
 impl Copier<'_> {
-    fn copy_body(&mut self, Pending { callee, entry, args, onward }: Pending) {
+    fn copy_body(
+        &mut self,
+        Pending {
+            callee,
+            entry,
+            args,
+            onward,
+        }: Pending,
+    ) {
         let body = &self.plan.bodies[callee];
         let order = Cfg::new(body).order;
         self.values.reset(body.values.len(), None);
         self.blocks.reset(body.blocks.len(), entry);
         self.slots.reset(body.slots.len(), None);
-        body.params(body.entry()).iter().zip(args).for_each(|(&param, arg)| self.values[param] = Some(arg));
+        body.params(body.entry())
+            .iter()
+            .zip(args)
+            .for_each(|(&param, arg)| self.values[param] = Some(arg));
         for &block in &order[1..] {
             self.blocks[block] = self.out.func.add_block(&body.param_types(block));
-            let params = body.params(block).iter().zip(self.out.func.params(self.blocks[block]));
+            let params = body
+                .params(block)
+                .iter()
+                .zip(self.out.func.params(self.blocks[block]));
             params.for_each(|(&old, &new)| self.values[old] = Some(new));
         }
 
@@ -73,13 +101,20 @@ impl Copier<'_> {
                         current = self.cut(body, value, inner, current);
                         self.out.func.params(current).first().copied()
                     }
-                    Inst::Result(call, index) if self.plan.inlined(callee, call).is_some() => Some(self.out.func.params(current)[usize::from(index)]),
+                    Inst::Result(call, index) if self.plan.inlined(callee, call).is_some() => {
+                        Some(self.out.func.params(current)[usize::from(index)])
+                    }
                     Inst::Call(signature, operands) => {
                         let operands = self.list(body, operands);
-                        Some(self.out.push(Inst::Call(signature, operands), body.ty(value)))
+                        Some(
+                            self.out
+                                .push(Inst::Call(signature, operands), body.ty(value)),
+                        )
                     }
                     mut inst => {
-                        inst.for_each_inline_operand(|operand| *operand = self.value(body, *operand));
+                        inst.for_each_inline_operand(|operand| {
+                            *operand = self.value(body, *operand)
+                        });
                         Some(self.out.push(inst, body.ty(value)))
                     }
                 };
@@ -99,12 +134,21 @@ impl Copier<'_> {
             }
             (Exit::Return(values), None) => Exit::Return(self.list(body, values)),
             (Exit::Branch(condition), _) => Exit::Branch(self.value(body, condition)),
-            (Exit::Switch(index, table), _) => Exit::Switch(self.value(body, index), self.out.func.tables.push(body.tables[table].clone())),
+            (Exit::Switch(index, table), _) => Exit::Switch(
+                self.value(body, index),
+                self.out.func.tables.push(body.tables[table].clone()),
+            ),
             (exit @ (Exit::Jump | Exit::Trap), _) => exit,
         };
         for edge in &body.edges[data.edges] {
             let args = self.list(body, edge.args);
-            edges = self.out.func.edges.append(edges, Edge { target: self.blocks[edge.target], args });
+            edges = self.out.func.edges.append(
+                edges,
+                Edge {
+                    target: self.blocks[edge.target],
+                    args,
+                },
+            );
         }
         let new = &mut self.out.func[block];
         (new.exit, new.edges, new.loc) = (exit, edges, data.loc);
@@ -112,23 +156,50 @@ impl Copier<'_> {
 
     /// Ends `block` with the way into `callee`, and returns the block that comes after it.
     fn cut(&mut self, body: &Function, call: Value, callee: Index, block: Block) -> Block {
-        let Inst::Call(signature, operands) = body[call] else { return block };
+        let Inst::Call(signature, operands) = body[call] else {
+            return block;
+        };
         let plan = &self.context.plans[signature];
         let mut args = Vec::with_capacity(plan.args.len());
         for (&arg, piece) in body[operands][1..].iter().zip(&plan.args) {
             let mut arg = self.value(body, arg);
             if let Content::Copy { size, align } = piece.content {
                 let from = std::mem::replace(&mut arg, self.out.slot(size, align));
-                self.out.push(Inst::Blit { from, to: arg, size }, Ty::Void);
+                self.out.push(
+                    Inst::Blit {
+                        from,
+                        to: arg,
+                        size,
+                    },
+                    Ty::Void,
+                );
             }
             args.push(arg);
         }
         self.out.finish(block);
         let func = &mut *self.out.func;
         let entry = func.add_block(&[]);
-        let onward = func.add_block(&plan.results.iter().map(|piece| piece.ty).collect::<Vec<_>>());
-        func.set_exit(block, Exit::Jump, &[Edge { target: entry, args: List::EMPTY }]);
-        self.pending.push(Pending { callee, entry, args, onward: Some(onward) });
+        let onward = func.add_block(
+            &plan
+                .results
+                .iter()
+                .map(|piece| piece.ty)
+                .collect::<Vec<_>>(),
+        );
+        func.set_exit(
+            block,
+            Exit::Jump,
+            &[Edge {
+                target: entry,
+                args: List::EMPTY,
+            }],
+        );
+        self.pending.push(Pending {
+            callee,
+            entry,
+            args,
+            onward: Some(onward),
+        });
         onward
     }
 
@@ -138,7 +209,10 @@ impl Copier<'_> {
         let func = &mut *self.out.func;
         *self.values[value].get_or_insert_with(|| {
             let inst = match body[value] {
-                Inst::Slot(slot, offset) => Inst::Slot(*self.slots[slot].get_or_insert_with(|| func.slots.push(body.slots[slot])), offset),
+                Inst::Slot(slot, offset) => Inst::Slot(
+                    *self.slots[slot].get_or_insert_with(|| func.slots.push(body.slots[slot])),
+                    offset,
+                ),
                 inst => inst,
             };
             func.constant(inst, body.ty(value))

@@ -50,14 +50,19 @@ impl Summary {
     pub fn new(func: &Function, flow: &Flow, context: &Context) -> Summary {
         let loops = flow.loops(func);
         let returns_twice = context.returns_twice(func);
-        let mut summary = Summary { returns_twice, needs_own_frame: returns_twice, ..Summary::default() };
+        let mut summary = Summary {
+            returns_twice,
+            needs_own_frame: returns_twice,
+            ..Summary::default()
+        };
         let mut mentions = IdVec::<Value, u32>::filled(func.values.len(), 0);
         for &block in &loops.order {
             func.for_each_use(block, |operand| mentions[operand] += 1);
             summary.size += func.edges(block).len() as u32 / 2;
             for &value in func.body(block) {
                 summary.size += match func[value] {
-                    Inst::Unary(UnaryOp::Truncate | UnaryOp::ZeroExtend32, _) | Inst::Result(..) => 0,
+                    Inst::Unary(UnaryOp::Truncate | UnaryOp::ZeroExtend32, _)
+                    | Inst::Result(..) => 0,
                     Inst::Call(signature, operands) => {
                         let (callee, args) = (func[operands][0], &func[operands][1..]);
                         if let Inst::Global(symbol, 0) = func[callee] {
@@ -68,7 +73,10 @@ impl Summary {
                                 signature,
                                 is_in_loop: loops.innermost(block).is_some(),
                                 is_fatal: func[block].exit == Exit::Trap,
-                                known_args: args.iter().filter(|&&arg| func[arg].is_constant()).count() as u32,
+                                known_args: args
+                                    .iter()
+                                    .filter(|&&arg| func[arg].is_constant())
+                                    .count() as u32,
                             });
                         } else {
                             summary.makes_other_calls = true;
@@ -76,7 +84,8 @@ impl Summary {
                         call_size(&context.plans[signature])
                     }
                     inst => {
-                        summary.needs_own_frame |= matches!(inst, Inst::Alloc(_) | Inst::VaStart(_));
+                        summary.needs_own_frame |=
+                            matches!(inst, Inst::Alloc(_) | Inst::VaStart(_));
                         1
                     }
                 };
@@ -86,7 +95,9 @@ impl Summary {
         for (value, _) in mentions.entries().filter(|&(_, &count)| count > 0) {
             match func[value] {
                 Inst::Global(symbol, _) => summary.addressed.push(symbol),
-                Inst::Slot(slot, _) if !std::mem::replace(&mut is_used[slot], true) => summary.frame_size += func.slots[slot].size,
+                Inst::Slot(slot, _) if !std::mem::replace(&mut is_used[slot], true) => {
+                    summary.frame_size += func.slots[slot].size
+                }
                 _ => {}
             }
         }

@@ -44,18 +44,39 @@ pub(crate) struct Plan {
 }
 
 impl Plan {
-    pub fn new(bodies: Vec<Function>, summaries: Vec<Summary>, module: &Module, context: &Context) -> Plan {
-        let (bodies, summaries) = (IdVec::<Index, _>::from(bodies), IdVec::<Index, _>::from(summaries));
+    pub fn new(
+        bodies: Vec<Function>,
+        summaries: Vec<Summary>,
+        module: &Module,
+        context: &Context,
+    ) -> Plan {
+        let (bodies, summaries) = (
+            IdVec::<Index, _>::from(bodies),
+            IdVec::<Index, _>::from(summaries),
+        );
         let mut indices = IdVec::filled(module.symbols.len(), None);
-        bodies.entries().for_each(|(index, func)| indices[func.symbol] = Some(index));
-        let mut plan = Plan { entries: IdVec::filled(bodies.len(), Entry::default()), bodies, indices };
+        bodies
+            .entries()
+            .for_each(|(index, func)| indices[func.symbol] = Some(index));
+        let mut plan = Plan {
+            entries: IdVec::filled(bodies.len(), Entry::default()),
+            bodies,
+            indices,
+        };
 
         let roots = plan.roots(module);
-        let addressed = summaries.iter().flat_map(|summary| &summary.addressed).filter_map(|&symbol| plan.indices[symbol]);
+        let addressed = summaries
+            .iter()
+            .flat_map(|summary| &summary.addressed)
+            .filter_map(|&symbol| plan.indices[symbol]);
         for index in addressed.chain(roots.iter().copied()) {
             plan.entries[index].uses += 2;
         }
-        for index in summaries.iter().flat_map(|summary| &summary.sites).filter_map(|site| plan.indices[site.callee]) {
+        for index in summaries
+            .iter()
+            .flat_map(|summary| &summary.sites)
+            .filter_map(|site| plan.indices[site.callee])
+        {
             plan.entries[index].uses += 1;
         }
         for index in plan.callees_first(&summaries) {
@@ -73,11 +94,25 @@ impl Plan {
     fn roots(&self, module: &Module) -> Vec<Index> {
         let is_visible = |&symbol: &Symbol| {
             let info = &module.symbols[symbol];
-            info.binding != Binding::Local || info.section.is_some_and(|it| !module.sections[it].name.starts_with(b".text"))
+            info.binding != Binding::Local
+                || info
+                    .section
+                    .is_some_and(|it| !module.sections[it].name.starts_with(b".text"))
         };
         let items = module.data.iter().flat_map(|data| &data.items);
-        let in_data = items.filter_map(|item| if let Datum::Address { symbol, .. } = *item { Some(symbol) } else { None });
-        let symbols = self.bodies.iter().map(|func| func.symbol).filter(is_visible).chain(in_data);
+        let in_data = items.filter_map(|item| {
+            if let Datum::Address { symbol, .. } = *item {
+                Some(symbol)
+            } else {
+                None
+            }
+        });
+        let symbols = self
+            .bodies
+            .iter()
+            .map(|func| func.symbol)
+            .filter(is_visible)
+            .chain(in_data);
         symbols.filter_map(|symbol| self.indices[symbol]).collect()
     }
 
@@ -87,10 +122,14 @@ impl Plan {
         for start in summaries.ids() {
             let mut next = Some(start);
             loop {
-                if let Some(index) = next.filter(|&index| !std::mem::replace(&mut is_seen[index], true)) {
+                if let Some(index) =
+                    next.filter(|&index| !std::mem::replace(&mut is_seen[index], true))
+                {
                     stack.push((index, summaries[index].sites.iter()));
                 }
-                let Some((index, sites)) = stack.last_mut() else { break };
+                let Some((index, sites)) = stack.last_mut() else {
+                    break;
+                };
                 next = sites.find_map(|site| self.indices[site.callee]);
                 if next.is_none() {
                     order.push(*index);
@@ -103,15 +142,31 @@ impl Plan {
 
     fn choose(&mut self, index: Index, summaries: &IdVec<Index, Summary>, context: &Context) {
         let summary = &summaries[index];
-        let mut entry = Entry { size: summary.size, frame_size: summary.frame_size, is_planned: true, ..self.entries[index].clone() };
+        let mut entry = Entry {
+            size: summary.size,
+            frame_size: summary.frame_size,
+            is_planned: true,
+            ..self.entries[index].clone()
+        };
         let candidates = summary.sites.iter().filter(|_| !summary.returns_twice);
-        let mut candidates: Vec<_> = candidates.filter_map(|site| Some((site, self.candidate(site, summaries, context)?))).collect();
+        let mut candidates: Vec<_> = candidates
+            .filter_map(|site| Some((site, self.candidate(site, summaries, context)?)))
+            .collect();
         // If the budget runs out, it does so on large callees outside loops.
-        candidates.sort_by_key(|&(site, callee)| self.entries[callee].size / if site.is_in_loop { 8 } else { 1 });
+        candidates.sort_by_key(|&(site, callee)| {
+            self.entries[callee].size / if site.is_in_loop { 8 } else { 1 }
+        });
         for (site, callee) in candidates {
-            let Entry { size, frame_size, makes_calls, .. } = self.entries[callee];
+            let Entry {
+                size,
+                frame_size,
+                makes_calls,
+                ..
+            } = self.entries[callee];
             let growth = size.saturating_sub(call_size(&context.plans[site.signature]));
-            if (growth == 0 || entry.size + growth <= LARGEST_CALLER + 2 * summary.size) && entry.frame_size + frame_size <= summary.frame_size + LARGEST_ADDED_FRAME {
+            if (growth == 0 || entry.size + growth <= LARGEST_CALLER + 2 * summary.size)
+                && entry.frame_size + frame_size <= summary.frame_size + LARGEST_ADDED_FRAME
+            {
                 // Even a call that shrinks counts, so that chains and trees of them stay bounded.
                 entry.size += growth.max(1);
                 entry.frame_size += frame_size;
@@ -126,8 +181,14 @@ impl Plan {
 
     /// The callee, if it can be inlined at `site` and is worth it. One that is not planned yet is
     /// part of a cycle of calls.
-    fn candidate(&self, site: &Site, summaries: &IdVec<Index, Summary>, context: &Context) -> Option<Index> {
-        let index = self.indices[site.callee].filter(|_| context.symbols[site.callee].is_final())?;
+    fn candidate(
+        &self,
+        site: &Site,
+        summaries: &IdVec<Index, Summary>,
+        context: &Context,
+    ) -> Option<Index> {
+        let index =
+            self.indices[site.callee].filter(|_| context.symbols[site.callee].is_final())?;
         let (callee, plan) = (&self.entries[index], &context.plans[site.signature]);
         let is_possible = callee.is_planned
             && !summaries[index].needs_own_frame
@@ -137,7 +198,11 @@ impl Plan {
         let allowance = match site {
             Site { is_fatal: true, .. } => 0,
             _ if callee.uses == 1 => LARGEST_ONLY_CALLEE,
-            _ => GROWTH + GROWTH_PER_KNOWN_ARG * site.known_args + if site.is_in_loop { GROWTH_IN_LOOP } else { 0 },
+            _ => {
+                GROWTH
+                    + GROWTH_PER_KNOWN_ARG * site.known_args
+                    + if site.is_in_loop { GROWTH_IN_LOOP } else { 0 }
+            }
         };
         (is_possible && callee.size <= call_size(plan) + allowance).then_some(index)
     }
@@ -150,9 +215,14 @@ impl Plan {
             self.entries[index].is_needed |= is_needed;
             if !std::mem::replace(&mut is_seen[index], true) {
                 let summary = &summaries[index];
-                let calls = summary.sites.iter().map(|site| (site.callee, self.inlined(index, site.call).is_none()));
+                let calls = summary
+                    .sites
+                    .iter()
+                    .map(|site| (site.callee, self.inlined(index, site.call).is_none()));
                 let uses = calls.chain(summary.addressed.iter().map(|&symbol| (symbol, true)));
-                work.extend(uses.filter_map(|(symbol, is_needed)| Some((self.indices[symbol]?, is_needed))));
+                work.extend(
+                    uses.filter_map(|(symbol, is_needed)| Some((self.indices[symbol]?, is_needed))),
+                );
             }
         }
     }
@@ -163,6 +233,9 @@ impl Plan {
 
     pub(super) fn inlined(&self, caller: Index, call: Value) -> Option<Index> {
         let inlined = &self.entries[caller].inlined;
-        inlined.binary_search_by_key(&call, |&(call, _)| call).ok().map(|at| inlined[at].1)
+        inlined
+            .binary_search_by_key(&call, |&(call, _)| call)
+            .ok()
+            .map(|at| inlined[at].1)
     }
 }

@@ -49,7 +49,10 @@ impl Simplifier<'_> {
                     (BinaryOp::Or | BinaryOp::Xor, _) => x | y,
                     (BinaryOp::Add, _) if x & y == 0 => x | y,
                     (BinaryOp::Add, _) => filled(x.saturating_add(y)) & from_lowest(x | y),
-                    (BinaryOp::Mul, _) => filled(x.saturating_mul(y)) & from_lowest(from_lowest(x).wrapping_mul(from_lowest(y))),
+                    (BinaryOp::Mul, _) => {
+                        filled(x.saturating_mul(y))
+                            & from_lowest(from_lowest(x).wrapping_mul(from_lowest(y)))
+                    }
                     (BinaryOp::Shl, Some(count)) => x << count,
                     (BinaryOp::Shr, Some(count)) => x >> count,
                     (BinaryOp::Shr | BinaryOp::UDiv, _) => filled(x),
@@ -66,10 +69,32 @@ impl Simplifier<'_> {
         // Long chains are left alone, which keeps the pass linear.
         for _ in 0..8 {
             value = match self.func[value] {
-                Inst::Binary(BinaryOp::And, a, mask) if self.func.as_bits(mask).is_some_and(|mask| needed & !mask == 0) => a,
-                Inst::Binary(BinaryOp::Or | BinaryOp::Xor, a, b) if self.possible(b) & needed == 0 => a,
-                Inst::Binary(BinaryOp::Or | BinaryOp::Xor, a, b) if self.possible(a) & needed == 0 => b,
-                Inst::Unary(op, a) if self.func.ty(a) == self.func.ty(value) && op.extension().is_some_and(|(width, _)| needed <= width.mask()) => a,
+                Inst::Binary(BinaryOp::And, a, mask)
+                    if self
+                        .func
+                        .as_bits(mask)
+                        .is_some_and(|mask| needed & !mask == 0) =>
+                {
+                    a
+                }
+                Inst::Binary(BinaryOp::Or | BinaryOp::Xor, a, b)
+                    if self.possible(b) & needed == 0 =>
+                {
+                    a
+                }
+                Inst::Binary(BinaryOp::Or | BinaryOp::Xor, a, b)
+                    if self.possible(a) & needed == 0 =>
+                {
+                    b
+                }
+                Inst::Unary(op, a)
+                    if self.func.ty(a) == self.func.ty(value)
+                        && op
+                            .extension()
+                            .is_some_and(|(width, _)| needed <= width.mask()) =>
+                {
+                    a
+                }
                 _ => break,
             };
         }

@@ -9,7 +9,8 @@ impl Simplifier<'_> {
     /// afresh, as a branch may have decided it since it was made.
     pub(super) fn condition(&mut self, value: Value) -> Value {
         match self.func[value] {
-            Inst::Compare(cond, a, b) => match self.fact(a, b).and_then(|known| known.decide(cond)) {
+            Inst::Compare(cond, a, b) => match self.fact(a, b).and_then(|known| known.decide(cond))
+            {
                 Some(holds) => self.func.bits(holds.into(), Ty::Word),
                 None => value,
             },
@@ -44,11 +45,24 @@ impl Simplifier<'_> {
             return Some(simpler);
         }
         // Words that were extended alike compare as they did before.
-        let Inst::Unary(extension @ (UnaryOp::SignExtend32 | UnaryOp::ZeroExtend32), x) = self.func[a] else { return None };
+        let Inst::Unary(extension @ (UnaryOp::SignExtend32 | UnaryOp::ZeroExtend32), x) =
+            self.func[a]
+        else {
+            return None;
+        };
         let is_signed = extension == UnaryOp::SignExtend32;
         let y = match self.func[b] {
             Inst::Unary(other, y) if other == extension => y,
-            Inst::Bits(bits) if bits == if is_signed { Width::Word.signed(bits) as u64 } else { bits & Width::Word.mask() } => self.func.bits(bits, Ty::Word),
+            Inst::Bits(bits)
+                if bits
+                    == if is_signed {
+                        Width::Word.signed(bits) as u64
+                    } else {
+                        bits & Width::Word.mask()
+                    } =>
+            {
+                self.func.bits(bits, Ty::Word)
+            }
             _ => return None,
         };
         Some(self.compare(if is_signed { cond } else { cond.unsigned() }, x, y))
@@ -66,9 +80,10 @@ impl Simplifier<'_> {
             (_, 0 | 1, Inst::Compare(inner, x, y)) => self.compare(inner.negated()?, x, y),
             (_, 0, Inst::Binary(BinaryOp::Sub | BinaryOp::Xor, x, y)) => self.compare(cond, x, y),
             // Testing bits needs no shift first.
-            (_, 0, _) if let Some((BinaryOp::And, shifted, mask)) = self.with_constant(a)
-                && let Some((BinaryOp::Shr, x, count)) = self.with_constant(shifted)
-                && mask.leading_zeros() > 32 + count as u32 =>
+            (_, 0, _)
+                if let Some((BinaryOp::And, shifted, mask)) = self.with_constant(a)
+                    && let Some((BinaryOp::Shr, x, count)) = self.with_constant(shifted)
+                    && mask.leading_zeros() > 32 + count as u32 =>
             {
                 let masked = self.binary_with(BinaryOp::And, x, mask << count);
                 self.compare_with(cond, masked, 0)
@@ -77,28 +92,39 @@ impl Simplifier<'_> {
         })
     }
 
-    pub(super) fn rewrite_select(&mut self, condition: Value, then: Value, otherwise: Value) -> Option<Value> {
+    pub(super) fn rewrite_select(
+        &mut self,
+        condition: Value,
+        then: Value,
+        otherwise: Value,
+    ) -> Option<Value> {
         let (ty, test) = (self.func.ty(then), self.condition(condition));
-        Some(match (self.func.as_bits(test), self.func.as_bits(then), self.func.as_bits(otherwise)) {
-            (Some(0), ..) => otherwise,
-            (Some(_), ..) => then,
-            _ if then == otherwise || self.func[otherwise] == Inst::Undefined => then,
-            _ if self.func[then] == Inst::Undefined => otherwise,
-            _ if test != condition => self.make(Inst::Select(test, then, otherwise), ty),
-            _ if ty.is_float() => return None,
-            (_, Some(0), Some(1)) => {
-                let inverse = self.compare_with(Cond::Eq, test, 0);
-                self.convert(inverse, ty)
-            }
-            (_, Some(high), Some(low)) if high == low.wrapping_add(1) => {
-                let flag = self.convert(test, ty);
-                self.binary_with(BinaryOp::Add, flag, low)
-            }
-            _ if self.with_constant(then) == Some((BinaryOp::Add, otherwise, 1)) => {
-                let flag = self.convert(test, ty);
-                self.binary(BinaryOp::Add, otherwise, flag)
-            }
-            _ => return None,
-        })
+        Some(
+            match (
+                self.func.as_bits(test),
+                self.func.as_bits(then),
+                self.func.as_bits(otherwise),
+            ) {
+                (Some(0), ..) => otherwise,
+                (Some(_), ..) => then,
+                _ if then == otherwise || self.func[otherwise] == Inst::Undefined => then,
+                _ if self.func[then] == Inst::Undefined => otherwise,
+                _ if test != condition => self.make(Inst::Select(test, then, otherwise), ty),
+                _ if ty.is_float() => return None,
+                (_, Some(0), Some(1)) => {
+                    let inverse = self.compare_with(Cond::Eq, test, 0);
+                    self.convert(inverse, ty)
+                }
+                (_, Some(high), Some(low)) if high == low.wrapping_add(1) => {
+                    let flag = self.convert(test, ty);
+                    self.binary_with(BinaryOp::Add, flag, low)
+                }
+                _ if self.with_constant(then) == Some((BinaryOp::Add, otherwise, 1)) => {
+                    let flag = self.convert(test, ty);
+                    self.binary(BinaryOp::Add, otherwise, flag)
+                }
+                _ => return None,
+            },
+        )
     }
 }

@@ -7,7 +7,8 @@ use crate::ir::{BinaryOp, Inst, Ty, Value, Width};
 impl Simplifier<'_> {
     /// The low bits of `value` as a `ty`, with zeros above them if that is wider.
     pub(super) fn convert(&mut self, value: Value, ty: Ty) -> Value {
-        UnaryOp::conversion(self.func.ty(value), ty).fold(value, |value, (op, ty)| self.unary(op, ty, value))
+        UnaryOp::conversion(self.func.ty(value), ty)
+            .fold(value, |value, (op, ty)| self.unary(op, ty, value))
     }
 
     pub(super) fn rewrite_unary(&mut self, op: UnaryOp, ty: Ty, a: Value) -> Option<Value> {
@@ -17,11 +18,16 @@ impl Simplifier<'_> {
         Some(match (op, self.func[a]) {
             (Cast | Truncate, Inst::Undefined) => self.func.constant(Inst::Undefined, ty),
             (Neg | Cast | ByteSwap, Inst::Unary(inner, x)) if inner == op => x,
-            (Neg, Inst::Binary(BinaryOp::Sub, x, y)) if !ty.is_float() => self.binary(BinaryOp::Sub, y, x),
+            (Neg, Inst::Binary(BinaryOp::Sub, x, y)) if !ty.is_float() => {
+                self.binary(BinaryOp::Sub, y, x)
+            }
             (Truncate, Inst::Unary(SignExtend32 | ZeroExtend32, x)) => x,
-            (Truncate, Inst::Unary(inner, x)) if inner.extension().is_some() => self.unary(inner, ty, x),
+            (Truncate, Inst::Unary(inner, x)) if inner.extension().is_some() => {
+                self.unary(inner, ty, x)
+            }
             (Truncate, _) => {
-                let part = Some(self.needed_part(a, Width::Word.mask())).filter(|&part| part != a)?;
+                let part =
+                    Some(self.needed_part(a, Width::Word.mask())).filter(|&part| part != a)?;
                 self.unary(Truncate, ty, part)
             }
             (UnsignedToFloat, _) if self.is_non_negative(a) => self.unary(SignedToFloat, ty, a),
@@ -33,15 +39,25 @@ impl Simplifier<'_> {
         let is_whole_word = width == Width::Word;
         let inner = match self.func[a] {
             Inst::Unary(op, _) => op.extension(),
-            Inst::Load { access, .. } if access.width < Width::Word => Some((access.width, access.signed)),
+            Inst::Load { access, .. } if access.width < Width::Word => {
+                Some((access.width, access.signed))
+            }
             _ => None,
         };
         Some(match (self.func[a], inner) {
-            _ if signed && self.possible(a) >> (width.bits() - 1) & 1 == 0 => self.unary(UnaryOp::extend(width, false), ty, a),
-            _ if !signed && !is_whole_word && self.possible(a) <= width.mask() => self.convert(a, ty),
-            (Inst::Unary(op, x), Some((from, true))) if signed && from <= width => self.unary(op, ty, x),
+            _ if signed && self.possible(a) >> (width.bits() - 1) & 1 == 0 => {
+                self.unary(UnaryOp::extend(width, false), ty, a)
+            }
+            _ if !signed && !is_whole_word && self.possible(a) <= width.mask() => {
+                self.convert(a, ty)
+            }
+            (Inst::Unary(op, x), Some((from, true))) if signed && from <= width => {
+                self.unary(op, ty, x)
+            }
             (_, Some((from, true))) if signed && from <= width && ty == Ty::Word => a,
-            (Inst::Unary(Truncate, x), _) if !signed && is_whole_word => self.binary_with(BinaryOp::And, x, width.mask()),
+            (Inst::Unary(Truncate, x), _) if !signed && is_whole_word => {
+                self.binary_with(BinaryOp::And, x, width.mask())
+            }
             _ => {
                 let part = Some(self.needed_part(a, width.mask())).filter(|&part| part != a)?;
                 self.unary(UnaryOp::extend(width, signed), ty, part)

@@ -24,14 +24,22 @@ impl Simplifier<'_> {
         let signed = ty.width().signed(bits);
         Some(match op {
             // These can trap, and a divisor with its top bit set is too rare to bother with.
-            _ if bits == 0 || signed == -1 || signed < 0 && matches!(op, UDiv | URem) => return None,
-            Div | Rem if signed > 0 && self.is_non_negative(a) => self.binary_with(if op == Div { UDiv } else { URem }, a, bits),
+            _ if bits == 0 || signed == -1 || signed < 0 && matches!(op, UDiv | URem) => {
+                return None;
+            }
+            Div | Rem if signed > 0 && self.is_non_negative(a) => {
+                self.binary_with(if op == Div { UDiv } else { URem }, a, bits)
+            }
             UDiv if bits.is_power_of_two() => self.binary_with(Shr, a, bits.ilog2().into()),
             URem if bits.is_power_of_two() => self.binary_with(And, a, bits - 1),
             UDiv => self.unsigned_quotient(ty, a, bits),
             Div => {
                 let quotient = self.signed_quotient(ty, a, signed.unsigned_abs());
-                if signed < 0 { self.unary(UnaryOp::Neg, ty, quotient) } else { quotient }
+                if signed < 0 {
+                    self.unary(UnaryOp::Neg, ty, quotient)
+                } else {
+                    quotient
+                }
             }
             _ => {
                 let quotient = self.binary_with(if op == Rem { Div } else { UDiv }, a, bits);
@@ -87,7 +95,11 @@ impl Simplifier<'_> {
             let (factor, shift) = reciprocal(divisor, 63, 64);
             let high = self.binary_with(MulHigh, a, factor as u64);
             // A factor with its top bit set was taken as 2^64 less than it is.
-            let high = if factor >> 63 != 0 { self.binary(Add, high, a) } else { high };
+            let high = if factor >> 63 != 0 {
+                self.binary(Add, high, a)
+            } else {
+                high
+            };
             self.binary_with(Sar, high, u64::from(shift - 64))
         };
         self.binary(Sub, floor, sign)

@@ -6,7 +6,9 @@
 use super::Simplifier;
 use crate::analysis::Pred;
 use crate::base::{IdVec, List, Pool};
-use crate::ir::{Access, BinaryOp, Block, Function, Inst, Slot, Symbol, Ty, UnaryOp, Value, displace};
+use crate::ir::{
+    Access, BinaryOp, Block, Function, Inst, Slot, Symbol, Ty, UnaryOp, Value, displace,
+};
 
 /// The oldest entry goes when there are more.
 const MOST_KNOWN: usize = 24;
@@ -34,7 +36,9 @@ impl Extent {
         if self.base == other.base {
             return end(self) > other.offset.into() && end(other) > self.offset.into();
         }
-        self.object == other.object || self.object == Object::Unknown || other.object == Object::Unknown
+        self.object == other.object
+            || self.object == Object::Unknown
+            || other.object == Object::Unknown
     }
 }
 
@@ -57,21 +61,35 @@ pub(super) struct Memory {
 
 impl Memory {
     pub fn new(block_count: usize) -> Memory {
-        Memory { known: Vec::new(), at_exit: IdVec::filled(block_count, List::EMPTY), saved: Pool::default(), unchanged: None }
+        Memory {
+            known: Vec::new(),
+            at_exit: IdVec::filled(block_count, List::EMPTY),
+            saved: Pool::default(),
+            unchanged: None,
+        }
     }
 
     pub fn enter(&mut self, preds: &[Pred]) {
-        let first = preds.first().map_or(List::EMPTY, |pred| self.at_exit[pred.block]);
+        let first = preds
+            .first()
+            .map_or(List::EMPTY, |pred| self.at_exit[pred.block]);
         self.known.clear();
         self.known.extend_from_slice(&self.saved[first]);
-        for other in preds.iter().map(|pred| self.at_exit[pred.block]).filter(|&other| other != first) {
+        for other in preds
+            .iter()
+            .map(|pred| self.at_exit[pred.block])
+            .filter(|&other| other != first)
+        {
             self.known.retain(|known| self.saved[other].contains(known));
         }
         self.unchanged = (self.known.len() == first.len()).then_some(first);
     }
 
     pub fn leave(&mut self, block: Block) {
-        let read = self.known.iter().map(|&known| Known { unread: None, ..known });
+        let read = self.known.iter().map(|&known| Known {
+            unread: None,
+            ..known
+        });
         self.at_exit[block] = self.unchanged.unwrap_or_else(|| self.saved.collect(read));
     }
 
@@ -84,20 +102,26 @@ impl Memory {
     }
 
     fn read(&mut self, extent: &Extent) {
-        let touched = self.known.iter_mut().filter(|it| it.unread.is_some() && it.extent.may_overlap(extent));
+        let touched = self
+            .known
+            .iter_mut()
+            .filter(|it| it.unread.is_some() && it.extent.may_overlap(extent));
         touched.for_each(|known| known.unread = None);
     }
 
     /// `None` is all of memory.
     fn forget(&mut self, extent: Option<&Extent>) {
-        self.known.retain(|known| extent.is_some_and(|extent| !known.extent.may_overlap(extent)));
+        self.known
+            .retain(|known| extent.is_some_and(|extent| !known.extent.may_overlap(extent)));
         self.unchanged = None;
     }
 
     /// Whether the low `size` bytes of `value` are what memory holds at `base + offset`.
     pub fn holds(&self, value: Value, base: Value, offset: i32, size: u32) -> bool {
         let is_there = |it: &Extent| (it.base, it.offset, it.size) == (base, offset, size);
-        self.known.iter().any(|known| known.value == value && is_there(&known.extent))
+        self.known
+            .iter()
+            .any(|known| known.value == value && is_there(&known.extent))
     }
 }
 
@@ -112,7 +136,9 @@ impl Simplifier<'_> {
         for _ in 0..4 {
             address = match func[address] {
                 Inst::Slot(slot, _) => return Object::Slot(slot),
-                Inst::Global(symbol, _) if self.symbols[symbol].is_final() => return Object::Symbol(symbol),
+                Inst::Global(symbol, _) if self.symbols[symbol].is_final() => {
+                    return Object::Symbol(symbol);
+                }
                 Inst::Binary(BinaryOp::Add, a, b) if is_index(b) => a,
                 Inst::Binary(BinaryOp::Add, a, b) if is_index(a) => b,
                 _ => break,
@@ -125,8 +151,14 @@ impl Simplifier<'_> {
     fn peel(&mut self, value: Value, depth: u8) -> (Value, i64) {
         use BinaryOp::*;
         match (self.func[value], self.with_constant(value)) {
-            (Inst::Global(symbol, offset), _) if offset != 0 => (self.func.constant(Inst::Global(symbol, 0), Ty::Long), offset.into()),
-            (Inst::Slot(slot, offset), _) if offset != 0 => (self.func.constant(Inst::Slot(slot, 0), Ty::Long), offset.into()),
+            (Inst::Global(symbol, offset), _) if offset != 0 => (
+                self.func.constant(Inst::Global(symbol, 0), Ty::Long),
+                offset.into(),
+            ),
+            (Inst::Slot(slot, offset), _) if offset != 0 => (
+                self.func.constant(Inst::Slot(slot, 0), Ty::Long),
+                offset.into(),
+            ),
             _ if depth == 0 => (value, 0),
             (_, Some((Add, x, step))) => {
                 let (x, more) = self.peel(x, depth - 1);
@@ -134,34 +166,64 @@ impl Simplifier<'_> {
             }
             (_, Some((op @ (Shl | Mul), x, by))) => match self.peel(x, depth - 1) {
                 (_, 0) => (value, 0),
-                (x, step) => (self.binary_with(op, x, by), step.wrapping_mul(if op == Shl { 1 << by } else { by as i64 })),
+                (x, step) => (
+                    self.binary_with(op, x, by),
+                    step.wrapping_mul(if op == Shl { 1 << by } else { by as i64 }),
+                ),
             },
-            (Inst::Binary(Add, a, b), _) => match (self.peel(a, depth - 1), self.peel(b, depth - 1)) {
-                ((_, 0), (_, 0)) => (value, 0),
-                ((a, first), (b, second)) => (self.binary(Add, a, b), first.wrapping_add(second)),
-            },
-            // A sum of words can be extended term by term if it cannot carry into the sign.
-            (Inst::Unary(op @ (UnaryOp::SignExtend32 | UnaryOp::ZeroExtend32), sum), _) => match self.with_constant(sum) {
-                Some((Add, x, step)) if step >> 31 == 0 && (self.possible(x) & step == 0 || (self.possible(x) + step) >> 31 == 0) => {
-                    (self.unary(op, Ty::Long, x), step as i64)
+            (Inst::Binary(Add, a, b), _) => {
+                match (self.peel(a, depth - 1), self.peel(b, depth - 1)) {
+                    ((_, 0), (_, 0)) => (value, 0),
+                    ((a, first), (b, second)) => {
+                        (self.binary(Add, a, b), first.wrapping_add(second))
+                    }
                 }
-                _ => (value, 0),
-            },
+            }
+            // A sum of words can be extended term by term if it cannot carry into the sign.
+            (Inst::Unary(op @ (UnaryOp::SignExtend32 | UnaryOp::ZeroExtend32), sum), _) => {
+                match self.with_constant(sum) {
+                    Some((Add, x, step))
+                        if step >> 31 == 0
+                            && (self.possible(x) & step == 0
+                                || (self.possible(x) + step) >> 31 == 0) =>
+                    {
+                        (self.unary(op, Ty::Long, x), step as i64)
+                    }
+                    _ => (value, 0),
+                }
+            }
             _ => (value, 0),
         }
     }
 
     fn extent(&mut self, address: Value, offset: i32, size: u32) -> Extent {
         let (base, distance) = self.peel(address, 3);
-        let (base, offset) = displace(offset, distance).map_or((address, offset), |offset| (base, offset));
-        Extent { base, offset, size, object: self.object(base) }
+        let (base, offset) =
+            displace(offset, distance).map_or((address, offset), |offset| (base, offset));
+        Extent {
+            base,
+            offset,
+            size,
+            object: self.object(base),
+        }
     }
 
     /// Visits an instruction that is not pure, and returns the value that stands for it.
     pub(super) fn visit_memory(&mut self, value: Value) -> Value {
         match self.func[value] {
-            Inst::Load { access, address, offset } if !access.volatile => return self.load(access, address, offset, self.func.ty(value), Some(value)),
-            Inst::Store { access, value: stored, address, offset } if !access.volatile => self.store(value, access, stored, address, offset),
+            Inst::Load {
+                access,
+                address,
+                offset,
+            } if !access.volatile => {
+                return self.load(access, address, offset, self.func.ty(value), Some(value));
+            }
+            Inst::Store {
+                access,
+                value: stored,
+                address,
+                offset,
+            } if !access.volatile => self.store(value, access, stored, address, offset),
             Inst::Blit { from, to, size } => {
                 let (from, to) = (self.extent(from, 0, size), self.extent(to, 0, size));
                 self.memory.read(&from);
@@ -173,10 +235,26 @@ impl Simplifier<'_> {
         self.place(value)
     }
 
-    pub(super) fn load(&mut self, access: Access, address: Value, offset: i32, ty: Ty, existing: Option<Value>) -> Value {
+    pub(super) fn load(
+        &mut self,
+        access: Access,
+        address: Value,
+        offset: i32,
+        ty: Ty,
+        existing: Option<Value>,
+    ) -> Value {
         let extent = self.extent(address, offset, access.width.bytes());
-        let inst = Inst::Load { access, address: extent.base, offset: extent.offset };
-        if let Some(&Known { value, .. }) = self.memory.known.iter().find(|known| known.extent == extent) {
+        let inst = Inst::Load {
+            access,
+            address: extent.base,
+            offset: extent.offset,
+        };
+        if let Some(&Known { value, .. }) = self
+            .memory
+            .known
+            .iter()
+            .find(|known| known.extent == extent)
+        {
             if access.width == ty.width() {
                 return self.convert(value, ty);
             }
@@ -186,22 +264,50 @@ impl Simplifier<'_> {
         let value = existing.unwrap_or_else(|| self.func.add(inst, ty));
         self.func[value] = inst;
         self.memory.read(&extent);
-        self.memory.remember(Known { extent, value, unread: None });
+        self.memory.remember(Known {
+            extent,
+            value,
+            unread: None,
+        });
         self.place(value)
     }
 
-    fn store(&mut self, store: Value, access: Access, mut value: Value, address: Value, offset: i32) {
+    fn store(
+        &mut self,
+        store: Value,
+        access: Access,
+        mut value: Value,
+        address: Value,
+        offset: i32,
+    ) {
         let extent = self.extent(address, offset, access.width.bytes());
         value = match self.func[value] {
-            _ if access.width < self.func.ty(value).width() => self.needed_part(value, access.width.mask()),
+            _ if access.width < self.func.ty(value).width() => {
+                self.needed_part(value, access.width.mask())
+            }
             Inst::Unary(UnaryOp::Cast, bits) => bits,
             _ => value,
         };
-        self.func[store] = Inst::Store { access, value, address: extent.base, offset: extent.offset };
-        if let Some(overwritten) = self.memory.known.iter().find(|known| known.extent == extent).and_then(|it| it.unread) {
+        self.func[store] = Inst::Store {
+            access,
+            value,
+            address: extent.base,
+            offset: extent.offset,
+        };
+        if let Some(overwritten) = self
+            .memory
+            .known
+            .iter()
+            .find(|known| known.extent == extent)
+            .and_then(|it| it.unread)
+        {
             self.func[overwritten] = Inst::Copy(value);
         }
         self.memory.forget(Some(&extent));
-        self.memory.remember(Known { extent, value, unread: Some(store) });
+        self.memory.remember(Known {
+            extent,
+            value,
+            unread: Some(store),
+        });
     }
 }

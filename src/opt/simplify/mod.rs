@@ -42,7 +42,11 @@ struct Simplifier<'a> {
 
 pub(crate) fn simplify(func: &mut Function, flow: &mut Flow, context: &Context) -> bool {
     let (cfg, dominators) = (flow.cfg(func), flow.dominators(func));
-    let size = func.blocks.iter().map(|block| block.body.len()).sum::<usize>();
+    let size = func
+        .blocks
+        .iter()
+        .map(|block| block.body.len())
+        .sum::<usize>();
     let mut simplifier = Simplifier {
         dominators,
         costs: context.costs,
@@ -77,8 +81,13 @@ impl Simplifier<'_> {
         let is_later = |pred: &Pred| cfg.rank(pred.block) >= cfg.rank(block);
         let mut preds = std::mem::take(&mut self.live_preds);
         preds.clear();
-        preds.extend(cfg.preds(block).iter().filter(|pred| is_later(pred) || self.is_taken[pred.edge()]));
-        let is_entered = |pred: &Pred| !is_later(pred) || !self.dominators.dominates(block, pred.block);
+        preds.extend(
+            cfg.preds(block)
+                .iter()
+                .filter(|pred| is_later(pred) || self.is_taken[pred.edge()]),
+        );
+        let is_entered =
+            |pred: &Pred| !is_later(pred) || !self.dominators.dominates(block, pred.block);
         if block == self.func.entry() || preds.iter().any(is_entered) {
             let is_cyclic = preds.last().is_some_and(is_later);
             self.memory.enter(if is_cyclic { &[] } else { &preds });
@@ -101,13 +110,16 @@ impl Simplifier<'_> {
     fn visit_params(&mut self, preds: &[Pred], is_cyclic: bool) {
         for (index, at) in self.func[self.block].params.positions().enumerate() {
             let (func, param) = (&*self.func, self.func.lists[at]);
-            let args = preds.iter().map(|pred| func.resolve(func[func.edges[pred.edge()].args][index]));
+            let args = preds
+                .iter()
+                .map(|pred| func.resolve(func[func.edges[pred.edge()].args][index]));
             let mut others = args.filter(|&arg| arg != param);
             let Some(first) = others.next() else { continue };
             if others.clone().all(|arg| arg == first) {
                 self.func[param] = Inst::Copy(first);
             } else if !is_cyclic {
-                self.possible[param] = others.fold(self.possible(first), |all, arg| all | self.possible(arg));
+                self.possible[param] =
+                    others.fold(self.possible(first), |all, arg| all | self.possible(arg));
             }
         }
     }
@@ -126,17 +138,22 @@ impl Simplifier<'_> {
 
     fn fact(&self, a: Value, b: Value) -> Option<Outcomes> {
         let &(outcomes, block) = self.facts.get(&(a, b))?;
-        self.dominators.dominates(block, self.block).then_some(outcomes)
+        self.dominators
+            .dominates(block, self.block)
+            .then_some(outcomes)
     }
 
     #[inline]
     fn visit(&mut self, value: Value) {
         self.func.loc = self.func.values[value].loc;
-        self.func.map_operands(value, |func, operand| func.resolve(operand));
+        self.func
+            .map_operands(value, |func, operand| func.resolve(operand));
         let same = match self.func[value] {
-            inst @ (Inst::Unary(..) | Inst::Binary(..) | Inst::Compare(..) | Inst::Select(..) | Inst::ThreadLocal(_)) => {
-                self.build(inst, self.func.ty(value), Some(value))
-            }
+            inst @ (Inst::Unary(..)
+            | Inst::Binary(..)
+            | Inst::Compare(..)
+            | Inst::Select(..)
+            | Inst::ThreadLocal(_)) => self.build(inst, self.func.ty(value), Some(value)),
             _ => self.visit_memory(value),
         };
         if same != value {
@@ -151,10 +168,16 @@ impl Simplifier<'_> {
             Exit::Branch(condition) => {
                 let condition = self.condition(self.func.resolve(condition));
                 self.func[self.block].exit = Exit::Branch(condition);
-                self.func.as_bits(condition).map(|bits| usize::from(bits == 0))
+                self.func
+                    .as_bits(condition)
+                    .map(|bits| usize::from(bits == 0))
             }
             Exit::Switch(index, table) => {
-                let case = |bits| self.func.tables[table].get(bits as usize).map_or(0, |&edge| edge as usize);
+                let case = |bits| {
+                    self.func.tables[table]
+                        .get(bits as usize)
+                        .map_or(0, |&edge| edge as usize)
+                };
                 self.func.as_bits(self.func.resolve(index)).map(case)
             }
             _ => None,
@@ -205,7 +228,11 @@ impl Simplifier<'_> {
     fn ordered(&self, inst: Inst, ty: Ty) -> Inst {
         let rank = |value: Value| (self.func.as_bits(value).is_some(), value);
         match inst {
-            Inst::Binary(op, a, b) if op.is_commutative() && !ty.is_float() && rank(a) > rank(b) => Inst::Binary(op, b, a),
+            Inst::Binary(op, a, b)
+                if op.is_commutative() && !ty.is_float() && rank(a) > rank(b) =>
+            {
+                Inst::Binary(op, b, a)
+            }
             Inst::Compare(cond, a, b) if rank(a) > rank(b) => Inst::Compare(cond.swapped(), b, a),
             _ => inst,
         }
@@ -215,7 +242,10 @@ impl Simplifier<'_> {
     fn rewrite(&mut self, inst: Inst, ty: Ty) -> Option<Value> {
         match inst {
             Inst::Unary(op, a) => match self.func.as_bits(a) {
-                Some(bits) => Some(self.func.bits(fold::unary(op, ty, self.func.ty(a), bits)?, ty)),
+                Some(bits) => Some(
+                    self.func
+                        .bits(fold::unary(op, ty, self.func.ty(a), bits)?, ty),
+                ),
                 None => self.rewrite_unary(op, ty, a),
             },
             Inst::Binary(op, a, b) => match (self.func.as_bits(a), self.func.as_bits(b)) {
@@ -230,7 +260,9 @@ impl Simplifier<'_> {
                 Some(self.unary(UnaryOp::ZeroExtend32, ty, word))
             }
             Inst::Compare(cond, a, b) => self.rewrite_compare(cond, a, b),
-            Inst::Select(condition, then, otherwise) => self.rewrite_select(condition, then, otherwise),
+            Inst::Select(condition, then, otherwise) => {
+                self.rewrite_select(condition, then, otherwise)
+            }
             _ => None,
         }
     }
@@ -244,7 +276,14 @@ impl Simplifier<'_> {
     }
 
     fn binary_with(&mut self, op: BinaryOp, a: Value, bits: u64) -> Value {
-        let b = self.func.bits(bits, if op.is_shift() { Ty::Word } else { self.func.ty(a) });
+        let b = self.func.bits(
+            bits,
+            if op.is_shift() {
+                Ty::Word
+            } else {
+                self.func.ty(a)
+            },
+        );
         self.binary(op, a, b)
     }
 
@@ -260,7 +299,9 @@ impl Simplifier<'_> {
     /// If `value` is an operation with a constant second operand: its parts.
     #[inline]
     fn with_constant(&self, value: Value) -> Option<(BinaryOp, Value, u64)> {
-        let Inst::Binary(op, a, b) = self.func[value] else { return None };
+        let Inst::Binary(op, a, b) = self.func[value] else {
+            return None;
+        };
         Some((op, a, self.func.as_bits(b)?))
     }
 }
