@@ -11,7 +11,7 @@ use std::cell::OnceCell;
 pub(crate) use cfg::{Cfg, Pred};
 pub(crate) use dominators::Dominators;
 pub(crate) use frequency::{Frequencies, LOOP_TRIPS};
-pub(crate) use loops::{Loop, LoopInfo, Loops};
+pub(crate) use loops::{Loop, Loops};
 pub(crate) use verify::verify;
 
 use crate::ir::Function;

@@ -9,7 +9,7 @@ use super::Context;
 use super::duplicate::{Request, duplicate};
 use super::preheader::{add_preheaders, entry_of};
 use crate::analysis::Flow;
-use crate::ir::{Exit, Function, Inst};
+use crate::ir::{Block, Exit, Function, Inst};
 
 const LARGEST_TEST: usize = 8;
 
@@ -18,7 +18,7 @@ pub(crate) fn rotate(func: &mut Function, flow: &mut Flow, _: &Context) -> bool 
     let (cfg, loops) = (flow.cfg(func), flow.loops(func));
     let mut requests = Vec::new();
     for (this, info) in loops.all.entries() {
-        let leaves = |block| {
+        let leaves = |block: Block| {
             matches!(func[block].exit, Exit::Branch(_))
                 && func
                     .edges(block)
