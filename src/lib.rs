@@ -18,6 +18,7 @@ mod arch;
 mod artifact;
 mod asm;
 mod base;
+pub mod build;
 mod codegen;
 mod compile;
 mod elf;

@@ -1,6 +1,7 @@
 //! Builds a function's IR, and checks the type of each operand on the way.
 
 use super::flow::{Argument, Flow, take_arguments};
+use super::symbols::Call;
 use super::temps::{self, Temps};
 use super::{GIB, Positions, Reader};
 use crate::base::{IdVec, List, Pool};
@@ -247,7 +248,12 @@ impl Builder<'_, '_> {
         }
         if let Inst::Global(symbol, _) = self.function[self.list[0]] {
             let place = self.reader.log.place(operands[0].span);
-            self.reader.symbols.note_call(symbol, signature, place);
+            let uses_result = statement.result.is_some_and(|it| self.temps[it.id].is_used);
+            let call = Call {
+                signature,
+                uses_result,
+            };
+            self.reader.symbols.note_call(symbol, call, place);
         }
         let list = self.function.lists.add(self.list);
         self.emit(Inst::Call(signature, list), statement.ty)

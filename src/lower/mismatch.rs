@@ -1,13 +1,22 @@
 //! Warns of calls that disagree with a definition in the same input.
 
 use super::Reader;
+use super::symbols::Call;
 use crate::image::SymbolKind;
 use crate::ir::{AbiType, Signature, Ty, print};
 use crate::syntax::Problem;
 
 impl Reader<'_> {
     pub(super) fn warn_of_mismatches(&mut self) {
-        for &(symbol, called, place) in &self.symbols.calls {
+        for &(
+            symbol,
+            Call {
+                signature: called,
+                uses_result,
+            },
+            place,
+        ) in &self.symbols.calls
+        {
             let info = &self.symbols.infos[symbol];
             let (Some((definition, index)), SymbolKind::Function) =
                 (self.symbols.facts[symbol].definition, info.kind)
@@ -19,7 +28,7 @@ impl Reader<'_> {
                 continue;
             }
             let [called, defined] = [called, defined].map(|id| &self.module.signatures[id]);
-            if let Some(fault) = self.disagreement(called, defined) {
+            if let Some(fault) = self.disagreement(called, defined, uses_result) {
                 let name = info.name.escape_ascii();
                 let problem = Problem::new(place.span, format!("this call of `${name}` {fault}"));
                 self.log.file = place.file;
@@ -28,18 +37,21 @@ impl Reader<'_> {
         }
     }
 
-    /// Lets pass what works on every target: an `env` or a result left out, a long for a word.
-    fn disagreement(&self, call: &Signature, definition: &Signature) -> Option<String> {
+    /// Lets pass what works on every target: no `env`, an unused scalar result, a long for a word.
+    fn disagreement(
+        &self,
+        call: &Signature,
+        definition: &Signature,
+        uses_result: bool,
+    ) -> Option<String> {
         let [args, params] = [call, definition].map(|signature| {
             let named = &signature.params[..signature.named.unwrap_or(signature.params.len())];
             Vec::from_iter(named.iter().copied().filter(|&it| it != AbiType::Env))
         });
         let spell = |ty| format!("`{}`", print::abi_type(ty, &self.types.aggregates));
-        if call.named.is_none() && definition.named.is_some() {
-            return Some("has no `...`, but the function is variadic".into());
-        }
-        // C front ends put `...` first in a call to a function that has no prototype.
-        if args.len() != params.len() && call.named.is_some() == definition.named.is_some() {
+        // C front ends put `...` first in a call to a function that has no prototype, and may leave
+        // it out when nothing follows it.
+        if args.len() != params.len() && (call.named.is_none() || definition.named.is_some()) {
             let (passed, taken) = (args.len(), params.len());
             let plural = if passed == 1 { "" } else { "s" };
             return Some(format!(
@@ -54,11 +66,13 @@ impl Reader<'_> {
                 ));
             }
         }
-        let results = match (call.result, definition.result) {
-            (Some(wanted), Some(given)) if self.serves_as(given, wanted) => return None,
-            (None, given) if !matches!(given, Some(AbiType::Aggregate(_))) => return None,
-            (wanted, given) => [wanted, given],
-        };
+        let results = [call.result, definition.result];
+        let is_aggregate = |ty: &Option<_>| matches!(ty, Some(AbiType::Aggregate(_)));
+        match results {
+            [Some(wanted), Some(given)] if self.serves_as(given, wanted) => return None,
+            _ if !uses_result && !results.iter().any(is_aggregate) => return None,
+            _ => {}
+        }
         let [wanted, given] = results.map(|ty| ty.map_or("nothing".into(), spell));
         Some(format!(
             "expects {wanted}, but the function returns {given}"

@@ -19,8 +19,8 @@ use crate::syntax::{Definition, Linkage, Log, Place, Problem, Span};
 pub(super) struct SymbolTable<'s> {
     pub infos: Symbols,
     pub facts: IdVec<Symbol, Facts>,
-    /// The calls of symbols by name. A run of calls with one signature is listed once.
-    pub calls: Vec<(Symbol, SigId, Place)>,
+    /// The calls of symbols by name. A run of like calls is listed once.
+    pub calls: Vec<(Symbol, Call, Place)>,
     shared: HashMap<Cow<'s, [u8]>, Symbol>,
     /// The local names of the file being read, unless it is the first.
     private: HashMap<Cow<'s, [u8]>, Symbol>,
@@ -33,7 +33,13 @@ pub(super) struct Facts {
     pub definition: Option<(Place, usize)>,
     /// The first use without `thread`, and the first with.
     uses: [Option<Place>; 2],
-    last_call: Option<SigId>,
+    last_call: Option<Call>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) struct Call {
+    pub signature: SigId,
+    pub uses_result: bool,
 }
 
 fn binding(linkage: Linkage, kind: SymbolKind) -> Binding {
@@ -96,9 +102,9 @@ impl<'s> SymbolTable<'s> {
         self.facts[symbol].definition.map_or(0, |(_, index)| index)
     }
 
-    pub fn note_call(&mut self, symbol: Symbol, signature: SigId, place: Place) {
-        if self.facts[symbol].last_call.replace(signature) != Some(signature) {
-            self.calls.push((symbol, signature, place));
+    pub fn note_call(&mut self, symbol: Symbol, call: Call, place: Place) {
+        if self.facts[symbol].last_call.replace(call) != Some(call) {
+            self.calls.push((symbol, call, place));
         }
     }
 

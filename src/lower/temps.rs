@@ -18,6 +18,7 @@ pub(super) struct TempState {
     pub assignment: Span,
     /// An error about it has been reported, and more would be noise.
     pub is_faulty: bool,
+    pub is_used: bool,
     is_assigned_after_entry: bool,
     /// Whether any block uses it before assigning it.
     is_carried: bool,
@@ -38,6 +39,7 @@ impl TempState {
             ty: Ty::Void,
             assignment: Span::default(),
             is_faulty: false,
+            is_used: false,
             is_assigned_after_entry: false,
             is_carried: false,
             is_carried_into_entry: false,
@@ -106,6 +108,7 @@ impl Walk<'_, '_> {
         if let OperandKind::Temp(temp) = operand.kind {
             let state = &mut self.temps[temp];
             let is_carried = state.block != Some(self.block);
+            state.is_used = true;
             state.is_carried |= is_carried;
             state.is_carried_into_entry |= is_carried & (self.block.index() == 0);
         }

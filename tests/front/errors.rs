@@ -258,20 +258,21 @@ fn a_call_that_disagrees_with_its_definition_is_a_warning() {
         ("call ^$f(w 1)", "has 1 argument, but the function takes 3"),
         ("call ^$f(w 1, w 2, d 3)", "passes `w` as argument 2"),
         (
-            "%x =l call ^$f(w 1, l 2, d 3)",
+            "%l =l call ^$f(w 1, l 2, d 3)\ncall %l()",
             "expects `l`, but the function returns `w`",
         ),
         (
             "call ^$big()",
             "expects nothing, but the function returns `:t`",
         ),
-        ("call ^$many(w 1)", "is variadic"),
+        ("call ^$many(w 1, w 2)", "has 2 arguments"),
     ] {
         says(&program(call), Severity::Warning, words);
     }
     for harmless in [
         "call $f(env 0, l 1, l 2, d 3)",
         "call $f(..., w 1, l 2, d 3)",
+        "%unused =w call $many(w 1)",
     ] {
         diagnose(&[&program(harmless)]);
     }

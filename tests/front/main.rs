@@ -3,6 +3,7 @@
 #[path = "../support/mod.rs"]
 pub mod support;
 
+mod builder;
 mod errors;
 mod language;
 mod mutation;
