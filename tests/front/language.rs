@@ -161,3 +161,9 @@ fn deep_input_needs_no_deep_stack() {
 fn zeroed_data_takes_no_room() {
     assert!(object(data("z 4000000000")).len() < 1000);
 }
+
+#[test]
+fn the_manual_is_valid_il() {
+    let blocks = include_str!("../../docs/il.md").split("```").skip(1).step_by(2);
+    assert_eq!(blocks.map(object).count(), 3);
+}
