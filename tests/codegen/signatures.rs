@@ -24,7 +24,11 @@ _Alignas(64) unsigned char sent[32][ROW], seen[32][ROW];
 #define GET(type, row) (*(type *)sent[row])
 #define PUT(value, row) memcpy(seen[row], &value, sizeof value)
 #define PUT_INT(value, row) (*(int *)seen[row] = value)
-/* A row's pattern has x for a byte to compare, dots for padding, s or u for an extension. */
+#ifndef __clang__
+#define __clang__ 0
+#endif
+/* In a row's pattern, x is a byte to compare, g one to compare except under clang, a dot is
+   padding, and s or u an extension. */
 static void check(const char *name, void (*caller)(void), const char *patterns[]) {
     printf("%s", name);
     fflush(stdout);
@@ -36,6 +40,7 @@ static void check(const char *name, void (*caller)(void), const char *patterns[]
     for (int row = 0; patterns[row]; row++)
         for (int at = 0, last = 0; patterns[row][at]; at++) {
             char kind = patterns[row][at];
+            if (kind == 'g') kind = __clang__ ? '.' : 'x';
             last = kind == 'x' ? sent[row][at] : kind == 's' && last > 127 ? 255 : 0;
             if (kind != '.' && seen[row][at] != last) {
                 printf(": byte %d of row %d is wrong", at, row);
@@ -45,6 +50,17 @@ static void check(const char *name, void (*caller)(void), const char *patterns[]
     puts("");
 }
 "#;
+
+/// Where a union starts an eightbyte with a `float`, clang may drop the rest of that eightbyte.
+fn byte_pattern(shape: &Shape, offset: usize) -> char {
+    let at_start = shape.leaves.iter().filter(|leaf| leaf.0 == offset / 8 * 8);
+    let letters: Vec<_> = at_start.map(|leaf| leaf.1.letter).collect();
+    match shape.holds(offset) {
+        true if offset % 8 >= 4 && letters.len() > 1 && letters.contains(&'s') => 'g',
+        true => 'x',
+        false => '.',
+    }
+}
 
 #[derive(Clone)]
 struct Type {
@@ -71,7 +87,7 @@ impl Type {
             // C compilers disagree with their own `va_arg` about an empty type with an alignment.
             0..9 if (usize::from(is_variadic)..=ROW).contains(&shape.size) => {
                 let pattern: String = (0..shape.size)
-                    .map(|at| if shape.holds(at) { 'x' } else { '.' })
+                    .map(|at| byte_pattern(shape, at))
                     .collect();
                 new(&format!(":t{index}"), &format!("t{index}"), &pattern)
             }
