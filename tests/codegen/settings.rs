@@ -7,21 +7,22 @@ use crate::support::Toolchain;
 #[derive(Clone, Copy, Debug)]
 pub struct Setting {
     pub level: Level,
-    pub register_limit: Option<usize>,
+    /// Four registers of each class, frame pointers, and position-independent code.
+    pub is_cramped: bool,
 }
 
 pub const SETTINGS: [Setting; 3] = [
     Setting {
         level: Level::O0,
-        register_limit: None,
+        is_cramped: false,
     },
     Setting {
         level: Level::O2,
-        register_limit: None,
+        is_cramped: false,
     },
     Setting {
         level: Level::O2,
-        register_limit: Some(4),
+        is_cramped: true,
     },
 ];
 
@@ -29,9 +30,9 @@ impl Setting {
     pub fn options(self, toolchain: Toolchain) -> Options {
         let options = Options::new().target(toolchain.target).level(self.level);
         let options = options.verify(true).threads(1);
-        match self.register_limit {
-            Some(limit) => options.register_limit(limit),
-            None => options,
+        match self.is_cramped {
+            true => options.register_limit(4).frame_pointers(true).pic(true),
+            false => options,
         }
     }
 }
