@@ -53,8 +53,8 @@ pub(crate) fn promote(func: &mut Function, flow: &mut Flow, context: &Context) -
             slots: slots.collect(),
             cells,
         };
-        changed = promoted.slots.iter().any(Option::is_some);
-        if changed {
+        if promoted.slots.iter().any(Option::is_some) {
+            changed = true;
             let mut out = Writer::new(func);
             for &block in &cfg.order {
                 out.rewrite(block, |out, value| promoted.rewrite(out, value));

@@ -1,25 +1,24 @@
 //! Finds switches in trees and chains of comparisons, and gives their dense parts jump tables.
 //!
-//! A tree is a run of blocks that do nothing but compare one value with constants. Its equalities
-//! are the cases, and all its other ends must agree: they are the default. The cases are sorted
-//! and cut into clusters, and a binary search picks the cluster.
+//! A tree is a run of blocks that do nothing but compare one value with constants. The ends that
+//! few values reach give the cases, and all the others must agree: they are the default. The cases
+//! are sorted and cut into clusters, and a binary search picks the cluster.
 
 use super::Context;
-use super::fold::Outcomes;
 use crate::analysis::{Cfg, Flow};
 use crate::base::{HashMap, IdVec};
-use crate::ir::{BinaryOp, Block, Cond, Edge, Exit, Function, Inst, Ty, Value, Writer};
+use crate::ir::{BinaryOp, Block, Cond, Edge, Exit, Function, Inst, Ty, Value, Width, Writer};
 
 /// A table needs this many cases, and no two neighbours in it are further apart than this.
 const FEWEST_CASES: usize = 4;
 const WIDEST_GAP: i64 = 24;
-/// How many order comparisons deep a tree is followed.
-const DEEPEST: usize = 40;
+/// A range with fewer values than this is as many cases.
+const WIDEST_RANGE: i128 = 32;
 
-#[derive(Default)]
 struct Tree {
+    /// Sorted.
     cases: Vec<(i64, Edge)>,
-    ends: Vec<Edge>,
+    default: Edge,
     /// All but the root.
     blocks: Vec<Block>,
 }
@@ -54,21 +53,12 @@ pub(crate) fn recover_switches(func: &mut Function, flow: &mut Flow, _: &Context
         {
             continue;
         }
-        let mut trees = [true, false]
-            .into_iter()
-            .map(|follows_orders| explore(func, cfg, root, value, follows_orders));
-        let agrees = |tree: &Tree| {
-            tree.ends
-                .iter()
-                .all(|&end| func.is_same_edge(end, tree.ends[0]))
-        };
-        let Some(mut tree) = trees.find(agrees) else {
+        let tree = explore(func, cfg, root, value, true)
+            .or_else(|| explore(func, cfg, root, value, false));
+        let Some(tree) = tree.filter(|tree| tree.blocks.len() + 1 >= FEWEST_CASES) else {
             continue;
         };
         tree.blocks.iter().for_each(|&block| is_spent[block] = true);
-        // The sort is stable, and of two equal cases the earlier is the one that is reached.
-        tree.cases.sort_by_key(|&(case, _)| case);
-        tree.cases.dedup_by_key(|&mut (case, _)| case);
         let clusters = cluster(&tree.cases);
         if clusters.iter().any(|cluster| cluster.len() > 1) {
             // Other blocks may use the comparisons.
@@ -81,7 +71,7 @@ pub(crate) fn recover_switches(func: &mut Function, flow: &mut Flow, _: &Context
             Builder {
                 func,
                 value,
-                default: tree.ends[0],
+                default: tree.default,
             }
             .search(root, &clusters);
             changed = true;
@@ -104,38 +94,108 @@ fn continues(func: &Function, cfg: &Cfg, edge: Edge, value: Value) -> bool {
             .all(|&it| data.exit == Exit::Branch(it))
 }
 
-fn explore(func: &Function, cfg: &Cfg, root: Block, value: Value, follows_orders: bool) -> Tree {
-    let ty = func.ty(value);
-    let mut tree = Tree::default();
-    // The order comparisons on the way to a block, with how each came out.
-    let mut work = vec![(root, Vec::<(Cond, u64, bool)>::new())];
-    while let Some((block, path)) = work.pop() {
-        let Some((cond, _, constant)) = test(func, block) else {
-            continue;
-        };
-        let is_equality = matches!(cond, Cond::Eq | Cond::Ne);
-        for (&edge, holds) in func.edges(block).iter().zip([true, false]) {
-            let is_followed = |(next, ..): (Cond, Value, u64)| {
-                matches!(next, Cond::Eq | Cond::Ne) || follows_orders && path.len() < DEEPEST
-            };
-            if is_equality && holds == (cond == Cond::Eq) {
-                if path.iter().all(|&(cond, bound, holds)| {
-                    Outcomes::between(ty, constant, bound).decide(cond) == Some(holds)
-                }) {
-                    tree.cases.push((ty.width().signed(constant), edge));
-                }
+/// `None` if two wide ranges end in different places.
+fn explore(
+    func: &Function,
+    cfg: &Cfg,
+    root: Block,
+    value: Value,
+    follows_orders: bool,
+) -> Option<Tree> {
+    let width = func.ty(value).width();
+    let (mut cases, mut blocks, mut default) = (Vec::new(), Vec::new(), None);
+    let is_followed =
+        |(cond, ..): (Cond, Value, u64)| follows_orders || matches!(cond, Cond::Eq | Cond::Ne);
+    let mut narrow = Vec::new();
+    let mut work = vec![(root, Bounds::whole(width))];
+    while let Some((block, bounds)) = work.pop() {
+        let (cond, _, constant) = test(func, block)?;
+        for (&edge, cond) in func.edges(block).iter().zip([cond, cond.negated()?]) {
+            let bounds = bounds.limited(cond, constant);
+            if cond == Cond::Eq {
+                cases.extend(bounds.members()?.map(|case| (case, edge)));
             } else if continues(func, cfg, edge, value)
                 && test(func, edge.target).is_some_and(is_followed)
             {
-                tree.blocks.push(edge.target);
-                let step = (!is_equality).then_some((cond, constant, holds));
-                work.push((edge.target, path.iter().copied().chain(step).collect()));
-            } else {
-                tree.ends.push(edge);
+                blocks.push(edge.target);
+                work.push((edge.target, bounds));
+            } else if let Some(members) = bounds.members() {
+                narrow.extend(members.map(|case| (case, edge)));
+            } else if !func.is_same_edge(*default.get_or_insert(edge), edge) {
+                return None;
             }
         }
     }
-    tree
+    // A range also holds the cases that were tested on the way to it. The sort is stable, so of
+    // two equal cases the one that is reached comes first.
+    let default = default?;
+    cases.append(&mut narrow);
+    cases.sort_by_key(|&(case, _)| case);
+    cases.dedup_by_key(|&mut (case, _)| case);
+    cases.retain(|&(_, edge)| !func.is_same_edge(edge, default));
+    Some(Tree {
+        cases,
+        default,
+        blocks,
+    })
+}
+
+/// The least and greatest that a value can be, taken as unsigned and as signed.
+#[derive(Clone, Copy)]
+struct Bounds {
+    width: Width,
+    ranges: [(i128, i128); 2],
+}
+
+impl Bounds {
+    fn whole(width: Width) -> Bounds {
+        let half = 1 << (width.bits() - 1);
+        Bounds {
+            width,
+            ranges: [(0, 2 * half - 1), (-half, half - 1)],
+        }
+    }
+
+    fn readings(self, bits: u64) -> [i128; 2] {
+        [
+            (bits & self.width.mask()).into(),
+            self.width.signed(bits).into(),
+        ]
+    }
+
+    fn limited(mut self, cond: Cond, bits: u64) -> Bounds {
+        let order = usize::from(cond.is_signed());
+        let (constant, (least, most)) = (self.readings(bits)[order], &mut self.ranges[order]);
+        match cond.unsigned() {
+            Cond::Ult => *most = (*most).min(constant - 1),
+            Cond::Ule => *most = (*most).min(constant),
+            Cond::Ugt => *least = (*least).max(constant + 1),
+            Cond::Uge => *least = (*least).max(constant),
+            Cond::Eq => (*least, *most) = ((*least).max(constant), (*most).min(constant)),
+            _ => {}
+        }
+        self
+    }
+
+    /// The values within both ranges, as signed numbers, if there are few.
+    fn members(self) -> Option<impl Iterator<Item = i64>> {
+        let &(least, most) = self
+            .ranges
+            .iter()
+            .find(|(least, most)| most - least < WIDEST_RANGE)?;
+        let is_within = move |&bits: &u64| {
+            self.readings(bits)
+                .iter()
+                .zip(self.ranges)
+                .all(|(it, (least, most))| (least..=most).contains(it))
+        };
+        Some(
+            (least..=most)
+                .map(|it| it as u64)
+                .filter(is_within)
+                .map(move |bits| self.width.signed(bits)),
+        )
+    }
 }
 
 /// Each cluster is one case, or enough of them for a table.
