@@ -159,8 +159,10 @@ impl Graph {
         for (block, info) in func.blocks.entries() {
             let first = info.insts.positions().start;
             let is_empty = matches!(ops[first], Op::Jump) && allocation.before[first].is_empty();
-            // An empty block that goes back might be a loop on its own.
-            if !is_empty || func.edges(block)[0].to <= block {
+            // A cycle of empty blocks must keep one of them.
+            if !is_empty
+                || matches!(func.edges(block), [edge] if edge.to <= block && at_block[edge.to].is_none())
+            {
                 let is_switch = matches!(ops[info.insts.positions().end - 1], Op::Switch(..));
                 at_block[block] = add(Content::Block(block), info.frequency, is_switch);
             }

@@ -24,11 +24,16 @@ struct Step {
 
 pub(crate) fn sink(func: &mut Function, flow: &mut Flow, _: &Context) -> bool {
     let (cfg, dominators, loops) = (flow.cfg(func), flow.dominators(func), flow.loops(func));
+    if loops.all.is_empty() {
+        return false;
+    }
+    repeat_steps(func, loops);
     let steps = find_steps(func, cfg, dominators);
     let mut arrivals: Vec<_> = steps
         .entries()
         .filter_map(|(value, step)| {
-            Some((cfg.rank(destination((*step)?, dominators, loops)), value))
+            let step = step.filter(|step| step.latest.is_some())?;
+            Some((cfg.rank(destination(step, dominators, loops)), value))
         })
         .collect();
     arrivals.sort_unstable();
@@ -68,6 +73,62 @@ pub(crate) fn sink(func: &mut Function, flow: &mut Flow, _: &Context) -> bool {
         func.set_body(block, &body);
     }
     false
+}
+
+/// Where a loop goes on using a parameter after stepping it, as an interpreter does its program
+/// counter, each block that wants the stepped value computes it anew.
+fn repeat_steps(func: &mut Function, loops: &Loops) {
+    let mut homes = IdVec::<Value, Option<Block>>::filled(func.values.len(), None);
+    let mut last_uses = homes.clone();
+    let in_loops = || {
+        loops
+            .order
+            .iter()
+            .copied()
+            .filter(|&block| loops.innermost(block).is_some())
+    };
+    for block in in_loops() {
+        func.params(block)
+            .iter()
+            .chain(func.body(block))
+            .for_each(|&value| homes[value] = Some(block));
+        func.for_each_use(block, |operand| last_uses[operand] = Some(block));
+    }
+    let mut repeats = Vec::new();
+    for block in in_loops() {
+        let mut repeat = |func: &mut Function, value: Value| {
+            let Inst::Binary(BinaryOp::Add, base, distance) = func[value] else {
+                return value;
+            };
+            let is_step = func[base] == Inst::Param
+                && homes[base].is_some()
+                && func.as_bits(distance).is_some();
+            let is_far = |home| {
+                home != block
+                    && loops.innermost(home) == loops.innermost(block)
+                    && last_uses[base] != Some(home)
+            };
+            if !is_step || !homes[value].is_some_and(is_far) {
+                return value;
+            }
+            let known = repeats
+                .iter()
+                .copied()
+                .take(8)
+                .find(|&it| func[it] == func[value]);
+            known.unwrap_or_else(|| *repeats.push_mut(func.values.push(func.values[value])))
+        };
+        func[block]
+            .body
+            .positions()
+            .for_each(|at| func.map_operands(func.lists[at], &mut repeat));
+        func.map_exit_operands(block, &mut repeat);
+        if !repeats.is_empty() {
+            repeats.extend_from_slice(func.body(block));
+            func.set_body(block, &repeats);
+            repeats.clear();
+        }
+    }
 }
 
 /// The additions of constants, other than those that an addressing mode might join to their base.

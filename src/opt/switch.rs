@@ -7,7 +7,9 @@
 use super::Context;
 use crate::analysis::{Cfg, Flow};
 use crate::base::{HashMap, IdVec};
-use crate::ir::{BinaryOp, Block, Cond, Edge, Exit, Function, Inst, Ty, Value, Width, Writer};
+use crate::ir::{
+    BinaryOp, Block, Cond, Edge, Exit, Function, Inst, Ty, UnaryOp, Value, Width, Writer,
+};
 
 /// A table needs this many cases, and no two neighbours in it are further apart than this.
 const FEWEST_CASES: usize = 4;
@@ -279,6 +281,12 @@ impl Builder<'_> {
             self.value
         } else {
             self.push(block, Inst::Binary(BinaryOp::Add, self.value, shift), ty)
+        };
+        // Most machines find the extension done already.
+        let index = if ty == Ty::Word {
+            self.push(block, Inst::Unary(UnaryOp::ZeroExtend32, index), Ty::Long)
+        } else {
+            index
         };
         let mut edges = vec![miss];
         let mut latest = HashMap::<Block, usize>::default();

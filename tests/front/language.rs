@@ -164,6 +164,9 @@ fn zeroed_data_takes_no_room() {
 
 #[test]
 fn the_manual_is_valid_il() {
-    let blocks = include_str!("../../docs/il.md").split("```").skip(1).step_by(2);
+    let blocks = include_str!("../../docs/il.md")
+        .split("```")
+        .skip(1)
+        .step_by(2);
     assert_eq!(blocks.map(object).count(), 3);
 }
