@@ -86,9 +86,7 @@ impl Type {
         match rng.u8(..24) {
             // C compilers disagree with their own `va_arg` about an empty type with an alignment.
             0..9 if (usize::from(is_variadic)..=ROW).contains(&shape.size) => {
-                let pattern: String = (0..shape.size)
-                    .map(|at| byte_pattern(shape, at))
-                    .collect();
+                let pattern: String = (0..shape.size).map(|at| byte_pattern(shape, at)).collect();
                 new(&format!(":t{index}"), &format!("t{index}"), &pattern)
             }
             9 if !is_variadic => new("sb", "signed char", "xsss"),

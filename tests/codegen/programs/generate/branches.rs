@@ -195,7 +195,7 @@ impl Generator {
         self.when(is_safe, class, |it| op!(it, class, "{load} {address}"));
     }
 
-    /// A conditional `break`, `continue`, return or halt, or a block that nothing reaches.
+    /// A conditional `break`, `continue`, return, halt or endless loop, or a block that nothing reaches.
     pub fn escape(&mut self) {
         let (away, on) = (self.label(), self.label());
         let exit = self.rng.choice(&self.body.exits).copied();
@@ -208,6 +208,7 @@ impl Generator {
         self.start(away);
         self.scope(|it| it.statements(1));
         match exit {
+            _ if halts && self.one_in(4) => emit!(self, "jmp {away}"),
             _ if halts => emit!(self, "hlt"),
             Some(exit) => emit!(self, "jmp {exit}"),
             None => self.leave(),
@@ -257,6 +258,19 @@ impl Generator {
         emit!(self, "jnz {condition}, {}, {}", labels[yes], labels[no]);
         let most = self.pick(&[1, 3, 5]);
         self.arms(&labels, most, true);
+    }
+
+    /// A variable that is set under a condition, and later read under the same one.
+    pub fn set_on_one_path(&mut self) {
+        let (class, condition) = (self.class(), self.condition());
+        let (variable, set, on) = (self.unset_variable(class), self.label(), self.label());
+        emit!(self, "jnz {condition}, {set}, {on}");
+        self.start(set);
+        let value = self.scope(|it| it.operand(class));
+        self.write(variable, value);
+        self.start(on);
+        self.statements(2);
+        self.when(condition, class, |it| it.read(variable));
     }
 
     pub fn switch(&mut self) {

@@ -185,11 +185,26 @@ impl Generator {
                     return region.base;
                 }
                 let slot = self.slot(size, align);
-                self.fill(slot, size);
-                self.body.regions.push(Region::own(slot, size, align));
+                if self.shapes[index].leaves.len() < 6 {
+                    for (offset, scalar) in self.shapes[index].leaves.clone() {
+                        let address = self.at(slot, offset);
+                        self.store_to(scalar, address);
+                    }
+                } else {
+                    self.fill(slot, size);
+                }
                 slot
             }
         }
+    }
+
+    /// An aggregate copied whole, with any padding that was never set, and then read by member.
+    pub fn record(&mut self) {
+        let index = self.rng.usize(..self.shapes.len());
+        let (size, align) = (self.shapes[index].size, self.shapes[index].align);
+        let (original, copy) = (self.supply(Type::Aggregate(index)), self.slot(size, align));
+        emit!(self, "blit {original}, {copy}, {size}");
+        self.receive(Type::Aggregate(index), copy);
     }
 
     /// Writes a call, and gives its result if it has one. `depth` is for a call to oneself.
@@ -220,7 +235,17 @@ impl Generator {
     }
 
     fn use_result(&mut self, callee: &Callee, depth: Option<Operand>) {
-        if let Some((value, ty)) = self.call_to(callee, depth).zip(callee.result) {
+        let is_scalar = !matches!(callee.result, Some(Type::Aggregate(_)));
+        if is_scalar && self.one_in(10) {
+            let result = None;
+            self.call_to(
+                &Callee {
+                    result,
+                    ..callee.clone()
+                },
+                depth,
+            );
+        } else if let Some((value, ty)) = self.call_to(callee, depth).zip(callee.result) {
             self.receive(ty, value);
         }
     }

@@ -296,6 +296,9 @@ impl Generator {
         if size <= GLOBAL_SIZE && self.one_in(4) {
             return emit!(self, "blit {}, {base}, {size}", self.address(size));
         }
+        if size > GLOBAL_SIZE && self.body.regions.iter().any(|it| it.size >= size) {
+            return emit!(self, "blit {}, {base}, {size}", self.address(size));
+        }
         if size > 32 {
             return emit!(
                 self,
@@ -317,6 +320,11 @@ impl Generator {
     /// A slot, or stack taken at run time, whose alignment is now and then observed.
     pub fn new_region(&mut self) {
         let size = self.pick(&[4, 8, 8, 12, 16, 16, 21, 24, 40, 136]);
+        let size = if self.one_in(12) {
+            self.pick(&[300, 4200])
+        } else {
+            size
+        };
         let align = self.pick(&[4, 8, 16]);
         let base = match self.one_in(5) {
             true => op!(

@@ -208,7 +208,7 @@ impl Generator {
         }
     }
 
-    pub fn variable(&mut self, class: Class, first: Operand) -> Variable {
+    pub fn unset_variable(&mut self, class: Class) -> Variable {
         let is_slot = self.rng.bool();
         let size = class.bits() as usize / 8;
         let name = if is_slot {
@@ -216,11 +216,15 @@ impl Generator {
         } else {
             self.temp()
         };
-        let variable = Variable {
+        Variable {
             class,
             name,
             is_slot,
-        };
+        }
+    }
+
+    pub fn variable(&mut self, class: Class, first: Operand) -> Variable {
+        let variable = self.unset_variable(class);
         self.write(variable, first);
         variable
     }
