@@ -137,6 +137,14 @@ impl Function {
         self.constants.reserve(size / 6);
     }
 
+    /// Gives back spare room, while the function waits its turn.
+    pub fn shrink_to_fit(&mut self) {
+        self.values.shrink_to_fit();
+        self.lists.shrink_to_fit();
+        self.blocks.shrink_to_fit();
+        self.edges.shrink_to_fit();
+    }
+
     #[inline]
     pub fn entry(&self) -> Block {
         Block::new(0)

@@ -4,7 +4,7 @@ use super::flow::{Argument, Flow, take_arguments};
 use super::symbols::Call;
 use super::temps::{self, Temps};
 use super::{GIB, Positions, Reader};
-use crate::base::{IdVec, List, Pool};
+use crate::base::List;
 use crate::image::{Contents, SourcePosition, SymbolKind};
 use crate::ir::{AbiType, Access, Block, BlockData, Edge, Exit, Function, Inst};
 use crate::ir::{SigId, Ty, UnaryOp, Value, Width};
@@ -24,11 +24,8 @@ pub(super) fn lower(reader: &mut Reader, def: &FunctionDef, scratch: &mut Scratc
     let mut function = declare(reader, def);
     scratch.flow.analyse(reader, def);
     temps::analyse(&mut scratch.temps, reader, def, &scratch.flow);
-    let estimate = def.params.len() + def.phis.len() + def.statements.len() * 3 / 2 + 8;
-    function.values = IdVec::with_capacity(estimate);
-    function.lists = Pool::with_capacity(estimate);
-    function.edges = Pool::with_capacity(def.blocks.len() * 2);
-    function.blocks = IdVec::filled(def.blocks.len(), BlockData::EMPTY);
+    function.reserve(def.statements.len() + def.blocks.len());
+    function.blocks.reset(def.blocks.len(), BlockData::EMPTY);
     for state in scratch.temps.iter_mut() {
         state.block = None;
         if state.needs_variable() && state.ty != Ty::Void {
@@ -53,6 +50,7 @@ pub(super) fn lower(reader: &mut Reader, def: &FunctionDef, scratch: &mut Scratc
         builder.block(syntax, take_arguments(&mut arguments, block));
     }
     function.loc = None;
+    function.shrink_to_fit();
     reader.module.functions.push(function);
 }
 

@@ -8,7 +8,7 @@ mod symbols;
 mod temps;
 mod types;
 
-pub(crate) use types::{Member, MemberKind, Types};
+pub(crate) use types::{MemberKind, Types};
 
 use crate::base::HashMap;
 use crate::image::{FileId, SectionId};

@@ -218,7 +218,7 @@ impl Parser<'_> {
             if index > 0 && !self.scanner.eat(b',') {
                 return Err(self.wrong_count(operation, "`,`"));
             }
-            if expects == Expects::Literal && !self.scanner.at_integer() {
+            if expects == Expects::LITERAL && !self.scanner.at_integer() {
                 return Err(self.scanner.expected("an integer constant"));
             }
             self.push_operand()?;

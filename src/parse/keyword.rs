@@ -2,12 +2,31 @@
 
 use crate::syntax::{OPERATIONS, Operation};
 
-/// A word's bytes, first byte lowest. A longer word is [`Key::NONE`].
+/// A word's bytes, first byte lowest. A word of over eight bytes has a hash instead.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) struct Key(pub u64);
 
 impl Key {
-    pub const NONE: Key = Key(0);
+    const NONE: Key = Key(0);
+    /// Marks a hash. No ASCII word has this bit.
+    const HASHED: u64 = 1 << 63;
+    const MIXER: u64 = 0x9e37_79b9_7f4a_7c15;
+
+    /// The key of a word that goes on with these bytes.
+    #[inline]
+    pub fn followed_by(self, bytes: u64) -> Key {
+        let mix = |bits: u64| {
+            let product = u128::from(bits) * u128::from(Key::MIXER);
+            product as u64 ^ (product >> 64) as u64
+        };
+        Key(mix(mix(self.0) ^ bytes) | Key::HASHED)
+    }
+
+    /// Whether two words with this key are sure to be the same.
+    #[inline]
+    pub fn is_exact(self) -> bool {
+        self.0 & Key::HASHED == 0
+    }
 
     const fn of(word: &str) -> Key {
         let mut bytes = [0; 8];
@@ -19,7 +38,7 @@ impl Key {
     /// The top `bits` bits of a hash.
     #[inline]
     pub const fn hash(self, bits: u32) -> usize {
-        (self.0.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (64 - bits)) as usize
+        (self.0.wrapping_mul(Key::MIXER) >> (64 - bits)) as usize
     }
 }
 

@@ -1,15 +1,11 @@
 //! Numbers the temporaries or labels of a function.
 
-use std::hash::BuildHasher;
-
 use super::keyword::Key;
 use super::scanner::Word;
 use crate::base::{Id, IdVec};
 use crate::syntax::{Named, Span};
 
 const FEWEST_SLOT_BITS: u32 = 6;
-/// No ASCII name has this bit in its key. It marks a hash that stands in for a longer name.
-const HASHED: u64 = 1 << 63;
 
 /// An open hash table. Most names fit in their key, and then the text is never looked at.
 pub(super) struct Names<I> {
@@ -50,14 +46,12 @@ impl<I: Id> Names<I> {
     /// The id of a name. A new name is added to `spans`.
     #[inline(always)]
     pub fn intern(&mut self, word: Word, text: &[u8], spans: &mut IdVec<I, Span>) -> Named<I> {
-        let Word { mut key, span } = word;
-        let is_long = key == Key::NONE;
-        if is_long {
-            key = Key(rustc_hash::FxBuildHasher.hash_one(&text[span.range()]) | HASHED);
-        }
+        let Word { key, span } = word;
         let mut slot = key.hash(self.slot_bits);
         while let Some(id) = self.slots[slot] {
-            if self.keys[id] == key && (!is_long || text[spans[id].range()] == text[span.range()]) {
+            if self.keys[id] == key
+                && (key.is_exact() || text[spans[id].range()] == text[span.range()])
+            {
                 return Named { id, span };
             }
             slot = (slot + 1) & (self.slots.len() - 1);

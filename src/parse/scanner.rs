@@ -7,16 +7,35 @@ use crate::syntax::{Number, Problem, Span};
 
 pub(super) type Parsed<T> = Result<T, Problem>;
 
-/// For each byte, whether it can continue a name.
-static IN_NAME: [bool; 256] = {
-    let mut table = [false; 256];
-    let mut byte = 0u8;
-    while byte < 128 {
-        table[byte as usize] = byte.is_ascii_alphanumeric() || matches!(byte, b'_' | b'.' | b'$');
-        byte += 1;
-    }
-    table
-};
+/// How many of eight bytes, from the lowest, can continue a name. It tests them all at once,
+/// because a loop would mispredict the end of most names.
+#[inline(always)]
+fn name_length(bytes: u64) -> usize {
+    const EACH: u64 = u64::MAX / 255;
+    // Sets the top bit of each seven-bit byte that is in the range.
+    let within = |seven: u64, low: u8, high: u8| {
+        (seven + EACH * u64::from(128 - low)) ^ (seven + EACH * u64::from(127 - high))
+    };
+    let seven = bytes & (EACH * 0x7f);
+    let allowed = within(seven | (EACH * 0x20), b'a', b'z')
+        | within(seven, b'0', b'9')
+        | within(seven, b'_', b'_')
+        | within(seven, b'.', b'.')
+        | within(seven, b'$', b'$');
+    ((!allowed | bytes) & (EACH * 0x80)).trailing_zeros() as usize / 8
+}
+
+#[inline(always)]
+fn is_blank(byte: u8) -> bool {
+    static BLANK: [bool; 256] = {
+        let mut table = [false; 256];
+        table[b' ' as usize] = true;
+        table[b'\t' as usize] = true;
+        table[b'\r' as usize] = true;
+        table
+    };
+    BLANK[usize::from(byte)]
+}
 
 #[inline]
 fn starts_name(byte: u8) -> bool {
@@ -61,7 +80,9 @@ impl<'s> Scanner<'s> {
 
     #[inline(always)]
     fn resume(&mut self, mut at: usize) {
-        while matches!(self.byte(at), b' ' | b'\t' | b'\r') {
+        // Most gaps are one blank or none, and this step takes no branch to tell which.
+        at += usize::from(is_blank(self.byte(at)));
+        while is_blank(self.byte(at)) {
             at += 1;
         }
         self.at = at;
@@ -117,26 +138,54 @@ impl<'s> Scanner<'s> {
         self.at += newline.unwrap_or(rest.len());
     }
 
+    /// The eight bytes from `at`, with zeros past the end.
     #[inline(always)]
-    fn name_end(&self, mut at: usize) -> usize {
-        while IN_NAME[usize::from(self.byte(at))] {
-            at += 1;
+    fn eight(&self, at: usize) -> u64 {
+        #[cold]
+        fn padded(text: &[u8], at: usize) -> u64 {
+            let rest = text.iter().skip(at).rev();
+            rest.fold(0, |bytes, &byte| bytes << 8 | u64::from(byte))
         }
-        at
+        match self.text.get(at..at + 8).and_then(<[u8]>::first_chunk) {
+            Some(&bytes) => u64::from_le_bytes(bytes),
+            None => padded(self.text, at),
+        }
+    }
+
+    /// The key of the letters that begin at `start`, and where they end.
+    #[inline(always)]
+    fn scan(&self, start: usize) -> (Key, usize) {
+        let bytes = self.eight(start);
+        match name_length(bytes) {
+            8 => self.scan_on(Key(bytes), start + 8),
+            length => (Key(bytes & ((1 << (8 * length)) - 1)), start + length),
+        }
+    }
+
+    fn scan_on(&self, mut key: Key, mut end: usize) -> (Key, usize) {
+        loop {
+            let bytes = self.eight(end);
+            let length = name_length(bytes);
+            if length > 0 {
+                key = key.followed_by(bytes << (64 - 8 * length));
+            }
+            end += length;
+            if length < 8 {
+                return (key, end);
+            }
+        }
+    }
+
+    fn name_end(&self, start: usize) -> usize {
+        self.scan(start).1
     }
 
     /// Takes a token whose letters begin at `start`.
     #[inline(always)]
     fn letters(&mut self, start: usize) -> Word {
-        let (mut end, mut key) = (start, 0u64);
-        while IN_NAME[usize::from(self.byte(end))] {
-            key |= u64::from(self.byte(end)).wrapping_shl(8 * (end - start) as u32);
-            end += 1;
-        }
-        Word {
-            key: if end - start > 8 { Key::NONE } else { Key(key) },
-            span: self.take(end),
-        }
+        let (key, end) = self.scan(start);
+        let span = self.take(end);
+        Word { key, span }
     }
 
     /// The next word. If there is none, its span is empty and its key matches no keyword.
@@ -237,7 +286,7 @@ impl<'s> Scanner<'s> {
             bits = bits.wrapping_mul(10).wrapping_add(digit.into());
             end += 1;
         }
-        if end == start || (IN_NAME[usize::from(self.byte(end))] && self.byte(end) != b'$') {
+        if end == start || starts_name(self.byte(end)) {
             return Err(self.bad_integer(start));
         }
         if is_negative {

@@ -13,29 +13,17 @@ pub(crate) struct Operation {
     pub builds: Builds,
 }
 
-/// What an operand must be.
+/// The type that an operand must have, for each type of result.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Expects {
-    Type(Ty),
-    /// Of the result's type.
-    Same,
-    /// As wide as the result, but a float for an integer and an integer for a float.
-    Twin,
-    /// An integer written in place.
-    Literal,
-}
+pub(crate) struct Expects([Ty; 5]);
 
 impl Expects {
+    /// Not a value, but an integer written in place.
+    pub const LITERAL: Expects = Expects([Ty::Void; 5]);
+
     #[inline]
-    pub fn ty(self, result: Ty) -> Ty {
-        match (self, result) {
-            (Expects::Type(ty), _) => ty,
-            (Expects::Same, _) => result,
-            (Expects::Twin, Ty::Word) => Ty::Single,
-            (Expects::Twin, Ty::Long) => Ty::Double,
-            (Expects::Twin, Ty::Single) => Ty::Word,
-            (Expects::Twin | Expects::Literal, _) => Ty::Long,
-        }
+    pub fn ty(&self, result: Ty) -> Ty {
+        self.0[result as usize]
     }
 }
 
@@ -65,7 +53,6 @@ impl Builds {
 }
 
 use Builds::*;
-use Expects::{Literal, Same, Twin};
 
 const NONE: &[Ty] = &[];
 const INT: &[Ty] = &[Ty::Word, Ty::Long];
@@ -73,10 +60,14 @@ const FLOAT: &[Ty] = &[Ty::Single, Ty::Double];
 const ANY: &[Ty] = &[Ty::Word, Ty::Long, Ty::Single, Ty::Double];
 const LONG: &[Ty] = &[Ty::Long];
 
-const W: Expects = Expects::Type(Ty::Word);
-const L: Expects = Expects::Type(Ty::Long);
-const S: Expects = Expects::Type(Ty::Single);
-const D: Expects = Expects::Type(Ty::Double);
+const W: Expects = Expects([Ty::Word; 5]);
+const L: Expects = Expects([Ty::Long; 5]);
+const S: Expects = Expects([Ty::Single; 5]);
+const D: Expects = Expects([Ty::Double; 5]);
+/// Of the result's type.
+const SAME: Expects = Expects([Ty::Word, Ty::Long, Ty::Single, Ty::Double, Ty::Void]);
+/// As wide as the result, but a float for an integer and an integer for a float.
+const TWIN: Expects = Expects([Ty::Single, Ty::Double, Ty::Word, Ty::Long, Ty::Void]);
 
 const fn op(
     name: &'static str,
@@ -94,20 +85,20 @@ const fn op(
 
 /// Calls, phis, jumps and `dbgloc` are not here: each has a grammar of its own.
 pub(crate) static OPERATIONS: &[Operation] = &[
-    op("add", ANY, &[Same, Same], Binary(B::Add)),
-    op("sub", ANY, &[Same, Same], Binary(B::Sub)),
-    op("mul", ANY, &[Same, Same], Binary(B::Mul)),
-    op("div", ANY, &[Same, Same], Binary(B::Div)),
-    op("neg", ANY, &[Same], Unary(U::Neg)),
-    op("udiv", INT, &[Same, Same], Binary(B::UDiv)),
-    op("rem", INT, &[Same, Same], Binary(B::Rem)),
-    op("urem", INT, &[Same, Same], Binary(B::URem)),
-    op("and", INT, &[Same, Same], Binary(B::And)),
-    op("or", INT, &[Same, Same], Binary(B::Or)),
-    op("xor", INT, &[Same, Same], Binary(B::Xor)),
-    op("shl", INT, &[Same, W], Binary(B::Shl)),
-    op("shr", INT, &[Same, W], Binary(B::Shr)),
-    op("sar", INT, &[Same, W], Binary(B::Sar)),
+    op("add", ANY, &[SAME, SAME], Binary(B::Add)),
+    op("sub", ANY, &[SAME, SAME], Binary(B::Sub)),
+    op("mul", ANY, &[SAME, SAME], Binary(B::Mul)),
+    op("div", ANY, &[SAME, SAME], Binary(B::Div)),
+    op("neg", ANY, &[SAME], Unary(U::Neg)),
+    op("udiv", INT, &[SAME, SAME], Binary(B::UDiv)),
+    op("rem", INT, &[SAME, SAME], Binary(B::Rem)),
+    op("urem", INT, &[SAME, SAME], Binary(B::URem)),
+    op("and", INT, &[SAME, SAME], Binary(B::And)),
+    op("or", INT, &[SAME, SAME], Binary(B::Or)),
+    op("xor", INT, &[SAME, SAME], Binary(B::Xor)),
+    op("shl", INT, &[SAME, W], Binary(B::Shl)),
+    op("shr", INT, &[SAME, W], Binary(B::Shr)),
+    op("sar", INT, &[SAME, W], Binary(B::Sar)),
     // Memory
     op("load", ANY, &[L], Load),
     op("loadl", ANY, &[L], Load),
@@ -126,7 +117,7 @@ pub(crate) static OPERATIONS: &[Operation] = &[
     op("storel", NONE, &[L, L], Store(Width::Long)),
     op("stores", NONE, &[S, L], Store(Width::Word)),
     op("stored", NONE, &[D, L], Store(Width::Long)),
-    op("blit", NONE, &[L, L, Literal], Blit),
+    op("blit", NONE, &[L, L, Expects::LITERAL], Blit),
     op("alloc4", LONG, &[L], Alloc(4)),
     op("alloc8", LONG, &[L], Alloc(8)),
     op("alloc16", LONG, &[L], Alloc(16)),
@@ -186,8 +177,8 @@ pub(crate) static OPERATIONS: &[Operation] = &[
     op("uwtof", FLOAT, &[W], Unary(U::UnsignedToFloat)),
     op("sltof", FLOAT, &[L], Unary(U::SignedToFloat)),
     op("ultof", FLOAT, &[L], Unary(U::UnsignedToFloat)),
-    op("cast", ANY, &[Twin], Unary(U::Cast)),
-    op("copy", ANY, &[Same], Copy),
+    op("cast", ANY, &[TWIN], Unary(U::Cast)),
+    op("copy", ANY, &[SAME], Copy),
     // Variadic functions
     op("vastart", NONE, &[L], VaStart),
     op("vaarg", ANY, &[L], VaArg),
