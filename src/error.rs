@@ -3,7 +3,7 @@
 use std::fmt::{self, Display, Formatter};
 use std::ops::Range;
 
-use annotate_snippets::{AnnotationKind, Group, Level, Renderer, Snippet};
+use annotate_snippets::{AnnotationKind, Element, Group, Level, Origin, Renderer, Snippet};
 
 /// Why a compilation failed.
 ///
@@ -107,8 +107,7 @@ impl Diagnostic {
 
     /// The column of the offending token, counted in characters from 1.
     pub fn column(&self) -> Option<usize> {
-        let place = self.place.as_ref()?;
-        Some(place.text[..place.token.start].chars().count() + 1)
+        Some(self.place.as_ref()?.column)
     }
 }
 
@@ -120,12 +119,10 @@ impl Display for Diagnostic {
         };
         let mut group = Group::with_title(level.primary_title(&self.message));
         if let Some(place) = &self.place {
-            let caret = AnnotationKind::Primary.span(place.token.clone());
-            group = group.element(place.snippet().annotation(caret));
+            group = group.element(place.element(AnnotationKind::Primary, None));
         }
         if let Some((place, label)) = &self.related {
-            let mark = AnnotationKind::Context.span(place.token.clone());
-            group = group.element(place.snippet().annotation(mark.label(*label)));
+            group = group.element(place.element(AnnotationKind::Context, Some(label)));
         }
         if let Some(help) = &self.help {
             group = group.element(Level::HELP.message(help));
@@ -144,14 +141,22 @@ impl Display for Diagnostic {
 pub(crate) struct Excerpt {
     pub file: String,
     pub line: usize,
-    pub text: String,
-    pub token: Range<usize>,
+    pub column: usize,
+    /// The line's text and the token's bytes in it, unless the token is very far along.
+    pub shown: Option<(String, Range<usize>)>,
 }
 
 impl Excerpt {
-    fn snippet<T: Clone>(&self) -> Snippet<'_, T> {
-        Snippet::source(&self.text)
-            .path(&self.file)
-            .line_start(self.line)
+    fn element(&self, kind: AnnotationKind, label: Option<&'static str>) -> Element<'_> {
+        let Some((text, token)) = &self.shown else {
+            return Origin::path(&self.file)
+                .line(self.line)
+                .char_column(self.column)
+                .into();
+        };
+        let snippet = Snippet::source(text).path(&self.file).line_start(self.line);
+        snippet
+            .annotation(kind.span(token.clone()).label(label))
+            .into()
     }
 }

@@ -25,18 +25,6 @@ fn name_length(bytes: u64) -> usize {
     ((!allowed | bytes) & (EACH * 0x80)).trailing_zeros() as usize / 8
 }
 
-#[inline(always)]
-fn is_blank(byte: u8) -> bool {
-    static BLANK: [bool; 256] = {
-        let mut table = [false; 256];
-        table[b' ' as usize] = true;
-        table[b'\t' as usize] = true;
-        table[b'\r' as usize] = true;
-        table
-    };
-    BLANK[usize::from(byte)]
-}
-
 #[inline]
 fn starts_name(byte: u8) -> bool {
     byte.is_ascii_alphabetic() | (byte == b'_') | (byte == b'.')
@@ -80,9 +68,7 @@ impl<'s> Scanner<'s> {
 
     #[inline(always)]
     fn resume(&mut self, mut at: usize) {
-        // Most gaps are one blank or none, and this step takes no branch to tell which.
-        at += usize::from(is_blank(self.byte(at)));
-        while is_blank(self.byte(at)) {
+        while let Some(b' ' | b'\t' | b'\r') = self.text.get(at) {
             at += 1;
         }
         self.at = at;
@@ -192,6 +178,18 @@ impl<'s> Scanner<'s> {
     #[inline(always)]
     pub fn word(&mut self) -> Word {
         self.letters(self.at)
+    }
+
+    /// Like [`Self::word`], but quicker for a word of one letter.
+    #[inline(always)]
+    pub fn short_word(&mut self) -> Word {
+        match self.text[self.at..] {
+            [letter @ b'a'..=b'z', b' ', ..] => Word {
+                key: Key(letter.into()),
+                span: self.take(self.at + 1),
+            },
+            _ => self.word(),
+        }
     }
 
     /// Takes the next token if it is this keyword.

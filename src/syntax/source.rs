@@ -5,6 +5,9 @@ use std::ops::Range;
 
 use crate::error::Excerpt;
 
+/// How far a line is shown on either side of a token's start.
+const WIDEST_SHOWN: usize = 4096;
+
 /// One file of IL. Its unexported names and its types are its own.
 ///
 /// ```
@@ -43,14 +46,20 @@ impl<'a> Source<'a> {
         let is_newline = |byte: &u8| *byte == b'\n';
         let head = before.rsplit(is_newline).next().unwrap_or_default();
         let rest = after.split(is_newline).next().unwrap_or_default();
-        let rest = rest.trim_ascii_end();
+        let rest = rest[..rest.len().min(WIDEST_SHOWN)].trim_ascii_end();
         let (token, tail) = rest.split_at(span.range().len().min(rest.len()));
         let [head, token, tail] = [head, token, tail].map(String::from_utf8_lossy);
+        let shown = || {
+            (
+                format!("{head}{token}{tail}"),
+                head.len()..head.len() + token.len(),
+            )
+        };
         Excerpt {
             file: self.name.to_string(),
             line: before.split(is_newline).count(),
-            text: format!("{head}{token}{tail}"),
-            token: head.len()..head.len() + token.len(),
+            column: head.chars().count() + 1,
+            shown: (head.len() <= WIDEST_SHOWN).then(shown),
         }
     }
 }

@@ -247,6 +247,19 @@ fn columns_count_characters_whatever_the_line_ends() {
 }
 
 #[test]
+fn a_long_line_makes_a_short_message() {
+    for count in [1000, 100_000] {
+        let items = "1 ".repeat(count);
+        let shown = diagnose(&[&format!("data $x = {{ w {items}^? {items}}}")])[0].to_string();
+        assert!(
+            shown.contains(&format!("0.ssa:1:{}", 2 * count + 15)),
+            "{shown}"
+        );
+        assert!(shown.len() < 500, "{shown}");
+    }
+}
+
+#[test]
 fn a_call_that_disagrees_with_its_definition_is_a_warning() {
     let program = |call: &str| {
         let others = "type :t = { l 4 }

@@ -119,6 +119,20 @@ fn names_that_differ_anywhere_are_different() {
 }
 
 #[test]
+fn only_letters_digits_and_three_marks_continue_a_name() {
+    for stem in ["a", "abcdefg", "abcdefgh", "abcdefghijk"] {
+        for byte in (0..=255).filter(|byte| !b" \t\r".contains(byte)) {
+            let text = [b"type :", stem.as_bytes(), &[byte], b"z = { }"].concat();
+            let is_valid = qbers::check(&[Source::new("name.ssa", text)], &Options::new()).is_ok();
+            assert_eq!(
+                is_valid,
+                byte.is_ascii_alphanumeric() || b"._$".contains(&byte)
+            );
+        }
+    }
+}
+
+#[test]
 fn files_share_only_their_exports_and_the_strongest_wins() {
     let files = [
         "data $own = { l 1 } weak export data $pick = { l 10 } common data $pool = { z 8 }
