@@ -301,7 +301,7 @@ pub(super) fn finish<'a, T: Target>(out: &mut impl Emitter<'a, T>) -> Code {
     out.buffer().size_gaps(T::Emitter::branch_size);
     let buffer = out.buffer();
     let size = buffer.offset(buffer.position()) as usize;
-    let pieces = std::mem::replace(&mut buffer.bytes, Vec::with_capacity(size));
+    let pieces = std::mem::replace(&mut buffer.bytes, Vec::with_capacity(size + 32));
     let mut copied = 0;
     for at in 0..buffer.gaps.len() {
         let buffer = out.buffer();

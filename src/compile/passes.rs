@@ -43,13 +43,15 @@ use When::*;
 
 pub(super) const PASSES: &[Pass] = &[
     pass("parse", Always, Mark),
+    // Front ends make many empty blocks, and each costs every later pass more than this does.
+    pass("tidy", Always, Rewrite(opt::tidy)),
     pass("calls", Always, SplitCalls),
     pass("promote", Always, Rewrite(opt::promote)),
     pass("simplify", Optimising, Rewrite(opt::simplify)),
     // Sizes and slot offsets have only now become constants.
     pass("builtins", Optimising, Rewrite(opt::expand_builtins)),
     pass("promote", Again, Rewrite(opt::promote)),
-    pass("tidy", Optimising, Rewrite(opt::tidy)),
+    pass("tidy", Again, Rewrite(opt::tidy)),
     pass("recursion", Optimising, Rewrite(opt::loop_recursion)),
     // Before inlining, so that a callee's size is what it will really cost.
     pass("switch", Optimising, Rewrite(opt::recover_switches)),
@@ -125,7 +127,9 @@ pub(super) fn check_names(options: &Options) -> Result<(), Error> {
             None => Ok(()),
         }
     };
-    check(&options.skipped, "skip", |pass| pass.when == Optimising)?;
+    check(&options.skipped, "skip", |pass| {
+        pass.when != Always && pass.name != "promote"
+    })?;
     check(&options.dumped, "dump", |pass| !matches!(pass.action, Emit))
 }
 

@@ -15,7 +15,8 @@ pub(crate) fn tidy(func: &mut Function, flow: &mut Flow, _: &Context) -> bool {
     if joined {
         flow.invalidate();
     }
-    left_copies
+    // Sweeping has to wait until there are no variables.
+    left_copies && func.is_swept
 }
 
 /// Successors go first, so one step takes an edge past any number of empty blocks.

@@ -66,6 +66,19 @@ pub(super) enum Arg {
     /// `%fs:0`.
     ThreadPointer,
     Imm(i64, iced_x86::OpKind),
-    /// The target of a call or jump.
+    Target(Target),
+}
+
+/// Where a call or jump goes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Target {
     Function(RelocTarget),
+    /// From the end of the instruction.
+    Distance(i64),
+}
+
+impl Arg {
+    pub fn function(target: RelocTarget) -> Arg {
+        Arg::Target(Target::Function(target))
+    }
 }

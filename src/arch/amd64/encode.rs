@@ -1,16 +1,21 @@
 //! Turns a real instruction into bytes, through iced-x86.
+//!
+//! iced encodes each combination of form and registers once for each thread. After that, only the
+//! displacement and the immediate are filled in, which is several times faster.
+
+use std::cell::RefCell;
 
 use iced_x86::{Code, Encoder, Instruction, OpKind, Register};
 use object::elf;
 
-use super::arg::{Arg, Mem, Via};
+use super::arg::{Arg, Mem, Target, Via};
 use super::inst::Cc;
+use crate::base::HashMap;
 use crate::codegen::CodeBuffer;
 use crate::image::RelocKind;
 use crate::ir::Width;
 use crate::mach::{Class, PReg};
 
-#[inline]
 fn register(reg: PReg, width: Width) -> Register {
     let number = u32::from(reg.number());
     match (reg.class(), width) {
@@ -39,8 +44,8 @@ fn reloc_kind(via: Via) -> RelocKind {
     )
 }
 
-#[inline]
-fn set_memory(inst: &mut Instruction, mem: &Mem) {
+fn set_memory(inst: &mut Instruction, at: u32, mem: &Mem) {
+    inst.set_op_kind(at, OpKind::Memory);
     let base = mem.base.map(|base| register(base, Width::Long));
     inst.set_memory_base(base.unwrap_or(if mem.link.is_some() {
         Register::RIP
@@ -62,85 +67,131 @@ fn set_memory(inst: &mut Instruction, mem: &Mem) {
     }
 }
 
-fn append(encoder: &mut Encoder, bytes: &mut Vec<u8>, inst: &Instruction) -> usize {
-    encoder.set_buffer(std::mem::take(bytes));
-    let length = encoder
-        .encode(inst, 0)
-        .expect("the emitter makes only valid instructions");
-    *bytes = encoder.take_buffer();
-    length
+/// An instruction less its constants, which x86 always puts last.
+#[derive(Clone, Copy)]
+struct Template {
+    head: [u8; 8],
+    head_size: u8,
+    displacement_size: u8,
+    immediate_size: u8,
 }
 
-pub(super) fn encode(
-    encoder: &mut Encoder,
-    buffer: &mut CodeBuffer<Option<Cc>>,
-    code: Code,
-    args: &[Arg],
-) {
+/// The cache is emptied when it has this many.
+const MOST_TEMPLATES: usize = 1 << 14;
+
+thread_local! {
+    static TEMPLATES: RefCell<HashMap<u64, Template>> = RefCell::default();
+}
+
+/// What decides an operand's encoding, apart from the value of its constant.
+#[inline]
+fn shape(arg: &Arg) -> u16 {
+    let optional = |reg: Option<PReg>| reg.map_or(0, |reg| 1 + u16::from(reg.number()));
+    match *arg {
+        Arg::Reg(reg, _) => reg.index() as u16,
+        Arg::Mem(ref mem) => {
+            let reach = match mem.offset {
+                _ if mem.link.is_some() => 3,
+                0 => 0,
+                -128..128 => 1,
+                _ => 2,
+            };
+            1 << 15
+                | optional(mem.base) << 10
+                | optional(mem.index) << 5
+                | (mem.scale.ilog2() as u16) << 2
+                | reach
+        }
+        Arg::ThreadPointer => 1 << 14,
+        Arg::Imm(..) | Arg::Target(_) => 0,
+    }
+}
+
+#[cold]
+fn make_template(code: Code, args: &[Arg]) -> Template {
     let mut inst = Instruction::default();
     inst.set_code(code);
-    let mut link = None;
     for (at, arg) in (0..).zip(args) {
-        let kind = match *arg {
-            Arg::Reg(reg, width) => {
-                inst.set_op_register(at, register(reg, width));
-                continue;
-            }
+        match *arg {
+            Arg::Reg(reg, width) => inst.set_op_register(at, register(reg, width)),
             Arg::Imm(imm, kind) => {
                 inst.set_op_kind(at, kind);
                 inst.set_immediate_i64(at, imm);
-                continue;
             }
-            Arg::Mem(ref mem) => {
-                set_memory(&mut inst, mem);
-                link = mem.link.map(|(via, target)| (via, target, mem.offset));
-                OpKind::Memory
-            }
+            Arg::Mem(ref mem) => set_memory(&mut inst, at, mem),
             Arg::ThreadPointer => {
-                set_memory(&mut inst, &Mem::ZERO);
+                set_memory(&mut inst, at, &Mem::ZERO);
                 inst.set_segment_prefix(Register::FS);
-                OpKind::Memory
             }
-            Arg::Function(target) => {
-                link = Some((Via::Plt, target, 0));
-                OpKind::NearBranch64
-            }
-        };
-        inst.set_op_kind(at, kind);
+            Arg::Target(_) => inst.set_op_kind(at, OpKind::NearBranch64),
+        }
     }
-    let length = append(encoder, &mut buffer.bytes, &inst);
-    if let Some((via, target, offset)) = link {
-        let fields = encoder.get_constant_offsets();
-        let back = length
-            - if via == Via::Plt {
-                fields.immediate_offset()
-            } else {
-                fields.displacement_offset()
-            };
-        let field = buffer.bytes.len() - back;
-        buffer.bytes[field..field + 4].fill(0);
-        // The processor counts from the end of the instruction, and the linker from the field.
-        let bias = if via == Via::ThreadOffset {
-            0
-        } else {
-            back as i64
-        };
-        buffer.relocate(
-            back as u32,
-            reloc_kind(via),
-            target,
-            i64::from(offset) - bias,
-        );
+    let mut encoder = Encoder::new(64);
+    let size = encoder
+        .encode(&inst, 0)
+        .expect("the emitter makes only valid instructions");
+    let fields = encoder.get_constant_offsets();
+    let head_size = size - fields.displacement_size() - fields.immediate_size();
+    let mut head = [0; 8];
+    head[..head_size].copy_from_slice(&encoder.take_buffer()[..head_size]);
+    Template {
+        head,
+        head_size: head_size as u8,
+        displacement_size: fields.displacement_size() as u8,
+        immediate_size: fields.immediate_size() as u8,
     }
 }
 
-/// A jump that goes `distance` bytes from its own start.
-pub(super) fn encode_jump(encoder: &mut Encoder, bytes: &mut Vec<u8>, code: Code, distance: i64) {
-    let mut inst = Instruction::default();
-    inst.set_code(code);
-    inst.set_op0_kind(OpKind::NearBranch64);
-    inst.set_near_branch64(distance as u64);
-    append(encoder, bytes, &inst);
+pub(super) fn encode(buffer: &mut CodeBuffer<Option<Cc>>, code: Code, args: &[Arg]) {
+    let (mut key, mut displacement, mut immediate, mut link) = (code as u64, 0, 0, None);
+    for (at, arg) in args.iter().enumerate() {
+        key |= u64::from(shape(arg)) << (16 * (at + 1));
+        match *arg {
+            Arg::Mem(Mem {
+                link: Some((via, target)),
+                offset,
+                ..
+            }) => link = Some((via, target, offset)),
+            Arg::Mem(ref mem) => displacement = mem.offset,
+            Arg::Imm(imm, _) => immediate = imm,
+            Arg::Target(Target::Distance(distance)) => immediate = distance,
+            Arg::Target(Target::Function(target)) => link = Some((Via::Plt, target, 0)),
+            Arg::Reg(..) | Arg::ThreadPointer => {}
+        }
+    }
+    let template = TEMPLATES.with_borrow_mut(|templates| {
+        if let Some(&template) = templates.get(&key) {
+            return template;
+        }
+        if templates.len() == MOST_TEMPLATES {
+            templates.clear();
+        }
+        *templates.entry(key).or_insert(make_template(code, args))
+    });
+
+    // Each field is written whole, and the next overwrites its excess.
+    let displacement_at = usize::from(template.head_size & 15);
+    let immediate_at = displacement_at + usize::from(template.displacement_size & 7);
+    let end = buffer.bytes.len() + immediate_at + usize::from(template.immediate_size);
+    let start = buffer.bytes.len();
+    buffer.bytes.extend_from_slice(&[0; 32]);
+    let bytes = &mut buffer.bytes[start..][..32];
+    bytes[..8].copy_from_slice(&template.head);
+    bytes[displacement_at..][..4].copy_from_slice(&displacement.to_le_bytes());
+    bytes[immediate_at..][..8].copy_from_slice(&immediate.to_le_bytes());
+    buffer.bytes.truncate(end);
+
+    if let Some((via, target, offset)) = link {
+        let back = u32::from(template.displacement_size + template.immediate_size);
+        // The processor counts from the end of the instruction, and the linker from the field.
+        let bias = if via == Via::ThreadOffset { 0 } else { back };
+        buffer.relocate(
+            back,
+            reloc_kind(via),
+            target,
+            i64::from(offset) - i64::from(bias),
+        );
+    }
 }
 
 /// The recommended instruction of `size` bytes, at most ten, that does nothing.

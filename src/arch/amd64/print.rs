@@ -1,6 +1,6 @@
 //! Turns a real instruction into a line for the GNU assembler.
 
-use super::arg::{Arg, Mem, Via};
+use super::arg::{Arg, Mem, Target, Via};
 use super::form::Form;
 use super::inst::Cc;
 use crate::codegen::CodeBuffer;
@@ -26,7 +26,8 @@ pub(super) fn print(out: &mut Buffer, symbols: &Symbols, form: Form, args: &[Arg
             Arg::Mem(mem) => memory(out, symbols, mem),
             Arg::ThreadPointer => out.bytes.extend_from_slice(b"%fs:0"),
             Arg::Imm(imm, _) => out.print(format_args!("${imm}")),
-            Arg::Function(target) => link(out, symbols, Via::Plt, target),
+            Arg::Target(Target::Function(target)) => link(out, symbols, Via::Plt, target),
+            Arg::Target(Target::Distance(_)) => unreachable!("text jumps to labels"),
         }
     }
     out.bytes.push(b'\n');

@@ -31,56 +31,76 @@ impl Walker<'_> {
                 .zip(&self.func.operands[inst.operands])
         };
         let mut claims = Claims::default();
-        for (_, operand) in operands() {
-            match operand.place {
-                Place::Fixed(reg) => claims.fixed |= reg,
-                _ if operand.role.is_def() => {}
-                _ => claims.read |= self.webs[self.webs.of(operand.vreg)].reg,
+        let (mut is_settled, mut reads_late) = (inst.clobbers.is_empty(), false);
+        for (position, operand) in operands() {
+            reads_late |= operand.role == Role::LateUse;
+            if let Place::Fixed(reg) = operand.place {
+                claims.fixed |= reg;
+                is_settled = false;
+            } else if operand.role.is_def() {
+            } else if let Some(reg) = self.webs[self.webs.of(operand.vreg)].reg {
+                claims.read |= reg;
+                self.result.locations[position] = Location::Reg(reg);
+            } else {
+                is_settled = false;
             }
         }
-        // Those that need a register go first, so that the others know whether one is left.
-        for place in [Place::Register, Place::Anywhere] {
-            for (position, operand) in
-                operands().filter(|(_, it)| it.place == place && !it.role.is_def())
-            {
-                self.result.locations[position] = self.place_use(inst, operand, &mut claims);
-            }
-        }
-        if !(claims.fixed | inst.clobbers).is_empty() {
-            self.clear_the_way(inst, &mut claims);
+        if !is_settled || reads_late {
+            self.place_uses(inst, &mut claims);
         }
 
-        for (_, operand) in operands().filter(|(_, it)| it.role != Role::LateUse) {
+        let (here, next) = (writing(self.at), reading(self.at + 1));
+        for (_, operand) in operands() {
             let web = self.webs.of(operand.vreg);
             if let Some(reg) = self.webs[web].reg
-                && (operand.role.is_def() || !self.webs.advance(web, writing(self.at)))
+                && (operand.role.is_def() || !self.webs.advance(web, here))
             {
                 claims.dying |= reg;
                 self.release(reg);
             }
         }
-        for (position, operand) in operands().filter(|(_, it)| it.role.is_def()) {
-            self.result.locations[position] =
-                Location::Reg(self.place_def(inst, operand, &mut claims));
-        }
+        // After an exit, the next point belongs to another block.
         let is_exit = self.at + 1 == self.block_end;
-        for (_, operand) in operands().filter(|(_, it)| it.role != Role::Use) {
+        for (position, operand) in operands().filter(|(_, it)| it.role.is_def()) {
             let web = self.webs.of(operand.vreg);
-            let Some(reg) = self.webs[web].reg else {
-                continue;
-            };
-            if is_exit && !operand.role.is_def() {
-                // The next point belongs to another block.
-            } else if is_exit || !self.webs.advance(web, reading(self.at + 1)) {
-                self.release(reg);
-            } else if operand.role.is_def() {
+            let reg = self.place_def(inst, web, operand, &mut claims);
+            self.result.locations[position] = Location::Reg(reg);
+            if !is_exit && self.webs.advance(web, next) {
+                self.occupy(reg, web, true);
+                let from = Source::At(Location::Reg(reg));
                 self.edit(
                     self.at + 1,
                     Webs::spill(web),
-                    Source::At(Location::Reg(reg)),
+                    from,
                     Reason::StoreAtDefinition,
                 );
             }
+        }
+        self.result.used |= claims.held;
+        if reads_late && !is_exit {
+            for (_, operand) in operands().filter(|(_, it)| it.role == Role::LateUse) {
+                let web = self.webs.of(operand.vreg);
+                if let Some(reg) = self.webs[web].reg.filter(|_| !self.webs.advance(web, next)) {
+                    self.release(reg);
+                }
+            }
+        }
+    }
+
+    fn place_uses(&mut self, inst: &Inst, claims: &mut Claims) {
+        let operands = inst
+            .operands
+            .positions()
+            .zip(&self.func.operands[inst.operands]);
+        let uses = operands.filter(|(_, it)| !it.role.is_def());
+        // Those that need a register go first, so that the others know whether one is left.
+        for place in [Place::Register, Place::Anywhere] {
+            for (position, operand) in uses.clone().filter(|(_, it)| it.place == place) {
+                self.result.locations[position] = self.place_use(inst, operand, claims);
+            }
+        }
+        if !(claims.fixed | inst.clobbers).is_empty() {
+            self.clear_the_way(inst, claims);
         }
     }
 
@@ -202,8 +222,7 @@ impl Walker<'_> {
     }
 
     #[inline]
-    fn place_def(&mut self, inst: &Inst, operand: &Operand, claims: &mut Claims) -> PReg {
-        let web = self.webs.of(operand.vreg);
+    fn place_def(&mut self, inst: &Inst, web: Web, operand: &Operand, claims: &mut Claims) -> PReg {
         let reg = if let Place::Fixed(reg) = operand.place {
             reg
         } else {
@@ -216,7 +235,6 @@ impl Walker<'_> {
             self.obtain(web, allowed, claims.dying, open - claims.read)
         };
         claims.held |= reg;
-        self.occupy(reg, web, true);
         reg
     }
 

@@ -375,7 +375,7 @@ impl Emitter<'_> {
             self.prefix(&[0x66, 0x66, 0x48]);
             return self.put(
                 CALL,
-                &[Arg::Function(RelocTarget::Runtime("__tls_get_addr"))],
+                &[Arg::function(RelocTarget::Runtime("__tls_get_addr"))],
             );
         }
         self.load_bits(dst, Width::Long, Arg::ThreadPointer);

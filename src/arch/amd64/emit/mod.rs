@@ -3,9 +3,9 @@
 mod frame;
 mod inst;
 
-use iced_x86::{Code, Encoder, OpKind};
+use iced_x86::{Code, OpKind};
 
-use super::arg::{Arg, Mem, Via};
+use super::arg::{Arg, Mem, Target, Via};
 use super::form::{self, Family, Form, form};
 use super::inst::{Cc, Inst, Test};
 use super::regs::{R11, RAX, SCRATCH};
@@ -29,8 +29,6 @@ pub(crate) struct Emitter<'a> {
     buffer: &'a mut CodeBuffer<Option<Cc>>,
     settings: &'a Settings<'a>,
     frame: frame::Shape<'a>,
-    /// `None` when making text.
-    encoder: Option<Encoder>,
     flags: Flags,
 }
 
@@ -63,19 +61,20 @@ impl Emitter<'_> {
     #[inline]
     fn put(&mut self, form: Form, args: &[Arg]) {
         self.flags = Flags::Unknown;
-        match &mut self.encoder {
-            Some(encoder) => encode::encode(encoder, self.buffer, form.code, args),
-            None => print::print(self.buffer, self.settings.symbols, form, args),
+        if self.buffer.is_text {
+            print::print(self.buffer, self.settings.symbols, form, args);
+        } else {
+            encode::encode(self.buffer, form.code, args);
         }
     }
 
     /// Bytes that are no instruction on their own.
     fn prefix(&mut self, bytes: &[u8]) {
+        if !self.buffer.is_text {
+            return self.buffer.bytes.extend_from_slice(bytes);
+        }
         for byte in bytes {
-            match self.encoder {
-                Some(_) => self.buffer.bytes.push(*byte),
-                None => self.buffer.print(format_args!("\t.byte {byte:#x}\n")),
-            }
+            self.buffer.print(format_args!("\t.byte {byte:#x}\n"));
         }
     }
 
@@ -202,7 +201,7 @@ impl Emitter<'_> {
             Some(Cc::FloatEqual) => {
                 self.unless(Cc::Parity, |this| this.jump_if(Some(Cc::Equal), to))
             }
-            _ if self.encoder.is_some() => self.buffer.branch(cc, to),
+            _ if !self.buffer.is_text => self.buffer.branch(cc, to),
             _ => {
                 let Form { name, suffix, .. } = form::jump(cc, true);
                 self.buffer.print(format_args!(
@@ -223,7 +222,7 @@ impl Emitter<'_> {
     fn transfer_control(&mut self, callee: Callee, direct: Form, indirect: Form) {
         match callee {
             Callee::Symbol(symbol) => {
-                self.put(direct, &[Arg::Function(RelocTarget::Symbol(symbol))])
+                self.put(direct, &[Arg::function(RelocTarget::Symbol(symbol))])
             }
             Callee::Indirect => self.put(indirect, &[long(R11)]),
         }
@@ -239,12 +238,10 @@ impl<'a> codegen::Emitter<'a, Amd64> for Emitter<'a> {
         frame: &'a Frame,
         settings: &'a Settings<'a>,
     ) -> Self {
-        let encoder = (!settings.is_text).then(|| Encoder::new(64));
         Emitter {
             buffer,
             settings,
             frame: frame::Shape::new(frame),
-            encoder,
             flags: Flags::Unknown,
         }
     }
@@ -370,14 +367,8 @@ impl<'a> codegen::Emitter<'a, Amd64> for Emitter<'a> {
     }
 
     fn write_branch(&mut self, cc: Option<Cc>, distance: i64, size: u32) {
-        if let Some(encoder) = &mut self.encoder {
-            encode::encode_jump(
-                encoder,
-                &mut self.buffer.bytes,
-                form::jump(cc, size == 2).code,
-                distance,
-            );
-        }
+        let target = Target::Distance(distance - i64::from(size));
+        self.put(form::jump(cc, size == 2), &[Arg::Target(target)]);
     }
 
     fn write_nops(&mut self, size: u32) {
