@@ -12,7 +12,7 @@ use object::elf;
 use object::write::elf::SectionHeader;
 
 use crate::base::{Id, IdVec};
-use crate::image::{Cfi, Code, DebugInfo, FileId, Image, Layout, Part};
+use crate::image::{Cfi, Code, DebugInfo, FileId, Image, Layout, Machine, Part};
 
 /// Version 3 is what GNU as writes, and the newest that Hare's backtraces can read.
 const DEBUG_ENCODING: Encoding = Encoding {
@@ -72,7 +72,11 @@ impl RelocateWriter for Table {
 pub(super) fn tables(image: &Image, layout: &Layout) -> Result<Vec<Table>> {
     let mut sections = Sections::new(Table::new(SectionId::EhFrame));
     let relative = DwEhPe(gimli::DW_EH_PE_pcrel.0 | gimli::DW_EH_PE_sdata4.0);
-    frame_table(image, relative, start_of).write_eh_frame(&mut sections.eh_frame)?;
+    let spans = image
+        .functions
+        .iter()
+        .map(|code| (start_of(code), code.body.len() as u32, &*code.unwind));
+    frame_table(image.machine, relative, spans).write_eh_frame(&mut sections.eh_frame)?;
 
     // In order of address, on which Hare's reader relies.
     let parts = layout.sections.iter().flat_map(|section| &section.parts);
@@ -106,13 +110,12 @@ fn start_of(code: &Code) -> Address {
     }
 }
 
-/// The unwind rules of every function, given each one's address and how to encode it.
-pub(crate) fn frame_table(
-    image: &Image,
+/// The unwind table for spans of code, given as address, size and rules.
+pub(crate) fn frame_table<'a>(
+    machine: &Machine,
     address_encoding: DwEhPe,
-    address: impl Fn(&Code) -> Address,
+    spans: impl Iterator<Item = (Address, u32, &'a [(u32, Cfi)])>,
 ) -> FrameTable {
-    let machine = image.machine;
     let encoding = Encoding {
         version: 1,
         ..DEBUG_ENCODING
@@ -125,9 +128,9 @@ pub(crate) fn frame_table(
     }
     let mut table = FrameTable::default();
     let entry = table.add_cie(entry);
-    for code in &image.functions {
-        let mut frame = FrameDescriptionEntry::new(address(code), code.body.len() as u32);
-        for &(offset, rule) in &code.unwind {
+    for (address, size, rules) in spans {
+        let mut frame = FrameDescriptionEntry::new(address, size);
+        for &(offset, rule) in rules {
             frame.add_instruction(offset, instruction(rule));
         }
         table.add_fde(entry, frame);

@@ -6,6 +6,7 @@
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use super::memory::{Extent, Memory};
+use super::tools::Tools;
 use crate::Error;
 use crate::arch::host;
 
@@ -25,13 +26,21 @@ impl Gate {
     }
 }
 
-#[derive(Default)]
 pub(super) struct Gates {
+    tools: Tools,
     banks: Vec<Memory>,
     free: Vec<Gate>,
 }
 
 impl Gates {
+    pub fn new(tools: Tools) -> Gates {
+        Gates {
+            tools,
+            banks: Vec::new(),
+            free: Vec::new(),
+        }
+    }
+
     /// A gate that traps until it is pointed somewhere.
     pub fn open(&mut self) -> Result<Gate, Error> {
         loop {
@@ -58,14 +67,17 @@ impl Gates {
             align: 8,
         };
         let mut gates = Vec::new();
-        self.banks.push(Memory::new(extent, extent, |code, data| {
+        let bank = Memory::new(extent, extent, None, |code, data| {
             for (stub, slot) in code.chunks_mut(8).zip(data.chunks_mut(8)).rev() {
                 let (address, slot) = (stub.as_ptr() as usize, slot.as_mut_ptr() as usize);
                 stub.copy_from_slice(&host::stub(address, slot));
                 gates.push(Gate { address, slot });
             }
             Ok(())
-        })?);
+        })?;
+        self.tools
+            .tell_perf([(bank.code.clone(), &b"[engine stubs]"[..])].into_iter())?;
+        self.banks.push(bank);
         self.free = gates;
         Ok(())
     }

@@ -9,16 +9,17 @@ use std::sync::Arc;
 
 use object::elf::{SHF_ALLOC, SHF_TLS, SHF_WRITE};
 
-use super::memory::{Extent, Memory};
+use super::memory::{self, Extent, Memory};
 use super::thread::{self, Storage};
 use super::tools::Tools;
 use super::unit::Unit;
+use super::unwind::{self, PageRules};
 use super::{linker, name};
 use crate::Error;
 use crate::arch::host::{self, Reach};
 use crate::base::{Id, IdVec};
 use crate::image::{
-    Binding, Contents, Datum, Image, Layout, OutputId, OutputSection, Part, Place, Reloc,
+    Binding, Code, Contents, Datum, Image, Layout, OutputId, OutputSection, Part, Place, Reloc,
     RelocTarget, Symbol, SymbolInfo, SymbolKind,
 };
 
@@ -101,14 +102,19 @@ pub(super) fn link(mut image: Image, tools: Tools, resolve: Resolve) -> Result<U
     };
     link.find_entries();
     link.resolve_entries(named, resolve)?;
-    let memory = link.load()?;
+    let unwinds = !tools.no_unwinding && unwind::makes_calls(&image);
+    let (memory, needs_table) = link.load(unwinds)?;
+    tools.tell_perf(link.code_spans())?;
+    let start_of = |code: &Code| link.spans[code.symbol].start;
     let unit = Unit {
-        _registrations: tools.register(
-            &image,
-            &link.spans,
-            #[cfg(feature = "gdb")]
-            link.sections.iter().map(|&(_, address)| address),
-        )?,
+        _frames: needs_table
+            .then(|| unwind::own_table(&image, start_of))
+            .transpose()?,
+        #[cfg(feature = "gdb")]
+        _debugged: tools
+            .gdb
+            .then(|| super::gdb::Object::new(&image, link.sections.iter().map(|it| it.1)))
+            .transpose()?,
         constructors: link.arrays(&[Contents::PreinitArray, Contents::InitArray]),
         destructors: link.arrays(&[Contents::FiniArray]),
         started: std::sync::Once::new(),
@@ -219,7 +225,8 @@ impl Link<'_> {
         }))
     }
 
-    fn load(&mut self) -> Result<Memory, Error> {
+    /// The flag says that the code `unwinds`, and that its chunk's table does not cover it.
+    fn load(&mut self, unwinds: bool) -> Result<(Memory, bool), Error> {
         let [mut code, mut threads, mut rest] = [Extent::default(); 3];
         let place = |section: &OutputSection| {
             let segment = Segment::of(section);
@@ -237,7 +244,12 @@ impl Link<'_> {
         self.first_entry = code.append((self.entries.len() * ENTRY_SIZE) as u64, ENTRY_SIZE as u64);
         let mut data = threads;
         let rest_offset = data.append(rest.size as u64, rest.align.max(1) as u64);
-        Memory::new(code, data, |code, data| {
+        let offset_of =
+            |code: &Code| self.layout.places[code.symbol].map_or(0, |it| self.address(it));
+        let rules = (unwinds && memory::is_one_pooled_page(code, data))
+            .then(|| PageRules::new(self.image, region::page::size(), offset_of))
+            .flatten();
+        let memory = Memory::new(code, data, rules.as_ref(), |code, data| {
             let template = data.as_ptr() as usize;
             self.storage = (threads.align > 0).then(|| Storage::new(template, threads));
             let (threads, rest) = data.split_at_mut(rest_offset);
@@ -245,7 +257,17 @@ impl Link<'_> {
             self.assign_addresses(segments.each_ref().map(|it| it.as_ptr() as usize));
             self.write_entries(segments[Segment::Code as usize], template);
             self.write_parts(&mut segments)
-        })
+        })?;
+        Ok((memory, unwinds && rules.is_none()))
+    }
+
+    /// The functions and the stubs, with their names.
+    fn code_spans(&self) -> impl Iterator<Item = (Range<usize>, &[u8])> {
+        let symbols = self.image.functions.iter().map(|code| code.symbol);
+        let stubs = self.first_entry..self.first_entry + self.entries.len() * ENTRY_SIZE;
+        symbols
+            .map(|it| (self.spans[it].clone(), &*self.image.symbols[it].name))
+            .chain([(stubs, &b"[import stubs]"[..])])
     }
 
     fn assign_addresses(&mut self, bases: [usize; 3]) {

@@ -18,6 +18,7 @@ use memmap2::{MmapMut, MmapOptions};
 use region::Protection;
 
 use super::lock;
+use super::unwind::{PageRules, PageTable};
 use crate::Error;
 
 // Together less than a huge page, which the kernel would clear in full at the first touch.
@@ -90,6 +91,8 @@ impl FreeList {
 }
 
 struct Chunk {
+    /// If there is one, the chunk serves only modules that have [`PageRules`].
+    unwind: Option<PageTable>,
     map: MmapMut,
     code: FreeList,
     data: FreeList,
@@ -106,7 +109,7 @@ struct Share {
 }
 
 impl Chunk {
-    fn new(code: usize, data: usize) -> Result<Chunk, Error> {
+    fn new(code: usize, data: usize, rules: Option<&PageRules>) -> Result<Chunk, Error> {
         let map = MmapOptions::new().len(code + data).map_anon();
         let mut map = map.map_err(|error| {
             let size = code + data;
@@ -115,7 +118,9 @@ impl Chunk {
         // Linux joins the pieces of a mapping again only if it was touched before it was split.
         map[0] = 0;
         let start = map.as_mut_ptr() as usize;
+        let pages = (start..start + code).step_by(region::page::size());
         let mut chunk = Chunk {
+            unwind: rules.map(|model| PageTable::new(model, pages)),
             map,
             code: FreeList::default(),
             data: FreeList::default(),
@@ -128,7 +133,15 @@ impl Chunk {
     }
 
     /// The flag says whether any of the code pages is executable now.
-    fn take(&mut self, code: usize, data: usize) -> Option<(Share, bool)> {
+    fn take(
+        &mut self,
+        code: usize,
+        data: usize,
+        rules: Option<&PageRules>,
+    ) -> Option<(Share, bool)> {
+        if self.unwind.is_some() != rules.is_some() {
+            return None;
+        }
         let code = self.code.take(code)?;
         let Some(data) = self.data.take(data) else {
             self.code.give(code);
@@ -138,6 +151,9 @@ impl Chunk {
         self.fresh = self.fresh.max(code.end);
         self.users += 1;
         let chunk = self.map.as_ptr() as usize;
+        if let Some((table, rules)) = self.unwind.as_mut().zip(rules) {
+            table.set((code.start - chunk) / code.len(), rules);
+        }
         Some((Share { chunk, code, data }, used))
     }
 }
@@ -151,10 +167,12 @@ impl Drop for Share {
         chunk.code.give(self.code.clone());
         chunk.data.give(self.data.clone());
         chunk.users -= 1;
-        // One idle chunk is kept, so that compiling and dropping in a loop maps nothing.
+        // One idle chunk of each kind is kept, so that compiling and dropping maps nothing.
+        let kind = chunk.unwind.is_some();
+        let is_spare = |other: &&Chunk| other.users == 0 && other.unwind.is_some() == kind;
         if chunk.users == 0
             && (chunk.map.len() != CHUNK_CODE + CHUNK_DATA
-                || pool.values().filter(|chunk| chunk.users == 0).count() > 1)
+                || pool.values().filter(is_spare).count() > 1)
         {
             pool.remove(&self.chunk);
         }
@@ -173,12 +191,11 @@ impl Memory {
     pub fn new(
         code: Extent,
         data: Extent,
+        rules: Option<&PageRules>,
         fill: impl FnOnce(&mut [u8], &mut [u8]) -> Result<(), Error>,
     ) -> Result<Memory, Error> {
-        let page = region::page::size();
-        let (code_room, data_room) = (code.padded(page).max(page), data.padded(DATA_GRAIN));
-        let pooled = code_room <= CHUNK_CODE / 4 && data_room <= CHUNK_DATA / 4;
-        let (share, executable) = allocate(code_room, data_room, pooled)?;
+        let (code_room, data_room, pooled) = room(code, data);
+        let (share, executable) = allocate(code_room, data_room, pooled, rules)?;
         let memory = Memory {
             code: code.within(&share.code),
             data: data.within(&share.data),
@@ -215,17 +232,39 @@ impl Memory {
     }
 }
 
-fn allocate(code: usize, data: usize, pooled: bool) -> Result<(Share, bool), Error> {
+/// How many bytes of code and of data to take, and whether from a shared chunk.
+fn room(code: Extent, data: Extent) -> (usize, usize, bool) {
+    let page = region::page::size();
+    let (code, data) = (code.padded(page).max(page), data.padded(DATA_GRAIN));
+    (code, data, code <= CHUNK_CODE / 4 && data <= CHUNK_DATA / 4)
+}
+
+/// Only such a module may have [`PageRules`].
+pub(super) fn is_one_pooled_page(code: Extent, data: Extent) -> bool {
+    let (code, _, pooled) = room(code, data);
+    pooled && code == region::page::size()
+}
+
+fn allocate(
+    code: usize,
+    data: usize,
+    pooled: bool,
+    rules: Option<&PageRules>,
+) -> Result<(Share, bool), Error> {
     let mut pool = lock(&POOL);
-    if pooled && let Some(found) = pool.values_mut().find_map(|chunk| chunk.take(code, data)) {
+    if pooled
+        && let Some(found) = pool
+            .values_mut()
+            .find_map(|chunk| chunk.take(code, data, rules))
+    {
         return Ok(found);
     }
     let mut chunk = if pooled {
-        Chunk::new(CHUNK_CODE, CHUNK_DATA)?
+        Chunk::new(CHUNK_CODE, CHUNK_DATA, rules)?
     } else {
-        Chunk::new(code, data)?
+        Chunk::new(code, data, rules)?
     };
-    let found = chunk.take(code, data).expect("a new chunk has room");
+    let found = chunk.take(code, data, rules).expect("a new chunk has room");
     pool.insert(found.0.chunk, chunk);
     Ok(found)
 }

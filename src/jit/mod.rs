@@ -39,6 +39,7 @@ mod signature;
 mod thread;
 mod tools;
 mod unit;
+mod unwind;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
@@ -101,3 +102,8 @@ pub(crate) fn name(name: &[u8]) -> impl std::fmt::Display + '_ {
 fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
+
+/// The guide's examples are tests.
+#[cfg(doctest)]
+#[doc = include_str!("../../docs/jit.md")]
+struct Guide;

@@ -81,7 +81,7 @@ pub fn finalize(owner: usize) {
 }
 
 /// An `.eh_frame` section that the unwinder knows for as long as this lives.
-pub struct Frames(Vec<u8>);
+pub struct Frames(pub Vec<u8>);
 
 impl Frames {
     /// # Safety

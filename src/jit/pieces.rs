@@ -84,6 +84,7 @@ impl Pieces {
     pub(super) fn new(linker: Linker, options: Options) -> Pieces {
         Pieces {
             options,
+            gates: Gates::new(linker.tools()),
             imports: Imports::new(linker),
             types: Types::default(),
             names: BTreeMap::new(),
@@ -91,7 +92,6 @@ impl Pieces {
             pieces: BTreeMap::new(),
             next: PieceId::default(),
             open: BTreeMap::new(),
-            gates: Gates::default(),
         }
     }
 

@@ -7,15 +7,17 @@ use std::sync::{Arc, Once};
 use super::link::{Address, ENTRY_SIZE};
 use super::memory::Memory;
 use super::thread::Storage;
-use super::tools::Registrations;
+
 use super::{name, os};
 use crate::arch::host;
 use crate::base::IdVec;
 use crate::image::{Symbol, Symbols};
 
 pub(super) struct Unit {
-    /// First, so that tools forget the code before its memory is used again.
-    pub _registrations: Registrations,
+    // These come first, so that the code is forgotten before its memory is used again.
+    pub _frames: Option<os::Frames>,
+    #[cfg(feature = "gdb")]
+    pub _debugged: Option<super::gdb::Object>,
     pub symbols: Symbols,
     /// Where each definition is; for a thread-local, its initial value. Others are at zero.
     pub spans: IdVec<Symbol, Range<usize>>,

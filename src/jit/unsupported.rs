@@ -27,11 +27,11 @@ impl Library {
     }
 }
 
-pub struct Frames;
+pub struct Frames(pub Vec<u8>);
 
 impl Frames {
-    pub unsafe fn register(_: Vec<u8>) -> Frames {
-        Frames
+    pub unsafe fn register(table: Vec<u8>) -> Frames {
+        Frames(table)
     }
 }
 

@@ -2,7 +2,7 @@
 
 use super::Context;
 use crate::analysis::Flow;
-use crate::image::{SymbolInfo, SymbolKind};
+use crate::image::{Binding, SymbolInfo, SymbolKind};
 use crate::ir::{
     AbiType, BinaryOp, Block, BlockData, Cond, Exit, Function, Inst, Ty, UnaryOp, Value, Width,
     Writer,
@@ -25,7 +25,9 @@ pub(super) enum Builtin {
 impl Builtin {
     pub fn of(symbol: &SymbolInfo) -> Option<Builtin> {
         Some(match &*symbol.name {
-            _ if symbol.kind != SymbolKind::Import => return None,
+            _ if symbol.kind != SymbolKind::Import || symbol.binding == Binding::Weak => {
+                return None;
+            }
             b"memcpy" => Builtin::Copy,
             b"memmove" => Builtin::Move,
             b"memset" => Builtin::Set,

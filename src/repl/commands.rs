@@ -183,13 +183,7 @@ fn dump(session: &Session, operands: &str, as_graph: bool) -> Result<String, Err
         }
     }
     let mut options = pieces.options.clone().dump_graphs(as_graph);
-    options.dumped = match pass {
-        "" => compile::pass_names()
-            .take_while(|&it| it != "isel")
-            .map(String::from)
-            .collect(),
-        _ => vec![pass.into()],
-    };
+    options.dumped = vec![if pass.is_empty() { "optimised" } else { pass }.into()];
     let (_, mut report) = compile::compile(module, &options, Destination::Memory)?;
     let skipped = || Error::new(format!("the pass `{pass}` does not run at this level"));
     Ok(format!(

@@ -94,6 +94,15 @@ impl Session {
         self.bindings.get(name.text).copied().ok_or_else(unbound)
     }
 
+    /// The type of an operand for which nothing else gives one.
+    fn own_type(&self, token: Token) -> Result<AbiType, Error> {
+        Ok(AbiType::Base(match token.kind {
+            Kind::Temporary => self.binding(token)?.ty.ty(),
+            Kind::Number if integer(&token.as_str()).is_none() => Ty::Double,
+            _ => Ty::Long,
+        }))
+    }
+
     fn parse_type(&self, token: Token) -> Option<AbiType> {
         match token.text {
             [b':', name @ ..] => self
@@ -149,7 +158,24 @@ impl Session {
                 let (arguments, defined) = self.arguments(&callee, arguments)?;
                 plain(format!("call {callee}({arguments})"), declared.or(defined))
             }
-            [symbol] if symbol.kind == Kind::Global => address(format!("copy {}", from(0))),
+            [only] if matches!(only.kind, Kind::Global | Kind::String) => {
+                address(format!("copy {}", from(0)))
+            }
+            [number] if number.kind == Kind::Number => {
+                let ty = declared.unwrap_or(self.own_type(*number)?);
+                plain(format!("copy {}", operand(*number, ty.ty())?), Some(ty))
+            }
+            [first, ..]
+                if ["ret", "jmp", "jnz", "phi"].iter().any(|it| first.is(it))
+                    && !from(1).starts_with('(')
+                    || first.kind == Kind::Label
+                    || first.is("}") =>
+            {
+                return Err(Error::new(format!(
+                    "`{}` belongs inside a function",
+                    first.as_str()
+                )));
+            }
             // The stack would be gone by the next entry.
             [alloc, _]
                 if ["alloc4", "alloc8", "alloc16"]
@@ -169,10 +195,10 @@ impl Session {
     /// Gives the arguments of a short call their types, and returns the callee's result type.
     fn arguments(&self, callee: &str, list: &[Token]) -> Result<(String, Option<AbiType>), Error> {
         let signature = self.signature(callee.as_bytes()).map_err(|mut error| {
-            let example = format!("%r =w call {callee}(l 1)");
-            error.0[0].help = Some(format!(
-                "give a C function's types in full, as in `{example}`"
-            ));
+            if self.item(&decode_global(callee.as_bytes())).is_none() {
+                error.0[0].message +=
+                    &format!("; call a C function in full, as in `%r =w call {callee}(l 1)`");
+            }
             error
         })?;
         let given: Vec<_> = list
@@ -196,13 +222,7 @@ impl Session {
             };
             let ty = match signature.params.get(index) {
                 Some(&ty) => ty,
-                None if token.kind == Kind::Temporary => {
-                    AbiType::Base(self.binding(token)?.ty.ty())
-                }
-                None if token.kind == Kind::Number && integer(&token.as_str()).is_none() => {
-                    AbiType::Base(Ty::Double)
-                }
-                None => LONG,
+                None => self.own_type(token)?,
             };
             arguments.push(format!("{} {}", spell(self, ty), operand(token, ty.ty())?));
         }

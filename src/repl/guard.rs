@@ -31,6 +31,9 @@ const SIGNALS: [c_int; 7] = [
 /// An access this near the stack pointer can fail only because the stack is full.
 const STACK_REACH: usize = 1 << 16;
 
+/// Where a trace has the word on top of the stack: after a wild call, the only clue to the caller.
+const TOP: usize = 63;
+
 /// Memory that all the processes share. It starts as zeros.
 struct Shared {
     session: AtomicI32,
@@ -40,8 +43,8 @@ struct Shared {
     signal: AtomicI32,
     address: AtomicUsize,
     overflow: AtomicBool,
-    /// Where it happened, then return addresses; the last is the word on top of the stack.
-    trace: [AtomicUsize; 64],
+    /// Where it happened, then return addresses.
+    trace: [AtomicUsize; TOP + 1],
 }
 
 static SHARED: OnceLock<&Shared> = OnceLock::new();
@@ -110,6 +113,8 @@ impl Guard {
         };
         // SAFETY: the stack is never freed.
         checked(unsafe { libc::sigaltstack(&stack, null_mut()) })?;
+        // SAFETY: nothing has used the stream yet. A buffer's content would be lost in a fault.
+        unsafe { libc::setvbuf(stdout, null_mut(), libc::_IONBF, 0) };
         SIGNALS
             .into_iter()
             .for_each(|signal| handle(signal, on_signal));
@@ -135,7 +140,8 @@ impl Guard {
         }
         self.shared.heir.store(heir, SeqCst);
         let result = catch_unwind(AssertUnwindSafe(entry));
-        flush_c_output();
+        // SAFETY: null means every stream.
+        unsafe { libc::fflush(null_mut()) };
         // The entry may have forked, and only one process can go on.
         let (Ok(result), true) = (result, self.shared.is_session()) else {
             exit(1)
@@ -229,12 +235,11 @@ extern "C" fn on_signal(signal: c_int, info: *mut libc::siginfo_t, context: *mut
             shared.trace[0].store(pc, SeqCst);
             shared.signal.store(signal, SeqCst);
             libc::alarm(2);
-            flush_c_output();
-            let [_, callers @ .., top] = &shared.trace;
+
             if !overflow {
-                top.store(*(sp as *const usize), SeqCst);
+                shared.trace[TOP].store(*(sp as *const usize), SeqCst);
             }
-            _Unwind_Backtrace(record, &mut callers.iter());
+            _Unwind_Backtrace(record, &mut 0);
         } else if signal == libc::SIGINT {
             if !shared.is_session() || shared.interactive.load(SeqCst) {
                 return;
@@ -250,28 +255,22 @@ extern "C" fn on_signal(signal: c_int, info: *mut libc::siginfo_t, context: *mut
     exit(128 + signal);
 }
 
-type Slots<'a> = std::slice::Iter<'a, AtomicUsize>;
-
 unsafe extern "C" {
+    static stdout: *mut libc::FILE;
     fn _Unwind_Backtrace(
-        visit: extern "C" fn(*mut c_void, &mut Slots) -> c_int,
-        slots: &mut Slots,
+        visit: extern "C" fn(*mut c_void, &mut usize) -> c_int,
+        depth: &mut usize,
     ) -> c_int;
     fn _Unwind_GetIP(frame: *mut c_void) -> usize;
 }
 
 /// Notes one frame. Anything but zero stops the walk.
-extern "C" fn record(frame: *mut c_void, slots: &mut Slots) -> c_int {
+extern "C" fn record(frame: *mut c_void, depth: &mut usize) -> c_int {
+    *depth += 1;
     // SAFETY: the unwinder passed this frame.
-    let noted = slots
-        .next()
-        .map(|slot| slot.store(unsafe { _Unwind_GetIP(frame) }, SeqCst));
-    noted.is_none().into()
-}
-
-fn flush_c_output() {
-    // SAFETY: null means every stream.
-    unsafe { libc::fflush(null_mut()) };
+    let address = unsafe { _Unwind_GetIP(frame) };
+    SHARED.wait().trace[*depth].store(address, SeqCst);
+    (*depth + 1 == TOP).into()
 }
 
 fn exit(status: c_int) -> ! {

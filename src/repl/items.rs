@@ -44,14 +44,15 @@ pub(super) fn starts_definition(text: &[u8]) -> bool {
 
 /// Whether the text is the start of a definition that more lines could finish.
 pub(super) fn is_unfinished(text: &[u8]) -> bool {
-    let (mut depth, mut leads_on) = (0, false);
+    let (mut depth, mut leads_on, mut after_dbgfile) = (0, false, false);
     for token in tokens(text) {
         depth += nesting(token);
         leads_on = match token.kind {
             Kind::Unclosed => return false,
-            Kind::String => true,
+            Kind::String => !after_dbgfile,
             _ => token.is(")") || token.is("=") || is_opener(token),
         };
+        after_dbgfile = token.is("dbgfile");
     }
     starts_definition(text) && (depth > 0 || leads_on)
 }

@@ -14,6 +14,8 @@ const PRELUDE: &str = include_str!("../../runtime/prelude.ssa");
 /// What messages call typed text.
 pub(super) const INPUT: &str = "<input>";
 
+type Names = BTreeSet<Name>;
+
 pub(super) struct Session {
     pub engine: Engine,
     /// The latest definition of each global, and every definition of a type, oldest first.
@@ -136,16 +138,14 @@ impl Session {
                 self.engine.pieces().remove(&gone.name)?;
             }
         }
-        let moved = defined.iter().zip(before).zip(self.addresses(&defined));
-        let moved = moved.filter(|((_, before), after)| before != after);
-        let (mut fresh, mut changed) = (BTreeSet::new(), BTreeSet::new());
-        for ((&name, before), _) in moved {
-            changed.insert(name.to_vec());
+        let (mut fresh, mut moved) = (Names::new(), Names::new());
+        for ((name, before), after) in defined.iter().zip(before).zip(self.addresses(&defined)) {
+            moved.extend((before != after).then(|| name.to_vec()));
             fresh.extend(before.is_none().then(|| name.to_vec()));
         }
         let older = self.items.len();
         self.keep(new);
-        self.update_users(older, &fresh, changed)
+        self.update_users(older, &fresh, &moved)
     }
 
     fn addresses(&self, names: &BTreeSet<&[u8]>) -> Vec<Option<usize>> {
@@ -169,35 +169,26 @@ impl Session {
         );
     }
 
-    /// Compiles again those of the first `older` items that name something with a new address.
-    /// That resets data, so it is done to data only if what it names is `fresh`.
-    fn update_users(
-        &mut self,
-        older: usize,
-        fresh: &BTreeSet<Name>,
-        mut changed: BTreeSet<Name>,
-    ) -> Result<(), Error> {
-        let mut stale = BTreeSet::new();
+    /// Compiles again those of the first `older` items that name something that has `moved`.
+    /// That resets data, so it is done to data only if it was waiting for `fresh` data.
+    fn update_users(&self, older: usize, fresh: &Names, moved: &Names) -> Result<(), Error> {
+        let users = |items: &[Item], kind, wanted: &dyn Fn(&[u8]) -> bool| -> Names {
+            let users = items
+                .iter()
+                .filter(|it| it.kind == kind && it.mentions(wanted));
+            users.map(|it| it.name.clone()).collect()
+        };
         let older = &self.items[..older];
-        for data in older.iter().filter(|it| it.kind == ItemKind::Data) {
-            if data.mentions(|name| fresh.contains(name) && self.is_data(name)) {
-                changed.insert(data.name.clone());
-                stale.insert(&data.name);
-            }
-        }
-        let users = self.items.iter().enumerate().filter(|(index, it)| {
-            let is_stale = |name: &[u8]| stale.contains(&name.to_vec());
-            it.kind == ItemKind::Function
-                && it.mentions(|name| {
-                    if *index < older.len() {
-                        changed.contains(name)
-                    } else {
-                        is_stale(name)
-                    }
-                })
+        let reset = users(older, ItemKind::Data, &|it| {
+            fresh.contains(it) && self.is_data(it)
         });
-        let users: Vec<_> = users.map(|(_, it)| &it.name).collect();
-        stale.extend(users);
+        let mut stale = users(older, ItemKind::Function, &|it| moved.contains(it));
+        if !reset.is_empty() {
+            stale.extend(users(&self.items, ItemKind::Function, &|it| {
+                reset.contains(it)
+            }));
+            stale.extend(reset);
+        }
         if stale.is_empty() {
             return Ok(());
         }

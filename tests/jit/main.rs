@@ -1,0 +1,70 @@
+//! The JIT and the REPL, as their users meet them.
+
+#![cfg(all(target_os = "linux", target_arch = "x86_64"))]
+
+mod engine;
+mod hosts;
+mod linker;
+mod modules;
+mod native;
+#[cfg(feature = "cli")]
+mod repl;
+#[cfg(feature = "cli")]
+mod run;
+#[path = "../support/mod.rs"]
+pub mod support;
+
+use std::process::Command;
+
+use qbers::jit::{Linker, Module};
+use qbers::{Options, Source};
+use support::Run;
+
+/// IL with `;` for each newline.
+fn source(il: &str) -> [Source<'static>; 1] {
+    [Source::new("test.ssa", il.replace(';', "\n"))]
+}
+
+#[track_caller]
+fn link(linker: &Linker, il: &str) -> Module {
+    linker
+        .compile(&source(il), &Options::new())
+        .module()
+        .unwrap()
+}
+
+#[track_caller]
+fn module(il: &str) -> Module {
+    link(&Linker::new(), il)
+}
+
+#[track_caller]
+fn assert_error<T>(result: Result<T, qbers::Error>, expected: &str) {
+    let message = result.err().expect("an error").to_string();
+    assert!(message.contains(expected), "{message}");
+}
+
+const ALONE: &str = "QBERS_TEST_ALONE";
+
+/// Whether this process was started by [`rerun`].
+fn is_rerun() -> bool {
+    std::env::var_os(ALONE).is_some()
+}
+
+/// Completes a tool's command line so that it runs the current test alone, in a new process.
+fn rerun(tool: &mut Command) -> &mut Command {
+    let thread = std::thread::current();
+    let test = [thread.name().unwrap(), "--exact", "--nocapture"];
+    tool.arg(std::env::current_exe().unwrap())
+        .args(test)
+        .env(ALONE, "1")
+}
+
+/// Runs a test that measures or changes the whole process in a process of its own.
+fn alone(test: impl FnOnce()) {
+    if is_rerun() {
+        return test();
+    }
+    let output = rerun(&mut Command::new("env")).exits(0);
+    assert!(String::from_utf8_lossy(&output.stdout).contains("1 passed"));
+}

@@ -1,0 +1,560 @@
+//! The REPL, `--eval` and `-l`.
+
+use std::io::{BufRead, BufReader, Read};
+use std::process::Stdio;
+use std::time::Duration;
+
+use crate::support::{Run, Scratch, available};
+
+/// Types the lines that start with a prompt, and expects the others. `…` matches the rest of a
+/// line, or any lines if it stands alone. In a prompt's line, `;` is a newline.
+#[track_caller]
+fn transcript_in(scratch: &Scratch, files: &[&str], transcript: &str) {
+    let (mut input, mut expected) = (String::new(), Vec::new());
+    for line in transcript
+        .lines()
+        .map(str::trim)
+        .filter(|it| !it.is_empty())
+    {
+        match line.strip_prefix("> ").or(line.strip_prefix(". ")) {
+            Some(typed) => input += &format!("{}\n", typed.replace(';', "\n")),
+            None => expected.push(line),
+        }
+    }
+    let log = std::fs::File::create(scratch.path("log")).unwrap();
+    let mut qbers = scratch.qbers();
+    qbers
+        .arg("--repl")
+        .args(files)
+        .input(input)
+        .stdout(log.try_clone().unwrap())
+        .stderr(log);
+    let status = qbers.status().unwrap();
+    let output = String::from_utf8(scratch.read("log")).unwrap();
+    let lines: Vec<_> = output
+        .lines()
+        .map(str::trim)
+        .filter(|it| !it.is_empty())
+        .collect();
+    assert!(matches(&expected, &lines), "{status}, after:\n{output}");
+    let failed = expected.iter().any(|line| line.starts_with("error"));
+    assert_eq!(status.code(), Some(failed.into()));
+}
+
+fn matches(expected: &[&str], lines: &[&str]) -> bool {
+    match (expected, lines) {
+        (["…", rest @ ..], _) => (0..=lines.len()).any(|skip| matches(rest, &lines[skip..])),
+        ([pattern, rest @ ..], [line, more @ ..]) => {
+            let (start, end) = pattern.split_once('…').unwrap_or((pattern, ""));
+            let same = if start == *pattern {
+                line == pattern
+            } else {
+                line.starts_with(start) && line.ends_with(end)
+            };
+            same && matches(rest, more)
+        }
+        _ => expected.is_empty() && lines.is_empty(),
+    }
+}
+
+#[track_caller]
+fn transcript(transcript: &str) {
+    transcript_in(&Scratch::default(), &[], transcript);
+}
+
+const SQUARE: &str = "function l $sq(l %x) {\n@start\n %y =l mul %x, %x\n ret %y\n}\n";
+
+fn with_square(transcript: &str) {
+    let scratch = Scratch::default();
+    scratch.write("sq.ssa", SQUARE);
+    transcript_in(&scratch, &["sq.ssa"], transcript);
+}
+
+#[test]
+fn the_manual_is_true() {
+    let blocks = include_str!("../../docs/repl.md").split("```text").skip(1);
+    let session: String = blocks
+        .map(|block| block.split_once("```").unwrap().0)
+        .collect();
+    assert!(session.contains("$sq(12)"));
+    transcript(&session);
+}
+
+#[test]
+fn instructions_bind_their_results() {
+    transcript(
+        r#"
+        > %a =w sub 1, 3 # a comment
+        %a = -2
+        > %a =l extuw %a
+        %a = 4294967294
+        > %f =s swtof 3
+        %f = 3.0
+        > %f
+        3.0
+        > %p =l alloc16 %a
+        %p = 0x…0
+        > stores %f, %p
+        > %n =w call $puts(l "a, (b) # c\n")
+        a, (b) # c
+        %n = 12
+        > %bits =w loadw %p
+        %bits = 1077936128
+        > %s =l copy "kept"
+        %s = …
+        > print_string(%s)
+        kept
+        > dbgfile "unused.c"
+        > %n = 0x10
+        %n = 16
+        > ret
+        error: `ret` belongs inside a function
+        > %none
+        error: %none has no value
+        > %x = add 1, 2
+        error: %x needs a type…
+        "#,
+    );
+}
+
+#[test]
+fn calls_take_their_types_from_the_definition() {
+    with_square(
+        r#"
+        > $sq(-3)
+        9
+        > %r = sq(0x10)
+        %r = 256
+        > %r =w sq(%r)
+        %r = 65536
+        > call $sq(l 4)
+        16
+        > function s $mix(s %a, d %b, ub %c) {;@s;%b2 =s truncd %b;%a =s add %a, %b2;ret %a;}
+        > mix(1, 2.5e-1, 0)
+        1.25
+        > mix(d_0.5, s_1, 0)
+        1.5
+        > function ub $byte(w %x) {;@s;ret %x;}
+        > byte(511)
+        255
+        > function $say(l %format, ...) {;@s;%ap =l alloc8 32;vastart %ap;call $vprintf(l %format, l %ap);ret;}
+        > say("%ld %g %s %d\n", 1, 2.5, "three", %r)
+        1 2.5 three 65536
+        > sq(1, 2)
+        error: $sq takes 1 argument, not 2
+        > sq(1.5)
+        error: expected an integer, found `1.5`
+        > sq(sq(1))
+        error: an argument of a short call is…
+        > strlen("abc")
+        error: $strlen is not defined; call a C function in full…
+        > print_word(-1)
+        -1
+        > print_long(-1)
+        -1
+        > print_double(0.1)
+        0.1
+        "#,
+    );
+}
+
+#[test]
+fn aggregates_print_field_by_field() {
+    transcript(
+        "
+        > type :either = { { w } { b 2 } }
+        > type :blob = align 4 { 4 }
+        > type :all =;{;:either, :blob,;s, h, l };
+        > data $it = { w 258, w 1, s s_0.5, h 7, h 0, l -1 }
+        > export;function :all $get();{;@s;ret $it;}
+        > get()
+        { { 258 | [2, 1] }, [1, 0, 0, 0], 0.5, 7, -1 }
+        ",
+    );
+}
+
+#[test]
+fn redefinition_reaches_earlier_functions() {
+    with_square(
+        "
+        > function l $f() {;@s;%x =l loadl $later;%x =l call $sq(l %x);%x =l call $index(l %x);ret %x;}
+        > function l $index(l %x) {;@s;ret %x;}
+        > data $later = { l 3 }
+        > f()
+        9
+        > data $later = { l 4 }
+        > f()
+        16
+        > function l $sq(l %x) {;@s;ret %x;}
+        > f()
+        4
+        > data $pointer = { l $target }
+        > function l $deref() {;@s;%p =l loadl $pointer;%x =l loadl %p;ret %x;}
+        > data $target = { l 9 }
+        > deref()
+        9
+        > function d $sq(d %x) {;@s;ret %x;}
+        error: cannot redefine `function l $sq(l)` as `function d $sq(d)`…
+        > :forget sq
+        > function l $sq() {;@s;ret 7;}
+        > f()
+        7
+        > function d $f() {;@s;ret d_1;}
+        > f()
+        1.0
+        ",
+    );
+}
+
+#[test]
+fn mistakes_do_not_end_the_session() {
+    with_square(
+        r#"
+        > %x =w addd 1, 2
+        error: …
+        --> <input>:1:7
+        …
+        > call $nowhere()
+        error: undefined symbol $nowhere
+        > function nonsense
+        error: …
+        …
+        > sq(2)
+        4
+        > function $open() {;@s;ret
+        > :nonesuch;:mem
+        error: …
+        …
+        error: usage: :mem ADDRESS COUNT
+        > :nonesuch
+        error: unknown command `:nonesuch`…
+        > call $puts(l "é
+        error: …
+        …
+        > sq(3)
+        9
+        > data $unfinished = {
+        error: …
+        …
+        "#,
+    );
+}
+
+#[test]
+fn faults_name_their_function_and_change_nothing() {
+    transcript(
+        r#"
+        > data $n = { l 1 }
+        > storel 2, $n
+        > %kept =w copy 5
+        %kept = 5
+        > function l $peek(l %p) {;@s;storel 3, $n;%x =l loadl %p;ret %x;}
+        > peek(8)
+        error: invalid memory access at 0x8 in $peek
+        > function $jump(l %p) {;@s;call %p();storel 3, $n;ret;}
+        > jump(16)
+        error: invalid memory access at 0x10 in $jump
+        > function $text(l %p) {;@s;call $printf(l %p);call $puts(l 24);storel 3, $n;ret;}
+        > text("partial ")
+        partial error: invalid memory access at 0x… in $text
+        > function w $quotient(w %d) {;@s;%q =w div 1, %d;ret %q;}
+        > quotient(0)
+        error: division by zero or overflow in $quotient
+        > %q =w div 1, 0
+        error: division by zero or overflow
+        > function $halt() {;@s;hlt;}
+        > halt()
+        error: `hlt` reached in $halt
+        > function $deep(l %up) {;@s;%p =l alloc8 64;call $deep(l %p);storel 3, %up;ret;}
+        > deep(0)
+        error: stack overflow in $deep
+        > function $twice() {;@s;%p =l call $malloc(l 5000);call $free(l %p);call $free(l %p);call $abort();ret;}
+        > twice()
+        …
+        error: aborted in $twice
+        > call $exit(w 3)
+        error: the code ended its process (exit status: 3)
+        > function $spawn() {;@s;%t =l alloc8 8;call $pthread_create(l %t, l 0, l $halt, l 0);%t =l loadl %t;call $pthread_join(l %t, l 0);ret;}
+        > spawn()
+        error: `hlt` reached in $halt
+        > :mem 0 1
+        error: invalid memory access at 0x0
+        > %n =l loadl $n
+        %n = 2
+        > print_word(%kept)
+        5
+        "#,
+    );
+}
+
+#[test]
+fn an_interrupt_ends_an_endless_loop() {
+    let scratch = Scratch::default();
+    let spin =
+        "function $spin() {\n@s\n call $puts(l $go)\n call $fflush(l 0)\n@loop\n jmp @loop\n}";
+    scratch.write("spin.ssa", format!("data $go = {{ b \"go\", b 0 }} {spin}"));
+    let mut qbers = scratch.qbers();
+    qbers
+        .args(["--repl", "spin.ssa"])
+        .input("%x =w copy 1\nspin()\n%x\n");
+    let mut child = qbers
+        .stdout(Stdio::piped())
+        .stderr(Stdio::piped())
+        .spawn()
+        .unwrap();
+    let mut stdout = BufReader::new(child.stdout.take().unwrap());
+    let mut printed = String::new();
+    while !printed.ends_with("go\n") {
+        assert_ne!(stdout.read_line(&mut printed).unwrap(), 0);
+    }
+    unsafe { libc::kill(child.id() as i32, libc::SIGINT) };
+    stdout.read_to_string(&mut printed).unwrap();
+    let output = child.wait_with_output().unwrap();
+    assert_eq!(printed, "%x = 1\ngo\n1\n");
+    assert_eq!(
+        (&*output.stderr, output.status.code()),
+        (&b"error: interrupted in $spin\n"[..], Some(1))
+    );
+}
+
+#[test]
+fn commands_show_the_session() {
+    with_square(
+        r#"
+        > type :t = { w }
+        > data $text = { b "hello, world, again", b 0 }
+        > function w $f(w %x) {;@s;%a =w add 20, 22;%q =w udiv %x, 8;call $g(w %q);ret %a;}
+        > %x =w copy 1
+        %x = 1
+        > :list
+        function l $sq(l)
+        type :t
+        data $text
+        function w $f(w)
+        undefined $g
+        %x = 1
+        > :mem $text 18
+        …  68 65 6c 6c 6f 2c 20 77 6f 72 6c 64 2c 20 61 67  hello, world, ag
+        …  61 69                                            ai
+        > :time sq(5)
+        25
+        time: …s
+        > :cfg sq
+        digraph…
+        …
+        > :quit
+        > sq(1)
+        "#,
+    );
+}
+
+#[test]
+fn commands_show_each_stage_of_a_function() {
+    let scratch = Scratch::default();
+    scratch.write(
+        "f.ssa",
+        "function w $f(w %x) {\n@s\n %q =w udiv %x, 8\n ret %q\n}",
+    );
+    let show = |commands: &str| {
+        scratch
+            .qbers()
+            .args(["--repl", "f.ssa"])
+            .input(commands)
+            .succeeds()
+    };
+    assert!(show(":il f parse").contains("udiv"));
+    assert!(show(":il $f").contains("shr"));
+    assert!(show(":il print_hex").contains("$printf"));
+    let asm = show(":asm f");
+    assert!(asm.contains("shr") && asm.contains("  c3  "), "{asm}");
+    let il = ":opt 0\nfunction d $g(d %x) {\n@s\n %y =d call $fabs(d %x)\n ret %y\n}\n";
+    assert_ne!(
+        show(&format!("{il}:il g")),
+        show(&format!("{il}:opt 2\n:il g"))
+    );
+    assert!(
+        scratch
+            .qbers()
+            .args(["--eval", ":il f nonesuch", "f.ssa"])
+            .fails()
+            .contains("nonesuch")
+    );
+}
+
+#[test]
+fn files_keep_their_own_names_and_are_saved_together() {
+    let scratch = Scratch::default();
+    for (name, n) in [("a", 1), ("b", 2)] {
+        let il = format!(
+            "\u{feff}type :t = {{ w {n} }}\r\ndata $n = {{ w {n} {n} }}\r\n\
+             function :t $helper() {{\r\n@s\r\n ret $n\r\n}}\r\n\
+             export function :t ${name}() {{\r\n@s\r\n %r =:t call $helper()\r\n ret %r\r\n}}"
+        );
+        scratch.write(&format!("{name}.ssa"), il);
+    }
+    scratch.write("c.ssa", "export data $n = { w 3 }");
+    let calls = "> a()\n{ 1 }\n> b()\n{ [2, 2] }\n> %n =w loadw $n\n%n = 3\n";
+    transcript_in(
+        &scratch,
+        &["a.ssa"],
+        &format!("> :load b.ssa;:load c.ssa\n{calls}> :reload;:save all.ssa\n{calls}"),
+    );
+    transcript_in(&scratch, &["all.ssa"], calls);
+}
+
+#[test]
+fn reloading_follows_the_file() {
+    let scratch = Scratch::default();
+    scratch.write(
+        "f.ssa",
+        "function l $f() {\n@s\n ret 1\n} data $old = { b 0 }",
+    );
+    scratch.write("next", "function d $f() {\n@s\n ret d_2\n}");
+    transcript_in(
+        &scratch,
+        &["f.ssa"],
+        r#"
+        > f()
+        1
+        > call $rename(l "next", l "f.ssa")
+        > :reload
+        > f()
+        2.0
+        > :list
+        function d $f()
+        > :load absent.ssa
+        error: cannot open 'absent.ssa'…
+        "#,
+    );
+}
+
+#[test]
+fn eval_prints_just_the_value() {
+    let fib = concat!(env!("CARGO_MANIFEST_DIR"), "/examples/fib.ssa");
+    let scratch = Scratch::default();
+    assert_eq!(
+        scratch.qbers().args(["--eval", "fib(30)", fib]).succeeds(),
+        "832040\n"
+    );
+    assert_eq!(
+        scratch
+            .qbers()
+            .args(["--eval", "%k =d div d_1, d_8"])
+            .succeeds(),
+        "0.125\n"
+    );
+    assert_eq!(
+        scratch.qbers().args(["--eval", "hlt"]).fails(),
+        "error: `hlt` reached\n"
+    );
+    assert!(
+        scratch
+            .qbers()
+            .args(["--eval", "f()", "absent.ssa"])
+            .fails()
+            .contains("absent.ssa")
+    );
+}
+
+#[test]
+fn libraries_are_loaded_in_every_mode() {
+    let scratch = Scratch::default();
+    scratch.write("lib.c", "int seven(void) { return 7; }");
+    scratch
+        .command("cc")
+        .args(["-shared", "-fPIC", "lib.c", "-o", "libseven.so"])
+        .succeeds();
+    scratch.write(
+        "main.ssa",
+        "export function w $main() {\n@s\n %r =w call $seven()\n ret %r\n}",
+    );
+    let with_library = |args: &[&str]| {
+        let mut qbers = scratch.qbers();
+        qbers.args(["-l", "./libseven.so", "main.ssa"]).args(args);
+        qbers
+    };
+    with_library(&["--run"]).exits(7);
+    assert_eq!(with_library(&["--eval", "main()"]).succeeds(), "7\n");
+    assert_eq!(with_library(&["--repl"]).input("main()").succeeds(), "7\n");
+    let session =
+        "> main()\nerror: undefined symbol $seven called…\n> :lib ./libseven.so\n> main()\n7";
+    transcript_in(&scratch, &["main.ssa"], session);
+    assert!(
+        scratch
+            .qbers()
+            .args(["--run", "-l", "./absent.so", "main.ssa"])
+            .fails()
+            .contains("absent.so")
+    );
+}
+
+/// A tmux server of the test's own, which runs the REPL.
+struct Terminal<'a>(&'a Scratch);
+
+impl Terminal<'_> {
+    fn tmux(&self, args: &[&str]) -> String {
+        let mut tmux = self.0.command("tmux");
+        tmux.env_remove("NO_COLOR")
+            .env("XDG_STATE_HOME", self.0.path("state"));
+        tmux.args(["-f", "/dev/null", "-S", "socket"])
+            .args(args)
+            .succeeds()
+    }
+
+    /// Presses keys, and waits for the screen to end in `expected`.
+    #[track_caller]
+    fn press(&self, keys: &[&str], expected: &str) {
+        self.tmux(&[&["send-keys"], keys].concat());
+        let screen = || self.tmux(&["capture-pane", "-p"]);
+        let appeared = (0..1500).any(|_| {
+            std::thread::sleep(Duration::from_millis(20));
+            screen().trim_end().ends_with(expected)
+        });
+        assert!(appeared, "expected {expected:?} after:\n{}", screen());
+    }
+}
+
+impl Drop for Terminal<'_> {
+    fn drop(&mut self) {
+        _ = self
+            .0
+            .command("tmux")
+            .args(["-S", "socket", "kill-server"])
+            .output();
+    }
+}
+
+#[test]
+fn a_terminal_gets_editing_colour_and_history() {
+    if !available("tmux") {
+        return;
+    }
+    let scratch = Scratch::default();
+    let terminal = Terminal(&scratch);
+    let qbers = env!("CARGO_BIN_EXE_qbers");
+    let twice = format!("trap : INT; '{qbers}'; NO_COLOR=1 '{qbers}' --repl");
+    terminal.tmux(&["new-session", "-d", "-y", "50", "sh", "-c", &twice]);
+    terminal.press(&[""], ":help.\n>");
+    let spin = "function $spinner() {\n@s\n\tcall $print_word(w 77)\n@loop\n\tjmp @loop\n}";
+    terminal.tmux(&["set-buffer", spin, ";", "paste-buffer", "-p"]);
+    terminal.press(&["Enter"], "}\n>");
+    terminal.press(&["spin", "Tab", "()", "Enter"], "> spinner()\n77");
+    terminal.press(&["C-c"], "interrupted in $spinner\n>");
+    terminal.press(&["data $x = {", "Enter"], "{\n.");
+    terminal.press(&["C-c"], ".\n>");
+    terminal.press(
+        &[":li", "Tab", "s", "Tab", "Enter"],
+        "> :list\nfunction $spinner()\n>",
+    );
+    terminal.press(&["%x =l exts", "Tab", "w 1", "Enter"], "%x = 1\n>");
+    let is_coloured = || {
+        terminal
+            .tmux(&["capture-pane", "-p", "-e"])
+            .contains('\x1b')
+    };
+    assert!(is_coloured());
+    terminal.press(&["C-d"], ":help.\n>");
+    terminal.press(&["C-l", "Up", "Enter"], "> %x =l extsw 1\n%x = 1\n>");
+    assert!(!is_coloured());
+    assert!(scratch.path("state/qbers/history").exists());
+}

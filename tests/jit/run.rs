@@ -1,0 +1,81 @@
+//! `qbers --run`.
+
+use std::os::unix::process::ExitStatusExt;
+
+use crate::support::{Run, Scratch};
+
+fn program(il: &str) -> Scratch {
+    let scratch = Scratch::default();
+    scratch.write("main.ssa", il.replace(';', "\n"));
+    scratch
+}
+
+#[test]
+fn the_examples_run() {
+    for (name, output) in [("hello", "Hello, world!\n"), ("fib", "fib(30) = 832040\n")] {
+        let path = format!("{}/examples/{name}.ssa", env!("CARGO_MANIFEST_DIR"));
+        assert_eq!(
+            Scratch::default().qbers().args(["--run", &path]).succeeds(),
+            output
+        );
+    }
+}
+
+#[test]
+fn main_gets_its_arguments_and_gives_the_status() {
+    let scratch = program(
+        "export function w $main(w %argc, l %argv) {;@s;@next;%arg =l loadl %argv
+         %more =w cnel %arg, 0;jnz %more, @print, @done
+         @print;call $puts(l %arg);%argv =l add %argv, 8;jmp @next;@done;ret %argc;}",
+    );
+    let output = scratch
+        .qbers()
+        .args(["--run", "main.ssa", "--", "-x", "a b"])
+        .exits(3);
+    assert_eq!(output.stdout, b"main.ssa\n-x\na b\n");
+}
+
+#[test]
+fn handlers_and_destructors_run_however_main_ends() {
+    for ending in ["ret 4", "call $exit(w 4);hlt"] {
+        let scratch = program(&format!(
+            "thread data $letter = {{ w 0 }};
+             function $handler() {{;@s;%c =w loadw thread $letter;call $putchar(w %c);ret;}};
+             function $last() {{;@s;call $putchar(w 98);ret;}};
+             section \".fini_array\" data $destructors = {{ l $last }};
+             export function w $main() {{;@s;storew 97, thread $letter;call $atexit(l $handler);{ending};}}"
+        ));
+        assert_eq!(
+            scratch.qbers().args(["--run", "main.ssa"]).exits(4).stdout,
+            b"ab"
+        );
+    }
+}
+
+#[test]
+fn signals_have_their_default_actions() {
+    let il = format!(
+        "export function w $main() {{;@s;call $raise(w {});ret 0;}}",
+        libc::SIGPIPE
+    );
+    let scratch = program(&il);
+    let status = scratch
+        .qbers()
+        .args(["--run", "main.ssa"])
+        .status()
+        .unwrap();
+    assert_eq!(status.signal(), Some(libc::SIGPIPE));
+}
+
+#[test]
+fn a_program_that_cannot_start_says_why() {
+    let error = |il| program(il).qbers().args(["--run", "main.ssa"]).fails();
+    assert_eq!(
+        error("function $f() {;@s;ret;}"),
+        "error: the module does not export $main\n"
+    );
+    assert_eq!(
+        error("function $main() {;@s;call $absent();ret;}"),
+        "error: undefined symbol $absent (used by $main)\n"
+    );
+}
