@@ -14,10 +14,25 @@ pub(crate) use plan::{CallPlan, Content, Piece, Place, Plans};
 pub(crate) use split::split;
 
 use crate::base::IdVec;
-use crate::ir::{Aggregate, AggregateId, Signature, Ty, Value, Writer};
+use crate::ir::{AbiType, Aggregate, AggregateId, Module, Signature, Ty, Value, Writer};
 use crate::mach::PReg;
 
 pub(crate) type Aggregates = IdVec<AggregateId, Aggregate>;
+
+pub(crate) fn plan_all<C: Convention>(module: &Module) -> Plans {
+    let is_itself = |(piece, of): (&Piece, &AbiType)| {
+        piece.content == Content::Scalar(None) && piece.ty == of.ty()
+    };
+    let plan = |signature: &Signature| {
+        let plan = C::plan(signature, &module.aggregates);
+        let is_plain = plan.args.len() == signature.params.len()
+            && plan.results.len() == usize::from(signature.result.is_some())
+            && plan.args.iter().zip(&signature.params).all(is_itself)
+            && plan.results.iter().zip(&signature.result).all(is_itself);
+        CallPlan { is_plain, ..plan }
+    };
+    module.signatures.iter().map(plan).collect()
+}
 
 pub(crate) trait Convention {
     fn plan(signature: &Signature, aggregates: &Aggregates) -> CallPlan;

@@ -70,6 +70,8 @@ pub(crate) struct CallPlan {
     pub spent: [usize; 2],
     /// A register that the caller sets to a constant.
     pub preset: Option<(PReg, u64)>,
+    /// Each value travels as itself, so there is nothing to split.
+    pub is_plain: bool,
 }
 
 impl CallPlan {

@@ -31,10 +31,9 @@ pub(crate) fn split(
         aggregates,
     };
     let own = func.signature;
-    let is_split = |inst| matches!(inst, Inst::Call(signature, _) if !splitter.is_plain(signature));
-    let splits_calls = func.values.iter().any(|value| is_split(value.inst));
-    let splits_own = !splitter.is_plain(own);
-    if !splits_calls && !splits_own {
+    let is_split = |inst| matches!(inst, Inst::Call(signature, _) if !plans[signature].is_plain);
+    let splits_own = !plans[own].is_plain;
+    if !splits_own && !func.values.iter().any(|value| is_split(value.inst)) {
         return;
     }
     let mut out = Writer::new(func);
@@ -61,18 +60,6 @@ pub(crate) fn split(
 }
 
 impl Splitter<'_> {
-    /// Whether each value travels as itself.
-    fn is_plain(&self, id: SigId) -> bool {
-        let (plan, signature) = (&self.plans[id], &self.signatures[id]);
-        let is_itself = |(piece, of): (&Piece, &AbiType)| {
-            piece.content == Content::Scalar(None) && piece.ty == of.ty()
-        };
-        plan.args.len() == signature.params.len()
-            && plan.results.len() == usize::from(signature.result.is_some())
-            && plan.args.iter().zip(&signature.params).all(is_itself)
-            && plan.results.iter().zip(&signature.result).all(is_itself)
-    }
-
     /// Gives the entry a parameter for each piece, and returns the hidden result pointer.
     fn params(&self, out: &mut Writer) -> Option<Value> {
         let (entry, own) = (out.func.entry(), out.func.signature);

@@ -15,7 +15,7 @@ use crate::arch::amd64::Amd64;
 use crate::codegen::{self, Settings};
 use crate::image::{Image, Symbol};
 use crate::ir::Module;
-use crate::{Error, Level, Options, Target, opt};
+use crate::{Error, Level, Options, Target, abi, opt};
 
 /// What the image is for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -60,11 +60,7 @@ fn compile_for<T: codegen::Target>(
     destination: Destination,
 ) -> Result<(Image, Report), Error> {
     let functions = std::mem::take(&mut module.functions);
-    let plans = module
-        .signatures
-        .iter()
-        .map(|signature| T::plan(signature, &module.aggregates))
-        .collect();
+    let plans = abi::plan_all::<T>(&module);
     let optimises = options.level == Level::O2;
     let context = opt::Context::new(&module, &plans, T::COSTS, options.builtins);
     let settings = Settings {
