@@ -8,12 +8,11 @@ pub(super) fn add_preheaders(func: &mut Function, flow: &mut Flow) {
     let (cfg, loops) = (flow.cfg(func), flow.loops(func));
     let block_count = func.blocks.len();
     for (this, info) in loops.all.entries() {
-        let preds = cfg.preds(info.header);
-        let entries = &preds[..preds
-            .iter()
-            .take_while(|pred| !loops.contains(this, pred.block))
-            .count()];
-        if !matches!(entries, [only] if func[only.block].exit == Exit::Jump) {
+        // Inside a cycle with several entries, an edge into the loop can come after its latches.
+        let preds = cfg.preds(info.header).iter();
+        let entries = preds.filter(|pred| !loops.contains(this, pred.block));
+        let mut exits = entries.clone().map(|pred| func[pred.block].exit);
+        if (exits.next(), exits.next()) != (Some(Exit::Jump), None) {
             let preheader = func.add_block(&func.param_types(info.header));
             let args = func.lists.duplicate(func[preheader].params);
             func.set_exit(
@@ -24,9 +23,7 @@ pub(super) fn add_preheaders(func: &mut Function, flow: &mut Flow) {
                     args,
                 }],
             );
-            entries
-                .iter()
-                .for_each(|pred| func.edges[pred.edge()].target = preheader);
+            entries.for_each(|pred| func.edges[pred.edge()].target = preheader);
         }
     }
     if func.blocks.len() > block_count {
