@@ -259,7 +259,7 @@ impl Parser<'_> {
         let (mut params, mut named, mut has_env) = (List::EMPTY, None, false);
         self.scanner.expect(b'(', "`(`")?;
         while !self.scanner.eat(b')') {
-            let word = { self.scanner }.short_word();
+            let word = { self.scanner }.word();
             let refuse = |message| Err(Problem::new(word.span, message));
             match word.key {
                 _ if named.is_some() && !is_call => {
@@ -303,7 +303,7 @@ impl Parser<'_> {
             let span = self.scanner.name(b':', what)?.span;
             return Ok((Passed::Aggregate(span), span));
         }
-        let word = self.scanner.short_word();
+        let word = self.scanner.word();
         let scalar = match word.key {
             W => AbiType::Base(Ty::Word),
             L => AbiType::Base(Ty::Long),

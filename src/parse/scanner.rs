@@ -7,27 +7,40 @@ use crate::syntax::{Number, Problem, Span};
 
 pub(super) type Parsed<T> = Result<T, Problem>;
 
-/// How many of eight bytes, from the lowest, can continue a name. It tests them all at once,
-/// because a loop would mispredict the end of most names.
+const IN_NAME: u8 = 1;
+const STARTS_NAME: u8 = 2;
+const BLANK: u8 = 4;
+
+static CLASSES: [u8; 256] = {
+    let mut table = [0; 256];
+    let mut byte = 0u8;
+    while byte < 128 {
+        table[byte as usize] = match byte {
+            b'a'..=b'z' | b'A'..=b'Z' | b'_' | b'.' => IN_NAME | STARTS_NAME,
+            b'0'..=b'9' | b'$' => IN_NAME,
+            b' ' | b'\t' | b'\r' => BLANK,
+            _ => 0,
+        };
+        byte += 1;
+    }
+    table
+};
+
 #[inline(always)]
-fn name_length(bytes: u64) -> usize {
-    const EACH: u64 = u64::MAX / 255;
-    // Sets the top bit of each seven-bit byte that is in the range.
-    let within = |seven: u64, low: u8, high: u8| {
-        (seven + EACH * u64::from(128 - low)) ^ (seven + EACH * u64::from(127 - high))
-    };
-    let seven = bytes & (EACH * 0x7f);
-    let allowed = within(seven | (EACH * 0x20), b'a', b'z')
-        | within(seven, b'0', b'9')
-        | within(seven, b'_', b'_')
-        | within(seven, b'.', b'.')
-        | within(seven, b'$', b'$');
-    ((!allowed | bytes) & (EACH * 0x80)).trailing_zeros() as usize / 8
+fn is(class: u8, byte: u8) -> bool {
+    CLASSES[usize::from(byte)] & class != 0
 }
 
-#[inline]
-fn starts_name(byte: u8) -> bool {
-    byte.is_ascii_alphabetic() | (byte == b'_') | (byte == b'.')
+/// Those of eight bytes that can continue a name, as an integer, and how many they are.
+#[inline(always)]
+fn prefix(bytes: &[u8; 8]) -> (u64, usize) {
+    let all = u64::from_le_bytes(*bytes);
+    for (length, &byte) in bytes.iter().enumerate() {
+        if !is(IN_NAME, byte) {
+            return (all & ((1 << (8 * length)) - 1), length);
+        }
+    }
+    (all, 8)
 }
 
 /// A keyword, or a name without its sigil.
@@ -42,11 +55,13 @@ pub(super) struct Word {
 pub(super) struct Scanner<'s> {
     pub text: &'s [u8],
     at: usize,
+    /// The byte there, or zero at the end.
+    next: u8,
 }
 
 impl<'s> Scanner<'s> {
     pub fn new(text: &'s [u8]) -> Self {
-        let mut scanner = Scanner { text, at: 0 };
+        let mut scanner = Scanner { text, at: 0, next: 0 };
         scanner.resume(0);
         scanner
     }
@@ -59,7 +74,7 @@ impl<'s> Scanner<'s> {
     /// The first byte of the next token, or zero at the end.
     #[inline(always)]
     pub fn peek(&self) -> u8 {
-        self.byte(self.at)
+        self.next
     }
 
     pub fn is_done(&self) -> bool {
@@ -68,10 +83,12 @@ impl<'s> Scanner<'s> {
 
     #[inline(always)]
     fn resume(&mut self, mut at: usize) {
-        while let Some(b' ' | b'\t' | b'\r') = self.text.get(at) {
+        let mut next = self.byte(at);
+        while is(BLANK, next) {
             at += 1;
+            next = self.byte(at);
         }
-        self.at = at;
+        (self.at, self.next) = (at, next);
     }
 
     /// Takes everything up to `end` as one token.
@@ -121,45 +138,31 @@ impl<'s> Scanner<'s> {
     pub fn skip_line(&mut self) {
         let rest = &self.text[self.at..];
         let newline = rest.iter().position(|&byte| byte == b'\n');
-        self.at += newline.unwrap_or(rest.len());
-    }
-
-    /// The eight bytes from `at`, with zeros past the end.
-    #[inline(always)]
-    fn eight(&self, at: usize) -> u64 {
-        #[cold]
-        fn padded(text: &[u8], at: usize) -> u64 {
-            let rest = text.iter().skip(at).rev();
-            rest.fold(0, |bytes, &byte| bytes << 8 | u64::from(byte))
-        }
-        match self.text.get(at..at + 8).and_then(<[u8]>::first_chunk) {
-            Some(&bytes) => u64::from_le_bytes(bytes),
-            None => padded(self.text, at),
-        }
+        self.resume(self.at + newline.unwrap_or(rest.len()));
     }
 
     /// The key of the letters that begin at `start`, and where they end.
     #[inline(always)]
     fn scan(&self, start: usize) -> (Key, usize) {
-        let bytes = self.eight(start);
-        match name_length(bytes) {
-            8 => self.scan_on(Key(bytes), start + 8),
-            length => (Key(bytes & ((1 << (8 * length)) - 1)), start + length),
+        match self.text.get(start..start + 8).and_then(<[u8]>::first_chunk).map(prefix) {
+            Some((key, length @ ..8)) => (Key(key), start + length),
+            _ => self.scan_long(start),
         }
     }
 
-    fn scan_on(&self, mut key: Key, mut end: usize) -> (Key, usize) {
-        loop {
-            let bytes = self.eight(end);
-            let length = name_length(bytes);
-            if length > 0 {
-                key = key.followed_by(bytes << (64 - 8 * length));
-            }
-            end += length;
-            if length < 8 {
-                return (key, end);
-            }
+    fn scan_long(&self, start: usize) -> (Key, usize) {
+        let eight = |at: usize| match self.text[at..].first_chunk() {
+            Some(bytes) => prefix(bytes),
+            None => prefix(&std::array::from_fn(|index| self.byte(at + index))),
+        };
+        let (first, mut length) = eight(start);
+        let (mut key, mut end) = (Key(first), start + length);
+        while length == 8 && is(IN_NAME, self.byte(end)) {
+            let bytes;
+            (bytes, length) = eight(end);
+            (key, end) = (key.followed_by(bytes), end + length);
         }
+        (key, end)
     }
 
     fn name_end(&self, start: usize) -> usize {
@@ -180,18 +183,6 @@ impl<'s> Scanner<'s> {
         self.letters(self.at)
     }
 
-    /// Like [`Self::word`], but quicker for a word of one letter.
-    #[inline(always)]
-    pub fn short_word(&mut self) -> Word {
-        match self.text[self.at..] {
-            [letter @ b'a'..=b'z', b' ', ..] => Word {
-                key: Key(letter.into()),
-                span: self.take(self.at + 1),
-            },
-            _ => self.word(),
-        }
-    }
-
     /// Takes the next token if it is this keyword.
     #[inline]
     pub fn eat_word(&mut self, key: Key) -> Option<Span> {
@@ -205,14 +196,14 @@ impl<'s> Scanner<'s> {
 
     /// Moves back to a word that was not wanted.
     pub fn unread(&mut self, word: Word) -> &mut Self {
-        self.at = word.span.range().start;
+        self.resume(word.span.range().start);
         self
     }
 
     /// A name that begins with `sigil`.
     #[inline(always)]
     pub fn name(&mut self, sigil: u8, what: &str) -> Parsed<Word> {
-        if self.peek() == sigil && starts_name(self.byte(self.at + 1)) {
+        if self.peek() == sigil && is(STARTS_NAME, self.byte(self.at + 1)) {
             Ok(self.letters(self.at + 1))
         } else {
             Err(self.bad_name(sigil, what))
@@ -258,7 +249,7 @@ impl<'s> Scanner<'s> {
                 (b'"', ..) => return Ok(self.take(at + 1)),
                 (b'\\', b'\n', _) | (b'\\', b'\r', b'\n') => {
                     let message = "a backslash cannot continue a string on the next line";
-                    self.at = at;
+                    self.resume(at);
                     return Err(Problem::new(Span::new(at, at + 1), message));
                 }
                 (b'\\', ..) => at += 2,
@@ -266,7 +257,7 @@ impl<'s> Scanner<'s> {
             }
         }
         let opening = Span::new(quote, quote + 1);
-        self.at = self.text.len();
+        self.resume(self.text.len());
         Err(Problem::new(opening, "this string is never closed"))
     }
 
@@ -284,7 +275,7 @@ impl<'s> Scanner<'s> {
             bits = bits.wrapping_mul(10).wrapping_add(digit.into());
             end += 1;
         }
-        if end == start || starts_name(self.byte(end)) {
+        if end == start || is(STARTS_NAME, self.byte(end)) {
             return Err(self.bad_integer(start));
         }
         if is_negative {
