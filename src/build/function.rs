@@ -132,10 +132,10 @@ impl Function {
 
     /// Assigns a variable.
     pub fn set(&mut self, Variable(name): Variable, value: impl Into<Value>) {
+        let ty = name.ty().held();
         self.emit(format_args!(
-            "{name} ={} copy {}",
-            name.ty().held(),
-            value.into()
+            "{name} ={ty} copy {}",
+            value.into().fitted(ty)
         ));
     }
 
@@ -149,12 +149,12 @@ impl Function {
         self.compute(Type::Long, format_args!("copy thread {}", global(name)))
     }
 
-    /// Applies an operator. An integer constant takes the type of the other operand.
+    /// Applies an operator.
     pub fn binary(&mut self, operator: Binary, a: impl Into<Value>, b: impl Into<Value>) -> Value {
         let (a, b) = (a.into(), b.into());
-        let ty = match operator {
-            Binary::Shl | Binary::Shr | Binary::Sar => a.ty().held(),
-            _ => a.common_type(b),
+        let (ty, a, b) = match operator {
+            Binary::Shl | Binary::Shr | Binary::Sar => (a.ty().held(), a, b),
+            _ => a.unify(b),
         };
         let name = format!("{operator:?}").to_lowercase();
         self.compute(ty, format_args!("{name} {a}, {b}"))
@@ -168,8 +168,7 @@ impl Function {
         b: impl Into<Value>,
     ) -> Value {
         use Comparison::*;
-        let (a, b) = (a.into(), b.into());
-        let ty = a.common_type(b);
+        let (ty, a, b) = a.into().unify(b.into());
         let name = match relation {
             Ordered => "o".into(),
             Unordered => "uo".into(),
@@ -313,7 +312,7 @@ impl Function {
 
     /// Returns.
     pub fn ret(&mut self, value: Option<Value>) {
-        match value {
+        match value.map(|value| value.fitted(self.result.unwrap_or(Type::Word))) {
             Some(value) => self.leave(format_args!("ret {value}")),
             None => self.leave(format_args!("ret")),
         }

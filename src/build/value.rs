@@ -81,7 +81,8 @@ impl Display for Type {
 /// A constant, or a result within the [`Function`](super::Function) that made it. It displays as IL.
 ///
 /// Constants come from Rust's numbers: an `i32` is a word, an `i64` a long, an `f32` a single and
-/// an `f64` a double. As in the IL, an integer constant can stand for any integer type.
+/// an `f64` a double. In an operation, an assignment or a return, an integer constant takes the
+/// type that is wanted there, and a float constant the float type.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Value {
     kind: Kind,
@@ -120,14 +121,32 @@ impl Value {
         }
     }
 
-    /// The type in which two operands are combined: a constant takes its partner's.
-    pub(super) fn common_type(self, other: Value) -> Type {
-        match (self.kind, other.kind) {
-            (Kind::Bits(_), Kind::Temporary(_)) if !self.ty.is_float() && !other.ty.is_float() => {
-                other.ty.held()
-            }
-            (Kind::Bits(_), Kind::Bits(_)) if self.ty.held() == Type::Word => other.ty.held(),
-            _ => self.ty.held(),
+    /// Two operands, and the type in which they are combined. Results of different types take the
+    /// wider, so that the checker refuses the other and nothing is cut short in silence.
+    pub(super) fn unify(self, other: Value) -> (Type, Value, Value) {
+        let rank = |value: &Value| {
+            let (ty, is_result) = (value.ty.held(), matches!(value.kind, Kind::Temporary(_)));
+            (
+                ty.is_float(),
+                is_result,
+                matches!(ty, Type::Long | Type::Double),
+            )
+        };
+        let ty = std::cmp::max_by_key(self, other, rank).ty.held();
+        (ty, self.fitted(ty), other.fitted(ty))
+    }
+
+    /// A constant as the nearest number of a float type, since the IL would take its bits.
+    pub(super) fn fitted(self, ty: Type) -> Value {
+        let Kind::Bits(bits) = self.kind else {
+            return self;
+        };
+        match (self.ty.held(), ty) {
+            (Type::Word | Type::Long, Type::Single) => (bits as f32).into(),
+            (Type::Word | Type::Long, Type::Double) => (bits as f64).into(),
+            (Type::Single, Type::Double) => f64::from(f32::from_bits(bits as u32)).into(),
+            (Type::Double, Type::Single) => (f64::from_bits(bits as u64) as f32).into(),
+            _ => self,
         }
     }
 

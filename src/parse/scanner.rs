@@ -61,7 +61,11 @@ pub(super) struct Scanner<'s> {
 
 impl<'s> Scanner<'s> {
     pub fn new(text: &'s [u8]) -> Self {
-        let mut scanner = Scanner { text, at: 0, next: 0 };
+        let mut scanner = Scanner {
+            text,
+            at: 0,
+            next: 0,
+        };
         scanner.resume(0);
         scanner
     }
@@ -144,7 +148,12 @@ impl<'s> Scanner<'s> {
     /// The key of the letters that begin at `start`, and where they end.
     #[inline(always)]
     fn scan(&self, start: usize) -> (Key, usize) {
-        match self.text.get(start..start + 8).and_then(<[u8]>::first_chunk).map(prefix) {
+        match self
+            .text
+            .get(start..start + 8)
+            .and_then(<[u8]>::first_chunk)
+            .map(prefix)
+        {
             Some((key, length @ ..8)) => (Key(key), start + length),
             _ => self.scan_long(start),
         }

@@ -55,6 +55,18 @@ fn operators() {
 }
 
 #[test]
+fn a_constant_takes_the_type_that_is_wanted() {
+    let found = evaluate(|f| {
+        let variable = f.variable(0f32);
+        f.set(variable, 3);
+        let three = f.get(variable);
+        let product = f.binary(Binary::Mul, 2.5f64, three);
+        f.binary(Binary::Mul, product, 2)
+    });
+    assert_eq!(found, 15);
+}
+
+#[test]
 fn comparisons() {
     use Comparison::*;
     let holding = |relations: &[Comparison], a: Value, b: Value| {
