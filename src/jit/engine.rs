@@ -54,7 +54,7 @@ impl Engine {
     /// must the functions it redefines, for all who can already call them.
     pub unsafe fn add(&self, sources: &[Source]) -> Result<Vec<Diagnostic>, Error> {
         let rules = Rules {
-            forward: false,
+            stand_in: &|_| None,
             may_change: &|_| false,
         };
         // SAFETY: passed on to the caller.

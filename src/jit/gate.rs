@@ -19,13 +19,6 @@ pub(super) struct Gate {
     slot: usize,
 }
 
-impl Gate {
-    /// Where a gate that leads nowhere traps.
-    pub fn trap(self) -> usize {
-        self.address + host::STUB_TRAP
-    }
-}
-
 pub(super) struct Gates {
     tools: Tools,
     banks: Vec<Memory>,
@@ -41,14 +34,13 @@ impl Gates {
         }
     }
 
-    /// A gate that traps until it is pointed somewhere.
+    /// A gate that must be pointed somewhere before it is called.
     pub fn open(&mut self) -> Result<Gate, Error> {
         loop {
-            if let Some(gate) = self.free.pop() {
-                self.point(gate, gate.trap());
-                return Ok(gate);
+            match self.free.pop() {
+                Some(gate) => return Ok(gate),
+                None => self.grow()?,
             }
-            self.grow()?;
         }
     }
 

@@ -47,8 +47,8 @@ struct GateUse {
 /// Where a REPL is more forgiving than the public engine.
 #[derive(Clone, Copy)]
 pub(crate) struct Rules<'a> {
-    /// Whether an unknown name is taken for a function that will be defined later.
-    pub forward: bool,
+    /// An address that stands in for a name that nothing defines.
+    pub stand_in: &'a dyn Fn(&[u8]) -> Option<usize>,
     /// Whether this function may get a new signature, and with it a new address.
     pub may_change: &'a dyn Fn(&[u8]) -> bool,
 }
@@ -58,8 +58,7 @@ pub(crate) struct Pieces {
     pub imports: Imports,
     pub types: Types,
     pub names: BTreeMap<Name, Named>,
-    /// Functions that are named but not yet defined.
-    awaited: BTreeMap<Name, Gate>,
+
     pieces: BTreeMap<PieceId, Piece>,
     next: PieceId,
     open: BTreeMap<Gate, GateUse>,
@@ -69,7 +68,7 @@ pub(crate) struct Pieces {
 /// What a piece needs, gathered while it can still fail.
 #[derive(Default)]
 struct Draft {
-    /// Of the functions that it defines or awaits.
+    /// Of the functions that it defines.
     gates: BTreeMap<Name, Gate>,
     uses: Vec<Node>,
 }
@@ -88,7 +87,7 @@ impl Pieces {
             imports: Imports::new(linker),
             types: Types::default(),
             names: BTreeMap::new(),
-            awaited: BTreeMap::new(),
+
             pieces: BTreeMap::new(),
             next: PieceId::default(),
             open: BTreeMap::new(),
@@ -197,7 +196,7 @@ impl Pieces {
     /// The gate that a definition takes over, if there is one.
     fn kept_gate(&self, new: &Definition, rules: Rules) -> Result<Option<Gate>, Error> {
         match self.names.get(&new.name) {
-            None => Ok(self.awaited.get(&new.name).copied()),
+            None => Ok(None),
             Some(old) if old.gate.is_none() || old.definition.is_called_like(new) => Ok(old.gate),
             Some(_) if (rules.may_change)(&new.name) => Ok(None),
             Some(old) => {
@@ -221,36 +220,34 @@ impl Pieces {
         rules: Rules,
         draft: &mut Draft,
     ) -> Result<Option<Address>, Error> {
-        let gate = if let Some(&gate) = draft.gates.get(&symbol.name) {
-            gate
+        if let Some(&gate) = draft.gates.get(&symbol.name) {
+            draft.uses.push(Node::Gate(gate));
+            Ok(Some(Address::Fixed(gate.address)))
         } else if symbol.kind != SymbolKind::Import {
-            return Ok(None);
+            Ok(None)
         } else if let Some(named) = self.names.get(&symbol.name) {
             draft.uses.push(named.node());
-            return Ok(Some(self.address(named)));
-        } else if let Some(address) = self.imports.find(symbol)? {
-            return Ok(Some(address));
-        } else if rules.forward && !symbol.thread_local && symbol.binding != Binding::Weak {
-            let awaited = self.awaited.get(&symbol.name).copied();
-            let gate = awaited.map_or_else(|| self.gates.open(), Ok)?;
-            *draft.gates.entry(symbol.name.clone()).or_insert(gate)
+            Ok(Some(self.address(named)))
         } else {
-            return Ok(None);
-        };
-        draft.uses.push(Node::Gate(gate));
-        Ok(Some(Address::Fixed(gate.address)))
+            let is_required = !symbol.thread_local && symbol.binding != Binding::Weak;
+            let stand_in = || {
+                is_required
+                    .then(|| (rules.stand_in)(&symbol.name))?
+                    .map(Address::Fixed)
+            };
+            Ok(self.imports.find(symbol)?.or_else(stand_in))
+        }
     }
 
     fn commit(&mut self, unit: Unit, definitions: Vec<Definition>, draft: Draft) -> Arc<Unit> {
-        let Draft { mut gates, uses } = draft;
+        let Draft { gates, uses } = draft;
         let piece = self.next;
         self.next.0 += 1;
         let mut redirections = Vec::new();
         for mut definition in definitions {
             let span = &unit.spans[definition.symbol];
             definition.size = span.len();
-            self.awaited.remove(&definition.name);
-            let gate = gates.remove(&definition.name);
+            let gate = gates.get(&definition.name).copied();
             if let Some(gate) = gate {
                 redirections.push((self.open.contains_key(&gate), gate, span.start));
                 self.open.entry(gate).or_default().leads_to = Some(piece);
@@ -270,10 +267,6 @@ impl Pieces {
         for (_, gate, target) in redirections {
             self.gates.point(gate, target);
         }
-        for (name, gate) in gates {
-            self.open.entry(gate).or_default();
-            self.awaited.insert(name, gate);
-        }
         let unit = Arc::new(unit);
         self.pieces.insert(
             piece,
@@ -291,9 +284,12 @@ impl Pieces {
             .open
             .iter()
             .filter(|(_, it)| Arc::strong_count(&it.pin) > 1);
-        let gates = pinned.map(|(gate, _)| gate).chain(self.awaited.values());
+
         let named = self.names.values().map(Named::node);
-        let mut work: Vec<_> = gates.copied().map(Node::Gate).chain(named).collect();
+        let mut work: Vec<_> = pinned
+            .map(|(&gate, _)| Node::Gate(gate))
+            .chain(named)
+            .collect();
         let mut reached = BTreeSet::new();
         while let Some(node) = work.pop() {
             match node {
@@ -329,16 +325,6 @@ impl Drop for Pieces {
 /// What only the REPL asks.
 #[cfg(all(feature = "cli", target_os = "linux", target_arch = "x86_64"))]
 impl Pieces {
-    pub fn awaited(&self) -> impl Iterator<Item = &[u8]> {
-        self.awaited.keys().map(|name| &**name)
-    }
-
-    /// The awaited function that traps at this address.
-    pub fn awaited_at(&self, address: usize) -> Option<&[u8]> {
-        let found = self.awaited.iter().find(|(_, gate)| gate.trap() == address);
-        found.map(|(name, _)| &**name)
-    }
-
     /// The function, current or not, whose code holds this address.
     pub fn function_at(&self, address: usize) -> Option<&[u8]> {
         let mut units = self.pieces.values().map(|piece| &piece.unit);

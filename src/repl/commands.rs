@@ -123,8 +123,8 @@ fn list(session: &Session) -> String {
             _ => Ok(()),
         };
     }
-    for name in pieces.awaited().filter(|&name| session.is_mentioned(name)) {
-        _ = writeln!(text, "undefined {}", jit::name(name));
+    for name in session.undefined() {
+        _ = writeln!(text, "undefined {}", jit::name(&name));
     }
     for (name, value) in &session.bindings {
         _ = writeln!(
@@ -245,10 +245,18 @@ fn library(session: &mut Session, path: &str) -> Result<String, Error> {
     let mut pieces = session.engine.pieces();
     // SAFETY: the user asked for this library, and the guard catches its faults.
     pieces.imports.linker = unsafe { pieces.imports.linker.clone().library(path) }?;
-    let awaited: Vec<Name> = pieces.awaited().map(Name::from).collect();
     drop(pieces);
     // Whatever was missing may be in the library.
-    let is_awaited = |name: &[u8]| awaited.iter().any(|it| it == name);
-    session.recompile(|it| it.kind == ItemKind::Function && it.mentions(is_awaited))?;
+    let missing = session.undefined();
+    // Linking again notes those that still are.
+    for name in session
+        .awaited
+        .get_mut()
+        .iter_mut()
+        .filter(|it| missing.contains(*it))
+    {
+        name.clear();
+    }
+    session.update_users(session.items.len(), &missing, &missing)?;
     Ok(String::new())
 }

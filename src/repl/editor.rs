@@ -111,7 +111,7 @@ impl Completer for Helper {
             }
             None => names
                 .chain(bare)
-                .chain(instruction_names().chain(OPENERS).map(|it| &*it))
+                .chain(instruction_names().chain(OPENERS).map(|it| it as &str))
                 .collect(),
         };
         words.retain(|it| it.starts_with(word));

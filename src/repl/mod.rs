@@ -83,6 +83,15 @@ impl Repl {
         work: impl FnOnce(&mut Session) -> Result<String, Error>,
     ) -> io::Result<()> {
         let result = self.guard.run(|| work(&mut self.session))?;
+        if let Err(Fault {
+            cause: Cause::Interrupt,
+            ..
+        }) = result
+            && io::stderr().is_terminal()
+        {
+            // After the terminal's `^C`.
+            tell(&"");
+        }
         match result.unwrap_or_else(|fault| Err(self.session.explain(&fault))) {
             Ok(text) => io::stdout().write_all(text.as_bytes())?,
             Err(error) => {
@@ -121,13 +130,13 @@ impl Session {
         let pieces = self.engine.pieces();
         let what = match fault.cause {
             Cause::Interrupt => "interrupted".into(),
-            Cause::Access(address) => format!("invalid memory access at {address:#x}"),
+            Cause::Access(address) => match self.awaited_at(address) {
+                Some(name) => format!("undefined symbol {} used", jit::name(&name)),
+                None => format!("invalid memory access at {address:#x}"),
+            },
             Cause::Overflow => "stack overflow".into(),
             Cause::Division => "division by zero or overflow".into(),
-            Cause::Trap => match pieces.awaited_at(fault.trace[0]) {
-                Some(name) => format!("undefined symbol {} called", jit::name(name)),
-                None => "`hlt` reached".into(),
-            },
+            Cause::Trap => "`hlt` reached".into(),
             Cause::Abort => "aborted".into(),
             Cause::Ended(status) => format!("the code ended its process ({status})"),
         };

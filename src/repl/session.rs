@@ -1,10 +1,12 @@
 //! The definitions of a session, and how new ones replace old ones.
 
+use std::cell::RefCell;
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
 use super::items::{self, Item, ItemKind, Name};
 use super::value::Value;
+use crate::arch::host::FORBIDDEN;
 use crate::jit::pieces::Rules;
 use crate::jit::{Engine, Linker};
 use crate::{Error, Options, Source};
@@ -14,7 +16,10 @@ const PRELUDE: &str = include_str!("../../runtime/prelude.ssa");
 /// What messages call typed text.
 pub(super) const INPUT: &str = "<input>";
 
-type Names = BTreeSet<Name>;
+/// How far an access can be from an undefined name and still be blamed on it.
+const REACH: usize = 1 << 24;
+
+pub(super) type Names = BTreeSet<Name>;
 
 pub(super) struct Session {
     pub engine: Engine,
@@ -25,6 +30,8 @@ pub(super) struct Session {
     pub bindings: BTreeMap<Vec<u8>, Value>,
     /// How many string literals have been given a name.
     pub strings: usize,
+    /// Names that were used before they were defined. Each has a span of addresses that fault.
+    pub awaited: RefCell<Vec<Name>>,
 }
 
 impl Session {
@@ -38,6 +45,7 @@ impl Session {
             files: Vec::new(),
             bindings: BTreeMap::new(),
             strings: 0,
+            awaited: RefCell::default(),
         })
     }
 
@@ -45,10 +53,35 @@ impl Session {
         self.items.iter().rfind(|item| item.name == name)
     }
 
-    pub fn is_mentioned(&self, name: &[u8]) -> bool {
-        self.items
+    /// The names that definitions use, and that are still missing.
+    pub fn undefined(&self) -> Names {
+        let is_missing = |name: &Name| {
+            self.item(name).is_none()
+                && self.items.iter().any(|it| it.mentions(|used| used == name))
+        };
+        self.awaited
+            .borrow()
             .iter()
-            .any(|item| item.mentions(|used| used == name))
+            .cloned()
+            .filter(is_missing)
+            .collect()
+    }
+
+    fn stand_in(&self, name: &[u8]) -> usize {
+        let awaited = &mut *self.awaited.borrow_mut();
+        let index = awaited.iter().position(|it| it == name).unwrap_or_else(|| {
+            awaited.push(name.into());
+            awaited.len() - 1
+        });
+        FORBIDDEN + (2 * index + 1) * REACH
+    }
+
+    /// The undefined name that a faulting address stands in for.
+    pub fn awaited_at(&self, address: usize) -> Option<Name> {
+        self.awaited
+            .borrow()
+            .get(address.checked_sub(FORBIDDEN)? / (2 * REACH))
+            .cloned()
     }
 
     /// IL that holds the definition of `name`.
@@ -170,33 +203,28 @@ impl Session {
     }
 
     /// Compiles again those of the first `older` items that name something that has `moved`.
-    /// That resets data, so it is done to data only if it was waiting for `fresh` data.
-    fn update_users(&self, older: usize, fresh: &Names, moved: &Names) -> Result<(), Error> {
-        let users = |items: &[Item], kind, wanted: &dyn Fn(&[u8]) -> bool| -> Names {
-            let users = items
+    /// That resets data, so it is done to data only if it was waiting for something `fresh`.
+    pub fn update_users(&self, older: usize, fresh: &Names, moved: &Names) -> Result<(), Error> {
+        let users = |items: &[Item], kind, names: &Names| -> Names {
+            let is_user = |it: &&Item| it.kind == kind && it.mentions(|name| names.contains(name));
+            let candidates = if names.is_empty() { &[] } else { items };
+            candidates
                 .iter()
-                .filter(|it| it.kind == kind && it.mentions(wanted));
-            users.map(|it| it.name.clone()).collect()
+                .filter(is_user)
+                .map(|it| it.name.clone())
+                .collect()
         };
-        let older = &self.items[..older];
-        let reset = users(older, ItemKind::Data, &|it| {
-            fresh.contains(it) && self.is_data(it)
-        });
-        let mut stale = users(older, ItemKind::Function, &|it| moved.contains(it));
-        if !reset.is_empty() {
-            stale.extend(users(&self.items, ItemKind::Function, &|it| {
-                reset.contains(it)
-            }));
-            stale.extend(reset);
+        let mut stale = users(&self.items[..older], ItemKind::Function, moved);
+        let mut reset = users(&self.items[..older], ItemKind::Data, fresh);
+        while !reset.is_empty() {
+            stale.extend(users(&self.items, ItemKind::Function, &reset));
+            stale.extend(reset.iter().cloned());
+            reset = &users(&self.items, ItemKind::Data, &reset) - &stale;
         }
         if stale.is_empty() {
             return Ok(());
         }
         self.recompile(|it| stale.contains(&it.name))
-    }
-
-    fn is_data(&self, name: &[u8]) -> bool {
-        self.item(name).is_some_and(|it| it.kind == ItemKind::Data)
     }
 
     pub fn recompile(&self, wanted: impl Fn(&Item) -> bool) -> Result<(), Error> {
@@ -210,7 +238,7 @@ impl Session {
         may_change: &dyn Fn(&[u8]) -> bool,
     ) -> Result<Vec<crate::Diagnostic>, Error> {
         let rules = Rules {
-            forward: true,
+            stand_in: &|name| Some(self.stand_in(name)),
             may_change,
         };
         // SAFETY: the user asked for this code to run, and the guard catches its faults.

@@ -189,7 +189,10 @@ fn redefinition_reaches_earlier_functions() {
         > f()
         4
         > data $pointer = { l $target }
-        > function l $deref() {;@s;%p =l loadl $pointer;%x =l loadl %p;ret %x;}
+        > data $outer = { l $pointer }
+        > function l $deref() {;@s;%p =l loadl $outer;%p =l loadl %p;%x =l loadl %p;ret %x;}
+        > deref()
+        error: undefined symbol $target used in $deref
         > data $target = { l 9 }
         > deref()
         9
@@ -476,8 +479,7 @@ fn libraries_are_loaded_in_every_mode() {
     with_library(&["--run"]).exits(7);
     assert_eq!(with_library(&["--eval", "main()"]).succeeds(), "7\n");
     assert_eq!(with_library(&["--repl"]).input("main()").succeeds(), "7\n");
-    let session =
-        "> main()\nerror: undefined symbol $seven called…\n> :lib ./libseven.so\n> main()\n7";
+    let session = "> main()\nerror: undefined symbol $seven used…\n> :lib ./libseven.so\n> :list\nfunction w $main()\n> main()\n7";
     transcript_in(&scratch, &["main.ssa"], session);
     assert!(
         scratch

@@ -10,8 +10,9 @@ use crate::image::RelocKind;
 /// The routine that turns a thread-local's descriptor into its address.
 pub(crate) const THREAD_HELPER: &[u8] = b"__tls_get_addr";
 
-/// Where in a [`stub`] the instruction that traps is.
-pub(crate) const STUB_TRAP: usize = 6;
+/// The start of a vast span of addresses at which every access faults, and is reported exactly.
+#[cfg(all(feature = "cli", target_os = "linux", target_arch = "x86_64"))]
+pub(crate) const FORBIDDEN: usize = 0xffff_c000_0000_0000;
 
 /// How a relocation reaches its symbol.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -51,7 +52,8 @@ pub(crate) fn patch(kind: RelocKind, bytes: &mut [u8], at: usize, target: usize)
 
 /// `jmp *slot(%rip); ud2`, for the address `at`. It changes no register.
 pub(crate) fn stub(at: usize, slot: usize) -> [u8; 8] {
-    let [a, b, c, d] = (slot.wrapping_sub(at + STUB_TRAP) as u32).to_le_bytes();
+    let after_jump = at + 6;
+    let [a, b, c, d] = (slot.wrapping_sub(after_jump) as u32).to_le_bytes();
     [0xff, 0x25, a, b, c, d, 0x0f, 0x0b]
 }
 
