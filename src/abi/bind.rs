@@ -30,15 +30,16 @@ pub(crate) fn bind<C: Convention>(
 ) -> Bound {
     let mut area = || func.slots.push(SlotInfo { size: 0, align: 16 });
     let mut bound = Bound {
-        params: Vec::new(),
+        params: Vec::with_capacity(8),
         incoming: area(),
         outgoing: area(),
     };
     let plan = &plans[func.signature];
-    let is_variadic = func
-        .values
-        .iter()
-        .any(|value| matches!(value.inst, Inst::VaStart(_)));
+    let is_variadic = plan.is_variadic
+        && func
+            .values
+            .iter()
+            .any(|value| matches!(value.inst, Inst::VaStart(_)));
     let mut out = Writer::new(func);
     bound.receive(&mut out, plans);
     let areas = is_variadic.then(|| {

@@ -29,7 +29,11 @@ pub(crate) fn plan_all<C: Convention>(module: &Module) -> Plans {
             && plan.results.len() == usize::from(signature.result.is_some())
             && plan.args.iter().zip(&signature.params).all(is_itself)
             && plan.results.iter().zip(&signature.result).all(is_itself);
-        CallPlan { is_plain, ..plan }
+        CallPlan {
+            is_plain,
+            is_variadic: signature.named.is_some(),
+            ..plan
+        }
     };
     module.signatures.iter().map(plan).collect()
 }

@@ -72,6 +72,7 @@ pub(crate) struct CallPlan {
     pub preset: Option<(PReg, u64)>,
     /// Each value travels as itself, so there is nothing to split.
     pub is_plain: bool,
+    pub is_variadic: bool,
 }
 
 impl CallPlan {

@@ -76,6 +76,10 @@ impl<I: Id, T> IdVec<I, T> {
         self.items.shrink_to_fit();
     }
 
+    pub fn reserve(&mut self, more: usize) {
+        self.items.reserve(more);
+    }
+
     pub fn clear(&mut self) {
         self.items.clear();
     }

@@ -128,21 +128,13 @@ impl Function {
         std::mem::replace(self, Function::new(self.symbol, self.signature))
     }
 
-    /// Makes room in an empty function for about this many instructions.
-    pub fn reserve(&mut self, size: usize) {
-        self.values = IdVec::with_capacity(2 * size + 16);
-        self.lists = Pool::with_capacity(4 * size + 32);
-        self.blocks = IdVec::with_capacity(size / 2 + 8);
-        self.edges = Pool::with_capacity(size + 8);
-        self.constants.reserve(size / 6);
-    }
-
-    /// Gives back spare room, while the function waits its turn.
-    pub fn shrink_to_fit(&mut self) {
-        self.values.shrink_to_fit();
-        self.lists.shrink_to_fit();
-        self.blocks.shrink_to_fit();
-        self.edges.shrink_to_fit();
+    /// Makes room in an empty function for about this many instructions and blocks.
+    pub fn reserve(&mut self, insts: usize, blocks: usize) {
+        self.values = IdVec::with_capacity(insts + insts / 3 + 8);
+        self.lists = Pool::with_capacity(2 * insts + 16);
+        self.blocks = IdVec::with_capacity(blocks);
+        self.edges = Pool::with_capacity(blocks + blocks / 2);
+        self.constants.reserve(insts / 8 + 6);
     }
 
     #[inline]

@@ -11,7 +11,7 @@ impl<'a> Writer<'a> {
     pub fn new(func: &'a mut Function) -> Writer<'a> {
         Writer {
             func,
-            body: Vec::new(),
+            body: Vec::with_capacity(120),
         }
     }
 

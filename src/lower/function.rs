@@ -24,7 +24,7 @@ pub(super) fn lower(reader: &mut Reader, def: &FunctionDef, scratch: &mut Scratc
     let mut function = declare(reader, def);
     scratch.flow.analyse(reader, def);
     temps::analyse(&mut scratch.temps, reader, def, &scratch.flow);
-    function.reserve(def.statements.len() + def.blocks.len());
+    function.reserve(def.statements.len(), def.blocks.len());
     function.blocks.reset(def.blocks.len(), BlockData::EMPTY);
     for state in scratch.temps.iter_mut() {
         state.block = None;

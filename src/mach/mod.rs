@@ -94,6 +94,7 @@ pub(crate) struct Inst {
     pub operands: List,
     /// Registers that hold nothing afterwards, unless a fixed definition is there.
     pub clobbers: RegSet,
+    /// A call's operands are all fixed.
     pub is_call: bool,
     /// Whether it touches the stack frame other than through its operands.
     pub needs_frame: bool,
@@ -112,6 +113,14 @@ pub(crate) struct BlockInfo {
     pub preds: List,
     pub frequency: f32,
     pub innermost: Option<Loop>,
+}
+
+impl BlockInfo {
+    /// Whether it can start with everything just where its one predecessor left it.
+    #[inline]
+    pub fn is_continuation(&self) -> bool {
+        self.preds.len() == 1 && self.params.is_empty()
+    }
 }
 
 #[derive(Clone, Copy, Debug)]

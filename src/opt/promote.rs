@@ -45,7 +45,8 @@ pub(crate) fn promote(func: &mut Function, flow: &mut Flow, context: &Context) -
     if !func.slots.is_empty() && !context.returns_twice(func) {
         let cfg = flow.cfg(func);
         let usage = survey(func, cfg);
-        let mut cells = Pool::default();
+        let mut cells = Pool::with_capacity(func.slots.len());
+        func.vars.reserve(func.slots.len());
         let slots = usage.entries().map(|(slot, usage)| {
             (usage.is_accessed && !usage.escapes).then(|| cut(func, slot, usage, &mut cells))
         });

@@ -56,7 +56,12 @@ pub(super) fn construct(func: &mut Function, flow: &Flow) {
         return;
     }
     let (cfg, dominators) = (flow.cfg(func), flow.dominators(func));
-    let mut joins = find_joins(func, cfg, dominators);
+    let has_joins = cfg.order.iter().any(|&block| cfg.preds(block).len() > 1);
+    let mut joins = if has_joins {
+        find_joins(func, cfg, dominators)
+    } else {
+        Vec::new()
+    };
     joins.sort_unstable();
     let mut vars = Pool::with_capacity(joins.len());
     let mut joined = IdVec::filled(func.blocks.len(), List::EMPTY);
@@ -99,7 +104,7 @@ fn find_joins(func: &Function, cfg: &Cfg, dominators: &Dominators) -> Vec<(Block
 
     let mut joins = Vec::new();
     let mut marks = IdVec::filled(func.blocks.len(), Marks::default());
-    let mut work = Vec::new();
+    let mut work = Vec::with_capacity(32);
     for (var, sites) in sites.entries().filter(|(_, sites)| sites.gets.is_some()) {
         if chains
             .iter(sites.sets)
@@ -139,7 +144,7 @@ fn find_joins(func: &Function, cfg: &Cfg, dominators: &Dominators) -> Vec<(Block
 /// `joined` gives the variables behind a block's last parameters.
 fn rename<'a>(func: &mut Function, dominators: &Dominators, joined: impl Fn(Block) -> &'a [Var]) {
     let mut current = IdVec::<Var, Option<Value>>::filled(func.vars.len(), None);
-    let mut undo: Vec<(Block, Var, Option<Value>)> = Vec::new();
+    let mut undo: Vec<(Block, Var, Option<Value>)> = Vec::with_capacity(2 * func.vars.len());
     let read = |func: &mut Function, value: Option<Value>, var| {
         value.unwrap_or_else(|| func.constant(Inst::Undefined, func.vars[var]))
     };

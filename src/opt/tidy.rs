@@ -7,7 +7,7 @@ use crate::base::IdVec;
 use crate::ir::{Block, BlockData, Edge, Exit, Function, Inst, Value};
 
 pub(crate) fn tidy(func: &mut Function, flow: &mut Flow, _: &Context) -> bool {
-    let mut scratch = Vec::new();
+    let mut scratch = Vec::with_capacity(120);
     if skip_empty(func, flow.cfg(func), &mut scratch) {
         flow.invalidate();
     }

@@ -28,6 +28,14 @@ pub(super) struct Span {
 
 impl Span {
     #[inline]
+    pub fn within(self, scope: Span) -> Span {
+        Span {
+            start: self.start.max(scope.start),
+            end: self.end.min(scope.end),
+        }
+    }
+
+    #[inline]
     pub fn of(insts: std::ops::Range<usize>) -> Span {
         Span {
             start: reading(insts.start),
@@ -76,6 +84,8 @@ pub(super) struct Liveness {
     ends: IdVec<Block, Point>,
     /// The same blocks as a bit set, to read them off in order.
     entered: Vec<u64>,
+    /// For each predecessor of each block, that block and its end.
+    preds: Pool<(Block, Point)>,
     work: Vec<Block>,
     found: Vec<Span>,
 }
@@ -88,6 +98,12 @@ impl Liveness {
         self.ends.reset(func.blocks.len(), 0);
         self.entered.clear();
         self.entered.resize(func.blocks.len().div_ceil(64), 0);
+        self.preds.clear();
+        let sources = func.preds[List::spanning(0..func.preds.len())]
+            .iter()
+            .map(|&edge| func.edges[edge as usize].from);
+        self.preds
+            .collect(sources.map(|block| (block, Span::of_block(func, block).end)));
         for vreg in func.vregs.ids() {
             let local = self.locals[vreg];
             let spans = match (local.block, local.far_use) {
@@ -190,12 +206,13 @@ impl Liveness {
         } = self;
         let mut last = origin;
         let mut enter = |block: Block, end: Point, work: &mut Vec<Block>| {
-            if ends[block] == 0 {
+            let known = &mut ends[block];
+            if *known == 0 {
                 entered[block.index() / 64] |= 1 << (block.index() % 64);
                 last = last.max(block);
                 work.push(block);
             }
-            ends[block] = ends[block].max(end);
+            *known = end.max(*known);
         };
         let mut next = local.far_use;
         while let Some(far_use) = next.map(|at| self.far_uses[at as usize]) {
@@ -203,8 +220,10 @@ impl Liveness {
             next = far_use.earlier;
         }
         while let Some(block) = work.pop() {
-            for edge in func.preds(block).filter(|edge| edge.from != origin) {
-                enter(edge.from, Span::of_block(func, edge.from).end, work);
+            for &(pred, end) in &self.preds[func.blocks[block].preds] {
+                if pred != origin {
+                    enter(pred, end, work);
+                }
             }
         }
 

@@ -200,8 +200,9 @@ impl Planner {
             webs[web].home = self.choose(webs, web, scope, old_homes);
             if let Some(home) = webs[web].home {
                 self.paid |= home;
-                webs.spans_in(web, scope)
-                    .for_each(|span| self.occupancy.take(span, home.into()));
+                for span in webs.spans_in(web, scope) {
+                    self.occupancy.take(span.within(scope), home.into());
+                }
             }
         }
         self.ranking = ranking;
@@ -211,7 +212,11 @@ impl Planner {
         let info = &webs[web];
         let mut free = self.allocatable & RegSet::class(info.class);
         let mut calls = 0.0;
-        for span in webs.spans_in(web, scope) {
+        for span in webs
+            .spans_in(web, scope)
+            .iter()
+            .map(|span| span.within(scope))
+        {
             free -= self.occupancy.within(span);
             calls += self.calls_in(span);
             free.first()?;

@@ -93,14 +93,14 @@ pub(super) fn finish(
 /// Records the parallel move that turns the state at an edge's source into that at its target.
 fn reconcile(func: &Function, webs: &mut Webs, trace: &mut Trace, position: usize) {
     let edge = &func.edges[position];
+    let target = &func.blocks[edge.to];
+    if target.is_continuation() {
+        return;
+    }
     let (leaving, arriving) = (
         &trace.residents[trace.exits[edge.from]],
         &trace.residents[trace.entries[edge.to]],
     );
-    let target = &func.blocks[edge.to];
-    if target.preds.len() == 1 && target.params.is_empty() {
-        return;
-    }
     let start = Span::of_block(func, edge.to).start;
     let mut add = |to, from, reason| {
         trace.edits.push(Edit {

@@ -173,30 +173,25 @@ impl Webs {
         &self.spans[self[web].spans]
     }
 
-    /// The parts of its spans that lie within `scope`.
+    /// Its spans that meet `scope`.
     #[inline]
-    pub fn spans_in(&self, web: Web, scope: Span) -> impl Iterator<Item = Span> {
+    pub fn spans_in(&self, web: Web, scope: Span) -> &[Span] {
         let spans = self.spans(web);
-        let first = spans.partition_point(|span| span.end <= scope.start);
-        let inside = spans[first..]
-            .iter()
-            .take_while(move |span| span.start < scope.end);
-        inside.map(move |span| Span {
-            start: span.start.max(scope.start),
-            end: span.end.min(scope.end),
-        })
+        match spans {
+            [only] if only.start < scope.end && only.end > scope.start => spans,
+            [first, .., last] if first.start >= scope.start && last.end <= scope.end => spans,
+            _ => {
+                let rest = &spans[spans.partition_point(|span| span.end <= scope.start)..];
+                &rest[..rest.partition_point(|span| span.start < scope.end)]
+            }
+        }
     }
 
     pub fn is_live(&self, web: Web, point: Point) -> bool {
-        self.spans_in(
-            web,
-            Span {
-                start: point,
-                end: point + 1,
-            },
-        )
-        .next()
-        .is_some()
+        let spans = self.spans(web);
+        spans
+            .get(spans.partition_point(|span| span.end <= point))
+            .is_some_and(|span| span.start <= point)
     }
 
     /// Like [`Webs::is_live`] and faster, for points that never decrease.

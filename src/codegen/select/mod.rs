@@ -74,19 +74,15 @@ pub(super) fn select<T: Target>(
         next,
         may_leave_by_call: false,
     };
-    let mut epoch = selector.survey();
+    selector.survey();
     selector.may_leave_by_call =
         settings.makes_sibling_calls && !selector.frame.has_slots() && !selector.out.returns_twice;
     selector.copy_graph(frequencies);
     for &block in loops.order.iter().rev() {
         let start = selector.ops.len();
-        (selector.block, selector.epoch) = (block, epoch);
+        selector.block = block;
         selector.select_block(bound);
-        epoch -= 1 + func
-            .body(block)
-            .iter()
-            .filter(|&&value| func[value].has_effect())
-            .count() as u32;
+
         reversed.push(List::spanning(start..selector.ops.len()));
     }
 
@@ -110,8 +106,8 @@ pub(super) fn select<T: Target>(
 }
 
 impl<T: Target> Selector<'_, T> {
-    /// Counts uses and epochs, notes what the frame holds, and returns the last epoch.
-    fn survey(&mut self) -> u32 {
+    /// Counts uses and epochs, and notes what the frame holds.
+    fn survey(&mut self) {
         let func = self.func;
         let mut epoch = 0;
         for &block in &self.loops.order {
@@ -130,7 +126,6 @@ impl<T: Target> Selector<'_, T> {
                 func[edge.args].iter().for_each(|&arg| self.count_use(arg));
             }
         }
-        epoch
     }
 
     #[inline]
@@ -186,6 +181,9 @@ impl<T: Target> Selector<'_, T> {
     fn select_block(&mut self, bound: &Bound) {
         let func = self.func;
         let mut body = func.body(self.block);
+        self.epoch = body.last().map_or(0, |&last| {
+            self.values[last].epoch + u32::from(func[last].has_effect())
+        });
         self.in_order(func[self.block].loc, |this| body = this.select_exit(body));
         for (at, &value) in body.iter().enumerate().rev() {
             let info = self.values[value];

@@ -39,7 +39,7 @@ impl Plan {
         };
         let body = &self.bodies[index];
         (func.calls_lowered, func.is_swept) = (true, true);
-        func.reserve(self.size(index));
+        func.reserve(2 * self.size(index) + 8, self.size(index) / 2 + 8);
         let entry = func.add_block(&body.param_types(body.entry()));
         let pending = vec![Pending {
             callee: index,

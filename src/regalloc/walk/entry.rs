@@ -15,15 +15,21 @@ impl Walker<'_> {
         while let Some((_, web, home, weight)) = self.trace.shadowed.pop_if(|it| it.0 <= block) {
             (self.webs[web].home, self.webs[web].weight) = (home, weight);
         }
-        let func = self.func;
+        let (func, info) = (self.func, &self.func.blocks[block]);
         let walked = func.preds(block).filter(|edge| edge.from < block);
         let Some(hottest) = walked.max_by(|a, b| a.frequency.total_cmp(&b.frequency)) else {
             return;
         };
-        let info = &func.blocks[block];
+        let carries_on = info.is_continuation() && hottest.from.index() + 1 == block.index();
+        for reg in self.occupied.iter() {
+            if !(carries_on && self.is_live_here(self.occupant(reg))) {
+                self.release(reg);
+            }
+        }
         match func.headed_by(block) {
+            _ if carries_on => {}
             Some(this) if this.height <= TALLEST_PLANNED_LOOP => self.enter_loop(this, hottest),
-            _ if info.preds.len() == 1 && info.params.is_empty() => self.inherit(hottest),
+            _ if info.is_continuation() => self.inherit(hottest),
             _ => self.join(block, hottest),
         }
         for &param in &func.params[info.params] {

@@ -94,7 +94,10 @@ impl Walker<'_> {
             .zip(&self.func.operands[inst.operands]);
         let uses = operands.filter(|(_, it)| !it.role.is_def());
         // Those that need a register go first, so that the others know whether one is left.
-        for place in [Place::Register, Place::Anywhere] {
+        for place in [Place::Register, Place::Anywhere]
+            .into_iter()
+            .filter(|_| !inst.is_call)
+        {
             for (position, operand) in uses.clone().filter(|(_, it)| it.place == place) {
                 self.result.locations[position] = self.place_use(inst, operand, claims);
             }

@@ -111,6 +111,7 @@ pub(super) fn walk(
         frequency: 0.0,
     };
     func.blocks.ids().for_each(|block| walker.block(block));
+    walker.occupied.iter().for_each(|reg| walker.release(reg));
 }
 
 impl Walker<'_> {
@@ -119,7 +120,11 @@ impl Walker<'_> {
         let insts = info.insts.positions();
         (self.at, self.block_end, self.frequency) = (insts.start, insts.end, info.frequency);
         self.enter(block);
-        let entry = self.snapshot();
+        let entry = if info.is_continuation() {
+            List::EMPTY
+        } else {
+            self.snapshot()
+        };
         self.trace.entries.push(entry);
         for at in insts {
             self.at = at;
@@ -130,7 +135,6 @@ impl Walker<'_> {
         }
         let exit = self.snapshot();
         self.trace.exits.push(exit);
-        self.occupied.iter().for_each(|reg| self.release(reg));
     }
 
     fn snapshot(&mut self) -> List {
