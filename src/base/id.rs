@@ -72,10 +72,6 @@ impl<I: Id, T> IdVec<I, T> {
         self.items.resize(len, item);
     }
 
-    pub fn shrink_to_fit(&mut self) {
-        self.items.shrink_to_fit();
-    }
-
     pub fn reserve(&mut self, more: usize) {
         self.items.reserve(more);
     }

@@ -66,10 +66,6 @@ impl<T: Copy> Pool<T> {
         self.0.len()
     }
 
-    pub fn shrink_to_fit(&mut self) {
-        self.0.shrink_to_fit();
-    }
-
     pub fn clear(&mut self) {
         self.0.clear();
     }

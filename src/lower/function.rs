@@ -50,7 +50,6 @@ pub(super) fn lower(reader: &mut Reader, def: &FunctionDef, scratch: &mut Scratc
         builder.block(syntax, take_arguments(&mut arguments, block));
     }
     function.loc = None;
-    function.shrink_to_fit();
     reader.module.functions.push(function);
 }
 

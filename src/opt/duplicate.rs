@@ -6,7 +6,7 @@
 use super::ssa;
 use crate::analysis::Flow;
 use crate::base::{HashMap, IdVec};
-use crate::ir::{Block, BlockData, Edge, Exit, Function, Inst, Ty, Value, Var};
+use crate::ir::{Block, BlockData, Edge, Exit, Function, Inst, Ty, UnaryOp, Value, Var};
 
 #[derive(Clone, Copy)]
 pub(super) struct Request {
@@ -62,15 +62,25 @@ fn route_through_variables(
             let Some(origin) = origins[value].filter(|&origin| origin != block) else {
                 return value;
             };
+            // A truncation costs nothing to repeat, and would otherwise be carried beside its long.
+            let (value, is_truncated) = match func[value] {
+                Inst::Unary(UnaryOp::Truncate, long) if origins[long] == Some(origin) => {
+                    (long, true)
+                }
+                _ => (value, false),
+            };
             let ty = func.ty(value);
             let var = *vars.entry(value).or_insert_with(|| {
                 let var = func.vars.push(ty);
                 sets.push((origin, Inst::Set(var, value)));
                 var
             });
-            let get = func.add(Inst::Get(var), ty);
-            body.push(get);
-            get
+            let get = *body.push_mut(func.add(Inst::Get(var), ty));
+            if is_truncated {
+                *body.push_mut(func.add(Inst::Unary(UnaryOp::Truncate, get), Ty::Word))
+            } else {
+                get
+            }
         };
         body.clear();
         for at in func[block].body.positions() {

@@ -11,20 +11,27 @@ pub(super) fn add_preheaders(func: &mut Function, flow: &mut Flow) {
         // Inside a cycle with several entries, an edge into the loop can come after its latches.
         let preds = cfg.preds(info.header).iter();
         let entries = preds.filter(|pred| !loops.contains(this, pred.block));
-        let mut exits = entries.clone().map(|pred| func[pred.block].exit);
-        if (exits.next(), exits.next()) != (Some(Exit::Jump), None) {
-            let preheader = func.add_block(&func.param_types(info.header));
-            let args = func.lists.duplicate(func[preheader].params);
-            func.set_exit(
-                preheader,
-                Exit::Jump,
-                &[Edge {
-                    target: info.header,
-                    args,
-                }],
-            );
-            entries.for_each(|pred| func.edges[pred.edge()].target = preheader);
-        }
+        let mut rest = entries.clone();
+        let (preheader, args) = match (rest.next(), rest.next()) {
+            (Some(only), None) if func[only.block].exit == Exit::Jump => continue,
+            (Some(only), None) => (
+                func.add_block(&[]),
+                std::mem::take(&mut func.edges[only.edge()].args),
+            ),
+            _ => {
+                let preheader = func.add_block(&func.param_types(info.header));
+                (preheader, func.lists.duplicate(func[preheader].params))
+            }
+        };
+        func.set_exit(
+            preheader,
+            Exit::Jump,
+            &[Edge {
+                target: info.header,
+                args,
+            }],
+        );
+        entries.for_each(|pred| func.edges[pred.edge()].target = preheader);
     }
     if func.blocks.len() > block_count {
         flow.invalidate();

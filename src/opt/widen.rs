@@ -31,21 +31,49 @@ struct Counter {
 const WORDS: RangeInclusive<i64> = i32::MIN as i64..=i32::MAX as i64;
 
 impl Counter {
-    fn can_add(&self, distance: i64) -> bool {
-        WORDS.contains(&(self.range.start() + distance))
-            && WORDS.contains(&(self.range.end() + distance))
+    /// Whether the expression never wraps while the counter is in its range.
+    fn keeps_exact(
+        &self,
+        Linear {
+            scale, distance, ..
+        }: Linear,
+    ) -> bool {
+        [self.range.start(), self.range.end()]
+            .iter()
+            .all(|&&end| WORDS.contains(&(end * scale + distance)))
     }
 }
 
-/// `value` as a base and a constant added to it.
-fn as_sum(func: &Function, value: Value) -> (Value, i64) {
-    match func[value] {
-        Inst::Binary(BinaryOp::Add, base, distance)
-            if let Some(distance) = func.as_signed(distance) =>
-        {
-            (base, distance)
+/// `base * scale + distance`.
+#[derive(Clone, Copy)]
+struct Linear {
+    base: Value,
+    scale: i64,
+    distance: i64,
+}
+
+impl Linear {
+    fn of(func: &Function, value: Value) -> Linear {
+        let parts = |value| match func[value] {
+            Inst::Binary(op, base, constant) => func
+                .as_signed(constant)
+                .map(|constant| (op, base, constant)),
+            _ => None,
+        };
+        let (product, distance) = match parts(value) {
+            Some((BinaryOp::Add, product, distance)) => (product, distance),
+            _ => (value, 0),
+        };
+        let (base, scale) = match parts(product) {
+            Some((BinaryOp::Mul, base, scale)) => (base, scale),
+            Some((BinaryOp::Shl, base, count @ 0..31)) => (base, 1 << count),
+            _ => (product, 1),
+        };
+        Linear {
+            base,
+            scale,
+            distance,
         }
-        _ => (value, 0),
     }
 }
 
@@ -61,25 +89,29 @@ pub(crate) fn widen(func: &mut Function, flow: &mut Flow, _: &Context) -> bool {
     }
 
     let mut widened = Vec::new();
+    let mut out = Writer::new(func);
     for &block in &cfg.order {
-        for at in func[block].body.positions() {
-            let value = func.lists[at];
-            let Inst::Unary(UnaryOp::SignExtend32, word) = func[value] else {
-                continue;
-            };
-            let (param, distance) = as_sum(func, word);
-            if let Some(counter) = counters.get_mut(&param)
-                && (distance == 0
-                    || counter.can_add(distance) && dominators.dominates(counter.guarded, block))
+        out.rewrite(block, |out, value| {
+            if let Inst::Unary(UnaryOp::SignExtend32, word) = out.func[value]
+                && let linear = Linear::of(out.func, word)
+                && let Some(counter) = counters.get_mut(&linear.base)
+                && (word == linear.base
+                    || counter.keeps_exact(linear) && dominators.dominates(counter.guarded, block))
             {
                 let wide = *counter.wide.get_or_insert_with(|| {
-                    widened.push(param);
-                    func.add(Inst::Param, Ty::Long)
+                    widened.push(linear.base);
+                    out.func.add(Inst::Param, Ty::Long)
                 });
-                func[value] =
-                    Inst::Binary(BinaryOp::Add, wide, func.bits(distance as u64, Ty::Long));
+                let product = out.binary_with(BinaryOp::Mul, wide, linear.scale as u64);
+                out.func[value] = Inst::Binary(
+                    BinaryOp::Add,
+                    product,
+                    out.func.bits(linear.distance as u64, Ty::Long),
+                );
             }
-        }
+            out.keep(value);
+        });
+        out.finish(block);
     }
     for param in &widened {
         replace(func, cfg, *param, &counters[param]);
@@ -122,8 +154,13 @@ fn find_counter(
                 .position(|&it| it == param && func.ty(it) == Ty::Word)?;
             let arg = |edge: usize| func[func.edges[edge].args][index];
             let next = arg(latches[0].edge());
-            let (base, step) = as_sum(func, next);
-            (base == param && latches.iter().all(|it| arg(it.edge()) == next)).then_some(())?;
+            let stepped @ Linear {
+                base,
+                scale,
+                distance: step,
+            } = Linear::of(func, next);
+            (base == param && scale == 1 && latches.iter().all(|it| arg(it.edge()) == next))
+                .then_some(())?;
             let (first, bound) = (
                 func.as_signed(arg(entry_of(cfg, header).edge())),
                 func.as_signed(bound),
@@ -146,7 +183,7 @@ fn find_counter(
                 range,
                 wide: None,
             };
-            counter.can_add(step).then_some((param, counter))
+            counter.keeps_exact(stepped).then_some((param, counter))
         })
 }
 

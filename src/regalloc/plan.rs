@@ -57,6 +57,25 @@ impl Occupancy {
     }
 }
 
+/// How much the webs that have yet to choose would mind losing the homes that they enter a loop in.
+struct Claims {
+    regs: RegSet,
+    weights: [f32; PReg::COUNT],
+}
+
+impl Claims {
+    /// Those of `free` that nobody claims, or else the one with the weakest claim.
+    #[inline]
+    fn weakest(&self, free: RegSet) -> RegSet {
+        if !(free - self.regs).is_empty() {
+            return free - self.regs;
+        }
+        free.iter()
+            .min_by_key(|reg| self.weights[reg.index()].to_bits())
+            .into()
+    }
+}
+
 #[derive(Default)]
 pub(super) struct Planner {
     occupancy: Occupancy,
@@ -184,10 +203,18 @@ impl Planner {
         }
 
         let mut ranking = std::mem::take(&mut self.ranking);
-        let mut old_homes = RegSet::EMPTY;
+        let entry_home =
+            |webs: &Webs, web: Web| webs[web].home.filter(|_| webs.is_live(web, scope.start));
+        let mut claims = Claims {
+            regs: RegSet::EMPTY,
+            weights: [0.0; PReg::COUNT],
+        };
         for &web in &self.members {
             webs[web].weight = std::mem::take(&mut webs[web].tally);
-            old_homes |= webs[web].home.filter(|_| webs.is_live(web, scope.start));
+            if let Some(home) = entry_home(webs, web) {
+                claims.regs |= home;
+                claims.weights[home.index()] = webs[web].weight;
+            }
             // Positive floats sort as their bits do. Selection numbers registers from the end.
             ranking.push(u64::from(webs[web].weight.to_bits()) << 32 | web.index() as u64);
         }
@@ -197,7 +224,8 @@ impl Planner {
             .rev()
             .map(|key| Web::new(key as u32 as usize))
         {
-            webs[web].home = self.choose(webs, web, scope, old_homes);
+            claims.regs -= entry_home(webs, web);
+            webs[web].home = self.choose(webs, web, scope, &claims);
             if let Some(home) = webs[web].home {
                 self.paid |= home;
                 for span in webs.spans_in(web, scope) {
@@ -208,7 +236,7 @@ impl Planner {
         self.ranking = ranking;
     }
 
-    fn choose(&self, webs: &Webs, web: Web, scope: Span, old_homes: RegSet) -> Option<PReg> {
+    fn choose(&self, webs: &Webs, web: Web, scope: Span, claims: &Claims) -> Option<PReg> {
         let info = &webs[web];
         let mut free = self.allocatable & RegSet::class(info.class);
         let mut calls = 0.0;
@@ -232,6 +260,7 @@ impl Planner {
             } else {
                 safe & self.paid
             };
+            let safe = safe | (free & self.callee_saved & info.home.into());
             if !safe.is_empty() {
                 free = safe;
             } else if info.weight > surviving {
@@ -239,15 +268,13 @@ impl Planner {
             } else {
                 return None;
             }
-        } else {
-            free = free
-                .preferring(self.allocatable - self.callee_saved)
-                .preferring(self.paid | (free - self.callee_saved));
         }
+        let free = claims.weakest(free.preferring(info.home.into()));
+        let free = free
+            .preferring(free - self.callee_saved)
+            .preferring(self.paid | (free - self.callee_saved));
         let partner = info.partner.map(|partner| &webs[webs.of(partner)]);
-        free.preferring(info.home.into())
-            .preferring(free - old_homes)
-            .preferring(info.wishes)
+        free.preferring(info.wishes)
             .preferring(partner.map_or(RegSet::EMPTY, |it| it.home.map_or(it.wishes, RegSet::from)))
             .first()
     }

@@ -25,6 +25,17 @@ impl Simplifier<'_> {
             (Truncate, Inst::Unary(inner, x)) if inner.extension().is_some() => {
                 self.unary(inner, ty, x)
             }
+            // Arithmetic that was done in longs only to be cut back.
+            (
+                Truncate,
+                Inst::Binary(op @ (BinaryOp::Add | BinaryOp::Sub | BinaryOp::Mul), x, y),
+            ) if [x, y].iter().any(|&it| {
+                matches!(self.func[it], Inst::Unary(SignExtend32 | ZeroExtend32, _))
+            }) =>
+            {
+                let [x, y] = [x, y].map(|it| self.low_word(it));
+                self.binary(op, x, y)
+            }
             (Truncate, _) => {
                 let part =
                     Some(self.needed_part(a, Width::Word.mask())).filter(|&part| part != a)?;
@@ -33,6 +44,14 @@ impl Simplifier<'_> {
             (UnsignedToFloat, _) if self.is_non_negative(a) => self.unary(SignedToFloat, ty, a),
             _ => return None,
         })
+    }
+
+    /// A truncation that looks no deeper, so that a long chain of sums is not followed.
+    fn low_word(&mut self, long: Value) -> Value {
+        match self.func[long] {
+            Inst::Binary(..) => self.number(Inst::Unary(Truncate, long), Ty::Word, None),
+            _ => self.unary(Truncate, Ty::Word, long),
+        }
     }
 
     fn rewrite_extension(&mut self, width: Width, signed: bool, ty: Ty, a: Value) -> Option<Value> {

@@ -199,9 +199,13 @@ impl Simplifier<'_> {
     /// If the instruction has to be computed after all, it becomes `existing` or a new value.
     fn build(&mut self, inst: Inst, ty: Ty, existing: Option<Value>) -> Value {
         let inst = self.ordered(inst, ty);
-        if let Some(simpler) = self.rewrite(inst, ty) {
-            return simpler;
-        }
+        self.rewrite(inst, ty)
+            .unwrap_or_else(|| self.number(inst, ty, existing))
+    }
+
+    /// The value that computes just this instruction, found or placed.
+    #[inline]
+    fn number(&mut self, inst: Inst, ty: Ty, existing: Option<Value>) -> Value {
         if let Some(&(earlier, block)) = self.numbered.get(&(inst, ty))
             && self.dominators.dominates(block, self.block)
         {

@@ -10,7 +10,7 @@ use super::inst::{AluOp, FloatOp, Inst, ShiftOp, Src, Transfer, UnaryOp, WideOp}
 use super::regs::{RAX, RCX, RDI, RDX, RSI};
 use crate::codegen::TlsModel;
 use crate::ir::{self, Access, BinaryOp, Function, Symbol, Ty, Value, Width};
-use crate::mach::{Constant, Place, RegSet, Role};
+use crate::mach::{Class, Constant, Place, RegSet, Role};
 
 type Selector<'a> = crate::codegen::Selector<'a, Amd64>;
 
@@ -321,6 +321,27 @@ impl Selector<'_> {
                     width,
                     count,
                     a: self.read(a),
+                    dst: self.write_tied(value),
+                }
+            }
+            Some(factor @ (6 | 10 | 12 | 18 | 20 | 24 | 36 | 40 | 72)) => {
+                let (odd, count) = (self.temporary(Class::Int), factor.trailing_zeros() as u8);
+                let mode = Mode {
+                    base: Anchor::Value(a),
+                    index: Some((a, (factor >> count) as u8 - 1)),
+                    offset: 0,
+                };
+                let inst = Inst::Lea {
+                    width,
+                    address: self.realize(mode, Role::Use),
+                    dst: self.write(odd),
+                };
+                self.emit(inst);
+                Inst::Shift {
+                    op: ShiftOp::Shl,
+                    width,
+                    count: Some(count),
+                    a: self.read(odd),
                     dst: self.write_tied(value),
                 }
             }
