@@ -92,6 +92,11 @@ impl<T: Target> Default for Generator<T> {
 }
 
 impl<T: Target> Generator<T> {
+    /// Whether its buffers are cheap to keep.
+    pub fn is_small(&self) -> bool {
+        self.ops.capacity() <= 4096
+    }
+
     /// Needs a swept function.
     pub fn select(
         &mut self,

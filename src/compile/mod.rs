@@ -84,13 +84,17 @@ fn compile_for<T: codegen::Target>(
         let worker = || Worker::<T>::new(&module, options, &context, &settings, plan);
         let work = |worker: &mut Worker<T>, job: &mut Job| worker.run(job, passes.clone());
         parallel::for_each(jobs, threads, worker, work, |worker| {
-            times.push(worker.times)
+            times.push(worker.retire())
         })
     };
     let mut jobs: Vec<_> = functions.into_iter().map(Job::new).collect();
     let is_barrier =
         |pass: &Pass| matches!(pass.action, Action::Inline) && pass.is_enabled(options);
-    if let Some(barrier) = PASSES.iter().position(is_barrier) {
+    if let Some(barrier) = PASSES
+        .iter()
+        .position(is_barrier)
+        .filter(|_| jobs.len() > 1)
+    {
         run(&mut jobs, 0..barrier, None)?;
         let (bodies, summaries) = jobs
             .iter_mut()

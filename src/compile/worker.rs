@@ -1,5 +1,7 @@
 //! The one loop that runs passes, and times, dumps and verifies them.
 
+use std::any::Any;
+use std::cell::Cell;
 use std::ops::Range;
 use std::time::{Duration, Instant};
 
@@ -33,6 +35,12 @@ impl Job {
     }
 }
 
+thread_local! {
+    /// The last generator that this thread used. Filling its buffers anew would be a fifth of the
+    /// time that a small function takes.
+    static SPARE: Cell<Option<Box<dyn Any>>> = const { Cell::new(None) };
+}
+
 /// What one thread needs.
 pub(super) struct Worker<'a, T: Target> {
     module: &'a Module,
@@ -40,8 +48,8 @@ pub(super) struct Worker<'a, T: Target> {
     context: &'a opt::Context<'a>,
     settings: &'a Settings<'a>,
     plan: Option<&'a opt::Plan>,
-    generator: Generator<T>,
-    pub times: Times,
+    generator: Box<Generator<T>>,
+    times: Times,
 }
 
 impl<'a, T: Target> Worker<'a, T> {
@@ -58,9 +66,19 @@ impl<'a, T: Target> Worker<'a, T> {
             context,
             settings,
             plan,
-            generator: Generator::default(),
+            generator: SPARE
+                .take()
+                .and_then(|spare| spare.downcast().ok())
+                .unwrap_or_default(),
             times: [Duration::ZERO; _],
         }
+    }
+
+    pub fn retire(self) -> Times {
+        if self.generator.is_small() {
+            SPARE.set(Some(self.generator));
+        }
+        self.times
     }
 
     pub fn run(&mut self, job: &mut Job, passes: Range<usize>) -> Result<(), Error> {
