@@ -12,7 +12,7 @@ const DUMP_LETTERS: [(char, &str); 11] = [
     ('P', "parse"),
     ('M', "promote"),
     ('N', "promote"),
-    ('C', "simplify"),
+    ('C', "tidy"),
     ('G', "simplify"),
     ('K', "select"),
     ('A', "calls"),

@@ -72,11 +72,13 @@ impl RelocateWriter for Table {
 pub(super) fn tables(image: &Image, layout: &Layout) -> Result<Vec<Table>> {
     let mut sections = Sections::new(Table::new(SectionId::EhFrame));
     let relative = DwEhPe(gimli::DW_EH_PE_pcrel.0 | gimli::DW_EH_PE_sdata4.0);
-    let spans = image
-        .functions
-        .iter()
-        .map(|code| (start_of(code), code.body.len() as u32, &*code.unwind));
-    frame_table(image.machine, relative, spans).write_eh_frame(&mut sections.eh_frame)?;
+    // gimli holds a rule in many times its final size, so batches save touching megabytes.
+    for batch in image.functions.chunks(64) {
+        let spans = batch
+            .iter()
+            .map(|code| (start_of(code), code.body.len() as u32, &*code.unwind));
+        frame_table(image.machine, relative, spans).write_eh_frame(&mut sections.eh_frame)?;
+    }
 
     // In order of address, on which Hare's reader relies.
     let parts = layout.sections.iter().flat_map(|section| &section.parts);

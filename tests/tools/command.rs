@@ -242,14 +242,16 @@ fn graphviz_draws_the_control_flow() {
 
 #[test]
 fn output_is_reproducible() {
-    let il = include_str!("files/frames.ssa");
+    let scratch = Scratch::default();
+    // Enough work to be shared among threads.
+    let frames = include_str!("files/frames.ssa");
+    let copies = (0..100).map(|copy| frames.replace('$', &format!("$copy{copy}.")));
+    let il: String = copies.collect();
     for format in ["", "--obj"] {
         let output = |threads| {
-            let mut command = qbers(&Scratch::default(), format);
-            command
-                .current_dir("/")
+            qbers(&scratch, format)
                 .args(["-g", threads])
-                .input(il)
+                .input(&il)
                 .exits(0)
                 .stdout
         };

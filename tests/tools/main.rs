@@ -7,6 +7,7 @@ mod linking;
 mod project;
 #[path = "../support/mod.rs"]
 pub mod support;
+mod volatile;
 
 use support::{Run, Scratch};
 
