@@ -56,6 +56,7 @@ pub(crate) struct CodeBuffer<B> {
     loc: Option<Loc>,
     literals: Vec<Literal>,
     literal_offsets: HashMap<u64, u32>,
+    tables: HashMap<Box<[Label]>, u32>,
     literal_size: u32,
 }
 
@@ -74,6 +75,7 @@ impl<B> Default for CodeBuffer<B> {
             loc: None,
             literals: Vec::new(),
             literal_offsets: HashMap::default(),
+            tables: HashMap::default(),
             literal_size: 0,
         }
     }
@@ -90,6 +92,7 @@ impl<B: Copy> CodeBuffer<B> {
         self.lines.clear();
         self.literals.clear();
         self.literal_offsets.clear();
+        self.tables.clear();
     }
 
     fn position(&self) -> Position {
@@ -209,7 +212,11 @@ impl<B: Copy> CodeBuffer<B> {
 
     /// The offset among the literals of a table of 32-bit distances from itself to `cases`.
     pub fn jump_table(&mut self, cases: &[Label]) -> u32 {
+        if let Some(&start) = self.tables.get(cases) {
+            return start;
+        }
         let start = self.literal_size;
+        self.tables.insert(cases.into(), start);
         // Repeating a case keeps the next literal aligned.
         let padded = cases.iter().chain(&cases[..cases.len() % 2]);
         self.literals

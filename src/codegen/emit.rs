@@ -12,6 +12,9 @@ use crate::{ir, mach};
 /// How often the top of a loop must run, for each call, to be worth aligning.
 const HOT: f32 = 3.0;
 
+/// How many ways a switch goes if it is an interpreter's.
+const HANDLERS: std::ops::Range<usize> = 8..512;
+
 struct Printer<'a, T: Target> {
     out: T::Emitter<'a>,
     source: &'a ir::Function,
@@ -47,7 +50,7 @@ pub(super) fn emit<T: Target>(
         graph,
         settings,
     };
-    let tops = if settings.aligns_loops && !func.loops.is_empty() {
+    let tops = if settings.tunes_layout && !func.loops.is_empty() {
         loop_tops(func, graph)
     } else {
         Vec::new()
@@ -106,15 +109,19 @@ impl<T: Target> Printer<'_, T> {
                 if has_frame && block.index() == 0 {
                     self.out.prologue();
                 }
-                let targets = &self.graph.at_edge[self.func.blocks[block].edges.positions()];
-                for at in self.func.blocks[block].insts.positions() {
-                    self.out
-                        .buffer()
-                        .locate(self.func.insts[at].loc, self.settings.debug);
-                    self.moves(self.allocation.before[at]);
-                    self.inst(at, has_frame, targets, next);
-                }
+                self.block(block, next);
             }
+        }
+    }
+
+    fn block(&mut self, block: mach::Block, next: Option<Node>) {
+        let targets = &self.graph.at_edge[self.func.blocks[block].edges.positions()];
+        for at in self.func.blocks[block].insts.positions() {
+            self.out
+                .buffer()
+                .locate(self.func.insts[at].loc, self.settings.debug);
+            self.moves(self.allocation.before[at]);
+            self.inst(at, self.graph.has_frame[block], targets, next);
         }
     }
 
@@ -154,8 +161,44 @@ impl<T: Target> Printer<'_, T> {
     }
 
     fn go(&mut self, to: Option<Node>, next: Option<Node>) {
-        if let Some(to) = to.filter(|_| to != next) {
-            self.out.jump(label(to));
+        let Some(to) = to.filter(|_| to != next) else {
+            return;
+        };
+        match self.dispatch(to) {
+            Some((test, (node, switch))) => {
+                test.into_iter()
+                    .for_each(|test| self.block(test, Some(node)));
+                self.block(switch, None);
+            }
+            None => self.out.jump(label(to)),
+        }
+    }
+
+    /// If a loop starts at `node` with a short block that switches, or with a test and then such a
+    /// block: those. An interpreter's handlers each end in a copy of them, which saves a jump and
+    /// gives the branch predictor one indirect jump for each.
+    fn dispatch(&self, node: Node) -> Option<(Option<mach::Block>, (Node, mach::Block))> {
+        let short = |node: Node| match self.graph.nodes[node].content {
+            Content::Block(block) => {
+                let info = &self.func.blocks[block];
+                (info.insts.len() <= 6).then(|| (block, self.ops[info.insts.positions().end - 1]))
+            }
+            Content::Edge(_) => None,
+        };
+        let switch = |node| match short(node)? {
+            (block, Op::Switch(..)) if HANDLERS.contains(&self.func.blocks[block].edges.len()) => {
+                Some((node, block))
+            }
+            _ => None,
+        };
+        let (first, exit) = short(node).filter(|_| self.settings.tunes_layout)?;
+        self.func.headed_by(first)?;
+        match exit {
+            Op::Branch(_) if self.func.blocks[first].insts.len() <= 2 => {
+                let mut successors = self.graph.successors(self.func, node);
+                Some((Some(first), successors.find_map(|(next, _)| switch(next))?))
+            }
+            _ => Some((None, switch(node)?)),
         }
     }
 

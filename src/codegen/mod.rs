@@ -34,7 +34,8 @@ pub(crate) struct Settings<'a> {
     pub has_dynamic_tls: bool,
     pub keeps_frame_pointer: bool,
     pub makes_sibling_calls: bool,
-    pub aligns_loops: bool,
+    /// Spend code size on aligning loops and repeating dispatch.
+    pub tunes_layout: bool,
     pub register_limit: Option<usize>,
 }
 

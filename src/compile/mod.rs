@@ -74,7 +74,7 @@ fn compile_for<T: codegen::Target>(
         makes_sibling_calls: optimises
             && !context.keeps_frames
             && !options.skipped.iter().any(|name| name == "recursion"),
-        aligns_loops: optimises,
+        tunes_layout: optimises,
         register_limit: options.register_limit,
     };
 

@@ -61,6 +61,10 @@ pub(crate) fn promote(func: &mut Function, flow: &mut Flow, context: &Context) -
                 out.rewrite(block, |out, value| promoted.rewrite(out, value));
                 out.finish(block);
             }
+            // With no slots left, later runs have nothing to survey.
+            if usage.iter().all(|usage| !usage.escapes) {
+                func.slots.clear();
+            }
         }
     }
     changed |= !func.vars.is_empty();

@@ -126,9 +126,14 @@ impl Memory {
 }
 
 impl Simplifier<'_> {
-    /// An index is trusted to stay within its object; any other sum might be a pointer's distance.
+    /// An index is trusted to stay within a slot. Added to a symbol, it might be the distance to another.
     fn object(&self, mut address: Value) -> Object {
         let func: &Function = self.func;
+        if let Inst::Global(symbol, _) = func[address]
+            && self.symbols[symbol].is_final()
+        {
+            return Object::Symbol(symbol);
+        }
         let is_index = |value| match func[value] {
             Inst::Binary(op, ..) => matches!(op, BinaryOp::Shl | BinaryOp::Mul),
             inst => matches!(inst, Inst::Unary(op, _) if op.extension().is_some()),
@@ -136,9 +141,6 @@ impl Simplifier<'_> {
         for _ in 0..4 {
             address = match func[address] {
                 Inst::Slot(slot, _) => return Object::Slot(slot),
-                Inst::Global(symbol, _) if self.symbols[symbol].is_final() => {
-                    return Object::Symbol(symbol);
-                }
                 Inst::Binary(BinaryOp::Add, a, b) if is_index(b) => a,
                 Inst::Binary(BinaryOp::Add, a, b) if is_index(a) => b,
                 _ => break,
