@@ -80,6 +80,18 @@ impl Generator {
             _ if self.one_in(4) => op!(self, class, "shl 1, {}", self.value(W)),
             _ => op!(self, class, "or {}, 1", self.value(class)),
         };
+        // A reciprocal that is slightly off shows only beside the largest multiples.
+        if let Int(number) = divisor
+            && self.rng.bool()
+        {
+            let is_signed = !op.starts_with('u');
+            let size = class.wrap(number, is_signed).abs();
+            let most = (1 << (class.bits() - u32::from(is_signed))) - 1;
+            let near = (most / size * size) as i64;
+            let near = near.wrapping_sub(self.rng.i64(0..2));
+            let sign = if is_signed { self.pick(&[1, -1]) } else { 1 };
+            dividend = self.hidden(class, near.wrapping_mul(sign) as u64);
+        }
         // The least integer divided by -1 would trap.
         if !op.starts_with('u') && !matches!(divisor, Int(it) if class.wrap(it, true) != -1) {
             dividend = op!(self, class, "or {dividend}, 1");

@@ -151,8 +151,9 @@ impl Generator {
     /// A choice between values at hand: a minimum, an absolute value, a flag.
     pub fn selection(&mut self) {
         let comparands @ (mut class, mut a, mut b) = self.comparands();
-        match self.rng.u8(..4) {
+        match self.rng.u8(..5) {
             0 => (a, b) = (b, a),
+            3 => a = op!(self, class, "add {b}, 1"),
             1 => b = op!(self, class, "neg {a}"),
             2 => {
                 class = self.int_class();
@@ -284,7 +285,7 @@ impl Generator {
         let (first, mut cases) = (key, Vec::new());
         for _ in 0..self.rng.u8(2..12) {
             cases.push((key, self.pick(&labels[1..])));
-            key = key.wrapping_add(self.pick(&[1, 1, 1, 1, 1, 1, 1, 1, 2, 2, 3, 200]));
+            key = key.wrapping_add(self.pick(&[0, 1, 1, 1, 1, 1, 1, 1, 2, 2, 3, 200]));
         }
         let subject = match self.rng.u8(..4) {
             0 => self.value(class),
@@ -334,11 +335,9 @@ impl Generator {
         let (class, x) = subject;
         let middle = if less.is_some() { cases.len() / 2 } else { 0 };
         let ((key, target), unequal) = (cases[middle], self.label());
-        emit!(
-            self,
-            "jnz {}, {target}, {unequal}",
-            op!(self, W, "ceq{class} {x}, {key}")
-        );
+        let (test, yes, no) = self.pick(&[("eq", target, unequal), ("ne", unequal, target)]);
+        let outcome = op!(self, W, "c{test}{class} {x}, {key}");
+        emit!(self, "jnz {outcome}, {yes}, {no}");
         self.start(unequal);
         if self.one_in(40) {
             self.observe(class, x);
@@ -351,7 +350,9 @@ impl Generator {
                 op!(self, W, "c{relation}{class} {x}, {key}")
             );
             self.start(below);
-            self.search(subject, &cases[..middle], less, default);
+            // A gap between cases may be a range with a target of its own.
+            let gap = if self.one_in(6) { target } else { default };
+            self.search(subject, &cases[..middle], less, gap);
             self.start(above);
         }
         self.search(subject, &cases[middle + 1..], less, default);
