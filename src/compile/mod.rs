@@ -7,6 +7,7 @@ mod worker;
 use std::ops::Range;
 use std::time::Duration;
 
+#[cfg(feature = "cli")]
 pub(crate) use passes::pass_names;
 use passes::{Action, PASSES, Pass};
 use worker::{Job, Worker};

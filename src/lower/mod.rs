@@ -8,7 +8,9 @@ mod symbols;
 mod temps;
 mod types;
 
-pub(crate) use types::{MemberKind, Types};
+#[cfg(feature = "cli")]
+pub(crate) use types::MemberKind;
+pub(crate) use types::Types;
 
 use crate::base::HashMap;
 use crate::image::{FileId, SectionId};

@@ -55,15 +55,15 @@ impl Session {
 
     /// The names that definitions use, and that are still missing.
     pub fn undefined(&self) -> Names {
-        let is_missing = |name: &Name| {
+        let is_missing = |&name: &&Name| {
             self.item(name).is_none()
                 && self.items.iter().any(|it| it.mentions(|used| used == name))
         };
         self.awaited
             .borrow()
             .iter()
-            .cloned()
             .filter(is_missing)
+            .cloned()
             .collect()
     }
 
