@@ -2,6 +2,7 @@
 
 mod il_files;
 mod outputs_agree;
+mod passes;
 mod programs;
 mod settings;
 mod shapes;

@@ -1,0 +1,145 @@
+//! Checks what the optimiser makes of the functions in `tests/passes`.
+//!
+//! Comments after a function say what its dump must be like. In a pattern, `*` is any text.
+//!
+//! | Comment | Meaning |
+//! | --- | --- |
+//! | `# has: PATTERN` | A line matches, after the line of the previous `has` |
+//! | `# next: PATTERN` | So does the line right after that one |
+//! | `# lacks: PATTERN` | No line matches |
+//! | `# dump: PASS` | Look after the last run of this pass, not at the final code |
+//! | `# fails with: FLAG` | The rest is untrue with `--skip PASS` or `--no-builtins` |
+
+use std::fs;
+use std::path::Path;
+
+use qbers::{Options, Source};
+
+#[derive(Default)]
+struct Expectation<'a> {
+    function: &'a str,
+    dump: Option<&'a str>,
+    /// Each is a run of lines.
+    present: Vec<Vec<&'a str>>,
+    absent: Vec<&'a str>,
+    undone_by: Vec<&'a str>,
+}
+
+fn expectations(il: &str) -> Vec<Expectation<'_>> {
+    let mut all = Vec::<Expectation>::new();
+    for line in il.lines() {
+        if line.starts_with("function") || line.starts_with("export function") {
+            let function = line.split(['$', '(']).nth(1).unwrap();
+            all.push(Expectation {
+                function,
+                ..Expectation::default()
+            });
+        } else if let Some((key, text)) = line.strip_prefix("# ").and_then(|it| it.split_once(": "))
+            && key.starts_with(char::is_lowercase)
+        {
+            let last = all.last_mut().unwrap();
+            match key {
+                "has" => last.present.push(vec![text]),
+                "next" => last.present.last_mut().unwrap().push(text),
+                "lacks" => last.absent.push(text),
+                "dump" => last.dump = Some(text),
+                "fails with" => last.undone_by.push(text),
+                _ => panic!("unknown check: {line}"),
+            }
+        }
+    }
+    all.retain(|it| !it.present.is_empty() || !it.absent.is_empty());
+    all
+}
+
+fn matches(mut line: &str, pattern: &str) -> bool {
+    pattern
+        .split('*')
+        .all(|part| line.split_once(part).map(|(_, rest)| line = rest).is_some())
+}
+
+impl Expectation<'_> {
+    /// A function that has been dropped has an empty dump.
+    fn check(&self, il: &str, options: Options) -> Result<(), String> {
+        let options = options
+            .verify(true)
+            .dump_pass(self.dump.unwrap_or("optimised"));
+        let object = qbers::object(&[Source::new("test", il)], &options).unwrap();
+        let dump = object
+            .dumps()
+            .iter()
+            .rfind(|it| it.function == self.function);
+        let text = dump.map_or("", |it| &it.text);
+        let lines: Vec<_> = text.lines().collect();
+
+        let mut rest = &lines[..];
+        for run in &self.present {
+            let is_here =
+                |window: &[&str]| window.iter().zip(run).all(|(line, it)| matches(line, it));
+            let at = rest.windows(run.len()).position(is_here);
+            rest = &rest[at.ok_or_else(|| format!("lacks {run:?}\n{text}"))? + run.len()..];
+        }
+        match self
+            .absent
+            .iter()
+            .find(|it| lines.iter().any(|line| matches(line, it)))
+        {
+            Some(pattern) => Err(format!("has {pattern:?}\n{text}")),
+            None => Ok(()),
+        }
+    }
+}
+
+fn files() -> impl Iterator<Item = (String, String)> {
+    let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/passes");
+    fs::read_dir(folder).unwrap().map(|entry| {
+        let path = entry.unwrap().path();
+        (
+            path.display().to_string(),
+            fs::read_to_string(path).unwrap(),
+        )
+    })
+}
+
+#[test]
+fn do_what_their_files_say() {
+    let mut faults = Vec::new();
+    for (path, il) in files() {
+        let expectations = expectations(&il);
+        assert!(!expectations.is_empty(), "{path} checks nothing");
+        for expected in expectations {
+            let place = format!("{path}: ${}", expected.function);
+            if let Err(fault) = expected.check(&il, Options::new()) {
+                faults.push(format!("{place} {fault}"));
+            }
+            for &flag in &expected.undone_by {
+                let options = match flag.split_once(' ') {
+                    Some(("--skip", pass)) => Options::new().skip_pass(pass),
+                    None if flag == "--no-builtins" => Options::new().builtins(false),
+                    _ => panic!("{place}: unknown flag {flag}"),
+                };
+                if expected.check(&il, options).is_ok() {
+                    faults.push(format!("{place} passes even with {flag}"));
+                }
+            }
+        }
+    }
+    assert!(faults.is_empty(), "{}", faults.join("\n"));
+}
+
+#[test]
+fn each_is_shown_to_stop_when_skipped() {
+    let refusal = qbers::object(&[], &Options::new().skip_pass("?"))
+        .unwrap_err()
+        .to_string();
+    let (_, names) = refusal.split_once("there are ").unwrap();
+    let all: String = files().map(|(_, il)| il).collect();
+    for name in names.trim().split(", ") {
+        let line = format!("# fails with: --skip {name}\n");
+        assert!(
+            all.contains(&line),
+            "no file in tests/passes has `{}`",
+            line.trim()
+        );
+    }
+}
