@@ -20,16 +20,22 @@ pub enum Target {
     /// x86-64 with the System V ABI.
     #[default]
     Amd64Sysv,
+    /// AArch64 with the AAPCS64 convention, as on Linux.
+    Arm64,
+    /// RISC-V: RV64GC with the LP64D convention.
+    Rv64,
 }
 
 impl Target {
     /// Every target.
-    pub const ALL: &[Target] = &[Target::Amd64Sysv];
+    pub const ALL: &[Target] = &[Target::Amd64Sysv, Target::Arm64, Target::Rv64];
 
     /// The name that `-t` takes, which is QBE's.
     pub fn name(self) -> &'static str {
         match self {
             Target::Amd64Sysv => "amd64_sysv",
+            Target::Arm64 => "arm64",
+            Target::Rv64 => "rv64",
         }
     }
 }

@@ -12,6 +12,8 @@ pub(crate) struct Bound {
     /// Where each parameter of the entry block arrives.
     pub params: Vec<PReg>,
     pub incoming: Slot,
+    /// How many bytes just below `incoming` the function uses.
+    pub below_incoming: u32,
     pub outgoing: Slot,
 }
 
@@ -32,6 +34,7 @@ pub(crate) fn bind<C: Convention>(
     let mut bound = Bound {
         params: Vec::with_capacity(8),
         incoming: area(),
+        below_incoming: 0,
         outgoing: area(),
     };
     let plan = &plans[func.signature];
@@ -44,7 +47,14 @@ pub(crate) fn bind<C: Convention>(
     bound.receive(&mut out, plans);
     let areas = is_variadic.then(|| {
         let (size, saved) = C::save_area(plan);
-        let registers = bound.save(&mut out, size, &saved);
+        let registers = if C::SAVE_AREA_ADJOINS {
+            bound.below_incoming = size;
+            out.func
+                .constant(Inst::Slot(bound.incoming, -(size as i32)), Ty::Long)
+        } else {
+            out.func.add_slot(size, 16)
+        };
+        bound.save(&mut out, registers, &saved);
         let stack = out
             .func
             .constant(Inst::Slot(bound.incoming, plan.stack_size as i32), Ty::Long);
@@ -100,9 +110,9 @@ impl Bound {
             .retain(params, |index, _| pieces[index].reg().is_some());
     }
 
-    /// Takes `saved` as further parameters and stores them in a new slot.
-    fn save(&mut self, out: &mut Writer, size: u32, saved: &[(PReg, i32)]) -> Value {
-        let (entry, area) = (out.func.entry(), out.func.add_slot(size, 16));
+    /// Takes `saved` as further parameters and stores them in `area`.
+    fn save(&mut self, out: &mut Writer, area: Value, saved: &[(PReg, i32)]) {
+        let entry = out.func.entry();
         for &(reg, offset) in saved {
             let param = out.func.add(
                 Inst::Param,
@@ -116,7 +126,6 @@ impl Bound {
             self.params.push(reg);
             out.store(param, area, offset);
         }
-        area
     }
 
     /// Writes a call's stack pieces, and returns its operands without them.

@@ -14,7 +14,7 @@ pub(crate) use plan::{CallPlan, Content, Piece, Place, Plans};
 pub(crate) use split::split;
 
 use crate::base::IdVec;
-use crate::ir::{AbiType, Aggregate, AggregateId, Module, Signature, Ty, Value, Writer};
+use crate::ir::{AbiType, Aggregate, AggregateId, BinaryOp, Module, Signature, Ty, Value, Writer};
 use crate::mach::PReg;
 
 pub(crate) type Aggregates = IdVec<AggregateId, Aggregate>;
@@ -39,6 +39,9 @@ pub(crate) fn plan_all<C: Convention>(module: &Module) -> Plans {
 }
 
 pub(crate) trait Convention {
+    /// Whether the [save area](Self::save_area) ends where the arguments on the stack begin.
+    const SAVE_AREA_ADJOINS: bool = false;
+
     fn plan(signature: &Signature, aggregates: &Aggregates) -> CallPlan;
 
     /// The size of the area where a variadic function keeps the argument registers that its
@@ -48,4 +51,21 @@ pub(crate) trait Convention {
     fn va_start(out: &mut Writer, list: Value, plan: &CallPlan, areas: VariadicAreas);
 
     fn va_arg(out: &mut Writer, list: Value, ty: Ty) -> Value;
+}
+
+/// The end of a `va_arg`: loads from `saved` if the argument `is_saved`, and else from the stack,
+/// moving on the cursor that is at an offset in `list`.
+pub(crate) fn saved_or_stacked(
+    out: &mut Writer,
+    ty: Ty,
+    is_saved: Value,
+    saved: Value,
+    (list, offset): (Value, i32),
+) -> Value {
+    let cursor = out.load(Ty::Long, list, offset);
+    let address = out.select(is_saved, saved, cursor);
+    let next = out.binary_with(BinaryOp::Add, cursor, 8);
+    let next = out.select(is_saved, cursor, next);
+    out.store(next, list, offset);
+    out.load(ty, address, 0)
 }

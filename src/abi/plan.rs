@@ -21,6 +21,8 @@ pub(crate) enum Content {
     Part { offset: u32, size: u32 },
     /// A whole aggregate, copied to the stack. In the IR the piece is a pointer to it.
     Copy { size: u32, align: u32 },
+    /// The address of a copy of an aggregate, which the sender makes.
+    Reference { size: u32, align: u32 },
     /// The address of the memory that receives an aggregate result.
     ResultPointer,
 }
@@ -46,6 +48,16 @@ impl Piece {
             param,
             content: Content::Scalar(extension),
             ty: of.ty(),
+            place,
+        }
+    }
+
+    /// A piece that is an address.
+    pub fn pointer(param: usize, content: Content, place: Place) -> Piece {
+        Piece {
+            param,
+            content,
+            ty: Ty::Long,
             place,
         }
     }
@@ -76,6 +88,31 @@ pub(crate) struct CallPlan {
 }
 
 impl CallPlan {
+    /// The start of a plan whose result comes back where `pass` would send a first argument. If
+    /// that is by reference, the caller passes a pointer in the place that `pointer` picks.
+    pub fn returning(
+        result: Option<AbiType>,
+        pass: impl FnOnce(&mut CallPlan, AbiType),
+        pointer: impl FnOnce(&mut CallPlan) -> Place,
+    ) -> CallPlan {
+        let (mut plan, mut first) = (CallPlan::default(), CallPlan::default());
+        if let Some(result) = result {
+            pass(&mut first, result);
+        }
+        if first
+            .args
+            .iter()
+            .any(|piece| matches!(piece.content, Content::Reference { .. }))
+        {
+            let place = pointer(&mut plan);
+            plan.args
+                .push(Piece::pointer(0, Content::ResultPointer, place));
+        } else {
+            plan.results = first.args;
+        }
+        plan
+    }
+
     /// The next of `regs`, which are the argument registers of `class`.
     pub fn next_reg(&mut self, class: Class, regs: &[PReg]) -> Option<Place> {
         let reg = regs.get(self.spent[class as usize])?;

@@ -190,6 +190,18 @@ fn extract(out: &mut Writer, value: Value, piece: &Piece) -> Value {
     match piece.content {
         Content::Scalar(Some(extension)) => out.unary(extension, piece.ty, value),
         Content::Part { offset, size } => out.load_bytes(piece.ty, size, value, offset as i32),
+        Content::Reference { size, align } => {
+            let to = out.slot(size, align);
+            out.push(
+                Inst::Blit {
+                    from: value,
+                    to,
+                    size,
+                },
+                Ty::Void,
+            );
+            to
+        }
         Content::Scalar(None) | Content::Copy { .. } | Content::ResultPointer => {
             out.convert(value, piece.ty)
         }

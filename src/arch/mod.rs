@@ -1,6 +1,37 @@
 //! The targets, one folder for each machine.
 
 pub(crate) mod amd64;
+pub(crate) mod arm64;
+mod risc;
+pub(crate) mod rv64;
+
+use crate::ir::{Function, Inst, UnaryOp, Value};
+use crate::mach::PReg;
+use crate::regalloc::Location;
 
 /// The machine that the JIT links for.
 pub(crate) use amd64::link as host;
+
+fn reg(location: Location) -> PReg {
+    match location {
+        Location::Reg(reg) => reg,
+        Location::Spill(_) => unreachable!("the operand asks for a register"),
+    }
+}
+
+/// [`Target::alias`](crate::codegen::Target::alias) where a word's register may hold anything in
+/// its upper half, so truncation is free. So is zero extension after a 32-bit instruction, which
+/// clears that half.
+fn alias_of_loose_words(func: &Function, value: Value) -> Option<Value> {
+    match func[value] {
+        Inst::Unary(UnaryOp::Truncate, long) => Some(long),
+        Inst::Unary(UnaryOp::ZeroExtend32, word) => match func[word] {
+            Inst::Unary(UnaryOp::Truncate, _) => None,
+            Inst::Unary(..) | Inst::Binary(..) | Inst::Compare(..) | Inst::Load { .. } => {
+                Some(word)
+            }
+            _ => None,
+        },
+        _ => None,
+    }
+}

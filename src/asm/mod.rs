@@ -26,7 +26,7 @@ pub(crate) fn write(image: &Image, separate: bool) -> Result<Vec<u8>, Error> {
         image,
         out: Vec::with_capacity(code_size + 128 * image.symbols.len()),
     };
-    printer.declarations();
+    printer.text(image.machine.preamble).declarations();
     for section in layout.sections.iter() {
         printer.section(section);
         for &(_, part) in &section.parts {

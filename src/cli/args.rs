@@ -34,7 +34,7 @@ pub struct Args {
     #[arg(short, value_name = "FILE", value_hint = ValueHint::FilePath)]
     pub output: Option<PathBuf>,
 
-    /// Compile for TARGET (amd64_sysv); ? prints the default
+    /// Compile for TARGET (amd64_sysv, arm64 or rv64); ? prints the default
     #[arg(short, value_name = "TARGET", value_parser = target)]
     pub target: Option<TargetChoice>,
 

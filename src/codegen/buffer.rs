@@ -1,13 +1,16 @@
 //! Collects one function's code, as bytes or as assembly text.
 //!
 //! Branches and alignment have no size until the end, so they are kept aside as *gaps* between the
-//! bytes. Every branch starts short and grows until all of them reach.
+//! bytes. Every branch starts short and grows until all of them reach. Text can have gaps too, if
+//! the target knows the size of each instruction that it prints.
 
 use std::io::Write;
 
 use super::{Emitter, Target};
 use crate::base::{HashMap, Id, IdVec, id};
-use crate::image::{Cfi, Code, DebugInfo, Literals, Loc, Reloc, RelocKind, RelocTarget, Symbol};
+use crate::image::{
+    Cfi, Code, DebugInfo, Literals, Loc, Reloc, RelocKind, RelocTarget, Symbol, Symbols, write_name,
+};
 
 id! {
     /// A place in the code.
@@ -32,6 +35,8 @@ enum Filling<B> {
 #[derive(Clone, Copy)]
 struct Gap<B> {
     at: u32,
+    /// Where it is in [`CodeBuffer::bytes`], which in text is not its offset.
+    cut: usize,
     filling: Filling<B>,
     size: u32,
 }
@@ -45,6 +50,8 @@ enum Literal {
 pub(crate) struct CodeBuffer<B> {
     pub bytes: Vec<u8>,
     pub is_text: bool,
+    /// The size of the code that the text stands for.
+    printed_size: u32,
     symbol: Symbol,
     labels: IdVec<Label, Position>,
     gaps: Vec<Gap<B>>,
@@ -65,6 +72,7 @@ impl<B> Default for CodeBuffer<B> {
         CodeBuffer {
             bytes: Vec::new(),
             is_text: false,
+            printed_size: 0,
             symbol: Symbol::new(0),
             labels: IdVec::default(),
             gaps: Vec::new(),
@@ -85,6 +93,7 @@ impl<B: Copy> CodeBuffer<B> {
     pub(super) fn reset(&mut self, symbol: Symbol, labels: usize, is_text: bool) {
         (self.symbol, self.is_text, self.loc, self.literal_size) = (symbol, is_text, None, 0);
         self.labels.reset(labels, Position::default());
+        self.printed_size = 0;
         self.bytes.clear();
         self.gaps.clear();
         self.relocs.clear();
@@ -97,7 +106,11 @@ impl<B: Copy> CodeBuffer<B> {
 
     fn position(&self) -> Position {
         Position {
-            bytes: self.bytes.len() as u32,
+            bytes: if self.is_text {
+                self.printed_size
+            } else {
+                self.bytes.len() as u32
+            },
             gaps: self.gaps.len() as u32,
         }
     }
@@ -105,6 +118,29 @@ impl<B: Copy> CodeBuffer<B> {
     /// Adds to the assembly text.
     pub fn print(&mut self, text: std::fmt::Arguments) {
         _ = self.bytes.write_fmt(text);
+    }
+
+    /// Adds an instruction, as `code` or as `text`.
+    #[inline]
+    pub fn put(&mut self, code: &[u8], text: std::fmt::Arguments) {
+        if self.is_text {
+            self.printed_size += code.len() as u32;
+            self.print(format_args!("\t{text}\n"));
+        } else {
+            self.bytes.extend_from_slice(code);
+        }
+    }
+
+    /// Adds to the assembly text the name of what a relocation refers to.
+    pub fn print_target(&mut self, symbols: &Symbols, target: RelocTarget) {
+        match target {
+            RelocTarget::Symbol(symbol) => write_name(&mut self.bytes, symbols, symbol),
+            RelocTarget::Runtime(name) => self.bytes.extend_from_slice(name.as_bytes()),
+            RelocTarget::Literals | RelocTarget::Code => {
+                self.print(format_args!("{}", self.name(None)))
+            }
+            RelocTarget::Previous => self.bytes.extend_from_slice(b"1b"),
+        }
     }
 
     /// What assembly text calls a label, or with `None` the start of the literals.
@@ -127,25 +163,26 @@ impl<B: Copy> CodeBuffer<B> {
         }
     }
 
-    /// Leaves a gap for a branch. Text has no gaps.
-    pub fn branch(&mut self, branch: B, to: Label) {
+    fn leave_gap(&mut self, filling: Filling<B>) {
         self.gaps.push(Gap {
-            at: self.bytes.len() as u32,
-            filling: Filling::Branch(branch, to),
+            at: self.position().bytes,
+            cut: self.bytes.len(),
+            filling,
             size: 0,
         });
+    }
+
+    /// Leaves a gap for a branch.
+    pub fn branch(&mut self, branch: B, to: Label) {
+        self.leave_gap(Filling::Branch(branch, to));
     }
 
     /// Pads to a multiple of `to`, if that takes no more than `most` bytes.
     pub(super) fn align(&mut self, to: u32, most: u32) {
         if self.is_text {
-            return self.print(format_args!("\t.p2align {},,{most}\n", to.ilog2()));
+            self.print(format_args!("\t.p2align {},,{most}\n", to.ilog2()));
         }
-        self.gaps.push(Gap {
-            at: self.bytes.len() as u32,
-            filling: Filling::Align { to, most },
-            size: 0,
-        });
+        self.leave_gap(Filling::Align { to, most });
     }
 
     /// Relocates the field that starts `back` bytes before the end of the code.
@@ -307,21 +344,20 @@ impl<B: Copy> CodeBuffer<B> {
 pub(super) fn finish<'a, T: Target>(out: &mut impl Emitter<'a, T>) -> Code {
     out.buffer().size_gaps(T::Emitter::branch_size);
     let buffer = out.buffer();
-    let size = buffer.offset(buffer.position()) as usize;
+    let size = buffer.bytes.len() + buffer.growth[buffer.gaps.len()] as usize;
     let pieces = std::mem::replace(&mut buffer.bytes, Vec::with_capacity(size + 32));
     let mut copied = 0;
     for at in 0..buffer.gaps.len() {
         let buffer = out.buffer();
         let gap = buffer.gaps[at];
-        buffer
-            .bytes
-            .extend_from_slice(&pieces[copied..gap.at as usize]);
-        copied = gap.at as usize;
+        buffer.bytes.extend_from_slice(&pieces[copied..gap.cut]);
+        copied = gap.cut;
         match gap.filling {
+            Filling::Align { .. } if buffer.is_text => {}
             Filling::Align { .. } => out.write_nops(gap.size),
             Filling::Branch(branch, to) => {
                 let distance = buffer.distance(at, to);
-                out.write_branch(branch, distance, gap.size);
+                out.write_branch(branch, to, distance, gap.size);
             }
         }
     }

@@ -147,12 +147,12 @@ impl<T: Target> Printer<'_, T> {
                     .branch(test, operands, when, label_of(usize::from(!when)));
                 self.go(targets[usize::from(when)], next);
             }
-            Op::Switch(table, ty) => {
+            Op::Switch(table) => {
                 let cases: Vec<_> = self.source.tables[table]
                     .iter()
                     .map(|&edge| label_of(edge as usize))
                     .collect();
-                self.out.switch(ty, operands, &cases, label_of(0));
+                self.out.switch(operands, &cases, label_of(0));
             }
             Op::Return => self.out.ret(),
             Op::SiblingCall(callee) => self.out.sibling_call(callee),

@@ -26,6 +26,8 @@ pub(crate) struct Frame {
     incoming: Option<Slot>,
     outgoing: Option<Slot>,
     keeps_pointer: bool,
+    /// The bytes to leave free just below the incoming arguments.
+    pub below_incoming: u32,
     /// A multiple of `stack_align`.
     pub outgoing_size: u32,
     /// What calls need the stack pointer aligned to: 16, or more for an over-aligned argument.
@@ -46,6 +48,7 @@ impl Frame {
         self.places.reset(func.slots.len(), None);
         (self.incoming, self.outgoing) = (Some(bound.incoming), Some(bound.outgoing));
         self.keeps_pointer = keeps_pointer;
+        self.below_incoming = bound.below_incoming;
         self.outgoing_size = outgoing.size.next_multiple_of(outgoing.align);
         self.stack_align = outgoing.align;
         self.is_dynamic = outgoing.align > 16;

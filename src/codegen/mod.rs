@@ -9,7 +9,7 @@ mod target;
 
 pub(crate) use buffer::{CodeBuffer, Label};
 pub(crate) use frame::{Frame, FramePlace};
-pub(crate) use select::{Opd, Selector};
+pub(crate) use select::{Opd, Selector, Virtual};
 pub(crate) use target::{Callee, Emitter, Op, Target};
 
 use crate::abi::{self, Plans};

@@ -5,7 +5,7 @@ use std::fmt::Debug;
 use super::{CodeBuffer, Frame, Label, Selector, Settings};
 use crate::abi::Convention;
 use crate::image::{Machine, Symbol};
-use crate::ir::{Table, Ty, Value, Writer};
+use crate::ir::{Table, Value, Writer};
 use crate::mach::{Constant, Costs, PReg, Registers};
 use crate::regalloc::{Location, Spill};
 
@@ -26,8 +26,8 @@ pub(crate) enum Op<T: Target> {
     // The exits.
     Jump,
     Branch(T::Test),
-    /// Its operands are an index of this type and two spare integer registers.
-    Switch(Table, Ty),
+    /// Its operands are a long index and two spare integer registers.
+    Switch(Table),
     Return,
     SiblingCall(Callee),
     Trap,
@@ -89,12 +89,12 @@ pub(crate) trait Emitter<'a, T: Target> {
     fn jump(&mut self, to: Label);
     /// Jumps if the test comes out as `when`.
     fn branch(&mut self, test: T::Test, operands: &[Location], when: bool, to: Label);
-    fn switch(&mut self, ty: Ty, operands: &[Location], cases: &[Label], default: Label);
+    fn switch(&mut self, operands: &[Location], cases: &[Label], default: Label);
     fn ret(&mut self);
     fn trap(&mut self);
 
     /// The size of a branch that has to go `distance` bytes from its own start.
     fn branch_size(branch: T::Branch, distance: i64) -> u32;
-    fn write_branch(&mut self, branch: T::Branch, distance: i64, size: u32);
+    fn write_branch(&mut self, branch: T::Branch, to: Label, distance: i64, size: u32);
     fn write_nops(&mut self, size: u32);
 }

@@ -12,7 +12,7 @@ pub(crate) use passes::pass_names;
 use passes::{Action, PASSES, Pass};
 use worker::{Job, Worker};
 
-use crate::arch::amd64::Amd64;
+use crate::arch::{amd64::Amd64, arm64::Arm64, rv64::Rv64};
 use crate::codegen::{self, Settings};
 use crate::image::{Image, Symbol};
 use crate::ir::Module;
@@ -50,8 +50,14 @@ pub(crate) fn compile(
     destination: Destination,
 ) -> Result<(Image, Report), Error> {
     passes::check_names(options)?;
+    if destination == Destination::Memory && options.target != Target::Amd64Sysv {
+        let name = options.target.name();
+        return Err(Error::new(format!("the JIT cannot run code for `{name}`")));
+    }
     match options.target {
         Target::Amd64Sysv => compile_for::<Amd64>(module, options, destination),
+        Target::Arm64 => compile_for::<Arm64>(module, options, destination),
+        Target::Rv64 => compile_for::<Rv64>(module, options, destination),
     }
 }
 

@@ -117,6 +117,7 @@ impl Relocator<'_> {
                 RelocTarget::Symbol(symbol) => self.symbols.reference(symbol),
                 RelocTarget::Code => Reference::to(self.layout.places[part.symbol()]),
                 RelocTarget::Literals => Reference::to(self.layout.literals[part.symbol()]),
+                RelocTarget::Previous => self.symbols.next_label(),
                 RelocTarget::Runtime(name) => self.symbols.runtime(name),
             };
             self.add(

@@ -7,7 +7,7 @@ use object::write::elf::{Encoder, Sym};
 use super::file::{File, Strings};
 use super::section_index;
 use crate::base::IdVec;
-use crate::image::{Binding, Image, Layout, Part, Place, Symbol};
+use crate::image::{Binding, Image, Layout, OutputId, Part, Place, RelocTarget, Symbol};
 
 /// What a relocation names: an entry of the table, and a distance from it.
 #[derive(Clone, Copy)]
@@ -39,6 +39,8 @@ pub(super) struct SymbolTable<'a> {
     wide_sections: Vec<[u8; 4]>,
     names: Strings,
     local_count: u32,
+    /// The index of the first label that no relocation has used yet.
+    next_label: u32,
     references: IdVec<Symbol, Option<Reference>>,
     runtime: Vec<(&'static str, Reference)>,
 }
@@ -67,6 +69,7 @@ impl<'a> SymbolTable<'a> {
             wide_sections: Vec::new(),
             names: Strings::new(),
             local_count: 0,
+            next_label: 0,
             references: IdVec::filled(image.symbols.len(), None),
             runtime: Vec::new(),
         };
@@ -78,6 +81,10 @@ impl<'a> SymbolTable<'a> {
                 ..UNDEFINED
             });
         }
+        if image.machine.marks_code {
+            table.mark_code(layout);
+        }
+        table.label_relocations(layout);
         table.define_all(layout, true);
         table.local_count = table.wide_sections.len() as u32;
         table.define_all(layout, false);
@@ -91,6 +98,57 @@ impl<'a> SymbolTable<'a> {
             table.declare(data.symbol, elf::STT_OBJECT, entry);
         }
         table
+    }
+
+    fn label(&mut self, st_name: u32, section: OutputId, offset: u64) {
+        self.push(Sym {
+            section: Some(section_index(section)),
+            st_name,
+            st_value: offset,
+            ..UNDEFINED
+        });
+    }
+
+    /// Linkers work around a processor's faults only in what is marked as code.
+    fn mark_code(&mut self, layout: &Layout) {
+        let names = [b"$d", b"$x"].map(|name| self.names.add(&[name]));
+        for (id, section) in layout.sections.entries() {
+            let mut was_code = false;
+            for &(offset, part) in &section.parts {
+                let is_code = matches!(part, Part::Code(_));
+                if std::mem::replace(&mut was_code, is_code) != is_code {
+                    self.label(names[usize::from(is_code)], id, offset);
+                }
+            }
+        }
+    }
+
+    /// Adds a symbol for each [`RelocTarget::Previous`], in the order of the layout.
+    fn label_relocations(&mut self, layout: &Layout) {
+        self.next_label = self.wide_sections.len() as u32;
+        let mut name = None;
+        for (id, section) in layout.sections.entries() {
+            for &(start, part) in &section.parts {
+                let Part::Code(code) = part else { continue };
+                for pair in code
+                    .relocs
+                    .windows(2)
+                    .filter(|it| it[1].target == RelocTarget::Previous)
+                {
+                    // Assemblers use this name, and other tools know to hide it.
+                    let name = *name.get_or_insert_with(|| self.names.add(&[b".L0 "]));
+                    self.label(name, id, start + u64::from(pair[0].offset));
+                }
+            }
+        }
+    }
+
+    pub fn next_label(&mut self) -> Reference {
+        self.next_label += 1;
+        Reference {
+            index: self.next_label - 1,
+            offset: 0,
+        }
     }
 
     fn define_all(&mut self, layout: &Layout, locals: bool) {

@@ -47,6 +47,9 @@ pub(crate) enum RelocTarget {
     Code,
     /// The start of this function's literals.
     Literals,
+    /// The place of the relocation before this one, through a symbol of its own. In text, that
+    /// place has the label `1`.
+    Previous,
     /// A routine of the system that the input need not name, such as `__tls_get_addr`.
     Runtime(&'static str),
 }

@@ -15,6 +15,10 @@ pub(crate) struct Machine {
     pub relative: RelocKind,
     /// An instruction that pads code between functions.
     pub padding: &'static [u8],
+    /// Whether the symbols `$x` and `$d` tell the code in a section from its data.
+    pub marks_code: bool,
+    /// The directives that open assembly text.
+    pub preamble: &'static str,
     /// The DWARF column of the return address.
     pub return_address: DwarfReg,
     /// The unwind rules at a function's first instruction.

@@ -391,7 +391,7 @@ impl Link<'_> {
             RelocTarget::Symbol(symbol) => symbol,
             RelocTarget::Literals => return patch(self.address(self.layout.literals[user]?)),
             RelocTarget::Code => return patch(self.spans[user].start),
-            RelocTarget::Runtime(_) => return None,
+            RelocTarget::Runtime(_) | RelocTarget::Previous => return None,
         };
         let Some(index) = self.entry_of[symbol] else {
             return patch(self.spans[symbol].start);

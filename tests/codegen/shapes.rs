@@ -106,13 +106,16 @@ impl Shape {
             keyword = "union";
         }
         let il_align = raised.map_or(String::new(), |align| format!("align {align} "));
-        let c_align = raised.map_or(String::new(), |it| {
-            format!("__attribute__((aligned({it}))) ")
+        // AArch64 passes a struct by its members' alignment, so the first of them is raised.
+        let attribute = raised.map_or(String::new(), |it| {
+            format!(" __attribute__((aligned({it})))")
         });
+        let first = c.rfind("} a;").map(|at| at + 3).or(c.find(';'));
+        c.insert_str(first.unwrap_or(0), first.map_or("", |_| &attribute));
         let index = earlier.len();
         shape.size = shape.size.next_multiple_of(shape.align);
         shape.il = format!("type :t{index} = {il_align}{{ {il}}}\n");
-        shape.c = format!("typedef {keyword} {c_align}{{ {c}}} t{index};\n");
+        shape.c = format!("typedef {keyword}{attribute} {{ {c}}} t{index};\n");
         shape
     }
 }

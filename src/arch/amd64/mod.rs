@@ -42,6 +42,8 @@ impl Target for Amd64 {
         ],
         relative: RelocKind(elf::R_X86_64_PC32.0),
         padding: &[0x90],
+        marks_code: false,
+        preamble: "",
         return_address: RETURN_ADDRESS,
         entry_unwind: &[
             Cfi::Cfa(regs::dwarf(regs::RSP), 8),
@@ -64,7 +66,7 @@ impl Target for Amd64 {
     }
 
     fn alias(func: &Function, value: Value) -> Option<Value> {
-        select::alias(func, value)
+        super::alias_of_loose_words(func, value)
     }
 
     fn select(selector: &mut Selector<Self>, value: Value) {

@@ -4,7 +4,7 @@ use super::arg::{Arg, Mem, Target, Via};
 use super::form::Form;
 use super::inst::Cc;
 use crate::codegen::CodeBuffer;
-use crate::image::{RelocTarget, Symbols, write_name};
+use crate::image::{RelocTarget, Symbols};
 use crate::ir::Width;
 use crate::mach::{Class, PReg};
 
@@ -63,11 +63,7 @@ fn register(out: &mut Buffer, reg: PReg, width: Width) {
 }
 
 fn link(out: &mut Buffer, symbols: &Symbols, via: Via, target: RelocTarget) {
-    match target {
-        RelocTarget::Symbol(symbol) => write_name(&mut out.bytes, symbols, symbol),
-        RelocTarget::Runtime(name) => out.bytes.extend_from_slice(name.as_bytes()),
-        RelocTarget::Literals | RelocTarget::Code => out.print(format_args!("{}", out.name(None))),
-    }
+    out.print_target(symbols, target);
     out.bytes.extend_from_slice(match via {
         Via::Distance | Via::Got => b"",
         Via::Plt => b"@PLT",

@@ -2,7 +2,7 @@
 
 use super::Amd64;
 use super::regs::{R8, R9, RAX, RCX, RDI, RDX, RSI, xmm};
-use crate::abi::{Aggregates, CallPlan, Content, Convention, Piece, Place, VariadicAreas};
+use crate::abi::{self, Aggregates, CallPlan, Content, Convention, Piece, Place, VariadicAreas};
 use crate::ir::{AbiType, Aggregate, BinaryOp, Cond, Signature, Ty, Value, Width, Writer};
 use crate::mach::{Class, PReg};
 
@@ -98,12 +98,7 @@ impl Convention for Amd64 {
                 ..CallPlan::default()
             };
             if !fits {
-                let pointer = |reg| Piece {
-                    param: 0,
-                    content: Content::ResultPointer,
-                    ty: Ty::Long,
-                    place: Place::Reg(reg),
-                };
+                let pointer = |reg| Piece::pointer(0, Content::ResultPointer, Place::Reg(reg));
                 (plan.args, plan.results, plan.spent) =
                     (vec![pointer(RDI)], vec![pointer(RAX)], [1, 0]);
             }
@@ -116,12 +111,11 @@ impl Convention for Amd64 {
                 plan.spent = spent;
                 let piece = if let AbiType::Aggregate(id) = of {
                     let Aggregate { size, align, .. } = aggregates[id];
-                    Piece {
+                    Piece::pointer(
                         param,
-                        content: Content::Copy { size, align },
-                        ty: Ty::Long,
-                        place: plan.next_stack(size, align),
-                    }
+                        Content::Copy { size, align },
+                        plan.next_stack(size, align),
+                    )
                 } else {
                     Piece::scalar(param, of, plan.next_stack(8, 8))
                 };
@@ -172,8 +166,6 @@ impl Convention for Amd64 {
         );
         let area = out.load(Ty::Long, list, SAVE_AREA);
         let saved = out.binary(BinaryOp::Add, area, offset);
-        let cursor = out.load(Ty::Long, list, STACK_CURSOR);
-        let address = out.select(is_saved, saved, cursor);
 
         let next_offset = out.binary_with(
             BinaryOp::Add,
@@ -182,9 +174,6 @@ impl Convention for Amd64 {
         );
         let next_offset = out.select(is_saved, next_offset, offset);
         out.store_bytes(next_offset, Width::Word.bytes(), list, field);
-        let next_cursor = out.binary_with(BinaryOp::Add, cursor, 8);
-        let next_cursor = out.select(is_saved, cursor, next_cursor);
-        out.store(next_cursor, list, STACK_CURSOR);
-        out.load(ty, address, 0)
+        abi::saved_or_stacked(out, ty, is_saved, saved, (list, STACK_CURSOR))
     }
 }

@@ -6,7 +6,7 @@
 mod calls;
 mod operands;
 
-pub(crate) use operands::Opd;
+pub(crate) use operands::{Opd, Virtual};
 
 use super::{Frame, Generator, Op, Settings, Target};
 use crate::abi::Bound;
@@ -231,7 +231,7 @@ impl<T: Target> Selector<'_, T> {
                 self.read(index);
                 self.spare(Class::Int);
                 self.spare(Class::Int);
-                Op::Switch(table, self.func.ty(index))
+                Op::Switch(table)
             }
         };
         self.push(op);

@@ -10,9 +10,10 @@ use super::form::{self, Family, Form, form};
 use super::inst::{Cc, Inst, Test};
 use super::regs::{R11, RAX, SCRATCH};
 use super::{Amd64, encode, print};
+use crate::arch::reg;
 use crate::codegen::{self, Callee, CodeBuffer, Frame, Label, Settings};
 use crate::image::RelocTarget;
-use crate::ir::{Ty, Width};
+use crate::ir::Width;
 use crate::mach::{Class, Constant, PReg};
 use crate::regalloc::{Location, Spill};
 
@@ -48,13 +49,6 @@ fn immediate(imm: i64, width: Width, is_byte: bool) -> Arg {
         [Immediate8, Immediate8to16, Immediate8to32, Immediate8to64],
     ];
     Arg::Imm(imm, kinds[usize::from(is_byte)][width as usize])
-}
-
-fn reg(location: Location) -> PReg {
-    match location {
-        Location::Reg(reg) => reg,
-        Location::Spill(_) => unreachable!("the operand asks for a register"),
-    }
 }
 
 impl Emitter<'_> {
@@ -319,19 +313,10 @@ impl<'a> codegen::Emitter<'a, Amd64> for Emitter<'a> {
         self.jump_if(Some(if when { test.cc } else { test.cc.negated() }), to);
     }
 
-    fn switch(&mut self, ty: Ty, operands: &[Location], cases: &[Label], default: Label) {
-        let [mut index, table, target] = [0, 1, 2].map(|at| reg(operands[at]));
-        self.apply_imm(
-            &form::CMP,
-            ty.width(),
-            Arg::Reg(index, ty.width()),
-            cases.len() as i64,
-        );
+    fn switch(&mut self, operands: &[Location], cases: &[Label], default: Label) {
+        let [index, table, target] = [0, 1, 2].map(|at| reg(operands[at]));
+        self.apply_imm(&form::CMP, Width::Long, long(index), cases.len() as i64);
         self.jump_if(Some(Cc::AboveOrEqual), default);
-        if ty == Ty::Word {
-            self.load_bits(target, Width::Word, word(index));
-            index = target;
-        }
         let offset = self.buffer.jump_table(cases);
         self.lea(
             table,
@@ -366,7 +351,7 @@ impl<'a> codegen::Emitter<'a, Amd64> for Emitter<'a> {
         }
     }
 
-    fn write_branch(&mut self, cc: Option<Cc>, distance: i64, size: u32) {
+    fn write_branch(&mut self, cc: Option<Cc>, _: Label, distance: i64, size: u32) {
         let target = Target::Distance(distance - i64::from(size));
         self.put(form::jump(cc, size == 2), &[Arg::Target(target)]);
     }

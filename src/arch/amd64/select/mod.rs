@@ -9,30 +9,13 @@ use super::Amd64;
 use super::inst::{AluOp, FloatOp, Inst, ShiftOp, Src, Transfer, UnaryOp, WideOp};
 use super::regs::{RAX, RCX, RDI, RDX, RSI};
 use crate::codegen::TlsModel;
-use crate::ir::{self, Access, BinaryOp, Function, Symbol, Ty, Value, Width};
+use crate::ir::{self, Access, BinaryOp, Symbol, Ty, Value, Width};
 use crate::mach::{Class, Constant, Place, RegSet, Role};
 
 type Selector<'a> = crate::codegen::Selector<'a, Amd64>;
 
 /// Longer copies use the string instruction.
 const LONGEST_UNROLLED_BLIT: u32 = 256;
-
-/// A word's register may hold anything in its upper half, so truncation is free. So is zero
-/// extension after a 32-bit instruction, which clears that half.
-pub(super) fn alias(func: &Function, value: Value) -> Option<Value> {
-    match func[value] {
-        ir::Inst::Unary(ir::UnaryOp::Truncate, long) => Some(long),
-        ir::Inst::Unary(ir::UnaryOp::ZeroExtend32, word) => match func[word] {
-            ir::Inst::Unary(ir::UnaryOp::Truncate, _) => None,
-            ir::Inst::Unary(..)
-            | ir::Inst::Binary(..)
-            | ir::Inst::Compare(..)
-            | ir::Inst::Load { .. } => Some(word),
-            _ => None,
-        },
-        _ => None,
-    }
-}
 
 fn alu_op(op: BinaryOp) -> Option<AluOp> {
     Some(match op {

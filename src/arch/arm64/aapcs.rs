@@ -1,0 +1,153 @@
+//! The calling convention (AAPCS64, sections 6.8, 6.9 and 14).
+
+use super::{Arm64, x};
+use crate::abi::{self, Aggregates, CallPlan, Content, Convention, Piece, Place, VariadicAreas};
+use crate::arch::risc;
+use crate::ir::{AbiType, Aggregate, BinaryOp, Cond, Signature, Ty, UnaryOp, Value, Width, Writer};
+use crate::mach::{Class, PReg};
+
+/// By class.
+const ARGS: [[PReg; 8]; 2] = [risc::run(Class::Int, 0), risc::run(Class::Float, 0)];
+const RESULT_POINTER: PReg = x(8);
+const ENV: PReg = x(9);
+
+/// The fields of a `va_list` after its stack cursor, by class: where the saved registers end, and
+/// the negative distance from there to the next one.
+const TOPS: [i32; 2] = [8, 16];
+const DISTANCES: [i32; 2] = [24, 28];
+
+/// By class: the size of a saved register, and where the save area ends.
+const STEPS: [i32; 2] = [8, 16];
+const ENDS: [i32; 2] = [64, 192];
+
+fn distance(class: usize, index: usize) -> i32 {
+    (index as i32 - 8) * STEPS[class]
+}
+
+/// The parts that an aggregate has in registers, or `None` if it goes by reference.
+fn classify(aggregate: &Aggregate) -> Option<Vec<(Content, Ty)>> {
+    let scalars = aggregate.scalars.as_ref()?;
+    let is_homogeneous = |width: Width| {
+        scalars.iter().all(|it| it.is_float && it.width == width)
+            && scalars.len() <= 4
+            && scalars.len() as u32 * width.bytes() == aggregate.size
+    };
+    let ty = match [Ty::Single, Ty::Double]
+        .into_iter()
+        .find(|ty| is_homogeneous(ty.width()))
+    {
+        Some(float) => float,
+        None if aggregate.size <= 16 => Ty::Long,
+        None => return None,
+    };
+    let step = ty.width().bytes();
+    let part = |offset| {
+        (
+            Content::Part {
+                offset,
+                size: step.min(aggregate.size - offset),
+            },
+            ty,
+        )
+    };
+    Some(
+        (0..aggregate.size)
+            .step_by(step as usize)
+            .map(part)
+            .collect(),
+    )
+}
+
+fn next_place(plan: &mut CallPlan, class: Class) -> Place {
+    plan.next_reg(class, &ARGS[class as usize])
+        .unwrap_or_else(|| plan.next_stack(8, 8))
+}
+
+fn pass(plan: &mut CallPlan, param: usize, of: AbiType, aggregates: &Aggregates) {
+    let AbiType::Aggregate(id) = of else {
+        let place = if of == AbiType::Env {
+            Place::Reg(ENV)
+        } else {
+            next_place(plan, Class::of(of.ty()))
+        };
+        return plan.args.push(Piece::scalar(param, of, place));
+    };
+    let Aggregate { size, align, .. } = aggregates[id];
+    let Some(parts) = classify(&aggregates[id]) else {
+        let place = next_place(plan, Class::Int);
+        return plan.args.push(Piece::pointer(
+            param,
+            Content::Reference { size, align },
+            place,
+        ));
+    };
+    let Some(class) = parts.first().map(|&(_, ty)| Class::of(ty)) else {
+        return;
+    };
+    let spent = &mut plan.spent[class as usize];
+    if class == Class::Int && align == 16 {
+        *spent = spent.next_multiple_of(2);
+    }
+    if *spent + parts.len() > 8 {
+        *spent = 8;
+        let place = plan.next_stack(size, align.clamp(8, 16));
+        return plan
+            .args
+            .push(Piece::pointer(param, Content::Copy { size, align }, place));
+    }
+    for (content, ty) in parts {
+        let place = next_place(plan, class);
+        plan.args.push(Piece {
+            param,
+            content,
+            ty,
+            place,
+        });
+    }
+}
+
+impl Convention for Arm64 {
+    fn plan(signature: &Signature, aggregates: &Aggregates) -> CallPlan {
+        let result = |plan: &mut CallPlan, of| pass(plan, 0, of, aggregates);
+        let mut plan =
+            CallPlan::returning(signature.result, result, |_| Place::Reg(RESULT_POINTER));
+        for (param, &of) in signature.params.iter().enumerate() {
+            pass(&mut plan, param, of, aggregates);
+        }
+        plan
+    }
+
+    fn save_area(plan: &CallPlan) -> (u32, Vec<(PReg, i32)>) {
+        let left_over = |class: usize| {
+            (plan.spent[class]..8)
+                .map(move |index| (ARGS[class][index], ENDS[class] + distance(class, index)))
+        };
+        (ENDS[1] as u32, (0..2).flat_map(left_over).collect())
+    }
+
+    fn va_start(out: &mut Writer, list: Value, plan: &CallPlan, areas: VariadicAreas) {
+        out.store(areas.stack, list, 0);
+        for class in 0..2 {
+            let top = out.binary_with(BinaryOp::Add, areas.registers, ENDS[class] as u64);
+            out.store(top, list, TOPS[class]);
+            let distance = out
+                .func
+                .bits(distance(class, plan.spent[class]) as u64, Ty::Word);
+            out.store(distance, list, DISTANCES[class]);
+        }
+    }
+
+    fn va_arg(out: &mut Writer, list: Value, ty: Ty) -> Value {
+        let class = Class::of(ty) as usize;
+        let distance = out.load(Ty::Word, list, DISTANCES[class]);
+        let is_saved = out.compare_with(Cond::Slt, distance, 0);
+        let next = out.binary_with(BinaryOp::Add, distance, STEPS[class] as u64);
+        let next = out.select(is_saved, next, distance);
+        out.store(next, list, DISTANCES[class]);
+
+        let top = out.load(Ty::Long, list, TOPS[class]);
+        let distance = out.unary(UnaryOp::SignExtend32, Ty::Long, distance);
+        let saved = out.binary(BinaryOp::Add, top, distance);
+        abi::saved_or_stacked(out, ty, is_saved, saved, (list, 0))
+    }
+}

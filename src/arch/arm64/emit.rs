@@ -1,0 +1,452 @@
+//! Expands allocated instructions into real ones.
+
+use object::elf::{self, RelocationType};
+
+use super::encode::{Emitter, Reg, fields, long, reaches, scaled};
+use super::inst::{Cc, Check, Comparison, Condition, Flexible, Inst, Shift, Test, form};
+use super::{Arm64, SP, ZR, immediate, x};
+use crate::arch::reg;
+use crate::arch::risc::{Isa, Link, Transfer, fits};
+use crate::codegen::{Callee, Label, Target, TlsModel};
+use crate::image::RelocTarget;
+use crate::ir::{Symbol, Ty, Width};
+use crate::mach::{Class, PReg};
+use crate::regalloc::Location;
+
+const TEMPORARY: PReg = x(16);
+
+/// A relocation, and the prefix that asks the assembler for it.
+type Part = (RelocationType, &'static str);
+
+const PAGE: Part = (elf::R_AARCH64_ADR_PREL_PG_HI21, "");
+const GOT_PAGE: Part = (elf::R_AARCH64_ADR_GOT_PAGE, ":got:");
+const GOT_LOW: Part = (elf::R_AARCH64_LD64_GOT_LO12_NC, ":got_lo12:");
+const ADD_LOW: Part = (elf::R_AARCH64_ADD_ABS_LO12_NC, ":lo12:");
+const LOAD_LOW: Part = (elf::R_AARCH64_LDST64_ABS_LO12_NC, ":lo12:");
+const THREAD_HIGH: Part = (elf::R_AARCH64_TLSLE_ADD_TPREL_HI12, ":tprel_hi12:");
+const THREAD_LOW: Part = (elf::R_AARCH64_TLSLE_ADD_TPREL_LO12_NC, ":tprel_lo12_nc:");
+const THREAD_GOT_PAGE: Part = (elf::R_AARCH64_TLSIE_ADR_GOTTPREL_PAGE21, ":gottprel:");
+const THREAD_GOT_LOW: Part = (
+    elf::R_AARCH64_TLSIE_LD64_GOTTPREL_LO12_NC,
+    ":gottprel_lo12:",
+);
+const DESCRIPTOR_PAGE: Part = (elf::R_AARCH64_TLSDESC_ADR_PAGE21, ":tlsdesc:");
+const DESCRIPTOR_LOAD: Part = (elf::R_AARCH64_TLSDESC_LD64_LO12, ":tlsdesc_lo12:");
+const DESCRIPTOR_ADD: Part = (elf::R_AARCH64_TLSDESC_ADD_LO12, ":tlsdesc_lo12:");
+
+/// The 16-bit parts of a constant that differ from those of `background`, with their shifts.
+fn parts(bits: u64, background: u64, width: Width) -> impl Iterator<Item = (u16, u32)> {
+    let shifts = (0..width.bits()).step_by(16);
+    shifts
+        .map(move |shift| ((bits >> shift) as u16, shift))
+        .filter(move |&(part, _)| part != background as u16)
+}
+
+impl Emitter<'_> {
+    fn page(&mut self, to: PReg, (kind, prefix): Part, target: RelocTarget, offset: i32) {
+        self.link(
+            0x9000_0000 | fields(&[to]),
+            Link(kind, target, offset),
+            format_args!("adrp {}, {prefix}", long(to)),
+            "",
+        );
+    }
+
+    fn add_part(&mut self, to: PReg, (kind, prefix): Part, target: RelocTarget, offset: i32) {
+        let (shift, after) = if kind == THREAD_HIGH.0 {
+            (1 << 22, ", lsl #12")
+        } else {
+            (0, "")
+        };
+        let word = 0x9100_0000 | shift | fields(&[to, to]);
+        self.link(
+            word,
+            Link(kind, target, offset),
+            format_args!("add {0}, {0}, #{prefix}", long(to)),
+            after,
+        );
+    }
+
+    fn load_part(
+        &mut self,
+        to: PReg,
+        base: PReg,
+        (kind, prefix): Part,
+        target: RelocTarget,
+        offset: i32,
+    ) {
+        let word = 0xf940_0000 | (to.class() as u32) << 26 | fields(&[to, base]);
+        self.link(
+            word,
+            Link(kind, target, offset),
+            format_args!("ldr {}, [{}, #{prefix}", long(to), long(base)),
+            "]",
+        );
+    }
+
+    fn thread_pointer(&mut self, to: PReg) {
+        self.put(
+            0xd53b_d040 | fields(&[to]),
+            format_args!("mrs {}, tpidr_el0", long(to)),
+        );
+    }
+
+    fn load_int(&mut self, to: PReg, bits: u64) {
+        let width = if bits >> 32 == 0 {
+            Width::Word
+        } else {
+            Width::Long
+        };
+        let (dst, cost) = (Reg(to, width), |background| {
+            parts(bits, background, width).count()
+        });
+        let background = if cost(u64::MAX) < cost(0) {
+            u64::MAX
+        } else {
+            0
+        };
+        if cost(background) > 1 && immediate::logical(bits, width).is_some() {
+            return self.alu(form::ORR, dst, ZR, Flexible::Imm(bits));
+        }
+        let mut parts = parts(bits, background, width);
+        let (first, shift) = parts.next().unwrap_or((background as u16, 0));
+        let form = if background == 0 {
+            form::MOVZ
+        } else {
+            form::MOVN
+        };
+        self.move_wide(form, dst, first ^ background as u16, shift);
+        parts.for_each(|(part, shift)| self.move_wide(form::MOVK, dst, part, shift));
+    }
+
+    fn load_float(&mut self, to: PReg, bits: u64, width: Width) {
+        if let Some(field) = immediate::float(bits, width) {
+            let value = if width == Width::Long {
+                f64::from_bits(bits)
+            } else {
+                f32::from_bits(bits as u32).into()
+            };
+            self.move_float(Reg(to, width), field, value);
+        } else if bits == 0 {
+            Arm64::copy(self, to, ZR);
+        } else if parts(bits, 0, width).count() <= 2 {
+            self.load_int(TEMPORARY, bits);
+            Arm64::copy(self, to, TEMPORARY);
+        } else {
+            let offset = self.buffer.literal(bits) as i32;
+            self.page(TEMPORARY, PAGE, RelocTarget::Literals, offset);
+            self.load_part(to, TEMPORARY, LOAD_LOW, RelocTarget::Literals, offset);
+        }
+    }
+
+    fn compare(&mut self, comparison: Comparison, operands: &[Location]) {
+        let at = |operand| reg(operands[operand]);
+        match comparison {
+            Comparison::Int { form, width, a, b } => {
+                self.alu(form, Reg(ZR, width), at(a), b.map(at))
+            }
+            Comparison::Float { width, a, b } => self.compare_floats(Reg(at(a), width), b.map(at)),
+        }
+    }
+}
+
+impl Isa for Arm64 {
+    type Own = Inst;
+    type Condition = Condition;
+
+    const STACK_POINTER: PReg = SP;
+    const LINK: PReg = x(30);
+    const ZERO: PReg = ZR;
+    const RESULT: PReg = x(0);
+    const TEMPORARY: PReg = TEMPORARY;
+    const DWARF_FLOATS: u16 = 64;
+
+    fn near_part(offset: i32, width: Width) -> i32 {
+        let is_held = |&offset: &i32| fits(offset.into(), 9) || scaled(offset, width).is_some();
+        [offset, offset & 0xfff]
+            .into_iter()
+            .find(is_held)
+            .unwrap_or(0)
+    }
+
+    fn access(out: &mut Emitter, transfer: Transfer, reg: PReg, base: PReg, offset: i32) {
+        out.access_offset(transfer, reg, base, offset);
+    }
+
+    fn access_pair(
+        out: &mut Emitter,
+        transfer: Transfer,
+        regs: [PReg; 2],
+        base: PReg,
+        offset: i32,
+    ) {
+        out.pair(transfer, regs, base, offset);
+    }
+
+    fn copy(out: &mut Emitter, to: PReg, from: PReg) {
+        let form = match (to.class(), from.class()) {
+            (Class::Int, Class::Int) => return out.mov(to, from),
+            (Class::Int, Class::Float) => form::FMOV_TO_INT,
+            (Class::Float, Class::Int) => form::FMOV_TO_FLOAT,
+            (Class::Float, Class::Float) => form::FMOV,
+        };
+        out.registers(form, [Width::Long; 2], &[to, from]);
+    }
+
+    fn load_bits(out: &mut Emitter, to: PReg, bits: u64, ty: Ty) {
+        match to.class() {
+            Class::Int => out.load_int(to, bits),
+            Class::Float => out.load_float(to, bits, ty.width()),
+        }
+    }
+
+    fn load_address(out: &mut Emitter, to: PReg, target: RelocTarget, offset: i32) {
+        out.page(to, PAGE, target, offset);
+        out.add_part(to, ADD_LOW, target, offset);
+    }
+
+    fn load_from_got(out: &mut Emitter, to: PReg, symbol: Symbol) {
+        out.page(to, GOT_PAGE, RelocTarget::Symbol(symbol), 0);
+        out.load_part(to, to, GOT_LOW, RelocTarget::Symbol(symbol), 0);
+    }
+
+    fn thread_local(out: &mut Emitter, to: PReg, symbol: Symbol) {
+        let target = RelocTarget::Symbol(symbol);
+        match out.settings.tls_model(symbol) {
+            TlsModel::LocalExec => {
+                out.thread_pointer(to);
+                out.add_part(to, THREAD_HIGH, target, 0);
+                return out.add_part(to, THREAD_LOW, target, 0);
+            }
+            TlsModel::InitialExec => {
+                out.page(to, THREAD_GOT_PAGE, target, 0);
+                out.load_part(to, to, THREAD_GOT_LOW, target, 0);
+            }
+            TlsModel::GeneralDynamic => {
+                out.page(to, DESCRIPTOR_PAGE, target, 0);
+                out.load_part(x(1), to, DESCRIPTOR_LOAD, target, 0);
+                out.add_part(to, DESCRIPTOR_ADD, target, 0);
+                out.put_linked(
+                    &[],
+                    Link(elf::R_AARCH64_TLSDESC_CALL, target, 0),
+                    format_args!(".tlsdesccall "),
+                    format_args!(""),
+                );
+                out.jump_to_register(x(1), true);
+            }
+        }
+        out.thread_pointer(TEMPORARY);
+        out.alu(form::ADD, long(to), to, Flexible::plain(TEMPORARY));
+    }
+
+    fn add_offset(out: &mut Emitter, to: PReg, from: PReg, offset: i32) {
+        let (form, size) = (
+            if offset < 0 { form::SUB } else { form::ADD },
+            offset.unsigned_abs().into(),
+        );
+        if immediate::arithmetic(size).is_some() {
+            out.alu(form, long(to), from, Flexible::Imm(size));
+        } else {
+            out.load_int(TEMPORARY, size);
+            out.alu_on_stack(form, to, from, TEMPORARY);
+        }
+    }
+
+    fn grow_stack(out: &mut Emitter, size: PReg) {
+        out.alu_on_stack(form::SUB, SP, SP, size);
+    }
+
+    #[inline]
+    fn inst(out: &mut Emitter, inst: Inst, operands: &[Location]) {
+        let at = |operand| reg(operands[operand]);
+        let source = |source| Emitter::source(operands, source);
+        match inst {
+            Inst::Alu {
+                form,
+                width,
+                dst,
+                a,
+                b,
+            } => out.alu(form, Reg(at(dst), width), source(a), b.map(at)),
+            Inst::Registers { form, widths, regs } => {
+                out.registers(
+                    form,
+                    widths,
+                    &regs.map(source)[..regs.iter().flatten().count()],
+                );
+            }
+            Inst::Bitfield {
+                field,
+                width,
+                dst,
+                a,
+            } => out.bitfield(field, Reg(at(dst), width), at(a)),
+            Inst::Rotate {
+                count,
+                width,
+                dst,
+                a,
+            } => out.rotate(Reg(at(dst), width), at(a), count),
+            Inst::Select {
+                form,
+                comparison,
+                cc,
+                width,
+                dst,
+                then,
+                otherwise,
+            } => {
+                out.compare(comparison, operands);
+                out.choose(
+                    form,
+                    Reg(at(dst), width),
+                    source(then),
+                    source(otherwise),
+                    cc,
+                );
+            }
+            Inst::Indexed {
+                transfer,
+                reg,
+                base,
+                index,
+            } => out.access_indexed(transfer, source(reg), at(base), index.map(at)),
+        }
+    }
+
+    fn call(out: &mut Emitter, callee: Callee, returns: bool) {
+        let Callee::Symbol(symbol) = callee else {
+            return out.jump_to_register(Arm64::CALLEE, returns);
+        };
+        let (name, word, kind) = match returns {
+            true => ("bl", 0x9400_0000, elf::R_AARCH64_CALL26),
+            false => ("b", 0x1400_0000, elf::R_AARCH64_JUMP26),
+        };
+        out.link(
+            word,
+            Link(kind, RelocTarget::Symbol(symbol), 0),
+            format_args!("{name} "),
+            "",
+        );
+    }
+
+    fn switch(
+        out: &mut Emitter,
+        [index, base, target]: [PReg; 3],
+        count: usize,
+        table: i32,
+        default: Label,
+    ) {
+        let mut limit = Flexible::Imm(count as u64);
+        if immediate::arithmetic(count as u64).is_none() {
+            out.load_int(TEMPORARY, count as u64);
+            limit = Flexible::plain(TEMPORARY);
+        }
+        out.alu(form::CMP, long(ZR), index, limit);
+        out.buffer.branch(Some(Check::Flags((), Cc::HS)), default);
+        Arm64::load_address(out, base, RelocTarget::Literals, table);
+        let entry = Transfer::Load {
+            from: Width::Word,
+            to: Width::Long,
+            signed: true,
+        };
+        out.access_indexed(entry, target, base, Flexible::Shifted(index, Shift::Lsl, 2));
+        out.alu(form::ADD, long(target), target, Flexible::plain(base));
+        out.jump_to_register(target, false);
+    }
+
+    fn ret(out: &mut Emitter) {
+        out.put(0xd65f_03c0, format_args!("ret"));
+    }
+
+    fn trap(out: &mut Emitter) {
+        out.put(0xd420_0000 | 1000 << 5, format_args!("brk #1000"));
+    }
+
+    fn condition(out: &mut Emitter, test: Test, operands: &[Location], when: bool) -> Condition {
+        let condition = match test {
+            Check::Flags(comparison, cc) => {
+                out.compare(comparison, operands);
+                Check::Flags((), cc)
+            }
+            Check::Zero {
+                reg: tested,
+                width,
+                is_zero,
+            } => Check::Zero {
+                reg: reg(operands[tested]),
+                width,
+                is_zero,
+            },
+            Check::Bit {
+                reg: tested,
+                bit,
+                is_zero,
+            } => Check::Bit {
+                reg: reg(operands[tested]),
+                bit,
+                is_zero,
+            },
+        };
+        if when { condition } else { condition.negated() }
+    }
+
+    fn not_negative(reg: PReg) -> Condition {
+        Check::Bit {
+            reg,
+            bit: 63,
+            is_zero: true,
+        }
+    }
+
+    /// The opposite condition can skip a plain branch. Beyond the reach of that, the branch goes
+    /// through an address that four instructions work out.
+    fn branch_size(condition: Option<Condition>, distance: i64) -> u32 {
+        let skip = 4 * u32::from(condition.is_some());
+        match () {
+            () if reaches(condition, distance) => 4,
+            () if reaches(None, distance - i64::from(skip)) => skip + 4,
+            () => skip + 20,
+        }
+    }
+
+    fn write_branch(
+        out: &mut Emitter,
+        mut condition: Option<Condition>,
+        to: Label,
+        mut distance: i64,
+        mut size: u32,
+    ) {
+        if let Some(skipping) = condition.take_if(|_| size > 4) {
+            out.short_branch(
+                Some(skipping.negated()),
+                format_args!(".+{size}"),
+                size.into(),
+            );
+            (distance, size) = (distance - 4, size - 4);
+        }
+        if size == 4 {
+            return out.short_branch(condition, out.buffer.name(Some(to)), distance);
+        }
+        let offset = Arm64::REGISTERS.scratch[1];
+        out.put(
+            0x1000_0000 | fields(&[TEMPORARY]),
+            format_args!("adr {}, .", long(TEMPORARY)),
+        );
+        out.move_wide(form::MOVZ, Reg(offset, Width::Word), distance as u16, 0);
+        out.move_wide(
+            form::MOVK,
+            Reg(offset, Width::Word),
+            (distance >> 16) as u16,
+            16,
+        );
+        let offset = Flexible::Extended {
+            reg: offset,
+            from: Width::Word,
+            signed: true,
+            shift: 0,
+        };
+        out.alu(form::ADD, long(TEMPORARY), TEMPORARY, offset);
+        out.jump_to_register(TEMPORARY, false);
+    }
+}

@@ -1,0 +1,272 @@
+//! The emitter, in terms of a machine's primitives.
+
+use std::fmt::Arguments;
+
+use object::elf::RelocationType;
+
+use super::frame::Shape;
+use super::{Base, Inst, Isa, Source, Transfer};
+use crate::arch::reg;
+use crate::codegen::{self, Callee, CodeBuffer, Frame, Label, Settings};
+use crate::image::{RelocKind, RelocTarget};
+use crate::ir::Ty;
+use crate::mach::{Constant, PReg};
+use crate::regalloc::{Location, Spill};
+
+pub(crate) struct Emitter<'a, T: Isa> {
+    pub buffer: &'a mut CodeBuffer<T::Branch>,
+    pub settings: &'a Settings<'a>,
+    pub(super) shape: Shape<'a>,
+    /// Whether the unwind rules written so far describe a frame.
+    pub(super) describes_frame: bool,
+}
+
+/// A field of an instruction that the linker fills in.
+#[derive(Clone, Copy)]
+pub(crate) struct Link(pub RelocationType, pub RelocTarget, pub i32);
+
+impl<T: Isa> Emitter<'_, T> {
+    /// Adds an instruction whose text has the link's target between `before` and `after`.
+    pub fn put_linked(&mut self, code: &[u8], link: Link, before: Arguments, after: Arguments) {
+        let Link(kind, target, offset) = link;
+        self.buffer.put(code, before);
+        if !self.buffer.is_text {
+            return self.buffer.relocate(
+                code.len() as u32,
+                RelocKind(kind.0),
+                target,
+                offset.into(),
+            );
+        }
+        // The line goes on.
+        self.buffer.bytes.pop();
+        self.buffer.print_target(self.settings.symbols, target);
+        if offset != 0 {
+            self.buffer.print(format_args!("{offset:+}"));
+        }
+        self.buffer.print(format_args!("{after}\n"));
+    }
+
+    pub fn source(operands: &[Location], source: Source) -> PReg {
+        source.map_or(T::ZERO, |it| reg(operands[it]))
+    }
+
+    /// A load or store at any offset.
+    pub(super) fn access_at(
+        &mut self,
+        transfer: Transfer,
+        reg: PReg,
+        (mut base, offset): (PReg, i32),
+    ) {
+        let near = T::near_part(offset, transfer.width());
+        if near != offset {
+            T::add_offset(self, T::TEMPORARY, base, offset - near);
+            base = T::TEMPORARY;
+        }
+        T::access(self, transfer, reg, base, near);
+    }
+
+    fn load_constant(&mut self, to: PReg, constant: Constant) {
+        match constant {
+            Constant::Bits(bits, ty) => T::load_bits(self, to, bits, ty),
+            Constant::Slot(slot, offset) => {
+                let (base, offset) = self.locate(self.shape.frame.slot(slot, offset));
+                T::add_offset(self, to, base, offset);
+            }
+            Constant::Global(symbol, offset) if self.settings.is_near(symbol) => {
+                T::load_address(self, to, RelocTarget::Symbol(symbol), offset);
+            }
+            Constant::Global(symbol, offset) => {
+                T::load_from_got(self, to, symbol);
+                if offset != 0 {
+                    T::add_offset(self, to, to, offset);
+                }
+            }
+        }
+    }
+
+    fn copy_16_bytes(&mut self, from: PReg, to: PReg, offset: i32) {
+        T::access_pair(self, Transfer::RELOAD, T::REGISTERS.scratch, from, offset);
+        T::access_pair(self, Transfer::SPILL, T::REGISTERS.scratch, to, offset);
+    }
+
+    /// The last eight bytes may overlap the ones before.
+    fn blit(&mut self, mut ends: [PReg; 2], mut size: i32, cursors: Option<[PReg; 2]>) {
+        if let Some(cursors) = cursors {
+            let (rounds, again) = ((size - 16) / 64, self.buffer.new_label());
+            T::copy(self, cursors[0], ends[0]);
+            T::copy(self, cursors[1], ends[1]);
+            T::load_bits(self, T::TEMPORARY, rounds as u64 - 1, Ty::Long);
+            self.buffer.bind(again);
+            for offset in (0..64).step_by(16) {
+                self.copy_16_bytes(cursors[0], cursors[1], offset);
+            }
+            for cursor in cursors {
+                T::add_offset(self, cursor, cursor, 64);
+            }
+            T::add_offset(self, T::TEMPORARY, T::TEMPORARY, -1);
+            self.buffer
+                .branch(Some(T::not_negative(T::TEMPORARY)), again);
+            (ends, size) = (cursors, size - 64 * rounds);
+        }
+        let [from, to] = ends;
+        for offset in (0..size / 16).map(|block| 16 * block) {
+            self.copy_16_bytes(from, to, offset);
+        }
+        let carrier = T::REGISTERS.scratch[1];
+        for offset in (size / 16 * 16..size).step_by(8).map(|at| at.min(size - 8)) {
+            self.access_at(Transfer::RELOAD, carrier, (from, offset));
+            self.access_at(Transfer::SPILL, carrier, (to, offset));
+        }
+    }
+}
+
+impl<'a, T: Isa> codegen::Emitter<'a, T> for Emitter<'a, T> {
+    fn new(
+        buffer: &'a mut CodeBuffer<T::Branch>,
+        frame: &'a Frame,
+        settings: &'a Settings<'a>,
+    ) -> Self {
+        Emitter {
+            buffer,
+            settings,
+            shape: Shape::new::<T>(frame),
+            describes_frame: false,
+        }
+    }
+
+    fn buffer(&mut self) -> &mut CodeBuffer<T::Branch> {
+        self.buffer
+    }
+
+    fn start_block(&mut self, has_frame: bool) {
+        self.describe_frame(has_frame);
+    }
+
+    fn prologue(&mut self) {
+        self.build_frame();
+    }
+
+    fn epilogue(&mut self) {
+        self.remove_frame();
+    }
+
+    fn copy(&mut self, to: PReg, from: PReg) {
+        T::copy(self, to, from);
+    }
+
+    fn reload(&mut self, to: PReg, from: Spill) {
+        self.access_at(
+            Transfer::RELOAD,
+            to,
+            self.locate(self.shape.frame.spill(from)),
+        );
+    }
+
+    fn spill(&mut self, to: Spill, from: PReg) {
+        self.access_at(
+            Transfer::SPILL,
+            from,
+            self.locate(self.shape.frame.spill(to)),
+        );
+    }
+
+    fn materialize(&mut self, to: Location, constant: Constant) {
+        let spill = match to {
+            Location::Reg(to) => return self.load_constant(to, constant),
+            Location::Spill(spill) => spill,
+        };
+        let constant = match constant {
+            // A machine may demand ones above a single.
+            Constant::Bits(bits, Ty::Single) => Constant::Bits(bits | u64::MAX << 32, Ty::Long),
+            Constant::Bits(0, _) => return self.spill(spill, T::ZERO),
+            _ => constant,
+        };
+        self.load_constant(T::REGISTERS.scratch[1], constant);
+        self.spill(spill, T::REGISTERS.scratch[1]);
+    }
+
+    #[inline]
+    fn inst(&mut self, inst: T::Inst, operands: &[Location]) {
+        let at = |operand| reg(operands[operand]);
+        match inst {
+            Inst::Own(inst) => T::inst(self, inst, operands),
+            Inst::Access {
+                transfer,
+                reg,
+                base,
+                offset,
+            } => {
+                let address = match base {
+                    Base::Reg(base) => (at(base), offset),
+                    Base::Slot(slot) => self.locate(self.shape.frame.slot(slot, offset)),
+                };
+                self.access_at(transfer, Self::source(operands, reg), address);
+            }
+            Inst::Blit {
+                from,
+                to,
+                size,
+                cursors,
+            } => {
+                self.blit(
+                    [from, to].map(at),
+                    size as i32,
+                    cursors.map(|it| it.map(at)),
+                );
+            }
+            Inst::Alloc { dst, size } => self.alloc(at(dst), at(size)),
+            Inst::ThreadLocal { dst, symbol } => T::thread_local(self, at(dst), symbol),
+        }
+    }
+
+    fn call(&mut self, callee: Callee) {
+        T::call(self, callee, true);
+    }
+
+    fn sibling_call(&mut self, callee: Callee) {
+        T::call(self, callee, false);
+    }
+
+    fn jump(&mut self, to: Label) {
+        self.buffer.branch(None, to);
+    }
+
+    fn branch(&mut self, test: T::Test, operands: &[Location], when: bool, to: Label) {
+        let condition = T::condition(self, test, operands, when);
+        self.buffer.branch(Some(condition), to);
+    }
+
+    fn switch(&mut self, operands: &[Location], cases: &[Label], default: Label) {
+        let table = self.buffer.jump_table(cases) as i32;
+        T::switch(
+            self,
+            [0, 1, 2].map(|at| reg(operands[at])),
+            cases.len(),
+            table,
+            default,
+        );
+    }
+
+    fn ret(&mut self) {
+        T::ret(self);
+    }
+
+    fn trap(&mut self) {
+        T::trap(self);
+    }
+
+    fn branch_size(branch: T::Branch, distance: i64) -> u32 {
+        T::branch_size(branch, distance)
+    }
+
+    fn write_branch(&mut self, branch: T::Branch, to: Label, distance: i64, size: u32) {
+        T::write_branch(self, branch, to, distance, size);
+    }
+
+    fn write_nops(&mut self, size: u32) {
+        self.buffer
+            .bytes
+            .extend(T::MACHINE.padding.iter().cycle().take(size as usize));
+    }
+}

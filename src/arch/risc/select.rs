@@ -1,0 +1,162 @@
+//! Selects what touches memory.
+
+use super::{Base, Inst, Isa, Source, Transfer};
+use crate::codegen::{Selector, TlsModel};
+use crate::ir::{self, BinaryOp, Cond, Ty, Value, Width, Writer};
+use crate::mach::Class;
+
+/// Copies up to this size become loads and stores.
+const LONGEST_SCALAR_BLIT: u32 = 31;
+const LONGEST_UNROLLED_BLIT: u32 = 128;
+
+/// The share of [`Target::expand`](crate::codegen::Target::expand) that every machine here needs.
+pub(in crate::arch) fn expand<T: Isa>(out: &mut Writer, value: Value) -> bool {
+    let mut inst = out.func[value];
+    match &mut inst {
+        &mut ir::Inst::Blit { from, to, size } if size <= LONGEST_SCALAR_BLIT => {
+            out.copy_bytes(from, to, size);
+            return true;
+        }
+        ir::Inst::Alloc(size) => {
+            let beyond = out.binary_with(BinaryOp::Add, *size, 15);
+            *size = out.binary_with(BinaryOp::And, beyond, !15);
+        }
+        // Accesses to the parts of a global can then share the register that holds its address.
+        ir::Inst::Load {
+            access,
+            address,
+            offset,
+        }
+        | ir::Inst::Store {
+            access,
+            address,
+            offset,
+            ..
+        } if let Some(ir::Inst::Global(symbol, sum)) =
+            out.func[*address].displaced((*offset).into()) =>
+        {
+            *offset = T::near_part(sum, access.width);
+            *address = out
+                .func
+                .constant(ir::Inst::Global(symbol, sum - *offset), Ty::Long);
+        }
+        _ => return false,
+    }
+    out.func[value] = inst;
+    out.keep(value);
+    true
+}
+
+impl<T: Isa> Selector<'_, T> {
+    pub(in crate::arch) fn own(&mut self, inst: T::Own) {
+        self.emit(Inst::Own(inst));
+    }
+
+    pub(in crate::arch) fn read_or_zero(&mut self, value: Value) -> Source {
+        (self.func.as_bits(value) != Some(0)).then(|| self.read(value))
+    }
+
+    /// The long that a word was cut from, for an instruction that reads only the low bits.
+    pub(in crate::arch) fn low_bits(&self, value: Value) -> Value {
+        match self.func[value] {
+            ir::Inst::Unary(ir::UnaryOp::Truncate, long) => long,
+            _ => value,
+        }
+    }
+
+    /// The operands of a commutative operation, with any constant second.
+    pub(in crate::arch) fn constant_last(&self, a: Value, b: Value) -> (Value, Value) {
+        if self.func.as_bits(a).is_some() {
+            (b, a)
+        } else {
+            (a, b)
+        }
+    }
+
+    /// The comparison that says whether `condition` is not zero, with any constant second, and
+    /// `None` for zero. Comparing again is cheaper than keeping an earlier comparison's result.
+    pub(in crate::arch) fn relation(&self, condition: Value) -> (Cond, Value, Option<Value>) {
+        let (cond, a, b) = match self.func[condition] {
+            ir::Inst::Compare(cond, a, b) if self.func.as_bits(a).is_some() => {
+                (cond.swapped(), b, a)
+            }
+            ir::Inst::Compare(cond, a, b) => (cond, a, b),
+            _ => return (Cond::Ne, condition, None),
+        };
+        (cond, a, (self.func.as_bits(b) != Some(0)).then_some(b))
+    }
+
+    /// A shift count that is a constant, within the width.
+    pub(in crate::arch) fn shift_count(&self, count: Value, width: Width) -> Option<u8> {
+        self.func
+            .as_bits(count)
+            .map(|count| (count % u64::from(width.bits())) as u8)
+    }
+
+    /// Names the register that a load writes or a store reads.
+    pub(in crate::arch) fn transferred(&mut self, value: Value) -> (Transfer, Source) {
+        match self.func[value] {
+            ir::Inst::Load { access, .. } => {
+                let (from, to, signed) = (access.width, self.func.ty(value).width(), access.signed);
+                (Transfer::Load { from, to, signed }, Some(self.write(value)))
+            }
+            ir::Inst::Store { access, value, .. } => (
+                Transfer::Store(access.width),
+                self.read_or_zero(self.low_bits(value)),
+            ),
+            inst => unreachable!("{inst:?} is no load or store"),
+        }
+    }
+
+    /// Selects a value that is not arithmetic.
+    pub(in crate::arch) fn memory(&mut self, value: Value) {
+        let inst = match self.func[value] {
+            ir::Inst::Load {
+                address, offset, ..
+            }
+            | ir::Inst::Store {
+                address, offset, ..
+            } => {
+                let (base, offset) = match self.func[address].displaced(offset.into()) {
+                    Some(ir::Inst::Slot(slot, offset)) => {
+                        self.touch_frame();
+                        (Base::Slot(slot), offset)
+                    }
+                    _ => (Base::Reg(self.read(address)), offset),
+                };
+                let (transfer, reg) = self.transferred(value);
+                Inst::Access {
+                    transfer,
+                    reg,
+                    base,
+                    offset,
+                }
+            }
+            ir::Inst::Blit { from, to, size } => Inst::Blit {
+                from: self.read(from),
+                to: self.read(to),
+                size,
+                cursors: (size > LONGEST_UNROLLED_BLIT)
+                    .then(|| [(); 2].map(|()| self.spare(Class::Int))),
+            },
+            ir::Inst::Alloc(size) => {
+                self.touch_frame();
+                Inst::Alloc {
+                    size: self.read(size),
+                    dst: self.write(value),
+                }
+            }
+            ir::Inst::ThreadLocal(symbol) => {
+                let dst = if self.settings.tls_model(symbol) == TlsModel::GeneralDynamic {
+                    self.make_call();
+                    self.write_fixed(value, T::RESULT)
+                } else {
+                    self.write(value)
+                };
+                Inst::ThreadLocal { dst, symbol }
+            }
+            inst => unreachable!("{inst:?} does not reach selection"),
+        };
+        self.emit(inst);
+    }
+}
