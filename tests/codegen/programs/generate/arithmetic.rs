@@ -108,18 +108,18 @@ impl Generator {
         let sign = self.pick(&['s', 'u']);
         let twin = if float == S { W } else { L };
         match self.rng.u8(..8) {
-            0 => offer!(self, D, "exts {}", self.operand(S)),
-            1 => offer!(self, S, "truncd {}", self.operand(D)),
-            2 => offer!(self, float, "cast {}", self.operand(twin)),
+            0 => _ = offer!(self, D, "exts {}", self.operand(S)),
+            1 => _ = offer!(self, S, "truncd {}", self.operand(D)),
+            2 => _ = offer!(self, float, "cast {}", self.operand(twin)),
             3 => {
                 // A computed NaN has no certain bits.
                 let x = self.operand(float);
                 let is_number = op!(self, W, "co{float} {x}, {x}");
-                return self.when(is_number, twin, |it| op!(it, twin, "cast {x}"));
+                self.when(is_number, twin, |it| op!(it, twin, "cast {x}"));
             }
-            4 | 5 => offer!(self, float, "{sign}{int}tof {}", self.operand(int)),
-            _ => return self.float_to_integer(float, sign, int),
-        };
+            4 | 5 => _ = offer!(self, float, "{sign}{int}tof {}", self.operand(int)),
+            _ => self.float_to_integer(float, sign, int),
+        }
     }
 
     fn float_to_integer(&mut self, float: Class, sign: char, int: Class) {

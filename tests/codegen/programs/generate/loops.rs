@@ -40,6 +40,13 @@ impl Counting {
             .wrapping_add(self.step.wrapping_mul(round as i64))
     }
 
+    /// Whether the counter wraps, in the order that the test uses, before the last round.
+    fn wraps(&self, rounds: usize) -> bool {
+        let signed = self.relation.starts_with('s');
+        let at = |round| self.class.wrap(self.counter(round), signed);
+        (1..rounds).any(|round| at(round) - at(round - 1) != self.step.into())
+    }
+
     fn rounds(&self) -> Option<usize> {
         (usize::from(!self.tests_first)..=MOST_ROUNDS)
             .find(|&round| !self.holds(self.counter(round)))
@@ -49,9 +56,10 @@ impl Counting {
 impl Generator {
     /// Often the counter ends at the edge of its range, or wraps around it.
     fn counting(&mut self) -> (Counting, usize) {
+        let must_wrap = self.one_in(5);
         loop {
             let class = self.pick(&[W, W, W, L]);
-            let step = self.pick(&[1, 1, 1, 1, -1, -1, 2, -2, 3, -3, 8, 1 << 29, -(1 << 30)]);
+            let step = self.pick(&[1, 1, 1, 1, -1, -1, 2, -2, 3, -3, 8, 3 << 29, -(1 << 30)]);
             let edge = self.pick(&[0, 0, i64::MIN >> (64 - class.bits())]);
             let start = match self.one_in(3) {
                 true => self.rng.i64(0..2),
@@ -71,6 +79,7 @@ impl Generator {
                 tests_first,
             };
             match counting.rounds() {
+                Some(rounds) if must_wrap && !counting.wraps(rounds) => {}
                 Some(rounds) if rounds > 1 || self.one_in(10) => return (counting, rounds),
                 _ => {}
             }

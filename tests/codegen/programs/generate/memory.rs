@@ -372,6 +372,29 @@ impl Generator {
         self.body.regions.push(Region::alias(base, size));
     }
 
+    /// Two accesses to one place, and between them another through a disguised address.
+    pub fn interference(&mut self) {
+        let (scalar, other) = (self.scalar(), self.scalar());
+        let place = self.address(scalar.size.max(other.size));
+        let disguised = match self.rng.u8(..3) {
+            0 => op!(self, L, "add {place}, {}", self.hidden(L, 0)),
+            1 => {
+                let (condition, elsewhere) = (self.condition(), self.address(8));
+                self.choose(condition, L, |_| place, elsewhere)
+            }
+            _ => self.at(place, scalar.size.saturating_sub(other.size)),
+        };
+        let mut accesses = [(scalar, place), (other, disguised)];
+        self.rng.shuffle(&mut accesses);
+        for (scalar, address) in [accesses[0], accesses[1], accesses[0]] {
+            if self.rng.bool() {
+                self.load_from(scalar, address);
+            } else {
+                self.store_to(scalar, address);
+            }
+        }
+    }
+
     /// Leaves an address where any function can find it, for the length of a few statements.
     pub fn lend(&mut self) {
         let before = op!(self, L, "loadl $lent");

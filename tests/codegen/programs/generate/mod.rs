@@ -69,6 +69,7 @@ const STATEMENTS: &[Statement] = &[
     (Generator::copy, 4, false),
     (Generator::new_region, 2, false),
     (Generator::alias, 3, false),
+    (Generator::interference, 4, false),
     (Generator::library_call, 2, false),
     (Generator::call, 8, false),
     (Generator::record, 2, false),
