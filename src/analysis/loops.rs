@@ -134,9 +134,4 @@ impl Loops {
     pub fn contains(&self, this: Loop, block: Block) -> bool {
         self.all[this].span.contains(&self.position[block])
     }
-
-    pub fn blocks(&self, this: Loop) -> &[Block] {
-        let span = &self.all[this].span;
-        &self.order[span.start as usize..span.end as usize]
-    }
 }

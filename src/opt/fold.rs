@@ -138,13 +138,6 @@ impl Outcomes {
         })
     }
 
-    /// Those of an integer that is at most `most` against the constant `b`, where both are small
-    /// enough to have no sign.
-    pub fn up_to(most: u64, b: u64) -> Outcomes {
-        let way = |is_possible, way| if is_possible { way } else { 0 };
-        Outcomes(way(b > 0, LESS & BELOW) | way(most >= b, EQUAL) | way(most > b, GREATER & ABOVE))
-    }
-
     pub fn and(self, other: Outcomes) -> Outcomes {
         Outcomes(self.0 & other.0)
     }

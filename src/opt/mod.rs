@@ -3,6 +3,7 @@
 //! Each returns whether it has left something to clean up, and the pipeline then [`sweep`]s. So
 //! every pass but the first finds no copies, no dead values and no code in unreachable blocks.
 
+mod bounds;
 mod builtins;
 mod duplicate;
 mod fold;

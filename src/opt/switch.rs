@@ -5,11 +5,10 @@
 //! are sorted and cut into clusters, and a binary search picks the cluster.
 
 use super::Context;
+use super::bounds::Bounds;
 use crate::analysis::{Cfg, Flow};
 use crate::base::{HashMap, IdVec};
-use crate::ir::{
-    BinaryOp, Block, Cond, Edge, Exit, Function, Inst, Ty, UnaryOp, Value, Width, Writer,
-};
+use crate::ir::{BinaryOp, Block, Cond, Edge, Exit, Function, Inst, Ty, UnaryOp, Value, Writer};
 
 /// A table needs this many cases, and no two neighbours in it are further apart than this.
 const FEWEST_CASES: usize = 4;
@@ -115,13 +114,13 @@ fn explore(
         for (&edge, cond) in func.edges(block).iter().zip([cond, cond.negated()?]) {
             let bounds = bounds.limited(cond, constant);
             if cond == Cond::Eq {
-                cases.extend(bounds.members()?.map(|case| (case, edge)));
+                cases.extend(bounds.members(WIDEST_RANGE)?.map(|case| (case, edge)));
             } else if continues(func, cfg, edge, value)
                 && test(func, edge.target).is_some_and(is_followed)
             {
                 blocks.push(edge.target);
                 work.push((edge.target, bounds));
-            } else if let Some(members) = bounds.members() {
+            } else if let Some(members) = bounds.members(WIDEST_RANGE) {
                 narrow.extend(members.map(|case| (case, edge)));
             } else if !func.is_same_edge(*default.get_or_insert(edge), edge) {
                 return None;
@@ -140,64 +139,6 @@ fn explore(
         default,
         blocks,
     })
-}
-
-/// The least and greatest that a value can be, taken as unsigned and as signed.
-#[derive(Clone, Copy)]
-struct Bounds {
-    width: Width,
-    ranges: [(i128, i128); 2],
-}
-
-impl Bounds {
-    fn whole(width: Width) -> Bounds {
-        let half = 1 << (width.bits() - 1);
-        Bounds {
-            width,
-            ranges: [(0, 2 * half - 1), (-half, half - 1)],
-        }
-    }
-
-    fn readings(self, bits: u64) -> [i128; 2] {
-        [
-            (bits & self.width.mask()).into(),
-            self.width.signed(bits).into(),
-        ]
-    }
-
-    fn limited(mut self, cond: Cond, bits: u64) -> Bounds {
-        let order = usize::from(cond.is_signed());
-        let (constant, (least, most)) = (self.readings(bits)[order], &mut self.ranges[order]);
-        match cond.unsigned() {
-            Cond::Ult => *most = (*most).min(constant - 1),
-            Cond::Ule => *most = (*most).min(constant),
-            Cond::Ugt => *least = (*least).max(constant + 1),
-            Cond::Uge => *least = (*least).max(constant),
-            Cond::Eq => (*least, *most) = ((*least).max(constant), (*most).min(constant)),
-            _ => {}
-        }
-        self
-    }
-
-    /// The values within both ranges, as signed numbers, if there are few.
-    fn members(self) -> Option<impl Iterator<Item = i64>> {
-        let &(least, most) = self
-            .ranges
-            .iter()
-            .find(|(least, most)| most - least < WIDEST_RANGE)?;
-        let is_within = move |&bits: &u64| {
-            self.readings(bits)
-                .iter()
-                .zip(self.ranges)
-                .all(|(it, (least, most))| (least..=most).contains(it))
-        };
-        Some(
-            (least..=most)
-                .map(|it| it as u64)
-                .filter(is_within)
-                .map(move |bits| self.width.signed(bits)),
-        )
-    }
 }
 
 /// Each cluster is one case, or enough of them for a table.

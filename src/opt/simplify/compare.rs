@@ -2,6 +2,7 @@
 
 use super::Simplifier;
 use crate::ir::{BinaryOp, Cond, Inst, Ty, UnaryOp, Value, Width};
+use crate::opt::bounds::Bounds;
 use crate::opt::fold::Outcomes;
 
 impl Simplifier<'_> {
@@ -9,8 +10,7 @@ impl Simplifier<'_> {
     /// afresh, as a branch may have decided it since it was made.
     pub(super) fn condition(&mut self, value: Value) -> Value {
         match self.func[value] {
-            Inst::Compare(cond, a, b) => match self.fact(a, b).and_then(|known| known.decide(cond))
-            {
+            Inst::Compare(cond, a, b) => match self.decide(cond, a, b) {
                 Some(holds) => self.func.bits(holds.into(), Ty::Word),
                 None => value,
             },
@@ -18,22 +18,40 @@ impl Simplifier<'_> {
         }
     }
 
-    fn outcomes(&self, a: Value, b: Value) -> Option<Outcomes> {
+    /// How a comparison comes out here, if that is known.
+    fn decide(&self, cond: Cond, a: Value, b: Value) -> Option<bool> {
         let ty = self.func.ty(a);
+        let by_fact = || self.fact(a, b)?.decide(cond);
         match (self.func.as_bits(a), self.func.as_bits(b)) {
-            (Some(a), Some(b)) => Some(Outcomes::between(ty, a, b)),
-            _ if ty.is_float() => self.fact(a, b),
-            _ if a == b => Some(Outcomes::EQUAL),
-            (_, Some(bits)) if self.is_non_negative(a) && self.is_non_negative(b) => {
-                let bounded = Outcomes::up_to(self.possible(a), bits);
-                Some(self.fact(a, b).map_or(bounded, |known| known.and(bounded)))
-            }
-            _ => self.fact(a, b),
+            (Some(a), Some(b)) => Outcomes::between(ty, a, b).decide(cond),
+            _ if ty.is_float() => by_fact(),
+            _ if a == b => Outcomes::EQUAL.decide(cond),
+            (_, Some(bits)) => by_fact().or_else(|| self.bounds_of(a)?.decide(cond, bits)),
+            _ => by_fact(),
         }
     }
 
+    /// `None` if nothing is known. A bounds check on `i + 1` can follow from a test of `i`.
+    fn bounds_of(&self, value: Value) -> Option<Bounds> {
+        let found = self
+            .found_bounds(value)
+            .or_else(|| match self.with_constant(value)? {
+                (BinaryOp::Add, base, distance) => Some(self.found_bounds(base)?.moved(distance)),
+                _ => None,
+            });
+        let whole = || {
+            self.is_non_negative(value)
+                .then(|| Bounds::whole(self.func.ty(value).width()))
+        };
+        Some(
+            found
+                .or_else(whole)?
+                .limited(Cond::Ule, self.possible(value)),
+        )
+    }
+
     pub(super) fn rewrite_compare(&mut self, cond: Cond, a: Value, b: Value) -> Option<Value> {
-        if let Some(holds) = self.outcomes(a, b).and_then(|known| known.decide(cond)) {
+        if let Some(holds) = self.decide(cond, a, b) {
             return Some(self.func.bits(holds.into(), Ty::Word));
         }
         if cond.is_float() {

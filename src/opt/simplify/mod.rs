@@ -12,6 +12,7 @@ mod convert;
 mod divide;
 mod memory;
 
+use super::bounds::Bounds;
 use super::fold::{self, Outcomes};
 use super::{Context, Costs};
 use crate::analysis::{Cfg, Dominators, Flow, Pred};
@@ -26,10 +27,11 @@ struct Simplifier<'a> {
     symbols: &'a Symbols,
     block: Block,
     body: Vec<Value>,
-    /// Entries of these two hold where their block dominates. In a preorder, one that has stopped
+    /// Entries of these three hold where their block dominates. In a preorder, one that has stopped
     /// holding never will again, so they are simply overwritten.
     numbered: HashMap<(Inst, Ty), (Value, Block)>,
     facts: HashMap<(Value, Value), (Outcomes, Block)>,
+    bounds: HashMap<Value, (Bounds, Block)>,
     /// The bits of each value that might be set.
     possible: IdVec<Value, u64>,
     memory: memory::Memory,
@@ -55,6 +57,7 @@ pub(crate) fn simplify(func: &mut Function, flow: &mut Flow, context: &Context) 
         body: Vec::with_capacity(32),
         numbered: HashMap::with_capacity_and_hasher(size / 2, Default::default()),
         facts: HashMap::with_capacity_and_hasher(cfg.order.len() / 2, Default::default()),
+        bounds: HashMap::default(),
         possible: IdVec::filled(func.values.len() + size / 2, u64::MAX),
         memory: memory::Memory::new(func.blocks.len()),
         is_taken: vec![false; func.edges.len()],
@@ -130,10 +133,30 @@ impl Simplifier<'_> {
         if let Exit::Branch(condition) = from.exit
             && let Inst::Compare(cond, a, b) = self.func[condition]
         {
-            let found = Outcomes::of(cond, pred.edge() == from.edges.positions().start);
+            let holds = pred.edge() == from.edges.positions().start;
+            let relation = if holds { Some(cond) } else { cond.negated() };
+            // Most tests are for equality, and their failure says next to nothing of a range.
+            if let (Some(relation), Some(bits)) = (
+                relation.filter(|&it| it != Cond::Ne && !it.is_float()),
+                self.func.as_bits(b),
+            ) {
+                let bounds = self
+                    .found_bounds(a)
+                    .unwrap_or(Bounds::whole(self.func.ty(a).width()));
+                self.bounds
+                    .insert(a, (bounds.limited(relation, bits), self.block));
+            }
+            let found = Outcomes::of(cond, holds);
             let known = self.fact(a, b).map_or(found, |earlier| earlier.and(found));
             self.facts.insert((a, b), (known, self.block));
         }
+    }
+
+    fn found_bounds(&self, value: Value) -> Option<Bounds> {
+        let &(bounds, block) = self.bounds.get(&value)?;
+        self.dominators
+            .dominates(block, self.block)
+            .then_some(bounds)
     }
 
     fn fact(&self, a: Value, b: Value) -> Option<Outcomes> {
