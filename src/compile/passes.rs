@@ -63,6 +63,8 @@ pub(super) const PASSES: &[Pass] = &[
     pass("tidy", Again, Rewrite(opt::tidy)),
     pass("thread", Optimising, Rewrite(opt::thread)),
     pass("tidy", Again, Rewrite(opt::tidy)),
+    // Inlining and threading bring tests of one value together.
+    pass("switch", Again, Rewrite(opt::recover_switches)),
     pass("select", Optimising, Rewrite(opt::convert_branches)),
     // Its proof starts from a test at the top of the loop, which rotation takes away.
     pass("widen", Optimising, Rewrite(opt::widen)),

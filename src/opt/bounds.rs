@@ -76,6 +76,12 @@ impl Bounds {
         }
     }
 
+    /// In the signed order or the other: the least value, and how far beyond it the greatest is.
+    pub fn extent(self, is_signed: bool) -> Option<(u64, u64)> {
+        let (least, most) = self.ranges[usize::from(is_signed)];
+        Some((least as u64, u64::try_from(most - least).ok()?))
+    }
+
     /// The values in bounds, as signed numbers, if there are no more than `limit`.
     pub fn members(self, limit: i128) -> Option<impl Iterator<Item = i64>> {
         let &(least, most) = self

@@ -57,6 +57,7 @@ pub(crate) fn recover_switches(func: &mut Function, flow: &mut Flow, _: &Context
         let tree = explore(func, cfg, root, value, true)
             .or_else(|| explore(func, cfg, root, value, false));
         let Some(tree) = tree.filter(|tree| tree.blocks.len() + 1 >= FEWEST_CASES) else {
+            changed |= merge_range(func, cfg, root, &mut is_spent).is_some();
             continue;
         };
         tree.blocks.iter().for_each(|&block| is_spent[block] = true);
@@ -93,6 +94,55 @@ fn continues(func: &Function, cfg: &Cfg, edge: Edge, value: Value) -> bool {
         && func[data.body]
             .iter()
             .all(|&it| data.exit == Exit::Branch(it))
+}
+
+/// Makes `low <= x && x <= high` one test of `x - low`.
+fn merge_range(
+    func: &mut Function,
+    cfg: &Cfg,
+    root: Block,
+    is_spent: &mut IdVec<Block, bool>,
+) -> Option<()> {
+    let (first, value, first_limit) = test(func, root)?;
+    let onward = func
+        .edges(root)
+        .iter()
+        .position(|&edge| continues(func, cfg, edge, value))?;
+    let (next, miss) = (
+        func.edges(root)[onward].target,
+        func.edges(root)[1 - onward],
+    );
+    let (second, _, second_limit) = test(func, next)?;
+    let inside = 1 - func
+        .edges(next)
+        .iter()
+        .position(|&edge| func.is_same_edge(edge, miss))?;
+    let along = |cond: Cond, edge| {
+        if edge == 0 {
+            Some(cond)
+        } else {
+            cond.negated()
+        }
+    };
+    let is_order = |cond| !matches!(cond, Cond::Eq | Cond::Ne);
+    (is_order(first) && is_order(second) && first.is_signed() == second.is_signed())
+        .then_some(())?;
+    let bounds = Bounds::whole(func.ty(value).width()).limited(along(first, onward)?, first_limit);
+    let (least, length) = bounds
+        .limited(along(second, inside)?, second_limit)
+        .extent(first.is_signed())?;
+
+    is_spent[next] = true;
+    let hit = func.edges(next)[inside];
+    let mut out = Writer::new(func);
+    [root, next]
+        .into_iter()
+        .for_each(|block| out.rewrite(block, Writer::keep));
+    let distance = out.binary_with(BinaryOp::Add, value, least.wrapping_neg());
+    let is_within = out.compare_with(Cond::Ule, distance, length);
+    out.finish(root);
+    func.set_exit(root, Exit::Branch(is_within), &[hit, miss]);
+    Some(())
 }
 
 /// `None` if two wide ranges end in different places.

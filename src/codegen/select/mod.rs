@@ -279,6 +279,12 @@ impl<T: Target> Selector<'_, T> {
         (self.has_one_use(value) && self.is_in_this_loop(value)).then(|| self.func[value])
     }
 
+    /// Says that the instruction being selected is one of several that compute the same, so it
+    /// absorbs no load: another thread could make them read different values.
+    pub fn absorb_no_loads(&mut self) {
+        self.epoch = 0;
+    }
+
     /// If `value` is a load that the instruction being selected can do instead: its access,
     /// address and offset.
     #[inline]
@@ -292,7 +298,7 @@ impl<T: Target> Selector<'_, T> {
             return None;
         };
         let info = &self.values[value];
-        (info.uses == 1 && info.epoch == self.epoch && !access.volatile)
+        (info.uses == 1 && info.vreg.is_none() && info.epoch == self.epoch && !access.volatile)
             .then_some((access, address, offset))
     }
 }

@@ -200,7 +200,7 @@ impl Plan {
             _ if callee.uses == 1 => LARGEST_ONLY_CALLEE,
             _ => {
                 GROWTH
-                    + GROWTH_PER_KNOWN_ARG * site.known_args
+                    + GROWTH_PER_KNOWN_ARG * (site.known_args + plan.stack_size / 16)
                     + if site.is_in_loop { GROWTH_IN_LOOP } else { 0 }
             }
         };

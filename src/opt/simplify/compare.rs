@@ -133,6 +133,14 @@ impl Simplifier<'_> {
                     let inverse = self.compare_with(Cond::Eq, test, 0);
                     self.convert(inverse, ty)
                 }
+                (_, _, Some(0)) if self.possible(then) == 1 => {
+                    let flag = self.convert(test, ty);
+                    self.binary(BinaryOp::And, flag, then)
+                }
+                (_, Some(1), _) if self.possible(otherwise) == 1 => {
+                    let flag = self.convert(test, ty);
+                    self.binary(BinaryOp::Or, flag, otherwise)
+                }
                 (_, Some(high), Some(low)) if high == low.wrapping_add(1) => {
                     let flag = self.convert(test, ty);
                     self.binary_with(BinaryOp::Add, flag, low)

@@ -130,6 +130,12 @@ impl Selector<'_> {
                 from.width(),
             ),
             Sqrt => (Transfer::Sqrt(ty), ty.width()),
+            SignExtend32
+                if let Some((access @ Access { signed: true, .. }, ..)) =
+                    self.absorbable_load(a) =>
+            {
+                (extension(access.width, true, ty), access.width)
+            }
             _ if let Some((width, signed)) = op.extension() => {
                 (extension(width, signed, ty), width)
             }
@@ -325,6 +331,32 @@ impl Selector<'_> {
                     width,
                     count: Some(count),
                     a: self.read(odd),
+                    dst: self.write_tied(value),
+                }
+            }
+            Some(factor @ 7..=0x10001)
+                if let Some(step) = [1, -1]
+                    .into_iter()
+                    .find(|step| (factor - step).count_ones() == 1) =>
+            {
+                let (shifted, count) = (
+                    self.temporary(Class::Int),
+                    Some((factor - step).ilog2() as u8),
+                );
+                let inst = Inst::Shift {
+                    op: ShiftOp::Shl,
+                    width,
+                    count,
+                    a: self.read(a),
+                    dst: self.write(shifted),
+                };
+                self.emit(inst);
+                let op = if step == 1 { AluOp::Add } else { AluOp::Sub };
+                Inst::Alu {
+                    op,
+                    width,
+                    a: self.read(shifted),
+                    b: Src::Opd(self.operand(a, Role::LateUse, Place::Anywhere)),
                     dst: self.write_tied(value),
                 }
             }

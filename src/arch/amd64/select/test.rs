@@ -28,6 +28,9 @@ fn cc(cond: Cond) -> Cc {
 impl Selector<'_> {
     /// Comparing again is cheaper than keeping an earlier comparison's result.
     pub(in super::super) fn test(&mut self, condition: Value) -> Test {
+        if !self.has_one_use(condition) {
+            self.absorb_no_loads();
+        }
         match self.func[condition] {
             ir::Inst::Compare(cond, a, b) => self.compare(cond, a, b),
             _ => self.against_zero(condition, Cc::NotEqual),
