@@ -96,12 +96,25 @@ impl Artifact {
 
 /// One function as it stood after one pass.
 #[derive(Clone, Debug)]
-#[non_exhaustive]
 pub struct Dump {
+    pass: &'static str,
+    function: String,
+    text: String,
+}
+
+impl Dump {
     /// The name of the pass.
-    pub pass: &'static str,
+    pub fn pass(&self) -> &str {
+        self.pass
+    }
+
     /// The name of the function, without its `$`.
-    pub function: String,
+    pub fn function(&self) -> &str {
+        &self.function
+    }
+
     /// Text for people to read, or a Graphviz graph. It may change between releases.
-    pub text: String,
+    pub fn text(&self) -> &str {
+        &self.text
+    }
 }

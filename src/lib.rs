@@ -8,9 +8,20 @@
 //! | Errors and warnings only | [`check`] |
 //!
 //! The input is IL text or a list of [`Source`]s, and [`Options`] says how to compile it.
-//! Bad input is an [`Error`]; the library does not print or exit.
+//! [`build`] makes IL from typed calls. Bad input is an [`Error`], never a panic or a printed
+//! message.
+//!
+//! # Features
+//!
+//! **Depend on this crate with `default-features = false`.** The default is for the command.
+//!
+//! | Feature | Effect |
+//! | --- | --- |
+//! | `cli` (default) | Builds the `qbers` command, with the crates that it needs and both features below |
+//! | `gdb` | Adds `jit::Linker::gdb`. It defines two process-wide symbols, which another JIT may define too |
+//! | `lean-encoder` | Speeds up a process's first compilation, but takes AVX, XOP and 3DNow! out of `iced-x86` for **every** crate in the build |
 
-#![warn(missing_docs)]
+#![deny(missing_docs)]
 
 mod abi;
 mod analysis;
@@ -32,6 +43,7 @@ mod opt;
 mod options;
 mod parse;
 mod regalloc;
+// Public only so that the command, which is a crate of its own, can call it.
 #[cfg(all(feature = "cli", target_os = "linux", target_arch = "x86_64"))]
 #[doc(hidden)]
 pub mod repl;

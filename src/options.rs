@@ -3,7 +3,7 @@
 use std::num::NonZeroUsize;
 
 /// How hard to optimise.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Level {
     /// Only the passes that code generation needs: `-O0`.
@@ -14,7 +14,7 @@ pub enum Level {
 }
 
 /// The machine and calling convention to compile for.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Target {
     /// x86-64 with the System V ABI.
@@ -40,7 +40,7 @@ impl Target {
     }
 }
 
-/// Settings for a compilation.
+/// Settings for a compilation. A switch is off by default, unless it says otherwise.
 ///
 /// ```
 /// use qbers::{Level, Options};
@@ -97,13 +97,13 @@ impl Options {
         Options::default()
     }
 
-    /// Sets how hard to optimise.
+    /// Sets how hard to optimise. The default is [`Level::O2`].
     pub fn level(mut self, level: Level) -> Options {
         self.level = level;
         self
     }
 
-    /// Sets the machine to compile for.
+    /// Sets the machine to compile for. The default is [`Target::Amd64Sysv`] on every host.
     pub fn target(mut self, target: Target) -> Options {
         self.target = target;
         self
@@ -152,19 +152,21 @@ impl Options {
         self
     }
 
-    /// Measures the time that each pass takes.
+    /// Measures each pass, for [`Artifact::timings`](crate::Artifact::timings).
     pub fn time_passes(mut self, on: bool) -> Options {
         self.time_passes = on;
         self
     }
 
-    /// Leaves out an optional pass.
+    /// Leaves out an optional pass. The passes may change between releases; compiling with an
+    /// unknown name gives an error that lists them.
     pub fn skip_pass(mut self, name: &str) -> Options {
         self.skipped.push(name.to_owned());
         self
     }
 
-    /// Records each function as it stands after this pass.
+    /// Records each function as it stands after this pass, for
+    /// [`Artifact::dumps`](crate::Artifact::dumps). `parse` is the first.
     pub fn dump_pass(mut self, name: &str) -> Options {
         self.dumped.push(name.to_owned());
         self
@@ -176,7 +178,8 @@ impl Options {
         self
     }
 
-    #[doc(hidden)]
+    /// Allocates from only this many registers of each class, but at least four. The code is
+    /// slower; this is for putting the register allocator under test.
     pub fn register_limit(mut self, count: usize) -> Options {
         self.register_limit = Some(count);
         self

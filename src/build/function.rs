@@ -280,7 +280,7 @@ impl Function {
 
     /// Gives the instructions that follow a position in the
     /// [`debug_file`](super::Module::debug_file). Column zero is none.
-    pub fn locate(&mut self, line: u32, column: u32) {
+    pub fn debug_location(&mut self, line: u32, column: u32) {
         self.emit(format_args!("dbgloc {line}, {column}"));
     }
 

@@ -87,7 +87,7 @@ impl Module {
         self.aggregate(align, size)
     }
 
-    /// Names the file that [`Function::locate`] refers to, in the functions added after this.
+    /// Names the file that [`Function::debug_location`] refers to, in the functions added later.
     pub fn debug_file(&mut self, name: &str) {
         self.text
             .line(format_args!("dbgfile {}", string(name.as_bytes())));

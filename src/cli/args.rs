@@ -22,15 +22,19 @@ const DUMP_LETTERS: [(char, &str); 11] = [
     ('R', "regalloc"),
 ];
 
+/// The modes that have no dumps or timings to report.
+const WRITE_NO_CODE: [&str; 4] = ["run", "repl", "eval", "check"];
+
 /// Compile QBE's intermediate language to assembly or to an ELF object, or run it
 #[derive(Parser)]
 #[command(name = "qbers", version, args_override_self = true, group = ArgGroup::new("mode"))]
+#[command(group = ArgGroup::new("report").multiple(true).conflicts_with_all(WRITE_NO_CODE))]
 pub struct Args {
     /// IL files; none, or -, is standard input
     #[arg(value_name = "FILE", value_hint = ValueHint::FilePath)]
     pub files: Vec<PathBuf>,
 
-    /// Write to FILE; - is standard output
+    /// Write to FILE; - is standard output, where assembly goes by default
     #[arg(short, value_name = "FILE", value_hint = ValueHint::FilePath)]
     pub output: Option<PathBuf>,
 
@@ -116,34 +120,27 @@ pub struct Args {
     #[arg(long, help_heading = "Running")]
     pub perf_map: bool,
 
-    /// Print each function to standard error after PASS
-    #[arg(
-        long,
-        value_name = "PASS",
-        value_delimiter = ',',
-        help_heading = "Inspection"
-    )]
+    /// Print each function to standard error after these passes; a wrong name lists them
+    #[arg(long, value_name = "PASS,...", value_delimiter = ',', group = "report")]
+    #[arg(help_heading = "Inspection")]
     dump: Vec<String>,
 
     /// Dump by QBE's letters (PMNCGKAILSR), and write no code
-    #[arg(short = 'd', value_name = "LETTERS", help_heading = "Inspection")]
+    #[arg(short = 'd', value_name = "LETTERS", group = "report")]
+    #[arg(help_heading = "Inspection")]
     pub dump_letters: Vec<String>,
 
     /// Write Graphviz control-flow graphs: of the input, or after each --dump pass
     #[arg(long, group = "mode", help_heading = "Inspection")]
     pub emit_cfg: bool,
 
-    /// Leave out an optional pass
-    #[arg(
-        long,
-        value_name = "PASS",
-        value_delimiter = ',',
-        help_heading = "Inspection"
-    )]
+    /// Leave out these optional passes
+    #[arg(long, value_name = "PASS,...", value_delimiter = ',')]
+    #[arg(help_heading = "Inspection")]
     skip: Vec<String>,
 
     /// Print the time that each pass takes to standard error
-    #[arg(long, help_heading = "Inspection")]
+    #[arg(long, group = "report", help_heading = "Inspection")]
     time_passes: bool,
 
     /// Check the compiler's own work after each pass

@@ -94,7 +94,7 @@ fn deliver(args: &Args, artifact: &Artifact) -> Result<(), Failure> {
     print_timings(artifact.timings());
     let path = output_path(args);
     if args.emit_cfg {
-        let graphs: String = artifact.dumps().iter().map(|dump| &*dump.text).collect();
+        let graphs: String = artifact.dumps().iter().map(Dump::text).collect();
         return files::write(&path, graphs.as_bytes());
     }
     print_dumps(artifact.dumps());
@@ -120,16 +120,16 @@ fn warn(warnings: &[Diagnostic]) {
 
 /// The headings are QBE's.
 fn print_dumps(dumps: &[Dump]) {
-    for function in dumps.chunk_by(|a, b| a.function == b.function) {
+    for function in dumps.chunk_by(|a, b| a.function() == b.function()) {
         tell(format_args!(
             "**** Function {} ****\n",
-            function[0].function
+            function[0].function()
         ));
         for dump in function {
             tell(format_args!(
                 "\n> After {}:\n{}\n",
-                dump.pass,
-                dump.text.trim_end()
+                dump.pass(),
+                dump.text().trim_end()
             ));
         }
         tell("\n");

@@ -3,7 +3,7 @@
 use std::sync::{Arc, Mutex, MutexGuard};
 
 use super::pieces::{Pieces, Rules};
-use super::signature::sealed::Owner;
+use super::signature::sealed::{Callable, Owner};
 use super::unit::NO_ARGUMENTS;
 use super::{Definition, Linker, Signature, lock};
 use crate::{Diagnostic, Error, Options, Source};
@@ -85,7 +85,7 @@ impl Engine {
         named.definition.check::<S>()?;
         let owner = Owner(Arc::new((pieces.pin(named), self.clone())));
         // SAFETY: the signature matches and cannot change; the rest is passed on to the caller.
-        Ok(unsafe { S::bind(pieces.address_of(name.as_bytes())?, owner) })
+        Ok(unsafe { S::Callable::bind(pieces.address_of(name.as_bytes())?, owner) })
     }
 
     /// The address of data or of a function, as [`Module::address`](super::Module::address)

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::link::link;
 use super::linker::Imports;
-use super::signature::sealed::Owner;
+use super::signature::sealed::{Callable, Owner};
 use super::unit::{self, NO_ARGUMENTS, Unit};
 use super::{Definition, Linker, Signature, name, os};
 use crate::compile::{Destination, compile};
@@ -117,7 +117,7 @@ impl Module {
         // SAFETY: the signature matches; the rest is passed on to the caller.
         unsafe {
             unit.start(NO_ARGUMENTS);
-            Ok(S::bind(
+            Ok(S::Callable::bind(
                 unit.spans[function.symbol].start,
                 Owner(self.0.clone()),
             ))

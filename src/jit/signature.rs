@@ -21,6 +21,12 @@ pub(super) mod sealed {
         const RESULT: Il;
     }
 
+    pub trait Callable {
+        /// # Safety
+        /// The code at `address` has this signature, and is sound to call while `owner` lives.
+        unsafe fn bind(address: usize, owner: Owner) -> Self;
+    }
+
     pub trait HostFunction<S> {
         /// The address of a C function that takes `&Self` and then the arguments.
         fn adapter() -> usize;
@@ -45,10 +51,7 @@ pub trait Scalar: sealed::Returned {}
 /// a [`Scalar`] or `()`.
 pub trait Signature: sealed::Signature {
     /// `Box<dyn Fn(A, B, ..) -> R + Send + Sync>`. It keeps the code that it calls alive.
-    type Callable;
-
-    #[doc(hidden)]
-    unsafe fn bind(address: usize, owner: Owner) -> Self::Callable;
+    type Callable: sealed::Callable;
 }
 
 /// A Rust function or closure with the [`Signature`] `S`, which compiled code can call.
@@ -88,8 +91,12 @@ macro_rules! signatures {
 
         impl<$($A: Scalar,)* R: sealed::Returned> Signature for fn($($A),*) -> R {
             type Callable = Box<dyn Fn($($A),*) -> R + Send + Sync>;
+        }
 
-            unsafe fn bind(address: usize, owner: Owner) -> Self::Callable {
+        impl<$($A: Scalar,)* R: sealed::Returned> sealed::Callable
+            for Box<dyn Fn($($A),*) -> R + Send + Sync>
+        {
+            unsafe fn bind(address: usize, owner: Owner) -> Self {
                 // SAFETY: the caller has checked the signature, and vouches for the code.
                 let code = unsafe {
                     std::mem::transmute::<usize, extern "C-unwind" fn($($A),*) -> R>(address)

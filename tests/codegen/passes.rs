@@ -68,8 +68,8 @@ impl Expectation<'_> {
         let dump = object
             .dumps()
             .iter()
-            .rfind(|it| it.function == self.function);
-        let text = dump.map_or("", |it| &it.text);
+            .rfind(|it| it.function() == self.function);
+        let text = dump.map_or("", |it| it.text());
         let lines: Vec<_> = text.lines().collect();
 
         let mut rest = &lines[..];

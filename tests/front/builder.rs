@@ -185,7 +185,7 @@ fn aggregates_environments_and_variable_arguments() {
     // Returns its copy of the record, with the environment and one more argument added to it.
     let mut f = Function::new("bump", Some(record));
     let (copy, env) = (f.parameter(record), f.parameter(Type::Environment));
-    f.locate(3, 0);
+    f.debug_location(3, 0);
     let (list, sum) = (f.slot(32), f.load(Type::Long, copy));
     let (callee, sum) = (f.global("first"), f.binary(Binary::Add, sum, env));
     let extra = f.call(

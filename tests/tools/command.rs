@@ -91,6 +91,8 @@ fn every_mistake_ends_with_status_one_and_no_output() {
         ("-o", "a value is required"),
         ("-O4", "0..=3"),
         ("--obj --check", "cannot be used with"),
+        ("--run --time-passes", "cannot be used with"),
+        ("--check --dump parse", "cannot be used with"),
         ("-t vax", "unknown target 'vax'"),
         ("absent.ssa", "cannot open 'absent.ssa'"),
         (".", "cannot open '.'"),

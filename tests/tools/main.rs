@@ -3,6 +3,7 @@
 mod assembling;
 mod command;
 mod debugging;
+mod interface;
 mod linking;
 mod project;
 #[path = "../support/mod.rs"]
@@ -58,4 +59,14 @@ fn assert_in_order(text: &str, pieces: &[&str]) {
         };
         rest = after;
     }
+}
+
+/// The first spelling of each flag that `--help` lists.
+fn flags_in_help() -> Vec<String> {
+    let help = Scratch::default().qbers().arg("--help").succeeds();
+    let words = help.lines().flat_map(|line| line.split_whitespace().next());
+    let flags = words.filter(|word| word.starts_with('-'));
+    let flags: Vec<_> = flags.map(|it| it.trim_end_matches(',').into()).collect();
+    assert!(!flags.is_empty(), "{help}");
+    flags
 }

@@ -149,12 +149,7 @@ fn the_manuals_commands_print_what_it_says() {
 fn the_manual_has_every_flag_and_page() {
     let read = |page| fs::read_to_string(Path::new(ROOT).join(page)).unwrap();
     let manual = read("docs/cli.md");
-    let help = Scratch::default().qbers().arg("--help").succeeds();
-    let words = help
-        .lines()
-        .filter_map(|line| line.split_whitespace().next());
-    for flag in words.filter(|word| word.starts_with('-')) {
-        let flag = flag.trim_end_matches(',');
+    for flag in crate::flags_in_help() {
         assert!(
             manual.contains(&format!("`{flag}")),
             "docs/cli.md lacks {flag}"

@@ -1,0 +1,293 @@
+//! Everything that a release promises, used as a user's program would use it: each public item
+//! and each flag. A change that breaks this file breaks users. Only add to it.
+
+use std::collections::BTreeSet;
+use std::fmt::Debug;
+use std::fs;
+use std::process::Stdio;
+use std::time::Duration;
+
+use qbers::build::{
+    self, Aggregate, Binary, Block, Comparison, Function, Item, Linkage, Type, Value, Variable,
+};
+use qbers::jit::{self, Compiled, Definition, Engine, HostFunction, Linker, Scalar, Signature};
+use qbers::{Artifact, Diagnostic, Dump, Error, Level, Options, Severity, Source, Target};
+
+use crate::assert_in_order;
+use crate::support::{Run, Scratch};
+
+const NEXT: &str = "export function l $next(l %x) {\n@start\n %y =l add %x, 1\n ret %y\n}\n";
+
+fn source(il: &str) -> [Source<'_>; 1] {
+    [Source::new("test.ssa", il)]
+}
+
+/// These are checked when the file is compiled.
+const _: () = {
+    const fn shared<T: Clone + Debug + Send + Sync + Unpin>() {}
+    const fn plain<T: Copy + Debug + Eq + Send + Sync>() {}
+    const fn key<T: Copy + Eq + std::hash::Hash>() {}
+    const fn default<T: Default>() {}
+    const fn error<T: std::error::Error + Send + Sync + 'static>() {}
+    const fn scalar<T: Scalar>() {}
+    const fn signature<T: Signature>() {}
+    shared::<(Source, Options, Artifact, Dump, Error, Diagnostic)>();
+    shared::<(jit::Module, Engine, Linker, Definition)>();
+    shared::<(build::Module, Function, Linkage, Item)>();
+    plain::<(Severity, Value, Block, Variable, Binary, Comparison)>();
+    key::<(Level, Target, Type, Aggregate)>();
+    default::<(Options, Level, Target, Linker)>();
+    error::<Error>();
+    macro_rules! scalars {
+        ($($ty:ty),*) => { $(scalar::<$ty>();)* };
+    }
+    scalars! { i8, u8, i16, u16, i32, u32, i64, u64, isize, usize, f32, f64, *const u8, *mut () }
+    signature::<fn()>();
+    signature::<fn(u8, u8, u8, u8, u8, u8, u8, u8, u8, u8, u8, u8) -> f32>();
+};
+
+#[test]
+fn options_and_artifacts() -> Result<(), Error> {
+    let options = Options::new().level(Level::O0).level(Level::O2).threads(1);
+    let options = options.verify(true).builtins(false).register_limit(4);
+    let options = options.pic(true).frame_pointers(true).debug_il(true);
+    let options = options.function_sections(true).skip_pass("inline");
+    let options = options.time_passes(true).dump_pass("parse");
+    let targets = [
+        (Target::Amd64Sysv, "amd64_sysv", 62),
+        (Target::Arm64, "arm64", 183),
+        (Target::Rv64, "rv64", 243),
+    ];
+    for (target, name, elf_machine) in targets {
+        assert!(Target::ALL.contains(&target) && target.name() == name);
+        let object: Artifact = qbers::object(&source(NEXT), &options.clone().target(target))?;
+        assert_eq!(object.bytes()[18], elf_machine);
+    }
+
+    let assembly: Artifact = qbers::assembly(&source(NEXT), &options.dump_graphs(true))?;
+    assert_in_order(&String::from_utf8_lossy(assembly.bytes()), &[".text.next"]);
+    let warnings: &[Diagnostic] = assembly.warnings();
+    let timings: &[(&'static str, Duration)] = assembly.timings();
+    assert!(warnings.is_empty() && !timings.is_empty());
+    let dump: &Dump = &assembly.dumps()[0];
+    assert_eq!((dump.pass(), dump.function()), ("parse", "next"));
+    assert!(dump.text().starts_with("digraph"));
+    Ok(())
+}
+
+#[test]
+fn errors_and_warnings() {
+    let typo = Source::new(
+        String::from("typo.ssa"),
+        b"function $f() {\n@start\n rett\n}".to_vec(),
+    );
+    let error: Error = qbers::check(&[typo], &Options::new()).unwrap_err();
+    let first: &Diagnostic = &error.diagnostics()[0];
+    assert_eq!(first.severity(), Severity::Error);
+    let place: (Option<&str>, Option<usize>, Option<usize>) =
+        (first.file(), first.line(), first.column());
+    assert_eq!(place, (Some("typo.ssa"), Some(3), Some(2)));
+    assert_in_order(
+        &error.to_string(),
+        &[first.message(), first.help().unwrap()],
+    );
+    assert!(format!("{first:#}").contains('\x1b'));
+
+    let il = format!("{NEXT}function $f() {{\n@start\n call $next()\n ret\n}}");
+    let warnings: Vec<Diagnostic> = qbers::check(&source(&il), &Options::new()).unwrap();
+    assert_eq!(warnings[0].severity(), Severity::Warning);
+}
+
+#[test]
+fn modules() -> Result<(), Error> {
+    let compiled: Compiled = jit::compile(NEXT);
+    // SAFETY: the function only adds.
+    let next: Box<dyn Fn(i64) -> i64 + Send + Sync> = unsafe { compiled.call::<fn(i64) -> i64>() }?;
+    assert_eq!(next(41), 42);
+
+    let module: jit::Module = jit::compile_with(&source(NEXT), &Options::new()).module()?;
+    let definition: &Definition = &module.definitions()[0];
+    assert!(definition.name() == "next" && definition.is_function() && definition.size() > 0);
+    assert_eq!(definition.to_string(), "function l $next(l)");
+    assert!(module.warnings().is_empty());
+    assert_in_order(&module.disassemble("next")?, &["ret"]);
+    // SAFETY: as above, and there is no `$main` to run.
+    unsafe {
+        assert_eq!(module.get::<fn(u64) -> u64>("next")?(1), 2);
+        let address: *mut u8 = module.address("next")?;
+        assert!(!address.is_null());
+        let error: Error = module.exec(&["program"]);
+        assert_in_order(&error.to_string(), &["$main"]);
+    }
+    Ok(())
+}
+
+#[test]
+fn linkers_and_engines() -> Result<(), Error> {
+    fn register<S: Signature>(name: &str, function: impl HostFunction<S>) -> Linker {
+        Linker::new().function(name, function)
+    }
+    static NUMBERS: [i64; 2] = [20, 1];
+    let linker = register("sum", |a: i64, b: i64| a + b)
+        .symbol("a", &raw const NUMBERS[0])
+        .resolver(|name: &str| (name == "b").then_some((&raw const NUMBERS[1]).cast()))
+        .process_symbols(false)
+        .unwinding(true)
+        .gdb(false)
+        .perf_map(false);
+    // SAFETY: the maths library is sound.
+    let linker = unsafe { linker.library("libm.so.6") }?;
+    let il = "function l $f() {\n@start
+        %a =l loadl $a\n %b =l loadl $b\n %c =l call $sum(l %a, l %b)\n ret %c\n}";
+    let compiled: Compiled = linker.compile(&source(il), &Options::new());
+    let engine = Engine::new(linker, Options::new());
+    // SAFETY: the function only reads `NUMBERS`, and nothing uses it after its removal.
+    unsafe {
+        assert_eq!(compiled.call::<fn() -> i64>()?(), 21);
+        let warnings: Vec<Diagnostic> = engine.add(&source(il))?;
+        assert!(warnings.is_empty());
+        assert_eq!(engine.get::<fn() -> i64>("f")?(), 21);
+        let definitions: Vec<Definition> = engine.definitions();
+        assert_eq!(definitions[0].name(), "f");
+        let address: *mut u8 = engine.address("f")?;
+        assert!(!address.is_null());
+        assert_in_order(&engine.disassemble("f")?, &["ret"]);
+        engine.remove("f")?;
+        assert_eq!(engine.collect(), 1_usize);
+    }
+    Ok(())
+}
+
+/// Each instruction of the builder, in a variadic function that takes each scalar type.
+fn every_instruction(pair: Type) -> Function {
+    use {Binary::*, Comparison::*, Type::*};
+    let mut f = Function::new("every", Some(Long));
+    let [_, word, long, _, double] =
+        [Environment, Word, Long, Single, Double].map(|ty| f.parameter(ty));
+    for ty in [SignedByte, UnsignedByte, SignedHalf, UnsignedHalf] {
+        assert_eq!(f.parameter(ty).ty(), ty);
+    }
+    f.debug_location(7, 1);
+    for operator in [Add, Sub, Mul, Div, UDiv, Rem, URem] {
+        f.binary(operator, word, 3_i32);
+    }
+    for operator in [And, Or, Xor, Shl, Shr, Sar] {
+        f.binary(operator, long, 3_i64);
+    }
+    for relation in [Eq, Ne, Lt, Le, Gt, Ge, ULt, ULe, UGt, UGe] {
+        f.compare(relation, word, word);
+    }
+    f.compare(Ordered, double, 0.5_f32);
+    f.compare(Unordered, double, 0.5_f64);
+    f.negate(double);
+    f.convert(word, Double);
+    f.convert_unsigned(word, Long);
+    f.cast(double);
+
+    let (slot, stack, counter) = (f.slot(32), f.allocate(long), f.thread_local("counter"));
+    f.va_start(slot);
+    let values = [f.va_arg(Long, slot), f.load(Word, counter)];
+    f.store(values[0], stack);
+    f.volatile_store(values[1], stack);
+    f.volatile_load(Word, stack);
+    f.blit(slot, stack, 8);
+    let callee = f.global("other");
+    let result = f.call(Long, callee, &[slot.with_type(pair), Value::ELLIPSIS, word]);
+    f.call_void(callee, &[Value::from(1)]);
+
+    let variable: Variable = f.variable(0_i64);
+    let [yes, no, end]: [Block; 3] = [f.block(), f.block(), f.block()];
+    f.branch(word, yes, no);
+    f.enter(yes);
+    f.set(variable, result);
+    f.jump(end);
+    f.enter(no);
+    f.halt();
+    f.enter(end);
+    let result = f.get(variable);
+    f.ret(Some(result));
+    f
+}
+
+#[test]
+fn the_builder() -> Result<(), Error> {
+    let mut module = build::Module::new("built");
+    let pair = module.structure(8, &[(Type::Word, 2)]);
+    let either = module.union(8, &[&[(pair, 1)], &[(Type::Double, 1)]]);
+    for ty in [pair, either, module.opaque(8, 40)] {
+        assert!(matches!(ty, Type::Aggregate(_)), "{ty}");
+    }
+    let (one, zeros) = (Item::Constant(1.into()), Item::Zeros(8));
+    let items = [one, zeros, Item::Bytes(b"hi"), Item::Address("shared", 4)];
+    module.data(Linkage::local().section(".mine", "aw"), "table", 8, &items);
+    module.data(Linkage::local().thread_local(), "counter", 8, &[one]);
+    module.data(Linkage::exported().common(), "shared", 8, &[zeros]);
+    module.debug_file("built.c");
+    let function = every_instruction(pair);
+    module.function(Linkage::exported().weak().hidden(), &function);
+    assert_in_order(
+        &module.to_string(),
+        &[&one.to_string(), &function.to_string()],
+    );
+
+    let assembly = qbers::assembly(&[module.source()], &Options::new())?;
+    let assembly = String::from_utf8_lossy(assembly.bytes());
+    for piece in [".weak every", ".hidden every", ".mine", "built.c"] {
+        assert_in_order(&assembly, &[piece]);
+    }
+    Ok(())
+}
+
+/// Each command line, and a piece of what it prints on either stream.
+const COMMANDS: &[(&str, &str)] = &[
+    ("fib.ssa -o - -t amd64_sysv -O 0 -j 1 --verify", "fib:"),
+    ("fib.ssa -t arm64 -O1 --no-builtins", "x30"),
+    ("fib.ssa -t rv64 -O3 --skip inline,recursion", "a0"),
+    ("-t ?", "amd64_sysv"),
+    ("fib.ssa -O2 -g", "fib.ssa"),
+    ("fib.ssa --pic", "fib@PLT"),
+    ("fib.ssa --function-sections", ".text.fib"),
+    ("fib.ssa --frame-pointers", "%rbp"),
+    ("fib.ssa --obj -o -", "ELF"),
+    ("fib.ssa --check", ""),
+    ("fib.ssa --run -l m --gdb --perf-map -- argument", "832040"),
+    ("fib.ssa --eval fib(10)", "55"),
+    ("fib.ssa --repl", "6765"),
+    ("fib.ssa --dump parse,regalloc", "After regalloc"),
+    ("fib.ssa -d P", "After parse"),
+    ("fib.ssa --emit-cfg", "digraph"),
+    ("fib.ssa --time-passes", "total"),
+    ("--completions elvish", "qbers"),
+    ("--completions powershell", "qbers"),
+    ("--man", ".TH"),
+    ("-h", "Usage"),
+    ("--help", "Usage"),
+    ("-V", env!("CARGO_PKG_VERSION")),
+    ("--version", env!("CARGO_PKG_VERSION")),
+];
+
+#[test]
+fn flags() {
+    let scratch = Scratch::default();
+    scratch.write("fib.ssa", include_str!("../../examples/fib.ssa"));
+    let mut used = BTreeSet::new();
+    for (line, expected) in COMMANDS {
+        used.extend(line.split(' '));
+        let mut qbers = scratch.qbers();
+        qbers.args(line.split(' ')).input("fib(20)");
+        let child = qbers.stdout(Stdio::piped()).stderr(Stdio::piped());
+        let child = child.spawn().unwrap();
+        let perf_map = format!("/tmp/perf-{}.map", child.id());
+        let output = child.wait_with_output().unwrap();
+        if line.contains("--perf-map") {
+            fs::remove_file(perf_map).unwrap();
+        }
+        let printed = [output.stdout, output.stderr].concat();
+        let printed = String::from_utf8_lossy(&printed);
+        assert!(output.status.success(), "{line}: {printed}");
+        assert_in_order(&printed, &[expected]);
+    }
+    for flag in crate::flags_in_help() {
+        assert!(used.contains(&*flag), "add {flag} to COMMANDS");
+    }
+}
