@@ -233,8 +233,9 @@ impl Liveness {
             start: local.span.start,
             end: Span::of_block(func, origin).end,
         });
-        for word in origin.index() / 64..=last.index() / 64 {
-            let mut bits = std::mem::take(&mut entered[word]);
+        let words = origin.index() / 64..=last.index() / 64;
+        for (word, bits) in words.clone().zip(&mut entered[words]) {
+            let mut bits = std::mem::take(bits);
             while bits != 0 {
                 let block = Block::new(word * 64 + bits.trailing_zeros() as usize);
                 let end = std::mem::take(&mut ends[block]);

@@ -98,7 +98,7 @@ pub fn available(tool: &str) -> bool {
     if !found {
         assert!(env::var_os("CI").is_none(), "CI must install {tool}");
         // Unlike `eprintln!`, this is shown even if the test passes.
-        writeln!(std::io::stderr(), "skipped: {tool} is not installed").unwrap();
+        _ = writeln!(std::io::stderr(), "skipped: {tool} is not installed");
     }
     found
 }
