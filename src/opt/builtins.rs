@@ -134,11 +134,14 @@ fn expand(out: &mut Writer, builtin: Builtin, [first, second, third]: [Value; 3]
 pub(crate) fn expand_roots(func: &mut Function, flow: &mut Flow, context: &Context) -> bool {
     let block_count = func.blocks.len();
     for block in func.blocks.ids().filter(|_| !context.builtins.is_empty()) {
-        for (index, at) in func[block].body.positions().enumerate().rev() {
+        let (mut rest, mut index) = (block, 0);
+        for at in func[block].body.positions() {
             if let Some((Builtin::Sqrt(ty), [operand, ..])) = called(func, context, func.lists[at])
                 && func.ty(func.lists[at]) == ty
             {
-                guard_root(func, block, index, operand);
+                (rest, index) = (guard_root(func, rest, index, operand), 0);
+            } else {
+                index += 1;
             }
         }
     }
@@ -148,7 +151,8 @@ pub(crate) fn expand_roots(func: &mut Function, flow: &mut Flow, context: &Conte
     func.blocks.len() > block_count
 }
 
-fn guard_root(func: &mut Function, block: Block, index: usize, operand: Value) {
+/// Returns the block of what came after the call.
+fn guard_root(func: &mut Function, block: Block, index: usize, operand: Value) -> Block {
     let (before, rest) = func[block].body.split_at(index);
     let (call_only, after) = rest.split_at(1);
     let (result, ty) = (func[call_only][0], func.ty(operand));
@@ -178,4 +182,5 @@ fn guard_root(func: &mut Function, block: Block, index: usize, operand: Value) {
         .for_each(|value| func.append(block, value));
     let edges = [func.edge_to(slow, &[]), func.edge_to(join, &[root])];
     func.set_exit(block, Exit::Branch(is_nan), &edges);
+    join
 }

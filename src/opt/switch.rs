@@ -43,6 +43,8 @@ pub(crate) fn recover_switches(func: &mut Function, flow: &mut Flow, _: &Context
     let cfg = flow.cfg(func);
     let mut is_spent = IdVec::filled(func.blocks.len(), false);
     let mut changed = false;
+    // A long chain of orderings can fail at its far end, and would again from each of its blocks.
+    let mut fuel = 16 * cfg.order.len();
     for &root in &cfg.order {
         let Some((_, value, _)) = test(func, root).filter(|_| !is_spent[root]) else {
             continue;
@@ -54,8 +56,8 @@ pub(crate) fn recover_switches(func: &mut Function, flow: &mut Flow, _: &Context
         {
             continue;
         }
-        let tree = explore(func, cfg, root, value, true)
-            .or_else(|| explore(func, cfg, root, value, false));
+        let tree = explore(func, cfg, root, value, &mut fuel)
+            .or_else(|| explore(func, cfg, root, value, &mut 0));
         let Some(tree) = tree.filter(|tree| tree.blocks.len() + 1 >= FEWEST_CASES) else {
             changed |= merge_range(func, cfg, root, &mut is_spent).is_some();
             continue;
@@ -145,21 +147,23 @@ fn merge_range(
     Some(())
 }
 
-/// `None` if two wide ranges end in different places.
+/// `None` if two wide ranges end in different places. With no `fuel`, only equalities are followed.
 fn explore(
     func: &Function,
     cfg: &Cfg,
     root: Block,
     value: Value,
-    follows_orders: bool,
+    fuel: &mut usize,
 ) -> Option<Tree> {
     let width = func.ty(value).width();
     let (mut cases, mut blocks, mut default) = (Vec::new(), Vec::new(), None);
+    let follows_orders = *fuel > 0;
     let is_followed =
         |(cond, ..): (Cond, Value, u64)| follows_orders || matches!(cond, Cond::Eq | Cond::Ne);
     let mut narrow = Vec::new();
     let mut work = vec![(root, Bounds::whole(width))];
     while let Some((block, bounds)) = work.pop() {
+        *fuel = fuel.saturating_sub(1);
         let (cond, _, constant) = test(func, block)?;
         for (&edge, cond) in func.edges(block).iter().zip([cond, cond.negated()?]) {
             let bounds = bounds.limited(cond, constant);

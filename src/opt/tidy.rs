@@ -98,7 +98,7 @@ fn join_chains(func: &mut Function, cfg: &Cfg, body: &mut Vec<Value>) -> (bool, 
                 .zip(edge.args.positions())
             {
                 let param = func.lists[param];
-                func[param] = Inst::Copy(func.lists[arg]);
+                func[param] = Inst::Copy(func.resolve(func.lists[arg]));
                 left_copies = true;
             }
             body.extend_from_slice(func.body(last));

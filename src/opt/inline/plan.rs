@@ -163,7 +163,10 @@ impl Plan {
                 makes_calls,
                 ..
             } = self.entries[callee];
-            let growth = size.saturating_sub(call_size(&context.plans[site.signature]));
+            // Calls share one area for their arguments, but inlined ones each copy to their own.
+            let plan = &context.plans[site.signature];
+            let frame_size = frame_size + plan.stack_size;
+            let growth = size.saturating_sub(call_size(plan));
             if (growth == 0 || entry.size + growth <= LARGEST_CALLER + 2 * summary.size)
                 && entry.frame_size + frame_size <= summary.frame_size + LARGEST_ADDED_FRAME
             {
