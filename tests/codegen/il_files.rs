@@ -16,7 +16,11 @@ pub struct IlFile {
 
 impl IlFile {
     pub fn all() -> Vec<IlFile> {
-        let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/il");
+        IlFile::in_folder("tests/il")
+    }
+
+    pub fn in_folder(folder: &str) -> Vec<IlFile> {
+        let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join(folder);
         let read = |entry: fs::DirEntry| IlFile {
             name: entry.file_name().into_string().unwrap(),
             il: fs::read_to_string(entry.path()).unwrap(),
@@ -63,6 +67,16 @@ fn run_in_the_jit() {
                 format_args!("{level}"),
             );
         }
+    }
+}
+
+#[test]
+fn benchmark_programs_print_their_output() {
+    let scratch = Scratch::default();
+    for file in IlFile::in_folder("benches/programs") {
+        scratch.write(&file.name, &file.il);
+        let mut qbers = scratch.qbers();
+        file.expect(qbers.args(["--run", &file.name]), format_args!("-O2"));
     }
 }
 

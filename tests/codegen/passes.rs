@@ -10,10 +10,11 @@
 //! | `# dump: PASS` | Look after the last run of this pass, not at the final code |
 //! | `# fails with: FLAG` | The rest is untrue with `--skip PASS` or `--no-builtins` |
 
-use std::fs;
-use std::path::Path;
-
 use qbers::{Options, Source};
+
+use crate::il_files::IlFile;
+
+const FOLDER: &str = "tests/passes";
 
 #[derive(Default)]
 struct Expectation<'a> {
@@ -90,25 +91,14 @@ impl Expectation<'_> {
     }
 }
 
-fn files() -> impl Iterator<Item = (String, String)> {
-    let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/passes");
-    fs::read_dir(folder).unwrap().map(|entry| {
-        let path = entry.unwrap().path();
-        (
-            path.display().to_string(),
-            fs::read_to_string(path).unwrap(),
-        )
-    })
-}
-
 #[test]
 fn do_what_their_files_say() {
     let mut faults = Vec::new();
-    for (path, il) in files() {
+    for IlFile { name, il } in IlFile::in_folder(FOLDER) {
         let expectations = expectations(&il);
-        assert!(!expectations.is_empty(), "{path} checks nothing");
+        assert!(!expectations.is_empty(), "{name} checks nothing");
         for expected in expectations {
-            let place = format!("{path}: ${}", expected.function);
+            let place = format!("{name}: ${}", expected.function);
             if let Err(fault) = expected.check(&il, Options::new()) {
                 faults.push(format!("{place} {fault}"));
             }
@@ -133,11 +123,11 @@ fn each_is_shown_to_stop_when_skipped() {
         .unwrap_err()
         .to_string();
     let (_, names) = refusal.split_once("there are ").unwrap();
-    let all: String = files().map(|(_, il)| il).collect();
+    let files = IlFile::in_folder(FOLDER);
     for name in names.trim().split(", ") {
         let line = format!("# fails with: --skip {name}\n");
         assert!(
-            all.contains(&line),
+            files.iter().any(|file| file.il.contains(&line)),
             "no file in tests/passes has `{}`",
             line.trim()
         );

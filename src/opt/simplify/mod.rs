@@ -65,8 +65,12 @@ pub(crate) fn simplify(func: &mut Function, flow: &mut Flow, context: &Context) 
         decided: Vec::new(),
         func,
     };
+    let mut unreached = None;
     for &block in &dominators.preorder {
-        simplifier.visit_block(cfg, block);
+        let is_cut_off = unreached.is_some_and(|it| dominators.dominates(it, block));
+        if !is_cut_off && !simplifier.visit_block(cfg, block) {
+            unreached = Some(block);
+        }
     }
     let decided = simplifier.decided;
     for &(block, edge) in &decided {
@@ -79,7 +83,8 @@ pub(crate) fn simplify(func: &mut Function, flow: &mut Flow, context: &Context) 
 }
 
 impl Simplifier<'_> {
-    fn visit_block(&mut self, cfg: &Cfg, block: Block) {
+    /// Tells whether the block may be reached.
+    fn visit_block(&mut self, cfg: &Cfg, block: Block) -> bool {
         self.block = block;
         let is_later = |pred: &Pred| cfg.rank(pred.block) >= cfg.rank(block);
         let mut preds = std::mem::take(&mut self.live_preds);
@@ -91,10 +96,14 @@ impl Simplifier<'_> {
         );
         let is_entered =
             |pred: &Pred| !is_later(pred) || !self.dominators.dominates(block, pred.block);
-        if block == self.func.entry() || preds.iter().any(is_entered) {
+        let is_reached = block == self.func.entry() || preds.iter().any(is_entered);
+        if is_reached {
             let is_cyclic = preds.last().is_some_and(is_later);
             self.memory.enter(if is_cyclic { &[] } else { &preds });
-            self.visit_params(&preds, is_cyclic);
+            // What only later blocks pass has yet to be simplified, and no rule may see it.
+            if !preds.iter().all(is_later) {
+                self.visit_params(&preds, is_cyclic);
+            }
             if let ([only], false) = (&preds[..], is_cyclic) {
                 self.learn(*only);
             }
@@ -107,6 +116,7 @@ impl Simplifier<'_> {
             self.body.clear();
         }
         self.live_preds = preds;
+        is_reached
     }
 
     /// A parameter that is always passed the same value, or itself, is that value.
