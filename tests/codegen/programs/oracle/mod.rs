@@ -48,6 +48,13 @@ pub fn evaluate(il: &str, shapes: &[Shape]) -> Outcome<Vec<Option<u8>>> {
             .globals
             .insert(name, machine.memory.add_longs(&items));
     }
+    // Even code that never runs must link.
+    let lines = module.functions.values().flat_map(|it| &it.lines);
+    for &word in lines.flat_map(|line| &line.words) {
+        if let Word::Global(_) = word {
+            machine.value(&[], word)?;
+        }
+    }
     let entry = module.functions.get(ENTRY).ok_or("no entry")?;
     let state = machine.run(entry, &[])?;
     machine.memory.known_bytes(state, STATE_SIZE)
