@@ -16,7 +16,7 @@ use object::write::elf::{Encoder, Rel, SectionHeader};
 
 use crate::Error;
 use crate::base::Id;
-use crate::image::{Datum, Image, Layout, OutputId, Part, RelocKind, RelocTarget, Symbol, Width};
+use crate::image::{Image, Layout, OutputId, Part, RelocKind, RelocTarget, Symbol, Width};
 use dwarf::Table;
 use file::File;
 use symbols::{Reference, SymbolTable};
@@ -89,30 +89,7 @@ struct Relocator<'a> {
 
 impl Relocator<'_> {
     fn relocate_part(&mut self, start: u64, part: Part) -> Result<(), Error> {
-        let relocs = match part {
-            Part::Code(code) => &code.relocs,
-            Part::Literals(code) => &code.literals.relocs,
-            Part::Data(data) => {
-                for (at, item) in data.placed_items() {
-                    if let Datum::Address {
-                        symbol,
-                        offset,
-                        width,
-                    } = *item
-                    {
-                        let target = self.symbols.reference(symbol);
-                        self.add(
-                            start + at,
-                            self.image.machine.address_reloc(width)?,
-                            target,
-                            offset,
-                        );
-                    }
-                }
-                return Ok(());
-            }
-        };
-        for reloc in relocs {
+        for reloc in part.relocs(self.image.machine)?.iter() {
             let target = match reloc.target {
                 RelocTarget::Symbol(symbol) => self.symbols.reference(symbol),
                 RelocTarget::Code => Reference::to(self.layout.places[part.symbol()]),
@@ -120,12 +97,8 @@ impl Relocator<'_> {
                 RelocTarget::Previous => self.symbols.next_label(),
                 RelocTarget::Runtime(name) => self.symbols.runtime(name),
             };
-            self.add(
-                start + u64::from(reloc.offset),
-                reloc.kind,
-                target,
-                reloc.addend,
-            );
+            let offset = start + u64::from(reloc.offset);
+            self.add(offset, reloc.kind, target, reloc.addend);
         }
         Ok(())
     }

@@ -86,7 +86,7 @@ impl<'a> SymbolTable<'a> {
         }
         table.label_relocations(layout);
         table.define_all(layout, true);
-        table.local_count = table.wide_sections.len() as u32;
+        table.local_count = table.len();
         table.define_all(layout, false);
         for data in &layout.common {
             let entry = Sym {
@@ -98,6 +98,10 @@ impl<'a> SymbolTable<'a> {
             table.declare(data.symbol, elf::STT_OBJECT, entry);
         }
         table
+    }
+
+    fn len(&self) -> u32 {
+        self.wide_sections.len() as u32
     }
 
     fn label(&mut self, st_name: u32, section: OutputId, offset: u64) {
@@ -125,7 +129,7 @@ impl<'a> SymbolTable<'a> {
 
     /// Adds a symbol for each [`RelocTarget::Previous`], in the order of the layout.
     fn label_relocations(&mut self, layout: &Layout) {
-        self.next_label = self.wide_sections.len() as u32;
+        self.next_label = self.len();
         let mut name = None;
         for (id, section) in layout.sections.entries() {
             for &(start, part) in &section.parts {
@@ -228,7 +232,7 @@ impl<'a> SymbolTable<'a> {
     }
 
     fn push(&mut self, entry: Sym) -> Reference {
-        let index = self.wide_sections.len() as u32;
+        let index = self.len();
         let wide = self.encoder.symbol(&mut self.entries, &entry);
         self.wide_sections.push(wide.unwrap_or(0).to_le_bytes());
         Reference { index, offset: 0 }

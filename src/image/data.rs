@@ -69,16 +69,26 @@ pub(crate) enum Datum {
     },
 }
 
+impl Datum {
+    pub fn size(&self) -> u64 {
+        match self {
+            Datum::Bytes(bytes) => bytes.len() as u64,
+            Datum::Zeros(count) => *count,
+            Datum::Address { width, .. } => width.bytes().into(),
+        }
+    }
+
+    pub fn is_zeros(&self) -> bool {
+        matches!(self, Datum::Zeros(_))
+    }
+}
+
 impl Data {
     /// Each item with its offset in the definition.
     pub fn placed_items(&self) -> impl Iterator<Item = (u64, &Datum)> {
         self.items.iter().scan(0, |end, item| {
             let offset = *end;
-            *end += match item {
-                Datum::Bytes(bytes) => bytes.len() as u64,
-                Datum::Zeros(count) => *count,
-                Datum::Address { width, .. } => width.bytes().into(),
-            };
+            *end += item.size();
             Some((offset, item))
         })
     }

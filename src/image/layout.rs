@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use object::elf;
 
 use super::name::is_plain;
-use super::{Attributes, Binding, Code, Data, Datum, Image, Symbol};
+use super::{Attributes, Binding, Code, Data, Datum, Image, Machine, Reloc, RelocTarget, Symbol};
 use crate::Error;
 use crate::base::{HashMap, Id, IdVec, id};
 
@@ -133,10 +133,7 @@ fn default_section(image: &Image, part: Part, separate: bool) -> Cow<'static, [u
         Part::Code(_) => b".text",
         Part::Literals(_) => b".rodata",
         Part::Data(data) => {
-            let only_zeros = data
-                .items
-                .iter()
-                .all(|item| matches!(item, Datum::Zeros(_)));
+            let only_zeros = data.items.iter().all(Datum::is_zeros);
             match (symbol.thread_local, only_zeros) {
                 (false, false) => b".data",
                 (false, true) => b".bss",
@@ -156,7 +153,7 @@ fn default_section(image: &Image, part: Part, separate: bool) -> Cow<'static, [u
     }
 }
 
-impl Part<'_> {
+impl<'a> Part<'a> {
     /// The definition that this is, or belongs to.
     pub fn symbol(self) -> Symbol {
         match self {
@@ -179,6 +176,33 @@ impl Part<'_> {
             Part::Literals(code) => code.literals.body.len() as u64,
             Part::Data(data) => data.size,
         }
+    }
+
+    /// The fields that hold addresses, with offsets from the start of the part.
+    pub fn relocs(self, machine: &Machine) -> Result<Cow<'a, [Reloc]>, Error> {
+        let data = match self {
+            Part::Code(code) => return Ok(Cow::from(&code.relocs)),
+            Part::Literals(code) => return Ok(Cow::from(&code.literals.relocs)),
+            Part::Data(data) => data,
+        };
+        let mut relocs = Vec::new();
+        for (at, item) in data.placed_items() {
+            if let Datum::Address {
+                symbol,
+                offset,
+                width,
+            } = *item
+            {
+                relocs.push(Reloc {
+                    // Data that is not all zeros is limited to 1 GiB.
+                    offset: at as u32,
+                    kind: machine.address_reloc(width)?,
+                    target: RelocTarget::Symbol(symbol),
+                    addend: offset,
+                });
+            }
+        }
+        Ok(relocs.into())
     }
 
     /// Copies the part's bytes to the start of `out`, which is zeroed. Runs of zeros are left

@@ -48,6 +48,17 @@ pub(crate) enum Binding {
 }
 
 impl SymbolInfo {
+    pub fn import(name: &[u8]) -> SymbolInfo {
+        SymbolInfo {
+            name: name.into(),
+            kind: SymbolKind::Import,
+            binding: Binding::Global,
+            hidden: false,
+            thread_local: false,
+            section: None,
+        }
+    }
+
     /// Whether references are sure to mean the definition in this module.
     pub fn is_final(&self) -> bool {
         self.kind != SymbolKind::Import && matches!(self.binding, Binding::Local | Binding::Global)

@@ -13,7 +13,7 @@ use crate::arch::host;
 /// The size of a page of stubs, and of their slots.
 const BANK: usize = 4096;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) struct Gate {
     pub address: usize,
     slot: usize,

@@ -9,38 +9,20 @@ use std::sync::Arc;
 
 use object::elf::{SHF_ALLOC, SHF_TLS, SHF_WRITE};
 
+use super::address::Address;
 use super::memory::{self, Extent, Memory};
+use super::name;
 use super::thread::{self, Storage};
 use super::tools::Tools;
-use super::unit::Unit;
+use super::unit::{ENTRY_SIZE, Entry, Unit};
 use super::unwind::{self, PageRules};
-use super::{linker, name};
 use crate::Error;
 use crate::arch::host::{self, Reach};
 use crate::base::{Id, IdVec};
 use crate::image::{
-    Binding, Code, Contents, Datum, Image, Layout, OutputId, OutputSection, Part, Place, Reloc,
+    Binding, Code, Contents, Image, Layout, OutputId, OutputSection, Part, Place, Reloc,
     RelocTarget, Symbol, SymbolInfo, SymbolKind,
 };
-
-pub(super) const ENTRY_SIZE: usize = 16;
-
-/// Where a symbol is.
-#[derive(Clone)]
-pub(super) enum Address {
-    Fixed(usize),
-    /// At this offset in each thread's copy.
-    Thread(Arc<Storage>, usize),
-}
-
-impl Address {
-    pub fn for_this_thread(&self) -> *mut u8 {
-        match self {
-            Address::Fixed(address) => *address as _,
-            Address::Thread(storage, offset) => (storage.address() + offset) as _,
-        }
-    }
-}
 
 /// Says where an import or a weak symbol is. `None` leaves it to the image's own definition.
 pub(super) type Resolve<'a> = &'a mut dyn FnMut(&SymbolInfo) -> Result<Option<Address>, Error>;
@@ -68,13 +50,6 @@ impl Segment {
     }
 }
 
-struct Entry {
-    symbol: Symbol,
-    /// The first definition that refers to it.
-    user: Symbol,
-    address: Option<Address>,
-}
-
 struct Link<'a> {
     image: &'a Image,
     layout: Layout<'a>,
@@ -100,13 +75,13 @@ pub(super) fn link(mut image: Image, tools: Tools, resolve: Resolve) -> Result<U
         first_entry: 0,
         storage: None,
     };
-    link.find_entries();
+    link.find_entries()?;
     link.resolve_entries(named, resolve)?;
     let unwinds = !tools.no_unwinding && unwind::makes_calls(&image);
     let (memory, needs_table) = link.load(unwinds)?;
     tools.tell_perf(link.code_spans())?;
     let start_of = |code: &Code| link.spans[code.symbol].start;
-    let unit = Unit {
+    Ok(Unit {
         _frames: needs_table
             .then(|| unwind::own_table(&image, start_of))
             .transpose()?,
@@ -118,18 +93,13 @@ pub(super) fn link(mut image: Image, tools: Tools, resolve: Resolve) -> Result<U
         constructors: link.arrays(&[Contents::PreinitArray, Contents::InitArray]),
         destructors: link.arrays(&[Contents::FiniArray]),
         started: std::sync::Once::new(),
-        entries: link
-            .entries
-            .into_iter()
-            .map(|it| (it.symbol, it.address))
-            .collect(),
+        entries: link.entries,
         first_entry: link.first_entry,
         spans: link.spans,
         storage: link.storage,
         symbols: image.symbols,
         memory,
-    };
-    Ok(unit)
+    })
 }
 
 /// Makes an import of each system routine that the code calls.
@@ -145,48 +115,31 @@ fn name_routines(image: &mut Image) {
                 .position(|it| *it.name == *name);
             reloc.target = RelocTarget::Symbol(match known {
                 Some(index) => Symbol::new(named + index),
-                None => image.symbols.push(SymbolInfo {
-                    name: name.into(),
-                    kind: SymbolKind::Import,
-                    binding: Binding::Global,
-                    hidden: false,
-                    thread_local: false,
-                    section: None,
-                }),
+                None => image.symbols.push(SymbolInfo::import(name)),
             });
         }
     }
 }
 
 impl Link<'_> {
-    fn find_entries(&mut self) {
-        let image = self.image;
-        let mut need = |symbol: Symbol, user, reach| {
-            let direct =
-                image.symbols[symbol].is_final() && matches!(reach, Reach::Direct | Reach::Call);
-            if !direct && self.entry_of[symbol].is_none() {
-                self.entry_of[symbol] = Some(self.entries.len() as u32);
-                self.entries.push(Entry {
-                    symbol,
-                    user,
-                    address: None,
-                });
-            }
-        };
-        for code in &image.functions {
-            for reloc in code.relocs.iter().chain(&code.literals.relocs) {
-                if let RelocTarget::Symbol(symbol) = reloc.target {
-                    need(symbol, code.symbol, host::reach(reloc.kind));
+    fn find_entries(&mut self) -> Result<(), Error> {
+        for &(_, part) in self.layout.sections.iter().flat_map(|it| &it.parts) {
+            for reloc in part.relocs(self.image.machine)?.iter() {
+                let is_near = matches!(host::reach(reloc.kind), Reach::Direct | Reach::Call);
+                if let RelocTarget::Symbol(symbol) = reloc.target
+                    && !(is_near && self.image.symbols[symbol].is_final())
+                    && self.entry_of[symbol].is_none()
+                {
+                    self.entry_of[symbol] = Some(self.entries.len() as u32);
+                    self.entries.push(Entry {
+                        symbol,
+                        user: part.symbol(),
+                        address: None,
+                    });
                 }
             }
         }
-        for data in &image.data {
-            for item in &data.items {
-                if let Datum::Address { symbol, .. } = *item {
-                    need(symbol, data.symbol, Reach::Direct);
-                }
-            }
-        }
+        Ok(())
     }
 
     /// The input named the first `named` symbols; the rest are the system's routines.
@@ -196,7 +149,7 @@ impl Link<'_> {
         for entry in &mut self.entries {
             let symbol = &symbols[entry.symbol];
             if entry.symbol.index() >= named {
-                entry.address = linker::system_routine(symbol);
+                entry.address = Address::of_routine(symbol);
             } else if !symbol.is_final() {
                 entry.address = resolve(symbol)?;
             }
@@ -250,12 +203,12 @@ impl Link<'_> {
             .then(|| PageRules::new(self.image, region::page::size(), offset_of))
             .flatten();
         let memory = Memory::new(code, data, rules.as_ref(), |code, data| {
-            let template = data.as_ptr() as usize;
-            self.storage = (threads.align > 0).then(|| Storage::new(template, threads));
+            self.storage =
+                (threads.align > 0).then(|| Storage::new(data.as_ptr() as usize, threads));
             let (threads, rest) = data.split_at_mut(rest_offset);
             let mut segments = [code, threads, rest];
             self.assign_addresses(segments.each_ref().map(|it| it.as_ptr() as usize));
-            self.write_entries(segments[Segment::Code as usize], template);
+            self.write_entries(segments[Segment::Code as usize]);
             self.write_parts(&mut segments)
         })?;
         Ok((memory, unwinds && rules.is_none()))
@@ -288,20 +241,17 @@ impl Link<'_> {
         }
     }
 
-    fn write_entries(&mut self, code: &mut [u8], template: usize) {
-        let table = self.first_entry - code.as_ptr() as usize;
-        for (entry, bytes) in self
-            .entries
-            .iter_mut()
-            .zip(code[table..].chunks_mut(ENTRY_SIZE))
-        {
-            let own = self.spans[entry.symbol].start;
-            let address = entry.address.get_or_insert_with(|| match &self.storage {
-                Some(storage) if self.image.symbols[entry.symbol].thread_local => {
-                    Address::Thread(storage.clone(), own.wrapping_sub(template))
-                }
-                _ => Address::Fixed(own),
-            });
+    fn write_entries(&mut self, code: &mut [u8]) {
+        let start = self.first_entry - code.as_ptr() as usize;
+        let table = code[start..].chunks_mut(ENTRY_SIZE);
+        for (entry, bytes) in self.entries.iter_mut().zip(table) {
+            // A weak import that nothing defines gets its span's start, which is zero.
+            let (symbol, own) = (
+                &self.image.symbols[entry.symbol],
+                self.spans[entry.symbol].start,
+            );
+            let own = || Address::of_own(symbol, own, self.storage.as_ref());
+            let address = entry.address.get_or_insert_with(own);
             let at = bytes.as_ptr() as usize;
             let words = match address {
                 Address::Fixed(address) => {
@@ -323,70 +273,31 @@ impl Link<'_> {
             for &(offset, part) in &section.parts {
                 let bytes = &mut segment[start + offset as usize..];
                 part.copy_to(bytes);
-                self.relocate_part(part, bytes)?;
+                for &reloc in part.relocs(self.image.machine)?.iter() {
+                    self.relocate(part.symbol(), reloc, bytes)
+                        .ok_or_else(|| self.out_of_reach(part.symbol(), reloc.target))?;
+                }
             }
         }
         Ok(())
     }
 
-    fn relocate_part(&self, part: Part, bytes: &mut [u8]) -> Result<(), Error> {
-        let user = part.symbol();
-        let out_of_reach = |target| {
-            let target = if let RelocTarget::Symbol(symbol) = target {
-                symbol
-            } else {
-                user
-            };
-            let [user, target] = [user, target].map(|it| name(&self.image.symbols[it].name));
-            Error::new(format!(
-                "the address of {target} does not fit where {user} refers to it"
-            ))
+    fn out_of_reach(&self, user: Symbol, target: RelocTarget) -> Error {
+        let target = match target {
+            RelocTarget::Symbol(symbol) => symbol,
+            _ => user,
         };
-        let relocs = match part {
-            Part::Code(code) => &code.relocs,
-            Part::Literals(code) => &code.literals.relocs,
-            Part::Data(data) => {
-                for (at, item) in data.placed_items() {
-                    if let Datum::Address {
-                        symbol,
-                        offset,
-                        width,
-                    } = *item
-                    {
-                        let target = RelocTarget::Symbol(symbol);
-                        let kind = self.image.machine.absolute[width as usize];
-                        let reloc = |kind| Reloc {
-                            offset: 0,
-                            kind,
-                            target,
-                            addend: offset,
-                        };
-                        kind.and_then(|kind| {
-                            self.relocate(user, reloc(kind), &mut bytes[at as usize..])
-                        })
-                        .ok_or_else(|| out_of_reach(target))?;
-                    }
-                }
-                return Ok(());
-            }
-        };
-        relocs.iter().try_for_each(|&reloc| {
-            self.relocate(user, reloc, bytes)
-                .ok_or_else(|| out_of_reach(reloc.target))
-        })
+        let [user, target] = [user, target].map(|it| name(&self.image.symbols[it].name));
+        Error::new(format!(
+            "the address of {target} does not fit where {user} refers to it"
+        ))
     }
 
     fn relocate(&self, user: Symbol, reloc: Reloc, bytes: &mut [u8]) -> Option<()> {
         let field = &mut bytes[reloc.offset as usize..];
         let at = field.as_ptr() as usize;
-        let mut patch = |target: usize| {
-            host::patch(
-                reloc.kind,
-                field,
-                at,
-                target.wrapping_add(reloc.addend as usize),
-            )
-        };
+        let addend = reloc.addend as usize;
+        let mut patch = |to: usize| host::patch(reloc.kind, field, at, to.wrapping_add(addend));
         let symbol = match reloc.target {
             RelocTarget::Symbol(symbol) => symbol,
             RelocTarget::Literals => return patch(self.address(self.layout.literals[user]?)),
@@ -397,10 +308,8 @@ impl Link<'_> {
             return patch(self.spans[symbol].start);
         };
         let entry = self.first_entry + index as usize * ENTRY_SIZE;
-        match (
-            host::reach(reloc.kind),
-            self.entries[index as usize].address.as_ref()?,
-        ) {
+        let address = self.entries[index as usize].address.as_ref()?;
+        match (host::reach(reloc.kind), address) {
             (Reach::Direct, &Address::Fixed(address)) => patch(address),
             (Reach::Call, &Address::Fixed(address)) => patch(address).or_else(|| patch(entry)),
             (Reach::Slot, Address::Fixed(_)) => patch(entry + 8),

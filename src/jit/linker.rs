@@ -1,17 +1,15 @@
 //! What compiled code may import from the program that hosts it.
 
 use std::any::Any;
-use std::ffi::{CString, OsStr};
+use std::ffi::OsStr;
 use std::sync::{Arc, OnceLock};
 
+use super::address::Address;
 use super::definition::spell;
-use super::link::Address;
 use super::signature::{HostFunction, Signature};
-use super::thread::{self, Storage};
 use super::tools::Tools;
 use super::unit::Unit;
 use super::{Compiled, Module, os};
-use crate::arch::host;
 use crate::base::HashMap;
 use crate::image::{Binding, SymbolInfo, SymbolKind};
 use crate::{Error, Options, Source, ir};
@@ -185,8 +183,7 @@ impl Linker {
                 closure.thunk.get_or_init(|| thunk)
             }
         };
-        // SAFETY: a thunk has no constructors.
-        Ok(Some(unsafe { thunk.address("host_function") }? as usize))
+        thunk.locate("host_function").map(Some)
     }
 }
 
@@ -210,26 +207,6 @@ fn thunk<S: Signature>(adapter: usize, state: usize) -> String {
     format!("function {ty} $host_function({params}) {{\n@start\n{body}\n}}")
 }
 
-fn find_in(
-    mut libraries: impl Iterator<Item = os::Library>,
-    symbol: &SymbolInfo,
-) -> Option<Address> {
-    let name = CString::new(&*symbol.name).ok()?;
-    let (library, address) = libraries.find_map(|it| Some((it, it.find(&name)?)))?;
-    Some(match symbol.thread_local {
-        true => Address::Thread(Arc::new(Storage::Library(library, name)), 0),
-        false => Address::Fixed(address),
-    })
-}
-
-/// Finds a routine that generated code calls of its own accord.
-pub(super) fn system_routine(symbol: &SymbolInfo) -> Option<Address> {
-    if *symbol.name == *host::THREAD_HELPER {
-        return Some(Address::Fixed(thread::locate as *const () as usize));
-    }
-    find_in(os::Library::process(), symbol)
-}
-
 /// The imports of one module or engine.
 pub(crate) struct Imports {
     /// Its copy of `runtime/exit.ssa`, once something has needed it.
@@ -247,10 +224,9 @@ impl Imports {
 
     /// Does for these units what `exit` does for a program, before any of them is freed.
     pub(super) fn finish<'a>(&self, units: impl IntoIterator<Item = &'a Unit>) {
-        // SAFETY: the runtime has no constructors.
-        let owner = |runtime: &Module| unsafe { runtime.address(EXIT_OWNER) }.ok();
-        let owner = self.exit_runtime.as_ref().and_then(owner);
-        let run_handlers = || owner.inspect(|&owner| os::finalize(owner as usize));
+        let runtime = self.exit_runtime.as_ref();
+        let owner = runtime.and_then(|runtime| runtime.locate(EXIT_OWNER).ok());
+        let run_handlers = || owner.into_iter().for_each(os::finalize);
         run_handlers();
         units.into_iter().for_each(Unit::finish);
         // A destructor may have called `atexit`.
@@ -272,15 +248,11 @@ impl Imports {
                 Some(runtime) => runtime,
                 empty => empty.insert(self.linker.support(EXIT_RUNTIME)?),
             };
-            // SAFETY: the runtime has no constructors.
-            let address = unsafe { runtime.address(name) }?;
-            return Ok(Some(Address::Fixed(address as usize)));
+            return Ok(Some(Address::Fixed(runtime.locate(name)?)));
         }
         let process = (!settings.hide_process).then(os::Library::process);
         let libraries = settings.libraries.iter().copied();
-        Ok(find_in(
-            libraries.chain(process.into_iter().flatten()),
-            symbol,
-        ))
+        let libraries = libraries.chain(process.into_iter().flatten());
+        Ok(Address::in_libraries(libraries, symbol))
     }
 }

@@ -50,7 +50,8 @@ impl Extent {
 
     /// How many bytes, in whole grains, are sure to hold it aligned.
     fn padded(self, grain: usize) -> usize {
-        (self.size + self.align.saturating_sub(grain)).next_multiple_of(grain)
+        // Even empty data needs an address that the code can reach.
+        (self.size.max(1) + self.align.saturating_sub(grain)).next_multiple_of(grain)
     }
 
     fn within(self, room: &Range<usize>) -> Range<usize> {
@@ -65,9 +66,6 @@ struct FreeList(Vec<Range<usize>>);
 
 impl FreeList {
     fn take(&mut self, size: usize) -> Option<Range<usize>> {
-        if size == 0 {
-            return Some(DATA_GRAIN..DATA_GRAIN);
-        }
         let index = self.0.iter().position(|free| free.len() >= size)?;
         let start = self.0[index].start;
         self.0[index].start += size;
@@ -78,9 +76,6 @@ impl FreeList {
     }
 
     fn give(&mut self, mut range: Range<usize>) {
-        if range.is_empty() {
-            return;
-        }
         let first = self.0.partition_point(|free| free.end < range.start);
         let last = self.0.partition_point(|free| free.start <= range.end);
         for free in self.0.drain(first..last) {
@@ -106,6 +101,8 @@ struct Share {
     chunk: usize,
     code: Range<usize>,
     data: Range<usize>,
+    /// Whether an earlier module had any of the code pages.
+    was_executable: bool,
 }
 
 impl Chunk {
@@ -132,13 +129,7 @@ impl Chunk {
         Ok(chunk)
     }
 
-    /// The flag says whether any of the code pages is executable now.
-    fn take(
-        &mut self,
-        code: usize,
-        data: usize,
-        rules: Option<&PageRules>,
-    ) -> Option<(Share, bool)> {
+    fn take(&mut self, code: usize, data: usize, rules: Option<&PageRules>) -> Option<Share> {
         if self.unwind.is_some() != rules.is_some() {
             return None;
         }
@@ -147,14 +138,19 @@ impl Chunk {
             self.code.give(code);
             return None;
         };
-        let used = code.start < self.fresh;
+        let was_executable = code.start < self.fresh;
         self.fresh = self.fresh.max(code.end);
         self.users += 1;
         let chunk = self.map.as_ptr() as usize;
         if let Some((table, rules)) = self.unwind.as_mut().zip(rules) {
             table.set((code.start - chunk) / code.len(), rules);
         }
-        Some((Share { chunk, code, data }, used))
+        Some(Share {
+            chunk,
+            code,
+            data,
+            was_executable,
+        })
     }
 }
 
@@ -195,13 +191,13 @@ impl Memory {
         fill: impl FnOnce(&mut [u8], &mut [u8]) -> Result<(), Error>,
     ) -> Result<Memory, Error> {
         let (code_room, data_room, pooled) = room(code, data);
-        let (share, executable) = allocate(code_room, data_room, pooled, rules)?;
+        let share = allocate(code_room, data_room, pooled, rules)?;
         let memory = Memory {
             code: code.within(&share.code),
             data: data.within(&share.data),
             share,
         };
-        if executable {
+        if memory.share.was_executable {
             memory.protect(Protection::READ_WRITE)?;
         }
         let [code, data] = [&memory.code, &memory.data].map(|range| {
@@ -235,7 +231,7 @@ impl Memory {
 /// How many bytes of code and of data to take, and whether from a shared chunk.
 fn room(code: Extent, data: Extent) -> (usize, usize, bool) {
     let page = region::page::size();
-    let (code, data) = (code.padded(page).max(page), data.padded(DATA_GRAIN));
+    let (code, data) = (code.padded(page), data.padded(DATA_GRAIN));
     (code, data, code <= CHUNK_CODE / 4 && data <= CHUNK_DATA / 4)
 }
 
@@ -250,7 +246,7 @@ fn allocate(
     data: usize,
     pooled: bool,
     rules: Option<&PageRules>,
-) -> Result<(Share, bool), Error> {
+) -> Result<Share, Error> {
     let mut pool = lock(&POOL);
     if pooled
         && let Some(found) = pool
@@ -265,6 +261,6 @@ fn allocate(
         Chunk::new(code, data, rules)?
     };
     let found = chunk.take(code, data, rules).expect("a new chunk has room");
-    pool.insert(found.0.chunk, chunk);
+    pool.insert(found.chunk, chunk);
     Ok(found)
 }

@@ -20,6 +20,7 @@
 //!
 //! The JIT runs on x86-64 Linux. Elsewhere, compiling returns an error.
 
+mod address;
 mod definition;
 mod engine;
 mod gate;

@@ -133,10 +133,16 @@ impl Module {
     /// # Safety
     /// The module's constructors and destructors must be sound.
     pub unsafe fn address(&self, name: &str) -> Result<*mut u8, Error> {
-        let symbol = self.find(name)?.symbol;
+        let address = self.locate(name)?;
         // SAFETY: passed on to the caller.
         unsafe { self.0.unit.start(NO_ARGUMENTS) };
-        Ok(self.0.unit.address(symbol).for_this_thread())
+        Ok(address as *mut u8)
+    }
+
+    /// Like [`Self::address`], but no constructor runs.
+    pub(super) fn locate(&self, name: &str) -> Result<usize, Error> {
+        let address = self.0.unit.address(self.find(name)?.symbol);
+        Ok(address.for_this_thread() as usize)
     }
 
     /// Runs the module as a C program: calls `$main` with these arguments, of which the first is
@@ -145,32 +151,34 @@ impl Module {
     /// # Safety
     /// The program must be sound.
     pub unsafe fn exec(&self, args: &[impl AsRef<OsStr>]) -> Error {
-        let main = self
-            .find("main")
-            .and_then(|it| Ok((it.symbol, it.expect_function()?)));
-        let (main, signature) = match main {
-            Ok(main) => main,
-            Err(error) => return error,
-        };
+        // SAFETY: passed on to the caller.
+        match unsafe { self.run_main(args) } {
+            Ok(status) => std::process::exit(status),
+            Err(error) => error,
+        }
+    }
+
+    /// # Safety
+    /// As for [`Self::exec`].
+    unsafe fn run_main(&self, args: &[impl AsRef<OsStr>]) -> Result<i32, Error> {
+        let main = self.find("main")?;
+        let has_status = main.expect_function()?.result.is_some();
+        // Never freed: exit handlers may still read them.
         let mut argv = Vec::new();
         for arg in args {
-            match CString::new(arg.as_ref().as_encoded_bytes()) {
-                Ok(arg) => argv.push(arg.into_raw().cast_const()),
-                Err(_) => return Error::new("an argument holds a zero byte"),
-            }
+            let arg = CString::new(arg.as_ref().as_encoded_bytes())
+                .map_err(|_| Error::new("an argument holds a zero byte"))?;
+            argv.push(arg.into_raw().cast_const());
         }
         argv.push(std::ptr::null());
+        let (unit, argv) = (&self.0.unit, argv.leak());
         os::restore_signals();
         // SAFETY: passed on to the caller.
         let status = unsafe {
-            self.0.unit.start(&argv);
-            unit::call_main(self.0.unit.spans[main].start, &argv)
+            unit.start(argv);
+            unit::call_main(unit.spans[main.symbol].start, argv)
         };
-        std::process::exit(if signature.result.is_some() {
-            status
-        } else {
-            0
-        })
+        Ok(if has_status { status } else { 0 })
     }
 
     /// What the module exports, sorted by name.

@@ -3,8 +3,9 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
+use super::address::Address;
 use super::gate::{Gate, Gates};
-use super::link::{Address, link};
+use super::link::link;
 use super::linker::Imports;
 use super::unit::Unit;
 use super::{Definition, Linker, name, os};
@@ -58,7 +59,6 @@ pub(crate) struct Pieces {
     pub imports: Imports,
     pub types: Types,
     pub names: BTreeMap<Name, Named>,
-
     pieces: BTreeMap<PieceId, Piece>,
     next: PieceId,
     open: BTreeMap<Gate, GateUse>,
@@ -87,7 +87,6 @@ impl Pieces {
             imports: Imports::new(linker),
             types: Types::default(),
             names: BTreeMap::new(),
-
             pieces: BTreeMap::new(),
             next: PieceId::default(),
             open: BTreeMap::new(),
@@ -162,11 +161,9 @@ impl Pieces {
                 Ok((self.commit(unit, definitions, draft), warnings))
             }
             Err(error) => {
-                let unused = draft
-                    .gates
-                    .into_values()
-                    .filter(|it| !self.open.contains_key(it));
-                self.close(unused.collect());
+                let mut unused: Vec<_> = draft.gates.into_values().collect();
+                unused.retain(|gate| !self.open.contains_key(gate));
+                self.close(unused);
                 Err(error)
             }
         }
@@ -200,14 +197,13 @@ impl Pieces {
             Some(old) if old.gate.is_none() || old.definition.is_called_like(new) => Ok(old.gate),
             Some(_) if (rules.may_change)(&new.name) => Ok(None),
             Some(old) => {
-                let (old, new) = (old.definition.to_string(), new.to_string());
-                let layout = if old == new {
-                    " with another layout"
-                } else {
-                    ""
-                };
+                let old = format!("`{}`", old.definition);
+                let mut new = format!("`{new}`");
+                if new == old {
+                    new += " with another layout";
+                }
                 Err(Error::new(format!(
-                    "cannot redefine `{old}` as `{new}`{layout}: \
+                    "cannot redefine {old} as {new}: \
                      its callers and pointers still use the old signature"
                 )))
             }
@@ -228,14 +224,12 @@ impl Pieces {
         } else if let Some(named) = self.names.get(&symbol.name) {
             draft.uses.push(named.node());
             Ok(Some(self.address(named)))
+        } else if let Some(address) = self.imports.find(symbol)? {
+            Ok(Some(address))
+        } else if symbol.thread_local || symbol.binding == Binding::Weak {
+            Ok(None)
         } else {
-            let is_required = !symbol.thread_local && symbol.binding != Binding::Weak;
-            let stand_in = || {
-                is_required
-                    .then(|| (rules.stand_in)(&symbol.name))?
-                    .map(Address::Fixed)
-            };
-            Ok(self.imports.find(symbol)?.or_else(stand_in))
+            Ok((rules.stand_in)(&symbol.name).map(Address::Fixed))
         }
     }
 
@@ -252,15 +246,12 @@ impl Pieces {
                 redirections.push((self.open.contains_key(&gate), gate, span.start));
                 self.open.entry(gate).or_default().leads_to = Some(piece);
             }
-            let name = definition.name.clone();
-            self.names.insert(
-                name,
-                Named {
-                    definition,
-                    piece,
-                    gate,
-                },
-            );
+            let named = Named {
+                definition,
+                piece,
+                gate,
+            };
+            self.names.insert(named.definition.name.clone(), named);
         }
         // New gates first: other threads can enter the piece as soon as an old one leads there.
         redirections.sort_unstable();
@@ -268,28 +259,16 @@ impl Pieces {
             self.gates.point(gate, target);
         }
         let unit = Arc::new(unit);
-        self.pieces.insert(
-            piece,
-            Piece {
-                unit: unit.clone(),
-                uses,
-            },
-        );
-        unit
+        self.pieces.insert(piece, Piece { unit, uses });
+        self.pieces[&piece].unit.clone()
     }
 
     /// Takes out what nothing leads to. The gates stay usable until they are closed.
     pub(super) fn take_unreachable(&mut self) -> (Vec<Arc<Unit>>, Vec<Gate>) {
-        let pinned = self
-            .open
-            .iter()
-            .filter(|(_, it)| Arc::strong_count(&it.pin) > 1);
-
-        let named = self.names.values().map(Named::node);
-        let mut work: Vec<_> = pinned
-            .map(|(&gate, _)| Node::Gate(gate))
-            .chain(named)
-            .collect();
+        let mut work: Vec<_> = self.names.values().map(Named::node).collect();
+        for (&gate, usage) in &self.open {
+            work.extend((Arc::strong_count(&usage.pin) > 1).then_some(Node::Gate(gate)));
+        }
         let mut reached = BTreeSet::new();
         while let Some(node) = work.pop() {
             match node {
@@ -298,16 +277,13 @@ impl Pieces {
                 Node::Piece(piece) => work.extend(&self.pieces[&piece].uses),
             }
         }
+        let is_lost = |node| !reached.contains(&node);
         let pieces = self
             .pieces
-            .extract_if(.., |&id, _| !reached.contains(&Node::Piece(id)));
-        let gates = self
-            .open
-            .extract_if(.., |&gate, _| !reached.contains(&Node::Gate(gate)));
-        (
-            pieces.map(|it| it.1.unit).collect(),
-            gates.map(|it| it.0).collect(),
-        )
+            .extract_if(.., |&it, _| is_lost(Node::Piece(it)));
+        let gates = self.open.extract_if(.., |&it, _| is_lost(Node::Gate(it)));
+        let units = pieces.map(|(_, piece)| piece.unit).collect();
+        (units, gates.map(|(gate, _)| gate).collect())
     }
 
     pub(super) fn close(&mut self, gates: Vec<Gate>) {

@@ -4,14 +4,24 @@ use std::ffi::{c_char, c_int};
 use std::ops::Range;
 use std::sync::{Arc, Once};
 
-use super::link::{Address, ENTRY_SIZE};
+use super::address::Address;
 use super::memory::Memory;
 use super::thread::Storage;
-
 use super::{name, os};
 use crate::arch::host;
 use crate::base::IdVec;
 use crate::image::{Symbol, Symbols};
+
+pub(super) const ENTRY_SIZE: usize = 16;
+
+/// The way from the code to a symbol that may be far away.
+pub(super) struct Entry {
+    pub symbol: Symbol,
+    /// The first definition that refers to it.
+    pub user: Symbol,
+    /// `None` until it has been resolved.
+    pub address: Option<Address>,
+}
 
 pub(super) struct Unit {
     // These come first, so that the code is forgotten before its memory is used again.
@@ -21,8 +31,8 @@ pub(super) struct Unit {
     pub symbols: Symbols,
     /// Where each definition is; for a thread-local, its initial value. Others are at zero.
     pub spans: IdVec<Symbol, Range<usize>>,
-    /// What each entry of the table at `first_entry` leads to.
-    pub entries: Vec<(Symbol, Option<Address>)>,
+    /// The table at `first_entry`.
+    pub entries: Vec<Entry>,
     pub first_entry: usize,
     pub storage: Option<Arc<Storage>>,
     /// Arrays of function pointers.
@@ -33,8 +43,7 @@ pub(super) struct Unit {
 }
 
 /// The type of `main`, and of constructors.
-pub(super) type Main =
-    unsafe extern "C-unwind" fn(c_int, *const *const c_char, *const *const c_char) -> c_int;
+type Main = unsafe extern "C-unwind" fn(c_int, *const *const c_char, *const *const c_char) -> c_int;
 
 /// The arguments of a program that has none.
 pub(super) const NO_ARGUMENTS: &[*const c_char] = &[std::ptr::null()];
@@ -42,12 +51,7 @@ pub(super) const NO_ARGUMENTS: &[*const c_char] = &[std::ptr::null()];
 impl Unit {
     pub fn address(&self, symbol: Symbol) -> Address {
         let start = self.spans[symbol].start;
-        match &self.storage {
-            Some(storage) if self.symbols[symbol].thread_local => {
-                Address::Thread(storage.clone(), start - self.memory.data.start)
-            }
-            _ => Address::Fixed(start),
-        }
+        Address::of_own(&self.symbols[symbol], start, self.storage.as_ref())
     }
 
     /// The first time, schedules the destructors and runs the constructors. `argv` ends in null.
@@ -82,23 +86,24 @@ impl Unit {
     }
 
     pub fn disassemble(&self, function: Symbol) -> String {
-        host::disassemble(self.memory.read(self.spans[function].clone()), |address| {
-            let entry = self
-                .entries
-                .get(address.wrapping_sub(self.first_entry) / ENTRY_SIZE);
-            let leads_there =
-                |(_, to): &&(Symbol, _)| matches!(*to, Some(Address::Fixed(to)) if to == address);
-            let symbol = match entry.or_else(|| self.entries.iter().find(leads_there)) {
-                Some(&(symbol, _)) => symbol,
-                None => {
-                    self.spans
-                        .entries()
-                        .find(|(_, span)| span.start == address)?
-                        .0
-                }
-            };
-            (address != 0).then(|| name(&self.symbols[symbol].name).to_string())
+        let code = self.memory.read(self.spans[function].clone());
+        host::disassemble(code, |address| {
+            Some(name(&self.symbols[self.symbol_at(address)?].name).to_string())
         })
+    }
+
+    /// What code means by an address: an entry, the target of one, or a definition.
+    fn symbol_at(&self, address: usize) -> Option<Symbol> {
+        if address == 0 {
+            return None;
+        }
+        let index = address.wrapping_sub(self.first_entry) / ENTRY_SIZE;
+        let leads_there =
+            |it: &&Entry| matches!(it.address, Some(Address::Fixed(to)) if to == address);
+        match (self.entries.get(index)).or_else(|| self.entries.iter().find(leads_there)) {
+            Some(entry) => Some(entry.symbol),
+            None => self.spans.ids().find(|&it| self.spans[it].start == address),
+        }
     }
 }
 

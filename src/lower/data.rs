@@ -22,17 +22,13 @@ impl Reader<'_> {
         for &(item, span) in &def.items {
             self.push_item(&mut items, item, span);
         }
-        let sizes = items.iter().map(|datum| match datum {
-            Datum::Bytes(bytes) => bytes.len() as u64,
-            Datum::Zeros(count) => *count,
-            Datum::Address { width, .. } => width.bytes().into(),
-        });
+        let sizes = items.iter().map(Datum::size);
         let (mut size, mut align) = (sizes.fold(0, u64::saturating_add), u64::from(align));
 
         let is_common = def.linkage.common.is_some();
         let (section, contents) = self.section(def.linkage).filter(|_| !is_common).unzip();
         let must_be_zero = is_common || contents == Some(Contents::Zeros);
-        let is_blank = items.iter().all(|datum| matches!(datum, Datum::Zeros(_)));
+        let is_blank = items.iter().all(Datum::is_zeros);
         let is_stored = !must_be_zero && (section.is_some() || !is_blank);
         self.count(def.name, size.saturating_add(align), is_stored);
 

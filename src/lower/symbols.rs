@@ -56,14 +56,7 @@ fn binding(linkage: Linkage, kind: SymbolKind) -> Binding {
 
 fn import(infos: &mut Symbols, facts: &mut IdVec<Symbol, Facts>, name: &[u8]) -> Symbol {
     facts.push(Facts::default());
-    infos.push(SymbolInfo {
-        name: name.into(),
-        kind: SymbolKind::Import,
-        binding: Binding::Global,
-        hidden: false,
-        thread_local: false,
-        section: None,
-    })
+    infos.push(SymbolInfo::import(name))
 }
 
 impl<'s> SymbolTable<'s> {

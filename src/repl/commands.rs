@@ -112,27 +112,23 @@ fn help() -> String {
 fn list(session: &Session) -> String {
     let (pieces, mut text) = (session.engine.pieces(), String::new());
     for item in &session.items {
-        _ = match pieces.find(&item.name) {
-            Ok(named) if item.kind != ItemKind::Type => writeln!(text, "{}", named.definition),
-            _ if session
+        let is_latest = || {
+            session
                 .item(&item.name)
-                .is_some_and(|latest| std::ptr::eq(latest, item)) =>
-            {
-                writeln!(text, "type {}", item.name.escape_ascii())
-            }
-            _ => Ok(()),
+                .is_some_and(|it| std::ptr::eq(it, item))
         };
+        if item.kind == ItemKind::Type && is_latest() {
+            _ = writeln!(text, "type {}", item.name.escape_ascii());
+        } else if let Ok(named) = pieces.find(&item.name) {
+            _ = writeln!(text, "{}", named.definition);
+        }
     }
     for name in session.undefined() {
         _ = writeln!(text, "undefined {}", jit::name(&name));
     }
     for (name, value) in &session.bindings {
-        _ = writeln!(
-            text,
-            "{} = {}",
-            name.escape_ascii(),
-            value.show(&pieces.types)
-        );
+        let (name, value) = (name.escape_ascii(), value.show(&pieces.types));
+        _ = writeln!(text, "{name} = {value}");
     }
     text
 }
@@ -145,11 +141,9 @@ fn reload(session: &mut Session, _: &str) -> Result<String, Error> {
     if session.files.is_empty() {
         return Err(Error::new("no file has been loaded"));
     }
-    session
-        .files
-        .clone()
-        .iter()
-        .try_for_each(|path| session.load(path))?;
+    for path in session.files.clone() {
+        session.load(&path)?;
+    }
     Ok(String::new())
 }
 
@@ -186,10 +180,8 @@ fn dump(session: &Session, operands: &str, as_graph: bool) -> Result<String, Err
     options.dumped = vec![if pass.is_empty() { "optimised" } else { pass }.into()];
     let (_, mut report) = compile::compile(module, &options, Destination::Memory)?;
     let skipped = || Error::new(format!("the pass `{pass}` does not run at this level"));
-    Ok(format!(
-        "{}\n",
-        report.snapshots.pop().ok_or_else(skipped)?.text.trim_end()
-    ))
+    let snapshot = report.snapshots.pop().ok_or_else(skipped)?;
+    Ok(format!("{}\n", snapshot.text.trim_end()))
 }
 
 fn memory(session: &mut Session, operands: &str) -> Result<String, Error> {
@@ -202,33 +194,13 @@ fn memory(session: &mut Session, operands: &str) -> Result<String, Error> {
     let count = integer(count).filter(|&count| count <= MAX_DUMP);
     let count =
         count.ok_or_else(|| Error::new(format!("COUNT is a number from 0 to {MAX_DUMP}")))?;
-    let mut text = String::new();
-    for (row, bytes) in value::read(start, count).chunks(16).enumerate() {
-        let digits: String = bytes.iter().map(|byte| format!("{byte:02x} ")).collect();
-        let letter = |&byte: &u8| {
-            if (b' '..=b'~').contains(&byte) {
-                byte.into()
-            } else {
-                '.'
-            }
-        };
-        let letters: String = bytes.iter().map(letter).collect();
-        _ = writeln!(
-            text,
-            "{:x}  {digits:<48} {letters}",
-            start + 16 * row as u64
-        );
-    }
-    Ok(text)
+    Ok(value::hex_dump(start, count))
 }
 
 fn time(session: &mut Session, entry: &str) -> Result<String, Error> {
     let outcome = session.evaluate(entry)?;
-    Ok(format!(
-        "{}time: {:.1?}\n",
-        session.show(&outcome, true),
-        outcome.time
-    ))
+    let (shown, time) = (session.show(&outcome, true), outcome.time);
+    Ok(format!("{shown}time: {time:.1?}\n"))
 }
 
 fn optimise(session: &mut Session, level: &str) -> Result<String, Error> {
@@ -242,21 +214,5 @@ fn optimise(session: &mut Session, level: &str) -> Result<String, Error> {
 }
 
 fn library(session: &mut Session, path: &str) -> Result<String, Error> {
-    let mut pieces = session.engine.pieces();
-    // SAFETY: the user asked for this library, and the guard catches its faults.
-    pieces.imports.linker = unsafe { pieces.imports.linker.clone().library(path) }?;
-    drop(pieces);
-    // Whatever was missing may be in the library.
-    let missing = session.undefined();
-    // Linking again notes those that still are.
-    for name in session
-        .awaited
-        .get_mut()
-        .iter_mut()
-        .filter(|it| missing.contains(*it))
-    {
-        name.clear();
-    }
-    session.update_users(session.items.len(), &missing, &missing)?;
-    Ok(String::new())
+    session.load_library(path).map(|()| String::new())
 }

@@ -17,7 +17,7 @@ use std::time::{Duration, Instant};
 use super::session::{INPUT, Session};
 use super::tokens::{self, Kind, Token, tokens};
 use super::value::Value;
-use crate::ir::{AbiType, Signature, Ty, UnaryOp, Width, print};
+use crate::ir::{AbiType, AggregateId, Signature, Ty, UnaryOp, Width, print};
 use crate::parse::decode_global;
 use crate::{Error, Source};
 
@@ -27,7 +27,7 @@ const LONG: AbiType = AbiType::Base(Ty::Long);
 
 pub(super) struct Outcome {
     /// The temporary that the value is now bound to.
-    pub name: Option<String>,
+    name: Option<String>,
     pub value: Option<Value>,
     pub time: Duration,
 }
@@ -38,14 +38,6 @@ struct Instruction {
     text: String,
     result: Option<AbiType>,
     is_address: bool,
-}
-
-fn spell(session: &Session, ty: AbiType) -> String {
-    let types = &mut session.engine.pieces().types;
-    match ty {
-        AbiType::Aggregate(id) => format!(":{}", types.lasting_name(id)),
-        _ => print::abi_type(ty, &types.aggregates),
-    }
 }
 
 impl Session {
@@ -89,6 +81,15 @@ impl Session {
         Ok(Outcome { name, value, time })
     }
 
+    pub fn show(&self, outcome: &Outcome, with_name: bool) -> String {
+        let value = outcome.value.map(|it| it.show(&self.engine.pieces().types));
+        match (value, &outcome.name) {
+            (Some(value), Some(name)) if with_name => format!("{name} = {value}\n"),
+            (Some(value), _) => format!("{value}\n"),
+            (None, _) => String::new(),
+        }
+    }
+
     fn binding(&self, name: Token) -> Result<Value, Error> {
         let unbound = || Error::new(format!("{} has no value", name.as_str()));
         self.bindings.get(name.text).copied().ok_or_else(unbound)
@@ -103,25 +104,23 @@ impl Session {
         }))
     }
 
-    fn parse_type(&self, token: Token) -> Option<AbiType> {
-        match token.text {
-            [b':', name @ ..] => self
-                .engine
-                .pieces()
-                .types
-                .find(name)
-                .map(AbiType::Aggregate),
-            _ => {
-                let bases = [Ty::Word, Ty::Long, Ty::Single, Ty::Double].map(AbiType::Base);
-                let narrow =
-                    |width| [true, false].map(|it| AbiType::SubWord(UnaryOp::extend(width, it)));
-                let mut all = bases
-                    .into_iter()
-                    .chain(narrow(Width::Byte))
-                    .chain(narrow(Width::Half));
-                all.find(|&ty| token.is(&spell(self, ty)))
-            }
+    fn spell(&self, ty: AbiType) -> String {
+        let types = &mut self.engine.pieces().types;
+        match ty {
+            AbiType::Aggregate(id) => format!(":{}", types.lasting_name(id)),
+            _ => print::abi_type(ty, &types.aggregates),
         }
+    }
+
+    fn parse_type(&self, token: Token) -> Option<AbiType> {
+        if let [b':', name @ ..] = token.text {
+            let found = self.engine.pieces().types.find(name);
+            return found.map(AbiType::Aggregate);
+        }
+        let bases = [Ty::Word, Ty::Long, Ty::Single, Ty::Double].map(AbiType::Base);
+        let narrow = |width| [true, false].map(|it| AbiType::SubWord(UnaryOp::extend(width, it)));
+        let narrow = [Width::Byte, Width::Half].into_iter().flat_map(narrow);
+        narrow.chain(bases).find(|&ty| token.is(&self.spell(ty)))
     }
 
     fn signature(&self, callee: &[u8]) -> Result<Signature, Error> {
@@ -158,16 +157,22 @@ impl Session {
                 let (arguments, defined) = self.arguments(&callee, arguments)?;
                 plain(format!("call {callee}({arguments})"), declared.or(defined))
             }
+            // Asking the engine serves thread-locals too.
+            [only]
+                if only.kind == Kind::Global
+                    && let Ok(at) = self.engine.pieces().address_of(&decode_global(only.text)) =>
+            {
+                address(format!("copy {at}"))
+            }
             [only] if matches!(only.kind, Kind::Global | Kind::String) => {
                 address(format!("copy {}", from(0)))
             }
-            [number] if number.kind == Kind::Number => {
-                let ty = declared.unwrap_or(self.own_type(*number)?);
-                plain(format!("copy {}", operand(*number, ty.ty())?), Some(ty))
+            [only] if matches!(only.kind, Kind::Number | Kind::Temporary) => {
+                let ty = declared.unwrap_or(self.own_type(*only)?);
+                plain(format!("copy {}", operand(*only, ty.ty())?), Some(ty))
             }
             [first, ..]
-                if ["ret", "jmp", "jnz", "phi"].iter().any(|it| first.is(it))
-                    && !from(1).starts_with('(')
+                if first.is_any(&["ret", "jmp", "jnz", "phi"]) && !from(1).starts_with('(')
                     || first.kind == Kind::Label
                     || first.is("}") =>
             {
@@ -177,16 +182,9 @@ impl Session {
                 )));
             }
             // The stack would be gone by the next entry.
-            [alloc, _]
-                if ["alloc4", "alloc8", "alloc16"]
-                    .iter()
-                    .any(|it| alloc.is(it)) =>
-            {
-                address(format!(
-                    "call {}(l 1, l {})",
-                    libc::calloc as *const () as usize,
-                    rest[1].as_str()
-                ))
+            [alloc, size] if alloc.is_any(&["alloc4", "alloc8", "alloc16"]) => {
+                let calloc = libc::calloc as *const () as usize;
+                address(format!("call {calloc}(l 1, l {})", size.as_str()))
             }
             _ => plain(from(0).into(), declared),
         })
@@ -224,7 +222,7 @@ impl Session {
                 Some(&ty) => ty,
                 None => self.own_type(token)?,
             };
-            arguments.push(format!("{} {}", spell(self, ty), operand(token, ty.ty())?));
+            arguments.push(format!("{} {}", self.spell(ty), operand(token, ty.ty())?));
         }
         if signature.named.is_some() {
             arguments.insert(wanted, "...".into());
@@ -237,56 +235,47 @@ impl Session {
         result: &str,
         instruction: &Instruction,
     ) -> Result<(Option<Value>, Duration), Error> {
-        let (store, size) = match instruction.result {
-            None => (String::new(), None),
-            Some(AbiType::Aggregate(id)) => {
-                let size = self.engine.pieces().types.aggregates[id].size;
-                (format!("blit {result}, %.out, {size}"), Some(size as usize))
-            }
-            Some(ty) => (
-                format!(
-                    "store{} {result}, %.out",
-                    spell(self, AbiType::Base(ty.ty()))
-                ),
-                None,
-            ),
-        };
-        let assignment = instruction.result.map_or(String::new(), |ty| {
-            format!("{result} ={} ", spell(self, ty))
-        });
-        let il = self.wrap(
-            &format!("{assignment}{}", instruction.text),
-            &instruction.text,
-            &store,
-        );
-        let mut bits = 0u64;
+        let il = self.wrap(result, instruction);
         // SAFETY: the user asked for this code to run, and the guard catches its faults.
-        let (entry, copy) = unsafe {
-            self.engine
-                .add(&[Source::new(INPUT, il)])
-                .map_err(as_typed)?;
-            (
-                self.engine.get::<fn(*mut u64)>(".entry")?,
-                size.map(|size| libc::calloc(1, size)),
-            )
+        let entry = unsafe {
+            let added = self.engine.add(&[Source::new(INPUT, il)]);
+            added.map_err(as_typed)?;
+            self.engine.get::<fn(*mut u64)>(".entry")?
         };
+        let mut bits = 0;
+        let mut out = &raw mut bits;
+        if let Some(AbiType::Aggregate(id)) = instruction.result {
+            // A copy that lasts for the session, aligned as `malloc` would.
+            let copy = vec![0u128; self.size_of(id).div_ceil(16)].leak();
+            out = copy.as_mut_ptr().cast();
+            bits = out as u64;
+        }
         let start = Instant::now();
-        entry(copy.map_or(&raw mut bits, |copy| copy.cast()));
+        entry(out);
         let time = start.elapsed();
-        let value = instruction.result.map(|ty| Value {
-            ty,
-            bits: copy.map_or(bits, |copy| copy as u64),
-            is_address: instruction.is_address,
-        });
-        Ok((value, time))
+        let value = |ty| Value::new(ty, bits, instruction.is_address);
+        Ok((instruction.result.map(value), time))
     }
 
-    /// The function around a line, with the bindings that `operands` uses and its strings as data.
-    fn wrap(&mut self, line: &str, operands: &str, store: &str) -> String {
+    fn size_of(&self, id: AggregateId) -> usize {
+        self.engine.pieces().types.aggregates[id].size as usize
+    }
+
+    /// The function around an instruction, with the bindings that it uses and its strings as data.
+    fn wrap(&mut self, result: &str, instruction: &Instruction) -> String {
+        let store = match instruction.result {
+            None => String::new(),
+            Some(AbiType::Aggregate(id)) => format!("blit {result}, %.out, {}", self.size_of(id)),
+            Some(ty) => format!("store{} {result}, %.out", ty.ty()),
+        };
+        let line = match instruction.result {
+            None => instruction.text.clone(),
+            Some(ty) => format!("{result} ={} {}", self.spell(ty), instruction.text),
+        };
         let (mut data, mut bound) = (String::new(), String::new());
-        for token in tokens(operands.as_bytes()) {
+        for token in tokens(instruction.text.as_bytes()) {
             if let Some(value) = self.bindings.get(token.text) {
-                let ty = spell(self, AbiType::Base(value.ty.ty()));
+                let ty = value.ty.ty();
                 bound += &format!("{} ={ty} copy {}\n", token.as_str(), value.bits);
             }
         }

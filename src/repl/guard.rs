@@ -234,8 +234,8 @@ extern "C" fn on_signal(signal: c_int, info: *mut libc::siginfo_t, context: *mut
             shared.overflow.store(overflow, SeqCst);
             shared.trace[0].store(pc, SeqCst);
             shared.signal.store(signal, SeqCst);
+            // In case the unwinder waits for a lock that the interrupted code holds.
             libc::alarm(2);
-
             if !overflow {
                 shared.trace[TOP].store(*(sp as *const usize), SeqCst);
             }

@@ -5,10 +5,11 @@ use std::io::{self, BufRead};
 
 use rustyline::error::ReadlineError;
 
+use super::commands;
 use super::editor::Editor;
+use super::items::{self, Progress};
 use super::session::Session;
 use super::tokens::tokens;
-use super::{commands, items};
 
 pub(super) struct Input {
     /// `None` if the input is not a terminal.
@@ -30,18 +31,22 @@ impl Input {
 
     /// The next entry, which at the end of the input may be unfinished.
     pub fn next(&mut self, session: &Session) -> io::Result<Option<Vec<u8>>> {
-        let mut entry = Vec::new();
-        while entry.is_empty() || items::is_unfinished(&entry) {
+        let (mut entry, mut progress) = (Vec::new(), Progress::default());
+        while entry.is_empty() || items::starts_definition(&entry) && progress.is_unfinished() {
             match self.waiting.pop_front() {
                 Some(line) if entry.is_empty() && tokens(&line).next().is_none() => {}
-                Some(line) if cuts_short(&entry, &line) => {
+                // The function's `}` must have been forgotten.
+                Some(line) if progress.has_function && starts_entry(&line) => {
                     self.waiting.push_front(line);
                     break;
                 }
-                Some(line) => entry.extend(line.into_iter().chain([b'\n'])),
+                Some(line) => {
+                    progress.add_line(&line);
+                    entry.extend(line.into_iter().chain([b'\n']));
+                }
                 None => match self.read(if entry.is_empty() { "> " } else { ". " }, session) {
                     Ok(()) => {}
-                    Err(ReadlineError::Interrupted) => entry.clear(),
+                    Err(ReadlineError::Interrupted) => (entry, progress) = Default::default(),
                     Err(ReadlineError::Eof) => break,
                     Err(error) => return Err(io::Error::other(error)),
                 },
@@ -69,8 +74,7 @@ impl Input {
     }
 }
 
-/// Whether a line cannot belong to the open function, whose `}` must have been forgotten.
-fn cuts_short(entry: &[u8], line: &[u8]) -> bool {
-    (items::starts_definition(line) || commands::find(&String::from_utf8_lossy(line)).is_some())
-        && tokens(entry).any(|token| token.is("function"))
+/// Whether a line can only be the start of a definition or a command.
+fn starts_entry(line: &[u8]) -> bool {
+    items::starts_definition(line) || commands::find(&String::from_utf8_lossy(line)).is_some()
 }

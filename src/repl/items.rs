@@ -1,6 +1,6 @@
 //! The text of top-level definitions. A session keeps it, to compile them again and to save them.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
 use super::tokens::{self, Kind, Token, tokens};
@@ -9,6 +9,7 @@ use crate::parse::keyword::OPENERS;
 
 /// A global's name, unquoted and without its `$`.
 pub(super) type Name = Vec<u8>;
+pub(super) type Names = BTreeSet<Name>;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum ItemKind {
@@ -26,35 +27,47 @@ pub(super) struct Item {
     pub text: Vec<u8>,
     /// `None` if it was typed.
     pub file: Option<PathBuf>,
-}
-
-impl Item {
-    pub fn mentions(&self, wanted: impl Fn(&[u8]) -> bool) -> bool {
-        tokens(&self.text).any(|it| it.kind == Kind::Global && wanted(&decode_global(it.text)))
-    }
+    /// The globals that the text names.
+    pub mentions: Names,
 }
 
 fn is_opener(token: Token) -> bool {
-    OPENERS.iter().any(|word| token.is(word))
+    token.is_any(&OPENERS)
 }
 
 pub(super) fn starts_definition(text: &[u8]) -> bool {
     tokens(text).next().is_some_and(is_opener)
 }
 
-/// Whether the text is the start of a definition that more lines could finish.
-pub(super) fn is_unfinished(text: &[u8]) -> bool {
-    let (mut depth, mut leads_on, mut after_dbgfile) = (0, false, false);
-    for token in tokens(text) {
-        depth += nesting(token);
-        leads_on = match token.kind {
-            Kind::Unclosed => return false,
-            Kind::String => !after_dbgfile,
-            _ => token.is(")") || token.is("=") || is_opener(token),
-        };
-        after_dbgfile = token.is("dbgfile");
+/// How far a definition has got, as its lines arrive.
+#[derive(Default)]
+pub(super) struct Progress {
+    depth: i64,
+    /// The last token cannot end a definition.
+    leads_on: bool,
+    after_dbgfile: bool,
+    is_broken: bool,
+    pub has_function: bool,
+}
+
+impl Progress {
+    pub fn add_line(&mut self, line: &[u8]) {
+        for token in tokens(line) {
+            self.depth += nesting(token);
+            self.leads_on = match token.kind {
+                Kind::String => !self.after_dbgfile,
+                _ => token.is(")") || token.is("=") || is_opener(token),
+            };
+            self.after_dbgfile = token.is("dbgfile");
+            self.is_broken |= token.kind == Kind::Unclosed;
+            self.has_function |= token.is("function");
+        }
     }
-    starts_definition(text) && (depth > 0 || leads_on)
+
+    /// Whether more lines could finish it.
+    pub fn is_unfinished(&self) -> bool {
+        !self.is_broken && (self.depth > 0 || self.leads_on)
+    }
 }
 
 fn nesting(token: Token) -> i64 {
@@ -85,17 +98,16 @@ pub(super) fn split(text: &[u8], file: Option<&Path>) -> Vec<Item> {
             (b"}", _) => {
                 let own = text[start..token.end()].trim_ascii_start();
                 if let Some((kind, name)) = kind.take().zip(name.take()) {
-                    let before = if kind == ItemKind::Function {
-                        &dbgfile[..]
-                    } else {
-                        &[]
-                    };
+                    let is_function = kind == ItemKind::Function;
+                    let before = if is_function { &dbgfile[..] } else { &[] };
+                    let globals = tokens(own).filter(|it| it.kind == Kind::Global);
                     items.push(Item {
                         kind,
                         name,
                         exported,
                         text: [before, own, b"\n"].concat(),
                         file: file.map(Path::to_owned),
+                        mentions: globals.map(|it| decode_global(it.text).into()).collect(),
                     });
                 }
                 (start, exported) = (token.end(), false);
@@ -106,11 +118,11 @@ pub(super) fn split(text: &[u8], file: Option<&Path>) -> Vec<Item> {
     items
 }
 
-/// The text with `.N` added to each name that has a number.
-pub(super) fn rename(text: &[u8], numbers: &BTreeMap<Name, usize>) -> Vec<u8> {
+/// The text with a suffix added to each name that has one.
+pub(super) fn rename(text: &[u8], suffixes: &BTreeMap<Name, String>) -> Vec<u8> {
     tokens::replace(text, |token| {
         let name = (token.kind == Kind::Global).then(|| decode_global(token.text))?;
-        let suffix = format!(".{}", numbers.get(&*name)?);
+        let suffix = suffixes.get(&*name)?;
         let (stem, quote) = token
             .text
             .split_at(token.text.len() - usize::from(token.text.ends_with(b"\"")));

@@ -16,7 +16,6 @@ use std::path::PathBuf;
 
 use crate::jit::{self, Linker};
 use crate::{Error, Options};
-use evaluate::Outcome;
 use guard::{Cause, Fault, Guard};
 use input::Input;
 use session::Session;
@@ -83,12 +82,8 @@ impl Repl {
         work: impl FnOnce(&mut Session) -> Result<String, Error>,
     ) -> io::Result<()> {
         let result = self.guard.run(|| work(&mut self.session))?;
-        if let Err(Fault {
-            cause: Cause::Interrupt,
-            ..
-        }) = result
-            && io::stderr().is_terminal()
-        {
+        let is_interrupt = |fault: &Fault| matches!(fault.cause, Cause::Interrupt);
+        if result.as_ref().is_err_and(is_interrupt) && io::stderr().is_terminal() {
             // After the terminal's `^C`.
             tell(&"");
         }
@@ -117,15 +112,6 @@ impl Session {
         }
     }
 
-    fn show(&self, outcome: &Outcome, with_name: bool) -> String {
-        let value = outcome.value.map(|it| it.show(&self.engine.pieces().types));
-        match (value, &outcome.name) {
-            (Some(value), Some(name)) if with_name => format!("{name} = {value}\n"),
-            (Some(value), _) => format!("{value}\n"),
-            (None, _) => String::new(),
-        }
-    }
-
     fn explain(&self, fault: &Fault) -> Error {
         let pieces = self.engine.pieces();
         let what = match fault.cause {
@@ -140,11 +126,8 @@ impl Session {
             Cause::Abort => "aborted".into(),
             Cause::Ended(status) => format!("the code ended its process ({status})"),
         };
-        match fault
-            .trace
-            .iter()
-            .find_map(|&address| pieces.function_at(address))
-        {
+        let mut trace = fault.trace.iter();
+        match trace.find_map(|&address| pieces.function_at(address)) {
             Some(function) => Error::new(format!("{what} in {}", jit::name(function))),
             None => Error::new(what),
         }

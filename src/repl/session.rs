@@ -4,7 +4,7 @@ use std::cell::RefCell;
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
-use super::items::{self, Item, ItemKind, Name};
+use super::items::{self, Item, ItemKind, Name, Names};
 use super::value::Value;
 use crate::arch::host::FORBIDDEN;
 use crate::jit::pieces::Rules;
@@ -19,8 +19,6 @@ pub(super) const INPUT: &str = "<input>";
 /// How far an access can be from an undefined name and still be blamed on it.
 const REACH: usize = 1 << 24;
 
-pub(super) type Names = BTreeSet<Name>;
-
 pub(super) struct Session {
     pub engine: Engine,
     /// The latest definition of each global, and every definition of a type, oldest first.
@@ -31,7 +29,7 @@ pub(super) struct Session {
     /// How many string literals have been given a name.
     pub strings: usize,
     /// Names that were used before they were defined. Each has a span of addresses that fault.
-    pub awaited: RefCell<Vec<Name>>,
+    awaited: RefCell<Vec<Name>>,
 }
 
 impl Session {
@@ -55,16 +53,10 @@ impl Session {
 
     /// The names that definitions use, and that are still missing.
     pub fn undefined(&self) -> Names {
-        let is_missing = |&name: &&Name| {
-            self.item(name).is_none()
-                && self.items.iter().any(|it| it.mentions(|used| used == name))
-        };
-        self.awaited
-            .borrow()
-            .iter()
-            .filter(is_missing)
-            .cloned()
-            .collect()
+        let is_used = |name: &Name| self.items.iter().any(|it| it.mentions.contains(name));
+        let mut names = Names::from_iter(self.awaited.borrow().clone());
+        names.retain(|name| self.item(name).is_none() && is_used(name));
+        names
     }
 
     fn stand_in(&self, name: &[u8]) -> usize {
@@ -112,41 +104,38 @@ impl Session {
 
     /// Where two files define one name and one of them does not export it, gives that one a suffix.
     fn keep_apart(&mut self, text: &[u8], file: &Path) -> Result<Vec<u8>, Error> {
-        let new = items::split(text, None);
-        let is_foreign = |it: &&Item| it.file.as_deref().is_some_and(|it| it != file);
-        let foreign: BTreeMap<_, _> = self
-            .items
-            .iter()
-            .filter(is_foreign)
-            .map(|it| (&it.name, it))
-            .collect();
-        let taken: BTreeSet<_> = new
-            .iter()
-            .map(|it| &it.name)
-            .chain(foreign.keys().copied())
-            .collect();
-        let mut numbers = BTreeMap::<PathBuf, BTreeMap<Name, usize>>::new();
-        for item in new.iter().filter(|it| it.kind != ItemKind::Type) {
-            let owner = match foreign.get(&item.name) {
-                Some(_) if !item.exported => Some(file.to_owned()),
-                Some(old) if !old.exported => old.file.clone(),
-                _ => None,
-            };
-            let is_free =
-                |n: &usize| !taken.contains(&[&item.name, format!(".{n}").as_bytes()].concat());
-            if let Some((owner, number)) = owner.and_then(|it| Some((it, (1..).find(is_free)?))) {
-                numbers
-                    .entry(owner)
-                    .or_default()
-                    .insert(item.name.clone(), number);
-            }
-        }
-        let own = numbers.remove(file).unwrap_or_default();
-        for (other, numbers) in numbers {
+        let mut suffixes = self.suffixes(&items::split(text, None), file);
+        let own = suffixes.remove(file).unwrap_or_default();
+        for (other, suffixes) in suffixes {
             let whole = items::join(&self.items, |it| it.file.as_ref() == Some(&other));
-            self.define(&items::rename(&whole, &numbers), Some(&other))?;
+            self.define(&items::rename(&whole, &suffixes), Some(&other))?;
         }
         Ok(items::rename(text, &own))
+    }
+
+    /// For each file, the names that must give way when `file` defines `new`.
+    fn suffixes(&self, new: &[Item], file: &Path) -> BTreeMap<PathBuf, BTreeMap<Name, String>> {
+        let is_foreign = |it: &&Item| it.file.as_deref().is_some_and(|it| it != file);
+        let foreign = self.items.iter().filter(is_foreign);
+        let taken: BTreeSet<_> = foreign.clone().chain(new).map(|it| &it.name).collect();
+        let foreign: BTreeMap<_, _> = foreign.map(|it| (&it.name, it)).collect();
+        let mut suffixes = BTreeMap::<_, BTreeMap<_, _>>::new();
+        for item in new.iter().filter(|it| it.kind != ItemKind::Type) {
+            let owner = match foreign.get(&item.name) {
+                Some(_) if !item.exported => file.to_owned(),
+                Some(Item {
+                    exported: false,
+                    file: Some(other),
+                    ..
+                }) => other.clone(),
+                _ => continue,
+            };
+            let is_free = |it: &String| !taken.contains(&[&item.name, it.as_bytes()].concat());
+            let suffix = (1..).map(|number| format!(".{number}")).find(is_free);
+            let renamed = suffix.map(|suffix| (item.name.clone(), suffix));
+            suffixes.entry(owner).or_default().extend(renamed);
+        }
+        suffixes
     }
 
     /// Adds definitions that were typed, or that are the whole of a file.
@@ -158,7 +147,7 @@ impl Session {
                 && (defined.contains(&*it.name) || file.is_some() && it.file.as_deref() == file)
         };
         let is_unused = |name: &[u8]| {
-            !(self.items.iter()).any(|it| !is_replaced(it) && it.mentions(|used| used == name))
+            !(self.items.iter()).any(|it| !is_replaced(it) && it.mentions.contains(name))
         };
         let before = self.addresses(&defined);
         let name = file.map_or(INPUT.into(), Path::to_string_lossy);
@@ -189,30 +178,38 @@ impl Session {
             .collect()
     }
 
-    fn keep(&mut self, new: Vec<Item>) {
+    fn keep(&mut self, mut new: Vec<Item>) {
         // Loading a file again would otherwise repeat its types.
+        let is_type = |it: &Item| it.kind == ItemKind::Type;
         let is_known = |it: &Item| self.item(&it.name).is_some_and(|old| old.text == it.text);
-        let same_types = new
-            .iter()
-            .filter(|it| it.kind == ItemKind::Type)
-            .all(is_known);
-        self.items.extend(
-            new.into_iter()
-                .filter(|it| !same_types || it.kind != ItemKind::Type),
-        );
+        if new.iter().all(|it| !is_type(it) || is_known(it)) {
+            new.retain(|it| !is_type(it));
+        }
+        self.items.extend(new);
+    }
+
+    /// Loads a shared library, in which whatever was missing may be found.
+    pub fn load_library(&mut self, path: &str) -> Result<(), Error> {
+        let linker = self.engine.pieces().imports.linker.clone();
+        // SAFETY: the user asked for this library, and the guard catches its faults.
+        self.engine.pieces().imports.linker = unsafe { linker.library(path) }?;
+        let missing = self.undefined();
+        // The other names keep their addresses. Linking again notes those that are still missing.
+        for name in self.awaited.get_mut() {
+            if missing.contains(name) {
+                name.clear();
+            }
+        }
+        self.update_users(self.items.len(), &missing, &missing)
     }
 
     /// Compiles again those of the first `older` items that name something that has `moved`.
     /// That resets data, so it is done to data only if it was waiting for something `fresh`.
-    pub fn update_users(&self, older: usize, fresh: &Names, moved: &Names) -> Result<(), Error> {
+    fn update_users(&self, older: usize, fresh: &Names, moved: &Names) -> Result<(), Error> {
         let users = |items: &[Item], kind, names: &Names| -> Names {
-            let is_user = |it: &&Item| it.kind == kind && it.mentions(|name| names.contains(name));
-            let candidates = if names.is_empty() { &[] } else { items };
-            candidates
-                .iter()
-                .filter(is_user)
-                .map(|it| it.name.clone())
-                .collect()
+            let is_user = |it: &&Item| it.kind == kind && !it.mentions.is_disjoint(names);
+            let users = items.iter().filter(is_user);
+            users.map(|it| it.name.clone()).collect()
         };
         let mut stale = users(&self.items[..older], ItemKind::Function, moved);
         let mut reset = users(&self.items[..older], ItemKind::Data, fresh);

@@ -31,6 +31,10 @@ impl Token<'_> {
         self.text == text.as_bytes()
     }
 
+    pub fn is_any(self, words: &[&str]) -> bool {
+        words.iter().any(|word| self.is(word))
+    }
+
     pub fn as_str(&self) -> std::borrow::Cow<'_, str> {
         String::from_utf8_lossy(self.text)
     }

@@ -13,10 +13,26 @@ pub(super) struct Value {
     /// For an aggregate, the address of a copy that lasts for the session.
     pub bits: u64,
     /// A long that is known to be an address prints in hexadecimal.
-    pub is_address: bool,
+    is_address: bool,
 }
 
 impl Value {
+    /// A callee need not extend a narrow result, so that is done here.
+    pub fn new(ty: AbiType, bits: u64, is_address: bool) -> Value {
+        let bits = match ty {
+            AbiType::SubWord(op) if let Some((width, signed)) = op.extension() => match signed {
+                true => width.signed(bits) as u64 & Width::Word.mask(),
+                false => bits & width.mask(),
+            },
+            _ => bits,
+        };
+        Value {
+            ty,
+            bits,
+            is_address,
+        }
+    }
+
     pub fn show(self, types: &Types) -> String {
         match self.ty {
             AbiType::Aggregate(id) => aggregate(types, id, self.bits),
@@ -44,11 +60,8 @@ fn aggregate(types: &Types, id: AggregateId, address: u64) -> String {
     let element = |kind, address| match kind {
         MemberKind::Scalar(width, is_float) => {
             let bytes = read(address, size(kind)).into_iter().rev();
-            scalar(
-                width,
-                is_float,
-                bytes.fold(0, |bits, byte| bits << 8 | u64::from(byte)),
-            )
+            let bits = bytes.fold(0, |bits, byte| bits << 8 | u64::from(byte));
+            scalar(width, is_float, bits)
         }
         MemberKind::Aggregate(id) => aggregate(types, id, address),
     };
@@ -76,8 +89,23 @@ fn aggregate(types: &Types, id: AggregateId, address: u64) -> String {
     text + " }"
 }
 
+/// Sixteen bytes to a line, as numbers and as text.
+pub(super) fn hex_dump(start: u64, count: u64) -> String {
+    let line = |(row, bytes): (usize, &[u8])| {
+        let letter = |&byte| match byte {
+            b' '..=b'~' => char::from(byte),
+            _ => '.',
+        };
+        let digits: String = bytes.iter().map(|byte| format!("{byte:02x} ")).collect();
+        let letters: String = bytes.iter().map(letter).collect();
+        format!("{:x}  {digits:<48} {letters}\n", start + 16 * row as u64)
+    };
+    let bytes = read(start, count);
+    bytes.chunks(16).enumerate().map(line).collect()
+}
+
 /// The bytes at any address. Call it only under the guard.
-pub(super) fn read(address: u64, count: u64) -> Vec<u8> {
+fn read(address: u64, count: u64) -> Vec<u8> {
     // SAFETY: a volatile read assumes nothing of the memory, and the guard catches a fault.
     let byte = |offset| unsafe { (address.wrapping_add(offset) as *const u8).read_volatile() };
     (0..count).map(byte).collect()

@@ -236,3 +236,17 @@ fn constructors_wait_for_a_lookup_and_handlers_for_the_drop() {
     drop(f);
     assert_eq!(*log.lock().unwrap(), [1, 2, 3, 4, 5, 6]);
 }
+
+#[test]
+fn empty_data_has_an_address() -> Result<(), qbers::Error> {
+    let il = "export data $empty = { z 0 }\nexport function l $f() {\n@start\n ret $empty\n}";
+    let module = qbers::jit::compile(il).module()?;
+    let (f, empty) = unsafe {
+        (
+            module.get::<fn() -> *mut u8>("f")?,
+            module.address("empty")?,
+        )
+    };
+    assert_eq!(f(), empty);
+    Ok(())
+}

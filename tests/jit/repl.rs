@@ -560,3 +560,20 @@ fn a_terminal_gets_editing_colour_and_history() {
     assert!(!is_coloured());
     assert!(scratch.path("state/qbers/history").exists());
 }
+
+#[test]
+fn narrow_results_copies_and_thread_addresses() {
+    transcript(
+        "> %u =ub call $abs(w 511)
+         %u = 255
+         > %s =sb call $abs(w 255)
+         %s = -1
+         > %copy = %s
+         %copy = -1
+         > thread data $t = { w 4 }
+         > %at = $t
+         %at = 0x…
+         > %value =w loadw %at
+         %value = 4",
+    );
+}
