@@ -17,8 +17,9 @@ id! {
     Label
 }
 
-/// After this many rounds, every branch takes its longest form.
+/// After this many rounds, a branch makes room for its distance to grow [`MOST_GROWTH`] times over.
 const MOST_ROUNDS: usize = 16;
+const MOST_GROWTH: i64 = 8;
 
 #[derive(Clone, Copy, Default)]
 struct Position {
@@ -281,9 +282,6 @@ impl<B: Copy> CodeBuffer<B> {
                         .filter(|&it| it <= most)
                         .unwrap_or(0),
                     Filling::Branch(branch, _) if round == 0 => branch_size(branch, 0),
-                    Filling::Branch(branch, _) if round == MOST_ROUNDS => {
-                        branch_size(branch, i32::MAX.into())
-                    }
                     Filling::Branch(..) => gap.size,
                 };
                 total += gap.size;
@@ -292,7 +290,8 @@ impl<B: Copy> CodeBuffer<B> {
             let mut all_reach = true;
             for at in 0..self.gaps.len() {
                 if let Filling::Branch(branch, to) = self.gaps[at].filling {
-                    let size = branch_size(branch, self.distance(at, to));
+                    let margin = if round == MOST_ROUNDS { MOST_GROWTH } else { 1 };
+                    let size = branch_size(branch, margin * self.distance(at, to));
                     all_reach &= size <= self.gaps[at].size;
                     self.gaps[at].size = size.max(self.gaps[at].size);
                 }

@@ -89,7 +89,7 @@ fn run_linked(output: Output) {
                 scratch.write("driver.c", driver);
                 scratch
                     .command(toolchain.cc)
-                    .args(["-O1", "-c", "driver.c"])
+                    .args(["-O1", "-funwind-tables", "-c", "driver.c"])
                     .succeeds();
                 inputs.push("driver.o");
             }

@@ -130,7 +130,21 @@ impl Toolchain {
     };
 
     /// One for each target. A new target joins every test by an entry here.
-    const ALL: &[Toolchain] = &[Toolchain::HOST];
+    const ALL: &[Toolchain] = &[
+        Toolchain::HOST,
+        Toolchain {
+            target: qbers::Target::Arm64,
+            cc: "aarch64-linux-gnu-gcc",
+            objdump: "aarch64-linux-gnu-objdump",
+            emulator: &["qemu-aarch64", "-L", "/usr/aarch64-linux-gnu"],
+        },
+        Toolchain {
+            target: qbers::Target::Rv64,
+            cc: "riscv64-linux-gnu-gcc",
+            objdump: "riscv64-linux-gnu-objdump",
+            emulator: &["qemu-riscv64", "-L", "/usr/riscv64-linux-gnu"],
+        },
+    ];
 
     /// The toolchains that are installed.
     pub fn all() -> impl Iterator<Item = Toolchain> {
