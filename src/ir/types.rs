@@ -60,14 +60,14 @@ pub(crate) struct Aggregate {
     pub size: u32,
     pub align: u32,
     /// Every scalar at any depth, sorted and without repeats. `None` if the type is larger than
-    /// [`Aggregate::LARGEST_IN_REGISTERS`], or it or any member is opaque.
+    /// [`Aggregate::LARGEST_IN_REGISTERS`] and has over two, or it or any member is opaque.
     pub scalars: Option<Vec<Scalar>>,
     /// Whether it or any member is a union.
     pub has_union: bool,
 }
 
 impl Aggregate {
-    /// No convention passes more bytes than this in registers.
+    /// No convention passes a larger type in registers, unless it is two scalars and padding.
     pub const LARGEST_IN_REGISTERS: u32 = 32;
 }
 

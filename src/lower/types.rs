@@ -84,8 +84,9 @@ impl Types {
         }
     }
 
-    /// The scalars in the members of a small type, or `None` if one is opaque.
-    fn flatten(&self, members: &[Member]) -> Option<Vec<Scalar>> {
+    /// [`Aggregate::scalars`] for the members of a type of this size.
+    fn flatten(&self, members: &[Member], size: u32) -> Option<Vec<Scalar>> {
+        let is_large = size > Aggregate::LARGEST_IN_REGISTERS;
         let mut scalars = Vec::new();
         for member in members.iter().filter(|member| member.count > 0) {
             let inner = match member.kind {
@@ -96,6 +97,9 @@ impl Types {
                 }][..],
                 MemberKind::Aggregate(id) => self.aggregates[id].scalars.as_ref()?,
             };
+            if is_large && scalars.len() + inner.len() * member.count as usize > 2 {
+                return None;
+            }
             let (size, _) = self.size_and_align(member.kind);
             for scalar in inner {
                 scalars.extend((0..member.count).map(|index| Scalar {
@@ -143,13 +147,15 @@ impl Reader<'_> {
             Some(opaque) => self.bounded(opaque, "a type's size"),
             None => size.next_multiple_of(align),
         };
-        let is_flat = def.size.is_none() && size <= Aggregate::LARGEST_IN_REGISTERS;
+        let is_flat = def.size.is_none();
         let name = &self.text[def.name.range()][1..];
         let id = self.types.aggregates.push(Aggregate {
             name: String::from_utf8_lossy(name).into(),
             size,
             align,
-            scalars: is_flat.then(|| self.types.flatten(&members)).flatten(),
+            scalars: is_flat
+                .then(|| self.types.flatten(&members, size))
+                .flatten(),
             has_union,
         });
         self.types.members.push(members);
