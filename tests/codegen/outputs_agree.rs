@@ -9,6 +9,21 @@ use crate::programs::{as_one_module, cases};
 use crate::settings::{Output, SETTINGS};
 use crate::support::{Run, Scratch, Toolchain, available, seeds};
 
+/// RISC-V splits a distance between `auipc` and the next instruction, whose comment gives the sum.
+/// Its other comments are guesses.
+fn without_distance(text: &str, previous: &str) -> String {
+    match text.split_once(" # ") {
+        _ if text.starts_with("auipc") => text.split(',').next().unwrap().into(),
+        Some((code, sum)) if previous.starts_with("auipc") => {
+            let (before, last) = code.rsplit_once([',', '\t']).unwrap();
+            let base = last.trim_start_matches(|it: char| it == '-' || it.is_ascii_digit());
+            format!("{before},{base} {sum}")
+        }
+        Some((code, _)) if !code.contains("(%rip)") => code.into(),
+        _ => text.into(),
+    }
+}
+
 /// The instructions of a listing, free of what depends on the length of encodings: there is no
 /// padding, and an address is the index of an instruction or else a symbol with an offset.
 fn instructions(listing: &str) -> Vec<String> {
@@ -20,7 +35,10 @@ fn instructions(listing: &str) -> Vec<String> {
             .iter()
             .any(|padding| text.contains(padding))
         {
-            texts.push(text);
+            texts.push(without_distance(
+                text,
+                texts.last().map_or("", String::as_str),
+            ));
         }
     }
     let normalise = |text: &str| {
@@ -38,16 +56,21 @@ fn instructions(listing: &str) -> Vec<String> {
             None => format!("{} <{symbol}", words.join(" ")),
         }
     };
-    texts.into_iter().map(normalise).collect()
+    texts.iter().map(|text| normalise(text)).collect()
 }
 
 fn compare(name: &str, texts: &[String], toolchain: Toolchain) {
     let scratch = Scratch::default();
+    // Unwind tables of different sizes would move the data, whose addresses are in the code.
+    scratch.write(
+        "layout.ld",
+        "SECTIONS { /DISCARD/ : { *(.eh_frame) } } INSERT AFTER .text;",
+    );
     for setting in &SETTINGS[1..] {
         let [from_object, from_assembly] = [Output::Object, Output::Assembly].map(|output| {
             let bytes = output.compile(texts, &setting.options(toolchain));
             scratch.write(output.file_name(), bytes.unwrap());
-            toolchain.link(&scratch, &[output.file_name()]);
+            toolchain.link(&scratch, &[output.file_name(), "-Tlayout.ld"]);
             let mut objdump = scratch.command(toolchain.objdump);
             instructions(
                 &objdump
