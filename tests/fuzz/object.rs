@@ -2,7 +2,7 @@
 
 #![no_main]
 
-use qbers::{Level, Options, Source};
+use qbers::{Level, Options, Source, Target};
 
 /// Sizes of seven digits are valid, but would spend the run on writing zeros.
 fn is_slow(text: &[u8]) -> bool {
@@ -17,7 +17,8 @@ libfuzzer_sys::fuzz_target!(|text: &[u8]| {
     let options = Options::new().threads(1).verify(true);
     let options = options
         .debug_il(text.len() % 4 == 0)
-        .pic(text.len() % 3 == 0);
+        .pic(text.len() % 5 == 0)
+        .target(Target::ALL[text.len() % Target::ALL.len()]);
     if let Err(error) = qbers::check(&sources, &options) {
         return assert!(error.to_string().starts_with("error: "));
     }
