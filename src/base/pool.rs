@@ -94,10 +94,10 @@ impl<T: Copy> Pool<T> {
     /// `list` with one more item. Repeated appends to the newest list copy nothing.
     #[inline]
     pub fn append(&mut self, list: List, item: T) -> List {
-        let list = if list.positions().end == self.0.len() {
-            list
-        } else {
-            self.duplicate(list)
+        let list = match self.0.len() {
+            end if list.is_empty() => List::spanning(end..end),
+            end if list.positions().end == end => list,
+            _ => self.duplicate(list),
         };
         self.0.push(item);
         List {

@@ -178,12 +178,9 @@ impl Function {
             let preds = &mut self.blocks[edge.to].preds;
             *preds = List::spanning(0..preds.len() + 1);
         }
+        let mut rest = self.preds.collect(edges.iter().map(|_| 0));
         for block in self.blocks.iter_mut() {
-            block.preds = self
-                .preds
-                .collect(block.preds.positions().map(|_| 0))
-                .split_at(0)
-                .0;
+            (block.preds, rest) = (rest.split_at(0).0, rest.split_at(block.preds.len()).1);
         }
         for (position, edge) in edges.iter().enumerate() {
             let preds = self.blocks[edge.to].preds.positions();
