@@ -146,13 +146,23 @@ fn the_manuals_commands_print_what_it_says() {
 }
 
 #[test]
-fn the_manual_has_every_flag_and_page() {
+fn the_manual_has_every_flag_pass_and_page() {
     let read = |page| fs::read_to_string(Path::new(ROOT).join(page)).unwrap();
     let manual = read("docs/cli.md");
     for flag in crate::flags_in_help() {
         assert!(
             manual.contains(&format!("`{flag}")),
             "docs/cli.md lacks {flag}"
+        );
+    }
+    let architecture = read("docs/architecture.md");
+    let scratch = Scratch::default();
+    let complaint = scratch.qbers().args(["--dump", "?"]).input("").fails();
+    let (_, passes) = complaint.trim_end().split_once("there are ").unwrap();
+    for pass in passes.split(", ") {
+        assert!(
+            architecture.contains(&format!("`{pass}`")),
+            "docs/architecture.md lacks {pass}"
         );
     }
     let readme = read("README.md");
