@@ -151,7 +151,7 @@ fn linkers_and_engines() -> Result<(), Error> {
         assert_eq!(definitions[0].name(), "f");
         let address: *mut u8 = engine.address("f")?;
         assert!(!address.is_null());
-        assert_in_order(&engine.disassemble("f")?, &["ret"]);
+        assert_in_order(&engine.disassemble("f")?, &["$sum"]);
         engine.remove("f")?;
         assert_eq!(engine.collect(), 1_usize);
     }
