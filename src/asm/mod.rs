@@ -170,18 +170,9 @@ impl Printer<'_> {
         self
     }
 
-    /// Three octal digits are the one escape that all assemblers read alike.
     fn string(&mut self, bytes: &[u8]) -> &mut Self {
-        self.out.push(b'"');
-        for &byte in bytes {
-            if matches!(byte, b' '..=b'~') && !matches!(byte, b'"' | b'\\') {
-                self.out.push(byte);
-            } else {
-                let digit = |shift: u8| b'0' + (byte >> shift & 7);
-                self.out.extend([b'\\', digit(6), digit(3), digit(0)]);
-            }
-        }
-        self.text("\"")
+        image::write_string(&mut self.out, bytes);
+        self
     }
 
     fn text(&mut self, text: &str) -> &mut Self {

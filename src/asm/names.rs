@@ -1,9 +1,7 @@
 //! The names that no quoting lets an assembler take.
 
-use rustc_hash::FxHashSet as HashSet;
-
 use crate::Error;
-use crate::base::IdVec;
+use crate::base::{HashSet, IdVec};
 use crate::image::{Binding, OWN_PREFIX, Section, SectionId, Symbols, alias, is_implied_section};
 
 /// Renames each local symbol that assembly cannot spell, and refuses any other.

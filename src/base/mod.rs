@@ -5,4 +5,4 @@ mod pool;
 
 pub(crate) use id::{Id, IdVec, id};
 pub(crate) use pool::{List, Pool};
-pub(crate) use rustc_hash::FxHashMap as HashMap;
+pub(crate) use rustc_hash::{FxHashMap as HashMap, FxHashSet as HashSet};

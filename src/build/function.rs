@@ -227,11 +227,7 @@ impl Function {
 
     /// Writes a scalar to memory, as wide as its type.
     pub fn store(&mut self, value: impl Into<Value>, address: Value) {
-        let value = value.into();
-        self.emit(format_args!(
-            "store{} {value}, {address}",
-            value.ty().stored()
-        ));
+        self.write("store", value.into(), address);
     }
 
     /// A [`load`](Self::load) that is never removed, merged or reordered with another of its kind.
@@ -241,11 +237,7 @@ impl Function {
 
     /// A [`store`](Self::store) that is never removed, merged or reordered with another of its kind.
     pub fn volatile_store(&mut self, value: impl Into<Value>, address: Value) {
-        let value = value.into();
-        self.emit(format_args!(
-            "volatile store{} {value}, {address}",
-            value.ty().stored()
-        ));
+        self.write("volatile store", value.into(), address);
     }
 
     /// Copies bytes. The two spans are the same or do not overlap.
@@ -321,6 +313,11 @@ impl Function {
     /// Stops the program, at a point that should never be reached.
     pub fn halt(&mut self) {
         self.leave(format_args!("hlt"));
+    }
+
+    fn write(&mut self, verb: &str, value: Value, address: Value) {
+        let ty = value.ty().stored();
+        self.emit(format_args!("{verb}{ty} {value}, {address}"));
     }
 
     fn conversion(&mut self, value: Value, to: Type, sign: char) -> Value {

@@ -32,7 +32,7 @@ pub use function::{Binary, Block, Comparison, Function, Variable};
 pub use value::{Aggregate, Type, Value};
 
 use crate::Source;
-use crate::image::is_plain;
+use crate::image::{write_full_name, write_string};
 
 /// Functions, data and types that are compiled together. It displays as IL.
 #[derive(Clone, Debug)]
@@ -209,28 +209,14 @@ fn members(fields: &[(Type, u32)]) -> impl Display {
     separated(fields.iter().map(member), ", ")
 }
 
-fn global(name: &str) -> impl Display {
-    from_fn(move |out| {
-        if is_plain(name.as_bytes()) {
-            return write!(out, "${name}");
-        }
-        write!(
-            out,
-            "$\"{}\"",
-            name.replace('\\', r"\\").replace('"', "\\\"")
-        )
-    })
+fn global(name: &str) -> String {
+    let mut spelling = vec![b'$'];
+    write_full_name(&mut spelling, name.as_bytes());
+    String::from_utf8_lossy(&spelling).into()
 }
 
-fn string(bytes: &[u8]) -> impl Display {
-    from_fn(move |out| {
-        out.write_char('"')?;
-        for &byte in bytes {
-            match byte {
-                b' '..=b'~' if byte != b'"' && byte != b'\\' => out.write_char(byte.into())?,
-                _ => write!(out, "\\{byte:03o}")?,
-            }
-        }
-        out.write_char('"')
-    })
+fn string(bytes: &[u8]) -> String {
+    let mut spelling = Vec::new();
+    write_string(&mut spelling, bytes);
+    String::from_utf8_lossy(&spelling).into()
 }

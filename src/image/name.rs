@@ -1,4 +1,4 @@
-//! Symbol names as an assembler reads them.
+//! Symbol names and strings as an assembler reads them. The IL quotes both in the same way.
 //!
 //! GNU as takes any quoted name in a directive, but in an instruction it looks inside the quotes
 //! for `%`, `@`, `,` and more. Instructions reach such a name through an alias:
@@ -51,6 +51,20 @@ pub(crate) fn write_full_name(out: &mut Vec<u8>, name: &[u8]) {
             out.push(b'\\');
         }
         out.push(byte);
+    }
+    out.push(b'"');
+}
+
+/// Writes a quoted string. Three octal digits are the one escape that all assemblers read alike.
+pub(crate) fn write_string(out: &mut Vec<u8>, bytes: &[u8]) {
+    out.push(b'"');
+    for &byte in bytes {
+        if matches!(byte, b' '..=b'~') && !matches!(byte, b'"' | b'\\') {
+            out.push(byte);
+        } else {
+            let digit = |shift: u8| b'0' + (byte >> shift & 7);
+            out.extend([b'\\', digit(6), digit(3), digit(0)]);
+        }
     }
     out.push(b'"');
 }

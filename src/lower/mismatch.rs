@@ -1,22 +1,13 @@
 //! Warns of calls that disagree with a definition in the same input.
 
 use super::Reader;
-use super::symbols::Call;
 use crate::image::SymbolKind;
 use crate::ir::{AbiType, Signature, Ty, print};
 use crate::syntax::Problem;
 
 impl Reader<'_> {
     pub(super) fn warn_of_mismatches(&mut self) {
-        for &(
-            symbol,
-            Call {
-                signature: called,
-                uses_result,
-            },
-            place,
-        ) in &self.symbols.calls
-        {
+        for &(symbol, call, place) in &self.symbols.calls {
             let info = &self.symbols.infos[symbol];
             let (Some((definition, index)), SymbolKind::Function) =
                 (self.symbols.facts[symbol].definition, info.kind)
@@ -24,11 +15,11 @@ impl Reader<'_> {
                 continue;
             };
             let defined = self.module.functions[index].signature;
-            if called == defined {
+            if call.signature == defined {
                 continue;
             }
-            let [called, defined] = [called, defined].map(|id| &self.module.signatures[id]);
-            if let Some(fault) = self.disagreement(called, defined, uses_result) {
+            let [called, defined] = [call.signature, defined].map(|id| &self.module.signatures[id]);
+            if let Some(fault) = self.disagreement(called, defined, call.uses_result) {
                 let name = info.name.escape_ascii();
                 let problem = Problem::new(place.span, format!("this call of `${name}` {fault}"));
                 self.log.file = place.file;

@@ -6,10 +6,8 @@
 
 use std::borrow::Cow;
 
-use rustc_hash::FxHashSet;
-
 use super::{Reader, survey};
-use crate::base::{HashMap, IdVec};
+use crate::base::{HashMap, HashSet, IdVec};
 use crate::image::{Binding, SectionId, Symbol, SymbolInfo, SymbolKind, Symbols};
 use crate::ir::{Module, SigId};
 use crate::parse::decode_global;
@@ -148,7 +146,7 @@ impl<'s> SymbolTable<'s> {
     fn rename_clashes(&mut self) {
         let is_local = |info: &SymbolInfo| info.binding == Binding::Local;
         let fixed = self.infos.iter().filter(|info| !is_local(info));
-        let mut taken: FxHashSet<_> = fixed.map(|info| info.name.clone()).collect();
+        let mut taken: HashSet<_> = fixed.map(|info| info.name.clone()).collect();
         let mut suffix = 0;
         for info in self.infos.iter_mut().filter(|info| is_local(info)) {
             let stem = info.name.clone();
@@ -180,10 +178,8 @@ impl Reader<'_> {
         section: Option<SectionId>,
     ) {
         let binding = binding(linkage, kind);
-        let (info, facts) = (
-            &mut self.symbols.infos[symbol],
-            &mut self.symbols.facts[symbol],
-        );
+        let info = &mut self.symbols.infos[symbol];
+        let facts = &mut self.symbols.facts[symbol];
         if let Some((earlier, _)) = facts.definition {
             let is_elsewhere = earlier.file != self.log.file;
             match (info.binding, binding) {

@@ -148,12 +148,8 @@ impl<'s> Scanner<'s> {
     /// The key of the letters that begin at `start`, and where they end.
     #[inline(always)]
     fn scan(&self, start: usize) -> (Key, usize) {
-        match self
-            .text
-            .get(start..start + 8)
-            .and_then(<[u8]>::first_chunk)
-            .map(prefix)
-        {
+        let eight = self.text.get(start..start + 8);
+        match eight.and_then(<[u8]>::first_chunk).map(prefix) {
             Some((key, length @ ..8)) => (Key(key), start + length),
             _ => self.scan_long(start),
         }

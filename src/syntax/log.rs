@@ -50,35 +50,19 @@ impl Problem {
     pub fn suggest<'a>(self, word: &[u8], candidates: impl Iterator<Item = &'a [u8]>) -> Problem {
         const LONGEST_COMPARED: usize = 64;
         let allowed = (word.len() / 3).clamp(1, 3);
+        let typed = String::from_utf8_lossy(word);
         let nearest = candidates
             .filter(|it| it.len() <= LONGEST_COMPARED && it.len().abs_diff(word.len()) <= allowed)
-            .map(|it| (edit_distance(word, it), it))
+            .map(String::from_utf8_lossy)
+            .map(|it| (strsim::osa_distance(&typed, &it), it))
             // A sigil and one letter are one edit from too much.
             .filter(|&(distance, _)| (1..=allowed).contains(&distance) && word.len() > 2)
             .min_by_key(|&(distance, _)| distance);
         match nearest {
-            Some((_, it)) => self.help(format!("did you mean `{}`?", String::from_utf8_lossy(it))),
+            Some((_, it)) => self.help(format!("did you mean `{it}`?")),
             None => self,
         }
     }
-}
-
-/// How many letters must be added, dropped, changed or swapped with a neighbour.
-fn edit_distance(a: &[u8], b: &[u8]) -> usize {
-    let first: Vec<usize> = (0..=b.len()).collect();
-    let [mut older, mut last, mut row] = [first.clone(), first.clone(), first];
-    for i in 0..a.len() {
-        row[0] = i + 1;
-        for j in 0..b.len() {
-            let changed = last[j] + usize::from(a[i] != b[j]);
-            row[j + 1] = changed.min(last[j + 1] + 1).min(row[j] + 1);
-            if i > 0 && j > 0 && a[i] == b[j - 1] && a[i - 1] == b[j] {
-                row[j + 1] = row[j + 1].min(older[j - 1] + 1);
-            }
-        }
-        [older, last, row] = [last, row, older];
-    }
-    last[b.len()]
 }
 
 /// The errors and warnings so far.
