@@ -8,6 +8,9 @@ use crate::base::List;
 use crate::ir::{Access, Function, Inst, SigId, Slot, SlotInfo, Ty, Value, Writer};
 use crate::mach::{Class, PReg};
 
+/// A larger argument is copied to the stack by a blit.
+const LONGEST_SCALAR_COPY: u32 = 32;
+
 pub(crate) struct Bound {
     /// Where each parameter of the entry block arrives.
     pub params: Vec<PReg>,
@@ -38,26 +41,22 @@ pub(crate) fn bind<C: Convention>(
         outgoing: area(),
     };
     let plan = &plans[func.signature];
-    let is_variadic = plan.is_variadic
-        && func
-            .values
-            .iter()
-            .any(|value| matches!(value.inst, Inst::VaStart(_)));
+    let mut insts = func.values.iter().map(|value| value.inst);
+    let is_variadic = plan.is_variadic && insts.any(|inst| matches!(inst, Inst::VaStart(_)));
     let mut out = Writer::new(func);
     bound.receive(&mut out, plans);
     let areas = is_variadic.then(|| {
         let (size, saved) = C::save_area(plan);
         let registers = if C::SAVE_AREA_ADJOINS {
             bound.below_incoming = size;
-            out.func
-                .constant(Inst::Slot(bound.incoming, -(size as i32)), Ty::Long)
+            out.func.slot_address(bound.incoming, -(size as i32))
         } else {
             out.func.add_slot(size, 16)
         };
         bound.save(&mut out, registers, &saved);
         let stack = out
             .func
-            .constant(Inst::Slot(bound.incoming, plan.stack_size as i32), Ty::Long);
+            .slot_address(bound.incoming, plan.stack_size as i32);
         VariadicAreas { registers, stack }
     });
 
@@ -92,9 +91,7 @@ impl Bound {
                     out.func[param] = Inst::Slot(self.incoming, offset as i32)
                 }
                 (Place::Stack(offset), _) => {
-                    let address = out
-                        .func
-                        .constant(Inst::Slot(self.incoming, offset as i32), Ty::Long);
+                    let address = out.func.slot_address(self.incoming, offset as i32);
                     out.func[param] = Inst::Load {
                         access: Access::plain(piece.ty.width()),
                         address,
@@ -114,14 +111,11 @@ impl Bound {
     fn save(&mut self, out: &mut Writer, area: Value, saved: &[(PReg, i32)]) {
         let entry = out.func.entry();
         for &(reg, offset) in saved {
-            let param = out.func.add(
-                Inst::Param,
-                if reg.class() == Class::Int {
-                    Ty::Long
-                } else {
-                    Ty::Double
-                },
-            );
+            let ty = match reg.class() {
+                Class::Int => Ty::Long,
+                Class::Float => Ty::Double,
+            };
+            let param = out.func.add(Inst::Param, ty);
             out.func[entry].params = out.func.lists.append(out.func[entry].params, param);
             self.params.push(reg);
             out.store(param, area, offset);
@@ -140,23 +134,13 @@ impl Bound {
             let Place::Stack(offset) = piece.place else {
                 continue;
             };
-            let (value, to) = (
-                out.func.lists[at],
-                out.func
-                    .constant(Inst::Slot(self.outgoing, offset as i32), Ty::Long),
-            );
+            let value = out.func.lists[at];
+            let to = out.func.slot_address(self.outgoing, offset as i32);
             match piece.content {
-                Content::Copy { size, .. } if size <= 32 => out.copy_bytes(value, to, size),
-                Content::Copy { size, .. } => {
-                    _ = out.push(
-                        Inst::Blit {
-                            from: value,
-                            to,
-                            size,
-                        },
-                        Ty::Void,
-                    )
+                Content::Copy { size, .. } if size <= LONGEST_SCALAR_COPY => {
+                    out.copy_bytes(value, to, size)
                 }
+                Content::Copy { size, .. } => out.blit(value, to, size),
                 _ => out.store(value, to, 0),
             }
         }

@@ -8,7 +8,7 @@
 //!                                 %r = slot
 //! ```
 
-use super::{Aggregates, CallPlan, Content, Piece, Plans};
+use super::{Aggregates, Content, Piece, Plans};
 use crate::base::{IdVec, List};
 use crate::ir::{AbiType, Exit, Function, Inst, SigId, Signature, Ty, Value, Writer};
 
@@ -63,30 +63,17 @@ impl Splitter<'_> {
     /// Gives the entry a parameter for each piece, and returns the hidden result pointer.
     fn params(&self, out: &mut Writer) -> Option<Value> {
         let (entry, own) = (out.func.entry(), out.func.signature);
-        let plan = &self.plans[own];
-        let mut received: Vec<_> = plan
-            .args
-            .iter()
-            .map(|&piece| (piece, out.func.add(Inst::Param, piece.ty)))
-            .collect();
-        let params = out
-            .func
-            .lists
-            .collect(received.iter().map(|&(_, value)| value));
+        let receive = |&piece: &Piece| (piece, out.func.add(Inst::Param, piece.ty));
+        let mut received: Vec<_> = self.plans[own].args.iter().map(receive).collect();
+        let params = out.func.lists.collect(received.iter().map(|it| it.1));
         let written = std::mem::replace(&mut out.func[entry].params, params);
         let result_pointer = received
             .extract_if(.., |(piece, _)| piece.content == Content::ResultPointer)
             .next();
         let mut rest = &received[..];
-        for (index, (at, &of)) in written
-            .positions()
-            .zip(&self.signatures[own].params)
-            .enumerate()
-        {
-            let count = rest
-                .iter()
-                .take_while(|(piece, _)| piece.param == index)
-                .count();
+        let written = written.positions().zip(&self.signatures[own].params);
+        for (index, (at, &of)) in written.enumerate() {
+            let count = rest.iter().take_while(|it| it.0.param == index).count();
             let whole = self.assemble(out, of, &rest[..count]);
             let param = out.func.lists[at];
             out.func[param] = Inst::Copy(whole);
@@ -96,8 +83,7 @@ impl Splitter<'_> {
     }
 
     fn call(&self, out: &mut Writer, value: Value, signature: SigId, operands: List) {
-        let (plan, result): (&CallPlan, _) =
-            (&self.plans[signature], self.signatures[signature].result);
+        let (plan, result) = (&self.plans[signature], self.signatures[signature].result);
         let mut result_memory = None;
         let mut pieces = vec![out.func[operands][0]];
         for piece in &plan.args {
@@ -109,24 +95,16 @@ impl Splitter<'_> {
             });
         }
         let operands = out.func.lists.add(&pieces);
-        let call = out.push(
-            Inst::Call(signature, operands),
-            plan.results.first().map_or(Ty::Void, |it| it.ty),
-        );
-        let received = plan.results.iter().enumerate().map(|(index, &piece)| {
-            (
-                piece,
-                if index == 0 {
-                    call
-                } else {
-                    out.push(Inst::Result(call, index as u8), piece.ty)
-                },
-            )
-        });
-        let received: Vec<_> = received.collect();
+        let ty = plan.results.first().map_or(Ty::Void, |it| it.ty);
+        let call = out.push(Inst::Call(signature, operands), ty);
+        let receive = |(index, &piece): (usize, &Piece)| match index {
+            0 => (piece, call),
+            _ => (piece, out.push(Inst::Result(call, index as u8), piece.ty)),
+        };
+        let received: Vec<_> = plan.results.iter().enumerate().map(receive).collect();
         if let Some(of) = result {
-            out.func[value] =
-                Inst::Copy(result_memory.unwrap_or_else(|| self.assemble(out, of, &received)));
+            let whole = result_memory.unwrap_or_else(|| self.assemble(out, of, &received));
+            out.func[value] = Inst::Copy(whole);
         }
     }
 
@@ -136,14 +114,7 @@ impl Splitter<'_> {
         if let (Some(to), Some(AbiType::Aggregate(id)), true) =
             (result_pointer, self.signatures[own].result, is_defined)
         {
-            out.push(
-                Inst::Blit {
-                    from: value,
-                    to,
-                    size: self.aggregates[id].size,
-                },
-                Ty::Void,
-            );
+            out.blit(value, to, self.aggregates[id].size);
         }
         let piece_of = |piece: &Piece| match result_pointer {
             Some(pointer) => pointer,
@@ -155,21 +126,9 @@ impl Splitter<'_> {
 
     /// The value that the receiver of these pieces works with.
     fn assemble(&self, out: &mut Writer, of: AbiType, received: &[(Piece, Value)]) -> Value {
-        match (of, received) {
-            (
-                AbiType::Aggregate(id),
-                []
-                | [
-                    (
-                        Piece {
-                            content: Content::Part { .. },
-                            ..
-                        },
-                        _,
-                    ),
-                    ..,
-                ],
-            ) => {
+        let is_part = |(piece, _): &(Piece, Value)| matches!(piece.content, Content::Part { .. });
+        match of {
+            AbiType::Aggregate(id) if received.first().is_none_or(is_part) => {
                 // Rounded up, so that each part can be stored in one go.
                 let aggregate = &self.aggregates[id];
                 let memory = out.slot(aggregate.size.next_multiple_of(8), aggregate.align);
@@ -192,14 +151,7 @@ fn extract(out: &mut Writer, value: Value, piece: &Piece) -> Value {
         Content::Part { offset, size } => out.load_bytes(piece.ty, size, value, offset as i32),
         Content::Reference { size, align } => {
             let to = out.slot(size, align);
-            out.push(
-                Inst::Blit {
-                    from: value,
-                    to,
-                    size,
-                },
-                Ty::Void,
-            );
+            out.blit(value, to, size);
             to
         }
         Content::Scalar(None) | Content::Copy { .. } | Content::ResultPointer => {

@@ -233,7 +233,7 @@ impl Verifier<'_> {
             Inst::Set(var, value) => ty == Void && of(value) == self.func.vars[var],
             Inst::Unary(op, a) => unary_fits(op, of(a), ty),
             Inst::Binary(op, a, b) => {
-                of(a) == ty && of(b) == if op.is_shift() { Word } else { ty } && binary_fits(op, ty)
+                of(a) == ty && of(b) == op.second_type(ty) && binary_fits(op, ty)
             }
             Inst::Compare(cond, a, b) => {
                 is_int(ty) && of(a) == of(b) && of(a).is_float() == is_on_floats(cond)

@@ -123,22 +123,13 @@ fn compile_for<T: codegen::Target>(
         .flat_map(|job| job.snapshots.drain(..))
         .collect();
     let functions = jobs.into_iter().filter_map(|job| job.code).collect();
-    let Module {
-        symbols,
-        sections,
-        data,
-        debug,
-        ..
-    } = module;
-    Ok((
-        Image {
-            machine: T::MACHINE,
-            symbols,
-            sections,
-            functions,
-            data,
-            debug,
-        },
-        Report { snapshots, timings },
-    ))
+    let image = Image {
+        machine: T::MACHINE,
+        symbols: module.symbols,
+        sections: module.sections,
+        functions,
+        data: module.data,
+        debug: module.debug,
+    };
+    Ok((image, Report { snapshots, timings }))
 }

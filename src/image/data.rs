@@ -37,6 +37,16 @@ impl Width {
         (bits << spare) as i64 >> spare
     }
 
+    /// The low part of `bits`, with its sign or with zeros above it.
+    #[inline]
+    pub fn extend(self, bits: u64, signed: bool) -> u64 {
+        if signed {
+            self.signed(bits) as u64
+        } else {
+            bits & self.mask()
+        }
+    }
+
     /// The widest scalar that fits in `bytes`, which is not zero.
     pub fn within(bytes: u32) -> Width {
         Width::ALL[bytes.ilog2().min(3) as usize]

@@ -200,7 +200,11 @@ impl Function {
     /// The address of a new slot.
     pub fn add_slot(&mut self, size: u32, align: u32) -> Value {
         let slot = self.slots.push(SlotInfo { size, align });
-        self.constant(Inst::Slot(slot, 0), Ty::Long)
+        self.slot_address(slot, 0)
+    }
+
+    pub fn slot_address(&mut self, slot: Slot, offset: i32) -> Value {
+        self.constant(Inst::Slot(slot, offset), Ty::Long)
     }
 
     /// The value behind any chain of copies.
@@ -234,6 +238,10 @@ impl Function {
     pub fn set_exit(&mut self, block: Block, exit: Exit, edges: &[Edge]) {
         self.blocks[block].exit = exit;
         self.blocks[block].edges = self.edges.replace(self.blocks[block].edges, edges);
+    }
+
+    pub fn set_jump(&mut self, block: Block, target: Block, args: List) {
+        self.set_exit(block, Exit::Jump, &[Edge { target, args }]);
     }
 
     /// A new block with parameters of these types. It traps until it is given an exit.

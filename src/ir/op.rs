@@ -113,6 +113,12 @@ impl BinaryOp {
         matches!(self, Shl | Shr | Sar | RotateRight)
     }
 
+    /// The type of the second operand, where the result is a `ty`.
+    #[inline]
+    pub fn second_type(self, ty: Ty) -> Ty {
+        if self.is_shift() { Ty::Word } else { ty }
+    }
+
     /// On integers these can trap.
     #[inline]
     pub fn is_division(self) -> bool {

@@ -55,14 +55,7 @@ impl<'a> Writer<'a> {
 
     /// An operation whose second operand is a constant.
     pub fn binary_with(&mut self, op: BinaryOp, a: Value, bits: u64) -> Value {
-        let b = self.func.bits(
-            bits,
-            if op.is_shift() {
-                Ty::Word
-            } else {
-                self.func.ty(a)
-            },
-        );
+        let b = self.func.bits(bits, op.second_type(self.func.ty(a)));
         self.binary(op, a, b)
     }
 
@@ -83,14 +76,7 @@ impl<'a> Writer<'a> {
     }
 
     pub fn load(&mut self, ty: Ty, address: Value, offset: i32) -> Value {
-        self.push(
-            Inst::Load {
-                access: Access::plain(ty.width()),
-                address,
-                offset,
-            },
-            ty,
-        )
+        self.load_bytes(ty, ty.width().bytes(), address, offset)
     }
 
     pub fn store(&mut self, value: Value, address: Value, offset: i32) {
@@ -100,23 +86,17 @@ impl<'a> Writer<'a> {
     /// Reads exactly `size` bytes, at most eight, into the low end of a `ty`.
     pub fn load_bytes(&mut self, ty: Ty, size: u32, address: Value, offset: i32) -> Value {
         let width = Width::within(size);
-        let low = self.push(
-            Inst::Load {
-                access: Access::plain(width),
-                address,
-                offset,
-            },
-            ty,
-        );
-        if width.bytes() == size {
+        let (access, done) = (Access::plain(width), width.bytes());
+        let inst = Inst::Load {
+            access,
+            address,
+            offset,
+        };
+        let low = self.push(inst, ty);
+        if done == size {
             return low;
         }
-        let high = self.load_bytes(
-            ty,
-            size - width.bytes(),
-            address,
-            offset + width.bytes() as i32,
-        );
+        let high = self.load_bytes(ty, size - done, address, offset + done as i32);
         let high = self.binary_with(BinaryOp::Shl, high, width.bits().into());
         self.binary(BinaryOp::Or, low, high)
     }
@@ -130,38 +110,31 @@ impl<'a> Writer<'a> {
         } else {
             value
         };
-        self.push(
-            Inst::Store {
-                access: Access::plain(width),
-                value: low,
-                address,
-                offset,
-            },
-            Ty::Void,
-        );
-        if width.bytes() < size {
+        let inst = Inst::Store {
+            access: Access::plain(width),
+            value: low,
+            address,
+            offset,
+        };
+        self.push(inst, Ty::Void);
+        let done = width.bytes();
+        if done < size {
             let high = self.binary_with(BinaryOp::Shr, value, width.bits().into());
-            self.store_bytes(
-                high,
-                size - width.bytes(),
-                address,
-                offset + width.bytes() as i32,
-            );
+            self.store_bytes(high, size - done, address, offset + done as i32);
         }
+    }
+
+    pub fn blit(&mut self, from: Value, to: Value, size: u32) {
+        self.push(Inst::Blit { from, to, size }, Ty::Void);
     }
 
     /// Copies with integer loads and then stores, so the spans may overlap.
     pub fn copy_bytes(&mut self, from: Value, to: Value, size: u32) {
-        let parts: Vec<_> = Width::tiling(size)
-            .map(|(at, width)| {
-                (
-                    self.load_bytes(Ty::int(width), width.bytes(), from, at as i32),
-                    at,
-                    width,
-                )
-            })
-            .collect();
-        for (value, at, width) in parts {
+        let load = |(at, width): (u32, Width)| {
+            self.load_bytes(Ty::int(width), width.bytes(), from, at as i32)
+        };
+        let parts: Vec<_> = Width::tiling(size).map(load).collect();
+        for (value, (at, width)) in parts.into_iter().zip(Width::tiling(size)) {
             self.store_bytes(value, width.bytes(), to, at as i32);
         }
     }

@@ -108,16 +108,7 @@ fn expand(out: &mut Writer, builtin: Builtin, [first, second, third]: [Value; 3]
         | (Builtin::Move, Some(size @ ..=LONGEST_MOVE)) => {
             out.copy_bytes(second, first, size as u32)
         }
-        (Builtin::Copy, Some(size @ ..=LONGEST_COPY)) => {
-            _ = out.push(
-                Inst::Blit {
-                    from: second,
-                    to: first,
-                    size: size as u32,
-                },
-                Ty::Void,
-            )
-        }
+        (Builtin::Copy, Some(size @ ..=LONGEST_COPY)) => out.blit(second, first, size as u32),
         (Builtin::Set, Some(size @ ..=LONGEST_SET)) => {
             let byte = out.convert(second, Ty::Word);
             let byte = out.unary(UnaryOp::ZeroExtend8, Ty::Long, byte);

@@ -45,10 +45,9 @@ pub(super) fn unary(op: UnaryOp, ty: Ty, from: Ty, a: u64) -> Option<u64> {
         UnaryOp::FloatToUnsigned => to_int(0.0..2.0 * sign as f64)? as u64,
         UnaryOp::SignedToFloat => to_float(from.width().signed(a).into()),
         UnaryOp::UnsignedToFloat => to_float(a.into()),
-        _ => match op.extension()? {
-            (width, true) => width.signed(a) as u64,
-            (width, false) => a & width.mask(),
-        },
+        _ => op
+            .extension()
+            .map(|(width, signed)| width.extend(a, signed))?,
     })
 }
 

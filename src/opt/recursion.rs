@@ -3,7 +3,7 @@
 use super::Context;
 use crate::analysis::Flow;
 use crate::base::List;
-use crate::ir::{Block, BlockData, Edge, Exit, Function, Inst, Value};
+use crate::ir::{Block, BlockData, Exit, Function, Inst, Value};
 
 pub(crate) fn loop_recursion(func: &mut Function, flow: &mut Flow, context: &Context) -> bool {
     if context.keeps_frames || !context.symbols[func.symbol].is_final() {
@@ -38,14 +38,7 @@ pub(crate) fn loop_recursion(func: &mut Function, flow: &mut Flow, context: &Con
     let header = func.add_block(&func.param_types(entry));
     for (block, args) in calls {
         func[block].body = func[block].body.split_at(func[block].body.len() - 1).0;
-        func.set_exit(
-            block,
-            Exit::Jump,
-            &[Edge {
-                target: header,
-                args,
-            }],
-        );
+        func.set_jump(block, header, args);
     }
     let params = func[header].params;
     func[header] = std::mem::replace(
@@ -56,14 +49,7 @@ pub(crate) fn loop_recursion(func: &mut Function, flow: &mut Flow, context: &Con
         },
     );
     let args = func.lists.duplicate(params);
-    func.set_exit(
-        entry,
-        Exit::Jump,
-        &[Edge {
-            target: header,
-            args,
-        }],
-    );
+    func.set_jump(entry, header, args);
     flow.invalidate();
     true
 }

@@ -22,11 +22,9 @@ pub(crate) fn convert_branches(func: &mut Function, flow: &mut Flow, context: &C
         else {
             continue;
         };
-        let (arms, [then, otherwise]) = (
-            [then, otherwise].map(|edge| arm(func, cfg, edge)),
-            [then, otherwise]
-                .map(|edge| arm(func, cfg, edge).map_or(edge, |arm| func.edges(arm)[0])),
-        );
+        let arms = [then, otherwise].map(|edge| arm(func, cfg, edge));
+        let past = |arm: Option<Block>, edge| arm.map_or(edge, |arm| func.edges(arm)[0]);
+        let (then, otherwise) = (past(arms[0], then), past(arms[1], otherwise));
         if then.target != otherwise.target {
             continue;
         }
@@ -92,6 +90,9 @@ fn cost(func: &Function, value: Value) -> Option<u32> {
 
 /// Of floats, only the smaller or the larger of two can be chosen without a branch.
 fn choice_cost(func: &Function, condition: Value, a: Value, b: Value) -> Option<u32> {
-    let is_extreme = matches!(func[condition], Inst::Compare(Cond::FloatLt | Cond::FloatGt, x, y) if [(x, y), (y, x)].contains(&(a, b)));
+    let is_extreme = match func[condition] {
+        Inst::Compare(Cond::FloatLt | Cond::FloatGt, x, y) => [(x, y), (y, x)].contains(&(a, b)),
+        _ => false,
+    };
     (is_extreme || !func.ty(a).is_float()).then_some(2)
 }

@@ -1,7 +1,7 @@
 //! Removes what has no effect on the program: unused values and parameters, copies, and the
 //! contents of unreachable blocks.
 
-use crate::analysis::Flow;
+use crate::analysis::{Cfg, Flow};
 use crate::base::IdVec;
 use crate::ir::{Block, BlockData, Exit, Function, Inst, Value};
 
@@ -30,6 +30,27 @@ impl Marker {
 pub(crate) fn sweep(func: &mut Function, flow: &Flow) {
     func.is_swept = true;
     let cfg = flow.cfg(func);
+    let is_live = mark_live(func, cfg);
+    let mut live_params = Vec::new();
+    for block in func.blocks.ids() {
+        if !cfg.is_reachable(block) {
+            func[block] = BlockData::EMPTY;
+            continue;
+        }
+        func[block].body = func
+            .lists
+            .retain(func[block].body, |_, value| is_live[value]);
+        if block != func.entry() && func.params(block).iter().any(|&param| !is_live[param]) {
+            live_params.clear();
+            live_params.extend(func.params(block).iter().map(|&param| is_live[param]));
+            let edges = cfg.preds(block).iter().map(|pred| pred.edge());
+            func.retain_params(block, edges, &live_params);
+        }
+    }
+}
+
+/// Finds what the effects and exits need, and replaces each copy among their operands.
+fn mark_live(func: &mut Function, cfg: &Cfg) -> IdVec<Value, bool> {
     let mut marker = Marker {
         is_live: IdVec::filled(func.values.len(), false),
         work: Vec::with_capacity(64),
@@ -69,10 +90,8 @@ pub(crate) fn sweep(func: &mut Function, flow: &Flow) {
                         continue;
                     };
                     for pred in cfg.preds(block) {
-                        marker.mark_listed(
-                            func,
-                            func.edges[pred.edge()].args.positions().start + index as usize,
-                        );
+                        let args = func.edges[pred.edge()].args;
+                        marker.mark_listed(func, args.positions().start + index as usize);
                     }
                 }
                 mut inst => {
@@ -83,24 +102,5 @@ pub(crate) fn sweep(func: &mut Function, flow: &Flow) {
         }
     }
 
-    let is_live = marker.is_live;
-    let mut live_params = Vec::new();
-    for block in func.blocks.ids() {
-        if !cfg.is_reachable(block) {
-            func[block] = BlockData::EMPTY;
-            continue;
-        }
-        func[block].body = func
-            .lists
-            .retain(func[block].body, |_, value| is_live[value]);
-        if block != func.entry() && func.params(block).iter().any(|&param| !is_live[param]) {
-            live_params.clear();
-            live_params.extend(func.params(block).iter().map(|&param| is_live[param]));
-            func.retain_params(
-                block,
-                cfg.preds(block).iter().map(|pred| pred.edge()),
-                &live_params,
-            );
-        }
-    }
+    marker.is_live
 }

@@ -14,7 +14,7 @@ use std::ops::RangeInclusive;
 
 use super::Context;
 use super::preheader::{add_preheaders, entry_of};
-use crate::analysis::{Cfg, Dominators, Flow};
+use crate::analysis::{Cfg, Dominators, Flow, Pred};
 use crate::base::HashMap;
 use crate::ir::{BinaryOp, Block, Cond, Exit, Function, Inst, Ty, UnaryOp, Value, Writer};
 
@@ -32,15 +32,9 @@ const WORDS: RangeInclusive<i64> = i32::MIN as i64..=i32::MAX as i64;
 
 impl Counter {
     /// Whether the expression never wraps while the counter is in its range.
-    fn keeps_exact(
-        &self,
-        Linear {
-            scale, distance, ..
-        }: Linear,
-    ) -> bool {
-        [self.range.start(), self.range.end()]
-            .iter()
-            .all(|&&end| WORDS.contains(&(end * scale + distance)))
+    fn keeps_exact(&self, linear: Linear) -> bool {
+        let fits = |end: &i64| WORDS.contains(&(end * linear.scale + linear.distance));
+        fits(self.range.start()) && fits(self.range.end())
     }
 }
 
@@ -103,11 +97,8 @@ pub(crate) fn widen(func: &mut Function, flow: &mut Flow, _: &Context) -> bool {
                     out.func.add(Inst::Param, Ty::Long)
                 });
                 let product = out.binary_with(BinaryOp::Mul, wide, linear.scale as u64);
-                out.func[value] = Inst::Binary(
-                    BinaryOp::Add,
-                    product,
-                    out.func.bits(linear.distance as u64, Ty::Long),
-                );
+                let distance = out.func.bits(linear.distance as u64, Ty::Long);
+                out.func[value] = Inst::Binary(BinaryOp::Add, product, distance);
             }
             out.keep(value);
         });
@@ -145,46 +136,49 @@ fn find_counter(
         .position(|edge| guards(edge.target))?;
     let cond = if stay == 0 { cond } else { cond.negated()? };
 
-    [(cond, a, b), (cond.swapped(), b, a)]
-        .into_iter()
-        .find_map(|(cond, param, bound)| {
-            let index = func
-                .params(header)
-                .iter()
-                .position(|&it| it == param && func.ty(it) == Ty::Word)?;
-            let arg = |edge: usize| func[func.edges[edge].args][index];
-            let next = arg(latches[0].edge());
-            let stepped @ Linear {
-                base,
-                scale,
-                distance: step,
-            } = Linear::of(func, next);
-            (base == param && scale == 1 && latches.iter().all(|it| arg(it.edge()) == next))
-                .then_some(())?;
-            let (first, bound) = (
-                func.as_signed(arg(entry_of(cfg, header).edge())),
-                func.as_signed(bound),
-            );
-            let (least, most) = (*WORDS.start(), *WORDS.end());
-            let range = match cond {
-                Cond::Slt | Cond::Sle if step > 0 => {
-                    first.unwrap_or(least)..=bound.unwrap_or(most) - i64::from(cond == Cond::Slt)
-                }
-                Cond::Sgt | Cond::Sge if step < 0 => {
-                    bound.unwrap_or(least) + i64::from(cond == Cond::Sgt)..=first.unwrap_or(most)
-                }
-                _ => return None,
-            };
-            let counter = Counter {
-                header,
-                index,
-                step,
-                guarded: func.edges(header)[stay].target,
-                range,
-                wide: None,
-            };
-            counter.keeps_exact(stepped).then_some((param, counter))
-        })
+    let counter = |cond, param, bound| {
+        let index = func.params(header).iter().position(|&it| it == param)?;
+        let arg = |pred: &Pred| func[func.edges[pred.edge()].args][index];
+        let next = arg(&latches[0]);
+        let stepped = Linear::of(func, next);
+        let is_counter = func.ty(param) == Ty::Word
+            && (stepped.base, stepped.scale) == (param, 1)
+            && latches.iter().all(|latch| arg(latch) == next);
+        if !is_counter {
+            return None;
+        }
+        let first = func.as_signed(arg(&entry_of(cfg, header)));
+        let counter = Counter {
+            header,
+            index,
+            step: stepped.distance,
+            guarded: func.edges(header)[stay].target,
+            range: range(first, stepped.distance, cond, func.as_signed(bound))?,
+            wide: None,
+        };
+        counter.keeps_exact(stepped).then_some((param, counter))
+    };
+    counter(cond, a, b).or_else(|| counter(cond.swapped(), b, a))
+}
+
+/// The values of a counter while it stands in `cond` to `bound`. An end that is `None` is unknown.
+fn range(
+    first: Option<i64>,
+    step: i64,
+    cond: Cond,
+    bound: Option<i64>,
+) -> Option<RangeInclusive<i64>> {
+    let (least, most) = WORDS.into_inner();
+    let gap = i64::from(matches!(cond, Cond::Slt | Cond::Sgt));
+    match cond {
+        Cond::Slt | Cond::Sle if step > 0 => {
+            Some(first.unwrap_or(least)..=bound.unwrap_or(most) - gap)
+        }
+        Cond::Sgt | Cond::Sge if step < 0 => {
+            Some(bound.unwrap_or(least) + gap..=first.unwrap_or(most))
+        }
+        _ => None,
+    }
 }
 
 /// Puts the wide counter in the place of `param`, which becomes its low word.

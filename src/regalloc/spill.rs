@@ -97,10 +97,8 @@ fn reconcile(func: &Function, webs: &mut Webs, trace: &mut Trace, position: usiz
     if target.is_continuation() {
         return;
     }
-    let (leaving, arriving) = (
-        &trace.residents[trace.exits[edge.from]],
-        &trace.residents[trace.entries[edge.to]],
-    );
+    let leaving = &trace.residents[trace.exits[edge.from]];
+    let arriving = &trace.residents[trace.entries[edge.to]];
     let start = Span::of_block(func, edge.to).start;
     let mut add = |to, from, reason| {
         trace.edits.push(Edit {
@@ -115,13 +113,12 @@ fn reconcile(func: &Function, webs: &mut Webs, trace: &mut Trace, position: usiz
         .for_each(|resident| webs[resident.web].reg = Some(resident.reg));
     let arrival = |web: Web| arriving.iter().find(|resident| resident.web == web);
 
-    // A parameter that takes its value from another web is marked by its tally.
     for (param, arg) in func.bindings(edge) {
         let (param, arg) = (webs.of(param), arg.map(|arg| webs.of(arg)));
         if arg == Some(param) || !webs.is_live(param, start) {
             continue;
         }
-        webs[param].tally = 1.0;
+        webs[param].is_rebound = true;
         let Some(arg) = arg else { continue };
         let from = source(webs, arg, webs[arg].reg.filter(|_| !webs[arg].is_constant));
         if let Some(resident) = arrival(param) {
@@ -133,35 +130,24 @@ fn reconcile(func: &Function, webs: &mut Webs, trace: &mut Trace, position: usiz
     }
     for resident in arriving {
         let info = &webs[resident.web];
-        if info.tally == 0.0 && info.reg != Some(resident.reg) {
-            add(
-                Location::Reg(resident.reg),
-                source(webs, resident.web, info.reg),
-                Reason::Needed,
-            );
+        if !info.is_rebound && info.reg != Some(resident.reg) {
+            let from = source(webs, resident.web, info.reg);
+            add(Location::Reg(resident.reg), from, Reason::Needed);
         }
     }
-    for resident in leaving
-        .iter()
-        .filter(|it| it.is_dirty && webs[it.web].tally == 0.0)
-    {
-        if arrival(resident.web)
-            .map_or_else(|| webs.is_live(resident.web, start), |it| !it.is_dirty)
-        {
-            add(
-                Webs::spill(resident.web),
-                Source::At(Location::Reg(resident.reg)),
-                Reason::StoreAtEviction,
-            );
+    for resident in leaving {
+        let web = resident.web;
+        let is_expected_in_slot =
+            || arrival(web).map_or_else(|| webs.is_live(web, start), |it| !it.is_dirty);
+        if resident.is_dirty && !webs[web].is_rebound && is_expected_in_slot() {
+            let from = Source::At(Location::Reg(resident.reg));
+            add(Webs::spill(web), from, Reason::StoreAtEviction);
         }
+        webs[web].reg = None;
     }
-
-    leaving
-        .iter()
-        .for_each(|resident| webs[resident.web].reg = None);
     for &param in &func.params[target.params] {
         let web = webs.of(param);
-        webs[web].tally = 0.0;
+        webs[web].is_rebound = false;
     }
 }
 

@@ -30,6 +30,8 @@ pub(super) struct WebInfo {
     pub partner: Option<Web>,
     /// Scratch for whoever is summing over webs, and zero in between.
     pub tally: f32,
+    /// On the edge being reconciled, it is a parameter that takes its value from another web.
+    pub is_rebound: bool,
 }
 
 #[derive(Default)]
@@ -61,6 +63,7 @@ impl Webs {
                 wishes: RegSet::EMPTY,
                 partner: None,
                 tally: 0.0,
+                is_rebound: false,
             });
         }
         if func.returns_twice {

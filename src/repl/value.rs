@@ -20,10 +20,9 @@ impl Value {
     /// A callee need not extend a narrow result, so that is done here.
     pub fn new(ty: AbiType, bits: u64, is_address: bool) -> Value {
         let bits = match ty {
-            AbiType::SubWord(op) if let Some((width, signed)) = op.extension() => match signed {
-                true => width.signed(bits) as u64 & Width::Word.mask(),
-                false => bits & width.mask(),
-            },
+            AbiType::SubWord(op) if let Some((width, signed)) = op.extension() => {
+                width.extend(bits, signed)
+            }
             _ => bits,
         };
         Value {

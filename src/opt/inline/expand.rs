@@ -7,7 +7,7 @@ use super::plan::{Index, Plan};
 use crate::abi::Content;
 use crate::analysis::Cfg;
 use crate::base::{IdVec, List};
-use crate::ir::{Block, BlockData, Edge, Exit, Function, Inst, Slot, Ty, Value, Writer};
+use crate::ir::{Block, BlockData, Edge, Exit, Function, Inst, Slot, Value, Writer};
 use crate::opt::Context;
 
 /// A body that has yet to be copied.
@@ -65,24 +65,16 @@ impl Plan {
 }
 
 impl Copier<'_> {
-    fn copy_body(
-        &mut self,
-        Pending {
-            callee,
-            entry,
-            args,
-            onward,
-        }: Pending,
-    ) {
+    fn copy_body(&mut self, pending: Pending) {
+        let (callee, onward) = (pending.callee, pending.onward);
         let body = &self.plan.bodies[callee];
         let order = Cfg::new(body).order;
         self.values.reset(body.values.len(), None);
-        self.blocks.reset(body.blocks.len(), entry);
+        self.blocks.reset(body.blocks.len(), pending.entry);
         self.slots.reset(body.slots.len(), None);
-        body.params(body.entry())
-            .iter()
-            .zip(args)
-            .for_each(|(&param, arg)| self.values[param] = Some(arg));
+        for (&param, arg) in body.params(body.entry()).iter().zip(pending.args) {
+            self.values[param] = Some(arg);
+        }
         for &block in &order[1..] {
             self.blocks[block] = self.out.func.add_block(&body.param_types(block));
             let params = body
@@ -142,13 +134,8 @@ impl Copier<'_> {
         };
         for edge in &body.edges[data.edges] {
             let args = self.list(body, edge.args);
-            edges = self.out.func.edges.append(
-                edges,
-                Edge {
-                    target: self.blocks[edge.target],
-                    args,
-                },
-            );
+            let target = self.blocks[edge.target];
+            edges = self.out.func.edges.append(edges, Edge { target, args });
         }
         let new = &mut self.out.func[block];
         (new.exit, new.edges, new.loc) = (exit, edges, data.loc);
@@ -165,35 +152,16 @@ impl Copier<'_> {
             let mut arg = self.value(body, arg);
             if let Content::Copy { size, align } = piece.content {
                 let from = std::mem::replace(&mut arg, self.out.slot(size, align));
-                self.out.push(
-                    Inst::Blit {
-                        from,
-                        to: arg,
-                        size,
-                    },
-                    Ty::Void,
-                );
+                self.out.blit(from, arg, size);
             }
             args.push(arg);
         }
         self.out.finish(block);
         let func = &mut *self.out.func;
         let entry = func.add_block(&[]);
-        let onward = func.add_block(
-            &plan
-                .results
-                .iter()
-                .map(|piece| piece.ty)
-                .collect::<Vec<_>>(),
-        );
-        func.set_exit(
-            block,
-            Exit::Jump,
-            &[Edge {
-                target: entry,
-                args: List::EMPTY,
-            }],
-        );
+        let results: Vec<_> = plan.results.iter().map(|piece| piece.ty).collect();
+        let onward = func.add_block(&results);
+        func.set_jump(block, entry, List::EMPTY);
         self.pending.push(Pending {
             callee,
             entry,

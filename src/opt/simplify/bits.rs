@@ -37,11 +37,9 @@ impl Simplifier<'_> {
             Inst::Load { access, .. } if !access.signed => access.width.mask(),
             Inst::Select(_, a, b) => self.possible(a) | self.possible(b),
             Inst::Unary(UnaryOp::Truncate, a) => self.possible(a),
-            Inst::Unary(op, a) => match op.extension() {
-                Some((width, false)) => self.possible(a) & width.mask(),
-                Some((width, true)) => width.signed(self.possible(a)) as u64,
-                None => u64::MAX,
-            },
+            Inst::Unary(op, a) if let Some((width, signed)) = op.extension() => {
+                width.extend(self.possible(a), signed)
+            }
             Inst::Binary(op, a, b) => {
                 let (x, y, constant) = (self.possible(a), self.possible(b), self.func.as_bits(b));
                 match (op, constant) {

@@ -71,14 +71,7 @@ impl Simplifier<'_> {
         let is_signed = extension == UnaryOp::SignExtend32;
         let y = match self.func[b] {
             Inst::Unary(other, y) if other == extension => y,
-            Inst::Bits(bits)
-                if bits
-                    == if is_signed {
-                        Width::Word.signed(bits) as u64
-                    } else {
-                        bits & Width::Word.mask()
-                    } =>
-            {
+            Inst::Bits(bits) if Width::Word.extend(bits, is_signed) == bits => {
                 self.func.bits(bits, Ty::Word)
             }
             _ => return None,
@@ -117,40 +110,35 @@ impl Simplifier<'_> {
         otherwise: Value,
     ) -> Option<Value> {
         let (ty, test) = (self.func.ty(then), self.condition(condition));
-        Some(
-            match (
-                self.func.as_bits(test),
-                self.func.as_bits(then),
-                self.func.as_bits(otherwise),
-            ) {
-                (Some(0), ..) => otherwise,
-                (Some(_), ..) => then,
-                _ if then == otherwise || self.func[otherwise] == Inst::Undefined => then,
-                _ if self.func[then] == Inst::Undefined => otherwise,
-                _ if test != condition => self.make(Inst::Select(test, then, otherwise), ty),
-                _ if ty.is_float() => return None,
-                (_, Some(0), Some(1)) => {
-                    let inverse = self.compare_with(Cond::Eq, test, 0);
-                    self.convert(inverse, ty)
-                }
-                (_, _, Some(0)) if self.possible(then) == 1 => {
-                    let flag = self.convert(test, ty);
-                    self.binary(BinaryOp::And, flag, then)
-                }
-                (_, Some(1), _) if self.possible(otherwise) == 1 => {
-                    let flag = self.convert(test, ty);
-                    self.binary(BinaryOp::Or, flag, otherwise)
-                }
-                (_, Some(high), Some(low)) if high == low.wrapping_add(1) => {
-                    let flag = self.convert(test, ty);
-                    self.binary_with(BinaryOp::Add, flag, low)
-                }
-                _ if self.with_constant(then) == Some((BinaryOp::Add, otherwise, 1)) => {
-                    let flag = self.convert(test, ty);
-                    self.binary(BinaryOp::Add, otherwise, flag)
-                }
-                _ => return None,
-            },
-        )
+        let bits = |value| self.func.as_bits(value);
+        Some(match (bits(test), bits(then), bits(otherwise)) {
+            (Some(0), ..) => otherwise,
+            (Some(_), ..) => then,
+            _ if then == otherwise || self.func[otherwise] == Inst::Undefined => then,
+            _ if self.func[then] == Inst::Undefined => otherwise,
+            _ if test != condition => self.make(Inst::Select(test, then, otherwise), ty),
+            _ if ty.is_float() => return None,
+            (_, Some(0), Some(1)) => {
+                let inverse = self.compare_with(Cond::Eq, test, 0);
+                self.convert(inverse, ty)
+            }
+            (_, _, Some(0)) if self.possible(then) == 1 => {
+                let flag = self.convert(test, ty);
+                self.binary(BinaryOp::And, flag, then)
+            }
+            (_, Some(1), _) if self.possible(otherwise) == 1 => {
+                let flag = self.convert(test, ty);
+                self.binary(BinaryOp::Or, flag, otherwise)
+            }
+            (_, Some(high), Some(low)) if high == low.wrapping_add(1) => {
+                let flag = self.convert(test, ty);
+                self.binary_with(BinaryOp::Add, flag, low)
+            }
+            _ if self.with_constant(then) == Some((BinaryOp::Add, otherwise, 1)) => {
+                let flag = self.convert(test, ty);
+                self.binary(BinaryOp::Add, otherwise, flag)
+            }
+            _ => return None,
+        })
     }
 }

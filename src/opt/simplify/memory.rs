@@ -157,10 +157,9 @@ impl Simplifier<'_> {
                 self.func.constant(Inst::Global(symbol, 0), Ty::Long),
                 offset.into(),
             ),
-            (Inst::Slot(slot, offset), _) if offset != 0 => (
-                self.func.constant(Inst::Slot(slot, 0), Ty::Long),
-                offset.into(),
-            ),
+            (Inst::Slot(slot, offset), _) if offset != 0 => {
+                (self.func.slot_address(slot, 0), offset.into())
+            }
             _ if depth == 0 => (value, 0),
             (_, Some((Add, x, step))) => {
                 let (x, more) = self.peel(x, depth - 1);

@@ -313,14 +313,7 @@ impl Simplifier<'_> {
     }
 
     fn binary_with(&mut self, op: BinaryOp, a: Value, bits: u64) -> Value {
-        let b = self.func.bits(
-            bits,
-            if op.is_shift() {
-                Ty::Word
-            } else {
-                self.func.ty(a)
-            },
-        );
+        let b = self.func.bits(bits, op.second_type(self.func.ty(a)));
         self.binary(op, a, b)
     }
 

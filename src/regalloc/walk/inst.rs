@@ -2,9 +2,9 @@
 
 use super::super::live::{reading, writing};
 use super::super::web::{Web, Webs};
-use super::super::{Location, Move, Source};
+use super::super::{Location, Move};
 use super::{Edit, Reason, Walker, source};
-use crate::mach::{Inst, Operand, PReg, Place, RegSet, Role};
+use crate::mach::{Function, Inst, Operand, PReg, Place, RegSet, Role};
 
 /// How many instructions to search for a next use.
 const LOOKAHEAD: usize = 48;
@@ -21,23 +21,29 @@ struct Claims {
     dying: RegSet,
 }
 
+/// Each operand, with its position among all those of the function.
+#[inline]
+fn operands<'a>(
+    func: &'a Function,
+    inst: &Inst,
+) -> impl Iterator<Item = (usize, &'a Operand)> + Clone + use<'a> {
+    inst.operands.positions().zip(&func.operands[inst.operands])
+}
+
 impl Walker<'_> {
     #[inline]
     pub(super) fn inst(&mut self) {
         let inst = &self.func.insts[self.at];
-        let operands = || {
-            inst.operands
-                .positions()
-                .zip(&self.func.operands[inst.operands])
-        };
+        let operands = operands(self.func, inst);
         let mut claims = Claims::default();
         let (mut is_settled, mut reads_late) = (inst.clobbers.is_empty(), false);
-        for (position, operand) in operands() {
+        for (position, operand) in operands.clone() {
             reads_late |= operand.role == Role::LateUse;
             if let Place::Fixed(reg) = operand.place {
                 claims.fixed |= reg;
                 is_settled = false;
             } else if operand.role.is_def() {
+                continue;
             } else if let Some(reg) = self.webs[self.webs.of(operand.vreg)].reg {
                 claims.read |= reg;
                 self.result.locations[position] = Location::Reg(reg);
@@ -50,7 +56,7 @@ impl Walker<'_> {
         }
 
         let (here, next) = (writing(self.at), reading(self.at + 1));
-        for (_, operand) in operands() {
+        for (_, operand) in operands.clone() {
             let web = self.webs.of(operand.vreg);
             if let Some(reg) = self.webs[web].reg
                 && (operand.role.is_def() || !self.webs.advance(web, here))
@@ -61,24 +67,18 @@ impl Walker<'_> {
         }
         // After an exit, the next point belongs to another block.
         let is_exit = self.at + 1 == self.block_end;
-        for (position, operand) in operands().filter(|(_, it)| it.role.is_def()) {
+        for (position, operand) in operands.clone().filter(|(_, it)| it.role.is_def()) {
             let web = self.webs.of(operand.vreg);
             let reg = self.place_def(inst, web, operand, &mut claims);
             self.result.locations[position] = Location::Reg(reg);
             if !is_exit && self.webs.advance(web, next) {
                 self.occupy(reg, web, true);
-                let from = Source::At(Location::Reg(reg));
-                self.edit(
-                    self.at + 1,
-                    Webs::spill(web),
-                    from,
-                    Reason::StoreAtDefinition,
-                );
+                self.store(reg, self.at + 1, Reason::StoreAtDefinition);
             }
         }
         self.result.used |= claims.held;
         if reads_late && !is_exit {
-            for (_, operand) in operands().filter(|(_, it)| it.role == Role::LateUse) {
+            for (_, operand) in operands.filter(|(_, it)| it.role == Role::LateUse) {
                 let web = self.webs.of(operand.vreg);
                 if let Some(reg) = self.webs[web].reg.filter(|_| !self.webs.advance(web, next)) {
                     self.release(reg);
@@ -88,11 +88,7 @@ impl Walker<'_> {
     }
 
     fn place_uses(&mut self, inst: &Inst, claims: &mut Claims) {
-        let operands = inst
-            .operands
-            .positions()
-            .zip(&self.func.operands[inst.operands]);
-        let uses = operands.filter(|(_, it)| !it.role.is_def());
+        let uses = operands(self.func, inst).filter(|(_, it)| !it.role.is_def());
         // Those that need a register go first, so that the others know whether one is left.
         for place in [Place::Register, Place::Anywhere]
             .into_iter()
@@ -129,12 +125,7 @@ impl Walker<'_> {
                     // An earlier operand of this instruction may read it where it was; it stays claimed.
                     Some(from) => self.relocate(from, reg),
                     None => {
-                        self.edit(
-                            self.at,
-                            Location::Reg(reg),
-                            source(self.webs, web, None),
-                            Reason::Needed,
-                        );
+                        self.fill(reg, source(self.webs, web, None));
                         self.occupy(reg, web, false);
                     }
                 }
@@ -170,11 +161,7 @@ impl Walker<'_> {
     /// Gets what must survive out of the clobbered registers, then fills the fixed ones.
     fn clear_the_way(&mut self, inst: &Inst, claims: &mut Claims) {
         let mut lost = inst.clobbers;
-        for (position, operand) in inst
-            .operands
-            .positions()
-            .zip(&self.func.operands[inst.operands])
-        {
+        for (position, operand) in operands(self.func, inst) {
             let Place::Fixed(reg) = operand.place else {
                 continue;
             };

@@ -188,27 +188,29 @@ impl Walker<'_> {
 
     fn relocate(&mut self, from: PReg, to: PReg) {
         let (web, is_dirty) = (self.occupant(from), self.dirty.contains(from));
-        self.edit(
-            self.at,
-            Location::Reg(to),
-            Source::At(Location::Reg(from)),
-            Reason::Needed,
-        );
+        self.fill(to, Source::At(Location::Reg(from)));
         self.release(from);
         self.occupy(to, web, is_dirty);
     }
 
     fn evict(&mut self, reg: PReg) {
         if self.dirty.contains(reg) {
-            let slot = Webs::spill(self.occupant(reg));
-            self.edit(
-                self.at,
-                slot,
-                Source::At(Location::Reg(reg)),
-                Reason::StoreAtEviction,
-            );
+            self.store(reg, self.at, Reason::StoreAtEviction);
         }
         self.release(reg);
+    }
+
+    /// Records a move into a register, before the current instruction.
+    #[inline]
+    fn fill(&mut self, reg: PReg, from: Source) {
+        self.edit(self.at, Location::Reg(reg), from, Reason::Needed);
+    }
+
+    /// Records a store of a register's occupant to its slot.
+    #[inline]
+    fn store(&mut self, reg: PReg, before: usize, reason: Reason) {
+        let slot = Webs::spill(self.occupant(reg));
+        self.edit(before, slot, Source::At(Location::Reg(reg)), reason);
     }
 
     #[inline]

@@ -87,20 +87,8 @@ impl Emitter<'_> {
                 self.alu(op, width, at(dst), at(a), b);
             }
             Inst::MulImm { width, dst, a, imm } => {
-                let (a, is_byte) = (self.arg(a, width, operands), i8::try_from(imm).is_ok());
-                let form = if is_byte {
-                    form::IMUL_BYTE
-                } else {
-                    form::IMUL_IMM
-                };
-                self.put(
-                    form.at(width),
-                    &[
-                        Arg::Reg(at(dst), width),
-                        a,
-                        immediate(imm.into(), width, is_byte),
-                    ],
-                );
+                let a = self.arg(a, width, operands);
+                self.multiply(width, at(dst), a, imm);
             }
             Inst::Update {
                 op,
@@ -111,15 +99,7 @@ impl Emitter<'_> {
                 let b = self.arg(b, width, operands);
                 self.operate(op, width, Arg::Mem(self.mem(address, operands)), b);
             }
-            Inst::Unary { op, width, dst, a } => {
-                self.start_from(at(dst), at(a), width);
-                let form = match op {
-                    UnaryOp::Neg => form::NEG,
-                    UnaryOp::Not => form::NOT,
-                    UnaryOp::ByteSwap => form::BSWAP,
-                };
-                self.put(form.at(width), &[Arg::Reg(at(dst), width)]);
-            }
+            Inst::Unary { op, width, dst, a } => self.unary(op, width, at(dst), at(a)),
             Inst::Shift {
                 op,
                 width,
@@ -128,16 +108,8 @@ impl Emitter<'_> {
                 count,
             } => self.shift(op, width, at(dst), at(a), count),
             Inst::Wide { op, width, b } => {
-                match op {
-                    WideOp::Div => self.put(
-                        [form(Code::Cdq, "cltd"), form(Code::Cqo, "cqto")][wide(width)],
-                        &[],
-                    ),
-                    WideOp::UDiv => self.clear(RDX),
-                    WideOp::Mul | WideOp::UMul => {}
-                }
                 let b = self.arg(b, width, operands);
-                self.put(form::wide_op(op, width), &[b]);
+                self.wide(op, width, b);
             }
             Inst::Float { op, ty, dst, a, b } => {
                 let b = self.arg(b, Width::Long, operands);
@@ -148,15 +120,7 @@ impl Emitter<'_> {
                 width,
                 dst,
                 address,
-            } => {
-                self.put(
-                    form::LEA.at(width),
-                    &[
-                        Arg::Reg(at(dst), width),
-                        Arg::Mem(self.mem(address, operands)),
-                    ],
-                );
-            }
+            } => self.sum(width, at(dst), self.mem(address, operands)),
             Inst::Transfer { kind, dst, src } => self.transfer(kind, at(dst), src, operands),
             Inst::Store {
                 width,
@@ -177,15 +141,46 @@ impl Emitter<'_> {
                 self.compare(test, operands);
                 self.select(test.cc, width, at(dst), at(then), at(otherwise));
             }
-            Inst::Blit { from, to, size } => self.blit(
-                self.mem(from, operands),
-                self.mem(to, operands),
-                size as i32,
-            ),
+            Inst::Blit { from, to, size } => {
+                let [from, to] = [from, to].map(|it| self.mem(it, operands));
+                self.blit(from, to, size as i32);
+            }
             Inst::CopyString => self.prefix(&[0xf3, 0xa4]),
             Inst::Alloc { dst, size } => self.alloc(at(dst), at(size)),
             Inst::ThreadLocal { dst, symbol } => self.thread_local(at(dst), symbol),
         }
+    }
+
+    fn multiply(&mut self, width: Width, dst: PReg, a: Arg, factor: i32) {
+        let is_byte = i8::try_from(factor).is_ok();
+        let forms = if is_byte {
+            form::IMUL_BYTE
+        } else {
+            form::IMUL_IMM
+        };
+        let factor = immediate(factor.into(), width, is_byte);
+        self.put(forms.at(width), &[Arg::Reg(dst, width), a, factor]);
+    }
+
+    fn unary(&mut self, op: UnaryOp, width: Width, dst: PReg, a: PReg) {
+        self.start_from(dst, a, width);
+        let forms = match op {
+            UnaryOp::Neg => form::NEG,
+            UnaryOp::Not => form::NOT,
+            UnaryOp::ByteSwap => form::BSWAP,
+        };
+        self.put(forms.at(width), &[Arg::Reg(dst, width)]);
+    }
+
+    /// An operation on `rdx:rax`. A division first extends `rax` to fill the pair.
+    fn wide(&mut self, op: WideOp, width: Width, b: Arg) {
+        let extensions = [form(Code::Cdq, "cltd"), form(Code::Cqo, "cqto")];
+        match op {
+            WideOp::Div => self.put(extensions[wide(width)], &[]),
+            WideOp::UDiv => self.clear(RDX),
+            WideOp::Mul | WideOp::UMul => {}
+        }
+        self.put(form::wide_op(op, width), &[b]);
     }
 
     #[inline]
@@ -209,7 +204,7 @@ impl Emitter<'_> {
             _ => None,
         };
         if let Some(sum) = sum.filter(|_| dst != a) {
-            return self.put(form::LEA.at(width), &[Arg::Reg(dst, width), Arg::Mem(sum)]);
+            return self.sum(width, dst, sum);
         }
         let b = self.tie(dst, a, b, width);
         self.operate(op, width, Arg::Reg(dst, width), b);
@@ -217,24 +212,19 @@ impl Emitter<'_> {
 
     fn shift(&mut self, op: ShiftOp, width: Width, dst: PReg, a: PReg, count: Option<u8>) {
         if let (ShiftOp::Shl, Some(count @ 1..=3), true) = (op, count, dst != a) {
-            let scaled = if count == 1 {
-                Mem::at(a, 0)
+            // Doubling is shorter as `a + a`, which needs no displacement.
+            let (base, scale) = if count == 1 {
+                (Some(a), 1)
             } else {
-                Mem {
-                    scale: 1 << count,
-                    ..Mem::ZERO
-                }
+                (None, 1 << count)
             };
-            return self.put(
-                form::LEA.at(width),
-                &[
-                    Arg::Reg(dst, width),
-                    Arg::Mem(Mem {
-                        index: Some(a),
-                        ..scaled
-                    }),
-                ],
-            );
+            let scaled = Mem {
+                base,
+                index: Some(a),
+                scale,
+                ..Mem::ZERO
+            };
+            return self.sum(width, dst, scaled);
         }
         self.start_from(dst, a, width);
         let by = count.map_or(Arg::Reg(RCX, Width::Byte), |count| {
@@ -380,20 +370,11 @@ impl Emitter<'_> {
         }
         self.load_bits(dst, Width::Long, Arg::ThreadPointer);
         if model == TlsModel::LocalExec {
-            self.lea(
-                dst,
-                Mem {
-                    base: Some(dst),
-                    ..linked(Via::ThreadOffset)
-                },
-            );
+            let (base, offset) = (Some(dst), linked(Via::ThreadOffset));
+            self.lea(dst, Mem { base, ..offset });
         } else {
-            self.apply(
-                &form::ADD,
-                Width::Long,
-                long(dst),
-                Arg::Mem(linked(Via::ThreadOffsetInGot)),
-            );
+            let offset = Arg::Mem(linked(Via::ThreadOffsetInGot));
+            self.apply(&form::ADD, Width::Long, long(dst), offset);
         }
     }
 }

@@ -95,7 +95,12 @@ impl Emitter<'_> {
     }
 
     fn lea(&mut self, to: PReg, mem: Mem) {
-        self.put(form::LEA.at(Width::Long), &[long(to), Arg::Mem(mem)]);
+        self.sum(Width::Long, to, mem);
+    }
+
+    /// An addressing mode's arithmetic, at any width.
+    fn sum(&mut self, width: Width, to: PReg, mem: Mem) {
+        self.put(form::LEA.at(width), &[Arg::Reg(to, width), Arg::Mem(mem)]);
     }
 
     fn literal(&mut self, bits: u64) -> Arg {

@@ -8,7 +8,7 @@ use address::{Anchor, Mode};
 use super::Amd64;
 use super::inst::{AluOp, FloatOp, Inst, ShiftOp, Src, Transfer, UnaryOp, WideOp};
 use super::regs::{RAX, RCX, RDI, RDX, RSI};
-use crate::codegen::TlsModel;
+use crate::codegen::{TlsModel, Virtual};
 use crate::ir::{self, Access, BinaryOp, Symbol, Ty, Value, Width};
 use crate::mach::{Class, Constant, Place, RegSet, Role};
 
@@ -255,9 +255,9 @@ impl Selector<'_> {
         self.emit(inst);
     }
 
-    fn lea(&mut self, value: Value, mode: Mode) {
+    fn lea(&mut self, value: impl Virtual, width: Width, mode: Mode) {
         let inst = Inst::Lea {
-            width: self.func.ty(value).width(),
+            width,
             address: self.realize(mode, Role::Use),
             dst: self.write(value),
         };
@@ -285,77 +285,49 @@ impl Selector<'_> {
             .add_sum(Mode::default(), a, b, false, 1)
             .filter(is_gain)
         {
-            Some(mode) => self.lea(value, mode),
+            Some(mode) => self.lea(value, width, mode),
             None => self.alu(AluOp::Add, value, a, b),
         }
     }
 
     fn multiply(&mut self, value: Value, a: Value, b: Value) {
         let width = self.func.ty(value).width();
+        // For a factor that is one more than a scale.
+        let times = |factor: i32| Mode {
+            base: Anchor::Value(a),
+            index: Some((a, factor as u8 - 1)),
+            offset: 0,
+        };
+        let shifted = |a, count: u32, dst| Inst::Shift {
+            op: ShiftOp::Shl,
+            width,
+            count: Some(count as u8),
+            a,
+            dst,
+        };
+        let step_from_power = |factor: i32| {
+            [1, -1]
+                .into_iter()
+                .find(|step| (factor - step).count_ones() == 1)
+        };
         let inst = match self.immediate(b) {
-            Some(factor @ (2 | 3 | 5 | 9)) => {
-                return self.lea(
-                    value,
-                    Mode {
-                        base: Anchor::Value(a),
-                        index: Some((a, factor as u8 - 1)),
-                        offset: 0,
-                    },
-                );
-            }
+            Some(factor @ (2 | 3 | 5 | 9)) => return self.lea(value, width, times(factor)),
             Some(factor @ 1..) if factor.count_ones() == 1 => {
-                let count = Some(factor.ilog2() as u8);
-                Inst::Shift {
-                    op: ShiftOp::Shl,
-                    width,
-                    count,
-                    a: self.read(a),
-                    dst: self.write_tied(value),
-                }
+                shifted(self.read(a), factor.ilog2(), self.write_tied(value))
             }
             Some(factor @ (6 | 10 | 12 | 18 | 20 | 24 | 36 | 40 | 72)) => {
-                let (odd, count) = (self.temporary(Class::Int), factor.trailing_zeros() as u8);
-                let mode = Mode {
-                    base: Anchor::Value(a),
-                    index: Some((a, (factor >> count) as u8 - 1)),
-                    offset: 0,
-                };
-                let inst = Inst::Lea {
-                    width,
-                    address: self.realize(mode, Role::Use),
-                    dst: self.write(odd),
-                };
-                self.emit(inst);
-                Inst::Shift {
-                    op: ShiftOp::Shl,
-                    width,
-                    count: Some(count),
-                    a: self.read(odd),
-                    dst: self.write_tied(value),
-                }
+                let (odd, count) = (self.temporary(Class::Int), factor.trailing_zeros());
+                self.lea(odd, width, times(factor >> count));
+                shifted(self.read(odd), count, self.write_tied(value))
             }
-            Some(factor @ 7..=0x10001)
-                if let Some(step) = [1, -1]
-                    .into_iter()
-                    .find(|step| (factor - step).count_ones() == 1) =>
-            {
-                let (shifted, count) = (
-                    self.temporary(Class::Int),
-                    Some((factor - step).ilog2() as u8),
-                );
-                let inst = Inst::Shift {
-                    op: ShiftOp::Shl,
-                    width,
-                    count,
-                    a: self.read(a),
-                    dst: self.write(shifted),
-                };
+            Some(factor @ 7..=0x10001) if let Some(step) = step_from_power(factor) => {
+                let power = self.temporary(Class::Int);
+                let inst = shifted(self.read(a), (factor - step).ilog2(), self.write(power));
                 self.emit(inst);
-                let op = if step == 1 { AluOp::Add } else { AluOp::Sub };
                 Inst::Alu {
-                    op,
+                    op: if step == 1 { AluOp::Add } else { AluOp::Sub },
                     width,
-                    a: self.read(shifted),
+                    a: self.read(power),
                     b: Src::Opd(self.operand(a, Role::LateUse, Place::Anywhere)),
                     dst: self.write_tied(value),
                 }
@@ -420,18 +392,12 @@ impl Selector<'_> {
 
     fn thread_local(&mut self, value: Value, symbol: Symbol) {
         let is_call = self.settings.tls_model(symbol) == TlsModel::GeneralDynamic;
-        if is_call {
+        let dst = if is_call {
             self.make_call();
-        }
-        let dst = self.operand(
-            value,
-            Role::Def,
-            if is_call {
-                Place::Fixed(RAX)
-            } else {
-                Place::Register
-            },
-        );
+            self.write_fixed(value, RAX)
+        } else {
+            self.write(value)
+        };
         self.emit(Inst::ThreadLocal { dst, symbol });
     }
 }
