@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use super::{Cfg, Dominators};
 use crate::base::{IdVec, id};
-use crate::ir::Block;
+use crate::ir::{Block, Function, Value};
 
 id! {
     /// Inner loops have lower ids than the loops around them.
@@ -128,6 +128,23 @@ impl Loops {
     #[inline]
     pub fn position(&self, block: Block) -> u32 {
         self.position[block]
+    }
+
+    /// The blocks that are in any loop, in order.
+    pub fn inner_blocks(&self) -> impl Iterator<Item = Block> {
+        let blocks = self.order.iter().copied();
+        blocks.filter(|&block| self.innermost(block).is_some())
+    }
+
+    /// The block of each value that is defined in a loop.
+    pub fn homes(&self, func: &Function) -> IdVec<Value, Option<Block>> {
+        let mut homes = IdVec::filled(func.values.len(), None);
+        for block in self.inner_blocks() {
+            for &value in func.params(block).iter().chain(func.body(block)) {
+                homes[value] = Some(block);
+            }
+        }
+        homes
     }
 
     #[inline]

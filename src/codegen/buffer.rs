@@ -9,7 +9,8 @@ use std::io::Write;
 use super::{Emitter, Target};
 use crate::base::{HashMap, Id, IdVec, id};
 use crate::image::{
-    Cfi, Code, DebugInfo, Literals, Loc, Reloc, RelocKind, RelocTarget, Symbol, Symbols, write_name,
+    Cfi, Code, DebugInfo, Literals, Loc, OWN_PREFIX, Reloc, RelocKind, RelocTarget, Symbol,
+    Symbols, write_name,
 };
 
 id! {
@@ -150,7 +151,7 @@ impl<B: Copy> CodeBuffer<B> {
             self.symbol.index(),
             label.map_or(0, |label| label.index() + 1),
         );
-        std::fmt::from_fn(move |out| write!(out, ".Lq{function}_{number}"))
+        std::fmt::from_fn(move |out| write!(out, "{OWN_PREFIX}{function}_{number}"))
     }
 
     pub fn new_label(&mut self) -> Label {
@@ -267,6 +268,10 @@ impl<B: Copy> CodeBuffer<B> {
         position.bytes + self.growth[position.gaps as usize]
     }
 
+    fn placed<T: Copy>(&self, notes: &[(Position, T)]) -> impl Iterator<Item = (u32, T)> {
+        notes.iter().map(|&(at, note)| (self.offset(at), note))
+    }
+
     fn distance(&self, gap: usize, to: Label) -> i64 {
         i64::from(self.offset(self.labels[to])) - i64::from(self.gaps[gap].at + self.growth[gap])
     }
@@ -363,28 +368,14 @@ pub(super) fn finish<'a, T: Target>(out: &mut impl Emitter<'a, T>) -> Code {
     let buffer = out.buffer();
     buffer.bytes.extend_from_slice(&pieces[copied..]);
     let body = std::mem::replace(&mut buffer.bytes, pieces);
+    let relocs = buffer.placed(&buffer.relocs);
     Code {
         symbol: buffer.symbol,
         align: 16,
         body,
-        relocs: buffer
-            .relocs
-            .iter()
-            .map(|&(at, reloc)| Reloc {
-                offset: buffer.offset(at),
-                ..reloc
-            })
-            .collect(),
-        unwind: buffer
-            .unwind
-            .iter()
-            .map(|&(at, rule)| (buffer.offset(at), rule))
-            .collect(),
-        lines: buffer
-            .lines
-            .iter()
-            .map(|&(at, loc)| (buffer.offset(at), loc))
-            .collect(),
+        relocs: relocs.map(|(offset, it)| Reloc { offset, ..it }).collect(),
+        unwind: buffer.placed(&buffer.unwind).collect(),
+        lines: buffer.placed(&buffer.lines).collect(),
         literals: buffer.finish_literals(T::MACHINE.relative),
     }
 }

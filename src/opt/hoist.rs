@@ -5,7 +5,7 @@
 
 use super::Context;
 use super::preheader::{add_preheaders, entry_of};
-use crate::analysis::{Flow, Frequencies, Loop};
+use crate::analysis::{Flow, Frequencies, Loop, Loops};
 use crate::base::IdVec;
 use crate::ir::{BinaryOp, Block, Function, Inst, UnaryOp, Value};
 
@@ -26,35 +26,11 @@ pub(crate) fn hoist(func: &mut Function, flow: &mut Flow, context: &Context) -> 
         return false;
     }
     let frequencies = Frequencies::new(func, loops).blocks;
-    let mut rooms = IdVec::<Loop, Room>::filled(loops.all.len(), Room::default());
-    let mut homes = IdVec::<Value, Option<Block>>::filled(func.values.len(), None);
-    for &block in &loops.order {
-        let Some(this) = loops.innermost(block) else {
-            continue;
-        };
-        func.params(block)
-            .iter()
-            .chain(func.body(block))
-            .for_each(|&value| homes[value] = Some(block));
-        let calls = func
-            .body(block)
-            .iter()
-            .filter(|&&value| matches!(func[value], Inst::Call(..)))
-            .count();
-        rooms[this].calls += calls as f32 * frequencies[block];
-    }
-    for (this, info) in loops.all.entries() {
-        if let Some(parent) = info.parent {
-            rooms[parent].calls += rooms[this].calls;
-        }
-    }
+    let mut rooms = rooms(func, loops, &frequencies);
+    let mut homes = loops.homes(func);
 
     let mut moved = Vec::new();
-    for &block in loops
-        .order
-        .iter()
-        .filter(|&&block| loops.innermost(block).is_some())
-    {
+    for block in loops.inner_blocks() {
         let already_moved = moved.len();
         for &value in func
             .body(block)
@@ -103,4 +79,22 @@ pub(crate) fn hoist(func: &mut Function, flow: &mut Flow, context: &Context) -> 
         .into_iter()
         .for_each(|(place, value)| func.append(place, value));
     false
+}
+
+/// Each loop's room before anything is hoisted. Its calls include those of inner loops.
+fn rooms(func: &Function, loops: &Loops, frequencies: &IdVec<Block, f32>) -> IdVec<Loop, Room> {
+    let mut rooms = IdVec::<Loop, Room>::filled(loops.all.len(), Room::default());
+    let is_call = |&&value: &&Value| matches!(func[value], Inst::Call(..));
+    for &block in &loops.order {
+        if let Some(this) = loops.innermost(block) {
+            let calls = func.body(block).iter().filter(is_call).count();
+            rooms[this].calls += calls as f32 * frequencies[block];
+        }
+    }
+    for (this, info) in loops.all.entries() {
+        if let Some(parent) = info.parent {
+            rooms[parent].calls += rooms[this].calls;
+        }
+    }
+    rooms
 }

@@ -78,24 +78,13 @@ pub(crate) fn sink(func: &mut Function, flow: &mut Flow, _: &Context) -> bool {
 /// Where a loop goes on using a parameter after stepping it, as an interpreter does its program
 /// counter, each block that wants the stepped value computes it anew.
 fn repeat_steps(func: &mut Function, loops: &Loops) {
-    let mut homes = IdVec::<Value, Option<Block>>::filled(func.values.len(), None);
-    let mut last_uses = homes.clone();
-    let in_loops = || {
-        loops
-            .order
-            .iter()
-            .copied()
-            .filter(|&block| loops.innermost(block).is_some())
-    };
-    for block in in_loops() {
-        func.params(block)
-            .iter()
-            .chain(func.body(block))
-            .for_each(|&value| homes[value] = Some(block));
+    let homes = loops.homes(func);
+    let mut last_uses = IdVec::<Value, Option<Block>>::filled(func.values.len(), None);
+    for block in loops.inner_blocks() {
         func.for_each_use(block, |operand| last_uses[operand] = Some(block));
     }
     let mut repeats = Vec::new();
-    for block in in_loops() {
+    for block in loops.inner_blocks() {
         let mut repeat = |func: &mut Function, value: Value| {
             let Inst::Binary(BinaryOp::Add, base, distance) = func[value] else {
                 return value;

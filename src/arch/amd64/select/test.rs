@@ -82,12 +82,7 @@ impl Selector<'_> {
         let mut width = self.func.ty(a).width();
         if let Some((access, ..)) = self.absorbable_load(a) {
             // Both extensions keep the unsigned order, and only that of the sign keeps the signed one.
-            let low = imm as u64 & access.width.mask();
-            let extended = if access.signed {
-                access.width.signed(low)
-            } else {
-                low as i64
-            };
+            let extended = access.width.extend(imm as u64, access.signed) as i64;
             if extended == imm.into() && (access.signed || !cond.is_signed()) {
                 width = access.width;
             }
@@ -129,61 +124,50 @@ impl Selector<'_> {
     }
 
     pub(super) fn choose(&mut self, value: Value, condition: Value, then: Value, otherwise: Value) {
-        let ty = self.func.ty(value);
-        let (a, b) = match self.func[condition] {
-            ir::Inst::Compare(cond @ (Cond::FloatLt | Cond::FloatGt), a, b)
-                if [(a, b), (b, a)].contains(&(then, otherwise)) =>
-            {
-                let is_min = (cond == Cond::FloatLt) == (then == a);
-                return self.float(
-                    if is_min { FloatOp::Min } else { FloatOp::Max },
-                    value,
-                    then,
-                    otherwise,
-                );
-            }
-            ir::Inst::Compare(Cond::FloatEq | Cond::FloatNe, ..) => (condition, None),
-            ir::Inst::Compare(cond, a, b) => (a, Some((cond, b))),
-            _ => (condition, None),
+        if let ir::Inst::Compare(cond @ (Cond::FloatLt | Cond::FloatGt), a, b) =
+            self.func[condition]
+            && [(a, b), (b, a)].contains(&(then, otherwise))
+        {
+            let is_min = (cond == Cond::FloatLt) == (then == a);
+            let op = if is_min { FloatOp::Min } else { FloatOp::Max };
+            return self.float(op, value, then, otherwise);
+        }
+        let inst = Inst::Select {
+            width: match self.func.ty(value) {
+                Ty::Long => Width::Long,
+                _ => Width::Word,
+            },
+            otherwise: self.read(otherwise),
+            then: self.read(then),
+            test: self.plain_test(condition),
+            dst: self.write_tied(value),
         };
-        // With no memory operands, it never needs more than four registers.
-        let (cond, b) = b.map_or((Cond::Ne, None), |(cond, b)| (cond, Some(b)));
-        let (a, b) = match b {
-            Some(b) if matches!(cond, Cond::FloatLt | Cond::FloatLe) => (b, Some(a)),
-            _ => (a, b),
+        self.emit(inst);
+    }
+
+    /// A test of one flag that absorbs no load, so that a choice needs four registers at most.
+    fn plain_test(&mut self, condition: Value) -> Test {
+        let (cond, a, b) = match self.func[condition] {
+            ir::Inst::Compare(cond @ (Cond::FloatLt | Cond::FloatLe), a, b) => (cond, b, Some(a)),
+            ir::Inst::Compare(cond, a, b) if !cc(cond).is_compound() => (cond, a, Some(b)),
+            _ => (Cond::Ne, condition, None),
         };
-        let compared = self.func.ty(a);
-        let otherwise = self.read(otherwise);
-        let then = self.read(then);
-        let a = Src::Opd(self.read(a));
+        let (ty, a) = (self.func.ty(a), Src::Opd(self.read(a)));
+        let subtract = Comparison::Subtract(ty.width());
         let (comparison, b) = match b {
-            Some(b) if compared.is_float() => (Comparison::Float(compared), Src::Opd(self.read(b))),
-            Some(b) if self.immediate(b).is_none() => (
-                Comparison::Subtract(compared.width()),
+            Some(b) if ty.is_float() => (Comparison::Float(ty), Src::Opd(self.read(b))),
+            Some(b) if let Some(imm) = self.immediate(b) => (subtract, Src::Imm(imm)),
+            Some(b) => (
+                subtract,
                 Src::Opd(self.operand(b, Role::Use, Place::Anywhere)),
             ),
-            _ => (
-                Comparison::Subtract(compared.width()),
-                Src::Imm(b.and_then(|b| self.immediate(b)).unwrap_or(0)),
-            ),
+            None => (subtract, Src::Imm(0)),
         };
-        let dst = self.write_tied(value);
-        let width = if ty == Ty::Long {
-            Width::Long
-        } else {
-            Width::Word
-        };
-        self.emit(Inst::Select {
-            test: Test {
-                comparison,
-                a,
-                b,
-                cc: cc(cond),
-            },
-            width,
-            dst,
-            then,
-            otherwise,
-        });
+        Test {
+            comparison,
+            a,
+            b,
+            cc: cc(cond),
+        }
     }
 }
