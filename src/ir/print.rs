@@ -21,7 +21,7 @@ pub(crate) struct Context<'a> {
 pub(crate) fn function(function: &Function, context: Context) -> String {
     let printer = Printer { function, context };
     let mut text = format!("{} {{\n", printer.header());
-    for block in function.blocks.ids() {
+    for block in listed_blocks(function) {
         text.extend(printer.lines(block).into_iter().map(|line| line + "\n"));
     }
     text + "}\n"
@@ -34,7 +34,7 @@ pub(crate) fn graph(function: &Function, context: Context) -> String {
     let title = escape(&printer.header());
     let mut text = format!("digraph {{\n\tlabel=\"{title}\" labelloc=t fontname=monospace\n");
     text += "\tnode [shape=box fontname=monospace]\n";
-    for block in function.blocks.ids() {
+    for block in listed_blocks(function) {
         let lines = printer.lines(block);
         let label: String = lines.iter().map(|line| escape(line) + r"\l").collect();
         text += &format!("\tb{} [label=\"{label}\"]\n", block.index());
@@ -43,6 +43,21 @@ pub(crate) fn graph(function: &Function, context: Context) -> String {
         }
     }
     text + "}\n"
+}
+
+/// Passes leave emptied blocks behind, which nothing leads to.
+fn listed_blocks(function: &Function) -> impl Iterator<Item = Block> {
+    let mut is_listed = IdVec::filled(function.blocks.len(), false);
+    for block in function.blocks.ids() {
+        let data = &function[block];
+        is_listed[block] |=
+            block == function.entry() || data.exit != Exit::Trap || !data.body.is_empty();
+        function
+            .edges(block)
+            .iter()
+            .for_each(|edge| is_listed[edge.target] = true);
+    }
+    function.blocks.ids().filter(move |&block| is_listed[block])
 }
 
 pub(crate) fn abi_type(ty: AbiType, aggregates: &IdVec<AggregateId, Aggregate>) -> String {
