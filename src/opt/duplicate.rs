@@ -5,7 +5,7 @@
 
 use super::ssa;
 use crate::analysis::Flow;
-use crate::base::{HashMap, IdVec};
+use crate::base::{HashMap, Id, IdVec};
 use crate::ir::{Block, BlockData, Edge, Exit, Function, Inst, Ty, UnaryOp, Value, Var};
 
 #[derive(Clone, Copy)]
@@ -63,10 +63,10 @@ fn route_through_variables(
                 return value;
             };
             // A truncation costs nothing to repeat, and would otherwise be carried beside its long.
+            // A long from yet another block has become a `Get` by now, which `origins` lacks.
+            let is_beside = |long: Value| origins.get(long.index()) == Some(&Some(origin));
             let (value, is_truncated) = match func[value] {
-                Inst::Unary(UnaryOp::Truncate, long) if origins[long] == Some(origin) => {
-                    (long, true)
-                }
+                Inst::Unary(UnaryOp::Truncate, long) if is_beside(long) => (long, true),
                 _ => (value, false),
             };
             let ty = func.ty(value);

@@ -250,3 +250,10 @@ fn empty_data_has_an_address() -> Result<(), qbers::Error> {
     assert_eq!(f(), empty);
     Ok(())
 }
+
+#[test]
+fn code_for_another_machine_is_refused() {
+    let options = Options::new().target(qbers::Target::Arm64);
+    let module = jit::compile_with(&source(NEXT), &options).module();
+    assert_error(module, "cannot run code for `arm64`");
+}
