@@ -325,10 +325,16 @@ fn first_failure(
 
 fn agree_with(cc: &str, toolchain: Toolchain) {
     let seeds = seeds("QBERS_SIGNATURES", 2 * BATCH as u64);
+    // On RISC-V, gcc 12 does not flatten a struct that holds an array of an empty type. Clang does.
+    let is_settled = |signature: &Signature| {
+        toolchain.target != qbers::Target::Rv64
+            || !signature.shapes.iter().any(|shape| shape.has_empty_array)
+    };
     for first in seeds.clone().step_by(BATCH) {
         let batch: Vec<_> = (first..seeds.end)
             .take(BATCH)
             .map(Signature::random)
+            .filter(is_settled)
             .collect();
         let Some((seed, mut failure)) = first_failure(&batch, cc, toolchain) else {
             continue;
