@@ -17,9 +17,8 @@
 //!
 //! | Feature | Effect |
 //! | --- | --- |
-//! | `cli` (default) | Builds the `qbers` command, with the crates that it needs and both features below |
+//! | `cli` (default) | Builds the `qbers` command, with the crates that it needs and `gdb` |
 //! | `gdb` | Adds `jit::Linker::gdb`. It defines two process-wide symbols, which another JIT may define too |
-//! | `lean-encoder` | Speeds up a process's first compilation, but takes AVX, XOP and 3DNow! out of `iced-x86` for **every** crate in the build |
 
 #![deny(missing_docs)]
 
