@@ -40,6 +40,15 @@ impl Target {
     }
 }
 
+/// Which imports the optimiser takes for the C library's.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Builtins {
+    None,
+    /// `memcpy`, `memmove` and `memset`, whose meaning the platform fixes.
+    Memory,
+    All,
+}
+
 /// Settings for a compilation. A switch is off by default, unless it says otherwise.
 ///
 /// ```
@@ -55,7 +64,7 @@ pub struct Options {
     /// `None` is one for each core.
     pub(crate) threads: Option<NonZeroUsize>,
     pub(crate) verify: bool,
-    pub(crate) builtins: bool,
+    pub(crate) builtins: Builtins,
     pub(crate) pic: bool,
     pub(crate) frame_pointers: bool,
     pub(crate) function_sections: bool,
@@ -77,7 +86,7 @@ impl Default for Options {
             target: Target::default(),
             threads: None,
             verify: cfg!(debug_assertions),
-            builtins: true,
+            builtins: Builtins::Memory,
             pic: false,
             frame_pointers: false,
             function_sections: false,
@@ -122,9 +131,10 @@ impl Options {
         self
     }
 
-    /// Lets the optimiser assume that imports such as `memcpy` are the C library's. On by default.
+    /// Lets the optimiser take imports such as `sqrt` and `fabs` for the C library's, or none at
+    /// all. Without this call it does so for `memcpy`, `memmove` and `memset` only.
     pub fn builtins(mut self, on: bool) -> Options {
-        self.builtins = on;
+        self.builtins = if on { Builtins::All } else { Builtins::None };
         self
     }
 

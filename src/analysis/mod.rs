@@ -1,15 +1,19 @@
 //! Facts about a function that passes share.
 
+mod callees;
 mod cfg;
 mod dominators;
+mod escape;
 mod frequency;
 mod loops;
 mod verify;
 
 use std::cell::OnceCell;
 
+pub(crate) use callees::{CalleeKind, Callees};
 pub(crate) use cfg::{Cfg, Pred};
 pub(crate) use dominators::Dominators;
+pub(crate) use escape::contained_slots;
 pub(crate) use frequency::{Frequencies, LOOP_TRIPS};
 pub(crate) use loops::{Loop, Loops};
 pub(crate) use verify::verify;

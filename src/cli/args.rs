@@ -104,7 +104,11 @@ pub struct Args {
     #[arg(long, help_heading = "Code")]
     frame_pointers: bool,
 
-    /// Assume nothing about imports such as memcpy
+    /// Take imports such as sqrt and fabs for the C library's
+    #[arg(long, overrides_with = "no_builtins", help_heading = "Code")]
+    builtins: bool,
+
+    /// Assume nothing about any import, even memcpy, memmove and memset
     #[arg(long, help_heading = "Code")]
     no_builtins: bool,
 
@@ -188,9 +192,11 @@ impl Args {
             .pic(self.pic)
             .function_sections(self.function_sections)
             .frame_pointers(self.frame_pointers)
-            .builtins(!self.no_builtins)
             .dump_graphs(self.emit_cfg)
             .time_passes(self.time_passes);
+        if self.builtins || self.no_builtins {
+            options = options.builtins(self.builtins);
+        }
         if self.verify {
             options = options.verify(true);
         }

@@ -13,9 +13,9 @@ pub(crate) use select::{Opd, Selector, Virtual};
 pub(crate) use target::{Callee, Emitter, Op, Target};
 
 use crate::abi::{self, Plans};
-use crate::analysis::{Flow, Frequencies};
+use crate::analysis::{Callees, Flow, Frequencies};
 use crate::base::{IdVec, List};
-use crate::image::{Binding, Code, DebugInfo, Symbol, Symbols};
+use crate::image::{Code, DebugInfo, Symbol, Symbols};
 use crate::mach::{Class, RegSet, Registers};
 use crate::regalloc::{self, Allocator};
 use crate::{ir, mach};
@@ -25,6 +25,7 @@ use crate::{ir, mach};
 pub(crate) struct Settings<'a> {
     pub symbols: &'a Symbols,
     pub plans: &'a Plans,
+    pub callees: &'a Callees,
     pub debug: &'a DebugInfo,
     /// Make assembly text, not bytes.
     pub is_text: bool,
@@ -50,8 +51,7 @@ pub(crate) enum TlsModel {
 impl Settings<'_> {
     /// Whether a symbol is at a fixed distance from the code. Others are reached through the GOT.
     pub fn is_near(&self, symbol: Symbol) -> bool {
-        let info = &self.symbols[symbol];
-        info.is_final() && (!self.is_pic || info.binding == Binding::Local || info.hidden)
+        self.symbols[symbol].is_bound_here(self.is_pic)
     }
 
     pub fn tls_model(&self, symbol: Symbol) -> TlsModel {
@@ -99,21 +99,14 @@ impl<T: Target> Generator<T> {
     }
 
     /// Needs a swept function.
-    pub fn select(
-        &mut self,
-        func: &mut ir::Function,
-        flow: &Flow,
-        settings: &Settings,
-        returns_twice: bool,
-    ) {
+    pub fn select(&mut self, func: &mut ir::Function, flow: &Flow, settings: &Settings) {
         let bound = abi::bind::<T>(func, settings.plans, T::expand);
         let loops = flow.loops(func);
         self.frame.reset(func, &bound, settings.keeps_frame_pointer);
-        self.func.returns_twice = returns_twice;
         select::select(
             self,
             func,
-            loops,
+            flow,
             &Frequencies::new(func, loops),
             &bound,
             settings,

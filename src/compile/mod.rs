@@ -69,10 +69,11 @@ fn compile_for<T: codegen::Target>(
     let functions = std::mem::take(&mut module.functions);
     let plans = abi::plan_all::<T>(&module);
     let optimises = options.level == Level::O2;
-    let context = opt::Context::new(&module, &plans, T::COSTS, options.builtins);
+    let context = opt::Context::new(&module, &plans, T::COSTS, options);
     let settings = Settings {
         symbols: &module.symbols,
         plans: &plans,
+        callees: &context.callees,
         debug: &module.debug,
         is_text: destination == Destination::Assembly,
         is_pic: options.pic,

@@ -22,6 +22,8 @@ pub(super) enum Action {
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum When {
     Always,
+    /// Wherever `simplify` does not run.
+    Unoptimised,
     /// At `-O2`, unless it is skipped by name.
     Optimising,
     /// Likewise, and only if the function has changed since the last pass of the same name.
@@ -47,6 +49,7 @@ pub(super) const PASSES: &[Pass] = &[
     pass("tidy", Always, Rewrite(opt::tidy)),
     pass("calls", Always, SplitCalls),
     pass("promote", Always, Rewrite(opt::promote)),
+    pass("decide", Unoptimised, Rewrite(opt::decide_branches)),
     pass("simplify", Optimising, Rewrite(opt::simplify)),
     // Sizes and slot offsets have only now become constants.
     pass("builtins", Optimising, Rewrite(opt::expand_builtins)),
@@ -84,8 +87,13 @@ pub(super) type Times = [Duration; PASSES.len()];
 
 impl Pass {
     pub fn is_enabled(&self, options: &Options) -> bool {
-        self.when == Always
-            || options.level == Level::O2 && !options.skipped.iter().any(|name| name == self.name)
+        let runs =
+            |name| options.level == Level::O2 && !options.skipped.iter().any(|it| it == name);
+        match self.when {
+            Always => true,
+            Unoptimised => !runs("simplify"),
+            Optimising | Again => runs(self.name),
+        }
     }
 }
 
@@ -130,7 +138,7 @@ pub(super) fn check_names(options: &Options) -> Result<(), Error> {
         }
     };
     check(&options.skipped, "skip", |pass| {
-        pass.when != Always && pass.name != "promote"
+        matches!(pass.when, Optimising | Again) && pass.name != "promote"
     })?;
     check(&options.dumped, "dump", |pass| !matches!(pass.action, Emit))
 }

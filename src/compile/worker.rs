@@ -146,10 +146,7 @@ impl<'a, T: Target> Worker<'a, T> {
                     .plan
                     .is_some_and(|plan| plan.expand(func, self.context));
             }
-            Action::Select => {
-                self.generator
-                    .select(func, flow, self.settings, self.context.returns_twice(func))
-            }
+            Action::Select => self.generator.select(func, flow, self.settings),
             Action::Allocate => self.generator.allocate(self.settings),
             Action::Emit => {
                 job.code = Some(self.generator.emit(func, self.settings));

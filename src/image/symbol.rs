@@ -63,6 +63,11 @@ impl SymbolInfo {
     pub fn is_final(&self) -> bool {
         self.kind != SymbolKind::Import && matches!(self.binding, Binding::Local | Binding::Global)
     }
+
+    /// Likewise, given whether the code may be in a shared library, whose exports can be replaced.
+    pub fn is_bound_here(&self, is_pic: bool) -> bool {
+        self.is_final() && (!is_pic || self.binding == Binding::Local || self.hidden)
+    }
 }
 
 /// A `section` clause. Clauses with one name share an id.

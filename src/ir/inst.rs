@@ -1,6 +1,6 @@
 //! Instructions.
 
-use super::{BinaryOp, Cond, SigId, Slot, Symbol, Ty, UnaryOp, Var, Width};
+use super::{BinaryOp, Cond, SigId, Slot, Symbol, UnaryOp, Var, Width};
 use crate::base::{List, Pool, id};
 
 id! {
@@ -109,26 +109,6 @@ impl Inst {
             Inst::Global(symbol, offset) => Some(Inst::Global(symbol, displace(offset, distance)?)),
             Inst::Slot(slot, offset) => Some(Inst::Slot(slot, displace(offset, distance)?)),
             _ => None,
-        }
-    }
-
-    /// Whether it can run anywhere that its operands are defined, needed or not.
-    #[inline]
-    pub fn is_speculable(self, ty: Ty) -> bool {
-        match self {
-            Inst::Binary(op, ..) => !op.is_division() || ty.is_float(),
-            _ => matches!(self, Inst::Unary(..) | Inst::Compare(..) | Inst::Select(..)),
-        }
-    }
-
-    /// Whether it must run even if nothing uses its result.
-    #[inline]
-    pub fn has_effect(self) -> bool {
-        match self {
-            Inst::Load { access, .. } => access.volatile,
-            Inst::Store { .. } | Inst::Blit { .. } | Inst::Call(..) => true,
-            Inst::Set(..) | Inst::VaStart(_) | Inst::VaArg(_) => true,
-            _ => false,
         }
     }
 

@@ -4,6 +4,8 @@
 //! long used as a word passes through [`UnaryOp::Truncate`]. Temporaries that are not plainly in
 //! SSA form start as [`Var`]iables, which the first pass removes.
 
+mod effects;
+pub(crate) mod fold;
 mod function;
 mod inst;
 mod module;
@@ -13,6 +15,7 @@ mod types;
 mod writer;
 
 pub(crate) use crate::image::{Loc, Symbol, Width};
+pub(crate) use effects::Effects;
 pub(crate) use function::{Block, BlockData, Edge, Exit, Function, Slot, SlotInfo, Table, Var};
 pub(crate) use inst::{Access, Inst, Value, displace};
 pub(crate) use module::Module;

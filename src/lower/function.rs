@@ -6,6 +6,7 @@ use super::temps::{self, Temps};
 use super::{GIB, Positions, Reader};
 use crate::base::List;
 use crate::image::{Contents, SourcePosition, SymbolKind};
+use crate::ir::fold::{self, Rounding};
 use crate::ir::{AbiType, Access, Block, BlockData, Edge, Exit, Function, Inst};
 use crate::ir::{SigId, Ty, UnaryOp, Value, Width};
 use crate::syntax::{Action, BlockDef, Builds, FunctionDef, Jump, Number, Operand, OperandKind};
@@ -172,7 +173,8 @@ impl Builder<'_, '_> {
             && let Some(size) = self.constant_size(operands[0], "a slot's size")
             && self.block == self.function.entry()
         {
-            self.count_frame(size.next_multiple_of(align), operands[0].span);
+            let size = size.next_multiple_of(align);
+            self.count_frame(size, operands[0].span);
             return self.function.add_slot(size, align);
         }
         let a = self.operand(&operands[0], operation.operands[0].ty(ty));
@@ -222,7 +224,27 @@ impl Builder<'_, '_> {
             }
             Builds::VaArg => Inst::VaArg(a),
         };
+        let is_literal = |it: &Operand| matches!(it.kind, OperandKind::Bits(_));
+        if ty.is_float()
+            && operands.iter().all(is_literal)
+            && let Some(bits) = self.fold_literals(inst, ty)
+        {
+            return self.function.bits(bits, ty);
+        }
         self.emit(inst, ty)
+    }
+
+    /// An operation on constants as they were written is rounded like one. No pass may do this
+    /// later, as the program may be computing under a mode of its own.
+    fn fold_literals(&self, inst: Inst, ty: Ty) -> Option<u64> {
+        let (func, rounding) = (&*self.function, Rounding::Nearest);
+        match inst {
+            Inst::Unary(op, a) => fold::unary(op, ty, func.ty(a), func.as_bits(a)?, rounding),
+            Inst::Binary(op, a, b) => {
+                fold::binary(op, ty, func.as_bits(a)?, func.as_bits(b)?, rounding)
+            }
+            _ => None,
+        }
     }
 
     fn constant_size(&mut self, Operand { kind, span }: Operand, what: &str) -> Option<u32> {

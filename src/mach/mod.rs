@@ -96,6 +96,8 @@ pub(crate) struct Inst {
     pub clobbers: RegSet,
     /// A call's operands are all fixed.
     pub is_call: bool,
+    /// It might be `setjmp`, so a slot that outlives it may be read again at any later time.
+    pub may_return_twice: bool,
     /// Whether it touches the stack frame other than through its operands.
     pub needs_frame: bool,
     pub loc: Option<Loc>,
@@ -154,8 +156,6 @@ pub(crate) struct Function {
     /// Positions in [`Function::edges`].
     pub preds: Pool<u32>,
     pub loops: IdVec<Loop, LoopInfo>,
-    /// It calls `setjmp` or the like, so a location may be read again after its value's last use.
-    pub returns_twice: bool,
 }
 
 impl Function {

@@ -7,6 +7,7 @@ use crate::ir::{
     AbiType, BinaryOp, Block, BlockData, Cond, Exit, Function, Inst, Ty, UnaryOp, Value, Width,
     Writer,
 };
+use crate::options::Builtins;
 
 /// The most bytes to copy, to move and to set without a call.
 const LONGEST_COPY: u64 = 128;
@@ -23,14 +24,16 @@ pub(super) enum Builtin {
 }
 
 impl Builtin {
-    pub fn of(symbol: &SymbolInfo) -> Option<Builtin> {
+    pub fn of(symbol: &SymbolInfo, allowed: Builtins) -> Option<Builtin> {
         Some(match &*symbol.name {
             _ if symbol.kind != SymbolKind::Import || symbol.binding == Binding::Weak => {
                 return None;
             }
+            _ if allowed == Builtins::None => return None,
             b"memcpy" => Builtin::Copy,
             b"memmove" => Builtin::Move,
             b"memset" => Builtin::Set,
+            _ if allowed == Builtins::Memory => return None,
             b"sqrt" => Builtin::Sqrt(Ty::Double),
             b"sqrtf" => Builtin::Sqrt(Ty::Single),
             b"fabs" => Builtin::Abs(Ty::Double),

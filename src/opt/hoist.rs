@@ -2,18 +2,23 @@
 //!
 //! Each hoisted value takes a register for the whole loop, so a loop gets only as many as it has
 //! room for, and one that makes calls gets only those that are slow to compute.
+//!
+//! An operation on floats may raise an exception, so it moves only if the loop was sure to run it,
+//! and it crosses no call.
 
 use super::Context;
 use super::preheader::{add_preheaders, entry_of};
 use crate::analysis::{Flow, Frequencies, Loop, Loops};
 use crate::base::IdVec;
-use crate::ir::{BinaryOp, Block, Function, Inst, UnaryOp, Value};
+use crate::ir::{BinaryOp, Block, Effects, Function, Inst, UnaryOp, Value};
 
 #[derive(Clone, Copy, Default)]
 struct Room {
     hoisted: usize,
     /// How often its calls run.
     calls: f32,
+    /// Something in it may change the floating-point environment or the thread, or look at them.
+    is_unsettled: bool,
 }
 
 /// How many loops one value may leave, which bounds the work.
@@ -26,19 +31,20 @@ pub(crate) fn hoist(func: &mut Function, flow: &mut Flow, context: &Context) -> 
         return false;
     }
     let frequencies = Frequencies::new(func, loops).blocks;
-    let mut rooms = rooms(func, loops, &frequencies);
+    let mut rooms = rooms(func, loops, &frequencies, context);
+    let is_certain = certain_blocks(func, loops);
     let mut homes = loops.homes(func);
 
     let mut moved = Vec::new();
     for block in loops.inner_blocks() {
         let already_moved = moved.len();
-        for &value in func
-            .body(block)
-            .iter()
-            .filter(|&&value| func[value].is_speculable(func.ty(value)))
-        {
-            let (inst, mut place) = (func[value], block);
-            let is_free = matches!(inst, Inst::Compare(..) | Inst::Unary(UnaryOp::Truncate, _));
+        for &value in func.body(block) {
+            let (inst, effects, mut place) = (func[value], func.effects(value), block);
+            if !effects.is_within(Effects::FLOAT | Effects::THREAD) {
+                continue;
+            }
+            let is_free = effects == Effects::NONE
+                && matches!(inst, Inst::Compare(..) | Inst::Unary(UnaryOp::Truncate, _));
             let is_slow = func.ty(value).is_float()
                 || matches!(
                     inst,
@@ -54,6 +60,8 @@ pub(crate) fn hoist(func: &mut Function, flow: &mut Flow, context: &Context) -> 
                     varies |= homes[it].is_some_and(|home| loops.contains(this, home))
                 });
                 let room = &mut rooms[this];
+                varies |= effects.needs_environment() && room.is_unsettled
+                    || effects.has(Effects::FLOAT) && !is_certain[place];
                 let fits = room.hoisted < context.costs.registers
                     && (is_slow || room.calls < 0.5 * frequencies[place]);
                 if varies || !(is_free || fits && frequencies[place] > 2.0 * frequencies[preheader])
@@ -82,19 +90,51 @@ pub(crate) fn hoist(func: &mut Function, flow: &mut Flow, context: &Context) -> 
 }
 
 /// Each loop's room before anything is hoisted. Its calls include those of inner loops.
-fn rooms(func: &Function, loops: &Loops, frequencies: &IdVec<Block, f32>) -> IdVec<Loop, Room> {
+fn rooms(
+    func: &Function,
+    loops: &Loops,
+    frequencies: &IdVec<Block, f32>,
+    context: &Context,
+) -> IdVec<Loop, Room> {
     let mut rooms = IdVec::<Loop, Room>::filled(loops.all.len(), Room::default());
     let is_call = |&&value: &&Value| matches!(func[value], Inst::Call(..));
     for &block in &loops.order {
         if let Some(this) = loops.innermost(block) {
             let calls = func.body(block).iter().filter(is_call).count();
             rooms[this].calls += calls as f32 * frequencies[block];
+            rooms[this].is_unsettled |= func.body(block).iter().any(|&value| match func[value] {
+                Inst::Call(..) => context.callees.changes_environment(func, value),
+                _ => func.effects(value).has(Effects::ORDERS),
+            });
         }
     }
     for (this, info) in loops.all.entries() {
         if let Some(parent) = info.parent {
             rooms[parent].calls += rooms[this].calls;
+            rooms[parent].is_unsettled |= rooms[this].is_unsettled;
         }
     }
     rooms
+}
+
+/// The blocks that run whenever their innermost loop is entered: those that no earlier edge of it
+/// goes around, up to its first exit, back edge or inner loop.
+fn certain_blocks(func: &Function, loops: &Loops) -> IdVec<Block, bool> {
+    let mut is_certain = IdVec::filled(func.blocks.len(), false);
+    for (this, info) in loops.all.entries() {
+        let mut furthest = info.span.start;
+        for at in info.span.clone() {
+            let block = loops.order[at as usize];
+            if loops.innermost(block) != Some(this) {
+                break;
+            }
+            is_certain[block] = furthest <= at;
+            let targets = func.edges(block).iter().map(|it| loops.position(it.target));
+            if targets.clone().any(|to| to <= at || to >= info.span.end) {
+                break;
+            }
+            furthest = targets.fold(furthest, u32::max);
+        }
+    }
+    is_certain
 }

@@ -14,8 +14,10 @@ use crate::analysis::{Cfg, Flow};
 use crate::base::{IdVec, List, Pool};
 use crate::ir::{BinaryOp, Function, Inst, Slot, Ty, UnaryOp, Value, Var, Width, Writer};
 
-/// Larger slots stay in memory. Each byte has a bit in a [`Usage`].
-const LARGEST_SLOT: u32 = 127;
+/// A slot that is used further in stays in memory. Each byte has a bit in a [`Usage`].
+pub(super) const LARGEST_SLOT: u32 = 127;
+/// Front ends store more in a slot than they asked for, so slots grow, by up to this much in all.
+const MOST_GROWTH: u32 = 1 << 20;
 
 /// Sets of byte offsets within a slot.
 #[derive(Clone, Copy, Default)]
@@ -23,6 +25,8 @@ struct Usage {
     escapes: bool,
     is_blitted_to: bool,
     is_accessed: bool,
+    /// How far the stores to it reach.
+    end: u32,
     store_bounds: u128,
     load_bounds: u128,
     written: u128,
@@ -41,14 +45,22 @@ struct Cell {
 pub(crate) fn promote(func: &mut Function, flow: &mut Flow, context: &Context) -> bool {
     // The input has yet to be swept for the first time.
     let mut changed = !func.is_swept;
-    // After `longjmp`, a slot has its latest value, which a register would not.
-    if !func.slots.is_empty() && !context.returns_twice(func) {
+    if !func.slots.is_empty() {
         let cfg = flow.cfg(func);
-        let usage = survey(func, cfg);
+        let mut usage = survey(func, cfg);
+        // After `longjmp`, a slot has its latest value, which a register would not.
+        let stays = context.names_setjmp(func);
+        let mut growth = MOST_GROWTH;
+        for (usage, slot) in usage.iter_mut().zip(func.slots.iter_mut()) {
+            usage.escapes |= stays;
+            if let Some(rest) = growth.checked_sub(usage.end.saturating_sub(slot.size)) {
+                (slot.size, growth) = (slot.size.max(usage.end), rest);
+            }
+        }
         let mut cells = Pool::with_capacity(func.slots.len());
         func.vars.reserve(func.slots.len());
-        let slots = usage.entries().map(|(slot, usage)| {
-            (usage.is_accessed && !usage.escapes).then(|| cut(func, slot, usage, &mut cells))
+        let slots = usage.iter().map(|usage| {
+            (usage.is_accessed && !usage.escapes).then(|| cut(func, usage, &mut cells))
         });
         let promoted = Promoted {
             slots: slots.collect(),
@@ -94,13 +106,7 @@ fn survey(func: &mut Function, cfg: &Cfg) -> IdVec<Slot, Usage> {
             let value = func.lists[at];
             let mut touch = |address, offset, size, ty, is_store| {
                 let (slot, base) = slot_of(func, address)?;
-                usage[slot].touch(
-                    func.slots[slot].size,
-                    i64::from(base) + i64::from(offset),
-                    size,
-                    ty,
-                    is_store,
-                );
+                usage[slot].touch(i64::from(base) + i64::from(offset), size, ty, is_store);
                 Some(())
             };
             match func[value] {
@@ -116,9 +122,12 @@ fn survey(func: &mut Function, cfg: &Cfg) -> IdVec<Slot, Usage> {
                     value,
                     address,
                     offset,
-                } if !access.volatile => {
+                } => {
                     touch(address, offset, access.width.bytes(), func.ty(value), true);
                     escape(&mut usage, func, value);
+                    if access.volatile {
+                        escape(&mut usage, func, address);
+                    }
                 }
                 Inst::Blit { from, to, size } => {
                     touch(from, 0, size, Ty::Void, false);
@@ -156,9 +165,12 @@ fn offset_slot(func: &Function, address: Value, distance: Value) -> Option<Inst>
 impl Usage {
     /// A blit's type is `Void`.
     #[inline]
-    fn touch(&mut self, slot_size: u32, start: i64, size: u32, ty: Ty, is_store: bool) {
+    fn touch(&mut self, start: i64, size: u32, ty: Ty, is_store: bool) {
         let end = start + i64::from(size);
-        if start < 0 || end > slot_size.into() || slot_size > LARGEST_SLOT {
+        if is_store {
+            self.end = self.end.max(u32::try_from(end).unwrap_or(0));
+        }
+        if start < 0 || end > LARGEST_SLOT.into() {
             self.escapes = true;
             return;
         }
@@ -180,7 +192,7 @@ impl Usage {
 }
 
 /// Makes a variable for each cell that is ever written.
-fn cut(func: &mut Function, slot: Slot, usage: &Usage, cells: &mut Pool<Cell>) -> List {
+fn cut(func: &mut Function, usage: &Usage, cells: &mut Pool<Cell>) -> List {
     // A blit does not say where the fields are, but the loads do.
     let bounds = usage.store_bounds
         | if usage.is_blitted_to {
@@ -190,7 +202,7 @@ fn cut(func: &mut Function, slot: Slot, usage: &Usage, cells: &mut Pool<Cell>) -
         };
     let mut list = List::EMPTY;
     let mut start = 0;
-    while start < func.slots[slot].size && usage.written >> start != 0 {
+    while usage.written >> start != 0 {
         start += (usage.written >> start).trailing_zeros();
         let size = (1 + (bounds >> (start + 1)).trailing_zeros()).min(8);
         let ty = match size {

@@ -6,15 +6,19 @@ use crate::base::List;
 use crate::ir::{Block, BlockData, Exit, Function, Inst, Value};
 
 pub(crate) fn loop_recursion(func: &mut Function, flow: &mut Flow, context: &Context) -> bool {
-    if context.keeps_frames || !context.symbols[func.symbol].is_final() {
+    if context.keeps_frames || !context.callees.is_own(func.symbol) {
         return false;
     }
     let cfg = flow.cfg(func);
-    let calls: Vec<_> = cfg
+    let mut calls: Vec<_> = cfg
         .order
         .iter()
         .filter_map(|&block| Some((block, final_call(func, block)?)))
         .collect();
+    if !calls.is_empty() {
+        let keeps_frame = context.callees.frame_keepers(func, cfg);
+        calls.retain(|&(block, _)| !keeps_frame[block]);
+    }
     // A call gets a frame of its own, and the one before it stays alive.
     let needs_frame = |&block: &Block| {
         let mut needs = func
@@ -29,7 +33,6 @@ pub(crate) fn loop_recursion(func: &mut Function, flow: &mut Flow, context: &Con
     if calls.is_empty()
         || context.plans[func.signature].stack_align > 0
         || cfg.order.iter().any(needs_frame)
-        || context.returns_twice(func)
     {
         return false;
     }

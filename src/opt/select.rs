@@ -9,7 +9,7 @@
 use super::Context;
 use crate::analysis::{Cfg, Flow};
 use crate::ir::{
-    BinaryOp, Block, BlockData, Cond, Edge, Exit, Function, Inst, UnaryOp, Value, Writer,
+    BinaryOp, Block, BlockData, Cond, Edge, Effects, Exit, Function, Inst, UnaryOp, Value, Writer,
 };
 
 pub(crate) fn convert_branches(func: &mut Function, flow: &mut Flow, context: &Context) -> bool {
@@ -36,7 +36,7 @@ pub(crate) fn convert_branches(func: &mut Function, flow: &mut Flow, context: &C
         let pairs = func[then.args].iter().zip(&func[otherwise.args]);
         let choices = pairs
             .filter(|(a, b)| a != b)
-            .map(|(&a, &b)| choice_cost(func, condition, a, b));
+            .map(|(&a, &b)| choice_cost(func, block, condition, a, b));
         if work
             .chain(choices)
             .sum::<Option<u32>>()
@@ -78,21 +78,28 @@ fn arm(func: &Function, cfg: &Cfg, edge: Edge) -> Option<Block> {
 
 /// What it costs to compute a value that may not be needed, if that is allowed at all.
 fn cost(func: &Function, value: Value) -> Option<u32> {
-    let ty = func.ty(value);
-    (func[value].is_speculable(ty) && !ty.is_float()).then_some(match func[value] {
-        Inst::Unary(UnaryOp::Truncate, _) => 0,
-        Inst::Binary(BinaryOp::Mul | BinaryOp::MulHigh | BinaryOp::UMulHigh, ..) => 3,
-        Inst::Unary(UnaryOp::FloatToSigned | UnaryOp::FloatToUnsigned, _) => 8,
-        Inst::Select(..) => 2,
-        _ => 1,
-    })
+    (func.effects(value) == Effects::NONE && !func.ty(value).is_float()).then_some(
+        match func[value] {
+            Inst::Unary(UnaryOp::Truncate, _) => 0,
+            Inst::Binary(BinaryOp::Mul | BinaryOp::MulHigh | BinaryOp::UMulHigh, ..) => 3,
+            Inst::Select(..) => 2,
+            _ => 1,
+        },
+    )
 }
 
-/// Of floats, only the smaller or the larger of two can be chosen without a branch.
-fn choice_cost(func: &Function, condition: Value, a: Value, b: Value) -> Option<u32> {
+/// Of floats, only the smaller or the larger of two can be chosen without a branch. That compares
+/// them again, so no call may have come since the first time.
+fn choice_cost(func: &Function, block: Block, condition: Value, a: Value, b: Value) -> Option<u32> {
+    let is_fresh = || {
+        let latest = func.body(block).iter().rev().take(16);
+        latest
+            .take_while(|&&it| !matches!(func[it], Inst::Call(..)))
+            .any(|&it| it == condition)
+    };
     let is_extreme = match func[condition] {
         Inst::Compare(Cond::FloatLt | Cond::FloatGt, x, y) => [(x, y), (y, x)].contains(&(a, b)),
         _ => false,
     };
-    (is_extreme || !func.ty(a).is_float()).then_some(2)
+    (!func.ty(a).is_float() || is_extreme && is_fresh()).then_some(2)
 }

@@ -90,6 +90,7 @@ fn repeat_steps(func: &mut Function, loops: &Loops) {
                 return value;
             };
             let is_step = func[base] == Inst::Param
+                && !func.ty(base).is_float()
                 && homes[base].is_some()
                 && func.as_bits(distance).is_some();
             let is_far = |home| {
@@ -137,6 +138,7 @@ fn find_steps(func: &Function, cfg: &Cfg, dominators: &Dominators) -> IdVec<Valu
         for &value in func.body(block) {
             if let Inst::Binary(BinaryOp::Add, base, distance) = func[value]
                 && func.as_bits(distance).is_some()
+                && !func.ty(value).is_float()
                 && matches!(
                     func[base],
                     Inst::Param | Inst::Load { .. } | Inst::Call(..) | Inst::Unary(..)

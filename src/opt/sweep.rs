@@ -64,7 +64,7 @@ fn mark_live(func: &mut Function, cfg: &Cfg) -> IdVec<Value, bool> {
 
     for &block in &cfg.order {
         for at in func[block].body.positions() {
-            if func[func.lists[at]].has_effect() {
+            if func.effects(func.lists[at]).is_observable() {
                 marker.mark(func, func.lists[at]);
             }
         }

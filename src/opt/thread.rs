@@ -8,8 +8,8 @@
 
 use super::Context;
 use super::duplicate::{Request, duplicate};
-use super::fold::Outcomes;
 use crate::analysis::{Flow, Pred};
+use crate::ir::fold::Outcomes;
 use crate::ir::{Cond, Exit, Function, Inst, Value};
 
 /// The most instructions to copy for one edge, the comparison included.
@@ -42,11 +42,13 @@ fn request(func: &Function, pred: Pred, cond: Cond, a: Value, b: Value) -> Optio
     let (edge, from) = (func.edges[pred.edge()], &func[pred.block]);
     let (x, y) = (func.through(edge, a), func.through(edge, b));
     let known = match (func[x], func[y], from.exit) {
-        (Inst::Bits(x), Inst::Bits(y), _) => Outcomes::between(func.ty(a), x, y),
+        (Inst::Bits(x), Inst::Bits(y), _) => Outcomes::between(func.ty(a), x, y)?,
         (Inst::Slot(..), Inst::Bits(0), _) => Outcomes::of(Cond::Ugt, true),
         (.., Exit::Branch(earlier))
             if let Inst::Compare(found, p, q) = func[earlier]
-                && (p, q) == (x, y) =>
+                && (p, q) == (x, y)
+                // A call in between may have made the machine take tiny floats for zero.
+                && !found.is_float() =>
         {
             Outcomes::of(found, pred.edge() == from.edges.positions().start)
         }

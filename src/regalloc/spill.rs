@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 
-use super::live::Span;
+use super::live::{Point, Span};
 use super::walk::{Edit, Reason, Trace, source};
 use super::web::{Web, Webs};
 use super::{Allocation, Location, Move, Source, Spill};
@@ -31,7 +31,7 @@ pub(super) fn finish(
         reconcile(func, webs, trace, edge);
     }
     let mut usage = weigh(webs, trace, result);
-    result.spill_count = share_slots(func, webs, &mut usage);
+    result.spill_count = share_slots(webs, &mut usage);
 
     let rename = |location| match location {
         Location::Spill(own) => usage[own].shared.map(Location::Spill),
@@ -100,6 +100,7 @@ fn reconcile(func: &Function, webs: &mut Webs, trace: &mut Trace, position: usiz
     let leaving = &trace.residents[trace.exits[edge.from]];
     let arriving = &trace.residents[trace.entries[edge.to]];
     let start = Span::of_block(func, edge.to).start;
+    let end = Span::of_block(func, edge.from).end - 1;
     let mut add = |to, from, reason| {
         trace.edits.push(Edit {
             place: position as u32,
@@ -115,23 +116,29 @@ fn reconcile(func: &Function, webs: &mut Webs, trace: &mut Trace, position: usiz
 
     for (param, arg) in func.bindings(edge) {
         let (param, arg) = (webs.of(param), arg.map(|arg| webs.of(arg)));
-        if arg == Some(param) || !webs.is_live(param, start) {
+        let slot = webs.spill(param, start);
+        if arg == Some(param) && slot == webs.spill(param, end) || !webs.is_live(param, start) {
             continue;
         }
         webs[param].is_rebound = true;
         let Some(arg) = arg else { continue };
-        let from = source(webs, arg, webs[arg].reg.filter(|_| !webs[arg].is_constant));
+        let from = source(
+            webs,
+            arg,
+            webs[arg].reg.filter(|_| !webs[arg].is_constant),
+            end,
+        );
         if let Some(resident) = arrival(param) {
             add(Location::Reg(resident.reg), from, Reason::Needed);
-            add(Webs::spill(param), from, Reason::StoreAtDefinition);
+            add(slot, from, Reason::StoreAtDefinition);
         } else {
-            add(Webs::spill(param), from, Reason::Needed);
+            add(slot, from, Reason::Needed);
         }
     }
     for resident in arriving {
         let info = &webs[resident.web];
         if !info.is_rebound && info.reg != Some(resident.reg) {
-            let from = source(webs, resident.web, info.reg);
+            let from = source(webs, resident.web, info.reg, end);
             add(Location::Reg(resident.reg), from, Reason::Needed);
         }
     }
@@ -141,7 +148,7 @@ fn reconcile(func: &Function, webs: &mut Webs, trace: &mut Trace, position: usiz
             || arrival(web).map_or_else(|| webs.is_live(web, start), |it| !it.is_dirty);
         if resident.is_dirty && !webs[web].is_rebound && is_expected_in_slot() {
             let from = Source::At(Location::Reg(resident.reg));
-            add(Webs::spill(web), from, Reason::StoreAtEviction);
+            add(webs.spill(web, end), from, Reason::StoreAtEviction);
         }
         webs[web].reg = None;
     }
@@ -152,7 +159,7 @@ fn reconcile(func: &Function, webs: &mut Webs, trace: &mut Trace, position: usiz
 }
 
 fn weigh(webs: &Webs, trace: &Trace, result: &Allocation) -> IdVec<Spill, Usage> {
-    let mut usage = IdVec::<Spill, Usage>::filled(webs.len(), Usage::default());
+    let mut usage = IdVec::<Spill, Usage>::filled(webs.slot_count(), Usage::default());
     for edit in &trace.edits {
         if let Source::At(Location::Spill(own)) = edit.step.from {
             usage[own].is_read = true;
@@ -175,24 +182,18 @@ fn weigh(webs: &Webs, trace: &Trace, result: &Allocation) -> IdVec<Spill, Usage>
 }
 
 /// Gives each web whose slot is read a real one, and returns how many that takes.
-fn share_slots(func: &Function, webs: &Webs, usage: &mut IdVec<Spill, Usage>) -> usize {
-    let read = usage
-        .entries()
-        .filter(|(_, usage)| usage.is_read)
-        .map(|(own, _)| {
-            let spans = webs.spans(Web::new(own.index()));
-            (
-                spans.first().map_or(0, |it| it.start),
-                spans.last().map_or(0, |it| it.end),
-                own,
-            )
-        });
-    let mut lives: Vec<_> = read.collect();
+fn share_slots(webs: &Webs, usage: &mut IdVec<Spill, Usage>) -> usize {
+    let read = usage.entries().filter(|(_, usage)| usage.is_read);
+    let life = |own| {
+        webs.slot_life(own)
+            .map_or((0, Point::MAX), |it| (it.start, it.end))
+    };
+    let mut lives: Vec<_> = read.map(|(own, _)| (life(own), own)).collect();
     lives.sort_unstable();
     let mut taken_until = BinaryHeap::new();
-    for (start, end, own) in lives {
+    for ((start, end), own) in lives {
         let slot = match taken_until.peek() {
-            Some(&Reverse((free_from, slot))) if free_from < start && !func.returns_twice => {
+            Some(&Reverse((free_from, slot))) if free_from < start => {
                 taken_until.pop();
                 slot
             }

@@ -1,10 +1,14 @@
 //! Coalescing: virtual registers that are best in one place, and never live at once, form a web.
 //!
 //! A web has one home and one spill slot, so passing it to itself along an edge costs nothing.
+//!
+//! The exception is a member that lives across a call that may return twice. It still shares the
+//! home, which `longjmp` restores, but it has a slot that nothing else ever writes.
 
 use std::ops::{Index, IndexMut};
 
-use super::live::{Liveness, Point, Span, extend};
+use super::live::{Liveness, Point, Span, extend, reading};
+use super::{Location, Spill};
 use crate::base::{Id, IdVec, List, Pool};
 use crate::mach::{Class, Function, PReg, Place, RegSet, Role, VReg};
 
@@ -32,6 +36,16 @@ pub(super) struct WebInfo {
     pub tally: f32,
     /// On the edge being reconciled, it is a parameter that takes its value from another web.
     pub is_rebound: bool,
+    is_joined: bool,
+    has_kept_members: bool,
+}
+
+/// Part of the life of a member that has a slot of its own.
+#[derive(Clone, Copy)]
+struct Kept {
+    web: Web,
+    span: Span,
+    slot: Spill,
 }
 
 #[derive(Default)]
@@ -43,6 +57,11 @@ pub(super) struct Webs {
     budget: usize,
     edge_pairs: Vec<(f32, VReg, VReg)>,
     joined: Vec<Span>,
+    /// Where the calls that may return twice are.
+    resumptions: Vec<Point>,
+    /// Sorted, once the webs are whole.
+    kept: Vec<Kept>,
+    slot_count: usize,
 }
 
 impl Webs {
@@ -64,17 +83,26 @@ impl Webs {
                 partner: None,
                 tally: 0.0,
                 is_rebound: false,
+                is_joined: false,
+                has_kept_members: false,
             });
         }
-        if func.returns_twice {
-            return;
-        }
+        let resumed = (0..func.insts.len()).filter(|&at| func.insts[at].may_return_twice);
+        self.resumptions.clear();
+        self.resumptions.extend(resumed.map(reading));
+        self.kept.clear();
+        self.slot_count = func.vregs.len();
         self.budget = 64 * func.insts.len();
         self.join_along_edges(func);
         self.join_tied(func);
         for vreg in func.vregs.ids() {
             self.leaders[vreg] = self.find(vreg);
         }
+        for kept in &mut self.kept {
+            kept.web = self.leaders[kept.web];
+            self.infos[kept.web].has_kept_members = true;
+        }
+        self.kept.sort_unstable_by_key(|it| (it.web, it.span.start));
     }
 
     fn join_along_edges(&mut self, func: &Function) {
@@ -124,6 +152,7 @@ impl Webs {
             self[b].partner.get_or_insert(a);
             return false;
         }
+        [a, b].into_iter().for_each(|web| self.keep_slot_apart(web));
         let (leader, other) = if self[a].spans.len() >= self[b].spans.len() {
             (a, b)
         } else {
@@ -139,6 +168,27 @@ impl Webs {
         };
         self.leaders[other] = leader;
         true
+    }
+
+    /// Called as `web` joins another.
+    fn keep_slot_apart(&mut self, web: Web) {
+        if self.outlives_resumption(web) {
+            let slot = Spill::new(self.slot_count);
+            self.slot_count += 1;
+            let spans = self.spans[self.infos[web].spans].iter();
+            self.kept
+                .extend(spans.map(|&span| Kept { web, span, slot }));
+        }
+        self[web].is_joined = true;
+    }
+
+    /// Whether `web` is one register, and lives across a call that may return twice.
+    fn outlives_resumption(&self, web: Web) -> bool {
+        let crosses = |span: &Span| {
+            let first = self.resumptions.partition_point(|&it| it < span.start);
+            (self.resumptions.get(first)).is_some_and(|&call| call + 1 < span.end)
+        };
+        !self.resumptions.is_empty() && !self[web].is_joined && self.spans(web).iter().any(crosses)
     }
 
     /// Merges the spans of two webs into `joined`, unless they overlap.
@@ -162,8 +212,18 @@ impl Webs {
         true
     }
 
-    pub fn len(&self) -> usize {
-        self.infos.len()
+    pub fn slot_count(&self) -> usize {
+        self.slot_count
+    }
+
+    /// From the first to the last point at which a slot holds its value, unless that is for ever.
+    pub fn slot_life(&self, slot: Spill) -> Option<Span> {
+        let web = Web::new(slot.index());
+        let is_plain = slot.index() < self.infos.len() && !self.outlives_resumption(web);
+        is_plain.then(|| Span {
+            start: self.spans(web).first().map_or(0, |it| it.start),
+            end: self.spans(web).last().map_or(0, |it| it.end),
+        })
     }
 
     #[inline]
@@ -211,9 +271,19 @@ impl Webs {
         false
     }
 
-    /// Each web stands for its own spill slot until the slots are shared out.
-    pub fn spill(web: Web) -> super::Location {
-        super::Location::Spill(Id::new(web.index()))
+    /// The slot that `web` has at `point`. Each is distinct until the slots are shared out.
+    #[inline]
+    pub fn spill(&self, web: Web, point: Point) -> Location {
+        if self[web].has_kept_members {
+            let at = (self.kept).partition_point(|it| (it.web, it.span.end) <= (web, point));
+            if let Some(kept) = self.kept.get(at)
+                && kept.web == web
+                && kept.span.start <= point
+            {
+                return Location::Spill(kept.slot);
+            }
+        }
+        Location::Spill(Spill::new(web.index()))
     }
 }
 

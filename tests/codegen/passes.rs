@@ -8,7 +8,8 @@
 //! | `# next: PATTERN` | So does the line right after that one |
 //! | `# lacks: PATTERN` | No line matches |
 //! | `# dump: PASS` | Look after the last run of this pass, not at the final code |
-//! | `# fails with: FLAG` | The rest is untrue with `--skip PASS` or `--no-builtins` |
+//! | `# with: FLAG` | Compile with `--builtins` or `--pic` |
+//! | `# fails with: FLAG` | The rest is untrue with one of those, `--no-builtins` or `--skip PASS` |
 
 use qbers::{Options, Source};
 
@@ -23,6 +24,7 @@ struct Expectation<'a> {
     /// Each is a run of lines.
     present: Vec<Vec<&'a str>>,
     absent: Vec<&'a str>,
+    flags: Vec<&'a str>,
     undone_by: Vec<&'a str>,
 }
 
@@ -44,6 +46,7 @@ fn expectations(il: &str) -> Vec<Expectation<'_>> {
                 "next" => last.present.last_mut().unwrap().push(text),
                 "lacks" => last.absent.push(text),
                 "dump" => last.dump = Some(text),
+                "with" => last.flags.push(text),
                 "fails with" => last.undone_by.push(text),
                 _ => panic!("unknown check: {line}"),
             }
@@ -57,6 +60,15 @@ fn matches(mut line: &str, pattern: &str) -> bool {
     pattern
         .split('*')
         .all(|part| line.split_once(part).map(|(_, rest)| line = rest).is_some())
+}
+
+fn with_flag(options: Options, flag: &&str) -> Options {
+    match *flag {
+        "--builtins" => options.builtins(true),
+        "--no-builtins" => options.builtins(false),
+        "--pic" => options.pic(true),
+        _ => options.skip_pass(flag.strip_prefix("--skip ").expect(flag)),
+    }
 }
 
 impl Expectation<'_> {
@@ -99,16 +111,15 @@ fn do_what_their_files_say() {
         assert!(!expectations.is_empty(), "{name} checks nothing");
         for expected in expectations {
             let place = format!("{name}: ${}", expected.function);
-            if let Err(fault) = expected.check(&il, Options::new()) {
+            let options = expected.flags.iter().fold(Options::new(), with_flag);
+            if let Err(fault) = expected.check(&il, options.clone()) {
                 faults.push(format!("{place} {fault}"));
             }
-            for &flag in &expected.undone_by {
-                let options = match flag.split_once(' ') {
-                    Some(("--skip", pass)) => Options::new().skip_pass(pass),
-                    None if flag == "--no-builtins" => Options::new().builtins(false),
-                    _ => panic!("{place}: unknown flag {flag}"),
-                };
-                if expected.check(&il, options).is_ok() {
+            for flag in &expected.undone_by {
+                if expected
+                    .check(&il, with_flag(options.clone(), flag))
+                    .is_ok()
+                {
                     faults.push(format!("{place} passes even with {flag}"));
                 }
             }

@@ -187,9 +187,9 @@ fn options_reach_the_compiler() {
         let module = jit::compile_with(&il, &options).module().unwrap();
         module.disassemble("f").unwrap().contains("$fabs")
     };
-    assert!(!calls(Options::new()));
-    assert!(calls(Options::new().builtins(false)));
-    assert!(calls(Options::new().level(Level::O0)));
+    assert!(calls(Options::new()));
+    assert!(!calls(Options::new().builtins(true)));
+    assert!(calls(Options::new().builtins(true).level(Level::O0)));
 }
 
 #[test]

@@ -370,7 +370,7 @@ fn commands_show_each_stage_of_a_function() {
     assert!(show(":il print_hex").contains("$printf"));
     let asm = show(":asm f");
     assert!(asm.contains("shr") && asm.contains("  c3  "), "{asm}");
-    let il = ":opt 0\nfunction d $g(d %x) {\n@s\n %y =d call $fabs(d %x)\n ret %y\n}\n";
+    let il = ":opt 0\nfunction d $g(d %x) {\n@s\n %y =d div %x, d_2\n ret %y\n}\n";
     assert_ne!(
         show(&format!("{il}:il g")),
         show(&format!("{il}:opt 2\n:il g"))

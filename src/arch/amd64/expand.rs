@@ -43,17 +43,22 @@ fn unsigned_long_to_float(out: &mut Writer, ty: Ty, a: Value) -> Value {
     out.convert(bits, ty)
 }
 
-/// From 2^63 up, the signed conversion gives just the top bit, and that of the excess gives the rest.
+/// From 2^63 up, converts the excess and sets the top bit. No step raises an exception that the
+/// conversion itself would not.
 fn float_to_unsigned_long(out: &mut Writer, a: Value) -> Value {
-    let limit = if out.func.ty(a) == Ty::Single {
+    let ty = out.func.ty(a);
+    let limit = if ty == Ty::Single {
         2f32.powi(63).to_bits().into()
     } else {
         2f64.powi(63).to_bits()
     };
-    let direct = out.unary(UnaryOp::FloatToSigned, Ty::Long, a);
-    let excess = out.binary_with(BinaryOp::Sub, a, limit);
-    let excess = out.unary(UnaryOp::FloatToSigned, Ty::Long, excess);
-    let is_large = out.binary_with(BinaryOp::Sar, direct, 63);
-    let excess = out.binary(BinaryOp::And, excess, is_large);
-    out.binary(BinaryOp::Or, direct, excess)
+    let bits = out.convert(a, Ty::int(ty.width()));
+    let is_large = out.compare_with(Cond::Sge, bits, limit);
+    let is_large = out.convert(is_large, Ty::Long);
+    let bias = out.binary_with(BinaryOp::Mul, is_large, limit);
+    let bias = out.convert(bias, ty);
+    let excess = out.binary(BinaryOp::Sub, a, bias);
+    let low = out.unary(UnaryOp::FloatToSigned, Ty::Long, excess);
+    let top = out.binary_with(BinaryOp::Shl, is_large, 63);
+    out.binary(BinaryOp::Xor, low, top)
 }

@@ -74,14 +74,12 @@ impl<T: Isa> Selector<'_, T> {
     }
 
     /// The comparison that says whether `condition` is not zero, with any constant second, and
-    /// `None` for zero. Comparing again is cheaper than keeping an earlier comparison's result.
+    /// `None` for zero.
     pub(in crate::arch) fn relation(&self, condition: Value) -> (Cond, Value, Option<Value>) {
-        let (cond, a, b) = match self.func[condition] {
-            ir::Inst::Compare(cond, a, b) if self.func.as_bits(a).is_some() => {
-                (cond.swapped(), b, a)
-            }
-            ir::Inst::Compare(cond, a, b) => (cond, a, b),
-            _ => return (Cond::Ne, condition, None),
+        let (cond, a, b) = match self.comparison(condition) {
+            Some((cond, a, b)) if self.func.as_bits(a).is_some() => (cond.swapped(), b, a),
+            Some(comparison) => comparison,
+            None => return (Cond::Ne, condition, None),
         };
         (cond, a, (self.func.as_bits(b) != Some(0)).then_some(b))
     }

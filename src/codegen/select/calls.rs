@@ -27,6 +27,7 @@ impl<'a, T: Target> Selector<'a, T> {
             }
         }
         self.make_call();
+        self.next.may_return_twice = self.settings.callees.may_return_twice(func, call);
         self.push(Op::Call(callee));
     }
 
@@ -89,6 +90,7 @@ impl<'a, T: Target> Selector<'a, T> {
             }
             _ => value == body[at] && given[0].place == piece.place,
         };
-        (self.may_leave_by_call && values.iter().zip(results).all(is_in_place)).then_some(at)
+        let keeps_frame = self.frame_keepers.as_ref()?[self.block];
+        (!keeps_frame && values.iter().zip(results).all(is_in_place)).then_some(at)
     }
 }

@@ -10,9 +10,9 @@ pub(crate) use operands::{Opd, Virtual};
 
 use super::{Frame, Generator, Op, Settings, Target};
 use crate::abi::Bound;
-use crate::analysis::{Frequencies, Loops};
+use crate::analysis::{Flow, Frequencies, Loops};
 use crate::base::{Id, IdVec, List};
-use crate::ir::{self, Access, Exit, Inst, Value};
+use crate::ir::{self, Access, Cond, Exit, Inst, Value};
 use crate::mach::{self, Class, VReg};
 
 #[derive(Clone, Copy, Default)]
@@ -22,6 +22,8 @@ pub(super) struct ValueInfo {
     block: Option<ir::Block>,
     /// Counts the blocks and effects before it. Memory is the same throughout an epoch.
     epoch: u32,
+    /// Likewise counts the blocks and calls.
+    stretch: u32,
     uses: u8,
 }
 
@@ -35,15 +37,17 @@ pub(crate) struct Selector<'a, T: Target> {
     ops: &'a mut Vec<Op<T>>,
     block: ir::Block,
     epoch: u32,
+    stretch: u32,
     /// The instruction whose operands are being gathered.
     next: mach::Inst,
-    may_leave_by_call: bool,
+    /// The blocks whose last call cannot be a jump. `None` is all of them.
+    frame_keepers: Option<IdVec<ir::Block, bool>>,
 }
 
 pub(super) fn select<T: Target>(
     generator: &mut Generator<T>,
     func: &ir::Function,
-    loops: &Loops,
+    flow: &Flow,
     frequencies: &Frequencies,
     bound: &Bound,
     settings: &Settings,
@@ -56,6 +60,7 @@ pub(super) fn select<T: Target>(
         reversed,
         ..
     } = generator;
+    let loops = flow.loops(func);
     out.clear();
     ops.clear();
     reversed.clear();
@@ -71,12 +76,14 @@ pub(super) fn select<T: Target>(
         ops,
         block: func.entry(),
         epoch: 0,
+        stretch: 0,
         next,
-        may_leave_by_call: false,
+        frame_keepers: None,
     };
     selector.survey();
-    selector.may_leave_by_call =
-        settings.makes_sibling_calls && !selector.frame.has_slots() && !selector.out.returns_twice;
+    if settings.makes_sibling_calls && !selector.frame.has_slots() {
+        selector.frame_keepers = Some(settings.callees.frame_keepers(func, flow.cfg(func)));
+    }
     selector.copy_graph(frequencies);
     for &block in loops.order.iter().rev() {
         let start = selector.ops.len();
@@ -109,15 +116,18 @@ impl<T: Target> Selector<'_, T> {
     /// Counts uses and epochs, and notes what the frame holds.
     fn survey(&mut self) {
         let func = self.func;
-        let mut epoch = 0;
+        let (mut epoch, mut stretch) = (0, 0);
         for &block in &self.loops.order {
             epoch += 1;
+            stretch += 1;
             func.params(block)
                 .iter()
                 .for_each(|&param| self.values[param].block = Some(block));
             for &value in func.body(block) {
-                (self.values[value].block, self.values[value].epoch) = (Some(block), epoch);
-                epoch += u32::from(func[value].has_effect());
+                let info = &mut self.values[value];
+                stretch += u32::from(matches!(func[value], Inst::Call(..)));
+                (info.block, info.epoch, info.stretch) = (Some(block), epoch, stretch);
+                epoch += u32::from(func.effects(value).is_observable());
                 self.frame.is_dynamic |= matches!(func[value], Inst::Alloc(_));
                 func[value].for_each_operand(&func.lists, |operand| self.count_use(operand));
             }
@@ -182,15 +192,16 @@ impl<T: Target> Selector<'_, T> {
         let func = self.func;
         let mut body = func.body(self.block);
         self.epoch = body.last().map_or(0, |&last| {
-            self.values[last].epoch + u32::from(func[last].has_effect())
+            self.values[last].epoch + u32::from(func.effects(last).is_observable())
         });
+        self.stretch = body.last().map_or(0, |&last| self.values[last].stretch);
         self.in_order(func[self.block].loc, |this| body = this.select_exit(body));
         for (at, &value) in body.iter().enumerate().rev() {
             let info = self.values[value];
-            if info.vreg.is_none() && !func[value].has_effect() {
+            if info.vreg.is_none() && !func.effects(value).is_observable() {
                 continue;
             }
-            self.epoch = info.epoch;
+            (self.epoch, self.stretch) = (info.epoch, info.stretch);
             self.in_order(func.values[value].loc, |this| match func[value] {
                 Inst::Call(..) => this.select_call(value, &body[at + 1..]),
                 Inst::Result(..) => {}
@@ -277,6 +288,20 @@ impl<T: Target> Selector<'_, T> {
     #[inline]
     pub fn absorbable(&self, value: Value) -> Option<Inst> {
         (self.has_one_use(value) && self.is_in_this_loop(value)).then(|| self.func[value])
+    }
+
+    /// The operands of `condition`, if it is a comparison that can be made here. Comparing again is
+    /// cheaper than keeping a result, but floats might come out otherwise after a call.
+    #[inline]
+    pub fn comparison(&self, condition: Value) -> Option<(Cond, Value, Value)> {
+        match self.func[condition] {
+            Inst::Compare(cond, a, b)
+                if !cond.is_float() || self.values[condition].stretch == self.stretch =>
+            {
+                Some((cond, a, b))
+            }
+            _ => None,
+        }
     }
 
     /// Says that the instruction being selected is one of several that compute the same, so it

@@ -10,10 +10,14 @@ mod plan;
 pub(crate) use plan::Plan;
 
 use super::Context;
+use super::promote::LARGEST_SLOT;
 use crate::abi::CallPlan;
 use crate::analysis::Flow;
 use crate::base::IdVec;
-use crate::ir::{Exit, Function, Inst, SigId, Symbol, UnaryOp, Value};
+use crate::ir::{Block, Exit, Function, Inst, SigId, Symbol, UnaryOp, Value};
+
+/// How many values a function is taken to hold without spilling.
+const REGISTERS: u32 = 24;
 
 /// A direct call.
 #[derive(Clone, Copy)]
@@ -32,7 +36,10 @@ struct Site {
 pub(crate) struct Summary {
     /// Roughly, in machine instructions.
     size: u32,
+    /// Its slots, and a guess at what it spills.
     frame_size: u32,
+    /// The part of that in small slots which it hands to callees. Inlining those may dissolve them.
+    lent_size: u32,
     /// It cannot be part of another function's frame.
     needs_own_frame: bool,
     returns_twice: bool,
@@ -49,12 +56,13 @@ fn call_size(plan: &CallPlan) -> u32 {
 impl Summary {
     pub fn new(func: &Function, flow: &Flow, context: &Context) -> Summary {
         let loops = flow.loops(func);
-        let returns_twice = context.returns_twice(func);
+        let returns_twice = context.names_setjmp(func);
         let mut summary = Summary {
             returns_twice,
             needs_own_frame: returns_twice,
             ..Summary::default()
         };
+        let mut is_lent = IdVec::filled(func.slots.len(), false);
         let mut mentions = IdVec::<Value, u32>::filled(func.values.len(), 0);
         for &block in &loops.order {
             func.for_each_use(block, |operand| mentions[operand] += 1);
@@ -67,6 +75,11 @@ impl Summary {
                         let (callee, args) = (func[operands][0], &func[operands][1..]);
                         if let Inst::Global(symbol, 0) = func[callee] {
                             mentions[callee] -= 1;
+                            for &arg in args {
+                                if let Inst::Slot(slot, _) = func[arg] {
+                                    is_lent[slot] = func.slots[slot].size <= LARGEST_SLOT;
+                                }
+                            }
                             summary.sites.push(Site {
                                 call: value,
                                 callee: symbol,
@@ -96,11 +109,35 @@ impl Summary {
             match func[value] {
                 Inst::Global(symbol, _) => summary.addressed.push(symbol),
                 Inst::Slot(slot, _) if !std::mem::replace(&mut is_used[slot], true) => {
-                    summary.frame_size += func.slots[slot].size
+                    summary.frame_size += func.slots[slot].size;
+                    summary.lent_size += u32::from(is_lent[slot]) * func.slots[slot].size;
                 }
                 _ => {}
             }
         }
+        if summary.size > REGISTERS {
+            summary.frame_size += 8 * pressure(func, &loops.order).saturating_sub(REGISTERS);
+        }
         summary
     }
+}
+
+/// The most values that are between their definition and their last use at any point of `order`.
+fn pressure(func: &Function, order: &[Block]) -> u32 {
+    let mut is_live = IdVec::filled(func.values.len(), false);
+    let (mut count, mut most) = (0, 0);
+    for &block in order.iter().rev() {
+        let mut mark = |value: Value, now: bool| {
+            let now = now && !func[value].is_constant();
+            count = count + u32::from(now) - u32::from(std::mem::replace(&mut is_live[value], now));
+            most = most.max(count);
+        };
+        let args = func.edges(block).iter().flat_map(|edge| &func[edge.args]);
+        args.for_each(|&arg| mark(arg, true));
+        for &value in func.params(block).iter().chain(func.body(block)).rev() {
+            mark(value, false);
+            func[value].for_each_operand(&func.lists, |operand| mark(operand, true));
+        }
+    }
+    most
 }

@@ -1,10 +1,12 @@
 //! Chooses the calls to inline, and the functions to keep.
 
 use super::{Site, Summary, call_size};
+use crate::analysis::CalleeKind;
 use crate::base::{IdVec, id};
 use crate::image::{Binding, Datum};
 use crate::ir::{Function, Module, Symbol, Value};
 use crate::opt::Context;
+use crate::opt::promote::LARGEST_SLOT;
 
 id! {
     /// A function's place in the module.
@@ -19,9 +21,11 @@ const GROWTH_IN_LOOP: u32 = 50;
 const LARGEST_ONLY_CALLEE: u32 = 600;
 /// A caller stops growing at this size, plus its own size again.
 const LARGEST_CALLER: u32 = 1500;
-/// Frames add up, which recursion multiplies.
+/// Frames add up.
 const LARGEST_CALLEE_FRAME: u32 = 512;
 const LARGEST_ADDED_FRAME: u32 = 2048;
+/// Recursion multiplies them. A function that may be part of one adds this, and half its own frame.
+const LARGEST_RECURRING_FRAME: u32 = 48;
 
 #[derive(Clone, Default)]
 pub(super) struct Entry {
@@ -29,6 +33,8 @@ pub(super) struct Entry {
     size: u32,
     frame_size: u32,
     makes_calls: bool,
+    /// Its calls lead to a cycle, or to code that might call it back.
+    may_recur: bool,
     /// How many calls and other uses it has. Being exported counts as many.
     uses: u32,
     is_planned: bool,
@@ -142,7 +148,24 @@ impl Plan {
 
     fn choose(&mut self, index: Index, summaries: &IdVec<Index, Summary>, context: &Context) {
         let summary = &summaries[index];
+        let may_recur = summary.makes_other_calls
+            || summary
+                .sites
+                .iter()
+                .any(|site| match self.indices[site.callee] {
+                    _ if site.is_fatal => false,
+                    Some(callee) if context.callees.is_own(site.callee) => {
+                        !self.entries[callee].is_planned || self.entries[callee].may_recur
+                    }
+                    _ => context.callees.0[site.callee] == CalleeKind::Unknown,
+                });
+        let largest_frame = summary.frame_size
+            + match may_recur {
+                true => LARGEST_ADDED_FRAME.min(LARGEST_RECURRING_FRAME + summary.frame_size / 2),
+                false => LARGEST_ADDED_FRAME,
+            };
         let mut entry = Entry {
+            may_recur,
             size: summary.size,
             frame_size: summary.frame_size,
             is_planned: true,
@@ -165,10 +188,11 @@ impl Plan {
             } = self.entries[callee];
             // Calls share one area for their arguments, but inlined ones each copy to their own.
             let plan = &context.plans[site.signature];
-            let frame_size = frame_size + plan.stack_size;
+            let is_dissolved = !makes_calls && plan.stack_size <= LARGEST_SLOT;
+            let frame_size = frame_size + if is_dissolved { 0 } else { plan.stack_size };
             let growth = size.saturating_sub(call_size(plan));
             if (growth == 0 || entry.size + growth <= LARGEST_CALLER + 2 * summary.size)
-                && entry.frame_size + frame_size <= summary.frame_size + LARGEST_ADDED_FRAME
+                && entry.frame_size + frame_size <= largest_frame
             {
                 // Even a call that shrinks counts, so that chains and trees of them stay bounded.
                 entry.size += growth.max(1);
@@ -178,6 +202,9 @@ impl Plan {
             }
         }
         entry.makes_calls |= summary.makes_other_calls || entry.inlined.len() < summary.sites.len();
+        if !entry.makes_calls {
+            entry.frame_size -= summary.lent_size;
+        }
         entry.inlined.sort_unstable();
         self.entries[index] = entry;
     }
@@ -190,8 +217,7 @@ impl Plan {
         summaries: &IdVec<Index, Summary>,
         context: &Context,
     ) -> Option<Index> {
-        let index =
-            self.indices[site.callee].filter(|_| context.symbols[site.callee].is_final())?;
+        let index = self.indices[site.callee].filter(|_| context.callees.is_own(site.callee))?;
         let (callee, plan) = (&self.entries[index], &context.plans[site.signature]);
         let is_possible = callee.is_planned
             && !summaries[index].needs_own_frame

@@ -2,8 +2,8 @@
 
 use super::Simplifier;
 use crate::ir::BinaryOp::{self, *};
+use crate::ir::fold::{self, Rounding};
 use crate::ir::{Inst, Ty, UnaryOp, Value, Width};
-use crate::opt::fold;
 
 impl Simplifier<'_> {
     /// Dividing by a power of two is multiplying by its reciprocal, exactly.
@@ -14,7 +14,7 @@ impl Simplifier<'_> {
         a: Value,
         bits: u64,
     ) -> Option<Value> {
-        let one = fold::unary(UnaryOp::SignedToFloat, ty, Ty::Word, 1)?;
+        let one = fold::unary(UnaryOp::SignedToFloat, ty, Ty::Word, 1, Rounding::Unknown)?;
         let is_power_of_two = |bits: u64| {
             let value = if ty == Ty::Single {
                 f32::from_bits(bits as u32).is_normal()
@@ -23,7 +23,7 @@ impl Simplifier<'_> {
             };
             value && bits.trailing_zeros() >= one.trailing_zeros()
         };
-        let reciprocal = fold::binary(Div, ty, one, bits)
+        let reciprocal = fold::binary(Div, ty, one, bits, Rounding::Unknown)
             .filter(|&it| op == Div && is_power_of_two(bits) && is_power_of_two(it))?;
         Some(self.binary_with(Mul, a, reciprocal))
     }
@@ -45,7 +45,7 @@ impl Simplifier<'_> {
                 self.func.constant(moved, ty)
             }
             (Add | Mul | And | Or | Xor, Some((inner, x, first))) if inner == op => {
-                self.binary_with(op, x, fold::binary(op, ty, first, bits)?)
+                self.binary_with(op, x, fold::integers(op, ty, first, bits)?)
             }
             (Mul, _) if bits == 0 => self.func.bits(0, ty),
             (Mul, _) if bits == ones => self.unary(UnaryOp::Neg, ty, a),
@@ -58,7 +58,10 @@ impl Simplifier<'_> {
                 self.binary_with(And, part, bits)
             }
             (Or, _) if self.possible(a) & !bits == 0 => self.func.bits(bits, ty),
-            (Xor, _) if let (Inst::Compare(cond, x, y), 1) = (self.func[a], bits) => {
+            (Xor, _)
+                if let (Inst::Compare(cond, x, y), 1) = (self.func[a], bits)
+                    && self.is_current(a) =>
+            {
                 self.compare(cond.negated()?, x, y)
             }
             _ => return None,
@@ -173,6 +176,7 @@ impl Simplifier<'_> {
             // A count of zero gives the value twice, which only `or` takes as once.
             _ => op == Or && (is_negation(right, left) || is_negation(left, right)),
         };
-        (x == y && is_whole && self.costs.has_rotate).then(|| self.binary(RotateRight, x, right))
+        (x == y && is_whole && self.context.costs.has_rotate)
+            .then(|| self.binary(RotateRight, x, right))
     }
 }

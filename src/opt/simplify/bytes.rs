@@ -44,10 +44,10 @@ impl Simplifier<'_> {
         let runs =
             |step: i32| (1..=last).all(|index| byte(index) == first.moved(step * index as i32));
         let is_reversed = !runs(1);
-        (!is_reversed || self.costs.has_byte_swap && runs(-1)).then_some(())?;
+        (!is_reversed || self.context.costs.has_byte_swap && runs(-1)).then_some(())?;
 
         let whole = match if is_reversed { byte(last) } else { first } {
-            Byte::At(base, offset) if self.costs.has_unaligned_access => {
+            Byte::At(base, offset) if self.context.costs.has_unaligned_access => {
                 self.load(Access::plain(width), base, offset, Ty::int(width), None)
             }
             Byte::Of(value, 0) if !self.func.ty(value).is_float() => {

@@ -1,15 +1,16 @@
 //! Rules for comparisons and for what they choose.
 
 use super::Simplifier;
+use crate::ir::fold::Outcomes;
 use crate::ir::{BinaryOp, Cond, Inst, Ty, UnaryOp, Value, Width};
 use crate::opt::bounds::Bounds;
-use crate::opt::fold::Outcomes;
 
 impl Simplifier<'_> {
     /// A comparison or a constant that is zero just when `value` is. The comparison is looked at
     /// afresh, as a branch may have decided it since it was made.
     pub(super) fn condition(&mut self, value: Value) -> Value {
         match self.func[value] {
+            Inst::Compare(..) if !self.is_current(value) => value,
             Inst::Compare(cond, a, b) => match self.decide(cond, a, b) {
                 Some(holds) => self.func.bits(holds.into(), Ty::Word),
                 None => value,
@@ -23,7 +24,7 @@ impl Simplifier<'_> {
         let ty = self.func.ty(a);
         let by_fact = || self.fact(a, b)?.decide(cond);
         match (self.func.as_bits(a), self.func.as_bits(b)) {
-            (Some(a), Some(b)) => Outcomes::between(ty, a, b).decide(cond),
+            (Some(a), Some(b)) => Outcomes::between(ty, a, b)?.decide(cond),
             _ if ty.is_float() => by_fact(),
             _ if a == b => Outcomes::EQUAL.decide(cond),
             (_, Some(bits)) => by_fact().or_else(|| self.bounds_of(a)?.decide(cond, bits)),
@@ -88,7 +89,9 @@ impl Simplifier<'_> {
             (Cond::Ule, 0, _) => self.compare_with(Cond::Eq, a, 0),
             _ if !is_equality => return None,
             (Cond::Ne, 0, Inst::Compare(..)) | (Cond::Eq, 1, Inst::Compare(..)) => a,
-            (_, 0 | 1, Inst::Compare(inner, x, y)) => self.compare(inner.negated()?, x, y),
+            (_, 0 | 1, Inst::Compare(inner, x, y)) if self.is_current(a) => {
+                self.compare(inner.negated()?, x, y)
+            }
             (_, 0, Inst::Binary(BinaryOp::Sub | BinaryOp::Xor, x, y)) => self.compare(cond, x, y),
             // Testing bits needs no shift first.
             (_, 0, _)

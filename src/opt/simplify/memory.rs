@@ -126,21 +126,32 @@ impl Memory {
 }
 
 impl Simplifier<'_> {
-    /// An index is trusted to stay within a slot. Added to a symbol, it might be the distance to another.
-    fn object(&self, mut address: Value) -> Object {
+    /// An address is a sum, and may lead from one object to another. It is known not to if it is a
+    /// constant within bounds, or if the program has no way to know the distance.
+    fn object(&self, mut address: Value, offset: i32, size: u32) -> Object {
         let func: &Function = self.func;
-        if let Inst::Global(symbol, _) = func[address]
-            && self.symbols[symbol].is_final()
-        {
-            return Object::Symbol(symbol);
+        let is_within = |start: i32, length: u64| {
+            u64::try_from(i64::from(start) + i64::from(offset))
+                .is_ok_and(|start| start + u64::from(size) <= length)
+        };
+        match func[address] {
+            Inst::Global(symbol, start) if is_within(start, self.context.sizes[symbol]) => {
+                return Object::Symbol(symbol);
+            }
+            Inst::Slot(slot, start) if is_within(start, func.slots[slot].size.into()) => {
+                return Object::Slot(slot);
+            }
+            _ => {}
         }
-        let is_index = |value| match func[value] {
-            Inst::Binary(op, ..) => matches!(op, BinaryOp::Shl | BinaryOp::Mul),
-            inst => matches!(inst, Inst::Unary(op, _) if op.extension().is_some()),
+        let is_index = |value| {
+            !matches!(
+                func[value],
+                Inst::Slot(..) | Inst::Binary(BinaryOp::Add, ..)
+            )
         };
         for _ in 0..4 {
             address = match func[address] {
-                Inst::Slot(slot, _) => return Object::Slot(slot),
+                Inst::Slot(slot, _) if self.is_contained[slot] => return Object::Slot(slot),
                 Inst::Binary(BinaryOp::Add, a, b) if is_index(b) => a,
                 Inst::Binary(BinaryOp::Add, a, b) if is_index(a) => b,
                 _ => break,
@@ -205,7 +216,7 @@ impl Simplifier<'_> {
             base,
             offset,
             size,
-            object: self.object(base),
+            object: self.object(base, offset, size),
         }
     }
 
@@ -230,7 +241,12 @@ impl Simplifier<'_> {
                 self.memory.read(&from);
                 self.memory.forget(Some(&to));
             }
-            inst if inst.has_effect() => self.memory.forget(None),
+            _ if self.func.effects(value).is_observable() => {
+                self.memory.forget(None);
+                if self.context.callees.changes_environment(self.func, value) {
+                    self.environments.renew();
+                }
+            }
             _ => {}
         }
         self.place(value)

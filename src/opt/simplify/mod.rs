@@ -10,31 +10,42 @@ mod bytes;
 mod compare;
 mod convert;
 mod divide;
+mod environment;
 mod memory;
 
+use super::Context;
 use super::bounds::Bounds;
-use super::fold::{self, Outcomes};
-use super::{Context, Costs};
-use crate::analysis::{Cfg, Dominators, Flow, Pred};
+use crate::analysis::{self, Cfg, Dominators, Flow, Pred};
 use crate::base::{HashMap, IdVec};
-use crate::image::Symbols;
-use crate::ir::{BinaryOp, Block, Cond, Exit, Function, Inst, Ty, UnaryOp, Value};
+use crate::ir::fold::{self, Outcomes, Rounding};
+use crate::ir::{BinaryOp, Block, Cond, Exit, Function, Inst, Slot, Ty, UnaryOp, Value};
+use environment::{Environment, Environments};
+
+/// Where something is known: in what `block` dominates, and for floats and thread-locals only while
+/// the environment stays the same.
+#[derive(Clone, Copy)]
+struct Scope {
+    block: Block,
+    environment: Environment,
+}
 
 struct Simplifier<'a> {
     func: &'a mut Function,
     dominators: &'a Dominators,
-    costs: &'a Costs,
-    symbols: &'a Symbols,
+    context: &'a Context<'a>,
     block: Block,
     body: Vec<Value>,
     /// Entries of these three hold where their block dominates. In a preorder, one that has stopped
     /// holding never will again, so they are simply overwritten.
-    numbered: HashMap<(Inst, Ty), (Value, Block)>,
-    facts: HashMap<(Value, Value), (Outcomes, Block)>,
+    numbered: HashMap<(Inst, Ty), (Value, Scope)>,
+    facts: HashMap<(Value, Value), (Outcomes, Scope)>,
     bounds: HashMap<Value, (Bounds, Block)>,
     /// The bits of each value that might be set.
     possible: IdVec<Value, u64>,
     memory: memory::Memory,
+    environments: Environments,
+    /// The slots whose address goes nowhere but into accesses.
+    is_contained: IdVec<Slot, bool>,
     /// By position, the edges that have been seen and can be taken.
     is_taken: Vec<bool>,
     live_preds: Vec<Pred>,
@@ -51,8 +62,7 @@ pub(crate) fn simplify(func: &mut Function, flow: &mut Flow, context: &Context) 
         .sum::<usize>();
     let mut simplifier = Simplifier {
         dominators,
-        costs: context.costs,
-        symbols: context.symbols,
+        context,
         block: func.entry(),
         body: Vec::with_capacity(32),
         numbered: HashMap::with_capacity_and_hasher(size / 2, Default::default()),
@@ -60,6 +70,8 @@ pub(crate) fn simplify(func: &mut Function, flow: &mut Flow, context: &Context) 
         bounds: HashMap::default(),
         possible: IdVec::filled(func.values.len() + size / 2, u64::MAX),
         memory: memory::Memory::new(func.blocks.len()),
+        environments: Environments::new(func.blocks.len()),
+        is_contained: analysis::contained_slots(func, cfg),
         is_taken: vec![false; func.edges.len()],
         live_preds: Vec::new(),
         decided: Vec::new(),
@@ -100,6 +112,8 @@ impl Simplifier<'_> {
         if is_reached {
             let is_cyclic = preds.last().is_some_and(is_later);
             self.memory.enter(if is_cyclic { &[] } else { &preds });
+            self.environments
+                .enter(if is_cyclic { &[] } else { &preds });
             // What only later blocks pass has yet to be simplified, and no rule may see it.
             if !preds.iter().all(is_later) {
                 self.visit_params(&preds, is_cyclic);
@@ -112,6 +126,7 @@ impl Simplifier<'_> {
             }
             self.visit_exit();
             self.memory.leave(block);
+            self.environments.leave(block);
             self.func.set_body(block, &self.body);
             self.body.clear();
         }
@@ -142,6 +157,7 @@ impl Simplifier<'_> {
         let from = self.func[pred.block];
         if let Exit::Branch(condition) = from.exit
             && let Inst::Compare(cond, a, b) = self.func[condition]
+            && self.is_current(condition)
         {
             let holds = pred.edge() == from.edges.positions().start;
             let relation = if holds { Some(cond) } else { cond.negated() };
@@ -158,7 +174,7 @@ impl Simplifier<'_> {
             }
             let found = Outcomes::of(cond, holds);
             let known = self.fact(a, b).map_or(found, |earlier| earlier.and(found));
-            self.facts.insert((a, b), (known, self.block));
+            self.facts.insert((a, b), (known, self.scope()));
         }
     }
 
@@ -170,10 +186,30 @@ impl Simplifier<'_> {
     }
 
     fn fact(&self, a: Value, b: Value) -> Option<Outcomes> {
-        let &(outcomes, block) = self.facts.get(&(a, b))?;
-        self.dominators
-            .dominates(block, self.block)
+        let &(outcomes, scope) = self.facts.get(&(a, b))?;
+        self.is_in(scope, || self.func.ty(a).is_float())
             .then_some(outcomes)
+    }
+
+    fn scope(&self) -> Scope {
+        Scope {
+            block: self.block,
+            environment: self.environments.current,
+        }
+    }
+
+    #[inline]
+    fn is_in(&self, scope: Scope, needs_environment: impl FnOnce() -> bool) -> bool {
+        self.dominators.dominates(scope.block, self.block)
+            && (scope.environment == self.environments.current || !needs_environment())
+    }
+
+    /// Whether computing `value` again here would do just the same.
+    fn is_current(&self, value: Value) -> bool {
+        let key = (self.func[value], self.func.ty(value));
+        !self.func.effects(value).needs_environment()
+            || (self.numbered.get(&key))
+                .is_some_and(|&(found, scope)| found == value && self.is_in(scope, || true))
     }
 
     #[inline]
@@ -239,14 +275,14 @@ impl Simplifier<'_> {
     /// The value that computes just this instruction, found or placed.
     #[inline]
     fn number(&mut self, inst: Inst, ty: Ty, existing: Option<Value>) -> Value {
-        if let Some(&(earlier, block)) = self.numbered.get(&(inst, ty))
-            && self.dominators.dominates(block, self.block)
+        if let Some(&(earlier, scope)) = self.numbered.get(&(inst, ty))
+            && self.is_in(scope, || self.func.effects(earlier).needs_environment())
         {
             return earlier;
         }
         let value = existing.unwrap_or_else(|| self.func.add(inst, ty));
         self.func[value] = inst;
-        self.numbered.insert((inst, ty), (value, self.block));
+        self.numbered.insert((inst, ty), (value, self.scope()));
         self.place(value)
     }
 
@@ -279,14 +315,13 @@ impl Simplifier<'_> {
     fn rewrite(&mut self, inst: Inst, ty: Ty) -> Option<Value> {
         match inst {
             Inst::Unary(op, a) => match self.func.as_bits(a) {
-                Some(bits) => Some(
-                    self.func
-                        .bits(fold::unary(op, ty, self.func.ty(a), bits)?, ty),
-                ),
+                Some(bits) => fold::unary(op, ty, self.func.ty(a), bits, Rounding::Unknown)
+                    .map(|bits| self.func.bits(bits, ty)),
                 None => self.rewrite_unary(op, ty, a),
             },
             Inst::Binary(op, a, b) => match (self.func.as_bits(a), self.func.as_bits(b)) {
-                (Some(a), Some(b)) => Some(self.func.bits(fold::binary(op, ty, a, b)?, ty)),
+                (Some(a), Some(b)) => fold::binary(op, ty, a, b, Rounding::Unknown)
+                    .map(|bits| self.func.bits(bits, ty)),
                 (_, Some(bits)) if ty.is_float() => self.rewrite_float(op, ty, a, bits),
                 _ if ty.is_float() => None,
                 (_, Some(bits)) => self.rewrite_with_constant(op, ty, a, bits),

@@ -1,7 +1,7 @@
 //! Allocates one instruction: brings its uses to registers, clears the way, and places its results.
 
 use super::super::live::{reading, writing};
-use super::super::web::{Web, Webs};
+use super::super::web::Web;
 use super::super::{Location, Move};
 use super::{Edit, Reason, Walker, source};
 use crate::mach::{Function, Inst, Operand, PReg, Place, RegSet, Role};
@@ -116,7 +116,7 @@ impl Walker<'_> {
             Some(reg) if !closed.contains(reg) => reg,
             None if operand.place == Place::Anywhere && self.is_best_left_in_memory(web) => {
                 self.trace.reads_slots = true;
-                return Webs::spill(web);
+                return self.webs.spill(web, reading(self.at));
             }
             from => {
                 let allowed = self.class_of(web) - closed - claims.read;
@@ -125,7 +125,7 @@ impl Walker<'_> {
                     // An earlier operand of this instruction may read it where it was; it stays claimed.
                     Some(from) => self.relocate(from, reg),
                     None => {
-                        self.fill(reg, source(self.webs, web, None));
+                        self.fill(reg, source(self.webs, web, None, reading(self.at)));
                         self.occupy(reg, web, false);
                     }
                 }
@@ -172,7 +172,7 @@ impl Walker<'_> {
                 lost |= reg;
             }
             if !operand.role.is_def() {
-                let from = source(self.webs, web, held);
+                let from = source(self.webs, web, held, reading(self.at));
                 self.trace.sequencer.pending.push(Move {
                     to: Location::Reg(reg),
                     from,

@@ -10,7 +10,7 @@
 mod entry;
 mod inst;
 
-use super::live::{Span, reading};
+use super::live::{Point, Span, reading};
 use super::parallel::Sequencer;
 use super::plan::Planner;
 use super::web::{Web, Webs};
@@ -209,7 +209,7 @@ impl Walker<'_> {
     /// Records a store of a register's occupant to its slot.
     #[inline]
     fn store(&mut self, reg: PReg, before: usize, reason: Reason) {
-        let slot = Webs::spill(self.occupant(reg));
+        let slot = self.webs.spill(self.occupant(reg), reading(before));
         self.edit(before, slot, Source::At(Location::Reg(reg)), reason);
     }
 
@@ -246,10 +246,10 @@ impl Walker<'_> {
 
 /// Where to get a web's value, given the register that it is in.
 #[inline]
-pub(super) fn source(webs: &Webs, web: Web, reg: Option<PReg>) -> Source {
+pub(super) fn source(webs: &Webs, web: Web, reg: Option<PReg>, point: Point) -> Source {
     match reg {
         Some(reg) => Source::At(Location::Reg(reg)),
         None if webs[web].is_constant => Source::Constant(web),
-        None => Source::At(Webs::spill(web)),
+        None => Source::At(webs.spill(web, point)),
     }
 }

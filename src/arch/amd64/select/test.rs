@@ -26,14 +26,13 @@ fn cc(cond: Cond) -> Cc {
 }
 
 impl Selector<'_> {
-    /// Comparing again is cheaper than keeping an earlier comparison's result.
     pub(in super::super) fn test(&mut self, condition: Value) -> Test {
         if !self.has_one_use(condition) {
             self.absorb_no_loads();
         }
-        match self.func[condition] {
-            ir::Inst::Compare(cond, a, b) => self.compare(cond, a, b),
-            _ => self.against_zero(condition, Cc::NotEqual),
+        match self.comparison(condition) {
+            Some((cond, a, b)) => self.compare(cond, a, b),
+            None => self.against_zero(condition, Cc::NotEqual),
         }
     }
 
@@ -147,9 +146,9 @@ impl Selector<'_> {
 
     /// A test of one flag that absorbs no load, so that a choice needs four registers at most.
     fn plain_test(&mut self, condition: Value) -> Test {
-        let (cond, a, b) = match self.func[condition] {
-            ir::Inst::Compare(cond @ (Cond::FloatLt | Cond::FloatLe), a, b) => (cond, b, Some(a)),
-            ir::Inst::Compare(cond, a, b) if !cc(cond).is_compound() => (cond, a, Some(b)),
+        let (cond, a, b) = match self.comparison(condition) {
+            Some((cond @ (Cond::FloatLt | Cond::FloatLe), a, b)) => (cond, b, Some(a)),
+            Some((cond, a, b)) if !cc(cond).is_compound() => (cond, a, Some(b)),
             _ => (Cond::Ne, condition, None),
         };
         let (ty, a) = (self.func.ty(a), Src::Opd(self.read(a)));

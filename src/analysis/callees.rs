@@ -1,0 +1,66 @@
+//! What a call may do, as far as its callee tells.
+
+use super::Cfg;
+use crate::base::IdVec;
+use crate::ir::{Block, Function, Inst, Symbol, Value};
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum CalleeKind {
+    /// A C function that only computes and copies.
+    Builtin,
+    /// A function of this module that nothing can replace. IL has no way to return twice.
+    Own,
+    /// Anything, even `setjmp` under another name.
+    Unknown,
+}
+
+pub(crate) struct Callees(pub IdVec<Symbol, CalleeKind>);
+
+impl Callees {
+    /// `None` if `value` is not a call.
+    #[inline]
+    fn called(&self, func: &Function, value: Value) -> Option<CalleeKind> {
+        let Inst::Call(_, operands) = func[value] else {
+            return None;
+        };
+        Some(match func[func[operands][0]] {
+            Inst::Global(symbol, 0) => self.0[symbol],
+            _ => CalleeKind::Unknown,
+        })
+    }
+
+    pub fn is_own(&self, symbol: Symbol) -> bool {
+        self.0[symbol] == CalleeKind::Own
+    }
+
+    /// Whether `value` is a call that may change the rounding mode, test the exception flags, or
+    /// return on another thread.
+    #[inline]
+    pub fn changes_environment(&self, func: &Function, value: Value) -> bool {
+        (self.called(func, value)).is_some_and(|kind| kind != CalleeKind::Builtin)
+    }
+
+    #[inline]
+    pub fn may_return_twice(&self, func: &Function, value: Value) -> bool {
+        self.called(func, value) == Some(CalleeKind::Unknown)
+    }
+
+    /// The blocks whose last call can come after one that may return twice. The frame has to
+    /// outlast that last call, which might jump back.
+    pub fn frame_keepers(&self, func: &Function, cfg: &Cfg) -> IdVec<Block, bool> {
+        let mut keepers = IdVec::filled(func.blocks.len(), false);
+        let mut work = Vec::new();
+        for &block in &cfg.order {
+            let mut calls = (func.body(block).iter()).filter_map(|&it| self.called(func, it));
+            if calls.any(|kind| kind == CalleeKind::Unknown) {
+                keepers[block] = calls.next().is_some();
+                work.push(block);
+            }
+        }
+        while let Some(block) = work.pop() {
+            let targets = func.edges(block).iter().map(|edge| edge.target);
+            work.extend(targets.filter(|&it| !std::mem::replace(&mut keepers[it], true)));
+        }
+        keepers
+    }
+}

@@ -1,0 +1,184 @@
+//! Evaluates operators on constants. `None` means that the result is left to run time: it traps,
+//! raises an exception, is out of range, or depends on the machine or on its mode.
+
+use super::{BinaryOp, Cond, Ty, UnaryOp};
+
+/// What to do with a float that is not exact.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Rounding {
+    /// Leave it to run time, where the program may have set any mode.
+    Unknown,
+    /// Round it as a literal is.
+    Nearest,
+}
+
+/// A float that every mode reads alike: some take a subnormal for zero, and a NaN may signal.
+fn float(ty: Ty, bits: u64) -> Option<f64> {
+    let (value, is_subnormal) = if ty == Ty::Single {
+        let single = f32::from_bits(bits as u32);
+        (single.into(), single.is_subnormal())
+    } else {
+        (f64::from_bits(bits), f64::from_bits(bits).is_subnormal())
+    };
+    (!is_subnormal && !value.is_nan()).then_some(value)
+}
+
+/// `value` as a `ty`, where `error` is what computing it as a double has lost. A double holds the
+/// result of these operations on singles closely enough to round again.
+fn rounded(ty: Ty, value: f64, error: f64, rounding: Rounding) -> Option<u64> {
+    let bits = match ty {
+        Ty::Single => (value as f32).to_bits().into(),
+        _ => value.to_bits(),
+    };
+    let kept = float(ty, bits)?;
+    // An error below this size is itself too small to be exact.
+    let is_in_range = (1e-270..f64::INFINITY).contains(&kept.abs());
+    let is_exact = error == 0.0 && kept == value;
+    (is_exact && kept == 0.0 || is_in_range && (is_exact || rounding == Rounding::Nearest))
+        .then_some(bits)
+}
+
+pub(crate) fn unary(op: UnaryOp, ty: Ty, from: Ty, a: u64, rounding: Rounding) -> Option<u64> {
+    let sign = 1u64 << (ty.width().bits() - 1);
+    let to_int =
+        |range: std::ops::Range<f64>| Some(float(from, a)?.trunc()).filter(|it| range.contains(it));
+    let to_float = |int: i128| {
+        let value = match ty {
+            Ty::Single => (int as f32).into(),
+            _ => int as f64,
+        };
+        rounded(ty, value, (int - value as i128) as f64, rounding)
+    };
+    Some(match op {
+        UnaryOp::Neg if ty.is_float() => a ^ sign,
+        UnaryOp::Neg => a.wrapping_neg(),
+        UnaryOp::Abs => a & !sign,
+        UnaryOp::Truncate | UnaryOp::Cast => a,
+        UnaryOp::ByteSwap => a.swap_bytes() >> (64 - ty.width().bits()),
+        UnaryOp::Sqrt => {
+            let (square, root) = float(ty, a).map(|it| (it, it.sqrt()))?;
+            rounded(ty, root, root.mul_add(root, -square), rounding)?
+        }
+        UnaryOp::FloatResize => rounded(ty, float(from, a)?, 0.0, rounding)?,
+        UnaryOp::FloatToSigned => to_int(-(sign as f64)..sign as f64)? as i64 as u64,
+        UnaryOp::FloatToUnsigned => to_int(0.0..2.0 * sign as f64)? as u64,
+        UnaryOp::SignedToFloat => to_float(from.width().signed(a).into())?,
+        UnaryOp::UnsignedToFloat => to_float(a.into())?,
+        _ => op
+            .extension()
+            .map(|(width, signed)| width.extend(a, signed))?,
+    })
+}
+
+pub(crate) fn binary(op: BinaryOp, ty: Ty, a: u64, b: u64, rounding: Rounding) -> Option<u64> {
+    if !ty.is_float() {
+        return integers(op, ty, a, b);
+    }
+    let (a, b) = (float(ty, a)?, float(ty, b)?);
+    let (result, error) = match op {
+        BinaryOp::Add | BinaryOp::Sub => {
+            let b = if op == BinaryOp::Sub { -b } else { b };
+            // Opposites cancel to a zero whose sign the mode chooses.
+            if a.to_bits() == (-b).to_bits() && rounding == Rounding::Unknown {
+                return None;
+            }
+            let (large, small) = if a.abs() < b.abs() { (b, a) } else { (a, b) };
+            (a + b, small - (a + b - large))
+        }
+        // What has underflowed to zero is not exact.
+        _ if a != 0.0 && b != 0.0 && (a * b == 0.0 || a / b == 0.0) => return None,
+        BinaryOp::Mul => (a * b, a.mul_add(b, -(a * b))),
+        _ if a != 0.0 && a.abs() < 1e-270 => return None,
+        _ => (a / b, (a / b).mul_add(b, -a)),
+    };
+    rounded(ty, result, error, rounding)
+}
+
+pub(crate) fn integers(op: BinaryOp, ty: Ty, a: u64, b: u64) -> Option<u64> {
+    use BinaryOp::*;
+    let width = ty.width();
+    let (signed_a, signed_b, count) = (width.signed(a), width.signed(b), b as u32 % width.bits());
+    Some(match op {
+        Add => a.wrapping_add(b),
+        Sub => a.wrapping_sub(b),
+        Mul => a.wrapping_mul(b),
+        Div | Rem if signed_b == -1 && a == 1 << (width.bits() - 1) => return None,
+        Div => signed_a.checked_div(signed_b)? as u64,
+        Rem => signed_a.checked_rem(signed_b)? as u64,
+        UDiv => a.checked_div(b)?,
+        URem => a.checked_rem(b)?,
+        And => a & b,
+        Or => a | b,
+        Xor => a ^ b,
+        Shl => a << count,
+        Shr => a >> count,
+        Sar => (signed_a >> count) as u64,
+        RotateRight => a >> count | a << ((width.bits() - count) % width.bits()),
+        MulHigh => ((i128::from(signed_a) * i128::from(signed_b)) >> 64) as u64,
+        UMulHigh => ((u128::from(a) * u128::from(b)) >> 64) as u64,
+    })
+}
+
+/// A set of the ways in which two values can stand to each other.
+#[derive(Clone, Copy)]
+pub(crate) struct Outcomes(u8);
+
+const EQUAL: u8 = 1;
+// Unequal integers have a signed and an unsigned order, which makes four ways.
+const LESS: u8 = 0b0_0110;
+const GREATER: u8 = 0b1_1000;
+const BELOW: u8 = 0b0_1010;
+const ABOVE: u8 = 0b1_0100;
+const UNORDERED: u8 = 0b10_0000;
+
+impl Outcomes {
+    pub const EQUAL: Outcomes = Outcomes(EQUAL);
+
+    /// Those in which `cond` comes out as `holds`.
+    pub fn of(cond: Cond, holds: bool) -> Outcomes {
+        use Cond::*;
+        let all = EQUAL | LESS | GREATER | if cond.is_float() { UNORDERED } else { 0 };
+        let ways = match cond {
+            Eq | FloatEq => EQUAL,
+            Ne | FloatNe => all & !EQUAL,
+            Slt | FloatLt => LESS,
+            Sle | FloatLe => LESS | EQUAL,
+            Sgt | FloatGt => GREATER,
+            Sge | FloatGe => GREATER | EQUAL,
+            Ult => BELOW,
+            Ule => BELOW | EQUAL,
+            Ugt => ABOVE,
+            Uge => ABOVE | EQUAL,
+            Ordered => all & !UNORDERED,
+            Unordered => UNORDERED,
+        };
+        Outcomes(if holds { ways } else { all & !ways })
+    }
+
+    /// The one in which two constants stand.
+    pub fn between(ty: Ty, a: u64, b: u64) -> Option<Outcomes> {
+        let pick = |is_less, less, greater| if is_less { less } else { greater };
+        Some(Outcomes(if ty.is_float() {
+            match float(ty, a)?.partial_cmp(&float(ty, b)?)? {
+                std::cmp::Ordering::Equal => EQUAL,
+                order => pick(order.is_lt(), LESS, GREATER),
+            }
+        } else if a == b {
+            EQUAL
+        } else {
+            pick(ty.width().signed(a) < ty.width().signed(b), LESS, GREATER)
+                & pick(a < b, BELOW, ABOVE)
+        }))
+    }
+
+    pub fn and(self, other: Outcomes) -> Outcomes {
+        Outcomes(self.0 & other.0)
+    }
+
+    /// How `cond` comes out, if it is the same in all of these.
+    pub fn decide(self, cond: Cond) -> Option<bool> {
+        [true, false]
+            .into_iter()
+            .find(|&holds| self.0 & Outcomes::of(cond, !holds).0 == 0)
+    }
+}

@@ -1,0 +1,72 @@
+//! What passes know of the module and the machine.
+
+use super::builtins::Builtin;
+use crate::Options;
+use crate::abi::Plans;
+use crate::analysis::{CalleeKind, Callees};
+use crate::base::IdVec;
+use crate::image::{SymbolInfo, SymbolKind};
+use crate::ir::{Function, Inst, Module, SigId, Signature, Symbol};
+use crate::mach::Costs;
+
+pub(crate) struct Context<'a> {
+    pub plans: &'a Plans,
+    pub callees: Callees,
+    pub(super) signatures: &'a IdVec<SigId, Signature>,
+    pub(super) costs: &'a Costs,
+    /// Input with source positions wants whole backtraces, so a function that calls keeps its frame.
+    pub keeps_frames: bool,
+    /// `setjmp` and its kin, as far as the module names them.
+    twice_returning: Vec<Symbol>,
+    pub(super) builtins: Vec<(Symbol, Builtin)>,
+    /// The size of each data definition that is sure to be the one linked. Zero for other symbols.
+    pub(super) sizes: IdVec<Symbol, u64>,
+}
+
+impl<'a> Context<'a> {
+    pub fn new(
+        module: &'a Module,
+        plans: &'a Plans,
+        costs: &'a Costs,
+        options: &Options,
+    ) -> Context<'a> {
+        let symbols = &module.symbols;
+        let returns_twice = |name: &[u8]| {
+            name.ends_with(b"setjmp") || matches!(name, b"vfork" | b"getcontext" | b"swapcontext")
+        };
+        let mut sizes = IdVec::filled(symbols.len(), 0);
+        for data in &module.data {
+            if symbols[data.symbol].is_bound_here(options.pic) {
+                sizes[data.symbol] = data.size;
+            }
+        }
+        let kind = |info: &SymbolInfo| match info.kind {
+            SymbolKind::Function if info.is_bound_here(options.pic) => CalleeKind::Own,
+            _ if Builtin::of(info, options.builtins).is_some() => CalleeKind::Builtin,
+            _ => CalleeKind::Unknown,
+        };
+        Context {
+            plans,
+            callees: Callees(symbols.iter().map(kind).collect()),
+            signatures: &module.signatures,
+            costs,
+            keeps_frames: !module.debug.files.is_empty(),
+            twice_returning: symbols
+                .ids()
+                .filter(|&it| returns_twice(&symbols[it].name))
+                .collect(),
+            builtins: symbols
+                .entries()
+                .filter_map(|(symbol, info)| Some((symbol, Builtin::of(info, options.builtins)?)))
+                .collect(),
+            sizes,
+        }
+    }
+
+    /// Whether `func` names a function that is known to return a second time.
+    pub fn names_setjmp(&self, func: &Function) -> bool {
+        self.twice_returning
+            .iter()
+            .any(|&symbol| func.has_constant(Inst::Global(symbol, 0)))
+    }
+}
