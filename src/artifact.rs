@@ -24,26 +24,30 @@ pub fn assembly(sources: &[Source], options: &Options) -> Result<Artifact, Error
     build(sources, options, Destination::Assembly)
 }
 
-/// Checks the input without compiling it, and returns the warnings.
+/// Checks the input without compiling it, and returns the warnings. It finds every error that
+/// [`object`] or [`assembly`] would.
 pub fn check(sources: &[Source], options: &Options) -> Result<Vec<Diagnostic>, Error> {
-    crate::read(sources, options).map(|(_, warnings)| warnings)
+    compile::check_options(options, Destination::Assembly)?;
+    crate::read(
+        sources,
+        options,
+        compile::rules(options, Destination::Assembly),
+    )
+    .map(|(_, warnings)| warnings)
 }
 
 fn build(sources: &[Source], options: &Options, to: Destination) -> Result<Artifact, Error> {
     let start = Instant::now();
-    let (mut module, warnings) = crate::read(sources, options)?;
+    let (module, warnings) = crate::read(sources, options, compile::rules(options, to))?;
     let reading = start.elapsed();
 
-    let write = if to == Destination::Assembly {
-        asm::adapt_names(&mut module.symbols, &module.sections)?;
-        asm::write
-    } else {
-        elf::write
-    };
     let (image, report) = compile::compile(module, options, to)?;
 
     let start = Instant::now();
-    let bytes = write(&image, options.function_sections)?;
+    let bytes = match to {
+        Destination::Assembly => asm::write(&image, options.function_sections),
+        _ => elf::write(&image, options.function_sections)?,
+    };
     let mut timings = report.timings;
     if options.time_passes {
         timings.insert(0, ("read", reading));

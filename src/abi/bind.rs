@@ -18,6 +18,8 @@ pub(crate) struct Bound {
     /// How many bytes just below `incoming` the function uses.
     pub below_incoming: u32,
     pub outgoing: Slot,
+    /// The float registers to save whole on entry, and where. They may hold more than a double.
+    pub vector_saves: Vec<(PReg, Slot, i32)>,
 }
 
 /// Where a variadic function finds its further arguments.
@@ -39,6 +41,7 @@ pub(crate) fn bind<C: Convention>(
         incoming: area(),
         below_incoming: 0,
         outgoing: area(),
+        vector_saves: Vec::new(),
     };
     let plan = &plans[func.signature];
     let mut insts = func.values.iter().map(|value| value.inst);
@@ -111,11 +114,11 @@ impl Bound {
     fn save(&mut self, out: &mut Writer, area: Value, saved: &[(PReg, i32)]) {
         let entry = out.func.entry();
         for &(reg, offset) in saved {
-            let ty = match reg.class() {
-                Class::Int => Ty::Long,
-                Class::Float => Ty::Double,
-            };
-            let param = out.func.add(Inst::Param, ty);
+            if let (Class::Float, Inst::Slot(slot, start)) = (reg.class(), out.func[area]) {
+                self.vector_saves.push((reg, slot, start + offset));
+                continue;
+            }
+            let param = out.func.add(Inst::Param, Ty::Long);
             out.func[entry].params = out.func.lists.append(out.func[entry].params, param);
             self.params.push(reg);
             out.store(param, area, offset);

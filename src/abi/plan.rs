@@ -82,6 +82,8 @@ pub(crate) struct CallPlan {
     pub spent: [usize; 2],
     /// A register that the caller sets to a constant.
     pub preset: Option<(PReg, u64)>,
+    /// It uses a register that the dynamic linker would not keep on a first call through the PLT.
+    pub avoids_plt: bool,
     /// Each value travels as itself, so there is nothing to split.
     pub is_plain: bool,
     pub is_variadic: bool,
@@ -123,7 +125,8 @@ impl CallPlan {
     /// The next stack space, in units of eight bytes.
     pub fn next_stack(&mut self, size: u32, align: u32) -> Place {
         let offset = self.stack_size.next_multiple_of(align);
-        self.stack_size = offset + size.next_multiple_of(8);
+        // The reader has seen to it that nothing further up is used.
+        self.stack_size = (offset + size.next_multiple_of(8)).min(3 << 29);
         self.stack_align = self.stack_align.max(align);
         Place::Stack(offset)
     }

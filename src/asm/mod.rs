@@ -1,26 +1,20 @@
 //! GNU assembly text. The target has printed each function's instructions; this adds the rest.
 
-mod names;
-
-pub(crate) use names::adapt_names;
-
 use std::fmt::Arguments;
 use std::io::Write;
 
-use object::elf;
-
-use crate::Error;
 use crate::base::Id;
 use crate::image::{
-    self, Binding, Contents, Data, Datum, Image, Layout, OutputSection, Part, Symbol, SymbolKind,
+    self, Binding, Contents, Data, Datum, Image, Layout, PROPERTY_SECTION, Part, Section, Symbol,
+    SymbolKind,
 };
 
 /// The most bytes of data on one line.
 const BYTES_PER_LINE: usize = 64;
 
 /// With `separate`, each definition that names no section gets one of its own.
-pub(crate) fn write(image: &Image, separate: bool) -> Result<Vec<u8>, Error> {
-    let layout = Layout::new(image, separate)?;
+pub(crate) fn write(image: &Image, separate: bool) -> Vec<u8> {
+    let layout = Layout::new(image, separate);
     let code_size: usize = image.functions.iter().map(|code| code.body.len()).sum();
     let mut printer = Printer {
         image,
@@ -28,9 +22,9 @@ pub(crate) fn write(image: &Image, separate: bool) -> Result<Vec<u8>, Error> {
     };
     printer.text(image.machine.preamble).declarations();
     for section in layout.sections.iter() {
-        printer.section(section);
+        printer.section(&section.info);
         for &(_, part) in &section.parts {
-            printer.part(part, section)?;
+            printer.part(part, section.info.contents);
         }
     }
     for data in &layout.common {
@@ -38,8 +32,14 @@ pub(crate) fn write(image: &Image, separate: bool) -> Result<Vec<u8>, Error> {
         printer.text(".comm ").name(data.symbol);
         printer.format(format_args!(", {}, {}\n", data.size, data.align));
     }
+    if let Some(note) = &layout.property_note {
+        printer.format(format_args!(
+            "\n.section {PROPERTY_SECTION},\"a\",@note\n.balign 8\n"
+        ));
+        printer.text("\t.ascii ").string(note).text("\n");
+    }
     printer.text("\n.section .note.GNU-stack,\"\",@progbits\n");
-    Ok(printer.out)
+    printer.out
 }
 
 struct Printer<'a> {
@@ -69,10 +69,10 @@ impl Printer<'_> {
         }
     }
 
-    fn section(&mut self, section: &OutputSection) {
+    fn section(&mut self, section: &Section) {
         self.text("\n.section ").string(&section.name).text(",\"");
-        self.out.extend(section.attributes.letters());
-        self.text(match section.attributes.contents {
+        self.out.extend(section.flags.letters());
+        self.text(match section.contents {
             Contents::Bytes => "\",@progbits\n",
             Contents::Zeros => "\",@nobits\n",
             Contents::Note => "\",@note\n",
@@ -82,7 +82,7 @@ impl Printer<'_> {
         });
     }
 
-    fn part(&mut self, part: Part, section: &OutputSection) -> Result<(), Error> {
+    fn part(&mut self, part: Part, contents: Contents) {
         self.format(format_args!("\n.balign {}\n", part.align()));
         match part {
             Part::Literals(code) => self.out.extend_from_slice(&code.literals.body),
@@ -94,20 +94,19 @@ impl Printer<'_> {
                 self.text(", .-").reference(code.symbol).text("\n");
             }
             Part::Data(data) => {
-                let is_tls = section.attributes.has(elf::SHF_TLS);
+                let is_tls = self.image.symbols[data.symbol].thread_local;
                 self.label(data.symbol, if is_tls { "tls_object" } else { "object" });
-                match section.attributes.contents {
+                match contents {
                     Contents::Zeros => self.zeros(data.size),
-                    _ => self.items(data)?,
+                    _ => self.items(data),
                 }
                 self.text(".size ").name(data.symbol);
                 self.format(format_args!(", {}\n", data.size));
             }
         }
-        Ok(())
     }
 
-    fn items(&mut self, data: &Data) -> Result<(), Error> {
+    fn items(&mut self, data: &Data) {
         for item in &data.items {
             match *item {
                 Datum::Bytes(ref bytes) => {
@@ -121,7 +120,6 @@ impl Printer<'_> {
                     offset,
                     width,
                 } => {
-                    self.image.machine.address_reloc(width)?;
                     self.text(["\t.byte ", "\t.short ", "\t.int ", "\t.quad "][width as usize]);
                     self.reference(symbol);
                     if offset != 0 {
@@ -131,7 +129,6 @@ impl Printer<'_> {
                 }
             }
         }
-        Ok(())
     }
 
     fn zeros(&mut self, count: u64) {

@@ -1,40 +1,79 @@
 //! Reading the input and writing the output.
 
-use std::fs;
+use std::fs::{self, File};
 use std::io::{self, Read, Write};
-use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
+use atomic_write_file::AtomicWriteFile;
 use qbers::Source;
+use same_file::Handle;
 
 use super::Failure;
+
+/// As many links as Linux follows.
+const MOST_LINKS: usize = 40;
 
 /// The name of standard input and of standard output.
 pub fn standard_stream() -> &'static Path {
     Path::new("-")
 }
 
+fn inputs(paths: &[PathBuf]) -> impl Iterator<Item = &Path> {
+    let default = paths.is_empty().then(standard_stream);
+    paths.iter().map(PathBuf::as_path).chain(default)
+}
+
 pub fn read_all(paths: &[PathBuf]) -> Result<Vec<Source<'static>>, Failure> {
-    if paths.is_empty() {
-        return Ok(vec![read(standard_stream())?]);
-    }
-    paths.iter().map(|path| read(path)).collect()
+    inputs(paths).map(read).collect()
 }
 
 fn read(path: &Path) -> Result<Source<'static>, Failure> {
-    let (name, text) = if path == standard_stream() {
-        let mut text = Vec::new();
-        (
-            "<stdin>".into(),
-            io::stdin().read_to_end(&mut text).map(|_| text),
-        )
+    let (name, file) = if path == standard_stream() {
+        let stdin = Handle::stdin().and_then(|it| it.as_file().try_clone());
+        ("<stdin>".into(), stdin)
     } else {
-        (path.to_string_lossy(), fs::read(path))
+        (path.to_string_lossy(), File::open(path))
     };
-    match text {
+    match file.and_then(read_within_limit) {
         Ok(text) => Ok(Source::new(name.into_owned(), text)),
         Err(error) => Err(Failure::Message(format!("cannot open '{name}': {error}"))),
     }
+}
+
+/// A stream has no size to look at first. The library refuses its one byte too many.
+fn read_within_limit(file: File) -> io::Result<Vec<u8>> {
+    let (size, mut text) = (file.metadata()?.len(), Vec::new());
+    if size > Source::LARGEST {
+        return Err(io::Error::other("it is larger than the limit of 1 GiB"));
+    }
+    text.try_reserve_exact(size as usize)?;
+    file.take(Source::LARGEST + 1).read_to_end(&mut text)?;
+    Ok(text)
+}
+
+/// Refuses an output that is one of the inputs, under whatever name.
+pub fn keep_apart(paths: &[PathBuf], output: &Path) -> Result<(), Failure> {
+    let identify = |path: &Path, stream: fn() -> io::Result<Handle>| {
+        let handle = match path == standard_stream() {
+            true => stream().ok()?,
+            // Opening a named pipe would wait for its other end.
+            false => path.is_file().then(|| Handle::from_path(path).ok())??,
+        };
+        handle
+            .as_file()
+            .metadata()
+            .ok()?
+            .is_file()
+            .then_some(handle)
+    };
+    let written = identify(output, Handle::stdout);
+    if written.is_some() && inputs(paths).any(|it| identify(it, Handle::stdin) == written) {
+        let name = output.display();
+        return Err(Failure::Message(format!(
+            "cannot write '{name}': it is an input"
+        )));
+    }
+    Ok(())
 }
 
 pub fn write(path: &Path, bytes: &[u8]) -> Result<(), Failure> {
@@ -51,25 +90,18 @@ pub fn write(path: &Path, bytes: &[u8]) -> Result<(), Failure> {
 }
 
 /// Replaces a regular file in one step, so that nobody sees half of it.
-fn write_file(path: &Path, bytes: &[u8]) -> io::Result<()> {
+pub fn write_file(path: &Path, bytes: &[u8]) -> io::Result<()> {
+    let follow = |link: &PathBuf| Some(link.parent()?.join(link.read_link().ok()?));
+    let chain: Vec<_> = (std::iter::successors(Some(path.to_owned()), follow))
+        .take(MOST_LINKS)
+        .collect();
     // These stand for a file that is open already, whatever its kind.
-    let is_descriptor = ["/dev/stdout", "/dev/stderr", "/dev/fd", "/proc"]
-        .iter()
-        .any(|prefix| path.starts_with(prefix));
-    match fs::metadata(path) {
-        Ok(old) if old.is_file() && !is_descriptor => replace(&path.canonicalize()?, bytes),
-        Err(_) if !path.is_symlink() => replace(path, bytes),
-        _ => fs::write(path, bytes),
+    let is_descriptor = |it: &PathBuf| it.starts_with("/dev/fd") || it.starts_with("/proc");
+    let end = &chain[chain.len() - 1];
+    if chain.iter().any(is_descriptor) || end.symlink_metadata().is_ok_and(|it| !it.is_file()) {
+        return fs::write(path, bytes);
     }
-}
-
-fn replace(path: &Path, bytes: &[u8]) -> io::Result<()> {
-    let mut file = tempfile::Builder::new()
-        .permissions(fs::Permissions::from_mode(0o666))
-        .tempfile_in(path.parent().unwrap_or(path))
-        // The temporary file's name would only confuse.
-        .map_err(|error| error.kind())?;
-    file.as_file_mut().write_all(bytes)?;
-    file.persist(path)?;
-    Ok(())
+    let mut file = AtomicWriteFile::open(end)?;
+    file.write_all(bytes)?;
+    file.commit()
 }

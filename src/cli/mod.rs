@@ -67,8 +67,11 @@ fn dispatch(mut args: Args) -> Result<(), Failure> {
         warn(&qbers::check(&sources, &options)?);
         Ok(())
     } else if args.obj {
-        deliver(&args, &qbers::object(&sources, &options)?)
+        let object = qbers::object(&sources, &options)?;
+        warn(object.warnings());
+        deliver(&args, &object)
     } else {
+        // Front ends take anything on standard error for a failure of `qbe`.
         deliver(&args, &qbers::assembly(&sources, &options)?)
     }
 }
@@ -90,9 +93,9 @@ fn self_description(args: &Args) -> Option<Vec<u8>> {
 }
 
 fn deliver(args: &Args, artifact: &Artifact) -> Result<(), Failure> {
-    warn(artifact.warnings());
     print_timings(artifact.timings());
     let path = output_path(args);
+    files::keep_apart(&args.files, &path)?;
     if args.emit_cfg {
         let graphs: String = artifact.dumps().iter().map(Dump::text).collect();
         return files::write(&path, graphs.as_bytes());

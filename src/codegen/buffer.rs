@@ -240,6 +240,12 @@ impl<B: Copy> CodeBuffer<B> {
         }
     }
 
+    /// Like [`Self::locate`], even if the position is the current one.
+    pub(super) fn locate_afresh(&mut self, loc: Option<Loc>, debug: &DebugInfo) {
+        self.loc = None;
+        self.locate(loc, debug);
+    }
+
     /// The offset among the literals of these eight bytes.
     pub fn literal(&mut self, bits: u64) -> u32 {
         *self.literal_offsets.entry(bits).or_insert_with(|| {

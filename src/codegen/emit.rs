@@ -3,9 +3,9 @@
 use std::fmt::Write;
 
 use super::layout::{Content, Graph, Node};
-use super::{Emitter, Generator, Label, Op, Settings, Target, buffer};
+use super::{Arrival, Emitter, Frame, Generator, Label, Op, Settings, Target, buffer};
 use crate::base::{Id, IdVec, List};
-use crate::image::Code;
+use crate::image::{Binding, Code};
 use crate::regalloc::{Allocation, Location, Source};
 use crate::{ir, mach};
 
@@ -22,6 +22,9 @@ struct Printer<'a, T: Target> {
     ops: &'a [Op<T>],
     allocation: &'a Allocation,
     graph: &'a Graph,
+    frame: &'a Frame,
+    /// The nodes that a jump table names, sorted.
+    cases: Vec<Node>,
     settings: &'a Settings<'a>,
 }
 
@@ -48,6 +51,8 @@ pub(super) fn emit<T: Target>(
         ops,
         allocation: allocator.allocation(),
         graph,
+        frame,
+        cases: cases(func, ops, graph),
         settings,
     };
     let tops = if settings.tunes_layout && !func.loops.is_empty() {
@@ -55,11 +60,15 @@ pub(super) fn emit<T: Target>(
     } else {
         Vec::new()
     };
-    // The prologue belongs to the function's first line.
     printer
         .out
         .buffer()
-        .locate(func.insts.iter().find_map(|inst| inst.loc), settings.debug);
+        .locate(source.first_loc, settings.debug);
+    let info = &settings.symbols[source.symbol];
+    // A linker may send a call between sections through an indirect jump.
+    if info.binding != Binding::Local || info.is_addressed || info.section.is_some() {
+        printer.out.landing_pad(Arrival::Call);
+    }
     for (at, &node) in graph.order.iter().enumerate() {
         if tops.get(at) == Some(&true) {
             printer.out.buffer().align(16, 10);
@@ -67,6 +76,15 @@ pub(super) fn emit<T: Target>(
         printer.node(node, graph.order.get(at + 1).copied());
     }
     buffer::finish::<T>(&mut printer.out)
+}
+
+fn cases<T: Target>(func: &mach::Function, ops: &[Op<T>], graph: &Graph) -> Vec<Node> {
+    let switches = (func.blocks.iter())
+        .filter(|it| matches!(ops[it.insts.positions().end - 1], Op::Switch(_)));
+    let targets = switches.flat_map(|block| &graph.at_edge[block.edges.positions()]);
+    let mut cases: Vec<_> = targets.flatten().copied().collect();
+    cases.sort_unstable();
+    cases
 }
 
 /// For each place in the order, whether a hot backward branch goes there.
@@ -93,10 +111,16 @@ fn label(node: Node) -> Label {
 impl<T: Target> Printer<'_, T> {
     fn node(&mut self, node: Node, next: Option<Node>) {
         self.out.buffer().bind(label(node));
+        let start = |this: &mut Self, has_frame| {
+            this.out.start_block(has_frame);
+            if this.cases.binary_search(&node).is_ok() {
+                this.out.landing_pad(Arrival::Switch);
+            }
+        };
         match self.graph.nodes[node].content {
             Content::Edge(at) => {
                 let edge = &self.func.edges[at];
-                self.out.start_block(self.graph.has_frame[edge.from]);
+                start(self, self.graph.has_frame[edge.from]);
                 if self.graph.has_frame[edge.to] != self.graph.has_frame[edge.from] {
                     self.out.prologue();
                 }
@@ -105,7 +129,7 @@ impl<T: Target> Printer<'_, T> {
             }
             Content::Block(block) => {
                 let has_frame = self.graph.has_frame[block];
-                self.out.start_block(has_frame && block.index() > 0);
+                start(self, has_frame && block.index() > 0);
                 if has_frame && block.index() == 0 {
                     self.out.prologue();
                 }
@@ -134,8 +158,13 @@ impl<T: Target> Printer<'_, T> {
         }
         match self.ops[at] {
             Op::Target(inst) => self.out.inst(inst, operands),
-            Op::Enter => {}
-            Op::Call(callee) => self.out.call(callee),
+            Op::Enter => self.enter(),
+            Op::Call(callee) => {
+                self.out.call(callee);
+                if self.func.insts[at].may_return_twice {
+                    self.out.landing_pad(Arrival::SecondReturn);
+                }
+            }
             Op::Jump => self.go(targets[0], next),
             Op::Branch(test) => {
                 // The jump that may follow is best left to the edge that is taken less.
@@ -158,6 +187,15 @@ impl<T: Target> Printer<'_, T> {
             Op::SiblingCall(callee) => self.out.sibling_call(callee),
             Op::Trap => self.out.trap(),
         }
+    }
+
+    fn enter(&mut self) {
+        for &(reg, slot, offset) in &self.frame.vector_saves {
+            self.out.save_vector(reg, slot, offset);
+        }
+        // Debuggers take the second position of a function for the end of its prologue.
+        let first = self.func.insts.iter().find_map(|inst| inst.loc);
+        self.out.buffer().locate_afresh(first, self.settings.debug);
     }
 
     fn go(&mut self, to: Option<Node>, next: Option<Node>) {

@@ -6,7 +6,7 @@
 use crate::abi::Bound;
 use crate::base::{Id, IdVec};
 use crate::ir::{Function, Slot};
-use crate::mach::RegSet;
+use crate::mach::{PReg, RegSet};
 use crate::regalloc::Spill;
 
 #[derive(Clone, Copy, Debug)]
@@ -40,6 +40,7 @@ pub(crate) struct Frame {
     /// Whether the bottom of the body has to be aligned to 16.
     pub is_aligned: bool,
     pub saved: RegSet,
+    pub vector_saves: Vec<(PReg, Slot, i32)>,
 }
 
 impl Frame {
@@ -53,6 +54,8 @@ impl Frame {
         self.stack_align = outgoing.align;
         self.is_dynamic = outgoing.align > 16;
         self.has_calls = false;
+        self.vector_saves.clone_from(&bound.vector_saves);
+        bound.vector_saves.iter().for_each(|it| self.mention(it.1));
     }
 
     pub(super) fn mention(&mut self, slot: Slot) {

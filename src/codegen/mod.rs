@@ -10,7 +10,7 @@ mod target;
 pub(crate) use buffer::{CodeBuffer, Label};
 pub(crate) use frame::{Frame, FramePlace};
 pub(crate) use select::{Opd, Selector, Virtual};
-pub(crate) use target::{Callee, Emitter, Op, Target};
+pub(crate) use target::{Arrival, Callee, Emitter, Op, Target};
 
 use crate::abi::{self, Plans};
 use crate::analysis::{Callees, Flow, Frequencies};
@@ -51,7 +51,8 @@ pub(crate) enum TlsModel {
 impl Settings<'_> {
     /// Whether a symbol is at a fixed distance from the code. Others are reached through the GOT.
     pub fn is_near(&self, symbol: Symbol) -> bool {
-        self.symbols[symbol].is_bound_here(self.is_pic)
+        let info = &self.symbols[symbol];
+        info.is_bound_here(self.is_pic) && !info.is_far && !(info.is_extern && info.thread_local)
     }
 
     pub fn tls_model(&self, symbol: Symbol) -> TlsModel {

@@ -5,7 +5,7 @@ use std::fmt::Debug;
 use super::{CodeBuffer, Frame, Label, Selector, Settings};
 use crate::abi::Convention;
 use crate::image::{Machine, Symbol};
-use crate::ir::{Table, Value, Writer};
+use crate::ir::{Slot, Table, Value, Writer};
 use crate::mach::{Constant, Costs, PReg, Registers};
 use crate::regalloc::{Location, Spill};
 
@@ -14,6 +14,15 @@ pub(crate) enum Callee {
     Symbol(Symbol),
     /// The address is in [`Target::CALLEE`].
     Indirect,
+}
+
+/// How control comes to a landing pad.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Arrival {
+    Call,
+    Switch,
+    /// `longjmp` returns by an indirect jump.
+    SecondReturn,
 }
 
 /// A machine instruction: the target's own, or one that every machine has.
@@ -76,6 +85,11 @@ pub(crate) trait Emitter<'a, T: Target> {
     /// Preserves every allocatable register, unless the frame [is large](Frame::is_large).
     fn prologue(&mut self);
     fn epilogue(&mut self);
+
+    /// Marks the next instruction as one that an indirect jump or call may reach.
+    fn landing_pad(&mut self, arrival: Arrival);
+    /// Stores all 16 bytes of a float register.
+    fn save_vector(&mut self, from: PReg, slot: Slot, offset: i32);
 
     fn copy(&mut self, to: PReg, from: PReg);
     fn reload(&mut self, to: PReg, from: Spill);

@@ -13,9 +13,10 @@ use passes::{Action, PASSES, Pass};
 use worker::{Job, Worker};
 
 use crate::arch::{amd64::Amd64, arm64::Arm64, rv64::Rv64};
-use crate::codegen::{self, Settings};
-use crate::image::{Image, Symbol};
+use crate::codegen::{self, Settings, Target as _};
+use crate::image::{Image, Symbol, Width};
 use crate::ir::Module;
+use crate::lower::Rules;
 use crate::{Error, Level, Options, Target, abi, opt};
 
 /// What the image is for.
@@ -44,16 +45,36 @@ pub(crate) struct Report {
     pub timings: Vec<(&'static str, Duration)>,
 }
 
+pub(crate) fn rules(options: &Options, destination: Destination) -> Rules {
+    let machine = match options.target {
+        Target::Amd64Sysv => Amd64::MACHINE,
+        Target::Arm64 => Arm64::MACHINE,
+        Target::Rv64 => Rv64::MACHINE,
+    };
+    let holds = |&width: &Width| machine.absolute[width as usize].is_some();
+    Rules {
+        narrowest_address: match destination {
+            Destination::Memory => Width::Word,
+            _ => Width::ALL.into_iter().find(holds).unwrap_or(Width::Long),
+        },
+        is_assembly: destination == Destination::Assembly,
+    }
+}
+
+pub(crate) fn check_options(options: &Options, destination: Destination) -> Result<(), Error> {
+    if destination == Destination::Memory && options.target != Target::Amd64Sysv {
+        let name = options.target.name();
+        return Err(Error::new(format!("the JIT cannot run code for `{name}`")));
+    }
+    passes::check_names(options)
+}
+
 pub(crate) fn compile(
     module: Module,
     options: &Options,
     destination: Destination,
 ) -> Result<(Image, Report), Error> {
-    passes::check_names(options)?;
-    if destination == Destination::Memory && options.target != Target::Amd64Sysv {
-        let name = options.target.name();
-        return Err(Error::new(format!("the JIT cannot run code for `{name}`")));
-    }
+    check_options(options, destination)?;
     match options.target {
         Target::Amd64Sysv => compile_for::<Amd64>(module, options, destination),
         Target::Arm64 => compile_for::<Arm64>(module, options, destination),

@@ -8,8 +8,6 @@ use gimli::write::{
     Relocation, Result, Sections, Writer,
 };
 use gimli::{DwEhPe, Encoding, Format, LineEncoding, LittleEndian, Register, SectionId};
-use object::elf;
-use object::write::elf::SectionHeader;
 
 use crate::base::{Id, IdVec};
 use crate::image::{Cfi, Code, DebugInfo, FileId, Image, Layout, Machine, Part};
@@ -35,19 +33,6 @@ impl Table {
             id,
             bytes: EndianVec::new(LittleEndian),
             relocations: Vec::new(),
-        }
-    }
-
-    pub fn header(&self) -> SectionHeader {
-        let (sh_flags, sh_addralign) = match self.id {
-            SectionId::EhFrame => (elf::SHF_ALLOC, 8),
-            _ => (elf::SectionFlags(0), 1),
-        };
-        SectionHeader {
-            sh_type: elf::SHT_PROGBITS,
-            sh_flags,
-            sh_addralign,
-            ..SectionHeader::default()
         }
     }
 }

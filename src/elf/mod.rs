@@ -1,140 +1,216 @@
 //! Relocatable ELF objects.
-//!
-//! Sections come in this order: those of the [`Layout`], the unwind and line tables, then
-//! relocations and symbols. Section `n` of the first two groups has symbol `n` as its own.
 
 mod dwarf;
-mod file;
 mod symbols;
 
 pub(crate) use dwarf::frame_table;
 
 use gimli::write::RelocationTarget;
-use object::LittleEndian;
-use object::elf::{self, RelocationType};
-use object::write::elf::{Encoder, Rel, SectionHeader};
+use object::write::{Object, Relocation, SectionId};
+use object::{BinaryFormat, Endianness, FileFlags, RelocationFlags, SectionKind, elf};
 
 use crate::Error;
-use crate::base::Id;
-use crate::image::{Image, Layout, OutputId, Part, RelocKind, RelocTarget, Symbol, Width};
-use dwarf::Table;
-use file::File;
-use symbols::{Reference, SymbolTable};
+use crate::base::{HashMap, Id, IdVec};
+use crate::image::{Contents, Image, Layout, Machine, OutputId, OutputSection, PROPERTY_SECTION};
+use crate::image::{Part, Place, RelocKind, RelocTarget, Section, SectionFlags, Symbol, Width};
+use symbols::Reference;
 
 /// With `separate`, each definition that names no section gets one of its own.
 pub(crate) fn write(image: &Image, separate: bool) -> Result<Vec<u8>, Error> {
-    let layout = Layout::new(image, separate)?;
-    let tables = dwarf::tables(image, &layout)
-        .map_err(|error| Error::new(format!("cannot write DWARF: {error}")))?;
-    let encoder = Encoder::new(LittleEndian, true, image.machine.elf_machine);
-    let mut relocator = Relocator {
+    let (machine, layout) = (image.machine, Layout::new(image, separate));
+    let mut object = Object::new(BinaryFormat::Elf, machine.architecture, Endianness::Little);
+    // GNU ld honours the flag only in a file that is marked as using GNU's extensions.
+    let retains = (image.sections.iter()).any(|it| it.has(SectionFlags::RETAINED));
+    object.flags = FileFlags::Elf {
+        os_abi: if retains {
+            elf::ELFOSABI_GNU
+        } else {
+            elf::ELFOSABI_NONE
+        },
+        abi_version: 0,
+        e_flags: elf::FileFlags(machine.elf_flags),
+    };
+    let add = |section| add_section(&mut object, section, machine);
+    let sections = layout.sections.iter().map(add).collect::<Result<_, _>>()?;
+    let mut writer = Writer {
         image,
         layout: &layout,
-        encoder,
-        symbols: SymbolTable::new(image, &layout, tables.len(), encoder),
-        entries: Vec::new(),
+        object,
+        sections,
+        references: IdVec::filled(image.symbols.len(), None),
+        anchors: IdVec::filled(image.symbols.len(), None),
+        routines: HashMap::default(),
     };
-
-    let mut file = File::new(image.machine, encoder);
-    let mut relocations = Vec::new();
-    for section in layout.sections.iter() {
-        for &(offset, part) in &section.parts {
-            relocator.relocate_part(offset, part)?;
+    writer.define_symbols();
+    for (section, info) in layout.sections.entries() {
+        for &(offset, part) in &info.parts {
+            writer.relocate_part(Place { section, offset }, part)?;
         }
-        let index = file.add_parts(section);
-        relocations.push((index, &*section.name, relocator.take_entries()));
     }
-    for table in &tables {
-        relocator.relocate_table(table, &tables)?;
-        let name = table.id.name().as_bytes();
-        let index = file.add(&[name], table.header(), table.bytes.slice());
-        relocations.push((index, name, relocator.take_entries()));
-    }
+    writer.add_tables()?;
+    writer.add_notes();
+    let mut bytes = Vec::new();
+    writer.object.emit(&mut bytes).map_err(refusal)?;
+    Ok(bytes)
+}
 
-    // Without this section, linkers make the stack executable.
-    let no_flags = SectionHeader {
-        sh_type: elf::SHT_PROGBITS,
-        sh_addralign: 1,
-        ..SectionHeader::default()
+fn refusal(error: impl std::fmt::Display) -> Error {
+    Error::new(format!("cannot write the object: {error}"))
+}
+
+fn header(section: &Section) -> object::SectionFlags {
+    let numbered = [
+        (SectionFlags::LOADED, elf::SHF_ALLOC),
+        (SectionFlags::WRITABLE, elf::SHF_WRITE),
+        (SectionFlags::EXECUTABLE, elf::SHF_EXECINSTR),
+        (SectionFlags::THREAD_LOCAL, elf::SHF_TLS),
+        (SectionFlags::STRINGS, elf::SHF_STRINGS),
+        (SectionFlags::RETAINED, elf::SHF_GNU_RETAIN),
+        (SectionFlags::EXCLUDED, elf::SHF_EXCLUDE),
+    ];
+    let present = numbered.into_iter().filter(|it| section.has(it.0));
+    object::SectionFlags::Elf {
+        sh_type: match section.contents {
+            Contents::Bytes => elf::SHT_PROGBITS,
+            Contents::Zeros => elf::SHT_NOBITS,
+            Contents::Note => elf::SHT_NOTE,
+            Contents::PreinitArray => elf::SHT_PREINIT_ARRAY,
+            Contents::InitArray => elf::SHT_INIT_ARRAY,
+            Contents::FiniArray => elf::SHT_FINI_ARRAY,
+        },
+        sh_flags: present.fold(elf::SectionFlags(0), |all, it| all | it.1),
+    }
+}
+
+fn add_section(
+    object: &mut Object,
+    section: &OutputSection,
+    machine: &Machine,
+) -> Result<SectionId, Error> {
+    let is_blank = section.info.contents == Contents::Zeros;
+    let kind = if is_blank {
+        SectionKind::UninitializedData
+    } else {
+        SectionKind::Data
     };
-    file.add(&[b".note.GNU-stack"], no_flags, &[]);
-
-    let symbols = relocator.symbols;
-    let symtab = symbols.add_to(&mut file);
-    for (target, name, entries) in relocations.iter().filter(|it| !it.2.is_empty()) {
-        let header = SectionHeader {
-            sh_flags: elf::SHF_INFO_LINK,
-            sh_link: symtab,
-            sh_info: *target,
-            ..encoder.relocation_section_header(true)
-        };
-        file.add(&[b".rela", name], header, entries);
+    let id = object.add_section(Vec::new(), section.info.name.to_vec(), kind);
+    object.section_mut(id).flags = header(&section.info);
+    if is_blank {
+        object.append_section_bss(id, section.size, section.align);
+        return Ok(id);
     }
-    file.finish()
+    // `vec!` aborts when it is refused, so ask first. The whole file will be as large again.
+    (Vec::<u8>::new().try_reserve_exact(2 * section.size as usize)).map_err(refusal)?;
+    let (mut bytes, mut end) = (vec![0; section.size as usize], 0);
+    for &(offset, part) in &section.parts {
+        let start = offset as usize;
+        if let Part::Code(_) = part {
+            let gap = bytes[end..start].iter_mut();
+            (gap.zip(machine.padding.iter().cycle())).for_each(|(byte, &padding)| *byte = padding);
+        }
+        part.copy_to(&mut bytes[start..]);
+        end = start + part.size() as usize;
+    }
+    object.set_section_data(id, bytes, section.align);
+    Ok(id)
 }
 
-/// Index zero is the null section.
-fn section_index(id: OutputId) -> u32 {
-    id.index() as u32 + 1
-}
-
-/// Encodes the relocations of one section after another.
-struct Relocator<'a> {
+struct Writer<'a> {
     image: &'a Image,
     layout: &'a Layout<'a>,
-    encoder: Encoder<LittleEndian>,
-    symbols: SymbolTable<'a>,
-    entries: Vec<u8>,
+    object: Object<'static>,
+    sections: IdVec<OutputId, SectionId>,
+    /// An import has none until something refers to it.
+    references: IdVec<Symbol, Option<Reference>>,
+    /// The start of each function's own code, whatever becomes of its name.
+    anchors: IdVec<Symbol, Option<Reference>>,
+    routines: HashMap<&'static str, Reference>,
 }
 
-impl Relocator<'_> {
-    fn relocate_part(&mut self, start: u64, part: Part) -> Result<(), Error> {
-        for reloc in part.relocs(self.image.machine)?.iter() {
+impl Writer<'_> {
+    fn relocate_part(&mut self, start: Place, part: Part) -> Result<(), Error> {
+        let (mut previous, mut literals) = (start, None);
+        for reloc in part.relocs(self.image.machine).iter() {
             let target = match reloc.target {
-                RelocTarget::Symbol(symbol) => self.symbols.reference(symbol),
-                RelocTarget::Code => Reference::to(self.layout.places[part.symbol()]),
-                RelocTarget::Literals => Reference::to(self.layout.literals[part.symbol()]),
-                RelocTarget::Previous => self.symbols.next_label(),
-                RelocTarget::Runtime(name) => self.symbols.runtime(name),
+                RelocTarget::Symbol(symbol) => self.reference(symbol),
+                RelocTarget::Code => self.anchor(part.symbol()),
+                RelocTarget::Literals => *literals
+                    .get_or_insert_with(|| self.point_at(self.layout.literals[part.symbol()])),
+                RelocTarget::Previous => self.point_at(Some(previous)),
+                RelocTarget::Runtime(name) => self.runtime(name),
             };
-            let offset = start + u64::from(reloc.offset);
-            self.add(offset, reloc.kind, target, reloc.addend);
+            previous.offset = start.offset + u64::from(reloc.offset);
+            let section = self.sections[start.section];
+            self.relocate(section, previous.offset, reloc.kind, target, reloc.addend)?;
         }
         Ok(())
     }
 
-    fn relocate_table(&mut self, table: &Table, tables: &[Table]) -> Result<(), Error> {
+    fn add_tables(&mut self) -> Result<(), Error> {
         let machine = self.image.machine;
-        for reloc in &table.relocations {
-            let target = match reloc.target {
-                RelocationTarget::Symbol(function) => {
-                    Reference::to(self.layout.places[Symbol::new(function)])
-                }
-                RelocationTarget::Section(id) => {
-                    let before = tables.iter().take_while(|table| table.id != id).count();
-                    Reference::section((1 + self.layout.sections.len() + before) as u32)
-                }
+        let mut tables = dwarf::tables(self.image, self.layout).map_err(refusal)?;
+        let mut ids = Vec::new();
+        for table in &mut tables {
+            let (kind, align) = match table.id {
+                gimli::SectionId::EhFrame => (SectionKind::ReadOnlyData, 8),
+                _ => (SectionKind::Debug, 1),
             };
-            let kind = match reloc.eh_pe {
-                Some(_) => machine.relative,
-                None => machine.address_reloc(Width::within(reloc.size.into()))?,
-            };
-            self.add(reloc.offset as u64, kind, target, reloc.addend);
+            let id = (self.object).add_section(Vec::new(), table.id.name().into(), kind);
+            self.object.set_section_data(id, table.bytes.take(), align);
+            ids.push((table.id, id));
+        }
+        for (table, &(_, section)) in tables.iter().zip(&ids) {
+            for reloc in &table.relocations {
+                let target = match reloc.target {
+                    RelocationTarget::Symbol(function) => self.anchor(Symbol::new(function)),
+                    RelocationTarget::Section(wanted) => {
+                        let found = ids.iter().find(|it| it.0 == wanted);
+                        let id = found.expect("DWARF refers only to what it has written").1;
+                        self.object.section_symbol(id).into()
+                    }
+                };
+                let kind = match reloc.eh_pe {
+                    Some(_) => machine.relative,
+                    None => machine.address_reloc(Width::within(reloc.size.into())),
+                };
+                self.relocate(section, reloc.offset as u64, kind, target, reloc.addend)?;
+            }
         }
         Ok(())
     }
 
-    fn add(&mut self, offset: u64, kind: RelocKind, target: Reference, addend: i64) {
-        let entry = Rel {
-            r_offset: offset,
-            r_sym: target.index,
-            r_type: RelocationType(kind.0),
-            r_addend: addend.wrapping_add_unsigned(target.offset),
-        };
-        self.encoder.relocation(&mut self.entries, true, &entry);
+    fn add_notes(&mut self) {
+        let object = &mut self.object;
+        if let Some(note) = self.layout.property_note.clone() {
+            let id = object.add_section(Vec::new(), PROPERTY_SECTION.into(), SectionKind::Note);
+            object.set_section_data(id, note, 8);
+            object.section_mut(id).flags = object::SectionFlags::Elf {
+                sh_type: elf::SHT_NOTE,
+                sh_flags: elf::SHF_ALLOC,
+            };
+        }
+        // Without this section, linkers make the stack executable.
+        object.add_section(Vec::new(), b".note.GNU-stack".into(), SectionKind::Other);
     }
 
-    fn take_entries(&mut self) -> Vec<u8> {
-        std::mem::take(&mut self.entries)
+    fn relocate(
+        &mut self,
+        section: SectionId,
+        offset: u64,
+        kind: RelocKind,
+        target: Reference,
+        addend: i64,
+    ) -> Result<(), Error> {
+        let relocation = Relocation {
+            offset,
+            symbol: target.symbol,
+            addend: addend.wrapping_add_unsigned(target.offset),
+            flags: RelocationFlags::Elf {
+                r_type: elf::RelocationType(kind.0),
+            },
+        };
+        self.object
+            .add_relocation(section, relocation)
+            .map_err(refusal)
     }
 }

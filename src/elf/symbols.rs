@@ -1,261 +1,153 @@
 //! The symbol table.
 
-use object::LittleEndian;
-use object::elf::{self, SymbolOther};
-use object::write::elf::{Encoder, Sym};
+use object::write::{self, SymbolId, SymbolSection};
+use object::{SymbolFlags, SymbolKind, SymbolScope, elf};
 
-use super::file::{File, Strings};
-use super::section_index;
-use crate::base::IdVec;
-use crate::image::{Binding, Image, Layout, OutputId, Part, Place, RelocTarget, Symbol};
+use super::Writer;
+use crate::image::{Binding, Part, Place, Symbol, SymbolInfo};
 
 /// What a relocation names: an entry of the table, and a distance from it.
 #[derive(Clone, Copy)]
 pub(super) struct Reference {
-    pub index: u32,
+    pub symbol: SymbolId,
     pub offset: u64,
 }
 
-impl Reference {
-    pub fn section(index: u32) -> Reference {
-        Reference { index, offset: 0 }
-    }
-
-    pub fn to(place: Option<Place>) -> Reference {
-        let place = place.expect("code refers only to what is laid out");
-        Reference {
-            index: section_index(place.section),
-            offset: place.offset,
-        }
+impl From<SymbolId> for Reference {
+    fn from(symbol: SymbolId) -> Reference {
+        Reference { symbol, offset: 0 }
     }
 }
 
-/// Holds every definition from the start. An import joins when something refers to it.
-pub(super) struct SymbolTable<'a> {
-    image: &'a Image,
-    encoder: Encoder<LittleEndian>,
-    entries: Vec<u8>,
-    /// For each entry, its section's index if that does not fit the entry.
-    wide_sections: Vec<[u8; 4]>,
-    names: Strings,
-    local_count: u32,
-    /// The index of the first label that no relocation has used yet.
-    next_label: u32,
-    references: IdVec<Symbol, Option<Reference>>,
-    runtime: Vec<(&'static str, Reference)>,
+/// An undefined entry with the name and linkage of `info`.
+fn entry(info: &SymbolInfo, kind: elf::SymbolType) -> write::Symbol {
+    let (scope, binding) = match info.binding {
+        Binding::Local => (SymbolScope::Compilation, elf::STB_LOCAL),
+        Binding::Global | Binding::Common => (SymbolScope::Dynamic, elf::STB_GLOBAL),
+        Binding::Weak => (SymbolScope::Dynamic, elf::STB_WEAK),
+    };
+    let visibility = if info.hidden {
+        elf::STV_HIDDEN
+    } else {
+        elf::STV_DEFAULT
+    };
+    write::Symbol {
+        name: info.name.to_vec(),
+        value: 0,
+        size: 0,
+        kind: SymbolKind::Unknown,
+        scope,
+        weak: info.binding == Binding::Weak,
+        section: SymbolSection::Undefined,
+        flags: SymbolFlags::Elf {
+            st_info: binding
+                | if info.thread_local {
+                    elf::STT_TLS
+                } else {
+                    kind
+                },
+            st_other: visibility.into(),
+        },
+    }
 }
 
-const UNDEFINED: Sym = Sym {
-    section: None,
-    st_name: 0,
-    st_info: elf::SymbolInfo(0),
-    st_other: SymbolOther(0),
-    st_shndx: elf::SHN_UNDEF,
-    st_value: 0,
-    st_size: 0,
-};
-
-impl<'a> SymbolTable<'a> {
-    pub fn new(
-        image: &'a Image,
-        layout: &Layout,
-        table_count: usize,
-        encoder: Encoder<LittleEndian>,
-    ) -> SymbolTable<'a> {
-        let mut table = SymbolTable {
-            image,
-            encoder,
-            entries: Vec::new(),
-            wide_sections: Vec::new(),
-            names: Strings::new(),
-            local_count: 0,
-            next_label: 0,
-            references: IdVec::filled(image.symbols.len(), None),
-            runtime: Vec::new(),
-        };
-        table.push(UNDEFINED);
-        for index in 1..=layout.sections.len() + table_count {
-            table.push(Sym {
-                section: Some(index as u32),
-                st_info: elf::STB_LOCAL | elf::STT_SECTION,
-                ..UNDEFINED
-            });
+impl Writer<'_> {
+    pub(super) fn define_symbols(&mut self) {
+        for (section, info) in self.layout.sections.entries() {
+            let mut was_code = false;
+            for &(offset, part) in &info.parts {
+                let (place, is_code) = (Place { section, offset }, matches!(part, Part::Code(_)));
+                // Linkers work around a processor's faults only in what is marked as code.
+                if self.image.machine.marks_code
+                    && std::mem::replace(&mut was_code, is_code) != is_code
+                {
+                    self.label(if is_code { "$x" } else { "$d" }, place);
+                }
+                self.define(part, place);
+            }
         }
-        if image.machine.marks_code {
-            table.mark_code(layout);
-        }
-        table.label_relocations(layout);
-        table.define_all(layout, true);
-        table.local_count = table.len();
-        table.define_all(layout, false);
-        for data in &layout.common {
-            let entry = Sym {
-                st_shndx: elf::SHN_COMMON,
-                st_value: data.align,
-                st_size: data.size,
-                ..UNDEFINED
+        for data in &self.layout.common {
+            let common = write::Symbol {
+                section: SymbolSection::Common,
+                value: data.align,
+                size: data.size,
+                ..entry(&self.image.symbols[data.symbol], elf::STT_OBJECT)
             };
-            table.declare(data.symbol, elf::STT_OBJECT, entry);
+            self.references[data.symbol] = Some(self.object.add_symbol(common).into());
         }
-        table
     }
 
-    fn len(&self) -> u32 {
-        self.wide_sections.len() as u32
-    }
-
-    fn label(&mut self, st_name: u32, section: OutputId, offset: u64) {
-        self.push(Sym {
-            section: Some(section_index(section)),
-            st_name,
-            st_value: offset,
-            ..UNDEFINED
+    fn define(&mut self, part: Part, place: Place) {
+        let info = &self.image.symbols[part.symbol()];
+        let kind = match part {
+            Part::Literals(_) => return,
+            Part::Code(_) => elf::STT_FUNC,
+            Part::Data(_) => elf::STT_OBJECT,
+        };
+        // As in assembly, `.L` marks a name that is not worth keeping. The GOT needs an entry's own.
+        let is_needed = info.binding != Binding::Local || info.thread_local || info.is_far;
+        self.references[part.symbol()] = Some(if !is_needed && info.name.starts_with(b".L") {
+            self.point_at(Some(place))
+        } else {
+            let definition = write::Symbol {
+                section: SymbolSection::Section(self.sections[place.section]),
+                value: place.offset,
+                size: part.size(),
+                ..entry(info, kind)
+            };
+            self.object.add_symbol(definition).into()
         });
     }
 
-    /// Linkers work around a processor's faults only in what is marked as code.
-    fn mark_code(&mut self, layout: &Layout) {
-        let names = [b"$d", b"$x"].map(|name| self.names.add(&[name]));
-        for (id, section) in layout.sections.entries() {
-            let mut was_code = false;
-            for &(offset, part) in &section.parts {
-                let is_code = matches!(part, Part::Code(_));
-                if std::mem::replace(&mut was_code, is_code) != is_code {
-                    self.label(names[usize::from(is_code)], id, offset);
-                }
-            }
-        }
+    fn label(&mut self, name: &str, place: Place) -> Reference {
+        let label = write::Symbol {
+            name: name.into(),
+            value: place.offset,
+            size: 0,
+            kind: SymbolKind::Label,
+            scope: SymbolScope::Compilation,
+            weak: false,
+            section: SymbolSection::Section(self.sections[place.section]),
+            flags: SymbolFlags::None,
+        };
+        self.object.add_symbol(label).into()
     }
 
-    /// Adds a symbol for each [`RelocTarget::Previous`], in the order of the layout.
-    fn label_relocations(&mut self, layout: &Layout) {
-        self.next_label = self.len();
-        let mut name = None;
-        for (id, section) in layout.sections.entries() {
-            for &(start, part) in &section.parts {
-                let Part::Code(code) = part else { continue };
-                for pair in code
-                    .relocs
-                    .windows(2)
-                    .filter(|it| it[1].target == RelocTarget::Previous)
-                {
-                    // Assemblers use this name, and other tools know to hide it.
-                    let name = *name.get_or_insert_with(|| self.names.add(&[b".L0 "]));
-                    self.label(name, id, start + u64::from(pair[0].offset));
-                }
-            }
+    pub(super) fn point_at(&mut self, place: Option<Place>) -> Reference {
+        let place = place.expect("code refers only to what is laid out");
+        if self.image.machine.relaxes {
+            // Assemblers use this name, and other tools know to hide it.
+            return self.label(".L0 ", place);
         }
-    }
-
-    pub fn next_label(&mut self) -> Reference {
-        self.next_label += 1;
         Reference {
-            index: self.next_label - 1,
-            offset: 0,
+            symbol: self.object.section_symbol(self.sections[place.section]),
+            offset: place.offset,
         }
     }
 
-    fn define_all(&mut self, layout: &Layout, locals: bool) {
-        for (id, section) in layout.sections.entries() {
-            for &(offset, part) in &section.parts {
-                let symbol = &self.image.symbols[part.symbol()];
-                let kind = match part {
-                    _ if locals != (symbol.binding == Binding::Local) => continue,
-                    Part::Literals(_) => continue,
-                    Part::Code(_) => elf::STT_FUNC,
-                    Part::Data(_) if section.attributes.has(elf::SHF_TLS) => elf::STT_TLS,
-                    Part::Data(_) => elf::STT_OBJECT,
-                };
-                // As in assembly, `.L` marks a name that is not worth keeping.
-                if locals && kind != elf::STT_TLS && symbol.name.starts_with(b".L") {
-                    self.references[part.symbol()] =
-                        Some(Reference::to(layout.places[part.symbol()]));
-                    continue;
-                }
-                let entry = Sym {
-                    section: Some(section_index(id)),
-                    st_value: offset,
-                    st_size: part.size(),
-                    ..UNDEFINED
-                };
-                self.declare(part.symbol(), kind, entry);
-            }
-        }
+    pub(super) fn anchor(&mut self, function: Symbol) -> Reference {
+        let anchor = self.anchors[function];
+        let anchor = anchor.unwrap_or_else(|| self.point_at(self.layout.places[function]));
+        *self.anchors[function].insert(anchor)
     }
 
-    pub fn reference(&mut self, symbol: Symbol) -> Reference {
-        match self.references[symbol] {
-            Some(known) => known,
-            None if self.image.symbols[symbol].thread_local => {
-                self.declare(symbol, elf::STT_TLS, UNDEFINED)
-            }
-            None => self.declare(symbol, elf::STT_NOTYPE, UNDEFINED),
-        }
+    pub(super) fn reference(&mut self, symbol: Symbol) -> Reference {
+        let import = || entry(&self.image.symbols[symbol], elf::STT_NOTYPE);
+        *self.references[symbol].get_or_insert_with(|| self.object.add_symbol(import()).into())
     }
 
-    pub fn runtime(&mut self, name: &'static str) -> Reference {
-        if let Some(known) = self.runtime.iter().find(|known| known.0 == name) {
-            return known.1;
+    pub(super) fn runtime(&mut self, name: &'static str) -> Reference {
+        if let Some(&known) = self.routines.get(name) {
+            return known;
         }
         let mut symbols = self.image.symbols.entries();
         let reference = match symbols.find(|(_, info)| *info.name == *name.as_bytes()) {
             Some((symbol, _)) => self.reference(symbol),
             None => {
-                let st_name = self.names.add(&[name.as_bytes()]);
-                let st_info = elf::STB_GLOBAL | elf::STT_NOTYPE;
-                self.push(Sym {
-                    st_name,
-                    st_info,
-                    ..UNDEFINED
-                })
+                let import = entry(&SymbolInfo::import(name.as_bytes()), elf::STT_NOTYPE);
+                self.object.add_symbol(import).into()
             }
         };
-        self.runtime.push((name, reference));
-        reference
-    }
-
-    /// Adds `entry`, with the name and linkage of `symbol`.
-    fn declare(&mut self, symbol: Symbol, kind: elf::SymbolType, mut entry: Sym) -> Reference {
-        let info = &self.image.symbols[symbol];
-        entry.st_name = self.names.add(&[&info.name]);
-        entry.st_info = match info.binding {
-            Binding::Local => elf::STB_LOCAL,
-            Binding::Global | Binding::Common => elf::STB_GLOBAL,
-            Binding::Weak => elf::STB_WEAK,
-        } | kind;
-        if info.hidden {
-            entry.st_other = entry.st_other.with_visibility(elf::STV_HIDDEN);
-        }
-        let reference = self.push(entry);
-        self.references[symbol] = Some(reference);
-        reference
-    }
-
-    fn push(&mut self, entry: Sym) -> Reference {
-        let index = self.len();
-        let wide = self.encoder.symbol(&mut self.entries, &entry);
-        self.wide_sections.push(wide.unwrap_or(0).to_le_bytes());
-        Reference { index, offset: 0 }
-    }
-
-    /// Adds the table's sections, and returns the index of `.symtab`.
-    pub fn add_to<'f>(&'f self, file: &mut File<'f>) -> u32 {
-        let encoder = self.encoder;
-        let names = file.add(
-            &[b".strtab"],
-            encoder.strtab_section_header(),
-            self.names.bytes(),
-        );
-        let header = encoder.symtab_section_header(names, self.local_count);
-        let symtab = file.add(&[b".symtab"], header, &self.entries);
-        if self.wide_sections.iter().any(|&index| index != [0; 4]) {
-            let header = encoder.symtab_shndx_section_header(symtab);
-            file.add(
-                &[b".symtab_shndx"],
-                header,
-                self.wide_sections.as_flattened(),
-            );
-        }
-        symtab
+        *self.routines.entry(name).or_insert(reference)
     }
 }

@@ -2,12 +2,11 @@
 
 use std::borrow::Cow;
 
-use object::elf;
-
 use super::name::is_plain;
-use super::{Attributes, Binding, Code, Data, Datum, Image, Machine, Reloc, RelocTarget, Symbol};
-use crate::Error;
+use super::{Binding, Code, Data, Datum, Image, Machine, Reloc, RelocTarget, Section, Symbol};
 use crate::base::{HashMap, Id, IdVec, id};
+
+pub(crate) const PROPERTY_SECTION: &str = ".note.gnu.property";
 
 id! {
     /// A section of the output.
@@ -29,8 +28,7 @@ pub(crate) enum Part<'a> {
 
 #[derive(Debug)]
 pub(crate) struct OutputSection<'a> {
-    pub name: Cow<'a, [u8]>,
-    pub attributes: Attributes,
+    pub info: Section,
     pub align: u64,
     pub size: u64,
     /// In input order, each with its offset. Offsets mean nothing beside assembly text.
@@ -47,77 +45,76 @@ pub(crate) struct Layout<'a> {
     pub literals: IdVec<Symbol, Option<Place>>,
     /// The definitions that are left for the linker to place.
     pub common: Vec<&'a Data>,
+    /// For [`PROPERTY_SECTION`], unless the input fills that itself.
+    pub property_note: Option<Vec<u8>>,
     image: &'a Image,
     by_name: HashMap<Cow<'a, [u8]>, OutputId>,
 }
 
 impl<'a> Layout<'a> {
     /// With `separate`, each definition that names no section gets one of its own.
-    pub fn new(image: &'a Image, separate: bool) -> Result<Layout<'a>, Error> {
+    pub fn new(image: &'a Image, separate: bool) -> Layout<'a> {
         let mut layout = Layout {
             sections: IdVec::default(),
             places: IdVec::filled(image.symbols.len(), None),
             literals: IdVec::filled(image.symbols.len(), None),
             common: Vec::new(),
+            property_note: None,
             image,
             by_name: HashMap::default(),
         };
         for code in &image.functions {
-            layout.places[code.symbol] = Some(layout.add(Part::Code(code), separate)?);
+            layout.places[code.symbol] = Some(layout.add(Part::Code(code), separate));
             if !code.literals.body.is_empty() {
-                // A shared section of jump tables would keep every function from being dropped.
-                let separate = separate || image.symbols[code.symbol].section.is_some();
-                layout.literals[code.symbol] = Some(layout.add(Part::Literals(code), separate)?);
+                layout.literals[code.symbol] = Some(layout.add(Part::Literals(code), separate));
             }
         }
         for data in &image.data {
             if image.symbols[data.symbol].binding == Binding::Common {
                 layout.common.push(data);
             } else {
-                layout.places[data.symbol] = Some(layout.add(Part::Data(data), separate)?);
+                layout.places[data.symbol] = Some(layout.add(Part::Data(data), separate));
             }
         }
-        Ok(layout)
+        if let Some(note) = image.machine.property_note()
+            && !layout.by_name.contains_key(PROPERTY_SECTION.as_bytes())
+        {
+            layout.property_note = Some(note);
+        }
+        layout
     }
 
-    fn add(&mut self, part: Part<'a>, separate: bool) -> Result<Place, Error> {
+    fn add(&mut self, part: Part<'a>, separate: bool) -> Place {
         let id = self.section_for(part, separate);
         let section = &mut self.sections[id];
-        let symbol = &self.image.symbols[part.symbol()];
         let offset = section.size.next_multiple_of(part.align());
-        if symbol.thread_local && !section.attributes.has(elf::SHF_TLS) {
-            return Err(Error::new(format!(
-                "${} is in section \"{}\", which is not thread-local; give it the flags \"awT\"",
-                symbol.name.escape_ascii(),
-                section.name.escape_ascii()
-            )));
-        }
         section.size = offset + part.size();
         section.align = section.align.max(part.align());
         section.parts.push((offset, part));
-        Ok(Place {
+        Place {
             section: id,
             offset,
-        })
+        }
     }
 
     fn section_for(&mut self, part: Part, separate: bool) -> OutputId {
         let image = self.image;
-        let (name, letters) = match (part, image.symbols[part.symbol()].section) {
-            (Part::Code(_) | Part::Data(_), Some(named)) => {
-                let named = &image.sections[named];
-                (Cow::from(&*named.name), named.flags.as_deref())
-            }
-            _ => (default_section(image, part, separate), None),
-        };
+        // Literals share a named section, so that whatever discards the function discards them.
+        let named = (image.symbols[part.symbol()].section).map(|id| &image.sections[id]);
+        let name = named.map_or_else(
+            || default_section(image, part, separate),
+            |it| (&*it.name).into(),
+        );
         if let Some(&id) = self.by_name.get(&name) {
             return id;
         }
-        let attributes = Attributes::new(&name, letters.unwrap_or_default())
-            .expect("reading has checked the flags");
+        let info = image
+            .sections
+            .iter()
+            .find(|it| !separate && *it.name == *name);
+        let info = named.or(info).cloned().or_else(|| Section::known(&name));
         let id = self.sections.push(OutputSection {
-            name: name.clone(),
-            attributes,
+            info: info.expect("every default name is known"),
             align: 1,
             size: 0,
             parts: Vec::new(),
@@ -136,6 +133,8 @@ fn default_section(image: &Image, part: Part, separate: bool) -> Cow<'static, [u
             let only_zeros = data.items.iter().all(Datum::is_zeros);
             match (symbol.thread_local, only_zeros) {
                 (false, false) => b".data",
+                // Linkers put this after all other data.
+                (false, true) if symbol.is_far => return b".lbss".into(),
                 (false, true) => b".bss",
                 (true, false) => b".tdata",
                 (true, true) => b".tbss",
@@ -179,10 +178,10 @@ impl<'a> Part<'a> {
     }
 
     /// The fields that hold addresses, with offsets from the start of the part.
-    pub fn relocs(self, machine: &Machine) -> Result<Cow<'a, [Reloc]>, Error> {
+    pub fn relocs(self, machine: &Machine) -> Cow<'a, [Reloc]> {
         let data = match self {
-            Part::Code(code) => return Ok(Cow::from(&code.relocs)),
-            Part::Literals(code) => return Ok(Cow::from(&code.literals.relocs)),
+            Part::Code(code) => return Cow::from(&code.relocs),
+            Part::Literals(code) => return Cow::from(&code.literals.relocs),
             Part::Data(data) => data,
         };
         let mut relocs = Vec::new();
@@ -196,13 +195,13 @@ impl<'a> Part<'a> {
                 relocs.push(Reloc {
                     // Data that is not all zeros is limited to 1 GiB.
                     offset: at as u32,
-                    kind: machine.address_reloc(width)?,
+                    kind: machine.address_reloc(width),
                     target: RelocTarget::Symbol(symbol),
                     addend: offset,
                 });
             }
         }
-        Ok(relocs.into())
+        relocs.into()
     }
 
     /// Copies the part's bytes to the start of `out`, which is zeroed. Runs of zeros are left

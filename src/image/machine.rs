@@ -1,12 +1,10 @@
 //! What the outputs need to know of a machine. Each target fills in one record.
 
 use super::{Cfi, DwarfReg, RelocKind, Width};
-use crate::Error;
 
 #[derive(Debug)]
 pub(crate) struct Machine {
-    /// The ELF header's `e_machine`.
-    pub elf_machine: object::elf::Machine,
+    pub architecture: object::Architecture,
     /// The ELF header's `e_flags`.
     pub elf_flags: u32,
     /// The relocation for an address in data, by [`Width`], where there is one.
@@ -17,6 +15,10 @@ pub(crate) struct Machine {
     pub padding: &'static [u8],
     /// Whether the symbols `$x` and `$d` tell the code in a section from its data.
     pub marks_code: bool,
+    /// Whether linkers shorten code, which moves symbols but not a section's symbol plus an offset.
+    pub relaxes: bool,
+    /// The type and value of the GNU property that says the code has its landing pads.
+    pub protection: Option<(u32, u32)>,
     /// The directives that open assembly text.
     pub preamble: &'static str,
     /// The DWARF column of the return address.
@@ -26,13 +28,24 @@ pub(crate) struct Machine {
 }
 
 impl Machine {
-    /// The relocation for an address of this width in data.
-    pub fn address_reloc(&self, width: Width) -> Result<RelocKind, Error> {
-        self.absolute[width as usize].ok_or_else(|| {
-            let bits = width.bits();
-            Error::new(format!(
-                "this target cannot hold an address in {bits} bits of data"
-            ))
-        })
+    /// The content of `.note.gnu.property`.
+    pub fn property_note(&self) -> Option<Vec<u8>> {
+        let (property, value) = self.protection?;
+        let (kind, owner) = (object::elf::NT_GNU_PROPERTY_TYPE_0.0, *b"GNU\0");
+        let words = [
+            4,
+            16,
+            kind,
+            u32::from_le_bytes(owner),
+            property,
+            4,
+            value,
+            0,
+        ];
+        Some(words.map(u32::to_le_bytes).concat())
+    }
+
+    pub fn address_reloc(&self, width: Width) -> RelocKind {
+        self.absolute[width as usize].expect("reading has checked the width")
     }
 }

@@ -10,13 +10,13 @@ mod symbol;
 
 pub(crate) use code::{Cfi, Code, DwarfReg, Literals, Reloc, RelocKind, RelocTarget};
 pub(crate) use data::{Data, Datum, Width};
-pub(crate) use layout::{Layout, OutputId, OutputSection, Part, Place};
+pub(crate) use layout::{Layout, OutputId, OutputSection, PROPERTY_SECTION, Part, Place};
 pub(crate) use machine::Machine;
 pub(crate) use name::{
-    OWN_PREFIX, alias, has_alias, is_plain, write_full_name, write_name, write_string,
+    OWN_PREFIX, alias, has_alias, is_plain, unspellable, write_full_name, write_name, write_string,
 };
-pub(crate) use section::{Attributes, Contents, is_implied_section};
-pub(crate) use symbol::{Binding, Section, SectionId, Symbol, SymbolInfo, SymbolKind, Symbols};
+pub(crate) use section::{Contents, Section, SectionFlags};
+pub(crate) use symbol::{Binding, SectionId, Symbol, SymbolInfo, SymbolKind, Symbols};
 
 use crate::base::{IdVec, id};
 

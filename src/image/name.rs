@@ -8,7 +8,7 @@
 //! call .Lqn7@PLT
 //! ```
 
-use super::{Symbol, Symbols};
+use super::{Section, Symbol, Symbols};
 use crate::base::Id;
 
 /// How every label that the compiler makes up begins.
@@ -18,6 +18,21 @@ pub(crate) const OWN_PREFIX: &str = ".Lq";
 pub(crate) fn is_plain(name: &[u8]) -> bool {
     let is_inner = |byte: &u8| byte.is_ascii_alphanumeric() || b"_.$".contains(byte);
     matches!(name, [b'a'..=b'z' | b'A'..=b'Z' | b'_' | b'.', ..]) && name.iter().all(is_inner)
+}
+
+/// Why no quoting lets an assembler take this name, if none does.
+pub(crate) fn unspellable(name: &[u8], is_section: bool) -> Option<&'static str> {
+    let is_own_label = matches!(
+        name.strip_prefix(OWN_PREFIX.as_bytes()),
+        Some([b'0'..=b'9', ..] | [b'n', b'0'..=b'9', ..])
+    );
+    match name {
+        _ if is_own_label || name == b"." => Some("is reserved"),
+        _ if name.contains(&b'\n') => Some("holds a newline"),
+        _ if is_section => Some("is a section's"),
+        [b'.', ..] => Section::known(name).map(|_| "is a section's"),
+        _ => None,
+    }
 }
 
 /// Whether instructions must use the symbol's [`alias`].

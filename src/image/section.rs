@@ -1,6 +1,4 @@
-//! The assembler's rules for a section's type and flags.
-
-use object::elf::{self, SectionFlags};
+//! What a section holds and allows, and what its name implies.
 
 /// What a section holds.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -14,74 +12,124 @@ pub(crate) enum Contents {
     FiniArray,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct Attributes {
-    pub contents: Contents,
-    pub flags: SectionFlags,
+bitflags::bitflags! {
+    #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+    pub(crate) struct SectionFlags: u8 {
+        const LOADED = 1;
+        const WRITABLE = 1 << 1;
+        const EXECUTABLE = 1 << 2;
+        const THREAD_LOCAL = 1 << 3;
+        const STRINGS = 1 << 4;
+        /// The linker keeps it even if nothing refers to it.
+        const RETAINED = 1 << 5;
+        /// The linker leaves it out.
+        const EXCLUDED = 1 << 6;
+    }
 }
 
-const LETTERS: [(u8, SectionFlags); 7] = [
-    (b'a', elf::SHF_ALLOC),
-    (b'w', elf::SHF_WRITE),
-    (b'x', elf::SHF_EXECINSTR),
-    (b'T', elf::SHF_TLS),
-    (b'S', elf::SHF_STRINGS),
-    (b'R', elf::SHF_GNU_RETAIN),
-    (b'e', elf::SHF_EXCLUDE),
-];
+/// The assembler's letter for each flag, in order.
+const LETTERS: &[u8] = b"awxTSRe";
 
 /// These need operands that the IL has no way to give, so the assembler drops them.
 const DROPPED_LETTERS: &[u8] = b"MG";
 
-/// Each entry also covers the names that continue it after a dot.
-const KNOWN: [(&[u8], Contents, &[u8]); 12] = [
-    (b".text", Contents::Bytes, b"ax"),
-    (b".data", Contents::Bytes, b"aw"),
-    (b".rodata", Contents::Bytes, b"a"),
-    (b".bss", Contents::Zeros, b"aw"),
-    (b".tdata", Contents::Bytes, b"awT"),
-    (b".tbss", Contents::Zeros, b"awT"),
-    (b".preinit_array", Contents::PreinitArray, b"aw"),
-    (b".init_array", Contents::InitArray, b"aw"),
-    (b".fini_array", Contents::FiniArray, b"aw"),
-    (b".init", Contents::Bytes, b"ax"),
-    (b".fini", Contents::Bytes, b"ax"),
-    (b".note", Contents::Note, b""),
-];
-
-fn known(name: &[u8]) -> Option<(Contents, &'static [u8])> {
-    let covers = |stem| matches!(name.strip_prefix(stem), Some([] | [b'.', ..]));
-    let entry = KNOWN.iter().find(|entry| covers(entry.0))?;
-    Some((entry.1, entry.2))
-}
-
-/// Whether an output may have a section of this name without the input asking for it.
-pub(crate) fn is_implied_section(name: &[u8]) -> bool {
-    known(name).is_some() || name == b".eh_frame" || name.starts_with(b".debug_")
-}
-
-impl Attributes {
-    /// What a section's name implies, plus its flag letters. The error is an unknown letter.
-    pub fn new(name: &[u8], letters: &[u8]) -> Result<Attributes, u8> {
-        let (contents, implied) = known(name).unwrap_or((Contents::Bytes, b""));
-        let mut flags = SectionFlags(0);
-        for letter in implied.iter().chain(letters) {
-            match LETTERS.iter().find(|known| known.0 == *letter) {
-                Some(&(_, flag)) => flags |= flag,
-                None if DROPPED_LETTERS.contains(letter) => {}
-                None => return Err(*letter),
-            }
-        }
-        Ok(Attributes { contents, flags })
-    }
-
-    /// Whether the section has this `SHF_` flag.
-    pub fn has(self, flag: SectionFlags) -> bool {
-        self.flags.0 & flag.0 != 0
+impl SectionFlags {
+    /// The error is an unknown letter.
+    pub fn from_letters(letters: &[u8]) -> Result<SectionFlags, u8> {
+        let flag = |letter: &u8| match LETTERS.iter().position(|known| known == letter) {
+            Some(bit) => Ok(SectionFlags::from_bits_retain(1 << bit)),
+            None if DROPPED_LETTERS.contains(letter) => Ok(SectionFlags::empty()),
+            None => Err(*letter),
+        };
+        letters.iter().map(flag).collect()
     }
 
     pub fn letters(self) -> impl Iterator<Item = u8> {
-        let present = LETTERS.into_iter().filter(move |&(_, flag)| self.has(flag));
-        present.map(|(letter, _)| letter)
+        (self.iter()).map(|flag| LETTERS[flag.bits().ilog2() as usize])
+    }
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Section {
+    pub name: Box<[u8]>,
+    pub contents: Contents,
+    pub flags: SectionFlags,
+}
+
+/// What GNU as and gcc make of a name. Each entry also covers the names that continue it after a dot.
+const KNOWN: &[(&str, Contents, &str)] = &[
+    (".text", Contents::Bytes, "ax"),
+    (".data", Contents::Bytes, "aw"),
+    (".rodata", Contents::Bytes, "a"),
+    (".bss", Contents::Zeros, "aw"),
+    (".tdata", Contents::Bytes, "awT"),
+    (".tbss", Contents::Zeros, "awT"),
+    (".preinit_array", Contents::PreinitArray, "aw"),
+    (".init_array", Contents::InitArray, "aw"),
+    (".fini_array", Contents::FiniArray, "aw"),
+    (".init", Contents::Bytes, "ax"),
+    (".fini", Contents::Bytes, "ax"),
+    (".plt", Contents::Bytes, "ax"),
+    (".got", Contents::Bytes, "aw"),
+    (".data1", Contents::Bytes, "aw"),
+    (".rodata1", Contents::Bytes, "a"),
+    (".eh_frame", Contents::Bytes, "a"),
+    (".interp", Contents::Bytes, "a"),
+    (".noinit", Contents::Zeros, "aw"),
+    (".persistent.bss", Contents::Zeros, "aw"),
+    (".persistent", Contents::Bytes, "aw"),
+    (".sdata", Contents::Bytes, "aw"),
+    (".srodata", Contents::Bytes, "a"),
+    (".sbss", Contents::Zeros, "aw"),
+    (".ldata", Contents::Bytes, "aw"),
+    (".lrodata", Contents::Bytes, "a"),
+    (".lbss", Contents::Zeros, "aw"),
+    (".gnu.linkonce.t", Contents::Bytes, "ax"),
+    (".gnu.linkonce.r", Contents::Bytes, "a"),
+    (".gnu.linkonce.b", Contents::Zeros, "aw"),
+    (".gnu.linkonce.n", Contents::Zeros, "aw"),
+    (".gnu.linkonce.td", Contents::Bytes, "awT"),
+    (".gnu.linkonce.tb", Contents::Zeros, "awT"),
+    (".note.GNU-stack", Contents::Bytes, ""),
+    (".note", Contents::Note, ""),
+    (".comment", Contents::Bytes, ""),
+    (".gnu.warning", Contents::Bytes, ""),
+    (".stab", Contents::Bytes, ""),
+];
+
+fn continues(name: &[u8], stem: &str) -> bool {
+    matches!(name.strip_prefix(stem.as_bytes()), Some([] | [b'.', ..]))
+}
+
+impl Section {
+    /// The section of a name that has a meaning to the tools.
+    pub fn known(name: &[u8]) -> Option<Section> {
+        let (contents, letters) = match KNOWN.iter().find(|entry| continues(name, entry.0)) {
+            Some(&(_, contents, letters)) => (contents, letters),
+            None if name.starts_with(b".debug") => (Contents::Bytes, ""),
+            None => return None,
+        };
+        Some(Section {
+            name: name.into(),
+            contents,
+            flags: SectionFlags::from_letters(letters.as_bytes()).ok()?,
+        })
+    }
+
+    /// Whether an object file needs this name for its own structure.
+    pub fn is_reserved(name: &[u8]) -> bool {
+        let stems = [
+            ".symtab",
+            ".symtab_shndx",
+            ".strtab",
+            ".shstrtab",
+            ".rela",
+            ".rel",
+        ];
+        stems.iter().any(|stem| continues(name, stem))
+    }
+
+    pub fn has(&self, flag: SectionFlags) -> bool {
+        self.flags.contains(flag)
     }
 }

@@ -24,6 +24,12 @@ pub(crate) struct SymbolInfo {
     pub hidden: bool,
     /// Defined as `thread` data, or imported through a `thread` operand.
     pub thread_local: bool,
+    /// Some operand says `extern`, so code reaches it as it would from a shared library.
+    pub is_extern: bool,
+    /// It may lie beyond the reach of an instruction's own offset.
+    pub is_far: bool,
+    /// It is used other than by calling it.
+    pub is_addressed: bool,
     /// `None` leaves the choice to the output.
     pub section: Option<SectionId>,
 }
@@ -55,6 +61,9 @@ impl SymbolInfo {
             binding: Binding::Global,
             hidden: false,
             thread_local: false,
+            is_extern: false,
+            is_far: false,
+            is_addressed: false,
             section: None,
         }
     }
@@ -66,14 +75,7 @@ impl SymbolInfo {
 
     /// Likewise, given whether the code may be in a shared library, whose exports can be replaced.
     pub fn is_bound_here(&self, is_pic: bool) -> bool {
-        self.is_final() && (!is_pic || self.binding == Binding::Local || self.hidden)
+        let is_private = self.binding == Binding::Local || self.hidden;
+        self.is_final() && (is_private || !is_pic && !self.is_extern)
     }
-}
-
-/// A `section` clause. Clauses with one name share an id.
-#[derive(Clone, Debug)]
-pub(crate) struct Section {
-    pub name: Box<[u8]>,
-    /// The assembler's flag letters, from the first clause that gives any.
-    pub flags: Option<Box<[u8]>>,
 }

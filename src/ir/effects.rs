@@ -1,57 +1,37 @@
 //! What each instruction does besides computing its result. Every pass asks here.
 
-use std::ops::BitOr;
-
 use super::{Function, Inst, Ty, UnaryOp, Value};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct Effects(u8);
+bitflags::bitflags! {
+    #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+    pub(crate) struct Effects: u8 {
+        const READS = 1;
+        const WRITES = 1 << 1;
+        /// Others can see that it ran, and no access to memory moves across it.
+        const ORDERS = 1 << 2;
+        const TRAPS = 1 << 3;
+        /// It depends on the rounding mode, or may raise a floating-point exception.
+        const FLOAT = 1 << 4;
+        /// Its result depends on which thread runs it.
+        const THREAD = 1 << 5;
+        /// Its result depends on where it stands.
+        const PINNED = 1 << 6;
+    }
+}
 
 impl Effects {
-    pub const NONE: Effects = Effects(0);
-    pub const READS: Effects = Effects(1);
-    pub const WRITES: Effects = Effects(1 << 1);
-    /// Others can see that it ran, and no access to memory moves across it.
-    pub const ORDERS: Effects = Effects(1 << 2);
-    pub const TRAPS: Effects = Effects(1 << 3);
-    /// It depends on the rounding mode, or may raise a floating-point exception.
-    pub const FLOAT: Effects = Effects(1 << 4);
-    /// Its result depends on which thread runs it.
-    pub const THREAD: Effects = Effects(1 << 5);
-    /// Its result depends on where it stands.
-    pub const PINNED: Effects = Effects(1 << 6);
-
-    /// Whether it has any of `these`.
-    #[inline]
-    pub fn has(self, these: Effects) -> bool {
-        self.0 & these.0 != 0
-    }
-
-    /// Whether it has none but `these`.
-    #[inline]
-    pub fn is_within(self, these: Effects) -> bool {
-        self.0 & !these.0 == 0
-    }
+    pub const NONE: Effects = Effects::empty();
 
     /// Whether it must run even if nothing uses its result.
     #[inline]
     pub fn is_observable(self) -> bool {
-        self.has(Effects::WRITES | Effects::ORDERS)
+        self.intersects(Effects::WRITES | Effects::ORDERS)
     }
 
     /// Whether a call may change what it does.
     #[inline]
     pub fn needs_environment(self) -> bool {
-        self.has(Effects::FLOAT | Effects::THREAD)
-    }
-}
-
-impl BitOr for Effects {
-    type Output = Effects;
-
-    #[inline]
-    fn bitor(self, other: Effects) -> Effects {
-        Effects(self.0 | other.0)
+        self.intersects(Effects::FLOAT | Effects::THREAD)
     }
 }
 

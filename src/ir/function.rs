@@ -100,6 +100,8 @@ pub(crate) struct Function {
     pub tables: IdVec<Table, Vec<u32>>,
     /// The position that new values are given.
     pub loc: Option<Loc>,
+    /// The position of the prologue.
+    pub first_loc: Option<Loc>,
     constants: HashMap<(Inst, Ty), Value>,
 }
 
@@ -119,6 +121,7 @@ impl Function {
             vars: IdVec::default(),
             tables: IdVec::default(),
             loc: None,
+            first_loc: None,
             constants: HashMap::default(),
         }
     }

@@ -62,8 +62,10 @@ pub(crate) struct Aggregate {
     /// Every scalar at any depth, sorted and without repeats. `None` if the type is larger than
     /// [`Aggregate::LARGEST_IN_REGISTERS`] and has over two, or it or any member is opaque.
     pub scalars: Option<Vec<Scalar>>,
-    /// Whether it or any member is a union.
+    /// Whether it or any member is a union that is not empty.
     pub has_union: bool,
+    /// Whether it has an array of no elements, at any depth.
+    pub has_empty_array: bool,
 }
 
 impl Aggregate {

@@ -6,7 +6,7 @@ use std::ptr::null_mut;
 use std::sync::Mutex;
 
 use object::LittleEndian;
-use object::elf::{FileHeader64, SHF_ALLOC, SectionHeader64};
+use object::elf::{FileHeader64, SHF_ALLOC, SHT_RELA, SectionHeader64};
 
 use super::lock;
 use crate::Error;
@@ -115,7 +115,8 @@ fn place_sections(object: &mut [u8], addresses: impl Iterator<Item = usize>) {
     let table = u64::from_le_bytes(words[offset_of!(FileHeader64<LittleEndian>, e_shoff) / 8]);
     let mut headers = words[table as usize / 8..]
         .chunks_mut(size_of::<Header>() / 8)
-        .skip(1);
+        .skip(1)
+        .filter(|header| header[0][4..] != SHT_RELA.0.to_le_bytes());
     let (flags, address) = (
         offset_of!(Header, sh_flags) / 8,
         offset_of!(Header, sh_addr) / 8,

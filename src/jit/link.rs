@@ -7,8 +7,6 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use object::elf::{SHF_ALLOC, SHF_TLS, SHF_WRITE};
-
 use super::address::Address;
 use super::memory::{self, Extent, Memory};
 use super::name;
@@ -21,7 +19,7 @@ use crate::arch::host::{self, Reach};
 use crate::base::{Id, IdVec};
 use crate::image::{
     Binding, Code, Contents, Image, Layout, OutputId, OutputSection, Part, Place, Reloc,
-    RelocTarget, Symbol, SymbolInfo, SymbolKind,
+    RelocTarget, SectionFlags, Symbol, SymbolInfo, SymbolKind,
 };
 
 /// Says where an import or a weak symbol is. `None` leaves it to the image's own definition.
@@ -36,13 +34,13 @@ enum Segment {
 
 impl Segment {
     fn of(section: &OutputSection) -> Segment {
-        let has = |flag| section.attributes.has(flag);
+        let has = |flag| section.info.has(flag);
         let is_code = |(_, part): &(u64, Part)| matches!(part, Part::Code(_));
         if section.parts.iter().any(is_code) {
             Segment::Code
-        } else if has(SHF_TLS) {
+        } else if has(SectionFlags::THREAD_LOCAL) {
             Segment::Thread
-        } else if has(SHF_ALLOC) && !has(SHF_WRITE) {
+        } else if has(SectionFlags::LOADED) && !has(SectionFlags::WRITABLE) {
             Segment::Code
         } else {
             Segment::Data
@@ -67,7 +65,7 @@ pub(super) fn link(mut image: Image, tools: Tools, resolve: Resolve) -> Result<U
     name_routines(&mut image);
     let mut link = Link {
         image: &image,
-        layout: Layout::new(&image, false)?,
+        layout: Layout::new(&image, false),
         sections: IdVec::default(),
         spans: IdVec::filled(image.symbols.len(), 0..0),
         entries: Vec::new(),
@@ -75,7 +73,7 @@ pub(super) fn link(mut image: Image, tools: Tools, resolve: Resolve) -> Result<U
         first_entry: 0,
         storage: None,
     };
-    link.find_entries()?;
+    link.find_entries();
     link.resolve_entries(named, resolve)?;
     let unwinds = !tools.no_unwinding && unwind::makes_calls(&image);
     let (memory, needs_table) = link.load(unwinds)?;
@@ -122,9 +120,9 @@ fn name_routines(image: &mut Image) {
 }
 
 impl Link<'_> {
-    fn find_entries(&mut self) -> Result<(), Error> {
+    fn find_entries(&mut self) {
         for &(_, part) in self.layout.sections.iter().flat_map(|it| &it.parts) {
-            for reloc in part.relocs(self.image.machine)?.iter() {
+            for reloc in part.relocs(self.image.machine).iter() {
                 let is_near = matches!(host::reach(reloc.kind), Reach::Direct | Reach::Call);
                 if let RelocTarget::Symbol(symbol) = reloc.target
                     && !(is_near && self.image.symbols[symbol].is_final())
@@ -139,7 +137,6 @@ impl Link<'_> {
                 }
             }
         }
-        Ok(())
     }
 
     /// The input named the first `named` symbols; the rest are the system's routines.
@@ -181,7 +178,7 @@ impl Link<'_> {
     /// The flag says that the code `unwinds`, and that its chunk's table does not cover it.
     fn load(&mut self, unwinds: bool) -> Result<(Memory, bool), Error> {
         let [mut code, mut threads, mut rest] = [Extent::default(); 3];
-        let place = |section: &OutputSection| {
+        let mut place = |section: &OutputSection| {
             let segment = Segment::of(section);
             let extent = match segment {
                 Segment::Code => &mut code,
@@ -190,7 +187,10 @@ impl Link<'_> {
             };
             (segment, extent.append(section.size, section.align))
         };
-        self.sections = self.layout.sections.iter().map(place).collect();
+        let mut order: Vec<_> = self.layout.sections.entries().collect();
+        order.sort_by_key(|(_, it)| self.image.symbols[it.parts[0].1.symbol()].is_far);
+        self.sections = IdVec::filled(order.len(), (Segment::Code, 0));
+        (order.into_iter()).for_each(|(id, section)| self.sections[id] = place(section));
         for data in &self.layout.common {
             self.spans[data.symbol].start = rest.append(data.size, data.align);
         }
@@ -273,7 +273,7 @@ impl Link<'_> {
             for &(offset, part) in &section.parts {
                 let bytes = &mut segment[start + offset as usize..];
                 part.copy_to(bytes);
-                for &reloc in part.relocs(self.image.machine)?.iter() {
+                for &reloc in part.relocs(self.image.machine).iter() {
                     self.relocate(part.symbol(), reloc, bytes)
                         .ok_or_else(|| self.out_of_reach(part.symbol(), reloc.target))?;
                 }
@@ -326,11 +326,8 @@ impl Link<'_> {
     fn arrays(&self, kinds: &[Contents]) -> Vec<Range<usize>> {
         let mut arrays = Vec::new();
         for (id, section) in self.layout.sections.entries() {
-            if let Some(kind) = kinds
-                .iter()
-                .position(|&it| it == section.attributes.contents)
-            {
-                let suffix = section.name.rsplit(|&byte| byte == b'.').next();
+            if let Some(kind) = kinds.iter().position(|&it| it == section.info.contents) {
+                let suffix = section.info.name.rsplit(|&byte| byte == b'.').next();
                 let priority = suffix.and_then(|it| str::from_utf8(it).ok()?.parse().ok());
                 let start = self.sections[id].1;
                 let span = start..start + section.size as usize;

@@ -8,7 +8,7 @@ use super::linker::Imports;
 use super::signature::sealed::{Callable, Owner};
 use super::unit::{self, NO_ARGUMENTS, Unit};
 use super::{Definition, Linker, Signature, name, os};
-use crate::compile::{Destination, compile};
+use crate::compile::{Destination, compile, rules};
 use crate::image::Binding;
 use crate::{Diagnostic, Error, Options, Source};
 
@@ -61,7 +61,8 @@ impl Module {
         options: &Options,
     ) -> Result<Module, Error> {
         os::check_host()?;
-        let (mut module, warnings) = crate::read(sources, options)?;
+        let (mut module, warnings) =
+            crate::read(sources, options, rules(options, Destination::Memory))?;
         let functions = module.functions.iter().map(|function| function.symbol);
         if functions
             .clone()

@@ -9,7 +9,7 @@ use super::link::link;
 use super::linker::Imports;
 use super::unit::Unit;
 use super::{Definition, Linker, name, os};
-use crate::compile::{Destination, compile};
+use crate::compile::{Destination, compile, rules};
 use crate::image::{Binding, SymbolInfo, SymbolKind};
 use crate::lower::Types;
 use crate::{Diagnostic, Error, Options, Source, ir};
@@ -133,7 +133,12 @@ impl Pieces {
     /// Reads a piece, and tells the optimiser that other pieces can see and replace its parts.
     pub fn read(&self, sources: &[Source]) -> Result<(ir::Module, Types, Vec<Diagnostic>), Error> {
         let mut types = self.types.clone();
-        let (mut module, warnings) = crate::read_with(sources, &self.options, &mut types)?;
+        let (mut module, warnings) = crate::read_with(
+            sources,
+            &self.options,
+            rules(&self.options, Destination::Memory),
+            &mut types,
+        )?;
         self.imports.linker.mark_own(&mut module);
         for symbol in module.symbols.iter_mut() {
             symbol.binding = match (symbol.kind, symbol.binding) {

@@ -1,18 +1,26 @@
-//! Data definitions, and the sections that they and functions may name.
+//! Data definitions.
 
 use super::{GIB, Reader};
-use crate::image::{Attributes, Binding, Contents, Data, Datum, Section, SectionId, SymbolKind};
+use crate::image::{Binding, Contents, Data, Datum, SymbolKind};
 use crate::parse::decode_string;
-use crate::syntax::{DataDef, Item, Linkage, Problem, Span};
+use crate::syntax::{DataDef, Item, Mention, Problem, Span};
 
 const DEFAULT_ALIGNMENT: u32 = 8;
 const MOST_ZEROS: u64 = 1 << 40;
+/// Code finds data by a 32-bit distance. This leaves room for the code itself.
+const MOST_NEAR: u64 = (1 << 31) - (1 << 26);
+/// Zeroed data that would take the near data past this goes after it, and is found through the GOT.
+const MOST_NEAR_BY_CHOICE: u64 = 1 << 28;
+/// AArch64 finds the executable's thread-locals, those of other objects too, by a 24-bit offset.
+const MOST_NEAR_IN_THREAD: u64 = 1 << 20;
 
 /// The bytes of all data so far, with room for padding.
 #[derive(Default)]
 pub(super) struct Totals {
     stored: u64,
     zeros: u64,
+    near: u64,
+    thread_local: u64,
 }
 
 impl Reader<'_> {
@@ -26,11 +34,19 @@ impl Reader<'_> {
         let (mut size, mut align) = (sizes.fold(0, u64::saturating_add), u64::from(align));
 
         let is_common = def.linkage.common.is_some();
-        let (section, contents) = self.section(def.linkage).filter(|_| !is_common).unzip();
-        let must_be_zero = is_common || contents == Some(Contents::Zeros);
+        let section = (!is_common)
+            .then(|| self.section(def.linkage, SymbolKind::Data))
+            .flatten();
+        let must_be_zero = is_common
+            || section.is_some_and(|it| self.module.sections[it].contents == Contents::Zeros);
         let is_blank = items.iter().all(Datum::is_zeros);
         let is_stored = !must_be_zero && (section.is_some() || !is_blank);
-        self.count(def.name, size.saturating_add(align), is_stored);
+        let room = size.saturating_add(align);
+        let is_far = !is_stored
+            && section.is_none()
+            && def.linkage.thread.is_none()
+            && self.totals.near.saturating_add(room) > MOST_NEAR_BY_CHOICE;
+        self.count(def.name, room, is_stored, is_far || is_common);
 
         let symbol = self.symbols.find(self.text, def.name);
         if is_common && self.symbols.infos[symbol].binding == Binding::Common {
@@ -43,6 +59,9 @@ impl Reader<'_> {
         }
         let position = (SymbolKind::Data, self.module.data.len());
         self.define(symbol, def.name, def.linkage, position, section);
+        let info = &mut self.symbols.infos[symbol];
+        info.is_far |= is_far;
+        self.totals.thread_local += if info.thread_local { room.min(GIB) } else { 0 };
         self.module.data.push(Data {
             symbol,
             align,
@@ -65,7 +84,12 @@ impl Reader<'_> {
             }
             (Item::Zeros(count), _) => items.push(Datum::Zeros(count)),
             (Item::Address(width, offset), _) => {
-                let symbol = self.refer(span, false);
+                if width < self.rules.narrowest_address {
+                    let bits = width.bits();
+                    let message = format!("this target cannot hold an address in {bits} bits");
+                    self.log.error(|| Problem::new(span, message));
+                }
+                let symbol = self.refer(span, Mention::default());
                 items.push(Datum::Address {
                     symbol,
                     offset,
@@ -95,48 +119,30 @@ impl Reader<'_> {
         }
     }
 
-    fn count(&mut self, name: Span, size: u64, is_stored: bool) {
-        let (total, limit, what) = if is_stored {
-            let what = "initialised data over the limit of 1 GiB";
-            (&mut self.totals.stored, GIB, what)
-        } else {
-            let what = "zeroed data over the limit of 1 TiB";
-            (&mut self.totals.zeros, MOST_ZEROS, what)
+    fn count(&mut self, name: Span, size: u64, is_stored: bool, is_far: bool) {
+        let Totals {
+            stored,
+            zeros,
+            near,
+            ..
+        } = &mut self.totals;
+        let by_kind = match is_stored {
+            true => (stored, GIB, "initialised data over the limit of 1 GiB"),
+            false => (zeros, MOST_ZEROS, "zeroed data over the limit of 1 TiB"),
         };
-        if size <= limit - *total {
+        let by_reach = (near, MOST_NEAR, "data beyond the 2 GiB that code can reach");
+        for (total, limit, what) in [by_kind].into_iter().chain((!is_far).then_some(by_reach)) {
+            if size > limit - *total {
+                let message = format!("{} takes the {what}", name.quote(self.text));
+                return self.log.error(|| Problem::new(name, message));
+            }
             *total += size;
-        } else {
-            let message = format!("{} takes the {what}", name.quote(self.text));
-            self.log.error(|| Problem::new(name, message));
         }
     }
 
-    /// The section that a linkage names, and what it can hold.
-    pub(super) fn section(&mut self, linkage: Linkage) -> Option<(SectionId, Contents)> {
-        let (name_span, flags_span) = linkage.section?;
-        let name = self.c_string(name_span);
-        let flags = flags_span.map(|span| self.c_string(span));
-        if name.is_empty() {
-            (self.log).error(|| Problem::new(name_span, "a section needs a name"));
-            return None;
+    pub(super) fn mark_far_threads(&mut self) {
+        if self.totals.thread_local > MOST_NEAR_IN_THREAD {
+            (self.symbols.infos.iter_mut()).for_each(|info| info.is_far |= info.thread_local);
         }
-        let contents = match Attributes::new(&name, flags.as_deref().unwrap_or_default()) {
-            Ok(attributes) => attributes.contents,
-            Err(letter) => {
-                let message = format!("unknown section flag `{}`", letter.escape_ascii());
-                let problem = Problem::new(flags_span?, message);
-                (self.log).error(|| problem.help("the usual flags are `a`, `w`, `x` and `T`"));
-                return None;
-            }
-        };
-        let sections = &mut self.module.sections;
-        let id = *self.sections.entry(name).or_insert_with_key(|name| {
-            let name = name[..].into();
-            sections.push(Section { name, flags: None })
-        });
-        if sections[id].flags.is_none() {
-            sections[id].flags = flags.map(Vec::into_boxed_slice);
-        }
-        Some((id, contents))
     }
 }

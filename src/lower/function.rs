@@ -5,12 +5,14 @@ use super::symbols::Call;
 use super::temps::{self, Temps};
 use super::{GIB, Positions, Reader};
 use crate::base::List;
-use crate::image::{Contents, SourcePosition, SymbolKind};
+use crate::image::{SourcePosition, SymbolKind};
 use crate::ir::fold::{self, Rounding};
-use crate::ir::{AbiType, Access, Block, BlockData, Edge, Exit, Function, Inst};
+use crate::ir::{AbiType, Access, Aggregate, Block, BlockData, Edge, Exit, Function, Inst};
 use crate::ir::{SigId, Ty, UnaryOp, Value, Width};
-use crate::syntax::{Action, BlockDef, Builds, FunctionDef, Jump, Number, Operand, OperandKind};
-use crate::syntax::{Operation, Problem, Prototype, Span, Statement, Temp};
+use crate::syntax::{
+    Action, BlockDef, Builds, FunctionDef, Jump, Mention, Number, Operand, OperandKind,
+};
+use crate::syntax::{Operation, Problem, Prototype, Span, Statement, Temp, count_line_ends};
 
 /// Buffers that are reused from function to function.
 #[derive(Default)]
@@ -44,7 +46,7 @@ pub(super) fn lower(reader: &mut Reader, def: &FunctionDef, scratch: &mut Scratc
         list: &mut scratch.list,
         frame_size: 0,
     };
-    builder.count_copies(builder.function.signature, def.name);
+    builder.count_own_aggregates();
     let mut arguments = &scratch.flow.arguments[..];
     for (block, syntax) in builder.function.blocks.ids().zip(&def.blocks) {
         builder.block = block;
@@ -59,11 +61,7 @@ fn declare(reader: &mut Reader, def: &FunctionDef) -> Function {
     if let Some(span) = linkage.thread {
         (reader.log).error(|| Problem::new(span, "only data can be thread-local"));
     }
-    let (section, contents) = reader.section(linkage).unzip();
-    if let (Some((name, _)), Some(Contents::Zeros)) = (linkage.section, contents) {
-        let message = format!("section {} can hold only zeros", name.quote(reader.text));
-        reader.log.error(|| Problem::new(name, message));
-    }
+    let section = reader.section(linkage, SymbolKind::Function);
     let symbol = reader.symbols.find(reader.text, def.name);
     let position = (SymbolKind::Function, reader.module.functions.len());
     reader.define(symbol, def.name, linkage, position, section);
@@ -138,7 +136,16 @@ impl Builder<'_, '_> {
             (Jump::Halt, _) => return Exit::Trap,
             (Jump::Return(None), None) => return Exit::Return(List::EMPTY),
             (Jump::Return(None), Some(ty)) => self.undefined(ty),
-            (Jump::Return(Some(operand)), Some(ty)) => self.operand(&operand, ty),
+            (Jump::Return(Some(operand)), Some(ty)) => {
+                let result = self.reader.module.signatures[self.function.signature].result;
+                if result.is_some_and(|it| self.size_of(it) > GIB) {
+                    let message = "the type of this result is over the limit of 1 GiB";
+                    self.reader
+                        .log
+                        .error(|| Problem::new(operand.span, message));
+                }
+                self.operand(&operand, ty)
+            }
             (Jump::Return(Some(operand)), None) => {
                 let name = self.def.name.quote(self.reader.text);
                 let problem = Problem::new(operand.span, format!("{name} has no result type"));
@@ -174,7 +181,7 @@ impl Builder<'_, '_> {
             && self.block == self.function.entry()
         {
             let size = size.next_multiple_of(align);
-            self.count_frame(size, operands[0].span);
+            self.count_frame(size.into(), operands[0].span);
             return self.function.add_slot(size, align);
         }
         let a = self.operand(&operands[0], operation.operands[0].ty(ty));
@@ -281,19 +288,50 @@ impl Builder<'_, '_> {
     /// Counts the aggregates of a signature towards the frame, where each may need a copy.
     fn count_copies(&mut self, signature: SigId, span: Span) {
         let signature = &self.reader.module.signatures[signature];
-        let mut total = 0u32;
-        for ty in signature.params.iter().chain(&signature.result) {
-            if let &AbiType::Aggregate(id) = ty {
-                let aggregate = &self.reader.types.aggregates[id];
-                total = total.saturating_add(aggregate.size + aggregate.align);
+        let types = signature.params.iter().chain(&signature.result);
+        let room = |&ty| match ty {
+            AbiType::Aggregate(id) => {
+                self.size_of(ty) + u64::from(self.reader.types.aggregates[id].align)
             }
-        }
-        self.count_frame(total, span);
+            _ => 0,
+        };
+        self.count_frame(types.map(room).sum(), span);
     }
 
-    fn count_frame(&mut self, size: u32, span: Span) {
+    /// The caller holds a function's large parameters, so their size matters only to what lies
+    /// beyond them on the stack.
+    fn count_own_aggregates(&mut self) {
+        let signature = &self.reader.module.signatures[self.function.signature];
+        let (mut passed, mut copied, mut beyond) = (0, 0, None);
+        for (param, &ty) in self.def.params.iter().zip(&signature.params) {
+            if passed > GIB && self.temps[param.id].is_used {
+                beyond.get_or_insert(param.span);
+            }
+            if let AbiType::Aggregate(id) = ty {
+                let (size, align) = (self.size_of(ty), self.reader.types.aggregates[id].align);
+                passed += size + u64::from(align);
+                copied += u64::from(Aggregate::LARGEST_IN_REGISTERS + 2 * align);
+            }
+        }
+        let variadic = (passed > GIB && signature.named.is_some()).then_some(self.def.name);
+        if let Some(span) = beyond.or(variadic) {
+            let message = "the parameters that come first are over the limit of 1 GiB";
+            self.reader.log.error(|| Problem::new(span, message));
+        }
+        self.count_frame(copied, self.def.name);
+    }
+
+    /// Zero for what is not an aggregate.
+    fn size_of(&self, ty: AbiType) -> u64 {
+        match ty {
+            AbiType::Aggregate(id) => self.reader.types.aggregates[id].size.into(),
+            _ => 0,
+        }
+    }
+
+    fn count_frame(&mut self, size: u64, span: Span) {
         let was_within = self.frame_size <= GIB;
-        self.frame_size += u64::from(size);
+        self.frame_size += size;
         if was_within && self.frame_size > GIB {
             let problem = Problem::new(span, "this takes the frame over the limit of 1 GiB");
             let help = "a frame holds the slots, and the aggregates passed or returned by value";
@@ -336,8 +374,7 @@ impl Builder<'_, '_> {
                 }
             }
             OperandKind::Bits(bits) => self.function.bits(bits, ty),
-            OperandKind::Global => self.address(operand.span, false, ty),
-            OperandKind::ThreadLocal => self.address(operand.span, true, ty),
+            OperandKind::Global(mention) => self.address(operand.span, mention, ty),
         }
     }
 
@@ -389,9 +426,9 @@ impl Builder<'_, '_> {
     }
 
     /// A symbol's address is bits like any other constant, so it can stand for any type.
-    fn address(&mut self, span: Span, is_thread_local: bool, ty: Ty) -> Value {
-        let symbol = self.reader.refer(span, is_thread_local);
-        let mut value = if is_thread_local {
+    fn address(&mut self, span: Span, mention: Mention, ty: Ty) -> Value {
+        let symbol = self.reader.refer(span, mention);
+        let mut value = if mention.is_thread_local {
             self.emit(Inst::ThreadLocal(symbol), Ty::Long)
         } else {
             self.function.constant(Inst::Global(symbol, 0), Ty::Long)
@@ -420,7 +457,7 @@ impl Builder<'_, '_> {
         if let Positions::Own { file, line, offset } = &mut self.reader.positions
             && let Some(passed) = self.reader.text.get(*offset..span.range().start)
         {
-            *line += passed.iter().filter(|&&byte| byte == b'\n').count() as u32;
+            *line += count_line_ends(passed) as u32;
             *offset += passed.len();
             let (file, line, column) = (*file, *line, 0);
             self.move_to(SourcePosition { file, line, column });
@@ -431,6 +468,7 @@ impl Builder<'_, '_> {
         let positions = &mut self.reader.module.debug.positions;
         if (self.function.loc).is_none_or(|loc| positions[loc] != position) {
             self.function.loc = Some(positions.push(position));
+            self.function.first_loc = self.function.first_loc.or(self.function.loc);
         }
     }
 }

@@ -4,6 +4,7 @@ mod data;
 mod flow;
 mod function;
 mod mismatch;
+mod sections;
 mod symbols;
 mod temps;
 mod types;
@@ -13,7 +14,7 @@ pub(crate) use types::MemberKind;
 pub(crate) use types::Types;
 
 use crate::base::HashMap;
-use crate::image::{FileId, SectionId};
+use crate::image::{FileId, SectionId, Width};
 use crate::ir::{AbiType, Module, SigId, Signature};
 use crate::parse::{Parser, decode_string};
 use crate::syntax::{Action, Definition, FunctionDef, Log, Number, Passed, Problem, Prototype};
@@ -26,26 +27,48 @@ use symbols::SymbolTable;
 const GIB: u64 = 1 << 30;
 const LARGEST_ALIGNMENT: u64 = 1 << 16;
 
+/// What the target and the output cannot express.
+#[derive(Clone, Copy)]
+pub(crate) struct Rules {
+    pub narrowest_address: Width,
+    pub is_assembly: bool,
+}
+
+impl Default for Rules {
+    fn default() -> Rules {
+        Rules {
+            narrowest_address: Width::Byte,
+            is_assembly: false,
+        }
+    }
+}
+
 /// The module that the sources make up, and the warnings about it.
 pub(crate) fn read(
     sources: &[Source],
     options: &Options,
+    rules: Rules,
 ) -> Result<(Module, Vec<Diagnostic>), Error> {
-    read_with(sources, options, &mut Types::default())
+    read_with(sources, options, rules, &mut Types::default())
 }
 
 /// Like [`read`], but the sources see `types`, and add their own. Aggregates keep their ids.
 pub(crate) fn read_with(
     sources: &[Source],
     options: &Options,
+    rules: Rules,
     types: &mut Types,
 ) -> Result<(Module, Vec<Diagnostic>), Error> {
-    if let Some(source) = sources.iter().find(|it| it.text().len() as u64 > GIB) {
+    if let Some(source) = sources
+        .iter()
+        .find(|it| it.text().len() as u64 > Source::LARGEST)
+    {
         let message = format!("{} is larger than the limit of 1 GiB", source.name());
         return Err(Error::new(message));
     }
     let mut reader = Reader {
         types: std::mem::take(types),
+        rules,
         ..Reader::default()
     };
     for (file, source) in sources.iter().enumerate() {
@@ -53,8 +76,9 @@ pub(crate) fn read_with(
         reader.read_file(source, options);
     }
     reader.warn_of_mismatches();
+    reader.mark_far_threads();
     let (mut module, mut log) = (reader.module, reader.log);
-    reader.symbols.finish(&mut module, &mut log);
+    reader.symbols.finish(&mut module, rules, &mut log);
     module.aggregates = reader.types.aggregates.clone();
     *types = reader.types;
     types.publish();
@@ -65,6 +89,7 @@ pub(crate) fn read_with(
 struct Reader<'s> {
     /// Of the file being read.
     text: &'s [u8],
+    rules: Rules,
     log: Log,
     module: Module,
     symbols: SymbolTable<'s>,

@@ -6,12 +6,14 @@
 
 use std::borrow::Cow;
 
-use super::{Reader, survey};
+use super::{Reader, Rules, survey};
 use crate::base::{HashMap, HashSet, IdVec};
-use crate::image::{Binding, SectionId, Symbol, SymbolInfo, SymbolKind, Symbols};
+use crate::image::{
+    self, Binding, SectionFlags, SectionId, Symbol, SymbolInfo, SymbolKind, Symbols,
+};
 use crate::ir::{Module, SigId};
 use crate::parse::decode_global;
-use crate::syntax::{Definition, Linkage, Log, Place, Problem, Span};
+use crate::syntax::{Definition, Linkage, Log, Mention, Place, Problem, Span};
 
 #[derive(Default)]
 pub(super) struct SymbolTable<'s> {
@@ -100,7 +102,7 @@ impl<'s> SymbolTable<'s> {
     }
 
     /// Hands the symbols to the module, which loses the definitions that others overrode.
-    pub fn finish(mut self, module: &mut Module, log: &mut Log) {
+    pub fn finish(mut self, module: &mut Module, rules: Rules, log: &mut Log) {
         for symbol in self.infos.ids() {
             self.check_thread_locality(symbol, log);
         }
@@ -114,7 +116,34 @@ impl<'s> SymbolTable<'s> {
         if self.has_several_files {
             self.rename_clashes();
         }
+        if rules.is_assembly {
+            self.adapt_names(module, log);
+        }
         module.symbols = self.infos;
+    }
+
+    /// Renames each local symbol that assembly cannot spell, and refuses any other.
+    fn adapt_names(&mut self, module: &Module, log: &mut Log) {
+        let sections: HashSet<_> = module.sections.iter().map(|it| &it.name).collect();
+        for symbol in self.infos.ids() {
+            let (
+                info,
+                Facts {
+                    definition, uses, ..
+                },
+            ) = (&mut self.infos[symbol], self.facts[symbol]);
+            let Some(reason) = image::unspellable(&info.name, sections.contains(&info.name)) else {
+                continue;
+            };
+            if info.binding == Binding::Local {
+                info.name = image::alias(symbol).into_bytes().into();
+            } else if let Some(place) = definition.map(|it| it.0).or(uses[0]).or(uses[1]) {
+                let message =
+                    format!("this name {reason}, so assembly cannot spell it; an object can");
+                log.file = place.file;
+                log.error(|| Problem::new(place.span, message));
+            }
+        }
     }
 
     fn check_thread_locality(&mut self, symbol: Symbol, log: &mut Log) {
@@ -160,9 +189,12 @@ impl<'s> SymbolTable<'s> {
 
 impl Reader<'_> {
     /// The symbol that an operand or an item of data names.
-    pub(super) fn refer(&mut self, span: Span, is_thread_local: bool) -> Symbol {
+    pub(super) fn refer(&mut self, span: Span, mention: Mention) -> Symbol {
         let symbol = self.symbols.find(self.text, span);
-        let first_use = &mut self.symbols.facts[symbol].uses[usize::from(is_thread_local)];
+        let info = &mut self.symbols.infos[symbol];
+        info.is_extern |= mention.is_extern;
+        info.is_addressed |= !mention.is_callee;
+        let first_use = &mut self.symbols.facts[symbol].uses[usize::from(mention.is_thread_local)];
         first_use.get_or_insert(self.log.place(span));
         symbol
     }
@@ -196,6 +228,8 @@ impl Reader<'_> {
         facts.definition = Some((self.log.place(name), index));
         (info.kind, info.binding, info.section) = (kind, binding, section);
         info.hidden |= linkage.hidden.is_some();
-        info.thread_local = linkage.thread.is_some() && binding != Binding::Common;
+        let is_implied = |it| self.module.sections[it].has(SectionFlags::THREAD_LOCAL);
+        info.thread_local = (linkage.thread.is_some() || section.is_some_and(is_implied))
+            && binding != Binding::Common;
     }
 }

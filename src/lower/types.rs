@@ -1,9 +1,12 @@
 //! Lays out aggregate types. Each is flattened as it is defined, so nothing walks their nesting.
 
-use super::{GIB, Reader};
+use super::{GIB, LARGEST_ALIGNMENT, Reader};
 use crate::base::{HashMap, IdVec};
 use crate::ir::{Aggregate, AggregateId, Scalar, Width};
-use crate::syntax::{Field, Log, Problem, Span, TypeDef};
+use crate::syntax::{Field, Log, Number, Problem, Span, TypeDef};
+
+/// Stands for every size over the limit. Only a use that needs the size is refused.
+const HUGE: u64 = GIB + LARGEST_ALIGNMENT;
 
 /// A field of an aggregate, as it was written. The members of a union's variants overlap.
 #[derive(Clone, Copy, Debug)]
@@ -118,24 +121,22 @@ impl Reader<'_> {
     pub(super) fn aggregate(&mut self, def: &TypeDef) {
         let mut align = def.align.map_or(1, |number| self.alignment(number));
         let (mut size, mut end, mut has_union) = (0, 0u64, def.is_union);
+        let mut has_empty_array = false;
         let mut members = Vec::with_capacity(def.fields.len());
         for field in &def.fields {
             let Some(kind) = self.member_kind(field) else {
                 continue;
             };
+            let count = field.count.map_or(1, |it| self.saturated(it, "a count"));
+            has_empty_array |= count == 0;
             if let MemberKind::Aggregate(id) = kind {
-                has_union |= self.types.aggregates[id].has_union;
+                has_union |= count > 0 && self.types.aggregates[id].has_union;
+                has_empty_array |= self.types.aggregates[id].has_empty_array;
             }
-            let count = field.count.map_or(1, |it| self.bounded(it, "a count"));
             let (member_size, member_align) = self.types.size_and_align(kind);
             let start = if field.starts_variant { 0 } else { end };
             let offset = start.next_multiple_of(member_align.into());
-            end = offset + u64::from(member_size) * u64::from(count);
-            if end > GIB {
-                let message = "this field takes the type over the limit of 1 GiB";
-                self.log.error(|| Problem::new(field.span, message));
-                break;
-            }
+            end = HUGE.min(offset + u64::from(member_size) * u64::from(count));
             (size, align) = (size.max(end as u32), align.max(member_align));
             members.push(Member {
                 offset: offset as u32,
@@ -144,7 +145,7 @@ impl Reader<'_> {
             });
         }
         let size = match def.size {
-            Some(opaque) => self.bounded(opaque, "a type's size"),
+            Some(opaque) => self.saturated(opaque, "a type's size"),
             None => size.next_multiple_of(align),
         };
         let is_flat = def.size.is_none();
@@ -156,10 +157,18 @@ impl Reader<'_> {
             scalars: is_flat
                 .then(|| self.types.flatten(&members, size))
                 .flatten(),
-            has_union,
+            has_union: has_union && size > 0,
+            has_empty_array,
         });
         self.types.members.push(members);
         self.types.own.insert(name.into(), id);
+    }
+
+    fn saturated(&mut self, number: Number, what: &str) -> u32 {
+        match number.bits as i64 {
+            ..0 => self.bounded(number, what),
+            _ => number.bits.min(HUGE) as u32,
+        }
     }
 
     fn member_kind(&mut self, field: &Field) -> Option<MemberKind> {

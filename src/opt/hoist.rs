@@ -40,7 +40,7 @@ pub(crate) fn hoist(func: &mut Function, flow: &mut Flow, context: &Context) -> 
         let already_moved = moved.len();
         for &value in func.body(block) {
             let (inst, effects, mut place) = (func[value], func.effects(value), block);
-            if !effects.is_within(Effects::FLOAT | Effects::THREAD) {
+            if !(Effects::FLOAT | Effects::THREAD).contains(effects) {
                 continue;
             }
             let is_free = effects == Effects::NONE
@@ -61,7 +61,7 @@ pub(crate) fn hoist(func: &mut Function, flow: &mut Flow, context: &Context) -> 
                 });
                 let room = &mut rooms[this];
                 varies |= effects.needs_environment() && room.is_unsettled
-                    || effects.has(Effects::FLOAT) && !is_certain[place];
+                    || effects.contains(Effects::FLOAT) && !is_certain[place];
                 let fits = room.hoisted < context.costs.registers
                     && (is_slow || room.calls < 0.5 * frequencies[place]);
                 if varies || !(is_free || fits && frequencies[place] > 2.0 * frequencies[preheader])
@@ -104,7 +104,7 @@ fn rooms(
             rooms[this].calls += calls as f32 * frequencies[block];
             rooms[this].is_unsettled |= func.body(block).iter().any(|&value| match func[value] {
                 Inst::Call(..) => context.callees.changes_environment(func, value),
-                _ => func.effects(value).has(Effects::ORDERS),
+                _ => func.effects(value).contains(Effects::ORDERS),
             });
         }
     }

@@ -5,7 +5,9 @@ use super::keyword::{self, *};
 use super::scanner::{Parsed, Word};
 use crate::base::List;
 use crate::ir::{AbiType, Ty, UnaryOp};
-use crate::syntax::{Action, BlockDef, Expects, Jump, Label, Linkage, Log, Named, Operand};
+use crate::syntax::{
+    Action, BlockDef, Expects, Jump, Label, Linkage, Log, Mention, Named, Operand,
+};
 use crate::syntax::{
     OperandKind, Operation, Passed, Phi, Problem, Prototype, Span, Statement, Temp,
 };
@@ -64,6 +66,7 @@ impl Parser<'_> {
                 }
                 self.scanner.skip_line();
             }
+            self.warn_of_wrapping(log);
             self.scanner.skip_newlines();
         }
     }
@@ -420,19 +423,20 @@ impl Parser<'_> {
             let number = self.scanner.float()?;
             return Ok((OperandKind::Bits(number.bits), number.span));
         }
-        let mut kind = OperandKind::Global;
+        let mut mention = Mention::default();
         while self.scanner.peek() != b'$' {
             let word = self.scanner.word();
             match word.key {
-                THREAD => kind = OperandKind::ThreadLocal,
-                // Every import is reached as `extern` asks.
-                EXTERN => {}
+                THREAD => mention.is_thread_local = true,
+                EXTERN => mention.is_extern = true,
                 _ => {
                     let what = "a temporary, a number or a global";
                     return Err(self.scanner.unread(word).expected(what));
                 }
             }
         }
-        Ok((kind, self.scanner.global()?))
+        let span = self.scanner.global()?;
+        mention.is_callee = self.scanner.peek() == b'(';
+        Ok((OperandKind::Global(mention), span))
     }
 }

@@ -42,11 +42,20 @@ impl<'s> Parser<'s> {
             if self.scanner.is_done() || log.is_full() {
                 return None;
             }
-            match self.definition(log) {
+            let outcome = self.definition(log);
+            self.warn_of_wrapping(log);
+            match outcome {
                 Ok(Some(definition)) => return Some(definition),
                 Ok(None) => return Some(Definition::Function(&self.function)),
                 Err(problem) => self.skip_definition(problem, log),
             }
+        }
+    }
+
+    #[inline(always)]
+    fn warn_of_wrapping(&mut self, log: &mut Log) {
+        if let Some(span) = self.scanner.wrapped.take() {
+            log.warning(|| Problem::new(span, "this integer does not fit 64 bits, and wraps"));
         }
     }
 

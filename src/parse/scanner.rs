@@ -18,7 +18,7 @@ static CLASSES: [u8; 256] = {
         table[byte as usize] = match byte {
             b'a'..=b'z' | b'A'..=b'Z' | b'_' | b'.' => IN_NAME | STARTS_NAME,
             b'0'..=b'9' | b'$' => IN_NAME,
-            b' ' | b'\t' | b'\r' => BLANK,
+            b' ' | b'\t' => BLANK,
             _ => 0,
         };
         byte += 1;
@@ -57,6 +57,8 @@ pub(super) struct Scanner<'s> {
     at: usize,
     /// The byte there, or zero at the end.
     next: u8,
+    /// The latest integer that does not fit 64 bits.
+    pub wrapped: Option<Span>,
 }
 
 impl<'s> Scanner<'s> {
@@ -65,6 +67,7 @@ impl<'s> Scanner<'s> {
             text,
             at: 0,
             next: 0,
+            wrapped: None,
         };
         scanner.resume(0);
         scanner
@@ -123,7 +126,7 @@ impl<'s> Scanner<'s> {
 
     #[inline(always)]
     pub fn at_line_end(&self) -> bool {
-        matches!(self.peek(), b'\n' | b'#') || self.is_done()
+        matches!(self.peek(), b'\n' | b'\r' | b'#') || self.is_done()
     }
 
     /// Moves past any newlines and comments.
@@ -131,7 +134,7 @@ impl<'s> Scanner<'s> {
     pub fn skip_newlines(&mut self) {
         loop {
             match self.peek() {
-                b'\n' => self.resume(self.at + 1),
+                b'\n' | b'\r' => self.resume(self.at + 1),
                 b'#' => self.skip_line(),
                 _ => return,
             }
@@ -141,7 +144,17 @@ impl<'s> Scanner<'s> {
     /// Moves to the end of this line.
     pub fn skip_line(&mut self) {
         let rest = &self.text[self.at..];
-        let newline = rest.iter().position(|&byte| byte == b'\n');
+        // A lone CR may also be a stray byte of a comment. It is, if no line could go on from it.
+        let ends_line = |&at: &usize| match rest[at..] {
+            [b'\r', next, ..]
+                if !next.is_ascii_alphanumeric() && !b" \t\r%@$:#{}".contains(&next) =>
+            {
+                next == b'\n' || !rest.contains(&b'\n')
+            }
+            [byte, ..] => matches!(byte, b'\n' | b'\r'),
+            [] => true,
+        };
+        let newline = (0..rest.len()).find(ends_line);
         self.resume(self.at + newline.unwrap_or(rest.len()));
     }
 
@@ -287,7 +300,18 @@ impl<'s> Scanner<'s> {
             bits = bits.wrapping_neg();
         }
         let span = self.take(end);
+        if end - start > 18 {
+            self.note_if_wrapped(span);
+        }
         Ok(Number { bits, span })
+    }
+
+    #[cold]
+    fn note_if_wrapped(&mut self, span: Span) {
+        let spelling = String::from_utf8_lossy(&self.text[span.range()]);
+        if spelling.parse::<u64>().is_err() && spelling.parse::<i64>().is_err() {
+            self.wrapped = Some(span);
+        }
     }
 
     #[cold]

@@ -8,5 +8,5 @@ mod tree;
 pub(crate) use log::{Log, Place, Problem};
 pub(crate) use operations::{Builds, Expects, OPERATIONS, Operation};
 pub use source::Source;
-pub(crate) use source::Span;
+pub(crate) use source::{Span, count_line_ends};
 pub(crate) use tree::*;

@@ -22,6 +22,9 @@ pub struct Source<'a> {
 }
 
 impl<'a> Source<'a> {
+    /// The most bytes that a text may have.
+    pub const LARGEST: u64 = 1 << 30;
+
     /// The text is a string or bytes, borrowed or owned. Diagnostics call it by `name`.
     pub fn new(name: impl Into<Cow<'a, str>>, text: impl AsRef<[u8]> + Send + Sync + 'a) -> Self {
         Source {
@@ -43,7 +46,7 @@ impl<'a> Source<'a> {
     /// The line on which a span starts.
     pub(crate) fn excerpt(&self, span: Span) -> Excerpt {
         let (before, after) = self.text().split_at(span.range().start);
-        let is_newline = |byte: &u8| *byte == b'\n';
+        let is_newline = |byte: &u8| matches!(byte, b'\n' | b'\r');
         let head = before.rsplit(is_newline).next().unwrap_or_default();
         let rest = after.split(is_newline).next().unwrap_or_default();
         let rest = rest[..rest.len().min(WIDEST_SHOWN)].trim_ascii_end();
@@ -57,11 +60,17 @@ impl<'a> Source<'a> {
         };
         Excerpt {
             file: self.name.to_string(),
-            line: before.split(is_newline).count(),
+            line: count_line_ends(before) + 1,
             column: head.chars().count() + 1,
             shown: (head.len() <= WIDEST_SHOWN).then(shown),
         }
     }
+}
+
+/// A line ends in LF, CR, or the two together.
+pub(crate) fn count_line_ends(text: &[u8]) -> usize {
+    let ends = text.iter().filter(|byte| matches!(byte, b'\n' | b'\r'));
+    ends.count() - text.windows(2).filter(|pair| pair == b"\r\n").count()
 }
 
 impl std::fmt::Debug for Source<'_> {

@@ -95,8 +95,15 @@ pub(crate) struct Operand {
 pub(crate) enum OperandKind {
     Temp(Temp),
     Bits(u64),
-    Global,
-    ThreadLocal,
+    Global(Mention),
+}
+
+/// How a global name is used.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Mention {
+    pub is_thread_local: bool,
+    pub is_extern: bool,
+    pub is_callee: bool,
 }
 
 /// The type of a parameter, argument or result.

@@ -196,9 +196,11 @@ fn limits() {
         data $x = align ^131072 { } => at most 65536
         data ^$x = { b 1, z 4000000000 } => limit of 1 GiB
         data ^$x = { z 9223372036854775808, z 9223372036854775808 } => limit of 1 TiB
-        type :t = { b 1073741824 }; type :u = { b, ^:t } => limit of 1 GiB
-        type :t = align 8 { ^1073741825 } => limit of 1 GiB
-        type :t = { l 100000000 }; function :t ^$f(:t %a) {; @a; ret; } => the frame
+        section \".bss.a\" data $a = { z 2000000000 }; section \".bss.b\" data ^$b = { z 2000000000 } => can reach
+        type :t = { b 1073741824 }; type :u = { b, :t }; function :u $f(l %p) {; @a; ret ^%p; } => 1 GiB
+        type :t = align 8 { 9000000000 }; function $f() {; @a; ^call $g(:t 0); ret; } => the frame
+        type :t = { l 900000000 }; function l $f(:t %a, :t ^%b) {; @a; ret %b; } => come first
+        type :t = { l 900000000 }; function ^$f(:t %a, ...) {; @a; ret; } => come first
         type :t = { l 100000000 }; function $f() {; @a; ^call $g(:t 0, :t 0); ret; } => the frame
         ",
     );

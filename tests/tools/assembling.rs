@@ -149,7 +149,13 @@ fn sections_follow_the_assemblers_rules() {
         (".fini_array", "", "FINI_ARRAY", "WA"),
         (".preinit_array", "", "PREINIT_ARRAY", "WA"),
         (".note.x", "a", "NOTE", "A"),
-        (".database", "", "PROGBITS", ""),
+        (".database", "", "PROGBITS", "WA"),
+        ("constant", "a", "PROGBITS", "A"),
+        ("loaded", "w", "PROGBITS", "WA"),
+        (".noinit", "", "NOBITS", "WA"),
+        (".lbss.x", "", "NOBITS", "WA"),
+        (".gnu.linkonce.b.x", "", "NOBITS", "WA"),
+        (".debug_mine", "", "PROGBITS", ""),
         ("kept", "awR", "PROGBITS", "WAR"),
     ];
     let mut il = String::new();
@@ -166,7 +172,7 @@ fn sections_follow_the_assemblers_rules() {
             let row = row(&listing, name);
             let from_name: Vec<_> = row.into_iter().skip_while(|&word| word != name).collect();
             assert_eq!(from_name[1], kind, "{name}");
-            assert_eq!(from_name[6].trim_matches('0'), flags, "{name}");
+            assert_eq!(from_name[6].trim_matches(['0', 'l']), flags, "{name}");
         }
     }
 }
@@ -181,12 +187,17 @@ fn what_a_section_cannot_hold_is_refused() {
             r#"thread section ".data" data $d = { w 1 }"#,
             "not thread-local",
         ),
+        (r#"section ".symtab" data $d = { w 1 }"#, "own structure"),
+        (
+            r#"section "s" data $a = { w 1 } thread section "s" data $b = { w 1 }"#,
+            "not thread-local in an earlier",
+        ),
         (
             r#"section "s" "aq" data $d = { w 1 }"#,
             "unknown section flag `q`",
         ),
     ] {
-        for flags in [&[][..], &["--obj"]] {
+        for flags in [&[][..], &["--obj"], &["--check"]] {
             assert_in_order(&scratch.qbers().args(flags).input(il).fails(), &[complaint]);
         }
     }
@@ -206,7 +217,7 @@ fn symbols_have_types_sizes_and_linkage() {
         let scratch = route.compile(il, &[]);
         let listing = run(&scratch, "readelf -sW il.o");
         for (name, expected) in [
-            ("code", "1 FUNC GLOBAL DEFAULT"),
+            ("code", "5 FUNC GLOBAL DEFAULT"),
             ("private", "19 OBJECT LOCAL DEFAULT"),
             ("each", "12 TLS GLOBAL DEFAULT"),
             ("default", "2 OBJECT WEAK DEFAULT"),
@@ -237,4 +248,30 @@ fn more_sections_than_a_header_can_count() {
     Toolchain::HOST
         .link(&scratch, &["main.c", "il.o"])
         .succeeds();
+}
+
+#[test]
+fn names_of_registers_are_names() {
+    let names =
+        "s1 d31 x0 w30 v1.8b z0 p1 a0 t6 fa0 ft11 ra sp fp lr xzr zero lsl sxtw eq rax X1 ip0";
+    let mut il = String::from("export function $f() {\n@start\n");
+    for name in names.split(' ') {
+        writeln!(il, "call ${name}(l ${name})").unwrap();
+    }
+    il += "ret\n}";
+    for toolchain in Toolchain::all().filter(|_| available("clang")) {
+        let scratch = Scratch::default();
+        let target = toolchain.target.name();
+        scratch
+            .qbers()
+            .args(["-t", target, "-o", "il.s"])
+            .input(&il)
+            .succeeds();
+        let triple = run(&scratch, &format!("{} -dumpmachine", toolchain.cc));
+        for assembler in [toolchain.cc, &format!("clang --target={}", triple.trim())] {
+            run(&scratch, &format!("{assembler} -c il.s"));
+            let symbols = run(&scratch, "readelf -sW il.o");
+            names.split(' ').for_each(|name| _ = row(&symbols, name));
+        }
+    }
 }

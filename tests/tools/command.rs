@@ -260,3 +260,94 @@ fn output_is_reproducible() {
         assert!(output("-j1") == output("-j4"));
     }
 }
+
+#[test]
+fn no_output_takes_the_place_of_an_input() {
+    let scratch = Scratch::default();
+    let il = "export data $x = { w 1 }";
+    scratch.write("a.o", il);
+    std::os::unix::fs::symlink("a.o", scratch.path("link")).unwrap();
+    for arguments in [
+        "--obj a.o",
+        "-o ./a.o a.o",
+        "-o link a.o",
+        "--emit-cfg -o a.o link",
+    ] {
+        assert!(qbers(&scratch, arguments).fails().contains("is an input"));
+    }
+    let redirected = std::fs::File::open(scratch.path("a.o")).unwrap();
+    qbers(&scratch, "-o a.o").stdin(redirected).fails();
+    assert_eq!(scratch.read("a.o"), il.as_bytes());
+}
+
+#[test]
+fn a_replaced_file_keeps_its_mode_and_a_killed_run_leaves_nothing() {
+    use std::os::unix::fs::PermissionsExt;
+    let scratch = Scratch::default();
+    scratch.write("a.ssa", "export data $x = { b 1, z 99999 }");
+    scratch.write("a.o", "old");
+    std::fs::set_permissions(scratch.path("a.o"), PermissionsExt::from_mode(0o640)).unwrap();
+    let script = format!(
+        "ulimit -c 0; ulimit -f 2; exec {} --obj a.ssa",
+        env!("CARGO_BIN_EXE_qbers")
+    );
+    assert!(
+        !scratch
+            .command("sh")
+            .args(["-c", &script])
+            .status()
+            .unwrap()
+            .success()
+    );
+    assert_eq!(
+        (scratch.read("a.o"), file_count(&scratch)),
+        (b"old".into(), 2)
+    );
+    qbers(&scratch, "--obj a.ssa").succeeds();
+    assert_eq!(
+        scratch.path("a.o").metadata().unwrap().permissions().mode() & 0o777,
+        0o640
+    );
+}
+
+#[test]
+fn a_file_over_the_limit_is_refused_by_its_size() {
+    let scratch = Scratch::default();
+    std::fs::File::create(scratch.path("a.ssa"))
+        .unwrap()
+        .set_len(1 << 40)
+        .unwrap();
+    assert!(qbers(&scratch, "a.ssa").fails().contains("limit of 1 GiB"));
+}
+
+#[test]
+fn only_assembly_is_written_without_warnings() {
+    let scratch = Scratch::default();
+    scratch.write(
+        "a.ssa",
+        "data $x = { l 18446744073709551615 }\rdata $y = { l -9223372036854775809 }",
+    );
+    qbers(&scratch, "a.ssa").succeeds();
+    for mode in ["--obj a.ssa", "--check a.ssa"] {
+        let (_, said) = streams(&scratch, mode);
+        assert!(
+            said.contains("a.ssa:2:15") && !said.contains("a.ssa:1"),
+            "{said}"
+        );
+    }
+}
+
+#[test]
+fn checking_finds_what_only_a_target_or_assembly_refuses() {
+    let scratch = Scratch::default();
+    for (flags, il, fault) in [
+        ("-t rv64", "data $x = { h $x }", "<stdin>:1:15"),
+        ("", "export data $.text = { }", "<stdin>:1:13"),
+        ("--skip nothing", "", "no pass"),
+    ] {
+        let said = qbers(&scratch, &format!("--check {flags}"))
+            .input(il)
+            .fails();
+        assert!(said.contains(fault), "{said}");
+    }
+}

@@ -160,3 +160,18 @@ fn line_tables_suit_hare() {
         }
     }
 }
+
+#[test]
+fn a_breakpoint_on_a_function_comes_before_its_first_statement() {
+    let il = "dbgfile \"b.c\"\nexport data $d = { }\ndbgfile \"a.c\"\nexport function w $main() {\n@start
+        dbgloc 4\ndbgloc 5\ncall $exit(w 0)\ndbgloc 6\nret 1\n}";
+    for route in ROUTES.into_iter().filter(|_| available("gdb")) {
+        let scratch = route.compile(il, &[]);
+        run(&scratch, "cc il.o -o program");
+        assert_in_order(
+            &gdb(&scratch, &["break main", "run"]),
+            &["Breakpoint 1, ", "a.c:5"],
+        );
+        assert_eq!(run(&scratch, "addr2line -s -e il.o 0"), "a.c:4\n");
+    }
+}

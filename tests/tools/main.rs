@@ -5,6 +5,7 @@ mod command;
 mod debugging;
 mod interface;
 mod linking;
+mod platforms;
 mod project;
 #[path = "../support/mod.rs"]
 pub mod support;

@@ -29,7 +29,7 @@ const LAYERS: &[(&str, &[&str])] = &[
     ("regalloc", &["mach"]),
     ("codegen", &["abi", "regalloc"]),
     ("arch", &["codegen"]),
-    ("compile", &["opt", "arch"]),
+    ("compile", &["lower", "opt", "arch"]),
     ("artifact", &["lower", "compile", "elf", "asm"]),
     ("jit", &["artifact"]),
     ("repl", &["jit"]),

@@ -10,6 +10,8 @@ pub(super) enum Via {
     Distance,
     Plt,
     Got,
+    /// The GOT's entry itself, in an instruction that no linker rewrites.
+    GotEntry,
     ThreadOffset,
     ThreadOffsetInGot,
     TlsDescriptor,

@@ -35,7 +35,7 @@ fn reloc_kind(via: Via) -> RelocKind {
             Via::Plt => elf::R_X86_64_PLT32,
             // GNU ld makes this a `lea`. It would make the newer GOTPCRELX a 32-bit immediate,
             // and then fail for a symbol above 2 GiB, where Hare keeps its data.
-            Via::Got => elf::R_X86_64_GOTPCREL,
+            Via::Got | Via::GotEntry => elf::R_X86_64_GOTPCREL,
             Via::ThreadOffset => elf::R_X86_64_TPOFF32,
             Via::ThreadOffsetInGot => elf::R_X86_64_GOTTPOFF,
             Via::TlsDescriptor => elf::R_X86_64_TLSGD,

@@ -32,7 +32,7 @@ impl Target for Amd64 {
     type Emitter<'a> = emit::Emitter<'a>;
 
     const MACHINE: &'static Machine = &Machine {
-        elf_machine: elf::EM_X86_64,
+        architecture: object::Architecture::X86_64,
         elf_flags: 0,
         absolute: [
             Some(RelocKind(elf::R_X86_64_8.0)),
@@ -43,6 +43,11 @@ impl Target for Amd64 {
         relative: RelocKind(elf::R_X86_64_PC32.0),
         padding: &[0x90],
         marks_code: false,
+        relaxes: false,
+        protection: Some((
+            elf::GNU_PROPERTY_X86_FEATURE_1_AND.0,
+            elf::GNU_PROPERTY_X86_FEATURE_1_IBT | elf::GNU_PROPERTY_X86_FEATURE_1_SHSTK,
+        )),
         preamble: "",
         return_address: RETURN_ADDRESS,
         entry_unwind: &[

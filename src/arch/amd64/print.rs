@@ -66,6 +66,7 @@ fn link(out: &mut Buffer, symbols: &Symbols, via: Via, target: RelocTarget) {
     out.print_target(symbols, target);
     out.bytes.extend_from_slice(match via {
         Via::Distance | Via::Got => b"",
+        Via::GotEntry => b"@GOTPCREL",
         Via::Plt => b"@PLT",
         Via::ThreadOffset => b"@tpoff",
         Via::ThreadOffsetInGot => b"@gottpoff",

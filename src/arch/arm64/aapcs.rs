@@ -29,6 +29,7 @@ fn classify(aggregate: &Aggregate) -> Option<Vec<(Content, Ty)>> {
     let scalars = aggregate.scalars.as_ref()?;
     let is_homogeneous = |width: Width| {
         scalars.iter().all(|it| it.is_float && it.width == width)
+            && !aggregate.has_empty_array
             && scalars.len() <= 4
             && scalars.len() as u32 * width.bytes() == aggregate.size
     };
@@ -114,6 +115,7 @@ impl Convention for Arm64 {
         for (param, &of) in signature.params.iter().enumerate() {
             pass(&mut plan, param, of, aggregates);
         }
+        plan.avoids_plt = signature.params.contains(&AbiType::Env);
         plan
     }
 

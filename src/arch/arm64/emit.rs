@@ -7,7 +7,7 @@ use super::inst::{Cc, Check, Comparison, Condition, Flexible, Inst, Shift, Test,
 use super::{Arm64, SP, ZR, immediate, x};
 use crate::arch::reg;
 use crate::arch::risc::{Isa, Link, Transfer, fits};
-use crate::codegen::{Callee, Label, Target, TlsModel};
+use crate::codegen::{Arrival, Callee, Label, Target, TlsModel};
 use crate::image::RelocTarget;
 use crate::ir::{Symbol, Ty, Width};
 use crate::mach::{Class, PReg};
@@ -160,6 +160,24 @@ impl Isa for Arm64 {
     const RESULT: PReg = x(0);
     const TEMPORARY: PReg = TEMPORARY;
     const DWARF_FLOATS: u16 = 64;
+    const POINTS_ABOVE_RECORD: bool = false;
+
+    fn needs_quotes(name: &[u8]) -> bool {
+        super::names::looks_like_operand(name)
+    }
+
+    /// `bti`, spelt as the hint that older assemblers and processors know it for.
+    fn landing_pad(out: &mut Emitter, arrival: Arrival) {
+        let hint = if arrival == Arrival::Call { 34 } else { 36 };
+        out.put(0xd503_201f | hint << 5, format_args!("hint #{hint}"));
+    }
+
+    fn save_vector(out: &mut Emitter, from: PReg, address: PReg) {
+        out.put(
+            0x3d80_0000 | fields(&[from, address]),
+            format_args!("str q{}, [{}]", from.number(), long(address)),
+        );
+    }
 
     fn near_part(offset: i32, width: Width) -> i32 {
         let is_held = |&offset: &i32| fits(offset.into(), 9) || scaled(offset, width).is_some();
@@ -315,8 +333,14 @@ impl Isa for Arm64 {
     }
 
     fn call(out: &mut Emitter, callee: Callee, returns: bool) {
-        let Callee::Symbol(symbol) = callee else {
-            return out.jump_to_register(Arm64::CALLEE, returns);
+        let symbol = match callee {
+            Callee::Symbol(symbol) => symbol,
+            Callee::Indirect if returns => return out.jump_to_register(Arm64::CALLEE, true),
+            // A function's landing pad takes a jump only through `x16` or `x17`.
+            Callee::Indirect => {
+                out.mov(TEMPORARY, Arm64::CALLEE);
+                return out.jump_to_register(TEMPORARY, false);
+            }
         };
         let (name, word, kind) = match returns {
             true => ("bl", 0x9400_0000, elf::R_AARCH64_CALL26),
@@ -447,6 +471,10 @@ impl Isa for Arm64 {
             shift: 0,
         };
         out.alu(form::ADD, long(TEMPORARY), TEMPORARY, offset);
-        out.jump_to_register(TEMPORARY, false);
+        // A return needs no landing pad.
+        out.put(
+            0xd65f_0000 | fields(&[x(0), TEMPORARY]),
+            format_args!("ret {}", long(TEMPORARY)),
+        );
     }
 }

@@ -5,6 +5,7 @@ mod emit;
 mod encode;
 mod immediate;
 mod inst;
+mod names;
 mod select;
 
 use object::elf;
@@ -33,7 +34,7 @@ impl Target for Arm64 {
     type Emitter<'a> = risc::Emitter<'a, Arm64>;
 
     const MACHINE: &'static Machine = &Machine {
-        elf_machine: elf::EM_AARCH64,
+        architecture: object::Architecture::Aarch64,
         elf_flags: 0,
         absolute: [
             None,
@@ -44,6 +45,11 @@ impl Target for Arm64 {
         relative: RelocKind(elf::R_AARCH64_PREL32.0),
         padding: &0xd503_201f_u32.to_le_bytes(),
         marks_code: true,
+        relaxes: false,
+        protection: Some((
+            elf::GNU_PROPERTY_AARCH64_FEATURE_1_AND.0,
+            elf::GNU_PROPERTY_AARCH64_FEATURE_1_BTI,
+        )),
         preamble: "",
         return_address: DwarfReg(30),
         entry_unwind: &[Cfi::Cfa(DwarfReg(31), 0)],

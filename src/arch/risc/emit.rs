@@ -7,9 +7,9 @@ use object::elf::RelocationType;
 use super::frame::Shape;
 use super::{Base, Inst, Isa, Source, Transfer};
 use crate::arch::reg;
-use crate::codegen::{self, Callee, CodeBuffer, Frame, Label, Settings};
-use crate::image::{RelocKind, RelocTarget};
-use crate::ir::Ty;
+use crate::codegen::{self, Arrival, Callee, CodeBuffer, Frame, Label, Settings};
+use crate::image::{RelocKind, RelocTarget, is_plain};
+use crate::ir::{Slot, Ty};
 use crate::mach::{Constant, PReg};
 use crate::regalloc::{Location, Spill};
 
@@ -40,7 +40,18 @@ impl<T: Isa> Emitter<'_, T> {
         }
         // The line goes on.
         self.buffer.bytes.pop();
-        self.buffer.print_target(self.settings.symbols, target);
+        let symbols = self.settings.symbols;
+        let quote = match target {
+            RelocTarget::Symbol(it)
+                if is_plain(&symbols[it].name) && T::needs_quotes(&symbols[it].name) =>
+            {
+                "\""
+            }
+            _ => "",
+        };
+        self.buffer.print(format_args!("{quote}"));
+        self.buffer.print_target(symbols, target);
+        self.buffer.print(format_args!("{quote}"));
         if offset != 0 {
             self.buffer.print(format_args!("{offset:+}"));
         }
@@ -130,7 +141,7 @@ impl<'a, T: Isa> codegen::Emitter<'a, T> for Emitter<'a, T> {
         Emitter {
             buffer,
             settings,
-            shape: Shape::new::<T>(frame),
+            shape: Shape::new::<T>(frame, !settings.debug.files.is_empty()),
             describes_frame: false,
         }
     }
@@ -149,6 +160,15 @@ impl<'a, T: Isa> codegen::Emitter<'a, T> for Emitter<'a, T> {
 
     fn epilogue(&mut self) {
         self.remove_frame();
+    }
+
+    fn landing_pad(&mut self, arrival: Arrival) {
+        T::landing_pad(self, arrival);
+    }
+
+    fn save_vector(&mut self, from: PReg, slot: Slot, offset: i32) {
+        self.load_constant(T::TEMPORARY, Constant::Slot(slot, offset));
+        T::save_vector(self, from, T::TEMPORARY);
     }
 
     fn copy(&mut self, to: PReg, from: PReg) {

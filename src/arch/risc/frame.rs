@@ -9,8 +9,7 @@
 //! the body                               <- the stack pointer
 //! ```
 //!
-//! The frame pointer points at its record on RISC-V too. The psABI has it point above, but QBE does
-//! not, and Hare's backtraces follow QBE.
+//! On RISC-V the record is above the saved registers, and the frame pointer just above that.
 
 use super::{Emitter, Isa, Transfer, dwarf};
 use crate::codegen::{Frame, FramePlace};
@@ -28,25 +27,46 @@ pub(super) struct Shape<'a> {
     pub frame: &'a Frame,
     /// From the lowest address up.
     saved: Vec<PReg>,
-    /// How far below the frame address the first of `saved` is.
+    /// How far below the frame address the first of `saved` is, the room for them ends, and the
+    /// frame pointer is.
+    first_saved: i32,
     depth: i32,
+    pointer: i32,
     size: i32,
 }
 
 impl<'a> Shape<'a> {
-    pub fn new<T: Isa>(frame: &'a Frame) -> Shape<'a> {
+    /// With source positions, a second record lies where QBE has it and Hare's backtraces look.
+    pub fn new<T: Isa>(frame: &'a Frame, has_positions: bool) -> Shape<'a> {
         let pointer = frame.has_pointer().then_some(T::FRAME_POINTER);
         let link = (frame.has_pointer() || frame.has_calls).then_some(T::LINK);
-        let saved: Vec<_> = pointer
-            .into_iter()
-            .chain(link)
-            .chain(frame.saved.iter())
-            .collect();
-        let depth = (frame.below_incoming + 8 * saved.len() as u32).next_multiple_of(16) as i32;
+        let record = || pointer.into_iter().chain(link);
+        let is_above = T::POINTS_ABOVE_RECORD && frame.has_pointer();
+        let is_doubled = is_above && has_positions;
+        let saved: Vec<_> = match is_above {
+            true => (frame.saved.iter().chain(record()))
+                .chain(record().filter(|_| is_doubled))
+                .collect(),
+            false => record().chain(frame.saved.iter()).collect(),
+        };
+        let top = frame.below_incoming.next_multiple_of(16) as i32;
+        let room = |above| above + 8 * saved.len() as i32;
+        let depth = (room(if is_above {
+            top
+        } else {
+            frame.below_incoming as i32
+        }) + 15)
+            & !15;
+        let (first_saved, pointer) = match is_above {
+            true => (room(top), top + 16 * i32::from(is_doubled)),
+            false => (depth, depth),
+        };
         Shape {
             frame,
             saved,
+            first_saved,
             depth,
+            pointer,
             size: depth + frame.body_size.next_multiple_of(16) as i32,
         }
     }
@@ -64,12 +84,17 @@ impl<'a> Shape<'a> {
 impl<T: Isa> Emitter<'_, T> {
     pub(super) fn locate(&self, place: FramePlace) -> (PReg, i32) {
         let Shape {
-            frame, depth, size, ..
+            frame,
+            pointer,
+            size,
+            ..
         } = self.shape;
         match place {
-            FramePlace::Incoming(offset) if frame.is_dynamic => (T::FRAME_POINTER, depth + offset),
+            FramePlace::Incoming(offset) if frame.is_dynamic => {
+                (T::FRAME_POINTER, pointer + offset)
+            }
             FramePlace::Body(offset) if frame.is_dynamic => {
-                (T::FRAME_POINTER, depth - size + offset)
+                (T::FRAME_POINTER, pointer - size + offset)
             }
             FramePlace::Incoming(offset) => (T::STACK_POINTER, size + offset),
             FramePlace::Outgoing(offset) | FramePlace::Body(offset) => (T::STACK_POINTER, offset),
@@ -88,7 +113,7 @@ impl<T: Isa> Emitter<'_, T> {
     }
 
     fn transfer_saved(&mut self, transfer: Transfer) {
-        let (bottom, mut at) = (self.shape.first_step() - self.shape.depth, 0);
+        let (bottom, mut at) = (self.shape.first_step() - self.shape.first_saved, 0);
         loop {
             let offset = bottom + 8 * at as i32;
             at += match self.shape.saved[at..] {
@@ -110,7 +135,7 @@ impl<T: Isa> Emitter<'_, T> {
             .shape
             .saved
             .iter()
-            .zip((-self.shape.depth..).step_by(8))
+            .zip((-self.shape.first_saved..).step_by(8))
         {
             let reg = dwarf::<T>(reg);
             self.buffer.unwind(if are_saved {
@@ -129,7 +154,7 @@ impl<T: Isa> Emitter<'_, T> {
         }
         match has_frame {
             true if self.shape.frame.has_pointer() => {
-                self.track(T::FRAME_POINTER, self.shape.depth)
+                self.track(T::FRAME_POINTER, self.shape.pointer)
             }
             true => self.track(T::STACK_POINTER, self.shape.size),
             false => self.track(T::STACK_POINTER, 0),
@@ -139,7 +164,10 @@ impl<T: Isa> Emitter<'_, T> {
 
     pub(super) fn build_frame(&mut self) {
         let Shape {
-            frame, depth, size, ..
+            frame,
+            pointer,
+            size,
+            ..
         } = self.shape;
         let first = self.shape.first_step();
         if first > 0 {
@@ -149,8 +177,8 @@ impl<T: Isa> Emitter<'_, T> {
         self.transfer_saved(Transfer::SPILL);
         self.describe_saved(true);
         if frame.has_pointer() {
-            T::add_offset(self, T::FRAME_POINTER, T::STACK_POINTER, first - depth);
-            self.track(T::FRAME_POINTER, depth);
+            T::add_offset(self, T::FRAME_POINTER, T::STACK_POINTER, first - pointer);
+            self.track(T::FRAME_POINTER, pointer);
         }
         if size - first <= PROBE_STEP {
             self.move_stack(first - size);
@@ -170,11 +198,14 @@ impl<T: Isa> Emitter<'_, T> {
 
     pub(super) fn remove_frame(&mut self) {
         let Shape {
-            frame, depth, size, ..
+            frame,
+            pointer,
+            size,
+            ..
         } = self.shape;
         let first = self.shape.first_step();
         if frame.is_dynamic {
-            T::add_offset(self, T::STACK_POINTER, T::FRAME_POINTER, depth - first);
+            T::add_offset(self, T::STACK_POINTER, T::FRAME_POINTER, pointer - first);
         } else {
             self.move_stack(size - first);
         }

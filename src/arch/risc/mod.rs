@@ -12,7 +12,7 @@ use std::fmt::Debug;
 pub(super) use emit::{Emitter, Link};
 pub(super) use select::expand;
 
-use crate::codegen::{Callee, Label, Opd, Target};
+use crate::codegen::{Arrival, Callee, Label, Opd, Target};
 use crate::image::{DwarfReg, RelocTarget};
 use crate::ir::{Slot, Symbol, Ty, Width};
 use crate::mach::{Class, PReg};
@@ -97,6 +97,17 @@ pub(crate) trait Isa:
     const TEMPORARY: PReg;
     /// The DWARF number of the first float register.
     const DWARF_FLOATS: u16;
+
+    /// Whether the frame pointer points just above its record, not at it.
+    const POINTS_ABOVE_RECORD: bool;
+
+    /// Whether an instruction must quote this plain name.
+    fn needs_quotes(_name: &[u8]) -> bool {
+        false
+    }
+    fn landing_pad(_: &mut Emitter<Self>, _: Arrival) {}
+    /// Stores all 16 bytes of a float register, on a machine that has that many.
+    fn save_vector(_: &mut Emitter<Self>, _from: PReg, _address: PReg) {}
 
     /// The share of an offset that a load or store of this width can hold.
     fn near_part(offset: i32, width: Width) -> i32;

@@ -91,6 +91,7 @@ impl Isa for Rv64 {
     const RESULT: PReg = x(10);
     const TEMPORARY: PReg = TEMPORARY;
     const DWARF_FLOATS: u16 = 32;
+    const POINTS_ABOVE_RECORD: bool = true;
 
     fn near_part(offset: i32, _: Width) -> i32 {
         low_part(offset)
@@ -151,7 +152,8 @@ impl Isa for Rv64 {
         match out.settings.tls_model(symbol) {
             TlsModel::LocalExec => {
                 out.load_upper_part(to, THREAD_HIGH, target);
-                out.add_part(to, THREAD_LOW, target);
+                out.add_thread_pointer(to, target);
+                return out.add_part(to, THREAD_LOW, target);
             }
             TlsModel::InitialExec => {
                 out.relative(to, THREAD_GOT, target, 0);

@@ -6,7 +6,7 @@ use object::elf::{self, RelocationType};
 
 use super::compress::{compress, scatter, short};
 use super::inst::{Cc, Comparison, Condition, Form, form};
-use super::{RA, Rv64, TEMPORARY, ZERO};
+use super::{RA, Rv64, TEMPORARY, TP, ZERO};
 use crate::arch::risc::{self, Link, Transfer, fits};
 use crate::image::RelocTarget;
 use crate::ir::Width;
@@ -175,6 +175,15 @@ impl Emitter<'_> {
             word,
             Link(kind, target, 0),
             format_args!("addi {0}, {0}, {operator}(", name(dst)),
+            format_args!(")"),
+        );
+    }
+
+    pub(super) fn add_thread_pointer(&mut self, dst: PReg, target: RelocTarget) {
+        self.link(
+            form::ADD[1].1 | fields(&[dst, dst, TP]),
+            Link(elf::R_RISCV_TPREL_ADD, target, 0),
+            format_args!("add {0}, {0}, tp, %tprel_add(", name(dst)),
             format_args!(")"),
         );
     }

@@ -140,6 +140,7 @@ impl Convention for Rv64 {
                 aggregates,
             );
         }
+        plan.avoids_plt = signature.params.contains(&AbiType::Env);
         plan
     }
 

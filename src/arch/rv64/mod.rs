@@ -39,7 +39,7 @@ impl Target for Rv64 {
     type Emitter<'a> = risc::Emitter<'a, Rv64>;
 
     const MACHINE: &'static Machine = &Machine {
-        elf_machine: elf::EM_RISCV,
+        architecture: object::Architecture::Riscv64,
         elf_flags: elf::EF_RISCV_RVC.0 | elf::EF_RISCV_FLOAT_ABI_DOUBLE.0,
         absolute: [
             None,
@@ -50,6 +50,8 @@ impl Target for Rv64 {
         relative: RelocKind(elf::R_RISCV_32_PCREL.0),
         padding: &[0x01, 0x00],
         marks_code: true,
+        relaxes: true,
+        protection: None,
         // Branches have their sizes already, so the linker must not move code.
         preamble: ".option norelax\n.option rvc\n",
         return_address: DwarfReg(1),

@@ -44,7 +44,9 @@ impl<'a, T: Target> Selector<'a, T> {
             let constant = self.constant(Constant::Bits(bits, Ty::Word));
             self.read_fixed(constant, reg);
         }
-        if let Inst::Global(symbol, 0) = self.func[address] {
+        if let Inst::Global(symbol, 0) = self.func[address]
+            && (!plan.avoids_plt || self.settings.is_near(symbol))
+        {
             return Some((Callee::Symbol(symbol), plan));
         }
         self.read_fixed(address, T::CALLEE);

@@ -215,6 +215,7 @@ impl<T: Target> Selector<'_, T> {
                     self.write_fixed(param, reg);
                 }
             }
+            self.next.needs_frame = !bound.vector_saves.is_empty();
             self.push(Op::Enter);
         }
     }

@@ -38,7 +38,7 @@ impl Plan {
             return false;
         };
         let body = &self.bodies[index];
-        (func.calls_lowered, func.is_swept) = (true, true);
+        (func.calls_lowered, func.is_swept, func.first_loc) = (true, true, body.first_loc);
         func.reserve(2 * self.size(index) + 8, self.size(index) / 2 + 8);
         let entry = func.add_block(&body.param_types(body.entry()));
         let pending = vec![Pending {

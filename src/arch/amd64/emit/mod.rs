@@ -11,9 +11,9 @@ use super::inst::{Cc, Inst, Test};
 use super::regs::{R11, RAX, SCRATCH};
 use super::{Amd64, encode, print};
 use crate::arch::reg;
-use crate::codegen::{self, Callee, CodeBuffer, Frame, Label, Settings};
+use crate::codegen::{self, Arrival, Callee, CodeBuffer, Frame, Label, Settings};
 use crate::image::RelocTarget;
-use crate::ir::Width;
+use crate::ir::{Slot, Width};
 use crate::mach::{Class, Constant, PReg};
 use crate::regalloc::{Location, Spill};
 
@@ -178,11 +178,16 @@ impl Emitter<'_> {
                 );
             }
             Constant::Global(symbol, offset) => {
-                self.load_bits(
-                    to,
-                    Width::Long,
-                    Arg::Mem(Mem::linked(Via::Got, RelocTarget::Symbol(symbol), 0)),
-                );
+                let mut entry = Mem::linked(Via::Got, RelocTarget::Symbol(symbol), 0);
+                // GNU ld would make the load a `lea`, and then find that it does not reach.
+                if self.settings.symbols[symbol].is_far {
+                    self.lea(
+                        to,
+                        Mem::linked(Via::GotEntry, RelocTarget::Symbol(symbol), 0),
+                    );
+                    entry = Mem::at(to, 0);
+                }
+                self.load_bits(to, Width::Long, Arg::Mem(entry));
                 if offset != 0 {
                     self.lea(to, Mem::at(to, offset));
                 }
@@ -228,6 +233,8 @@ impl Emitter<'_> {
     }
 }
 
+/// Exempts an indirect jump from needing a landing pad.
+const NOTRACK: u8 = 0x3e;
 const CALL: Form = form(Code::Call_rel32_64, "call");
 const JUMP_INDIRECT: Form = form(Code::Jmp_rm64, "jmp *");
 
@@ -260,6 +267,18 @@ impl<'a> codegen::Emitter<'a, Amd64> for Emitter<'a> {
 
     fn epilogue(&mut self) {
         self.remove_frame();
+    }
+
+    fn landing_pad(&mut self, arrival: Arrival) {
+        // A switch jumps with `notrack`.
+        if arrival != Arrival::Switch {
+            self.put(form(Code::Endbr64, "endbr64"), &[]);
+        }
+    }
+
+    fn save_vector(&mut self, from: PReg, slot: Slot, offset: i32) {
+        let to = Arg::Mem(self.frame.slot(slot, offset));
+        self.put(form(Code::Movups_xmmm128_xmm, "movups"), &[to, long(from)]);
     }
 
     fn copy(&mut self, to: PReg, from: PReg) {
@@ -337,6 +356,7 @@ impl<'a> codegen::Emitter<'a, Amd64> for Emitter<'a> {
             &[long(target), Arg::Mem(entry)],
         );
         self.apply(&form::ADD, Width::Long, long(target), long(table));
+        self.prefix(&[NOTRACK]);
         self.put(JUMP_INDIRECT, &[long(target)]);
     }
 

@@ -1,0 +1,142 @@
+//! What each machine's linkers, loaders and protections ask of the code.
+
+use crate::support::{Run, Scratch, Toolchain};
+use crate::{assert_in_order, run};
+use qbers::Target;
+
+/// `$pick(n)` is `n * n`, through a jump table, a constant and a call that is a jump.
+fn picker(linkage: &str) -> String {
+    let mut il =
+        format!("data $.Lway = {{ l $same }}\n{linkage} export function w $pick(w %n) {{\n");
+    for case in 0..10 {
+        il += &format!(
+            "@test{case}\n%is =w ceqw %n, {case}\njnz %is, @case{case}, @test{}
+            @case{case}\n%x =d swtof %n\n%x =d mul %x, d_{case}.001\n%r =w dtosi %x
+            %f =l loadl $.Lway\n%r =w call %f(w %r)\nret %r\n",
+            case + 1
+        );
+    }
+    il + "@test10\nret -1\n}\nfunction w $same(w %x) {\n@start\nret %x\n}"
+}
+
+const CALLS_PICK: &str = "int pick(int), abs(int);
+    int main(void) { int sum = 0; for (int i = 0; i < 10; i++) sum += pick(abs(i)); return sum - 285; }";
+
+fn toolchain(target: Target) -> Option<Toolchain> {
+    Toolchain::all().find(|it| it.target == target)
+}
+
+/// Makes `NAME.o` through an object and through assembly, and calls `then` after each.
+fn each_route(toolchain: Toolchain, files: &[(&str, &str)], flags: &str, then: impl Fn(&Scratch)) {
+    for output in ["--obj -o NAME.o", "-o NAME.s"] {
+        let scratch = Scratch::default();
+        for (name, il) in files {
+            let line = format!(
+                "-t {} {flags} {}",
+                toolchain.target.name(),
+                output.replace("NAME", name)
+            );
+            scratch
+                .qbers()
+                .args(line.split_whitespace())
+                .input(il)
+                .succeeds();
+            if output.ends_with(".s") {
+                run(&scratch, &format!("{} -c {name}.s", toolchain.cc));
+            }
+        }
+        then(&scratch);
+    }
+}
+
+#[test]
+fn tables_survive_a_partial_link_and_leave_with_their_function() {
+    let il = picker(r#"section ".gnu.linkonce.t.pick""#);
+    for toolchain in Toolchain::all() {
+        for (il, copies) in [(&picker(""), &["both.o"][..]), (&il, &["both.o", "il.o"])] {
+            each_route(toolchain, &[("il", il)], "", |scratch| {
+                scratch.write("main.c", CALLS_PICK);
+                run(
+                    scratch,
+                    &format!("{} -fno-builtin -r main.c il.o -o both.o", toolchain.cc),
+                );
+                toolchain.link(scratch, copies).succeeds();
+            });
+        }
+    }
+}
+
+#[test]
+fn indirect_branches_land_on_pads() {
+    let il = picker("");
+    each_route(Toolchain::HOST, &[("il", &il)], "", |scratch| {
+        assert_in_order(&run(scratch, "readelf -n il.o"), &["IBT, SHSTK"]);
+        let listing = run(scratch, "objdump -d il.o");
+        assert_in_order(
+            &listing,
+            &["<pick>:", "endbr64", "notrack jmp", "<same>:", "endbr64"],
+        );
+    });
+    // The emulator enforces BTI on a program whose objects all claim it.
+    let Some(toolchain) = toolchain(Target::Arm64) else {
+        return;
+    };
+    each_route(toolchain, &[("il", &il)], "", |scratch| {
+        let start = r#"int (*volatile way)(void) = main;
+            void _start(void) { asm("mov x0, %0; mov x8, 93; svc 0" :: "r"((long)way())); }"#;
+        scratch.write("main.c", format!("{CALLS_PICK}\n{start}"));
+        let flags = "-O1 -mbranch-protection=bti -nostdlib -static -Wl,-z,force-bti main.c il.o";
+        toolchain
+            .link(scratch, &flags.split(' ').collect::<Vec<_>>())
+            .succeeds();
+    });
+}
+
+#[test]
+fn extern_and_env_work_in_a_shared_library_that_is_bound_lazily() {
+    let caller = "export data $base = { w 1 } thread data $own = { w 2 }
+        export function w $entry() {\n@start
+        %a =w loadw extern $base\n%b =w loadw extern thread $own\n%e =w add %a, %b
+        %r =w call $closure(env 30, w %e)\nret %r\n}";
+    let callee = "export function w $closure(env %e, w %x) {\n@start\n%r =w add %e, %x\nret %r\n}";
+    for toolchain in Toolchain::all() {
+        each_route(
+            toolchain,
+            &[("caller", caller), ("callee", callee)],
+            "",
+            |scratch| {
+                run(
+                    scratch,
+                    &format!("{} -shared caller.o callee.o -o both.so", toolchain.cc),
+                );
+                scratch.write(
+                    "main.c",
+                    "int base = 10, entry(void); int main(void) { return entry(); }",
+                );
+                toolchain.link(scratch, &["main.c", "./both.so"]).exits(42);
+            },
+        );
+    }
+}
+
+#[test]
+fn risc_v_has_the_psabis_frame_record_and_thread_sequence() {
+    let Some(toolchain) = toolchain(Target::Rv64) else {
+        return;
+    };
+    let il = "thread data $t = { w 0 }
+        export function w $middle(w %x) {\n@start\n%r =w call $look()
+        %r =w add %r, %x\nstorew %r, thread $t\nret %r\n}";
+    let main = "int middle(int); void **top;
+        int look(void) { void ***own = __builtin_frame_address(0), **up = own[-2]; puts(\"\");
+            return up[-2] == top && (!HARE || up[0] == top); }
+        int main(void) { top = __builtin_frame_address(0); return middle(41); }";
+    for (flags, hare) in [("--frame-pointers", "-DHARE=0"), ("-g", "-DHARE=1")] {
+        each_route(toolchain, &[("il", il)], flags, |scratch| {
+            scratch.write("main.c", format!("#include <stdio.h>\n{main}"));
+            toolchain.link(scratch, &[hare, "main.c", "il.o"]).exits(42);
+            let relocations = run(scratch, "readelf -rW il.o");
+            assert_in_order(&relocations, &["TPREL_HI20", "TPREL_ADD", "TPREL_LO12_I"]);
+        });
+    }
+}
