@@ -18,7 +18,7 @@
 //! | Feature | Effect |
 //! | --- | --- |
 //! | `cli` (default) | Builds the `qbers` command, with the crates that it needs and `gdb` |
-//! | `gdb` | Adds `jit::Linker::gdb`. It defines two process-wide symbols, which another JIT may define too |
+//! | `gdb` | Adds `jit::Linker::gdb`. It defines two weak symbols, which any other JIT may define too |
 
 #![deny(missing_docs)]
 

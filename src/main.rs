@@ -1,7 +1,11 @@
 //! The `qbers` command. It uses only the library's public API.
 
+// Rust's own start-up changes signals and descriptors, which `--run` must hand on as they came.
+#![no_main]
+
 mod cli;
 
-fn main() -> std::process::ExitCode {
-    cli::main()
+#[unsafe(no_mangle)]
+extern "C-unwind" fn main() -> std::ffi::c_int {
+    (!cli::main()).into()
 }

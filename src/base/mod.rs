@@ -1,8 +1,10 @@
 //! Containers that every layer uses: typed ids, vectors indexed by them, and pooled lists.
 
+mod float_mode;
 mod id;
 mod pool;
 
+pub(crate) use float_mode::in_default_float_mode;
 pub(crate) use id::{Id, IdVec, id};
 pub(crate) use pool::{List, Pool};
 pub(crate) use rustc_hash::{FxHashMap as HashMap, FxHashSet as HashSet};

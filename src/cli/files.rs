@@ -77,6 +77,11 @@ pub fn keep_apart(paths: &[PathBuf], output: &Path) -> Result<(), Failure> {
 }
 
 pub fn write(path: &Path, bytes: &[u8]) -> Result<(), Failure> {
+    // SAFETY: an ignored signal runs no code. A closed pipe is then an error like any other.
+    #[cfg(unix)]
+    unsafe {
+        libc::signal(libc::SIGPIPE, libc::SIG_IGN)
+    };
     let result = if path == standard_stream() {
         let mut out = io::stdout().lock();
         out.write_all(bytes).and_then(|()| out.flush())

@@ -2,12 +2,12 @@
 
 mod args;
 mod files;
+mod libraries;
 mod run;
 
 use std::fmt::Display;
 use std::io::Write;
 use std::path::PathBuf;
-use std::process::ExitCode;
 use std::time::Duration;
 
 use clap::{CommandFactory, Parser};
@@ -31,20 +31,21 @@ impl From<qbers::Error> for Failure {
     }
 }
 
-pub fn main() -> ExitCode {
+/// Tells whether all went well.
+pub fn main() -> bool {
     let result = match Args::try_parse() {
         Ok(args) => dispatch(args),
         Err(error) if error.use_stderr() => Err(Failure::Usage(error)),
         Err(help) => help.exit(),
     };
     match result {
-        Ok(()) => return ExitCode::SUCCESS,
+        Ok(()) => return true,
         Err(Failure::Usage(error)) => tell(error.render().ansi()),
         Err(Failure::Compile(error)) => tell(format_args!("{error:#}\n")),
         Err(Failure::Message(message)) => tell(format_args!("error: {message}\n")),
         Err(Failure::Quiet) => {}
     }
-    ExitCode::FAILURE
+    false
 }
 
 fn dispatch(mut args: Args) -> Result<(), Failure> {

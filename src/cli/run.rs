@@ -1,12 +1,11 @@
 //! The modes that run code: `--run`, `--eval` and `--repl`.
 
-use std::ffi::{OsStr, OsString};
-use std::path::Path;
+use std::ffi::OsString;
 
 use qbers::jit::Linker;
 use qbers::{Options, Source};
 
-use super::{Args, Failure, warn};
+use super::{Args, Failure, libraries, warn};
 
 /// Returns only if the program cannot be started.
 pub fn program(args: &Args, sources: Vec<Source>, options: &Options) -> Result<(), Failure> {
@@ -34,21 +33,7 @@ pub fn repl(_: &Args, _: Options) -> Result<(), Failure> {
     ))
 }
 
-fn linker(args: &Args) -> Result<Linker, qbers::Error> {
+fn linker(args: &Args) -> Result<Linker, Failure> {
     let linker = Linker::new().gdb(args.gdb).perf_map(args.perf_map);
-    let mut files = args.libraries.iter().filter_map(|name| library_file(name));
-    // SAFETY: loading the library is what was asked for.
-    files.try_fold(linker, |linker, file| unsafe { linker.library(file) })
-}
-
-/// What `-l` means: a file, or a name as `cc -l` takes it. The C library's parts need no loading.
-fn library_file(name: &OsStr) -> Option<OsString> {
-    match name.to_str() {
-        Some("c" | "m" | "dl" | "pthread" | "rt") => None,
-        Some(name) if !name.contains('/') && !name.contains(".so") => {
-            Some(format!("lib{name}.so").into())
-        }
-        _ if Path::new(name).is_file() => Some(Path::new(".").join(name).into()),
-        _ => Some(name.into()),
-    }
+    libraries::load(linker, &args.libraries)
 }

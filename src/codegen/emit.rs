@@ -66,7 +66,8 @@ pub(super) fn emit<T: Target>(
         .locate(source.first_loc, settings.debug);
     let info = &settings.symbols[source.symbol];
     // A linker may send a call between sections through an indirect jump.
-    if info.binding != Binding::Local || info.is_addressed || info.section.is_some() {
+    if info.binding != Binding::Local || info.is_addressed || info.is_kept || info.section.is_some()
+    {
         printer.out.landing_pad(Arrival::Call);
     }
     for (at, &node) in graph.order.iter().enumerate() {

@@ -13,6 +13,7 @@ use passes::{Action, PASSES, Pass};
 use worker::{Job, Worker};
 
 use crate::arch::{amd64::Amd64, arm64::Arm64, rv64::Rv64};
+use crate::base::in_default_float_mode;
 use crate::codegen::{self, Settings, Target as _};
 use crate::image::{Image, Symbol, Width};
 use crate::ir::Module;
@@ -75,11 +76,11 @@ pub(crate) fn compile(
     destination: Destination,
 ) -> Result<(Image, Report), Error> {
     check_options(options, destination)?;
-    match options.target {
+    in_default_float_mode(|| match options.target {
         Target::Amd64Sysv => compile_for::<Amd64>(module, options, destination),
         Target::Arm64 => compile_for::<Arm64>(module, options, destination),
         Target::Rv64 => compile_for::<Rv64>(module, options, destination),
-    }
+    })
 }
 
 fn compile_for<T: codegen::Target>(

@@ -7,6 +7,8 @@ use crate::{Error, Options};
 
 /// A thread is worth starting for this many IR values.
 const WORK_PER_THREAD: usize = 4000;
+/// A thread that has started aborts the process if it cannot map its signal stack or its heap.
+const ROOM_PER_THREAD: usize = 160 << 20;
 
 pub(super) fn thread_count(
     options: &Options,
@@ -45,6 +47,7 @@ pub(super) fn for_each<Item: Send, State: Send>(
     std::thread::scope(|scope| {
         // The threads that do start take on the share of any that cannot.
         let others: Vec<_> = (1..threads)
+            .filter(|_| Vec::<u8>::new().try_reserve_exact(ROOM_PER_THREAD).is_ok())
             .filter_map(|_| std::thread::Builder::new().spawn_scoped(scope, drain).ok())
             .collect();
         let own = drain();

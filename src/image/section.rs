@@ -67,6 +67,8 @@ const KNOWN: &[(&str, Contents, &str)] = &[
     (".preinit_array", Contents::PreinitArray, "aw"),
     (".init_array", Contents::InitArray, "aw"),
     (".fini_array", Contents::FiniArray, "aw"),
+    (".ctors", Contents::Bytes, "aw"),
+    (".dtors", Contents::Bytes, "aw"),
     (".init", Contents::Bytes, "ax"),
     (".fini", Contents::Bytes, "ax"),
     (".plt", Contents::Bytes, "ax"),

@@ -30,6 +30,12 @@ pub(crate) struct SymbolInfo {
     pub is_far: bool,
     /// It is used other than by calling it.
     pub is_addressed: bool,
+    /// The JIT may put another definition in its place, even while the code runs.
+    pub is_replaceable: bool,
+    /// The JIT may be asked for it, even if it is local and nothing uses it.
+    pub is_kept: bool,
+    /// It is an import that something other than the C library supplies.
+    pub is_foreign: bool,
     /// `None` leaves the choice to the output.
     pub section: Option<SectionId>,
 }
@@ -64,13 +70,18 @@ impl SymbolInfo {
             is_extern: false,
             is_far: false,
             is_addressed: false,
+            is_replaceable: false,
+            is_kept: false,
+            is_foreign: false,
             section: None,
         }
     }
 
     /// Whether references are sure to mean the definition in this module.
     pub fn is_final(&self) -> bool {
-        self.kind != SymbolKind::Import && matches!(self.binding, Binding::Local | Binding::Global)
+        self.kind != SymbolKind::Import
+            && !self.is_replaceable
+            && matches!(self.binding, Binding::Local | Binding::Global)
     }
 
     /// Likewise, given whether the code may be in a shared library, whose exports can be replaced.

@@ -1,9 +1,8 @@
 //! Where a symbol is in this process.
 
-use std::ffi::CString;
 use std::sync::Arc;
 
-use super::os::Library;
+use super::host::Export;
 use super::thread::{self, Storage};
 use crate::arch::host;
 use crate::image::SymbolInfo;
@@ -15,29 +14,24 @@ pub(super) enum Address {
     Thread(Arc<Storage>, usize),
 }
 
-impl Address {
-    /// Of the definition that was loaded at `start`. For a thread-local, that is its initial value
-    /// in the template of `storage`.
-    pub fn of_own(symbol: &SymbolInfo, start: usize, storage: Option<&Arc<Storage>>) -> Address {
-        match storage.map(|it| (it, &**it)) {
-            Some((storage, Storage::Module { template, .. })) if symbol.thread_local => {
-                Address::Thread(storage.clone(), start.wrapping_sub(*template))
+impl From<Export> for Address {
+    fn from(export: Export) -> Address {
+        match export {
+            Export::Fixed(address) => Address::Fixed(address),
+            Export::Thread(descriptor) => {
+                Address::Thread(Arc::new(Storage::Library(descriptor)), 0)
             }
-            _ => Address::Fixed(start),
         }
     }
+}
 
-    /// From the first library that defines the symbol.
-    pub fn in_libraries(
-        mut libraries: impl Iterator<Item = Library>,
-        symbol: &SymbolInfo,
-    ) -> Option<Address> {
-        let name = CString::new(&*symbol.name).ok()?;
-        let (library, address) = libraries.find_map(|it| Some((it, it.find(&name)?)))?;
-        Some(match symbol.thread_local {
-            true => Address::Thread(Arc::new(Storage::Library(library, name)), 0),
-            false => Address::Fixed(address),
-        })
+impl Address {
+    /// Of the definition that was loaded at `start`, or for a thread-local at that offset.
+    pub fn of_own(symbol: &SymbolInfo, start: usize, storage: Option<&Arc<Storage>>) -> Address {
+        match storage.filter(|_| symbol.thread_local) {
+            Some(storage) => Address::Thread(storage.clone(), start),
+            None => Address::Fixed(start),
+        }
     }
 
     /// Of the routine through which generated code finds a thread-local.

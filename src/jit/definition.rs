@@ -6,7 +6,7 @@ use std::fmt;
 use super::name;
 use super::signature::Signature;
 use crate::Error;
-use crate::image::{Binding, Symbol};
+use crate::image::{Symbol, SymbolInfo};
 use crate::ir::{self, AbiType, Aggregate};
 
 /// A function or data that a [`Module`](super::Module) or an [`Engine`](super::Engine) defines.
@@ -17,7 +17,7 @@ pub struct Definition {
     pub(crate) name: Box<[u8]>,
     pub(crate) symbol: Symbol,
     pub(crate) size: usize,
-    thread_local: bool,
+    pub(super) thread_local: bool,
     /// `None` for data.
     pub(crate) signature: Option<ir::Signature>,
     /// The aggregate types of the result and the parameters, in that order.
@@ -34,8 +34,11 @@ pub(super) fn spell(ty: AbiType) -> String {
 }
 
 impl Definition {
-    /// The module's definitions that are not local, sorted by name. Their sizes are not set yet.
-    pub(super) fn all(module: &ir::Module) -> Vec<Definition> {
+    /// Those of the module's definitions that are `wanted`, sorted by name. Their sizes are not set yet.
+    pub(super) fn all(
+        module: &ir::Module,
+        wanted: impl Fn(&SymbolInfo) -> bool,
+    ) -> Vec<Definition> {
         let functions = module.functions.iter();
         let functions = functions.map(|it| (it.symbol, Some(&module.signatures[it.signature])));
         let data = module.data.iter().map(|it| (it.symbol, None));
@@ -44,7 +47,7 @@ impl Definition {
             _ => None,
         };
         let mut all: Vec<_> = (functions.chain(data))
-            .filter(|&(symbol, _)| module.symbols[symbol].binding != Binding::Local)
+            .filter(|&(symbol, _)| wanted(&module.symbols[symbol]))
             .map(|(symbol, signature)| Definition {
                 name: module.symbols[symbol].name.clone(),
                 symbol,

@@ -4,16 +4,16 @@ use std::sync::{Arc, Mutex, MutexGuard};
 
 use super::pieces::{Pieces, Rules};
 use super::signature::sealed::{Callable, Owner};
-use super::unit::NO_ARGUMENTS;
+use super::startup::NO_ARGUMENTS;
 use super::{Definition, Linker, Signature, lock};
 use crate::{Diagnostic, Error, Options, Source};
 
 /// A program that grows: each piece of IL sees the functions, data and types of those before it,
 /// exported or not. Clones share it; it is freed with the last clone or callable.
 ///
-/// Defining a function again redirects its callers, its callables and every pointer to it, even
-/// while other threads run it: calls under way finish in the old code. So no function is inlined
-/// into another. Defining data or a type again affects only later pieces.
+/// Defining an exported function again redirects its callers, its callables and every pointer to it,
+/// even while other threads run it: calls under way finish in the old code. A piece that exports no
+/// function exports everything. Any other keeps its own uses of its private names.
 ///
 /// ```
 /// use qbers::jit::{Engine, Linker};
@@ -56,6 +56,7 @@ impl Engine {
         let rules = Rules {
             stand_in: &|_| None,
             may_change: &|_| false,
+            ignores_linkage: false,
         };
         // SAFETY: passed on to the caller.
         unsafe { self.add_with(sources, rules) }
@@ -80,12 +81,12 @@ impl Engine {
     /// # Safety
     /// Every call of the closure, from any thread, must be sound.
     pub unsafe fn get<S: Signature>(&self, name: &str) -> Result<S::Callable, Error> {
-        let pieces = self.pieces();
-        let named = pieces.find(name.as_bytes())?;
-        named.definition.check::<S>()?;
-        let owner = Owner(Arc::new((pieces.pin(named), self.clone())));
+        let (mut pieces, name) = (self.pieces(), name.as_bytes());
+        pieces.find(name)?.definition.check::<S>()?;
+        let address = pieces.address_of(name)?;
+        let owner = Owner(Arc::new((pieces.pin(pieces.find(name)?), self.clone())));
         // SAFETY: the signature matches and cannot change; the rest is passed on to the caller.
-        Ok(unsafe { S::Callable::bind(pieces.address_of(name.as_bytes())?, owner) })
+        Ok(unsafe { S::Callable::bind(address, owner) })
     }
 
     /// The address of data or of a function, as [`Module::address`](super::Module::address)
@@ -108,7 +109,8 @@ impl Engine {
     /// functions, and to data that has been redefined or removed, must not be used again.
     pub unsafe fn collect(&self) -> usize {
         let (units, gates) = self.pieces().take_unreachable();
-        units.iter().rev().for_each(|unit| unit.finish());
+        // A destructor may have another of these pieces register one more handler.
+        (units.iter().rev().cycle().take(2 * units.len())).for_each(|unit| unit.finish());
         self.pieces().close(gates);
         units.len()
     }

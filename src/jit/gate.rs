@@ -7,6 +7,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 
 use super::memory::{Extent, Memory};
 use super::tools::Tools;
+use super::unwind::OwnTable;
 use crate::Error;
 use crate::arch::host;
 
@@ -21,7 +22,7 @@ pub(super) struct Gate {
 
 pub(super) struct Gates {
     tools: Tools,
-    banks: Vec<Memory>,
+    banks: Vec<(Option<OwnTable>, Memory)>,
     free: Vec<Gate>,
 }
 
@@ -69,7 +70,9 @@ impl Gates {
         })?;
         self.tools
             .tell_perf([(bank.code.clone(), &b"[engine stubs]"[..])].into_iter())?;
-        self.banks.push(bank);
+        let frames = || OwnTable::new(host::MACHINE, std::iter::empty(), bank.code.clone());
+        self.banks
+            .push(((!self.tools.no_unwinding).then(frames).transpose()?, bank));
         self.free = gates;
         Ok(())
     }

@@ -3,12 +3,11 @@
 
 use std::mem::offset_of;
 use std::ptr::null_mut;
-use std::sync::Mutex;
 
 use object::LittleEndian;
 use object::elf::{FileHeader64, SHF_ALLOC, SHT_RELA, SectionHeader64};
 
-use super::lock;
+use super::process::process;
 use crate::Error;
 use crate::image::Image;
 
@@ -22,8 +21,7 @@ struct Entry {
 
 #[repr(u32)]
 enum Action {
-    None,
-    Register,
+    Register = 1,
     Unregister,
 }
 
@@ -35,22 +33,30 @@ struct Descriptor {
     first: *mut Entry,
 }
 
-#[unsafe(export_name = "__jit_debug_descriptor")]
-static mut DESCRIPTOR: Descriptor = Descriptor {
-    version: 1,
-    action: Action::None,
-    relevant: null_mut(),
-    first: null_mut(),
-};
+// Weak, so that another JIT in the program may define them too. The two then share one list.
+#[cfg(target_os = "linux")]
+std::arch::global_asm!(
+    ".pushsection .data.__jit_debug_descriptor, \"aw\"",
+    ".weak __jit_debug_descriptor",
+    ".type __jit_debug_descriptor, @object",
+    ".balign 8",
+    "__jit_debug_descriptor: .long 1, 0, 0, 0, 0, 0",
+    ".size __jit_debug_descriptor, 24",
+    ".popsection",
+    ".pushsection .text.__jit_debug_register_code, \"ax\"",
+    ".weak __jit_debug_register_code",
+    ".type __jit_debug_register_code, @function",
+    ".balign 4",
+    "__jit_debug_register_code: ret",
+    ".size __jit_debug_register_code, . - __jit_debug_register_code",
+    ".popsection",
+);
 
-/// Guards `DESCRIPTOR` and all entries.
-static LIST: Mutex<()> = Mutex::new(());
-
-#[unsafe(export_name = "__jit_debug_register_code")]
-#[inline(never)]
-extern "C" fn notify() {
-    // Otherwise nothing reads the descriptor, and the optimiser would drop this and it.
-    std::hint::black_box(&raw mut DESCRIPTOR);
+unsafe extern "C" {
+    #[link_name = "__jit_debug_descriptor"]
+    static mut DESCRIPTOR: Descriptor;
+    #[link_name = "__jit_debug_register_code"]
+    fn notify();
 }
 
 /// An object that gdb knows for as long as this lives.
@@ -64,7 +70,7 @@ impl Object {
     pub fn new(image: &Image, sections: impl Iterator<Item = usize>) -> Result<Object, Error> {
         let mut bytes = crate::elf::write(image, false)?;
         place_sections(&mut bytes, sections);
-        let _list = lock(&LIST);
+        let _process = process();
         // SAFETY: the lock is held, and every entry in the list is alive.
         unsafe {
             let entry = Box::into_raw(Box::new(Entry {
@@ -89,7 +95,7 @@ impl Object {
 
 impl Drop for Object {
     fn drop(&mut self) {
-        let _list = lock(&LIST);
+        let _process = process();
         let entry = self.entry as *mut Entry;
         // SAFETY: the lock is held, every entry in the list is alive, and this one is ours.
         unsafe {
@@ -126,10 +132,8 @@ fn place_sections(object: &mut [u8], addresses: impl Iterator<Item = usize>) {
         header[address] = (at as u64).to_le_bytes();
         code.get_or_insert(header[address]);
     }
-    // The unwind table comes next. It is not in memory, but must seem near the code it refers to.
-    if let (Some(header), Some(code)) = (headers.next(), code)
-        && header[flags] == SHF_ALLOC.0.to_le_bytes()
-    {
-        (header[flags], header[address]) = ([0; 8], code);
+    // The unwind table is not in memory, but must seem near the code that it refers to.
+    for header in headers.filter(|header| header[flags] == SHF_ALLOC.0.to_le_bytes()) {
+        (header[flags], header[address]) = ([0; 8], code.unwrap_or_default());
     }
 }

@@ -8,36 +8,40 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use super::address::Address;
+use super::imports::Imports;
 use super::memory::{self, Extent, Memory};
 use super::name;
+use super::startup::{Startup, check_section};
 use super::thread::{self, Storage};
-use super::tools::Tools;
 use super::unit::{ENTRY_SIZE, Entry, Unit};
-use super::unwind::{self, PageRules};
+use super::unwind::{OwnTable, PageRules};
 use crate::Error;
 use crate::arch::host::{self, Reach};
 use crate::base::{Id, IdVec};
 use crate::image::{
-    Binding, Code, Contents, Image, Layout, OutputId, OutputSection, Part, Place, Reloc,
-    RelocTarget, SectionFlags, Symbol, SymbolInfo, SymbolKind,
+    Code, Contents, Image, Layout, OutputId, OutputSection, Part, Place, Reloc, RelocTarget,
+    SectionFlags, Symbol, SymbolInfo, SymbolKind,
 };
 
 /// Says where an import or a weak symbol is. `None` leaves it to the image's own definition.
-pub(super) type Resolve<'a> = &'a mut dyn FnMut(&SymbolInfo) -> Result<Option<Address>, Error>;
+pub(super) type Resolve<'a> =
+    &'a mut dyn FnMut(&SymbolInfo, &mut Imports) -> Result<Option<Address>, Error>;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Segment {
     Code,
+    /// The initial values of thread-locals.
     Thread,
     Data,
+    /// Thread-locals that start as zeros, and so take no memory here.
+    BlankThread,
 }
 
 impl Segment {
     fn of(section: &OutputSection) -> Segment {
         let has = |flag| section.info.has(flag);
-        let is_code = |(_, part): &(u64, Part)| matches!(part, Part::Code(_));
-        if section.parts.iter().any(is_code) {
-            Segment::Code
+        if has(SectionFlags::THREAD_LOCAL) && section.info.contents == Contents::Zeros {
+            Segment::BlankThread
         } else if has(SectionFlags::THREAD_LOCAL) {
             Segment::Thread
         } else if has(SectionFlags::LOADED) && !has(SectionFlags::WRITABLE) {
@@ -56,11 +60,19 @@ struct Link<'a> {
     spans: IdVec<Symbol, Range<usize>>,
     entries: Vec<Entry>,
     entry_of: IdVec<Symbol, Option<u32>>,
+    /// The imports that name the start or the end of a section.
+    bounds: Vec<(Symbol, Place)>,
     first_entry: usize,
     storage: Option<Arc<Storage>>,
 }
 
-pub(super) fn link(mut image: Image, tools: Tools, resolve: Resolve) -> Result<Unit, Error> {
+pub(super) fn link(
+    mut image: Image,
+    mut imports: Imports,
+    resolve: Resolve,
+) -> Result<Unit, Error> {
+    image.sections.iter().try_for_each(check_section)?;
+    let tools = imports.linker().tools();
     let named = image.symbols.len();
     name_routines(&mut image);
     let mut link = Link {
@@ -70,27 +82,30 @@ pub(super) fn link(mut image: Image, tools: Tools, resolve: Resolve) -> Result<U
         spans: IdVec::filled(image.symbols.len(), 0..0),
         entries: Vec::new(),
         entry_of: IdVec::filled(image.symbols.len(), None),
+        bounds: Vec::new(),
         first_entry: 0,
         storage: None,
     };
     link.find_entries();
-    link.resolve_entries(named, resolve)?;
-    let unwinds = !tools.no_unwinding && unwind::makes_calls(&image);
-    let (memory, needs_table) = link.load(unwinds)?;
+    link.resolve_entries(named, &mut |symbol| resolve(symbol, &mut imports))?;
+    let (memory, needs_table) = link.load(!tools.no_unwinding)?;
     tools.tell_perf(link.code_spans())?;
-    let start_of = |code: &Code| link.spans[code.symbol].start;
+    let functions = image
+        .functions
+        .iter()
+        .map(|code| (link.spans[code.symbol].start, code));
+    let sections = link.layout.sections.entries();
     Ok(Unit {
         _frames: needs_table
-            .then(|| unwind::own_table(&image, start_of))
+            .then(|| OwnTable::new(image.machine, functions, link.stubs()))
             .transpose()?,
         #[cfg(feature = "gdb")]
         _debugged: tools
             .gdb
             .then(|| super::gdb::Object::new(&image, link.sections.iter().map(|it| it.1)))
             .transpose()?,
-        constructors: link.arrays(&[Contents::PreinitArray, Contents::InitArray]),
-        destructors: link.arrays(&[Contents::FiniArray]),
-        started: std::sync::Once::new(),
+        startup: Startup::new(sections.map(|(id, it)| (&it.info, link.section_span(id)))),
+        imports,
         entries: link.entries,
         first_entry: link.first_entry,
         spans: link.spans,
@@ -119,6 +134,23 @@ fn name_routines(image: &mut Image) {
     }
 }
 
+/// Linkers define `__start_NAME` and `__stop_NAME` for a section whose name is a C identifier.
+fn section_bound(layout: &Layout, symbol: &SymbolInfo) -> Option<Place> {
+    let (start, stop) = (
+        symbol.name.strip_prefix(b"__start_"),
+        symbol.name.strip_prefix(b"__stop_"),
+    );
+    let name = start
+        .or(stop)
+        .filter(|it| symbol.kind == SymbolKind::Import && !it.contains(&b'.'))?;
+    let (section, found) = layout
+        .sections
+        .entries()
+        .find(|it| *it.1.info.name == *name)?;
+    let offset = if start.is_some() { 0 } else { found.size };
+    Some(Place { section, offset })
+}
+
 impl Link<'_> {
     fn find_entries(&mut self) {
         for &(_, part) in self.layout.sections.iter().flat_map(|it| &it.parts) {
@@ -140,19 +172,26 @@ impl Link<'_> {
     }
 
     /// The input named the first `named` symbols; the rest are the system's routines.
-    fn resolve_entries(&mut self, named: usize, resolve: Resolve) -> Result<(), Error> {
+    fn resolve_entries(
+        &mut self,
+        named: usize,
+        resolve: &mut dyn FnMut(&SymbolInfo) -> Result<Option<Address>, Error>,
+    ) -> Result<(), Error> {
         let symbols = &self.image.symbols;
         let mut missing = Vec::new();
         for entry in &mut self.entries {
             let symbol = &symbols[entry.symbol];
-            if entry.symbol.index() >= named {
+            if let Some(bound) = section_bound(&self.layout, symbol) {
+                self.bounds.push((entry.symbol, bound));
+                continue;
+            } else if entry.symbol.index() >= named {
                 entry.address = Address::of_routine(symbol);
             } else if !symbol.is_final() {
                 entry.address = resolve(symbol)?;
             }
             let (wanted, user) = (name(&symbol.name), name(&symbols[entry.user].name));
             match entry.address {
-                None if symbol.kind == SymbolKind::Import && symbol.binding != Binding::Weak => {
+                None if symbol.kind == SymbolKind::Import => {
                     missing.push(format!("{wanted} (used by {user})"));
                 }
                 Some(Address::Fixed(_)) if symbol.thread_local => {
@@ -182,20 +221,34 @@ impl Link<'_> {
             let segment = Segment::of(section);
             let extent = match segment {
                 Segment::Code => &mut code,
-                Segment::Thread => &mut threads,
+                Segment::Thread | Segment::BlankThread => &mut threads,
                 Segment::Data => &mut rest,
             };
             (segment, extent.append(section.size, section.align))
         };
         let mut order: Vec<_> = self.layout.sections.entries().collect();
-        order.sort_by_key(|(_, it)| self.image.symbols[it.parts[0].1.symbol()].is_far);
+        order.sort_by_key(|(_, it)| {
+            (
+                it.info.contents == Contents::Zeros,
+                self.image.symbols[it.parts[0].1.symbol()].is_far,
+            )
+        });
         self.sections = IdVec::filled(order.len(), (Segment::Code, 0));
         (order.into_iter()).for_each(|(id, section)| self.sections[id] = place(section));
         for data in &self.layout.common {
             self.spans[data.symbol].start = rest.append(data.size, data.align);
         }
         self.first_entry = code.append((self.entries.len() * ENTRY_SIZE) as u64, ENTRY_SIZE as u64);
-        let mut data = threads;
+        let initialised =
+            (self.sections.ids()).filter(|&id| self.sections[id].0 == Segment::Thread);
+        let template_size = initialised
+            .map(|id| self.section_span(id).end)
+            .max()
+            .unwrap_or(0);
+        let mut data = Extent {
+            size: template_size,
+            align: 1,
+        };
         let rest_offset = data.append(rest.size as u64, rest.align.max(1) as u64);
         let offset_of =
             |code: &Code| self.layout.places[code.symbol].map_or(0, |it| self.address(it));
@@ -203,8 +256,9 @@ impl Link<'_> {
             .then(|| PageRules::new(self.image, region::page::size(), offset_of))
             .flatten();
         let memory = Memory::new(code, data, rules.as_ref(), |code, data| {
-            self.storage =
-                (threads.align > 0).then(|| Storage::new(data.as_ptr() as usize, threads));
+            let template = data.as_ptr() as usize..data.as_ptr() as usize + template_size;
+            let storage = || Storage::new(template, threads).map(Arc::new);
+            self.storage = (threads.align > 0).then(storage).transpose()?;
             let (threads, rest) = data.split_at_mut(rest_offset);
             let mut segments = [code, threads, rest];
             self.assign_addresses(segments.each_ref().map(|it| it.as_ptr() as usize));
@@ -217,20 +271,22 @@ impl Link<'_> {
     /// The functions and the stubs, with their names.
     fn code_spans(&self) -> impl Iterator<Item = (Range<usize>, &[u8])> {
         let symbols = self.image.functions.iter().map(|code| code.symbol);
-        let stubs = self.first_entry..self.first_entry + self.entries.len() * ENTRY_SIZE;
         symbols
             .map(|it| (self.spans[it].clone(), &*self.image.symbols[it].name))
-            .chain([(stubs, &b"[import stubs]"[..])])
+            .chain([(self.stubs(), &b"[import stubs]"[..])])
     }
 
     fn assign_addresses(&mut self, bases: [usize; 3]) {
         self.first_entry += bases[Segment::Code as usize];
         for (id, section) in self.layout.sections.entries() {
             let (segment, start) = &mut self.sections[id];
-            *start += bases[*segment as usize];
+            let offset_in_segment = *start;
+            *start += bases.get(*segment as usize).unwrap_or(&0);
+            let is_thread = matches!(segment, Segment::Thread | Segment::BlankThread);
+            let start = if is_thread { offset_in_segment } else { *start };
             for &(offset, part) in &section.parts {
                 if !matches!(part, Part::Literals(_)) {
-                    let start = *start + offset as usize;
+                    let start = start + offset as usize;
                     self.spans[part.symbol()] = start..start + part.size() as usize;
                 }
             }
@@ -239,13 +295,15 @@ impl Link<'_> {
             let start = self.spans[data.symbol].start + bases[Segment::Data as usize];
             self.spans[data.symbol] = start..start + data.size as usize;
         }
+        for &(symbol, place) in &self.bounds {
+            self.spans[symbol] = self.address(place)..self.address(place);
+        }
     }
 
     fn write_entries(&mut self, code: &mut [u8]) {
         let start = self.first_entry - code.as_ptr() as usize;
         let table = code[start..].chunks_mut(ENTRY_SIZE);
         for (entry, bytes) in self.entries.iter_mut().zip(table) {
-            // A weak import that nothing defines gets its span's start, which is zero.
             let (symbol, own) = (
                 &self.image.symbols[entry.symbol],
                 self.spans[entry.symbol].start,
@@ -268,7 +326,9 @@ impl Link<'_> {
     fn write_parts(&self, segments: &mut [&mut [u8]; 3]) -> Result<(), Error> {
         for (id, section) in self.layout.sections.entries() {
             let (segment, start) = self.sections[id];
-            let segment = &mut *segments[segment as usize];
+            let Some(segment) = segments.get_mut(segment as usize) else {
+                continue;
+            };
             let start = start - segment.as_ptr() as usize;
             for &(offset, part) in &section.parts {
                 let bytes = &mut segment[start + offset as usize..];
@@ -322,19 +382,12 @@ impl Link<'_> {
         self.sections[place.section].1 + place.offset as usize
     }
 
-    /// The sections of these kinds, in the order that a static linker would give them.
-    fn arrays(&self, kinds: &[Contents]) -> Vec<Range<usize>> {
-        let mut arrays = Vec::new();
-        for (id, section) in self.layout.sections.entries() {
-            if let Some(kind) = kinds.iter().position(|&it| it == section.info.contents) {
-                let suffix = section.info.name.rsplit(|&byte| byte == b'.').next();
-                let priority = suffix.and_then(|it| str::from_utf8(it).ok()?.parse().ok());
-                let start = self.sections[id].1;
-                let span = start..start + section.size as usize;
-                arrays.push(((kind, priority.unwrap_or(u32::MAX)), span));
-            }
-        }
-        arrays.sort_by_key(|(order, _)| *order);
-        arrays.into_iter().map(|(_, span)| span).collect()
+    fn section_span(&self, id: OutputId) -> Range<usize> {
+        let start = self.sections[id].1;
+        start..start + self.layout.sections[id].size as usize
+    }
+
+    fn stubs(&self) -> Range<usize> {
+        self.first_entry..self.first_entry + self.entries.len() * ENTRY_SIZE
     }
 }

@@ -8,15 +8,9 @@ use super::address::Address;
 use super::definition::spell;
 use super::signature::{HostFunction, Signature};
 use super::tools::Tools;
-use super::unit::Unit;
-use super::{Compiled, Module, os};
+use super::{Compiled, Module, host};
 use crate::base::HashMap;
-use crate::image::{Binding, SymbolInfo, SymbolKind};
-use crate::{Error, Options, Source, ir};
-
-const EXIT_RUNTIME: &str = include_str!("../../runtime/exit.ssa");
-const EXIT_OWNER: &str = "__dso_handle";
-const EXIT_NAMES: [&str; 4] = ["atexit", "at_quick_exit", "pthread_atfork", EXIT_OWNER];
+use crate::{Error, Options, Source};
 
 /// Says what the names that IL does not define mean, and which tools are told about its code.
 ///
@@ -44,7 +38,7 @@ type Resolver = dyn Fn(&str) -> Option<*const u8> + Send + Sync;
 struct Settings {
     symbols: HashMap<Box<[u8]>, Registered>,
     resolver: Option<Arc<Resolver>>,
-    libraries: Vec<os::Library>,
+    libraries: Vec<host::Library>,
     hide_process: bool,
     tools: Tools,
 }
@@ -104,14 +98,16 @@ impl Linker {
         self.with(|it| it.resolver = Some(Arc::new(resolver)))
     }
 
-    /// Loads a shared library, by path or by a file name such as `libz.so.1`, for good.
+    /// Loads a shared library, by path or by a file name such as `libz.so.1`, for good. It may
+    /// use the names of earlier ones, which the whole process then sees.
     ///
     /// # Safety
     /// This runs the library's constructors.
     pub unsafe fn library(self, path: impl AsRef<OsStr>) -> Result<Linker, Error> {
         // SAFETY: passed on to the caller.
-        let library = unsafe { os::Library::open(path.as_ref().as_encoded_bytes()) }
-            .map_err(|cause| Error::new(format!("cannot load library: {cause}")))?;
+        let library =
+            unsafe { host::Library::open(path.as_ref().as_encoded_bytes(), &self.0.libraries) }
+                .map_err(|cause| Error::new(format!("cannot load library: {cause}")))?;
         Ok(self.with(|it| it.libraries.push(library)))
     }
 
@@ -152,18 +148,35 @@ impl Linker {
         self.0.tools
     }
 
-    /// Keeps the optimiser from taking a registered `$sqrt`, say, for the C library's.
-    pub(super) fn mark_own(&self, module: &mut ir::Module) {
-        for symbol in module.symbols.iter_mut() {
-            if symbol.kind == SymbolKind::Import && self.0.symbols.contains_key(&symbol.name) {
-                symbol.binding = Binding::Weak;
-            }
-        }
+    pub(super) fn with_tools(self, tools: Tools) -> Linker {
+        self.with(|it| it.tools = tools)
+    }
+
+    pub(super) fn sees_process(&self) -> bool {
+        !self.0.hide_process
+    }
+
+    /// What the host has registered, resolves, or has loaded a library for.
+    pub(super) fn find_own(&self, name: &[u8]) -> Result<Option<Address>, Error> {
+        let in_libraries = || host::find_in_libraries(&self.0.libraries, name).map(Address::from);
+        Ok(self
+            .find_registered(name)?
+            .map(Address::Fixed)
+            .or_else(in_libraries))
+    }
+
+    pub(super) fn find_system(&self, name: &[u8]) -> Option<Address> {
+        let in_process = self
+            .sees_process()
+            .then(|| host::find_in_process(name))
+            .flatten();
+        let found = in_process.or_else(|| host::find_behind_libraries(&self.0.libraries, name));
+        found.map(Address::from)
     }
 
     /// Compiles the JIT's own support code.
     fn support(&self, il: &str) -> Result<Module, Error> {
-        let linker = Linker::new().with(|it| it.tools = self.tools());
+        let linker = Linker::new().with_tools(self.tools());
         Module::new(&linker, &[Source::new("runtime", il)], &Options::new())
     }
 
@@ -205,54 +218,4 @@ fn thunk<S: Signature>(adapter: usize, state: usize) -> String {
         None => (String::new(), format!("{call}\nret")),
     };
     format!("function {ty} $host_function({params}) {{\n@start\n{body}\n}}")
-}
-
-/// The imports of one module or engine.
-pub(crate) struct Imports {
-    /// Its copy of `runtime/exit.ssa`, once something has needed it.
-    exit_runtime: Option<Module>,
-    pub linker: Linker,
-}
-
-impl Imports {
-    pub(super) fn new(linker: Linker) -> Imports {
-        Imports {
-            exit_runtime: None,
-            linker,
-        }
-    }
-
-    /// Does for these units what `exit` does for a program, before any of them is freed.
-    pub(super) fn finish<'a>(&self, units: impl IntoIterator<Item = &'a Unit>) {
-        let runtime = self.exit_runtime.as_ref();
-        let owner = runtime.and_then(|runtime| runtime.locate(EXIT_OWNER).ok());
-        let run_handlers = || owner.into_iter().for_each(os::finalize);
-        run_handlers();
-        units.into_iter().for_each(Unit::finish);
-        // A destructor may have called `atexit`.
-        run_handlers();
-    }
-
-    pub(super) fn find(&mut self, symbol: &SymbolInfo) -> Result<Option<Address>, Error> {
-        if symbol.kind != SymbolKind::Import {
-            return Ok(None);
-        }
-        if let Some(address) = self.linker.find_registered(&symbol.name)? {
-            return Ok(Some(Address::Fixed(address)));
-        }
-        let settings = &self.linker.0;
-        if !settings.hide_process
-            && let Some(name) = EXIT_NAMES.iter().find(|it| *it.as_bytes() == *symbol.name)
-        {
-            let runtime = match &mut self.exit_runtime {
-                Some(runtime) => runtime,
-                empty => empty.insert(self.linker.support(EXIT_RUNTIME)?),
-            };
-            return Ok(Some(Address::Fixed(runtime.locate(name)?)));
-        }
-        let process = (!settings.hide_process).then(os::Library::process);
-        let libraries = settings.libraries.iter().copied();
-        let libraries = libraries.chain(process.into_iter().flatten());
-        Ok(Address::in_libraries(libraries, symbol))
-    }
 }

@@ -12,12 +12,11 @@
 
 use std::collections::BTreeMap;
 use std::ops::Range;
-use std::sync::Mutex;
 
 use memmap2::{MmapMut, MmapOptions};
 use region::Protection;
 
-use super::lock;
+use super::process::process;
 use super::unwind::{PageRules, PageTable};
 use crate::Error;
 
@@ -28,7 +27,7 @@ const CHUNK_DATA: usize = 1 << 19;
 const DATA_GRAIN: usize = 64;
 
 /// Chunks, by address.
-static POOL: Mutex<BTreeMap<usize, Chunk>> = Mutex::new(BTreeMap::new());
+pub(super) type Pool = BTreeMap<usize, Chunk>;
 
 /// The size and alignment of something being laid out.
 #[derive(Clone, Copy, Default)]
@@ -85,7 +84,7 @@ impl FreeList {
     }
 }
 
-struct Chunk {
+pub(super) struct Chunk {
     /// If there is one, the chunk serves only modules that have [`PageRules`].
     unwind: Option<PageTable>,
     map: MmapMut,
@@ -156,7 +155,7 @@ impl Chunk {
 
 impl Drop for Share {
     fn drop(&mut self) {
-        let mut pool = lock(&POOL);
+        let pool = &mut process().pool;
         let Some(chunk) = pool.get_mut(&self.chunk) else {
             return;
         };
@@ -247,7 +246,7 @@ fn allocate(
     pooled: bool,
     rules: Option<&PageRules>,
 ) -> Result<Share, Error> {
-    let mut pool = lock(&POOL);
+    let pool = &mut process().pool;
     if pooled
         && let Some(found) = pool
             .values_mut()

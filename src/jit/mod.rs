@@ -23,20 +23,20 @@
 mod address;
 mod definition;
 mod engine;
+mod exit;
 mod gate;
 #[cfg(feature = "gdb")]
 mod gdb;
+mod host;
+mod imports;
 mod link;
 mod linker;
 mod memory;
 mod module;
-#[cfg_attr(
-    not(all(target_os = "linux", target_arch = "x86_64")),
-    path = "unsupported.rs"
-)]
-mod os;
 pub(crate) mod pieces;
+mod process;
 mod signature;
+mod startup;
 mod thread;
 mod tools;
 mod unit;

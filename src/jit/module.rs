@@ -3,11 +3,13 @@
 use std::ffi::{CString, OsStr};
 use std::sync::Arc;
 
+use super::imports::Imports;
 use super::link::link;
-use super::linker::Imports;
+use super::process::{self, process};
 use super::signature::sealed::{Callable, Owner};
-use super::unit::{self, NO_ARGUMENTS, Unit};
-use super::{Definition, Linker, Signature, name, os};
+use super::startup::{NO_ARGUMENTS, call_main};
+use super::unit::Unit;
+use super::{Definition, Linker, Signature, host, name};
 use crate::compile::{Destination, compile, rules};
 use crate::image::Binding;
 use crate::{Diagnostic, Error, Options, Source};
@@ -42,7 +44,6 @@ pub struct Module(Arc<Linked>);
 
 struct Linked {
     unit: Unit,
-    imports: Imports,
     /// Sorted by name.
     definitions: Vec<Definition>,
     warnings: Vec<Diagnostic>,
@@ -50,7 +51,7 @@ struct Linked {
 
 impl Drop for Linked {
     fn drop(&mut self) {
-        self.imports.finish([&self.unit]);
+        self.unit.finish();
     }
 }
 
@@ -60,7 +61,7 @@ impl Module {
         sources: &[Source],
         options: &Options,
     ) -> Result<Module, Error> {
-        os::check_host()?;
+        process::prepare()?;
         let (mut module, warnings) =
             crate::read(sources, options, rules(options, Destination::Memory))?;
         let functions = module.functions.iter().map(|function| function.symbol);
@@ -70,17 +71,16 @@ impl Module {
         {
             functions.for_each(|it| module.symbols[it].binding = Binding::Global);
         }
-        linker.mark_own(&mut module);
-        let mut definitions = Definition::all(&module);
+        let mut imports = Imports::new(linker);
+        imports.mark_foreign(&mut module, options)?;
+        let mut definitions = Definition::all(&module, |it| it.binding != Binding::Local);
         let (image, _) = compile(module, options, Destination::Memory)?;
-        let mut imports = Imports::new(linker.clone());
-        let unit = link(image, linker.tools(), &mut |symbol| imports.find(symbol))?;
+        let unit = link(image, imports, &mut |symbol, imports| imports.find(symbol))?;
         for definition in &mut definitions {
             definition.size = unit.spans[definition.symbol].len();
         }
         Ok(Module(Arc::new(Linked {
             unit,
-            imports,
             definitions,
             warnings,
         })))
@@ -153,33 +153,37 @@ impl Module {
     /// The program must be sound.
     pub unsafe fn exec(&self, args: &[impl AsRef<OsStr>]) -> Error {
         // SAFETY: passed on to the caller.
-        match unsafe { self.run_main(args) } {
-            Ok(status) => std::process::exit(status),
-            Err(error) => error,
-        }
+        let Err(error) = unsafe { self.run_main(args) };
+        error
     }
 
     /// # Safety
     /// As for [`Self::exec`].
-    unsafe fn run_main(&self, args: &[impl AsRef<OsStr>]) -> Result<i32, Error> {
+    unsafe fn run_main(
+        &self,
+        args: &[impl AsRef<OsStr>],
+    ) -> Result<std::convert::Infallible, Error> {
         let main = self.find("main")?;
         let has_status = main.expect_function()?.result.is_some();
-        // Never freed: exit handlers may still read them.
-        let mut argv = Vec::new();
-        for arg in args {
-            let arg = CString::new(arg.as_ref().as_encoded_bytes())
-                .map_err(|_| Error::new("an argument holds a zero byte"))?;
-            argv.push(arg.into_raw().cast_const());
-        }
-        argv.push(std::ptr::null());
-        let (unit, argv) = (&self.0.unit, argv.leak());
-        os::restore_signals();
-        // SAFETY: passed on to the caller.
-        let status = unsafe {
-            unit.start(argv);
-            unit::call_main(unit.spans[main.symbol].start, argv)
-        };
-        Ok(if has_status { status } else { 0 })
+        let args = args
+            .iter()
+            .map(|it| CString::new(it.as_ref().as_encoded_bytes()));
+        let args: Vec<_> = (args.collect::<Result<_, _>>())
+            .map_err(|_| Error::new("an argument holds a zero byte"))?;
+        // Never freed: exit handlers and other threads may still use them.
+        let (args, unit) = (&*args.leak(), &self.0.unit);
+        std::mem::forget(self.clone());
+        let argv =
+            Vec::from_iter(args.iter().map(|it| it.as_ptr()).chain([std::ptr::null()])).leak();
+        process().exits.is_program = true;
+        host::become_program(args.first().map(CString::as_c_str), || {
+            // SAFETY: passed on to the caller.
+            let status = unsafe {
+                unit.start(argv);
+                call_main(unit.spans[main.symbol].start, argv)
+            };
+            if has_status { status } else { 0 }
+        })
     }
 
     /// What the module exports, sorted by name.

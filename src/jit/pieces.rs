@@ -1,18 +1,21 @@
 //! The state of an engine: its pieces, the names they define, and what refers to what.
 
+mod claims;
+
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use super::address::Address;
 use super::gate::{Gate, Gates};
+use super::imports::Imports;
 use super::link::link;
-use super::linker::Imports;
 use super::unit::Unit;
-use super::{Definition, Linker, name, os};
+use super::{Definition, Linker, name, process};
 use crate::compile::{Destination, compile, rules};
 use crate::image::{Binding, SymbolInfo, SymbolKind};
 use crate::lower::Types;
 use crate::{Diagnostic, Error, Options, Source, ir};
+use claims::Claim;
 
 type Name = Box<[u8]>;
 
@@ -30,12 +33,22 @@ enum Node {
 struct Piece {
     unit: Arc<Unit>,
     uses: Vec<Node>,
+    /// The names that it has defined.
+    names: Vec<Name>,
+    /// For data of its own that has been defined again in place, the piece that may now be pointed to.
+    initialisers: BTreeMap<Name, PieceId>,
 }
 
 pub(crate) struct Named {
     pub definition: Definition,
+    /// `Local` if it is private to its piece.
+    binding: Binding,
     piece: PieceId,
+    /// A private function has none until something else names it.
     gate: Option<Gate>,
+    /// The pieces that hold this data's address.
+    users: BTreeSet<PieceId>,
+    is_held_by_host: bool,
 }
 
 #[derive(Default)]
@@ -50,13 +63,15 @@ struct GateUse {
 pub(crate) struct Rules<'a> {
     /// An address that stands in for a name that nothing defines.
     pub stand_in: &'a dyn Fn(&[u8]) -> Option<usize>,
-    /// Whether this function may get a new signature, and with it a new address.
+    /// Whether this name may get a new address, as its users will be compiled again.
     pub may_change: &'a dyn Fn(&[u8]) -> bool,
+    /// Every definition replaces the last, whatever its linkage.
+    pub ignores_linkage: bool,
 }
 
 pub(crate) struct Pieces {
     pub options: Options,
-    pub imports: Imports,
+    pub linker: Linker,
     pub types: Types,
     pub names: BTreeMap<Name, Named>,
     pieces: BTreeMap<PieceId, Piece>,
@@ -68,9 +83,11 @@ pub(crate) struct Pieces {
 /// What a piece needs, gathered while it can still fail.
 #[derive(Default)]
 struct Draft {
-    /// Of the functions that it defines.
+    claims: BTreeMap<Name, (Definition, Claim)>,
+    /// Of the functions that it exports.
     gates: BTreeMap<Name, Gate>,
     uses: Vec<Node>,
+    used_data: Vec<Name>,
 }
 
 impl Named {
@@ -84,7 +101,7 @@ impl Pieces {
         Pieces {
             options,
             gates: Gates::new(linker.tools()),
-            imports: Imports::new(linker),
+            linker,
             types: Types::default(),
             names: BTreeMap::new(),
             pieces: BTreeMap::new(),
@@ -108,15 +125,37 @@ impl Pieces {
         &self.pieces[&named.piece].unit
     }
 
-    fn address(&self, named: &Named) -> Address {
-        match named.gate {
-            Some(gate) => Address::Fixed(gate.address),
-            None => self.unit(named).address(named.definition.symbol),
-        }
+    /// The address by which everything but its own piece knows a name.
+    fn reach(&mut self, name: &[u8]) -> Result<(Address, Node), Error> {
+        let named = self.find(name)?;
+        let (own, piece) = (
+            self.unit(named).address(named.definition.symbol),
+            named.piece,
+        );
+        let gate = match named.gate {
+            Some(gate) => gate,
+            None if !named.definition.is_function() => return Ok((own, Node::Piece(piece))),
+            None => {
+                let gate = self.gates.open()?;
+                self.gates.point(gate, own.for_this_thread() as usize);
+                self.open.entry(gate).or_default().leads_to = Some(piece);
+                self.names
+                    .get_mut(name)
+                    .into_iter()
+                    .for_each(|it| it.gate = Some(gate));
+                gate
+            }
+        };
+        Ok((Address::Fixed(gate.address), Node::Gate(gate)))
     }
 
-    pub fn address_of(&self, name: &[u8]) -> Result<usize, Error> {
-        Ok(self.address(self.find(name)?).for_this_thread() as usize)
+    pub fn address_of(&mut self, name: &[u8]) -> Result<usize, Error> {
+        let (address, _) = self.reach(name)?;
+        self.names
+            .get_mut(name)
+            .into_iter()
+            .for_each(|it| it.is_held_by_host = true);
+        Ok(address.for_this_thread() as usize)
     }
 
     pub fn disassemble(&self, name: &[u8]) -> Result<String, Error> {
@@ -130,23 +169,27 @@ impl Pieces {
         named.gate.map(|gate| self.open[&gate].pin.clone())
     }
 
-    /// Reads a piece, and tells the optimiser that other pieces can see and replace its parts.
-    pub fn read(&self, sources: &[Source]) -> Result<(ir::Module, Types, Vec<Diagnostic>), Error> {
-        let mut types = self.types.clone();
-        let (mut module, warnings) = crate::read_with(
-            sources,
-            &self.options,
+    /// Reads a piece, and tells the optimiser which of its parts other pieces can see and replace.
+    pub fn read(
+        &self,
+        sources: &[Source],
+        ignores_linkage: bool,
+    ) -> Result<(ir::Module, Types, Vec<Diagnostic>), Error> {
+        let (mut types, rules) = (
+            self.types.clone(),
             rules(&self.options, Destination::Memory),
-            &mut types,
-        )?;
-        self.imports.linker.mark_own(&mut module);
+        );
+        let (mut module, warnings) = crate::read_with(sources, &self.options, rules, &mut types)?;
+        let is_export =
+            |it: &SymbolInfo| it.kind == SymbolKind::Function && it.binding != Binding::Local;
+        let exports_all = !module.symbols.iter().any(is_export);
         for symbol in module.symbols.iter_mut() {
-            symbol.binding = match (symbol.kind, symbol.binding) {
-                (SymbolKind::Function, _) => Binding::Weak,
-                (SymbolKind::Data, Binding::Local) => Binding::Global,
-                (SymbolKind::Import, _) if self.names.contains_key(&symbol.name) => Binding::Weak,
-                (_, binding) => binding,
-            };
+            if ignores_linkage || exports_all && symbol.binding == Binding::Local {
+                symbol.binding = Binding::Global;
+            }
+            symbol.is_replaceable = is_export(symbol);
+            symbol.is_kept = true;
+            symbol.is_foreign = self.names.contains_key(&symbol.name);
         }
         Ok((module, types, warnings))
     }
@@ -156,14 +199,13 @@ impl Pieces {
         sources: &[Source],
         rules: Rules,
     ) -> Result<(Arc<Unit>, Vec<Diagnostic>), Error> {
-        os::check_host()?;
-        let (module, types, warnings) = self.read(sources)?;
-        let definitions = Definition::all(&module);
+        process::prepare()?;
+        let (module, types, warnings) = self.read(sources, rules.ignores_linkage)?;
         let mut draft = Draft::default();
-        match self.build(module, &definitions, rules, &mut draft) {
+        match self.build(module, rules, &mut draft) {
             Ok(unit) => {
                 self.types = types;
-                Ok((self.commit(unit, definitions, draft), warnings))
+                Ok((self.commit(unit, draft), warnings))
             }
             Err(error) => {
                 let mut unused: Vec<_> = draft.gates.into_values().collect();
@@ -176,95 +218,119 @@ impl Pieces {
 
     fn build(
         &mut self,
-        module: ir::Module,
-        definitions: &[Definition],
+        mut module: ir::Module,
         rules: Rules,
         draft: &mut Draft,
     ) -> Result<Unit, Error> {
-        for new in definitions {
-            let kept = self.kept_gate(new, rules)?;
-            if new.is_function() {
-                let gate = kept.map_or_else(|| self.gates.open(), Ok)?;
-                draft.gates.insert(new.name.clone(), gate);
-            }
-        }
-        let (image, _) = compile(module, &self.options, Destination::Memory)?;
-        let tools = self.imports.linker.tools();
-        link(image, tools, &mut |symbol| {
-            self.resolve(symbol, rules, draft)
-        })
-    }
-
-    /// The gate that a definition takes over, if there is one.
-    fn kept_gate(&self, new: &Definition, rules: Rules) -> Result<Option<Gate>, Error> {
-        match self.names.get(&new.name) {
-            None => Ok(None),
-            Some(old) if old.gate.is_none() || old.definition.is_called_like(new) => Ok(old.gate),
-            Some(_) if (rules.may_change)(&new.name) => Ok(None),
-            Some(old) => {
-                let old = format!("`{}`", old.definition);
-                let mut new = format!("`{new}`");
-                if new == old {
-                    new += " with another layout";
+        for (new, claim) in self.claims(&mut module, rules)? {
+            match claim {
+                Claim::Gate(gate) => _ = draft.gates.insert(new.name.clone(), gate),
+                Claim::Name if module.symbols[new.symbol].is_replaceable => {
+                    draft.gates.insert(new.name.clone(), self.gates.open()?);
                 }
-                Err(Error::new(format!(
-                    "cannot redefine {old} as {new}: \
-                     its callers and pointers still use the old signature"
-                )))
+                _ => {}
             }
+            draft.claims.insert(new.name.clone(), (new, claim));
         }
+        let mut imports = Imports::new(&self.linker);
+        imports.mark_foreign(&mut module, &self.options)?;
+        let (image, _) = compile(module, &self.options, Destination::Memory)?;
+        link(image, imports, &mut |symbol, imports| {
+            self.resolve(symbol, imports, rules, draft)
+        })
     }
 
     fn resolve(
         &mut self,
         symbol: &SymbolInfo,
+        imports: &mut Imports,
         rules: Rules,
         draft: &mut Draft,
     ) -> Result<Option<Address>, Error> {
+        let is_in_place = matches!(draft.claims.get(&symbol.name), Some((_, Claim::Storage)));
         if let Some(&gate) = draft.gates.get(&symbol.name) {
             draft.uses.push(Node::Gate(gate));
             Ok(Some(Address::Fixed(gate.address)))
-        } else if symbol.kind != SymbolKind::Import {
+        } else if symbol.kind != SymbolKind::Import && !is_in_place {
             Ok(None)
-        } else if let Some(named) = self.names.get(&symbol.name) {
-            draft.uses.push(named.node());
-            Ok(Some(self.address(named)))
-        } else if let Some(address) = self.imports.find(symbol)? {
+        } else if self.names.contains_key(&symbol.name) {
+            let (address, node) = self.reach(&symbol.name)?;
+            draft.uses.push(node);
+            draft
+                .used_data
+                .extend(matches!(node, Node::Piece(_)).then(|| symbol.name.clone()));
             Ok(Some(address))
-        } else if symbol.thread_local || symbol.binding == Binding::Weak {
-            Ok(None)
         } else {
-            Ok((rules.stand_in)(&symbol.name).map(Address::Fixed))
+            let stand_in = || (rules.stand_in)(&symbol.name).filter(|_| !symbol.thread_local);
+            Ok(imports
+                .find(symbol)?
+                .or_else(|| stand_in().map(Address::Fixed)))
         }
     }
 
-    fn commit(&mut self, unit: Unit, definitions: Vec<Definition>, draft: Draft) -> Arc<Unit> {
-        let Draft { gates, uses } = draft;
+    fn commit(&mut self, unit: Unit, draft: Draft) -> Arc<Unit> {
         let piece = self.next;
         self.next.0 += 1;
-        let mut redirections = Vec::new();
-        for mut definition in definitions {
-            let span = &unit.spans[definition.symbol];
+        for name in &draft.used_data {
+            self.names
+                .get_mut(name)
+                .into_iter()
+                .for_each(|it| _ = it.users.insert(piece));
+        }
+        let (mut redirections, mut names) = (Vec::new(), Vec::new());
+        for (name, (mut definition, claim)) in draft.claims {
+            let (span, info) = (
+                &unit.spans[definition.symbol],
+                &unit.symbols[definition.symbol],
+            );
             definition.size = span.len();
-            let gate = gates.get(&definition.name).copied();
+            let gate = draft.gates.get(&name).copied();
             if let Some(gate) = gate {
                 redirections.push((self.open.contains_key(&gate), gate, span.start));
                 self.open.entry(gate).or_default().leads_to = Some(piece);
             }
+            if let (Claim::Storage, Some(old)) = (claim, self.names.get_mut(&name))
+                && let Some(home) = self.pieces.get_mut(&old.piece)
+            {
+                // SAFETY: the claim is to writable data of at least this size, and whoever adds the
+                // piece vouches for what it redefines.
+                unsafe {
+                    let room = &home.unit.spans[old.definition.symbol];
+                    (room.start as *mut u8).copy_from(span.start as *const u8, span.len());
+                    ((room.start + span.len()) as *mut u8).write_bytes(0, room.len() - span.len());
+                }
+                (old.binding, old.definition.size) = (info.binding, span.len());
+                home.initialisers.insert(name, piece);
+                continue;
+            }
             let named = Named {
                 definition,
+                binding: info.binding,
                 piece,
                 gate,
+                users: info.is_addressed.then_some(piece).into_iter().collect(),
+                is_held_by_host: false,
             };
-            self.names.insert(named.definition.name.clone(), named);
+            names.push(name.clone());
+            self.names.insert(name, named);
         }
+        (unit.imports.exits.own_code)
+            .get_or_init(|| redirections.iter().map(|it| (it.1.address, it.2)).collect());
         // New gates first: other threads can enter the piece as soon as an old one leads there.
         redirections.sort_unstable();
         for (_, gate, target) in redirections {
             self.gates.point(gate, target);
         }
-        let unit = Arc::new(unit);
-        self.pieces.insert(piece, Piece { unit, uses });
+        let (unit, initialisers) = (Arc::new(unit), BTreeMap::new());
+        self.pieces.insert(
+            piece,
+            Piece {
+                unit,
+                uses: draft.uses,
+                names,
+                initialisers,
+            },
+        );
         self.pieces[&piece].unit.clone()
     }
 
@@ -279,10 +345,17 @@ impl Pieces {
             match node {
                 _ if !reached.insert(node) => {}
                 Node::Gate(gate) => work.extend(self.open[&gate].leads_to.map(Node::Piece)),
-                Node::Piece(piece) => work.extend(&self.pieces[&piece].uses),
+                Node::Piece(piece) => {
+                    let piece = &self.pieces[&piece];
+                    work.extend(&piece.uses);
+                    work.extend(piece.initialisers.values().copied().map(Node::Piece));
+                }
             }
         }
         let is_lost = |node| !reached.contains(&node);
+        for named in self.names.values_mut() {
+            named.users.retain(|&it| !is_lost(Node::Piece(it)));
+        }
         let pieces = self
             .pieces
             .extract_if(.., |&it, _| is_lost(Node::Piece(it)));
@@ -298,8 +371,13 @@ impl Pieces {
 
 impl Drop for Pieces {
     fn drop(&mut self) {
-        let units = self.pieces.values().rev().map(|piece| &*piece.unit);
-        self.imports.finish(units);
+        // A destructor may have an earlier or a later piece register one more handler.
+        for _ in 0..2 {
+            self.pieces
+                .values()
+                .rev()
+                .for_each(|piece| piece.unit.finish());
+        }
     }
 }
 
@@ -313,5 +391,24 @@ impl Pieces {
         let holds = |&it: &_| unit.spans[it].contains(&address);
         let symbol = &unit.symbols[unit.symbols.ids().find(holds)?];
         (symbol.kind == SymbolKind::Function).then_some(&symbol.name)
+    }
+
+    /// Frees the piece of a function that has run, which has nothing else. It stays if it has
+    /// registered a handler.
+    pub fn discard(&mut self, name: &[u8]) {
+        let Some(named) = self.names.remove(name) else {
+            return;
+        };
+        if !self.unit(&named).imports.exits.has_any() {
+            self.pieces.remove(&named.piece);
+            named
+                .gate
+                .into_iter()
+                .for_each(|gate| _ = self.open.remove(&gate));
+            self.close(named.gate.into_iter().collect());
+            self.names
+                .values_mut()
+                .for_each(|it| _ = it.users.remove(&named.piece));
+        }
     }
 }

@@ -3,6 +3,8 @@
 use std::io::Write;
 use std::ops::Range;
 
+use super::host;
+use super::process::process;
 use crate::Error;
 
 #[derive(Clone, Copy, Default)]
@@ -31,13 +33,8 @@ impl Tools {
             )
         };
         let lines: String = spans.filter(|it| !it.0.is_empty()).map(line).collect();
-        // perf looks nowhere else.
-        let path = format!("/tmp/perf-{}.map", std::process::id());
-        let file = std::fs::File::options()
-            .create(true)
-            .append(true)
-            .open(&path);
+        let file = host::open_perf_map(&mut process().perf_map);
         file.and_then(|mut file| file.write_all(lines.as_bytes()))
-            .map_err(|error| Error::new(format!("cannot write '{path}': {error}")))
+            .map_err(|error| Error::new(format!("cannot write the perf map in /tmp: {error}")))
     }
 }

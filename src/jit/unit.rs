@@ -1,13 +1,16 @@
 //! One image in memory: a module, or a piece of an engine.
 
-use std::ffi::{c_char, c_int};
+use std::ffi::c_char;
 use std::ops::Range;
-use std::sync::{Arc, Once};
+use std::sync::Arc;
 
 use super::address::Address;
+use super::imports::Imports;
 use super::memory::Memory;
+use super::name;
+use super::startup::Startup;
 use super::thread::Storage;
-use super::{name, os};
+use super::unwind::OwnTable;
 use crate::arch::host;
 use crate::base::IdVec;
 use crate::image::{Symbol, Symbols};
@@ -25,28 +28,20 @@ pub(super) struct Entry {
 
 pub(super) struct Unit {
     // These come first, so that the code is forgotten before its memory is used again.
-    pub _frames: Option<os::Frames>,
+    pub _frames: Option<OwnTable>,
     #[cfg(feature = "gdb")]
     pub _debugged: Option<super::gdb::Object>,
     pub symbols: Symbols,
-    /// Where each definition is; for a thread-local, its initial value. Others are at zero.
+    /// Where each definition is; for a thread-local, its offset. Others are at zero.
     pub spans: IdVec<Symbol, Range<usize>>,
     /// The table at `first_entry`.
     pub entries: Vec<Entry>,
     pub first_entry: usize,
     pub storage: Option<Arc<Storage>>,
-    /// Arrays of function pointers.
-    pub constructors: Vec<Range<usize>>,
-    pub destructors: Vec<Range<usize>>,
-    pub started: Once,
+    pub startup: Startup,
+    pub imports: Imports,
     pub memory: Memory,
 }
-
-/// The type of `main`, and of constructors.
-type Main = unsafe extern "C-unwind" fn(c_int, *const *const c_char, *const *const c_char) -> c_int;
-
-/// The arguments of a program that has none.
-pub(super) const NO_ARGUMENTS: &[*const c_char] = &[std::ptr::null()];
 
 impl Unit {
     pub fn address(&self, symbol: Symbol) -> Address {
@@ -59,30 +54,14 @@ impl Unit {
     /// # Safety
     /// They must be safe to run.
     pub unsafe fn start(&self, argv: &[*const c_char]) {
-        let pointers = |array: &Range<usize>| {
-            let slots = (0..array.len() / 8).map(|index| array.start + 8 * index);
-            // SAFETY: the array is part of this unit's memory.
-            let read = |slot| unsafe { (slot as *const usize).read_unaligned() };
-            // Aligning a definition leaves zeros between it and the one before.
-            slots.map(read).filter(|&it| it != 0).collect::<Vec<_>>()
-        };
-        self.started.call_once_force(|_| {
-            for destructor in self.destructors.iter().flat_map(pointers) {
-                // SAFETY: passed on to the caller; `finish` runs it before the code is freed.
-                unsafe { os::at_exit(destructor, self.memory.code.start) };
-            }
-            for constructor in self.constructors.iter().flat_map(pointers) {
-                // SAFETY: passed on to the caller.
-                unsafe { call_main(constructor, argv) };
-            }
-        });
+        // SAFETY: passed on to the caller.
+        unsafe { self.startup.run(&self.imports.exits, argv) }
     }
 
-    /// Runs the destructors that are still due. The owner calls this before it drops the unit.
+    /// Runs the handlers and destructors that are still due. The owner calls this before it drops
+    /// the unit, or any that the unit uses.
     pub fn finish(&self) {
-        if !self.destructors.is_empty() {
-            os::finalize(self.memory.code.start);
-        }
+        self.imports.exits.run();
     }
 
     pub fn disassemble(&self, function: Symbol) -> String {
@@ -104,15 +83,5 @@ impl Unit {
             Some(entry) => Some(entry.symbol),
             None => self.spans.ids().find(|&it| self.spans[it].start == address),
         }
-    }
-}
-
-/// # Safety
-/// The function must be safe to call as a [`Main`]. `argv` ends in null.
-pub(super) unsafe fn call_main(function: usize, argv: &[*const c_char]) -> c_int {
-    // SAFETY: passed on to the caller.
-    unsafe {
-        let function = std::mem::transmute::<usize, Main>(function);
-        function(argv.len() as c_int - 1, argv.as_ptr(), os::environment())
     }
 }

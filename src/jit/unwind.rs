@@ -6,18 +6,27 @@
 //! a slot of its chunk's table, which is registered once. The unwinder indexes a table by address
 //! and reads the rules only when it needs them, so a slot can be rewritten while its page is idle.
 
+use std::ops::Range;
+
 use gimli::write::{Address, EhFrame, EndianVec};
 
-use super::os::Frames;
+use super::host;
+use super::process::process;
 use crate::Error;
 use crate::image::{Cfi, Code, Image, Machine};
 
 /// Enough for a few functions.
 const SLOT: usize = 256;
 
-/// A function that calls must save its return address or align the stack, so it has unwind rules.
-pub(super) fn makes_calls(image: &Image) -> bool {
-    image.functions.iter().any(|code| !code.unwind.is_empty())
+/// An `.eh_frame` section that the unwinder knows for as long as this lives. It is made and dropped
+/// under the process's lock.
+struct Frames(Vec<u8>);
+
+impl Drop for Frames {
+    fn drop(&mut self) {
+        // SAFETY: the table was registered.
+        unsafe { host::set_frames_known(&self.0, false) }
+    }
 }
 
 fn encode<'a>(
@@ -34,17 +43,34 @@ fn encode<'a>(
 
 fn register(mut table: Vec<u8>) -> Frames {
     table.extend([0; 4]);
-    // SAFETY: it is whole entries, and now ends in a zero length.
-    unsafe { Frames::register(table) }
+    // SAFETY: it is whole entries, now ends in a zero length, and stays until it is dropped.
+    unsafe { host::set_frames_known(&table, true) };
+    Frames(table)
 }
 
-/// Registers a table for one image alone.
-pub(super) fn own_table(image: &Image, address: impl Fn(&Code) -> usize) -> Result<Frames, Error> {
-    let spans = image
-        .functions
-        .iter()
-        .map(|code| (address(code), code.body.len() as u32, &*code.unwind));
-    encode(image.machine, spans).map(register)
+/// The table of one image alone.
+pub(super) struct OwnTable(Option<Frames>);
+
+impl OwnTable {
+    /// `stubs` have no frame.
+    pub fn new<'a>(
+        machine: &Machine,
+        functions: impl Iterator<Item = (usize, &'a Code)>,
+        stubs: Range<usize>,
+    ) -> Result<OwnTable, Error> {
+        let spans = functions.map(|(start, code)| (start, code.body.len() as u32, &*code.unwind));
+        let stubs = (!stubs.is_empty()).then_some((stubs.start, stubs.len() as u32, &[][..]));
+        let table = encode(machine, spans.chain(stubs))?;
+        let _process = process();
+        Ok(OwnTable(Some(register(table))))
+    }
+}
+
+impl Drop for OwnTable {
+    fn drop(&mut self) {
+        let _process = process();
+        self.0 = None;
+    }
 }
 
 /// The rules for one page: a common entry, then a description that is padded to fill a slot. The

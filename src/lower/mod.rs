@@ -13,7 +13,7 @@ mod types;
 pub(crate) use types::MemberKind;
 pub(crate) use types::Types;
 
-use crate::base::HashMap;
+use crate::base::{HashMap, in_default_float_mode};
 use crate::image::{FileId, SectionId, Width};
 use crate::ir::{AbiType, Module, SigId, Signature};
 use crate::parse::{Parser, decode_string};
@@ -73,7 +73,7 @@ pub(crate) fn read_with(
     };
     for (file, source) in sources.iter().enumerate() {
         reader.log.file = file;
-        reader.read_file(source, options);
+        in_default_float_mode(|| reader.read_file(source, options));
     }
     reader.warn_of_mismatches();
     reader.mark_far_threads();

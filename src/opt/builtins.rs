@@ -2,7 +2,7 @@
 
 use super::Context;
 use crate::analysis::Flow;
-use crate::image::{Binding, SymbolInfo, SymbolKind};
+use crate::image::{SymbolInfo, SymbolKind};
 use crate::ir::{
     AbiType, BinaryOp, Block, BlockData, Cond, Exit, Function, Inst, Ty, UnaryOp, Value, Width,
     Writer,
@@ -26,7 +26,7 @@ pub(super) enum Builtin {
 impl Builtin {
     pub fn of(symbol: &SymbolInfo, allowed: Builtins) -> Option<Builtin> {
         Some(match &*symbol.name {
-            _ if symbol.kind != SymbolKind::Import || symbol.binding == Binding::Weak => {
+            _ if symbol.kind != SymbolKind::Import || symbol.is_foreign => {
                 return None;
             }
             _ if allowed == Builtins::None => return None,
@@ -41,6 +41,11 @@ impl Builtin {
             _ => return None,
         })
     }
+}
+
+/// Whether the optimiser would make anything of this import.
+pub(crate) fn is_builtin_name(symbol: &SymbolInfo, options: &crate::Options) -> bool {
+    Builtin::of(symbol, options.builtins).is_some()
 }
 
 /// The builtin that `value` calls, if the call has the types of the C function.

@@ -24,7 +24,7 @@ mod thread;
 mod tidy;
 mod widen;
 
-pub(crate) use builtins::{expand_builtins, expand_roots};
+pub(crate) use builtins::{expand_builtins, expand_roots, is_builtin_name};
 pub(crate) use context::Context;
 pub(crate) use decide::decide_branches;
 pub(crate) use hoist::hoist;

@@ -4,7 +4,7 @@ use std::fmt::Write;
 use std::path::Path;
 
 use super::evaluate::integer;
-use super::items::{self, ItemKind, Name};
+use super::items::{ItemKind, Name};
 use super::session::{INPUT, Session};
 use super::value;
 use crate::compile::{self, Destination};
@@ -48,7 +48,8 @@ pub(super) const COMMANDS: &[Command] = &[
     command(":list", "", "List the definitions and the temporaries", |it, _| Ok(list(it))),
     command(":load", "FILE", "Load a file of IL", load),
     command(":reload", "", "Load the loaded files again", reload),
-    command(":save", "FILE", "Write the definitions as IL", save),
+    command(":save", "FILE", "Write the definitions as IL", |it, rest| save(it, rest, false)),
+    command(":save!", "FILE", "The same, even over text that the session does not hold", |it, rest| save(it, rest, true)),
     command(":forget", "NAME", "Drop a definition; its callers keep it until it is defined again", forget),
     command(":il", "NAME [PASS]", "Show a function after optimisation, or after a pass", |it, rest| dump(it, rest, false)),
     command(":cfg", "NAME [PASS]", "The same, as a Graphviz control-flow graph", |it, rest| dump(it, rest, true)),
@@ -134,23 +135,20 @@ fn list(session: &Session) -> String {
 }
 
 fn load(session: &mut Session, path: &str) -> Result<String, Error> {
-    session.load(Path::new(path)).map(|()| String::new())
+    session.load(&[path.into()]).map(|()| String::new())
 }
 
 fn reload(session: &mut Session, _: &str) -> Result<String, Error> {
     if session.files.is_empty() {
         return Err(Error::new("no file has been loaded"));
     }
-    for path in session.files.clone() {
-        session.load(&path)?;
-    }
-    Ok(String::new())
+    session.load(&session.files.clone()).map(|()| String::new())
 }
 
-fn save(session: &mut Session, path: &str) -> Result<String, Error> {
-    let saved = std::fs::write(path, items::join(&session.items, |_| true));
-    saved.map_err(|error| Error::new(format!("cannot write '{path}': {error}")))?;
-    Ok(String::new())
+fn save(session: &mut Session, path: &str, overwrites: bool) -> Result<String, Error> {
+    session
+        .save(Path::new(path), overwrites)
+        .map(|()| String::new())
 }
 
 fn forget(session: &mut Session, name: &str) -> Result<String, Error> {
@@ -166,7 +164,7 @@ fn dump(session: &Session, operands: &str, as_graph: bool) -> Result<String, Err
     let (name, pieces) = (global(name), session.engine.pieces());
     pieces.find(&name)?.definition.expect_function()?;
     let text = session.text_of(&name);
-    let (mut module, ..) = pieces.read(&[Source::new(INPUT, text)])?;
+    let (mut module, ..) = pieces.read(&[Source::new(INPUT, text)], true)?;
     // Each function is compiled as if it stood alone, so the others make no difference.
     module
         .functions

@@ -1,9 +1,12 @@
 //! Line editing at a terminal: history, completion and colour.
 
 use std::borrow::Cow;
+use std::cell::RefCell;
+use std::io::{ErrorKind, Write};
 use std::path::PathBuf;
 
 use rustyline::completion::{Completer, FilenameCompleter, Pair};
+use rustyline::error::ReadlineError;
 use rustyline::highlight::{CmdKind, Highlighter};
 use rustyline::history::FileHistory;
 use rustyline::{CompletionType, Config, Context, Result};
@@ -24,12 +27,11 @@ impl Editor {
     pub fn new() -> Result<Editor> {
         let config = Config::builder()
             .completion_type(CompletionType::List)
-            .max_history_size(1000)?
-            // So that the prompt does not overwrite output that lacks a newline.
-            .check_cursor_position(true);
+            .max_history_size(1000)?;
         let mut lines = rustyline::Editor::with_config(config.build())?;
         lines.set_helper(Some(Helper {
             names: Vec::new(),
+            typed: RefCell::default(),
             files: FilenameCompleter::new(),
             colour: anstream::AutoStream::choice(&std::io::stdout())
                 != anstream::ColorChoice::Never,
@@ -47,7 +49,22 @@ impl Editor {
         if let Some(helper) = self.lines.helper_mut() {
             helper.names = names(session);
         }
-        self.lines.readline(prompt)
+        // A row of blanks wraps only if output has left a line unfinished, which the prompt would
+        // overwrite. Asking the terminal instead would take a key for its answer.
+        if let Some((width, _)) = self.lines.dimensions() {
+            let mut out = std::io::stdout();
+            write!(out, "{}\r", " ".repeat(width.into())).and_then(|()| out.flush())?;
+        }
+        let (mut before, mut after) = <(String, String)>::default();
+        loop {
+            let result = self.lines.readline_with_initial(prompt, (&before, &after));
+            (before, after) = (self.lines.helper().map(|it| it.typed.take())).unwrap_or_default();
+            // A byte that is not UTF-8 is dropped, and the line goes on.
+            if !matches!(&result, Err(ReadlineError::Io(it)) if it.kind() == ErrorKind::InvalidData)
+            {
+                return result;
+            }
+        }
     }
 
     pub fn remember(&mut self, entry: &str) {
@@ -77,6 +94,8 @@ fn names(session: &Session) -> Vec<String> {
 
 struct Helper {
     names: Vec<String>,
+    /// The line so far, before and after the cursor.
+    typed: RefCell<(String, String)>,
     files: FilenameCompleter,
     colour: bool,
 }
@@ -85,6 +104,12 @@ impl rustyline::Helper for Helper {}
 impl rustyline::validate::Validator for Helper {}
 impl rustyline::hint::Hinter for Helper {
     type Hint = String;
+
+    fn hint(&self, line: &str, cursor: usize, _: &Context) -> Option<String> {
+        self.typed
+            .replace((line[..cursor].into(), line[cursor..].into()));
+        None
+    }
 }
 
 impl Completer for Helper {

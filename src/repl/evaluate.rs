@@ -18,7 +18,7 @@ use super::session::{INPUT, Session};
 use super::tokens::{self, Kind, Token, tokens};
 use super::value::Value;
 use crate::ir::{AbiType, AggregateId, Signature, Ty, UnaryOp, Width, print};
-use crate::parse::decode_global;
+use crate::parse::{decode_global, decode_string};
 use crate::{Error, Source};
 
 /// The name of a result that has none, or whose name is also an operand's.
@@ -169,7 +169,7 @@ impl Session {
             }
             [only] if matches!(only.kind, Kind::Number | Kind::Temporary) => {
                 let ty = declared.unwrap_or(self.own_type(*only)?);
-                plain(format!("copy {}", operand(*only, ty.ty())?), Some(ty))
+                plain(format!("copy {}", self.operand(*only, ty)?), Some(ty))
             }
             [first, ..]
                 if first.is_any(&["ret", "jmp", "jnz", "phi"]) && !from(1).starts_with('(')
@@ -222,7 +222,7 @@ impl Session {
                 Some(&ty) => ty,
                 None => self.own_type(token)?,
             };
-            arguments.push(format!("{} {}", self.spell(ty), operand(token, ty.ty())?));
+            arguments.push(format!("{} {}", self.spell(ty), self.operand(token, ty)?));
         }
         if signature.named.is_some() {
             arguments.insert(wanted, "...".into());
@@ -253,6 +253,7 @@ impl Session {
         let start = Instant::now();
         entry(out);
         let time = start.elapsed();
+        self.engine.pieces().discard(b".entry");
         let value = |ty| Value::new(ty, bits, instruction.is_address);
         Ok((instruction.result.map(value), time))
     }
@@ -261,7 +262,7 @@ impl Session {
         self.engine.pieces().types.aggregates[id].size as usize
     }
 
-    /// The function around an instruction, with the bindings that it uses and its strings as data.
+    /// The function around an instruction, with the bindings that it uses and its strings in lasting memory.
     fn wrap(&mut self, result: &str, instruction: &Instruction) -> String {
         let store = match instruction.result {
             None => String::new(),
@@ -272,7 +273,7 @@ impl Session {
             None => instruction.text.clone(),
             Some(ty) => format!("{result} ={} {}", self.spell(ty), instruction.text),
         };
-        let (mut data, mut bound) = (String::new(), String::new());
+        let mut bound = String::new();
         for token in tokens(instruction.text.as_bytes()) {
             if let Some(value) = self.bindings.get(token.text) {
                 let ty = value.ty.ty();
@@ -281,16 +282,14 @@ impl Session {
         }
         let line = tokens::replace(line.as_bytes(), |token| {
             (token.kind == Kind::String).then(|| {
-                self.strings += 1;
-                let name = format!("$.string.{}", self.strings);
-                data += &format!("data {name} = {{ b {}, b 0 }}\n", token.as_str());
-                name.into()
+                let mut bytes = Vec::new();
+                decode_string(token.text, &mut bytes);
+                bytes.push(0);
+                (bytes.leak().as_ptr() as usize).to_string().into()
             })
         });
         let line = String::from_utf8_lossy(&line);
-        format!(
-            "{data}function $.entry(l %.out) {{\n@.start\n{bound}{line}\n{store}\n@.end\nret\n}}"
-        )
+        format!("function $.entry(l %.out) {{\n@.start\n{bound}{line}\n{store}\n@.end\nret\n}}")
     }
 }
 
@@ -315,17 +314,46 @@ pub(super) fn integer(text: &str) -> Option<u64> {
     }
 }
 
-/// Spells a number as a constant of the parameter's type. Anything else is IL already.
-fn operand(token: Token, ty: Ty) -> Result<String, Error> {
-    let text = token.as_str();
-    if token.kind != Kind::Number {
-        return Ok(text.into());
-    }
-    let bare = text.split_once('_').map_or(&*text, |(_, bare)| bare);
-    match (ty, integer(&text)) {
-        (Ty::Single, _) => Ok(format!("s_{bare}")),
-        (Ty::Double, _) => Ok(format!("d_{bare}")),
-        (_, Some(bits)) => Ok(bits.cast_signed().to_string()),
-        (_, None) => Err(Error::new(format!("expected an integer, found `{text}`"))),
+impl Session {
+    /// Spells an argument as an operand of the parameter's type, if it fits.
+    fn operand(&self, token: Token, of: AbiType) -> Result<String, Error> {
+        let (text, ty) = (token.as_str(), of.ty());
+        let (width, signs) = match of {
+            AbiType::SubWord(op) if let Some((width, signed)) = op.extension() => {
+                (width, [signed; 2])
+            }
+            _ => (ty.width(), [true, false]),
+        };
+        let fits = |bits: u64| {
+            signs
+                .iter()
+                .any(|&signed| width.extend(bits, signed) == bits)
+        };
+        let bare = text.split_once('_').map_or(&*text, |(_, bare)| bare);
+        let (spelling, is_fit) = match (token.kind, ty) {
+            (Kind::Number, Ty::Single | Ty::Double) => {
+                let is_infinite = match ty {
+                    Ty::Single => bare.parse().is_ok_and(f32::is_infinite),
+                    _ => bare.parse().is_ok_and(f64::is_infinite),
+                };
+                (format!("{ty}_{bare}"), !is_infinite || bare.contains("inf"))
+            }
+            (Kind::Number, _) => {
+                let bits = integer(&text)
+                    .ok_or_else(|| Error::new(format!("expected an integer, found `{text}`")))?;
+                let has_wrapped =
+                    bits.cast_signed() < 0 && !text.starts_with('-') && ty != Ty::Long;
+                (bits.cast_signed().to_string(), fits(bits) && !has_wrapped)
+            }
+            (Kind::Temporary, Ty::Word) => {
+                let value = self.binding(token)?;
+                let bits = value.ty.ty().width().extend(value.bits, true);
+                (text.to_string(), fits(bits))
+            }
+            (Kind::String | Kind::Global, _) => (text.to_string(), ty == Ty::Long),
+            _ => (text.to_string(), true),
+        };
+        let misfit = || Error::new(format!("`{text}` does not fit in `{}`", self.spell(of)));
+        is_fit.then_some(spelling).ok_or_else(misfit)
     }
 }

@@ -1,20 +1,24 @@
 //! Survives whatever an entry does.
 //!
 //! Code that faults may have overwritten anything, or may hold the allocator's lock, so the process
-//! that ran it is not worth saving. Before each entry the session forks an heir, which sleeps. If
+//! that ran it is not worth saving. Before each entry the session makes an heir, which sleeps. If
 //! the entry ends well, the heir is killed. If not, the session dies and the heir carries on, with
-//! everything as it was before the entry. The original process only waits, so that the shell has
-//! one process to wait for.
+//! memory as it was before the entry. The original process supervises, so that the shell has one
+//! process to wait for.
+//!
+//! Running code must see none of this. The heir is the supervisor's child, shares the session's
+//! descriptors, and is made without `fork`'s handlers. The processes talk through memory alone.
 
 use std::ffi::{c_int, c_void};
-use std::io::{self, PipeReader, PipeWriter, Read, Write};
+use std::io::{self, Read};
+use std::mem::zeroed;
 use std::os::unix::process::ExitStatusExt;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::process::ExitStatus;
 use std::ptr::null_mut;
 use std::sync::OnceLock;
 use std::sync::atomic::Ordering::SeqCst;
-use std::sync::atomic::{AtomicBool, AtomicI32, AtomicUsize};
+use std::sync::atomic::{AtomicBool, AtomicI32, AtomicU8, AtomicUsize};
 
 use crate::arch::host;
 
@@ -34,17 +38,33 @@ const STACK_REACH: usize = 1 << 16;
 /// Where a trace has the word on top of the stack: after a wild call, the only clue to the caller.
 const TOP: usize = 63;
 
+/// In place of the length of a part of the script: the session wants the next one.
+const WANTED: i32 = -1;
+
+/// Where entries come from.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Entries {
+    Terminal,
+    /// Standard input, which running code then finds empty.
+    Script,
+    Argument,
+}
+
 /// Memory that all the processes share. It starts as zeros.
 struct Shared {
     session: AtomicI32,
     /// Zero between entries.
     heir: AtomicI32,
     interactive: AtomicBool,
+    /// How the last session ended.
+    status: AtomicI32,
     signal: AtomicI32,
     address: AtomicUsize,
     overflow: AtomicBool,
     /// Where it happened, then return addresses.
     trace: [AtomicUsize; TOP + 1],
+    script_length: AtomicI32,
+    script: [AtomicU8; 4096],
 }
 
 static SHARED: OnceLock<&Shared> = OnceLock::new();
@@ -66,11 +86,8 @@ pub(super) enum Cause {
     Ended(ExitStatus),
 }
 
-pub(super) struct Guard {
-    shared: &'static Shared,
-    /// Wakes the heir, and tells it how the session ended.
-    news: PipeReader,
-}
+#[derive(Clone, Copy)]
+pub(super) struct Guard(&'static Shared);
 
 fn checked(result: c_int) -> io::Result<c_int> {
     if result < 0 {
@@ -80,10 +97,33 @@ fn checked(result: c_int) -> io::Result<c_int> {
     }
 }
 
+fn wait_until(word: &AtomicI32, is_ready: impl Fn(i32) -> bool) -> i32 {
+    loop {
+        match word.load(SeqCst) {
+            now if is_ready(now) => return now,
+            // SAFETY: the word outlives the wait.
+            now => unsafe {
+                libc::syscall(
+                    libc::SYS_futex,
+                    word.as_ptr(),
+                    libc::FUTEX_WAIT,
+                    now,
+                    0usize,
+                )
+            },
+        };
+    }
+}
+
+fn announce(word: &AtomicI32, value: i32) {
+    word.store(value, SeqCst);
+    // SAFETY: this only wakes those who wait.
+    unsafe { libc::syscall(libc::SYS_futex, word.as_ptr(), libc::FUTEX_WAKE, c_int::MAX) };
+}
+
 impl Guard {
     /// Returns in a new process. This one, which must have no other thread, exits when that does.
-    pub fn new(interactive: bool) -> io::Result<Guard> {
-        let (news, sender) = io::pipe()?;
+    pub fn new(entries: Entries) -> io::Result<Guard> {
         let (access, flags) = (
             libc::PROT_READ | libc::PROT_WRITE,
             libc::MAP_SHARED | libc::MAP_ANONYMOUS,
@@ -95,73 +135,62 @@ impl Guard {
                 memory => &*memory.cast(),
             }
         };
-        shared.interactive.store(interactive, SeqCst);
+        shared
+            .interactive
+            .store(entries == Entries::Terminal, SeqCst);
         SHARED.get_or_init(|| shared);
-        // SAFETY: there is no other thread, so the child's memory is consistent.
-        let session = checked(unsafe {
-            libc::prctl(libc::PR_SET_CHILD_SUBREAPER, 1);
-            libc::fork()
-        })?;
-        if session != 0 {
-            supervise(session, shared, sender);
+        // SAFETY: there is no other thread, so the child's memory is consistent. The stack is never
+        // freed, and nothing has used the stream, whose buffer would be lost in a fault.
+        unsafe {
+            let inherited = libc::signal(libc::SIGCHLD, libc::SIG_DFL);
+            if let session @ 1.. = checked(libc::fork())? {
+                supervise(session, shared, entries);
+            }
+            libc::signal(libc::SIGCHLD, inherited);
+            let stack = vec![0u8; 1 << 18].leak();
+            let stack = libc::stack_t {
+                ss_sp: stack.as_mut_ptr().cast(),
+                ss_flags: 0,
+                ss_size: stack.len(),
+            };
+            checked(libc::sigaltstack(&stack, null_mut()))?;
+            libc::setvbuf(stdout, null_mut(), libc::_IONBF, 0);
+            if entries == Entries::Script {
+                libc::close(libc::STDIN_FILENO);
+                checked(libc::open(c"/dev/null".as_ptr(), libc::O_RDONLY))?;
+            }
         }
-        let stack = vec![0u8; 1 << 18].leak();
-        let stack = libc::stack_t {
-            ss_sp: stack.as_mut_ptr().cast(),
-            ss_flags: 0,
-            ss_size: stack.len(),
-        };
-        // SAFETY: the stack is never freed.
-        checked(unsafe { libc::sigaltstack(&stack, null_mut()) })?;
-        // SAFETY: nothing has used the stream yet. A buffer's content would be lost in a fault.
-        unsafe { libc::setvbuf(stdout, null_mut(), libc::_IONBF, 0) };
         SIGNALS
             .into_iter()
             .for_each(|signal| handle(signal, on_signal));
-        let guard = Guard { shared, news };
-        guard.take_over();
-        Ok(guard)
-    }
-
-    fn take_over(&self) {
-        self.shared.session.store(std::process::id() as i32, SeqCst);
-        // SAFETY: this only asks to be killed along with the original process.
-        unsafe { libc::prctl(libc::PR_SET_PDEATHSIG, libc::SIGKILL) };
+        shared.session.store(std::process::id() as i32, SeqCst);
+        end_with_supervisor();
+        Ok(Guard(shared))
     }
 
     /// Runs `entry`. After a fault, nothing that it did to memory has happened.
-    pub fn run<T>(&mut self, entry: impl FnOnce() -> T) -> io::Result<Result<T, Fault>> {
-        self.shared.signal.store(0, SeqCst);
-        self.shared.trace.iter().for_each(|it| it.store(0, SeqCst));
-        // SAFETY: any other threads are the user's, and the C library prepares its locks for this.
-        let heir = checked(unsafe { libc::fork() })?;
-        if heir == 0 {
-            return Ok(Err(self.inherit()));
-        }
-        self.shared.heir.store(heir, SeqCst);
+    pub fn run<T>(self, entry: impl FnOnce() -> T) -> io::Result<Result<T, Fault>> {
+        let shared = self.0;
+        shared.signal.store(0, SeqCst);
+        shared.trace.iter().for_each(|it| it.store(0, SeqCst));
+        let Some(heir) = make_heir(shared)? else {
+            return Ok(Err(self.fault()));
+        };
         let result = catch_unwind(AssertUnwindSafe(entry));
         // SAFETY: null means every stream.
         unsafe { libc::fflush(null_mut()) };
         // The entry may have forked, and only one process can go on.
-        let (Ok(result), true) = (result, self.shared.is_session()) else {
+        let (Ok(result), true) = (result, shared.is_session()) else {
             exit(1)
         };
-        self.shared.heir.store(0, SeqCst);
-        // SAFETY: the heir is this process's child.
-        unsafe {
-            libc::kill(heir, libc::SIGKILL);
-            libc::waitpid(heir, null_mut(), 0);
-        }
+        shared.heir.store(0, SeqCst);
+        // SAFETY: the heir is a process of our own, which nobody has reaped.
+        unsafe { libc::kill(heir, libc::SIGKILL) };
         Ok(Ok(result))
     }
 
-    fn inherit(&mut self) -> Fault {
-        let mut status = [0; 4];
-        if self.news.read_exact(&mut status).is_err() {
-            exit(1);
-        }
-        self.take_over();
-        let shared = self.shared;
+    fn fault(self) -> Fault {
+        let shared = self.0;
         let cause = match shared.signal.load(SeqCst) {
             libc::SIGINT => Cause::Interrupt,
             libc::SIGSEGV if shared.overflow.load(SeqCst) => Cause::Overflow,
@@ -169,7 +198,7 @@ impl Guard {
             libc::SIGFPE => Cause::Division,
             libc::SIGILL | libc::SIGTRAP => Cause::Trap,
             libc::SIGABRT => Cause::Abort,
-            _ => Cause::Ended(ExitStatus::from_raw(i32::from_ne_bytes(status))),
+            _ => Cause::Ended(ExitStatus::from_raw(shared.status.load(SeqCst))),
         };
         // A return address may lie just past the end of its function.
         let trace = shared.trace.iter().map(|it| it.load(SeqCst)).enumerate();
@@ -178,6 +207,60 @@ impl Guard {
             .collect();
         Fault { cause, trace }
     }
+
+    /// The next part of the script, which is empty at its end.
+    pub fn read_script(self) -> Vec<u8> {
+        announce(&self.0.script_length, WANTED);
+        let length = wait_until(&self.0.script_length, |it| it != WANTED);
+        self.0.script[..length as usize]
+            .iter()
+            .map(|it| it.load(SeqCst))
+            .collect()
+    }
+}
+
+/// Returns the heir's number; or, in the heir, nothing, and only once it has become the session.
+fn make_heir(shared: &Shared) -> io::Result<Option<c_int>> {
+    // SAFETY: the heir has a copy of memory, and with it the streams' locks, which are ours. The
+    // kernel gives it its own number where the C library keeps this thread's.
+    unsafe {
+        let (mut all, mut mask, mut own_number) = (zeroed(), zeroed(), null_mut::<c_int>());
+        libc::sigfillset(&mut all);
+        libc::sigprocmask(libc::SIG_BLOCK, &all, &mut mask);
+        libc::prctl(libc::PR_GET_TID_ADDRESS, &mut own_number);
+        let flags = libc::CLONE_PARENT
+            | libc::CLONE_FILES
+            | libc::CLONE_CHILD_SETTID
+            | libc::CLONE_CHILD_CLEARTID
+            | libc::SIGCHLD;
+        [stdout, stderr].into_iter().for_each(|it| flockfile(it));
+        let heir = checked(libc::syscall(
+            libc::SYS_clone,
+            flags,
+            0usize,
+            0usize,
+            own_number,
+            own_number,
+        ) as c_int);
+        [stdout, stderr].into_iter().for_each(|it| funlockfile(it));
+        match heir {
+            Ok(0) => {
+                end_with_supervisor();
+                wait_until(&shared.session, |it| it == libc::getpid());
+                // What came in the meantime was meant for the entry.
+                while libc::sigtimedwait(&all, null_mut(), &zeroed()) > 0 {}
+            }
+            Ok(heir) => shared.heir.store(heir, SeqCst),
+            Err(_) => {}
+        }
+        libc::sigprocmask(libc::SIG_SETMASK, &mask, null_mut());
+        Ok(Some(heir?).filter(|&it| it != 0))
+    }
+}
+
+fn end_with_supervisor() {
+    // SAFETY: this only asks to be killed along with the original process.
+    unsafe { libc::prctl(libc::PR_SET_PDEATHSIG, libc::SIGKILL) };
 }
 
 impl Shared {
@@ -186,8 +269,20 @@ impl Shared {
     }
 }
 
+/// Whether nobody reads standard output any more. A negative time waits until that is so.
+fn has_lost_reader(milliseconds: c_int) -> bool {
+    let mut output = libc::pollfd {
+        fd: libc::STDOUT_FILENO,
+        events: 0,
+        revents: 0,
+    };
+    // SAFETY: there is one such entry.
+    while unsafe { libc::poll(&mut output, 1, milliseconds) } < 0 {}
+    output.revents & libc::POLLERR != 0
+}
+
 /// The life of the original process.
-fn supervise(mut session: c_int, shared: &Shared, mut news: PipeWriter) -> ! {
+fn supervise(mut session: c_int, shared: &'static Shared, entries: Entries) -> ! {
     extern "C" fn forward(signal: c_int, _: *mut libc::siginfo_t, _: *mut c_void) {
         if let Some(session @ 1..) = SHARED.get().map(|it| it.session.load(SeqCst)) {
             // SAFETY: this passes Ctrl-C to a process of our own.
@@ -195,24 +290,43 @@ fn supervise(mut session: c_int, shared: &Shared, mut news: PipeWriter) -> ! {
         }
     }
     handle(libc::SIGINT, forward);
+    std::thread::spawn(|| has_lost_reader(-1).then(|| exit(1)).is_some());
+    if entries == Entries::Script {
+        std::thread::spawn(|| {
+            loop {
+                wait_until(&shared.script_length, |it| it == WANTED);
+                let mut part = vec![0; shared.script.len()];
+                let length = io::stdin().read(&mut part).unwrap_or(0);
+                (shared.script.iter().zip(part)).for_each(|(to, byte)| to.store(byte, SeqCst));
+                announce(&shared.script_length, length as i32);
+            }
+        });
+    }
     loop {
         let mut status = 0;
         // SAFETY: `status` is writable.
-        if unsafe { libc::waitpid(session, &mut status, 0) } < 0 {
+        match unsafe { libc::wait(&mut status) } {
+            ..0 => exit(1),
+            ended if ended != session => continue,
+            _ => session = shared.heir.swap(0, SeqCst),
+        }
+        let ending = ExitStatus::from_raw(status);
+        if ending.signal() == Some(libc::SIGPIPE) && has_lost_reader(0) {
             exit(1);
+        } else if session == 0 {
+            exit(ending.code().unwrap_or(128 + ending.signal().unwrap_or(0)));
         }
-        session = shared.heir.swap(0, SeqCst);
-        if session == 0 || news.write_all(&status.to_ne_bytes()).is_err() {
-            let status = ExitStatus::from_raw(status);
-            exit(status.code().unwrap_or(128 + status.signal().unwrap_or(0)));
-        }
+        shared.status.store(status, SeqCst);
+        announce(&shared.session, session);
     }
 }
 
 fn handle(signal: c_int, handler: extern "C" fn(c_int, *mut libc::siginfo_t, *mut c_void)) {
     // SAFETY: zeros are a valid action, and the handler has the type that `SA_SIGINFO` means.
     unsafe {
-        let mut action: libc::sigaction = std::mem::zeroed();
+        let mut action: libc::sigaction = zeroed();
+        libc::sigaddset(&mut action.sa_mask, signal);
+        libc::sigprocmask(libc::SIG_UNBLOCK, &action.sa_mask, null_mut());
         action.sa_sigaction = handler as usize;
         action.sa_flags = libc::SA_SIGINFO | libc::SA_ONSTACK | libc::SA_RESTART;
         libc::sigaddset(&mut action.sa_mask, libc::SIGINT);
@@ -235,13 +349,19 @@ extern "C" fn on_signal(signal: c_int, info: *mut libc::siginfo_t, context: *mut
             shared.trace[0].store(pc, SeqCst);
             shared.signal.store(signal, SeqCst);
             // In case the unwinder waits for a lock that the interrupted code holds.
+            libc::signal(libc::SIGALRM, libc::SIG_DFL);
             libc::alarm(2);
             if !overflow {
                 shared.trace[TOP].store(*(sp as *const usize), SeqCst);
             }
             _Unwind_Backtrace(record, &mut 0);
+        } else if !shared.is_session() {
+            // A child of the running code ends as it would without us.
+            libc::signal(signal, libc::SIG_DFL);
+            libc::raise(signal);
+            return;
         } else if signal == libc::SIGINT {
-            if !shared.is_session() || shared.interactive.load(SeqCst) {
+            if shared.interactive.load(SeqCst) {
                 return;
             }
         } else if libc::gettid() != libc::getpid() {
@@ -257,6 +377,9 @@ extern "C" fn on_signal(signal: c_int, info: *mut libc::siginfo_t, context: *mut
 
 unsafe extern "C" {
     static stdout: *mut libc::FILE;
+    static stderr: *mut libc::FILE;
+    fn flockfile(stream: *mut libc::FILE);
+    fn funlockfile(stream: *mut libc::FILE);
     fn _Unwind_Backtrace(
         visit: extern "C" fn(*mut c_void, &mut usize) -> c_int,
         depth: &mut usize,

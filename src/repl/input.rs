@@ -1,12 +1,13 @@
 //! Gathers lines, from a terminal or a pipe, into entries.
 
 use std::collections::VecDeque;
-use std::io::{self, BufRead};
+use std::io;
 
 use rustyline::error::ReadlineError;
 
 use super::commands;
 use super::editor::Editor;
+use super::guard::Guard;
 use super::items::{self, Progress};
 use super::session::Session;
 use super::tokens::tokens;
@@ -16,16 +17,21 @@ pub(super) struct Input {
     editor: Option<Editor>,
     /// Read, but not yet part of an entry.
     waiting: VecDeque<Vec<u8>>,
+    guard: Guard,
+    /// The start of the script's next line.
+    partial: Vec<u8>,
 }
 
 impl Input {
-    pub fn new(interactive: bool) -> io::Result<Input> {
+    pub fn new(interactive: bool, guard: Guard) -> io::Result<Input> {
         Ok(Input {
             editor: interactive
                 .then(Editor::new)
                 .transpose()
                 .map_err(io::Error::other)?,
             waiting: VecDeque::new(),
+            guard,
+            partial: Vec::new(),
         })
     }
 
@@ -61,16 +67,35 @@ impl Input {
     fn read(&mut self, prompt: &str, session: &Session) -> rustyline::Result<()> {
         let text = match &mut self.editor {
             Some(editor) => editor.read(prompt, session)?.into_bytes(),
-            None => io::stdin()
-                .lock()
-                .split(b'\n')
-                .next()
-                .ok_or(ReadlineError::Eof)??,
+            None => self.script_lines().ok_or(ReadlineError::Eof)?,
         };
         let text = text.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&text);
-        self.waiting
-            .extend(text.split(|&byte| byte == b'\n').map(Vec::from));
+        let lines = text
+            .split(|&byte| byte == b'\n')
+            .map(|it| it.strip_suffix(b"\r").unwrap_or(it));
+        (self.waiting).extend(
+            lines
+                .flat_map(|it| it.split(|&byte| byte == b'\r'))
+                .map(Vec::from),
+        );
         Ok(())
+    }
+
+    /// The whole lines that have arrived, without the last one's end.
+    fn script_lines(&mut self) -> Option<Vec<u8>> {
+        loop {
+            let part = self.guard.read_script();
+            match part.iter().rposition(|byte| matches!(byte, b'\n' | b'\r')) {
+                Some(end) => {
+                    let start = std::mem::replace(&mut self.partial, part[end + 1..].to_vec());
+                    return Some([&start, &part[..end]].concat());
+                }
+                None if part.is_empty() => {
+                    return Some(std::mem::take(&mut self.partial)).filter(|it| !it.is_empty());
+                }
+                None => self.partial.extend(part),
+            }
+        }
     }
 }
 

@@ -1,9 +1,11 @@
 //! The text of top-level definitions. A session keeps it, to compile them again and to save them.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Range;
 use std::path::{Path, PathBuf};
 
 use super::tokens::{self, Kind, Token, tokens};
+use crate::image::Binding;
 use crate::parse::decode_global;
 use crate::parse::keyword::OPENERS;
 
@@ -23,7 +25,9 @@ pub(super) struct Item {
     pub kind: ItemKind,
     /// A type's name keeps its `:`.
     pub name: Name,
-    pub exported: bool,
+    pub binding: Binding,
+    /// Where it was in the text.
+    pub span: Range<usize>,
     pub text: Vec<u8>,
     /// `None` if it was typed.
     pub file: Option<PathBuf>,
@@ -76,23 +80,26 @@ fn nesting(token: Token) -> i64 {
 
 /// The definitions in a text, each with the `dbgfile` that is in force for it.
 pub(super) fn split(text: &[u8], file: Option<&Path>) -> Vec<Item> {
-    let (mut items, mut dbgfile) = (Vec::new(), Vec::new());
+    let (mut items, mut dbgfile, mut comments) = (Vec::<Item>::new(), Vec::new(), Vec::new());
     let (mut start, mut depth) = (0, 0);
-    let (mut kind, mut name, mut exported) = (None, None, false);
+    let (mut kind, mut name, mut binding) = (None, None, Binding::Local);
     let mut rest = tokens(text);
     while let Some(token) = rest.next() {
         depth += nesting(token);
         match (token.text, token.kind) {
             _ if depth > 0 => {}
-            (b"export" | b"common" | b"weak", _) => exported = true,
+            (b"export" | b"hidden", _) if binding == Binding::Local => binding = Binding::Global,
+            (b"weak", _) if binding != Binding::Common => binding = Binding::Weak,
+            (b"common", _) => binding = Binding::Common,
             (b"function", _) => kind = Some(ItemKind::Function),
             (b"data", _) => kind = Some(ItemKind::Data),
             (b"type", _) => {
                 (kind, name) = (Some(ItemKind::Type), rest.next().map(|it| it.text.into()))
             }
             (b"dbgfile", _) => {
-                start = rest.next().map_or(start, Token::end);
-                dbgfile = [&text[token.start.min(start)..start], b"\n"].concat();
+                let end = rest.next().map_or(token.end(), Token::end);
+                comments.extend(text[start..token.start].trim_ascii_start());
+                (start, dbgfile) = (end, [&text[token.start..end], b"\n"].concat());
             }
             (spelling, Kind::Global) => name = Some(decode_global(spelling).into_owned()),
             (b"}", _) => {
@@ -104,16 +111,21 @@ pub(super) fn split(text: &[u8], file: Option<&Path>) -> Vec<Item> {
                     items.push(Item {
                         kind,
                         name,
-                        exported,
-                        text: [before, own, b"\n"].concat(),
+                        binding,
+                        span: start..token.end(),
+                        text: [&std::mem::take(&mut comments), before, own, b"\n"].concat(),
                         file: file.map(Path::to_owned),
                         mentions: globals.map(|it| decode_global(it.text).into()).collect(),
                     });
                 }
-                (start, exported) = (token.end(), false);
+                (start, binding) = (token.end(), Binding::Local);
             }
             _ => {}
         }
+    }
+    comments.extend(text[start..].trim_ascii());
+    if let Some(last) = items.last_mut().filter(|_| !comments.is_empty()) {
+        last.text.extend([&comments[..], b"\n"].concat());
     }
     items
 }

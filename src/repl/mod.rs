@@ -3,6 +3,7 @@
 mod commands;
 mod editor;
 mod evaluate;
+mod files;
 mod guard;
 mod input;
 mod items;
@@ -16,7 +17,7 @@ use std::path::PathBuf;
 
 use crate::jit::{self, Linker};
 use crate::{Error, Options};
-use guard::{Cause, Fault, Guard};
+use guard::{Cause, Entries, Fault, Guard};
 use input::Input;
 use session::Session;
 
@@ -36,17 +37,23 @@ pub unsafe fn run(
     let converse = || {
         let mut repl = Repl {
             session,
-            guard: Guard::new(interactive)?,
+            guard: Guard::new(match entry {
+                Some(_) => Entries::Argument,
+                None if interactive => Entries::Terminal,
+                None => Entries::Script,
+            })?,
             failed: false,
         };
-        for path in files {
-            repl.attempt(|session| session.load(path).map(|()| String::new()))?;
+        if !files.is_empty() {
+            repl.attempt(|session| session.load(files).map(|()| String::new()))?;
         }
         match entry {
             Some(entry) if !repl.failed => repl.attempt(|it| it.enter(entry.as_bytes(), false))?,
             Some(_) => {}
             None => repl.converse(interactive)?,
         }
+        // Handlers run as the process ends, while other threads may still be in the code.
+        std::mem::forget(repl.session);
         Ok::<_, io::Error>(interactive || !repl.failed)
     };
     match converse() {
@@ -67,7 +74,7 @@ impl Repl {
             let version = env!("CARGO_PKG_VERSION");
             writeln!(io::stdout(), "qbers {version}. Type IL, or :help.")?;
         }
-        let mut input = Input::new(interactive)?;
+        let mut input = Input::new(interactive, self.guard)?;
         while let Some(entry) = input.next(&self.session)?
             && entry.trim_ascii() != commands::QUIT.as_bytes()
         {
@@ -103,7 +110,8 @@ impl Session {
     fn enter(&mut self, entry: &[u8], with_name: bool) -> Result<String, Error> {
         let text = String::from_utf8_lossy(entry);
         if items::starts_definition(entry) {
-            self.define(entry, None).map(|()| String::new())
+            self.define(&[(None, entry.to_vec())])
+                .map(|()| String::new())
         } else if text.trim_start().starts_with(':') {
             commands::run(self, &text)
         } else {

@@ -2,7 +2,7 @@
 
 use std::cell::RefCell;
 use std::collections::{BTreeMap, BTreeSet};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use super::items::{self, Item, ItemKind, Name, Names};
 use super::value::Value;
@@ -11,7 +11,7 @@ use crate::jit::pieces::Rules;
 use crate::jit::{Engine, Linker};
 use crate::{Error, Options, Source};
 
-const PRELUDE: &str = include_str!("../../runtime/prelude.ssa");
+pub(super) const PRELUDE: &str = include_str!("../../runtime/prelude.ssa");
 
 /// What messages call typed text.
 pub(super) const INPUT: &str = "<input>";
@@ -26,8 +26,8 @@ pub(super) struct Session {
     pub files: Vec<PathBuf>,
     /// By name, with its `%`.
     pub bindings: BTreeMap<Vec<u8>, Value>,
-    /// How many string literals have been given a name.
-    pub strings: usize,
+    /// For each file, by its real path, a text of it that saving would lose nothing of.
+    pub held: BTreeMap<PathBuf, Vec<u8>>,
     /// Names that were used before they were defined. Each has a span of addresses that fault.
     awaited: RefCell<Vec<Name>>,
 }
@@ -42,7 +42,7 @@ impl Session {
             items: Vec::new(),
             files: Vec::new(),
             bindings: BTreeMap::new(),
-            strings: 0,
+            held: BTreeMap::new(),
             awaited: RefCell::default(),
         })
     }
@@ -84,74 +84,31 @@ impl Session {
         }
     }
 
-    /// Loads a file, in place of what it held before.
-    pub fn load(&mut self, path: &Path) -> Result<(), Error> {
-        let text = std::fs::read(path)
-            .map_err(|error| Error::new(format!("cannot open '{}': {error}", path.display())))?;
-        let identity = path.canonicalize().ok();
-        let known = self
-            .files
+    /// Adds definitions that were typed, or that are the whole of some files.
+    pub fn define(&mut self, texts: &[(Option<PathBuf>, Vec<u8>)]) -> Result<(), Error> {
+        let new: Vec<_> = (texts
             .iter()
-            .find(|it| it.canonicalize().ok() == identity);
-        let file = known.cloned().unwrap_or_else(|| {
-            // Even if it fails now, so that `:reload` tries it again.
-            self.files.push(path.to_owned());
-            path.to_owned()
-        });
-        let text = self.keep_apart(Source::new("", text).text(), &file)?;
-        self.define(&text, Some(&file))
-    }
-
-    /// Where two files define one name and one of them does not export it, gives that one a suffix.
-    fn keep_apart(&mut self, text: &[u8], file: &Path) -> Result<Vec<u8>, Error> {
-        let mut suffixes = self.suffixes(&items::split(text, None), file);
-        let own = suffixes.remove(file).unwrap_or_default();
-        for (other, suffixes) in suffixes {
-            let whole = items::join(&self.items, |it| it.file.as_ref() == Some(&other));
-            self.define(&items::rename(&whole, &suffixes), Some(&other))?;
-        }
-        Ok(items::rename(text, &own))
-    }
-
-    /// For each file, the names that must give way when `file` defines `new`.
-    fn suffixes(&self, new: &[Item], file: &Path) -> BTreeMap<PathBuf, BTreeMap<Name, String>> {
-        let is_foreign = |it: &&Item| it.file.as_deref().is_some_and(|it| it != file);
-        let foreign = self.items.iter().filter(is_foreign);
-        let taken: BTreeSet<_> = foreign.clone().chain(new).map(|it| &it.name).collect();
-        let foreign: BTreeMap<_, _> = foreign.map(|it| (&it.name, it)).collect();
-        let mut suffixes = BTreeMap::<_, BTreeMap<_, _>>::new();
-        for item in new.iter().filter(|it| it.kind != ItemKind::Type) {
-            let owner = match foreign.get(&item.name) {
-                Some(_) if !item.exported => file.to_owned(),
-                Some(Item {
-                    exported: false,
-                    file: Some(other),
-                    ..
-                }) => other.clone(),
-                _ => continue,
-            };
-            let is_free = |it: &String| !taken.contains(&[&item.name, it.as_bytes()].concat());
-            let suffix = (1..).map(|number| format!(".{number}")).find(is_free);
-            let renamed = suffix.map(|suffix| (item.name.clone(), suffix));
-            suffixes.entry(owner).or_default().extend(renamed);
-        }
-        suffixes
-    }
-
-    /// Adds definitions that were typed, or that are the whole of a file.
-    pub fn define(&mut self, text: &[u8], file: Option<&Path>) -> Result<(), Error> {
-        let new = items::split(text, file);
+            .flat_map(|(file, text)| items::split(text, file.as_deref())))
+        .collect();
         let defined: BTreeSet<&[u8]> = new.iter().map(|it| &*it.name).collect();
         let is_replaced = |it: &Item| {
             it.kind != ItemKind::Type
-                && (defined.contains(&*it.name) || file.is_some() && it.file.as_deref() == file)
+                && (defined.contains(&*it.name)
+                    || it.file.is_some() && texts.iter().any(|text| text.0 == it.file))
         };
-        let is_unused = |name: &[u8]| {
-            !(self.items.iter()).any(|it| !is_replaced(it) && it.mentions.contains(name))
+        let may_change = |name: &[u8]| {
+            self.item(name).is_some_and(|it| it.kind == ItemKind::Data)
+                || !(self.items.iter()).any(|it| !is_replaced(it) && it.mentions.contains(name))
         };
         let before = self.addresses(&defined);
-        let name = file.map_or(INPUT.into(), Path::to_string_lossy);
-        for warning in self.add(Source::new(name, text), &is_unused)? {
+        let sources = texts.iter().map(|(file, text)| {
+            Source::new(
+                file.as_ref()
+                    .map_or(INPUT.into(), |it| it.to_string_lossy()),
+                text,
+            )
+        });
+        for warning in self.add(&sources.collect::<Vec<_>>(), &may_change)? {
             super::tell(&warning);
         }
 
@@ -160,18 +117,17 @@ impl Session {
                 self.engine.pieces().remove(&gone.name)?;
             }
         }
-        let (mut fresh, mut moved) = (Names::new(), Names::new());
+        let mut moved = Names::new();
         for ((name, before), after) in defined.iter().zip(before).zip(self.addresses(&defined)) {
             moved.extend((before != after).then(|| name.to_vec()));
-            fresh.extend(before.is_none().then(|| name.to_vec()));
         }
         let older = self.items.len();
         self.keep(new);
-        self.update_users(older, &fresh, &moved)
+        self.update_users(older, &moved)
     }
 
     fn addresses(&self, names: &BTreeSet<&[u8]>) -> Vec<Option<usize>> {
-        let pieces = self.engine.pieces();
+        let mut pieces = self.engine.pieces();
         names
             .iter()
             .map(|name| pieces.address_of(name).ok())
@@ -190,9 +146,9 @@ impl Session {
 
     /// Loads a shared library, in which whatever was missing may be found.
     pub fn load_library(&mut self, path: &str) -> Result<(), Error> {
-        let linker = self.engine.pieces().imports.linker.clone();
+        let linker = self.engine.pieces().linker.clone();
         // SAFETY: the user asked for this library, and the guard catches its faults.
-        self.engine.pieces().imports.linker = unsafe { linker.library(path) }?;
+        self.engine.pieces().linker = unsafe { linker.library(path) }?;
         let missing = self.undefined();
         // The other names keep their addresses. Linking again notes those that are still missing.
         for name in self.awaited.get_mut() {
@@ -200,45 +156,54 @@ impl Session {
                 name.clear();
             }
         }
-        self.update_users(self.items.len(), &missing, &missing)
+        self.update_users(self.items.len(), &missing)
     }
 
     /// Compiles again those of the first `older` items that name something that has `moved`.
-    /// That resets data, so it is done to data only if it was waiting for something `fresh`.
-    fn update_users(&self, older: usize, fresh: &Names, moved: &Names) -> Result<(), Error> {
+    /// That resets data, which stays in its place unless each thread has a copy.
+    fn update_users(&self, older: usize, moved: &Names) -> Result<(), Error> {
         let users = |items: &[Item], kind, names: &Names| -> Names {
             let is_user = |it: &&Item| it.kind == kind && !it.mentions.is_disjoint(names);
             let users = items.iter().filter(is_user);
             users.map(|it| it.name.clone()).collect()
         };
         let mut stale = users(&self.items[..older], ItemKind::Function, moved);
-        let mut reset = users(&self.items[..older], ItemKind::Data, fresh);
-        while !reset.is_empty() {
-            stale.extend(users(&self.items, ItemKind::Function, &reset));
-            stale.extend(reset.iter().cloned());
-            reset = &users(&self.items, ItemKind::Data, &reset) - &stale;
-        }
+        stale.extend(users(&self.items[..older], ItemKind::Data, moved));
         if stale.is_empty() {
             return Ok(());
         }
-        self.recompile(|it| stale.contains(&it.name))
+        let names = stale.iter().map(|it| &it[..]).collect();
+        let before = self.addresses(&names);
+        self.recompile(|it| stale.contains(&it.name))?;
+        let places = stale.iter().zip(before).zip(self.addresses(&names));
+        let moved: Names = places
+            .filter(|it| it.0.1 != it.1)
+            .map(|it| it.0.0.clone())
+            .collect();
+        let is_user = |it: &Item| it.kind == ItemKind::Function && !it.mentions.is_disjoint(&moved);
+        if moved.is_empty() {
+            Ok(())
+        } else {
+            self.recompile(is_user)
+        }
     }
 
     pub fn recompile(&self, wanted: impl Fn(&Item) -> bool) -> Result<(), Error> {
         let source = Source::new(INPUT, items::join(&self.items, wanted));
-        self.add(source, &|_| false).map(drop)
+        self.add(&[source], &|_| true).map(drop)
     }
 
     fn add(
         &self,
-        source: Source,
+        sources: &[Source],
         may_change: &dyn Fn(&[u8]) -> bool,
     ) -> Result<Vec<crate::Diagnostic>, Error> {
         let rules = Rules {
             stand_in: &|name| Some(self.stand_in(name)),
             may_change,
+            ignores_linkage: true,
         };
         // SAFETY: the user asked for this code to run, and the guard catches its faults.
-        unsafe { self.engine.add_with(&[source], rules) }
+        unsafe { self.engine.add_with(sources, rules) }
     }
 }

@@ -58,7 +58,7 @@ pub(super) fn tokens_and_comments(text: &[u8]) -> impl Iterator<Item = Token<'_>
         let in_number = |byte| in_name(byte) || b"+-".contains(&byte);
         let (kind, length) = match rest {
             [] => return None,
-            [b'#', ..] => (Kind::Comment, run(|byte| byte != b'\n')),
+            [b'#', ..] => (Kind::Comment, run(|byte| !matches!(byte, b'\n' | b'\r'))),
             [b'"', ..] => quoted(rest, 1, Kind::String),
             [b'$', b'"', ..] => quoted(rest, 2, Kind::Global),
             [b'$', ..] => (Kind::Global, run(in_name)),

@@ -162,8 +162,9 @@ fn collect_frees_just_what_nothing_reaches() {
         "data $d = { l 5 }",
         "function l $f() {;@s;%r =l loadl $d;ret %r;}",
         &forward("g", "f"),
-        "data $d = { l 6 }",
     ]);
+    engine.remove("d").unwrap();
+    add(&engine, "data $d = { l 6 }").unwrap();
     let g = get(&engine, "g");
     engine.remove("f").unwrap();
     engine.remove("g").unwrap();
@@ -212,4 +213,85 @@ fn running_code_can_have_itself_replaced() {
     )
     .unwrap();
     assert_eq!(get(engine, "lazy")(), 42);
+}
+
+fn reader(name: &str, data: &str) -> String {
+    format!("export function l ${name}() {{;@s;%r =l loadl ${data};ret %r;}};")
+}
+
+#[test]
+fn a_piece_that_exports_keeps_its_private_names() {
+    let piece = |n, name| {
+        format!(
+            "{}export {}",
+            constant("helper", n),
+            forward(name, "helper")
+        )
+    };
+    let engine = engine(&[
+        &piece(1, "a"),
+        &forward("borrower", "helper"),
+        &constant("helper", 2),
+        &piece(3, "b"),
+    ]);
+    let results = ["a", "borrower", "helper", "b"].map(|name| get(&engine, name)());
+    assert_eq!(results, [1, 2, 2, 3]);
+    assert!(!engine.disassemble("a").unwrap().contains("call"));
+}
+
+#[test]
+fn weak_and_common_give_way() {
+    let weak = |n| format!("weak {}", constant("f", n));
+    let engine = engine(&[&weak(1), &weak(2)]);
+    assert_eq!(get(&engine, "f")(), 1);
+    add(&engine, &constant("f", 3)).unwrap();
+    add(&engine, &(weak(4) + &forward("g", "f"))).unwrap();
+    assert_eq!(get(&engine, "g")(), 3);
+
+    add(
+        &engine,
+        &format!("common data $n = {{ z 8 }};{}", reader("early", "n")),
+    )
+    .unwrap();
+    add(&engine, "export data $n = { l 7 }").unwrap();
+    add(
+        &engine,
+        &format!("common data $n = {{ z 8 }};{}", reader("late", "n")),
+    )
+    .unwrap();
+    assert_eq!([get(&engine, "early")(), get(&engine, "late")()], [7, 7]);
+    assert_error(add(&engine, "common data $n = { z 16 }"), "does not fit");
+}
+
+#[test]
+fn data_in_use_is_redefined_in_place_or_not_at_all() {
+    let engine = engine(&["data $n = { l 1 }", &reader("f", "n"), "data $n = { w 2 }"]);
+    assert_eq!(get(&engine, "f")(), 2);
+    assert_error(add(&engine, "data $n = { l 3 4 }"), "in use");
+    add(
+        &engine,
+        &format!("export data $n = {{ l 3 4 }};{}", reader("f", "n")),
+    )
+    .unwrap();
+    assert_eq!(get(&engine, "f")(), 3);
+}
+
+#[test]
+fn a_replaced_piece_runs_its_own_handlers_when_it_is_collected() {
+    let log = Arc::new(std::sync::Mutex::new(Vec::new()));
+    let shared = log.clone();
+    let linker = Linker::new().function("note", move |n: i64| shared.lock().unwrap().push(n));
+    let engine = Engine::new(linker, Options::new());
+    for n in [10, 20] {
+        let il = format!(
+            "export function $bye() {{;@s;call $note(l {n});ret;}};export function $end() {{;@s;call $note(l -{n});ret;}}
+            function $start() {{;@s;call $atexit(l $bye);ret;}}
+            section \".ctors\" data $c = {{ l $start }} section \".dtors\" data $d = {{ l $end }}"
+        );
+        add(&engine, &il).unwrap();
+    }
+    assert_eq!(unsafe { engine.collect() }, 1);
+    assert_eq!(*log.lock().unwrap(), [10, -10]);
+    drop(engine);
+    assert_eq!(*log.lock().unwrap(), [10, -10, 20, -20]);
 }

@@ -154,7 +154,7 @@ fn no_page_is_ever_writable_and_executable() {
         let engine = Engine::new(Linker::new().function("host", || 1i64), Options::new());
         for n in 0..3 {
             assert_eq!(small(n)(), n);
-            module("section \"both\" \"awx\" function $f() {;@s;ret;}; data $big = { z 9000000 }");
+            module("section \"both\" \"ax\" function $f() {;@s;ret;}; data $big = { z 9000000 }");
             unsafe { engine.add(&source("function $f() {;@s;call $host();ret;}")) }.unwrap();
             unsafe { engine.get::<fn()>("f") }.unwrap()();
         }

@@ -2,7 +2,9 @@
 
 #![cfg(all(target_os = "linux", target_arch = "x86_64"))]
 
+mod as_linked;
 mod engine;
+mod guest;
 mod hosts;
 mod linker;
 mod modules;

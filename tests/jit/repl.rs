@@ -577,3 +577,98 @@ fn narrow_results_copies_and_thread_addresses() {
          %value = 4",
     );
 }
+
+#[test]
+fn saving_destroys_nothing_unless_told_to() {
+    let scratch = Scratch::default();
+    scratch.write("mine.ssa", "data $a = { b 1 } # last words");
+    scratch.write("other.ssa", "data $precious = { }");
+    let session = r#"
+        > :save other.ssa
+        error: cannot write 'other.ssa': it holds text…
+        > :save mine.ssa;:save mine.ssa
+        > call $truncate(l "mine.ssa", l 3)
+        > :save mine.ssa
+        error: cannot write 'mine.ssa'…
+        > function $main() {;@s;call $print_word(w 5);ret;}
+        > :save! other.ssa"#;
+    transcript_in(&scratch, &["mine.ssa"], session);
+    assert!(String::from_utf8_lossy(&scratch.read("other.ssa")).contains("last words"));
+    assert_eq!(
+        scratch.qbers().args(["--run", "other.ssa"]).succeeds(),
+        "5\n"
+    );
+}
+
+#[test]
+fn files_link_as_they_do_when_run() {
+    let scratch = Scratch::default();
+    let returning = |head: &str, n| format!("{head}(w %x) {{\n@s\nret {n}\n}}\n");
+    scratch.write(
+        "a.ssa",
+        returning("function w $abs", 1) + &returning("export function w $f", 2),
+    );
+    scratch.write(
+        "b.ssa",
+        returning("weak function w $f", 3)
+            + "export function w $g() {\n@s\n%r =w call $abs(w -9)\nret %r\n}",
+    );
+    scratch.write("c.ssa", returning("hidden function w $f", 4));
+    let session =
+        "> f(0)\n2\n> g()\n9\n> :load c.ssa\nerror: $f is defined twice…\n> :save b.ssa\nerror: …";
+    transcript_in(&scratch, &["a.ssa", "b.ssa"], session);
+}
+
+#[test]
+fn data_follows_what_it_points_to_and_arguments_must_fit() {
+    transcript(
+        "> data $x = { l 1 };data $p = { l $x };data $x = { l 2 3 4 }
+         > %at =l loadl $p
+         %at = …
+         > %v =l loadl %at
+         %v = 2
+         > function $take(ub %a, s %b) {;@s;ret;}
+         > take(256, 0);take(-1, 0);take(0, 1e99);take($x, 0);take(%at, 0)
+         error: `256` does not fit in `ub`
+         error: `-1` does not fit in `ub`
+         error: `1e99` does not fit in `s`
+         error: `$x` does not fit in `ub`
+         error: `%at` does not fit in `ub`",
+    );
+}
+
+#[test]
+fn running_code_sees_no_helper_and_no_script() {
+    transcript(
+        r#"> %child =w call $wait(l 0)
+           %child = -1
+           > %next =w call $dup(w 1)
+           %next = 3
+           > %c =w call $getchar()
+           %c = -1
+           > %cat =l call $popen(l "cat", l "w")
+           %cat = …
+           > %status =w call $pclose(l %cat)
+           %status = 0"#,
+    );
+}
+
+#[test]
+fn it_recovers_whatever_it_inherits_and_ends_with_its_reader() {
+    let scratch = Scratch::default();
+    scratch.write(
+        "y.ssa",
+        "function $y() {\n@s\n@l\ncall $putchar(w 10)\njmp @l\n}",
+    );
+    let script = "hlt\n%x =w copy 1\ny()";
+    let line = format!(
+        "env --ignore-signal --block-signal {} --repl y.ssa 2>&1 | head -2",
+        env!("CARGO_BIN_EXE_qbers")
+    );
+    let printed = scratch
+        .command("sh")
+        .args(["-c", &line])
+        .input(script)
+        .succeeds();
+    assert_eq!(printed, "error: `hlt` reached\n%x = 1\n");
+}

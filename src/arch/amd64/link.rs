@@ -5,7 +5,9 @@ use std::fmt::Write;
 use iced_x86::{Decoder, DecoderOptions, Formatter, GasFormatter};
 use object::elf;
 
-use crate::image::RelocKind;
+use crate::image::{Machine, RelocKind};
+
+pub(crate) const MACHINE: &Machine = <super::Amd64 as crate::codegen::Target>::MACHINE;
 
 /// The routine that turns a thread-local's descriptor into its address.
 pub(crate) const THREAD_HELPER: &[u8] = b"__tls_get_addr";
@@ -13,6 +15,10 @@ pub(crate) const THREAD_HELPER: &[u8] = b"__tls_get_addr";
 /// The start of a vast span of addresses at which every access faults, and is reported exactly.
 #[cfg(all(feature = "cli", target_os = "linux", target_arch = "x86_64"))]
 pub(crate) const FORBIDDEN: usize = 0xffff_c000_0000_0000;
+
+pub(crate) fn prepare_encoder() {
+    _ = iced_x86::Encoder::new(64);
+}
 
 /// How a relocation reaches its symbol.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

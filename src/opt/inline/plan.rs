@@ -88,7 +88,8 @@ impl Plan {
         for index in plan.callees_first(&summaries) {
             plan.choose(index, &summaries, context);
         }
-        plan.find_needed(roots, &summaries);
+        let kept = (plan.bodies.ids()).filter(|&it| module.symbols[plan.bodies[it].symbol].is_kept);
+        plan.find_needed(kept.chain(roots).collect(), &summaries);
         plan
     }
 

@@ -1,0 +1,193 @@
+//! Linux with glibc.
+
+use std::ffi::{CStr, c_char, c_int};
+use std::mem::zeroed;
+use std::ptr::null_mut;
+
+use super::libraries::owner;
+pub use super::libraries::{
+    Library, find_behind_libraries, find_in_libraries, find_in_process, thread_address,
+};
+use crate::Error;
+
+unsafe extern "C" {
+    static environ: *const *const c_char;
+    static mut program_invocation_name: *const c_char;
+    static mut program_invocation_short_name: *const c_char;
+    fn __cxa_atexit(handler: usize, argument: usize, owner: usize) -> c_int;
+    fn __cxa_at_quick_exit(handler: usize, owner: usize) -> c_int;
+    fn __register_atfork(before: usize, parent: usize, child: usize, owner: usize) -> c_int;
+    fn __cxa_finalize(owner: usize);
+    fn __register_frame(table: *const u8);
+    fn __deregister_frame(table: *const u8);
+}
+
+pub fn check() -> Result<(), Error> {
+    Ok(())
+}
+
+pub fn environment() -> *const *const c_char {
+    // SAFETY: this only copies the pointer.
+    unsafe { environ }
+}
+
+/// Runs `main` as the program of this name, in a process that Rust's runtime has not touched.
+pub fn become_program(name: Option<&'static CStr>, main: impl FnOnce() -> c_int) -> ! {
+    /// `pthread_exit` unwinds the stack, and Rust's outermost frame would abort. This starts it
+    /// again from a frame that has no caller.
+    struct ThreadExit;
+    impl Drop for ThreadExit {
+        fn drop(&mut self) {
+            #[unsafe(naked)]
+            extern "C" fn leave() -> ! {
+                std::arch::naked_asm!("push rax", "xor edi, edi", "call {}", sym libc::pthread_exit)
+            }
+            if !std::thread::panicking() {
+                leave();
+            }
+        }
+    }
+    // SAFETY: the name lasts for ever, and the default action of a signal runs no code.
+    unsafe {
+        if let Some(name) = name {
+            let folder = name.to_bytes().iter().rposition(|&byte| byte == b'/');
+            program_invocation_name = name.as_ptr();
+            program_invocation_short_name = name.as_ptr().add(folder.map_or(0, |it| it + 1));
+        }
+        // Where the runtime has started, it has taken these two and ignored `SIGPIPE`.
+        for signal in [libc::SIGSEGV, libc::SIGBUS] {
+            let mut action: libc::sigaction = zeroed();
+            libc::sigaction(signal, null_mut(), &mut action);
+            if owner(action.sa_sigaction).path.is_empty() {
+                libc::signal(signal, libc::SIG_DFL);
+                libc::signal(libc::SIGPIPE, libc::SIG_DFL);
+            }
+        }
+    }
+    let _thread_exit = ThreadExit;
+    // SAFETY: this is how a C program ends.
+    unsafe { libc::exit(main()) }
+}
+
+/// # Safety
+/// The handler must be safe to call with the argument until the process ends.
+pub unsafe fn at_exit(handler: usize, argument: usize) -> c_int {
+    // SAFETY: passed on to the caller.
+    unsafe { __cxa_atexit(handler, argument, 0) }
+}
+
+/// # Safety
+/// The handler must be safe to call until `owner` is [forgotten](forget_handlers).
+pub unsafe fn at_quick_exit(handler: usize, owner: usize) -> c_int {
+    // SAFETY: passed on to the caller.
+    unsafe { __cxa_at_quick_exit(handler, owner) }
+}
+
+/// # Safety
+/// As for [`at_quick_exit`]. A handler may be zero.
+pub unsafe fn at_fork([before, parent, child]: [usize; 3], owner: usize) -> c_int {
+    // SAFETY: passed on to the caller.
+    unsafe { __register_atfork(before, parent, child, owner) }
+}
+
+pub fn forget_handlers(owner: usize) {
+    // SAFETY: whoever registered the handlers vouched for them.
+    unsafe { __cxa_finalize(owner) }
+}
+
+/// Tells the unwinder of an `.eh_frame` section, or makes it forget one.
+///
+/// # Safety
+/// The table is well formed, ends in a zero length, and stays where it is until it is forgotten.
+pub unsafe fn set_frames_known(table: &[u8], is_known: bool) {
+    let tell = if is_known {
+        __register_frame
+    } else {
+        __deregister_frame
+    };
+    // libgcc takes a whole table, and LLVM's libunwind one description at a time.
+    let path = owner(__register_frame as *const () as usize).path;
+    if !path.windows(9).any(|it| it == b"libunwind") {
+        // SAFETY: passed on to the caller.
+        return unsafe { tell(table.as_ptr()) };
+    }
+    let mut rest = table;
+    while let ([length, common_entry, ..], _) = rest.as_chunks() {
+        if *common_entry != [0; 4] {
+            // SAFETY: passed on to the caller.
+            unsafe { tell(rest.as_ptr()) };
+        }
+        rest = &rest[4 + u32::from_ne_bytes(*length) as usize..];
+    }
+}
+
+/// Tells this thread from every other that is alive. It is not zero.
+pub fn thread_identity() -> u64 {
+    // SAFETY: neither call can fail.
+    unsafe { (libc::getpid() as u64) << 32 | libc::gettid() as u64 }
+}
+
+/// A thread from before a `fork` may be the one that goes on, so it never counts as ended.
+pub fn has_ended(identity: u64) -> bool {
+    let (process, thread) = ((identity >> 32) as c_int, identity as c_int);
+    // SAFETY: signal zero only asks.
+    unsafe { process == libc::getpid() && libc::syscall(libc::SYS_tgkill, process, thread, 0) < 0 }
+}
+
+/// Runs `work` with no signal handler coming in between, and leaves `errno` as it was.
+pub fn undisturbed<T>(work: impl FnOnce() -> T) -> T {
+    // SAFETY: zeros are valid sets, and both the mask and `errno` are this thread's own.
+    unsafe {
+        let (errno, mut all, mut old) = (*libc::__errno_location(), zeroed(), zeroed());
+        libc::sigfillset(&mut all);
+        libc::pthread_sigmask(libc::SIG_BLOCK, &all, &mut old);
+        let result = work();
+        libc::pthread_sigmask(libc::SIG_SETMASK, &old, null_mut());
+        *libc::__errno_location() = errno;
+        result
+    }
+}
+
+/// The address of new zeroed pages. Unlike the allocator, this works in a signal handler.
+pub fn map(size: usize) -> Option<usize> {
+    let (access, flags) = (
+        libc::PROT_READ | libc::PROT_WRITE,
+        libc::MAP_PRIVATE | libc::MAP_ANONYMOUS,
+    );
+    // SAFETY: the kernel chooses the place.
+    let start = unsafe { libc::mmap(null_mut(), size, access, flags, -1, 0) };
+    (start != libc::MAP_FAILED).then_some(start as usize)
+}
+
+/// # Safety
+/// The pages are from [`map`], and nothing uses them any more.
+pub unsafe fn unmap(start: usize, size: usize) {
+    // SAFETY: passed on to the caller.
+    unsafe { libc::munmap(start as _, size) };
+}
+
+/// Opens `/tmp/perf-PID.map` to add to it. Anyone may have put something under that name, so the
+/// file is made afresh, unless it is the one that `known` says we made.
+pub fn open_perf_map(known: &mut Option<[u64; 3]>) -> std::io::Result<std::fs::File> {
+    use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
+    let process = std::process::id();
+    let path = format!("/tmp/perf-{process}.map");
+    let identity = |file: &std::fs::File| {
+        file.metadata()
+            .map(|it| [process.into(), it.dev(), it.ino()])
+    };
+    let mut options = std::fs::File::options();
+    options
+        .append(true)
+        .custom_flags(libc::O_NOFOLLOW | libc::O_NONBLOCK);
+    if let Some(known) = *known
+        && let Ok(file) = options.open(&path)
+        && identity(&file)? == known
+    {
+        return Ok(file);
+    }
+    _ = std::fs::remove_file(&path);
+    let file = options.create_new(true).mode(0o600).open(&path)?;
+    *known = Some(identity(&file)?);
+    Ok(file)
+}

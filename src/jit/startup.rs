@@ -1,0 +1,132 @@
+//! The constructors and destructors of a unit, in the order that a static linker gives them.
+
+use std::ffi::{c_char, c_int};
+use std::ops::Range;
+use std::sync::Once;
+
+use super::exit::Exits;
+use super::host;
+use crate::Error;
+use crate::image::{Contents, Section, SectionFlags};
+
+/// The type of `main`, and of constructors.
+type Main = unsafe extern "C-unwind" fn(c_int, *const *const c_char, *const *const c_char) -> c_int;
+
+/// The arguments of a program that has none.
+pub(super) const NO_ARGUMENTS: &[*const c_char] = &[std::ptr::null()];
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Phase {
+    Destruct,
+    Prepare,
+    Construct,
+}
+
+/// A section of function pointers.
+struct Array {
+    phase: Phase,
+    priority: u32,
+    /// `.ctors` and `.dtors` run the other way.
+    is_reversed: bool,
+    span: Range<usize>,
+}
+
+pub(super) struct Startup {
+    arrays: Vec<Array>,
+    once: Once,
+}
+
+/// Refuses a section that would not do here what it does in a linked program.
+pub(super) fn check_section(section: &Section) -> Result<(), Error> {
+    let fault = if section.has(SectionFlags::WRITABLE | SectionFlags::EXECUTABLE) {
+        "is writable and executable, which the JIT's memory never is"
+    } else if matches!(&*section.name, b".init" | b".fini") {
+        "is part of the C library's own code; use `.init_array` or `.fini_array`"
+    } else {
+        return Ok(());
+    };
+    Err(Error::new(format!(
+        "section \"{}\" {fault}",
+        section.name.escape_ascii()
+    )))
+}
+
+impl Array {
+    fn new(section: &Section, span: Range<usize>) -> Option<Array> {
+        let mut words = section.name.split(|&byte| byte == b'.');
+        let (phase, is_reversed) = match (section.contents, words.next()?, words.next()?) {
+            (Contents::PreinitArray, ..) => (Phase::Prepare, false),
+            (Contents::InitArray, ..) => (Phase::Construct, false),
+            (Contents::FiniArray, ..) => (Phase::Destruct, false),
+            (_, b"", b"ctors") => (Phase::Construct, true),
+            (_, b"", b"dtors") => (Phase::Destruct, true),
+            _ => return None,
+        };
+        let number = words
+            .next()
+            .and_then(|it| str::from_utf8(it).ok()?.parse::<u16>().ok());
+        let priority = number.map_or(u32::MAX, |it| if is_reversed { !it } else { it }.into());
+        Some(Array {
+            phase,
+            priority,
+            is_reversed,
+            span,
+        })
+    }
+
+    fn functions(&self) -> Vec<usize> {
+        let slots = (0..self.span.len() / 8).map(|index| self.span.start + 8 * index);
+        // SAFETY: the array is part of the unit's memory.
+        let read = |slot| unsafe { (slot as *const usize).read_unaligned() };
+        // Aligning a definition leaves zeros between it and the one before.
+        let mut functions: Vec<_> = slots.map(read).filter(|&it| it != 0).collect();
+        if self.is_reversed {
+            functions.reverse();
+        }
+        functions
+    }
+}
+
+impl Startup {
+    pub fn new<'a>(sections: impl Iterator<Item = (&'a Section, Range<usize>)>) -> Startup {
+        let mut arrays: Vec<_> = sections
+            .filter_map(|(section, span)| Array::new(section, span))
+            .collect();
+        arrays.sort_by_key(|it| (it.phase, it.priority));
+        Startup {
+            arrays,
+            once: Once::new(),
+        }
+    }
+
+    /// The first time, schedules the destructors and runs the constructors. `argv` ends in null.
+    ///
+    /// # Safety
+    /// They must be safe to run.
+    pub unsafe fn run(&self, exits: &Exits, argv: &[*const c_char]) {
+        if self.arrays.is_empty() {
+            return;
+        }
+        self.once.call_once_force(|_| {
+            for array in &self.arrays {
+                for function in array.functions() {
+                    match array.phase {
+                        Phase::Destruct => exits.add(function, 0, false),
+                        // SAFETY: passed on to the caller.
+                        _ => unsafe { call_main(function, argv) },
+                    };
+                }
+            }
+        });
+    }
+}
+
+/// # Safety
+/// The function must be safe to call as a [`Main`]. `argv` ends in null.
+pub(super) unsafe fn call_main(function: usize, argv: &[*const c_char]) -> c_int {
+    // SAFETY: passed on to the caller.
+    unsafe {
+        let function = std::mem::transmute::<usize, Main>(function);
+        function(argv.len() as c_int - 1, argv.as_ptr(), host::environment())
+    }
+}
