@@ -22,37 +22,25 @@
 
 #![deny(missing_docs)]
 
-mod abi;
-mod analysis;
 mod arch;
-mod artifact;
-mod asm;
 mod base;
-pub mod build;
 mod codegen;
 mod compile;
-mod elf;
-mod error;
+mod front;
 mod image;
 mod ir;
 pub mod jit;
-mod lower;
-mod mach;
+mod machine;
 mod opt;
-mod options;
-mod parse;
-mod regalloc;
 // Public only so that the command, which is a crate of its own, can call it.
 #[cfg(all(feature = "cli", target_os = "linux", target_arch = "x86_64"))]
 #[doc(hidden)]
+#[path = "shell/repl/mod.rs"]
 pub mod repl;
-mod syntax;
 
-pub use artifact::{Artifact, Dump, assembly, check, object};
-pub use error::{Diagnostic, Error, Severity};
-pub(crate) use lower::{read, read_with};
-pub use options::{Level, Options, Target};
-pub use syntax::Source;
+pub use base::{Diagnostic, Error, Level, Options, Severity, Target};
+pub use compile::artifact::{Artifact, Dump, assembly, check, object};
+pub use front::{Source, build};
 
 #[cfg(doctest)]
 #[doc = include_str!("../README.md")]

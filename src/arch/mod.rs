@@ -5,9 +5,23 @@ pub(crate) mod arm64;
 mod risc;
 pub(crate) mod rv64;
 
+use crate::base::{Options, Target};
+use crate::codegen::regalloc::Location;
 use crate::ir::{Function, Inst, UnaryOp, Value};
-use crate::mach::PReg;
-use crate::regalloc::Location;
+use crate::machine::{PReg, Platform};
+
+pub(crate) fn platform(options: &Options) -> Platform {
+    let (machine, convention, costs) = match options.target {
+        Target::Amd64Sysv => (&amd64::MACHINE, &amd64::sysv::CONVENTION, amd64::COSTS),
+        Target::Arm64 => (&arm64::MACHINE, &arm64::aapcs::CONVENTION, arm64::COSTS),
+        Target::Rv64 => (&rv64::MACHINE, &rv64::lp64d::CONVENTION, rv64::COSTS),
+    };
+    Platform {
+        machine,
+        convention,
+        costs,
+    }
+}
 
 /// The machine that the JIT links for.
 pub(crate) use amd64::link as host;

@@ -1,10 +1,16 @@
 //! Containers that every layer uses: typed ids, vectors indexed by them, and pooled lists.
 
+mod error;
 mod float_mode;
 mod id;
+mod options;
 mod pool;
 
+pub(crate) use error::Excerpt;
+pub use error::{Diagnostic, Error, Severity};
 pub(crate) use float_mode::in_default_float_mode;
 pub(crate) use id::{Id, IdVec, id};
+pub(crate) use options::Builtins;
+pub use options::{Level, Options, Target};
 pub(crate) use pool::{List, Pool};
 pub(crate) use rustc_hash::{FxHashMap as HashMap, FxHashSet as HashSet};

@@ -9,7 +9,7 @@ use std::io::Write;
 use super::{Emitter, Target};
 use crate::base::{HashMap, Id, IdVec, id};
 use crate::image::{
-    Cfi, Code, DebugInfo, Literals, Loc, OWN_PREFIX, Reloc, RelocKind, RelocTarget, Symbol,
+    Body, Cfi, Code, DebugInfo, Literals, Loc, OWN_PREFIX, Reloc, RelocKind, RelocTarget, Symbol,
     Symbols, write_name,
 };
 
@@ -37,7 +37,7 @@ enum Filling<B> {
 #[derive(Clone, Copy)]
 struct Gap<B> {
     at: u32,
-    /// Where it is in [`CodeBuffer::bytes`], which in text is not its offset.
+    /// Where it is in the body, which in text is not its offset.
     cut: usize,
     filling: Filling<B>,
     size: u32,
@@ -50,8 +50,7 @@ enum Literal {
 }
 
 pub(crate) struct CodeBuffer<B> {
-    pub bytes: Vec<u8>,
-    pub is_text: bool,
+    body: Body,
     /// The size of the code that the text stands for.
     printed_size: u32,
     symbol: Symbol,
@@ -72,8 +71,7 @@ pub(crate) struct CodeBuffer<B> {
 impl<B> Default for CodeBuffer<B> {
     fn default() -> Self {
         CodeBuffer {
-            bytes: Vec::new(),
-            is_text: false,
+            body: Body::Bytes(Vec::new()),
             printed_size: 0,
             symbol: Symbol::new(0),
             labels: IdVec::default(),
@@ -93,10 +91,16 @@ impl<B> Default for CodeBuffer<B> {
 
 impl<B: Copy> CodeBuffer<B> {
     pub(super) fn reset(&mut self, symbol: Symbol, labels: usize, is_text: bool) {
-        (self.symbol, self.is_text, self.loc, self.literal_size) = (symbol, is_text, None, 0);
+        (self.symbol, self.loc, self.literal_size) = (symbol, None, 0);
+        let mut content = std::mem::take(self.content());
+        content.clear();
+        self.body = if is_text {
+            Body::Text(content)
+        } else {
+            Body::Bytes(content)
+        };
         self.labels.reset(labels, Position::default());
         self.printed_size = 0;
-        self.bytes.clear();
         self.gaps.clear();
         self.relocs.clear();
         self.unwind.clear();
@@ -106,12 +110,43 @@ impl<B: Copy> CodeBuffer<B> {
         self.tables.clear();
     }
 
+    #[inline]
+    pub fn is_text(&self) -> bool {
+        matches!(self.body, Body::Text(_))
+    }
+
+    #[inline]
+    pub fn bytes(&mut self) -> &mut Vec<u8> {
+        debug_assert!(!self.is_text());
+        self.content()
+    }
+
+    pub fn text(&mut self) -> &mut Vec<u8> {
+        debug_assert!(self.is_text());
+        self.content()
+    }
+
+    #[inline]
+    fn content(&mut self) -> &mut Vec<u8> {
+        let (Body::Bytes(content) | Body::Text(content)) = &mut self.body;
+        content
+    }
+
+    /// A body of the same kind as the code's.
+    fn like_body(&self, content: Vec<u8>) -> Body {
+        if self.is_text() {
+            Body::Text(content)
+        } else {
+            Body::Bytes(content)
+        }
+    }
+
     fn position(&self) -> Position {
         Position {
-            bytes: if self.is_text {
+            bytes: if self.is_text() {
                 self.printed_size
             } else {
-                self.bytes.len() as u32
+                self.body.len() as u32
             },
             gaps: self.gaps.len() as u32,
         }
@@ -119,29 +154,29 @@ impl<B: Copy> CodeBuffer<B> {
 
     /// Adds to the assembly text.
     pub fn print(&mut self, text: std::fmt::Arguments) {
-        _ = self.bytes.write_fmt(text);
+        _ = self.text().write_fmt(text);
     }
 
     /// Adds an instruction, as `code` or as `text`.
     #[inline]
     pub fn put(&mut self, code: &[u8], text: std::fmt::Arguments) {
-        if self.is_text {
+        if self.is_text() {
             self.printed_size += code.len() as u32;
             self.print(format_args!("\t{text}\n"));
         } else {
-            self.bytes.extend_from_slice(code);
+            self.bytes().extend_from_slice(code);
         }
     }
 
     /// Adds to the assembly text the name of what a relocation refers to.
     pub fn print_target(&mut self, symbols: &Symbols, target: RelocTarget) {
         match target {
-            RelocTarget::Symbol(symbol) => write_name(&mut self.bytes, symbols, symbol),
-            RelocTarget::Runtime(name) => self.bytes.extend_from_slice(name.as_bytes()),
+            RelocTarget::Symbol(symbol) => write_name(self.text(), symbols, symbol),
+            RelocTarget::Runtime(name) => self.text().extend_from_slice(name.as_bytes()),
             RelocTarget::Literals | RelocTarget::Code => {
                 self.print(format_args!("{}", self.name(None)))
             }
-            RelocTarget::Previous => self.bytes.extend_from_slice(b"1b"),
+            RelocTarget::Previous => self.text().extend_from_slice(b"1b"),
         }
     }
 
@@ -160,7 +195,7 @@ impl<B: Copy> CodeBuffer<B> {
 
     pub fn bind(&mut self, label: Label) {
         self.labels[label] = self.position();
-        if self.is_text {
+        if self.is_text() {
             self.print(format_args!("{}:\n", self.name(Some(label))));
         }
     }
@@ -168,7 +203,7 @@ impl<B: Copy> CodeBuffer<B> {
     fn leave_gap(&mut self, filling: Filling<B>) {
         self.gaps.push(Gap {
             at: self.position().bytes,
-            cut: self.bytes.len(),
+            cut: self.body.len(),
             filling,
             size: 0,
         });
@@ -181,7 +216,7 @@ impl<B: Copy> CodeBuffer<B> {
 
     /// Pads to a multiple of `to`, if that takes no more than `most` bytes.
     pub(super) fn align(&mut self, to: u32, most: u32) {
-        if self.is_text {
+        if self.is_text() {
             self.print(format_args!("\t.p2align {},,{most}\n", to.ilog2()));
         }
         self.leave_gap(Filling::Align { to, most });
@@ -190,7 +225,7 @@ impl<B: Copy> CodeBuffer<B> {
     /// Relocates the field that starts `back` bytes before the end of the code.
     pub fn relocate(&mut self, back: u32, kind: RelocKind, target: RelocTarget, addend: i64) {
         let position = Position {
-            bytes: self.bytes.len() as u32 - back,
+            bytes: self.body.len() as u32 - back,
             ..self.position()
         };
         self.relocs.push((
@@ -206,7 +241,7 @@ impl<B: Copy> CodeBuffer<B> {
 
     pub fn unwind(&mut self, rule: Cfi) {
         match rule {
-            _ if !self.is_text => self.unwind.push((self.position(), rule)),
+            _ if !self.is_text() => self.unwind.push((self.position(), rule)),
             Cfi::Cfa(reg, offset) => {
                 self.print(format_args!("\t.cfi_def_cfa {}, {offset}\n", reg.0))
             }
@@ -226,7 +261,7 @@ impl<B: Copy> CodeBuffer<B> {
         self.loc = Some(loc);
         // A repeated row is encoded as `DW_LNS_copy`, the one kind that Hare's backtraces see.
         for _ in 0..2 {
-            if self.is_text {
+            if self.is_text() {
                 let place = debug.positions[loc];
                 self.print(format_args!(
                     "\t.loc {} {} {}\n",
@@ -313,40 +348,37 @@ impl<B: Copy> CodeBuffer<B> {
         }
     }
 
-    fn finish_literals(&self, relative: RelocKind) -> Literals {
-        let mut out = Literals {
-            align: 8,
-            ..Literals::default()
-        };
+    fn finish_literals(&self) -> Literals {
+        let (mut body, mut relocs) = (Vec::new(), Vec::new());
         let start = self.name(None);
-        if self.is_text && !self.literals.is_empty() {
-            _ = writeln!(out.body, "{start}:");
+        if self.is_text() && !self.literals.is_empty() {
+            _ = writeln!(body, "{start}:");
         }
         for literal in &self.literals {
             match *literal {
-                Literal::Bits(bits) if self.is_text => _ = writeln!(out.body, "\t.quad {bits:#x}"),
-                Literal::Bits(bits) => out.body.extend(bits.to_le_bytes()),
-                Literal::Case(table, case) if self.is_text => {
-                    _ = writeln!(
-                        out.body,
-                        "\t.long {}-{start}-{table}",
-                        self.name(Some(case))
-                    )
+                Literal::Bits(bits) if self.is_text() => _ = writeln!(body, "\t.quad {bits:#x}"),
+                Literal::Bits(bits) => body.extend(bits.to_le_bytes()),
+                Literal::Case(table, case) if self.is_text() => {
+                    _ = writeln!(body, "\t.long {}-{start}-{table}", self.name(Some(case)))
                 }
                 Literal::Case(table, case) => {
-                    let offset = out.body.len() as u32;
+                    let offset = body.len() as u32;
                     let addend = i64::from(self.offset(self.labels[case]) + offset - table);
-                    out.relocs.push(Reloc {
+                    relocs.push(Reloc {
                         offset,
-                        kind: relative,
+                        kind: RelocKind::DISTANCE,
                         target: RelocTarget::Code,
                         addend,
                     });
-                    out.body.extend([0; 4]);
+                    body.extend([0; 4]);
                 }
             }
         }
-        out
+        Literals {
+            align: 8,
+            body: self.like_body(body),
+            relocs,
+        }
     }
 }
 
@@ -354,16 +386,16 @@ impl<B: Copy> CodeBuffer<B> {
 pub(super) fn finish<'a, T: Target>(out: &mut impl Emitter<'a, T>) -> Code {
     out.buffer().size_gaps(T::Emitter::branch_size);
     let buffer = out.buffer();
-    let size = buffer.bytes.len() + buffer.growth[buffer.gaps.len()] as usize;
-    let pieces = std::mem::replace(&mut buffer.bytes, Vec::with_capacity(size + 32));
+    let size = buffer.body.len() + buffer.growth[buffer.gaps.len()] as usize;
+    let pieces = std::mem::replace(buffer.content(), Vec::with_capacity(size + 32));
     let mut copied = 0;
     for at in 0..buffer.gaps.len() {
         let buffer = out.buffer();
         let gap = buffer.gaps[at];
-        buffer.bytes.extend_from_slice(&pieces[copied..gap.cut]);
+        buffer.content().extend_from_slice(&pieces[copied..gap.cut]);
         copied = gap.cut;
         match gap.filling {
-            Filling::Align { .. } if buffer.is_text => {}
+            Filling::Align { .. } if buffer.is_text() => {}
             Filling::Align { .. } => out.write_nops(gap.size),
             Filling::Branch(branch, to) => {
                 let distance = buffer.distance(at, to);
@@ -372,16 +404,16 @@ pub(super) fn finish<'a, T: Target>(out: &mut impl Emitter<'a, T>) -> Code {
         }
     }
     let buffer = out.buffer();
-    buffer.bytes.extend_from_slice(&pieces[copied..]);
-    let body = std::mem::replace(&mut buffer.bytes, pieces);
+    buffer.content().extend_from_slice(&pieces[copied..]);
+    let body = std::mem::replace(buffer.content(), pieces);
     let relocs = buffer.placed(&buffer.relocs);
     Code {
         symbol: buffer.symbol,
         align: 16,
-        body,
+        body: buffer.like_body(body),
         relocs: relocs.map(|(offset, it)| Reloc { offset, ..it }).collect(),
         unwind: buffer.placed(&buffer.unwind).collect(),
         lines: buffer.placed(&buffer.lines).collect(),
-        literals: buffer.finish_literals(T::MACHINE.relative),
+        literals: buffer.finish_literals(),
     }
 }

@@ -1,16 +1,18 @@
 //! Hands the laid-out function to the target's emitter, node by node.
 
-use std::fmt::Write;
-
 use super::layout::{Content, Graph, Node};
 use super::{Arrival, Emitter, Frame, Generator, Label, Op, Settings, Target, buffer};
 use crate::base::{Id, IdVec, List};
+use crate::codegen::mach;
+use crate::codegen::regalloc::{Allocation, Location, Source};
 use crate::image::{Binding, Code};
-use crate::regalloc::{Allocation, Location, Source};
-use crate::{ir, mach};
+use crate::ir;
 
 /// How often the top of a loop must run, for each call, to be worth aligning.
 const HOT: f32 = 3.0;
+
+/// The share of its runs that must come from the backward branch.
+const SHARE_FROM_BELOW: f32 = 0.25;
 
 /// How many ways a switch goes if it is an interpreter's.
 const HANDLERS: std::ops::Range<usize> = 8..512;
@@ -95,9 +97,9 @@ fn loop_tops(func: &mach::Function, graph: &Graph) -> Vec<bool> {
     for (at, &node) in graph.order.iter().enumerate() {
         places[node] = Some(at);
         for (next, frequency) in graph.successors(func, node) {
-            if let Some(top) = places[next]
-                .filter(|_| frequency > HOT && frequency > 0.25 * graph.nodes[next].frequency)
-            {
+            if let Some(top) = places[next].filter(|_| {
+                frequency > HOT && frequency > SHARE_FROM_BELOW * graph.nodes[next].frequency
+            }) {
                 tops[top] = true;
             }
         }
@@ -257,41 +259,4 @@ impl<T: Target> Printer<'_, T> {
             }
         }
     }
-}
-
-/// The machine function, for people who work on the back end.
-pub(super) fn listing<T: Target>(
-    generator: &Generator<T>,
-    allocation: Option<&Allocation>,
-) -> String {
-    let func = &generator.func;
-    let mut text = String::new();
-    let moves = |text: &mut String, list: fn(&Allocation, usize) -> List, at| {
-        for step in allocation.map_or(&[][..], |it| &it.moves[list(it, at)]) {
-            _ = writeln!(text, "\t  {:?} <- {:?}", step.to, step.from);
-        }
-    };
-    for (block, info) in func.blocks.entries() {
-        _ = writeln!(
-            text,
-            "{block:?}{:?}: runs {:.3}",
-            &func.params[info.params], info.frequency
-        );
-        for at in info.insts.positions() {
-            moves(&mut text, |it, at| it.before[at], at);
-            _ = write!(text, "\t{:?}", generator.ops[at]);
-            for (position, operand) in func.insts[at].operands.positions().zip(func.operands(at)) {
-                _ = write!(text, "; {:?} {:?}", operand.role, operand.vreg);
-                if let Some(allocation) = allocation {
-                    _ = write!(text, " in {:?}", allocation.locations[position]);
-                }
-            }
-            text.push('\n');
-        }
-        for (at, edge) in info.edges.positions().zip(func.edges(block)) {
-            _ = writeln!(text, "\tto {:?}{:?}", edge.to, &func.args[edge.args]);
-            moves(&mut text, |it, at| it.on_edge[at], at);
-        }
-    }
-    text
 }

@@ -3,11 +3,11 @@
 //! From the lowest address up, its *body* holds outgoing arguments, spill slots and the function's
 //! own slots. The target puts saved registers above that, and the incoming arguments lie beyond.
 
-use crate::abi::Bound;
 use crate::base::{Id, IdVec};
+use crate::codegen::regalloc::Spill;
 use crate::ir::{Function, Slot};
-use crate::mach::{PReg, RegSet};
-use crate::regalloc::Spill;
+use crate::machine::abi::Bound;
+use crate::machine::{PReg, RegSet};
 
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum FramePlace {

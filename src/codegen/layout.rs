@@ -7,8 +7,18 @@
 
 use super::{Frame, Op, Target};
 use crate::base::{Id, IdVec, List, id};
-use crate::mach::{Block, Constant, Function};
-use crate::regalloc::{Allocation, Location, Move, Source};
+use crate::codegen::mach::{Block, Constant, Function};
+use crate::codegen::regalloc::{Allocation, Location, Move, Source};
+
+// Each is a share of a node's runs.
+/// Below this, what a node leads to is cold.
+const COLD_SHARE: f32 = 0.01;
+/// A node can come next while no more than this is still to arrive from elsewhere.
+const WAITING_SHARE: f32 = 0.3;
+/// The other side of a branch goes before the join if it has this much.
+const SIDE_SHARE: f32 = 0.15;
+/// A latch goes above its header if it brings this much.
+const LATCH_SHARE: f32 = 0.3;
 
 id! {
     /// Nodes are numbered in the order of their blocks.
@@ -210,7 +220,7 @@ impl Graph {
             for (next, frequency) in successors.drain(..) {
                 let next_info = &mut self.nodes[next];
                 next_info.is_warm |=
-                    info.is_warm && (info.is_switch || frequency > 0.01 * info.frequency);
+                    info.is_warm && (info.is_switch || frequency > COLD_SHARE * info.frequency);
                 if next > node {
                     next_info.waiting += frequency;
                 } else {
@@ -253,10 +263,13 @@ impl Graph {
             !self.nodes[next].is_placed && self.nodes[next].is_warm == info.is_warm
         });
         // A join waits for its other predecessors, unless they are much rarer.
-        let is_ready =
-            |&(next, frequency): &(Node, f32)| self.nodes[next].waiting <= 0.3 * frequency;
+        let is_ready = |&(next, frequency): &(Node, f32)| {
+            self.nodes[next].waiting <= WAITING_SHARE * frequency
+        };
         let likelier = open.next()?;
-        let other = open.next().filter(|other| other.1 > 0.15 * info.frequency);
+        let other = open
+            .next()
+            .filter(|other| other.1 > SIDE_SHARE * info.frequency);
         Some(likelier)
             .filter(is_ready)
             .or(other.filter(is_ready))
@@ -275,7 +288,7 @@ impl Graph {
             .position(|&node| node == header)?
             + 1;
         let start = self.order.len() - length;
-        (self.nodes[latch].frequency > 0.3 * self.nodes[header].frequency).then_some(())?;
+        (self.nodes[latch].frequency > LATCH_SHARE * self.nodes[header].frequency).then_some(())?;
         let (at, exit) = (start..self.order.len() - 1).rev().find_map(|at| {
             let mut successors = self.successors(func, self.order[at]);
             let exit = successors.find(|&(next, _)| next > last && self.nodes[next].is_warm)?;

@@ -4,27 +4,12 @@
 //! it does is the target's business. No flags or other hidden state live from one instruction to
 //! the next, so moves may go anywhere.
 
-mod reg;
-
 use std::ops::Range;
 
-pub(crate) use reg::{Class, PReg, RegSet, Registers};
-
-use crate::analysis::Loop;
 use crate::base::{IdVec, List, Pool, id};
+use crate::ir::analysis::Loop;
 use crate::ir::{Loc, Slot, Symbol, Ty};
-
-/// What the optimiser asks about a machine.
-pub(crate) struct Costs {
-    pub has_rotate: bool,
-    pub has_byte_swap: bool,
-    /// Whether a wide load at any address is as fast as narrow ones.
-    pub has_unaligned_access: bool,
-    /// How many simple instructions are worth running to avoid a branch. A choice counts as two.
-    pub branch: u32,
-    /// How many registers a loop can spare for values that are computed in front of it.
-    pub registers: usize,
-}
+use crate::machine::{Class, PReg, RegSet};
 
 id! {
     /// A virtual register.
@@ -72,7 +57,7 @@ impl Role {
 
 /// Where an operand may be. A register that one operand is fixed to holds no unfixed operand.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Place {
+pub(crate) enum Constraint {
     Register,
     /// A use that may be read straight from its spill slot.
     Anywhere,
@@ -85,11 +70,11 @@ pub(crate) enum Place {
 pub(crate) struct Operand {
     pub vreg: VReg,
     pub role: Role,
-    pub place: Place,
+    pub place: Constraint,
 }
 
 #[derive(Clone, Copy, Debug, Default)]
-pub(crate) struct Inst {
+pub(crate) struct MachInst {
     /// In [`Function::operands`].
     pub operands: List,
     /// Registers that hold nothing afterwards, unless a fixed definition is there.
@@ -146,7 +131,7 @@ pub(crate) struct LoopInfo {
 #[derive(Debug, Default)]
 pub(crate) struct Function {
     pub vregs: IdVec<VReg, VRegInfo>,
-    pub insts: Vec<Inst>,
+    pub insts: Vec<MachInst>,
     pub operands: Pool<Operand>,
     pub blocks: IdVec<Block, BlockInfo>,
     pub params: Pool<VReg>,

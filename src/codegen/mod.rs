@@ -3,26 +3,30 @@
 mod buffer;
 mod emit;
 mod frame;
+mod isel;
 mod layout;
-mod select;
+mod listing;
+pub(crate) mod mach;
+pub(crate) mod regalloc;
 mod target;
 
 pub(crate) use buffer::{CodeBuffer, Label};
 pub(crate) use frame::{Frame, FramePlace};
-pub(crate) use select::{Opd, Selector, Virtual};
+pub(crate) use isel::{Opd, Selector, Virtual};
 pub(crate) use target::{Arrival, Callee, Emitter, Op, Target};
 
-use crate::abi::{self, Plans};
-use crate::analysis::{Callees, Flow, Frequencies};
 use crate::base::{IdVec, List};
 use crate::image::{Code, DebugInfo, Symbol, Symbols};
-use crate::mach::{Class, RegSet, Registers};
-use crate::regalloc::{self, Allocator};
-use crate::{ir, mach};
+use crate::ir;
+use crate::ir::analysis::{Callees, Frequencies};
+use crate::machine::abi::{self, Plans};
+use crate::machine::{Class, Platform, RegSet, Registers};
+use regalloc::Allocator;
 
 /// What code generation knows of the module.
 #[derive(Clone, Copy)]
 pub(crate) struct Settings<'a> {
+    pub platform: &'a Platform,
     pub symbols: &'a Symbols,
     pub plans: &'a Plans,
     pub callees: &'a Callees,
@@ -34,6 +38,7 @@ pub(crate) struct Settings<'a> {
     /// The thread-local block is not the executable's own.
     pub has_dynamic_tls: bool,
     pub keeps_frame_pointer: bool,
+    pub wants_backtraces: bool,
     pub makes_sibling_calls: bool,
     /// Spend code size on aligning loops and repeating dispatch.
     pub tunes_layout: bool,
@@ -49,6 +54,10 @@ pub(crate) enum TlsModel {
 }
 
 impl Settings<'_> {
+    pub fn registers(&self) -> Registers {
+        self.platform.convention.registers
+    }
+
     /// Whether a symbol is at a fixed distance from the code. Others are reached through the GOT.
     pub fn is_near(&self, symbol: Symbol) -> bool {
         let info = &self.symbols[symbol];
@@ -69,7 +78,7 @@ pub(crate) struct Generator<T: Target> {
     func: mach::Function,
     /// What each instruction of `func` does.
     ops: Vec<Op<T>>,
-    values: IdVec<ir::Value, select::ValueInfo>,
+    values: IdVec<ir::Value, isel::ValueInfo>,
     /// Scratch for selection: each block's instructions, counted from the function's end.
     reversed: Vec<List>,
     frame: Frame,
@@ -100,18 +109,16 @@ impl<T: Target> Generator<T> {
     }
 
     /// Needs a swept function.
-    pub fn select(&mut self, func: &mut ir::Function, flow: &Flow, settings: &Settings) {
-        let bound = abi::bind::<T>(func, settings.plans, T::expand);
-        let loops = flow.loops(func);
-        self.frame.reset(func, &bound, settings.keeps_frame_pointer);
-        select::select(
-            self,
+    pub fn select(&mut self, func: &mut ir::Function, settings: &Settings) {
+        let bound = abi::bind(
             func,
-            flow,
-            &Frequencies::new(func, loops),
-            &bound,
-            settings,
+            settings.platform.convention,
+            settings.plans,
+            T::expand,
         );
+        let loops = &*func.loops();
+        self.frame.reset(func, &bound, settings.keeps_frame_pointer);
+        isel::select(self, func, &Frequencies::new(func, loops), &bound, settings);
     }
 
     pub fn allocate(&mut self, settings: &Settings) {
@@ -131,20 +138,15 @@ impl<T: Target> Generator<T> {
         self.frame.lay_out(
             func,
             allocation.spill_count,
-            allocation.used & T::REGISTERS.callee_saved,
+            allocation.used & settings.registers().callee_saved,
         );
         self.graph
             .build(&self.func, &self.ops, allocation, &self.frame);
         emit::emit(self, func, settings)
     }
 
-    /// The selected code, with its locations if it `is_allocated`.
-    pub fn listing(&self, is_allocated: bool) -> String {
-        emit::listing(self, is_allocated.then(|| self.allocator.allocation()))
-    }
-
     fn registers(&self, settings: &Settings) -> Registers {
-        let mut registers = T::REGISTERS;
+        let mut registers = settings.registers();
         if self.frame.has_pointer() {
             registers.allocatable -= T::FRAME_POINTER;
         }

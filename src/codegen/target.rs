@@ -3,11 +3,11 @@
 use std::fmt::Debug;
 
 use super::{CodeBuffer, Frame, Label, Selector, Settings};
-use crate::abi::Convention;
-use crate::image::{Machine, Symbol};
-use crate::ir::{Slot, Table, Value, Writer};
-use crate::mach::{Constant, Costs, PReg, Registers};
-use crate::regalloc::{Location, Spill};
+use crate::codegen::mach::Constant;
+use crate::codegen::regalloc::{Location, Spill};
+use crate::image::Symbol;
+use crate::ir::{Slot, Table, Value, Width, Writer};
+use crate::machine::PReg;
 
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum Callee {
@@ -42,7 +42,7 @@ pub(crate) enum Op<T: Target> {
     Trap,
 }
 
-pub(crate) trait Target: Convention + Copy + Debug + 'static {
+pub(crate) trait Target: Copy + Debug + 'static {
     /// It names its operands by [`Opd`](super::Opd).
     type Inst: Copy + Debug + Send;
     /// A comparison to branch on.
@@ -51,12 +51,12 @@ pub(crate) trait Target: Convention + Copy + Debug + 'static {
     type Branch: Copy + Send;
     type Emitter<'a>: Emitter<'a, Self>;
 
-    const MACHINE: &'static Machine;
-    const COSTS: &'static Costs;
-    const REGISTERS: Registers;
     const FRAME_POINTER: PReg;
     /// A register that no argument takes and no epilogue touches.
     const CALLEE: PReg;
+
+    /// As assembly spells it.
+    fn register_name(reg: PReg, width: Width) -> String;
 
     /// Writes simpler IR in the place of a value that has no good instruction, and says so.
     fn expand(out: &mut Writer, value: Value) -> bool;

@@ -2,8 +2,10 @@
 
 use std::time::{Duration, Instant};
 
+use crate::base::{Diagnostic, Error, Options};
 use crate::compile::{self, Destination};
-use crate::{Diagnostic, Error, Options, Source, asm, elf};
+use crate::front::Source;
+use crate::image::write::{asm, elf};
 
 /// Compiles to a relocatable ELF object.
 ///
@@ -28,7 +30,7 @@ pub fn assembly(sources: &[Source], options: &Options) -> Result<Artifact, Error
 /// [`object`] or [`assembly`] would.
 pub fn check(sources: &[Source], options: &Options) -> Result<Vec<Diagnostic>, Error> {
     compile::check_options(options, Destination::Assembly)?;
-    crate::read(
+    crate::front::check::read(
         sources,
         options,
         compile::rules(options, Destination::Assembly),
@@ -38,7 +40,8 @@ pub fn check(sources: &[Source], options: &Options) -> Result<Vec<Diagnostic>, E
 
 fn build(sources: &[Source], options: &Options, to: Destination) -> Result<Artifact, Error> {
     let start = Instant::now();
-    let (module, warnings) = crate::read(sources, options, compile::rules(options, to))?;
+    let (module, warnings) =
+        crate::front::check::read(sources, options, compile::rules(options, to))?;
     let reading = start.elapsed();
 
     let (image, report) = compile::compile(module, options, to)?;

@@ -1,5 +1,6 @@
 //! The pipeline from a checked module to an image.
 
+pub(crate) mod artifact;
 mod parallel;
 mod passes;
 mod worker;
@@ -7,18 +8,21 @@ mod worker;
 use std::ops::Range;
 use std::time::Duration;
 
-#[cfg(feature = "cli")]
-pub(crate) use passes::pass_names;
-use passes::{Action, PASSES, Pass};
+pub(crate) use passes::Pass;
+use passes::{PIPELINE, Schedule};
 use worker::{Job, Worker};
 
-use crate::arch::{amd64::Amd64, arm64::Arm64, rv64::Rv64};
-use crate::base::in_default_float_mode;
-use crate::codegen::{self, Settings, Target as _};
-use crate::image::{Image, Symbol, Width};
+use crate::arch;
+use crate::arch::amd64::Amd64;
+use crate::arch::arm64::Arm64;
+use crate::arch::rv64::Rv64;
+use crate::base::{Error, Level, Options, Target, in_default_float_mode};
+use crate::codegen::{self, Settings};
+use crate::front::check::Rules;
+use crate::image::{Image, Processor, Symbol, Width, write};
 use crate::ir::Module;
-use crate::lower::Rules;
-use crate::{Error, Level, Options, Target, abi, opt};
+use crate::machine::Platform;
+use crate::opt;
 
 /// What the image is for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -47,16 +51,10 @@ pub(crate) struct Report {
 }
 
 pub(crate) fn rules(options: &Options, destination: Destination) -> Rules {
-    let machine = match options.target {
-        Target::Amd64Sysv => Amd64::MACHINE,
-        Target::Arm64 => Arm64::MACHINE,
-        Target::Rv64 => Rv64::MACHINE,
-    };
-    let holds = |&width: &Width| machine.absolute[width as usize].is_some();
     Rules {
         narrowest_address: match destination {
             Destination::Memory => Width::Word,
-            _ => Width::ALL.into_iter().find(holds).unwrap_or(Width::Long),
+            _ => write::elf::narrowest_address(arch::platform(options).machine.processor),
         },
         is_assembly: destination == Destination::Assembly,
     }
@@ -67,7 +65,7 @@ pub(crate) fn check_options(options: &Options, destination: Destination) -> Resu
         let name = options.target.name();
         return Err(Error::new(format!("the JIT cannot run code for `{name}`")));
     }
-    passes::check_names(options)
+    Schedule::new(options).map(drop)
 }
 
 pub(crate) fn compile(
@@ -76,22 +74,26 @@ pub(crate) fn compile(
     destination: Destination,
 ) -> Result<(Image, Report), Error> {
     check_options(options, destination)?;
-    in_default_float_mode(|| match options.target {
-        Target::Amd64Sysv => compile_for::<Amd64>(module, options, destination),
-        Target::Arm64 => compile_for::<Arm64>(module, options, destination),
-        Target::Rv64 => compile_for::<Rv64>(module, options, destination),
+    let platform = &arch::platform(options);
+    in_default_float_mode(|| match platform.machine.processor {
+        Processor::Amd64 => compile_for::<Amd64>(module, platform, options, destination),
+        Processor::Arm64 => compile_for::<Arm64>(module, platform, options, destination),
+        Processor::Rv64 => compile_for::<Rv64>(module, platform, options, destination),
     })
 }
 
 fn compile_for<T: codegen::Target>(
     mut module: Module,
+    platform: &Platform,
     options: &Options,
     destination: Destination,
 ) -> Result<(Image, Report), Error> {
     let functions = std::mem::take(&mut module.functions);
-    let plans = abi::plan_all::<T>(&module);
+    let plans = platform.convention.plan_all(&module);
+    let schedule = Schedule::new(options)?;
     let optimises = options.level == Level::O2;
-    let context = opt::Context::new(&module, &plans, T::COSTS, options);
+    let wants_backtraces = !module.debug.files.is_empty();
+    let context = opt::Context::new(&module, &plans, &platform.costs, options, wants_backtraces);
     let settings = Settings {
         symbols: &module.symbols,
         plans: &plans,
@@ -100,10 +102,10 @@ fn compile_for<T: codegen::Target>(
         is_text: destination == Destination::Assembly,
         is_pic: options.pic,
         has_dynamic_tls: options.pic || destination == Destination::Memory,
-        keeps_frame_pointer: options.frame_pointers || context.keeps_frames,
-        makes_sibling_calls: optimises
-            && !context.keeps_frames
-            && !options.skipped.iter().any(|name| name == "recursion"),
+        keeps_frame_pointer: options.frame_pointers || wants_backtraces,
+        wants_backtraces,
+        platform,
+        makes_sibling_calls: schedule.optimises_with(Pass::Recursion) && !wants_backtraces,
         tunes_layout: optimises,
         register_limit: options.register_limit,
     };
@@ -111,19 +113,16 @@ fn compile_for<T: codegen::Target>(
     let threads = parallel::thread_count(options, functions.iter().map(|func| func.values.len()));
     let mut times = Vec::new();
     let mut run = |jobs: &mut [Job], passes: Range<usize>, plan: Option<&opt::Plan>| {
-        let worker = || Worker::<T>::new(&module, options, &context, &settings, plan);
+        let worker = || Worker::<T>::new(&module, options, &schedule, &context, &settings, plan);
         let work = |worker: &mut Worker<T>, job: &mut Job| worker.run(job, passes.clone());
         parallel::for_each(jobs, threads, worker, work, |worker| {
             times.push(worker.retire())
         })
     };
     let mut jobs: Vec<_> = functions.into_iter().map(Job::new).collect();
-    let is_barrier =
-        |pass: &Pass| matches!(pass.action, Action::Inline) && pass.is_enabled(options);
-    if let Some(barrier) = PASSES
-        .iter()
-        .position(is_barrier)
-        .filter(|_| jobs.len() > 1)
+    let barrier = PIPELINE.iter().position(|row| row.0 == Pass::Inline);
+    if let Some(barrier) =
+        barrier.filter(|_| schedule.optimises_with(Pass::Inline) && jobs.len() > 1)
     {
         run(&mut jobs, 0..barrier, None)?;
         let (bodies, summaries) = jobs
@@ -131,23 +130,22 @@ fn compile_for<T: codegen::Target>(
             .map(|job| (job.func.take(), std::mem::take(&mut job.summary)))
             .unzip();
         let plan = opt::Plan::new(bodies, summaries, &module, &context);
-        run(&mut jobs, barrier..PASSES.len(), Some(&plan))?;
+        run(&mut jobs, barrier..PIPELINE.len(), Some(&plan))?;
     } else {
-        run(&mut jobs, 0..PASSES.len(), None)?;
+        run(&mut jobs, 0..PIPELINE.len(), None)?;
     }
 
-    let timings = if options.time_passes {
-        passes::total_times(&times)
-    } else {
-        Vec::new()
-    };
+    let total = |&pass: &Pass| (pass.name(), times.iter().map(|it| it[pass as usize]).sum());
+    let timings = (Pass::ALL.iter().filter(|_| options.time_passes))
+        .map(total)
+        .collect();
     let snapshots = jobs
         .iter_mut()
         .flat_map(|job| job.snapshots.drain(..))
         .collect();
     let functions = jobs.into_iter().filter_map(|job| job.code).collect();
     let image = Image {
-        machine: T::MACHINE,
+        machine: platform.machine,
         symbols: module.symbols,
         sections: module.sections,
         functions,

@@ -3,7 +3,7 @@
 use std::num::NonZeroUsize;
 use std::sync::{Mutex, PoisonError};
 
-use crate::{Error, Options};
+use crate::base::{Error, Options};
 
 /// A thread is worth starting for this many IR values.
 const WORK_PER_THREAD: usize = 4000;

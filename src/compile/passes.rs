@@ -2,158 +2,233 @@
 
 use std::time::Duration;
 
-use crate::analysis::Flow;
+use crate::base::{Error, Level, Options};
 use crate::ir::Function;
-use crate::{Error, Level, Options, opt};
+use crate::opt::{self, Context, Outcome};
 
 #[derive(Clone, Copy)]
 pub(super) enum Action {
     /// Nothing: a name under which to dump the function as it stands.
     Mark,
     SplitCalls,
-    Rewrite(fn(&mut Function, &mut Flow, &opt::Context) -> bool),
+    Rewrite(fn(&mut Function, &Context) -> Outcome),
     /// The one point where every function waits for all the others.
-    Inline,
+    Expand,
     Select,
     Allocate,
-    Emit,
+    Encode,
+}
+
+macro_rules! passes {
+    ($($id:ident $name:literal $action:expr,)*) => {
+        #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+        pub(crate) enum Pass { $($id),* }
+
+        impl Pass {
+            pub const ALL: &[Pass] = &[$($id),*];
+
+            /// What flags and dumps call it.
+            pub fn name(self) -> &'static str {
+                match self { $($id => $name),* }
+            }
+
+            pub(super) fn action(self) -> Action {
+                match self { $($id => $action),* }
+            }
+        }
+    };
+}
+
+use Action::*;
+use Pass::*;
+use When::*;
+
+passes! {
+    Parse "parse" Mark,
+    Tidy "tidy" Rewrite(opt::tidy),
+    Calls "calls" SplitCalls,
+    Promote "promote" Rewrite(opt::promote),
+    Decide "decide" Rewrite(opt::decide_branches),
+    Simplify "simplify" Rewrite(opt::simplify),
+    Builtins "builtins" Rewrite(opt::expand_builtins),
+    Recursion "recursion" Rewrite(opt::loop_recursion),
+    Switch "switch" Rewrite(opt::recover_switches),
+    Inline "inline" Expand,
+    Thread "thread" Rewrite(opt::thread),
+    IfConvert "if-convert" Rewrite(opt::convert_branches),
+    Widen "widen" Rewrite(opt::widen),
+    Rotate "rotate" Rewrite(opt::rotate),
+    Roots "roots" Rewrite(opt::expand_roots),
+    Hoist "hoist" Rewrite(opt::hoist),
+    Sink "sink" Rewrite(opt::sink),
+    Optimised "optimised" Mark,
+    Isel "isel" Select,
+    Regalloc "regalloc" Allocate,
+    Emit "emit" Encode,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum When {
     Always,
-    /// Wherever `simplify` does not run.
-    Unoptimised,
+    /// Wherever that pass does not run.
+    InPlaceOf(Pass),
     /// At `-O2`, unless it is skipped by name.
     Optimising,
-    /// Likewise, and only if the function has changed since the last pass of the same name.
+    /// Likewise, and only if work has opened up since this pass last ran.
     Again,
 }
 
-pub(super) struct Pass {
-    pub name: &'static str,
-    pub action: Action,
-    pub when: When,
-}
-
-const fn pass(name: &'static str, when: When, action: Action) -> Pass {
-    Pass { name, action, when }
-}
-
-use Action::*;
-use When::*;
-
-pub(super) const PASSES: &[Pass] = &[
-    pass("parse", Always, Mark),
-    // Front ends make many empty blocks, and each costs every later pass more than this does.
-    pass("tidy", Always, Rewrite(opt::tidy)),
-    pass("calls", Always, SplitCalls),
-    pass("promote", Always, Rewrite(opt::promote)),
-    pass("decide", Unoptimised, Rewrite(opt::decide_branches)),
-    pass("simplify", Optimising, Rewrite(opt::simplify)),
-    // Sizes and slot offsets have only now become constants.
-    pass("builtins", Optimising, Rewrite(opt::expand_builtins)),
-    pass("promote", Again, Rewrite(opt::promote)),
-    pass("tidy", Again, Rewrite(opt::tidy)),
-    pass("recursion", Optimising, Rewrite(opt::loop_recursion)),
-    // Before inlining, so that a callee's size is what it will really cost.
-    pass("switch", Optimising, Rewrite(opt::recover_switches)),
-    pass("inline", Optimising, Inline),
-    pass("promote", Again, Rewrite(opt::promote)),
-    pass("simplify", Again, Rewrite(opt::simplify)),
-    pass("builtins", Again, Rewrite(opt::expand_builtins)),
-    pass("promote", Again, Rewrite(opt::promote)),
-    pass("tidy", Again, Rewrite(opt::tidy)),
-    pass("thread", Optimising, Rewrite(opt::thread)),
-    pass("tidy", Again, Rewrite(opt::tidy)),
-    // Inlining and threading bring tests of one value together.
-    pass("switch", Again, Rewrite(opt::recover_switches)),
-    pass("select", Optimising, Rewrite(opt::convert_branches)),
-    // Its proof starts from a test at the top of the loop, which rotation takes away.
-    pass("widen", Optimising, Rewrite(opt::widen)),
-    pass("rotate", Optimising, Rewrite(opt::rotate)),
-    pass("simplify", Again, Rewrite(opt::simplify)),
-    pass("roots", Optimising, Rewrite(opt::expand_roots)),
-    pass("tidy", Again, Rewrite(opt::tidy)),
-    pass("hoist", Optimising, Rewrite(opt::hoist)),
-    pass("sink", Optimising, Rewrite(opt::sink)),
-    pass("optimised", Always, Mark),
-    pass("isel", Always, Select),
-    pass("regalloc", Always, Allocate),
-    pass("emit", Always, Emit),
+pub(super) const PIPELINE: &[(Pass, When)] = &[
+    (Parse, Always),
+    (Tidy, Always),
+    (Calls, Always),
+    (Promote, Always),
+    (Decide, InPlaceOf(Simplify)),
+    (Simplify, Optimising),
+    (Builtins, Optimising),
+    (Promote, Again),
+    (Tidy, Again),
+    (Recursion, Optimising),
+    (Switch, Optimising),
+    (Inline, Optimising),
+    (Promote, Again),
+    (Simplify, Again),
+    (Builtins, Again),
+    (Promote, Again),
+    (Tidy, Again),
+    (Thread, Optimising),
+    (Tidy, Again),
+    (Switch, Again),
+    (IfConvert, Optimising),
+    (Widen, Optimising),
+    (Rotate, Optimising),
+    (Simplify, Again),
+    (Roots, Optimising),
+    (Tidy, Again),
+    (Hoist, Optimising),
+    (Sink, Optimising),
+    (Optimised, Always),
+    (Isel, Always),
+    (Regalloc, Always),
+    (Emit, Always),
 ];
 
-pub(super) type Times = [Duration; PASSES.len()];
+pub(super) type Times = [Duration; Pass::ALL.len()];
 
-impl Pass {
-    pub fn is_enabled(&self, options: &Options) -> bool {
-        let runs =
-            |name| options.level == Level::O2 && !options.skipped.iter().any(|it| it == name);
-        match self.when {
-            Always => true,
-            Unoptimised => !runs("simplify"),
-            Optimising | Again => runs(self.name),
+/// What the options ask of each pass.
+pub(super) struct Schedule {
+    optimises: bool,
+    skipped: Vec<Pass>,
+    pub dumped: Vec<Pass>,
+}
+
+impl Schedule {
+    pub fn new(options: &Options) -> Result<Schedule, Error> {
+        let is_optional = |pass| {
+            PIPELINE
+                .iter()
+                .any(|&row| matches!(row, (it, Optimising | Again) if it == pass))
+        };
+        Ok(Schedule {
+            optimises: options.level == Level::O2,
+            skipped: look_up(&options.skipped, "skip", |it| {
+                is_optional(it) && it != Promote
+            })?,
+            dumped: look_up(&options.dumped, "dump", |it| it != Emit)?,
+        })
+    }
+
+    pub fn optimises_with(&self, pass: Pass) -> bool {
+        self.optimises && !self.skipped.contains(&pass)
+    }
+
+    /// Whether this row has anything to do, given the last one that opened work.
+    pub fn is_due(&self, row: usize, last_change: usize) -> bool {
+        match PIPELINE[row] {
+            (_, Always) => true,
+            (_, InPlaceOf(other)) => !self.optimises_with(other),
+            (pass, Optimising) => self.optimises_with(pass),
+            (pass, Again) => {
+                self.optimises_with(pass)
+                    && PIPELINE[last_change..row].iter().all(|it| it.0 != pass)
+            }
         }
     }
 }
 
-/// Whether the pass at this place has anything to do, given the last one that made a change.
-pub(super) fn is_due(at: usize, last_change: usize) -> bool {
-    PASSES[at].when != Again
-        || PASSES[last_change..at]
-            .iter()
-            .all(|pass| pass.name != PASSES[at].name)
-}
-
-/// Each name once, in the order in which the passes first run.
-pub(crate) fn pass_names() -> impl Iterator<Item = &'static str> {
-    let is_first = |at: usize| {
-        PASSES[..at]
-            .iter()
-            .all(|earlier| earlier.name != PASSES[at].name)
+fn look_up(
+    names: &[String],
+    verb: &str,
+    is_valid: impl Fn(Pass) -> bool,
+) -> Result<Vec<Pass>, Error> {
+    let known = || Pass::ALL.iter().copied().filter(|&it| is_valid(it));
+    let find = |name: &String| {
+        known().find(|it| it.name() == name).ok_or_else(|| {
+            let known = Vec::from_iter(known().map(Pass::name)).join(", ");
+            Error::new(format!(
+                "there is no pass `{name}` to {verb}; there are {known}"
+            ))
+        })
     };
-    (0..PASSES.len())
-        .filter(move |&at| is_first(at))
-        .map(|at| PASSES[at].name)
+    names.iter().map(find).collect()
 }
 
-pub(super) fn check_names(options: &Options) -> Result<(), Error> {
-    let check = |names: &[String], what: &str, is_valid: fn(&Pass) -> bool| {
-        let known = || {
-            pass_names().filter(|&name| {
-                PASSES
-                    .iter()
-                    .any(|pass| pass.name == name && is_valid(pass))
-            })
-        };
-        match names
-            .iter()
-            .find(|name| !known().any(|known| known == *name))
-        {
-            Some(name) => Err(Error::new(format!(
-                "there is no pass `{name}` to {what}; there are {}",
-                known().collect::<Vec<_>>().join(", ")
-            ))),
-            None => Ok(()),
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// The first run of one pass comes before the last run of the other, for this reason.
+    const ORDER: &[(Pass, Pass, &str)] = &[
+        (
+            Tidy,
+            Calls,
+            "front ends make many empty blocks, and each costs every later pass",
+        ),
+        (
+            Calls,
+            Promote,
+            "an aggregate is only a slot once it has been split",
+        ),
+        (Simplify, Builtins, "sizes have to be constants"),
+        (
+            Builtins,
+            Promote,
+            "an expanded copy no longer lets its slots escape",
+        ),
+        (
+            Switch,
+            Inline,
+            "a callee's size must be what it will really cost",
+        ),
+        (
+            Inline,
+            Switch,
+            "inlining brings tests of one value together",
+        ),
+        (Thread, Switch, "so does threading"),
+        (
+            Thread,
+            IfConvert,
+            "a choice hides the edges that decide a branch",
+        ),
+        (
+            Widen,
+            Rotate,
+            "its proof starts from a test at the top of the loop",
+        ),
+        (Rotate, Hoist, "only a rotated loop is sure to run its body"),
+        (Hoist, Sink, "a step that has sunk must stay"),
+    ];
+
+    #[test]
+    fn the_pipeline_keeps_its_order() {
+        for &(earlier, later, reason) in ORDER {
+            let first = PIPELINE.iter().position(|it| it.0 == earlier);
+            let last = PIPELINE.iter().rposition(|it| it.0 == later);
+            assert!(
+                first.is_some() && first < last,
+                "{earlier:?} before {later:?}: {reason}"
+            );
         }
-    };
-    check(&options.skipped, "skip", |pass| {
-        matches!(pass.when, Optimising | Again) && pass.name != "promote"
-    })?;
-    check(&options.dumped, "dump", |pass| !matches!(pass.action, Emit))
-}
-
-pub(super) fn total_times(workers: &[Times]) -> Vec<(&'static str, Duration)> {
-    let times: Vec<_> = workers
-        .iter()
-        .flat_map(|times| PASSES.iter().zip(times))
-        .collect();
-    let total = |name| {
-        times
-            .iter()
-            .filter(|(pass, _)| pass.name == name)
-            .map(|&(_, &time)| time)
-            .sum()
-    };
-    pass_names().map(|name| (name, total(name))).collect()
+    }
 }

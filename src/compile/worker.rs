@@ -6,12 +6,14 @@ use std::ops::Range;
 use std::time::{Duration, Instant};
 
 use super::Snapshot;
-use super::passes::{Action, PASSES, Pass, Times, is_due};
-use crate::analysis::{self, Flow};
+use super::passes::{Action, PIPELINE, Schedule, Times};
+use crate::base::{Error, Options};
 use crate::codegen::{Generator, Settings, Target};
 use crate::image::Code;
+use crate::ir::analysis::{self};
 use crate::ir::{Function, Module, print};
-use crate::{Error, Options, abi, opt};
+use crate::machine::abi;
+use crate::opt;
 
 /// One function on its way through the passes.
 pub(super) struct Job {
@@ -45,6 +47,7 @@ thread_local! {
 pub(super) struct Worker<'a, T: Target> {
     module: &'a Module,
     options: &'a Options,
+    schedule: &'a Schedule,
     context: &'a opt::Context<'a>,
     settings: &'a Settings<'a>,
     plan: Option<&'a opt::Plan>,
@@ -56,6 +59,7 @@ impl<'a, T: Target> Worker<'a, T> {
     pub fn new(
         module: &'a Module,
         options: &'a Options,
+        schedule: &'a Schedule,
         context: &'a opt::Context,
         settings: &'a Settings,
         plan: Option<&'a opt::Plan>,
@@ -63,6 +67,7 @@ impl<'a, T: Target> Worker<'a, T> {
         Worker {
             module,
             options,
+            schedule,
             context,
             settings,
             plan,
@@ -88,43 +93,41 @@ impl<'a, T: Target> Worker<'a, T> {
         {
             return Ok(());
         }
-        let mut flow = Flow::default();
         for at in passes {
-            let pass = &PASSES[at];
-            if !pass.is_enabled(self.options) || !is_due(at, job.last_change) {
+            if !self.schedule.is_due(at, job.last_change) {
                 continue;
             }
-            let start = self.options.time_passes.then(Instant::now);
-            let changed = self.apply(pass.action, job, &mut flow);
-            if changed {
+            let (pass, start) = (PIPELINE[at].0, self.options.time_passes.then(Instant::now));
+            if self.apply(pass.action(), job) {
                 job.last_change = at;
             }
-            self.times[at] += start.map_or(Duration::ZERO, |start| start.elapsed());
-            if self.options.dumped.iter().any(|name| name == pass.name) {
+            self.times[pass as usize] += start.map_or(Duration::ZERO, |start| start.elapsed());
+            if self.schedule.dumped.contains(&pass) {
                 job.snapshots.push(Snapshot {
-                    pass: pass.name,
+                    pass: pass.name(),
                     function: job.func.symbol,
-                    text: self.dump(pass, &job.func),
+                    text: self.dump(pass.action(), &job.func),
                 });
             }
             if self.options.verify {
-                self.verify(pass, &job.func).map_err(|fault| {
+                self.verify(pass.action(), &job.func).map_err(|fault| {
                     let name = String::from_utf8_lossy(&self.module.symbols[job.func.symbol].name);
                     Error::new(format!(
                         "internal error in `${name}` after pass `{}`: {fault}",
-                        pass.name
+                        pass.name()
                     ))
                 })?;
             }
         }
         if job.code.is_none() {
-            job.summary = opt::Summary::new(&job.func, &flow, self.context);
+            job.summary = opt::Summary::new(&job.func, self.context);
+            job.func.forget_analyses();
         }
         Ok(())
     }
 
     /// Tells whether the function has changed in a way that other passes may build on.
-    fn apply(&mut self, action: Action, job: &mut Job, flow: &mut Flow) -> bool {
+    fn apply(&mut self, action: Action, job: &mut Job) -> bool {
         let func = &mut job.func;
         match action {
             Action::Mark => {}
@@ -135,20 +138,20 @@ impl<'a, T: Target> Worker<'a, T> {
                 &self.module.aggregates,
             ),
             Action::Rewrite(rewrite) => {
-                let changed = rewrite(func, flow, self.context);
-                if changed {
-                    opt::sweep(func, flow);
+                let outcome = rewrite(func, self.context);
+                if outcome.needs_sweep {
+                    opt::sweep(func);
                 }
-                return changed;
+                return outcome.opens_work;
             }
-            Action::Inline => {
+            Action::Expand => {
                 return self
                     .plan
                     .is_some_and(|plan| plan.expand(func, self.context));
             }
-            Action::Select => self.generator.select(func, flow, self.settings),
+            Action::Select => self.generator.select(func, self.settings),
             Action::Allocate => self.generator.allocate(self.settings),
-            Action::Emit => {
+            Action::Encode => {
                 job.code = Some(self.generator.emit(func, self.settings));
                 func.take();
             }
@@ -156,24 +159,25 @@ impl<'a, T: Target> Worker<'a, T> {
         false
     }
 
-    fn dump(&self, pass: &Pass, func: &Function) -> String {
+    fn dump(&mut self, action: Action, func: &Function) -> String {
         let context = print::Context {
             symbols: &self.module.symbols,
             signatures: &self.module.signatures,
             aggregates: &self.module.aggregates,
         };
-        match pass.action {
-            Action::Select | Action::Allocate => self
-                .generator
-                .listing(matches!(pass.action, Action::Allocate)),
+        match action {
+            Action::Select | Action::Allocate => {
+                self.generator
+                    .listing(func, self.settings, matches!(action, Action::Allocate))
+            }
             _ if self.options.dump_graphs => print::graph(func, context),
             _ => print::function(func, context),
         }
     }
 
-    fn verify(&self, pass: &Pass, func: &Function) -> Result<(), String> {
-        match pass.action {
-            Action::Select | Action::Emit => Ok(()),
+    fn verify(&self, action: Action, func: &Function) -> Result<(), String> {
+        match action {
+            Action::Select | Action::Encode => Ok(()),
             Action::Allocate => self.generator.check(self.settings),
             _ => analysis::verify(func, &self.module.signatures),
         }

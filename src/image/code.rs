@@ -1,15 +1,13 @@
 //! One compiled function.
 
-use super::{Loc, Symbol};
+use super::{Loc, Symbol, Width};
 
 /// A function as machine code, or as assembly text when that was asked for.
 #[derive(Clone, Debug)]
 pub(crate) struct Code {
     pub symbol: Symbol,
     pub align: u32,
-    /// Machine code; or the lines between the function's label and its `.cfi_endproc`, with
-    /// `.cfi` and `.loc` directives in place, in which case the three lists below are empty.
-    pub body: Vec<u8>,
+    pub body: Body,
     pub relocs: Vec<Reloc>,
     /// Changes to the unwind rules, each with the offset from which it holds.
     pub unwind: Vec<(u32, Cfi)>,
@@ -18,12 +16,27 @@ pub(crate) struct Code {
     pub literals: Literals,
 }
 
+#[derive(Clone, Debug)]
+pub(crate) enum Body {
+    Bytes(Vec<u8>),
+    /// Lines of assembly, whose directives say what relocations, unwind rules and positions would.
+    Text(Vec<u8>),
+}
+
+impl std::ops::Deref for Body {
+    type Target = [u8];
+
+    fn deref(&self) -> &[u8] {
+        let (Body::Bytes(content) | Body::Text(content)) = self;
+        content
+    }
+}
+
 /// The constants and jump tables of one function, bound for read-only memory.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug)]
 pub(crate) struct Literals {
     pub align: u32,
-    /// Bytes; or, beside assembly text, their labels and directives.
-    pub body: Vec<u8>,
+    pub body: Body,
     pub relocs: Vec<Reloc>,
 }
 
@@ -36,9 +49,52 @@ pub(crate) struct Reloc {
     pub addend: i64,
 }
 
-/// A relocation type, numbered as in the machine's ELF supplement.
+/// What the linker is to put where. Only a writer knows the numbers of its format.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct RelocKind(pub u32);
+pub(crate) struct RelocKind(pub Reach, pub Field);
+
+impl RelocKind {
+    pub const DISTANCE: RelocKind = RelocKind(Reach::Direct, Field::Distance);
+
+    pub fn address(width: Width) -> RelocKind {
+        RelocKind(Reach::Direct, Field::Whole(width))
+    }
+}
+
+/// The quantity that a relocation stands for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Reach {
+    /// The target's address.
+    Direct,
+    /// That, or the address of a stub which jumps there.
+    Call,
+    /// Likewise, for a jump.
+    Jump,
+    /// The address of a word that holds the target's.
+    Got,
+    /// A thread-local's distance from the thread pointer.
+    ThreadOffset,
+    /// The address of a word that holds that distance.
+    ThreadOffsetInGot,
+    /// The address of the two words by which a thread-local is found at run time.
+    ThreadDescriptor,
+}
+
+/// How that quantity goes into the bytes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Field {
+    Whole(Width),
+    /// As 32 bits of distance from the field itself.
+    Distance,
+    /// In a branch instruction.
+    Branch,
+    /// Split over two instructions: the first, and then an addition or a load.
+    High,
+    AddLow,
+    LoadLow,
+    /// It changes no bits, but marks an instruction that the linker may rewrite.
+    Marker,
+}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum RelocTarget {

@@ -3,10 +3,8 @@
 use std::borrow::Cow;
 
 use super::name::is_plain;
-use super::{Binding, Code, Data, Datum, Image, Machine, Reloc, RelocTarget, Section, Symbol};
+use super::{Binding, Code, Data, Datum, Image, Reloc, RelocKind, RelocTarget, Section, Symbol};
 use crate::base::{HashMap, Id, IdVec, id};
-
-pub(crate) const PROPERTY_SECTION: &str = ".note.gnu.property";
 
 id! {
     /// A section of the output.
@@ -14,7 +12,7 @@ id! {
 }
 
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Place {
+pub(crate) struct Placement {
     pub section: OutputId,
     pub offset: u64,
 }
@@ -40,13 +38,11 @@ pub(crate) struct Layout<'a> {
     /// In order of first use.
     pub sections: IdVec<OutputId, OutputSection<'a>>,
     /// `None` for an import, a common symbol, or a function that was dropped.
-    pub places: IdVec<Symbol, Option<Place>>,
+    pub places: IdVec<Symbol, Option<Placement>>,
     /// Where the literals of each function that has any are.
-    pub literals: IdVec<Symbol, Option<Place>>,
+    pub literals: IdVec<Symbol, Option<Placement>>,
     /// The definitions that are left for the linker to place.
     pub common: Vec<&'a Data>,
-    /// For [`PROPERTY_SECTION`], unless the input fills that itself.
-    pub property_note: Option<Vec<u8>>,
     image: &'a Image,
     by_name: HashMap<Cow<'a, [u8]>, OutputId>,
 }
@@ -59,7 +55,6 @@ impl<'a> Layout<'a> {
             places: IdVec::filled(image.symbols.len(), None),
             literals: IdVec::filled(image.symbols.len(), None),
             common: Vec::new(),
-            property_note: None,
             image,
             by_name: HashMap::default(),
         };
@@ -76,22 +71,17 @@ impl<'a> Layout<'a> {
                 layout.places[data.symbol] = Some(layout.add(Part::Data(data), separate));
             }
         }
-        if let Some(note) = image.machine.property_note()
-            && !layout.by_name.contains_key(PROPERTY_SECTION.as_bytes())
-        {
-            layout.property_note = Some(note);
-        }
         layout
     }
 
-    fn add(&mut self, part: Part<'a>, separate: bool) -> Place {
+    fn add(&mut self, part: Part<'a>, separate: bool) -> Placement {
         let id = self.section_for(part, separate);
         let section = &mut self.sections[id];
         let offset = section.size.next_multiple_of(part.align());
         section.size = offset + part.size();
         section.align = section.align.max(part.align());
         section.parts.push((offset, part));
-        Place {
+        Placement {
             section: id,
             offset,
         }
@@ -178,7 +168,7 @@ impl<'a> Part<'a> {
     }
 
     /// The fields that hold addresses, with offsets from the start of the part.
-    pub fn relocs(self, machine: &Machine) -> Cow<'a, [Reloc]> {
+    pub fn relocs(self) -> Cow<'a, [Reloc]> {
         let data = match self {
             Part::Code(code) => return Cow::from(&code.relocs),
             Part::Literals(code) => return Cow::from(&code.literals.relocs),
@@ -195,7 +185,7 @@ impl<'a> Part<'a> {
                 relocs.push(Reloc {
                     // Data that is not all zeros is limited to 1 GiB.
                     offset: at as u32,
-                    kind: machine.address_reloc(width),
+                    kind: RelocKind::address(width),
                     target: RelocTarget::Symbol(symbol),
                     addend: offset,
                 });

@@ -7,11 +7,14 @@ mod machine;
 mod name;
 mod section;
 mod symbol;
+pub(crate) mod write;
 
-pub(crate) use code::{Cfi, Code, DwarfReg, Literals, Reloc, RelocKind, RelocTarget};
+pub(crate) use code::{
+    Body, Cfi, Code, DwarfReg, Field, Literals, Reach, Reloc, RelocKind, RelocTarget,
+};
 pub(crate) use data::{Data, Datum, Width};
-pub(crate) use layout::{Layout, OutputId, OutputSection, PROPERTY_SECTION, Part, Place};
-pub(crate) use machine::Machine;
+pub(crate) use layout::{Layout, OutputId, OutputSection, Part, Placement};
+pub(crate) use machine::{Machine, Processor};
 pub(crate) use name::{
     OWN_PREFIX, alias, has_alias, is_plain, unspellable, write_full_name, write_name, write_string,
 };

@@ -2,6 +2,7 @@
 
 use std::ops::{Index, IndexMut};
 
+use super::analysis::Analyses;
 use super::{Inst, Loc, SigId, Symbol, Ty, Value};
 use crate::base::{HashMap, Id, IdVec, List, Pool, id};
 
@@ -80,8 +81,8 @@ pub(crate) struct ValueData {
 }
 
 /// Index it by a [`Value`] for the instruction, by a [`Block`] for its data, or by a [`List`] for
-/// the values in it.
-#[derive(Clone, Debug)]
+/// the values in it. Blocks, edges and lists change only through [the editor](super::editor).
+#[derive(Clone)]
 pub(crate) struct Function {
     pub symbol: Symbol,
     pub signature: SigId,
@@ -90,10 +91,10 @@ pub(crate) struct Function {
     /// Whether the input's copies and dead code have been removed.
     pub is_swept: bool,
     pub values: IdVec<Value, ValueData>,
-    pub blocks: IdVec<Block, BlockData>,
+    pub(super) blocks: IdVec<Block, BlockData>,
     /// Holds parameters, bodies and arguments. No two lists overlap.
-    pub lists: Pool<Value>,
-    pub edges: Pool<Edge>,
+    pub(super) lists: Pool<Value>,
+    pub(super) edges: Pool<Edge>,
     pub slots: IdVec<Slot, SlotInfo>,
     pub vars: IdVec<Var, Ty>,
     /// For each index of a switch, which of its block's edges to take.
@@ -103,6 +104,7 @@ pub(crate) struct Function {
     /// The position of the prologue.
     pub first_loc: Option<Loc>,
     constants: HashMap<(Inst, Ty), Value>,
+    pub(super) analyses: Analyses,
 }
 
 impl Function {
@@ -123,6 +125,7 @@ impl Function {
             loc: None,
             first_loc: None,
             constants: HashMap::default(),
+            analyses: Analyses::default(),
         }
     }
 
@@ -219,6 +222,42 @@ impl Function {
         value
     }
 
+    pub fn blocks(&self) -> impl DoubleEndedIterator<Item = Block> + use<> {
+        (0..self.blocks.len()).map(Block::new)
+    }
+
+    #[inline]
+    pub fn block_count(&self) -> usize {
+        self.blocks.len()
+    }
+
+    /// One more than the highest position of an edge.
+    pub fn edge_limit(&self) -> usize {
+        self.edges.len()
+    }
+
+    #[inline]
+    pub fn edge(&self, position: usize) -> Edge {
+        self.edges[position]
+    }
+
+    /// The argument on the edge at this position.
+    #[inline]
+    pub fn arg(&self, edge: usize, index: usize) -> Value {
+        self[self.edges[edge].args][index]
+    }
+
+    /// The value at one of a list's [positions](List::positions), for a pass that edits as it walks.
+    #[inline]
+    pub fn at(&self, position: usize) -> Value {
+        self.lists[position]
+    }
+
+    #[inline(always)]
+    pub fn for_each_operand(&self, value: Value, visit: impl FnMut(Value)) {
+        self[value].for_each_operand(&self.lists, visit)
+    }
+
     #[inline]
     pub fn params(&self, block: Block) -> &[Value] {
         &self[self[block].params]
@@ -234,45 +273,11 @@ impl Function {
         &self.edges[self[block].edges]
     }
 
-    pub fn set_body(&mut self, block: Block, body: &[Value]) {
-        self.blocks[block].body = self.lists.replace(self.blocks[block].body, body);
-    }
-
-    pub fn set_exit(&mut self, block: Block, exit: Exit, edges: &[Edge]) {
-        self.blocks[block].exit = exit;
-        self.blocks[block].edges = self.edges.replace(self.blocks[block].edges, edges);
-    }
-
-    pub fn set_jump(&mut self, block: Block, target: Block, args: List) {
-        self.set_exit(block, Exit::Jump, &[Edge { target, args }]);
-    }
-
-    /// A new block with parameters of these types. It traps until it is given an exit.
-    pub fn add_block(&mut self, params: &[Ty]) -> Block {
-        let mut list = List::EMPTY;
-        for &ty in params {
-            let param = self.add(Inst::Param, ty);
-            list = self.lists.append(list, param);
-        }
-        self.blocks.push(BlockData {
-            params: list,
-            loc: self.loc,
-            ..BlockData::EMPTY
-        })
-    }
-
     pub fn param_types(&self, block: Block) -> Vec<Ty> {
         self.params(block)
             .iter()
             .map(|&param| self.ty(param))
             .collect()
-    }
-
-    pub fn edge_to(&mut self, target: Block, args: &[Value]) -> Edge {
-        Edge {
-            target,
-            args: self.lists.add(args),
-        }
     }
 
     /// Whether two edges do the same.
@@ -291,69 +296,6 @@ impl Function {
             .iter()
             .position(|&param| param == value)
             .map_or(value, |at| self[edge.args][at])
-    }
-
-    /// Adds a value to the end of a block's body.
-    pub fn append(&mut self, block: Block, value: Value) {
-        self.blocks[block].body = self.lists.append(self.blocks[block].body, value);
-    }
-
-    /// Replaces what a block's exit tests or returns, and the arguments on its edges.
-    pub fn map_exit_operands(
-        &mut self,
-        block: Block,
-        mut map: impl FnMut(&mut Function, Value) -> Value,
-    ) {
-        let mut returned = List::EMPTY;
-        match self[block].exit {
-            Exit::Branch(condition) => self[block].exit = Exit::Branch(map(self, condition)),
-            Exit::Switch(index, table) => self[block].exit = Exit::Switch(map(self, index), table),
-            Exit::Return(values) => returned = values,
-            Exit::Jump | Exit::Trap => {}
-        }
-        returned
-            .positions()
-            .for_each(|at| self.lists[at] = map(self, self.lists[at]));
-        for edge in self[block].edges.positions() {
-            self.edges[edge]
-                .args
-                .positions()
-                .for_each(|at| self.lists[at] = map(self, self.lists[at]));
-        }
-    }
-
-    /// Replaces the operands of an instruction.
-    #[inline]
-    pub fn map_operands(
-        &mut self,
-        value: Value,
-        mut map: impl FnMut(&mut Function, Value) -> Value,
-    ) {
-        match self[value] {
-            Inst::Call(_, list) => list
-                .positions()
-                .for_each(|at| self.lists[at] = map(self, self.lists[at])),
-            mut inst => {
-                inst.for_each_inline_operand(|operand| *operand = map(self, *operand));
-                self[value] = inst;
-            }
-        }
-    }
-
-    /// Drops the parameters of `block` that are not `kept`, and their arguments on the edges at
-    /// these positions.
-    pub fn retain_params(
-        &mut self,
-        block: Block,
-        edges: impl Iterator<Item = usize>,
-        kept: &[bool],
-    ) {
-        self.blocks[block].params = self
-            .lists
-            .retain(self.blocks[block].params, |at, _| kept[at]);
-        for edge in edges {
-            self.edges[edge].args = self.lists.retain(self.edges[edge].args, |at, _| kept[at]);
-        }
     }
 
     /// Visits every operand in a block, those of its exit and edges included.
@@ -402,13 +344,6 @@ impl Index<Block> for Function {
     #[inline]
     fn index(&self, block: Block) -> &BlockData {
         &self.blocks[block]
-    }
-}
-
-impl IndexMut<Block> for Function {
-    #[inline]
-    fn index_mut(&mut self, block: Block) -> &mut BlockData {
-        &mut self.blocks[block]
     }
 }
 

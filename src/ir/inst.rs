@@ -93,6 +93,8 @@ pub(crate) enum Inst {
     VaArg(Value),
 }
 
+const _: () = assert!(size_of::<Inst>() == 16);
+
 impl Inst {
     #[inline]
     pub fn is_constant(self) -> bool {
@@ -113,7 +115,7 @@ impl Inst {
     }
 
     #[inline(always)]
-    pub fn for_each_operand(mut self, lists: &Pool<Value>, mut visit: impl FnMut(Value)) {
+    pub(super) fn for_each_operand(mut self, lists: &Pool<Value>, mut visit: impl FnMut(Value)) {
         match self {
             Inst::Call(_, list) => lists[list].iter().for_each(|&operand| visit(operand)),
             _ => self.for_each_inline_operand(|operand| visit(*operand)),

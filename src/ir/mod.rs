@@ -4,6 +4,9 @@
 //! long used as a word passes through [`UnaryOp::Truncate`]. Temporaries that are not plainly in
 //! SSA form start as [`Var`]iables, which the first pass removes.
 
+pub(crate) mod analysis;
+mod cloner;
+mod editor;
 mod effects;
 pub(crate) mod fold;
 mod function;
@@ -15,8 +18,10 @@ mod types;
 mod writer;
 
 pub(crate) use crate::image::{Loc, Symbol, Width};
+pub(crate) use cloner::Cloner;
 pub(crate) use effects::Effects;
-pub(crate) use function::{Block, BlockData, Edge, Exit, Function, Slot, SlotInfo, Table, Var};
+use function::BlockData;
+pub(crate) use function::{Block, Edge, Exit, Function, Slot, SlotInfo, Table, Var};
 pub(crate) use inst::{Access, Inst, Value, displace};
 pub(crate) use module::Module;
 pub(crate) use op::{BinaryOp, Cond, UnaryOp};

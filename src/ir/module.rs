@@ -5,7 +5,7 @@ use crate::base::IdVec;
 use crate::image::{Data, DebugInfo, Section, SectionId, Symbols};
 
 /// The checked content of all input files.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Default)]
 pub(crate) struct Module {
     pub symbols: Symbols,
     pub sections: IdVec<SectionId, Section>,

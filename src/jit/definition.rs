@@ -5,7 +5,7 @@ use std::fmt;
 
 use super::name;
 use super::signature::Signature;
-use crate::Error;
+use crate::base::Error;
 use crate::image::{Symbol, SymbolInfo};
 use crate::ir::{self, AbiType, Aggregate};
 

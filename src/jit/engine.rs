@@ -6,7 +6,8 @@ use super::pieces::{Pieces, Rules};
 use super::signature::sealed::{Callable, Owner};
 use super::startup::NO_ARGUMENTS;
 use super::{Definition, Linker, Signature, lock};
-use crate::{Diagnostic, Error, Options, Source};
+use crate::base::{Diagnostic, Error, Options};
+use crate::front::Source;
 
 /// A program that grows: each piece of IL sees the functions, data and types of those before it,
 /// exported or not. Clones share it; it is freed with the last clone or callable.

@@ -8,8 +8,8 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use super::memory::{Extent, Memory};
 use super::tools::Tools;
 use super::unwind::OwnTable;
-use crate::Error;
 use crate::arch::host;
+use crate::base::Error;
 
 /// The size of a page of stubs, and of their slots.
 const BANK: usize = 4096;

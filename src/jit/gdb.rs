@@ -8,7 +8,7 @@ use object::LittleEndian;
 use object::elf::{FileHeader64, SHF_ALLOC, SHT_RELA, SectionHeader64};
 
 use super::process::process;
-use crate::Error;
+use crate::base::Error;
 use crate::image::Image;
 
 #[repr(C)]
@@ -68,7 +68,7 @@ pub(super) struct Object {
 
 impl Object {
     pub fn new(image: &Image, sections: impl Iterator<Item = usize>) -> Result<Object, Error> {
-        let mut bytes = crate::elf::write(image, false)?;
+        let mut bytes = crate::image::write::elf::write(image, false)?;
         place_sections(&mut bytes, sections);
         let _process = process();
         // SAFETY: the lock is held, and every entry in the list is alive.

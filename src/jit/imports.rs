@@ -5,8 +5,10 @@ use std::sync::Arc;
 use super::Linker;
 use super::address::Address;
 use super::exit::{self, Exits};
+use crate::base::{Error, Options};
 use crate::image::{SymbolInfo, SymbolKind};
-use crate::{Error, Options, ir, opt};
+use crate::ir;
+use crate::opt;
 
 pub(super) struct Imports {
     linker: Linker,

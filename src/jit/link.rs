@@ -15,12 +15,11 @@ use super::startup::{Startup, check_section};
 use super::thread::{self, Storage};
 use super::unit::{ENTRY_SIZE, Entry, Unit};
 use super::unwind::{OwnTable, PageRules};
-use crate::Error;
-use crate::arch::host::{self, Reach};
-use crate::base::{Id, IdVec};
+use crate::arch::host::{self};
+use crate::base::{Error, Id, IdVec};
 use crate::image::{
-    Code, Contents, Image, Layout, OutputId, OutputSection, Part, Place, Reloc, RelocTarget,
-    SectionFlags, Symbol, SymbolInfo, SymbolKind,
+    Code, Contents, Image, Layout, OutputId, OutputSection, Part, Placement, Reach, Reloc,
+    RelocTarget, SectionFlags, Symbol, SymbolInfo, SymbolKind,
 };
 
 /// Says where an import or a weak symbol is. `None` leaves it to the image's own definition.
@@ -61,7 +60,7 @@ struct Link<'a> {
     entries: Vec<Entry>,
     entry_of: IdVec<Symbol, Option<u32>>,
     /// The imports that name the start or the end of a section.
-    bounds: Vec<(Symbol, Place)>,
+    bounds: Vec<(Symbol, Placement)>,
     first_entry: usize,
     storage: Option<Arc<Storage>>,
 }
@@ -135,7 +134,7 @@ fn name_routines(image: &mut Image) {
 }
 
 /// Linkers define `__start_NAME` and `__stop_NAME` for a section whose name is a C identifier.
-fn section_bound(layout: &Layout, symbol: &SymbolInfo) -> Option<Place> {
+fn section_bound(layout: &Layout, symbol: &SymbolInfo) -> Option<Placement> {
     let (start, stop) = (
         symbol.name.strip_prefix(b"__start_"),
         symbol.name.strip_prefix(b"__stop_"),
@@ -148,14 +147,14 @@ fn section_bound(layout: &Layout, symbol: &SymbolInfo) -> Option<Place> {
         .entries()
         .find(|it| *it.1.info.name == *name)?;
     let offset = if start.is_some() { 0 } else { found.size };
-    Some(Place { section, offset })
+    Some(Placement { section, offset })
 }
 
 impl Link<'_> {
     fn find_entries(&mut self) {
         for &(_, part) in self.layout.sections.iter().flat_map(|it| &it.parts) {
-            for reloc in part.relocs(self.image.machine).iter() {
-                let is_near = matches!(host::reach(reloc.kind), Reach::Direct | Reach::Call);
+            for reloc in part.relocs().iter() {
+                let is_near = matches!(reloc.kind.0, Reach::Direct | Reach::Call);
                 if let RelocTarget::Symbol(symbol) = reloc.target
                     && !(is_near && self.image.symbols[symbol].is_final())
                     && self.entry_of[symbol].is_none()
@@ -333,7 +332,7 @@ impl Link<'_> {
             for &(offset, part) in &section.parts {
                 let bytes = &mut segment[start + offset as usize..];
                 part.copy_to(bytes);
-                for &reloc in part.relocs(self.image.machine).iter() {
+                for &reloc in part.relocs().iter() {
                     self.relocate(part.symbol(), reloc, bytes)
                         .ok_or_else(|| self.out_of_reach(part.symbol(), reloc.target))?;
                 }
@@ -369,16 +368,16 @@ impl Link<'_> {
         };
         let entry = self.first_entry + index as usize * ENTRY_SIZE;
         let address = self.entries[index as usize].address.as_ref()?;
-        match (host::reach(reloc.kind), address) {
+        match (reloc.kind.0, address) {
             (Reach::Direct, &Address::Fixed(address)) => patch(address),
             (Reach::Call, &Address::Fixed(address)) => patch(address).or_else(|| patch(entry)),
-            (Reach::Slot, Address::Fixed(_)) => patch(entry + 8),
-            (Reach::Descriptor, Address::Thread(..)) => patch(entry),
+            (Reach::Got, Address::Fixed(_)) => patch(entry + 8),
+            (Reach::ThreadDescriptor, Address::Thread(..)) => patch(entry),
             _ => None,
         }
     }
 
-    fn address(&self, place: Place) -> usize {
+    fn address(&self, place: Placement) -> usize {
         self.sections[place.section].1 + place.offset as usize
     }
 

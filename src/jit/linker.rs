@@ -9,8 +9,8 @@ use super::definition::spell;
 use super::signature::{HostFunction, Signature};
 use super::tools::Tools;
 use super::{Compiled, Module, host};
-use crate::base::HashMap;
-use crate::{Error, Options, Source};
+use crate::base::{Error, HashMap, Options};
+use crate::front::Source;
 
 /// Says what the names that IL does not define mean, and which tools are told about its code.
 ///

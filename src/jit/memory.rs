@@ -18,7 +18,7 @@ use region::Protection;
 
 use super::process::process;
 use super::unwind::{PageRules, PageTable};
-use crate::Error;
+use crate::base::Error;
 
 // Together less than a huge page, which the kernel would clear in full at the first touch.
 const CHUNK_CODE: usize = 1 << 20;

@@ -50,7 +50,8 @@ pub use linker::Linker;
 pub use module::Module;
 pub use signature::{HostFunction, Scalar, Signature};
 
-use crate::{Error, Options, Source};
+use crate::base::{Error, Options};
+use crate::front::Source;
 
 /// Compiles IL with the default options. It can import whatever the process has loaded.
 pub fn compile(il: impl AsRef<[u8]>) -> Compiled {

@@ -10,9 +10,10 @@ use super::signature::sealed::{Callable, Owner};
 use super::startup::{NO_ARGUMENTS, call_main};
 use super::unit::Unit;
 use super::{Definition, Linker, Signature, host, name};
+use crate::base::{Diagnostic, Error, Options};
 use crate::compile::{Destination, compile, rules};
+use crate::front::Source;
 use crate::image::Binding;
-use crate::{Diagnostic, Error, Options, Source};
 
 /// Compiled and linked IL. Clones share it; it is freed with the last clone or callable.
 ///
@@ -63,7 +64,7 @@ impl Module {
     ) -> Result<Module, Error> {
         process::prepare()?;
         let (mut module, warnings) =
-            crate::read(sources, options, rules(options, Destination::Memory))?;
+            crate::front::check::read(sources, options, rules(options, Destination::Memory))?;
         let functions = module.functions.iter().map(|function| function.symbol);
         if functions
             .clone()

@@ -11,10 +11,12 @@ use super::imports::Imports;
 use super::link::link;
 use super::unit::Unit;
 use super::{Definition, Linker, name, process};
+use crate::base::{Diagnostic, Error, Options};
 use crate::compile::{Destination, compile, rules};
+use crate::front::Source;
+use crate::front::check::Types;
 use crate::image::{Binding, SymbolInfo, SymbolKind};
-use crate::lower::Types;
-use crate::{Diagnostic, Error, Options, Source, ir};
+use crate::ir;
 use claims::Claim;
 
 type Name = Box<[u8]>;
@@ -179,7 +181,8 @@ impl Pieces {
             self.types.clone(),
             rules(&self.options, Destination::Memory),
         );
-        let (mut module, warnings) = crate::read_with(sources, &self.options, rules, &mut types)?;
+        let (mut module, warnings) =
+            crate::front::check::read_with(sources, &self.options, rules, &mut types)?;
         let is_export =
             |it: &SymbolInfo| it.kind == SymbolKind::Function && it.binding != Binding::Local;
         let exports_all = !module.symbols.iter().any(is_export);

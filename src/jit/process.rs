@@ -8,8 +8,8 @@ use std::sync::{Mutex, MutexGuard};
 use super::exit::Schedule;
 use super::memory::Pool;
 use super::{host, lock};
-use crate::Error;
 use crate::arch::host as machine;
+use crate::base::Error;
 
 pub(super) struct Process {
     pub pool: Pool,

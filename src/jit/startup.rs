@@ -6,7 +6,7 @@ use std::sync::Once;
 
 use super::exit::Exits;
 use super::host;
-use crate::Error;
+use crate::base::Error;
 use crate::image::{Contents, Section, SectionFlags};
 
 /// The type of `main`, and of constructors.

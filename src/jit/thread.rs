@@ -14,7 +14,7 @@ use std::sync::atomic::{AtomicU64, AtomicUsize};
 
 use super::host;
 use super::memory::Extent;
-use crate::Error;
+use crate::base::Error;
 
 /// How many seats a new thread looks at before it adds one.
 const SEATS_TRIED: usize = 8;

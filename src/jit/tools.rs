@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use super::host;
 use super::process::process;
-use crate::Error;
+use crate::base::Error;
 
 #[derive(Clone, Copy, Default)]
 pub(super) struct Tools {

@@ -12,7 +12,7 @@ use gimli::write::{Address, EhFrame, EndianVec};
 
 use super::host;
 use super::process::process;
-use crate::Error;
+use crate::base::Error;
 use crate::image::{Cfi, Code, Image, Machine};
 
 /// Enough for a few functions.
@@ -35,7 +35,7 @@ fn encode<'a>(
 ) -> Result<Vec<u8>, Error> {
     let spans = spans.map(|(start, size, rules)| (Address::Constant(start as u64), size, rules));
     let mut section = EhFrame(EndianVec::new(gimli::LittleEndian));
-    crate::elf::frame_table(machine, gimli::DW_EH_PE_absptr, spans)
+    crate::image::write::elf::frame_table(machine, gimli::DW_EH_PE_absptr, spans)
         .write_eh_frame(&mut section)
         .map_err(|error| Error::new(format!("cannot write unwind tables: {error}")))?;
     Ok(section.0.into_vec())

@@ -1,13 +1,11 @@
 //! Expands calls to a few C functions in line, when the input does not define them.
 
-use super::Context;
-use crate::analysis::Flow;
+use super::{Context, Outcome};
+use crate::base::Builtins;
 use crate::image::{SymbolInfo, SymbolKind};
 use crate::ir::{
-    AbiType, BinaryOp, Block, BlockData, Cond, Exit, Function, Inst, Ty, UnaryOp, Value, Width,
-    Writer,
+    AbiType, BinaryOp, Block, Cond, Exit, Function, Inst, Ty, UnaryOp, Value, Width, Writer,
 };
-use crate::options::Builtins;
 
 /// The most bytes to copy, to move and to set without a call.
 const LONGEST_COPY: u64 = 128;
@@ -44,7 +42,7 @@ impl Builtin {
 }
 
 /// Whether the optimiser would make anything of this import.
-pub(crate) fn is_builtin_name(symbol: &SymbolInfo, options: &crate::Options) -> bool {
+pub(crate) fn is_builtin_name(symbol: &SymbolInfo, options: &crate::base::Options) -> bool {
     Builtin::of(symbol, options.builtins).is_some()
 }
 
@@ -78,13 +76,13 @@ fn called(func: &Function, context: &Context, value: Value) -> Option<(Builtin, 
     is_plain.then(|| (builtin, std::array::from_fn(|at| args[at % args.len()])))
 }
 
-pub(crate) fn expand_builtins(func: &mut Function, _: &mut Flow, context: &Context) -> bool {
+pub(crate) fn expand_builtins(func: &mut Function, context: &Context) -> Outcome {
     if context.builtins.is_empty() {
-        return false;
+        return Outcome::UNCHANGED;
     }
     let mut changed = false;
     let mut out = Writer::new(func);
-    for block in out.func.blocks.ids() {
+    for block in out.func.blocks() {
         if !out
             .func
             .body(block)
@@ -106,7 +104,7 @@ pub(crate) fn expand_builtins(func: &mut Function, _: &mut Flow, context: &Conte
         });
         out.finish(block);
     }
-    changed
+    Outcome::rewritten(changed)
 }
 
 fn expand(out: &mut Writer, builtin: Builtin, [first, second, third]: [Value; 3]) -> Option<Value> {
@@ -130,13 +128,13 @@ fn expand(out: &mut Writer, builtin: Builtin, [first, second, third]: [Value; 3]
 }
 
 /// A root is computed in line. Only if that gives a NaN is the call made, so that it sets `errno`.
-pub(crate) fn expand_roots(func: &mut Function, flow: &mut Flow, context: &Context) -> bool {
-    let block_count = func.blocks.len();
-    for block in func.blocks.ids().filter(|_| !context.builtins.is_empty()) {
+pub(crate) fn expand_roots(func: &mut Function, context: &Context) -> Outcome {
+    let block_count = func.block_count();
+    for block in func.blocks().filter(|_| !context.builtins.is_empty()) {
         let (mut rest, mut index) = (block, 0);
         for at in func[block].body.positions() {
-            if let Some((Builtin::Sqrt(ty), [operand, ..])) = called(func, context, func.lists[at])
-                && func.ty(func.lists[at]) == ty
+            if let Some((Builtin::Sqrt(ty), [operand, ..])) = called(func, context, func.at(at))
+                && func.ty(func.at(at)) == ty
             {
                 (rest, index) = (guard_root(func, rest, index, operand), 0);
             } else {
@@ -144,25 +142,18 @@ pub(crate) fn expand_roots(func: &mut Function, flow: &mut Flow, context: &Conte
             }
         }
     }
-    if func.blocks.len() > block_count {
-        flow.invalidate();
-    }
-    func.blocks.len() > block_count
+    Outcome::rewritten(func.block_count() > block_count)
 }
 
 /// Returns the block of what came after the call.
 fn guard_root(func: &mut Function, block: Block, index: usize, operand: Value) -> Block {
-    let (before, rest) = func[block].body.split_at(index);
-    let (call_only, after) = rest.split_at(1);
-    let (result, ty) = (func[call_only][0], func.ty(operand));
+    let (result, ty) = (func.body(block)[index], func.ty(operand));
     let call = func.values.push(func.values[result]);
     func.loc = func.values[call].loc;
     func[result] = Inst::Param;
-    let join = func.blocks.push(BlockData {
-        params: call_only,
-        body: after,
-        ..func[block]
-    });
+    let join = func.split_block(block, index + 1);
+    func.set_params(join, &[result]);
+    func.retain_body(block, |_, it| it != result);
     let slow = func.add_block(&[]);
     func.append(slow, call);
     let onward = func.edge_to(join, &[call]);
@@ -170,12 +161,7 @@ fn guard_root(func: &mut Function, block: Block, index: usize, operand: Value) -
 
     let root = func.add(Inst::Unary(UnaryOp::Sqrt, operand), ty);
     let is_nan = func.add(Inst::Compare(Cond::Unordered, root, root), Ty::Word);
-    func[block] = BlockData {
-        params: func[block].params,
-        body: before,
-        loc: func.loc,
-        ..BlockData::EMPTY
-    };
+    func.set_exit_loc(block, func.loc);
     [root, is_nan]
         .into_iter()
         .for_each(|value| func.append(block, value));

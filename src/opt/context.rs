@@ -1,20 +1,19 @@
 //! What passes know of the module and the machine.
 
 use super::builtins::Builtin;
-use crate::Options;
-use crate::abi::Plans;
-use crate::analysis::{CalleeKind, Callees};
-use crate::base::IdVec;
+use crate::base::{IdVec, Options};
 use crate::image::{SymbolInfo, SymbolKind};
+use crate::ir::analysis::{CalleeKind, Callees};
 use crate::ir::{Function, Inst, Module, SigId, Signature, Symbol};
-use crate::mach::Costs;
+use crate::machine::Costs;
+use crate::machine::abi::Plans;
 
 pub(crate) struct Context<'a> {
     pub plans: &'a Plans,
     pub callees: Callees,
     pub(super) signatures: &'a IdVec<SigId, Signature>,
     pub(super) costs: &'a Costs,
-    /// Input with source positions wants whole backtraces, so a function that calls keeps its frame.
+    /// Backtraces must be whole, so a function that calls keeps its frame.
     pub keeps_frames: bool,
     /// `setjmp` and its kin, as far as the module names them.
     twice_returning: Vec<Symbol>,
@@ -29,6 +28,7 @@ impl<'a> Context<'a> {
         plans: &'a Plans,
         costs: &'a Costs,
         options: &Options,
+        keeps_frames: bool,
     ) -> Context<'a> {
         let symbols = &module.symbols;
         let returns_twice = |name: &[u8]| {
@@ -50,7 +50,7 @@ impl<'a> Context<'a> {
             callees: Callees(symbols.iter().map(kind).collect()),
             signatures: &module.signatures,
             costs,
-            keeps_frames: !module.debug.files.is_empty(),
+            keeps_frames,
             twice_returning: symbols
                 .ids()
                 .filter(|&it| returns_twice(&symbols[it].name))

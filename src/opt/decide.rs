@@ -1,19 +1,18 @@
 //! Drops the dead side of each branch on a constant, for code that is not optimised. Front ends
 //! rely on it: `if (0) missing();` has to link.
 
-use super::Context;
-use crate::analysis::Flow;
+use super::{Context, Outcome};
 use crate::base::IdVec;
 use crate::ir::fold::{self, Outcomes, Rounding};
 use crate::ir::{Exit, Function, Inst, Value};
 
-pub(crate) fn decide_branches(func: &mut Function, flow: &mut Flow, _: &Context) -> bool {
-    let cfg = flow.cfg(func);
+pub(crate) fn decide_branches(func: &mut Function, _: &Context) -> Outcome {
+    let cfg = &*func.cfg();
     if cfg.order.len() == 1 {
-        return false;
+        return Outcome::UNCHANGED;
     }
     let mut known = IdVec::<Value, Option<u64>>::filled(func.values.len(), None);
-    let mut is_taken = vec![false; func.edges.len()];
+    let mut is_taken = vec![false; func.edge_limit()];
     let mut decided = Vec::new();
     for &block in &cfg.order {
         let is_cyclic = cfg.closes_cycle(block);
@@ -23,7 +22,7 @@ pub(crate) fn decide_branches(func: &mut Function, flow: &mut Flow, _: &Context)
             continue;
         }
         for (index, &param) in func.params(block).iter().enumerate() {
-            let args = live.clone().map(|edge| func[func.edges[edge].args][index]);
+            let args = live.clone().map(|edge| func.arg(edge, index));
             let mut passed = args.map(|arg| bits(func, &known, arg));
             known[param] =
                 (passed.next().flatten()).filter(|&it| passed.all(|rest| rest == Some(it)));
@@ -43,12 +42,9 @@ pub(crate) fn decide_branches(func: &mut Function, flow: &mut Flow, _: &Context)
         }
     }
     for &(block, edge) in &decided {
-        func.set_exit(block, Exit::Jump, &[func.edges[edge]]);
+        func.decide(block, edge);
     }
-    if !decided.is_empty() {
-        flow.invalidate();
-    }
-    !decided.is_empty()
+    Outcome::rewritten(!decided.is_empty())
 }
 
 #[inline]

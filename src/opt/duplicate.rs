@@ -4,9 +4,8 @@
 //! variables, and SSA construction works out where they meet.
 
 use super::ssa;
-use crate::analysis::Flow;
 use crate::base::{HashMap, Id, IdVec};
-use crate::ir::{Block, BlockData, Edge, Exit, Function, Inst, Ty, UnaryOp, Value, Var};
+use crate::ir::{Block, Cloner, Function, Inst, Ty, UnaryOp, Value, Var};
 
 #[derive(Clone, Copy)]
 pub(super) struct Request {
@@ -16,15 +15,15 @@ pub(super) struct Request {
     pub taken: Option<usize>,
 }
 
-pub(super) fn duplicate(func: &mut Function, flow: &mut Flow, requests: &[Request]) -> bool {
+pub(super) fn duplicate(func: &mut Function, requests: &[Request]) -> bool {
     if requests.is_empty() {
         return false;
     }
     let mut origins = IdVec::filled(func.values.len(), None);
-    let mut is_copied = IdVec::filled(func.blocks.len(), false);
+    let mut is_copied = IdVec::filled(func.block_count(), false);
     for block in requests
         .iter()
-        .map(|request| func.edges[request.edge].target)
+        .map(|request| func.edge(request.edge).target)
     {
         if !std::mem::replace(&mut is_copied[block], true) {
             func.params(block)
@@ -33,18 +32,17 @@ pub(super) fn duplicate(func: &mut Function, flow: &mut Flow, requests: &[Reques
                 .for_each(|&value| origins[value] = Some(block));
         }
     }
-    route_through_variables(func, &flow.cfg(func).order, &origins);
+    route_through_variables(func, &func.cfg().order, &origins);
 
-    let mut renamed = HashMap::default();
+    let mut cloner = Cloner::new();
     let copies: Vec<_> = requests
         .iter()
-        .map(|&request| copy(func, request, &mut renamed))
+        .map(|&request| copy(func, request, &mut cloner))
         .collect();
     for (request, copy) in requests.iter().zip(copies) {
-        func.edges[request.edge].target = copy;
+        func.redirect(request.edge, copy);
     }
-    flow.invalidate();
-    ssa::construct(func, flow);
+    ssa::construct(func);
     true
 }
 
@@ -84,11 +82,11 @@ fn route_through_variables(
         };
         body.clear();
         for at in func[block].body.positions() {
-            let value = func.lists[at];
+            let value = func.at(at);
             func.map_operands(value, |func, operand| fetch(func, &mut body, operand));
             body.push(value);
         }
-        func.map_exit_operands(block, |func, operand| fetch(func, &mut body, operand));
+        func.map_exit_uses(block, |func, operand| fetch(func, &mut body, operand));
         func.set_body(block, &body);
     }
     sets.sort_by_key(|&(block, _)| block);
@@ -98,36 +96,13 @@ fn route_through_variables(
     }
 }
 
-fn copy(func: &mut Function, request: Request, renamed: &mut HashMap<Value, Value>) -> Block {
-    let original = func.edges[request.edge].target;
-    let mut data = func[original];
-    renamed.clear();
-    for list in [&mut data.params, &mut data.body] {
-        *list = func.lists.duplicate(*list);
-        for at in list.positions() {
-            let old = func.lists[at];
-            let new = func.values.push(func.values[old]);
-            if let Inst::Call(signature, operands) = func[new] {
-                func[new] = Inst::Call(signature, func.lists.duplicate(operands));
-            }
-            func.map_operands(new, |_, operand| *renamed.get(&operand).unwrap_or(&operand));
-            renamed.insert(old, new);
-            func.lists[at] = new;
-        }
-    }
+fn copy(func: &mut Function, request: Request, cloner: &mut Cloner) -> Block {
+    let original = func.edge(request.edge).target;
+    cloner.restart(None);
+    let block = cloner.header(func, original);
+    cloner.fill(func, original, block);
     if let Some(taken) = request.taken {
-        (data.exit, data.edges) = (Exit::Jump, data.edges.split_at(taken).1.split_at(1).0);
+        func.decide(block, func[block].edges.positions().start + taken);
     }
-    let edges = func.edges.duplicate(data.edges);
-    for at in edges.positions() {
-        func.edges[at] = Edge {
-            args: func.lists.duplicate(func.edges[at].args),
-            ..func.edges[at]
-        };
-    }
-    let block = func.blocks.push(BlockData { edges, ..data });
-    func.map_exit_operands(block, |_, operand| {
-        *renamed.get(&operand).unwrap_or(&operand)
-    });
     block
 }

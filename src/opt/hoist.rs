@@ -6,10 +6,10 @@
 //! An operation on floats may raise an exception, so it moves only if the loop was sure to run it,
 //! and it crosses no call.
 
-use super::Context;
 use super::preheader::{add_preheaders, entry_of};
-use crate::analysis::{Flow, Frequencies, Loop, Loops};
+use super::{Context, Outcome};
 use crate::base::IdVec;
+use crate::ir::analysis::{Frequencies, Loop, Loops};
 use crate::ir::{BinaryOp, Block, Effects, Function, Inst, UnaryOp, Value};
 
 #[derive(Clone, Copy, Default)]
@@ -21,14 +21,19 @@ struct Room {
     is_unsettled: bool,
 }
 
+/// A quick value stays in a loop that makes this many calls for each of its runs.
+const MOST_CALLS: f32 = 0.5;
+/// How many times less often a value must run for having moved.
+const LEAST_GAIN: f32 = 2.0;
+
 /// How many loops one value may leave, which bounds the work.
 const MOST_LEVELS: usize = 4;
 
-pub(crate) fn hoist(func: &mut Function, flow: &mut Flow, context: &Context) -> bool {
-    add_preheaders(func, flow);
-    let (cfg, loops) = (flow.cfg(func), flow.loops(func));
+pub(crate) fn hoist(func: &mut Function, context: &Context) -> Outcome {
+    add_preheaders(func);
+    let (cfg, loops) = (&*func.cfg(), &*func.loops());
     if loops.all.is_empty() {
-        return false;
+        return Outcome::UNCHANGED;
     }
     let frequencies = Frequencies::new(func, loops).blocks;
     let mut rooms = rooms(func, loops, &frequencies, context);
@@ -56,15 +61,17 @@ pub(crate) fn hoist(func: &mut Function, flow: &mut Flow, context: &Context) -> 
                 };
                 let preheader = entry_of(cfg, loops.all[this].header).block;
                 let mut varies = false;
-                inst.for_each_operand(&func.lists, |it| {
+                func.for_each_operand(value, |it| {
                     varies |= homes[it].is_some_and(|home| loops.contains(this, home))
                 });
                 let room = &mut rooms[this];
                 varies |= effects.needs_environment() && room.is_unsettled
                     || effects.contains(Effects::FLOAT) && !is_certain[place];
                 let fits = room.hoisted < context.costs.registers
-                    && (is_slow || room.calls < 0.5 * frequencies[place]);
-                if varies || !(is_free || fits && frequencies[place] > 2.0 * frequencies[preheader])
+                    && (is_slow || room.calls < MOST_CALLS * frequencies[place]);
+                if varies
+                    || !(is_free
+                        || fits && frequencies[place] > LEAST_GAIN * frequencies[preheader])
                 {
                     break;
                 }
@@ -77,16 +84,14 @@ pub(crate) fn hoist(func: &mut Function, flow: &mut Flow, context: &Context) -> 
             }
         }
         if moved.len() > already_moved {
-            func[block].body = func
-                .lists
-                .retain(func[block].body, |_, value| homes[value] == Some(block));
+            func.retain_body(block, |_, value| homes[value] == Some(block));
         }
     }
     moved.sort_by_key(|&(place, _)| place);
     moved
         .into_iter()
         .for_each(|(place, value)| func.append(place, value));
-    false
+    Outcome::REARRANGED
 }
 
 /// Each loop's room before anything is hoisted. Its calls include those of inner loops.
@@ -120,7 +125,7 @@ fn rooms(
 /// The blocks that run whenever their innermost loop is entered: those that no earlier edge of it
 /// goes around, up to its first exit, back edge or inner loop.
 fn certain_blocks(func: &Function, loops: &Loops) -> IdVec<Block, bool> {
-    let mut is_certain = IdVec::filled(func.blocks.len(), false);
+    let mut is_certain = IdVec::filled(func.block_count(), false);
     for (this, info) in loops.all.entries() {
         let mut furthest = info.span.start;
         for at in info.span.clone() {

@@ -6,14 +6,14 @@
 //!       jmp @join(%b)                        jmp @join(%x)
 //! ```
 
-use super::Context;
-use crate::analysis::{Cfg, Flow};
+use super::{Context, Outcome};
+use crate::ir::analysis::Cfg;
 use crate::ir::{
-    BinaryOp, Block, BlockData, Cond, Edge, Effects, Exit, Function, Inst, UnaryOp, Value, Writer,
+    BinaryOp, Block, Cond, Edge, Effects, Exit, Function, Inst, UnaryOp, Value, Writer,
 };
 
-pub(crate) fn convert_branches(func: &mut Function, flow: &mut Flow, context: &Context) -> bool {
-    let cfg = flow.cfg(func);
+pub(crate) fn convert_branches(func: &mut Function, context: &Context) -> Outcome {
+    let cfg = &*func.cfg();
     let mut changed = false;
     let mut out = Writer::new(func);
     for &block in cfg.order.iter().rev() {
@@ -48,24 +48,20 @@ pub(crate) fn convert_branches(func: &mut Function, flow: &mut Flow, context: &C
         out.rewrite(block, Writer::keep);
         for arm in arms.into_iter().flatten() {
             out.rewrite(arm, Writer::keep);
-            out.func[arm] = BlockData::EMPTY;
+            out.func.clear_block(arm);
         }
-        for (first, second) in then.args.positions().zip(otherwise.args.positions()) {
-            let (a, b) = (out.func.lists[first], out.func.lists[second]);
-            out.func.lists[first] = if a == b {
-                a
-            } else {
-                out.select(condition, a, b)
-            };
-        }
+        let pairs = then.args.positions().zip(otherwise.args.positions());
+        let choose = |(first, second)| match (out.func.at(first), out.func.at(second)) {
+            (a, b) if a == b => a,
+            (a, b) => out.select(condition, a, b),
+        };
+        let args: Vec<_> = pairs.map(choose).collect();
         out.finish(block);
-        out.func.set_exit(block, Exit::Jump, &[then]);
+        let args = out.func.list(&args);
+        out.func.set_jump(block, then.target, args);
         changed = true;
     }
-    if changed {
-        flow.invalidate();
-    }
-    changed
+    Outcome::rewritten(changed)
 }
 
 /// The edge's target, if nothing else leads there and it only jumps on.

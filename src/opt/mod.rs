@@ -1,6 +1,6 @@
 //! The passes over the IR. They know nothing of any machine but its costs.
 //!
-//! Each returns whether it has left something to clean up, and the pipeline then [`sweep`]s. So
+//! Each says whether it has left something to clean up, and the pipeline then [`sweep`]s. So
 //! every pass but the first finds no copies, no dead values and no code in unreachable blocks.
 
 mod bounds;
@@ -9,12 +9,12 @@ mod context;
 mod decide;
 mod duplicate;
 mod hoist;
+mod if_convert;
 mod inline;
 mod preheader;
 mod promote;
 mod recursion;
 mod rotate;
-mod select;
 mod simplify;
 mod sink;
 mod ssa;
@@ -28,11 +28,11 @@ pub(crate) use builtins::{expand_builtins, expand_roots, is_builtin_name};
 pub(crate) use context::Context;
 pub(crate) use decide::decide_branches;
 pub(crate) use hoist::hoist;
+pub(crate) use if_convert::convert_branches;
 pub(crate) use inline::{Plan, Summary};
 pub(crate) use promote::promote;
 pub(crate) use recursion::loop_recursion;
 pub(crate) use rotate::rotate;
-pub(crate) use select::convert_branches;
 pub(crate) use simplify::simplify;
 pub(crate) use sink::sink;
 pub(crate) use sweep::sweep;
@@ -40,3 +40,25 @@ pub(crate) use switch::recover_switches;
 pub(crate) use thread::thread;
 pub(crate) use tidy::tidy;
 pub(crate) use widen::widen;
+
+/// What a pass has done.
+#[derive(Clone, Copy)]
+pub(crate) struct Outcome {
+    /// It has left copies, dead values or unreachable code.
+    pub needs_sweep: bool,
+    /// Passes that have run already may now find more to do.
+    pub opens_work: bool,
+}
+
+impl Outcome {
+    pub const UNCHANGED: Outcome = Outcome::rewritten(false);
+    /// Instructions have moved, but each is what it was.
+    const REARRANGED: Outcome = Outcome::UNCHANGED;
+
+    const fn rewritten(is_changed: bool) -> Outcome {
+        Outcome {
+            needs_sweep: is_changed,
+            opens_work: is_changed,
+        }
+    }
+}

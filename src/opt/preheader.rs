@@ -1,40 +1,31 @@
 //! Gives each loop a block of its own to be entered from.
 
-use crate::analysis::{Cfg, Flow, Pred};
-use crate::ir::{Block, Edge, Exit, Function};
+use crate::ir::analysis::{Cfg, Pred};
+use crate::ir::{Block, Exit, Function};
 
 /// Afterwards the first predecessor of a header is the only one outside its loop, and just jumps.
-pub(super) fn add_preheaders(func: &mut Function, flow: &mut Flow) {
-    let (cfg, loops) = (flow.cfg(func), flow.loops(func));
-    let block_count = func.blocks.len();
+pub(super) fn add_preheaders(func: &mut Function) {
+    let (cfg, loops) = (&*func.cfg(), &*func.loops());
     for (this, info) in loops.all.entries() {
         // Inside a cycle with several entries, an edge into the loop can come after its latches.
         let preds = cfg.preds(info.header).iter();
         let entries = preds.filter(|pred| !loops.contains(this, pred.block));
         let mut rest = entries.clone();
-        let (preheader, args) = match (rest.next(), rest.next()) {
-            (Some(only), None) if func[only.block].exit == Exit::Jump => continue,
-            (Some(only), None) => (
-                func.add_block(&[]),
-                std::mem::take(&mut func.edges[only.edge()].args),
-            ),
+        match (rest.next(), rest.next()) {
+            (Some(only), None) if func[only.block].exit == Exit::Jump => {}
+            (Some(only), None) => {
+                let (preheader, edge) = (func.add_block(&[]), func.edge(only.edge()));
+                func.set_exit(preheader, Exit::Jump, &[edge]);
+                let direct = func.edge_to(preheader, &[]);
+                func.set_edge(only.edge(), direct);
+            }
             _ => {
                 let preheader = func.add_block(&func.param_types(info.header));
-                (preheader, func.lists.duplicate(func[preheader].params))
+                let edge = func.forwarding_edge(preheader, info.header);
+                func.set_exit(preheader, Exit::Jump, &[edge]);
+                entries.for_each(|pred| func.redirect(pred.edge(), preheader));
             }
-        };
-        func.set_exit(
-            preheader,
-            Exit::Jump,
-            &[Edge {
-                target: info.header,
-                args,
-            }],
-        );
-        entries.for_each(|pred| func.edges[pred.edge()].target = preheader);
-    }
-    if func.blocks.len() > block_count {
-        flow.invalidate();
+        }
     }
 }
 

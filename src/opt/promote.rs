@@ -9,9 +9,9 @@
 //! %x =l loadl slot                      =>   %x = extuw(lo) | extuw(hi) << 32
 //! ```
 
-use super::{Context, ssa};
-use crate::analysis::{Cfg, Flow};
+use super::{Context, Outcome, ssa};
 use crate::base::{IdVec, List, Pool};
+use crate::ir::analysis::Cfg;
 use crate::ir::{BinaryOp, Function, Inst, Slot, Ty, UnaryOp, Value, Var, Width, Writer};
 
 /// A slot that is used further in stays in memory. Each byte has a bit in a [`Usage`].
@@ -42,11 +42,11 @@ struct Cell {
     var: Var,
 }
 
-pub(crate) fn promote(func: &mut Function, flow: &mut Flow, context: &Context) -> bool {
+pub(crate) fn promote(func: &mut Function, context: &Context) -> Outcome {
     // The input has yet to be swept for the first time.
     let mut changed = !func.is_swept;
     if !func.slots.is_empty() {
-        let cfg = flow.cfg(func);
+        let cfg = &*func.cfg();
         let mut usage = survey(func, cfg);
         // After `longjmp`, a slot has its latest value, which a register would not.
         let stays = context.names_setjmp(func);
@@ -80,8 +80,8 @@ pub(crate) fn promote(func: &mut Function, flow: &mut Flow, context: &Context) -
         }
     }
     changed |= !func.vars.is_empty();
-    ssa::construct(func, flow);
-    changed
+    ssa::construct(func);
+    Outcome::rewritten(changed)
 }
 
 #[inline]
@@ -103,7 +103,7 @@ fn survey(func: &mut Function, cfg: &Cfg) -> IdVec<Slot, Usage> {
     };
     for &block in &cfg.order {
         for at in func[block].body.positions() {
-            let value = func.lists[at];
+            let value = func.at(at);
             let mut touch = |address, offset, size, ty, is_store| {
                 let (slot, base) = slot_of(func, address)?;
                 usage[slot].touch(i64::from(base) + i64::from(offset), size, ty, is_store);
@@ -140,9 +140,7 @@ fn survey(func: &mut Function, cfg: &Cfg) -> IdVec<Slot, Usage> {
                 {
                     func[value] = Inst::Copy(func.constant(sum, Ty::Long));
                 }
-                inst => {
-                    inst.for_each_operand(&func.lists, |operand| escape(&mut usage, func, operand))
-                }
+                _ => func.for_each_operand(value, |operand| escape(&mut usage, func, operand)),
             }
         }
         func.for_each_exit_operand(block, |value| escape(&mut usage, func, value));

@@ -1,15 +1,14 @@
 //! Turns a function's calls to itself into jumps, where it returns just what they do.
 
-use super::Context;
-use crate::analysis::Flow;
+use super::{Context, Outcome};
 use crate::base::List;
-use crate::ir::{Block, BlockData, Exit, Function, Inst, Value};
+use crate::ir::{Block, Exit, Function, Inst, Value};
 
-pub(crate) fn loop_recursion(func: &mut Function, flow: &mut Flow, context: &Context) -> bool {
+pub(crate) fn loop_recursion(func: &mut Function, context: &Context) -> Outcome {
     if context.keeps_frames || !context.callees.is_own(func.symbol) {
-        return false;
+        return Outcome::UNCHANGED;
     }
-    let cfg = flow.cfg(func);
+    let cfg = &*func.cfg();
     let mut calls: Vec<_> = cfg
         .order
         .iter()
@@ -34,27 +33,27 @@ pub(crate) fn loop_recursion(func: &mut Function, flow: &mut Flow, context: &Con
         || context.plans[func.signature].stack_align > 0
         || cfg.order.iter().any(needs_frame)
     {
-        return false;
+        return Outcome::UNCHANGED;
     }
 
-    let entry = func.entry();
-    let header = func.add_block(&func.param_types(entry));
+    let (entry, types) = (func.entry(), func.param_types(func.entry()));
+    let header = func.split_block(entry, 0);
+    let params = func.params(entry).to_vec();
+    func.set_params(header, &params);
+    func.set_params(entry, &[]);
+    types
+        .into_iter()
+        .for_each(|ty| _ = func.add_param(entry, ty));
     for (block, args) in calls {
-        func[block].body = func[block].body.split_at(func[block].body.len() - 1).0;
+        let block = if block == entry { header } else { block };
+        let call = func.body(block).last().copied();
+        func.retain_body(block, |_, it| Some(it) != call);
         func.set_jump(block, header, args);
     }
-    let params = func[header].params;
-    func[header] = std::mem::replace(
-        &mut func.blocks[entry],
-        BlockData {
-            params,
-            ..BlockData::EMPTY
-        },
-    );
-    let args = func.lists.duplicate(params);
-    func.set_jump(entry, header, args);
-    flow.invalidate();
-    true
+    let edge = func.forwarding_edge(entry, header);
+    func.set_exit(entry, Exit::Jump, &[edge]);
+    func.set_exit_loc(entry, None);
+    Outcome::rewritten(true)
 }
 
 /// The arguments of a call to `func` itself that is the last thing the block does.

@@ -5,17 +5,16 @@
 //! while (test) body      =>      if (test) do body while (test)
 //! ```
 
-use super::Context;
 use super::duplicate::{Request, duplicate};
 use super::preheader::{add_preheaders, entry_of};
-use crate::analysis::Flow;
+use super::{Context, Outcome};
 use crate::ir::{Block, Exit, Function, Inst};
 
 const LARGEST_TEST: usize = 8;
 
-pub(crate) fn rotate(func: &mut Function, flow: &mut Flow, _: &Context) -> bool {
-    add_preheaders(func, flow);
-    let (cfg, loops) = (flow.cfg(func), flow.loops(func));
+pub(crate) fn rotate(func: &mut Function, _: &Context) -> Outcome {
+    add_preheaders(func);
+    let (cfg, loops) = (&*func.cfg(), &*func.loops());
     let mut requests = Vec::new();
     for (this, info) in loops.all.entries() {
         let leaves = |block: Block| {
@@ -45,5 +44,5 @@ pub(crate) fn rotate(func: &mut Function, flow: &mut Flow, _: &Context) -> bool 
             });
         }
     }
-    duplicate(func, flow, &requests)
+    Outcome::rewritten(duplicate(func, &requests))
 }

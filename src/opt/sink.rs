@@ -7,9 +7,9 @@
 //! %q = add %p, 4; %x = load %p; jmp @loop(%q)   =>   %x = load %p; %q = add %p, 4; jmp @loop(%q)
 //! ```
 
-use super::Context;
-use crate::analysis::{Cfg, Dominators, Flow, Loops};
+use super::{Context, Outcome};
 use crate::base::IdVec;
+use crate::ir::analysis::{Cfg, Dominators, Loops};
 use crate::ir::{BinaryOp, Block, Function, Inst, Value};
 
 /// How far up the dominator tree to look for a block that serves all uses.
@@ -22,10 +22,10 @@ struct Step {
     latest: Option<Block>,
 }
 
-pub(crate) fn sink(func: &mut Function, flow: &mut Flow, _: &Context) -> bool {
-    let (cfg, dominators, loops) = (flow.cfg(func), flow.dominators(func), flow.loops(func));
+pub(crate) fn sink(func: &mut Function, _: &Context) -> Outcome {
+    let (cfg, dominators, loops) = (&*func.cfg(), &*func.dominators(), &*func.loops());
     if loops.all.is_empty() {
-        return false;
+        return Outcome::UNCHANGED;
     }
     repeat_steps(func, loops);
     let steps = find_steps(func, cfg, dominators);
@@ -49,9 +49,7 @@ pub(crate) fn sink(func: &mut Function, flow: &mut Flow, _: &Context) -> bool {
         let here;
         (here, arrivals) = arrivals.split_at(count);
         if here.is_empty() {
-            func[block].body = func
-                .lists
-                .retain(func[block].body, |_, value| steps[value].is_none());
+            func.retain_body(block, |_, value| steps[value].is_none());
             continue;
         }
         here.iter().for_each(|&(_, value)| is_waiting[value] = true);
@@ -66,13 +64,13 @@ pub(crate) fn sink(func: &mut Function, flow: &mut Flow, _: &Context) -> bool {
             .iter()
             .filter(|&&value| steps[value].is_none())
         {
-            func[value].for_each_operand(&func.lists, |operand| need(&mut body, operand));
+            func.for_each_operand(value, |operand| need(&mut body, operand));
             body.push(value);
         }
         here.iter().for_each(|&(_, value)| need(&mut body, value));
         func.set_body(block, &body);
     }
-    false
+    Outcome::REARRANGED
 }
 
 /// Where a loop goes on using a parameter after stepping it, as an interpreter does its program
@@ -111,8 +109,8 @@ fn repeat_steps(func: &mut Function, loops: &Loops) {
         func[block]
             .body
             .positions()
-            .for_each(|at| func.map_operands(func.lists[at], &mut repeat));
-        func.map_exit_operands(block, &mut repeat);
+            .for_each(|at| func.map_operands(func.at(at), &mut repeat));
+        func.map_exit_uses(block, &mut repeat);
         if !repeats.is_empty() {
             repeats.extend_from_slice(func.body(block));
             func.set_body(block, &repeats);

@@ -3,8 +3,8 @@
 //! A variable gets a parameter at each join in the iterated dominance frontier of its assignments,
 //! if it is live there. One walk down the dominator tree then renames all variables together.
 
-use crate::analysis::{Cfg, Dominators, Flow};
 use crate::base::{IdVec, List, Pool};
+use crate::ir::analysis::{Cfg, Dominators};
 use crate::ir::{Block, Function, Inst, Value, Var};
 
 /// Singly linked lists of blocks, in one vector.
@@ -51,11 +51,11 @@ struct Marks {
     is_live: Option<Var>,
 }
 
-pub(super) fn construct(func: &mut Function, flow: &Flow) {
+pub(super) fn construct(func: &mut Function) {
     if func.vars.is_empty() {
         return;
     }
-    let (cfg, dominators) = (flow.cfg(func), flow.dominators(func));
+    let (cfg, dominators) = (&*func.cfg(), &*func.dominators());
     let has_joins = cfg.order.iter().any(|&block| cfg.preds(block).len() > 1);
     let mut joins = if has_joins {
         find_joins(func, cfg, dominators)
@@ -64,13 +64,12 @@ pub(super) fn construct(func: &mut Function, flow: &Flow) {
     };
     joins.sort_unstable();
     let mut vars = Pool::with_capacity(joins.len());
-    let mut joined = IdVec::filled(func.blocks.len(), List::EMPTY);
+    let mut joined = IdVec::filled(func.block_count(), List::EMPTY);
     for group in joins.chunk_by(|a, b| a.0 == b.0) {
         let block = group[0].0;
         joined[block] = vars.collect(group.iter().map(|&(_, var)| var));
         for &(_, var) in group {
-            let param = func.add(Inst::Param, func.vars[var]);
-            func[block].params = func.lists.append(func[block].params, param);
+            func.add_param(block, func.vars[var]);
         }
     }
     rename(func, dominators, |block| &vars[joined[block]]);
@@ -79,9 +78,9 @@ pub(super) fn construct(func: &mut Function, flow: &Flow) {
 
 /// The blocks that need a parameter, each with its variable.
 fn find_joins(func: &Function, cfg: &Cfg, dominators: &Dominators) -> Vec<(Block, Var)> {
-    let mut chains = Chains(Vec::with_capacity(func.blocks.len() * 4));
+    let mut chains = Chains(Vec::with_capacity(func.block_count() * 4));
     let mut sites = IdVec::filled(func.vars.len(), Sites::default());
-    let mut frontiers = IdVec::<Block, Chain>::filled(func.blocks.len(), None);
+    let mut frontiers = IdVec::<Block, Chain>::filled(func.block_count(), None);
     for &block in &cfg.order {
         for &value in func.body(block) {
             match func[value] {
@@ -103,7 +102,7 @@ fn find_joins(func: &Function, cfg: &Cfg, dominators: &Dominators) -> Vec<(Block
     }
 
     let mut joins = Vec::new();
-    let mut marks = IdVec::filled(func.blocks.len(), Marks::default());
+    let mut marks = IdVec::filled(func.block_count(), Marks::default());
     let mut work = Vec::with_capacity(32);
     for (var, sites) in sites.entries().filter(|(_, sites)| sites.gets.is_some()) {
         if chains
@@ -160,26 +159,20 @@ fn rename<'a>(func: &mut Function, dominators: &Dominators, joined: impl Fn(Bloc
         {
             undo.push((block, var, current[var].replace(param)));
         }
-        let body = func[block].body;
-        let mut kept = body.positions().start;
-        for at in body.positions() {
-            let value = func.lists[at];
+        func.retain_body(block, |func, value| {
             match func[value] {
                 Inst::Get(var) => func[value] = Inst::Copy(read(func, current[var], var)),
                 Inst::Set(var, new) => {
                     undo.push((block, var, current[var].replace(func.resolve(new))))
                 }
-                _ => {
-                    func.lists[kept] = value;
-                    kept += 1;
-                }
+                _ => return true,
             }
-        }
-        func[block].body = List::spanning(body.positions().start..kept);
+            false
+        });
         for at in func[block].edges.positions() {
-            for &var in joined(func.edges[at].target) {
+            for &var in joined(func.edge(at).target) {
                 let arg = read(func, current[var], var);
-                func.edges[at].args = func.lists.append(func.edges[at].args, arg);
+                func.add_arg(at, arg);
             }
         }
     }

@@ -1,9 +1,9 @@
 //! Removes what has no effect on the program: unused values and parameters, copies, and the
 //! contents of unreachable blocks.
 
-use crate::analysis::{Cfg, Flow};
 use crate::base::IdVec;
-use crate::ir::{Block, BlockData, Exit, Function, Inst, Value};
+use crate::ir::analysis::Cfg;
+use crate::ir::{Block, Function, Value};
 
 struct Marker {
     is_live: IdVec<Value, bool>,
@@ -20,26 +20,19 @@ impl Marker {
         }
         value
     }
-
-    #[inline]
-    fn mark_listed(&mut self, func: &mut Function, position: usize) {
-        func.lists[position] = self.mark(func, func.lists[position]);
-    }
 }
 
-pub(crate) fn sweep(func: &mut Function, flow: &Flow) {
+pub(crate) fn sweep(func: &mut Function) {
     func.is_swept = true;
-    let cfg = flow.cfg(func);
+    let cfg = &*func.cfg();
     let is_live = mark_live(func, cfg);
     let mut live_params = Vec::new();
-    for block in func.blocks.ids() {
+    for block in func.blocks() {
         if !cfg.is_reachable(block) {
-            func[block] = BlockData::EMPTY;
+            func.clear_block(block);
             continue;
         }
-        func[block].body = func
-            .lists
-            .retain(func[block].body, |_, value| is_live[value]);
+        func.retain_body(block, |_, value| is_live[value]);
         if block != func.entry() && func.params(block).iter().any(|&param| !is_live[param]) {
             live_params.clear();
             live_params.extend(func.params(block).iter().map(|&param| is_live[param]));
@@ -64,43 +57,24 @@ fn mark_live(func: &mut Function, cfg: &Cfg) -> IdVec<Value, bool> {
 
     for &block in &cfg.order {
         for at in func[block].body.positions() {
-            if func.effects(func.lists[at]).is_observable() {
-                marker.mark(func, func.lists[at]);
+            if func.effects(func.at(at)).is_observable() {
+                marker.mark(func, func.at(at));
             }
         }
-        match func[block].exit {
-            Exit::Branch(condition) => {
-                func[block].exit = Exit::Branch(marker.mark(func, condition))
-            }
-            Exit::Switch(index, table) => {
-                func[block].exit = Exit::Switch(marker.mark(func, index), table)
-            }
-            Exit::Return(values) => values
-                .positions()
-                .for_each(|at| marker.mark_listed(func, at)),
-            Exit::Jump | Exit::Trap => {}
-        }
+        func.map_exit_operands(block, |func, it| marker.mark(func, it));
         while let Some(value) = marker.work.pop() {
-            match func[value] {
-                Inst::Call(_, operands) => operands
-                    .positions()
-                    .for_each(|at| marker.mark_listed(func, at)),
-                Inst::Param => {
-                    let Some((block, index)) = owners[value] else {
-                        continue;
-                    };
-                    for pred in cfg.preds(block) {
-                        let args = func.edges[pred.edge()].args;
-                        marker.mark_listed(func, args.positions().start + index as usize);
-                    }
-                }
-                mut inst => {
-                    inst.for_each_inline_operand(|operand| *operand = marker.mark(func, *operand));
-                    func[value] = inst;
-                }
+            let Some((block, index)) = owners[value] else {
+                func.map_operands(value, |func, it| marker.mark(func, it));
+                continue;
+            };
+            for (edge, index) in cfg
+                .preds(block)
+                .iter()
+                .map(|it| (it.edge(), index as usize))
+            {
+                func.set_arg(edge, index, marker.mark(func, func.arg(edge, index)));
             }
         }
     }
-
     marker.is_live
 }

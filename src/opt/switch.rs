@@ -4,10 +4,10 @@
 //! few values reach give the cases, and all the others must agree: they are the default. The cases
 //! are sorted and cut into clusters, and a binary search picks the cluster.
 
-use super::Context;
 use super::bounds::Bounds;
-use crate::analysis::{Cfg, Flow};
+use super::{Context, Outcome};
 use crate::base::{HashMap, IdVec};
+use crate::ir::analysis::Cfg;
 use crate::ir::{BinaryOp, Block, Cond, Edge, Exit, Function, Inst, Ty, UnaryOp, Value, Writer};
 
 /// A table needs this many cases, and no two neighbours in it are further apart than this.
@@ -39,9 +39,9 @@ fn test(func: &Function, block: Block) -> Option<(Cond, Value, u64)> {
     ))
 }
 
-pub(crate) fn recover_switches(func: &mut Function, flow: &mut Flow, _: &Context) -> bool {
-    let cfg = flow.cfg(func);
-    let mut is_spent = IdVec::filled(func.blocks.len(), false);
+pub(crate) fn recover_switches(func: &mut Function, _: &Context) -> Outcome {
+    let cfg = &*func.cfg();
+    let mut is_spent = IdVec::filled(func.block_count(), false);
     let mut changed = false;
     // A long chain of orderings can fail at its far end, and would again from each of its blocks.
     let mut fuel = 16 * cfg.order.len();
@@ -81,10 +81,7 @@ pub(crate) fn recover_switches(func: &mut Function, flow: &mut Flow, _: &Context
             changed = true;
         }
     }
-    if changed {
-        flow.invalidate();
-    }
-    changed
+    Outcome::rewritten(changed)
 }
 
 /// Whether an edge leads to a block that is only a further test of `value`.
@@ -215,13 +212,6 @@ struct Builder<'a> {
 }
 
 impl Builder<'_> {
-    fn fresh(&mut self, edge: Edge) -> Edge {
-        Edge {
-            args: self.func.lists.duplicate(edge.args),
-            ..edge
-        }
-    }
-
     fn push(&mut self, block: Block, inst: Inst, ty: Ty) -> Value {
         let value = self.func.add(inst, ty);
         self.func.append(block, value);
@@ -237,7 +227,7 @@ impl Builder<'_> {
     /// An edge to where `clusters` are searched.
     fn edge_to_search(&mut self, clusters: &[&[(i64, Edge)]]) -> Edge {
         if clusters.is_empty() {
-            return self.fresh(self.default);
+            return self.func.copy_edge(self.default);
         }
         let block = self.func.add_block(&[]);
         self.search(block, clusters);
@@ -257,7 +247,7 @@ impl Builder<'_> {
         let miss = self.edge_to_search(&rest);
         match *cases {
             [(case, edge)] => {
-                let hit = self.fresh(edge);
+                let hit = self.func.copy_edge(edge);
                 self.branch(block, Cond::Eq, self.value, case, [hit, miss]);
             }
             _ => self.table(block, cases, miss),
@@ -293,7 +283,7 @@ impl Builder<'_> {
                 .filter(|&at| self.func.is_same_edge(edges[at], edge));
             let at = known.unwrap_or(edges.len());
             if known.is_none() {
-                edges.push(self.fresh(edge));
+                edges.push(self.func.copy_edge(edge));
                 latest.insert(edge.target, at);
             }
             table.resize((case - first) as usize, 0);
@@ -312,7 +302,7 @@ impl Builder<'_> {
     /// A table with one target is a set, which fits in a constant.
     fn bit_test(&mut self, block: Block, index: Value, table: &[u32], hit: Edge, miss: Edge) {
         let within = self.func.add_block(&[]);
-        let edges = [self.func.edge_to(within, &[]), self.fresh(miss)];
+        let edges = [self.func.edge_to(within, &[]), self.func.copy_edge(miss)];
         self.branch(block, Cond::Ult, index, table.len() as i64, edges);
         let members = table
             .iter()

@@ -6,17 +6,17 @@
 //! @join(%x) jnz %x, @yes, @no
 //! ```
 
-use super::Context;
 use super::duplicate::{Request, duplicate};
-use crate::analysis::{Flow, Pred};
+use super::{Context, Outcome};
+use crate::ir::analysis::Pred;
 use crate::ir::fold::Outcomes;
 use crate::ir::{Cond, Exit, Function, Inst, Value};
 
 /// The most instructions to copy for one edge, the comparison included.
 const LARGEST_BLOCK: usize = 4;
 
-pub(crate) fn thread(func: &mut Function, flow: &mut Flow, _: &Context) -> bool {
-    let cfg = flow.cfg(func);
+pub(crate) fn thread(func: &mut Function, _: &Context) -> Outcome {
+    let cfg = &*func.cfg();
     let mut requests = Vec::new();
     for &block in &cfg.order {
         let data = &func[block];
@@ -35,11 +35,11 @@ pub(crate) fn thread(func: &mut Function, flow: &mut Flow, _: &Context) -> bool 
             );
         }
     }
-    duplicate(func, flow, &requests)
+    Outcome::rewritten(duplicate(func, &requests))
 }
 
 fn request(func: &Function, pred: Pred, cond: Cond, a: Value, b: Value) -> Option<Request> {
-    let (edge, from) = (func.edges[pred.edge()], &func[pred.block]);
+    let (edge, from) = (func.edge(pred.edge()), &func[pred.block]);
     let (x, y) = (func.through(edge, a), func.through(edge, b));
     let known = match (func[x], func[y], from.exit) {
         (Inst::Bits(x), Inst::Bits(y), _) => Outcomes::between(func.ty(a), x, y)?,

@@ -1,44 +1,35 @@
 //! Cleans up control flow: skips blocks that only jump or return, and joins a block to the only
 //! one that leads to it.
 
-use super::Context;
-use crate::analysis::{Cfg, Flow};
+use super::{Context, Outcome};
 use crate::base::IdVec;
-use crate::ir::{Block, BlockData, Edge, Exit, Function, Inst, Value};
+use crate::ir::analysis::Cfg;
+use crate::ir::{Block, Exit, Function, Inst, Value};
 
-pub(crate) fn tidy(func: &mut Function, flow: &mut Flow, _: &Context) -> bool {
+pub(crate) fn tidy(func: &mut Function, _: &Context) -> Outcome {
     let mut scratch = Vec::with_capacity(120);
-    if skip_empty(func, flow.cfg(func), &mut scratch) {
-        flow.invalidate();
-    }
-    let (joined, left_copies) = join_chains(func, flow.cfg(func), &mut scratch);
-    if joined {
-        flow.invalidate();
-    }
+    skip_empty(func, &func.cfg(), &mut scratch);
+    let left_copies = join_chains(func, &func.cfg(), &mut scratch);
     // Sweeping has to wait until there are no variables.
-    left_copies && func.is_swept
+    Outcome::rewritten(left_copies && func.is_swept)
 }
 
 /// Successors go first, so one step takes an edge past any number of empty blocks.
-fn skip_empty(func: &mut Function, cfg: &Cfg, scratch: &mut Vec<Value>) -> bool {
-    let mut changed = false;
-    let mut is_skippable = IdVec::filled(func.blocks.len(), false);
+fn skip_empty(func: &mut Function, cfg: &Cfg, scratch: &mut Vec<Value>) {
+    let mut is_skippable = IdVec::filled(func.block_count(), false);
     for &block in cfg.order.iter().rev() {
         let target = (func[block].exit == Exit::Jump).then(|| func.edges(block)[0].target);
         for at in func[block].edges.positions() {
-            let edge = func.edges[at];
+            let edge = func.edge(at);
             if is_skippable[edge.target] {
                 let onward = func.edges(edge.target)[0];
                 scratch.clear();
                 scratch.extend(func[onward.args].iter().map(|&arg| func.through(edge, arg)));
-                func.edges[at] = Edge {
-                    target: onward.target,
-                    args: func.lists.replace(edge.args, scratch),
-                };
-                changed = true;
+                let skipping = func.edge_to(onward.target, scratch);
+                func.set_edge(at, skipping);
             }
         }
-        changed |= shorten_exit(func, block, scratch);
+        shorten_exit(func, block, scratch);
 
         // Its parameters must have no other users, as is sure if it does not dominate its target.
         let is_shared = |target: Block| {
@@ -52,11 +43,10 @@ fn skip_empty(func: &mut Function, cfg: &Cfg, scratch: &mut Vec<Value>) -> bool 
             && !cfg.closes_cycle(block)
             && (data.params.is_empty() || data.params.len() <= 32 && target.is_some_and(is_shared));
     }
-    changed
 }
 
 /// A branch whose edges are the same is a jump, and a jump to a bare return is a return.
-fn shorten_exit(func: &mut Function, block: Block, scratch: &mut Vec<Value>) -> bool {
+fn shorten_exit(func: &mut Function, block: Block, scratch: &mut Vec<Value>) {
     match *func.edges(block) {
         [then, otherwise] if func.is_same_edge(then, otherwise) => {
             func.set_exit(block, Exit::Jump, &[then])
@@ -73,51 +63,43 @@ fn shorten_exit(func: &mut Function, block: Block, scratch: &mut Vec<Value>) -> 
             scratch.extend(func[values].iter().map(|&value| func.through(edge, value)));
             let is_result = |value: &Value| func.body(block).last() == Some(value);
             if !scratch.last().is_none_or(is_result) {
-                return false;
+                return;
             }
-            let values = func.lists.add(scratch);
+            let values = func.list(scratch);
             func.set_exit(block, Exit::Return(values), &[]);
         }
-        _ => return false,
+        _ => {}
     }
-    true
 }
 
-/// Tells whether it joined any blocks, and whether that turned parameters into copies.
-fn join_chains(func: &mut Function, cfg: &Cfg, body: &mut Vec<Value>) -> (bool, bool) {
-    let (mut joined, mut left_copies) = (false, false);
+/// Tells whether that has turned parameters into copies.
+fn join_chains(func: &mut Function, cfg: &Cfg, body: &mut Vec<Value>) -> bool {
+    let mut left_copies = false;
     for &block in &cfg.order {
-        body.clear();
-        let mut last = block;
-        while let (Exit::Jump, &[edge]) = (func[last].exit, func.edges(last))
+        let mut is_joined = false;
+        while let (Exit::Jump, &[edge]) = (func[block].exit, func.edges(block))
             && cfg.preds(edge.target).len() == 1
         {
+            if !std::mem::replace(&mut is_joined, true) {
+                body.clear();
+                body.extend_from_slice(func.body(block));
+            }
             for (param, arg) in func[edge.target]
                 .params
                 .positions()
                 .zip(edge.args.positions())
             {
-                let param = func.lists[param];
-                func[param] = Inst::Copy(func.resolve(func.lists[arg]));
+                let param = func.at(param);
+                func[param] = Inst::Copy(func.resolve(func.at(arg)));
                 left_copies = true;
             }
-            body.extend_from_slice(func.body(last));
-            func[last] = BlockData {
-                params: func[last].params,
-                ..BlockData::EMPTY
-            };
-            last = edge.target;
+            body.extend_from_slice(func.body(edge.target));
+            func.move_exit(edge.target, block);
+            func.clear_block(edge.target);
         }
-        if last != block {
-            body.extend_from_slice(func.body(last));
-            let end = std::mem::replace(&mut func[last], BlockData::EMPTY);
-            func[block] = BlockData {
-                params: func[block].params,
-                body: func.lists.add(body),
-                ..end
-            };
-            joined = true;
+        if is_joined {
+            func.set_body(block, body);
         }
     }
-    (joined, left_copies)
+    left_copies
 }

@@ -12,10 +12,10 @@
 
 use std::ops::RangeInclusive;
 
-use super::Context;
 use super::preheader::{add_preheaders, entry_of};
-use crate::analysis::{Cfg, Dominators, Flow, Pred};
+use super::{Context, Outcome};
 use crate::base::HashMap;
+use crate::ir::analysis::{Cfg, Dominators, Pred};
 use crate::ir::{BinaryOp, Block, Cond, Exit, Function, Inst, Ty, UnaryOp, Value, Writer};
 
 struct Counter {
@@ -71,15 +71,15 @@ impl Linear {
     }
 }
 
-pub(crate) fn widen(func: &mut Function, flow: &mut Flow, _: &Context) -> bool {
-    add_preheaders(func, flow);
-    let (cfg, dominators, loops) = (flow.cfg(func), flow.dominators(func), flow.loops(func));
+pub(crate) fn widen(func: &mut Function, _: &Context) -> Outcome {
+    add_preheaders(func);
+    let (cfg, dominators, loops) = (&*func.cfg(), &*func.dominators(), &*func.loops());
     let headers = loops.all.iter().map(|info| info.header);
     let mut counters: HashMap<_, _> = headers
         .filter_map(|header| find_counter(func, cfg, dominators, header))
         .collect();
     if counters.is_empty() {
-        return false;
+        return Outcome::UNCHANGED;
     }
 
     let mut widened = Vec::new();
@@ -107,7 +107,7 @@ pub(crate) fn widen(func: &mut Function, flow: &mut Flow, _: &Context) -> bool {
     for param in &widened {
         replace(func, cfg, *param, &counters[param]);
     }
-    !widened.is_empty()
+    Outcome::rewritten(!widened.is_empty())
 }
 
 /// The parameter that the header's branch bounds, if it moves by one constant step.
@@ -138,7 +138,7 @@ fn find_counter(
 
     let counter = |cond, param, bound| {
         let index = func.params(header).iter().position(|&it| it == param)?;
-        let arg = |pred: &Pred| func[func.edges[pred.edge()].args][index];
+        let arg = |pred: &Pred| func.arg(pred.edge(), index);
         let next = arg(&latches[0]);
         let stepped = Linear::of(func, next);
         let is_counter = func.ty(param) == Ty::Word
@@ -184,8 +184,9 @@ fn range(
 /// Puts the wide counter in the place of `param`, which becomes its low word.
 fn replace(func: &mut Function, cfg: &Cfg, param: Value, counter: &Counter) {
     let Some(wide) = counter.wide else { return };
-    let header = func[counter.header];
-    func.lists[header.params.positions().start + counter.index] = wide;
+    let mut params = func.params(counter.header).to_vec();
+    params[counter.index] = wide;
+    func.set_params(counter.header, &params);
     func[param] = Inst::Unary(UnaryOp::Truncate, wide);
     let mut out = Writer::new(func);
     out.keep(param);
@@ -193,12 +194,16 @@ fn replace(func: &mut Function, cfg: &Cfg, param: Value, counter: &Counter) {
     out.finish(counter.header);
 
     for (at, pred) in cfg.preds(counter.header).iter().enumerate() {
-        let position = out.func.edges[pred.edge()].args.positions().start + counter.index;
         out.rewrite(pred.block, Writer::keep);
-        out.func.lists[position] = match at {
-            0 => out.unary(UnaryOp::SignExtend32, Ty::Long, out.func.lists[position]),
+        let arg = match at {
+            0 => out.unary(
+                UnaryOp::SignExtend32,
+                Ty::Long,
+                out.func.arg(pred.edge(), counter.index),
+            ),
             _ => out.binary_with(BinaryOp::Add, wide, counter.step as u64),
         };
+        out.func.set_arg(pred.edge(), counter.index, arg);
         out.finish(pred.block);
     }
 }

@@ -52,6 +52,10 @@ fn instructions(listing: &str) -> Vec<String> {
             .filter(|word| !is_relative(word))
             .collect();
         match indices.get(address) {
+            // A linker orders the entries of local symbols as it finds them in each symbol table.
+            _ if symbol.starts_with("_GLOBAL_OFFSET_TABLE_") && words[0].starts_with("ld\t") => {
+                words.join(" ")
+            }
             Some(index) => format!("{} #{index}", words.join(" ")),
             None => format!("{} <{symbol}", words.join(" ")),
         }

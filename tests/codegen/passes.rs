@@ -1,4 +1,5 @@
-//! Checks what the optimiser makes of the functions in `tests/passes`.
+//! Checks what the optimiser makes of the functions in `tests/passes`, and what selection and
+//! allocation make of those in `tests/machine`.
 //!
 //! Comments after a function say what its dump must be like. In a pattern, `*` is any text.
 //!
@@ -8,10 +9,10 @@
 //! | `# next: PATTERN` | So does the line right after that one |
 //! | `# lacks: PATTERN` | No line matches |
 //! | `# dump: PASS` | Look after the last run of this pass, not at the final code |
-//! | `# with: FLAG` | Compile with `--builtins` or `--pic` |
+//! | `# with: FLAG` | Compile with `--builtins`, `--pic`, `-O0` or `-t TARGET` |
 //! | `# fails with: FLAG` | The rest is untrue with one of those, `--no-builtins` or `--skip PASS` |
 
-use qbers::{Options, Source};
+use qbers::{Level, Options, Source, Target};
 
 use crate::il_files::IlFile;
 
@@ -67,6 +68,10 @@ fn with_flag(options: Options, flag: &&str) -> Options {
         "--builtins" => options.builtins(true),
         "--no-builtins" => options.builtins(false),
         "--pic" => options.pic(true),
+        "-O0" => options.level(Level::O0),
+        _ if let Some(name) = flag.strip_prefix("-t ") => {
+            options.target(*Target::ALL.iter().find(|it| it.name() == name).expect(name))
+        }
         _ => options.skip_pass(flag.strip_prefix("--skip ").expect(flag)),
     }
 }
@@ -106,7 +111,10 @@ impl Expectation<'_> {
 #[test]
 fn do_what_their_files_say() {
     let mut faults = Vec::new();
-    for IlFile { name, il } in IlFile::in_folder(FOLDER) {
+    for IlFile { name, il } in [FOLDER, "tests/machine"]
+        .into_iter()
+        .flat_map(IlFile::in_folder)
+    {
         let expectations = expectations(&il);
         assert!(!expectations.is_empty(), "{name} checks nothing");
         for expected in expectations {

@@ -9,37 +9,20 @@ use crate::support::{Run, Scratch};
 const ROOT: &str = env!("CARGO_MANIFEST_DIR");
 
 /// Each module of the library, and the modules directly below it. It may use those, and all
-/// that they may use.
-const LAYERS: &[(&str, &[&str])] = &[
-    ("base", &[]),
-    ("error", &["base"]),
-    ("options", &[]),
-    ("image", &["error"]),
-    ("elf", &["image"]),
-    ("asm", &["image"]),
-    ("ir", &["image", "options"]),
-    ("syntax", &["ir"]),
-    ("parse", &["syntax"]),
-    ("lower", &["parse", "build"]),
-    ("build", &["syntax"]),
-    ("analysis", &["ir"]),
-    ("opt", &["abi"]),
-    ("mach", &["analysis"]),
-    ("abi", &["mach"]),
-    ("regalloc", &["mach"]),
-    ("codegen", &["abi", "regalloc"]),
-    ("arch", &["codegen"]),
-    ("compile", &["lower", "opt", "arch"]),
-    ("artifact", &["lower", "compile", "elf", "asm"]),
-    ("jit", &["artifact"]),
-    ("repl", &["jit"]),
+/// Each room, with those that it may name.
+const ROOMS: &[(&str, &str)] = &[
+    ("base", ""),
+    ("image", "base"),
+    ("ir", "base image"),
+    ("machine", "base image ir"),
+    ("front", "base image ir machine"),
+    ("opt", "base image ir machine"),
+    ("codegen", "base image ir machine"),
+    ("arch", "base image ir machine codegen"),
+    ("compile", "base image ir machine front opt codegen arch"),
+    ("jit", "base image ir machine front opt arch compile"),
+    ("shell", "base image ir front arch compile jit"),
 ];
-
-fn may_use(user: &str, used: &str) -> bool {
-    let layer = LAYERS.iter().find(|layer| layer.0 == user);
-    let (_, below) = layer.unwrap_or_else(|| panic!("give {user} a place in LAYERS"));
-    user == used || below.iter().any(|below| may_use(below, used))
-}
 
 fn files_under(path: PathBuf) -> Vec<PathBuf> {
     match fs::read_dir(&path) {
@@ -50,66 +33,43 @@ fn files_under(path: PathBuf) -> Vec<PathBuf> {
     }
 }
 
-/// The modules that a file names from the crate's root, outside comments and unit tests.
-fn modules_named(text: &str) -> Vec<&'static str> {
-    let lines = text
-        .lines()
-        .take_while(|line| !line.starts_with("mod tests {"));
-    let code: String = lines
-        .filter(|line| !line.trim_start().starts_with("//"))
-        .collect();
-    let mut named = Vec::new();
-    for path in code.split("crate::").skip(1) {
-        let is_list = path.starts_with('{');
-        let path = path
-            .split(|it| it == ';' || (!is_list && it == ':'))
-            .next()
-            .unwrap();
-        for item in path.split(',').take(if is_list { usize::MAX } else { 1 }) {
-            let item = item.trim_start_matches(['{', ' ']);
-            let head = item
-                .split(|it: char| !it.is_alphanumeric() && it != '_')
-                .next();
-            named.extend(
-                LAYERS
-                    .iter()
-                    .map(|layer| layer.0)
-                    .filter(|&name| Some(name) == head),
-            );
-        }
-    }
-    named
+/// Whatever follows each `crate::` outside comments: a room, or else a name of the root.
+fn rooms_named(text: &str) -> Vec<&str> {
+    let code = text.lines().filter(|it| !it.trim_start().starts_with("//"));
+    let paths = code.flat_map(|line| line.split("crate::").skip(1));
+    (paths.filter_map(|it| it.split([':', ';', ' ', '(', ')']).next())).collect()
 }
 
 #[test]
-fn modules_depend_one_way() {
-    let sample =
-        "use crate::{Error, asm, ir::Op};\n// crate::jit\nfn f() { crate::opt::run(a, elf) }";
-    assert_eq!(modules_named(sample), ["asm", "ir", "opt"]);
+fn rooms_depend_one_way() {
+    let sample = "use crate::{Error};\n// crate::jit\nfn f() { crate::opt::run(crate::read()) }";
+    assert_eq!(rooms_named(sample), ["{Error}", "opt", "read"]);
 
     let source = Path::new(ROOT).join("src");
     let mut faults = Vec::new();
-    for path in files_under(source.clone()) {
-        let file = path.strip_prefix(&source).unwrap();
-        let module = file
+    for path in files_under(source.clone())
+        .iter()
+        .filter(|it| !it.ends_with("lib.rs"))
+    {
+        let (file, text) = (
+            path.strip_prefix(&source).unwrap(),
+            fs::read_to_string(path).unwrap(),
+        );
+        let (room, below) = ROOMS
             .iter()
-            .next()
-            .unwrap()
-            .to_str()
-            .unwrap()
-            .trim_end_matches(".rs");
-        // The command is a crate of its own, so the compiler confines it to the public API.
-        if ["lib", "main", "cli"].contains(&module) || file.ends_with("tests.rs") {
-            continue;
-        }
-        let text = fs::read_to_string(&path).unwrap();
-        for used in modules_named(&text) {
-            if !may_use(module, used) {
-                faults.push(format!("{} uses {used}", file.display()));
+            .find(|it| file.starts_with(it.0))
+            .expect("a known room");
+        let is_allowed = |used: &&str| used == room || below.split(' ').any(|it| it == *used);
+        let strays = rooms_named(&text).into_iter().filter(|it| !is_allowed(it));
+        faults.extend(strays.map(|used| format!("{} uses {used}", file.display())));
+        for (secret, keepers) in [
+            ("iced_x86", &["arch/amd64"][..]),
+            ("elf::R_", &["image/write"]),
+            ("image::write", &["image/write", "compile", "jit"]),
+        ] {
+            if text.contains(secret) && !keepers.iter().any(|it| file.starts_with(it)) {
+                faults.push(format!("{} knows {secret}", file.display()));
             }
-        }
-        if text.contains("iced_x86") && !file.starts_with("arch/amd64") {
-            faults.push(format!("{} knows x86", file.display()));
         }
     }
     assert!(faults.is_empty(), "{faults:#?}");

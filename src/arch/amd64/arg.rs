@@ -2,7 +2,7 @@
 
 use crate::image::RelocTarget;
 use crate::ir::Width;
-use crate::mach::PReg;
+use crate::machine::PReg;
 
 /// How the linker fills in a 32-bit field.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

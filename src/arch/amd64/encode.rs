@@ -6,15 +6,14 @@
 use std::cell::RefCell;
 
 use iced_x86::{Code, Encoder, Instruction, OpKind, Register};
-use object::elf;
 
 use super::arg::{Arg, Mem, Target, Via};
 use super::inst::Cc;
 use crate::base::HashMap;
 use crate::codegen::CodeBuffer;
-use crate::image::RelocKind;
+use crate::image::{Field, Reach, RelocKind};
 use crate::ir::Width;
-use crate::mach::{Class, PReg};
+use crate::machine::{Class, PReg};
 
 fn register(reg: PReg, width: Width) -> Register {
     let number = u32::from(reg.number());
@@ -29,19 +28,15 @@ fn register(reg: PReg, width: Width) -> Register {
 }
 
 fn reloc_kind(via: Via) -> RelocKind {
-    RelocKind(
-        match via {
-            Via::Distance => elf::R_X86_64_PC32,
-            Via::Plt => elf::R_X86_64_PLT32,
-            // GNU ld makes this a `lea`. It would make the newer GOTPCRELX a 32-bit immediate,
-            // and then fail for a symbol above 2 GiB, where Hare keeps its data.
-            Via::Got | Via::GotEntry => elf::R_X86_64_GOTPCREL,
-            Via::ThreadOffset => elf::R_X86_64_TPOFF32,
-            Via::ThreadOffsetInGot => elf::R_X86_64_GOTTPOFF,
-            Via::TlsDescriptor => elf::R_X86_64_TLSGD,
-        }
-        .0,
-    )
+    let reach = match via {
+        Via::Distance => Reach::Direct,
+        Via::Plt => Reach::Call,
+        Via::Got | Via::GotEntry => Reach::Got,
+        Via::ThreadOffset => return RelocKind(Reach::ThreadOffset, Field::Whole(Width::Word)),
+        Via::ThreadOffsetInGot => Reach::ThreadOffsetInGot,
+        Via::TlsDescriptor => Reach::ThreadDescriptor,
+    };
+    RelocKind(reach, Field::Distance)
 }
 
 fn set_memory(inst: &mut Instruction, at: u32, mem: &Mem) {
@@ -172,14 +167,15 @@ pub(super) fn encode(buffer: &mut CodeBuffer<Option<Cc>>, code: Code, args: &[Ar
     // Each field is written whole, and the next overwrites its excess.
     let displacement_at = usize::from(template.head_size & 15);
     let immediate_at = displacement_at + usize::from(template.displacement_size & 7);
-    let end = buffer.bytes.len() + immediate_at + usize::from(template.immediate_size);
-    let start = buffer.bytes.len();
-    buffer.bytes.extend_from_slice(&[0; 32]);
-    let bytes = &mut buffer.bytes[start..][..32];
+    let code = buffer.bytes();
+    let end = code.len() + immediate_at + usize::from(template.immediate_size);
+    let start = code.len();
+    code.extend_from_slice(&[0; 32]);
+    let bytes = &mut code[start..][..32];
     bytes[..8].copy_from_slice(&template.head);
     bytes[displacement_at..][..4].copy_from_slice(&displacement.to_le_bytes());
     bytes[immediate_at..][..8].copy_from_slice(&immediate.to_le_bytes());
-    buffer.bytes.truncate(end);
+    code.truncate(end);
 
     if let Some((via, target, offset)) = link {
         let back = u32::from(template.displacement_size + template.immediate_size);

@@ -166,7 +166,7 @@ pub(crate) struct Test {
 }
 
 #[derive(Clone, Copy, Debug)]
-pub(crate) enum Inst {
+pub(crate) enum X64 {
     Alu {
         op: AluOp,
         width: Width,

@@ -3,11 +3,10 @@
 use std::fmt::Write;
 
 use iced_x86::{Decoder, DecoderOptions, Formatter, GasFormatter};
-use object::elf;
 
-use crate::image::{Machine, RelocKind};
+use crate::image::{Field, Machine, RelocKind, Width};
 
-pub(crate) const MACHINE: &Machine = <super::Amd64 as crate::codegen::Target>::MACHINE;
+pub(crate) const MACHINE: &Machine = &super::MACHINE;
 
 /// The routine that turns a thread-local's descriptor into its address.
 pub(crate) const THREAD_HELPER: &[u8] = b"__tls_get_addr";
@@ -20,34 +19,12 @@ pub(crate) fn prepare_encoder() {
     _ = iced_x86::Encoder::new(64);
 }
 
-/// How a relocation reaches its symbol.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Reach {
-    Direct,
-    /// Directly if it is near, else through a stub.
-    Call,
-    /// Through a word that holds its address.
-    Slot,
-    /// Through the two words that [`THREAD_HELPER`] takes.
-    Descriptor,
-}
-
-pub(crate) fn reach(kind: RelocKind) -> Reach {
-    match elf::RelocationType(kind.0) {
-        elf::R_X86_64_PLT32 => Reach::Call,
-        elf::R_X86_64_GOTPCREL => Reach::Slot,
-        elf::R_X86_64_TLSGD => Reach::Descriptor,
-        _ => Reach::Direct,
-    }
-}
-
 /// Makes the field that starts `bytes`, at address `at`, refer to `target`. `None` if it cannot.
 pub(crate) fn patch(kind: RelocKind, bytes: &mut [u8], at: usize, target: usize) -> Option<()> {
     let mut put = |field: &[u8]| bytes[..field.len()].copy_from_slice(field);
-    match elf::RelocationType(kind.0) {
-        elf::R_X86_64_64 => put(&(target as u64).to_le_bytes()),
-        elf::R_X86_64_32 => put(&u32::try_from(target).ok()?.to_le_bytes()),
-        other if other != elf::R_X86_64_PC32 && reach(kind) == Reach::Direct => return None,
+    match kind.1 {
+        Field::Whole(Width::Long) => put(&(target as u64).to_le_bytes()),
+        Field::Whole(_) => put(&u32::try_from(target).ok()?.to_le_bytes()),
         _ => {
             let distance = i32::try_from(target.wrapping_sub(at) as isize).ok()?;
             put(&distance.to_le_bytes());

@@ -6,65 +6,53 @@ mod encode;
 mod expand;
 mod form;
 mod inst;
+mod isel;
 pub(crate) mod link;
 mod print;
 mod regs;
-mod select;
-mod sysv;
-
-use object::elf;
+pub(super) mod sysv;
 
 use crate::codegen::{Selector, Target};
-use crate::image::{Cfi, DwarfReg, Machine, RelocKind};
-use crate::ir::{Function, Value, Writer};
-use crate::mach::{Costs, PReg, Registers};
+use crate::image::{Cfi, DwarfReg, Machine, Processor};
+use crate::ir::{Function, Value, Width, Writer};
+use crate::machine::{Costs, PReg};
 
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Amd64;
 
 const RETURN_ADDRESS: DwarfReg = DwarfReg(16);
 
+pub(super) const MACHINE: Machine = Machine {
+    processor: Processor::Amd64,
+    padding: &[0x90],
+    return_address: RETURN_ADDRESS,
+    entry_unwind: &[
+        Cfi::Cfa(regs::dwarf(regs::RSP), 8),
+        Cfi::Saved(RETURN_ADDRESS, -8),
+    ],
+};
+
+pub(super) const COSTS: Costs = Costs {
+    has_rotate: true,
+    has_byte_swap: true,
+    has_unaligned_access: true,
+    branch: 6,
+    registers: 8,
+};
+
 impl Target for Amd64 {
-    type Inst = inst::Inst;
+    type Inst = inst::X64;
     type Test = inst::Test;
     /// The condition, if there is one.
     type Branch = Option<inst::Cc>;
     type Emitter<'a> = emit::Emitter<'a>;
 
-    const MACHINE: &'static Machine = &Machine {
-        architecture: object::Architecture::X86_64,
-        elf_flags: 0,
-        absolute: [
-            Some(RelocKind(elf::R_X86_64_8.0)),
-            Some(RelocKind(elf::R_X86_64_16.0)),
-            Some(RelocKind(elf::R_X86_64_32.0)),
-            Some(RelocKind(elf::R_X86_64_64.0)),
-        ],
-        relative: RelocKind(elf::R_X86_64_PC32.0),
-        padding: &[0x90],
-        marks_code: false,
-        relaxes: false,
-        protection: Some((
-            elf::GNU_PROPERTY_X86_FEATURE_1_AND.0,
-            elf::GNU_PROPERTY_X86_FEATURE_1_IBT | elf::GNU_PROPERTY_X86_FEATURE_1_SHSTK,
-        )),
-        preamble: "",
-        return_address: RETURN_ADDRESS,
-        entry_unwind: &[
-            Cfi::Cfa(regs::dwarf(regs::RSP), 8),
-            Cfi::Saved(RETURN_ADDRESS, -8),
-        ],
-    };
-    const COSTS: &'static Costs = &Costs {
-        has_rotate: true,
-        has_byte_swap: true,
-        has_unaligned_access: true,
-        branch: 6,
-        registers: 8,
-    };
-    const REGISTERS: Registers = regs::REGISTERS;
     const FRAME_POINTER: PReg = regs::RBP;
     const CALLEE: PReg = regs::R11;
+
+    fn register_name(reg: PReg, width: Width) -> String {
+        print::register_name(reg, width).to_string()
+    }
 
     fn expand(out: &mut Writer, value: Value) -> bool {
         expand::expand(out, value)

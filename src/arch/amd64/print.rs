@@ -6,7 +6,7 @@ use super::inst::Cc;
 use crate::codegen::CodeBuffer;
 use crate::image::{RelocTarget, Symbols};
 use crate::ir::Width;
-use crate::mach::{Class, PReg};
+use crate::machine::{Class, PReg};
 
 type Buffer = CodeBuffer<Option<Cc>>;
 
@@ -14,7 +14,7 @@ pub(super) fn print(out: &mut Buffer, symbols: &Symbols, form: Form, args: &[Arg
     out.print(format_args!("\t{}{}", form.name, form.suffix));
     for (at, arg) in args.iter().rev().enumerate() {
         // An indirect call's name ends in the star that goes before its operand.
-        out.bytes.extend_from_slice(if at > 0 {
+        out.text().extend_from_slice(if at > 0 {
             b", "
         } else if form.name.ends_with('*') {
             b""
@@ -24,47 +24,45 @@ pub(super) fn print(out: &mut Buffer, symbols: &Symbols, form: Form, args: &[Arg
         match *arg {
             Arg::Reg(reg, width) => register(out, reg, width),
             Arg::Mem(mem) => memory(out, symbols, mem),
-            Arg::ThreadPointer => out.bytes.extend_from_slice(b"%fs:0"),
+            Arg::ThreadPointer => out.text().extend_from_slice(b"%fs:0"),
             Arg::Imm(imm, _) => out.print(format_args!("${imm}")),
             Arg::Target(Target::Function(target)) => link(out, symbols, Via::Plt, target),
             Arg::Target(Target::Distance(_)) => unreachable!("text jumps to labels"),
         }
     }
-    out.bytes.push(b'\n');
+    out.text().push(b'\n');
     // Given `@GOTPCREL`, assemblers choose the relocation that the encoder avoids.
     if let [_, Arg::Mem(mem)] = args
         && let Some((Via::Got, target)) = mem.link
     {
-        out.bytes
+        out.text()
             .extend_from_slice(b"\t.reloc .-4, R_X86_64_GOTPCREL, ");
         link(out, symbols, Via::Got, target);
-        out.bytes.extend_from_slice(b"-4\n");
+        out.text().extend_from_slice(b"-4\n");
     }
 }
 
 fn register(out: &mut Buffer, reg: PReg, width: Width) {
+    out.print(format_args!("%{}", register_name(reg, width)));
+}
+
+pub(super) fn register_name(reg: PReg, width: Width) -> impl std::fmt::Display {
     const FIRST_EIGHT: [[&str; 8]; 4] = [
         ["al", "cl", "dl", "bl", "spl", "bpl", "sil", "dil"],
         ["ax", "cx", "dx", "bx", "sp", "bp", "si", "di"],
         ["eax", "ecx", "edx", "ebx", "esp", "ebp", "esi", "edi"],
         ["rax", "rcx", "rdx", "rbx", "rsp", "rbp", "rsi", "rdi"],
     ];
-    match (reg.class(), reg.number()) {
-        (Class::Float, number) => out.print(format_args!("%xmm{number}")),
-        (_, number @ 8..) => out.print(format_args!(
-            "%r{number}{}",
-            ["b", "w", "d", ""][width as usize]
-        )),
-        (_, number) => out.print(format_args!(
-            "%{}",
-            FIRST_EIGHT[width as usize][usize::from(number)]
-        )),
-    }
+    std::fmt::from_fn(move |out| match (reg.class(), reg.number()) {
+        (Class::Float, number) => write!(out, "xmm{number}"),
+        (_, number @ 8..) => write!(out, "r{number}{}", ["b", "w", "d", ""][width as usize]),
+        (_, number) => out.write_str(FIRST_EIGHT[width as usize][usize::from(number)]),
+    })
 }
 
 fn link(out: &mut Buffer, symbols: &Symbols, via: Via, target: RelocTarget) {
     out.print_target(symbols, target);
-    out.bytes.extend_from_slice(match via {
+    out.text().extend_from_slice(match via {
         Via::Distance | Via::Got => b"",
         Via::GotEntry => b"@GOTPCREL",
         Via::Plt => b"@PLT",
@@ -77,7 +75,7 @@ fn link(out: &mut Buffer, symbols: &Symbols, via: Via, target: RelocTarget) {
 fn memory(out: &mut Buffer, symbols: &Symbols, mem: Mem) {
     let has_registers = mem.base.or(mem.index).is_some();
     if let Some((Via::Got, _)) = mem.link {
-        out.bytes.push(b'0');
+        out.text().push(b'0');
     } else if let Some((via, target)) = mem.link {
         link(out, symbols, via, target);
         if mem.offset != 0 {
@@ -87,17 +85,17 @@ fn memory(out: &mut Buffer, symbols: &Symbols, mem: Mem) {
         out.print(format_args!("{}", mem.offset));
     }
     if has_registers {
-        out.bytes.push(b'(');
+        out.text().push(b'(');
         if let Some(base) = mem.base {
             register(out, base, Width::Long);
         }
         if let Some(index) = mem.index {
-            out.bytes.push(b',');
+            out.text().push(b',');
             register(out, index, Width::Long);
             out.print(format_args!(",{}", mem.scale));
         }
-        out.bytes.push(b')');
+        out.text().push(b')');
     } else if mem.link.is_some() {
-        out.bytes.extend_from_slice(b"(%rip)");
+        out.text().extend_from_slice(b"(%rip)");
     }
 }

@@ -1,7 +1,7 @@
 //! The registers.
 
 use crate::image::DwarfReg;
-use crate::mach::{PReg, RegSet, Registers};
+use crate::machine::{PReg, RegSet, Registers};
 
 pub(super) const RAX: PReg = PReg::int(0);
 pub(super) const RCX: PReg = PReg::int(1);

@@ -1,10 +1,11 @@
 //! The System V calling convention (psABI, sections 3.2.3 and 3.5.7).
 
-use super::Amd64;
 use super::regs::{R8, R9, RAX, RCX, RDI, RDX, RSI, xmm};
-use crate::abi::{self, Aggregates, CallPlan, Content, Convention, Piece, Place, VariadicAreas};
 use crate::ir::{AbiType, Aggregate, BinaryOp, Cond, Signature, Ty, Value, Width, Writer};
-use crate::mach::{Class, PReg};
+use crate::machine::abi::{
+    self, Aggregates, CallPlan, Content, Convention, Passing, Piece, VariadicAreas,
+};
+use crate::machine::{Class, PReg};
 
 /// By class.
 const ARGS: [&[PReg]; 2] = [
@@ -88,92 +89,99 @@ fn in_registers(
     Some(())
 }
 
-impl Convention for Amd64 {
-    fn plan(signature: &Signature, aggregates: &Aggregates) -> CallPlan {
-        let mut plan = CallPlan::default();
-        if let Some(result) = signature.result {
-            let fits = in_registers(&mut plan, RESULTS, 0, result, aggregates).is_some();
-            plan = CallPlan {
-                results: plan.args,
-                ..CallPlan::default()
-            };
-            if !fits {
-                let pointer = |reg| Piece::pointer(0, Content::ResultPointer, Place::Reg(reg));
-                (plan.args, plan.results, plan.spent) =
-                    (vec![pointer(RDI)], vec![pointer(RAX)], [1, 0]);
-            }
-        }
-        for (param, &of) in signature.params.iter().enumerate() {
-            let spent = plan.spent;
-            if of == AbiType::Env {
-                plan.args.push(Piece::scalar(param, of, Place::Reg(RAX)));
-            } else if in_registers(&mut plan, ARGS, param, of, aggregates).is_none() {
-                plan.spent = spent;
-                let piece = if let AbiType::Aggregate(id) = of {
-                    let Aggregate { size, align, .. } = aggregates[id];
-                    Piece::pointer(
-                        param,
-                        Content::Copy { size, align },
-                        plan.next_stack(size, align),
-                    )
-                } else {
-                    Piece::scalar(param, of, plan.next_stack(8, 8))
-                };
-                plan.args.push(piece);
-            }
-        }
-        if signature.named.is_some() && !signature.params.contains(&AbiType::Env) {
-            plan.preset = Some((RAX, plan.spent[Class::Float as usize] as u64));
-        }
-        plan
-    }
+pub(in crate::arch) const CONVENTION: Convention = Convention {
+    registers: super::regs::REGISTERS,
+    plan,
+    save_area,
+    save_area_adjoins: false,
+    va_start,
+    va_arg,
+};
 
-    fn save_area(plan: &CallPlan) -> (u32, Vec<(PReg, i32)>) {
-        let left_over = |class: Class| {
-            let regs = ARGS[class as usize]
-                .iter()
-                .enumerate()
-                .skip(plan.spent[class as usize]);
-            regs.map(move |(index, &reg)| (reg, saved_at(class, index)))
+fn plan(signature: &Signature, aggregates: &Aggregates) -> CallPlan {
+    let mut plan = CallPlan::default();
+    if let Some(result) = signature.result {
+        let fits = in_registers(&mut plan, RESULTS, 0, result, aggregates).is_some();
+        plan = CallPlan {
+            results: plan.args,
+            ..CallPlan::default()
         };
-        (
-            saved_at(Class::Float, 8) as u32,
-            left_over(Class::Int)
-                .chain(left_over(Class::Float))
-                .collect(),
-        )
-    }
-
-    fn va_start(out: &mut Writer, list: Value, plan: &CallPlan, areas: VariadicAreas) {
-        for class in [Class::Int, Class::Float] {
-            let offset = out
-                .func
-                .bits(saved_at(class, plan.spent[class as usize]) as u64, Ty::Word);
-            out.store(offset, list, 4 * class as i32);
+        if !fits {
+            let pointer = |reg| Piece::pointer(0, Content::ResultPointer, Passing::Reg(reg));
+            (plan.args, plan.results, plan.spent) =
+                (vec![pointer(RDI)], vec![pointer(RAX)], [1, 0]);
         }
-        out.store(areas.stack, list, STACK_CURSOR);
-        out.store(areas.registers, list, SAVE_AREA);
     }
-
-    fn va_arg(out: &mut Writer, list: Value, ty: Ty) -> Value {
-        let class = Class::of(ty);
-        let field = 4 * class as i32;
-        let offset = out.load_bytes(Ty::Long, Width::Word.bytes(), list, field);
-        let is_saved = out.compare_with(
-            Cond::Ult,
-            offset,
-            saved_at(class, ARGS[class as usize].len()) as u64,
-        );
-        let area = out.load(Ty::Long, list, SAVE_AREA);
-        let saved = out.binary(BinaryOp::Add, area, offset);
-
-        let next_offset = out.binary_with(
-            BinaryOp::Add,
-            offset,
-            (saved_at(class, 1) - saved_at(class, 0)) as u64,
-        );
-        let next_offset = out.select(is_saved, next_offset, offset);
-        out.store_bytes(next_offset, Width::Word.bytes(), list, field);
-        abi::saved_or_stacked(out, ty, is_saved, saved, (list, STACK_CURSOR))
+    for (param, &of) in signature.params.iter().enumerate() {
+        let spent = plan.spent;
+        if of == AbiType::Env {
+            plan.args.push(Piece::scalar(param, of, Passing::Reg(RAX)));
+        } else if in_registers(&mut plan, ARGS, param, of, aggregates).is_none() {
+            plan.spent = spent;
+            let piece = if let AbiType::Aggregate(id) = of {
+                let Aggregate { size, align, .. } = aggregates[id];
+                Piece::pointer(
+                    param,
+                    Content::Copy { size, align },
+                    plan.next_stack(size, align),
+                )
+            } else {
+                Piece::scalar(param, of, plan.next_stack(8, 8))
+            };
+            plan.args.push(piece);
+        }
     }
+    if signature.named.is_some() && !signature.params.contains(&AbiType::Env) {
+        plan.preset = Some((RAX, plan.spent[Class::Float as usize] as u64));
+    }
+    plan
+}
+
+fn save_area(plan: &CallPlan) -> (u32, Vec<(PReg, i32)>) {
+    let left_over = |class: Class| {
+        let regs = ARGS[class as usize]
+            .iter()
+            .enumerate()
+            .skip(plan.spent[class as usize]);
+        regs.map(move |(index, &reg)| (reg, saved_at(class, index)))
+    };
+    (
+        saved_at(Class::Float, 8) as u32,
+        left_over(Class::Int)
+            .chain(left_over(Class::Float))
+            .collect(),
+    )
+}
+
+fn va_start(out: &mut Writer, list: Value, plan: &CallPlan, areas: VariadicAreas) {
+    for class in [Class::Int, Class::Float] {
+        let offset = out
+            .func
+            .bits(saved_at(class, plan.spent[class as usize]) as u64, Ty::Word);
+        out.store(offset, list, 4 * class as i32);
+    }
+    out.store(areas.stack, list, STACK_CURSOR);
+    out.store(areas.registers, list, SAVE_AREA);
+}
+
+fn va_arg(out: &mut Writer, list: Value, ty: Ty) -> Value {
+    let class = Class::of(ty);
+    let field = 4 * class as i32;
+    let offset = out.load_bytes(Ty::Long, Width::Word.bytes(), list, field);
+    let is_saved = out.compare_with(
+        Cond::Ult,
+        offset,
+        saved_at(class, ARGS[class as usize].len()) as u64,
+    );
+    let area = out.load(Ty::Long, list, SAVE_AREA);
+    let saved = out.binary(BinaryOp::Add, area, offset);
+
+    let next_offset = out.binary_with(
+        BinaryOp::Add,
+        offset,
+        (saved_at(class, 1) - saved_at(class, 0)) as u64,
+    );
+    let next_offset = out.select(is_saved, next_offset, offset);
+    out.store_bytes(next_offset, Width::Word.bytes(), list, field);
+    abi::saved_or_stacked(out, ty, is_saved, saved, (list, STACK_CURSOR))
 }

@@ -1,10 +1,12 @@
 //! The calling convention (AAPCS64, sections 6.8, 6.9 and 14).
 
-use super::{Arm64, x};
-use crate::abi::{self, Aggregates, CallPlan, Content, Convention, Piece, Place, VariadicAreas};
+use super::x;
 use crate::arch::risc;
 use crate::ir::{AbiType, Aggregate, BinaryOp, Cond, Signature, Ty, UnaryOp, Value, Width, Writer};
-use crate::mach::{Class, PReg};
+use crate::machine::abi::{
+    self, Aggregates, CallPlan, Content, Convention, Passing, Piece, VariadicAreas,
+};
+use crate::machine::{Class, PReg};
 
 /// By class.
 const ARGS: [[PReg; 8]; 2] = [risc::run(Class::Int, 0), risc::run(Class::Float, 0)];
@@ -59,7 +61,7 @@ fn classify(aggregate: &Aggregate) -> Option<Vec<(Content, Ty)>> {
     )
 }
 
-fn next_place(plan: &mut CallPlan, class: Class) -> Place {
+fn next_place(plan: &mut CallPlan, class: Class) -> Passing {
     plan.next_reg(class, &ARGS[class as usize])
         .unwrap_or_else(|| plan.next_stack(8, 8))
 }
@@ -67,7 +69,7 @@ fn next_place(plan: &mut CallPlan, class: Class) -> Place {
 fn pass(plan: &mut CallPlan, param: usize, of: AbiType, aggregates: &Aggregates) {
     let AbiType::Aggregate(id) = of else {
         let place = if of == AbiType::Env {
-            Place::Reg(ENV)
+            Passing::Reg(ENV)
         } else {
             next_place(plan, Class::of(of.ty()))
         };
@@ -107,49 +109,55 @@ fn pass(plan: &mut CallPlan, param: usize, of: AbiType, aggregates: &Aggregates)
     }
 }
 
-impl Convention for Arm64 {
-    fn plan(signature: &Signature, aggregates: &Aggregates) -> CallPlan {
-        let result = |plan: &mut CallPlan, of| pass(plan, 0, of, aggregates);
-        let mut plan =
-            CallPlan::returning(signature.result, result, |_| Place::Reg(RESULT_POINTER));
-        for (param, &of) in signature.params.iter().enumerate() {
-            pass(&mut plan, param, of, aggregates);
-        }
-        plan.avoids_plt = signature.params.contains(&AbiType::Env);
-        plan
-    }
+pub(in crate::arch) const CONVENTION: Convention = Convention {
+    registers: super::REGISTERS,
+    plan,
+    save_area,
+    save_area_adjoins: false,
+    va_start,
+    va_arg,
+};
 
-    fn save_area(plan: &CallPlan) -> (u32, Vec<(PReg, i32)>) {
-        let left_over = |class: usize| {
-            (plan.spent[class]..8)
-                .map(move |index| (ARGS[class][index], ENDS[class] + distance(class, index)))
-        };
-        (ENDS[1] as u32, (0..2).flat_map(left_over).collect())
+fn plan(signature: &Signature, aggregates: &Aggregates) -> CallPlan {
+    let result = |plan: &mut CallPlan, of| pass(plan, 0, of, aggregates);
+    let mut plan = CallPlan::returning(signature.result, result, |_| Passing::Reg(RESULT_POINTER));
+    for (param, &of) in signature.params.iter().enumerate() {
+        pass(&mut plan, param, of, aggregates);
     }
+    plan.avoids_plt = signature.params.contains(&AbiType::Env);
+    plan
+}
 
-    fn va_start(out: &mut Writer, list: Value, plan: &CallPlan, areas: VariadicAreas) {
-        out.store(areas.stack, list, 0);
-        for class in 0..2 {
-            let top = out.binary_with(BinaryOp::Add, areas.registers, ENDS[class] as u64);
-            out.store(top, list, TOPS[class]);
-            let distance = out
-                .func
-                .bits(distance(class, plan.spent[class]) as u64, Ty::Word);
-            out.store(distance, list, DISTANCES[class]);
-        }
+fn save_area(plan: &CallPlan) -> (u32, Vec<(PReg, i32)>) {
+    let left_over = |class: usize| {
+        (plan.spent[class]..8)
+            .map(move |index| (ARGS[class][index], ENDS[class] + distance(class, index)))
+    };
+    (ENDS[1] as u32, (0..2).flat_map(left_over).collect())
+}
+
+fn va_start(out: &mut Writer, list: Value, plan: &CallPlan, areas: VariadicAreas) {
+    out.store(areas.stack, list, 0);
+    for class in 0..2 {
+        let top = out.binary_with(BinaryOp::Add, areas.registers, ENDS[class] as u64);
+        out.store(top, list, TOPS[class]);
+        let distance = out
+            .func
+            .bits(distance(class, plan.spent[class]) as u64, Ty::Word);
+        out.store(distance, list, DISTANCES[class]);
     }
+}
 
-    fn va_arg(out: &mut Writer, list: Value, ty: Ty) -> Value {
-        let class = Class::of(ty) as usize;
-        let distance = out.load(Ty::Word, list, DISTANCES[class]);
-        let is_saved = out.compare_with(Cond::Slt, distance, 0);
-        let next = out.binary_with(BinaryOp::Add, distance, STEPS[class] as u64);
-        let next = out.select(is_saved, next, distance);
-        out.store(next, list, DISTANCES[class]);
+fn va_arg(out: &mut Writer, list: Value, ty: Ty) -> Value {
+    let class = Class::of(ty) as usize;
+    let distance = out.load(Ty::Word, list, DISTANCES[class]);
+    let is_saved = out.compare_with(Cond::Slt, distance, 0);
+    let next = out.binary_with(BinaryOp::Add, distance, STEPS[class] as u64);
+    let next = out.select(is_saved, next, distance);
+    out.store(next, list, DISTANCES[class]);
 
-        let top = out.load(Ty::Long, list, TOPS[class]);
-        let distance = out.unary(UnaryOp::SignExtend32, Ty::Long, distance);
-        let saved = out.binary(BinaryOp::Add, top, distance);
-        abi::saved_or_stacked(out, ty, is_saved, saved, (list, 0))
-    }
+    let top = out.load(Ty::Long, list, TOPS[class]);
+    let distance = out.unary(UnaryOp::SignExtend32, Ty::Long, distance);
+    let saved = out.binary(BinaryOp::Add, top, distance);
+    abi::saved_or_stacked(out, ty, is_saved, saved, (list, 0))
 }

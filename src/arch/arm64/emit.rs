@@ -1,38 +1,33 @@
 //! Expands allocated instructions into real ones.
 
-use object::elf::{self, RelocationType};
-
 use super::encode::{Emitter, Reg, fields, long, reaches, scaled};
-use super::inst::{Cc, Check, Comparison, Condition, Flexible, Inst, Shift, Test, form};
+use super::inst::{A64, Cc, Check, Comparison, Condition, Flexible, Shift, Test, form};
 use super::{Arm64, SP, ZR, immediate, x};
 use crate::arch::reg;
 use crate::arch::risc::{Isa, Link, Transfer, fits};
+use crate::codegen::regalloc::Location;
 use crate::codegen::{Arrival, Callee, Label, Target, TlsModel};
-use crate::image::RelocTarget;
+use crate::image::{Field::*, Reach::*, RelocKind, RelocTarget};
 use crate::ir::{Symbol, Ty, Width};
-use crate::mach::{Class, PReg};
-use crate::regalloc::Location;
+use crate::machine::{Class, PReg};
 
 const TEMPORARY: PReg = x(16);
 
 /// A relocation, and the prefix that asks the assembler for it.
-type Part = (RelocationType, &'static str);
+type Part = (RelocKind, &'static str);
 
-const PAGE: Part = (elf::R_AARCH64_ADR_PREL_PG_HI21, "");
-const GOT_PAGE: Part = (elf::R_AARCH64_ADR_GOT_PAGE, ":got:");
-const GOT_LOW: Part = (elf::R_AARCH64_LD64_GOT_LO12_NC, ":got_lo12:");
-const ADD_LOW: Part = (elf::R_AARCH64_ADD_ABS_LO12_NC, ":lo12:");
-const LOAD_LOW: Part = (elf::R_AARCH64_LDST64_ABS_LO12_NC, ":lo12:");
-const THREAD_HIGH: Part = (elf::R_AARCH64_TLSLE_ADD_TPREL_HI12, ":tprel_hi12:");
-const THREAD_LOW: Part = (elf::R_AARCH64_TLSLE_ADD_TPREL_LO12_NC, ":tprel_lo12_nc:");
-const THREAD_GOT_PAGE: Part = (elf::R_AARCH64_TLSIE_ADR_GOTTPREL_PAGE21, ":gottprel:");
-const THREAD_GOT_LOW: Part = (
-    elf::R_AARCH64_TLSIE_LD64_GOTTPREL_LO12_NC,
-    ":gottprel_lo12:",
-);
-const DESCRIPTOR_PAGE: Part = (elf::R_AARCH64_TLSDESC_ADR_PAGE21, ":tlsdesc:");
-const DESCRIPTOR_LOAD: Part = (elf::R_AARCH64_TLSDESC_LD64_LO12, ":tlsdesc_lo12:");
-const DESCRIPTOR_ADD: Part = (elf::R_AARCH64_TLSDESC_ADD_LO12, ":tlsdesc_lo12:");
+const PAGE: Part = (RelocKind(Direct, High), "");
+const GOT_PAGE: Part = (RelocKind(Got, High), ":got:");
+const GOT_LOW: Part = (RelocKind(Got, LoadLow), ":got_lo12:");
+const ADD_LOW: Part = (RelocKind(Direct, AddLow), ":lo12:");
+const LOAD_LOW: Part = (RelocKind(Direct, LoadLow), ":lo12:");
+const THREAD_HIGH: Part = (RelocKind(ThreadOffset, High), ":tprel_hi12:");
+const THREAD_LOW: Part = (RelocKind(ThreadOffset, AddLow), ":tprel_lo12_nc:");
+const THREAD_GOT_PAGE: Part = (RelocKind(ThreadOffsetInGot, High), ":gottprel:");
+const THREAD_GOT_LOW: Part = (RelocKind(ThreadOffsetInGot, LoadLow), ":gottprel_lo12:");
+const DESCRIPTOR_PAGE: Part = (RelocKind(ThreadDescriptor, High), ":tlsdesc:");
+const DESCRIPTOR_LOAD: Part = (RelocKind(ThreadDescriptor, LoadLow), ":tlsdesc_lo12:");
+const DESCRIPTOR_ADD: Part = (RelocKind(ThreadDescriptor, AddLow), ":tlsdesc_lo12:");
 
 /// The 16-bit parts of a constant that differ from those of `background`, with their shifts.
 fn parts(bits: u64, background: u64, width: Width) -> impl Iterator<Item = (u16, u32)> {
@@ -151,12 +146,13 @@ impl Emitter<'_> {
 }
 
 impl Isa for Arm64 {
-    type Own = Inst;
+    type Own = A64;
     type Condition = Condition;
 
     const STACK_POINTER: PReg = SP;
     const LINK: PReg = x(30);
     const ZERO: PReg = ZR;
+    const SCRATCH: [PReg; 2] = super::REGISTERS.scratch;
     const RESULT: PReg = x(0);
     const TEMPORARY: PReg = TEMPORARY;
     const DWARF_FLOATS: u16 = 64;
@@ -246,7 +242,7 @@ impl Isa for Arm64 {
                 out.add_part(to, DESCRIPTOR_ADD, target, 0);
                 out.put_linked(
                     &[],
-                    Link(elf::R_AARCH64_TLSDESC_CALL, target, 0),
+                    Link(RelocKind(ThreadDescriptor, Marker), target, 0),
                     format_args!(".tlsdesccall "),
                     format_args!(""),
                 );
@@ -275,37 +271,37 @@ impl Isa for Arm64 {
     }
 
     #[inline]
-    fn inst(out: &mut Emitter, inst: Inst, operands: &[Location]) {
+    fn inst(out: &mut Emitter, inst: A64, operands: &[Location]) {
         let at = |operand| reg(operands[operand]);
         let source = |source| Emitter::source(operands, source);
         match inst {
-            Inst::Alu {
+            A64::Alu {
                 form,
                 width,
                 dst,
                 a,
                 b,
             } => out.alu(form, Reg(at(dst), width), source(a), b.map(at)),
-            Inst::Registers { form, widths, regs } => {
+            A64::Registers { form, widths, regs } => {
                 out.registers(
                     form,
                     widths,
                     &regs.map(source)[..regs.iter().flatten().count()],
                 );
             }
-            Inst::Bitfield {
+            A64::Bitfield {
                 field,
                 width,
                 dst,
                 a,
             } => out.bitfield(field, Reg(at(dst), width), at(a)),
-            Inst::Rotate {
+            A64::Rotate {
                 count,
                 width,
                 dst,
                 a,
             } => out.rotate(Reg(at(dst), width), at(a), count),
-            Inst::Select {
+            A64::Select {
                 form,
                 comparison,
                 cc,
@@ -323,7 +319,7 @@ impl Isa for Arm64 {
                     cc,
                 );
             }
-            Inst::Indexed {
+            A64::Indexed {
                 transfer,
                 reg,
                 base,
@@ -343,8 +339,8 @@ impl Isa for Arm64 {
             }
         };
         let (name, word, kind) = match returns {
-            true => ("bl", 0x9400_0000, elf::R_AARCH64_CALL26),
-            false => ("b", 0x1400_0000, elf::R_AARCH64_JUMP26),
+            true => ("bl", 0x9400_0000, RelocKind(Call, Branch)),
+            false => ("b", 0x1400_0000, RelocKind(Jump, Branch)),
         };
         out.link(
             word,
@@ -452,7 +448,7 @@ impl Isa for Arm64 {
         if size == 4 {
             return out.short_branch(condition, out.buffer.name(Some(to)), distance);
         }
-        let offset = Arm64::REGISTERS.scratch[1];
+        let offset = Arm64::SCRATCH[1];
         out.put(
             0x1000_0000 | fields(&[TEMPORARY]),
             format_args!("adr {}, .", long(TEMPORARY)),

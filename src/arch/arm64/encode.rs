@@ -6,7 +6,7 @@ use super::inst::{Cc, Check, Condition, Field, Flexible, Form, Shift, form};
 use super::{Arm64, SP, ZR, immediate};
 use crate::arch::risc::{self, Link, Transfer, fits};
 use crate::ir::Width;
-use crate::mach::{Class, PReg};
+use crate::machine::{Class, PReg};
 
 pub(super) type Emitter<'a> = risc::Emitter<'a, Arm64>;
 

@@ -3,7 +3,7 @@
 use crate::arch::risc::{Source, Transfer};
 use crate::codegen::Opd;
 use crate::ir::Width;
-use crate::mach::PReg;
+use crate::machine::PReg;
 
 /// An instruction's name, and its bits with every operand zero and every size 32 bits.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -198,7 +198,7 @@ impl Condition {
 }
 
 #[derive(Clone, Copy, Debug)]
-pub(crate) enum Inst {
+pub(crate) enum A64 {
     Alu {
         form: Form,
         width: Width,

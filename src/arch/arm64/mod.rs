@@ -1,20 +1,18 @@
 //! AArch64 with the AAPCS64 convention.
 
-mod aapcs;
+pub(super) mod aapcs;
 mod emit;
 mod encode;
 mod immediate;
 mod inst;
+mod isel;
 mod names;
-mod select;
-
-use object::elf;
 
 use super::risc;
 use crate::codegen::{Selector, Target};
-use crate::image::{Cfi, DwarfReg, Machine, RelocKind};
-use crate::ir::{BinaryOp, Function, Inst, Value, Writer};
-use crate::mach::{Costs, PReg, RegSet, Registers};
+use crate::image::{Cfi, DwarfReg, Machine, Processor};
+use crate::ir::{BinaryOp, Function, Inst, Value, Width, Writer};
+use crate::machine::{Costs, PReg, RegSet, Registers};
 
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Arm64;
@@ -27,51 +25,42 @@ const fn x(number: u8) -> PReg {
 const SP: PReg = x(31);
 const ZR: PReg = x(31);
 
+pub(super) const MACHINE: Machine = Machine {
+    processor: Processor::Arm64,
+    padding: &0xd503_201f_u32.to_le_bytes(),
+    return_address: DwarfReg(30),
+    entry_unwind: &[Cfi::Cfa(DwarfReg(31), 0)],
+};
+
+pub(super) const COSTS: Costs = Costs {
+    has_rotate: true,
+    has_byte_swap: true,
+    has_unaligned_access: true,
+    branch: 6,
+    registers: 16,
+};
+
+/// `x16` is the temporary, `x18` is the platform's, and `x29` only ever points at a frame.
+const REGISTERS: Registers = Registers {
+    allocatable: RegSet::range(x(0), x(14))
+        .union(RegSet::range(x(19), x(28)))
+        .union(RegSet::range(PReg::float(0), PReg::float(31))),
+    callee_saved: RegSet::range(x(19), x(28)).union(RegSet::range(PReg::float(8), PReg::float(15))),
+    scratch: [x(15), x(17)],
+};
+
 impl Target for Arm64 {
-    type Inst = risc::Inst<inst::Inst>;
+    type Inst = risc::Shared<inst::A64>;
     type Test = inst::Test;
     type Branch = Option<inst::Condition>;
     type Emitter<'a> = risc::Emitter<'a, Arm64>;
 
-    const MACHINE: &'static Machine = &Machine {
-        architecture: object::Architecture::Aarch64,
-        elf_flags: 0,
-        absolute: [
-            None,
-            Some(RelocKind(elf::R_AARCH64_ABS16.0)),
-            Some(RelocKind(elf::R_AARCH64_ABS32.0)),
-            Some(RelocKind(elf::R_AARCH64_ABS64.0)),
-        ],
-        relative: RelocKind(elf::R_AARCH64_PREL32.0),
-        padding: &0xd503_201f_u32.to_le_bytes(),
-        marks_code: true,
-        relaxes: false,
-        protection: Some((
-            elf::GNU_PROPERTY_AARCH64_FEATURE_1_AND.0,
-            elf::GNU_PROPERTY_AARCH64_FEATURE_1_BTI,
-        )),
-        preamble: "",
-        return_address: DwarfReg(30),
-        entry_unwind: &[Cfi::Cfa(DwarfReg(31), 0)],
-    };
-    const COSTS: &'static Costs = &Costs {
-        has_rotate: true,
-        has_byte_swap: true,
-        has_unaligned_access: true,
-        branch: 6,
-        registers: 16,
-    };
-    /// `x16` is the temporary, `x18` is the platform's, and `x29` only ever points at a frame.
-    const REGISTERS: Registers = Registers {
-        allocatable: RegSet::range(x(0), x(14))
-            .union(RegSet::range(x(19), x(28)))
-            .union(RegSet::range(PReg::float(0), PReg::float(31))),
-        callee_saved: RegSet::range(x(19), x(28))
-            .union(RegSet::range(PReg::float(8), PReg::float(15))),
-        scratch: [x(15), x(17)],
-    };
     const FRAME_POINTER: PReg = x(29);
     const CALLEE: PReg = x(14);
+
+    fn register_name(reg: PReg, width: Width) -> String {
+        encode::Reg(reg, width).to_string()
+    }
 
     fn expand(out: &mut Writer, value: Value) -> bool {
         let Inst::Binary(op @ (BinaryOp::Rem | BinaryOp::URem), a, b) = out.func[value] else {

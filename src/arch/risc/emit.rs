@@ -2,16 +2,15 @@
 
 use std::fmt::Arguments;
 
-use object::elf::RelocationType;
-
 use super::frame::Shape;
-use super::{Base, Inst, Isa, Source, Transfer};
+use super::{Base, Isa, Shared, Source, Transfer};
 use crate::arch::reg;
+use crate::codegen::mach::Constant;
+use crate::codegen::regalloc::{Location, Spill};
 use crate::codegen::{self, Arrival, Callee, CodeBuffer, Frame, Label, Settings};
 use crate::image::{RelocKind, RelocTarget, is_plain};
 use crate::ir::{Slot, Ty};
-use crate::mach::{Constant, PReg};
-use crate::regalloc::{Location, Spill};
+use crate::machine::PReg;
 
 pub(crate) struct Emitter<'a, T: Isa> {
     pub buffer: &'a mut CodeBuffer<T::Branch>,
@@ -23,23 +22,20 @@ pub(crate) struct Emitter<'a, T: Isa> {
 
 /// A field of an instruction that the linker fills in.
 #[derive(Clone, Copy)]
-pub(crate) struct Link(pub RelocationType, pub RelocTarget, pub i32);
+pub(crate) struct Link(pub RelocKind, pub RelocTarget, pub i32);
 
 impl<T: Isa> Emitter<'_, T> {
     /// Adds an instruction whose text has the link's target between `before` and `after`.
     pub fn put_linked(&mut self, code: &[u8], link: Link, before: Arguments, after: Arguments) {
         let Link(kind, target, offset) = link;
         self.buffer.put(code, before);
-        if !self.buffer.is_text {
-            return self.buffer.relocate(
-                code.len() as u32,
-                RelocKind(kind.0),
-                target,
-                offset.into(),
-            );
+        if !self.buffer.is_text() {
+            return self
+                .buffer
+                .relocate(code.len() as u32, kind, target, offset.into());
         }
         // The line goes on.
-        self.buffer.bytes.pop();
+        self.buffer.text().pop();
         let symbols = self.settings.symbols;
         let quote = match target {
             RelocTarget::Symbol(it)
@@ -97,8 +93,8 @@ impl<T: Isa> Emitter<'_, T> {
     }
 
     fn copy_16_bytes(&mut self, from: PReg, to: PReg, offset: i32) {
-        T::access_pair(self, Transfer::RELOAD, T::REGISTERS.scratch, from, offset);
-        T::access_pair(self, Transfer::SPILL, T::REGISTERS.scratch, to, offset);
+        T::access_pair(self, Transfer::RELOAD, T::SCRATCH, from, offset);
+        T::access_pair(self, Transfer::SPILL, T::SCRATCH, to, offset);
     }
 
     /// The last eight bytes may overlap the ones before.
@@ -124,7 +120,7 @@ impl<T: Isa> Emitter<'_, T> {
         for offset in (0..size / 16).map(|block| 16 * block) {
             self.copy_16_bytes(from, to, offset);
         }
-        let carrier = T::REGISTERS.scratch[1];
+        let carrier = T::SCRATCH[1];
         for offset in (size / 16 * 16..size).step_by(8).map(|at| at.min(size - 8)) {
             self.access_at(Transfer::RELOAD, carrier, (from, offset));
             self.access_at(Transfer::SPILL, carrier, (to, offset));
@@ -141,7 +137,7 @@ impl<'a, T: Isa> codegen::Emitter<'a, T> for Emitter<'a, T> {
         Emitter {
             buffer,
             settings,
-            shape: Shape::new::<T>(frame, !settings.debug.files.is_empty()),
+            shape: Shape::new::<T>(frame, settings.wants_backtraces),
             describes_frame: false,
         }
     }
@@ -202,16 +198,16 @@ impl<'a, T: Isa> codegen::Emitter<'a, T> for Emitter<'a, T> {
             Constant::Bits(0, _) => return self.spill(spill, T::ZERO),
             _ => constant,
         };
-        self.load_constant(T::REGISTERS.scratch[1], constant);
-        self.spill(spill, T::REGISTERS.scratch[1]);
+        self.load_constant(T::SCRATCH[1], constant);
+        self.spill(spill, T::SCRATCH[1]);
     }
 
     #[inline]
     fn inst(&mut self, inst: T::Inst, operands: &[Location]) {
         let at = |operand| reg(operands[operand]);
         match inst {
-            Inst::Own(inst) => T::inst(self, inst, operands),
-            Inst::Access {
+            Shared::Own(inst) => T::inst(self, inst, operands),
+            Shared::Access {
                 transfer,
                 reg,
                 base,
@@ -223,7 +219,7 @@ impl<'a, T: Isa> codegen::Emitter<'a, T> for Emitter<'a, T> {
                 };
                 self.access_at(transfer, Self::source(operands, reg), address);
             }
-            Inst::Blit {
+            Shared::Blit {
                 from,
                 to,
                 size,
@@ -235,8 +231,8 @@ impl<'a, T: Isa> codegen::Emitter<'a, T> for Emitter<'a, T> {
                     cursors.map(|it| it.map(at)),
                 );
             }
-            Inst::Alloc { dst, size } => self.alloc(at(dst), at(size)),
-            Inst::ThreadLocal { dst, symbol } => T::thread_local(self, at(dst), symbol),
+            Shared::Alloc { dst, size } => self.alloc(at(dst), at(size)),
+            Shared::ThreadLocal { dst, symbol } => T::thread_local(self, at(dst), symbol),
         }
     }
 
@@ -285,8 +281,14 @@ impl<'a, T: Isa> codegen::Emitter<'a, T> for Emitter<'a, T> {
     }
 
     fn write_nops(&mut self, size: u32) {
-        self.buffer
-            .bytes
-            .extend(T::MACHINE.padding.iter().cycle().take(size as usize));
+        self.buffer.bytes().extend(
+            self.settings
+                .platform
+                .machine
+                .padding
+                .iter()
+                .cycle()
+                .take(size as usize),
+        );
     }
 }

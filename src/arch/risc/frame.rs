@@ -15,7 +15,7 @@ use super::{Emitter, Isa, Transfer, dwarf};
 use crate::codegen::{Frame, FramePlace};
 use crate::image::Cfi;
 use crate::ir::Ty;
-use crate::mach::PReg;
+use crate::machine::PReg;
 
 /// A frame up to this size is made in one step, as paired saves still reach its top.
 const SHORT_FRAME: i32 = 496;
@@ -183,7 +183,7 @@ impl<T: Isa> Emitter<'_, T> {
         if size - first <= PROBE_STEP {
             self.move_stack(first - size);
         } else {
-            let [anchor, rest] = T::REGISTERS.scratch;
+            let [anchor, rest] = T::SCRATCH;
             if !frame.has_pointer() {
                 T::add_offset(self, anchor, T::STACK_POINTER, 0);
                 self.track(anchor, first);

@@ -1,9 +1,9 @@
 //! Selects what touches memory.
 
-use super::{Base, Inst, Isa, Source, Transfer};
+use super::{Base, Isa, Shared, Source, Transfer};
 use crate::codegen::{Selector, TlsModel};
 use crate::ir::{self, BinaryOp, Cond, Ty, Value, Width, Writer};
-use crate::mach::Class;
+use crate::machine::Class;
 
 /// Copies up to this size become loads and stores.
 const LONGEST_SCALAR_BLIT: u32 = 31;
@@ -49,7 +49,7 @@ pub(in crate::arch) fn expand<T: Isa>(out: &mut Writer, value: Value) -> bool {
 
 impl<T: Isa> Selector<'_, T> {
     pub(in crate::arch) fn own(&mut self, inst: T::Own) {
-        self.emit(Inst::Own(inst));
+        self.emit(Shared::Own(inst));
     }
 
     pub(in crate::arch) fn read_or_zero(&mut self, value: Value) -> Source {
@@ -123,14 +123,14 @@ impl<T: Isa> Selector<'_, T> {
                     _ => (Base::Reg(self.read(address)), offset),
                 };
                 let (transfer, reg) = self.transferred(value);
-                Inst::Access {
+                Shared::Access {
                     transfer,
                     reg,
                     base,
                     offset,
                 }
             }
-            ir::Inst::Blit { from, to, size } => Inst::Blit {
+            ir::Inst::Blit { from, to, size } => Shared::Blit {
                 from: self.read(from),
                 to: self.read(to),
                 size,
@@ -139,7 +139,7 @@ impl<T: Isa> Selector<'_, T> {
             },
             ir::Inst::Alloc(size) => {
                 self.touch_frame();
-                Inst::Alloc {
+                Shared::Alloc {
                     size: self.read(size),
                     dst: self.write(value),
                 }
@@ -151,7 +151,7 @@ impl<T: Isa> Selector<'_, T> {
                 } else {
                     self.write(value)
                 };
-                Inst::ThreadLocal { dst, symbol }
+                Shared::ThreadLocal { dst, symbol }
             }
             inst => unreachable!("{inst:?} does not reach selection"),
         };

@@ -5,18 +5,18 @@
 
 mod emit;
 mod frame;
-mod select;
+mod isel;
 
 use std::fmt::Debug;
 
 pub(super) use emit::{Emitter, Link};
-pub(super) use select::expand;
+pub(super) use isel::expand;
 
+use crate::codegen::regalloc::Location;
 use crate::codegen::{Arrival, Callee, Label, Opd, Target};
 use crate::image::{DwarfReg, RelocTarget};
 use crate::ir::{Slot, Symbol, Ty, Width};
-use crate::mach::{Class, PReg};
-use crate::regalloc::Location;
+use crate::machine::{Class, PReg};
 
 /// What a load or store does.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -54,7 +54,7 @@ pub(crate) enum Base {
 }
 
 #[derive(Clone, Copy, Debug)]
-pub(crate) enum Inst<Own> {
+pub(crate) enum Shared<Own> {
     Own(Own),
     Access {
         transfer: Transfer,
@@ -83,7 +83,7 @@ pub(crate) enum Inst<Own> {
 
 /// A machine's own instructions. Both scratch registers are integer ones.
 pub(crate) trait Isa:
-    Target<Inst = Inst<<Self as Isa>::Own>, Branch = Option<<Self as Isa>::Condition>>
+    Target<Inst = Shared<<Self as Isa>::Own>, Branch = Option<<Self as Isa>::Condition>>
 {
     type Own: Copy + Debug + Send;
     /// What a branch instruction tests.
@@ -92,6 +92,7 @@ pub(crate) trait Isa:
     const STACK_POINTER: PReg;
     const LINK: PReg;
     const ZERO: PReg;
+    const SCRATCH: [PReg; 2];
     const RESULT: PReg;
     /// Never allocated. Each function below may use it, even between the steps of a parallel move.
     const TEMPORARY: PReg;

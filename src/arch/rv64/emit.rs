@@ -1,24 +1,22 @@
 //! Expands allocated instructions into real ones.
 
-use object::elf;
-
 use super::encode::{Emitter, Part, low_part, short_size, wide};
-use super::inst::{Cc, Comparison, Condition, Inst, Test, form};
+use super::inst::{Cc, Comparison, Condition, Rv, Test, form};
 use super::{RA, Rv64, SP, TEMPORARY, TP, ZERO, x};
 use crate::arch::reg;
 use crate::arch::risc::{Isa, Transfer, fits};
+use crate::codegen::regalloc::Location;
 use crate::codegen::{Callee, Label, Target, TlsModel};
-use crate::image::RelocTarget;
+use crate::image::{Field::*, Reach::*, RelocKind, RelocTarget};
 use crate::ir::{Symbol, Ty, Width};
-use crate::mach::{Class, PReg};
-use crate::regalloc::Location;
+use crate::machine::{Class, PReg};
 
-const NEAR: Part = (elf::R_RISCV_PCREL_HI20, "%pcrel_hi");
-const GOT: Part = (elf::R_RISCV_GOT_HI20, "%got_pcrel_hi");
-const THREAD_HIGH: Part = (elf::R_RISCV_TPREL_HI20, "%tprel_hi");
-const THREAD_LOW: Part = (elf::R_RISCV_TPREL_LO12_I, "%tprel_lo");
-const THREAD_GOT: Part = (elf::R_RISCV_TLS_GOT_HI20, "%tls_ie_pcrel_hi");
-const THREAD_DESCRIPTOR: Part = (elf::R_RISCV_TLS_GD_HI20, "%tls_gd_pcrel_hi");
+const NEAR: Part = (RelocKind(Direct, High), "%pcrel_hi");
+const GOT: Part = (RelocKind(Got, High), "%got_pcrel_hi");
+const THREAD_HIGH: Part = (RelocKind(ThreadOffset, High), "%tprel_hi");
+const THREAD_LOW: Part = (RelocKind(ThreadOffset, AddLow), "%tprel_lo");
+const THREAD_GOT: Part = (RelocKind(ThreadOffsetInGot, High), "%tls_ie_pcrel_hi");
+const THREAD_DESCRIPTOR: Part = (RelocKind(ThreadDescriptor, High), "%tls_gd_pcrel_hi");
 
 impl Emitter<'_> {
     fn load_word(&mut self, to: PReg, value: i32) {
@@ -82,12 +80,13 @@ impl Emitter<'_> {
 }
 
 impl Isa for Rv64 {
-    type Own = Inst;
+    type Own = Rv;
     type Condition = Condition;
 
     const STACK_POINTER: PReg = SP;
     const LINK: PReg = RA;
     const ZERO: PReg = ZERO;
+    const SCRATCH: [PReg; 2] = super::REGISTERS.scratch;
     const RESULT: PReg = x(10);
     const TEMPORARY: PReg = TEMPORARY;
     const DWARF_FLOATS: u16 = 32;
@@ -182,16 +181,14 @@ impl Isa for Rv64 {
     }
 
     #[inline]
-    fn inst(out: &mut Emitter, inst: Inst, operands: &[Location]) {
+    fn inst(out: &mut Emitter, inst: Rv, operands: &[Location]) {
         let at = |operand| reg(operands[operand]);
         let source = |source| Emitter::source(operands, source);
         match inst {
-            Inst::Unary { form, dst, a } => out.unary(form, at(dst), at(a)),
-            Inst::Binary { form, dst, a, b } => out.binary(form, at(dst), source(a), source(b)),
-            Inst::Immediate { form, dst, a, imm } => {
-                out.immediate(form, at(dst), at(a), imm.into())
-            }
-            Inst::Select {
+            Rv::Unary { form, dst, a } => out.unary(form, at(dst), at(a)),
+            Rv::Binary { form, dst, a, b } => out.binary(form, at(dst), source(a), source(b)),
+            Rv::Immediate { form, dst, a, imm } => out.immediate(form, at(dst), at(a), imm.into()),
+            Rv::Select {
                 test,
                 dst,
                 then,

@@ -2,22 +2,20 @@
 
 use std::fmt::{Arguments, Display};
 
-use object::elf::{self, RelocationType};
-
 use super::compress::{compress, scatter, short};
 use super::inst::{Cc, Comparison, Condition, Form, form};
 use super::{RA, Rv64, TEMPORARY, TP, ZERO};
 use crate::arch::risc::{self, Link, Transfer, fits};
-use crate::image::RelocTarget;
+use crate::image::{Field::*, Reach::*, RelocKind, RelocTarget};
 use crate::ir::Width;
-use crate::mach::{Class, PReg};
+use crate::machine::{Class, PReg};
 
 pub(super) type Emitter<'a> = risc::Emitter<'a, Rv64>;
 
 /// A relocation, and the operator that asks the assembler for it.
-pub(super) type Part = (RelocationType, &'static str);
+pub(super) type Part = (RelocKind, &'static str);
 
-const LOW: Part = (elf::R_RISCV_PCREL_LO12_I, "%pcrel_lo");
+const LOW: Part = (RelocKind(Direct, AddLow), "%pcrel_lo");
 const AUIPC: u32 = 0x17;
 const LUI: u32 = 0x37;
 const JALR: u32 = 0x67;
@@ -31,7 +29,7 @@ const NAMES: [&str; PReg::COUNT] = [
     "ft8", "ft9", "ft10", "ft11",
 ];
 
-fn name(reg: PReg) -> &'static str {
+pub(super) fn name(reg: PReg) -> &'static str {
     NAMES[reg.index()]
 }
 
@@ -182,7 +180,7 @@ impl Emitter<'_> {
     pub(super) fn add_thread_pointer(&mut self, dst: PReg, target: RelocTarget) {
         self.link(
             form::ADD[1].1 | fields(&[dst, dst, TP]),
-            Link(elf::R_RISCV_TPREL_ADD, target, 0),
+            Link(RelocKind(ThreadOffset, Marker), target, 0),
             format_args!("add {0}, {0}, tp, %tprel_add(", name(dst)),
             format_args!(")"),
         );
@@ -212,7 +210,7 @@ impl Emitter<'_> {
         let code = u64::from(JALR | fields(&[link, via])) << 32 | u64::from(AUIPC | fields(&[via]));
         self.put_linked(
             &code.to_le_bytes(),
-            Link(elf::R_RISCV_CALL_PLT, target, 0),
+            Link(RelocKind(Call, Branch), target, 0),
             format_args!("{op} "),
             format_args!("@plt"),
         );

@@ -2,7 +2,7 @@
 
 use crate::arch::risc::Source;
 use crate::codegen::Opd;
-use crate::mach::PReg;
+use crate::machine::PReg;
 
 /// An instruction's name, and its bits with every operand zero.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -118,7 +118,7 @@ pub(crate) type Test = Comparison<Source>;
 pub(crate) type Condition = Comparison<PReg>;
 
 #[derive(Clone, Copy, Debug)]
-pub(crate) enum Inst {
+pub(crate) enum Rv {
     Unary {
         form: Form,
         dst: Opd,

@@ -1,28 +1,30 @@
 //! The calling convention (RISC-V psABI, sections 2.1 and 2.2).
 
-use super::{Rv64, x};
-use crate::abi::{Aggregates, CallPlan, Content, Convention, Piece, Place, VariadicAreas};
+use super::x;
 use crate::arch::risc;
 use crate::ir::{
     AbiType, Aggregate, BinaryOp, Scalar, Signature, Ty, UnaryOp, Value, Width, Writer,
 };
-use crate::mach::{Class, PReg};
+use crate::machine::abi::{
+    Aggregates, CallPlan, Content, Convention, Passing, Piece, VariadicAreas,
+};
+use crate::machine::{Class, PReg};
 
 /// By class.
 const ARGS: [[PReg; 8]; 2] = [risc::run(Class::Int, 10), risc::run(Class::Float, 10)];
 const ENV: PReg = x(30);
 
-fn next_reg(plan: &mut CallPlan, class: Class) -> Option<Place> {
+fn next_reg(plan: &mut CallPlan, class: Class) -> Option<Passing> {
     plan.next_reg(class, &ARGS[class as usize])
 }
 
-fn next_int(plan: &mut CallPlan) -> Place {
+fn next_int(plan: &mut CallPlan) -> Passing {
     next_reg(plan, Class::Int).unwrap_or_else(|| plan.next_stack(8, 8))
 }
 
 fn pass_scalar(plan: &mut CallPlan, param: usize, of: AbiType, is_named: bool) -> Piece {
     if of == AbiType::Env {
-        return Piece::scalar(param, of, Place::Reg(ENV));
+        return Piece::scalar(param, of, Passing::Reg(ENV));
     }
     if of.ty().is_float()
         && is_named
@@ -32,7 +34,7 @@ fn pass_scalar(plan: &mut CallPlan, param: usize, of: AbiType, is_named: bool) -
     }
     let piece = Piece::scalar(param, of, next_int(plan));
     match (of, piece.place) {
-        (AbiType::Base(Ty::Word) | AbiType::SubWord(_), Place::Reg(_)) => piece,
+        (AbiType::Base(Ty::Word) | AbiType::SubWord(_), Passing::Reg(_)) => piece,
         (AbiType::Base(Ty::Word), _) => Piece {
             content: Content::Scalar(Some(UnaryOp::SignExtend32)),
             ty: Ty::Long,
@@ -125,51 +127,56 @@ fn pass(plan: &mut CallPlan, param: usize, of: AbiType, is_named: bool, aggregat
     }
 }
 
-impl Convention for Rv64 {
-    const SAVE_AREA_ADJOINS: bool = true;
+pub(in crate::arch) const CONVENTION: Convention = Convention {
+    registers: super::REGISTERS,
+    plan,
+    save_area,
+    save_area_adjoins: true,
+    va_start,
+    va_arg,
+};
 
-    fn plan(signature: &Signature, aggregates: &Aggregates) -> CallPlan {
-        let result = |plan: &mut CallPlan, of| pass(plan, 0, of, true, aggregates);
-        let mut plan = CallPlan::returning(signature.result, result, next_int);
-        for (param, &of) in signature.params.iter().enumerate() {
-            pass(
-                &mut plan,
-                param,
-                of,
-                signature.named.is_none_or(|named| param < named),
-                aggregates,
-            );
-        }
-        plan.avoids_plt = signature.params.contains(&AbiType::Env);
-        plan
-    }
-
-    fn save_area(plan: &CallPlan) -> (u32, Vec<(PReg, i32)>) {
-        let left_over = &ARGS[Class::Int as usize][plan.spent[Class::Int as usize]..];
-        (
-            8 * left_over.len() as u32,
-            left_over.iter().copied().zip((0..).step_by(8)).collect(),
-        )
-    }
-
-    /// A list is one pointer, which runs from the saved registers on into the stack.
-    fn va_start(out: &mut Writer, list: Value, plan: &CallPlan, areas: VariadicAreas) {
-        let has_saved = plan.spent[Class::Int as usize] < 8;
-        out.store(
-            if has_saved {
-                areas.registers
-            } else {
-                areas.stack
-            },
-            list,
-            0,
+fn plan(signature: &Signature, aggregates: &Aggregates) -> CallPlan {
+    let result = |plan: &mut CallPlan, of| pass(plan, 0, of, true, aggregates);
+    let mut plan = CallPlan::returning(signature.result, result, next_int);
+    for (param, &of) in signature.params.iter().enumerate() {
+        pass(
+            &mut plan,
+            param,
+            of,
+            signature.named.is_none_or(|named| param < named),
+            aggregates,
         );
     }
+    plan.avoids_plt = signature.params.contains(&AbiType::Env);
+    plan
+}
 
-    fn va_arg(out: &mut Writer, list: Value, ty: Ty) -> Value {
-        let cursor = out.load(Ty::Long, list, 0);
-        let next = out.binary_with(BinaryOp::Add, cursor, 8);
-        out.store(next, list, 0);
-        out.load(ty, cursor, 0)
-    }
+fn save_area(plan: &CallPlan) -> (u32, Vec<(PReg, i32)>) {
+    let left_over = &ARGS[Class::Int as usize][plan.spent[Class::Int as usize]..];
+    (
+        8 * left_over.len() as u32,
+        left_over.iter().copied().zip((0..).step_by(8)).collect(),
+    )
+}
+
+/// A list is one pointer, which runs from the saved registers on into the stack.
+fn va_start(out: &mut Writer, list: Value, plan: &CallPlan, areas: VariadicAreas) {
+    let has_saved = plan.spent[Class::Int as usize] < 8;
+    out.store(
+        if has_saved {
+            areas.registers
+        } else {
+            areas.stack
+        },
+        list,
+        0,
+    );
+}
+
+fn va_arg(out: &mut Writer, list: Value, ty: Ty) -> Value {
+    let cursor = out.load(Ty::Long, list, 0);
+    let next = out.binary_with(BinaryOp::Add, cursor, 8);
+    out.store(next, list, 0);
+    out.load(ty, cursor, 0)
 }

@@ -7,16 +7,14 @@ mod compress;
 mod emit;
 mod encode;
 mod inst;
-mod lp64d;
-mod select;
-
-use object::elf;
+mod isel;
+pub(super) mod lp64d;
 
 use super::risc;
 use crate::codegen::{Selector, Target};
-use crate::image::{Cfi, DwarfReg, Machine, RelocKind};
-use crate::ir::{Function, Value, Writer};
-use crate::mach::{Costs, PReg, RegSet, Registers};
+use crate::image::{Cfi, DwarfReg, Machine, Processor};
+use crate::ir::{Function, Value, Width, Writer};
+use crate::machine::{Costs, PReg, RegSet, Registers};
 
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Rv64;
@@ -32,54 +30,48 @@ const TP: PReg = x(4);
 /// `t1`, which the `tail` sequence takes as well.
 const TEMPORARY: PReg = x(6);
 
+pub(super) const MACHINE: Machine = Machine {
+    processor: Processor::Rv64,
+    padding: &[0x01, 0x00],
+    return_address: DwarfReg(1),
+    entry_unwind: &[Cfi::Cfa(DwarfReg(2), 0)],
+};
+
+pub(super) const COSTS: Costs = Costs {
+    has_rotate: false,
+    has_byte_swap: false,
+    has_unaligned_access: false,
+    branch: 0,
+    registers: 16,
+};
+
+const REGISTERS: Registers = Registers {
+    allocatable: RegSet::range(x(8), PReg::float(31)),
+    callee_saved: RegSet::of(&[x(8), x(9), PReg::float(8), PReg::float(9)])
+        .union(RegSet::range(x(18), x(27)))
+        .union(RegSet::range(PReg::float(18), PReg::float(27))),
+    scratch: [x(5), x(7)],
+};
+
 impl Target for Rv64 {
-    type Inst = risc::Inst<inst::Inst>;
+    type Inst = risc::Shared<inst::Rv>;
     type Test = inst::Test;
     type Branch = Option<inst::Condition>;
     type Emitter<'a> = risc::Emitter<'a, Rv64>;
 
-    const MACHINE: &'static Machine = &Machine {
-        architecture: object::Architecture::Riscv64,
-        elf_flags: elf::EF_RISCV_RVC.0 | elf::EF_RISCV_FLOAT_ABI_DOUBLE.0,
-        absolute: [
-            None,
-            None,
-            Some(RelocKind(elf::R_RISCV_32.0)),
-            Some(RelocKind(elf::R_RISCV_64.0)),
-        ],
-        relative: RelocKind(elf::R_RISCV_32_PCREL.0),
-        padding: &[0x01, 0x00],
-        marks_code: true,
-        relaxes: true,
-        protection: None,
-        // Branches have their sizes already, so the linker must not move code.
-        preamble: ".option norelax\n.option rvc\n",
-        return_address: DwarfReg(1),
-        entry_unwind: &[Cfi::Cfa(DwarfReg(2), 0)],
-    };
-    const COSTS: &'static Costs = &Costs {
-        has_rotate: false,
-        has_byte_swap: false,
-        has_unaligned_access: false,
-        branch: 0,
-        registers: 16,
-    };
-    const REGISTERS: Registers = Registers {
-        allocatable: RegSet::range(x(8), PReg::float(31)),
-        callee_saved: RegSet::of(&[x(8), x(9), PReg::float(8), PReg::float(9)])
-            .union(RegSet::range(x(18), x(27)))
-            .union(RegSet::range(PReg::float(18), PReg::float(27))),
-        scratch: [x(5), x(7)],
-    };
     const FRAME_POINTER: PReg = x(8);
     const CALLEE: PReg = x(28);
+
+    fn register_name(reg: PReg, _: Width) -> String {
+        encode::name(reg).into()
+    }
 
     fn expand(out: &mut Writer, value: Value) -> bool {
         risc::expand::<Rv64>(out, value)
     }
 
     fn alias(func: &Function, value: Value) -> Option<Value> {
-        select::alias(func, value)
+        isel::alias(func, value)
     }
 
     fn select(selector: &mut Selector<Self>, value: Value) {

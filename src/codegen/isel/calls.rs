@@ -2,9 +2,9 @@
 
 use super::super::{Callee, Op, Target};
 use super::Selector;
-use crate::abi::{CallPlan, Piece};
+use crate::codegen::mach::Constant;
 use crate::ir::{Inst, Ty, Value};
-use crate::mach::Constant;
+use crate::machine::abi::{CallPlan, Piece};
 
 impl<'a, T: Target> Selector<'a, T> {
     /// `after` is the rest of the block, which starts with the call's further results.

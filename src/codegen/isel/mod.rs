@@ -9,11 +9,12 @@ mod operands;
 pub(crate) use operands::{Opd, Virtual};
 
 use super::{Frame, Generator, Op, Settings, Target};
-use crate::abi::Bound;
-use crate::analysis::{Flow, Frequencies, Loops};
 use crate::base::{Id, IdVec, List};
+use crate::codegen::mach::{self, VReg};
+use crate::ir::analysis::{Frequencies, Loops};
 use crate::ir::{self, Access, Cond, Exit, Inst, Value};
-use crate::mach::{self, Class, VReg};
+use crate::machine::Class;
+use crate::machine::abi::Bound;
 
 #[derive(Clone, Copy, Default)]
 pub(super) struct ValueInfo {
@@ -39,7 +40,7 @@ pub(crate) struct Selector<'a, T: Target> {
     epoch: u32,
     stretch: u32,
     /// The instruction whose operands are being gathered.
-    next: mach::Inst,
+    next: mach::MachInst,
     /// The blocks whose last call cannot be a jump. `None` is all of them.
     frame_keepers: Option<IdVec<ir::Block, bool>>,
 }
@@ -47,7 +48,6 @@ pub(crate) struct Selector<'a, T: Target> {
 pub(super) fn select<T: Target>(
     generator: &mut Generator<T>,
     func: &ir::Function,
-    flow: &Flow,
     frequencies: &Frequencies,
     bound: &Bound,
     settings: &Settings,
@@ -60,12 +60,12 @@ pub(super) fn select<T: Target>(
         reversed,
         ..
     } = generator;
-    let loops = flow.loops(func);
+    let loops = &*func.loops();
     out.clear();
     ops.clear();
     reversed.clear();
     values.reset(func.values.len(), ValueInfo::default());
-    let next = mach::Inst::default();
+    let next = mach::MachInst::default();
     let mut selector = Selector {
         func,
         settings,
@@ -82,7 +82,7 @@ pub(super) fn select<T: Target>(
     };
     selector.survey();
     if settings.makes_sibling_calls && !selector.frame.has_slots() {
-        selector.frame_keepers = Some(settings.callees.frame_keepers(func, flow.cfg(func)));
+        selector.frame_keepers = Some(settings.callees.frame_keepers(func, &*func.cfg()));
     }
     selector.copy_graph(frequencies);
     for &block in loops.order.iter().rev() {
@@ -129,7 +129,7 @@ impl<T: Target> Selector<'_, T> {
                 (info.block, info.epoch, info.stretch) = (Some(block), epoch, stretch);
                 epoch += u32::from(func.effects(value).is_observable());
                 self.frame.is_dynamic |= matches!(func[value], Inst::Alloc(_));
-                func[value].for_each_operand(&func.lists, |operand| self.count_use(operand));
+                func.for_each_operand(value, |operand| self.count_use(operand));
             }
             func.for_each_exit_operand(block, |operand| self.count_use(operand));
             for edge in func.edges(block) {
@@ -160,11 +160,11 @@ impl<T: Target> Selector<'_, T> {
             let mut edges = List::EMPTY;
             for at in func[block].edges.positions() {
                 let mut args = List::EMPTY;
-                for &arg in &func[func.edges[at].args] {
+                for &arg in &func[func.edge(at).args] {
                     let vreg = (func[arg] != Inst::Undefined).then(|| self.vreg(arg));
                     args = self.out.args.append(args, vreg);
                 }
-                let (from, to) = (renumber(block), renumber(func.edges[at].target));
+                let (from, to) = (renumber(block), renumber(func.edge(at).target));
                 edges = self.out.edges.append(
                     edges,
                     mach::Edge {
@@ -252,9 +252,9 @@ impl<T: Target> Selector<'_, T> {
 
     #[inline]
     fn push(&mut self, op: Op<T>) {
-        let next = mach::Inst {
+        let next = mach::MachInst {
             loc: self.next.loc,
-            ..mach::Inst::default()
+            ..mach::MachInst::default()
         };
         self.out.insts.push(std::mem::replace(&mut self.next, next));
         self.ops.push(op);

@@ -3,9 +3,10 @@
 use std::ops::Index;
 
 use super::{Selector, Target};
+use crate::codegen::mach::{Constant, Constraint, Operand, Role, VReg, VRegInfo};
+use crate::codegen::regalloc::Location;
 use crate::ir::{Inst, Value};
-use crate::mach::{Class, Constant, Operand, PReg, Place, RegSet, Role, VReg, VRegInfo};
-use crate::regalloc::Location;
+use crate::machine::{Class, PReg, RegSet};
 
 /// An operand's place among those of its instruction.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -105,7 +106,7 @@ impl<T: Target> Selector<'_, T> {
     }
 
     #[inline]
-    pub fn operand(&mut self, value: impl Virtual, role: Role, place: Place) -> Opd {
+    pub fn operand(&mut self, value: impl Virtual, role: Role, place: Constraint) -> Opd {
         let vreg = value.vreg(self);
         let index = self.next.operands.len() as u8;
         self.next.operands = self
@@ -117,33 +118,33 @@ impl<T: Target> Selector<'_, T> {
 
     #[inline]
     pub fn read(&mut self, value: impl Virtual) -> Opd {
-        self.operand(value, Role::Use, Place::Register)
+        self.operand(value, Role::Use, Constraint::Register)
     }
 
     #[inline]
     pub fn read_fixed(&mut self, value: impl Virtual, reg: PReg) -> Opd {
-        self.operand(value, Role::Use, Place::Fixed(reg))
+        self.operand(value, Role::Use, Constraint::Fixed(reg))
     }
 
     #[inline]
     pub fn write(&mut self, value: impl Virtual) -> Opd {
-        self.operand(value, Role::Def, Place::Register)
+        self.operand(value, Role::Def, Constraint::Register)
     }
 
     #[inline]
     pub fn write_tied(&mut self, value: impl Virtual) -> Opd {
-        self.operand(value, Role::Def, Place::Tied)
+        self.operand(value, Role::Def, Constraint::Tied)
     }
 
     #[inline]
     pub fn write_fixed(&mut self, value: impl Virtual, reg: PReg) -> Opd {
-        self.operand(value, Role::Def, Place::Fixed(reg))
+        self.operand(value, Role::Def, Constraint::Fixed(reg))
     }
 
     /// A register that the instruction has to itself.
     pub fn spare(&mut self, class: Class) -> Opd {
         let vreg = self.temporary(class);
-        self.operand(vreg, Role::EarlyDef, Place::Register)
+        self.operand(vreg, Role::EarlyDef, Constraint::Register)
     }
 
     pub fn clobber(&mut self, regs: impl Into<RegSet>) {
@@ -158,7 +159,8 @@ impl<T: Target> Selector<'_, T> {
     /// Says that the instruction calls a function.
     pub fn make_call(&mut self) {
         self.clobber(
-            (RegSet::class(Class::Int) | RegSet::class(Class::Float)) - T::REGISTERS.callee_saved,
+            (RegSet::class(Class::Int) | RegSet::class(Class::Float))
+                - self.settings.registers().callee_saved,
         );
         self.touch_frame();
         self.next.is_call = true;

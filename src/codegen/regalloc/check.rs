@@ -16,7 +16,8 @@
 
 use super::{Allocation, Location, Move, Source};
 use crate::base::{HashMap, Id, IdVec, List};
-use crate::mach::{Block, Edge, Function, Operand, Place, RegSet, Registers, Role, VReg};
+use crate::codegen::mach::{Block, Constraint, Edge, Function, Operand, Role, VReg};
+use crate::machine::{RegSet, Registers};
 
 type Verdict = Result<(), String>;
 
@@ -48,7 +49,7 @@ pub(crate) fn check(func: &Function, registers: &Registers, allocation: &Allocat
 
 fn fixed_registers<'a>(operands: impl Iterator<Item = &'a Operand>) -> RegSet {
     operands.fold(RegSet::EMPTY, |fixed, operand| match operand.place {
-        Place::Fixed(reg) => fixed | reg,
+        Constraint::Fixed(reg) => fixed | reg,
         _ => fixed,
     })
 }
@@ -101,8 +102,8 @@ impl Checker<'_> {
         for (operand, location) in self.operands(inst) {
             let is_def = operand.role.is_def();
             let mut fits = match (operand.place, location) {
-                (place, Location::Spill(_)) => place == Place::Anywhere && !is_def,
-                (Place::Fixed(wanted), Location::Reg(reg)) => reg == wanted,
+                (place, Location::Spill(_)) => place == Constraint::Anywhere && !is_def,
+                (Constraint::Fixed(wanted), Location::Reg(reg)) => reg == wanted,
                 (_, Location::Reg(reg)) => {
                     reg.class() == self.func.vregs[operand.vreg].class
                         && (self.usable - fixed).contains(reg)
@@ -228,7 +229,7 @@ fn meet(demands: &mut Demands, location: Location, is_written: impl Fn(VReg) -> 
 mod tests {
     use super::super::{Spill, parallel::Sequencer};
     use super::*;
-    use crate::mach::PReg;
+    use crate::machine::PReg;
 
     /// Each of six locations takes its value from any of them, or from a constant.
     #[test]

@@ -5,7 +5,7 @@
 //! the work is the size of the answer.
 
 use crate::base::{Id, IdVec, List, Pool};
-use crate::mach::{Block, Function, Place, Role, VReg};
+use crate::codegen::mach::{Block, Constraint, Function, Role, VReg};
 
 pub(super) type Point = u32;
 
@@ -131,7 +131,7 @@ impl Liveness {
             for inst in info.insts.positions() {
                 let (read, write, next) = (reading(inst), writing(inst), reading(inst + 1));
                 for operand in func.operands(inst) {
-                    let is_fixed = matches!(operand.place, Place::Fixed(_));
+                    let is_fixed = matches!(operand.place, Constraint::Fixed(_));
                     let end = match operand.role {
                         Role::Use => write,
                         Role::LateUse => next,

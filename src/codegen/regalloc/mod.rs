@@ -21,7 +21,8 @@ mod web;
 pub(crate) use check::check;
 
 use crate::base::{List, Pool, id};
-use crate::mach::{Function, PReg, RegSet, Registers, VReg};
+use crate::codegen::mach::{Function, VReg};
+use crate::machine::{PReg, RegSet, Registers};
 
 id! {
     /// Eight bytes of the frame.

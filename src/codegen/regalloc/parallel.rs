@@ -4,7 +4,7 @@
 //! cycles, and setting one value aside in a scratch register opens one of them.
 
 use super::{Location, Move, Source};
-use crate::mach::PReg;
+use crate::machine::PReg;
 
 #[derive(Default)]
 pub(super) struct Sequencer {

@@ -8,7 +8,16 @@ use std::ops::Range;
 use super::live::{Point, Span, writing};
 use super::web::{Web, Webs};
 use crate::base::Id;
-use crate::mach::{Block, Function, PReg, Place, RegSet, Registers};
+use crate::codegen::mach::{Block, Constraint, Function};
+use crate::machine::{PReg, RegSet, Registers};
+
+// Each is in loads or stores, on a path that runs once for each call of the function.
+/// Taking one more callee-saved register.
+const SAVING_COST: f32 = 0.4;
+/// The same for a constant, which could simply be made again.
+const SAVING_COST_OF_CONSTANT: f32 = 8.0;
+/// Storing and reloading a value around one call.
+const SURVIVING_COST: f32 = 1.5;
 
 /// Points summarised by one entry of [`Occupancy::chunks`].
 const CHUNK: usize = 32;
@@ -154,7 +163,7 @@ impl Planner {
             for inst in func.blocks[block].insts.positions() {
                 for operand in func.operands(inst) {
                     let web = webs.of(operand.vreg);
-                    if let Place::Fixed(reg) = operand.place {
+                    if let Constraint::Fixed(reg) = operand.place {
                         if webs[web].is_constant {
                             continue;
                         }
@@ -250,10 +259,13 @@ impl Planner {
             free.first()?;
         }
         if calls > 0.0 {
-            // In the units of `weight`: one load or store, on a path that runs once per call.
-            let (saving, surviving) = (0.4, 1.5 * calls);
-            let worth_saving =
-                info.weight.min(surviving) > if info.is_constant { 8.0 } else { saving };
+            let (saving, surviving) = (SAVING_COST, SURVIVING_COST * calls);
+            let worth_saving = info.weight.min(surviving)
+                > if info.is_constant {
+                    SAVING_COST_OF_CONSTANT
+                } else {
+                    saving
+                };
             let safe = free & self.callee_saved;
             let safe = if worth_saving {
                 safe.preferring(self.paid)

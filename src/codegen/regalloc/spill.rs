@@ -8,7 +8,11 @@ use super::walk::{Edit, Reason, Trace, source};
 use super::web::{Web, Webs};
 use super::{Allocation, Location, Move, Source, Spill};
 use crate::base::{Id, IdVec, List};
-use crate::mach::{Function, Registers};
+use crate::codegen::mach::Function;
+use crate::machine::Registers;
+
+/// What a store costs by its size alone, in runs for each call of the function.
+const SIZE_COST: f32 = 0.01;
 
 /// What is known of one web's spill slot.
 #[derive(Clone, Copy, Default)]
@@ -165,10 +169,9 @@ fn weigh(webs: &Webs, trace: &Trace, result: &Allocation) -> IdVec<Spill, Usage>
             usage[own].is_read = true;
         }
         if let Location::Spill(own) = edit.step.to {
-            // The constant prefers fewer instructions where neither way runs much.
             usage[own].definitions_excess += match edit.reason {
-                Reason::StoreAtDefinition => edit.frequency + 0.01,
-                Reason::StoreAtEviction => -edit.frequency - 0.01,
+                Reason::StoreAtDefinition => edit.frequency + SIZE_COST,
+                Reason::StoreAtEviction => -edit.frequency - SIZE_COST,
                 Reason::Needed => 0.0,
             };
         }

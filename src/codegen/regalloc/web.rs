@@ -10,7 +10,8 @@ use std::ops::{Index, IndexMut};
 use super::live::{Liveness, Point, Span, extend, reading};
 use super::{Location, Spill};
 use crate::base::{Id, IdVec, List, Pool};
-use crate::mach::{Class, Function, PReg, Place, RegSet, Role, VReg};
+use crate::codegen::mach::{Constraint, Function, Role, VReg};
+use crate::machine::{Class, PReg, RegSet};
 
 /// A web is named by one of its members.
 pub(super) type Web = VReg;
@@ -124,7 +125,10 @@ impl Webs {
     fn join_tied(&mut self, func: &Function) {
         for inst in 0..func.insts.len() {
             let operands = func.operands(inst);
-            if let Some(def) = operands.iter().find(|operand| operand.place == Place::Tied) {
+            if let Some(def) = operands
+                .iter()
+                .find(|operand| operand.place == Constraint::Tied)
+            {
                 let mut sources = operands.iter().filter(|operand| operand.role == Role::Use);
                 sources.any(|source| self.join(def.vreg, source.vreg));
             }

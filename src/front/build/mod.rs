@@ -31,7 +31,7 @@ use std::fmt::{self, Display, Formatter, Write, from_fn};
 pub use function::{Binary, Block, Comparison, Function, Variable};
 pub use value::{Aggregate, Type, Value};
 
-use crate::Source;
+use crate::front::Source;
 use crate::image::{write_full_name, write_string};
 
 /// Functions, data and types that are compiled together. It displays as IL.

@@ -1,9 +1,9 @@
 //! Data definitions.
 
 use super::{GIB, Reader};
+use crate::front::syntax::{DataDef, Item, Mention, Problem, Span};
+use crate::front::text::decode_string;
 use crate::image::{Binding, Contents, Data, Datum, SymbolKind};
-use crate::parse::decode_string;
-use crate::syntax::{DataDef, Item, Mention, Problem, Span};
 
 const DEFAULT_ALIGNMENT: u32 = 8;
 const MOST_ZEROS: u64 = 1 << 40;

@@ -2,8 +2,8 @@
 
 use super::Reader;
 use crate::base::{Id, IdVec};
+use crate::front::syntax::{FunctionDef, Jump, Label, Named, Operand, Phi, Problem};
 use crate::ir::{Block, Ty};
-use crate::syntax::{FunctionDef, Jump, Label, Named, Operand, Phi, Problem};
 
 /// A phi's operand, seen from the block that supplies it.
 #[derive(Clone, Copy)]

@@ -5,14 +5,15 @@ use super::symbols::Call;
 use super::temps::{self, Temps};
 use super::{GIB, Positions, Reader};
 use crate::base::List;
+use crate::front::syntax::{
+    Action, BlockDef, Builds, FunctionDef, Jump, Mention, Number, Operand, OperandKind, Operation,
+    Problem, Prototype, Span, Statement, Temp, count_line_ends,
+};
 use crate::image::{SourcePosition, SymbolKind};
 use crate::ir::fold::{self, Rounding};
-use crate::ir::{AbiType, Access, Aggregate, Block, BlockData, Edge, Exit, Function, Inst};
-use crate::ir::{SigId, Ty, UnaryOp, Value, Width};
-use crate::syntax::{
-    Action, BlockDef, Builds, FunctionDef, Jump, Mention, Number, Operand, OperandKind,
+use crate::ir::{
+    AbiType, Access, Aggregate, Block, Edge, Exit, Function, Inst, SigId, Ty, UnaryOp, Value, Width,
 };
-use crate::syntax::{Operation, Problem, Prototype, Span, Statement, Temp, count_line_ends};
 
 /// Buffers that are reused from function to function.
 #[derive(Default)]
@@ -28,7 +29,7 @@ pub(super) fn lower(reader: &mut Reader, def: &FunctionDef, scratch: &mut Scratc
     scratch.flow.analyse(reader, def);
     temps::analyse(&mut scratch.temps, reader, def, &scratch.flow);
     function.reserve(def.statements.len(), def.blocks.len());
-    function.blocks.reset(def.blocks.len(), BlockData::EMPTY);
+    def.blocks.iter().for_each(|_| _ = function.add_block(&[]));
     for state in scratch.temps.iter_mut() {
         state.block = None;
         if state.needs_variable() && state.ty != Ty::Void {
@@ -48,7 +49,7 @@ pub(super) fn lower(reader: &mut Reader, def: &FunctionDef, scratch: &mut Scratc
     };
     builder.count_own_aggregates();
     let mut arguments = &scratch.flow.arguments[..];
-    for (block, syntax) in builder.function.blocks.ids().zip(&def.blocks) {
+    for (block, syntax) in builder.function.blocks().zip(&def.blocks) {
         builder.block = block;
         builder.block(syntax, take_arguments(&mut arguments, block));
     }
@@ -97,29 +98,29 @@ impl Builder<'_, '_> {
             self.locate_line(phi.span);
             self.param(phi.result.id, phi.ty);
         }
-        let params = self.function.lists.add(self.list);
+        self.function.set_params(self.block, self.list);
         for statement in &def.statements[syntax.statements.clone()] {
             self.statement(statement);
         }
         self.locate_line(syntax.jump_span);
         let exit = self.exit(syntax.jump);
-        let mut edges = List::EMPTY;
+        let mut edges = [Edge {
+            target: self.block,
+            args: List::EMPTY,
+        }; 2];
+        let mut count = 0;
         for target in self.flow.targets(self.block).into_iter().flatten() {
             self.list.clear();
             for argument in arguments.iter().filter(|argument| argument.to == target) {
                 let value = self.operand(&argument.operand, argument.ty);
                 self.list.push(value);
             }
-            let args = self.function.lists.add(self.list);
-            edges = self.function.edges.append(edges, Edge { target, args });
+            edges[count] = self.function.edge_to(target, self.list);
+            count += 1;
         }
-        self.function[self.block] = BlockData {
-            params,
-            body: self.function.lists.add(self.body),
-            exit,
-            edges,
-            loc: self.function.loc,
-        };
+        self.function.set_body(self.block, self.body);
+        self.function.set_exit(self.block, exit, &edges[..count]);
+        self.function.set_exit_loc(self.block, self.function.loc);
     }
 
     fn param(&mut self, temp: Temp, ty: Ty) {
@@ -154,7 +155,7 @@ impl Builder<'_, '_> {
                 return Exit::Trap;
             }
         };
-        Exit::Return(self.function.lists.add(&[value]))
+        Exit::Return(self.function.list(&[value]))
     }
 
     #[inline(always)]
@@ -281,7 +282,7 @@ impl Builder<'_, '_> {
             };
             self.reader.symbols.note_call(symbol, call, place);
         }
-        let list = self.function.lists.add(self.list);
+        let list = self.function.list(self.list);
         self.emit(Inst::Call(signature, list), statement.ty)
     }
 

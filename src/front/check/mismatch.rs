@@ -1,9 +1,9 @@
 //! Warns of calls that disagree with a definition in the same input.
 
 use super::Reader;
+use crate::front::syntax::Problem;
 use crate::image::SymbolKind;
 use crate::ir::{AbiType, Signature, Ty, print};
-use crate::syntax::Problem;
 
 impl Reader<'_> {
     pub(super) fn warn_of_mismatches(&mut self) {

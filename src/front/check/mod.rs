@@ -13,13 +13,13 @@ mod types;
 pub(crate) use types::MemberKind;
 pub(crate) use types::Types;
 
-use crate::base::{HashMap, in_default_float_mode};
+use crate::base::{Diagnostic, Error, HashMap, Options, in_default_float_mode};
+use crate::front::syntax::{
+    Action, Definition, FunctionDef, Log, Number, Passed, Problem, Prototype, Source, Span,
+};
+use crate::front::text::{Parser, decode_string};
 use crate::image::{FileId, SectionId, Width};
 use crate::ir::{AbiType, Module, SigId, Signature};
-use crate::parse::{Parser, decode_string};
-use crate::syntax::{Action, Definition, FunctionDef, Log, Number, Passed, Problem, Prototype};
-use crate::syntax::{Source, Span};
-use crate::{Diagnostic, Error, Options};
 use symbols::SymbolTable;
 
 /// The limit on a source, a type, a frame, a `blit` and all stored data. With it, any offset or

@@ -2,8 +2,8 @@
 //! contents ask for, all together.
 
 use super::Reader;
+use crate::front::syntax::{Linkage, Problem, Span};
 use crate::image::{Contents, Section, SectionFlags, SectionId, SymbolKind};
-use crate::syntax::{Linkage, Problem, Span};
 
 impl Reader<'_> {
     /// The section that a definition of this kind names.

@@ -8,12 +8,12 @@ use std::borrow::Cow;
 
 use super::{Reader, Rules, survey};
 use crate::base::{HashMap, HashSet, IdVec};
+use crate::front::syntax::{Definition, Linkage, Log, Mention, Place, Problem, Span};
+use crate::front::text::decode_global;
 use crate::image::{
     self, Binding, SectionFlags, SectionId, Symbol, SymbolInfo, SymbolKind, Symbols,
 };
 use crate::ir::{Module, SigId};
-use crate::parse::decode_global;
-use crate::syntax::{Definition, Linkage, Log, Mention, Place, Problem, Span};
 
 #[derive(Default)]
 pub(super) struct SymbolTable<'s> {

@@ -7,8 +7,8 @@
 use super::Reader;
 use super::flow::{Flow, take_arguments};
 use crate::base::{Id, IdVec};
+use crate::front::syntax::{FunctionDef, Named, Operand, OperandKind, Problem, Span, Temp};
 use crate::ir::{Block, Ty, Value, Var};
-use crate::syntax::{FunctionDef, Named, Operand, OperandKind, Problem, Span, Temp};
 
 #[derive(Clone, Copy)]
 pub(super) struct TempState {

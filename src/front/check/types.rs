@@ -2,8 +2,8 @@
 
 use super::{GIB, LARGEST_ALIGNMENT, Reader};
 use crate::base::{HashMap, IdVec};
+use crate::front::syntax::{Field, Log, Number, Problem, Span, TypeDef};
 use crate::ir::{Aggregate, AggregateId, Scalar, Width};
-use crate::syntax::{Field, Log, Number, Problem, Span, TypeDef};
 
 /// Stands for every size over the limit. Only a use that needs the size is refused.
 const HUGE: u64 = GIB + LARGEST_ALIGNMENT;

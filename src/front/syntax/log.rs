@@ -1,7 +1,7 @@
 //! Collects the faults of one run.
 
 use super::{Source, Span};
-use crate::error::{Diagnostic, Error, Severity};
+use crate::base::{Diagnostic, Error, Severity};
 
 /// Reading stops at this many errors, and says nothing of warnings past as many.
 const MOST_REPORTED: usize = 20;

@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 use std::ops::Range;
 
-use crate::error::Excerpt;
+use crate::base::Excerpt;
 
 /// How far a line is shown on either side of a token's start.
 const WIDEST_SHOWN: usize = 4096;

@@ -4,13 +4,11 @@ use super::Parser;
 use super::keyword::{self, *};
 use super::scanner::{Parsed, Word};
 use crate::base::List;
+use crate::front::syntax::{
+    Action, BlockDef, Expects, Jump, Label, Linkage, Log, Mention, Named, Operand, OperandKind,
+    Operation, Passed, Phi, Problem, Prototype, Span, Statement, Temp,
+};
 use crate::ir::{AbiType, Ty, UnaryOp};
-use crate::syntax::{
-    Action, BlockDef, Expects, Jump, Label, Linkage, Log, Mention, Named, Operand,
-};
-use crate::syntax::{
-    OperandKind, Operation, Passed, Phi, Problem, Prototype, Span, Statement, Temp,
-};
 
 /// The `%x =w` before an instruction.
 #[derive(Clone, Copy)]

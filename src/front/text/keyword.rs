@@ -1,6 +1,6 @@
 //! Keywords. None is longer than eight bytes, so each is compared as one integer.
 
-use crate::syntax::{OPERATIONS, Operation};
+use crate::front::syntax::{OPERATIONS, Operation};
 
 /// A word's bytes, first byte lowest. A word of over eight bytes has a hash instead.
 #[derive(Clone, Copy, PartialEq, Eq)]

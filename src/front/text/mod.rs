@@ -11,9 +11,11 @@ mod scanner;
 
 pub(crate) use literal::{decode_global, decode_string};
 
+use crate::front::syntax::{
+    DataDef, Definition, Field, FunctionDef, Item, Label, Linkage, Log, Number, Problem, Temp,
+    TypeDef,
+};
 use crate::ir::Width;
-use crate::syntax::{DataDef, Definition, Field, FunctionDef, Item, Label, Linkage, Log};
-use crate::syntax::{Number, Problem, Temp, TypeDef};
 use keyword::*;
 use names::Names;
 use scanner::{Parsed, Scanner, Word};

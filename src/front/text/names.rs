@@ -3,7 +3,7 @@
 use super::keyword::Key;
 use super::scanner::Word;
 use crate::base::{Id, IdVec};
-use crate::syntax::{Named, Span};
+use crate::front::syntax::{Named, Span};
 
 const FEWEST_SLOT_BITS: u32 = 6;
 

@@ -3,7 +3,7 @@
 
 use super::keyword::Key;
 use super::literal;
-use crate::syntax::{Number, Problem, Span};
+use crate::front::syntax::{Number, Problem, Span};
 
 pub(super) type Parsed<T> = Result<T, Problem>;
 

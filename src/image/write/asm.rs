@@ -3,9 +3,10 @@
 use std::fmt::Arguments;
 use std::io::Write;
 
+use super::elf::{PROPERTY_SECTION, property_note};
 use crate::base::Id;
 use crate::image::{
-    self, Binding, Contents, Data, Datum, Image, Layout, PROPERTY_SECTION, Part, Section, Symbol,
+    self, Binding, Contents, Data, Datum, Image, Layout, Part, Processor, Section, Symbol,
     SymbolKind,
 };
 
@@ -20,7 +21,11 @@ pub(crate) fn write(image: &Image, separate: bool) -> Vec<u8> {
         image,
         out: Vec::with_capacity(code_size + 128 * image.symbols.len()),
     };
-    printer.text(image.machine.preamble).declarations();
+    if image.machine.processor == Processor::Rv64 {
+        // Branches have their sizes already, so the linker must not move code.
+        printer.text(".option norelax\n.option rvc\n");
+    }
+    printer.declarations();
     for section in layout.sections.iter() {
         printer.section(&section.info);
         for &(_, part) in &section.parts {
@@ -32,7 +37,7 @@ pub(crate) fn write(image: &Image, separate: bool) -> Vec<u8> {
         printer.text(".comm ").name(data.symbol);
         printer.format(format_args!(", {}, {}\n", data.size, data.align));
     }
-    if let Some(note) = &layout.property_note {
+    if let Some(note) = &property_note(image) {
         printer.format(format_args!(
             "\n.section {PROPERTY_SECTION},\"a\",@note\n.balign 8\n"
         ));

@@ -10,6 +10,15 @@ use crate::ir::{Block, Cond, Exit, Function, Inst, Value};
 /// How many times a loop is taken to run.
 pub(crate) const LOOP_TRIPS: f32 = 8.0;
 
+// Each is the odds of an edge, against an ordinary one.
+const TO_DOOM: f32 = 0.001;
+const OUT_OF_LOOP: f32 = 0.5 / LOOP_TRIPS;
+const INTO_LOOP: f32 = 1.5;
+const TO_CALL: f32 = 0.5;
+const TO_RETURN: f32 = 0.6;
+const IF_NAN: f32 = 0.005;
+const IF_EQUAL_OR_NEGATIVE: f32 = 0.6;
+
 #[derive(Clone, Copy, Default)]
 struct Traits {
     /// Every path from the block ends in a trap.
@@ -79,18 +88,18 @@ impl Frequencies {
 /// The weight of the edge from `block` to `target`, beside the block's other edges.
 fn appeal(func: &Function, loops: &Loops, block: Block, target: Block, traits: Traits) -> f32 {
     if traits.is_doomed {
-        0.001
+        TO_DOOM
     } else if loops
         .innermost(block)
         .is_some_and(|it| !loops.contains(it, target))
     {
-        0.5 / LOOP_TRIPS
+        OUT_OF_LOOP
     } else if loops.headed_by(target).is_some() {
-        1.5
+        INTO_LOOP
     } else if traits.calls {
-        0.5
+        TO_CALL
     } else if matches!(func[target].exit, Exit::Return(_)) {
-        0.6
+        TO_RETURN
     } else {
         1.0
     }
@@ -102,10 +111,12 @@ fn odds(func: &Function, condition: Value) -> f32 {
         return 1.0;
     };
     match (cond, func.as_signed(right)) {
-        (Cond::Unordered, _) => 0.005,
-        (Cond::Ordered, _) => 200.0,
-        (Cond::Eq | Cond::FloatEq, _) | (Cond::Slt | Cond::Sle, Some(0)) => 0.6,
-        (Cond::Ne | Cond::FloatNe, _) | (Cond::Sge | Cond::Sgt, Some(0)) => 1.0 / 0.6,
+        (Cond::Unordered, _) => IF_NAN,
+        (Cond::Ordered, _) => 1.0 / IF_NAN,
+        (Cond::Eq | Cond::FloatEq, _) | (Cond::Slt | Cond::Sle, Some(0)) => IF_EQUAL_OR_NEGATIVE,
+        (Cond::Ne | Cond::FloatNe, _) | (Cond::Sge | Cond::Sgt, Some(0)) => {
+            1.0 / IF_EQUAL_OR_NEGATIVE
+        }
         _ => 1.0,
     }
 }

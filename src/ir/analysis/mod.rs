@@ -8,7 +8,7 @@ mod frequency;
 mod loops;
 mod verify;
 
-use std::cell::OnceCell;
+use std::sync::{Arc, OnceLock};
 
 pub(crate) use callees::{CalleeKind, Callees};
 pub(crate) use cfg::{Cfg, Pred};
@@ -18,33 +18,42 @@ pub(crate) use frequency::{Frequencies, LOOP_TRIPS};
 pub(crate) use loops::{Loop, Loops};
 pub(crate) use verify::verify;
 
-use crate::ir::Function;
+use crate::ir::{Block, Function};
 
-/// The analyses of one function's control flow, each made when first asked for.
-/// A pass that adds, removes or redirects an edge calls [`Flow::invalidate`].
-#[derive(Default)]
-pub(crate) struct Flow {
-    cfg: OnceCell<Cfg>,
-    dominators: OnceCell<Dominators>,
-    loops: OnceCell<Loops>,
+/// The analyses of one function's graph, each made when first asked for.
+#[derive(Clone, Default)]
+pub(super) struct Analyses {
+    cfg: OnceLock<Arc<Cfg>>,
+    dominators: OnceLock<Arc<Dominators>>,
+    loops: OnceLock<Arc<Loops>>,
 }
 
-impl Flow {
-    pub fn cfg(&self, func: &Function) -> &Cfg {
-        self.cfg.get_or_init(|| Cfg::new(func))
+impl Analyses {
+    #[inline]
+    pub fn is_empty(&self) -> bool {
+        self.cfg.get().is_none()
     }
 
-    pub fn dominators(&self, func: &Function) -> &Dominators {
-        self.dominators
-            .get_or_init(|| Dominators::new(self.cfg(func), func.blocks.len()))
+    pub fn has_reached(&self, block: Block) -> bool {
+        self.cfg.get().is_some_and(|cfg| cfg.is_reachable(block))
+    }
+}
+
+impl Function {
+    pub fn cfg(&self) -> Arc<Cfg> {
+        self.analyses
+            .cfg
+            .get_or_init(|| Cfg::new(self).into())
+            .clone()
     }
 
-    pub fn loops(&self, func: &Function) -> &Loops {
-        let new = || Loops::new(self.cfg(func), self.dominators(func), func.blocks.len());
-        self.loops.get_or_init(new)
+    pub fn dominators(&self) -> Arc<Dominators> {
+        let new = || Dominators::new(&self.cfg(), self.block_count()).into();
+        self.analyses.dominators.get_or_init(new).clone()
     }
 
-    pub fn invalidate(&mut self) {
-        *self = Flow::default();
+    pub fn loops(&self) -> Arc<Loops> {
+        let new = || Loops::new(&self.cfg(), &self.dominators(), self.block_count()).into();
+        self.analyses.loops.get_or_init(new).clone()
     }
 }

@@ -340,7 +340,7 @@ mod tests {
         let one = func.bits(1, Ty::Word);
         let negation = func.add(Inst::Unary(UnaryOp::Neg, one), Ty::Word);
         let param = func.add(Inst::Param, Ty::Word);
-        func[join].params = func.lists.add(&[param]);
+        func.blocks[join].params = func.lists.add(&[param]);
         func.set_body(side, &[negation]);
         let mut edge = |target, args: &[Value]| Edge {
             target,
@@ -375,10 +375,14 @@ mod tests {
         });
         is_named("no reachable block", |it| it.func.set_body(it.side, &[]));
         is_named("overlaps", |it| {
-            it.func[it.join].body = it.func[it.side].body
+            it.func.blocks[it.join].body = it.func[it.side].body
         });
-        is_named("wrong edges", |it| it.func[it.side].exit = Exit::Trap);
-        is_named("parameters of", |it| it.func[it.join].params = List::EMPTY);
+        is_named("wrong edges", |it| {
+            it.func.blocks[it.side].exit = Exit::Trap
+        });
+        is_named("parameters of", |it| {
+            it.func.blocks[it.join].params = List::EMPTY
+        });
         is_named("copy of itself", |it| {
             it.func[it.negation] = Inst::Copy(it.negation)
         });

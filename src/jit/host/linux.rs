@@ -8,7 +8,7 @@ use super::libraries::owner;
 pub use super::libraries::{
     Library, find_behind_libraries, find_in_libraries, find_in_process, thread_address,
 };
-use crate::Error;
+use crate::base::Error;
 
 unsafe extern "C" {
     static environ: *const *const c_char;

@@ -3,7 +3,7 @@
 use std::ffi::{CStr, c_char, c_int};
 
 use super::Export;
-use crate::Error;
+use crate::base::Error;
 
 const REFUSAL: &str = "the JIT runs only on x86-64 Linux";
 

@@ -1,10 +1,11 @@
 //! What a new definition does to a name that the engine may know already.
 
 use super::{Named, PieceId, Pieces, Rules};
+use crate::base::Error;
 use crate::image::{Binding, Data, SymbolKind};
+use crate::ir;
 use crate::jit::gate::Gate;
 use crate::jit::{Definition, name};
-use crate::{Error, ir};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Claim {

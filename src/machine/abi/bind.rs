@@ -3,10 +3,10 @@
 //! The caller's argument area and this function's own become two slots, which the frame puts where
 //! the convention wants them. Afterwards parameters and calls list only their register pieces.
 
-use super::{Content, Convention, Place, Plans};
+use super::{Content, Convention, Passing, Plans};
 use crate::base::List;
 use crate::ir::{Access, Function, Inst, SigId, Slot, SlotInfo, Ty, Value, Writer};
-use crate::mach::{Class, PReg};
+use crate::machine::{Class, PReg};
 
 /// A larger argument is copied to the stack by a blit.
 const LONGEST_SCALAR_COPY: u32 = 32;
@@ -30,8 +30,9 @@ pub(crate) struct VariadicAreas {
 }
 
 /// `expand` may write other instructions in the place of a value, and then returns true.
-pub(crate) fn bind<C: Convention>(
+pub(crate) fn bind(
     func: &mut Function,
+    convention: &Convention,
     plans: &Plans,
     expand: impl Fn(&mut Writer, Value) -> bool,
 ) -> Bound {
@@ -49,8 +50,8 @@ pub(crate) fn bind<C: Convention>(
     let mut out = Writer::new(func);
     bound.receive(&mut out, plans);
     let areas = is_variadic.then(|| {
-        let (size, saved) = C::save_area(plan);
-        let registers = if C::SAVE_AREA_ADJOINS {
+        let (size, saved) = (convention.save_area)(plan);
+        let registers = if convention.save_area_adjoins {
             bound.below_incoming = size;
             out.func.slot_address(bound.incoming, -(size as i32))
         } else {
@@ -63,16 +64,16 @@ pub(crate) fn bind<C: Convention>(
         VariadicAreas { registers, stack }
     });
 
-    for block in out.func.blocks.ids() {
+    for block in out.func.blocks() {
         out.rewrite(block, |out, value| match (out.func[value], areas) {
             (Inst::Call(signature, operands), _) if plans[signature].stack_align > 0 => {
                 out.func[value] =
                     Inst::Call(signature, bound.send(out, plans, signature, operands));
                 out.keep(value);
             }
-            (Inst::VaStart(list), Some(areas)) => C::va_start(out, list, plan, areas),
+            (Inst::VaStart(list), Some(areas)) => (convention.va_start)(out, list, plan, areas),
             (Inst::VaArg(list), _) => {
-                out.func[value] = Inst::Copy(C::va_arg(out, list, out.func.ty(value)))
+                out.func[value] = Inst::Copy((convention.va_arg)(out, list, out.func.ty(value)))
             }
             _ if expand(out, value) => {}
             _ => out.keep(value),
@@ -87,13 +88,13 @@ impl Bound {
         let (entry, pieces) = (out.func.entry(), &plans[out.func.signature].args);
         let params = out.func[entry].params;
         for (at, piece) in params.positions().zip(pieces) {
-            let param = out.func.lists[at];
+            let param = out.func.at(at);
             match (piece.place, piece.content) {
-                (Place::Reg(reg), _) => self.params.push(reg),
-                (Place::Stack(offset), Content::Copy { .. }) => {
+                (Passing::Reg(reg), _) => self.params.push(reg),
+                (Passing::Stack(offset), Content::Copy { .. }) => {
                     out.func[param] = Inst::Slot(self.incoming, offset as i32)
                 }
-                (Place::Stack(offset), _) => {
+                (Passing::Stack(offset), _) => {
                     let address = out.func.slot_address(self.incoming, offset as i32);
                     out.func[param] = Inst::Load {
                         access: Access::plain(piece.ty.width()),
@@ -104,10 +105,9 @@ impl Bound {
                 }
             }
         }
-        out.func[entry].params = out
-            .func
-            .lists
-            .retain(params, |index, _| pieces[index].reg().is_some());
+        let in_registers: Vec<_> = pieces.iter().map(|it| it.reg().is_some()).collect();
+        out.func
+            .retain_params(entry, std::iter::empty(), &in_registers);
     }
 
     /// Takes `saved` as further parameters and stores them in `area`.
@@ -118,8 +118,7 @@ impl Bound {
                 self.vector_saves.push((reg, slot, start + offset));
                 continue;
             }
-            let param = out.func.add(Inst::Param, Ty::Long);
-            out.func[entry].params = out.func.lists.append(out.func[entry].params, param);
+            let param = out.func.add_param(entry, Ty::Long);
             self.params.push(reg);
             out.store(param, area, offset);
         }
@@ -134,10 +133,10 @@ impl Bound {
             align: area.align.max(plan.stack_align),
         };
         for (at, piece) in operands.positions().skip(1).zip(&plan.args) {
-            let Place::Stack(offset) = piece.place else {
+            let Passing::Stack(offset) = piece.place else {
                 continue;
             };
-            let value = out.func.lists[at];
+            let value = out.func.at(at);
             let to = out.func.slot_address(self.outgoing, offset as i32);
             match piece.content {
                 Content::Copy { size, .. } if size <= LONGEST_SCALAR_COPY => {
@@ -147,8 +146,14 @@ impl Bound {
                 _ => out.store(value, to, 0),
             }
         }
-        out.func.lists.retain(operands, |index, _| {
-            index == 0 || plan.args[index - 1].reg().is_some()
-        })
+        let is_kept =
+            |&(index, _): &(usize, &Value)| index == 0 || plan.args[index - 1].reg().is_some();
+        let kept: Vec<_> = out.func[operands]
+            .iter()
+            .enumerate()
+            .filter(is_kept)
+            .map(|it| *it.1)
+            .collect();
+        out.func.list(&kept)
     }
 }

@@ -10,47 +10,50 @@ mod plan;
 mod split;
 
 pub(crate) use bind::{Bound, VariadicAreas, bind};
-pub(crate) use plan::{CallPlan, Content, Piece, Place, Plans};
+pub(crate) use plan::{CallPlan, Content, Passing, Piece, Plans};
 pub(crate) use split::split;
 
 use crate::base::IdVec;
 use crate::ir::{AbiType, Aggregate, AggregateId, BinaryOp, Module, Signature, Ty, Value, Writer};
-use crate::mach::PReg;
+use crate::machine::{PReg, Registers};
 
 pub(crate) type Aggregates = IdVec<AggregateId, Aggregate>;
 
-pub(crate) fn plan_all<C: Convention>(module: &Module) -> Plans {
-    let is_itself = |(piece, of): (&Piece, &AbiType)| {
-        piece.content == Content::Scalar(None) && piece.ty == of.ty()
-    };
-    let plan = |signature: &Signature| {
-        let plan = C::plan(signature, &module.aggregates);
-        let is_plain = plan.args.len() == signature.params.len()
-            && plan.results.len() == usize::from(signature.result.is_some())
-            && plan.args.iter().zip(&signature.params).all(is_itself)
-            && plan.results.iter().zip(&signature.result).all(is_itself);
-        CallPlan {
-            is_plain,
-            is_variadic: signature.named.is_some(),
-            ..plan
-        }
-    };
-    module.signatures.iter().map(plan).collect()
+/// The size of an area, and the offset there of each register that it keeps.
+pub(crate) type SaveArea = (u32, Vec<(PReg, i32)>);
+
+/// An ABI. It assigns places, and moves nothing.
+pub(crate) struct Convention {
+    pub registers: Registers,
+    pub plan: fn(&Signature, &Aggregates) -> CallPlan,
+    /// Where a variadic function keeps the argument registers that its parameters leave over.
+    pub save_area: fn(&CallPlan) -> SaveArea,
+    /// Whether that area ends where the arguments on the stack begin.
+    pub save_area_adjoins: bool,
+    /// These two take the address of a list.
+    pub va_start: fn(&mut Writer, Value, &CallPlan, VariadicAreas),
+    pub va_arg: fn(&mut Writer, Value, Ty) -> Value,
 }
 
-pub(crate) trait Convention {
-    /// Whether the [save area](Self::save_area) ends where the arguments on the stack begin.
-    const SAVE_AREA_ADJOINS: bool = false;
-
-    fn plan(signature: &Signature, aggregates: &Aggregates) -> CallPlan;
-
-    /// The size of the area where a variadic function keeps the argument registers that its
-    /// parameters leave over, and each register's offset there.
-    fn save_area(plan: &CallPlan) -> (u32, Vec<(PReg, i32)>);
-
-    fn va_start(out: &mut Writer, list: Value, plan: &CallPlan, areas: VariadicAreas);
-
-    fn va_arg(out: &mut Writer, list: Value, ty: Ty) -> Value;
+impl Convention {
+    pub fn plan_all(&self, module: &Module) -> Plans {
+        let is_itself = |(piece, of): (&Piece, &AbiType)| {
+            piece.content == Content::Scalar(None) && piece.ty == of.ty()
+        };
+        let plan = |signature: &Signature| {
+            let plan = (self.plan)(signature, &module.aggregates);
+            let is_plain = plan.args.len() == signature.params.len()
+                && plan.results.len() == usize::from(signature.result.is_some())
+                && plan.args.iter().zip(&signature.params).all(is_itself)
+                && plan.results.iter().zip(&signature.result).all(is_itself);
+            CallPlan {
+                is_plain,
+                is_variadic: signature.named.is_some(),
+                ..plan
+            }
+        };
+        module.signatures.iter().map(plan).collect()
+    }
 }
 
 /// The end of a `va_arg`: loads from `saved` if the argument `is_saved`, and else from the stack,

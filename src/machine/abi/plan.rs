@@ -2,12 +2,12 @@
 
 use crate::base::IdVec;
 use crate::ir::{AbiType, SigId, Ty, UnaryOp};
-use crate::mach::{Class, PReg};
+use crate::machine::{Class, PReg};
 
 pub(crate) type Plans = IdVec<SigId, CallPlan>;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Place {
+pub(crate) enum Passing {
     Reg(PReg),
     /// This far above the stack pointer at the call.
     Stack(u32),
@@ -34,11 +34,11 @@ pub(crate) struct Piece {
     pub param: usize,
     pub content: Content,
     pub ty: Ty,
-    pub place: Place,
+    pub place: Passing,
 }
 
 impl Piece {
-    pub fn scalar(param: usize, of: AbiType, place: Place) -> Piece {
+    pub fn scalar(param: usize, of: AbiType, place: Passing) -> Piece {
         let extension = if let AbiType::SubWord(op) = of {
             Some(op)
         } else {
@@ -53,7 +53,7 @@ impl Piece {
     }
 
     /// A piece that is an address.
-    pub fn pointer(param: usize, content: Content, place: Place) -> Piece {
+    pub fn pointer(param: usize, content: Content, place: Passing) -> Piece {
         Piece {
             param,
             content,
@@ -63,7 +63,7 @@ impl Piece {
     }
 
     pub fn reg(&self) -> Option<PReg> {
-        if let Place::Reg(reg) = self.place {
+        if let Passing::Reg(reg) = self.place {
             Some(reg)
         } else {
             None
@@ -95,7 +95,7 @@ impl CallPlan {
     pub fn returning(
         result: Option<AbiType>,
         pass: impl FnOnce(&mut CallPlan, AbiType),
-        pointer: impl FnOnce(&mut CallPlan) -> Place,
+        pointer: impl FnOnce(&mut CallPlan) -> Passing,
     ) -> CallPlan {
         let (mut plan, mut first) = (CallPlan::default(), CallPlan::default());
         if let Some(result) = result {
@@ -116,19 +116,19 @@ impl CallPlan {
     }
 
     /// The next of `regs`, which are the argument registers of `class`.
-    pub fn next_reg(&mut self, class: Class, regs: &[PReg]) -> Option<Place> {
+    pub fn next_reg(&mut self, class: Class, regs: &[PReg]) -> Option<Passing> {
         let reg = regs.get(self.spent[class as usize])?;
         self.spent[class as usize] += 1;
-        Some(Place::Reg(*reg))
+        Some(Passing::Reg(*reg))
     }
 
     /// The next stack space, in units of eight bytes.
-    pub fn next_stack(&mut self, size: u32, align: u32) -> Place {
+    pub fn next_stack(&mut self, size: u32, align: u32) -> Passing {
         let offset = self.stack_size.next_multiple_of(align);
         // The reader has seen to it that nothing further up is used.
         self.stack_size = (offset + size.next_multiple_of(8)).min(3 << 29);
         self.stack_align = self.stack_align.max(align);
-        Place::Stack(offset)
+        Passing::Stack(offset)
     }
 
     /// Whether a call made by this plan hands a function defined by `callee` just what it expects,

@@ -42,7 +42,7 @@ pub(crate) fn split(
     } else {
         None
     };
-    for block in out.func.blocks.ids() {
+    for block in out.func.blocks() {
         out.rewrite(block, |out, value| match out.func[value] {
             inst @ Inst::Call(signature, operands) if is_split(inst) => {
                 splitter.call(out, value, signature, operands)
@@ -53,7 +53,7 @@ pub(crate) fn split(
             && let [value] = out.func[values]
         {
             let pieces = splitter.results(&mut out, value, result_pointer);
-            out.func[block].exit = Exit::Return(out.func.lists.add(&pieces));
+            out.func.set_results(block, &pieces);
         }
         out.finish(block);
     }
@@ -65,8 +65,9 @@ impl Splitter<'_> {
         let (entry, own) = (out.func.entry(), out.func.signature);
         let receive = |&piece: &Piece| (piece, out.func.add(Inst::Param, piece.ty));
         let mut received: Vec<_> = self.plans[own].args.iter().map(receive).collect();
-        let params = out.func.lists.collect(received.iter().map(|it| it.1));
-        let written = std::mem::replace(&mut out.func[entry].params, params);
+        let written = out.func[entry].params;
+        out.func
+            .set_params(entry, &Vec::from_iter(received.iter().map(|it| it.1)));
         let result_pointer = received
             .extract_if(.., |(piece, _)| piece.content == Content::ResultPointer)
             .next();
@@ -75,7 +76,7 @@ impl Splitter<'_> {
         for (index, (at, &of)) in written.enumerate() {
             let count = rest.iter().take_while(|it| it.0.param == index).count();
             let whole = self.assemble(out, of, &rest[..count]);
-            let param = out.func.lists[at];
+            let param = out.func.at(at);
             out.func[param] = Inst::Copy(whole);
             rest = &rest[count..];
         }
@@ -94,7 +95,7 @@ impl Splitter<'_> {
                 _ => extract(out, out.func[operands][1 + piece.param], piece),
             });
         }
-        let operands = out.func.lists.add(&pieces);
+        let operands = out.func.list(&pieces);
         let ty = plan.results.first().map_or(Ty::Void, |it| it.ty);
         let call = out.push(Inst::Call(signature, operands), ty);
         let receive = |(index, &piece): (usize, &Piece)| match index {

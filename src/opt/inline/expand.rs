@@ -4,10 +4,10 @@
 //! jump to the second half, and the results are that half's parameters.
 
 use super::plan::{Index, Plan};
-use crate::abi::Content;
-use crate::analysis::Cfg;
-use crate::base::{IdVec, List};
-use crate::ir::{Block, BlockData, Edge, Exit, Function, Inst, Slot, Value, Writer};
+use crate::base::List;
+use crate::ir::analysis::Cfg;
+use crate::ir::{Block, Cloner, Exit, Function, Inst, Value, Writer};
+use crate::machine::abi::Content;
 use crate::opt::Context;
 
 /// A body that has yet to be copied.
@@ -25,10 +25,7 @@ struct Copier<'a> {
     context: &'a Context<'a>,
     out: Writer<'a>,
     pending: Vec<Pending>,
-    /// From the body being copied to the new function.
-    values: IdVec<Value, Option<Value>>,
-    blocks: IdVec<Block, Block>,
-    slots: IdVec<Slot, Option<Slot>>,
+    cloner: Cloner<'a>,
 }
 
 impl Plan {
@@ -47,15 +44,12 @@ impl Plan {
             args: func.params(entry).to_vec(),
             onward: None,
         }];
-        let (values, blocks, slots) = Default::default();
         let mut copier = Copier {
             plan: self,
             context,
             out: Writer::new(func),
             pending,
-            values,
-            blocks,
-            slots,
+            cloner: Cloner::new(),
         };
         while let Some(next) = copier.pending.pop() {
             copier.copy_body(next);
@@ -66,79 +60,50 @@ impl Plan {
 
 impl Copier<'_> {
     fn copy_body(&mut self, pending: Pending) {
-        let (callee, onward) = (pending.callee, pending.onward);
-        let body = &self.plan.bodies[callee];
+        let (callee, body) = (pending.callee, &self.plan.bodies[pending.callee]);
         let order = Cfg::new(body).order;
-        self.values.reset(body.values.len(), None);
-        self.blocks.reset(body.blocks.len(), pending.entry);
-        self.slots.reset(body.slots.len(), None);
+        self.cloner.restart(Some(body));
+        self.cloner.rename_block(body.entry(), pending.entry);
         for (&param, arg) in body.params(body.entry()).iter().zip(pending.args) {
-            self.values[param] = Some(arg);
+            self.cloner.rename(param, arg);
         }
         for &block in &order[1..] {
-            self.blocks[block] = self.out.func.add_block(&body.param_types(block));
-            let params = body
-                .params(block)
-                .iter()
-                .zip(self.out.func.params(self.blocks[block]));
-            params.for_each(|(&old, &new)| self.values[old] = Some(new));
+            let copy = self.cloner.header(self.out.func, block);
+            self.cloner.rename_block(block, copy);
         }
 
         for block in order {
-            let mut current = self.blocks[block];
+            let mut current = self.cloner.block(block);
             for &value in body.body(block) {
                 self.out.func.loc = body.values[value].loc;
-                self.values[value] = match body[value] {
+                let index = match body[value] {
                     Inst::Call(..) if let Some(inner) = self.plan.inlined(callee, value) => {
                         current = self.cut(body, value, inner, current);
-                        self.out.func.params(current).first().copied()
+                        0
                     }
-                    Inst::Result(call, index) if self.plan.inlined(callee, call).is_some() => {
-                        Some(self.out.func.params(current)[usize::from(index)])
-                    }
-                    Inst::Call(signature, operands) => {
-                        let operands = self.list(body, operands);
-                        Some(
-                            self.out
-                                .push(Inst::Call(signature, operands), body.ty(value)),
-                        )
-                    }
-                    mut inst => {
-                        inst.for_each_inline_operand(|operand| {
-                            *operand = self.value(body, *operand)
-                        });
-                        Some(self.out.push(inst, body.ty(value)))
+                    Inst::Result(call, index) if self.plan.inlined(callee, call).is_some() => index,
+                    _ => {
+                        let copy = self.cloner.inst(self.out.func, value);
+                        self.out.keep(copy);
+                        continue;
                     }
                 };
+                if let Some(&result) = self.out.func.params(current).get(usize::from(index)) {
+                    self.cloner.rename(value, result);
+                }
             }
             self.out.finish(current);
-            self.copy_exit(body, body[block], current, onward);
-        }
-    }
-
-    fn copy_exit(&mut self, body: &Function, data: BlockData, block: Block, onward: Option<Block>) {
-        let mut edges = List::EMPTY;
-        let exit = match (data.exit, onward) {
-            (Exit::Return(values), Some(target)) => {
-                let args = self.list(body, values.split_at(self.out.func.params(target).len()).0);
-                edges = self.out.func.edges.append(edges, Edge { target, args });
-                Exit::Jump
+            let func = &mut *self.out.func;
+            if let (Exit::Return(values), Some(onward)) = (body[block].exit, pending.onward) {
+                let args = self
+                    .cloner
+                    .list(func, values.split_at(func.params(onward).len()).0);
+                func.set_jump(current, onward, args);
+                func.set_exit_loc(current, body[block].loc);
+            } else {
+                self.cloner.exit(func, block, current);
             }
-            (Exit::Return(values), None) => Exit::Return(self.list(body, values)),
-            (Exit::Branch(condition), _) => Exit::Branch(self.value(body, condition)),
-            (Exit::Switch(index, table), _) => Exit::Switch(
-                self.value(body, index),
-                self.out.func.tables.push(body.tables[table].clone()),
-            ),
-            (exit @ (Exit::Jump | Exit::Trap), _) => exit,
-        };
-        for edge in &body.edges[data.edges] {
-            let args = self.list(body, edge.args);
-            let target = self.blocks[edge.target];
-            edges = self.out.func.edges.append(edges, Edge { target, args });
         }
-        let new = &mut self.out.func[block];
-        (new.exit, new.edges, new.loc) = (exit, edges, data.loc);
     }
 
     /// Ends `block` with the way into `callee`, and returns the block that comes after it.
@@ -149,7 +114,7 @@ impl Copier<'_> {
         let plan = &self.context.plans[signature];
         let mut args = Vec::with_capacity(plan.args.len());
         for (&arg, piece) in body[operands][1..].iter().zip(&plan.args) {
-            let mut arg = self.value(body, arg);
+            let mut arg = self.cloner.value(self.out.func, arg);
             if let Content::Copy { size, align } = piece.content {
                 let from = std::mem::replace(&mut arg, self.out.slot(size, align));
                 self.out.blit(from, arg, size);
@@ -169,28 +134,5 @@ impl Copier<'_> {
             onward: Some(onward),
         });
         onward
-    }
-
-    /// Definitions come before uses, so a value that is not known yet is a constant.
-    #[inline]
-    fn value(&mut self, body: &Function, value: Value) -> Value {
-        let func = &mut *self.out.func;
-        *self.values[value].get_or_insert_with(|| {
-            let inst = match body[value] {
-                Inst::Slot(slot, offset) => Inst::Slot(
-                    *self.slots[slot].get_or_insert_with(|| func.slots.push(body.slots[slot])),
-                    offset,
-                ),
-                inst => inst,
-            };
-            func.constant(inst, body.ty(value))
-        })
-    }
-
-    fn list(&mut self, body: &Function, list: List) -> List {
-        body[list].iter().fold(List::EMPTY, |copy, &value| {
-            let value = self.value(body, value);
-            self.out.func.lists.append(copy, value)
-        })
     }
 }

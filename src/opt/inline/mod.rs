@@ -11,10 +11,9 @@ pub(crate) use plan::Plan;
 
 use super::Context;
 use super::promote::LARGEST_SLOT;
-use crate::abi::CallPlan;
-use crate::analysis::Flow;
 use crate::base::IdVec;
 use crate::ir::{Block, Exit, Function, Inst, SigId, Symbol, UnaryOp, Value};
+use crate::machine::abi::CallPlan;
 
 /// How many values a function is taken to hold without spilling.
 const REGISTERS: u32 = 24;
@@ -54,8 +53,8 @@ fn call_size(plan: &CallPlan) -> u32 {
 }
 
 impl Summary {
-    pub fn new(func: &Function, flow: &Flow, context: &Context) -> Summary {
-        let loops = flow.loops(func);
+    pub fn new(func: &Function, context: &Context) -> Summary {
+        let loops = &*func.loops();
         let returns_twice = context.names_setjmp(func);
         let mut summary = Summary {
             returns_twice,
@@ -136,7 +135,7 @@ fn pressure(func: &Function, order: &[Block]) -> u32 {
         args.for_each(|&arg| mark(arg, true));
         for &value in func.params(block).iter().chain(func.body(block)).rev() {
             mark(value, false);
-            func[value].for_each_operand(&func.lists, |operand| mark(operand, true));
+            func.for_each_operand(value, |operand| mark(operand, true));
         }
     }
     most

@@ -1,9 +1,9 @@
 //! Chooses the calls to inline, and the functions to keep.
 
 use super::{Site, Summary, call_size};
-use crate::analysis::CalleeKind;
 use crate::base::{IdVec, id};
 use crate::image::{Binding, Datum};
+use crate::ir::analysis::CalleeKind;
 use crate::ir::{Function, Module, Symbol, Value};
 use crate::opt::Context;
 use crate::opt::promote::LARGEST_SLOT;

@@ -1,9 +1,9 @@
 //! Tells apart the stretches of a function between which a call may come. Within one, the
 //! floating-point mode and the thread stay the same, and nobody looks at the exception flags.
 
-use crate::analysis::Pred;
 use crate::base::IdVec;
 use crate::ir::Block;
+use crate::ir::analysis::Pred;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) struct Environment(u32);

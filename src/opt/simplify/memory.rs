@@ -4,8 +4,8 @@
 //! predecessors agree on. A loop starts knowing nothing, so one that polls memory keeps its load.
 
 use super::Simplifier;
-use crate::analysis::Pred;
 use crate::base::{IdVec, List, Pool};
+use crate::ir::analysis::Pred;
 use crate::ir::{
     Access, BinaryOp, Block, Function, Inst, Slot, Symbol, Ty, UnaryOp, Value, displace,
 };

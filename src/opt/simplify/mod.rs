@@ -13,10 +13,10 @@ mod divide;
 mod environment;
 mod memory;
 
-use super::Context;
 use super::bounds::Bounds;
-use crate::analysis::{self, Cfg, Dominators, Flow, Pred};
+use super::{Context, Outcome};
 use crate::base::{HashMap, IdVec};
+use crate::ir::analysis::{self, Cfg, Dominators, Pred};
 use crate::ir::fold::{self, Outcomes, Rounding};
 use crate::ir::{BinaryOp, Block, Cond, Exit, Function, Inst, Slot, Ty, UnaryOp, Value};
 use environment::{Environment, Environments};
@@ -53,12 +53,11 @@ struct Simplifier<'a> {
     decided: Vec<(Block, usize)>,
 }
 
-pub(crate) fn simplify(func: &mut Function, flow: &mut Flow, context: &Context) -> bool {
-    let (cfg, dominators) = (flow.cfg(func), flow.dominators(func));
+pub(crate) fn simplify(func: &mut Function, context: &Context) -> Outcome {
+    let (cfg, dominators) = (&*func.cfg(), &*func.dominators());
     let size = func
-        .blocks
-        .iter()
-        .map(|block| block.body.len())
+        .blocks()
+        .map(|block| func[block].body.len())
         .sum::<usize>();
     let mut simplifier = Simplifier {
         dominators,
@@ -69,10 +68,10 @@ pub(crate) fn simplify(func: &mut Function, flow: &mut Flow, context: &Context) 
         facts: HashMap::with_capacity_and_hasher(cfg.order.len() / 2, Default::default()),
         bounds: HashMap::default(),
         possible: IdVec::filled(func.values.len() + size / 2, u64::MAX),
-        memory: memory::Memory::new(func.blocks.len()),
-        environments: Environments::new(func.blocks.len()),
+        memory: memory::Memory::new(func.block_count()),
+        environments: Environments::new(func.block_count()),
         is_contained: analysis::contained_slots(func, cfg),
-        is_taken: vec![false; func.edges.len()],
+        is_taken: vec![false; func.edge_limit()],
         live_preds: Vec::new(),
         decided: Vec::new(),
         func,
@@ -86,12 +85,9 @@ pub(crate) fn simplify(func: &mut Function, flow: &mut Flow, context: &Context) 
     }
     let decided = simplifier.decided;
     for &(block, edge) in &decided {
-        func.set_exit(block, Exit::Jump, &[func.edges[edge]]);
+        func.decide(block, edge);
     }
-    if !decided.is_empty() {
-        flow.invalidate();
-    }
-    true
+    Outcome::rewritten(true)
 }
 
 impl Simplifier<'_> {
@@ -122,7 +118,7 @@ impl Simplifier<'_> {
                 self.learn(*only);
             }
             for at in self.func[block].body.positions() {
-                self.visit(self.func.lists[at]);
+                self.visit(self.func.at(at));
             }
             self.visit_exit();
             self.memory.leave(block);
@@ -137,10 +133,10 @@ impl Simplifier<'_> {
     /// A parameter that is always passed the same value, or itself, is that value.
     fn visit_params(&mut self, preds: &[Pred], is_cyclic: bool) {
         for (index, at) in self.func[self.block].params.positions().enumerate() {
-            let (func, param) = (&*self.func, self.func.lists[at]);
+            let (func, param) = (&*self.func, self.func.at(at));
             let args = preds
                 .iter()
-                .map(|pred| func.resolve(func[func.edges[pred.edge()].args][index]));
+                .map(|pred| func.resolve(func.arg(pred.edge(), index)));
             let mut others = args.filter(|&arg| arg != param);
             let Some(first) = others.next() else { continue };
             if others.clone().all(|arg| arg == first) {
@@ -236,7 +232,7 @@ impl Simplifier<'_> {
         let taken = match data.exit {
             Exit::Branch(condition) => {
                 let condition = self.condition(self.func.resolve(condition));
-                self.func[self.block].exit = Exit::Branch(condition);
+                self.func.map_exit_operands(self.block, |_, _| condition);
                 self.func
                     .as_bits(condition)
                     .map(|bits| usize::from(bits == 0))

@@ -14,7 +14,7 @@ const DUMP_LETTERS: [(char, &str); 11] = [
     ('N', "promote"),
     ('C', "tidy"),
     ('G', "simplify"),
-    ('K', "select"),
+    ('K', "if-convert"),
     ('A', "calls"),
     ('I', "isel"),
     ('L', "isel"),

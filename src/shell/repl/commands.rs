@@ -7,10 +7,12 @@ use super::evaluate::integer;
 use super::items::{ItemKind, Name};
 use super::session::{INPUT, Session};
 use super::value;
+use crate::base::{Error, Level};
 use crate::compile::{self, Destination};
+use crate::front::Source;
+use crate::front::text::decode_global;
 use crate::image::SymbolKind;
-use crate::parse::decode_global;
-use crate::{Error, Level, Source, jit};
+use crate::jit;
 
 /// The most bytes that `:mem` shows.
 const MAX_DUMP: u64 = 1 << 16;

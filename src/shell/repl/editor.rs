@@ -12,15 +12,18 @@ use rustyline::history::FileHistory;
 use rustyline::{CompletionType, Config, Context, Result};
 
 use super::commands::{self, COMMANDS};
+use super::cursor::{self, Reply};
 use super::items::ItemKind;
 use super::session::Session;
 use super::tokens::{self, Kind, in_name};
 use crate::compile;
-use crate::parse::keyword::{OPENERS, instruction_names};
+use crate::front::text::keyword::{OPENERS, instruction_names};
 
 pub(super) struct Editor {
     lines: rustyline::Editor<Helper, FileHistory>,
     history: Option<PathBuf>,
+    /// Whether the terminal says where its cursor is.
+    is_answered: bool,
 }
 
 impl Editor {
@@ -41,7 +44,11 @@ impl Editor {
         let folder = folder.filter(|folder| std::fs::create_dir_all(folder).is_ok());
         let history = folder.map(|folder| folder.join("history"));
         _ = history.as_ref().map(|path| lines.load_history(path));
-        Ok(Editor { lines, history })
+        Ok(Editor {
+            lines,
+            history,
+            is_answered: true,
+        })
     }
 
     /// One line, or several if they were pasted or recalled.
@@ -49,13 +56,29 @@ impl Editor {
         if let Some(helper) = self.lines.helper_mut() {
             helper.names = names(session);
         }
-        // A row of blanks wraps only if output has left a line unfinished, which the prompt would
-        // overwrite. Asking the terminal instead would take a key for its answer.
-        if let Some((width, _)) = self.lines.dimensions() {
-            let mut out = std::io::stdout();
-            write!(out, "{}\r", " ".repeat(width.into())).and_then(|()| out.flush())?;
-        }
         let (mut before, mut after) = <(String, String)>::default();
+        match if self.is_answered {
+            cursor::ask()
+        } else {
+            Reply::Silence
+        } {
+            Reply::Column(2..) => writeln!(std::io::stdout())?,
+            Reply::Column(_) | Reply::NotAsked => {}
+            Reply::Silence => self.is_answered = false,
+            // On an empty line, no other key does anything that lasts.
+            Reply::Key(key) => match &key[..] {
+                b"\x03" => return Err(ReadlineError::Interrupted),
+                b"\x04" => return Err(ReadlineError::Eof),
+                b"\x1b[A" | b"\x1bOA" | b"\x10" => {
+                    before.extend(self.lines.history().iter().last().cloned())
+                }
+                _ => before.extend(
+                    str::from_utf8(&key)
+                        .ok()
+                        .filter(|it| !it.contains(char::is_control)),
+                ),
+            },
+        }
         loop {
             let result = self.lines.readline_with_initial(prompt, (&before, &after));
             (before, after) = (self.lines.helper().map(|it| it.typed.take())).unwrap_or_default();
@@ -126,7 +149,7 @@ impl Completer for Helper {
                 return self.files.complete(line, end, context);
             }
             Some((command, name)) if command.operands.ends_with("[PASS]") && !name.is_empty() => {
-                compile::pass_names().collect()
+                compile::Pass::ALL.iter().map(|it| it.name()).collect()
             }
             Some(_) => names.chain(bare).collect(),
             // Indentation, typed or pasted.

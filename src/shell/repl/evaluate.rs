@@ -17,9 +17,10 @@ use std::time::{Duration, Instant};
 use super::session::{INPUT, Session};
 use super::tokens::{self, Kind, Token, tokens};
 use super::value::Value;
+use crate::base::Error;
+use crate::front::Source;
+use crate::front::text::{decode_global, decode_string};
 use crate::ir::{AbiType, AggregateId, Signature, Ty, UnaryOp, Width, print};
-use crate::parse::{decode_global, decode_string};
-use crate::{Error, Source};
 
 /// The name of a result that has none, or whose name is also an operand's.
 const RESULT: &str = "%.result";

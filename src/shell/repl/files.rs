@@ -6,8 +6,10 @@ use std::path::{Path, PathBuf};
 
 use super::items::{self, Item, ItemKind, Name};
 use super::session::{PRELUDE, Session};
+use crate::base::Error;
+use crate::front::Source;
 use crate::image::Binding;
-use crate::{Error, Source, jit};
+use crate::jit;
 
 type Suffixes = BTreeMap<PathBuf, BTreeMap<Name, String>>;
 

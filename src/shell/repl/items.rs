@@ -5,9 +5,9 @@ use std::ops::Range;
 use std::path::{Path, PathBuf};
 
 use super::tokens::{self, Kind, Token, tokens};
+use crate::front::text::decode_global;
+use crate::front::text::keyword::OPENERS;
 use crate::image::Binding;
-use crate::parse::decode_global;
-use crate::parse::keyword::OPENERS;
 
 /// A global's name, unquoted and without its `$`.
 pub(super) type Name = Vec<u8>;

@@ -1,6 +1,7 @@
 //! The REPL, for the `qbers` command. It is not part of the library's interface.
 
 mod commands;
+mod cursor;
 mod editor;
 mod evaluate;
 mod files;
@@ -15,8 +16,8 @@ use std::fmt::Display;
 use std::io::{self, IsTerminal, Write};
 use std::path::PathBuf;
 
+use crate::base::{Error, Options};
 use crate::jit::{self, Linker};
-use crate::{Error, Options};
 use guard::{Cause, Entries, Fault, Guard};
 use input::Input;
 use session::Session;

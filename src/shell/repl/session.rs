@@ -7,11 +7,12 @@ use std::path::PathBuf;
 use super::items::{self, Item, ItemKind, Name, Names};
 use super::value::Value;
 use crate::arch::host::FORBIDDEN;
+use crate::base::{Error, Options};
+use crate::front::Source;
 use crate::jit::pieces::Rules;
 use crate::jit::{Engine, Linker};
-use crate::{Error, Options, Source};
 
-pub(super) const PRELUDE: &str = include_str!("../../runtime/prelude.ssa");
+pub(super) const PRELUDE: &str = include_str!("../../../runtime/prelude.ssa");
 
 /// What messages call typed text.
 pub(super) const INPUT: &str = "<input>";
@@ -197,7 +198,7 @@ impl Session {
         &self,
         sources: &[Source],
         may_change: &dyn Fn(&[u8]) -> bool,
-    ) -> Result<Vec<crate::Diagnostic>, Error> {
+    ) -> Result<Vec<crate::base::Diagnostic>, Error> {
         let rules = Rules {
             stand_in: &|name| Some(self.stand_in(name)),
             may_change,

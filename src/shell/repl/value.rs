@@ -1,8 +1,8 @@
 //! Results, and how they print.
 
+use crate::front::check::{MemberKind, Types};
 use crate::image::Width;
 use crate::ir::{AbiType, AggregateId, Ty};
-use crate::lower::{MemberKind, Types};
 
 /// Longer arrays are cut short.
 const SHOWN: usize = 64;

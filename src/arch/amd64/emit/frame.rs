@@ -15,11 +15,11 @@ use super::super::form::{self, form};
 use super::super::inst::Cc;
 use super::super::regs::{R11, RBP, RSP, dwarf};
 use super::{Emitter, long};
+use crate::codegen::regalloc::Spill;
 use crate::codegen::{Frame, FramePlace};
 use crate::image::Cfi;
 use crate::ir::{Slot, Width};
-use crate::mach::PReg;
-use crate::regalloc::Spill;
+use crate::machine::PReg;
 
 /// The stack is touched at least this often as it grows, so that it cannot skip its guard page.
 const PAGE: i32 = 4096;

@@ -1,19 +1,19 @@
-//! The real instructions behind each [`Inst`].
+//! The real instructions behind each [`X64`].
 
 use iced_x86::{Code, OpKind};
 
 use super::super::arg::{Arg, Mem, Via};
 use super::super::form::{self, form, wide};
 use super::super::inst::{
-    Address, AluOp, Base, Cc, Comparison, Inst, ShiftOp, Src, Test, Transfer, UnaryOp, WideOp,
+    Address, AluOp, Base, Cc, Comparison, ShiftOp, Src, Test, Transfer, UnaryOp, WideOp, X64,
 };
 use super::super::regs::{RCX, RDI, RDX, SCRATCH};
 use super::{CALL, Emitter, Flags, immediate, long, reg, word};
+use crate::codegen::regalloc::Location;
 use crate::codegen::{Opd, TlsModel};
 use crate::image::RelocTarget;
 use crate::ir::{Symbol, Width};
-use crate::mach::{Class, PReg};
-use crate::regalloc::Location;
+use crate::machine::{Class, PReg};
 
 fn mentions(arg: Arg, reg: PReg) -> bool {
     match arg {
@@ -73,10 +73,10 @@ impl Emitter<'_> {
         b
     }
 
-    pub(super) fn expand(&mut self, inst: Inst, operands: &[Location]) {
+    pub(super) fn expand(&mut self, inst: X64, operands: &[Location]) {
         let at = |operand: Opd| reg(operands[operand]);
         match inst {
-            Inst::Alu {
+            X64::Alu {
                 op,
                 width,
                 dst,
@@ -86,11 +86,11 @@ impl Emitter<'_> {
                 let b = self.arg(b, width, operands);
                 self.alu(op, width, at(dst), at(a), b);
             }
-            Inst::MulImm { width, dst, a, imm } => {
+            X64::MulImm { width, dst, a, imm } => {
                 let a = self.arg(a, width, operands);
                 self.multiply(width, at(dst), a, imm);
             }
-            Inst::Update {
+            X64::Update {
                 op,
                 width,
                 address,
@@ -99,30 +99,30 @@ impl Emitter<'_> {
                 let b = self.arg(b, width, operands);
                 self.operate(op, width, Arg::Mem(self.mem(address, operands)), b);
             }
-            Inst::Unary { op, width, dst, a } => self.unary(op, width, at(dst), at(a)),
-            Inst::Shift {
+            X64::Unary { op, width, dst, a } => self.unary(op, width, at(dst), at(a)),
+            X64::Shift {
                 op,
                 width,
                 dst,
                 a,
                 count,
             } => self.shift(op, width, at(dst), at(a), count),
-            Inst::Wide { op, width, b } => {
+            X64::Wide { op, width, b } => {
                 let b = self.arg(b, width, operands);
                 self.wide(op, width, b);
             }
-            Inst::Float { op, ty, dst, a, b } => {
+            X64::Float { op, ty, dst, a, b } => {
                 let b = self.arg(b, Width::Long, operands);
                 let b = self.tie(at(dst), at(a), b, Width::Long);
                 self.put(form::float(op, ty), &[long(at(dst)), b]);
             }
-            Inst::Lea {
+            X64::Lea {
                 width,
                 dst,
                 address,
             } => self.sum(width, at(dst), self.mem(address, operands)),
-            Inst::Transfer { kind, dst, src } => self.transfer(kind, at(dst), src, operands),
-            Inst::Store {
+            X64::Transfer { kind, dst, src } => self.transfer(kind, at(dst), src, operands),
+            X64::Store {
                 width,
                 address,
                 src,
@@ -130,8 +130,8 @@ impl Emitter<'_> {
                 let src = self.arg(src, width, operands);
                 self.store(width, self.mem(address, operands), src);
             }
-            Inst::Set { test, dst, spare } => self.set(test, at(dst), spare.map(at), operands),
-            Inst::Select {
+            X64::Set { test, dst, spare } => self.set(test, at(dst), spare.map(at), operands),
+            X64::Select {
                 test,
                 width,
                 dst,
@@ -141,13 +141,13 @@ impl Emitter<'_> {
                 self.compare(test, operands);
                 self.select(test.cc, width, at(dst), at(then), at(otherwise));
             }
-            Inst::Blit { from, to, size } => {
+            X64::Blit { from, to, size } => {
                 let [from, to] = [from, to].map(|it| self.mem(it, operands));
                 self.blit(from, to, size as i32);
             }
-            Inst::CopyString => self.prefix(&[0xf3, 0xa4]),
-            Inst::Alloc { dst, size } => self.alloc(at(dst), at(size)),
-            Inst::ThreadLocal { dst, symbol } => self.thread_local(at(dst), symbol),
+            X64::CopyString => self.prefix(&[0xf3, 0xa4]),
+            X64::Alloc { dst, size } => self.alloc(at(dst), at(size)),
+            X64::ThreadLocal { dst, symbol } => self.thread_local(at(dst), symbol),
         }
     }
 

@@ -7,15 +7,16 @@ use iced_x86::{Code, OpKind};
 
 use super::arg::{Arg, Mem, Target, Via};
 use super::form::{self, Family, Form, form};
-use super::inst::{Cc, Inst, Test};
+use super::inst::{Cc, Test, X64};
 use super::regs::{R11, RAX, SCRATCH};
 use super::{Amd64, encode, print};
 use crate::arch::reg;
+use crate::codegen::mach::Constant;
+use crate::codegen::regalloc::{Location, Spill};
 use crate::codegen::{self, Arrival, Callee, CodeBuffer, Frame, Label, Settings};
 use crate::image::RelocTarget;
 use crate::ir::{Slot, Width};
-use crate::mach::{Class, Constant, PReg};
-use crate::regalloc::{Location, Spill};
+use crate::machine::{Class, PReg};
 
 /// What the flags are known to say, which can save a comparison.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -55,7 +56,7 @@ impl Emitter<'_> {
     #[inline]
     fn put(&mut self, form: Form, args: &[Arg]) {
         self.flags = Flags::Unknown;
-        if self.buffer.is_text {
+        if self.buffer.is_text() {
             print::print(self.buffer, self.settings.symbols, form, args);
         } else {
             encode::encode(self.buffer, form.code, args);
@@ -64,8 +65,8 @@ impl Emitter<'_> {
 
     /// Bytes that are no instruction on their own.
     fn prefix(&mut self, bytes: &[u8]) {
-        if !self.buffer.is_text {
-            return self.buffer.bytes.extend_from_slice(bytes);
+        if !self.buffer.is_text() {
+            return self.buffer.bytes().extend_from_slice(bytes);
         }
         for byte in bytes {
             self.buffer.print(format_args!("\t.byte {byte:#x}\n"));
@@ -205,7 +206,7 @@ impl Emitter<'_> {
             Some(Cc::FloatEqual) => {
                 self.unless(Cc::Parity, |this| this.jump_if(Some(Cc::Equal), to))
             }
-            _ if !self.buffer.is_text => self.buffer.branch(cc, to),
+            _ if !self.buffer.is_text() => self.buffer.branch(cc, to),
             _ => {
                 let Form { name, suffix, .. } = form::jump(cc, true);
                 self.buffer.print(format_args!(
@@ -316,7 +317,7 @@ impl<'a> codegen::Emitter<'a, Amd64> for Emitter<'a> {
     }
 
     #[inline]
-    fn inst(&mut self, inst: Inst, operands: &[Location]) {
+    fn inst(&mut self, inst: X64, operands: &[Location]) {
         self.expand(inst, operands);
     }
 
@@ -385,7 +386,7 @@ impl<'a> codegen::Emitter<'a, Amd64> for Emitter<'a> {
         let sizes = (0..size).step_by(10).map(|done| (size - done).min(10));
         sizes.for_each(|size| {
             self.buffer
-                .bytes
+                .bytes()
                 .extend_from_slice(encode::nop(size as usize))
         });
     }

@@ -2,8 +2,8 @@
 
 use super::super::inst::{Address, Base, Src};
 use super::Selector;
+use crate::codegen::mach::{Constraint, Role};
 use crate::ir::{BinaryOp, Inst, Slot, Symbol, Ty, UnaryOp, Value, Width, displace};
-use crate::mach::{Place, Role};
 
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
 pub(super) enum Anchor {
@@ -158,7 +158,7 @@ impl Selector<'_> {
     pub(super) fn realize(&mut self, mode: Mode, role: Role) -> Address {
         let base = match mode.base {
             Anchor::None => Base::None,
-            Anchor::Value(value) => Base::Reg(self.operand(value, role, Place::Register)),
+            Anchor::Value(value) => Base::Reg(self.operand(value, role, Constraint::Register)),
             Anchor::Symbol(symbol) => Base::Symbol(symbol),
             Anchor::Slot(slot) => {
                 self.touch_frame();
@@ -167,7 +167,7 @@ impl Selector<'_> {
         };
         let index = mode
             .index
-            .map(|(value, _)| self.operand(value, role, Place::Register));
+            .map(|(value, _)| self.operand(value, role, Constraint::Register));
         Address {
             base,
             index,
@@ -199,7 +199,7 @@ impl Selector<'_> {
             (_, Inst::Bits(bits)) if self.func.ty(value).is_float() && bits != 0 => {
                 Src::Literal(bits)
             }
-            _ => Src::Opd(self.operand(value, role, Place::Anywhere)),
+            _ => Src::Opd(self.operand(value, role, Constraint::Anywhere)),
         }
     }
 

@@ -1,9 +1,10 @@
 //! Comparisons, and the instructions that act on them.
 
-use super::super::inst::{Cc, Comparison, FloatOp, Inst, Src, Test};
+use super::super::inst::{Cc, Comparison, FloatOp, Src, Test, X64};
 use super::Selector;
+use crate::codegen::mach::{Constraint, Role};
 use crate::ir::{self, BinaryOp, Cond, Ty, Value, Width};
-use crate::mach::{Class, Place, Role};
+use crate::machine::Class;
 
 fn cc(cond: Cond) -> Cc {
     match cond {
@@ -119,7 +120,7 @@ impl Selector<'_> {
         let test = self.test(value);
         let spare = test.cc.is_compound().then(|| self.spare(Class::Int));
         let dst = self.write(value);
-        self.emit(Inst::Set { test, dst, spare });
+        self.emit(X64::Set { test, dst, spare });
     }
 
     pub(super) fn choose(&mut self, value: Value, condition: Value, then: Value, otherwise: Value) {
@@ -131,7 +132,7 @@ impl Selector<'_> {
             let op = if is_min { FloatOp::Min } else { FloatOp::Max };
             return self.float(op, value, then, otherwise);
         }
-        let inst = Inst::Select {
+        let inst = X64::Select {
             width: match self.func.ty(value) {
                 Ty::Long => Width::Long,
                 _ => Width::Word,
@@ -158,7 +159,7 @@ impl Selector<'_> {
             Some(b) if let Some(imm) = self.immediate(b) => (subtract, Src::Imm(imm)),
             Some(b) => (
                 subtract,
-                Src::Opd(self.operand(b, Role::Use, Place::Anywhere)),
+                Src::Opd(self.operand(b, Role::Use, Constraint::Anywhere)),
             ),
             None => (subtract, Src::Imm(0)),
         };

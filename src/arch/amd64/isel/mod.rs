@@ -1,16 +1,17 @@
 //! Instruction selection.
 
 mod address;
-mod test;
+mod condition;
 
 use address::{Anchor, Mode};
 
 use super::Amd64;
-use super::inst::{AluOp, FloatOp, Inst, ShiftOp, Src, Transfer, UnaryOp, WideOp};
+use super::inst::{AluOp, FloatOp, ShiftOp, Src, Transfer, UnaryOp, WideOp, X64};
 use super::regs::{RAX, RCX, RDI, RDX, RSI};
+use crate::codegen::mach::{Constant, Constraint, Role};
 use crate::codegen::{TlsModel, Virtual};
 use crate::ir::{self, Access, BinaryOp, Symbol, Ty, Value, Width};
-use crate::mach::{Class, Constant, Place, RegSet, Role};
+use crate::machine::{Class, RegSet};
 
 type Selector<'a> = crate::codegen::Selector<'a, Amd64>;
 
@@ -56,7 +57,7 @@ impl Selector<'_> {
             ir::Inst::Blit { from, to, size } => self.blit(from, to, size),
             ir::Inst::ThreadLocal(symbol) => self.thread_local(value, symbol),
             ir::Inst::Alloc(size) => {
-                let inst = Inst::Alloc {
+                let inst = X64::Alloc {
                     size: self.read(size),
                     dst: self.write(value),
                 };
@@ -69,7 +70,7 @@ impl Selector<'_> {
 
     fn transfer(&mut self, kind: Transfer, value: Value, src: Src) {
         let dst = self.write(value);
-        self.emit(Inst::Transfer { kind, dst, src });
+        self.emit(X64::Transfer { kind, dst, src });
     }
 
     fn store(&mut self, access: Access, value: Value, address: Value, offset: i32) {
@@ -88,7 +89,7 @@ impl Selector<'_> {
                 .then_some(b)
                 .or_else(|| (op.is_commutative() && reads_back(b)).then_some(a))
         {
-            let inst = Inst::Update {
+            let inst = X64::Update {
                 op: alu,
                 width,
                 address: self.realize(mode, Role::Use),
@@ -96,7 +97,7 @@ impl Selector<'_> {
             };
             return self.emit(inst);
         }
-        let inst = Inst::Store {
+        let inst = X64::Store {
             width,
             address: self.realize(mode, Role::Use),
             src: self.reg_or_imm(value),
@@ -146,7 +147,7 @@ impl Selector<'_> {
     }
 
     fn in_place(&mut self, op: UnaryOp, value: Value, a: Value) {
-        let inst = Inst::Unary {
+        let inst = X64::Unary {
             op,
             width: self.func.ty(value).width(),
             a: self.read(a),
@@ -158,7 +159,7 @@ impl Selector<'_> {
     fn mask_float(&mut self, op: FloatOp, value: Value, a: Value, mask: u64) {
         let ty = self.func.ty(value);
         let mask = self.constant(Constant::Bits(mask, ty));
-        let inst = Inst::Float {
+        let inst = X64::Float {
             op,
             ty,
             a: self.read(a),
@@ -230,7 +231,7 @@ impl Selector<'_> {
             Some(0..) if op == AluOp::And => Width::Word,
             _ => self.func.ty(value).width(),
         };
-        let inst = Inst::Alu {
+        let inst = X64::Alu {
             op,
             width,
             a: self.read(a),
@@ -245,7 +246,7 @@ impl Selector<'_> {
             self.func.ty(value),
             self.second_role(matches!(op, FloatOp::Add | FloatOp::Mul), b),
         );
-        let inst = Inst::Float {
+        let inst = X64::Float {
             op,
             ty,
             a: self.read(a),
@@ -256,7 +257,7 @@ impl Selector<'_> {
     }
 
     fn lea(&mut self, value: impl Virtual, width: Width, mode: Mode) {
-        let inst = Inst::Lea {
+        let inst = X64::Lea {
             width,
             address: self.realize(mode, Role::Use),
             dst: self.write(value),
@@ -298,7 +299,7 @@ impl Selector<'_> {
             index: Some((a, factor as u8 - 1)),
             offset: 0,
         };
-        let shifted = |a, count: u32, dst| Inst::Shift {
+        let shifted = |a, count: u32, dst| X64::Shift {
             op: ShiftOp::Shl,
             width,
             count: Some(count as u8),
@@ -324,15 +325,15 @@ impl Selector<'_> {
                 let power = self.temporary(Class::Int);
                 let inst = shifted(self.read(a), (factor - step).ilog2(), self.write(power));
                 self.emit(inst);
-                Inst::Alu {
+                X64::Alu {
                     op: if step == 1 { AluOp::Add } else { AluOp::Sub },
                     width,
                     a: self.read(power),
-                    b: Src::Opd(self.operand(a, Role::LateUse, Place::Anywhere)),
+                    b: Src::Opd(self.operand(a, Role::LateUse, Constraint::Anywhere)),
                     dst: self.write_tied(value),
                 }
             }
-            Some(imm) => Inst::MulImm {
+            Some(imm) => X64::MulImm {
                 width,
                 imm,
                 a: self.reg_or_mem(a, width, Role::Use),
@@ -355,7 +356,7 @@ impl Selector<'_> {
             self.clobber(RCX);
         }
         let dst = self.write_tied(value);
-        self.emit(Inst::Shift {
+        self.emit(X64::Shift {
             op,
             width,
             dst,
@@ -370,12 +371,12 @@ impl Selector<'_> {
         let b = self.reg_or_mem(b, width, Role::LateUse);
         self.clobber(RegSet::of(&[RAX, RDX]));
         self.write_fixed(value, if is_upper { RDX } else { RAX });
-        self.emit(Inst::Wide { op, width, b });
+        self.emit(X64::Wide { op, width, b });
     }
 
     fn blit(&mut self, from: Value, to: Value, size: u32) {
         if size <= LONGEST_UNROLLED_BLIT {
-            let inst = Inst::Blit {
+            let inst = X64::Blit {
                 from: self.address(from, 0, Role::Use),
                 to: self.address(to, 0, Role::Use),
                 size,
@@ -387,7 +388,7 @@ impl Selector<'_> {
         self.read_fixed(to, RDI);
         self.read_fixed(size, RCX);
         self.clobber(RegSet::of(&[RSI, RDI, RCX]));
-        self.emit(Inst::CopyString);
+        self.emit(X64::CopyString);
     }
 
     fn thread_local(&mut self, value: Value, symbol: Symbol) {
@@ -398,7 +399,7 @@ impl Selector<'_> {
         } else {
             self.write(value)
         };
-        self.emit(Inst::ThreadLocal { dst, symbol });
+        self.emit(X64::ThreadLocal { dst, symbol });
     }
 }
 

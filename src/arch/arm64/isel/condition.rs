@@ -1,6 +1,6 @@
 //! Comparisons, and the instructions that act on them.
 
-use super::super::inst::{Cc, Check, Comparison, Flexible, Form, Inst, Test, form};
+use super::super::inst::{A64, Cc, Check, Comparison, Flexible, Form, Test, form};
 use super::Selector;
 use crate::ir::{self, BinaryOp, Cond, UnaryOp, Value};
 
@@ -162,7 +162,7 @@ impl Selector<'_> {
             self.func.ty(value).width(),
         );
         let dst = self.write(value);
-        self.own(Inst::Select {
+        self.own(A64::Select {
             form,
             comparison,
             cc,

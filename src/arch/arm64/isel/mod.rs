@@ -1,8 +1,8 @@
 //! Instruction selection.
 
-mod test;
+mod condition;
 
-use super::inst::{Field, Flexible, Form, Inst, Shift, form};
+use super::inst::{A64, Field, Flexible, Form, Shift, form};
 use super::{Arm64, immediate};
 use crate::ir::{self, BinaryOp, Ty, UnaryOp, Value, Width};
 
@@ -45,7 +45,7 @@ impl Selector<'_> {
             } if let Some((base, index)) = self.indexed(address, access.width) => {
                 let (base, index) = (self.read(base), index.map(|it| self.read(it)));
                 let (transfer, reg) = self.transferred(value);
-                self.own(Inst::Indexed {
+                self.own(A64::Indexed {
                     transfer,
                     reg,
                     base,
@@ -146,13 +146,13 @@ impl Selector<'_> {
         }
         regs[0] = Some(self.write(value));
         let widths = [value, sources[0]].map(|it| self.func.ty(it).width());
-        self.own(Inst::Registers { form, widths, regs });
+        self.own(A64::Registers { form, widths, regs });
     }
 
     /// Without `a`, on zero.
     fn alu(&mut self, form: Form, value: Value, a: Option<Value>, b: Flexible<Value>) {
         let (a, b) = (a.map(|it| self.read(it)), b.map(|it| self.read(it)));
-        let inst = Inst::Alu {
+        let inst = A64::Alu {
             form,
             width: self.func.ty(value).width(),
             a,
@@ -163,7 +163,7 @@ impl Selector<'_> {
     }
 
     fn bitfield(&mut self, value: Value, a: Value, field: Field) {
-        let inst = Inst::Bitfield {
+        let inst = A64::Bitfield {
             field,
             width: self.func.ty(value).width(),
             a: self.read(a),
@@ -402,7 +402,7 @@ impl Selector<'_> {
         };
         match (shift, self.extended(a)) {
             (Shift::Ror, _) => {
-                let inst = Inst::Rotate {
+                let inst = A64::Rotate {
                     count,
                     width,
                     a: self.read(a),

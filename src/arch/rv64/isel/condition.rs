@@ -1,12 +1,12 @@
 //! Comparisons, and the instructions that act on them.
 
 use super::super::encode::wide;
-use super::super::inst::{Cc, Comparison, Inst, Test, form};
+use super::super::inst::{Cc, Comparison, Rv, Test, form};
 use super::Selector;
 use crate::arch::risc::fits;
 use crate::codegen::Virtual;
+use crate::codegen::mach::VReg;
 use crate::ir::{self, Cond, Value};
-use crate::mach::VReg;
 
 /// A branch's comparison, and whether it takes the operands the other way round.
 fn cc(cond: Cond) -> Option<(Cc, bool)> {
@@ -137,7 +137,7 @@ impl Selector<'_> {
 
     pub(super) fn choose(&mut self, value: Value, condition: Value, then: Value, otherwise: Value) {
         let test = self.test(condition);
-        let inst = Inst::Select {
+        let inst = Rv::Select {
             test,
             then: self.read(then),
             otherwise: self.read(otherwise),

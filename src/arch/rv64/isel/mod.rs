@@ -1,14 +1,15 @@
 //! Instruction selection.
 
-mod test;
+mod condition;
 
 use super::Rv64;
 use super::encode::wide;
-use super::inst::{Form, Inst, form};
+use super::inst::{Form, Rv, form};
 use crate::arch::risc::fits;
 use crate::codegen::Virtual;
+use crate::codegen::mach::VReg;
 use crate::ir::{self, BinaryOp, Function, UnaryOp, Value, Width};
-use crate::mach::{Class, VReg};
+use crate::machine::Class;
 
 type Selector<'a> = crate::codegen::Selector<'a, Rv64>;
 
@@ -70,7 +71,7 @@ impl Selector<'_> {
         a: Option<impl Virtual>,
         b: Option<impl Virtual>,
     ) {
-        let inst = Inst::Binary {
+        let inst = Rv::Binary {
             form,
             a: a.map(|it| self.read(it)),
             b: b.map(|it| self.read(it)),
@@ -80,7 +81,7 @@ impl Selector<'_> {
     }
 
     fn immediate(&mut self, form: Form, dst: impl Virtual, a: impl Virtual, imm: i64) {
-        let inst = Inst::Immediate {
+        let inst = Rv::Immediate {
             form,
             a: self.read(a),
             dst: self.write(dst),
@@ -140,7 +141,7 @@ impl Selector<'_> {
                 return self.extend(value, a, from.bits(), signed, 0);
             }
         };
-        let inst = Inst::Unary {
+        let inst = Rv::Unary {
             form,
             a: self.read(a),
             dst: self.write(value),

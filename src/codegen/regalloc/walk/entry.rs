@@ -3,12 +3,18 @@
 use super::super::live::{Span, reading};
 use super::super::web::Web;
 use super::Walker;
-use crate::analysis::LOOP_TRIPS;
 use crate::base::Id;
-use crate::mach::{Block, Edge, LoopInfo, RegSet};
+use crate::codegen::mach::{Block, Edge, LoopInfo};
+use crate::ir::analysis::LOOP_TRIPS;
+use crate::machine::RegSet;
 
 /// Loops that hold more levels than this share the plan around them, which bounds the work.
 const TALLEST_PLANNED_LOOP: u32 = 5;
+
+/// The share of a join's arrivals that must have a web in a register, for it to stay in one: if it
+/// has a home, and if it has none.
+const SHARE_WITH_HOME: f32 = 0.45;
+const SHARE_WITHOUT_HOME: f32 = 0.8;
 
 impl Walker<'_> {
     pub(super) fn enter(&mut self, block: Block) {
@@ -89,8 +95,13 @@ impl Walker<'_> {
             let home = self.webs[web]
                 .home
                 .filter(|&home| !self.occupied.contains(home));
-            let is_wanted =
-                share > if home.is_some() { 0.45 } else { 0.8 } && self.is_live_here(web);
+            let is_wanted = share
+                > if home.is_some() {
+                    SHARE_WITH_HOME
+                } else {
+                    SHARE_WITHOUT_HOME
+                }
+                && self.is_live_here(web);
             if let Some(home) = home.filter(|_| is_wanted) {
                 self.occupy(
                     home,

@@ -4,7 +4,8 @@ use super::super::live::{reading, writing};
 use super::super::web::Web;
 use super::super::{Location, Move};
 use super::{Edit, Reason, Walker, source};
-use crate::mach::{Function, Inst, Operand, PReg, Place, RegSet, Role};
+use crate::codegen::mach::{Constraint, Function, MachInst, Operand, Role};
+use crate::machine::{PReg, RegSet};
 
 /// How many instructions to search for a next use.
 const LOOKAHEAD: usize = 48;
@@ -25,7 +26,7 @@ struct Claims {
 #[inline]
 fn operands<'a>(
     func: &'a Function,
-    inst: &Inst,
+    inst: &MachInst,
 ) -> impl Iterator<Item = (usize, &'a Operand)> + Clone + use<'a> {
     inst.operands.positions().zip(&func.operands[inst.operands])
 }
@@ -39,7 +40,7 @@ impl Walker<'_> {
         let (mut is_settled, mut reads_late) = (inst.clobbers.is_empty(), false);
         for (position, operand) in operands.clone() {
             reads_late |= operand.role == Role::LateUse;
-            if let Place::Fixed(reg) = operand.place {
+            if let Constraint::Fixed(reg) = operand.place {
                 claims.fixed |= reg;
                 is_settled = false;
             } else if operand.role.is_def() {
@@ -87,10 +88,10 @@ impl Walker<'_> {
         }
     }
 
-    fn place_uses(&mut self, inst: &Inst, claims: &mut Claims) {
+    fn place_uses(&mut self, inst: &MachInst, claims: &mut Claims) {
         let uses = operands(self.func, inst).filter(|(_, it)| !it.role.is_def());
         // Those that need a register go first, so that the others know whether one is left.
-        for place in [Place::Register, Place::Anywhere]
+        for place in [Constraint::Register, Constraint::Anywhere]
             .into_iter()
             .filter(|_| !inst.is_call)
         {
@@ -104,7 +105,7 @@ impl Walker<'_> {
     }
 
     #[inline]
-    fn place_use(&mut self, inst: &Inst, operand: &Operand, claims: &mut Claims) -> Location {
+    fn place_use(&mut self, inst: &MachInst, operand: &Operand, claims: &mut Claims) -> Location {
         let web = self.webs.of(operand.vreg);
         let is_late = operand.role == Role::LateUse;
         let closed = if is_late {
@@ -114,7 +115,7 @@ impl Walker<'_> {
         };
         let reg = match self.webs[web].reg {
             Some(reg) if !closed.contains(reg) => reg,
-            None if operand.place == Place::Anywhere && self.is_best_left_in_memory(web) => {
+            None if operand.place == Constraint::Anywhere && self.is_best_left_in_memory(web) => {
                 self.trace.reads_slots = true;
                 return self.webs.spill(web, reading(self.at));
             }
@@ -159,10 +160,10 @@ impl Walker<'_> {
     }
 
     /// Gets what must survive out of the clobbered registers, then fills the fixed ones.
-    fn clear_the_way(&mut self, inst: &Inst, claims: &mut Claims) {
+    fn clear_the_way(&mut self, inst: &MachInst, claims: &mut Claims) {
         let mut lost = inst.clobbers;
         for (position, operand) in operands(self.func, inst) {
-            let Place::Fixed(reg) = operand.place else {
+            let Constraint::Fixed(reg) = operand.place else {
                 continue;
             };
             let web = self.webs.of(operand.vreg);
@@ -212,8 +213,14 @@ impl Walker<'_> {
     }
 
     #[inline]
-    fn place_def(&mut self, inst: &Inst, web: Web, operand: &Operand, claims: &mut Claims) -> PReg {
-        let reg = if let Place::Fixed(reg) = operand.place {
+    fn place_def(
+        &mut self,
+        inst: &MachInst,
+        web: Web,
+        operand: &Operand,
+        claims: &mut Claims,
+    ) -> PReg {
+        let reg = if let Constraint::Fixed(reg) = operand.place {
             reg
         } else {
             let open = self.class_of(web) - claims.fixed - claims.held - inst.clobbers;

@@ -16,7 +16,8 @@ use super::plan::Planner;
 use super::web::{Web, Webs};
 use super::{Allocation, Location, Move, Source};
 use crate::base::{Id, IdVec, List, Pool};
-use crate::mach::{Block, Function, PReg, RegSet, Registers};
+use crate::codegen::mach::{Block, Function};
+use crate::machine::{PReg, RegSet, Registers};
 
 /// What a register holds where a block starts or ends.
 #[derive(Clone, Copy)]

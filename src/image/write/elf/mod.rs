@@ -1,24 +1,28 @@
 //! Relocatable ELF objects.
 
 mod dwarf;
+mod numbers;
 mod symbols;
 
 pub(crate) use dwarf::frame_table;
+pub(crate) use numbers::{PROPERTY_SECTION, narrowest_address, property_note};
 
 use gimli::write::RelocationTarget;
 use object::write::{Object, Relocation, SectionId};
 use object::{BinaryFormat, Endianness, FileFlags, RelocationFlags, SectionKind, elf};
 
-use crate::Error;
-use crate::base::{HashMap, Id, IdVec};
-use crate::image::{Contents, Image, Layout, Machine, OutputId, OutputSection, PROPERTY_SECTION};
-use crate::image::{Part, Place, RelocKind, RelocTarget, Section, SectionFlags, Symbol, Width};
+use crate::base::{Error, HashMap, Id, IdVec};
+use crate::image::{
+    Contents, Image, Layout, Machine, OutputId, OutputSection, Part, Placement, RelocKind,
+    RelocTarget, Section, SectionFlags, Symbol, Width,
+};
 use symbols::Reference;
 
 /// With `separate`, each definition that names no section gets one of its own.
 pub(crate) fn write(image: &Image, separate: bool) -> Result<Vec<u8>, Error> {
     let (machine, layout) = (image.machine, Layout::new(image, separate));
-    let mut object = Object::new(BinaryFormat::Elf, machine.architecture, Endianness::Little);
+    let (architecture, e_flags) = numbers::header(machine.processor);
+    let mut object = Object::new(BinaryFormat::Elf, architecture, Endianness::Little);
     // GNU ld honours the flag only in a file that is marked as using GNU's extensions.
     let retains = (image.sections.iter()).any(|it| it.has(SectionFlags::RETAINED));
     object.flags = FileFlags::Elf {
@@ -28,7 +32,7 @@ pub(crate) fn write(image: &Image, separate: bool) -> Result<Vec<u8>, Error> {
             elf::ELFOSABI_NONE
         },
         abi_version: 0,
-        e_flags: elf::FileFlags(machine.elf_flags),
+        e_flags,
     };
     let add = |section| add_section(&mut object, section, machine);
     let sections = layout.sections.iter().map(add).collect::<Result<_, _>>()?;
@@ -44,7 +48,7 @@ pub(crate) fn write(image: &Image, separate: bool) -> Result<Vec<u8>, Error> {
     writer.define_symbols();
     for (section, info) in layout.sections.entries() {
         for &(offset, part) in &info.parts {
-            writer.relocate_part(Place { section, offset }, part)?;
+            writer.relocate_part(Placement { section, offset }, part)?;
         }
     }
     writer.add_tables()?;
@@ -128,9 +132,9 @@ struct Writer<'a> {
 }
 
 impl Writer<'_> {
-    fn relocate_part(&mut self, start: Place, part: Part) -> Result<(), Error> {
+    fn relocate_part(&mut self, start: Placement, part: Part) -> Result<(), Error> {
         let (mut previous, mut literals) = (start, None);
-        for reloc in part.relocs(self.image.machine).iter() {
+        for reloc in part.relocs().iter() {
             let target = match reloc.target {
                 RelocTarget::Symbol(symbol) => self.reference(symbol),
                 RelocTarget::Code => self.anchor(part.symbol()),
@@ -147,7 +151,6 @@ impl Writer<'_> {
     }
 
     fn add_tables(&mut self) -> Result<(), Error> {
-        let machine = self.image.machine;
         let mut tables = dwarf::tables(self.image, self.layout).map_err(refusal)?;
         let mut ids = Vec::new();
         for table in &mut tables {
@@ -170,8 +173,8 @@ impl Writer<'_> {
                     }
                 };
                 let kind = match reloc.eh_pe {
-                    Some(_) => machine.relative,
-                    None => machine.address_reloc(Width::within(reloc.size.into())),
+                    Some(_) => RelocKind::DISTANCE,
+                    None => RelocKind::address(Width::within(reloc.size.into())),
                 };
                 self.relocate(section, reloc.offset as u64, kind, target, reloc.addend)?;
             }
@@ -181,7 +184,7 @@ impl Writer<'_> {
 
     fn add_notes(&mut self) {
         let object = &mut self.object;
-        if let Some(note) = self.layout.property_note.clone() {
+        if let Some(note) = property_note(self.image) {
             let id = object.add_section(Vec::new(), PROPERTY_SECTION.into(), SectionKind::Note);
             object.set_section_data(id, note, 8);
             object.section_mut(id).flags = object::SectionFlags::Elf {
@@ -206,7 +209,8 @@ impl Writer<'_> {
             symbol: target.symbol,
             addend: addend.wrapping_add_unsigned(target.offset),
             flags: RelocationFlags::Elf {
-                r_type: elf::RelocationType(kind.0),
+                r_type: numbers::relocation(self.image.machine.processor, kind)
+                    .expect("the machine has it"),
             },
         };
         self.object

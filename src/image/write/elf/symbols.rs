@@ -4,7 +4,7 @@ use object::write::{self, SymbolId, SymbolSection};
 use object::{SymbolFlags, SymbolKind, SymbolScope, elf};
 
 use super::Writer;
-use crate::image::{Binding, Part, Place, Symbol, SymbolInfo};
+use crate::image::{Binding, Part, Placement, Processor, Symbol, SymbolInfo};
 
 /// What a relocation names: an entry of the table, and a distance from it.
 #[derive(Clone, Copy)]
@@ -56,9 +56,10 @@ impl Writer<'_> {
         for (section, info) in self.layout.sections.entries() {
             let mut was_code = false;
             for &(offset, part) in &info.parts {
-                let (place, is_code) = (Place { section, offset }, matches!(part, Part::Code(_)));
+                let (place, is_code) =
+                    (Placement { section, offset }, matches!(part, Part::Code(_)));
                 // Linkers work around a processor's faults only in what is marked as code.
-                if self.image.machine.marks_code
+                if self.image.machine.processor != Processor::Amd64
                     && std::mem::replace(&mut was_code, is_code) != is_code
                 {
                     self.label(if is_code { "$x" } else { "$d" }, place);
@@ -77,7 +78,7 @@ impl Writer<'_> {
         }
     }
 
-    fn define(&mut self, part: Part, place: Place) {
+    fn define(&mut self, part: Part, place: Placement) {
         let info = &self.image.symbols[part.symbol()];
         let kind = match part {
             Part::Literals(_) => return,
@@ -99,7 +100,7 @@ impl Writer<'_> {
         });
     }
 
-    fn label(&mut self, name: &str, place: Place) -> Reference {
+    fn label(&mut self, name: &str, place: Placement) -> Reference {
         let label = write::Symbol {
             name: name.into(),
             value: place.offset,
@@ -113,9 +114,10 @@ impl Writer<'_> {
         self.object.add_symbol(label).into()
     }
 
-    pub(super) fn point_at(&mut self, place: Option<Place>) -> Reference {
+    pub(super) fn point_at(&mut self, place: Option<Placement>) -> Reference {
         let place = place.expect("code refers only to what is laid out");
-        if self.image.machine.relaxes {
+        // Linkers shorten RISC-V code, which moves symbols but not a section's symbol plus an offset.
+        if self.image.machine.processor == Processor::Rv64 {
             // Assemblers use this name, and other tools know to hide it.
             return self.label(".L0 ", place);
         }

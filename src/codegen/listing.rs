@@ -1,0 +1,140 @@
+//! The machine function, for people who work on the back end.
+//!
+//! After allocation it is the assembly itself. Before, each instruction is printed with stand-in
+//! registers, whose names are then replaced by those of the virtual ones.
+
+use std::fmt::Write;
+
+use super::mach::{Constraint, Operand, Role};
+use super::regalloc::Location;
+use super::{Emitter, Generator, Label, Op, Settings, Target, buffer};
+use crate::base::Id;
+use crate::ir::{self, Width};
+use crate::machine::{PReg, RegSet};
+
+impl<T: Target> Generator<T> {
+    pub fn listing(
+        &mut self,
+        source: &ir::Function,
+        settings: &Settings,
+        is_allocated: bool,
+    ) -> String {
+        let settings = &Settings {
+            is_text: true,
+            ..*settings
+        };
+        if is_allocated {
+            let code = self.emit(source, settings);
+            let text = String::from_utf8_lossy(&code.body);
+            return (text.lines().filter(|it| !it.starts_with("\t.")))
+                .flat_map(|it| [it, "\n"])
+                .collect();
+        }
+        self.frame.lay_out(source, 0, RegSet::EMPTY);
+        let mut text = String::new();
+        for block in self.func.blocks.ids() {
+            let (info, func) = (self.func.blocks[block], &self.func);
+            let names = |vregs: Vec<_>| {
+                Vec::from_iter(vregs.into_iter().map(|it| self.name(it))).join(", ")
+            };
+            let params = names(func.params[info.params].iter().copied().map(Some).collect());
+            _ = writeln!(
+                text,
+                "@b{}({params}) # runs {:.3}",
+                block.index(),
+                info.frequency
+            );
+            let edges: Vec<_> = (func.edges(block).iter())
+                .map(|edge| {
+                    format!(
+                        "@b{}({})",
+                        edge.to.index(),
+                        names(func.args[edge.args].to_vec())
+                    )
+                })
+                .collect();
+            for at in info.insts.positions() {
+                text += &self.instruction(source, settings, at);
+            }
+            if !edges.is_empty() {
+                _ = writeln!(text, "\tto {}", edges.join(", "));
+            }
+        }
+        text
+    }
+
+    fn name(&self, vreg: Option<super::mach::VReg>) -> String {
+        match vreg.map(|it| (it.index(), self.func.vregs[it].constant)) {
+            Some((_, Some(constant))) => format!("<{constant:?}>"),
+            Some((index, None)) => format!("v{index}"),
+            None => "undefined".into(),
+        }
+    }
+
+    fn instruction(&mut self, source: &ir::Function, settings: &Settings, at: usize) -> String {
+        let operands = self.func.operands(at).to_vec();
+        let fixed = |it: &Operand| {
+            if let Constraint::Fixed(reg) = it.place {
+                Some(reg)
+            } else {
+                None
+            }
+        };
+        let mut free = settings.registers().allocatable - self.func.insts[at].clobbers;
+        operands.iter().for_each(|it| free -= fixed(it));
+        let mut stand_in = |it: &Operand| {
+            let reg = fixed(it).or((free & RegSet::class(self.func.vregs[it.vreg].class)).first());
+            free -= reg;
+            reg.unwrap_or(PReg::int(0))
+        };
+        let regs: Vec<_> = operands.iter().map(&mut stand_in).collect();
+        let locations: Vec<_> = regs.iter().copied().map(Location::Reg).collect();
+
+        self.buffer.reset(source.symbol, 1, true);
+        let mut out = T::Emitter::new(&mut self.buffer, &self.frame, settings);
+        match self.ops[at] {
+            Op::Target(inst) => out.inst(inst, &locations),
+            Op::Call(callee) => out.call(callee),
+            Op::SiblingCall(callee) => out.sibling_call(callee),
+            Op::Branch(test) => out.branch(test, &locations, true, Label::new(0)),
+            Op::Enter => out.buffer().print(format_args!("\tenter")),
+            Op::Switch(_) => out.buffer().print(format_args!("\tswitch")),
+            Op::Return => out.ret(),
+            Op::Trap => out.trap(),
+            Op::Jump => return String::new(),
+        }
+        let code = buffer::finish::<T>(&mut out);
+        drop(out);
+        let printed = String::from_utf8_lossy(&code.body);
+
+        let renamed = |token: &str| {
+            let is_named = |reg: PReg| {
+                Width::ALL
+                    .iter()
+                    .any(|&it| T::register_name(reg, it) == token.trim_start_matches('%'))
+            };
+            let found = operands
+                .iter()
+                .zip(&regs)
+                .find(|(it, reg)| fixed(it).is_none() && is_named(**reg));
+            found.map_or(token.into(), |(it, _)| self.name(Some(it.vreg)))
+        };
+        let is_in_token = |it: char| it.is_alphanumeric() || it == '%';
+        let mut text = String::new();
+        for part in printed.trim_end().split_inclusive(|it| !is_in_token(it)) {
+            let token = part.trim_end_matches(|it| !is_in_token(it));
+            text += &(renamed(token) + &part[token.len()..]);
+        }
+        for (operand, reg) in operands.iter().filter_map(|it| Some((it, fixed(it)?))) {
+            let (name, reg) = (
+                self.name(Some(operand.vreg)),
+                T::register_name(reg, Width::Long),
+            );
+            _ = match operand.role {
+                Role::Use | Role::LateUse => write!(text, "; {reg} = {name}"),
+                Role::Def | Role::EarlyDef => write!(text, "; {name} = {reg}"),
+            };
+        }
+        text + "\n"
+    }
+}

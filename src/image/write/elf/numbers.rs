@@ -1,0 +1,109 @@
+//! What each machine's ELF supplement calls things.
+
+use object::Architecture;
+use object::elf::{self, RelocationType};
+
+use crate::image::{Field, Image, Processor, Reach, RelocKind, Width};
+
+pub(crate) const PROPERTY_SECTION: &str = ".note.gnu.property";
+
+pub(super) fn header(processor: Processor) -> (Architecture, elf::FileFlags) {
+    match processor {
+        Processor::Amd64 => (Architecture::X86_64, elf::FileFlags(0)),
+        Processor::Arm64 => (Architecture::Aarch64, elf::FileFlags(0)),
+        Processor::Rv64 => (
+            Architecture::Riscv64,
+            elf::EF_RISCV_RVC | elf::EF_RISCV_FLOAT_ABI_DOUBLE,
+        ),
+    }
+}
+
+/// The note that says the code has its landing pads, unless the input has one of its own.
+pub(crate) fn property_note(image: &Image) -> Option<Vec<u8>> {
+    let (property, value) = match image.machine.processor {
+        _ if image
+            .sections
+            .iter()
+            .any(|it| *it.name == *PROPERTY_SECTION.as_bytes()) =>
+        {
+            return None;
+        }
+        Processor::Amd64 => (
+            elf::GNU_PROPERTY_X86_FEATURE_1_AND,
+            elf::GNU_PROPERTY_X86_FEATURE_1_IBT | elf::GNU_PROPERTY_X86_FEATURE_1_SHSTK,
+        ),
+        Processor::Arm64 => (
+            elf::GNU_PROPERTY_AARCH64_FEATURE_1_AND,
+            elf::GNU_PROPERTY_AARCH64_FEATURE_1_BTI,
+        ),
+        Processor::Rv64 => return None,
+    };
+    let (kind, owner) = (elf::NT_GNU_PROPERTY_TYPE_0.0, u32::from_le_bytes(*b"GNU\0"));
+    Some(
+        [4, 16, kind, owner, property.0, 4, value, 0]
+            .map(u32::to_le_bytes)
+            .concat(),
+    )
+}
+
+pub(crate) fn narrowest_address(processor: Processor) -> Width {
+    let holds = |&width: &Width| relocation(processor, RelocKind::address(width)).is_some();
+    Width::ALL.into_iter().find(holds).unwrap_or(Width::Long)
+}
+
+pub(super) fn relocation(
+    processor: Processor,
+    RelocKind(reach, field): RelocKind,
+) -> Option<RelocationType> {
+    use {Field::*, Processor::*, Reach::*};
+    Some(match (processor, reach, field) {
+        (Amd64, Direct, Whole(width)) => [
+            elf::R_X86_64_8,
+            elf::R_X86_64_16,
+            elf::R_X86_64_32,
+            elf::R_X86_64_64,
+        ][width as usize],
+        (Amd64, Direct, Distance) => elf::R_X86_64_PC32,
+        (Amd64, Call, _) => elf::R_X86_64_PLT32,
+        // GNU ld makes this a `lea`. It would make the newer GOTPCRELX a 32-bit immediate, and then
+        // fail for a symbol above 2 GiB, where Hare keeps its data.
+        (Amd64, Got, _) => elf::R_X86_64_GOTPCREL,
+        (Amd64, ThreadOffset, _) => elf::R_X86_64_TPOFF32,
+        (Amd64, ThreadOffsetInGot, _) => elf::R_X86_64_GOTTPOFF,
+        (Amd64, ThreadDescriptor, _) => elf::R_X86_64_TLSGD,
+
+        (Arm64, Direct, Whole(Width::Half)) => elf::R_AARCH64_ABS16,
+        (Arm64, Direct, Whole(Width::Word)) => elf::R_AARCH64_ABS32,
+        (Arm64, Direct, Whole(Width::Long)) => elf::R_AARCH64_ABS64,
+        (Arm64, Direct, Distance) => elf::R_AARCH64_PREL32,
+        (Arm64, Direct, High) => elf::R_AARCH64_ADR_PREL_PG_HI21,
+        (Arm64, Direct, AddLow) => elf::R_AARCH64_ADD_ABS_LO12_NC,
+        (Arm64, Direct, LoadLow) => elf::R_AARCH64_LDST64_ABS_LO12_NC,
+        (Arm64, Call, _) => elf::R_AARCH64_CALL26,
+        (Arm64, Jump, _) => elf::R_AARCH64_JUMP26,
+        (Arm64, Got, High) => elf::R_AARCH64_ADR_GOT_PAGE,
+        (Arm64, Got, _) => elf::R_AARCH64_LD64_GOT_LO12_NC,
+        (Arm64, ThreadOffset, High) => elf::R_AARCH64_TLSLE_ADD_TPREL_HI12,
+        (Arm64, ThreadOffset, _) => elf::R_AARCH64_TLSLE_ADD_TPREL_LO12_NC,
+        (Arm64, ThreadOffsetInGot, High) => elf::R_AARCH64_TLSIE_ADR_GOTTPREL_PAGE21,
+        (Arm64, ThreadOffsetInGot, _) => elf::R_AARCH64_TLSIE_LD64_GOTTPREL_LO12_NC,
+        (Arm64, ThreadDescriptor, High) => elf::R_AARCH64_TLSDESC_ADR_PAGE21,
+        (Arm64, ThreadDescriptor, LoadLow) => elf::R_AARCH64_TLSDESC_LD64_LO12,
+        (Arm64, ThreadDescriptor, AddLow) => elf::R_AARCH64_TLSDESC_ADD_LO12,
+        (Arm64, ThreadDescriptor, _) => elf::R_AARCH64_TLSDESC_CALL,
+
+        (Rv64, Direct, Whole(Width::Word)) => elf::R_RISCV_32,
+        (Rv64, Direct, Whole(Width::Long)) => elf::R_RISCV_64,
+        (Rv64, Direct, Distance) => elf::R_RISCV_32_PCREL,
+        (Rv64, Direct, High) => elf::R_RISCV_PCREL_HI20,
+        (Rv64, Direct, AddLow | LoadLow) => elf::R_RISCV_PCREL_LO12_I,
+        (Rv64, Call, _) => elf::R_RISCV_CALL_PLT,
+        (Rv64, Got, _) => elf::R_RISCV_GOT_HI20,
+        (Rv64, ThreadOffset, High) => elf::R_RISCV_TPREL_HI20,
+        (Rv64, ThreadOffset, Marker) => elf::R_RISCV_TPREL_ADD,
+        (Rv64, ThreadOffset, _) => elf::R_RISCV_TPREL_LO12_I,
+        (Rv64, ThreadOffsetInGot, _) => elf::R_RISCV_TLS_GOT_HI20,
+        (Rv64, ThreadDescriptor, _) => elf::R_RISCV_TLS_GD_HI20,
+        _ => return None,
+    })
+}

@@ -1,0 +1,4 @@
+//! The file formats.
+
+pub(crate) mod asm;
+pub(crate) mod elf;

@@ -1,0 +1,167 @@
+//! Copies blocks, within a function or from another one.
+
+use super::{Block, Edge, Exit, Function, Inst, Slot, Value};
+use crate::base::{Id, List};
+
+/// What each original stands for in the copy.
+struct Renaming<I> {
+    copies: Vec<Option<I>>,
+    /// Makes starting again cost no more than the last copy did.
+    renamed: Vec<I>,
+}
+
+impl<I: Id> Renaming<I> {
+    fn new() -> Self {
+        Renaming {
+            copies: Vec::new(),
+            renamed: Vec::new(),
+        }
+    }
+
+    #[inline]
+    fn get(&self, original: I) -> Option<I> {
+        *self.copies.get(original.index())?
+    }
+
+    #[inline]
+    fn set(&mut self, original: I, copy: I) -> I {
+        if self.copies.len() <= original.index() {
+            self.copies.resize(2 * original.index() + 16, None);
+        }
+        self.renamed.push(original);
+        *self.copies[original.index()].insert(copy)
+    }
+
+    fn clear(&mut self) {
+        self.renamed
+            .drain(..)
+            .for_each(|it| self.copies[it.index()] = None);
+    }
+}
+
+/// A value or block that has not been copied stands for itself; or, from another function, is a
+/// constant to be made anew. So definitions must be copied before their uses.
+pub(crate) struct Cloner<'a> {
+    /// `None` is the function that is being added to.
+    source: Option<&'a Function>,
+    values: Renaming<Value>,
+    blocks: Renaming<Block>,
+    slots: Renaming<Slot>,
+    scratch: Vec<Value>,
+}
+
+impl<'a> Cloner<'a> {
+    pub fn new() -> Self {
+        Cloner {
+            source: None,
+            values: Renaming::new(),
+            blocks: Renaming::new(),
+            slots: Renaming::new(),
+            scratch: Vec::new(),
+        }
+    }
+
+    /// Starts another copy.
+    pub fn restart(&mut self, source: Option<&'a Function>) {
+        self.source = source;
+        self.values.clear();
+        self.blocks.clear();
+        self.slots.clear();
+    }
+
+    #[inline]
+    pub fn rename(&mut self, original: Value, copy: Value) {
+        self.values.set(original, copy);
+    }
+
+    pub fn rename_block(&mut self, original: Block, copy: Block) {
+        self.blocks.set(original, copy);
+    }
+
+    #[inline]
+    pub fn block(&self, original: Block) -> Block {
+        self.blocks.get(original).unwrap_or(original)
+    }
+
+    #[inline]
+    pub fn value(&mut self, func: &mut Function, original: Value) -> Value {
+        let (None, Some(source)) = (self.values.get(original), self.source) else {
+            return self.values.get(original).unwrap_or(original);
+        };
+        let mut constant = source[original];
+        if let Inst::Slot(slot, _) = &mut constant {
+            let known = self.slots.get(*slot);
+            *slot = known
+                .unwrap_or_else(|| self.slots.set(*slot, func.slots.push(source.slots[*slot])));
+        }
+        self.values
+            .set(original, func.constant(constant, source.ty(original)))
+    }
+
+    pub fn list(&mut self, func: &mut Function, list: List) -> List {
+        self.scratch.clear();
+        for at in list.positions() {
+            let copy = self.value(func, self.source.unwrap_or(func).at(at));
+            self.scratch.push(copy);
+        }
+        func.list(&self.scratch)
+    }
+
+    /// An empty block with the same parameters. Copied edges do not lead there until it is
+    /// [renamed](Self::rename_block).
+    pub fn header(&mut self, func: &mut Function, original: Block) -> Block {
+        let copy = func.add_block(&[]);
+        for at in self.source.unwrap_or(func)[original].params.positions() {
+            let source = self.source.unwrap_or(func);
+            let (param, ty) = (source.at(at), source.ty(source.at(at)));
+            self.values.set(param, func.add_param(copy, ty));
+        }
+        copy
+    }
+
+    /// A copy of an instruction, which the caller places.
+    #[inline]
+    pub fn inst(&mut self, func: &mut Function, original: Value) -> Value {
+        let mut data = self.source.unwrap_or(func).values[original];
+        match &mut data.inst {
+            Inst::Call(_, operands) => *operands = self.list(func, *operands),
+            inst => inst.for_each_inline_operand(|it| *it = self.value(func, *it)),
+        }
+        self.values.set(original, func.values.push(data))
+    }
+
+    pub fn exit(&mut self, func: &mut Function, original: Block, copy: Block) {
+        let data = self.source.unwrap_or(func)[original];
+        let exit = match data.exit {
+            Exit::Branch(condition) => Exit::Branch(self.value(func, condition)),
+            Exit::Switch(index, table) => {
+                let table = self
+                    .source
+                    .map_or(table, |it| func.tables.push(it.tables[table].clone()));
+                Exit::Switch(self.value(func, index), table)
+            }
+            Exit::Return(values) => Exit::Return(self.list(func, values)),
+            Exit::Jump | Exit::Trap => data.exit,
+        };
+        func.set_exit(copy, exit, &[]);
+        for at in data.edges.positions() {
+            let edge = self.source.unwrap_or(func).edge(at);
+            let edge = Edge {
+                target: self.block(edge.target),
+                args: self.list(func, edge.args),
+            };
+            func.blocks[copy].edges = func.edges.append(func.blocks[copy].edges, edge);
+        }
+        func.set_exit_loc(copy, data.loc);
+    }
+
+    /// Gives `copy` the body and the exit of `original`.
+    pub fn fill(&mut self, func: &mut Function, original: Block, copy: Block) {
+        let body = self.source.unwrap_or(func)[original].body.positions();
+        let body: Vec<_> = body
+            .map(|at| self.inst(func, self.source.unwrap_or(func).at(at)))
+            .collect();
+        func.set_body(copy, &body);
+        self.exit(func, original, copy);
+    }
+}

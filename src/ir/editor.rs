@@ -1,0 +1,249 @@
+//! The only ways to change a function's blocks, edges and lists.
+//!
+//! Whatever changes the graph drops the function's analyses, so none is ever stale when asked for.
+//! One that a pass holds already goes on describing the graph as it was.
+
+use super::analysis::Analyses;
+use super::{Block, BlockData, Edge, Exit, Function, Inst, Loc, Ty, Value};
+use crate::base::List;
+
+/// These change the graph.
+impl Function {
+    #[inline]
+    fn reshape(&mut self) {
+        if !self.analyses.is_empty() {
+            self.forget_analyses();
+        }
+    }
+
+    pub fn forget_analyses(&mut self) {
+        self.analyses = Analyses::default();
+    }
+
+    /// A new block with parameters of these types. It traps until it is given an exit.
+    pub fn add_block(&mut self, params: &[Ty]) -> Block {
+        self.reshape();
+        let block = self.blocks.push(BlockData {
+            loc: self.loc,
+            ..BlockData::EMPTY
+        });
+        params.iter().for_each(|&ty| _ = self.add_param(block, ty));
+        block
+    }
+
+    #[inline]
+    pub fn set_exit(&mut self, block: Block, exit: Exit, edges: &[Edge]) {
+        self.reshape();
+        self.blocks[block].exit = exit;
+        self.blocks[block].edges = self.edges.replace(self.blocks[block].edges, edges);
+    }
+
+    pub fn set_jump(&mut self, block: Block, target: Block, args: List) {
+        self.set_exit(block, Exit::Jump, &[Edge { target, args }]);
+    }
+
+    /// Makes a block jump along the one of its edges that is at this position.
+    pub fn decide(&mut self, block: Block, edge: usize) {
+        self.set_exit(block, Exit::Jump, &[self.edges[edge]]);
+    }
+
+    pub fn set_edge(&mut self, position: usize, edge: Edge) {
+        self.reshape();
+        self.edges[position] = edge;
+    }
+
+    pub fn redirect(&mut self, position: usize, target: Block) {
+        self.set_edge(
+            position,
+            Edge {
+                target,
+                ..self.edges[position]
+            },
+        );
+    }
+
+    /// Gives `to` the exit of `from`, which then traps.
+    pub fn move_exit(&mut self, from: Block, to: Block) {
+        self.reshape();
+        let old = &mut self.blocks[from];
+        let moved = (
+            std::mem::replace(&mut old.exit, Exit::Trap),
+            std::mem::take(&mut old.edges),
+            old.loc,
+        );
+        let new = &mut self.blocks[to];
+        (new.exit, new.edges, new.loc) = moved;
+    }
+
+    /// Moves the body from `index` on, and the exit, to a new block.
+    pub fn split_block(&mut self, block: Block, index: usize) -> Block {
+        let rest = self.add_block(&[]);
+        (self.blocks[block].body, self.blocks[rest].body) = self.blocks[block].body.split_at(index);
+        self.move_exit(block, rest);
+        rest
+    }
+
+    /// Empties a block that nothing leads to, or soon will.
+    pub fn clear_block(&mut self, block: Block) {
+        if self.analyses.has_reached(block) {
+            self.forget_analyses();
+        }
+        self.blocks[block] = BlockData::EMPTY;
+    }
+}
+
+/// These leave the graph as it is.
+impl Function {
+    #[inline]
+    pub fn list(&mut self, values: &[Value]) -> List {
+        self.lists.add(values)
+    }
+
+    pub fn edge_to(&mut self, target: Block, args: &[Value]) -> Edge {
+        Edge {
+            target,
+            args: self.list(args),
+        }
+    }
+
+    /// The same edge, with a list of its own.
+    pub fn copy_edge(&mut self, edge: Edge) -> Edge {
+        Edge {
+            args: self.lists.duplicate(edge.args),
+            ..edge
+        }
+    }
+
+    /// An edge that passes the parameters of `from` on.
+    pub fn forwarding_edge(&mut self, from: Block, target: Block) -> Edge {
+        self.copy_edge(Edge {
+            target,
+            args: self[from].params,
+        })
+    }
+
+    #[inline]
+    pub fn set_body(&mut self, block: Block, body: &[Value]) {
+        self.blocks[block].body = self.lists.replace(self.blocks[block].body, body);
+    }
+
+    #[inline]
+    pub fn append(&mut self, block: Block, value: Value) {
+        self.blocks[block].body = self.lists.append(self.blocks[block].body, value);
+    }
+
+    /// `keep` may change the function, but not this body.
+    #[inline]
+    pub fn retain_body(
+        &mut self,
+        block: Block,
+        mut keep: impl FnMut(&mut Function, Value) -> bool,
+    ) {
+        let positions = self[block].body.positions();
+        let mut end = positions.start;
+        for at in positions.clone() {
+            let value = self.lists[at];
+            self.lists[end] = value;
+            end += usize::from(keep(self, value));
+        }
+        self.blocks[block].body = List::spanning(positions.start..end);
+    }
+
+    pub fn set_exit_loc(&mut self, block: Block, loc: Option<Loc>) {
+        self.blocks[block].loc = loc;
+    }
+
+    /// Replaces what a block that returns gives back.
+    pub fn set_results(&mut self, block: Block, values: &[Value]) {
+        debug_assert!(matches!(self[block].exit, Exit::Return(_)));
+        self.blocks[block].exit = Exit::Return(self.list(values));
+    }
+
+    /// The caller gives each edge to the block one more argument.
+    #[inline]
+    pub fn add_param(&mut self, block: Block, ty: Ty) -> Value {
+        let param = self.add(Inst::Param, ty);
+        self.blocks[block].params = self.lists.append(self.blocks[block].params, param);
+        param
+    }
+
+    pub fn set_params(&mut self, block: Block, params: &[Value]) {
+        self.blocks[block].params = self.list(params);
+    }
+
+    /// Drops the parameters of `block` that are not `kept`, and their arguments on the edges at
+    /// these positions.
+    pub fn retain_params(
+        &mut self,
+        block: Block,
+        edges: impl Iterator<Item = usize>,
+        kept: &[bool],
+    ) {
+        self.blocks[block].params = self
+            .lists
+            .retain(self.blocks[block].params, |at, _| kept[at]);
+        for edge in edges {
+            self.edges[edge].args = self.lists.retain(self.edges[edge].args, |at, _| kept[at]);
+        }
+    }
+
+    #[inline]
+    pub fn add_arg(&mut self, edge: usize, value: Value) {
+        self.edges[edge].args = self.lists.append(self.edges[edge].args, value);
+    }
+
+    #[inline]
+    pub fn set_arg(&mut self, edge: usize, index: usize, value: Value) {
+        self.lists[self.edges[edge].args][index] = value;
+    }
+
+    #[inline]
+    fn map_list(&mut self, list: List, map: &mut impl FnMut(&mut Function, Value) -> Value) {
+        (list.positions()).for_each(|at| self.lists[at] = map(self, self.lists[at]));
+    }
+
+    /// Replaces the operands of an instruction.
+    #[inline]
+    pub fn map_operands(
+        &mut self,
+        value: Value,
+        mut map: impl FnMut(&mut Function, Value) -> Value,
+    ) {
+        match self[value] {
+            Inst::Call(_, list) => self.map_list(list, &mut map),
+            mut inst => {
+                inst.for_each_inline_operand(|operand| *operand = map(self, *operand));
+                self[value] = inst;
+            }
+        }
+    }
+
+    /// Replaces what a block's exit tests or returns.
+    #[inline]
+    pub fn map_exit_operands(
+        &mut self,
+        block: Block,
+        mut map: impl FnMut(&mut Function, Value) -> Value,
+    ) {
+        match self[block].exit {
+            Exit::Branch(condition) => self.blocks[block].exit = Exit::Branch(map(self, condition)),
+            Exit::Switch(index, table) => {
+                self.blocks[block].exit = Exit::Switch(map(self, index), table)
+            }
+            Exit::Return(values) => self.map_list(values, &mut map),
+            Exit::Jump | Exit::Trap => {}
+        }
+    }
+
+    /// Likewise, and the arguments on its edges.
+    pub fn map_exit_uses(
+        &mut self,
+        block: Block,
+        mut map: impl FnMut(&mut Function, Value) -> Value,
+    ) {
+        self.map_exit_operands(block, &mut map);
+        for edge in self[block].edges.positions() {
+            self.map_list(self.edges[edge].args, &mut map);
+        }
+    }
+}
