@@ -1,7 +1,8 @@
 //! A small language with functions, loops and redefinition, compiled through the builder.
 //!
 //! Programs are S-expressions over 64-bit integers. Each top-level form is added to one engine, so
-//! a new definition of a function takes over in the code that already calls it.
+//! a new definition of a function takes over in the code that already calls it. The compiler checks
+//! little itself: it gives the builder each form's position, and gets errors that point there.
 
 use std::collections::HashMap;
 use std::error::Error;
@@ -10,158 +11,187 @@ use std::iter::Peekable;
 use qbers::build::{Binary, Comparison, Function, Linkage, Module, Type, Value, Variable};
 use qbers::{Options, jit};
 
-const PROGRAM: &str = "
-    (define (term n) (* n n))
-    (define (sum limit)
-      (let total 0)
-      (while limit
-        (set total (+ total (term limit)))
-        (set limit (- limit 1)))
-      total)
-    (print (sum 10))
+const PROGRAM: &str = "\
+(define (term n) (* n n))
+(define (sum limit)
+  (let total 0)
+  (while limit
+    (set total (+ total (term limit)))
+    (set limit (- limit 1)))
+  total)
+(print (sum 10))
 
-    (define (term n) (if (< n 2) n (+ (term (- n 1)) (term (- n 2)))))
-    (print (sum 10))
-";
+(define (term n) (if (< n 2) n (+ (term (- n 1)) (term (- n 2)))))
+(print (sum 10))";
+
+const MISTAKES: &str = "\
+(define (broken n)
+  (if n (let half 1) 0)
+  half)";
 
 type Outcome<T> = Result<T, Box<dyn Error>>;
 
-#[derive(Debug)]
+/// A word and its line.
+type Token<'a> = (u32, &'a str);
+
 enum Form<'a> {
-    Atom(&'a str),
+    Atom(Token<'a>),
     List(Vec<Form<'a>>),
 }
 use Form::{Atom, List};
 
-fn parse<'a>(tokens: &mut Peekable<impl Iterator<Item = &'a str>>) -> Outcome<Form<'a>> {
+fn parse<'a>(tokens: &mut Peekable<impl Iterator<Item = Token<'a>>>) -> Outcome<Form<'a>> {
     match tokens.next().ok_or("a `)` is missing")? {
-        "(" => {
+        (_, "(") => {
             let mut items = Vec::new();
-            while tokens.next_if_eq(&")").is_none() {
+            while tokens.next_if(|token| token.1 == ")").is_none() {
                 items.push(parse(tokens)?);
             }
             Ok(List(items))
         }
-        atom => Ok(Atom(atom)),
+        token => Ok(Atom(token)),
     }
 }
 
 struct Compiler<'a> {
-    function: Function,
+    f: Function,
     variables: HashMap<&'a str, Variable>,
 }
 
 impl<'a> Compiler<'a> {
-    fn compile(name: &str, parameters: &[Form<'a>], body: &[Form<'a>]) -> Outcome<Module> {
-        let mut compiler = Compiler {
-            function: Function::new(name, Some(Type::Long)),
-            variables: HashMap::new(),
-        };
+    fn compile(name: &str, parameters: &[Form<'a>], body: &[Form<'a>]) -> Module {
+        let (f, variables) = (Function::new(name, Some(Type::Long)), HashMap::new());
+        let mut compiler = Compiler { f, variables };
         for parameter in parameters {
-            let Atom(name) = parameter else {
-                return Err(format!("{parameter:?} is not a name").into());
-            };
-            let value = compiler.function.parameter(Type::Long);
-            compiler.declare(name, value);
+            let value = compiler.f.parameter(Type::Long);
+            compiler.assign(parameter, value);
         }
-        let result = compiler.sequence(body)?;
-        compiler.function.ret(Some(result));
+        let result = compiler.sequence(body);
+        compiler.f.ret(Some(result));
         let mut module = Module::new(name);
-        module.function(Linkage::exported(), &compiler.function);
-        Ok(module)
+        module.function(Linkage::exported(), &compiler.f);
+        module
     }
 
-    fn declare(&mut self, name: &'a str, value: Value) {
-        self.variables.insert(name, self.function.variable(value));
+    fn assign(&mut self, name: &Form<'a>, value: Value) -> Value {
+        match *name {
+            Atom((_, name)) if let Some(&variable) = self.variables.get(name) => {
+                self.f.set(variable, value)
+            }
+            Atom((_, name)) => {
+                _ = self
+                    .variables
+                    .insert(name, self.f.named_variable(name, value))
+            }
+            List(_) => self.f.refuse("expected a name"),
+        }
+        value
     }
 
-    fn variable(&self, name: &str) -> Outcome<Variable> {
-        Ok(*self
-            .variables
-            .get(name)
-            .ok_or(format!("no variable {name}"))?)
-    }
-
-    fn sequence(&mut self, forms: &[Form<'a>]) -> Outcome<Value> {
+    fn sequence(&mut self, forms: &[Form<'a>]) -> Value {
         forms
             .iter()
-            .try_fold(0i64.into(), |_, form| self.expression(form))
+            .fold(0i64.into(), |_, form| self.expression(form))
     }
 
-    fn expression(&mut self, form: &Form<'a>) -> Outcome<Value> {
-        let items = match form {
-            Atom(atom) => {
-                return Ok(match atom.parse::<i64>() {
-                    Ok(number) => number.into(),
-                    Err(_) => self.function.get(self.variable(atom)?),
-                });
+    fn expression(&mut self, form: &Form<'a>) -> Value {
+        match form {
+            &Atom((line, word)) => {
+                self.f.position("program.lisp", line, 1);
+                self.atom(word)
             }
-            List(items) => &items[..],
-        };
-        match items {
-            [Atom("let"), Atom(name), value] => {
-                let value = self.expression(value)?;
-                self.declare(name, value);
-                Ok(value)
-            }
-            [Atom("set"), Atom(name), value] => {
-                let value = self.expression(value)?;
-                self.function.set(self.variable(name)?, value);
-                Ok(value)
-            }
-            [Atom("if"), test, yes, no] => self.choice(test, [yes, no]),
-            [Atom("while"), test, body @ ..] => self.repetition(test, body),
-            [Atom(name), arguments @ ..] => {
-                let arguments = arguments.iter().map(|form| self.expression(form));
-                let arguments = arguments.collect::<Outcome<Vec<_>>>()?;
-                Ok(self.apply(name, &arguments))
-            }
-            _ => Err(format!("cannot make sense of {form:?}").into()),
+            List(items) => match &items[..] {
+                [Atom((_, "let" | "set")), name, value] => {
+                    let value = self.expression(value);
+                    self.assign(name, value)
+                }
+                [Atom((_, "if")), test, yes, no] => self.choice(test, [yes, no]),
+                [Atom((_, "while")), test, body @ ..] => self.repetition(test, body),
+                [Atom((_, name)), arguments @ ..] => self.apply(name, arguments),
+                forms => self.sequence(forms),
+            },
         }
     }
 
-    fn choice(&mut self, test: &Form<'a>, arms: [&Form<'a>; 2]) -> Outcome<Value> {
-        let [yes, no, done] = [(); 3].map(|()| self.function.block());
-        let (test, result) = (self.expression(test)?, self.function.variable(0i64));
-        self.function.branch(test, yes, no);
+    fn atom(&mut self, word: &str) -> Value {
+        if let Some(&variable) = self.variables.get(word) {
+            return self.f.get(variable);
+        }
+        let number = word
+            .parse()
+            .inspect_err(|_| self.f.refuse(format!("there is no variable `{word}`")));
+        number.unwrap_or(0i64).into()
+    }
+
+    fn choice(&mut self, test: &Form<'a>, arms: [&Form<'a>; 2]) -> Value {
+        let [yes, no, done] = [(); 3].map(|()| self.f.block());
+        let (test, result) = (self.expression(test), self.f.variable(0i64));
+        self.f.branch(test, yes, no);
         for (block, arm) in [yes, no].into_iter().zip(arms) {
-            self.function.enter(block);
-            let value = self.expression(arm)?;
-            self.function.set(result, value);
-            self.function.jump(done);
+            self.f.enter(block);
+            let value = self.expression(arm);
+            self.f.set(result, value);
+            self.f.jump(done);
         }
-        self.function.enter(done);
-        Ok(self.function.get(result))
+        self.f.enter(done);
+        self.f.get(result)
     }
 
-    fn repetition(&mut self, test: &Form<'a>, body: &[Form<'a>]) -> Outcome<Value> {
-        let [head, again, done] = [(); 3].map(|()| self.function.block());
-        self.function.enter(head);
-        let test = self.expression(test)?;
-        self.function.branch(test, again, done);
-        self.function.enter(again);
-        self.sequence(body)?;
-        self.function.jump(head);
-        self.function.enter(done);
-        Ok(0i64.into())
+    fn repetition(&mut self, test: &Form<'a>, body: &[Form<'a>]) -> Value {
+        let [head, again, done] = [(); 3].map(|()| self.f.block());
+        self.f.enter(head);
+        let test = self.expression(test);
+        self.f.branch(test, again, done);
+        self.f.enter(again);
+        self.sequence(body);
+        self.f.jump(head);
+        self.f.enter(done);
+        0i64.into()
     }
 
-    fn apply(&mut self, name: &str, arguments: &[Value]) -> Value {
-        let function = &mut self.function;
-        match (name, arguments) {
-            ("+", &[a, b]) => function.binary(Binary::Add, a, b),
-            ("-", &[a, b]) => function.binary(Binary::Sub, a, b),
-            ("*", &[a, b]) => function.binary(Binary::Mul, a, b),
+    fn apply(&mut self, name: &str, arguments: &[Form<'a>]) -> Value {
+        let arguments: Vec<_> = arguments.iter().map(|it| self.expression(it)).collect();
+        let f = &mut self.f;
+        match (name, &arguments[..]) {
+            ("+", &[a, b]) => f.binary(Binary::Add, a, b),
+            ("-", &[a, b]) => f.binary(Binary::Sub, a, b),
+            ("*", &[a, b]) => f.binary(Binary::Mul, a, b),
             ("<", &[a, b]) => {
-                let holds = function.compare(Comparison::Lt, a, b);
-                function.convert(holds, Type::Long)
+                let holds = f.compare(Comparison::Lt, a, b);
+                f.convert(holds, Type::Long)
             }
             _ => {
-                let callee = function.global(name);
-                function.call(Type::Long, callee, arguments)
+                let callee = f.global(name);
+                f.call(Type::Long, callee, &arguments)
             }
         }
     }
+}
+
+/// Returns the value of each form that is not a definition.
+fn run(engine: &jit::Engine, program: &str) -> Outcome<Vec<i64>> {
+    let spaced = program.replace('(', " ( ").replace(')', " ) ");
+    let lines = (1..).zip(spaced.lines());
+    let mut tokens = lines
+        .flat_map(|(line, text)| text.split_whitespace().map(move |word| (line, word)))
+        .peekable();
+    let mut results = Vec::new();
+    while tokens.peek().is_some() {
+        let form = parse(&mut tokens)?;
+        // SAFETY: the language has no pointers, and can call only itself and `print`.
+        unsafe {
+            if let List(items) = &form
+                && let [Atom((_, "define")), List(header), body @ ..] = &items[..]
+                && let [Atom((_, name)), parameters @ ..] = &header[..]
+            {
+                engine.add(&[Compiler::compile(name, parameters, body).source()])?;
+            } else {
+                engine.add(&[Compiler::compile("top level", &[], &[form]).source()])?;
+                results.push(engine.get::<fn() -> i64>("top level")?());
+            }
+        }
+    }
+    Ok(results)
 }
 
 fn main() -> Outcome<()> {
@@ -173,29 +203,12 @@ fn main() -> Outcome<()> {
         .process_symbols(false)
         .function("print", print);
     let engine = jit::Engine::new(linker, Options::new());
+    assert_eq!(run(&engine, PROGRAM)?, [385, 143]);
 
-    let spaced = PROGRAM.replace('(', " ( ").replace(')', " ) ");
-    let mut tokens = spaced.split_whitespace().peekable();
-    let mut results = Vec::new();
-    while tokens.peek().is_some() {
-        let form = parse(&mut tokens)?;
-        if let List(items) = &form
-            && let [Atom("define"), List(header), body @ ..] = &items[..]
-            && let [Atom(name), parameters @ ..] = &header[..]
-        {
-            let module = Compiler::compile(name, parameters, body)?;
-            // SAFETY: the language has no pointers, and can call only itself and `print`.
-            unsafe { engine.add(&[module.source()]) }?;
-        } else {
-            let module = Compiler::compile("top level", &[], &[form])?;
-            // SAFETY: as above.
-            let run = unsafe {
-                engine.add(&[module.source()])?;
-                engine.get::<fn() -> i64>("top level")?
-            };
-            results.push(run());
-        }
-    }
-    assert_eq!(results, [385, 143]);
+    let error = run(&engine, MISTAKES).unwrap_err().to_string();
+    println!("{error}");
+    assert!(
+        error.contains("`half` is not assigned on every path") && error.contains("program.lisp:3")
+    );
     Ok(())
 }

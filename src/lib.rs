@@ -32,15 +32,11 @@ mod ir;
 pub mod jit;
 mod machine;
 mod opt;
-// Public only so that the command, which is a crate of its own, can call it.
-#[cfg(all(feature = "cli", target_os = "linux", target_arch = "x86_64"))]
-#[doc(hidden)]
-#[path = "shell/repl/mod.rs"]
-pub mod repl;
 
-pub use base::{Diagnostic, Error, Level, Options, Severity, Target};
-pub use compile::artifact::{Artifact, Dump, assembly, check, object};
-pub use front::{Source, build};
+pub use base::{Cpu, Diagnostic, Error, Level, Options, Severity, Target};
+pub use compile::artifact::{Artifact, assembly, check, object};
+pub use compile::{Dump, passes};
+pub use front::{Source, build, outline};
 
 #[cfg(doctest)]
 #[doc = include_str!("../README.md")]

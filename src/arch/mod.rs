@@ -8,8 +8,9 @@ pub(crate) mod rv64;
 use crate::base::{Options, Target};
 use crate::codegen::regalloc::Location;
 use crate::ir::{Function, Inst, UnaryOp, Value};
-use crate::machine::{PReg, Platform};
+use crate::machine::{Features, PReg, Platform};
 
+/// At its baseline.
 pub(crate) fn platform(options: &Options) -> Platform {
     let (machine, convention, costs) = match options.target {
         Target::Amd64Sysv => (&amd64::MACHINE, &amd64::sysv::CONVENTION, amd64::COSTS),
@@ -20,6 +21,7 @@ pub(crate) fn platform(options: &Options) -> Platform {
         machine,
         convention,
         costs,
+        features: Features::empty(),
     }
 }
 

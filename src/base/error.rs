@@ -95,6 +95,12 @@ impl Diagnostic {
         self.help.as_deref()
     }
 
+    /// The line at fault, and the bytes of the offending token in it.
+    pub fn excerpt(&self) -> Option<(&str, Range<usize>)> {
+        let (line, token) = self.place.as_ref()?.shown.as_ref()?;
+        Some((line, token.clone()))
+    }
+
     /// The name of the source at fault, if the fault has a place in the input.
     pub fn file(&self) -> Option<&str> {
         Some(&self.place.as_ref()?.file)

@@ -40,6 +40,44 @@ impl Target {
     }
 }
 
+/// Which instructions the code may use. It changes speed, and never a result.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Cpu {
+    /// What every processor of the target has.
+    Baseline,
+    /// The highest level that this machine runs, or the baseline if the target is another machine.
+    Native,
+    /// Adds POPCNT and SSE4.2.
+    X86_64V2,
+    /// Adds AVX2, BMI, LZCNT and FMA to that.
+    X86_64V3,
+    /// Adds atomics in a single instruction.
+    Armv8_1,
+}
+
+impl Cpu {
+    /// Every level.
+    pub const ALL: &[Cpu] = &[
+        Cpu::Baseline,
+        Cpu::Native,
+        Cpu::X86_64V2,
+        Cpu::X86_64V3,
+        Cpu::Armv8_1,
+    ];
+
+    /// The name that `--cpu` takes.
+    pub fn name(self) -> &'static str {
+        match self {
+            Cpu::Baseline => "baseline",
+            Cpu::Native => "native",
+            Cpu::X86_64V2 => "x86-64-v2",
+            Cpu::X86_64V3 => "x86-64-v3",
+            Cpu::Armv8_1 => "armv8.1-a",
+        }
+    }
+}
+
 /// Which imports the optimiser takes for the C library's.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Builtins {
@@ -61,6 +99,8 @@ pub(crate) enum Builtins {
 pub struct Options {
     pub(crate) level: Level,
     pub(crate) target: Target,
+    /// `None` depends on where the code goes.
+    pub(crate) cpu: Option<Cpu>,
     /// `None` is one for each core.
     pub(crate) threads: Option<NonZeroUsize>,
     pub(crate) verify: bool,
@@ -84,6 +124,7 @@ impl Default for Options {
         Options {
             level: Level::O2,
             target: Target::default(),
+            cpu: None,
             threads: None,
             verify: cfg!(debug_assertions),
             builtins: Builtins::Memory,
@@ -115,6 +156,13 @@ impl Options {
     /// Sets the machine to compile for. The default is [`Target::Amd64Sysv`] on every host.
     pub fn target(mut self, target: Target) -> Options {
         self.target = target;
+        self
+    }
+
+    /// Sets which instructions the code may use. The default is [`Cpu::Baseline`] for files, and
+    /// [`Cpu::Native`] for the JIT, which refuses a level that this machine cannot run.
+    pub fn cpu(mut self, cpu: Cpu) -> Options {
+        self.cpu = Some(cpu);
         self
     }
 

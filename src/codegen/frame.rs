@@ -35,6 +35,8 @@ pub(crate) struct Frame {
     /// The stack pointer moves after the prologue, so the body is found from the frame pointer.
     pub is_dynamic: bool,
     pub has_calls: bool,
+    /// The code reads the stack pointer, perhaps to bound its recursion.
+    pub is_observed: bool,
     /// A multiple of eight.
     pub body_size: u32,
     /// Whether the bottom of the body has to be aligned to 16.
@@ -53,7 +55,7 @@ impl Frame {
         self.outgoing_size = outgoing.size.next_multiple_of(outgoing.align);
         self.stack_align = outgoing.align;
         self.is_dynamic = outgoing.align > 16;
-        self.has_calls = false;
+        (self.has_calls, self.is_observed) = (false, false);
         self.vector_saves.clone_from(&bound.vector_saves);
         bound.vector_saves.iter().for_each(|it| self.mention(it.1));
     }
@@ -63,7 +65,7 @@ impl Frame {
     }
 
     pub(super) fn has_slots(&self) -> bool {
-        self.is_dynamic || self.places.iter().any(Option::is_some)
+        self.is_dynamic || self.is_observed || self.places.iter().any(Option::is_some)
     }
 
     pub(super) fn lay_out(&mut self, func: &Function, spill_count: usize, saved: RegSet) {

@@ -6,6 +6,7 @@ mod frame;
 mod isel;
 mod layout;
 mod listing;
+pub(crate) mod lower;
 pub(crate) mod mach;
 pub(crate) mod regalloc;
 mod target;
@@ -20,7 +21,7 @@ use crate::image::{Code, DebugInfo, Symbol, Symbols};
 use crate::ir;
 use crate::ir::analysis::{Callees, Frequencies};
 use crate::machine::abi::{self, Plans};
-use crate::machine::{Class, Platform, RegSet, Registers};
+use crate::machine::{Class, Features, Platform, RegSet, Registers};
 use regalloc::Allocator;
 
 /// What code generation knows of the module.
@@ -56,6 +57,11 @@ pub(crate) enum TlsModel {
 impl Settings<'_> {
     pub fn registers(&self) -> Registers {
         self.platform.convention.registers
+    }
+
+    #[inline]
+    pub fn has(&self, features: Features) -> bool {
+        self.platform.features.contains(features)
     }
 
     /// Whether a symbol is at a fixed distance from the code. Others are reached through the GOT.
@@ -110,12 +116,14 @@ impl<T: Target> Generator<T> {
 
     /// Needs a swept function.
     pub fn select(&mut self, func: &mut ir::Function, settings: &Settings) {
+        let features = settings.platform.features;
         let bound = abi::bind(
             func,
             settings.platform.convention,
             settings.plans,
-            T::expand,
+            |out, value| lower::lower::<T>(out, value, features),
         );
+        T::arrange(func);
         let loops = &*func.loops();
         self.frame.reset(func, &bound, settings.keeps_frame_pointer);
         isel::select(self, func, &Frequencies::new(func, loops), &bound, settings);

@@ -6,14 +6,15 @@ use super::{CodeBuffer, Frame, Label, Selector, Settings};
 use crate::codegen::mach::Constant;
 use crate::codegen::regalloc::{Location, Spill};
 use crate::image::Symbol;
-use crate::ir::{Slot, Table, Value, Width, Writer};
-use crate::machine::PReg;
+use crate::ir::{Function, Slot, Table, Value, Width, Writer};
+use crate::machine::{Features, PReg};
 
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum Callee {
     Symbol(Symbol),
     /// The address is in [`Target::CALLEE`].
     Indirect,
+    System,
 }
 
 /// How control comes to a landing pad.
@@ -58,11 +59,22 @@ pub(crate) trait Target: Copy + Debug + 'static {
     /// As assembly spells it.
     fn register_name(reg: PReg, width: Width) -> String;
 
-    /// Writes simpler IR in the place of a value that has no good instruction, and says so.
+    /// Whether a value has no instruction, and has to be spelt out.
+    fn lacks(func: &Function, value: Value, features: Features) -> bool;
+
+    /// Writes simpler IR for such a value, and returns what stands for it.
+    fn spell_out(out: &mut Writer, value: Value) -> Value {
+        super::lower::portably(out, value)
+    }
+
+    /// Writes an access to memory in the form that selection wants, and says so.
     fn expand(out: &mut Writer, value: Value) -> bool;
 
+    /// Brings together the values that one instruction computes.
+    fn arrange(_: &mut Function) {}
+
     /// An operand whose register already holds `value`, which then needs no instruction.
-    fn alias(func: &crate::ir::Function, value: Value) -> Option<Value>;
+    fn alias(func: &Function, value: Value) -> Option<Value>;
 
     /// Selects anything but a call. The operands that it does not ask for are not computed.
     fn select(selector: &mut Selector<Self>, value: Value);

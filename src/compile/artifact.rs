@@ -3,8 +3,8 @@
 use std::time::{Duration, Instant};
 
 use crate::base::{Diagnostic, Error, Options};
-use crate::compile::{self, Destination};
-use crate::front::Source;
+use crate::compile::{self, Destination, Dump};
+use crate::front::{Program, Source};
 use crate::image::write::{asm, elf};
 
 /// Compiles to a relocatable ELF object.
@@ -30,21 +30,21 @@ pub fn assembly(sources: &[Source], options: &Options) -> Result<Artifact, Error
 /// [`object`] or [`assembly`] would.
 pub fn check(sources: &[Source], options: &Options) -> Result<Vec<Diagnostic>, Error> {
     compile::check_options(options, Destination::Assembly)?;
-    crate::front::check::read(
+    Program::declare(
         sources,
         options,
         compile::rules(options, Destination::Assembly),
-    )
-    .map(|(_, warnings)| warnings)
+        &(),
+    )?
+    .check(&())
 }
 
 fn build(sources: &[Source], options: &Options, to: Destination) -> Result<Artifact, Error> {
     let start = Instant::now();
-    let (module, warnings) =
-        crate::front::check::read(sources, options, compile::rules(options, to))?;
+    let program = Program::declare(sources, options, compile::rules(options, to), &())?;
     let reading = start.elapsed();
 
-    let (image, report) = compile::compile(module, options, to)?;
+    let (image, report) = compile::compile(program, &(), options, to)?;
 
     let start = Instant::now();
     let bytes = match to {
@@ -57,15 +57,10 @@ fn build(sources: &[Source], options: &Options, to: Destination) -> Result<Artif
         timings.push(("write", start.elapsed()));
     }
 
-    let dumps = report.snapshots.into_iter().map(|snapshot| Dump {
-        pass: snapshot.pass,
-        function: String::from_utf8_lossy(&image.symbols[snapshot.function].name).into_owned(),
-        text: snapshot.text,
-    });
     Ok(Artifact {
         bytes,
-        warnings,
-        dumps: dumps.collect(),
+        warnings: report.warnings,
+        dumps: report.dumps,
         timings,
     })
 }
@@ -98,30 +93,5 @@ impl Artifact {
     /// What [`Options::time_passes`] asked for: each step's name and time, summed over threads.
     pub fn timings(&self) -> &[(&'static str, Duration)] {
         &self.timings
-    }
-}
-
-/// One function as it stood after one pass.
-#[derive(Clone, Debug)]
-pub struct Dump {
-    pass: &'static str,
-    function: String,
-    text: String,
-}
-
-impl Dump {
-    /// The name of the pass.
-    pub fn pass(&self) -> &str {
-        self.pass
-    }
-
-    /// The name of the function, without its `$`.
-    pub fn function(&self) -> &str {
-        &self.function
-    }
-
-    /// Text for people to read, or a Graphviz graph. It may change between releases.
-    pub fn text(&self) -> &str {
-        &self.text
     }
 }

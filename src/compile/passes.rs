@@ -45,6 +45,7 @@ use When::*;
 
 passes! {
     Parse "parse" Mark,
+    Cases "cases" Rewrite(opt::lower_switches),
     Tidy "tidy" Rewrite(opt::tidy),
     Calls "calls" SplitCalls,
     Promote "promote" Rewrite(opt::promote),
@@ -80,6 +81,7 @@ pub(super) enum When {
 
 pub(super) const PIPELINE: &[(Pass, When)] = &[
     (Parse, Always),
+    (Cases, Always),
     (Tidy, Always),
     (Calls, Always),
     (Promote, Always),

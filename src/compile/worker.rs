@@ -3,37 +3,48 @@
 use std::any::Any;
 use std::cell::Cell;
 use std::ops::Range;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
-use super::Snapshot;
-use super::passes::{Action, PIPELINE, Schedule, Times};
+use super::Dump;
+use super::passes::{Action, PIPELINE, Pass, Schedule, Times};
 use crate::base::{Error, Options};
 use crate::codegen::{Generator, Settings, Target};
+use crate::front::syntax::Log;
+use crate::front::{Program, Scratch, Surroundings};
 use crate::image::Code;
 use crate::ir::analysis::{self};
-use crate::ir::{Function, Module, print};
+use crate::ir::{Function, print};
 use crate::machine::abi;
 use crate::opt;
 
 /// One function on its way through the passes.
 pub(super) struct Job {
-    pub func: Function,
+    /// Its place among the program's functions.
+    index: usize,
+    /// Between the runs of two workers. It is boxed, as most jobs are waiting or done.
+    paused: Option<Box<(Function, opt::Summary)>>,
     pub code: Option<Code>,
-    pub snapshots: Vec<Snapshot>,
-    pub summary: opt::Summary,
+    pub dumps: Vec<Dump>,
     /// The place of the last pass that changed it.
     last_change: usize,
 }
 
 impl Job {
-    pub fn new(func: Function) -> Job {
+    pub fn new(index: usize) -> Job {
         Job {
-            func,
+            index,
+            paused: None,
             code: None,
-            snapshots: Vec::new(),
-            summary: opt::Summary::default(),
+            dumps: Vec::new(),
             last_change: 0,
         }
+    }
+
+    /// Gives the body to the inliner, which will fill in a new one.
+    pub fn hand_over(&mut self) -> Option<(Function, opt::Summary)> {
+        let (func, summary) = &mut **self.paused.as_mut()?;
+        Some((func.take(), std::mem::take(summary)))
     }
 }
 
@@ -43,34 +54,35 @@ thread_local! {
     static SPARE: Cell<Option<Box<dyn Any>>> = const { Cell::new(None) };
 }
 
+/// What all threads need.
+pub(super) struct Shared<'a> {
+    pub program: &'a Program<'a>,
+    pub surroundings: &'a dyn Surroundings,
+    pub options: &'a Options,
+    pub schedule: &'a Schedule,
+    pub context: &'a opt::Context<'a>,
+    pub settings: &'a Settings<'a>,
+    /// After an error in the input, the other functions are only read.
+    pub has_failed: AtomicBool,
+}
+
 /// What one thread needs.
 pub(super) struct Worker<'a, T: Target> {
-    module: &'a Module,
-    options: &'a Options,
-    schedule: &'a Schedule,
-    context: &'a opt::Context<'a>,
-    settings: &'a Settings<'a>,
+    shared: &'a Shared<'a>,
     plan: Option<&'a opt::Plan>,
+    scratch: Scratch,
+    log: Log,
     generator: Box<Generator<T>>,
     times: Times,
 }
 
 impl<'a, T: Target> Worker<'a, T> {
-    pub fn new(
-        module: &'a Module,
-        options: &'a Options,
-        schedule: &'a Schedule,
-        context: &'a opt::Context,
-        settings: &'a Settings,
-        plan: Option<&'a opt::Plan>,
-    ) -> Self {
+    pub fn new(shared: &'a Shared<'a>, plan: Option<&'a opt::Plan>) -> Self {
         Worker {
-            module,
-            options,
-            schedule,
-            context,
-            settings,
+            shared,
             plan,
+            scratch: Scratch::default(),
+            log: Log::default(),
             generator: SPARE
                 .take()
                 .and_then(|spare| spare.downcast().ok())
@@ -79,39 +91,72 @@ impl<'a, T: Target> Worker<'a, T> {
         }
     }
 
-    pub fn retire(self) -> Times {
+    pub fn retire(self) -> (Times, Log) {
         if self.generator.is_small() {
             SPARE.set(Some(self.generator));
         }
-        self.times
+        (self.times, self.log)
+    }
+
+    /// The function, if it is to be compiled.
+    fn read(&mut self, index: usize) -> Option<Function> {
+        let Shared {
+            program,
+            surroundings,
+            options,
+            has_failed,
+            ..
+        } = self.shared;
+        if self.log.is_full() {
+            return None;
+        }
+        let start = options.time_passes.then(Instant::now);
+        let (func, log) = program.read(index, &mut self.scratch, *surroundings);
+        self.times[Pass::Parse as usize] += start.map_or(Duration::ZERO, |start| start.elapsed());
+        self.log.merge(log);
+        if func.is_none() {
+            has_failed.store(true, Ordering::Relaxed);
+        }
+        func.filter(|_| program.declared.is_linked(index) && !has_failed.load(Ordering::Relaxed))
     }
 
     pub fn run(&mut self, job: &mut Job, passes: Range<usize>) -> Result<(), Error> {
-        if self
-            .plan
-            .is_some_and(|plan| !plan.is_needed(job.func.symbol))
-        {
-            return Ok(());
-        }
+        let func = match self.plan {
+            Some(plan) => job
+                .paused
+                .take()
+                .map(|it| it.0)
+                .filter(|it| plan.is_needed(it.symbol)),
+            None => self.read(job.index),
+        };
+        let Some(mut func) = func else { return Ok(()) };
         for at in passes {
-            if !self.schedule.is_due(at, job.last_change) {
+            if !self.shared.schedule.is_due(at, job.last_change) {
                 continue;
             }
-            let (pass, start) = (PIPELINE[at].0, self.options.time_passes.then(Instant::now));
-            if self.apply(pass.action(), job) {
+            let (pass, start) = (
+                PIPELINE[at].0,
+                self.shared.options.time_passes.then(Instant::now),
+            );
+            if self.apply(pass.action(), &mut func, &mut job.code) {
                 job.last_change = at;
             }
             self.times[pass as usize] += start.map_or(Duration::ZERO, |start| start.elapsed());
-            if self.schedule.dumped.contains(&pass) {
-                job.snapshots.push(Snapshot {
+            if self.shared.schedule.dumped.contains(&pass) {
+                job.dumps.push(Dump {
                     pass: pass.name(),
-                    function: job.func.symbol,
-                    text: self.dump(pass.action(), &job.func),
+                    function: String::from_utf8_lossy(
+                        &self.shared.program.declared.module.symbols[func.symbol].name,
+                    )
+                    .into(),
+                    text: self.dump(pass.action(), &func),
                 });
             }
-            if self.options.verify {
-                self.verify(pass.action(), &job.func).map_err(|fault| {
-                    let name = String::from_utf8_lossy(&self.module.symbols[job.func.symbol].name);
+            if self.shared.options.verify {
+                self.verify(pass.action(), &func).map_err(|fault| {
+                    let name = String::from_utf8_lossy(
+                        &self.shared.program.declared.module.symbols[func.symbol].name,
+                    );
                     Error::new(format!(
                         "internal error in `${name}` after pass `{}`: {fault}",
                         pass.name()
@@ -120,25 +165,26 @@ impl<'a, T: Target> Worker<'a, T> {
             }
         }
         if job.code.is_none() {
-            job.summary = opt::Summary::new(&job.func, self.context);
-            job.func.forget_analyses();
+            let summary = opt::Summary::new(&func, self.shared.context);
+            func.forget_analyses();
+            job.paused = Some(Box::new((func, summary)));
         }
         Ok(())
     }
 
     /// Tells whether the function has changed in a way that other passes may build on.
-    fn apply(&mut self, action: Action, job: &mut Job) -> bool {
-        let func = &mut job.func;
+    fn apply(&mut self, action: Action, func: &mut Function, code: &mut Option<Code>) -> bool {
+        let module = &self.shared.program.declared.module;
         match action {
             Action::Mark => {}
             Action::SplitCalls => abi::split(
                 func,
-                self.context.plans,
-                &self.module.signatures,
-                &self.module.aggregates,
+                self.shared.context.plans,
+                &module.signatures,
+                &module.aggregates,
             ),
             Action::Rewrite(rewrite) => {
-                let outcome = rewrite(func, self.context);
+                let outcome = rewrite(func, self.shared.context);
                 if outcome.needs_sweep {
                     opt::sweep(func);
                 }
@@ -147,30 +193,32 @@ impl<'a, T: Target> Worker<'a, T> {
             Action::Expand => {
                 return self
                     .plan
-                    .is_some_and(|plan| plan.expand(func, self.context));
+                    .is_some_and(|plan| plan.expand(func, self.shared.context));
             }
-            Action::Select => self.generator.select(func, self.settings),
-            Action::Allocate => self.generator.allocate(self.settings),
+            Action::Select => self.generator.select(func, self.shared.settings),
+            Action::Allocate => self.generator.allocate(self.shared.settings),
             Action::Encode => {
-                job.code = Some(self.generator.emit(func, self.settings));
-                func.take();
+                *code = Some(self.generator.emit(func, self.shared.settings));
             }
         }
         false
     }
 
     fn dump(&mut self, action: Action, func: &Function) -> String {
+        let module = &self.shared.program.declared.module;
         let context = print::Context {
-            symbols: &self.module.symbols,
-            signatures: &self.module.signatures,
-            aggregates: &self.module.aggregates,
+            symbol: &|it| (&module.symbols[it].name, false),
+            signatures: &module.signatures,
+            aggregate: &|it| module.aggregates[it].name.to_string(),
+            position: None,
         };
         match action {
-            Action::Select | Action::Allocate => {
-                self.generator
-                    .listing(func, self.settings, matches!(action, Action::Allocate))
-            }
-            _ if self.options.dump_graphs => print::graph(func, context),
+            Action::Select | Action::Allocate => self.generator.listing(
+                func,
+                self.shared.settings,
+                matches!(action, Action::Allocate),
+            ),
+            _ if self.shared.options.dump_graphs => print::graph(func, context),
             _ => print::function(func, context),
         }
     }
@@ -178,8 +226,8 @@ impl<'a, T: Target> Worker<'a, T> {
     fn verify(&self, action: Action, func: &Function) -> Result<(), String> {
         match action {
             Action::Select | Action::Encode => Ok(()),
-            Action::Allocate => self.generator.check(self.settings),
-            _ => analysis::verify(func, &self.module.signatures),
+            Action::Allocate => self.generator.check(self.shared.settings),
+            _ => analysis::verify(func, &self.shared.program.declared.module.signatures),
         }
     }
 }

@@ -2,7 +2,12 @@
 
 pub mod build;
 pub(crate) mod check;
+pub mod outline;
+mod program;
+mod source;
 pub(crate) mod syntax;
 pub(crate) mod text;
 
-pub use syntax::Source;
+pub(crate) use check::{Rules, Surroundings};
+pub(crate) use program::{Program, Scratch};
+pub use source::Source;

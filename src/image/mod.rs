@@ -19,9 +19,10 @@ pub(crate) use name::{
     OWN_PREFIX, alias, has_alias, is_plain, unspellable, write_full_name, write_name, write_string,
 };
 pub(crate) use section::{Contents, Section, SectionFlags};
-pub(crate) use symbol::{Binding, SectionId, Symbol, SymbolInfo, SymbolKind, Symbols};
+pub use symbol::Binding;
+pub(crate) use symbol::{SectionId, Symbol, SymbolInfo, SymbolKind, Symbols};
 
-use crate::base::{IdVec, id};
+use crate::base::{IdVec, Shelf, id};
 
 id! {
     /// A source file that debug information names.
@@ -46,7 +47,7 @@ pub(crate) struct SourcePosition {
 #[derive(Clone, Debug, Default)]
 pub(crate) struct DebugInfo {
     pub files: IdVec<FileId, Box<[u8]>>,
-    pub positions: IdVec<Loc, SourcePosition>,
+    pub positions: Shelf<Loc, SourcePosition>,
 }
 
 /// A compiled module, not yet laid out in sections.

@@ -48,12 +48,15 @@ pub(crate) enum SymbolKind {
     Data,
 }
 
+/// Who can see a definition.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Binding {
+#[non_exhaustive]
+pub enum Binding {
+    /// Only its own file.
     Local,
-    /// Exported, or imported.
+    /// Everything that it is linked with.
     Global,
-    /// Another definition may take this one's place, so code assumes nothing about it.
+    /// Likewise, but it gives way to another definition.
     Weak,
     /// Zeroed data that the linker merges with others of its name.
     Common,

@@ -111,6 +111,7 @@ impl<'a> Cloner<'a> {
     /// [renamed](Self::rename_block).
     pub fn header(&mut self, func: &mut Function, original: Block) -> Block {
         let copy = func.add_block(&[]);
+        func.blocks[copy].is_cold = self.source.unwrap_or(func)[original].is_cold;
         for at in self.source.unwrap_or(func)[original].params.positions() {
             let source = self.source.unwrap_or(func);
             let (param, ty) = (source.at(at), source.ty(source.at(at)));
@@ -141,6 +142,9 @@ impl<'a> Cloner<'a> {
                 Exit::Switch(self.value(func, index), table)
             }
             Exit::Return(values) => Exit::Return(self.list(func, values)),
+            Exit::TailCall(signature, operands) => {
+                Exit::TailCall(signature, self.list(func, operands))
+            }
             Exit::Jump | Exit::Trap => data.exit,
         };
         func.set_exit(copy, exit, &[]);
@@ -153,6 +157,7 @@ impl<'a> Cloner<'a> {
             func.blocks[copy].edges = func.edges.append(func.blocks[copy].edges, edge);
         }
         func.set_exit_loc(copy, data.loc);
+        func.set_trap_code(copy, data.trap_code);
     }
 
     /// Gives `copy` the body and the exit of `original`.

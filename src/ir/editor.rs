@@ -70,9 +70,10 @@ impl Function {
             std::mem::replace(&mut old.exit, Exit::Trap),
             std::mem::take(&mut old.edges),
             old.loc,
+            old.trap_code,
         );
         let new = &mut self.blocks[to];
-        (new.exit, new.edges, new.loc) = moved;
+        (new.exit, new.edges, new.loc, new.trap_code) = moved;
     }
 
     /// Moves the body from `index` on, and the exit, to a new block.
@@ -153,6 +154,18 @@ impl Function {
         self.blocks[block].loc = loc;
     }
 
+    pub fn set_trap_code(&mut self, block: Block, code: u16) {
+        self.blocks[block].trap_code = code;
+    }
+
+    pub fn mark_cold(&mut self, block: Block) {
+        self.blocks[block].is_cold = true;
+    }
+
+    pub fn set_args(&mut self, edge: usize, args: &[Value]) {
+        self.edges[edge].args = self.list(args);
+    }
+
     /// Replaces what a block that returns gives back.
     pub fn set_results(&mut self, block: Block, values: &[Value]) {
         debug_assert!(matches!(self[block].exit, Exit::Return(_)));
@@ -197,6 +210,11 @@ impl Function {
         self.lists[self.edges[edge].args][index] = value;
     }
 
+    /// Replaces the value at one of a list's positions.
+    pub fn set_at(&mut self, position: usize, value: Value) {
+        self.lists[position] = value;
+    }
+
     #[inline]
     fn map_list(&mut self, list: List, map: &mut impl FnMut(&mut Function, Value) -> Value) {
         (list.positions()).for_each(|at| self.lists[at] = map(self, self.lists[at]));
@@ -230,7 +248,7 @@ impl Function {
             Exit::Switch(index, table) => {
                 self.blocks[block].exit = Exit::Switch(map(self, index), table)
             }
-            Exit::Return(values) => self.map_list(values, &mut map),
+            Exit::Return(values) | Exit::TailCall(_, values) => self.map_list(values, &mut map),
             Exit::Jump | Exit::Trap => {}
         }
     }

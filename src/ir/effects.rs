@@ -56,6 +56,9 @@ impl Function {
             Inst::Set(..) => Effects::WRITES,
             Inst::Unary(op, a) => match op {
                 FloatResize | FloatToSigned | FloatToUnsigned | Sqrt => Effects::FLOAT,
+                SaturateToSigned | SaturateToUnsigned => Effects::FLOAT,
+                Floor | Ceil | RoundToZero | RoundToEven => Effects::FLOAT,
+                CountLeadingZeros | CountTrailingZeros | CountOnes => Effects::NONE,
                 // A double holds every word exactly.
                 SignedToFloat | UnsignedToFloat => {
                     given((self.ty(a), ty) != (Ty::Word, Ty::Double), Effects::FLOAT)
@@ -64,13 +67,18 @@ impl Function {
                 SignExtend8 | SignExtend16 | SignExtend32 => Effects::NONE,
                 ZeroExtend8 | ZeroExtend16 | ZeroExtend32 => Effects::NONE,
             },
+            Inst::Binary(super::BinaryOp::CopySign, ..) | Inst::Overflows(..) => Effects::NONE,
             Inst::Binary(..) | Inst::Select(..) if ty.is_float() => Effects::FLOAT,
+            Inst::Fma(..) => Effects::FLOAT,
+            Inst::Atomic { .. } | Inst::Fence(_) => read | write | Effects::ORDERS,
+            Inst::StackSave => Effects::PINNED,
+            Inst::StackRestore(_) => Effects::WRITES | Effects::ORDERS,
             Inst::Binary(op, ..) => given(op.is_division(), Effects::TRAPS),
             Inst::Compare(cond, ..) => given(cond.is_float(), Effects::FLOAT),
             Inst::Select(..) => Effects::NONE,
             Inst::ThreadLocal(_) => Effects::THREAD,
-            Inst::Load { access, .. } => read | given(access.volatile, Effects::ORDERS),
-            Inst::Store { access, .. } => write | given(access.volatile, Effects::ORDERS),
+            Inst::Load { access, .. } => read | given(access.is_ordered(), Effects::ORDERS),
+            Inst::Store { access, .. } => write | given(access.is_ordered(), Effects::ORDERS),
             Inst::Blit { .. } | Inst::VaStart(_) | Inst::VaArg(_) => read | write,
             Inst::Call(..) => read | write | Effects::ORDERS,
         }

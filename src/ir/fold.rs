@@ -1,7 +1,7 @@
 //! Evaluates operators on constants. `None` means that the result is left to run time: it traps,
 //! raises an exception, is out of range, or depends on the machine or on its mode.
 
-use super::{BinaryOp, Cond, Ty, UnaryOp};
+use super::{BinaryOp, Cond, Overflow, Ty, UnaryOp};
 
 /// What to do with a float that is not exact.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -49,10 +49,23 @@ pub(crate) fn unary(op: UnaryOp, ty: Ty, from: Ty, a: u64, rounding: Rounding) -
         };
         rounded(ty, value, (int - value as i128) as f64, rounding)
     };
+    let whole = |round: fn(f64) -> f64| rounded(ty, round(float(ty, a)?), 0.0, rounding);
     Some(match op {
         UnaryOp::Neg if ty.is_float() => a ^ sign,
         UnaryOp::Neg => a.wrapping_neg(),
-        UnaryOp::Abs => a & !sign,
+        UnaryOp::Abs if ty.is_float() => a & !sign,
+        UnaryOp::Abs => ty.width().signed(a).unsigned_abs(),
+        UnaryOp::CountLeadingZeros => (a.leading_zeros() + ty.width().bits() - 64).into(),
+        UnaryOp::CountTrailingZeros => a.trailing_zeros().min(ty.width().bits()).into(),
+        UnaryOp::CountOnes => a.count_ones().into(),
+        UnaryOp::Floor => whole(f64::floor)?,
+        UnaryOp::Ceil => whole(f64::ceil)?,
+        UnaryOp::RoundToZero => whole(f64::trunc)?,
+        UnaryOp::RoundToEven => whole(f64::round_ties_even)?,
+        UnaryOp::SaturateToSigned => {
+            (float(from, a)? as i128).clamp(-i128::from(sign), i128::from(sign) - 1) as u64
+        }
+        UnaryOp::SaturateToUnsigned => (float(from, a)? as u64).min(ty.width().mask()),
         UnaryOp::Truncate | UnaryOp::Cast => a,
         UnaryOp::ByteSwap => a.swap_bytes() >> (64 - ty.width().bits()),
         UnaryOp::Sqrt => {
@@ -73,6 +86,19 @@ pub(crate) fn unary(op: UnaryOp, ty: Ty, from: Ty, a: u64, rounding: Rounding) -
 pub(crate) fn binary(op: BinaryOp, ty: Ty, a: u64, b: u64, rounding: Rounding) -> Option<u64> {
     if !ty.is_float() {
         return integers(op, ty, a, b);
+    }
+    let sign = 1 << (ty.width().bits() - 1);
+    match op {
+        BinaryOp::CopySign => return Some(a & !sign | b & sign),
+        BinaryOp::Min | BinaryOp::Max => {
+            let is_less = float(ty, a)?.total_cmp(&float(ty, b)?).is_lt();
+            return Some(if is_less == (op == BinaryOp::Min) {
+                a
+            } else {
+                b
+            });
+        }
+        _ => {}
     }
     let (a, b) = (float(ty, a)?, float(ty, b)?);
     let (result, error) = match op {
@@ -114,9 +140,37 @@ pub(crate) fn integers(op: BinaryOp, ty: Ty, a: u64, b: u64) -> Option<u64> {
         Shr => a >> count,
         Sar => (signed_a >> count) as u64,
         RotateRight => a >> count | a << ((width.bits() - count) % width.bits()),
-        MulHigh => ((i128::from(signed_a) * i128::from(signed_b)) >> 64) as u64,
-        UMulHigh => ((u128::from(a) * u128::from(b)) >> 64) as u64,
+        RotateLeft => a << count | a >> ((width.bits() - count) % width.bits()),
+        MulHigh => ((i128::from(signed_a) * i128::from(signed_b)) >> width.bits()) as u64,
+        UMulHigh => ((u128::from(a) * u128::from(b)) >> width.bits()) as u64,
+        Min => signed_a.min(signed_b) as u64,
+        Max => signed_a.max(signed_b) as u64,
+        UMin => a.min(b),
+        UMax => a.max(b),
+        CopySign => return None,
     })
+}
+
+pub(crate) fn overflows(Overflow { op, is_signed }: Overflow, ty: Ty, a: u64, b: u64) -> bool {
+    let whole = |bits: u64| {
+        if is_signed {
+            i128::from(ty.width().signed(bits))
+        } else {
+            (bits & ty.width().mask()).into()
+        }
+    };
+    let result = match op {
+        BinaryOp::Add => Some(whole(a) + whole(b)),
+        BinaryOp::Sub => Some(whole(a) - whole(b)),
+        _ => whole(a).checked_mul(whole(b)),
+    };
+    result.is_none_or(|it| whole(it as u64) != it)
+}
+
+/// Only where the product is exact, and so is the sum.
+pub(crate) fn fma(ty: Ty, [a, b, c]: [u64; 3]) -> Option<u64> {
+    let product = binary(BinaryOp::Mul, ty, a, b, Rounding::Unknown)?;
+    binary(BinaryOp::Add, ty, product, c, Rounding::Unknown)
 }
 
 /// A set of the ways in which two values can stand to each other.

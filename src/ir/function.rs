@@ -49,7 +49,17 @@ pub(crate) enum Exit {
     Switch(Value, Table),
     /// Until calls are lowered, one value or none; afterwards one for each piece of the plan.
     Return(List),
+    /// Leaves the frame and then calls. The list is as for [`Inst::Call`].
+    TailCall(SigId, List),
     Trap,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) enum Inlining {
+    #[default]
+    ByBenefit,
+    Always,
+    Never,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -60,6 +70,10 @@ pub(crate) struct BlockData {
     pub edges: List,
     /// The source position of the exit.
     pub loc: Option<Loc>,
+    /// What a trap tells the host.
+    pub trap_code: u16,
+    /// The input says that it rarely runs.
+    pub is_cold: bool,
 }
 
 impl BlockData {
@@ -69,6 +83,8 @@ impl BlockData {
         exit: Exit::Trap,
         edges: List::EMPTY,
         loc: None,
+        trap_code: 0,
+        is_cold: false,
     };
 }
 
@@ -99,6 +115,9 @@ pub(crate) struct Function {
     pub vars: IdVec<Var, Ty>,
     /// For each index of a switch, which of its block's edges to take.
     pub tables: IdVec<Table, Vec<u32>>,
+    /// Switches as the input has them, each with the case that each entry of its table is for.
+    pub sparse_switches: Vec<(Block, Vec<i64>)>,
+    pub inlining: Inlining,
     /// The position that new values are given.
     pub loc: Option<Loc>,
     /// The position of the prologue.
@@ -122,6 +141,8 @@ impl Function {
             slots: IdVec::default(),
             vars: IdVec::default(),
             tables: IdVec::default(),
+            sparse_switches: Vec::new(),
+            inlining: Inlining::ByBenefit,
             loc: None,
             first_loc: None,
             constants: HashMap::default(),
@@ -174,6 +195,42 @@ impl Function {
             })
         };
         *self.constants.entry((inst, ty)).or_insert_with(new)
+    }
+
+    pub fn constant_count(&self) -> usize {
+        self.constants.len()
+    }
+
+    /// Moves a function that was built apart into a module. A symbol that is not there has no use.
+    pub fn relocate(
+        &mut self,
+        symbols: &IdVec<Symbol, Option<Symbol>>,
+        signatures: &IdVec<SigId, SigId>,
+        locs: &IdVec<Loc, Loc>,
+    ) {
+        let relocated = |inst| match inst {
+            Inst::Global(symbol, offset) => {
+                symbols[symbol].map_or(Inst::Bits(0), |it| Inst::Global(it, offset))
+            }
+            Inst::ThreadLocal(symbol) => symbols[symbol].map_or(Inst::Bits(0), Inst::ThreadLocal),
+            Inst::Call(signature, operands) => Inst::Call(signatures[signature], operands),
+            _ => inst,
+        };
+        let moved = |loc: Option<Loc>| loc.map(|it| locs[it]);
+        for data in self.values.iter_mut() {
+            (data.inst, data.loc) = (relocated(data.inst), moved(data.loc));
+        }
+        for data in self.blocks.iter_mut() {
+            data.loc = moved(data.loc);
+            if let Exit::TailCall(signature, _) = &mut data.exit {
+                *signature = signatures[*signature];
+            }
+        }
+        self.first_loc = moved(self.first_loc);
+        let is_used = |it: &((Inst, Ty), Value)| !matches!(it.0.0, Inst::Global(symbol, _) if symbols[symbol].is_none());
+        self.constants = (self.constants.drain().filter(is_used))
+            .map(|((inst, ty), value)| ((relocated(inst), ty), value))
+            .collect();
     }
 
     /// Whether this address has ever been a constant of the function.
@@ -316,7 +373,9 @@ impl Function {
     pub fn for_each_exit_operand(&self, block: Block, mut visit: impl FnMut(Value)) {
         match self[block].exit {
             Exit::Branch(value) | Exit::Switch(value, _) => visit(value),
-            Exit::Return(list) => self[list].iter().for_each(|&value| visit(value)),
+            Exit::Return(list) | Exit::TailCall(_, list) => {
+                self[list].iter().for_each(|&value| visit(value))
+            }
             Exit::Jump | Exit::Trap => {}
         }
     }

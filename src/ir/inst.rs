@@ -1,6 +1,6 @@
 //! Instructions.
 
-use super::{BinaryOp, Cond, SigId, Slot, Symbol, UnaryOp, Var, Width};
+use super::{BinaryOp, Cond, Overflow, SigId, Slot, Symbol, UnaryOp, Var, Width};
 use crate::base::{List, Pool, id};
 
 id! {
@@ -14,8 +14,62 @@ pub(crate) struct Access {
     pub width: Width,
     /// Set only on a load that is narrower than its result and extends the sign.
     pub signed: bool,
-    /// No pass removes, merges or reorders volatile accesses.
-    pub volatile: bool,
+    pub mode: Mode,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Mode {
+    Plain,
+    /// Nothing writes this memory while the function runs.
+    Invariant,
+    /// No pass removes, merges or reorders it.
+    Volatile,
+    /// Likewise, and the machine keeps this order too.
+    Atomic(Order),
+}
+
+/// C11's memory orders.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Order {
+    Relaxed,
+    Acquire,
+    Release,
+    AcqRel,
+    SeqCst,
+}
+
+impl Order {
+    pub const ALL: [Order; 5] = [
+        Order::Relaxed,
+        Order::Acquire,
+        Order::Release,
+        Order::AcqRel,
+        Order::SeqCst,
+    ];
+
+    pub fn name(self) -> &'static str {
+        ["relaxed", "acquire", "release", "acqrel", "seqcst"][self as usize]
+    }
+
+    pub fn acquires(self) -> bool {
+        !matches!(self, Order::Relaxed | Order::Release)
+    }
+
+    pub fn releases(self) -> bool {
+        !matches!(self, Order::Relaxed | Order::Acquire)
+    }
+}
+
+/// How an atomic instruction changes memory.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Update {
+    Add,
+    Sub,
+    And,
+    Or,
+    Xor,
+    Exchange,
+    CompareAndSwap,
 }
 
 impl Access {
@@ -23,8 +77,14 @@ impl Access {
         Access {
             width,
             signed: false,
-            volatile: false,
+            mode: Mode::Plain,
         }
+    }
+
+    /// Whether it has to happen just as it is written.
+    #[inline]
+    pub fn is_ordered(self) -> bool {
+        matches!(self.mode, Mode::Volatile | Mode::Atomic(_))
     }
 }
 
@@ -61,6 +121,10 @@ pub(crate) enum Inst {
     Compare(Cond, Value, Value),
     /// The second operand if the first, a word, is not zero; else the third.
     Select(Value, Value, Value),
+    /// One or zero: whether the true result would not fit.
+    Overflows(Overflow, Value, Value),
+    /// The product of the first two plus the third, rounded once.
+    Fma(Value, Value, Value),
     /// The address of this thread's copy of a symbol.
     ThreadLocal(Symbol),
 
@@ -81,6 +145,18 @@ pub(crate) enum Inst {
         to: Value,
         size: u32,
     },
+    /// Gives what memory held, with zeros above it. Only a swap has an `expected` of its own.
+    Atomic {
+        update: Update,
+        width: Width,
+        order: Order,
+        expected: Value,
+        value: Value,
+        address: Value,
+    },
+    Fence(Order),
+    StackSave,
+    StackRestore(Value),
     /// That many new bytes of stack, aligned to 16, until the function returns.
     Alloc(Value),
     /// The list is the callee and then the arguments. Until calls are lowered, there is one for
@@ -128,16 +204,19 @@ impl Inst {
         match self {
             Inst::Bits(_) | Inst::Global(..) | Inst::Slot(..) | Inst::Undefined => {}
             Inst::Param | Inst::Get(_) | Inst::ThreadLocal(_) | Inst::Call(..) => {}
+            Inst::Fence(_) | Inst::StackSave => {}
             Inst::Copy(a)
             | Inst::Set(_, a)
             | Inst::Unary(_, a)
             | Inst::Load { address: a, .. }
             | Inst::Alloc(a)
+            | Inst::StackRestore(a)
             | Inst::Result(a, _)
             | Inst::VaStart(a)
             | Inst::VaArg(a) => visit(a),
             Inst::Binary(_, a, b)
             | Inst::Compare(_, a, b)
+            | Inst::Overflows(_, a, b)
             | Inst::Store {
                 value: a,
                 address: b,
@@ -147,7 +226,14 @@ impl Inst {
                 visit(a);
                 visit(b);
             }
-            Inst::Select(a, b, c) => {
+            Inst::Select(a, b, c)
+            | Inst::Fma(a, b, c)
+            | Inst::Atomic {
+                expected: a,
+                value: b,
+                address: c,
+                ..
+            } => {
                 visit(a);
                 visit(b);
                 visit(c);

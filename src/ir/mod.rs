@@ -21,9 +21,12 @@ pub(crate) use crate::image::{Loc, Symbol, Width};
 pub(crate) use cloner::Cloner;
 pub(crate) use effects::Effects;
 use function::BlockData;
-pub(crate) use function::{Block, Edge, Exit, Function, Slot, SlotInfo, Table, Var};
-pub(crate) use inst::{Access, Inst, Value, displace};
+pub(crate) use function::{Block, Edge, Exit, Function, Inlining, Slot, SlotInfo, Table, Var};
+pub(crate) use inst::{Access, Inst, Mode, Order, Update, Value, displace};
 pub(crate) use module::Module;
-pub(crate) use op::{BinaryOp, Cond, UnaryOp};
-pub(crate) use types::{AbiType, Aggregate, AggregateId, Scalar, SigId, Signature, Ty};
+pub(crate) use op::{BinaryOp, Cond, Overflow, UnaryOp};
+pub(crate) use types::{
+    AbiType, Aggregate, AggregateId, Aggregates, Member, MemberKind, Prototype, Scalar, SigId,
+    Signature, Signatures, Ty,
+};
 pub(crate) use writer::Writer;

@@ -1,17 +1,24 @@
-//! Everything that is compiled together.
+//! What the functions that are compiled together share.
 
-use super::{Aggregate, AggregateId, Function, SigId, Signature};
+use super::{Aggregates, Prototype, SigId, Signatures, Symbol};
 use crate::base::IdVec;
 use crate::image::{Data, DebugInfo, Section, SectionId, Symbols};
 
-/// The checked content of all input files.
-#[derive(Clone, Default)]
+/// All of the input but the bodies of its functions, which are read one by one.
+#[derive(Default)]
 pub(crate) struct Module {
     pub symbols: Symbols,
     pub sections: IdVec<SectionId, Section>,
-    pub aggregates: IdVec<AggregateId, Aggregate>,
-    pub signatures: IdVec<SigId, Signature>,
-    pub functions: Vec<Function>,
+    pub aggregates: Aggregates,
+    pub signatures: Signatures,
+    /// For each function, how it is defined.
+    pub defined_as: IdVec<Symbol, Option<SigId>>,
     pub data: Vec<Data>,
     pub debug: DebugInfo,
+}
+
+impl Module {
+    pub fn prototype(&self, signature: SigId) -> Prototype {
+        self.signatures[signature].map(|&id| self.aggregates[id].clone())
+    }
 }

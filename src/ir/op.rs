@@ -22,10 +22,19 @@ pub(crate) enum UnaryOp {
     UnsignedToFloat,
     /// The same bits, as a float if they were an integer and the other way round.
     Cast,
-    // The IL cannot spell the rest; only the optimiser makes them.
+    /// Clamped to the result's range, and zero for a NaN.
+    SaturateToSigned,
+    SaturateToUnsigned,
     ByteSwap,
-    Sqrt,
+    CountLeadingZeros,
+    CountTrailingZeros,
+    CountOnes,
     Abs,
+    Sqrt,
+    Floor,
+    Ceil,
+    RoundToZero,
+    RoundToEven,
 }
 
 impl UnaryOp {
@@ -93,24 +102,40 @@ pub(crate) enum BinaryOp {
     Shl,
     Shr,
     Sar,
-    // The IL cannot spell the rest; only the optimiser makes them.
+    RotateLeft,
     RotateRight,
-    /// The upper half of the product of two longs.
+    /// The upper half of the product.
     MulHigh,
     UMulHigh,
+    /// Of floats, a NaN wins and -0 is less than 0.
+    Min,
+    Max,
+    UMin,
+    UMax,
+    CopySign,
+}
+
+/// An addition, subtraction or multiplication that may not fit.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct Overflow {
+    pub op: BinaryOp,
+    pub is_signed: bool,
 }
 
 impl BinaryOp {
     #[inline]
     pub fn is_commutative(self) -> bool {
         use BinaryOp::*;
-        matches!(self, Add | Mul | And | Or | Xor | MulHigh | UMulHigh)
+        matches!(
+            self,
+            Add | Mul | And | Or | Xor | MulHigh | UMulHigh | Min | Max | UMin | UMax
+        )
     }
 
     #[inline]
     pub fn is_shift(self) -> bool {
         use BinaryOp::*;
-        matches!(self, Shl | Shr | Sar | RotateRight)
+        matches!(self, Shl | Shr | Sar | RotateLeft | RotateRight)
     }
 
     /// The type of the second operand, where the result is a `ty`.

@@ -1,25 +1,30 @@
 //! Functions as text, at any stage of the pipeline.
 //!
-//! The text is IL wherever the IL has the words. It adds `select`, `switch`, `get`, `set` and a few
-//! operators, offsets on addresses, and block parameters, which take the place of phis.
+//! As it comes from the builder, a function prints as IL. Later it may also have offsets on
+//! addresses, jump tables, and block parameters, which take the place of phis.
 
 use std::fmt::{self, Display, Formatter, from_fn};
 
-use super::{AbiType, Access, Aggregate, AggregateId, Block, Cond, Edge, Exit, Function, Inst};
-use super::{SigId, Signature, Symbol, Ty, UnaryOp, Value, Width};
+use super::{
+    AbiType, Access, AggregateId, BinaryOp, Block, Cond, Edge, Exit, Function, Inst, Loc, Mode,
+};
+use super::{SigId, Signature, Signatures, Symbol, Ty, UnaryOp, Update, Value, Width};
 use crate::base::{Id, IdVec};
-use crate::image::Symbols;
+use crate::image::write_full_name;
 
 /// The tables of a module that its functions refer to.
 #[derive(Clone, Copy)]
-pub(crate) struct Context<'a> {
-    pub symbols: &'a Symbols,
-    pub signatures: &'a IdVec<SigId, Signature>,
-    pub aggregates: &'a IdVec<AggregateId, Aggregate>,
+pub(crate) struct Context<'a, 'n> {
+    /// Its name, and whether that is `extern`.
+    pub symbol: &'a dyn Fn(Symbol) -> (&'n [u8], bool),
+    pub signatures: &'a Signatures,
+    pub aggregate: &'a dyn Fn(AggregateId) -> String,
+    /// The line and column of a position. With this the text is meant to be read back.
+    pub position: Option<&'a dyn Fn(Loc) -> (u32, u32)>,
 }
 
 pub(crate) fn function(function: &Function, context: Context) -> String {
-    let printer = Printer { function, context };
+    let printer = Printer::new(function, context);
     let mut text = format!("{} {{\n", printer.header());
     for block in listed_blocks(function) {
         text.extend(printer.lines(block).into_iter().map(|line| line + "\n"));
@@ -29,7 +34,7 @@ pub(crate) fn function(function: &Function, context: Context) -> String {
 
 /// The control-flow graph in Graphviz's language.
 pub(crate) fn graph(function: &Function, context: Context) -> String {
-    let printer = Printer { function, context };
+    let printer = Printer::new(function, context);
     let escape = |text: &str| (text.replace('\\', r"\\").replace('"', r#"\""#)).replace('\t', "  ");
     let title = escape(&printer.header());
     let mut text = format!("digraph {{\n\tlabel=\"{title}\" labelloc=t fontname=monospace\n");
@@ -60,12 +65,27 @@ fn listed_blocks(function: &Function) -> impl Iterator<Item = Block> {
     function.blocks.ids().filter(move |&block| is_listed[block])
 }
 
-pub(crate) fn abi_type(ty: AbiType, aggregates: &IdVec<AggregateId, Aggregate>) -> String {
+pub(crate) fn abi_type<A>(ty: &AbiType<A>, name: impl FnOnce(&A) -> String) -> String {
     match ty {
         AbiType::Base(ty) => ty.to_string(),
         AbiType::SubWord(op) => op.extension().map(extension).unwrap_or_default(),
-        AbiType::Aggregate(id) => format!(":{}", aggregates[id].name),
+        AbiType::Aggregate(aggregate) => format!(":{}", name(aggregate)),
         AbiType::Env => "env".into(),
+    }
+}
+
+pub(crate) fn global(name: &[u8]) -> String {
+    let mut spelling = vec![b'$'];
+    write_full_name(&mut spelling, name);
+    String::from_utf8_lossy(&spelling).into()
+}
+
+/// Only an integer keeps a NaN's payload.
+pub(crate) fn constant(bits: u64, ty: Ty) -> String {
+    match (ty, f32::from_bits(bits as u32), f64::from_bits(bits)) {
+        (Ty::Single, single, _) if !single.is_nan() => format!("s_{single:?}"),
+        (Ty::Double, _, double) if !double.is_nan() => format!("d_{double:?}"),
+        _ => ty.width().signed(bits).to_string(),
     }
 }
 
@@ -75,7 +95,7 @@ impl Display for Ty {
     }
 }
 
-fn letter(width: Width) -> char {
+pub(crate) fn letter(width: Width) -> char {
     ['b', 'h', 'w', 'l'][width as usize]
 }
 
@@ -108,7 +128,23 @@ fn unary_name(op: UnaryOp, from: Ty) -> String {
         (UnaryOp::FloatToUnsigned, _) => format!("{from}toui"),
         (UnaryOp::SignedToFloat, _) => format!("s{from}tof"),
         (UnaryOp::UnsignedToFloat, _) => format!("u{from}tof"),
+        (UnaryOp::SaturateToSigned, _) => format!("{from}tosisat"),
+        (UnaryOp::SaturateToUnsigned, _) => format!("{from}touisat"),
+        (UnaryOp::ByteSwap, _) => "bswap".into(),
+        (UnaryOp::CountLeadingZeros, _) => "clz".into(),
+        (UnaryOp::CountTrailingZeros, _) => "ctz".into(),
+        (UnaryOp::CountOnes, _) => "popcnt".into(),
+        (UnaryOp::RoundToZero, _) => "trunc".into(),
+        (UnaryOp::RoundToEven, _) => "nearest".into(),
         _ => lower_case(op),
+    }
+}
+
+fn binary_name(op: BinaryOp) -> String {
+    match op {
+        BinaryOp::RotateLeft => "rotl".into(),
+        BinaryOp::RotateRight => "rotr".into(),
+        _ => lower_case(op).replace("high", "h"),
     }
 }
 
@@ -122,26 +158,63 @@ fn condition_name(cond: Cond) -> String {
 
 /// The name of a load or store of a value of type `ty`.
 fn access_name(verb: &str, access: Access, ty: Ty) -> String {
-    let volatile = if access.volatile { "volatile " } else { "" };
+    let mode = match access.mode {
+        Mode::Plain => String::new(),
+        Mode::Atomic(order) => format!("atomic {} ", order.name()),
+        mode => lower_case(mode) + " ",
+    };
     match verb {
-        _ if access.width == ty.width() => format!("{volatile}{verb}{ty}"),
-        "load" => format!("{volatile}load{}", extension((access.width, access.signed))),
-        _ => format!("{volatile}{verb}{}", letter(access.width)),
+        _ if access.width == ty.width() => format!("{mode}{verb}{ty}"),
+        "load" => format!("{mode}load{}", extension((access.width, access.signed))),
+        _ => format!("{mode}{verb}{}", letter(access.width)),
     }
 }
 
-struct Printer<'a> {
+struct Printer<'a, 'n> {
     function: &'a Function,
-    context: Context<'a>,
+    context: Context<'a, 'n>,
+    /// For each value, how many that are not constants come before it.
+    numbers: IdVec<Value, usize>,
+    loc: std::cell::Cell<Option<Loc>>,
 }
 
-impl Printer<'_> {
+impl<'a, 'n> Printer<'a, 'n> {
+    fn new(function: &'a Function, context: Context<'a, 'n>) -> Self {
+        let mut count = 0;
+        let number = |it: &super::function::ValueData| {
+            let next = count + usize::from(!it.inst.is_constant());
+            std::mem::replace(&mut count, next)
+        };
+        Printer {
+            function,
+            context,
+            numbers: function.values.iter().map(number).collect(),
+            loc: None.into(),
+        }
+    }
+
+    fn locate(&self, loc: Option<Loc>) -> Option<String> {
+        let (line, column) = self.context.position?(loc?);
+        (self.loc.replace(loc) != loc).then(|| format!("\tdbgloc {line}, {column}"))
+    }
+
+    fn call(&self, signature: SigId, operands: &[Value]) -> String {
+        match &self.context.signatures[signature] {
+            signature if signature.is_system => format!("syscall {}", self.values(&operands[1..])),
+            signature => format!(
+                "call {}({})",
+                self.value(operands[0]),
+                self.passed(signature, &operands[1..])
+            ),
+        }
+    }
+
     fn header(&self) -> String {
         let function = self.function;
         let signature = &self.context.signatures[function.signature];
         let result = signature.result.map(|ty| self.abi_type(ty) + " ");
         let params = self.passed(signature, function.params(function.entry()));
-        let name = self.symbol(function.symbol);
+        let name = global((self.context.symbol)(function.symbol).0);
         format!("function {}{name}({params})", result.unwrap_or_default())
     }
 
@@ -149,6 +222,7 @@ impl Printer<'_> {
         let function = self.function;
         let mut lines = vec![format!("@b{}", block.index())];
         if block == function.entry() {
+            lines.extend(self.locate(function.first_loc));
             lines.extend(function.slots.entries().map(|(slot, info)| {
                 format!(
                     "\t%slot{} =l alloc{} {}",
@@ -160,18 +234,25 @@ impl Printer<'_> {
         } else if !function.params(block).is_empty() {
             lines[0] += &format!("({})", join(self.typed(function.params(block))));
         }
+        if function[block].is_cold {
+            lines[0] += " cold";
+        }
         for &value in function.body(block) {
+            lines.extend(self.locate(function.values[value].loc));
+            let name = self.temporary(value);
             let result = match (function[value], function.ty(value)) {
+                (Inst::Set(var, _), _) => format!("%var{} ={} ", var.index(), function.vars[var]),
                 (_, Ty::Void) => String::new(),
                 (Inst::Call(signature, _), _) if !function.calls_lowered => {
                     let result = self.context.signatures[signature].result;
                     let ty = result.map(|ty| self.abi_type(ty)).unwrap_or_default();
-                    format!("%v{} ={ty} ", value.index())
+                    format!("{name} ={ty} ")
                 }
-                (_, ty) => format!("%v{} ={ty} ", value.index()),
+                (_, ty) => format!("{name} ={ty} "),
             };
             lines.push(format!("\t{result}{}", self.instruction(value)));
         }
+        lines.extend(self.locate(function[block].loc));
         lines.push(format!("\t{}", self.exit(block)));
         lines
     }
@@ -182,21 +263,45 @@ impl Printer<'_> {
             Inst::Bits(_) | Inst::Global(..) | Inst::Slot(..) | Inst::Undefined | Inst::Param => {
                 return format!("copy {}", self.value(value));
             }
-            Inst::Get(var) => return format!("get %var{}", var.index()),
-            Inst::Set(var, a) => return format!("set %var{}, {}", var.index(), self.value(a)),
+            Inst::Get(var) => return format!("copy %var{}", var.index()),
+            Inst::Set(..) => "copy".into(),
             Inst::ThreadLocal(symbol) => return format!("copy thread {}", self.symbol(symbol)),
-            Inst::Call(signature, list) => {
-                let signature = &self.context.signatures[signature];
-                let (callee, args) = (function[list][0], &function[list][1..]);
+            Inst::Call(signature, list) => return self.call(signature, &function[list]),
+            Inst::Fence(order) => return format!("fence {}", order.name()),
+            Inst::StackSave => return "stacksave".into(),
+            Inst::StackRestore(_) => "stackrestore".into(),
+            Inst::Fma(..) => "fma".into(),
+            Inst::Overflows(it, a, _) => {
+                format!(
+                    "{}{}o{}",
+                    if it.is_signed { 's' } else { 'u' },
+                    lower_case(it.op),
+                    function.ty(a)
+                )
+            }
+            Inst::Atomic {
+                update,
+                width,
+                order,
+                expected,
+                value,
+                address,
+            } => {
+                let (verb, operands) = match update {
+                    Update::CompareAndSwap => ("cas".into(), &[expected, value, address][..]),
+                    Update::Exchange => ("xchg".into(), &[value, address][..]),
+                    _ => (lower_case(update), &[value, address][..]),
+                };
                 return format!(
-                    "call {}({})",
-                    self.value(callee),
-                    self.passed(signature, args)
+                    "atomic {} {verb}{} {}",
+                    order.name(),
+                    letter(width),
+                    self.values(operands)
                 );
             }
             Inst::Copy(_) => "copy".into(),
             Inst::Unary(op, a) => unary_name(op, function.ty(a)),
-            Inst::Binary(op, ..) => lower_case(op),
+            Inst::Binary(op, ..) => binary_name(op),
             Inst::Compare(cond, a, _) => format!("c{}{}", condition_name(cond), function.ty(a)),
             Inst::Select(..) => "select".into(),
             Inst::Load { access, .. } => access_name("load", access, function.ty(value)),
@@ -224,6 +329,24 @@ impl Printer<'_> {
         match function[block].exit {
             Exit::Jump => format!("jmp {edges}"),
             Exit::Branch(test) => format!("jnz {}, {edges}", self.value(test)),
+            Exit::Switch(index, table)
+                if let Some((_, cases)) =
+                    function.sparse_switches.iter().find(|it| it.0 == block) =>
+            {
+                let edge = |at: u32| self.edge(&function.edges(block)[at as usize]);
+                let cases = cases
+                    .iter()
+                    .zip(&function.tables[table])
+                    .map(|(case, &at)| format!("{case} {}", edge(at)));
+                let parts = [self.value(index), edge(0)].into_iter().chain(cases);
+                format!("switch{} {}", function.ty(index), join(parts))
+            }
+            Exit::TailCall(signature, list) => {
+                format!("tail {}", self.call(signature, &function[list]))
+            }
+            Exit::Trap if function[block].trap_code != 0 => {
+                format!("hlt {}", function[block].trap_code)
+            }
             Exit::Switch(index, table) => {
                 let table = &function.tables[table];
                 format!("switch {}, {edges} by {table:?}", self.value(index))
@@ -265,30 +388,33 @@ impl Printer<'_> {
     }
 
     fn value(&self, value: Value) -> String {
-        let value = self.function.resolve(value);
+        let value = if self.context.position.is_some() {
+            value
+        } else {
+            self.function.resolve(value)
+        };
         match (self.function[value], self.function.ty(value)) {
-            (Inst::Bits(bits), Ty::Single) if !f32::from_bits(bits as u32).is_nan() => {
-                format!("s_{:?}", f32::from_bits(bits as u32))
-            }
-            (Inst::Bits(bits), Ty::Double) if !f64::from_bits(bits).is_nan() => {
-                format!("d_{:?}", f64::from_bits(bits))
-            }
-            (Inst::Bits(bits), ty) => ty.width().signed(bits).to_string(),
+            (Inst::Bits(bits), ty) => constant(bits, ty),
             (Inst::Global(symbol, offset), _) => format!("{}{}", self.symbol(symbol), plus(offset)),
             (Inst::Slot(slot, offset), _) => format!("%slot{}{}", slot.index(), plus(offset)),
             (Inst::Undefined, _) => "undefined".into(),
-            _ => format!("%v{}", value.index()),
+            _ => self.temporary(value),
+        }
+    }
+
+    fn temporary(&self, value: Value) -> String {
+        match self.context.position {
+            Some(_) => format!("%t{}", self.numbers[value]),
+            None => format!("%v{}", value.index()),
         }
     }
 
     fn symbol(&self, symbol: Symbol) -> String {
-        match &self.context.symbols[symbol].name {
-            name if crate::image::is_plain(name) => format!("${}", name.escape_ascii()),
-            name => format!("$\"{}\"", name.escape_ascii()),
-        }
+        let (name, is_extern) = (self.context.symbol)(symbol);
+        format!("{}{}", if is_extern { "extern " } else { "" }, global(name))
     }
 
     fn abi_type(&self, ty: AbiType) -> String {
-        abi_type(ty, self.context.aggregates)
+        abi_type(&ty, |&id| (self.context.aggregate)(id))
     }
 }

@@ -64,6 +64,12 @@ impl<'a> Writer<'a> {
         self.push(Inst::Compare(cond, a, b), Ty::Word)
     }
 
+    /// What `write` has written, which is left for the caller to place.
+    pub fn aside<R>(&mut self, write: impl FnOnce(&mut Self) -> R) -> (R, Vec<Value>) {
+        let start = self.body.len();
+        (write(self), self.body.split_off(start))
+    }
+
     pub fn select(&mut self, condition: Value, then: Value, otherwise: Value) -> Value {
         self.push(Inst::Select(condition, then, otherwise), self.func.ty(then))
     }

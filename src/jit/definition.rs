@@ -2,35 +2,38 @@
 
 use std::borrow::Cow;
 use std::fmt;
+use std::sync::Arc;
 
-use super::name;
-use super::signature::Signature;
+use super::signature::{Signature, sealed::Il};
+use super::{Shape, name};
 use crate::base::Error;
+use crate::front::build::Type;
 use crate::image::{Symbol, SymbolInfo};
-use crate::ir::{self, AbiType, Aggregate};
+use crate::ir::{self, AbiType, Aggregate, Prototype};
 
 /// A function or data that a [`Module`](super::Module) or an [`Engine`](super::Engine) defines.
 ///
 /// It displays as the head of its IL: `function l $add(l, l)`, or `data $table`.
 #[derive(Clone, Debug)]
 pub struct Definition {
-    pub(crate) name: Box<[u8]>,
-    pub(crate) symbol: Symbol,
-    pub(crate) size: usize,
+    pub(super) name: Box<[u8]>,
+    pub(super) symbol: Symbol,
+    pub(super) size: usize,
     pub(super) thread_local: bool,
     /// `None` for data.
-    pub(crate) signature: Option<ir::Signature>,
-    /// The aggregate types of the result and the parameters, in that order.
-    aggregates: Vec<Aggregate>,
+    pub(super) signature: Option<Prototype>,
 }
 
-fn types(signature: &ir::Signature) -> impl Iterator<Item = AbiType> {
-    signature.result.iter().chain(&signature.params).copied()
-}
-
-/// A type that is not an aggregate, as the IL writes it.
-pub(super) fn spell(ty: AbiType) -> String {
-    ir::print::abi_type(ty, &Default::default())
+pub(super) fn prototype(params: &[Il], result: Option<Type>) -> Prototype {
+    let scalar = |ty: Type| {
+        ty.passed()
+            .map(|_| unreachable!("Rust's side has only scalars"))
+    };
+    Prototype {
+        params: params.iter().filter_map(|it| it.0).map(scalar).collect(),
+        result: result.map(scalar),
+        ..Prototype::default()
+    }
 }
 
 impl Definition {
@@ -39,13 +42,11 @@ impl Definition {
         module: &ir::Module,
         wanted: impl Fn(&SymbolInfo) -> bool,
     ) -> Vec<Definition> {
-        let functions = module.functions.iter();
-        let functions = functions.map(|it| (it.symbol, Some(&module.signatures[it.signature])));
+        let functions = module
+            .defined_as
+            .entries()
+            .filter_map(|(symbol, &it)| Some((symbol, Some(it?))));
         let data = module.data.iter().map(|it| (it.symbol, None));
-        let aggregate = |ty| match ty {
-            AbiType::Aggregate(id) => Some(module.aggregates[id].clone()),
-            _ => None,
-        };
         let mut all: Vec<_> = (functions.chain(data))
             .filter(|&(symbol, _)| wanted(&module.symbols[symbol]))
             .map(|(symbol, signature)| Definition {
@@ -53,12 +54,7 @@ impl Definition {
                 symbol,
                 size: 0,
                 thread_local: module.symbols[symbol].thread_local,
-                signature: signature.cloned(),
-                aggregates: signature
-                    .into_iter()
-                    .flat_map(types)
-                    .filter_map(aggregate)
-                    .collect(),
+                signature: signature.map(|it| module.prototype(it)),
             })
             .collect();
         all.sort_unstable_by(|a, b| a.name.cmp(&b.name));
@@ -80,27 +76,34 @@ impl Definition {
         self.size
     }
 
-    /// Whether code that was compiled to call `self` can call `other`.
-    pub(super) fn is_called_like(&self, other: &Definition) -> bool {
-        let (Some(a), Some(b)) = (&self.signature, &other.signature) else {
-            return false;
-        };
-        let same_kind =
-            |(a, b)| a == b || matches!((a, b), (AbiType::Aggregate(_), AbiType::Aggregate(_)));
-        let same_layout = |(a, b): (&Aggregate, &Aggregate)| {
-            (a.size, a.align, &a.scalars) == (b.size, b.align, &b.scalars)
-        };
-        (a.params.len(), a.named, a.result.is_some())
-            == (b.params.len(), b.named, b.result.is_some())
-            && types(a).zip(types(b)).all(same_kind)
-            && self
-                .aggregates
-                .iter()
-                .zip(&other.aggregates)
-                .all(same_layout)
+    /// A function's parameters.
+    pub fn parameters(&self) -> Vec<Shape> {
+        self.signature
+            .iter()
+            .flat_map(|it| &it.params)
+            .map(Shape::of)
+            .collect()
     }
 
-    pub(crate) fn expect_function(&self) -> Result<&ir::Signature, Error> {
+    /// A function's result, if it has one.
+    pub fn result(&self) -> Option<Shape> {
+        self.signature.as_ref()?.result.as_ref().map(Shape::of)
+    }
+
+    /// Whether it takes further arguments after its parameters.
+    pub fn is_variadic(&self) -> bool {
+        self.signature.as_ref().is_some_and(|it| it.named.is_some())
+    }
+
+    /// Whether code that was compiled to call `self` can call `other`.
+    pub(super) fn is_called_like(&self, other: &Definition) -> bool {
+        self.signature
+            .as_ref()
+            .zip(other.signature.as_ref())
+            .is_some_and(|(a, b)| is_alike(a, b))
+    }
+
+    pub(super) fn expect_function(&self) -> Result<&Prototype, Error> {
         let is_data = || Error::new(format!("{} is data, not a function", name(&self.name)));
         self.signature.as_ref().ok_or_else(is_data)
     }
@@ -108,23 +111,28 @@ impl Definition {
     /// Checks that this is a function that Rust can call as an `S`.
     pub(super) fn check<S: Signature>(&self) -> Result<(), Error> {
         let signature = self.expect_function()?;
-        let params = signature.params.iter().map(|&param| Some(param));
-        if signature.named.is_none()
-            && signature.result == S::RESULT.0
-            && params.eq(S::PARAMS.iter().map(|param| param.0))
-        {
+        if is_alike(signature, &prototype(S::PARAMS, S::RESULT.0)) {
             return Ok(());
         }
         let mut message = format!(
             "`{self}` cannot be called as `{}`",
             std::any::type_name::<S>()
         );
-        let is_special = |ty| matches!(ty, AbiType::Aggregate(_) | AbiType::Env);
-        if signature.named.is_some() || types(signature).any(is_special) {
+        let is_special = |ty: &AbiType<_>| matches!(ty, AbiType::Aggregate(_) | AbiType::Env);
+        if signature.named.is_some() || signature.types().any(is_special) {
             message += "; call its `address` to use aggregates, `env` or `...`";
         }
         Err(Error::new(message))
     }
+}
+
+fn is_alike(a: &Prototype, b: &Prototype) -> bool {
+    let is_same = |(a, b): (&AbiType<Arc<Aggregate>>, &AbiType<Arc<Aggregate>>)| match (a, b) {
+        (AbiType::Aggregate(a), AbiType::Aggregate(b)) => a.is_like(b),
+        _ => a.map(|_| ()) == b.map(|_| ()),
+    };
+    let shape = |it: &Prototype| (it.params.len(), it.named, it.result.is_some());
+    shape(a) == shape(b) && a.types().zip(b.types()).all(is_same)
 }
 
 impl fmt::Display for Definition {
@@ -134,13 +142,13 @@ impl fmt::Display for Definition {
             let thread = if self.thread_local { "thread " } else { "" };
             return write!(out, "{thread}data {name}");
         };
-        let mut aggregates = self.aggregates.iter();
-        let mut spell = |ty| match ty {
-            AbiType::Aggregate(_) => format!(":{}", aggregates.next().map_or("", |it| &it.name)),
-            _ => spell(ty),
-        };
-        let result = signature.result.map_or(String::new(), |ty| spell(ty) + " ");
-        let mut params: Vec<_> = signature.params.iter().map(|&ty| spell(ty)).collect();
+        let spell =
+            |ty: &AbiType<Arc<Aggregate>>| ir::print::abi_type(ty, |it| it.name.to_string());
+        let result = signature
+            .result
+            .as_ref()
+            .map_or(String::new(), |ty| spell(ty) + " ");
+        let mut params: Vec<_> = signature.params.iter().map(spell).collect();
         params.extend(signature.named.map(|_| "...".into()));
         write!(out, "function {result}{name}({})", params.join(", "))
     }

@@ -2,11 +2,12 @@
 
 use std::sync::{Arc, Mutex, MutexGuard};
 
-use super::pieces::{Pieces, Rules};
+use super::pieces::Pieces;
 use super::signature::sealed::{Callable, Owner};
 use super::startup::NO_ARGUMENTS;
-use super::{Definition, Linker, Signature, lock};
+use super::{Definition, Layout, Linker, Signature, lock};
 use crate::base::{Diagnostic, Error, Options};
+use crate::compile::Dump;
 use crate::front::Source;
 
 /// A program that grows: each piece of IL sees the functions, data and types of those before it,
@@ -34,6 +35,27 @@ use crate::front::Source;
 #[derive(Clone)]
 pub struct Engine(Arc<Mutex<Pieces>>);
 
+/// Where [`Engine::add_with`] is more forgiving than [`Engine::add`], as a REPL has to be.
+pub trait Policy {
+    /// An address that stands in for a name that nothing defines.
+    fn stand_in(&self, _name: &[u8]) -> Option<*const u8> {
+        None
+    }
+
+    /// Whether a name that cannot be redefined in place may get a new address. Its users keep the
+    /// old definition until they are compiled again.
+    fn may_move(&self, _name: &[u8]) -> bool {
+        false
+    }
+
+    /// Whether every definition replaces the last, whatever its linkage.
+    fn ignores_linkage(&self) -> bool {
+        false
+    }
+}
+
+impl Policy for () {}
+
 impl Engine {
     /// An empty engine, whose pieces are compiled with `options` and import through `linker`.
     pub fn new(linker: Linker, options: Options) -> Engine {
@@ -41,7 +63,7 @@ impl Engine {
     }
 
     /// No compiled code may run under this lock, as it may call back into the engine.
-    pub(crate) fn pieces(&self) -> MutexGuard<'_, Pieces> {
+    fn pieces(&self) -> MutexGuard<'_, Pieces> {
         lock(&self.0)
     }
 
@@ -54,23 +76,20 @@ impl Engine {
     /// IL can do whatever C can. The piece's constructors and destructors must be sound, and so
     /// must the functions it redefines, for all who can already call them.
     pub unsafe fn add(&self, sources: &[Source]) -> Result<Vec<Diagnostic>, Error> {
-        let rules = Rules {
-            stand_in: &|_| None,
-            may_change: &|_| false,
-            ignores_linkage: false,
-        };
         // SAFETY: passed on to the caller.
-        unsafe { self.add_with(sources, rules) }
+        unsafe { self.add_with(sources, &()) }
     }
 
+    /// Like [`add`](Self::add), under a policy, which must not use this engine.
+    ///
     /// # Safety
     /// As for [`Self::add`].
-    pub(crate) unsafe fn add_with(
+    pub unsafe fn add_with(
         &self,
         sources: &[Source],
-        rules: Rules,
+        policy: &dyn Policy,
     ) -> Result<Vec<Diagnostic>, Error> {
-        let (unit, warnings) = self.pieces().add(sources, rules)?;
+        let (unit, warnings) = self.pieces().add(sources, policy)?;
         // SAFETY: passed on to the caller.
         unsafe { unit.start(NO_ARGUMENTS) };
         Ok(warnings)
@@ -82,7 +101,8 @@ impl Engine {
     /// # Safety
     /// Every call of the closure, from any thread, must be sound.
     pub unsafe fn get<S: Signature>(&self, name: &str) -> Result<S::Callable, Error> {
-        let (mut pieces, name) = (self.pieces(), name.as_bytes());
+        let mut pieces = self.pieces();
+        let name = &pieces.key(name);
         pieces.find(name)?.definition.check::<S>()?;
         let address = pieces.address_of(name)?;
         let owner = Owner(Arc::new((pieces.pin(pieces.find(name)?), self.clone())));
@@ -93,13 +113,17 @@ impl Engine {
     /// The address of data or of a function, as [`Module::address`](super::Module::address)
     /// gives it. A function keeps its address when it is redefined.
     pub fn address(&self, name: &str) -> Result<*mut u8, Error> {
-        Ok(self.pieces().address_of(name.as_bytes())? as *mut u8)
+        let mut pieces = self.pieces();
+        let name = pieces.key(name);
+        Ok(pieces.address_of(&name)? as *mut u8)
     }
 
     /// Forgets a name, so that it can be defined afresh with any signature. Code and callables
     /// that already use it keep the old definition.
     pub fn remove(&self, name: &str) -> Result<(), Error> {
-        self.pieces().remove(name.as_bytes())
+        let mut pieces = self.pieces();
+        let name = pieces.key(name);
+        pieces.remove(&name)
     }
 
     /// Frees the pieces that no name and no callable leads to any more, directly or through
@@ -127,7 +151,72 @@ impl Engine {
 
     /// A function's machine code: a line for each instruction, with its address and bytes.
     pub fn disassemble(&self, name: &str) -> Result<String, Error> {
-        self.pieces().disassemble(name.as_bytes())
+        let pieces = self.pieces();
+        pieces.disassemble(&pieces.key(name))
+    }
+
+    /// The current definition of a name.
+    pub fn definition(&self, name: &str) -> Result<Definition, Error> {
+        let pieces = self.pieces();
+        Ok(pieces.find(&pieces.key(name))?.definition.clone())
+    }
+
+    /// The name of the function, current or not, whose code holds this address.
+    pub fn function_at(&self, address: *const u8) -> Option<String> {
+        Some(String::from_utf8_lossy(self.pieces().function_at(address.addr())?).into())
+    }
+
+    /// The latest type of this name, which is given without its `:`.
+    pub fn layout(&self, name: &str) -> Option<Layout> {
+        self.pieces()
+            .types
+            .get(name.as_bytes())
+            .cloned()
+            .map(Layout)
+    }
+
+    /// A name by which the next piece can use a type, even if its own has been defined again.
+    pub fn type_name(&self, Layout(layout): &Layout) -> String {
+        let types = &mut self.pieces().types;
+        let names = [layout.name.to_string()]
+            .into_iter()
+            .chain((1..).map(|it| format!("{}.{it}", layout.name)));
+        let mut names = names.filter(|name| {
+            Arc::ptr_eq(
+                types
+                    .entry(name.as_bytes().into())
+                    .or_insert_with(|| layout.clone()),
+                layout,
+            )
+        });
+        names.next().unwrap_or_default()
+    }
+
+    /// Sets how later pieces are compiled.
+    pub fn set_options(&self, options: Options) {
+        self.pieces().options = options;
+    }
+
+    /// Sets what later pieces import through.
+    pub fn set_linker(&self, linker: Linker) {
+        self.pieces().linker = linker;
+    }
+
+    /// Compiles the sources as a piece whose functions can all be redefined, but only to give what
+    /// [`Options::dump_pass`] asks for.
+    pub fn inspect(&self, sources: &[Source], options: &Options) -> Result<Vec<Dump>, Error> {
+        self.pieces().inspect(sources, options)
+    }
+
+    /// Removes a function, and at once frees the piece that holds it, unless that defines more, has
+    /// users, or has registered an exit handler. This suits code that is run only once.
+    ///
+    /// # Safety
+    /// Nothing may be running the piece, or use it or its callables again.
+    pub unsafe fn discard(&self, name: &str) {
+        let mut pieces = self.pieces();
+        let name = pieces.key(name);
+        pieces.discard(&name);
     }
 }
 

@@ -139,7 +139,6 @@ impl Exits {
         })
     }
 
-    #[cfg(feature = "cli")]
     pub fn has_any(&self) -> bool {
         self.has_handlers.load(Ordering::Relaxed) || self.is_known_to_host.load(Ordering::Relaxed)
     }

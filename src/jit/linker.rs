@@ -5,12 +5,13 @@ use std::ffi::OsStr;
 use std::sync::{Arc, OnceLock};
 
 use super::address::Address;
-use super::definition::spell;
-use super::signature::{HostFunction, Signature};
+use super::signature::{HostFunction, Signature, sealed::Il};
 use super::tools::Tools;
 use super::{Compiled, Module, host};
 use crate::base::{Error, HashMap, Options};
-use crate::front::Source;
+use crate::front::build::{self, Linkage, Type};
+use crate::front::{Source, Surroundings};
+use crate::ir::Prototype;
 
 /// Says what the names that IL does not define mean, and which tools are told about its code.
 ///
@@ -50,9 +51,12 @@ enum Registered {
 }
 
 struct Closure {
-    _state: Arc<dyn Any + Send + Sync>,
+    state: Arc<dyn Any + Send + Sync>,
+    /// A C function that takes the state and then the arguments.
+    adapter: usize,
+    params: &'static [Il],
+    result: Option<Type>,
     /// A function that calls the Rust one with its state. It is compiled when first imported.
-    thunk_il: String,
     thunk: OnceLock<Module>,
 }
 
@@ -71,11 +75,12 @@ impl Linker {
     /// panic in it unwinds through that code.
     #[must_use]
     pub fn function<S: Signature, F: HostFunction<S>>(self, name: &str, function: F) -> Linker {
-        let state = Arc::new(function);
         let closure = Closure {
-            thunk_il: thunk::<S>(F::adapter(), Arc::as_ptr(&state) as usize),
+            state: Arc::new(function),
+            adapter: F::adapter(),
+            params: S::PARAMS,
+            result: S::RESULT.0,
             thunk: OnceLock::new(),
-            _state: state,
         };
         let function = Registered::Function(Arc::new(closure));
         self.with(|it| _ = it.symbols.insert(name.as_bytes().into(), function))
@@ -174,12 +179,6 @@ impl Linker {
         found.map(Address::from)
     }
 
-    /// Compiles the JIT's own support code.
-    fn support(&self, il: &str) -> Result<Module, Error> {
-        let linker = Linker::new().with_tools(self.tools());
-        Module::new(&linker, &[Source::new("runtime", il)], &Options::new())
-    }
-
     fn find_registered(&self, name: &[u8]) -> Result<Option<usize>, Error> {
         let closure = match self.0.symbols.get(name) {
             Some(Registered::Address(address)) => return Ok(Some(*address)),
@@ -192,7 +191,9 @@ impl Linker {
         let thunk = match closure.thunk.get() {
             Some(thunk) => thunk,
             None => {
-                let thunk = self.support(&closure.thunk_il)?;
+                let linker = Linker::new().with_tools(self.tools());
+                let thunk =
+                    Module::new(&linker, &[closure.build_thunk().source()], &Options::new())?;
                 closure.thunk.get_or_init(|| thunk)
             }
         };
@@ -206,16 +207,34 @@ impl std::fmt::Debug for Linker {
     }
 }
 
-/// IL for a function that calls `adapter` with `state` before its own arguments.
-fn thunk<S: Signature>(adapter: usize, state: usize) -> String {
-    let params = S::PARAMS.iter().filter_map(|param| param.0).enumerate();
-    let params: String = params
-        .map(|(index, ty)| format!("{} %p{index}, ", spell(ty)))
-        .collect();
-    let call = format!("call {adapter}(l {state}, {params})");
-    let (ty, body) = match S::RESULT.0.map(spell) {
-        Some(ty) => (ty.clone(), format!("%result ={ty} {call}\nret %result")),
-        None => (String::new(), format!("{call}\nret")),
-    };
-    format!("function {ty} $host_function({params}) {{\n@start\n{body}\n}}")
+impl Surroundings for Linker {
+    fn function(&self, name: &[u8]) -> Option<Prototype> {
+        let Registered::Function(closure) = self.0.symbols.get(name)? else {
+            return None;
+        };
+        Some(super::definition::prototype(closure.params, closure.result))
+    }
+}
+
+impl Closure {
+    fn build_thunk(&self) -> build::Module {
+        let mut thunk = build::Function::new("host_function", self.result);
+        let [adapter, state] =
+            [self.adapter, Arc::as_ptr(&self.state).addr()].map(|it| (it as i64).into());
+        let mut arguments = vec![state];
+        arguments.extend(
+            self.params
+                .iter()
+                .filter_map(|it| it.0)
+                .map(|ty| thunk.parameter(ty)),
+        );
+        let result = self.result.map(|ty| thunk.call(ty, adapter, &arguments));
+        if result.is_none() {
+            thunk.call_void(adapter, &arguments);
+        }
+        thunk.ret(result);
+        let mut module = build::Module::new("runtime");
+        module.function(Linkage::exported(), &thunk);
+        module
+    }
 }

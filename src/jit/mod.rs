@@ -33,8 +33,9 @@ mod link;
 mod linker;
 mod memory;
 mod module;
-pub(crate) mod pieces;
+mod pieces;
 mod process;
+mod shape;
 mod signature;
 mod startup;
 mod thread;
@@ -45,9 +46,10 @@ mod unwind;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 pub use definition::Definition;
-pub use engine::Engine;
+pub use engine::{Engine, Policy};
 pub use linker::Linker;
 pub use module::Module;
+pub use shape::{Layout, Shape};
 pub use signature::{HostFunction, Scalar, Signature};
 
 use crate::base::{Error, Options};
@@ -96,7 +98,7 @@ impl Compiled {
 }
 
 /// A global name as messages show it.
-pub(crate) fn name(name: &[u8]) -> impl std::fmt::Display + '_ {
+fn name(name: &[u8]) -> impl std::fmt::Display + '_ {
     std::fmt::from_fn(move |out| write!(out, "${}", String::from_utf8_lossy(name).escape_debug()))
 }
 

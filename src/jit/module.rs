@@ -11,9 +11,9 @@ use super::startup::{NO_ARGUMENTS, call_main};
 use super::unit::Unit;
 use super::{Definition, Linker, Signature, host, name};
 use crate::base::{Diagnostic, Error, Options};
-use crate::compile::{Destination, compile, rules};
-use crate::front::Source;
-use crate::image::Binding;
+use crate::compile::{Destination, Report, compile, rules};
+use crate::front::{Program, Source};
+use crate::image::{Binding, SymbolInfo, SymbolKind};
 
 /// Compiled and linked IL. Clones share it; it is freed with the last clone or callable.
 ///
@@ -63,19 +63,27 @@ impl Module {
         options: &Options,
     ) -> Result<Module, Error> {
         process::prepare()?;
-        let (mut module, warnings) =
-            crate::front::check::read(sources, options, rules(options, Destination::Memory))?;
-        let functions = module.functions.iter().map(|function| function.symbol);
-        if functions
-            .clone()
-            .all(|it| module.symbols[it].binding == Binding::Local)
+        let mut program = Program::declare(
+            sources,
+            options,
+            rules(options, Destination::Memory),
+            linker,
+        )?;
+        let module = &mut program.declared.module;
+        let is_function = |it: &SymbolInfo| it.kind == SymbolKind::Function;
+        if !module
+            .symbols
+            .iter()
+            .any(|it| is_function(it) && it.binding != Binding::Local)
         {
-            functions.for_each(|it| module.symbols[it].binding = Binding::Global);
+            (module.symbols.iter_mut().filter(|it| is_function(it)))
+                .for_each(|it| it.binding = Binding::Global);
         }
         let mut imports = Imports::new(linker);
-        imports.mark_foreign(&mut module, options)?;
-        let mut definitions = Definition::all(&module, |it| it.binding != Binding::Local);
-        let (image, _) = compile(module, options, Destination::Memory)?;
+        imports.mark_foreign(module, options)?;
+        let mut definitions = Definition::all(module, |it| it.binding != Binding::Local);
+        let (image, Report { warnings, .. }) =
+            compile(program, linker, options, Destination::Memory)?;
         let unit = link(image, imports, &mut |symbol, imports| imports.find(symbol))?;
         for definition in &mut definitions {
             definition.size = unit.spans[definition.symbol].len();

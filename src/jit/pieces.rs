@@ -10,13 +10,12 @@ use super::gate::{Gate, Gates};
 use super::imports::Imports;
 use super::link::link;
 use super::unit::Unit;
-use super::{Definition, Linker, name, process};
+use super::{Definition, Linker, Policy, name, process};
 use crate::base::{Diagnostic, Error, Options};
-use crate::compile::{Destination, compile, rules};
-use crate::front::Source;
-use crate::front::check::Types;
+use crate::compile::{Destination, Dump, compile, rules};
+use crate::front::{Program, Source, Surroundings};
 use crate::image::{Binding, SymbolInfo, SymbolKind};
-use crate::ir;
+use crate::ir::{Aggregate, Prototype};
 use claims::Claim;
 
 type Name = Box<[u8]>;
@@ -41,7 +40,7 @@ struct Piece {
     initialisers: BTreeMap<Name, PieceId>,
 }
 
-pub(crate) struct Named {
+pub(super) struct Named {
     pub definition: Definition,
     /// `Local` if it is private to its piece.
     binding: Binding,
@@ -60,21 +59,10 @@ struct GateUse {
     pin: Arc<()>,
 }
 
-/// Where a REPL is more forgiving than the public engine.
-#[derive(Clone, Copy)]
-pub(crate) struct Rules<'a> {
-    /// An address that stands in for a name that nothing defines.
-    pub stand_in: &'a dyn Fn(&[u8]) -> Option<usize>,
-    /// Whether this name may get a new address, as its users will be compiled again.
-    pub may_change: &'a dyn Fn(&[u8]) -> bool,
-    /// Every definition replaces the last, whatever its linkage.
-    pub ignores_linkage: bool,
-}
-
-pub(crate) struct Pieces {
+pub(super) struct Pieces {
     pub options: Options,
     pub linker: Linker,
-    pub types: Types,
+    pub types: BTreeMap<Name, Arc<Aggregate>>,
     pub names: BTreeMap<Name, Named>,
     pieces: BTreeMap<PieceId, Piece>,
     next: PieceId,
@@ -104,12 +92,34 @@ impl Pieces {
             options,
             gates: Gates::new(linker.tools()),
             linker,
-            types: Types::default(),
+            types: BTreeMap::new(),
             names: BTreeMap::new(),
             pieces: BTreeMap::new(),
             next: PieceId::default(),
             open: BTreeMap::new(),
         }
+    }
+
+    /// The name that prints as this one, which differs only if it is not UTF-8.
+    pub fn key(&self, shown: &str) -> Name {
+        let mut suspects = self
+            .names
+            .keys()
+            .take_while(|_| shown.contains(char::REPLACEMENT_CHARACTER));
+        suspects
+            .find(|it| String::from_utf8_lossy(it) == shown)
+            .map_or_else(|| shown.as_bytes().into(), Name::clone)
+    }
+
+    pub fn inspect(&self, sources: &[Source], options: &Options) -> Result<Vec<Dump>, Error> {
+        Ok(compile(
+            self.declare(sources, true)?,
+            self,
+            options,
+            Destination::Memory,
+        )?
+        .1
+        .dumps)
     }
 
     pub fn find(&self, wanted: &[u8]) -> Result<&Named, Error> {
@@ -172,17 +182,18 @@ impl Pieces {
     }
 
     /// Reads a piece, and tells the optimiser which of its parts other pieces can see and replace.
-    pub fn read(
+    fn declare<'s>(
         &self,
-        sources: &[Source],
+        sources: &[Source<'s>],
         ignores_linkage: bool,
-    ) -> Result<(ir::Module, Types, Vec<Diagnostic>), Error> {
-        let (mut types, rules) = (
-            self.types.clone(),
+    ) -> Result<Program<'s>, Error> {
+        let mut program = Program::declare(
+            sources,
+            &self.options,
             rules(&self.options, Destination::Memory),
-        );
-        let (mut module, warnings) =
-            crate::front::check::read_with(sources, &self.options, rules, &mut types)?;
+            self,
+        )?;
+        let module = &mut program.declared.module;
         let is_export =
             |it: &SymbolInfo| it.kind == SymbolKind::Function && it.binding != Binding::Local;
         let exports_all = !module.symbols.iter().any(is_export);
@@ -194,20 +205,25 @@ impl Pieces {
             symbol.is_kept = true;
             symbol.is_foreign = self.names.contains_key(&symbol.name);
         }
-        Ok((module, types, warnings))
+        Ok(program)
     }
 
     pub(super) fn add(
         &mut self,
         sources: &[Source],
-        rules: Rules,
+        policy: &dyn Policy,
     ) -> Result<(Arc<Unit>, Vec<Diagnostic>), Error> {
         process::prepare()?;
-        let (module, types, warnings) = self.read(sources, rules.ignores_linkage)?;
+        let program = self.declare(sources, policy.ignores_linkage())?;
+        let types: Vec<_> = program
+            .declared
+            .defined_types()
+            .map(|it| (it.name.as_bytes().into(), it.clone()))
+            .collect();
         let mut draft = Draft::default();
-        match self.build(module, rules, &mut draft) {
-            Ok(unit) => {
-                self.types = types;
+        match self.build(program, policy, &mut draft) {
+            Ok((unit, warnings)) => {
+                self.types.extend(types);
                 Ok((self.commit(unit, draft), warnings))
             }
             Err(error) => {
@@ -221,11 +237,12 @@ impl Pieces {
 
     fn build(
         &mut self,
-        mut module: ir::Module,
-        rules: Rules,
+        mut program: Program,
+        policy: &dyn Policy,
         draft: &mut Draft,
-    ) -> Result<Unit, Error> {
-        for (new, claim) in self.claims(&mut module, rules)? {
+    ) -> Result<(Unit, Vec<Diagnostic>), Error> {
+        let module = &mut program.declared.module;
+        for (new, claim) in self.claims(module, policy)? {
             match claim {
                 Claim::Gate(gate) => _ = draft.gates.insert(new.name.clone(), gate),
                 Claim::Name if module.symbols[new.symbol].is_replaceable => {
@@ -236,18 +253,19 @@ impl Pieces {
             draft.claims.insert(new.name.clone(), (new, claim));
         }
         let mut imports = Imports::new(&self.linker);
-        imports.mark_foreign(&mut module, &self.options)?;
-        let (image, _) = compile(module, &self.options, Destination::Memory)?;
-        link(image, imports, &mut |symbol, imports| {
-            self.resolve(symbol, imports, rules, draft)
-        })
+        imports.mark_foreign(module, &self.options)?;
+        let (image, report) = compile(program, self, &self.options, Destination::Memory)?;
+        let unit = link(image, imports, &mut |symbol, imports| {
+            self.resolve(symbol, imports, policy, draft)
+        })?;
+        Ok((unit, report.warnings))
     }
 
     fn resolve(
         &mut self,
         symbol: &SymbolInfo,
         imports: &mut Imports,
-        rules: Rules,
+        policy: &dyn Policy,
         draft: &mut Draft,
     ) -> Result<Option<Address>, Error> {
         let is_in_place = matches!(draft.claims.get(&symbol.name), Some((_, Claim::Storage)));
@@ -264,7 +282,12 @@ impl Pieces {
                 .extend(matches!(node, Node::Piece(_)).then(|| symbol.name.clone()));
             Ok(Some(address))
         } else {
-            let stand_in = || (rules.stand_in)(&symbol.name).filter(|_| !symbol.thread_local);
+            let stand_in = || {
+                policy
+                    .stand_in(&symbol.name)
+                    .map(|it| it as usize)
+                    .filter(|_| !symbol.thread_local)
+            };
             Ok(imports
                 .find(symbol)?
                 .or_else(|| stand_in().map(Address::Fixed)))
@@ -372,6 +395,19 @@ impl Pieces {
     }
 }
 
+impl Surroundings for Pieces {
+    fn aggregate(&self, name: &[u8]) -> Option<Arc<Aggregate>> {
+        self.types.get(name).cloned()
+    }
+
+    fn function(&self, name: &[u8]) -> Option<Prototype> {
+        match self.names.get(name) {
+            Some(named) => named.definition.signature.clone(),
+            None => Surroundings::function(&self.linker, name),
+        }
+    }
+}
+
 impl Drop for Pieces {
     fn drop(&mut self) {
         // A destructor may have an earlier or a later piece register one more handler.
@@ -384,8 +420,6 @@ impl Drop for Pieces {
     }
 }
 
-/// What only the REPL asks.
-#[cfg(all(feature = "cli", target_os = "linux", target_arch = "x86_64"))]
 impl Pieces {
     /// The function, current or not, whose code holds this address.
     pub fn function_at(&self, address: usize) -> Option<&[u8]> {
@@ -396,13 +430,17 @@ impl Pieces {
         (symbol.kind == SymbolKind::Function).then_some(&symbol.name)
     }
 
-    /// Frees the piece of a function that has run, which has nothing else. It stays if it has
-    /// registered a handler.
     pub fn discard(&mut self, name: &[u8]) {
         let Some(named) = self.names.remove(name) else {
             return;
         };
-        if !self.unit(&named).imports.exits.has_any() {
+        let is_alone = self.pieces[&named.piece].names.len() == 1
+            && !self
+                .pieces
+                .range(named.piece..)
+                .skip(1)
+                .any(|it| it.1.uses.contains(&named.node()));
+        if is_alone && !self.unit(&named).imports.exits.has_any() {
             self.pieces.remove(&named.piece);
             named
                 .gate

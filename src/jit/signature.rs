@@ -3,14 +3,14 @@
 use std::any::Any;
 use std::sync::Arc;
 
-use crate::ir::{AbiType, Ty, UnaryOp};
+use crate::front::build::Type;
 
 /// The parts of the public traits that only this crate may see or implement.
 pub(super) mod sealed {
     use super::*;
 
     /// An IL type, or none for `()`.
-    pub struct Il(pub(crate) Option<AbiType>);
+    pub struct Il(pub(crate) Option<Type>);
 
     pub trait Returned: 'static {
         const IL: Il;
@@ -71,14 +71,14 @@ macro_rules! scalars {
 }
 
 scalars! {
-    AbiType::SubWord(UnaryOp::SignExtend8) => [i8];
-    AbiType::SubWord(UnaryOp::ZeroExtend8) => [u8];
-    AbiType::SubWord(UnaryOp::SignExtend16) => [i16];
-    AbiType::SubWord(UnaryOp::ZeroExtend16) => [u16];
-    AbiType::Base(Ty::Word) => [i32], [u32];
-    AbiType::Base(Ty::Long) => [i64], [u64], [isize], [usize], <T> [*const T], <T> [*mut T];
-    AbiType::Base(Ty::Single) => [f32];
-    AbiType::Base(Ty::Double) => [f64];
+    Type::SignedByte => [i8];
+    Type::UnsignedByte => [u8];
+    Type::SignedHalf => [i16];
+    Type::UnsignedHalf => [u16];
+    Type::Word => [i32], [u32];
+    Type::Long => [i64], [u64], [isize], [usize], <T> [*const T], <T> [*mut T];
+    Type::Single => [f32];
+    Type::Double => [f64];
 }
 
 /// Implements the traits for this many parameters, and for every smaller number.

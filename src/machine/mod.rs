@@ -2,8 +2,10 @@
 //! its calling convention.
 
 pub(crate) mod abi;
+mod features;
 mod reg;
 
+pub(crate) use features::Features;
 pub(crate) use reg::{Class, PReg, RegSet, Registers};
 
 /// What the optimiser asks about a machine.
@@ -19,9 +21,10 @@ pub(crate) struct Costs {
     pub registers: usize,
 }
 
-/// All that is chosen by `-t`, but for the instructions themselves.
+/// All that is chosen by `-t` and `--cpu`, but for the instructions themselves.
 pub(crate) struct Platform {
     pub machine: &'static crate::image::Machine,
     pub convention: &'static abi::Convention,
     pub costs: Costs,
+    pub features: Features,
 }

@@ -4,14 +4,14 @@ use super::builtins::Builtin;
 use crate::base::{IdVec, Options};
 use crate::image::{SymbolInfo, SymbolKind};
 use crate::ir::analysis::{CalleeKind, Callees};
-use crate::ir::{Function, Inst, Module, SigId, Signature, Symbol};
+use crate::ir::{Function, Inst, Module, Signatures, Symbol};
 use crate::machine::Costs;
 use crate::machine::abi::Plans;
 
 pub(crate) struct Context<'a> {
     pub plans: &'a Plans,
     pub callees: Callees,
-    pub(super) signatures: &'a IdVec<SigId, Signature>,
+    pub(super) signatures: &'a Signatures,
     pub(super) costs: &'a Costs,
     /// Backtraces must be whole, so a function that calls keeps its frame.
     pub keeps_frames: bool,

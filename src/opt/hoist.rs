@@ -10,7 +10,7 @@ use super::preheader::{add_preheaders, entry_of};
 use super::{Context, Outcome};
 use crate::base::IdVec;
 use crate::ir::analysis::{Frequencies, Loop, Loops};
-use crate::ir::{BinaryOp, Block, Effects, Function, Inst, UnaryOp, Value};
+use crate::ir::{BinaryOp, Block, Effects, Function, Inst, Mode, UnaryOp, Value};
 
 #[derive(Clone, Copy, Default)]
 struct Room {
@@ -45,6 +45,14 @@ pub(crate) fn hoist(func: &mut Function, context: &Context) -> Outcome {
         let already_moved = moved.len();
         for &value in func.body(block) {
             let (inst, effects, mut place) = (func[value], func.effects(value), block);
+            // It may trap, so it moves on the terms of what may raise an exception.
+            let is_invariant =
+                matches!(inst, Inst::Load { access, .. } if access.mode == Mode::Invariant);
+            let effects = if is_invariant {
+                Effects::FLOAT
+            } else {
+                effects
+            };
             if !(Effects::FLOAT | Effects::THREAD).contains(effects) {
                 continue;
             }

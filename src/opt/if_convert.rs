@@ -67,6 +67,7 @@ pub(crate) fn convert_branches(func: &mut Function, context: &Context) -> Outcom
 /// The edge's target, if nothing else leads there and it only jumps on.
 fn arm(func: &Function, cfg: &Cfg, edge: Edge) -> Option<Block> {
     let is_arm = edge.args.is_empty()
+        && !func[edge.target].is_cold
         && func[edge.target].exit == Exit::Jump
         && cfg.preds(edge.target).len() == 1;
     is_arm.then_some(edge.target)
@@ -78,7 +79,13 @@ fn cost(func: &Function, value: Value) -> Option<u32> {
         match func[value] {
             Inst::Unary(UnaryOp::Truncate, _) => 0,
             Inst::Binary(BinaryOp::Mul | BinaryOp::MulHigh | BinaryOp::UMulHigh, ..) => 3,
-            Inst::Select(..) => 2,
+            Inst::Unary(
+                UnaryOp::CountLeadingZeros | UnaryOp::CountTrailingZeros | UnaryOp::CountOnes,
+                _,
+            )
+            | Inst::Overflows(..) => 3,
+            Inst::Select(..) | Inst::Unary(UnaryOp::Abs, _) => 2,
+            Inst::Binary(BinaryOp::Min | BinaryOp::Max | BinaryOp::UMin | BinaryOp::UMax, ..) => 2,
             _ => 1,
         },
     )

@@ -36,7 +36,7 @@ pub(crate) use rotate::rotate;
 pub(crate) use simplify::simplify;
 pub(crate) use sink::sink;
 pub(crate) use sweep::sweep;
-pub(crate) use switch::recover_switches;
+pub(crate) use switch::{lower_switches, recover_switches};
 pub(crate) use thread::thread;
 pub(crate) use tidy::tidy;
 pub(crate) use widen::widen;

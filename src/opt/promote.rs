@@ -114,7 +114,7 @@ fn survey(func: &mut Function, cfg: &Cfg) -> IdVec<Slot, Usage> {
                     access,
                     address,
                     offset,
-                } if !access.volatile => {
+                } if !access.is_ordered() => {
                     touch(address, offset, access.width.bytes(), func.ty(value), false);
                 }
                 Inst::Store {
@@ -125,7 +125,7 @@ fn survey(func: &mut Function, cfg: &Cfg) -> IdVec<Slot, Usage> {
                 } => {
                     touch(address, offset, access.width.bytes(), func.ty(value), true);
                     escape(&mut usage, func, value);
-                    if access.volatile {
+                    if access.is_ordered() {
                         escape(&mut usage, func, address);
                     }
                 }

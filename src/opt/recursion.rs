@@ -16,14 +16,18 @@ pub(crate) fn loop_recursion(func: &mut Function, context: &Context) -> Outcome 
         .collect();
     if !calls.is_empty() {
         let keeps_frame = context.callees.frame_keepers(func, cfg);
-        calls.retain(|&(block, _)| !keeps_frame[block]);
+        calls.retain(|&(block, _)| {
+            !keeps_frame[block] || matches!(func[block].exit, Exit::TailCall(..))
+        });
     }
     // A call gets a frame of its own, and the one before it stays alive.
     let needs_frame = |&block: &Block| {
-        let mut needs = func
-            .body(block)
-            .iter()
-            .any(|&it| matches!(func[it], Inst::Alloc(_) | Inst::VaStart(_)));
+        let mut needs = func.body(block).iter().any(|&it| {
+            matches!(
+                func[it],
+                Inst::Alloc(_) | Inst::VaStart(_) | Inst::StackSave
+            )
+        });
         func.for_each_use(block, |operand| {
             needs |= matches!(func[operand], Inst::Slot(..))
         });
@@ -46,7 +50,11 @@ pub(crate) fn loop_recursion(func: &mut Function, context: &Context) -> Outcome 
         .for_each(|ty| _ = func.add_param(entry, ty));
     for (block, args) in calls {
         let block = if block == entry { header } else { block };
-        let call = func.body(block).last().copied();
+        let call = func
+            .body(block)
+            .last()
+            .copied()
+            .filter(|_| matches!(func[block].exit, Exit::Return(_)));
         func.retain_body(block, |_, it| Some(it) != call);
         func.set_jump(block, header, args);
     }
@@ -58,15 +66,22 @@ pub(crate) fn loop_recursion(func: &mut Function, context: &Context) -> Outcome 
 
 /// The arguments of a call to `func` itself that is the last thing the block does.
 fn final_call(func: &Function, block: Block) -> Option<List> {
-    let (Exit::Return(values), &call) = (func[block].exit, func.body(block).last()?) else {
-        return None;
+    let (signature, operands) = match func[block].exit {
+        Exit::TailCall(signature, operands) => (signature, operands),
+        Exit::Return(values) => {
+            let &call = func.body(block).last()?;
+            let is_result = |&value: &Value| value == call || func[value] == Inst::Undefined;
+            match func[call] {
+                Inst::Call(signature, operands)
+                    if values.len() <= 1 && func[values].iter().all(is_result) =>
+                {
+                    (signature, operands)
+                }
+                _ => return None,
+            }
+        }
+        _ => return None,
     };
-    let Inst::Call(signature, operands) = func[call] else {
-        return None;
-    };
-    let is_result = |&value: &Value| value == call || func[value] == Inst::Undefined;
-    let is_self =
-        signature == func.signature && func[func[operands][0]] == Inst::Global(func.symbol, 0);
-    (is_self && values.len() <= 1 && func[values].iter().all(is_result))
+    (signature == func.signature && func[func[operands][0]] == Inst::Global(func.symbol, 0))
         .then_some(operands.split_at(1).1)
 }

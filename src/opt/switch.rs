@@ -39,6 +39,31 @@ fn test(func: &Function, block: Block) -> Option<(Cond, Value, u64)> {
     ))
 }
 
+/// Gives the input's own switches their searches and tables.
+pub(crate) fn lower_switches(func: &mut Function, _: &Context) -> Outcome {
+    for (block, keys) in std::mem::take(&mut func.sparse_switches) {
+        let Exit::Switch(value, table) = func[block].exit else {
+            continue;
+        };
+        let (table, edges) = (
+            std::mem::take(&mut func.tables[table]),
+            func.edges(block).to_vec(),
+        );
+        let cases = keys.into_iter().zip(table).filter(|it| it.1 != 0);
+        let mut cases: Vec<_> = cases.map(|(key, at)| (key, edges[at as usize])).collect();
+        cases.sort_unstable_by_key(|it| it.0);
+        func.loc = func[block].loc;
+        func.set_exit(block, Exit::Jump, &edges[..1]);
+        Builder {
+            func,
+            value,
+            default: edges[0],
+        }
+        .search(block, &cluster(&cases));
+    }
+    Outcome::UNCHANGED
+}
+
 pub(crate) fn recover_switches(func: &mut Function, _: &Context) -> Outcome {
     let cfg = &*func.cfg();
     let mut is_spent = IdVec::filled(func.block_count(), false);

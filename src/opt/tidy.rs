@@ -40,6 +40,7 @@ fn skip_empty(func: &mut Function, cfg: &Cfg, scratch: &mut Vec<Value>) {
         let data = &func[block];
         is_skippable[block] = data.exit == Exit::Jump
             && data.body.is_empty()
+            && !data.is_cold
             && !cfg.closes_cycle(block)
             && (data.params.is_empty() || data.params.len() <= 32 && target.is_some_and(is_shared));
     }
@@ -94,6 +95,9 @@ fn join_chains(func: &mut Function, cfg: &Cfg, body: &mut Vec<Value>) -> bool {
                 left_copies = true;
             }
             body.extend_from_slice(func.body(edge.target));
+            if func[edge.target].is_cold {
+                func.mark_cold(block);
+            }
             func.move_exit(edge.target, block);
             func.clear_block(edge.target);
         }

@@ -4,6 +4,8 @@
 #![no_main]
 
 mod cli;
+#[cfg(all(target_os = "linux", target_arch = "x86_64"))]
+mod repl;
 
 #[unsafe(no_mangle)]
 extern "C-unwind" fn main() -> std::ffi::c_int {

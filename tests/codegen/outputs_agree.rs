@@ -53,7 +53,9 @@ fn instructions(listing: &str) -> Vec<String> {
             .collect();
         match indices.get(address) {
             // A linker orders the entries of local symbols as it finds them in each symbol table.
-            _ if symbol.starts_with("_GLOBAL_OFFSET_TABLE_") && words[0].starts_with("ld\t") => {
+            _ if symbol.starts_with("_GLOBAL_OFFSET_TABLE_")
+                && ["ld\t", "add\t"].iter().any(|it| words[0].starts_with(it)) =>
+            {
                 words.join(" ")
             }
             Some(index) => format!("{} #{index}", words.join(" ")),
@@ -84,6 +86,11 @@ fn compare(name: &str, texts: &[String], toolchain: Toolchain) {
         });
         assert!(!from_object.is_empty());
         for (index, (ours, theirs)) in from_object.iter().zip(&from_assembly).enumerate() {
+            // Where the rest of a distance happens to be zero, the listing shows a move and no sum.
+            let follows_auipc = index > 0 && from_object[index - 1].starts_with("auipc");
+            if follows_auipc && ours.starts_with("mv\t") != theirs.starts_with("mv\t") {
+                continue;
+            }
             assert_eq!(
                 ours, theirs,
                 "instruction {index} of {name} with {setting:?}"

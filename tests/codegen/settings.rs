@@ -1,6 +1,6 @@
 //! The ways in which each test's IL is compiled.
 
-use qbers::{Level, Options, Source};
+use qbers::{Cpu, Level, Options, Source, Target};
 
 use crate::support::Toolchain;
 
@@ -9,27 +9,36 @@ pub struct Setting {
     pub level: Level,
     /// Four registers of each class, frame pointers, and position-independent code.
     pub is_cramped: bool,
+    /// The highest CPU level that runs here, and not the baseline.
+    pub is_modern: bool,
 }
 
 pub const SETTINGS: [Setting; 3] = [
     Setting {
         level: Level::O0,
         is_cramped: false,
+        is_modern: false,
     },
     Setting {
         level: Level::O2,
         is_cramped: false,
+        is_modern: true,
     },
     Setting {
         level: Level::O2,
         is_cramped: true,
+        is_modern: false,
     },
 ];
 
 impl Setting {
     pub fn options(self, toolchain: Toolchain) -> Options {
         let options = Options::new().target(toolchain.target).level(self.level);
-        let options = options.verify(true).threads(1);
+        let options = options.verify(true).threads(1).cpu(match toolchain.target {
+            _ if !self.is_modern => Cpu::Baseline,
+            Target::Arm64 => Cpu::Armv8_1,
+            _ => Cpu::Native,
+        });
         match self.is_cramped {
             true => options.register_limit(4).frame_pointers(true).pic(true),
             false => options,

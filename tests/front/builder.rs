@@ -231,19 +231,3 @@ fn linkage_is_spelt_as_in_the_il() {
     let written = "weak hidden data $a = { d d_1.5 } common data $b = { z 4 }";
     assert!(crate::object(module.to_string()) == crate::object(written));
 }
-
-#[test]
-fn a_mistake_is_reported_against_the_printed_il() {
-    let mut f = Function::new("f", None);
-    let (float, callee) = (f.parameter(Type::Double), f.global("g"));
-    f.call_void(callee, &[float.with_type(Type::Long)]);
-    f.ret(None);
-    let mut module = Module::new("built");
-    module.function(Linkage::local(), &f);
-    let error = qbers::check(&[module.source()], &Options::new()).unwrap_err();
-    let line = error.diagnostics()[0].line().unwrap();
-    assert_eq!(
-        module.to_string().lines().nth(line - 1),
-        Some("\tcall %t1(l %t0)")
-    );
-}

@@ -85,6 +85,16 @@ fn instructions() {
         %x =w add 1^ => `add` takes two operands
         %x =w neg 1^, 2 => `neg` takes one operand
         %x =w volatile ^add 1, 2 => a load or a store
+        %x =w atomic release ^loadw %l => a load cannot release
+        atomic acquire ^storew 1, %l => a store cannot acquire
+        %x =d atomic ^loadd %l => only integers
+        %x =w ^xchgw 1, %l => needs `atomic`
+        invariant ^storew 1, %l => a load after `invariant`
+        %x =^d clz %d => not `d`
+        ^syscall 1, 2, 3, 4, 5, 6, 7, 8 => at most six
+        switchw %w, @a, 1 @a, ^4294967297 @a; @a => comes twice
+        hlt ^65536; @a => from 0 to 65535
+        ^tail call $g(l 1, l 2, l 3, l 4, l 5, l 6, l 7); @a => bytes of stack
         %x =w copy ^0x10 => decimal
         %x =d copy ^1.5 => `d_1.5`
         %x =d copy ^d_1e => not a float

@@ -6,6 +6,7 @@ pub mod support;
 mod builder;
 mod errors;
 mod language;
+mod mistakes;
 mod mutation;
 
 use qbers::{Options, Source};

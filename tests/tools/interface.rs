@@ -242,7 +242,7 @@ fn the_builder() -> Result<(), Error> {
 const COMMANDS: &[(&str, &str)] = &[
     ("fib.ssa -o - -t amd64_sysv -O 0 -j 1 --verify", "fib:"),
     ("fib.ssa -t arm64 -O1 --no-builtins", "x30"),
-    ("fib.ssa --builtins", "fib:"),
+    ("fib.ssa --builtins --cpu x86-64-v3", "fib:"),
     ("fib.ssa -t rv64 -O3 --skip inline,recursion", "a0"),
     ("-t ?", "amd64_sysv"),
     ("fib.ssa -O2 -g", "fib.ssa"),

@@ -21,7 +21,7 @@ const ROOMS: &[(&str, &str)] = &[
     ("arch", "base image ir machine codegen"),
     ("compile", "base image ir machine front opt codegen arch"),
     ("jit", "base image ir machine front opt arch compile"),
-    ("shell", "base image ir front arch compile jit"),
+    ("shell", "repl"),
 ];
 
 fn files_under(path: PathBuf) -> Vec<PathBuf> {
@@ -65,7 +65,7 @@ fn rooms_depend_one_way() {
         for (secret, keepers) in [
             ("iced_x86", &["arch/amd64"][..]),
             ("elf::R_", &["image/write"]),
-            ("image::write", &["image/write", "compile", "jit"]),
+            ("image::write::", &["image/write", "compile", "jit"]),
         ] {
             if text.contains(secret) && !keepers.iter().any(|it| file.starts_with(it)) {
                 faults.push(format!("{} knows {secret}", file.display()));

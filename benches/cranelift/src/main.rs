@@ -1,4 +1,5 @@
-//! Times the JIT of qbers beside cranelift-jit. qbers starts from text, Cranelift from its builder.
+//! Times the JIT of qbers beside cranelift-jit. qbers starts from text or from its builder, and
+//! Cranelift from its own.
 //!
 //! ```sh
 //! cargo run --release --manifest-path benches/cranelift/Cargo.toml
@@ -22,35 +23,45 @@ type Outcome<T> = Result<T, Box<dyn std::error::Error>>;
 /// A compiled program. Dropping it frees the code.
 type Code = Box<dyn Fn(i64) -> i64>;
 
-const NAMES: [&str; 3] = ["qbers -O2", "qbers -O0", "Cranelift"];
+const NAMES: [&str; 5] = [
+    "text -O2",
+    "text -O0",
+    "built -O2",
+    "built -O0",
+    "Cranelift",
+];
 
 /// How often each loop runs in the call that ends a compilation, and in a timed run.
 const FIRST_CALL: i64 = 3;
 const LONG_RUN: i64 = 5000;
 
 enum Compiler {
-    Qbers(Options),
+    Text(Options),
+    Built(Options),
     Cranelift(Box<Cranelift>),
 }
 
 impl Compiler {
     /// The one at this index in `NAMES`.
     fn new(index: usize) -> Outcome<Compiler> {
-        Ok(match [Level::O2, Level::O0].get(index) {
-            Some(&level) => Compiler::Qbers(Options::new().level(level)),
-            None => Compiler::Cranelift(Box::new(Cranelift::new()?)),
+        let options = Options::new().level([Level::O2, Level::O0][index % 2]);
+        Ok(match index / 2 {
+            0 => Compiler::Text(options),
+            1 => Compiler::Built(options),
+            _ => Compiler::Cranelift(Box::new(Cranelift::new()?)),
         })
     }
 
     fn compile(&mut self, program: &Program) -> Outcome<Code> {
-        match self {
-            Compiler::Qbers(options) => {
-                let compiled = jit::compile_with(&[Source::new("f", program.il.as_str())], options);
-                // SAFETY: the program only does arithmetic.
-                Ok(unsafe { compiled.call::<fn(i64) -> i64>() }?)
+        let compiled = match self {
+            Compiler::Text(options) => {
+                jit::compile_with(&[Source::new("f", program.il.as_str())], options)
             }
-            Compiler::Cranelift(cranelift) => cranelift.compile(program),
-        }
+            Compiler::Built(options) => jit::compile_with(&[program.build().source()], options),
+            Compiler::Cranelift(cranelift) => return cranelift.compile(program),
+        };
+        // SAFETY: the program only does arithmetic.
+        Ok(unsafe { compiled.call::<fn(i64) -> i64>() }?)
     }
 
     /// Compiles and calls once.
@@ -86,12 +97,14 @@ fn row(
             }
         }
     }
-    let [o2, o0, cranelift] = times.map(|mut times| {
+    let medians = times.map(|mut times| {
         times.sort();
         times[times.len() / 2].as_secs_f64() * 1e6
     });
-    let (o2_ratio, o0_ratio) = (cranelift / o2, cranelift / o0);
-    println!("{title:<36}{o2:>12.1}{o0:>12.1}{cranelift:>12.1}{o2_ratio:>10.2}{o0_ratio:>10.2}");
+    println!(
+        "{title:<36}{}",
+        medians.map(|it| format!("{it:>12.1}")).concat()
+    );
     Ok(())
 }
 
@@ -100,10 +113,10 @@ fn compare() -> Outcome<()> {
     let mut compilers = (0..NAMES.len())
         .map(Compiler::new)
         .collect::<Outcome<Vec<_>>>()?;
-    let [o2, o0, cranelift] = NAMES;
     println!(
-        "{:<36}{o2:>12}{o0:>12}{cranelift:>12}{:>10}{:>10}",
-        "median, in microseconds", "-O2 gain", "-O0 gain"
+        "{:<36}{}",
+        "median, in microseconds",
+        NAMES.map(|it| format!("{it:>12}")).concat()
     );
 
     row("small loop, warm, code then freed", 20, 100, |index| {

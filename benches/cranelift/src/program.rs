@@ -4,6 +4,8 @@
 
 use std::fmt::Write;
 
+use qbers::build::{Binary, Comparison, Function, Linkage, Module, Type};
+
 #[derive(Clone, Copy)]
 pub enum Op {
     Add,
@@ -96,6 +98,51 @@ impl Program {
                 .collect()
         };
         Program::new(12, (0..400).map(body).collect())
+    }
+
+    /// The same function, through qbers' builder.
+    pub fn build(&self) -> Module {
+        let mut f = Function::new("f", Some(Type::Long));
+        let n = f.parameter(Type::Long);
+        let mut variables = vec![f.variable(n)];
+        for number in 1..self.variables as i64 {
+            let first = f.binary(Binary::Add, n, number);
+            variables.push(f.variable(first));
+        }
+        for body in &self.loops {
+            let (top, after) = (f.block(), f.block());
+            f.set(variables[0], n);
+            f.enter(top);
+            for step in body {
+                let left = f.get(variables[step.left]);
+                let right = match step.right {
+                    Operand::Variable(index) => f.get(variables[index]),
+                    Operand::Constant(number) => number.into(),
+                };
+                let op = [
+                    Binary::Add,
+                    Binary::Sub,
+                    Binary::Mul,
+                    Binary::Xor,
+                    Binary::Shr,
+                ][step.op as usize];
+                let result = f.binary(op, left, right);
+                f.set(variables[step.result], result);
+            }
+            let counter = f.get(variables[0]);
+            let more = f.compare(Comparison::Gt, counter, 0);
+            f.branch(more, top, after);
+            f.enter(after);
+        }
+        let mut result = f.get(variables[1]);
+        for &variable in &variables[2..] {
+            let value = f.get(variable);
+            result = f.binary(Binary::Xor, result, value);
+        }
+        f.ret(Some(result));
+        let mut module = Module::new("f");
+        module.function(Linkage::exported(), &f);
+        module
     }
 
     fn new(variables: usize, loops: Vec<Vec<Step>>) -> Program {

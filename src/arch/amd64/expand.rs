@@ -1,14 +1,31 @@
 //! Spells out what x86-64 has no instruction for.
 
-use crate::ir::{BinaryOp, Cond, Inst, Ty, UnaryOp, Value, Writer};
+use crate::codegen::lower;
+use crate::ir::{BinaryOp, Cond, Function, Inst, Ty, UnaryOp, Value, Writer};
+use crate::machine::Features;
 
-pub(super) fn expand(out: &mut Writer, value: Value) -> bool {
-    let ty = out.func.ty(value);
-    let result = match out.func[value] {
-        Inst::Blit { from, to, size } if size < 16 => {
-            out.copy_bytes(from, to, size);
-            return true;
+#[inline]
+pub(super) fn lacks(func: &Function, value: Value, features: Features) -> bool {
+    use {BinaryOp::*, UnaryOp::*};
+    match func[value] {
+        Inst::Unary(
+            UnsignedToFloat | FloatToUnsigned | SaturateToSigned | SaturateToUnsigned,
+            _,
+        ) => true,
+        Inst::Unary(CountOnes | Floor | Ceil | RoundToZero | RoundToEven, _) => {
+            !features.contains(Features::V2)
         }
+        Inst::Unary(Abs, _) | Inst::Binary(Min, ..) => !func.ty(value).is_float(),
+        Inst::Binary(Max | UMin | UMax, ..) => true,
+        Inst::Binary(MulHigh | UMulHigh, ..) => func.ty(value) == Ty::Word,
+        Inst::Fma(..) => !features.contains(Features::V3),
+        _ => false,
+    }
+}
+
+pub(super) fn spell_out(out: &mut Writer, value: Value) -> Value {
+    let ty = out.func.ty(value);
+    match out.func[value] {
         Inst::Unary(UnaryOp::UnsignedToFloat, a) if out.func.ty(a) == Ty::Word => {
             let wide = out.convert(a, Ty::Long);
             out.unary(UnaryOp::SignedToFloat, ty, wide)
@@ -19,9 +36,26 @@ pub(super) fn expand(out: &mut Writer, value: Value) -> bool {
             out.convert(wide, ty)
         }
         Inst::Unary(UnaryOp::FloatToUnsigned, a) => float_to_unsigned_long(out, a),
-        _ => return false,
+        Inst::Binary(BinaryOp::Max, a, b) if ty.is_float() => {
+            let [a, b] = [a, b].map(|it| out.unary(UnaryOp::Neg, ty, it));
+            let least = out.binary(BinaryOp::Min, a, b);
+            out.unary(UnaryOp::Neg, ty, least)
+        }
+        _ => lower::portably(out, value),
+    }
+}
+
+#[inline]
+pub(super) fn expand(out: &mut Writer, value: Value) -> bool {
+    let Inst::Blit {
+        from,
+        to,
+        size: size @ ..16,
+    } = out.func[value]
+    else {
+        return false;
     };
-    out.func[value] = Inst::Copy(result);
+    out.copy_bytes(from, to, size);
     true
 }
 

@@ -115,11 +115,12 @@ mod tables {
     pub const LEA: Sized = Sized("lea", [INVALID, INVALID, Lea_r32_m, Lea_r64_m]);
 
     /// By [`ShiftOp`]: by an immediate, by one and by `cl`, each of a word and a long.
-    pub const SHIFTS: [(&str, [[Code; 2]; 3]); 4] = [
+    pub const SHIFTS: [(&str, [[Code; 2]; 3]); 5] = [
         ("shl", [[Shl_rm32_imm8, Shl_rm64_imm8], [Shl_rm32_1, Shl_rm64_1], [Shl_rm32_CL, Shl_rm64_CL]]),
         ("shr", [[Shr_rm32_imm8, Shr_rm64_imm8], [Shr_rm32_1, Shr_rm64_1], [Shr_rm32_CL, Shr_rm64_CL]]),
         ("sar", [[Sar_rm32_imm8, Sar_rm64_imm8], [Sar_rm32_1, Sar_rm64_1], [Sar_rm32_CL, Sar_rm64_CL]]),
         ("ror", [[Ror_rm32_imm8, Ror_rm64_imm8], [Ror_rm32_1, Ror_rm64_1], [Ror_rm32_CL, Ror_rm64_CL]]),
+        ("rol", [[Rol_rm32_imm8, Rol_rm64_imm8], [Rol_rm32_1, Rol_rm64_1], [Rol_rm32_CL, Rol_rm64_CL]]),
     ];
 
     /// By [`WideOp`].
@@ -131,7 +132,7 @@ mod tables {
     ];
 
     /// By [`FloatOp`], single and double.
-    pub const FLOAT: [[Form; 2]; 8] = [
+    pub const FLOAT: [[Form; 2]; 10] = [
         [form(Addss_xmm_xmmm32, "addss"), form(Addsd_xmm_xmmm64, "addsd")],
         [form(Subss_xmm_xmmm32, "subss"), form(Subsd_xmm_xmmm64, "subsd")],
         [form(Mulss_xmm_xmmm32, "mulss"), form(Mulsd_xmm_xmmm64, "mulsd")],
@@ -140,10 +141,46 @@ mod tables {
         [form(Maxss_xmm_xmmm32, "maxss"), form(Maxsd_xmm_xmmm64, "maxsd")],
         [form(Andps_xmm_xmmm128, "andps"); 2],
         [form(Xorps_xmm_xmmm128, "xorps"); 2],
+        [form(Orps_xmm_xmmm128, "orps"); 2],
+        [form(Andnps_xmm_xmmm128, "andnps"); 2],
     ];
 
+    /// The same, with a destination of their own.
+    pub const FLOAT_AVX: [[Form; 2]; 10] = [
+        [form(VEX_Vaddss_xmm_xmm_xmmm32, "vaddss"), form(VEX_Vaddsd_xmm_xmm_xmmm64, "vaddsd")],
+        [form(VEX_Vsubss_xmm_xmm_xmmm32, "vsubss"), form(VEX_Vsubsd_xmm_xmm_xmmm64, "vsubsd")],
+        [form(VEX_Vmulss_xmm_xmm_xmmm32, "vmulss"), form(VEX_Vmulsd_xmm_xmm_xmmm64, "vmulsd")],
+        [form(VEX_Vdivss_xmm_xmm_xmmm32, "vdivss"), form(VEX_Vdivsd_xmm_xmm_xmmm64, "vdivsd")],
+        [form(VEX_Vminss_xmm_xmm_xmmm32, "vminss"), form(VEX_Vminsd_xmm_xmm_xmmm64, "vminsd")],
+        [form(VEX_Vmaxss_xmm_xmm_xmmm32, "vmaxss"), form(VEX_Vmaxsd_xmm_xmm_xmmm64, "vmaxsd")],
+        [form(VEX_Vandps_xmm_xmm_xmmm128, "vandps"); 2],
+        [form(VEX_Vxorps_xmm_xmm_xmmm128, "vxorps"); 2],
+        [form(VEX_Vorps_xmm_xmm_xmmm128, "vorps"); 2],
+        [form(VEX_Vandnps_xmm_xmm_xmmm128, "vandnps"); 2],
+    ];
+
+    /// By `BmiOp`.
+    pub const BMI: [Sized; 4] = [
+        Sized("shlx", [INVALID, INVALID, VEX_Shlx_r32_rm32_r32, VEX_Shlx_r64_rm64_r64]),
+        Sized("shrx", [INVALID, INVALID, VEX_Shrx_r32_rm32_r32, VEX_Shrx_r64_rm64_r64]),
+        Sized("sarx", [INVALID, INVALID, VEX_Sarx_r32_rm32_r32, VEX_Sarx_r64_rm64_r64]),
+        Sized("andn", [INVALID, INVALID, VEX_Andn_r32_r32_rm32, VEX_Andn_r64_r64_rm64]),
+    ];
+    pub const RORX: Sized = Sized("rorx", [INVALID, INVALID, VEX_Rorx_r32_rm32_imm8, VEX_Rorx_r64_rm64_imm8]);
+    pub const BLSR: Sized = Sized("blsr", [INVALID, INVALID, VEX_Blsr_r32_rm32, VEX_Blsr_r64_rm64]);
+    pub const BSR: Sized = Sized("bsr", [INVALID, INVALID, Bsr_r32_rm32, Bsr_r64_rm64]);
+    /// By `Count`.
+    pub const COUNTS: [Sized; 3] = [
+        Sized("lzcnt", [INVALID, INVALID, Lzcnt_r32_rm32, Lzcnt_r64_rm64]),
+        Sized("tzcnt", [INVALID, INVALID, Tzcnt_r32_rm32, Tzcnt_r64_rm64]),
+        Sized("popcnt", [INVALID, INVALID, Popcnt_r32_rm32, Popcnt_r64_rm64]),
+    ];
+    pub const XADD: Sized = Sized("xadd", [Xadd_rm8_r8, Xadd_rm16_r16, Xadd_rm32_r32, Xadd_rm64_r64]);
+    pub const XCHG: Sized = Sized("xchg", [Xchg_rm8_r8, Xchg_rm16_r16, Xchg_rm32_r32, Xchg_rm64_r64]);
+    pub const CMPXCHG: Sized = Sized("cmpxchg", [Cmpxchg_rm8_r8, Cmpxchg_rm16_r16, Cmpxchg_rm32_r32, Cmpxchg_rm64_r64]);
+
     /// By [`Cc`]: its name, the short and near jumps, the set, and the 32-bit and 64-bit moves.
-    pub const CONDITIONAL: [(&str, [Code; 5]); 12] = [
+    pub const CONDITIONAL: [(&str, [Code; 5]); 14] = [
         ("b", [Jb_rel8_64, Jb_rel32_64, Setb_rm8, Cmovb_r32_rm32, Cmovb_r64_rm64]),
         ("ae", [Jae_rel8_64, Jae_rel32_64, Setae_rm8, Cmovae_r32_rm32, Cmovae_r64_rm64]),
         ("e", [Je_rel8_64, Je_rel32_64, Sete_rm8, Cmove_r32_rm32, Cmove_r64_rm64]),
@@ -156,6 +193,8 @@ mod tables {
         ("ge", [Jge_rel8_64, Jge_rel32_64, Setge_rm8, Cmovge_r32_rm32, Cmovge_r64_rm64]),
         ("le", [Jle_rel8_64, Jle_rel32_64, Setle_rm8, Cmovle_r32_rm32, Cmovle_r64_rm64]),
         ("g", [Jg_rel8_64, Jg_rel32_64, Setg_rm8, Cmovg_r32_rm32, Cmovg_r64_rm64]),
+        ("o", [Jo_rel8_64, Jo_rel32_64, Seto_rm8, Cmovo_r32_rm32, Cmovo_r64_rm64]),
+        ("no", [Jno_rel8_64, Jno_rel32_64, Setno_rm8, Cmovno_r32_rm32, Cmovno_r64_rm64]),
     ];
 
     // The pairs are by the width of the float, and within that by the width of the integer.
@@ -165,6 +204,9 @@ mod tables {
     pub const FLOAT_TO_BITS: [Form; 2] = [form(Movd_rm32_xmm, "movd"), form(Movq_rm64_xmm, "movq")];
     pub const UCOMI: [Form; 2] = [form(Ucomiss_xmm_xmmm32, "ucomiss"), form(Ucomisd_xmm_xmmm64, "ucomisd")];
     pub const SQRT: [Form; 2] = [form(Sqrtss_xmm_xmmm32, "sqrtss"), form(Sqrtsd_xmm_xmmm64, "sqrtsd")];
+    pub const ROUND: [Form; 2] = [form(Roundss_xmm_xmmm32_imm8, "roundss"), form(Roundsd_xmm_xmmm64_imm8, "roundsd")];
+    pub const MASK: [Form; 2] = [form(Cmpss_xmm_xmmm32_imm8, "cmpss"), form(Cmpsd_xmm_xmmm64_imm8, "cmpsd")];
+    pub const FMA: [Form; 2] = [form(VEX_Vfmadd231ss_xmm_xmm_xmmm32, "vfmadd231ss"), form(VEX_Vfmadd231sd_xmm_xmm_xmmm64, "vfmadd231sd")];
     pub const RESIZE_TO: [Form; 2] = [form(Cvtsd2ss_xmm_xmmm64, "cvtsd2ss"), form(Cvtss2sd_xmm_xmmm32, "cvtss2sd")];
     pub const INT_TO_FLOAT: [[Form; 2]; 2] = [
         [form(Cvtsi2ss_xmm_rm32, "cvtsi2ssl"), form(Cvtsi2ss_xmm_rm64, "cvtsi2ssq")],

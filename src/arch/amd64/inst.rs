@@ -4,7 +4,7 @@
 //! register, the emitter copies it there first, so the second source is read late.
 
 use crate::codegen::Opd;
-use crate::ir::{Slot, Symbol, Ty, Width};
+use crate::ir::{Slot, Symbol, Ty, Update, Width};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Base {
@@ -56,6 +56,7 @@ pub(crate) enum ShiftOp {
     Shr,
     Sar,
     Ror,
+    Rol,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -67,9 +68,47 @@ pub(crate) enum FloatOp {
     /// `a < b ? a : b` and `a > b ? a : b`, to the letter.
     Min,
     Max,
-    /// These two take only registers.
+    /// These take only registers. `AndNot` complements its first operand.
     And,
     Xor,
+    Or,
+    AndNot,
+}
+
+/// A comparison of floats that gives all ones or all zeros, as it is encoded.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Predicate {
+    Equal,
+    Less,
+    LessOrEqual,
+    Unordered,
+    NotEqual,
+    Ordered = 7,
+}
+
+/// As it is encoded.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Rounding {
+    ToEven,
+    Down,
+    Up,
+    ToZero,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Count {
+    LeadingZeros,
+    TrailingZeros,
+    Ones,
+}
+
+/// BMI's instructions on three registers. `AndNot` complements its first source.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum BmiOp {
+    Shl,
+    Shr,
+    Sar,
+    AndNot,
 }
 
 /// The instructions that work on `rdx:rax`.
@@ -102,9 +141,12 @@ pub(crate) enum Transfer {
         to: Ty,
     },
     Sqrt(Ty),
+    Round(Ty, Rounding),
+    Count(Count, Width),
+    ClearLowestBit(Width),
 }
 
-/// A condition on the flags. The first twelve are in pairs, each the other's negation.
+/// A condition on the flags. They are in pairs, each the other's negation.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Cc {
     Below,
@@ -119,6 +161,8 @@ pub(crate) enum Cc {
     GreaterOrEqual,
     LessOrEqual,
     Greater,
+    Overflow,
+    NoOverflow,
     /// Equal and no parity, which takes two instructions.
     FloatEqual,
     FloatNotEqual,
@@ -140,6 +184,8 @@ impl Cc {
             Less,
             Greater,
             LessOrEqual,
+            NoOverflow,
+            Overflow,
             FloatNotEqual,
             FloatEqual,
         ][self as usize]
@@ -155,6 +201,8 @@ pub(crate) enum Comparison {
     Subtract(Width),
     And(Width),
     Float(Ty),
+    /// None: the flags are those of the [`X64::KeepFlags`] just before.
+    Kept,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -241,6 +289,63 @@ pub(crate) enum X64 {
         then: Opd,
         otherwise: Opd,
     },
+    Bmi {
+        op: BmiOp,
+        width: Width,
+        dst: Opd,
+        a: Opd,
+        b: Opd,
+    },
+    /// Counts zeros where the instruction leaves its destination alone if no bit is set.
+    Scan {
+        count: Count,
+        width: Width,
+        dst: Opd,
+        a: Opd,
+    },
+    Mask {
+        predicate: Predicate,
+        ty: Ty,
+        dst: Opd,
+        a: Opd,
+        b: Src,
+    },
+    /// `a * b + c`.
+    Fma {
+        ty: Ty,
+        dst: Opd,
+        a: Opd,
+        b: Src,
+        c: Opd,
+    },
+    /// Arithmetic whose flags the next instruction tests. Without `op` it is an unsigned product,
+    /// from `rax`. The moves between the two leave the flags alone.
+    KeepFlags {
+        op: Option<AluOp>,
+        width: Width,
+        dst: Opd,
+        a: Opd,
+        b: Src,
+    },
+    /// An atomic [`X64::Update`].
+    Locked {
+        op: AluOp,
+        width: Width,
+        address: Address,
+        b: Src,
+    },
+    /// A swap has `rax` for `dst` and for what it expects. So has logic, which loops with the spare.
+    Atomic {
+        update: Update,
+        width: Width,
+        dst: Opd,
+        address: Opd,
+        value: Opd,
+        spare: Option<Opd>,
+    },
+    Fence,
+    SaveStack(Opd),
+    RestoreStack(Opd),
     /// At least 16 bytes, through the scratch register.
     Blit {
         from: Address,

@@ -1,4 +1,4 @@
-//! What the JIT needs to know of x86-64: relocations, stubs, disassembly and signal contexts.
+//! What the JIT needs to know of x86-64: relocations, stubs and disassembly.
 
 use std::fmt::Write;
 
@@ -10,10 +10,6 @@ pub(crate) const MACHINE: &Machine = &super::MACHINE;
 
 /// The routine that turns a thread-local's descriptor into its address.
 pub(crate) const THREAD_HELPER: &[u8] = b"__tls_get_addr";
-
-/// The start of a vast span of addresses at which every access faults, and is reported exactly.
-#[cfg(all(feature = "cli", target_os = "linux", target_arch = "x86_64"))]
-pub(crate) const FORBIDDEN: usize = 0xffff_c000_0000_0000;
 
 pub(crate) fn prepare_encoder() {
     _ = iced_x86::Encoder::new(64);
@@ -66,11 +62,4 @@ pub(crate) fn disassemble(code: &[u8], name_of: impl Fn(usize) -> Option<String>
         listing.push('\n');
     }
     listing
-}
-
-/// The program counter and stack pointer of the code that a signal interrupted.
-#[cfg(all(feature = "cli", target_os = "linux", target_arch = "x86_64"))]
-pub(crate) fn interrupted_at(context: &libc::ucontext_t) -> (usize, usize) {
-    let register = |index: i32| context.uc_mcontext.gregs[index as usize] as usize;
-    (register(libc::REG_RIP), register(libc::REG_RSP))
 }

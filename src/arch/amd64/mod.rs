@@ -15,7 +15,7 @@ pub(super) mod sysv;
 use crate::codegen::{Selector, Target};
 use crate::image::{Cfi, DwarfReg, Machine, Processor};
 use crate::ir::{Function, Value, Width, Writer};
-use crate::machine::{Costs, PReg};
+use crate::machine::{Costs, Features, PReg};
 
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Amd64;
@@ -54,6 +54,19 @@ impl Target for Amd64 {
         print::register_name(reg, width).to_string()
     }
 
+    #[inline]
+    fn lacks(func: &Function, value: Value, features: Features) -> bool {
+        expand::lacks(func, value, features)
+    }
+
+    fn spell_out(out: &mut Writer, value: Value) -> Value {
+        expand::spell_out(out, value)
+    }
+
+    fn arrange(func: &mut Function) {
+        isel::pair_overflows(func);
+    }
+
     fn expand(out: &mut Writer, value: Value) -> bool {
         expand::expand(out, value)
     }
@@ -67,6 +80,6 @@ impl Target for Amd64 {
     }
 
     fn select_test(selector: &mut Selector<Self>, condition: Value) -> inst::Test {
-        selector.test(condition)
+        selector.test(condition, true)
     }
 }

@@ -92,6 +92,7 @@ fn in_registers(
 pub(in crate::arch) const CONVENTION: Convention = Convention {
     registers: super::regs::REGISTERS,
     plan,
+    system: [RAX, RAX, RDI, RSI, RDX, PReg::int(10), R8, R9],
     save_area,
     save_area_adjoins: false,
     va_start,
@@ -119,7 +120,7 @@ fn plan(signature: &Signature, aggregates: &Aggregates) -> CallPlan {
         } else if in_registers(&mut plan, ARGS, param, of, aggregates).is_none() {
             plan.spent = spent;
             let piece = if let AbiType::Aggregate(id) = of {
-                let Aggregate { size, align, .. } = aggregates[id];
+                let Aggregate { size, align, .. } = *aggregates[id];
                 Piece::pointer(
                     param,
                     Content::Copy { size, align },

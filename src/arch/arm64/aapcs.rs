@@ -75,7 +75,7 @@ fn pass(plan: &mut CallPlan, param: usize, of: AbiType, aggregates: &Aggregates)
         };
         return plan.args.push(Piece::scalar(param, of, place));
     };
-    let Aggregate { size, align, .. } = aggregates[id];
+    let Aggregate { size, align, .. } = *aggregates[id];
     let Some(parts) = classify(&aggregates[id]) else {
         let place = next_place(plan, Class::Int);
         return plan.args.push(Piece::pointer(
@@ -112,6 +112,7 @@ fn pass(plan: &mut CallPlan, param: usize, of: AbiType, aggregates: &Aggregates)
 pub(in crate::arch) const CONVENTION: Convention = Convention {
     registers: super::REGISTERS,
     plan,
+    system: [x(0), x(8), x(0), x(1), x(2), x(3), x(4), x(5)],
     save_area,
     save_area_adjoins: false,
     va_start,

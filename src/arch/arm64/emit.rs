@@ -134,6 +134,20 @@ impl Emitter<'_> {
         }
     }
 
+    fn count_ones(&mut self, dst: Reg, a: PReg, spare: PReg) {
+        let (number, both) = (spare.number(), fields(&[spare, spare]));
+        self.registers(form::FMOV_TO_FLOAT, [dst.1; 2], &[spare, a]);
+        self.put(
+            0x0e20_5800 | both,
+            format_args!("cnt v{number}.8b, v{number}.8b"),
+        );
+        self.put(
+            0x0e31_b800 | both,
+            format_args!("addv b{number}, v{number}.8b"),
+        );
+        self.registers(form::FMOV_TO_INT, [Width::Word; 2], &[dst.0, spare]);
+    }
+
     fn compare(&mut self, comparison: Comparison, operands: &[Location]) {
         let at = |operand| reg(operands[operand]);
         match comparison {
@@ -319,6 +333,19 @@ impl Isa for Arm64 {
                     cc,
                 );
             }
+            A64::CountOnes {
+                width,
+                dst,
+                a,
+                spare,
+            } => out.count_ones(Reg(at(dst), width), at(a), at(spare)),
+            A64::Ordered {
+                transfer,
+                reg,
+                address,
+            } => out.ordered(transfer, source(reg), at(address)),
+            A64::Atomic(atomic) => out.atomic(atomic.allocated(operands)),
+            A64::Fence(order) => out.fence(order),
             A64::Indexed {
                 transfer,
                 reg,
@@ -331,6 +358,7 @@ impl Isa for Arm64 {
     fn call(out: &mut Emitter, callee: Callee, returns: bool) {
         let symbol = match callee {
             Callee::Symbol(symbol) => symbol,
+            Callee::System => return out.put(0xd400_0001, format_args!("svc #0")),
             Callee::Indirect if returns => return out.jump_to_register(Arm64::CALLEE, true),
             // A function's landing pad takes a jump only through `x16` or `x17`.
             Callee::Indirect => {

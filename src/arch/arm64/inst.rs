@@ -1,8 +1,8 @@
 //! The machine instructions, one variant for each shape of operands.
 
-use crate::arch::risc::{Source, Transfer};
+use crate::arch::risc::{Atomic, Source, Transfer};
 use crate::codegen::Opd;
-use crate::ir::Width;
+use crate::ir::{Order, Width};
 use crate::machine::PReg;
 
 /// An instruction's name, and its bits with every operand zero and every size 32 bits.
@@ -33,6 +33,8 @@ pub(super) mod form {
     // Registers only.
     pub const REV32: Form = Form("rev", 0x5ac0_0800);
     pub const REV64: Form = Form("rev", 0x5ac0_0c00);
+    pub const RBIT: Form = Form("rbit", 0x5ac0_0000);
+    pub const CLZ: Form = Form("clz", 0x5ac0_1000);
     pub const UDIV: Form = Form("udiv", 0x1ac0_0800);
     pub const SDIV: Form = Form("sdiv", 0x1ac0_0c00);
     /// By [`Shift`](super::Shift).
@@ -60,6 +62,13 @@ pub(super) mod form {
     pub const FDIV: Form = Form("fdiv", 0x1e20_1800);
     pub const FADD: Form = Form("fadd", 0x1e20_2800);
     pub const FSUB: Form = Form("fsub", 0x1e20_3800);
+    pub const FMAX: Form = Form("fmax", 0x1e20_4800);
+    pub const FMIN: Form = Form("fmin", 0x1e20_5800);
+    pub const FMADD: Form = Form("fmadd", 0x1f00_0000);
+    pub const FRINTN: Form = Form("frintn", 0x1e24_4000);
+    pub const FRINTP: Form = Form("frintp", 0x1e24_c000);
+    pub const FRINTM: Form = Form("frintm", 0x1e25_4000);
+    pub const FRINTZ: Form = Form("frintz", 0x1e25_c000);
     pub const SCVTF: Form = Form("scvtf", 0x1e22_0000);
     pub const UCVTF: Form = Form("ucvtf", 0x1e23_0000);
     pub const FCVTZS: Form = Form("fcvtzs", 0x1e38_0000);
@@ -234,6 +243,21 @@ pub(crate) enum A64 {
         then: Source,
         otherwise: Source,
     },
+    /// The spare is a float register.
+    CountOnes {
+        width: Width,
+        dst: Opd,
+        a: Opd,
+        spare: Opd,
+    },
+    /// A load that acquires, or a store that releases.
+    Ordered {
+        transfer: Transfer,
+        reg: Source,
+        address: Opd,
+    },
+    Atomic(Atomic<Opd>),
+    Fence(Order),
     Indexed {
         transfer: Transfer,
         reg: Source,

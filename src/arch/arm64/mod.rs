@@ -1,6 +1,7 @@
 //! AArch64 with the AAPCS64 convention.
 
 pub(super) mod aapcs;
+mod atomic;
 mod emit;
 mod encode;
 mod immediate;
@@ -11,8 +12,8 @@ mod names;
 use super::risc;
 use crate::codegen::{Selector, Target};
 use crate::image::{Cfi, DwarfReg, Machine, Processor};
-use crate::ir::{BinaryOp, Function, Inst, Value, Width, Writer};
-use crate::machine::{Costs, PReg, RegSet, Registers};
+use crate::ir::{BinaryOp, Function, Inst, Ty, UnaryOp, Value, Width, Writer};
+use crate::machine::{Costs, Features, PReg, RegSet, Registers};
 
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Arm64;
@@ -62,23 +63,22 @@ impl Target for Arm64 {
         encode::Reg(reg, width).to_string()
     }
 
+    #[inline]
+    fn lacks(func: &Function, value: Value, _: Features) -> bool {
+        use BinaryOp::*;
+        match func[value] {
+            Inst::Binary(Rem | URem | RotateLeft | UMin | UMax | CopySign, ..) => true,
+            Inst::Binary(Min | Max, ..) | Inst::Unary(UnaryOp::Abs, _) => {
+                !func.ty(value).is_float()
+            }
+            Inst::Binary(MulHigh | UMulHigh, ..) => func.ty(value) == Ty::Word,
+            Inst::Overflows(it, ..) => it.op == Mul || !it.is_signed,
+            _ => false,
+        }
+    }
+
     fn expand(out: &mut Writer, value: Value) -> bool {
-        let Inst::Binary(op @ (BinaryOp::Rem | BinaryOp::URem), a, b) = out.func[value] else {
-            return risc::expand::<Arm64>(out, value);
-        };
-        let quotient = out.binary(
-            if op == BinaryOp::Rem {
-                BinaryOp::Div
-            } else {
-                BinaryOp::UDiv
-            },
-            a,
-            b,
-        );
-        let product = out.binary(BinaryOp::Mul, quotient, b);
-        out.func[value] = Inst::Binary(BinaryOp::Sub, a, product);
-        out.keep(value);
-        true
+        risc::expand::<Arm64>(out, value)
     }
 
     fn alias(func: &Function, value: Value) -> Option<Value> {

@@ -232,6 +232,8 @@ impl<'a, T: Isa> codegen::Emitter<'a, T> for Emitter<'a, T> {
                 );
             }
             Shared::Alloc { dst, size } => self.alloc(at(dst), at(size)),
+            Shared::SaveStack(dst) => T::add_offset(self, at(dst), T::STACK_POINTER, 0),
+            Shared::RestoreStack(mark) => T::add_offset(self, T::STACK_POINTER, at(mark), 0),
             Shared::ThreadLocal { dst, symbol } => T::thread_local(self, at(dst), symbol),
         }
     }

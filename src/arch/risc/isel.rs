@@ -1,8 +1,9 @@
 //! Selects what touches memory.
 
-use super::{Base, Isa, Shared, Source, Transfer};
-use crate::codegen::{Selector, TlsModel};
-use crate::ir::{self, BinaryOp, Cond, Ty, Value, Width, Writer};
+use super::{Atomic, Base, Isa, Shared, Source, Transfer};
+use crate::codegen::mach::{Constraint, Role};
+use crate::codegen::{Opd, Selector, TlsModel};
+use crate::ir::{self, BinaryOp, Cond, Ty, Update, Value, Width, Writer};
 use crate::machine::Class;
 
 /// Copies up to this size become loads and stores.
@@ -33,7 +34,8 @@ pub(in crate::arch) fn expand<T: Isa>(out: &mut Writer, value: Value) -> bool {
             offset,
             ..
         } if let Some(ir::Inst::Global(symbol, sum)) =
-            out.func[*address].displaced((*offset).into()) =>
+            out.func[*address].displaced((*offset).into())
+            && !matches!(access.mode, ir::Mode::Atomic(_)) =>
         {
             *offset = T::near_part(sum, access.width);
             *address = out
@@ -106,6 +108,34 @@ impl<T: Isa> Selector<'_, T> {
         }
     }
 
+    /// The operands of an atomic update, which are read again after its result is written.
+    pub(in crate::arch) fn atomic(&mut self, old: Value) -> Atomic<Opd> {
+        let ir::Inst::Atomic {
+            update,
+            width,
+            order,
+            expected,
+            value,
+            address,
+        } = self.func[old]
+        else {
+            unreachable!("it is an update")
+        };
+        let [value, address] =
+            [value, address].map(|it| self.operand(it, Role::LateUse, Constraint::Register));
+        let expected = if update == Update::CompareAndSwap {
+            self.operand(expected, Role::LateUse, Constraint::Register)
+        } else {
+            value
+        };
+        Atomic {
+            update,
+            width,
+            order,
+            regs: [self.write(old), expected, value, address],
+        }
+    }
+
     /// Selects a value that is not arithmetic.
     pub(in crate::arch) fn memory(&mut self, value: Value) {
         let inst = match self.func[value] {
@@ -143,6 +173,14 @@ impl<T: Isa> Selector<'_, T> {
                     size: self.read(size),
                     dst: self.write(value),
                 }
+            }
+            ir::Inst::StackSave => {
+                self.touch_frame();
+                Shared::SaveStack(self.write(value))
+            }
+            ir::Inst::StackRestore(mark) => {
+                self.touch_frame();
+                Shared::RestoreStack(self.read(mark))
             }
             ir::Inst::ThreadLocal(symbol) => {
                 let dst = if self.settings.tls_model(symbol) == TlsModel::GeneralDynamic {

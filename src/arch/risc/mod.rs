@@ -15,7 +15,7 @@ pub(super) use isel::expand;
 use crate::codegen::regalloc::Location;
 use crate::codegen::{Arrival, Callee, Label, Opd, Target};
 use crate::image::{DwarfReg, RelocTarget};
-use crate::ir::{Slot, Symbol, Ty, Width};
+use crate::ir::{Order, Slot, Symbol, Ty, Update, Width};
 use crate::machine::{Class, PReg};
 
 /// What a load or store does.
@@ -54,6 +54,32 @@ pub(crate) enum Base {
 }
 
 #[derive(Clone, Copy, Debug)]
+pub(crate) struct Atomic<R> {
+    pub update: Update,
+    pub width: Width,
+    pub order: Order,
+    /// For the old value, the expected one, the operand and the address.
+    pub regs: [R; 4],
+}
+
+impl Atomic<Opd> {
+    pub fn allocated(self, operands: &[Location]) -> Atomic<PReg> {
+        let Atomic {
+            update,
+            width,
+            order,
+            regs,
+        } = self;
+        Atomic {
+            update,
+            width,
+            order,
+            regs: regs.map(|it| super::reg(operands[it])),
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug)]
 pub(crate) enum Shared<Own> {
     Own(Own),
     Access {
@@ -74,6 +100,8 @@ pub(crate) enum Shared<Own> {
         dst: Opd,
         size: Opd,
     },
+    SaveStack(Opd),
+    RestoreStack(Opd),
     /// In the general-dynamic model, a call that returns in [`Isa::RESULT`].
     ThreadLocal {
         dst: Opd,

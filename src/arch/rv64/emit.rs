@@ -116,7 +116,7 @@ impl Isa for Rv64 {
             (Class::Int, Class::Int) => out.immediate(form::ADDI[1], to, from, 0),
             (Class::Int, Class::Float) => out.unary(form::FMV_TO_INT[1], to, from),
             (Class::Float, Class::Int) => out.unary(form::FMV_TO_FLOAT[1], to, from),
-            (Class::Float, Class::Float) => out.binary(form::FSGNJ, to, from, from),
+            (Class::Float, Class::Float) => out.binary(form::FSGNJ[1], to, from, from),
         }
     }
 
@@ -188,6 +188,9 @@ impl Isa for Rv64 {
             Rv::Unary { form, dst, a } => out.unary(form, at(dst), at(a)),
             Rv::Binary { form, dst, a, b } => out.binary(form, at(dst), source(a), source(b)),
             Rv::Immediate { form, dst, a, imm } => out.immediate(form, at(dst), at(a), imm.into()),
+            Rv::Fma(width, regs) => out.fma(width, regs.map(at)),
+            Rv::Atomic(atomic) => out.atomic(atomic.allocated(operands)),
+            Rv::Fence(order) => out.fence(order),
             Rv::Select {
                 test,
                 dst,
@@ -203,6 +206,7 @@ impl Isa for Rv64 {
     fn call(out: &mut Emitter, callee: Callee, returns: bool) {
         match callee {
             Callee::Symbol(symbol) => out.call_target(RelocTarget::Symbol(symbol), returns),
+            Callee::System => out.put(0x73, format_args!("ecall")),
             Callee::Indirect => out.jump_to_register(Rv64::CALLEE, returns),
         }
     }

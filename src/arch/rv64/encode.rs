@@ -34,7 +34,7 @@ pub(super) fn name(reg: PReg) -> &'static str {
 }
 
 /// Registers in the places of the destination and the two sources.
-fn fields(regs: &[PReg]) -> u32 {
+pub(super) fn fields(regs: &[PReg]) -> u32 {
     regs.iter()
         .zip([7, 15, 20])
         .map(|(reg, place)| u32::from(reg.number()) << place)
@@ -67,7 +67,7 @@ fn load_or_store(transfer: Transfer, class: Class) -> Form {
 
 impl Emitter<'_> {
     #[inline]
-    fn put(&mut self, word: u32, text: Arguments) {
+    pub(super) fn put(&mut self, word: u32, text: Arguments) {
         match compress(word) {
             Some(half) => self.buffer.put(&half.to_le_bytes(), text),
             None => self.buffer.put(&word.to_le_bytes(), text),
@@ -94,6 +94,18 @@ impl Emitter<'_> {
         self.put(
             bits | fields(&[dst, a, b]),
             format_args!("{op} {}, {}, {}", name(dst), name(a), name(b)),
+        );
+    }
+
+    pub(super) fn fma(&mut self, width: Width, regs: [PReg; 4]) {
+        let word = 0x7043
+            | (wide(width) as u32) << 25
+            | u32::from(regs[3].number()) << 27
+            | fields(&regs[..3]);
+        let [dst, a, b, c] = regs.map(name);
+        self.put(
+            word,
+            format_args!("fmadd.{} {dst}, {a}, {b}, {c}", ["s", "d"][wide(width)]),
         );
     }
 

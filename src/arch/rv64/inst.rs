@@ -1,7 +1,8 @@
 //! The machine instructions, one variant for each shape of operands.
 
-use crate::arch::risc::Source;
+use crate::arch::risc::{Atomic, Source};
 use crate::codegen::Opd;
+use crate::ir::{Order, Width};
 use crate::machine::PReg;
 
 /// An instruction's name, and its bits with every operand zero.
@@ -49,7 +50,9 @@ pub(super) mod form {
     pub const FSUB: Forms = [Form("fsub.s", 0x0800_7053), Form("fsub.d", 0x0a00_7053)];
     pub const FMUL: Forms = [Form("fmul.s", 0x1000_7053), Form("fmul.d", 0x1200_7053)];
     pub const FDIV: Forms = [Form("fdiv.s", 0x1800_7053), Form("fdiv.d", 0x1a00_7053)];
-    pub const FSGNJ: Form = Form("fsgnj.d", 0x2200_0053);
+    pub const FMIN: Forms = [Form("fmin.s", 0x2800_0053), Form("fmin.d", 0x2a00_0053)];
+    pub const FMAX: Forms = [Form("fmax.s", 0x2800_1053), Form("fmax.d", 0x2a00_1053)];
+    pub const FSGNJ: Forms = [Form("fsgnj.s", 0x2000_0053), Form("fsgnj.d", 0x2200_0053)];
     pub const FSGNJN: Forms = [Form("fsgnjn.s", 0x2000_1053), Form("fsgnjn.d", 0x2200_1053)];
     pub const FSGNJX: Forms = [Form("fsgnjx.s", 0x2000_2053), Form("fsgnjx.d", 0x2200_2053)];
     pub const FLE: Forms = [Form("fle.s", 0xa000_0053), Form("fle.d", 0xa200_0053)];
@@ -136,6 +139,10 @@ pub(crate) enum Rv {
         a: Opd,
         imm: i16,
     },
+    /// The destination, the two factors and the addend.
+    Fma(Width, [Opd; 4]),
+    Atomic(Atomic<Opd>),
+    Fence(Order),
     /// A short branch over a move.
     Select {
         test: Test,

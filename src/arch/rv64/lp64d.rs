@@ -92,7 +92,7 @@ fn pass(plan: &mut CallPlan, param: usize, of: AbiType, is_named: bool, aggregat
         return plan.args.extend(pieces);
     }
     plan.spent = spent;
-    let Aggregate { size, align, .. } = *aggregate;
+    let Aggregate { size, align, .. } = **aggregate;
     if size > 16 || aggregate.scalars.is_none() {
         let place = next_int(plan);
         return plan.args.push(Piece::pointer(
@@ -130,6 +130,7 @@ fn pass(plan: &mut CallPlan, param: usize, of: AbiType, is_named: bool, aggregat
 pub(in crate::arch) const CONVENTION: Convention = Convention {
     registers: super::REGISTERS,
     plan,
+    system: [x(10), x(17), x(10), x(11), x(12), x(13), x(14), x(15)],
     save_area,
     save_area_adjoins: true,
     va_start,

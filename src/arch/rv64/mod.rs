@@ -3,6 +3,7 @@
 //! A word's register always holds it sign-extended. The convention asks for that, the word
 //! instructions keep it so, and comparisons, which have no word forms, rely on it.
 
+mod atomic;
 mod compress;
 mod emit;
 mod encode;
@@ -13,8 +14,8 @@ pub(super) mod lp64d;
 use super::risc;
 use crate::codegen::{Selector, Target};
 use crate::image::{Cfi, DwarfReg, Machine, Processor};
-use crate::ir::{Function, Value, Width, Writer};
-use crate::machine::{Costs, PReg, RegSet, Registers};
+use crate::ir::{BinaryOp, Function, Inst, Ty, UnaryOp, Value, Width, Writer};
+use crate::machine::{Costs, Features, PReg, RegSet, Registers};
 
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Rv64;
@@ -64,6 +65,19 @@ impl Target for Rv64 {
 
     fn register_name(reg: PReg, _: Width) -> String {
         encode::name(reg).into()
+    }
+
+    #[inline]
+    fn lacks(func: &Function, value: Value, _: Features) -> bool {
+        use {BinaryOp::*, UnaryOp::*};
+        match func[value] {
+            Inst::Unary(ByteSwap | CountLeadingZeros | CountTrailingZeros | CountOnes, _) => true,
+            Inst::Unary(Floor | Ceil | RoundToZero | RoundToEven, _) => true,
+            Inst::Binary(RotateLeft | RotateRight | UMin | UMax, ..) | Inst::Overflows(..) => true,
+            Inst::Binary(Min | Max, ..) | Inst::Unary(Abs, _) => !func.ty(value).is_float(),
+            Inst::Binary(MulHigh | UMulHigh, ..) => func.ty(value) == Ty::Word,
+            _ => false,
+        }
     }
 
     fn expand(out: &mut Writer, value: Value) -> bool {

@@ -2,16 +2,18 @@
 
 use super::super::{Callee, Op, Target};
 use super::Selector;
+use crate::base::List;
 use crate::codegen::mach::Constant;
-use crate::ir::{Inst, Ty, Value};
+use crate::ir::{Inst, SigId, Ty, Value};
 use crate::machine::abi::{CallPlan, Piece};
 
 impl<'a, T: Target> Selector<'a, T> {
     /// `after` is the rest of the block, which starts with the call's further results.
     pub(super) fn select_call(&mut self, call: Value, after: &[Value]) {
-        let Some((callee, plan)) = self.pass_arguments(call) else {
+        let Inst::Call(signature, operands) = self.func[call] else {
             return;
         };
+        let (callee, plan) = self.pass_arguments(signature, operands);
         let func = self.func;
         let further = after.iter().map_while(|&value| match func[value] {
             Inst::Result(_, index) => Some((value, usize::from(index))),
@@ -31,15 +33,20 @@ impl<'a, T: Target> Selector<'a, T> {
         self.push(Op::Call(callee));
     }
 
-    fn pass_arguments(&mut self, call: Value) -> Option<(Callee, &'a CallPlan)> {
-        let Inst::Call(signature, operands) = self.func[call] else {
-            return None;
-        };
-        let (plan, (&address, args)) = (
+    pub(super) fn pass_arguments(
+        &mut self,
+        signature: SigId,
+        operands: List,
+    ) -> (Callee, &'a CallPlan) {
+        let (plan, address, args) = (
             &self.settings.plans[signature],
-            self.func[operands].split_first()?,
+            self.func[operands][0],
+            &self.func[operands][1..],
         );
         self.fill(args, &plan.args);
+        if plan.is_system {
+            return (Callee::System, plan);
+        }
         if let Some((reg, bits)) = plan.preset {
             let constant = self.constant(Constant::Bits(bits, Ty::Word));
             self.read_fixed(constant, reg);
@@ -47,10 +54,10 @@ impl<'a, T: Target> Selector<'a, T> {
         if let Inst::Global(symbol, 0) = self.func[address]
             && (!plan.avoids_plt || self.settings.is_near(symbol))
         {
-            return Some((Callee::Symbol(symbol), plan));
+            return (Callee::Symbol(symbol), plan);
         }
         self.read_fixed(address, T::CALLEE);
-        Some((Callee::Indirect, plan))
+        (Callee::Indirect, plan)
     }
 
     fn fill(&mut self, values: &[Value], pieces: &[Piece]) {
@@ -65,8 +72,10 @@ impl<'a, T: Target> Selector<'a, T> {
     pub(super) fn select_return<'b>(&mut self, values: &[Value], body: &'b [Value]) -> &'b [Value] {
         let results = &self.settings.plans[self.func.signature].results;
         if let Some(at) = self.sibling_call(values, results, body)
-            && let Some((callee, _)) = self.pass_arguments(body[at])
+            && let Inst::Call(signature, operands) = self.func[body[at]]
+            && !self.settings.plans[signature].is_system
         {
+            let (callee, _) = self.pass_arguments(signature, operands);
             self.push(Op::SiblingCall(callee));
             return &body[..at];
         }

@@ -36,7 +36,7 @@ pub(crate) struct Selector<'a, T: Target> {
     values: &'a mut IdVec<Value, ValueInfo>,
     out: &'a mut mach::Function,
     ops: &'a mut Vec<Op<T>>,
-    block: ir::Block,
+    pub block: ir::Block,
     epoch: u32,
     stretch: u32,
     /// The instruction whose operands are being gathered.
@@ -82,7 +82,7 @@ pub(super) fn select<T: Target>(
     };
     selector.survey();
     if settings.makes_sibling_calls && !selector.frame.has_slots() {
-        selector.frame_keepers = Some(settings.callees.frame_keepers(func, &*func.cfg()));
+        selector.frame_keepers = Some(settings.callees.frame_keepers(func, &func.cfg()));
     }
     selector.copy_graph(frequencies);
     for &block in loops.order.iter().rev() {
@@ -128,7 +128,11 @@ impl<T: Target> Selector<'_, T> {
                 stretch += u32::from(matches!(func[value], Inst::Call(..)));
                 (info.block, info.epoch, info.stretch) = (Some(block), epoch, stretch);
                 epoch += u32::from(func.effects(value).is_observable());
-                self.frame.is_dynamic |= matches!(func[value], Inst::Alloc(_));
+                match func[value] {
+                    Inst::Alloc(_) | Inst::StackRestore(_) => self.frame.is_dynamic = true,
+                    Inst::StackSave => self.frame.is_observed = true,
+                    _ => {}
+                }
                 func.for_each_operand(value, |operand| self.count_use(operand));
             }
             func.for_each_exit_operand(block, |operand| self.count_use(operand));
@@ -238,6 +242,9 @@ impl<T: Target> Selector<'_, T> {
             Exit::Jump => Op::Jump,
             Exit::Trap => Op::Trap,
             Exit::Return(values) => return self.select_return(&self.func[values], body),
+            Exit::TailCall(signature, operands) => {
+                Op::SiblingCall(self.pass_arguments(signature, operands).0)
+            }
             Exit::Branch(condition) => Op::Branch(T::select_test(self, condition)),
             Exit::Switch(index, table) => {
                 self.read(index);
@@ -264,6 +271,11 @@ impl<T: Target> Selector<'_, T> {
     #[inline]
     pub fn emit(&mut self, inst: T::Inst) {
         self.push(Op::Target(inst));
+    }
+
+    /// Whether anything has asked for the value of the instruction being selected.
+    pub fn is_wanted(&self, value: Value) -> bool {
+        self.values[value].vreg.is_some()
     }
 
     #[inline]
@@ -324,7 +336,7 @@ impl<T: Target> Selector<'_, T> {
             return None;
         };
         let info = &self.values[value];
-        (info.uses == 1 && info.vreg.is_none() && info.epoch == self.epoch && !access.volatile)
+        (info.uses == 1 && info.vreg.is_none() && info.epoch == self.epoch && !access.is_ordered())
             .then_some((access, address, offset))
     }
 }

@@ -1,6 +1,10 @@
 //! The builder's types and values.
 
-use std::fmt::{self, Display, Formatter, from_fn};
+use std::fmt::{self, Display, Formatter};
+
+use super::sites::Origin;
+use crate::base::Id;
+use crate::ir::{self, AbiType, AggregateId, Ty, UnaryOp, Width, print};
 
 /// The type of a value, a parameter, a field or an access to memory. It displays as IL.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -30,51 +34,79 @@ pub enum Type {
 
 /// A structure, union or opaque type. It belongs to the [`Module`](super::Module) that defined it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct Aggregate(pub(super) u32);
+pub struct Aggregate {
+    /// No other type in the process has it.
+    pub(super) tag: u32,
+    pub(super) id: AggregateId,
+}
+
+pub(super) fn type_name(id: AggregateId) -> String {
+    format!("t{}", id.index())
+}
 
 impl Type {
-    /// The type of the temporary that holds one.
-    pub(super) fn held(self) -> Type {
+    pub(crate) fn passed(self) -> AbiType {
         match self {
-            Type::Long | Type::Aggregate(_) | Type::Environment => Type::Long,
-            Type::Single | Type::Double => self,
-            _ => Type::Word,
+            Type::Word => AbiType::Base(Ty::Word),
+            Type::Long => AbiType::Base(Ty::Long),
+            Type::Single => AbiType::Base(Ty::Single),
+            Type::Double => AbiType::Base(Ty::Double),
+            Type::SignedByte => AbiType::SubWord(UnaryOp::SignExtend8),
+            Type::UnsignedByte => AbiType::SubWord(UnaryOp::ZeroExtend8),
+            Type::SignedHalf => AbiType::SubWord(UnaryOp::SignExtend16),
+            Type::UnsignedHalf => AbiType::SubWord(UnaryOp::ZeroExtend16),
+            Type::Aggregate(it) => AbiType::Aggregate(it.id),
+            Type::Environment => AbiType::Env,
         }
     }
 
-    pub(super) fn is_sub_word(self) -> bool {
-        self != Type::Word && self.held() == Type::Word
+    /// The type of the IR value that holds one.
+    #[inline]
+    pub(super) fn held(self) -> Ty {
+        self.passed().ty()
     }
 
-    pub(super) fn is_float(self) -> bool {
-        matches!(self, Type::Single | Type::Double)
+    pub(crate) fn of(ty: Ty) -> Type {
+        [
+            Type::Word,
+            Type::Long,
+            Type::Single,
+            Type::Double,
+            Type::Word,
+        ][ty as usize]
     }
 
-    /// As a field, an item of data or the end of a store's name.
-    pub(super) fn stored(self) -> impl Display {
-        from_fn(move |out| match self {
-            Type::SignedByte | Type::UnsignedByte => out.write_str("b"),
-            Type::SignedHalf | Type::UnsignedHalf => out.write_str("h"),
-            Type::Environment => out.write_str("l"),
-            _ => write!(out, "{self}"),
-        })
+    /// What fills the rest of a sub-word's word.
+    pub(super) fn extension(self) -> Option<UnaryOp> {
+        match self.passed() {
+            AbiType::SubWord(op) => Some(op),
+            _ => None,
+        }
+    }
+
+    pub(crate) fn width(self) -> Width {
+        (self.extension().and_then(UnaryOp::extension)).map_or(self.held().width(), |it| it.0)
+    }
+
+    /// Its letters in the name of a load, and in that of a store.
+    pub(super) fn suffixes(self) -> [&'static str; 2] {
+        match self {
+            Type::Word => ["w"; 2],
+            Type::Long | Type::Environment => ["l"; 2],
+            Type::Single => ["s"; 2],
+            Type::Double => ["d"; 2],
+            Type::SignedByte => ["sb", "b"],
+            Type::UnsignedByte => ["ub", "b"],
+            Type::SignedHalf => ["sh", "h"],
+            Type::UnsignedHalf => ["uh", "h"],
+            Type::Aggregate(_) => [":"; 2],
+        }
     }
 }
 
 impl Display for Type {
     fn fmt(&self, out: &mut Formatter<'_>) -> fmt::Result {
-        out.write_str(match self {
-            Type::Word => "w",
-            Type::Long => "l",
-            Type::Single => "s",
-            Type::Double => "d",
-            Type::SignedByte => "sb",
-            Type::UnsignedByte => "ub",
-            Type::SignedHalf => "sh",
-            Type::UnsignedHalf => "uh",
-            Type::Aggregate(Aggregate(number)) => return write!(out, ":t{number}"),
-            Type::Environment => "env",
-        })
+        out.write_str(&print::abi_type(&self.passed(), |&id| type_name(id)))
     }
 }
 
@@ -82,16 +114,22 @@ impl Display for Type {
 ///
 /// Constants come from Rust's numbers: an `i32` is a word, an `i64` a long, an `f32` a single and
 /// an `f64` a double. In an operation, an assignment or a return, an integer constant takes the
-/// type that is wanted there, and a float constant the float type.
+/// type that is wanted there, and a float constant the float type. One that does not fit is an error.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Value {
-    kind: Kind,
+    pub(super) kind: Kind,
     ty: Type,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-enum Kind {
-    Temporary(u32),
+pub(super) enum Kind {
+    Result {
+        id: ir::Value,
+        number: u32,
+        block: ir::Block,
+        origin: Origin,
+    },
+    /// An integer's are extended from its sign.
     Bits(i64),
     Ellipsis,
 }
@@ -111,70 +149,83 @@ impl Value {
     /// The same bits under another type: to pass an address as the aggregate that it points to, or
     /// to store the low byte of a word. Nothing is converted.
     pub fn with_type(self, ty: Type) -> Value {
-        Value { ty, ..self }
+        let kind = match self.kind {
+            Kind::Bits(bits) if ty.held() == Ty::Word => {
+                Kind::Bits(Width::Word.signed(bits as u64))
+            }
+            kind => kind,
+        };
+        Value { kind, ty }
     }
 
-    pub(super) fn temporary(number: u32, ty: Type) -> Value {
-        Value {
-            kind: Kind::Temporary(number),
-            ty,
+    pub(super) fn new(kind: Kind, ty: Type) -> Value {
+        Value { kind, ty }
+    }
+
+    pub(super) fn bits(self) -> Option<i64> {
+        match self.kind {
+            Kind::Bits(bits) => Some(bits),
+            _ => None,
         }
     }
 
-    /// Two operands, and the type in which they are combined. Results of different types take the
-    /// wider, so that the checker refuses the other and nothing is cut short in silence.
-    pub(super) fn unify(self, other: Value) -> (Type, Value, Value) {
-        let rank = |value: &Value| {
-            let (ty, is_result) = (value.ty.held(), matches!(value.kind, Kind::Temporary(_)));
+    /// The type in which values are combined. Results of different types take the wider, so that
+    /// the checker refuses the other and nothing is cut short in silence.
+    #[inline]
+    pub(super) fn common_type(values: &[Value]) -> Ty {
+        let rank = |it: &&Value| {
             (
-                ty.is_float(),
-                is_result,
-                matches!(ty, Type::Long | Type::Double),
+                it.ty.held().is_float(),
+                it.bits().is_none(),
+                it.ty.held().width(),
             )
         };
-        let ty = std::cmp::max_by_key(self, other, rank).ty.held();
-        (ty, self.fitted(ty), other.fitted(ty))
+        values
+            .iter()
+            .max_by_key(rank)
+            .map_or(Ty::Void, |it| it.ty.held())
     }
+}
 
-    /// A constant as the nearest number of a float type, since the IL would take its bits.
-    pub(super) fn fitted(self, ty: Type) -> Value {
-        let Kind::Bits(bits) = self.kind else {
-            return self;
-        };
-        match (self.ty.held(), ty) {
-            (Type::Word | Type::Long, Type::Single) => (bits as f32).into(),
-            (Type::Word | Type::Long, Type::Double) => (bits as f64).into(),
-            (Type::Single, Type::Double) => f64::from(f32::from_bits(bits as u32)).into(),
-            (Type::Double, Type::Single) => (f64::from_bits(bits as u64) as f32).into(),
-            _ => self,
+/// The bits of a constant as another type, if that can hold it. Only a float may be rounded.
+pub(super) fn fit(bits: i64, from: Ty, to: Type, is_signed: bool) -> Option<u64> {
+    let exactly = |float: f64| float as i128 == bits.into();
+    let in_default_mode = crate::base::in_default_float_mode;
+    match (from, to.held()) {
+        (Ty::Word | Ty::Long, Ty::Word | Ty::Long) => {
+            let either = (to.width(), is_signed);
+            let (width, signed) = to
+                .extension()
+                .and_then(UnaryOp::extension)
+                .unwrap_or(either);
+            let fits = |signed| width.extend(bits as u64, signed) == bits as u64;
+            (fits(signed) || to == Type::Word && fits(true)).then_some(bits as u64)
         }
-    }
-
-    /// As a parameter or an argument.
-    pub(super) fn passed(&self) -> impl Display {
-        from_fn(move |out| match self.kind {
-            Kind::Ellipsis => write!(out, "{self}"),
-            _ => write!(out, "{} {self}", self.ty),
-        })
+        (from, to) if from == to => Some(bits as u64),
+        (_, Ty::Word | Ty::Long | Ty::Void) => None,
+        (from, to) => in_default_mode(move || {
+            let number = match from {
+                Ty::Single => f32::from_bits(bits as u32).into(),
+                Ty::Double => f64::from_bits(bits as u64),
+                _ => std::hint::black_box(bits) as f64,
+            };
+            let (fitted, bits) = match to {
+                Ty::Single => (f64::from(number as f32), (number as f32).to_bits().into()),
+                _ => (number, number.to_bits()),
+            };
+            let keeps_range =
+                fitted.is_finite() == number.is_finite() && (fitted == 0.0) == (number == 0.0);
+            (keeps_range && (from.is_float() || exactly(fitted))).then_some(bits)
+        }),
     }
 }
 
 impl Display for Value {
     fn fmt(&self, out: &mut Formatter<'_>) -> fmt::Result {
-        let bits = match self.kind {
-            Kind::Temporary(number) => return write!(out, "%t{number}"),
-            Kind::Ellipsis => return out.write_str("..."),
-            Kind::Bits(bits) => bits,
-        };
-        // Only an integer keeps a NaN's payload.
-        match (
-            self.ty,
-            f32::from_bits(bits as u32),
-            f64::from_bits(bits as u64),
-        ) {
-            (Type::Single, single, _) if !single.is_nan() => write!(out, "s_{single:?}"),
-            (Type::Double, _, double) if !double.is_nan() => write!(out, "d_{double:?}"),
-            _ => write!(out, "{bits}"),
+        match self.kind {
+            Kind::Result { number, .. } => write!(out, "%t{number}"),
+            Kind::Ellipsis => out.write_str("..."),
+            Kind::Bits(bits) => out.write_str(&print::constant(bits as u64, self.ty.held())),
         }
     }
 }

@@ -1,8 +1,7 @@
 //! Data definitions.
 
-use super::{GIB, Reader};
-use crate::front::syntax::{DataDef, Item, Mention, Problem, Span};
-use crate::front::text::decode_string;
+use super::{Declarations, GIB};
+use crate::front::syntax::{DataDef, Item, Mention, Name, Problem};
 use crate::image::{Binding, Contents, Data, Datum, SymbolKind};
 
 const DEFAULT_ALIGNMENT: u32 = 8;
@@ -23,19 +22,20 @@ pub(super) struct Totals {
     thread_local: u64,
 }
 
-impl Reader<'_> {
-    pub(super) fn data(&mut self, def: &DataDef) {
-        let align = def.align.map_or(DEFAULT_ALIGNMENT, |it| self.alignment(it));
-        let mut items = Vec::with_capacity(1);
-        for &(item, span) in &def.items {
-            self.push_item(&mut items, item, span);
+impl Declarations {
+    pub(super) fn data(&mut self, mut def: DataDef) {
+        if let Some((_, span)) = def.linkage.inlining {
+            self.log
+                .error(|| Problem::new(span, "only a function can be inlined or not"));
         }
+        let align = def.align.map_or(DEFAULT_ALIGNMENT, |it| self.alignment(it));
+        let mut items: Vec<_> = (def.items.drain(..)).map(|item| self.datum(item)).collect();
         let sizes = items.iter().map(Datum::size);
         let (mut size, mut align) = (sizes.fold(0, u64::saturating_add), u64::from(align));
 
         let is_common = def.linkage.common.is_some();
         let section = (!is_common)
-            .then(|| self.section(def.linkage, SymbolKind::Data))
+            .then(|| self.section(&def.linkage, SymbolKind::Data))
             .flatten();
         let must_be_zero = is_common
             || section.is_some_and(|it| self.module.sections[it].contents == Contents::Zeros);
@@ -46,20 +46,20 @@ impl Reader<'_> {
             && section.is_none()
             && def.linkage.thread.is_none()
             && self.totals.near.saturating_add(room) > MOST_NEAR_BY_CHOICE;
-        self.count(def.name, room, is_stored, is_far || is_common);
+        self.count(&def.name, room, is_stored, is_far || is_common);
 
-        let symbol = self.symbols.find(self.text, def.name);
-        if is_common && self.symbols.infos[symbol].binding == Binding::Common {
+        let symbol = self.intern(&def.name.bytes);
+        if is_common && self.module.symbols[symbol].binding == Binding::Common {
             let earlier = &self.module.data[self.symbols.definition_index(symbol)];
             (size, align) = (size.max(earlier.size), align.max(earlier.align));
         }
         if must_be_zero {
-            self.require_zeros(def);
+            self.require_zeros(&def);
             items = vec![Datum::Zeros(size)];
         }
         let position = (SymbolKind::Data, self.module.data.len());
-        self.define(symbol, def.name, def.linkage, position, section);
-        let info = &mut self.symbols.infos[symbol];
+        self.define(symbol, &def.name, &def.linkage, position, section);
+        let info = &mut self.module.symbols[symbol];
         info.is_far |= is_far;
         self.totals.thread_local += if info.thread_local { room.min(GIB) } else { 0 };
         self.module.data.push(Data {
@@ -70,56 +70,43 @@ impl Reader<'_> {
         });
     }
 
-    fn push_item(&mut self, items: &mut Vec<Datum>, item: Item, span: Span) {
-        match (item, items.last_mut()) {
-            (Item::Bits(width, bits), Some(Datum::Bytes(bytes))) => {
-                bytes.extend_from_slice(&bits.to_le_bytes()[..width.bytes() as usize]);
-            }
-            (Item::Text, Some(Datum::Bytes(bytes))) => {
-                decode_string(&self.text[span.range()], bytes);
-            }
-            (Item::Bits(..) | Item::Text, _) => {
-                items.push(Datum::Bytes(Vec::new()));
-                self.push_item(items, item, span);
-            }
-            (Item::Zeros(count), _) => items.push(Datum::Zeros(count)),
-            (Item::Address(width, offset), _) => {
+    fn datum(&mut self, item: Item) -> Datum {
+        match item {
+            Item::Bytes(bytes) => Datum::Bytes(bytes),
+            Item::Zeros(count) => Datum::Zeros(count),
+            Item::Address(name, width, offset) => {
                 if width < self.rules.narrowest_address {
-                    let bits = width.bits();
-                    let message = format!("this target cannot hold an address in {bits} bits");
-                    self.log.error(|| Problem::new(span, message));
+                    let message = format!(
+                        "this target cannot hold an address in {} bits",
+                        width.bits()
+                    );
+                    self.log.error(|| Problem::new(name.span, message));
                 }
-                let symbol = self.refer(span, Mention::default());
-                items.push(Datum::Address {
-                    symbol,
+                Datum::Address {
+                    symbol: self.refer(&name, Mention::default()),
                     offset,
                     width,
-                });
+                }
             }
         }
     }
 
     fn require_zeros(&mut self, def: &DataDef) {
-        let is_zero = |&(item, span): &(Item, Span)| match item {
-            Item::Zeros(_) => true,
-            Item::Bits(width, bits) => bits & width.mask() == 0,
-            Item::Address(..) => false,
-            Item::Text => {
-                let mut bytes = Vec::new();
-                decode_string(&self.text[span.range()], &mut bytes);
-                bytes.iter().all(|&byte| byte == 0)
-            }
-        };
-        if let Some(&(_, span)) = def.items.iter().find(|item| !is_zero(item)) {
-            let message = match def.linkage.section.filter(|_| def.linkage.common.is_none()) {
-                Some((name, _)) => format!("section {} can hold only zeros", name.quote(self.text)),
+        if let Some(span) = def.first_content {
+            let message = match def
+                .linkage
+                .section
+                .as_ref()
+                .filter(|_| def.linkage.common.is_none())
+            {
+                Some((name, _)) => format!("section {} can hold only zeros", name.quote("")),
                 None => "`common` data can hold only zeros".into(),
             };
             self.log.error(|| Problem::new(span, message));
         }
     }
 
-    fn count(&mut self, name: Span, size: u64, is_stored: bool, is_far: bool) {
+    fn count(&mut self, name: &Name, size: u64, is_stored: bool, is_far: bool) {
         let Totals {
             stored,
             zeros,
@@ -133,8 +120,8 @@ impl Reader<'_> {
         let by_reach = (near, MOST_NEAR, "data beyond the 2 GiB that code can reach");
         for (total, limit, what) in [by_kind].into_iter().chain((!is_far).then_some(by_reach)) {
             if size > limit - *total {
-                let message = format!("{} takes the {what}", name.quote(self.text));
-                return self.log.error(|| Problem::new(name, message));
+                let message = format!("{} takes the {what}", name.quote("$"));
+                return self.log.error(|| Problem::new(name.span, message));
             }
             *total += size;
         }
@@ -142,7 +129,7 @@ impl Reader<'_> {
 
     pub(super) fn mark_far_threads(&mut self) {
         if self.totals.thread_local > MOST_NEAR_IN_THREAD {
-            (self.symbols.infos.iter_mut()).for_each(|info| info.is_far |= info.thread_local);
+            (self.module.symbols.iter_mut()).for_each(|info| info.is_far |= info.thread_local);
         }
     }
 }

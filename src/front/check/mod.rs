@@ -1,25 +1,25 @@
-//! Checks definitions and lowers them to IR. Every fault of the input is found by the end of this.
+//! Every rule of the IL. Text and the builder both drive these checkers, which make the IR.
+//!
+//! The definitions of all sources are declared first. That fixes all that a function needs to know
+//! of the others, so their bodies can then be checked in any order, on any thread.
 
+mod calls;
 mod data;
-mod flow;
-mod function;
-mod mismatch;
+pub(crate) mod function;
 mod sections;
 mod symbols;
-mod temps;
 mod types;
 
-#[cfg(feature = "cli")]
-pub(crate) use types::MemberKind;
-pub(crate) use types::Types;
+use std::ops::Range;
+use std::sync::{Arc, Mutex, PoisonError};
 
-use crate::base::{Diagnostic, Error, HashMap, Options, in_default_float_mode};
-use crate::front::syntax::{
-    Action, Definition, FunctionDef, Log, Number, Passed, Problem, Prototype, Source, Span,
-};
-use crate::front::text::{Parser, decode_string};
-use crate::image::{FileId, SectionId, Width};
-use crate::ir::{AbiType, Module, SigId, Signature};
+use super::syntax::{Definition, FunctionDef, Log, Name, Number, Problem, Span};
+use crate::base::{HashMap, IdVec};
+use crate::image::{FileId, SectionId, SymbolKind, Width};
+use crate::ir::{Aggregate, AggregateId, Inlining, Module, Prototype, SigId, Signature, Symbol};
+use crate::machine::abi::{Convention, Plans};
+pub(crate) use calls::Strictness;
+use function::Fault;
 use symbols::SymbolTable;
 
 /// The limit on a source, a type, a frame, a `blit` and all stored data. With it, any offset or
@@ -27,150 +27,206 @@ use symbols::SymbolTable;
 const GIB: u64 = 1 << 30;
 const LARGEST_ALIGNMENT: u64 = 1 << 16;
 
-/// What the target and the output cannot express.
+/// What the target and the output can express.
 #[derive(Clone, Copy)]
 pub(crate) struct Rules {
+    pub convention: &'static Convention,
     pub narrowest_address: Width,
     pub is_assembly: bool,
 }
 
-impl Default for Rules {
-    fn default() -> Rules {
-        Rules {
-            narrowest_address: Width::Byte,
-            is_assembly: false,
-        }
+/// What a JIT has already, and the input may use.
+pub(crate) trait Surroundings: Sync {
+    fn aggregate(&self, _name: &[u8]) -> Option<Arc<Aggregate>> {
+        None
+    }
+
+    fn function(&self, _name: &[u8]) -> Option<Prototype> {
+        None
     }
 }
 
-/// The module that the sources make up, and the warnings about it.
-pub(crate) fn read(
-    sources: &[Source],
-    options: &Options,
-    rules: Rules,
-) -> Result<(Module, Vec<Diagnostic>), Error> {
-    read_with(sources, options, rules, &mut Types::default())
-}
-
-/// Like [`read`], but the sources see `types`, and add their own. Aggregates keep their ids.
-pub(crate) fn read_with(
-    sources: &[Source],
-    options: &Options,
-    rules: Rules,
-    types: &mut Types,
-) -> Result<(Module, Vec<Diagnostic>), Error> {
-    if let Some(source) = sources
-        .iter()
-        .find(|it| it.text().len() as u64 > Source::LARGEST)
-    {
-        let message = format!("{} is larger than the limit of 1 GiB", source.name());
-        return Err(Error::new(message));
-    }
-    let mut reader = Reader {
-        types: std::mem::take(types),
-        rules,
-        ..Reader::default()
-    };
-    for (file, source) in sources.iter().enumerate() {
-        reader.log.file = file;
-        in_default_float_mode(|| reader.read_file(source, options));
-    }
-    reader.warn_of_mismatches();
-    reader.mark_far_threads();
-    let (mut module, mut log) = (reader.module, reader.log);
-    reader.symbols.finish(&mut module, rules, &mut log);
-    module.aggregates = reader.types.aggregates.clone();
-    *types = reader.types;
-    types.publish();
-    Ok((module, log.finish(sources)?))
-}
-
-#[derive(Default)]
-struct Reader<'s> {
-    /// Of the file being read.
-    text: &'s [u8],
-    rules: Rules,
-    log: Log,
-    module: Module,
-    symbols: SymbolTable<'s>,
-    types: Types,
-    sections: HashMap<Vec<u8>, SectionId>,
-    signatures: HashMap<Signature, SigId>,
-    /// Built here to be looked up, so that a known signature allocates nothing.
-    signature: Signature,
-    debug_files: HashMap<Vec<u8>, FileId>,
-    positions: Positions,
-    totals: data::Totals,
-}
+impl Surroundings for () {}
 
 /// Where source positions come from.
 #[derive(Clone, Copy, Default)]
-enum Positions {
+pub(crate) enum Positions {
     #[default]
     None,
     /// From `dbgloc`, in this file.
     Given(FileId),
-    /// From the IL's own lines, which have been counted up to `offset`.
-    Own {
-        file: FileId,
-        line: u32,
-        offset: usize,
-    },
+    /// From the IL's own lines, of which the body starts on this one.
+    Own(FileId, u32),
 }
 
-impl<'s> Reader<'s> {
-    fn read_file(&mut self, source: &'s Source, options: &Options) {
-        self.text = source.text();
-        self.types.begin_file();
-        self.symbols.begin_file(self.text, self.log.file);
-        self.positions = Positions::None;
-        if options.debug_il && !has_dbgloc(self.text) {
-            let file = self.debug_file(source.name().into());
-            self.positions = Positions::Own {
-                file,
-                line: 1,
-                offset: 0,
-            };
+/// A function whose body has yet to be checked.
+pub(crate) struct Head {
+    pub symbol: Symbol,
+    pub signature: SigId,
+    pub inlining: Inlining,
+    pub file: usize,
+    pub name: Span,
+    pub body: Range<usize>,
+    pub size: usize,
+    pub positions: Positions,
+    /// How many types had been defined before it.
+    type_count: usize,
+}
+
+/// All of the input but the bodies.
+pub(crate) struct Declarations {
+    pub module: Module,
+    pub plans: Plans,
+    pub heads: Vec<Head>,
+    pub log: Log,
+    rules: Rules,
+    symbols: SymbolTable,
+    types: types::Types,
+    sections: HashMap<Vec<u8>, SectionId>,
+    signatures: Mutex<HashMap<Signature, SigId>>,
+    debug_files: HashMap<Vec<u8>, FileId>,
+    totals: data::Totals,
+}
+
+impl Declarations {
+    pub fn new(rules: Rules) -> Declarations {
+        Declarations {
+            module: Module::default(),
+            plans: Plans::default(),
+            heads: Vec::new(),
+            log: Log::default(),
+            rules,
+            symbols: SymbolTable::default(),
+            types: types::Types::default(),
+            sections: HashMap::default(),
+            signatures: Mutex::default(),
+            debug_files: HashMap::default(),
+            totals: data::Totals::default(),
         }
-        let mut parser = Parser::new(self.text);
-        let mut scratch = function::Scratch::default();
-        while let Some(definition) = parser.next(&mut self.log) {
+    }
+
+    /// Declares the next file. If its own lines are the positions, `own_lines` has its name, and
+    /// gives the line of each offset in turn.
+    pub fn add_file(
+        &mut self,
+        definitions: Vec<Definition>,
+        mut own_lines: Option<(&str, &mut dyn FnMut(usize) -> u32)>,
+        surroundings: &dyn Surroundings,
+    ) {
+        self.begin_names(&definitions);
+        self.types.begin_file();
+        let own_file = own_lines
+            .as_ref()
+            .map(|it| self.debug_file(it.0.as_bytes()));
+        let mut positions = Positions::None;
+        for definition in definitions {
             match definition {
-                Definition::Function(def) => function::lower(self, def, &mut scratch),
-                Definition::Data(def) => self.data(&def),
-                Definition::Type(def) => self.aggregate(&def),
-                Definition::DebugFile(_) if matches!(self.positions, Positions::Own { .. }) => {}
+                Definition::Function(def) => {
+                    if let Some((file, (_, line_of))) = own_file.zip(own_lines.as_mut()) {
+                        positions = Positions::Own(file, line_of(def.body.start));
+                    }
+                    self.function(def, positions, surroundings);
+                }
+                Definition::Data(def) => self.data(def),
+                Definition::Type(def) => self.aggregate(&def, surroundings),
+                Definition::DebugFile(_) if own_file.is_some() => {}
                 Definition::DebugFile(name) => {
-                    self.positions = Positions::Given(self.debug_file(self.c_string(name)));
+                    positions = Positions::Given(self.debug_file(&c_string(&name)))
                 }
             }
         }
     }
 
-    fn debug_file(&mut self, name: Vec<u8>) -> FileId {
-        let entry = self.debug_files.entry(name);
-        *entry.or_insert_with_key(|name| self.module.debug.files.push(name[..].into()))
-    }
-
-    /// A string that an object file will end with a zero byte. Anything after one is dropped.
-    fn c_string(&self, span: Span) -> Vec<u8> {
-        let mut bytes = Vec::new();
-        decode_string(&self.text[span.range()], &mut bytes);
-        bytes.truncate(bytes.iter().take_while(|&&byte| byte != 0).count());
-        bytes
-    }
-
-    /// A size or a count, or zero after an error.
-    fn bounded(&mut self, number: Number, what: &str) -> u32 {
-        if number.bits <= GIB {
-            return number.bits as u32;
+    /// Ends the last file.
+    pub fn finish(&mut self) {
+        self.mark_far_threads();
+        self.finish_names();
+        self.module.defined_as = IdVec::filled(self.module.symbols.len(), None);
+        for index in 0..self.heads.len() {
+            if self.is_linked(index) {
+                self.module.defined_as[self.heads[index].symbol] =
+                    Some(self.heads[index].signature);
+            }
         }
-        let message = match number.bits as i64 {
-            ..0 => format!("{what} cannot be negative"),
-            _ => format!("{what} is over the limit of 1 GiB"),
-        };
-        self.log.error(|| Problem::new(number.span, message));
-        0
+    }
+
+    /// Whether the function at this place is the definition that its name means.
+    pub fn is_linked(&self, index: usize) -> bool {
+        let symbol = self.heads[index].symbol;
+        self.module.symbols[symbol].kind == SymbolKind::Function
+            && self.symbols.definition_index(symbol) == index
+    }
+
+    fn function(
+        &mut self,
+        def: FunctionDef,
+        positions: Positions,
+        surroundings: &dyn Surroundings,
+    ) {
+        if let Some(span) = def.linkage.thread {
+            (self.log).error(|| Problem::new(span, "only data can be thread-local"));
+        }
+        let section = self.section(&def.linkage, SymbolKind::Function);
+        let symbol = self.intern(&def.name.bytes);
+        self.define(
+            symbol,
+            &def.name,
+            &def.linkage,
+            (SymbolKind::Function, self.heads.len()),
+            section,
+        );
+        def.mentions
+            .iter()
+            .for_each(|(name, mention)| _ = self.refer(name, *mention));
+        let (mut log, type_count) = (std::mem::take(&mut self.log), self.types.count);
+        let signature = (def.signature)
+            .map(|name| self.resolve_type(name, (log.file, type_count), surroundings, &mut log));
+        self.log = log;
+        self.heads.push(Head {
+            symbol,
+            signature: self.intern_signature(&signature),
+            inlining: def.linkage.inlining.map(|it| it.0).unwrap_or_default(),
+            file: self.log.file,
+            name: def.name.span,
+            body: def.body,
+            size: def.size,
+            positions,
+            type_count,
+        });
+    }
+
+    /// The type that a name means in a function's body. After an error, an empty one.
+    pub fn type_in(
+        &self,
+        head: &Head,
+        name: &Name,
+        surroundings: &dyn Surroundings,
+        log: &mut Log,
+    ) -> AggregateId {
+        self.resolve_type(name, (head.file, head.type_count), surroundings, log)
+    }
+
+    pub fn intern_signature(&self, signature: &Signature) -> SigId {
+        let mut known = self
+            .signatures
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner);
+        if let Some(&id) = known.get(signature) {
+            return id;
+        }
+        self.plans.push(
+            self.rules
+                .convention
+                .plan_for(signature, &self.module.aggregates),
+        );
+        *known
+            .entry(signature.clone())
+            .or_insert(self.module.signatures.push(signature.clone()))
+    }
+
+    fn debug_file(&mut self, name: &[u8]) -> FileId {
+        let entry = self.debug_files.entry(name.to_vec());
+        *entry.or_insert_with(|| self.module.debug.files.push(name.into()))
     }
 
     /// An `align` clause's number, or one after an error.
@@ -182,43 +238,31 @@ impl<'s> Reader<'s> {
         self.log.error(|| Problem::new(number.span, message));
         1
     }
+}
 
-    fn intern_signature(&mut self, def: &FunctionDef, prototype: Prototype) -> SigId {
-        let mut resolve = |passed| match passed {
-            Passed::Scalar(scalar) => scalar,
-            Passed::Aggregate(name) => (self.types.resolve(name, self.text, &mut self.log))
-                .map_or(AbiType::Base(passed.ty()), AbiType::Aggregate),
-        };
-        let signature = &mut self.signature;
-        signature.named = prototype.named;
-        signature.result = prototype.result.map(&mut resolve);
-        signature.params.clear();
-        let params = def.passed[prototype.params].iter().copied();
-        signature.params.extend(params.map(resolve));
-        if let Some(&id) = self.signatures.get(signature) {
-            return id;
+impl Head {
+    /// The file of a `dbgloc`.
+    pub fn debug_file(&self, span: Span) -> Result<FileId, Problem> {
+        match self.positions {
+            Positions::Given(file) => Ok(file),
+            _ => Err(Problem::new(
+                span,
+                "`dbgloc` needs a `dbgfile` before the function",
+            )),
         }
-        let id = self.module.signatures.push(signature.clone());
-        self.signatures.insert(signature.clone(), id);
-        id
     }
 }
 
-/// Reads ahead through a file. Its faults are left for the real reading to report.
-fn survey(text: &[u8], mut visit: impl FnMut(Definition)) {
-    let (mut parser, mut ignored) = (Parser::new(text), Log::default());
-    while let Some(definition) = parser.next(&mut ignored) {
-        visit(definition);
-    }
+/// A string that an object file will end with a zero byte. Anything after one is dropped.
+fn c_string(name: &Name) -> Vec<u8> {
+    name.bytes
+        .iter()
+        .copied()
+        .take_while(|&byte| byte != 0)
+        .collect()
 }
 
-fn has_dbgloc(text: &[u8]) -> bool {
-    let mut found = false;
-    survey(text, |definition| {
-        if let Definition::Function(def) = definition {
-            let mut actions = def.statements.iter().map(|statement| statement.action);
-            found |= actions.any(|action| matches!(action, Action::Locate { .. }));
-        }
-    });
-    found
+/// For a fault that names nothing.
+fn plainly(fault: Fault) -> Problem {
+    fault.describe("", |_| String::new())
 }

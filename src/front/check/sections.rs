@@ -1,30 +1,30 @@
 //! The sections that definitions name. Each has the flags that its name, its clauses and its
 //! contents ask for, all together.
 
-use super::Reader;
-use crate::front::syntax::{Linkage, Problem, Span};
+use super::{Declarations, c_string};
+use crate::front::syntax::{Linkage, Name, Problem};
 use crate::image::{Contents, Section, SectionFlags, SectionId, SymbolKind};
 
-impl Reader<'_> {
+impl Declarations {
     /// The section that a definition of this kind names.
-    pub(super) fn section(&mut self, linkage: Linkage, kind: SymbolKind) -> Option<SectionId> {
-        let (name, letters) = linkage.section?;
-        let outcome = self.join_section(name, letters, linkage, kind);
+    pub(super) fn section(&mut self, linkage: &Linkage, kind: SymbolKind) -> Option<SectionId> {
+        let (name, letters) = linkage.section.as_ref()?;
+        let outcome = self.join_section(name, letters.as_ref(), linkage, kind);
         outcome.map_err(|problem| self.log.error(|| problem)).ok()
     }
 
     fn join_section(
         &mut self,
-        span: Span,
-        letters: Option<Span>,
-        linkage: Linkage,
+        written: &Name,
+        letters: Option<&Name>,
+        linkage: &Linkage,
         kind: SymbolKind,
     ) -> Result<SectionId, Problem> {
-        let (name, text) = (self.c_string(span), self.text);
+        let (name, span) = (c_string(written), written.span);
         let refuse = |fault| {
             Err(Problem::new(
                 span,
-                format!("section {} {fault}", span.quote(text)),
+                format!("section {} {fault}", written.quote("")),
             ))
         };
         if name.is_empty() {
@@ -87,10 +87,10 @@ impl Reader<'_> {
         Ok(id)
     }
 
-    fn section_flags(&self, letters: Span) -> Result<SectionFlags, Problem> {
-        SectionFlags::from_letters(&self.c_string(letters)).map_err(|letter| {
+    fn section_flags(&self, letters: &Name) -> Result<SectionFlags, Problem> {
+        SectionFlags::from_letters(&c_string(letters)).map_err(|letter| {
             let message = format!("unknown section flag `{}`", letter.escape_ascii());
-            Problem::new(letters, message).help("the usual flags are `a`, `w`, `x` and `T`")
+            Problem::new(letters.span, message).help("the usual flags are `a`, `w`, `x` and `T`")
         })
     }
 }

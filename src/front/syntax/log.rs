@@ -1,10 +1,56 @@
 //! Collects the faults of one run.
 
-use super::{Source, Span};
-use crate::base::{Diagnostic, Error, Severity};
+use std::ops::Range;
+
+use crate::base::{Diagnostic, Error, Excerpt, Severity};
 
 /// Reading stops at this many errors, and says nothing of warnings past as many.
 const MOST_REPORTED: usize = 20;
+
+/// Where something comes from. In text it is a token's bytes, sigil and quotes included; the builder
+/// gives the two numbers a meaning of its own.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Span {
+    start: u32,
+    end: u32,
+}
+
+impl Span {
+    pub const NOWHERE: Span = Span { start: 0, end: 0 };
+
+    #[inline]
+    pub fn new(start: usize, end: usize) -> Span {
+        Span {
+            start: start as u32,
+            end: end as u32,
+        }
+    }
+
+    #[inline]
+    pub fn range(self) -> Range<usize> {
+        self.start as usize..self.end as usize
+    }
+
+    pub fn after(self, base: usize) -> Span {
+        Span::new(base + self.start as usize, base + self.end as usize)
+    }
+
+    /// The token as a message quotes it.
+    pub fn quote(self, text: &[u8]) -> String {
+        quote(&text[self.range()])
+    }
+}
+
+pub(crate) fn quote(token: &[u8]) -> String {
+    const LONGEST: usize = 80;
+    let shown = token
+        .split(|&byte| byte == b'\n')
+        .next()
+        .unwrap_or_default();
+    let shown = &shown[..shown.len().min(LONGEST)];
+    let more = if shown.len() < token.len() { "..." } else { "" };
+    format!("`{}{more}`", String::from_utf8_lossy(shown))
+}
 
 /// A span in any of the sources.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -14,10 +60,10 @@ pub(crate) struct Place {
 }
 
 /// A fault at a span. It is boxed so that the parser's results stay small.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(crate) struct Problem(Box<Details>);
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 struct Details {
     span: Span,
     message: String,
@@ -46,6 +92,22 @@ impl Problem {
         self
     }
 
+    /// The same problem, with its places renumbered.
+    pub fn moved(mut self, mut renumber: impl FnMut(Span) -> Span) -> Problem {
+        self.0.span = renumber(self.0.span);
+        (self.0.related.iter_mut()).for_each(|(place, _)| place.span = renumber(place.span));
+        self
+    }
+
+    /// Says that both its places are in this file.
+    pub fn in_file(mut self, file: usize) -> Problem {
+        self.0
+            .related
+            .iter_mut()
+            .for_each(|(place, _)| place.file = file);
+        self
+    }
+
     /// Offers the first of the candidates nearest to `word`, if any is near.
     pub fn suggest<'a>(self, word: &[u8], candidates: impl Iterator<Item = &'a [u8]>) -> Problem {
         const LONGEST_COMPARED: usize = 64;
@@ -66,7 +128,7 @@ impl Problem {
 }
 
 /// The errors and warnings so far.
-#[derive(Default)]
+#[derive(Clone, Debug, Default)]
 pub(crate) struct Log {
     /// The source that the spans of new problems are in.
     pub file: usize,
@@ -77,6 +139,16 @@ pub(crate) struct Log {
 impl Log {
     pub fn is_full(&self) -> bool {
         self.errors.len() >= MOST_REPORTED
+    }
+
+    pub fn has_errors(&self) -> bool {
+        !self.errors.is_empty()
+    }
+
+    /// Takes over the problems of another log. Only the earliest will be shown.
+    pub fn merge(&mut self, other: Log) {
+        self.errors.extend(other.errors);
+        self.warnings.extend(other.warnings);
     }
 
     pub fn place(&self, span: Span) -> Place {
@@ -100,11 +172,14 @@ impl Log {
     }
 
     /// The errors, or the warnings if there are none.
-    pub fn finish(self, sources: &[Source]) -> Result<Vec<Diagnostic>, Error> {
+    pub fn finish(
+        self,
+        excerpt: impl Fn(usize, Span) -> Excerpt,
+    ) -> Result<Vec<Diagnostic>, Error> {
         if self.errors.is_empty() {
-            Ok(describe(self.warnings, Severity::Warning, sources))
+            Ok(describe(self.warnings, Severity::Warning, excerpt))
         } else {
-            Err(Error(describe(self.errors, Severity::Error, sources)))
+            Err(Error(describe(self.errors, Severity::Error, excerpt)))
         }
     }
 }
@@ -112,10 +187,10 @@ impl Log {
 fn describe(
     mut problems: Vec<(usize, Problem)>,
     severity: Severity,
-    sources: &[Source],
+    excerpt: impl Fn(usize, Span) -> Excerpt,
 ) -> Vec<Diagnostic> {
     problems.sort_by_key(|(file, problem)| (*file, problem.0.span));
-    let excerpt = |file: usize, span| sources[file].excerpt(span);
+    problems.truncate(MOST_REPORTED);
     let describe = |(file, Problem(it)): (usize, Problem)| Diagnostic {
         severity,
         message: it.message,

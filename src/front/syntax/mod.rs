@@ -1,12 +1,9 @@
-//! The IL as it is written: sources, the table of operations, and the tree of one definition.
+//! What both drivers hand to the checker: places, definitions and the table of operations.
 
+mod definition;
 mod log;
 mod operations;
-mod source;
-mod tree;
 
-pub(crate) use log::{Log, Place, Problem};
+pub(crate) use definition::*;
+pub(crate) use log::{Log, Place, Problem, Span, quote};
 pub(crate) use operations::{Builds, Expects, OPERATIONS, Operation};
-pub use source::Source;
-pub(crate) use source::{Span, count_line_ends};
-pub(crate) use tree::*;

@@ -1,11 +1,10 @@
 //! The table of IL operations. Adding one takes a line here and nothing else in the front end.
 
-use crate::ir::{BinaryOp as B, Cond, Ty, UnaryOp as U, Width};
+use crate::ir::{BinaryOp as B, Cond, Overflow, Ty, UnaryOp as U, Update, Width};
 
 /// How an instruction is spelt and typed, and what it becomes.
 #[derive(Debug)]
 pub(crate) struct Operation {
-    /// At most eight bytes.
     pub name: &'static str,
     /// The types that the result may have. Empty if there is no result.
     pub results: &'static [Ty],
@@ -33,6 +32,9 @@ pub(crate) enum Builds {
     Unary(U),
     Binary(B),
     Compare(Cond),
+    Overflows(Overflow),
+    Select,
+    Fma,
     Copy,
     /// As wide as the result.
     Load,
@@ -44,12 +46,10 @@ pub(crate) enum Builds {
     Blit,
     VaStart,
     VaArg,
-}
-
-impl Builds {
-    pub fn may_be_volatile(self) -> bool {
-        matches!(self, Load | LoadSigned(_) | LoadUnsigned(_) | Store(_))
-    }
+    Atomic(Update, Width),
+    Fence,
+    StackSave,
+    StackRestore,
 }
 
 use Builds::*;
@@ -81,6 +81,25 @@ const fn op(
         operands,
         builds,
     }
+}
+
+const fn overflows(
+    name: &'static str,
+    op: B,
+    is_signed: bool,
+    operands: &'static [Expects],
+) -> Operation {
+    self::op(name, INT, operands, Overflows(Overflow { op, is_signed }))
+}
+
+const fn atomic(name: &'static str, update: Update, width: Width) -> Operation {
+    let operands: &[Expects] = match (update, width) {
+        (Update::CompareAndSwap, Width::Long) => &[L, L, L],
+        (Update::CompareAndSwap, _) => &[W, W, L],
+        (_, Width::Long) => &[L, L],
+        _ => &[W, L],
+    };
+    op(name, INT, operands, Atomic(update, width))
 }
 
 /// Calls, phis, jumps and `dbgloc` are not here: each has a grammar of its own.
@@ -182,4 +201,75 @@ pub(crate) static OPERATIONS: &[Operation] = &[
     // Variadic functions
     op("vastart", NONE, &[L], VaStart),
     op("vaarg", ANY, &[L], VaArg),
+    // The stack pointer, and order
+    op("stacksave", LONG, &[], StackSave),
+    op("stackrestore", NONE, &[L], StackRestore),
+    op("fence", NONE, &[], Fence),
+    // Further arithmetic
+    op("select", ANY, &[W, SAME, SAME], Select),
+    op("fma", FLOAT, &[SAME, SAME, SAME], Fma),
+    op("clz", INT, &[SAME], Unary(U::CountLeadingZeros)),
+    op("ctz", INT, &[SAME], Unary(U::CountTrailingZeros)),
+    op("popcnt", INT, &[SAME], Unary(U::CountOnes)),
+    op("bswap", INT, &[SAME], Unary(U::ByteSwap)),
+    op("abs", ANY, &[SAME], Unary(U::Abs)),
+    op("sqrt", FLOAT, &[SAME], Unary(U::Sqrt)),
+    op("floor", FLOAT, &[SAME], Unary(U::Floor)),
+    op("ceil", FLOAT, &[SAME], Unary(U::Ceil)),
+    op("trunc", FLOAT, &[SAME], Unary(U::RoundToZero)),
+    op("nearest", FLOAT, &[SAME], Unary(U::RoundToEven)),
+    op("rotl", INT, &[SAME, W], Binary(B::RotateLeft)),
+    op("rotr", INT, &[SAME, W], Binary(B::RotateRight)),
+    op("mulh", INT, &[SAME, SAME], Binary(B::MulHigh)),
+    op("umulh", INT, &[SAME, SAME], Binary(B::UMulHigh)),
+    op("min", ANY, &[SAME, SAME], Binary(B::Min)),
+    op("max", ANY, &[SAME, SAME], Binary(B::Max)),
+    op("umin", INT, &[SAME, SAME], Binary(B::UMin)),
+    op("umax", INT, &[SAME, SAME], Binary(B::UMax)),
+    op("copysign", FLOAT, &[SAME, SAME], Binary(B::CopySign)),
+    op("stosisat", INT, &[S], Unary(U::SaturateToSigned)),
+    op("stouisat", INT, &[S], Unary(U::SaturateToUnsigned)),
+    op("dtosisat", INT, &[D], Unary(U::SaturateToSigned)),
+    op("dtouisat", INT, &[D], Unary(U::SaturateToUnsigned)),
+    overflows("saddow", B::Add, true, &[W, W]),
+    overflows("saddol", B::Add, true, &[L, L]),
+    overflows("uaddow", B::Add, false, &[W, W]),
+    overflows("uaddol", B::Add, false, &[L, L]),
+    overflows("ssubow", B::Sub, true, &[W, W]),
+    overflows("ssubol", B::Sub, true, &[L, L]),
+    overflows("usubow", B::Sub, false, &[W, W]),
+    overflows("usubol", B::Sub, false, &[L, L]),
+    overflows("smulow", B::Mul, true, &[W, W]),
+    overflows("smulol", B::Mul, true, &[L, L]),
+    overflows("umulow", B::Mul, false, &[W, W]),
+    overflows("umulol", B::Mul, false, &[L, L]),
+    // These follow `atomic`
+    atomic("addb", Update::Add, Width::Byte),
+    atomic("addh", Update::Add, Width::Half),
+    atomic("addw", Update::Add, Width::Word),
+    atomic("addl", Update::Add, Width::Long),
+    atomic("subb", Update::Sub, Width::Byte),
+    atomic("subh", Update::Sub, Width::Half),
+    atomic("subw", Update::Sub, Width::Word),
+    atomic("subl", Update::Sub, Width::Long),
+    atomic("andb", Update::And, Width::Byte),
+    atomic("andh", Update::And, Width::Half),
+    atomic("andw", Update::And, Width::Word),
+    atomic("andl", Update::And, Width::Long),
+    atomic("orb", Update::Or, Width::Byte),
+    atomic("orh", Update::Or, Width::Half),
+    atomic("orw", Update::Or, Width::Word),
+    atomic("orl", Update::Or, Width::Long),
+    atomic("xorb", Update::Xor, Width::Byte),
+    atomic("xorh", Update::Xor, Width::Half),
+    atomic("xorw", Update::Xor, Width::Word),
+    atomic("xorl", Update::Xor, Width::Long),
+    atomic("xchgb", Update::Exchange, Width::Byte),
+    atomic("xchgh", Update::Exchange, Width::Half),
+    atomic("xchgw", Update::Exchange, Width::Word),
+    atomic("xchgl", Update::Exchange, Width::Long),
+    atomic("casb", Update::CompareAndSwap, Width::Byte),
+    atomic("cash", Update::CompareAndSwap, Width::Half),
+    atomic("casw", Update::CompareAndSwap, Width::Word),
+    atomic("casl", Update::CompareAndSwap, Width::Long),
 ];

@@ -1,89 +1,235 @@
-//! The grammar of functions.
+//! The grammar of a function's body. Each line goes to the checker as soon as it is read.
 
-use super::Parser;
 use super::keyword::{self, *};
-use super::scanner::{Parsed, Word};
-use crate::base::List;
-use crate::front::syntax::{
-    Action, BlockDef, Expects, Jump, Label, Linkage, Log, Mention, Named, Operand, OperandKind,
-    Operation, Passed, Phi, Problem, Prototype, Span, Statement, Temp,
+use super::literal::decode_global;
+use super::names::Names;
+use super::scanner::{Parsed, Scanner, Word};
+use crate::base::HashMap;
+use crate::front::check::function::{
+    Call, Checker, Fault, Label, Operand, OperandKind, Target, Temp,
 };
-use crate::ir::{AbiType, Ty, UnaryOp};
+use crate::front::check::{Declarations, Head, Positions, Strictness, Surroundings};
+use crate::front::source::count_line_ends;
+use crate::front::syntax::{Builds, Expects, Log, Operation, Problem, Span};
+use crate::image::SourcePosition;
+use crate::ir::{AbiType, Exit, Function, Mode, Order, SigId, Signature, Ty, Value, print};
+
+pub(super) const A_TEMPORARY: &str = "a temporary such as `%x`";
+
+/// Buffers that serve one function after another, of one program.
+pub(crate) struct BodyScratch {
+    checker: Checker,
+    temps: Names<Temp>,
+    labels: Names<Label>,
+    operands: Vec<Operand>,
+    arms: Vec<(Target, Operand)>,
+    params: Vec<(Temp, Span)>,
+    written: Signature<Span>,
+    /// Built here to be looked up, so that a known signature allocates nothing.
+    signature: Signature,
+    known: HashMap<Signature, SigId>,
+}
+
+impl Default for BodyScratch {
+    fn default() -> BodyScratch {
+        BodyScratch {
+            checker: Checker::new(),
+            temps: Names::new(),
+            labels: Names::new(),
+            operands: Vec::new(),
+            arms: Vec::new(),
+            params: Vec::new(),
+            written: Signature::default(),
+            signature: Signature::default(),
+            known: HashMap::default(),
+        }
+    }
+}
 
 /// The `%x =w` before an instruction.
 #[derive(Clone, Copy)]
-struct Assignment {
-    temp: Named<Temp>,
-    passed: Passed,
-    type_span: Span,
+pub(super) struct Assignment {
+    temp: Temp,
+    pub span: Span,
+    pub passed: AbiType<Span>,
+    pub type_span: Span,
 }
 
-impl Parser<'_> {
-    pub(super) fn function(&mut self, linkage: Linkage, log: &mut Log) -> Parsed<()> {
-        self.function.clear();
-        self.temps.reset();
-        self.labels.reset();
-        self.function.linkage = linkage;
-        let has_result = self.scanner.peek() != b'$';
-        let result = has_result.then(|| self.passed("a result type or a name such as `$main`"));
-        let result = result.transpose()?.map(|(passed, _)| passed);
-        self.function.name = self.scanner.global()?;
-        self.function.prototype = self.prototype(result, false, |parser| {
-            let param = parser.temp()?;
-            parser.function.params.push(param);
-            Ok(())
-        })?;
-        self.spaced().expect(b'{', "`{`")?;
-        if self.spaced().peek() != b'@' {
-            return Err(self.scanner.expected("a label such as `@start`"));
+pub(super) struct Body<'a> {
+    pub scanner: Scanner<'a>,
+    head: &'a Head,
+    declared: &'a Declarations,
+    surroundings: &'a dyn Surroundings,
+    own: &'a mut BodyScratch,
+    log: Log,
+    /// If the IL's lines are the positions: an offset, and its position.
+    line: Option<(usize, SourcePosition)>,
+}
+
+/// A temporary's type may depend on a later line. Such a function is read twice.
+pub(crate) fn body(
+    text: &[u8],
+    head: &Head,
+    declared: &Declarations,
+    surroundings: &dyn Surroundings,
+    own: &mut BodyScratch,
+    log: &mut Log,
+) -> Function {
+    own.temps.reset();
+    own.labels.reset();
+    let found = loop {
+        let line = match head.positions {
+            Positions::Own(file, line) => Some((
+                head.body.start,
+                SourcePosition {
+                    file,
+                    line,
+                    column: 0,
+                },
+            )),
+            _ => None,
+        };
+        let scanner = Scanner::new(text, head.body.start);
+        let mut body = Body {
+            scanner,
+            head,
+            declared,
+            surroundings,
+            own,
+            log: log.clone(),
+            line,
+        };
+        body.read();
+        if !body.own.checker.needs_rereading() {
+            break body.log;
         }
-        self.lines(log);
+    };
+    *log = found;
+    let checker = &mut own.checker;
+    for fault in checker.faults.drain(..) {
+        let name = || {
+            format!(
+                "`{}`",
+                print::global(&declared.module.symbols[head.symbol].name)
+            )
+        };
+        log.error(|| {
+            fault
+                .describe(&name(), |span| span.quote(text))
+                .in_file(head.file)
+        });
+    }
+    for &(temp, span) in &own.params {
+        let used = checker.is_used(temp).then_some(span);
+        checker.notes.used_params.push(used);
+    }
+    let uses_result = |call: &Call| {
+        call.result
+            .map_or(call.is_tail && checker.result.is_some(), |it| {
+                checker.is_used(it)
+            })
+    };
+    declared.check_notes(
+        head,
+        &checker.notes,
+        (Strictness::Lenient, uses_result),
+        surroundings,
+        log,
+    );
+    checker.func.take()
+}
+
+impl Body<'_> {
+    fn read(&mut self) {
+        let (signature, checker) = (
+            &self.declared.module.signatures[self.head.signature],
+            &mut self.own.checker,
+        );
+        let mut func = Function::new(self.head.symbol, self.head.signature);
+        func.reserve(self.head.size, self.head.size / 5);
+        checker.begin(func);
+        (checker.result, checker.is_variadic) = (
+            signature.result.map(|it| it.ty()),
+            signature.named.is_some(),
+        );
+        if let Some((_, position)) = self.line {
+            self.move_to(position);
+        }
+        self.header().expect("it has been read once already");
+        while !self.scanner.eat(b'}') {
+            let start = self.scanner;
+            if let Err(problem) = self.line()
+                && !self.recover(start, problem)
+            {
+                break;
+            }
+            self.scanner.warn_of_wrapping(&mut self.log);
+            self.scanner.skip_newlines();
+        }
+        self.own.checker.finish();
+    }
+
+    fn header(&mut self) -> Parsed<()> {
+        self.own.params.clear();
+        self.own.written.params.clear();
+        self.own.written.named = None;
+        while self.scanner.next_passed(&mut self.own.written, false)? {
+            let (ty, (temp, span)) = (
+                self.own.written.params[self.own.params.len()].ty(),
+                self.temp()?,
+            );
+            let param = self.own.checker.add_param(ty);
+            self.own.checker.assign(temp, span, param, ty);
+            self.own.params.push((temp, span));
+        }
+        self.scanner.skip_newlines();
+        self.scanner.eat(b'{');
+        self.scanner.skip_newlines();
         Ok(())
     }
 
-    fn lines(&mut self, log: &mut Log) {
-        while !self.scanner.eat(b'}') {
-            let mut start = self.scanner;
-            if let Err(problem) = self.line() {
-                self.function.is_damaged = true;
-                if start.is_done() || self.opens_definition({ start }.word()) {
-                    self.scanner = start;
-                    return log.error(|| start.expected("the `}` that ends the function"));
-                }
-                log.error(|| problem);
-                if log.is_full() {
-                    return;
-                }
-                if let Ok(name) = start.name(b'%', "") {
-                    let function = &mut self.function;
-                    let temp = self.temps.intern(name, start.text, &mut function.temps);
-                    function.damaged_temps.push(temp.id);
-                }
-                if self.scanner.eat(b'}') && self.scanner.at_line_end() {
-                    return;
-                }
-                self.scanner.skip_line();
-            }
-            self.warn_of_wrapping(log);
-            self.scanner.skip_newlines();
+    /// Moves past a line that could not be read, and tells whether the body goes on.
+    #[cold]
+    fn recover(&mut self, start: Scanner, problem: Problem) -> bool {
+        let name = { start }.name(b'%', "").ok();
+        let assigned = name.map(|name| self.own.temps.intern(name, start.text));
+        assigned
+            .into_iter()
+            .for_each(|it| self.own.checker.add_temp(it));
+        self.own.checker.damage(assigned);
+        if start.is_done() || start.opens_definition() {
+            self.log
+                .error(|| start.expected("the `}` that ends the function"));
+            return false;
         }
+        self.log.error(|| problem);
+        self.scanner.skip_line();
+        !self.log.is_full() && self.scanner.offset() < self.head.body.end
     }
 
     #[inline(always)]
     fn line(&mut self) -> Parsed<()> {
+        if self.line.is_some() {
+            self.locate_line();
+        }
         match self.scanner.peek() {
             b'@' => self.start_block()?,
             b'%' => {
-                let temp = self.temp()?;
+                let (temp, span) = self.temp()?;
                 self.scanner.expect(b'=', "`=` and a type, as in `=w`")?;
-                let (passed, type_span) = self.passed("a type such as `w` after the `=`")?;
-                self.instruction(Some(Assignment {
+                let (passed, type_span) =
+                    self.scanner.passed("a type such as `w` after the `=`")?;
+                let value = self.instruction(Some(Assignment {
                     temp,
+                    span,
                     passed,
                     type_span,
                 }))?;
+                value
+                    .into_iter()
+                    .for_each(|it| self.own.checker.assign(temp, span, it, passed.ty()));
             }
-            _ => self.instruction(None)?,
+            _ => _ = self.instruction(None)?,
         }
         if self.scanner.at_line_end() {
             Ok(())
@@ -92,129 +238,46 @@ impl Parser<'_> {
         }
     }
 
+    #[inline]
     fn start_block(&mut self) -> Parsed<()> {
-        let label = self.label()?;
-        let (phis, statements) = (self.function.phis.len(), self.function.statements.len());
-        self.function.blocks.push(BlockDef {
-            label,
-            phis: phis..phis,
-            statements: statements..statements,
-            jump: Jump::FallThrough,
-            jump_span: Span::default(),
-        });
+        let (target, checker) = (self.label()?, &mut self.own.checker);
+        match checker.is_labelled() {
+            true => checker.enter(target),
+            false => checker.bind(target),
+        }
+        if self.scanner.peek() == b'c' && self.scanner.eat_word(COLD).is_some() {
+            checker.func.mark_cold(checker.block());
+        }
         Ok(())
     }
 
-    /// The block that the instruction named at `span` belongs to.
     #[inline(always)]
-    fn open_block(&mut self, span: Span) -> Parsed<&mut BlockDef> {
-        match self.function.blocks.last_mut() {
-            Some(block) if matches!(block.jump, Jump::FallThrough) => Ok(block),
-            block => {
-                // Reopening the block makes this one error, not one for each line that follows.
-                if let Some(block) = block {
-                    block.jump = Jump::FallThrough;
-                }
-                let message = "this instruction is in no block";
-                Err(Problem::new(span, message).help("a jump ends a block; a label begins one"))
+    fn instruction(&mut self, assignment: Option<Assignment>) -> Parsed<Option<Value>> {
+        let word = self.scanner.word();
+        match keyword::operation(word.key) {
+            Some(operation)
+                if operation.builds != Builds::Fence && self.own.checker.is_in_block() =>
+            {
+                self.operate(operation, Mode::Plain, word, assignment)
+                    .map(Some)
             }
+            _ => self.special(word, assignment),
         }
     }
 
     #[inline(always)]
-    fn instruction(&mut self, assignment: Option<Assignment>) -> Parsed<()> {
-        let mut word = self.scanner.word();
-        let volatile = word.key == VOLATILE;
-        if volatile {
-            word = self.scanner.word();
-            if !keyword::operation(word.key).is_some_and(|it| it.builds.may_be_volatile()) {
-                let scanner = self.scanner.unread(word);
-                return Err(scanner.expected("a load or a store after `volatile`"));
-            }
-        }
-        let first = self.function.operands.len();
-        let action = match (keyword::operation(word.key), word.key) {
-            (Some(operation), _) => {
-                self.check_result(word, assignment, operation.results)?;
-                self.operands(operation)?;
-                Action::Operate {
-                    operation,
-                    volatile,
-                }
-            }
-            (_, CALL) => self.call(assignment)?,
-            (_, DBGLOC) => {
-                self.check_result(word, assignment, &[])?;
-                self.source_position()?
-            }
-            (_, PHI) => return self.phi(word, assignment),
-            (_, JMP | JNZ | RET | HLT) => {
-                self.check_result(word, assignment, &[])?;
-                return self.jump(word);
-            }
-            _ => return Err(self.unknown_instruction(word)),
-        };
-        self.open_block(word.span)?.statements.end += 1;
-        self.function.statements.push(Statement {
-            action,
+    fn operate(
+        &mut self,
+        operation: &Operation,
+        mode: Mode,
+        word: Word,
+        assignment: Option<Assignment>,
+    ) -> Parsed<Value> {
+        self.check_result(word, assignment, operation.results)?;
+        let mut operands = [Operand {
+            kind: OperandKind::Faulty,
             span: word.span,
-            result: assignment.map(|it| it.temp),
-            ty: assignment.map_or(Ty::Void, |it| it.passed.ty()),
-            operands: List::spanning(first..self.function.operands.len()),
-        });
-        Ok(())
-    }
-
-    #[cold]
-    fn unknown_instruction(&mut self, word: Word) -> Problem {
-        let text = self.scanner.text;
-        let spelling = &text[word.span.range()];
-        if spelling.is_empty() {
-            return self.scanner.expected("an instruction");
-        }
-        let message = format!("unknown instruction {}", word.span.quote(text));
-        let problem = Problem::new(word.span, message);
-        match spelling {
-            b"loadb" => problem.help("say how to extend it: `loadsb` or `loadub`"),
-            b"loadh" => problem.help("say how to extend it: `loadsh` or `loaduh`"),
-            [b'c', b'l' | b'g', b't' | b'e', b'w' | b'l'] => {
-                let rest = spelling[1..].escape_ascii();
-                problem.help(format!(
-                    "say whether it is signed: `cs{rest}` or `cu{rest}`"
-                ))
-            }
-            _ => problem.suggest(spelling, instruction_names().map(str::as_bytes)),
-        }
-    }
-
-    #[inline(always)]
-    fn check_result(&self, name: Word, given: Option<Assignment>, allowed: &[Ty]) -> Parsed<()> {
-        match given.map(|it| it.passed) {
-            None if allowed.is_empty() => Ok(()),
-            Some(Passed::Scalar(AbiType::Base(ty))) if allowed.contains(&ty) => Ok(()),
-            _ => Err(self.wrong_result(name, given, allowed)),
-        }
-    }
-
-    #[cold]
-    fn wrong_result(&self, name: Word, given: Option<Assignment>, allowed: &[Ty]) -> Problem {
-        let text = self.scanner.text;
-        let quoted = name.span.quote(text);
-        match (given, allowed) {
-            (None, _) => Problem::new(name.span, format!("the result of {quoted} needs a name"))
-                .help(format!("write `%name ={}` before it", allowed[0])),
-            (Some(given), []) => Problem::new(given.temp.span, format!("{quoted} has no result")),
-            (Some(given), _) => {
-                let allowed: Vec<_> = allowed.iter().map(|ty| format!("`{ty}`")).collect();
-                let (allowed, found) = (allowed.join(" or "), given.type_span.quote(text));
-                let message = format!("the result of {quoted} is {allowed}, not {found}");
-                Problem::new(given.type_span, message)
-            }
-        }
-    }
-
-    #[inline(always)]
-    fn operands(&mut self, operation: &Operation) -> Parsed<()> {
+        }; 3];
         for (index, &expects) in operation.operands.iter().enumerate() {
             if index > 0 && !self.scanner.eat(b',') {
                 return Err(self.wrong_count(operation, "`,`"));
@@ -222,191 +285,286 @@ impl Parser<'_> {
             if expects == Expects::LITERAL && !self.scanner.at_integer() {
                 return Err(self.scanner.expected("an integer constant"));
             }
-            self.push_operand()?;
+            operands[index] = self.operand()?;
         }
         if self.scanner.peek() == b',' {
             return Err(self.wrong_count(operation, "the end of the line"));
         }
+        let ty = assignment.map_or(Ty::Void, |it| it.passed.ty());
+        Ok((self.own.checker).operate(
+            operation,
+            mode,
+            &operands[..operation.operands.len()],
+            ty,
+            word.span,
+        ))
+    }
+
+    /// An instruction that has a grammar of its own, or a word before it.
+    fn special(&mut self, word: Word, assignment: Option<Assignment>) -> Parsed<Option<Value>> {
+        if !self.own.checker.is_in_block()
+            && !word.span.range().is_empty()
+            && !matches!({ self.scanner }.unread(word), it if it.opens_definition())
+        {
+            // Opening a block makes this one error, not one for each line that follows.
+            self.own.checker.open_block(word.span);
+            let problem = Problem::new(word.span, "this instruction is in no block");
+            return Err(problem.help("a jump ends a block; a label begins one"));
+        }
+        match word.key {
+            CALL => self.call(word, assignment, false),
+            PHI => self.phi(word, assignment).map(Some),
+            SYSCALL => self.system_call(word, assignment),
+            JMP | JNZ | RET | HLT | SWITCHW | SWITCHL | TAIL | DBGLOC => {
+                self.check_result(word, assignment, &[])?;
+                self.control(word).map(|()| None)
+            }
+            _ => {
+                let (mode, word) = match word.key {
+                    VOLATILE => (Mode::Volatile, self.scanner.word()),
+                    INVARIANT => (Mode::Invariant, self.scanner.word()),
+                    ATOMIC => (self.order(), self.scanner.word()),
+                    _ => (self.order(), word),
+                };
+                let operation =
+                    keyword::operation(word.key).ok_or_else(|| self.unknown_instruction(word))?;
+                self.operate(operation, mode, word, assignment).map(Some)
+            }
+        }
+    }
+
+    fn order(&mut self) -> Mode {
+        let mut ahead = self.scanner;
+        let word = &ahead.text[ahead.word().span.range()];
+        let order = Order::ALL
+            .into_iter()
+            .find(|it| it.name().as_bytes() == word);
+        Mode::Atomic(
+            order
+                .inspect(|_| self.scanner = ahead)
+                .unwrap_or(Order::SeqCst),
+        )
+    }
+
+    #[inline]
+    fn control(&mut self, word: Word) -> Parsed<()> {
+        match word.key {
+            JMP => {
+                let target = self.label()?;
+                self.own.checker.leave(Exit::Jump, &[target]);
+            }
+            JNZ => {
+                let (condition, targets) =
+                    (self.operand()?, [self.next_label()?, self.next_label()?]);
+                self.own.checker.branch(condition, targets);
+            }
+            RET => {
+                let has_operand = !self.scanner.at_line_end() && self.scanner.peek() != b'}';
+                let operand = has_operand.then(|| self.operand()).transpose()?;
+                self.own.checker.ret(operand);
+            }
+            HLT => {
+                let code = self
+                    .scanner
+                    .at_integer()
+                    .then(|| self.scanner.integer())
+                    .transpose()?;
+                self.own.checker.halt(code);
+            }
+            TAIL => {
+                self.scanner
+                    .eat_word(CALL)
+                    .ok_or_else(|| self.scanner.expected("`call` after `tail`"))?;
+                self.call(word, None, true)?;
+            }
+            DBGLOC => {
+                let line = self.coordinate()?;
+                let column = self
+                    .scanner
+                    .eat(b',')
+                    .then(|| self.coordinate())
+                    .transpose()?
+                    .unwrap_or(0);
+                self.move_to(SourcePosition {
+                    file: self.head.debug_file(word.span)?,
+                    line,
+                    column,
+                });
+            }
+            _ => {
+                let (index, default, mut cases) = (self.operand()?, self.next_label()?, Vec::new());
+                while self.scanner.eat(b',') {
+                    cases.push((self.scanner.integer()?, self.label()?));
+                }
+                let ty = if word.key == SWITCHW {
+                    Ty::Word
+                } else {
+                    Ty::Long
+                };
+                self.own.checker.switch(index, ty, default, &cases);
+            }
+        }
         Ok(())
     }
 
-    #[cold]
-    fn wrong_count(&self, operation: &Operation, what: &str) -> Problem {
-        let count = [
-            "no operand",
-            "one operand",
-            "two operands",
-            "three operands",
-        ];
-        let (name, count) = (operation.name, count[operation.operands.len()]);
-        let problem = self.scanner.expected(what);
-        problem.help(format!("`{name}` takes {count}"))
-    }
-
-    fn call(&mut self, assignment: Option<Assignment>) -> Parsed<Action> {
-        self.push_operand()?;
-        let result = assignment.map(|it| it.passed);
-        let prototype = self.prototype(result, true, Self::push_operand)?;
-        Ok(Action::Call(self.function.calls.push(prototype)))
-    }
-
-    /// A list of parameters or arguments, where `element` reads what follows each type.
-    fn prototype(
+    fn call(
         &mut self,
-        result: Option<Passed>,
-        is_call: bool,
-        mut element: impl FnMut(&mut Self) -> Parsed<()>,
-    ) -> Parsed<Prototype> {
-        let (mut params, mut named, mut has_env) = (List::EMPTY, None, false);
+        word: Word,
+        assignment: Option<Assignment>,
+        is_tail: bool,
+    ) -> Parsed<Option<Value>> {
+        self.own.operands.clear();
+        self.own.written.params.clear();
+        self.own.written.named = None;
+        self.push_operand()?;
         self.scanner.expect(b'(', "`(`")?;
-        while !self.scanner.eat(b')') {
-            let word = { self.scanner }.word();
-            let refuse = |message| Err(Problem::new(word.span, message));
-            match word.key {
-                _ if named.is_some() && !is_call => {
-                    return Err(self.scanner.expected("`)` after `...`"));
-                }
-                ELLIPSIS if named.is_some() => return refuse("a call can have only one `...`"),
-                ENV if has_env => return refuse("there can be only one `env`"),
-                ELLIPSIS => {
-                    self.scanner.word();
-                    named = Some(params.len());
-                }
-                key => {
-                    has_env |= key == ENV;
-                    let passed = if key == ENV {
-                        self.scanner.word();
-                        Passed::Scalar(AbiType::Env)
-                    } else {
-                        self.passed("a type such as `w`, or `)`")?.0
-                    };
-                    params = self.function.passed.append(params, passed);
-                    element(self)?;
-                }
-            }
-            if is_call && has_env && named.is_some() {
-                return refuse("a call cannot have both `env` and `...`");
-            }
-            if !self.scanner.eat(b',') && self.scanner.peek() != b')' {
-                return Err(self.scanner.expected("`,` or `)`"));
-            }
+        while self.scanner.next_passed(&mut self.own.written, true)? {
+            self.push_operand()?;
         }
-        Ok(Prototype {
-            params,
-            named,
-            result,
-        })
-    }
-
-    #[inline(always)]
-    fn passed(&mut self, what: &str) -> Parsed<(Passed, Span)> {
-        if self.scanner.peek() == b':' {
-            let span = self.scanner.name(b':', what)?.span;
-            return Ok((Passed::Aggregate(span), span));
-        }
-        let word = self.scanner.word();
-        let scalar = match word.key {
-            W => AbiType::Base(Ty::Word),
-            L => AbiType::Base(Ty::Long),
-            S => AbiType::Base(Ty::Single),
-            D => AbiType::Base(Ty::Double),
-            SB => AbiType::SubWord(UnaryOp::SignExtend8),
-            UB => AbiType::SubWord(UnaryOp::ZeroExtend8),
-            SH => AbiType::SubWord(UnaryOp::SignExtend16),
-            UH => AbiType::SubWord(UnaryOp::ZeroExtend16),
-            _ => return Err(self.scanner.unread(word).expected(what)),
+        let BodyScratch {
+            written, signature, ..
+        } = &mut *self.own;
+        let mut resolve = |ty: &AbiType<Span>| {
+            ty.map(|&it| {
+                (self.declared).type_in(
+                    self.head,
+                    &self.scanner.aggregate_at(it),
+                    self.surroundings,
+                    &mut self.log,
+                )
+            })
         };
-        Ok((Passed::Scalar(scalar), word.span))
+        signature.result = match is_tail {
+            true => self.declared.module.signatures[self.head.signature].result,
+            false => assignment.map(|it| resolve(&it.passed)),
+        };
+        signature.params.clear();
+        signature.params.extend(written.params.iter().map(resolve));
+        (signature.named, signature.is_system) = (written.named, false);
+        Ok(self.make_call(word, assignment, is_tail))
     }
 
-    fn source_position(&mut self) -> Parsed<Action> {
-        let line = self.coordinate()?;
-        let column = self.scanner.eat(b',').then(|| self.coordinate());
-        let column = column.transpose()?.unwrap_or(0);
-        Ok(Action::Locate { line, column })
+    fn system_call(&mut self, word: Word, assignment: Option<Assignment>) -> Parsed<Option<Value>> {
+        if assignment.is_some() {
+            self.check_result(word, assignment, &[Ty::Long])?;
+        }
+        self.own.operands = vec![Operand {
+            kind: OperandKind::Bits(0),
+            span: word.span,
+        }];
+        while self.own.operands.len() == 1 || self.scanner.eat(b',') {
+            self.push_operand()?;
+        }
+        self.own.signature = Signature::system(self.own.operands.len() - 1, assignment.is_some());
+        Ok(self.make_call(word, assignment, false))
+    }
+
+    fn make_call(
+        &mut self,
+        word: Word,
+        assignment: Option<Assignment>,
+        is_tail: bool,
+    ) -> Option<Value> {
+        let BodyScratch {
+            checker,
+            operands,
+            signature,
+            known,
+            ..
+        } = &mut *self.own;
+        let id = known.get(signature).copied().unwrap_or_else(|| {
+            *known
+                .entry(signature.clone())
+                .or_insert(self.declared.intern_signature(signature))
+        });
+        let call = Call {
+            callee: None,
+            signature: id,
+            spans: [word.span, operands[0].span],
+            is_tail,
+            result: assignment.map(|it| it.temp),
+        };
+        checker.call(
+            call,
+            operands,
+            signature.params.iter().map(AbiType::ty),
+            signature.result.map_or(Ty::Void, |it| it.ty()),
+        )
+    }
+
+    fn phi(&mut self, word: Word, assignment: Option<Assignment>) -> Parsed<Value> {
+        self.check_result(
+            word,
+            assignment,
+            &[Ty::Word, Ty::Long, Ty::Single, Ty::Double],
+        )?;
+        self.own.arms.clear();
+        while !self.scanner.at_line_end() && (self.own.arms.is_empty() || self.scanner.eat(b',')) {
+            let arm = (self.label()?, self.operand()?);
+            self.own.arms.push(arm);
+        }
+        let ty = assignment.map_or(Ty::Void, |it| it.passed.ty());
+        Ok(self.own.checker.phi(ty, word.span, &self.own.arms))
     }
 
     fn coordinate(&mut self) -> Parsed<u32> {
         let number = self.scanner.integer()?;
         if number.bits > i32::MAX as u64 {
-            let message = format!("a line or column must be from 0 to {}", i32::MAX);
-            return Err(Problem::new(number.span, message));
+            return Err(Fault::LargeCoordinate(number.span).describe("", |_| String::new()));
         }
         Ok(number.bits as u32)
     }
 
-    fn phi(&mut self, word: Word, assignment: Option<Assignment>) -> Parsed<()> {
-        let any = [Ty::Word, Ty::Long, Ty::Single, Ty::Double];
-        let Some(Assignment { temp, passed, .. }) = assignment else {
-            return Err(self.wrong_result(word, None, &any));
-        };
-        self.check_result(word, assignment, &any)?;
-        let mut arms = List::EMPTY;
-        while !self.scanner.at_line_end() && (arms.is_empty() || self.scanner.eat(b',')) {
-            let arm = (self.label()?, self.operand()?);
-            arms = self.function.arms.append(arms, arm);
+    fn locate_line(&mut self) {
+        if let Some((offset, mut position)) = self.line.filter(|_| self.scanner.peek() != b'@') {
+            position.line +=
+                count_line_ends(&self.scanner.text[offset..self.scanner.offset()]) as u32;
+            self.line = Some((self.scanner.offset(), position));
+            self.move_to(position);
         }
-        let refuse = |message| Err(Problem::new(word.span, message));
-        if self.function.blocks.len() == 1 {
-            return refuse("the first block cannot have a phi");
-        }
-        let block = self.open_block(word.span)?;
-        if !block.statements.is_empty() {
-            return refuse("a phi must come before the other instructions of its block");
-        }
-        block.phis.end += 1;
-        self.function.phis.push(Phi {
-            result: temp,
-            ty: passed.ty(),
-            span: word.span,
-            arms,
-        });
-        Ok(())
     }
 
-    fn jump(&mut self, word: Word) -> Parsed<()> {
-        let jump = match word.key {
-            JMP => Jump::Always(self.label()?),
-            JNZ => {
-                let condition = self.operand()?;
-                let mut target = || {
-                    self.scanner.expect(b',', "`,` and a label")?;
-                    self.label()
-                };
-                Jump::IfNonZero(condition, [target()?, target()?])
-            }
-            RET if self.scanner.at_line_end() || self.scanner.peek() == b'}' => Jump::Return(None),
-            RET => Jump::Return(Some(self.operand()?)),
-            _ => Jump::Halt,
-        };
-        let block = self.open_block(word.span)?;
-        (block.jump, block.jump_span) = (jump, word.span);
-        Ok(())
+    fn move_to(&mut self, position: SourcePosition) {
+        let (func, positions) = (
+            &mut self.own.checker.func,
+            &self.declared.module.debug.positions,
+        );
+        if func.loc.is_none_or(|loc| positions[loc] != position) {
+            func.loc = Some(positions.push(position));
+            func.first_loc = func.first_loc.or(func.loc);
+        }
     }
 
     #[inline(always)]
-    fn temp(&mut self) -> Parsed<Named<Temp>> {
-        let name = self.scanner.name(b'%', "a temporary such as `%x`")?;
-        Ok((self.temps).intern(name, self.scanner.text, &mut self.function.temps))
+    fn temp(&mut self) -> Parsed<(Temp, Span)> {
+        let name = self.scanner.name(b'%', A_TEMPORARY)?;
+        let temp = self.own.temps.intern(name, self.scanner.text);
+        self.own.checker.add_temp(temp);
+        Ok((temp, name.span))
     }
 
-    fn label(&mut self) -> Parsed<Named<Label>> {
+    #[inline]
+    fn label(&mut self) -> Parsed<Target> {
         let name = self.scanner.name(b'@', "a label")?;
-        Ok((self.labels).intern(name, self.scanner.text, &mut self.function.labels))
+        Ok((self.own.labels.intern(name, self.scanner.text), name.span))
     }
 
-    #[inline(always)]
+    #[inline]
+    fn next_label(&mut self) -> Parsed<Target> {
+        self.scanner.expect(b',', "`,` and a label")?;
+        self.label()
+    }
+
     fn push_operand(&mut self) -> Parsed<()> {
-        let operand = self.operand()?;
-        self.function.operands.add(&[operand]);
-        Ok(())
+        self.operand()
+            .map(|operand| self.own.operands.push(operand))
     }
 
     #[inline(always)]
     fn operand(&mut self) -> Parsed<Operand> {
         let (kind, span) = if self.scanner.peek() == b'%' {
-            let temp = self.temp()?;
-            (OperandKind::Temp(temp.id), temp.span)
+            let (temp, span) = self.temp()?;
+            (OperandKind::Temp(temp), span)
         } else if self.scanner.at_integer() {
             let number = self.scanner.integer()?;
             (OperandKind::Bits(number.bits), number.span)
@@ -421,20 +579,28 @@ impl Parser<'_> {
             let number = self.scanner.float()?;
             return Ok((OperandKind::Bits(number.bits), number.span));
         }
-        let mut mention = Mention::default();
+        let mut kind: fn(_) -> _ = OperandKind::Global;
         while self.scanner.peek() != b'$' {
             let word = self.scanner.word();
             match word.key {
-                THREAD => mention.is_thread_local = true,
-                EXTERN => mention.is_extern = true,
+                THREAD => kind = OperandKind::ThreadLocal,
+                EXTERN => {}
                 _ => {
-                    let what = "a temporary, a number or a global";
-                    return Err(self.scanner.unread(word).expected(what));
+                    return Err(self
+                        .scanner
+                        .unread(word)
+                        .expected("a temporary, a number or a global"));
                 }
             }
         }
         let span = self.scanner.global()?;
-        mention.is_callee = self.scanner.peek() == b'(';
-        Ok((OperandKind::Global(mention), span))
+        // Skimming has found every name, unless an earlier error misled it.
+        let symbol = self.declared.find_symbol(
+            self.head.file,
+            &decode_global(&self.scanner.text[span.range()]),
+        );
+        symbol
+            .map(|it| (kind(it), span))
+            .ok_or_else(|| Problem::new(span, "expected a blank before this name"))
     }
 }

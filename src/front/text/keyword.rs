@@ -1,4 +1,4 @@
-//! Keywords. None is longer than eight bytes, so each is compared as one integer.
+//! Keywords. Each is compared as one integer.
 
 use crate::front::syntax::{OPERATIONS, Operation};
 
@@ -14,11 +14,11 @@ impl Key {
 
     /// The key of a word that goes on with these bytes.
     #[inline]
-    pub fn followed_by(self, bytes: u64) -> Key {
-        let mix = |bits: u64| {
-            let product = u128::from(bits) * u128::from(Key::MIXER);
+    pub const fn followed_by(self, bytes: u64) -> Key {
+        const fn mix(bits: u64) -> u64 {
+            let product = bits as u128 * Key::MIXER as u128;
             product as u64 ^ (product >> 64) as u64
-        };
+        }
         Key(mix(mix(self.0) ^ bytes) | Key::HASHED)
     }
 
@@ -28,11 +28,19 @@ impl Key {
         self.0 & Key::HASHED == 0
     }
 
+    /// Of at most sixteen bytes.
     const fn of(word: &str) -> Key {
-        let mut bytes = [0; 8];
+        let mut bytes = [0; 16];
         let (used, _) = bytes.split_at_mut(word.len());
         used.copy_from_slice(word.as_bytes());
-        Key(u64::from_le_bytes(bytes))
+        Key::of_bits(u128::from_le_bytes(bytes))
+    }
+
+    const fn of_bits(bits: u128) -> Key {
+        match (Key(bits as u64), (bits >> 64) as u64) {
+            (key, 0) => key,
+            (key, rest) => key.followed_by(rest),
+        }
     }
 
     /// The top `bits` bits of a hash.
@@ -52,21 +60,28 @@ keywords! {
     FUNCTION "function" DATA "data" TYPE "type" DBGFILE "dbgfile" ALIGN "align"
     EXPORT "export" THREAD "thread" COMMON "common" WEAK "weak" HIDDEN "hidden" SECTION "section"
     CALL "call" PHI "phi" DBGLOC "dbgloc" JMP "jmp" JNZ "jnz" RET "ret" HLT "hlt"
+    INLINE "inline" NOINLINE "noinline" COLD "cold" TAIL "tail" SYSCALL "syscall"
+    SWITCHW "switchw" SWITCHL "switchl" ATOMIC "atomic" INVARIANT "invariant"
     VOLATILE "volatile" EXTERN "extern" ENV "env" ELLIPSIS "..."
     W "w" L "l" S "s" D "d" B "b" H "h" Z "z" SB "sb" UB "ub" SH "sh" UH "uh"
 }
 
 /// The words that can begin a definition.
-pub(crate) const OPENERS: [&str; 10] = [
+pub(crate) const OPENERS: [&str; 12] = [
     "function", "data", "type", "dbgfile", "export", "thread", "common", "weak", "hidden",
-    "section",
+    "section", "inline", "noinline",
 ];
 
 /// The words that can name an instruction.
 pub(crate) fn instruction_names() -> impl Iterator<Item = &'static str> {
-    let special = ["call", "phi", "dbgloc", "jmp", "jnz", "ret", "hlt"];
+    let special = [
+        "call", "phi", "dbgloc", "jmp", "jnz", "ret", "hlt", "switchw", "switchl", "syscall",
+    ];
     let names = OPERATIONS.iter().map(|operation| operation.name);
-    special.into_iter().chain(names).chain(["volatile"])
+    special
+        .into_iter()
+        .chain(names)
+        .chain(["volatile", "invariant", "atomic", "tail"])
 }
 
 const SLOT_BITS: u32 = 9;
@@ -99,4 +114,13 @@ pub(super) fn operation(key: Key) -> Option<&'static Operation> {
         slot = (slot + 1) % SLOTS;
     }
     None
+}
+
+/// The operation whose name is these parts, one after another.
+#[inline]
+pub(crate) fn operation_named(parts: &[&str]) -> Option<&'static Operation> {
+    let bytes = parts.iter().flat_map(|part| part.bytes()).rev();
+    operation(Key::of_bits(
+        bytes.fold(0, |bits, byte| bits << 8 | u128::from(byte)),
+    ))
 }

@@ -1,63 +1,69 @@
-//! Text to syntax, one definition at a time.
+//! Reads IL text: first the definitions of a file, and later each function's body.
 //!
 //! After a syntax error the parser logs it and goes on: at the next line inside a function, and
 //! at the next definition elsewhere. Nothing here recurses.
 
 mod body;
+mod complaints;
 pub(crate) mod keyword;
 mod literal;
 mod names;
+mod prototype;
 mod scanner;
+mod skim;
 
-pub(crate) use literal::{decode_global, decode_string};
+pub(crate) use body::{BodyScratch, body};
+pub(crate) use literal::decode_string;
+pub(crate) use skim::has_dbgloc;
+
+use std::ops::Range;
 
 use crate::front::syntax::{
-    DataDef, Definition, Field, FunctionDef, Item, Label, Linkage, Log, Number, Problem, Temp,
-    TypeDef,
+    DataDef, Definition, Field, FieldKind, FunctionDef, Item, Linkage, Log,
 };
-use crate::ir::Width;
+use crate::front::syntax::{Number, Problem, TypeDef};
+use crate::ir::{Inlining, Signature, Width};
 use keyword::*;
-use names::Names;
 use scanner::{Parsed, Scanner, Word};
+
+/// About how many bytes of text make one IR value.
+const BYTES_PER_VALUE: usize = 22;
+
+/// The definitions that can be made sense of.
+pub(crate) fn definitions<'s>(text: &'s [u8], log: &mut Log) -> Vec<Definition<'s>> {
+    let mut parser = Parser::new(text);
+    std::iter::from_fn(|| Some(parser.next(log)?.0)).collect()
+}
 
 pub(crate) struct Parser<'s> {
     scanner: Scanner<'s>,
-    function: FunctionDef,
-    temps: Names<Temp>,
-    labels: Names<Label>,
 }
 
 impl<'s> Parser<'s> {
     pub fn new(text: &'s [u8]) -> Self {
         Parser {
-            scanner: Scanner::new(text),
-            function: FunctionDef::default(),
-            temps: Names::new(),
-            labels: Names::new(),
+            scanner: Scanner::new(text, 0),
         }
     }
 
-    /// The next definition that can be made sense of.
-    pub fn next(&mut self, log: &mut Log) -> Option<Definition<'_>> {
+    /// The next definition, and where it is.
+    pub fn next(&mut self, log: &mut Log) -> Option<(Definition<'s>, Range<usize>)> {
         loop {
             self.scanner.skip_newlines();
             if self.scanner.is_done() || log.is_full() {
                 return None;
             }
-            let outcome = self.definition(log);
-            self.warn_of_wrapping(log);
+            let (start, outcome) = (self.scanner.offset(), self.definition(log));
+            self.scanner.warn_of_wrapping(log);
             match outcome {
-                Ok(Some(definition)) => return Some(definition),
-                Ok(None) => return Some(Definition::Function(&self.function)),
+                Ok(definition) => {
+                    let length = self.scanner.text[start..self.scanner.offset()]
+                        .trim_ascii_end()
+                        .len();
+                    return Some((definition, start..start + length));
+                }
                 Err(problem) => self.skip_definition(problem, log),
             }
-        }
-    }
-
-    #[inline(always)]
-    fn warn_of_wrapping(&mut self, log: &mut Log) {
-        if let Some(span) = self.scanner.wrapped.take() {
-            log.warning(|| Problem::new(span, "this integer does not fit 64 bits, and wraps"));
         }
     }
 
@@ -66,30 +72,24 @@ impl<'s> Parser<'s> {
         loop {
             self.scanner.skip_line();
             self.scanner.skip_newlines();
-            if self.scanner.is_done() || self.opens_definition({ self.scanner }.word()) {
+            if self.scanner.is_done() || self.scanner.opens_definition() {
                 return;
             }
         }
     }
 
-    fn opens_definition(&self, word: Word) -> bool {
-        let word = &self.scanner.text[word.span.range()];
-        OPENERS.iter().any(|opener| opener.as_bytes() == word)
-    }
-
-    /// A function is left in `self.function`, and gives `None`.
-    fn definition(&mut self, log: &mut Log) -> Parsed<Option<Definition<'static>>> {
+    fn definition(&mut self, log: &mut Log) -> Parsed<Definition<'s>> {
         let first = { self.scanner }.word();
         let (linkage, word) = self.linkage()?;
         match word.key {
-            FUNCTION => self.function(linkage, log).map(|()| None),
-            DATA => Ok(Some(Definition::Data(self.data(linkage)?))),
-            TYPE | DBGFILE if word.span != first.span => {
-                let message = "only functions and data have linkage";
-                Err(Problem::new(first.span, message))
-            }
-            TYPE => Ok(Some(Definition::Type(self.aggregate(log)?))),
-            DBGFILE => Ok(Some(Definition::DebugFile(self.scanner.string()?))),
+            FUNCTION => self.function(linkage).map(Definition::Function),
+            DATA => self.data(linkage).map(Definition::Data),
+            TYPE | DBGFILE if word.span != first.span => Err(Problem::new(
+                first.span,
+                "only functions and data have linkage",
+            )),
+            TYPE => self.aggregate(log).map(Definition::Type),
+            DBGFILE => self.scanner.decoded_string().map(Definition::DebugFile),
             _ => {
                 let scanner = self.scanner.unread(word);
                 let problem = scanner.expected("`function`, `data` or `type`");
@@ -100,29 +100,65 @@ impl<'s> Parser<'s> {
     }
 
     /// The linkage, and the word after it.
-    fn linkage(&mut self) -> Parsed<(Linkage, Word)> {
+    fn linkage(&mut self) -> Parsed<(Linkage<'s>, Word)> {
         let mut linkage = Linkage::default();
         loop {
             let word = self.scanner.word();
+            let refuse = |message| Err(Problem::new(word.span, message));
             match word.key {
                 EXPORT => linkage.export = Some(word.span),
                 THREAD => linkage.thread = Some(word.span),
                 COMMON => linkage.common = Some(word.span),
                 WEAK => linkage.weak = Some(word.span),
                 HIDDEN => linkage.hidden = Some(word.span),
+                INLINE | NOINLINE if linkage.inlining.is_some() => {
+                    return refuse("a function can have only one of `inline` and `noinline`");
+                }
+                INLINE => linkage.inlining = Some((Inlining::Always, word.span)),
+                NOINLINE => linkage.inlining = Some((Inlining::Never, word.span)),
                 SECTION if linkage.section.is_some() => {
-                    let message = "a definition can have only one `section`";
-                    return Err(Problem::new(word.span, message));
+                    return refuse("a definition can have only one `section`");
                 }
                 SECTION => {
-                    let name = self.scanner.string()?;
-                    let flags = (self.scanner.peek() == b'"').then(|| self.scanner.string());
+                    let name = self.scanner.decoded_string()?;
+                    let flags =
+                        (self.scanner.peek() == b'"').then(|| self.scanner.decoded_string());
                     linkage.section = Some((name, flags.transpose()?));
                 }
                 _ => return Ok((linkage, word)),
             }
             self.scanner.skip_newlines();
         }
+    }
+
+    fn function(&mut self, linkage: Linkage<'s>) -> Parsed<FunctionDef<'s>> {
+        let (scanner, mut signature) = (&mut self.scanner, Signature::default());
+        if scanner.peek() != b'$' {
+            signature.result = Some(scanner.passed("a result type or a name such as `$main`")?.0);
+        }
+        let name = scanner.global_name()?;
+        scanner.expect(b'(', "`(`")?;
+        let start = scanner.offset();
+        while scanner.next_passed(&mut signature, false)? {
+            scanner.name(b'%', body::A_TEMPORARY)?;
+        }
+        self.spaced().expect(b'{', "`{`")?;
+        if self.spaced().peek() != b'@' {
+            return Err(self.scanner.expected("a label such as `@start`"));
+        }
+        let mentions = skim::skim(&mut self.scanner);
+        let (signature, body) = (
+            signature.map(|&it| self.scanner.aggregate_at(it)),
+            start..self.scanner.offset(),
+        );
+        Ok(FunctionDef {
+            linkage,
+            name,
+            signature,
+            mentions,
+            size: body.len() / BYTES_PER_VALUE,
+            body,
+        })
     }
 
     /// The scanner, past the newlines that data and types may have between their tokens.
@@ -151,58 +187,57 @@ impl<'s> Parser<'s> {
         Ok(())
     }
 
-    fn data(&mut self, linkage: Linkage) -> Parsed<DataDef> {
+    fn data(&mut self, linkage: Linkage<'s>) -> Parsed<DataDef<'s>> {
         let mut data = DataDef {
             linkage,
-            name: self.spaced().global()?,
+            name: self.spaced().global_name()?,
             align: self.opening()?,
             items: Vec::new(),
+            first_content: None,
         };
         self.elements(|parser| parser.items(&mut data))?;
         Ok(data)
     }
 
     /// A letter and the items under it.
-    fn items(&mut self, data: &mut DataDef) -> Parsed<()> {
+    fn items(&mut self, data: &mut DataDef<'s>) -> Parsed<()> {
         let letter = self.scanner.word();
         let width = scalar(letter.key).map(|(width, _)| width);
         if width.is_none() && letter.key != Z {
             let what = "`b`, `h`, `w`, `l`, `s`, `d` or `z`";
             return Err(self.scanner.unread(letter).expected(what));
         }
-        let first = data.items.len();
-        loop {
+        for count in 0.. {
             let scanner = self.spaced();
-            let bits = |width, it: Number| (Item::Bits(width, it.bits), it.span);
-            let item = match (width, scanner.peek()) {
-                (None, b'0'..=b'9') => scanner
-                    .integer()
-                    .map(|it| (Item::Zeros(it.bits), it.span))?,
-                (Some(width), b'0'..=b'9' | b'-') => bits(width, scanner.integer()?),
-                (Some(width), _) if scanner.at_float() => bits(width, scanner.float()?),
-                (Some(Width::Byte), b'"') => (Item::Text, scanner.string()?),
+            match (width, scanner.peek()) {
+                (None, b'0'..=b'9') => data.items.push(Item::Zeros(scanner.integer()?.bits)),
+                (Some(width), b'0'..=b'9' | b'-') => data.push_bits(width, scanner.integer()?),
+                (Some(width), _) if scanner.at_float() => data.push_bits(width, scanner.float()?),
+                (Some(Width::Byte), b'"') => {
+                    let string = scanner.decoded_string()?;
+                    data.push_bytes(&string.bytes, string.span);
+                }
                 (Some(_), b'"') => {
                     let message = "a string can only stand under the letter `b`";
                     return Err(Problem::new(scanner.string()?, message));
                 }
                 (Some(width), b'$') => {
-                    let name = scanner.global()?;
+                    let name = scanner.global_name()?;
                     let offset = scanner.eat(b'+').then(|| scanner.integer()).transpose()?;
-                    let offset = offset.map_or(0, |offset| offset.bits as i64);
-                    (Item::Address(width, offset), name)
+                    data.push_address(name, width, offset.map_or(0, |offset| offset.bits as i64));
                 }
-                _ if data.items.len() > first => return Ok(()),
+                _ if count > 0 => break,
                 (Some(_), _) => return Err(scanner.expected("a number, a string or a global")),
                 (None, _) => return Err(scanner.expected("a count of zero bytes")),
-            };
-            data.items.push(item);
+            }
         }
+        Ok(())
     }
 
     /// A type with a faulty body is still defined, so that its uses are not reported too.
-    fn aggregate(&mut self, log: &mut Log) -> Parsed<TypeDef> {
+    fn aggregate(&mut self, log: &mut Log) -> Parsed<TypeDef<'s>> {
         let mut def = TypeDef {
-            name: self.spaced().name(b':', "a name such as `:pair`")?.span,
+            name: self.spaced().type_name("a name such as `:pair`")?,
             ..TypeDef::default()
         };
         if let Err(problem) = self.aggregate_body(&mut def) {
@@ -211,7 +246,7 @@ impl<'s> Parser<'s> {
         Ok(def)
     }
 
-    fn aggregate_body(&mut self, def: &mut TypeDef) -> Parsed<()> {
+    fn aggregate_body(&mut self, def: &mut TypeDef<'s>) -> Parsed<()> {
         def.align = self.opening()?;
         if self.spaced().at_integer() {
             let size = self.scanner.integer()?;
@@ -232,22 +267,22 @@ impl<'s> Parser<'s> {
         self.scanner.expect(b'}', "another variant's `{`, or `}`")
     }
 
-    fn fields(&mut self, def: &mut TypeDef) -> Parsed<()> {
+    fn fields(&mut self, def: &mut TypeDef<'s>) -> Parsed<()> {
         let first = def.fields.len();
         self.elements(|parser| {
             let what = "`b`, `h`, `w`, `l`, `s`, `d` or a type's name";
-            let (scalar, span) = if parser.scanner.peek() == b':' {
-                (None, parser.scanner.name(b':', what)?.span)
+            let kind = if parser.scanner.peek() == b':' {
+                FieldKind::Aggregate(parser.scanner.type_name(what)?)
             } else {
                 let word = parser.scanner.word();
-                let unknown = || parser.scanner.unread(word).expected(what);
-                (Some(scalar(word.key).ok_or_else(unknown)?), word.span)
+                let (width, is_float) =
+                    scalar(word.key).ok_or_else(|| parser.scanner.unread(word).expected(what))?;
+                FieldKind::Scalar(width, is_float)
             };
             let scanner = parser.spaced();
             let count = scanner.at_integer().then(|| scanner.integer());
             def.fields.push(Field {
-                scalar,
-                span,
+                kind,
                 count: count.transpose()?,
                 starts_variant: def.fields.len() == first,
             });

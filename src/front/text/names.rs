@@ -3,7 +3,7 @@
 use super::keyword::Key;
 use super::scanner::Word;
 use crate::base::{Id, IdVec};
-use crate::front::syntax::{Named, Span};
+use crate::front::syntax::Span;
 
 const FEWEST_SLOT_BITS: u32 = 6;
 
@@ -11,7 +11,7 @@ const FEWEST_SLOT_BITS: u32 = 6;
 pub(super) struct Names<I> {
     slots: Vec<Option<I>>,
     slot_bits: u32,
-    keys: IdVec<I, Key>,
+    keys: IdVec<I, (Key, Span)>,
 }
 
 impl<I: Id> Names<I> {
@@ -34,7 +34,7 @@ impl<I: Id> Names<I> {
         self.slot_bits = slot_bits;
         self.slots.clear();
         self.slots.resize(1 << slot_bits, None);
-        for (id, key) in self.keys.entries() {
+        for (id, (key, _)) in self.keys.entries() {
             let mut slot = key.hash(slot_bits);
             while self.slots[slot].is_some() {
                 slot = (slot + 1) & (self.slots.len() - 1);
@@ -43,25 +43,24 @@ impl<I: Id> Names<I> {
         }
     }
 
-    /// The id of a name. A new name is added to `spans`.
+    /// The id of a name.
     #[inline(always)]
-    pub fn intern(&mut self, word: Word, text: &[u8], spans: &mut IdVec<I, Span>) -> Named<I> {
+    pub fn intern(&mut self, word: Word, text: &[u8]) -> I {
         let Word { key, span } = word;
         let mut slot = key.hash(self.slot_bits);
         while let Some(id) = self.slots[slot] {
-            if self.keys[id] == key
-                && (key.is_exact() || text[spans[id].range()] == text[span.range()])
+            if self.keys[id].0 == key
+                && (key.is_exact() || text[self.keys[id].1.range()] == text[span.range()])
             {
-                return Named { id, span };
+                return id;
             }
             slot = (slot + 1) & (self.slots.len() - 1);
         }
-        let id = self.keys.push(key);
-        spans.push(span);
+        let id = self.keys.push((key, span));
         self.slots[slot] = Some(id);
         if self.keys.len() * 3 > self.slots.len() {
             self.rebuild(self.slot_bits + 2);
         }
-        Named { id, span }
+        id
     }
 }

@@ -3,7 +3,7 @@
 
 use super::keyword::Key;
 use super::literal;
-use crate::front::syntax::{Number, Problem, Span};
+use crate::front::syntax::{Log, Name, Number, Problem, Span};
 
 pub(super) type Parsed<T> = Result<T, Problem>;
 
@@ -62,14 +62,14 @@ pub(super) struct Scanner<'s> {
 }
 
 impl<'s> Scanner<'s> {
-    pub fn new(text: &'s [u8]) -> Self {
+    pub fn new(text: &'s [u8], start: usize) -> Self {
         let mut scanner = Scanner {
             text,
             at: 0,
             next: 0,
             wrapped: None,
         };
-        scanner.resume(0);
+        scanner.resume(start);
         scanner
     }
 
@@ -84,12 +84,17 @@ impl<'s> Scanner<'s> {
         self.next
     }
 
+    #[inline]
+    pub fn offset(&self) -> usize {
+        self.at
+    }
+
     pub fn is_done(&self) -> bool {
         self.at == self.text.len()
     }
 
     #[inline(always)]
-    fn resume(&mut self, mut at: usize) {
+    pub fn resume(&mut self, mut at: usize) {
         let mut next = self.byte(at);
         while is(BLANK, next) {
             at += 1;
@@ -244,13 +249,47 @@ impl<'s> Scanner<'s> {
         if !self.text[self.at..].starts_with(b"$\"") {
             return Ok(self.name(b'$', "a global name such as `$main`")?.span);
         }
-        let span = self.quoted(self.at + 1)?;
-        let spelling = &self.text[span.range()];
-        if spelling == b"$\"\"" || spelling.contains(&0) {
-            let message = "a global name cannot be empty or hold a zero byte";
-            return Err(Problem::new(span, message));
+        self.quoted(self.at + 1)
+    }
+
+    /// Takes a global, and says what it is called.
+    pub fn global_name(&mut self) -> Parsed<Name<'s>> {
+        let span = self.global()?;
+        Ok(Name {
+            bytes: literal::decode_global(&self.text[span.range()]),
+            span,
+        })
+    }
+
+    pub fn type_name(&mut self, what: &str) -> Parsed<Name<'s>> {
+        let span = self.name(b':', what)?.span;
+        Ok(Name {
+            bytes: self.text[span.range()][1..].into(),
+            span,
+        })
+    }
+
+    pub fn decoded_string(&mut self) -> Parsed<Name<'s>> {
+        let (span, mut bytes) = (self.string()?, Vec::new());
+        literal::decode_string(&self.text[span.range()], &mut bytes);
+        Ok(Name {
+            bytes: bytes.into(),
+            span,
+        })
+    }
+
+    pub fn opens_definition(mut self) -> bool {
+        let word = &self.text[self.word().span.range()];
+        super::keyword::OPENERS
+            .iter()
+            .any(|opener| opener.as_bytes() == word)
+    }
+
+    #[inline(always)]
+    pub fn warn_of_wrapping(&mut self, log: &mut Log) {
+        if let Some(span) = self.wrapped.take() {
+            log.warning(|| Problem::new(span, "this integer does not fit 64 bits, and wraps"));
         }
-        Ok(span)
     }
 
     pub fn string(&mut self) -> Parsed<Span> {

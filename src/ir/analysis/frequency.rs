@@ -21,7 +21,7 @@ const IF_EQUAL_OR_NEGATIVE: f32 = 0.6;
 
 #[derive(Clone, Copy, Default)]
 struct Traits {
-    /// Every path from the block ends in a trap.
+    /// Every path from the block ends in a trap, or passes a block that is marked cold.
     is_doomed: bool,
     calls: bool,
 }
@@ -36,13 +36,14 @@ impl Frequencies {
     pub fn new(func: &Function, loops: &Loops) -> Frequencies {
         let mut traits = IdVec::filled(func.blocks.len(), Traits::default());
         for &block in loops.order.iter().rev() {
-            let returns = matches!(func[block].exit, Exit::Return(_));
+            let returns = matches!(func[block].exit, Exit::Return(_) | Exit::TailCall(..));
             traits[block] = Traits {
-                is_doomed: !returns
-                    && func
-                        .edges(block)
-                        .iter()
-                        .all(|edge| traits[edge.target].is_doomed),
+                is_doomed: func[block].is_cold
+                    || !returns
+                        && func
+                            .edges(block)
+                            .iter()
+                            .all(|edge| traits[edge.target].is_doomed),
                 calls: func
                     .body(block)
                     .iter()

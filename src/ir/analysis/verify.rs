@@ -5,13 +5,13 @@
 use super::{Cfg, Dominators};
 use crate::base::{IdVec, List};
 use crate::ir::{
-    Access, BinaryOp, Block, Cond, Exit, Function, Inst, SigId, Signature, Ty, UnaryOp, Value,
+    Access, BinaryOp, Block, Cond, Exit, Function, Inst, Signature, Signatures, Ty, UnaryOp, Value,
 };
 
 type Verdict = Result<(), String>;
 
 /// The error names the first broken rule and where it is.
-pub(crate) fn verify(func: &Function, signatures: &IdVec<SigId, Signature>) -> Verdict {
+pub(crate) fn verify(func: &Function, signatures: &Signatures) -> Verdict {
     let blocks = reachable_blocks(func)?;
     check_lists(func, &blocks)?;
     let verifier = Verifier {
@@ -72,7 +72,7 @@ fn check_lists(func: &Function, blocks: &[Block]) -> Verdict {
                 Inst::Call(_, list) => Some(list),
                 _ => None,
             });
-        let returned = if let Exit::Return(list) = data.exit {
+        let returned = if let Exit::Return(list) | Exit::TailCall(_, list) = data.exit {
             list
         } else {
             List::EMPTY
@@ -130,7 +130,7 @@ fn places(func: &Function, blocks: &[Block]) -> Result<IdVec<Value, Option<Place
 
 struct Verifier<'a> {
     func: &'a Function,
-    signatures: &'a IdVec<SigId, Signature>,
+    signatures: &'a Signatures,
     originals: IdVec<Value, Value>,
     places: IdVec<Value, Option<Place>>,
     dominators: Dominators,
@@ -203,6 +203,15 @@ impl Verifier<'_> {
                 let fits = list.is_empty() || self.types(&func[list]).eq(declared);
                 edges.is_empty() && (func.calls_lowered || fits)
             }
+            Exit::TailCall(signature, list) => {
+                let signature = &self.signatures[signature];
+                edges.is_empty()
+                    && self.call_fits(
+                        signature,
+                        list,
+                        signature.result.map_or(Ty::Void, |it| it.ty()),
+                    )
+            }
             Exit::Trap => edges.is_empty(),
         };
         demand(is_sound, "has the wrong edges or operands")?;
@@ -239,7 +248,23 @@ impl Verifier<'_> {
                 is_int(ty) && of(a) == of(b) && of(a).is_float() == is_on_floats(cond)
             }
             Inst::Select(condition, a, b) => of(condition) == Word && of(a) == ty && of(b) == ty,
-            Inst::ThreadLocal(_) => ty == Long,
+            Inst::Overflows(it, a, b) => {
+                is_int(ty)
+                    && is_int(of(a))
+                    && of(a) == of(b)
+                    && matches!(it.op, BinaryOp::Add | BinaryOp::Sub | BinaryOp::Mul)
+            }
+            Inst::Fma(a, b, c) => ty.is_float() && [a, b, c].map(of) == [ty; 3],
+            Inst::Atomic {
+                width,
+                expected,
+                value,
+                address,
+                ..
+            } => [of(expected), of(value), ty] == [Ty::int(width); 3] && of(address) == Long,
+            Inst::Fence(_) => ty == Void,
+            Inst::StackRestore(mark) => ty == Void && of(mark) == Long,
+            Inst::StackSave | Inst::ThreadLocal(_) => ty == Long,
             Inst::Load {
                 access, address, ..
             } => of(address) == Long && access_fits(access, ty),
@@ -289,23 +314,26 @@ fn is_on_floats(cond: Cond) -> bool {
 fn unary_fits(op: UnaryOp, from: Ty, to: Ty) -> bool {
     use UnaryOp::*;
     match op {
-        Neg => from == to,
+        Neg | Abs => from == to,
         SignExtend8 | ZeroExtend8 | SignExtend16 | ZeroExtend16 => from == Ty::Word && is_int(to),
         SignExtend32 | ZeroExtend32 => (from, to) == (Ty::Word, Ty::Long),
         Truncate => (from, to) == (Ty::Long, Ty::Word),
         FloatResize => from.is_float() && to.is_float() && from != to,
-        FloatToSigned | FloatToUnsigned => from.is_float() && is_int(to),
+        FloatToSigned | FloatToUnsigned | SaturateToSigned | SaturateToUnsigned => {
+            from.is_float() && is_int(to)
+        }
         SignedToFloat | UnsignedToFloat => is_int(from) && to.is_float(),
         Cast => to != Ty::Void && from.width() == to.width() && from.is_float() != to.is_float(),
-        ByteSwap => from == to && is_int(to),
-        Sqrt | Abs => from == to && to.is_float(),
+        ByteSwap | CountLeadingZeros | CountTrailingZeros | CountOnes => from == to && is_int(to),
+        Sqrt | Floor | Ceil | RoundToZero | RoundToEven => from == to && to.is_float(),
     }
 }
 
 fn binary_fits(op: BinaryOp, ty: Ty) -> bool {
     match op {
         BinaryOp::Add | BinaryOp::Sub | BinaryOp::Mul | BinaryOp::Div => true,
-        BinaryOp::MulHigh | BinaryOp::UMulHigh => ty == Ty::Long,
+        BinaryOp::Min | BinaryOp::Max => true,
+        BinaryOp::CopySign => ty.is_float(),
         _ => is_int(ty),
     }
 }
@@ -323,7 +351,7 @@ fn access_fits(access: Access, ty: Ty) -> bool {
 mod tests {
     use super::*;
     use crate::base::Id;
-    use crate::ir::{BlockData, Edge, Symbol};
+    use crate::ir::{BlockData, Edge, SigId, Symbol};
 
     /// The entry branches to a side block and to a join. The side negates a constant, and passes
     /// the result on to the join's parameter.
@@ -363,7 +391,9 @@ mod tests {
     fn verdict(change: fn(&mut Sample)) -> Verdict {
         let mut sample = sample();
         change(&mut sample);
-        verify(&sample.func, &vec![Signature::default()].into())
+        let signatures = Signatures::default();
+        signatures.push(Signature::default());
+        verify(&sample.func, &signatures)
     }
 
     #[test]

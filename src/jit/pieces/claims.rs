@@ -1,11 +1,11 @@
 //! What a new definition does to a name that the engine may know already.
 
-use super::{Named, PieceId, Pieces, Rules};
+use super::{Named, PieceId, Pieces};
 use crate::base::Error;
 use crate::image::{Binding, Data, SymbolKind};
 use crate::ir;
 use crate::jit::gate::Gate;
-use crate::jit::{Definition, name};
+use crate::jit::{Definition, Policy, name};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Claim {
@@ -26,7 +26,7 @@ impl Pieces {
     pub(super) fn claims(
         &self,
         module: &mut ir::Module,
-        rules: Rules,
+        policy: &dyn Policy,
     ) -> Result<Vec<(Definition, Claim)>, Error> {
         let definitions = Definition::all(module, |_| true);
         let data: crate::base::HashMap<_, _> =
@@ -58,7 +58,8 @@ impl Pieces {
                 (.., data) => self.take_storage(old, new, data.copied()),
             };
             outcome.or_else(|error| {
-                (rules.may_change)(&new.name)
+                policy
+                    .may_move(&new.name)
                     .then_some(Claim::Name)
                     .ok_or(error)
             })
@@ -73,7 +74,6 @@ impl Pieces {
             }
         }
         let symbols = &module.symbols;
-        (module.functions).retain(|it| symbols[it.symbol].kind != SymbolKind::Import);
         (module.data).retain(|it| symbols[it.symbol].kind != SymbolKind::Import);
         let claimed = definitions.into_iter().zip(claims);
         Ok(claimed

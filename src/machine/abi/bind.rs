@@ -3,9 +3,9 @@
 //! The caller's argument area and this function's own become two slots, which the frame puts where
 //! the convention wants them. Afterwards parameters and calls list only their register pieces.
 
-use super::{Content, Convention, Passing, Plans};
+use super::{CallPlan, Content, Convention, Passing, Plans};
 use crate::base::List;
-use crate::ir::{Access, Function, Inst, SigId, Slot, SlotInfo, Ty, Value, Writer};
+use crate::ir::{Access, Exit, Function, Inst, SigId, Slot, SlotInfo, Ty, Value, Writer};
 use crate::machine::{Class, PReg};
 
 /// A larger argument is copied to the stack by a blit.
@@ -78,6 +78,13 @@ pub(crate) fn bind(
             _ if expand(out, value) => {}
             _ => out.keep(value),
         });
+        if let Exit::TailCall(signature, operands) = out.func[block].exit
+            && plans[signature].stack_align > 0
+        {
+            let operands = bound.pass_on(&mut out, plans, signature, operands);
+            out.func
+                .set_exit(block, Exit::TailCall(signature, operands), &[]);
+        }
         out.finish(block);
     }
     bound
@@ -124,6 +131,19 @@ impl Bound {
         }
     }
 
+    /// Writes a tail call's stack pieces, which replace this function's own. They may be made from
+    /// those, so aggregates are all copied aside first.
+    fn pass_on(&self, out: &mut Writer, plans: &Plans, signature: SigId, operands: List) -> List {
+        for (at, piece) in operands.positions().skip(1).zip(&plans[signature].args) {
+            if let Content::Copy { size, align } = piece.content {
+                let (from, aside) = (out.func.at(at), out.slot(size, align));
+                copy(out, from, aside, size);
+                out.func.set_at(at, aside);
+            }
+        }
+        store_pieces(out, &plans[signature], self.incoming, operands)
+    }
+
     /// Writes a call's stack pieces, and returns its operands without them.
     fn send(&self, out: &mut Writer, plans: &Plans, signature: SigId, operands: List) -> List {
         let plan = &plans[signature];
@@ -132,28 +152,36 @@ impl Bound {
             size: area.size.max(plan.stack_size),
             align: area.align.max(plan.stack_align),
         };
-        for (at, piece) in operands.positions().skip(1).zip(&plan.args) {
-            let Passing::Stack(offset) = piece.place else {
-                continue;
-            };
-            let value = out.func.at(at);
-            let to = out.func.slot_address(self.outgoing, offset as i32);
-            match piece.content {
-                Content::Copy { size, .. } if size <= LONGEST_SCALAR_COPY => {
-                    out.copy_bytes(value, to, size)
-                }
-                Content::Copy { size, .. } => out.blit(value, to, size),
-                _ => out.store(value, to, 0),
-            }
+        store_pieces(out, plan, self.outgoing, operands)
+    }
+}
+
+fn store_pieces(out: &mut Writer, plan: &CallPlan, area: Slot, operands: List) -> List {
+    for (at, piece) in operands.positions().skip(1).zip(&plan.args) {
+        let Passing::Stack(offset) = piece.place else {
+            continue;
+        };
+        let value = out.func.at(at);
+        let to = out.func.slot_address(area, offset as i32);
+        match piece.content {
+            Content::Copy { size, .. } => copy(out, value, to, size),
+            _ => out.store(value, to, 0),
         }
-        let is_kept =
-            |&(index, _): &(usize, &Value)| index == 0 || plan.args[index - 1].reg().is_some();
-        let kept: Vec<_> = out.func[operands]
-            .iter()
-            .enumerate()
-            .filter(is_kept)
-            .map(|it| *it.1)
-            .collect();
-        out.func.list(&kept)
+    }
+    let is_kept =
+        |&(index, _): &(usize, &Value)| index == 0 || plan.args[index - 1].reg().is_some();
+    let kept: Vec<_> = out.func[operands]
+        .iter()
+        .enumerate()
+        .filter(is_kept)
+        .map(|it| *it.1)
+        .collect();
+    out.func.list(&kept)
+}
+
+fn copy(out: &mut Writer, from: Value, to: Value, size: u32) {
+    match size {
+        ..=LONGEST_SCALAR_COPY => out.copy_bytes(from, to, size),
+        _ => out.blit(from, to, size),
     }
 }

@@ -13,11 +13,9 @@ pub(crate) use bind::{Bound, VariadicAreas, bind};
 pub(crate) use plan::{CallPlan, Content, Passing, Piece, Plans};
 pub(crate) use split::split;
 
-use crate::base::IdVec;
-use crate::ir::{AbiType, Aggregate, AggregateId, BinaryOp, Module, Signature, Ty, Value, Writer};
+pub(crate) use crate::ir::Aggregates;
+use crate::ir::{AbiType, BinaryOp, Signature, Ty, Value, Writer};
 use crate::machine::{PReg, Registers};
-
-pub(crate) type Aggregates = IdVec<AggregateId, Aggregate>;
 
 /// The size of an area, and the offset there of each register that it keeps.
 pub(crate) type SaveArea = (u32, Vec<(PReg, i32)>);
@@ -26,6 +24,8 @@ pub(crate) type SaveArea = (u32, Vec<(PReg, i32)>);
 pub(crate) struct Convention {
     pub registers: Registers,
     pub plan: fn(&Signature, &Aggregates) -> CallPlan,
+    /// The kernel's registers: for the result, for the call's number, and for its arguments.
+    pub system: [PReg; 8],
     /// Where a variadic function keeps the argument registers that its parameters leave over.
     pub save_area: fn(&CallPlan) -> SaveArea,
     /// Whether that area ends where the arguments on the stack begin.
@@ -36,23 +36,40 @@ pub(crate) struct Convention {
 }
 
 impl Convention {
-    pub fn plan_all(&self, module: &Module) -> Plans {
+    pub fn plan_for(&self, signature: &Signature, aggregates: &Aggregates) -> CallPlan {
         let is_itself = |(piece, of): (&Piece, &AbiType)| {
             piece.content == Content::Scalar(None) && piece.ty == of.ty()
         };
-        let plan = |signature: &Signature| {
-            let plan = (self.plan)(signature, &module.aggregates);
-            let is_plain = plan.args.len() == signature.params.len()
-                && plan.results.len() == usize::from(signature.result.is_some())
-                && plan.args.iter().zip(&signature.params).all(is_itself)
-                && plan.results.iter().zip(&signature.result).all(is_itself);
-            CallPlan {
-                is_plain,
-                is_variadic: signature.named.is_some(),
-                ..plan
-            }
+        let plan = if signature.is_system {
+            self.system_plan(signature)
+        } else {
+            (self.plan)(signature, aggregates)
         };
-        module.signatures.iter().map(plan).collect()
+        let is_plain = plan.args.len() == signature.params.len()
+            && plan.results.len() == usize::from(signature.result.is_some())
+            && plan.args.iter().zip(&signature.params).all(is_itself)
+            && plan.results.iter().zip(&signature.result).all(is_itself);
+        CallPlan {
+            is_plain,
+            is_variadic: signature.named.is_some(),
+            ..plan
+        }
+    }
+
+    fn system_plan(&self, signature: &Signature) -> CallPlan {
+        let piece = |(index, (&ty, &reg))| Piece::scalar(index, ty, Passing::Reg(reg));
+        CallPlan {
+            args: (signature.params.iter().zip(&self.system[1..]))
+                .enumerate()
+                .map(piece)
+                .collect(),
+            results: (signature.result.iter().zip(&self.system))
+                .enumerate()
+                .map(piece)
+                .collect(),
+            is_system: true,
+            ..CallPlan::default()
+        }
     }
 }
 

@@ -1,10 +1,10 @@
 //! Where a signature's values travel.
 
-use crate::base::IdVec;
+use crate::base::Shelf;
 use crate::ir::{AbiType, SigId, Ty, UnaryOp};
 use crate::machine::{Class, PReg};
 
-pub(crate) type Plans = IdVec<SigId, CallPlan>;
+pub(crate) type Plans = Shelf<SigId, CallPlan>;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Passing {
@@ -87,6 +87,8 @@ pub(crate) struct CallPlan {
     /// Each value travels as itself, so there is nothing to split.
     pub is_plain: bool,
     pub is_variadic: bool,
+    /// It enters the kernel, which keeps most registers.
+    pub is_system: bool,
 }
 
 impl CallPlan {

@@ -9,19 +9,19 @@
 //! ```
 
 use super::{Aggregates, Content, Piece, Plans};
-use crate::base::{IdVec, List};
-use crate::ir::{AbiType, Exit, Function, Inst, SigId, Signature, Ty, Value, Writer};
+use crate::base::List;
+use crate::ir::{AbiType, Block, Exit, Function, Inst, SigId, Signatures, Ty, Value, Writer};
 
 struct Splitter<'a> {
     plans: &'a Plans,
-    signatures: &'a IdVec<SigId, Signature>,
+    signatures: &'a Signatures,
     aggregates: &'a Aggregates,
 }
 
 pub(crate) fn split(
     func: &mut Function,
     plans: &Plans,
-    signatures: &IdVec<SigId, Signature>,
+    signatures: &Signatures,
     aggregates: &Aggregates,
 ) {
     func.calls_lowered = true;
@@ -33,7 +33,11 @@ pub(crate) fn split(
     let own = func.signature;
     let is_split = |inst| matches!(inst, Inst::Call(signature, _) if !plans[signature].is_plain);
     let splits_own = !plans[own].is_plain;
-    if !splits_own && !func.values.iter().any(|value| is_split(value.inst)) {
+    let is_tail_split = |block: Block| matches!(func[block].exit, Exit::TailCall(signature, _) if !plans[signature].is_plain);
+    if !splits_own
+        && !func.blocks().any(is_tail_split)
+        && !func.values.iter().any(|value| is_split(value.inst))
+    {
         return;
     }
     let mut out = Writer::new(func);
@@ -54,6 +58,10 @@ pub(crate) fn split(
         {
             let pieces = splitter.results(&mut out, value, result_pointer);
             out.func.set_results(block, &pieces);
+        } else if let Exit::TailCall(signature, operands) = out.func[block].exit {
+            let pieces = splitter.operands(&mut out, signature, operands, result_pointer);
+            out.func
+                .set_exit(block, Exit::TailCall(signature, pieces), &[]);
         }
         out.finish(block);
     }
@@ -83,19 +91,34 @@ impl Splitter<'_> {
         result_pointer.map(|(_, value)| value)
     }
 
-    fn call(&self, out: &mut Writer, value: Value, signature: SigId, operands: List) {
-        let (plan, result) = (&self.plans[signature], self.signatures[signature].result);
-        let mut result_memory = None;
+    fn operands(
+        &self,
+        out: &mut Writer,
+        signature: SigId,
+        operands: List,
+        result_memory: Option<Value>,
+    ) -> List {
         let mut pieces = vec![out.func[operands][0]];
-        for piece in &plan.args {
-            pieces.push(match (piece.content, result) {
-                (Content::ResultPointer, Some(of)) => {
-                    *result_memory.insert(self.assemble(out, of, &[]))
-                }
+        for piece in &self.plans[signature].args {
+            pieces.push(match (piece.content, result_memory) {
+                (Content::ResultPointer, Some(memory)) => memory,
                 _ => extract(out, out.func[operands][1 + piece.param], piece),
             });
         }
-        let operands = out.func.list(&pieces);
+        out.func.list(&pieces)
+    }
+
+    fn call(&self, out: &mut Writer, value: Value, signature: SigId, operands: List) {
+        let (plan, result) = (&self.plans[signature], self.signatures[signature].result);
+        let is_in_memory = |_: &AbiType| {
+            plan.args
+                .iter()
+                .any(|it| it.content == Content::ResultPointer)
+        };
+        let result_memory = result
+            .filter(is_in_memory)
+            .map(|of| self.assemble(out, of, &[]));
+        let operands = self.operands(out, signature, operands, result_memory);
         let ty = plan.results.first().map_or(Ty::Void, |it| it.ty);
         let call = out.push(Inst::Call(signature, operands), ty);
         let receive = |(index, &piece): (usize, &Piece)| match index {

@@ -6,7 +6,7 @@
 use super::plan::{Index, Plan};
 use crate::base::List;
 use crate::ir::analysis::Cfg;
-use crate::ir::{Block, Cloner, Exit, Function, Inst, Value, Writer};
+use crate::ir::{Block, Cloner, Exit, Function, Inst, Mode, Value, Writer};
 use crate::machine::abi::Content;
 use crate::opt::Context;
 
@@ -84,6 +84,13 @@ impl Copier<'_> {
                     Inst::Result(call, index) if self.plan.inlined(callee, call).is_some() => index,
                     _ => {
                         let copy = self.cloner.inst(self.out.func, value);
+                        // The promise holds only while the callee runs.
+                        if let Inst::Load { access, .. } = &mut self.out.func[copy]
+                            && access.mode == Mode::Invariant
+                            && pending.onward.is_some()
+                        {
+                            access.mode = Mode::Plain;
+                        }
                         self.out.keep(copy);
                         continue;
                     }

@@ -27,6 +27,7 @@ struct Site {
     is_in_loop: bool,
     /// Nothing follows it but a trap.
     is_fatal: bool,
+    is_cold: bool,
     /// How many arguments are constants, or addresses of slots that might then be promoted.
     known_args: u32,
 }
@@ -66,6 +67,9 @@ impl Summary {
         for &block in &loops.order {
             func.for_each_use(block, |operand| mentions[operand] += 1);
             summary.size += func.edges(block).len() as u32 / 2;
+            if let Exit::TailCall(..) = func[block].exit {
+                (summary.needs_own_frame, summary.makes_other_calls) = (true, true);
+            }
             for &value in func.body(block) {
                 summary.size += match func[value] {
                     Inst::Unary(UnaryOp::Truncate | UnaryOp::ZeroExtend32, _)
@@ -85,6 +89,7 @@ impl Summary {
                                 signature,
                                 is_in_loop: loops.innermost(block).is_some(),
                                 is_fatal: func[block].exit == Exit::Trap,
+                                is_cold: func[block].is_cold,
                                 known_args: args
                                     .iter()
                                     .filter(|&&arg| func[arg].is_constant())
@@ -96,8 +101,10 @@ impl Summary {
                         call_size(&context.plans[signature])
                     }
                     inst => {
-                        summary.needs_own_frame |=
-                            matches!(inst, Inst::Alloc(_) | Inst::VaStart(_));
+                        summary.needs_own_frame |= matches!(
+                            inst,
+                            Inst::Alloc(_) | Inst::VaStart(_) | Inst::StackRestore(_)
+                        );
                         1
                     }
                 };

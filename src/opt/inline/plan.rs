@@ -4,7 +4,7 @@ use super::{Site, Summary, call_size};
 use crate::base::{IdVec, id};
 use crate::image::{Binding, Datum};
 use crate::ir::analysis::CalleeKind;
-use crate::ir::{Function, Module, Symbol, Value};
+use crate::ir::{Function, Inlining, Module, Symbol, Value};
 use crate::opt::Context;
 use crate::opt::promote::LARGEST_SLOT;
 
@@ -21,6 +21,8 @@ const GROWTH_IN_LOOP: u32 = 50;
 const LARGEST_ONLY_CALLEE: u32 = 600;
 /// A caller stops growing at this size, plus its own size again.
 const LARGEST_CALLER: u32 = 1500;
+/// Or at this one, for callees that ask to be inlined. Without it they could double it at each level.
+const LARGEST_FORCED: u32 = 50_000;
 /// Frames add up.
 const LARGEST_CALLEE_FRAME: u32 = 512;
 const LARGEST_ADDED_FRAME: u32 = 2048;
@@ -192,7 +194,12 @@ impl Plan {
             let is_dissolved = !makes_calls && plan.stack_size <= LARGEST_SLOT;
             let frame_size = frame_size + if is_dissolved { 0 } else { plan.stack_size };
             let growth = size.saturating_sub(call_size(plan));
-            if (growth == 0 || entry.size + growth <= LARGEST_CALLER + 2 * summary.size)
+            let largest = if self.bodies[callee].inlining == Inlining::Always {
+                LARGEST_FORCED
+            } else {
+                LARGEST_CALLER
+            };
+            if (growth == 0 || entry.size + growth <= largest + 2 * summary.size)
                 && entry.frame_size + frame_size <= largest_frame
             {
                 // Even a call that shrinks counts, so that chains and trees of them stay bounded.
@@ -202,11 +209,19 @@ impl Plan {
                 entry.inlined.push((site.call, callee));
             }
         }
-        entry.makes_calls |= summary.makes_other_calls || entry.inlined.len() < summary.sites.len();
+        entry.inlined.sort_unstable();
+        // A call that ends the program costs the caller's frame nothing.
+        let is_left = |site: &Site| {
+            (context.keeps_frames || !site.is_fatal)
+                && entry
+                    .inlined
+                    .binary_search_by_key(&site.call, |it| it.0)
+                    .is_err()
+        };
+        entry.makes_calls |= summary.makes_other_calls || summary.sites.iter().any(is_left);
         if !entry.makes_calls {
             entry.frame_size -= summary.lent_size;
         }
-        entry.inlined.sort_unstable();
         self.entries[index] = entry;
     }
 
@@ -220,13 +235,16 @@ impl Plan {
     ) -> Option<Index> {
         let index = self.indices[site.callee].filter(|_| context.callees.is_own(site.callee))?;
         let (callee, plan) = (&self.entries[index], &context.plans[site.signature]);
+        let inlining = self.bodies[index].inlining;
         let is_possible = callee.is_planned
             && !summaries[index].needs_own_frame
+            && inlining != Inlining::Never
             && callee.frame_size <= LARGEST_CALLEE_FRAME
             && !(context.keeps_frames && callee.makes_calls)
             && plan.fits(&context.plans[self.bodies[index].signature]);
         let allowance = match site {
-            Site { is_fatal: true, .. } => 0,
+            _ if inlining == Inlining::Always => LARGEST_FORCED,
+            Site { is_fatal: true, .. } | Site { is_cold: true, .. } => 0,
             _ if callee.uses == 1 => LARGEST_ONLY_CALLEE,
             _ => {
                 GROWTH

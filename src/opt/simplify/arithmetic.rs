@@ -44,10 +44,14 @@ impl Simplifier<'_> {
             (Add, _) if let Some(moved) = self.func[a].displaced(bits as i64) => {
                 self.func.constant(moved, ty)
             }
-            (Add | Mul | And | Or | Xor, Some((inner, x, first))) if inner == op => {
+            (Add | Mul | And | Or | Xor | Min | Max | UMin | UMax, Some((inner, x, first)))
+                if inner == op =>
+            {
                 self.binary_with(op, x, fold::integers(op, ty, first, bits)?)
             }
-            (Mul, _) if bits == 0 => self.func.bits(0, ty),
+            (UMin, _) if self.possible(a) <= bits => a,
+            (Max, _) if bits == 0 && self.is_non_negative(a) => a,
+            (Mul | MulHigh | UMulHigh, _) if bits == 0 => self.func.bits(0, ty),
             (Mul, _) if bits == ones => self.unary(UnaryOp::Neg, ty, a),
             (Mul, _) if bits.is_power_of_two() => self.binary_with(Shl, a, bits.ilog2().into()),
             (Mul, Some((Shl, x, count))) => self.binary_with(Mul, x, bits << count),
@@ -73,6 +77,7 @@ impl Simplifier<'_> {
         Some(match (op, self.with_constant(a)) {
             _ if count >= size => self.binary_with(op, a, count % size),
             _ if count == 0 => a,
+            (RotateLeft, _) => self.binary_with(RotateRight, a, size - count),
             (Sar, _) if self.is_non_negative(a) => self.binary_with(Shr, a, count),
             (Shr, _) if self.possible(a) >> count == 0 => self.func.bits(0, ty),
             (Shl | Shr, Some((inner, _, first))) if inner == op && first + count >= size => {
@@ -120,7 +125,7 @@ impl Simplifier<'_> {
     ) -> Option<Value> {
         Some(match (op, self.func[a], self.func[b]) {
             (Sub | Xor, ..) if a == b => self.func.bits(0, ty),
-            (And | Or, ..) if a == b => a,
+            (And | Or | Min | Max | UMin | UMax, ..) if a == b => a,
             (Sub, Inst::Bits(0), _) => self.unary(UnaryOp::Neg, ty, b),
             (Sub, _, Inst::Unary(UnaryOp::Neg, y)) => self.binary(Add, a, y),
             (Add, _, Inst::Unary(UnaryOp::Neg, y)) => self.binary(Sub, a, y),
@@ -135,7 +140,8 @@ impl Simplifier<'_> {
             (Or | Xor | Add, ..) => {
                 return self
                     .rotation(op, ty, a, b)
-                    .or_else(|| self.merge_bytes(ty, a, b));
+                    .or_else(|| self.merge_bytes(ty, a, b))
+                    .or_else(|| (op == Add && ty == Ty::Long).then(|| self.high_product(a, b))?);
             }
             (Div, ..) if self.is_non_negative(a) && self.is_non_negative(b) => {
                 self.binary(UDiv, a, b)

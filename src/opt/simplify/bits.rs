@@ -33,7 +33,12 @@ impl Simplifier<'_> {
     pub(super) fn derive_possible(&self, value: Value) -> u64 {
         match self.func[value] {
             _ if self.func.ty(value).is_float() => u64::MAX,
-            Inst::Compare(..) => 1,
+            Inst::Compare(..) | Inst::Overflows(..) => 1,
+            Inst::Unary(
+                UnaryOp::CountLeadingZeros | UnaryOp::CountTrailingZeros | UnaryOp::CountOnes,
+                _,
+            ) => 127,
+            Inst::Atomic { width, .. } => width.mask(),
             Inst::Load { access, .. } if !access.signed => access.width.mask(),
             Inst::Select(_, a, b) => self.possible(a) | self.possible(b),
             Inst::Unary(UnaryOp::Truncate, a) => self.possible(a),
@@ -45,6 +50,11 @@ impl Simplifier<'_> {
                 match (op, constant) {
                     (BinaryOp::And, _) => x & y,
                     (BinaryOp::Or | BinaryOp::Xor, _) => x | y,
+                    (BinaryOp::UMin, _) => (x | y) & filled(x.min(y)),
+                    (BinaryOp::Max, Some(_)) if self.is_non_negative(b) => {
+                        (x | y) & self.func.ty(value).width().mask() >> 1
+                    }
+                    (BinaryOp::Min | BinaryOp::Max | BinaryOp::UMax, _) => x | y,
                     (BinaryOp::Add, _) if x & y == 0 => x | y,
                     (BinaryOp::Add, _) => filled(x.saturating_add(y)) & from_lowest(x | y),
                     (BinaryOp::Mul, _) => {

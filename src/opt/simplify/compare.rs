@@ -10,6 +10,7 @@ impl Simplifier<'_> {
     /// afresh, as a branch may have decided it since it was made.
     pub(super) fn condition(&mut self, value: Value) -> Value {
         match self.func[value] {
+            Inst::Overflows(..) => value,
             Inst::Compare(..) if !self.is_current(value) => value,
             Inst::Compare(cond, a, b) => match self.decide(cond, a, b) {
                 Some(holds) => self.func.bits(holds.into(), Ty::Word),
@@ -88,7 +89,8 @@ impl Simplifier<'_> {
             (Cond::Ugt, 0, _) => self.compare_with(Cond::Ne, a, 0),
             (Cond::Ule, 0, _) => self.compare_with(Cond::Eq, a, 0),
             _ if !is_equality => return None,
-            (Cond::Ne, 0, Inst::Compare(..)) | (Cond::Eq, 1, Inst::Compare(..)) => a,
+            (Cond::Ne, 0, Inst::Compare(..) | Inst::Overflows(..))
+            | (Cond::Eq, 1, Inst::Compare(..)) => a,
             (_, 0 | 1, Inst::Compare(inner, x, y)) if self.is_current(a) => {
                 self.compare(inner.negated()?, x, y)
             }
@@ -141,7 +143,7 @@ impl Simplifier<'_> {
                 let flag = self.convert(test, ty);
                 self.binary(BinaryOp::Add, otherwise, flag)
             }
-            _ => return None,
+            _ => return self.extreme(test, then, otherwise),
         })
     }
 }

@@ -41,6 +41,8 @@ impl Simplifier<'_> {
                     Some(self.needed_part(a, Width::Word.mask())).filter(|&part| part != a)?;
                 self.unary(Truncate, ty, part)
             }
+            (Abs, Inst::Unary(Neg | Abs, x)) => self.unary(Abs, ty, x),
+            (Abs, _) if !ty.is_float() && self.is_non_negative(a) => a,
             (UnsignedToFloat, _) if self.is_non_negative(a) => self.unary(SignedToFloat, ty, a),
             _ => return None,
         })

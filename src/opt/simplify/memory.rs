@@ -7,7 +7,7 @@ use super::Simplifier;
 use crate::base::{IdVec, List, Pool};
 use crate::ir::analysis::Pred;
 use crate::ir::{
-    Access, BinaryOp, Block, Function, Inst, Slot, Symbol, Ty, UnaryOp, Value, displace,
+    Access, BinaryOp, Block, Function, Inst, Mode, Slot, Symbol, Ty, UnaryOp, Value, displace,
 };
 
 /// The oldest entry goes when there are more.
@@ -227,7 +227,24 @@ impl Simplifier<'_> {
                 access,
                 address,
                 offset,
-            } if !access.volatile => {
+            } if access.mode == Mode::Invariant => {
+                let extent = self.extent(address, offset, access.width.bytes());
+                self.memory.read(&extent);
+                return self.number(
+                    Inst::Load {
+                        access,
+                        address: extent.base,
+                        offset: extent.offset,
+                    },
+                    self.func.ty(value),
+                    Some(value),
+                );
+            }
+            Inst::Load {
+                access,
+                address,
+                offset,
+            } if !access.is_ordered() => {
                 return self.load(access, address, offset, self.func.ty(value), Some(value));
             }
             Inst::Store {
@@ -235,7 +252,7 @@ impl Simplifier<'_> {
                 value: stored,
                 address,
                 offset,
-            } if !access.volatile => self.store(value, access, stored, address, offset),
+            } if !access.is_ordered() => self.store(value, access, stored, address, offset),
             Inst::Blit { from, to, size } => {
                 let (from, to) = (self.extent(from, 0, size), self.extent(to, 0, size));
                 self.memory.read(&from);

@@ -11,6 +11,7 @@ mod compare;
 mod convert;
 mod divide;
 mod environment;
+mod idioms;
 mod memory;
 
 use super::bounds::Bounds;
@@ -218,6 +219,8 @@ impl Simplifier<'_> {
             | Inst::Binary(..)
             | Inst::Compare(..)
             | Inst::Select(..)
+            | Inst::Overflows(..)
+            | Inst::Fma(..)
             | Inst::ThreadLocal(_)) => self.build(inst, self.func.ty(value), Some(value)),
             _ => self.visit_memory(value),
         };
@@ -232,6 +235,7 @@ impl Simplifier<'_> {
         let taken = match data.exit {
             Exit::Branch(condition) => {
                 let condition = self.condition(self.func.resolve(condition));
+                let condition = self.overflow_test(condition).unwrap_or(condition);
                 self.func.map_exit_operands(self.block, |_, _| condition);
                 self.func
                     .as_bits(condition)
@@ -292,15 +296,23 @@ impl Simplifier<'_> {
         value
     }
 
-    /// Puts a number second, and otherwise the older operand first.
+    /// Puts a number second and an address first, and otherwise the older operand first.
     #[inline]
     fn ordered(&self, inst: Inst, ty: Ty) -> Inst {
-        let rank = |value: Value| (self.func.as_bits(value).is_some(), value);
+        let rank = |value: Value| match self.func[value] {
+            // When a constant was first named says nothing, and differs between text and the builder.
+            Inst::Bits(_) => (2, None),
+            inst if inst.is_constant() => (0, None),
+            _ => (1, Some(value)),
+        };
         match inst {
             Inst::Binary(op, a, b)
                 if op.is_commutative() && !ty.is_float() && rank(a) > rank(b) =>
             {
                 Inst::Binary(op, b, a)
+            }
+            Inst::Overflows(it, a, b) if it.op.is_commutative() && rank(a) > rank(b) => {
+                Inst::Overflows(it, b, a)
             }
             Inst::Compare(cond, a, b) if rank(a) > rank(b) => Inst::Compare(cond.swapped(), b, a),
             _ => inst,
@@ -323,11 +335,25 @@ impl Simplifier<'_> {
                 (_, Some(bits)) => self.rewrite_with_constant(op, ty, a, bits),
                 _ => self.rewrite_binary(op, ty, a, b),
             },
-            Inst::Compare(..) if ty == Ty::Long => {
+            Inst::Compare(..) | Inst::Overflows(..) if ty == Ty::Long => {
                 let word = self.make(inst, Ty::Word);
                 Some(self.unary(UnaryOp::ZeroExtend32, ty, word))
             }
             Inst::Compare(cond, a, b) => self.rewrite_compare(cond, a, b),
+            Inst::Overflows(overflow, a, b) => self
+                .decide_overflow(overflow, a, b)
+                .map(|it| self.func.bits(it.into(), ty)),
+            Inst::Fma(a, b, c) => {
+                let bits = fold::fma(
+                    ty,
+                    [
+                        self.func.as_bits(a)?,
+                        self.func.as_bits(b)?,
+                        self.func.as_bits(c)?,
+                    ],
+                )?;
+                Some(self.func.bits(bits, ty))
+            }
             Inst::Select(condition, then, otherwise) => {
                 self.rewrite_select(condition, then, otherwise)
             }

@@ -79,6 +79,10 @@ pub struct Args {
     #[arg(help_heading = "Code")]
     level: u8,
 
+    /// The instructions to use; the default is baseline, or native for code that is run
+    #[arg(long, value_name = "LEVEL", value_parser = cpu(), help_heading = "Code")]
+    cpu: Option<qbers::Cpu>,
+
     /// Compile on N threads; 0 is one for each core
     #[arg(
         short = 'j',
@@ -159,6 +163,13 @@ pub enum TargetChoice {
     Query,
 }
 
+fn cpu() -> impl clap::builder::TypedValueParser<Value = qbers::Cpu> {
+    use clap::builder::{PossibleValuesParser, TypedValueParser};
+    let all = || qbers::Cpu::ALL.iter().copied();
+    PossibleValuesParser::new(all().map(qbers::Cpu::name))
+        .try_map(move |name| all().find(|it| it.name() == name).ok_or("unknown level"))
+}
+
 fn target(name: &str) -> Result<TargetChoice, String> {
     match Target::ALL.iter().find(|target| target.name() == name) {
         Some(&target) => Ok(TargetChoice::Named(target)),
@@ -197,6 +208,7 @@ impl Args {
         if self.builtins || self.no_builtins {
             options = options.builtins(self.builtins);
         }
+        options = self.cpu.into_iter().fold(options, Options::cpu);
         if self.verify {
             options = options.verify(true);
         }

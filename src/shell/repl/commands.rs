@@ -3,16 +3,14 @@
 use std::fmt::Write;
 use std::path::Path;
 
+use qbers::outline::Kind as ItemKind;
+use qbers::{Level, Source};
+
+use super::error::{Error, shown};
 use super::evaluate::integer;
-use super::items::{ItemKind, Name};
+use super::items::{self, lossy};
 use super::session::{INPUT, Session};
 use super::value;
-use crate::base::{Error, Level};
-use crate::compile::{self, Destination};
-use crate::front::Source;
-use crate::front::text::decode_global;
-use crate::image::SymbolKind;
-use crate::jit;
 
 /// The most bytes that `:mem` shows.
 const MAX_DUMP: u64 = 1 << 16;
@@ -55,7 +53,7 @@ pub(super) const COMMANDS: &[Command] = &[
     command(":forget", "NAME", "Drop a definition; its callers keep it until it is defined again", forget),
     command(":il", "NAME [PASS]", "Show a function after optimisation, or after a pass", |it, rest| dump(it, rest, false)),
     command(":cfg", "NAME [PASS]", "The same, as a Graphviz control-flow graph", |it, rest| dump(it, rest, true)),
-    command(":asm", "NAME", "Show a function's machine code", |it, rest| it.engine.pieces().disassemble(&global(rest))),
+    command(":asm", "NAME", "Show a function's machine code", |it, rest| Ok(it.engine.disassemble(&global(rest))?)),
     command(":mem", "ADDRESS COUNT", "Show bytes at a number, %temporary or $global", memory),
     command(":time", "CALL", "Run a call or an instruction, and show how long it took", time),
     command(":opt", "LEVEL", "Compile all functions at level 0 or 2", optimise),
@@ -92,9 +90,8 @@ pub(super) fn run(session: &mut Session, line: &str) -> Result<String, Error> {
 }
 
 /// A name, with or without its `$`.
-fn global(text: &str) -> Name {
-    let spelling = format!("${}", text.strip_prefix('$').unwrap_or(text));
-    decode_global(spelling.as_bytes()).into_owned()
+fn global(text: &str) -> String {
+    lossy(&items::global(text.as_bytes())).into()
 }
 
 fn help() -> String {
@@ -113,7 +110,7 @@ fn help() -> String {
 }
 
 fn list(session: &Session) -> String {
-    let (pieces, mut text) = (session.engine.pieces(), String::new());
+    let mut text = String::new();
     for item in &session.items {
         let is_latest = || {
             session
@@ -122,15 +119,15 @@ fn list(session: &Session) -> String {
         };
         if item.kind == ItemKind::Type && is_latest() {
             _ = writeln!(text, "type {}", item.name.escape_ascii());
-        } else if let Ok(named) = pieces.find(&item.name) {
-            _ = writeln!(text, "{}", named.definition);
+        } else if let Ok(definition) = session.engine.definition(&lossy(&item.name)) {
+            _ = writeln!(text, "{definition}");
         }
     }
     for name in session.undefined() {
-        _ = writeln!(text, "undefined {}", jit::name(&name));
+        _ = writeln!(text, "undefined {}", shown(&name));
     }
     for (name, value) in &session.bindings {
-        let (name, value) = (name.escape_ascii(), value.show(&pieces.types));
+        let (name, value) = (name.escape_ascii(), value.show());
         _ = writeln!(text, "{name} = {value}");
     }
     text
@@ -155,33 +152,30 @@ fn save(session: &mut Session, path: &str, overwrites: bool) -> Result<String, E
 
 fn forget(session: &mut Session, name: &str) -> Result<String, Error> {
     let name = global(name);
-    session.engine.pieces().remove(&name)?;
-    session.items.retain(|item| item.name != name);
+    session.engine.remove(&name)?;
+    session.items.retain(|item| lossy(&item.name) != name);
     Ok(String::new())
 }
 
 /// Compiles one function again, to see it after a pass.
 fn dump(session: &Session, operands: &str, as_graph: bool) -> Result<String, Error> {
     let (name, pass) = first_word(operands);
-    let (name, pieces) = (global(name), session.engine.pieces());
-    pieces.find(&name)?.definition.expect_function()?;
-    let text = session.text_of(&name);
-    let (mut module, ..) = pieces.read(&[Source::new(INPUT, text)], true)?;
-    // Each function is compiled as if it stood alone, so the others make no difference.
-    module
-        .functions
-        .retain(|it| *module.symbols[it.symbol].name == *name);
-    for symbol in module.symbols.iter_mut().filter(|it| *it.name != *name) {
-        if symbol.kind == SymbolKind::Function {
-            symbol.kind = SymbolKind::Import;
-        }
-    }
-    let mut options = pieces.options.clone().dump_graphs(as_graph);
-    options.dumped = vec![if pass.is_empty() { "optimised" } else { pass }.into()];
-    let (_, mut report) = compile::compile(module, &options, Destination::Memory)?;
+    let name = session.function(name.as_bytes())?.name().into_owned();
+    let options = session
+        .options
+        .clone()
+        .dump_graphs(as_graph)
+        .dump_pass(if pass.is_empty() { "optimised" } else { pass });
+    let dumps = session.engine.inspect(
+        &[Source::new(INPUT, session.text_of(name.as_bytes()))],
+        &options,
+    )?;
     let skipped = || Error::new(format!("the pass `{pass}` does not run at this level"));
-    let snapshot = report.snapshots.pop().ok_or_else(skipped)?;
-    Ok(format!("{}\n", snapshot.text.trim_end()))
+    let dump = dumps
+        .iter()
+        .rfind(|it| it.function() == name)
+        .ok_or_else(skipped)?;
+    Ok(format!("{}\n", dump.text().trim_end()))
 }
 
 fn memory(session: &mut Session, operands: &str) -> Result<String, Error> {
@@ -189,7 +183,7 @@ fn memory(session: &mut Session, operands: &str) -> Result<String, Error> {
     let start = match (integer(address), address.starts_with('%')) {
         (Some(number), _) => number,
         (None, true) => session.evaluate(address)?.value.map_or(0, |it| it.bits),
-        (None, false) => session.engine.pieces().address_of(&global(address))? as u64,
+        (None, false) => session.engine.address(&global(address))? as u64,
     };
     let count = integer(count).filter(|&count| count <= MAX_DUMP);
     let count =
@@ -204,11 +198,13 @@ fn time(session: &mut Session, entry: &str) -> Result<String, Error> {
 }
 
 fn optimise(session: &mut Session, level: &str) -> Result<String, Error> {
-    session.engine.pieces().options.level = match level {
+    let level = match level {
         "0" => Level::O0,
         "1" | "2" | "3" => Level::O2,
         _ => return Err(Error::new("LEVEL is 0, 1, 2 or 3")),
     };
+    session.options = session.options.clone().level(level);
+    session.engine.set_options(session.options.clone());
     session.recompile(|it| it.kind == ItemKind::Function)?;
     Ok(String::new())
 }

@@ -5,6 +5,7 @@ use std::cell::RefCell;
 use std::io::{ErrorKind, Write};
 use std::path::PathBuf;
 
+use qbers::outline::{self, Kind as ItemKind};
 use rustyline::completion::{Completer, FilenameCompleter, Pair};
 use rustyline::error::ReadlineError;
 use rustyline::highlight::{CmdKind, Highlighter};
@@ -13,11 +14,8 @@ use rustyline::{CompletionType, Config, Context, Result};
 
 use super::commands::{self, COMMANDS};
 use super::cursor::{self, Reply};
-use super::items::ItemKind;
 use super::session::Session;
 use super::tokens::{self, Kind, in_name};
-use crate::compile;
-use crate::front::text::keyword::{OPENERS, instruction_names};
 
 pub(super) struct Editor {
     lines: rustyline::Editor<Helper, FileHistory>,
@@ -101,9 +99,12 @@ impl Editor {
 
 /// The session's names, with their sigils.
 fn names(session: &Session) -> Vec<String> {
-    let pieces = session.engine.pieces();
-    let globals = pieces.names.keys().filter(|name| !name.starts_with(b"."));
-    let globals = globals.map(|name| format!("${}", name.escape_ascii()));
+    let definitions = session.engine.definitions();
+    let globals = definitions
+        .iter()
+        .map(|it| it.name())
+        .filter(|name| !name.starts_with('.'));
+    let globals = globals.map(|name| format!("${}", name.as_bytes().escape_ascii()));
     let types = session
         .items
         .iter()
@@ -149,7 +150,7 @@ impl Completer for Helper {
                 return self.files.complete(line, end, context);
             }
             Some((command, name)) if command.operands.ends_with("[PASS]") && !name.is_empty() => {
-                compile::Pass::ALL.iter().map(|it| it.name()).collect()
+                qbers::passes().map(|it| it as &str).collect()
             }
             Some(_) => names.chain(bare).collect(),
             // Indentation, typed or pasted.
@@ -159,7 +160,11 @@ impl Completer for Helper {
             }
             None => names
                 .chain(bare)
-                .chain(instruction_names().chain(OPENERS).map(|it| it as &str))
+                .chain(
+                    outline::instructions()
+                        .chain(outline::openers())
+                        .map(|it| it as &str),
+                )
                 .collect(),
         };
         words.retain(|it| it.starts_with(word));
@@ -180,7 +185,13 @@ impl Highlighter for Helper {
         }
         let coloured = tokens::replace(line.as_bytes(), |token| {
             let style = match token.kind {
-                Kind::Word if instruction_names().chain(OPENERS).any(|it| token.is(it)) => "1",
+                Kind::Word
+                    if outline::instructions()
+                        .chain(outline::openers())
+                        .any(|it| token.is(it)) =>
+                {
+                    "1"
+                }
                 Kind::Word | Kind::Punctuation => return None,
                 Kind::Comment => "2",
                 Kind::String | Kind::Unclosed => "32",

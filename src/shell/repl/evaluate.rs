@@ -14,17 +14,19 @@
 
 use std::time::{Duration, Instant};
 
+use qbers::Source;
+use qbers::build::Type;
+use qbers::jit::{Definition, Shape};
+
+use super::error::{Error, shown};
+use super::items::{global, lossy};
 use super::session::{INPUT, Session};
 use super::tokens::{self, Kind, Token, tokens};
-use super::value::Value;
-use crate::base::Error;
-use crate::front::Source;
-use crate::front::text::{decode_global, decode_string};
-use crate::ir::{AbiType, AggregateId, Signature, Ty, UnaryOp, Width, print};
+use super::value::{Value, extended, held};
 
 /// The name of a result that has none, or whose name is also an operand's.
 const RESULT: &str = "%.result";
-const LONG: AbiType = AbiType::Base(Ty::Long);
+const LONG: Shape = Shape::Scalar(Type::Long);
 
 pub(super) struct Outcome {
     /// The temporary that the value is now bound to.
@@ -37,7 +39,7 @@ pub(super) struct Outcome {
 struct Instruction {
     /// What follows `%name =type`.
     text: String,
-    result: Option<AbiType>,
+    result: Option<Shape>,
     is_address: bool,
 }
 
@@ -64,7 +66,7 @@ impl Session {
             rest => (None, None, rest),
         };
         let instruction = self.instruction(entry, rest, declared)?;
-        if let (Some(name), None) = (name, instruction.result) {
+        if let (Some(name), None) = (name, &instruction.result) {
             let name = name.as_str();
             return Err(Error::new(format!(
                 "{name} needs a type, as in `{name} =w add 1, 2`"
@@ -75,7 +77,7 @@ impl Session {
             .filter(|name| !is_operand(name))
             .map_or(RESULT.into(), Token::as_str);
         let (value, time) = self.run(&result, &instruction)?;
-        if let Some((name, value)) = name.zip(value) {
+        if let Some((name, value)) = name.zip(value.clone()) {
             self.bindings.insert(name.text.into(), value);
         }
         let name = name.map(|name| name.as_str().into());
@@ -83,7 +85,7 @@ impl Session {
     }
 
     pub fn show(&self, outcome: &Outcome, with_name: bool) -> String {
-        let value = outcome.value.map(|it| it.show(&self.engine.pieces().types));
+        let value = outcome.value.as_ref().map(Value::show);
         match (value, &outcome.name) {
             (Some(value), Some(name)) if with_name => format!("{name} = {value}\n"),
             (Some(value), _) => format!("{value}\n"),
@@ -93,48 +95,58 @@ impl Session {
 
     fn binding(&self, name: Token) -> Result<Value, Error> {
         let unbound = || Error::new(format!("{} has no value", name.as_str()));
-        self.bindings.get(name.text).copied().ok_or_else(unbound)
+        self.bindings.get(name.text).cloned().ok_or_else(unbound)
     }
 
     /// The type of an operand for which nothing else gives one.
-    fn own_type(&self, token: Token) -> Result<AbiType, Error> {
-        Ok(AbiType::Base(match token.kind {
-            Kind::Temporary => self.binding(token)?.ty.ty(),
-            Kind::Number if integer(&token.as_str()).is_none() => Ty::Double,
-            _ => Ty::Long,
+    fn own_type(&self, token: Token) -> Result<Shape, Error> {
+        Ok(Shape::Scalar(match token.kind {
+            Kind::Temporary => held(&self.binding(token)?.shape),
+            Kind::Number if integer(&token.as_str()).is_none() => Type::Double,
+            _ => Type::Long,
         }))
     }
 
-    fn spell(&self, ty: AbiType) -> String {
-        let types = &mut self.engine.pieces().types;
-        match ty {
-            AbiType::Aggregate(id) => format!(":{}", types.lasting_name(id)),
-            _ => print::abi_type(ty, &types.aggregates),
+    fn spell(&self, shape: &Shape) -> String {
+        match shape {
+            Shape::Aggregate(layout) => format!(":{}", self.engine.type_name(layout)),
+            Shape::Scalar(ty) => ty.to_string(),
         }
     }
 
-    fn parse_type(&self, token: Token) -> Option<AbiType> {
-        if let [b':', name @ ..] = token.text {
-            let found = self.engine.pieces().types.find(name);
-            return found.map(AbiType::Aggregate);
+    fn parse_type(&self, token: Token) -> Option<Shape> {
+        use Type::*;
+        if let Some(name) = token.as_str().strip_prefix(':') {
+            return self.engine.layout(name).map(Shape::Aggregate);
         }
-        let bases = [Ty::Word, Ty::Long, Ty::Single, Ty::Double].map(AbiType::Base);
-        let narrow = |width| [true, false].map(|it| AbiType::SubWord(UnaryOp::extend(width, it)));
-        let narrow = [Width::Byte, Width::Half].into_iter().flat_map(narrow);
-        narrow.chain(bases).find(|&ty| token.is(&self.spell(ty)))
+        let scalars = [
+            Word,
+            Long,
+            Single,
+            Double,
+            SignedByte,
+            UnsignedByte,
+            SignedHalf,
+            UnsignedHalf,
+        ];
+        scalars
+            .into_iter()
+            .find(|ty| token.is(&ty.to_string()))
+            .map(Shape::Scalar)
     }
 
-    fn signature(&self, callee: &[u8]) -> Result<Signature, Error> {
-        let pieces = self.engine.pieces();
-        let function = &pieces.find(&decode_global(callee))?.definition;
-        function.expect_function().cloned()
+    pub fn function(&self, spelling: &[u8]) -> Result<Definition, Error> {
+        let name = global(spelling);
+        let definition =
+            Some(self.engine.definition(&lossy(&name))?).filter(Definition::is_function);
+        definition.ok_or_else(|| Error::new(format!("{} is data, not a function", shown(&name))))
     }
 
     fn instruction(
         &self,
         entry: &str,
         rest: &[Token],
-        declared: Option<AbiType>,
+        declared: Option<Shape>,
     ) -> Result<Instruction, Error> {
         let from = |index: usize| rest.get(index).map_or("", |it| &entry[it.start..]);
         let plain = |text, result| Instruction {
@@ -144,11 +156,11 @@ impl Session {
         };
         let address = |text| Instruction {
             is_address: true,
-            ..plain(text, declared.or(Some(LONG)))
+            ..plain(text, declared.clone().or(Some(LONG)))
         };
         Ok(match rest {
             [call, callee, ..] if call.is("call") && callee.kind == Kind::Global => {
-                let defined = self.signature(callee.text).ok().and_then(|it| it.result);
+                let defined = self.function(callee.text).ok().and_then(|it| it.result());
                 plain(from(0).into(), declared.or(defined))
             }
             [callee, open, arguments @ .., close]
@@ -161,19 +173,20 @@ impl Session {
             // Asking the engine serves thread-locals too.
             [only]
                 if only.kind == Kind::Global
-                    && let Ok(at) = self.engine.pieces().address_of(&decode_global(only.text)) =>
+                    && let Ok(at) = self.engine.address(&lossy(&global(only.text))) =>
             {
-                address(format!("copy {at}"))
+                address(format!("copy {}", at.addr()))
             }
             [only] if matches!(only.kind, Kind::Global | Kind::String) => {
                 address(format!("copy {}", from(0)))
             }
             [only] if matches!(only.kind, Kind::Number | Kind::Temporary) => {
                 let ty = declared.unwrap_or(self.own_type(*only)?);
-                plain(format!("copy {}", self.operand(*only, ty)?), Some(ty))
+                plain(format!("copy {}", self.operand(*only, &ty)?), Some(ty))
             }
             [first, ..]
-                if first.is_any(&["ret", "jmp", "jnz", "phi"]) && !from(1).starts_with('(')
+                if first.is_any(&["ret", "jmp", "jnz", "phi", "switchw", "switchl", "tail"])
+                    && !from(1).starts_with('(')
                     || first.kind == Kind::Label
                     || first.is("}") =>
             {
@@ -192,20 +205,25 @@ impl Session {
     }
 
     /// Gives the arguments of a short call their types, and returns the callee's result type.
-    fn arguments(&self, callee: &str, list: &[Token]) -> Result<(String, Option<AbiType>), Error> {
-        let signature = self.signature(callee.as_bytes()).map_err(|mut error| {
-            if self.item(&decode_global(callee.as_bytes())).is_none() {
-                error.0[0].message +=
-                    &format!("; call a C function in full, as in `%r =w call {callee}(l 1)`");
-            }
-            error
-        })?;
+    fn arguments(&self, callee: &str, list: &[Token]) -> Result<(String, Option<Shape>), Error> {
+        let function = self
+            .function(callee.as_bytes())
+            .map_err(|error| match error {
+                Error::Library(error) if self.item(&global(callee.as_bytes())).is_none() => {
+                    let message = error.diagnostics()[0].message();
+                    Error::new(format!(
+                        "{message}; call a C function in full, as in `%r =w call {callee}(l 1)`"
+                    ))
+                }
+                other => other,
+            })?;
+        let params = function.parameters();
         let given: Vec<_> = list
             .split(|it| it.is(","))
             .filter(|it| !it.is_empty())
             .collect();
-        let wanted = signature.params.len();
-        if given.len() < wanted || given.len() > wanted && signature.named.is_none() {
+        let wanted = params.len();
+        if given.len() < wanted || given.len() > wanted && !function.is_variadic() {
             let plural = if wanted == 1 { "" } else { "s" };
             return Err(Error::new(format!(
                 "{callee} takes {wanted} argument{plural}, not {}",
@@ -219,16 +237,16 @@ impl Session {
                     "an argument of a short call is one number, string, %temporary or $global";
                 return Err(Error::new(message));
             };
-            let ty = match signature.params.get(index) {
-                Some(&ty) => ty,
+            let ty = match params.get(index) {
+                Some(ty) => ty.clone(),
                 None => self.own_type(token)?,
             };
-            arguments.push(format!("{} {}", self.spell(ty), self.operand(token, ty)?));
+            arguments.push(format!("{} {}", self.spell(&ty), self.operand(token, &ty)?));
         }
-        if signature.named.is_some() {
+        if function.is_variadic() {
             arguments.insert(wanted, "...".into());
         }
-        Ok((arguments.join(", "), signature.result))
+        Ok((arguments.join(", "), function.result()))
     }
 
     fn run(
@@ -240,51 +258,47 @@ impl Session {
         // SAFETY: the user asked for this code to run, and the guard catches its faults.
         let entry = unsafe {
             let added = self.engine.add(&[Source::new(INPUT, il)]);
-            added.map_err(as_typed)?;
+            added.map_err(Error::InEntry)?;
             self.engine.get::<fn(*mut u64)>(".entry")?
         };
         let mut bits = 0;
         let mut out = &raw mut bits;
-        if let Some(AbiType::Aggregate(id)) = instruction.result {
+        if let Some(shape @ Shape::Aggregate(_)) = &instruction.result {
             // A copy that lasts for the session, aligned as `malloc` would.
-            let copy = vec![0u128; self.size_of(id).div_ceil(16)].leak();
+            let copy = vec![0u128; shape.size().div_ceil(16)].leak();
             out = copy.as_mut_ptr().cast();
             bits = out as u64;
         }
         let start = Instant::now();
         entry(out);
         let time = start.elapsed();
-        self.engine.pieces().discard(b".entry");
+        // SAFETY: it has returned, and nothing else knows of it.
+        unsafe { self.engine.discard(".entry") };
         let value = |ty| Value::new(ty, bits, instruction.is_address);
-        Ok((instruction.result.map(value), time))
-    }
-
-    fn size_of(&self, id: AggregateId) -> usize {
-        self.engine.pieces().types.aggregates[id].size as usize
+        Ok((instruction.result.clone().map(value), time))
     }
 
     /// The function around an instruction, with the bindings that it uses and its strings in lasting memory.
     fn wrap(&mut self, result: &str, instruction: &Instruction) -> String {
-        let store = match instruction.result {
+        let store = match &instruction.result {
             None => String::new(),
-            Some(AbiType::Aggregate(id)) => format!("blit {result}, %.out, {}", self.size_of(id)),
-            Some(ty) => format!("store{} {result}, %.out", ty.ty()),
+            Some(shape @ Shape::Aggregate(_)) => format!("blit {result}, %.out, {}", shape.size()),
+            Some(ty) => format!("store{} {result}, %.out", held(ty)),
         };
-        let line = match instruction.result {
+        let line = match &instruction.result {
             None => instruction.text.clone(),
             Some(ty) => format!("{result} ={} {}", self.spell(ty), instruction.text),
         };
         let mut bound = String::new();
         for token in tokens(instruction.text.as_bytes()) {
             if let Some(value) = self.bindings.get(token.text) {
-                let ty = value.ty.ty();
+                let ty = held(&value.shape);
                 bound += &format!("{} ={ty} copy {}\n", token.as_str(), value.bits);
             }
         }
         let line = tokens::replace(line.as_bytes(), |token| {
             (token.kind == Kind::String).then(|| {
-                let mut bytes = Vec::new();
-                decode_string(token.text, &mut bytes);
+                let mut bytes = qbers::outline::unquote(token.text);
                 bytes.push(0);
                 (bytes.leak().as_ptr() as usize).to_string().into()
             })
@@ -292,16 +306,6 @@ impl Session {
         let line = String::from_utf8_lossy(&line);
         format!("function $.entry(l %.out) {{\n@.start\n{bound}{line}\n{store}\n@.end\nret\n}}")
     }
-}
-
-/// Leaves the function that was written around an entry out of an error.
-fn as_typed(mut error: Error) -> Error {
-    error.0.truncate(1);
-    let first = &mut error.0[0];
-    first.message = first.message.replace(" (used by $.entry)", "");
-    first.related = None;
-    first.place.iter_mut().for_each(|place| place.line = 1);
-    error
 }
 
 /// Decimal, or hexadecimal after `0x`.
@@ -317,24 +321,18 @@ pub(super) fn integer(text: &str) -> Option<u64> {
 
 impl Session {
     /// Spells an argument as an operand of the parameter's type, if it fits.
-    fn operand(&self, token: Token, of: AbiType) -> Result<String, Error> {
-        let (text, ty) = (token.as_str(), of.ty());
-        let (width, signs) = match of {
-            AbiType::SubWord(op) if let Some((width, signed)) = op.extension() => {
-                (width, [signed; 2])
-            }
-            _ => (ty.width(), [true, false]),
-        };
-        let fits = |bits: u64| {
-            signs
-                .iter()
-                .any(|&signed| width.extend(bits, signed) == bits)
+    fn operand(&self, token: Token, of: &Shape) -> Result<String, Error> {
+        let (text, ty) = (token.as_str(), held(of));
+        let fits = |bits: u64| match *of {
+            Shape::Scalar(Type::Word) if bits >> 32 == 0 => true,
+            Shape::Scalar(ty) => extended(ty, bits) as u64 == bits,
+            Shape::Aggregate(_) => true,
         };
         let bare = text.split_once('_').map_or(&*text, |(_, bare)| bare);
         let (spelling, is_fit) = match (token.kind, ty) {
-            (Kind::Number, Ty::Single | Ty::Double) => {
+            (Kind::Number, Type::Single | Type::Double) => {
                 let is_infinite = match ty {
-                    Ty::Single => bare.parse().is_ok_and(f32::is_infinite),
+                    Type::Single => bare.parse().is_ok_and(f32::is_infinite),
                     _ => bare.parse().is_ok_and(f64::is_infinite),
                 };
                 (format!("{ty}_{bare}"), !is_infinite || bare.contains("inf"))
@@ -343,15 +341,17 @@ impl Session {
                 let bits = integer(&text)
                     .ok_or_else(|| Error::new(format!("expected an integer, found `{text}`")))?;
                 let has_wrapped =
-                    bits.cast_signed() < 0 && !text.starts_with('-') && ty != Ty::Long;
+                    bits.cast_signed() < 0 && !text.starts_with('-') && ty != Type::Long;
                 (bits.cast_signed().to_string(), fits(bits) && !has_wrapped)
             }
-            (Kind::Temporary, Ty::Word) => {
+            (Kind::Temporary, Type::Word) => {
                 let value = self.binding(token)?;
-                let bits = value.ty.ty().width().extend(value.bits, true);
-                (text.to_string(), fits(bits))
+                (
+                    text.to_string(),
+                    fits(extended(held(&value.shape), value.bits) as u64),
+                )
             }
-            (Kind::String | Kind::Global, _) => (text.to_string(), ty == Ty::Long),
+            (Kind::String | Kind::Global, _) => (text.to_string(), ty == Type::Long),
             _ => (text.to_string(), true),
         };
         let misfit = || Error::new(format!("`{text}` does not fit in `{}`", self.spell(of)));

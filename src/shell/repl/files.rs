@@ -4,12 +4,11 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::io::Write;
 use std::path::{Path, PathBuf};
 
-use super::items::{self, Item, ItemKind, Name};
+use qbers::outline::{Binding, Kind as ItemKind};
+
+use super::error::{Error, shown};
+use super::items::{self, Item, Name};
 use super::session::{PRELUDE, Session};
-use crate::base::Error;
-use crate::front::Source;
-use crate::image::Binding;
-use crate::jit;
 
 type Suffixes = BTreeMap<PathBuf, BTreeMap<Name, String>>;
 
@@ -22,7 +21,7 @@ fn strength(item: &Item) -> u8 {
     match item.binding {
         Binding::Weak => 0,
         Binding::Common => 1,
-        Binding::Global | Binding::Local => 2,
+        _ => 2,
     }
 }
 
@@ -46,7 +45,14 @@ impl Session {
             ));
         }
         let mut texts: Vec<_> = (originals.iter())
-            .map(|(file, text)| (Some(file.clone()), Source::new("", text).text().to_vec()))
+            .map(|(file, text)| {
+                (
+                    Some(file.clone()),
+                    text.strip_prefix("\u{feff}".as_bytes())
+                        .unwrap_or(text)
+                        .to_vec(),
+                )
+            })
             .collect();
         let mut suffixes = self.suffixes(&texts);
         for (file, text) in &mut texts {
@@ -136,8 +142,7 @@ impl Session {
                 continue;
             } else if (winner.binding, item.binding) == (Binding::Global, Binding::Global) {
                 let [first, second] = [*winner, item].map(|it| it.file.clone().unwrap_or_default());
-                let (name, first, second) =
-                    (jit::name(&item.name), first.display(), second.display());
+                let (name, first, second) = (shown(&item.name), first.display(), second.display());
                 return Err(Error::new(format!(
                     "{name} is defined twice, in {first} and {second}"
                 )));
@@ -146,7 +151,7 @@ impl Session {
                 (
                     strength(it),
                     if it.binding == Binding::Common {
-                        self.size_in(&it.text)
+                        it.size
                     } else {
                         0
                     },
@@ -170,12 +175,6 @@ impl Session {
             .into_iter()
             .filter_map(|it| it.file.clone())
             .collect())
-    }
-
-    /// The size of the data that a text defines.
-    fn size_in(&self, text: &[u8]) -> u64 {
-        let read = self.engine.pieces().read(&[Source::new("", text)], true);
-        read.map_or(0, |(module, ..)| module.data.iter().map(|it| it.size).sum())
     }
 
     /// Unless it `overwrites`, it refuses a file that holds anything but what the session has from it.

@@ -20,8 +20,6 @@ use std::sync::OnceLock;
 use std::sync::atomic::Ordering::SeqCst;
 use std::sync::atomic::{AtomicBool, AtomicI32, AtomicU8, AtomicUsize};
 
-use crate::arch::host;
-
 const SIGNALS: [c_int; 7] = [
     libc::SIGINT,
     libc::SIGSEGV,
@@ -341,7 +339,8 @@ extern "C" fn on_signal(signal: c_int, info: *mut libc::siginfo_t, context: *mut
     // about to end anyway, and each finding is shared as soon as it is made.
     unsafe {
         if shared.is_session() && in_entry {
-            let (pc, sp) = host::interrupted_at(&*context.cast());
+            let registers = (*context.cast::<libc::ucontext_t>()).uc_mcontext.gregs;
+            let [pc, sp] = [libc::REG_RIP, libc::REG_RSP].map(|it| registers[it as usize] as usize);
             let address = (*info).si_addr() as usize;
             let overflow = signal == libc::SIGSEGV && address.abs_diff(sp) < STACK_REACH;
             shared.address.store(address, SeqCst);

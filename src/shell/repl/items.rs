@@ -4,20 +4,22 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 
-use super::tokens::{self, Kind, Token, tokens};
-use crate::front::text::decode_global;
-use crate::front::text::keyword::OPENERS;
-use crate::image::Binding;
+use qbers::outline::{self, Binding, Kind as ItemKind};
+
+use super::tokens::{Kind, Token, tokens};
 
 /// A global's name, unquoted and without its `$`.
 pub(super) type Name = Vec<u8>;
 pub(super) type Names = BTreeSet<Name>;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum ItemKind {
-    Function,
-    Data,
-    Type,
+/// As the engine takes it.
+pub(super) fn lossy(name: &[u8]) -> std::borrow::Cow<'_, str> {
+    String::from_utf8_lossy(name)
+}
+
+/// A name as it is typed, with or without its `$`.
+pub(super) fn global(text: &[u8]) -> Name {
+    outline::unquote(text.strip_prefix(b"$").unwrap_or(text))
 }
 
 #[derive(Clone, Debug)]
@@ -33,10 +35,12 @@ pub(super) struct Item {
     pub file: Option<PathBuf>,
     /// The globals that the text names.
     pub mentions: Names,
+    /// Of data.
+    pub size: u64,
 }
 
 fn is_opener(token: Token) -> bool {
-    token.is_any(&OPENERS)
+    outline::openers().any(|word| token.is(word))
 }
 
 pub(super) fn starts_definition(text: &[u8]) -> bool {
@@ -81,47 +85,39 @@ fn nesting(token: Token) -> i64 {
 /// The definitions in a text, each with the `dbgfile` that is in force for it.
 pub(super) fn split(text: &[u8], file: Option<&Path>) -> Vec<Item> {
     let (mut items, mut dbgfile, mut comments) = (Vec::<Item>::new(), Vec::new(), Vec::new());
-    let (mut start, mut depth) = (0, 0);
-    let (mut kind, mut name, mut binding) = (None, None, Binding::Local);
-    let mut rest = tokens(text);
-    while let Some(token) = rest.next() {
-        depth += nesting(token);
-        match (token.text, token.kind) {
-            _ if depth > 0 => {}
-            (b"export" | b"hidden", _) if binding == Binding::Local => binding = Binding::Global,
-            (b"weak", _) if binding != Binding::Common => binding = Binding::Weak,
-            (b"common", _) => binding = Binding::Common,
-            (b"function", _) => kind = Some(ItemKind::Function),
-            (b"data", _) => kind = Some(ItemKind::Data),
-            (b"type", _) => {
-                (kind, name) = (Some(ItemKind::Type), rest.next().map(|it| it.text.into()))
-            }
-            (b"dbgfile", _) => {
-                let end = rest.next().map_or(token.end(), Token::end);
-                comments.extend(text[start..token.start].trim_ascii_start());
-                (start, dbgfile) = (end, [&text[token.start..end], b"\n"].concat());
-            }
-            (spelling, Kind::Global) => name = Some(decode_global(spelling).into_owned()),
-            (b"}", _) => {
-                let own = text[start..token.end()].trim_ascii_start();
-                if let Some((kind, name)) = kind.take().zip(name.take()) {
-                    let is_function = kind == ItemKind::Function;
-                    let before = if is_function { &dbgfile[..] } else { &[] };
-                    let globals = tokens(own).filter(|it| it.kind == Kind::Global);
-                    items.push(Item {
-                        kind,
-                        name,
-                        binding,
-                        span: start..token.end(),
-                        text: [&std::mem::take(&mut comments), before, own, b"\n"].concat(),
-                        file: file.map(Path::to_owned),
-                        mentions: globals.map(|it| decode_global(it.text).into()).collect(),
-                    });
-                }
-                (start, binding) = (token.end(), Binding::Local);
-            }
-            _ => {}
+    let mut start = 0;
+    for part in outline::parts(text) {
+        let span = std::mem::replace(&mut start, part.span.end)..part.span.end;
+        if part.kind == ItemKind::DebugFile {
+            comments.extend(text[span.start..part.span.start].trim_ascii_start());
+            dbgfile = [&text[part.span], b"\n"].concat();
+            continue;
         }
+        let before = if part.kind == ItemKind::Function {
+            &dbgfile[..]
+        } else {
+            &[]
+        };
+        items.push(Item {
+            kind: part.kind,
+            name: if part.kind == ItemKind::Type {
+                [b":", &part.name[..]].concat()
+            } else {
+                part.name
+            },
+            binding: part.binding,
+            text: [
+                &std::mem::take(&mut comments),
+                before,
+                text[span.clone()].trim_ascii_start(),
+                b"\n",
+            ]
+            .concat(),
+            span,
+            file: file.map(Path::to_owned),
+            mentions: part.globals.into_iter().map(|it| it.0).collect(),
+            size: part.size,
+        });
     }
     comments.extend(text[start..].trim_ascii());
     if let Some(last) = items.last_mut().filter(|_| !comments.is_empty()) {
@@ -132,14 +128,13 @@ pub(super) fn split(text: &[u8], file: Option<&Path>) -> Vec<Item> {
 
 /// The text with a suffix added to each name that has one.
 pub(super) fn rename(text: &[u8], suffixes: &BTreeMap<Name, String>) -> Vec<u8> {
-    tokens::replace(text, |token| {
-        let name = (token.kind == Kind::Global).then(|| decode_global(token.text))?;
-        let suffix = suffixes.get(&*name)?;
-        let (stem, quote) = token
-            .text
-            .split_at(token.text.len() - usize::from(token.text.ends_with(b"\"")));
-        Some([stem, suffix.as_bytes(), quote].concat())
-    })
+    let (mut renamed, mut copied) = (Vec::new(), 0);
+    for (name, span) in outline::parts(text).into_iter().flat_map(|it| it.globals) {
+        let end = span.end - usize::from(text[span].ends_with(b"\""));
+        renamed.extend(&text[std::mem::replace(&mut copied, end)..end]);
+        renamed.extend(suffixes.get(&name).map_or("", |it| it).as_bytes());
+    }
+    [&renamed, &text[copied..]].concat()
 }
 
 /// These definitions, in order and among all the types, as one file.

@@ -1,8 +1,9 @@
-//! The REPL, for the `qbers` command. It is not part of the library's interface.
+//! The REPL.
 
 mod commands;
 mod cursor;
 mod editor;
+mod error;
 mod evaluate;
 mod files;
 mod guard;
@@ -16,8 +17,10 @@ use std::fmt::Display;
 use std::io::{self, IsTerminal, Write};
 use std::path::PathBuf;
 
-use crate::base::{Error, Options};
-use crate::jit::{self, Linker};
+use qbers::Options;
+use qbers::jit::Linker;
+
+use error::{Error, shown};
 use guard::{Cause, Entries, Fault, Guard};
 use input::Input;
 use session::Session;
@@ -32,8 +35,10 @@ pub unsafe fn run(
     options: Options,
     files: &[PathBuf],
     entry: Option<&str>,
-) -> Result<bool, Error> {
-    let session = Session::new(linker, options)?;
+) -> bool {
+    let Ok(session) = Session::new(linker, options).inspect_err(|error| tell(error)) else {
+        return false;
+    };
     let interactive = entry.is_none() && io::stdin().is_terminal();
     let converse = || {
         let mut repl = Repl {
@@ -57,10 +62,12 @@ pub unsafe fn run(
         std::mem::forget(repl.session);
         Ok::<_, io::Error>(interactive || !repl.failed)
     };
-    match converse() {
-        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(false),
-        result => result.map_err(|error| Error::new(error.to_string())),
-    }
+    converse().unwrap_or_else(|error| {
+        if error.kind() != io::ErrorKind::BrokenPipe {
+            tell(&Error::new(error.to_string()));
+        }
+        false
+    })
 }
 
 struct Repl {
@@ -122,11 +129,10 @@ impl Session {
     }
 
     fn explain(&self, fault: &Fault) -> Error {
-        let pieces = self.engine.pieces();
         let what = match fault.cause {
             Cause::Interrupt => "interrupted".into(),
             Cause::Access(address) => match self.awaited_at(address) {
-                Some(name) => format!("undefined symbol {} used", jit::name(&name)),
+                Some(name) => format!("undefined symbol {} used", shown(&name)),
                 None => format!("invalid memory access at {address:#x}"),
             },
             Cause::Overflow => "stack overflow".into(),
@@ -136,8 +142,8 @@ impl Session {
             Cause::Ended(status) => format!("the code ended its process ({status})"),
         };
         let mut trace = fault.trace.iter();
-        match trace.find_map(|&address| pieces.function_at(address)) {
-            Some(function) => Error::new(format!("{what} in {}", jit::name(function))),
+        match trace.find_map(|&address| self.engine.function_at(address as *const u8)) {
+            Some(function) => Error::new(format!("{what} in {}", shown(function.as_bytes()))),
             None => Error::new(what),
         }
     }

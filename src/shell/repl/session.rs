@@ -4,13 +4,16 @@ use std::cell::RefCell;
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 
-use super::items::{self, Item, ItemKind, Name, Names};
+use qbers::jit::{Engine, Linker, Policy};
+use qbers::outline::Kind as ItemKind;
+use qbers::{Diagnostic, Options, Source};
+
+use super::error::Error;
+use super::items::{self, Item, Name, Names, lossy};
 use super::value::Value;
-use crate::arch::host::FORBIDDEN;
-use crate::base::{Error, Options};
-use crate::front::Source;
-use crate::jit::pieces::Rules;
-use crate::jit::{Engine, Linker};
+
+/// The start of a vast span of addresses at which every access faults, and is reported exactly.
+const FORBIDDEN: usize = 0xffff_c000_0000_0000;
 
 pub(super) const PRELUDE: &str = include_str!("../../../runtime/prelude.ssa");
 
@@ -22,6 +25,8 @@ const REACH: usize = 1 << 24;
 
 pub(super) struct Session {
     pub engine: Engine,
+    pub options: Options,
+    linker: Linker,
     /// The latest definition of each global, and every definition of a type, oldest first.
     pub items: Vec<Item>,
     pub files: Vec<PathBuf>,
@@ -35,11 +40,13 @@ pub(super) struct Session {
 
 impl Session {
     pub fn new(linker: Linker, options: Options) -> Result<Session, Error> {
-        let engine = Engine::new(linker, options);
+        let engine = Engine::new(linker.clone(), options.clone());
         // SAFETY: the prelude has no constructors and replaces nothing.
         unsafe { engine.add(&[Source::new("prelude.ssa", PRELUDE)]) }?;
         Ok(Session {
             engine,
+            options,
+            linker,
             items: Vec::new(),
             files: Vec::new(),
             bindings: BTreeMap::new(),
@@ -115,7 +122,7 @@ impl Session {
 
         for gone in self.items.extract_if(.., |it| is_replaced(it)) {
             if !defined.contains(&*gone.name) {
-                self.engine.pieces().remove(&gone.name)?;
+                self.engine.remove(&lossy(&gone.name))?;
             }
         }
         let mut moved = Names::new();
@@ -128,10 +135,9 @@ impl Session {
     }
 
     fn addresses(&self, names: &BTreeSet<&[u8]>) -> Vec<Option<usize>> {
-        let mut pieces = self.engine.pieces();
         names
             .iter()
-            .map(|name| pieces.address_of(name).ok())
+            .map(|name| Some(self.engine.address(&lossy(name)).ok()?.addr()))
             .collect()
     }
 
@@ -147,9 +153,9 @@ impl Session {
 
     /// Loads a shared library, in which whatever was missing may be found.
     pub fn load_library(&mut self, path: &str) -> Result<(), Error> {
-        let linker = self.engine.pieces().linker.clone();
         // SAFETY: the user asked for this library, and the guard catches its faults.
-        self.engine.pieces().linker = unsafe { linker.library(path) }?;
+        self.linker = unsafe { self.linker.clone().library(path) }?;
+        self.engine.set_linker(self.linker.clone());
         let missing = self.undefined();
         // The other names keep their addresses. Linking again notes those that are still missing.
         for name in self.awaited.get_mut() {
@@ -198,13 +204,25 @@ impl Session {
         &self,
         sources: &[Source],
         may_change: &dyn Fn(&[u8]) -> bool,
-    ) -> Result<Vec<crate::base::Diagnostic>, Error> {
-        let rules = Rules {
-            stand_in: &|name| Some(self.stand_in(name)),
-            may_change,
-            ignores_linkage: true,
-        };
+    ) -> Result<Vec<Diagnostic>, Error> {
         // SAFETY: the user asked for this code to run, and the guard catches its faults.
-        unsafe { self.engine.add_with(sources, rules) }
+        Ok(unsafe { self.engine.add_with(sources, &Forgiving(self, may_change)) }?)
+    }
+}
+
+/// With the names whose users will be compiled again.
+struct Forgiving<'a>(&'a Session, &'a dyn Fn(&[u8]) -> bool);
+
+impl Policy for Forgiving<'_> {
+    fn stand_in(&self, name: &[u8]) -> Option<*const u8> {
+        Some(self.0.stand_in(name) as *const u8)
+    }
+
+    fn may_move(&self, name: &[u8]) -> bool {
+        self.1(name)
+    }
+
+    fn ignores_linkage(&self) -> bool {
+        true
     }
 }

@@ -1,4 +1,4 @@
-//! Splits any text into tokens. Unlike the parser it never fails, so it can serve half-typed lines.
+//! Splits what is typed into words: for short calls, for colours, and to tell where an entry ends.
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Kind {

@@ -1,91 +1,106 @@
 //! Results, and how they print.
 
-use crate::front::check::{MemberKind, Types};
-use crate::image::Width;
-use crate::ir::{AbiType, AggregateId, Ty};
+use qbers::build::Type;
+use qbers::jit::{Layout, Shape};
 
 /// Longer arrays are cut short.
 const SHOWN: usize = 64;
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Debug)]
 pub(super) struct Value {
-    pub ty: AbiType,
+    pub shape: Shape,
     /// For an aggregate, the address of a copy that lasts for the session.
     pub bits: u64,
     /// A long that is known to be an address prints in hexadecimal.
     is_address: bool,
 }
 
+/// The type of the temporary that holds one.
+pub(super) fn held(shape: &Shape) -> Type {
+    match *shape {
+        Shape::Aggregate(_) | Shape::Scalar(Type::Environment | Type::Long) => Type::Long,
+        Shape::Scalar(ty @ (Type::Single | Type::Double)) => ty,
+        Shape::Scalar(_) => Type::Word,
+    }
+}
+
+/// The number that the low bits make as an integer of this type. Words and longs are signed.
+pub(super) fn extended(ty: Type, bits: u64) -> i64 {
+    match ty {
+        Type::SignedByte => (bits as i8).into(),
+        Type::UnsignedByte => (bits as u8).into(),
+        Type::SignedHalf => (bits as i16).into(),
+        Type::UnsignedHalf => (bits as u16).into(),
+        Type::Word => (bits as i32).into(),
+        _ => bits as i64,
+    }
+}
+
 impl Value {
     /// A callee need not extend a narrow result, so that is done here.
-    pub fn new(ty: AbiType, bits: u64, is_address: bool) -> Value {
-        let bits = match ty {
-            AbiType::SubWord(op) if let Some((width, signed)) = op.extension() => {
-                width.extend(bits, signed)
-            }
+    pub fn new(shape: Shape, bits: u64, is_address: bool) -> Value {
+        let bits = match shape {
+            Shape::Scalar(ty) if shape.size() < 4 => extended(ty, bits) as u64,
             _ => bits,
         };
         Value {
-            ty,
+            shape,
             bits,
             is_address,
         }
     }
 
-    pub fn show(self, types: &Types) -> String {
-        match self.ty {
-            AbiType::Aggregate(id) => aggregate(types, id, self.bits),
-            AbiType::Base(Ty::Long) if self.is_address => format!("{:#x}", self.bits),
-            other => scalar(other.ty().width(), other.ty().is_float(), self.bits),
+    pub fn show(&self) -> String {
+        match &self.shape {
+            Shape::Aggregate(layout) => aggregate(layout, self.bits),
+            Shape::Scalar(Type::Long) if self.is_address => format!("{:#x}", self.bits),
+            Shape::Scalar(ty) => scalar(*ty, self.bits),
         }
     }
 }
 
-fn scalar(width: Width, is_float: bool, bits: u64) -> String {
-    match (width, is_float) {
-        (Width::Word, true) => format!("{:?}", f32::from_bits(bits as u32)),
-        (_, true) => format!("{:?}", f64::from_bits(bits)),
-        (Width::Byte | Width::Half, _) => bits.to_string(),
-        _ => width.signed(bits).to_string(),
+fn scalar(ty: Type, bits: u64) -> String {
+    match ty {
+        Type::Single => format!("{:?}", f32::from_bits(bits as u32)),
+        Type::Double => format!("{:?}", f64::from_bits(bits)),
+        _ => extended(ty, bits).to_string(),
     }
+}
+
+fn element(shape: &Shape, address: u64) -> String {
+    match shape {
+        Shape::Scalar(ty) => {
+            let bytes = read(address, shape.size() as u64).into_iter().rev();
+            scalar(*ty, bytes.fold(0, |bits, byte| bits << 8 | u64::from(byte)))
+        }
+        Shape::Aggregate(layout) => aggregate(layout, address),
+    }
+}
+
+fn array(shape: &Shape, start: u64, count: usize) -> String {
+    let elements = (0..count).map(|index| element(shape, start + (index * shape.size()) as u64));
+    let mut shown: Vec<_> = elements.take(SHOWN).collect();
+    shown.extend((count > SHOWN).then(|| "...".into()));
+    format!("[{}]", shown.join(", "))
 }
 
 /// `{ 1, [2.5, 3.5], { 4 | 5 } }`, with a bar between the variants of a union.
-fn aggregate(types: &Types, id: AggregateId, address: u64) -> String {
-    let size = |kind| match kind {
-        MemberKind::Scalar(width, _) => u64::from(Width::bytes(width)),
-        MemberKind::Aggregate(id) => types.aggregates[id].size.into(),
-    };
-    let element = |kind, address| match kind {
-        MemberKind::Scalar(width, is_float) => {
-            let bytes = read(address, size(kind)).into_iter().rev();
-            let bits = bytes.fold(0, |bits, byte| bits << 8 | u64::from(byte));
-            scalar(width, is_float, bits)
-        }
-        MemberKind::Aggregate(id) => aggregate(types, id, address),
-    };
-    let array = |kind, start: u64, count: u64| {
-        let elements = (0..count).map(|index| element(kind, start + index * size(kind)));
-        let mut shown: Vec<_> = elements.take(SHOWN).collect();
-        shown.extend((count > SHOWN as u64).then(|| "...".into()));
-        format!("[{}]", shown.join(", "))
-    };
+fn aggregate(layout: &Layout, address: u64) -> String {
     let (mut text, mut end) = (String::from("{"), None);
-    for member in &types.members[id] {
-        let (start, count) = (address + u64::from(member.offset), u64::from(member.count));
-        text += end.map_or(" ", |end| if start < end { " | " } else { ", " });
+    for (offset, shape, count) in layout.fields() {
+        let start = address + offset as u64;
+        text += end.map_or(" ", |end| if offset < end { " | " } else { ", " });
         text += &if count == 1 {
-            element(member.kind, start)
+            element(&shape, start)
         } else {
-            array(member.kind, start, count)
+            array(&shape, start, count)
         };
-        end = Some(start + count * size(member.kind));
+        end = Some(offset + count * shape.size());
     }
-    let bytes = size(MemberKind::Aggregate(id));
-    if end.is_none() && bytes > 0 {
-        return array(MemberKind::Scalar(Width::Byte, false), address, bytes);
+    match Shape::Aggregate(layout.clone()).size() {
+        size @ 1.. if end.is_none() => array(&Shape::Scalar(Type::UnsignedByte), address, size),
+        _ => text + " }",
     }
-    text + " }"
 }
 
 /// Sixteen bytes to a line, as numbers and as text.

@@ -1,5 +1,7 @@
 //! Generated programs must end in the state that the oracle predicts.
 
+mod built;
+mod edges;
 mod generate;
 mod linked;
 mod oracle;

@@ -43,7 +43,10 @@ fn join<T: AsRef<str>>(lines: impl Iterator<Item = T>) -> String {
 }
 
 fn is_jump(line: &str) -> bool {
-    matches!(tokens(line).next(), Some("jmp" | "jnz" | "ret" | "hlt"))
+    matches!(
+        tokens(line).next(),
+        Some("jmp" | "jnz" | "ret" | "hlt" | "switchw" | "switchl" | "tail")
+    )
 }
 
 /// Without the lines in the range that assign nothing new: stores, calls, sums and definitions.
@@ -132,10 +135,11 @@ fn tidy_once(lines: &[String]) -> Vec<String> {
     let (mut block, mut previous) = ("", "");
     for line in lines {
         if line.starts_with('@') {
+            let label = line.trim_end_matches(" cold");
             if !is_jump(previous) {
-                edges.insert((block, &**line));
+                edges.insert((block, label));
             }
-            block = line;
+            block = label;
         }
         for token in tokens(line) {
             *mentions.entry(token).or_default() += 1;
@@ -150,11 +154,14 @@ fn tidy_once(lines: &[String]) -> Vec<String> {
     for line in lines {
         let words: Vec<_> = tokens(line).collect();
         if line.starts_with('@') {
-            block = line;
+            block = words[0];
         }
         match words[..] {
             _ if line.starts_with(['@', '\t']) && !targets.contains(block) => {}
-            [temp, _, op, ..] if temp.starts_with('%') && mentions[temp] == 1 && op != "call" => {}
+            [temp, _, op, ..]
+                if temp.starts_with('%')
+                    && mentions[temp] == 1
+                    && !matches!(op, "call" | "atomic") => {}
             [temp, class, "phi", ref operands @ ..] => {
                 let live = operands
                     .chunks(2)

@@ -5,15 +5,16 @@ use iced_x86::{Code, OpKind};
 use super::super::arg::{Arg, Mem, Via};
 use super::super::form::{self, form, wide};
 use super::super::inst::{
-    Address, AluOp, Base, Cc, Comparison, ShiftOp, Src, Test, Transfer, UnaryOp, WideOp, X64,
+    Address, AluOp, Base, Cc, Comparison, Count, ShiftOp, Src, Test, Transfer, UnaryOp, WideOp, X64,
 };
-use super::super::regs::{RCX, RDI, RDX, SCRATCH};
+use super::super::regs::{RCX, RDI, RDX, RSP, SCRATCH};
 use super::{CALL, Emitter, Flags, immediate, long, reg, word};
+use crate::codegen::mach::Constant;
 use crate::codegen::regalloc::Location;
 use crate::codegen::{Opd, TlsModel};
 use crate::image::RelocTarget;
-use crate::ir::{Symbol, Width};
-use crate::machine::{Class, PReg};
+use crate::ir::{Symbol, Ty, Width};
+use crate::machine::{Class, Features, PReg};
 
 fn mentions(arg: Arg, reg: PReg) -> bool {
     match arg {
@@ -56,7 +57,7 @@ impl Emitter<'_> {
 
     /// Copies `a` to `dst`, if they differ.
     #[inline]
-    fn start_from(&mut self, dst: PReg, a: PReg, width: Width) {
+    pub(super) fn start_from(&mut self, dst: PReg, a: PReg, width: Width) {
         if dst != a {
             self.load_bits(dst, width, Arg::Reg(a, width));
         }
@@ -113,6 +114,12 @@ impl Emitter<'_> {
             }
             X64::Float { op, ty, dst, a, b } => {
                 let b = self.arg(b, Width::Long, operands);
+                if self.settings.has(Features::V3) {
+                    return self.put(
+                        form::FLOAT_AVX[op as usize][wide(ty.width())],
+                        &[long(at(dst)), long(at(a)), b],
+                    );
+                }
                 let b = self.tie(at(dst), at(a), b, Width::Long);
                 self.put(form::float(op, ty), &[long(at(dst)), b]);
             }
@@ -145,6 +152,90 @@ impl Emitter<'_> {
                 let [from, to] = [from, to].map(|it| self.mem(it, operands));
                 self.blit(from, to, size as i32);
             }
+            X64::Bmi {
+                op,
+                width,
+                dst,
+                a,
+                b,
+            } => self.put(
+                form::BMI[op as usize].at(width),
+                &[dst, a, b].map(|it| Arg::Reg(at(it), width)),
+            ),
+            X64::Scan {
+                count,
+                width,
+                dst,
+                a,
+            } => self.scan(count, width, at(dst), at(a)),
+            X64::Mask {
+                predicate,
+                ty,
+                dst,
+                a,
+                b,
+            } => {
+                let b = self.arg(b, Width::Long, operands);
+                self.start_from(at(dst), at(a), Width::Long);
+                self.put(
+                    form::MASK[wide(ty.width())],
+                    &[
+                        long(at(dst)),
+                        b,
+                        Arg::Imm(predicate as i64, OpKind::Immediate8),
+                    ],
+                );
+            }
+            X64::Fma { ty, dst, a, b, c } => {
+                let b = self.arg(b, Width::Long, operands);
+                self.start_from(at(dst), at(c), Width::Long);
+                self.put(
+                    form::FMA[wide(ty.width())],
+                    &[long(at(dst)), long(at(a)), b],
+                );
+            }
+            X64::KeepFlags {
+                op,
+                width,
+                dst,
+                a,
+                b,
+            } => {
+                match (op, self.arg(b, width, operands)) {
+                    (None, b) => self.wide(WideOp::UMul, width, b),
+                    (Some(AluOp::Mul), Arg::Imm(factor, _)) => {
+                        self.multiply(width, at(dst), Arg::Reg(at(a), width), factor as i32)
+                    }
+                    (Some(op), b) => {
+                        let b = self.tie(at(dst), at(a), b, width);
+                        self.operate(op, width, Arg::Reg(at(dst), width), b);
+                    }
+                }
+                self.flags = Flags::Kept;
+            }
+            X64::Locked {
+                op,
+                width,
+                address,
+                b,
+            } => {
+                let (to, b) = (
+                    Arg::Mem(self.mem(address, operands)),
+                    self.arg(b, width, operands),
+                );
+                self.locked(width, |this| this.operate(op, width, to, b));
+            }
+            X64::Atomic {
+                update,
+                width,
+                dst,
+                address,
+                value,
+                spare,
+            } => self.atomic(update, width, [dst, address, value].map(at), spare.map(at)),
+            X64::Fence => self.put(form(Code::Mfence, "mfence"), &[]),
+            X64::SaveStack(dst) => self.start_from(at(dst), RSP, Width::Long),
+            X64::RestoreStack(mark) => self.start_from(RSP, at(mark), Width::Long),
             X64::CopyString => self.prefix(&[0xf3, 0xa4]),
             X64::Alloc { dst, size } => self.alloc(at(dst), at(size)),
             X64::ThreadLocal { dst, symbol } => self.thread_local(at(dst), symbol),
@@ -170,6 +261,21 @@ impl Emitter<'_> {
             UnaryOp::ByteSwap => form::BSWAP,
         };
         self.put(forms.at(width), &[Arg::Reg(dst, width)]);
+    }
+
+    /// Without BMI, `tzcnt` runs as `bsf`. That and `bsr` keep their destination if the source is zero.
+    fn scan(&mut self, count: Count, width: Width, dst: PReg, a: PReg) {
+        let (bits, regs) = (
+            u64::from(width.bits()),
+            [dst, a].map(|it| Arg::Reg(it, width)),
+        );
+        if count == Count::TrailingZeros {
+            self.load_constant(dst, Constant::Bits(bits, Ty::Word));
+            return self.put(form::COUNTS[count as usize].at(width), &regs);
+        }
+        self.load_constant(dst, Constant::Bits(2 * bits - 1, Ty::Word));
+        self.put(form::BSR.at(width), &regs);
+        self.apply_imm(&form::XOR, Width::Word, word(dst), bits as i64 - 1);
     }
 
     /// An operation on `rdx:rax`. A division first extends `rax` to fill the pair.
@@ -226,6 +332,18 @@ impl Emitter<'_> {
             };
             return self.sum(width, dst, scaled);
         }
+        if let (ShiftOp::Ror, Some(count), true) =
+            (op, count, dst != a && self.settings.has(Features::V3))
+        {
+            return self.put(
+                form::RORX.at(width),
+                &[
+                    Arg::Reg(dst, width),
+                    Arg::Reg(a, width),
+                    Arg::Imm(count.into(), OpKind::Immediate8),
+                ],
+            );
+        }
         self.start_from(dst, a, width);
         let by = count.map_or(Arg::Reg(RCX, Width::Byte), |count| {
             Arg::Imm(count.into(), OpKind::Immediate8)
@@ -256,19 +374,32 @@ impl Emitter<'_> {
                 (form::RESIZE_TO[wide(to.width())], Width::Long, Width::Long)
             }
             Transfer::Sqrt(ty) => (form::SQRT[wide(ty.width())], Width::Long, Width::Long),
+            Transfer::Round(ty, _) => (form::ROUND[wide(ty.width())], Width::Long, Width::Long),
+            Transfer::Count(count, width) => (form::COUNTS[count as usize].at(width), width, width),
+            Transfer::ClearLowestBit(width) => (form::BLSR.at(width), width, width),
         };
         let src = self.arg(src, from, operands);
-        // These keep the upper part of their destination, and would wait for whatever wrote it.
-        if dst.class() == Class::Float && !mentions(src, dst) {
+        // These would wait for whatever last wrote their destination.
+        if (dst.class() == Class::Float || matches!(kind, Transfer::Count(..)))
+            && !mentions(src, dst)
+        {
             self.clear(dst);
         }
-        self.put(form, &[Arg::Reg(dst, to), src]);
+        match kind {
+            // The bit of eight keeps it from raising the inexact exception.
+            Transfer::Round(_, how) => self.put(
+                form,
+                &[long(dst), src, Arg::Imm(how as i64 | 8, OpKind::Immediate8)],
+            ),
+            _ => self.put(form, &[Arg::Reg(dst, to), src]),
+        }
     }
 
     fn compared(&mut self, test: Test, operands: &[Location]) -> [Arg; 2] {
         let width = match test.comparison {
             Comparison::Subtract(width) | Comparison::And(width) => width,
             Comparison::Float(ty) => ty.width(),
+            Comparison::Kept => Width::Word,
         };
         [test.a, test.b].map(|src| self.arg(src, width, operands))
     }
@@ -276,6 +407,7 @@ impl Emitter<'_> {
     pub(super) fn compare(&mut self, test: Test, operands: &[Location]) {
         let [a, b] = self.compared(test, operands);
         match (test.comparison, a, b) {
+            (Comparison::Kept, ..) => return self.flags = Flags::Unknown,
             _ if self.flags == Flags::Compared(test.comparison, a, b) => {}
             (Comparison::Subtract(width), Arg::Reg(..), Arg::Imm(0, _)) => {
                 if self.flags == Flags::Result(a) && matches!(test.cc, Cc::Equal | Cc::NotEqual) {
@@ -327,13 +459,10 @@ impl Emitter<'_> {
             (cc, then, otherwise)
         };
         self.start_from(dst, otherwise, width);
-        match dst.class() {
-            Class::Int => self.put(
-                form::cmov(cc, width),
-                &[Arg::Reg(dst, width), Arg::Reg(then, width)],
-            ),
-            Class::Float => self.unless(cc.negated(), |this| this.start_from(dst, then, width)),
-        }
+        self.put(
+            form::cmov(cc, width),
+            &[Arg::Reg(dst, width), Arg::Reg(then, width)],
+        );
         if matches!(flags, Flags::Compared(_, a, b) if !mentions(a, dst) && !mentions(b, dst)) {
             self.flags = flags;
         }

@@ -1,5 +1,6 @@
 //! Expands allocated instructions into real ones.
 
+mod atomic;
 mod frame;
 mod inst;
 
@@ -22,6 +23,8 @@ use crate::machine::{Class, PReg};
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Flags {
     Unknown,
+    /// The next test needs them as they are.
+    Kept,
     /// The zero flag describes this register.
     Result(Arg),
     Compared(super::inst::Comparison, Arg, Arg),
@@ -55,7 +58,9 @@ fn immediate(imm: i64, width: Width, is_byte: bool) -> Arg {
 impl Emitter<'_> {
     #[inline]
     fn put(&mut self, form: Form, args: &[Arg]) {
-        self.flags = Flags::Unknown;
+        if self.flags != Flags::Kept {
+            self.flags = Flags::Unknown;
+        }
         if self.buffer.is_text() {
             print::print(self.buffer, self.settings.symbols, form, args);
         } else {
@@ -114,6 +119,10 @@ impl Emitter<'_> {
 
     fn clear(&mut self, reg: PReg) {
         match reg.class() {
+            Class::Int if self.flags == Flags::Kept => self.put(
+                form(Code::Mov_r32_imm32, "movl"),
+                &[word(reg), immediate(0, Width::Word, false)],
+            ),
             Class::Int => self.apply(&form::XOR, Width::Word, word(reg), word(reg)),
             Class::Float => self.put(
                 form(Code::Xorps_xmm_xmmm128, "xorps"),
@@ -230,6 +239,7 @@ impl Emitter<'_> {
                 self.put(direct, &[Arg::function(RelocTarget::Symbol(symbol))])
             }
             Callee::Indirect => self.put(indirect, &[long(R11)]),
+            Callee::System => self.put(form(Code::Syscall, "syscall"), &[]),
         }
     }
 }

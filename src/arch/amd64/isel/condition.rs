@@ -1,7 +1,8 @@
 //! Comparisons, and the instructions that act on them.
 
-use super::super::inst::{Cc, Comparison, FloatOp, Src, Test, X64};
+use super::super::inst::{Cc, Comparison, Src, Test, X64};
 use super::Selector;
+use crate::codegen::Virtual;
 use crate::codegen::mach::{Constraint, Role};
 use crate::ir::{self, BinaryOp, Cond, Ty, Value, Width};
 use crate::machine::Class;
@@ -27,7 +28,10 @@ fn cc(cond: Cond) -> Cc {
 }
 
 impl Selector<'_> {
-    pub(in super::super) fn test(&mut self, condition: Value) -> Test {
+    pub(in super::super) fn test(&mut self, condition: Value, is_exit: bool) -> Test {
+        if let ir::Inst::Overflows(overflow, a, b) = self.func[condition] {
+            return self.test_overflow(overflow, a, b, is_exit);
+        }
         if !self.has_one_use(condition) {
             self.absorb_no_loads();
         }
@@ -117,21 +121,17 @@ impl Selector<'_> {
     }
 
     pub(super) fn set(&mut self, value: Value) {
-        let test = self.test(value);
+        self.set_from(value, value);
+    }
+
+    pub(super) fn set_from(&mut self, value: impl Virtual, condition: Value) {
+        let test = self.test(condition, false);
         let spare = test.cc.is_compound().then(|| self.spare(Class::Int));
         let dst = self.write(value);
         self.emit(X64::Set { test, dst, spare });
     }
 
     pub(super) fn choose(&mut self, value: Value, condition: Value, then: Value, otherwise: Value) {
-        if let ir::Inst::Compare(cond @ (Cond::FloatLt | Cond::FloatGt), a, b) =
-            self.func[condition]
-            && [(a, b), (b, a)].contains(&(then, otherwise))
-        {
-            let is_min = (cond == Cond::FloatLt) == (then == a);
-            let op = if is_min { FloatOp::Min } else { FloatOp::Max };
-            return self.float(op, value, then, otherwise);
-        }
         let inst = X64::Select {
             width: match self.func.ty(value) {
                 Ty::Long => Width::Long,

@@ -1,17 +1,24 @@
 //! Instruction selection.
 
 mod address;
+mod atomic;
 mod condition;
+mod float;
+mod overflow;
+
+pub(super) use overflow::pair_overflows;
 
 use address::{Anchor, Mode};
 
 use super::Amd64;
-use super::inst::{AluOp, FloatOp, ShiftOp, Src, Transfer, UnaryOp, WideOp, X64};
+use super::inst::{
+    AluOp, BmiOp, Count, FloatOp, Rounding, ShiftOp, Src, Transfer, UnaryOp, WideOp, X64,
+};
 use super::regs::{RAX, RCX, RDI, RDX, RSI};
 use crate::codegen::mach::{Constant, Constraint, Role};
 use crate::codegen::{TlsModel, Virtual};
-use crate::ir::{self, Access, BinaryOp, Symbol, Ty, Value, Width};
-use crate::machine::{Class, RegSet};
+use crate::ir::{self, Access, BinaryOp, Order, Symbol, Ty, Value, Width};
+use crate::machine::{Class, Features, RegSet};
 
 type Selector<'a> = crate::codegen::Selector<'a, Amd64>;
 
@@ -43,6 +50,44 @@ impl Selector<'_> {
                 self.transfer(kind, value, src);
             }
             ir::Inst::Store {
+                access:
+                    Access {
+                        width,
+                        mode: ir::Mode::Atomic(Order::SeqCst),
+                        ..
+                    },
+                value,
+                address,
+                ..
+            } => {
+                let old = self.temporary(Class::Int);
+                self.exchange(ir::Update::Exchange, width, old, value, address);
+            }
+            ir::Inst::Atomic {
+                update,
+                width,
+                expected,
+                value: operand,
+                address,
+                ..
+            } => self.atomic(value, update, width, [expected, operand, address]),
+            ir::Inst::Fence(Order::SeqCst) => self.emit(X64::Fence),
+            ir::Inst::Fence(_) => {}
+            ir::Inst::StackSave => {
+                let dst = self.write(value);
+                self.touch_frame();
+                self.emit(X64::SaveStack(dst));
+            }
+            ir::Inst::StackRestore(mark) => {
+                let mark = self.read(mark);
+                self.touch_frame();
+                self.emit(X64::RestoreStack(mark));
+            }
+            ir::Inst::Fma(a, b, c) => self.fma(value, a, b, c),
+            ir::Inst::Binary(_, a, b) if let Some(overflow) = self.checked_by_exit(value) => {
+                self.keep_flags(overflow, value, a, b)
+            }
+            ir::Inst::Store {
                 access,
                 value,
                 address,
@@ -50,7 +95,10 @@ impl Selector<'_> {
             } => self.store(access, value, address, offset),
             ir::Inst::Unary(op, a) => self.unary(value, op, a),
             ir::Inst::Binary(op, a, b) => self.binary(value, op, a, b),
-            ir::Inst::Compare(..) => self.set(value),
+            ir::Inst::Compare(..) | ir::Inst::Overflows(..) => self.set(value),
+            ir::Inst::Select(condition, then, otherwise) if ty.is_float() => {
+                self.choose_float(value, condition, then, otherwise)
+            }
             ir::Inst::Select(condition, then, otherwise) => {
                 self.choose(value, condition, then, otherwise)
             }
@@ -68,7 +116,7 @@ impl Selector<'_> {
         }
     }
 
-    fn transfer(&mut self, kind: Transfer, value: Value, src: Src) {
+    fn transfer(&mut self, kind: Transfer, value: impl Virtual, src: Src) {
         let dst = self.write(value);
         self.emit(X64::Transfer { kind, dst, src });
     }
@@ -83,7 +131,7 @@ impl Selector<'_> {
         };
         if let Some(ir::Inst::Binary(op, a, b)) = self
             .absorbable(self.untruncated(value))
-            .filter(|_| !access.volatile)
+            .filter(|_| !access.is_ordered())
             && let Some(alu) = alu_op(op).filter(|_| !self.func.ty(value).is_float())
             && let Some(b) = reads_back(a)
                 .then_some(b)
@@ -131,6 +179,13 @@ impl Selector<'_> {
                 from.width(),
             ),
             Sqrt => (Transfer::Sqrt(ty), ty.width()),
+            Floor => (Transfer::Round(ty, Rounding::Down), ty.width()),
+            Ceil => (Transfer::Round(ty, Rounding::Up), ty.width()),
+            RoundToZero => (Transfer::Round(ty, Rounding::ToZero), ty.width()),
+            RoundToEven => (Transfer::Round(ty, Rounding::ToEven), ty.width()),
+            CountOnes => (Transfer::Count(Count::Ones, ty.width()), ty.width()),
+            CountLeadingZeros => return self.count_zeros(Count::LeadingZeros, value, a),
+            CountTrailingZeros => return self.count_zeros(Count::TrailingZeros, value, a),
             SignExtend32
                 if let Some((access @ Access { signed: true, .. }, ..)) =
                     self.absorbable_load(a) =>
@@ -156,17 +211,58 @@ impl Selector<'_> {
         self.emit(inst);
     }
 
-    fn mask_float(&mut self, op: FloatOp, value: Value, a: Value, mask: u64) {
-        let ty = self.func.ty(value);
-        let mask = self.constant(Constant::Bits(mask, ty));
-        let inst = X64::Float {
-            op,
-            ty,
-            a: self.read(a),
-            b: Src::Opd(self.read(mask)),
-            dst: self.write_tied(value),
+    fn count_zeros(&mut self, count: Count, value: Value, a: Value) {
+        let width = self.func.ty(value).width();
+        if self.settings.has(Features::V3) {
+            let src = self.reg_or_mem(a, width, Role::Use);
+            return self.transfer(Transfer::Count(count, width), value, src);
+        }
+        let inst = X64::Scan {
+            count,
+            width,
+            a: self.operand(a, Role::LateUse, Constraint::Register),
+            dst: self.write(value),
         };
         self.emit(inst);
+    }
+
+    fn bmi(&mut self, op: BmiOp, value: Value, a: Value, b: Value) {
+        let inst = X64::Bmi {
+            op,
+            width: self.func.ty(value).width(),
+            a: self.read(a),
+            b: self.read(b),
+            dst: self.write(value),
+        };
+        self.emit(inst);
+    }
+
+    fn and(&mut self, value: Value, a: Value, b: Value) {
+        for (a, b) in [(a, b), (b, a)]
+            .into_iter()
+            .filter(|_| self.settings.has(Features::V3))
+        {
+            match self.absorbable(a) {
+                Some(ir::Inst::Binary(op, x, ones)) if self.func.as_signed(ones) == Some(-1) => {
+                    match op {
+                        BinaryOp::Xor if !self.func[b].is_constant() => {
+                            return self.bmi(BmiOp::AndNot, value, x, b);
+                        }
+                        BinaryOp::Add if x == b => {
+                            let src = Src::Opd(self.read(x));
+                            return self.transfer(
+                                Transfer::ClearLowestBit(self.func.ty(value).width()),
+                                value,
+                                src,
+                            );
+                        }
+                        _ => {}
+                    }
+                }
+                _ => {}
+            }
+        }
+        self.alu(AluOp::And, value, a, b);
     }
 
     fn binary(&mut self, value: Value, op: BinaryOp, a: Value, b: Value) {
@@ -197,7 +293,7 @@ impl Selector<'_> {
                 let src = self.reg_or_mem(a, low, Role::Use);
                 self.transfer(Transfer::Bits(low), value, src);
             }
-            (BinaryOp::And, _) => self.alu(AluOp::And, value, a, b),
+            (BinaryOp::And, _) => self.and(value, a, b),
             (BinaryOp::Or, _) => self.alu(AluOp::Or, value, a, b),
             (BinaryOp::Xor, Some(-1)) => self.in_place(UnaryOp::Not, value, a),
             (BinaryOp::Xor, _) => self.alu(AluOp::Xor, value, a, b),
@@ -205,6 +301,12 @@ impl Selector<'_> {
             (BinaryOp::Shr, _) => self.shift(ShiftOp::Shr, value, a, b),
             (BinaryOp::Sar, _) => self.shift(ShiftOp::Sar, value, a, b),
             (BinaryOp::RotateRight, _) => self.shift(ShiftOp::Ror, value, a, b),
+            (BinaryOp::RotateLeft, _) => self.shift(ShiftOp::Rol, value, a, b),
+            (BinaryOp::Min, _) => self.minimum(value, a, b),
+            (BinaryOp::CopySign, _) => self.copy_sign(value, a, b),
+            (BinaryOp::Max | BinaryOp::UMin | BinaryOp::UMax, _) => {
+                unreachable!("{op:?} is spelt out")
+            }
             (BinaryOp::Div | BinaryOp::Rem, _) => {
                 self.wide(WideOp::Div, value, a, b, op == BinaryOp::Rem)
             }
@@ -236,21 +338,6 @@ impl Selector<'_> {
             width,
             a: self.read(a),
             b: self.source(b, role),
-            dst: self.write_tied(value),
-        };
-        self.emit(inst);
-    }
-
-    fn float(&mut self, op: FloatOp, value: Value, a: Value, b: Value) {
-        let (ty, role) = (
-            self.func.ty(value),
-            self.second_role(matches!(op, FloatOp::Add | FloatOp::Mul), b),
-        );
-        let inst = X64::Float {
-            op,
-            ty,
-            a: self.read(a),
-            b: self.reg_or_mem(b, ty.width(), role),
             dst: self.write_tied(value),
         };
         self.emit(inst);
@@ -350,6 +437,12 @@ impl Selector<'_> {
             .func
             .as_bits(b)
             .map(|count| (count % u64::from(width.bits())) as u8);
+        if count.is_none()
+            && self.settings.has(Features::V3)
+            && let Some(&op) = [BmiOp::Shl, BmiOp::Shr, BmiOp::Sar].get(op as usize)
+        {
+            return self.bmi(op, value, a, b);
+        }
         let a = self.read(a);
         if count.is_none() {
             self.read_fixed(b, RCX);

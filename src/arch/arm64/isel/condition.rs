@@ -40,11 +40,15 @@ impl Selector<'_> {
             b.map_or(Some(0), |b| self.func.as_signed(b)),
             self.masked(a),
         ) {
-            (Cond::Eq | Cond::Ne, Some(0), None) => Check::Zero {
-                reg: self.read(a),
-                width,
-                is_zero,
-            },
+            (Cond::Eq | Cond::Ne, Some(0), None)
+                if !matches!(self.func[condition], ir::Inst::Overflows(..)) =>
+            {
+                Check::Zero {
+                    reg: self.read(a),
+                    width,
+                    is_zero,
+                }
+            }
             (Cond::Eq | Cond::Ne, Some(0), Some((a, mask)))
                 if let Some(mask) = self.func.as_bits(mask).filter(|it| it.is_power_of_two()) =>
             {
@@ -69,6 +73,25 @@ impl Selector<'_> {
     }
 
     fn compare(&mut self, condition: Value) -> (Comparison, Cc) {
+        if let ir::Inst::Overflows(overflow, a, b) = self.func[condition] {
+            let forms = if overflow.op == BinaryOp::Add {
+                [form::CMN, form::CMP]
+            } else {
+                [form::CMP, form::CMN]
+            };
+            let (form, b) = self
+                .arithmetic_immediate(b, forms)
+                .unwrap_or((forms[0], Flexible::plain(b)));
+            return (
+                Comparison::Int {
+                    form,
+                    width: self.func.ty(a).width(),
+                    a: self.read(a),
+                    b: b.map(|it| self.read(it)),
+                },
+                Cc::VS,
+            );
+        }
         let (cond, a, b) = self.relation(condition);
         let ty = self.func.ty(a);
         if ty.is_float() {

@@ -4,7 +4,8 @@ mod condition;
 
 use super::inst::{A64, Field, Flexible, Form, Shift, form};
 use super::{Arm64, immediate};
-use crate::ir::{self, BinaryOp, Ty, UnaryOp, Value, Width};
+use crate::ir::{self, BinaryOp, Mode, Order, Ty, UnaryOp, Value, Width};
+use crate::machine::Class;
 
 type Selector<'a> = crate::codegen::Selector<'a, Arm64>;
 
@@ -28,7 +29,26 @@ impl Selector<'_> {
         match self.func[value] {
             ir::Inst::Unary(op, a) => self.unary(value, op, a),
             ir::Inst::Binary(op, a, b) => self.binary(value, op, a, b),
-            ir::Inst::Compare(..) => self.set(value),
+            ir::Inst::Compare(..) | ir::Inst::Overflows(..) => self.set(value),
+            ir::Inst::Fma(a, b, c) => self.registers(form::FMADD, value, &[a, b, c]),
+            ir::Inst::Fence(order) => self.own(A64::Fence(order)),
+            ir::Inst::Atomic { .. } => {
+                let atomic = self.atomic(value);
+                self.own(A64::Atomic(atomic));
+            }
+            ir::Inst::Load {
+                access, address, ..
+            }
+            | ir::Inst::Store {
+                access, address, ..
+            } if matches!(access.mode, Mode::Atomic(order) if order != Order::Relaxed) => {
+                let (address, (transfer, reg)) = (self.read(address), self.transferred(value));
+                self.own(A64::Ordered {
+                    transfer,
+                    reg,
+                    address,
+                });
+            }
             ir::Inst::Select(condition, then, otherwise) => {
                 self.choose(value, condition, then, otherwise)
             }
@@ -185,8 +205,42 @@ impl Selector<'_> {
             UnaryOp::Cast => form::FMOV_TO_INT,
             UnaryOp::FloatResize if ty == Ty::Double => form::FCVT_TO_DOUBLE,
             UnaryOp::FloatResize => form::FCVT_TO_SINGLE,
-            UnaryOp::FloatToSigned => form::FCVTZS,
-            UnaryOp::FloatToUnsigned => form::FCVTZU,
+            UnaryOp::Floor => form::FRINTM,
+            UnaryOp::Ceil => form::FRINTP,
+            UnaryOp::RoundToZero => form::FRINTZ,
+            UnaryOp::RoundToEven => form::FRINTN,
+            UnaryOp::CountLeadingZeros => form::CLZ,
+            UnaryOp::CountTrailingZeros => {
+                let (reversed, widths) = (self.temporary(Class::Int), [ty.width(); 2]);
+                let regs = [Some(self.write(reversed)), Some(self.read(a)), None, None];
+                self.own(A64::Registers {
+                    form: form::RBIT,
+                    widths,
+                    regs,
+                });
+                let regs = [
+                    Some(self.write(value)),
+                    Some(self.read(reversed)),
+                    None,
+                    None,
+                ];
+                return self.own(A64::Registers {
+                    form: form::CLZ,
+                    widths,
+                    regs,
+                });
+            }
+            UnaryOp::CountOnes => {
+                let inst = A64::CountOnes {
+                    width: ty.width(),
+                    a: self.read(a),
+                    spare: self.spare(Class::Float),
+                    dst: self.write(value),
+                };
+                return self.own(inst);
+            }
+            UnaryOp::FloatToSigned | UnaryOp::SaturateToSigned => form::FCVTZS,
+            UnaryOp::FloatToUnsigned | UnaryOp::SaturateToUnsigned => form::FCVTZU,
             UnaryOp::SignedToFloat => form::SCVTF,
             UnaryOp::UnsignedToFloat => form::UCVTF,
             _ => {
@@ -242,11 +296,13 @@ impl Selector<'_> {
                 return self.alu(form::ORN, value, None, a);
             }
             BinaryOp::Xor => return self.logic([form::EOR, form::EON], value, a, b),
+            BinaryOp::Min => form::FMIN,
+            BinaryOp::Max => form::FMAX,
             BinaryOp::Div => form::SDIV,
             BinaryOp::UDiv => form::UDIV,
             BinaryOp::MulHigh => form::SMULH,
             BinaryOp::UMulHigh => form::UMULH,
-            _ => return self.shift(value, shift_of(op).expect("a remainder is expanded"), a, b),
+            _ => return self.shift(value, shift_of(op).expect("the rest are spelt out"), a, b),
         };
         self.registers(form, value, &[a, b]);
     }

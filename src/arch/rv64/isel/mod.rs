@@ -4,11 +4,11 @@ mod condition;
 
 use super::Rv64;
 use super::encode::wide;
-use super::inst::{Form, Rv, form};
+use super::inst::{Cc, Comparison, Form, Forms, Rv, form};
 use crate::arch::risc::fits;
 use crate::codegen::Virtual;
-use crate::codegen::mach::VReg;
-use crate::ir::{self, BinaryOp, Function, UnaryOp, Value, Width};
+use crate::codegen::mach::{Constant, VReg};
+use crate::ir::{self, BinaryOp, Function, Mode, Order, Ty, UnaryOp, Value, Width};
 use crate::machine::Class;
 
 type Selector<'a> = crate::codegen::Selector<'a, Rv64>;
@@ -59,8 +59,76 @@ impl Selector<'_> {
             ir::Inst::Select(condition, then, otherwise) => {
                 self.choose(value, condition, then, otherwise)
             }
+            ir::Inst::Fma(a, b, c) => {
+                let [a, b, c] = [a, b, c].map(|it| self.read(it));
+                let inst = Rv::Fma(self.func.ty(value).width(), [self.write(value), a, b, c]);
+                self.own(inst);
+            }
+            ir::Inst::Fence(order) => self.own(Rv::Fence(order)),
+            ir::Inst::Atomic { .. } => {
+                let atomic = self.atomic(value);
+                self.own(Rv::Atomic(atomic));
+            }
+            inst @ (ir::Inst::Load { access, .. } | ir::Inst::Store { access, .. })
+                if let Mode::Atomic(order) = access.mode =>
+            {
+                let given = |holds, order| if holds { order } else { Order::Relaxed };
+                let full = given(order == Order::SeqCst, order);
+                let (before, after) = match inst {
+                    ir::Inst::Load { .. } => (full, given(order.acquires(), Order::Acquire)),
+                    _ => (given(order.releases(), Order::Release), full),
+                };
+                self.own(Rv::Fence(before));
+                self.memory(value);
+                self.own(Rv::Fence(after));
+            }
             _ => self.memory(value),
         }
+    }
+
+    /// One if the float is not a NaN.
+    fn is_number(&mut self, float: Value) -> VReg {
+        let form = form::FEQ[wide(self.func.ty(float).width())];
+        self.step(|this, flag| this.operate(form, flag, Some(float), Some(float)))
+    }
+
+    /// The machine clamps, but takes a NaN for the largest number.
+    fn saturate(&mut self, value: Value, form: Form, a: Value) {
+        let clamped = self.step(|this, dst| {
+            let inst = Rv::Unary {
+                form,
+                a: this.read(a),
+                dst: this.write(dst),
+            };
+            this.own(inst);
+        });
+        let is_number = self.is_number(a);
+        let mask =
+            self.step(|this, mask| this.operate(form::SUB[1], mask, None::<VReg>, Some(is_number)));
+        self.operate(form::AND, value, Some(clamped), Some(mask));
+    }
+
+    /// The machine lets a number win over a NaN.
+    fn extreme(&mut self, value: Value, forms: Forms, a: Value, b: Value) {
+        let (ty, found) = (self.func.ty(value), self.temporary(Class::Float));
+        self.operate(forms[wide(ty.width())], found, Some(a), Some(b));
+        let [a, b] = [a, b].map(|it| self.is_number(it));
+        let both = self.step(|this, both| this.operate(form::AND, both, Some(a), Some(b)));
+        let nan = self.constant(Constant::Bits(
+            if ty == Ty::Single {
+                0x7fc << 20
+            } else {
+                0x7ff8 << 48
+            },
+            ty,
+        ));
+        let inst = Rv::Select {
+            test: Comparison(Cc::NE, Some(self.read(both)), None),
+            then: self.read(found),
+            otherwise: self.read(nan),
+            dst: self.write(value),
+        };
+        self.own(inst);
     }
 
     /// `None` is zero.
@@ -134,10 +202,14 @@ impl Selector<'_> {
             UnaryOp::FloatResize => form::FCVT_TO[to],
             UnaryOp::FloatToSigned => form::TO_SIGNED[to][from],
             UnaryOp::FloatToUnsigned => form::TO_UNSIGNED[to][from],
+            UnaryOp::SaturateToSigned => return self.saturate(value, form::TO_SIGNED[to][from], a),
+            UnaryOp::SaturateToUnsigned => {
+                return self.saturate(value, form::TO_UNSIGNED[to][from], a);
+            }
             UnaryOp::SignedToFloat => form::FROM_SIGNED[from][to],
             UnaryOp::UnsignedToFloat => form::FROM_UNSIGNED[from][to],
             _ => {
-                let (from, signed) = op.extension().expect("the costs rule out byte swaps");
+                let (from, signed) = op.extension().expect("the rest are spelt out");
                 return self.extend(value, a, from.bits(), signed, 0);
             }
         };
@@ -190,7 +262,10 @@ impl Selector<'_> {
             BinaryOp::Sar => form::SRA[size],
             BinaryOp::MulHigh => form::MULH,
             BinaryOp::UMulHigh => form::MULHU,
-            BinaryOp::RotateRight => unreachable!("the costs rule out rotations"),
+            BinaryOp::CopySign => form::FSGNJ[size],
+            BinaryOp::Min => return self.extreme(value, form::FMIN, a, b),
+            BinaryOp::Max => return self.extreme(value, form::FMAX, a, b),
+            _ => unreachable!("{op:?} is spelt out"),
         };
         let is_zero = !ty.is_float() && self.func.as_bits(a) == Some(0);
         self.operate(form, value, (!is_zero).then_some(a), Some(b));

@@ -312,6 +312,16 @@ impl Generator {
                 )
             }
         };
+        if self.one_in(3) {
+            cases.dedup_by_key(|case| case.0);
+            self.rng.shuffle(&mut cases);
+            let cases: String = cases
+                .iter()
+                .map(|(key, label)| format!(", {key} {label}"))
+                .collect();
+            emit!(self, "switch{class} {subject}, {}{cases}", labels[0]);
+            return self.arms(&labels, 1, true);
+        }
         let is_signed = self.one_in(4);
         cases.sort_by_key(|case| class.wrap(case.0, is_signed));
         let less = if is_signed { "slt" } else { "ult" };

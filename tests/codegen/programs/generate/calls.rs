@@ -131,7 +131,11 @@ impl Generator {
             ""
         };
         let result = own.result.map_or(String::new(), |ty| format!("{ty} "));
-        let header = format!("{linkage}function {result}{}({params})", own.name);
+        let header = format!(
+            "{linkage}{}function {result}{}({params})",
+            self.pick(&["", "", "", "inline ", "noinline "]),
+            own.name
+        );
         self.callees.push(Callee { cost, ..own });
         self.end(&header)
     }
@@ -293,6 +297,27 @@ impl Generator {
             });
         }
         self.observe_all();
+        // A callee with this function's own scalar signature can always be jumped to.
+        let is_scalar = |ty: &Type| !matches!(ty, Type::Aggregate(_) | Type::Pointer);
+        let is_small = |it: &Callee| it.params.len() <= 4 || it.params == self.body.own.params;
+        let may_jump = last_call.as_ref().is_some_and(|it| {
+            it.params.iter().all(is_scalar) && it.variadic.is_none() && is_small(it)
+        });
+        if let Some(callee) = last_call.take_if(|_| may_jump && self.rng.bool()) {
+            self.publish_sums();
+            self.call_to(
+                &Callee {
+                    result: None,
+                    ..callee
+                },
+                depth,
+            );
+            self.body
+                .text
+                .insert_str(self.body.text.rfind("call ").unwrap(), "tail ");
+            self.body.values.truncate(values);
+            return self.body.regions.truncate(regions);
+        }
         let value = match (last_call, result) {
             (None, Some(Type::Base(W | L))) if self.rng.bool() => Some(self.total()),
             (last_call, _) => {

@@ -31,6 +31,7 @@ macro_rules! offer {
 mod arithmetic;
 mod branches;
 mod calls;
+mod extensions;
 mod loops;
 mod memory;
 mod operands;
@@ -59,6 +60,13 @@ const STATEMENTS: &[Statement] = &[
     (Generator::bit_chain, 5, false),
     (Generator::rotation, 1, false),
     (Generator::byte_swap, 1, false),
+    (Generator::further_arithmetic, 8, false),
+    (Generator::plain_select, 3, false),
+    (Generator::checked_arithmetic, 3, false),
+    (Generator::spelt_overflow, 1, false),
+    (Generator::spelt_high_product, 1, false),
+    (Generator::atomic, 3, false),
+    (Generator::scratch_stack, 1, false),
     (Generator::repetition, 4, false),
     (Generator::comparison_as_value, 4, false),
     (Generator::assignment, 10, false),

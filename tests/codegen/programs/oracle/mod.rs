@@ -3,8 +3,9 @@
 //! It tracks what the IL leaves open (addresses, NaN payloads, unset memory) through every value,
 //! and refuses a program whose course depends on any of it. So the shrinker may edit blindly.
 
+mod extensions;
 mod memory;
-mod syntax;
+pub mod syntax;
 mod values;
 
 use std::collections::HashMap;
@@ -155,7 +156,7 @@ impl<'a> Machine<'a> {
                 *operand = self.value(temps, word)?;
             }
             match (line.op, &line.words[..]) {
-                ("@", &[Word::Label(label)]) => {
+                ("@", &[Word::Label(label), ..]) => {
                     next += self.run_phis(&function.lines[next..], block, temps)?;
                     block = label;
                 }
@@ -163,6 +164,22 @@ impl<'a> Machine<'a> {
                 ("jnz", [_, Word::Label(yes), Word::Label(no)]) => {
                     let condition = operands[0].unsigned(b'w').ok_or("an unknown condition")?;
                     next = function.labels[if condition != 0 { yes } else { no }];
+                }
+                ("switchw" | "switchl", [_, default, cases @ ..]) => {
+                    let class = line.op.as_bytes()[6];
+                    let subject = operands[0].unsigned(class).ok_or("an unknown subject")?;
+                    let is_taken = |case: &&[Word]| matches!(case[0], Word::Bits(key) if exact(key).cut(class).bits == subject);
+                    let Word::Label(target) = cases
+                        .chunks(2)
+                        .find(is_taken)
+                        .map_or(default, |case| &case[1])
+                    else {
+                        return Err("a bad switch");
+                    };
+                    next = function.labels[target];
+                }
+                ("tail", [_, callee, arguments @ ..]) => {
+                    return self.call(self.value(temps, *callee)?, arguments, temps);
                 }
                 ("ret", _) => return Ok(operands[0]),
                 ("hlt", _) => return Err("a halt"),
@@ -199,6 +216,40 @@ impl<'a> Machine<'a> {
         let memory = &mut self.memory;
         match line.op.as_bytes() {
             b"call" => self.call(a, &line.words[1..], temps),
+            b"fence" => Ok(UNKNOWN),
+            b"stacksave" => Ok(Value {
+                bits: memory.mark() as u64,
+                kind: values::Kind::Unknown,
+            }),
+            b"stackrestore" => {
+                memory.free((a.bits as usize).min(memory.mark())..memory.mark());
+                Ok(UNKNOWN)
+            }
+            [verb @ .., width]
+                if line.order.is_some()
+                    && !line.op.starts_with("load")
+                    && !line.op.starts_with("store") =>
+            {
+                let old = memory.load(*width, if verb == b"cas" { c } else { b })?;
+                match verb {
+                    b"cas"
+                        if old
+                            .unsigned(*width)
+                            .zip(a.unsigned(*width))
+                            .map(|(old, expected)| old == expected)
+                            .ok_or("an unknown swap")? =>
+                    {
+                        memory.store(*width, b, c)?
+                    }
+                    b"cas" => {}
+                    b"xchg" => memory.store(*width, a, b)?,
+                    _ => memory.store(*width, compute(&line.op[..verb.len()], b'l', old, a)?, b)?,
+                }
+                Ok(old)
+            }
+            _ if let Some(value) = extensions::compute(line.op, class, [a, b, c]) => {
+                Ok(value.unwrap_or(UNKNOWN))
+            }
             b"blit" => memory.copy(a, b, size(c)?, false).and(Ok(UNKNOWN)),
             b"vaarg" => {
                 let cursor = memory.load(b'l', a)?;

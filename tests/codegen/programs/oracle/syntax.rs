@@ -17,6 +17,8 @@ pub struct Line<'a> {
     pub result: Option<(usize, &'a str)>,
     /// For a label, `@`, with the label as the only word.
     pub op: &'a str,
+    /// The order, if it is atomic.
+    pub order: Option<&'a str>,
     pub words: Vec<Word<'a>>,
 }
 
@@ -41,7 +43,12 @@ pub struct Module<'a> {
 
 pub fn tokens(line: &str) -> impl Iterator<Item = &str> + Clone {
     let pieces = line.split(['\t', ' ', ',', '(', ')', '{', '}', '=']);
-    pieces.filter(|token| !matches!(*token, "" | "export" | "thread" | "extern"))
+    pieces.filter(|token| {
+        !matches!(
+            *token,
+            "" | "export" | "thread" | "extern" | "inline" | "noinline" | "invariant"
+        )
+    })
 }
 
 impl<'a> Function<'a> {
@@ -75,8 +82,17 @@ impl<'a> Function<'a> {
             }
             _ => {}
         }
+        let order = matches!(op, "atomic" | "fence").then(|| rest.next().unwrap());
+        if op == "atomic" {
+            op = rest.next().unwrap();
+        }
         words.extend(rest.map(|token| self.word(token)));
-        self.lines.push(Line { result, op, words });
+        self.lines.push(Line {
+            result,
+            op,
+            order,
+            words,
+        });
     }
 }
 

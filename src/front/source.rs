@@ -1,8 +1,10 @@
 //! Input text, and places in it.
 
 use std::borrow::Cow;
-use std::ops::Range;
+use std::sync::Arc;
 
+use super::build;
+use super::syntax::Span;
 use crate::base::Excerpt;
 
 /// How far a line is shown on either side of a token's start.
@@ -18,7 +20,13 @@ const WIDEST_SHOWN: usize = 4096;
 #[derive(Clone)]
 pub struct Source<'a> {
     name: Cow<'a, str>,
-    text: std::sync::Arc<dyn AsRef<[u8]> + Send + Sync + 'a>,
+    pub(super) content: Content<'a>,
+}
+
+#[derive(Clone)]
+pub(super) enum Content<'a> {
+    Text(Arc<dyn AsRef<[u8]> + Send + Sync + 'a>),
+    Built(&'a build::Module),
 }
 
 impl<'a> Source<'a> {
@@ -29,7 +37,14 @@ impl<'a> Source<'a> {
     pub fn new(name: impl Into<Cow<'a, str>>, text: impl AsRef<[u8]> + Send + Sync + 'a) -> Self {
         Source {
             name: name.into(),
-            text: std::sync::Arc::new(text),
+            content: Content::Text(Arc::new(text)),
+        }
+    }
+
+    pub(super) fn built(name: &'a str, module: &'a build::Module) -> Self {
+        Source {
+            name: name.into(),
+            content: Content::Built(module),
         }
     }
 
@@ -39,12 +54,18 @@ impl<'a> Source<'a> {
 
     /// What spans count from: the text after any byte-order mark.
     pub(crate) fn text(&self) -> &[u8] {
-        let text = (*self.text).as_ref();
+        let Content::Text(text) = &self.content else {
+            return &[];
+        };
+        let text = (**text).as_ref();
         text.strip_prefix("\u{feff}".as_bytes()).unwrap_or(text)
     }
 
     /// The line on which a span starts.
     pub(crate) fn excerpt(&self, span: Span) -> Excerpt {
+        if let Content::Built(module) = &self.content {
+            return module.excerpt(span);
+        }
         let (before, after) = self.text().split_at(span.range().start);
         let is_newline = |byte: &u8| matches!(byte, b'\n' | b'\r');
         let head = before.rsplit(is_newline).next().unwrap_or_default();
@@ -69,46 +90,15 @@ impl<'a> Source<'a> {
 
 /// A line ends in LF, CR, or the two together.
 pub(crate) fn count_line_ends(text: &[u8]) -> usize {
-    let ends = text.iter().filter(|byte| matches!(byte, b'\n' | b'\r'));
-    ends.count() - text.windows(2).filter(|pair| pair == b"\r\n").count()
+    let is_last = |&at: &usize| text[at..].first_chunk() != Some(b"\r\n");
+    memchr::memchr2_iter(b'\n', b'\r', text)
+        .filter(is_last)
+        .count()
 }
 
 impl std::fmt::Debug for Source<'_> {
     fn fmt(&self, out: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         let mut fields = out.debug_struct("Source");
         fields.field("name", &self.name).finish_non_exhaustive()
-    }
-}
-
-/// A token's bytes in its source, sigil and quotes included.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) struct Span {
-    start: u32,
-    end: u32,
-}
-
-impl Span {
-    #[inline]
-    pub fn new(start: usize, end: usize) -> Span {
-        Span {
-            start: start as u32,
-            end: end as u32,
-        }
-    }
-
-    #[inline]
-    pub fn range(self) -> Range<usize> {
-        self.start as usize..self.end as usize
-    }
-
-    /// The token as a message quotes it.
-    pub fn quote(self, text: &[u8]) -> String {
-        const LONGEST: usize = 80;
-        let token = &text[self.range()];
-        let shown = token.split(|&byte| byte == b'\n').next();
-        let shown = shown.unwrap_or_default();
-        let shown = &shown[..shown.len().min(LONGEST)];
-        let more = if shown.len() < token.len() { "..." } else { "" };
-        format!("`{}{more}`", String::from_utf8_lossy(shown))
     }
 }

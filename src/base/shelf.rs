@@ -1,0 +1,32 @@
+//! A table that threads add to at once, and whose entries never move.
+
+use std::marker::PhantomData;
+use std::ops::Index;
+
+use super::Id;
+
+/// Ids follow the order of arrival, so nothing that reaches the output may depend on their order.
+#[derive(Clone, Debug)]
+pub(crate) struct Shelf<I, T>(boxcar::Vec<T>, PhantomData<I>);
+
+impl<I: Id, T> Shelf<I, T> {
+    #[inline]
+    pub fn push(&self, item: T) -> I {
+        I::new(self.0.push(item))
+    }
+}
+
+impl<I, T> Default for Shelf<I, T> {
+    fn default() -> Self {
+        Shelf(boxcar::Vec::new(), PhantomData)
+    }
+}
+
+impl<I: Id, T> Index<I> for Shelf<I, T> {
+    type Output = T;
+
+    #[inline]
+    fn index(&self, id: I) -> &T {
+        &self.0[id.index()]
+    }
+}

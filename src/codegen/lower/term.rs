@@ -1,0 +1,110 @@
+//! Values that write IR when Rust's operators are applied to them.
+
+use std::cell::RefCell;
+use std::ops;
+
+use crate::ir::{BinaryOp, Cond, Inst, Ty, UnaryOp, Value, Writer};
+
+#[derive(Clone, Copy)]
+pub(crate) struct Term<'a, 'f> {
+    out: &'a RefCell<&'a mut Writer<'f>>,
+    pub value: Value,
+}
+
+/// A term, or the bits of a constant.
+pub(crate) trait Operand: Copy {
+    fn value(self, beside: Term, ty: Ty) -> Value;
+}
+
+impl Operand for u64 {
+    fn value(self, beside: Term, ty: Ty) -> Value {
+        beside.out.borrow_mut().func.bits(self, ty)
+    }
+}
+
+impl Operand for Term<'_, '_> {
+    fn value(self, _: Term, ty: Ty) -> Value {
+        self.to(ty).value
+    }
+}
+
+impl<'a, 'f> Term<'a, 'f> {
+    pub fn new(out: &'a RefCell<&'a mut Writer<'f>>, value: Value) -> Self {
+        Term { out, value }
+    }
+
+    pub fn ty(self) -> Ty {
+        self.out.borrow().func.ty(self.value)
+    }
+
+    /// In bits.
+    pub fn size(self) -> u64 {
+        self.ty().width().bits().into()
+    }
+
+    fn push(self, inst: Inst, ty: Ty) -> Self {
+        Term::new(self.out, self.out.borrow_mut().push(inst, ty))
+    }
+
+    /// A constant of the same type.
+    pub fn like(self, bits: u64) -> Self {
+        Term::new(self.out, bits.value(self, self.ty()))
+    }
+
+    /// The low bits as a `ty`, with zeros above them if that is wider.
+    pub fn to(self, ty: Ty) -> Self {
+        Term::new(self.out, self.out.borrow_mut().convert(self.value, ty))
+    }
+
+    pub fn bits(self) -> Self {
+        self.to(Ty::int(self.ty().width()))
+    }
+
+    pub fn unary(self, op: UnaryOp, ty: Ty) -> Self {
+        self.push(Inst::Unary(op, self.value), ty)
+    }
+
+    pub fn with(self, op: BinaryOp, other: impl Operand) -> Self {
+        let other = other.value(self, op.second_type(self.ty()));
+        self.push(Inst::Binary(op, self.value, other), self.ty())
+    }
+
+    pub fn is(self, cond: Cond, other: impl Operand) -> Self {
+        self.push(
+            Inst::Compare(cond, self.value, other.value(self, self.ty())),
+            Ty::Word,
+        )
+    }
+
+    /// `other` if the condition holds, and else itself.
+    pub fn unless(self, condition: Self, other: impl Operand) -> Self {
+        self.push(
+            Inst::Select(condition.value, other.value(self, self.ty()), self.value),
+            self.ty(),
+        )
+    }
+}
+
+impl ops::Neg for Term<'_, '_> {
+    type Output = Self;
+
+    fn neg(self) -> Self {
+        self.unary(UnaryOp::Neg, self.ty())
+    }
+}
+
+macro_rules! operators {
+    ($($trait:ident $method:ident $op:ident,)*) => {$(
+        impl<O: Operand> ops::$trait<O> for Term<'_, '_> {
+            type Output = Self;
+
+            fn $method(self, other: O) -> Self {
+                self.with(BinaryOp::$op, other)
+            }
+        }
+    )*};
+}
+
+operators! {
+    Add add Add, Sub sub Sub, Mul mul Mul, BitAnd bitand And, BitOr bitor Or, BitXor bitxor Xor, Shl shl Shl, Shr shr Shr,
+}

@@ -1,0 +1,263 @@
+//! Ends a function, and later moves it into the program that it is compiled with.
+
+use super::{Doubt, Function, Global};
+use crate::base::{HashMap, IdVec};
+use crate::front::build::Aggregate;
+use crate::front::build::sites::Sites;
+use crate::front::build::value::type_name;
+use crate::front::check::function::{Call, Checker, Fault, Notes};
+use crate::front::check::{Declarations, Head, Strictness, Surroundings};
+use crate::front::syntax::{FunctionDef, Linkage, Log, Mention, Name, Problem, Span};
+use crate::image::SourcePosition;
+use crate::ir::{self, AggregateId, Exit, Inst, Loc, SigId, Signature, Signatures, Symbol, print};
+
+/// Its spans count from its own first site.
+pub(in crate::front::build) struct Finished {
+    func: ir::Function,
+    notes: Notes,
+    pub problems: Vec<Problem>,
+    pub sites: Sites,
+    /// The last of each is the function's own.
+    globals: IdVec<Symbol, Global>,
+    signatures: IdVec<SigId, Signature>,
+    lines: IdVec<Loc, (u32, u32, Span)>,
+    pub aggregates: Vec<(Aggregate, Span)>,
+}
+
+impl Function {
+    pub(in crate::front::build) fn finish(&self) -> Finished {
+        let (mut checker, mut open) = (self.checker.clone(), None);
+        if checker.is_in_block() {
+            open = Some((checker.block(), Doubt::NoJump, self.sites.here()));
+            checker.halt(None);
+        }
+        checker.finish();
+        if checker.faults.is_empty() && (open.is_some() || !self.doubts.is_empty()) {
+            judge(&mut checker, self.doubts.iter().copied().chain(open));
+        }
+        let (mut globals, mut signatures) = (
+            self.globals.clone(),
+            IdVec::filled(self.signatures.len(), Signature::default()),
+        );
+        self.signatures
+            .iter()
+            .for_each(|(signature, &id)| signatures[id] = signature.clone());
+        let named = checker.is_variadic.then_some(self.signature.params.len());
+        checker.func.signature = signatures.push(Signature {
+            named,
+            ..self.signature.clone()
+        });
+        checker.func.symbol = globals.push(Global {
+            name: self.name.as_str().into(),
+            is_extern: false,
+            span: Span::NOWHERE,
+        });
+        let describe = |it: Fault| {
+            it.describe(
+                &format!("`{}`", print::global(self.name.as_bytes())),
+                |span| self.sites.name(span),
+            )
+        };
+        Finished {
+            problems: checker.faults.into_iter().map(describe).collect(),
+            func: checker.func,
+            notes: checker.notes,
+            sites: self.sites.clone(),
+            globals,
+            signatures,
+            lines: self.lines.clone(),
+            aggregates: self.aggregates.clone(),
+        }
+    }
+}
+
+fn judge(checker: &mut Checker, doubts: impl Iterator<Item = (ir::Block, Doubt, Span)>) {
+    let (cfg, dominators) = (checker.func.cfg(), checker.func.dominators());
+    let (mut setters, mut bypassed) = (HashMap::<_, Vec<_>>::default(), HashMap::default());
+    checker
+        .assignments()
+        .for_each(|(temp, block)| setters.entry(temp).or_default().push(block));
+    for (block, doubt, span) in doubts.filter(|it| cfg.is_reachable(it.0)) {
+        let fault = match doubt {
+            Doubt::Made(maker) if cfg.is_reachable(maker) && dominators.dominates(maker, block) => {
+                continue;
+            }
+            Doubt::Made(_) => Fault::About(
+                span,
+                "is not made on every path to this use; keep it in a variable".into(),
+            ),
+            Doubt::Assigned(temp) => {
+                let setters = &setters[&temp];
+                let first = setters[0];
+                if first != block && cfg.is_reachable(first) && dominators.dominates(first, block)
+                    || !bypassed
+                        .entry(temp)
+                        .or_insert_with(|| reached_without(&checker.func, setters))[block]
+                {
+                    continue;
+                }
+                Fault::About(span, "is not assigned on every path to this use".into())
+            }
+            Doubt::NoResult => {
+                Fault::Rule(span, "this returns nothing, but the function has a result")
+            }
+            Doubt::NoJump => Fault::NoJump(span),
+        };
+        checker.fault(fault);
+    }
+}
+
+/// The blocks whose start can be reached without passing through any of `barriers`.
+fn reached_without(func: &ir::Function, barriers: &[ir::Block]) -> IdVec<ir::Block, bool> {
+    let (mut is_reached, mut work) = (IdVec::filled(func.block_count(), false), vec![func.entry()]);
+    while let Some(block) = work.pop() {
+        if !std::mem::replace(&mut is_reached[block], true)
+            && barriers.binary_search(&block).is_err()
+        {
+            work.extend(func.edges(block).iter().map(|edge| edge.target));
+        }
+    }
+    is_reached
+}
+
+fn name(text: String, span: Span) -> Name<'static> {
+    Name {
+        bytes: text.into_bytes().into(),
+        span,
+    }
+}
+
+impl Finished {
+    /// The function as the one at `index` of a module, whose sites so far are `base`.
+    pub fn definition(
+        &self,
+        linkage: Linkage<'static>,
+        index: usize,
+        base: usize,
+    ) -> FunctionDef<'static> {
+        let (func, span) = (&self.func, Span::NOWHERE.after(base));
+        let mention = |(symbol, mention): (Symbol, Mention)| {
+            let Global {
+                name: text,
+                is_extern,
+                span,
+            } = &self.globals[symbol];
+            (
+                name(text.to_string(), span.after(base)),
+                Mention {
+                    is_extern: *is_extern,
+                    ..mention
+                },
+            )
+        };
+        FunctionDef {
+            linkage,
+            name: name(self.globals[func.symbol].name.to_string(), span),
+            signature: self.signatures[func.signature].map(|&id| name(type_name(id), span)),
+            mentions: self.mentions().into_iter().map(mention).collect(),
+            body: index..index + 1,
+            size: func.values.len(),
+        }
+    }
+
+    /// The uses of globals, in the order in which they print.
+    fn mentions(&self) -> Vec<(Symbol, Mention)> {
+        let (func, mut found) = (&self.func, Vec::new());
+        let mut note = |value: ir::Value, is_callee: &mut bool| {
+            let mention = Mention {
+                is_callee: std::mem::take(is_callee),
+                ..Mention::default()
+            };
+            match func[value] {
+                Inst::Global(symbol, _) => found.push((symbol, mention)),
+                Inst::ThreadLocal(symbol) => found.push((
+                    symbol,
+                    Mention {
+                        is_thread_local: true,
+                        ..Mention::default()
+                    },
+                )),
+                _ => {}
+            }
+        };
+        for block in func.blocks().filter(|_| self.globals.len() > 1) {
+            for &value in func.body(block) {
+                note(value, &mut false);
+                let mut is_callee = matches!(func[value], Inst::Call(..));
+                func.for_each_operand(value, |it| note(it, &mut is_callee));
+            }
+            let mut is_callee = matches!(func[block].exit, Exit::TailCall(..));
+            func.for_each_exit_operand(block, |it| note(it, &mut is_callee));
+        }
+        found
+    }
+
+    /// The IR, in terms of the program's tables.
+    pub fn relocated(
+        &self,
+        base: usize,
+        head: &Head,
+        declared: &Declarations,
+        surroundings: &dyn Surroundings,
+        log: &mut Log,
+    ) -> ir::Function {
+        let symbols: IdVec<Symbol, _> = (self.globals.iter())
+            .map(|it| declared.find_symbol(head.file, it.name.as_bytes()))
+            .collect();
+        let mut resolve = |&id: &AggregateId| {
+            declared.type_in(head, &name(type_name(id), head.name), surroundings, log)
+        };
+        let signatures: IdVec<SigId, _> = (self.signatures.iter())
+            .map(|it| declared.intern_signature(&it.map(&mut resolve)))
+            .collect();
+        let position = |&(line, column, span): &(u32, u32, Span)| {
+            Ok(declared.module.debug.positions.push(SourcePosition {
+                file: head.debug_file(span.after(base))?,
+                line,
+                column,
+            }))
+        };
+        let mut func = self.func.clone();
+        match self.lines.iter().map(position).collect() {
+            Ok(locs) => func.relocate(&symbols, &signatures, &locs),
+            Err(problem) => log.error(|| problem),
+        }
+        let mut notes = self.notes.clone();
+        for call in &mut notes.calls {
+            (call.callee, call.signature) = (
+                call.callee.and_then(|it| symbols[it]),
+                signatures[call.signature],
+            );
+            call.spans = call.spans.map(|it| it.after(base));
+        }
+        (notes
+            .used_params
+            .iter_mut()
+            .chain([&mut notes.returned])
+            .flatten())
+        .for_each(|it| *it = it.after(base));
+        let uses_result = |call: &Call| declared.module.signatures[call.signature].result.is_some();
+        declared.check_notes(
+            head,
+            &notes,
+            (Strictness::Exact, uses_result),
+            surroundings,
+            log,
+        );
+        func
+    }
+
+    pub fn print(&self) -> String {
+        let signatures = Signatures::default();
+        self.signatures
+            .iter()
+            .for_each(|it| _ = signatures.push(it.clone()));
+        let context = print::Context {
+            symbol: &|it| (self.globals[it].name.as_bytes(), self.globals[it].is_extern),
+            signatures: &signatures,
+            aggregate: &type_name,
+            position: Some(&|it| (self.lines[it].0, self.lines[it].1)),
+        };
+        print::function(&self.func, context)
+    }
+}

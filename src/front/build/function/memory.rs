@@ -1,0 +1,200 @@
+//! The stack, loads and stores.
+
+use std::sync::atomic::Ordering;
+
+use super::Function;
+use crate::front::build::{Type, Update, Value};
+use crate::ir::{Mode, Order};
+
+fn atomic(order: Ordering) -> Mode {
+    Mode::Atomic(match order {
+        Ordering::Relaxed => Order::Relaxed,
+        Ordering::Acquire => Order::Acquire,
+        Ordering::Release => Order::Release,
+        Ordering::AcqRel => Order::AcqRel,
+        _ => Order::SeqCst,
+    })
+}
+
+impl Function {
+    /// The address of a fixed part of the frame, aligned to 16. It can be asked for anywhere.
+    #[track_caller]
+    pub fn slot(&mut self, size: u32) -> Value {
+        self.aligned_slot(size, 16)
+    }
+
+    /// A [`slot`](Self::slot) whose alignment is a power of two up to 16.
+    #[track_caller]
+    pub fn aligned_slot(&mut self, size: u32, align: u32) -> Value {
+        self.sites.add();
+        if !align.is_power_of_two() || align > 16 {
+            self.break_rule("a slot's alignment must be a power of two, at most 16");
+        }
+        let id = self
+            .checker
+            .slot(size, align.clamp(4, 16), self.sites.here());
+        self.value_in(self.checker.func.entry(), id, Type::Long)
+    }
+
+    /// The address of new stack, aligned to 16, which lasts until the function returns.
+    #[track_caller]
+    pub fn allocate(&mut self, size: impl Into<Value>) -> Value {
+        self.start();
+        self.compute(&["alloc16"], &[size.into()], Type::Long)
+    }
+
+    /// The stack pointer.
+    #[track_caller]
+    pub fn stack_save(&mut self) -> Value {
+        self.start();
+        self.compute(&["stacksave"], &[], Type::Long)
+    }
+
+    /// Frees all that was [allocated](Self::allocate) since this [`stack_save`](Self::stack_save).
+    #[track_caller]
+    pub fn stack_restore(&mut self, mark: Value) {
+        self.effect("stackrestore", Mode::Plain, &[mark]);
+    }
+
+    /// Reads a scalar from memory.
+    #[track_caller]
+    pub fn load(&mut self, ty: Type, address: Value) -> Value {
+        self.read(Mode::Plain, ty, address)
+    }
+
+    /// Writes a scalar to memory, as wide as its type.
+    #[track_caller]
+    pub fn store(&mut self, value: impl Into<Value>, address: Value) {
+        self.write(Mode::Plain, value.into(), address);
+    }
+
+    /// A [`load`](Self::load) that is never removed, merged or reordered with another of its kind.
+    #[track_caller]
+    pub fn volatile_load(&mut self, ty: Type, address: Value) -> Value {
+        self.read(Mode::Volatile, ty, address)
+    }
+
+    /// A [`store`](Self::store) that is never removed, merged or reordered with another of its kind.
+    #[track_caller]
+    pub fn volatile_store(&mut self, value: impl Into<Value>, address: Value) {
+        self.write(Mode::Volatile, value.into(), address);
+    }
+
+    /// A [`load`](Self::load) of memory that nothing writes while this function runs.
+    #[track_caller]
+    pub fn invariant_load(&mut self, ty: Type, address: Value) -> Value {
+        self.read(Mode::Invariant, ty, address)
+    }
+
+    /// An atomic [`load`](Self::load) of an integer.
+    #[track_caller]
+    pub fn atomic_load(&mut self, order: Ordering, ty: Type, address: Value) -> Value {
+        self.read(atomic(order), ty, address)
+    }
+
+    /// An atomic [`store`](Self::store) of an integer.
+    #[track_caller]
+    pub fn atomic_store(&mut self, order: Ordering, value: impl Into<Value>, address: Value) {
+        self.write(atomic(order), value.into(), address);
+    }
+
+    /// Changes an integer of the operand's type in one step, and gives its old value.
+    #[track_caller]
+    pub fn atomic_update(
+        &mut self,
+        order: Ordering,
+        update: Update,
+        value: impl Into<Value>,
+        address: Value,
+    ) -> Value {
+        let value = value.into();
+        self.update(update.name(), order, &[value, address], value.ty())
+    }
+
+    /// Stores `new` if memory holds `expected`, in one step, and gives the old value.
+    #[track_caller]
+    pub fn compare_and_swap(
+        &mut self,
+        order: Ordering,
+        expected: impl Into<Value>,
+        new: impl Into<Value>,
+        address: Value,
+    ) -> Value {
+        let (expected, new) = (expected.into(), new.into());
+        let widest =
+            std::cmp::max_by_key(expected, new, |it| (it.bits().is_none(), it.ty().width()));
+        self.update("cas", order, &[expected, new, address], widest.ty())
+    }
+
+    /// A fence, as in C11.
+    #[track_caller]
+    pub fn fence(&mut self, order: Ordering) {
+        self.effect("fence", atomic(order), &[]);
+    }
+
+    /// Copies bytes. The two spans are the same or do not overlap.
+    #[track_caller]
+    pub fn blit(&mut self, from: Value, to: Value, size: u32) {
+        self.effect("blit", Mode::Plain, &[from, to, i64::from(size).into()]);
+    }
+
+    /// Makes this function variadic, and starts reading its further arguments through `list`: the
+    /// address of 32 bytes.
+    #[track_caller]
+    pub fn va_start(&mut self, list: Value) {
+        self.variadic();
+        self.effect("vastart", Mode::Plain, &[list]);
+    }
+
+    /// The next argument of a list.
+    #[track_caller]
+    pub fn va_arg(&mut self, ty: Type, list: Value) -> Value {
+        self.start();
+        if matches!(ty, Type::Aggregate(_)) {
+            self.break_rule("only a scalar can be read from a list of arguments");
+        }
+        let value = self.compute(&["vaarg"], &[list], ty);
+        self.filled(value)
+    }
+
+    #[track_caller]
+    fn effect(&mut self, name: &str, mode: Mode, values: &[Value]) {
+        self.start();
+        self.operate(&[name], mode, values, None, Type::Long);
+    }
+
+    #[track_caller]
+    fn read(&mut self, mode: Mode, ty: Type, address: Value) -> Value {
+        self.start();
+        self.operate(&["load", ty.suffixes()[0]], mode, &[address], Some(ty), ty)
+    }
+
+    #[track_caller]
+    fn write(&mut self, mode: Mode, value: Value, address: Value) {
+        self.start();
+        self.operate(
+            &["store", value.ty().suffixes()[1]],
+            mode,
+            &[value, address],
+            None,
+            value.ty(),
+        );
+    }
+
+    #[track_caller]
+    fn update(&mut self, verb: &str, order: Ordering, values: &[Value], ty: Type) -> Value {
+        self.start();
+        let old = self.operate(
+            &[verb, ty.suffixes()[1]],
+            atomic(order),
+            values,
+            Some(ty),
+            ty,
+        );
+        if matches!(ty, Type::SignedByte | Type::SignedHalf) {
+            self.filled(old)
+        } else {
+            old
+        }
+    }
+}

@@ -1,0 +1,140 @@
+//! Definitions as IL, for people.
+
+use std::fmt::{self, Display, Formatter};
+
+use super::{Item, Value};
+use crate::front::syntax::{self, Definition, Field, FieldKind, Linkage, Number, TypeDef};
+use crate::image::write_string;
+use crate::ir::print::{global, letter};
+use crate::ir::{Inlining, Width};
+
+/// A constant that ends at this offset in this item of bytes.
+pub(super) struct Constant {
+    pub item: usize,
+    pub end: usize,
+    pub value: Value,
+}
+
+/// Of a function, only the linkage.
+pub(super) fn definition(definition: &Definition, constants: &[Constant]) -> String {
+    let align = |it: Option<Number>| it.map_or(1, |it| it.bits);
+    match definition {
+        Definition::Function(def) => linkage(&def.linkage),
+        Definition::Data(def) => {
+            let (name, items) = (
+                global(&def.name.bytes),
+                items(&def.items, constants).join(", "),
+            );
+            format!(
+                "{}data {name} = align {} {{ {items} }}",
+                linkage(&def.linkage),
+                align(def.align)
+            )
+        }
+        Definition::Type(def) => format!(
+            "type :{} = align {} {{ {} }}",
+            def.name.bytes.escape_ascii(),
+            align(def.align),
+            members(def)
+        ),
+        Definition::DebugFile(name) => format!("dbgfile {}", string(&name.bytes)),
+    }
+}
+
+fn linkage(it: &Linkage) -> String {
+    let inlining = it.inlining.map(|it| {
+        if it.0 == Inlining::Always {
+            "inline "
+        } else {
+            "noinline "
+        }
+    });
+    let flags = [
+        (it.export, "export "),
+        (it.weak, "weak "),
+        (it.hidden, "hidden "),
+        (it.thread, "thread "),
+        (it.common, "common "),
+    ];
+    let mut text: String = flags
+        .into_iter()
+        .filter_map(|(flag, word)| flag.and(Some(word)))
+        .chain(inlining)
+        .collect();
+    if let Some((name, Some(flags))) = &it.section {
+        text += &format!("section {} {} ", string(&name.bytes), string(&flags.bytes));
+    }
+    text
+}
+
+fn members(def: &TypeDef) -> String {
+    let field = |it: &Field| {
+        let count = it.count.map_or(1, |it| it.bits);
+        match &it.kind {
+            FieldKind::Scalar(Width::Word, true) => format!("s {count}"),
+            FieldKind::Scalar(_, true) => format!("d {count}"),
+            FieldKind::Scalar(width, _) => format!("{} {count}", letter(*width)),
+            FieldKind::Aggregate(name) => format!(":{} {count}", name.bytes.escape_ascii()),
+        }
+    };
+    let variants = def.fields.chunk_by(|_, next| !next.starts_variant);
+    let variants =
+        Vec::from_iter(variants.map(|it| Vec::from_iter(it.iter().map(field)).join(", ")))
+            .join(" } { ");
+    match def.size {
+        Some(size) => size.bits.to_string(),
+        None if def.is_union => format!("{{ {variants} }}"),
+        None => variants,
+    }
+}
+
+fn items(items: &[syntax::Item], constants: &[Constant]) -> Vec<String> {
+    let (mut shown, mut constants) = (Vec::new(), constants.iter().peekable());
+    let run = |bytes: &[u8]| (!bytes.is_empty()).then(|| Item::Bytes(bytes).to_string());
+    for (index, item) in items.iter().enumerate() {
+        match item {
+            syntax::Item::Bytes(bytes) => {
+                let mut done = 0;
+                while let Some(&Constant { end, value, .. }) =
+                    constants.next_if(|it| it.item == index)
+                {
+                    shown.extend(run(&bytes[std::mem::replace(&mut done, end)
+                        ..end - value.ty().width().bytes() as usize]));
+                    shown.push(Item::Constant(value).to_string());
+                }
+                shown.extend(run(&bytes[done..]));
+            }
+            syntax::Item::Zeros(count) => shown.push(Item::Zeros(*count).to_string()),
+            syntax::Item::Address(name, width, offset) => {
+                shown.push(address(*width, &name.bytes, *offset))
+            }
+        }
+    }
+    shown
+}
+
+fn address(width: Width, name: &[u8], offset: i64) -> String {
+    format!("{} {} + {offset}", letter(width), global(name))
+}
+
+fn string(bytes: &[u8]) -> String {
+    let mut spelling = Vec::new();
+    write_string(&mut spelling, bytes);
+    String::from_utf8_lossy(&spelling).into()
+}
+
+impl Display for Item<'_> {
+    fn fmt(&self, out: &mut Formatter<'_>) -> fmt::Result {
+        match *self {
+            Item::Constant(value) => write!(out, "{} {value}", value.ty().suffixes()[1]),
+            Item::Bytes(bytes) => write!(out, "b {}", string(bytes)),
+            Item::Zeros(count) => write!(out, "z {count}"),
+            Item::Address(name, offset) => {
+                out.write_str(&address(Width::Long, name.as_bytes(), offset))
+            }
+            Item::NarrowAddress(ty, name, offset) => {
+                out.write_str(&address(ty.width(), name.as_bytes(), offset))
+            }
+        }
+    }
+}

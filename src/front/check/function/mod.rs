@@ -1,0 +1,447 @@
+//! Builds one function's IR, instruction by instruction, and checks each as it comes.
+//!
+//! Within a block, a use of a temporary takes the value last assigned. Only one whose value crosses
+//! from block to block becomes a variable, with `Get` at its uses and `Set` at the ends of blocks.
+
+mod faults;
+mod flow;
+mod operate;
+
+pub(crate) use faults::Fault;
+pub(crate) use flow::Target;
+
+use super::GIB;
+use crate::base::{Id, IdVec, List, id};
+use crate::front::syntax::Span;
+use crate::ir::{Block, Function, Inst, SigId, Symbol, Ty, UnaryOp, Value, Var};
+
+id! {
+    /// A value that can be assigned again.
+    Temp
+}
+
+id! {
+    /// The name of a block, which may come before the block does.
+    Label
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Operand {
+    pub kind: OperandKind,
+    pub span: Span,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum OperandKind {
+    Temp(Temp),
+    /// With whether a long may stand for its low word.
+    Value(Value, bool),
+    Bits(u64),
+    Global(Symbol),
+    ThreadLocal(Symbol),
+    /// It has been complained of already.
+    Faulty,
+}
+
+#[derive(Clone, Copy)]
+struct TempState {
+    /// `Void` while nothing is known.
+    ty: Ty,
+    /// The assignment that settled the type.
+    assignment: Span,
+    assignments: u8,
+    is_used: bool,
+    /// It was used as the address of a slot that nothing would assign again.
+    is_assumed_fixed: bool,
+    /// An error about it has been reported, and more would be noise.
+    is_faulty: bool,
+    /// The block that last assigned or fetched it, and what it then held.
+    latest: Option<(Block, Value)>,
+    var: Option<Var>,
+}
+
+const UNSEEN: TempState = TempState {
+    ty: Ty::Void,
+    assignment: Span::NOWHERE,
+    assignments: 0,
+    is_used: false,
+    is_assumed_fixed: false,
+    is_faulty: false,
+    latest: None,
+    var: None,
+};
+
+/// A call, for the checks that need the whole module.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Call {
+    pub callee: Option<Symbol>,
+    pub signature: SigId,
+    /// Of the instruction, and of the callee.
+    pub spans: [Span; 2],
+    pub is_tail: bool,
+    /// The temporary that takes the result.
+    pub result: Option<Temp>,
+}
+
+/// What those checks need besides the IR.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Notes {
+    pub calls: Vec<Call>,
+    pub slot_size: u64,
+    /// Each parameter's place, if it is used.
+    pub used_params: Vec<Option<Span>>,
+    /// The first operand of a `ret`.
+    pub returned: Option<Span>,
+}
+
+/// After a fault it goes on to find more, and what it builds is thrown away.
+#[derive(Clone)]
+pub(crate) struct Checker {
+    pub func: Function,
+    pub faults: Vec<Fault>,
+    pub notes: Notes,
+    pub result: Option<Ty>,
+    pub is_variadic: bool,
+    /// The block being filled. `None` after its jump.
+    block: Option<Block>,
+    body: Vec<Value>,
+    has_instructions: bool,
+    temps: IdVec<Temp, TempState>,
+    sets: Vec<(Temp, Block, Value)>,
+    flow: flow::Flow,
+    operands: Vec<Value>,
+    /// A guess about a temporary was wrong. Only text makes any, as it declares none.
+    needs_rereading: bool,
+    /// This is that second reading, so every temporary's type is known.
+    is_rereading: bool,
+}
+
+impl Checker {
+    pub fn new() -> Checker {
+        Checker {
+            func: Function::new(Symbol::new(0), SigId::new(0)),
+            faults: Vec::new(),
+            notes: Notes::default(),
+            result: None,
+            is_variadic: false,
+            block: None,
+            body: Vec::new(),
+            has_instructions: false,
+            temps: IdVec::default(),
+            sets: Vec::new(),
+            flow: flow::Flow::default(),
+            operands: Vec::new(),
+            needs_rereading: false,
+            is_rereading: false,
+        }
+    }
+
+    /// Starts a function, in its first block. It is the same one again if the last reading asked.
+    pub fn begin(&mut self, func: Function) {
+        self.is_rereading = std::mem::take(&mut self.needs_rereading);
+        if !self.is_rereading {
+            self.temps.clear();
+        }
+        for state in self.temps.iter_mut() {
+            (state.latest, state.var) = (None, None);
+            state.ty = if state.assignments == 0 {
+                Ty::Void
+            } else {
+                state.ty
+            };
+        }
+        self.func = func;
+        self.faults.clear();
+        self.notes.calls.clear();
+        self.notes.used_params.clear();
+        (self.notes.slot_size, self.notes.returned) = (0, None);
+        self.sets.clear();
+        self.body.clear();
+        self.flow.clear();
+        self.open_block(Span::NOWHERE);
+    }
+
+    pub fn needs_rereading(&self) -> bool {
+        self.needs_rereading
+    }
+
+    /// The block being filled, or else the last one.
+    #[inline]
+    pub fn block(&self) -> Block {
+        Block::new(self.func.block_count() - 1)
+    }
+
+    #[inline]
+    pub fn is_in_block(&self) -> bool {
+        self.block.is_some()
+    }
+
+    #[cold]
+    pub fn fault(&mut self, fault: Fault) {
+        const MOST_KEPT: usize = 20;
+        if self.faults.len() < MOST_KEPT {
+            self.faults.push(fault);
+        }
+    }
+
+    #[inline(always)]
+    pub fn add_temp(&mut self, temp: Temp) {
+        if temp.index() >= self.temps.len() {
+            self.temps.push(UNSEEN);
+        }
+    }
+
+    /// A temporary whose type is known, and about which nothing is guessed.
+    pub fn declare(&mut self, ty: Ty, assignment: Span) -> Temp {
+        self.temps.push(TempState {
+            ty,
+            assignment,
+            assignments: 2,
+            ..UNSEEN
+        })
+    }
+
+    /// Whether this block has assigned or fetched it already.
+    #[inline]
+    pub fn is_at_hand(&self, temp: Temp) -> bool {
+        self.temps[temp]
+            .latest
+            .is_some_and(|it| it.0 == self.block())
+    }
+
+    /// In the order of the blocks.
+    pub fn assignments(&self) -> impl Iterator<Item = (Temp, Block)> {
+        self.sets.iter().map(|it| (it.0, it.1))
+    }
+
+    pub fn is_used(&self, temp: Temp) -> bool {
+        self.temps[temp].is_used
+    }
+
+    /// Says that a line could not be read. Nothing is said of what it may have done.
+    pub fn damage(&mut self, assigned: Option<Temp>) {
+        self.flow.is_damaged = true;
+        assigned
+            .into_iter()
+            .for_each(|it| self.temps[it].is_faulty = true);
+    }
+
+    pub fn add_param(&mut self, ty: Ty) -> Value {
+        self.func.add_param(self.func.entry(), ty)
+    }
+
+    /// Computes something of a parameter, before any block but the first can need it.
+    pub fn emit_on_entry(&mut self, inst: Inst, ty: Ty) -> Value {
+        if self.block == Some(self.func.entry()) {
+            return self.emit(inst, ty);
+        }
+        let value = self.func.add(inst, ty);
+        self.func.append(self.func.entry(), value);
+        value
+    }
+
+    pub fn slot(&mut self, size: u32, align: u32, span: Span) -> Value {
+        let (size, was_within) = (
+            size.min(GIB as u32 + 1).next_multiple_of(align),
+            self.notes.slot_size <= GIB,
+        );
+        self.notes.slot_size += u64::from(size);
+        if was_within && self.notes.slot_size > GIB {
+            self.fault(Fault::LargeFrame(span));
+        }
+        self.func.add_slot(size, align)
+    }
+
+    #[inline(always)]
+    pub fn emit(&mut self, inst: Inst, ty: Ty) -> Value {
+        let value = self.func.add(inst, ty);
+        self.body.push(value);
+        value
+    }
+
+    pub fn undefined(&mut self, ty: Ty) -> Value {
+        self.func.constant(Inst::Undefined, ty)
+    }
+
+    #[inline(always)]
+    pub fn assign(&mut self, temp: Temp, span: Span, mut value: Value, ty: Ty) {
+        let state = &mut self.temps[temp];
+        if state.ty == Ty::Void {
+            (state.ty, state.assignment) = (ty, span);
+        } else {
+            value = self.reassign(temp, span, value, ty);
+        }
+        let (block, is_counted) = (self.block(), self.is_rereading);
+        let state = &mut self.temps[temp];
+        state.assignments = state.assignments.saturating_add((!is_counted).into());
+        state.latest = Some((block, value));
+        self.sets.push((temp, block, value));
+    }
+
+    /// A temporary that is assigned both words and longs is a word.
+    fn reassign(&mut self, temp: Temp, span: Span, value: Value, ty: Ty) -> Value {
+        let state = &mut self.temps[temp];
+        self.needs_rereading |= state.is_assumed_fixed && !self.is_rereading;
+        match (state.ty, ty) {
+            _ if state.assignments == 0 || (state.ty, ty) == (Ty::Long, Ty::Word) => {
+                self.needs_rereading |= state.ty != ty && !self.is_rereading;
+                (state.ty, state.assignment) = (ty, span);
+            }
+            _ if state.ty == ty => {}
+            (Ty::Word, Ty::Long) => {
+                return self.emit(Inst::Unary(UnaryOp::Truncate, value), Ty::Word);
+            }
+            _ if state.is_faulty => {}
+            (earlier, _) => {
+                let first = state.assignment;
+                state.is_faulty = self.is_rereading;
+                self.needs_rereading |= !self.is_rereading;
+                self.fault(Fault::OtherType {
+                    span,
+                    ty,
+                    earlier,
+                    first,
+                });
+            }
+        }
+        value
+    }
+
+    #[inline(always)]
+    pub fn operand(&mut self, operand: Operand, ty: Ty) -> Value {
+        match operand.kind {
+            OperandKind::Temp(temp) => {
+                let (current, state) = (self.block(), &mut self.temps[temp]);
+                state.is_used = true;
+                match state.latest {
+                    Some((block, value)) if (block == current) & (state.ty == ty) => value,
+                    _ => self.fetch(temp, operand.span, ty, current),
+                }
+            }
+            OperandKind::Bits(bits) => self.func.bits(bits, ty),
+            OperandKind::Value(value, _) if self.func.ty(value) == ty => value,
+            _ => self.uncommon_operand(operand, ty),
+        }
+    }
+
+    /// What a temporary holds at this point of `block`, or at its end if it is over.
+    fn fetch(&mut self, temp: Temp, span: Span, ty: Ty, block: Block) -> Value {
+        let (state, is_entry) = (&mut self.temps[temp], block == self.func.entry());
+        let value = match state.latest {
+            Some((latest, value)) if latest == block => value,
+            Some((latest, value))
+                if latest == self.func.entry()
+                    && state.assignments == 1
+                    && matches!(self.func[value], Inst::Slot(..)) =>
+            {
+                state.is_assumed_fixed = true;
+                value
+            }
+            None if state.assignments == 0 && self.is_rereading
+                || is_entry && state.assignments < 2 =>
+            {
+                return self.misuse(temp, span, ty);
+            }
+            _ => {
+                // It is assigned further down, most likely with the type that is wanted here.
+                state.ty = if state.ty == Ty::Void { ty } else { state.ty };
+                let (var, held) = (
+                    *state
+                        .var
+                        .get_or_insert_with(|| self.func.vars.push(state.ty)),
+                    state.ty,
+                );
+                let value = self.emit(Inst::Get(var), held);
+                self.temps[temp].latest = Some((block, value));
+                value
+            }
+        };
+        match (self.temps[temp].ty, ty) {
+            (held, _) if held == ty => value,
+            (Ty::Long, Ty::Word) => self.emit(Inst::Unary(UnaryOp::Truncate, value), ty),
+            _ => self.misuse(temp, span, ty),
+        }
+    }
+
+    #[cold]
+    fn misuse(&mut self, temp: Temp, span: Span, wanted: Ty) -> Value {
+        let state = self.temps[temp];
+        self.needs_rereading |= !self.is_rereading;
+        if self.is_rereading && !std::mem::replace(&mut self.temps[temp].is_faulty, true) {
+            let (found, assignment) = (state.ty, Some(state.assignment));
+            let assigned = self.temps.iter().filter(|it| it.assignments > 0);
+            let fault = match state.latest {
+                _ if self.faults.len() >= 20 => return self.undefined(wanted),
+                _ if state.assignments == 0 => {
+                    Fault::NeverAssigned(span, assigned.map(|it| it.assignment).collect())
+                }
+                None => Fault::NotYetAssigned(span, state.assignment),
+                Some(_) => Fault::Mismatch {
+                    span,
+                    wanted,
+                    found,
+                    assignment,
+                },
+            };
+            self.fault(fault);
+        }
+        self.undefined(wanted)
+    }
+
+    /// A symbol's address is bits like any other constant, so it can stand for any type.
+    fn uncommon_operand(&mut self, Operand { kind, span }: Operand, ty: Ty) -> Value {
+        let mut value = match kind {
+            OperandKind::Global(symbol) => self.func.constant(Inst::Global(symbol, 0), Ty::Long),
+            OperandKind::ThreadLocal(symbol) => self.emit(Inst::ThreadLocal(symbol), Ty::Long),
+            OperandKind::Value(value, true)
+                if (self.func.ty(value), ty) == (Ty::Long, Ty::Word) =>
+            {
+                if let Some(bits) = self.func.as_bits(value) {
+                    return self.func.bits(bits, ty);
+                }
+                value
+            }
+            OperandKind::Value(value, _) => {
+                self.fault(Fault::Mismatch {
+                    span,
+                    wanted: ty,
+                    found: self.func.ty(value),
+                    assignment: None,
+                });
+                return self.undefined(ty);
+            }
+            _ => return self.undefined(ty),
+        };
+        for (op, ty) in UnaryOp::conversion(Ty::Long, ty) {
+            value = self.emit(Inst::Unary(op, value), ty);
+        }
+        value
+    }
+
+    /// `operands` are the callee and the arguments, of these types.
+    pub fn call(
+        &mut self,
+        call: Call,
+        operands: &[Operand],
+        types: impl Iterator<Item = Ty>,
+        result: Ty,
+    ) -> Option<Value> {
+        self.has_instructions = true;
+        self.operands.clear();
+        for (&operand, ty) in operands.iter().zip([Ty::Long].into_iter().chain(types)) {
+            let value = self.operand(operand, ty);
+            self.operands.push(value);
+        }
+        let callee = match self.func[self.operands[0]] {
+            Inst::Global(symbol, _) => Some(symbol),
+            _ => None,
+        };
+        self.notes.calls.push(Call { callee, ..call });
+        let list: List = self.func.list(&self.operands);
+        if call.is_tail {
+            self.leave(crate::ir::Exit::TailCall(call.signature, list), &[]);
+            return None;
+        }
+        Some(self.emit(Inst::Call(call.signature, list), result))
+    }
+}

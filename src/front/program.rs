@@ -1,0 +1,108 @@
+//! The sources that are compiled together: declared at once, and then read function by function.
+
+use super::Source;
+use super::check::{Declarations, Rules, Surroundings};
+use super::source::{Content, count_line_ends};
+use super::syntax::Log;
+use super::text;
+use crate::base::{Diagnostic, Error, Options, in_default_float_mode};
+use crate::ir::Function;
+
+pub(crate) struct Program<'s> {
+    sources: Vec<Source<'s>>,
+    pub declared: Declarations,
+}
+
+/// A thread's buffers, for one program.
+pub(crate) type Scratch = text::BodyScratch;
+
+impl<'s> Program<'s> {
+    /// Reads all but the bodies. If that finds an error, it reports those of the bodies too.
+    pub fn declare(
+        sources: &[Source<'s>],
+        options: &Options,
+        rules: Rules,
+        surroundings: &dyn Surroundings,
+    ) -> Result<Program<'s>, Error> {
+        if let Some(source) = (sources.iter()).find(|it| it.text().len() as u64 > Source::LARGEST) {
+            return Err(Error::new(format!(
+                "{} is larger than the limit of 1 GiB",
+                source.name()
+            )));
+        }
+        let mut declared = Declarations::new(rules);
+        for (file, source) in sources.iter().enumerate() {
+            declared.log.file = file;
+            let (text, mut counted) = (source.text(), (0, 1));
+            let definitions = match &source.content {
+                Content::Text(_) => {
+                    in_default_float_mode(|| text::definitions(text, &mut declared.log))
+                }
+                Content::Built(module) => module.definitions(&mut declared.log),
+            };
+            let mut line_of = |offset| {
+                counted = (
+                    offset,
+                    counted.1 + count_line_ends(&text[counted.0..offset]) as u32,
+                );
+                counted.1
+            };
+            let has_own_lines = options.debug_il && !text.is_empty() && !text::has_dbgloc(text);
+            declared.add_file(
+                definitions,
+                has_own_lines.then_some((source.name(), &mut line_of)),
+                surroundings,
+            );
+        }
+        declared.finish();
+        let program = Program {
+            sources: sources.to_vec(),
+            declared,
+        };
+        if program.declared.log.has_errors() {
+            program.check(surroundings)?;
+        }
+        Ok(program)
+    }
+
+    /// Reads every body, and returns the warnings.
+    pub fn check(&self, surroundings: &dyn Surroundings) -> Result<Vec<Diagnostic>, Error> {
+        let (mut scratch, mut all) = (Scratch::default(), Log::default());
+        for index in 0..self.declared.heads.len() {
+            if !all.is_full() {
+                all.merge(in_default_float_mode(|| self.read(index, &mut scratch, surroundings)).1);
+            }
+        }
+        self.conclude(all)
+    }
+
+    /// The function at this place, unless its log has an error.
+    pub fn read(
+        &self,
+        index: usize,
+        scratch: &mut Scratch,
+        surroundings: &dyn Surroundings,
+    ) -> (Option<Function>, Log) {
+        let (head, mut log) = (&self.declared.heads[index], Log::default());
+        log.file = head.file;
+        let mut func = match &self.sources[head.file].content {
+            Content::Text(_) => text::body(
+                self.sources[head.file].text(),
+                head,
+                &self.declared,
+                surroundings,
+                scratch,
+                &mut log,
+            ),
+            Content::Built(module) => module.body(head, &self.declared, surroundings, &mut log),
+        };
+        (func.symbol, func.signature, func.inlining) = (head.symbol, head.signature, head.inlining);
+        ((!log.has_errors()).then_some(func), log)
+    }
+
+    /// The errors, or else the warnings, given those of the bodies.
+    pub fn conclude(&self, mut log: Log) -> Result<Vec<Diagnostic>, Error> {
+        log.merge(self.declared.log.clone());
+        log.finish(|file, span| self.sources[file].excerpt(span))
+    }
+}

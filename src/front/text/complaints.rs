@@ -1,0 +1,80 @@
+//! What is said of an instruction that is not written as the table has it.
+
+use super::body::{Assignment, Body};
+use super::keyword::instruction_names;
+use super::scanner::{Parsed, Word};
+use crate::front::syntax::{Operation, Problem};
+use crate::ir::{AbiType, Ty};
+
+impl Body<'_> {
+    #[cold]
+    pub(super) fn unknown_instruction(&mut self, word: Word) -> Problem {
+        let text = self.scanner.text;
+        let spelling = &text[word.span.range()];
+        if spelling.is_empty() {
+            return self.scanner.expected("an instruction");
+        }
+        let message = format!("unknown instruction {}", word.span.quote(text));
+        let problem = Problem::new(word.span, message);
+        match spelling {
+            b"loadb" => problem.help("say how to extend it: `loadsb` or `loadub`"),
+            b"loadh" => problem.help("say how to extend it: `loadsh` or `loaduh`"),
+            [b'c', b'l' | b'g', b't' | b'e', b'w' | b'l'] => {
+                let rest = spelling[1..].escape_ascii();
+                problem.help(format!(
+                    "say whether it is signed: `cs{rest}` or `cu{rest}`"
+                ))
+            }
+            _ => problem.suggest(spelling, instruction_names().map(str::as_bytes)),
+        }
+    }
+
+    #[inline(always)]
+    pub(super) fn check_result(
+        &self,
+        name: Word,
+        given: Option<Assignment>,
+        allowed: &[Ty],
+    ) -> Parsed<()> {
+        match given.map(|it| it.passed) {
+            None if allowed.is_empty() => Ok(()),
+            Some(AbiType::Base(ty)) if allowed.contains(&ty) => Ok(()),
+            _ => Err(self.wrong_result(name, given, allowed)),
+        }
+    }
+
+    #[cold]
+    pub(super) fn wrong_result(
+        &self,
+        name: Word,
+        given: Option<Assignment>,
+        allowed: &[Ty],
+    ) -> Problem {
+        let text = self.scanner.text;
+        let quoted = name.span.quote(text);
+        match (given, allowed) {
+            (None, _) => Problem::new(name.span, format!("the result of {quoted} needs a name"))
+                .help(format!("write `%name ={}` before it", allowed[0])),
+            (Some(given), []) => Problem::new(given.span, format!("{quoted} has no result")),
+            (Some(given), _) => {
+                let allowed: Vec<_> = allowed.iter().map(|ty| format!("`{ty}`")).collect();
+                let (allowed, found) = (allowed.join(" or "), given.type_span.quote(text));
+                let message = format!("the result of {quoted} is {allowed}, not {found}");
+                Problem::new(given.type_span, message)
+            }
+        }
+    }
+
+    #[cold]
+    pub(super) fn wrong_count(&self, operation: &Operation, what: &str) -> Problem {
+        let count = [
+            "no operand",
+            "one operand",
+            "two operands",
+            "three operands",
+        ];
+        let (name, count) = (operation.name, count[operation.operands.len()]);
+        let problem = self.scanner.expected(what);
+        problem.help(format!("`{name}` takes {count}"))
+    }
+}

@@ -1,0 +1,89 @@
+//! Passes over a function's body without reading its instructions.
+
+use memchr::{memchr, memchr3, memmem, memrchr2};
+
+use super::scanner::Scanner;
+use crate::front::syntax::{Mention, Name};
+
+/// What stands on the line before `at`.
+fn line_before(text: &[u8], at: usize) -> &[u8] {
+    text[memrchr2(b'\n', b'\r', &text[..at]).map_or(0, |it| it + 1)..at].trim_ascii()
+}
+
+pub(crate) fn has_dbgloc(text: &[u8]) -> bool {
+    memmem::find_iter(text, "dbgloc").any(|at| line_before(text, at).is_empty())
+}
+
+/// Moves past the `}` that ends a body, and returns the globals that it names.
+pub(super) fn skim<'s>(scanner: &mut Scanner<'s>) -> Vec<(Name<'s>, Mention)> {
+    let (text, mut start) = (scanner.text, scanner.offset());
+    let mut mentions = Vec::new();
+    loop {
+        let from = scanner.offset();
+        let at = memchr3(b'$', b'#', b'}', &text[from..]).map_or(text.len(), |it| from + it);
+        // A brace opens here only if the body's own was forgotten.
+        if memchr(b'{', &text[from..at]).is_some() && start < at {
+            if find_next_definition(scanner, start, at) {
+                mentions.retain(|it: &(Name, _)| it.0.span.range().start < scanner.offset());
+                return mentions;
+            }
+            start = scanner.offset();
+        }
+        scanner.resume(at);
+        match scanner.peek() {
+            b'#' => scanner.skip_line(),
+            b'$' => match mention(text, at).zip({ *scanner }.global_name().ok()) {
+                Some((mention, name)) => {
+                    scanner.resume(name.span.range().end);
+                    let is_callee = scanner.peek() == b'(';
+                    mentions.push((
+                        name,
+                        Mention {
+                            is_callee,
+                            ..mention
+                        },
+                    ));
+                }
+                None => scanner.resume(at + 1),
+            },
+            _ if !scanner.eat(b'}')
+                || scanner.at_line_end()
+                || line_before(text, at).is_empty() =>
+            {
+                return mentions;
+            }
+            _ => {}
+        }
+    }
+}
+
+/// What the words before the `$` at `at` say, unless it is part of another name.
+fn mention(text: &[u8], at: usize) -> Option<Mention> {
+    let is_in_name = |byte: &u8| byte.is_ascii_alphanumeric() || b"_.$%@:".contains(byte);
+    if is_in_name(&text[at - 1]) {
+        return None;
+    }
+    let (mut before, mut mention) = (&text[..at], Mention::default());
+    loop {
+        before = before.trim_ascii_end();
+        let (rest, word) = before.split_at(before.len().saturating_sub(6));
+        match word {
+            _ if rest.last().is_none_or(is_in_name) => return Some(mention),
+            b"thread" => mention.is_thread_local = true,
+            b"extern" => mention.is_extern = true,
+            _ => return Some(mention),
+        }
+        before = rest;
+    }
+}
+
+/// Moves to the first line between these offsets that begins a definition, if there is one.
+#[cold]
+fn find_next_definition(scanner: &mut Scanner, start: usize, end: usize) -> bool {
+    scanner.resume(start);
+    while scanner.offset() < end && !scanner.opens_definition() {
+        scanner.skip_line();
+        scanner.skip_newlines();
+    }
+    scanner.offset() < end
+}
