@@ -76,6 +76,10 @@ impl<I: Id, T> IdVec<I, T> {
         self.items.reserve(more);
     }
 
+    pub fn shrink_to_fit(&mut self) {
+        self.items.shrink_to_fit();
+    }
+
     pub fn clear(&mut self) {
         self.items.clear();
     }

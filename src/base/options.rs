@@ -109,6 +109,9 @@ pub struct Options {
     pub(crate) frame_pointers: bool,
     pub(crate) function_sections: bool,
     pub(crate) debug_il: bool,
+    pub(crate) loadable: bool,
+    pub(crate) lazy: bool,
+    pub(crate) tiered: bool,
     pub(crate) time_passes: bool,
     /// Names of optional passes to leave out.
     pub(crate) skipped: Vec<String>,
@@ -132,6 +135,9 @@ impl Default for Options {
             frame_pointers: false,
             function_sections: false,
             debug_il: false,
+            loadable: false,
+            lazy: false,
+            tiered: false,
             time_passes: false,
             skipped: Vec::new(),
             dumped: Vec::new(),
@@ -207,6 +213,25 @@ impl Options {
     /// Makes line tables point into the IL itself, where the input has no `dbgloc`.
     pub fn debug_il(mut self, on: bool) -> Options {
         self.debug_il = on;
+        self
+    }
+
+    /// Makes an object that [`Linker::load`](crate::jit::Linker::load) can take, as well as any linker.
+    pub fn loadable(mut self, on: bool) -> Options {
+        self.loadable = on;
+        self
+    }
+
+    /// Has the JIT compile each function at its first call. Errors are still all reported at once.
+    pub fn lazy(mut self, on: bool) -> Options {
+        self.lazy = on;
+        self
+    }
+
+    /// Has the JIT start at [`Level::O0`], and compile a module or piece again at [`Level::O2`] on
+    /// another thread, once it is hot.
+    pub fn tiered(mut self, on: bool) -> Options {
+        self.tiered = on;
         self
     }
 

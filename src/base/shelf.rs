@@ -6,13 +6,14 @@ use std::ops::Index;
 use super::Id;
 
 /// Ids follow the order of arrival, so nothing that reaches the output may depend on their order.
+/// The first entry makes room for dozens, so large ones are best boxed.
 #[derive(Clone, Debug)]
 pub(crate) struct Shelf<I, T>(boxcar::Vec<T>, PhantomData<I>);
 
 impl<I: Id, T> Shelf<I, T> {
     #[inline]
-    pub fn push(&self, item: T) -> I {
-        I::new(self.0.push(item))
+    pub fn push(&self, item: impl Into<T>) -> I {
+        I::new(self.0.push(item.into()))
     }
 }
 

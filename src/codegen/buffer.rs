@@ -61,6 +61,7 @@ pub(crate) struct CodeBuffer<B> {
     relocs: Vec<(Position, Reloc)>,
     unwind: Vec<(Position, Cfi)>,
     lines: Vec<(Position, Loc)>,
+    traps: Vec<(Position, u16)>,
     loc: Option<Loc>,
     literals: Vec<Literal>,
     literal_offsets: HashMap<u64, u32>,
@@ -80,6 +81,7 @@ impl<B> Default for CodeBuffer<B> {
             relocs: Vec::new(),
             unwind: Vec::new(),
             lines: Vec::new(),
+            traps: Vec::new(),
             loc: None,
             literals: Vec::new(),
             literal_offsets: HashMap::default(),
@@ -105,6 +107,7 @@ impl<B: Copy> CodeBuffer<B> {
         self.relocs.clear();
         self.unwind.clear();
         self.lines.clear();
+        self.traps.clear();
         self.literals.clear();
         self.literal_offsets.clear();
         self.tables.clear();
@@ -275,6 +278,12 @@ impl<B: Copy> CodeBuffer<B> {
         }
     }
 
+    pub(super) fn note_trap(&mut self, code: u16) {
+        if code != 0 {
+            self.traps.push((self.position(), code));
+        }
+    }
+
     /// Like [`Self::locate`], even if the position is the current one.
     pub(super) fn locate_afresh(&mut self, loc: Option<Loc>, debug: &DebugInfo) {
         self.loc = None;
@@ -414,6 +423,7 @@ pub(super) fn finish<'a, T: Target>(out: &mut impl Emitter<'a, T>) -> Code {
         relocs: relocs.map(|(offset, it)| Reloc { offset, ..it }).collect(),
         unwind: buffer.placed(&buffer.unwind).collect(),
         lines: buffer.placed(&buffer.lines).collect(),
+        traps: buffer.placed(&buffer.traps).collect(),
         literals: buffer.finish_literals(),
     }
 }

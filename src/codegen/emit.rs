@@ -188,7 +188,10 @@ impl<T: Target> Printer<'_, T> {
             }
             Op::Return => self.out.ret(),
             Op::SiblingCall(callee) => self.out.sibling_call(callee),
-            Op::Trap => self.out.trap(),
+            Op::Trap(code) => {
+                self.out.buffer().note_trap(code);
+                self.out.trap();
+            }
         }
     }
 

@@ -100,7 +100,7 @@ impl<T: Target> Generator<T> {
             Op::Enter => out.buffer().print(format_args!("\tenter")),
             Op::Switch(_) => out.buffer().print(format_args!("\tswitch")),
             Op::Return => out.ret(),
-            Op::Trap => out.trap(),
+            Op::Trap(_) => out.trap(),
             Op::Jump => return String::new(),
         }
         let code = buffer::finish::<T>(&mut out);

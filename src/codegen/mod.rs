@@ -38,6 +38,8 @@ pub(crate) struct Settings<'a> {
     pub is_pic: bool,
     /// The thread-local block is not the executable's own.
     pub has_dynamic_tls: bool,
+    /// The code is loaded apart from the rest of its module.
+    pub is_apart: bool,
     pub keeps_frame_pointer: bool,
     pub wants_backtraces: bool,
     pub makes_sibling_calls: bool,
@@ -67,7 +69,8 @@ impl Settings<'_> {
     /// Whether a symbol is at a fixed distance from the code. Others are reached through the GOT.
     pub fn is_near(&self, symbol: Symbol) -> bool {
         let info = &self.symbols[symbol];
-        info.is_bound_here(self.is_pic) && !info.is_far && !(info.is_extern && info.thread_local)
+        let is_elsewhere = self.is_apart || info.is_far || info.is_extern && info.thread_local;
+        info.is_bound_here(self.is_pic) && !is_elsewhere
     }
 
     pub fn tls_model(&self, symbol: Symbol) -> TlsModel {

@@ -40,7 +40,8 @@ pub(crate) enum Op<T: Target> {
     Switch(Table),
     Return,
     SiblingCall(Callee),
-    Trap,
+    /// With its code.
+    Trap(u16),
 }
 
 pub(crate) trait Target: Copy + Debug + 'static {

@@ -3,8 +3,10 @@
 use std::time::{Duration, Instant};
 
 use crate::base::{Diagnostic, Error, Options};
+use crate::compile::record::Recorder;
 use crate::compile::{self, Destination, Dump};
 use crate::front::{Program, Source};
+use crate::image::Layout;
 use crate::image::write::{asm, elf};
 
 /// Compiles to a relocatable ELF object.
@@ -41,7 +43,10 @@ pub fn check(sources: &[Source], options: &Options) -> Result<Vec<Diagnostic>, E
 
 fn build(sources: &[Source], options: &Options, to: Destination) -> Result<Artifact, Error> {
     let start = Instant::now();
-    let program = Program::declare(sources, options, compile::rules(options, to), &())?;
+    let mut program = Program::declare(sources, options, compile::rules(options, to), &())?;
+    let record = (options.loadable && to == Destination::Object)
+        .then(|| Recorder::new(&mut program.declared.module, options))
+        .transpose()?;
     let reading = start.elapsed();
 
     let (image, report) = compile::compile(program, &(), options, to)?;
@@ -49,7 +54,10 @@ fn build(sources: &[Source], options: &Options, to: Destination) -> Result<Artif
     let start = Instant::now();
     let bytes = match to {
         Destination::Assembly => asm::write(&image, options.function_sections),
-        _ => elf::write(&image, options.function_sections)?,
+        _ => {
+            let layout = Layout::new(&image, options.function_sections);
+            elf::write(&image, &layout, record.map(|it| it.finish(&image, &layout)))?
+        }
     };
     let mut timings = report.timings;
     if options.time_passes {

@@ -3,9 +3,11 @@
 pub(crate) mod artifact;
 mod parallel;
 mod passes;
+pub(crate) mod record;
 mod worker;
 
 use std::ops::Range;
+use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use passes::{PIPELINE, Pass, Schedule};
@@ -19,7 +21,8 @@ use crate::base::{Cpu, Diagnostic, Error, Level, Options, Target, in_default_flo
 use crate::codegen::{self, Settings};
 use crate::front::syntax::Log;
 use crate::front::{Program, Rules, Surroundings};
-use crate::image::{Image, Processor, Width, write};
+use crate::image::{Code, Image, Processor, Width, write};
+use crate::ir::Module;
 use crate::machine::{Features, Platform};
 use crate::opt;
 
@@ -62,10 +65,11 @@ pub fn passes() -> impl Iterator<Item = &'static str> {
     Pass::ALL.iter().map(|it| it.name())
 }
 
-/// What the options asked to be told.
+/// What a run has made, and what the options asked to be told.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Report {
     pub warnings: Vec<Diagnostic>,
+    pub functions: Vec<Code>,
     /// Function by function, in input order.
     pub dumps: Vec<Dump>,
     /// In the order of the passes, summed over all threads.
@@ -76,7 +80,7 @@ pub(crate) fn rules(options: &Options, destination: Destination) -> Rules {
     Rules {
         convention: arch::platform(options).convention,
         narrowest_address: match destination {
-            Destination::Memory => Width::Word,
+            _ if destination == Destination::Memory || options.loadable => Width::Word,
             _ => write::elf::narrowest_address(arch::platform(options).machine.processor),
         },
         is_assembly: destination == Destination::Assembly,
@@ -115,110 +119,183 @@ pub(crate) fn compile(
     options: &Options,
     destination: Destination,
 ) -> Result<(Image, Report), Error> {
-    let platform = &check_options(options, destination)?;
-    in_default_float_mode(|| match platform.machine.processor {
-        Processor::Amd64 => {
-            compile_for::<Amd64>(program, surroundings, platform, options, destination)
-        }
-        Processor::Arm64 => {
-            compile_for::<Arm64>(program, surroundings, platform, options, destination)
-        }
-        Processor::Rv64 => {
-            compile_for::<Rv64>(program, surroundings, platform, options, destination)
-        }
-    })
-}
-
-fn compile_for<T: codegen::Target>(
-    program: Program,
-    surroundings: &dyn Surroundings,
-    platform: &Platform,
-    options: &Options,
-    destination: Destination,
-) -> Result<(Image, Report), Error> {
-    let (module, plans, heads) = (
-        &program.declared.module,
-        &program.declared.plans,
-        &program.declared.heads,
+    let compiler = Compiler::new(&program, options.clone(), destination)?;
+    let mut report = compiler.run(&program, surroundings, Request::all(&program))?;
+    let (module, functions) = (
+        program.declared.module,
+        std::mem::take(&mut report.functions),
     );
-    let schedule = Schedule::new(options)?;
-    let optimises = options.level == Level::O2;
-    let wants_backtraces = !module.debug.files.is_empty();
-    let context = opt::Context::new(module, plans, &platform.costs, options, wants_backtraces);
-    let settings = Settings {
-        symbols: &module.symbols,
-        plans,
-        callees: &context.callees,
-        debug: &module.debug,
-        is_text: destination == Destination::Assembly,
-        is_pic: options.pic,
-        has_dynamic_tls: options.pic || destination == Destination::Memory,
-        keeps_frame_pointer: options.frame_pointers || wants_backtraces,
-        wants_backtraces,
-        platform,
-        makes_sibling_calls: schedule.optimises_with(Pass::Recursion) && !wants_backtraces,
-        tunes_layout: optimises,
-        register_limit: options.register_limit,
-    };
-
-    let threads = parallel::thread_count(options, heads.iter().map(|head| head.size));
-    let shared = Shared {
-        program: &program,
-        surroundings,
-        options,
-        schedule: &schedule,
-        context: &context,
-        settings: &settings,
-        has_failed: false.into(),
-    };
-    let (mut times, mut log) = (Vec::new(), Log::default());
-    let mut run = |jobs: &mut [Job], passes: Range<usize>, plan: Option<&opt::Plan>| {
-        let worker = || Worker::<T>::new(&shared, plan);
-        let work = |worker: &mut Worker<T>, job: &mut Job| worker.run(job, passes.clone());
-        parallel::for_each(jobs, threads, worker, work, |worker| {
-            let (own_times, own_log) = worker.retire();
-            times.push(own_times);
-            log.merge(own_log);
-        })?;
-        program.conclude(log.clone())
-    };
-    let mut jobs: Vec<_> = (0..heads.len()).map(Job::new).collect();
-    let barrier = PIPELINE.iter().position(|row| row.0 == Pass::Inline);
-    let warnings = if let Some(barrier) =
-        barrier.filter(|_| schedule.optimises_with(Pass::Inline) && jobs.len() > 1)
-    {
-        run(&mut jobs, 0..barrier, None)?;
-        let (bodies, summaries) = jobs.iter_mut().filter_map(Job::hand_over).unzip();
-        let plan = opt::Plan::new(bodies, summaries, module, &context);
-        run(&mut jobs, barrier..PIPELINE.len(), Some(&plan))?
-    } else {
-        run(&mut jobs, 0..PIPELINE.len(), None)?
-    };
-
-    let total = |&pass: &Pass| (pass.name(), times.iter().map(|it| it[pass as usize]).sum());
-    let timings = (Pass::ALL.iter().filter(|_| options.time_passes))
-        .map(total)
-        .collect();
-    let dumps = jobs
-        .iter_mut()
-        .flat_map(|job| job.dumps.drain(..))
-        .collect();
-    let functions = jobs.into_iter().filter_map(|job| job.code).collect();
-    let module = program.declared.module;
     let image = Image {
-        machine: platform.machine,
+        machine: compiler.platform.machine,
         symbols: module.symbols,
         sections: module.sections,
         functions,
         data: module.data,
         debug: module.debug,
     };
-    Ok((
-        image,
-        Report {
-            warnings,
-            dumps,
-            timings,
-        },
-    ))
+    Ok((image, report))
+}
+
+/// What to do with which of a program's functions.
+pub(crate) struct Request {
+    pub functions: Range<usize>,
+    pub only_reads: bool,
+    /// Their code will be loaded apart from the rest.
+    pub is_apart: bool,
+    pub counter: Option<opt::Counter>,
+}
+
+impl Request {
+    pub fn all(program: &Program) -> Request {
+        Request {
+            functions: 0..program.declared.heads.len(),
+            only_reads: false,
+            is_apart: false,
+            counter: None,
+        }
+    }
+}
+
+/// All that is worked out once for a program. A run then costs only what its own functions do.
+pub(crate) struct Compiler {
+    options: Options,
+    destination: Destination,
+    platform: Platform,
+    schedule: Schedule,
+    facts: opt::Facts,
+}
+
+impl Compiler {
+    pub fn new(
+        program: &Program,
+        options: Options,
+        destination: Destination,
+    ) -> Result<Compiler, Error> {
+        let (platform, schedule) = (
+            check_options(&options, destination)?,
+            Schedule::new(&options)?,
+        );
+        Ok(Compiler {
+            facts: opt::Facts::new(&program.declared.module, &options),
+            options,
+            destination,
+            platform,
+            schedule,
+        })
+    }
+
+    pub fn run(
+        &self,
+        program: &Program,
+        surroundings: &dyn Surroundings,
+        request: Request,
+    ) -> Result<Report, Error> {
+        in_default_float_mode(|| match self.platform.machine.processor {
+            Processor::Amd64 => self.run_for::<Amd64>(program, surroundings, request),
+            Processor::Arm64 => self.run_for::<Arm64>(program, surroundings, request),
+            Processor::Rv64 => self.run_for::<Rv64>(program, surroundings, request),
+        })
+    }
+
+    fn settings<'a>(
+        &'a self,
+        module: &'a Module,
+        context: &opt::Context<'a>,
+        is_apart: bool,
+    ) -> Settings<'a> {
+        let (options, wants_backtraces) = (&self.options, context.keeps_frames);
+        Settings {
+            symbols: &module.symbols,
+            plans: context.plans,
+            callees: context.callees,
+            debug: &module.debug,
+            is_text: self.destination == Destination::Assembly,
+            is_pic: options.pic,
+            has_dynamic_tls: options.pic
+                || options.loadable
+                || self.destination == Destination::Memory,
+            is_apart,
+            keeps_frame_pointer: options.frame_pointers || wants_backtraces,
+            wants_backtraces,
+            platform: &self.platform,
+            makes_sibling_calls: self.schedule.optimises_with(Pass::Recursion) && !wants_backtraces,
+            tunes_layout: options.level == Level::O2,
+            register_limit: options.register_limit,
+        }
+    }
+
+    fn run_for<T: codegen::Target>(
+        &self,
+        program: &Program,
+        surroundings: &dyn Surroundings,
+        request: Request,
+    ) -> Result<Report, Error> {
+        let (
+            declared,
+            Compiler {
+                options, schedule, ..
+            },
+        ) = (&program.declared, self);
+        let context = &opt::Context::new(
+            &declared.module,
+            &self.facts,
+            &declared.plans,
+            &self.platform.costs,
+            request.counter,
+        );
+        let settings = &self.settings(&declared.module, context, request.is_apart);
+        let shared = Shared {
+            program,
+            surroundings,
+            options,
+            schedule,
+            context,
+            settings,
+            only_reads: request.only_reads.into(),
+        };
+
+        let threads = parallel::thread_count(
+            options,
+            declared.heads[request.functions.clone()]
+                .iter()
+                .map(|head| head.size),
+        );
+        let (mut times, mut log) = ([Duration::ZERO; Pass::ALL.len()], Log::default());
+        let mut run = |jobs: &mut [Job], passes: Range<usize>, plan: Option<&opt::Plan>| {
+            let worker = || Worker::<T>::new(&shared, plan);
+            let work = |worker: &mut Worker<T>, job: &mut Job| worker.run(job, passes.clone());
+            parallel::for_each(jobs, threads, worker, work, |worker| {
+                let (own_times, own_log) = worker.retire();
+                times
+                    .iter_mut()
+                    .zip(own_times)
+                    .for_each(|(sum, own)| *sum += own);
+                log.merge(own_log);
+            })
+        };
+        let mut jobs: Vec<_> = request.functions.map(Job::new).collect();
+        let barrier = PIPELINE.iter().position(|row| row.0 == Pass::Inline);
+        let barrier = barrier.filter(|_| schedule.optimises_with(Pass::Inline) && jobs.len() > 1);
+        run(&mut jobs, 0..barrier.unwrap_or(PIPELINE.len()), None)?;
+        if let Some(barrier) = barrier.filter(|_| !shared.only_reads.load(Ordering::Relaxed)) {
+            let (bodies, summaries) = jobs.iter_mut().filter_map(Job::hand_over).unzip();
+            let plan = opt::Plan::new(bodies, summaries, &declared.module, context);
+            run(&mut jobs, barrier..PIPELINE.len(), Some(&plan))?;
+        }
+
+        let total = |&pass: &Pass| (pass.name(), times[pass as usize]);
+        Ok(Report {
+            warnings: program.conclude(log)?,
+            timings: Pass::ALL
+                .iter()
+                .filter(|_| options.time_passes)
+                .map(total)
+                .collect(),
+            dumps: jobs
+                .iter_mut()
+                .flat_map(|job| job.dumps.drain(..))
+                .collect(),
+            functions: jobs.into_iter().filter_map(|job| job.code).collect(),
+        })
+    }
 }

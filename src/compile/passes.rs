@@ -62,6 +62,7 @@ passes! {
     Roots "roots" Rewrite(opt::expand_roots),
     Hoist "hoist" Rewrite(opt::hoist),
     Sink "sink" Rewrite(opt::sink),
+    Count "count" Rewrite(opt::count),
     Optimised "optimised" Mark,
     Isel "isel" Select,
     Regalloc "regalloc" Allocate,
@@ -109,6 +110,7 @@ pub(super) const PIPELINE: &[(Pass, When)] = &[
     (Tidy, Again),
     (Hoist, Optimising),
     (Sink, Optimising),
+    (Count, Always),
     (Optimised, Always),
     (Isel, Always),
     (Regalloc, Always),
@@ -145,6 +147,7 @@ impl Schedule {
     }
 
     /// Whether this row has anything to do, given the last one that opened work.
+    #[inline]
     pub fn is_due(&self, row: usize, last_change: usize) -> bool {
         match PIPELINE[row] {
             (_, Always) => true,

@@ -52,6 +52,8 @@ thread_local! {
     /// The last generator that this thread used. Filling its buffers anew would be a fifth of the
     /// time that a small function takes.
     static SPARE: Cell<Option<Box<dyn Any>>> = const { Cell::new(None) };
+    /// Likewise, for reading.
+    static SPARE_SCRATCH: Cell<Option<Box<Scratch>>> = const { Cell::new(None) };
 }
 
 /// What all threads need.
@@ -62,15 +64,15 @@ pub(super) struct Shared<'a> {
     pub schedule: &'a Schedule,
     pub context: &'a opt::Context<'a>,
     pub settings: &'a Settings<'a>,
-    /// After an error in the input, the other functions are only read.
-    pub has_failed: AtomicBool,
+    /// As was asked for, or since an error in the input.
+    pub only_reads: AtomicBool,
 }
 
 /// What one thread needs.
 pub(super) struct Worker<'a, T: Target> {
     shared: &'a Shared<'a>,
     plan: Option<&'a opt::Plan>,
-    scratch: Scratch,
+    scratch: Box<Scratch>,
     log: Log,
     generator: Box<Generator<T>>,
     times: Times,
@@ -81,7 +83,7 @@ impl<'a, T: Target> Worker<'a, T> {
         Worker {
             shared,
             plan,
-            scratch: Scratch::default(),
+            scratch: SPARE_SCRATCH.take().unwrap_or_default(),
             log: Log::default(),
             generator: SPARE
                 .take()
@@ -95,6 +97,7 @@ impl<'a, T: Target> Worker<'a, T> {
         if self.generator.is_small() {
             SPARE.set(Some(self.generator));
         }
+        SPARE_SCRATCH.set(self.scratch.for_another_program());
         (self.times, self.log)
     }
 
@@ -104,7 +107,7 @@ impl<'a, T: Target> Worker<'a, T> {
             program,
             surroundings,
             options,
-            has_failed,
+            only_reads,
             ..
         } = self.shared;
         if self.log.is_full() {
@@ -115,9 +118,9 @@ impl<'a, T: Target> Worker<'a, T> {
         self.times[Pass::Parse as usize] += start.map_or(Duration::ZERO, |start| start.elapsed());
         self.log.merge(log);
         if func.is_none() {
-            has_failed.store(true, Ordering::Relaxed);
+            only_reads.store(true, Ordering::Relaxed);
         }
-        func.filter(|_| program.declared.is_linked(index) && !has_failed.load(Ordering::Relaxed))
+        func.filter(|_| program.declared.is_linked(index) && !only_reads.load(Ordering::Relaxed))
     }
 
     pub fn run(&mut self, job: &mut Job, passes: Range<usize>) -> Result<(), Error> {
@@ -166,7 +169,7 @@ impl<'a, T: Target> Worker<'a, T> {
         }
         if job.code.is_none() {
             let summary = opt::Summary::new(&func, self.shared.context);
-            func.forget_analyses();
+            func.shrink();
             job.paused = Some(Box::new((func, summary)));
         }
         Ok(())

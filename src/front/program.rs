@@ -100,6 +100,14 @@ impl<'s> Program<'s> {
         ((!log.has_errors()).then_some(func), log)
     }
 
+    /// The same program, with its own copy of the sources.
+    pub fn into_static(self) -> Program<'static> {
+        Program {
+            sources: self.sources.iter().map(Source::to_static).collect(),
+            declared: self.declared,
+        }
+    }
+
     /// The errors, or else the warnings, given those of the bodies.
     pub fn conclude(&self, mut log: Log) -> Result<Vec<Diagnostic>, Error> {
         log.merge(self.declared.log.clone());

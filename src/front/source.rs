@@ -26,7 +26,7 @@ pub struct Source<'a> {
 #[derive(Clone)]
 pub(super) enum Content<'a> {
     Text(Arc<dyn AsRef<[u8]> + Send + Sync + 'a>),
-    Built(&'a build::Module),
+    Built(Cow<'a, build::Module>),
 }
 
 impl<'a> Source<'a> {
@@ -44,7 +44,19 @@ impl<'a> Source<'a> {
     pub(super) fn built(name: &'a str, module: &'a build::Module) -> Self {
         Source {
             name: name.into(),
-            content: Content::Built(module),
+            content: Content::Built(Cow::Borrowed(module)),
+        }
+    }
+
+    /// A copy that borrows nothing.
+    pub(super) fn to_static(&self) -> Source<'static> {
+        let content = match &self.content {
+            Content::Text(text) => Content::Text(Arc::new((**text).as_ref().to_vec())),
+            Content::Built(module) => Content::Built(Cow::Owned(build::Module::clone(module))),
+        };
+        Source {
+            name: self.name.to_string().into(),
+            content,
         }
     }
 

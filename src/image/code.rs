@@ -13,7 +13,31 @@ pub(crate) struct Code {
     pub unwind: Vec<(u32, Cfi)>,
     /// Source positions, each with the offset from which it holds.
     pub lines: Vec<(u32, Loc)>,
+    /// The offset and the code of each `hlt` that has one.
+    pub traps: Vec<(u32, u16)>,
     pub literals: Literals,
+}
+
+impl Code {
+    /// Code that has no frame, and nothing to say of itself.
+    pub fn bare(symbol: Symbol, bytes: Vec<u8>, relocs: Vec<Reloc>) -> Code {
+        let (unwind, lines, traps) = Default::default();
+        let literals = Literals {
+            align: 8,
+            body: Body::Bytes(Vec::new()),
+            relocs: Vec::new(),
+        };
+        Code {
+            symbol,
+            align: 16,
+            body: Body::Bytes(bytes),
+            relocs,
+            unwind,
+            lines,
+            traps,
+            literals,
+        }
+    }
 }
 
 #[derive(Clone, Debug)]

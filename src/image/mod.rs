@@ -20,7 +20,7 @@ pub(crate) use name::{
 };
 pub(crate) use section::{Contents, Section, SectionFlags};
 pub use symbol::Binding;
-pub(crate) use symbol::{SectionId, Symbol, SymbolInfo, SymbolKind, Symbols};
+pub(crate) use symbol::{SectionId, Symbol, SymbolInfo, SymbolKind, Symbols, private_functions};
 
 use crate::base::{IdVec, Shelf, id};
 

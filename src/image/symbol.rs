@@ -93,3 +93,13 @@ impl SymbolInfo {
         self.is_final() && (is_private || !is_pic && !self.is_extern)
     }
 }
+
+/// All the functions, if none is exported. The JIT then exports them.
+pub(crate) fn private_functions(symbols: &Symbols) -> Vec<Symbol> {
+    let functions = symbols
+        .entries()
+        .filter(|it| it.1.kind == SymbolKind::Function);
+    let private =
+        functions.map(|(symbol, info)| (info.binding == Binding::Local).then_some(symbol));
+    private.collect::<Option<_>>().unwrap_or_default()
+}

@@ -23,13 +23,19 @@ impl<I: Id> Renaming<I> {
         *self.copies.get(original.index())?
     }
 
-    #[inline]
+    #[inline(always)]
     fn set(&mut self, original: I, copy: I) -> I {
         if self.copies.len() <= original.index() {
-            self.copies.resize(2 * original.index() + 16, None);
+            self.grow(2 * original.index() + 64);
         }
         self.renamed.push(original);
         *self.copies[original.index()].insert(copy)
+    }
+
+    #[cold]
+    fn grow(&mut self, length: usize) {
+        self.renamed.reserve(length - self.copies.len());
+        self.copies.resize(length, None);
     }
 
     fn clear(&mut self) {
@@ -48,6 +54,7 @@ pub(crate) struct Cloner<'a> {
     blocks: Renaming<Block>,
     slots: Renaming<Slot>,
     scratch: Vec<Value>,
+    edges: Vec<Edge>,
 }
 
 impl<'a> Cloner<'a> {
@@ -58,6 +65,7 @@ impl<'a> Cloner<'a> {
             blocks: Renaming::new(),
             slots: Renaming::new(),
             scratch: Vec::new(),
+            edges: Vec::new(),
         }
     }
 
@@ -83,11 +91,15 @@ impl<'a> Cloner<'a> {
         self.blocks.get(original).unwrap_or(original)
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn value(&mut self, func: &mut Function, original: Value) -> Value {
-        let (None, Some(source)) = (self.values.get(original), self.source) else {
-            return self.values.get(original).unwrap_or(original);
-        };
+        match (self.values.get(original), self.source) {
+            (None, Some(source)) => self.constant(func, source, original),
+            (copy, _) => copy.unwrap_or(original),
+        }
+    }
+
+    fn constant(&mut self, func: &mut Function, source: &Function, original: Value) -> Value {
         let mut constant = source[original];
         if let Inst::Slot(slot, _) = &mut constant {
             let known = self.slots.get(*slot);
@@ -98,7 +110,16 @@ impl<'a> Cloner<'a> {
             .set(original, func.constant(constant, source.ty(original)))
     }
 
+    #[inline(always)]
     pub fn list(&mut self, func: &mut Function, list: List) -> List {
+        if list.is_empty() {
+            List::EMPTY
+        } else {
+            self.full_list(func, list)
+        }
+    }
+
+    fn full_list(&mut self, func: &mut Function, list: List) -> List {
         self.scratch.clear();
         for at in list.positions() {
             let copy = self.value(func, self.source.unwrap_or(func).at(at));
@@ -121,7 +142,7 @@ impl<'a> Cloner<'a> {
     }
 
     /// A copy of an instruction, which the caller places.
-    #[inline]
+    #[inline(always)]
     pub fn inst(&mut self, func: &mut Function, original: Value) -> Value {
         let mut data = self.source.unwrap_or(func).values[original];
         match &mut data.inst {
@@ -147,15 +168,18 @@ impl<'a> Cloner<'a> {
             }
             Exit::Jump | Exit::Trap => data.exit,
         };
-        func.set_exit(copy, exit, &[]);
+        let mut edges = std::mem::take(&mut self.edges);
         for at in data.edges.positions() {
             let edge = self.source.unwrap_or(func).edge(at);
             let edge = Edge {
                 target: self.block(edge.target),
                 args: self.list(func, edge.args),
             };
-            func.blocks[copy].edges = func.edges.append(func.blocks[copy].edges, edge);
+            edges.push(edge);
         }
+        func.set_exit(copy, exit, &edges);
+        edges.clear();
+        self.edges = edges;
         func.set_exit_loc(copy, data.loc);
         func.set_trap_code(copy, data.trap_code);
     }

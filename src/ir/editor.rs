@@ -16,7 +16,7 @@ impl Function {
         }
     }
 
-    pub fn forget_analyses(&mut self) {
+    fn forget_analyses(&mut self) {
         self.analyses = Analyses::default();
     }
 
@@ -31,7 +31,7 @@ impl Function {
         block
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn set_exit(&mut self, block: Block, exit: Exit, edges: &[Edge]) {
         self.reshape();
         self.blocks[block].exit = exit;
@@ -123,7 +123,7 @@ impl Function {
         })
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn set_body(&mut self, block: Block, body: &[Value]) {
         self.blocks[block].body = self.lists.replace(self.blocks[block].body, body);
     }

@@ -23,25 +23,25 @@ impl Effects {
     pub const NONE: Effects = Effects::empty();
 
     /// Whether it must run even if nothing uses its result.
-    #[inline]
+    #[inline(always)]
     pub fn is_observable(self) -> bool {
         self.intersects(Effects::WRITES | Effects::ORDERS)
     }
 
     /// Whether a call may change what it does.
-    #[inline]
+    #[inline(always)]
     pub fn needs_environment(self) -> bool {
         self.intersects(Effects::FLOAT | Effects::THREAD)
     }
 }
 
 impl Function {
-    #[inline]
+    #[inline(always)]
     pub fn effects(&self, value: Value) -> Effects {
         self.effects_of(self[value], self.ty(value))
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn effects_of(&self, inst: Inst, ty: Ty) -> Effects {
         use UnaryOp::*;
         let given = |holds, effects| if holds { effects } else { Effects::NONE };

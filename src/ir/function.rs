@@ -164,6 +164,15 @@ impl Function {
         self.constants.reserve(insts / 8 + 6);
     }
 
+    /// Gives back the memory that a function does not need while it waits.
+    pub fn shrink(&mut self) {
+        self.analyses = Analyses::default();
+        self.values.shrink_to_fit();
+        self.blocks.shrink_to_fit();
+        self.lists.shrink_to_fit();
+        self.edges.shrink_to_fit();
+    }
+
     #[inline]
     pub fn entry(&self) -> Block {
         Block::new(0)

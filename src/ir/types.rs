@@ -71,7 +71,7 @@ pub(crate) enum MemberKind {
 }
 
 pub(crate) type Aggregates = Shelf<AggregateId, Arc<Aggregate>>;
-pub(crate) type Signatures = Shelf<SigId, Signature>;
+pub(crate) type Signatures = Shelf<SigId, Box<Signature>>;
 
 /// An aggregate type, flattened to what calling conventions ask about.
 #[derive(Debug)]
@@ -94,10 +94,140 @@ impl Aggregate {
     /// No convention passes a larger type in registers, unless it is two scalars and padding.
     pub const LARGEST_IN_REGISTERS: u32 = 32;
 
+    /// Without `members` it is opaque.
+    pub fn new(
+        name: &str,
+        (size, align): (u32, u32),
+        members: Option<Vec<Member>>,
+        is_union: bool,
+    ) -> Aggregate {
+        let scalars = members.as_ref().and_then(|it| flatten(it, size));
+        let members = members.unwrap_or_default();
+        let has = |member: &Member, is_found: fn(&Aggregate) -> bool| matches!(&member.kind, MemberKind::Aggregate(it) if is_found(it));
+        Aggregate {
+            name: name.into(),
+            size,
+            align,
+            scalars,
+            has_union: size > 0
+                && (is_union
+                    || members
+                        .iter()
+                        .any(|it| it.count > 0 && has(it, |it| it.has_union))),
+            has_empty_array: members
+                .iter()
+                .any(|it| it.count == 0 || has(it, |it| it.has_empty_array)),
+            members,
+        }
+    }
+
+    /// Whether the two also have the same fields. Those of an opaque or a vast type are not compared.
+    pub fn has_fields_of(&self, other: &Aggregate) -> bool {
+        let [own, others] = [self, other].map(Aggregate::leaves);
+        self.is_like(other) && own.zip(others).is_none_or(|(own, others)| own == others)
+    }
+
+    fn leaves(&self) -> Option<Vec<Scalar>> {
+        const MOST_STEPS: usize = 4096;
+        let (mut leaves, mut work) = (Vec::new(), vec![(0, self)]);
+        for _ in 0..MOST_STEPS {
+            let Some((start, it)) = work.pop() else {
+                leaves.sort_unstable();
+                leaves.dedup();
+                return Some(leaves);
+            };
+            (!it.members.is_empty() || it.size == 0).then_some(())?;
+            for member in &it.members {
+                (leaves.len() + work.len() + member.count as usize <= MOST_STEPS).then_some(())?;
+                for offset in (0..member.count).map(|index| {
+                    member
+                        .kind
+                        .size_and_align()
+                        .0
+                        .wrapping_mul(index)
+                        .wrapping_add(member.offset)
+                        .wrapping_add(start)
+                }) {
+                    match &member.kind {
+                        &MemberKind::Scalar(width, is_float) => leaves.push(Scalar {
+                            offset,
+                            width,
+                            is_float,
+                        }),
+                        MemberKind::Aggregate(inner) => work.push((offset, inner)),
+                    }
+                }
+            }
+        }
+        None
+    }
+
     /// Whether every convention passes the two alike.
     pub fn is_like(&self, other: &Aggregate) -> bool {
         let traits = |it: &Aggregate| (it.size, it.align, it.has_union, it.has_empty_array);
         traits(self) == traits(other) && self.scalars == other.scalars
+    }
+}
+
+/// [`Aggregate::scalars`] for the members of a type of this size.
+fn flatten(members: &[Member], size: u32) -> Option<Vec<Scalar>> {
+    let is_large = size > Aggregate::LARGEST_IN_REGISTERS;
+    let mut scalars = Vec::<Scalar>::new();
+    for member in members.iter().filter(|member| member.count > 0) {
+        let inner: &[Scalar] = match member.kind {
+            MemberKind::Scalar(width, is_float) => &[Scalar {
+                offset: 0,
+                width,
+                is_float,
+            }][..],
+            MemberKind::Aggregate(ref inner) => inner.scalars.as_ref()?,
+        };
+        if is_large && scalars.len() + inner.len() * member.count as usize > 2 {
+            return None;
+        }
+        let (size, _) = member.kind.size_and_align();
+        for scalar in inner {
+            let offset = |index: u32| (member.offset + index * size).saturating_add(scalar.offset);
+            scalars.extend((0..member.count).map(|index| Scalar {
+                offset: offset(index),
+                ..*scalar
+            }));
+        }
+        scalars.sort_unstable();
+        scalars.dedup();
+    }
+    Some(scalars)
+}
+
+impl MemberKind {
+    pub fn size_and_align(&self) -> (u32, u32) {
+        match self {
+            MemberKind::Scalar(width, _) => (width.bytes(), width.bytes()),
+            MemberKind::Aggregate(inner) => (inner.size, inner.align),
+        }
+    }
+
+    pub fn of(ty: AbiType<Arc<Aggregate>>) -> MemberKind {
+        match ty {
+            AbiType::Aggregate(inner) => MemberKind::Aggregate(inner),
+            AbiType::SubWord(op) if let Some((width, _)) = op.extension() => {
+                MemberKind::Scalar(width, false)
+            }
+            _ => MemberKind::Scalar(ty.ty().width(), ty.ty().is_float()),
+        }
+    }
+
+    /// A byte or a half counts as unsigned.
+    pub fn ty(&self) -> AbiType<Arc<Aggregate>> {
+        match *self {
+            MemberKind::Aggregate(ref inner) => AbiType::Aggregate(inner.clone()),
+            MemberKind::Scalar(Width::Word, true) => AbiType::Base(Ty::Single),
+            MemberKind::Scalar(_, true) => AbiType::Base(Ty::Double),
+            MemberKind::Scalar(width @ (Width::Word | Width::Long), _) => {
+                AbiType::Base(Ty::int(width))
+            }
+            MemberKind::Scalar(width, _) => AbiType::SubWord(UnaryOp::extend(width, false)),
+        }
     }
 }
 

@@ -37,7 +37,7 @@ impl Address {
     /// Of the routine through which generated code finds a thread-local.
     pub fn of_routine(symbol: &SymbolInfo) -> Option<Address> {
         let locate = Address::Fixed(thread::locate as *const () as usize);
-        (*symbol.name == *host::THREAD_HELPER).then_some(locate)
+        (*symbol.name == *host::THREAD_HELPER.as_bytes()).then_some(locate)
     }
 
     pub fn for_this_thread(&self) -> *mut u8 {

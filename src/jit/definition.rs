@@ -4,11 +4,11 @@ use std::borrow::Cow;
 use std::fmt;
 use std::sync::Arc;
 
-use super::signature::{Signature, sealed::Il};
+use super::shape::prototype;
+use super::signature::Signature;
 use super::{Shape, name};
 use crate::base::Error;
-use crate::front::build::Type;
-use crate::image::{Symbol, SymbolInfo};
+use crate::image::{Symbol, SymbolInfo, SymbolKind, Symbols};
 use crate::ir::{self, AbiType, Aggregate, Prototype};
 
 /// A function or data that a [`Module`](super::Module) or an [`Engine`](super::Engine) defines.
@@ -24,39 +24,35 @@ pub struct Definition {
     pub(super) signature: Option<Prototype>,
 }
 
-pub(super) fn prototype(params: &[Il], result: Option<Type>) -> Prototype {
-    let scalar = |ty: Type| {
-        ty.passed()
-            .map(|_| unreachable!("Rust's side has only scalars"))
-    };
-    Prototype {
-        params: params.iter().filter_map(|it| it.0).map(scalar).collect(),
-        result: result.map(scalar),
-        ..Prototype::default()
-    }
-}
-
 impl Definition {
     /// Those of the module's definitions that are `wanted`, sorted by name. Their sizes are not set yet.
     pub(super) fn all(
         module: &ir::Module,
         wanted: impl Fn(&SymbolInfo) -> bool,
     ) -> Vec<Definition> {
-        let functions = module
-            .defined_as
+        Definition::among(
+            &module.symbols,
+            |symbol| module.defined_as[symbol].map(|it| module.prototype(it)),
+            wanted,
+        )
+    }
+
+    pub(super) fn among(
+        symbols: &Symbols,
+        mut signature: impl FnMut(Symbol) -> Option<Prototype>,
+        wanted: impl Fn(&SymbolInfo) -> bool,
+    ) -> Vec<Definition> {
+        let defined = symbols
             .entries()
-            .filter_map(|(symbol, &it)| Some((symbol, Some(it?))));
-        let data = module.data.iter().map(|it| (it.symbol, None));
-        let mut all: Vec<_> = (functions.chain(data))
-            .filter(|&(symbol, _)| wanted(&module.symbols[symbol]))
-            .map(|(symbol, signature)| Definition {
-                name: module.symbols[symbol].name.clone(),
-                symbol,
-                size: 0,
-                thread_local: module.symbols[symbol].thread_local,
-                signature: signature.map(|it| module.prototype(it)),
-            })
-            .collect();
+            .filter(|it| it.1.kind != SymbolKind::Import && wanted(it.1));
+        let definition = |(symbol, info): (Symbol, &SymbolInfo)| Definition {
+            name: info.name.clone(),
+            symbol,
+            size: 0,
+            thread_local: info.thread_local,
+            signature: signature(symbol),
+        };
+        let mut all: Vec<_> = defined.map(definition).collect();
         all.sort_unstable_by(|a, b| a.name.cmp(&b.name));
         all
     }
@@ -111,24 +107,29 @@ impl Definition {
     /// Checks that this is a function that Rust can call as an `S`.
     pub(super) fn check<S: Signature>(&self) -> Result<(), Error> {
         let signature = self.expect_function()?;
-        if is_alike(signature, &prototype(S::PARAMS, S::RESULT.0)) {
+        if is_alike(signature, &prototype(&S::params(), S::result().as_ref())) {
             return Ok(());
         }
         let mut message = format!(
             "`{self}` cannot be called as `{}`",
             std::any::type_name::<S>()
         );
-        let is_special = |ty: &AbiType<_>| matches!(ty, AbiType::Aggregate(_) | AbiType::Env);
-        if signature.named.is_some() || signature.types().any(is_special) {
-            message += "; call its `address` to use aggregates, `env` or `...`";
+        if signature.named.is_some() || signature.types().any(|it| matches!(it, AbiType::Env)) {
+            message +=
+                "; use `dynamic` for `env`, and call its `address` to pass further arguments";
+        } else if signature
+            .types()
+            .any(|it| matches!(it, AbiType::Aggregate(_)))
+        {
+            message += "; an aggregate needs a `structure!` with the same fields";
         }
         Err(Error::new(message))
     }
 }
 
-fn is_alike(a: &Prototype, b: &Prototype) -> bool {
+pub(super) fn is_alike(a: &Prototype, b: &Prototype) -> bool {
     let is_same = |(a, b): (&AbiType<Arc<Aggregate>>, &AbiType<Arc<Aggregate>>)| match (a, b) {
-        (AbiType::Aggregate(a), AbiType::Aggregate(b)) => a.is_like(b),
+        (AbiType::Aggregate(a), AbiType::Aggregate(b)) => a.has_fields_of(b),
         _ => a.map(|_| ()) == b.map(|_| ()),
     };
     let shape = |it: &Prototype| (it.params.len(), it.named, it.result.is_some());

@@ -2,16 +2,17 @@
 
 use std::sync::{Arc, Mutex, MutexGuard};
 
+use super::addition::Addition;
 use super::pieces::Pieces;
 use super::signature::sealed::{Callable, Owner};
 use super::startup::NO_ARGUMENTS;
-use super::{Definition, Layout, Linker, Signature, lock};
+use super::{Definition, DynamicFunction, Layout, Linker, Optimising, Signature, lock};
 use crate::base::{Diagnostic, Error, Options};
-use crate::compile::Dump;
+use crate::compile::{Destination, Dump, compile};
 use crate::front::Source;
 
 /// A program that grows: each piece of IL sees the functions, data and types of those before it,
-/// exported or not. Clones share it; it is freed with the last clone or callable.
+/// exported or not. Threads can add pieces at once. Clones share it; it is freed with the last clone or callable.
 ///
 /// Defining an exported function again redirects its callers, its callables and every pointer to it,
 /// even while other threads run it: calls under way finish in the old code. A piece that exports no
@@ -89,7 +90,11 @@ impl Engine {
         sources: &[Source],
         policy: &dyn Policy,
     ) -> Result<Vec<Diagnostic>, Error> {
-        let (unit, warnings) = self.pieces().add(sources, policy)?;
+        let (unit, warnings) = loop {
+            if let Some(added) = Addition::new(&self.0).attempt(sources, policy)? {
+                break added;
+            }
+        };
         // SAFETY: passed on to the caller.
         unsafe { unit.start(NO_ARGUMENTS) };
         Ok(warnings)
@@ -101,13 +106,38 @@ impl Engine {
     /// # Safety
     /// Every call of the closure, from any thread, must be sound.
     pub unsafe fn get<S: Signature>(&self, name: &str) -> Result<S::Callable, Error> {
-        let mut pieces = self.pieces();
-        let name = &pieces.key(name);
-        pieces.find(name)?.definition.check::<S>()?;
-        let address = pieces.address_of(name)?;
-        let owner = Owner(Arc::new((pieces.pin(pieces.find(name)?), self.clone())));
+        let (definition, address, owner) = self.hold(name)?;
+        definition.check::<S>()?;
         // SAFETY: the signature matches and cannot change; the rest is passed on to the caller.
         Ok(unsafe { S::Callable::bind(address, owner) })
+    }
+
+    /// Like [`get`](Self::get), to be called with a list of values.
+    ///
+    /// # Safety
+    /// As for [`Self::get`].
+    pub unsafe fn dynamic(&self, name: &str) -> Result<DynamicFunction, Error> {
+        let (definition, address, owner) = self.hold(name)?;
+        let tools = self.pieces().linker.tools();
+        // SAFETY: as above.
+        unsafe { DynamicFunction::new(&definition, address, owner, tools) }
+    }
+
+    fn hold(&self, name: &str) -> Result<(Definition, usize, Owner), Error> {
+        let mut pieces = self.pieces();
+        let name = &pieces.key(name);
+        pieces.find(name)?.definition.expect_function()?;
+        let (address, named) = (pieces.address_of(name)?, pieces.find(name)?);
+        Ok((
+            named.definition.clone(),
+            address,
+            Owner(Arc::new((pieces.pin(named), self.clone()))),
+        ))
+    }
+
+    /// Has the [tiered](Options::tiered) pieces optimised now, without waiting for them to be hot.
+    pub fn optimise(&self) -> Optimising {
+        Optimising::start(self.pieces().units())
     }
 
     /// The address of data or of a function, as [`Module::address`](super::Module::address)
@@ -152,18 +182,15 @@ impl Engine {
     /// A function's machine code: a line for each instruction, with its address and bytes.
     pub fn disassemble(&self, name: &str) -> Result<String, Error> {
         let pieces = self.pieces();
-        pieces.disassemble(&pieces.key(name))
+        let (unit, symbol) = pieces.function(&pieces.key(name))?;
+        drop(pieces);
+        Ok(unit.disassemble(symbol))
     }
 
     /// The current definition of a name.
     pub fn definition(&self, name: &str) -> Result<Definition, Error> {
         let pieces = self.pieces();
         Ok(pieces.find(&pieces.key(name))?.definition.clone())
-    }
-
-    /// The name of the function, current or not, whose code holds this address.
-    pub fn function_at(&self, address: *const u8) -> Option<String> {
-        Some(String::from_utf8_lossy(self.pieces().function_at(address.addr())?).into())
     }
 
     /// The latest type of this name, which is given without its `:`.
@@ -205,7 +232,15 @@ impl Engine {
     /// Compiles the sources as a piece whose functions can all be redefined, but only to give what
     /// [`Options::dump_pass`] asks for.
     pub fn inspect(&self, sources: &[Source], options: &Options) -> Result<Vec<Dump>, Error> {
-        self.pieces().inspect(sources, options)
+        let addition = Addition::new(&self.0);
+        Ok(compile(
+            addition.declare(sources, true)?,
+            &addition,
+            options,
+            Destination::Memory,
+        )?
+        .1
+        .dumps)
     }
 
     /// Removes a function, and at once frees the piece that holds it, unless that defines more, has

@@ -68,7 +68,8 @@ pub(super) struct Object {
 
 impl Object {
     pub fn new(image: &Image, sections: impl Iterator<Item = usize>) -> Result<Object, Error> {
-        let mut bytes = crate::image::write::elf::write(image, false)?;
+        let mut bytes =
+            crate::image::write::elf::write(image, &crate::image::Layout::new(image, false), None)?;
         place_sections(&mut bytes, sections);
         let _process = process();
         // SAFETY: the lock is held, and every entry in the list is alive.

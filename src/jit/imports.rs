@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::Linker;
 use super::address::Address;
 use super::exit::{self, Exits};
-use crate::base::{Error, Options};
+use crate::base::{Error, HashMap, Options};
 use crate::image::{SymbolInfo, SymbolKind};
 use crate::ir;
 use crate::opt;
@@ -16,7 +16,7 @@ pub(super) struct Imports {
     /// Supplies the functions that register with `exits`, once something has needed one.
     exit_linker: Option<Linker>,
     /// What the host has said already, so that it is asked only once.
-    answers: Vec<(Box<[u8]>, Option<Address>)>,
+    answers: HashMap<Box<[u8]>, Option<Address>>,
 }
 
 impl Imports {
@@ -25,7 +25,7 @@ impl Imports {
             linker: linker.clone(),
             exits: Arc::default(),
             exit_linker: None,
-            answers: Vec::new(),
+            answers: HashMap::default(),
         }
     }
 
@@ -40,27 +40,36 @@ impl Imports {
         options: &Options,
     ) -> Result<(), Error> {
         for symbol in (module.symbols.iter_mut()).filter(|it| opt::is_builtin_name(it, options)) {
-            let answer = self.linker.find_own(&symbol.name)?;
-            symbol.is_foreign = answer.is_some();
-            self.answers.push((symbol.name.clone(), answer));
+            let own = self.linker.find_own(&symbol.name)?;
+            symbol.is_foreign = own.is_some();
+            self.answers.insert(
+                symbol.name.clone(),
+                own.or_else(|| self.linker.find_system(&symbol.name)),
+            );
         }
         Ok(())
     }
 
+    pub fn has_answer(&self, name: &[u8]) -> bool {
+        self.answers.contains_key(name)
+    }
+
     pub fn find(&mut self, symbol: &SymbolInfo) -> Result<Option<Address>, Error> {
         let name = &*symbol.name;
-        let own = match self.answers.iter().find(|it| *it.0 == *name) {
-            _ if symbol.kind != SymbolKind::Import => return Ok(None),
-            Some((_, answer)) => answer.clone(),
-            None => self.linker.find_own(name)?,
-        };
-        if own.is_none()
-            && self.linker.sees_process()
-            && exit::NAMES.iter().any(|it| it.as_bytes() == name)
-        {
-            let linker = || self.exits.linker().with_tools(self.linker.tools());
-            return self.exit_linker.get_or_insert_with(linker).find_own(name);
+        if symbol.kind != SymbolKind::Import {
+            return Ok(None);
+        } else if let Some(answer) = self.answers.get(name) {
+            return Ok(answer.clone());
         }
-        Ok(own.or_else(|| self.linker.find_system(name)))
+        let answer = match self.linker.find_own(name)? {
+            None if self.linker.sees_process()
+                && exit::NAMES.iter().any(|it| it.as_bytes() == name) =>
+            {
+                let linker = || self.exits.linker().with_tools(self.linker.tools());
+                self.exit_linker.get_or_insert_with(linker).find_own(name)?
+            }
+            own => own.or_else(|| self.linker.find_system(name)),
+        };
+        Ok(self.answers.entry(name.into()).or_insert(answer).clone())
     }
 }

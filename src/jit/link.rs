@@ -8,6 +8,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use super::address::Address;
+use super::code_map::CodeMap;
 use super::imports::Imports;
 use super::memory::{self, Extent, Memory};
 use super::name;
@@ -24,7 +25,7 @@ use crate::image::{
 
 /// Says where an import or a weak symbol is. `None` leaves it to the image's own definition.
 pub(super) type Resolve<'a> =
-    &'a mut dyn FnMut(&SymbolInfo, &mut Imports) -> Result<Option<Address>, Error>;
+    &'a mut dyn FnMut(Symbol, &SymbolInfo, &mut Imports) -> Result<Option<Address>, Error>;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Segment {
@@ -65,9 +66,11 @@ struct Link<'a> {
     storage: Option<Arc<Storage>>,
 }
 
+/// With `resolves_all`, even what nothing in the image refers to gets an entry.
 pub(super) fn link(
     mut image: Image,
     mut imports: Imports,
+    resolves_all: bool,
     resolve: Resolve,
 ) -> Result<Unit, Error> {
     image.sections.iter().try_for_each(check_section)?;
@@ -86,7 +89,16 @@ pub(super) fn link(
         storage: None,
     };
     link.find_entries();
-    link.resolve_entries(named, &mut |symbol| resolve(symbol, &mut imports))?;
+    for (symbol, _) in image
+        .symbols
+        .entries()
+        .filter(|it| resolves_all && !it.1.is_final())
+    {
+        link.add_entry(symbol, symbol);
+    }
+    link.resolve_entries(named, &mut |symbol| {
+        resolve(symbol, &image.symbols[symbol], &mut imports)
+    })?;
     let (memory, needs_table) = link.load(!tools.no_unwinding)?;
     tools.tell_perf(link.code_spans())?;
     let functions = image
@@ -95,6 +107,8 @@ pub(super) fn link(
         .map(|code| (link.spans[code.symbol].start, code));
     let sections = link.layout.sections.entries();
     Ok(Unit {
+        deferred: None,
+        _map: CodeMap::publish(&image, functions.clone(), memory.code.clone(), tools)?,
         _frames: needs_table
             .then(|| OwnTable::new(image.machine, functions, link.stubs()))
             .transpose()?,
@@ -152,21 +166,32 @@ fn section_bound(layout: &Layout, symbol: &SymbolInfo) -> Option<Placement> {
 
 impl Link<'_> {
     fn find_entries(&mut self) {
-        for &(_, part) in self.layout.sections.iter().flat_map(|it| &it.parts) {
+        let image = self.image;
+        for part in image
+            .functions
+            .iter()
+            .map(Part::Code)
+            .chain(image.data.iter().map(Part::Data))
+        {
             for reloc in part.relocs().iter() {
                 let is_near = matches!(reloc.kind.0, Reach::Direct | Reach::Call);
                 if let RelocTarget::Symbol(symbol) = reloc.target
-                    && !(is_near && self.image.symbols[symbol].is_final())
-                    && self.entry_of[symbol].is_none()
+                    && !(is_near && image.symbols[symbol].is_final())
                 {
-                    self.entry_of[symbol] = Some(self.entries.len() as u32);
-                    self.entries.push(Entry {
-                        symbol,
-                        user: part.symbol(),
-                        address: None,
-                    });
+                    self.add_entry(symbol, part.symbol());
                 }
             }
+        }
+    }
+
+    fn add_entry(&mut self, symbol: Symbol, user: Symbol) {
+        if self.entry_of[symbol].is_none() {
+            self.entry_of[symbol] = Some(self.entries.len() as u32);
+            self.entries.push(Entry {
+                symbol,
+                user,
+                address: None,
+            });
         }
     }
 
@@ -174,7 +199,7 @@ impl Link<'_> {
     fn resolve_entries(
         &mut self,
         named: usize,
-        resolve: &mut dyn FnMut(&SymbolInfo) -> Result<Option<Address>, Error>,
+        resolve: &mut dyn FnMut(Symbol) -> Result<Option<Address>, Error>,
     ) -> Result<(), Error> {
         let symbols = &self.image.symbols;
         let mut missing = Vec::new();
@@ -186,7 +211,7 @@ impl Link<'_> {
             } else if entry.symbol.index() >= named {
                 entry.address = Address::of_routine(symbol);
             } else if !symbol.is_final() {
-                entry.address = resolve(symbol)?;
+                entry.address = resolve(entry.symbol)?;
             }
             let (wanted, user) = (name(&symbol.name), name(&symbols[entry.user].name));
             match entry.address {

@@ -5,11 +5,12 @@ use std::ffi::OsStr;
 use std::sync::{Arc, OnceLock};
 
 use super::address::Address;
-use super::signature::{HostFunction, Signature, sealed::Il};
+use super::glue::{self, Dynamic, Shapes, Value};
+use super::shape::{Shape, prototype};
+use super::signature::{HostFunction, Signature};
 use super::tools::Tools;
 use super::{Compiled, Module, host};
 use crate::base::{Error, HashMap, Options};
-use crate::front::build::{self, Linkage, Type};
 use crate::front::{Source, Surroundings};
 use crate::ir::Prototype;
 
@@ -52,10 +53,11 @@ enum Registered {
 
 struct Closure {
     state: Arc<dyn Any + Send + Sync>,
-    /// A C function that takes the state and then the arguments.
+    /// A C function that takes the state first.
     adapter: usize,
-    params: &'static [Il],
-    result: Option<Type>,
+    shapes: Shapes,
+    /// Makes the function that calls the adapter.
+    build: fn(&Shapes, Tools, usize, usize) -> Result<Module, Error>,
     /// A function that calls the Rust one with its state. It is compiled when first imported.
     thunk: OnceLock<Module>,
 }
@@ -78,10 +80,41 @@ impl Linker {
         let closure = Closure {
             state: Arc::new(function),
             adapter: F::adapter(),
-            params: S::PARAMS,
-            result: S::RESULT.0,
+            shapes: Shapes {
+                params: S::params(),
+                result: S::result(),
+            },
+            build: Shapes::forwarding,
             thunk: OnceLock::new(),
         };
+        self.with_closure(name, closure)
+    }
+
+    /// Names a closure whose signature is known only at run time. If it returns anything but a
+    /// value of the `result`'s shape, that is a panic.
+    #[must_use]
+    pub fn dynamic_function(
+        self,
+        name: &str,
+        params: &[Shape],
+        result: Option<Shape>,
+        function: impl Fn(&[Value]) -> Option<Value> + Send + Sync + 'static,
+    ) -> Linker {
+        let shapes = Shapes {
+            params: params.to_vec(),
+            result,
+        };
+        let closure = Closure {
+            state: Arc::new(Dynamic(shapes.clone(), Box::new(function))),
+            adapter: glue::run_dynamic as *const () as usize,
+            shapes,
+            build: Shapes::gathering,
+            thunk: OnceLock::new(),
+        };
+        self.with_closure(name, closure)
+    }
+
+    fn with_closure(self, name: &str, closure: Closure) -> Linker {
         let function = Registered::Function(Arc::new(closure));
         self.with(|it| _ = it.symbols.insert(name.as_bytes().into(), function))
     }
@@ -93,8 +126,8 @@ impl Linker {
         self.with(|it| _ = it.symbols.insert(name.as_bytes().into(), address))
     }
 
-    /// Sets a callback that is asked for names that are not registered. It is called while IL is
-    /// being linked, so it must not use an [`Engine`](super::Engine) that is waiting for it.
+    /// Sets a callback that is asked for names that are not registered. It may add to the
+    /// [`Engine`](super::Engine) that is asking.
     #[must_use]
     pub fn resolver(
         self,
@@ -149,6 +182,11 @@ impl Linker {
         Compiled(Module::new(self, sources, options))
     }
 
+    /// Links an object that was made with [`Options::loadable`], as if it had been compiled here.
+    pub fn load(&self, object: &[u8]) -> Compiled {
+        Compiled(Module::load(self, object))
+    }
+
     pub(super) fn tools(&self) -> Tools {
         self.0.tools
     }
@@ -191,13 +229,12 @@ impl Linker {
         let thunk = match closure.thunk.get() {
             Some(thunk) => thunk,
             None => {
-                let linker = Linker::new().with_tools(self.tools());
-                let thunk =
-                    Module::new(&linker, &[closure.build_thunk().source()], &Options::new())?;
+                let state = Arc::as_ptr(&closure.state).addr();
+                let thunk = (closure.build)(&closure.shapes, self.tools(), closure.adapter, state)?;
                 closure.thunk.get_or_init(|| thunk)
             }
         };
-        thunk.locate("host_function").map(Some)
+        glue::entry(thunk).map(Some)
     }
 }
 
@@ -212,29 +249,9 @@ impl Surroundings for Linker {
         let Registered::Function(closure) = self.0.symbols.get(name)? else {
             return None;
         };
-        Some(super::definition::prototype(closure.params, closure.result))
-    }
-}
-
-impl Closure {
-    fn build_thunk(&self) -> build::Module {
-        let mut thunk = build::Function::new("host_function", self.result);
-        let [adapter, state] =
-            [self.adapter, Arc::as_ptr(&self.state).addr()].map(|it| (it as i64).into());
-        let mut arguments = vec![state];
-        arguments.extend(
-            self.params
-                .iter()
-                .filter_map(|it| it.0)
-                .map(|ty| thunk.parameter(ty)),
-        );
-        let result = self.result.map(|ty| thunk.call(ty, adapter, &arguments));
-        if result.is_none() {
-            thunk.call_void(adapter, &arguments);
-        }
-        thunk.ret(result);
-        let mut module = build::Module::new("runtime");
-        module.function(Linkage::exported(), &thunk);
-        module
+        Some(prototype(
+            &closure.shapes.params,
+            closure.shapes.result.as_ref(),
+        ))
     }
 }

@@ -10,7 +10,7 @@
 //! A module has its code pages to itself. They are writable only while it is being linked, and
 //! stay executable once it is freed, because other protections would split the mapping.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 
 use memmap2::{MmapMut, MmapOptions};
@@ -26,8 +26,21 @@ const CHUNK_DATA: usize = 1 << 19;
 /// A cache line, so that threads running different modules share none.
 const DATA_GRAIN: usize = 64;
 
-/// Chunks, by address.
-pub(super) type Pool = BTreeMap<usize, Chunk>;
+pub(super) struct Pool {
+    /// By address.
+    chunks: BTreeMap<usize, Chunk>,
+    /// Those that have free pages for code.
+    open: BTreeSet<usize>,
+}
+
+impl Pool {
+    pub const fn new() -> Pool {
+        Pool {
+            chunks: BTreeMap::new(),
+            open: BTreeSet::new(),
+        }
+    }
+}
 
 /// The size and alignment of something being laid out.
 #[derive(Clone, Copy, Default)]
@@ -155,13 +168,14 @@ impl Chunk {
 
 impl Drop for Share {
     fn drop(&mut self) {
-        let pool = &mut process().pool;
+        let Pool { chunks: pool, open } = &mut process().pool;
         let Some(chunk) = pool.get_mut(&self.chunk) else {
             return;
         };
         chunk.code.give(self.code.clone());
         chunk.data.give(self.data.clone());
         chunk.users -= 1;
+        open.insert(self.chunk);
         // One idle chunk of each kind is kept, so that compiling and dropping maps nothing.
         let kind = chunk.unwind.is_some();
         let is_spare = |other: &&Chunk| other.users == 0 && other.unwind.is_some() == kind;
@@ -170,6 +184,7 @@ impl Drop for Share {
                 || pool.values().filter(is_spare).count() > 1)
         {
             pool.remove(&self.chunk);
+            open.remove(&self.chunk);
         }
     }
 }
@@ -246,20 +261,25 @@ fn allocate(
     pooled: bool,
     rules: Option<&PageRules>,
 ) -> Result<Share, Error> {
-    let pool = &mut process().pool;
-    if pooled
-        && let Some(found) = pool
-            .values_mut()
-            .find_map(|chunk| chunk.take(code, data, rules))
-    {
-        return Ok(found);
-    }
-    let mut chunk = if pooled {
-        Chunk::new(CHUNK_CODE, CHUNK_DATA, rules)?
-    } else {
-        Chunk::new(code, data, rules)?
+    let Pool { chunks, open } = &mut process().pool;
+    let mut candidates = open.iter().filter(|_| pooled);
+    let found = match candidates.find_map(|it| chunks.get_mut(it)?.take(code, data, rules)) {
+        Some(found) => found,
+        None => {
+            let (code_size, data_size) = if pooled {
+                (CHUNK_CODE, CHUNK_DATA)
+            } else {
+                (code, data)
+            };
+            let mut chunk = Chunk::new(code_size, data_size, rules)?;
+            let found = chunk.take(code, data, rules).expect("a new chunk has room");
+            chunks.insert(found.chunk, chunk);
+            open.insert(found.chunk);
+            found
+        }
     };
-    let found = chunk.take(code, data, rules).expect("a new chunk has room");
-    pool.insert(found.chunk, chunk);
+    if chunks[&found.chunk].code.0.is_empty() {
+        open.remove(&found.chunk);
+    }
     Ok(found)
 }

@@ -20,13 +20,18 @@
 //!
 //! The JIT runs on x86-64 Linux. Elsewhere, compiling returns an error.
 
+mod addition;
 mod address;
+mod code_map;
+mod deferred;
 mod definition;
+mod draft;
 mod engine;
 mod exit;
 mod gate;
 #[cfg(feature = "gdb")]
 mod gdb;
+mod glue;
 mod host;
 mod imports;
 mod link;
@@ -40,17 +45,22 @@ mod signature;
 mod startup;
 mod thread;
 mod tools;
+mod trap;
 mod unit;
 mod unwind;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
+pub use code_map::{Site, locate};
+pub use deferred::Optimising;
 pub use definition::Definition;
 pub use engine::{Engine, Policy};
+pub use glue::{DynamicFunction, Value};
 pub use linker::Linker;
 pub use module::Module;
 pub use shape::{Layout, Shape};
-pub use signature::{HostFunction, Scalar, Signature};
+pub use signature::{Field, HostFunction, Scalar, Signature, Struct};
+pub use trap::{Frame, Trap, TrapKind, guard};
 
 use crate::base::{Error, Options};
 use crate::front::Source;

@@ -3,17 +3,19 @@
 use std::ffi::{CString, OsStr};
 use std::sync::Arc;
 
+use super::draft::Draft;
 use super::imports::Imports;
 use super::link::link;
 use super::process::{self, process};
 use super::signature::sealed::{Callable, Owner};
 use super::startup::{NO_ARGUMENTS, call_main};
 use super::unit::Unit;
-use super::{Definition, Linker, Signature, host, name};
+use super::{Definition, DynamicFunction, Linker, Optimising, Signature, host, name};
 use crate::base::{Diagnostic, Error, Options};
-use crate::compile::{Destination, Report, compile, rules};
+use crate::compile::record::{self, Loaded};
+use crate::compile::{Destination, rules};
 use crate::front::{Program, Source};
-use crate::image::{Binding, SymbolInfo, SymbolKind};
+use crate::image::{Binding, SymbolInfo, Symbols, private_functions};
 
 /// Compiled and linked IL. Clones share it; it is freed with the last clone or callable.
 ///
@@ -56,6 +58,16 @@ impl Drop for Linked {
     }
 }
 
+fn is_exported(symbol: &SymbolInfo) -> bool {
+    symbol.binding != Binding::Local
+}
+
+fn export_if_all_private(symbols: &mut Symbols) {
+    private_functions(symbols)
+        .into_iter()
+        .for_each(|it| symbols[it].binding = Binding::Global);
+}
+
 impl Module {
     pub(super) fn new(
         linker: &Linker,
@@ -70,29 +82,46 @@ impl Module {
             linker,
         )?;
         let module = &mut program.declared.module;
-        let is_function = |it: &SymbolInfo| it.kind == SymbolKind::Function;
-        if !module
-            .symbols
-            .iter()
-            .any(|it| is_function(it) && it.binding != Binding::Local)
-        {
-            (module.symbols.iter_mut().filter(|it| is_function(it)))
-                .for_each(|it| it.binding = Binding::Global);
-        }
+        export_if_all_private(&mut module.symbols);
         let mut imports = Imports::new(linker);
         imports.mark_foreign(module, options)?;
-        let mut definitions = Definition::all(module, |it| it.binding != Binding::Local);
-        let (image, Report { warnings, .. }) =
-            compile(program, linker, options, Destination::Memory)?;
-        let unit = link(image, imports, &mut |symbol, imports| imports.find(symbol))?;
-        for definition in &mut definitions {
-            definition.size = unit.spans[definition.symbol].len();
-        }
-        Ok(Module(Arc::new(Linked {
+        let definitions = Definition::all(module, is_exported);
+        let mut draft = Draft::new(program, linker, options, imports, &|_| false)?;
+        let warnings = std::mem::take(&mut draft.warnings);
+        Ok(Module::of(
+            draft.link(&mut |_, symbol, imports| imports.find(symbol))?,
+            definitions,
+            warnings,
+        ))
+    }
+
+    pub(super) fn load(linker: &Linker, object: &[u8]) -> Result<Module, Error> {
+        process::prepare()?;
+        let Loaded {
+            mut image,
+            mut prototypes,
+        } = record::read(object)?;
+        export_if_all_private(&mut image.symbols);
+        let definitions =
+            Definition::among(&image.symbols, |it| prototypes[it].take(), is_exported);
+        let unit = link(
+            image,
+            Imports::new(linker),
+            false,
+            &mut |_, symbol, imports| imports.find(symbol),
+        )?;
+        Ok(Module::of(unit, definitions, Vec::new()))
+    }
+
+    fn of(unit: Unit, mut definitions: Vec<Definition>, warnings: Vec<Diagnostic>) -> Module {
+        definitions
+            .iter_mut()
+            .for_each(|it| it.size = unit.spans[it.symbol].len());
+        Module(Arc::new(Linked {
             unit,
             definitions,
             warnings,
-        })))
+        }))
     }
 
     fn find(&self, wanted: &str) -> Result<&Definition, Error> {
@@ -134,11 +163,33 @@ impl Module {
         }
     }
 
+    /// The function `name`, to be called with a list of values.
+    ///
+    /// # Safety
+    /// As for [`Self::get`].
+    pub unsafe fn dynamic(&self, name: &str) -> Result<DynamicFunction, Error> {
+        let tools = self.0.unit.imports.linker().tools();
+        // SAFETY: passed on to the caller.
+        unsafe {
+            DynamicFunction::new(
+                self.find(name)?,
+                self.address(name)?.addr(),
+                Owner(self.0.clone()),
+                tools,
+            )
+        }
+    }
+
+    /// Has a [tiered](Options::tiered) module optimised now, without waiting for it to be hot.
+    pub fn optimise(&self) -> Optimising {
+        Optimising::start([&self.0.unit].into_iter())
+    }
+
     /// The address of data or of a function, valid while the module lives. For `thread` data it
     /// is the calling thread's copy.
     ///
-    /// Functions follow the C calling convention, so one that takes `#[repr(C)]` structs or is
-    /// variadic can be called by transmuting its address to an `extern "C" fn`.
+    /// Functions follow the C calling convention, so one that is variadic
+    /// can be called by transmuting its address to an `extern "C" fn`.
     ///
     /// # Safety
     /// The module's constructors and destructors must be sound.

@@ -1,22 +1,20 @@
 //! The state of an engine: its pieces, the names they define, and what refers to what.
 
-mod claims;
+pub(super) mod claims;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use super::address::Address;
+use super::draft::Draft;
 use super::gate::{Gate, Gates};
 use super::imports::Imports;
-use super::link::link;
 use super::unit::Unit;
-use super::{Definition, Linker, Policy, name, process};
-use crate::base::{Diagnostic, Error, Options};
-use crate::compile::{Destination, Dump, compile, rules};
-use crate::front::{Program, Source, Surroundings};
-use crate::image::{Binding, SymbolInfo, SymbolKind};
-use crate::ir::{Aggregate, Prototype};
-use claims::Claim;
+use super::{Definition, Linker, Policy, name};
+use crate::base::{Error, Options};
+use crate::image::{Binding, Symbol, SymbolInfo, SymbolKind};
+use crate::ir::Aggregate;
+use claims::{Candidate, Claim};
 
 type Name = Box<[u8]>;
 
@@ -72,7 +70,7 @@ pub(super) struct Pieces {
 
 /// What a piece needs, gathered while it can still fail.
 #[derive(Default)]
-struct Draft {
+struct Needs {
     claims: BTreeMap<Name, (Definition, Claim)>,
     /// Of the functions that it exports.
     gates: BTreeMap<Name, Gate>,
@@ -109,17 +107,6 @@ impl Pieces {
         suspects
             .find(|it| String::from_utf8_lossy(it) == shown)
             .map_or_else(|| shown.as_bytes().into(), Name::clone)
-    }
-
-    pub fn inspect(&self, sources: &[Source], options: &Options) -> Result<Vec<Dump>, Error> {
-        Ok(compile(
-            self.declare(sources, true)?,
-            self,
-            options,
-            Destination::Memory,
-        )?
-        .1
-        .dumps)
     }
 
     pub fn find(&self, wanted: &[u8]) -> Result<&Named, Error> {
@@ -170,10 +157,13 @@ impl Pieces {
         Ok(address.for_this_thread() as usize)
     }
 
-    pub fn disassemble(&self, name: &[u8]) -> Result<String, Error> {
+    pub fn function(&self, name: &[u8]) -> Result<(Arc<Unit>, Symbol), Error> {
         let named = self.find(name)?;
         named.definition.expect_function()?;
-        Ok(self.unit(named).disassemble(named.definition.symbol))
+        Ok((
+            self.pieces[&named.piece].unit.clone(),
+            named.definition.symbol,
+        ))
     }
 
     /// Keeps a function reachable for as long as the result lives.
@@ -181,84 +171,52 @@ impl Pieces {
         named.gate.map(|gate| self.open[&gate].pin.clone())
     }
 
-    /// Reads a piece, and tells the optimiser which of its parts other pieces can see and replace.
-    fn declare<'s>(
-        &self,
-        sources: &[Source<'s>],
-        ignores_linkage: bool,
-    ) -> Result<Program<'s>, Error> {
-        let mut program = Program::declare(
-            sources,
-            &self.options,
-            rules(&self.options, Destination::Memory),
-            self,
-        )?;
-        let module = &mut program.declared.module;
-        let is_export =
-            |it: &SymbolInfo| it.kind == SymbolKind::Function && it.binding != Binding::Local;
-        let exports_all = !module.symbols.iter().any(is_export);
-        for symbol in module.symbols.iter_mut() {
-            if ignores_linkage || exports_all && symbol.binding == Binding::Local {
-                symbol.binding = Binding::Global;
-            }
-            symbol.is_replaceable = is_export(symbol);
-            symbol.is_kept = true;
-            symbol.is_foreign = self.names.contains_key(&symbol.name);
-        }
-        Ok(program)
-    }
-
-    pub(super) fn add(
+    /// Links a piece, and makes its names mean what they claim.
+    pub fn add(
         &mut self,
-        sources: &[Source],
+        draft: Draft,
+        claims: impl Iterator<Item = (Candidate, Claim)>,
         policy: &dyn Policy,
-    ) -> Result<(Arc<Unit>, Vec<Diagnostic>), Error> {
-        process::prepare()?;
-        let program = self.declare(sources, policy.ignores_linkage())?;
-        let types: Vec<_> = program
-            .declared
-            .defined_types()
-            .map(|it| (it.name.as_bytes().into(), it.clone()))
-            .collect();
-        let mut draft = Draft::default();
-        match self.build(program, policy, &mut draft) {
-            Ok((unit, warnings)) => {
-                self.types.extend(types);
-                Ok((self.commit(unit, draft), warnings))
-            }
+    ) -> Result<Arc<Unit>, Error> {
+        let mut needs = Needs::default();
+        let linked = self.open_gates(claims, &mut needs).and_then(|()| {
+            draft.link(&mut |_, symbol, imports| self.resolve(symbol, imports, policy, &mut needs))
+        });
+        match linked {
+            Ok(unit) => Ok(self.commit(unit, needs)),
             Err(error) => {
-                let mut unused: Vec<_> = draft.gates.into_values().collect();
-                unused.retain(|gate| !self.open.contains_key(gate));
-                self.close(unused);
+                let unused = needs
+                    .gates
+                    .into_values()
+                    .filter(|gate| !self.open.contains_key(gate));
+                self.close(unused.collect());
                 Err(error)
             }
         }
     }
 
-    fn build(
+    fn open_gates(
         &mut self,
-        mut program: Program,
-        policy: &dyn Policy,
-        draft: &mut Draft,
-    ) -> Result<(Unit, Vec<Diagnostic>), Error> {
-        let module = &mut program.declared.module;
-        for (new, claim) in self.claims(module, policy)? {
+        claims: impl Iterator<Item = (Candidate, Claim)>,
+        needs: &mut Needs,
+    ) -> Result<(), Error> {
+        for (new, claim) in claims {
+            let name = new.definition.name.clone();
             match claim {
-                Claim::Gate(gate) => _ = draft.gates.insert(new.name.clone(), gate),
-                Claim::Name if module.symbols[new.symbol].is_replaceable => {
-                    draft.gates.insert(new.name.clone(), self.gates.open()?);
+                Claim::Yields | Claim::Hidden => continue,
+                Claim::Gate(gate) => _ = needs.gates.insert(name.clone(), gate),
+                Claim::Name if new.needs_gate() => {
+                    _ = needs.gates.insert(name.clone(), self.gates.open()?)
                 }
                 _ => {}
             }
-            draft.claims.insert(new.name.clone(), (new, claim));
+            needs.claims.insert(name, (new.definition, claim));
         }
-        let mut imports = Imports::new(&self.linker);
-        imports.mark_foreign(module, &self.options)?;
-        let (image, report) = compile(program, self, &self.options, Destination::Memory)?;
-        let unit = link(image, imports, &mut |symbol, imports| {
-            self.resolve(symbol, imports, policy, draft)
-        })?;
-        Ok((unit, report.warnings))
+        Ok(())
+    }
+
+    pub fn units(&self) -> impl Iterator<Item = &Unit> {
+        self.pieces.values().map(|it| &*it.unit)
     }
 
     fn resolve(
@@ -266,18 +224,18 @@ impl Pieces {
         symbol: &SymbolInfo,
         imports: &mut Imports,
         policy: &dyn Policy,
-        draft: &mut Draft,
+        needs: &mut Needs,
     ) -> Result<Option<Address>, Error> {
-        let is_in_place = matches!(draft.claims.get(&symbol.name), Some((_, Claim::Storage)));
-        if let Some(&gate) = draft.gates.get(&symbol.name) {
-            draft.uses.push(Node::Gate(gate));
+        let is_in_place = matches!(needs.claims.get(&symbol.name), Some((_, Claim::Storage)));
+        if let Some(&gate) = needs.gates.get(&symbol.name) {
+            needs.uses.push(Node::Gate(gate));
             Ok(Some(Address::Fixed(gate.address)))
         } else if symbol.kind != SymbolKind::Import && !is_in_place {
             Ok(None)
         } else if self.names.contains_key(&symbol.name) {
             let (address, node) = self.reach(&symbol.name)?;
-            draft.uses.push(node);
-            draft
+            needs.uses.push(node);
+            needs
                 .used_data
                 .extend(matches!(node, Node::Piece(_)).then(|| symbol.name.clone()));
             Ok(Some(address))
@@ -294,23 +252,23 @@ impl Pieces {
         }
     }
 
-    fn commit(&mut self, unit: Unit, draft: Draft) -> Arc<Unit> {
+    fn commit(&mut self, unit: Unit, needs: Needs) -> Arc<Unit> {
         let piece = self.next;
         self.next.0 += 1;
-        for name in &draft.used_data {
+        for name in &needs.used_data {
             self.names
                 .get_mut(name)
                 .into_iter()
                 .for_each(|it| _ = it.users.insert(piece));
         }
         let (mut redirections, mut names) = (Vec::new(), Vec::new());
-        for (name, (mut definition, claim)) in draft.claims {
+        for (name, (mut definition, claim)) in needs.claims {
             let (span, info) = (
                 &unit.spans[definition.symbol],
                 &unit.symbols[definition.symbol],
             );
             definition.size = span.len();
-            let gate = draft.gates.get(&name).copied();
+            let gate = needs.gates.get(&name).copied();
             if let Some(gate) = gate {
                 redirections.push((self.open.contains_key(&gate), gate, span.start));
                 self.open.entry(gate).or_default().leads_to = Some(piece);
@@ -352,7 +310,7 @@ impl Pieces {
             piece,
             Piece {
                 unit,
-                uses: draft.uses,
+                uses: needs.uses,
                 names,
                 initialisers,
             },
@@ -395,19 +353,6 @@ impl Pieces {
     }
 }
 
-impl Surroundings for Pieces {
-    fn aggregate(&self, name: &[u8]) -> Option<Arc<Aggregate>> {
-        self.types.get(name).cloned()
-    }
-
-    fn function(&self, name: &[u8]) -> Option<Prototype> {
-        match self.names.get(name) {
-            Some(named) => named.definition.signature.clone(),
-            None => Surroundings::function(&self.linker, name),
-        }
-    }
-}
-
 impl Drop for Pieces {
     fn drop(&mut self) {
         // A destructor may have an earlier or a later piece register one more handler.
@@ -421,15 +366,6 @@ impl Drop for Pieces {
 }
 
 impl Pieces {
-    /// The function, current or not, whose code holds this address.
-    pub fn function_at(&self, address: usize) -> Option<&[u8]> {
-        let mut units = self.pieces.values().map(|piece| &piece.unit);
-        let unit = units.find(|unit| unit.memory.code.contains(&address))?;
-        let holds = |&it: &_| unit.spans[it].contains(&address);
-        let symbol = &unit.symbols[unit.symbols.ids().find(holds)?];
-        (symbol.kind == SymbolKind::Function).then_some(&symbol.name)
-    }
-
     pub fn discard(&mut self, name: &[u8]) {
         let Some(named) = self.names.remove(name) else {
             return;

@@ -5,6 +5,7 @@ use std::cell::Cell;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Mutex, MutexGuard};
 
+use super::deferred::Queue;
 use super::exit::Schedule;
 use super::memory::Pool;
 use super::{host, lock};
@@ -14,12 +15,14 @@ use crate::base::Error;
 pub(super) struct Process {
     pub pool: Pool,
     pub exits: Schedule,
+    pub hot: Queue,
     pub perf_map: Option<[u64; 3]>,
 }
 
 static PROCESS: Mutex<Process> = Mutex::new(Process {
     pool: Pool::new(),
     exits: Schedule::new(),
+    hot: Queue::new(),
     perf_map: None,
 });
 

@@ -3,7 +3,8 @@
 use std::sync::Arc;
 
 use crate::front::build::Type;
-use crate::ir::{AbiType, Aggregate, MemberKind, Ty, UnaryOp, Width};
+use crate::front::check::lay_out;
+use crate::ir::{AbiType, Aggregate, MemberKind, Prototype, UnaryOp};
 
 /// The type of a parameter, a result or a field.
 #[derive(Clone, Debug)]
@@ -31,6 +32,15 @@ impl Shape {
         })
     }
 
+    /// One of the builder's aggregates, which only its module knows, is taken as an address.
+    pub(super) fn passed(&self) -> AbiType<Arc<Aggregate>> {
+        match self {
+            Shape::Scalar(Type::Aggregate(_)) => Shape::Scalar(Type::Long).passed(),
+            Shape::Scalar(ty) => ty.passed().map(|_| unreachable!("it is a scalar")),
+            Shape::Aggregate(layout) => AbiType::Aggregate(layout.0.clone()),
+        }
+    }
+
     /// Its size in bytes.
     pub fn size(&self) -> usize {
         match self {
@@ -40,23 +50,31 @@ impl Shape {
     }
 }
 
+pub(super) fn prototype(params: &[Shape], result: Option<&Shape>) -> Prototype {
+    Prototype {
+        params: params.iter().map(Shape::passed).collect(),
+        result: result.map(Shape::passed),
+        ..Prototype::default()
+    }
+}
+
 impl Layout {
+    /// A structure, laid out as in C. Each field has a shape and a count.
+    pub fn new(fields: &[(Shape, u32)]) -> Layout {
+        let fields = fields
+            .iter()
+            .map(|(shape, count)| (MemberKind::of(shape.passed()), *count, false));
+        Layout(lay_out("struct", 1, fields, false).into())
+    }
+
     /// Each field's offset, type and count. Those of a union overlap, and an opaque type has none.
     pub fn fields(&self) -> impl Iterator<Item = (usize, Shape, usize)> {
-        self.0.members.iter().map(|member| {
-            let ty = match member.kind {
-                MemberKind::Aggregate(ref inner) => AbiType::Aggregate(inner.clone()),
-                MemberKind::Scalar(Width::Word, true) => AbiType::Base(Ty::Single),
-                MemberKind::Scalar(_, true) => AbiType::Base(Ty::Double),
-                MemberKind::Scalar(width @ (Width::Word | Width::Long), _) => {
-                    AbiType::Base(Ty::int(width))
-                }
-                MemberKind::Scalar(width, _) => AbiType::SubWord(UnaryOp::extend(width, false)),
-            };
+        let members = self.0.members.iter();
+        members.map(|it| {
             (
-                member.offset as usize,
-                Shape::of(&ty),
-                member.count as usize,
+                it.offset as usize,
+                Shape::of(&it.kind.ty()),
+                it.count as usize,
             )
         })
     }

@@ -3,23 +3,24 @@
 use std::any::Any;
 use std::sync::Arc;
 
+use super::{Layout, Shape};
 use crate::front::build::Type;
 
 /// The parts of the public traits that only this crate may see or implement.
 pub(super) mod sealed {
     use super::*;
 
-    /// An IL type, or none for `()`.
-    pub struct Il(pub(crate) Option<Type>);
-
     pub trait Returned: 'static {
-        const IL: Il;
+        /// `None` for `()`.
+        fn shape() -> Option<Shape>;
     }
 
     pub trait Signature {
-        const PARAMS: &[Il];
-        const RESULT: Il;
+        fn params() -> Vec<Shape>;
+        fn result() -> Option<Shape>;
     }
+
+    pub trait Field {}
 
     pub trait Callable {
         /// # Safety
@@ -35,7 +36,7 @@ pub(super) mod sealed {
     /// Whatever keeps code alive.
     pub struct Owner(pub(crate) Arc<dyn Any + Send + Sync>);
 }
-use sealed::{Il, Owner};
+use sealed::Owner;
 
 /// A type that can be passed to and from compiled code.
 ///
@@ -45,7 +46,81 @@ use sealed::{Il, Owner};
 /// | `i32`, `u32` | `w` |
 /// | `i64`, `u64`, `isize`, `usize`, `*const T`, `*mut T` | `l` |
 /// | `f32`, `f64` | `s`, `d` |
+/// | A [`Struct`] | An aggregate type with the same fields |
 pub trait Scalar: sealed::Returned {}
+
+/// A struct that is passed by value. [`structure!`](crate::structure) defines one.
+///
+/// # Safety
+/// It is `#[repr(C)]`, and has just the fields of its layout, which any bits are valid for.
+pub unsafe trait Struct: Copy + 'static {
+    /// Its fields.
+    fn layout() -> Layout;
+}
+
+/// What a field of a [`Struct`] can be: a [`Scalar`], or an array of fields.
+pub trait Field: sealed::Field {
+    /// The type of its elements, and how many there are.
+    fn elements() -> (Shape, u32);
+}
+
+impl<T: Scalar> sealed::Field for T {}
+impl<T: Scalar> Field for T {
+    fn elements() -> (Shape, u32) {
+        (T::shape().expect("only `()` has no shape"), 1)
+    }
+}
+
+impl<T: Field, const COUNT: usize> sealed::Field for [T; COUNT] {}
+impl<T: Field, const COUNT: usize> Field for [T; COUNT] {
+    fn elements() -> (Shape, u32) {
+        let (shape, count) = T::elements();
+        (
+            shape,
+            count.saturating_mul(COUNT.try_into().unwrap_or(u32::MAX)),
+        )
+    }
+}
+
+impl<T: Struct> Scalar for T {}
+impl<T: Struct> sealed::Returned for T {
+    fn shape() -> Option<Shape> {
+        Some(Shape::Aggregate(T::layout()))
+    }
+}
+
+/// Defines a `#[repr(C)]` struct that can be passed to and from compiled code by value.
+///
+/// ```
+/// qbers::structure! {
+///     #[derive(Debug, PartialEq)]
+///     pub struct Point { x: f64, y: f64 }
+/// }
+///
+/// let il = "type :point = { d, d }\nfunction :point $same(:point %p) {\n@start\n ret %p\n}";
+/// let same = unsafe { qbers::jit::compile(il).call::<fn(Point) -> Point>() }?;
+/// assert_eq!(same(Point { x: 1.0, y: 2.0 }), Point { x: 1.0, y: 2.0 });
+/// # Ok::<(), qbers::Error>(())
+/// ```
+#[macro_export]
+macro_rules! structure {
+    ($(#[$meta:meta])* $vis:vis struct $name:ident { $($(#[doc = $doc:literal])* $field_vis:vis $field:ident: $ty:ty),+ $(,)? }) => {
+        $(#[$meta])*
+        #[repr(C)]
+        #[derive(Clone, Copy)]
+        $vis struct $name { $($(#[doc = $doc])* $field_vis $field: $ty),+ }
+
+        // SAFETY: the layout is made from the fields, and checked here against any other `repr`.
+        unsafe impl $crate::jit::Struct for $name {
+            fn layout() -> $crate::jit::Layout {
+                #[repr(C)]
+                struct Plain($($ty),+);
+                const { assert!(size_of::<$name>() == size_of::<Plain>() && align_of::<$name>() == align_of::<Plain>()) };
+                $crate::jit::Layout::new(&[$(<$ty as $crate::jit::Field>::elements()),+])
+            }
+        }
+    };
+}
 
 /// A function type `fn(A, B, ..) -> R`, with up to twelve [`Scalar`] parameters, whose result is
 /// a [`Scalar`] or `()`.
@@ -58,13 +133,17 @@ pub trait Signature: sealed::Signature {
 pub trait HostFunction<S>: sealed::HostFunction<S> + Send + Sync + 'static {}
 
 impl sealed::Returned for () {
-    const IL: Il = Il(None);
+    fn shape() -> Option<Shape> {
+        None
+    }
 }
 
 macro_rules! scalars {
     ($($il:expr => $($(<$param:ident>)? [$rust:ty]),*;)*) => {$($(
         impl$(<$param: 'static>)? sealed::Returned for $rust {
-            const IL: Il = Il(Some($il));
+            fn shape() -> Option<Shape> {
+                Some(Shape::Scalar($il))
+            }
         }
         impl$(<$param: 'static>)? Scalar for $rust {}
     )*)*};
@@ -85,8 +164,13 @@ scalars! {
 macro_rules! signatures {
     (@one $($arg:ident: $A:ident)*) => {
         impl<$($A: Scalar,)* R: sealed::Returned> sealed::Signature for fn($($A),*) -> R {
-            const PARAMS: &[Il] = &[$($A::IL),*];
-            const RESULT: Il = R::IL;
+            fn params() -> Vec<Shape> {
+                vec![$(<$A as Field>::elements().0),*]
+            }
+
+            fn result() -> Option<Shape> {
+                R::shape()
+            }
         }
 
         impl<$($A: Scalar,)* R: sealed::Returned> Signature for fn($($A),*) -> R {

@@ -11,6 +11,8 @@ use crate::base::Error;
 pub(super) struct Tools {
     pub no_unwinding: bool,
     pub perf_map: bool,
+    /// The code is the JIT's own, which backtraces leave out.
+    pub is_glue: bool,
     #[cfg(feature = "gdb")]
     pub gdb: bool,
 }

@@ -5,6 +5,8 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use super::address::Address;
+use super::code_map::Published;
+use super::deferred::Attached;
 use super::imports::Imports;
 use super::memory::Memory;
 use super::name;
@@ -28,6 +30,8 @@ pub(super) struct Entry {
 
 pub(super) struct Unit {
     // These come first, so that the code is forgotten before its memory is used again.
+    pub deferred: Option<Attached>,
+    pub _map: Published,
     pub _frames: Option<OwnTable>,
     #[cfg(feature = "gdb")]
     pub _debugged: Option<super::gdb::Object>,
@@ -65,6 +69,13 @@ impl Unit {
     }
 
     pub fn disassemble(&self, function: Symbol) -> String {
+        if let Some(listing) = self
+            .deferred
+            .as_ref()
+            .and_then(|it| it.0.disassemble(function))
+        {
+            return listing;
+        }
         let code = self.memory.read(self.spans[function].clone());
         host::disassemble(code, |address| {
             Some(name(&self.symbols[self.symbol_at(address)?].name).to_string())

@@ -40,6 +40,19 @@ impl Features {
             .ok_or_else(mismatch)
     }
 
+    /// The level that has just these.
+    pub fn level(self) -> Cpu {
+        let levels = [
+            (Features::V3, Cpu::X86_64V3),
+            (Features::V2, Cpu::X86_64V2),
+            (Features::LSE, Cpu::Armv8_1),
+        ];
+        levels
+            .into_iter()
+            .find(|it| self.contains(it.0))
+            .map_or(Cpu::Baseline, |it| it.1)
+    }
+
     pub fn host() -> Features {
         let given = |has: bool, features| if has { features } else { Features::empty() };
         cfg_select! {

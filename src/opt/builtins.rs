@@ -53,6 +53,7 @@ fn called(func: &Function, context: &Context, value: Value) -> Option<(Builtin, 
     };
     let (&callee, args) = func[operands].split_first()?;
     let &(_, builtin) = context
+        .facts
         .builtins
         .iter()
         .find(|it| func[callee] == Inst::Global(it.0, 0))?;
@@ -77,7 +78,7 @@ fn called(func: &Function, context: &Context, value: Value) -> Option<(Builtin, 
 }
 
 pub(crate) fn expand_builtins(func: &mut Function, context: &Context) -> Outcome {
-    if context.builtins.is_empty() {
+    if context.facts.builtins.is_empty() {
         return Outcome::UNCHANGED;
     }
     let mut changed = false;
@@ -130,7 +131,7 @@ fn expand(out: &mut Writer, builtin: Builtin, [first, second, third]: [Value; 3]
 /// A root is computed in line. Only if that gives a NaN is the call made, so that it sets `errno`.
 pub(crate) fn expand_roots(func: &mut Function, context: &Context) -> Outcome {
     let block_count = func.block_count();
-    for block in func.blocks().filter(|_| !context.builtins.is_empty()) {
+    for block in func.blocks().filter(|_| !context.facts.builtins.is_empty()) {
         let (mut rest, mut index) = (block, 0);
         for at in func[block].body.positions() {
             if let Some((Builtin::Sqrt(ty), [operand, ..])) = called(func, context, func.at(at))

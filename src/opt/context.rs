@@ -1,5 +1,6 @@
 //! What passes know of the module and the machine.
 
+use super::Counter;
 use super::builtins::Builtin;
 use crate::base::{IdVec, Options};
 use crate::image::{SymbolInfo, SymbolKind};
@@ -10,11 +11,18 @@ use crate::machine::abi::Plans;
 
 pub(crate) struct Context<'a> {
     pub plans: &'a Plans,
-    pub callees: Callees,
+    pub callees: &'a Callees,
     pub(super) signatures: &'a Signatures,
     pub(super) costs: &'a Costs,
     /// Backtraces must be whole, so a function that calls keeps its frame.
     pub keeps_frames: bool,
+    pub(super) counter: Option<Counter>,
+    pub(super) facts: &'a Facts,
+}
+
+/// The part of that which takes a walk over all symbols.
+pub(crate) struct Facts {
+    callees: Callees,
     /// `setjmp` and its kin, as far as the module names them.
     twice_returning: Vec<Symbol>,
     pub(super) builtins: Vec<(Symbol, Builtin)>,
@@ -22,14 +30,8 @@ pub(crate) struct Context<'a> {
     pub(super) sizes: IdVec<Symbol, u64>,
 }
 
-impl<'a> Context<'a> {
-    pub fn new(
-        module: &'a Module,
-        plans: &'a Plans,
-        costs: &'a Costs,
-        options: &Options,
-        keeps_frames: bool,
-    ) -> Context<'a> {
+impl Facts {
+    pub fn new(module: &Module, options: &Options) -> Facts {
         let symbols = &module.symbols;
         let returns_twice = |name: &[u8]| {
             name.ends_with(b"setjmp") || matches!(name, b"vfork" | b"getcontext" | b"swapcontext")
@@ -45,12 +47,8 @@ impl<'a> Context<'a> {
             _ if Builtin::of(info, options.builtins).is_some() => CalleeKind::Builtin,
             _ => CalleeKind::Unknown,
         };
-        Context {
-            plans,
+        Facts {
             callees: Callees(symbols.iter().map(kind).collect()),
-            signatures: &module.signatures,
-            costs,
-            keeps_frames,
             twice_returning: symbols
                 .ids()
                 .filter(|&it| returns_twice(&symbols[it].name))
@@ -62,10 +60,32 @@ impl<'a> Context<'a> {
             sizes,
         }
     }
+}
+
+impl<'a> Context<'a> {
+    pub fn new(
+        module: &'a Module,
+        facts: &'a Facts,
+        plans: &'a Plans,
+        costs: &'a Costs,
+        counter: Option<Counter>,
+    ) -> Context<'a> {
+        let keeps_frames = !module.debug.files.is_empty();
+        Context {
+            plans,
+            callees: &facts.callees,
+            signatures: &module.signatures,
+            costs,
+            keeps_frames,
+            counter,
+            facts,
+        }
+    }
 
     /// Whether `func` names a function that is known to return a second time.
     pub fn names_setjmp(&self, func: &Function) -> bool {
-        self.twice_returning
+        self.facts
+            .twice_returning
             .iter()
             .any(|&symbol| func.has_constant(Inst::Global(symbol, 0)))
     }

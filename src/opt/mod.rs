@@ -6,6 +6,7 @@
 mod bounds;
 mod builtins;
 mod context;
+mod count;
 mod decide;
 mod duplicate;
 mod hoist;
@@ -25,7 +26,8 @@ mod tidy;
 mod widen;
 
 pub(crate) use builtins::{expand_builtins, expand_roots, is_builtin_name};
-pub(crate) use context::Context;
+pub(crate) use context::{Context, Facts};
+pub(crate) use count::{Counter, count};
 pub(crate) use decide::decide_branches;
 pub(crate) use hoist::hoist;
 pub(crate) use if_convert::convert_branches;

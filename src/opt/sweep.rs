@@ -12,7 +12,7 @@ struct Marker {
 
 impl Marker {
     /// Marks the value behind `value`, and returns it.
-    #[inline]
+    #[inline(always)]
     fn mark(&mut self, func: &Function, value: Value) -> Value {
         let value = func.resolve(value);
         if !std::mem::replace(&mut self.is_live[value], true) && !func[value].is_constant() {

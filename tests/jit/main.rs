@@ -3,10 +3,13 @@
 #![cfg(all(target_os = "linux", target_arch = "x86_64"))]
 
 mod as_linked;
+mod calls;
+mod deferred;
 mod engine;
 mod guest;
 mod hosts;
 mod linker;
+mod loading;
 mod modules;
 mod native;
 #[cfg(feature = "cli")]
@@ -15,6 +18,7 @@ mod repl;
 mod run;
 #[path = "../support/mod.rs"]
 pub mod support;
+mod traps;
 
 use std::process::Command;
 

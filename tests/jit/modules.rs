@@ -94,7 +94,7 @@ fn a_wrong_lookup_is_an_error() {
         assert_error(module.get::<fn(i64) -> f64>("f"), "cannot be called");
         assert_error(module.get::<fn(i64)>("f"), "cannot be called");
         assert_error(module.get::<fn(i64, i64) -> i64>("f"), "cannot be called");
-        assert_error(module.get::<fn(i64)>("g"), "`address`");
+        assert_error(module.get::<fn(i64)>("g"), "`structure!`");
         assert_error(module.get::<fn(i64)>("v"), "`address`");
         assert_error(module.get::<fn()>("d"), "$d is data");
         assert_error(module.get::<fn()>("hidden"), "does not export $hidden");

@@ -250,6 +250,8 @@ const COMMANDS: &[(&str, &str)] = &[
     ("fib.ssa --function-sections", ".text.fib"),
     ("fib.ssa --frame-pointers", "%rbp"),
     ("fib.ssa --obj -o -", "ELF"),
+    ("fib.ssa --obj --loadable -o -", ".qbers.record"),
+    ("fib.ssa --run --lazy --tiered", "832040"),
     ("fib.ssa --check", ""),
     ("fib.ssa --run -l m --gdb --perf-map -- argument", "832040"),
     ("fib.ssa --eval fib(10)", "55"),

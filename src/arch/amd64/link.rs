@@ -1,18 +1,20 @@
 //! What the JIT needs to know of x86-64: relocations, stubs and disassembly.
 
 use std::fmt::Write;
+use std::sync::OnceLock;
 
 use iced_x86::{Decoder, DecoderOptions, Formatter, GasFormatter};
 
-use crate::image::{Field, Machine, RelocKind, Width};
+use crate::base::Id;
+use crate::image::{Code, Field, Machine, Reloc, RelocKind, RelocTarget, Symbol, Width};
 
 pub(crate) const MACHINE: &Machine = &super::MACHINE;
 
 /// The routine that turns a thread-local's descriptor into its address.
-pub(crate) const THREAD_HELPER: &[u8] = b"__tls_get_addr";
+pub(crate) const THREAD_HELPER: &str = "__tls_get_addr";
 
 pub(crate) fn prepare_encoder() {
-    _ = iced_x86::Encoder::new(64);
+    forwarder(Symbol::new(0), Symbol::new(0), 0);
 }
 
 /// Makes the field that starts `bytes`, at address `at`, refer to `target`. `None` if it cannot.
@@ -34,6 +36,35 @@ pub(crate) fn stub(at: usize, slot: usize) -> [u8; 8] {
     let after_jump = at + 6;
     let [a, b, c, d] = (slot.wrapping_sub(after_jump) as u32).to_le_bytes();
     [0xff, 0x25, a, b, c, d, 0x0f, 0x0b]
+}
+
+/// A function that jumps through the word at `offset` in `table`, with that word's address in `r11`.
+pub(crate) fn forwarder(function: Symbol, table: Symbol, offset: usize) -> Code {
+    use iced_x86::Code::{Endbr64, Jmp_rm64, Lea_r64_m};
+    use iced_x86::{Encoder, Instruction, MemoryOperand, Register};
+    static BYTES: OnceLock<Vec<u8>> = OnceLock::new();
+    const FIELD: u32 = 7;
+    let bytes = BYTES.get_or_init(|| {
+        let mut encoder = Encoder::new(64);
+        let load = Instruction::with2(
+            Lea_r64_m,
+            Register::R11,
+            MemoryOperand::with_base(Register::RIP),
+        );
+        let jump = Instruction::with1(Jmp_rm64, MemoryOperand::with_base(Register::R11));
+        for inst in [Ok(Instruction::with(Endbr64)), load, jump] {
+            inst.and_then(|inst| encoder.encode(&inst, 0))
+                .expect("it is valid");
+        }
+        encoder.take_buffer()
+    });
+    let reloc = Reloc {
+        offset: FIELD,
+        kind: RelocKind::DISTANCE,
+        target: RelocTarget::Symbol(table),
+        addend: offset as i64 - 4,
+    };
+    Code::bare(function, bytes.clone(), vec![reloc])
 }
 
 /// Lists each instruction's address, bytes and text, and the name of what it refers to.

@@ -240,7 +240,7 @@ impl<T: Target> Selector<'_, T> {
     fn select_exit<'b>(&mut self, body: &'b [Value]) -> &'b [Value] {
         let op = match self.func[self.block].exit {
             Exit::Jump => Op::Jump,
-            Exit::Trap => Op::Trap,
+            Exit::Trap => Op::Trap(self.func[self.block].trap_code),
             Exit::Return(values) => return self.select_return(&self.func[values], body),
             Exit::TailCall(signature, operands) => {
                 Op::SiblingCall(self.pass_arguments(signature, operands).0)

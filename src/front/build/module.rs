@@ -176,6 +176,15 @@ impl Module {
         self.aggregate(align, &[], false, Some(size))
     }
 
+    /// A type that compiled code already has.
+    pub(crate) fn adopt(&mut self, aggregate: &Arc<ir::Aggregate>) -> Type {
+        let ty = self.opaque(aggregate.align, aggregate.size);
+        if let Some(Definition::Type(def)) = self.definitions.last_mut() {
+            def.known = Some(aggregate.clone());
+        }
+        ty
+    }
+
     /// Names the file that [`Function::debug_location`] refers to, in the functions added later.
     #[track_caller]
     pub fn debug_file(&mut self, name: &str) {
@@ -228,6 +237,7 @@ impl Module {
             size,
             is_union,
             fields,
+            known: None,
         }));
         Type::Aggregate(Aggregate { tag, id })
     }

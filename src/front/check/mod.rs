@@ -21,6 +21,7 @@ use crate::machine::abi::{Convention, Plans};
 pub(crate) use calls::Strictness;
 use function::Fault;
 use symbols::SymbolTable;
+pub(crate) use types::lay_out;
 
 /// The limit on a source, a type, a frame, a `blit` and all stored data. With it, any offset or
 /// index fits in 32 bits.
@@ -67,6 +68,8 @@ pub(crate) struct Head {
     pub file: usize,
     pub name: Span,
     pub body: Range<usize>,
+    /// Each global that the body names, in order.
+    pub globals: Box<[(Span, Symbol)]>,
     pub size: usize,
     pub positions: Positions,
     /// How many types had been defined before it.
@@ -150,6 +153,11 @@ impl Declarations {
         }
     }
 
+    /// The place of the function that a symbol means.
+    pub fn function_index(&self, symbol: Symbol) -> usize {
+        self.symbols.definition_index(symbol)
+    }
+
     /// Whether the function at this place is the definition that its name means.
     pub fn is_linked(&self, index: usize) -> bool {
         let symbol = self.heads[index].symbol;
@@ -175,9 +183,9 @@ impl Declarations {
             (SymbolKind::Function, self.heads.len()),
             section,
         );
-        def.mentions
-            .iter()
-            .for_each(|(name, mention)| _ = self.refer(name, *mention));
+        let globals = (def.mentions.iter())
+            .map(|(name, mention)| (name.span, self.refer(name, *mention)))
+            .collect();
         let (mut log, type_count) = (std::mem::take(&mut self.log), self.types.count);
         let signature = (def.signature)
             .map(|name| self.resolve_type(name, (log.file, type_count), surroundings, &mut log));
@@ -188,6 +196,7 @@ impl Declarations {
             inlining: def.linkage.inlining.map(|it| it.0).unwrap_or_default(),
             file: self.log.file,
             name: def.name.span,
+            globals,
             body: def.body,
             size: def.size,
             positions,

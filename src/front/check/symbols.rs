@@ -63,7 +63,6 @@ impl Declarations {
         self.module.symbols.push(SymbolInfo::import(name))
     }
 
-    #[inline]
     pub fn find_symbol(&self, file: usize, name: &[u8]) -> Option<Symbol> {
         (self.symbols.private[file].get(name))
             .or_else(|| self.symbols.shared.get(name))

@@ -5,8 +5,8 @@ use std::sync::{Arc, Mutex, PoisonError};
 use super::function::Fault;
 use super::{Declarations, GIB, LARGEST_ALIGNMENT, Surroundings, plainly};
 use crate::base::HashMap;
-use crate::front::syntax::{FieldKind, Log, Name, Number, Problem, TypeDef};
-use crate::ir::{Aggregate, AggregateId, Member, MemberKind, Scalar};
+use crate::front::syntax::{Field, FieldKind, Log, Name, Number, Problem, TypeDef};
+use crate::ir::{Aggregate, AggregateId, Member, MemberKind};
 
 /// Stands for every size over the limit. Only a use that needs the size is refused.
 const HUGE: u64 = GIB + LARGEST_ALIGNMENT;
@@ -28,53 +28,31 @@ impl Types {
     }
 }
 
-fn size_and_align(kind: &MemberKind) -> (u32, u32) {
-    match kind {
-        MemberKind::Scalar(width, _) => (width.bytes(), width.bytes()),
-        MemberKind::Aggregate(inner) => (inner.size, inner.align),
+/// Lays out fields as C does. Each has a count, and says whether it starts a variant.
+pub(crate) fn lay_out(
+    name: &str,
+    mut align: u32,
+    fields: impl Iterator<Item = (MemberKind, u32, bool)>,
+    is_union: bool,
+) -> Aggregate {
+    let (mut members, mut end, mut size) = (Vec::new(), 0u64, 0);
+    for (kind, count, starts_variant) in fields {
+        let (own_size, own_align) = kind.size_and_align();
+        let offset = if starts_variant { 0 } else { end }.next_multiple_of(own_align.into());
+        end = HUGE.min(offset + u64::from(own_size) * u64::from(count));
+        (size, align) = (size.max(end as u32), align.max(own_align));
+        members.push(Member {
+            offset: offset as u32,
+            count,
+            kind,
+        });
     }
-}
-
-/// [`Aggregate::scalars`] for the members of a type of this size.
-fn flatten(members: &[Member], size: u32) -> Option<Vec<Scalar>> {
-    let is_large = size > Aggregate::LARGEST_IN_REGISTERS;
-    let mut scalars = Vec::<Scalar>::new();
-    for member in members.iter().filter(|member| member.count > 0) {
-        let inner: &[Scalar] = match member.kind {
-            MemberKind::Scalar(width, is_float) => &[Scalar {
-                offset: 0,
-                width,
-                is_float,
-            }][..],
-            MemberKind::Aggregate(ref inner) => inner.scalars.as_ref()?,
-        };
-        if is_large && scalars.len() + inner.len() * member.count as usize > 2 {
-            return None;
-        }
-        let (size, _) = size_and_align(&member.kind);
-        for scalar in inner {
-            let offset = |index: u32| (member.offset + index * size).saturating_add(scalar.offset);
-            scalars.extend((0..member.count).map(|index| Scalar {
-                offset: offset(index),
-                ..*scalar
-            }));
-        }
-        scalars.sort_unstable();
-        scalars.dedup();
-    }
-    Some(scalars)
-}
-
-fn empty() -> Aggregate {
-    Aggregate {
-        name: "".into(),
-        size: 0,
-        align: 1,
-        scalars: None,
-        has_union: false,
-        has_empty_array: false,
-        members: Vec::new(),
-    }
+    Aggregate::new(
+        name,
+        (size.next_multiple_of(align), align),
+        Some(members),
+        is_union,
+    )
 }
 
 impl Declarations {
@@ -124,19 +102,25 @@ impl Declarations {
                     names.iter().map(Vec::as_slice),
                 )
         });
-        self.module.aggregates.push(empty().into())
+        self.module
+            .aggregates
+            .push(Aggregate::new("", (0, 1), None, false))
     }
 
     pub(super) fn aggregate(&mut self, def: &TypeDef, surroundings: &dyn Surroundings) {
-        let (mut it, mut end) = (empty(), 0u64);
-        it.name = String::from_utf8_lossy(&def.name.bytes).into();
-        (it.align, it.has_union) = (
+        let (name, align) = (
+            String::from_utf8_lossy(&def.name.bytes),
             def.align.map_or(1, |number| self.alignment(number)),
-            def.is_union,
         );
-        for field in &def.fields {
-            let count = field.count.map_or(1, |it| self.saturated(it, "a count"));
-            it.has_empty_array |= count == 0;
+        let opaque = def.size.map(|size| {
+            Aggregate::new(
+                &name,
+                (self.saturated(size, "a type's size"), align),
+                None,
+                false,
+            )
+        });
+        let field = |field: &Field| {
             let kind = match &field.kind {
                 &FieldKind::Scalar(width, is_float) => MemberKind::Scalar(width, is_float),
                 FieldKind::Aggregate(name) => {
@@ -147,35 +131,22 @@ impl Declarations {
                         surroundings,
                         &mut log,
                     );
-                    let inner = self.module.aggregates[id].clone();
                     self.log = log;
-                    it.has_union |= count > 0 && inner.has_union;
-                    it.has_empty_array |= inner.has_empty_array;
-                    MemberKind::Aggregate(inner)
+                    MemberKind::Aggregate(self.module.aggregates[id].clone())
                 }
             };
-            let (size, align) = size_and_align(&kind);
-            let offset = if field.starts_variant { 0 } else { end }.next_multiple_of(align.into());
-            end = HUGE.min(offset + u64::from(size) * u64::from(count));
-            (it.size, it.align) = (it.size.max(end as u32), it.align.max(align));
-            it.members.push(Member {
-                offset: offset as u32,
-                count,
+            (
                 kind,
-            });
-        }
-        it.size = def
-            .size
-            .map_or(it.size.next_multiple_of(it.align), |opaque| {
-                self.saturated(opaque, "a type's size")
-            });
-        it.scalars = def
-            .size
-            .is_none()
-            .then(|| flatten(&it.members, it.size))
-            .flatten();
-        it.has_union &= it.size > 0;
-        let id = self.module.aggregates.push(it.into());
+                field.count.map_or(1, |it| self.saturated(it, "a count")),
+                field.starts_variant,
+            )
+        };
+        let made = opaque
+            .unwrap_or_else(|| lay_out(&name, align, def.fields.iter().map(field), def.is_union));
+        let id = self
+            .module
+            .aggregates
+            .push(def.known.clone().unwrap_or_else(|| made.into()));
         let versions = self.types.files[self.log.file].entry((*def.name.bytes).into());
         versions.or_default().push((self.types.count, id));
         self.types.count += 1;

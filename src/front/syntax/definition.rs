@@ -138,6 +138,8 @@ pub(crate) struct TypeDef<'s> {
     pub size: Option<Number>,
     pub is_union: bool,
     pub fields: Vec<Field<'s>>,
+    /// It has been laid out already, elsewhere.
+    pub known: Option<std::sync::Arc<crate::ir::Aggregate>>,
 }
 
 #[derive(Clone, Debug)]

@@ -1,7 +1,6 @@
 //! The grammar of a function's body. Each line goes to the checker as soon as it is read.
 
 use super::keyword::{self, *};
-use super::literal::decode_global;
 use super::names::Names;
 use super::scanner::{Parsed, Scanner, Word};
 use crate::base::HashMap;
@@ -12,7 +11,7 @@ use crate::front::check::{Declarations, Head, Positions, Strictness, Surrounding
 use crate::front::source::count_line_ends;
 use crate::front::syntax::{Builds, Expects, Log, Operation, Problem, Span};
 use crate::image::SourcePosition;
-use crate::ir::{AbiType, Exit, Function, Mode, Order, SigId, Signature, Ty, Value, print};
+use crate::ir::{AbiType, Exit, Function, Mode, Order, SigId, Signature, Symbol, Ty, Value, print};
 
 pub(super) const A_TEMPORARY: &str = "a temporary such as `%x`";
 
@@ -28,6 +27,16 @@ pub(crate) struct BodyScratch {
     /// Built here to be looked up, so that a known signature allocates nothing.
     signature: Signature,
     known: HashMap<Signature, SigId>,
+    /// The most bytes that a body has had.
+    longest: usize,
+}
+
+impl BodyScratch {
+    /// Unless it has grown too large to keep.
+    pub fn for_another_program(mut self: Box<Self>) -> Option<Box<Self>> {
+        self.known.clear();
+        (self.longest <= 1 << 16).then_some(self)
+    }
 }
 
 impl Default for BodyScratch {
@@ -42,6 +51,7 @@ impl Default for BodyScratch {
             written: Signature::default(),
             signature: Signature::default(),
             known: HashMap::default(),
+            longest: 0,
         }
     }
 }
@@ -58,6 +68,8 @@ pub(super) struct Assignment {
 pub(super) struct Body<'a> {
     pub scanner: Scanner<'a>,
     head: &'a Head,
+    /// Those of the head that are still to come.
+    globals: &'a [(Span, Symbol)],
     declared: &'a Declarations,
     surroundings: &'a dyn Surroundings,
     own: &'a mut BodyScratch,
@@ -75,6 +87,7 @@ pub(crate) fn body(
     own: &mut BodyScratch,
     log: &mut Log,
 ) -> Function {
+    own.longest = own.longest.max(head.body.len());
     own.temps.reset();
     own.labels.reset();
     let found = loop {
@@ -93,6 +106,7 @@ pub(crate) fn body(
         let mut body = Body {
             scanner,
             head,
+            globals: &head.globals,
             declared,
             surroundings,
             own,
@@ -543,7 +557,7 @@ impl Body<'_> {
         Ok((temp, name.span))
     }
 
-    #[inline]
+    #[inline(always)]
     fn label(&mut self) -> Parsed<Target> {
         let name = self.scanner.name(b'@', "a label")?;
         Ok((self.own.labels.intern(name, self.scanner.text), name.span))
@@ -555,6 +569,7 @@ impl Body<'_> {
         self.label()
     }
 
+    #[inline(always)]
     fn push_operand(&mut self) -> Parsed<()> {
         self.operand()
             .map(|operand| self.own.operands.push(operand))
@@ -593,14 +608,19 @@ impl Body<'_> {
                 }
             }
         }
-        let span = self.scanner.global()?;
-        // Skimming has found every name, unless an earlier error misled it.
-        let symbol = self.declared.find_symbol(
-            self.head.file,
-            &decode_global(&self.scanner.text[span.range()]),
-        );
-        symbol
-            .map(|it| (kind(it), span))
-            .ok_or_else(|| Problem::new(span, "expected a blank before this name"))
+        let at = self.scanner.offset();
+        while let Some(&(span, symbol)) = self.globals.first().filter(|it| it.0.range().start <= at)
+        {
+            self.globals = &self.globals[1..];
+            if span.range().start == at {
+                self.scanner.resume(span.range().end);
+                return Ok((kind(symbol), span));
+            }
+        }
+        // Skimming has found every name that is well formed, unless an earlier error misled it.
+        Err(Problem::new(
+            self.scanner.global()?,
+            "expected a blank before this name",
+        ))
     }
 }

@@ -32,7 +32,9 @@ const BYTES_PER_VALUE: usize = 22;
 /// The definitions that can be made sense of.
 pub(crate) fn definitions<'s>(text: &'s [u8], log: &mut Log) -> Vec<Definition<'s>> {
     let mut parser = Parser::new(text);
-    std::iter::from_fn(|| Some(parser.next(log)?.0)).collect()
+    let mut all = Vec::with_capacity(1);
+    all.extend(std::iter::from_fn(|| Some(parser.next(log)?.0)));
+    all
 }
 
 pub(crate) struct Parser<'s> {

@@ -37,7 +37,7 @@ impl<'s> Scanner<'s> {
 
     /// Reads up to the next element of a list whose `(` has been read, and adds its type. It is
     /// false at the end of the list.
-    #[inline]
+    #[inline(always)]
     pub fn next_passed(&mut self, signature: &mut Signature<Span>, is_call: bool) -> Parsed<bool> {
         loop {
             let is_first = signature.params.is_empty() && signature.named.is_none();

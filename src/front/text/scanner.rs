@@ -166,23 +166,27 @@ impl<'s> Scanner<'s> {
     /// The key of the letters that begin at `start`, and where they end.
     #[inline(always)]
     fn scan(&self, start: usize) -> (Key, usize) {
-        let eight = self.text.get(start..start + 8);
-        match eight.and_then(<[u8]>::first_chunk).map(prefix) {
-            Some((key, length @ ..8)) => (Key(key), start + length),
-            _ => self.scan_long(start),
+        let (first, length) = prefix(&self.eight(start));
+        match length {
+            ..8 => (Key(first), start + length),
+            _ => self.scan_rest(Key(first), start + 8),
         }
     }
 
-    fn scan_long(&self, start: usize) -> (Key, usize) {
-        let eight = |at: usize| match self.text[at..].first_chunk() {
-            Some(bytes) => prefix(bytes),
-            None => prefix(&std::array::from_fn(|index| self.byte(at + index))),
-        };
-        let (first, mut length) = eight(start);
-        let (mut key, mut end) = (Key(first), start + length);
-        while length == 8 && is(IN_NAME, self.byte(end)) {
-            let bytes;
-            (bytes, length) = eight(end);
+    /// With zeros for what lies past the end.
+    #[inline(always)]
+    fn eight(&self, at: usize) -> [u8; 8] {
+        #[cold]
+        fn padded(rest: &[u8]) -> [u8; 8] {
+            std::array::from_fn(|at| rest.get(at).copied().unwrap_or(0))
+        }
+        let whole = self.text.get(at..at + 8).and_then(<[u8]>::first_chunk);
+        whole.copied().unwrap_or_else(|| padded(&self.text[at..]))
+    }
+
+    fn scan_rest(&self, mut key: Key, mut end: usize) -> (Key, usize) {
+        while is(IN_NAME, self.byte(end)) {
+            let (bytes, length) = prefix(&self.eight(end));
             (key, end) = (key.followed_by(bytes), end + length);
         }
         (key, end)

@@ -40,6 +40,8 @@ never_called! {
     unsafe [at_fork([usize; 3], usize) -> c_int]
     [forget_handlers(usize) -> ()]
     unsafe [set_frames_known(&[u8], bool) -> ()]
+    [first_call() -> ()]
+    [walk_stack(&mut dyn FnMut(usize) -> bool) -> ()]
     [thread_identity() -> u64]
     [has_ended(u64) -> bool]
     [map(usize) -> Option<usize>]
@@ -50,3 +52,9 @@ never_called! {
 pub fn undisturbed<T>(work: impl FnOnce() -> T) -> T {
     work()
 }
+
+pub fn enter_guard(_: fn(usize) -> bool, _: fn(super::Fault) -> !) -> bool {
+    false
+}
+
+pub fn leave_guard(_: bool) {}

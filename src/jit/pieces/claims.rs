@@ -1,14 +1,14 @@
 //! What a new definition does to a name that the engine may know already.
 
 use super::{Named, PieceId, Pieces};
-use crate::base::Error;
-use crate::image::{Binding, Data, SymbolKind};
+use crate::base::{Error, HashMap};
+use crate::image::{Binding, SymbolKind};
 use crate::ir;
 use crate::jit::gate::Gate;
 use crate::jit::{Definition, Policy, name};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Claim {
+pub(in crate::jit) enum Claim {
     /// The name means the new definition from now on. Those who used the old one keep it.
     Name,
     /// The function takes over this gate.
@@ -21,29 +21,83 @@ pub(super) enum Claim {
     Hidden,
 }
 
-impl Pieces {
-    /// The definitions that change what a name means. The module loses those that yield.
-    pub(super) fn claims(
-        &self,
-        module: &mut ir::Module,
-        policy: &dyn Policy,
-    ) -> Result<Vec<(Definition, Claim)>, Error> {
-        let definitions = Definition::all(module, |_| true);
-        let data: crate::base::HashMap<_, _> =
-            module.data.iter().map(|it| (it.symbol, it)).collect();
-        let is_replaced = |name: &[u8]| {
-            let found = definitions.binary_search_by(|it| (*it.name).cmp(name));
-            found.is_ok_and(|at| module.symbols[definitions[at].symbol].binding == Binding::Global)
+/// A definition of a new piece.
+pub(in crate::jit) struct Candidate {
+    pub definition: Definition,
+    binding: Binding,
+    /// The size and alignment of data.
+    data: Option<(u64, u64)>,
+}
+
+impl Candidate {
+    /// Sorted by name.
+    pub fn all(module: &ir::Module) -> Vec<Candidate> {
+        let data: HashMap<_, _> = module
+            .data
+            .iter()
+            .map(|it| (it.symbol, (it.size, it.align)))
+            .collect();
+        let candidate = |definition: Definition| Candidate {
+            binding: module.symbols[definition.symbol].binding,
+            data: data.get(&definition.symbol).copied(),
+            definition,
         };
-        let claim = |new: &Definition| {
+        Definition::all(module, |_| true)
+            .into_iter()
+            .map(candidate)
+            .collect()
+    }
+
+    pub fn needs_gate(&self) -> bool {
+        self.definition.is_function() && self.binding != Binding::Local
+    }
+}
+
+impl Claim {
+    /// Whether code that was compiled for one serves for the other.
+    pub fn compiles_like(self, other: Claim) -> bool {
+        self == other
+            || ![self, other]
+                .iter()
+                .any(|it| matches!(it, Claim::Yields | Claim::Storage))
+    }
+}
+
+/// Prepares the module for its claims. It loses the definitions that yield.
+pub(in crate::jit) fn apply(module: &mut ir::Module, candidates: &[Candidate], claims: &[Claim]) {
+    for (new, claim) in candidates.iter().zip(claims) {
+        let info = &mut module.symbols[new.definition.symbol];
+        match claim {
+            Claim::Yields => (info.kind, info.is_foreign) = (SymbolKind::Import, true),
+            Claim::Storage => info.is_replaceable = true,
+            _ => {}
+        }
+    }
+    module
+        .data
+        .retain(|it| module.symbols[it.symbol].kind != SymbolKind::Import);
+}
+
+impl Pieces {
+    /// What each would do to its name if it were added now.
+    pub(in crate::jit) fn claims(
+        &self,
+        candidates: &[Candidate],
+        policy: &dyn Policy,
+    ) -> Result<Vec<Claim>, Error> {
+        let is_replaced = |name: &[u8]| {
+            let found = candidates.binary_search_by(|it| (*it.definition.name).cmp(name));
+            found.is_ok_and(|at| candidates[at].binding == Binding::Global)
+        };
+        let claim = |&Candidate {
+                         definition: ref new,
+                         binding,
+                         data,
+                     }: &Candidate| {
             let Some(old) = self.names.get(&new.name) else {
                 return Ok(Claim::Name);
             };
-            let outcome = match (
-                old.binding,
-                module.symbols[new.symbol].binding,
-                data.get(&new.symbol),
-            ) {
+            let outcome = match (old.binding, binding, data) {
                 (Binding::Local, Binding::Local, _) => Ok(Claim::Name),
                 (_, Binding::Local, _) => Ok(Claim::Hidden),
                 (Binding::Local, ..) => Ok(take_gate(old, new).unwrap_or(Claim::Name)),
@@ -55,7 +109,7 @@ impl Pieces {
                 }
                 _ if old.definition.is_function() => take_gate(old, new),
                 _ if !self.is_in_use(old, &is_replaced) => Ok(Claim::Name),
-                (.., data) => self.take_storage(old, new, data.copied()),
+                (.., data) => self.take_storage(old, new, data),
             };
             outcome.or_else(|error| {
                 policy
@@ -64,28 +118,14 @@ impl Pieces {
                     .ok_or(error)
             })
         };
-        let claims: Vec<_> = definitions.iter().map(claim).collect::<Result<_, _>>()?;
-        for (new, claim) in definitions.iter().zip(&claims) {
-            let info = &mut module.symbols[new.symbol];
-            match claim {
-                Claim::Yields => (info.kind, info.is_foreign) = (SymbolKind::Import, true),
-                Claim::Storage => info.is_replaceable = true,
-                _ => {}
-            }
-        }
-        let symbols = &module.symbols;
-        (module.data).retain(|it| symbols[it.symbol].kind != SymbolKind::Import);
-        let claimed = definitions.into_iter().zip(claims);
-        Ok(claimed
-            .filter(|it| !matches!(it.1, Claim::Yields | Claim::Hidden))
-            .collect())
+        candidates.iter().map(claim).collect()
     }
 
-    fn has_room(&self, old: &Named, data: &Data) -> bool {
+    fn has_room(&self, old: &Named, (size, align): (u64, u64)) -> bool {
         let span = &self.unit(old).spans[old.definition.symbol];
         !old.definition.is_function()
-            && span.len() as u64 >= data.size
-            && (span.start as u64).is_multiple_of(data.align)
+            && span.len() as u64 >= size
+            && (span.start as u64).is_multiple_of(align)
     }
 
     /// Whether anything that outlasts the new piece's arrival holds the address of this data.
@@ -105,7 +145,7 @@ impl Pieces {
         &self,
         old: &Named,
         new: &Definition,
-        data: Option<&Data>,
+        data: Option<(u64, u64)>,
     ) -> Result<Claim, Error> {
         let unit = self.unit(old);
         let reason = match data {

@@ -4,7 +4,7 @@ use crate::base::Shelf;
 use crate::ir::{AbiType, SigId, Ty, UnaryOp};
 use crate::machine::{Class, PReg};
 
-pub(crate) type Plans = Shelf<SigId, CallPlan>;
+pub(crate) type Plans = Shelf<SigId, Box<CallPlan>>;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Passing {

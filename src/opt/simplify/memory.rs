@@ -135,7 +135,7 @@ impl Simplifier<'_> {
                 .is_ok_and(|start| start + u64::from(size) <= length)
         };
         match func[address] {
-            Inst::Global(symbol, start) if is_within(start, self.context.sizes[symbol]) => {
+            Inst::Global(symbol, start) if is_within(start, self.context.facts.sizes[symbol]) => {
                 return Object::Symbol(symbol);
             }
             Inst::Slot(slot, start) if is_within(start, func.slots[slot].size.into()) => {

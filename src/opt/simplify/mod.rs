@@ -297,7 +297,7 @@ impl Simplifier<'_> {
     }
 
     /// Puts a number second and an address first, and otherwise the older operand first.
-    #[inline]
+    #[inline(always)]
     fn ordered(&self, inst: Inst, ty: Ty) -> Inst {
         let rank = |value: Value| match self.func[value] {
             // When a constant was first named says nothing, and differs between text and the builder.

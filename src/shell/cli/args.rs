@@ -100,6 +100,10 @@ pub struct Args {
     #[arg(long, help_heading = "Code")]
     pic: bool,
 
+    /// Record in the object what the JIT needs to load it
+    #[arg(long, requires = "obj", help_heading = "Code")]
+    loadable: bool,
+
     /// Give each function and data definition a section, for --gc-sections
     #[arg(long, help_heading = "Code")]
     function_sections: bool,
@@ -119,6 +123,14 @@ pub struct Args {
     /// Load a shared library: a file, or NAME for libNAME.so
     #[arg(short = 'l', value_name = "LIBRARY", help_heading = "Running")]
     pub libraries: Vec<OsString>,
+
+    /// Compile each function at its first call
+    #[arg(long, requires = "run", help_heading = "Running")]
+    lazy: bool,
+
+    /// Start at -O0, and optimise in the background once the program is hot
+    #[arg(long, requires = "run", help_heading = "Running")]
+    tiered: bool,
 
     /// Tell gdb about the compiled functions
     #[arg(long, help_heading = "Running")]
@@ -201,6 +213,9 @@ impl Args {
             .threads(self.threads)
             .debug_il(self.debug_il)
             .pic(self.pic)
+            .loadable(self.loadable)
+            .lazy(self.lazy)
+            .tiered(self.tiered)
             .function_sections(self.function_sections)
             .frame_pointers(self.frame_pointers)
             .dump_graphs(self.emit_cfg)

@@ -142,8 +142,9 @@ impl Session {
             Cause::Ended(status) => format!("the code ended its process ({status})"),
         };
         let mut trace = fault.trace.iter();
-        match trace.find_map(|&address| self.engine.function_at(address as *const u8)) {
-            Some(function) => Error::new(format!("{what} in {}", shown(function.as_bytes()))),
+        // SAFETY: the session frees no code meanwhile.
+        match trace.find_map(|&address| unsafe { qbers::jit::locate(address as *const u8) }) {
+            Some(site) => Error::new(format!("{what} in {}", shown(site.function.as_bytes()))),
             None => Error::new(what),
         }
     }

@@ -138,6 +138,16 @@ impl Function {
         }));
     }
 
+    /// A [`halt_with`](Self::halt_with) if the integer is not zero.
+    #[track_caller]
+    pub fn halt_if(&mut self, condition: Value, code: u16) {
+        let (failed, passed) = (self.block(), self.block());
+        self.branch(condition, failed, passed);
+        self.enter(failed);
+        self.halt_with(code);
+        self.enter(passed);
+    }
+
     /// Calls the function at an address, such as [`global`](Self::global) gives. Each argument is
     /// passed as its own type; see [`Value::with_type`] and [`Value::ELLIPSIS`].
     #[track_caller]

@@ -29,7 +29,21 @@ impl Checker {
                 ty,
             );
         }
-        let mut operand = |at: usize| self.operand(operands[at], operation.operands[at].ty(ty));
+        let count = match operation.builds {
+            Builds::Copy
+            | Builds::Unary(_)
+            | Builds::Load
+            | Builds::LoadSigned(_)
+            | Builds::LoadUnsigned(_) => 1,
+            Builds::Binary(_) | Builds::Compare(_) | Builds::Store(_) => 2,
+            _ => return self.operate_rarely(operation, mode, operands, ty, span),
+        };
+        let a = self.operand(operands[0], operation.operands[0].ty(ty));
+        let b = if count == 2 {
+            self.operand(operands[1], operation.operands[1].ty(ty))
+        } else {
+            a
+        };
         let access = |width: Width, signed| Access {
             width,
             signed: signed && width < ty.width(),
@@ -41,20 +55,19 @@ impl Checker {
             offset: 0,
         };
         let inst = match operation.builds {
-            Builds::Copy => return operand(0),
-            Builds::Unary(op) => Inst::Unary(op, operand(0)),
-            Builds::Binary(op) => Inst::Binary(op, operand(0), operand(1)),
-            Builds::Compare(cond) => Inst::Compare(cond, operand(0), operand(1)),
-            Builds::Load => load(operand(0), ty.width(), false),
-            Builds::LoadSigned(width) => load(operand(0), width, true),
-            Builds::LoadUnsigned(width) => load(operand(0), width, false),
+            Builds::Unary(op) => Inst::Unary(op, a),
+            Builds::Binary(op) => Inst::Binary(op, a, b),
+            Builds::Compare(cond) => Inst::Compare(cond, a, b),
+            Builds::Load => load(a, ty.width(), false),
+            Builds::LoadSigned(width) => load(a, width, true),
+            Builds::LoadUnsigned(width) => load(a, width, false),
             Builds::Store(width) => Inst::Store {
                 access: access(width, false),
-                value: operand(0),
-                address: operand(1),
+                value: a,
+                address: b,
                 offset: 0,
             },
-            _ => return self.operate_rarely(operation, mode, operands, ty, span),
+            _ => return a,
         };
         if ty.is_float()
             && operands

@@ -18,9 +18,15 @@ use crate::image::{
 };
 use symbols::Reference;
 
-/// With `separate`, each definition that names no section gets one of its own.
-pub(crate) fn write(image: &Image, separate: bool) -> Result<Vec<u8>, Error> {
-    let (machine, layout) = (image.machine, Layout::new(image, separate));
+/// The section that holds what the JIT's loader needs. Linkers leave it out.
+pub(crate) const RECORD_SECTION: &str = ".qbers.record";
+
+pub(crate) fn write(
+    image: &Image,
+    layout: &Layout,
+    record: Option<Vec<u8>>,
+) -> Result<Vec<u8>, Error> {
+    let machine = image.machine;
     let (architecture, e_flags) = numbers::header(machine.processor);
     let mut object = Object::new(BinaryFormat::Elf, architecture, Endianness::Little);
     // GNU ld honours the flag only in a file that is marked as using GNU's extensions.
@@ -38,7 +44,7 @@ pub(crate) fn write(image: &Image, separate: bool) -> Result<Vec<u8>, Error> {
     let sections = layout.sections.iter().map(add).collect::<Result<_, _>>()?;
     let mut writer = Writer {
         image,
-        layout: &layout,
+        layout,
         object,
         sections,
         references: IdVec::filled(image.symbols.len(), None),
@@ -53,9 +59,33 @@ pub(crate) fn write(image: &Image, separate: bool) -> Result<Vec<u8>, Error> {
     }
     writer.add_tables()?;
     writer.add_notes();
+    if let Some(record) = record {
+        let id = writer
+            .object
+            .add_section(Vec::new(), RECORD_SECTION.into(), SectionKind::Other);
+        writer.object.set_section_data(id, record, 1);
+        writer.object.section_mut(id).flags = object::SectionFlags::Elf {
+            sh_type: elf::SHT_PROGBITS,
+            sh_flags: elf::SHF_EXCLUDE,
+        };
+    }
     let mut bytes = Vec::new();
     writer.object.emit(&mut bytes).map_err(refusal)?;
     Ok(bytes)
+}
+
+/// The name and the content of each section of a file.
+pub(crate) fn read_sections(file: &[u8]) -> Result<HashMap<&[u8], &[u8]>, object::Error> {
+    use object::read::elf::{FileHeader, SectionHeader};
+    let (header, order) = (
+        elf::FileHeader64::<Endianness>::parse(file)?,
+        Endianness::Little,
+    );
+    let table = header.sections(order, file)?;
+    table
+        .iter()
+        .map(|it| Ok((table.section_name(order, it)?, it.data(order, file)?)))
+        .collect()
 }
 
 fn refusal(error: impl std::fmt::Display) -> Error {

@@ -1,0 +1,321 @@
+//! Makes an image of an object and its record. The checksum finds damage; the other checks see to it
+//! that no record, however made, can upset the linker.
+
+use std::sync::Arc;
+
+use borsh::BorshDeserialize;
+
+use super::format::{
+    self, BINDINGS, Bytes, CONTENTS, Header, Item, KINDS, Passed, RELOCATIONS, Record, Rule,
+    SCALARS, VERSION, WIDTHS,
+};
+use crate::arch::host;
+use crate::base::{Cpu, Error, Id, IdVec, Options, Target};
+use crate::compile::{Destination, check_options};
+use crate::image::write::elf::{RECORD_SECTION, read_sections};
+use crate::image::{
+    Binding, Body, Cfi, Code, Contents, Data, Datum, DebugInfo, DwarfReg, Image, Reloc,
+    RelocTarget, Section, SectionFlags, SourcePosition, Symbol, SymbolInfo, SymbolKind,
+};
+use crate::ir::{AbiType, Aggregate, Member, MemberKind, Prototype};
+
+/// The IL's own limits.
+const LARGEST_DATA: u64 = 1 << 40;
+const LARGEST_ALIGNMENT: u32 = 1 << 16;
+
+pub(crate) struct Loaded {
+    pub image: Image,
+    pub prototypes: IdVec<Symbol, Option<Prototype>>,
+}
+
+pub(crate) fn read(file: &[u8]) -> Result<Loaded, Error> {
+    let refusal =
+        |cause: &dyn std::fmt::Display| Error::new(format!("cannot load the object: {cause}"));
+    let damaged = || refusal(&"it is damaged");
+    let sections = read_sections(file)
+        .map_err(|cause| refusal(&format_args!("it is damaged, or not ELF ({cause})")))?;
+    let &(mut rest) = sections
+        .get(RECORD_SECTION.as_bytes())
+        .ok_or_else(|| refusal(&"it was not made with `--loadable`"))?;
+    let header = Header::deserialize(&mut rest).map_err(|_| damaged())?;
+    if header.version != VERSION {
+        return Err(refusal(&format_args!(
+            "its record is of version {}, and this qbers reads {VERSION}",
+            header.version
+        )));
+    }
+    let record = Record::try_from_slice(rest).map_err(|_| damaged())?;
+    let homes = record
+        .homes
+        .iter()
+        .map(|name| sections.get(&name[..]).copied().unwrap_or_default())
+        .collect();
+    let mut reader = Reader {
+        record: &record,
+        homes,
+        checksum: crc32fast::Hasher::new(),
+        types: Vec::new(),
+        is_defined: vec![false; record.symbols.len()],
+    };
+    reader.checksum.update(rest);
+    let loaded = reader
+        .image()
+        .filter(|_| reader.checksum.finalize() == header.checksum)
+        .ok_or_else(damaged)?;
+
+    let target = Target::ALL.iter().find(|it| it.name() == record.target);
+    let cpu = Cpu::ALL.iter().find(|it| it.name() == record.cpu);
+    let unknown = || {
+        refusal(&format_args!(
+            "it is for `{}` on `{}`",
+            record.cpu.escape_debug(),
+            record.target.escape_debug()
+        ))
+    };
+    let (&target, &cpu) = target.zip(cpu).ok_or_else(unknown)?;
+    check_options(&Options::new().target(target).cpu(cpu), Destination::Memory)?;
+    Ok(loaded)
+}
+
+struct Reader<'a> {
+    record: &'a Record,
+    homes: Vec<&'a [u8]>,
+    checksum: crc32fast::Hasher,
+    types: Vec<Arc<Aggregate>>,
+    is_defined: Vec<bool>,
+}
+
+fn pick<T: Copy>(table: &[T], index: u8) -> Option<T> {
+    table.get(usize::from(index)).copied()
+}
+
+fn id_in<I: Id, T>(table: &[T], index: u32) -> Option<I> {
+    table.get(index as usize).map(|_| I::new(index as usize))
+}
+
+impl Reader<'_> {
+    fn image(&mut self) -> Option<Loaded> {
+        let record = self.record;
+        let section = |it: &format::Section| {
+            Some(Section {
+                name: it.name[..].into(),
+                contents: pick(&CONTENTS, it.contents)?,
+                flags: SectionFlags::from_letters(&it.flags).ok()?,
+            })
+        };
+        let symbol = |it: &format::Symbol| {
+            Some(SymbolInfo {
+                kind: pick(&KINDS, it.kind)?,
+                binding: pick(&BINDINGS, it.binding)?,
+                thread_local: it.is_thread_local,
+                is_far: it.is_far,
+                section: it
+                    .section
+                    .map_or(Some(None), |it| id_in(&record.sections, it).map(Some))?,
+                ..SymbolInfo::import(&it.name)
+            })
+        };
+        let mut image = Image {
+            machine: host::MACHINE,
+            sections: record.sections.iter().map(section).collect::<Option<_>>()?,
+            symbols: record.symbols.iter().map(symbol).collect::<Option<_>>()?,
+            functions: Vec::new(),
+            data: Vec::new(),
+            debug: DebugInfo {
+                files: record.files.iter().map(|it| it[..].into()).collect(),
+                ..DebugInfo::default()
+            },
+        };
+        for ty in &record.types {
+            self.types.push(self.aggregate(ty)?.into());
+        }
+        let mut prototypes = IdVec::filled(image.symbols.len(), None);
+        for function in &record.functions {
+            let code = self.function(function, &image)?;
+            prototypes[code.symbol] = Some(Prototype {
+                params: function
+                    .params
+                    .iter()
+                    .map(|&it| self.passed(it))
+                    .collect::<Option<_>>()?,
+                named: function.is_variadic.then_some(function.params.len()),
+                result: function
+                    .result
+                    .map_or(Some(None), |it| self.passed(it).map(Some))?,
+                is_system: false,
+            });
+            image.functions.push(code);
+        }
+        image.data = record
+            .data
+            .iter()
+            .map(|it| self.data(it, &image))
+            .collect::<Option<_>>()?;
+        let size = image
+            .data
+            .iter()
+            .try_fold(0u64, |sum, it| sum.checked_add(it.size))?;
+        (size <= 2 * LARGEST_DATA).then_some(Loaded { image, prototypes })
+    }
+
+    fn passed(&self, ty: Passed) -> Option<AbiType<Arc<Aggregate>>> {
+        match ty {
+            Passed::Scalar(index) => pick(&SCALARS, index)
+                .map(|it| it.map(|()| unreachable!("the table has only scalars"))),
+            Passed::Aggregate(index) => self
+                .types
+                .get(index as usize)
+                .cloned()
+                .map(AbiType::Aggregate),
+        }
+    }
+
+    fn aggregate(&self, ty: &format::Type) -> Option<Aggregate> {
+        let member = |&(offset, count, of): &(u32, u32, Passed)| {
+            let kind = MemberKind::of(self.passed(of)?);
+            let end = u64::from(offset) + u64::from(kind.size_and_align().0) * u64::from(count);
+            (end <= ty.size.into() || ty.size > 1 << 30).then_some(Member {
+                offset,
+                count,
+                kind,
+            })
+        };
+        let members = ty.members.iter().map(member).collect::<Option<_>>()?;
+        (ty.align.is_power_of_two() && ty.align <= LARGEST_ALIGNMENT && ty.size < 1 << 31).then(
+            || {
+                Aggregate::new(
+                    &ty.name,
+                    (ty.size, ty.align),
+                    (!ty.is_opaque).then_some(members),
+                    ty.has_union,
+                )
+            },
+        )
+    }
+
+    fn bytes(&mut self, Bytes { home, offset, size }: Bytes) -> Option<Vec<u8>> {
+        let bytes = self
+            .homes
+            .get(home as usize)?
+            .get(offset as usize..)?
+            .get(..size as usize)?;
+        self.checksum.update(bytes);
+        Some(bytes.to_vec())
+    }
+
+    /// A symbol that nothing else defines, and whose section suits it.
+    fn define(
+        &mut self,
+        index: u32,
+        kind: SymbolKind,
+        is_blank: bool,
+        image: &Image,
+    ) -> Option<Symbol> {
+        let symbol = id_in(&self.record.symbols, index)?;
+        let info: &SymbolInfo = &image.symbols[symbol];
+        let section = info.section.map(|it| &image.sections[it]);
+        let must_be_blank = info.binding == Binding::Common
+            || section.is_some_and(|it| it.contents == Contents::Zeros);
+        let is_in_thread =
+            section.map_or(info.thread_local, |it| it.has(SectionFlags::THREAD_LOCAL));
+        let is_fit = info.kind == kind
+            && (is_blank || !must_be_blank)
+            && !(is_in_thread && kind == SymbolKind::Function);
+        (is_fit && !std::mem::replace(&mut self.is_defined[index as usize], true)).then_some(symbol)
+    }
+
+    fn part(
+        &mut self,
+        (bytes, relocations): &(Bytes, Vec<format::Relocation>),
+    ) -> Option<(Vec<u8>, Vec<Reloc>)> {
+        let reloc = |it: &format::Relocation| {
+            let target = match it.target {
+                format::Target::Symbol(index) => {
+                    RelocTarget::Symbol(id_in(&self.record.symbols, index)?)
+                }
+                format::Target::Code => RelocTarget::Code,
+                format::Target::Literals => RelocTarget::Literals,
+                format::Target::ThreadHelper => RelocTarget::Runtime(host::THREAD_HELPER),
+            };
+            (it.offset <= bytes.size.checked_sub(4)?).then_some(Reloc {
+                offset: it.offset,
+                kind: pick(&RELOCATIONS, it.kind)?,
+                target,
+                addend: it.addend.into(),
+            })
+        };
+        let relocs = relocations.iter().map(reloc).collect::<Option<_>>()?;
+        Some((self.bytes(*bytes)?, relocs))
+    }
+
+    fn function(&mut self, function: &format::Function, image: &Image) -> Option<Code> {
+        let (symbol, (bytes, relocs)) = (
+            self.define(function.symbol, SymbolKind::Function, false, image)?,
+            self.part(&function.code)?,
+        );
+        let mut code = Code::bare(symbol, bytes, relocs);
+        if let Some(literals) = &function.literals {
+            let (bytes, relocs) = self.part(literals)?;
+            (code.literals.body, code.literals.relocs) = (Body::Bytes(bytes), relocs);
+        }
+        let size = function.code.0.size;
+        let is_in_order =
+            |offsets: &mut dyn Iterator<Item = u32>| offsets.chain([size]).is_sorted();
+        (size > 0
+            && is_in_order(&mut function.unwind.iter().map(|it| it.0))
+            && is_in_order(&mut function.lines.iter().map(|it| it[0]))
+            && is_in_order(&mut function.traps.iter().map(|it| it.0)))
+        .then_some(())?;
+        for (at, rule) in &function.unwind {
+            let reg = |number: u8| (number <= 16).then_some(DwarfReg(number.into()));
+            code.unwind.push((
+                *at,
+                match *rule {
+                    Rule::Frame(number, offset @ 0..) => Cfi::Cfa(reg(number)?, offset),
+                    Rule::Saved(number, offset @ -4096..0) => Cfi::Saved(reg(number)?, offset),
+                    Rule::Restored(number) => Cfi::Restored(reg(number)?),
+                    _ => return None,
+                },
+            ));
+        }
+        for &[at, file, line, column] in &function.lines {
+            code.lines.push((
+                at,
+                image.debug.positions.push(SourcePosition {
+                    file: id_in(&self.record.files, file)?,
+                    line,
+                    column,
+                }),
+            ));
+        }
+        code.traps.clone_from(&function.traps);
+        Some(code)
+    }
+
+    fn data(&mut self, data: &format::Data, image: &Image) -> Option<Data> {
+        let item = |item: &Item| match *item {
+            Item::Bytes(bytes) => self.bytes(bytes).map(Datum::Bytes),
+            Item::Zeros(count) => Some(Datum::Zeros(count)),
+            Item::Address(index, offset, width) => Some(Datum::Address {
+                symbol: id_in(&self.record.symbols, index)?,
+                offset,
+                width: pick(&WIDTHS[..], width).filter(|it| it.bytes() >= 4)?,
+            }),
+        };
+        let items: Vec<_> = data.items.iter().map(item).collect::<Option<_>>()?;
+        let (size, is_blank) = (
+            items.iter().map(Datum::size).fold(0, u64::saturating_add),
+            items.iter().all(Datum::is_zeros),
+        );
+        let symbol = self.define(data.symbol, SymbolKind::Data, is_blank, image)?;
+        (data.align.is_power_of_two()
+            && data.align <= LARGEST_ALIGNMENT
+            && size <= if is_blank { LARGEST_DATA } else { 1 << 30 })
+        .then_some(Data {
+            symbol,
+            align: data.align.into(),
+            size,
+            items,
+        })
+    }
+}

@@ -1,0 +1,168 @@
+//! Lazy and tiered compilation, and engines under many threads.
+
+use std::sync::{Arc, Barrier, OnceLock};
+use std::time::{Duration, Instant};
+use std::{fs, thread};
+
+use qbers::Options;
+use qbers::jit::{self, Engine, Linker, TrapKind, guard};
+
+use crate::{alone, assert_error, source};
+
+fn add(engine: &Engine, il: &str) {
+    unsafe { engine.add(&source(il)) }.unwrap();
+}
+
+fn get(engine: &Engine, name: &str) -> Box<dyn Fn(i64) -> i64 + Send + Sync> {
+    unsafe { engine.get::<fn(i64) -> i64>(name) }.unwrap()
+}
+
+/// `$name` divides by its argument, through a private function that only `-O2` inlines.
+fn dividing(name: &str, dividend: i64) -> String {
+    format!(
+        "function l $part(l %x) {{;@s;%y =l div {dividend}, %x;ret %y;}}
+        export function l ${name}(l %x) {{;@s;%y =l call $part(l %x);%y =l add %y, 1;ret %y;}}"
+    )
+}
+
+fn is_optimised(f: impl Fn(i64) -> i64) -> bool {
+    guard(|| f(0)).unwrap_err().frames.len() == 1
+}
+
+#[test]
+fn a_lazy_function_keeps_its_arguments_and_address() {
+    let il = "data $p = { l $g }
+        function d $g(l %a, d %b, l %c, l %d, l %e, l %f, l %g, l %h, s %i) {;@s
+            %n =l add %a, %h;%n =l add %n, %f;%x =d sltof %n;%y =d exts %i;%x =d add %x, %b;%x =d add %x, %y;ret %x;}
+        export function d $f() {;@s;%g =l loadl $p;%same =w ceql %g, $g;jnz %same, @call, @no;@no;hlt
+        @call;%r =d call %g(l 1, d d_20, l 0, l 0, l 0, l 300, l 0, l 4000, s s_0.5);ret %r;}";
+    let f =
+        unsafe { jit::compile_with(&source(il), &Options::new().lazy(true)).call::<fn() -> f64>() }
+            .unwrap();
+    thread::scope(|scope| (0..4).for_each(|_| _ = scope.spawn(|| assert_eq!(f(), 4321.5))));
+}
+
+#[test]
+fn lazily_errors_come_at_once_and_code_later() {
+    let engine = Engine::new(Linker::new(), Options::new().lazy(true));
+    for (body, expected) in [
+        ("ret %x", "%x"),
+        ("%x =l call $missing();ret %x", "$missing"),
+    ] {
+        let il = format!("function l $unused() {{;@s;{body};}}");
+        assert_error(unsafe { engine.add(&source(&il)) }, expected);
+    }
+    add(&engine, &dividing("f", 6));
+    let (f, lasting) = (get(&engine, "f"), engine.address("f").unwrap());
+    assert_eq!(f(2), 4);
+    assert_eq!(engine.address("f").unwrap(), lasting);
+}
+
+#[test]
+fn a_tier_changes_when_asked_or_hot_and_a_redefinition_wins() {
+    let engine = Engine::new(Linker::new(), Options::new().tiered(true));
+    add(&engine, &dividing("f", 6));
+    let (f, address) = (get(&engine, "f"), engine.address("f").unwrap());
+    assert!(!is_optimised(&f));
+    engine.optimise().wait().unwrap();
+    assert!(is_optimised(&f));
+
+    add(&engine, &dividing("f", 8));
+    assert!(!is_optimised(&f));
+    while !is_optimised(&f) {
+        (0..1000).for_each(|_| assert_eq!(f(2), 5));
+    }
+
+    add(&engine, &dividing("f", 10));
+    let late = engine.optimise();
+    add(&engine, &dividing("f", 12));
+    late.wait().unwrap();
+    assert_eq!((f(2), engine.address("f").unwrap()), (7, address));
+}
+
+#[test]
+fn private_functions_are_inlined_in_a_piece() {
+    let engine = Engine::new(Linker::new(), Options::new());
+    add(&engine, &dividing("f", 6));
+    assert!(is_optimised(get(&engine, "f")));
+}
+
+#[test]
+fn the_engine_is_free_while_a_piece_waits_for_its_resolver() {
+    let (shared, turn) = (
+        Arc::new(OnceLock::<Engine>::new()),
+        Arc::new(Barrier::new(2)),
+    );
+    let (inner, inner_turn) = (Arc::downgrade(&shared), turn.clone());
+    let linker = Linker::new().resolver(move |name| {
+        let shared = inner.upgrade()?;
+        let engine = shared.get()?;
+        inner_turn.wait();
+        inner_turn.wait();
+        add(engine, &dividing(name, 20));
+        Some(engine.address(name).ok()?.cast_const())
+    });
+    let engine = shared.get_or_init(|| Engine::new(linker, Options::new()));
+    thread::scope(|scope| {
+        scope.spawn(|| {
+            add(
+                engine,
+                "function l $f(l %x) {;@s;%y =l call $wanted(l %x);ret %y;}",
+            )
+        });
+        turn.wait();
+        add(engine, &dividing("other", 6));
+        assert_eq!(get(engine, "other")(3), 3);
+        turn.wait();
+    });
+    assert_eq!(get(engine, "f")(2), 11);
+}
+
+fn resident_pages() -> u64 {
+    fs::read_to_string("/proc/self/statm")
+        .unwrap()
+        .split(' ')
+        .nth(1)
+        .unwrap()
+        .parse()
+        .unwrap()
+}
+
+/// `QBERS_STRESS_SECONDS` makes it longer.
+#[test]
+fn sixteen_threads_call_redefine_optimise_and_trap() {
+    alone(|| {
+        let engine = Engine::new(Linker::new(), Options::new());
+        (0..4).for_each(|it| add(&engine, &dividing(&format!("f{it}"), 0)));
+        let work = |seed| {
+            let mut random = fastrand::Rng::with_seed(seed);
+            for _ in 0..100 {
+                let name = format!("f{}", random.u8(..4));
+                let f = get(&engine, &name);
+                match random.u8(..16) {
+                    0 => {
+                        engine.set_options(Options::new().lazy(random.bool()).tiered(random.bool()))
+                    }
+                    1 => drop(engine.optimise()),
+                    2..5 => add(&engine, &dividing(&name, 7 * random.i64(0..1000))),
+                    5..8 => assert_eq!(guard(|| f(0)).unwrap_err().kind, TrapKind::Division),
+                    _ => (0..random.u32(..4000)).for_each(|_| assert_eq!(f(1) % 7, 1)),
+                }
+            }
+        };
+        let seconds = std::env::var("QBERS_STRESS_SECONDS").map_or(0, |it| it.parse().unwrap());
+        let (end, mut settled) = (Instant::now() + Duration::from_secs(seconds), 0);
+        for round in (0..).take_while(|&it| it < 20 || Instant::now() < end) {
+            thread::scope(|scope| {
+                (0..16).for_each(|it| _ = scope.spawn(move || work(16 * round + it)))
+            });
+            engine.optimise().wait().unwrap();
+            unsafe { engine.collect() };
+            if round == 10 {
+                settled = resident_pages();
+            }
+        }
+        let pages = resident_pages();
+        assert!(pages < settled * 3 / 2, "{settled} pages grew to {pages}");
+    });
+}

@@ -1,0 +1,124 @@
+//! Objects that the JIT loads, and that Cargo links.
+
+use qbers::jit::{Linker, Module};
+use qbers::{Options, Target};
+
+use crate::support::{Run, Scratch, Toolchain, seeds};
+use crate::traps::{FAULTS, assert_traps};
+use crate::{assert_error, source};
+
+const PROGRAM: &str = "type :pair = { l, d }
+    thread data $count = { l 5 }
+    export data $table = { l $table + 8, l 30, z 64 }
+    data $started = { z 8 }
+    function $start() {;@s;storel 100, $started;ret;}
+    section \".init_array\" data $first = { l $start }
+    export function l $f(l %x) {;@s
+        %c =l loadl thread $count;%c =l add %c, 1;storel %c, thread $count
+        %p =l loadl $table;%t =l loadl %p;%s =l loadl $started;%x =l call $labs(l %x)
+        %r =l add %c, %t;%r =l add %r, %s;%r =l add %r, %x;ret %r;}
+    export function d $second(:pair %p) {;@s;%p =l add %p, 8;%d =d loadd %p;%d =d mul %d, d_1.5;ret %d;}";
+
+fn object(il: &str, options: Options) -> Vec<u8> {
+    qbers::object(&source(il), &options.loadable(true))
+        .unwrap()
+        .bytes()
+        .to_vec()
+}
+
+fn load(object: &[u8]) -> Result<Module, qbers::Error> {
+    Linker::new().load(object).module()
+}
+
+fn assert_works(object: &[u8]) {
+    qbers::structure! { struct Pair { first: i64, second: f64 } }
+    let module = load(object).unwrap();
+    let f = unsafe { module.get::<fn(i64) -> i64>("f") }.unwrap();
+    assert_eq!([f(-1), f(2)], [137, 139]);
+    assert_eq!(std::thread::spawn(move || f(0)).join().unwrap(), 136);
+    let second = unsafe { module.get::<fn(Pair) -> f64>("second") }.unwrap();
+    assert_eq!(
+        second(Pair {
+            first: 1,
+            second: 4.0
+        }),
+        6.0
+    );
+    assert_error(unsafe { module.get::<fn(i32) -> i64>("f") }, "$f");
+}
+
+#[test]
+fn a_loaded_object_is_as_if_compiled() {
+    for options in [
+        Options::new(),
+        Options::new().pic(true),
+        Options::new().function_sections(true),
+    ] {
+        assert_works(&object(PROGRAM, options.clone()));
+        assert_traps(&load(&object(FAULTS, options)).unwrap());
+    }
+}
+
+/// This is [`PROGRAM`], as the first version of the record has it.
+#[test]
+fn a_stored_object_still_loads() {
+    assert_works(include_bytes!("stored/record-1.o"));
+}
+
+#[test]
+fn it_is_an_ordinary_object_too() {
+    let scratch = Scratch::default();
+    scratch.write("f.o", object(PROGRAM, Options::new()));
+    scratch.write("main.c", "long f(long); int main(void) { return f(-1); }");
+    Toolchain::HOST
+        .link(&scratch, &["main.c", "f.o"])
+        .exits(137);
+}
+
+#[test]
+fn other_files_are_refused() {
+    assert_error(load(b"text"), "object");
+    assert_error(
+        load(
+            qbers::object(&source(PROGRAM), &Options::new())
+                .unwrap()
+                .bytes(),
+        ),
+        "loadable",
+    );
+    let other = qbers::object(
+        &source(PROGRAM),
+        &Options::new().target(Target::Arm64).loadable(true),
+    );
+    assert_error(other.and_then(|it| load(it.bytes())), "arm64");
+    assert_error(
+        Linker::new()
+            .process_symbols(false)
+            .load(&object(PROGRAM, Options::new()))
+            .module(),
+        "$labs",
+    );
+}
+
+#[test]
+fn damage_is_refused_or_harmless() {
+    let whole = object(PROGRAM, Options::new());
+    let mut refused = 0;
+    for seed in seeds("QBERS_MUTANTS", 5000) {
+        let (mut random, mut bytes) = (fastrand::Rng::with_seed(seed), whole.clone());
+        for _ in 0..random.u8(1..4) {
+            bytes[random.usize(..whole.len())] = random.u8(..);
+        }
+        if seed % 10 == 0 {
+            bytes.truncate(random.usize(..whole.len()));
+        }
+        match load(&bytes) {
+            Ok(module) => assert_eq!(
+                unsafe { module.get::<fn(i64) -> i64>("f") }.unwrap()(1),
+                137
+            ),
+            Err(_) => refused += 1,
+        }
+    }
+    assert!(refused > 0);
+}
