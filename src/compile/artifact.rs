@@ -29,7 +29,7 @@ pub fn assembly(sources: &[Source], options: &Options) -> Result<Artifact, Error
 }
 
 /// Checks the input without compiling it, and returns the warnings. It finds every error that
-/// [`object`] or [`assembly`] would.
+/// [`object()`] or [`assembly`] would.
 pub fn check(sources: &[Source], options: &Options) -> Result<Vec<Diagnostic>, Error> {
     compile::check_options(options, Destination::Assembly)?;
     Program::declare(

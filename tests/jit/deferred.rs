@@ -59,6 +59,27 @@ fn lazily_errors_come_at_once_and_code_later() {
 }
 
 #[test]
+fn only_a_call_compiles_a_lazy_function() {
+    alone(|| {
+        let path = format!("/tmp/perf-{}.map", std::process::id());
+        let listed = || {
+            let map = fs::read_to_string(&path).unwrap();
+            [" f", " g"].map(|name| map.lines().filter(|it| it.ends_with(name)).count())
+        };
+        let engine = Engine::new(Linker::new().perf_map(true), Options::new().lazy(true));
+        add(
+            &engine,
+            "function l $f(l %x) {;@s;ret %x;};function l $g(l %x) {;@s;ret 0;}",
+        );
+        let (f, before) = (get(&engine, "f"), listed());
+        assert_eq!(f(1) + f(2), 3);
+        let after = listed();
+        fs::remove_file(&path).unwrap();
+        assert_eq!(after, [before[0] + 1, before[1]]);
+    });
+}
+
+#[test]
 fn a_tier_changes_when_asked_or_hot_and_a_redefinition_wins() {
     let engine = Engine::new(Linker::new(), Options::new().tiered(true));
     add(&engine, &dividing("f", 6));

@@ -1,11 +1,13 @@
 //! Objects that the JIT loads, and that Cargo links.
 
-use qbers::jit::{Linker, Module};
-use qbers::{Options, Target};
+use std::process::Command;
 
-use crate::support::{Run, Scratch, Toolchain, seeds};
+use qbers::jit::{Linker, Module};
+use qbers::{Cpu, Options, Target};
+
+use crate::support::{Run, Scratch, Toolchain, available, seeds};
 use crate::traps::{FAULTS, assert_traps};
-use crate::{assert_error, source};
+use crate::{assert_error, is_rerun, rerun, source};
 
 const PROGRAM: &str = "type :pair = { l, d }
     thread data $count = { l 5 }
@@ -98,6 +100,19 @@ fn other_files_are_refused() {
             .module(),
         "$labs",
     );
+}
+
+#[test]
+fn code_for_a_newer_cpu_is_refused() {
+    if is_rerun() {
+        assert_works(&object(PROGRAM, Options::new().cpu(Cpu::X86_64V2)));
+        assert_error(
+            load(&object(PROGRAM, Options::new().cpu(Cpu::X86_64V3))),
+            "cannot run code for `x86-64-v3`",
+        );
+    } else if available("qemu-x86_64") {
+        rerun(Command::new("qemu-x86_64").args(["-cpu", "Nehalem"])).exits(0);
+    }
 }
 
 #[test]
