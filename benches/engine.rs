@@ -112,11 +112,21 @@ fn adding() -> Outcome<()> {
     )
 }
 
+fn guarding() -> Outcome<()> {
+    let il = "export function l $f(l %x) {\n@start\n%y =l add %x, 1\nret %y\n}";
+    // SAFETY: it only adds.
+    let next = unsafe { jit::compile(il).call::<fn(i64) -> i64>() }?;
+    let guarded = || Ok((0..1_000_000).try_fold(0, |x, _| jit::guard(|| next(x)))?);
+    let bare = || Ok((0..1_000_000).fold(0, |x, _| next(x)));
+    compare("a million calls: guarded, bare", 9, [&guarded, &bare])
+}
+
 fn main() -> Outcome<()> {
     let arguments: Vec<_> = env::args().skip(1).filter(|it| it != "--bench").collect();
     if let [path, function] = &arguments[..] {
         starting(path, function)?;
     }
+    guarding()?;
     adding()?;
     ["bodies", "hash", "scan", "tables"]
         .into_iter()

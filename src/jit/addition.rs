@@ -1,15 +1,16 @@
 //! Adds a piece to an engine, holding its lock only to look and to publish.
 //!
-//! The piece is read and compiled against the engine as it is at each moment. If what that assumed
-//! no longer holds when it is time to link, it starts again.
+//! The piece is read, compiled and linked against the engine as it is at each moment. If what that
+//! assumed no longer holds when it is time to publish, it starts again.
 
 use std::sync::{Arc, Mutex};
 
+use super::address::Address;
 use super::definition::is_alike;
 use super::draft::Draft;
 use super::imports::Imports;
-use super::pieces::Pieces;
 use super::pieces::claims::{self, Candidate};
+use super::pieces::{Needs, Pieces};
 use super::unit::Unit;
 use super::{Linker, Policy, lock, process};
 use crate::base::{Diagnostic, Error, HashMap, Options};
@@ -87,43 +88,71 @@ impl<'a> Addition<'a> {
             self.has(name)
         })?;
 
-        // The host is asked with the lock free, since it may use the engine.
-        let mut open = draft.open_imports();
-        let mut pieces = loop {
-            let pieces = lock(self.engine);
-            let unknown: Vec<_> = open
-                .extract_if(.., |it| !pieces.names.contains_key(&it.name))
-                .collect();
-            if unknown.is_empty() {
-                break pieces;
-            }
-            drop(pieces);
-            unknown
-                .iter()
-                .try_for_each(|it| draft.imports.find(it).map(drop))?;
-        };
+        let warnings = std::mem::take(&mut draft.warnings);
+
+        let mut pieces = lock(self.engine);
         let claims = pieces.claims(&candidates, policy)?;
-        let is_as_assumed = |name: &[u8], then: &Option<Prototype>| match (
-            then,
-            self.signature_in(&pieces, name),
-        ) {
-            (Some(then), Some(now)) => is_alike(then, &now),
-            (then, now) => then.is_none() && now.is_none(),
-        };
-        if !claims
-            .iter()
-            .zip(expected)
-            .all(|(now, then)| now.compiles_like(then))
-            || !lock(&self.assumed)
-                .iter()
-                .all(|(name, then)| is_as_assumed(name, then))
-        {
+        let mut pairs = claims.iter().zip(expected);
+        if !pairs.all(|(now, then)| now.compiles_like(then)) {
             return Ok(None);
         }
-        let warnings = std::mem::take(&mut draft.warnings);
-        let unit = pieces.add(draft, candidates.into_iter().zip(claims), policy)?;
-        pieces.types.extend(types);
-        Ok(Some((unit, warnings)))
+        let mut needs = pieces.reserve(&candidates, &claims)?;
+        drop(pieces);
+
+        let linked =
+            draft.link(&mut |_, symbol, imports| self.resolve(symbol, imports, policy, &mut needs));
+        let mut pieces = lock(self.engine);
+        let is_current = pieces
+            .claims(&candidates, policy)
+            .is_ok_and(|it| it == claims)
+            && pieces.still_offers(&needs)
+            && self.has_signatures_of(&pieces);
+        match linked {
+            Ok(unit) if is_current => {
+                pieces.types.extend(types);
+                Ok(Some((pieces.commit(unit, needs), warnings)))
+            }
+            _ => {
+                pieces.release(needs);
+                drop(pieces);
+                linked.map(|_| None)
+            }
+        }
+    }
+
+    fn resolve(
+        &self,
+        symbol: &SymbolInfo,
+        imports: &mut Imports,
+        policy: &dyn Policy,
+        needs: &mut Needs,
+    ) -> Result<Option<Address>, Error> {
+        if let Some(gate) = needs.use_gate(&symbol.name) {
+            return Ok(Some(gate));
+        } else if symbol.kind != SymbolKind::Import && !needs.is_in_place(&symbol.name) {
+            return Ok(None);
+        }
+        // The host is asked first, with the lock free, since it may add the name to the engine.
+        let from_host = match self.has(&symbol.name) {
+            true => None,
+            false => imports.find(symbol)?,
+        };
+        let own = lock(self.engine).offer(&symbol.name, needs)?;
+        let stand_in = || {
+            let address = policy.stand_in(&symbol.name)?;
+            (!symbol.thread_local).then_some(Address::Fixed(address as usize))
+        };
+        Ok(own.or(from_host).or_else(stand_in))
+    }
+
+    /// Whether the signatures that calls were checked against still stand.
+    fn has_signatures_of(&self, pieces: &Pieces) -> bool {
+        lock(&self.assumed).iter().all(|(name, then)| {
+            match (then, self.signature_in(pieces, name)) {
+                (Some(then), Some(now)) => is_alike(then, &now),
+                (then, now) => then.is_none() && now.is_none(),
+            }
+        })
     }
 
     fn signature_in(&self, pieces: &Pieces, name: &[u8]) -> Option<Prototype> {

@@ -7,11 +7,11 @@ use super::unit::Unit;
 use crate::base::{Diagnostic, Error, Options};
 use crate::compile::{Destination, compile};
 use crate::front::{Program, Surroundings};
-use crate::image::{Image, Part, RelocTarget, SymbolInfo, SymbolKind};
+use crate::image::{Image, SymbolKind};
 
 pub(super) struct Draft {
     image: Image,
-    pub imports: Imports,
+    imports: Imports,
     deferred: Option<Unattached>,
     pub warnings: Vec<Diagnostic>,
 }
@@ -47,32 +47,6 @@ impl Draft {
             deferred,
             warnings,
         })
-    }
-
-    /// The imports that linking will ask for, and that the host has not been asked about.
-    pub fn open_imports(&self) -> Vec<SymbolInfo> {
-        let image = &self.image;
-        let mut is_used = crate::base::IdVec::filled(image.symbols.len(), self.deferred.is_some());
-        for part in image
-            .functions
-            .iter()
-            .map(Part::Code)
-            .chain(image.data.iter().map(Part::Data))
-        {
-            for reloc in part.relocs().iter() {
-                if let RelocTarget::Symbol(symbol) = reloc.target {
-                    is_used[symbol] = true;
-                }
-            }
-        }
-        let used = image
-            .symbols
-            .entries()
-            .filter(|it| is_used[it.0])
-            .map(|it| it.1);
-        used.filter(|it| it.kind == SymbolKind::Import && !self.imports.has_answer(&it.name))
-            .cloned()
-            .collect()
     }
 
     pub fn link(self, resolve: Resolve) -> Result<Unit, Error> {

@@ -50,10 +50,6 @@ impl Imports {
         Ok(())
     }
 
-    pub fn has_answer(&self, name: &[u8]) -> bool {
-        self.answers.contains_key(name)
-    }
-
     pub fn find(&mut self, symbol: &SymbolInfo) -> Result<Option<Address>, Error> {
         let name = &*symbol.name;
         if symbol.kind != SymbolKind::Import {

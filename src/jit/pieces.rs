@@ -6,13 +6,11 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use super::address::Address;
-use super::draft::Draft;
 use super::gate::{Gate, Gates};
-use super::imports::Imports;
 use super::unit::Unit;
-use super::{Definition, Linker, Policy, name};
+use super::{Definition, Linker, name};
 use crate::base::{Error, Options};
-use crate::image::{Binding, Symbol, SymbolInfo, SymbolKind};
+use crate::image::{Binding, Symbol};
 use crate::ir::Aggregate;
 use claims::{Candidate, Claim};
 
@@ -70,12 +68,27 @@ pub(super) struct Pieces {
 
 /// What a piece needs, gathered while it can still fail.
 #[derive(Default)]
-struct Needs {
+pub(super) struct Needs {
     claims: BTreeMap<Name, (Definition, Claim)>,
     /// Of the functions that it exports.
     gates: BTreeMap<Name, Gate>,
-    uses: Vec<Node>,
-    used_data: Vec<Name>,
+    used_gates: Vec<Gate>,
+    /// What the engine had under each name that it was asked for.
+    offers: Vec<(Name, Option<Node>)>,
+}
+
+impl Needs {
+    /// The gate of a function that the piece itself exports.
+    pub fn use_gate(&mut self, name: &[u8]) -> Option<Address> {
+        let &gate = self.gates.get(name)?;
+        self.used_gates.push(gate);
+        Some(Address::Fixed(gate.address))
+    }
+
+    /// Whether the piece's data of this name goes into an older piece's storage.
+    pub fn is_in_place(&self, name: &[u8]) -> bool {
+        matches!(self.claims.get(name), Some((_, Claim::Storage)))
+    }
 }
 
 impl Named {
@@ -171,95 +184,64 @@ impl Pieces {
         named.gate.map(|gate| self.open[&gate].pin.clone())
     }
 
-    /// Links a piece, and makes its names mean what they claim.
-    pub fn add(
-        &mut self,
-        draft: Draft,
-        claims: impl Iterator<Item = (Candidate, Claim)>,
-        policy: &dyn Policy,
-    ) -> Result<Arc<Unit>, Error> {
+    /// Sets gates aside for a piece, until it is [committed](Self::commit) or [released](Self::release).
+    pub fn reserve(&mut self, candidates: &[Candidate], claims: &[Claim]) -> Result<Needs, Error> {
         let mut needs = Needs::default();
-        let linked = self.open_gates(claims, &mut needs).and_then(|()| {
-            draft.link(&mut |_, symbol, imports| self.resolve(symbol, imports, policy, &mut needs))
-        });
-        match linked {
-            Ok(unit) => Ok(self.commit(unit, needs)),
-            Err(error) => {
-                let unused = needs
-                    .gates
-                    .into_values()
-                    .filter(|gate| !self.open.contains_key(gate));
-                self.close(unused.collect());
-                Err(error)
-            }
+        for (new, &claim) in candidates.iter().zip(claims) {
+            let gate = match claim {
+                Claim::Yields | Claim::Hidden => continue,
+                Claim::Gate(gate) => Some(gate),
+                Claim::Name if new.needs_gate() => match self.gates.open() {
+                    Ok(gate) => Some(gate),
+                    Err(error) => {
+                        self.release(needs);
+                        return Err(error);
+                    }
+                },
+                Claim::Name | Claim::Storage => None,
+            };
+            let name = new.definition.name.clone();
+            needs.gates.extend(gate.map(|gate| (name.clone(), gate)));
+            needs.claims.insert(name, (new.definition.clone(), claim));
         }
+        Ok(needs)
     }
 
-    fn open_gates(
-        &mut self,
-        claims: impl Iterator<Item = (Candidate, Claim)>,
-        needs: &mut Needs,
-    ) -> Result<(), Error> {
-        for (new, claim) in claims {
-            let name = new.definition.name.clone();
-            match claim {
-                Claim::Yields | Claim::Hidden => continue,
-                Claim::Gate(gate) => _ = needs.gates.insert(name.clone(), gate),
-                Claim::Name if new.needs_gate() => {
-                    _ = needs.gates.insert(name.clone(), self.gates.open()?)
-                }
-                _ => {}
+    pub fn release(&mut self, needs: Needs) {
+        for (name, gate) in needs.gates {
+            if needs.claims[&name].1 == Claim::Name {
+                self.gates.close(gate);
             }
-            needs.claims.insert(name, (new.definition, claim));
         }
-        Ok(())
     }
 
     pub fn units(&self) -> impl Iterator<Item = &Unit> {
         self.pieces.values().map(|it| &*it.unit)
     }
 
-    fn resolve(
-        &mut self,
-        symbol: &SymbolInfo,
-        imports: &mut Imports,
-        policy: &dyn Policy,
-        needs: &mut Needs,
-    ) -> Result<Option<Address>, Error> {
-        let is_in_place = matches!(needs.claims.get(&symbol.name), Some((_, Claim::Storage)));
-        if let Some(&gate) = needs.gates.get(&symbol.name) {
-            needs.uses.push(Node::Gate(gate));
-            Ok(Some(Address::Fixed(gate.address)))
-        } else if symbol.kind != SymbolKind::Import && !is_in_place {
-            Ok(None)
-        } else if self.names.contains_key(&symbol.name) {
-            let (address, node) = self.reach(&symbol.name)?;
-            needs.uses.push(node);
-            needs
-                .used_data
-                .extend(matches!(node, Node::Piece(_)).then(|| symbol.name.clone()));
-            Ok(Some(address))
-        } else {
-            let stand_in = || {
-                policy
-                    .stand_in(&symbol.name)
-                    .map(|it| it as usize)
-                    .filter(|_| !symbol.thread_local)
-            };
-            Ok(imports
-                .find(symbol)?
-                .or_else(|| stand_in().map(Address::Fixed)))
-        }
+    /// Where a name is, for a piece that is being linked. Nothing keeps it there meanwhile.
+    pub fn offer(&mut self, name: &[u8], needs: &mut Needs) -> Result<Option<Address>, Error> {
+        let found = self.names.contains_key(name).then(|| self.reach(name));
+        let (address, node) = found.transpose()?.unzip();
+        needs.offers.push((name.into(), node));
+        Ok(address)
     }
 
-    fn commit(&mut self, unit: Unit, needs: Needs) -> Arc<Unit> {
+    pub fn still_offers(&self, needs: &Needs) -> bool {
+        let mut offers = needs.offers.iter();
+        offers.all(|(name, node)| self.names.get(name).map(Named::node) == *node)
+    }
+
+    /// Makes the names of a linked piece mean what they claim.
+    pub fn commit(&mut self, unit: Unit, needs: Needs) -> Arc<Unit> {
         let piece = self.next;
         self.next.0 += 1;
-        for name in &needs.used_data {
-            self.names
-                .get_mut(name)
-                .into_iter()
-                .for_each(|it| _ = it.users.insert(piece));
+        let mut uses: Vec<_> = needs.used_gates.into_iter().map(Node::Gate).collect();
+        for (name, node) in needs.offers {
+            uses.extend(node);
+            if let (Some(Node::Piece(_)), Some(data)) = (node, self.names.get_mut(&name)) {
+                data.users.insert(piece);
+            }
         }
         let (mut redirections, mut names) = (Vec::new(), Vec::new());
         for (name, (mut definition, claim)) in needs.claims {
@@ -310,7 +292,7 @@ impl Pieces {
             piece,
             Piece {
                 unit,
-                uses: needs.uses,
+                uses,
                 names,
                 initialisers,
             },

@@ -60,7 +60,7 @@ pub(crate) fn read(file: &[u8]) -> Result<Loaded, Error> {
     reader.checksum.update(rest);
     let loaded = reader
         .image()
-        .filter(|_| reader.checksum.finalize() == header.checksum)
+        .filter(|_| reader.checksum.finalize() == header.checksum || cfg!(fuzzing))
         .ok_or_else(damaged)?;
 
     let target = Target::ALL.iter().find(|it| it.name() == record.target);
