@@ -72,10 +72,6 @@ impl<I: Id, T> IdVec<I, T> {
         self.items.resize(len, item);
     }
 
-    pub fn reserve(&mut self, more: usize) {
-        self.items.reserve(more);
-    }
-
     pub fn shrink_to_fit(&mut self) {
         self.items.shrink_to_fit();
     }
@@ -89,6 +85,10 @@ impl<I: Id, T> IdVec<I, T> {
         let id = I::new(self.items.len());
         self.items.push(item);
         id
+    }
+
+    pub fn extend(&mut self, items: impl Iterator<Item = T>) {
+        self.items.extend(items);
     }
 
     /// The ids in use now. The iterator does not borrow the vector.

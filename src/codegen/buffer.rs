@@ -175,7 +175,7 @@ impl<B: Copy> CodeBuffer<B> {
     pub fn print_target(&mut self, symbols: &Symbols, target: RelocTarget) {
         match target {
             RelocTarget::Symbol(symbol) => write_name(self.text(), symbols, symbol),
-            RelocTarget::Runtime(name) => self.text().extend_from_slice(name.as_bytes()),
+            RelocTarget::Runtime(it) => self.text().extend_from_slice(it.name().as_bytes()),
             RelocTarget::Literals | RelocTarget::Code => {
                 self.print(format_args!("{}", self.name(None)))
             }

@@ -57,7 +57,7 @@ pub(super) fn emit<T: Target>(
         cases: cases(func, ops, graph),
         settings,
     };
-    let tops = if settings.tunes_layout && !func.loops.is_empty() {
+    let tops = if settings.tunes_layout() && !func.loops.is_empty() {
         loop_tops(func, graph)
     } else {
         Vec::new()
@@ -235,7 +235,7 @@ impl<T: Target> Printer<'_, T> {
             }
             _ => None,
         };
-        let (first, exit) = short(node).filter(|_| self.settings.tunes_layout)?;
+        let (first, exit) = short(node).filter(|_| self.settings.tunes_layout())?;
         self.func.headed_by(first)?;
         match exit {
             Op::Branch(_) if self.func.blocks[first].insts.len() <= 2 => {

@@ -16,7 +16,7 @@ pub(crate) use frame::{Frame, FramePlace};
 pub(crate) use isel::{Opd, Selector, Virtual};
 pub(crate) use target::{Arrival, Callee, Emitter, Op, Target};
 
-use crate::base::{IdVec, List};
+use crate::base::{IdVec, Level, List};
 use crate::image::{Code, DebugInfo, Symbol, Symbols};
 use crate::ir;
 use crate::ir::analysis::{Callees, Frequencies};
@@ -43,8 +43,7 @@ pub(crate) struct Settings<'a> {
     pub keeps_frame_pointer: bool,
     pub wants_backtraces: bool,
     pub makes_sibling_calls: bool,
-    /// Spend code size on aligning loops and repeating dispatch.
-    pub tunes_layout: bool,
+    pub level: Level,
     pub register_limit: Option<usize>,
 }
 
@@ -59,6 +58,11 @@ pub(crate) enum TlsModel {
 impl Settings<'_> {
     pub fn registers(&self) -> Registers {
         self.platform.convention.registers
+    }
+
+    /// Whether to spend code size on aligning loops and repeating dispatch.
+    fn tunes_layout(&self) -> bool {
+        self.level == Level::O2
     }
 
     #[inline]
@@ -124,6 +128,7 @@ impl<T: Target> Generator<T> {
             func,
             settings.platform.convention,
             settings.plans,
+            |func, value| T::lacks(func, value, features) || T::may_expand(func, value),
             |out, value| lower::lower::<T>(out, value, features),
         );
         T::arrange(func);
@@ -133,7 +138,8 @@ impl<T: Target> Generator<T> {
     }
 
     pub fn allocate(&mut self, settings: &Settings) {
-        self.allocator.run(&self.func, &self.registers(settings));
+        let registers = self.registers(settings);
+        self.allocator.run(&self.func, &registers, settings.level);
     }
 
     pub fn check(&self, settings: &Settings) -> Result<(), String> {

@@ -68,6 +68,9 @@ pub(crate) trait Target: Copy + Debug + 'static {
         super::lower::portably(out, value)
     }
 
+    /// Whether [`Target::expand`] has to see this value.
+    fn may_expand(func: &Function, value: Value) -> bool;
+
     /// Writes an access to memory in the form that selection wants, and says so.
     fn expand(out: &mut Writer, value: Value) -> bool;
 

@@ -17,7 +17,7 @@ use crate::arch;
 use crate::arch::amd64::Amd64;
 use crate::arch::arm64::Arm64;
 use crate::arch::rv64::Rv64;
-use crate::base::{Cpu, Diagnostic, Error, Level, Options, Target, in_default_float_mode};
+use crate::base::{Cpu, Diagnostic, Error, Options, Target, in_default_float_mode};
 use crate::codegen::{self, Settings};
 use crate::front::syntax::Log;
 use crate::front::{Program, Rules, Surroundings};
@@ -219,7 +219,7 @@ impl Compiler {
             wants_backtraces,
             platform: &self.platform,
             makes_sibling_calls: self.schedule.optimises_with(Pass::Recursion) && !wants_backtraces,
-            tunes_layout: options.level == Level::O2,
+            level: options.level,
             register_limit: options.register_limit,
         }
     }
@@ -264,14 +264,23 @@ impl Compiler {
         let mut run = |jobs: &mut [Job], passes: Range<usize>, plan: Option<&opt::Plan>| {
             let worker = || Worker::<T>::new(&shared, plan);
             let work = |worker: &mut Worker<T>, job: &mut Job| worker.run(job, passes.clone());
-            parallel::for_each(jobs, threads, worker, work, |worker| {
-                let (own_times, own_log) = worker.retire();
-                times
-                    .iter_mut()
-                    .zip(own_times)
-                    .for_each(|(sum, own)| *sum += own);
-                log.merge(own_log);
-            })
+            // A huge function goes first: no thread then waits for it, and its memory serves again.
+            let (huge, rest): (Vec<_>, Vec<_>) =
+                jobs.iter_mut().partition(|job| job.is_huge(program));
+            parallel::for_each(
+                huge.into_iter().chain(rest),
+                threads,
+                worker,
+                work,
+                |worker| {
+                    let (own_times, own_log) = worker.retire();
+                    times
+                        .iter_mut()
+                        .zip(own_times)
+                        .for_each(|(sum, own)| *sum += own);
+                    log.merge(own_log);
+                },
+            )
         };
         let mut jobs: Vec<_> = request.functions.map(Job::new).collect();
         let barrier = PIPELINE.iter().position(|row| row.0 == Pass::Inline);

@@ -26,14 +26,14 @@ pub(super) fn thread_count(
 }
 
 /// Runs `work` on every item, giving each thread a state of its own, which `retire` gets in the end.
-pub(super) fn for_each<Item: Send, State: Send>(
-    items: &mut [Item],
+pub(super) fn for_each<Item, State: Send>(
+    items: impl Iterator<Item = Item> + Send,
     threads: usize,
     new_state: impl Fn() -> State + Sync,
-    work: impl Fn(&mut State, &mut Item) -> Result<(), Error> + Sync,
+    work: impl Fn(&mut State, Item) -> Result<(), Error> + Sync,
     mut retire: impl FnMut(State),
 ) -> Result<(), Error> {
-    let queue = Mutex::new(items.iter_mut());
+    let queue = Mutex::new(items);
     let next = || queue.lock().unwrap_or_else(PoisonError::into_inner).next();
     let drain = || {
         let mut state = new_state();

@@ -41,6 +41,11 @@ impl Job {
         }
     }
 
+    pub fn is_huge(&self, program: &Program) -> bool {
+        const HUGE: usize = 8000;
+        program.declared.heads[self.index].size > HUGE
+    }
+
     /// Gives the body to the inliner, which will fill in a new one.
     pub fn hand_over(&mut self) -> Option<(Function, opt::Summary)> {
         let (func, summary) = &mut **self.paused.as_mut()?;
@@ -74,6 +79,8 @@ pub(super) struct Worker<'a, T: Target> {
     plan: Option<&'a opt::Plan>,
     scratch: Box<Scratch>,
     log: Log,
+    /// The last function in the input that the log speaks for.
+    furthest: usize,
     generator: Box<Generator<T>>,
     times: Times,
 }
@@ -85,6 +92,7 @@ impl<'a, T: Target> Worker<'a, T> {
             plan,
             scratch: SPARE_SCRATCH.take().unwrap_or_default(),
             log: Log::default(),
+            furthest: 0,
             generator: SPARE
                 .take()
                 .and_then(|spare| spare.downcast().ok())
@@ -110,9 +118,10 @@ impl<'a, T: Target> Worker<'a, T> {
             only_reads,
             ..
         } = self.shared;
-        if self.log.is_full() {
+        if self.log.is_full() && index > self.furthest {
             return None;
         }
+        self.furthest = self.furthest.max(index);
         let start = options.time_passes.then(Instant::now);
         let (func, log) = program.read(index, &mut self.scratch, *surroundings);
         self.times[Pass::Parse as usize] += start.map_or(Duration::ZERO, |start| start.elapsed());
@@ -166,6 +175,9 @@ impl<'a, T: Target> Worker<'a, T> {
                     ))
                 })?;
             }
+        }
+        if job.is_huge(self.shared.program) {
+            (*self.generator, *self.scratch) = Default::default();
         }
         if job.code.is_none() {
             let summary = opt::Summary::new(&func, self.shared.context);

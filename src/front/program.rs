@@ -53,6 +53,7 @@ impl<'s> Program<'s> {
                 has_own_lines.then_some((source.name(), &mut line_of)),
                 surroundings,
             );
+            source.move_past(0..text.len());
         }
         declared.finish();
         let program = Program {
@@ -96,6 +97,9 @@ impl<'s> Program<'s> {
             ),
             Content::Built(module) => module.body(head, &self.declared, surroundings, &mut log),
         };
+        let heads = &self.declared.heads;
+        let before = index.checked_sub(1).map_or(0, |it| heads[it].body.end);
+        self.sources[head.file].move_past(before..head.body.end);
         (func.symbol, func.signature, func.inlining) = (head.symbol, head.signature, head.inlining);
         ((!log.has_errors()).then_some(func), log)
     }

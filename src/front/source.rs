@@ -1,6 +1,9 @@
 //! Input text, and places in it.
 
 use std::borrow::Cow;
+use std::fs::File;
+use std::io;
+use std::ops::Range;
 use std::sync::Arc;
 
 use super::build;
@@ -25,8 +28,35 @@ pub struct Source<'a> {
 
 #[derive(Clone)]
 pub(super) enum Content<'a> {
-    Text(Arc<dyn AsRef<[u8]> + Send + Sync + 'a>),
+    Text(Arc<dyn Text + 'a>),
     Built(Cow<'a, build::Module>),
+}
+
+pub(super) trait Text: Send + Sync {
+    fn bytes(&self) -> &[u8];
+
+    /// Gives back the memory that can be had again.
+    fn release(&self) {}
+}
+
+impl<T: AsRef<[u8]> + Send + Sync> Text for T {
+    fn bytes(&self) -> &[u8] {
+        self.as_ref()
+    }
+}
+
+struct Mapped(memmap2::Mmap);
+
+impl Text for Mapped {
+    fn bytes(&self) -> &[u8] {
+        &self.0
+    }
+
+    #[cfg(unix)]
+    fn release(&self) {
+        // SAFETY: the pages are those of a file that does not change, so they come back the same.
+        _ = unsafe { self.0.unchecked_advise(memmap2::UncheckedAdvice::DontNeed) };
+    }
 }
 
 impl<'a> Source<'a> {
@@ -41,6 +71,29 @@ impl<'a> Source<'a> {
         }
     }
 
+    /// A regular file, of which only the part that is being read takes memory.
+    ///
+    /// # Safety
+    /// Nothing may write to the file or shorten it while the source or a clone of it lives.
+    pub unsafe fn mapped(name: impl Into<Cow<'a, str>>, file: &File) -> io::Result<Self> {
+        // SAFETY: passed on to the caller.
+        let map = unsafe { memmap2::Mmap::map(file) }?;
+        Ok(Source {
+            name: name.into(),
+            content: Content::Text(Arc::new(Mapped(map))),
+        })
+    }
+
+    /// Says that these bytes have been read.
+    pub(super) fn move_past(&self, read: Range<usize>) {
+        const STRIDE: usize = 1 << 19;
+        if let Content::Text(text) = &self.content
+            && read.start / STRIDE != read.end / STRIDE
+        {
+            text.release();
+        }
+    }
+
     pub(super) fn built(name: &'a str, module: &'a build::Module) -> Self {
         Source {
             name: name.into(),
@@ -51,7 +104,7 @@ impl<'a> Source<'a> {
     /// A copy that borrows nothing.
     pub(super) fn to_static(&self) -> Source<'static> {
         let content = match &self.content {
-            Content::Text(text) => Content::Text(Arc::new((**text).as_ref().to_vec())),
+            Content::Text(text) => Content::Text(Arc::new(Text::bytes(&**text).to_vec())),
             Content::Built(module) => Content::Built(Cow::Owned(build::Module::clone(module))),
         };
         Source {
@@ -69,7 +122,7 @@ impl<'a> Source<'a> {
         let Content::Text(text) = &self.content else {
             return &[];
         };
-        let text = (**text).as_ref();
+        let text = Text::bytes(&**text);
         text.strip_prefix("\u{feff}".as_bytes()).unwrap_or(text)
     }
 

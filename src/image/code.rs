@@ -130,8 +130,21 @@ pub(crate) enum RelocTarget {
     /// The place of the relocation before this one, through a symbol of its own. In text, that
     /// place has the label `1`.
     Previous,
-    /// A routine of the system that the input need not name, such as `__tls_get_addr`.
-    Runtime(&'static str),
+    Runtime(Routine),
+}
+
+/// A function of the system that the input need not name.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Routine {
+    ThreadAddress,
+}
+
+impl Routine {
+    pub fn name(self) -> &'static str {
+        match self {
+            Routine::ThreadAddress => "__tls_get_addr",
+        }
+    }
 }
 
 /// A register, numbered as in the machine's DWARF supplement.

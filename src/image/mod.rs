@@ -10,7 +10,7 @@ mod symbol;
 pub(crate) mod write;
 
 pub(crate) use code::{
-    Body, Cfi, Code, DwarfReg, Field, Literals, Reach, Reloc, RelocKind, RelocTarget,
+    Body, Cfi, Code, DwarfReg, Field, Literals, Reach, Reloc, RelocKind, RelocTarget, Routine,
 };
 pub(crate) use data::{Data, Datum, Width};
 pub(crate) use layout::{Layout, OutputId, OutputSection, Part, Placement};

@@ -51,7 +51,7 @@ impl Function {
         );
         match inst {
             Inst::Bits(_) | Inst::Global(..) | Inst::Slot(..) | Inst::Undefined => Effects::NONE,
-            Inst::Copy(_) => Effects::NONE,
+            Inst::Copy(_) | Inst::Pair(..) => Effects::NONE,
             Inst::Param | Inst::Get(_) | Inst::Result(..) | Inst::Alloc(_) => Effects::PINNED,
             Inst::Set(..) => Effects::WRITES,
             Inst::Unary(op, a) => match op {
@@ -63,7 +63,7 @@ impl Function {
                 SignedToFloat | UnsignedToFloat => {
                     given((self.ty(a), ty) != (Ty::Word, Ty::Double), Effects::FLOAT)
                 }
-                Neg | Abs | Cast | Truncate | ByteSwap => Effects::NONE,
+                Neg | Abs | Cast | Truncate | ByteSwap | LowSingle | HighSingle => Effects::NONE,
                 SignExtend8 | SignExtend16 | SignExtend32 => Effects::NONE,
                 ZeroExtend8 | ZeroExtend16 | ZeroExtend32 => Effects::NONE,
             },

@@ -66,7 +66,8 @@ pub(crate) fn unary(op: UnaryOp, ty: Ty, from: Ty, a: u64, rounding: Rounding) -
             (float(from, a)? as i128).clamp(-i128::from(sign), i128::from(sign) - 1) as u64
         }
         UnaryOp::SaturateToUnsigned => (float(from, a)? as u64).min(ty.width().mask()),
-        UnaryOp::Truncate | UnaryOp::Cast => a,
+        UnaryOp::Truncate | UnaryOp::Cast | UnaryOp::LowSingle => a,
+        UnaryOp::HighSingle => a >> 32,
         UnaryOp::ByteSwap => a.swap_bytes() >> (64 - ty.width().bits()),
         UnaryOp::Sqrt => {
             let (square, root) = float(ty, a).map(|it| (it, it.sqrt()))?;

@@ -104,7 +104,7 @@ pub(crate) struct Function {
     pub signature: SigId,
     /// Whether parameters, calls and returns have been split into their plans' pieces.
     pub calls_lowered: bool,
-    /// Whether the input's copies and dead code have been removed.
+    /// Whether the input's copies and variables have been removed.
     pub is_swept: bool,
     pub values: IdVec<Value, ValueData>,
     pub(super) blocks: IdVec<Block, BlockData>,

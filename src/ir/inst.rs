@@ -125,6 +125,8 @@ pub(crate) enum Inst {
     Overflows(Overflow, Value, Value),
     /// The product of the first two plus the third, rounded once.
     Fma(Value, Value, Value),
+    /// Two singles as the bits of one double, the first in the low half.
+    Pair(Value, Value),
     /// The address of this thread's copy of a symbol.
     ThreadLocal(Symbol),
 
@@ -217,6 +219,7 @@ impl Inst {
             Inst::Binary(_, a, b)
             | Inst::Compare(_, a, b)
             | Inst::Overflows(_, a, b)
+            | Inst::Pair(a, b)
             | Inst::Store {
                 value: a,
                 address: b,

@@ -22,6 +22,9 @@ pub(crate) enum UnaryOp {
     UnsignedToFloat,
     /// The same bits, as a float if they were an integer and the other way round.
     Cast,
+    /// The first and the second of two singles that travel as one double.
+    LowSingle,
+    HighSingle,
     /// Clamped to the result's range, and zero for a NaN.
     SaturateToSigned,
     SaturateToUnsigned,

@@ -271,6 +271,7 @@ impl<'a, 'n> Printer<'a, 'n> {
             Inst::StackSave => return "stacksave".into(),
             Inst::StackRestore(_) => "stackrestore".into(),
             Inst::Fma(..) => "fma".into(),
+            Inst::Pair(..) => "pair".into(),
             Inst::Overflows(it, a, _) => {
                 format!(
                     "{}{}o{}",

@@ -11,8 +11,12 @@ impl<'a> Writer<'a> {
     pub fn new(func: &'a mut Function) -> Writer<'a> {
         Writer {
             func,
-            body: Vec::with_capacity(120),
+            body: Vec::new(),
         }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.body.is_empty()
     }
 
     /// Places a value that exists already.
@@ -30,6 +34,7 @@ impl<'a> Writer<'a> {
     /// Writes the body of `block` anew: `visit` keeps each value or puts others in its place.
     #[inline]
     pub fn rewrite(&mut self, block: Block, mut visit: impl FnMut(&mut Self, Value)) {
+        self.body.reserve(self.func[block].body.len() + 8);
         for at in self.func[block].body.positions() {
             let value = self.func.lists[at];
             self.func.loc = self.func.values[value].loc;

@@ -4,8 +4,7 @@ use std::sync::Arc;
 
 use super::host::Export;
 use super::thread::{self, Storage};
-use crate::arch::host;
-use crate::image::SymbolInfo;
+use crate::image::{Routine, SymbolInfo};
 
 #[derive(Clone)]
 pub(super) enum Address {
@@ -37,7 +36,7 @@ impl Address {
     /// Of the routine through which generated code finds a thread-local.
     pub fn of_routine(symbol: &SymbolInfo) -> Option<Address> {
         let locate = Address::Fixed(thread::locate as *const () as usize);
-        (*symbol.name == *host::THREAD_HELPER.as_bytes()).then_some(locate)
+        (*symbol.name == *Routine::ThreadAddress.name().as_bytes()).then_some(locate)
     }
 
     pub fn for_this_thread(&self) -> *mut u8 {

@@ -132,8 +132,8 @@ pub(super) fn link(
 fn name_routines(image: &mut Image) {
     let named = image.symbols.len();
     for reloc in image.functions.iter_mut().flat_map(|code| &mut code.relocs) {
-        if let RelocTarget::Runtime(name) = reloc.target {
-            let name = name.as_bytes();
+        if let RelocTarget::Runtime(routine) = reloc.target {
+            let name = routine.name().as_bytes();
             let known = image
                 .symbols
                 .iter()

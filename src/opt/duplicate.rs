@@ -42,7 +42,9 @@ pub(super) fn duplicate(func: &mut Function, requests: &[Request]) -> bool {
     for (request, copy) in requests.iter().zip(copies) {
         func.redirect(request.edge, copy);
     }
-    ssa::construct(func);
+    if !func.vars.is_empty() {
+        ssa::construct(func);
+    }
     true
 }
 

@@ -1,7 +1,8 @@
 //! The passes over the IR. They know nothing of any machine but its costs.
 //!
 //! Each says whether it has left something to clean up, and the pipeline then [`sweep`]s. So
-//! every pass but the first finds no copies, no dead values and no code in unreachable blocks.
+//! every pass after `promote` finds no copies and no code in unreachable blocks. The input's own dead
+//! values stay until the first sweep, or until selection passes them by.
 
 mod bounds;
 mod builtins;
@@ -56,6 +57,14 @@ impl Outcome {
     pub const UNCHANGED: Outcome = Outcome::rewritten(false);
     /// Instructions have moved, but each is what it was.
     const REARRANGED: Outcome = Outcome::UNCHANGED;
+
+    /// It has left copies, but nothing that another pass could build on.
+    const fn tidied(is_changed: bool) -> Outcome {
+        Outcome {
+            needs_sweep: is_changed,
+            opens_work: false,
+        }
+    }
 
     const fn rewritten(is_changed: bool) -> Outcome {
         Outcome {

@@ -1,7 +1,8 @@
 //! Replaces variables with values and block parameters (Cytron and others' SSA construction).
 //!
 //! A variable gets a parameter at each join in the iterated dominance frontier of its assignments,
-//! if it is live there. One walk down the dominator tree then renames all variables together.
+//! if it is live there. One walk down the dominator tree then renames all variables together, and
+//! leaves no copies.
 
 use crate::base::{IdVec, List, Pool};
 use crate::ir::analysis::{Cfg, Dominators};
@@ -52,13 +53,25 @@ struct Marks {
 }
 
 pub(super) fn construct(func: &mut Function) {
-    if func.vars.is_empty() {
-        return;
+    let mut sites = Vec::new();
+    for &block in func.cfg().order.iter().filter(|_| !func.vars.is_empty()) {
+        let is_site = |&&it: &&Value| matches!(func[it], Inst::Get(_) | Inst::Set(..));
+        sites.extend(
+            func.body(block)
+                .iter()
+                .filter(is_site)
+                .map(|&it| (block, it)),
+        );
     }
+    construct_from(func, &sites);
+}
+
+/// `sites` has every `Get` and `Set` in reverse postorder, and may have other values.
+pub(super) fn construct_from(func: &mut Function, sites: &[(Block, Value)]) {
     let (cfg, dominators) = (&*func.cfg(), &*func.dominators());
     let has_joins = cfg.order.iter().any(|&block| cfg.preds(block).len() > 1);
-    let mut joins = if has_joins {
-        find_joins(func, cfg, dominators)
+    let mut joins = if has_joins && !sites.is_empty() {
+        find_joins(func, cfg, dominators, sites)
     } else {
         Vec::new()
     };
@@ -74,23 +87,31 @@ pub(super) fn construct(func: &mut Function) {
     }
     rename(func, dominators, |block| &vars[joined[block]]);
     func.vars.clear();
+    if cfg.order.len() < func.block_count() {
+        (func.blocks().filter(|&it| !cfg.is_reachable(it))).for_each(|it| func.clear_block(it));
+    }
 }
 
 /// The blocks that need a parameter, each with its variable.
-fn find_joins(func: &Function, cfg: &Cfg, dominators: &Dominators) -> Vec<(Block, Var)> {
+fn find_joins(
+    func: &Function,
+    cfg: &Cfg,
+    dominators: &Dominators,
+    mentions: &[(Block, Value)],
+) -> Vec<(Block, Var)> {
     let mut chains = Chains(Vec::with_capacity(func.block_count() * 4));
     let mut sites = IdVec::filled(func.vars.len(), Sites::default());
     let mut frontiers = IdVec::<Block, Chain>::filled(func.block_count(), None);
-    for &block in &cfg.order {
-        for &value in func.body(block) {
-            match func[value] {
-                Inst::Set(var, _) => _ = chains.push(&mut sites[var].sets, block),
-                Inst::Get(var) if chains.latest(sites[var].sets) != Some(block) => {
-                    chains.push(&mut sites[var].gets, block);
-                }
-                _ => {}
+    for &(block, value) in mentions {
+        match func[value] {
+            Inst::Set(var, _) => _ = chains.push(&mut sites[var].sets, block),
+            Inst::Get(var) if chains.latest(sites[var].sets) != Some(block) => {
+                chains.push(&mut sites[var].gets, block);
             }
+            _ => {}
         }
+    }
+    for &block in cfg.order.iter().filter(|&&it| cfg.preds(it).len() > 1) {
         for pred in cfg.preds(block) {
             let mut runner = Some(pred.block);
             while let Some(at) = runner.filter(|_| runner != dominators.parent(block))
@@ -165,10 +186,15 @@ fn rename<'a>(func: &mut Function, dominators: &Dominators, joined: impl Fn(Bloc
                 Inst::Set(var, new) => {
                     undo.push((block, var, current[var].replace(func.resolve(new))))
                 }
-                _ => return true,
+                Inst::Copy(original) => func[value] = Inst::Copy(func.resolve(original)),
+                _ => {
+                    func.map_operands(value, |func, it| func.resolve(it));
+                    return true;
+                }
             }
             false
         });
+        func.map_exit_uses(block, |func, it| func.resolve(it));
         for at in func[block].edges.positions() {
             for &var in joined(func.edge(at).target) {
                 let arg = read(func, current[var], var);

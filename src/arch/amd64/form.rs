@@ -132,7 +132,7 @@ mod tables {
     ];
 
     /// By [`FloatOp`], single and double.
-    pub const FLOAT: [[Form; 2]; 10] = [
+    pub const FLOAT: [[Form; 2]; 11] = [
         [form(Addss_xmm_xmmm32, "addss"), form(Addsd_xmm_xmmm64, "addsd")],
         [form(Subss_xmm_xmmm32, "subss"), form(Subsd_xmm_xmmm64, "subsd")],
         [form(Mulss_xmm_xmmm32, "mulss"), form(Mulsd_xmm_xmmm64, "mulsd")],
@@ -143,10 +143,11 @@ mod tables {
         [form(Xorps_xmm_xmmm128, "xorps"); 2],
         [form(Orps_xmm_xmmm128, "orps"); 2],
         [form(Andnps_xmm_xmmm128, "andnps"); 2],
+        [form(Unpcklps_xmm_xmmm128, "unpcklps"); 2],
     ];
 
     /// The same, with a destination of their own.
-    pub const FLOAT_AVX: [[Form; 2]; 10] = [
+    pub const FLOAT_AVX: [[Form; 2]; 11] = [
         [form(VEX_Vaddss_xmm_xmm_xmmm32, "vaddss"), form(VEX_Vaddsd_xmm_xmm_xmmm64, "vaddsd")],
         [form(VEX_Vsubss_xmm_xmm_xmmm32, "vsubss"), form(VEX_Vsubsd_xmm_xmm_xmmm64, "vsubsd")],
         [form(VEX_Vmulss_xmm_xmm_xmmm32, "vmulss"), form(VEX_Vmulsd_xmm_xmm_xmmm64, "vmulsd")],
@@ -157,6 +158,7 @@ mod tables {
         [form(VEX_Vxorps_xmm_xmm_xmmm128, "vxorps"); 2],
         [form(VEX_Vorps_xmm_xmm_xmmm128, "vorps"); 2],
         [form(VEX_Vandnps_xmm_xmm_xmmm128, "vandnps"); 2],
+        [form(VEX_Vunpcklps_xmm_xmm_xmmm128, "vunpcklps"); 2],
     ];
 
     /// By `BmiOp`.

@@ -73,6 +73,8 @@ pub(crate) enum FloatOp {
     Xor,
     Or,
     AndNot,
+    /// The low single of each.
+    Pair,
 }
 
 /// A comparison of floats that gives all ones or all zeros, as it is encoded.
@@ -140,6 +142,7 @@ pub(crate) enum Transfer {
     FloatResize {
         to: Ty,
     },
+    HighSingle,
     Sqrt(Ty),
     Round(Ty, Rounding),
     Count(Count, Width),

@@ -11,7 +11,6 @@ use crate::image::{Code, Field, Machine, Reloc, RelocKind, RelocTarget, Symbol, 
 pub(crate) const MACHINE: &Machine = &super::MACHINE;
 
 /// The routine that turns a thread-local's descriptor into its address.
-pub(crate) const THREAD_HELPER: &str = "__tls_get_addr";
 
 pub(crate) fn prepare_encoder() {
     forwarder(Symbol::new(0), Symbol::new(0), 0);

@@ -14,7 +14,7 @@ pub(super) mod sysv;
 
 use crate::codegen::{Selector, Target};
 use crate::image::{Cfi, DwarfReg, Machine, Processor};
-use crate::ir::{Function, Value, Width, Writer};
+use crate::ir::{Function, Inst, UnaryOp, Value, Width, Writer};
 use crate::machine::{Costs, Features, PReg};
 
 #[derive(Clone, Copy, Debug)]
@@ -67,12 +67,20 @@ impl Target for Amd64 {
         isel::pair_overflows(func);
     }
 
+    #[inline]
+    fn may_expand(func: &Function, value: Value) -> bool {
+        matches!(func[value], Inst::Blit { .. })
+    }
+
     fn expand(out: &mut Writer, value: Value) -> bool {
         expand::expand(out, value)
     }
 
     fn alias(func: &Function, value: Value) -> Option<Value> {
-        super::alias_of_loose_words(func, value)
+        match func[value] {
+            Inst::Unary(UnaryOp::LowSingle, pair) => Some(pair),
+            _ => super::alias_of_loose_words(func, value),
+        }
     }
 
     fn select(selector: &mut Selector<Self>, value: Value) {

@@ -72,9 +72,14 @@ impl Target for Arm64 {
                 !func.ty(value).is_float()
             }
             Inst::Binary(MulHigh | UMulHigh, ..) => func.ty(value) == Ty::Word,
+            Inst::Pair(..) | Inst::Unary(UnaryOp::LowSingle | UnaryOp::HighSingle, _) => true,
             Inst::Overflows(it, ..) => it.op == Mul || !it.is_signed,
             _ => false,
         }
+    }
+
+    fn may_expand(func: &Function, value: Value) -> bool {
+        risc::may_expand(func, value)
     }
 
     fn expand(out: &mut Writer, value: Value) -> bool {

@@ -196,3 +196,13 @@ impl<T: Isa> Selector<'_, T> {
         self.emit(inst);
     }
 }
+
+#[inline]
+pub(in crate::arch) fn may_expand(func: &ir::Function, value: Value) -> bool {
+    match func[value] {
+        ir::Inst::Load { address, .. } | ir::Inst::Store { address, .. } => {
+            func[address].is_constant()
+        }
+        inst => matches!(inst, ir::Inst::Blit { .. } | ir::Inst::Alloc(_)),
+    }
+}

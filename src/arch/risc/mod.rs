@@ -10,7 +10,7 @@ mod isel;
 use std::fmt::Debug;
 
 pub(super) use emit::{Emitter, Link};
-pub(super) use isel::expand;
+pub(super) use isel::{expand, may_expand};
 
 use crate::codegen::regalloc::Location;
 use crate::codegen::{Arrival, Callee, Label, Opd, Target};

@@ -7,6 +7,7 @@ use crate::arch::reg;
 use crate::arch::risc::{Isa, Transfer, fits};
 use crate::codegen::regalloc::Location;
 use crate::codegen::{Callee, Label, Target, TlsModel};
+use crate::image::Routine;
 use crate::image::{Field::*, Reach::*, RelocKind, RelocTarget};
 use crate::ir::{Symbol, Ty, Width};
 use crate::machine::{Class, PReg};
@@ -161,7 +162,7 @@ impl Isa for Rv64 {
             TlsModel::GeneralDynamic => {
                 out.relative(to, THREAD_DESCRIPTOR, target, 0);
                 out.add_low(to);
-                return out.call_target(RelocTarget::Runtime("__tls_get_addr"), true);
+                return out.call_target(RelocTarget::Runtime(Routine::ThreadAddress), true);
             }
         }
         out.binary(form::ADD[1], to, to, TP);

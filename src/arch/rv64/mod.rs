@@ -72,12 +72,17 @@ impl Target for Rv64 {
         use {BinaryOp::*, UnaryOp::*};
         match func[value] {
             Inst::Unary(ByteSwap | CountLeadingZeros | CountTrailingZeros | CountOnes, _) => true,
+            Inst::Pair(..) | Inst::Unary(LowSingle | HighSingle, _) => true,
             Inst::Unary(Floor | Ceil | RoundToZero | RoundToEven, _) => true,
             Inst::Binary(RotateLeft | RotateRight | UMin | UMax, ..) | Inst::Overflows(..) => true,
             Inst::Binary(Min | Max, ..) | Inst::Unary(Abs, _) => !func.ty(value).is_float(),
             Inst::Binary(MulHigh | UMulHigh, ..) => func.ty(value) == Ty::Word,
             _ => false,
         }
+    }
+
+    fn may_expand(func: &Function, value: Value) -> bool {
+        risc::may_expand(func, value)
     }
 
     fn expand(out: &mut Writer, value: Value) -> bool {

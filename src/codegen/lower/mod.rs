@@ -11,7 +11,7 @@ mod term;
 use std::cell::RefCell;
 
 use super::Target;
-use crate::ir::{BinaryOp, Inst, UnaryOp, Value, Writer};
+use crate::ir::{BinaryOp, Inst, Ty, UnaryOp, Value, Writer};
 use crate::machine::Features;
 pub(crate) use term::Term;
 
@@ -47,6 +47,9 @@ pub(crate) fn portably(out: &mut Writer, value: Value) -> Value {
         Inst::Unary(op @ (UnaryOp::SaturateToSigned | UnaryOp::SaturateToUnsigned), a) => {
             float::saturate(op, term(a), ty)
         }
+        Inst::Unary(UnaryOp::LowSingle, a) => term(a),
+        Inst::Unary(UnaryOp::HighSingle, a) => term(a).bits() >> 32,
+        Inst::Pair(low, high) => term(high).to(Ty::Long) << 32 | term(low),
         Inst::Unary(op, a) if ty.is_float() => float::round(op, term(a)),
         Inst::Unary(op, a) => integer::unary(op, term(a)),
         Inst::Binary(BinaryOp::CopySign, a, b) => float::copy_sign(term(a), term(b)),

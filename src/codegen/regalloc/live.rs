@@ -65,6 +65,8 @@ struct Local {
     span: Span,
     /// The latest of its uses in other blocks.
     far_use: Option<u32>,
+    /// It is a parameter or an argument.
+    is_on_edge: bool,
 }
 
 #[derive(Clone, Copy)]
@@ -115,6 +117,13 @@ impl Liveness {
         }
     }
 
+    /// Whether an instruction defines it, and no other block uses it.
+    #[inline]
+    pub fn is_brief(&self, vreg: VReg) -> bool {
+        let local = &self.locals[vreg];
+        local.far_use.is_none() && !local.is_on_edge
+    }
+
     fn scan(&mut self, func: &Function) {
         self.locals.reset(func.vregs.len(), Local::default());
         self.far_uses.clear();
@@ -124,9 +133,11 @@ impl Liveness {
                 block: Some(block),
                 span: Span { start, end },
                 far_use: None,
+                is_on_edge: false,
             };
             for &param in &func.params[info.params] {
                 self.locals[param] = defined(whole.start, whole.start);
+                self.locals[param].is_on_edge = true;
             }
             for inst in info.insts.positions() {
                 let (read, write, next) = (reading(inst), writing(inst), reading(inst + 1));
@@ -161,6 +172,7 @@ impl Liveness {
                 for &arg in func.args[edge.args].iter().flatten() {
                     if func.vregs[arg].constant.is_none() {
                         self.add_use(arg, block, whole.end);
+                        self.locals[arg].is_on_edge = true;
                     }
                 }
             }

@@ -9,6 +9,9 @@
 //!    plan where it can, and splits a web wherever a call, a fixed operand or pressure demands.
 //! 5. `spill` reconciles the two ends of each edge, picks the cheaper place for each web's stores,
 //!    and shares the spill slots.
+//!
+//! Most webs are *brief*: they never leave one block. At `-O0` those get no home, and the plan leaves
+//! the walk a few registers for them.
 
 mod check;
 mod live;
@@ -20,7 +23,7 @@ mod web;
 
 pub(crate) use check::check;
 
-use crate::base::{List, Pool, id};
+use crate::base::{Level, List, Pool, id};
 use crate::codegen::mach::{Function, VReg};
 use crate::machine::{PReg, RegSet, Registers};
 
@@ -76,7 +79,7 @@ pub(crate) struct Allocator {
 }
 
 impl Allocator {
-    pub fn run(&mut self, func: &Function, registers: &Registers) {
+    pub fn run(&mut self, func: &Function, registers: &Registers, level: Level) {
         let Allocator {
             liveness,
             webs,
@@ -85,8 +88,8 @@ impl Allocator {
             result,
         } = self;
         liveness.compute(func);
-        webs.build(func, liveness);
-        planner.prepare(func, registers);
+        webs.build(func, liveness, level);
+        planner.prepare(func, registers, level);
         walk::walk(func, registers, webs, planner, trace, result);
         spill::finish(func, registers, webs, trace, result);
     }

@@ -9,7 +9,7 @@ use std::ops::{Index, IndexMut};
 
 use super::live::{Liveness, Point, Span, extend, reading};
 use super::{Location, Spill};
-use crate::base::{Id, IdVec, List, Pool};
+use crate::base::{Id, IdVec, Level, List, Pool};
 use crate::codegen::mach::{Constraint, Function, Role, VReg};
 use crate::machine::{Class, PReg, RegSet};
 
@@ -20,6 +20,8 @@ pub(super) type Web = VReg;
 pub(super) struct WebInfo {
     pub class: Class,
     pub is_constant: bool,
+    /// It is a constant, or it stays within one block.
+    pub is_brief: bool,
     pub spans: List,
     /// The spans that the walk has not left behind.
     ahead: List,
@@ -52,6 +54,8 @@ struct Kept {
 #[derive(Default)]
 pub(super) struct Webs {
     leaders: IdVec<VReg, Web>,
+    /// Those that are not their own leaders.
+    followers: Vec<VReg>,
     infos: IdVec<Web, WebInfo>,
     spans: Pool<Span>,
     /// How many more spans joins may look at. It keeps coalescing linear.
@@ -66,15 +70,16 @@ pub(super) struct Webs {
 }
 
 impl Webs {
-    pub fn build(&mut self, func: &Function, liveness: &mut Liveness) {
+    pub fn build(&mut self, func: &Function, liveness: &mut Liveness, level: Level) {
         std::mem::swap(&mut self.spans, &mut liveness.spans);
         self.leaders.clear();
+        self.leaders.extend(func.vregs.ids());
         self.infos.clear();
-        for (vreg, info) in func.vregs.entries() {
-            self.leaders.push(vreg);
-            self.infos.push(WebInfo {
+        self.infos
+            .extend(func.vregs.entries().map(|(vreg, info)| WebInfo {
                 class: info.class,
                 is_constant: info.constant.is_some(),
+                is_brief: liveness.is_brief(vreg),
                 spans: liveness.of[vreg],
                 ahead: liveness.of[vreg],
                 home: None,
@@ -86,8 +91,7 @@ impl Webs {
                 is_rebound: false,
                 is_joined: false,
                 has_kept_members: false,
-            });
-        }
+            }));
         let resumed = (0..func.insts.len()).filter(|&at| func.insts[at].may_return_twice);
         self.resumptions.clear();
         self.resumptions.extend(resumed.map(reading));
@@ -95,8 +99,10 @@ impl Webs {
         self.slot_count = func.vregs.len();
         self.budget = 64 * func.insts.len();
         self.join_along_edges(func);
-        self.join_tied(func);
-        for vreg in func.vregs.ids() {
+        if level == Level::O2 {
+            self.join_tied(func);
+        }
+        while let Some(vreg) = self.followers.pop() {
             self.leaders[vreg] = self.find(vreg);
         }
         for kept in &mut self.kept {
@@ -115,7 +121,7 @@ impl Webs {
                 .filter(|&(param, _)| !self[param].spans.is_empty());
             pairs.extend(used.filter_map(|(param, arg)| Some((edge.frequency, param, arg?))));
         }
-        pairs.sort_by(|a, b| b.0.total_cmp(&a.0));
+        pairs.sort_by_key(|it| std::cmp::Reverse(it.0.to_bits()));
         for (_, param, arg) in pairs.drain(..) {
             self.join(param, arg);
         }
@@ -168,9 +174,11 @@ impl Webs {
             spans,
             ahead: spans,
             partner,
+            is_brief: self[a].is_brief && self[b].is_brief,
             ..self[leader]
         };
         self.leaders[other] = leader;
+        self.followers.push(other);
         true
     }
 

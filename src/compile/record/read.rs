@@ -15,7 +15,7 @@ use crate::compile::{Destination, check_options};
 use crate::image::write::elf::{RECORD_SECTION, read_sections};
 use crate::image::{
     Binding, Body, Cfi, Code, Contents, Data, Datum, DebugInfo, DwarfReg, Image, Reloc,
-    RelocTarget, Section, SectionFlags, SourcePosition, Symbol, SymbolInfo, SymbolKind,
+    RelocTarget, Routine, Section, SectionFlags, SourcePosition, Symbol, SymbolInfo, SymbolKind,
 };
 use crate::ir::{AbiType, Aggregate, Member, MemberKind, Prototype};
 
@@ -235,7 +235,7 @@ impl Reader<'_> {
                 }
                 format::Target::Code => RelocTarget::Code,
                 format::Target::Literals => RelocTarget::Literals,
-                format::Target::ThreadHelper => RelocTarget::Runtime(host::THREAD_HELPER),
+                format::Target::ThreadHelper => RelocTarget::Runtime(Routine::ThreadAddress),
             };
             (it.offset <= bytes.size.checked_sub(4)?).then_some(Reloc {
                 offset: it.offset,

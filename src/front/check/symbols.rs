@@ -18,7 +18,7 @@ pub(super) struct SymbolTable {
 #[derive(Clone, Copy, Default)]
 pub(super) struct Facts {
     /// The name in the definition that counts, and its index among the functions or the data.
-    pub definition: Option<(Place, usize)>,
+    pub definition: Option<(Place, u32)>,
     /// The first use without `thread`, and the first with.
     uses: [Option<Place>; 2],
 }
@@ -26,7 +26,9 @@ pub(super) struct Facts {
 impl SymbolTable {
     /// Where a defined symbol is among the functions or the data.
     pub fn definition_index(&self, symbol: Symbol) -> usize {
-        self.facts[symbol].definition.map_or(0, |(_, index)| index)
+        self.facts[symbol]
+            .definition
+            .map_or(0, |(_, index)| index as usize)
     }
 }
 
@@ -88,7 +90,7 @@ impl Declarations {
         for (symbol, _) in self.module.symbols.entries().filter(|it| is_void(it.1)) {
             let Facts { definition, uses } = self.symbols.facts[symbol];
             if let Some(place) = uses[0].or(uses[1]).or(definition.map(|it| it.0)) {
-                self.log.file = place.file;
+                self.log.file = place.file as usize;
                 (self.log).error(|| {
                     Problem::new(
                         place.span,
@@ -123,7 +125,7 @@ impl Declarations {
             } else if let Some(place) = definition.map(|it| it.0).or(uses[0]).or(uses[1]) {
                 let message =
                     format!("this name {reason}, so assembly cannot spell it; an object can");
-                self.log.file = place.file;
+                self.log.file = place.file as usize;
                 self.log.error(|| Problem::new(place.span, message));
             }
         }
@@ -153,7 +155,7 @@ impl Declarations {
         };
         let message = format!("`${}` {fault}", info.name.escape_ascii());
         let problem = Problem::new(misuse.span, message).help(help);
-        self.log.file = misuse.file;
+        self.log.file = misuse.file as usize;
         self.log.error(|| problem.related(evidence, label));
     }
 
@@ -197,7 +199,7 @@ impl Declarations {
         let info = &mut self.module.symbols[symbol];
         let facts = &mut self.symbols.facts[symbol];
         if let Some((earlier, _)) = facts.definition {
-            let is_elsewhere = earlier.file != self.log.file;
+            let is_elsewhere = earlier.file as usize != self.log.file;
             match (info.binding, binding) {
                 (Binding::Common, Binding::Common) => {}
                 (_, Binding::Weak) | (Binding::Global, Binding::Common) if is_elsewhere => return,
@@ -209,7 +211,7 @@ impl Declarations {
                 }
             }
         }
-        facts.definition = Some((self.log.place(name.span), index));
+        facts.definition = Some((self.log.place(name.span), index as u32));
         (info.kind, info.binding, info.section) = (kind, binding, section);
         info.hidden |= linkage.hidden.is_some();
         let is_implied = |it| self.module.sections[it].has(SectionFlags::THREAD_LOCAL);

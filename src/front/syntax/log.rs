@@ -55,7 +55,7 @@ pub(crate) fn quote(token: &[u8]) -> String {
 /// A span in any of the sources.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct Place {
-    pub file: usize,
+    pub file: u32,
     pub span: Span,
 }
 
@@ -104,7 +104,7 @@ impl Problem {
         self.0
             .related
             .iter_mut()
-            .for_each(|(place, _)| place.file = file);
+            .for_each(|(place, _)| place.file = file as u32);
         self
     }
 
@@ -152,7 +152,7 @@ impl Log {
     }
 
     pub fn place(&self, span: Span) -> Place {
-        let file = self.file;
+        let file = self.file as u32;
         Place { file, span }
     }
 
@@ -195,7 +195,8 @@ fn describe(
         severity,
         message: it.message,
         place: Some(excerpt(file, it.span)),
-        related: (it.related).map(|(place, label)| (excerpt(place.file, place.span), label)),
+        related: (it.related)
+            .map(|(place, label)| (excerpt(place.file as usize, place.span), label)),
         help: it.help,
     };
     problems.into_iter().map(describe).collect()

@@ -12,7 +12,7 @@ impl<'s> Scanner<'s> {
             let span = self.name(b':', what)?.span;
             return Ok((AbiType::Aggregate(span), span));
         }
-        let word = self.word();
+        let word = self.short_word();
         let scalar = match word.key {
             W => AbiType::Base(Ty::Word),
             L => AbiType::Base(Ty::Long),

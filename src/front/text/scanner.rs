@@ -210,6 +210,17 @@ impl<'s> Scanner<'s> {
         self.letters(self.at)
     }
 
+    /// The same, and faster for one letter before one blank.
+    #[inline(always)]
+    pub fn short_word(&mut self) -> Word {
+        if is(IN_NAME, self.peek()) && self.byte(self.at + 1) == b' ' {
+            let (key, span) = (Key(self.peek().into()), Span::new(self.at, self.at + 1));
+            self.resume(self.at + 2);
+            return Word { key, span };
+        }
+        self.word()
+    }
+
     /// Takes the next token if it is this keyword.
     #[inline]
     pub fn eat_word(&mut self, key: Key) -> Option<Span> {

@@ -254,6 +254,7 @@ impl Verifier<'_> {
                     && of(a) == of(b)
                     && matches!(it.op, BinaryOp::Add | BinaryOp::Sub | BinaryOp::Mul)
             }
+            Inst::Pair(a, b) => ty == Ty::Double && [a, b].map(of) == [Ty::Single; 2],
             Inst::Fma(a, b, c) => ty.is_float() && [a, b, c].map(of) == [ty; 3],
             Inst::Atomic {
                 width,
@@ -318,6 +319,7 @@ fn unary_fits(op: UnaryOp, from: Ty, to: Ty) -> bool {
         SignExtend8 | ZeroExtend8 | SignExtend16 | ZeroExtend16 => from == Ty::Word && is_int(to),
         SignExtend32 | ZeroExtend32 => (from, to) == (Ty::Word, Ty::Long),
         Truncate => (from, to) == (Ty::Long, Ty::Word),
+        LowSingle | HighSingle => (from, to) == (Ty::Double, Ty::Single),
         FloatResize => from.is_float() && to.is_float() && from != to,
         FloatToSigned | FloatToUnsigned | SaturateToSigned | SaturateToUnsigned => {
             from.is_float() && is_int(to)

@@ -29,11 +29,13 @@ pub(crate) struct VariadicAreas {
     pub stack: Value,
 }
 
-/// `expand` may write other instructions in the place of a value, and then returns true.
+/// `expand` may write other instructions in the place of a value that it `may_expand`, and then
+/// returns true.
 pub(crate) fn bind(
     func: &mut Function,
     convention: &Convention,
     plans: &Plans,
+    may_expand: impl Fn(&Function, Value) -> bool,
     expand: impl Fn(&mut Writer, Value) -> bool,
 ) -> Bound {
     let mut area = || func.slots.push(SlotInfo { size: 0, align: 16 });
@@ -65,6 +67,18 @@ pub(crate) fn bind(
     });
 
     for block in out.func.blocks() {
+        let func = &*out.func;
+        let is_work = |&value: &Value| match func[value] {
+            Inst::Call(signature, _) => plans[signature].stack_align > 0,
+            Inst::VaStart(_) | Inst::VaArg(_) => true,
+            _ => may_expand(func, value),
+        };
+        if out.is_empty()
+            && !matches!(func[block].exit, Exit::TailCall(..))
+            && !func.body(block).iter().any(is_work)
+        {
+            continue;
+        }
         out.rewrite(block, |out, value| match (out.func[value], areas) {
             (Inst::Call(signature, operands), _) if plans[signature].stack_align > 0 => {
                 out.func[value] =

@@ -2,7 +2,7 @@
 
 use super::Simplifier;
 use crate::ir::UnaryOp::{self, *};
-use crate::ir::{BinaryOp, Inst, Ty, Value, Width};
+use crate::ir::{Access, BinaryOp, Inst, Ty, Value, Width};
 
 impl Simplifier<'_> {
     /// The low bits of `value` as a `ty`, with zeros above them if that is wider.
@@ -16,7 +16,19 @@ impl Simplifier<'_> {
             return self.rewrite_extension(width, signed, ty, a);
         }
         Some(match (op, self.func[a]) {
-            (Cast | Truncate, Inst::Undefined) => self.func.constant(Inst::Undefined, ty),
+            (LowSingle, Inst::Pair(half, _)) | (HighSingle, Inst::Pair(_, half)) => half,
+            (
+                LowSingle | HighSingle,
+                Inst::Load {
+                    address, offset, ..
+                },
+            ) if self.memory.holds(a, address, offset, 8) => {
+                let offset = offset + if op == LowSingle { 0 } else { 4 };
+                self.load_anew(Access::plain(Width::Word), address, offset, ty, None)
+            }
+            (Cast | Truncate | LowSingle | HighSingle, Inst::Undefined) => {
+                self.func.constant(Inst::Undefined, ty)
+            }
             (Neg | Cast | ByteSwap, Inst::Unary(inner, x)) if inner == op => x,
             (Neg, Inst::Binary(BinaryOp::Sub, x, y)) if !ty.is_float() => {
                 self.binary(BinaryOp::Sub, y, x)
@@ -46,6 +58,16 @@ impl Simplifier<'_> {
             (UnsignedToFloat, _) if self.is_non_negative(a) => self.unary(SignedToFloat, ty, a),
             _ => return None,
         })
+    }
+
+    pub(super) fn rewrite_pair(&mut self, low: Value, high: Value) -> Option<Value> {
+        match (self.func[low], self.func[high]) {
+            (Inst::Bits(low), Inst::Bits(high)) => {
+                Some(self.func.bits(high << 32 | low, Ty::Double))
+            }
+            (Inst::Unary(LowSingle, a), Inst::Unary(HighSingle, b)) if a == b => Some(a),
+            _ => None,
+        }
     }
 
     /// A truncation that looks no deeper, so that a long chain of sums is not followed.

@@ -7,7 +7,8 @@ use super::Simplifier;
 use crate::base::{IdVec, List, Pool};
 use crate::ir::analysis::Pred;
 use crate::ir::{
-    Access, BinaryOp, Block, Function, Inst, Mode, Slot, Symbol, Ty, UnaryOp, Value, displace,
+    Access, BinaryOp, Block, Function, Inst, Mode, Slot, Symbol, Ty, UnaryOp, Value, Width,
+    displace,
 };
 
 /// The oldest entry goes when there are more.
@@ -30,6 +31,14 @@ struct Extent {
 }
 
 impl Extent {
+    #[inline]
+    fn covers(&self, other: &Extent) -> bool {
+        let skipped = i64::from(other.offset) - i64::from(self.offset);
+        self.base == other.base
+            && skipped >= 0
+            && skipped + i64::from(other.size) <= self.size.into()
+    }
+
     #[inline]
     fn may_overlap(&self, other: &Extent) -> bool {
         let end = |it: &Extent| i64::from(it.offset) + i64::from(it.size);
@@ -278,23 +287,50 @@ impl Simplifier<'_> {
         existing: Option<Value>,
     ) -> Value {
         let extent = self.extent(address, offset, access.width.bytes());
+        let mut known = self.memory.known.iter().rev();
+        let Some(&found) = known.find(|it| it.extent.covers(&extent)) else {
+            return self.load_anew(access, extent.base, extent.offset, ty, existing);
+        };
+        let (mut value, skipped) = (found.value, extent.offset - found.extent.offset);
+        // Taking part of a load costs as much as loading that part.
+        if found.extent != extent && matches!(self.func[value], Inst::Load { .. }) {
+            return self.load_anew(access, extent.base, extent.offset, ty, existing);
+        }
+        if self.func.ty(value) == Ty::Double && access.width == Width::Word && skipped % 4 == 0 {
+            let half = [UnaryOp::LowSingle, UnaryOp::HighSingle][skipped as usize / 4];
+            value = self.unary(half, Ty::Single, value);
+        } else if skipped > 0 {
+            value = self.convert(value, Ty::int(self.func.ty(value).width()));
+            value = self.binary_with(BinaryOp::Shr, value, 8 * skipped as u64);
+        }
+        if access.width == ty.width() {
+            return self.convert(value, ty);
+        }
+        let word = self.convert(value, Ty::Word);
+        self.unary(UnaryOp::extend(access.width, access.signed), ty, word)
+    }
+
+    /// A load that is really made, from an address that has been taken apart.
+    pub(super) fn load_anew(
+        &mut self,
+        access: Access,
+        address: Value,
+        offset: i32,
+        ty: Ty,
+        existing: Option<Value>,
+    ) -> Value {
+        let size = access.width.bytes();
+        let extent = Extent {
+            base: address,
+            offset,
+            size,
+            object: self.object(address, offset, size),
+        };
         let inst = Inst::Load {
             access,
-            address: extent.base,
-            offset: extent.offset,
+            address,
+            offset,
         };
-        if let Some(&Known { value, .. }) = self
-            .memory
-            .known
-            .iter()
-            .find(|known| known.extent == extent)
-        {
-            if access.width == ty.width() {
-                return self.convert(value, ty);
-            }
-            let word = self.convert(value, Ty::Word);
-            return self.unary(UnaryOp::extend(access.width, access.signed), ty, word);
-        }
         let value = existing.unwrap_or_else(|| self.func.add(inst, ty));
         self.func[value] = inst;
         self.memory.read(&extent);

@@ -221,6 +221,7 @@ impl Simplifier<'_> {
             | Inst::Select(..)
             | Inst::Overflows(..)
             | Inst::Fma(..)
+            | Inst::Pair(..)
             | Inst::ThreadLocal(_)) => self.build(inst, self.func.ty(value), Some(value)),
             _ => self.visit_memory(value),
         };
@@ -354,6 +355,7 @@ impl Simplifier<'_> {
                 )?;
                 Some(self.func.bits(bits, ty))
             }
+            Inst::Pair(low, high) => self.rewrite_pair(low, high),
             Inst::Select(condition, then, otherwise) => {
                 self.rewrite_select(condition, then, otherwise)
             }

@@ -1,7 +1,7 @@
 //! Reading the input and writing the output.
 
 use std::fs::{self, File};
-use std::io::{self, Read, Write};
+use std::io::{self, Read, Seek, Write};
 use std::path::{Path, PathBuf};
 
 use atomic_write_file::AtomicWriteFile;
@@ -12,6 +12,8 @@ use super::Failure;
 
 /// As many links as Linux follows.
 const MOST_LINKS: usize = 40;
+/// Mapping a smaller file saves nothing.
+const SMALLEST_MAPPED: u64 = 1 << 18;
 
 /// The name of standard input and of standard output.
 pub fn standard_stream() -> &'static Path {
@@ -34,21 +36,22 @@ fn read(path: &Path) -> Result<Source<'static>, Failure> {
     } else {
         (path.to_string_lossy(), File::open(path))
     };
-    match file.and_then(read_within_limit) {
-        Ok(text) => Ok(Source::new(name.into_owned(), text)),
-        Err(error) => Err(Failure::Message(format!("cannot open '{name}': {error}"))),
-    }
+    (file.and_then(|it| read_within_limit(name.to_string(), it)))
+        .map_err(|error| Failure::Message(format!("cannot open '{name}': {error}")))
 }
 
 /// A stream has no size to look at first. The library refuses its one byte too many.
-fn read_within_limit(file: File) -> io::Result<Vec<u8>> {
+fn read_within_limit(name: String, mut file: File) -> io::Result<Source<'static>> {
     let (size, mut text) = (file.metadata()?.len(), Vec::new());
     if size > Source::LARGEST {
         return Err(io::Error::other("it is larger than the limit of 1 GiB"));
+    } else if size >= SMALLEST_MAPPED && file.stream_position()? == 0 {
+        // SAFETY: the command never writes an input, and its manual asks the same of others.
+        return unsafe { Source::mapped(name, &file) };
     }
     text.try_reserve_exact(size as usize)?;
     file.take(Source::LARGEST + 1).read_to_end(&mut text)?;
-    Ok(text)
+    Ok(Source::new(name, text))
 }
 
 /// Refuses an output that is one of the inputs, under whatever name.

@@ -13,6 +13,7 @@ use crate::codegen::mach::Constant;
 use crate::codegen::regalloc::Location;
 use crate::codegen::{Opd, TlsModel};
 use crate::image::RelocTarget;
+use crate::image::Routine;
 use crate::ir::{Symbol, Ty, Width};
 use crate::machine::{Class, Features, PReg};
 
@@ -357,6 +358,14 @@ impl Emitter<'_> {
                 let src = self.arg(src, width, operands);
                 return self.load_bits(dst, width, src);
             }
+            Transfer::HighSingle => {
+                let src = self.arg(src, Width::Long, operands);
+                let lanes = Arg::Imm(0x55, OpKind::Immediate8);
+                return self.put(
+                    form(Code::Pshufd_xmm_xmmm128_imm8, "pshufd"),
+                    &[long(dst), src, lanes],
+                );
+            }
             Transfer::SignExtend { from, to } => {
                 (form::SIGN_EXTEND[from as usize][wide(to)], to, from)
             }
@@ -494,7 +503,7 @@ impl Emitter<'_> {
             self.prefix(&[0x66, 0x66, 0x48]);
             return self.put(
                 CALL,
-                &[Arg::function(RelocTarget::Runtime("__tls_get_addr"))],
+                &[Arg::function(RelocTarget::Runtime(Routine::ThreadAddress))],
             );
         }
         self.load_bits(dst, Width::Long, Arg::ThreadPointer);

@@ -30,7 +30,7 @@ impl Selector<'_> {
         self.emit(inst);
     }
 
-    fn on_registers(
+    pub(super) fn on_registers(
         &mut self,
         op: FloatOp,
         ty: Ty,

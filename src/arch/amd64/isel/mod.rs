@@ -83,6 +83,7 @@ impl Selector<'_> {
                 self.touch_frame();
                 self.emit(X64::RestoreStack(mark));
             }
+            ir::Inst::Pair(low, high) => self.on_registers(FloatOp::Pair, ty, value, low, high),
             ir::Inst::Fma(a, b, c) => self.fma(value, a, b, c),
             ir::Inst::Binary(_, a, b) if let Some(overflow) = self.checked_by_exit(value) => {
                 self.keep_flags(overflow, value, a, b)
@@ -162,6 +163,10 @@ impl Selector<'_> {
             Abs => return self.mask_float(FloatOp::And, value, a, sign - 1),
             Neg => return self.in_place(UnaryOp::Neg, value, a),
             ByteSwap => return self.in_place(UnaryOp::ByteSwap, value, a),
+            HighSingle => {
+                let src = Src::Opd(self.read(a));
+                return self.transfer(Transfer::HighSingle, value, src);
+            }
             Cast => (Transfer::Bits(ty.width()), ty.width()),
             FloatResize => (Transfer::FloatResize { to: ty }, from.width()),
             FloatToSigned => (

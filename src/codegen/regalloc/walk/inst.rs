@@ -74,7 +74,9 @@ impl Walker<'_> {
             self.result.locations[position] = Location::Reg(reg);
             if !is_exit && self.webs.advance(web, next) {
                 self.occupy(reg, web, true);
-                self.store(reg, self.at + 1, Reason::StoreAtDefinition);
+                if !self.webs[web].is_brief {
+                    self.store(reg, self.at + 1, Reason::StoreAtDefinition);
+                }
             }
         }
         self.result.used |= claims.held;

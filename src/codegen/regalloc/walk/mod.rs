@@ -5,7 +5,8 @@
 //! leaves early touches no callee-saved register.
 //!
 //! The walk records a web's stores twice, after each definition and at each eviction. Which set is
-//! kept, if either, is decided when both have been weighed.
+//! kept, if either, is decided when both have been weighed. A brief web is only ever stored when it
+//! is evicted.
 
 mod entry;
 mod inst;
@@ -196,7 +197,11 @@ impl Walker<'_> {
 
     fn evict(&mut self, reg: PReg) {
         if self.dirty.contains(reg) {
-            self.store(reg, self.at, Reason::StoreAtEviction);
+            let reason = match self.webs[self.occupant(reg)].is_brief {
+                true => Reason::Needed,
+                false => Reason::StoreAtEviction,
+            };
+            self.store(reg, self.at, reason);
         }
         self.release(reg);
     }
@@ -227,11 +232,16 @@ impl Walker<'_> {
 
     /// Of the free registers in `allowed`, one that the plan has no use for just yet.
     fn spare(&self, allowed: RegSet) -> Option<PReg> {
+        let free = allowed - self.occupied;
+        if let Some(reg) = (free & self.planner.unplanned).first() {
+            return Some(reg);
+        } else if free.first().is_none_or(|only| free == only.into()) {
+            return free.first();
+        }
         let soon = Span {
             start: reading(self.at),
             end: reading(self.block_end.min(self.at + 8)),
         };
-        let free = allowed - self.occupied;
         free.preferring((free - self.registers.callee_saved) | self.result.used)
             .preferring(free - self.planner.reserved(soon))
             .preferring(free - self.registers.callee_saved)

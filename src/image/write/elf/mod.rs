@@ -171,7 +171,7 @@ impl Writer<'_> {
                 RelocTarget::Literals => *literals
                     .get_or_insert_with(|| self.point_at(self.layout.literals[part.symbol()])),
                 RelocTarget::Previous => self.point_at(Some(previous)),
-                RelocTarget::Runtime(name) => self.runtime(name),
+                RelocTarget::Runtime(routine) => self.runtime(routine.name()),
             };
             previous.offset = start.offset + u64::from(reloc.offset);
             let section = self.sections[start.section];

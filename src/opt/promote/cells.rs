@@ -1,32 +1,21 @@
-//! Turns stack slots into variables, field by field, and builds SSA.
+//! Promotes the slots that are accessed in several ways, field by field.
 //!
-//! A slot qualifies if its address is only ever loaded from, stored to or blitted, at constant
-//! offsets. It is cut into *cells* wherever a store begins or ends, so that a store always sets
-//! whole cells; a load shifts and joins the cells that it covers.
+//! Each is cut into *cells* wherever a store begins or ends, so that a store always sets whole
+//! cells. A load shifts and joins the cells that it covers.
 //!
 //! ```text
 //! storew %a, slot; storew %b, slot+4         set lo, %a; set hi, %b
 //! %x =l loadl slot                      =>   %x = extuw(lo) | extuw(hi) << 32
 //! ```
 
-use super::{Context, Outcome, ssa};
+use super::survey::{Shape, Survey, Touch, slot_of};
 use crate::base::{IdVec, List, Pool};
-use crate::ir::analysis::Cfg;
 use crate::ir::{BinaryOp, Function, Inst, Slot, Ty, UnaryOp, Value, Var, Width, Writer};
-
-/// A slot that is used further in stays in memory. Each byte has a bit in a [`Usage`].
-pub(super) const LARGEST_SLOT: u32 = 127;
-/// Front ends store more in a slot than they asked for, so slots grow, by up to this much in all.
-const MOST_GROWTH: u32 = 1 << 20;
 
 /// Sets of byte offsets within a slot.
 #[derive(Clone, Copy, Default)]
 struct Usage {
-    escapes: bool,
     is_blitted_to: bool,
-    is_accessed: bool,
-    /// How far the stores to it reach.
-    end: u32,
     store_bounds: u128,
     load_bounds: u128,
     written: u128,
@@ -42,146 +31,41 @@ struct Cell {
     var: Var,
 }
 
-pub(crate) fn promote(func: &mut Function, context: &Context) -> Outcome {
-    // The input has yet to be swept for the first time.
-    let mut changed = !func.is_swept;
-    if !func.slots.is_empty() {
-        let cfg = &*func.cfg();
-        let mut usage = survey(func, cfg);
-        // After `longjmp`, a slot has its latest value, which a register would not.
-        let stays = context.names_setjmp(func);
-        let mut growth = MOST_GROWTH;
-        for (usage, slot) in usage.iter_mut().zip(func.slots.iter_mut()) {
-            usage.escapes |= stays;
-            if let Some(rest) = growth.checked_sub(usage.end.saturating_sub(slot.size)) {
-                (slot.size, growth) = (slot.size.max(usage.end), rest);
-            }
-        }
-        let mut cells = Pool::with_capacity(func.slots.len());
-        func.vars.reserve(func.slots.len());
-        let slots = usage.iter().map(|usage| {
-            (usage.is_accessed && !usage.escapes).then(|| cut(func, usage, &mut cells))
-        });
-        let promoted = Promoted {
-            slots: slots.collect(),
-            cells,
-        };
-        if promoted.slots.iter().any(Option::is_some) {
-            changed = true;
-            let mut out = Writer::new(func);
-            for &block in &cfg.order {
-                out.rewrite(block, |out, value| promoted.rewrite(out, value));
-                out.finish(block);
-            }
-            // With no slots left, later runs have nothing to survey.
-            if usage.iter().all(|usage| !usage.escapes) {
-                func.slots.clear();
-            }
-        }
-    }
-    changed |= !func.vars.is_empty();
-    ssa::construct(func);
-    Outcome::rewritten(changed)
-}
-
-#[inline]
-fn slot_of(func: &Function, address: Value) -> Option<(Slot, i32)> {
-    if let Inst::Slot(slot, offset) = func[func.resolve(address)] {
-        Some((slot, offset))
-    } else {
-        None
-    }
-}
-
-/// Notes how each slot is used, folding constant offsets into slot addresses on the way.
-fn survey(func: &mut Function, cfg: &Cfg) -> IdVec<Slot, Usage> {
-    let mut usage = IdVec::filled(func.slots.len(), Usage::default());
-    let escape = |usage: &mut IdVec<Slot, Usage>, func: &Function, value| {
-        if let Some((slot, _)) = slot_of(func, value) {
-            usage[slot].escapes = true;
-        }
+pub(super) fn split(func: &mut Function, survey: &Survey) {
+    let is_mixed = |it: &&Touch| survey.slots[it.slot].shape == Shape::Mixed;
+    let mut touches: Vec<_> = survey.touches.iter().filter(is_mixed).collect();
+    let mut is_wanted = IdVec::filled(func.values.len(), false);
+    touches.iter().for_each(|it| is_wanted[it.by] = true);
+    touches.sort_unstable_by_key(|it| it.slot);
+    let mut promoted = Promoted {
+        slots: IdVec::filled(func.slots.len(), None),
+        cells: Pool::default(),
     };
-    for &block in &cfg.order {
-        for at in func[block].body.positions() {
-            let value = func.at(at);
-            let mut touch = |address, offset, size, ty, is_store| {
-                let (slot, base) = slot_of(func, address)?;
-                usage[slot].touch(i64::from(base) + i64::from(offset), size, ty, is_store);
-                Some(())
-            };
-            match func[value] {
-                Inst::Load {
-                    access,
-                    address,
-                    offset,
-                } if !access.is_ordered() => {
-                    touch(address, offset, access.width.bytes(), func.ty(value), false);
-                }
-                Inst::Store {
-                    access,
-                    value,
-                    address,
-                    offset,
-                } => {
-                    touch(address, offset, access.width.bytes(), func.ty(value), true);
-                    escape(&mut usage, func, value);
-                    if access.is_ordered() {
-                        escape(&mut usage, func, address);
-                    }
-                }
-                Inst::Blit { from, to, size } => {
-                    touch(from, 0, size, Ty::Void, false);
-                    touch(to, 0, size, Ty::Void, true);
-                }
-                Inst::Copy(_) => {}
-                Inst::Binary(BinaryOp::Add, a, b)
-                    if let Some(sum) =
-                        offset_slot(func, a, b).or_else(|| offset_slot(func, b, a)) =>
-                {
-                    func[value] = Inst::Copy(func.constant(sum, Ty::Long));
-                }
-                _ => func.for_each_operand(value, |operand| escape(&mut usage, func, operand)),
-            }
-        }
-        func.for_each_exit_operand(block, |value| escape(&mut usage, func, value));
-        for edge in func.edges(block) {
-            func[edge.args]
-                .iter()
-                .for_each(|&arg| escape(&mut usage, func, arg));
+    for of_slot in touches.chunk_by(|a, b| a.slot == b.slot) {
+        let mut usage = Usage::default();
+        of_slot.iter().for_each(|touch| usage.add(touch));
+        promoted.slots[of_slot[0].slot] = Some(cut(func, &usage, &mut promoted.cells));
+    }
+    let mut out = Writer::new(func);
+    for sites in survey.sites.chunk_by(|a, b| a.0 == b.0) {
+        if sites.iter().any(|it| is_wanted[it.1]) {
+            out.rewrite(sites[0].0, |out, value| promoted.rewrite(out, value));
+            out.finish(sites[0].0);
         }
     }
-    usage
-}
-
-#[inline]
-fn offset_slot(func: &Function, address: Value, distance: Value) -> Option<Inst> {
-    func[func.resolve(address)]
-        .displaced(func.as_signed(func.resolve(distance))?)
-        .filter(|it| matches!(it, Inst::Slot(..)))
 }
 
 impl Usage {
-    /// A blit's type is `Void`.
-    #[inline]
-    fn touch(&mut self, start: i64, size: u32, ty: Ty, is_store: bool) {
-        let end = start + i64::from(size);
-        if is_store {
-            self.end = self.end.max(u32::try_from(end).unwrap_or(0));
-        }
-        if start < 0 || end > LARGEST_SLOT.into() {
-            self.escapes = true;
-            return;
-        }
-        let (first, past) = (1 << start, 1 << end);
-        self.is_accessed = true;
-        if is_store {
+    fn add(&mut self, touch: &Touch) {
+        let (first, past) = (1 << touch.start, 1 << (touch.start + touch.size));
+        if touch.is_store {
             self.store_bounds |= first | past;
             self.written |= past - first;
-            self.is_blitted_to |= ty == Ty::Void;
+            self.is_blitted_to |= touch.ty == Ty::Void;
         } else {
             self.load_bounds |= first | past;
         }
-        match ty {
+        match touch.ty {
             Ty::Single => self.singles |= first,
             Ty::Double => self.doubles |= first,
             _ => {}
@@ -193,6 +77,8 @@ impl Usage {
 fn cut(func: &mut Function, usage: &Usage, cells: &mut Pool<Cell>) -> List {
     // A blit does not say where the fields are, but the loads do.
     let bounds = usage.store_bounds
+        | usage.singles
+        | usage.singles << 4
         | if usage.is_blitted_to {
             usage.load_bounds
         } else {
@@ -367,6 +253,13 @@ impl<'a> Region<'a> {
             let whole = get(out, cell);
             return shifted_down(out, whole, self.start - cell.start, ty);
         }
+        if let ([low, high], Ty::Double) = (self.cells, ty)
+            && [low.start, low.size, high.size] == [self.start, 4, 4]
+            && high.start == self.start + 4
+        {
+            let [low, high] = [0, 4].map(|at| self.part(at, 4).read(out, Ty::Single));
+            return out.push(Inst::Pair(low, high), ty);
+        }
         let mut joined = None;
         for cell in self.cells {
             let skipped = self.start.saturating_sub(cell.start);
@@ -402,7 +295,10 @@ impl<'a> Region<'a> {
 
 /// `value` without its first `bytes`, as a `ty`.
 fn shifted_down(out: &mut Writer, mut value: Value, bytes: u32, ty: Ty) -> Value {
-    if bytes > 0 {
+    if out.func.ty(value) == Ty::Double && ty.width() == Width::Word && bytes.is_multiple_of(4) {
+        let half = [UnaryOp::LowSingle, UnaryOp::HighSingle][bytes as usize / 4];
+        value = out.unary(half, Ty::Single, value);
+    } else if bytes > 0 {
         let width: Width = out.func.ty(value).width();
         value = out.convert(value, Ty::int(width));
         value = out.binary_with(BinaryOp::Shr, value, (8 * bytes).into());
