@@ -418,7 +418,10 @@ pub(super) fn finish<'a, T: Target>(out: &mut impl Emitter<'a, T>) -> Code {
     let relocs = buffer.placed(&buffer.relocs);
     Code {
         symbol: buffer.symbol,
-        align: 16,
+        align: buffer.gaps.iter().fold(16, |most, gap| match gap.filling {
+            Filling::Align { to, .. } => most.max(to),
+            Filling::Branch(..) => most,
+        }),
         body: buffer.like_body(body),
         relocs: relocs.map(|(offset, it)| Reloc { offset, ..it }).collect(),
         unwind: buffer.placed(&buffer.unwind).collect(),

@@ -3,10 +3,11 @@
 use super::layout::{Content, Graph, Node};
 use super::{Arrival, Emitter, Frame, Generator, Label, Op, Settings, Target, buffer};
 use crate::base::{Id, IdVec, List};
-use crate::codegen::mach;
+use crate::codegen::mach::{self, Constant};
 use crate::codegen::regalloc::{Allocation, Location, Source};
 use crate::image::{Binding, Code};
 use crate::ir;
+use crate::machine::Size;
 
 /// How often the top of a loop must run, for each call, to be worth aligning.
 const HOT: f32 = 3.0;
@@ -16,6 +17,13 @@ const SHARE_FROM_BELOW: f32 = 0.25;
 
 /// How many ways a switch goes if it is an interpreter's.
 const HANDLERS: std::ops::Range<usize> = 8..512;
+
+/// In instructions and moves.
+const LONGEST_TAIL: usize = 3;
+
+/// The bytes that a processor fetches at once.
+const LINE: u32 = 64;
+const LONGEST_TIGHT_LOOP: u32 = 48;
 
 struct Printer<'a, T: Target> {
     out: T::Emitter<'a>,
@@ -28,6 +36,11 @@ struct Printer<'a, T: Target> {
     /// The nodes that a jump table names, sorted.
     cases: Vec<Node>,
     settings: &'a Settings<'a>,
+    current: Node,
+    /// It is repeating a block in the place of a jump to it.
+    is_copying: bool,
+    /// The last node has ended in a copy of an interpreter's dispatch.
+    has_dispatched: bool,
 }
 
 pub(super) fn emit<T: Target>(
@@ -56,6 +69,9 @@ pub(super) fn emit<T: Target>(
         frame,
         cases: cases(func, ops, graph),
         settings,
+        current: Node::new(0),
+        is_copying: false,
+        has_dispatched: false,
     };
     let tops = if settings.tunes_layout() && !func.loops.is_empty() {
         loop_tops(func, graph)
@@ -73,8 +89,15 @@ pub(super) fn emit<T: Target>(
         printer.out.landing_pad(Arrival::Call);
     }
     for (at, &node) in graph.order.iter().enumerate() {
+        // Predictors keep only a few branches for each run of bytes, and a handler has two or more.
+        if std::mem::take(&mut printer.has_dispatched) {
+            printer.out.buffer().align(16, 7);
+        }
         if tops.get(at) == Some(&true) {
-            printer.out.buffer().align(16, 10);
+            match printer.tight_size(node) {
+                Some(size) => printer.out.buffer().align(LINE, size - 1),
+                None => printer.out.buffer().align(16, 10),
+            }
         }
         printer.node(node, graph.order.get(at + 1).copied());
     }
@@ -113,6 +136,7 @@ fn label(node: Node) -> Label {
 
 impl<T: Target> Printer<'_, T> {
     fn node(&mut self, node: Node, next: Option<Node>) {
+        self.current = node;
         self.out.buffer().bind(label(node));
         let start = |this: &mut Self, has_frame| {
             this.out.start_block(has_frame);
@@ -180,11 +204,8 @@ impl<T: Target> Printer<'_, T> {
                 self.go(targets[usize::from(when)], next);
             }
             Op::Switch(table) => {
-                let cases: Vec<_> = self.source.tables[table]
-                    .iter()
-                    .map(|&edge| label_of(edge as usize))
-                    .collect();
-                self.out.switch(operands, &cases, label_of(0));
+                self.out
+                    .switch(operands, self.source.tables[table].len(), label_of(0))
             }
             Op::Return => self.out.ret(),
             Op::SiblingCall(callee) => self.out.sibling_call(callee),
@@ -193,6 +214,20 @@ impl<T: Target> Printer<'_, T> {
                 self.out.trap();
             }
         }
+    }
+
+    /// A guess at the bytes of a loop of one short block. Such a loop is slower if it straddles two lines.
+    fn tight_size(&self, node: Node) -> Option<u32> {
+        let Content::Block(block) = self.graph.nodes[node].content else {
+            return None;
+        };
+        let size = 4 * self.func.blocks[block].insts.len() as u32 + 4;
+        (size <= LONGEST_TIGHT_LOOP
+            && self
+                .graph
+                .successors(self.func, node)
+                .any(|it| it.0 == node))
+        .then_some(size)
     }
 
     fn enter(&mut self) {
@@ -213,9 +248,40 @@ impl<T: Target> Printer<'_, T> {
                 test.into_iter()
                     .for_each(|test| self.block(test, Some(node)));
                 self.block(switch, None);
+                self.has_dispatched = true;
+            }
+            None if let Some(block) = self.short_tail(to) => {
+                self.is_copying = true;
+                self.block(block, next);
+                self.is_copying = false;
             }
             None => self.out.jump(label(to)),
         }
+    }
+
+    /// A block that is better repeated than jumped to: a short return, or a short test in a loop.
+    fn short_tail(&self, node: Node) -> Option<mach::Block> {
+        let Content::Block(block) = self.graph.nodes[node].content else {
+            return None;
+        };
+        let (info, is_warm) = (
+            &self.func.blocks[block],
+            self.graph.nodes[self.current].is_warm,
+        );
+        let size = || {
+            info.insts
+                .positions()
+                .map(|at| 1 + self.allocation.before[at].len())
+                .sum::<usize>()
+        };
+        let is_worth = match self.ops[info.insts.positions().end - 1] {
+            Op::Branch(_) => info.innermost.is_some(),
+            Op::Return => !self.graph.has_frame[block] || self.frame.saved.len() <= 1,
+            _ => false,
+        };
+        let is_short = info.insts.len() <= LONGEST_TAIL && size() <= LONGEST_TAIL;
+        (self.settings.tunes_layout() && is_warm && !self.is_copying && is_worth && is_short)
+            .then_some(block)
     }
 
     /// If a loop starts at `node` with a short block that switches, or with a test and then such a
@@ -246,16 +312,39 @@ impl<T: Target> Printer<'_, T> {
         }
     }
 
+    fn placed(&mut self, constant: Constant) -> Constant {
+        let Constant::Table(block) = constant else {
+            return constant;
+        };
+        let info = &self.func.blocks[block];
+        let Op::Switch(table) = self.ops[info.insts.positions().end - 1] else {
+            return constant;
+        };
+        let targets = &self.graph.at_edge[info.edges.positions()];
+        let cases = self.source.tables[table]
+            .iter()
+            .filter_map(|&it| targets[it as usize]);
+        Constant::Literal(
+            self.out
+                .buffer()
+                .jump_table(&Vec::from_iter(cases.map(label))) as i32,
+        )
+    }
+
     #[inline]
     fn moves(&mut self, moves: List) {
         for step in &self.allocation.moves[moves] {
             match (step.to, step.from) {
+                (to, Source::At(from)) if step.size != Size::Scalar => {
+                    self.out.move_vector(to, from, step.size)
+                }
                 (Location::Reg(to), Source::At(Location::Reg(from))) => self.out.copy(to, from),
                 (Location::Reg(to), Source::At(Location::Spill(from))) => self.out.reload(to, from),
                 (Location::Spill(to), Source::At(Location::Reg(from))) => self.out.spill(to, from),
                 (to, Source::Constant(vreg))
                     if let Some(constant) = self.func.vregs[vreg].constant =>
                 {
+                    let constant = self.placed(constant);
                     self.out.materialize(to, constant);
                 }
                 _ => unreachable!("the allocator makes no such move"),

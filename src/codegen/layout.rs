@@ -40,7 +40,7 @@ pub(super) struct NodeInfo {
     waiting: f32,
     /// The last node that goes back to it.
     latch: Option<Node>,
-    is_warm: bool,
+    pub is_warm: bool,
     is_placed: bool,
     is_switch: bool,
 }

@@ -9,7 +9,7 @@ use std::ops::Range;
 use crate::base::{IdVec, List, Pool, id};
 use crate::ir::analysis::Loop;
 use crate::ir::{Loc, Slot, Symbol, Ty};
-use crate::machine::{Class, PReg, RegSet};
+use crate::machine::{Class, PReg, RegSet, Size};
 
 id! {
     /// A virtual register.
@@ -27,11 +27,16 @@ pub(crate) enum Constant {
     Bits(u64, Ty),
     Global(Symbol, i32),
     Slot(Slot, i32),
+    /// The address of the jump table that a block ends with, until emission knows it as the next.
+    Table(Block),
+    /// An address among the function's literals.
+    Literal(i32),
 }
 
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct VRegInfo {
     pub class: Class,
+    pub size: Size,
     /// A constant has no definition: the allocator makes it where it is needed.
     pub constant: Option<Constant>,
 }

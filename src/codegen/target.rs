@@ -7,7 +7,7 @@ use crate::codegen::mach::Constant;
 use crate::codegen::regalloc::{Location, Spill};
 use crate::image::Symbol;
 use crate::ir::{Function, Slot, Table, Value, Width, Writer};
-use crate::machine::{Features, PReg};
+use crate::machine::{Features, PReg, Size};
 
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum Callee {
@@ -36,7 +36,7 @@ pub(crate) enum Op<T: Target> {
     // The exits.
     Jump,
     Branch(T::Test),
-    /// Its operands are a long index and two spare integer registers.
+    /// Its operands are a long index, the table's address and a spare integer register.
     Switch(Table),
     Return,
     SiblingCall(Callee),
@@ -110,6 +110,8 @@ pub(crate) trait Emitter<'a, T: Target> {
     fn copy(&mut self, to: PReg, from: PReg);
     fn reload(&mut self, to: PReg, from: Spill);
     fn spill(&mut self, to: Spill, from: PReg);
+    /// At most one of the two is a spill slot.
+    fn move_vector(&mut self, to: Location, from: Location, size: Size);
     /// It may use the second scratch register.
     fn materialize(&mut self, to: Location, constant: Constant);
 
@@ -119,7 +121,7 @@ pub(crate) trait Emitter<'a, T: Target> {
     fn jump(&mut self, to: Label);
     /// Jumps if the test comes out as `when`.
     fn branch(&mut self, test: T::Test, operands: &[Location], when: bool, to: Label);
-    fn switch(&mut self, operands: &[Location], cases: &[Label], default: Label);
+    fn switch(&mut self, operands: &[Location], count: usize, default: Label);
     fn ret(&mut self);
     fn trap(&mut self);
 

@@ -176,7 +176,11 @@ impl Compiler {
             Schedule::new(&options)?,
         );
         Ok(Compiler {
-            facts: opt::Facts::new(&program.declared.module, &options),
+            facts: opt::Facts::new(
+                &program.declared.module,
+                &options,
+                destination != Destination::Memory && !options.loadable,
+            ),
             options,
             destination,
             platform,
@@ -240,7 +244,7 @@ impl Compiler {
             &declared.module,
             &self.facts,
             &declared.plans,
-            &self.platform.costs,
+            &self.platform,
             request.counter,
         );
         let settings = &self.settings(&declared.module, context, request.is_apart);

@@ -52,15 +52,21 @@ passes! {
     Decide "decide" Rewrite(opt::decide_branches),
     Simplify "simplify" Rewrite(opt::simplify),
     Builtins "builtins" Rewrite(opt::expand_builtins),
+    Doom "doom" Rewrite(opt::doom),
     Recursion "recursion" Rewrite(opt::loop_recursion),
     Switch "switch" Rewrite(opt::recover_switches),
     Inline "inline" Expand,
+    Unroll "unroll" Rewrite(opt::unroll),
     Thread "thread" Rewrite(opt::thread),
+    States "states" Rewrite(opt::thread_states),
     IfConvert "if-convert" Rewrite(opt::convert_branches),
     Widen "widen" Rewrite(opt::widen),
     Rotate "rotate" Rewrite(opt::rotate),
     Roots "roots" Rewrite(opt::expand_roots),
+    Vectorise "vectorise" Rewrite(opt::vectorise),
+    Reduce "reduce" Rewrite(opt::reduce),
     Hoist "hoist" Rewrite(opt::hoist),
+    Order "order" Rewrite(opt::schedule),
     Sink "sink" Rewrite(opt::sink),
     Count "count" Rewrite(opt::count),
     Optimised "optimised" Mark,
@@ -78,6 +84,8 @@ pub(super) enum When {
     Optimising,
     /// Likewise, and only if work has opened up since this pass last ran.
     Again,
+    /// Likewise, and only if that pass or a later one has opened it.
+    After(Pass),
 }
 
 pub(super) const PIPELINE: &[(Pass, When)] = &[
@@ -89,6 +97,7 @@ pub(super) const PIPELINE: &[(Pass, When)] = &[
     (Decide, InPlaceOf(Simplify)),
     (Simplify, Optimising),
     (Builtins, Optimising),
+    (Doom, Optimising),
     (Promote, Again),
     (Tidy, Again),
     (Recursion, Optimising),
@@ -99,16 +108,25 @@ pub(super) const PIPELINE: &[(Pass, When)] = &[
     (Builtins, Again),
     (Promote, Again),
     (Tidy, Again),
+    (Unroll, Optimising),
+    (Simplify, After(Unroll)),
+    (Promote, After(Unroll)),
+    (Tidy, After(Unroll)),
     (Thread, Optimising),
     (Tidy, Again),
     (Switch, Again),
+    (States, Optimising),
     (IfConvert, Optimising),
     (Widen, Optimising),
     (Rotate, Optimising),
     (Simplify, Again),
     (Roots, Optimising),
     (Tidy, Again),
+    (Vectorise, Optimising),
+    (Reduce, Optimising),
+    (Tidy, After(Vectorise)),
     (Hoist, Optimising),
+    (Order, Optimising),
     (Sink, Optimising),
     (Count, Always),
     (Optimised, Always),
@@ -156,6 +174,9 @@ impl Schedule {
             (pass, Again) => {
                 self.optimises_with(pass)
                     && PIPELINE[last_change..row].iter().all(|it| it.0 != pass)
+            }
+            (pass, After(other)) => {
+                self.optimises_with(pass) && PIPELINE[..=last_change].iter().any(|it| it.0 == other)
             }
         }
     }
@@ -222,6 +243,32 @@ mod tests {
             "its proof starts from a test at the top of the loop",
         ),
         (Rotate, Hoist, "only a rotated loop is sure to run its body"),
+        (
+            Inline,
+            Unroll,
+            "a constant argument may be what bounds the loop",
+        ),
+        (
+            Unroll,
+            Promote,
+            "an array splits once its indices are constants",
+        ),
+        (
+            States,
+            IfConvert,
+            "a choice hides the constants that are the next states",
+        ),
+        (Rotate, Vectorise, "rounds are counted at the latch"),
+        (
+            Vectorise,
+            Reduce,
+            "a cursor hides which object it points into",
+        ),
+        (
+            Reduce,
+            Hoist,
+            "what is computed from a fixed load can follow it out",
+        ),
         (Hoist, Sink, "a step that has sunk must stay"),
     ];
 

@@ -162,6 +162,10 @@ impl Function {
         self.blocks[block].is_cold = true;
     }
 
+    pub fn mark_remainder(&mut self, header: Block) {
+        self.blocks[header].is_remainder = true;
+    }
+
     pub fn set_args(&mut self, edge: usize, args: &[Value]) {
         self.edges[edge].args = self.list(args);
     }

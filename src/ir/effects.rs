@@ -80,6 +80,10 @@ impl Function {
             Inst::Load { access, .. } => read | given(access.is_ordered(), Effects::ORDERS),
             Inst::Store { access, .. } => write | given(access.is_ordered(), Effects::ORDERS),
             Inst::Blit { .. } | Inst::VaStart(_) | Inst::VaArg(_) => read | write,
+            Inst::Vector(_, lane, ..) => Effects::PINNED | given(lane.is_float(), Effects::FLOAT),
+            Inst::VectorLoad(..) => read,
+            Inst::VectorStore { .. } => write,
+            Inst::EndVectors => Effects::ORDERS,
             Inst::Call(..) => read | write | Effects::ORDERS,
         }
     }

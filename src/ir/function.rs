@@ -74,6 +74,8 @@ pub(crate) struct BlockData {
     pub trap_code: u16,
     /// The input says that it rarely runs.
     pub is_cold: bool,
+    /// It heads a loop that runs only the rounds which a vector loop leaves.
+    pub is_remainder: bool,
 }
 
 impl BlockData {
@@ -85,6 +87,7 @@ impl BlockData {
         loc: None,
         trap_code: 0,
         is_cold: false,
+        is_remainder: false,
     };
 }
 
@@ -118,6 +121,8 @@ pub(crate) struct Function {
     /// Switches as the input has them, each with the case that each entry of its table is for.
     pub sparse_switches: Vec<(Block, Vec<i64>)>,
     pub inlining: Inlining,
+    /// What passes have to say in dumps.
+    pub remarks: Vec<(Block, String)>,
     /// The position that new values are given.
     pub loc: Option<Loc>,
     /// The position of the prologue.
@@ -143,6 +148,7 @@ impl Function {
             tables: IdVec::default(),
             sparse_switches: Vec::new(),
             inlining: Inlining::ByBenefit,
+            remarks: Vec::new(),
             loc: None,
             first_loc: None,
             constants: HashMap::default(),

@@ -1,6 +1,6 @@
 //! Instructions.
 
-use super::{BinaryOp, Cond, Overflow, SigId, Slot, Symbol, UnaryOp, Var, Width};
+use super::{BinaryOp, Cond, Lane, Overflow, SigId, Slot, Symbol, UnaryOp, Var, VectorOp, Width};
 use crate::base::{List, Pool, id};
 
 id! {
@@ -169,6 +169,17 @@ pub(crate) enum Inst {
     Result(Value, u8),
     VaStart(Value),
     VaArg(Value),
+
+    Vector(VectorOp, Lane, Value, Value),
+    /// From an address and an offset, at any alignment.
+    VectorLoad(Value, i32),
+    VectorStore {
+        value: Value,
+        address: Value,
+        offset: i32,
+    },
+    /// No vector is used from here on.
+    EndVectors,
 }
 
 const _: () = assert!(size_of::<Inst>() == 16);
@@ -206,7 +217,7 @@ impl Inst {
         match self {
             Inst::Bits(_) | Inst::Global(..) | Inst::Slot(..) | Inst::Undefined => {}
             Inst::Param | Inst::Get(_) | Inst::ThreadLocal(_) | Inst::Call(..) => {}
-            Inst::Fence(_) | Inst::StackSave => {}
+            Inst::Fence(_) | Inst::StackSave | Inst::EndVectors => {}
             Inst::Copy(a)
             | Inst::Set(_, a)
             | Inst::Unary(_, a)
@@ -215,11 +226,18 @@ impl Inst {
             | Inst::StackRestore(a)
             | Inst::Result(a, _)
             | Inst::VaStart(a)
+            | Inst::VectorLoad(a, _)
             | Inst::VaArg(a) => visit(a),
             Inst::Binary(_, a, b)
             | Inst::Compare(_, a, b)
             | Inst::Overflows(_, a, b)
             | Inst::Pair(a, b)
+            | Inst::Vector(_, _, a, b)
+            | Inst::VectorStore {
+                value: a,
+                address: b,
+                ..
+            }
             | Inst::Store {
                 value: a,
                 address: b,

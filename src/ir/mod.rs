@@ -15,6 +15,7 @@ mod module;
 mod op;
 pub(crate) mod print;
 mod types;
+mod vector;
 mod writer;
 
 pub(crate) use crate::image::{Loc, Symbol, Width};
@@ -29,4 +30,5 @@ pub(crate) use types::{
     AbiType, Aggregate, AggregateId, Aggregates, Member, MemberKind, Prototype, Scalar, SigId,
     Signature, Signatures, Ty,
 };
+pub(crate) use vector::{Lane, Shift, Side, VectorOp};
 pub(crate) use writer::Writer;

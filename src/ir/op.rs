@@ -200,6 +200,17 @@ impl Cond {
         }
     }
 
+    /// The same relation, for integers taken as signed.
+    pub fn signed(self) -> Cond {
+        match self {
+            Cond::Ult => Cond::Slt,
+            Cond::Ule => Cond::Sle,
+            Cond::Ugt => Cond::Sgt,
+            Cond::Uge => Cond::Sge,
+            _ => self,
+        }
+    }
+
     /// The same relation with its operands exchanged.
     pub fn swapped(self) -> Cond {
         use Cond::*;

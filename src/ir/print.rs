@@ -91,7 +91,7 @@ pub(crate) fn constant(bits: u64, ty: Ty) -> String {
 
 impl Display for Ty {
     fn fmt(&self, out: &mut Formatter<'_>) -> fmt::Result {
-        out.write_str(["w", "l", "s", "d", "void"][*self as usize])
+        out.write_str(["w", "l", "s", "d", "void", "v128", "v256"][*self as usize])
     }
 }
 
@@ -237,6 +237,8 @@ impl<'a, 'n> Printer<'a, 'n> {
         if function[block].is_cold {
             lines[0] += " cold";
         }
+        let remarks = function.remarks.iter().filter(|it| it.0 == block);
+        lines.extend(remarks.map(|it| format!("\t# {}", it.1)));
         for &value in function.body(block) {
             lines.extend(self.locate(function.values[value].loc));
             let name = self.temporary(value);
@@ -310,13 +312,20 @@ impl<'a, 'n> Printer<'a, 'n> {
             Inst::Blit { .. } => "blit".into(),
             Inst::Alloc(_) => "alloc16".into(),
             Inst::Result(..) => "result".into(),
+            Inst::Vector(op, lane, ..) => lower_case(format_args!("{op:?}.{lane:?}")),
+            Inst::VectorLoad(..) => "loadv".into(),
+            Inst::VectorStore { .. } => "storev".into(),
+            Inst::EndVectors => return "endvectors".into(),
             Inst::VaStart(_) => "vastart".into(),
             Inst::VaArg(_) => "vaarg".into(),
         };
         let mut operands = Vec::new();
         function[value].for_each_operand(&function.lists, |it| operands.push(self.value(it)));
         let suffix = match function[value] {
-            Inst::Load { offset, .. } | Inst::Store { offset, .. } => plus(offset).to_string(),
+            Inst::Load { offset, .. }
+            | Inst::Store { offset, .. }
+            | Inst::VectorLoad(_, offset)
+            | Inst::VectorStore { offset, .. } => plus(offset).to_string(),
             Inst::Blit { size, .. } => format!(", {size}"),
             Inst::Result(_, piece) => format!(", {piece}"),
             _ => String::new(),

@@ -14,6 +14,9 @@ pub(crate) enum Ty {
     Double,
     /// Of an instruction that has no result.
     Void,
+    /// Vectors of this many bits.
+    V128,
+    V256,
 }
 
 impl Ty {
@@ -22,6 +25,20 @@ impl Ty {
         matches!(self, Ty::Single | Ty::Double)
     }
 
+    #[inline]
+    pub fn is_vector(self) -> bool {
+        matches!(self, Ty::V128 | Ty::V256)
+    }
+
+    pub fn bytes(self) -> u32 {
+        match self {
+            Ty::V128 => 16,
+            Ty::V256 => 32,
+            _ => self.width().bytes(),
+        }
+    }
+
+    /// Of a scalar.
     #[inline]
     pub fn width(self) -> Width {
         if matches!(self, Ty::Word | Ty::Single) {

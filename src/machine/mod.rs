@@ -6,7 +6,9 @@ mod features;
 mod reg;
 
 pub(crate) use features::Features;
-pub(crate) use reg::{Class, PReg, RegSet, Registers};
+pub(crate) use reg::{Class, PReg, RegSet, Registers, Size};
+
+use crate::ir::{Lane, Ty, VectorOp};
 
 /// What the optimiser asks about a machine.
 #[derive(Clone, Copy)]
@@ -19,6 +21,10 @@ pub(crate) struct Costs {
     pub branch: u32,
     /// How many registers a loop can spare for values that are computed in front of it.
     pub registers: usize,
+    /// The most that an access can multiply an index by, or zero if it takes none.
+    pub largest_scale: i64,
+    /// Whether an operation on vectors of this type takes no more than a few instructions.
+    pub has_vector: fn(VectorOp, Lane, Ty, Features) -> bool,
 }
 
 /// All that is chosen by `-t` and `--cpu`, but for the instructions themselves.

@@ -13,11 +13,37 @@ pub(crate) enum Class {
 impl Class {
     #[inline]
     pub fn of(ty: Ty) -> Class {
-        if ty.is_float() {
+        if ty.is_float() || ty.is_vector() {
             Class::Float
         } else {
             Class::Int
         }
+    }
+}
+
+/// How much of a register a value takes.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Size {
+    /// Up to eight bytes.
+    #[default]
+    Scalar,
+    V128,
+    V256,
+}
+
+impl Size {
+    #[inline]
+    pub fn of(ty: Ty) -> Size {
+        match ty {
+            Ty::V128 => Size::V128,
+            Ty::V256 => Size::V256,
+            _ => Size::Scalar,
+        }
+    }
+
+    /// In units of eight bytes.
+    pub fn slots(self) -> usize {
+        1 << self as usize
     }
 }
 
@@ -188,4 +214,6 @@ pub(crate) struct Registers {
     /// Two registers that are never allocated and can hold a value of either class for the length
     /// of a parallel move: one breaks cycles, the other carries a value from slot to slot.
     pub scratch: [PReg; 2],
+    /// Likewise for vectors.
+    pub vector_scratch: [PReg; 2],
 }

@@ -34,6 +34,8 @@ impl Builtin {
             _ if allowed == Builtins::Memory => return None,
             b"sqrt" => Builtin::Sqrt(Ty::Double),
             b"sqrtf" => Builtin::Sqrt(Ty::Single),
+            b"abs" => Builtin::Abs(Ty::Word),
+            b"labs" | b"llabs" => Builtin::Abs(Ty::Long),
             b"fabs" => Builtin::Abs(Ty::Double),
             b"fabsf" => Builtin::Abs(Ty::Single),
             _ => return None,
@@ -44,6 +46,10 @@ impl Builtin {
 /// Whether the optimiser would make anything of this import.
 pub(crate) fn is_builtin_name(symbol: &SymbolInfo, options: &crate::base::Options) -> bool {
     Builtin::of(symbol, options.builtins).is_some()
+        || options.builtins == Builtins::All
+            && symbol.kind == SymbolKind::Import
+            && !symbol.is_foreign
+            && super::doom::is_fatal_name(&symbol.name)
 }
 
 /// The builtin that `value` calls, if the call has the types of the C function.
@@ -97,6 +103,8 @@ pub(crate) fn expand_builtins(func: &mut Function, context: &Context) -> Outcome
                 .and_then(|(builtin, args)| expand(out, builtin, args))
             {
                 Some(result) => {
+                    let ty = Some(out.func.ty(value)).filter(|&it| it != Ty::Void);
+                    let result = ty.map_or(result, |ty| out.convert(result, ty));
                     out.func[value] = Inst::Copy(result);
                     changed = true;
                 }
@@ -110,7 +118,10 @@ pub(crate) fn expand_builtins(func: &mut Function, context: &Context) -> Outcome
 
 fn expand(out: &mut Writer, builtin: Builtin, [first, second, third]: [Value; 3]) -> Option<Value> {
     match (builtin, out.func.as_bits(third)) {
-        (Builtin::Abs(ty), _) => return Some(out.unary(UnaryOp::Abs, ty, first)),
+        (Builtin::Abs(ty), _) => {
+            let operand = out.convert(first, ty);
+            return Some(out.unary(UnaryOp::Abs, ty, operand));
+        }
         (Builtin::Copy, Some(size @ (1 | 2 | 4 | 8)))
         | (Builtin::Move, Some(size @ ..=LONGEST_MOVE)) => {
             out.copy_bytes(second, first, size as u32)

@@ -1,4 +1,4 @@
-//! Gives edges private copies of their targets, as jump threading and loop rotation do.
+//! Copies blocks within a function, as threading, rotation, unrolling and versioning do.
 //!
 //! A value of a copied block then has several definitions. Those that other blocks use go through
 //! variables, and SSA construction works out where they meet.
@@ -7,6 +7,162 @@ use super::ssa;
 use crate::base::{HashMap, Id, IdVec};
 use crate::ir::{Block, Cloner, Function, Inst, Ty, UnaryOp, Value, Var};
 
+/// The copies made so far. The function is in SSA form again once they are [reconciled](Self::reconcile).
+pub(super) struct Copies {
+    cloner: Cloner<'static>,
+    /// Blocks that are copied together form a group, which is named by its first. Within one, each
+    /// use already names the right definition.
+    groups: IdVec<Block, Option<Block>>,
+    /// The group of each value that has several definitions.
+    origins: IdVec<Value, Option<Block>>,
+    /// Each of those, with a block and the value that it has there.
+    definitions: Vec<(Value, Block, Value)>,
+}
+
+impl Copies {
+    pub fn new() -> Copies {
+        Copies {
+            cloner: Cloner::new(),
+            groups: IdVec::default(),
+            origins: IdVec::default(),
+            definitions: Vec::new(),
+        }
+    }
+
+    /// A copy of each block of a path, with edges from each to the next. Gives the first and the last.
+    pub fn path(&mut self, func: &mut Function, path: &[Block]) -> (Block, Block) {
+        self.cloner.restart(None);
+        let mut ends: Option<(Block, Block)> = None;
+        for (at, &original) in path.iter().enumerate() {
+            let copy = self.cloner.header(func, original);
+            self.fill(func, original, copy, original);
+            if let Some((_, previous)) = ends {
+                for edge in func[previous].edges.positions() {
+                    if func.edge(edge).target == path[at] {
+                        func.redirect(edge, copy);
+                    }
+                }
+            }
+            ends = Some((ends.map_or(copy, |it| it.0), copy));
+        }
+        ends.expect("a path has a block")
+    }
+
+    /// A copy of each block of a loop, in order.
+    pub fn of_loop(&mut self, func: &mut Function, blocks: &[Block]) -> Vec<Block> {
+        self.cloner.restart(None);
+        let copies: Vec<_> = blocks
+            .iter()
+            .map(|&it| self.cloner.header(func, it))
+            .collect();
+        for (&original, &copy) in blocks.iter().zip(&copies) {
+            self.cloner.rename_block(original, copy);
+        }
+        for (&original, &copy) in blocks.iter().zip(&copies) {
+            self.fill(func, original, copy, blocks[0]);
+        }
+        copies
+    }
+
+    fn fill(&mut self, func: &mut Function, original: Block, copy: Block, group: Block) {
+        self.cloner.fill(func, original, copy);
+        self.join(func, &[original, copy], group);
+        let values = |block| func.params(block).iter().chain(func.body(block));
+        for (&value, &twin) in values(original).zip(values(copy)) {
+            self.define(func, (value, original), (twin, copy));
+        }
+    }
+
+    pub fn join(&mut self, func: &Function, blocks: &[Block], group: Block) {
+        self.groups.resize(func.block_count(), None);
+        blocks.iter().for_each(|&it| self.groups[it] = Some(group));
+    }
+
+    /// Says that a value, in a block that has [joined](Self::join) a group, has a twin in another.
+    pub fn define(&mut self, func: &Function, (value, home): (Value, Block), twin: (Value, Block)) {
+        if value.index() >= self.origins.len() {
+            self.origins.resize(func.values.len(), None);
+        }
+        if self.origins[value].is_none() {
+            self.origins[value] = self.groups[home];
+            self.definitions.push((value, home, value));
+        }
+        self.definitions.push((value, twin.1, twin.0));
+    }
+
+    pub fn reconcile(mut self, func: &mut Function) {
+        if self.definitions.is_empty() {
+            return;
+        }
+        self.groups.resize(func.block_count(), None);
+        let (mut vars, mut body) = (HashMap::<Value, Var>::default(), Vec::new());
+        for block in func.blocks() {
+            let mut is_needed = false;
+            func.for_each_use(block, |it| is_needed |= self.is_foreign(it, block));
+            if !is_needed {
+                continue;
+            }
+            body.clear();
+            for at in func[block].body.positions() {
+                let value = func.at(at);
+                func.map_operands(value, |func, it| {
+                    self.fetch(func, block, it, &mut vars, &mut body)
+                });
+                body.push(value);
+            }
+            func.map_exit_uses(block, |func, it| {
+                self.fetch(func, block, it, &mut vars, &mut body)
+            });
+            func.set_body(block, &body);
+        }
+        if vars.is_empty() {
+            return;
+        }
+        self.definitions.retain(|it| vars.contains_key(&it.0));
+        self.definitions.sort_by_key(|it| it.1);
+        for (value, block, twin) in self.definitions {
+            let set = func.add(Inst::Set(vars[&value], twin), Ty::Void);
+            func.append(block, set);
+        }
+        ssa::construct(func);
+    }
+
+    #[inline]
+    fn origin(&self, value: Value) -> Option<Block> {
+        *self.origins.get(value.index())?
+    }
+
+    #[inline]
+    fn is_foreign(&self, value: Value, block: Block) -> bool {
+        self.origin(value)
+            .is_some_and(|it| Some(it) != self.groups[block])
+    }
+
+    fn fetch(
+        &self,
+        func: &mut Function,
+        block: Block,
+        value: Value,
+        vars: &mut HashMap<Value, Var>,
+        body: &mut Vec<Value>,
+    ) -> Value {
+        if !self.is_foreign(value, block) {
+            return value;
+        }
+        // A truncation costs nothing to repeat, and would otherwise be carried beside its long.
+        if let Inst::Unary(UnaryOp::Truncate, long) = func[value]
+            && self.origin(long) == self.origin(value)
+        {
+            let long = self.fetch(func, block, long, vars, body);
+            return *body.push_mut(func.add(Inst::Unary(UnaryOp::Truncate, long), Ty::Word));
+        }
+        let ty = func.ty(value);
+        let var = *vars.entry(value).or_insert_with(|| func.vars.push(ty));
+        *body.push_mut(func.add(Inst::Get(var), ty))
+    }
+}
+
+/// An edge that is to have a copy of its target to itself.
 #[derive(Clone, Copy)]
 pub(super) struct Request {
     /// A position in [`Function::edges`].
@@ -16,95 +172,18 @@ pub(super) struct Request {
 }
 
 pub(super) fn duplicate(func: &mut Function, requests: &[Request]) -> bool {
-    if requests.is_empty() {
-        return false;
-    }
-    let mut origins = IdVec::filled(func.values.len(), None);
-    let mut is_copied = IdVec::filled(func.block_count(), false);
-    for block in requests
-        .iter()
-        .map(|request| func.edge(request.edge).target)
-    {
-        if !std::mem::replace(&mut is_copied[block], true) {
-            func.params(block)
-                .iter()
-                .chain(func.body(block))
-                .for_each(|&value| origins[value] = Some(block));
+    let mut copies = Copies::new();
+    let copy = |request: &Request| {
+        let (block, _) = copies.path(func, &[func.edge(request.edge).target]);
+        if let Some(taken) = request.taken {
+            func.decide(block, func[block].edges.positions().start + taken);
         }
+        block
+    };
+    let blocks: Vec<_> = requests.iter().map(copy).collect();
+    for (request, block) in requests.iter().zip(blocks) {
+        func.redirect(request.edge, block);
     }
-    route_through_variables(func, &func.cfg().order, &origins);
-
-    let mut cloner = Cloner::new();
-    let copies: Vec<_> = requests
-        .iter()
-        .map(|&request| copy(func, request, &mut cloner))
-        .collect();
-    for (request, copy) in requests.iter().zip(copies) {
-        func.redirect(request.edge, copy);
-    }
-    if !func.vars.is_empty() {
-        ssa::construct(func);
-    }
-    true
-}
-
-/// `origins` has the block of each value that is about to be copied.
-fn route_through_variables(
-    func: &mut Function,
-    blocks: &[Block],
-    origins: &IdVec<Value, Option<Block>>,
-) {
-    let mut vars = HashMap::<Value, Var>::default();
-    let mut sets = Vec::new();
-    let mut body = Vec::new();
-    for &block in blocks {
-        let mut fetch = |func: &mut Function, body: &mut Vec<Value>, value: Value| {
-            let Some(origin) = origins[value].filter(|&origin| origin != block) else {
-                return value;
-            };
-            // A truncation costs nothing to repeat, and would otherwise be carried beside its long.
-            // A long from yet another block has become a `Get` by now, which `origins` lacks.
-            let is_beside = |long: Value| origins.get(long.index()) == Some(&Some(origin));
-            let (value, is_truncated) = match func[value] {
-                Inst::Unary(UnaryOp::Truncate, long) if is_beside(long) => (long, true),
-                _ => (value, false),
-            };
-            let ty = func.ty(value);
-            let var = *vars.entry(value).or_insert_with(|| {
-                let var = func.vars.push(ty);
-                sets.push((origin, Inst::Set(var, value)));
-                var
-            });
-            let get = *body.push_mut(func.add(Inst::Get(var), ty));
-            if is_truncated {
-                *body.push_mut(func.add(Inst::Unary(UnaryOp::Truncate, get), Ty::Word))
-            } else {
-                get
-            }
-        };
-        body.clear();
-        for at in func[block].body.positions() {
-            let value = func.at(at);
-            func.map_operands(value, |func, operand| fetch(func, &mut body, operand));
-            body.push(value);
-        }
-        func.map_exit_uses(block, |func, operand| fetch(func, &mut body, operand));
-        func.set_body(block, &body);
-    }
-    sets.sort_by_key(|&(block, _)| block);
-    for (block, set) in sets {
-        let set = func.add(set, Ty::Void);
-        func.append(block, set);
-    }
-}
-
-fn copy(func: &mut Function, request: Request, cloner: &mut Cloner) -> Block {
-    let original = func.edge(request.edge).target;
-    cloner.restart(None);
-    let block = cloner.header(func, original);
-    cloner.fill(func, original, block);
-    if let Some(taken) = request.taken {
-        func.decide(block, func[block].edges.positions().start + taken);
-    }
-    block
+    copies.reconcile(func);
+    !requests.is_empty()
 }

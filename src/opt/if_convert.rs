@@ -40,7 +40,7 @@ pub(crate) fn convert_branches(func: &mut Function, context: &Context) -> Outcom
         if work
             .chain(choices)
             .sum::<Option<u32>>()
-            .is_none_or(|total| total > context.costs.branch)
+            .is_none_or(|total| total > budget(func, condition, context))
         {
             continue;
         }
@@ -64,6 +64,14 @@ pub(crate) fn convert_branches(func: &mut Function, context: &Context) -> Outcom
     Outcome::rewritten(changed)
 }
 
+/// A test for equality mostly comes out the same way. An ordering of data is much harder to predict.
+fn budget(func: &Function, condition: Value, context: &Context) -> u32 {
+    match func[condition] {
+        Inst::Compare(Cond::Eq | Cond::Ne, ..) => context.costs.branch,
+        _ => context.costs.branch * 5 / 3,
+    }
+}
+
 /// The edge's target, if nothing else leads there and it only jumps on.
 fn arm(func: &Function, cfg: &Cfg, edge: Edge) -> Option<Block> {
     let is_arm = edge.args.is_empty()
@@ -75,24 +83,22 @@ fn arm(func: &Function, cfg: &Cfg, edge: Edge) -> Option<Block> {
 
 /// What it costs to compute a value that may not be needed, if that is allowed at all.
 fn cost(func: &Function, value: Value) -> Option<u32> {
-    (func.effects(value) == Effects::NONE && !func.ty(value).is_float()).then_some(
-        match func[value] {
-            Inst::Unary(UnaryOp::Truncate, _) => 0,
-            Inst::Binary(BinaryOp::Mul | BinaryOp::MulHigh | BinaryOp::UMulHigh, ..) => 3,
-            Inst::Unary(
-                UnaryOp::CountLeadingZeros | UnaryOp::CountTrailingZeros | UnaryOp::CountOnes,
-                _,
-            )
-            | Inst::Overflows(..) => 3,
-            Inst::Select(..) | Inst::Unary(UnaryOp::Abs, _) => 2,
-            Inst::Binary(BinaryOp::Min | BinaryOp::Max | BinaryOp::UMin | BinaryOp::UMax, ..) => 2,
-            _ => 1,
-        },
-    )
+    (func.effects(value) == Effects::NONE).then_some(match func[value] {
+        Inst::Unary(UnaryOp::Truncate, _) => 0,
+        Inst::Binary(BinaryOp::Mul | BinaryOp::MulHigh | BinaryOp::UMulHigh, ..) => 3,
+        Inst::Unary(
+            UnaryOp::CountLeadingZeros | UnaryOp::CountTrailingZeros | UnaryOp::CountOnes,
+            _,
+        )
+        | Inst::Overflows(..) => 3,
+        Inst::Select(..) | Inst::Unary(UnaryOp::Abs, _) => 2,
+        Inst::Binary(BinaryOp::Min | BinaryOp::Max | BinaryOp::UMin | BinaryOp::UMax, ..) => 2,
+        _ => 1,
+    })
 }
 
-/// Of floats, only the smaller or the larger of two can be chosen without a branch. That compares
-/// them again, so no call may have come since the first time.
+/// Floats are chosen by a mask, or as the smaller or the larger of two. That compares them again,
+/// so no call may have come since the first time.
 fn choice_cost(func: &Function, block: Block, condition: Value, a: Value, b: Value) -> Option<u32> {
     let is_fresh = || {
         let latest = func.body(block).iter().rev().take(16);
@@ -104,5 +110,10 @@ fn choice_cost(func: &Function, block: Block, condition: Value, a: Value, b: Val
         Inst::Compare(Cond::FloatLt | Cond::FloatGt, x, y) => [(x, y), (y, x)].contains(&(a, b)),
         _ => false,
     };
-    (!func.ty(a).is_float() || is_extreme && is_fresh()).then_some(2)
+    let is_alike = matches!(func[condition], Inst::Compare(_, x, _) if func.ty(x) == func.ty(a));
+    match func.ty(a).is_float() {
+        true if is_extreme => is_fresh().then_some(2),
+        true => (is_alike && is_fresh()).then_some(5),
+        false => Some(2),
+    }
 }

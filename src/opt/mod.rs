@@ -4,44 +4,58 @@
 //! every pass after `promote` finds no copies and no code in unreachable blocks. The input's own dead
 //! values stay until the first sweep, or until selection passes them by.
 
+mod alias;
 mod bounds;
 mod builtins;
 mod context;
 mod count;
 mod decide;
+mod doom;
 mod duplicate;
 mod hoist;
 mod if_convert;
+mod induction;
 mod inline;
 mod preheader;
 mod promote;
 mod recursion;
+mod reduce;
 mod rotate;
+mod schedule;
 mod simplify;
 mod sink;
 mod ssa;
+mod states;
 mod sweep;
 mod switch;
 mod thread;
 mod tidy;
+mod unroll;
+mod vectorise;
 mod widen;
 
 pub(crate) use builtins::{expand_builtins, expand_roots, is_builtin_name};
 pub(crate) use context::{Context, Facts};
 pub(crate) use count::{Counter, count};
 pub(crate) use decide::decide_branches;
+pub(crate) use doom::doom;
 pub(crate) use hoist::hoist;
 pub(crate) use if_convert::convert_branches;
 pub(crate) use inline::{Plan, Summary};
 pub(crate) use promote::promote;
 pub(crate) use recursion::loop_recursion;
+pub(crate) use reduce::reduce;
 pub(crate) use rotate::rotate;
+pub(crate) use schedule::schedule;
 pub(crate) use simplify::simplify;
 pub(crate) use sink::sink;
+pub(crate) use states::thread_states;
 pub(crate) use sweep::sweep;
 pub(crate) use switch::{lower_switches, recover_switches};
 pub(crate) use thread::thread;
 pub(crate) use tidy::tidy;
+pub(crate) use unroll::unroll;
+pub(crate) use vectorise::vectorise;
 pub(crate) use widen::widen;
 
 /// What a pass has done.

@@ -108,6 +108,7 @@ fn on_generated_programs_and_il_files() {
         let programs: Vec<_> = cases.iter().map(|case| &*case.program.il).collect();
         let mut texts = as_one_module(&programs);
         texts.push("export function $main() {\n@start\n\tret\n}".into());
+        texts.push("export function l $fenced_page() {\n@start\n\thlt\n}".into());
         compare(&format!("seeds {seeds:?}"), &texts, toolchain);
         for file in IlFile::all()
             .into_iter()

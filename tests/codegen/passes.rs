@@ -9,10 +9,10 @@
 //! | `# next: PATTERN` | So does the line right after that one |
 //! | `# lacks: PATTERN` | No line matches |
 //! | `# dump: PASS` | Look after the last run of this pass, not at the final code |
-//! | `# with: FLAG` | Compile with `--builtins`, `--pic`, `-O0` or `-t TARGET` |
-//! | `# fails with: FLAG` | The rest is untrue with one of those, `--no-builtins` or `--skip PASS` |
+//! | `# with: FLAG` | Compile with `--builtins`, `--pic`, `-O0`, `--cpu x86-64-v3`, `-t TARGET` or `--skip PASS` |
+//! | `# fails with: FLAG` | The rest is untrue with one of those, or `--no-builtins` |
 
-use qbers::{Level, Options, Source, Target};
+use qbers::{Cpu, Level, Options, Source, Target};
 
 use crate::il_files::IlFile;
 
@@ -69,6 +69,7 @@ fn with_flag(options: Options, flag: &&str) -> Options {
         "--no-builtins" => options.builtins(false),
         "--pic" => options.pic(true),
         "-O0" => options.level(Level::O0),
+        "--cpu x86-64-v3" => options.cpu(Cpu::X86_64V3),
         _ if let Some(name) = flag.strip_prefix("-t ") => {
             options.target(*Target::ALL.iter().find(|it| it.name() == name).expect(name))
         }

@@ -9,25 +9,46 @@ pub struct Setting {
     pub level: Level,
     /// Four registers of each class, frame pointers, and position-independent code.
     pub is_cramped: bool,
-    /// The highest CPU level that runs here, and not the baseline.
-    pub is_modern: bool,
+    pub age: Age,
 }
 
-pub const SETTINGS: [Setting; 3] = [
+/// Which CPU level of a target.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Age {
+    Baseline,
+    Middle,
+    /// The highest that runs here.
+    Modern,
+}
+
+/// Most tests take these.
+pub const SETTINGS: [Setting; 3] = *ALL_SETTINGS.first_chunk().unwrap();
+
+pub const ALL_SETTINGS: [Setting; 5] = [
     Setting {
         level: Level::O0,
         is_cramped: false,
-        is_modern: false,
+        age: Age::Baseline,
     },
     Setting {
         level: Level::O2,
         is_cramped: false,
-        is_modern: true,
+        age: Age::Modern,
     },
     Setting {
         level: Level::O2,
         is_cramped: true,
-        is_modern: false,
+        age: Age::Baseline,
+    },
+    Setting {
+        level: Level::O2,
+        is_cramped: false,
+        age: Age::Middle,
+    },
+    Setting {
+        level: Level::O2,
+        is_cramped: true,
+        age: Age::Modern,
     },
 ];
 
@@ -35,7 +56,8 @@ impl Setting {
     pub fn options(self, toolchain: Toolchain) -> Options {
         let options = Options::new().target(toolchain.target).level(self.level);
         let options = options.verify(true).threads(1).cpu(match toolchain.target {
-            _ if !self.is_modern => Cpu::Baseline,
+            _ if self.age == Age::Baseline => Cpu::Baseline,
+            Target::Amd64Sysv if self.age == Age::Middle => Cpu::X86_64V2,
             Target::Arm64 => Cpu::Armv8_1,
             _ => Cpu::Native,
         });

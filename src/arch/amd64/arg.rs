@@ -64,6 +64,8 @@ impl Mem {
 pub(super) enum Arg {
     /// An SSE register has no widths.
     Reg(PReg, Width),
+    /// All 256 bits of an AVX register.
+    Wide(PReg),
     Mem(Mem),
     /// `%fs:0`.
     ThreadPointer,

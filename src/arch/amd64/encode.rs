@@ -83,7 +83,7 @@ thread_local! {
 fn shape(arg: &Arg) -> u16 {
     let optional = |reg: Option<PReg>| reg.map_or(0, |reg| 1 + u16::from(reg.number()));
     match *arg {
-        Arg::Reg(reg, _) => reg.index() as u16,
+        Arg::Reg(reg, _) | Arg::Wide(reg) => reg.index() as u16,
         Arg::Mem(ref mem) => {
             let reach = match mem.offset {
                 _ if mem.link.is_some() => 3,
@@ -109,6 +109,7 @@ fn make_template(code: Code, args: &[Arg]) -> Template {
     for (at, arg) in (0..).zip(args) {
         match *arg {
             Arg::Reg(reg, width) => inst.set_op_register(at, register(reg, width)),
+            Arg::Wide(reg) => inst.set_op_register(at, Register::YMM0 + u32::from(reg.number())),
             Arg::Imm(imm, kind) => {
                 inst.set_op_kind(at, kind);
                 inst.set_immediate_i64(at, imm);
@@ -140,7 +141,8 @@ fn make_template(code: Code, args: &[Arg]) -> Template {
 pub(super) fn encode(buffer: &mut CodeBuffer<Option<Cc>>, code: Code, args: &[Arg]) {
     let (mut key, mut displacement, mut immediate, mut link) = (code as u64, 0, 0, None);
     for (at, arg) in args.iter().enumerate() {
-        key |= u64::from(shape(arg)) << (16 * (at + 1));
+        // A fourth operand is an immediate, whose shape is zero.
+        key |= u64::from(shape(arg)).rotate_left(16 * (at as u32 + 1));
         match *arg {
             Arg::Mem(Mem {
                 link: Some((via, target)),
@@ -151,7 +153,7 @@ pub(super) fn encode(buffer: &mut CodeBuffer<Option<Cc>>, code: Code, args: &[Ar
             Arg::Imm(imm, _) => immediate = imm,
             Arg::Target(Target::Distance(distance)) => immediate = distance,
             Arg::Target(Target::Function(target)) => link = Some((Via::Plt, target, 0)),
-            Arg::Reg(..) | Arg::ThreadPointer => {}
+            Arg::Reg(..) | Arg::Wide(_) | Arg::ThreadPointer => {}
         }
     }
     let template = TEMPLATES.with_borrow_mut(|templates| {

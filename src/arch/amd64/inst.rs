@@ -3,8 +3,10 @@
 //! They have three addresses. Where the destination has not been given the first source's
 //! register, the emitter copies it there first, so the second source is read late.
 
+use super::packed::Packed;
 use crate::codegen::Opd;
 use crate::ir::{Slot, Symbol, Ty, Update, Width};
+use crate::machine::Size;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Base {
@@ -346,6 +348,22 @@ pub(crate) enum X64 {
         value: Opd,
         spare: Option<Opd>,
     },
+    /// Without AVX, `a` is copied to the destination first.
+    Packed {
+        form: &'static Packed,
+        size: Size,
+        dst: Opd,
+        a: Option<Opd>,
+        b: Option<Src>,
+        imm: Option<u8>,
+    },
+    PackedStore {
+        size: Size,
+        address: Address,
+        src: Opd,
+    },
+    /// Clears the upper halves of AVX's registers, which would slow SSE code down.
+    EndVectors,
     Fence,
     SaveStack(Opd),
     RestoreStack(Opd),

@@ -8,6 +8,7 @@ mod form;
 mod inst;
 mod isel;
 pub(crate) mod link;
+mod packed;
 mod print;
 mod regs;
 pub(super) mod sysv;
@@ -38,6 +39,8 @@ pub(super) const COSTS: Costs = Costs {
     has_unaligned_access: true,
     branch: 6,
     registers: 8,
+    largest_scale: 8,
+    has_vector: isel::has_vector,
 };
 
 impl Target for Amd64 {

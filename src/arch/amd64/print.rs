@@ -23,6 +23,7 @@ pub(super) fn print(out: &mut Buffer, symbols: &Symbols, form: Form, args: &[Arg
         });
         match *arg {
             Arg::Reg(reg, width) => register(out, reg, width),
+            Arg::Wide(reg) => out.print(format_args!("%ymm{}", reg.number())),
             Arg::Mem(mem) => memory(out, symbols, mem),
             Arg::ThreadPointer => out.text().extend_from_slice(b"%fs:0"),
             Arg::Imm(imm, _) => out.print(format_args!("${imm}")),

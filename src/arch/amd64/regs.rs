@@ -28,6 +28,7 @@ pub(super) const REGISTERS: Registers = Registers {
         .union(RegSet::range(xmm(0), xmm(13))),
     callee_saved: RegSet::of(&[RBX, RBP]).union(RegSet::range(PReg::int(12), PReg::int(15))),
     scratch: [xmm(14), SCRATCH],
+    vector_scratch: [xmm(14), SCRATCH],
 };
 
 /// The DWARF number of an integer register.

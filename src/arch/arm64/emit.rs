@@ -182,11 +182,12 @@ impl Isa for Arm64 {
         out.put(0xd503_201f | hint << 5, format_args!("hint #{hint}"));
     }
 
-    fn save_vector(out: &mut Emitter, from: PReg, address: PReg) {
-        out.put(
-            0x3d80_0000 | fields(&[from, address]),
-            format_args!("str q{}, [{}]", from.number(), long(address)),
-        );
+    fn copy_vector(out: &mut Emitter, to: PReg, from: PReg) {
+        out.copy_vector(to, from);
+    }
+
+    fn access_vector(out: &mut Emitter, is_store: bool, reg: PReg, address: (PReg, i32)) {
+        out.access_vector(is_store, reg, address);
     }
 
     fn near_part(offset: i32, width: Width) -> i32 {
@@ -345,6 +346,7 @@ impl Isa for Arm64 {
                 address,
             } => out.ordered(transfer, source(reg), at(address)),
             A64::Atomic(atomic) => out.atomic(atomic.allocated(operands)),
+            A64::Vector(inst) => out.vector(inst, operands),
             A64::Fence(order) => out.fence(order),
             A64::Indexed {
                 transfer,
@@ -378,13 +380,7 @@ impl Isa for Arm64 {
         );
     }
 
-    fn switch(
-        out: &mut Emitter,
-        [index, base, target]: [PReg; 3],
-        count: usize,
-        table: i32,
-        default: Label,
-    ) {
+    fn switch(out: &mut Emitter, [index, base, target]: [PReg; 3], count: usize, default: Label) {
         let mut limit = Flexible::Imm(count as u64);
         if immediate::arithmetic(count as u64).is_none() {
             out.load_int(TEMPORARY, count as u64);
@@ -392,7 +388,6 @@ impl Isa for Arm64 {
         }
         out.alu(form::CMP, long(ZR), index, limit);
         out.buffer.branch(Some(Check::Flags((), Cc::HS)), default);
-        Arm64::load_address(out, base, RelocTarget::Literals, table);
         let entry = Transfer::Load {
             from: Width::Word,
             to: Width::Long,

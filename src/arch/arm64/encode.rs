@@ -21,7 +21,7 @@ impl Reg {
     }
 
     /// As written where number 31 is the stack pointer.
-    fn or_sp(self) -> impl Display {
+    pub fn or_sp(self) -> impl Display {
         fmt::from_fn(move |out| {
             if self.0 == SP {
                 out.write_str("sp")

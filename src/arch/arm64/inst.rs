@@ -258,6 +258,7 @@ pub(crate) enum A64 {
     },
     Atomic(Atomic<Opd>),
     Fence(Order),
+    Vector(super::vector::Vector),
     Indexed {
         transfer: Transfer,
         reg: Source,

@@ -8,6 +8,7 @@ mod immediate;
 mod inst;
 mod isel;
 mod names;
+mod vector;
 
 use super::risc;
 use crate::codegen::{Selector, Target};
@@ -39,15 +40,18 @@ pub(super) const COSTS: Costs = Costs {
     has_unaligned_access: true,
     branch: 6,
     registers: 16,
+    largest_scale: 1,
+    has_vector: vector::has,
 };
 
 /// `x16` is the temporary, `x18` is the platform's, and `x29` only ever points at a frame.
 const REGISTERS: Registers = Registers {
     allocatable: RegSet::range(x(0), x(14))
         .union(RegSet::range(x(19), x(28)))
-        .union(RegSet::range(PReg::float(0), PReg::float(31))),
+        .union(RegSet::range(PReg::float(0), PReg::float(29))),
     callee_saved: RegSet::range(x(19), x(28)).union(RegSet::range(PReg::float(8), PReg::float(15))),
     scratch: [x(15), x(17)],
+    vector_scratch: [PReg::float(30), PReg::float(31)],
 };
 
 impl Target for Arm64 {

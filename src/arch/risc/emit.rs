@@ -10,7 +10,7 @@ use crate::codegen::regalloc::{Location, Spill};
 use crate::codegen::{self, Arrival, Callee, CodeBuffer, Frame, Label, Settings};
 use crate::image::{RelocKind, RelocTarget, is_plain};
 use crate::ir::{Slot, Ty};
-use crate::machine::PReg;
+use crate::machine::{PReg, Size};
 
 pub(crate) struct Emitter<'a, T: Isa> {
     pub buffer: &'a mut CodeBuffer<T::Branch>,
@@ -76,6 +76,8 @@ impl<T: Isa> Emitter<'_, T> {
     fn load_constant(&mut self, to: PReg, constant: Constant) {
         match constant {
             Constant::Bits(bits, ty) => T::load_bits(self, to, bits, ty),
+            Constant::Literal(offset) => T::load_address(self, to, RelocTarget::Literals, offset),
+            Constant::Table(_) => unreachable!("a table has been placed"),
             Constant::Slot(slot, offset) => {
                 let (base, offset) = self.locate(self.shape.frame.slot(slot, offset));
                 T::add_offset(self, to, base, offset);
@@ -163,8 +165,26 @@ impl<'a, T: Isa> codegen::Emitter<'a, T> for Emitter<'a, T> {
     }
 
     fn save_vector(&mut self, from: PReg, slot: Slot, offset: i32) {
-        self.load_constant(T::TEMPORARY, Constant::Slot(slot, offset));
-        T::save_vector(self, from, T::TEMPORARY);
+        T::access_vector(
+            self,
+            true,
+            from,
+            self.locate(self.shape.frame.slot(slot, offset)),
+        );
+    }
+
+    fn move_vector(&mut self, to: Location, from: Location, _: Size) {
+        match (to, from) {
+            (Location::Spill(spill), vector) | (vector, Location::Spill(spill)) => {
+                T::access_vector(
+                    self,
+                    vector == from,
+                    reg(vector),
+                    self.locate(self.shape.frame.spill(spill)),
+                )
+            }
+            _ => T::copy_vector(self, reg(to), reg(from)),
+        }
     }
 
     fn copy(&mut self, to: PReg, from: PReg) {
@@ -255,15 +275,8 @@ impl<'a, T: Isa> codegen::Emitter<'a, T> for Emitter<'a, T> {
         self.buffer.branch(Some(condition), to);
     }
 
-    fn switch(&mut self, operands: &[Location], cases: &[Label], default: Label) {
-        let table = self.buffer.jump_table(cases) as i32;
-        T::switch(
-            self,
-            [0, 1, 2].map(|at| reg(operands[at])),
-            cases.len(),
-            table,
-            default,
-        );
+    fn switch(&mut self, operands: &[Location], count: usize, default: Label) {
+        T::switch(self, [0, 1, 2].map(|at| reg(operands[at])), count, default);
     }
 
     fn ret(&mut self) {

@@ -135,8 +135,9 @@ pub(crate) trait Isa:
         false
     }
     fn landing_pad(_: &mut Emitter<Self>, _: Arrival) {}
-    /// Stores all 16 bytes of a float register, on a machine that has that many.
-    fn save_vector(_: &mut Emitter<Self>, _from: PReg, _address: PReg) {}
+    /// These two move all 16 bytes of a float register, on a machine that has that many.
+    fn copy_vector(_: &mut Emitter<Self>, _to: PReg, _from: PReg) {}
+    fn access_vector(_: &mut Emitter<Self>, _is_store: bool, _: PReg, _address: (PReg, i32)) {}
 
     /// The share of an offset that a load or store of this width can hold.
     fn near_part(offset: i32, width: Width) -> i32;
@@ -165,9 +166,9 @@ pub(crate) trait Isa:
     fn inst(out: &mut Emitter<Self>, inst: Self::Own, operands: &[Location]);
     /// A call, or without `returns` a jump.
     fn call(out: &mut Emitter<Self>, callee: Callee, returns: bool);
-    /// `regs` are an index and two spares. Jumps to `default` unless the index is below `count`,
-    /// and else through the table that is at this offset among the literals.
-    fn switch(out: &mut Emitter<Self>, regs: [PReg; 3], count: usize, table: i32, default: Label);
+    /// `regs` are an index, a table's address and a spare. Jumps to `default` unless the index is
+    /// below `count`, and else through the table.
+    fn switch(out: &mut Emitter<Self>, regs: [PReg; 3], count: usize, default: Label);
     fn ret(out: &mut Emitter<Self>);
     fn trap(out: &mut Emitter<Self>);
 

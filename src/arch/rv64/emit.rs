@@ -212,17 +212,10 @@ impl Isa for Rv64 {
         }
     }
 
-    fn switch(
-        out: &mut Emitter,
-        [index, base, target]: [PReg; 3],
-        count: usize,
-        table: i32,
-        default: Label,
-    ) {
-        out.load_int(base, count as i64);
+    fn switch(out: &mut Emitter, [index, base, target]: [PReg; 3], count: usize, default: Label) {
+        out.load_int(target, count as i64);
         out.buffer
-            .branch(Some(Comparison(Cc::GEU, index, base)), default);
-        Rv64::load_address(out, base, RelocTarget::Literals, table);
+            .branch(Some(Comparison(Cc::GEU, index, target)), default);
         out.immediate(form::SLLI[1], target, index, 2);
         out.binary(form::ADD[1], target, target, base);
         out.access_offset(

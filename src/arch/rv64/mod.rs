@@ -44,6 +44,8 @@ pub(super) const COSTS: Costs = Costs {
     has_unaligned_access: false,
     branch: 0,
     registers: 16,
+    largest_scale: 0,
+    has_vector: |_, _, _, _| false,
 };
 
 const REGISTERS: Registers = Registers {
@@ -52,6 +54,7 @@ const REGISTERS: Registers = Registers {
         .union(RegSet::range(x(18), x(27)))
         .union(RegSet::range(PReg::float(18), PReg::float(27))),
     scratch: [x(5), x(7)],
+    vector_scratch: [x(5), x(7)],
 };
 
 impl Target for Rv64 {

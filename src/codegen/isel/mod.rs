@@ -248,7 +248,9 @@ impl<T: Target> Selector<'_, T> {
             Exit::Branch(condition) => Op::Branch(T::select_test(self, condition)),
             Exit::Switch(index, table) => {
                 self.read(index);
-                self.spare(Class::Int);
+                let block = mach::Block::new(self.loops.position(self.block) as usize);
+                let address = self.constant(mach::Constant::Table(block));
+                self.read(address);
                 self.spare(Class::Int);
                 Op::Switch(table)
             }
@@ -321,6 +323,16 @@ impl<T: Target> Selector<'_, T> {
     /// absorbs no load: another thread could make them read different values.
     pub fn absorb_no_loads(&mut self) {
         self.epoch = 0;
+    }
+
+    /// The address and offset of a vector that memory still holds.
+    pub fn repeatable_load(&self, value: Value) -> Option<(Value, i32)> {
+        match self.func[value] {
+            Inst::VectorLoad(address, offset) if self.values[value].epoch == self.epoch => {
+                Some((address, offset))
+            }
+            _ => None,
+        }
     }
 
     /// If `value` is a load that the instruction being selected can do instead: its access,

@@ -5,8 +5,8 @@ use std::ops::Index;
 use super::{Selector, Target};
 use crate::codegen::mach::{Constant, Constraint, Operand, Role, VReg, VRegInfo};
 use crate::codegen::regalloc::Location;
-use crate::ir::{Inst, Value};
-use crate::machine::{Class, PReg, RegSet};
+use crate::ir::{Inst, Ty, Value};
+use crate::machine::{Class, PReg, RegSet, Size};
 
 /// An operand's place among those of its instruction.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -60,7 +60,7 @@ impl<T: Target> Selector<'_, T> {
                     continue;
                 }
                 _ => {
-                    let vreg = self.temporary(Class::of(ty));
+                    let vreg = self.like(ty);
                     return *self.values[value].vreg.insert(vreg);
                 }
             };
@@ -89,6 +89,17 @@ impl<T: Target> Selector<'_, T> {
     pub fn temporary(&mut self, class: Class) -> VReg {
         self.out.vregs.push(VRegInfo {
             class,
+            size: Size::Scalar,
+            constant: None,
+        })
+    }
+
+    /// Likewise, for a value of any type.
+    #[inline]
+    pub fn like(&mut self, ty: Ty) -> VReg {
+        self.out.vregs.push(VRegInfo {
+            class: Class::of(ty),
+            size: Size::of(ty),
             constant: None,
         })
     }
@@ -101,6 +112,7 @@ impl<T: Target> Selector<'_, T> {
         };
         self.out.vregs.push(VRegInfo {
             class,
+            size: Size::Scalar,
             constant: Some(constant),
         })
     }

@@ -36,13 +36,23 @@ pub(crate) fn check(func: &Function, registers: &Registers, allocation: &Allocat
     for inst in 0..func.insts.len() {
         checker.check_constraints(inst).map_err(at_inst(inst))?;
     }
-    let mut moves = allocation
+    let moves = allocation
         .before
         .iter()
         .chain(&allocation.on_edge)
         .flat_map(|&list| &allocation.moves[list]);
-    if let Some(step) = moves.find(|&&step| !checker.is_possible(step)) {
-        return Err(format!("{step:?} cannot be made"));
+    // For each eight bytes of the frame, the one slot that they are part of.
+    let mut owners = vec![None; allocation.spill_count];
+    for &step in moves {
+        let mut is_apart = true;
+        if let Location::Spill(slot) = step.to {
+            let parts = owners.get_mut(slot.index()..slot.index() + step.size.slots());
+            is_apart =
+                parts.is_some_and(|all| all.iter_mut().all(|it| *it.get_or_insert(slot) == slot));
+        }
+        if !is_apart || !checker.is_possible(step) {
+            return Err(format!("{step:?} cannot be made"));
+        }
     }
     checker.follow_demands()
 }
@@ -69,7 +79,7 @@ impl Checker<'_> {
     }
 
     fn scratch(&self) -> RegSet {
-        RegSet::of(&self.registers.scratch)
+        RegSet::of(&self.registers.scratch) | RegSet::of(&self.registers.vector_scratch)
     }
 
     /// The frame has room only for counted slots, and saves only registers said to be used.
@@ -82,7 +92,7 @@ impl Checker<'_> {
         }
     }
 
-    fn is_possible(&self, Move { to, from }: Move) -> bool {
+    fn is_possible(&self, Move { to, from, .. }: Move) -> bool {
         let classes_fit = match (to, from) {
             (Location::Spill(_), Source::At(Location::Spill(_))) => false,
             (Location::Reg(to), Source::At(Location::Reg(from))) => {
@@ -192,13 +202,16 @@ impl Checker<'_> {
 
     fn undo_moves(&self, moves: List, demands: &mut Demands) -> Verdict {
         let constant = |vreg| self.func.vregs[vreg].constant;
-        for &Move { to, from } in self.allocation.moves[moves].iter().rev() {
+        for &Move { to, from, size } in self.allocation.moves[moves].iter().rev() {
             match from {
                 Source::Constant(made) => meet(demands, to, |vreg| {
                     constant(vreg).is_some() && constant(vreg) == constant(made)
                 })?,
                 Source::At(from) => {
                     let moved = demands.remove(&to).unwrap_or_default();
+                    if let Some(vreg) = moved.iter().find(|&&it| self.func.vregs[it].size > size) {
+                        return Err(format!("only part of {vreg:?} is moved to {to:?}"));
+                    }
                     moved.into_iter().for_each(|vreg| add(demands, from, vreg));
                 }
             }
@@ -247,6 +260,7 @@ mod tests {
             let moves = locations.iter().zip(0..).map(|(&to, digit)| Move {
                 to,
                 from: source(digit),
+                size: Default::default(),
             });
             let moves: Vec<_> = moves.collect();
             let mut held = HashMap::default();
@@ -255,7 +269,7 @@ mod tests {
                 Source::Constant(_) => source,
             };
             sequencer.pending.extend(&moves);
-            sequencer.flush(scratch, |Move { to, from }| {
+            sequencer.flush([scratch; 2], |Move { to, from, .. }| {
                 assert!(!matches!(
                     (to, from),
                     (Location::Spill(_), Source::At(Location::Spill(_)))

@@ -25,10 +25,10 @@ pub(crate) use check::check;
 
 use crate::base::{Level, List, Pool, id};
 use crate::codegen::mach::{Function, VReg};
-use crate::machine::{PReg, RegSet, Registers};
+use crate::machine::{PReg, RegSet, Registers, Size};
 
 id! {
-    /// Eight bytes of the frame.
+    /// Eight bytes of the frame. A vector takes those that follow too.
     Spill
 }
 
@@ -45,12 +45,13 @@ pub(crate) enum Source {
     Constant(VReg),
 }
 
-/// Copies all 64 bits. It never goes from one spill slot to another, and it changes class only to
+/// Copies 64 bits, or a whole vector. It never goes from one spill slot to another, and it changes class only to
 /// or from a scratch register.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Move {
     pub to: Location,
     pub from: Source,
+    pub size: Size,
 }
 
 #[derive(Debug, Default)]

@@ -4,7 +4,7 @@
 //! cycles, and setting one value aside in a scratch register opens one of them.
 
 use super::{Location, Move, Source};
-use crate::machine::PReg;
+use crate::machine::{PReg, Size};
 
 #[derive(Default)]
 pub(super) struct Sequencer {
@@ -17,17 +17,20 @@ pub(super) struct Sequencer {
 const DONE: u32 = u32::MAX;
 
 impl Sequencer {
-    /// Empties `pending` into `emit`.
-    pub fn flush(&mut self, [aside, carrier]: [PReg; 2], mut emit: impl FnMut(Move)) {
+    /// Empties `pending` into `emit`. `scratch` is for scalars and for vectors.
+    pub fn flush(&mut self, scratch: [[PReg; 2]; 2], mut emit: impl FnMut(Move)) {
         let Sequencer { pending, readers } = self;
+        let [aside, carrier] = [0, 1].map(|at| {
+            move |step: Move| Location::Reg(scratch[usize::from(step.size != Size::Scalar)][at])
+        });
         let mut emit = |step: Move| match (step.to, step.from) {
             (Location::Spill(_), Source::At(Location::Spill(_))) => {
                 emit(Move {
-                    to: Location::Reg(carrier),
+                    to: carrier(step),
                     ..step
                 });
                 emit(Move {
-                    from: Source::At(Location::Reg(carrier)),
+                    from: Source::At(carrier(step)),
                     ..step
                 });
             }
@@ -64,7 +67,7 @@ impl Sequencer {
         for first in 0..pending.len() {
             if readers[first] != DONE {
                 emit(Move {
-                    to: Location::Reg(aside),
+                    to: aside(pending[first]),
                     ..pending[first]
                 });
                 let mut at = first;
@@ -74,7 +77,7 @@ impl Sequencer {
                     at = next;
                 }
                 emit(Move {
-                    from: Source::At(Location::Reg(aside)),
+                    from: Source::At(aside(pending[first])),
                     ..pending[first]
                 });
             }

@@ -9,7 +9,7 @@ use super::web::{Web, Webs};
 use super::{Allocation, Location, Move, Source, Spill};
 use crate::base::{Id, IdVec, List};
 use crate::codegen::mach::Function;
-use crate::machine::Registers;
+use crate::machine::{Class, RegSet, Registers};
 
 /// What a store costs by its size alone, in runs for each call of the function.
 const SIZE_COST: f32 = 0.01;
@@ -57,6 +57,7 @@ pub(super) fn finish(
         Some(Move {
             to: rename(edit.step.to)?,
             from,
+            ..edit.step
         })
     };
     if trace.reads_slots {
@@ -84,13 +85,23 @@ pub(super) fn finish(
     on_edge.resize(func.edges.len(), List::EMPTY);
     for edits in trace.edits[in_blocks..].chunk_by(|a, b| a.place == b.place) {
         let list = &mut on_edge[edits[0].place as usize];
+        let edge = &func.edges[edits[0].place as usize];
+        // Processors forward an integer through memory much faster than a float.
+        let ends = [trace.exits[edge.from], trace.entries[edge.to]].map(|it| &trace.residents[it]);
+        let cheap = (registers.allocatable - registers.callee_saved) & RegSet::class(Class::Int);
+        let free = (ends.into_iter().flatten()).fold(cheap, |free, it| free - it.reg);
+        let [aside, carrier] = registers.scratch;
+        let scratch = [
+            [aside, free.first().unwrap_or(carrier)],
+            registers.vector_scratch,
+        ];
         trace
             .sequencer
             .pending
             .extend(edits.iter().filter_map(chosen));
         trace
             .sequencer
-            .flush(registers.scratch, |step| *list = moves.append(*list, step));
+            .flush(scratch, |step| *list = moves.append(*list, step));
     }
 }
 
@@ -105,10 +116,14 @@ fn reconcile(func: &Function, webs: &mut Webs, trace: &mut Trace, position: usiz
     let arriving = &trace.residents[trace.entries[edge.to]];
     let start = Span::of_block(func, edge.to).start;
     let end = Span::of_block(func, edge.from).end - 1;
-    let mut add = |to, from, reason| {
+    let mut add = |web: Web, to, from, reason| {
         trace.edits.push(Edit {
             place: position as u32,
-            step: Move { to, from },
+            step: Move {
+                to,
+                from,
+                size: func.vregs[web].size,
+            },
             reason,
             frequency: edge.frequency,
         });
@@ -133,17 +148,22 @@ fn reconcile(func: &Function, webs: &mut Webs, trace: &mut Trace, position: usiz
             end,
         );
         if let Some(resident) = arrival(param) {
-            add(Location::Reg(resident.reg), from, Reason::Needed);
-            add(slot, from, Reason::StoreAtDefinition);
+            add(param, Location::Reg(resident.reg), from, Reason::Needed);
+            add(param, slot, from, Reason::StoreAtDefinition);
         } else {
-            add(slot, from, Reason::Needed);
+            add(param, slot, from, Reason::Needed);
         }
     }
     for resident in arriving {
         let info = &webs[resident.web];
         if !info.is_rebound && info.reg != Some(resident.reg) {
             let from = source(webs, resident.web, info.reg, end);
-            add(Location::Reg(resident.reg), from, Reason::Needed);
+            add(
+                resident.web,
+                Location::Reg(resident.reg),
+                from,
+                Reason::Needed,
+            );
         }
     }
     for resident in leaving {
@@ -152,7 +172,7 @@ fn reconcile(func: &Function, webs: &mut Webs, trace: &mut Trace, position: usiz
             || arrival(web).map_or_else(|| webs.is_live(web, start), |it| !it.is_dirty);
         if resident.is_dirty && !webs[web].is_rebound && is_expected_in_slot() {
             let from = Source::At(Location::Reg(resident.reg));
-            add(webs.spill(web, end), from, Reason::StoreAtEviction);
+            add(web, webs.spill(web, end), from, Reason::StoreAtEviction);
         }
         webs[web].reg = None;
     }
@@ -191,19 +211,27 @@ fn share_slots(webs: &Webs, usage: &mut IdVec<Spill, Usage>) -> usize {
         webs.slot_life(own)
             .map_or((0, Point::MAX), |it| (it.start, it.end))
     };
-    let mut lives: Vec<_> = read.map(|(own, _)| (life(own), own)).collect();
+    let mut lives: Vec<_> = read
+        .map(|(own, _)| (webs.slot_size(own), life(own), own))
+        .collect();
     lives.sort_unstable();
-    let mut taken_until = BinaryHeap::new();
-    for ((start, end), own) in lives {
-        let slot = match taken_until.peek() {
-            Some(&Reverse((free_from, slot))) if free_from < start => {
-                taken_until.pop();
-                slot
-            }
-            _ => Spill::new(taken_until.len()),
-        };
-        taken_until.push(Reverse((end, slot)));
-        usage[own].shared = Some(slot);
+    let mut count = 0;
+    for alike in lives.chunk_by(|a, b| a.0 == b.0) {
+        let mut taken_until = BinaryHeap::new();
+        for &(size, (start, end), own) in alike {
+            let slot = match taken_until.peek() {
+                Some(&Reverse((free_from, slot))) if free_from < start => {
+                    taken_until.pop();
+                    slot
+                }
+                _ => {
+                    count += size.slots();
+                    Spill::new(count - size.slots())
+                }
+            };
+            taken_until.push(Reverse((end, slot)));
+            usage[own].shared = Some(slot);
+        }
     }
-    taken_until.len()
+    count
 }

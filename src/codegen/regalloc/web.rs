@@ -3,7 +3,8 @@
 //! A web has one home and one spill slot, so passing it to itself along an edge costs nothing.
 //!
 //! The exception is a member that lives across a call that may return twice. It still shares the
-//! home, which `longjmp` restores, but it has a slot that nothing else ever writes.
+//! home, which `longjmp` restores, but it has a slot that nothing else ever writes. It either lives
+//! there, which costs copies on edges, or is only *sheltered* there during such calls.
 
 use std::ops::{Index, IndexMut};
 
@@ -11,7 +12,7 @@ use super::live::{Liveness, Point, Span, extend, reading};
 use super::{Location, Spill};
 use crate::base::{Id, IdVec, Level, List, Pool};
 use crate::codegen::mach::{Constraint, Function, Role, VReg};
-use crate::machine::{Class, PReg, RegSet};
+use crate::machine::{Class, PReg, RegSet, Size};
 
 /// A web is named by one of its members.
 pub(super) type Web = VReg;
@@ -19,6 +20,7 @@ pub(super) type Web = VReg;
 #[derive(Clone, Copy)]
 pub(super) struct WebInfo {
     pub class: Class,
+    pub size: Size,
     pub is_constant: bool,
     /// It is a constant, or it stays within one block.
     pub is_brief: bool,
@@ -51,6 +53,17 @@ struct Kept {
     slot: Spill,
 }
 
+/// A slot that holds a web during one call.
+#[derive(Clone, Copy)]
+pub(super) struct Shelter {
+    pub call: Point,
+    pub web: Web,
+    pub slot: Spill,
+}
+
+/// What the copies to a shelter and back cost by their size alone, in runs for each call.
+const SHELTER_SIZE: f64 = 0.002;
+
 #[derive(Default)]
 pub(super) struct Webs {
     leaders: IdVec<VReg, Web>,
@@ -64,8 +77,12 @@ pub(super) struct Webs {
     joined: Vec<Span>,
     /// Where the calls that may return twice are.
     resumptions: Vec<Point>,
+    /// For each of those, and for the end, what sheltering a web at all before it would cost.
+    shelter_costs: Vec<f64>,
     /// Sorted, once the webs are whole.
     kept: Vec<Kept>,
+    /// The last call's come first.
+    pub shelters: Vec<Shelter>,
     slot_count: usize,
 }
 
@@ -78,6 +95,7 @@ impl Webs {
         self.infos
             .extend(func.vregs.entries().map(|(vreg, info)| WebInfo {
                 class: info.class,
+                size: info.size,
                 is_constant: info.constant.is_some(),
                 is_brief: liveness.is_brief(vreg),
                 spans: liveness.of[vreg],
@@ -92,9 +110,22 @@ impl Webs {
                 is_joined: false,
                 has_kept_members: false,
             }));
-        let resumed = (0..func.insts.len()).filter(|&at| func.insts[at].may_return_twice);
         self.resumptions.clear();
-        self.resumptions.extend(resumed.map(reading));
+        self.shelter_costs.clear();
+        let mut cost = 0.0;
+        for block in func.blocks.iter() {
+            for at in block
+                .insts
+                .positions()
+                .filter(|&at| func.insts[at].may_return_twice)
+            {
+                self.resumptions.push(reading(at));
+                self.shelter_costs.push(cost);
+                cost += 2.0 * f64::from(block.frequency) + SHELTER_SIZE;
+            }
+        }
+        self.shelter_costs.push(cost);
+        self.shelters.clear();
         self.kept.clear();
         self.slot_count = func.vregs.len();
         self.budget = 64 * func.insts.len();
@@ -110,6 +141,53 @@ impl Webs {
             self.infos[kept.web].has_kept_members = true;
         }
         self.kept.sort_unstable_by_key(|it| (it.web, it.span.start));
+        if !self.kept.is_empty() {
+            self.choose_shelters(func);
+        }
+    }
+
+    /// The calls that may return twice which a span goes on past.
+    fn crossed(&self, span: Span) -> std::ops::Range<usize> {
+        let first = self.resumptions.partition_point(|&it| it < span.start);
+        first..first + self.resumptions[first..].partition_point(|&it| it + 1 < span.end)
+    }
+
+    /// Shelters the webs for which that takes fewer copies.
+    fn choose_shelters(&mut self, func: &Function) {
+        for edge in func.blocks.ids().flat_map(|block| func.edges(block)) {
+            let (end, start) = (
+                Span::of_block(func, edge.from).end - 1,
+                Span::of_block(func, edge.to).start,
+            );
+            for (param, arg) in func.bindings(edge) {
+                let web = self.of(param);
+                if arg.is_some_and(|it| self.of(it) == web)
+                    && self.spill(web, end) != self.spill(web, start)
+                {
+                    self[web].tally += edge.frequency + SHELTER_SIZE as f32 / 2.0;
+                }
+            }
+        }
+        let kept = std::mem::take(&mut self.kept);
+        for of_web in kept.chunk_by(|a, b| a.web == b.web) {
+            let web = of_web[0].web;
+            let calls = of_web.iter().map(|it| self.crossed(it.span));
+            let cost: f64 = calls
+                .map(|it| self.shelter_costs[it.end] - self.shelter_costs[it.start])
+                .sum();
+            if cost < f64::from(std::mem::take(&mut self[web].tally))
+                && self.shelters.len() < func.insts.len()
+            {
+                self[web].has_kept_members = false;
+                for &Kept { span, slot, .. } in of_web {
+                    let calls = &self.resumptions[self.crossed(span)];
+                    self.shelters
+                        .extend(calls.iter().map(|&call| Shelter { call, web, slot }));
+                }
+            }
+        }
+        self.kept = kept;
+        self.shelters.sort_by_key(|it| std::cmp::Reverse(it.call));
     }
 
     fn join_along_edges(&mut self, func: &Function) {
@@ -152,7 +230,10 @@ impl Webs {
     /// Tells whether the two are now one web.
     fn join(&mut self, a: VReg, b: VReg) -> bool {
         let (a, b) = (self.find(a), self.find(b));
-        if a == b || self[b].is_constant || self[a].class != self[b].class {
+        if a == b
+            || self[b].is_constant
+            || (self[a].class, self[a].size) != (self[b].class, self[b].size)
+        {
             return a == b;
         }
         let cost = self[a].spans.len() + self[b].spans.len();
@@ -196,10 +277,7 @@ impl Webs {
 
     /// Whether `web` is one register, and lives across a call that may return twice.
     fn outlives_resumption(&self, web: Web) -> bool {
-        let crosses = |span: &Span| {
-            let first = self.resumptions.partition_point(|&it| it < span.start);
-            (self.resumptions.get(first)).is_some_and(|&call| call + 1 < span.end)
-        };
+        let crosses = |span: &Span| !self.crossed(*span).is_empty();
         !self.resumptions.is_empty() && !self[web].is_joined && self.spans(web).iter().any(crosses)
     }
 
@@ -226,6 +304,12 @@ impl Webs {
 
     pub fn slot_count(&self) -> usize {
         self.slot_count
+    }
+
+    pub fn slot_size(&self, slot: Spill) -> Size {
+        self.infos
+            .get(slot.index())
+            .map_or(Size::Scalar, |it| it.size)
     }
 
     /// From the first to the last point at which a slot holds its value, unless that is for ever.

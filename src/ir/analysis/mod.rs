@@ -13,7 +13,7 @@ use std::sync::{Arc, OnceLock};
 pub(crate) use callees::{CalleeKind, Callees};
 pub(crate) use cfg::{Cfg, Pred};
 pub(crate) use dominators::Dominators;
-pub(crate) use escape::contained_slots;
+pub(crate) use escape::{Exposure, contained_slots, follow_addresses};
 pub(crate) use frequency::{Frequencies, LOOP_TRIPS};
 pub(crate) use loops::{Loop, Loops};
 pub(crate) use verify::verify;

@@ -6,6 +6,7 @@ use super::{Cfg, Dominators};
 use crate::base::{IdVec, List};
 use crate::ir::{
     Access, BinaryOp, Block, Cond, Exit, Function, Inst, Signature, Signatures, Ty, UnaryOp, Value,
+    VectorOp,
 };
 
 type Verdict = Result<(), String>;
@@ -263,7 +264,18 @@ impl Verifier<'_> {
                 address,
                 ..
             } => [of(expected), of(value), ty] == [Ty::int(width); 3] && of(address) == Long,
-            Inst::Fence(_) => ty == Void,
+            Inst::Vector(VectorOp::Splat, lane, a, b) => {
+                ty.is_vector() && a == b && !of(a).is_vector() && of(a).width() == lane.width()
+            }
+            Inst::Vector(VectorOp::First, lane, a, _) => {
+                of(a).is_vector() && ty == Ty::int(lane.width())
+            }
+            Inst::Vector(_, _, a, b) => ty.is_vector() && [a, b].map(of) == [ty; 2],
+            Inst::VectorLoad(address, _) => ty.is_vector() && of(address) == Long,
+            Inst::VectorStore { value, address, .. } => {
+                ty == Void && of(value).is_vector() && of(address) == Long
+            }
+            Inst::Fence(_) | Inst::EndVectors => ty == Void,
             Inst::StackRestore(mark) => ty == Void && of(mark) == Long,
             Inst::StackSave | Inst::ThreadLocal(_) => ty == Long,
             Inst::Load {

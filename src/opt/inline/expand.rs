@@ -5,7 +5,6 @@
 
 use super::plan::{Index, Plan};
 use crate::base::List;
-use crate::ir::analysis::Cfg;
 use crate::ir::{Block, Cloner, Exit, Function, Inst, Mode, Value, Writer};
 use crate::machine::abi::Content;
 use crate::opt::Context;
@@ -29,7 +28,7 @@ struct Copier<'a> {
 }
 
 impl Plan {
-    /// Fills in a function that has no blocks, and tells whether anything was inlined.
+    /// Fills in a function that has no blocks, and tells whether other passes have more to do.
     pub fn expand(&self, func: &mut Function, context: &Context) -> bool {
         let Some(index) = self.indices[func.symbol] else {
             return false;
@@ -54,14 +53,17 @@ impl Plan {
         while let Some(next) = copier.pending.pop() {
             copier.copy_body(next);
         }
-        !self.entries[index].inlined.is_empty()
+        self.entries[index].has_news || !self.entries[index].inlined.is_empty()
     }
 }
 
 impl Copier<'_> {
     fn copy_body(&mut self, pending: Pending) {
         let (callee, body) = (pending.callee, &self.plan.bodies[pending.callee]);
-        let order = Cfg::new(body).order;
+        let order = &body.cfg().order;
+        if body[body.entry()].is_cold {
+            self.out.func.mark_cold(pending.entry);
+        }
         self.cloner.restart(Some(body));
         self.cloner.rename_block(body.entry(), pending.entry);
         for (&param, arg) in body.params(body.entry()).iter().zip(pending.args) {
@@ -72,7 +74,7 @@ impl Copier<'_> {
             self.cloner.rename_block(block, copy);
         }
 
-        for block in order {
+        for &block in order {
             let mut current = self.cloner.block(block);
             for &value in body.body(block) {
                 self.out.func.loc = body.values[value].loc;

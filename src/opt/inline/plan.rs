@@ -1,26 +1,25 @@
 //! Chooses the calls to inline, and the functions to keep.
 
-use super::{Site, Summary, call_size};
+use super::summary::{Site, Summary, call_size};
 use crate::base::{IdVec, id};
 use crate::image::{Binding, Datum};
-use crate::ir::analysis::CalleeKind;
+use crate::ir::analysis::{CalleeKind, Exposure};
 use crate::ir::{Function, Inlining, Module, Symbol, Value};
+use crate::machine::abi::{CallPlan, Content};
 use crate::opt::Context;
+use crate::opt::doom::{self, Fate};
 use crate::opt::promote::LARGEST_SLOT;
+use crate::opt::sweep;
 
 id! {
     /// A function's place in the module.
     Index
 }
 
-/// How much larger than the call a callee may be: anywhere, for each known argument, and in a loop.
-const GROWTH: u32 = 10;
-const GROWTH_PER_KNOWN_ARG: u32 = 6;
-const GROWTH_IN_LOOP: u32 = 50;
 /// The largest callee to inline because this is its only call.
 const LARGEST_ONLY_CALLEE: u32 = 600;
 /// A caller stops growing at this size, plus its own size again.
-const LARGEST_CALLER: u32 = 1500;
+const LARGEST_CALLER: u32 = 3000;
 /// Or at this one, for callees that ask to be inlined. Without it they could double it at each level.
 const LARGEST_FORCED: u32 = 50_000;
 /// Frames add up.
@@ -29,10 +28,26 @@ const LARGEST_ADDED_FRAME: u32 = 2048;
 /// Recursion multiplies them. A function that may be part of one adds this, and half its own frame.
 const LARGEST_RECURRING_FRAME: u32 = 48;
 
+// What inlining gains, as instructions that the callee may have beyond those of the call.
+const FOR_CALL: u32 = 4;
+/// A caller that is left with no calls needs no frame.
+const FOR_LEAF: u32 = 20;
+const FOR_FEW_USES: u32 = 4;
+/// For each argument that is a constant, and more if the callee tests or calls it.
+const FOR_CONSTANT: u32 = 1;
+const FOR_DECIDING: u32 = 10;
+/// For each slot that may be split, and each part of an aggregate that need not be packed.
+const FOR_SLOT: u32 = 12;
+const FOR_PART: u32 = 8;
+/// In a loop, and if that is expected to run the call twice or more.
+const FOR_LOOP: u32 = 30;
+const FOR_HOT: u32 = 90;
+
 #[derive(Clone, Default)]
 pub(super) struct Entry {
-    /// These three count what is inlined into it.
+    /// These four count what is inlined into it.
     size: u32,
+    hot_size: u32,
     frame_size: u32,
     makes_calls: bool,
     /// Its calls lead to a cycle, or to code that might call it back.
@@ -41,6 +56,8 @@ pub(super) struct Entry {
     uses: u32,
     is_planned: bool,
     is_needed: bool,
+    /// What is known of the module gives its passes more to do.
+    pub has_news: bool,
     /// Sorted.
     pub inlined: Vec<(Value, Index)>,
 }
@@ -51,6 +68,31 @@ pub(crate) struct Plan {
     pub(super) indices: IdVec<Symbol, Option<Index>>,
 }
 
+/// How much larger than the call a callee may be.
+fn worth(site: &Site, callee: &Entry, summary: &Summary, plan: &CallPlan) -> u32 {
+    let folded = FOR_CONSTANT * site.constants.len()
+        + FOR_DECIDING * site.constants.shared_with(summary.decisive);
+    let split = FOR_SLOT * (site.slots.len() + plan.stack_size / 16)
+        + FOR_PART
+            * plan
+                .args
+                .iter()
+                .chain(&plan.results)
+                .filter(|it| matches!(it.content, Content::Part { .. }))
+                .count() as u32;
+    let call = if callee.makes_calls {
+        FOR_CALL
+    } else {
+        FOR_LEAF
+    };
+    let repeated = match site.frequency {
+        2.0.. => FOR_HOT,
+        _ if site.is_in_loop => FOR_LOOP,
+        _ => 0,
+    };
+    folded + split + call + repeated + if callee.uses <= 3 { FOR_FEW_USES } else { 0 }
+}
+
 impl Plan {
     pub fn new(
         bodies: Vec<Function>,
@@ -58,7 +100,7 @@ impl Plan {
         module: &Module,
         context: &Context,
     ) -> Plan {
-        let (bodies, summaries) = (
+        let (bodies, mut summaries) = (
             IdVec::<Index, _>::from(bodies),
             IdVec::<Index, _>::from(summaries),
         );
@@ -71,6 +113,10 @@ impl Plan {
             bodies,
             indices,
         };
+
+        let order = plan.callees_first(&summaries);
+        (order.iter()).for_each(|&index| plan.spread_doom(index, &mut summaries, context));
+        plan.find_exposures(&summaries, module, context);
 
         let roots = plan.roots(module);
         let addressed = summaries
@@ -87,7 +133,7 @@ impl Plan {
         {
             plan.entries[index].uses += 1;
         }
-        for index in plan.callees_first(&summaries) {
+        for index in order {
             plan.choose(index, &summaries, context);
         }
         let kept = (plan.bodies.ids()).filter(|&it| module.symbols[plan.bodies[it].symbol].is_kept);
@@ -99,6 +145,54 @@ impl Plan {
         self.indices[symbol].is_some_and(|index| self.entries[index].is_needed)
     }
 
+    fn spread_doom(
+        &mut self,
+        index: Index,
+        summaries: &mut IdVec<Index, Summary>,
+        context: &Context,
+    ) {
+        let indices = &self.indices;
+        let fate = |symbol| match indices[symbol] {
+            Some(callee) if context.callees.is_own(symbol) => summaries[callee].fate,
+            _ => Fate::Returns,
+        };
+        let body = &mut self.bodies[index];
+        if (summaries[index].sites.iter())
+            .any(|site| !site.is_fatal && fate(site.callee) != Fate::Returns)
+            && doom::mark(body, fate)
+        {
+            sweep(body);
+            summaries[index] = Summary::new(body, context);
+            self.entries[index].has_news = true;
+        }
+    }
+
+    fn find_exposures(
+        &mut self,
+        summaries: &IdVec<Index, Summary>,
+        module: &Module,
+        context: &Context,
+    ) {
+        let first = |it| match context.is_private_data(it) {
+            true => Exposure::Read,
+            false => Exposure::Escaped,
+        };
+        let mut exposures: IdVec<Symbol, _> = module.symbols.ids().map(first).collect();
+        let in_code = summaries.iter().flat_map(|it| &it.exposures).copied();
+        for (symbol, exposure) in
+            in_code.chain(named_in_data(module).map(|it| (it, Exposure::Escaped)))
+        {
+            exposures[symbol] = exposure.max(exposures[symbol]);
+        }
+        for (entry, summary) in self.entries.iter_mut().zip(summaries.iter()) {
+            entry.has_news |= summary
+                .exposures
+                .iter()
+                .any(|it| exposures[it.0] != Exposure::Escaped);
+        }
+        context.learn(exposures);
+    }
+
     /// The functions that something other than code can reach.
     fn roots(&self, module: &Module) -> Vec<Index> {
         let is_visible = |&symbol: &Symbol| {
@@ -108,20 +202,12 @@ impl Plan {
                     .section
                     .is_some_and(|it| !module.sections[it].name.starts_with(b".text"))
         };
-        let items = module.data.iter().flat_map(|data| &data.items);
-        let in_data = items.filter_map(|item| {
-            if let Datum::Address { symbol, .. } = *item {
-                Some(symbol)
-            } else {
-                None
-            }
-        });
         let symbols = self
             .bodies
             .iter()
             .map(|func| func.symbol)
             .filter(is_visible)
-            .chain(in_data);
+            .chain(named_in_data(module));
         symbols.filter_map(|symbol| self.indices[symbol]).collect()
     }
 
@@ -170,6 +256,7 @@ impl Plan {
         let mut entry = Entry {
             may_recur,
             size: summary.size,
+            hot_size: summary.hot_size,
             frame_size: summary.frame_size,
             is_planned: true,
             ..self.entries[index].clone()
@@ -178,13 +265,14 @@ impl Plan {
         let mut candidates: Vec<_> = candidates
             .filter_map(|site| Some((site, self.candidate(site, summaries, context)?)))
             .collect();
-        // If the budget runs out, it does so on large callees outside loops.
-        candidates.sort_by_key(|&(site, callee)| {
-            self.entries[callee].size / if site.is_in_loop { 8 } else { 1 }
-        });
+        // If the budget runs out, it does so on large callees that seldom run.
+        let price =
+            |&(site, callee): &(&Site, Index)| self.entries[callee].size as f32 / site.frequency;
+        candidates.sort_by(|a, b| price(a).total_cmp(&price(b)));
         for (site, callee) in candidates {
             let Entry {
                 size,
+                hot_size,
                 frame_size,
                 makes_calls,
                 ..
@@ -204,6 +292,9 @@ impl Plan {
             {
                 // Even a call that shrinks counts, so that chains and trees of them stay bounded.
                 entry.size += growth.max(1);
+                if !site.is_cold {
+                    entry.hot_size += hot_size.saturating_sub(call_size(plan));
+                }
                 entry.frame_size += frame_size;
                 entry.makes_calls |= makes_calls;
                 entry.inlined.push((site.call, callee));
@@ -246,13 +337,11 @@ impl Plan {
             _ if inlining == Inlining::Always => LARGEST_FORCED,
             Site { is_fatal: true, .. } | Site { is_cold: true, .. } => 0,
             _ if callee.uses == 1 => LARGEST_ONLY_CALLEE,
-            _ => {
-                GROWTH
-                    + GROWTH_PER_KNOWN_ARG * (site.known_args + plan.stack_size / 16)
-                    + if site.is_in_loop { GROWTH_IN_LOOP } else { 0 }
-            }
+            _ => worth(site, callee, &summaries[index], plan),
         };
-        (is_possible && callee.size <= call_size(plan) + allowance).then_some(index)
+        let is_worth = callee.hot_size <= call_size(plan) + allowance
+            && callee.size <= call_size(plan) + 2 * allowance;
+        (is_possible && is_worth).then_some(index)
     }
 
     fn find_needed(&mut self, roots: Vec<Index>, summaries: &IdVec<Index, Summary>) {
@@ -286,4 +375,12 @@ impl Plan {
             .ok()
             .map(|at| inlined[at].1)
     }
+}
+
+fn named_in_data(module: &Module) -> impl Iterator<Item = Symbol> {
+    let items = module.data.iter().flat_map(|data| &data.items);
+    items.filter_map(|item| match *item {
+        Datum::Address { symbol, .. } => Some(symbol),
+        _ => None,
+    })
 }

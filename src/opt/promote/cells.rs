@@ -8,19 +8,21 @@
 //! %x =l loadl slot                      =>   %x = extuw(lo) | extuw(hi) << 32
 //! ```
 
+use super::LARGEST_SLOT;
 use super::survey::{Shape, Survey, Touch, slot_of};
 use crate::base::{IdVec, List, Pool};
 use crate::ir::{BinaryOp, Function, Inst, Slot, Ty, UnaryOp, Value, Var, Width, Writer};
 
-/// Sets of byte offsets within a slot.
-#[derive(Clone, Copy, Default)]
-struct Usage {
-    is_blitted_to: bool,
-    store_bounds: u128,
-    load_bounds: u128,
-    written: u128,
-    singles: u128,
-    doubles: u128,
+bitflags::bitflags! {
+    /// What happens at one offset of a slot.
+    #[derive(Clone, Copy)]
+    struct Marks: u8 {
+        const WRITTEN = 1;
+        /// A cell begins or ends here.
+        const BOUND = 1 << 1;
+        const SINGLE = 1 << 2;
+        const DOUBLE = 1 << 3;
+    }
 }
 
 #[derive(Clone, Copy)]
@@ -42,9 +44,7 @@ pub(super) fn split(func: &mut Function, survey: &Survey) {
         cells: Pool::default(),
     };
     for of_slot in touches.chunk_by(|a, b| a.slot == b.slot) {
-        let mut usage = Usage::default();
-        of_slot.iter().for_each(|touch| usage.add(touch));
-        promoted.slots[of_slot[0].slot] = Some(cut(func, &usage, &mut promoted.cells));
+        promoted.slots[of_slot[0].slot] = Some(cut(func, of_slot, &mut promoted.cells));
     }
     let mut out = Writer::new(func);
     for sites in survey.sites.chunk_by(|a, b| a.0 == b.0) {
@@ -55,43 +55,42 @@ pub(super) fn split(func: &mut Function, survey: &Survey) {
     }
 }
 
-impl Usage {
-    fn add(&mut self, touch: &Touch) {
-        let (first, past) = (1 << touch.start, 1 << (touch.start + touch.size));
-        if touch.is_store {
-            self.store_bounds |= first | past;
-            self.written |= past - first;
-            self.is_blitted_to |= touch.ty == Ty::Void;
-        } else {
-            self.load_bounds |= first | past;
-        }
-        match touch.ty {
-            Ty::Single => self.singles |= first,
-            Ty::Double => self.doubles |= first,
-            _ => {}
-        }
-    }
-}
-
 /// Makes a variable for each cell that is ever written.
-fn cut(func: &mut Function, usage: &Usage, cells: &mut Pool<Cell>) -> List {
+fn cut(func: &mut Function, touches: &[&Touch], cells: &mut Pool<Cell>) -> List {
     // A blit does not say where the fields are, but the loads do.
-    let bounds = usage.store_bounds
-        | usage.singles
-        | usage.singles << 4
-        | if usage.is_blitted_to {
-            usage.load_bounds
-        } else {
-            0
+    let is_blitted_to = touches.iter().any(|it| it.is_store && it.ty == Ty::Void);
+    let (mut marks, mut limit) = ([Marks::empty(); LARGEST_SLOT as usize + 1], 0);
+    for touch in touches {
+        let (start, end) = (
+            usize::from(touch.start),
+            usize::from(touch.start + touch.size),
+        );
+        if touch.is_store {
+            marks[start..end]
+                .iter_mut()
+                .for_each(|it| *it |= Marks::WRITTEN);
+            limit = limit.max(end as u32);
+        }
+        if touch.is_store || is_blitted_to || touch.ty == Ty::Single {
+            [start, end]
+                .into_iter()
+                .for_each(|at| marks[at] |= Marks::BOUND);
+        }
+        marks[start] |= match touch.ty {
+            Ty::Single => Marks::SINGLE,
+            Ty::Double => Marks::DOUBLE,
+            _ => Marks::empty(),
         };
-    let mut list = List::EMPTY;
-    let mut start = 0;
-    while usage.written >> start != 0 {
-        start += (usage.written >> start).trailing_zeros();
-        let size = (1 + (bounds >> (start + 1)).trailing_zeros()).min(8);
+    }
+    let has = |at: u32, mark| marks[at as usize].contains(mark);
+    let (mut list, mut end) = (List::EMPTY, 0);
+    while let Some(start) = (end..limit).find(|&at| has(at, Marks::WRITTEN)) {
+        let size = (1..8)
+            .find(|size| has(start + size, Marks::BOUND))
+            .unwrap_or(8);
         let ty = match size {
-            8 if usage.doubles >> start & 1 != 0 => Ty::Double,
-            4 if usage.singles >> start & 1 != 0 => Ty::Single,
+            8 if has(start, Marks::DOUBLE) => Ty::Double,
+            4 if has(start, Marks::SINGLE) => Ty::Single,
             _ => holder(size),
         };
         list = cells.append(
@@ -102,7 +101,7 @@ fn cut(func: &mut Function, usage: &Usage, cells: &mut Pool<Cell>) -> List {
                 var: func.vars.push(ty),
             },
         );
-        start += size;
+        end = start + size;
     }
     list
 }

@@ -13,7 +13,7 @@ use crate::ir::{Function, Inst, Slot, Var};
 use survey::{Shape, Survey};
 
 /// A slot that is used further in stays in memory.
-pub(super) const LARGEST_SLOT: u32 = 127;
+pub(super) const LARGEST_SLOT: u32 = 192;
 /// Front ends store more in a slot than they asked for, so slots grow, by up to this much in all.
 const MOST_GROWTH: u32 = 1 << 20;
 

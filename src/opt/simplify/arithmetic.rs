@@ -49,6 +49,16 @@ impl Simplifier<'_> {
             {
                 self.binary_with(op, x, fold::integers(op, ty, first, bits)?)
             }
+            (Add, Some((Xor, x, mask))) if (mask, bits) == (ones, 1) => {
+                self.unary(UnaryOp::Neg, ty, x)
+            }
+            (Add, _)
+                if let Inst::Binary(Sub, whole, x) = self.func[a]
+                    && let Some(whole) = self.func.as_bits(whole) =>
+            {
+                let whole = self.func.bits(whole.wrapping_add(bits), ty);
+                self.binary(Sub, whole, x)
+            }
             (UMin, _) if self.possible(a) <= bits => a,
             (Max, _) if bits == 0 && self.is_non_negative(a) => a,
             (Mul | MulHigh | UMulHigh, _) if bits == 0 => self.func.bits(0, ty),

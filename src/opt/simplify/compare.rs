@@ -27,6 +27,9 @@ impl Simplifier<'_> {
         match (self.func.as_bits(a), self.func.as_bits(b)) {
             (Some(a), Some(b)) => Outcomes::between(ty, a, b)?.decide(cond),
             _ if ty.is_float() => by_fact(),
+            (_, Some(0)) if matches!(self.func[a], Inst::Slot(_, 0)) => {
+                Outcomes::of(Cond::Ugt, true).decide(cond)
+            }
             _ if a == b => Outcomes::EQUAL.decide(cond),
             (_, Some(bits)) => by_fact().or_else(|| self.bounds_of(a)?.decide(cond, bits)),
             _ => by_fact(),

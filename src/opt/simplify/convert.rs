@@ -101,6 +101,14 @@ impl Simplifier<'_> {
             (Inst::Unary(Truncate, x), _) if !signed && is_whole_word => {
                 self.binary_with(BinaryOp::And, x, width.mask())
             }
+            // The two agree in the bits that matter, and this one needs no mask first.
+            (Inst::Unary(Truncate, long), _)
+                if let Some(part) =
+                    Some(self.needed_part(long, width.mask())).filter(|&it| it != long) =>
+            {
+                let part = self.unary(Truncate, Ty::Word, part);
+                self.unary(UnaryOp::extend(width, signed), ty, part)
+            }
             _ => {
                 let part = Some(self.needed_part(a, width.mask())).filter(|&part| part != a)?;
                 self.unary(UnaryOp::extend(width, signed), ty, part)

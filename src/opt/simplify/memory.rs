@@ -6,21 +6,11 @@
 use super::Simplifier;
 use crate::base::{IdVec, List, Pool};
 use crate::ir::analysis::Pred;
-use crate::ir::{
-    Access, BinaryOp, Block, Function, Inst, Mode, Slot, Symbol, Ty, UnaryOp, Value, Width,
-    displace,
-};
+use crate::ir::{Access, BinaryOp, Block, Inst, Mode, Ty, UnaryOp, Value, Width, displace};
+use crate::opt::alias::Object;
 
 /// The oldest entry goes when there are more.
 const MOST_KNOWN: usize = 24;
-
-/// The object that an address points into.
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Object {
-    Slot(Slot),
-    Symbol(Symbol),
-    Unknown,
-}
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 struct Extent {
@@ -45,9 +35,7 @@ impl Extent {
         if self.base == other.base {
             return end(self) > other.offset.into() && end(other) > self.offset.into();
         }
-        self.object == other.object
-            || self.object == Object::Unknown
-            || other.object == Object::Unknown
+        self.object.may_be(other.object)
     }
 }
 
@@ -118,10 +106,8 @@ impl Memory {
         touched.for_each(|known| known.unread = None);
     }
 
-    /// `None` is all of memory.
-    fn forget(&mut self, extent: Option<&Extent>) {
-        self.known
-            .retain(|known| extent.is_some_and(|extent| !known.extent.may_overlap(extent)));
+    fn forget(&mut self, is_lost: impl Fn(&Extent) -> bool) {
+        self.known.retain(|known| !is_lost(&known.extent));
         self.unchanged = None;
     }
 
@@ -135,40 +121,6 @@ impl Memory {
 }
 
 impl Simplifier<'_> {
-    /// An address is a sum, and may lead from one object to another. It is known not to if it is a
-    /// constant within bounds, or if the program has no way to know the distance.
-    fn object(&self, mut address: Value, offset: i32, size: u32) -> Object {
-        let func: &Function = self.func;
-        let is_within = |start: i32, length: u64| {
-            u64::try_from(i64::from(start) + i64::from(offset))
-                .is_ok_and(|start| start + u64::from(size) <= length)
-        };
-        match func[address] {
-            Inst::Global(symbol, start) if is_within(start, self.context.facts.sizes[symbol]) => {
-                return Object::Symbol(symbol);
-            }
-            Inst::Slot(slot, start) if is_within(start, func.slots[slot].size.into()) => {
-                return Object::Slot(slot);
-            }
-            _ => {}
-        }
-        let is_index = |value| {
-            !matches!(
-                func[value],
-                Inst::Slot(..) | Inst::Binary(BinaryOp::Add, ..)
-            )
-        };
-        for _ in 0..4 {
-            address = match func[address] {
-                Inst::Slot(slot, _) if self.is_contained[slot] => return Object::Slot(slot),
-                Inst::Binary(BinaryOp::Add, a, b) if is_index(b) => a,
-                Inst::Binary(BinaryOp::Add, a, b) if is_index(a) => b,
-                _ => break,
-            };
-        }
-        Object::Unknown
-    }
-
     /// Splits a long into a simpler one and a constant that is added to it.
     fn peel(&mut self, value: Value, depth: u8) -> (Value, i64) {
         use BinaryOp::*;
@@ -225,7 +177,9 @@ impl Simplifier<'_> {
             base,
             offset,
             size,
-            object: self.object(base, offset, size),
+            object: self
+                .objects
+                .at(self.func, self.context, (base, offset), size),
         }
     }
 
@@ -265,10 +219,10 @@ impl Simplifier<'_> {
             Inst::Blit { from, to, size } => {
                 let (from, to) = (self.extent(from, 0, size), self.extent(to, 0, size));
                 self.memory.read(&from);
-                self.memory.forget(Some(&to));
+                self.memory.forget(|it| it.may_overlap(&to));
             }
             _ if self.func.effects(value).is_observable() => {
-                self.memory.forget(None);
+                self.memory.forget(|_| true);
                 if self.context.callees.changes_environment(self.func, value) {
                     self.environments.renew();
                 }
@@ -287,6 +241,14 @@ impl Simplifier<'_> {
         existing: Option<Value>,
     ) -> Value {
         let extent = self.extent(address, offset, access.width.bytes());
+        if let (Object::Constant(_), Inst::Global(symbol, 0)) =
+            (extent.object, self.func[extent.base])
+            && let Some(content) =
+                self.context
+                    .initial(self.func, symbol, extent.offset, access.width)
+        {
+            return self.as_loaded(content, access, ty);
+        }
         let mut known = self.memory.known.iter().rev();
         let Some(&found) = known.find(|it| it.extent.covers(&extent)) else {
             return self.load_anew(access, extent.base, extent.offset, ty, existing);
@@ -303,6 +265,11 @@ impl Simplifier<'_> {
             value = self.convert(value, Ty::int(self.func.ty(value).width()));
             value = self.binary_with(BinaryOp::Shr, value, 8 * skipped as u64);
         }
+        self.as_loaded(value, access, ty)
+    }
+
+    /// What a load gives, if memory holds the low bits of `value`.
+    fn as_loaded(&mut self, value: Value, access: Access, ty: Ty) -> Value {
         if access.width == ty.width() {
             return self.convert(value, ty);
         }
@@ -324,7 +291,9 @@ impl Simplifier<'_> {
             base: address,
             offset,
             size,
-            object: self.object(address, offset, size),
+            object: self
+                .objects
+                .at(self.func, self.context, (address, offset), size),
         };
         let inst = Inst::Load {
             access,
@@ -373,11 +342,46 @@ impl Simplifier<'_> {
         {
             self.func[overwritten] = Inst::Copy(value);
         }
-        self.memory.forget(Some(&extent));
+        self.memory.forget(|it| it.may_overlap(&extent));
         self.memory.remember(Known {
             extent,
             value,
             unread: Some(store),
         });
+        self.merge_constants(store);
+    }
+
+    /// Makes the latest store, of a constant, take in its like just below it.
+    fn merge_constants(&mut self, store: Value) -> Option<()> {
+        let &[.., low, high] = &self.memory.known[..] else {
+            return None;
+        };
+        let (size, earlier) = (high.extent.size, low.unread?);
+        let is_pair = (
+            low.extent.base,
+            low.extent.offset + size as i32,
+            low.extent.size,
+        ) == (high.extent.base, high.extent.offset, size);
+        (is_pair
+            && size < 8
+            && low.extent.offset % (2 * size as i32) == 0
+            && self.context.costs.has_unaligned_access)
+            .then_some(())?;
+        let (half, width) = (Width::within(size), Width::within(2 * size));
+        let bits = self.func.as_bits(low.value)? & half.mask()
+            | (self.func.as_bits(high.value)? & half.mask()) << half.bits();
+        // A longer constant would take an instruction of its own.
+        i32::try_from(width.signed(bits)).ok()?;
+        self.func[earlier] = Inst::Copy(low.value);
+        self.memory.known.truncate(self.memory.known.len() - 2);
+        let value = self.func.bits(bits, Ty::int(width));
+        self.store(
+            store,
+            Access::plain(width),
+            value,
+            low.extent.base,
+            low.extent.offset,
+        );
+        Some(())
     }
 }

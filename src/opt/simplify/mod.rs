@@ -14,12 +14,13 @@ mod environment;
 mod idioms;
 mod memory;
 
+use super::alias::Objects;
 use super::bounds::Bounds;
 use super::{Context, Outcome};
 use crate::base::{HashMap, IdVec};
-use crate::ir::analysis::{self, Cfg, Dominators, Pred};
+use crate::ir::analysis::{Cfg, Dominators, Pred};
 use crate::ir::fold::{self, Outcomes, Rounding};
-use crate::ir::{BinaryOp, Block, Cond, Exit, Function, Inst, Slot, Ty, UnaryOp, Value};
+use crate::ir::{BinaryOp, Block, Cond, Exit, Function, Inst, Ty, UnaryOp, Value};
 use environment::{Environment, Environments};
 
 /// Where something is known: in what `block` dominates, and for floats and thread-locals only while
@@ -45,11 +46,12 @@ struct Simplifier<'a> {
     possible: IdVec<Value, u64>,
     memory: memory::Memory,
     environments: Environments,
-    /// The slots whose address goes nowhere but into accesses.
-    is_contained: IdVec<Slot, bool>,
+    objects: Objects,
     /// By position, the edges that have been seen and can be taken.
     is_taken: Vec<bool>,
     live_preds: Vec<Pred>,
+    /// The blocks that close cycles.
+    headers: Vec<Block>,
     /// Exits that have been decided, with the position of their edge. They change at the end.
     decided: Vec<(Block, usize)>,
 }
@@ -71,9 +73,10 @@ pub(crate) fn simplify(func: &mut Function, context: &Context) -> Outcome {
         possible: IdVec::filled(func.values.len() + size / 2, u64::MAX),
         memory: memory::Memory::new(func.block_count()),
         environments: Environments::new(func.block_count()),
-        is_contained: analysis::contained_slots(func, cfg),
+        objects: Objects::new(func),
         is_taken: vec![false; func.edge_limit()],
         live_preds: Vec::new(),
+        headers: Vec::new(),
         decided: Vec::new(),
         func,
     };
@@ -83,6 +86,17 @@ pub(crate) fn simplify(func: &mut Function, context: &Context) -> Outcome {
         if !is_cut_off && !simplifier.visit_block(cfg, block) {
             unreached = Some(block);
         }
+    }
+    // What a loop passes back may have turned out to be what it started from.
+    for block in std::mem::take(&mut simplifier.headers) {
+        simplifier.block = block;
+        let preds = Vec::from_iter(
+            cfg.preds(block)
+                .iter()
+                .copied()
+                .filter(|it| simplifier.is_taken[it.edge()]),
+        );
+        simplifier.visit_params(&preds, true);
     }
     let decided = simplifier.decided;
     for &(block, edge) in &decided {
@@ -108,6 +122,7 @@ impl Simplifier<'_> {
         let is_reached = block == self.func.entry() || preds.iter().any(is_entered);
         if is_reached {
             let is_cyclic = preds.last().is_some_and(is_later);
+            self.headers.extend(is_cyclic.then_some(block));
             self.memory.enter(if is_cyclic { &[] } else { &preds });
             self.environments
                 .enter(if is_cyclic { &[] } else { &preds });
@@ -139,7 +154,9 @@ impl Simplifier<'_> {
                 .iter()
                 .map(|pred| func.resolve(func.arg(pred.edge(), index)));
             let mut others = args.filter(|&arg| arg != param);
-            let Some(first) = others.next() else { continue };
+            let Some(first) = others.next().filter(|_| func[param] == Inst::Param) else {
+                continue;
+            };
             if others.clone().all(|arg| arg == first) {
                 self.func[param] = Inst::Copy(first);
             } else if !is_cyclic {

@@ -477,7 +477,8 @@ fn give_the_same_code_as_their_text() {
                 "QBERS_SEED={seed} with {setting:?}"
             );
             assert_eq!(built.len(), read.len());
-            let compiled = qbers::jit::compile_with(&[module.source()], &options)
+            let compiled = super::worker::linker()
+                .compile(&[module.source()], &options)
                 .module()
                 .unwrap();
             // SAFETY: the oracle has found the program well defined, and its result this many bytes.

@@ -5,7 +5,7 @@ use std::fmt::Write;
 use qbers::{Cpu, Options, Source, jit};
 
 use super::{ENTRY, STATE_SIZE, fault, linked, oracle};
-use crate::settings::{Output, SETTINGS, Setting};
+use crate::settings::{Age, Output, SETTINGS, Setting};
 use crate::support::{Run, Scratch, Toolchain, available};
 
 fn edges(class: char) -> Vec<u64> {
@@ -152,7 +152,7 @@ fn agree_with_rust() {
     assert!(expected.iter().flatten().all(Option::is_some));
     let cramped_and_modern = Setting {
         is_cramped: true,
-        is_modern: true,
+        age: Age::Modern,
         ..SETTINGS[0]
     };
     for toolchain in Toolchain::all() {

@@ -4,7 +4,16 @@ use super::{ENTRY, Run, STATE_SIZE};
 use crate::settings::{Output, Setting};
 use crate::support::{Scratch, Toolchain};
 
-const DRIVER: &str = "#include <unistd.h>
+const DRIVER: &str = "#include <sys/mman.h>
+#include <unistd.h>
+void *fenced_page(void) {
+    static char *pages;
+    if (!pages) {
+        pages = mmap(0, 3 * 4096, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+        mprotect(pages + 4096, 4096, PROT_READ | PROT_WRITE);
+    }
+    return pages + 4096;
+}
 extern void *(*entries[])(void);
 int main(void) {
     for (int i = 0; entries[i]; i++) {

@@ -8,7 +8,7 @@ mod oracle;
 mod shrink;
 mod worker;
 
-use crate::settings::{Output, SETTINGS, Setting};
+use crate::settings::{ALL_SETTINGS, Output, SETTINGS, Setting};
 use crate::shapes::Shape;
 use crate::support::{Toolchain, seeds};
 pub use linked::as_one_module;
@@ -18,6 +18,9 @@ use worker::Worker;
 /// exports start with `$x_`.
 const ENTRY: &str = "$x_run";
 const STATE_SIZE: usize = 512;
+/// An import that gives the same page at each call. Its neighbours are not mapped.
+const FENCED_PAGE: &str = "$fenced_page";
+const PAGE_SIZE: usize = 4096;
 
 /// How many programs are linked into one executable.
 const BATCH: usize = 200;
@@ -101,7 +104,7 @@ fn run_in_the_jit() {
     worker::serve_if_asked();
     let mut worker = Worker::new("programs::run_in_the_jit");
     for case in cases(seeds("QBERS_PROGRAMS", 1500)) {
-        for (index, setting) in SETTINGS.into_iter().enumerate() {
+        for (index, setting) in ALL_SETTINGS.into_iter().enumerate() {
             check(&case, setting, |il| worker.run(il, index));
         }
     }

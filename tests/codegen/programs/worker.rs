@@ -7,12 +7,13 @@ use std::io::{self, Read, Write};
 use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::net::UnixStream;
 use std::process::{self, Child, Command, Stdio};
+use std::sync::OnceLock;
 use std::{env, panic, slice};
 
 use qbers::{Source, jit};
 
-use super::{ENTRY, Run, STATE_SIZE};
-use crate::settings::SETTINGS;
+use super::{ENTRY, FENCED_PAGE, PAGE_SIZE, Run, STATE_SIZE};
+use crate::settings::ALL_SETTINGS;
 use crate::support::Toolchain;
 
 const IS_WORKER: &str = "QBERS_IS_WORKER";
@@ -44,7 +45,7 @@ impl Worker {
         }
     }
 
-    /// `setting` is an index of [`SETTINGS`].
+    /// `setting` is an index of [`ALL_SETTINGS`].
     pub fn run(&mut self, il: &str, setting: usize) -> Run {
         let (mut child, socket) = self.process.take().unwrap_or_else(|| self.spawn());
         match send(&socket, setting as u8, il.as_bytes()).and_then(|()| receive(&socket)) {
@@ -105,8 +106,10 @@ fn limit_processor_time() {
 }
 
 fn compile_and_run(il: &[u8], setting: usize) -> Run {
-    let options = SETTINGS[setting].options(Toolchain::HOST);
-    let module = jit::compile_with(&[Source::new("generated.ssa", il)], &options).module();
+    let options = ALL_SETTINGS[setting].options(Toolchain::HOST);
+    let module = linker()
+        .compile(&[Source::new("generated.ssa", il)], &options)
+        .module();
     let module = module.map_err(|error| error.to_string())?;
     // SAFETY: the oracle has found the program well defined, and its result this many bytes of
     // the module's data. If the compiler is wrong, only this process is harmed.
@@ -115,4 +118,30 @@ fn compile_and_run(il: &[u8], setting: usize) -> Run {
         let state = entry.map_err(|error| error.to_string())?();
         Ok(slice::from_raw_parts(state as *const u8, STATE_SIZE).to_vec())
     }
+}
+
+pub fn linker() -> jit::Linker {
+    jit::Linker::new().function(&FENCED_PAGE[1..], fenced_page)
+}
+
+fn fenced_page() -> i64 {
+    static PAGE: OnceLock<i64> = OnceLock::new();
+    // SAFETY: the pages are new, and are never unmapped.
+    *PAGE.get_or_init(|| unsafe {
+        let flags = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS;
+        let pages = libc::mmap(
+            std::ptr::null_mut(),
+            3 * PAGE_SIZE,
+            libc::PROT_NONE,
+            flags,
+            -1,
+            0,
+        );
+        libc::mprotect(
+            pages.add(PAGE_SIZE),
+            PAGE_SIZE,
+            libc::PROT_READ | libc::PROT_WRITE,
+        );
+        pages.add(PAGE_SIZE) as i64
+    })
 }

@@ -7,6 +7,7 @@ use super::super::form::{self, form, wide};
 use super::super::inst::{
     Address, AluOp, Base, Cc, Comparison, Count, ShiftOp, Src, Test, Transfer, UnaryOp, WideOp, X64,
 };
+use super::super::packed;
 use super::super::regs::{RCX, RDI, RDX, RSP, SCRATCH};
 use super::{CALL, Emitter, Flags, immediate, long, reg, word};
 use crate::codegen::mach::Constant;
@@ -234,6 +235,32 @@ impl Emitter<'_> {
                 value,
                 spare,
             } => self.atomic(update, width, [dst, address, value].map(at), spare.map(at)),
+            X64::Packed {
+                form,
+                size,
+                dst,
+                a,
+                b,
+                imm,
+            } => {
+                let is_word = [&packed::FROM_WORD, &packed::TO_WORD]
+                    .into_iter()
+                    .any(|it| it == form);
+                let width = if is_word { Width::Word } else { Width::Long };
+                let args = [Some(Src::Opd(dst)), a.map(Src::Opd), b]
+                    .map(|it| Some(self.arg(it?, width, operands)));
+                self.packed(form, size, args, imm);
+            }
+            X64::PackedStore { size, address, src } => {
+                let to = Arg::Mem(self.mem(address, operands));
+                self.packed(
+                    &packed::STORE,
+                    size,
+                    [Some(to), None, Some(long(at(src)))],
+                    None,
+                );
+            }
+            X64::EndVectors => self.end_vectors(),
             X64::Fence => self.put(form(Code::Mfence, "mfence"), &[]),
             X64::SaveStack(dst) => self.start_from(at(dst), RSP, Width::Long),
             X64::RestoreStack(mark) => self.start_from(RSP, at(mark), Width::Long),

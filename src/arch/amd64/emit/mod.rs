@@ -3,6 +3,7 @@
 mod atomic;
 mod frame;
 mod inst;
+mod vector;
 
 use iced_x86::{Code, OpKind};
 
@@ -10,14 +11,14 @@ use super::arg::{Arg, Mem, Target, Via};
 use super::form::{self, Family, Form, form};
 use super::inst::{Cc, Test, X64};
 use super::regs::{R11, RAX, SCRATCH};
-use super::{Amd64, encode, print};
+use super::{Amd64, encode, packed, print};
 use crate::arch::reg;
 use crate::codegen::mach::Constant;
 use crate::codegen::regalloc::{Location, Spill};
 use crate::codegen::{self, Arrival, Callee, CodeBuffer, Frame, Label, Settings};
 use crate::image::RelocTarget;
 use crate::ir::{Slot, Width};
-use crate::machine::{Class, PReg};
+use crate::machine::{Class, PReg, Size};
 
 /// What the flags are known to say, which can save a comparison.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -180,6 +181,11 @@ impl Emitter<'_> {
                 form(Code::Mov_r64_imm64, "movabsq"),
                 &[long(to), Arg::Imm(bits as i64, OpKind::Immediate64)],
             ),
+            Constant::Literal(offset) => self.lea(
+                to,
+                Mem::linked(Via::Distance, RelocTarget::Literals, offset),
+            ),
+            Constant::Table(_) => unreachable!("a table has been placed"),
             Constant::Slot(slot, offset) => self.lea(to, self.frame.slot(slot, offset)),
             Constant::Global(symbol, offset) if self.settings.is_near(symbol) => {
                 self.lea(
@@ -304,6 +310,19 @@ impl<'a> codegen::Emitter<'a, Amd64> for Emitter<'a> {
         self.store(Width::Long, self.frame.spill(to), long(from));
     }
 
+    fn move_vector(&mut self, to: Location, from: Location, size: Size) {
+        let form = match (to, from) {
+            (Location::Spill(_), _) => &packed::STORE,
+            (_, Location::Spill(_)) => &packed::LOAD,
+            _ => &packed::COPY,
+        };
+        let [to, from] = [to, from].map(|it| match it {
+            Location::Reg(reg) => Some(long(reg)),
+            Location::Spill(spill) => Some(Arg::Mem(self.frame.spill(spill))),
+        });
+        self.packed(form, size, [to, None, from], None);
+    }
+
     fn materialize(&mut self, to: Location, constant: Constant) {
         match (to, constant) {
             (Location::Reg(to), _) => self.load_constant(to, constant),
@@ -348,15 +367,10 @@ impl<'a> codegen::Emitter<'a, Amd64> for Emitter<'a> {
         self.jump_if(Some(if when { test.cc } else { test.cc.negated() }), to);
     }
 
-    fn switch(&mut self, operands: &[Location], cases: &[Label], default: Label) {
+    fn switch(&mut self, operands: &[Location], count: usize, default: Label) {
         let [index, table, target] = [0, 1, 2].map(|at| reg(operands[at]));
-        self.apply_imm(&form::CMP, Width::Long, long(index), cases.len() as i64);
+        self.apply_imm(&form::CMP, Width::Long, long(index), count as i64);
         self.jump_if(Some(Cc::AboveOrEqual), default);
-        let offset = self.buffer.jump_table(cases);
-        self.lea(
-            table,
-            Mem::linked(Via::Distance, RelocTarget::Literals, offset as i32),
-        );
         let entry = Mem {
             index: Some(index),
             scale: 4,

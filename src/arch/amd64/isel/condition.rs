@@ -147,6 +147,14 @@ impl Selector<'_> {
 
     /// A test of one flag that absorbs no load, so that a choice needs four registers at most.
     fn plain_test(&mut self, condition: Value) -> Test {
+        if let Some((cond @ (Cond::Eq | Cond::Ne), masked, zero)) = self.comparison(condition)
+            && self.immediate(zero) == Some(0)
+            && self.has_one_use(condition)
+            && let Some(ir::Inst::Binary(BinaryOp::And, ..)) = self.absorbable(masked)
+        {
+            self.absorb_no_loads();
+            return self.against_zero(masked, cc(cond));
+        }
         let (cond, a, b) = match self.comparison(condition) {
             Some((cond @ (Cond::FloatLt | Cond::FloatLe), a, b)) => (cond, b, Some(a)),
             Some((cond, a, b)) if !cc(cond).is_compound() => (cond, a, Some(b)),

@@ -99,6 +99,11 @@ impl Selector<'_> {
 
     fn blend(&mut self, value: Value, mask: VReg, then: Value, otherwise: Value) {
         let ty = self.func.ty(value);
+        if self.func.as_bits(otherwise) == Some(0) {
+            return self.on_registers(FloatOp::And, ty, value, mask, then);
+        } else if self.func.as_bits(then) == Some(0) {
+            return self.on_registers(FloatOp::AndNot, ty, value, mask, otherwise);
+        }
         let [taken, left] = [(FloatOp::And, then), (FloatOp::AndNot, otherwise)]
             .map(|(op, it)| self.step(op, ty, mask, it));
         self.on_registers(FloatOp::Or, ty, value, taken, left);

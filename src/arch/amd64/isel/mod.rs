@@ -5,8 +5,10 @@ mod atomic;
 mod condition;
 mod float;
 mod overflow;
+mod vector;
 
 pub(super) use overflow::pair_overflows;
+pub(super) use vector::has_vector;
 
 use address::{Anchor, Mode};
 
@@ -113,6 +115,10 @@ impl Selector<'_> {
                 self.touch_frame();
                 self.emit(inst);
             }
+            ir::Inst::Vector(..)
+            | ir::Inst::VectorLoad(..)
+            | ir::Inst::VectorStore { .. }
+            | ir::Inst::EndVectors => self.vector(value),
             inst => unreachable!("{inst:?} does not reach selection"),
         }
     }

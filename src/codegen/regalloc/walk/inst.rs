@@ -128,7 +128,7 @@ impl Walker<'_> {
                     // An earlier operand of this instruction may read it where it was; it stays claimed.
                     Some(from) => self.relocate(from, reg),
                     None => {
-                        self.fill(reg, source(self.webs, web, None, reading(self.at)));
+                        self.fill(reg, web, source(self.webs, web, None, reading(self.at)));
                         self.occupy(reg, web, false);
                     }
                 }
@@ -179,6 +179,7 @@ impl Walker<'_> {
                 self.trace.sequencer.pending.push(Move {
                     to: Location::Reg(reg),
                     from,
+                    size: self.webs[web].size,
                 });
             }
         }
@@ -210,7 +211,10 @@ impl Walker<'_> {
                 frequency,
             })
         };
-        self.trace.sequencer.flush(self.registers.scratch, emit);
+        self.trace.sequencer.flush(
+            [self.registers.scratch, self.registers.vector_scratch],
+            emit,
+        );
         claims.read |= claims.fixed;
     }
 

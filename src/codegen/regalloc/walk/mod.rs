@@ -14,7 +14,7 @@ mod inst;
 use super::live::{Point, Span, reading};
 use super::parallel::Sequencer;
 use super::plan::Planner;
-use super::web::{Web, Webs};
+use super::web::{Shelter, Web, Webs};
 use super::{Allocation, Location, Move, Source};
 use crate::base::{Id, IdVec, List, Pool};
 use crate::codegen::mach::{Block, Function};
@@ -134,9 +134,28 @@ impl Walker<'_> {
                 self.go_home();
             }
             self.inst();
+            while let Some(shelter) = self.webs.shelters.pop_if(|it| it.call == reading(at)) {
+                self.shelter(shelter);
+            }
         }
         let exit = self.snapshot();
         self.trace.exits.push(exit);
+    }
+
+    /// After the second return from the current call, the web's own slot may hold anything.
+    fn shelter(&mut self, Shelter { web, slot, .. }: Shelter) {
+        let (own, apart) = (
+            self.webs.spill(web, reading(self.at)),
+            Location::Spill(slot),
+        );
+        if let Some(reg) = self.webs[web].reg {
+            return self.store(reg, self.at + 1, Reason::Needed);
+        }
+        let carrier = Location::Reg(self.registers.scratch[1]);
+        for (before, to, from) in [(self.at, apart, own), (self.at + 1, own, apart)] {
+            self.edit(before, web, (carrier, Source::At(from)), Reason::Needed);
+            self.edit(before, web, (to, Source::At(carrier)), Reason::Needed);
+        }
     }
 
     fn snapshot(&mut self) -> List {
@@ -190,7 +209,7 @@ impl Walker<'_> {
 
     fn relocate(&mut self, from: PReg, to: PReg) {
         let (web, is_dirty) = (self.occupant(from), self.dirty.contains(from));
-        self.fill(to, Source::At(Location::Reg(from)));
+        self.fill(to, web, Source::At(Location::Reg(from)));
         self.release(from);
         self.occupy(to, web, is_dirty);
     }
@@ -208,22 +227,27 @@ impl Walker<'_> {
 
     /// Records a move into a register, before the current instruction.
     #[inline]
-    fn fill(&mut self, reg: PReg, from: Source) {
-        self.edit(self.at, Location::Reg(reg), from, Reason::Needed);
+    fn fill(&mut self, reg: PReg, web: Web, from: Source) {
+        self.edit(self.at, web, (Location::Reg(reg), from), Reason::Needed);
     }
 
     /// Records a store of a register's occupant to its slot.
     #[inline]
     fn store(&mut self, reg: PReg, before: usize, reason: Reason) {
-        let slot = self.webs.spill(self.occupant(reg), reading(before));
-        self.edit(before, slot, Source::At(Location::Reg(reg)), reason);
+        let web = self.occupant(reg);
+        let slot = self.webs.spill(web, reading(before));
+        self.edit(before, web, (slot, Source::At(Location::Reg(reg))), reason);
     }
 
     #[inline]
-    fn edit(&mut self, before: usize, to: Location, from: Source, reason: Reason) {
+    fn edit(&mut self, before: usize, web: Web, (to, from): (Location, Source), reason: Reason) {
         let edit = Edit {
             place: before as u32,
-            step: Move { to, from },
+            step: Move {
+                to,
+                from,
+                size: self.webs[web].size,
+            },
             reason,
             frequency: self.frequency,
         };

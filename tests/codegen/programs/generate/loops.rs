@@ -251,6 +251,60 @@ impl Generator {
         }
     }
 
+    /// A switch in a loop, whose arms mostly set the next state to a constant or leave it.
+    pub fn state_machine(&mut self) {
+        let (class, first) = (self.int_class(), self.pick(&[0, 0, -2, 100]));
+        let arms: Vec<_> = (0..self.rng.u8(4..7)).map(|_| self.label()).collect();
+        let states = first..=first + arms.len() as i64;
+        let start = self.rng.i64(states.clone());
+        let start = self.perhaps_hidden(class, start);
+        let (state, fuel) = (
+            self.variable(class, start),
+            self.variable(W, Int(MOST_ROUNDS as i64)),
+        );
+        let [head, latch, done] = [(); 3].map(|()| self.label());
+        self.start(head);
+        let cases: String = (states.clone().zip(&arms))
+            .map(|(key, arm)| format!(", {key} {arm}"))
+            .collect();
+        emit!(
+            self,
+            "switch{class} {}, {}{cases}",
+            self.read(state),
+            self.pick(&[latch, arms[0]])
+        );
+        for arm in arms {
+            self.start(arm);
+            self.scope(|it| {
+                it.body.runs *= 2;
+                it.body.exits.extend([latch, done]);
+                it.assignment();
+                it.statements(1);
+            });
+            let next = self.rng.i64(states.clone());
+            let next = if self.one_in(6) {
+                self.hidden(class, next as u64)
+            } else {
+                Int(next)
+            };
+            if self.one_in(3) {
+                let (changing, condition) =
+                    (self.label(), op!(self, W, "and {}, 1", self.read(fuel)));
+                emit!(self, "jnz {condition}, {changing}, {latch}");
+                self.start(changing);
+            }
+            self.write(state, next);
+            emit!(self, "jmp {latch}");
+        }
+        self.start(latch);
+        let left = op!(self, W, "sub {}, 1", self.read(fuel));
+        self.write(fuel, left);
+        emit!(self, "jnz {left}, {head}, {done}");
+        self.start(done);
+        let last = self.read(state);
+        self.observe(class, last);
+    }
+
     /// Blocks that jump to each other at random until their fuel runs out: irreducible loops.
     pub fn tangle(&mut self) {
         let labels: Vec<_> = (0..self.rng.u8(2..5)).map(|_| self.label()).collect();

@@ -29,6 +29,7 @@ macro_rules! offer {
 }
 
 mod arithmetic;
+mod arrays;
 mod branches;
 mod calls;
 mod extensions;
@@ -92,6 +93,8 @@ const STATEMENTS: &[Statement] = &[
     (Generator::counted_loop, 5, true),
     (Generator::pointer_loop, 1, true),
     (Generator::tangle, 1, true),
+    (Generator::array_loop, 6, true),
+    (Generator::state_machine, 1, true),
 ];
 
 /// The state starts with a copy of each global, and the rest is cells of eight bytes.
@@ -107,6 +110,7 @@ struct Generator {
     weights: Vec<u32>,
     names: u32,
     cells: usize,
+    has_arrays: bool,
     body: Body,
 }
 
@@ -151,6 +155,7 @@ pub fn generate(seed: u64) -> Program {
         callees: Vec::new(),
         names: 0,
         cells: 0,
+        has_arrays: false,
         body: Body::default(),
     };
     let mut il: String = generator.shapes.iter().map(|shape| &*shape.il).collect();
@@ -189,7 +194,11 @@ impl Generator {
                 .map(|&it| format!(" {}", it as i64))
                 .collect()
         };
-        let mut data = String::new();
+        let mut data = if self.has_arrays {
+            self.noise()
+        } else {
+            String::new()
+        };
         for (global, linkage) in GLOBALS.iter().zip(["export ", "", "thread "]) {
             let numbers = [(); memory::GLOBAL_SIZE / 8].map(|()| self.number(L));
             let name = global.trim_start_matches("thread ");

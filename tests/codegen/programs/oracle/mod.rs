@@ -10,7 +10,7 @@ mod values;
 
 use std::collections::HashMap;
 
-use super::{ENTRY, STATE_SIZE};
+use super::{ENTRY, FENCED_PAGE, PAGE_SIZE, STATE_SIZE};
 use crate::shapes::Shape;
 use memory::{Memory, UNKNOWN_BYTE};
 pub use syntax::tokens;
@@ -31,16 +31,28 @@ pub fn evaluate(il: &str, shapes: &[Shape]) -> Outcome<Vec<Option<u8>>> {
         shapes,
         memory: Memory::default(),
         globals: HashMap::new(),
+        page: UNKNOWN,
         steps: 0,
         depth: 0,
     };
     let library = [
-        "$memcpy", "$memmove", "$memset", "$memcmp", "$sqrt", "$sqrtf", "$fabs", "$fabsf",
+        "$memcpy",
+        "$memmove",
+        "$memset",
+        "$memcmp",
+        "$sqrt",
+        "$sqrtf",
+        "$fabs",
+        "$fabsf",
+        FENCED_PAGE,
     ];
     for &name in module.functions.keys().chain(&library) {
         machine
             .globals
             .insert(name, machine.memory.add(Vec::new(), 1));
+    }
+    if il.contains(FENCED_PAGE) {
+        machine.page = machine.memory.add(vec![UNKNOWN_BYTE; PAGE_SIZE], 16);
     }
     for (name, items) in &module.data {
         let items = items.iter().map(|&item| machine.value(&[], item));
@@ -66,6 +78,7 @@ struct Machine<'a> {
     shapes: &'a [Shape],
     memory: Memory,
     globals: HashMap<&'a str, Value>,
+    page: Value,
     steps: usize,
     depth: usize,
 }
@@ -282,6 +295,7 @@ impl<'a> Machine<'a> {
             return self.run(function, &arguments);
         }
         match (name, &arguments[..]) {
+            (FENCED_PAGE, []) => Ok(self.page),
             (_, &[(ty, x)]) => {
                 let class = ty.as_bytes()[0];
                 let function = if name.starts_with("$sqrt") {

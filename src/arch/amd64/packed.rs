@@ -1,0 +1,190 @@
+//! The real instructions on vectors.
+
+use iced_x86::Code::{self, *};
+
+use super::form::Form;
+use crate::machine::{Features, Size};
+
+/// Which operand is still of 128 bits in an instruction on 256.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Halved {
+    Neither,
+    Source,
+    Destination,
+}
+
+#[derive(Debug, PartialEq, Eq)]
+pub(crate) struct Packed {
+    name: &'static str,
+    /// In SSE, and in AVX on 128 and on 256 bits.
+    codes: [Code; 3],
+    since: Features,
+    pub halved: Halved,
+}
+
+const fn packed(name: &'static str, codes: [Code; 3]) -> Packed {
+    Packed {
+        name,
+        codes,
+        since: Features::empty(),
+        halved: Halved::Neither,
+    }
+}
+
+impl Packed {
+    const fn since_v2(self) -> Packed {
+        Packed {
+            since: Features::V2,
+            ..self
+        }
+    }
+
+    const fn half_source(self) -> Packed {
+        Packed {
+            halved: Halved::Source,
+            ..self
+        }
+    }
+
+    const fn half_destination(self) -> Packed {
+        Packed {
+            halved: Halved::Destination,
+            ..self
+        }
+    }
+
+    pub(super) fn form(&self, size: Size, features: Features) -> Option<Form> {
+        let (code, name) = match (features.contains(Features::V3), size) {
+            (true, Size::V256) => (self.codes[2], "v"),
+            (true, _) => (self.codes[1], "v"),
+            (false, Size::V256) => return None,
+            (false, _) => (self.codes[0], ""),
+        };
+        (code != INVALID && features.contains(self.since)).then_some(Form {
+            code,
+            name,
+            suffix: self.name,
+        })
+    }
+}
+
+#[rustfmt::skip]
+mod table {
+    use super::*;
+
+    pub const PADDB: Packed = packed("paddb", [Paddb_xmm_xmmm128, VEX_Vpaddb_xmm_xmm_xmmm128, VEX_Vpaddb_ymm_ymm_ymmm256]);
+    pub const PADDW: Packed = packed("paddw", [Paddw_xmm_xmmm128, VEX_Vpaddw_xmm_xmm_xmmm128, VEX_Vpaddw_ymm_ymm_ymmm256]);
+    pub const PADDD: Packed = packed("paddd", [Paddd_xmm_xmmm128, VEX_Vpaddd_xmm_xmm_xmmm128, VEX_Vpaddd_ymm_ymm_ymmm256]);
+    pub const PADDQ: Packed = packed("paddq", [Paddq_xmm_xmmm128, VEX_Vpaddq_xmm_xmm_xmmm128, VEX_Vpaddq_ymm_ymm_ymmm256]);
+    pub const ADDPS: Packed = packed("addps", [Addps_xmm_xmmm128, VEX_Vaddps_xmm_xmm_xmmm128, VEX_Vaddps_ymm_ymm_ymmm256]);
+    pub const ADDPD: Packed = packed("addpd", [Addpd_xmm_xmmm128, VEX_Vaddpd_xmm_xmm_xmmm128, VEX_Vaddpd_ymm_ymm_ymmm256]);
+    pub const PSUBB: Packed = packed("psubb", [Psubb_xmm_xmmm128, VEX_Vpsubb_xmm_xmm_xmmm128, VEX_Vpsubb_ymm_ymm_ymmm256]);
+    pub const PSUBW: Packed = packed("psubw", [Psubw_xmm_xmmm128, VEX_Vpsubw_xmm_xmm_xmmm128, VEX_Vpsubw_ymm_ymm_ymmm256]);
+    pub const PSUBD: Packed = packed("psubd", [Psubd_xmm_xmmm128, VEX_Vpsubd_xmm_xmm_xmmm128, VEX_Vpsubd_ymm_ymm_ymmm256]);
+    pub const PSUBQ: Packed = packed("psubq", [Psubq_xmm_xmmm128, VEX_Vpsubq_xmm_xmm_xmmm128, VEX_Vpsubq_ymm_ymm_ymmm256]);
+    pub const SUBPS: Packed = packed("subps", [Subps_xmm_xmmm128, VEX_Vsubps_xmm_xmm_xmmm128, VEX_Vsubps_ymm_ymm_ymmm256]);
+    pub const SUBPD: Packed = packed("subpd", [Subpd_xmm_xmmm128, VEX_Vsubpd_xmm_xmm_xmmm128, VEX_Vsubpd_ymm_ymm_ymmm256]);
+    pub const PMULLW: Packed = packed("pmullw", [Pmullw_xmm_xmmm128, VEX_Vpmullw_xmm_xmm_xmmm128, VEX_Vpmullw_ymm_ymm_ymmm256]);
+    pub const MULPS: Packed = packed("mulps", [Mulps_xmm_xmmm128, VEX_Vmulps_xmm_xmm_xmmm128, VEX_Vmulps_ymm_ymm_ymmm256]);
+    pub const MULPD: Packed = packed("mulpd", [Mulpd_xmm_xmmm128, VEX_Vmulpd_xmm_xmm_xmmm128, VEX_Vmulpd_ymm_ymm_ymmm256]);
+    pub const DIVPS: Packed = packed("divps", [Divps_xmm_xmmm128, VEX_Vdivps_xmm_xmm_xmmm128, VEX_Vdivps_ymm_ymm_ymmm256]);
+    pub const DIVPD: Packed = packed("divpd", [Divpd_xmm_xmmm128, VEX_Vdivpd_xmm_xmm_xmmm128, VEX_Vdivpd_ymm_ymm_ymmm256]);
+    pub const PAND: Packed = packed("pand", [Pand_xmm_xmmm128, VEX_Vpand_xmm_xmm_xmmm128, VEX_Vpand_ymm_ymm_ymmm256]);
+    pub const PANDN: Packed = packed("pandn", [Pandn_xmm_xmmm128, VEX_Vpandn_xmm_xmm_xmmm128, VEX_Vpandn_ymm_ymm_ymmm256]);
+    pub const POR: Packed = packed("por", [Por_xmm_xmmm128, VEX_Vpor_xmm_xmm_xmmm128, VEX_Vpor_ymm_ymm_ymmm256]);
+    pub const PXOR: Packed = packed("pxor", [Pxor_xmm_xmmm128, VEX_Vpxor_xmm_xmm_xmmm128, VEX_Vpxor_ymm_ymm_ymmm256]);
+    pub const PMINSW: Packed = packed("pminsw", [Pminsw_xmm_xmmm128, VEX_Vpminsw_xmm_xmm_xmmm128, VEX_Vpminsw_ymm_ymm_ymmm256]);
+    pub const PMAXSW: Packed = packed("pmaxsw", [Pmaxsw_xmm_xmmm128, VEX_Vpmaxsw_xmm_xmm_xmmm128, VEX_Vpmaxsw_ymm_ymm_ymmm256]);
+    pub const PMINUB: Packed = packed("pminub", [Pminub_xmm_xmmm128, VEX_Vpminub_xmm_xmm_xmmm128, VEX_Vpminub_ymm_ymm_ymmm256]);
+    pub const PMAXUB: Packed = packed("pmaxub", [Pmaxub_xmm_xmmm128, VEX_Vpmaxub_xmm_xmm_xmmm128, VEX_Vpmaxub_ymm_ymm_ymmm256]);
+    pub const MINPS: Packed = packed("minps", [Minps_xmm_xmmm128, VEX_Vminps_xmm_xmm_xmmm128, VEX_Vminps_ymm_ymm_ymmm256]);
+    pub const MINPD: Packed = packed("minpd", [Minpd_xmm_xmmm128, VEX_Vminpd_xmm_xmm_xmmm128, VEX_Vminpd_ymm_ymm_ymmm256]);
+    pub const PCMPEQB: Packed = packed("pcmpeqb", [Pcmpeqb_xmm_xmmm128, VEX_Vpcmpeqb_xmm_xmm_xmmm128, VEX_Vpcmpeqb_ymm_ymm_ymmm256]);
+    pub const PCMPEQW: Packed = packed("pcmpeqw", [Pcmpeqw_xmm_xmmm128, VEX_Vpcmpeqw_xmm_xmm_xmmm128, VEX_Vpcmpeqw_ymm_ymm_ymmm256]);
+    pub const PCMPEQD: Packed = packed("pcmpeqd", [Pcmpeqd_xmm_xmmm128, VEX_Vpcmpeqd_xmm_xmm_xmmm128, VEX_Vpcmpeqd_ymm_ymm_ymmm256]);
+    pub const PCMPGTB: Packed = packed("pcmpgtb", [Pcmpgtb_xmm_xmmm128, VEX_Vpcmpgtb_xmm_xmm_xmmm128, VEX_Vpcmpgtb_ymm_ymm_ymmm256]);
+    pub const PCMPGTW: Packed = packed("pcmpgtw", [Pcmpgtw_xmm_xmmm128, VEX_Vpcmpgtw_xmm_xmm_xmmm128, VEX_Vpcmpgtw_ymm_ymm_ymmm256]);
+    pub const PCMPGTD: Packed = packed("pcmpgtd", [Pcmpgtd_xmm_xmmm128, VEX_Vpcmpgtd_xmm_xmm_xmmm128, VEX_Vpcmpgtd_ymm_ymm_ymmm256]);
+    pub const PMULUDQ: Packed = packed("pmuludq", [Pmuludq_xmm_xmmm128, VEX_Vpmuludq_xmm_xmm_xmmm128, VEX_Vpmuludq_ymm_ymm_ymmm256]);
+    pub const PMADDWD: Packed = packed("pmaddwd", [Pmaddwd_xmm_xmmm128, VEX_Vpmaddwd_xmm_xmm_xmmm128, VEX_Vpmaddwd_ymm_ymm_ymmm256]);
+    pub const PSADBW: Packed = packed("psadbw", [Psadbw_xmm_xmmm128, VEX_Vpsadbw_xmm_xmm_xmmm128, VEX_Vpsadbw_ymm_ymm_ymmm256]);
+    pub const PACKUSWB: Packed = packed("packuswb", [Packuswb_xmm_xmmm128, VEX_Vpackuswb_xmm_xmm_xmmm128, VEX_Vpackuswb_ymm_ymm_ymmm256]);
+    pub const PACKSSDW: Packed = packed("packssdw", [Packssdw_xmm_xmmm128, VEX_Vpackssdw_xmm_xmm_xmmm128, VEX_Vpackssdw_ymm_ymm_ymmm256]);
+    pub const PUNPCKLBW: Packed = packed("punpcklbw", [Punpcklbw_xmm_xmmm128, VEX_Vpunpcklbw_xmm_xmm_xmmm128, VEX_Vpunpcklbw_ymm_ymm_ymmm256]);
+    pub const PUNPCKLWD: Packed = packed("punpcklwd", [Punpcklwd_xmm_xmmm128, VEX_Vpunpcklwd_xmm_xmm_xmmm128, VEX_Vpunpcklwd_ymm_ymm_ymmm256]);
+    pub const PUNPCKLDQ: Packed = packed("punpckldq", [Punpckldq_xmm_xmmm128, VEX_Vpunpckldq_xmm_xmm_xmmm128, VEX_Vpunpckldq_ymm_ymm_ymmm256]);
+    pub const PUNPCKLQDQ: Packed = packed("punpcklqdq", [Punpcklqdq_xmm_xmmm128, VEX_Vpunpcklqdq_xmm_xmm_xmmm128, VEX_Vpunpcklqdq_ymm_ymm_ymmm256]);
+    pub const PUNPCKHBW: Packed = packed("punpckhbw", [Punpckhbw_xmm_xmmm128, VEX_Vpunpckhbw_xmm_xmm_xmmm128, VEX_Vpunpckhbw_ymm_ymm_ymmm256]);
+    pub const PUNPCKHWD: Packed = packed("punpckhwd", [Punpckhwd_xmm_xmmm128, VEX_Vpunpckhwd_xmm_xmm_xmmm128, VEX_Vpunpckhwd_ymm_ymm_ymmm256]);
+    pub const PUNPCKHDQ: Packed = packed("punpckhdq", [Punpckhdq_xmm_xmmm128, VEX_Vpunpckhdq_xmm_xmm_xmmm128, VEX_Vpunpckhdq_ymm_ymm_ymmm256]);
+    pub const PMULLD: Packed = packed("pmulld", [Pmulld_xmm_xmmm128, VEX_Vpmulld_xmm_xmm_xmmm128, VEX_Vpmulld_ymm_ymm_ymmm256]).since_v2();
+    pub const PMINSB: Packed = packed("pminsb", [Pminsb_xmm_xmmm128, VEX_Vpminsb_xmm_xmm_xmmm128, VEX_Vpminsb_ymm_ymm_ymmm256]).since_v2();
+    pub const PMINSD: Packed = packed("pminsd", [Pminsd_xmm_xmmm128, VEX_Vpminsd_xmm_xmm_xmmm128, VEX_Vpminsd_ymm_ymm_ymmm256]).since_v2();
+    pub const PMAXSB: Packed = packed("pmaxsb", [Pmaxsb_xmm_xmmm128, VEX_Vpmaxsb_xmm_xmm_xmmm128, VEX_Vpmaxsb_ymm_ymm_ymmm256]).since_v2();
+    pub const PMAXSD: Packed = packed("pmaxsd", [Pmaxsd_xmm_xmmm128, VEX_Vpmaxsd_xmm_xmm_xmmm128, VEX_Vpmaxsd_ymm_ymm_ymmm256]).since_v2();
+    pub const PMINUW: Packed = packed("pminuw", [Pminuw_xmm_xmmm128, VEX_Vpminuw_xmm_xmm_xmmm128, VEX_Vpminuw_ymm_ymm_ymmm256]).since_v2();
+    pub const PMINUD: Packed = packed("pminud", [Pminud_xmm_xmmm128, VEX_Vpminud_xmm_xmm_xmmm128, VEX_Vpminud_ymm_ymm_ymmm256]).since_v2();
+    pub const PMAXUW: Packed = packed("pmaxuw", [Pmaxuw_xmm_xmmm128, VEX_Vpmaxuw_xmm_xmm_xmmm128, VEX_Vpmaxuw_ymm_ymm_ymmm256]).since_v2();
+    pub const PMAXUD: Packed = packed("pmaxud", [Pmaxud_xmm_xmmm128, VEX_Vpmaxud_xmm_xmm_xmmm128, VEX_Vpmaxud_ymm_ymm_ymmm256]).since_v2();
+    pub const PCMPEQQ: Packed = packed("pcmpeqq", [Pcmpeqq_xmm_xmmm128, VEX_Vpcmpeqq_xmm_xmm_xmmm128, VEX_Vpcmpeqq_ymm_ymm_ymmm256]).since_v2();
+    pub const PCMPGTQ: Packed = packed("pcmpgtq", [Pcmpgtq_xmm_xmmm128, VEX_Vpcmpgtq_xmm_xmm_xmmm128, VEX_Vpcmpgtq_ymm_ymm_ymmm256]).since_v2();
+    pub const SQRTPS: Packed = packed("sqrtps", [Sqrtps_xmm_xmmm128, VEX_Vsqrtps_xmm_xmmm128, VEX_Vsqrtps_ymm_ymmm256]);
+    pub const SQRTPD: Packed = packed("sqrtpd", [Sqrtpd_xmm_xmmm128, VEX_Vsqrtpd_xmm_xmmm128, VEX_Vsqrtpd_ymm_ymmm256]);
+    pub const CVTDQ2PS: Packed = packed("cvtdq2ps", [Cvtdq2ps_xmm_xmmm128, VEX_Vcvtdq2ps_xmm_xmmm128, VEX_Vcvtdq2ps_ymm_ymmm256]);
+    pub const CVTTPS2DQ: Packed = packed("cvttps2dq", [Cvttps2dq_xmm_xmmm128, VEX_Vcvttps2dq_xmm_xmmm128, VEX_Vcvttps2dq_ymm_ymmm256]);
+    pub const PABSB: Packed = packed("pabsb", [Pabsb_xmm_xmmm128, VEX_Vpabsb_xmm_xmmm128, VEX_Vpabsb_ymm_ymmm256]).since_v2();
+    pub const PABSW: Packed = packed("pabsw", [Pabsw_xmm_xmmm128, VEX_Vpabsw_xmm_xmmm128, VEX_Vpabsw_ymm_ymmm256]).since_v2();
+    pub const PABSD: Packed = packed("pabsd", [Pabsd_xmm_xmmm128, VEX_Vpabsd_xmm_xmmm128, VEX_Vpabsd_ymm_ymmm256]).since_v2();
+    pub const CMPPS: Packed = packed("cmpps", [Cmpps_xmm_xmmm128_imm8, VEX_Vcmpps_xmm_xmm_xmmm128_imm8, VEX_Vcmpps_ymm_ymm_ymmm256_imm8]);
+    pub const CMPPD: Packed = packed("cmppd", [Cmppd_xmm_xmmm128_imm8, VEX_Vcmppd_xmm_xmm_xmmm128_imm8, VEX_Vcmppd_ymm_ymm_ymmm256_imm8]);
+    pub const SHUFPS: Packed = packed("shufps", [Shufps_xmm_xmmm128_imm8, VEX_Vshufps_xmm_xmm_xmmm128_imm8, VEX_Vshufps_ymm_ymm_ymmm256_imm8]);
+    pub const PSHUFD: Packed = packed("pshufd", [Pshufd_xmm_xmmm128_imm8, VEX_Vpshufd_xmm_xmmm128_imm8, VEX_Vpshufd_ymm_ymmm256_imm8]);
+    pub const PSHUFLW: Packed = packed("pshuflw", [Pshuflw_xmm_xmmm128_imm8, VEX_Vpshuflw_xmm_xmmm128_imm8, VEX_Vpshuflw_ymm_ymmm256_imm8]);
+    pub const PSHUFHW: Packed = packed("pshufhw", [Pshufhw_xmm_xmmm128_imm8, VEX_Vpshufhw_xmm_xmmm128_imm8, VEX_Vpshufhw_ymm_ymmm256_imm8]);
+    pub const PSLLW: Packed = packed("psllw", [Psllw_xmm_imm8, VEX_Vpsllw_xmm_xmm_imm8, VEX_Vpsllw_ymm_ymm_imm8]);
+    pub const PSLLW_BY: Packed = packed("psllw", [Psllw_xmm_xmmm128, VEX_Vpsllw_xmm_xmm_xmmm128, VEX_Vpsllw_ymm_ymm_xmmm128]).half_source();
+    pub const PSLLD: Packed = packed("pslld", [Pslld_xmm_imm8, VEX_Vpslld_xmm_xmm_imm8, VEX_Vpslld_ymm_ymm_imm8]);
+    pub const PSLLD_BY: Packed = packed("pslld", [Pslld_xmm_xmmm128, VEX_Vpslld_xmm_xmm_xmmm128, VEX_Vpslld_ymm_ymm_xmmm128]).half_source();
+    pub const PSLLQ: Packed = packed("psllq", [Psllq_xmm_imm8, VEX_Vpsllq_xmm_xmm_imm8, VEX_Vpsllq_ymm_ymm_imm8]);
+    pub const PSLLQ_BY: Packed = packed("psllq", [Psllq_xmm_xmmm128, VEX_Vpsllq_xmm_xmm_xmmm128, VEX_Vpsllq_ymm_ymm_xmmm128]).half_source();
+    pub const PSRLW: Packed = packed("psrlw", [Psrlw_xmm_imm8, VEX_Vpsrlw_xmm_xmm_imm8, VEX_Vpsrlw_ymm_ymm_imm8]);
+    pub const PSRLW_BY: Packed = packed("psrlw", [Psrlw_xmm_xmmm128, VEX_Vpsrlw_xmm_xmm_xmmm128, VEX_Vpsrlw_ymm_ymm_xmmm128]).half_source();
+    pub const PSRLD: Packed = packed("psrld", [Psrld_xmm_imm8, VEX_Vpsrld_xmm_xmm_imm8, VEX_Vpsrld_ymm_ymm_imm8]);
+    pub const PSRLD_BY: Packed = packed("psrld", [Psrld_xmm_xmmm128, VEX_Vpsrld_xmm_xmm_xmmm128, VEX_Vpsrld_ymm_ymm_xmmm128]).half_source();
+    pub const PSRLQ: Packed = packed("psrlq", [Psrlq_xmm_imm8, VEX_Vpsrlq_xmm_xmm_imm8, VEX_Vpsrlq_ymm_ymm_imm8]);
+    pub const PSRLQ_BY: Packed = packed("psrlq", [Psrlq_xmm_xmmm128, VEX_Vpsrlq_xmm_xmm_xmmm128, VEX_Vpsrlq_ymm_ymm_xmmm128]).half_source();
+    pub const PSRAW: Packed = packed("psraw", [Psraw_xmm_imm8, VEX_Vpsraw_xmm_xmm_imm8, VEX_Vpsraw_ymm_ymm_imm8]);
+    pub const PSRAW_BY: Packed = packed("psraw", [Psraw_xmm_xmmm128, VEX_Vpsraw_xmm_xmm_xmmm128, VEX_Vpsraw_ymm_ymm_xmmm128]).half_source();
+    pub const PSRAD: Packed = packed("psrad", [Psrad_xmm_imm8, VEX_Vpsrad_xmm_xmm_imm8, VEX_Vpsrad_ymm_ymm_imm8]);
+    pub const PSRAD_BY: Packed = packed("psrad", [Psrad_xmm_xmmm128, VEX_Vpsrad_xmm_xmm_xmmm128, VEX_Vpsrad_ymm_ymm_xmmm128]).half_source();
+    pub const PSRLDQ: Packed = packed("psrldq", [Psrldq_xmm_imm8, VEX_Vpsrldq_xmm_xmm_imm8, VEX_Vpsrldq_ymm_ymm_imm8]);
+    pub const PSLLVD: Packed = packed("psllvd", [INVALID, VEX_Vpsllvd_xmm_xmm_xmmm128, VEX_Vpsllvd_ymm_ymm_ymmm256]);
+    pub const PSLLVQ: Packed = packed("psllvq", [INVALID, VEX_Vpsllvq_xmm_xmm_xmmm128, VEX_Vpsllvq_ymm_ymm_ymmm256]);
+    pub const PSRLVD: Packed = packed("psrlvd", [INVALID, VEX_Vpsrlvd_xmm_xmm_xmmm128, VEX_Vpsrlvd_ymm_ymm_ymmm256]);
+    pub const PSRLVQ: Packed = packed("psrlvq", [INVALID, VEX_Vpsrlvq_xmm_xmm_xmmm128, VEX_Vpsrlvq_ymm_ymm_ymmm256]);
+    pub const PSRAVD: Packed = packed("psravd", [INVALID, VEX_Vpsravd_xmm_xmm_xmmm128, VEX_Vpsravd_ymm_ymm_ymmm256]);
+    pub const PMOVZXBW: Packed = packed("pmovzxbw", [INVALID, VEX_Vpmovzxbw_xmm_xmmm64, VEX_Vpmovzxbw_ymm_xmmm128]).half_source();
+    pub const PMOVZXWD: Packed = packed("pmovzxwd", [INVALID, VEX_Vpmovzxwd_xmm_xmmm64, VEX_Vpmovzxwd_ymm_xmmm128]).half_source();
+    pub const PMOVZXDQ: Packed = packed("pmovzxdq", [INVALID, VEX_Vpmovzxdq_xmm_xmmm64, VEX_Vpmovzxdq_ymm_xmmm128]).half_source();
+    pub const PMOVSXBW: Packed = packed("pmovsxbw", [INVALID, VEX_Vpmovsxbw_xmm_xmmm64, VEX_Vpmovsxbw_ymm_xmmm128]).half_source();
+    pub const PMOVSXWD: Packed = packed("pmovsxwd", [INVALID, VEX_Vpmovsxwd_xmm_xmmm64, VEX_Vpmovsxwd_ymm_xmmm128]).half_source();
+    pub const PMOVSXDQ: Packed = packed("pmovsxdq", [INVALID, VEX_Vpmovsxdq_xmm_xmmm64, VEX_Vpmovsxdq_ymm_xmmm128]).half_source();
+    pub const CVTPS2PD: Packed = packed("cvtps2pd", [Cvtps2pd_xmm_xmmm64, VEX_Vcvtps2pd_xmm_xmmm64, VEX_Vcvtps2pd_ymm_xmmm128]).half_source();
+    pub const CVTDQ2PD: Packed = packed("cvtdq2pd", [Cvtdq2pd_xmm_xmmm64, VEX_Vcvtdq2pd_xmm_xmmm64, VEX_Vcvtdq2pd_ymm_xmmm128]).half_source();
+    pub const CVTPD2PS: Packed = packed("cvtpd2ps", [Cvtpd2ps_xmm_xmmm128, VEX_Vcvtpd2ps_xmm_xmmm128, VEX_Vcvtpd2ps_xmm_ymmm256]).half_destination();
+    pub const CVTTPD2DQ: Packed = packed("cvttpd2dq", [Cvttpd2dq_xmm_xmmm128, VEX_Vcvttpd2dq_xmm_xmmm128, VEX_Vcvttpd2dq_xmm_ymmm256]).half_destination();
+    pub const PBROADCASTD: Packed = packed("pbroadcastd", [INVALID, VEX_Vpbroadcastd_xmm_xmmm32, VEX_Vpbroadcastd_ymm_xmmm32]).half_source();
+    pub const PBROADCASTQ: Packed = packed("pbroadcastq", [INVALID, VEX_Vpbroadcastq_xmm_xmmm64, VEX_Vpbroadcastq_ymm_xmmm64]).half_source();
+    pub const EXTRACT: Packed = packed("extracti128", [INVALID, INVALID, VEX_Vextracti128_xmmm128_ymm_imm8]).half_destination();
+    pub const INSERT: Packed = packed("inserti128", [INVALID, INVALID, VEX_Vinserti128_ymm_ymm_xmmm128_imm8]).half_source();
+    pub const PERMQ: Packed = packed("permq", [INVALID, INVALID, VEX_Vpermq_ymm_ymmm256_imm8]);
+    pub const COPY: Packed = packed("movaps", [Movaps_xmm_xmmm128, VEX_Vmovaps_xmm_xmmm128, VEX_Vmovaps_ymm_ymmm256]);
+    pub const LOAD: Packed = packed("movups", [Movups_xmm_xmmm128, VEX_Vmovups_xmm_xmmm128, VEX_Vmovups_ymm_ymmm256]);
+    pub const STORE: Packed = packed("movups", [Movups_xmmm128_xmm, VEX_Vmovups_xmmm128_xmm, VEX_Vmovups_ymmm256_ymm]);
+    pub const FROM_WORD: Packed = packed("movd", [Movd_xmm_rm32, VEX_Vmovd_xmm_rm32, INVALID]);
+    pub const FROM_LONG: Packed = packed("movq", [Movq_xmm_rm64, VEX_Vmovq_xmm_rm64, INVALID]);
+    pub const TO_WORD: Packed = packed("movd", [Movd_rm32_xmm, VEX_Vmovd_rm32_xmm, INVALID]);
+    pub const TO_LONG: Packed = packed("movq", [Movq_rm64_xmm, VEX_Vmovq_rm64_xmm, INVALID]);
+}
+
+pub(super) use table::*;

@@ -1,0 +1,366 @@
+//! Operations on vectors, in NEON: their selection and their encodings.
+
+use std::fmt::{self, Display};
+
+use super::encode::{Emitter, Reg, fields, long};
+use super::inst::{A64, Form, form};
+use super::{Arm64, REGISTERS};
+use crate::arch::reg;
+use crate::arch::risc::{Isa, fits};
+use crate::codegen::Opd;
+use crate::codegen::regalloc::Location;
+use crate::ir::{Inst, Lane, Shift, Side, Ty, Value, VectorOp, Width};
+use crate::machine::{Class, Features, PReg};
+
+const SPARE: [PReg; 2] = REGISTERS.vector_scratch;
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Vector {
+    /// The destination and two sources. The destination is written last.
+    Op(VectorOp, Lane, [Opd; 3]),
+    Access {
+        is_store: bool,
+        reg: Opd,
+        base: Opd,
+        offset: i32,
+    },
+}
+
+pub(super) fn has(op: VectorOp, lane: Lane, ty: Ty, _: Features) -> bool {
+    use VectorOp::*;
+    ty == Ty::V128
+        && match op {
+            Mul | Min | Max | UMin | UMax => lane != Lane::Long,
+            Lesser | ShiftAll(_) | Pack | Interleave(_) => false,
+            _ => true,
+        }
+}
+
+impl crate::codegen::Selector<'_, Arm64> {
+    pub(super) fn vector(&mut self, value: Value) {
+        let inst = match self.func[value] {
+            Inst::Vector(op, lane, a, b) => {
+                let (a, b) = (self.read(a), self.read(b));
+                Vector::Op(op, lane, [self.write(value), a, b])
+            }
+            Inst::VectorLoad(address, offset) => Vector::Access {
+                is_store: false,
+                base: self.read(address),
+                reg: self.write(value),
+                offset,
+            },
+            Inst::VectorStore {
+                value,
+                address,
+                offset,
+            } => Vector::Access {
+                is_store: true,
+                base: self.read(address),
+                reg: self.read(value),
+                offset,
+            },
+            _ => return,
+        };
+        self.own(A64::Vector(inst));
+    }
+}
+
+/// A register, as `count` lanes of a width.
+#[derive(Clone, Copy)]
+struct Lanes(PReg, u32, Width);
+
+impl Display for Lanes {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        write!(out, "v{}.{}{}", self.0.number(), self.1, letter(self.2))
+    }
+}
+
+fn letter(width: Width) -> char {
+    ['b', 'h', 's', 'd'][width as usize]
+}
+
+fn whole(reg: PReg, width: Width) -> Lanes {
+    Lanes(reg, 16 / width.bytes(), width)
+}
+
+/// The lanes that an instruction which changes their width names: with the suffix 2, all of them.
+fn part(reg: PReg, width: Width, side: Side) -> Lanes {
+    Lanes(reg, (8 << side as u32) / width.bytes(), width)
+}
+
+fn wider(width: Width) -> Width {
+    Width::ALL[width as usize + 1]
+}
+
+/// With a size of zero, and where one is of floats, singles.
+fn same_lanes(op: VectorOp, lane: Lane) -> Form {
+    use VectorOp::*;
+    match (op, lane.is_float()) {
+        (Add, false) => Form("add", 0x4e20_8400),
+        (Add, true) => Form("fadd", 0x4e20_d400),
+        (Sub, false) => Form("sub", 0x6e20_8400),
+        (Sub, true) => Form("fsub", 0x4ea0_d400),
+        (Mul, false) => Form("mul", 0x4e20_9c00),
+        (Mul, true) => Form("fmul", 0x6e20_dc00),
+        (Div, _) => Form("fdiv", 0x6e20_fc00),
+        (And, _) => Form("and", 0x4e20_1c00),
+        (AndNot, _) => Form("bic", 0x4e60_1c00),
+        (Or, _) => Form("orr", 0x4ea0_1c00),
+        (Xor, _) => Form("eor", 0x6e20_1c00),
+        (Min, false) => Form("smin", 0x4e20_6c00),
+        (Min, true) => Form("fmin", 0x4ea0_f400),
+        (Max, false) => Form("smax", 0x4e20_6400),
+        (Max, true) => Form("fmax", 0x4e20_f400),
+        (UMin, _) => Form("umin", 0x6e20_6c00),
+        (UMax, _) => Form("umax", 0x6e20_6400),
+        (Equal, false) => Form("cmeq", 0x6e20_8c00),
+        (Equal, true) => Form("fcmeq", 0x4e20_e400),
+        (Greater, false) => Form("cmgt", 0x4e20_3400),
+        (Greater, true) => Form("fcmgt", 0x6ea0_e400),
+        (UGreater, _) => Form("cmhi", 0x6e20_3400),
+        (AtLeast, _) => Form("fcmge", 0x6e20_e400),
+        (Abs, _) => Form("abs", 0x4e20_b800),
+        (Sqrt, _) => Form("fsqrt", 0x6ea1_f800),
+        (ToFloat, _) => Form("scvtf", 0x4e21_d800),
+        (ToInt, _) => Form("fcvtzs", 0x4ea1_b800),
+        (Narrow, _) => Form("uzp1", 0x4e00_1800),
+        (ShiftEach(self::Shift::RightSigned), _) => Form("sshl", 0x4e20_4400),
+        (ShiftEach(_), _) => Form("ushl", 0x6e20_4400),
+        _ => unreachable!("{op:?} changes its lanes"),
+    }
+}
+
+impl Emitter<'_> {
+    fn neon(&mut self, name: impl Display, bits: u32, operands: &[Lanes], last: impl Display) {
+        let regs = Vec::from_iter(operands.iter().map(|it| it.0));
+        let sources = fmt::from_fn(|out| {
+            operands[1..]
+                .iter()
+                .try_for_each(|it| write!(out, ", {it}"))
+        });
+        self.put(
+            bits | fields(&regs),
+            format_args!("{name} {}{sources}{last}", operands[0]),
+        );
+    }
+
+    fn on_lanes(&mut self, Form(name, bits): Form, lane: Lane, regs: &[PReg]) {
+        let size = if lane.is_float() {
+            u32::from(lane == Lane::Double)
+        } else {
+            lane as u32
+        };
+        let operands = Vec::from_iter(regs.iter().map(|&it| whole(it, lane.width())));
+        self.neon(name, bits | size << 22, &operands, "");
+    }
+
+    /// An instruction between narrow lanes on one `side` and wide ones.
+    fn across(&mut self, Form(name, bits): Form, side: Side, operands: &[Lanes], last: &str) {
+        self.neon(
+            format_args!("{name}{}", ["", "2"][side as usize]),
+            bits | (side as u32) << 30,
+            operands,
+            last,
+        );
+    }
+
+    fn widen(&mut self, dst: PReg, a: PReg, width: Width, side: Side, is_signed: bool) {
+        let Form(name, bits) = if is_signed {
+            Form("sshll", 0x0f00_a400)
+        } else {
+            Form("ushll", 0x2f00_a400)
+        };
+        self.across(
+            Form(name, bits | width.bits() << 16),
+            side,
+            &[whole(dst, wider(width)), part(a, width, side)],
+            ", #0",
+        );
+    }
+
+    fn narrow_both(&mut self, form: Form, dst: PReg, sources: [PReg; 2]) {
+        for (source, side) in sources.into_iter().zip([Side::Low, Side::High]) {
+            self.across(
+                form,
+                side,
+                &[
+                    part(SPARE[0], Width::Word, side),
+                    whole(source, Width::Long),
+                ],
+                "",
+            );
+        }
+        self.copy_vector(dst, SPARE[0]);
+    }
+
+    fn rotate_bytes(&mut self, dst: PReg, a: PReg, count: u8) {
+        self.neon(
+            "ext",
+            0x6e00_0000 | u32::from(count) << 11,
+            &[dst, a, a].map(|it| whole(it, Width::Byte)),
+            format_args!(", #{count}"),
+        );
+    }
+
+    pub(super) fn copy_vector(&mut self, to: PReg, from: PReg) {
+        self.on_lanes(
+            same_lanes(VectorOp::Or, Lane::Byte),
+            Lane::Byte,
+            &[to, from, from],
+        );
+    }
+
+    pub(super) fn access_vector(
+        &mut self,
+        is_store: bool,
+        reg: PReg,
+        (mut base, mut offset): (PReg, i32),
+    ) {
+        let is_scaled = |offset: i32| offset % 16 == 0 && (0..0x1_0000).contains(&offset);
+        if !is_scaled(offset) && !fits(offset.into(), 9) {
+            Arm64::add_offset(self, Arm64::TEMPORARY, base, offset);
+            (base, offset) = (Arm64::TEMPORARY, 0);
+        }
+        let (unscaled, mode) = match is_scaled(offset) {
+            true => ("", 1 << 24 | (offset as u32 / 16) << 10),
+            false => ("u", (offset as u32 & 0x1ff) << 12),
+        };
+        let (stem, direction) = if is_store { ("st", 0) } else { ("ld", 1 << 22) };
+        let text = format_args!(
+            "{stem}{unscaled}r q{}, [{}, #{offset}]",
+            reg.number(),
+            long(base).or_sp()
+        );
+        self.put(0x3c80_0000 | direction | mode | fields(&[reg, base]), text);
+    }
+
+    pub(super) fn vector(&mut self, inst: Vector, operands: &[Location]) {
+        match inst {
+            Vector::Op(op, lane, regs) => {
+                self.vector_op(op, lane, regs.map(|it| reg(operands[it])))
+            }
+            Vector::Access {
+                is_store,
+                reg: vector,
+                base,
+                offset,
+            } => self.access_vector(
+                is_store,
+                reg(operands[vector]),
+                (reg(operands[base]), offset),
+            ),
+        }
+    }
+
+    fn vector_op(&mut self, op: VectorOp, lane: Lane, [dst, a, b]: [PReg; 3]) {
+        use VectorOp::*;
+        let width = lane.width();
+        match op {
+            And | Or | Xor => self.on_lanes(same_lanes(op, lane), Lane::Byte, &[dst, a, b]),
+            AndNot => self.on_lanes(same_lanes(op, lane), Lane::Byte, &[dst, b, a]),
+            Abs | Sqrt | ToFloat | ToInt => self.on_lanes(same_lanes(op, lane), lane, &[dst, a]),
+            Shift(shift, count) => {
+                let (name, bits, field) = match shift {
+                    self::Shift::Left => ("shl", 0x4f00_5400, width.bits() + u32::from(count)),
+                    self::Shift::Right => {
+                        ("ushr", 0x6f00_0400, 2 * width.bits() - u32::from(count))
+                    }
+                    self::Shift::RightSigned => {
+                        ("sshr", 0x4f00_0400, 2 * width.bits() - u32::from(count))
+                    }
+                };
+                self.neon(
+                    name,
+                    bits | field << 16,
+                    &[dst, a].map(|it| whole(it, width)),
+                    format_args!(", #{count}"),
+                );
+            }
+            ShiftEach(shift) if shift != self::Shift::Left => {
+                self.on_lanes(Form("neg", 0x6e20_b800), lane, &[SPARE[0], b]);
+                self.on_lanes(same_lanes(op, lane), lane, &[dst, a, SPARE[0]]);
+            }
+            WordProduct => {
+                for (low, source) in SPARE.into_iter().zip([a, b]) {
+                    self.on_lanes(same_lanes(Narrow, lane), Lane::Word, &[low, source, source]);
+                }
+                let [a, b] = SPARE.map(|it| part(it, Width::Word, Side::Low));
+                self.across(
+                    Form("umull", 0x2ea0_c000),
+                    Side::Low,
+                    &[whole(dst, width), a, b],
+                    "",
+                );
+            }
+            PairProducts => {
+                for (products, side) in SPARE.into_iter().zip([Side::Low, Side::High]) {
+                    self.across(
+                        Form("smull", 0x0e60_c000),
+                        side,
+                        &[
+                            whole(products, Width::Word),
+                            part(a, width, side),
+                            part(b, width, side),
+                        ],
+                        "",
+                    );
+                }
+                self.on_lanes(
+                    Form("addp", 0x4e20_bc00),
+                    Lane::Word,
+                    &[dst, SPARE[0], SPARE[1]],
+                );
+            }
+            Distances => {
+                self.on_lanes(Form("uabd", 0x6e20_7400), lane, &[dst, a, b]);
+                for from in [Width::Byte, Width::Half, Width::Word] {
+                    self.neon(
+                        "uaddlp",
+                        0x6e20_2800 | (from as u32) << 22,
+                        &[whole(dst, wider(from)), whole(dst, from)],
+                        "",
+                    );
+                }
+            }
+            Widen { side, .. } if lane.is_float() => self.across(
+                Form("fcvtl", 0x0e61_7800),
+                side,
+                &[whole(dst, Width::Long), part(a, width, side)],
+                "",
+            ),
+            Widen { side, is_signed } => self.widen(dst, a, width, side, is_signed),
+            WordsToDoubles(side) => {
+                self.widen(dst, a, width, side, true);
+                self.vector_op(ToFloat, Lane::Double, [dst; 3]);
+            }
+            Narrow if lane.is_float() => self.narrow_both(Form("fcvtn", 0x0e61_6800), dst, [a, b]),
+            // Narrowing saturates, as the scalar conversion does.
+            DoublesToWords => {
+                self.vector_op(ToInt, Lane::Double, [SPARE[0], a, a]);
+                self.vector_op(ToInt, Lane::Double, [SPARE[1], b, b]);
+                self.narrow_both(Form("sqxtn", 0x0ea1_4800), dst, SPARE);
+            }
+            Reverse if width == Width::Long => self.rotate_bytes(dst, a, 8),
+            Reverse => {
+                self.on_lanes(Form("rev64", 0x4e20_0800), lane, &[dst, a]);
+                self.rotate_bytes(dst, dst, 8);
+            }
+            Down(count) => self.rotate_bytes(dst, a, count),
+            Splat => {
+                let (bits, to) = (width.bytes() << 16 | fields(&[dst, a]), whole(dst, width));
+                match a.class() {
+                    Class::Int => self.put(
+                        0x4e00_0c00 | bits,
+                        format_args!("dup {to}, {}", Reg(a, width)),
+                    ),
+                    Class::Float => self.put(
+                        0x4e00_0400 | bits,
+                        format_args!("dup {to}, v{}.{}[0]", a.number(), letter(width)),
+                    ),
+                }
+            }
+            First => self.registers(form::FMOV_TO_INT, [width.max(Width::Word); 2], &[dst, a]),
+            _ => self.on_lanes(same_lanes(op, lane), lane, &[dst, a, b]),
+        }
+    }
+}

@@ -1,0 +1,225 @@
+//! What the plan needs to know of one function.
+
+use crate::base::IdVec;
+use crate::ir::analysis::{Exposure, Frequencies, follow_addresses};
+use crate::ir::{Block, Exit, Function, Inst, SigId, Symbol, UnaryOp, Value};
+use crate::machine::abi::CallPlan;
+use crate::opt::Context;
+use crate::opt::doom::{Fate, fate_of};
+use crate::opt::promote::LARGEST_SLOT;
+
+/// How many values a function is taken to hold without spilling.
+const REGISTERS: u32 = 24;
+/// In runs for each call. A block below this is taken never to run.
+const COLD: f32 = 0.004;
+
+/// A set of a function's first parameters, or of a call's first arguments.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Positions(u16);
+
+impl Positions {
+    fn insert(&mut self, position: usize) {
+        self.0 |= 1u16.checked_shl(position as u32).unwrap_or(0);
+    }
+
+    pub fn len(self) -> u32 {
+        self.0.count_ones()
+    }
+
+    pub fn shared_with(self, other: Positions) -> u32 {
+        (self.0 & other.0).count_ones()
+    }
+}
+
+/// A direct call.
+#[derive(Clone, Copy)]
+pub(super) struct Site {
+    pub call: Value,
+    pub callee: Symbol,
+    pub signature: SigId,
+    /// In runs for each call of the caller.
+    pub frequency: f32,
+    pub is_in_loop: bool,
+    /// Nothing follows it but a trap.
+    pub is_fatal: bool,
+    pub is_cold: bool,
+    pub constants: Positions,
+    /// Addresses of slots, which might be promoted once the call is gone.
+    pub slots: Positions,
+}
+
+#[derive(Default)]
+pub(crate) struct Summary {
+    /// Roughly, in machine instructions.
+    pub(super) size: u32,
+    /// The part of that which is not cold.
+    pub(super) hot_size: u32,
+    /// Its slots, and a guess at what it spills.
+    pub(super) frame_size: u32,
+    /// The part of that in small slots which it hands to callees. Inlining those may dissolve them.
+    pub(super) lent_size: u32,
+    /// It cannot be part of another function's frame.
+    pub(super) needs_own_frame: bool,
+    pub(super) returns_twice: bool,
+    pub(super) makes_other_calls: bool,
+    pub(super) fate: Fate,
+    /// The parameters that it compares, calls or divides by, so that constants there fold much.
+    pub(super) decisive: Positions,
+    pub(super) sites: Vec<Site>,
+    /// The symbols that it uses other than to call them.
+    pub(super) addressed: Vec<Symbol>,
+    /// What it does with the module's private data.
+    pub(super) exposures: Vec<(Symbol, Exposure)>,
+}
+
+pub(super) fn call_size(plan: &CallPlan) -> u32 {
+    2 + plan.args.len() as u32 + plan.stack_size / 4
+}
+
+impl Summary {
+    pub fn new(func: &Function, context: &Context) -> Summary {
+        let loops = &*func.loops();
+        let frequencies = Frequencies::new(func, loops).blocks;
+        let returns_twice = context.names_setjmp(func);
+        let mut summary = Summary {
+            returns_twice,
+            needs_own_frame: returns_twice,
+            fate: fate_of(func),
+            ..Summary::default()
+        };
+        let mut is_lent = IdVec::filled(func.slots.len(), false);
+        let mut mentions = IdVec::<Value, u32>::filled(func.values.len(), 0);
+        for &block in &loops.order {
+            func.for_each_use(block, |operand| mentions[operand] += 1);
+            let (mut size, is_cold) = (
+                0,
+                frequencies[block] < COLD && loops.innermost(block).is_none(),
+            );
+            match func[block].exit {
+                Exit::TailCall(..) => {
+                    (summary.needs_own_frame, summary.makes_other_calls) = (true, true)
+                }
+                Exit::Switch(index, _) => summary.note_decisive(func, index),
+                _ => {}
+            }
+            for &value in func.body(block) {
+                size += summary.measure(func, value, context);
+                let Inst::Call(signature, operands) = func[value] else {
+                    continue;
+                };
+                let (callee, args) = (func[operands][0], &func[operands][1..]);
+                let Inst::Global(symbol, 0) = func[callee] else {
+                    summary.makes_other_calls = true;
+                    summary.note_decisive(func, callee);
+                    continue;
+                };
+                mentions[callee] -= 1;
+                let site = summary.sites.push_mut(Site {
+                    call: value,
+                    callee: symbol,
+                    signature,
+                    frequency: frequencies[block],
+                    is_in_loop: loops.innermost(block).is_some(),
+                    is_fatal: func[block].exit == Exit::Trap,
+                    is_cold: is_cold || func[block].is_cold,
+                    constants: Positions::default(),
+                    slots: Positions::default(),
+                });
+                for (position, &arg) in args.iter().enumerate() {
+                    match func[arg] {
+                        Inst::Slot(slot, _) => {
+                            is_lent[slot] = func.slots[slot].size <= LARGEST_SLOT;
+                            site.slots.insert(position);
+                        }
+                        inst if inst.is_constant() => site.constants.insert(position),
+                        _ => {}
+                    }
+                }
+            }
+            size += func.edges(block).len() as u32 / 2;
+            summary.size += size;
+            summary.hot_size += if is_cold { 0 } else { size };
+        }
+
+        let mut is_used = IdVec::filled(func.slots.len(), false);
+        for (value, _) in mentions.entries().filter(|&(_, &count)| count > 0) {
+            match func[value] {
+                Inst::Global(symbol, _) => summary.addressed.push(symbol),
+                Inst::Slot(slot, _) if !std::mem::replace(&mut is_used[slot], true) => {
+                    summary.frame_size += func.slots[slot].size;
+                    summary.lent_size += u32::from(is_lent[slot]) * func.slots[slot].size;
+                }
+                _ => {}
+            }
+        }
+        if summary.size > REGISTERS {
+            summary.frame_size += 8 * pressure(func, &loops.order).saturating_sub(REGISTERS);
+        }
+        if summary
+            .addressed
+            .iter()
+            .any(|&it| context.is_private_data(it))
+        {
+            let is_followed =
+                |value| matches!(func[value], Inst::Global(it, _) if context.is_private_data(it));
+            follow_addresses(func, &func.cfg(), is_followed, |object, exposure, _| {
+                if let Inst::Global(symbol, _) = func[object] {
+                    summary.exposures.push((symbol, exposure));
+                }
+            });
+        }
+        summary
+    }
+
+    /// The size of an instruction.
+    fn measure(&mut self, func: &Function, value: Value, context: &Context) -> u32 {
+        use UnaryOp::*;
+        match func[value] {
+            // Pairs of singles are only packed for a call.
+            Inst::Unary(Truncate | ZeroExtend32 | LowSingle | HighSingle, _) => return 0,
+            Inst::Result(..) | Inst::Pair(..) => return 0,
+            Inst::Call(signature, _) => return call_size(&context.plans[signature]),
+            Inst::Blit { size, .. } => return 1 + size.min(256) / 8,
+            Inst::Alloc(_) | Inst::VaStart(_) | Inst::StackRestore(_) => {
+                self.needs_own_frame = true
+            }
+            Inst::Compare(_, a, b) if func[b].is_constant() => self.note_decisive(func, a),
+            Inst::Compare(_, _, bound) => self.note_decisive(func, bound),
+            Inst::Binary(op, _, divisor) if op.is_division() => self.note_decisive(func, divisor),
+            _ => {}
+        }
+        1
+    }
+
+    fn note_decisive(&mut self, func: &Function, mut value: Value) {
+        if let Inst::Unary(_, narrow) = func[value] {
+            value = narrow;
+        }
+        let params = func.params(func.entry()).iter().take(u16::BITS as usize);
+        if func[value] == Inst::Param
+            && let Some(at) = params.clone().position(|&it| it == value)
+        {
+            self.decisive.insert(at);
+        }
+    }
+}
+
+/// The most values that are between their definition and their last use at any point of `order`.
+fn pressure(func: &Function, order: &[Block]) -> u32 {
+    let mut is_live = IdVec::filled(func.values.len(), false);
+    let (mut count, mut most) = (0, 0);
+    for &block in order.iter().rev() {
+        let mut mark = |value: Value, now: bool| {
+            let now = now && !func[value].is_constant();
+            count = count + u32::from(now) - u32::from(std::mem::replace(&mut is_live[value], now));
+            most = most.max(count);
+        };
+        let args = func.edges(block).iter().flat_map(|edge| &func[edge.args]);
+        args.for_each(|&arg| mark(arg, true));
+        for &value in func.params(block).iter().chain(func.body(block)).rev() {
+            mark(value, false);
+            func.for_each_operand(value, |operand| mark(operand, true));
+        }
+    }
+    most
+}
