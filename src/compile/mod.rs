@@ -90,12 +90,12 @@ pub(crate) fn rules(options: &Options, destination: Destination) -> Rules {
 pub(crate) fn check_options(
     options: &Options,
     destination: Destination,
-) -> Result<Platform, Error> {
+) -> Result<(Platform, Schedule), Error> {
     if destination == Destination::Memory && options.target != Target::Amd64Sysv {
         let name = options.target.name();
         return Err(Error::new(format!("the JIT cannot run code for `{name}`")));
     }
-    Schedule::new(options)?;
+    let schedule = Schedule::new(options)?;
     let is_jit = destination == Destination::Memory;
     let cpu = options
         .cpu
@@ -107,10 +107,13 @@ pub(crate) fn check_options(
             cpu.name()
         )));
     }
-    Ok(Platform {
-        features,
-        ..arch::platform(options)
-    })
+    Ok((
+        Platform {
+            features,
+            ..arch::platform(options)
+        },
+        schedule,
+    ))
 }
 
 pub(crate) fn compile(
@@ -171,10 +174,7 @@ impl Compiler {
         options: Options,
         destination: Destination,
     ) -> Result<Compiler, Error> {
-        let (platform, schedule) = (
-            check_options(&options, destination)?,
-            Schedule::new(&options)?,
-        );
+        let (platform, schedule) = check_options(&options, destination)?;
         Ok(Compiler {
             facts: opt::Facts::new(
                 &program.declared.module,

@@ -138,7 +138,7 @@ pub(super) const PIPELINE: &[(Pass, When)] = &[
 pub(super) type Times = [Duration; Pass::ALL.len()];
 
 /// What the options ask of each pass.
-pub(super) struct Schedule {
+pub(crate) struct Schedule {
     optimises: bool,
     skipped: Vec<Pass>,
     pub dumped: Vec<Pass>,
@@ -167,20 +167,30 @@ impl Schedule {
     /// Whether this row has anything to do, given the last one that opened work.
     #[inline]
     pub fn is_due(&self, row: usize, last_change: usize) -> bool {
-        match PIPELINE[row] {
-            (_, Always) => true,
-            (_, InPlaceOf(other)) => !self.optimises_with(other),
-            (pass, Optimising) => self.optimises_with(pass),
-            (pass, Again) => {
-                self.optimises_with(pass)
-                    && PIPELINE[last_change..row].iter().all(|it| it.0 != pass)
+        last_change >= EARLIEST_CAUSES[row]
+            && match PIPELINE[row] {
+                (_, Always) => true,
+                (_, InPlaceOf(other)) => !self.optimises_with(other),
+                (pass, _) => self.optimises_with(pass),
             }
-            (pass, After(other)) => {
-                self.optimises_with(pass) && PIPELINE[..=last_change].iter().any(|it| it.0 == other)
-            }
-        }
     }
 }
+
+/// For each row, the first whose changes give it something to do.
+const EARLIEST_CAUSES: [usize; PIPELINE.len()] = {
+    let (mut causes, mut latest, mut row) = ([0; _], [0; Pass::ALL.len()], 0);
+    while row < PIPELINE.len() {
+        let (pass, when) = PIPELINE[row];
+        causes[row] = match when {
+            Again => latest[pass as usize] + 1,
+            After(other) => latest[other as usize],
+            _ => 0,
+        };
+        latest[pass as usize] = row;
+        row += 1;
+    }
+    causes
+};
 
 fn look_up(
     names: &[String],

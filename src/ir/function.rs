@@ -167,7 +167,7 @@ impl Function {
         self.lists = Pool::with_capacity(2 * insts + 16);
         self.blocks = IdVec::with_capacity(blocks);
         self.edges = Pool::with_capacity(blocks + blocks / 2);
-        self.constants.reserve(insts / 8 + 6);
+        self.constants.reserve(insts / 6 + 12);
     }
 
     /// Gives back the memory that a function does not need while it waits.
@@ -200,16 +200,22 @@ impl Function {
     }
 
     /// The one value for a constant instruction.
+    #[inline(always)]
     pub fn constant(&mut self, inst: Inst, ty: Ty) -> Value {
-        let values = &mut self.values;
-        let new = || {
-            values.push(ValueData {
-                inst,
-                ty,
-                loc: None,
-            })
-        };
-        *self.constants.entry((inst, ty)).or_insert_with(new)
+        match self.constants.get(&(inst, ty)) {
+            Some(&known) => known,
+            None => self.add_constant(inst, ty),
+        }
+    }
+
+    fn add_constant(&mut self, inst: Inst, ty: Ty) -> Value {
+        let value = self.values.push(ValueData {
+            inst,
+            ty,
+            loc: None,
+        });
+        self.constants.insert((inst, ty), value);
+        value
     }
 
     pub fn constant_count(&self) -> usize {
@@ -254,7 +260,6 @@ impl Function {
     }
 
     /// The constant made of as many low bits as the type holds.
-    #[inline]
     pub fn bits(&mut self, bits: u64, ty: Ty) -> Value {
         self.constant(Inst::Bits(bits & ty.width().mask()), ty)
     }

@@ -1,7 +1,9 @@
 //! Instructions.
 
+use std::hash::{Hash, Hasher};
+
 use super::{BinaryOp, Cond, Lane, Overflow, SigId, Slot, Symbol, UnaryOp, Var, VectorOp, Width};
-use crate::base::{List, Pool, id};
+use crate::base::{Id, List, Pool, id};
 
 id! {
     /// An instruction, and so its result.
@@ -95,7 +97,7 @@ pub(crate) fn displace(offset: i32, distance: i64) -> Option<i32> {
     (sum.unsigned_abs() < 1 << 27).then_some(sum as i32)
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Inst {
     // Constants. They belong to no block, and equal ones are one value: see `Function::constant`.
     /// An integer or float. The bits beyond its type's width are zero.
@@ -183,6 +185,28 @@ pub(crate) enum Inst {
 }
 
 const _: () = assert!(size_of::<Inst>() == 16);
+
+/// One word stands for the fields that tell most instructions apart.
+impl Hash for Inst {
+    #[inline(always)]
+    fn hash<H: Hasher>(&self, hasher: &mut H) {
+        let pair = |high: usize, low: u32| (high as u64) << 32 | u64::from(low);
+        hasher.write_u64(match *self {
+            Inst::Bits(bits) => bits,
+            Inst::Global(symbol, offset) => !pair(symbol.index(), offset as u32),
+            Inst::ThreadLocal(symbol) => pair(symbol.index(), 0),
+            Inst::Slot(slot, offset) => pair(slot.index() + 1, offset as u32),
+            Inst::Load {
+                address, offset, ..
+            } => pair(address.index(), offset as u32),
+            mut inst => {
+                let mut word = 0u64;
+                inst.for_each_inline_operand(|it| word = word.rotate_left(24) ^ it.index() as u64);
+                word
+            }
+        });
+    }
+}
 
 impl Inst {
     #[inline]

@@ -53,6 +53,7 @@ pub(crate) fn is_builtin_name(symbol: &SymbolInfo, options: &crate::base::Option
 }
 
 /// The builtin that `value` calls, if the call has the types of the C function.
+#[inline]
 fn called(func: &Function, context: &Context, value: Value) -> Option<(Builtin, [Value; 3])> {
     let Inst::Call(signature, operands) = func[value] else {
         return None;
@@ -83,8 +84,13 @@ fn called(func: &Function, context: &Context, value: Value) -> Option<(Builtin, 
     is_plain.then(|| (builtin, std::array::from_fn(|at| args[at % args.len()])))
 }
 
+fn names_any(func: &Function, context: &Context, is_wanted: impl Fn(Builtin) -> bool) -> bool {
+    (context.facts.builtins.iter())
+        .any(|it| is_wanted(it.1) && func.has_constant(Inst::Global(it.0, 0)))
+}
+
 pub(crate) fn expand_builtins(func: &mut Function, context: &Context) -> Outcome {
-    if context.facts.builtins.is_empty() {
+    if !names_any(func, context, |it| !matches!(it, Builtin::Sqrt(_))) {
         return Outcome::UNCHANGED;
     }
     let mut changed = false;
@@ -142,7 +148,8 @@ fn expand(out: &mut Writer, builtin: Builtin, [first, second, third]: [Value; 3]
 /// A root is computed in line. Only if that gives a NaN is the call made, so that it sets `errno`.
 pub(crate) fn expand_roots(func: &mut Function, context: &Context) -> Outcome {
     let block_count = func.block_count();
-    for block in func.blocks().filter(|_| !context.facts.builtins.is_empty()) {
+    let has_roots = names_any(func, context, |it| matches!(it, Builtin::Sqrt(_)));
+    for block in func.blocks().filter(|_| has_roots) {
         let (mut rest, mut index) = (block, 0);
         for at in func[block].body.positions() {
             if let Some((Builtin::Sqrt(ty), [operand, ..])) = called(func, context, func.at(at))

@@ -2,16 +2,41 @@
 //! rely on it: `if (0) missing();` has to link.
 
 use super::{Context, Outcome};
-use crate::base::IdVec;
+use crate::base::{HashMap, IdVec};
 use crate::ir::fold::{self, Outcomes, Rounding};
 use crate::ir::{Exit, Function, Inst, Value};
+
+/// The few values that are computed from constants alone.
+struct Known {
+    is_known: IdVec<Value, bool>,
+    bits: HashMap<Value, u64>,
+}
+
+impl Known {
+    #[inline]
+    fn get(&self, func: &Function, value: Value) -> Option<u64> {
+        func.as_bits(value)
+            .or_else(|| self.is_known[value].then(|| self.bits[&value]))
+    }
+
+    #[inline]
+    fn set(&mut self, value: Value, bits: Option<u64>) {
+        if let Some(bits) = bits {
+            self.is_known[value] = true;
+            self.bits.insert(value, bits);
+        }
+    }
+}
 
 pub(crate) fn decide_branches(func: &mut Function, _: &Context) -> Outcome {
     let cfg = &*func.cfg();
     if cfg.order.len() == 1 {
         return Outcome::UNCHANGED;
     }
-    let mut known = IdVec::<Value, Option<u64>>::filled(func.values.len(), None);
+    let mut known = Known {
+        is_known: IdVec::filled(func.values.len(), false),
+        bits: HashMap::default(),
+    };
     let mut is_taken = vec![false; func.edge_limit()];
     let mut decided = Vec::new();
     for &block in &cfg.order {
@@ -23,16 +48,16 @@ pub(crate) fn decide_branches(func: &mut Function, _: &Context) -> Outcome {
         }
         for (index, &param) in func.params(block).iter().enumerate() {
             let args = live.clone().map(|edge| func.arg(edge, index));
-            let mut passed = args.map(|arg| bits(func, &known, arg));
-            known[param] =
-                (passed.next().flatten()).filter(|&it| passed.all(|rest| rest == Some(it)));
+            let mut passed = args.map(|arg| known.get(func, arg));
+            let same = (passed.next().flatten()).filter(|&it| passed.all(|rest| rest == Some(it)));
+            known.set(param, same);
         }
         for &value in func.body(block) {
-            known[value] = evaluate(func, &known, value);
+            known.set(value, evaluate(func, &known, value));
         }
         let edges = func[block].edges.positions();
         if let Exit::Branch(condition) = func[block].exit
-            && let Some(bits) = bits(func, &known, condition)
+            && let Some(bits) = known.get(func, condition)
         {
             let edge = edges.start + usize::from(bits == 0);
             is_taken[edge] = true;
@@ -48,13 +73,8 @@ pub(crate) fn decide_branches(func: &mut Function, _: &Context) -> Outcome {
 }
 
 #[inline]
-fn bits(func: &Function, known: &IdVec<Value, Option<u64>>, value: Value) -> Option<u64> {
-    func.as_bits(value).or(known[value])
-}
-
-#[inline]
-fn evaluate(func: &Function, known: &IdVec<Value, Option<u64>>, value: Value) -> Option<u64> {
-    let (ty, of) = (func.ty(value), |it| bits(func, known, it));
+fn evaluate(func: &Function, known: &Known, value: Value) -> Option<u64> {
+    let (ty, of) = (func.ty(value), |it| known.get(func, it));
     let result = match func[value] {
         Inst::Unary(op, a) => fold::unary(op, ty, func.ty(a), of(a)?, Rounding::Unknown)?,
         Inst::Binary(op, a, b) => fold::binary(op, ty, of(a)?, of(b)?, Rounding::Unknown)?,

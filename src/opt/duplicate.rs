@@ -96,6 +96,7 @@ impl Copies {
         }
         self.groups.resize(func.block_count(), None);
         let (mut vars, mut body) = (HashMap::<Value, Var>::default(), Vec::new());
+        let mut sites = Vec::new();
         for block in func.blocks() {
             let mut is_needed = false;
             func.for_each_use(block, |it| is_needed |= self.is_foreign(it, block));
@@ -114,6 +115,8 @@ impl Copies {
                 self.fetch(func, block, it, &mut vars, &mut body)
             });
             func.set_body(block, &body);
+            let gets = body.iter().filter(|&&it| matches!(func[it], Inst::Get(_)));
+            sites.extend(gets.map(|&it| (block, it)));
         }
         if vars.is_empty() {
             return;
@@ -123,8 +126,9 @@ impl Copies {
         for (value, block, twin) in self.definitions {
             let set = func.add(Inst::Set(vars[&value], twin), Ty::Void);
             func.append(block, set);
+            sites.push((block, set));
         }
-        ssa::construct(func);
+        ssa::construct_from(func, &sites, ssa::Users::AtSites);
     }
 
     #[inline]

@@ -36,11 +36,10 @@ const LEAST_GAIN: f32 = 2.0;
 const MOST_LEVELS: usize = 4;
 
 pub(crate) fn hoist(func: &mut Function, context: &Context) -> Outcome {
-    add_preheaders(func);
-    let (cfg, loops) = (&*func.cfg(), &*func.loops());
-    if loops.all.is_empty() {
+    if !add_preheaders(func) {
         return Outcome::UNCHANGED;
     }
+    let (cfg, loops) = (&*func.cfg(), &*func.loops());
     let frequencies = Frequencies::new(func, loops).blocks;
     let mut rooms = rooms(func, loops, &frequencies, context);
     let is_certain = certain_blocks(func, loops);

@@ -61,7 +61,7 @@ pub(crate) fn convert_branches(func: &mut Function, context: &Context) -> Outcom
         out.func.set_jump(block, then.target, args);
         changed = true;
     }
-    Outcome::rewritten(changed)
+    Outcome::opened(changed)
 }
 
 /// A test for equality mostly comes out the same way. An ordering of data is much harder to predict.

@@ -80,6 +80,14 @@ impl Outcome {
         }
     }
 
+    /// It has left nothing but dead values, which a later sweep will take.
+    const fn opened(is_changed: bool) -> Outcome {
+        Outcome {
+            needs_sweep: false,
+            opens_work: is_changed,
+        }
+    }
+
     const fn rewritten(is_changed: bool) -> Outcome {
         Outcome {
             needs_sweep: is_changed,

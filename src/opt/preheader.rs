@@ -4,7 +4,11 @@ use crate::ir::analysis::{Cfg, Pred};
 use crate::ir::{Block, Exit, Function};
 
 /// Afterwards the first predecessor of a header is the only one outside its loop, and just jumps.
-pub(super) fn add_preheaders(func: &mut Function) {
+/// Tells whether there are any loops.
+pub(super) fn add_preheaders(func: &mut Function) -> bool {
+    if !func.cfg().has_cycles {
+        return false;
+    }
     let (cfg, loops) = (&*func.cfg(), &*func.loops());
     for (this, info) in loops.all.entries() {
         // Inside a cycle with several entries, an edge into the loop can come after its latches.
@@ -27,6 +31,7 @@ pub(super) fn add_preheaders(func: &mut Function) {
             }
         }
     }
+    !loops.all.is_empty()
 }
 
 /// The edge from the preheader.

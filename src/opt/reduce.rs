@@ -44,7 +44,9 @@ struct Plan {
 }
 
 pub(crate) fn reduce(func: &mut Function, context: &Context) -> Outcome {
-    add_preheaders(func);
+    if !add_preheaders(func) {
+        return Outcome::UNCHANGED;
+    }
     let is_warm = |it: &Shape| !func[it.header()].is_cold && !func[it.header()].is_remainder;
     let shapes: Vec<_> = Shape::all(func)
         .into_iter()

@@ -13,7 +13,9 @@ use crate::ir::{Block, Exit, Function, Inst};
 const LARGEST_TEST: usize = 8;
 
 pub(crate) fn rotate(func: &mut Function, _: &Context) -> Outcome {
-    add_preheaders(func);
+    if !add_preheaders(func) {
+        return Outcome::UNCHANGED;
+    }
     let (cfg, loops) = (&*func.cfg(), &*func.loops());
     let mut requests = Vec::new();
     for (this, info) in loops.all.entries() {
@@ -44,5 +46,5 @@ pub(crate) fn rotate(func: &mut Function, _: &Context) -> Outcome {
             });
         }
     }
-    Outcome::rewritten(duplicate(func, &requests))
+    Outcome::opened(duplicate(func, &requests))
 }

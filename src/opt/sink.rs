@@ -23,10 +23,11 @@ struct Step {
 }
 
 pub(crate) fn sink(func: &mut Function, _: &Context) -> Outcome {
-    let (cfg, dominators, loops) = (&*func.cfg(), &*func.dominators(), &*func.loops());
+    let loops = &*func.loops();
     if loops.all.is_empty() {
         return Outcome::UNCHANGED;
     }
+    let (cfg, dominators) = (&*func.cfg(), &*func.dominators());
     repeat_steps(func, loops);
     let steps = find_steps(func, cfg, dominators);
     let mut arrivals: Vec<_> = steps

@@ -7,11 +7,28 @@ use crate::ir::analysis::Cfg;
 use crate::ir::{Block, Exit, Function, Inst, Value};
 
 pub(crate) fn tidy(func: &mut Function, _: &Context) -> Outcome {
-    let mut scratch = Vec::with_capacity(120);
-    skip_empty(func, &func.cfg(), &mut scratch);
-    let left_copies = join_chains(func, &func.cfg(), &mut scratch);
+    if !func.is_swept {
+        decide_literals(func);
+    }
+    let (cfg, mut scratch) = (&*func.cfg(), Vec::with_capacity(120));
+    skip_empty(func, cfg, &mut scratch);
+    let left_copies = join_chains(func, &cfg.order, &mut scratch);
     // Sweeping has to wait until there are no variables.
     Outcome::rewritten(left_copies && func.is_swept)
+}
+
+/// `do { } while (0)` is no loop, and is best gone before it gives variables parameters.
+fn decide_literals(func: &mut Function) {
+    for block in func.blocks() {
+        if let Exit::Branch(condition) = func[block].exit
+            && let Some(bits) = func.as_bits(condition)
+        {
+            func.decide(
+                block,
+                func[block].edges.positions().start + usize::from(bits == 0),
+            );
+        }
+    }
 }
 
 /// Successors go first, so one step takes an edge past any number of empty blocks.
@@ -37,11 +54,22 @@ fn skip_empty(func: &mut Function, cfg: &Cfg, scratch: &mut Vec<Value>) {
                 .get(1)
                 .is_some_and(|it| cfg.rank(it.block) < cfg.rank(target))
         };
+        // The loop passes would only make a preheader again.
+        let is_preheader = |target: Block| {
+            func.is_swept
+                && cfg.closes_cycle(target)
+                && cfg.rank(target) > cfg.rank(block)
+                && cfg
+                    .preds(block)
+                    .iter()
+                    .any(|it| func[it.block].exit != Exit::Jump)
+        };
         let data = &func[block];
         is_skippable[block] = data.exit == Exit::Jump
             && data.body.is_empty()
             && !data.is_cold
             && !cfg.closes_cycle(block)
+            && !target.is_some_and(is_preheader)
             && (data.params.is_empty() || data.params.len() <= 32 && target.is_some_and(is_shared));
     }
 }
@@ -73,13 +101,23 @@ fn shorten_exit(func: &mut Function, block: Block, scratch: &mut Vec<Value>) {
     }
 }
 
-/// Tells whether that has turned parameters into copies.
-fn join_chains(func: &mut Function, cfg: &Cfg, body: &mut Vec<Value>) -> bool {
+/// Tells whether that has turned parameters into copies. `order` dates from before blocks were
+/// skipped, but still has a way to each block before the block itself.
+fn join_chains(func: &mut Function, order: &[Block], body: &mut Vec<Value>) -> bool {
+    let mut arrivals = IdVec::<Block, u32>::filled(func.block_count(), 0);
+    arrivals[func.entry()] = 1;
+    for &block in order {
+        if arrivals[block] > 0 {
+            func.edges(block)
+                .iter()
+                .for_each(|it| arrivals[it.target] += 1);
+        }
+    }
     let mut left_copies = false;
-    for &block in &cfg.order {
+    for &block in order.iter().filter(|&&it| arrivals[it] > 0) {
         let mut is_joined = false;
         while let (Exit::Jump, &[edge]) = (func[block].exit, func.edges(block))
-            && cfg.preds(edge.target).len() == 1
+            && arrivals[edge.target] == 1
         {
             if !std::mem::replace(&mut is_joined, true) {
                 body.clear();

@@ -72,7 +72,9 @@ impl Linear {
 }
 
 pub(crate) fn widen(func: &mut Function, _: &Context) -> Outcome {
-    add_preheaders(func);
+    if !add_preheaders(func) {
+        return Outcome::UNCHANGED;
+    }
     let (cfg, dominators, loops) = (&*func.cfg(), &*func.dominators(), &*func.loops());
     let headers = loops.all.iter().map(|info| info.header);
     let mut counters: HashMap<_, _> = headers
@@ -85,6 +87,11 @@ pub(crate) fn widen(func: &mut Function, _: &Context) -> Outcome {
     let mut widened = Vec::new();
     let mut out = Writer::new(func);
     for &block in &cfg.order {
+        let is_extension =
+            |&it: &Value| matches!(out.func[it], Inst::Unary(UnaryOp::SignExtend32, _));
+        if !out.func.body(block).iter().any(is_extension) {
+            continue;
+        }
         out.rewrite(block, |out, value| {
             if let Inst::Unary(UnaryOp::SignExtend32, word) = out.func[value]
                 && let linear = Linear::of(out.func, word)
@@ -107,7 +114,7 @@ pub(crate) fn widen(func: &mut Function, _: &Context) -> Outcome {
     for param in &widened {
         replace(func, cfg, *param, &counters[param]);
     }
-    Outcome::rewritten(!widened.is_empty())
+    Outcome::opened(!widened.is_empty())
 }
 
 /// The parameter that the header's branch bounds, if it moves by one constant step.

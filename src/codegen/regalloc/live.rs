@@ -2,12 +2,17 @@
 //!
 //! Instruction `i` reads at point `2i` and writes at `2i + 1`. Most registers live in one block,
 //! and one pass settles them. The others are traced back from each use to their definition, so
-//! the work is the size of the answer.
+//! the work is the size of the answer. That can be quadratic, so past a budget a register is taken to
+//! live from its definition to its last use, and on through any cycle that holds that use.
 
 use crate::base::{Id, IdVec, List, Pool};
 use crate::codegen::mach::{Block, Constraint, Function, Role, VReg};
 
 pub(super) type Point = u32;
+
+// Tracing may follow this many edges for each instruction, and this many more.
+const STEPS_PER_INST: usize = 64;
+const LEAST_STEPS: usize = 1 << 20;
 
 #[inline]
 pub(super) fn reading(inst: usize) -> Point {
@@ -90,6 +95,7 @@ pub(super) struct Liveness {
     preds: Pool<(Block, Point)>,
     work: Vec<Block>,
     found: Vec<Span>,
+    budget: usize,
 }
 
 impl Liveness {
@@ -106,10 +112,16 @@ impl Liveness {
             .map(|&edge| func.edges[edge as usize].from);
         self.preds
             .collect(sources.map(|block| (block, Span::of_block(func, block).end)));
+        self.budget = STEPS_PER_INST * func.insts.len() + LEAST_STEPS;
+        let mut cycle_ends = None;
         for vreg in func.vregs.ids() {
             let local = self.locals[vreg];
             let spans = match (local.block, local.far_use) {
-                (Some(block), Some(_)) => self.trace(func, block, local),
+                (Some(block), Some(_)) if self.budget > 0 => self.trace(func, block, local),
+                (Some(_), Some(_)) => self.estimate(
+                    cycle_ends.get_or_insert_with(|| find_cycle_ends(func)),
+                    local,
+                ),
                 _ if local.span.start < local.span.end => self.spans.add(&[local.span]),
                 _ => List::EMPTY,
             };
@@ -207,6 +219,16 @@ impl Liveness {
         };
     }
 
+    /// One span that holds all of those which tracing would find.
+    fn estimate(&mut self, cycle_ends: &IdVec<Block, Point>, local: Local) -> List {
+        let far_use = |at: Option<u32>| at.map(|at| self.far_uses[at as usize]);
+        let uses = std::iter::successors(far_use(local.far_use), |it| far_use(it.earlier));
+        let end = uses
+            .map(|it| it.end.max(cycle_ends[it.block]))
+            .fold(0, Point::max);
+        self.spans.add(&[Span { end, ..local.span }])
+    }
+
     /// The spans of a register that outlives `origin`, the block that defines it.
     fn trace(&mut self, func: &Function, origin: Block, local: Local) -> List {
         let Liveness {
@@ -232,6 +254,7 @@ impl Liveness {
             next = far_use.earlier;
         }
         while let Some(block) = work.pop() {
+            self.budget = self.budget.saturating_sub(func.blocks[block].preds.len());
             for &(pred, end) in &self.preds[func.blocks[block].preds] {
                 if pred != origin {
                     enter(pred, end, work);
@@ -263,4 +286,25 @@ impl Liveness {
         }
         self.spans.add(found)
     }
+}
+
+/// For each block, the end of the last one that can lead back to it, or zero.
+fn find_cycle_ends(func: &Function) -> IdVec<Block, Point> {
+    let mut ends = IdVec::filled(func.blocks.len(), 0);
+    // The stretch so far in which the backward edges overlap.
+    let mut stretch: Option<(Block, Block)> = None;
+    for block in func.blocks.ids() {
+        if let Some(from) = func
+            .preds(block)
+            .map(|it| it.from)
+            .filter(|&it| it >= block)
+            .max()
+        {
+            stretch = Some(stretch.map_or((block, from), |(first, last)| (first, last.max(from))));
+        }
+        if let Some((first, last)) = stretch.take_if(|it| it.1 == block) {
+            (*ends)[first.index()..=last.index()].fill(Span::of_block(func, last).end);
+        }
+    }
+    ends
 }

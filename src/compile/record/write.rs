@@ -36,6 +36,7 @@ impl Recorder {
             module.symbols[symbol].is_kept = true;
         }
         let cpu = check_options(options, Destination::Object)?
+            .0
             .features
             .level();
         Ok(Recorder {

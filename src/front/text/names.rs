@@ -6,6 +6,7 @@ use crate::base::{Id, IdVec};
 use crate::front::syntax::Span;
 
 const FEWEST_SLOT_BITS: u32 = 6;
+const MOST_FIRST_SLOT_BITS: u32 = 16;
 
 /// An open hash table. Most names fit in their key, and then the text is never looked at.
 pub(super) struct Names<I> {
@@ -23,10 +24,15 @@ impl<I: Id> Names<I> {
         }
     }
 
-    /// Call before each function. The table shrinks, or one huge function would slow all others.
-    pub fn reset(&mut self) {
+    /// Call before each function, with a guess at how many names it has.
+    pub fn reset(&mut self, count: usize) {
         self.keys.clear();
-        self.rebuild(self.slot_bits.clamp(FEWEST_SLOT_BITS, 10));
+        self.rebuild(
+            (3 * count)
+                .next_power_of_two()
+                .ilog2()
+                .clamp(FEWEST_SLOT_BITS, MOST_FIRST_SLOT_BITS),
+        );
     }
 
     #[cold]

@@ -30,6 +30,7 @@ const UNREACHABLE: u32 = u32::MAX;
 pub(crate) struct Cfg {
     /// Every block comes before its successors, back edges aside.
     pub order: Vec<Block>,
+    pub has_cycles: bool,
     nodes: IdVec<Block, Node>,
     preds: Vec<Pred>,
 }
@@ -76,7 +77,8 @@ impl Cfg {
             };
             total as usize
         ];
-        for &block in &order {
+        let mut has_cycles = false;
+        for (&block, rank) in order.iter().zip(0..) {
             for edge in func[block].edges.positions() {
                 let node = &mut nodes[func.edges[edge].target];
                 preds[(node.first_pred + node.pred_count) as usize] = Pred {
@@ -84,10 +86,12 @@ impl Cfg {
                     edge: edge as u32,
                 };
                 node.pred_count += 1;
+                has_cycles |= node.rank <= rank;
             }
         }
         Cfg {
             order,
+            has_cycles,
             nodes,
             preds,
         }

@@ -15,6 +15,19 @@ struct Node {
     size: u32,
 }
 
+/// A graph with more blocks climbs its tree by [`Shortcut`]s.
+const LARGEST_CLIMBED: usize = 1024;
+
+/// An ancestor, chosen so that any other is a logarithmic number of steps away (Myers, 1983).
+#[derive(Clone, Copy)]
+struct Shortcut {
+    to: Block,
+    /// In levels.
+    length: u32,
+}
+
+type Shortcuts = IdVec<Block, Shortcut>;
+
 pub(crate) struct Dominators {
     /// Each block, then all that it dominates. Siblings keep their reverse postorder, so a block
     /// still comes after its predecessors, back edges aside.
@@ -29,41 +42,69 @@ impl Dominators {
             preorder: cfg.order.clone(),
             nodes,
         };
-        tree.refine(cfg);
+        let none = Shortcut {
+            to: cfg.order[0],
+            length: 0,
+        };
+        tree.refine(
+            cfg,
+            (block_count > LARGEST_CLIMBED).then(|| IdVec::filled(block_count, none)),
+        );
         tree.number(cfg);
-        let is_reducible = cfg.order.iter().all(|&block| {
-            let preds = cfg.preds(block).iter().rev();
-            let mut back = preds.take_while(|pred| cfg.rank(pred.block) >= cfg.rank(block));
-            back.all(|pred| tree.dominates(block, pred.block))
-        });
+        let is_reducible = !cfg.has_cycles
+            || cfg.order.iter().all(|&block| {
+                let preds = cfg.preds(block).iter().rev();
+                let mut back = preds.take_while(|pred| cfg.rank(pred.block) >= cfg.rank(block));
+                back.all(|pred| tree.dominates(block, pred.block))
+            });
         if !is_reducible {
-            while tree.refine(cfg) {}
+            while tree.refine(cfg, None) {}
             tree.number(cfg);
         }
         tree
     }
 
     /// Makes each block's parent the common ancestor of its predecessors, and tells if any moved.
-    fn refine(&mut self, cfg: &Cfg) -> bool {
+    fn refine(&mut self, cfg: &Cfg, mut shortcuts: Option<Shortcuts>) -> bool {
         let mut changed = false;
         for &block in &cfg.order[1..] {
             // Latest first: the ancestor then climbs once, however many predecessors there are.
             let preds = cfg.preds(block).iter().rev().map(|pred| pred.block);
             let known = preds.filter(|&pred| cfg.rank(pred) == 0 || self.parent(pred).is_some());
-            let parent = known.reduce(|a, b| self.common_ancestor(cfg, a, b));
+            let parent = known.reduce(|a, b| self.common_ancestor(cfg, shortcuts.as_ref(), a, b));
             changed |= std::mem::replace(&mut self.nodes[block].parent, parent) != parent;
+            if let Some((shortcuts, parent)) = shortcuts.as_mut().zip(parent) {
+                let (first, second) = (shortcuts[parent], shortcuts[shortcuts[parent].to]);
+                shortcuts[block] = match first.length == second.length {
+                    true => Shortcut {
+                        to: second.to,
+                        length: 2 * first.length + 1,
+                    },
+                    false => Shortcut {
+                        to: parent,
+                        length: 1,
+                    },
+                };
+            }
         }
         changed
     }
 
-    fn common_ancestor(&self, cfg: &Cfg, mut a: Block, mut b: Block) -> Block {
+    fn common_ancestor(
+        &self,
+        cfg: &Cfg,
+        shortcuts: Option<&Shortcuts>,
+        mut a: Block,
+        mut b: Block,
+    ) -> Block {
         while a != b {
-            let later = if cfg.rank(a) > cfg.rank(b) {
-                &mut a
-            } else {
-                &mut b
-            };
-            *later = self.parent(*later).unwrap_or(cfg.order[0]);
+            if cfg.rank(a) < cfg.rank(b) {
+                (a, b) = (b, a);
+            }
+            let far = shortcuts
+                .map(|it| it[a].to)
+                .filter(|&it| cfg.rank(it) >= cfg.rank(b));
+            a = far.or(self.parent(a)).unwrap_or(cfg.order[0]);
         }
         a
     }

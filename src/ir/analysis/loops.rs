@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::{Cfg, Dominators};
+use super::Cfg;
 use crate::base::{IdVec, id};
 use crate::ir::{Block, Function, Value};
 
@@ -30,14 +30,22 @@ pub(crate) struct Loops {
 }
 
 impl Loops {
-    pub fn new(cfg: &Cfg, dominators: &Dominators, block_count: usize) -> Loops {
+    pub fn new(func: &Function) -> Loops {
+        let (cfg, block_count) = (&*func.cfg(), func.block_count());
         let mut loops = Loops {
             all: IdVec::default(),
             order: cfg.order.clone(),
             innermost: IdVec::filled(block_count, None),
             position: IdVec::filled(block_count, u32::MAX),
         };
-        let mut outermost = IdVec::default();
+        if !cfg.has_cycles {
+            cfg.order
+                .iter()
+                .zip(0..)
+                .for_each(|(&block, at)| loops.position[block] = at);
+            return loops;
+        }
+        let (dominators, mut outermost) = (&*func.dominators(), IdVec::default());
         let mut work = Vec::new();
         for &header in cfg
             .order

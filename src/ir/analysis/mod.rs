@@ -53,7 +53,7 @@ impl Function {
     }
 
     pub fn loops(&self) -> Arc<Loops> {
-        let new = || Loops::new(&self.cfg(), &self.dominators(), self.block_count()).into();
+        let new = || Loops::new(self).into();
         self.analyses.loops.get_or_init(new).clone()
     }
 }

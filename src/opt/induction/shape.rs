@@ -32,7 +32,7 @@ impl Shape {
     /// The header of each innermost loop, and its shape.
     pub fn all(func: &Function) -> Vec<(Block, Result<Shape, Refusal>)> {
         let cfg = &*func.cfg();
-        if !cfg.order.iter().any(|&it| cfg.closes_cycle(it)) {
+        if !cfg.has_cycles {
             return Vec::new();
         }
         let loops = &*func.loops();

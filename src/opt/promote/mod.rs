@@ -39,12 +39,12 @@ pub(crate) fn promote(func: &mut Function, context: &Context) -> Outcome {
         cells::split(func, &survey);
         ssa::construct(func);
     } else if is_first_run || !func.vars.is_empty() {
-        ssa::construct_from(func, &survey.sites);
+        ssa::construct_from(func, &survey.sites, ssa::Users::Anywhere);
     } else {
         return Outcome::tidied(survey.has_folded);
     }
     // With no slots left, later runs have nothing to survey.
-    if !has(Shape::Escaped) {
+    if !has(Shape::Escaped) && func.slots.len() == survey.slots.len() {
         func.slots.clear();
     }
     Outcome {

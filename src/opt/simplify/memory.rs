@@ -59,9 +59,9 @@ pub(super) struct Memory {
 impl Memory {
     pub fn new(block_count: usize) -> Memory {
         Memory {
-            known: Vec::new(),
+            known: Vec::with_capacity(MOST_KNOWN),
             at_exit: IdVec::filled(block_count, List::EMPTY),
-            saved: Pool::default(),
+            saved: Pool::with_capacity(2 * block_count),
             unchanged: None,
         }
     }

@@ -17,7 +17,7 @@ mod memory;
 use super::alias::Objects;
 use super::bounds::Bounds;
 use super::{Context, Outcome};
-use crate::base::{HashMap, IdVec};
+use crate::base::{HashMap, Id, IdVec};
 use crate::ir::analysis::{Cfg, Dominators, Pred};
 use crate::ir::fold::{self, Outcomes, Rounding};
 use crate::ir::{BinaryOp, Block, Cond, Exit, Function, Inst, Ty, UnaryOp, Value};
@@ -67,7 +67,7 @@ pub(crate) fn simplify(func: &mut Function, context: &Context) -> Outcome {
         context,
         block: func.entry(),
         body: Vec::with_capacity(32),
-        numbered: HashMap::with_capacity_and_hasher(size / 2, Default::default()),
+        numbered: HashMap::with_capacity_and_hasher(size * 2 / 3, Default::default()),
         facts: HashMap::with_capacity_and_hasher(cfg.order.len() / 2, Default::default()),
         bounds: HashMap::default(),
         possible: IdVec::filled(func.values.len() + size / 2, u64::MAX),
@@ -75,7 +75,7 @@ pub(crate) fn simplify(func: &mut Function, context: &Context) -> Outcome {
         environments: Environments::new(func.block_count()),
         objects: Objects::new(func),
         is_taken: vec![false; func.edge_limit()],
-        live_preds: Vec::new(),
+        live_preds: Vec::with_capacity(8),
         headers: Vec::new(),
         decided: Vec::new(),
         func,
@@ -127,7 +127,7 @@ impl Simplifier<'_> {
             self.environments
                 .enter(if is_cyclic { &[] } else { &preds });
             // What only later blocks pass has yet to be simplified, and no rule may see it.
-            if !preds.iter().all(is_later) {
+            if !self.func[block].params.is_empty() && !preds.iter().all(is_later) {
                 self.visit_params(&preds, is_cyclic);
             }
             if let ([only], false) = (&preds[..], is_cyclic) {
@@ -252,7 +252,15 @@ impl Simplifier<'_> {
         self.func.loc = data.loc;
         let taken = match data.exit {
             Exit::Branch(condition) => {
-                let condition = self.condition(self.func.resolve(condition));
+                let condition = self.func.resolve(condition);
+                // A comparison that has just been placed could not be decided.
+                let is_fresh = self.body.last() == Some(&condition)
+                    && matches!(self.func[condition], Inst::Compare(..));
+                let condition = if is_fresh {
+                    condition
+                } else {
+                    self.condition(condition)
+                };
                 let condition = self.overflow_test(condition).unwrap_or(condition);
                 self.func.map_exit_operands(self.block, |_, _| condition);
                 self.func
@@ -293,14 +301,22 @@ impl Simplifier<'_> {
     /// The value that computes just this instruction, found or placed.
     #[inline]
     fn number(&mut self, inst: Inst, ty: Ty, existing: Option<Value>) -> Value {
-        if let Some(&(earlier, scope)) = self.numbered.get(&(inst, ty))
-            && self.is_in(scope, || self.func.effects(earlier).needs_environment())
+        let here = self.scope();
+        let value = existing.unwrap_or(Value::new(self.func.values.len()));
+        let known = self.numbered.entry((inst, ty)).or_insert((value, here));
+        let (earlier, scope) = *known;
+        if earlier != value
+            && self.dominators.dominates(scope.block, here.block)
+            && (scope.environment == here.environment
+                || !self.func.effects(earlier).needs_environment())
         {
             return earlier;
         }
-        let value = existing.unwrap_or_else(|| self.func.add(inst, ty));
-        self.func[value] = inst;
-        self.numbered.insert((inst, ty), (value, self.scope()));
+        *known = (value, here);
+        match existing {
+            Some(_) => self.func[value] = inst,
+            None => _ = self.func.add(inst, ty),
+        }
         self.place(value)
     }
 

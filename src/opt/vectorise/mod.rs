@@ -44,7 +44,9 @@ pub(crate) fn vectorise(func: &mut Function, context: &Context) -> Outcome {
     let Some(widest) = [Ty::V256, Ty::V128].into_iter().find(|&it| has(it)) else {
         return Outcome::UNCHANGED;
     };
-    add_preheaders(func);
+    if !add_preheaders(func) {
+        return Outcome::UNCHANGED;
+    }
     let remark = |func: &mut Function, header, refusal: Refusal| {
         if context.facts.wants_remarks {
             func.remarks
