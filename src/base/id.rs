@@ -72,6 +72,10 @@ impl<I: Id, T> IdVec<I, T> {
         self.items.resize(len, item);
     }
 
+    pub fn reserve(&mut self, more: usize) {
+        self.items.reserve(more);
+    }
+
     pub fn shrink_to_fit(&mut self) {
         self.items.shrink_to_fit();
     }

@@ -62,6 +62,10 @@ impl<T: Copy> Pool<T> {
         Self(Vec::with_capacity(capacity))
     }
 
+    pub fn reserve(&mut self, more: usize) {
+        self.0.reserve(more);
+    }
+
     pub fn shrink_to_fit(&mut self) {
         self.0.shrink_to_fit();
     }

@@ -152,6 +152,7 @@ impl Graph {
             ..
         } = self;
         nodes.clear();
+        nodes.reserve(func.blocks.len() + func.edges.len());
         at_block.reset(func.blocks.len(), None);
         at_edge.clear();
         at_edge.resize(func.edges.len(), None);

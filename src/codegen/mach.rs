@@ -161,6 +161,15 @@ impl Function {
         self.loops.clear();
     }
 
+    /// Makes room in an empty function, so that its vectors are not copied as they grow.
+    pub fn reserve(&mut self, insts: usize, blocks: usize) {
+        self.vregs.reserve(insts);
+        self.insts.reserve(insts);
+        self.operands.reserve(2 * insts);
+        self.blocks.reserve(blocks);
+        self.edges.reserve(2 * blocks);
+    }
+
     /// Fills in each block's predecessors from the edges.
     pub fn link_preds(&mut self) {
         let edges = &self.edges[List::spanning(0..self.edges.len())];

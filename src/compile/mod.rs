@@ -26,6 +26,9 @@ use crate::ir::Module;
 use crate::machine::{Features, Platform};
 use crate::opt;
 
+/// In instructions. Functions up to this size are compiled in the order of the input.
+const SMALL_FUNCTION: usize = 500;
+
 /// What the image is for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Destination {
@@ -268,23 +271,17 @@ impl Compiler {
         let mut run = |jobs: &mut [Job], passes: Range<usize>, plan: Option<&opt::Plan>| {
             let worker = || Worker::<T>::new(&shared, plan);
             let work = |worker: &mut Worker<T>, job: &mut Job| worker.run(job, passes.clone());
-            // A huge function goes first: no thread then waits for it, and its memory serves again.
-            let (huge, rest): (Vec<_>, Vec<_>) =
-                jobs.iter_mut().partition(|job| job.is_huge(program));
-            parallel::for_each(
-                huge.into_iter().chain(rest),
-                threads,
-                worker,
-                work,
-                |worker| {
-                    let (own_times, own_log) = worker.retire();
-                    times
-                        .iter_mut()
-                        .zip(own_times)
-                        .for_each(|(sum, own)| *sum += own);
-                    log.merge(own_log);
-                },
-            )
+            // The largest go first: no thread then waits for one, and their memory serves again.
+            let mut jobs = Vec::from_iter(jobs);
+            jobs.sort_by_key(|job| std::cmp::Reverse(job.size(program).max(SMALL_FUNCTION)));
+            parallel::for_each(jobs.into_iter(), threads, worker, work, |worker| {
+                let (own_times, own_log) = worker.retire();
+                times
+                    .iter_mut()
+                    .zip(own_times)
+                    .for_each(|(sum, own)| *sum += own);
+                log.merge(own_log);
+            })
         };
         let mut jobs: Vec<_> = request.functions.map(Job::new).collect();
         let barrier = PIPELINE.iter().position(|row| row.0 == Pass::Inline);

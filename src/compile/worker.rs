@@ -18,6 +18,9 @@ use crate::ir::{Function, print};
 use crate::machine::abi;
 use crate::opt;
 
+/// In instructions. The buffers that a larger function has needed are given back.
+const HUGE_FUNCTION: usize = 16_000;
+
 /// One function on its way through the passes.
 pub(super) struct Job {
     /// Its place among the program's functions.
@@ -41,9 +44,9 @@ impl Job {
         }
     }
 
-    pub fn is_huge(&self, program: &Program) -> bool {
-        const HUGE: usize = 8000;
-        program.declared.heads[self.index].size > HUGE
+    /// Roughly, in instructions.
+    pub fn size(&self, program: &Program) -> usize {
+        program.declared.heads[self.index].size
     }
 
     /// Gives the body to the inliner, which will fill in a new one.
@@ -176,7 +179,7 @@ impl<'a, T: Target> Worker<'a, T> {
                 })?;
             }
         }
-        if job.is_huge(self.shared.program) {
+        if job.size(self.shared.program) > HUGE_FUNCTION {
             (*self.generator, *self.scratch) = Default::default();
         }
         if job.code.is_none() {

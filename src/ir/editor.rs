@@ -91,6 +91,14 @@ impl Function {
         }
         self.blocks[block] = BlockData::EMPTY;
     }
+
+    pub fn clear_unreachable_blocks(&mut self) {
+        let cfg = &*self.cfg();
+        if cfg.order.len() < self.blocks.len() {
+            (self.blocks().filter(|&it| !cfg.is_reachable(it)))
+                .for_each(|it| self.blocks[it] = BlockData::EMPTY);
+        }
+    }
 }
 
 /// These leave the graph as it is.

@@ -163,7 +163,7 @@ impl Function {
 
     /// Makes room in an empty function for about this many instructions and blocks.
     pub fn reserve(&mut self, insts: usize, blocks: usize) {
-        self.values = IdVec::with_capacity(insts + insts / 3 + 8);
+        self.values = IdVec::with_capacity(insts + insts / 2 + 8);
         self.lists = Pool::with_capacity(2 * insts + 16);
         self.blocks = IdVec::with_capacity(blocks);
         self.edges = Pool::with_capacity(blocks + blocks / 2);

@@ -69,7 +69,8 @@ pub(crate) fn decide_branches(func: &mut Function, _: &Context) -> Outcome {
     for &(block, edge) in &decided {
         func.decide(block, edge);
     }
-    Outcome::rewritten(!decided.is_empty())
+    func.clear_unreachable_blocks();
+    Outcome::opened(!decided.is_empty())
 }
 
 #[inline]

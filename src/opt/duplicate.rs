@@ -165,29 +165,3 @@ impl Copies {
         *body.push_mut(func.add(Inst::Get(var), ty))
     }
 }
-
-/// An edge that is to have a copy of its target to itself.
-#[derive(Clone, Copy)]
-pub(super) struct Request {
-    /// A position in [`Function::edges`].
-    pub edge: usize,
-    /// Which of its own edges the copy is known to take.
-    pub taken: Option<usize>,
-}
-
-pub(super) fn duplicate(func: &mut Function, requests: &[Request]) -> bool {
-    let mut copies = Copies::new();
-    let copy = |request: &Request| {
-        let (block, _) = copies.path(func, &[func.edge(request.edge).target]);
-        if let Some(taken) = request.taken {
-            func.decide(block, func[block].edges.positions().start + taken);
-        }
-        block
-    };
-    let blocks: Vec<_> = requests.iter().map(copy).collect();
-    for (request, block) in requests.iter().zip(blocks) {
-        func.redirect(request.edge, block);
-    }
-    copies.reconcile(func);
-    !requests.is_empty()
-}

@@ -5,8 +5,8 @@
 //! while (test) body      =>      if (test) do body while (test)
 //! ```
 
-use super::duplicate::{Request, duplicate};
-use super::preheader::{add_preheaders, entry_of};
+use super::duplicate::Copies;
+use super::preheader::{add_preheaders, entry_of, split_edge};
 use super::{Context, Outcome};
 use crate::ir::{Block, Exit, Function, Inst};
 
@@ -17,7 +17,7 @@ pub(crate) fn rotate(func: &mut Function, _: &Context) -> Outcome {
         return Outcome::UNCHANGED;
     }
     let (cfg, loops) = (&*func.cfg(), &*func.loops());
-    let mut requests = Vec::new();
+    let mut chosen = Vec::new();
     for (this, info) in loops.all.entries() {
         let leaves = |block: Block| {
             matches!(func[block].exit, Exit::Branch(_))
@@ -40,11 +40,21 @@ pub(crate) fn rotate(func: &mut Function, _: &Context) -> Outcome {
                 .iter()
                 .any(|&value| matches!(func[value], Inst::Call(..)))
         {
-            requests.push(Request {
-                edge: entry_of(cfg, info.header).edge(),
-                taken: None,
-            });
+            chosen.push(this);
         }
     }
-    Outcome::opened(duplicate(func, &requests))
+    let mut copies = Copies::new();
+    let guards: Vec<_> = chosen
+        .iter()
+        .map(|&it| copies.path(func, &[loops.all[it].header]).0)
+        .collect();
+    for (&this, &guard) in chosen.iter().zip(&guards) {
+        let mut edges = func[guard].edges.positions();
+        if let Some(inward) = edges.find(|&it| loops.contains(this, func.edge(it).target)) {
+            split_edge(func, inward);
+        }
+        func.redirect(entry_of(cfg, loops.all[this].header).edge(), guard);
+    }
+    copies.reconcile(func);
+    Outcome::opened(!chosen.is_empty())
 }

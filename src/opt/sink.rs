@@ -29,20 +29,23 @@ pub(crate) fn sink(func: &mut Function, _: &Context) -> Outcome {
     }
     let (cfg, dominators) = (&*func.cfg(), &*func.dominators());
     repeat_steps(func, loops);
-    let steps = find_steps(func, cfg, dominators);
-    let mut arrivals: Vec<_> = steps
-        .entries()
-        .filter_map(|(value, step)| {
-            let step = step.filter(|step| step.latest.is_some())?;
-            Some((cfg.rank(destination(step, dominators, loops)), value))
-        })
-        .collect();
+    let (steps, values) = find_steps(func, cfg, dominators, loops);
+    let arrival = |&value: &Value| {
+        let step = steps[value].filter(|step| step.latest.is_some())?;
+        Some((cfg.rank(destination(step, dominators, loops)), value))
+    };
+    let mut arrivals: Vec<_> = values.iter().filter_map(arrival).collect();
     arrivals.sort_unstable();
 
     let mut is_waiting = IdVec::filled(func.values.len(), false);
     let mut arrivals = &arrivals[..];
     let mut body = Vec::new();
-    for (rank, &block) in cfg.order.iter().enumerate() {
+    for (rank, &block) in cfg
+        .order
+        .iter()
+        .enumerate()
+        .filter(|it| loops.innermost(*it.1).is_some())
+    {
         let count = arrivals
             .iter()
             .take_while(|it| it.0 as usize == rank)
@@ -79,11 +82,18 @@ pub(crate) fn sink(func: &mut Function, _: &Context) -> Outcome {
 fn repeat_steps(func: &mut Function, loops: &Loops) {
     let homes = loops.homes(func);
     let mut last_uses = IdVec::<Value, Option<Block>>::filled(func.values.len(), None);
+    let mut users = Vec::new();
     for block in loops.inner_blocks() {
-        func.for_each_use(block, |operand| last_uses[operand] = Some(block));
+        let mut uses_far_sum = false;
+        func.for_each_use(block, |operand| {
+            last_uses[operand] = Some(block);
+            uses_far_sum |= matches!(func[operand], Inst::Binary(BinaryOp::Add, ..))
+                && homes[operand] != Some(block);
+        });
+        users.extend(uses_far_sum.then_some(block));
     }
     let mut repeats = Vec::new();
-    for block in loops.inner_blocks() {
+    for block in users {
         let mut repeat = |func: &mut Function, value: Value| {
             let Inst::Binary(BinaryOp::Add, base, distance) = func[value] else {
                 return value;
@@ -120,8 +130,14 @@ fn repeat_steps(func: &mut Function, loops: &Loops) {
     }
 }
 
-/// The additions of constants, other than those that an addressing mode might join to their base.
-fn find_steps(func: &Function, cfg: &Cfg, dominators: &Dominators) -> IdVec<Value, Option<Step>> {
+/// The additions of constants in loops, other than those that an addressing mode might join to their base.
+fn find_steps(
+    func: &Function,
+    cfg: &Cfg,
+    dominators: &Dominators,
+    loops: &Loops,
+) -> (IdVec<Value, Option<Step>>, Vec<Value>) {
+    let mut values = Vec::new();
     let mut steps = IdVec::<Value, Option<Step>>::filled(func.values.len(), None);
     for &block in &cfg.order {
         let note_use = |steps: &mut IdVec<Value, Option<Step>>, value: Value| {
@@ -134,7 +150,7 @@ fn find_steps(func: &Function, cfg: &Cfg, dominators: &Dominators) -> IdVec<Valu
                     .or(Some(step.origin));
             }
         };
-        for &value in func.body(block) {
+        for &value in loops.innermost(block).map_or(&[][..], |_| func.body(block)) {
             if let Inst::Binary(BinaryOp::Add, base, distance) = func[value]
                 && func.as_bits(distance).is_some()
                 && !func.ty(value).is_float()
@@ -143,15 +159,18 @@ fn find_steps(func: &Function, cfg: &Cfg, dominators: &Dominators) -> IdVec<Valu
                     Inst::Param | Inst::Load { .. } | Inst::Call(..) | Inst::Unary(..)
                 )
             {
+                values.push(value);
                 steps[value] = Some(Step {
                     origin: block,
                     latest: None,
                 });
             }
         }
-        func.for_each_use(block, |operand| note_use(&mut steps, operand));
+        if !values.is_empty() {
+            func.for_each_use(block, |operand| note_use(&mut steps, operand));
+        }
     }
-    steps
+    (steps, values)
 }
 
 /// The latest block that is in the very loop where the addition is now.

@@ -1,37 +1,42 @@
 //! Removes what has no effect on the program: unused values and parameters, copies, and the
 //! contents of unreachable blocks.
+//!
+//! One walk backwards sees each use before its definition. Only what a loop passes back has to be
+//! followed up by itself.
 
 use crate::base::IdVec;
 use crate::ir::analysis::Cfg;
 use crate::ir::{Block, Function, Value};
 
-struct Marker {
+struct Marker<'a> {
+    cfg: &'a Cfg,
     is_live: IdVec<Value, bool>,
-    work: Vec<Value>,
-}
-
-impl Marker {
-    /// Marks the value behind `value`, and returns it.
-    #[inline(always)]
-    fn mark(&mut self, func: &Function, value: Value) -> Value {
-        let value = func.resolve(value);
-        if !std::mem::replace(&mut self.is_live[value], true) && !func[value].is_constant() {
-            self.work.push(value);
-        }
-        value
-    }
+    /// Live values that the walk may have passed.
+    late: Vec<Value>,
+    /// The block of each parameter, and its place there. Empty until something is late.
+    owners: IdVec<Value, Option<(Block, u32)>>,
 }
 
 pub(crate) fn sweep(func: &mut Function) {
     func.is_swept = true;
     let cfg = &*func.cfg();
-    let is_live = mark_live(func, cfg);
-    let mut live_params = Vec::new();
-    for block in func.blocks() {
-        if !cfg.is_reachable(block) {
-            func.clear_block(block);
-            continue;
-        }
+    let mut marker = Marker {
+        cfg,
+        is_live: IdVec::filled(func.values.len(), false),
+        late: Vec::new(),
+        owners: IdVec::default(),
+    };
+    let mut doubtful = Vec::with_capacity(cfg.order.len());
+    doubtful.extend(
+        cfg.order
+            .iter()
+            .rev()
+            .filter(|&&it| !marker.visit(func, it))
+            .copied(),
+    );
+
+    let (is_live, mut live_params) = (&marker.is_live, Vec::new());
+    for block in doubtful {
         func.retain_body(block, |_, value| is_live[value]);
         if block != func.entry() && func.params(block).iter().any(|&param| !is_live[param]) {
             live_params.clear();
@@ -40,41 +45,81 @@ pub(crate) fn sweep(func: &mut Function) {
             func.retain_params(block, edges, &live_params);
         }
     }
+    func.clear_unreachable_blocks();
 }
 
-/// Finds what the effects and exits need, and replaces each copy among their operands.
-fn mark_live(func: &mut Function, cfg: &Cfg) -> IdVec<Value, bool> {
-    let mut marker = Marker {
-        is_live: IdVec::filled(func.values.len(), false),
-        work: Vec::with_capacity(64),
-    };
-    let mut owners = IdVec::<Value, Option<(Block, u32)>>::filled(func.values.len(), None);
-    for &block in &cfg.order[1..] {
-        for (index, &param) in func.params(block).iter().enumerate() {
-            owners[param] = Some((block, index as u32));
-        }
+impl Marker<'_> {
+    /// Marks the value behind `value`, and returns it.
+    #[inline(always)]
+    fn mark(&mut self, func: &Function, value: Value) -> Value {
+        let value = func.resolve(value);
+        self.is_live[value] = true;
+        value
     }
 
-    for &block in &cfg.order {
-        for at in func[block].body.positions() {
-            if func.effects(func.at(at)).is_observable() {
-                marker.mark(func, func.at(at));
+    fn mark_late(&mut self, func: &Function, value: Value) -> Value {
+        let value = func.resolve(value);
+        if !std::mem::replace(&mut self.is_live[value], true) {
+            self.late.push(value);
+        }
+        value
+    }
+
+    /// Marks what the block needs, and tells whether all of it is needed.
+    #[inline(always)]
+    fn visit(&mut self, func: &mut Function, block: Block) -> bool {
+        let (cfg, mut is_whole) = (self.cfg, true);
+        func.map_exit_operands(block, |func, it| self.mark(func, it));
+        for at in func[block].body.positions().rev() {
+            let value = func.at(at);
+            if self.is_live[value] || func.effects(value).is_observable() {
+                self.is_live[value] = true;
+                func.map_operands(value, |func, it| self.mark(func, it));
+            } else {
+                is_whole = false;
             }
         }
-        func.map_exit_operands(block, |func, it| marker.mark(func, it));
-        while let Some(value) = marker.work.pop() {
-            let Some((block, index)) = owners[value] else {
-                func.map_operands(value, |func, it| marker.mark(func, it));
+        for (index, at) in func[block].params.positions().enumerate() {
+            if !self.is_live[func.at(at)] {
+                is_whole = false;
+                continue;
+            }
+            for pred in cfg.preds(block) {
+                let arg = match func.arg(pred.edge(), index) {
+                    arg if cfg.rank(pred.block) < cfg.rank(block) => self.mark(func, arg),
+                    arg => self.mark_late(func, arg),
+                };
+                func.set_arg(pred.edge(), index, arg);
+            }
+        }
+        if !self.late.is_empty() {
+            self.catch_up(func);
+        }
+        is_whole
+    }
+
+    fn catch_up(&mut self, func: &mut Function) {
+        if self.owners.is_empty() {
+            self.owners = IdVec::filled(func.values.len(), None);
+            for &block in &self.cfg.order[1..] {
+                for (&param, index) in func.params(block).iter().zip(0..) {
+                    self.owners[param] = Some((block, index));
+                }
+            }
+        }
+        while let Some(value) = self.late.pop() {
+            let Some((block, index)) = self.owners[value] else {
+                func.map_operands(value, |func, it| self.mark_late(func, it));
                 continue;
             };
-            for (edge, index) in cfg
+            for (edge, index) in self
+                .cfg
                 .preds(block)
                 .iter()
                 .map(|it| (it.edge(), index as usize))
             {
-                func.set_arg(edge, index, marker.mark(func, func.arg(edge, index)));
+                func.set_arg(edge, index, self.mark_late(func, func.arg(edge, index)));
             }
         }
     }
-    marker.is_live
 }

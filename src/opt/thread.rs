@@ -6,7 +6,7 @@
 //! @join(%x) jnz %x, @yes, @no
 //! ```
 
-use super::duplicate::{Request, duplicate};
+use super::duplicate::Copies;
 use super::{Context, Outcome};
 use crate::ir::analysis::Pred;
 use crate::ir::fold::Outcomes;
@@ -14,6 +14,15 @@ use crate::ir::{Cond, Exit, Function, Inst, Value};
 
 /// The most instructions to copy for one edge, the comparison included.
 const LARGEST_BLOCK: usize = 4;
+
+/// An edge that is to have a copy of its target to itself.
+#[derive(Clone, Copy)]
+struct Request {
+    /// A position in [`Function::edges`].
+    edge: usize,
+    /// Which of its own edges the copy is known to take.
+    taken: Option<usize>,
+}
 
 pub(crate) fn thread(func: &mut Function, _: &Context) -> Outcome {
     let cfg = &*func.cfg();
@@ -36,6 +45,23 @@ pub(crate) fn thread(func: &mut Function, _: &Context) -> Outcome {
         }
     }
     Outcome::rewritten(duplicate(func, &requests))
+}
+
+fn duplicate(func: &mut Function, requests: &[Request]) -> bool {
+    let mut copies = Copies::new();
+    let copy = |request: &Request| {
+        let (block, _) = copies.path(func, &[func.edge(request.edge).target]);
+        if let Some(taken) = request.taken {
+            func.decide(block, func[block].edges.positions().start + taken);
+        }
+        block
+    };
+    let blocks: Vec<_> = requests.iter().map(copy).collect();
+    for (request, block) in requests.iter().zip(blocks) {
+        func.redirect(request.edge, block);
+    }
+    copies.reconcile(func);
+    !requests.is_empty()
 }
 
 fn request(func: &Function, pred: Pred, cond: Cond, a: Value, b: Value) -> Option<Request> {

@@ -64,6 +64,9 @@ pub(super) fn select<T: Target>(
     out.clear();
     ops.clear();
     reversed.clear();
+    let size = loops.order.iter().map(|&it| func.body(it).len() + 2).sum();
+    out.reserve(size, loops.order.len());
+    ops.reserve(size);
     values.reset(func.values.len(), ValueInfo::default());
     let next = mach::MachInst::default();
     let mut selector = Selector {

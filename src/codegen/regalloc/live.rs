@@ -103,6 +103,8 @@ impl Liveness {
         self.scan(func);
         self.of.clear();
         self.spans.clear();
+        self.of.reserve(func.vregs.len());
+        self.spans.reserve(2 * func.vregs.len());
         self.ends.reset(func.blocks.len(), 0);
         self.entered.clear();
         self.entered.resize(func.blocks.len().div_ceil(64), 0);

@@ -126,6 +126,7 @@ impl Planner {
         self.paid = RegSet::EMPTY;
         self.demands.clear();
         self.calls_before.clear();
+        self.calls_before.reserve(func.insts.len() + 1);
         let mut calls = 0.0;
         for block in func.blocks.iter() {
             for at in block.insts.positions() {

@@ -74,6 +74,7 @@ pub(super) fn finish(
         ..
     } = result;
     moves.clear();
+    moves.reserve(trace.edits.len());
     before.clear();
     before.resize(func.insts.len(), List::EMPTY);
     for edit in &trace.edits[..in_blocks] {

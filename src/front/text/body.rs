@@ -88,7 +88,7 @@ pub(crate) fn body(
     log: &mut Log,
 ) -> Function {
     own.longest = own.longest.max(head.body.len());
-    own.temps.reset(head.size * 2 / 3);
+    own.temps.reset(head.size * 3 / 4);
     own.labels.reset(head.size / 4);
     let found = loop {
         let line = match head.positions {
@@ -160,8 +160,9 @@ impl Body<'_> {
             &mut self.own.checker,
         );
         let mut func = Function::new(self.head.symbol, self.head.signature);
-        func.reserve(self.head.size, self.head.size / 5);
+        func.reserve(self.head.size, self.head.size / 4);
         checker.begin(func);
+        checker.reserve(self.head.size);
         (checker.result, checker.is_variadic) = (
             signature.result.map(|it| it.ty()),
             signature.named.is_some(),

@@ -27,6 +27,7 @@ impl<I: Id> Names<I> {
     /// Call before each function, with a guess at how many names it has.
     pub fn reset(&mut self, count: usize) {
         self.keys.clear();
+        self.keys.reserve(count.min(1 << MOST_FIRST_SLOT_BITS));
         self.rebuild(
             (3 * count)
                 .next_power_of_two()

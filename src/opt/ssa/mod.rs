@@ -33,7 +33,7 @@ pub(super) fn construct(func: &mut Function) {
 /// `sites` has every `Get` and `Set`, and may have other values. A block's `Get`s are together, as
 /// are its `Set`s, and in their order.
 pub(super) fn construct_from(func: &mut Function, sites: &[(Block, Value)], users: Users) {
-    let (cfg, mut joins) = (&*func.cfg(), joins::find(func, sites));
+    let mut joins = joins::find(func, sites);
     if !joins.in_memory.is_empty() {
         demote(func, sites, &joins.in_memory);
     }
@@ -57,9 +57,7 @@ pub(super) fn construct_from(func: &mut Function, sites: &[(Block, Value)], user
         |it| blocks[it].1,
     );
     func.vars.clear();
-    if cfg.order.len() < func.block_count() {
-        (func.blocks().filter(|&it| !cfg.is_reachable(it))).for_each(|it| func.clear_block(it));
-    }
+    func.clear_unreachable_blocks();
 }
 
 /// Gives each of these variables a slot.

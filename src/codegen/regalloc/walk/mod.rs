@@ -91,6 +91,8 @@ pub(super) fn walk(
     trace.entries.clear();
     trace.exits.clear();
     trace.residents.clear();
+    trace.edits.reserve(func.insts.len());
+    trace.residents.reserve(16 * func.blocks.len());
     trace.shadowed.clear();
     trace.reads_slots = false;
     result.used = RegSet::EMPTY;

@@ -161,6 +161,12 @@ impl Checker {
         self.open_block(Span::NOWHERE);
     }
 
+    /// Makes room for about this many instructions.
+    pub fn reserve(&mut self, insts: usize) {
+        self.temps.reserve(insts);
+        self.sets.reserve(insts);
+    }
+
     pub fn needs_rereading(&self) -> bool {
         self.needs_rereading
     }
