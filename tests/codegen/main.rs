@@ -2,6 +2,7 @@
 
 mod distances;
 mod il_files;
+mod large;
 mod outputs_agree;
 mod passes;
 mod programs;

@@ -76,6 +76,20 @@ fn options_and_artifacts() -> Result<(), Error> {
 }
 
 #[test]
+fn a_mapped_file_is_its_text() -> Result<(), Box<dyn std::error::Error>> {
+    let (il, mut file) = (
+        "export function w $f() {\n@start\nret 7\n}",
+        tempfile::tempfile()?,
+    );
+    std::io::Write::write_all(&mut file, il.as_bytes())?;
+    // SAFETY: the file has no name, so nothing else can write it.
+    let mapped = unsafe { Source::mapped("test.ssa", &file) }?;
+    let [mapped, plain] = [[mapped], source(il)].map(|it| qbers::object(&it, &Options::new()));
+    assert_eq!(mapped?.bytes(), plain?.bytes());
+    Ok(())
+}
+
+#[test]
 fn errors_and_warnings() {
     let typo = Source::new(
         String::from("typo.ssa"),
