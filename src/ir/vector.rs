@@ -87,8 +87,10 @@ pub(crate) enum VectorOp {
     ShiftAll(Shift),
     /// By each lane of the second operand.
     ShiftEach(Shift),
-    /// The whole product of the unsigned low words of longs.
-    WordProduct,
+    /// The whole product of the low words of longs.
+    WordProduct {
+        is_signed: bool,
+    },
     /// For each two halves that make a word, the sum of their signed products.
     PairProducts,
     /// For each eight bytes that make a long, the sum of their unsigned distances.

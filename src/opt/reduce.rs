@@ -52,6 +52,7 @@ pub(crate) fn reduce(func: &mut Function, context: &Context) -> Outcome {
         .into_iter()
         .filter_map(|it| it.1.ok())
         .filter(is_warm)
+        .filter(|it| it.ways_out.len() > 1 || it.touches_memory(func))
         .collect();
     let (scene, mut copies, mut changed) = (Scene::new(context, &shapes), Copies::new(), false);
     for shape in &shapes {

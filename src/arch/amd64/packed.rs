@@ -118,6 +118,7 @@ mod table {
     pub const PUNPCKHWD: Packed = packed("punpckhwd", [Punpckhwd_xmm_xmmm128, VEX_Vpunpckhwd_xmm_xmm_xmmm128, VEX_Vpunpckhwd_ymm_ymm_ymmm256]);
     pub const PUNPCKHDQ: Packed = packed("punpckhdq", [Punpckhdq_xmm_xmmm128, VEX_Vpunpckhdq_xmm_xmm_xmmm128, VEX_Vpunpckhdq_ymm_ymm_ymmm256]);
     pub const PMULLD: Packed = packed("pmulld", [Pmulld_xmm_xmmm128, VEX_Vpmulld_xmm_xmm_xmmm128, VEX_Vpmulld_ymm_ymm_ymmm256]).since_v2();
+    pub const PMULDQ: Packed = packed("pmuldq", [Pmuldq_xmm_xmmm128, VEX_Vpmuldq_xmm_xmm_xmmm128, VEX_Vpmuldq_ymm_ymm_ymmm256]).since_v2();
     pub const PMINSB: Packed = packed("pminsb", [Pminsb_xmm_xmmm128, VEX_Vpminsb_xmm_xmm_xmmm128, VEX_Vpminsb_ymm_ymm_ymmm256]).since_v2();
     pub const PMINSD: Packed = packed("pminsd", [Pminsd_xmm_xmmm128, VEX_Vpminsd_xmm_xmm_xmmm128, VEX_Vpminsd_ymm_ymm_ymmm256]).since_v2();
     pub const PMAXSB: Packed = packed("pmaxsb", [Pmaxsb_xmm_xmmm128, VEX_Vpmaxsb_xmm_xmm_xmmm128, VEX_Vpmaxsb_ymm_ymm_ymmm256]).since_v2();

@@ -280,13 +280,17 @@ impl Emitter<'_> {
                 self.on_lanes(Form("neg", 0x6e20_b800), lane, &[SPARE[0], b]);
                 self.on_lanes(same_lanes(op, lane), lane, &[dst, a, SPARE[0]]);
             }
-            WordProduct => {
+            WordProduct { is_signed } => {
                 for (low, source) in SPARE.into_iter().zip([a, b]) {
                     self.on_lanes(same_lanes(Narrow, lane), Lane::Word, &[low, source, source]);
                 }
                 let [a, b] = SPARE.map(|it| part(it, Width::Word, Side::Low));
                 self.across(
-                    Form("umull", 0x2ea0_c000),
+                    if is_signed {
+                        Form("smull", 0x0ea0_c000)
+                    } else {
+                        Form("umull", 0x2ea0_c000)
+                    },
                     Side::Low,
                     &[whole(dst, width), a, b],
                     "",

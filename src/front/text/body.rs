@@ -88,7 +88,7 @@ pub(crate) fn body(
     log: &mut Log,
 ) -> Function {
     own.longest = own.longest.max(head.body.len());
-    own.temps.reset(head.size * 3 / 4);
+    own.temps.reset(head.size * 2 / 3);
     own.labels.reset(head.size / 4);
     let found = loop {
         let line = match head.positions {

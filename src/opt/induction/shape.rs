@@ -100,6 +100,11 @@ impl Shape {
         self.blocks.iter().flat_map(|&it| func.body(it)).copied()
     }
 
+    pub fn touches_memory(&self, func: &Function) -> bool {
+        self.values(func)
+            .any(|it| matches!(func[it], Inst::Load { .. } | Inst::Store { .. }))
+    }
+
     /// Whether leaving by `way` ends the program.
     pub fn is_fatal(&self, func: &Function, way: WayOut) -> bool {
         let edges = func.edges(self.blocks[way.from]);

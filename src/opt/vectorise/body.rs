@@ -55,10 +55,12 @@ pub(super) fn screen(func: &Function, shape: &Shape) -> Verdict<()> {
     let is_computed =
         |&it: &Value| !func.ty(it).is_float() && !matches!(func[it], Inst::Load { .. });
     let carried = &func[func.edge(shape.latch.edge()).args];
-    if carried.iter().all(is_computed) {
-        Ok(())
-    } else {
+    if !carried.iter().all(is_computed) {
         Err(Refusal::Carried)
+    } else if !shape.touches_memory(func) {
+        Err(Refusal::Cost)
+    } else {
+        Ok(())
     }
 }
 

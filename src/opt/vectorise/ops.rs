@@ -281,10 +281,13 @@ impl Lanes<'_> {
         b: Value,
         range: Range,
     ) -> Verdict<Value> {
-        let (lane, product) = (Lane::int(width), VectorOp::WordProduct);
+        let (lane, product) = (Lane::int(width), VectorOp::WordProduct { is_signed: false });
         match width {
             _ if self.has(VectorOp::Mul, lane) => self.op(VectorOp::Mul, lane, a, b),
             Width::Long if range.fits(Width::Word, false) => self.op(product, lane, a, b),
+            Width::Long if range.fits(Width::Word, true) => {
+                self.op(VectorOp::WordProduct { is_signed: true }, lane, a, b)
+            }
             Width::Word if range.fits(Width::Half, true) => {
                 let (a, b) = if self.fixed.contains(&a) {
                     (b, a)

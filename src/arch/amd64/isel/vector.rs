@@ -68,7 +68,7 @@ fn main_form(op: VectorOp, lane: Lane) -> Option<&'static Packed> {
             [&[&PSLLVD, &PSLLVQ], &[&PSRLVD, &PSRLVQ], &[&PSRAVD]],
             Lane::Word,
         ),
-        WordProduct => Some(&PMULUDQ),
+        WordProduct { is_signed } => Some(if is_signed { &PMULDQ } else { &PMULUDQ }),
         PairProducts => Some(&PMADDWD),
         Distances => Some(&PSADBW),
         ToFloat => Some(&CVTDQ2PS),

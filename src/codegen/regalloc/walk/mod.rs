@@ -91,7 +91,7 @@ pub(super) fn walk(
     trace.entries.clear();
     trace.exits.clear();
     trace.residents.clear();
-    trace.edits.reserve(func.insts.len());
+    trace.edits.reserve(2 * func.insts.len());
     trace.residents.reserve(16 * func.blocks.len());
     trace.shadowed.clear();
     trace.reads_slots = false;
