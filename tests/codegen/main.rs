@@ -1,5 +1,6 @@
 //! Tests that compiled code does what its IL says. `docs/testing.md` tells how to run them at length.
 
+mod checks;
 mod distances;
 mod il_files;
 mod large;

@@ -7,6 +7,7 @@
 
 use crate::base::{Id, IdVec, List, Pool};
 use crate::codegen::mach::{Block, Constraint, Function, Role, VReg};
+use crate::machine::Size;
 
 pub(super) type Point = u32;
 
@@ -119,7 +120,12 @@ impl Liveness {
         for vreg in func.vregs.ids() {
             let local = self.locals[vreg];
             let spans = match (local.block, local.far_use) {
-                (Some(block), Some(_)) if self.budget > 0 => self.trace(func, block, local),
+                // A vector must be gone when its loop is, and that is soon.
+                (Some(block), Some(_))
+                    if self.budget > 0 || func.vregs[vreg].size != Size::Scalar =>
+                {
+                    self.trace(func, block, local)
+                }
                 (Some(_), Some(_)) => self.estimate(
                     cycle_ends.get_or_insert_with(|| find_cycle_ends(func)),
                     local,

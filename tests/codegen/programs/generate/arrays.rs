@@ -17,13 +17,14 @@ const WINDOW: usize = 384;
 /// The names of its load and its store, its size and its class.
 type Element = (&'static str, char, usize, Class);
 
-const ELEMENTS: [Element; 9] = [
+const ELEMENTS: [Element; 10] = [
     ("ub", 'b', 1, W),
     ("sb", 'b', 1, W),
     ("uh", 'h', 2, W),
     ("sh", 'h', 2, W),
     ("w", 'w', 4, W),
     ("uw", 'w', 4, L),
+    ("sw", 'w', 4, L),
     ("l", 'l', 8, L),
     ("s", 's', 4, S),
     ("d", 'd', 8, D),
@@ -430,7 +431,11 @@ impl Generator {
         }
         for &(total, op) in totals {
             let (class, before) = (total.class, self.read(total));
-            let mut after = op!(self, class, "{op} {before}, {}", self.lane(sweep, class));
+            let mut term = self.lane(sweep, class);
+            if !class.is_float() && self.one_in(4) {
+                term = op!(self, class, "mul {term}, {}", self.lane(sweep, class));
+            }
+            let mut after = op!(self, class, "{op} {before}, {term}");
             if self.one_in(4) {
                 after = self.lane_choice(sweep, class, after, before);
             }
