@@ -3,7 +3,9 @@
 use std::borrow::Cow;
 
 use super::name::is_plain;
-use super::{Binding, Code, Data, Datum, Image, Reloc, RelocKind, RelocTarget, Section, Symbol};
+use super::{
+    Binding, Code, Data, Datum, Image, Processor, Reloc, RelocKind, RelocTarget, Section, Symbol,
+};
 use crate::base::{HashMap, Id, IdVec, id};
 
 id! {
@@ -114,7 +116,7 @@ impl<'a> Layout<'a> {
     }
 }
 
-fn default_section(image: &Image, part: Part, separate: bool) -> Cow<'static, [u8]> {
+fn default_section(image: &Image, part: Part, mut separate: bool) -> Cow<'static, [u8]> {
     let symbol = &image.symbols[part.symbol()];
     let stem: &[u8] = match part {
         Part::Code(_) => b".text",
@@ -124,7 +126,13 @@ fn default_section(image: &Image, part: Part, separate: bool) -> Cow<'static, [u
             match (symbol.thread_local, only_zeros) {
                 (false, false) => b".data",
                 // Linkers put this after all other data.
-                (false, true) if symbol.is_far => return b".lbss".into(),
+                (false, true) if symbol.is_far => {
+                    // For AArch64, GNU as turns a local's GOT entry into its section's, with an offset
+                    // that the linker ignores.
+                    separate = image.machine.processor == Processor::Arm64
+                        && symbol.binding == Binding::Local;
+                    b".lbss"
+                }
                 (false, true) => b".bss",
                 (true, false) => b".tdata",
                 (true, true) => b".tbss",

@@ -24,9 +24,41 @@ fn without_distance(text: &str, previous: &str) -> String {
     }
 }
 
+/// On AArch64 and RISC-V, the start of a load that completes an address, and that address.
+fn distant_load<'a>(text: &'a str, previous: &str) -> Option<(&'a str, u64)> {
+    let address = |text: &str| u64::from_str_radix(text.split(' ').next()?, 16).ok();
+    if previous.starts_with("auipc") && text.starts_with("ld\t") {
+        return Some((text.split_once(',')?.0, address(text.split_once(" # ")?.1)?));
+    }
+    let (base, page) = previous.strip_prefix("adrp\t")?.split_once(", ")?;
+    let (load, offset) = text.strip_suffix(']')?.split_once(&format!("[{base}, #"))?;
+    Some((load, address(page)? + offset.parse::<u64>().ok()?))
+}
+
+/// A load from the GOT, with what the entry holds in the place of where it is.
+fn by_content(text: &str, previous: &str, tables: &str) -> Option<String> {
+    let (load, entry) = distant_load(text, previous)?;
+    let content = tables
+        .split_once(&format!("\n{entry:016x} R_"))?
+        .1
+        .lines()
+        .next()?;
+    let is_there = |line: &&str| {
+        content
+            .split_once("+0x")
+            .is_some_and(|it| line.starts_with(it.1))
+            && [" O ", " F "].iter().any(|it| line.contains(it))
+    };
+    let object = tables
+        .lines()
+        .find(is_there)
+        .and_then(|it| it.rsplit(' ').next());
+    Some(format!("{load}{}", object.unwrap_or(content)))
+}
+
 /// The instructions of a listing, free of what depends on the length of encodings: there is no
 /// padding, and an address is the index of an instruction or else a symbol with an offset.
-fn instructions(listing: &str) -> Vec<String> {
+fn instructions(listing: &str, tables: &str) -> Vec<String> {
     let mut indices = HashMap::new();
     let mut texts = Vec::new();
     for (address, text) in listing.lines().filter_map(|line| line.split_once(":\t")) {
@@ -35,10 +67,11 @@ fn instructions(listing: &str) -> Vec<String> {
             .iter()
             .any(|padding| text.contains(padding))
         {
-            texts.push(without_distance(
-                text,
-                texts.last().map_or("", String::as_str),
-            ));
+            let previous = texts.last().map_or("", String::as_str);
+            texts.push(
+                by_content(text, previous, tables)
+                    .unwrap_or_else(|| without_distance(text, previous)),
+            );
         }
     }
     let normalise = |text: &str| {
@@ -77,11 +110,16 @@ fn compare(name: &str, texts: &[String], toolchain: Toolchain) {
             let bytes = output.compile(texts, &setting.options(toolchain));
             scratch.write(output.file_name(), bytes.unwrap());
             toolchain.link(&scratch, &[output.file_name(), "-Tlayout.ld"]);
-            let mut objdump = scratch.command(toolchain.objdump);
+            let objdump = |flags: &[&str]| {
+                scratch
+                    .command(toolchain.objdump)
+                    .args(flags)
+                    .arg("program")
+                    .succeeds()
+            };
             instructions(
-                &objdump
-                    .args(["-d", "--no-show-raw-insn", "program"])
-                    .succeeds(),
+                &objdump(&["-d", "--no-show-raw-insn"]),
+                &objdump(&["-R", "-t"]),
             )
         });
         assert!(!from_object.is_empty());

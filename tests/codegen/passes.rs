@@ -69,6 +69,7 @@ fn with_flag(options: Options, flag: &&str) -> Options {
         "--no-builtins" => options.builtins(false),
         "--pic" => options.pic(true),
         "-O0" => options.level(Level::O0),
+        "--cpu x86-64-v2" => options.cpu(Cpu::X86_64V2),
         "--cpu x86-64-v3" => options.cpu(Cpu::X86_64V3),
         _ if let Some(name) = flag.strip_prefix("-t ") => {
             options.target(*Target::ALL.iter().find(|it| it.name() == name).expect(name))

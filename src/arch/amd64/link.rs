@@ -10,8 +10,7 @@ use crate::image::{Code, Field, Machine, Reloc, RelocKind, RelocTarget, Symbol, 
 
 pub(crate) const MACHINE: &Machine = &super::MACHINE;
 
-/// The routine that turns a thread-local's descriptor into its address.
-
+/// Has iced-x86 build its tables now.
 pub(crate) fn prepare_encoder() {
     forwarder(Symbol::new(0), Symbol::new(0), 0);
 }

@@ -288,7 +288,7 @@ fn span_needs(touch: &Touch) -> Option<Needs> {
     let address = touch.address?;
     match address.step.as_constant()?.unsigned_abs() {
         0 => Some(address.needs),
-        ..=LONGEST_STEP => Some(address.needs | Needs::COUNT),
+        1..=LONGEST_STEP => Some(address.needs | Needs::COUNT),
         _ => None,
     }
 }

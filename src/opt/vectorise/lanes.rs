@@ -239,12 +239,7 @@ impl<'a> Lanes<'a> {
             if at == 0 {
                 Ok(param)
             } else {
-                self.with_constant(
-                    VectorOp::Add,
-                    width,
-                    param,
-                    apart.wrapping_mul(at as i64 * each),
-                )
+                self.with_constant(VectorOp::Add, width, param, apart.wrapping_mul(at * each))
             }
         };
         let parts = (0..count).map(part).collect::<Verdict<_>>()?;

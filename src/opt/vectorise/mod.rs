@@ -126,7 +126,10 @@ fn attempt(mut induction: Induction, widest: Ty, copies: &mut Copies) -> Verdict
         .collect::<Verdict<Vec<_>>>()?;
     body.require_independence(&mut lanes.induction, stride)?;
     match lanes.induction.justify(lanes.needs) {
-        Some(..=MOST_TESTS) => Ok(install(lanes, &work, &totals, copies)),
+        Some(..=MOST_TESTS) => {
+            install(lanes, &work, &totals, copies);
+            Ok(())
+        }
         _ => Err(Refusal::Overlap),
     }
 }
