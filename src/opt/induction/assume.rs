@@ -1,7 +1,8 @@
 //! Assumptions, and the tests that justify them.
 //!
 //! One may lean on others, even in a circle: a store's address may come from the very load that it
-//! must not disturb. That is sound, by induction over the rounds.
+//! must not disturb. That is sound, by induction over the rounds. But a test may load or divide, so
+//! what that rests on is first tested for the first round alone.
 
 use std::ops::{BitOr, BitOrAssign};
 
@@ -94,6 +95,66 @@ impl Induction<'_> {
 
     pub fn assume_undisturbed(&mut self, load: Value, feeder: Option<Value>) -> Option<Needs> {
         self.assume(Assumption::Undisturbed { load, feeder })
+    }
+
+    /// Adds tests after which whatever rests on `needs` is right in the first round, and gives all
+    /// that they need. They do not depend on the count, so they can come before its tests.
+    pub(super) fn secure_first_round(&mut self, mut needs: Needs) -> Option<Needs> {
+        let mut done = Needs::NONE;
+        while let Some(at) = Needs(needs.0 & !done.0).members().next() {
+            let own = Needs(1 << at);
+            done |= own;
+            match self.assumptions[at] {
+                Assumption::Counted => {}
+                Assumption::Passes { index, bound, .. } => needs |= index.needs | bound.needs,
+                Assumption::Fits {
+                    long,
+                    is_signed,
+                    least,
+                    most,
+                } => {
+                    let [low, high] = word_range(is_signed);
+                    for (constant, cond, end, may_leave) in [
+                        (least, Cond::Sge, low, least < 0),
+                        (most, Cond::Sle, high, most > 0),
+                    ] {
+                        if may_leave {
+                            self.prelude.require_for(
+                                own,
+                                (
+                                    Sum {
+                                        constant,
+                                        ..long.start
+                                    },
+                                    cond,
+                                    end.into(),
+                                ),
+                                Ty::Long,
+                            );
+                        }
+                    }
+                }
+                Assumption::Undisturbed { load, .. } => needs |= self.require_fresh(own, load)?,
+            }
+        }
+        Some(needs)
+    }
+
+    /// Adds tests that no store hits a load before the first round comes to it.
+    fn require_fresh(&mut self, serves: Needs, load: Value) -> Option<Needs> {
+        let position = self.touches.iter().position(|it| it.by == load)?;
+        let (load, mut needs) = (self.touches[position], Needs::NONE);
+        for at in 0..position {
+            let store = self.touches[at];
+            if store.stored.is_some() && self.may_overlap(&load, &store) {
+                let (from, to) = (self.address(load.by)?, self.address(store.by)?);
+                let size = |it: Touch| i64::from(it.access.width.bytes()).into();
+                let apart = self.apart((from.start, size(load)), (to.start, size(store)));
+                self.prelude.require_for(serves, apart, Ty::Long);
+                needs |= to.needs;
+            }
+        }
+        Some(needs)
     }
 
     pub fn is_testable(&self, needs: Needs) -> bool {
@@ -221,11 +282,6 @@ impl Induction<'_> {
 
     /// The base of the long's start is an extended word.
     fn require_fit(&mut self, long: Recurrence, is_signed: bool, constants: [i64; 2], last: Sum) {
-        let ends = if is_signed {
-            [i32::MIN.into(), i32::MAX.into()]
-        } else {
-            [0, u32::MAX.into()]
-        };
         let step = long
             .step
             .as_constant()
@@ -236,7 +292,7 @@ impl Induction<'_> {
         }
         for ((constant, end), (cond, outwards)) in constants
             .into_iter()
-            .zip::<[i64; 2]>(ends)
+            .zip(word_range(is_signed))
             .zip([(Cond::Sge, -1), (Cond::Sle, 1)])
         {
             let start = Sum {
@@ -256,12 +312,17 @@ impl Induction<'_> {
 
     /// Adds a test that the two never touch the same byte, in any rounds. It needs both addresses.
     pub fn require_apart(&mut self, a: &Touch, b: &Touch) -> Option<()> {
-        let ((a, a_size), (b, b_size)) = (self.span(a)?, self.span(b)?);
-        // They overlap if the last byte of one is less than both sizes beyond the other's first.
+        let (a, b) = (self.span(a)?, self.span(b)?);
+        let apart = self.apart(a, b);
+        self.prelude.require(apart, Ty::Long);
+        Some(())
+    }
+
+    /// Two spans overlap if the last byte of one is less than both sizes beyond the other's first.
+    fn apart(&mut self, (a, a_size): (Sum, Sum), (b, b_size): (Sum, Sum)) -> (Sum, Cond, Sum) {
         let distance = self.prelude.subtract(a, b);
         let [beyond, both] = [distance, b_size].map(|it| self.prelude.add(it, a_size).plus(-1));
-        self.prelude.require((beyond, Cond::Uge, both), Ty::Long);
-        Some(())
+        (beyond, Cond::Uge, both)
     }
 
     /// The lowest address that it touches, and how many bytes from there.
@@ -290,5 +351,12 @@ fn span_needs(touch: &Touch) -> Option<Needs> {
         0 => Some(address.needs),
         1..=LONGEST_STEP => Some(address.needs | Needs::COUNT),
         _ => None,
+    }
+}
+
+fn word_range(is_signed: bool) -> [i64; 2] {
+    match is_signed {
+        true => [i32::MIN.into(), i32::MAX.into()],
+        false => [0, u32::MAX.into()],
     }
 }

@@ -418,6 +418,13 @@ impl<'a> Induction<'a> {
             }
         });
         is_fixed.then_some(())?;
+        if self
+            .func()
+            .effects(value)
+            .intersects(Effects::TRAPS | Effects::FLOAT)
+        {
+            needs = self.secure_first_round(needs)?;
+        }
         if let Inst::Load { access, .. } = inst
             && access.mode != Mode::Invariant
         {
