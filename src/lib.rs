@@ -3,8 +3,8 @@
 //! | To get | Call |
 //! | --- | --- |
 //! | Code to run in this process | [`jit::compile`] |
-//! | An ELF object | [`object()`] |
-//! | GNU assembly | [`assembly`] |
+//! | An ELF, Mach-O or COFF object | [`object()`] |
+//! | Assembly | [`assembly`] |
 //! | Errors and warnings only | [`check`] |
 //!
 //! The input is IL text or a list of [`Source`]s, and [`Options`] says how to compile it.

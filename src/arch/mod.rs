@@ -7,26 +7,40 @@ pub(crate) mod rv64;
 
 use crate::base::{Options, Target};
 use crate::codegen::regalloc::Location;
+use crate::image::Format;
 use crate::ir::{Function, Inst, UnaryOp, Value};
 use crate::machine::{Features, PReg, Platform};
 
 /// At its baseline.
 pub(crate) fn platform(options: &Options) -> Platform {
-    let (machine, convention, costs) = match options.target {
-        Target::Amd64Sysv => (&amd64::MACHINE, &amd64::sysv::CONVENTION, amd64::COSTS),
-        Target::Arm64 => (&arm64::MACHINE, &arm64::aapcs::CONVENTION, arm64::COSTS),
-        Target::Rv64 => (&rv64::MACHINE, &rv64::lp64d::CONVENTION, rv64::COSTS),
+    let amd64 = (&amd64::MACHINE, amd64::COSTS);
+    let arm64 = (&arm64::MACHINE, arm64::COSTS);
+    let ((machine, costs), convention, format) = match options.target {
+        Target::Amd64Sysv => (amd64, &amd64::sysv::CONVENTION, Format::Elf),
+        Target::Amd64Apple => (amd64, &amd64::sysv::APPLE, Format::MachO),
+        Target::Amd64Win => (amd64, &amd64::win64::CONVENTION, Format::Coff),
+        Target::Arm64 => (arm64, &arm64::aapcs::CONVENTION, Format::Elf),
+        Target::Arm64Apple => (arm64, &arm64::apple::CONVENTION, Format::MachO),
+        Target::Rv64 => (
+            (&rv64::MACHINE, rv64::COSTS),
+            &rv64::lp64d::CONVENTION,
+            Format::Elf,
+        ),
     };
     Platform {
         machine,
         convention,
+        format,
         costs,
         features: Features::empty(),
     }
 }
 
 /// The machine that the JIT links for.
+#[cfg(not(target_arch = "aarch64"))]
 pub(crate) use amd64::link as host;
+#[cfg(target_arch = "aarch64")]
+pub(crate) use arm64::link as host;
 
 fn reg(location: Location) -> PReg {
     match location {

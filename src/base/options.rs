@@ -13,22 +13,34 @@ pub enum Level {
     O2,
 }
 
-/// The machine and calling convention to compile for.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+/// The machine, calling convention and object format to compile for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Target {
-    /// x86-64 with the System V ABI.
-    #[default]
+    /// x86-64 with the System V ABI, and ELF.
     Amd64Sysv,
-    /// AArch64 with the AAPCS64 convention, as on Linux.
+    /// AArch64 with the AAPCS64 convention, as on Linux, and ELF.
     Arm64,
-    /// RISC-V: RV64GC with the LP64D convention.
+    /// RISC-V: RV64GC with the LP64D convention, and ELF.
     Rv64,
+    /// x86-64 as on macOS, and Mach-O.
+    Amd64Apple,
+    /// Apple silicon, and Mach-O.
+    Arm64Apple,
+    /// x86-64 as on Windows, and COFF.
+    Amd64Win,
 }
 
 impl Target {
     /// Every target.
-    pub const ALL: &[Target] = &[Target::Amd64Sysv, Target::Arm64, Target::Rv64];
+    pub const ALL: &[Target] = &[
+        Target::Amd64Sysv,
+        Target::Arm64,
+        Target::Rv64,
+        Target::Amd64Apple,
+        Target::Arm64Apple,
+        Target::Amd64Win,
+    ];
 
     /// The name that `-t` takes, which is QBE's.
     pub fn name(self) -> &'static str {
@@ -36,6 +48,23 @@ impl Target {
             Target::Amd64Sysv => "amd64_sysv",
             Target::Arm64 => "arm64",
             Target::Rv64 => "rv64",
+            Target::Amd64Apple => "amd64_apple",
+            Target::Arm64Apple => "arm64_apple",
+            Target::Amd64Win => "amd64_win",
+        }
+    }
+}
+
+/// The host's own target, or the nearest to it.
+impl Default for Target {
+    fn default() -> Target {
+        cfg_select! {
+            all(target_vendor = "apple", target_arch = "aarch64") => Target::Arm64Apple,
+            target_vendor = "apple" => Target::Amd64Apple,
+            windows => Target::Amd64Win,
+            target_arch = "aarch64" => Target::Arm64,
+            target_arch = "riscv64" => Target::Rv64,
+            _ => Target::Amd64Sysv,
         }
     }
 }
@@ -159,7 +188,7 @@ impl Options {
         self
     }
 
-    /// Sets the machine to compile for. The default is [`Target::Amd64Sysv`] on every host.
+    /// Sets the machine to compile for. The default is the host's.
     pub fn target(mut self, target: Target) -> Options {
         self.target = target;
         self
@@ -204,7 +233,7 @@ impl Options {
         self
     }
 
-    /// Gives each function and data definition a section, which the linker can then drop.
+    /// Lets the linker drop each function and data definition by itself. It does nothing for COFF.
     pub fn function_sections(mut self, on: bool) -> Options {
         self.function_sections = on;
         self

@@ -6,11 +6,11 @@
 
 use std::io::Write;
 
-use super::{Emitter, Target};
+use super::{Emitter, Settings, Target};
 use crate::base::{HashMap, Id, IdVec, id};
 use crate::image::{
-    Body, Cfi, Code, DebugInfo, Literals, Loc, OWN_PREFIX, Reloc, RelocKind, RelocTarget, Symbol,
-    Symbols, write_name,
+    Body, Cfi, Code, DebugInfo, Format, Literals, Loc, Names, Reloc, RelocKind, RelocTarget, Step,
+    Symbol, Width,
 };
 
 id! {
@@ -43,8 +43,10 @@ struct Gap<B> {
     size: u32,
 }
 
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
 enum Literal {
     Bits(u64),
+    Address(Symbol),
     /// The distance from the start of a jump table, at this offset, to a case.
     Case(u32, Label),
 }
@@ -54,17 +56,19 @@ pub(crate) struct CodeBuffer<B> {
     /// The size of the code that the text stands for.
     printed_size: u32,
     symbol: Symbol,
+    format: Format,
     labels: IdVec<Label, Position>,
     gaps: Vec<Gap<B>>,
     /// For each count of gaps, their total size.
     growth: Vec<u32>,
     relocs: Vec<(Position, Reloc)>,
     unwind: Vec<(Position, Cfi)>,
+    prologue: Vec<(Position, Step)>,
     lines: Vec<(Position, Loc)>,
     traps: Vec<(Position, u16)>,
     loc: Option<Loc>,
     literals: Vec<Literal>,
-    literal_offsets: HashMap<u64, u32>,
+    literal_offsets: HashMap<Literal, u32>,
     tables: HashMap<Box<[Label]>, u32>,
     literal_size: u32,
 }
@@ -75,11 +79,13 @@ impl<B> Default for CodeBuffer<B> {
             body: Body::Bytes(Vec::new()),
             printed_size: 0,
             symbol: Symbol::new(0),
+            format: Format::Elf,
             labels: IdVec::default(),
             gaps: Vec::new(),
             growth: Vec::new(),
             relocs: Vec::new(),
             unwind: Vec::new(),
+            prologue: Vec::new(),
             lines: Vec::new(),
             traps: Vec::new(),
             loc: None,
@@ -92,11 +98,12 @@ impl<B> Default for CodeBuffer<B> {
 }
 
 impl<B: Copy> CodeBuffer<B> {
-    pub(super) fn reset(&mut self, symbol: Symbol, labels: usize, is_text: bool) {
+    pub(super) fn reset(&mut self, symbol: Symbol, labels: usize, settings: &Settings) {
+        self.format = settings.platform.format;
         (self.symbol, self.loc, self.literal_size) = (symbol, None, 0);
         let mut content = std::mem::take(self.content());
         content.clear();
-        self.body = if is_text {
+        self.body = if settings.is_text {
             Body::Text(content)
         } else {
             Body::Bytes(content)
@@ -106,6 +113,7 @@ impl<B: Copy> CodeBuffer<B> {
         self.gaps.clear();
         self.relocs.clear();
         self.unwind.clear();
+        self.prologue.clear();
         self.lines.clear();
         self.traps.clear();
         self.literals.clear();
@@ -172,24 +180,21 @@ impl<B: Copy> CodeBuffer<B> {
     }
 
     /// Adds to the assembly text the name of what a relocation refers to.
-    pub fn print_target(&mut self, symbols: &Symbols, target: RelocTarget) {
+    pub fn print_target(&mut self, names: Names, target: RelocTarget) {
         match target {
-            RelocTarget::Symbol(symbol) => write_name(self.text(), symbols, symbol),
+            RelocTarget::Symbol(symbol) => names.write_reference(self.text(), symbol),
             RelocTarget::Runtime(it) => self.text().extend_from_slice(it.name().as_bytes()),
             RelocTarget::Literals | RelocTarget::Code => {
-                self.print(format_args!("{}", self.name(None)))
+                self.print(format_args!("{}", names.annex(self.symbol)))
             }
             RelocTarget::Previous => self.text().extend_from_slice(b"1b"),
         }
     }
 
-    /// What assembly text calls a label, or with `None` the start of the literals.
-    pub fn name(&self, label: Option<Label>) -> impl std::fmt::Display + use<B> {
-        let (function, number) = (
-            self.symbol.index(),
-            label.map_or(0, |label| label.index() + 1),
-        );
-        std::fmt::from_fn(move |out| write!(out, "{OWN_PREFIX}{function}_{number}"))
+    /// What assembly text calls a label.
+    pub fn name(&self, label: Label) -> impl std::fmt::Display + use<B> {
+        let (prefix, function) = (self.format.own_prefix(), self.symbol.index());
+        std::fmt::from_fn(move |out| write!(out, "{prefix}{function}_{}", label.index() + 1))
     }
 
     pub fn new_label(&mut self) -> Label {
@@ -199,7 +204,7 @@ impl<B: Copy> CodeBuffer<B> {
     pub fn bind(&mut self, label: Label) {
         self.labels[label] = self.position();
         if self.is_text() {
-            self.print(format_args!("{}:\n", self.name(Some(label))));
+            self.print(format_args!("{}:\n", self.name(label)));
         }
     }
 
@@ -255,6 +260,11 @@ impl<B: Copy> CodeBuffer<B> {
         }
     }
 
+    /// Notes what the last instruction has done. Text needs a directive as well.
+    pub fn note_step(&mut self, step: Step) {
+        self.prologue.push((self.position(), step));
+    }
+
     /// Says where in the source the next code comes from.
     #[inline]
     pub(super) fn locate(&mut self, loc: Option<Loc>, debug: &DebugInfo) {
@@ -292,8 +302,17 @@ impl<B: Copy> CodeBuffer<B> {
 
     /// The offset among the literals of these eight bytes.
     pub fn literal(&mut self, bits: u64) -> u32 {
-        *self.literal_offsets.entry(bits).or_insert_with(|| {
-            self.literals.push(Literal::Bits(bits));
+        self.intern(Literal::Bits(bits))
+    }
+
+    /// Likewise, of a symbol's address.
+    pub fn pointer_to(&mut self, symbol: Symbol) -> u32 {
+        self.intern(Literal::Address(symbol))
+    }
+
+    fn intern(&mut self, literal: Literal) -> u32 {
+        *self.literal_offsets.entry(literal).or_insert_with(|| {
+            self.literals.push(literal);
             self.literal_size += 8;
             self.literal_size - 8
         })
@@ -357,9 +376,9 @@ impl<B: Copy> CodeBuffer<B> {
         }
     }
 
-    fn finish_literals(&self) -> Literals {
+    fn finish_literals(&self, names: Names) -> Literals {
         let (mut body, mut relocs) = (Vec::new(), Vec::new());
-        let start = self.name(None);
+        let start = names.annex(self.symbol);
         if self.is_text() && !self.literals.is_empty() {
             _ = writeln!(body, "{start}:");
         }
@@ -367,8 +386,22 @@ impl<B: Copy> CodeBuffer<B> {
             match *literal {
                 Literal::Bits(bits) if self.is_text() => _ = writeln!(body, "\t.quad {bits:#x}"),
                 Literal::Bits(bits) => body.extend(bits.to_le_bytes()),
+                Literal::Address(symbol) if self.is_text() => {
+                    body.extend(b"\t.quad ");
+                    names.write_reference(&mut body, symbol);
+                    body.push(b'\n');
+                }
+                Literal::Address(symbol) => {
+                    relocs.push(Reloc {
+                        offset: body.len() as u32,
+                        kind: RelocKind::address(Width::Long),
+                        target: RelocTarget::Symbol(symbol),
+                        addend: 0,
+                    });
+                    body.extend([0; 8]);
+                }
                 Literal::Case(table, case) if self.is_text() => {
-                    _ = writeln!(body, "\t.long {}-{start}-{table}", self.name(Some(case)))
+                    _ = writeln!(body, "\t.long {}-{start}-{table}", self.name(case))
                 }
                 Literal::Case(table, case) => {
                     let offset = body.len() as u32;
@@ -392,7 +425,7 @@ impl<B: Copy> CodeBuffer<B> {
 }
 
 /// Fills the gaps and returns the function.
-pub(super) fn finish<'a, T: Target>(out: &mut impl Emitter<'a, T>) -> Code {
+pub(super) fn finish<'a, T: Target>(out: &mut impl Emitter<'a, T>, names: Names) -> Code {
     out.buffer().size_gaps(T::Emitter::branch_size);
     let buffer = out.buffer();
     let size = buffer.body.len() + buffer.growth[buffer.gaps.len()] as usize;
@@ -425,8 +458,9 @@ pub(super) fn finish<'a, T: Target>(out: &mut impl Emitter<'a, T>) -> Code {
         body: buffer.like_body(body),
         relocs: relocs.map(|(offset, it)| Reloc { offset, ..it }).collect(),
         unwind: buffer.placed(&buffer.unwind).collect(),
+        prologue: buffer.placed(&buffer.prologue).collect(),
         lines: buffer.placed(&buffer.lines).collect(),
         traps: buffer.placed(&buffer.traps).collect(),
-        literals: buffer.finish_literals(),
+        literals: buffer.finish_literals(names),
     }
 }

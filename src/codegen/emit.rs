@@ -57,7 +57,7 @@ pub(super) fn emit<T: Target>(
         buffer,
         ..
     } = generator;
-    buffer.reset(source.symbol, graph.nodes.len(), settings.is_text);
+    buffer.reset(source.symbol, graph.nodes.len(), settings);
     let out = T::Emitter::new(buffer, frame, settings);
     let mut printer = Printer::<T> {
         out,
@@ -86,7 +86,7 @@ pub(super) fn emit<T: Target>(
     // A linker may send a call between sections through an indirect jump.
     if info.binding != Binding::Local || info.is_addressed || info.is_kept || info.section.is_some()
     {
-        printer.out.landing_pad(Arrival::Call);
+        printer.landing_pad(Arrival::Call);
     }
     for (at, &node) in graph.order.iter().enumerate() {
         // Predictors keep only a few branches for each run of bytes, and a handler has two or more.
@@ -101,7 +101,7 @@ pub(super) fn emit<T: Target>(
         }
         printer.node(node, graph.order.get(at + 1).copied());
     }
-    buffer::finish::<T>(&mut printer.out)
+    buffer::finish::<T>(&mut printer.out, settings.names())
 }
 
 fn cases<T: Target>(func: &mach::Function, ops: &[Op<T>], graph: &Graph) -> Vec<Node> {
@@ -141,7 +141,7 @@ impl<T: Target> Printer<'_, T> {
         let start = |this: &mut Self, has_frame| {
             this.out.start_block(has_frame);
             if this.cases.binary_search(&node).is_ok() {
-                this.out.landing_pad(Arrival::Switch);
+                this.landing_pad(Arrival::Switch);
             }
         };
         match self.graph.nodes[node].content {
@@ -162,6 +162,12 @@ impl<T: Target> Printer<'_, T> {
                 }
                 self.block(block, next);
             }
+        }
+    }
+
+    fn landing_pad(&mut self, arrival: Arrival) {
+        if self.settings.has_landing_pads() {
+            self.out.landing_pad(arrival);
         }
     }
 
@@ -189,7 +195,7 @@ impl<T: Target> Printer<'_, T> {
             Op::Call(callee) => {
                 self.out.call(callee);
                 if self.func.insts[at].may_return_twice {
-                    self.out.landing_pad(Arrival::SecondReturn);
+                    self.landing_pad(Arrival::SecondReturn);
                 }
             }
             Op::Jump => self.go(targets[0], next),

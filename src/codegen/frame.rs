@@ -3,10 +3,11 @@
 //! From the lowest address up, its *body* holds outgoing arguments, spill slots and the function's
 //! own slots. The target puts saved registers above that, and the incoming arguments lie beyond.
 
+use super::Settings;
 use crate::base::{Id, IdVec};
 use crate::codegen::regalloc::Spill;
 use crate::ir::{Function, Slot};
-use crate::machine::abi::Bound;
+use crate::machine::abi::{Bound, Frames};
 use crate::machine::{PReg, RegSet};
 
 #[derive(Clone, Copy, Debug)]
@@ -26,6 +27,8 @@ pub(crate) struct Frame {
     incoming: Option<Slot>,
     outgoing: Option<Slot>,
     keeps_pointer: bool,
+    /// It is of the [fixed](Frames::Fixed) shape.
+    pub is_fixed: bool,
     /// The bytes to leave free just below the incoming arguments.
     pub below_incoming: u32,
     /// A multiple of `stack_align`.
@@ -46,11 +49,13 @@ pub(crate) struct Frame {
 }
 
 impl Frame {
-    pub(super) fn reset(&mut self, func: &Function, bound: &Bound, keeps_pointer: bool) {
+    pub(super) fn reset(&mut self, func: &Function, bound: &Bound, settings: &Settings) {
         let outgoing = func.slots[bound.outgoing];
         self.places.reset(func.slots.len(), None);
         (self.incoming, self.outgoing) = (Some(bound.incoming), Some(bound.outgoing));
-        self.keeps_pointer = keeps_pointer;
+        let kind = settings.platform.convention.frames;
+        self.keeps_pointer = settings.keeps_frame_pointer || kind == Frames::Chained;
+        self.is_fixed = kind == Frames::Fixed;
         self.below_incoming = bound.below_incoming;
         self.outgoing_size = outgoing.size.next_multiple_of(outgoing.align);
         self.stack_align = outgoing.align;
@@ -99,9 +104,9 @@ impl Frame {
         self.keeps_pointer || self.is_dynamic
     }
 
-    /// A prologue this large may need a spare register, so it runs only on entry.
-    pub fn is_large(&self) -> bool {
-        self.body_size > 1024
+    /// Whether the prologue can run only on entry. A large one may need a spare register.
+    pub fn is_made_on_entry(&self) -> bool {
+        self.is_fixed || self.body_size > 1024
     }
 
     pub fn slot(&self, slot: Slot, offset: i32) -> FramePlace {

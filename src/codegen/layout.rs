@@ -115,7 +115,7 @@ impl Graph {
                     .any(|&edge| any_move(allocation.on_edge[edge as usize]))
                     || info.insts.positions().any(inst_needs))
             {
-                if block.index() == 0 || frame.is_large() {
+                if block.index() == 0 || frame.is_made_on_entry() {
                     return has_frame.fill(true);
                 }
                 work.push(block);

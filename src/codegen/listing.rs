@@ -90,7 +90,14 @@ impl<T: Target> Generator<T> {
         let regs: Vec<_> = operands.iter().map(&mut stand_in).collect();
         let locations: Vec<_> = regs.iter().copied().map(Location::Reg).collect();
 
-        self.buffer.reset(source.symbol, 1, true);
+        self.buffer.reset(
+            source.symbol,
+            1,
+            &Settings {
+                is_text: true,
+                ..*settings
+            },
+        );
         let mut out = T::Emitter::new(&mut self.buffer, &self.frame, settings);
         match self.ops[at] {
             Op::Target(inst) => out.inst(inst, &locations),
@@ -103,7 +110,7 @@ impl<T: Target> Generator<T> {
             Op::Trap(_) => out.trap(),
             Op::Jump => return String::new(),
         }
-        let code = buffer::finish::<T>(&mut out);
+        let code = buffer::finish::<T>(&mut out, settings.names());
         drop(out);
         let printed = String::from_utf8_lossy(&code.body);
 

@@ -17,7 +17,7 @@ pub(crate) use isel::{Opd, Selector, Virtual};
 pub(crate) use target::{Arrival, Callee, Emitter, Op, Target};
 
 use crate::base::{IdVec, Level, List};
-use crate::image::{Code, DebugInfo, Symbol, Symbols};
+use crate::image::{Code, DebugInfo, Format, Names, Symbol, Symbols};
 use crate::ir;
 use crate::ir::analysis::{Callees, Frequencies};
 use crate::machine::abi::{self, Plans};
@@ -47,15 +47,37 @@ pub(crate) struct Settings<'a> {
     pub register_limit: Option<usize>,
 }
 
-/// How code finds a thread-local: the ELF models of the same names.
+/// How code finds a thread-local. The first three are ELF's models of the same names.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum TlsModel {
     LocalExec,
     InitialExec,
     GeneralDynamic,
+    /// Mach-O's: the symbol names a descriptor, which starts with a function to call.
+    Descriptor,
+    /// COFF's: at an offset in one of the thread's blocks.
+    Indexed,
 }
 
-impl Settings<'_> {
+impl TlsModel {
+    pub fn is_call(self) -> bool {
+        matches!(self, TlsModel::GeneralDynamic | TlsModel::Descriptor)
+    }
+}
+
+impl<'a> Settings<'a> {
+    pub fn names(&self) -> Names<'a> {
+        Names {
+            format: self.platform.format,
+            symbols: self.symbols,
+        }
+    }
+
+    /// Only ELF can say that code has them.
+    pub fn has_landing_pads(&self) -> bool {
+        self.platform.format == Format::Elf
+    }
+
     pub fn registers(&self) -> Registers {
         self.platform.convention.registers
     }
@@ -78,10 +100,12 @@ impl Settings<'_> {
     }
 
     pub fn tls_model(&self, symbol: Symbol) -> TlsModel {
-        match (self.has_dynamic_tls, self.is_near(symbol)) {
-            (true, _) => TlsModel::GeneralDynamic,
-            (false, true) => TlsModel::LocalExec,
-            (false, false) => TlsModel::InitialExec,
+        match self.platform.format {
+            Format::MachO => TlsModel::Descriptor,
+            Format::Coff => TlsModel::Indexed,
+            Format::Elf if self.has_dynamic_tls => TlsModel::GeneralDynamic,
+            Format::Elf if self.is_near(symbol) => TlsModel::LocalExec,
+            Format::Elf => TlsModel::InitialExec,
         }
     }
 }
@@ -133,7 +157,7 @@ impl<T: Target> Generator<T> {
         );
         T::arrange(func);
         let loops = &*func.loops();
-        self.frame.reset(func, &bound, settings.keeps_frame_pointer);
+        self.frame.reset(func, &bound, settings);
         isel::select(self, func, &Frequencies::new(func, loops), &bound, settings);
     }
 

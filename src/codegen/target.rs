@@ -98,7 +98,7 @@ pub(crate) trait Emitter<'a, T: Target> {
 
     /// Starts a run of code that jumps may enter, with or without a frame in place.
     fn start_block(&mut self, has_frame: bool);
-    /// Preserves every allocatable register, unless the frame [is large](Frame::is_large).
+    /// Preserves every allocatable register, unless the frame is [made on entry](Frame::is_made_on_entry).
     fn prologue(&mut self);
     fn epilogue(&mut self);
 

@@ -6,16 +6,15 @@ use crate::base::{Diagnostic, Error, Options};
 use crate::compile::record::Recorder;
 use crate::compile::{self, Destination, Dump};
 use crate::front::{Program, Source};
-use crate::image::Layout;
-use crate::image::write::{asm, elf};
+use crate::image::write;
 
-/// Compiles to a relocatable ELF object.
+/// Compiles to a relocatable object: ELF, Mach-O or COFF, as the target has it.
 ///
 /// ```
-/// use qbers::{Options, Source};
+/// use qbers::{Options, Source, Target};
 ///
 /// let source = Source::new("answer.ssa", "export data $answer = { w 42 }");
-/// let object = qbers::object(&[source], &Options::new())?;
+/// let object = qbers::object(&[source], &Options::new().target(Target::Arm64))?;
 /// assert!(object.bytes().starts_with(b"\x7fELF"));
 /// # Ok::<(), qbers::Error>(())
 /// ```
@@ -53,11 +52,10 @@ fn build(sources: &[Source], options: &Options, to: Destination) -> Result<Artif
 
     let start = Instant::now();
     let bytes = match to {
-        Destination::Assembly => asm::write(&image, options.function_sections),
-        _ => {
-            let layout = Layout::new(&image, options.function_sections);
-            elf::write(&image, &layout, record.map(|it| it.finish(&image, &layout)))?
-        }
+        Destination::Assembly => write::assembly(&image, options.function_sections),
+        _ => write::object(&image, options.function_sections, |layout| {
+            record.map(|it| it.finish(&image, layout))
+        })?,
     };
     let mut timings = report.timings;
     if options.time_passes {

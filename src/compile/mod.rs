@@ -21,7 +21,7 @@ use crate::base::{Cpu, Diagnostic, Error, Options, Target, in_default_float_mode
 use crate::codegen::{self, Settings};
 use crate::front::syntax::Log;
 use crate::front::{Program, Rules, Surroundings};
-use crate::image::{Code, Image, Processor, Width, write};
+use crate::image::{Code, Format, Image, Processor, Width};
 use crate::ir::Module;
 use crate::machine::{Features, Platform};
 use crate::opt;
@@ -80,12 +80,20 @@ pub(crate) struct Report {
 }
 
 pub(crate) fn rules(options: &Options, destination: Destination) -> Rules {
+    let Platform {
+        machine,
+        convention,
+        format,
+        ..
+    } = arch::platform(options);
+    let mut limits = format.limits(machine.processor);
+    if destination == Destination::Memory || options.loadable {
+        limits.narrowest_address = limits.narrowest_address.max(Width::Word);
+    }
     Rules {
-        convention: arch::platform(options).convention,
-        narrowest_address: match destination {
-            _ if destination == Destination::Memory || options.loadable => Width::Word,
-            _ => write::elf::narrowest_address(arch::platform(options).machine.processor),
-        },
+        convention,
+        format,
+        limits,
         is_assembly: destination == Destination::Assembly,
     }
 }
@@ -94,9 +102,13 @@ pub(crate) fn check_options(
     options: &Options,
     destination: Destination,
 ) -> Result<(Platform, Schedule), Error> {
-    if destination == Destination::Memory && options.target != Target::Amd64Sysv {
-        let name = options.target.name();
+    let name = options.target.name();
+    if destination == Destination::Memory && options.target != Target::default() {
         return Err(Error::new(format!("the JIT cannot run code for `{name}`")));
+    } else if options.loadable && arch::platform(options).format != Format::Elf {
+        return Err(Error::new(format!(
+            "there is no JIT to load an object for `{name}`"
+        )));
     }
     let schedule = Schedule::new(options)?;
     let is_jit = destination == Destination::Memory;
@@ -133,6 +145,7 @@ pub(crate) fn compile(
     );
     let image = Image {
         machine: compiler.platform.machine,
+        format: compiler.platform.format,
         symbols: module.symbols,
         sections: module.sections,
         functions,

@@ -11,6 +11,8 @@ pub(crate) struct Code {
     pub relocs: Vec<Reloc>,
     /// Changes to the unwind rules, each with the offset from which it holds.
     pub unwind: Vec<(u32, Cfi)>,
+    /// In the place of those on Windows: the steps of the prologue, each with where it ends.
+    pub prologue: Vec<(u32, Step)>,
     /// Source positions, each with the offset from which it holds.
     pub lines: Vec<(u32, Loc)>,
     /// The offset and the code of each `hlt` that has one.
@@ -21,7 +23,7 @@ pub(crate) struct Code {
 impl Code {
     /// Code that has no frame, and nothing to say of itself.
     pub fn bare(symbol: Symbol, bytes: Vec<u8>, relocs: Vec<Reloc>) -> Code {
-        let (unwind, lines, traps) = Default::default();
+        let (unwind, prologue, lines, traps) = Default::default();
         let literals = Literals {
             align: 8,
             body: Body::Bytes(Vec::new()),
@@ -33,6 +35,7 @@ impl Code {
             body: Body::Bytes(bytes),
             relocs,
             unwind,
+            prologue,
             lines,
             traps,
             literals,
@@ -80,7 +83,7 @@ pub(crate) struct RelocKind(pub Reach, pub Field);
 impl RelocKind {
     pub const DISTANCE: RelocKind = RelocKind(Reach::Direct, Field::Distance);
 
-    pub fn address(width: Width) -> RelocKind {
+    pub const fn address(width: Width) -> RelocKind {
         RelocKind(Reach::Direct, Field::Whole(width))
     }
 }
@@ -96,11 +99,11 @@ pub(crate) enum Reach {
     Jump,
     /// The address of a word that holds the target's.
     Got,
-    /// A thread-local's distance from the thread pointer.
+    /// A thread-local's distance from the thread pointer, or on Windows from its block.
     ThreadOffset,
     /// The address of a word that holds that distance.
     ThreadOffsetInGot,
-    /// The address of the two words by which a thread-local is found at run time.
+    /// The address of the words by which a thread-local is found at run time.
     ThreadDescriptor,
 }
 
@@ -133,16 +136,19 @@ pub(crate) enum RelocTarget {
     Runtime(Routine),
 }
 
-/// A function of the system that the input need not name.
+/// A function or a variable of the system that the input need not name.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Routine {
     ThreadAddress,
+    /// Which of a Windows thread's blocks is this program's or library's.
+    ThreadIndex,
 }
 
 impl Routine {
     pub fn name(self) -> &'static str {
         match self {
             Routine::ThreadAddress => "__tls_get_addr",
+            Routine::ThreadIndex => "_tls_index",
         }
     }
 }
@@ -160,4 +166,15 @@ pub(crate) enum Cfi {
     Saved(DwarfReg, i32),
     /// This register has the rule that it had on entry.
     Restored(DwarfReg),
+}
+
+/// What an instruction of a Win64 prologue does. Registers are numbered as they are encoded.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Step {
+    Push(u8),
+    Allocate(u32),
+    /// This register now holds the stack pointer.
+    SetFrame(u8),
+    /// All 16 bytes of this SSE register are at this offset from the stack pointer.
+    SaveVector(u8, u32),
 }

@@ -4,7 +4,8 @@ use std::borrow::Cow;
 
 use super::name::is_plain;
 use super::{
-    Binding, Code, Data, Datum, Image, Processor, Reloc, RelocKind, RelocTarget, Section, Symbol,
+    Binding, Clause, Code, Data, Datum, Format, Image, Processor, Reloc, RelocKind, RelocTarget,
+    Section, Symbol,
 };
 use crate::base::{HashMap, Id, IdVec, id};
 
@@ -50,8 +51,9 @@ pub(crate) struct Layout<'a> {
 }
 
 impl<'a> Layout<'a> {
-    /// With `separate`, each definition that names no section gets one of its own.
+    /// With `separate`, each definition that names no section gets one of its own, in ELF.
     pub fn new(image: &'a Image, separate: bool) -> Layout<'a> {
+        let separate = separate && image.format == Format::Elf;
         let mut layout = Layout {
             sections: IdVec::default(),
             places: IdVec::filled(image.symbols.len(), None),
@@ -74,6 +76,13 @@ impl<'a> Layout<'a> {
             }
         }
         layout
+    }
+
+    /// Section by section.
+    pub fn parts(&self) -> impl Iterator<Item = (Placement, Part<'a>)> {
+        self.sections.entries().flat_map(|(section, info)| {
+            (info.parts.iter()).map(move |&(offset, part)| (Placement { section, offset }, part))
+        })
     }
 
     fn add(&mut self, part: Part<'a>, separate: bool) -> Placement {
@@ -104,7 +113,8 @@ impl<'a> Layout<'a> {
             .sections
             .iter()
             .find(|it| !separate && *it.name == *name);
-        let info = named.or(info).cloned().or_else(|| Section::known(&name));
+        let implied = || Some(Clause::read(image.format, &name, b"").ok()?.section);
+        let info = named.or(info).cloned().or_else(implied);
         let id = self.sections.push(OutputSection {
             info: info.expect("every default name is known"),
             align: 1,
@@ -118,26 +128,30 @@ impl<'a> Layout<'a> {
 
 fn default_section(image: &Image, part: Part, mut separate: bool) -> Cow<'static, [u8]> {
     let symbol = &image.symbols[part.symbol()];
-    let stem: &[u8] = match part {
-        Part::Code(_) => b".text",
-        Part::Literals(_) => b".rodata",
-        Part::Data(data) => {
-            let only_zeros = data.items.iter().all(Datum::is_zeros);
-            match (symbol.thread_local, only_zeros) {
-                (false, false) => b".data",
-                // Linkers put this after all other data.
-                (false, true) if symbol.is_far => {
-                    // For AArch64, GNU as turns a local's GOT entry into its section's, with an offset
-                    // that the linker ignores.
-                    separate = image.machine.processor == Processor::Arm64
-                        && symbol.binding == Binding::Local;
-                    b".lbss"
-                }
-                (false, true) => b".bss",
-                (true, false) => b".tdata",
-                (true, true) => b".tbss",
+    let [elf, macho, coff] = match part {
+        Part::Code(_) => [".text", "__TEXT,__text", ".text"],
+        Part::Literals(_) => [".rodata", "__TEXT,__const", ".rdata"],
+        Part::Data(data) => match (symbol.thread_local, data.items.iter().all(Datum::is_zeros)) {
+            (false, false) => [".data", "__DATA,__data", ".data"],
+            // Linkers put this after all other data. Only ELF has any.
+            (false, true) if symbol.is_far => {
+                // For AArch64, GNU as turns a local's GOT entry into its section's, with an offset
+                // that the linker ignores.
+                separate =
+                    image.machine.processor == Processor::Arm64 && symbol.binding == Binding::Local;
+                [".lbss"; 3]
             }
-        }
+            // Mach-O has no weak zeros.
+            (false, true) if symbol.binding == Binding::Weak => [".bss", "__DATA,__data", ".bss"],
+            (false, true) => [".bss", "__DATA,__bss", ".bss"],
+            (true, false) => [".tdata", "__DATA,__thread_data", ".tls$"],
+            (true, true) => [".tbss", "__DATA,__thread_bss", ".tls$"],
+        },
+    };
+    let stem = match image.format {
+        Format::Elf => elf.as_bytes(),
+        Format::MachO => macho.as_bytes(),
+        Format::Coff => coff.as_bytes(),
     };
     if !separate {
         stem.into()

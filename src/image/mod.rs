@@ -2,6 +2,7 @@
 
 mod code;
 mod data;
+mod format;
 mod layout;
 mod machine;
 mod name;
@@ -10,15 +11,14 @@ mod symbol;
 pub(crate) mod write;
 
 pub(crate) use code::{
-    Body, Cfi, Code, DwarfReg, Field, Literals, Reach, Reloc, RelocKind, RelocTarget, Routine,
+    Body, Cfi, Code, DwarfReg, Field, Literals, Reach, Reloc, RelocKind, RelocTarget, Routine, Step,
 };
 pub(crate) use data::{Data, Datum, Width};
+pub(crate) use format::{Format, Limits};
 pub(crate) use layout::{Layout, OutputId, OutputSection, Part, Placement};
 pub(crate) use machine::{Machine, Processor};
-pub(crate) use name::{
-    OWN_PREFIX, alias, has_alias, is_plain, unspellable, write_full_name, write_name, write_string,
-};
-pub(crate) use section::{Contents, Section, SectionFlags};
+pub(crate) use name::{Names, is_plain, write_full_name, write_string};
+pub(crate) use section::{Clause, Contents, Fault as SectionFault, Section, SectionFlags};
 pub use symbol::Binding;
 pub(crate) use symbol::{SectionId, Symbol, SymbolInfo, SymbolKind, Symbols, private_functions};
 
@@ -54,6 +54,7 @@ pub(crate) struct DebugInfo {
 #[derive(Debug)]
 pub(crate) struct Image {
     pub machine: &'static Machine,
+    pub format: Format,
     pub symbols: Symbols,
     pub sections: IdVec<SectionId, Section>,
     /// In input order. A local function that nothing needs is absent, and nothing refers to it.
@@ -61,6 +62,15 @@ pub(crate) struct Image {
     /// In input order.
     pub data: Vec<Data>,
     pub debug: DebugInfo,
+}
+
+impl Image {
+    pub fn names(&self) -> Names<'_> {
+        Names {
+            format: self.format,
+            symbols: &self.symbols,
+        }
+    }
 }
 
 impl DebugInfo {

@@ -8,11 +8,11 @@
 //! call .Lqn7@PLT
 //! ```
 
-use super::{Section, Symbol, Symbols};
-use crate::base::Id;
+use std::borrow::Cow;
+use std::fmt::Display;
 
-/// How every label that the compiler makes up begins.
-pub(crate) const OWN_PREFIX: &str = ".Lq";
+use super::{Format, Section, Symbol, Symbols};
+use crate::base::Id;
 
 /// Whether every assembler takes this as one word, with no quotes.
 pub(crate) fn is_plain(name: &[u8]) -> bool {
@@ -20,38 +20,66 @@ pub(crate) fn is_plain(name: &[u8]) -> bool {
     matches!(name, [b'a'..=b'z' | b'A'..=b'Z' | b'_' | b'.', ..]) && name.iter().all(is_inner)
 }
 
-/// Why no quoting lets an assembler take this name, if none does.
-pub(crate) fn unspellable(name: &[u8], is_section: bool) -> Option<&'static str> {
-    let is_own_label = matches!(
-        name.strip_prefix(OWN_PREFIX.as_bytes()),
-        Some([b'0'..=b'9', ..] | [b'n', b'0'..=b'9', ..])
-    );
-    match name {
-        _ if is_own_label || name == b"." => Some("is reserved"),
-        _ if name.contains(&b'\n') => Some("holds a newline"),
-        _ if is_section => Some("is a section's"),
-        [b'.', ..] => Section::known(name).map(|_| "is a section's"),
-        _ => None,
+/// A module's symbols, as a format spells them.
+#[derive(Clone, Copy)]
+pub(crate) struct Names<'a> {
+    pub format: Format,
+    pub symbols: &'a Symbols,
+}
+
+impl<'a> Names<'a> {
+    /// What the linker calls a symbol.
+    pub fn linked(self, symbol: Symbol) -> Cow<'a, [u8]> {
+        let info = &self.symbols[symbol];
+        match self.format {
+            Format::MachO if !info.is_verbatim => [b"_", &*info.name].concat().into(),
+            _ => (&*info.name).into(),
+        }
     }
-}
 
-/// Whether instructions must use the symbol's [`alias`].
-pub(crate) fn has_alias(name: &[u8]) -> bool {
-    let is_inert = |byte: &u8| byte.is_ascii_alphanumeric() || b"_.$ :<>-".contains(byte);
-    name.iter().any(|byte| byte.is_ascii() && !is_inert(byte))
-}
+    /// Why no quoting lets an assembler take this name, if none does.
+    pub fn unspellable(self, symbol: Symbol, is_section: bool) -> Option<&'static str> {
+        let name = &*self.linked(symbol);
+        let is_own_label = matches!(
+            name.strip_prefix(self.format.data_prefix().as_bytes()),
+            Some([b'0'..=b'9', ..] | [b'n', b'0'..=b'9', ..])
+        );
+        match name {
+            _ if is_own_label || name == b"." => Some("is reserved"),
+            _ if name.contains(&b'\n') => Some("holds a newline"),
+            [b'L', ..] if self.format == Format::MachO => Some("is reserved"),
+            _ if self.format == Format::MachO => None,
+            _ if is_section => Some("is a section's"),
+            [b'.', ..] => Section::is_known(self.format, name).then_some("is a section's"),
+            _ => None,
+        }
+    }
 
-pub(crate) fn alias(symbol: Symbol) -> String {
-    format!("{OWN_PREFIX}n{}", symbol.index())
-}
+    /// Whether instructions must use the symbol's [alias](Self::alias). Apple has no GNU as.
+    pub fn has_alias(self, symbol: Symbol) -> bool {
+        let is_inert = |byte: &u8| byte.is_ascii_alphanumeric() || b"_.$ :<>-".contains(byte);
+        let mut bytes = self.symbols[symbol].name.iter();
+        self.format != Format::MachO && bytes.any(|byte| byte.is_ascii() && !is_inert(byte))
+    }
 
-/// Writes a symbol as an instruction or a data directive refers to it.
-pub(crate) fn write_name(out: &mut Vec<u8>, symbols: &Symbols, symbol: Symbol) {
-    let name = &symbols[symbol].name;
-    if has_alias(name) {
-        out.extend_from_slice(alias(symbol).as_bytes());
-    } else {
-        write_full_name(out, name);
+    pub fn alias(self, symbol: Symbol) -> String {
+        format!("{}n{}", self.format.own_prefix(), symbol.index())
+    }
+
+    /// The label of the bytes that a symbol has besides its own: a function's literals, or a
+    /// thread-local's first value.
+    pub fn annex(self, symbol: Symbol) -> impl Display + use<> {
+        let prefix = self.format.data_prefix();
+        std::fmt::from_fn(move |out| write!(out, "{prefix}{}_0", symbol.index()))
+    }
+
+    /// Writes a symbol as an instruction or a data directive refers to it.
+    pub fn write_reference(self, out: &mut Vec<u8>, symbol: Symbol) {
+        if self.has_alias(symbol) {
+            out.extend_from_slice(self.alias(symbol).as_bytes());
+        } else {
+            write_full_name(out, &self.linked(symbol));
+        }
     }
 }
 

@@ -18,6 +18,8 @@ pub(crate) type Symbols = IdVec<Symbol, SymbolInfo>;
 pub(crate) struct SymbolInfo {
     /// Unquoted, and unique in the module: a local name that clashes has been given a suffix.
     pub name: Box<[u8]>,
+    /// The format's usual prefix is not to be put before the name.
+    pub is_verbatim: bool,
     pub kind: SymbolKind,
     pub binding: Binding,
     /// Visible to the static linker, but not outside the executable or shared library.
@@ -66,6 +68,7 @@ impl SymbolInfo {
     pub fn import(name: &[u8]) -> SymbolInfo {
         SymbolInfo {
             name: name.into(),
+            is_verbatim: false,
             kind: SymbolKind::Import,
             binding: Binding::Global,
             hidden: false,

@@ -19,7 +19,7 @@ use crate::base::{Diagnostic, Error, HashMap, Id, IdVec, Level, Options};
 use crate::compile::{Compiler, Destination, Request};
 use crate::front::{Program, Surroundings};
 use crate::image::{
-    Binding, Code, Data, Datum, DebugInfo, Image, Reach, RelocTarget, Symbol, SymbolInfo,
+    Binding, Code, Data, Datum, DebugInfo, Format, Image, Reach, RelocTarget, Symbol, SymbolInfo,
     SymbolKind,
 };
 use crate::ir::{AbiType, Signature, Ty};
@@ -196,6 +196,7 @@ impl Deferred {
             .collect();
         Image {
             machine: machine::MACHINE,
+            format: Format::Elf,
             symbols,
             sections: declared.module.sections.clone(),
             functions,
@@ -320,7 +321,7 @@ impl Deferred {
                     let direct = own
                         .get(symbol)
                         .copied()
-                        .filter(|_| reloc.kind.0 == Reach::Call);
+                        .filter(|_| matches!(reloc.kind.0, Reach::Call | Reach::Jump));
                     *symbol = direct.unwrap_or_else(|| {
                         *imported
                             .entry(*symbol)
@@ -332,6 +333,7 @@ impl Deferred {
         (
             Image {
                 machine: machine::MACHINE,
+                format: Format::Elf,
                 symbols,
                 sections: IdVec::default(),
                 functions,

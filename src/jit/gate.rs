@@ -11,9 +11,6 @@ use super::unwind::OwnTable;
 use crate::arch::host;
 use crate::base::Error;
 
-/// The size of a page of stubs, and of their slots.
-const BANK: usize = 4096;
-
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) struct Gate {
     pub address: usize,
@@ -55,13 +52,15 @@ impl Gates {
     }
 
     fn grow(&mut self) -> Result<(), Error> {
-        let extent = Extent {
-            size: BANK,
-            align: 8,
-        };
+        let page = region::page::size();
+        let extents = [page, page / host::STUB_SIZE * 8].map(|size| Extent { size, align: 8 });
         let mut gates = Vec::new();
-        let bank = Memory::new(extent, extent, None, |code, data| {
-            for (stub, slot) in code.chunks_mut(8).zip(data.chunks_mut(8)).rev() {
+        let bank = Memory::new(extents[0], extents[1], None, |code, data| {
+            for (stub, slot) in code
+                .chunks_mut(host::STUB_SIZE)
+                .zip(data.chunks_mut(8))
+                .rev()
+            {
                 let (address, slot) = (stub.as_ptr() as usize, slot.as_mut_ptr() as usize);
                 stub.copy_from_slice(&host::stub(address, slot));
                 gates.push(Gate { address, slot });

@@ -7,6 +7,7 @@ use std::ptr::null_mut;
 use object::LittleEndian;
 use object::elf::{FileHeader64, SHF_ALLOC, SHT_RELA, SectionHeader64};
 
+use super::host;
 use super::process::process;
 use crate::base::Error;
 use crate::image::Image;
@@ -33,32 +34,6 @@ struct Descriptor {
     first: *mut Entry,
 }
 
-// Weak, so that another JIT in the program may define them too. The two then share one list.
-#[cfg(target_os = "linux")]
-std::arch::global_asm!(
-    ".pushsection .data.__jit_debug_descriptor, \"aw\"",
-    ".weak __jit_debug_descriptor",
-    ".type __jit_debug_descriptor, @object",
-    ".balign 8",
-    "__jit_debug_descriptor: .long 1, 0, 0, 0, 0, 0",
-    ".size __jit_debug_descriptor, 24",
-    ".popsection",
-    ".pushsection .text.__jit_debug_register_code, \"ax\"",
-    ".weak __jit_debug_register_code",
-    ".type __jit_debug_register_code, @function",
-    ".balign 4",
-    "__jit_debug_register_code: ret",
-    ".size __jit_debug_register_code, . - __jit_debug_register_code",
-    ".popsection",
-);
-
-unsafe extern "C" {
-    #[link_name = "__jit_debug_descriptor"]
-    static mut DESCRIPTOR: Descriptor;
-    #[link_name = "__jit_debug_register_code"]
-    fn notify();
-}
-
 /// An object that gdb knows for as long as this lives.
 pub(super) struct Object {
     /// The address of its boxed [`Entry`].
@@ -68,14 +43,13 @@ pub(super) struct Object {
 
 impl Object {
     pub fn new(image: &Image, sections: impl Iterator<Item = usize>) -> Result<Object, Error> {
-        let mut bytes =
-            crate::image::write::elf::write(image, &crate::image::Layout::new(image, false), None)?;
+        let mut bytes = crate::image::write::object(image, false, |_| None)?;
         place_sections(&mut bytes, sections);
-        let _process = process();
+        let (_process, list) = (process(), host::gdb_list().cast::<Descriptor>());
         // SAFETY: the lock is held, and every entry in the list is alive.
         unsafe {
             let entry = Box::into_raw(Box::new(Entry {
-                next: DESCRIPTOR.first,
+                next: (*list).first,
                 previous: null_mut(),
                 bytes: bytes.as_ptr(),
                 size: bytes.len() as u64,
@@ -83,9 +57,9 @@ impl Object {
             if let Some(next) = (*entry).next.as_mut() {
                 next.previous = entry;
             }
-            DESCRIPTOR.first = entry;
-            (DESCRIPTOR.action, DESCRIPTOR.relevant) = (Action::Register, entry);
-            notify();
+            (*list).first = entry;
+            ((*list).action, (*list).relevant) = (Action::Register, entry);
+            host::notify_gdb();
             Ok(Object {
                 entry: entry as usize,
                 _bytes: bytes,
@@ -96,20 +70,20 @@ impl Object {
 
 impl Drop for Object {
     fn drop(&mut self) {
-        let _process = process();
+        let (_process, list) = (process(), host::gdb_list().cast::<Descriptor>());
         let entry = self.entry as *mut Entry;
         // SAFETY: the lock is held, every entry in the list is alive, and this one is ours.
         unsafe {
             let Entry { next, previous, .. } = *entry;
             match previous.as_mut() {
                 Some(previous) => previous.next = next,
-                None => DESCRIPTOR.first = next,
+                None => (*list).first = next,
             }
             if let Some(next) = next.as_mut() {
                 next.previous = previous;
             }
-            (DESCRIPTOR.action, DESCRIPTOR.relevant) = (Action::Unregister, entry);
-            notify();
+            ((*list).action, (*list).relevant) = (Action::Unregister, entry);
+            host::notify_gdb();
             drop(Box::from_raw(entry));
         }
     }

@@ -1,6 +1,6 @@
 //! Turns an image into running memory.
 //!
-//! Code and constants share pages, followed by a 16-byte entry for each symbol that may be far
+//! Code and constants share pages, followed by an entry for each symbol that may be far
 //! away. An entry is a stub and the address that it jumps to, so it serves calls and loads alike;
 //! for a thread-local it is a descriptor. The data starts with the thread-locals' initial values.
 
@@ -11,12 +11,12 @@ use super::address::Address;
 use super::code_map::CodeMap;
 use super::imports::Imports;
 use super::memory::{self, Extent, Memory};
-use super::name;
 use super::startup::{Startup, check_section};
 use super::thread::{self, Storage};
 use super::unit::{ENTRY_SIZE, Entry, Unit};
 use super::unwind::{OwnTable, PageRules};
-use crate::arch::host::{self};
+use super::{host, name};
+use crate::arch::host::{self as machine, STUB_SIZE};
 use crate::base::{Error, Id, IdVec};
 use crate::image::{
     Code, Contents, Image, Layout, OutputId, OutputSection, Part, Placement, Reach, Reloc,
@@ -174,7 +174,7 @@ impl Link<'_> {
             .chain(image.data.iter().map(Part::Data))
         {
             for reloc in part.relocs().iter() {
-                let is_near = matches!(reloc.kind.0, Reach::Direct | Reach::Call);
+                let is_near = matches!(reloc.kind.0, Reach::Direct | Reach::Call | Reach::Jump);
                 if let RelocTarget::Symbol(symbol) = reloc.target
                     && !(is_near && image.symbols[symbol].is_final())
                 {
@@ -262,7 +262,7 @@ impl Link<'_> {
         for data in &self.layout.common {
             self.spans[data.symbol].start = rest.append(data.size, data.align);
         }
-        self.first_entry = code.append((self.entries.len() * ENTRY_SIZE) as u64, ENTRY_SIZE as u64);
+        self.first_entry = code.append((self.entries.len() * ENTRY_SIZE) as u64, 16);
         let initialised =
             (self.sections.ids()).filter(|&id| self.sections[id].0 == Segment::Thread);
         let template_size = initialised
@@ -335,15 +335,17 @@ impl Link<'_> {
             let own = || Address::of_own(symbol, own, self.storage.as_ref());
             let address = entry.address.get_or_insert_with(own);
             let at = bytes.as_ptr() as usize;
-            let words = match address {
+            match address {
                 Address::Fixed(address) => {
-                    [host::stub(at, at + 8), (*address as u64).to_ne_bytes()]
+                    let (stub, slot) = bytes.split_at_mut(STUB_SIZE);
+                    stub.copy_from_slice(&machine::stub(at, at + STUB_SIZE));
+                    slot.copy_from_slice(&address.to_ne_bytes());
                 }
                 Address::Thread(storage, offset) => {
-                    thread::descriptor(storage, *offset).map(|word| (word as u64).to_ne_bytes())
+                    let words = host::thread_entry(thread::descriptor(storage, *offset));
+                    bytes.copy_from_slice(words.map(usize::to_ne_bytes).as_flattened());
                 }
-            };
-            bytes.copy_from_slice(words.as_flattened());
+            }
         }
     }
 
@@ -381,7 +383,7 @@ impl Link<'_> {
         let field = &mut bytes[reloc.offset as usize..];
         let at = field.as_ptr() as usize;
         let addend = reloc.addend as usize;
-        let mut patch = |to: usize| host::patch(reloc.kind, field, at, to.wrapping_add(addend));
+        let mut patch = |to: usize| machine::patch(reloc.kind, field, at, to.wrapping_add(addend));
         let symbol = match reloc.target {
             RelocTarget::Symbol(symbol) => symbol,
             RelocTarget::Literals => return patch(self.address(self.layout.literals[user]?)),
@@ -395,8 +397,10 @@ impl Link<'_> {
         let address = self.entries[index as usize].address.as_ref()?;
         match (reloc.kind.0, address) {
             (Reach::Direct, &Address::Fixed(address)) => patch(address),
-            (Reach::Call, &Address::Fixed(address)) => patch(address).or_else(|| patch(entry)),
-            (Reach::Got, Address::Fixed(_)) => patch(entry + 8),
+            (Reach::Call | Reach::Jump, &Address::Fixed(address)) => {
+                patch(address).or_else(|| patch(entry))
+            }
+            (Reach::Got, Address::Fixed(_)) => patch(entry + STUB_SIZE),
             (Reach::ThreadDescriptor, Address::Thread(..)) => patch(entry),
             _ => None,
         }

@@ -21,10 +21,14 @@ use super::unwind::{PageRules, PageTable};
 use crate::base::Error;
 
 // Together less than a huge page, which the kernel would clear in full at the first touch.
-const CHUNK_CODE: usize = 1 << 20;
+const CHUNK_PAGES: usize = 256;
 const CHUNK_DATA: usize = 1 << 19;
 /// A cache line, so that threads running different modules share none.
 const DATA_GRAIN: usize = 64;
+
+fn chunk_code() -> usize {
+    CHUNK_PAGES * region::page::size()
+}
 
 pub(super) struct Pool {
     /// By address.
@@ -180,7 +184,7 @@ impl Drop for Share {
         let kind = chunk.unwind.is_some();
         let is_spare = |other: &&Chunk| other.users == 0 && other.unwind.is_some() == kind;
         if chunk.users == 0
-            && (chunk.map.len() != CHUNK_CODE + CHUNK_DATA
+            && (chunk.map.len() != chunk_code() + CHUNK_DATA
                 || pool.values().filter(is_spare).count() > 1)
         {
             pool.remove(&self.chunk);
@@ -224,7 +228,9 @@ impl Memory {
         }
         let filled = fill(code, data);
         memory.protect(Protection::READ_EXECUTE)?;
-        filled.map(|()| memory)
+        filled?;
+        super::host::publish_code(memory.read(memory.code.clone()))?;
+        Ok(memory)
     }
 
     fn protect(&self, protection: Protection) -> Result<(), Error> {
@@ -246,7 +252,11 @@ impl Memory {
 fn room(code: Extent, data: Extent) -> (usize, usize, bool) {
     let page = region::page::size();
     let (code, data) = (code.padded(page), data.padded(DATA_GRAIN));
-    (code, data, code <= CHUNK_CODE / 4 && data <= CHUNK_DATA / 4)
+    (
+        code,
+        data,
+        code <= chunk_code() / 4 && data <= CHUNK_DATA / 4,
+    )
 }
 
 /// Only such a module may have [`PageRules`].
@@ -267,7 +277,7 @@ fn allocate(
         Some(found) => found,
         None => {
             let (code_size, data_size) = if pooled {
-                (CHUNK_CODE, CHUNK_DATA)
+                (chunk_code(), CHUNK_DATA)
             } else {
                 (code, data)
             };

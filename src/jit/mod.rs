@@ -18,7 +18,7 @@
 //! Compiled IL is native code, **not a sandbox**: it can read, write and call anything in the
 //! process. So compiling is safe, and whatever lets the code run is `unsafe`.
 //!
-//! The JIT runs on x86-64 Linux. Elsewhere, compiling returns an error.
+//! The JIT runs on x86-64 and AArch64 Linux, with glibc. Elsewhere, compiling returns an error.
 
 mod addition;
 mod address;

@@ -17,7 +17,7 @@ const MOST_FRAMES: usize = 64;
 pub enum TrapKind {
     /// It reached `hlt`, with this code.
     Halt(u16),
-    /// It divided by zero, or the least integer by -1.
+    /// It divided by zero, or the least integer by -1. Only x86-64 traps on that.
     Division,
     /// It read, wrote or called this address. Zero also stands for one that the processor cannot form.
     Access(usize),

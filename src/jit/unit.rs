@@ -17,7 +17,7 @@ use crate::arch::host;
 use crate::base::IdVec;
 use crate::image::{Symbol, Symbols};
 
-pub(super) const ENTRY_SIZE: usize = 16;
+pub(super) const ENTRY_SIZE: usize = host::STUB_SIZE + size_of::<usize>();
 
 /// The way from the code to a symbol that may be far away.
 pub(super) struct Entry {

@@ -35,7 +35,7 @@ fn encode<'a>(
 ) -> Result<Vec<u8>, Error> {
     let spans = spans.map(|(start, size, rules)| (Address::Constant(start as u64), size, rules));
     let mut section = EhFrame(EndianVec::new(gimli::LittleEndian));
-    crate::image::write::elf::frame_table(machine, gimli::DW_EH_PE_absptr, spans)
+    crate::image::write::frame_table(machine, gimli::DW_EH_PE_absptr, spans)
         .write_eh_frame(&mut section)
         .map_err(|error| Error::new(format!("cannot write unwind tables: {error}")))?;
     Ok(section.0.into_vec())

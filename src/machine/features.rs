@@ -16,11 +16,14 @@ bitflags::bitflags! {
 impl Features {
     pub fn of(cpu: Cpu, target: Target) -> Result<Features, Error> {
         let possible = match target {
-            Target::Amd64Sysv => Features::V2 | Features::V3,
-            Target::Arm64 => Features::LSE,
+            Target::Amd64Sysv | Target::Amd64Apple | Target::Amd64Win => {
+                Features::V2 | Features::V3
+            }
+            Target::Arm64 | Target::Arm64Apple => Features::LSE,
             Target::Rv64 => Features::empty(),
         };
         let features = match cpu {
+            Cpu::Baseline | Cpu::Native if target == Target::Arm64Apple => Features::LSE,
             Cpu::Baseline => Features::empty(),
             Cpu::Native => Features::host() & possible,
             Cpu::X86_64V2 => Features::V2,

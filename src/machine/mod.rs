@@ -31,6 +31,7 @@ pub(crate) struct Costs {
 pub(crate) struct Platform {
     pub machine: &'static crate::image::Machine,
     pub convention: &'static abi::Convention,
+    pub format: crate::image::Format,
     pub costs: Costs,
     pub features: Features,
 }

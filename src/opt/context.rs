@@ -6,7 +6,7 @@ use super::Counter;
 use super::builtins::Builtin;
 use super::doom::{Fate, is_fatal_name};
 use crate::base::{Builtins, IdVec, Options};
-use crate::image::{Binding, Data, Datum, SectionFlags, SymbolInfo, SymbolKind};
+use crate::image::{Binding, Data, Datum, Section, SymbolInfo, SymbolKind};
 use crate::ir::analysis::{CalleeKind, Callees, Exposure};
 use crate::ir::{Function, Inst, Module, Signatures, Symbol, Ty, Value, Width};
 use crate::machine::abi::Plans;
@@ -146,12 +146,7 @@ impl<'a> Context<'a> {
             .section
             .map(|it| &self.module.sections[it]);
         match self.exposures.get() {
-            _ if section.is_some_and(|it| {
-                it.name.starts_with(b".rodata") && !it.has(SectionFlags::WRITABLE)
-            }) =>
-            {
-                Exposure::Read
-            }
+            _ if section.is_some_and(Section::is_constant) => Exposure::Read,
             Some(exposures) => exposures[symbol],
             None => Exposure::Escaped,
         }

@@ -4,7 +4,11 @@
 #![no_main]
 
 mod cli;
-#[cfg(all(target_os = "linux", target_arch = "x86_64"))]
+#[cfg(all(
+    target_os = "linux",
+    target_env = "gnu",
+    any(target_arch = "x86_64", target_arch = "aarch64")
+))]
 mod repl;
 
 #[unsafe(no_mangle)]

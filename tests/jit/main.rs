@@ -1,6 +1,10 @@
 //! The JIT and the REPL, as their users meet them.
 
-#![cfg(all(target_os = "linux", target_arch = "x86_64"))]
+#![cfg(all(
+    target_os = "linux",
+    target_env = "gnu",
+    any(target_arch = "x86_64", target_arch = "aarch64")
+))]
 
 mod as_linked;
 mod calls;

@@ -67,10 +67,27 @@ pub(super) enum Arg {
     /// All 256 bits of an AVX register.
     Wide(PReg),
     Mem(Mem),
-    /// `%fs:0`.
-    ThreadPointer,
+    ThreadPointer(ThreadPointer),
     Imm(i64, iced_x86::OpKind),
     Target(Target),
+}
+
+/// A word of the thread's own segment.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum ThreadPointer {
+    /// `%fs:0`, which points to itself.
+    Own,
+    /// `%gs:88`, which on Windows points to a table of blocks.
+    Blocks,
+}
+
+impl ThreadPointer {
+    pub fn offset(self) -> i32 {
+        match self {
+            ThreadPointer::Own => 0,
+            ThreadPointer::Blocks => 0x58,
+        }
+    }
 }
 
 /// Where a call or jump goes.

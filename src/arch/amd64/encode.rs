@@ -7,7 +7,7 @@ use std::cell::RefCell;
 
 use iced_x86::{Code, Encoder, Instruction, OpKind, Register};
 
-use super::arg::{Arg, Mem, Target, Via};
+use super::arg::{Arg, Mem, Target, ThreadPointer, Via};
 use super::inst::Cc;
 use crate::base::HashMap;
 use crate::codegen::CodeBuffer;
@@ -97,7 +97,7 @@ fn shape(arg: &Arg) -> u16 {
                 | (mem.scale.ilog2() as u16) << 2
                 | reach
         }
-        Arg::ThreadPointer => 1 << 14,
+        Arg::ThreadPointer(it) => 1 << 14 | it as u16,
         Arg::Imm(..) | Arg::Target(_) => 0,
     }
 }
@@ -115,9 +115,13 @@ fn make_template(code: Code, args: &[Arg]) -> Template {
                 inst.set_immediate_i64(at, imm);
             }
             Arg::Mem(ref mem) => set_memory(&mut inst, at, mem),
-            Arg::ThreadPointer => {
+            Arg::ThreadPointer(it) => {
                 set_memory(&mut inst, at, &Mem::ZERO);
-                inst.set_segment_prefix(Register::FS);
+                inst.set_segment_prefix(if it == ThreadPointer::Own {
+                    Register::FS
+                } else {
+                    Register::GS
+                });
             }
             Arg::Target(_) => inst.set_op_kind(at, OpKind::NearBranch64),
         }
@@ -153,7 +157,8 @@ pub(super) fn encode(buffer: &mut CodeBuffer<Option<Cc>>, code: Code, args: &[Ar
             Arg::Imm(imm, _) => immediate = imm,
             Arg::Target(Target::Distance(distance)) => immediate = distance,
             Arg::Target(Target::Function(target)) => link = Some((Via::Plt, target, 0)),
-            Arg::Reg(..) | Arg::Wide(_) | Arg::ThreadPointer => {}
+            Arg::ThreadPointer(it) => displacement = it.offset(),
+            Arg::Reg(..) | Arg::Wide(_) => {}
         }
     }
     let template = TEMPLATES.with_borrow_mut(|templates| {

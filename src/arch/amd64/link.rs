@@ -10,6 +10,8 @@ use crate::image::{Code, Field, Machine, Reloc, RelocKind, RelocTarget, Symbol, 
 
 pub(crate) const MACHINE: &Machine = &super::MACHINE;
 
+pub(crate) const STUB_SIZE: usize = 8;
+
 /// Has iced-x86 build its tables now.
 pub(crate) fn prepare_encoder() {
     forwarder(Symbol::new(0), Symbol::new(0), 0);
@@ -30,7 +32,7 @@ pub(crate) fn patch(kind: RelocKind, bytes: &mut [u8], at: usize, target: usize)
 }
 
 /// `jmp *slot(%rip); ud2`, for the address `at`. It changes no register.
-pub(crate) fn stub(at: usize, slot: usize) -> [u8; 8] {
+pub(crate) fn stub(at: usize, slot: usize) -> [u8; STUB_SIZE] {
     let after_jump = at + 6;
     let [a, b, c, d] = (slot.wrapping_sub(after_jump) as u32).to_le_bytes();
     [0xff, 0x25, a, b, c, d, 0x0f, 0x0b]

@@ -1,4 +1,4 @@
-//! x86-64 with the System V ABI.
+//! x86-64.
 
 mod arg;
 mod emit;
@@ -7,11 +7,13 @@ mod expand;
 mod form;
 mod inst;
 mod isel;
+#[cfg(not(target_arch = "aarch64"))]
 pub(crate) mod link;
 mod packed;
 mod print;
 mod regs;
 pub(super) mod sysv;
+pub(super) mod win64;
 
 use crate::codegen::{Selector, Target};
 use crate::image::{Cfi, DwarfReg, Machine, Processor};

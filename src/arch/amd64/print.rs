@@ -1,16 +1,16 @@
-//! Turns a real instruction into a line for the GNU assembler.
+//! Turns a real instruction into a line for the assembler.
 
-use super::arg::{Arg, Mem, Target, Via};
+use super::arg::{Arg, Mem, Target, ThreadPointer, Via};
 use super::form::Form;
 use super::inst::Cc;
 use crate::codegen::CodeBuffer;
-use crate::image::{RelocTarget, Symbols};
+use crate::image::{Format, Names, RelocTarget};
 use crate::ir::Width;
 use crate::machine::{Class, PReg};
 
 type Buffer = CodeBuffer<Option<Cc>>;
 
-pub(super) fn print(out: &mut Buffer, symbols: &Symbols, form: Form, args: &[Arg]) {
+pub(super) fn print(out: &mut Buffer, names: Names, form: Form, args: &[Arg]) {
     out.print(format_args!("\t{}{}", form.name, form.suffix));
     for (at, arg) in args.iter().rev().enumerate() {
         // An indirect call's name ends in the star that goes before its operand.
@@ -24,10 +24,13 @@ pub(super) fn print(out: &mut Buffer, symbols: &Symbols, form: Form, args: &[Arg
         match *arg {
             Arg::Reg(reg, width) => register(out, reg, width),
             Arg::Wide(reg) => out.print(format_args!("%ymm{}", reg.number())),
-            Arg::Mem(mem) => memory(out, symbols, mem),
-            Arg::ThreadPointer => out.text().extend_from_slice(b"%fs:0"),
+            Arg::Mem(mem) => memory(out, names, mem),
+            Arg::ThreadPointer(it) => {
+                let segment = if it == ThreadPointer::Own { "fs" } else { "gs" };
+                out.print(format_args!("%{segment}:{}", it.offset()))
+            }
             Arg::Imm(imm, _) => out.print(format_args!("${imm}")),
-            Arg::Target(Target::Function(target)) => link(out, symbols, Via::Plt, target),
+            Arg::Target(Target::Function(target)) => link(out, names, Via::Plt, target),
             Arg::Target(Target::Distance(_)) => unreachable!("text jumps to labels"),
         }
     }
@@ -35,10 +38,11 @@ pub(super) fn print(out: &mut Buffer, symbols: &Symbols, form: Form, args: &[Arg
     // Given `@GOTPCREL`, assemblers choose the relocation that the encoder avoids.
     if let [_, Arg::Mem(mem)] = args
         && let Some((Via::Got, target)) = mem.link
+        && names.format == Format::Elf
     {
         out.text()
             .extend_from_slice(b"\t.reloc .-4, R_X86_64_GOTPCREL, ");
-        link(out, symbols, Via::Got, target);
+        link(out, names, Via::Got, target);
         out.text().extend_from_slice(b"-4\n");
     }
 }
@@ -61,24 +65,26 @@ pub(super) fn register_name(reg: PReg, width: Width) -> impl std::fmt::Display {
     })
 }
 
-fn link(out: &mut Buffer, symbols: &Symbols, via: Via, target: RelocTarget) {
-    out.print_target(symbols, target);
-    out.text().extend_from_slice(match via {
-        Via::Distance | Via::Got => b"",
-        Via::GotEntry => b"@GOTPCREL",
-        Via::Plt => b"@PLT",
-        Via::ThreadOffset => b"@tpoff",
-        Via::ThreadOffsetInGot => b"@gottpoff",
-        Via::TlsDescriptor => b"@tlsgd",
+fn link(out: &mut Buffer, names: Names, via: Via, target: RelocTarget) {
+    out.print_target(names, target);
+    out.text().extend_from_slice(match (names.format, via) {
+        (Format::MachO, Via::Got) | (_, Via::GotEntry) => b"@GOTPCREL",
+        (Format::MachO, Via::TlsDescriptor) => b"@TLVP",
+        (Format::Coff, Via::ThreadOffset) => b"@SECREL32",
+        (Format::MachO | Format::Coff, _) | (_, Via::Distance | Via::Got) => b"",
+        (Format::Elf, Via::Plt) => b"@PLT",
+        (Format::Elf, Via::ThreadOffset) => b"@tpoff",
+        (Format::Elf, Via::ThreadOffsetInGot) => b"@gottpoff",
+        (Format::Elf, Via::TlsDescriptor) => b"@tlsgd",
     });
 }
 
-fn memory(out: &mut Buffer, symbols: &Symbols, mem: Mem) {
+fn memory(out: &mut Buffer, names: Names, mem: Mem) {
     let has_registers = mem.base.or(mem.index).is_some();
-    if let Some((Via::Got, _)) = mem.link {
+    if let (Some((Via::Got, _)), Format::Elf) = (mem.link, names.format) {
         out.text().push(b'0');
     } else if let Some((via, target)) = mem.link {
-        link(out, symbols, via, target);
+        link(out, names, via, target);
         if mem.offset != 0 {
             out.print(format_args!("{:+}", mem.offset));
         }

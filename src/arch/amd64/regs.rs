@@ -13,22 +13,21 @@ pub(super) const RSI: PReg = PReg::int(6);
 pub(super) const RDI: PReg = PReg::int(7);
 pub(super) const R8: PReg = PReg::int(8);
 pub(super) const R9: PReg = PReg::int(9);
+pub(super) const R10: PReg = PReg::int(10);
 pub(super) const R11: PReg = PReg::int(11);
 
 pub(super) const fn xmm(number: u8) -> PReg {
     PReg::float(number)
 }
 
-/// Free for any instruction's own use. Both scratch registers are SSE ones, which are less scarce.
-pub(super) const SCRATCH: PReg = xmm(15);
-
+/// Both scratch registers are SSE ones, which are less scarce.
 pub(super) const REGISTERS: Registers = Registers {
     allocatable: RegSet::range(RAX, RBX)
         .union(RegSet::range(RBP, PReg::int(15)))
         .union(RegSet::range(xmm(0), xmm(13))),
     callee_saved: RegSet::of(&[RBX, RBP]).union(RegSet::range(PReg::int(12), PReg::int(15))),
-    scratch: [xmm(14), SCRATCH],
-    vector_scratch: [xmm(14), SCRATCH],
+    scratch: [xmm(14), xmm(15)],
+    vector_scratch: [xmm(14), xmm(15)],
 };
 
 /// The DWARF number of an integer register.

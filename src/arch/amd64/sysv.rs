@@ -1,9 +1,9 @@
 //! The System V calling convention (psABI, sections 3.2.3 and 3.5.7).
 
-use super::regs::{R8, R9, RAX, RCX, RDI, RDX, RSI, xmm};
+use super::regs::{R8, R9, R10, RAX, RCX, RDI, RDX, RSI, xmm};
 use crate::ir::{AbiType, Aggregate, BinaryOp, Cond, Signature, Ty, Value, Width, Writer};
 use crate::machine::abi::{
-    self, Aggregates, CallPlan, Content, Convention, Passing, Piece, VariadicAreas,
+    self, Aggregates, CallPlan, Content, Convention, Frames, Passing, Piece, VariadicAreas,
 };
 use crate::machine::{Class, PReg};
 
@@ -92,11 +92,18 @@ fn in_registers(
 pub(in crate::arch) const CONVENTION: Convention = Convention {
     registers: super::regs::REGISTERS,
     plan,
-    system: [RAX, RAX, RDI, RSI, RDX, PReg::int(10), R8, R9],
+    system: Some([RAX, RAX, RDI, RSI, RDX, R10, R8, R9]),
+    frames: Frames::Free,
     save_area,
     save_area_adjoins: false,
     va_start,
     va_arg,
+};
+
+pub(in crate::arch) const APPLE: Convention = Convention {
+    system: None,
+    frames: Frames::Chained,
+    ..CONVENTION
 };
 
 fn plan(signature: &Signature, aggregates: &Aggregates) -> CallPlan {

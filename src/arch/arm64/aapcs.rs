@@ -9,9 +9,9 @@ use crate::machine::abi::{
 use crate::machine::{Class, PReg};
 
 /// By class.
-const ARGS: [[PReg; 8]; 2] = [risc::run(Class::Int, 0), risc::run(Class::Float, 0)];
-const RESULT_POINTER: PReg = x(8);
-const ENV: PReg = x(9);
+pub(super) const ARGS: [[PReg; 8]; 2] = [risc::run(Class::Int, 0), risc::run(Class::Float, 0)];
+pub(super) const RESULT_POINTER: PReg = x(8);
+pub(super) const ENV: PReg = x(9);
 
 /// The fields of a `va_list` after its stack cursor, by class: where the saved registers end, and
 /// the negative distance from there to the next one.
@@ -27,7 +27,7 @@ fn distance(class: usize, index: usize) -> i32 {
 }
 
 /// The parts that an aggregate has in registers, or `None` if it goes by reference.
-fn classify(aggregate: &Aggregate) -> Option<Vec<(Content, Ty)>> {
+pub(super) fn classify(aggregate: &Aggregate) -> Option<Vec<(Content, Ty)>> {
     let scalars = aggregate.scalars.as_ref()?;
     let is_homogeneous = |width: Width| {
         scalars.iter().all(|it| it.is_float && it.width == width)
@@ -112,7 +112,8 @@ fn pass(plan: &mut CallPlan, param: usize, of: AbiType, aggregates: &Aggregates)
 pub(in crate::arch) const CONVENTION: Convention = Convention {
     registers: super::REGISTERS,
     plan,
-    system: [x(0), x(8), x(0), x(1), x(2), x(3), x(4), x(5)],
+    system: Some([x(0), x(8), x(0), x(1), x(2), x(3), x(4), x(5)]),
+    frames: abi::Frames::Free,
     save_area,
     save_area_adjoins: false,
     va_start,

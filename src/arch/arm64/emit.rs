@@ -7,13 +7,13 @@ use crate::arch::reg;
 use crate::arch::risc::{Isa, Link, Transfer, fits};
 use crate::codegen::regalloc::Location;
 use crate::codegen::{Arrival, Callee, Label, Target, TlsModel};
-use crate::image::{Field::*, Reach::*, RelocKind, RelocTarget};
+use crate::image::{Field::*, Format, Reach::*, RelocKind, RelocTarget};
 use crate::ir::{Symbol, Ty, Width};
 use crate::machine::{Class, PReg};
 
 const TEMPORARY: PReg = x(16);
 
-/// A relocation, and the prefix that asks the assembler for it.
+/// A relocation, and the prefix that asks an assembler for ELF for it.
 type Part = (RelocKind, &'static str);
 
 const PAGE: Part = (RelocKind(Direct, High), "");
@@ -38,7 +38,26 @@ fn parts(bits: u64, background: u64, width: Width) -> impl Iterator<Item = (u16,
 }
 
 impl Emitter<'_> {
-    fn page(&mut self, to: PReg, (kind, prefix): Part, target: RelocTarget, offset: i32) {
+    /// Apple's assembler takes a [suffix](Isa::suffix) instead.
+    fn spelt(&self, (kind, prefix): Part) -> Part {
+        (
+            kind,
+            if self.settings.platform.format == Format::Elf {
+                prefix
+            } else {
+                ""
+            },
+        )
+    }
+
+    /// Whether a relocation can hold this offset. Mach-O's has 24 bits, and assemblers spoil a
+    /// negative one.
+    fn can_link(&self, offset: i32) -> bool {
+        self.settings.platform.format == Format::Elf || (0..1 << 23).contains(&offset)
+    }
+
+    fn page(&mut self, to: PReg, part: Part, target: RelocTarget, offset: i32) {
+        let (kind, prefix) = self.spelt(part);
         self.link(
             0x9000_0000 | fields(&[to]),
             Link(kind, target, offset),
@@ -47,7 +66,8 @@ impl Emitter<'_> {
         );
     }
 
-    fn add_part(&mut self, to: PReg, (kind, prefix): Part, target: RelocTarget, offset: i32) {
+    fn add_part(&mut self, to: PReg, part: Part, target: RelocTarget, offset: i32) {
+        let (kind, prefix) = self.spelt(part);
         let (shift, after) = if kind == THREAD_HIGH.0 {
             (1 << 22, ", lsl #12")
         } else {
@@ -62,14 +82,8 @@ impl Emitter<'_> {
         );
     }
 
-    fn load_part(
-        &mut self,
-        to: PReg,
-        base: PReg,
-        (kind, prefix): Part,
-        target: RelocTarget,
-        offset: i32,
-    ) {
+    fn load_part(&mut self, to: PReg, base: PReg, part: Part, target: RelocTarget, offset: i32) {
+        let (kind, prefix) = self.spelt(part);
         let word = 0xf940_0000 | (to.class() as u32) << 26 | fields(&[to, base]);
         self.link(
             word,
@@ -124,13 +138,15 @@ impl Emitter<'_> {
             self.move_float(Reg(to, width), field, value);
         } else if bits == 0 {
             Arm64::copy(self, to, ZR);
-        } else if parts(bits, 0, width).count() <= 2 {
-            self.load_int(TEMPORARY, bits);
-            Arm64::copy(self, to, TEMPORARY);
-        } else {
-            let offset = self.buffer.literal(bits) as i32;
+        } else if parts(bits, 0, width).count() > 2
+            && let offset = self.buffer.literal(bits) as i32
+            && self.can_link(offset)
+        {
             self.page(TEMPORARY, PAGE, RelocTarget::Literals, offset);
             self.load_part(to, TEMPORARY, LOAD_LOW, RelocTarget::Literals, offset);
+        } else {
+            self.load_int(TEMPORARY, bits);
+            Arm64::copy(self, to, TEMPORARY);
         }
     }
 
@@ -174,6 +190,17 @@ impl Isa for Arm64 {
 
     fn needs_quotes(name: &[u8]) -> bool {
         super::names::looks_like_operand(name)
+    }
+
+    fn suffix(format: Format, RelocKind(reach, field): RelocKind) -> &'static str {
+        let [page, low] = match reach {
+            _ if format == Format::Elf => return "",
+            Direct => ["@PAGE", "@PAGEOFF"],
+            Got => ["@GOTPAGE", "@GOTPAGEOFF"],
+            ThreadDescriptor => ["@TLVPPAGE", "@TLVPPAGEOFF"],
+            _ => return "",
+        };
+        if field == High { page } else { low }
     }
 
     /// `bti`, spelt as the hint that older assemblers and processors know it for.
@@ -230,8 +257,12 @@ impl Isa for Arm64 {
     }
 
     fn load_address(out: &mut Emitter, to: PReg, target: RelocTarget, offset: i32) {
-        out.page(to, PAGE, target, offset);
-        out.add_part(to, ADD_LOW, target, offset);
+        let linked = if out.can_link(offset) { offset } else { 0 };
+        out.page(to, PAGE, target, linked);
+        out.add_part(to, ADD_LOW, target, linked);
+        if linked != offset {
+            Arm64::add_offset(out, to, to, offset);
+        }
     }
 
     fn load_from_got(out: &mut Emitter, to: PReg, symbol: Symbol) {
@@ -250,6 +281,13 @@ impl Isa for Arm64 {
             TlsModel::InitialExec => {
                 out.page(to, THREAD_GOT_PAGE, target, 0);
                 out.load_part(to, to, THREAD_GOT_LOW, target, 0);
+            }
+            TlsModel::Indexed => unreachable!("only x86-64 has COFF"),
+            TlsModel::Descriptor => {
+                out.page(to, DESCRIPTOR_PAGE, target, 0);
+                out.load_part(to, to, DESCRIPTOR_LOAD, target, 0);
+                out.access_offset(Transfer::RELOAD, x(1), to, 0);
+                return out.jump_to_register(x(1), true);
             }
             TlsModel::GeneralDynamic => {
                 out.page(to, DESCRIPTOR_PAGE, target, 0);
@@ -469,7 +507,7 @@ impl Isa for Arm64 {
             (distance, size) = (distance - 4, size - 4);
         }
         if size == 4 {
-            return out.short_branch(condition, out.buffer.name(Some(to)), distance);
+            return out.short_branch(condition, out.buffer.name(to), distance);
         }
         let offset = Arm64::SCRATCH[1];
         out.put(

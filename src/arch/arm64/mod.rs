@@ -1,12 +1,15 @@
-//! AArch64 with the AAPCS64 convention.
+//! AArch64.
 
 pub(super) mod aapcs;
+pub(super) mod apple;
 mod atomic;
 mod emit;
 mod encode;
 mod immediate;
 mod inst;
 mod isel;
+#[cfg(target_arch = "aarch64")]
+pub(crate) mod link;
 mod names;
 mod vector;
 

@@ -36,18 +36,21 @@ impl<T: Isa> Emitter<'_, T> {
         }
         // The line goes on.
         self.buffer.text().pop();
-        let symbols = self.settings.symbols;
+        let names = self.settings.names();
         let quote = match target {
             RelocTarget::Symbol(it)
-                if is_plain(&symbols[it].name) && T::needs_quotes(&symbols[it].name) =>
+                if let name = names.linked(it)
+                    && is_plain(&name)
+                    && T::needs_quotes(&name) =>
             {
                 "\""
             }
             _ => "",
         };
         self.buffer.print(format_args!("{quote}"));
-        self.buffer.print_target(symbols, target);
-        self.buffer.print(format_args!("{quote}"));
+        self.buffer.print_target(names, target);
+        self.buffer
+            .print(format_args!("{quote}{}", T::suffix(names.format, kind)));
         if offset != 0 {
             self.buffer.print(format_args!("{offset:+}"));
         }

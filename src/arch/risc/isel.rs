@@ -2,7 +2,7 @@
 
 use super::{Atomic, Base, Isa, Shared, Source, Transfer};
 use crate::codegen::mach::{Constraint, Role};
-use crate::codegen::{Opd, Selector, TlsModel};
+use crate::codegen::{Opd, Selector};
 use crate::ir::{self, BinaryOp, Cond, Ty, Update, Value, Width, Writer};
 use crate::machine::Class;
 
@@ -183,7 +183,7 @@ impl<T: Isa> Selector<'_, T> {
                 Shared::RestoreStack(self.read(mark))
             }
             ir::Inst::ThreadLocal(symbol) => {
-                let dst = if self.settings.tls_model(symbol) == TlsModel::GeneralDynamic {
+                let dst = if self.settings.tls_model(symbol).is_call() {
                     self.make_call();
                     self.write_fixed(value, T::RESULT)
                 } else {

@@ -14,7 +14,7 @@ pub(super) use isel::{expand, may_expand};
 
 use crate::codegen::regalloc::Location;
 use crate::codegen::{Arrival, Callee, Label, Opd, Target};
-use crate::image::{DwarfReg, RelocTarget};
+use crate::image::{DwarfReg, Format, RelocKind, RelocTarget};
 use crate::ir::{Order, Slot, Symbol, Ty, Update, Width};
 use crate::machine::{Class, PReg};
 
@@ -102,7 +102,7 @@ pub(crate) enum Shared<Own> {
     },
     SaveStack(Opd),
     RestoreStack(Opd),
-    /// In the general-dynamic model, a call that returns in [`Isa::RESULT`].
+    /// In some models, a call that returns in [`Isa::RESULT`].
     ThreadLocal {
         dst: Opd,
         symbol: Symbol,
@@ -133,6 +133,10 @@ pub(crate) trait Isa:
     /// Whether an instruction must quote this plain name.
     fn needs_quotes(_name: &[u8]) -> bool {
         false
+    }
+    /// What follows a name in an instruction, to ask the assembler for a relocation.
+    fn suffix(_: Format, _: RelocKind) -> &'static str {
+        ""
     }
     fn landing_pad(_: &mut Emitter<Self>, _: Arrival) {}
     /// These two move all 16 bytes of a float register, on a machine that has that many.

@@ -159,6 +159,7 @@ impl Isa for Rv64 {
                 out.relative(to, THREAD_GOT, target, 0);
                 out.load_low(to, to);
             }
+            TlsModel::Descriptor | TlsModel::Indexed => unreachable!("RISC-V has only ELF"),
             TlsModel::GeneralDynamic => {
                 out.relative(to, THREAD_DESCRIPTOR, target, 0);
                 out.add_low(to);
@@ -273,7 +274,7 @@ impl Isa for Rv64 {
         distance: i64,
         size: u32,
     ) {
-        let (to, distance) = (out.buffer.name(Some(to)), distance as i32);
+        let (to, distance) = (out.buffer.name(to), distance as i32);
         let Some(skipping) = condition.filter(|_| size > 4) else {
             return out.plain_branch(condition, to, distance, size);
         };

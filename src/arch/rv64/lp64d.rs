@@ -6,7 +6,7 @@ use crate::ir::{
     AbiType, Aggregate, BinaryOp, Scalar, Signature, Ty, UnaryOp, Value, Width, Writer,
 };
 use crate::machine::abi::{
-    Aggregates, CallPlan, Content, Convention, Passing, Piece, VariadicAreas,
+    Aggregates, CallPlan, Content, Convention, Frames, Passing, Piece, VariadicAreas,
 };
 use crate::machine::{Class, PReg};
 
@@ -130,7 +130,8 @@ fn pass(plan: &mut CallPlan, param: usize, of: AbiType, is_named: bool, aggregat
 pub(in crate::arch) const CONVENTION: Convention = Convention {
     registers: super::REGISTERS,
     plan,
-    system: [x(10), x(17), x(10), x(11), x(12), x(13), x(14), x(15)],
+    system: Some([x(10), x(17), x(10), x(11), x(12), x(13), x(14), x(15)]),
+    frames: Frames::Free,
     save_area,
     save_area_adjoins: true,
     va_start,

@@ -65,7 +65,7 @@ pub(crate) struct Allocation {
     /// Holds the two above.
     pub moves: Pool<Move>,
     pub spill_count: usize,
-    /// Every register that is given a value.
+    /// Every register that is written.
     pub used: RegSet,
 }
 

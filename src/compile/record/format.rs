@@ -27,11 +27,23 @@ pub(super) const CONTENTS: [Contents; 6] = [
     Contents::InitArray,
     Contents::FiniArray,
 ];
-pub(super) const RELOCATIONS: [RelocKind; 4] = [
+pub(super) const RELOCATIONS: [RelocKind; 15] = [
     RelocKind::DISTANCE,
     RelocKind(Reach::Call, Field::Distance),
     RelocKind(Reach::Got, Field::Distance),
     RelocKind(Reach::ThreadDescriptor, Field::Distance),
+    // The rest are AArch64's.
+    RelocKind(Reach::Direct, Field::High),
+    RelocKind(Reach::Direct, Field::AddLow),
+    RelocKind(Reach::Direct, Field::LoadLow),
+    RelocKind(Reach::Call, Field::Branch),
+    RelocKind(Reach::Jump, Field::Branch),
+    RelocKind(Reach::Got, Field::High),
+    RelocKind(Reach::Got, Field::LoadLow),
+    RelocKind(Reach::ThreadDescriptor, Field::High),
+    RelocKind(Reach::ThreadDescriptor, Field::LoadLow),
+    RelocKind(Reach::ThreadDescriptor, Field::AddLow),
+    RelocKind(Reach::ThreadDescriptor, Field::Marker),
 ];
 pub(super) const SCALARS: [AbiType<()>; 9] = [
     AbiType::Base(Ty::Word),

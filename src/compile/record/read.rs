@@ -14,7 +14,7 @@ use crate::base::{Cpu, Error, Id, IdVec, Options, Target};
 use crate::compile::{Destination, check_options};
 use crate::image::write::elf::{RECORD_SECTION, read_sections};
 use crate::image::{
-    Binding, Body, Cfi, Code, Contents, Data, Datum, DebugInfo, DwarfReg, Image, Reloc,
+    Binding, Body, Cfi, Code, Contents, Data, Datum, DebugInfo, DwarfReg, Format, Image, Reloc,
     RelocTarget, Routine, Section, SectionFlags, SourcePosition, Symbol, SymbolInfo, SymbolKind,
 };
 use crate::ir::{AbiType, Aggregate, Member, MemberKind, Prototype};
@@ -117,6 +117,7 @@ impl Reader<'_> {
         };
         let mut image = Image {
             machine: host::MACHINE,
+            format: Format::Elf,
             sections: record.sections.iter().map(section).collect::<Option<_>>()?,
             symbols: record.symbols.iter().map(symbol).collect::<Option<_>>()?,
             functions: Vec::new(),
@@ -267,7 +268,13 @@ impl Reader<'_> {
             && is_in_order(&mut function.traps.iter().map(|it| it.0)))
         .then_some(())?;
         for (at, rule) in &function.unwind {
-            let reg = |number: u8| (number <= 16).then_some(DwarfReg(number.into()));
+            let reg = |number: u8| match number {
+                ..=16 => Some(DwarfReg(number.into())),
+                17..=31 | 64..=95 if self.record.target == Target::Arm64.name() => {
+                    Some(DwarfReg(number.into()))
+                }
+                _ => None,
+            };
             code.unwind.push((
                 *at,
                 match *rule {

@@ -9,8 +9,7 @@ use super::format::{
 use crate::base::{Error, HashMap, Id, IdVec, Options, Target};
 use crate::compile::{Destination, check_options};
 use crate::image::{
-    Cfi, Code, Datum, Image, Layout, Placement, Reloc, RelocTarget, Routine, Symbol,
-    private_functions,
+    Cfi, Code, Datum, Image, Layout, Placement, Reloc, RelocTarget, Symbol, private_functions,
 };
 use crate::ir::{AbiType, Aggregate, Module, Prototype};
 
@@ -45,7 +44,7 @@ impl Recorder {
                 cpu: cpu.name().into(),
                 ..Record::default()
             },
-            is_filled: options.target == Target::Amd64Sysv,
+            is_filled: matches!(options.target, Target::Amd64Sysv | Target::Arm64),
             prototypes: module
                 .defined_as
                 .iter()
@@ -226,7 +225,7 @@ fn relocations(relocs: &[Reloc]) -> Vec<format::Relocation> {
             RelocTarget::Symbol(symbol) => format::Target::Symbol(symbol.index() as u32),
             RelocTarget::Code | RelocTarget::Previous => format::Target::Code,
             RelocTarget::Literals => format::Target::Literals,
-            RelocTarget::Runtime(Routine::ThreadAddress) => format::Target::ThreadHelper,
+            RelocTarget::Runtime(_) => format::Target::ThreadHelper,
         },
         addend: it.addend as i32,
     };

@@ -43,7 +43,9 @@ impl Declarations {
                 log.error(|| plainly(Fault::LargeFrame(call.spans[0])));
             }
             let signature = &self.module.signatures[call.signature];
-            if signature.is_system && signature.params.len() > 1 + MOST_SYSTEM_ARGUMENTS {
+            if signature.is_system && self.rules.convention.system.is_none() {
+                log.error(|| Problem::new(call.spans[0], "only Linux has a stable `syscall`"));
+            } else if signature.is_system && signature.params.len() > 1 + MOST_SYSTEM_ARGUMENTS {
                 log.error(|| {
                     Problem::new(
                         call.spans[0],

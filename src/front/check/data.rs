@@ -1,8 +1,10 @@
 //! Data definitions.
 
-use super::{Declarations, GIB};
+use super::{Declarations, GIB, Rules};
 use crate::front::syntax::{DataDef, Item, Mention, Name, Problem};
-use crate::image::{Binding, Contents, Data, Datum, SymbolKind};
+use crate::image::{
+    Binding, Contents, Data, Datum, Format, SectionFlags, SectionId, SymbolKind, Width,
+};
 
 const DEFAULT_ALIGNMENT: u32 = 8;
 const MOST_ZEROS: u64 = 1 << 40;
@@ -29,26 +31,42 @@ impl Declarations {
                 .error(|| Problem::new(span, "only a function can be inlined or not"));
         }
         let align = def.align.map_or(DEFAULT_ALIGNMENT, |it| self.alignment(it));
-        let mut items: Vec<_> = (def.items.drain(..)).map(|item| self.datum(item)).collect();
-        let sizes = items.iter().map(Datum::size);
-        let (mut size, mut align) = (sizes.fold(0, u64::saturating_add), u64::from(align));
-
-        let is_common = def.linkage.common.is_some();
+        let (limits, is_common) = (self.rules.limits, def.linkage.common.is_some());
         let section = (!is_common)
             .then(|| self.section(&def.linkage, SymbolKind::Data))
             .flatten();
+        let is_thread_local = def.linkage.thread.is_some()
+            || section.is_some_and(|it| self.module.sections[it].has(SectionFlags::THREAD_LOCAL));
+        let (mut size, mut align) = (0u64, u64::from(align));
+        self.check_placement(&def, align, is_thread_local);
+        let mut items = Vec::with_capacity(def.items.len());
+        for item in def.items.drain(..) {
+            if let Item::Address(name, width, _) = &item {
+                self.check_address(name, *width, size, section);
+                align = align.max(limits.address_alignment);
+            }
+            size = size.saturating_add(items.push_mut(self.datum(item)).size());
+        }
+
         let must_be_zero = is_common
             || section.is_some_and(|it| self.module.sections[it].contents == Contents::Zeros);
         let is_blank = items.iter().all(Datum::is_zeros);
-        let is_stored = !must_be_zero && (section.is_some() || !is_blank);
+        let is_stored = !must_be_zero
+            && (section.is_some() || !is_blank || is_thread_local && !limits.has_blank_threads);
         let room = size.saturating_add(align);
-        let is_far = !is_stored
+        let is_far = limits.has_far_data
+            && !is_stored
             && section.is_none()
             && def.linkage.thread.is_none()
             && self.totals.near.saturating_add(room) > MOST_NEAR_BY_CHOICE;
-        self.count(&def.name, room, is_stored, is_far || is_common);
+        self.count(
+            &def.name,
+            room,
+            is_stored,
+            is_far || is_common && limits.has_far_data,
+        );
 
-        let symbol = self.intern(&def.name.bytes);
+        let symbol = self.intern(&def.name);
         if is_common && self.module.symbols[symbol].binding == Binding::Common {
             let earlier = &self.module.data[self.symbols.definition_index(symbol)];
             (size, align) = (size.max(earlier.size), align.max(earlier.align));
@@ -74,21 +92,57 @@ impl Declarations {
         match item {
             Item::Bytes(bytes) => Datum::Bytes(bytes),
             Item::Zeros(count) => Datum::Zeros(count),
-            Item::Address(name, width, offset) => {
-                if width < self.rules.narrowest_address {
-                    let message = format!(
-                        "this target cannot hold an address in {} bits",
-                        width.bits()
-                    );
-                    self.log.error(|| Problem::new(name.span, message));
-                }
-                Datum::Address {
-                    symbol: self.refer(&name, Mention::default()),
-                    offset,
-                    width,
-                }
-            }
+            Item::Address(name, width, offset) => Datum::Address {
+                symbol: self.refer(&name, Mention::default()),
+                offset,
+                width,
+            },
         }
+    }
+
+    fn check_placement(&mut self, def: &DataDef, align: u64, is_thread_local: bool) {
+        let (most, what) = match self.rules.limits {
+            limits if is_thread_local => (limits.thread_alignment, "thread data"),
+            limits => (limits.data_alignment, "data"),
+        };
+        if let Some(number) = def.align.filter(|_| align > most) {
+            let message = format!("this target aligns {what} to at most {most}");
+            self.log.error(|| Problem::new(number.span, message));
+        }
+        // A linker directive gives its alignment, and has no escapes.
+        if self.rules.format == Format::Coff
+            && def.linkage.common.is_some()
+            && def.name.bytes.contains(&b'"')
+        {
+            let message = "on this target, the name of `common` data cannot hold a quote";
+            self.log.error(|| Problem::new(def.name.span, message));
+        }
+    }
+
+    fn check_address(
+        &mut self,
+        name: &Name,
+        width: Width,
+        offset: u64,
+        section: Option<SectionId>,
+    ) {
+        let Rules { format, limits, .. } = self.rules;
+        let message = if width < limits.narrowest_address {
+            format!(
+                "this target cannot hold an address in {} bits",
+                width.bits()
+            )
+        } else if !offset.is_multiple_of(limits.address_alignment) {
+            format!(
+                "this target needs an address at a multiple of {} bytes",
+                limits.address_alignment
+            )
+        } else if section.is_some_and(|it| !self.module.sections[it].holds_addresses(format)) {
+            "this target cannot hold an address in a section of `__TEXT`".into()
+        } else {
+            return;
+        };
+        self.log.error(|| Problem::new(name.span, message));
     }
 
     fn require_zeros(&mut self, def: &DataDef) {

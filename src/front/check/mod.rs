@@ -15,7 +15,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use super::syntax::{Definition, FunctionDef, Log, Name, Number, Problem, Span};
 use crate::base::{HashMap, IdVec};
-use crate::image::{FileId, SectionId, SymbolKind, Width};
+use crate::image::{FileId, Format, Limits, SectionId, SymbolKind};
 use crate::ir::{Aggregate, AggregateId, Inlining, Module, Prototype, SigId, Signature, Symbol};
 use crate::machine::abi::{Convention, Plans};
 pub(crate) use calls::Strictness;
@@ -32,7 +32,8 @@ const LARGEST_ALIGNMENT: u64 = 1 << 16;
 #[derive(Clone, Copy)]
 pub(crate) struct Rules {
     pub convention: &'static Convention,
-    pub narrowest_address: Width,
+    pub format: Format,
+    pub limits: Limits,
     pub is_assembly: bool,
 }
 
@@ -85,7 +86,7 @@ pub(crate) struct Declarations {
     rules: Rules,
     symbols: SymbolTable,
     types: types::Types,
-    sections: HashMap<Vec<u8>, SectionId>,
+    sections: HashMap<Box<[u8]>, SectionId>,
     signatures: Mutex<HashMap<Signature, SigId>>,
     debug_files: HashMap<Vec<u8>, FileId>,
     totals: data::Totals,
@@ -175,7 +176,7 @@ impl Declarations {
             (self.log).error(|| Problem::new(span, "only data can be thread-local"));
         }
         let section = self.section(&def.linkage, SymbolKind::Function);
-        let symbol = self.intern(&def.name.bytes);
+        let symbol = self.intern(&def.name);
         self.define(
             symbol,
             &def.name,

@@ -3,7 +3,9 @@
 
 use super::{Declarations, c_string};
 use crate::front::syntax::{Linkage, Name, Problem};
-use crate::image::{Contents, Section, SectionFlags, SectionId, SymbolKind};
+use crate::image::{
+    Clause, Contents, Format, Section, SectionFault, SectionFlags, SectionId, SymbolKind,
+};
 
 impl Declarations {
     /// The section that a definition of this kind names.
@@ -29,19 +31,25 @@ impl Declarations {
         };
         if name.is_empty() {
             return Err(Problem::new(span, "a section needs a name"));
-        } else if Section::is_reserved(&name) {
-            return refuse("is part of the object file's own structure");
         }
-        let given = letters.map_or(Ok(SectionFlags::empty()), |it| self.section_flags(it))?;
-        let known = Section::known(&name);
-        let (contents, implied) = match &known {
-            Some(known) => (known.contents, known.flags),
-            None if given.is_empty() && kind == SymbolKind::Data => (
-                Contents::Bytes,
-                SectionFlags::LOADED | SectionFlags::WRITABLE,
-            ),
-            None => (Contents::Bytes, SectionFlags::LOADED),
+        let format = self.rules.format;
+        let Clause {
+            section,
+            is_known,
+            given,
+        } = match Clause::read(format, &name, &letters.map(c_string).unwrap_or_default()) {
+            Ok(clause) => clause,
+            Err(SectionFault::Name(fault)) => return refuse(fault),
+            Err(SectionFault::Flag(letter)) => {
+                let message = format!("unknown section flag `{}`", letter.escape_ascii());
+                let problem = Problem::new(letters.map_or(span, |it| it.span), message);
+                return Err(problem.help("the usual flags are `a`, `w`, `x` and `T`"));
+            }
         };
+        let (contents, mut implied) = (section.contents, section.flags);
+        if !is_known && given.is_empty() && kind == SymbolKind::Data {
+            implied |= SectionFlags::WRITABLE;
+        }
         let needed = match (kind, linkage.thread) {
             (SymbolKind::Function, _) => SectionFlags::LOADED | SectionFlags::EXECUTABLE,
             (_, Some(_)) => {
@@ -55,27 +63,28 @@ impl Declarations {
             return refuse("can hold only zeros");
         } else if kind == SymbolKind::Function && is_thread_local {
             return refuse("is thread-local, and cannot hold a function");
-        } else if known.is_some()
-            && is_thread_local
-            && !implied.contains(SectionFlags::THREAD_LOCAL)
-        {
+        } else if is_known && is_thread_local && !implied.contains(SectionFlags::THREAD_LOCAL) {
             return refuse("is not thread-local");
+        } else if !section.can_be(needed | given, format) {
+            return refuse("cannot hold this definition on this target");
+        } else if format == Format::MachO && (flags - implied).contains(SectionFlags::WRITABLE) {
+            return refuse("cannot be writable on this target");
         } else if self.rules.is_assembly
             && flags != implied
-            && matches!(&*name, b".text" | b".data" | b".bss")
+            && matches!(&*section.name, b".text" | b".data" | b".bss")
         {
             return refuse("has fixed flags in assembly; an object can change them");
         }
 
-        let sections = &mut self.module.sections;
-        let id = *self.sections.entry(name).or_insert_with_key(|name| {
-            let name = name[..].into();
-            sections.push(Section {
-                name,
-                contents,
-                flags,
-            })
-        });
+        let (sections, most) = (&mut self.module.sections, self.rules.limits.named_sections);
+        if sections.len() == most && !self.sections.contains_key(&section.name) {
+            return Err(Problem::new(
+                span,
+                format!("this target has at most {most} named sections"),
+            ));
+        }
+        let entry = self.sections.entry(section.name.clone());
+        let id = *entry.or_insert_with(|| sections.push(Section { flags, ..section }));
         match (
             sections[id].has(SectionFlags::THREAD_LOCAL),
             is_thread_local,
@@ -85,12 +94,5 @@ impl Declarations {
             _ => sections[id].flags |= flags,
         }
         Ok(id)
-    }
-
-    fn section_flags(&self, letters: &Name) -> Result<SectionFlags, Problem> {
-        SectionFlags::from_letters(&c_string(letters)).map_err(|letter| {
-            let message = format!("unknown section flag `{}`", letter.escape_ascii());
-            Problem::new(letters.span, message).help("the usual flags are `a`, `w`, `x` and `T`")
-        })
     }
 }

@@ -1,9 +1,13 @@
 //! Resolves global names across files, as a linker would.
 
+use std::borrow::Cow;
+
 use super::Declarations;
 use crate::base::{HashMap, HashSet, IdVec};
 use crate::front::syntax::{Definition, Linkage, Mention, Name, Place, Problem};
-use crate::image::{self, Binding, SectionFlags, SectionId, Symbol, SymbolInfo, SymbolKind};
+use crate::image::{
+    Binding, Format, Names, SectionFlags, SectionId, Symbol, SymbolInfo, SymbolKind,
+};
 
 type Scope = HashMap<Box<[u8]>, Symbol>;
 
@@ -52,17 +56,33 @@ impl Declarations {
                 _ => continue,
             };
             if binding == Binding::Local {
+                let key = self.key(name);
                 private
-                    .entry((*name.bytes).into())
-                    .or_insert_with(|| self.import(&name.bytes));
+                    .entry((*key).into())
+                    .or_insert_with(|| self.import(&key, name));
             }
         }
         self.symbols.private.push(private);
     }
 
-    fn import(&mut self, name: &[u8]) -> Symbol {
+    /// What a name is sought by. Mach-O puts `_` before any that is not quoted, so there `$"_a"`
+    /// is `$a`, and `$"a"` is another symbol. No name can hold the zero that sets its key apart.
+    fn key<'n>(&self, name: &'n Name) -> Cow<'n, [u8]> {
+        match &*name.bytes {
+            bytes if !name.is_quoted || self.rules.format != Format::MachO => bytes.into(),
+            [b'_', rest @ ..] if !rest.is_empty() => rest.into(),
+            bytes => [b"\0", bytes].concat().into(),
+        }
+    }
+
+    fn import(&mut self, key: &[u8], name: &Name) -> Symbol {
+        let is_verbatim = key.len() > name.bytes.len();
         self.symbols.facts.push(Facts::default());
-        self.module.symbols.push(SymbolInfo::import(name))
+        self.module.symbols.push(SymbolInfo {
+            is_verbatim,
+            is_foreign: is_verbatim,
+            ..SymbolInfo::import(&key[usize::from(is_verbatim)..])
+        })
     }
 
     pub fn find_symbol(&self, file: usize, name: &[u8]) -> Option<Symbol> {
@@ -71,10 +91,11 @@ impl Declarations {
             .copied()
     }
 
-    pub(super) fn intern(&mut self, name: &[u8]) -> Symbol {
-        self.find_symbol(self.log.file, name).unwrap_or_else(|| {
-            let symbol = self.import(name);
-            *self.symbols.shared.entry(name.into()).or_insert(symbol)
+    pub(super) fn intern(&mut self, name: &Name) -> Symbol {
+        let key = &*self.key(name);
+        self.find_symbol(self.log.file, key).unwrap_or_else(|| {
+            let symbol = self.import(key, name);
+            *self.symbols.shared.entry(key.into()).or_insert(symbol)
         })
     }
 
@@ -111,17 +132,19 @@ impl Declarations {
     fn adapt_names(&mut self) {
         let sections: HashSet<_> = self.module.sections.iter().map(|it| &it.name).collect();
         for symbol in self.module.symbols.ids() {
-            let (
-                info,
-                Facts {
-                    definition, uses, ..
-                },
-            ) = (&mut self.module.symbols[symbol], self.symbols.facts[symbol]);
-            let Some(reason) = image::unspellable(&info.name, sections.contains(&info.name)) else {
+            let Facts { definition, uses } = self.symbols.facts[symbol];
+            let names = Names {
+                format: self.rules.format,
+                symbols: &self.module.symbols,
+            };
+            let info = &names.symbols[symbol];
+            let Some(reason) = names.unspellable(symbol, sections.contains(&info.name)) else {
                 continue;
             };
             if info.binding == Binding::Local {
-                info.name = image::alias(symbol).into_bytes().into();
+                let alias = names.alias(symbol).into_bytes().into();
+                let info = &mut self.module.symbols[symbol];
+                (info.name, info.is_verbatim) = (alias, false);
             } else if let Some(place) = definition.map(|it| it.0).or(uses[0]).or(uses[1]) {
                 let message =
                     format!("this name {reason}, so assembly cannot spell it; an object can");
@@ -176,7 +199,7 @@ impl Declarations {
 
     /// The symbol that an operand or an item of data names.
     pub(super) fn refer(&mut self, name: &Name, mention: Mention) -> Symbol {
-        let symbol = self.intern(&name.bytes);
+        let symbol = self.intern(name);
         let info = &mut self.module.symbols[symbol];
         info.is_extern |= mention.is_extern;
         info.is_addressed |= !mention.is_callee;

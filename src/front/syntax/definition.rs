@@ -12,6 +12,8 @@ use crate::ir::{AbiType, Inlining, Signature, Width};
 pub(crate) struct Name<'s> {
     pub bytes: Cow<'s, [u8]>,
     pub span: Span,
+    /// It is a global that text has put in quotes.
+    pub is_quoted: bool,
 }
 
 impl Name<'_> {
@@ -19,6 +21,7 @@ impl Name<'_> {
         Name {
             bytes: text.as_bytes().to_vec().into(),
             span,
+            is_quoted: false,
         }
     }
 

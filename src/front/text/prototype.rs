@@ -32,6 +32,7 @@ impl<'s> Scanner<'s> {
         Name {
             bytes: self.text[span.range()][1..].into(),
             span,
+            is_quoted: false,
         }
     }
 

@@ -273,6 +273,7 @@ impl<'s> Scanner<'s> {
         Ok(Name {
             bytes: literal::decode_global(&self.text[span.range()]),
             span,
+            is_quoted: self.text[span.range()].ends_with(b"\""),
         })
     }
 
@@ -281,6 +282,7 @@ impl<'s> Scanner<'s> {
         Ok(Name {
             bytes: self.text[span.range()][1..].into(),
             span,
+            is_quoted: false,
         })
     }
 
@@ -290,6 +292,7 @@ impl<'s> Scanner<'s> {
         Ok(Name {
             bytes: bytes.into(),
             span,
+            is_quoted: false,
         })
     }
 

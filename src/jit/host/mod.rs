@@ -1,19 +1,20 @@
-//! All that the JIT asks of the operating system and the C library.
+//! All that the JIT asks of the operating system, the C library and the processor's own state.
+//! A new host supplies the names that `unsupported` has.
 
-#[cfg(all(target_os = "linux", target_arch = "x86_64"))]
-mod faults;
-#[cfg(all(target_os = "linux", target_arch = "x86_64"))]
-mod libraries;
-#[cfg_attr(
-    not(all(target_os = "linux", target_arch = "x86_64")),
-    path = "unsupported.rs"
-)]
-mod linux;
-
-pub(super) use linux::*;
+cfg_select! {
+    all(target_os = "linux", target_env = "gnu", any(target_arch = "x86_64", target_arch = "aarch64")) => {
+        mod linux;
+        pub(super) use linux::*;
+    }
+    _ => {
+        mod unsupported;
+        pub(super) use unsupported::*;
+    }
+}
 
 /// What a library defines.
 #[derive(Clone, Copy)]
+#[allow(dead_code, reason = "a host with no JIT makes none")]
 pub(super) enum Export {
     Fixed(usize),
     /// The two words that the dynamic linker finds a thread-local by.
@@ -21,6 +22,7 @@ pub(super) enum Export {
 }
 
 /// What the processor has refused.
+#[allow(dead_code, reason = "a host with no JIT makes none")]
 pub(super) enum Fault {
     /// At this address.
     Instruction(usize),

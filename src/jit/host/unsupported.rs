@@ -5,7 +5,7 @@ use std::ffi::{CStr, c_char, c_int};
 use super::Export;
 use crate::base::Error;
 
-const REFUSAL: &str = "the JIT runs only on x86-64 Linux";
+const REFUSAL: &str = "the JIT runs only on x86-64 and AArch64 Linux, with glibc";
 
 pub fn check() -> Result<(), Error> {
     Err(Error::new(REFUSAL))
@@ -41,6 +41,8 @@ never_called! {
     [forget_handlers(usize) -> ()]
     unsafe [set_frames_known(&[u8], bool) -> ()]
     [first_call() -> ()]
+    [publish_code(&[u8]) -> Result<(), Error>]
+    [thread_entry([usize; 2]) -> [usize; 2]]
     [walk_stack(&mut dyn FnMut(usize) -> bool) -> ()]
     [thread_identity() -> u64]
     [has_ended(u64) -> bool]
@@ -58,3 +60,9 @@ pub fn enter_guard(_: fn(usize) -> bool, _: fn(super::Fault) -> !) -> bool {
 }
 
 pub fn leave_guard(_: bool) {}
+
+#[cfg(feature = "gdb")]
+never_called! {
+    [gdb_list() -> *mut u8]
+    [notify_gdb() -> ()]
+}

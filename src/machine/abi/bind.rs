@@ -3,7 +3,7 @@
 //! The caller's argument area and this function's own become two slots, which the frame puts where
 //! the convention wants them. Afterwards parameters and calls list only their register pieces.
 
-use super::{CallPlan, Content, Convention, Passing, Plans};
+use super::{CallPlan, Content, Convention, Frames, Passing, Plans, SHADOW_SPACE};
 use crate::base::List;
 use crate::ir::{Access, Exit, Function, Inst, SigId, Slot, SlotInfo, Ty, Value, Writer};
 use crate::machine::{Class, PReg};
@@ -38,12 +38,16 @@ pub(crate) fn bind(
     may_expand: impl Fn(&Function, Value) -> bool,
     expand: impl Fn(&mut Writer, Value) -> bool,
 ) -> Bound {
-    let mut area = || func.slots.push(SlotInfo { size: 0, align: 16 });
+    let mut area = |size| func.slots.push(SlotInfo { size, align: 16 });
     let mut bound = Bound {
         params: Vec::with_capacity(8),
-        incoming: area(),
+        incoming: area(0),
         below_incoming: 0,
-        outgoing: area(),
+        outgoing: area(if convention.frames == Frames::Fixed {
+            SHADOW_SPACE
+        } else {
+            0
+        }),
         vector_saves: Vec::new(),
     };
     let plan = &plans[func.signature];
@@ -118,7 +122,7 @@ impl Bound {
                 (Passing::Stack(offset), _) => {
                     let address = out.func.slot_address(self.incoming, offset as i32);
                     out.func[param] = Inst::Load {
-                        access: Access::plain(piece.ty.width()),
+                        access: Access::plain(piece.width()),
                         address,
                         offset: 0,
                     };
@@ -179,7 +183,7 @@ fn store_pieces(out: &mut Writer, plan: &CallPlan, area: Slot, operands: List) -
         let to = out.func.slot_address(area, offset as i32);
         match piece.content {
             Content::Copy { size, .. } => copy(out, value, to, size),
-            _ => out.store(value, to, 0),
+            _ => out.store_bytes(value, piece.width().bytes(), to, 0),
         }
     }
     let is_kept =

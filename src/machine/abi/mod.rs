@@ -20,12 +20,27 @@ use crate::machine::{PReg, Registers};
 /// The size of an area, and the offset there of each register that it keeps.
 pub(crate) type SaveArea = (u32, Vec<(PReg, i32)>);
 
+/// What an ABI asks of every frame.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Frames {
+    /// Any shape will do that DWARF can describe.
+    Free,
+    /// Likewise, but frame pointers always form a chain.
+    Chained,
+    /// Windows': one prologue of a fixed shape on entry, and [`SHADOW_SPACE`] for each callee.
+    Fixed,
+}
+
+/// The bytes at the bottom of a [fixed](Frames::Fixed) frame that a callee may overwrite.
+pub(crate) const SHADOW_SPACE: u32 = 32;
+
 /// An ABI. It assigns places, and moves nothing.
 pub(crate) struct Convention {
     pub registers: Registers,
     pub plan: fn(&Signature, &Aggregates) -> CallPlan,
     /// The kernel's registers: for the result, for the call's number, and for its arguments.
-    pub system: [PReg; 8],
+    pub system: Option<[PReg; 8]>,
+    pub frames: Frames,
     /// Where a variadic function keeps the argument registers that its parameters leave over.
     pub save_area: fn(&CallPlan) -> SaveArea,
     /// Whether that area ends where the arguments on the stack begin.
@@ -40,10 +55,9 @@ impl Convention {
         let is_itself = |(piece, of): (&Piece, &AbiType)| {
             piece.content == Content::Scalar(None) && piece.ty == of.ty()
         };
-        let plan = if signature.is_system {
-            self.system_plan(signature)
-        } else {
-            (self.plan)(signature, aggregates)
+        let plan = match self.system.filter(|_| signature.is_system) {
+            Some(regs) => system_plan(signature, regs),
+            None => (self.plan)(signature, aggregates),
         };
         let is_plain = plan.args.len() == signature.params.len()
             && plan.results.len() == usize::from(signature.result.is_some())
@@ -55,22 +69,30 @@ impl Convention {
             ..plan
         }
     }
+}
 
-    fn system_plan(&self, signature: &Signature) -> CallPlan {
-        let piece = |(index, (&ty, &reg))| Piece::scalar(index, ty, Passing::Reg(reg));
-        CallPlan {
-            args: (signature.params.iter().zip(&self.system[1..]))
-                .enumerate()
-                .map(piece)
-                .collect(),
-            results: (signature.result.iter().zip(&self.system))
-                .enumerate()
-                .map(piece)
-                .collect(),
-            is_system: true,
-            ..CallPlan::default()
-        }
+fn system_plan(signature: &Signature, regs: [PReg; 8]) -> CallPlan {
+    let piece = |(index, (&ty, &reg))| Piece::scalar(index, ty, Passing::Reg(reg));
+    CallPlan {
+        args: (signature.params.iter().zip(&regs[1..]))
+            .enumerate()
+            .map(piece)
+            .collect(),
+        results: (signature.result.iter().zip(&regs))
+            .enumerate()
+            .map(piece)
+            .collect(),
+        is_system: true,
+        ..CallPlan::default()
     }
+}
+
+/// The `va_arg` of a list that is one pointer, to slots of eight bytes.
+pub(crate) fn next_slot(out: &mut Writer, list: Value, ty: Ty) -> Value {
+    let cursor = out.load(Ty::Long, list, 0);
+    let next = out.binary_with(BinaryOp::Add, cursor, 8);
+    out.store(next, list, 0);
+    out.load(ty, cursor, 0)
 }
 
 /// The end of a `va_arg`: loads from `saved` if the argument `is_saved`, and else from the stack,

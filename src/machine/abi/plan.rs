@@ -1,7 +1,7 @@
 //! Where a signature's values travel.
 
 use crate::base::Shelf;
-use crate::ir::{AbiType, SigId, Ty, UnaryOp};
+use crate::ir::{AbiType, SigId, Ty, UnaryOp, Width};
 use crate::machine::{Class, PReg};
 
 pub(crate) type Plans = Shelf<SigId, Box<CallPlan>>;
@@ -17,6 +17,8 @@ pub(crate) enum Passing {
 pub(crate) enum Content {
     /// A scalar, which the sender extends in this way to fill the piece.
     Scalar(Option<UnaryOp>),
+    /// A sub-word with this extension, which takes only its own bytes of the stack.
+    Packed(UnaryOp),
     /// These bytes of an aggregate.
     Part { offset: u32, size: u32 },
     /// A whole aggregate, copied to the stack. In the IR the piece is a pointer to it.
@@ -59,6 +61,14 @@ impl Piece {
             content,
             ty: Ty::Long,
             place,
+        }
+    }
+
+    /// How much of the stack a scalar takes.
+    pub fn width(&self) -> Width {
+        match self.content {
+            Content::Packed(op) if let Some((width, _)) = op.extension() => width,
+            _ => self.ty.width(),
         }
     }
 
@@ -126,9 +136,14 @@ impl CallPlan {
 
     /// The next stack space, in units of eight bytes.
     pub fn next_stack(&mut self, size: u32, align: u32) -> Passing {
+        self.next_packed(size.next_multiple_of(8), align)
+    }
+
+    /// Likewise, of just this size.
+    pub fn next_packed(&mut self, size: u32, align: u32) -> Passing {
         let offset = self.stack_size.next_multiple_of(align);
         // The reader has seen to it that nothing further up is used.
-        self.stack_size = (offset + size.next_multiple_of(8)).min(3 << 29);
+        self.stack_size = (offset + size).min(3 << 29);
         self.stack_align = self.stack_align.max(align);
         Passing::Stack(offset)
     }

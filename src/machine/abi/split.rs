@@ -171,7 +171,9 @@ impl Splitter<'_> {
 /// One piece of a value that is being sent.
 fn extract(out: &mut Writer, value: Value, piece: &Piece) -> Value {
     match piece.content {
-        Content::Scalar(Some(extension)) => out.unary(extension, piece.ty, value),
+        Content::Scalar(Some(extension)) | Content::Packed(extension) => {
+            out.unary(extension, piece.ty, value)
+        }
         Content::Part { offset, size } => out.load_bytes(piece.ty, size, value, offset as i32),
         Content::Reference { size, align } => {
             let to = out.slot(size, align);

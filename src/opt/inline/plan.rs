@@ -200,7 +200,7 @@ impl Plan {
             info.binding != Binding::Local
                 || info
                     .section
-                    .is_some_and(|it| !module.sections[it].name.starts_with(b".text"))
+                    .is_some_and(|it| !module.sections[it].is_usual_code())
         };
         let symbols = self
             .bodies

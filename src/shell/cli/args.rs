@@ -25,7 +25,7 @@ const DUMP_LETTERS: [(char, &str); 11] = [
 /// The modes that have no dumps or timings to report.
 const WRITE_NO_CODE: [&str; 4] = ["run", "repl", "eval", "check"];
 
-/// Compile QBE's intermediate language to assembly or to an ELF object, or run it
+/// Compile QBE's intermediate language to assembly or to an object, or run it
 #[derive(Parser)]
 #[command(name = "qbers", version, args_override_self = true, group = ArgGroup::new("mode"))]
 #[command(group = ArgGroup::new("report").multiple(true).conflicts_with_all(WRITE_NO_CODE))]
@@ -38,11 +38,11 @@ pub struct Args {
     #[arg(short, value_name = "FILE", value_hint = ValueHint::FilePath)]
     pub output: Option<PathBuf>,
 
-    /// Compile for TARGET (amd64_sysv, arm64 or rv64); ? prints the default
+    /// Compile for TARGET (amd64_sysv, amd64_apple, amd64_win, arm64, arm64_apple or rv64); ? prints the default
     #[arg(short, value_name = "TARGET", value_parser = target)]
     pub target: Option<TargetChoice>,
 
-    /// Write an ELF object, by default to the first input's name with .o
+    /// Write an object, by default to the first input's name with .o
     #[arg(long, group = "mode")]
     pub obj: bool,
 

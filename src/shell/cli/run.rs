@@ -18,7 +18,11 @@ pub fn program(args: &Args, sources: Vec<Source>, options: &Options) -> Result<(
     Err(unsafe { module.exec(&arguments) }.into())
 }
 
-#[cfg(all(target_os = "linux", target_arch = "x86_64"))]
+#[cfg(all(
+    target_os = "linux",
+    target_env = "gnu",
+    any(target_arch = "x86_64", target_arch = "aarch64")
+))]
 pub fn repl(args: &Args, options: Options) -> Result<(), Failure> {
     // SAFETY: no thread has been started, and running code is what was asked for.
     let all_well =
@@ -26,10 +30,14 @@ pub fn repl(args: &Args, options: Options) -> Result<(), Failure> {
     all_well.then_some(()).ok_or(Failure::Quiet)
 }
 
-#[cfg(not(all(target_os = "linux", target_arch = "x86_64")))]
+#[cfg(not(all(
+    target_os = "linux",
+    target_env = "gnu",
+    any(target_arch = "x86_64", target_arch = "aarch64")
+)))]
 pub fn repl(_: &Args, _: Options) -> Result<(), Failure> {
     Err(Failure::Message(
-        "the REPL runs only on x86-64 Linux".into(),
+        "the REPL runs only on x86-64 and AArch64 Linux, with glibc".into(),
     ))
 }
 

@@ -33,7 +33,7 @@ const SIGNALS: [c_int; 7] = [
 /// An access this near the stack pointer can fail only because the stack is full.
 const STACK_REACH: usize = 1 << 16;
 
-/// Where a trace has the word on top of the stack: after a wild call, the only clue to the caller.
+/// Where a trace has what may be a return address: after a wild call, the only clue to the caller.
 const TOP: usize = 63;
 
 /// In place of the length of a part of the script: the session wants the next one.
@@ -339,8 +339,14 @@ extern "C" fn on_signal(signal: c_int, info: *mut libc::siginfo_t, context: *mut
     // about to end anyway, and each finding is shared as soon as it is made.
     unsafe {
         if shared.is_session() && in_entry {
-            let registers = (*context.cast::<libc::ucontext_t>()).uc_mcontext.gregs;
-            let [pc, sp] = [libc::REG_RIP, libc::REG_RSP].map(|it| registers[it as usize] as usize);
+            let registers = &(*context.cast::<libc::ucontext_t>()).uc_mcontext;
+            // The last is where a call leaves its return address.
+            let [pc, sp, link] = cfg_select! {
+                target_arch = "x86_64" => {
+                    [libc::REG_RIP, libc::REG_RSP, libc::REG_RSP].map(|it| registers.gregs[it as usize] as usize)
+                }
+                _ => [registers.pc as usize, registers.sp as usize, (&raw const registers.regs[30]).addr()],
+            };
             let address = (*info).si_addr() as usize;
             let overflow = signal == libc::SIGSEGV && address.abs_diff(sp) < STACK_REACH;
             shared.address.store(address, SeqCst);
@@ -351,7 +357,7 @@ extern "C" fn on_signal(signal: c_int, info: *mut libc::siginfo_t, context: *mut
             libc::signal(libc::SIGALRM, libc::SIG_DFL);
             libc::alarm(2);
             if !overflow {
-                shared.trace[TOP].store(*(sp as *const usize), SeqCst);
+                shared.trace[TOP].store(*(link as *const usize), SeqCst);
             }
             _Unwind_Backtrace(record, &mut 0);
         } else if !shared.is_session() {

@@ -19,10 +19,10 @@ use crate::codegen::regalloc::Spill;
 use crate::codegen::{Frame, FramePlace};
 use crate::image::Cfi;
 use crate::ir::{Slot, Width};
-use crate::machine::PReg;
+use crate::machine::{Class, PReg, RegSet};
 
 /// The stack is touched at least this often as it grows, so that it cannot skip its guard page.
-const PAGE: i32 = 4096;
+pub(super) const PAGE: i32 = 4096;
 
 /// What the unwind rules written so far describe.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -35,19 +35,23 @@ enum Described {
 
 #[derive(Clone, Copy)]
 pub(super) struct Shape<'a> {
-    frame: &'a Frame,
+    pub frame: &'a Frame,
     /// The bytes of the return address and the pushed registers.
     pushed: i32,
     /// The bytes below those.
-    reserved: i32,
+    pub reserved: i32,
     described: Described,
 }
 
 impl<'a> Shape<'a> {
     pub fn new(frame: &'a Frame) -> Shape<'a> {
-        let pushed = 8 * (1 + u32::from(frame.has_pointer()) + frame.saved.len() as u32);
-        let total =
-            (pushed + frame.body_size).next_multiple_of(if frame.is_aligned { 16 } else { 8 });
+        let vectors = (frame.saved & RegSet::class(Class::Float)).len() as u32;
+        let pushed = 8 * (1 + u32::from(frame.has_pointer()) + frame.saved.len() as u32 - vectors);
+        let (body, align) = match frame.is_fixed {
+            true => (frame.body_size.next_multiple_of(16) + 16 * vectors, 16),
+            false => (frame.body_size, if frame.is_aligned { 16 } else { 8 }),
+        };
+        let total = (pushed + body).next_multiple_of(align);
         Shape {
             frame,
             pushed: pushed as i32,
@@ -60,14 +64,16 @@ impl<'a> Shape<'a> {
         self.pushed + self.reserved
     }
 
-    fn locate(&self, place: FramePlace) -> Mem {
+    pub fn locate(&self, place: FramePlace) -> Mem {
+        let (base, bottom) = match (self.frame.is_dynamic, self.frame.is_fixed) {
+            (false, _) => (RSP, 0),
+            (true, true) => (RBP, 0),
+            (true, false) => (RBP, 16 - self.size()),
+        };
         match place {
-            FramePlace::Incoming(offset) if self.frame.is_dynamic => Mem::at(RBP, 16 + offset),
-            FramePlace::Body(offset) if self.frame.is_dynamic => {
-                Mem::at(RBP, 16 - self.size() + offset)
-            }
-            FramePlace::Incoming(offset) => Mem::at(RSP, self.size() + offset),
-            FramePlace::Outgoing(offset) | FramePlace::Body(offset) => Mem::at(RSP, offset),
+            FramePlace::Incoming(offset) => Mem::at(base, bottom + self.size() + offset),
+            FramePlace::Body(offset) => Mem::at(base, bottom + offset),
+            FramePlace::Outgoing(offset) => Mem::at(RSP, offset),
         }
     }
 
@@ -80,12 +86,12 @@ impl<'a> Shape<'a> {
     }
 
     /// The pushed registers in order, each with how far below the frame address it is.
-    fn pushes(&self) -> impl Iterator<Item = (PReg, i32)> + use<> {
+    pub fn pushes(&self) -> impl Iterator<Item = (PReg, i32)> + use<> {
         self.frame
             .has_pointer()
             .then_some(RBP)
             .into_iter()
-            .chain(self.frame.saved.iter())
+            .chain((self.frame.saved & RegSet::class(Class::Int)).iter())
             .zip((16..).step_by(8))
     }
 }
@@ -98,15 +104,15 @@ impl Emitter<'_> {
         }
     }
 
-    fn grow(&mut self, bytes: i32) {
+    pub(super) fn grow(&mut self, bytes: i32) {
         self.apply_imm(&form::SUB, Width::Long, long(RSP), bytes.into());
     }
 
-    fn probe(&mut self) {
+    fn probe(&mut self, offset: i32) {
         self.apply(
             &form::TEST,
             Width::Long,
-            Arg::Mem(Mem::at(RSP, 0)),
+            Arg::Mem(Mem::at(RSP, offset)),
             long(RSP),
         );
     }
@@ -139,7 +145,7 @@ impl Emitter<'_> {
             let again = self.buffer.new_label();
             self.buffer.bind(again);
             self.grow(PAGE);
-            self.probe();
+            self.probe(0);
             self.apply(&form::CMP, Width::Long, long(RSP), long(R11));
             self.jump_if(Some(Cc::NotEqual), again);
         }
@@ -204,16 +210,20 @@ impl Emitter<'_> {
         self.apply_imm(&form::AND, Width::Long, long(dst), -16);
         let again = self.buffer.new_label();
         self.buffer.bind(again);
-        self.probe();
+        self.probe(0);
         self.apply_imm(&form::CMP, Width::Long, long(dst), PAGE.into());
         self.unless(Cc::Below, |this| {
+            // Windows wants a page touched before the stack pointer comes to it.
+            if this.frame.frame.is_fixed {
+                this.probe(-PAGE);
+            }
             this.grow(PAGE);
             this.apply_imm(&form::SUB, Width::Long, long(dst), PAGE.into());
             this.jump_if(None, again);
         });
         self.apply(&form::SUB, Width::Long, long(RSP), long(dst));
         self.realign();
-        self.probe();
+        self.probe(0);
         self.lea(dst, Mem::at(RSP, self.frame.frame.outgoing_size as i32));
     }
 }

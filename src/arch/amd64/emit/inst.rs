@@ -8,14 +8,13 @@ use super::super::inst::{
     Address, AluOp, Base, Cc, Comparison, Count, ShiftOp, Src, Test, Transfer, UnaryOp, WideOp, X64,
 };
 use super::super::packed;
-use super::super::regs::{RCX, RDI, RDX, RSP, SCRATCH};
-use super::{CALL, Emitter, Flags, immediate, long, reg, word};
+use super::super::regs::{RCX, RDX, RSP};
+use super::{Emitter, Flags, immediate, long, reg, word};
+use crate::codegen::Opd;
 use crate::codegen::mach::Constant;
 use crate::codegen::regalloc::Location;
-use crate::codegen::{Opd, TlsModel};
 use crate::image::RelocTarget;
-use crate::image::Routine;
-use crate::ir::{Symbol, Ty, Width};
+use crate::ir::{Ty, Width};
 use crate::machine::{Class, Features, PReg};
 
 fn mentions(arg: Arg, reg: PReg) -> bool {
@@ -515,31 +514,8 @@ impl Emitter<'_> {
                     done.min(size - 16),
                 ),
             };
-            self.put(load, &[long(SCRATCH), Arg::Mem(from.plus(at))]);
-            self.put(store, &[Arg::Mem(to.plus(at)), long(SCRATCH)]);
-        }
-    }
-
-    /// Linkers rewrite these sequences, so they are exactly those of the psABI, padding included.
-    fn thread_local(&mut self, dst: PReg, symbol: Symbol) {
-        let linked = |via| Mem::linked(via, RelocTarget::Symbol(symbol), 0);
-        let model = self.settings.tls_model(symbol);
-        if model == TlsModel::GeneralDynamic {
-            self.prefix(&[0x66]);
-            self.lea(RDI, linked(Via::TlsDescriptor));
-            self.prefix(&[0x66, 0x66, 0x48]);
-            return self.put(
-                CALL,
-                &[Arg::function(RelocTarget::Runtime(Routine::ThreadAddress))],
-            );
-        }
-        self.load_bits(dst, Width::Long, Arg::ThreadPointer);
-        if model == TlsModel::LocalExec {
-            let (base, offset) = (Some(dst), linked(Via::ThreadOffset));
-            self.lea(dst, Mem { base, ..offset });
-        } else {
-            let offset = Arg::Mem(linked(Via::ThreadOffsetInGot));
-            self.apply(&form::ADD, Width::Long, long(dst), offset);
+            self.put(load, &[long(self.scratch()), Arg::Mem(from.plus(at))]);
+            self.put(store, &[Arg::Mem(to.plus(at)), long(self.scratch())]);
         }
     }
 }

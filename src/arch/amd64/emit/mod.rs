@@ -1,8 +1,10 @@
 //! Expands allocated instructions into real ones.
 
 mod atomic;
+mod fixed_frame;
 mod frame;
 mod inst;
+mod thread;
 mod vector;
 
 use iced_x86::{Code, OpKind};
@@ -10,13 +12,13 @@ use iced_x86::{Code, OpKind};
 use super::arg::{Arg, Mem, Target, Via};
 use super::form::{self, Family, Form, form};
 use super::inst::{Cc, Test, X64};
-use super::regs::{R11, RAX, SCRATCH};
+use super::regs::{R11, RAX};
 use super::{Amd64, encode, packed, print};
 use crate::arch::reg;
 use crate::codegen::mach::Constant;
 use crate::codegen::regalloc::{Location, Spill};
 use crate::codegen::{self, Arrival, Callee, CodeBuffer, Frame, Label, Settings};
-use crate::image::RelocTarget;
+use crate::image::{Format, RelocTarget};
 use crate::ir::{Slot, Width};
 use crate::machine::{Class, PReg, Size};
 
@@ -63,10 +65,15 @@ impl Emitter<'_> {
             self.flags = Flags::Unknown;
         }
         if self.buffer.is_text() {
-            print::print(self.buffer, self.settings.symbols, form, args);
+            print::print(self.buffer, self.settings.names(), form, args);
         } else {
             encode::encode(self.buffer, form.code, args);
         }
+    }
+
+    /// An SSE register that is free for any instruction's own use.
+    fn scratch(&self) -> PReg {
+        self.settings.registers().scratch[1]
     }
 
     /// Bytes that are no instruction on their own.
@@ -195,8 +202,12 @@ impl Emitter<'_> {
             }
             Constant::Global(symbol, offset) => {
                 let mut entry = Mem::linked(Via::Got, RelocTarget::Symbol(symbol), 0);
-                // GNU ld would make the load a `lea`, and then find that it does not reach.
-                if self.settings.symbols[symbol].is_far {
+                if self.settings.platform.format == Format::Coff {
+                    // There is no GOT, but MinGW points this at a library's data as a program starts.
+                    let pointer = self.buffer.pointer_to(symbol) as i32;
+                    entry = Mem::linked(Via::Distance, RelocTarget::Literals, pointer);
+                } else if self.settings.symbols[symbol].is_far {
+                    // GNU ld would make the load a `lea`, and then find that it does not reach.
                     self.lea(
                         to,
                         Mem::linked(Via::GotEntry, RelocTarget::Symbol(symbol), 0),
@@ -224,10 +235,8 @@ impl Emitter<'_> {
             _ if !self.buffer.is_text() => self.buffer.branch(cc, to),
             _ => {
                 let Form { name, suffix, .. } = form::jump(cc, true);
-                self.buffer.print(format_args!(
-                    "\t{name}{suffix} {}\n",
-                    self.buffer.name(Some(to))
-                ));
+                self.buffer
+                    .print(format_args!("\t{name}{suffix} {}\n", self.buffer.name(to)));
             }
         }
     }
@@ -253,6 +262,7 @@ impl Emitter<'_> {
 /// Exempts an indirect jump from needing a landing pad.
 const NOTRACK: u8 = 0x3e;
 const CALL: Form = form(Code::Call_rel32_64, "call");
+const CALL_INDIRECT: Form = form(Code::Call_rm64, "call *");
 const JUMP_INDIRECT: Form = form(Code::Jmp_rm64, "jmp *");
 
 impl<'a> codegen::Emitter<'a, Amd64> for Emitter<'a> {
@@ -275,15 +285,23 @@ impl<'a> codegen::Emitter<'a, Amd64> for Emitter<'a> {
 
     fn start_block(&mut self, has_frame: bool) {
         self.flags = Flags::Unknown;
-        self.describe_frame(has_frame);
+        if !self.frame.frame.is_fixed {
+            self.describe_frame(has_frame);
+        }
     }
 
     fn prologue(&mut self) {
-        self.build_frame();
+        match self.frame.frame.is_fixed {
+            true => self.build_fixed_frame(),
+            false => self.build_frame(),
+        }
     }
 
     fn epilogue(&mut self) {
-        self.remove_frame();
+        match self.frame.frame.is_fixed {
+            true => self.remove_fixed_frame(),
+            false => self.remove_frame(),
+        }
     }
 
     fn landing_pad(&mut self, arrival: Arrival) {
@@ -337,10 +355,10 @@ impl<'a> codegen::Emitter<'a, Amd64> for Emitter<'a> {
                 );
             }
             (Location::Spill(to), _) => {
-                self.copy(SCRATCH, RAX);
+                self.copy(self.scratch(), RAX);
                 self.load_constant(RAX, constant);
                 self.spill(to, RAX);
-                self.copy(RAX, SCRATCH);
+                self.copy(RAX, self.scratch());
             }
         }
     }
@@ -351,11 +369,14 @@ impl<'a> codegen::Emitter<'a, Amd64> for Emitter<'a> {
     }
 
     fn call(&mut self, callee: Callee) {
-        self.transfer_control(callee, CALL, form(Code::Call_rm64, "call *"));
+        self.transfer_control(callee, CALL, CALL_INDIRECT);
     }
 
     fn sibling_call(&mut self, callee: Callee) {
-        self.transfer_control(callee, form::jump(None, false), JUMP_INDIRECT);
+        match callee {
+            Callee::Indirect if self.frame.frame.is_fixed => self.end_epilogue_indirectly(),
+            _ => self.transfer_control(callee, form::jump(None, false), JUMP_INDIRECT),
+        }
     }
 
     fn jump(&mut self, to: Label) {
@@ -381,7 +402,9 @@ impl<'a> codegen::Emitter<'a, Amd64> for Emitter<'a> {
             &[long(target), Arg::Mem(entry)],
         );
         self.apply(&form::ADD, Width::Long, long(target), long(table));
-        self.prefix(&[NOTRACK]);
+        if self.settings.has_landing_pads() {
+            self.prefix(&[NOTRACK]);
+        }
         self.put(JUMP_INDIRECT, &[long(target)]);
     }
 

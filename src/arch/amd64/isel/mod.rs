@@ -17,8 +17,8 @@ use super::inst::{
     AluOp, BmiOp, Count, FloatOp, Rounding, ShiftOp, Src, Transfer, UnaryOp, WideOp, X64,
 };
 use super::regs::{RAX, RCX, RDI, RDX, RSI};
+use crate::codegen::Virtual;
 use crate::codegen::mach::{Constant, Constraint, Role};
-use crate::codegen::{TlsModel, Virtual};
 use crate::ir::{self, Access, BinaryOp, Order, Symbol, Ty, Value, Width};
 use crate::machine::{Class, Features, RegSet};
 
@@ -496,7 +496,7 @@ impl Selector<'_> {
     }
 
     fn thread_local(&mut self, value: Value, symbol: Symbol) {
-        let is_call = self.settings.tls_model(symbol) == TlsModel::GeneralDynamic;
+        let is_call = self.settings.tls_model(symbol).is_call();
         let dst = if is_call {
             self.make_call();
             self.write_fixed(value, RAX)

@@ -216,6 +216,7 @@ impl Walker<'_> {
             emit,
         );
         claims.read |= claims.fixed;
+        self.result.used |= lost;
     }
 
     #[inline]

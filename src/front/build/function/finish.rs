@@ -124,6 +124,7 @@ fn name(text: String, span: Span) -> Name<'static> {
     Name {
         bytes: text.into_bytes().into(),
         span,
+        is_quoted: false,
     }
 }
 

@@ -1,31 +1,31 @@
 //! Relocatable ELF objects.
 
-mod dwarf;
 mod numbers;
 mod symbols;
+mod text;
 
-pub(crate) use dwarf::frame_table;
-pub(crate) use numbers::{PROPERTY_SECTION, narrowest_address, property_note};
+pub(super) use text::print;
 
 use gimli::write::RelocationTarget;
 use object::write::{Object, Relocation, SectionId};
 use object::{BinaryFormat, Endianness, FileFlags, RelocationFlags, SectionKind, elf};
 
+use super::{Reference, add_section, dwarf, refusal};
 use crate::base::{Error, HashMap, Id, IdVec};
 use crate::image::{
-    Contents, Image, Layout, Machine, OutputId, OutputSection, Part, Placement, RelocKind,
-    RelocTarget, Section, SectionFlags, Symbol, Width,
+    Contents, Image, Layout, OutputId, OutputSection, Part, Placement, RelocKind, RelocTarget,
+    Section, SectionFlags, Symbol, Width,
 };
-use symbols::Reference;
+use numbers::{PROPERTY_SECTION, property_note};
 
 /// The section that holds what the JIT's loader needs. Linkers leave it out.
 pub(crate) const RECORD_SECTION: &str = ".qbers.record";
 
-pub(crate) fn write(
+pub(super) fn write(
     image: &Image,
     layout: &Layout,
     record: Option<Vec<u8>>,
-) -> Result<Vec<u8>, Error> {
+) -> Result<Object<'static>, Error> {
     let machine = image.machine;
     let (architecture, e_flags) = numbers::header(machine.processor);
     let mut object = Object::new(BinaryFormat::Elf, architecture, Endianness::Little);
@@ -40,7 +40,15 @@ pub(crate) fn write(
         abi_version: 0,
         e_flags,
     };
-    let add = |section| add_section(&mut object, section, machine);
+    let add = |it: &OutputSection| {
+        add_section(
+            &mut object,
+            [b"", &it.info.name],
+            header(&it.info),
+            it,
+            machine,
+        )
+    };
     let sections = layout.sections.iter().map(add).collect::<Result<_, _>>()?;
     let mut writer = Writer {
         image,
@@ -52,11 +60,9 @@ pub(crate) fn write(
         routines: HashMap::default(),
     };
     writer.define_symbols();
-    for (section, info) in layout.sections.entries() {
-        for &(offset, part) in &info.parts {
-            writer.relocate_part(Placement { section, offset }, part)?;
-        }
-    }
+    layout
+        .parts()
+        .try_for_each(|(place, part)| writer.relocate_part(place, part))?;
     writer.add_tables()?;
     writer.add_notes();
     if let Some(record) = record {
@@ -69,9 +75,7 @@ pub(crate) fn write(
             sh_flags: elf::SHF_EXCLUDE,
         };
     }
-    let mut bytes = Vec::new();
-    writer.object.emit(&mut bytes).map_err(refusal)?;
-    Ok(bytes)
+    Ok(writer.object)
 }
 
 /// The name and the content of each section of a file.
@@ -86,10 +90,6 @@ pub(crate) fn read_sections(file: &[u8]) -> Result<HashMap<&[u8], &[u8]>, object
         .iter()
         .map(|it| Ok((table.section_name(order, it)?, it.data(order, file)?)))
         .collect()
-}
-
-fn refusal(error: impl std::fmt::Display) -> Error {
-    Error::new(format!("cannot write the object: {error}"))
 }
 
 fn header(section: &Section) -> object::SectionFlags {
@@ -114,39 +114,6 @@ fn header(section: &Section) -> object::SectionFlags {
         },
         sh_flags: present.fold(elf::SectionFlags(0), |all, it| all | it.1),
     }
-}
-
-fn add_section(
-    object: &mut Object,
-    section: &OutputSection,
-    machine: &Machine,
-) -> Result<SectionId, Error> {
-    let is_blank = section.info.contents == Contents::Zeros;
-    let kind = if is_blank {
-        SectionKind::UninitializedData
-    } else {
-        SectionKind::Data
-    };
-    let id = object.add_section(Vec::new(), section.info.name.to_vec(), kind);
-    object.section_mut(id).flags = header(&section.info);
-    if is_blank {
-        object.append_section_bss(id, section.size, section.align);
-        return Ok(id);
-    }
-    // `vec!` aborts when it is refused, so ask first. The whole file will be as large again.
-    (Vec::<u8>::new().try_reserve_exact(2 * section.size as usize)).map_err(refusal)?;
-    let (mut bytes, mut end) = (vec![0; section.size as usize], 0);
-    for &(offset, part) in &section.parts {
-        let start = offset as usize;
-        if let Part::Code(_) = part {
-            let gap = bytes[end..start].iter_mut();
-            (gap.zip(machine.padding.iter().cycle())).for_each(|(byte, &padding)| *byte = padding);
-        }
-        part.copy_to(&mut bytes[start..]);
-        end = start + part.size() as usize;
-    }
-    object.set_section_data(id, bytes, section.align);
-    Ok(id)
 }
 
 struct Writer<'a> {
@@ -181,7 +148,7 @@ impl Writer<'_> {
     }
 
     fn add_tables(&mut self) -> Result<(), Error> {
-        let mut tables = dwarf::tables(self.image, self.layout).map_err(refusal)?;
+        let mut tables = dwarf::tables(self.image, self.layout, Some(gimli::DW_EH_PE_sdata4))?;
         let mut ids = Vec::new();
         for table in &mut tables {
             let (kind, align) = match table.id {

@@ -5,7 +5,7 @@ use object::elf::{self, RelocationType};
 
 use crate::image::{Field, Image, Processor, Reach, RelocKind, Width};
 
-pub(crate) const PROPERTY_SECTION: &str = ".note.gnu.property";
+pub(super) const PROPERTY_SECTION: &str = ".note.gnu.property";
 
 pub(super) fn header(processor: Processor) -> (Architecture, elf::FileFlags) {
     match processor {
@@ -19,7 +19,7 @@ pub(super) fn header(processor: Processor) -> (Architecture, elf::FileFlags) {
 }
 
 /// The note that says the code has its landing pads, unless the input has one of its own.
-pub(crate) fn property_note(image: &Image) -> Option<Vec<u8>> {
+pub(super) fn property_note(image: &Image) -> Option<Vec<u8>> {
     let (property, value) = match image.machine.processor {
         _ if image
             .sections
@@ -44,11 +44,6 @@ pub(crate) fn property_note(image: &Image) -> Option<Vec<u8>> {
             .map(u32::to_le_bytes)
             .concat(),
     )
-}
-
-pub(crate) fn narrowest_address(processor: Processor) -> Width {
-    let holds = |&width: &Width| relocation(processor, RelocKind::address(width)).is_some();
-    Width::ALL.into_iter().find(holds).unwrap_or(Width::Long)
 }
 
 pub(super) fn relocation(

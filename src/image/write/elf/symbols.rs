@@ -1,23 +1,10 @@
 //! The symbol table.
 
-use object::write::{self, SymbolId, SymbolSection};
+use object::write::{self, SymbolSection};
 use object::{SymbolFlags, SymbolKind, SymbolScope, elf};
 
-use super::Writer;
+use super::{Reference, Writer};
 use crate::image::{Binding, Part, Placement, Processor, Symbol, SymbolInfo};
-
-/// What a relocation names: an entry of the table, and a distance from it.
-#[derive(Clone, Copy)]
-pub(super) struct Reference {
-    pub symbol: SymbolId,
-    pub offset: u64,
-}
-
-impl From<SymbolId> for Reference {
-    fn from(symbol: SymbolId) -> Reference {
-        Reference { symbol, offset: 0 }
-    }
-}
 
 /// An undefined entry with the name and linkage of `info`.
 fn entry(info: &SymbolInfo, kind: elf::SymbolType) -> write::Symbol {

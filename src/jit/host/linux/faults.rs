@@ -1,4 +1,4 @@
-//! Signals from compiled code, on x86-64 Linux.
+//! Signals from compiled code.
 
 use std::cell::Cell;
 use std::ffi::{c_int, c_void};
@@ -6,10 +6,11 @@ use std::mem::zeroed;
 use std::ptr::{null, null_mut};
 use std::sync::OnceLock;
 
-use super::{Fault, map, unmap};
+use super::{map, processor, unmap};
+use crate::jit::host::Fault;
 use crate::jit::process::process;
 
-const SIGNALS: [c_int; 4] = [libc::SIGSEGV, libc::SIGBUS, libc::SIGFPE, libc::SIGILL];
+const SIGNALS: [c_int; 4] = [libc::SIGSEGV, libc::SIGBUS, libc::SIGFPE, processor::HALT];
 /// Of the stack that a trap is raised on, and of one for handlers.
 const STACK: usize = 128 << 10;
 /// A fault this near the stack pointer is the stack's end: frames touch each page as they grow.
@@ -135,7 +136,7 @@ unsafe extern "C" fn handle(signal: c_int, info: *mut libc::siginfo_t, context: 
     // SAFETY: the kernel passes these two, and the action that was there before takes them as it asked.
     unsafe {
         let is_fault = (*info).si_code > 0;
-        let registers = &mut (*context.cast::<libc::ucontext_t>()).uc_mcontext.gregs;
+        let registers = &mut (*context.cast::<libc::ucontext_t>()).uc_mcontext;
         if is_fault
             && IS_GUARDED.get()
             && divert(installed, signal, (*info).si_addr() as usize, registers).is_some()
@@ -171,48 +172,49 @@ unsafe fn divert(
     installed: &Installed,
     signal: c_int,
     address: usize,
-    registers: &mut [i64; 23],
+    registers: &mut libc::mcontext_t,
 ) -> Option<()> {
-    let [pc, sp] = [libc::REG_RIP, libc::REG_RSP].map(|it| registers[it as usize] as usize);
-    let top = TRAP_STACK_TOP.get().checked_sub(16)?;
-    let caller = match () {
+    let top = TRAP_STACK_TOP.get().checked_sub(size_of::<Suspended>())?;
+    let mut frame = processor::suspended(registers);
+    let sp = frame.sp;
+    if (installed.is_ours)(frame.pc) {
         // An unwinder looks at the byte before a return address.
-        () if (installed.is_ours)(pc) => [pc + 1, sp],
-        // SAFETY: where there is no code, a call has only just pushed its return address.
-        () if signal == libc::SIGSEGV && address == pc => {
-            Some([unsafe { *(sp as *const usize) }, sp + 8])
-                .filter(|it| (installed.is_ours)(it[0].wrapping_sub(1)))?
-        }
-        () => return None,
-    };
+        frame.pc += 1;
+    } else if signal != processor::HALT && address == frame.pc {
+        // SAFETY: where there is no code, a call has only just been made.
+        frame = unsafe { processor::caller(frame) };
+        (installed.is_ours)(frame.pc.wrapping_sub(1)).then_some(())?;
+    } else {
+        return None;
+    }
     // SAFETY: nothing is on that stack while compiled code runs.
-    unsafe { *(top as *mut [usize; 2]) = caller };
-    let changes = [
-        (libc::REG_RSP, top),
-        (libc::REG_RIP, bridge as *const () as usize),
-        (libc::REG_RDI, signal as usize),
-        (libc::REG_RSI, address),
-        (libc::REG_RDX, sp),
-    ];
-    changes
-        .into_iter()
-        .for_each(|(register, value)| registers[register as usize] = value as i64);
+    unsafe { *(top as *mut Suspended) = frame };
+    processor::enter_bridge(registers, top, [signal as usize, address, sp]);
     Some(())
 }
 
-/// A frame whose caller is on another stack. It starts with that one's return address and stack pointer.
-#[unsafe(naked)]
-extern "C" fn bridge() {
-    extern "C-unwind" fn classify(signal: c_int, address: usize, sp: usize) -> ! {
-        let fault = match signal {
-            libc::SIGILL => Fault::Instruction(address),
-            libc::SIGFPE => Fault::Division,
-            _ if address.abs_diff(sp) < NEAR_THE_TOP => Fault::Stack,
-            _ => Fault::Access(address),
-        };
-        (INSTALLED.wait().raise)(fault)
-    }
-    std::arch::naked_asm!(".cfi_startproc", ".cfi_def_cfa rsp, 16", ".cfi_offset rip, -16", ".cfi_offset rsp, -8", "call {}", "ud2", ".cfi_endproc", sym classify)
+/// What the unwind rules of an interrupted frame may name, besides callee-saved registers. The
+/// bridge is a frame on another stack, which starts with this and says that it is its caller's.
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub(super) struct Suspended {
+    pub pc: usize,
+    pub sp: usize,
+    /// What a large frame is measured from while it is being probed.
+    pub anchor: usize,
+    /// The return address, on a machine that has a register for it.
+    pub link: usize,
+}
+
+/// What the bridge calls.
+pub(super) extern "C-unwind" fn classify(signal: c_int, address: usize, sp: usize) -> ! {
+    let fault = match signal {
+        processor::HALT => Fault::Instruction(address),
+        libc::SIGFPE => Fault::Division,
+        _ if address.abs_diff(sp) < NEAR_THE_TOP => Fault::Stack,
+        _ => Fault::Access(address),
+    };
+    (INSTALLED.wait().raise)(fault)
 }
 
 /// Visits an address in each frame's current instruction, outwards, for as long as `visit` asks.

@@ -9,7 +9,7 @@ use gimli::write::{
 };
 use gimli::{DwEhPe, Encoding, Format, LineEncoding, LittleEndian, Register, SectionId};
 
-use crate::base::{Id, IdVec};
+use crate::base::{Error, Id, IdVec};
 use crate::image::{Cfi, Code, DebugInfo, FileId, Image, Layout, Machine, Part};
 
 /// Version 3 is what GNU as writes, and the newest that Hare's backtraces can read.
@@ -53,16 +53,26 @@ impl RelocateWriter for Table {
     }
 }
 
-/// The sections that have anything in them.
-pub(super) fn tables(image: &Image, layout: &Layout) -> Result<Vec<Table>> {
+/// The sections that have anything in them. An unwind table is among them if it is said what
+/// `distances` it holds.
+pub(super) fn tables(
+    image: &Image,
+    layout: &Layout,
+    distances: Option<DwEhPe>,
+) -> std::result::Result<Vec<Table>, Error> {
+    write_tables(image, layout, distances).map_err(super::refusal)
+}
+
+fn write_tables(image: &Image, layout: &Layout, distances: Option<DwEhPe>) -> Result<Vec<Table>> {
     let mut sections = Sections::new(Table::new(SectionId::EhFrame));
-    let relative = DwEhPe(gimli::DW_EH_PE_pcrel.0 | gimli::DW_EH_PE_sdata4.0);
-    // gimli holds a rule in many times its final size, so batches save touching megabytes.
-    for batch in image.functions.chunks(64) {
-        let spans = batch
-            .iter()
-            .map(|code| (start_of(code), code.body.len() as u32, &*code.unwind));
-        frame_table(image.machine, relative, spans).write_eh_frame(&mut sections.eh_frame)?;
+    if let Some(relative) = distances.map(|it| DwEhPe(gimli::DW_EH_PE_pcrel.0 | it.0)) {
+        // gimli holds a rule in many times its final size, so batches save touching megabytes.
+        for batch in image.functions.chunks(64) {
+            let spans = batch
+                .iter()
+                .map(|code| (start_of(code), code.body.len() as u32, &*code.unwind));
+            frame_table(image.machine, relative, spans).write_eh_frame(&mut sections.eh_frame)?;
+        }
     }
 
     // In order of address, on which Hare's reader relies.

@@ -1,15 +1,26 @@
 //! Linux with glibc.
 
+mod faults;
+#[cfg(feature = "gdb")]
+mod gdb;
+mod libraries;
+#[cfg_attr(target_arch = "aarch64", path = "aarch64.rs")]
+#[cfg_attr(target_arch = "x86_64", path = "x86_64.rs")]
+mod processor;
+
 use std::ffi::{CStr, c_char, c_int};
 use std::mem::zeroed;
 use std::ptr::null_mut;
 
-pub use super::faults::{enter_guard, leave_guard, walk_stack};
-use super::libraries::owner;
-pub use super::libraries::{
+use crate::base::Error;
+pub use faults::{enter_guard, leave_guard, walk_stack};
+#[cfg(feature = "gdb")]
+pub use gdb::{gdb_list, notify_gdb};
+use libraries::owner;
+pub use libraries::{
     Library, find_behind_libraries, find_in_libraries, find_in_process, thread_address,
 };
-use crate::base::Error;
+pub use processor::{first_call, publish_code, thread_entry};
 
 unsafe extern "C" {
     static environ: *const *const c_char;
@@ -39,12 +50,8 @@ pub fn become_program(name: Option<&'static CStr>, main: impl FnOnce() -> c_int)
     struct ThreadExit;
     impl Drop for ThreadExit {
         fn drop(&mut self) {
-            #[unsafe(naked)]
-            extern "C" fn leave() -> ! {
-                std::arch::naked_asm!("push rax", "xor edi, edi", "call {}", sym libc::pthread_exit)
-            }
             if !std::thread::panicking() {
-                leave();
+                processor::exit_thread();
             }
         }
     }
@@ -191,33 +198,4 @@ pub fn open_perf_map(known: &mut Option<[u64; 3]>) -> std::io::Result<std::fs::F
     let file = options.create_new(true).mode(0o600).open(&path)?;
     *known = Some(identity(&file)?);
     Ok(file)
-}
-
-/// Where a function's forwarder leads before it has code. It keeps every argument register, asks
-/// the word after the slot in `r11` for the code, with the slot's address, and jumps there.
-#[unsafe(naked)]
-pub extern "C" fn first_call() {
-    std::arch::naked_asm!(
-        ".cfi_startproc",
-        "endbr64",
-        "sub rsp, 184",
-        ".cfi_adjust_cfa_offset 184",
-        ".irp number, 0, 1, 2, 3, 4, 5, 6, 7",
-        "movups [rsp + 16 * \\number], xmm\\number",
-        ".endr",
-        "mov [rsp + 128], rdi; mov [rsp + 136], rsi; mov [rsp + 144], rdx; mov [rsp + 152], rcx",
-        "mov [rsp + 160], r8; mov [rsp + 168], r9; mov [rsp + 176], rax",
-        "mov rdi, r11",
-        "call [r11 + 8]",
-        "mov r11, rax",
-        ".irp number, 0, 1, 2, 3, 4, 5, 6, 7",
-        "movups xmm\\number, [rsp + 16 * \\number]",
-        ".endr",
-        "mov rdi, [rsp + 128]; mov rsi, [rsp + 136]; mov rdx, [rsp + 144]; mov rcx, [rsp + 152]",
-        "mov r8, [rsp + 160]; mov r9, [rsp + 168]; mov rax, [rsp + 176]",
-        "add rsp, 184",
-        ".cfi_adjust_cfa_offset -184",
-        "jmp r11",
-        ".cfi_endproc",
-    )
 }

@@ -6,7 +6,7 @@
 
 use std::ffi::{CStr, CString, c_int, c_void};
 
-use super::Export;
+use crate::jit::host::Export;
 
 /// Memory passes between the C library and the program, so these stay the process's own.
 const ALLOCATOR: &str = "malloc calloc realloc reallocarray free memalign aligned_alloc \

@@ -1,0 +1,125 @@
+//! Microsoft's x64 calling convention. Each argument has a position, whatever its type, and the
+//! stack has a slot for every position.
+
+use super::regs::{R8, R9, RAX, RBP, RBX, RCX, RDI, RDX, RSI, xmm};
+use crate::ir::{AbiType, Aggregate, BinaryOp, Signature, Ty, Value, Width, Writer};
+use crate::machine::abi::{
+    self, Aggregates, CallPlan, Content, Convention, Frames, Passing, Piece, SHADOW_SPACE,
+    SaveArea, VariadicAreas,
+};
+use crate::machine::{Class, PReg, RegSet, Registers};
+
+const ARGS: [PReg; 4] = [RCX, RDX, R8, R9];
+const SCRATCH: [PReg; 2] = [xmm(4), xmm(5)];
+const SAVED_VECTORS: RegSet = RegSet::range(xmm(6), xmm(15));
+
+pub(in crate::arch) const CONVENTION: Convention = Convention {
+    registers: Registers {
+        allocatable: RegSet::range(RAX, RBX)
+            .union(RegSet::range(RBP, PReg::int(15)))
+            .union(RegSet::range(xmm(0), xmm(3)))
+            .union(SAVED_VECTORS),
+        callee_saved: RegSet::of(&[RBX, RBP, RSI, RDI])
+            .union(RegSet::range(PReg::int(12), PReg::int(15)))
+            .union(SAVED_VECTORS),
+        scratch: SCRATCH,
+        vector_scratch: SCRATCH,
+    },
+    plan,
+    system: None,
+    frames: Frames::Fixed,
+    save_area,
+    save_area_adjoins: true,
+    va_start,
+    va_arg: abi::next_slot,
+};
+
+/// What travels for a value, as yet in no place.
+fn piece(param: usize, of: AbiType, aggregates: &Aggregates) -> Piece {
+    let place = Passing::Reg(if of.ty().is_float() { xmm(0) } else { RAX });
+    let AbiType::Aggregate(id) = of else {
+        return Piece::scalar(param, of, place);
+    };
+    let Aggregate {
+        size,
+        align,
+        ref scalars,
+        ..
+    } = *aggregates[id];
+    if scalars.is_some() && matches!(size, 1 | 2 | 4 | 8) {
+        let (content, ty) = (
+            Content::Part { offset: 0, size },
+            Ty::int(Width::within(size)),
+        );
+        return Piece {
+            param,
+            content,
+            ty,
+            place,
+        };
+    }
+    Piece::pointer(
+        param,
+        Content::Reference {
+            size,
+            align: align.max(16),
+        },
+        place,
+    )
+}
+
+fn positions(plan: &CallPlan) -> usize {
+    plan.spent[Class::Int as usize]
+}
+
+/// Gives a piece the next position. A variadic callee looks for a float in both of its registers.
+fn pass(plan: &mut CallPlan, piece: Piece, is_variadic: bool) {
+    let position = positions(plan);
+    plan.spent[Class::Int as usize] += 1;
+    let Some(&reg) = ARGS.get(position) else {
+        plan.stack_size = plan.stack_size.max(SHADOW_SPACE);
+        let place = plan.next_stack(8, 8);
+        return plan.args.push(Piece { place, ..piece });
+    };
+    if piece.ty.is_float() {
+        let place = Passing::Reg(xmm(position as u8));
+        plan.args.push(Piece { place, ..piece });
+    }
+    if !piece.ty.is_float() || is_variadic {
+        let (ty, place) = (Ty::int(piece.ty.width()), Passing::Reg(reg));
+        plan.args.push(Piece { ty, place, ..piece });
+    }
+}
+
+fn plan(signature: &Signature, aggregates: &Aggregates) -> CallPlan {
+    let mut plan = CallPlan::default();
+    if let Some(mut result) = signature.result.map(|it| piece(0, it, aggregates)) {
+        if let Content::Reference { .. } = result.content {
+            result.content = Content::ResultPointer;
+            pass(&mut plan, result, false);
+        }
+        plan.results.push(result);
+    }
+    for (param, &of) in signature.params.iter().enumerate() {
+        match of {
+            AbiType::Env => plan.args.push(Piece::scalar(param, of, Passing::Reg(RAX))),
+            _ => pass(
+                &mut plan,
+                piece(param, of, aggregates),
+                signature.named.is_some(),
+            ),
+        }
+    }
+    plan
+}
+
+/// The registers go to their own slots, which the caller has left free.
+fn save_area(plan: &CallPlan) -> SaveArea {
+    let slots = ARGS.into_iter().zip((0..).step_by(8));
+    (0, slots.skip(positions(plan)).collect())
+}
+
+fn va_start(out: &mut Writer, list: Value, plan: &CallPlan, areas: VariadicAreas) {
+    let next = out.binary_with(BinaryOp::Add, areas.registers, 8 * positions(plan) as u64);
+    out.store(next, list, 0);
+}

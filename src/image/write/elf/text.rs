@@ -1,0 +1,97 @@
+//! The directives for ELF.
+
+use super::numbers::{PROPERTY_SECTION, property_note};
+use crate::image::write::asm::Printer;
+use crate::image::{Binding, Contents, Layout, Part, Processor, Section, Symbol, SymbolKind};
+
+pub(in crate::image::write) fn print(out: &mut Printer, layout: &Layout) {
+    let image = out.image;
+    if image.machine.processor == Processor::Rv64 {
+        // Branches have their sizes already, so the linker must not move code.
+        out.text(".option norelax\n.option rvc\n");
+    }
+    out.source_files();
+    for (symbol, info) in image.symbols.entries() {
+        // An import that only its alias mentions would be weak.
+        let needs_linkage = out.alias(symbol) || info.hidden || info.binding == Binding::Weak;
+        if info.kind == SymbolKind::Import && needs_linkage {
+            linkage(out, symbol);
+        }
+    }
+    for section in layout.sections.iter() {
+        open(out, &section.info);
+        for &(_, part) in &section.parts {
+            define(out, part, section.info.contents);
+        }
+    }
+    for data in &layout.common {
+        linkage(out, data.symbol);
+        out.text(".comm ").name(data.symbol);
+        out.format(format_args!(", {}, {}\n", data.size, data.align));
+    }
+    if let Some(note) = &property_note(image) {
+        out.format(format_args!(
+            "\n.section {PROPERTY_SECTION},\"a\",@note\n.balign 8\n"
+        ));
+        out.text("\t.ascii ").string(note).text("\n");
+    }
+    out.text("\n.section .note.GNU-stack,\"\",@progbits\n");
+}
+
+fn open(out: &mut Printer, section: &Section) {
+    out.text("\n.section ").string(&section.name).text(",\"");
+    out.bytes(&Vec::from_iter(section.flags.letters()));
+    out.text(match section.contents {
+        Contents::Bytes => "\",@progbits\n",
+        Contents::Zeros => "\",@nobits\n",
+        Contents::Note => "\",@note\n",
+        Contents::PreinitArray => "\",@preinit_array\n",
+        Contents::InitArray => "\",@init_array\n",
+        Contents::FiniArray => "\",@fini_array\n",
+    });
+}
+
+fn define(out: &mut Printer, part: Part, contents: Contents) {
+    out.align(part.align());
+    match part {
+        Part::Literals(code) => _ = out.bytes(&code.literals.body),
+        Part::Code(code) => {
+            label(out, code.symbol, "function");
+            out.text("\t.cfi_startproc\n").bytes(&code.body);
+            out.text("\t.cfi_endproc\n.size ").name(code.symbol);
+            out.text(", .-").reference(code.symbol).text("\n");
+        }
+        Part::Data(data) => {
+            let is_tls = out.image.symbols[data.symbol].thread_local;
+            label(
+                out,
+                data.symbol,
+                if is_tls { "tls_object" } else { "object" },
+            );
+            match contents {
+                Contents::Zeros => out.zeros(data.size),
+                _ => out.items(data),
+            }
+            out.text(".size ").name(data.symbol);
+            out.format(format_args!(", {}\n", data.size));
+        }
+    }
+}
+
+fn label(out: &mut Printer, symbol: Symbol, kind: &str) {
+    linkage(out, symbol);
+    out.text(".type ").name(symbol).text(", @").text(kind);
+    out.text("\n").name(symbol).text(":\n");
+}
+
+fn linkage(out: &mut Printer, symbol: Symbol) {
+    let info = &out.image.symbols[symbol];
+    match info.binding {
+        Binding::Global => out.declare(".globl", symbol),
+        Binding::Weak => out.declare(".weak", symbol),
+        Binding::Local | Binding::Common => {}
+    }
+    if info.hidden {
+        out.declare(".hidden", symbol);
+    }
+}
