@@ -17,7 +17,7 @@ pub(crate) use isel::{Opd, Selector, Virtual};
 pub(crate) use target::{Arrival, Callee, Emitter, Op, Target};
 
 use crate::base::{IdVec, Level, List};
-use crate::image::{Code, DebugInfo, Format, Names, Symbol, Symbols};
+use crate::image::{Binding, Code, DebugInfo, Format, Names, Symbol, Symbols};
 use crate::ir;
 use crate::ir::analysis::{Callees, Frequencies};
 use crate::machine::abi::{self, Plans};
@@ -97,6 +97,11 @@ impl<'a> Settings<'a> {
         let info = &self.symbols[symbol];
         let is_elsewhere = self.is_apart || info.is_far || info.is_extern && info.thread_local;
         info.is_bound_here(self.is_pic) && !is_elsewhere
+    }
+
+    /// Whether a call may name a symbol. In COFF, GNU as misses a weak definition by its offset.
+    pub fn can_call(&self, symbol: Symbol) -> bool {
+        self.platform.format != Format::Coff || self.symbols[symbol].binding != Binding::Weak
     }
 
     pub fn tls_model(&self, symbol: Symbol) -> TlsModel {

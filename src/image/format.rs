@@ -9,7 +9,7 @@ pub(crate) enum Format {
     Coff,
 }
 
-/// What the checker must hold the input to.
+/// What the input, and the code made of it, must keep to.
 #[derive(Clone, Copy)]
 pub(crate) struct Limits {
     pub narrowest_address: Width,
@@ -22,6 +22,8 @@ pub(crate) struct Limits {
     pub has_far_data: bool,
     /// Whether zeroed thread data takes no room in the file.
     pub has_blank_threads: bool,
+    /// Whether a jump table may point into a function that the loader could replace.
+    pub has_weak_tables: bool,
 }
 
 impl Format {
@@ -38,6 +40,7 @@ impl Format {
             named_sections: usize::MAX,
             has_far_data: true,
             has_blank_threads: true,
+            has_weak_tables: true,
         };
         let is_arm = processor == Processor::Arm64;
         match self {
@@ -52,6 +55,8 @@ impl Format {
                 named_sections: 240,
                 has_far_data: false,
                 has_blank_threads: true,
+                // ld64 warns of each entry.
+                has_weak_tables: false,
             },
             Format::Coff => Limits {
                 narrowest_address: Width::Long,
@@ -61,6 +66,7 @@ impl Format {
                 named_sections: 32_000,
                 has_far_data: false,
                 has_blank_threads: false,
+                has_weak_tables: true,
             },
         }
     }

@@ -20,6 +20,7 @@ pub(crate) struct Context<'a> {
     pub(super) features: Features,
     /// Backtraces must be whole, so a function that calls keeps its frame.
     pub keeps_frames: bool,
+    allows_weak_tables: bool,
     pub(super) counter: Option<Counter>,
     pub(super) facts: &'a Facts,
     module: &'a Module,
@@ -101,11 +102,17 @@ impl<'a> Context<'a> {
             costs: &platform.costs,
             features: platform.features,
             keeps_frames,
+            allows_weak_tables: (platform.format.limits(platform.machine.processor)).has_weak_tables,
             counter,
             facts,
             module,
             exposures: OnceLock::new(),
         }
+    }
+
+    pub(super) fn forbids_tables(&self, function: Symbol) -> bool {
+        let info = &self.module.symbols[function];
+        !self.allows_weak_tables && info.binding == Binding::Weak && !info.hidden
     }
 
     pub(super) fn fate_of_import(&self, symbol: Symbol) -> Fate {

@@ -51,7 +51,7 @@ pub(crate) use simplify::simplify;
 pub(crate) use sink::sink;
 pub(crate) use states::thread_states;
 pub(crate) use sweep::sweep;
-pub(crate) use switch::{lower_switches, recover_switches};
+pub(crate) use switch::{lower_switches, recover_switches, replace_tables};
 pub(crate) use thread::thread;
 pub(crate) use tidy::tidy;
 pub(crate) use unroll::unroll;

@@ -42,26 +42,44 @@ fn test(func: &Function, block: Block) -> Option<(Cond, Value, u64)> {
 /// Gives the input's own switches their searches and tables.
 pub(crate) fn lower_switches(func: &mut Function, _: &Context) -> Outcome {
     for (block, keys) in std::mem::take(&mut func.sparse_switches) {
-        let Exit::Switch(value, table) = func[block].exit else {
-            continue;
-        };
-        let (table, edges) = (
-            std::mem::take(&mut func.tables[table]),
-            func.edges(block).to_vec(),
-        );
-        let cases = keys.into_iter().zip(table).filter(|it| it.1 != 0);
-        let mut cases: Vec<_> = cases.map(|(key, at)| (key, edges[at as usize])).collect();
-        cases.sort_unstable_by_key(|it| it.0);
-        func.loc = func[block].loc;
-        func.set_exit(block, Exit::Jump, &edges[..1]);
-        Builder {
-            func,
-            value,
-            default: edges[0],
-        }
-        .search(block, &cluster(&cases));
+        rebuild(func, block, keys, cluster);
     }
     Outcome::UNCHANGED
+}
+
+/// Turns tables into searches, in a function that the format allows none.
+pub(crate) fn replace_tables(func: &mut Function, context: &Context) -> Outcome {
+    if context.forbids_tables(func.symbol) {
+        for block in func.cfg().order.clone() {
+            rebuild(func, block, 0.., |cases| cases.chunks(1).collect());
+        }
+    }
+    Outcome::UNCHANGED
+}
+
+/// If the block ends in a switch, whose entries stand for `keys`, searches these clusters instead.
+fn rebuild(
+    func: &mut Function,
+    block: Block,
+    keys: impl IntoIterator<Item = i64>,
+    cluster: fn(&[(i64, Edge)]) -> Vec<&[(i64, Edge)]>,
+) {
+    let Exit::Switch(value, table) = func[block].exit else {
+        return;
+    };
+    let edges = func.edges(block).to_vec();
+    let cases = keys.into_iter().zip(&func.tables[table]);
+    let cases = cases.filter(|it| *it.1 != 0);
+    let mut cases: Vec<_> = cases.map(|(key, &at)| (key, edges[at as usize])).collect();
+    cases.sort_unstable_by_key(|it| it.0);
+    func.loc = func[block].loc;
+    func.set_exit(block, Exit::Jump, &edges[..1]);
+    let mut builder = Builder {
+        func,
+        value,
+        default: edges[0],
+    };
+    builder.search(block, &cluster(&cases));
 }
 
 pub(crate) fn recover_switches(func: &mut Function, _: &Context) -> Outcome {

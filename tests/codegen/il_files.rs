@@ -1,7 +1,8 @@
 //! Runs each program in `tests/il` through every output, at every setting.
 //!
 //! A file ends with `# >>> output` and what it prints, in comments. Before that may come
-//! `# >>> driver` and C code to link with it, which keeps the file out of the JIT.
+//! `# >>> driver` and C code to link with it, which keeps the file out of the JIT. A line that
+//! starts with `# not on` lists targets that cannot run the file, and then says why.
 
 use std::fs;
 use std::path::Path;
@@ -35,6 +36,12 @@ impl IlFile {
 
     pub fn driver(&self) -> Option<String> {
         self.part("driver")
+    }
+
+    fn suits(&self, toolchain: Toolchain) -> bool {
+        let lists = self.il.lines().filter_map(|it| it.strip_prefix("# not on"));
+        let mut words = lists.flat_map(|list| list.split([' ', ',', ':']));
+        !words.any(|word| word == toolchain.target.name())
     }
 
     fn part(&self, title: &str) -> Option<String> {
@@ -83,12 +90,12 @@ fn benchmark_programs_print_their_output() {
 fn run_linked(output: Output) {
     let scratch = Scratch::default();
     for toolchain in Toolchain::all() {
-        for file in IlFile::all() {
+        for file in IlFile::all().iter().filter(|it| it.suits(toolchain)) {
             let mut inputs = vec![output.file_name()];
             if let Some(driver) = file.driver() {
                 scratch.write("driver.c", driver);
-                scratch
-                    .command(toolchain.cc)
+                toolchain
+                    .c_compiler(&scratch)
                     .args(["-O1", "-funwind-tables", "-c", "driver.c"])
                     .succeeds();
                 inputs.push("driver.o");

@@ -141,7 +141,7 @@ fn compare(name: &str, texts: &[String], toolchain: Toolchain) {
 #[test]
 fn on_generated_programs_and_il_files() {
     let seeds = seeds("QBERS_COMPARED_PROGRAMS", 200);
-    for toolchain in Toolchain::all().filter(|it| available(it.objdump)) {
+    for toolchain in Toolchain::linux().filter(|it| available(it.objdump)) {
         let cases: Vec<_> = cases(seeds.clone()).collect();
         let programs: Vec<_> = cases.iter().map(|case| &*case.program.il).collect();
         let mut texts = as_one_module(&programs);

@@ -55,12 +55,13 @@ pub const ALL_SETTINGS: [Setting; 5] = [
 impl Setting {
     pub fn options(self, toolchain: Toolchain) -> Options {
         let options = Options::new().target(toolchain.target).level(self.level);
-        let options = options.verify(true).threads(1).cpu(match toolchain.target {
-            _ if self.age == Age::Baseline => Cpu::Baseline,
-            Target::Amd64Sysv if self.age == Age::Middle => Cpu::X86_64V2,
-            Target::Arm64 => Cpu::Armv8_1,
-            _ => Cpu::Native,
-        });
+        let cpu = match (toolchain.target, self.age) {
+            (_, Age::Baseline) | (Target::Rv64, _) => Cpu::Baseline,
+            (Target::Arm64 | Target::Arm64Apple, _) => Cpu::Armv8_1,
+            (_, Age::Middle) => Cpu::X86_64V2,
+            (_, Age::Modern) => Cpu::Native,
+        };
+        let options = options.verify(true).threads(1).cpu(cpu);
         match self.is_cramped {
             true => options.register_limit(4).frame_pointers(true).pic(true),
             false => options,

@@ -16,7 +16,7 @@ pub const SCALARS: [Scalar; 6] = [
     Scalar::new('b', 1, "char"),
     Scalar::new('h', 2, "short"),
     Scalar::new('w', 4, "int"),
-    Scalar::new('l', 8, "long"),
+    Scalar::new('l', 8, "long long"),
     Scalar::new('s', 4, "float"),
     Scalar::new('d', 8, "double"),
 ];

@@ -7,6 +7,7 @@
 use std::fmt::Write;
 
 use fastrand::Rng;
+use qbers::Target;
 
 use crate::settings::{Output, SETTINGS};
 use crate::shapes::{SCALARS, Shape, shapes};
@@ -307,7 +308,11 @@ fn first_failure(
         "-c",
         "c.c",
     ];
-    scratch.command(cc).args(flags).succeeds();
+    let mut compiler = match cc {
+        "clang" => toolchain.clang(&scratch),
+        _ => scratch.command(cc),
+    };
+    compiler.args(flags).succeeds();
     let texts: Vec<_> = signatures.iter().map(Signature::il).collect();
     SETTINGS.into_iter().find_map(|setting| {
         let object = Output::Object.compile(&texts, &setting.options(toolchain));
@@ -325,10 +330,12 @@ fn first_failure(
 
 fn agree_with(cc: &str, toolchain: Toolchain) {
     let seeds = seeds("QBERS_SIGNATURES", 2 * BATCH as u64);
-    // On RISC-V, gcc 12 does not flatten a struct that holds an array of an empty type. Clang does.
-    let is_settled = |signature: &Signature| {
-        toolchain.target != qbers::Target::Rv64
-            || !signature.shapes.iter().any(|shape| shape.has_empty_array)
+    let is_settled = |signature: &Signature| match toolchain.target {
+        // gcc 12 does not flatten a struct that holds an array of an empty type. Clang does.
+        Target::Rv64 => !signature.shapes.iter().any(|shape| shape.has_empty_array),
+        // gcc passes no pointer for an empty result. Clang and QBE do.
+        Target::Amd64Win => cc == "clang" || !signature.rows[0].pattern.is_empty(),
+        _ => true,
     };
     for first in seeds.clone().step_by(BATCH) {
         let batch: Vec<_> = (first..seeds.end)
@@ -348,7 +355,8 @@ fn agree_with(cc: &str, toolchain: Toolchain) {
             }
         }
         panic!(
-            "QBERS_SEED={seed} fails against {cc}. Shrunk:\n{}{}{failure}",
+            "QBERS_SEED={seed} fails against {cc} on {}. Shrunk:\n{}{}{failure}",
+            toolchain.target.name(),
             signature.il(),
             signature.c()
         );
@@ -356,13 +364,16 @@ fn agree_with(cc: &str, toolchain: Toolchain) {
 }
 
 #[test]
-fn agree_with_the_c_compiler() {
-    Toolchain::all().for_each(|toolchain| agree_with(toolchain.cc, toolchain));
+fn agree_with_gcc() {
+    for toolchain in Toolchain::all().filter(|it| !it.is_apple()) {
+        agree_with(toolchain.cc, toolchain);
+    }
 }
 
 #[test]
 fn agree_with_clang() {
-    if available("clang") {
-        agree_with("clang", Toolchain::HOST);
+    let has_clang = |it: &Toolchain| !it.is_linux() || it.emulator.is_empty() && available("clang");
+    for toolchain in Toolchain::all().filter(has_clang) {
+        agree_with("clang", toolchain);
     }
 }

@@ -1,12 +1,17 @@
 //! Each fault is reported once, at its token. In these inputs a `^` stands before that token.
 
-use qbers::{Diagnostic, Options, Severity, Source};
+use qbers::{Diagnostic, Options, Severity, Source, Target};
 
 use crate::function;
 
 /// Checks the files, and that the diagnostics are at their marks and nowhere else.
 #[track_caller]
 fn diagnose(files: &[&str]) -> Vec<Diagnostic> {
+    diagnose_for(Target::Amd64Sysv, files)
+}
+
+#[track_caller]
+fn diagnose_for(target: Target, files: &[&str]) -> Vec<Diagnostic> {
     let (mut sources, mut marks) = (Vec::new(), Vec::new());
     for (index, text) in files.iter().enumerate() {
         let name = format!("{index}.ssa");
@@ -16,9 +21,14 @@ fn diagnose(files: &[&str]) -> Vec<Diagnostic> {
         }
         sources.push(Source::new(name, text.replace('^', "")));
     }
-    let found = match qbers::object(&sources, &Options::new()) {
+    let options = Options::new().target(target);
+    let found = match qbers::object(&sources, &options) {
         Ok(artifact) => artifact.warnings().to_vec(),
-        Err(error) => error.diagnostics().to_vec(),
+        Err(error) => {
+            let checked = qbers::check(&sources, &options).map_err(|it| it.to_string());
+            assert_eq!(checked.err(), Some(error.to_string()));
+            error.diagnostics().to_vec()
+        }
     };
     let place = |it: &Diagnostic| Some(format!("{}:{}:{}", it.file()?, it.line()?, it.column()?));
     let places: Vec<_> = found
@@ -300,5 +310,30 @@ fn a_call_that_disagrees_with_its_definition_is_a_warning() {
         "%unused =w call $many(w 1)",
     ] {
         diagnose(&[&program(harmless)]);
+    }
+}
+
+#[test]
+fn what_a_format_cannot_express() {
+    let [amd64, arm64, windows] = [Target::Amd64Apple, Target::Arm64Apple, Target::Amd64Win];
+    let (all, apple) = (&[amd64, arm64, windows][..], &[amd64, arm64][..]);
+    for (targets, text, words) in [
+        (all, "data $d = { w ^$d }", "address in 32 bits"),
+        (&[arm64], "data $d = { b 1, l ^$d }", "multiple of 8"),
+        (all, "data $d = align ^32768 { b 1 }", "aligns data to at most"),
+        (all, "thread data $d = align ^32 { b 1 }", "at most 16"),
+        (all, "data ^$d = { z 3000000000 }", "GiB"),
+        (all, "function $f() {\n@s\n%r =l ^syscall 39\nret\n}", "only Linux"),
+        (apple, r#"section "__TEXT,__a" data $d = { l ^$d }"#, "`__TEXT`"),
+        (apple, r#"section ^"alone" data $d = { b 1 }"#, "needs a segment"),
+        (apple, r#"section ^"__DATA,seventeen_letters" data $d = {}"#, "at most 16"),
+        (apple, r#"section ^".init_array.00101" data $d = {}"#, "this target"),
+        (&[windows], r#"section ^".fini_array" data $d = {}"#, "this target"),
+        (&[windows], r#"section ^".pdata" data $d = {}"#, "own structure"),
+    ] {
+        for &target in targets {
+            let found = &diagnose_for(target, &[text])[0];
+            assert!(found.to_string().contains(words), "no {words:?} in\n{found}");
+        }
     }
 }

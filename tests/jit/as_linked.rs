@@ -1,6 +1,6 @@
 //! Running a program gives what linking it gives.
 
-use crate::support::{Run, Scratch, available};
+use crate::support::{Run, Scratch, Toolchain, available, emulator};
 
 /// Compiles each text of C to `libN.so`, and demands this output both ways. `;` is a newline in IL.
 #[track_caller]
@@ -12,16 +12,17 @@ fn agree(il: &str, libraries: &[&str], shell_prefix: &str, expected: &str) {
         scratch.write("lib.c", text);
         let output = format!("-olib{number}.so");
         scratch
-            .command("cc")
+            .command(Toolchain::HOST.cc)
             .args(["-w", "-shared", "-fPIC", "-fno-builtin", "lib.c", &output])
             .succeeds();
         flags += &format!(" -l{number}");
     }
-    let qbers = env!("CARGO_BIN_EXE_qbers");
+    let (qbers, cc) = (crate::qbers_in_shell(), Toolchain::HOST.cc);
+    let emulator = emulator().unwrap_or_default();
     for run in [
         format!("{qbers} --builtins --run tool {flags} -lutil"),
         format!(
-            "{qbers} --obj tool && mkdir bin && cc tool.o -Wl,--no-as-needed {flags} -o bin/tool && bin/tool"
+            "{qbers} --obj tool && mkdir bin && {cc} tool.o -Wl,--no-as-needed {flags} -o bin/tool && {emulator} bin/tool"
         ),
     ] {
         let mut shell = scratch.command("sh");
@@ -57,6 +58,10 @@ fn names_come_from_the_libraries_in_order() {
         %x =d call $fabs(d d_0);%a =w dtosi %x;call $show(w %a);%a =w loadw thread $mine;call $show(w %a)
         %a =w call $\"abs@GLIBC_2.2.5\"(w -5);call $show(w %a);%e =l call $dlerror();call $show(w %e)",
     );
+    let il = match cfg!(target_arch = "aarch64") {
+        true => il.replace("2.2.5", "2.17"),
+        false => il,
+    };
     agree(&il, &libraries, "", "1 2 3 4 5 0 ");
 }
 
@@ -126,10 +131,10 @@ fn what_cannot_run_is_refused() {
 fn backtraces_cross_code_that_has_no_frame() {
     let handler = "#include <signal.h>
         static void count(int it) { void *frames[9]; _exit(backtrace(frames, 9) < 5); }
-        __attribute__((constructor)) static void start(void) { signal(SIGILL, count); }";
+        __attribute__((constructor)) static void start(void) { signal(SIGILL, count); signal(SIGTRAP, count); }";
     let il = "export function w $main() {;@s;hlt;}";
     agree(il, &[handler], "", "");
-    if available("llvm-config") {
+    if emulator().is_none() && available("llvm-config") {
         agree(
             il,
             &[handler],

@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicI64, Ordering};
 use qbers::Options;
 use qbers::jit::Linker;
 
-use crate::support::{Run, Scratch};
+use crate::support::{Run, Scratch, Toolchain};
 use crate::{assert_error, link, module, source};
 
 extern "C" fn double(x: i64) -> i64 {
@@ -127,7 +127,7 @@ fn a_shared_library_gives_functions_and_thread_data() {
         "__thread long mine = 5; long triple(long x) { return 3 * x; }",
     );
     scratch
-        .command("cc")
+        .command(Toolchain::HOST.cc)
         .args(["-shared", "-fPIC", "lib.c", "-o", "lib.so"])
         .succeeds();
     assert_error(

@@ -54,6 +54,16 @@ fn assert_error<T>(result: Result<T, qbers::Error>, expected: &str) {
     assert!(message.contains(expected), "{message}");
 }
 
+/// Whether a division by zero faults.
+const DIVISION_TRAPS: bool = cfg!(target_arch = "x86_64");
+
+/// The command under test, for a shell.
+#[cfg(feature = "cli")]
+fn qbers_in_shell() -> String {
+    let emulator = support::emulator().unwrap_or_default();
+    format!("{emulator} '{}'", env!("CARGO_BIN_EXE_qbers"))
+}
+
 const ALONE: &str = "QBERS_TEST_ALONE";
 
 /// Whether this process was started by [`rerun`].
@@ -65,7 +75,8 @@ fn is_rerun() -> bool {
 fn rerun(tool: &mut Command) -> &mut Command {
     let thread = std::thread::current();
     let test = [thread.name().unwrap(), "--exact", "--nocapture"];
-    tool.arg(std::env::current_exe().unwrap())
+    tool.args(support::emulator())
+        .arg(std::env::current_exe().unwrap())
         .args(test)
         .env(ALONE, "1")
 }

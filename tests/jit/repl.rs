@@ -4,7 +4,7 @@ use std::io::{BufRead, BufReader, Read};
 use std::process::Stdio;
 use std::time::Duration;
 
-use crate::support::{Run, Scratch, available};
+use crate::support::{Run, Scratch, Toolchain, available};
 
 /// Types the lines that start with a prompt, and expects the others. `…` matches the rest of a
 /// line, or any lines if it stands alone. In a prompt's line, `;` is a newline.
@@ -464,7 +464,7 @@ fn libraries_are_loaded_in_every_mode() {
     let scratch = Scratch::default();
     scratch.write("lib.c", "int seven(void) { return 7; }");
     scratch
-        .command("cc")
+        .command(Toolchain::HOST.cc)
         .args(["-shared", "-fPIC", "lib.c", "-o", "libseven.so"])
         .succeeds();
     scratch.write(
@@ -533,8 +533,8 @@ fn a_terminal_gets_editing_colour_and_history() {
     }
     let scratch = Scratch::default();
     let terminal = Terminal(&scratch);
-    let qbers = env!("CARGO_BIN_EXE_qbers");
-    let twice = format!("trap : INT; '{qbers}'; NO_COLOR=1 '{qbers}' --repl");
+    let qbers = crate::qbers_in_shell();
+    let twice = format!("trap : INT; {qbers}; NO_COLOR=1 {qbers} --repl");
     terminal.tmux(&["new-session", "-d", "-y", "50", "sh", "-c", &twice]);
     terminal.press(&[""], ":help.\n>");
     let spin = "function $spinner() {\n@s\n\tcall $print_word(w 77)\n@loop\n\tjmp @loop\n}";
@@ -663,7 +663,7 @@ fn it_recovers_whatever_it_inherits_and_ends_with_its_reader() {
     let script = "hlt\n%x =w copy 1\ny()";
     let line = format!(
         "env --ignore-signal --block-signal {} --repl y.ssa 2>&1 | head -2",
-        env!("CARGO_BIN_EXE_qbers")
+        crate::qbers_in_shell()
     );
     let printed = scratch
         .command("sh")

@@ -1,5 +1,9 @@
 //! What the test binaries share. Declare it as `pub mod support;`, since each uses only a part.
 
+pub mod apple;
+mod toolchain;
+pub mod windows;
+
 use std::io::{Seek, Write};
 use std::ops::Range;
 use std::path::PathBuf;
@@ -7,6 +11,7 @@ use std::process::{Command, Output, Stdio};
 use std::{env, fs};
 
 use tempfile::TempDir;
+pub use toolchain::Toolchain;
 
 /// A directory that lasts as long as this value, and in which commands run.
 pub struct Scratch(TempDir);
@@ -38,8 +43,24 @@ impl Scratch {
 
     /// The binary under test.
     pub fn qbers(&self) -> Command {
-        self.command(env!("CARGO_BIN_EXE_qbers"))
+        self.host_program(env!("CARGO_BIN_EXE_qbers"))
     }
+
+    /// A program that was built like the tests, under the emulator that Cargo runs them in, if any.
+    pub fn host_program(&self, program: impl AsRef<std::ffi::OsStr>) -> Command {
+        let Some(emulator) = emulator() else {
+            return self.command(program);
+        };
+        let mut command = self.command(emulator);
+        command.arg(program);
+        command
+    }
+}
+
+/// The emulator that runs these tests.
+pub fn emulator() -> Option<String> {
+    let runner = env::var("CARGO_TARGET_AARCH64_UNKNOWN_LINUX_GNU_RUNNER").ok();
+    runner.filter(|_| cfg!(target_arch = "aarch64"))
 }
 
 /// Ways to run a command and check how it ends.
@@ -110,60 +131,3 @@ pub fn seeds(count_variable: &str, default_count: u64) -> Range<u64> {
     first..first + number(count_variable).unwrap_or(default_count)
 }
 
-/// How to build and run programs for one target.
-#[derive(Clone, Copy, Debug)]
-pub struct Toolchain {
-    pub target: qbers::Target,
-    /// The C compiler, which also assembles and links.
-    pub cc: &'static str,
-    pub objdump: &'static str,
-    /// The command and arguments that run the target's programs, unless the host does.
-    pub emulator: &'static [&'static str],
-}
-
-impl Toolchain {
-    pub const HOST: Toolchain = Toolchain {
-        target: qbers::Target::Amd64Sysv,
-        cc: "cc",
-        objdump: "objdump",
-        emulator: &[],
-    };
-
-    /// One for each target. A new target joins every test by an entry here.
-    const ALL: &[Toolchain] = &[
-        Toolchain::HOST,
-        Toolchain {
-            target: qbers::Target::Arm64,
-            cc: "aarch64-linux-gnu-gcc",
-            objdump: "aarch64-linux-gnu-objdump",
-            emulator: &["qemu-aarch64", "-L", "/usr/aarch64-linux-gnu"],
-        },
-        Toolchain {
-            target: qbers::Target::Rv64,
-            cc: "riscv64-linux-gnu-gcc",
-            objdump: "riscv64-linux-gnu-objdump",
-            emulator: &["qemu-riscv64", "-L", "/usr/riscv64-linux-gnu"],
-        },
-    ];
-
-    /// The toolchains that are installed.
-    pub fn all() -> impl Iterator<Item = Toolchain> {
-        let installed = |it: &Toolchain| {
-            available(it.cc) && it.emulator.first().is_none_or(|tool| available(tool))
-        };
-        Toolchain::ALL.iter().copied().filter(installed)
-    }
-
-    /// Links C, assembly and object files, with no warning, and returns the command that runs them.
-    #[track_caller]
-    pub fn link(&self, scratch: &Scratch, arguments: &[&str]) -> Command {
-        let mut cc = scratch.command(self.cc);
-        cc.args(arguments).args(["-o", "program", "-lm"]).succeeds();
-        let Some((emulator, flags)) = self.emulator.split_first() else {
-            return scratch.command(scratch.path("program"));
-        };
-        let mut command = scratch.command(emulator);
-        command.args(flags).arg(scratch.path("program"));
-        command
-    }
-}

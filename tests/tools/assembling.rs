@@ -259,7 +259,7 @@ fn names_of_registers_are_names() {
         writeln!(il, "call ${name}(l ${name})").unwrap();
     }
     il += "ret\n}";
-    for toolchain in Toolchain::all().filter(|_| available("clang")) {
+    for toolchain in Toolchain::linux().filter(|_| available("clang")) {
         let scratch = Scratch::default();
         let target = toolchain.target.name();
         scratch

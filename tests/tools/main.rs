@@ -1,5 +1,6 @@
 //! The `qbers` command and its files, as shells, assemblers, linkers and debuggers meet them.
 
+mod apple;
 mod assembling;
 mod command;
 mod debugging;
@@ -10,8 +11,9 @@ mod project;
 #[path = "../support/mod.rs"]
 pub mod support;
 mod volatile;
+mod windows;
 
-use support::{Run, Scratch};
+use support::{Run, Scratch, Toolchain};
 
 /// The two ways from IL to an object file.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -37,6 +39,25 @@ impl Route {
             run(&scratch, "cc -c il.s");
         }
         scratch
+    }
+
+    /// Makes `NAME.o` for a target.
+    #[track_caller]
+    fn add(self, scratch: &Scratch, toolchain: Toolchain, name: &str, il: &str, flags: &str) {
+        let mut qbers = scratch.qbers();
+        qbers.args(["-t", toolchain.target.name()]);
+        qbers.args(flags.split_whitespace()).input(il);
+        if self == Route::Object {
+            qbers.args(["--obj", "-o", &format!("{name}.o")]).succeeds();
+            return;
+        }
+        let file = format!("{name}.s");
+        qbers.args(["-o", &file]).succeeds();
+        let mut assembler = match toolchain.is_apple() {
+            true => toolchain.clang(scratch),
+            false => scratch.command(toolchain.cc),
+        };
+        assembler.args(["-c", &file]).succeeds();
     }
 }
 

@@ -53,6 +53,7 @@ impl<'a, T: Target> Selector<'a, T> {
         }
         if let Inst::Global(symbol, 0) = self.func[address]
             && (!plan.avoids_plt || self.settings.is_near(symbol))
+            && self.settings.can_call(symbol)
         {
             return (Callee::Symbol(symbol), plan);
         }

@@ -10,7 +10,7 @@ use gimli::write::{
 use gimli::{DwEhPe, Encoding, Format, LineEncoding, LittleEndian, Register, SectionId};
 
 use crate::base::{Error, Id, IdVec};
-use crate::image::{Cfi, Code, DebugInfo, FileId, Image, Layout, Machine, Part};
+use crate::image::{self, Cfi, Code, DebugInfo, FileId, Image, Layout, Machine, Part};
 
 /// Version 3 is what GNU as writes, and the newest that Hare's backtraces can read.
 const DEBUG_ENCODING: Encoding = Encoding {
@@ -85,7 +85,7 @@ fn write_tables(image: &Image, layout: &Layout, distances: Option<DwEhPe>) -> Re
         .collect();
     let mut tables = Vec::new();
     if !located.is_empty() {
-        unit(&image.debug, &located).write(&mut sections)?;
+        unit(image, &located).write(&mut sections)?;
         tables.push(address_ranges(&located)?);
     }
     let Ok(()) = sections.for_each_mut(|id, table| {
@@ -143,9 +143,19 @@ fn instruction(rule: Cfi) -> CallFrameInstruction {
     }
 }
 
-/// A compilation unit with no content but its line table, as an assembler makes.
-fn unit(debug: &DebugInfo, functions: &[&Code]) -> DwarfUnit {
-    let mut dwarf = DwarfUnit::new(DEBUG_ENCODING);
+/// What relative paths start from. The output depends on it only if some path needs it, but ld64
+/// passes over a unit that has none.
+pub(super) fn directory(image: &Image) -> Option<Vec<u8>> {
+    let is_needed = image.debug.files.iter().any(|path| !path.starts_with(b"/"));
+    match std::env::current_dir() {
+        Ok(path) if is_needed => Some(path.into_os_string().into_encoded_bytes()),
+        _ => (image.format == image::Format::MachO).then(|| b"/".into()),
+    }
+}
+
+/// A compilation unit with little but its line table, as an assembler makes.
+fn unit(image: &Image, functions: &[&Code]) -> DwarfUnit {
+    let (debug, mut dwarf) = (&image.debug, DwarfUnit::new(DEBUG_ENCODING));
     let unit = &mut dwarf.unit;
     unit.line_program = line_program(debug, functions);
     let ranges = functions.iter().map(|code| Range::StartLength {
@@ -168,14 +178,18 @@ fn unit(debug: &DebugInfo, functions: &[&Code]) -> DwarfUnit {
         AttributeValue::Address(Address::Constant(0)),
     );
     root.set(gimli::DW_AT_ranges, AttributeValue::RangeListRef(ranges));
-    // The directory is left out when no path needs it, so that it does not affect the output.
-    if debug.files.iter().any(|path| !path.starts_with(b"/"))
-        && let Ok(directory) = std::env::current_dir()
-    {
-        root.set(
-            gimli::DW_AT_comp_dir,
-            string(directory.as_os_str().as_encoded_bytes()),
-        );
+    if let Some(directory) = directory(image) {
+        root.set(gimli::DW_AT_comp_dir, string(&directory));
+    }
+    // `dsymutil` keeps only the lines of the functions that a unit lists.
+    for code in functions.iter().filter(|_| image.format == image::Format::MachO) {
+        let entry = unit.add(unit.root(), gimli::DW_TAG_subprogram);
+        let entry = unit.get_mut(entry);
+        entry.set(gimli::DW_AT_name, string(&image.symbols[code.symbol].name));
+        for (attribute, offset) in [(gimli::DW_AT_low_pc, 0), (gimli::DW_AT_high_pc, code.body.len())] {
+            let address = Address::Symbol { symbol: code.symbol.index(), addend: offset as i64 };
+            entry.set(attribute, AttributeValue::Address(address));
+        }
     }
     dwarf
 }

@@ -6,6 +6,7 @@ use crate::support::{Scratch, Toolchain};
 
 const DRIVER: &str = "#include <sys/mman.h>
 #include <unistd.h>
+unsigned alarm(unsigned);
 void *fenced_page(void) {
     static char *pages;
     if (!pages) {

@@ -28,6 +28,11 @@ pub(in crate::image::write) fn print(out: &mut Printer, layout: &Layout) {
 }
 
 fn open(out: &mut Printer, section: &Section) {
+    // GNU's assembler has opened these already, and warns of any flags.
+    if let b".text" | b".data" | b".bss" = &*section.name {
+        out.text("\n").bytes(&section.name).text("\n");
+        return;
+    }
     out.text("\n.section ").string(&section.name).text(",\"");
     out.text(match section.contents {
         Contents::Zeros => "b",

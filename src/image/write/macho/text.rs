@@ -1,9 +1,11 @@
 //! The directives for Mach-O.
 
 use super::{OLDEST_SYSTEM, THREAD_BOOTSTRAP};
+use crate::base::Id;
 use crate::image::write::asm::Printer;
+use crate::image::write::dwarf;
 use crate::image::{
-    Binding, Contents, Data, Layout, Part, Processor, Section, SectionFlags, Symbol,
+    Binding, Code, Contents, Data, FileId, Layout, Part, Processor, Section, SectionFlags, Symbol,
 };
 
 pub(in crate::image::write) fn print(out: &mut Printer, layout: &Layout, separate: bool) {
@@ -34,9 +36,45 @@ pub(in crate::image::write) fn print(out: &mut Printer, layout: &Layout, separat
         out.text(".comm ").name(data.symbol);
         extent(out, data);
     }
-    if separate {
+    if !image.debug.files.is_empty() {
+        unit(out);
+    }
+    // Short of the flag, LLVM's assembler for AArch64 binds a call to a weak function of the same
+    // section for good. Data that only a section's bounds lead to must still be kept.
+    let is_weak = |code: &Code| image.symbols[code.symbol].binding == Binding::Weak;
+    let must_separate = !separate && image.functions.iter().any(is_weak);
+    for data in image.data.iter().filter(|_| must_separate) {
+        if image.symbols[data.symbol].section.is_some() {
+            out.declare(".no_dead_strip", data.symbol);
+        }
+    }
+    if separate || must_separate {
         out.text("\n.subsections_via_symbols\n");
     }
+}
+
+/// The assembler makes a line table alone. The linker and `dsymutil` keep only the lines of the
+/// functions that a unit lists.
+fn unit(out: &mut Printer) {
+    let image = out.image;
+    out.text("\n.section __DWARF,__debug_abbrev,regular,debug\n");
+    // A unit has a name, a directory and lines. A function has a name, a start and an end.
+    out.text("\t.byte 1, 0x11, 1, 0x03, 0x08, 0x1b, 0x08, 0x10, 0x06, 0, 0\n");
+    out.text("\t.byte 2, 0x2e, 0, 0x03, 0x08, 0x11, 0x01, 0x12, 0x01, 0, 0, 0\n");
+    out.text("\n.section __DWARF,__debug_info,regular,debug\n");
+    out.text("\t.long Lq_unit_end-Lq_unit\nLq_unit:\n\t.short 3\n\t.long 0\n\t.byte 8, 1\n");
+    let directory = dwarf::directory(image).unwrap_or_default();
+    for text in [image.debug.file_name(FileId::new(0)), &directory] {
+        out.text("\t.asciz ").string(text).text("\n");
+    }
+    out.text("\t.long 0\n");
+    for code in &image.functions {
+        let name = &image.symbols[code.symbol].name;
+        out.text("\t.byte 2\n\t.asciz ").string(name);
+        out.text("\n\t.quad ").name(code.symbol);
+        out.format(format_args!(", Lq_end{}\n", code.symbol.index()));
+    }
+    out.text("\t.byte 0\nLq_unit_end:\n");
 }
 
 fn open(out: &mut Printer, section: &Section) {
@@ -81,17 +119,17 @@ fn define(out: &mut Printer, part: Part, section: &Section) {
         Part::Literals(code) => _ = out.bytes(&code.literals.body),
         Part::Code(code) => {
             label(out, symbol);
-            // Assemblers and ld64 would compact the rules as if there were only a prologue. This
-            // one says nothing new of a callee-saved register, but has no compact form.
-            let saved = if image.machine.processor == Processor::Amd64 {
-                3
-            } else {
-                19
-            };
-            out.format(format_args!(
-                "\t.cfi_startproc\n\t.cfi_same_value {saved}\n"
-            ));
+            out.text("\t.cfi_startproc\n");
+            // Assemblers and ld64 would compact the rules as if there were only a prologue. These
+            // say nothing new, but have no compact form, which holds six x86 registers at most.
+            out.text(match image.machine.processor {
+                Processor::Amd64 => "\t.rept 7\n\t.cfi_offset 16, -8\n\t.endr\n",
+                _ => "\t.cfi_same_value 19\n",
+            });
             out.bytes(&code.body).text("\t.cfi_endproc\n");
+            if !image.debug.files.is_empty() {
+                out.format(format_args!("Lq_end{}:\n", symbol.index()));
+            }
         }
         Part::Data(data) => {
             match is_thread_local {
