@@ -18,12 +18,15 @@
 //! | Feature | Effect |
 //! | --- | --- |
 //! | `cli` (default) | Builds the `qbers` command, with the crates that it needs and `gdb` |
+//! | `capi` | Exports the functions of the C library, for `cargo cinstall` |
 //! | `gdb` | Adds `jit::Linker::gdb`. It defines two weak symbols, which any other JIT may define too |
 
 #![deny(missing_docs)]
 
 mod arch;
 mod base;
+#[cfg(feature = "capi")]
+mod capi;
 mod codegen;
 mod compile;
 mod front;

@@ -55,10 +55,10 @@ pub struct Trap {
 /// ```
 /// use qbers::jit::{self, TrapKind};
 ///
-/// let il = "function l $f(l %x) {\n@start\n %y =l div 100, %x\n ret %y\n}";
-/// let f = unsafe { jit::compile(il).call::<fn(i64) -> i64>() }?;
-/// assert_eq!(jit::guard(|| f(4)).unwrap(), 25);
-/// assert_eq!(jit::guard(|| f(0)).unwrap_err().kind, TrapKind::Division);
+/// let il = "function l $f(l %p) {\n@start\n %y =l loadl %p\n ret %y\n}";
+/// let f = unsafe { jit::compile(il).call::<fn(*const i64) -> i64>() }?;
+/// assert_eq!(jit::guard(|| f(&25)).unwrap(), 25);
+/// assert_eq!(jit::guard(|| f(std::ptr::null())).unwrap_err().kind, TrapKind::Access(0));
 /// # Ok::<(), qbers::Error>(())
 /// ```
 #[inline]

@@ -102,7 +102,8 @@ impl<'a> Context<'a> {
             costs: &platform.costs,
             features: platform.features,
             keeps_frames,
-            allows_weak_tables: (platform.format.limits(platform.machine.processor)).has_weak_tables,
+            allows_weak_tables: (platform.format.limits(platform.machine.processor))
+                .has_weak_tables,
             counter,
             facts,
             module,

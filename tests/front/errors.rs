@@ -320,20 +320,55 @@ fn what_a_format_cannot_express() {
     for (targets, text, words) in [
         (all, "data $d = { w ^$d }", "address in 32 bits"),
         (&[arm64], "data $d = { b 1, l ^$d }", "multiple of 8"),
-        (all, "data $d = align ^32768 { b 1 }", "aligns data to at most"),
+        (
+            all,
+            "data $d = align ^32768 { b 1 }",
+            "aligns data to at most",
+        ),
         (all, "thread data $d = align ^32 { b 1 }", "at most 16"),
         (all, "data ^$d = { z 3000000000 }", "GiB"),
-        (all, "function $f() {\n@s\n%r =l ^syscall 39\nret\n}", "only Linux"),
-        (apple, r#"section "__TEXT,__a" data $d = { l ^$d }"#, "`__TEXT`"),
-        (apple, r#"section ^"alone" data $d = { b 1 }"#, "needs a segment"),
-        (apple, r#"section ^"__DATA,seventeen_letters" data $d = {}"#, "at most 16"),
-        (apple, r#"section ^".init_array.00101" data $d = {}"#, "this target"),
-        (&[windows], r#"section ^".fini_array" data $d = {}"#, "this target"),
-        (&[windows], r#"section ^".pdata" data $d = {}"#, "own structure"),
+        (
+            all,
+            "function $f() {\n@s\n%r =l ^syscall 39\nret\n}",
+            "only Linux",
+        ),
+        (
+            apple,
+            r#"section "__TEXT,__a" data $d = { l ^$d }"#,
+            "`__TEXT`",
+        ),
+        (
+            apple,
+            r#"section ^"alone" data $d = { b 1 }"#,
+            "needs a segment",
+        ),
+        (
+            apple,
+            r#"section ^"__DATA,seventeen_letters" data $d = {}"#,
+            "at most 16",
+        ),
+        (
+            apple,
+            r#"section ^".init_array.00101" data $d = {}"#,
+            "this target",
+        ),
+        (
+            &[windows],
+            r#"section ^".fini_array" data $d = {}"#,
+            "this target",
+        ),
+        (
+            &[windows],
+            r#"section ^".pdata" data $d = {}"#,
+            "own structure",
+        ),
     ] {
         for &target in targets {
             let found = &diagnose_for(target, &[text])[0];
-            assert!(found.to_string().contains(words), "no {words:?} in\n{found}");
+            assert!(
+                found.to_string().contains(words),
+                "no {words:?} in\n{found}"
+            );
         }
     }
 }

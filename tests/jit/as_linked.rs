@@ -22,7 +22,7 @@ fn agree(il: &str, libraries: &[&str], shell_prefix: &str, expected: &str) {
     for run in [
         format!("{qbers} --builtins --run tool {flags} -lutil"),
         format!(
-            "{qbers} --obj tool && mkdir bin && {cc} tool.o -Wl,--no-as-needed {flags} -o bin/tool && {emulator} bin/tool"
+            "{qbers} --obj tool && mkdir bin && {cc} tool.o -L. -Wl,--no-as-needed {flags} -o bin/tool && {emulator} bin/tool"
         ),
     ] {
         let mut shell = scratch.command("sh");

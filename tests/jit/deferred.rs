@@ -7,7 +7,7 @@ use std::{fs, thread};
 use qbers::Options;
 use qbers::jit::{self, Engine, Linker, TrapKind, guard};
 
-use crate::{alone, assert_error, source};
+use crate::{alone, assert_error, has_kernel, source};
 
 fn add(engine: &Engine, il: &str) {
     unsafe { engine.add(&source(il)) }.unwrap();
@@ -17,10 +17,10 @@ fn get(engine: &Engine, name: &str) -> Box<dyn Fn(i64) -> i64 + Send + Sync> {
     unsafe { engine.get::<fn(i64) -> i64>(name) }.unwrap()
 }
 
-/// `$name` divides by its argument, through a private function that only `-O2` inlines.
+/// `$name` divides by its argument or halts, through a private function that only `-O2` inlines.
 fn dividing(name: &str, dividend: i64) -> String {
     format!(
-        "function l $part(l %x) {{;@s;%y =l div {dividend}, %x;ret %y;}}
+        "function l $part(l %x) {{;@s;jnz %x, @divide, @zero;@zero;hlt;@divide;%y =l div {dividend}, %x;ret %y;}}
         export function l ${name}(l %x) {{;@s;%y =l call $part(l %x);%y =l add %y, 1;ret %y;}}"
     )
 }
@@ -166,7 +166,7 @@ fn sixteen_threads_call_redefine_optimise_and_trap() {
                     }
                     1 => drop(engine.optimise()),
                     2..5 => add(&engine, &dividing(&name, 7 * random.i64(0..1000))),
-                    5..8 => assert_eq!(guard(|| f(0)).unwrap_err().kind, TrapKind::Division),
+                    5..8 => assert_eq!(guard(|| f(0)).unwrap_err().kind, TrapKind::Halt(0)),
                     _ => (0..random.u32(..4000)).for_each(|_| assert_eq!(f(1) % 7, 1)),
                 }
             }
@@ -184,6 +184,8 @@ fn sixteen_threads_call_redefine_optimise_and_trap() {
             }
         }
         let pages = resident_pages();
-        assert!(pages < settled * 3 / 2, "{settled} pages grew to {pages}");
+        if has_kernel() {
+            assert!(pages < settled * 3 / 2, "{settled} pages grew to {pages}");
+        }
     });
 }

@@ -12,7 +12,11 @@ fn the_hosts_float_mode_changes_nothing_and_is_kept() {
         fn feenableexcept(exceptions: i32) -> i32;
         fn fedisableexcept(exceptions: i32) -> i32;
     }
-    let (downward, all) = (0x400, 0x3d);
+    // Few AArch64 processors can trap on a float exception.
+    let (downward, all) = match cfg!(target_arch = "x86_64") {
+        true => (0x400, 0x3d),
+        false => (0x80_0000, 0),
+    };
     let il = source("function l $f() {;@s;%x =d div d_0.1, d_3;%r =l cast %x;ret %r;}");
     let compile = || unsafe { jit::compile_with(&il, &Default::default()).call::<fn() -> u64>() };
     let f = unsafe {

@@ -5,7 +5,7 @@ use std::fs;
 use qbers::jit::{self, Engine, Linker, Module};
 use qbers::{Level, Options};
 
-use crate::{alone, assert_error, module, source};
+use crate::{alone, assert_error, has_kernel, module, source};
 
 const MANY: i64 = 100_000;
 
@@ -34,6 +34,9 @@ fn usage() -> (usize, usize) {
 
 fn assert_flat(cycles: i64, cycle: impl Fn(i64)) {
     (0..100).for_each(&cycle);
+    if !has_kernel() {
+        return;
+    }
     let before = usage();
     (0..cycles).for_each(&cycle);
     let after = usage();
@@ -80,6 +83,9 @@ fn so_does_an_engine_that_collects() {
 
 #[test]
 fn many_live_modules_take_few_mappings() {
+    if !has_kernel() {
+        return;
+    }
     alone(|| {
         let before = usage();
         let mut live: Vec<_> = (0..MANY).map(|n| (n, small(n))).collect();
@@ -94,6 +100,9 @@ fn many_live_modules_take_few_mappings() {
 
 #[test]
 fn failing_to_map_memory_is_an_error() {
+    if !has_kernel() {
+        return;
+    }
     alone(|| {
         let limit = libc::rlimit {
             rlim_cur: 1 << 30,
@@ -149,6 +158,9 @@ fn forbid_writable_code() {
 
 #[test]
 fn no_page_is_ever_writable_and_executable() {
+    if !has_kernel() {
+        return;
+    }
     alone(|| {
         forbid_writable_code();
         let engine = Engine::new(Linker::new().function("host", || 1i64), Options::new());

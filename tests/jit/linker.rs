@@ -7,7 +7,7 @@ use qbers::Options;
 use qbers::jit::Linker;
 
 use crate::support::{Run, Scratch, Toolchain};
-use crate::{assert_error, link, module, source};
+use crate::{alone, assert_error, link, module, source};
 
 extern "C" fn double(x: i64) -> i64 {
     2 * x
@@ -96,6 +96,15 @@ fn a_closure_lives_as_long_as_its_callers() {
 
 #[test]
 fn imports_work_from_over_two_gibibytes_away() {
+    // qemu would put the code just after this program.
+    let flags = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS;
+    alone(|| {
+        unsafe { libc::mmap(std::ptr::null_mut(), 1 << 33, libc::PROT_NONE, flags, -1, 0) };
+        import_from_afar();
+    });
+}
+
+fn import_from_afar() {
     static FAR: i64 = 20;
     let linker = Linker::new()
         .symbol("double", double as *const ())

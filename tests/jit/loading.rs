@@ -3,11 +3,11 @@
 use std::process::Command;
 
 use qbers::jit::{Linker, Module};
-use qbers::{Cpu, Options, Target};
+use qbers::{Cpu, Options};
 
-use crate::support::{Run, Scratch, Toolchain, available, seeds};
+use crate::support::{Run, Scratch, Toolchain, available, emulator, seeds};
 use crate::traps::{FAULTS, assert_traps};
-use crate::{assert_error, is_rerun, rerun, source};
+use crate::{FOREIGN, assert_error, is_rerun, rerun, source};
 
 const PROGRAM: &str = "type :pair = { l, d }
     thread data $count = { l 5 }
@@ -64,7 +64,10 @@ fn a_loaded_object_is_as_if_compiled() {
 /// This is [`PROGRAM`], as the first version of the record has it.
 #[test]
 fn a_stored_object_still_loads() {
-    assert_works(include_bytes!("stored/record-1.o"));
+    assert_works(match cfg!(target_arch = "x86_64") {
+        true => include_bytes!("stored/record-1.o"),
+        false => include_bytes!("stored/record-1-arm64.o"),
+    });
 }
 
 #[test]
@@ -90,9 +93,9 @@ fn other_files_are_refused() {
     );
     let other = qbers::object(
         &source(PROGRAM),
-        &Options::new().target(Target::Arm64).loadable(true),
+        &Options::new().target(FOREIGN).loadable(true),
     );
-    assert_error(other.and_then(|it| load(it.bytes())), "arm64");
+    assert_error(other.and_then(|it| load(it.bytes())), FOREIGN.name());
     assert_error(
         Linker::new()
             .process_symbols(false)
@@ -105,12 +108,18 @@ fn other_files_are_refused() {
 #[test]
 fn code_for_a_newer_cpu_is_refused() {
     if is_rerun() {
-        assert_works(&object(PROGRAM, Options::new().cpu(Cpu::X86_64V2)));
+        let (old, new) = match cfg!(target_arch = "x86_64") {
+            true => (Cpu::X86_64V2, Cpu::X86_64V3),
+            false => (Cpu::Baseline, Cpu::Armv8_1),
+        };
+        assert_works(&object(PROGRAM, Options::new().cpu(old)));
         assert_error(
-            load(&object(PROGRAM, Options::new().cpu(Cpu::X86_64V3))),
-            "cannot run code for `x86-64-v3`",
+            load(&object(PROGRAM, Options::new().cpu(new))),
+            &format!("cannot run code for `{}`", new.name()),
         );
-    } else if available("qemu-x86_64") {
+    } else if emulator().is_some() {
+        rerun(Command::new("env").arg("QEMU_CPU=cortex-a53")).exits(0);
+    } else if cfg!(target_arch = "x86_64") && available("qemu-x86_64") {
         rerun(Command::new("qemu-x86_64").args(["-cpu", "Nehalem"])).exits(0);
     }
 }

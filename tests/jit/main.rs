@@ -24,10 +24,11 @@ mod run;
 pub mod support;
 mod traps;
 
+use std::io::Write;
 use std::process::Command;
 
 use qbers::jit::{Linker, Module};
-use qbers::{Options, Source};
+use qbers::{Options, Source, Target};
 use support::Run;
 
 /// IL with `;` for each newline.
@@ -63,6 +64,26 @@ fn qbers_in_shell() -> String {
     let emulator = support::emulator().unwrap_or_default();
     format!("{emulator} '{}'", env!("CARGO_BIN_EXE_qbers"))
 }
+
+/// Whether the tests have a kernel of their own, and not qemu's stand-in for one.
+fn has_kernel() -> bool {
+    let is_emulated = support::emulator().is_some();
+    if is_emulated {
+        let test = std::thread::current();
+        _ = writeln!(
+            std::io::stderr(),
+            "skipped under qemu: {}",
+            test.name().unwrap()
+        );
+    }
+    !is_emulated
+}
+
+/// A machine that is not this one.
+const FOREIGN: Target = match cfg!(target_arch = "x86_64") {
+    true => Target::Arm64,
+    false => Target::Amd64Sysv,
+};
 
 const ALONE: &str = "QBERS_TEST_ALONE";
 

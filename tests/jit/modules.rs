@@ -166,15 +166,18 @@ fn definitions_are_listed_and_disassembled() {
     assert_eq!(f.to_string(), "function :t $f(sb, :t, ...)");
     let listing = module.disassemble("f").unwrap();
     let address = unsafe { module.address("f") }.unwrap();
+    let (first, call) = match cfg!(target_arch = "x86_64") {
+        true => (format!("{:02x}", unsafe { *address }), "call"),
+        false => (format!("{:08x}", unsafe { *address.cast::<u32>() }), "bl"),
+    };
     assert!(
-        listing.starts_with(&format!("{:x}  {:02x} ", address as usize, unsafe {
-            *address
-        }))
+        listing.starts_with(&format!("{:x}  {first} ", address as usize)),
+        "{listing}"
     );
     assert!(
         listing
             .lines()
-            .any(|line| line.contains("call") && line.ends_with("# $puts")),
+            .any(|line| line.contains(call) && line.ends_with("# $puts")),
         "{listing}"
     );
     assert_error(module.disassemble("d"), "$d is data");
@@ -253,7 +256,10 @@ fn empty_data_has_an_address() -> Result<(), qbers::Error> {
 
 #[test]
 fn code_for_another_machine_is_refused() {
-    let options = Options::new().target(qbers::Target::Arm64);
+    let options = Options::new().target(crate::FOREIGN);
     let module = jit::compile_with(&source(NEXT), &options).module();
-    assert_error(module, "cannot run code for `arm64`");
+    assert_error(
+        module,
+        &format!("cannot run code for `{}`", crate::FOREIGN.name()),
+    );
 }

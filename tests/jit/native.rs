@@ -95,7 +95,7 @@ fn gdb_names_compiled_functions() {
                 .symbol("host", libc::abort as *const ()),
         );
     }
-    if available("gdb") {
+    if crate::has_kernel() && available("gdb") {
         let mut gdb = Command::new("gdb");
         gdb.args([
             "-nx",

@@ -260,11 +260,6 @@ fn faults_name_their_function_and_change_nothing() {
         > function $text(l %p) {;@s;call $printf(l %p);call $puts(l 24);storel 3, $n;ret;}
         > text("partial ")
         partial error: invalid memory access at 0x… in $text
-        > function w $quotient(w %d) {;@s;%q =w div 1, %d;ret %q;}
-        > quotient(0)
-        error: division by zero or overflow in $quotient
-        > %q =w div 1, 0
-        error: division by zero or overflow
         > function $halt() {;@s;hlt;}
         > halt()
         error: `hlt` reached in $halt
@@ -287,6 +282,20 @@ fn faults_name_their_function_and_change_nothing() {
         > print_word(%kept)
         5
         "#,
+    );
+}
+
+#[test]
+#[cfg(target_arch = "x86_64")]
+fn a_bad_division_is_a_fault() {
+    transcript(
+        "
+        > function w $quotient(w %d) {;@s;%q =w div 1, %d;ret %q;}
+        > quotient(0)
+        error: division by zero or overflow in $quotient
+        > %q =w div 1, 0
+        error: division by zero or overflow
+        ",
     );
 }
 
@@ -369,7 +378,11 @@ fn commands_show_each_stage_of_a_function() {
     assert!(show(":il $f").contains("shr"));
     assert!(show(":il print_hex").contains("$printf"));
     let asm = show(":asm f");
-    assert!(asm.contains("shr") && asm.contains("  c3  "), "{asm}");
+    let words = match cfg!(target_arch = "x86_64") {
+        true => ["shr", "  c3  "],
+        false => ["ubfm", "  d65f03c0  "],
+    };
+    assert!(words.iter().all(|it| asm.contains(it)), "{asm}");
     let il = ":opt 0\nfunction d $g(d %x) {\n@s\n %y =d div %x, d_2\n ret %y\n}\n";
     assert_ne!(
         show(&format!("{il}:il g")),

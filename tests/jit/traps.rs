@@ -8,7 +8,7 @@ use std::sync::Arc;
 use qbers::jit::{self, Linker, Module, TrapKind, guard};
 use qbers::{Level, Options};
 
-use crate::{is_rerun, link, module, rerun, source};
+use crate::{DIVISION_TRAPS, is_rerun, link, module, rerun, source};
 
 pub const FAULTS: &str = "dbgfile \"query.sql\"
     export function l $halt(l %x) {;@s;jnz %x, @no, @yes;@yes;dbgloc 3, 4;hlt 7;@no;jnz %x, @other, @yes;@other;dbgloc 5;hlt 9;}
@@ -16,7 +16,7 @@ pub const FAULTS: &str = "dbgfile \"query.sql\"
     export function l $load(l %x) {;@s;dbgloc 20, 1;%y =l volatile loadl %x;ret 0;}
     export function l $jump(l %x) {;@s;dbgloc 25, 1;%y =l call %x();%y =l add %y, 1;ret %y;}
     export function l $deep(l %x) {;@s;dbgloc 30, 1;%p =l alloc8 64;volatile storel %x, %p;%y =l call $deep(l %p);%z =l volatile loadl %p;%y =l add %y, %z;ret %y;}
-    noinline function l $inner(l %x) {;@s;dbgloc 40, 1;%y =l udiv 1, %x;ret %y;}
+    noinline function l $inner(l %x) {;@s;dbgloc 40, 1;%y =l volatile loadl %x;ret %y;}
     export function l $outer(l %x) {;@s;dbgloc 50, 6;%y =l call $inner(l %x);dbgloc 51;%y =l add %y, 1;ret %y;}";
 
 fn get(module: &Module, name: &str) -> Box<dyn Fn(i64) -> i64 + Send + Sync> {
@@ -34,12 +34,16 @@ pub fn assert_traps(module: &Module) {
         ("jump", 40, TrapKind::Access(40), &[("jump", 25, 1)]),
         (
             "outer",
-            0,
-            TrapKind::Division,
+            8,
+            TrapKind::Access(8),
             &[("inner", 40, 1), ("outer", 50, 6)],
         ),
     ] {
         let f = get(module, name);
+        if kind == TrapKind::Division && !DIVISION_TRAPS {
+            assert_eq!(guard(|| f(argument)).unwrap(), i64::MIN * argument.abs());
+            continue;
+        }
         let trap = guard(|| f(argument)).unwrap_err();
         let found = trap.frames.iter().map(|it| {
             let (file, line, column) = it.position.as_ref().unwrap();
@@ -75,13 +79,13 @@ fn each_kind_has_its_position_on_any_thread() {
 
 #[test]
 fn guards_nest_and_run_destructors_and_let_panics_by() {
-    let (divide, held) = (get(&module(FAULTS), "divide"), Arc::new(()));
+    let (load, held) = (get(&module(FAULTS), "load"), Arc::new(()));
     let inner = held.clone();
     let linker = Linker::new().function("host", move |x: i64| {
         let _held = inner.clone();
-        assert_eq!(guard(|| divide(0)).unwrap_err().kind, TrapKind::Division);
+        assert_eq!(guard(|| load(0)).unwrap_err().kind, TrapKind::Access(0));
         assert_ne!(x, 5);
-        divide(x)
+        load(x)
     });
     let f = get(
         &link(
@@ -90,14 +94,30 @@ fn guards_nest_and_run_destructors_and_let_panics_by() {
         ),
         "f",
     );
-    let trap = guard(|| f(0)).unwrap_err();
+    let trap = guard(|| f(16)).unwrap_err();
     assert_eq!(
         trap.to_string(),
-        "division by zero or overflow\n  in $divide at query.sql:10:2\n  in $f"
+        "invalid memory access at 0x10\n  in $load at query.sql:20:1\n  in $f"
     );
-    assert_eq!(guard(|| f(i64::MIN)).unwrap(), 2);
+    assert_eq!(guard(|| f(&raw const held as i64)).unwrap(), 1);
     assert!(std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| guard(|| f(5)))).is_err());
     assert_eq!(Arc::strong_count(&held), 2);
+}
+
+/// Such frames are probed, some in a loop whose unwind rules name a scratch register.
+#[test]
+fn a_stack_may_overflow_in_the_middle_of_a_large_frame() {
+    for size in ["5000", "40000", "1000000", "%size"] {
+        let il = format!(
+            "function l $f(l %size) {{;@s;%p =l alloc8 {size};volatile storel 1, %p
+            %y =l call $f(l %size);%z =l volatile loadl %p;%y =l add %y, %z;ret %y;}}"
+        );
+        let f = get(&module(&il), "f");
+        assert_eq!(
+            guard(|| f(70_000)).unwrap_err().kind,
+            TrapKind::StackOverflow
+        );
+    }
 }
 
 #[test]
@@ -116,9 +136,9 @@ fn an_address_is_located_while_its_code_lives() {
 #[test]
 fn a_trap_with_no_guard_ends_the_process() {
     if is_rerun() {
-        let divide = get(&module(FAULTS), "divide");
-        assert!(guard(|| divide(0)).is_err());
-        divide(0);
+        let load = get(&module(FAULTS), "load");
+        assert!(guard(|| load(0)).is_err());
+        load(0);
         return;
     }
     assert_eq!(
@@ -127,7 +147,7 @@ fn a_trap_with_no_guard_ends_the_process() {
             .unwrap()
             .status
             .signal(),
-        Some(libc::SIGFPE)
+        Some(libc::SIGSEGV)
     );
 }
 
@@ -159,6 +179,7 @@ fn the_hosts_faults_reach_its_own_handler() {
 }
 
 #[test]
+#[cfg(target_arch = "x86_64")]
 fn a_stored_quotient_is_sure_to_trap() {
     let il =
         "function l $f(l %x) {;@s;%p =l alloc8 8;%y =l div %x, 0;volatile storel %y, %p;ret 0;}";

@@ -130,4 +130,3 @@ pub fn seeds(count_variable: &str, default_count: u64) -> Range<u64> {
     let first = number("QBERS_SEED").unwrap_or(0);
     first..first + number(count_variable).unwrap_or(default_count)
 }
-

@@ -108,7 +108,10 @@ impl Toolchain {
     fn is_installed(self) -> bool {
         let llvm = ["clang", "lld", "llvm-objdump"];
         let llvm = llvm.iter().filter(|_| !self.is_linux());
-        let mut tools = [&self.cc].into_iter().chain(self.emulator.first()).chain(llvm);
+        let mut tools = [&self.cc]
+            .into_iter()
+            .chain(self.emulator.first())
+            .chain(llvm);
         tools.all(|tool| available(tool))
     }
 

@@ -19,7 +19,9 @@ fn compact_unwind_entries_defer_to_dwarf() {
         each_route(toolchain, &[("il", FRAMES)], "", |scratch| {
             apple::link(toolchain, scratch, &["-e", "_leaf", "il.o"]);
             let table = run(scratch, "llvm-objdump --unwind-info linked");
-            let entries = table.lines().filter(|it| it.contains("function offset") && it.contains("encoding"));
+            let entries = table
+                .lines()
+                .filter(|it| it.contains("function offset") && it.contains("encoding"));
             let encodings = Vec::from_iter(entries.map(|it| it.rsplit('=').next().unwrap()));
             assert!(!encodings.is_empty(), "{table}");
             assert!(encodings.iter().all(|it| it.starts_with(mode)), "{table}");
@@ -61,16 +63,23 @@ fn linked_unwind_rules_cover_each_function() {
 
 #[test]
 fn the_linker_may_drop_and_move_functions() {
-    let unused = picker("").replace("pick", "unused").replace("same", "other");
+    let unused = picker("")
+        .replace("pick", "unused")
+        .replace("same", "other");
     let il = unused.replace("way", "path") + "\n" + &picker("weak");
     for toolchain in Toolchain::apple() {
-        each_route(toolchain, &[("il", &il)], "--function-sections", |scratch| {
-            scratch.write("main.c", CALLS_PICK);
-            let arguments = ["-Wl,-dead_strip", "il.o", "main.c"];
-            toolchain.link(scratch, &arguments).succeeds();
-            let symbols = run(scratch, "llvm-nm linked");
-            assert!(symbols.contains("_pick") && !symbols.contains("_unused"));
-        });
+        each_route(
+            toolchain,
+            &[("il", &il)],
+            "--function-sections",
+            |scratch| {
+                scratch.write("main.c", CALLS_PICK);
+                let arguments = ["-Wl,-dead_strip", "il.o", "main.c"];
+                toolchain.link(scratch, &arguments).succeeds();
+                let symbols = run(scratch, "llvm-nm linked");
+                assert!(symbols.contains("_pick") && !symbols.contains("_unused"));
+            },
+        );
     }
 }
 
@@ -116,6 +125,10 @@ fn the_platforms_register_is_left_alone() {
         lines(|n| format!("volatile storel %v{n}, %p\n"))
     );
     let scratch = Scratch::default();
-    let text = scratch.qbers().args(["-t", "arm64_apple"]).input(il).succeeds();
+    let text = scratch
+        .qbers()
+        .args(["-t", "arm64_apple"])
+        .input(il)
+        .succeeds();
     assert!(text.contains("x28") && !text.contains("x18"), "{text}");
 }

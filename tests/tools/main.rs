@@ -2,6 +2,7 @@
 
 mod apple;
 mod assembling;
+mod c_library;
 mod command;
 mod debugging;
 mod interface;

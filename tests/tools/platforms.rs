@@ -23,7 +23,12 @@ pub const CALLS_PICK: &str = "int pick(int), abs(int);
     int main(void) { int sum = 0; for (int i = 0; i < 10; i++) sum += pick(abs(i)); return sum - 285; }";
 
 /// Makes `NAME.o` through an object and through assembly, and calls `then` after each.
-pub fn each_route(toolchain: Toolchain, files: &[(&str, &str)], flags: &str, then: impl Fn(&Scratch)) {
+pub fn each_route(
+    toolchain: Toolchain,
+    files: &[(&str, &str)],
+    flags: &str,
+    then: impl Fn(&Scratch),
+) {
     for route in ROUTES {
         println!("{:?}, {route:?}, {flags}", toolchain.target);
         let scratch = Scratch::default();
@@ -171,7 +176,13 @@ fn line_tables_survive_each_format() {
             let symbols = run(scratch, &format!("llvm-nm {program}"));
             for (name, position) in [("inner", "inner.src:1"), ("middle", "outer.src:20")] {
                 let is_it = |line: &&str| line.rsplit([' ', '_']).next() == Some(name);
-                let start = symbols.lines().find(is_it).unwrap().split(' ').next().unwrap();
+                let start = symbols
+                    .lines()
+                    .find(is_it)
+                    .unwrap()
+                    .split(' ')
+                    .next()
+                    .unwrap();
                 let start = u64::from_str_radix(start, 16).unwrap();
                 let addresses: String = (start..start + 16).map(|it| format!(" {it:#x}")).collect();
                 let found = run(scratch, &format!("llvm-addr2line -fse {tables}{addresses}"));

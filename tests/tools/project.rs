@@ -8,8 +8,7 @@ use crate::support::{Run, Scratch};
 
 const ROOT: &str = env!("CARGO_MANIFEST_DIR");
 
-/// Each module of the library, and the modules directly below it. It may use those, and all
-/// Each room, with those that it may name.
+/// Each room, with the rooms and the public names that it may use.
 const ROOMS: &[(&str, &str)] = &[
     ("base", ""),
     ("image", "base"),
@@ -21,6 +20,10 @@ const ROOMS: &[(&str, &str)] = &[
     ("arch", "base image ir machine codegen"),
     ("compile", "base image ir machine front opt codegen arch"),
     ("jit", "base image ir machine front opt arch compile"),
+    (
+        "capi",
+        "jit check object assembly Artifact Cpu Diagnostic Error Level Options Severity Source Target",
+    ),
     ("shell", "repl"),
 ];
 

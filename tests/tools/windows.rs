@@ -48,7 +48,9 @@ fn unwind_codes_are_those_that_assemblers_make() {
     Route::Object.add(&scratch, toolchain, "own", FRAMES, "");
     Route::Assembly.add(&scratch, toolchain, "gnu", FRAMES, "");
     let mut clang = toolchain.clang(&scratch);
-    clang.args(["-c", "gnu.s", "-o", "llvm.o", "-Qunused-arguments"]).succeeds();
+    clang
+        .args(["-c", "gnu.s", "-o", "llvm.o", "-Qunused-arguments"])
+        .succeeds();
     let [own, gnu, llvm] = ["own", "gnu", "llvm"].map(|name| {
         let decoded = run(&scratch, &format!("llvm-readobj --unwind {name}.o"));
         let is_code = |line: &&str| line.trim().starts_with("0x") || line.contains("Prolog");
@@ -82,14 +84,23 @@ fn the_stack_is_touched_page_by_page() {
             section \"frames\" data $p{size} = {{ l $f{size} }}\n"
         )
     });
-    let dynamic = "export function $dynamic(l %n) {\n@start\n%p =l alloc8 %n\nvolatile storeb 0, %p\nret\n}";
+    let dynamic =
+        "export function $dynamic(l %n) {\n@start\n%p =l alloc8 %n\nvolatile storeb 0, %p\nret\n}";
     let mut qbers = scratch.qbers();
-    let text = qbers.args(["-t", "amd64_win"]).input(frames.concat() + dynamic).succeeds();
+    let text = qbers
+        .args(["-t", "amd64_win"])
+        .input(frames.concat() + dynamic)
+        .succeeds();
     let is_shared = |line: &&str| ![".seh_", ".def"].iter().any(|it| line.contains(it));
     let text = String::from_iter(text.lines().filter(is_shared).flat_map(|it| [it, "\n"]));
-    scratch.write("il.s", text.replace("\"dw\"", "\"aw\"") + ".section .note.GNU-stack\n");
+    scratch.write(
+        "il.s",
+        text.replace("\"dw\"", "\"aw\"") + ".section .note.GNU-stack\n",
+    );
     scratch.write("guard.c", include_str!("files/guard_page.c"));
-    Toolchain::HOST.link(&scratch, &["guard.c", "il.s"]).exits(7);
+    Toolchain::HOST
+        .link(&scratch, &["guard.c", "il.s"])
+        .exits(7);
 }
 
 #[test]
@@ -99,11 +110,18 @@ fn data_and_functions_come_from_a_dll() {
         %f =l copy $twice\n%c =w call %f(w %a)\n%r =w add %b, %c\nret %r\n}";
     let library = "export data $theirs = { w 20 2 }
         export function w $twice(w %x) {\n@start\n%r =w add %x, %x\nret %r\n}";
-    on_each_route(&[("il", il), ("library", library)], "", |scratch, toolchain| {
-        run(scratch, &format!("{} -shared library.o -o library.dll", toolchain.cc));
-        toolchain.link(scratch, &["il.o", "library.dll"]).exits(42);
-        link_with_lld(scratch, &["il.o", "library.dll"]).exits(42);
-    });
+    on_each_route(
+        &[("il", il), ("library", library)],
+        "",
+        |scratch, toolchain| {
+            run(
+                scratch,
+                &format!("{} -shared library.o -o library.dll", toolchain.cc),
+            );
+            toolchain.link(scratch, &["il.o", "library.dll"]).exits(42);
+            link_with_lld(scratch, &["il.o", "library.dll"]).exits(42);
+        },
+    );
 }
 
 #[test]

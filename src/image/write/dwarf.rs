@@ -182,12 +182,21 @@ fn unit(image: &Image, functions: &[&Code]) -> DwarfUnit {
         root.set(gimli::DW_AT_comp_dir, string(&directory));
     }
     // `dsymutil` keeps only the lines of the functions that a unit lists.
-    for code in functions.iter().filter(|_| image.format == image::Format::MachO) {
+    for code in functions
+        .iter()
+        .filter(|_| image.format == image::Format::MachO)
+    {
         let entry = unit.add(unit.root(), gimli::DW_TAG_subprogram);
         let entry = unit.get_mut(entry);
         entry.set(gimli::DW_AT_name, string(&image.symbols[code.symbol].name));
-        for (attribute, offset) in [(gimli::DW_AT_low_pc, 0), (gimli::DW_AT_high_pc, code.body.len())] {
-            let address = Address::Symbol { symbol: code.symbol.index(), addend: offset as i64 };
+        for (attribute, offset) in [
+            (gimli::DW_AT_low_pc, 0),
+            (gimli::DW_AT_high_pc, code.body.len()),
+        ] {
+            let address = Address::Symbol {
+                symbol: code.symbol.index(),
+                addend: offset as i64,
+            };
             entry.set(attribute, AttributeValue::Address(address));
         }
     }

@@ -64,7 +64,10 @@ pub fn link(toolchain: Toolchain, scratch: &Scratch, arguments: &[&str]) {
     };
     clang
         .args(["-mlinker-version=609", "-nostdlib", "-o", "linked"])
-        .args(["-Wl,-fatal_warnings,-undefined,dynamic_lookup", "libSystem.tbd"])
+        .args([
+            "-Wl,-fatal_warnings,-undefined,dynamic_lookup",
+            "libSystem.tbd",
+        ])
         .args(arguments)
         .succeeds();
 }
@@ -122,13 +125,17 @@ pub fn wrap(toolchain: Toolchain, scratch: &Scratch, arguments: &[&str]) -> Comm
     };
 
     let mut text = String::new();
-    let mut export = |name: &str, at| writeln!(text, ".globl {name}\n{name} = image + {at}").unwrap();
+    let mut export =
+        |name: &str, at| writeln!(text, ".globl {name}\n{name} = image + {at}").unwrap();
     for symbol in file.symbols().filter(|it| it.is_global()) {
         if symbol.kind() == SymbolKind::Text && symbol.address() > BASE {
             export(&symbol.name().unwrap()[1..], symbol.address() - BASE);
         }
     }
-    export("image_eh_frame", range("__eh_frame").unwrap_or_default().start);
+    export(
+        "image_eh_frame",
+        range("__eh_frame").unwrap_or_default().start,
+    );
     text += ".section .image, \"awx\"\n.balign 16384\nimage:\n";
     let (fixups, mut done) = (fixups(scratch, &image), 0);
     for (&at, expression) in &fixups {
@@ -145,13 +152,22 @@ pub fn wrap(toolchain: Toolchain, scratch: &Scratch, arguments: &[&str]) -> Comm
     }
 
     text += ".section .tdata, \"awT\"\n.balign 16\n.globl thread_block\nthread_block:\n";
-    let parts = Vec::from_iter(["__thread_data", "__thread_bss"].into_iter().flat_map(range));
+    let parts = Vec::from_iter(
+        ["__thread_data", "__thread_bss"]
+            .into_iter()
+            .flat_map(range),
+    );
     if let (Some(first), Some(last)) = (parts.first(), parts.last()) {
         text += &copy(first.start, last.end);
     }
     text += ".byte 0\n.section .note.GNU-stack\n";
     scratch.write("image.s", text);
     scratch.write("darwin.S", include_str!("darwin.S"));
-    let own = ["-no-pie", "-Wl,--no-warn-rwx-segments", "image.s", "darwin.S"];
+    let own = [
+        "-no-pie",
+        "-Wl,--no-warn-rwx-segments",
+        "image.s",
+        "darwin.S",
+    ];
     toolchain.link_elf(scratch, &[&own, arguments].concat())
 }

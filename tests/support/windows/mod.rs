@@ -17,7 +17,10 @@ pub fn c_flags() -> [&'static str; 3] {
 fn in_prefix(scratch: &Scratch, program: &str) -> Command {
     let mut command = scratch.command(program);
     command
-        .env("WINEPREFIX", Path::new(env!("CARGO_TARGET_TMPDIR")).join("wine"))
+        .env(
+            "WINEPREFIX",
+            Path::new(env!("CARGO_TARGET_TMPDIR")).join("wine"),
+        )
         .env("WINEDEBUG", "-all")
         .env("WINEDLLOVERRIDES", "mscoree,mshtml,winedbg.exe=");
     command

@@ -1,0 +1,280 @@
+//! Linkers, modules, engines and guards.
+
+use std::ffi::{CString, c_char, c_void};
+use std::mem::{MaybeUninit, take};
+
+use super::files::{qbers_source, read};
+use super::options::{qbers_options, switch};
+use super::{ReportPlace, enter, free, given, slice, string};
+use crate::jit::{Engine, Linker, Module, TrapKind, guard};
+
+type qbers_linker = Linker;
+type qbers_module = Module;
+type qbers_engine = Engine;
+type qbers_resolver = unsafe extern "C" fn(data: *mut c_void, name: *const c_char) -> *const c_void;
+type qbers_work = unsafe extern "C-unwind" fn(data: *mut c_void);
+
+#[unsafe(no_mangle)]
+extern "C" fn qbers_linker_new() -> Box<qbers_linker> {
+    Box::default()
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn qbers_linker_symbol(
+    linker: Option<&mut qbers_linker>,
+    name: *const c_char,
+    address: *const c_void,
+    report: ReportPlace,
+) -> bool {
+    enter(report, |_| {
+        // SAFETY: the caller gives a string.
+        let (linker, name) = (given(linker, "linker")?, unsafe { string(name, "name") }?);
+        let address = given((!address.is_null()).then_some(address), "address")?;
+        *linker = take(linker).symbol(name, address);
+        Ok(true)
+    })
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn qbers_linker_resolver(
+    linker: Option<&mut qbers_linker>,
+    resolver: Option<qbers_resolver>,
+    data: *mut c_void,
+    report: ReportPlace,
+) -> bool {
+    enter(report, |_| {
+        let (linker, resolver) = (given(linker, "linker")?, given(resolver, "resolver")?);
+        let data = data as usize;
+        *linker = take(linker).resolver(move |name| {
+            let name = CString::new(name).ok()?;
+            // SAFETY: the caller has promised that any thread may do this while the linker lives.
+            let address = unsafe { resolver(data as _, name.as_ptr()) };
+            (!address.is_null()).then_some(address.cast())
+        });
+        Ok(true)
+    })
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn qbers_linker_library(
+    linker: Option<&mut qbers_linker>,
+    path: *const c_char,
+    report: ReportPlace,
+) -> bool {
+    enter(report, |_| {
+        let linker = given(linker, "linker")?;
+        // SAFETY: the caller gives a string, and trusts the library.
+        *linker = unsafe { linker.clone().library(string(path, "path")?) }?;
+        Ok(true)
+    })
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn qbers_linker_set(
+    linker: Option<&mut qbers_linker>,
+    name: *const c_char,
+    value: *const c_char,
+    report: ReportPlace,
+) -> bool {
+    enter(report, |_| {
+        // SAFETY: the caller gives strings.
+        let (name, value) = unsafe { (string(name, "name")?, string(value, "value")?) };
+        let set = match name {
+            "process-symbols" => Linker::process_symbols,
+            "unwinding" => Linker::unwinding,
+            "gdb" => Linker::gdb,
+            "perf-map" => Linker::perf_map,
+            _ => return Err(format!("unknown option `{name}`").into()),
+        };
+        let (linker, is_on) = (given(linker, "linker")?, switch(value)?);
+        *linker = set(take(linker), is_on);
+        Ok(true)
+    })
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn qbers_linker_free(linker: Option<Box<qbers_linker>>) {
+    free(linker);
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn qbers_module_compile(
+    linker: Option<&qbers_linker>,
+    sources: *const qbers_source,
+    count: usize,
+    options: Option<&qbers_options>,
+    report: ReportPlace,
+) -> Option<Box<qbers_module>> {
+    enter(report, |remarks| {
+        // SAFETY: the caller gives that many.
+        let (linker, sources) = (given(linker, "linker")?, unsafe { read(sources, count) }?);
+        let module = linker
+            .compile(&sources, given(options, "options")?)
+            .module()?;
+        remarks.add(module.warnings());
+        Ok(Some(Box::new(module)))
+    })
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn qbers_module_load(
+    linker: Option<&qbers_linker>,
+    object: *const c_char,
+    length: usize,
+    report: ReportPlace,
+) -> Option<Box<qbers_module>> {
+    enter(report, |_| {
+        // SAFETY: the caller gives that many bytes.
+        let object = unsafe { slice(object.cast(), length, "object") }?;
+        Ok(Some(Box::new(
+            given(linker, "linker")?.load(object).module()?,
+        )))
+    })
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn qbers_module_lookup(
+    module: Option<&qbers_module>,
+    name: *const c_char,
+    report: ReportPlace,
+) -> *mut c_void {
+    // SAFETY: the caller gives a string, and trusts the IL.
+    enter(report, |_| unsafe {
+        Ok(given(module, "module")?
+            .address(string(name, "name")?)?
+            .cast())
+    })
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn qbers_module_optimise(module: Option<&qbers_module>, report: ReportPlace) -> bool {
+    enter(report, |_| {
+        given(module, "module")?.optimise().wait()?;
+        Ok(true)
+    })
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn qbers_module_free(module: Option<Box<qbers_module>>) {
+    free(module);
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn qbers_engine_new(
+    linker: Option<&qbers_linker>,
+    options: Option<&qbers_options>,
+    report: ReportPlace,
+) -> Option<Box<qbers_engine>> {
+    enter(report, |_| {
+        let (linker, options) = (given(linker, "linker")?, given(options, "options")?);
+        Ok(Some(Box::new(Engine::new(linker.clone(), options.clone()))))
+    })
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn qbers_engine_add(
+    engine: Option<&qbers_engine>,
+    sources: *const qbers_source,
+    count: usize,
+    report: ReportPlace,
+) -> bool {
+    enter(report, |remarks| {
+        // SAFETY: the caller gives that many, and trusts the IL.
+        remarks.add(&unsafe { given(engine, "engine")?.add(&read(sources, count)?) }?);
+        Ok(true)
+    })
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn qbers_engine_lookup(
+    engine: Option<&qbers_engine>,
+    name: *const c_char,
+    report: ReportPlace,
+) -> *mut c_void {
+    enter(report, |_| {
+        // SAFETY: the caller gives a string.
+        let name = unsafe { string(name, "name") }?;
+        Ok(given(engine, "engine")?.address(name)?.cast())
+    })
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn qbers_engine_remove(
+    engine: Option<&qbers_engine>,
+    name: *const c_char,
+    report: ReportPlace,
+) -> bool {
+    enter(report, |_| {
+        // SAFETY: the caller gives a string.
+        given(engine, "engine")?.remove(unsafe { string(name, "name") }?)?;
+        Ok(true)
+    })
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn qbers_engine_collect(
+    engine: Option<&qbers_engine>,
+    report: ReportPlace,
+) -> bool {
+    enter(report, |_| {
+        // SAFETY: the header asks the same of the caller.
+        unsafe { given(engine, "engine")?.collect() };
+        Ok(true)
+    })
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn qbers_engine_optimise(engine: Option<&qbers_engine>, report: ReportPlace) -> bool {
+    enter(report, |_| {
+        given(engine, "engine")?.optimise().wait()?;
+        Ok(true)
+    })
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn qbers_engine_free(engine: Option<Box<qbers_engine>>) {
+    free(engine);
+}
+
+#[repr(C)]
+enum qbers_trap_kind {
+    QBERS_NO_TRAP,
+    QBERS_HALT,
+    QBERS_DIVISION,
+    QBERS_ACCESS,
+    QBERS_STACK_OVERFLOW,
+}
+
+#[repr(C)]
+struct qbers_trap {
+    kind: qbers_trap_kind,
+    detail: usize,
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn qbers_guard(
+    work: Option<qbers_work>,
+    data: *mut c_void,
+    trap: Option<&mut MaybeUninit<qbers_trap>>,
+    report: ReportPlace,
+) -> bool {
+    use qbers_trap_kind::*;
+    let mut found = None;
+    let has_returned = enter(report, |_| {
+        let work = given(work, "work")?;
+        // SAFETY: the caller gives a function that takes this.
+        guard(|| unsafe { work(data) }).inspect_err(|trap| found = Some(trap.kind))?;
+        Ok(true)
+    });
+    let (kind, detail) = match found {
+        None => (QBERS_NO_TRAP, 0),
+        Some(TrapKind::Halt(code)) => (QBERS_HALT, code.into()),
+        Some(TrapKind::Division) => (QBERS_DIVISION, 0),
+        Some(TrapKind::Access(address)) => (QBERS_ACCESS, address),
+        Some(TrapKind::StackOverflow) => (QBERS_STACK_OVERFLOW, 0),
+    };
+    if let Some(trap) = trap {
+        trap.write(qbers_trap { kind, detail });
+    }
+    has_returned
+}

@@ -1,0 +1,80 @@
+//! Settings by name.
+
+use std::ffi::c_char;
+
+use super::{Outcome, ReportPlace, enter, free, given, string};
+use crate::Cpu;
+use crate::Level;
+use crate::Options;
+use crate::Target;
+
+pub(super) type qbers_options = Options;
+
+fn one_of<T>(value: &str, choices: impl IntoIterator<Item = (&'static str, T)>) -> Outcome<T> {
+    let (names, mut meanings): (Vec<_>, Vec<_>) = choices.into_iter().unzip();
+    match names.iter().position(|&name| name == value) {
+        Some(at) => Ok(meanings.swap_remove(at)),
+        None => Err(format!("`{value}` is not one of {}", names.join(", ")).into()),
+    }
+}
+
+pub(super) fn switch(value: &str) -> Outcome<bool> {
+    one_of(value, [("on", true), ("off", false)])
+}
+
+fn count(value: &str) -> Outcome<usize> {
+    (value.parse()).map_err(|_| format!("`{value}` is not a count").into())
+}
+
+fn changed(old: Options, name: &str, value: &str) -> Outcome<Options> {
+    Ok(match name {
+        "target" => old.target(one_of(
+            value,
+            Target::ALL.iter().map(|&it| (it.name(), it)),
+        )?),
+        "level" => old.level(one_of(value, [("0", Level::O0), ("2", Level::O2)])?),
+        "cpu" => old.cpu(one_of(value, Cpu::ALL.iter().map(|&it| (it.name(), it)))?),
+        "threads" => old.threads(count(value)?),
+        "pic" => old.pic(switch(value)?),
+        "frame-pointers" => old.frame_pointers(switch(value)?),
+        "function-sections" => old.function_sections(switch(value)?),
+        "debug-il" => old.debug_il(switch(value)?),
+        "builtins" => old.builtins(switch(value)?),
+        "loadable" => old.loadable(switch(value)?),
+        "lazy" => old.lazy(switch(value)?),
+        "tiered" => old.tiered(switch(value)?),
+        "verify" => old.verify(switch(value)?),
+        "time-passes" => old.time_passes(switch(value)?),
+        "dump-graphs" => old.dump_graphs(switch(value)?),
+        "dump-pass" => old.dump_pass(value),
+        "skip-pass" => old.skip_pass(value),
+        "register-limit" => old.register_limit(count(value)?),
+        _ => return Err(format!("unknown option `{name}`").into()),
+    })
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn qbers_options_new() -> Box<qbers_options> {
+    Box::default()
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn qbers_options_set(
+    options: Option<&mut qbers_options>,
+    name: *const c_char,
+    value: *const c_char,
+    report: ReportPlace,
+) -> bool {
+    enter(report, |_| {
+        // SAFETY: the caller gives strings.
+        let (name, value) = unsafe { (string(name, "name")?, string(value, "value")?) };
+        let options = given(options, "options")?;
+        *options = changed(options.clone(), name, value)?;
+        Ok(true)
+    })
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn qbers_options_free(options: Option<Box<qbers_options>>) {
+    free(options);
+}
