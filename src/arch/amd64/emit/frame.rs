@@ -117,10 +117,23 @@ impl Emitter<'_> {
         );
     }
 
+    /// Aligns the stack pointer within its page, and from there a page at a time.
     fn realign(&mut self) {
-        let align = self.frame.frame.stack_align;
-        if align > 16 {
-            self.apply_imm(&form::AND, Width::Long, long(RSP), -i64::from(align));
+        let align = self.frame.frame.stack_align as i32;
+        if align <= 16 {
+            return;
+        }
+        let mask = -align.min(PAGE);
+        self.apply_imm(&form::AND, Width::Long, long(RSP), mask.into());
+        let again = self.buffer.new_label();
+        self.buffer.bind(again);
+        self.probe(0);
+        if align > PAGE {
+            self.apply_imm(&form::TEST, Width::Long, long(RSP), (align - 1).into());
+            self.unless(Cc::Equal, |this| {
+                this.grow(PAGE);
+                this.jump_if(None, again);
+            });
         }
     }
 
