@@ -100,7 +100,7 @@ fn place(plan: &mut CallPlan, mut piece: Piece, kind: Argument) {
             if let Content::Scalar(Some(extension)) = piece.content {
                 piece.content = Content::Packed(extension);
             }
-            plan.next_packed(piece.width().bytes(), piece.width().bytes())
+            plan.next_packed(piece.size(), piece.size())
         }
     };
     plan.args.push(piece);

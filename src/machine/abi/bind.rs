@@ -5,7 +5,7 @@
 
 use super::{CallPlan, Content, Convention, Frames, Passing, Plans, SHADOW_SPACE};
 use crate::base::List;
-use crate::ir::{Access, Exit, Function, Inst, SigId, Slot, SlotInfo, Ty, Value, Writer};
+use crate::ir::{Exit, Function, Inst, SigId, Slot, SlotInfo, Ty, Value, Writer};
 use crate::machine::{Class, PReg};
 
 /// A larger argument is copied to the stack by a blit.
@@ -122,7 +122,7 @@ impl Bound {
                 (Passing::Stack(offset), _) => {
                     let address = out.func.slot_address(self.incoming, offset as i32);
                     out.func[param] = Inst::Load {
-                        access: Access::plain(piece.width()),
+                        access: piece.access(),
                         address,
                         offset: 0,
                     };
@@ -183,7 +183,7 @@ fn store_pieces(out: &mut Writer, plan: &CallPlan, area: Slot, operands: List) -
         let to = out.func.slot_address(area, offset as i32);
         match piece.content {
             Content::Copy { size, .. } => copy(out, value, to, size),
-            _ => out.store_bytes(value, piece.width().bytes(), to, 0),
+            _ => out.store_bytes(value, piece.size(), to, 0),
         }
     }
     let is_kept =

@@ -1,7 +1,7 @@
 //! Where a signature's values travel.
 
 use crate::base::Shelf;
-use crate::ir::{AbiType, SigId, Ty, UnaryOp, Width};
+use crate::ir::{AbiType, Access, SigId, Ty, UnaryOp};
 use crate::machine::{Class, PReg};
 
 pub(crate) type Plans = Shelf<SigId, Box<CallPlan>>;
@@ -64,12 +64,20 @@ impl Piece {
         }
     }
 
-    /// How much of the stack a scalar takes.
-    pub fn width(&self) -> Width {
+    /// How a scalar is read from the stack.
+    pub fn access(&self) -> Access {
         match self.content {
-            Content::Packed(op) if let Some((width, _)) = op.extension() => width,
-            _ => self.ty.width(),
+            Content::Packed(op) if let Some((width, signed)) = op.extension() => Access {
+                signed,
+                ..Access::plain(width)
+            },
+            _ => Access::plain(self.ty.width()),
         }
+    }
+
+    /// How many bytes of the stack it takes.
+    pub fn size(&self) -> u32 {
+        self.access().width.bytes()
     }
 
     pub fn reg(&self) -> Option<PReg> {
