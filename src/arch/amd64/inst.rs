@@ -379,7 +379,7 @@ pub(crate) enum X64 {
         dst: Opd,
         size: Opd,
     },
-    /// In the general-dynamic model, a call that returns in `rax`.
+    /// In some models, a call that returns in `rax`.
     ThreadLocal {
         dst: Opd,
         symbol: Symbol,

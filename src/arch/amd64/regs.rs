@@ -1,7 +1,7 @@
 //! The registers.
 
 use crate::image::DwarfReg;
-use crate::machine::{PReg, RegSet, Registers};
+use crate::machine::PReg;
 
 pub(super) const RAX: PReg = PReg::int(0);
 pub(super) const RCX: PReg = PReg::int(1);
@@ -19,16 +19,6 @@ pub(super) const R11: PReg = PReg::int(11);
 pub(super) const fn xmm(number: u8) -> PReg {
     PReg::float(number)
 }
-
-/// Both scratch registers are SSE ones, which are less scarce.
-pub(super) const REGISTERS: Registers = Registers {
-    allocatable: RegSet::range(RAX, RBX)
-        .union(RegSet::range(RBP, PReg::int(15)))
-        .union(RegSet::range(xmm(0), xmm(13))),
-    callee_saved: RegSet::of(&[RBX, RBP]).union(RegSet::range(PReg::int(12), PReg::int(15))),
-    scratch: [xmm(14), xmm(15)],
-    vector_scratch: [xmm(14), xmm(15)],
-};
 
 /// The DWARF number of an integer register.
 pub(super) const fn dwarf(reg: PReg) -> DwarfReg {

@@ -1,11 +1,21 @@
 //! The System V calling convention (psABI, sections 3.2.3 and 3.5.7).
 
-use super::regs::{R8, R9, R10, RAX, RCX, RDI, RDX, RSI, xmm};
+use super::regs::{R8, R9, R10, RAX, RBP, RBX, RCX, RDI, RDX, RSI, xmm};
 use crate::ir::{AbiType, Aggregate, BinaryOp, Cond, Signature, Ty, Value, Width, Writer};
 use crate::machine::abi::{
     self, Aggregates, CallPlan, Content, Convention, Frames, Passing, Piece, VariadicAreas,
 };
-use crate::machine::{Class, PReg};
+use crate::machine::{Class, PReg, RegSet, Registers};
+
+/// Both scratch registers are SSE ones, which are less scarce.
+const REGISTERS: Registers = Registers {
+    allocatable: RegSet::range(RAX, RBX)
+        .union(RegSet::range(RBP, PReg::int(15)))
+        .union(RegSet::range(xmm(0), xmm(13))),
+    callee_saved: RegSet::of(&[RBX, RBP]).union(RegSet::range(PReg::int(12), PReg::int(15))),
+    scratch: [xmm(14), xmm(15)],
+    vector_scratch: [xmm(14), xmm(15)],
+};
 
 /// By class.
 const ARGS: [&[PReg]; 2] = [
@@ -90,7 +100,7 @@ fn in_registers(
 }
 
 pub(in crate::arch) const CONVENTION: Convention = Convention {
-    registers: super::regs::REGISTERS,
+    registers: REGISTERS,
     plan,
     system: Some([RAX, RAX, RDI, RSI, RDX, R10, R8, R9]),
     frames: Frames::Free,

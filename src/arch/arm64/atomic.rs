@@ -1,7 +1,7 @@
 //! Atomics, in the sequences of Arm's "C/C++ Atomics ABI".
 
 use super::encode::{Emitter, Reg, fields, long};
-use super::inst::{Cc, Check, Field, Flexible, form};
+use super::inst::{Cc, Check, Field, Flexible, Form, form};
 use super::{Arm64, ZR};
 use crate::arch::risc::{Atomic, Isa, Transfer};
 use crate::ir::{Order, Update, Width};
@@ -14,6 +14,18 @@ fn suffix(width: Width) -> &'static str {
 /// The bit and the letter that an instruction has if `holds`.
 fn marked(holds: bool, bit: u32, letter: &str) -> (u32, &str) {
     if holds { (1 << bit, letter) } else { (0, "") }
+}
+
+/// What makes the new value from the old one and the operand, unless it is the operand.
+fn operation(update: Update) -> Option<Form> {
+    Some(match update {
+        Update::Add => form::ADD,
+        Update::Sub => form::SUB,
+        Update::And => form::AND,
+        Update::Or => form::ORR,
+        Update::Xor => form::EOR,
+        Update::Exchange | Update::CompareAndSwap => return None,
+    })
 }
 
 impl Emitter<'_> {
@@ -101,8 +113,8 @@ impl Emitter<'_> {
             None,
             [old, address],
         );
-        match [form::ADD, form::SUB, form::AND, form::ORR, form::EOR].get(update as usize) {
-            Some(&form) => self.alu(form, long(new), old, Flexible::plain(value)),
+        match operation(update) {
+            Some(form) => self.alu(form, long(new), old, Flexible::plain(value)),
             None => new = value,
         }
         if update == Update::CompareAndSwap {
@@ -161,20 +173,14 @@ impl Emitter<'_> {
             );
         }
         if matches!(update, Update::Sub | Update::And) {
-            let (form, opposite) = (
-                if update == Update::Sub {
-                    form::SUB
-                } else {
-                    form::ORN
-                },
-                Arm64::SCRATCH[0],
-            );
-            self.alu(
-                form,
-                long(opposite),
-                ZR,
-                Flexible::plain(std::mem::replace(&mut value, opposite)),
-            );
+            // These add the negation, and clear the bits of the complement.
+            let form = match update {
+                Update::Sub => form::SUB,
+                _ => form::ORN,
+            };
+            let opposite = Arm64::SCRATCH[0];
+            self.alu(form, long(opposite), ZR, Flexible::plain(value));
+            value = opposite;
         }
         let (name, operation) = match update {
             Update::Add | Update::Sub => ("ldadd", 0),

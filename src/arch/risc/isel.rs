@@ -1,4 +1,4 @@
-//! Selects what touches memory.
+//! Selects what touches memory, and finds the operands that every machine here folds.
 
 use super::{Atomic, Base, Isa, Shared, Source, Transfer};
 use crate::codegen::mach::{Constraint, Role};
@@ -9,6 +9,16 @@ use crate::machine::Class;
 /// Copies up to this size become loads and stores.
 const LONGEST_SCALAR_BLIT: u32 = 31;
 const LONGEST_UNROLLED_BLIT: u32 = 128;
+
+#[inline]
+pub(in crate::arch) fn may_expand(func: &ir::Function, value: Value) -> bool {
+    match func[value] {
+        ir::Inst::Load { address, .. } | ir::Inst::Store { address, .. } => {
+            func[address].is_constant()
+        }
+        inst => matches!(inst, ir::Inst::Blit { .. } | ir::Inst::Alloc(_)),
+    }
+}
 
 /// The share of [`Target::expand`](crate::codegen::Target::expand) that every machine here needs.
 pub(in crate::arch) fn expand<T: Isa>(out: &mut Writer, value: Value) -> bool {
@@ -194,15 +204,5 @@ impl<T: Isa> Selector<'_, T> {
             inst => unreachable!("{inst:?} does not reach selection"),
         };
         self.emit(inst);
-    }
-}
-
-#[inline]
-pub(in crate::arch) fn may_expand(func: &ir::Function, value: Value) -> bool {
-    match func[value] {
-        ir::Inst::Load { address, .. } | ir::Inst::Store { address, .. } => {
-            func[address].is_constant()
-        }
-        inst => matches!(inst, ir::Inst::Blit { .. } | ir::Inst::Alloc(_)),
     }
 }

@@ -13,6 +13,18 @@ const STORE_CONDITIONAL: Form = Form("sc", 3);
 /// Whether an instruction acquires, and whether it releases.
 type Ordering = (bool, bool);
 
+/// What makes the new value from the old one and the operand, unless it is the operand.
+fn operation(update: Update) -> Option<Form> {
+    Some(match update {
+        Update::Add => form::ADD[1],
+        Update::Sub => form::SUB[1],
+        Update::And => form::AND,
+        Update::Or => form::OR,
+        Update::Xor => form::XOR,
+        Update::Exchange | Update::CompareAndSwap => return None,
+    })
+}
+
 impl Emitter<'_> {
     pub(super) fn fence(&mut self, order: Order) {
         match order {
@@ -75,12 +87,8 @@ impl Emitter<'_> {
             Update::And => Form("amoand", 12),
         };
         if update == Update::Sub {
-            self.binary(
-                form::SUB[1],
-                TEMPORARY,
-                ZERO,
-                std::mem::replace(&mut value, TEMPORARY),
-            );
+            self.binary(form::SUB[1], TEMPORARY, ZERO, value);
+            value = TEMPORARY;
         }
         self.on_memory(
             form,
@@ -135,14 +143,13 @@ impl Emitter<'_> {
                 self.zero_extend(step, expected, width);
                 self.buffer.branch(Some(Comparison(Cc::NE, old, step)), end);
             }
-            let operation = [form::ADD[1], form::SUB[1], form::AND, form::OR, form::XOR]
-                .get(update as usize)
-                .copied();
-            operation
-                .into_iter()
-                .for_each(|form| self.binary(form, step, old, value));
+            let mut new = value;
+            if let Some(form) = operation(update) {
+                self.binary(form, step, old, value);
+                new = step;
+            }
             // These are the bits that change.
-            self.binary(form::XOR, step, operation.map_or(value, |_| step), old);
+            self.binary(form::XOR, step, new, old);
             self.zero_extend(step, step, width);
             self.binary(form::SLL[0], step, step, shift);
             self.binary(form::XOR, word, word, step);

@@ -2,11 +2,9 @@
 
 use super::x;
 use crate::arch::risc;
-use crate::ir::{
-    AbiType, Aggregate, BinaryOp, Scalar, Signature, Ty, UnaryOp, Value, Width, Writer,
-};
+use crate::ir::{AbiType, Aggregate, Scalar, Signature, Ty, UnaryOp, Value, Width, Writer};
 use crate::machine::abi::{
-    Aggregates, CallPlan, Content, Convention, Frames, Passing, Piece, VariadicAreas,
+    self, Aggregates, CallPlan, Content, Convention, Frames, Passing, Piece, VariadicAreas,
 };
 use crate::machine::{Class, PReg};
 
@@ -135,7 +133,7 @@ pub(in crate::arch) const CONVENTION: Convention = Convention {
     save_area,
     save_area_adjoins: true,
     va_start,
-    va_arg,
+    va_arg: abi::next_slot,
 };
 
 fn plan(signature: &Signature, aggregates: &Aggregates) -> CallPlan {
@@ -174,11 +172,4 @@ fn va_start(out: &mut Writer, list: Value, plan: &CallPlan, areas: VariadicAreas
         list,
         0,
     );
-}
-
-fn va_arg(out: &mut Writer, list: Value, ty: Ty) -> Value {
-    let cursor = out.load(Ty::Long, list, 0);
-    let next = out.binary_with(BinaryOp::Add, cursor, 8);
-    out.store(next, list, 0);
-    out.load(ty, cursor, 0)
 }

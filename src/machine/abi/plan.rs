@@ -105,7 +105,7 @@ pub(crate) struct CallPlan {
     /// Each value travels as itself, so there is nothing to split.
     pub is_plain: bool,
     pub is_variadic: bool,
-    /// It enters the kernel, which keeps most registers.
+    /// It enters the kernel.
     pub is_system: bool,
 }
 
