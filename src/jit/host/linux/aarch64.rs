@@ -29,7 +29,9 @@ pub fn publish_code(code: &[u8]) -> Result<(), Error> {
         return Ok(());
     }
     let cause = std::io::Error::last_os_error();
-    Err(Error::new(format!("cannot tell the other cores of new code: `membarrier`: {cause}")))
+    Err(Error::new(format!(
+        "cannot tell the other cores of new code: `membarrier`: {cause}"
+    )))
 }
 
 /// The words that code has for a thread-local. It calls the first with their address, and adds the
@@ -47,14 +49,28 @@ pub fn thread_entry([storage, offset]: [usize; 2]) -> [usize; 3] {
 }
 
 pub fn suspended(registers: &mcontext_t) -> Suspended {
-    let [pc, sp, anchor, link] = [registers.pc, registers.sp, registers.regs[15], registers.regs[30]].map(|it| it as usize);
-    Suspended { pc, sp, anchor, link }
+    let [pc, sp, anchor, link] = [
+        registers.pc,
+        registers.sp,
+        registers.regs[15],
+        registers.regs[30],
+    ]
+    .map(|it| it as usize);
+    Suspended {
+        pc,
+        sp,
+        anchor,
+        link,
+    }
 }
 
 /// # Safety
 /// The frame has only just been called.
 pub unsafe fn caller(frame: Suspended) -> Suspended {
-    Suspended { pc: frame.link, ..frame }
+    Suspended {
+        pc: frame.link,
+        ..frame
+    }
 }
 
 pub fn enter_bridge(registers: &mut mcontext_t, stack: usize, arguments: [usize; 3]) {

@@ -22,8 +22,14 @@ pub fn thread_entry(descriptor: [usize; 2]) -> [usize; 2] {
 }
 
 pub fn suspended(registers: &mcontext_t) -> Suspended {
-    let [pc, sp, anchor] = [REG_RIP, REG_RSP, REG_R11].map(|it| registers.gregs[it as usize] as usize);
-    Suspended { pc, sp, anchor, link: 0 }
+    let [pc, sp, anchor] =
+        [REG_RIP, REG_RSP, REG_R11].map(|it| registers.gregs[it as usize] as usize);
+    Suspended {
+        pc,
+        sp,
+        anchor,
+        link: 0,
+    }
 }
 
 /// # Safety
@@ -31,7 +37,11 @@ pub fn suspended(registers: &mcontext_t) -> Suspended {
 pub unsafe fn caller(frame: Suspended) -> Suspended {
     // SAFETY: the call has pushed its return address.
     let pc = unsafe { *(frame.sp as *const usize) };
-    Suspended { pc, sp: frame.sp + 8, ..frame }
+    Suspended {
+        pc,
+        sp: frame.sp + 8,
+        ..frame
+    }
 }
 
 pub fn enter_bridge(registers: &mut mcontext_t, stack: usize, [a, b, c]: [usize; 3]) {
@@ -48,7 +58,13 @@ pub fn enter_bridge(registers: &mut mcontext_t, stack: usize, [a, b, c]: [usize;
         )
     }
     let start = bridge as *const () as usize;
-    for (register, value) in [(REG_RSP, stack), (REG_RIP, start), (REG_RDI, a), (REG_RSI, b), (REG_RDX, c)] {
+    for (register, value) in [
+        (REG_RSP, stack),
+        (REG_RIP, start),
+        (REG_RDI, a),
+        (REG_RSI, b),
+        (REG_RDX, c),
+    ] {
         registers.gregs[register as usize] = value as i64;
     }
 }
