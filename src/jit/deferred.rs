@@ -30,6 +30,12 @@ use crate::opt::Counter;
 const HOT: usize = 10_000;
 const HOT_PER_INSTRUCTION: usize = 4;
 
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Tier {
+    First,
+    Optimised,
+}
+
 #[repr(C)]
 struct Slot {
     target: AtomicUsize,
@@ -211,7 +217,7 @@ impl Deferred {
                 self.compiler
                     .run(&self.program, &(), self.first_request(index..index + 1))?
                     .functions,
-                false,
+                Tier::First,
             )
         };
         self.first[index].get_or_init(compile).clone()
@@ -236,7 +242,7 @@ impl Deferred {
                         },
                     )?
                     .functions,
-                true,
+                Tier::Optimised,
             )
         };
         if self.options.tiered {
@@ -246,14 +252,14 @@ impl Deferred {
         }
     }
 
-    /// Links code, and points slots at it. Only the last tier replaces what is there.
-    fn install(&self, functions: Vec<Code>, is_last: bool) -> Result<(), Error> {
+    /// Links code, and points slots at it. Only optimised code replaces what is there.
+    fn install(&self, functions: Vec<Code>, tier: Tier) -> Result<(), Error> {
         let declared = &self.program.declared;
         let indices: Vec<_> = functions
             .iter()
             .map(|it| declared.function_index(it.symbol))
             .collect();
-        let (image, originals) = self.excerpt(functions);
+        let (image, originals) = self.excerpt(functions, tier);
         let mut home = lock(&self.home);
         let Some(Home {
             slots,
@@ -270,7 +276,8 @@ impl Deferred {
         for (index, span) in indices.into_iter().zip(unit.spans.iter()) {
             // SAFETY: there is a slot for each function, and the unit that has them is alive.
             let target = unsafe { &(*(*slots as *const Slot).add(index)).target };
-            let is_open = |old| is_last || old == host::first_call as *const () as usize;
+            let is_open =
+                |old| tier == Tier::Optimised || old == host::first_call as *const () as usize;
             _ = target.try_update(Ordering::SeqCst, Ordering::SeqCst, |old| {
                 is_open(old).then_some(span.start)
             });
@@ -279,8 +286,10 @@ impl Deferred {
     }
 
     /// An image whose first symbols are these functions, and the program's symbol for each of its
-    /// own. They call each other directly, but any address that they take is the lasting one.
-    fn excerpt(&self, mut functions: Vec<Code>) -> (Image, IdVec<Symbol, Symbol>) {
+    /// own. Any address that they take is the lasting one. They call each other directly, unless
+    /// better code is to come, which a long loop or a chain of tail calls would then never reach.
+    fn excerpt(&self, mut functions: Vec<Code>, tier: Tier) -> (Image, IdVec<Symbol, Symbol>) {
+        let is_last = tier == Tier::Optimised || !self.options.tiered;
         let (module, mut symbols, mut originals) = (
             &self.program.declared.module,
             IdVec::default(),
@@ -302,11 +311,9 @@ impl Deferred {
         for code in &mut functions {
             let original = code.symbol;
             code.symbol = add(original, SymbolKind::Function, Binding::Local);
-            own.extend(
-                module.symbols[original]
-                    .is_final()
-                    .then_some((original, code.symbol)),
-            );
+            if is_last && module.symbols[original].is_final() {
+                own.insert(original, code.symbol);
+            }
         }
         let debug = DebugInfo {
             files: module.debug.files.clone(),
@@ -423,7 +430,7 @@ impl Unattached {
         if first_code.is_empty() {
             Ok(())
         } else {
-            deferred.install(first_code, false)
+            deferred.install(first_code, Tier::First)
         }
     }
 }

@@ -102,6 +102,28 @@ fn a_tier_changes_when_asked_or_hot_and_a_redefinition_wins() {
 }
 
 #[test]
+fn old_code_that_is_under_way_calls_optimised_code() {
+    for call in ["%y =l call $g(l %x);ret %y", "tail call $g(l %x)"] {
+        let shared = Arc::new(OnceLock::<Engine>::new());
+        let inner = Arc::downgrade(&shared);
+        let optimise = move || {
+            let shared = inner.upgrade().unwrap();
+            shared.get().unwrap().optimise().wait().unwrap();
+        };
+        let linker = Linker::new().function("optimise", optimise);
+        let engine = shared.get_or_init(|| Engine::new(linker, Options::new().tiered(true)));
+        let il = format!(
+            "function l $part(l %x) {{;@s;%y =l volatile loadl %x;ret %y;}}
+            function l $g(l %x) {{;@s;%y =l call $part(l %x);%y =l add %y, 1;ret %y;}}
+            export function l $f(l %x) {{;@s;call $optimise();{call};}}"
+        );
+        add(engine, &il);
+        let trap = guard(|| get(engine, "f")(0)).unwrap_err();
+        assert_eq!(trap.frames[0].function, "g", "only `-O2` inlines $part");
+    }
+}
+
+#[test]
 fn private_functions_are_inlined_in_a_piece() {
     let engine = Engine::new(Linker::new(), Options::new());
     add(&engine, &dividing("f", 6));
