@@ -11,7 +11,7 @@ use std::sync::{Arc, Mutex, OnceLock, Weak};
 use super::address::Address;
 use super::imports::Imports;
 use super::link::link;
-use super::process::process;
+use super::process::{delay_forks, process};
 use super::unit::Unit;
 use super::{Linker, host, lock};
 use crate::arch::host as machine;
@@ -220,6 +220,7 @@ impl Deferred {
                 Tier::First,
             )
         };
+        let _forks = delay_forks();
         self.first[index].get_or_init(compile).clone()
     }
 
@@ -246,6 +247,7 @@ impl Deferred {
             )
         };
         if self.options.tiered {
+            let _forks = delay_forks();
             self.optimised.get_or_init(optimise).clone()
         } else {
             Ok(())
@@ -357,6 +359,7 @@ impl Deferred {
         if self.options.lazy {
             self.compile(index).ok()?;
         }
+        let _forks = delay_forks();
         let home = lock(&self.home);
         let Home { slots, units, .. } = home.as_ref()?;
         // SAFETY: as in `install`.

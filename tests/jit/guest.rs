@@ -56,6 +56,27 @@ fn a_child_can_compile_while_other_threads_were_doing_so() {
 }
 
 #[test]
+fn a_child_can_use_a_module_that_was_being_optimised() {
+    let function = |n| format!("function l $f{n}(l %x) {{;@s;%y =l div %x, 7;ret %y;}};");
+    let il = source(&(0..200).map(function).collect::<String>());
+    let options = qbers::Options::new().lazy(true).tiered(true);
+    for delay in 0..8 {
+        let module = jit::compile_with(&il, &options).module().unwrap();
+        let f = unsafe { module.get::<fn(i64) -> i64>("f0") }.unwrap();
+        let optimising = module.optimise();
+        std::thread::sleep(std::time::Duration::from_micros(100 << delay));
+        let (child, mut status) = (unsafe { libc::fork() }, 0);
+        if child == 0 {
+            unsafe { libc::alarm(20) };
+            let works = f(14) == 2 && optimising.wait().is_ok();
+            unsafe { libc::_exit((!works).into()) };
+        }
+        unsafe { libc::waitpid(child, &mut status, 0) };
+        assert_eq!(status, 0);
+    }
+}
+
+#[test]
 fn thread_data_goes_with_its_module() {
     let module = jit::compile("export thread data $t = { z 77777777 }")
         .module()
