@@ -7,7 +7,7 @@ use std::fmt::{self, Display, Formatter};
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 
 use super::code_map::{CodeMap, Site};
-use super::host::{self, Fault};
+use super::host::{self, CodeKind, Fault};
 
 const MOST_FRAMES: usize = 64;
 
@@ -50,7 +50,8 @@ pub struct Trap {
 /// Runs `work`, and returns an error if compiled code traps meanwhile on this thread.
 ///
 /// The first call installs signal handlers, which pass on every fault that is not compiled code's
-/// under a guard. A trap leaves by unwinding, so it needs what a panic through that code would.
+/// under a guard. There, any call of a bad address is a trap, since it may be a tail call of compiled
+/// code. A trap leaves by unwinding, so it needs what a panic through that code would.
 ///
 /// ```
 /// use qbers::jit::{self, TrapKind};
@@ -63,7 +64,7 @@ pub struct Trap {
 /// ```
 #[inline]
 pub fn guard<T>(work: impl FnOnce() -> T) -> Result<T, Trap> {
-    let outer = host::enter_guard(is_ours, raise);
+    let outer = host::enter_guard(kind_at, raise);
     let result = catch_unwind(AssertUnwindSafe(work));
     host::leave_guard(outer);
     result.map_err(|payload| {
@@ -73,10 +74,14 @@ pub fn guard<T>(work: impl FnOnce() -> T) -> Result<T, Trap> {
     })
 }
 
-fn is_ours(address: usize) -> bool {
+fn kind_at(address: usize) -> CodeKind {
     // SAFETY: the thread is running whatever code is there.
-    cfg!(panic = "unwind")
-        && unsafe { CodeMap::find(address) }.is_some_and(|it| !it.tools.no_unwinding)
+    match unsafe { CodeMap::find(address) } {
+        _ if !cfg!(panic = "unwind") => CodeKind::Impassable,
+        Some(map) if map.tools.no_unwinding => CodeKind::Impassable,
+        Some(_) => CodeKind::Compiled,
+        None => CodeKind::Other,
+    }
 }
 
 fn site(address: usize) -> Option<Site<'static>> {

@@ -121,6 +121,17 @@ fn a_stack_may_overflow_in_the_middle_of_a_large_frame() {
 }
 
 #[test]
+fn a_tail_call_of_a_bad_address_traps() {
+    for call in ["%y =l call %x();ret %y", "tail call %x()"] {
+        let f = get(
+            &module(&format!("function l $f(l %x) {{;@s;{call};}}")),
+            "f",
+        );
+        assert_eq!(guard(|| f(40)).unwrap_err().kind, TrapKind::Access(40));
+    }
+}
+
+#[test]
 fn an_address_is_located_while_its_code_lives() {
     let module = module(FAULTS);
     let halt = get(&module, "halt");

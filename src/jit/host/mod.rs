@@ -21,6 +21,16 @@ pub(super) enum Export {
     Thread([usize; 2]),
 }
 
+/// What a trap has to know of the code at an address.
+#[derive(PartialEq, Eq)]
+pub(super) enum CodeKind {
+    Compiled,
+    /// The host's own, or none at all.
+    Other,
+    /// Nothing can unwind through it.
+    Impassable,
+}
+
 /// What the processor has refused.
 #[allow(dead_code, reason = "a host with no JIT makes none")]
 pub(super) enum Fault {

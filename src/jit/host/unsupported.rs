@@ -55,7 +55,7 @@ pub fn undisturbed<T>(work: impl FnOnce() -> T) -> T {
     work()
 }
 
-pub fn enter_guard(_: fn(usize) -> bool, _: fn(super::Fault) -> !) -> bool {
+pub fn enter_guard(_: fn(usize) -> super::CodeKind, _: fn(super::Fault) -> !) -> bool {
     false
 }
 

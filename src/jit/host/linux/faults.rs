@@ -7,7 +7,7 @@ use std::ptr::{null, null_mut};
 use std::sync::OnceLock;
 
 use super::{map, processor, unmap};
-use crate::jit::host::Fault;
+use crate::jit::host::{CodeKind, Fault};
 use crate::jit::process::process;
 
 const SIGNALS: [c_int; 4] = [libc::SIGSEGV, libc::SIGBUS, libc::SIGFPE, processor::HALT];
@@ -18,7 +18,7 @@ const NEAR_THE_TOP: usize = 16 << 10;
 
 struct Installed {
     previous: [libc::sigaction; SIGNALS.len()],
-    is_ours: fn(usize) -> bool,
+    kind_at: fn(usize) -> CodeKind,
     raise: fn(Fault) -> !,
 }
 
@@ -34,11 +34,11 @@ thread_local! {
     static STACKS: Stacks = const { Stacks(Cell::new(0)) };
 }
 
-/// Returns what [`leave_guard`] takes. `is_ours` runs in the handler.
+/// Returns what [`leave_guard`] takes. `kind_at` runs in the handler.
 #[inline]
-pub fn enter_guard(is_ours: fn(usize) -> bool, raise: fn(Fault) -> !) -> bool {
+pub fn enter_guard(kind_at: fn(usize) -> CodeKind, raise: fn(Fault) -> !) -> bool {
     if TRAP_STACK_TOP.get() == 0 {
-        prepare(is_ours, raise);
+        prepare(kind_at, raise);
     }
     IS_GUARDED.replace(true)
 }
@@ -58,7 +58,7 @@ fn handler_stack() -> libc::stack_t {
 }
 
 #[cold]
-fn prepare(is_ours: fn(usize) -> bool, raise: fn(Fault) -> !) {
+fn prepare(kind_at: fn(usize) -> CodeKind, raise: fn(Fault) -> !) {
     let _process = process();
     let mut is_first = false;
     // SAFETY: zeros are valid actions. The handler is installed only once all that it reads is there.
@@ -72,7 +72,7 @@ fn prepare(is_ours: fn(usize) -> bool, raise: fn(Fault) -> !) {
             is_first = true;
             Installed {
                 previous,
-                is_ours,
+                kind_at,
                 raise,
             }
         });
@@ -177,13 +177,14 @@ unsafe fn divert(
     let top = TRAP_STACK_TOP.get().checked_sub(size_of::<Suspended>())?;
     let mut frame = processor::suspended(registers);
     let sp = frame.sp;
-    if (installed.is_ours)(frame.pc) {
+    if (installed.kind_at)(frame.pc) == CodeKind::Compiled {
         // An unwinder looks at the byte before a return address.
         frame.pc += 1;
     } else if signal != processor::HALT && address == frame.pc {
         // SAFETY: where there is no code, a call has only just been made.
         frame = unsafe { processor::caller(frame) };
-        (installed.is_ours)(frame.pc.wrapping_sub(1)).then_some(())?;
+        // The host may seem to be the caller, since a tail call leaves no trace.
+        ((installed.kind_at)(frame.pc.wrapping_sub(1)) != CodeKind::Impassable).then_some(())?;
     } else {
         return None;
     }
