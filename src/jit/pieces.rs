@@ -330,6 +330,33 @@ impl Pieces {
         (units, gates.map(|(gate, _)| gate).collect())
     }
 
+    /// Removes a name, and frees its piece if that serves nothing else.
+    pub fn discard(&mut self, name: &[u8]) {
+        let Some(named) = self.names.remove(name) else {
+            return;
+        };
+        let (id, node) = (named.piece, named.node());
+        // An earlier piece may use a gate that this one has taken over.
+        let is_user = |(&other, piece): (&PieceId, &Piece)| {
+            other != id && piece.uses.contains(&node)
+                || piece.initialisers.values().any(|&it| it == id)
+        };
+        if self.pieces[&id].names.len() > 1
+            || self.unit(&named).imports.exits.has_any()
+            || self.pieces.iter().any(is_user)
+        {
+            return;
+        }
+        self.pieces.remove(&id);
+        if let Some(gate) = named.gate {
+            self.open.remove(&gate);
+            self.gates.close(gate);
+        }
+        for other in self.names.values_mut() {
+            other.users.remove(&id);
+        }
+    }
+
     pub(super) fn close(&mut self, gates: Vec<Gate>) {
         gates.into_iter().for_each(|gate| self.gates.close(gate));
     }
@@ -343,31 +370,6 @@ impl Drop for Pieces {
                 .values()
                 .rev()
                 .for_each(|piece| piece.unit.finish());
-        }
-    }
-}
-
-impl Pieces {
-    pub fn discard(&mut self, name: &[u8]) {
-        let Some(named) = self.names.remove(name) else {
-            return;
-        };
-        let is_alone = self.pieces[&named.piece].names.len() == 1
-            && !self
-                .pieces
-                .range(named.piece..)
-                .skip(1)
-                .any(|it| it.1.uses.contains(&named.node()));
-        if is_alone && !self.unit(&named).imports.exits.has_any() {
-            self.pieces.remove(&named.piece);
-            named
-                .gate
-                .into_iter()
-                .for_each(|gate| _ = self.open.remove(&gate));
-            self.close(named.gate.into_iter().collect());
-            self.names
-                .values_mut()
-                .for_each(|it| _ = it.users.remove(&named.piece));
         }
     }
 }

@@ -295,3 +295,25 @@ fn a_replaced_piece_runs_its_own_handlers_when_it_is_collected() {
     drop(engine);
     assert_eq!(*log.lock().unwrap(), [10, -10, 20, -20]);
 }
+
+#[test]
+fn discarding_frees_only_what_nothing_uses() {
+    let engine = engine(&[
+        &constant("f", 1),
+        &forward("early", "f"),
+        &constant("f", 2),
+        "data $p = { l 0 }",
+        "function l $indirect() {;@s;%p =l loadl $p;%r =l call %p();ret %r;}",
+        &format!("data $p = {{ l $g }};{}", constant("g", 3)),
+        &constant("once", 4),
+    ]);
+    for name in ["f", "g", "once"] {
+        unsafe { engine.discard(name) };
+    }
+    add(&engine, &constant("later", 5)).unwrap();
+    assert_eq!(unsafe { engine.collect() }, 1, "the first $f");
+    assert_eq!(
+        [get(&engine, "early")(), get(&engine, "indirect")()],
+        [2, 3]
+    );
+}
