@@ -8,7 +8,7 @@ use std::sync::Arc;
 use super::address::Address;
 use super::gate::{Gate, Gates};
 use super::unit::Unit;
-use super::{Definition, Linker, name};
+use super::{Definition, Linker, host, name};
 use crate::base::{Error, Options};
 use crate::image::{Binding, Symbol};
 use crate::ir::Aggregate;
@@ -283,10 +283,13 @@ impl Pieces {
         (unit.imports.exits.own_code)
             .get_or_init(|| redirections.iter().map(|it| (it.1.address, it.2)).collect());
         // New gates first: other threads can enter the piece as soon as an old one leads there.
-        redirections.sort_unstable();
-        for (_, gate, target) in redirections {
-            self.gates.point(gate, target);
+        let (old, new): (Vec<_>, Vec<_>) = redirections.into_iter().partition(|it| it.0);
+        let point = |&(_, gate, target): &_| self.gates.point(gate, target);
+        new.iter().for_each(point);
+        if !new.is_empty() && !old.is_empty() {
+            host::publish_stores();
         }
+        old.iter().for_each(point);
         let (unit, initialisers) = (Arc::new(unit), BTreeMap::new());
         self.pieces.insert(
             piece,

@@ -42,6 +42,7 @@ never_called! {
     unsafe [set_frames_known(&[u8], bool) -> ()]
     [first_call() -> ()]
     [publish_code(&[u8]) -> Result<(), Error>]
+    [publish_stores() -> ()]
     [thread_entry([usize; 2]) -> [usize; 2]]
     [walk_stack(&mut dyn FnMut(usize) -> bool) -> ()]
     [thread_identity() -> u64]

@@ -34,6 +34,13 @@ pub fn publish_code(code: &[u8]) -> Result<(), Error> {
     )))
 }
 
+/// Has every thread see the stores so far before any later one. A jump through a gate does not
+/// order the loads that follow it, so the barrier has to run on their cores.
+pub fn publish_stores() {
+    // It has worked for the code that the stores lead to. The range is empty, and mapped.
+    _ = publish_code(&[0][..0]);
+}
+
 /// The words that code has for a thread-local. It calls the first with their address, and adds the
 /// thread pointer to the result. To our code that is a whole call, which may change any register.
 pub fn thread_entry([storage, offset]: [usize; 2]) -> [usize; 3] {

@@ -20,7 +20,7 @@ use libraries::owner;
 pub use libraries::{
     Library, find_behind_libraries, find_in_libraries, find_in_process, thread_address,
 };
-pub use processor::{first_call, publish_code, thread_entry};
+pub use processor::{first_call, publish_code, publish_stores, thread_entry};
 
 unsafe extern "C" {
     static environ: *const *const c_char;

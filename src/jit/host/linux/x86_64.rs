@@ -16,6 +16,9 @@ pub fn publish_code(_: &[u8]) -> Result<(), Error> {
     Ok(())
 }
 
+/// Has every thread see the stores so far before any later one. Here loads are in order anyway.
+pub fn publish_stores() {}
+
 /// The words that code has for a thread-local. It calls the routine that takes them by name.
 pub fn thread_entry(descriptor: [usize; 2]) -> [usize; 2] {
     descriptor
