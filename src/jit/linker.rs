@@ -100,9 +100,10 @@ impl Linker {
         result: Option<Shape>,
         function: impl Fn(&[Value]) -> Option<Value> + Send + Sync + 'static,
     ) -> Linker {
+        let as_passed = |shape: &Shape| Shape::of(&shape.passed());
         let shapes = Shapes {
-            params: params.to_vec(),
-            result,
+            params: params.iter().map(as_passed).collect(),
+            result: result.as_ref().map(as_passed),
         };
         let closure = Closure {
             state: Arc::new(Dynamic(shapes.clone(), Box::new(function))),
@@ -230,7 +231,12 @@ impl Linker {
             Some(thunk) => thunk,
             None => {
                 let state = Arc::as_ptr(&closure.state).addr();
-                let thunk = (closure.build)(&closure.shapes, self.tools(), closure.adapter, state)?;
+                // Clones of the linker share it, and they may unwind even if this one does not.
+                let tools = Tools {
+                    no_unwinding: false,
+                    ..self.tools()
+                };
+                let thunk = (closure.build)(&closure.shapes, tools, closure.adapter, state)?;
                 closure.thunk.get_or_init(|| thunk)
             }
         };

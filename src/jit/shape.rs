@@ -9,7 +9,8 @@ use crate::ir::{AbiType, Aggregate, MemberKind, Prototype, UnaryOp};
 /// The type of a parameter, a result or a field.
 #[derive(Clone, Debug)]
 pub enum Shape {
-    /// A number, or an environment. A field of type `b` or `h` counts as unsigned.
+    /// A number, or an environment. A field of type `b` or `h` counts as unsigned, and one of
+    /// the builder's aggregates as its address.
     Scalar(Type),
     /// A structure, a union or an opaque type.
     Aggregate(Layout),

@@ -94,3 +94,25 @@ fn a_host_function_takes_a_list_of_values() {
     );
     assert_eq!(unsafe { module.get::<fn() -> f64>("f") }.unwrap()(), -1.5);
 }
+
+#[test]
+fn one_of_the_builders_aggregates_is_an_address() {
+    let ty = qbers::build::Module::new("types").opaque(8, 40);
+    let (params, result) = ([Shape::Scalar(ty)], Some(Shape::Scalar(ty)));
+    let linker = Linker::new().dynamic_function("host", &params, result, |it| it.first().cloned());
+    let module = link(
+        &linker,
+        "function l $f(l %p) {;@s;%r =l call $host(l %p);ret %r;}",
+    );
+    let f = unsafe { module.get::<fn(i64) -> i64>("f") }.unwrap();
+    assert_eq!(f(1 << 40), 1 << 40);
+}
+
+#[test]
+fn a_closure_can_panic_though_a_linker_that_does_not_unwind_shares_it() {
+    let il = "function $f() {;@s;call $host();ret;}";
+    let linker = Linker::new().dynamic_function("host", &[], None, |_| panic!("as asked"));
+    link(&linker.clone().unwinding(false), il);
+    let f = unsafe { link(&linker, il).get::<fn()>("f") }.unwrap();
+    assert!(std::panic::catch_unwind(std::panic::AssertUnwindSafe(f)).is_err());
+}
