@@ -21,9 +21,9 @@ use crate::image::{Binding, SymbolInfo, Symbols, private_functions};
 ///
 /// Only exported names can be looked up, but IL that exports no function exports them all.
 ///
-/// The first [`get`](Self::get), [`address`](Self::address) or [`exec`](Self::exec) runs the
-/// constructors in `.init_array`. Handlers given to `atexit`, and then the destructors in
-/// `.fini_array`, run when the module is freed or the process exits.
+/// The first [`get`](Self::get), [`dynamic`](Self::dynamic), [`address`](Self::address) or
+/// [`exec`](Self::exec) runs the constructors in `.init_array`. Handlers given to `atexit`, and then
+/// the destructors in `.fini_array`, run when the module is freed or the process exits.
 ///
 /// ```
 /// let il = "
@@ -168,15 +168,14 @@ impl Module {
     /// # Safety
     /// As for [`Self::get`].
     pub unsafe fn dynamic(&self, name: &str) -> Result<DynamicFunction, Error> {
-        let tools = self.0.unit.imports.linker().tools();
+        let (function, unit) = (self.find(name)?, &self.0.unit);
+        let (address, owner) = (unit.spans[function.symbol].start, Owner(self.0.clone()));
+        let tools = unit.imports.linker().tools();
         // SAFETY: passed on to the caller.
         unsafe {
-            DynamicFunction::new(
-                self.find(name)?,
-                self.address(name)?.addr(),
-                Owner(self.0.clone()),
-                tools,
-            )
+            let callable = DynamicFunction::new(function, address, owner, tools)?;
+            unit.start(NO_ARGUMENTS);
+            Ok(callable)
         }
     }
 
