@@ -67,7 +67,8 @@ impl Definition {
         self.signature.is_some()
     }
 
-    /// The size in bytes of the data or of the machine code.
+    /// The size in bytes of the data or of the machine code. For a lazy or tiered function, that
+    /// is the stub that leads to its code.
     pub fn size(&self) -> usize {
         self.size
     }

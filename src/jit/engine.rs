@@ -12,7 +12,8 @@ use crate::compile::{Destination, Dump, compile};
 use crate::front::Source;
 
 /// A program that grows: each piece of IL sees the functions, data and types of those before it,
-/// exported or not. Threads can add pieces at once. Clones share it; it is freed with the last clone or callable.
+/// exported or not. Threads can add pieces at once. Clones share it; it is freed with the last
+/// clone or callable.
 ///
 /// Defining an exported function again redirects its callers, its callables and every pointer to it,
 /// even while other threads run it: calls under way finish in the old code. A piece that exports no
@@ -55,7 +56,9 @@ pub trait Policy {
     }
 }
 
-impl Policy for () {}
+struct Strict;
+
+impl Policy for Strict {}
 
 impl Engine {
     /// An empty engine, whose pieces are compiled with `options` and import through `linker`.
@@ -78,7 +81,7 @@ impl Engine {
     /// must the functions it redefines, for all who can already call them.
     pub unsafe fn add(&self, sources: &[Source]) -> Result<Vec<Diagnostic>, Error> {
         // SAFETY: passed on to the caller.
-        unsafe { self.add_with(sources, &()) }
+        unsafe { self.add_with(sources, &Strict) }
     }
 
     /// Like [`add`](Self::add), under a policy, which must not use this engine.

@@ -60,7 +60,8 @@ pub unsafe trait Struct: Copy + 'static {
 
 /// What a field of a [`Struct`] can be: a [`Scalar`], or an array of fields.
 pub trait Field: sealed::Field {
-    /// The type of its elements, and how many there are.
+    /// The type of its elements, and how many there are. Only `structure!` calls it.
+    #[doc(hidden)]
     fn elements() -> (Shape, u32);
 }
 

@@ -68,10 +68,10 @@ fn later_pieces_see_functions_data_and_types() {
 
 #[test]
 fn an_earlier_function_is_not_a_builtin() {
-    let engine = engine(&[
-        "function d $fabs(d %x) {;@s;ret d_7;}",
-        "function l $f() {;@s;%x =d call $fabs(d d_-1);%r =l dtosi %x;ret %r;}",
-    ]);
+    let engine = Engine::new(Linker::new(), Options::new().builtins(true));
+    add(&engine, "function d $fabs(d %x) {;@s;ret d_7;}").unwrap();
+    let il = "function l $f() {;@s;%x =d call $fabs(d d_-1);%r =l dtosi %x;ret %r;}";
+    add(&engine, il).unwrap();
     assert_eq!(get(&engine, "f")(), 7);
 }
 
