@@ -79,3 +79,14 @@ fn a_program_that_cannot_start_says_why() {
         "error: undefined symbol $absent (used by $main)\n"
     );
 }
+
+#[test]
+fn the_repl_compiles_nothing_later() {
+    for flag in ["--lazy", "--tiered"] {
+        let error = Scratch::default()
+            .qbers()
+            .args([flag, "--eval", "1"])
+            .fails();
+        assert!(error.contains(flag), "{error}");
+    }
+}

@@ -25,6 +25,10 @@ const DUMP_LETTERS: [(char, &str); 11] = [
 /// The modes that have no dumps or timings to report.
 const WRITE_NO_CODE: [&str; 4] = ["run", "repl", "eval", "check"];
 
+/// They copy the process before each entry, so no thread may be compiling in the background. clap
+/// would let them stand in for a required `--run`, as it does any mode.
+const REPL_MODES: [&str; 2] = ["repl", "eval"];
+
 /// Compile QBE's intermediate language to assembly or to an object, or run it
 #[derive(Parser)]
 #[command(name = "qbers", version, args_override_self = true, group = ArgGroup::new("mode"))]
@@ -125,11 +129,13 @@ pub struct Args {
     pub libraries: Vec<OsString>,
 
     /// Compile each function at its first call
-    #[arg(long, requires = "run", help_heading = "Running")]
+    #[arg(long, requires = "run", conflicts_with_all = REPL_MODES)]
+    #[arg(help_heading = "Running")]
     lazy: bool,
 
     /// Start at -O0, and optimise in the background once the program is hot
-    #[arg(long, requires = "run", help_heading = "Running")]
+    #[arg(long, requires = "run", conflicts_with_all = REPL_MODES)]
+    #[arg(help_heading = "Running")]
     tiered: bool,
 
     /// Tell gdb about the compiled functions
