@@ -90,3 +90,13 @@ fn the_repl_compiles_nothing_later() {
         assert!(error.contains(flag), "{error}");
     }
 }
+
+#[test]
+fn a_lazy_handler_is_compiled_as_the_process_exits() {
+    let scratch = program(
+        "function $handler() {;@s;call $putchar(w 97);ret;};
+         export function w $main() {;@s;call $atexit(l $handler);ret 0;}",
+    );
+    let flags = ["--run", "--lazy", "main.ssa"];
+    assert_eq!(scratch.qbers().args(flags).succeeds(), "a");
+}
