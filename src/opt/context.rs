@@ -48,7 +48,9 @@ impl Facts {
     pub fn new(module: &Module, options: &Options, is_closed: bool) -> Facts {
         let symbols = &module.symbols;
         let returns_twice = |name: &[u8]| {
-            name.ends_with(b"setjmp") || matches!(name, b"vfork" | b"getcontext" | b"swapcontext")
+            // Windows has `_setjmpex` and `__intrinsic_setjmpex`.
+            let stem = name.strip_suffix(b"ex").unwrap_or(name);
+            stem.ends_with(b"setjmp") || matches!(name, b"vfork" | b"getcontext" | b"swapcontext")
         };
         let mut data = IdVec::filled(symbols.len(), None);
         for (definition, place) in module.data.iter().zip(0..) {
