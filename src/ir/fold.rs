@@ -12,6 +12,9 @@ pub(crate) enum Rounding {
     Nearest,
 }
 
+/// Below this size, the error of a product or quotient may itself underflow, and so seem to be none.
+const LEAST_CHECKED: f64 = 1e-270;
+
 /// A float that every mode reads alike: some take a subnormal for zero, and a NaN may signal.
 fn float(ty: Ty, bits: u64) -> Option<f64> {
     let (value, is_subnormal) = if ty == Ty::Single {
@@ -31,8 +34,7 @@ fn rounded(ty: Ty, value: f64, error: f64, rounding: Rounding) -> Option<u64> {
         _ => value.to_bits(),
     };
     let kept = float(ty, bits)?;
-    // An error below this size is itself too small to be exact.
-    let is_in_range = (1e-270..f64::INFINITY).contains(&kept.abs());
+    let is_in_range = (LEAST_CHECKED..f64::INFINITY).contains(&kept.abs());
     let is_exact = error == 0.0 && kept == value;
     (is_exact && kept == 0.0 || is_in_range && (is_exact || rounding == Rounding::Nearest))
         .then_some(bits)
@@ -71,6 +73,8 @@ pub(crate) fn unary(op: UnaryOp, ty: Ty, from: Ty, a: u64, rounding: Rounding) -
         UnaryOp::ByteSwap => a.swap_bytes() >> (64 - ty.width().bits()),
         UnaryOp::Sqrt => {
             let (square, root) = float(ty, a).map(|it| (it, it.sqrt()))?;
+            (square == 0.0 || square >= LEAST_CHECKED || rounding == Rounding::Nearest)
+                .then_some(())?;
             rounded(ty, root, root.mul_add(root, -square), rounding)?
         }
         UnaryOp::FloatResize => rounded(ty, float(from, a)?, 0.0, rounding)?,
@@ -115,7 +119,7 @@ pub(crate) fn binary(op: BinaryOp, ty: Ty, a: u64, b: u64, rounding: Rounding) -
         // What has underflowed to zero is not exact.
         _ if a != 0.0 && b != 0.0 && (a * b == 0.0 || a / b == 0.0) => return None,
         BinaryOp::Mul => (a * b, a.mul_add(b, -(a * b))),
-        _ if a != 0.0 && a.abs() < 1e-270 => return None,
+        _ if a != 0.0 && a.abs() < LEAST_CHECKED => return None,
         _ => (a / b, (a / b).mul_add(b, -a)),
     };
     rounded(ty, result, error, rounding)
