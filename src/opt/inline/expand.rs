@@ -9,6 +9,9 @@ use crate::ir::{Block, Cloner, Exit, Function, Inst, Mode, Value, Writer};
 use crate::machine::abi::Content;
 use crate::opt::Context;
 
+/// A size also counts the aggregates that calls pass, so it may be far above the instructions' number.
+const MOST_RESERVED: usize = 1 << 16;
+
 /// A body that has yet to be copied.
 struct Pending {
     callee: Index,
@@ -35,7 +38,8 @@ impl Plan {
         };
         let body = &self.bodies[index];
         (func.calls_lowered, func.is_swept, func.first_loc) = (true, true, body.first_loc);
-        func.reserve(2 * self.size(index) + 8, self.size(index) / 2 + 8);
+        let size = self.size(index).min(MOST_RESERVED);
+        func.reserve(2 * size + 8, size / 2 + 8);
         let entry = func.add_block(&body.param_types(body.entry()));
         let pending = vec![Pending {
             callee: index,
