@@ -357,6 +357,24 @@ impl Function {
             .collect()
     }
 
+    /// The position of the edge that a branch or switch takes, if `known` gives what it tests.
+    #[inline]
+    pub fn edge_taken(
+        &self,
+        block: Block,
+        known: impl FnOnce(Value) -> Option<u64>,
+    ) -> Option<usize> {
+        let edge = match self[block].exit {
+            Exit::Branch(condition) => usize::from(known(condition)? == 0),
+            Exit::Switch(index, table) => {
+                let entry = self.tables[table].get(known(index)? as usize);
+                entry.map_or(0, |&it| it as usize)
+            }
+            _ => return None,
+        };
+        Some(self[block].edges.positions().start + edge)
+    }
+
     /// Whether two edges do the same.
     pub fn is_same_edge(&self, a: Edge, b: Edge) -> bool {
         a.target == b.target && self[a.args] == self[b.args]

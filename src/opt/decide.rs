@@ -1,10 +1,10 @@
-//! Drops the dead side of each branch on a constant, for code that is not optimised. Front ends
-//! rely on it: `if (0) missing();` has to link.
+//! Drops the dead sides of each branch or switch on a constant, for code that is not optimised.
+//! Front ends rely on it: `if (0) missing();` has to link.
 
 use super::{Context, Outcome};
 use crate::base::{HashMap, IdVec};
 use crate::ir::fold::{self, Outcomes, Rounding};
-use crate::ir::{Exit, Function, Inst, Value};
+use crate::ir::{Function, Inst, Value};
 
 /// The few values that are computed from constants alone.
 struct Known {
@@ -55,15 +55,11 @@ pub(crate) fn decide_branches(func: &mut Function, _: &Context) -> Outcome {
         for &value in func.body(block) {
             known.set(value, evaluate(func, &known, value));
         }
-        let edges = func[block].edges.positions();
-        if let Exit::Branch(condition) = func[block].exit
-            && let Some(bits) = known.get(func, condition)
-        {
-            let edge = edges.start + usize::from(bits == 0);
+        if let Some(edge) = func.edge_taken(block, |it| known.get(func, it)) {
             is_taken[edge] = true;
             decided.push((block, edge));
         } else {
-            is_taken[edges].fill(true);
+            is_taken[func[block].edges.positions()].fill(true);
         }
     }
     for &(block, edge) in &decided {
