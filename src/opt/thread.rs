@@ -14,6 +14,8 @@ use crate::ir::{Cond, Exit, Function, Inst, Value};
 
 /// The most instructions to copy for one edge, the comparison included.
 const LARGEST_BLOCK: usize = 4;
+/// The most arguments that the copies of one block may pass on, all together.
+const MOST_ARGUMENTS: usize = 1 << 14;
 
 /// An edge that is to have a copy of its target to itself.
 #[derive(Clone, Copy)]
@@ -36,6 +38,8 @@ pub(crate) fn thread(func: &mut Function, _: &Context) -> Outcome {
             && data.params.len() <= 16
             && cfg.preds(block).len() > 1
             && !cfg.closes_cycle(block)
+            && let passed = func.edges(block).iter().map(|edge| edge.args.len())
+            && passed.sum::<usize>() * cfg.preds(block).len() <= MOST_ARGUMENTS
         {
             requests.extend(
                 cfg.preds(block)

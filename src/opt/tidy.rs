@@ -6,6 +6,10 @@ use crate::base::IdVec;
 use crate::ir::analysis::Cfg;
 use crate::ir::{Block, Exit, Function, Inst, Value};
 
+/// Each edge that skips a block gets a copy of that block's arguments, and many edges may skip one
+/// with many. The budget has this many for each value, and this many to start with.
+const ARGUMENTS: (usize, usize) = (4, 1 << 14);
+
 pub(crate) fn tidy(func: &mut Function, _: &Context) -> Outcome {
     if !func.is_swept {
         decide_literals(func);
@@ -20,13 +24,8 @@ pub(crate) fn tidy(func: &mut Function, _: &Context) -> Outcome {
 /// `do { } while (0)` is no loop, and is best gone before it gives variables parameters.
 fn decide_literals(func: &mut Function) {
     for block in func.blocks() {
-        if let Exit::Branch(condition) = func[block].exit
-            && let Some(bits) = func.as_bits(condition)
-        {
-            func.decide(
-                block,
-                func[block].edges.positions().start + usize::from(bits == 0),
-            );
+        if let Some(edge) = func.edge_taken(block, |it| func.as_bits(it)) {
+            func.decide(block, edge);
         }
     }
 }
@@ -34,12 +33,16 @@ fn decide_literals(func: &mut Function) {
 /// Successors go first, so one step takes an edge past any number of empty blocks.
 fn skip_empty(func: &mut Function, cfg: &Cfg, scratch: &mut Vec<Value>) {
     let mut is_skippable = IdVec::filled(func.block_count(), false);
+    let mut budget = ARGUMENTS.0 * func.values.len() + ARGUMENTS.1;
     for &block in cfg.order.iter().rev() {
         let target = (func[block].exit == Exit::Jump).then(|| func.edges(block)[0].target);
         for at in func[block].edges.positions() {
             let edge = func.edge(at);
-            if is_skippable[edge.target] {
-                let onward = func.edges(edge.target)[0];
+            if is_skippable[edge.target]
+                && let onward = func.edges(edge.target)[0]
+                && let Some(rest) = budget.checked_sub(onward.args.len())
+            {
+                budget = rest;
                 scratch.clear();
                 scratch.extend(func[onward.args].iter().map(|&arg| func.through(edge, arg)));
                 let skipping = func.edge_to(onward.target, scratch);
