@@ -74,7 +74,7 @@ impl Simplifier<'_> {
 
     /// A value of the same type that agrees with `value` in the `needed` bits, and is no more work.
     pub(super) fn needed_part(&self, mut value: Value, needed: u64) -> Value {
-        // Long chains are left alone, which keeps the pass linear.
+        // A long chain is followed only in part, which keeps the pass linear.
         for _ in 0..8 {
             value = match self.func[value] {
                 Inst::Binary(BinaryOp::And, a, mask)

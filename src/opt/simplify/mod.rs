@@ -23,6 +23,9 @@ use crate::ir::fold::{self, Outcomes, Rounding};
 use crate::ir::{BinaryOp, Block, Cond, Exit, Function, Inst, Ty, UnaryOp, Value};
 use environment::{Environment, Environments};
 
+/// How far one rule may lead to another. Some could follow a chain of any length to its start.
+const DEEPEST_REWRITE: u32 = 32;
+
 /// Where something is known: in what `block` dominates, and for floats and thread-locals only while
 /// the environment stays the same.
 #[derive(Clone, Copy)]
@@ -37,6 +40,8 @@ struct Simplifier<'a> {
     context: &'a Context<'a>,
     block: Block,
     body: Vec<Value>,
+    /// How many rules are waiting for what they have asked to be made.
+    depth: u32,
     /// Entries of these three hold where their block dominates. In a preorder, one that has stopped
     /// holding never will again, so they are simply overwritten.
     numbered: HashMap<(Inst, Ty), (Value, Scope)>,
@@ -67,6 +72,7 @@ pub(crate) fn simplify(func: &mut Function, context: &Context) -> Outcome {
         context,
         block: func.entry(),
         body: Vec::with_capacity(32),
+        depth: 0,
         numbered: HashMap::with_capacity_and_hasher(size * 2 / 3, Default::default()),
         facts: HashMap::with_capacity_and_hasher(cfg.order.len() / 2, Default::default()),
         bounds: HashMap::default(),
@@ -250,34 +256,21 @@ impl Simplifier<'_> {
     fn visit_exit(&mut self) {
         let data = self.func[self.block];
         self.func.loc = data.loc;
-        let taken = match data.exit {
-            Exit::Branch(condition) => {
-                let condition = self.func.resolve(condition);
-                // A comparison that has just been placed could not be decided.
-                let is_fresh = self.body.last() == Some(&condition)
-                    && matches!(self.func[condition], Inst::Compare(..));
-                let condition = if is_fresh {
-                    condition
-                } else {
-                    self.condition(condition)
-                };
-                let condition = self.overflow_test(condition).unwrap_or(condition);
-                self.func.map_exit_operands(self.block, |_, _| condition);
-                self.func
-                    .as_bits(condition)
-                    .map(|bits| usize::from(bits == 0))
-            }
-            Exit::Switch(index, table) => {
-                let case = |bits| {
-                    self.func.tables[table]
-                        .get(bits as usize)
-                        .map_or(0, |&edge| edge as usize)
-                };
-                self.func.as_bits(self.func.resolve(index)).map(case)
-            }
-            _ => None,
-        };
-        match taken.map(|edge| data.edges.positions().start + edge) {
+        if let Exit::Branch(condition) = data.exit {
+            let condition = self.func.resolve(condition);
+            // A comparison that has just been placed could not be decided.
+            let is_fresh = self.body.last() == Some(&condition)
+                && matches!(self.func[condition], Inst::Compare(..));
+            let condition = if is_fresh {
+                condition
+            } else {
+                self.condition(condition)
+            };
+            let condition = self.overflow_test(condition).unwrap_or(condition);
+            self.func.map_exit_operands(self.block, |_, _| condition);
+        }
+        let func = &*self.func;
+        match func.edge_taken(self.block, |it| func.as_bits(func.resolve(it))) {
             Some(edge) => {
                 self.is_taken[edge] = true;
                 self.decided.push((self.block, edge));
@@ -288,7 +281,25 @@ impl Simplifier<'_> {
 
     /// The simplest value that a pure instruction comes to.
     fn make(&mut self, inst: Inst, ty: Ty) -> Value {
-        self.build(inst, ty, None)
+        if self.depth >= DEEPEST_REWRITE {
+            return self.make_as_it_is(inst, ty);
+        }
+        self.depth += 1;
+        let value = self.build(inst, ty, None);
+        self.depth -= 1;
+        value
+    }
+
+    /// Applies no rule but the one that the others rely on: a constant count is less than the width.
+    #[cold]
+    fn make_as_it_is(&mut self, mut inst: Inst, ty: Ty) -> Value {
+        if let Inst::Binary(op, _, count) = &mut inst
+            && op.is_shift()
+            && let Some(bits) = self.func.as_bits(*count)
+        {
+            *count = (self.func).bits(bits % u64::from(ty.width().bits()), Ty::Word);
+        }
+        self.number(self.ordered(inst, ty), ty, None)
     }
 
     /// If the instruction has to be computed after all, it becomes `existing` or a new value.
