@@ -2,7 +2,7 @@
 //!
 //! It is stricter than the IL. Every operand has exactly the type its instruction asks for, so a
 //! long used as a word passes through [`UnaryOp::Truncate`]. Temporaries that are not plainly in
-//! SSA form start as [`Var`]iables, which the first pass removes.
+//! SSA form start as [`Var`]iables, which `promote` removes.
 
 pub(crate) mod analysis;
 mod cloner;

@@ -5,7 +5,7 @@
 use super::{Cfg, Dominators};
 use crate::base::{IdVec, List};
 use crate::ir::{
-    Access, BinaryOp, Block, Cond, Exit, Function, Inst, Signature, Signatures, Ty, UnaryOp, Value,
+    Access, BinaryOp, Block, Exit, Function, Inst, Signature, Signatures, Ty, UnaryOp, Value,
     VectorOp,
 };
 
@@ -246,7 +246,7 @@ impl Verifier<'_> {
                 of(a) == ty && of(b) == op.second_type(ty) && binary_fits(op, ty)
             }
             Inst::Compare(cond, a, b) => {
-                is_int(ty) && of(a) == of(b) && of(a).is_float() == is_on_floats(cond)
+                is_int(ty) && of(a) == of(b) && of(a).is_float() == cond.is_float()
             }
             Inst::Select(condition, a, b) => of(condition) == Word && of(a) == ty && of(b) == ty,
             Inst::Overflows(it, a, b) => {
@@ -314,14 +314,6 @@ impl Verifier<'_> {
 
 fn is_int(ty: Ty) -> bool {
     matches!(ty, Ty::Word | Ty::Long)
-}
-
-fn is_on_floats(cond: Cond) -> bool {
-    use Cond::*;
-    !matches!(
-        cond,
-        Eq | Ne | Slt | Sle | Sgt | Sge | Ult | Ule | Ugt | Uge
-    )
 }
 
 fn unary_fits(op: UnaryOp, from: Ty, to: Ty) -> bool {
