@@ -66,7 +66,7 @@ passes! {
     Vectorise "vectorise" Rewrite(opt::vectorise),
     Reduce "reduce" Rewrite(opt::reduce),
     Hoist "hoist" Rewrite(opt::hoist),
-    Order "order" Rewrite(opt::schedule),
+    Order "order" Rewrite(opt::order),
     Sink "sink" Rewrite(opt::sink),
     Tables "tables" Rewrite(opt::replace_tables),
     Count "count" Rewrite(opt::count),

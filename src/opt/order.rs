@@ -35,7 +35,7 @@ struct Scheduler<'a> {
     order: Vec<Value>,
 }
 
-pub(crate) fn schedule(func: &mut Function, context: &Context) -> Outcome {
+pub(crate) fn order(func: &mut Function, context: &Context) -> Outcome {
     let cfg = &*func.cfg();
     let long: Vec<_> = cfg
         .order
