@@ -7,15 +7,15 @@
 //! and it crosses no call. A load moves if it is `invariant`, or of memory in the frame that only this
 //! function can reach and that the loop does not write.
 
-use std::cell::OnceCell;
+mod privates;
 
 use super::preheader::{add_preheaders, entry_of};
 use super::{Context, Outcome};
-use crate::base::{HashMap, IdVec};
-use crate::ir::analysis::{Exposure, Frequencies, Loop, Loops, follow_addresses};
-use crate::ir::{BinaryOp, Block, Effects, Function, Inst, Mode, Slot, UnaryOp, Value};
+use crate::base::IdVec;
+use crate::ir::analysis::{Frequencies, Loop, Loops};
+use crate::ir::{BinaryOp, Block, Effects, Function, Inst, Mode, UnaryOp, Value};
 use crate::machine::Class;
-use crate::machine::abi::Content;
+use privates::Privates;
 
 #[derive(Clone, Copy, Default)]
 struct Room {
@@ -45,32 +45,16 @@ pub(crate) fn hoist(func: &mut Function, context: &Context) -> Outcome {
     let is_certain = certain_blocks(func, loops);
     let mut homes = loops.homes(func);
 
-    // After a second return from `setjmp`, a slot may hold what was stored later.
-    let (privates, returns_twice) = (OnceCell::new(), context.names_setjmp(func));
-    let is_steady = |func: &Function, load: Value, this| match func[load] {
-        Inst::Load {
-            access,
-            address,
-            offset,
-        } if !access.is_ordered() && !returns_twice => {
-            let place = private_place(func, context, address, offset, access.width.bytes());
-            place.is_some_and(|it| {
-                privates
-                    .get_or_init(|| Privates::new(func, context))
-                    .is_steady(it, loops, this)
-            })
-        }
-        _ => false,
-    };
+    let privates = Privates::new(func, context, loops);
 
-    let mut moved = Vec::new();
+    let (mut moved, mut sources) = (Vec::new(), Vec::new());
     for block in loops.inner_blocks() {
         let already_moved = moved.len();
         for &value in func.body(block) {
             let (inst, effects, mut place) = (func[value], func.effects(value), block);
             let is_private = loops
                 .innermost(block)
-                .is_some_and(|it| is_steady(func, value, it));
+                .is_some_and(|it| privates.is_steady(value, it));
             let effects = match inst {
                 _ if is_private => Effects::NONE,
                 // It may trap, so it moves on the terms of what may raise an exception.
@@ -93,7 +77,7 @@ pub(crate) fn hoist(func: &mut Function, context: &Context) -> Outcome {
                     break;
                 };
                 let preheader = entry_of(cfg, loops.all[this].header).block;
-                let mut varies = is_private && !is_steady(func, value, this);
+                let mut varies = is_private && !privates.is_steady(value, this);
                 func.for_each_operand(value, |it| {
                     varies |= homes[it].is_some_and(|home| loops.contains(this, home))
                 });
@@ -116,93 +100,16 @@ pub(crate) fn hoist(func: &mut Function, context: &Context) -> Outcome {
                 moved.push((place, value));
             }
         }
-        if moved.len() > already_moved {
-            func.retain_body(block, |_, value| homes[value] == Some(block));
-        }
+        sources.extend((moved.len() > already_moved).then_some(block));
+    }
+    for block in sources {
+        func.retain_body(block, |_, value| homes[value] == Some(block));
     }
     moved.sort_by_key(|&(place, _)| place);
     moved
         .into_iter()
         .for_each(|(place, value)| func.append(place, value));
     Outcome::REARRANGED
-}
-
-/// Memory in the frame: a slot, or an aggregate that was passed on the stack.
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
-enum Private {
-    Slot(Slot),
-    Argument(Value),
-}
-
-/// With its size, and the offset in it that `address` has.
-fn private_at(func: &Function, context: &Context, address: Value) -> Option<(Private, u32, i32)> {
-    match func[address] {
-        Inst::Slot(slot, offset) => Some((Private::Slot(slot), func.slots[slot].size, offset)),
-        Inst::Param
-            if let plan = &context.plans[func.signature]
-                && plan.stack_size > 0 =>
-        {
-            let mut pieces = func.params(func.entry()).iter().zip(&plan.args);
-            match pieces.find(|it| *it.0 == address)?.1.content {
-                Content::Copy { size, .. } => Some((Private::Argument(address), size, 0)),
-                _ => None,
-            }
-        }
-        _ => None,
-    }
-}
-
-/// The one that holds all of an access.
-fn private_place(
-    func: &Function,
-    context: &Context,
-    address: Value,
-    offset: i32,
-    size: u32,
-) -> Option<Private> {
-    let (private, length, start) = private_at(func, context, address)?;
-    (u32::try_from(start + offset).ok()? + size <= length).then_some(private)
-}
-
-/// For each that is written, where in the order of the loops. `None` if its address escapes.
-struct Privates(HashMap<Private, Option<Vec<u32>>>);
-
-impl Privates {
-    fn new(func: &Function, context: &Context) -> Privates {
-        let (mut writes, loops) = (HashMap::<_, Option<Vec<u32>>>::default(), func.loops());
-        let private = |address| private_at(func, context, address).map(|it| it.0);
-        follow_addresses(
-            func,
-            &func.cfg(),
-            |it| private(it).is_some(),
-            |address, exposure, block| {
-                let Some(private) = private(address).filter(|_| exposure != Exposure::Read) else {
-                    return;
-                };
-                match (writes.entry(private).or_insert(Some(Vec::new())), exposure) {
-                    (Some(places), Exposure::Written) => places.push(loops.position(block)),
-                    (places, _) => *places = None,
-                }
-            },
-        );
-        writes
-            .values_mut()
-            .flatten()
-            .for_each(|it| it.sort_unstable());
-        Privates(writes)
-    }
-
-    fn is_steady(&self, private: Private, loops: &Loops, this: Loop) -> bool {
-        let span = &loops.all[this].span;
-        let misses = |places: &Vec<u32>| {
-            places
-                .get(places.partition_point(|&it| it < span.start))
-                .is_none_or(|&it| it >= span.end)
-        };
-        self.0
-            .get(&private)
-            .is_none_or(|it| it.as_ref().is_some_and(misses))
-    }
 }
 
 /// Each loop's room before anything is hoisted. Its calls include those of inner loops.
