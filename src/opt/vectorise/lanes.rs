@@ -90,6 +90,12 @@ impl<'a> Lanes<'a> {
         value
     }
 
+    /// The instruction, if it is the loop's own. The operands of any other may belong to an earlier
+    /// loop, which will not keep them past its vector loop.
+    pub fn inner(&self, value: Value) -> Option<Inst> {
+        self.induction.is_inside(value).then(|| self.func()[value])
+    }
+
     /// If it moves by a constant in each round, or not at all.
     pub fn linear(&mut self, value: Value) -> Option<Recurrence> {
         self.induction

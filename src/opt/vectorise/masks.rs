@@ -69,17 +69,14 @@ impl Lanes<'_> {
     fn mask(&mut self, condition: Value, width: Width) -> Verdict<Mask> {
         let condition = self.chosen(condition);
         let is_flag = |this: &mut Self, it| this.range(it).is_flag();
-        let inst = self.func()[condition];
-        match inst {
-            Inst::Compare(cond @ (Cond::Eq | Cond::Ne), flag, zero)
+        match self.inner(condition) {
+            Some(Inst::Compare(cond @ (Cond::Eq | Cond::Ne), flag, zero))
                 if self.func().as_bits(zero) == Some(0) && is_flag(self, flag) =>
             {
                 Ok(self.mask(flag, width)?.inverted_if(cond == Cond::Eq))
             }
-            Inst::Compare(cond, a, b) if self.induction.is_inside(condition) => {
-                self.compare(cond, a, b, width)
-            }
-            Inst::Binary(op @ (BinaryOp::And | BinaryOp::Or), a, b)
+            Some(Inst::Compare(cond, a, b)) => self.compare(cond, a, b, width),
+            Some(Inst::Binary(op @ (BinaryOp::And | BinaryOp::Or), a, b))
                 if self.invariant(condition).is_none() && is_flag(self, a) && is_flag(self, b) =>
             {
                 self.spend()?;

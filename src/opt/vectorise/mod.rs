@@ -263,8 +263,12 @@ impl Ends<'_> {
             .collect();
         copies.join(self.induction.func(), &shape.blocks, shape.header());
         for &(value, home) in &self.body.outliving {
-            let twin = self.value(block, value, last);
-            copies.define(self.induction.func(), (value, home), (twin, block));
+            // It may come to a value of an earlier loop, which only a use in a block keeps right.
+            let reached = self.value(block, value, last);
+            let func = &mut *self.induction.prelude.func;
+            let twin = func.add(Inst::Copy(reached), func.ty(value));
+            func.append(block, twin);
+            copies.define(func, (value, home), (twin, block));
         }
         let func = &mut *self.induction.prelude.func;
         let args = func.list(&args);

@@ -184,10 +184,9 @@ impl Lanes<'_> {
             this.floor(it) <= width && this.range(it).fits(width, is_signed)
         };
         let constant = |this: &mut Self, number| this.induction.prelude.func.bits(number, Ty::Word);
-        let inst = self.func()[term];
-        let (op, lane, a, b) = match inst {
-            Inst::Unary(UnaryOp::Abs, difference)
-                if let Inst::Binary(BinaryOp::Sub, a, b) = self.func()[difference]
+        let (op, lane, a, b) = match self.inner(term) {
+            Some(Inst::Unary(UnaryOp::Abs, difference))
+                if let Some(Inst::Binary(BinaryOp::Sub, a, b)) = self.inner(difference)
                     && fits(self, a, Width::Byte, false)
                     && fits(self, b, Width::Byte, false) =>
             {
@@ -197,7 +196,7 @@ impl Lanes<'_> {
                 (VectorOp::Distances, Lane::Byte, term, constant(self, 0))
             }
             _ if width == Width::Long => return self.lanes(term, width),
-            Inst::Binary(BinaryOp::Mul, a, b)
+            Some(Inst::Binary(BinaryOp::Mul, a, b))
                 if fits(self, a, Width::Half, true) && fits(self, b, Width::Half, true) =>
             {
                 (VectorOp::PairProducts, Lane::Half, a, b)
