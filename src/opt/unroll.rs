@@ -4,7 +4,7 @@
 //! offsets, and can be promoted.
 
 use super::duplicate::Copies;
-use super::induction::Shape;
+use super::induction::{Scene, Shape};
 use super::preheader::add_preheaders;
 use super::promote::LARGEST_SLOT;
 use super::{Context, Outcome};
@@ -28,20 +28,15 @@ struct Course {
     repeats: usize,
 }
 
-pub(crate) fn unroll(func: &mut Function, _: &Context) -> Outcome {
-    let find = |func: &Function| {
-        let shapes = Shape::all(func).into_iter().filter_map(|it| it.1.ok());
-        let courses = shapes.filter_map(|it| Some((course(func, &it)?, it)));
-        Vec::from_iter(courses.filter(|(course, shape)| is_worth(func, shape, course.repeats)))
-    };
+pub(crate) fn unroll(func: &mut Function, context: &Context) -> Outcome {
     let mut changed = false;
     for _ in 0..MOST_LEVELS {
-        if find(func).is_empty() {
+        if find(func, context).is_empty() {
             break;
         }
         add_preheaders(func);
         let (mut copies, mut is_nested) = (Copies::new(), false);
-        let (found, loops) = (find(func), func.loops());
+        let (found, loops) = (find(func, context), func.loops());
         for (course, shape) in found {
             is_nested |= loops.innermost(shape.entry.block).is_some();
             repeat(func, &shape, &course, &mut copies);
@@ -54,6 +49,24 @@ pub(crate) fn unroll(func: &mut Function, _: &Context) -> Outcome {
         super::sweep(func);
     }
     Outcome::rewritten(changed)
+}
+
+fn find(func: &Function, context: &Context) -> Vec<(Course, Shape)> {
+    let shapes = Shape::all(func).into_iter().filter_map(|it| it.1.ok());
+    let (courses, shapes): (Vec<_>, Vec<_>) = shapes
+        .filter_map(|it| Some((course(func, &it)?, it)))
+        .filter(|(course, shape)| is_worth(func, shape, course.repeats))
+        .unzip();
+    let scene = Scene::new(context, &shapes);
+    let stays = Vec::from_iter(
+        shapes
+            .iter()
+            .map(|it| scene.may_merge_device_accesses(func, it)),
+    );
+    let found = courses.into_iter().zip(shapes).zip(stays);
+    found
+        .filter_map(|(it, stays)| (!stays).then_some(it))
+        .collect()
 }
 
 /// The loop itself serves as the last round.

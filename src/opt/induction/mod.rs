@@ -12,6 +12,7 @@
 mod assume;
 mod count;
 mod cursors;
+mod devices;
 mod prelude;
 mod scene;
 mod shape;
