@@ -4,6 +4,7 @@ use std::any::Any;
 use std::cell::Cell;
 use std::ops::Range;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::thread::LocalKey;
 use std::time::{Duration, Instant};
 
 use super::Dump;
@@ -64,6 +65,11 @@ thread_local! {
     static SPARE_SCRATCH: Cell<Option<Box<Scratch>>> = const { Cell::new(None) };
 }
 
+/// An exit handler or a destructor may compile after its thread's spares are gone.
+fn exchange<T>(spare: &'static LocalKey<Cell<Option<T>>>, new: Option<T>) -> Option<T> {
+    spare.try_with(|it| it.replace(new)).ok().flatten()
+}
+
 /// What all threads need.
 pub(super) struct Shared<'a> {
     pub program: &'a Program<'a>,
@@ -93,11 +99,10 @@ impl<'a, T: Target> Worker<'a, T> {
         Worker {
             shared,
             plan,
-            scratch: SPARE_SCRATCH.take().unwrap_or_default(),
+            scratch: exchange(&SPARE_SCRATCH, None).unwrap_or_default(),
             log: Log::default(),
             furthest: 0,
-            generator: SPARE
-                .take()
+            generator: exchange(&SPARE, None)
                 .and_then(|spare| spare.downcast().ok())
                 .unwrap_or_default(),
             times: [Duration::ZERO; _],
@@ -106,9 +111,9 @@ impl<'a, T: Target> Worker<'a, T> {
 
     pub fn retire(self) -> (Times, Log) {
         if self.generator.is_small() {
-            SPARE.set(Some(self.generator));
+            exchange(&SPARE, Some(self.generator));
         }
-        SPARE_SCRATCH.set(self.scratch.for_another_program());
+        exchange(&SPARE_SCRATCH, self.scratch.for_another_program());
         (self.times, self.log)
     }
 

@@ -195,3 +195,21 @@ fn many_threads_compile_at_once() {
         assert!(kept.iter().all(|(n, f)| f() == *n));
     }
 }
+
+#[test]
+fn a_thread_can_compile_as_it_ends() {
+    fn compile() {
+        let il = source("export function l $f() {;@s;ret 1;}");
+        qbers::object(&il, &Options::new().target(qbers::Target::Rv64)).unwrap();
+    }
+    struct Last;
+    impl Drop for Last {
+        fn drop(&mut self) {
+            compile();
+        }
+    }
+    thread_local!(static LAST: Last = const { Last });
+    // What a thread has used first, it drops last.
+    let thread = std::thread::spawn(|| LAST.with(|_| compile()));
+    thread.join().unwrap();
+}
