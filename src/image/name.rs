@@ -11,7 +11,7 @@
 use std::borrow::Cow;
 use std::fmt::Display;
 
-use super::{Format, Section, Symbol, Symbols};
+use super::{Binding, Format, Section, Symbol, Symbols};
 use crate::base::Id;
 
 /// Whether every assembler takes this as one word, with no quotes.
@@ -55,11 +55,29 @@ impl<'a> Names<'a> {
         }
     }
 
-    /// Whether instructions must use the symbol's [alias](Self::alias). Apple has no GNU as.
+    /// Whether instructions must use the symbol's [alias](Self::alias).
     pub fn has_alias(self, symbol: Symbol) -> bool {
-        let is_inert = |byte: &u8| byte.is_ascii_alphanumeric() || b"_.$ :<>-".contains(byte);
-        let mut bytes = self.symbols[symbol].name.iter();
-        self.format != Format::MachO && bytes.any(|byte| byte.is_ascii() && !is_inert(byte))
+        let info = &self.symbols[symbol];
+        let holds_any = |set: &[u8]| info.name.iter().any(|byte| set.contains(byte));
+        match self.format {
+            Format::Elf => {
+                let is_inert =
+                    |byte: &u8| byte.is_ascii_alphanumeric() || b"_.$ :<>-".contains(byte);
+                (info.name.iter()).any(|byte| byte.is_ascii() && !is_inert(byte))
+            }
+            // Apple has no GNU as.
+            Format::MachO => false,
+            // Here an alias is a last resort. Clang has no `.weakref`, and through one GNU as
+            // misses a weak definition by its offset.
+            Format::Coff if info.thread_local => holds_any(b"\"\\,;@"),
+            // Only a pointer names it, never an instruction.
+            Format::Coff if info.binding == Binding::Weak => false,
+            Format::Coff => {
+                const SUFFIX: &[u8] = b"@SECREL32";
+                let mut parts = info.name.windows(SUFFIX.len());
+                holds_any(b"\"\\") || parts.any(|it| it.eq_ignore_ascii_case(SUFFIX))
+            }
+        }
     }
 
     pub fn alias(self, symbol: Symbol) -> String {

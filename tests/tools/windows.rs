@@ -175,3 +175,30 @@ fn gnus_linker_finds_weak_definitions_of_the_same_object() {
         toolchain.link(scratch, &["il.o"]).exits(42);
     });
 }
+
+#[test]
+fn odd_names_reach_their_definitions_through_each_assembler() {
+    let il = r#"export function w $"?first@@YAHXZ"() {
+@start
+ret 2
+}
+        weak export function w $"operator+"() {
+@start
+ret 40
+}
+        export function w $main() {
+@start
+        %a =w call $"?first@@YAHXZ"()
+%b =w call $"operator+"()
+%r =w add %a, %b
+ret %r
+}"#;
+    on_each_route(&[("il", il)], "-O0", |scratch, toolchain| {
+        toolchain.link(scratch, &["il.o"]).exits(42);
+        if scratch.path("il.s").exists() {
+            let mut clang = toolchain.clang(scratch);
+            clang.args(["-c", "il.s", "-Qunused-arguments"]).succeeds();
+            link_with_lld(scratch, &["il.o"]).exits(42);
+        }
+    });
+}
