@@ -362,6 +362,26 @@ fn what_a_format_cannot_express() {
             r#"section ^".pdata" data $d = {}"#,
             "own structure",
         ),
+        (
+            &[windows],
+            r#"section ^".pdata.d" data $d = {}"#,
+            "own structure",
+        ),
+        (
+            &[windows],
+            r#"section ^"/4" data $d = {}"#,
+            "start with `/`",
+        ),
+        (
+            &[windows],
+            r#"section ^".rodata.d" "ae" data $d = {}"#,
+            "left out",
+        ),
+        (
+            apple,
+            r#"section ^"__TEXT,__a,zerofill" data $d = {}"#,
+            "this type",
+        ),
     ] {
         for &target in targets {
             let found = &diagnose_for(target, &[text])[0];

@@ -202,3 +202,18 @@ ret %r
         }
     });
 }
+
+#[test]
+fn named_thread_data_lies_within_the_threads_block() {
+    let il = r#"thread section ".tls$data" data $a = { w 40 } thread section ".tls.b" data $b = { w 2 }
+        export function w $main() {
+@start
+        %a =w loadw thread $a
+%b =w loadw thread $b
+%r =w add %a, %b
+ret %r
+}"#;
+    on_each_route(&[("il", il)], "-O0", |scratch, toolchain| {
+        toolchain.link(scratch, &["il.o"]).exits(42);
+    });
+}

@@ -38,19 +38,26 @@ fn counterpart(name: &[u8]) -> Result<Vec<u8>, Fault> {
     }
     match COUNTERPARTS.iter().find(|it| continues(name, it.0)) {
         Some(found) => Ok(found.1.into()),
-        // The system marks the start of thread data with this very name.
-        None if name == b".tls" => Ok(".tls$".into()),
+        // Thread data must sort between the C library's `.tls` and `.tls$ZZZ`.
+        None if continues(stem(name), ".tls") => Ok(".tls$".into()),
         None => Ok(name.into()),
     }
 }
 
-pub(super) fn read(name: &[u8], letters: &[u8]) -> Result<Clause, Fault> {
-    let name = &counterpart(name)?[..];
-    let stem = name.split(|&byte| byte == b'$').next().unwrap_or(name);
+fn stem(name: &[u8]) -> &[u8] {
+    name.split(|&byte| byte == b'$').next().unwrap_or(name)
+}
+
+pub(super) fn read(written: &[u8], letters: &[u8]) -> Result<Clause, Fault> {
+    let name = &counterpart(written)?[..];
+    let stem = stem(name);
     let known = KNOWN.iter().find(|it| continues(stem, it.0));
     let mut known = known.map(|&(_, contents, letters)| Section::new(name, contents, letters));
-    if STRUCTURE.iter().any(|it| it.as_bytes() == stem) {
+    if STRUCTURE.iter().any(|it| continues(stem, it)) {
         return Err(RESERVED);
+    } else if name.starts_with(b"/") {
+        // A header would take it for a place in the string table.
+        return Err(Fault::Name("cannot start with `/` on this target"));
     } else if known.is_none() && elf::known(name).is_some() {
         return Err(UNMATCHED);
     }
@@ -64,6 +71,10 @@ pub(super) fn read(name: &[u8], letters: &[u8]) -> Result<Clause, Fault> {
             b'd' | b'b' | b'r' => SectionFlags::LOADED,
             _ => SectionFlags::from_letters(&[letter]).map_err(Fault::Flag)?,
         };
+    }
+    if given.contains(SectionFlags::EXCLUDED) && name != written {
+        // All else in the counterpart would go with it.
+        return Err(Fault::Name("cannot be left out on this target"));
     }
     if letters.contains(&b'b') {
         known.get_or_insert_with(|| Section::new(name, Contents::Zeros, "aw"));

@@ -95,7 +95,9 @@ pub(super) fn read(name: &[u8], second: &[u8]) -> Result<Clause, Fault> {
             b"regular" | b"pure_instructions" | b"cstring_literals" => {}
             b"4byte_literals" | b"8byte_literals" | b"16byte_literals" => {}
             b"no_dead_strip" => given |= SectionFlags::RETAINED,
-            b"zerofill" if known.is_none() => section.contents = Contents::Zeros,
+            b"zerofill" if known.is_none() && !is_in_text(&name) => {
+                section.contents = Contents::Zeros
+            }
             b"mod_init_funcs" if known.is_none() => section.contents = Contents::InitArray,
             b"mod_term_funcs" if known.is_none() => section.contents = Contents::FiniArray,
             b"zerofill" | b"mod_init_funcs" | b"mod_term_funcs" if contents != Contents::Bytes => {}
