@@ -47,6 +47,8 @@ pub(crate) struct Layout<'a> {
     /// The definitions that are left for the linker to place.
     pub common: Vec<&'a Data>,
     image: &'a Image,
+    /// The sections that the input names. A definition may land in one without naming it.
+    named: HashMap<&'a [u8], &'a Section>,
     by_name: HashMap<Cow<'a, [u8]>, OutputId>,
 }
 
@@ -60,6 +62,7 @@ impl<'a> Layout<'a> {
             literals: IdVec::filled(image.symbols.len(), None),
             common: Vec::new(),
             image,
+            named: image.sections.iter().map(|it| (&*it.name, it)).collect(),
             by_name: HashMap::default(),
         };
         for code in &image.functions {
@@ -109,10 +112,7 @@ impl<'a> Layout<'a> {
         if let Some(&id) = self.by_name.get(&name) {
             return id;
         }
-        let info = image
-            .sections
-            .iter()
-            .find(|it| !separate && *it.name == *name);
+        let info = self.named.get(&*name).copied();
         let implied = || Some(Clause::read(image.format, &name, b"").ok()?.section);
         let info = named.or(info).cloned().or_else(implied);
         let id = self.sections.push(OutputSection {
