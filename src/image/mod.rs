@@ -18,7 +18,9 @@ pub(crate) use format::{Format, Limits};
 pub(crate) use layout::{Layout, OutputId, OutputSection, Part, Placement};
 pub(crate) use machine::{Machine, Processor};
 pub(crate) use name::{Names, is_plain, write_full_name, write_string};
-pub(crate) use section::{Clause, Contents, Fault as SectionFault, Section, SectionFlags};
+pub(crate) use section::{
+    Clause, Contents, Fault as SectionFault, RECORD_SECTION, Section, SectionFlags,
+};
 pub use symbol::Binding;
 pub(crate) use symbol::{SectionId, Symbol, SymbolInfo, SymbolKind, Symbols, private_functions};
 

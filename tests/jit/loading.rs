@@ -146,3 +146,9 @@ fn damage_is_refused_or_harmless() {
     }
     assert!(refused > 0);
 }
+
+#[test]
+fn data_may_share_its_sections_name_with_a_table() {
+    let il = format!("{PROGRAM};section \".eh_frame\" data $end = {{ w 0 }}");
+    assert_works(&object(&il, Options::new()));
+}

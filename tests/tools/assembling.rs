@@ -188,6 +188,7 @@ fn what_a_section_cannot_hold_is_refused() {
             "not thread-local",
         ),
         (r#"section ".symtab" data $d = { w 1 }"#, "own structure"),
+        (r#"section ".qbers.record" data $d = {}"#, "own structure"),
         (
             r#"section "s" data $a = { w 1 } thread section "s" data $b = { w 1 }"#,
             "not thread-local in an earlier",

@@ -12,10 +12,11 @@ use super::format::{
 use crate::arch::host;
 use crate::base::{Cpu, Error, Id, IdVec, Options, Target};
 use crate::compile::{Destination, check_options};
-use crate::image::write::elf::{RECORD_SECTION, read_sections};
+use crate::image::write::elf::read_sections;
 use crate::image::{
-    Binding, Body, Cfi, Code, Contents, Data, Datum, DebugInfo, DwarfReg, Format, Image, Reloc,
-    RelocTarget, Routine, Section, SectionFlags, SourcePosition, Symbol, SymbolInfo, SymbolKind,
+    Binding, Body, Cfi, Code, Contents, Data, Datum, DebugInfo, DwarfReg, Format, Image,
+    RECORD_SECTION, Reloc, RelocTarget, Routine, Section, SectionFlags, SourcePosition, Symbol,
+    SymbolInfo, SymbolKind,
 };
 use crate::ir::{AbiType, Aggregate, Member, MemberKind, Prototype};
 

@@ -45,7 +45,11 @@ const KNOWN: &[(&str, Contents, &str)] = &[
     (".stab", Contents::Bytes, ""),
 ];
 
-const STRUCTURE: [&str; 6] = [
+/// The section that holds what the JIT's loader needs. Linkers leave it out.
+pub(crate) const RECORD_SECTION: &str = ".qbers.record";
+
+const STRUCTURE: [&str; 7] = [
+    RECORD_SECTION,
     ".symtab",
     ".symtab_shndx",
     ".strtab",

@@ -6,6 +6,8 @@ mod coff;
 mod elf;
 mod macho;
 
+pub(crate) use elf::RECORD_SECTION;
+
 use super::Format;
 
 /// What a section holds.

@@ -13,13 +13,10 @@ use object::{BinaryFormat, Endianness, FileFlags, RelocationFlags, SectionKind, 
 use super::{Reference, add_section, dwarf, refusal};
 use crate::base::{Error, HashMap, Id, IdVec};
 use crate::image::{
-    Contents, Image, Layout, OutputId, OutputSection, Part, Placement, RelocKind, RelocTarget,
-    Section, SectionFlags, Symbol, Width,
+    Contents, Image, Layout, OutputId, OutputSection, Part, Placement, RECORD_SECTION, RelocKind,
+    RelocTarget, Section, SectionFlags, Symbol, Width,
 };
 use numbers::{PROPERTY_SECTION, property_note};
-
-/// The section that holds what the JIT's loader needs. Linkers leave it out.
-pub(crate) const RECORD_SECTION: &str = ".qbers.record";
 
 pub(super) fn write(
     image: &Image,
@@ -78,7 +75,8 @@ pub(super) fn write(
     Ok(writer.object)
 }
 
-/// The name and the content of each section of a file.
+/// The name and the content of each section of a file. Of two with one name it gives the first, as
+/// the layout's come before the writer's own.
 pub(crate) fn read_sections(file: &[u8]) -> Result<HashMap<&[u8], &[u8]>, object::Error> {
     use object::read::elf::{FileHeader, SectionHeader};
     let (header, order) = (
@@ -88,6 +86,7 @@ pub(crate) fn read_sections(file: &[u8]) -> Result<HashMap<&[u8], &[u8]>, object
     let table = header.sections(order, file)?;
     table
         .iter()
+        .rev()
         .map(|it| Ok((table.section_name(order, it)?, it.data(order, file)?)))
         .collect()
 }
