@@ -20,8 +20,11 @@ use crate::image::{
 };
 use crate::ir::{AbiType, Aggregate, Member, MemberKind, Prototype};
 
-/// The IL's own limits.
-const LARGEST_DATA: u64 = 1 << 40;
+// The IL's own limits.
+const LARGEST_ZEROS: u64 = 1 << 40;
+const LARGEST_STORED: u64 = 1 << 30;
+/// A type beyond this is never passed, and its members need not fit its size.
+const LARGEST_PASSED: u32 = 1 << 30;
 const LARGEST_ALIGNMENT: u32 = 1 << 16;
 
 pub(crate) struct Loaded {
@@ -94,6 +97,10 @@ fn id_in<I: Id, T>(table: &[T], index: u32) -> Option<I> {
     table.get(index as usize).map(|_| I::new(index as usize))
 }
 
+fn is_alignment(bytes: u32) -> bool {
+    bytes.is_power_of_two() && bytes <= LARGEST_ALIGNMENT
+}
+
 impl Reader<'_> {
     fn image(&mut self) -> Option<Loaded> {
         let record = self.record;
@@ -157,7 +164,7 @@ impl Reader<'_> {
             .data
             .iter()
             .try_fold(0u64, |sum, it| sum.checked_add(it.size))?;
-        (size <= 2 * LARGEST_DATA).then_some(Loaded { image, prototypes })
+        (size <= 2 * LARGEST_ZEROS).then_some(Loaded { image, prototypes })
     }
 
     fn passed(&self, ty: Passed) -> Option<AbiType<Arc<Aggregate>>> {
@@ -176,23 +183,16 @@ impl Reader<'_> {
         let member = |&(offset, count, of): &(u32, u32, Passed)| {
             let kind = MemberKind::of(self.passed(of)?);
             let end = u64::from(offset) + u64::from(kind.size_and_align().0) * u64::from(count);
-            (end <= ty.size.into() || ty.size > 1 << 30).then_some(Member {
+            (end <= ty.size.into() || ty.size > LARGEST_PASSED).then_some(Member {
                 offset,
                 count,
                 kind,
             })
         };
         let members = ty.members.iter().map(member).collect::<Option<_>>()?;
-        (ty.align.is_power_of_two() && ty.align <= LARGEST_ALIGNMENT && ty.size < 1 << 31).then(
-            || {
-                Aggregate::new(
-                    &ty.name,
-                    (ty.size, ty.align),
-                    (!ty.is_opaque).then_some(members),
-                    ty.has_union,
-                )
-            },
-        )
+        let members = (!ty.is_opaque).then_some(members);
+        (is_alignment(ty.align) && ty.size < 2 * LARGEST_PASSED)
+            .then(|| Aggregate::new(&ty.name, (ty.size, ty.align), members, ty.has_union))
     }
 
     fn bytes(&mut self, Bytes { home, offset, size }: Bytes) -> Option<Vec<u8>> {
@@ -269,22 +269,7 @@ impl Reader<'_> {
             && is_in_order(&mut function.traps.iter().map(|it| it.0)))
         .then_some(())?;
         for (at, rule) in &function.unwind {
-            let reg = |number: u8| match number {
-                ..=16 => Some(DwarfReg(number.into())),
-                17..=31 | 64..=95 if self.record.target == Target::Arm64.name() => {
-                    Some(DwarfReg(number.into()))
-                }
-                _ => None,
-            };
-            code.unwind.push((
-                *at,
-                match *rule {
-                    Rule::Frame(number, offset @ 0..) => Cfi::Cfa(reg(number)?, offset),
-                    Rule::Saved(number, offset @ -4096..0) => Cfi::Saved(reg(number)?, offset),
-                    Rule::Restored(number) => Cfi::Restored(reg(number)?),
-                    _ => return None,
-                },
-            ));
+            code.unwind.push((*at, self.rule(rule)?));
         }
         for &[at, file, line, column] in &function.lines {
             code.lines.push((
@@ -298,6 +283,20 @@ impl Reader<'_> {
         }
         code.traps.clone_from(&function.traps);
         Some(code)
+    }
+
+    fn rule(&self, rule: &Rule) -> Option<Cfi> {
+        let is_arm = self.record.target == Target::Arm64.name();
+        let reg = |number: u8| {
+            let exists = number <= 16 || is_arm && matches!(number, 17..=31 | 64..=95);
+            exists.then_some(DwarfReg(number.into()))
+        };
+        Some(match *rule {
+            Rule::Frame(number, offset @ 0..) => Cfi::Cfa(reg(number)?, offset),
+            Rule::Saved(number, offset @ -4096..0) => Cfi::Saved(reg(number)?, offset),
+            Rule::Restored(number) => Cfi::Restored(reg(number)?),
+            _ => return None,
+        })
     }
 
     fn data(&mut self, data: &format::Data, image: &Image) -> Option<Data> {
@@ -316,10 +315,12 @@ impl Reader<'_> {
             items.iter().all(Datum::is_zeros),
         );
         let symbol = self.define(data.symbol, SymbolKind::Data, is_blank, image)?;
-        (data.align.is_power_of_two()
-            && data.align <= LARGEST_ALIGNMENT
-            && size <= if is_blank { LARGEST_DATA } else { 1 << 30 })
-        .then_some(Data {
+        let most = if is_blank {
+            LARGEST_ZEROS
+        } else {
+            LARGEST_STORED
+        };
+        (is_alignment(data.align) && size <= most).then_some(Data {
             symbol,
             align: data.align.into(),
             size,
