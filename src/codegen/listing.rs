@@ -90,14 +90,7 @@ impl<T: Target> Generator<T> {
         let regs: Vec<_> = operands.iter().map(&mut stand_in).collect();
         let locations: Vec<_> = regs.iter().copied().map(Location::Reg).collect();
 
-        self.buffer.reset(
-            source.symbol,
-            1,
-            &Settings {
-                is_text: true,
-                ..*settings
-            },
-        );
+        self.buffer.reset(source.symbol, 1, settings);
         let mut out = T::Emitter::new(&mut self.buffer, &self.frame, settings);
         match self.ops[at] {
             Op::Target(inst) => out.inst(inst, &locations),

@@ -82,6 +82,12 @@ impl<'a> Printer<'a> {
         }
     }
 
+    /// Ends a line that reserves zeros, in Mach-O or COFF. A common of no size would be an import.
+    pub fn extent(&mut self, data: &Data) {
+        let (size, power) = (data.size.max(1), data.align.ilog2());
+        self.format(format_args!(", {size}, {power}\n"));
+    }
+
     /// A line of a directive and a symbol.
     pub fn declare(&mut self, directive: &str, symbol: Symbol) {
         self.text(directive).text(" ").name(symbol).text("\n");

@@ -53,8 +53,8 @@ impl RelocateWriter for Table {
     }
 }
 
-/// The sections that have anything in them. An unwind table is among them if it is said what
-/// `distances` it holds.
+/// The sections that have anything in them. An unwind table is among them if `distances` gives
+/// the encoding of its distances to code.
 pub(super) fn tables(
     image: &Image,
     layout: &Layout,

@@ -3,6 +3,10 @@
 use crate::image::write::asm::Printer;
 use crate::image::{Binding, Contents, Layout, Part, Section, SectionFlags, Symbol, SymbolKind};
 
+const EXTERNAL_CLASS: u8 = 2;
+const STATIC_CLASS: u8 = 3;
+const FUNCTION_TYPE: u8 = 32;
+
 pub(in crate::image::write) fn print(out: &mut Printer, layout: &Layout) {
     out.source_files();
     for (symbol, info) in out.image.symbols.entries() {
@@ -18,12 +22,7 @@ pub(in crate::image::write) fn print(out: &mut Printer, layout: &Layout) {
         }
     }
     for data in &layout.common {
-        out.text(".comm ").name(data.symbol);
-        out.format(format_args!(
-            ", {}, {}\n",
-            data.size.max(1),
-            data.align.ilog2()
-        ));
+        out.text(".comm ").name(data.symbol).extent(data);
     }
 }
 
@@ -56,13 +55,14 @@ fn define(out: &mut Printer, part: Part, contents: Contents) {
     match part {
         Part::Literals(code) => _ = out.bytes(&code.literals.body),
         Part::Code(code) => {
-            let class = if out.image.symbols[code.symbol].binding == Binding::Local {
-                3
-            } else {
-                2
+            let class = match out.image.symbols[code.symbol].binding {
+                Binding::Local => STATIC_CLASS,
+                _ => EXTERNAL_CLASS,
             };
             out.text(".def ").name(code.symbol);
-            out.format(format_args!("; .scl {class}; .type 32; .endef\n"));
+            out.format(format_args!(
+                "; .scl {class}; .type {FUNCTION_TYPE}; .endef\n"
+            ));
             label(out, code.symbol);
             if code.prologue.is_empty() {
                 out.bytes(&code.body);

@@ -66,12 +66,12 @@ impl Writer<'_> {
     fn point_at(
         &mut self,
         at: (SectionId, u64),
-        function: Symbol,
+        (function, offset): (Symbol, i64),
         addresses: &Addresses,
     ) -> Result<(), Error> {
         let (section, address) = self.locate(function, addresses);
         let start = self.object.section_symbol(section);
-        self.relocate(at, POINTER, (start, address), None)
+        self.relocate(at, POINTER, (start, address + offset), None)
     }
 
     fn add_rules(&mut self, mut table: Table, addresses: &mut Addresses) -> Result<(), Error> {
@@ -121,7 +121,7 @@ impl Writer<'_> {
             let offset = self
                 .object
                 .append_section_data(section, entry.as_flattened(), 8);
-            self.point_at((section, offset), code.symbol, addresses)?;
+            self.point_at((section, offset), (code.symbol, 0), addresses)?;
         }
         Ok(())
     }
@@ -140,9 +140,8 @@ impl Writer<'_> {
         self.object.set_section_data(section, table.bytes.take(), 1);
         for reloc in &table.relocations {
             if let RelocationTarget::Symbol(function) = reloc.target {
-                let (code, address) = self.locate(Symbol::new(function), addresses);
-                let target = (self.object.section_symbol(code), address + reloc.addend);
-                self.relocate((section, reloc.offset as u64), POINTER, target, None)?;
+                let target = (Symbol::new(function), reloc.addend);
+                self.point_at((section, reloc.offset as u64), target, addresses)?;
             }
         }
         Ok(())

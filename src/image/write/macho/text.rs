@@ -5,7 +5,7 @@ use crate::base::Id;
 use crate::image::write::asm::Printer;
 use crate::image::write::dwarf;
 use crate::image::{
-    Binding, Code, Contents, Data, FileId, Layout, Part, Processor, Section, SectionFlags, Symbol,
+    Binding, Code, Contents, FileId, Layout, Part, Processor, Section, SectionFlags, Symbol,
 };
 
 pub(in crate::image::write) fn print(out: &mut Printer, layout: &Layout, separate: bool) {
@@ -33,8 +33,7 @@ pub(in crate::image::write) fn print(out: &mut Printer, layout: &Layout, separat
     }
     for data in &layout.common {
         linkage(out, data.symbol);
-        out.text(".comm ").name(data.symbol);
-        extent(out, data);
+        out.text(".comm ").name(data.symbol).extent(data);
     }
     if !image.debug.files.is_empty() {
         unit(out);
@@ -112,7 +111,7 @@ fn define(out: &mut Printer, part: Part, section: &Section) {
                 .text(",")
                 .name(symbol);
         }
-        return extent(out, data);
+        return out.extent(data);
     }
     out.align(part.align());
     match part {
@@ -139,14 +138,6 @@ fn define(out: &mut Printer, part: Part, section: &Section) {
             out.items(data);
         }
     }
-}
-
-fn extent(out: &mut Printer, data: &Data) {
-    out.format(format_args!(
-        ", {}, {}\n",
-        data.size.max(1),
-        data.align.ilog2()
-    ));
 }
 
 fn label(out: &mut Printer, symbol: Symbol) {
