@@ -107,13 +107,13 @@ fn imported_data_may_lie_above_two_gigabytes() {
 fn a_named_section_keeps_its_flags_when_a_functions_constants_join_it() {
     let il = r#"section ".rodata.main" "aw" data $d = { d d_0 }
         export function w $main() {
-@start
+        @start
         volatile stored d_20, $d
-%x =d volatile loadd $d
-%x =d mul %x, d_2.11
-%r =w dtosi %x
-ret %r
-}"#;
+        %x =d volatile loadd $d
+        %x =d mul %x, d_2.11
+        %r =w dtosi %x
+        ret %r
+        }"#;
     for route in ROUTES {
         let scratch = route.compile(il, &["--function-sections"]);
         Toolchain::HOST.link(&scratch, &["il.o"]).exits(42);

@@ -179,20 +179,20 @@ fn gnus_linker_finds_weak_definitions_of_the_same_object() {
 #[test]
 fn odd_names_reach_their_definitions_through_each_assembler() {
     let il = r#"export function w $"?first@@YAHXZ"() {
-@start
-ret 2
-}
+        @start
+        ret 2
+        }
         weak export function w $"operator+"() {
-@start
-ret 40
-}
+        @start
+        ret 40
+        }
         export function w $main() {
-@start
+        @start
         %a =w call $"?first@@YAHXZ"()
-%b =w call $"operator+"()
-%r =w add %a, %b
-ret %r
-}"#;
+        %b =w call $"operator+"()
+        %r =w add %a, %b
+        ret %r
+        }"#;
     on_each_route(&[("il", il)], "-O0", |scratch, toolchain| {
         toolchain.link(scratch, &["il.o"]).exits(42);
         if scratch.path("il.s").exists() {
@@ -207,12 +207,12 @@ ret %r
 fn named_thread_data_lies_within_the_threads_block() {
     let il = r#"thread section ".tls$data" data $a = { w 40 } thread section ".tls.b" data $b = { w 2 }
         export function w $main() {
-@start
+        @start
         %a =w loadw thread $a
-%b =w loadw thread $b
-%r =w add %a, %b
-ret %r
-}"#;
+        %b =w loadw thread $b
+        %r =w add %a, %b
+        ret %r
+        }"#;
     on_each_route(&[("il", il)], "-O0", |scratch, toolchain| {
         toolchain.link(scratch, &["il.o"]).exits(42);
     });
