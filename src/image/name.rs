@@ -44,11 +44,16 @@ impl<'a> Names<'a> {
             name.strip_prefix(self.format.data_prefix().as_bytes()),
             Some([b'0'..=b'9', ..] | [b'n', b'0'..=b'9', ..])
         );
+        let is_weak = self.symbols[symbol].binding == Binding::Weak;
         match name {
             _ if is_own_label || name == b"." => Some("is reserved"),
             _ if name.contains(&b'\n') => Some("holds a newline"),
             [b'L', ..] if self.format == Format::MachO => Some("is reserved"),
             _ if self.format == Format::MachO => None,
+            // Through an alias, GNU as misses a weak definition by its offset.
+            _ if self.format == Format::Coff && is_weak && self.has_alias(symbol) => {
+                Some("is weak, and looks like part of an operand")
+            }
             _ if is_section => Some("is a section's"),
             [b'.', ..] => Section::is_known(self.format, name).then_some("is a section's"),
             _ => None,
@@ -58,7 +63,6 @@ impl<'a> Names<'a> {
     /// Whether instructions must use the symbol's [alias](Self::alias).
     pub fn has_alias(self, symbol: Symbol) -> bool {
         let info = &self.symbols[symbol];
-        let holds_any = |set: &[u8]| info.name.iter().any(|byte| set.contains(byte));
         match self.format {
             Format::Elf => {
                 let is_inert =
@@ -67,15 +71,19 @@ impl<'a> Names<'a> {
             }
             // Apple has no GNU as.
             Format::MachO => false,
-            // Here an alias is a last resort. Clang has no `.weakref`, and through one GNU as
-            // misses a weak definition by its offset.
-            Format::Coff if info.thread_local => holds_any(b"\"\\,;@"),
-            // Only a pointer names it, never an instruction.
-            Format::Coff if info.binding == Binding::Weak => false,
+            // Clang has no `.weakref` here, so only what GNU as does misread gets an alias.
             Format::Coff => {
                 const SUFFIX: &[u8] = b"@SECREL32";
                 let mut parts = info.name.windows(SUFFIX.len());
-                holds_any(b"\"\\") || parts.any(|it| it.eq_ignore_ascii_case(SUFFIX))
+                let misread: &[u8] = match info.binding {
+                    _ if info.thread_local => br#""\,;@"#,
+                    // Only a pointer names it, never an instruction.
+                    Binding::Weak => b"",
+                    _ => br#""\"#,
+                };
+                info.name.starts_with(b"%")
+                    || info.name.iter().any(|byte| misread.contains(byte))
+                    || parts.any(|it| it.eq_ignore_ascii_case(SUFFIX))
             }
         }
     }

@@ -217,3 +217,10 @@ fn named_thread_data_lies_within_the_threads_block() {
         toolchain.link(scratch, &["il.o"]).exits(42);
     });
 }
+
+#[test]
+fn a_weak_name_that_needs_an_alias_is_refused_in_assembly() {
+    let (scratch, il) = (Scratch::default(), r#"weak export data $"%rax" = { w 1 }"#);
+    let complaint = scratch.qbers().args(["-t", "amd64_win"]).input(il).fails();
+    assert_in_order(&complaint, &["is weak", "an object can"]);
+}
