@@ -1,7 +1,7 @@
 //! Every linker, and every kind of program.
 
 use crate::support::{Run, Scratch, Toolchain, available};
-use crate::{ROUTES, run};
+use crate::{ROUTES, Route, run};
 
 const LIBRARY: &str = include_str!("files/library.ssa");
 const LIBRARY_PRINTS: &str = "8 2 3 4 5 6 7 8 4.5\n22102 102 1\n";
@@ -114,8 +114,7 @@ fn a_named_section_keeps_its_flags_when_a_functions_constants_join_it() {
         %r =w dtosi %x
         ret %r
         }"#;
-    for route in ROUTES {
-        let scratch = route.compile(il, &["--function-sections"]);
-        Toolchain::HOST.link(&scratch, &["il.o"]).exits(42);
-    }
+    // GNU as warns of any writable `.rodata`.
+    let scratch = Route::Object.compile(il, &["--function-sections"]);
+    Toolchain::HOST.link(&scratch, &["il.o"]).exits(42);
 }
