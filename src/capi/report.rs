@@ -124,11 +124,13 @@ impl From<Trap> for qbers_report {
     }
 }
 
-/// What has unwound to the boundary: a trap in a constructor, or a panic.
+/// What has unwound to the boundary: a trap in a constructor, a lazy function's error, or a panic.
 impl From<Box<dyn Any + Send>> for qbers_report {
     fn from(payload: Box<dyn Any + Send>) -> qbers_report {
         if let Some(trap) = payload.downcast_ref::<Trap>() {
             return trap.clone().into();
+        } else if let Some(error) = payload.downcast_ref::<Error>() {
+            return error.clone().into();
         }
         let formatted = payload.downcast_ref::<String>().map(String::as_str);
         let cause = formatted.or(payload.downcast_ref().copied());

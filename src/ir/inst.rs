@@ -209,6 +209,15 @@ impl Hash for Inst {
 }
 
 impl Inst {
+    /// Makes an `invariant` load a plain one, where it will outlive the call that it was promised for.
+    pub fn forget_invariance(&mut self) {
+        if let Inst::Load { access, .. } = self
+            && access.mode == Mode::Invariant
+        {
+            access.mode = Mode::Plain;
+        }
+    }
+
     #[inline]
     pub fn is_constant(self) -> bool {
         matches!(

@@ -2,8 +2,9 @@
 
 use std::sync::Arc;
 
+use super::host;
 use super::host::Export;
-use super::thread::{self, Storage};
+use super::thread::Storage;
 use crate::image::{Routine, SymbolInfo};
 
 #[derive(Clone)]
@@ -35,7 +36,7 @@ impl Address {
 
     /// Of the routine through which generated code finds a thread-local.
     pub fn of_routine(symbol: &SymbolInfo) -> Option<Address> {
-        let locate = Address::Fixed(thread::locate as *const () as usize);
+        let locate = Address::Fixed(host::thread_routine as *const () as usize);
         (*symbol.name == *Routine::ThreadAddress.name().as_bytes()).then_some(locate)
     }
 

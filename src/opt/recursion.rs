@@ -40,6 +40,14 @@ pub(crate) fn loop_recursion(func: &mut Function, context: &Context) -> Outcome 
         return Outcome::UNCHANGED;
     }
 
+    // What held for one call need not hold for all the rounds.
+    for &block in &cfg.order {
+        for at in 0..func.body(block).len() {
+            let value = func.body(block)[at];
+            func[value].forget_invariance();
+        }
+    }
+
     let (entry, types) = (func.entry(), func.param_types(func.entry()));
     let header = func.split_block(entry, 0);
     let params = func.params(entry).to_vec();

@@ -200,7 +200,7 @@ fn many_threads_compile_at_once() {
 fn a_thread_can_compile_as_it_ends() {
     fn compile() {
         let il = source("export function l $f() {;@s;ret 1;}");
-        qbers::object(&il, &Options::new().target(qbers::Target::Rv64)).unwrap();
+        qbers::object(&il, &Options::new()).unwrap();
     }
     struct Last;
     impl Drop for Last {

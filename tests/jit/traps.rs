@@ -121,6 +121,17 @@ fn a_stack_may_overflow_in_the_middle_of_a_large_frame() {
 }
 
 #[test]
+fn a_stack_may_overflow_on_the_way_to_thread_data() {
+    let il = "thread data $t = { l 0 }
+        function l $f(l %x) {;@s;volatile storel %x, thread $t
+        %y =l call $f(l %x);volatile storel %y, thread $t;ret %y;}";
+    let f = get(&module(il), "f");
+    let trap = guard(|| f(0)).unwrap_err();
+    assert_eq!(trap.kind, TrapKind::StackOverflow);
+    assert_eq!(trap.frames[0].function, "f");
+}
+
+#[test]
 fn a_tail_call_of_a_bad_address_traps() {
     for call in ["%y =l call %x();ret %y", "tail call %x()"] {
         let f = get(

@@ -161,7 +161,8 @@ pub(super) fn encode(buffer: &mut CodeBuffer<Option<Cc>>, code: Code, args: &[Ar
             Arg::Reg(..) | Arg::Wide(_) => {}
         }
     }
-    let template = TEMPLATES.with_borrow_mut(|templates| {
+    let template = TEMPLATES.try_with(|templates| {
+        let mut templates = templates.borrow_mut();
         if let Some(&template) = templates.get(&key) {
             return template;
         }
@@ -170,6 +171,8 @@ pub(super) fn encode(buffer: &mut CodeBuffer<Option<Cc>>, code: Code, args: &[Ar
         }
         *templates.entry(key).or_insert(make_template(code, args))
     });
+    // A thread that is ending has no cache left.
+    let template = template.unwrap_or_else(|_| make_template(code, args));
 
     // Each field is written whole, and the next overwrites its excess.
     let displacement_at = usize::from(template.head_size & 15);

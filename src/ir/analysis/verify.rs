@@ -5,7 +5,7 @@
 use super::{Cfg, Dominators};
 use crate::base::{IdVec, List};
 use crate::ir::{
-    Access, BinaryOp, Block, Exit, Function, Inst, Signature, Signatures, Ty, UnaryOp, Value,
+    Access, BinaryOp, Block, Exit, Function, Inst, Mode, Signature, Signatures, Ty, UnaryOp, Value,
     VectorOp,
 };
 
@@ -278,6 +278,11 @@ impl Verifier<'_> {
             Inst::Fence(_) | Inst::EndVectors => ty == Void,
             Inst::StackRestore(mark) => ty == Void && of(mark) == Long,
             Inst::StackSave | Inst::ThreadLocal(_) => ty == Long,
+            Inst::Load { access, offset, .. } | Inst::Store { access, offset, .. }
+                if offset != 0 && matches!(access.mode, Mode::Atomic(_)) =>
+            {
+                false
+            }
             Inst::Load {
                 access, address, ..
             } => of(address) == Long && access_fits(access, ty),

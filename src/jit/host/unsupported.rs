@@ -41,6 +41,7 @@ never_called! {
     [forget_handlers(usize) -> ()]
     unsafe [set_frames_known(&[u8], bool) -> ()]
     [first_call() -> ()]
+    [thread_routine() -> ()]
     [publish_code(&[u8]) -> Result<(), Error>]
     [publish_stores() -> ()]
     [thread_entry([usize; 2]) -> [usize; 2]]

@@ -5,7 +5,7 @@
 
 use super::plan::{Index, Plan};
 use crate::base::List;
-use crate::ir::{Block, Cloner, Exit, Function, Inst, Mode, Value, Writer};
+use crate::ir::{Block, Cloner, Exit, Function, Inst, Value, Writer};
 use crate::machine::abi::Content;
 use crate::opt::Context;
 
@@ -91,11 +91,8 @@ impl Copier<'_> {
                     _ => {
                         let copy = self.cloner.inst(self.out.func, value);
                         // The promise holds only while the callee runs.
-                        if let Inst::Load { access, .. } = &mut self.out.func[copy]
-                            && access.mode == Mode::Invariant
-                            && pending.onward.is_some()
-                        {
-                            access.mode = Mode::Plain;
+                        if pending.onward.is_some() {
+                            self.out.func[copy].forget_invariance();
                         }
                         self.out.keep(copy);
                         continue;

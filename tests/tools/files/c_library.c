@@ -40,8 +40,8 @@ static void files(void) {
 	assert(!strcmp(typo->file, "test.ssa") && typo->line == 3 && typo->column == 3);
 	assert(strstr(typo->help, "`ret`") && !qbers_report_message(report, 1));
 	says(QBERS_ERROR, "rett");
-	assert(qbers_check(IL("data $d = { b 300 }"), options, &report));
-	says(QBERS_WARNING, "300");
+	assert(qbers_check(IL("data $d = { l 99999999999999999999 }"), options, &report));
+	says(QBERS_WARNING, "wraps");
 
 	/* Only the length ends the text. */
 	SUCCEEDS(qbers_check(&(qbers_source){"cut", "data $d = {} rest", 12}, 1, options, &report));

@@ -5,7 +5,7 @@ use std::ffi::c_int;
 
 use libc::mcontext_t;
 
-use super::faults::{Suspended, classify};
+use super::faults::{ROUTINE_STACK, Suspended, classify};
 use crate::base::Error;
 
 /// The signal for `hlt`.
@@ -44,16 +44,35 @@ pub fn publish_stores() {
 /// The words that code has for a thread-local. It calls the first with their address, and adds the
 /// thread pointer to the result. To our code that is a whole call, which may change any register.
 pub fn thread_entry([storage, offset]: [usize; 2]) -> [usize; 3] {
+    [thread_routine as *const () as usize, storage, offset]
+}
+
+/// Finds a thread-local, once it has seen that the stack has room.
+#[unsafe(naked)]
+pub extern "C" fn thread_routine() {
     unsafe extern "C" fn distance([_, descriptor @ ..]: &[usize; 3]) -> usize {
         let pointer: usize;
-        // SAFETY: the register is only read, and the words are those below.
+        // SAFETY: the register is only read, and the words are from `thread_entry`.
         unsafe {
             asm!("mrs {}, tpidr_el0", out(reg) pointer, options(nomem, nostack));
             crate::jit::thread::locate(descriptor).wrapping_sub(pointer)
         }
     }
-    [distance as *const () as usize, storage, offset]
+    naked_asm!(
+        ".cfi_startproc",
+        "hint #34",
+        "sub sp, sp, {room}; .cfi_def_cfa_offset {room}",
+        "ldr xzr, [sp]",
+        "add sp, sp, {room}; .cfi_def_cfa_offset 0",
+        "b {distance}",
+        ".cfi_endproc",
+        room = const ROUTINE_STACK,
+        distance = sym distance,
+    )
 }
+
+/// Where in it the stack is touched.
+pub const ROUTINE_PROBE: usize = 8;
 
 pub fn suspended(registers: &mcontext_t) -> Suspended {
     let [pc, sp, anchor, link] = [

@@ -15,6 +15,8 @@ const SIGNALS: [c_int; 4] = [libc::SIGSEGV, libc::SIGBUS, libc::SIGFPE, processo
 const STACK: usize = 128 << 10;
 /// A fault this near the stack pointer is the stack's end: frames touch each page as they grow.
 const NEAR_THE_TOP: usize = 16 << 10;
+/// What the routine for thread data touches first, as a trap cannot leave from the middle of Rust.
+pub(super) const ROUTINE_STACK: usize = 2 << 10;
 
 struct Installed {
     previous: [libc::sigaction; SIGNALS.len()],
@@ -177,7 +179,16 @@ unsafe fn divert(
     let top = TRAP_STACK_TOP.get().checked_sub(size_of::<Suspended>())?;
     let mut frame = processor::suspended(registers);
     let sp = frame.sp;
-    if (installed.kind_at)(frame.pc) == CodeKind::Compiled {
+    let probe = processor::thread_routine as *const () as usize + processor::ROUTINE_PROBE;
+    let is_ours = if frame.pc == probe {
+        let sp = sp + ROUTINE_STACK;
+        // SAFETY: the routine has done nothing but move the stack pointer.
+        let caller = unsafe { processor::caller(Suspended { sp, ..frame }) };
+        (installed.kind_at)(caller.pc - 1) == CodeKind::Compiled
+    } else {
+        (installed.kind_at)(frame.pc) == CodeKind::Compiled
+    };
+    if is_ours {
         // An unwinder looks at the byte before a return address.
         frame.pc += 1;
     } else if signal != processor::HALT && address == frame.pc {

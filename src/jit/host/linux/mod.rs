@@ -1,12 +1,13 @@
 //! Linux with glibc.
 
+#[cfg(target_arch = "aarch64")]
+mod aarch64;
 mod faults;
 #[cfg(feature = "gdb")]
 mod gdb;
 mod libraries;
-#[cfg_attr(target_arch = "aarch64", path = "aarch64.rs")]
-#[cfg_attr(target_arch = "x86_64", path = "x86_64.rs")]
-mod processor;
+#[cfg(target_arch = "x86_64")]
+mod x86_64;
 
 use std::ffi::{CStr, c_char, c_int};
 use std::mem::zeroed;
@@ -20,7 +21,11 @@ use libraries::owner;
 pub use libraries::{
     Library, find_behind_libraries, find_in_libraries, find_in_process, thread_address,
 };
-pub use processor::{first_call, publish_code, publish_stores, thread_entry};
+pub use processor::{first_call, publish_code, publish_stores, thread_entry, thread_routine};
+#[cfg(target_arch = "x86_64")]
+use x86_64 as processor;
+#[cfg(target_arch = "aarch64")]
+use aarch64 as processor;
 
 unsafe extern "C" {
     static environ: *const *const c_char;

@@ -5,7 +5,7 @@ use std::ffi::c_int;
 
 use libc::{REG_R11, REG_RDI, REG_RDX, REG_RIP, REG_RSI, REG_RSP, mcontext_t};
 
-use super::faults::{Suspended, classify};
+use super::faults::{ROUTINE_STACK, Suspended, classify};
 use crate::base::Error;
 
 /// The signal for `hlt`.
@@ -23,6 +23,25 @@ pub fn publish_stores() {}
 pub fn thread_entry(descriptor: [usize; 2]) -> [usize; 2] {
     descriptor
 }
+
+/// [`locate`](crate::jit::thread::locate), once it has seen that the stack has room.
+#[unsafe(naked)]
+pub extern "C" fn thread_routine() {
+    naked_asm!(
+        ".cfi_startproc",
+        "endbr64",
+        "sub rsp, {room}; .cfi_adjust_cfa_offset {room}",
+        "mov rax, [rsp]",
+        "add rsp, {room}; .cfi_adjust_cfa_offset -{room}",
+        "jmp {locate}",
+        ".cfi_endproc",
+        room = const ROUTINE_STACK,
+        locate = sym crate::jit::thread::locate,
+    )
+}
+
+/// Where in it the stack is touched.
+pub const ROUTINE_PROBE: usize = 11;
 
 pub fn suspended(registers: &mcontext_t) -> Suspended {
     let [pc, sp, anchor] =
