@@ -221,6 +221,7 @@ fn limits() {
         type :t = align 8 { 9000000000 }; function $f() {; @a; ^call $g(:t 0); ret; } => the frame
         type :t = { l 900000000 }; function l $f(:t %a, :t ^%b) {; @a; ret %b; } => come first
         type :t = { l 900000000 }; function ^$f(:t %a, ...) {; @a; ret; } => come first
+        type :t = { l 100000000 }; function l ^$f(:t %a, :t %b) {; @a; %s =l alloc8 800000000; ret %b; } => the frame
         type :t = { l 100000000 }; function $f() {; @a; ^call $g(:t 0, :t 0); ret; } => the frame
         ",
     );

@@ -107,39 +107,40 @@ impl Declarations {
     }
 
     /// The caller holds a function's large parameters, so their size matters only to what lies
-    /// beyond them on the stack. Returns what the small ones take of the frame.
+    /// beyond them on the stack: that is found across both them and the frame. Returns how much
+    /// the parameters count towards the frame.
     fn check_own_aggregates(&self, head: &Head, notes: &Notes, log: &mut Log) -> u64 {
         let signature = &self.module.signatures[head.signature];
-        let (mut passed, mut copied, mut beyond) = (0, 0, None);
+        let (mut passed, mut copied, mut crossed, mut beyond) = (0, 0, 0, None);
+        let mut reach = |span, passed| match passed {
+            ..=GIB => crossed = passed,
+            _ => beyond = beyond.or(Some(span)),
+        };
         for (ty, &used) in signature.params.iter().zip(&notes.used_params) {
-            beyond = beyond.or(used.filter(|_| passed > GIB));
+            if let Some(span) = used {
+                reach(span, passed);
+            }
             passed += self.room(ty);
             if let &AbiType::Aggregate(id) = ty {
-                copied += u64::from(
-                    Aggregate::LARGEST_IN_REGISTERS + 2 * self.module.aggregates[id].align,
-                );
+                let align = self.module.aggregates[id].align;
+                copied += u64::from(Aggregate::LARGEST_IN_REGISTERS + 2 * align);
             }
         }
-        if let Some(span) =
-            beyond.or((passed > GIB && signature.named.is_some()).then_some(head.name))
-        {
-            log.error(|| {
-                Problem::new(
-                    span,
-                    "the parameters that come first are over the limit of 1 GiB",
-                )
-            });
+        if signature.named.is_some() {
+            reach(head.name, passed);
         }
-        if let Some(span) = notes
-            .returned
-            .filter(|_| signature.result.is_some_and(|it| self.room(&it) > GIB))
-        {
-            log.error(|| Problem::new(span, "the type of this result is over the limit of 1 GiB"));
-        }
-        if notes.slot_size <= GIB && notes.slot_size + copied > GIB {
+        let taken = copied + crossed;
+        if let Some(span) = beyond {
+            let message = "the parameters that come first are over the limit of 1 GiB";
+            log.error(|| Problem::new(span, message));
+        } else if notes.slot_size <= GIB && notes.slot_size + taken > GIB {
             log.error(|| plainly(Fault::LargeFrame(head.name)));
         }
-        copied
+        let is_result_large = signature.result.is_some_and(|it| self.room(&it) > GIB);
+        if let Some(span) = notes.returned.filter(|_| is_result_large) {
+            log.error(|| Problem::new(span, "the type of this result is over the limit of 1 GiB"));
+        }
+        taken
     }
 
     fn check_tail_call(&self, head: &Head, call: &Call, log: &mut Log) {
