@@ -153,6 +153,16 @@ fn files_share_only_their_exports_and_the_strongest_wins() {
 }
 
 #[test]
+fn a_definition_that_gives_way_still_hides_its_name() {
+    let (weak, strong) = ("weak hidden data $x = { w 1 }", "export data $x = { w 2 }");
+    for files in [[weak, strong], [strong, weak]] {
+        let sources = files.map(|text| Source::new("part.ssa", text));
+        let both = qbers::object(&sources, &Options::new()).unwrap();
+        assert!(both.bytes() == object("hidden data $x = { w 2 }"));
+    }
+}
+
+#[test]
 fn deep_input_needs_no_deep_stack() {
     const DEPTH: usize = 20_000;
     let types: String = (0..DEPTH)

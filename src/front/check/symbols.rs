@@ -209,7 +209,7 @@ impl Declarations {
     }
 
     /// Records a definition. Between files, a weak one gives way to a common one, and both to any
-    /// other.
+    /// other. A name is hidden if any of them says so.
     pub(super) fn define(
         &mut self,
         symbol: Symbol,
@@ -221,6 +221,7 @@ impl Declarations {
         let binding = linkage.binding(kind);
         let info = &mut self.module.symbols[symbol];
         let facts = &mut self.symbols.facts[symbol];
+        info.hidden |= linkage.hidden.is_some();
         if let Some((earlier, _)) = facts.definition {
             let is_elsewhere = earlier.file as usize != self.log.file;
             match (info.binding, binding) {
@@ -236,7 +237,6 @@ impl Declarations {
         }
         facts.definition = Some((self.log.place(name.span), index as u32));
         (info.kind, info.binding, info.section) = (kind, binding, section);
-        info.hidden |= linkage.hidden.is_some();
         let is_implied = |it| self.module.sections[it].has(SectionFlags::THREAD_LOCAL);
         info.thread_local = (linkage.thread.is_some() || section.is_some_and(is_implied))
             && binding != Binding::Common;
