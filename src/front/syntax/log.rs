@@ -5,7 +5,7 @@ use std::ops::Range;
 use crate::base::{Diagnostic, Error, Excerpt, Severity};
 
 /// Reading stops at this many errors, and says nothing of warnings past as many.
-const MOST_REPORTED: usize = 20;
+pub(crate) const MOST_REPORTED: usize = 20;
 
 /// Where something comes from. In text it is a token's bytes, sigil and quotes included; the builder
 /// gives the two numbers a meaning of its own.

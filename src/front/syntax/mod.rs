@@ -5,5 +5,5 @@ mod log;
 mod operations;
 
 pub(crate) use definition::*;
-pub(crate) use log::{Log, Place, Problem, Span, quote};
+pub(crate) use log::{Log, MOST_REPORTED, Place, Problem, Span, quote};
 pub(crate) use operations::{Builds, Expects, OPERATIONS, Operation};

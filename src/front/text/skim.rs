@@ -1,17 +1,18 @@
 //! Passes over a function's body without reading its instructions.
 
-use memchr::{memchr, memchr3, memmem, memrchr2};
+use memchr::{memchr, memchr3, memmem};
 
 use super::scanner::Scanner;
 use crate::front::syntax::{Mention, Name};
 
-/// What stands on the line before `at`.
-fn line_before(text: &[u8], at: usize) -> &[u8] {
-    text[memrchr2(b'\n', b'\r', &text[..at]).map_or(0, |it| it + 1)..at].trim_ascii()
+/// Whether only blanks stand on the line before `at`.
+fn begins_line(text: &[u8], at: usize) -> bool {
+    let last = text[..at].iter().rfind(|byte| !b" \t".contains(byte));
+    matches!(last, None | Some(b'\n' | b'\r'))
 }
 
 pub(crate) fn has_dbgloc(text: &[u8]) -> bool {
-    memmem::find_iter(text, "dbgloc").any(|at| line_before(text, at).is_empty())
+    memmem::find_iter(text, "dbgloc").any(|at| begins_line(text, at))
 }
 
 /// Moves past the `}` that ends a body, and returns the globals that it names.
@@ -46,10 +47,7 @@ pub(super) fn skim<'s>(scanner: &mut Scanner<'s>) -> Vec<(Name<'s>, Mention)> {
                 }
                 None => scanner.resume(at + 1),
             },
-            _ if !scanner.eat(b'}')
-                || scanner.at_line_end()
-                || line_before(text, at).is_empty() =>
-            {
+            _ if !scanner.eat(b'}') || scanner.at_line_end() || begins_line(text, at) => {
                 return mentions;
             }
             _ => {}

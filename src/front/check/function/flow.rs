@@ -217,13 +217,9 @@ impl Checker {
         let block = self.flow.blocks.get(label.index()).copied().flatten();
         if block.is_none() {
             self.flow.is_damaged = true;
-            let known = self
-                .flow
-                .spans
-                .iter()
-                .copied()
-                .filter(|_| self.faults.len() < 20);
-            self.fault(Fault::UndefinedLabel(span, known.collect()));
+            if !self.is_full() {
+                self.fault(Fault::UndefinedLabel(span, self.flow.spans.to_vec()));
+            }
         }
         block
     }

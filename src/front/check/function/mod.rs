@@ -12,7 +12,7 @@ pub(crate) use flow::Target;
 
 use super::GIB;
 use crate::base::{Id, IdVec, List, id};
-use crate::front::syntax::Span;
+use crate::front::syntax::{MOST_REPORTED, Span};
 use crate::ir::{Block, Function, Inst, SigId, Symbol, Ty, UnaryOp, Value, Var};
 
 id! {
@@ -182,10 +182,14 @@ impl Checker {
         self.block.is_some()
     }
 
+    /// Whether a further fault would be dropped.
+    fn is_full(&self) -> bool {
+        self.faults.len() >= MOST_REPORTED
+    }
+
     #[cold]
     pub fn fault(&mut self, fault: Fault) {
-        const MOST_KEPT: usize = 20;
-        if self.faults.len() < MOST_KEPT {
+        if !self.is_full() {
             self.faults.push(fault);
         }
     }
@@ -377,7 +381,7 @@ impl Checker {
             let (found, assignment) = (state.ty, Some(state.assignment));
             let assigned = self.temps.iter().filter(|it| it.assignments > 0);
             let fault = match state.latest {
-                _ if self.faults.len() >= 20 => return self.undefined(wanted),
+                _ if self.is_full() => return self.undefined(wanted),
                 _ if state.assignments == 0 => {
                     Fault::NeverAssigned(span, assigned.map(|it| it.assignment).collect())
                 }
