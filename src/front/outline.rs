@@ -10,6 +10,7 @@
 
 use std::ops::Range;
 
+use super::source::{Source, mark_length};
 use super::syntax::{Definition, Item, Log, Name};
 use super::text::{self, Parser, keyword};
 use crate::base::in_default_float_mode;
@@ -50,10 +51,8 @@ pub struct Part {
 
 /// The definitions that can be made sense of, in order.
 pub fn parts(text: &[u8]) -> Vec<Part> {
-    let (mut parser, mut log) = (
-        Parser::new(&text[..text.len().min(super::Source::LARGEST as usize)]),
-        Log::default(),
-    );
+    let text = &text[..text.len().min(Source::LARGEST as usize)];
+    let (mut parser, mut log) = (Parser::new(text, mark_length(text)), Log::default());
     in_default_float_mode(|| {
         std::iter::from_fn(|| parser.next(&mut log))
             .map(part)

@@ -123,7 +123,7 @@ impl<'a> Source<'a> {
             return &[];
         };
         let text = Text::bytes(&**text);
-        text.strip_prefix("\u{feff}".as_bytes()).unwrap_or(text)
+        &text[mark_length(text)..]
     }
 
     /// The line on which a span starts.
@@ -150,6 +150,16 @@ impl<'a> Source<'a> {
             column: head.chars().count() + 1,
             shown: (head.len() <= WIDEST_SHOWN).then(shown),
         }
+    }
+}
+
+/// The bytes of the byte-order mark that a text begins with, if it does.
+pub(super) fn mark_length(text: &[u8]) -> usize {
+    const MARK: &[u8] = "\u{feff}".as_bytes();
+    if text.starts_with(MARK) {
+        MARK.len()
+    } else {
+        0
     }
 }
 

@@ -270,6 +270,17 @@ fn columns_count_characters_whatever_the_line_ends() {
 }
 
 #[test]
+fn utf_16_is_named() {
+    for text in ["\u{feff}data $x = { }", "data $x = { }"] {
+        for order in [u16::to_le_bytes, u16::to_be_bytes] {
+            let bytes = Vec::from_iter(text.encode_utf16().flat_map(order));
+            let error = qbers::check(&[Source::new("x", bytes)], &Options::new()).unwrap_err();
+            assert!(error.to_string().contains("UTF-16"), "{error}");
+        }
+    }
+}
+
+#[test]
 fn a_long_line_makes_a_short_message() {
     for count in [1000, 100_000] {
         let items = "1 ".repeat(count);

@@ -30,6 +30,12 @@ fn line_ends_marks_and_comments_change_nothing() {
 }
 
 #[test]
+fn an_outline_starts_after_a_byte_order_mark() {
+    let parts = qbers::outline::parts("\u{feff}data $x = { }".as_bytes());
+    assert_eq!(parts[0].span, 3..16);
+}
+
+#[test]
 fn strings_are_read_as_the_assembler_reads_them() {
     same(
         &data(r#"b "\b\f\n\r\t\v\\\"""#),

@@ -31,7 +31,7 @@ const BYTES_PER_VALUE: usize = 22;
 
 /// The definitions that can be made sense of.
 pub(crate) fn definitions<'s>(text: &'s [u8], log: &mut Log) -> Vec<Definition<'s>> {
-    let mut parser = Parser::new(text);
+    let mut parser = Parser::new(text, 0);
     let mut all = Vec::with_capacity(1);
     all.extend(std::iter::from_fn(|| Some(parser.next(log)?.0)));
     all
@@ -42,9 +42,9 @@ pub(crate) struct Parser<'s> {
 }
 
 impl<'s> Parser<'s> {
-    pub fn new(text: &'s [u8]) -> Self {
+    pub fn new(text: &'s [u8], start: usize) -> Self {
         Parser {
-            scanner: Scanner::new(text, 0),
+            scanner: Scanner::new(text, start),
         }
     }
 

@@ -430,6 +430,15 @@ impl<'s> Scanner<'s> {
             Some(other) => format!("the character U+{:04X}", u32::from(other)),
             None => format!("the byte {:#04x}", rest[0]),
         };
-        Problem::new(span, format!("expected {what}, found {found}"))
+        let problem = Problem::new(span, format!("expected {what}, found {found}"));
+        match self.text {
+            [0xff, 0xfe, ..]
+            | [0xfe, 0xff, ..]
+            | [0, 1..=255, 0, 1..=255, ..]
+            | [1..=255, 0, 1..=255, 0, ..] => {
+                problem.help("this file looks like UTF-16; save it as UTF-8")
+            }
+            _ => problem,
+        }
     }
 }
