@@ -102,6 +102,11 @@ fn conversions() {
     assert_eq!(evaluate(|f| f.convert(0x1ffi64, Type::SignedByte)), -1);
     assert_eq!(evaluate(|f| f.convert(-1, Type::UnsignedHalf)), 0xffff);
     assert_eq!(evaluate(|f| f.convert(-3, Type::Single)), -3);
+    let negative = |f: &mut Function| f.convert_unsigned(-5.0, Type::SignedByte);
+    assert_eq!(evaluate(negative), -5);
+    let mut f = Function::new("f", None);
+    negative(&mut f);
+    assert!(f.to_string().contains("dtosi"), "{f}");
     assert_eq!(
         evaluate(|f| f.convert_unsigned(-1, Type::Double)),
         u32::MAX.into()

@@ -1,5 +1,7 @@
 //! Every mistake in the use of the builder gives the right result or an error.
 
+use std::sync::atomic::Ordering::SeqCst;
+
 use qbers::build::{Binary, Comparison, Function, Item, Linkage, Module, Type, Value};
 use qbers::{Diagnostic, Options, jit};
 
@@ -61,6 +63,38 @@ fn nothing_is_cut_short_or_widened() {
     refused("does not apply to `d`", |f, _, _| {
         _ = f.binary(Binary::And, 1.0, 2.0)
     });
+}
+
+#[test]
+fn a_swap_has_one_width() {
+    refused("differ in width", |f, _, address| {
+        let old = f.load(Type::UnsignedByte, address);
+        let new = f.binary(Binary::Add, old, 1);
+        f.compare_and_swap(SeqCst, old, new, address);
+    });
+    refused("256 does not fit in `ub`", |f, _, address| {
+        let old = f.load(Type::UnsignedByte, address);
+        f.compare_and_swap(SeqCst, old, 256, address);
+    });
+}
+
+#[test]
+fn a_system_call_has_no_variable_arguments() {
+    refused("`ELLIPSIS`", |f, _, long| {
+        f.system_call(39, &[Value::ELLIPSIS, long]);
+    });
+}
+
+#[test]
+fn a_block_with_no_name_is_not_misspelt() {
+    let mut f = Function::new("f", None);
+    let entered = f.block();
+    let forgotten = f.block();
+    f.enter(entered);
+    f.jump(forgotten);
+    let mut module = Module::new("built");
+    module.function(Linkage::exported(), &f);
+    assert_eq!(first_error(&module).help(), None);
 }
 
 #[test]

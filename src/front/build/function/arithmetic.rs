@@ -183,12 +183,9 @@ impl Function {
 
     fn conversion(&mut self, value: Value, to: Type, sign: &str) -> Value {
         let (from, held, mut value) = (value.ty().held(), to.held(), self.filled(value));
-        // A sub-word already fills its word, so as a word it is signed or not negative.
-        let source_sign = if value.ty().extension().is_some() {
-            "s"
-        } else {
-            sign
-        };
+        // A word holds any sub-word as a signed number.
+        let sign = |ty: Type| if ty.extension().is_some() { "s" } else { sign };
+        let (source_sign, result_sign) = (sign(value.ty()), sign(to));
         let name: &[&str] = match (from, held) {
             (Ty::Single, Ty::Double) => &["exts"],
             (Ty::Double, Ty::Single) => &["truncd"],
@@ -197,7 +194,7 @@ impl Function {
                 value = value.with_type(Type::of(held));
                 &["copy"]
             }
-            _ if from.is_float() => &[letter(from), "to", sign, "i"],
+            _ if from.is_float() => &[letter(from), "to", result_sign, "i"],
             _ => &[source_sign, letter(from), "tof"],
         };
         let converted = self.compute(name, &[value], to);

@@ -219,18 +219,13 @@ impl Function {
         is_tail: bool,
     ) -> Value {
         let mut operands = vec![self.operand(callee, Type::Long, false)];
-        let arguments = arguments.iter().filter(|it| it.kind != Kind::Ellipsis);
-        operands.extend(arguments.map(|&it| {
-            self.operand(
-                it,
-                if signature.is_system {
-                    Type::Long
-                } else {
-                    it.ty()
-                },
-                false,
-            )
-        }));
+        for &argument in arguments {
+            if signature.is_system {
+                operands.push(self.operand(argument, Type::Long, false));
+            } else if argument.kind != Kind::Ellipsis {
+                operands.push(self.operand(argument, argument.ty(), false));
+            }
+        }
         let (next, ty) = (
             SigId::new(self.signatures.len()),
             signature.result.map_or(Ty::Void, |it| it.ty()),

@@ -111,7 +111,8 @@ impl Function {
         self.update(update.name(), order, &[value, address], value.ty())
     }
 
-    /// Stores `new` if memory holds `expected`, in one step, and gives the old value.
+    /// Stores `new` if memory holds `expected`, in one step, and gives the old value. The two
+    /// have the type of what is in memory.
     #[track_caller]
     pub fn compare_and_swap(
         &mut self,
@@ -184,6 +185,13 @@ impl Function {
     #[track_caller]
     fn update(&mut self, verb: &str, order: Ordering, values: &[Value], ty: Type) -> Value {
         self.start();
+        for &value in &values[..values.len() - 1] {
+            if value.bits().is_some() && ty.extension().is_some() {
+                self.operand(value, ty, false);
+            } else if value.bits().is_none() && value.ty().width() != ty.width() {
+                self.break_rule("the expected and the new value differ in width; use `convert`");
+            }
+        }
         let old = self.operate(
             &[verb, ty.suffixes()[1]],
             atomic(order),

@@ -47,9 +47,11 @@ impl Fault {
         let say = |span, rest: &str| Problem::new(span, format!("{} {rest}", name(span)));
         let at = |span| Place { file: 0, span };
         let suggest = |problem: Problem, span, known: Vec<Span>| {
-            let bare = |span| name(span).trim_matches('`').to_owned();
-            let known: Vec<_> = known.into_iter().map(bare).collect();
-            problem.suggest(bare(span).as_bytes(), known.iter().map(String::as_bytes))
+            // What has no name in quotes cannot have been misspelt.
+            let bare = |span| Some(name(span).strip_prefix('`')?.strip_suffix('`')?.to_owned());
+            let known: Vec<_> = known.into_iter().filter_map(bare).collect();
+            let typed = bare(span).unwrap_or_default();
+            problem.suggest(typed.as_bytes(), known.iter().map(String::as_bytes))
         };
         match self {
             Fault::Rule(span, rule) => Problem::new(span, rule),
