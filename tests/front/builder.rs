@@ -150,6 +150,27 @@ fn variables_loops_and_code_after_a_jump() {
 }
 
 #[test]
+fn a_variable_may_be_made_on_one_path_and_set_on_the_other() {
+    let mut f = Function::new("f", Some(Type::Word));
+    let mut value = f.parameter(Type::Word);
+    for _ in 0..20_000 {
+        let [yes, no, join] = [(); 3].map(|()| f.block());
+        f.branch(value, yes, no);
+        f.enter(yes);
+        let variable = f.variable(0);
+        f.jump(join);
+        f.enter(no);
+        f.set(variable, 1);
+        f.enter(join);
+        value = f.get(variable);
+    }
+    f.ret(Some(value));
+    let mut module = Module::new("built");
+    module.function(Linkage::exported(), &f);
+    qbers::check(&[module.source()], &Options::new()).unwrap();
+}
+
+#[test]
 fn data_keeps_any_name_and_any_bytes() {
     let name = "a \"b\" \\ }";
     let bytes: Vec<u8> = (0..=255).collect();

@@ -5,10 +5,11 @@ use crate::base::{HashMap, IdVec};
 use crate::front::build::Aggregate;
 use crate::front::build::sites::Sites;
 use crate::front::build::value::type_name;
-use crate::front::check::function::{Call, Checker, Fault, Notes};
+use crate::front::check::function::{Call, Checker, Fault, Notes, Temp};
 use crate::front::check::{Declarations, Head, Strictness, Surroundings};
 use crate::front::syntax::{FunctionDef, Linkage, Log, Mention, Name, Problem, Span};
 use crate::image::SourcePosition;
+use crate::ir::analysis::Cfg;
 use crate::ir::{self, AggregateId, Exit, Inst, Loc, SigId, Signature, Signatures, Symbol, print};
 
 /// Its spans count from its own first site.
@@ -73,11 +74,18 @@ impl Function {
 
 fn judge(checker: &mut Checker, doubts: impl Iterator<Item = (ir::Block, Doubt, Span)>) {
     let (cfg, dominators) = (checker.func.cfg(), checker.func.dominators());
-    let (mut setters, mut bypassed) = (HashMap::<_, Vec<_>>::default(), HashMap::default());
-    checker
-        .assignments()
-        .for_each(|(temp, block)| setters.entry(temp).or_default().push(block));
-    for (block, doubt, span) in doubts.filter(|it| cfg.is_reachable(it.0)) {
+    let mut setters = HashMap::<_, Vec<_>>::default();
+    for (temp, block) in checker.assignments() {
+        setters.entry(temp).or_default().push(block);
+    }
+    let mut searched = IdVec::filled(checker.func.block_count(), None);
+    let mut doubts = Vec::from_iter(doubts.filter(|it| cfg.is_reachable(it.0)));
+    // The searches for one variable come together, so that none repeats another's steps.
+    doubts.sort_by_key(|it| match it.1 {
+        Doubt::Assigned(temp) => Some(temp),
+        _ => None,
+    });
+    for (block, doubt, span) in doubts {
         let fault = match doubt {
             Doubt::Made(maker) if cfg.is_reachable(maker) && dominators.dominates(maker, block) => {
                 continue;
@@ -90,9 +98,7 @@ fn judge(checker: &mut Checker, doubts: impl Iterator<Item = (ir::Block, Doubt, 
                 let setters = &setters[&temp];
                 let first = setters[0];
                 if first != block && cfg.is_reachable(first) && dominators.dominates(first, block)
-                    || !bypassed
-                        .entry(temp)
-                        .or_insert_with(|| reached_without(&checker.func, setters))[block]
+                    || !is_bypassed(&cfg, block, (temp, setters), &mut searched)
                 {
                     continue;
                 }
@@ -107,17 +113,24 @@ fn judge(checker: &mut Checker, doubts: impl Iterator<Item = (ir::Block, Doubt, 
     }
 }
 
-/// The blocks whose start can be reached without passing through any of `barriers`.
-fn reached_without(func: &ir::Function, barriers: &[ir::Block]) -> IdVec<ir::Block, bool> {
-    let (mut is_reached, mut work) = (IdVec::filled(func.block_count(), false), vec![func.entry()]);
+/// Whether a path leads to the start of `block` through none of a variable's setters. `searched`
+/// has the last variable that was sought from each block.
+fn is_bypassed(
+    cfg: &Cfg,
+    block: ir::Block,
+    (temp, setters): (Temp, &[ir::Block]),
+    searched: &mut IdVec<ir::Block, Option<Temp>>,
+) -> bool {
+    let mut work = vec![block];
     while let Some(block) = work.pop() {
-        if !std::mem::replace(&mut is_reached[block], true)
-            && barriers.binary_search(&block).is_err()
-        {
-            work.extend(func.edges(block).iter().map(|edge| edge.target));
+        if cfg.preds(block).is_empty() {
+            return true;
+        } else if searched[block].replace(temp) != Some(temp) {
+            let preds = cfg.preds(block).iter().map(|it| it.block);
+            work.extend(preds.filter(|it| setters.binary_search(it).is_err()));
         }
     }
-    is_reached
+    false
 }
 
 fn name(text: String, span: Span) -> Name<'static> {
