@@ -85,15 +85,11 @@ impl Declarations {
         })
     }
 
-    pub fn find_symbol(&self, file: usize, name: &[u8]) -> Option<Symbol> {
-        (self.symbols.private[file].get(name))
-            .or_else(|| self.symbols.shared.get(name))
-            .copied()
-    }
-
     pub(super) fn intern(&mut self, name: &Name) -> Symbol {
         let key = &*self.key(name);
-        self.find_symbol(self.log.file, key).unwrap_or_else(|| {
+        let private = self.symbols.private[self.log.file].get(key);
+        let known = private.or_else(|| self.symbols.shared.get(key));
+        known.copied().unwrap_or_else(|| {
             let symbol = self.import(key, name);
             *self.symbols.shared.entry(key.into()).or_insert(symbol)
         })

@@ -21,6 +21,8 @@ pub(in crate::front::build) struct Finished {
     /// The last of each is the function's own.
     globals: IdVec<Symbol, Global>,
     signatures: IdVec<SigId, Signature>,
+    /// In the order of [`Head::globals`].
+    mentions: Vec<(Symbol, Mention)>,
     lines: IdVec<Loc, (u32, u32, Span)>,
     pub aggregates: Vec<(Aggregate, Span)>,
 }
@@ -61,6 +63,10 @@ impl Function {
         };
         Finished {
             problems: checker.faults.into_iter().map(describe).collect(),
+            mentions: match self.globals.is_empty() {
+                true => Vec::new(),
+                false => mentions(&checker.func),
+            },
             func: checker.func,
             notes: checker.notes,
             sites: self.sites.clone(),
@@ -133,6 +139,35 @@ fn is_bypassed(
     false
 }
 
+/// The uses of globals, in the order in which they print.
+fn mentions(func: &ir::Function) -> Vec<(Symbol, Mention)> {
+    let mut found = Vec::new();
+    let mut note = |value: ir::Value, is_callee: &mut bool| {
+        let mut mention = Mention::default();
+        match (func[value], std::mem::take(is_callee)) {
+            (Inst::Global(symbol, _), is_callee) => {
+                mention.is_callee = is_callee;
+                found.push((symbol, mention));
+            }
+            (Inst::ThreadLocal(symbol), _) => {
+                mention.is_thread_local = true;
+                found.push((symbol, mention));
+            }
+            _ => {}
+        }
+    };
+    for block in func.blocks() {
+        for &value in func.body(block) {
+            note(value, &mut false);
+            let mut is_callee = matches!(func[value], Inst::Call(..));
+            func.for_each_operand(value, |it| note(it, &mut is_callee));
+        }
+        let mut is_callee = matches!(func[block].exit, Exit::TailCall(..));
+        func.for_each_exit_operand(block, |it| note(it, &mut is_callee));
+    }
+    found
+}
+
 fn name(text: String, span: Span) -> Name<'static> {
     Name {
         bytes: text.into_bytes().into(),
@@ -150,7 +185,7 @@ impl Finished {
         base: usize,
     ) -> FunctionDef<'static> {
         let (func, span) = (&self.func, Span::NOWHERE.after(base));
-        let mention = |(symbol, mention): (Symbol, Mention)| {
+        let mention = |&(symbol, mention): &(Symbol, Mention)| {
             let Global {
                 name: text,
                 is_extern,
@@ -168,42 +203,10 @@ impl Finished {
             linkage,
             name: name(self.globals[func.symbol].name.to_string(), span),
             signature: self.signatures[func.signature].map(|&id| name(type_name(id), span)),
-            mentions: self.mentions().into_iter().map(mention).collect(),
+            mentions: self.mentions.iter().map(mention).collect(),
             body: index..index + 1,
             size: func.values.len(),
         }
-    }
-
-    /// The uses of globals, in the order in which they print.
-    fn mentions(&self) -> Vec<(Symbol, Mention)> {
-        let (func, mut found) = (&self.func, Vec::new());
-        let mut note = |value: ir::Value, is_callee: &mut bool| {
-            let mention = Mention {
-                is_callee: std::mem::take(is_callee),
-                ..Mention::default()
-            };
-            match func[value] {
-                Inst::Global(symbol, _) => found.push((symbol, mention)),
-                Inst::ThreadLocal(symbol) => found.push((
-                    symbol,
-                    Mention {
-                        is_thread_local: true,
-                        ..Mention::default()
-                    },
-                )),
-                _ => {}
-            }
-        };
-        for block in func.blocks().filter(|_| self.globals.len() > 1) {
-            for &value in func.body(block) {
-                note(value, &mut false);
-                let mut is_callee = matches!(func[value], Inst::Call(..));
-                func.for_each_operand(value, |it| note(it, &mut is_callee));
-            }
-            let mut is_callee = matches!(func[block].exit, Exit::TailCall(..));
-            func.for_each_exit_operand(block, |it| note(it, &mut is_callee));
-        }
-        found
     }
 
     /// The IR, in terms of the program's tables.
@@ -215,9 +218,10 @@ impl Finished {
         surroundings: &dyn Surroundings,
         log: &mut Log,
     ) -> ir::Function {
-        let symbols: IdVec<Symbol, _> = (self.globals.iter())
-            .map(|it| declared.find_symbol(head.file, it.name.as_bytes()))
-            .collect();
+        let mut symbols = IdVec::filled(self.globals.len(), None);
+        for (&(own, _), &(_, symbol)) in self.mentions.iter().zip(&head.globals) {
+            symbols[own] = Some(symbol);
+        }
         let mut resolve = |&id: &AggregateId| {
             declared.type_in(head, &name(type_name(id), head.name), surroundings, log)
         };
