@@ -1,4 +1,4 @@
-//! Containers that every layer uses: typed ids, vectors indexed by them, and pooled lists.
+//! What every layer uses: typed ids and their containers, errors and options.
 
 mod error;
 mod float_mode;

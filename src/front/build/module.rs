@@ -27,8 +27,6 @@ pub enum Item<'a> {
     Zeros(u64),
     /// The address of a global, plus an offset.
     Address(&'a str, i64),
-    /// The same, only as wide as this type. The linker refuses it if it does not fit.
-    NarrowAddress(Type, &'a str, i64),
 }
 
 /// Functions, data and types that are compiled together. It displays as IL.
@@ -144,9 +142,6 @@ impl Module {
                 Item::Zeros(count) => data.items.push(syntax::Item::Zeros(count)),
                 Item::Address(name, offset) => {
                     data.push_address(Name::owned(name, span), Width::Long, offset)
-                }
-                Item::NarrowAddress(ty, name, offset) => {
-                    data.push_address(Name::owned(name, span), ty.width(), offset)
                 }
             }
         }

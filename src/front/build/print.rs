@@ -132,9 +132,6 @@ impl Display for Item<'_> {
             Item::Address(name, offset) => {
                 out.write_str(&address(Width::Long, name.as_bytes(), offset))
             }
-            Item::NarrowAddress(ty, name, offset) => {
-                out.write_str(&address(ty.width(), name.as_bytes(), offset))
-            }
         }
     }
 }
