@@ -273,6 +273,6 @@ fn c_string(name: &Name) -> Vec<u8> {
 }
 
 /// For a fault that names nothing.
-fn plainly(fault: Fault) -> Problem {
+pub(super) fn plainly(fault: Fault) -> Problem {
     fault.describe("", |_| String::new())
 }

@@ -4,7 +4,6 @@
 //! at the next definition elsewhere. Nothing here recurses.
 
 mod body;
-mod complaints;
 pub(crate) mod keyword;
 mod literal;
 mod names;

@@ -1,9 +1,9 @@
 //! What is said of an instruction that is not written as the table has it.
 
-use super::body::{Assignment, Body};
-use super::keyword::instruction_names;
-use super::scanner::{Parsed, Word};
+use super::{Assignment, Body};
 use crate::front::syntax::{Operation, Problem};
+use crate::front::text::keyword::instruction_names;
+use crate::front::text::scanner::{Parsed, Word};
 use crate::ir::{AbiType, Ty};
 
 impl Body<'_> {
@@ -44,12 +44,7 @@ impl Body<'_> {
     }
 
     #[cold]
-    pub(super) fn wrong_result(
-        &self,
-        name: Word,
-        given: Option<Assignment>,
-        allowed: &[Ty],
-    ) -> Problem {
+    fn wrong_result(&self, name: Word, given: Option<Assignment>, allowed: &[Ty]) -> Problem {
         let text = self.scanner.text;
         let quoted = name.span.quote(text);
         match (given, allowed) {

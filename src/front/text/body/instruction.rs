@@ -1,0 +1,191 @@
+//! Instructions, phis and jumps.
+
+use super::{Assignment, Body};
+use crate::front::check::function::{Fault, Operand, OperandKind};
+use crate::front::check::plainly;
+use crate::front::syntax::{Builds, Expects, Operation, Problem};
+use crate::front::text::keyword::{self, *};
+use crate::front::text::scanner::{Parsed, Word};
+use crate::image::SourcePosition;
+use crate::ir::{Exit, Mode, Order, Ty, Value};
+
+impl Body<'_> {
+    #[inline(always)]
+    pub(super) fn instruction(&mut self, assignment: Option<Assignment>) -> Parsed<Option<Value>> {
+        let word = self.scanner.word();
+        match keyword::operation(word.key) {
+            Some(operation)
+                if operation.builds != Builds::Fence && self.own.checker.is_in_block() =>
+            {
+                self.operate(operation, Mode::Plain, word, assignment)
+                    .map(Some)
+            }
+            _ => self.special(word, assignment),
+        }
+    }
+
+    #[inline(always)]
+    fn operate(
+        &mut self,
+        operation: &Operation,
+        mode: Mode,
+        word: Word,
+        assignment: Option<Assignment>,
+    ) -> Parsed<Value> {
+        self.check_result(word, assignment, operation.results)?;
+        let mut operands = [Operand {
+            kind: OperandKind::Faulty,
+            span: word.span,
+        }; 3];
+        for (index, &expects) in operation.operands.iter().enumerate() {
+            if index > 0 && !self.scanner.eat(b',') {
+                return Err(self.wrong_count(operation, "`,`"));
+            }
+            if expects == Expects::LITERAL && !self.scanner.at_integer() {
+                return Err(self.scanner.expected("an integer constant"));
+            }
+            operands[index] = self.operand()?;
+        }
+        if self.scanner.peek() == b',' {
+            return Err(self.wrong_count(operation, "the end of the line"));
+        }
+        let ty = assignment.map_or(Ty::Void, |it| it.passed.ty());
+        Ok((self.own.checker).operate(
+            operation,
+            mode,
+            &operands[..operation.operands.len()],
+            ty,
+            word.span,
+        ))
+    }
+
+    /// An instruction that has a grammar of its own, or a word before it.
+    fn special(&mut self, word: Word, assignment: Option<Assignment>) -> Parsed<Option<Value>> {
+        if !self.own.checker.is_in_block()
+            && !word.span.range().is_empty()
+            && !matches!({ self.scanner }.unread(word), it if it.opens_definition())
+        {
+            // Opening a block makes this one error, not one for each line that follows.
+            self.own.checker.open_block(word.span);
+            let problem = Problem::new(word.span, "this instruction is in no block");
+            return Err(problem.help("a jump ends a block; a label begins one"));
+        }
+        match word.key {
+            CALL => self.call(word, assignment, false),
+            PHI => self.phi(word, assignment).map(Some),
+            SYSCALL => self.system_call(word, assignment),
+            JMP | JNZ | RET | HLT | SWITCHW | SWITCHL | TAIL | DBGLOC => {
+                self.check_result(word, assignment, &[])?;
+                self.control(word).map(|()| None)
+            }
+            _ => {
+                let (mode, word) = match word.key {
+                    VOLATILE => (Mode::Volatile, self.scanner.word()),
+                    INVARIANT => (Mode::Invariant, self.scanner.word()),
+                    ATOMIC => (self.order(), self.scanner.word()),
+                    _ => (self.order(), word),
+                };
+                let operation =
+                    keyword::operation(word.key).ok_or_else(|| self.unknown_instruction(word))?;
+                self.operate(operation, mode, word, assignment).map(Some)
+            }
+        }
+    }
+
+    fn order(&mut self) -> Mode {
+        let mut ahead = self.scanner;
+        let word = &ahead.text[ahead.word().span.range()];
+        let order = Order::ALL
+            .into_iter()
+            .find(|it| it.name().as_bytes() == word);
+        Mode::Atomic(
+            order
+                .inspect(|_| self.scanner = ahead)
+                .unwrap_or(Order::SeqCst),
+        )
+    }
+
+    #[inline]
+    fn control(&mut self, word: Word) -> Parsed<()> {
+        match word.key {
+            JMP => {
+                let target = self.label()?;
+                self.own.checker.leave(Exit::Jump, &[target]);
+            }
+            JNZ => {
+                let (condition, targets) =
+                    (self.operand()?, [self.next_label()?, self.next_label()?]);
+                self.own.checker.branch(condition, targets);
+            }
+            RET => {
+                let has_operand = !self.scanner.at_line_end() && self.scanner.peek() != b'}';
+                let operand = has_operand.then(|| self.operand()).transpose()?;
+                self.own.checker.ret(operand);
+            }
+            HLT => {
+                let code = self
+                    .scanner
+                    .at_integer()
+                    .then(|| self.scanner.integer())
+                    .transpose()?;
+                self.own.checker.halt(code);
+            }
+            TAIL => {
+                self.scanner
+                    .eat_word(CALL)
+                    .ok_or_else(|| self.scanner.expected("`call` after `tail`"))?;
+                self.call(word, None, true)?;
+            }
+            DBGLOC => {
+                let line = self.coordinate()?;
+                let column = self
+                    .scanner
+                    .eat(b',')
+                    .then(|| self.coordinate())
+                    .transpose()?
+                    .unwrap_or(0);
+                self.move_to(SourcePosition {
+                    file: self.head.debug_file(word.span)?,
+                    line,
+                    column,
+                });
+            }
+            _ => {
+                let (index, default, mut cases) = (self.operand()?, self.next_label()?, Vec::new());
+                while self.scanner.eat(b',') {
+                    cases.push((self.scanner.integer()?, self.label()?));
+                }
+                let ty = if word.key == SWITCHW {
+                    Ty::Word
+                } else {
+                    Ty::Long
+                };
+                self.own.checker.switch(index, ty, default, &cases);
+            }
+        }
+        Ok(())
+    }
+
+    fn phi(&mut self, word: Word, assignment: Option<Assignment>) -> Parsed<Value> {
+        self.check_result(
+            word,
+            assignment,
+            &[Ty::Word, Ty::Long, Ty::Single, Ty::Double],
+        )?;
+        self.own.arms.clear();
+        while !self.scanner.at_line_end() && (self.own.arms.is_empty() || self.scanner.eat(b',')) {
+            let arm = (self.label()?, self.operand()?);
+            self.own.arms.push(arm);
+        }
+        let ty = assignment.map_or(Ty::Void, |it| it.passed.ty());
+        Ok(self.own.checker.phi(ty, word.span, &self.own.arms))
+    }
+
+    fn coordinate(&mut self) -> Parsed<u32> {
+        let number = self.scanner.integer()?;
+        if number.bits > i32::MAX as u64 {
+            return Err(plainly(Fault::LargeCoordinate(number.span)));
+        }
+        Ok(number.bits as u32)
+    }
+}

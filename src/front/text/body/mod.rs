@@ -1,0 +1,291 @@
+//! The grammar of a function's body. Each line goes to the checker as soon as it is read.
+
+mod call;
+mod complaints;
+mod instruction;
+mod operand;
+
+use super::keyword::COLD;
+use super::names::Names;
+use super::scanner::{Parsed, Scanner};
+use crate::base::HashMap;
+use crate::front::check::function::{Call, Checker, Label, Operand, Target, Temp};
+use crate::front::check::{Declarations, Head, Positions, Strictness, Surroundings};
+use crate::front::source::count_line_ends;
+use crate::front::syntax::{Log, Problem, Span};
+use crate::image::SourcePosition;
+use crate::ir::{AbiType, Function, SigId, Signature, Symbol, print};
+
+pub(super) const A_TEMPORARY: &str = "a temporary such as `%x`";
+
+/// Buffers that serve one function after another, of one program.
+pub(crate) struct BodyScratch {
+    checker: Checker,
+    temps: Names<Temp>,
+    labels: Names<Label>,
+    operands: Vec<Operand>,
+    arms: Vec<(Target, Operand)>,
+    params: Vec<(Temp, Span)>,
+    written: Signature<Span>,
+    /// Built here to be looked up, so that a known signature allocates nothing.
+    signature: Signature,
+    known: HashMap<Signature, SigId>,
+    /// The most bytes that a body has had.
+    longest: usize,
+}
+
+impl BodyScratch {
+    /// Unless it has grown too large to keep.
+    pub fn for_another_program(mut self: Box<Self>) -> Option<Box<Self>> {
+        self.known.clear();
+        (self.longest <= 1 << 16).then_some(self)
+    }
+}
+
+impl Default for BodyScratch {
+    fn default() -> BodyScratch {
+        BodyScratch {
+            checker: Checker::new(),
+            temps: Names::new(),
+            labels: Names::new(),
+            operands: Vec::new(),
+            arms: Vec::new(),
+            params: Vec::new(),
+            written: Signature::default(),
+            signature: Signature::default(),
+            known: HashMap::default(),
+            longest: 0,
+        }
+    }
+}
+
+/// The `%x =w` before an instruction.
+#[derive(Clone, Copy)]
+struct Assignment {
+    temp: Temp,
+    span: Span,
+    passed: AbiType<Span>,
+    type_span: Span,
+}
+
+struct Body<'a> {
+    scanner: Scanner<'a>,
+    head: &'a Head,
+    /// Those of the head that are still to come.
+    globals: &'a [(Span, Symbol)],
+    declared: &'a Declarations,
+    surroundings: &'a dyn Surroundings,
+    own: &'a mut BodyScratch,
+    log: Log,
+    /// If the IL's lines are the positions: an offset, and its position.
+    line: Option<(usize, SourcePosition)>,
+}
+
+/// A temporary's type may depend on a later line. Such a function is read twice.
+pub(crate) fn body(
+    text: &[u8],
+    head: &Head,
+    declared: &Declarations,
+    surroundings: &dyn Surroundings,
+    own: &mut BodyScratch,
+    log: &mut Log,
+) -> Function {
+    own.longest = own.longest.max(head.body.len());
+    own.temps.reset(head.size * 2 / 3);
+    own.labels.reset(head.size / 4);
+    let found = loop {
+        let line = match head.positions {
+            Positions::Own(file, line) => Some((
+                head.body.start,
+                SourcePosition {
+                    file,
+                    line,
+                    column: 0,
+                },
+            )),
+            _ => None,
+        };
+        let scanner = Scanner::new(text, head.body.start);
+        let mut body = Body {
+            scanner,
+            head,
+            globals: &head.globals,
+            declared,
+            surroundings,
+            own,
+            log: log.clone(),
+            line,
+        };
+        body.read();
+        if !body.own.checker.needs_rereading() {
+            break body.log;
+        }
+    };
+    *log = found;
+    let checker = &mut own.checker;
+    for fault in checker.faults.drain(..) {
+        let name = || {
+            format!(
+                "`{}`",
+                print::global(&declared.module.symbols[head.symbol].name)
+            )
+        };
+        log.error(|| {
+            fault
+                .describe(&name(), |span| span.quote(text))
+                .in_file(head.file)
+        });
+    }
+    for &(temp, span) in &own.params {
+        let used = checker.is_used(temp).then_some(span);
+        checker.notes.used_params.push(used);
+    }
+    let uses_result = |call: &Call| {
+        call.result
+            .map_or(call.is_tail && checker.result.is_some(), |it| {
+                checker.is_used(it)
+            })
+    };
+    declared.check_notes(
+        head,
+        &checker.notes,
+        (Strictness::Lenient, uses_result),
+        surroundings,
+        log,
+    );
+    checker.func.take()
+}
+
+impl Body<'_> {
+    fn read(&mut self) {
+        let (signature, checker) = (
+            &self.declared.module.signatures[self.head.signature],
+            &mut self.own.checker,
+        );
+        let mut func = Function::new(self.head.symbol, self.head.signature);
+        func.reserve(self.head.size, self.head.size / 4);
+        checker.begin(func);
+        checker.reserve(self.head.size);
+        (checker.result, checker.is_variadic) = (
+            signature.result.map(|it| it.ty()),
+            signature.named.is_some(),
+        );
+        if let Some((_, position)) = self.line {
+            self.move_to(position);
+        }
+        self.header().expect("it has been read once already");
+        while !self.scanner.eat(b'}') {
+            let start = self.scanner;
+            if let Err(problem) = self.line()
+                && !self.recover(start, problem)
+            {
+                break;
+            }
+            self.scanner.warn_of_wrapping(&mut self.log);
+            self.scanner.skip_newlines();
+        }
+        self.own.checker.finish();
+    }
+
+    fn header(&mut self) -> Parsed<()> {
+        self.own.params.clear();
+        self.own.written.params.clear();
+        self.own.written.named = None;
+        while self.scanner.next_passed(&mut self.own.written, false)? {
+            let (ty, (temp, span)) = (
+                self.own.written.params[self.own.params.len()].ty(),
+                self.temp()?,
+            );
+            let param = self.own.checker.add_param(ty);
+            self.own.checker.assign(temp, span, param, ty);
+            self.own.params.push((temp, span));
+        }
+        self.scanner.skip_newlines();
+        self.scanner.eat(b'{');
+        self.scanner.skip_newlines();
+        Ok(())
+    }
+
+    /// Moves past a line that could not be read, and tells whether the body goes on.
+    #[cold]
+    fn recover(&mut self, start: Scanner, problem: Problem) -> bool {
+        let name = { start }.name(b'%', "").ok();
+        let assigned = name.map(|name| self.own.temps.intern(name, start.text));
+        assigned
+            .into_iter()
+            .for_each(|it| self.own.checker.add_temp(it));
+        self.own.checker.damage(assigned);
+        if start.is_done() || start.opens_definition() {
+            self.log
+                .error(|| start.expected("the `}` that ends the function"));
+            return false;
+        }
+        self.log.error(|| problem);
+        self.scanner.skip_line();
+        !self.log.is_full() && self.scanner.offset() < self.head.body.end
+    }
+
+    #[inline(always)]
+    fn line(&mut self) -> Parsed<()> {
+        if self.line.is_some() {
+            self.locate_line();
+        }
+        match self.scanner.peek() {
+            b'@' => self.start_block()?,
+            b'%' => {
+                let (temp, span) = self.temp()?;
+                self.scanner.expect(b'=', "`=` and a type, as in `=w`")?;
+                let (passed, type_span) =
+                    self.scanner.passed("a type such as `w` after the `=`")?;
+                let value = self.instruction(Some(Assignment {
+                    temp,
+                    span,
+                    passed,
+                    type_span,
+                }))?;
+                value
+                    .into_iter()
+                    .for_each(|it| self.own.checker.assign(temp, span, it, passed.ty()));
+            }
+            _ => _ = self.instruction(None)?,
+        }
+        if self.scanner.at_line_end() {
+            Ok(())
+        } else {
+            Err(self.scanner.expected("the end of the line"))
+        }
+    }
+
+    #[inline]
+    fn start_block(&mut self) -> Parsed<()> {
+        let (target, checker) = (self.label()?, &mut self.own.checker);
+        match checker.is_labelled() {
+            true => checker.enter(target),
+            false => checker.bind(target),
+        }
+        if self.scanner.peek() == b'c' && self.scanner.eat_word(COLD).is_some() {
+            checker.func.mark_cold(checker.block());
+        }
+        Ok(())
+    }
+
+    fn locate_line(&mut self) {
+        if let Some((offset, mut position)) = self.line.filter(|_| self.scanner.peek() != b'@') {
+            position.line +=
+                count_line_ends(&self.scanner.text[offset..self.scanner.offset()]) as u32;
+            self.line = Some((self.scanner.offset(), position));
+            self.move_to(position);
+        }
+    }
+
+    fn move_to(&mut self, position: SourcePosition) {
+        let (func, positions) = (
+            &mut self.own.checker.func,
+            &self.declared.module.debug.positions,
+        );
+        if func.loc.is_none_or(|loc| positions[loc] != position) {
+            func.loc = Some(positions.push(position));
+            func.first_loc = func.first_loc.or(func.loc);
+        }
+    }
+}

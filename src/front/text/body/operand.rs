@@ -1,0 +1,78 @@
+//! Temporaries, labels, constants and globals.
+
+use super::{A_TEMPORARY, Body};
+use crate::front::check::function::{Operand, OperandKind, Target, Temp};
+use crate::front::syntax::{Problem, Span};
+use crate::front::text::keyword::{EXTERN, THREAD};
+use crate::front::text::scanner::Parsed;
+
+impl Body<'_> {
+    #[inline(always)]
+    pub(super) fn temp(&mut self) -> Parsed<(Temp, Span)> {
+        let name = self.scanner.name(b'%', A_TEMPORARY)?;
+        let temp = self.own.temps.intern(name, self.scanner.text);
+        self.own.checker.add_temp(temp);
+        Ok((temp, name.span))
+    }
+
+    #[inline(always)]
+    pub(super) fn label(&mut self) -> Parsed<Target> {
+        let name = self.scanner.name(b'@', "a label")?;
+        Ok((self.own.labels.intern(name, self.scanner.text), name.span))
+    }
+
+    #[inline]
+    pub(super) fn next_label(&mut self) -> Parsed<Target> {
+        self.scanner.expect(b',', "`,` and a label")?;
+        self.label()
+    }
+
+    #[inline(always)]
+    pub(super) fn operand(&mut self) -> Parsed<Operand> {
+        let (kind, span) = if self.scanner.peek() == b'%' {
+            let (temp, span) = self.temp()?;
+            (OperandKind::Temp(temp), span)
+        } else if self.scanner.at_integer() {
+            let number = self.scanner.integer()?;
+            (OperandKind::Bits(number.bits), number.span)
+        } else {
+            self.float_or_global()?
+        };
+        Ok(Operand { kind, span })
+    }
+
+    fn float_or_global(&mut self) -> Parsed<(OperandKind, Span)> {
+        if self.scanner.at_float() {
+            let number = self.scanner.float()?;
+            return Ok((OperandKind::Bits(number.bits), number.span));
+        }
+        let mut kind: fn(_) -> _ = OperandKind::Global;
+        while self.scanner.peek() != b'$' {
+            let word = self.scanner.word();
+            match word.key {
+                THREAD => kind = OperandKind::ThreadLocal,
+                EXTERN => {}
+                _ => {
+                    return Err(self
+                        .scanner
+                        .unread(word)
+                        .expected("a temporary, a number or a global"));
+                }
+            }
+        }
+        let at = self.scanner.offset();
+        while let Some(&(span, symbol)) = self.globals.first().filter(|it| it.0.range().start <= at)
+        {
+            self.globals = &self.globals[1..];
+            if span.range().start == at {
+                self.scanner.resume(span.range().end);
+                return Ok((kind(symbol), span));
+            }
+        }
+        // Skimming has found every name that is well formed, unless an earlier error misled it.
+        Err(Problem::new(
+            self.scanner.global()?,
+            "expected a blank before this name",
+        ))
+    }
+}
