@@ -5,13 +5,16 @@ use std::collections::BTreeSet;
 use std::fmt::Debug;
 use std::fs;
 use std::process::Stdio;
+use std::sync::atomic::Ordering::SeqCst;
 use std::time::Duration;
 
 use qbers::build::{
     self, Aggregate, Binary, Block, Comparison, Function, Item, Linkage, Type, Value, Variable,
 };
+use qbers::build::{Overflow, Unary, Update};
 use qbers::jit::{self, Compiled, Definition, Engine, HostFunction, Linker, Scalar, Signature};
-use qbers::{Artifact, Diagnostic, Dump, Error, Level, Options, Severity, Source, Target};
+use qbers::outline::{self, Binding, Kind, Part};
+use qbers::{Artifact, Cpu, Diagnostic, Dump, Error, Level, Options, Severity, Source, Target};
 
 use crate::assert_in_order;
 use crate::support::{Run, Scratch};
@@ -35,7 +38,10 @@ const _: () = {
     shared::<(jit::Module, Engine, Linker, Definition)>();
     shared::<(build::Module, Function, Linkage, Item)>();
     plain::<(Severity, Value, Block, Variable, Binary, Comparison)>();
+    plain::<(Unary, Overflow, Update, Kind, Binding)>();
+    shared::<Part>();
     key::<(Level, Target, Type, Aggregate)>();
+    key::<Cpu>();
     default::<(Options, Level, Target, Linker)>();
     error::<Error>();
     macro_rules! scalars {
@@ -76,6 +82,53 @@ fn options_and_artifacts() -> Result<(), Error> {
 }
 
 #[test]
+fn further_targets_and_processors() -> Result<(), Error> {
+    for (target, target_name, cpu, cpu_name) in [
+        (
+            Target::Amd64Apple,
+            "amd64_apple",
+            Cpu::X86_64V2,
+            "x86-64-v2",
+        ),
+        (Target::Amd64Win, "amd64_win", Cpu::X86_64V3, "x86-64-v3"),
+        (Target::Arm64Apple, "arm64_apple", Cpu::Armv8_1, "armv8.1-a"),
+        (Target::Arm64, "arm64", Cpu::Native, "native"),
+        (Target::Rv64, "rv64", Cpu::Baseline, "baseline"),
+    ] {
+        assert!(Target::ALL.contains(&target) && Cpu::ALL.contains(&cpu));
+        assert_eq!((target.name(), cpu.name()), (target_name, cpu_name));
+        let options = Options::new().loadable(false).lazy(false).tiered(false);
+        qbers::object(&source(NEXT), &options.target(target).cpu(cpu))?;
+    }
+    assert!(qbers::passes().any(|name: &'static str| name == "inline"));
+    assert_eq!(Source::LARGEST, 1_u64 << 30);
+    Ok(())
+}
+
+#[test]
+fn outlines() {
+    let parts: Vec<Part> = outline::parts(
+        b"data $a = { l $b }\nweak data $b = { }\ncommon data $c = { }\ntype :t = { }
+        dbgfile \"f\"\nexport function $f() {\n@start\nret\n}",
+    );
+    let expected = [
+        (Kind::Data, Binding::Local),
+        (Kind::Data, Binding::Weak),
+        (Kind::Data, Binding::Common),
+        (Kind::Type, Binding::Local),
+        (Kind::DebugFile, Binding::Local),
+        (Kind::Function, Binding::Global),
+    ];
+    assert!(parts.iter().map(|it| (it.kind, it.binding)).eq(expected));
+    let first = &parts[0];
+    assert!(first.name == b"a" && first.span == (0..18) && first.size == 8_u64);
+    assert_eq!(first.globals[1], (b"b".to_vec(), 14..16));
+    assert!(outline::openers().any(|word| word == "data"));
+    assert!(outline::instructions().any(|word| word == "add"));
+    assert_eq!(outline::unquote(br#""\n""#), b"\n");
+}
+
+#[test]
 fn a_mapped_file_is_its_text() -> Result<(), Box<dyn std::error::Error>> {
     let (il, mut file) = (
         "export function w $f() {\n@start\nret 7\n}",
@@ -105,6 +158,7 @@ fn errors_and_warnings() {
         &error.to_string(),
         &[first.message(), first.help().unwrap()],
     );
+    assert_eq!(first.excerpt(), Some((" rett", 1..5)));
     assert!(format!("{first:#}").contains('\x1b'));
 
     let il = format!("{NEXT}function $f() {{\n@start\n call $next()\n ret\n}}");
@@ -250,6 +304,79 @@ fn the_builder() -> Result<(), Error> {
         assert_in_order(&assembly, &[piece]);
     }
     Ok(())
+}
+
+#[test]
+fn the_builders_extensions() {
+    use {Binary::*, Type::*, Unary::*};
+    let mut f = Function::new("extended", Some(Long));
+    let [long, double] = [Long, Double].map(|ty| f.parameter(ty));
+    f.variadic();
+    for operator in [
+        RotateLeft,
+        RotateRight,
+        MulHigh,
+        UMulHigh,
+        Min,
+        Max,
+        UMin,
+        UMax,
+    ] {
+        f.binary(operator, long, long);
+    }
+    for operator in [LeadingZeros, TrailingZeros, CountOnes, SwapBytes, Abs] {
+        f.unary(operator, long);
+    }
+    for operator in [Sqrt, Floor, Ceil, Trunc, Nearest] {
+        f.unary(operator, double);
+    }
+    let signed = [Overflow::Add, Overflow::Sub, Overflow::Mul];
+    for operator in [signed, [Overflow::UAdd, Overflow::USub, Overflow::UMul]].concat() {
+        let overflows = f.overflows(operator, long, 3);
+        f.halt_if(overflows, 1_u16);
+    }
+    f.binary(CopySign, double, -1.0);
+    f.fma(double, double, 1.0);
+    f.select(long, double, 0.5);
+    f.saturate(double, Word);
+    f.saturate_unsigned(double, Long);
+
+    let (slot, mark) = (f.aligned_slot(8, 8), f.stack_save());
+    f.atomic_store(SeqCst, long, slot);
+    f.atomic_load(SeqCst, Long, slot);
+    let bitwise = [Update::And, Update::Or, Update::Xor];
+    for update in [bitwise, [Update::Add, Update::Sub, Update::Exchange]].concat() {
+        f.atomic_update(SeqCst, update, long, slot);
+    }
+    f.compare_and_swap(SeqCst, long, 0, slot);
+    f.fence(SeqCst);
+    f.invariant_load(Word, long);
+    f.stack_restore(mark);
+    f.system_call(39, &[long]);
+
+    let (rare, usual) = (f.named_block("rare"), f.block());
+    let variable = f.named_variable("x", long);
+    f.switch(long, usual, &[(1_i64, rare)]);
+    f.enter(rare);
+    f.mark_cold();
+    f.halt_with(2_u16);
+    f.enter(usual);
+    f.mark_extern("other");
+    let (callee, argument) = (f.global("other"), f.get(variable));
+    f.tail_call(callee, &[argument]);
+
+    let (mut module, options) = (build::Module::new("built"), Options::new());
+    let options = options.target(Target::Amd64Sysv);
+    module.function(Linkage::exported().inline(false), &f);
+    let [built, printed] = [module.source(), Source::new("built", module.to_string())]
+        .map(|it| qbers::object(&[it], &options).unwrap());
+    assert_eq!(built.bytes(), printed.bytes());
+
+    f.position("query.sql", 7, 3);
+    f.refuse("no such column");
+    module.function(Linkage::local(), &f);
+    let error = qbers::check(&[module.source()], &options).unwrap_err();
+    assert_in_order(&error.to_string(), &["no such column", "query.sql:7:3"]);
 }
 
 /// Each command line, and a piece of what it prints on either stream.
