@@ -371,6 +371,11 @@ fn what_a_format_cannot_express() {
         ),
         (
             &[windows],
+            "section \"z\" \"b\" data $z = {z 8}\nsection ^\"z\" function $f() {\n@s\nret\n}",
+            "only zeros",
+        ),
+        (
+            &[windows],
             r#"section ^".pdata" data $d = {}"#,
             "own structure",
         ),

@@ -46,7 +46,9 @@ impl Declarations {
                 return Err(problem.help("the usual flags are `a`, `w`, `x` and `T`"));
             }
         };
-        let (contents, mut implied) = (section.contents, section.flags);
+        let earlier = self.sections.get(&section.name);
+        let contents = earlier.map_or(section.contents, |&id| self.module.sections[id].contents);
+        let mut implied = section.flags;
         if !is_known && given.is_empty() && kind == SymbolKind::Data {
             implied |= SectionFlags::WRITABLE;
         }
