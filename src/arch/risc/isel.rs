@@ -155,8 +155,8 @@ impl<T: Isa> Selector<'_, T> {
             | ir::Inst::Store {
                 address, offset, ..
             } => {
-                let (base, offset) = match self.func[address].displaced(offset.into()) {
-                    Some(ir::Inst::Slot(slot, offset)) => {
+                let (base, offset) = match self.in_frame(address, offset) {
+                    Some((slot, offset)) => {
                         self.touch_frame();
                         (Base::Slot(slot), offset)
                     }

@@ -328,6 +328,16 @@ impl<T: Target> Selector<'_, T> {
         self.epoch = 0;
     }
 
+    /// The slot and offset of an access to the frame. Its address must not wait in a register,
+    /// however far it is, since outgoing arguments move with the stack pointer.
+    #[inline]
+    pub fn in_frame(&self, address: Value, offset: i32) -> Option<(ir::Slot, i32)> {
+        match self.func[address] {
+            Inst::Slot(slot, start) => Some((slot, start + offset)),
+            _ => None,
+        }
+    }
+
     /// The address and offset of a vector that memory still holds.
     pub fn repeatable_load(&self, value: Value) -> Option<(Value, i32)> {
         match self.func[value] {

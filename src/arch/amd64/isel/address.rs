@@ -57,6 +57,13 @@ impl Selector<'_> {
                 offset,
             };
         }
+        if let Some((slot, offset)) = self.in_frame(address, offset) {
+            return Mode {
+                base: Anchor::Slot(slot),
+                index: None,
+                offset,
+            };
+        }
         let start = Mode {
             offset,
             ..Mode::default()
