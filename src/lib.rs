@@ -44,3 +44,7 @@ pub use front::{Source, build, outline};
 #[cfg(doctest)]
 #[doc = include_str!("../README.md")]
 struct Readme;
+
+#[cfg(doctest)]
+#[doc = include_str!("../docs/cranelift.md")]
+struct FromCranelift;

@@ -3,6 +3,8 @@
 #include <assert.h>
 #include <qbers.h>
 #include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
 
 #define IL(text) &(qbers_source){"test.ssa", text, strlen(text)}, 1
 #define SUCCEEDS(call) assert((call) && !report)
@@ -146,6 +148,13 @@ static void traps(void) {
 	qbers_module_free(module);
 }
 
+/* valgrind takes the memory of a thread that is still ending for a leak. */
+static void outlast_other_threads(void) {
+	struct stat threads;
+	alarm(20);
+	while (!stat("/proc/self/task", &threads) && threads.st_nlink > 3) usleep(1000);
+}
+
 int main(int count, char **arguments) {
 	assert(strchr(qbers_version(), '.'));
 	options = qbers_options_new();
@@ -157,4 +166,5 @@ int main(int count, char **arguments) {
 	if (count > 1) traps();
 	qbers_linker_free(linker);
 	qbers_options_free(options);
+	outlast_other_threads();
 }
