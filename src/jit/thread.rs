@@ -198,6 +198,7 @@ pub(super) fn descriptor(storage: &Arc<Storage>, offset: usize) -> [usize; 2] {
 
 /// # Safety
 /// The words are from [`descriptor`], and their storage is alive.
+#[allow(dead_code, reason = "a host with no JIT never calls it")]
 pub(super) unsafe extern "C" fn locate(&[storage, offset]: &[usize; 2]) -> usize {
     // SAFETY: passed on to the caller.
     unsafe { &*(storage as *const Storage) }.address() + offset

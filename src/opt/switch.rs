@@ -62,7 +62,7 @@ fn rebuild(
     func: &mut Function,
     block: Block,
     keys: impl IntoIterator<Item = i64>,
-    cluster: fn(&[(i64, Edge)]) -> Vec<&[(i64, Edge)]>,
+    cluster: impl Fn(&[(i64, Edge)]) -> Vec<&[(i64, Edge)]>,
 ) {
     let Exit::Switch(value, table) = func[block].exit else {
         return;

@@ -18,7 +18,7 @@ pub(super) fn header(section: &Section) -> macho::SectionFlags {
         flags = flags | macho::S_ATTR_PURE_INSTRUCTIONS | macho::S_ATTR_SOME_INSTRUCTIONS;
     }
     if section.has(SectionFlags::RETAINED) {
-        flags = flags | macho::S_ATTR_NO_DEAD_STRIP;
+        flags |= macho::S_ATTR_NO_DEAD_STRIP;
     }
     flags
 }
