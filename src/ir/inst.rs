@@ -106,7 +106,7 @@ pub(crate) enum Inst {
     Global(Symbol, i32),
     /// The address of a stack slot, plus an offset.
     Slot(Slot, i32),
-    /// Whatever is cheapest: the content of a variable that nothing has set.
+    /// Whatever is cheapest, which may differ at each use: the result of a `ret` that names none.
     Undefined,
 
     /// A parameter of a block. Those of the entry block are the function's.

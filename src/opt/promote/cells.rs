@@ -274,7 +274,7 @@ impl<'a> Region<'a> {
         }
         match joined {
             Some(joined) => out.convert(joined, ty),
-            None => out.func.constant(Inst::Undefined, ty),
+            None => out.func.bits(0, ty),
         }
     }
 

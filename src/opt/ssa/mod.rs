@@ -97,8 +97,9 @@ fn rename<'a>(
 ) {
     let mut current = IdVec::<Var, Option<Value>>::filled(func.vars.len(), None);
     let mut undo: Vec<(Block, Var, Option<Value>)> = Vec::with_capacity(2 * func.vars.len());
+    // A variable that nothing has set is zero. Any value would do, but all its users must see the same.
     let read = |func: &mut Function, value: Option<Value>, var| {
-        value.unwrap_or_else(|| func.constant(Inst::Undefined, func.vars[var]))
+        value.unwrap_or_else(|| func.bits(0, func.vars[var]))
     };
     for &block in &dominators.preorder {
         while let Some((_, var, earlier)) = undo.pop_if(|it| !dominators.dominates(it.0, block)) {
