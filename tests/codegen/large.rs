@@ -1,15 +1,20 @@
-//! Functions so large that SSA construction and liveness run out of their budgets, and take their
-//! cheaper ways.
+//! Functions so large that passes run out of their budgets, and take their cheaper ways.
 
-use qbers::{Level, Options, Source, jit};
+use qbers::{Level, Options, Source, Target, jit};
+
+use crate::support::{Run, Scratch, emulator};
 
 fn lines(count: u64, line: impl Fn(u64) -> String) -> String {
     (0..count).map(|at| line(at) + "\n").collect()
 }
 
+fn function(body: &str) -> String {
+    format!("export function l $f(l %x) {{\n@start\n%r =l copy 0\n{body}ret %r\n}}")
+        .replace(';', "\n")
+}
+
 fn check(body: &str, inputs: &[u64], expected: impl Fn(u64) -> u64) {
-    let il = format!("export function l $f(l %x) {{\n@start\n%r =l copy 0\n{body}ret %r\n}}")
-        .replace(';', "\n");
+    let il = function(body);
     for level in [Level::O0, Level::O2] {
         let options = Options::new().level(level).verify(false);
         let compiled = jit::compile_with(&[Source::new("large.ssa", il.as_str())], &options);
@@ -72,4 +77,55 @@ fn a_chain_of_tests_whose_cases_fall_through() {
     });
     let body = format!("{tests}jmp @end\n{cases}@end\n");
     check(&body, &[0, 900, 1799, 1800], |x| digest(x..COUNT));
+}
+
+#[test]
+fn many_branches_to_an_empty_block_that_passes_many_values() {
+    const COUNT: u64 = 600;
+    let firsts = lines(COUNT, |i| format!("%u{i} =l xor %x, {i}"));
+    let tests = lines(COUNT, |i| {
+        format!("%c =w cnel %u{i}, 0; jnz %c, @n{i}, @empty; @n{i}")
+    });
+    let phis = lines(COUNT, |i| format!("%v{i} =l phi @empty {i}, @last %u{i}"));
+    let body = format!(
+        "{firsts}{tests}@last; jmp @join; @empty; @join\n{phis}{}",
+        digest_lines(COUNT)
+    );
+    check(&body, &[0, 1, 300, 599, 600, 5000], |x| {
+        digest((0..COUNT).map(|i| if x < COUNT { i } else { x ^ i }))
+    });
+    let il = function(&body);
+    for level in [Level::O0, Level::O2] {
+        let options = Options::new().level(level).verify(false);
+        let source = Source::new("large.ssa", il.as_str());
+        let object = qbers::object(&[source], &options.target(Target::Amd64Sysv)).unwrap();
+        // A move for each value on each branch would take at least three bytes.
+        let (size, quadratic) = (object.bytes().len() as u64, 3 * COUNT * COUNT);
+        assert!(size < quadratic, "{size} bytes at {level:?}");
+    }
+}
+
+#[test]
+fn a_call_that_passes_a_vast_aggregate_takes_little_memory_to_compile() {
+    // The limit would bind the emulator too.
+    if emulator().is_some() {
+        return;
+    }
+    // The inliner runs only where there are two functions.
+    let il = "type :vast = { b 1000000000 }
+        export function $other() {
+        @start
+            ret
+        }
+        export function $f(l %p) {
+        @start
+            call $g(:vast %p)
+            ret
+        }";
+    let scratch = Scratch::default();
+    let script = "ulimit -v 1000000; exec \"$0\" -j1 -t amd64_sysv --obj -o vast.o";
+    let mut limited = scratch.command("sh");
+    limited.args(["-c", script, env!("CARGO_BIN_EXE_qbers")]);
+    limited.input(il).succeeds();
+    assert!(scratch.read("vast.o").len() < 4096);
 }
