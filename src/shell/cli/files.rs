@@ -31,8 +31,11 @@ pub fn read_all(paths: &[PathBuf]) -> Result<Vec<Source<'static>>, Failure> {
 
 fn read(path: &Path) -> Result<Source<'static>, Failure> {
     let (name, file) = if path == standard_stream() {
-        let stdin = Handle::stdin().and_then(|it| it.as_file().try_clone());
-        ("<stdin>".into(), stdin)
+        let stdin = cfg_select! {
+            windows => std::os::windows::io::AsHandle::as_handle(&io::stdin()).try_clone_to_owned(),
+            _ => std::os::fd::AsFd::as_fd(&io::stdin()).try_clone_to_owned(),
+        };
+        ("<stdin>".into(), stdin.map(File::from))
     } else {
         (path.to_string_lossy(), File::open(path))
     };
@@ -40,9 +43,10 @@ fn read(path: &Path) -> Result<Source<'static>, Failure> {
         .map_err(|error| Failure::Message(format!("cannot open '{name}': {error}")))
 }
 
-/// A stream has no size to look at first. The library refuses its one byte too many.
+/// A stream has no size to look at first, and on Windows no metadata.
+/// The library refuses its one byte too many.
 fn read_within_limit(name: String, mut file: File) -> io::Result<Source<'static>> {
-    let (size, mut text) = (file.metadata()?.len(), Vec::new());
+    let (size, mut text) = (file.metadata().map_or(0, |it| it.len()), Vec::new());
     if size > Source::LARGEST {
         return Err(io::Error::other("it is larger than the limit of 1 GiB"));
     } else if size >= SMALLEST_MAPPED && file.stream_position()? == 0 {
