@@ -72,6 +72,31 @@ impl Generator {
         };
     }
 
+    /// Rounds a float that is at a tie, or converts one that is at the end of an integer's range.
+    pub fn borderline_float(&mut self) {
+        let (float, int, is_tie) = (self.pick(&[S, D]), self.int_class(), self.rng.bool());
+        let size = match is_tie {
+            true => self.pick(&[0.5, 0.5, 1.5, 2.5]),
+            false => 2_f64.powi(int.bits() as i32 - self.rng.i32(0..2)),
+        };
+        let number = size * self.pick(&[1.0, 1.0, -1.0]);
+        let bits = match float {
+            S => (number as f32).to_bits().into(),
+            _ => number.to_bits(),
+        };
+        let nudge = self.pick(&[0, 0, 1, -1]);
+        let value = self.hidden(float, bits.wrapping_add_signed(nudge));
+        match is_tie {
+            true => offer!(
+                self,
+                float,
+                "{} {value}",
+                self.pick(&["floor", "ceil", "nearest", "nearest"])
+            ),
+            false => offer!(self, int, "{float}to{}isat {value}", self.pick(&['s', 'u'])),
+        };
+    }
+
     pub fn plain_select(&mut self) {
         let (class, condition) = (self.class(), self.condition());
         offer!(

@@ -36,6 +36,7 @@ mod extensions;
 mod loops;
 mod memory;
 mod operands;
+mod tight;
 
 use std::fmt::{Display, Write};
 
@@ -62,6 +63,7 @@ const STATEMENTS: &[Statement] = &[
     (Generator::rotation, 1, false),
     (Generator::byte_swap, 1, false),
     (Generator::further_arithmetic, 8, false),
+    (Generator::borderline_float, 2, false),
     (Generator::plain_select, 3, false),
     (Generator::checked_arithmetic, 3, false),
     (Generator::spelt_overflow, 1, false),
@@ -93,7 +95,11 @@ const STATEMENTS: &[Statement] = &[
     (Generator::counted_loop, 5, true),
     (Generator::pointer_loop, 1, true),
     (Generator::tangle, 1, true),
-    (Generator::array_loop, 6, true),
+    (Generator::array_loop, 4, true),
+    (Generator::successive_loops, 3, true),
+    (Generator::feedback_loop, 2, true),
+    (Generator::slot_loop, 2, true),
+    (Generator::runaway_loop, 3, true),
     (Generator::state_machine, 1, true),
 ];
 

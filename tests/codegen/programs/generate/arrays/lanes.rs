@@ -43,7 +43,9 @@ impl Generator {
     }
 
     fn fixed_lane(&mut self, sweep: &Sweep, class: Class) -> Operand {
-        if !class.is_float() && self.rng.bool() {
+        if let Some(value) = self.heirloom(sweep, class) {
+            return value;
+        } else if !class.is_float() && self.rng.bool() {
             let any = self.rng.i64(-300..300);
             return Int(self.pick(&[
                 any,
@@ -70,7 +72,7 @@ impl Generator {
         self.pick(&fitting)
     }
 
-    fn any_lane(&mut self, sweep: &mut Sweep, class: Class) -> Operand {
+    pub(super) fn any_lane(&mut self, sweep: &mut Sweep, class: Class) -> Operand {
         if self.rng.bool() {
             self.fixed_lane(sweep, class)
         } else {
@@ -102,7 +104,9 @@ impl Generator {
         then: Operand,
         otherwise: Operand,
     ) -> Operand {
-        let condition = self.lane_condition(sweep);
+        let condition = self
+            .heirloom(sweep, W)
+            .unwrap_or_else(|| self.lane_condition(sweep));
         if self.one_in(3) {
             return op!(self, class, "select {condition}, {then}, {otherwise}");
         }
@@ -125,6 +129,28 @@ impl Generator {
         self.write(result, then);
         self.start(join);
         self.read(result)
+    }
+
+    /// A product, a distance or a test of a bit: what a vector loop looks into for a shorter way.
+    pub(super) fn lane_idiom(&mut self, a: Operand, b: Operand) -> Operand {
+        let (kind, any) = (self.rng.u8(..3), self.pick(&["sb", "ub", "sh", "uh"]));
+        if kind == 0 {
+            let (bit, relation) = (op!(self, W, "shr {a}, 31"), self.pick(&["eq", "ne"]));
+            return op!(self, W, "c{relation}w {bit}, 0");
+        }
+        let [a, b] = [a, b].map(|it| {
+            let usual = if kind == 1 { "sh" } else { "ub" };
+            op!(
+                self,
+                W,
+                "ext{} {it}",
+                self.pick(&[usual, usual, usual, any])
+            )
+        });
+        match kind {
+            1 => op!(self, W, "mul {a}, {b}"),
+            _ => op!(self, W, "abs {}", op!(self, W, "sub {a}, {b}")),
+        }
     }
 
     pub(super) fn lane_work(&mut self, sweep: &mut Sweep) {
@@ -153,11 +179,10 @@ impl Generator {
                 self.pick(&["sb", "ub", "sh", "uh"])
             ),
             6 => {
-                return {
-                    let flag = self.lane_condition(sweep);
-                    sweep.values.push((W, flag))
-                };
+                let flag = self.lane_condition(sweep);
+                return sweep.values.push((W, flag));
             }
+            10 if class == W => self.lane_idiom(a, b),
             7..=9 => {
                 let any = Int(self.rng.i64(..));
                 let count = self.pick(&[

@@ -5,10 +5,12 @@
 mod lanes;
 mod page;
 mod places;
+mod succession;
 
 use super::Generator;
 use super::operands::Class::{self, D, L, S, W};
-use super::operands::{Operand, Variable};
+use super::operands::Operand::{self, Int};
+use super::operands::Variable;
 pub use page::WINDOW;
 pub use places::ELEMENTS;
 use places::{Array, Way};
@@ -23,36 +25,49 @@ struct Sweep {
     arrays: Vec<Array>,
     fixed: Vec<(Class, Operand)>,
     values: Vec<(Class, Operand)>,
+    /// What the loops before it have left.
+    inherited: Vec<(Class, Operand)>,
+    /// The latest counter to have stopped at a known number.
+    stopped: Option<(Class, Operand, i64)>,
+    /// It is one of several, and avoids much of what would keep it from being vectorised.
+    is_tame: bool,
 }
 
 impl Generator {
     pub fn array_loop(&mut self) {
         self.on_page(|it, page| {
-            let sweep = it.plan_sweep(page);
-            it.sweep(sweep);
+            let mut sweep = it.plan_sweep(page, false);
+            let left = it.sweep(&mut sweep);
+            it.observe_some(&left);
         });
     }
 
-    fn plan_sweep(&mut self, page: Operand) -> Sweep {
-        let most = self.rng.usize(1..4);
-        let kinds: Vec<_> = (0..most).map(|_| self.pick(&ELEMENTS)).collect();
+    fn plan_sweep(&mut self, page: Operand, is_tame: bool) -> Sweep {
+        const EDGES: [i64; 8] = [
+            0,
+            0,
+            0,
+            0,
+            5,
+            i32::MAX as i64,
+            i32::MIN as i64,
+            u32::MAX as i64,
+        ];
+        const STEPS: [i64; 8] = [1, 1, 1, 1, -1, -1, 2, 3];
+        // The tame choices come first in each table.
+        let (reach, most) = if is_tame { (5, 2) } else { (usize::MAX, 4) };
+        let kinds: Vec<_> = (0..self.rng.usize(1..most))
+            .map(|_| self.pick_early(&ELEMENTS, reach))
+            .collect();
         let widest = kinds.iter().map(|it| it.2).max().unwrap();
-        let any = self.rng.usize(..=(WINDOW / widest - 4).min(100));
+        let fewest = if is_tame { 16 } else { 0 };
+        let any = self.rng.usize(fewest..=(WINDOW / widest - 4).min(100));
         let rounds = self.pick(&[any, any, any, 8, 16, 32]);
-        let (class, edge) = (
-            self.pick(&[W, W, L]),
-            self.pick(&[
-                0,
-                0,
-                0,
-                0,
-                5,
-                i32::MAX.into(),
-                i32::MIN.into(),
-                u32::MAX.into(),
-            ]),
+        let class = self.pick_early(&[L, W, W], if is_tame { 2 } else { 3 });
+        let (edge, step) = (
+            self.pick_early(&EDGES, reach),
+            self.pick_early(&STEPS, reach),
         );
-        let step = self.pick(&[1, 1, 1, 1, -1, -1, 2, 3]);
         // The counter starts or ends at an edge, or passes it.
         let start = edge - step * self.pick(&[0, 0, rounds as i64, rounds as i64 / 2]);
         let mut sweep = Sweep {
@@ -64,8 +79,11 @@ impl Generator {
             arrays: Vec::new(),
             fixed: Vec::new(),
             values: Vec::new(),
+            inherited: Vec::new(),
+            stopped: None,
+            is_tame,
         };
-        for _ in 0..self.rng.u8(1..5) {
+        for _ in 0..self.rng.usize(1..=most) {
             let element = self.pick(&kinds);
             self.array(&mut sweep, element);
         }
@@ -82,7 +100,12 @@ impl Generator {
         sweep
     }
 
-    fn sweep(&mut self, mut sweep: Sweep) {
+    fn pick_early<T: Copy>(&mut self, choices: &[T], reach: usize) -> T {
+        self.pick(&choices[..reach.min(choices.len())])
+    }
+
+    /// Writes the loop, and gives values of it that may be used after it.
+    fn sweep(&mut self, sweep: &mut Sweep) -> Vec<(Class, Operand)> {
         let Sweep {
             class,
             start,
@@ -90,7 +113,7 @@ impl Generator {
             rounds,
             page,
             ..
-        } = sweep;
+        } = *sweep;
         let end = start + step * rounds as i64;
         let is_ordered =
             |signed| class.wrap(end, signed) - class.wrap(start, signed) == (end - start).into();
@@ -103,10 +126,7 @@ impl Generator {
                 end - step,
             ),
         };
-        let (first, mut bound) = (
-            self.perhaps_hidden(class, start),
-            self.perhaps_hidden(class, bound),
-        );
+        let (first, mut bound, shift) = self.ends(sweep, bound);
         // The bound may lie in memory, even where the loop is about to clear it.
         let cleared = sweep.arrays[0];
         let is_cleared =
@@ -123,55 +143,43 @@ impl Generator {
             bound = field;
         }
         let counter = self.variable(class, first);
-        let totals: Vec<_> = (0..self.pick(&[0, 0, 1, 1, 2]))
-            .map(|_| self.total_of_loop())
+        let totals: Vec<_> = (0..self.pick(&[0, 0, 1, 1, 2]).max(sweep.is_tame.into()))
+            .map(|_| self.total_of_loop(sweep))
             .collect();
         let sum_place = self.rng.usize(..WINDOW - 8) as u64;
         let sum = op!(self, L, "add {page}, {}", self.hidden(L, sum_place));
         let limit = self.hidden(L, 100);
         let [head, inside, done] = [(); 3].map(|()| self.label());
-        self.start(head);
-        let bound = if is_loaded {
-            op!(self, class, "load{class} {bound}")
-        } else {
-            bound
+        let test = |it: &mut Generator| {
+            let bound = if is_loaded {
+                op!(it, class, "load{class} {bound}")
+            } else {
+                bound
+            };
+            op!(it, W, "c{relation}{class} {}, {bound}", it.read(counter))
         };
-        let index = self.read(counter);
-        emit!(
-            self,
-            "jnz {}, {inside}, {done}",
-            op!(self, W, "c{relation}{class} {index}, {bound}")
-        );
-        self.start(inside);
+        let tests_first = rounds == 0 || self.one_in(if sweep.is_tame { 5 } else { 2 });
+        self.start(head);
+        if tests_first {
+            emit!(self, "jnz {}, {inside}, {done}", test(self));
+            self.start(inside);
+        }
+        let count = self.read(counter);
+        let index = op!(self, class, "sub {count}, {shift}");
         let runs = self.body.runs;
         self.body.runs *= rounds.max(1) as u32;
         if self.one_in(8) {
-            let ([passed, failed], taken) = (
-                [(); 2].map(|()| self.label()),
-                op!(self, class, "sub {index}, {start}"),
-            );
-            let taken = op!(self, class, "mul {taken}, {}", step.signum());
-            emit!(
-                self,
-                "jnz {}, {passed}, {failed}",
-                op!(
-                    self,
-                    W,
-                    "cule{class} {taken}, {}",
-                    op!(self, L, "mul {limit}, 3")
-                )
-            );
-            self.start(failed);
-            emit!(self, "hlt");
-            self.start(passed);
+            self.check_bounds(sweep, index, limit);
         }
+        let extras = if sweep.is_tame { 2 } else { self.rng.u8(..2) };
+        let mut left = Vec::from_iter((0..extras).map(|_| self.unchanging_work(sweep)));
         if is_cleared {
-            let (address, element) = (self.element(&sweep, cleared, index), cleared.element);
+            let (address, element) = (self.element(sweep, cleared, index), cleared.element);
             emit!(self, "store{} 0, {address}", element.1);
         } else {
-            self.round(&mut sweep, index, &totals, sum);
+            self.round(sweep, index, &totals, sum);
         }
-        for array in sweep.arrays {
+        for array in &sweep.arrays {
             if let Way::Pointer(pointer) = array.way {
                 let next = op!(
                     self,
@@ -183,27 +191,54 @@ impl Generator {
                 self.write(pointer, next);
             }
         }
-        let next = op!(self, class, "add {index}, {step}");
+        let next = op!(self, class, "add {count}, {step}");
         self.write(counter, next);
-        emit!(self, "jmp {head}");
+        if tests_first {
+            emit!(self, "jmp {head}");
+            left.clear();
+        } else {
+            emit!(self, "jnz {}, {head}, {done}", test(self));
+            left.extend(self.rng.choice(&sweep.values).filter(|_| self.one_in(8)));
+        }
         self.body.runs = runs;
         self.start(done);
-        let observed = self.rng.bool().then_some(counter);
-        for variable in totals.into_iter().map(|it| it.0).chain(observed) {
-            let value = self.read(variable);
-            self.observe(variable.class, value);
+        let last = self.read(counter);
+        left.push((class, last));
+        if let Int(shift) = shift {
+            sweep.stopped = Some((class, last, end + shift));
         }
+        for (total, _) in totals {
+            let value = self.read(total);
+            self.observe(total.class, value);
+            left.push((total.class, value));
+        }
+        left
     }
 
-    fn total_of_loop(&mut self) -> (Variable, &'static str) {
+    /// One that always passes.
+    fn check_bounds(&mut self, sweep: &Sweep, index: Operand, limit: Operand) {
+        let (class, [passed, failed]) = (sweep.class, [(); 2].map(|()| self.label()));
+        let taken = op!(self, class, "sub {index}, {}", sweep.start);
+        let taken = op!(self, class, "mul {taken}, {}", sweep.step.signum());
+        let most = op!(self, L, "mul {limit}, 3");
+        let passes = op!(self, W, "cule{class} {taken}, {most}");
+        emit!(self, "jnz {passes}, {passed}, {failed}");
+        self.start(failed);
+        emit!(self, "hlt");
+        self.start(passed);
+    }
+
+    fn total_of_loop(&mut self, sweep: &Sweep) -> (Variable, &'static str) {
+        const FOLDS: [&str; 12] = [
+            "add", "add", "add", "sub", "xor", "or", "and", "min", "max", "umin", "umax", "mul",
+        ];
         let class = self.pick(&[W, W, L]);
-        let first = self.operand(class);
-        (
-            self.variable(class, first),
-            self.pick(&[
-                "add", "add", "add", "sub", "xor", "or", "and", "min", "max", "umin", "umax", "mul",
-            ]),
-        )
+        let first = self
+            .heirloom(sweep, class)
+            .unwrap_or_else(|| self.operand(class));
+        let reach = if sweep.is_tame { 5 } else { usize::MAX };
+        let op = self.pick_early(&FOLDS, reach);
+        (self.variable(class, first), op)
     }
 
     fn round(
@@ -225,7 +260,7 @@ impl Generator {
                     .values
                     .push((class, op!(self, class, "load{load} {address}")));
             }
-            for _ in 0..self.rng.u8(..3) {
+            for _ in 0..self.rng.u8(..if sweep.is_tame { 2 } else { 3 }) {
                 self.lane_work(sweep);
             }
             if is_stored {
@@ -235,16 +270,27 @@ impl Generator {
         for &(total, op) in totals {
             let (class, before) = (total.class, self.read(total));
             let mut term = self.lane(sweep, class);
-            if !class.is_float() && self.one_in(4) {
-                term = op!(self, class, "mul {term}, {}", self.lane(sweep, class));
+            match self.rng.u8(..8) {
+                0 | 1 => term = op!(self, class, "mul {term}, {}", self.lane(sweep, class)),
+                2 if class == W => {
+                    let other = self.any_lane(sweep, W);
+                    term = self.lane_idiom(term, other);
+                }
+                _ => {}
             }
             let mut after = op!(self, class, "{op} {before}, {term}");
-            if self.one_in(4) {
+            if self.one_in(if sweep.is_tame { 2 } else { 4 }) {
                 after = self.lane_choice(sweep, class, after, before);
+            }
+            for _ in 0..3 {
+                if let Some(further) = self.heirloom(sweep, class) {
+                    after = op!(self, class, "{op} {after}, {further}");
+                }
             }
             self.write(total, after);
         }
         match self.rng.u8(..24) {
+            _ if sweep.is_tame => {}
             0 | 1 => emit!(
                 self,
                 "storew {}, {sum}",
