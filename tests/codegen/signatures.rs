@@ -335,6 +335,11 @@ fn agree_with(cc: &str, toolchain: Toolchain) {
         Target::Rv64 => !signature.shapes.iter().any(|shape| shape.has_empty_array),
         // gcc passes no pointer for an empty result. Clang and QBE do.
         Target::Amd64Win => cc == "clang" || !signature.rows[0].pattern.is_empty(),
+        // In a variadic call, clang 14 gives each named sub-word four bytes of stack. Its callees pack them.
+        Target::Arm64Apple => {
+            let sub_words = signature.rows[1..].iter().filter(|it| it.is_sub_word());
+            signature.variadic.is_none() || sub_words.count() < 2
+        }
         _ => true,
     };
     for first in seeds.clone().step_by(BATCH) {

@@ -6,6 +6,12 @@
 
 __attribute__((constructor)) static void keep_newlines(void) { _setmode(1, _O_BINARY); }
 
+/* MinGW's rounds twice, through the x87. */
+double sqrt(double x) {
+    __asm__("sqrtsd %0, %0" : "+x"(x));
+    return x;
+}
+
 static DWORD protection(int flags) { return flags == PROT_NONE ? PAGE_NOACCESS : PAGE_READWRITE; }
 
 void *mmap(void *at, size_t size, int flags, int kind, int file, long long offset) {
