@@ -331,8 +331,12 @@ fn first_failure(
 fn agree_with(cc: &str, toolchain: Toolchain) {
     let seeds = seeds("QBERS_SIGNATURES", 2 * BATCH as u64);
     let is_settled = |signature: &Signature| match toolchain.target {
-        // gcc 12 does not flatten a struct that holds an array of an empty type. Clang does.
-        Target::Rv64 => !signature.shapes.iter().any(|shape| shape.has_empty_array),
+        // Unlike clang, gcc 12 does not flatten a struct that holds an array of an empty type,
+        // and it aligns the stack for an empty type.
+        Target::Rv64 => {
+            let differs = |it: &Shape| it.has_empty_array || it.size == 0 && it.align > 8;
+            !signature.shapes.iter().any(differs)
+        }
         // gcc passes no pointer for an empty result. Clang and QBE do.
         Target::Amd64Win => cc == "clang" || !signature.rows[0].pattern.is_empty(),
         // In a variadic call, clang 14 gives each named sub-word four bytes of stack. Its callees pack them.

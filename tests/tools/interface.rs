@@ -13,6 +13,7 @@ use qbers::build::{
 };
 use qbers::build::{Overflow, Unary, Update};
 use qbers::jit::{self, Compiled, Definition, Engine, HostFunction, Linker, Scalar, Signature};
+use qbers::jit::{DynamicFunction, Frame, Layout, Optimising, Policy, Shape, Site, Trap, TrapKind};
 use qbers::outline::{self, Binding, Kind, Part};
 use qbers::{Artifact, Cpu, Diagnostic, Dump, Error, Level, Options, Severity, Source, Target};
 
@@ -223,6 +224,108 @@ fn linkers_and_engines() -> Result<(), Error> {
         engine.remove("f")?;
         assert_eq!(engine.collect(), 1_usize);
     }
+    Ok(())
+}
+
+#[test]
+fn traps_in_loaded_code() -> Result<(), Error> {
+    let il = "dbgfile \"f.c\"\nexport function $f() {\n@start\n dbgloc 7, 3\n hlt 5\n}";
+    let object = qbers::object(&source(il), &Options::new().loadable(true))?;
+    let module = Linker::new().load(object.bytes()).module()?;
+    // SAFETY: the function only halts.
+    let f = unsafe { module.get::<fn()>("f") }?;
+    let trap: Trap = jit::guard(&f).unwrap_err();
+    let others = [
+        TrapKind::Division,
+        TrapKind::Access(0_usize),
+        TrapKind::StackOverflow,
+    ];
+    assert!(trap.kind == TrapKind::Halt(5_u16) && !others.contains(&trap.kind));
+    let frame: &Frame = &trap.frames[0];
+    assert_eq!(frame.function, "f");
+    assert_eq!(frame.position, Some((String::from("f.c"), 7_u32, 3_u32)));
+    // SAFETY: the module outlives the site.
+    let site: Site = unsafe { jit::locate(frame.address as *const u8) }.unwrap();
+    assert_eq!((site.function, site.code), ("f", 5));
+    assert_eq!(site.position, Some(("f.c", 7, 3)));
+    Ok(())
+}
+
+#[test]
+fn structs_and_lists_of_values() -> Result<(), Error> {
+    use jit::Value::{Aggregate, Double, Long, Single, Word};
+    qbers::structure! {
+        struct Pair { low: i32, high: i32 }
+    }
+    const fn by_value<T: jit::Struct + jit::Field>() {}
+    by_value::<Pair>();
+
+    let pair = Shape::Aggregate(Layout::new(&[(Shape::Scalar(Type::Word), 2_u32)]));
+    assert_eq!(pair.size(), 8_usize);
+    let linker =
+        Linker::new().dynamic_function("sum", &[pair], Some(Shape::Scalar(Type::Long)), |values| {
+            let Aggregate(bytes) = &values[0] else {
+                return None;
+            };
+            Some(Long((bytes[0] + bytes[4]).into()))
+        });
+    let il = "type :pair = { w 2 }
+        function l $f(:pair %p) {\n@start\n %x =l call $sum(:pair %p)\n ret %x\n}";
+    let module = linker.compile(&source(il), &Options::new()).module()?;
+    // SAFETY: the function only adds.
+    let (typed, listed) = unsafe { (module.get::<fn(Pair) -> i64>("f")?, module.dynamic("f")?) };
+    assert_eq!(typed(Pair { low: 1, high: 2 }), 3);
+    let bytes = vec![1, 0, 0, 0, 2, 0, 0, 0];
+    assert_eq!(listed.call(&[Aggregate(bytes)])?, Some(Long(3)));
+    for wrong in [Word(1_i32), Single(1_f32), Double(1_f64)] {
+        assert!(listed.call(&[wrong]).is_err());
+    }
+    module.optimise().wait()
+}
+
+#[test]
+fn engines_that_change() -> Result<(), Error> {
+    struct Forgiving;
+    impl Policy for Forgiving {
+        fn stand_in(&self, _: &[u8]) -> Option<*const u8> {
+            None
+        }
+        fn may_move(&self, name: &[u8]) -> bool {
+            name == b"next"
+        }
+        fn ignores_linkage(&self) -> bool {
+            true
+        }
+    }
+    let engine = Engine::new(Linker::new(), Options::new());
+    engine.set_linker(Linker::new());
+    engine.set_options(Options::new().tiered(true));
+    let dumps: Vec<Dump> = engine.inspect(&source(NEXT), &Options::new().dump_pass("parse"))?;
+    assert_eq!(dumps[0].function(), "next");
+    let other = "type :t = { b, l 2 }\nexport function w $next(w %x) {\n@start\n ret %x\n}";
+    // SAFETY: the functions only compute, and nothing uses the name after it is discarded.
+    unsafe {
+        engine.add(&source(NEXT))?;
+        engine.add_with(&source(other), &Forgiving)?;
+        let optimising: Optimising = engine.optimise();
+        optimising.wait()?;
+        let next: DynamicFunction = engine.dynamic("next")?;
+        let word = jit::Value::Word(4);
+        assert_eq!(next.call(std::slice::from_ref(&word))?, Some(word));
+
+        let definition: Definition = engine.definition("next")?;
+        assert!(definition.parameters().len() == 1 && !definition.is_variadic());
+        assert!(matches!(
+            definition.result(),
+            Some(Shape::Scalar(Type::Word))
+        ));
+        engine.discard("next");
+    }
+    assert!(engine.definition("next").is_err());
+    let layout: Layout = engine.layout("t").unwrap();
+    let (offset, _, count): (usize, Shape, usize) = layout.fields().last().unwrap();
+    assert_eq!((offset, count), (8, 2));
+    assert_in_order(&engine.type_name(&layout), &["t"]);
     Ok(())
 }
 
