@@ -75,6 +75,8 @@ fn routes_to(func: &Function, switch: Block) -> Option<Vec<Route>> {
     let Exit::Switch(mut state, table) = func[switch].exit else {
         return None;
     };
+    // A route gives an arm a second way in, and then every arm may need a parameter for every value.
+    (func.edges(switch).len() <= MOST_EDGES).then_some(())?;
     let mut bias = 0;
     if let Inst::Unary(UnaryOp::ZeroExtend32, word) = func[state] {
         state = word;
