@@ -129,3 +129,20 @@ fn a_call_that_passes_a_vast_aggregate_takes_little_memory_to_compile() {
     limited.input(il).succeeds();
     assert!(scratch.read("vast.o").len() < 4096);
 }
+
+#[test]
+fn a_state_machine_with_many_arms_is_not_threaded() {
+    let is_threaded = |count: u64| {
+        let cases = lines(count, |i| format!(", {i} @s{i}")).replace('\n', "");
+        let arms = lines(count, |i| match i {
+            0..4 => format!("@s{i}; %s =l copy {}; %r =l call $g(l %r); jmp @top", i + 1),
+            _ => format!("@s{i}; %r =l add %r, {i}; jmp @end"),
+        });
+        let body = format!("%s =l copy %x; @top; switchl %s, @end{cases}\n{arms}@end\n");
+        let sources = [Source::new("large.ssa", function(&body))];
+        let [with, without] = [Options::new(), Options::new().skip_pass("states")]
+            .map(|it| qbers::object(&sources, &it).unwrap());
+        with.bytes() != without.bytes()
+    };
+    assert!(is_threaded(20) && !is_threaded(500));
+}
