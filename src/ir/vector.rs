@@ -56,7 +56,7 @@ pub(crate) enum Side {
     High,
 }
 
-/// One that has a single operand is given it twice, which passes may make two equal values.
+/// One that has a single operand is given it twice.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum VectorOp {
     Add,

@@ -105,9 +105,14 @@ impl Copies {
             }
             body.clear();
             for at in func[block].body.positions() {
-                let value = func.at(at);
-                func.map_operands(value, |func, it| {
-                    self.fetch(func, block, it, &mut vars, &mut body)
+                // An operand that is given twice must stay one value, as a vector's only one is.
+                let (value, mut last) = (func.at(at), None);
+                func.map_operands(value, |func, it| match last {
+                    Some((operand, fetched)) if operand == it => fetched,
+                    _ => {
+                        let fetched = self.fetch(func, block, it, &mut vars, &mut body);
+                        last.insert((it, fetched)).1
+                    }
                 });
                 body.push(value);
             }

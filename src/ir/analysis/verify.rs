@@ -265,11 +265,7 @@ impl Verifier<'_> {
                 ..
             } => [of(expected), of(value), ty] == [Ty::int(width); 3] && of(address) == Long,
             Inst::Vector(VectorOp::Splat, lane, a, b) => {
-                let scalar = of(a);
-                ty.is_vector()
-                    && of(b) == scalar
-                    && !scalar.is_vector()
-                    && scalar.width() == lane.width()
+                ty.is_vector() && a == b && !of(a).is_vector() && of(a).width() == lane.width()
             }
             Inst::Vector(VectorOp::First, lane, a, _) => {
                 of(a).is_vector() && ty == Ty::int(lane.width())
