@@ -18,6 +18,7 @@ const LARGEST_PATH: usize = 16;
 /// The most instructions to copy for one switch, and edges to look at.
 const MOST_COPIED: usize = 600;
 const MOST_EDGES: usize = 400;
+const MOST_ARMS: usize = 400;
 const FEWEST_ROUTES: usize = 3;
 
 /// A way to the switch on which its edge is known.
@@ -76,7 +77,7 @@ fn routes_to(func: &Function, switch: Block) -> Option<Vec<Route>> {
         return None;
     };
     // A route gives an arm a second way in, and then every arm may need a parameter for every value.
-    (func.edges(switch).len() <= MOST_EDGES).then_some(())?;
+    (func.edges(switch).len() <= MOST_ARMS).then_some(())?;
     let mut bias = 0;
     if let Inst::Unary(UnaryOp::ZeroExtend32, word) = func[state] {
         state = word;
