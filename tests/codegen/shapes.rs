@@ -36,7 +36,7 @@ pub struct Shape {
     pub align: usize,
     /// Every scalar inside, with its offset.
     pub leaves: Vec<(usize, Scalar)>,
-    /// Whether a member is an array of an empty type.
+    /// Whether a member, at any depth, is an array of an empty type.
     pub has_empty_array: bool,
 }
 
@@ -62,7 +62,7 @@ impl Shape {
                 _ => Shape::of(scalars[rng.usize(..scalars.len())]),
             };
             let count = if rng.u8(..5) == 0 { rng.usize(2..5) } else { 1 };
-            self.has_empty_array |= count > 1 && member.size == 0;
+            self.has_empty_array |= member.has_empty_array || count > 1 && member.size == 0;
             end = end.next_multiple_of(member.align);
             for _ in 0..count {
                 let moved = member.leaves.iter().map(|&(at, leaf)| (end + at, leaf));

@@ -69,6 +69,8 @@ struct Type {
     c: String,
     /// For the driver's `check`.
     pattern: String,
+    /// An aggregate's place among the signature's shapes.
+    shape: Option<usize>,
 }
 
 impl Type {
@@ -77,6 +79,7 @@ impl Type {
             il: il.into(),
             c: c.into(),
             pattern: pattern.into(),
+            shape: None,
         };
         let scalar = match (rng.u8(..8) < float_share, is_variadic) {
             (true, true) => SCALARS[5],
@@ -88,7 +91,10 @@ impl Type {
             // C compilers disagree with their own `va_arg` about an empty type with an alignment.
             0..9 if (usize::from(is_variadic)..=ROW).contains(&shape.size) => {
                 let pattern: String = (0..shape.size).map(|at| byte_pattern(shape, at)).collect();
-                new(&format!(":t{index}"), &format!("t{index}"), &pattern)
+                Type {
+                    shape: Some(index),
+                    ..new(&format!(":t{index}"), &format!("t{index}"), &pattern)
+                }
             }
             9 if !is_variadic => new("sb", "signed char", "xsss"),
             10 if !is_variadic => new("ub", "unsigned char", "xuuu"),
@@ -103,7 +109,7 @@ impl Type {
     }
 
     fn is_aggregate(&self) -> bool {
-        self.il.starts_with(':')
+        self.shape.is_some()
     }
 
     fn is_sub_word(&self) -> bool {
@@ -182,6 +188,35 @@ impl Signature {
         !self.rows[self.unnamed()].iter().any(Type::is_aggregate)
     }
 
+    /// Whether the integer registers may have run out by this row, on a machine that has eight.
+    fn may_be_stacked(&self, row: usize) -> bool {
+        // A pair that is aligned may skip one.
+        let most = |ty: &Type| if ty.is_aggregate() { 3 } else { 1 };
+        let result = usize::from(self.rows[0].is_aggregate());
+        result + self.rows[1..=row].iter().map(most).sum::<usize>() > 8
+    }
+
+    /// In a variadic call for `arm64_apple`, clang 14 gives each named sub-word four bytes of
+    /// stack. Its own callees pack them.
+    fn has_c_caller(&self, target: Target) -> bool {
+        let is_packed = |&row: &usize| self.rows[row].is_sub_word() && self.may_be_stacked(row);
+        let is_misplaced = target == Target::Arm64Apple
+            && self.variadic.is_some()
+            && self.named().filter(is_packed).count() > 1;
+        self.has_il_callee() && !is_misplaced
+    }
+
+    /// On RISC-V, unlike clang, gcc 12 does not flatten a struct that holds an array of an empty
+    /// type, and it aligns the stack for an empty type.
+    fn is_disputed_on_rv64(&self) -> bool {
+        self.rows.iter().enumerate().any(|(row, ty)| {
+            ty.shape.map(|it| &self.shapes[it]).is_some_and(|shape| {
+                shape.has_empty_array
+                    || shape.size == 0 && shape.align > 8 && self.may_be_stacked(row)
+            })
+        })
+    }
+
     /// The named parameters, and any `...`.
     fn list(&self, item: impl Fn(&Type, usize) -> String) -> Vec<String> {
         let named = self.named().map(|row| item(&self.rows[row], row));
@@ -216,7 +251,7 @@ impl Signature {
         il
     }
 
-    fn c(&self) -> String {
+    fn c(&self, target: Target) -> String {
         let Signature { seed, rows, .. } = self;
         let mut c = String::new();
         for (index, shape) in self.shapes.iter().enumerate() {
@@ -249,7 +284,7 @@ impl Signature {
             .collect();
         let mut callers = vec!["il_caller"];
         c += &format!("void il_caller{seed}(void);\n");
-        if self.has_il_callee() {
+        if self.has_c_caller(target) {
             let call = format!(
                 "{result} v0 = il_callee{seed}({}); {}",
                 arguments.join(", "),
@@ -288,7 +323,7 @@ fn first_failure(
     toolchain: Toolchain,
 ) -> Option<(u64, String)> {
     let scratch = Scratch::default();
-    let functions: String = signatures.iter().map(Signature::c).collect();
+    let functions: String = signatures.iter().map(|it| it.c(toolchain.target)).collect();
     let tests: String = signatures
         .iter()
         .map(|it| format!("test{}(); ", it.seed))
@@ -331,19 +366,9 @@ fn first_failure(
 fn agree_with(cc: &str, toolchain: Toolchain) {
     let seeds = seeds("QBERS_SIGNATURES", 2 * BATCH as u64);
     let is_settled = |signature: &Signature| match toolchain.target {
-        // Unlike clang, gcc 12 does not flatten a struct that holds an array of an empty type,
-        // and it aligns the stack for an empty type.
-        Target::Rv64 => {
-            let differs = |it: &Shape| it.has_empty_array || it.size == 0 && it.align > 8;
-            !signature.shapes.iter().any(differs)
-        }
+        Target::Rv64 => !signature.is_disputed_on_rv64(),
         // gcc passes no pointer for an empty result. Clang and QBE do.
         Target::Amd64Win => cc == "clang" || !signature.rows[0].pattern.is_empty(),
-        // In a variadic call, clang 14 gives each named sub-word four bytes of stack. Its callees pack them.
-        Target::Arm64Apple => {
-            let sub_words = signature.rows[1..].iter().filter(|it| it.is_sub_word());
-            signature.variadic.is_none() || sub_words.count() < 2
-        }
         _ => true,
     };
     for first in seeds.clone().step_by(BATCH) {
@@ -367,7 +392,7 @@ fn agree_with(cc: &str, toolchain: Toolchain) {
             "QBERS_SEED={seed} fails against {cc} on {}. Shrunk:\n{}{}{failure}",
             toolchain.target.name(),
             signature.il(),
-            signature.c()
+            signature.c(toolchain.target)
         );
     }
 }
