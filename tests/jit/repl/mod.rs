@@ -1,10 +1,12 @@
-//! The REPL, `--eval` and `-l`.
+//! The REPL, driven by scripts.
+
+mod options;
+mod terminal;
 
 use std::io::{BufRead, BufReader, Read};
 use std::process::Stdio;
-use std::time::Duration;
 
-use crate::support::{Run, Scratch, Toolchain, available};
+use crate::support::{Run, Scratch};
 
 /// Types the lines that start with a prompt, and expects the others. `…` matches the rest of a
 /// line, or any lines if it stands alone. In a prompt's line, `;` is a newline.
@@ -72,7 +74,9 @@ fn with_square(transcript: &str) {
 
 #[test]
 fn the_manual_is_true() {
-    let blocks = include_str!("../../docs/repl.md").split("```text").skip(1);
+    let blocks = include_str!("../../../docs/repl.md")
+        .split("```text")
+        .skip(1);
     let session: String = blocks
         .map(|block| block.split_once("```").unwrap().0)
         .collect();
@@ -442,136 +446,6 @@ fn reloading_follows_the_file() {
         error: cannot open 'absent.ssa'…
         "#,
     );
-}
-
-#[test]
-fn eval_prints_just_the_value() {
-    let fib = concat!(env!("CARGO_MANIFEST_DIR"), "/examples/fib.ssa");
-    let scratch = Scratch::default();
-    assert_eq!(
-        scratch.qbers().args(["--eval", "fib(30)", fib]).succeeds(),
-        "832040\n"
-    );
-    assert_eq!(
-        scratch
-            .qbers()
-            .args(["--eval", "%k =d div d_1, d_8"])
-            .succeeds(),
-        "0.125\n"
-    );
-    assert_eq!(
-        scratch.qbers().args(["--eval", "hlt"]).fails(),
-        "error: `hlt` reached\n"
-    );
-    assert!(
-        scratch
-            .qbers()
-            .args(["--eval", "f()", "absent.ssa"])
-            .fails()
-            .contains("absent.ssa")
-    );
-}
-
-#[test]
-fn libraries_are_loaded_in_every_mode() {
-    let scratch = Scratch::default();
-    scratch.write("lib.c", "int seven(void) { return 7; }");
-    scratch
-        .command(Toolchain::HOST.cc)
-        .args(["-shared", "-fPIC", "lib.c", "-o", "libseven.so"])
-        .succeeds();
-    scratch.write(
-        "main.ssa",
-        "export function w $main() {\n@s\n %r =w call $seven()\n ret %r\n}",
-    );
-    let with_library = |args: &[&str]| {
-        let mut qbers = scratch.qbers();
-        qbers.args(["-l", "./libseven.so", "main.ssa"]).args(args);
-        qbers
-    };
-    with_library(&["--run"]).exits(7);
-    assert_eq!(with_library(&["--eval", "main()"]).succeeds(), "7\n");
-    assert_eq!(with_library(&["--repl"]).input("main()").succeeds(), "7\n");
-    let session = "> main()\nerror: undefined symbol $seven used…\n> :lib ./libseven.so\n> :list\nfunction w $main()\n> main()\n7";
-    transcript_in(&scratch, &["main.ssa"], session);
-    assert!(
-        scratch
-            .qbers()
-            .args(["--run", "-l", "./absent.so", "main.ssa"])
-            .fails()
-            .contains("absent.so")
-    );
-}
-
-/// A tmux server of the test's own, which runs the REPL.
-struct Terminal<'a>(&'a Scratch);
-
-impl Terminal<'_> {
-    fn tmux(&self, args: &[&str]) -> String {
-        let mut tmux = self.0.command("tmux");
-        tmux.env_remove("NO_COLOR")
-            .env("XDG_STATE_HOME", self.0.path("state"));
-        tmux.args(["-f", "/dev/null", "-S", "socket"])
-            .args(args)
-            .succeeds()
-    }
-
-    /// Presses keys, and waits for the screen to end in `expected`.
-    #[track_caller]
-    fn press(&self, keys: &[&str], expected: &str) {
-        self.tmux(&[&["send-keys"], keys].concat());
-        let screen = || self.tmux(&["capture-pane", "-p"]);
-        let appeared = (0..1500).any(|_| {
-            std::thread::sleep(Duration::from_millis(20));
-            screen().trim_end().ends_with(expected)
-        });
-        assert!(appeared, "expected {expected:?} after:\n{}", screen());
-    }
-}
-
-impl Drop for Terminal<'_> {
-    fn drop(&mut self) {
-        _ = self
-            .0
-            .command("tmux")
-            .args(["-S", "socket", "kill-server"])
-            .output();
-    }
-}
-
-#[test]
-fn a_terminal_gets_editing_colour_and_history() {
-    if !available("tmux") {
-        return;
-    }
-    let scratch = Scratch::default();
-    let terminal = Terminal(&scratch);
-    let qbers = crate::qbers_in_shell();
-    let twice = format!("trap : INT; {qbers}; NO_COLOR=1 {qbers} --repl");
-    terminal.tmux(&["new-session", "-d", "-y", "50", "sh", "-c", &twice]);
-    terminal.press(&[""], ":help.\n>");
-    let spin = "function $spinner() {\n@s\n\tcall $print_word(w 77)\n@loop\n\tjmp @loop\n}";
-    terminal.tmux(&["set-buffer", spin, ";", "paste-buffer", "-p"]);
-    terminal.press(&["Enter"], "}\n>");
-    terminal.press(&["spin", "Tab", "()", "Enter"], "> spinner()\n77");
-    terminal.press(&["C-c"], "interrupted in $spinner\n>");
-    terminal.press(&["data $x = {", "Enter"], "{\n.");
-    terminal.press(&["C-c"], ".\n>");
-    terminal.press(
-        &[":li", "Tab", "s", "Tab", "Enter"],
-        "> :list\nfunction $spinner()\n>",
-    );
-    terminal.press(&["%x =l exts", "Tab", "w 1", "Enter"], "%x = 1\n>");
-    let is_coloured = || {
-        terminal
-            .tmux(&["capture-pane", "-p", "-e"])
-            .contains('\x1b')
-    };
-    assert!(is_coloured());
-    terminal.press(&["C-d"], ":help.\n>");
-    terminal.press(&["C-l", "Up", "Enter"], "> %x =l extsw 1\n%x = 1\n>");
-    assert!(!is_coloured());
-    assert!(scratch.path("state/qbers/history").exists());
 }
 
 #[test]
