@@ -299,7 +299,9 @@ impl Generator {
         self.observe_all();
         // A callee with this function's own scalar signature can always be jumped to.
         let is_scalar = |ty: &Type| !matches!(ty, Type::Aggregate(_) | Type::Pointer);
-        let is_small = |it: &Callee| it.params.len() <= 4 || it.params == self.body.own.params;
+        // So can one that fits in the four registers of Windows, where a result's address may take one.
+        let free = 4 - usize::from(matches!(result, Some(Type::Aggregate(_))));
+        let is_small = |it: &Callee| it.params.len() <= free || it.params == self.body.own.params;
         let may_jump = last_call.as_ref().is_some_and(|it| {
             it.params.iter().all(is_scalar) && it.variadic.is_none() && is_small(it)
         });
