@@ -10,6 +10,7 @@ mod cli;
     any(target_arch = "x86_64", target_arch = "aarch64")
 ))]
 mod repl;
+mod replace;
 
 #[unsafe(no_mangle)]
 extern "C-unwind" fn main() -> std::ffi::c_int {

@@ -280,34 +280,56 @@ fn no_output_takes_the_place_of_an_input() {
     assert_eq!(scratch.read("a.o"), il.as_bytes());
 }
 
+/// The command, as a shell runs it after `setup`.
+fn after(scratch: &Scratch, setup: &str, arguments: &str) -> std::process::Command {
+    let script = format!("{setup}; exec {} {arguments}", env!("CARGO_BIN_EXE_qbers"));
+    let mut shell = scratch.command("sh");
+    shell.args(["-c", &script]);
+    shell
+}
+
 #[test]
-fn a_replaced_file_keeps_its_mode_and_a_killed_run_leaves_nothing() {
-    use std::os::unix::fs::PermissionsExt;
+fn a_replaced_file_keeps_its_mode_and_a_new_one_follows_the_umask() {
+    let scratch = scratch();
+    let mode = || scratch.path("out").metadata().unwrap().mode() & 0o777;
+    after(&scratch, "umask 002", "double.ssa -o out").succeeds();
+    assert_eq!(mode(), 0o664);
+    after(&scratch, "umask 077", "double.ssa -o out").succeeds();
+    assert_eq!(mode(), 0o664);
+    after(&scratch, "chmod 440 out", "double.ssa -o out").succeeds();
+    assert_eq!(mode(), 0o440);
+}
+
+#[test]
+fn a_write_past_the_size_limit_leaves_only_the_old_file() {
     let scratch = Scratch::default();
     scratch.write("a.ssa", "export data $x = { b 1, z 99999 }");
     scratch.write("a.o", "old");
-    std::fs::set_permissions(scratch.path("a.o"), PermissionsExt::from_mode(0o640)).unwrap();
-    let script = format!(
-        "ulimit -c 0; ulimit -f 2; exec {} --obj a.ssa",
-        env!("CARGO_BIN_EXE_qbers")
-    );
-    assert!(
-        !scratch
-            .command("sh")
-            .args(["-c", &script])
-            .status()
-            .unwrap()
-            .success()
-    );
-    assert_eq!(
-        (scratch.read("a.o"), file_count(&scratch)),
-        (b"old".into(), 2)
-    );
-    qbers(&scratch, "--obj a.ssa").succeeds();
-    assert_eq!(
-        scratch.path("a.o").metadata().unwrap().permissions().mode() & 0o777,
-        0o640
-    );
+    let complaint = after(&scratch, "ulimit -f 2", "--obj a.ssa").fails();
+    assert_in_order(&complaint, &["cannot write 'a.o'", "too large"]);
+    assert_eq!(scratch.read("a.o"), b"old");
+    assert_eq!(file_count(&scratch), 2);
+}
+
+#[test]
+fn an_output_may_have_the_longest_name() {
+    let (scratch, name) = (scratch(), "n".repeat(255));
+    qbers(&scratch, &format!("double.ssa -o {name}")).succeeds();
+    assert!(!scratch.read(&name).is_empty());
+}
+
+#[test]
+fn only_a_saved_session_waits_for_the_disk() {
+    let scratch = scratch();
+    let spy = r#"#include <unistd.h>
+        int fsync(int file) { return write(1, "synced", 6) < 0; }
+        int fdatasync(int file) { return fsync(file); }"#;
+    scratch.write("spy.c", spy);
+    run(&scratch, "cc -shared -fPIC spy.c -o spy.so");
+    let spied = |arguments| after(&scratch, "export LD_PRELOAD=./spy.so", arguments).succeeds();
+    assert_eq!(spied("double.ssa -o double.s"), "");
+    assert_eq!(spied("--obj double.ssa"), "");
+    assert!(spied("double.ssa --eval ':save saved.ssa'").contains("synced"));
 }
 
 #[test]

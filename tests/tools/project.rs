@@ -24,7 +24,7 @@ const ROOMS: &[(&str, &str)] = &[
         "capi",
         "jit check object assembly Artifact Cpu Diagnostic Error Level Options Severity Source Target",
     ),
-    ("shell", "repl"),
+    ("shell", "repl replace"),
 ];
 
 fn files_under(path: PathBuf) -> Vec<PathBuf> {

@@ -4,11 +4,11 @@ use std::fs::{self, File};
 use std::io::{self, Read, Seek, Write};
 use std::path::{Path, PathBuf};
 
-use atomic_write_file::AtomicWriteFile;
 use qbers::Source;
 use same_file::Handle;
 
 use super::Failure;
+use crate::replace::{Durability, replace};
 
 /// As many links as Linux follows.
 const MOST_LINKS: usize = 40;
@@ -101,8 +101,8 @@ pub fn write(path: &Path, bytes: &[u8]) -> Result<(), Failure> {
     })
 }
 
-/// Replaces a regular file in one step, so that nobody sees half of it.
-pub fn write_file(path: &Path, bytes: &[u8]) -> io::Result<()> {
+/// Replaces the regular file that a path leads to, and writes anything else in place.
+fn write_file(path: &Path, bytes: &[u8]) -> io::Result<()> {
     let follow = |link: &PathBuf| Some(link.parent()?.join(link.read_link().ok()?));
     let chain: Vec<_> = (std::iter::successors(Some(path.to_owned()), follow))
         .take(MOST_LINKS)
@@ -113,7 +113,5 @@ pub fn write_file(path: &Path, bytes: &[u8]) -> io::Result<()> {
     if chain.iter().any(is_descriptor) || end.symlink_metadata().is_ok_and(|it| !it.is_file()) {
         return fs::write(path, bytes);
     }
-    let mut file = AtomicWriteFile::open(end)?;
-    file.write_all(bytes)?;
-    file.commit()
+    replace(end, bytes, Durability::Cached)
 }

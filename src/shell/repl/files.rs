@@ -1,7 +1,6 @@
 //! Loading files, which link as they would under `--run`, and saving the session.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::io::Write;
 use std::path::{Path, PathBuf};
 
 use qbers::outline::{Binding, Kind as ItemKind};
@@ -9,6 +8,7 @@ use qbers::outline::{Binding, Kind as ItemKind};
 use super::error::{Error, shown};
 use super::items::{self, Item, Name};
 use super::session::{PRELUDE, Session};
+use crate::replace::{Durability, replace};
 
 type Suffixes = BTreeMap<PathBuf, BTreeMap<Name, String>>;
 
@@ -206,11 +206,7 @@ impl Session {
                 ));
             }
         }
-        let written = atomic_write_file::AtomicWriteFile::open(&file).and_then(|mut out| {
-            out.write_all(&text)?;
-            out.commit()
-        });
-        written.map_err(|error| refusal(&error))?;
+        replace(&file, &text, Durability::Synced).map_err(|error| refusal(&error))?;
         self.held.insert(identity(path), text);
         Ok(())
     }

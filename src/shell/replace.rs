@@ -1,0 +1,74 @@
+//! Replaces a regular file in one step, so that nobody sees half of it.
+
+use std::fs::File;
+use std::io::{self, Write};
+use std::path::Path;
+
+/// What a file has to survive once it is written.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Durability {
+    /// The file can be made again, so nothing waits for the disk.
+    Cached,
+    /// The file is on the disk when the call returns, and so survives a crash.
+    #[allow(dead_code, reason = "only the REPL asks, and some hosts have none")]
+    Synced,
+}
+
+/// Writes a temporary file beside `path`, and renames it. A failure leaves only the old file.
+pub fn replace(path: &Path, bytes: &[u8], durability: Durability) -> io::Result<()> {
+    let directory = match path.parent() {
+        Some(parent) if parent != "" => parent,
+        _ => Path::new("."),
+    };
+    // The name is short, as the final one may be as long as a name can be. The file is created
+    // as any other is, and so follows the umask.
+    let mut temporary = tempfile::Builder::new()
+        .prefix(".qbers-")
+        .make_in(directory, |name| File::create_new(name))?;
+    let file = temporary.as_file_mut();
+    if let Ok(old) = path.metadata() {
+        file.set_permissions(old.permissions())?;
+    }
+    write_within_limit(file, bytes)?;
+    if durability == Durability::Synced {
+        file.sync_all()?;
+    }
+    temporary.persist(path)?;
+    if durability == Durability::Synced {
+        File::open(directory)?.sync_all()?;
+    }
+    Ok(())
+}
+
+/// A write past the limit on file size would kill the process, and leave the temporary file.
+fn write_within_limit(file: &mut File, bytes: &[u8]) -> io::Result<()> {
+    #[cfg(unix)]
+    let _ignored = IgnoredSizeSignal::new();
+    file.write_all(bytes)
+}
+
+/// `SIGXFSZ` is ignored while this lives. The REPL's code then gets back the action that it had.
+#[cfg(unix)]
+struct IgnoredSizeSignal(libc::sigaction);
+
+#[cfg(unix)]
+impl IgnoredSizeSignal {
+    fn new() -> Self {
+        // SAFETY: zeros are a valid action, and an ignored signal runs no code.
+        unsafe {
+            let mut ignore: libc::sigaction = std::mem::zeroed();
+            let mut earlier = ignore;
+            ignore.sa_sigaction = libc::SIG_IGN;
+            libc::sigaction(libc::SIGXFSZ, &ignore, &mut earlier);
+            IgnoredSizeSignal(earlier)
+        }
+    }
+}
+
+#[cfg(unix)]
+impl Drop for IgnoredSizeSignal {
+    fn drop(&mut self) {
+        // SAFETY: this is the action that the process had.
+        unsafe { libc::sigaction(libc::SIGXFSZ, &self.0, std::ptr::null_mut()) };
+    }
+}
