@@ -130,6 +130,9 @@ impl Display for Diagnostic {
         if let Some((place, label)) = &self.related {
             group = group.element(place.element(AnnotationKind::Context, Some(label)));
         }
+        if let Some(name) = self.place.as_ref().and_then(|it| it.function.as_ref()) {
+            group = group.element(Level::NOTE.message(format!("in the function `{name}`")));
+        }
         if let Some(help) = &self.help {
             group = group.element(Level::HELP.message(help));
         }
@@ -148,6 +151,8 @@ pub(crate) struct Excerpt {
     pub file: String,
     pub line: usize,
     pub column: usize,
+    /// The function that the builder was making there, as the IL spells its name.
+    pub function: Option<String>,
     /// The line's text and the token's bytes in it, unless the token is very far along.
     pub shown: Option<(String, Range<usize>)>,
 }

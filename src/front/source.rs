@@ -148,6 +148,7 @@ impl<'a> Source<'a> {
             file: self.name.to_string(),
             line: count_line_ends(before) + 1,
             column: head.chars().count() + 1,
+            function: None,
             shown: (head.len() <= WIDEST_SHOWN).then(shown),
         }
     }

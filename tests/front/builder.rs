@@ -67,6 +67,57 @@ fn a_constant_takes_the_type_that_is_wanted() {
 }
 
 #[test]
+fn a_constant_count_is_taken_modulo_the_width() {
+    use Binary::*;
+    let (word, long) = (-0x1234_5678i32, -0x1234_5678_9abc_def1i64);
+    for count in [32, 33, 64, 65, -1, (1 << 40) + 3, i64::MIN] {
+        let low = count as u32;
+        for (operator, of_word, of_long) in [
+            (Shl, word.wrapping_shl(low), long.wrapping_shl(low)),
+            (Sar, word.wrapping_shr(low), long.wrapping_shr(low)),
+            (
+                Shr,
+                (word as u32).wrapping_shr(low) as i32,
+                (long as u64).wrapping_shr(low) as i64,
+            ),
+            (RotateLeft, word.rotate_left(low), long.rotate_left(low)),
+            (RotateRight, word.rotate_right(low), long.rotate_right(low)),
+        ] {
+            let shift = |value: Value, count: Value| {
+                evaluate(|f| {
+                    let slot = f.slot(8);
+                    f.volatile_store(value, slot);
+                    let value = f.volatile_load(value.ty(), slot);
+                    f.binary(operator, value, count)
+                })
+            };
+            for count in [Value::from(count), Value::from(count as i32)] {
+                let found = (shift(word.into(), count), shift(long.into(), count));
+                assert_eq!(found, (of_word.into(), of_long), "{operator:?} {count}");
+            }
+        }
+    }
+}
+
+#[test]
+fn constants_that_never_take_effect_are_accepted() {
+    let found = evaluate(|f| {
+        let size = f.variable(-1i64);
+        let byte = f.convert(255, Type::UnsignedByte);
+        let [never, done] = [(); 2].map(|()| f.block());
+        f.switch(byte, done, &[(-1, never), (256, never)]);
+        f.enter(never);
+        f.set(size, 1i64 << 40);
+        let huge = f.get(size);
+        f.allocate(huge);
+        f.halt();
+        f.enter(done);
+        byte
+    });
+    assert_eq!(found, 255);
+}
+
+#[test]
 fn comparisons() {
     use Comparison::*;
     let holding = |relations: &[Comparison], a: Value, b: Value| {

@@ -36,6 +36,10 @@ fn refused(message: &str, make: impl FnOnce(&mut Function, Value, Value)) {
     );
     assert!(error.message().contains(message), "{error}");
     assert!(
+        error.to_string().contains("in the function `$f`"),
+        "{error}"
+    );
+    assert!(
         error.file() == Some(file!()) && (line..line + 16).contains(&error.line().unwrap()),
         "{error}"
     );
@@ -109,9 +113,6 @@ fn a_constant_has_to_fit() {
         _ = f.binary(Binary::Add, 1f32, 16777217)
     });
     refused("does not fit in `l`", |f, _, _| f.ret(Some(1.5.into())));
-    refused("less than the width", |f, word, _| {
-        _ = f.binary(Binary::Shl, word, 32)
-    });
     refused("does not fit in `w`", |f, word, _| {
         let block = f.block();
         f.switch(word, block, &[(1 << 32, block)]);

@@ -3,7 +3,8 @@
 //! The builder picks each instruction from the types of its operands, and checks it as the reader
 //! of IL would, but more strictly: nothing is cut short or widened in silence. No call fails.
 //! Compiling a module's [`source`](Module::source) reports each mistake at the Rust line that made
-//! it, or at the [`position`](Function::position) that was given.
+//! it, or at the [`position`](Function::position) that was given, and names the function
+//! that it is in.
 //!
 //! ```
 //! use qbers::build::{Binary, Function, Linkage, Module, Type};

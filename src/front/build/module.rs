@@ -287,8 +287,13 @@ impl Module {
 
     pub(in crate::front) fn excerpt(&self, span: Span) -> Excerpt {
         let site = span.range().start;
-        let (base, part) = &self.parts[self.parts.partition_point(|it| it.0 <= site) - 1];
-        part.sites().excerpt(site - base)
+        let index = self.parts.partition_point(|it| it.0 <= site) - 1;
+        let (base, part) = &self.parts[index];
+        let mut excerpt = part.sites().excerpt(site - base);
+        if let Definition::Function(def) = &self.definitions[index] {
+            excerpt.function = Some(ir::print::global(&def.name.bytes));
+        }
+        excerpt
     }
 }
 

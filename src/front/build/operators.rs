@@ -1,6 +1,7 @@
 //! The operators that the builder applies. Each knows its name in the IL.
 
-/// An operator on two values of one type. A shift's count is any integer.
+/// An operator on two values of one type. The count of a shift or a rotation is any integer,
+/// and is taken modulo the width.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Binary {

@@ -136,6 +136,7 @@ impl Sites {
             file: file.into(),
             line: line as usize,
             column: column as usize,
+            function: None,
             shown: None,
         }
     }

@@ -25,7 +25,7 @@ pub(crate) use types::lay_out;
 
 /// The limit on a source, a type, a frame, a `blit` and all stored data. With it, any offset or
 /// index fits in 32 bits.
-const GIB: u64 = 1 << 30;
+pub(super) const GIB: u64 = 1 << 30;
 const LARGEST_ALIGNMENT: u64 = 1 << 16;
 
 /// What the target and the output can express.

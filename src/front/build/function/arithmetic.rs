@@ -23,12 +23,7 @@ impl Function {
             } else {
                 a.ty().held()
             };
-            let width = 8 * i64::from(ty.width().bytes());
-            if matches!(operator, Shl | Shr | Sar)
-                && b.bits().is_some_and(|it| !(0..width).contains(&it))
-            {
-                self.break_rule("a constant count must be less than the width of what is shifted");
-            }
+            // The count is taken modulo the width, so its low word says it all.
             b = if is_long { b.with_type(Type::Word) } else { b };
         }
         self.operate(

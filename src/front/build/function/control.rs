@@ -75,15 +75,7 @@ impl Function {
         self.start();
         let ty = Type::of(Ty::int(value.ty().held().width()));
         let mut case = |&(number, block): &(i64, Block)| {
-            let number = self.operand(
-                number.into(),
-                if value.ty().held() == Ty::Word {
-                    value.ty()
-                } else {
-                    ty
-                },
-                false,
-            );
+            let number = self.operand(number.into(), ty, false);
             let OperandKind::Bits(bits) = number.kind else {
                 return None;
             };

@@ -3,8 +3,10 @@
 use std::sync::atomic::Ordering;
 
 use super::Function;
+use crate::front::build::value::Kind;
 use crate::front::build::{Type, Update, Value};
-use crate::ir::{Mode, Order};
+use crate::front::check::GIB;
+use crate::ir::{Inst, Mode, Order};
 
 fn atomic(order: Ordering) -> Mode {
     Mode::Atomic(match order {
@@ -40,7 +42,16 @@ impl Function {
     #[track_caller]
     pub fn allocate(&mut self, size: impl Into<Value>) -> Value {
         self.start();
-        self.compute(&["alloc16"], &[size.into()], Type::Long)
+        let mut size = size.into();
+        // A variable may hold a size that no literal could have, on a path that never runs.
+        if let Kind::Result { id, origin, .. } = size.kind
+            && self.sites.owns(origin)
+            && self.checker.func.as_bits(id).is_some_and(|it| it > GIB)
+        {
+            let copy = self.checker.emit(Inst::Copy(id), self.checker.func.ty(id));
+            size = self.value(copy, size.ty());
+        }
+        self.compute(&["alloc16"], &[size], Type::Long)
     }
 
     /// The stack pointer.
