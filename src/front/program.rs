@@ -30,40 +30,47 @@ impl<'s> Program<'s> {
                 source.name()
             )));
         }
-        let mut declared = Declarations::new(rules);
-        for (file, source) in sources.iter().enumerate() {
-            declared.log.file = file;
-            let (text, mut counted) = (source.text(), (0, 1));
-            let definitions = match &source.content {
-                Content::Text(_) => {
-                    in_default_float_mode(|| text::definitions(text, &mut declared.log))
-                }
-                Content::Built(module) => module.definitions(&mut declared.log),
-            };
-            let mut line_of = |offset| {
-                counted = (
-                    offset,
-                    counted.1 + count_line_ends(&text[counted.0..offset]) as u32,
-                );
-                counted.1
-            };
-            let has_own_lines = options.debug_il && !text.is_empty() && !text::has_dbgloc(text);
-            declared.add_file(
-                definitions,
-                has_own_lines.then_some((source.name(), &mut line_of)),
-                surroundings,
-            );
-            source.move_past(0..text.len());
-        }
-        declared.finish();
-        let program = Program {
-            sources: sources.to_vec(),
-            declared,
+        let mut program = Program {
+            sources: Vec::with_capacity(sources.len()),
+            declared: Declarations::new(rules),
         };
+        for source in sources {
+            program.add(source.clone(), options.debug_il, surroundings);
+        }
+        if let Some(text) = program.declared.registration() {
+            program.add(Source::new("<destructors>", text), false, surroundings);
+        }
+        program.declared.finish();
         if program.declared.log.has_errors() {
             program.check(surroundings)?;
         }
         Ok(program)
+    }
+
+    /// Declares one more file. With `debug_il`, its own lines are the positions unless it gives any.
+    fn add(&mut self, source: Source<'s>, debug_il: bool, surroundings: &dyn Surroundings) {
+        let (declared, text) = (&mut self.declared, source.text());
+        declared.log.file = self.sources.len();
+        let definitions = match &source.content {
+            Content::Text(_) => {
+                in_default_float_mode(|| text::definitions(text, &mut declared.log))
+            }
+            Content::Built(module) => module.definitions(&mut declared.log),
+        };
+        let (mut counted, mut line) = (0, 1);
+        let mut line_of = |offset| {
+            line += count_line_ends(&text[counted..offset]) as u32;
+            counted = offset;
+            line
+        };
+        let has_own_lines = debug_il && !text.is_empty() && !text::has_dbgloc(text);
+        declared.add_file(
+            definitions,
+            has_own_lines.then_some((source.name(), &mut line_of)),
+            surroundings,
+        );
+        source.move_past(0..text.len());
+        self.sources.push(source);
     }
 
     /// Reads every body, and returns the warnings.

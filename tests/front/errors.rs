@@ -365,6 +365,21 @@ fn what_a_format_cannot_express() {
             "this target",
         ),
         (
+            apple,
+            r#"section ^".fini_array.00101" data $d = {}"#,
+            "this target",
+        ),
+        (
+            apple,
+            r#"section ".fini_array" data ^$d = { l $f, l 0 }"#,
+            "only addresses",
+        ),
+        (
+            apple,
+            r#"section "__DATA,__a" data $a = {} section ^"__DATA,__a,mod_term_funcs" data $d = {}"#,
+            "both destructors and",
+        ),
+        (
             &[windows],
             r#"section ^".fini_array" data $d = {}"#,
             "this target",

@@ -132,3 +132,33 @@ fn the_platforms_register_is_left_alone() {
         .succeeds();
     assert!(text.contains("x28") && !text.contains("x18"), "{text}");
 }
+
+#[test]
+fn a_constructor_registers_the_destructors() {
+    let printer = |name: &str| {
+        format!(
+            "data $say_{name} = {{ b \"{name}\", b 0 }}
+            function ${name}() {{\n@start\ncall $puts(l $say_{name})\nret\n}}\n"
+        )
+    };
+    // One function has the name that the compiler gives its constructor.
+    let il = ["a", "b", "c", "register_destructors"]
+        .map(printer)
+        .concat()
+        + r#"section ".fini_array" data $first = { l $a, l $b }
+        section "__DATA" "__mod_term_func,mod_term_funcs" data $second = { l $c }
+        section "__DATA_CONST,__mod_term_func" data $third = { l $register_destructors }
+        section "__DATA,__own,mod_term_funcs" data $fourth = { l $a }
+        export function w $main() {
+        @start
+        ret 0
+        }"#;
+    for toolchain in Toolchain::apple() {
+        each_route(toolchain, &[("il", &il)], "", |scratch| {
+            let printed = toolchain.link(scratch, &["il.o"]).succeeds();
+            assert_eq!(printed, "a\nregister_destructors\nc\nb\na\n");
+            let headers = run(scratch, "llvm-objdump --macho --private-headers il.o");
+            assert!(!headers.to_lowercase().contains("mod_term"), "{headers}");
+        });
+    }
+}

@@ -39,6 +39,7 @@ impl Declarations {
             || section.is_some_and(|it| self.module.sections[it].has(SectionFlags::THREAD_LOCAL));
         let (mut size, mut align) = (0u64, u64::from(align));
         self.check_placement(&def, align, is_thread_local);
+        self.check_destructors(&def, section);
         let mut items = Vec::with_capacity(def.items.len());
         for item in def.items.drain(..) {
             if let Item::Address(name, width, _) = &item {

@@ -5,6 +5,7 @@
 
 mod calls;
 mod data;
+mod destructors;
 pub(crate) mod function;
 mod sections;
 mod symbols;
@@ -163,6 +164,13 @@ impl Declarations {
     pub fn is_linked(&self, index: usize) -> bool {
         let symbol = self.heads[index].symbol;
         self.module.symbols[symbol].kind == SymbolKind::Function
+            && self.symbols.definition_index(symbol) == index
+    }
+
+    /// Likewise for data, until the declarations are finished.
+    fn is_linked_data(&self, index: usize) -> bool {
+        let symbol = self.module.data[index].symbol;
+        self.module.symbols[symbol].kind == SymbolKind::Data
             && self.symbols.definition_index(symbol) == index
     }
 

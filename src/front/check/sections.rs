@@ -63,6 +63,11 @@ impl Declarations {
         let is_thread_local = flags.contains(SectionFlags::THREAD_LOCAL);
         if kind == SymbolKind::Function && contents == Contents::Zeros {
             return refuse("can hold only zeros");
+        } else if format == Format::MachO
+            && section.contents == Contents::FiniArray
+            && (contents != Contents::FiniArray || kind == SymbolKind::Function)
+        {
+            return refuse("cannot hold both destructors and other definitions");
         } else if kind == SymbolKind::Function && is_thread_local {
             return refuse("is thread-local, and cannot hold a function");
         } else if is_known && is_thread_local && !implied.contains(SectionFlags::THREAD_LOCAL) {

@@ -17,6 +17,8 @@ pub(super) struct SymbolTable {
     shared: Scope,
     /// The local names of each file. Those of the first are shared until a second comes.
     private: Vec<Scope>,
+    /// The local names that the next file starts with.
+    lent: Scope,
 }
 
 #[derive(Clone, Copy, Default)]
@@ -28,6 +30,11 @@ pub(super) struct Facts {
 }
 
 impl SymbolTable {
+    /// Lets the next file name a symbol, even one that is local to another.
+    pub fn lend(&mut self, name: &[u8], symbol: Symbol) {
+        self.lent.insert(name.into(), symbol);
+    }
+
     /// Where a defined symbol is among the functions or the data.
     pub fn definition_index(&self, symbol: Symbol) -> usize {
         self.facts[symbol]
@@ -44,7 +51,7 @@ impl Declarations {
                 |_: &_, symbol: &mut Symbol| self.module.symbols[*symbol].binding == Binding::Local;
             *first = self.symbols.shared.extract_if(is_local).collect();
         }
-        let mut private = Scope::default();
+        let mut private = std::mem::take(&mut self.symbols.lent);
         for definition in definitions
             .iter()
             .filter(|_| !self.symbols.private.is_empty())
@@ -98,11 +105,9 @@ impl Declarations {
     /// The module loses the data that other definitions overrode.
     pub(super) fn finish_names(&mut self) {
         (self.module.symbols.ids()).for_each(|symbol| self.check_thread_locality(symbol));
-        let mut indices = 0..;
-        self.module.data.retain(|it| {
-            Some(self.symbols.definition_index(it.symbol)) == indices.next()
-                && self.module.symbols[it.symbol].kind == SymbolKind::Data
-        });
+        let linked = Vec::from_iter((0..self.module.data.len()).map(|it| self.is_linked_data(it)));
+        let mut linked = linked.into_iter();
+        self.module.data.retain(|_| linked.next() == Some(true));
         let is_void = |it: &SymbolInfo| it.name.is_empty() || it.name.contains(&0);
         for (symbol, _) in self.module.symbols.entries().filter(|it| is_void(it.1)) {
             let Facts { definition, uses } = self.symbols.facts[symbol];

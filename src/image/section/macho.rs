@@ -7,6 +7,10 @@ pub(super) const CONSTANTS: &str = "__TEXT,__const";
 /// Read-only once the loader has filled in its addresses.
 pub(super) const LINKED_CONSTANTS: &str = "__DATA,__const";
 
+/// dyld no longer runs `__mod_term_func`. Its entries go to this plain section, and the front end
+/// adds a constructor that registers them.
+const DESTRUCTORS: &str = "__DATA,__qbers_dtors";
+
 const LONGEST_NAME: usize = 16;
 
 /// Each with the ELF names that stand for it.
@@ -30,12 +34,7 @@ const KNOWN: &[(&str, Contents, &str, &[&str])] = &[
         "aw",
         &[".init_array"],
     ),
-    (
-        "__DATA,__mod_term_func",
-        Contents::FiniArray,
-        "aw",
-        &[".fini_array"],
-    ),
+    (DESTRUCTORS, Contents::FiniArray, "aw", &[".fini_array"]),
 ];
 
 /// The linker would cut these up by content, where definitions must stay whole.
@@ -82,7 +81,10 @@ pub(super) fn read(name: &[u8], second: &[u8]) -> Result<Clause, Fault> {
     if POOLS.iter().any(|it| it.as_bytes() == section) {
         section = b"__const";
     }
-    let name = [segment, section].join(&b',');
+    let name = match section {
+        b"__mod_term_func" => DESTRUCTORS.into(),
+        _ => [segment, section].join(&b','),
+    };
     let known = KNOWN.iter().find(|it| it.0.as_bytes() == name);
     let usual = (Contents::Bytes, if is_in_text(&name) { "a" } else { "aw" });
     let (contents, letters) = known.map_or(usual, |it| (it.1, it.2));

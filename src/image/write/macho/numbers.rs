@@ -9,7 +9,6 @@ pub(super) fn header(section: &Section) -> macho::SectionFlags {
         (Contents::Zeros, true) => macho::S_THREAD_LOCAL_ZEROFILL,
         (Contents::Zeros, false) => macho::S_ZEROFILL,
         (Contents::InitArray, _) => macho::S_MOD_INIT_FUNC_POINTERS,
-        (Contents::FiniArray, _) => macho::S_MOD_TERM_FUNC_POINTERS,
         (_, true) => macho::S_THREAD_LOCAL_REGULAR,
         (_, false) => macho::S_REGULAR,
     }

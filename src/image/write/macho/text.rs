@@ -80,7 +80,6 @@ fn open(out: &mut Printer, section: &Section) {
     out.text("\n.section ").bytes(&section.name);
     out.text(match section.contents {
         Contents::InitArray => ",mod_init_funcs",
-        Contents::FiniArray => ",mod_term_funcs",
         _ if section.has(SectionFlags::THREAD_LOCAL) => ",thread_local_regular",
         _ => ",regular",
     });
