@@ -134,6 +134,7 @@ pub struct Options {
     pub(crate) threads: Option<NonZeroUsize>,
     pub(crate) verify: bool,
     pub(crate) builtins: Builtins,
+    pub(crate) strict: bool,
     pub(crate) pic: bool,
     pub(crate) frame_pointers: bool,
     pub(crate) function_sections: bool,
@@ -160,6 +161,7 @@ impl Default for Options {
             threads: None,
             verify: cfg!(debug_assertions),
             builtins: Builtins::Memory,
+            strict: false,
             pic: false,
             frame_pointers: false,
             function_sections: false,
@@ -218,6 +220,14 @@ impl Options {
     /// all. Without this call it does so for `memcpy`, `memmove` and `memset` only.
     pub fn builtins(mut self, on: bool) -> Options {
         self.builtins = if on { Builtins::All } else { Builtins::None };
+        self
+    }
+
+    /// Promises that the input marks an access `volatile` or `atomic` wherever a signal handler,
+    /// another thread or a device may use that memory at the same time, as C and Rust require.
+    /// Loops may then make any other load just once. Without it, a loop that polls keeps polling.
+    pub fn strict(mut self, on: bool) -> Options {
+        self.strict = on;
         self
     }
 

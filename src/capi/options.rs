@@ -40,6 +40,7 @@ fn changed(old: Options, name: &str, value: &str) -> Outcome<Options> {
         "function-sections" => old.function_sections(switch(value)?),
         "debug-il" => old.debug_il(switch(value)?),
         "builtins" => old.builtins(switch(value)?),
+        "strict" => old.strict(switch(value)?),
         "loadable" => old.loadable(switch(value)?),
         "lazy" => old.lazy(switch(value)?),
         "tiered" => old.tiered(switch(value)?),

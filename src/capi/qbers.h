@@ -71,6 +71,8 @@ qbers_options *qbers_options_new(void);
  * debug-il           make line tables point into the IL, where it has no `dbgloc`
  * builtins           take imports such as `sqrt` for the C library's; unset, just `memcpy`,
  *                    `memmove` and `memset`
+ * strict             promise that the input marks as `volatile` or `atomic` what threads and
+ *                    signal handlers share, so that loops may make other loads just once
  * loadable           make objects that qbers_module_load takes, as well as any linker
  * lazy               in the JIT, compile each function at its first call
  * tiered             in the JIT, start at level 0, and optimise hot code on another thread

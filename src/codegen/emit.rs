@@ -192,6 +192,7 @@ impl<T: Target> Printer<'_, T> {
         match self.ops[at] {
             Op::Target(inst) => self.out.inst(inst, operands),
             Op::Enter => self.enter(),
+            Op::Keep => {}
             Op::Call(callee) => {
                 self.out.call(callee);
                 if self.func.insts[at].may_return_twice {
@@ -227,7 +228,8 @@ impl<T: Target> Printer<'_, T> {
         let Content::Block(block) = self.graph.nodes[node].content else {
             return None;
         };
-        let size = 4 * self.func.blocks[block].insts.len() as u32 + 4;
+        let ops = &self.ops[self.func.blocks[block].insts.positions()];
+        let size = 4 * ops.iter().filter(|it| !matches!(it, Op::Keep)).count() as u32 + 4;
         (size <= LONGEST_TIGHT_LOOP
             && self
                 .graph

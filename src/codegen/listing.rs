@@ -98,6 +98,10 @@ impl<T: Target> Generator<T> {
             Op::SiblingCall(callee) => out.sibling_call(callee),
             Op::Branch(test) => out.branch(test, &locations, true, Label::new(0)),
             Op::Enter => out.buffer().print(format_args!("\tenter")),
+            Op::Keep => {
+                let name = T::register_name(regs[0], Width::Long);
+                out.buffer().print(format_args!("\tkeep {name}"));
+            }
             Op::Switch(_) => out.buffer().print(format_args!("\tswitch")),
             Op::Return => out.ret(),
             Op::Trap(_) => out.trap(),

@@ -66,6 +66,8 @@ pub(crate) enum Constraint {
     Register,
     /// A use that may be read straight from its spill slot.
     Anywhere,
+    /// A use that nothing reads: the value only has to be somewhere, and gains nothing by a register.
+    Kept,
     /// A definition in any register, but cheapest in that of the instruction's first use.
     Tied,
     Fixed(PReg),

@@ -157,7 +157,7 @@ impl<T: Target> Generator<T> {
             func,
             settings.platform.convention,
             settings.plans,
-            |func, value| T::lacks(func, value, features) || T::may_expand(func, value),
+            |func, value| lower::may_lower::<T>(func, value, features),
             |out, value| lower::lower::<T>(out, value, features),
         );
         T::arrange(func);

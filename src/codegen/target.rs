@@ -32,6 +32,8 @@ pub(crate) enum Op<T: Target> {
     Target(T::Inst),
     /// Defines the parameters, and makes no code.
     Enter,
+    /// Only uses its operand, and makes no code.
+    Keep,
     Call(Callee),
     // The exits.
     Jump,

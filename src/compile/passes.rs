@@ -67,6 +67,7 @@ passes! {
     Reduce "reduce" Rewrite(opt::reduce),
     Hoist "hoist" Rewrite(opt::hoist),
     Order "order" Rewrite(opt::order),
+    Keep "keep" Rewrite(opt::keep_pointers),
     Sink "sink" Rewrite(opt::sink),
     Tables "tables" Rewrite(opt::replace_tables),
     Count "count" Rewrite(opt::count),
@@ -81,6 +82,8 @@ pub(super) enum When {
     Always,
     /// Wherever that pass does not run.
     InPlaceOf(Pass),
+    /// At `-O2`, where it makes up for what other passes do, and so cannot be skipped.
+    Amending,
     /// At `-O2`, unless it is skipped by name.
     Optimising,
     /// Likewise, and only if work has opened up since this pass last ran.
@@ -128,6 +131,7 @@ pub(super) const PIPELINE: &[(Pass, When)] = &[
     (Tidy, After(Vectorise)),
     (Hoist, Optimising),
     (Order, Optimising),
+    (Keep, Amending),
     (Sink, Optimising),
     (Tables, Always),
     (Count, Always),
@@ -281,6 +285,12 @@ mod tests {
             Hoist,
             "what is computed from a fixed load can follow it out",
         ),
+        (
+            Hoist,
+            Keep,
+            "a hoisted sum may hide the pointer that is in it",
+        ),
+        (Keep, Sink, "a pointer must not be kept beyond its own step"),
         (Hoist, Sink, "a step that has sunk must stay"),
     ];
 

@@ -16,6 +16,8 @@ bitflags::bitflags! {
         const THREAD = 1 << 5;
         /// Its result depends on where it stands.
         const PINNED = 1 << 6;
+        /// A collector that stops the thread can see its operand.
+        const KEEPS = 1 << 7;
     }
 }
 
@@ -25,7 +27,7 @@ impl Effects {
     /// Whether it must run even if nothing uses its result.
     #[inline(always)]
     pub fn is_observable(self) -> bool {
-        self.intersects(Effects::WRITES | Effects::ORDERS)
+        self.intersects(Effects::WRITES | Effects::ORDERS | Effects::KEEPS)
     }
 
     /// Whether a call may change what it does.
@@ -84,6 +86,7 @@ impl Function {
             Inst::VectorLoad(..) => read,
             Inst::VectorStore { .. } => write,
             Inst::EndVectors => Effects::ORDERS,
+            Inst::Keep(_) => Effects::KEEPS,
             Inst::Call(..) => read | write | Effects::ORDERS,
         }
     }

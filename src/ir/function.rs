@@ -30,6 +30,18 @@ id! {
 pub(crate) struct SlotInfo {
     pub size: u32,
     pub align: u32,
+    /// It holds a variable that was too costly to put in SSA form, so promotion leaves it alone.
+    pub is_demoted: bool,
+}
+
+impl SlotInfo {
+    pub fn new(size: u32, align: u32) -> SlotInfo {
+        SlotInfo {
+            size,
+            align,
+            is_demoted: false,
+        }
+    }
 }
 
 /// A way out of a block, with a value for each parameter of its target.
@@ -282,7 +294,7 @@ impl Function {
 
     /// The address of a new slot.
     pub fn add_slot(&mut self, size: u32, align: u32) -> Value {
-        let slot = self.slots.push(SlotInfo { size, align });
+        let slot = self.slots.push(SlotInfo::new(size, align));
         self.slot_address(slot, 0)
     }
 

@@ -24,6 +24,9 @@ pub(crate) enum Mode {
     Plain,
     /// Nothing writes this memory while the function runs.
     Invariant,
+    /// A plain access that an unrolled loop made to one address in every iteration. The loop may have
+    /// been polling, so no earlier access answers such a load, and no later store replaces such a store.
+    Repeated,
     /// No pass removes, merges or reorders it.
     Volatile,
     /// Likewise, and the machine keeps this order too.
@@ -182,6 +185,8 @@ pub(crate) enum Inst {
     },
     /// No vector is used from here on.
     EndVectors,
+    /// Keeps a pointer in a register or in the frame up to here, for a conservative collector to find.
+    Keep(Value),
 }
 
 const _: () = assert!(size_of::<Inst>() == 16);
@@ -215,6 +220,25 @@ impl Inst {
             && access.mode == Mode::Invariant
         {
             access.mode = Mode::Plain;
+        }
+    }
+
+    /// How a scalar load or store accesses memory, with its address and offset.
+    #[inline]
+    pub fn as_access(self) -> Option<(Access, Value, i32)> {
+        match self {
+            Inst::Load {
+                access,
+                address,
+                offset,
+            }
+            | Inst::Store {
+                access,
+                address,
+                offset,
+                ..
+            } => Some((access, address, offset)),
+            _ => None,
         }
     }
 
@@ -257,6 +281,7 @@ impl Inst {
             | Inst::Load { address: a, .. }
             | Inst::Alloc(a)
             | Inst::StackRestore(a)
+            | Inst::Keep(a)
             | Inst::Result(a, _)
             | Inst::VaStart(a)
             | Inst::VectorLoad(a, _)

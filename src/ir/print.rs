@@ -316,6 +316,7 @@ impl<'a, 'n> Printer<'a, 'n> {
             Inst::VectorLoad(..) => "loadv".into(),
             Inst::VectorStore { .. } => "storev".into(),
             Inst::EndVectors => return "endvectors".into(),
+            Inst::Keep(_) => "keep".into(),
             Inst::VaStart(_) => "vastart".into(),
             Inst::VaArg(_) => "vaarg".into(),
         };

@@ -48,6 +48,14 @@ impl Ty {
         }
     }
 
+    /// The bits of the positive quiet NaN with no payload, for a float type.
+    pub fn quiet_nan(self) -> u64 {
+        match self {
+            Ty::Single => 0x7fc0_0000,
+            _ => 0x7ff8 << 48,
+        }
+    }
+
     /// The integer type that holds `width`.
     #[inline]
     pub fn int(width: Width) -> Ty {

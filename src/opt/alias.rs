@@ -6,7 +6,7 @@
 use super::Context;
 use crate::base::IdVec;
 use crate::ir::analysis::{Exposure, contained_slots};
-use crate::ir::{BinaryOp, Function, Inst, Slot, Symbol, Value};
+use crate::ir::{BinaryOp, Function, Inst, Mode, Slot, Symbol, Value};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Object {
@@ -42,6 +42,28 @@ impl Objects {
     /// Whether no call and no other thread can reach it.
     pub fn is_private(&self, object: Object) -> bool {
         matches!(object, Object::Slot(slot) if self.is_contained[slot])
+    }
+
+    /// Whether a signal handler, another thread or a device may use the memory of this load or
+    /// store while the function runs, although the access is not marked.
+    pub fn may_race(&self, func: &Function, context: &Context, by: Value) -> bool {
+        if context.facts.is_strict
+            || matches!(func[by], Inst::Load { access, .. } if access.mode == Mode::Invariant)
+        {
+            return false;
+        }
+        let object = self.accessed_by(func, context, by);
+        !self.is_private(object) && !matches!(object, Object::Constant(_))
+    }
+
+    /// The object that a load reads or a store writes.
+    pub fn accessed_by(&self, func: &Function, context: &Context, by: Value) -> Object {
+        match func[by].as_access() {
+            Some((access, address, offset)) => {
+                self.at(func, context, (address, offset), access.width.bytes())
+            }
+            None => Object::Unknown,
+        }
     }
 
     /// Of the `size` bytes at `address + offset`.

@@ -40,6 +40,8 @@ pub(crate) struct Facts {
     data: IdVec<Symbol, Option<u32>>,
     /// Nothing but this module's code can find its local data. A JIT's host can.
     is_closed: bool,
+    /// The input promises that no plain access races with a signal handler, a thread or a device.
+    pub(super) is_strict: bool,
     /// A dump will show the remarks of passes.
     pub(super) wants_remarks: bool,
 }
@@ -83,6 +85,7 @@ impl Facts {
             fatal: fatal.collect(),
             data,
             is_closed,
+            is_strict: options.strict,
             wants_remarks: !options.dumped.is_empty(),
         }
     }

@@ -1,8 +1,9 @@
 //! Takes out of each round of a loop what follows from the round before, or from the first.
 //!
-//! Addresses become cursors, fields that only form addresses and bounds are loaded once, bounds
-//! checks go, and a load takes what the last round stored. If that rests on assumptions, they are
-//! tested first, and a cold copy of the loop runs when a test fails.
+//! This is strength reduction, with loop versioning. Addresses become cursors, bounds checks go, a
+//! load takes what the last round stored, and a load of one address is made once if the loop cannot
+//! be polling it. If that rests on assumptions, they are tested first, and a cold copy of the loop
+//! runs when a test fails. Under `--strict`:
 //!
 //! ```text
 //! for (i = 1; i <= n; i++)                   if (it cannot wrap, and no store hits m->row) {
@@ -37,7 +38,7 @@ struct Plan {
     /// Blocks, with the edge that each always takes.
     decided: Vec<(Block, usize)>,
     /// The accesses that get cursors.
-    streams: Vec<(Value, Recurrence)>,
+    streams: Vec<(Touch, Recurrence)>,
     /// The latch tests a cursor, with this for the last round.
     last: Option<Recurrence>,
     gain: usize,
@@ -111,7 +112,7 @@ impl Plan {
                 .address
                 .filter(|it| !it.is_fixed() && induction.is_testable(it.needs))
             {
-                moving.push((touch.by, address));
+                moving.push((touch, address));
             }
         }
         plan.gain = plan.fixed.len()
@@ -125,8 +126,9 @@ impl Plan {
         let mut seen = HashSet::default();
         let mut before = usize::from(plan.last.is_some());
         for &(touch, address) in &moving {
-            cursors.address(&mut induction.prelude, address, &mut Vec::new());
-            before += address_work(induction, touch, &mut seen);
+            let is_always = induction.shape.is_always[touch.place];
+            cursors.provide(&mut induction.prelude, address, is_always);
+            before += address_work(induction, touch.by, &mut seen);
         }
         match before.saturating_sub(cursors.added().max(usize::from(plan.last.is_some()))) {
             0 => plan.last = None,
@@ -210,6 +212,7 @@ impl Plan {
         let mut sums = Vec::new();
         for (touch, stream) in self.streams {
             let mut own = Vec::new();
+            cursors.provide(prelude, stream, shape.is_always[touch.place]);
             let parts = cursors.address(prelude, stream, &mut own);
             own.iter()
                 .for_each(|&it| prelude.supply_operands(preheader, it));
@@ -218,11 +221,11 @@ impl Plan {
             }
             | Inst::Store {
                 address, offset, ..
-            } = &mut prelude.func[touch]
+            } = &mut prelude.func[touch.by]
             {
                 (*address, *offset) = parts;
             }
-            sums.push((touch, own));
+            sums.push((touch.by, own));
         }
         for &block in &shape.blocks {
             let sums_for = |value| {

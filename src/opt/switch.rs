@@ -16,6 +16,9 @@ const WIDEST_GAP: i64 = 24;
 /// A range with fewer values than this is as many cases.
 const WIDEST_RANGE: i128 = 32;
 
+/// A search copies an edge with no more arguments than this.
+const MOST_REPEATED_ARGUMENTS: usize = 8;
+
 struct Tree {
     /// Sorted.
     cases: Vec<(i64, Edge)>,
@@ -74,12 +77,32 @@ fn rebuild(
     cases.sort_unstable_by_key(|it| it.0);
     func.loc = func[block].loc;
     func.set_exit(block, Exit::Jump, &edges[..1]);
+    let default = share_arguments(func, &mut cases, edges[0]);
     let mut builder = Builder {
         func,
         value,
-        default: edges[0],
+        default,
     };
     builder.search(block, &cluster(&cases));
+}
+
+/// A search repeats an edge wherever it finds that edge's case. So that a long list of arguments is
+/// not repeated with it, such an edge is first given a block of its own. Returns the default's edge.
+fn share_arguments(func: &mut Function, cases: &mut [(i64, Edge)], mut default: Edge) -> Edge {
+    let mut shared = HashMap::<usize, Block>::default();
+    let edges = cases.iter_mut().map(|it| &mut it.1).chain([&mut default]);
+    for edge in edges.filter(|it| it.args.len() > MOST_REPEATED_ARGUMENTS) {
+        // No two lists overlap, so a list's position tells its edge.
+        let target = *shared
+            .entry(edge.args.positions().start)
+            .or_insert_with(|| {
+                let (block, onward) = (func.add_block(&[]), func.copy_edge(*edge));
+                func.set_exit(block, Exit::Jump, &[onward]);
+                block
+            });
+        *edge = func.edge_to(target, &[]);
+    }
+    default
 }
 
 pub(crate) fn recover_switches(func: &mut Function, _: &Context) -> Outcome {
@@ -101,13 +124,12 @@ pub(crate) fn recover_switches(func: &mut Function, _: &Context) -> Outcome {
         }
         let tree = explore(func, cfg, root, value, &mut fuel)
             .or_else(|| explore(func, cfg, root, value, &mut 0));
-        let Some(tree) = tree.filter(|tree| tree.blocks.len() + 1 >= FEWEST_CASES) else {
+        let Some(mut tree) = tree.filter(|tree| tree.blocks.len() + 1 >= FEWEST_CASES) else {
             changed |= merge_range(func, cfg, root, &mut is_spent).is_some();
             continue;
         };
         tree.blocks.iter().for_each(|&block| is_spent[block] = true);
-        let clusters = cluster(&tree.cases);
-        if clusters.iter().any(|cluster| cluster.len() > 1) {
+        if cluster(&tree.cases).iter().any(|cluster| cluster.len() > 1) {
             // Other blocks may use the comparisons.
             let mut out = Writer::new(func);
             std::iter::once(&root)
@@ -115,12 +137,13 @@ pub(crate) fn recover_switches(func: &mut Function, _: &Context) -> Outcome {
                 .for_each(|&block| out.rewrite(block, Writer::keep));
             out.finish(root);
             func.loc = func[root].loc;
+            let default = share_arguments(func, &mut tree.cases, tree.default);
             Builder {
                 func,
                 value,
-                default: tree.default,
+                default,
             }
-            .search(root, &clusters);
+            .search(root, &cluster(&tree.cases));
             changed = true;
         }
     }

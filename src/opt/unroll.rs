@@ -3,13 +3,15 @@
 //! The counter is then a constant in each copy, so small arrays are only accessed at constant
 //! offsets, and can be promoted.
 
+use super::alias::Objects;
 use super::duplicate::Copies;
-use super::induction::{Scene, Shape};
+use super::induction::Shape;
 use super::preheader::add_preheaders;
 use super::promote::LARGEST_SLOT;
 use super::{Context, Outcome};
+use crate::base::HashSet;
 use crate::ir::fold::Outcomes;
-use crate::ir::{BinaryOp, Exit, Function, Inst, Value};
+use crate::ir::{BinaryOp, Exit, Function, Inst, Mode, Value};
 
 const MOST_ROUNDS: usize = 16;
 const FEW_ROUNDS: usize = 4;
@@ -31,13 +33,14 @@ struct Course {
 pub(crate) fn unroll(func: &mut Function, context: &Context) -> Outcome {
     let mut changed = false;
     for _ in 0..MOST_LEVELS {
-        if find(func, context).is_empty() {
+        if find(func).is_empty() {
             break;
         }
         add_preheaders(func);
         let (mut copies, mut is_nested) = (Copies::new(), false);
-        let (found, loops) = (find(func, context), func.loops());
+        let (found, loops, objects) = (find(func), func.loops(), Objects::new(func));
         for (course, shape) in found {
+            mark_repeated_accesses(func, context, &objects, &shape);
             is_nested |= loops.innermost(shape.entry.block).is_some();
             repeat(func, &shape, &course, &mut copies);
         }
@@ -51,22 +54,53 @@ pub(crate) fn unroll(func: &mut Function, context: &Context) -> Outcome {
     Outcome::rewritten(changed)
 }
 
-fn find(func: &Function, context: &Context) -> Vec<(Course, Shape)> {
+fn find(func: &Function) -> Vec<(Course, Shape)> {
     let shapes = Shape::all(func).into_iter().filter_map(|it| it.1.ok());
-    let (courses, shapes): (Vec<_>, Vec<_>) = shapes
+    shapes
         .filter_map(|it| Some((course(func, &it)?, it)))
         .filter(|(course, shape)| is_worth(func, shape, course.repeats))
-        .unzip();
-    let scene = Scene::new(context, &shapes);
-    let stays = Vec::from_iter(
-        shapes
-            .iter()
-            .map(|it| scene.may_merge_device_accesses(func, it)),
-    );
-    let found = courses.into_iter().zip(shapes).zip(stays);
-    found
-        .filter_map(|(it, stays)| (!stays).then_some(it))
         .collect()
+}
+
+/// In straight code, loads from one address become one load, and so do stores. That would be wrong
+/// for a loop that polls memory or drives a device, so such accesses are marked before it is copied.
+fn mark_repeated_accesses(
+    func: &mut Function,
+    context: &Context,
+    objects: &Objects,
+    shape: &Shape,
+) {
+    let mut varying = HashSet::<Value>::default();
+    let mut fixed = Vec::new();
+    let mut stored = Vec::new();
+    for (&block, &is_always) in shape.blocks.iter().zip(&shape.is_always) {
+        varying.extend(func.params(block));
+        for &value in func.body(block) {
+            let mut varies = false;
+            func.for_each_operand(value, |it| varies |= varying.contains(&it));
+            if varies {
+                varying.insert(value);
+            }
+            if let Some((access, address, offset)) = func[value].as_access()
+                && !varying.contains(&address)
+                && objects.may_race(func, context, value)
+            {
+                let place = (access.width, address, offset);
+                fixed.push((value, place));
+                if is_always && matches!(func[value], Inst::Store { .. }) {
+                    stored.push(place);
+                }
+            }
+        }
+    }
+    for (value, place) in fixed {
+        match &mut func[value] {
+            // A load may take what the loop itself has stored.
+            Inst::Load { .. } if stored.contains(&place) => {}
+            Inst::Load { access, .. } | Inst::Store { access, .. } => access.mode = Mode::Repeated,
+            _ => {}
+        }
+    }
 }
 
 /// The loop itself serves as the last round.

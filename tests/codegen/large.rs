@@ -146,3 +146,125 @@ fn a_state_machine_with_many_arms_is_not_threaded() {
     };
     assert!(is_threaded(20) && !is_threaded(500));
 }
+
+/// The size of the object at each level, as a multiple of the input's.
+fn expansions(il: &str) -> [usize; 2] {
+    [Level::O0, Level::O2].map(|level| {
+        let options = Options::new().level(level).verify(false);
+        let object = qbers::object(&[Source::new("large.ssa", il)], &options).unwrap();
+        object.bytes().len() / il.len()
+    })
+}
+
+#[test]
+fn a_sparse_switch_whose_edges_pass_many_values() {
+    const COUNT: u64 = 600;
+    let firsts = lines(COUNT, |i| format!("%u{i} =l xor %x, {i}"));
+    let cases = lines(COUNT, |i| format!(", {} @join", i * 1000)).replace('\n', "");
+    let phis = lines(COUNT, |i| format!("%v{i} =l phi @pick %u{i}, @other {i}"));
+    let body = format!(
+        "{firsts}@pick; switchl %x, @other{cases}; @other; @join\n{phis}{}",
+        digest_lines(COUNT)
+    );
+    check(&body, &[0, 1, 1000, 599_000, 600_000], |x| {
+        let is_case = x % 1000 == 0 && x < 1000 * COUNT;
+        digest((0..COUNT).map(|i| if is_case { x ^ i } else { i }))
+    });
+    assert!(expansions(&function(&body)).iter().all(|&it| it < 10));
+}
+
+#[test]
+fn a_generator_that_resumes_at_any_step_with_all_its_variables() {
+    const COUNT: u64 = 400;
+    let firsts = lines(COUNT, |i| format!("%v{i} =l xor %x, {i}"));
+    let cases = lines(COUNT, |i| format!(", {i} @c{i}")).replace('\n', "");
+    let steps = lines(COUNT, |i| {
+        let earlier = i / 2;
+        format!(
+            "@c{i}; %v{i} =l add %v{i}, %v{earlier}; %c =w call $abs(w 0); jnz %c, @c{earlier}, @n{i}; @n{i}"
+        )
+    });
+    let body = format!(
+        "{firsts}switchl %x, @end{cases}\n{steps}@end\n{}",
+        digest_lines(COUNT)
+    );
+    check(&body, &[0, 1, 200, 399, 400], |x| {
+        let mut values = Vec::from_iter((0..COUNT).map(|i| x ^ i));
+        for i in x as usize..COUNT as usize {
+            values[i] += values[i / 2];
+        }
+        digest(values.into_iter())
+    });
+    assert!(expansions(&function(&body)).iter().all(|&it| it < 15));
+}
+
+#[test]
+fn a_long_chain_of_forwarders_is_not_copied_into_each() {
+    let chain = lines(100, |i| {
+        let next = i + 1;
+        format!("export function l $f{i}(l %x) {{; @start; %r =l call $f{next}(l %x); ret %r; }}")
+    });
+    let source = Source::new("chain.ssa", chain.replace(';', "\n"));
+    let object = qbers::object(&[source], &Options::new().dump_pass("inline")).unwrap();
+    let labels = |text: &str| text.lines().filter(|it| it.starts_with('@')).count();
+    let most = object.dumps().iter().map(|it| labels(it.text())).max();
+    assert!(matches!(most, Some(10..50)), "{most:?} blocks");
+}
+
+#[test]
+fn long_chains_in_a_loop_compile_on_a_small_stack() {
+    let compile = |chain: String, options: Options| {
+        let body = format!(
+            "%i =l copy 0; %k =w copy %x; @loop; %p =l add %x, %i; %v =w loadub %p
+            {chain}%v =w xor %v, %k; storeb %v, %p; %i =l add %i, 1
+            %c =w csltl %i, 4096; jnz %c, @loop, @end; @end\n"
+        );
+        let options = options.target(Target::Amd64Sysv).threads(1);
+        let work = move || qbers::assembly(&[Source::new("long.ssa", function(&body))], &options);
+        let thread = std::thread::Builder::new().stack_size(256 << 10);
+        let assembly = thread.spawn(work).unwrap().join().unwrap().unwrap();
+        String::from_utf8_lossy(assembly.bytes()).contains("pxor")
+    };
+    let varying = |count| lines(count, |i| format!("%v =w add %v, 3; %v =w xor %v, {i}"));
+    let fixed = lines(240, |i| format!("%u =w xor %x, {i}; %w =w mul %w, %u"));
+    let conditions = lines(160, |i| {
+        format!("%t =w cnew %v, {i}; %flag =w and %flag, %t")
+    });
+    for options in [Options::new(), Options::new().strict(true)] {
+        assert!(compile(varying(80), options.clone()));
+        compile(varying(240), options.clone());
+        compile(
+            format!("%w =w copy %x\n{fixed}%v =w add %v, %w\n"),
+            options.clone(),
+        );
+        compile(
+            format!("%flag =w copy 1\n{conditions}%v =w select %flag, %v, 7\n"),
+            options,
+        );
+    }
+}
+
+#[test]
+fn a_loop_after_many_loops_or_returns_is_still_optimised() {
+    let short_loop = |k| {
+        format!(
+            "%i =l copy 0; @l{k}; volatile storeb 0, %x; %i =l add %i, 1; %c =w csltl %i, 64; jnz %c, @l{k}, @e{k}; @e{k}"
+        )
+    };
+    let early_return =
+        |k| format!("%c =w volatile loadw %x; jnz %c, @r{k}, @e{k}; @r{k}; ret {k}; @e{k}");
+    for before in [lines(30, short_loop), lines(60, early_return)] {
+        let body = format!(
+            "{before}%n =l call $small(l %x); %i =l copy 0
+            @loop; %p =l add %x, %i; %v =w loadub %p; %v =w add %v, 7; storeb %v, %p
+            %i =l add %i, 1; %c =w csltl %i, %n; jnz %c, @loop, @end; @end\n"
+        );
+        let steps = lines(4, |_| "%x =l mul %x, %x; %x =l xor %x, 5".into());
+        let small = format!("\nexport function l $small(l %x) {{; @start; {steps}ret %x; }}");
+        let il = function(&body) + &small.replace(';', "\n");
+        let options = Options::new().target(Target::Amd64Sysv);
+        let assembly = qbers::assembly(&[Source::new("late.ssa", il)], &options).unwrap();
+        let text = String::from_utf8_lossy(assembly.bytes());
+        assert!(text.contains("paddb") && !text.contains("call"), "{text}");
+    }
+}

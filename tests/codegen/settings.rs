@@ -9,6 +9,8 @@ pub struct Setting {
     pub level: Level,
     /// Four registers of each class, frame pointers, and position-independent code.
     pub is_cramped: bool,
+    /// Only generated programs can make this promise, as they share no memory.
+    pub is_strict: bool,
     pub age: Age,
 }
 
@@ -28,26 +30,31 @@ pub const ALL_SETTINGS: [Setting; 5] = [
     Setting {
         level: Level::O0,
         is_cramped: false,
+        is_strict: false,
         age: Age::Baseline,
     },
     Setting {
         level: Level::O2,
         is_cramped: false,
+        is_strict: false,
         age: Age::Modern,
     },
     Setting {
         level: Level::O2,
         is_cramped: true,
+        is_strict: false,
         age: Age::Baseline,
     },
     Setting {
         level: Level::O2,
         is_cramped: false,
+        is_strict: true,
         age: Age::Middle,
     },
     Setting {
         level: Level::O2,
         is_cramped: true,
+        is_strict: true,
         age: Age::Modern,
     },
 ];
@@ -61,7 +68,11 @@ impl Setting {
             (_, Age::Middle) => Cpu::X86_64V2,
             (_, Age::Modern) => Cpu::Native,
         };
-        let options = options.verify(true).threads(1).cpu(cpu);
+        let options = options
+            .verify(true)
+            .threads(1)
+            .cpu(cpu)
+            .strict(self.is_strict);
         match self.is_cramped {
             true => options.register_limit(4).frame_pointers(true).pic(true),
             false => options,

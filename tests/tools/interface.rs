@@ -57,6 +57,7 @@ const _: () = {
 fn options_and_artifacts() -> Result<(), Error> {
     let options = Options::new().level(Level::O0).level(Level::O2).threads(1);
     let options = options.verify(true).builtins(false).register_limit(4);
+    let options = options.strict(true);
     let options = options.pic(true).frame_pointers(true).debug_il(true);
     let options = options.function_sections(true).skip_pass("inline");
     let options = options.time_passes(true).dump_pass("parse");
@@ -486,7 +487,7 @@ fn the_builders_extensions() {
 const COMMANDS: &[(&str, &str)] = &[
     ("fib.ssa -o - -t amd64_sysv -O 0 -j 1 --verify", "fib:"),
     ("fib.ssa -t arm64 -O1 --no-builtins", "x30"),
-    ("fib.ssa --builtins --cpu x86-64-v3", "fib:"),
+    ("fib.ssa --builtins --strict --cpu x86-64-v3", "fib:"),
     ("fib.ssa -t rv64 -O3 --skip inline,recursion", "a0"),
     ("-t ?", "amd64_sysv"),
     ("fib.ssa -O2 -g", "fib.ssa"),

@@ -3,7 +3,7 @@
 use super::{Atomic, Base, Isa, Shared, Source, Transfer};
 use crate::codegen::mach::{Constraint, Role};
 use crate::codegen::{Opd, Selector};
-use crate::ir::{self, BinaryOp, Cond, Ty, Update, Value, Width, Writer};
+use crate::ir::{self, Cond, Ty, Update, Value, Width, Writer};
 use crate::machine::Class;
 
 /// Copies up to this size become loads and stores.
@@ -16,7 +16,7 @@ pub(in crate::arch) fn may_expand(func: &ir::Function, value: Value) -> bool {
         ir::Inst::Load { address, .. } | ir::Inst::Store { address, .. } => {
             func[address].is_constant()
         }
-        inst => matches!(inst, ir::Inst::Blit { .. } | ir::Inst::Alloc(_)),
+        inst => matches!(inst, ir::Inst::Blit { .. }),
     }
 }
 
@@ -27,10 +27,6 @@ pub(in crate::arch) fn expand<T: Isa>(out: &mut Writer, value: Value) -> bool {
         &mut ir::Inst::Blit { from, to, size } if size <= LONGEST_SCALAR_BLIT => {
             out.copy_bytes(from, to, size);
             return true;
-        }
-        ir::Inst::Alloc(size) => {
-            let beyond = out.binary_with(BinaryOp::Add, *size, 15);
-            *size = out.binary_with(BinaryOp::And, beyond, !15);
         }
         // Accesses to the parts of a global can then share the register that holds its address.
         ir::Inst::Load {

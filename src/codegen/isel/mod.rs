@@ -10,7 +10,7 @@ pub(crate) use operands::{Opd, Virtual};
 
 use super::{Frame, Generator, Op, Settings, Target};
 use crate::base::{Id, IdVec, List};
-use crate::codegen::mach::{self, VReg};
+use crate::codegen::mach::{self, Constraint, Role, VReg};
 use crate::ir::analysis::{Frequencies, Loops};
 use crate::ir::{self, Access, Cond, Exit, Inst, Value};
 use crate::machine::Class;
@@ -212,6 +212,12 @@ impl<T: Target> Selector<'_, T> {
             self.in_order(func.values[value].loc, |this| match func[value] {
                 Inst::Call(..) => this.select_call(value, &body[at + 1..]),
                 Inst::Result(..) => {}
+                // An aggregate that was passed on the stack has turned out to be in the frame.
+                Inst::Keep(pointer) if func[func.resolve(pointer)].is_constant() => {}
+                Inst::Keep(pointer) => {
+                    this.operand(pointer, Role::Use, Constraint::Kept);
+                    this.push(Op::Keep);
+                }
                 _ => T::select(this, value),
             });
         }

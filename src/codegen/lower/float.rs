@@ -44,8 +44,12 @@ pub(super) fn copy_sign<'a, 'f>(a: Term<'a, 'f>, b: Term<'a, 'f>) -> Term<'a, 'f
 
 /// Adds what carries into the whole part just when it should, and clears the rest.
 pub(super) fn round<'a, 'f>(op: UnaryOp, x: Term<'a, 'f>) -> Term<'a, 'f> {
-    let (format, bits) = (Format::of(x.ty()), x.bits());
-    let (magnitude, one) = (bits & (format.sign - 1), format.power(0));
+    let format = Format::of(x.ty());
+    let raw = x.bits();
+    let (magnitude, one) = (raw & (format.sign - 1), format.power(0));
+    // A NaN is made quiet here. The steps below leave any number with so large an exponent alone.
+    let is_nan = magnitude.is(Cond::Ugt, format.power(format.bias + 1));
+    let bits = raw | is_nan.to(raw.ty()) << (format.places - 1);
     let exponent = ((magnitude >> format.places) - format.bias).with(BinaryOp::UMin, format.places);
     let dropped = bits.like(format.fraction()) >> exponent;
     let negative = || bits.with(BinaryOp::Sar, bits.size() - 1);

@@ -11,7 +11,7 @@ mod term;
 use std::cell::RefCell;
 
 use super::Target;
-use crate::ir::{BinaryOp, Inst, Ty, UnaryOp, Value, Writer};
+use crate::ir::{BinaryOp, Cond, Function, Inst, Ty, UnaryOp, Value, Writer};
 use crate::machine::Features;
 pub(crate) use term::Term;
 
@@ -19,10 +19,33 @@ pub(crate) use term::Term;
 #[inline]
 pub(super) fn lower<T: Target>(out: &mut Writer, value: Value, features: Features) -> bool {
     if !T::lacks(out.func, value, features) {
+        if let Inst::Alloc(size) = out.func[value] {
+            out.func[value] = Inst::Alloc(stack_size(out, size));
+            return false;
+        }
         return T::expand(out, value);
     }
     replace::<T>(out, value, features);
     true
+}
+
+/// Whether [`lower`] has to see this value.
+#[inline]
+pub(super) fn may_lower<T: Target>(func: &Function, value: Value, features: Features) -> bool {
+    T::lacks(func, value, features)
+        || T::may_expand(func, value)
+        || matches!(func[value], Inst::Alloc(_))
+}
+
+/// The size of an `alloc`, as a multiple of 16. A size that no stack has is first cut to another
+/// such size, which cannot wrap to zero or be taken for negative, and so runs into the guard page.
+fn stack_size(out: &mut Writer, size: Value) -> Value {
+    const BEYOND_ANY_STACK: u64 = 1 << 62;
+    let limit = out.func.bits(BEYOND_ANY_STACK, Ty::Long);
+    let is_too_large = out.compare_with(Cond::Ugt, size, BEYOND_ANY_STACK);
+    let size = out.select(is_too_large, limit, size);
+    let beyond = out.binary_with(BinaryOp::Add, size, 15);
+    out.binary_with(BinaryOp::And, beyond, !15)
 }
 
 fn replace<T: Target>(out: &mut Writer, value: Value, features: Features) {

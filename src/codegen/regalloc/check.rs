@@ -112,7 +112,9 @@ impl Checker<'_> {
         for (operand, location) in self.operands(inst) {
             let is_def = operand.role.is_def();
             let mut fits = match (operand.place, location) {
-                (place, Location::Spill(_)) => place == Constraint::Anywhere && !is_def,
+                (place, Location::Spill(_)) => {
+                    matches!(place, Constraint::Anywhere | Constraint::Kept) && !is_def
+                }
                 (Constraint::Fixed(wanted), Location::Reg(reg)) => reg == wanted,
                 (_, Location::Reg(reg)) => {
                     reg.class() == self.func.vregs[operand.vreg].class

@@ -179,13 +179,15 @@ impl Planner {
             for inst in func.blocks[block].insts.positions() {
                 for operand in func.operands(inst) {
                     let web = webs.of(operand.vreg);
-                    if let Constraint::Fixed(reg) = operand.place {
-                        if webs[web].is_constant {
-                            continue;
+                    match operand.place {
+                        Constraint::Kept => count(webs, web, 0.0),
+                        Constraint::Fixed(_) if webs[web].is_constant => {}
+                        Constraint::Fixed(reg) => {
+                            webs[web].wishes |= reg;
+                            count(webs, web, frequency);
                         }
-                        webs[web].wishes |= reg;
+                        _ => count(webs, web, frequency),
                     }
-                    count(webs, web, frequency);
                 }
             }
             for edge in func.edges(block) {

@@ -2,8 +2,12 @@
 //!
 //! The guesses are Ball and Larus's: loops repeat, paths to `hlt` do not happen, and equalities,
 //! negative numbers, calls and early returns are the less likely way.
+//!
+//! One walk in the order of the loops hands each block's runs on to its successors. A loop runs
+//! [`LOOP_TRIPS`] times for each entry, whatever the odds of its exits. So the exits are held back
+//! until the loop has been walked, and are then scaled to let out just what came in.
 
-use super::Loops;
+use super::{Loop, Loops};
 use crate::base::IdVec;
 use crate::ir::{Block, Cond, Exit, Function, Inst, Value};
 
@@ -19,71 +23,171 @@ const TO_RETURN: f32 = 0.6;
 const IF_NAN: f32 = 0.005;
 const IF_EQUAL_OR_NEGATIVE: f32 = 0.6;
 
+/// An exit is scaled by no more loops than this, which keeps the work linear.
+const MOST_LEVELS: u8 = 16;
+
 #[derive(Clone, Copy, Default)]
 struct Traits {
     /// Every path from the block ends in a trap, or passes a block that is marked cold.
     is_doomed: bool,
     calls: bool,
+    /// It is in a loop, or some path from it comes to one.
+    leads_to_loop: bool,
+}
+
+/// An edge out of a loop that is still being walked.
+struct Departure {
+    target: Block,
+    frequency: f32,
+    /// How many loops have scaled it.
+    levels: u8,
+}
+
+/// A loop that is still being walked.
+struct OpenLoop {
+    this: Loop,
+    entries: f32,
+    /// Its departures are those from this position on.
+    first_departure: usize,
 }
 
 pub(crate) struct Frequencies {
     pub blocks: IdVec<Block, f32>,
-    /// By position in [`Function::edges`].
+    /// By position in [`Function::edges`], each edge's share of the runs of its block.
     pub edges: Vec<f32>,
+    /// Every way to the block turns off towards a trap or a `cold` block. A low frequency does not
+    /// say as much, since it may be no more than the product of many weak guesses.
+    pub is_cold: IdVec<Block, bool>,
 }
 
 impl Frequencies {
     pub fn new(func: &Function, loops: &Loops) -> Frequencies {
-        let mut traits = IdVec::filled(func.blocks.len(), Traits::default());
-        for &block in loops.order.iter().rev() {
-            let returns = matches!(func[block].exit, Exit::Return(_) | Exit::TailCall(..));
-            traits[block] = Traits {
-                is_doomed: func[block].is_cold
-                    || !returns
-                        && func
-                            .edges(block)
-                            .iter()
-                            .all(|edge| traits[edge.target].is_doomed),
-                calls: func
-                    .body(block)
-                    .iter()
-                    .any(|&value| matches!(func[value], Inst::Call(..))),
-            };
-        }
-
-        let mut blocks = IdVec::filled(func.blocks.len(), 0.0f32);
-        let mut edges = vec![0.0; func.edges.len()];
-        blocks[func.entry()] = 1.0;
-        for &block in &loops.order {
-            // A loop with many exits seems to let out more than came in, hence the upper bounds.
-            let bound = |around: Option<_>| around.map_or(1.0, |it| blocks[loops.all[it].header]);
-            let frequency = match loops.headed_by(block) {
-                Some(this) => blocks[block].min(bound(loops.all[this].parent)) * LOOP_TRIPS,
-                None => blocks[block].min(bound(loops.innermost(block))),
-            };
-            blocks[block] = frequency.clamp(1e-6, 1e9);
-
-            let shares = &mut edges[func[block].edges.positions()];
-            if let [only] = shares {
-                *only = 1.0;
-            } else {
-                for (share, edge) in shares.iter_mut().zip(func.edges(block)) {
-                    *share = appeal(func, loops, block, edge.target, traits[edge.target]);
-                }
-                if let Exit::Branch(condition) = func[block].exit {
-                    shares[0] *= odds(func, condition);
-                }
+        let traits = find_traits(func, loops);
+        let mut this = Frequencies {
+            blocks: IdVec::filled(func.blocks.len(), 0.0),
+            edges: vec![0.0; func.edges.len()],
+            is_cold: IdVec::filled(func.blocks.len(), true),
+        };
+        this.blocks[func.entry()] = 1.0;
+        this.is_cold[func.entry()] = false;
+        let (mut open, mut departures) = (Vec::new(), Vec::new());
+        for (&block, next) in loops.order.iter().zip(1..) {
+            let mut frequency = this.blocks[block];
+            if let Some(headed) = loops.headed_by(block) {
+                open.push(OpenLoop {
+                    this: headed,
+                    entries: frequency,
+                    first_departure: departures.len(),
+                });
+                frequency *= LOOP_TRIPS;
             }
-            let scale = blocks[block] / shares.iter().sum::<f32>();
-            for (share, edge) in shares.iter_mut().zip(func.edges(block)) {
-                *share *= scale;
-                if loops.position(edge.target) > loops.position(block) {
-                    blocks[edge.target] += *share;
-                }
+            this.blocks[block] = frequency.clamp(1e-6, 1e9);
+            this.share_out(func, loops, &traits, block);
+            this.follow_edges(func, loops, &traits, block, &mut departures);
+            while let Some(ended) = open.pop_if(|it| loops.all[it.this].span.end == next) {
+                this.leave(loops, ended, &mut departures);
             }
         }
-        Frequencies { blocks, edges }
+        this
     }
+
+    /// Divides the runs of a block among its edges.
+    #[inline]
+    fn share_out(
+        &mut self,
+        func: &Function,
+        loops: &Loops,
+        traits: &IdVec<Block, Traits>,
+        block: Block,
+    ) {
+        let frequency = self.blocks[block];
+        let shares = &mut self.edges[func[block].edges.positions()];
+        if let [only] = shares {
+            *only = frequency;
+            return;
+        }
+        let guards_loop = traits[block].leads_to_loop && loops.innermost(block).is_none();
+        for (share, edge) in shares.iter_mut().zip(func.edges(block)) {
+            *share = appeal(func, loops, block, edge.target, traits[edge.target]);
+            // Each early return in a row takes a smaller share of what is left, so that the loop
+            // which they guard cools with their number, and not with a power of it.
+            if guards_loop && !traits[edge.target].leads_to_loop {
+                *share *= frequency;
+            }
+        }
+        if let Exit::Branch(condition) = func[block].exit {
+            shares[0] *= odds(func, condition);
+        }
+        let scale = frequency / shares.iter().sum::<f32>();
+        shares.iter_mut().for_each(|share| *share *= scale);
+    }
+
+    /// Hands the runs of a block's edges to their targets, or holds them back if they leave a loop.
+    #[inline]
+    fn follow_edges(
+        &mut self,
+        func: &Function,
+        loops: &Loops,
+        traits: &IdVec<Block, Traits>,
+        block: Block,
+        departures: &mut Vec<Departure>,
+    ) {
+        for at in func[block].edges.positions() {
+            let (target, frequency) = (func.edge(at).target, self.edges[at]);
+            let turns_off = traits[target].is_doomed && !traits[block].is_doomed;
+            self.is_cold[target] &= self.is_cold[block] || turns_off;
+            let leaves = (loops.innermost(block)).is_some_and(|it| !loops.contains(it, target));
+            if leaves && !turns_off {
+                departures.push(Departure {
+                    target,
+                    frequency,
+                    levels: 0,
+                });
+            } else if loops.position(target) > loops.position(block) {
+                self.blocks[target] += frequency;
+            }
+        }
+    }
+
+    /// Scales the exits of a loop, and lets out those that do not also leave the loop around it.
+    fn leave(&mut self, loops: &Loops, ended: OpenLoop, departures: &mut Vec<Departure>) {
+        let info = &loops.all[ended.this];
+        let own = ended.first_departure..;
+        let total: f32 = departures[own.clone()].iter().map(|it| it.frequency).sum();
+        let has_arrived = |it: &mut Departure| {
+            it.frequency = it.frequency / total.max(f32::MIN_POSITIVE) * ended.entries;
+            it.levels += 1;
+            it.levels == MOST_LEVELS
+                || info
+                    .parent
+                    .is_none_or(|outer| loops.contains(outer, it.target))
+        };
+        for arrival in departures.extract_if(own, has_arrived) {
+            if loops.position(arrival.target) >= info.span.end && arrival.levels < MOST_LEVELS {
+                self.blocks[arrival.target] += arrival.frequency;
+            }
+        }
+    }
+}
+
+fn find_traits(func: &Function, loops: &Loops) -> IdVec<Block, Traits> {
+    let mut traits = IdVec::filled(func.blocks.len(), Traits::default());
+    for &block in loops.order.iter().rev() {
+        let returns = matches!(func[block].exit, Exit::Return(_) | Exit::TailCall(..));
+        let mut is_doomed = !returns;
+        let mut leads_to_loop = loops.innermost(block).is_some();
+        for edge in func.edges(block) {
+            is_doomed &= traits[edge.target].is_doomed;
+            leads_to_loop |= traits[edge.target].leads_to_loop;
+        }
+        let is_call = |&value: &Value| matches!(func[value], Inst::Call(..));
+        traits[block] = Traits {
+            is_doomed: is_doomed || func[block].is_cold,
+            calls: func.body(block).iter().any(is_call),
+            leads_to_loop,
+        };
+    }
+    traits
 }
 
 /// The weight of the edge from `block` to `target`, beside the block's other edges.

@@ -276,7 +276,7 @@ impl Verifier<'_> {
                 ty == Void && of(value).is_vector() && of(address) == Long
             }
             Inst::Fence(_) | Inst::EndVectors => ty == Void,
-            Inst::StackRestore(mark) => ty == Void && of(mark) == Long,
+            Inst::StackRestore(address) | Inst::Keep(address) => ty == Void && of(address) == Long,
             Inst::StackSave | Inst::ThreadLocal(_) => ty == Long,
             Inst::Load { access, offset, .. } | Inst::Store { access, offset, .. }
                 if offset != 0 && matches!(access.mode, Mode::Atomic(_)) =>

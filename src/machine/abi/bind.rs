@@ -38,7 +38,7 @@ pub(crate) fn bind(
     may_expand: impl Fn(&Function, Value) -> bool,
     expand: impl Fn(&mut Writer, Value) -> bool,
 ) -> Bound {
-    let mut area = |size| func.slots.push(SlotInfo { size, align: 16 });
+    let mut area = |size| func.slots.push(SlotInfo::new(size, 16));
     let mut bound = Bound {
         params: Vec::with_capacity(8),
         incoming: area(0),
@@ -166,10 +166,8 @@ impl Bound {
     fn send(&self, out: &mut Writer, plans: &Plans, signature: SigId, operands: List) -> List {
         let plan = &plans[signature];
         let area = &mut out.func.slots[self.outgoing];
-        *area = SlotInfo {
-            size: area.size.max(plan.stack_size),
-            align: area.align.max(plan.stack_align),
-        };
+        area.size = area.size.max(plan.stack_size);
+        area.align = area.align.max(plan.stack_align);
         store_pieces(out, plan, self.outgoing, operands)
     }
 }

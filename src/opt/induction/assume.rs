@@ -190,7 +190,7 @@ impl Induction<'_> {
         a.may_be(b)
     }
 
-    /// A load, and the stores that only a test can tell from it.
+    /// A load, and the stores that only a test can tell from it. `None` if one is sure to hit it.
     fn threats(&self, load: Value, feeder: Option<Value>) -> Option<(Touch, Vec<Touch>)> {
         let load = *self.touches.iter().find(|it| it.by == load)?;
         // One that moves in step with the load hits neither this round's element nor the next.
@@ -212,13 +212,13 @@ impl Induction<'_> {
             .touches
             .iter()
             .filter(|it| it.stored.is_some() && Some(it.by) != feeder);
-        Some((
-            load,
-            stores
-                .filter(|it| !is_beside(it) && self.may_overlap(&load, it))
-                .copied()
-                .collect(),
-        ))
+        let threats = stores.filter(|it| !is_beside(it) && self.may_overlap(&load, it));
+        let threats = Vec::from_iter(threats.copied());
+        let start = |it: &Touch| it.address.map(|address| address.start);
+        if threats.iter().any(|it| start(it) == start(&load)) {
+            return None;
+        }
+        Some((load, threats))
     }
 
     /// Adds the tests for `needs`, and counts all that there are. `None` if one is sure to fail.

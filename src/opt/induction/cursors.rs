@@ -5,6 +5,10 @@
 //! ```text
 //! a[i] = b[i] + c[2 * i]     =>     *p = *(b - a + p) + *(c - 2 * a + 2 * p);  p += 4
 //! ```
+//!
+//! A conservative collector must find a pointer into each array. So a new cursor is either the very
+//! address of an access that every round makes, or an index that starts from zero. The other addresses
+//! are sums that name their own arrays, and [`keep`](crate::opt::keep) holds on to those.
 
 use super::{Prelude, Recurrence, Sum};
 use crate::ir::{BinaryOp, Block, Cond, Inst, Ty, Value, displace};
@@ -57,9 +61,32 @@ impl Cursors {
             .find(is_multiple)
     }
 
-    /// A value and an offset that make up the address. The instructions for it go to `body`.
+    /// The cursor that serves an address, and the factor by which the address scales it. With
+    /// `may_add`, a cursor also serves if the machine needs an instruction to add it to a base.
+    fn find(&self, address: Recurrence, may_add: bool) -> Option<(Cursor, i64)> {
+        let in_step = || self.all.iter().filter(|it| it.step == address.step);
+        if let Some(&own) = in_step().find(|it| it.start.base == address.start.base) {
+            return Some((own, 1));
+        }
+        let scaled = |it: &Cursor| Some((*it, self.scale(it, address.step)?));
+        match self.all.iter().find_map(scaled) {
+            None if may_add => in_step().next().map(|&it| (it, 1)),
+            found => found,
+        }
+    }
+
+    /// Makes sure that a cursor serves this moving address. `is_always` says that every round accesses it.
+    pub fn provide(&mut self, prelude: &mut Prelude, address: Recurrence, is_always: bool) {
+        if self.find(address, !is_always).is_none() {
+            let start = if is_always { address.start } else { Sum::ZERO };
+            self.add(prelude, start, address.step);
+        }
+    }
+
+    /// A value and an offset that make up an address which has been [provided](Self::provide) for.
+    /// The instructions for it go to `body`.
     pub fn address(
-        &mut self,
+        &self,
         prelude: &mut Prelude,
         address: Recurrence,
         body: &mut Vec<Value>,
@@ -68,32 +95,7 @@ impl Cursors {
             Some(offset) => (sum.base, offset),
             None => (Some(prelude.value(sum, Ty::Long)), 0),
         };
-        if address.is_fixed() {
-            let (base, offset) = split(address.start, prelude);
-            return (prelude.value(Sum { base, constant: 0 }, Ty::Long), offset);
-        }
-        let own = self
-            .all
-            .iter()
-            .find(|it| (it.start.base, it.step) == (address.start.base, address.step));
-        let shared = || {
-            self.all
-                .iter()
-                .find_map(|it| Some((*it, self.scale(it, address.step)?)))
-        };
-        let (cursor, scale) = own.map(|it| (*it, 1)).or_else(shared).unwrap_or_else(|| {
-            (
-                self.add(
-                    prelude,
-                    Sum {
-                        constant: 0,
-                        ..address.start
-                    },
-                    address.step,
-                ),
-                1,
-            )
-        });
+        let (cursor, scale) = self.find(address, true).expect("it has been provided for");
         let scaled = prelude.multiply(cursor.start, scale.into(), Ty::Long);
         let (base, offset) = split(prelude.subtract(address.start, scaled), prelude);
         let (func, mut value) = (&mut *prelude.func, cursor.param);
@@ -107,14 +109,14 @@ impl Cursors {
         (value, offset)
     }
 
-    fn add(&mut self, prelude: &mut Prelude, start: Sum, step: Sum) -> Cursor {
+    fn add(&mut self, prelude: &mut Prelude, start: Sum, step: Sum) {
         let param = prelude.func.add(Inst::Param, Ty::Long);
-        *self.all.push_mut(Cursor {
+        self.all.push(Cursor {
             param,
             start,
             step,
             is_old: false,
-        })
+        });
     }
 
     /// Steps the new cursors by `stride` rounds at the end of `latch`. Gives each with its first and

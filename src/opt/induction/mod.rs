@@ -12,7 +12,6 @@
 mod assume;
 mod count;
 mod cursors;
-mod devices;
 mod prelude;
 mod scene;
 mod shape;
@@ -24,9 +23,12 @@ pub(super) use scene::Scene;
 pub(super) use shape::Shape;
 
 use super::alias::Object;
-use crate::base::{HashMap, HashSet};
+use crate::base::HashMap;
 use crate::ir::{Access, BinaryOp, Effects, Function, Inst, Mode, Ty, UnaryOp, Value, Width};
 use assume::Assumption;
+
+/// A search through a loop's operands goes no deeper, so that it needs little stack.
+pub(super) const DEEPEST_SEARCH: u32 = 24;
 
 /// Why a loop is left alone.
 #[derive(Clone, Copy)]
@@ -40,6 +42,7 @@ pub(super) enum Refusal {
     Short,
     Conditional,
     Stride,
+    Shared,
     Carried,
     Leftover,
     Operation,
@@ -59,6 +62,7 @@ impl Refusal {
             Refusal::Short => "it has too few rounds",
             Refusal::Conditional => "an access or a float operation runs only in some rounds",
             Refusal::Stride => "an access does not move from one element to the next",
+            Refusal::Shared => "it repeats a load of one address, as it must without `--strict`",
             Refusal::Carried => "a value that is no integer reduction passes from round to round",
             Refusal::Leftover => "a value of its last round is used after it",
             Refusal::Operation => "the machine has no vector form of an operation",
@@ -120,7 +124,8 @@ pub(super) struct Induction<'a> {
     checks: Vec<Option<Needs>>,
     /// The number of the last round, from zero, unless the loop is left before its latch.
     last: Option<Recurrence>,
-    samples: Option<HashSet<Value>>,
+    /// How many searches for a recurrence are waiting for those of their operands.
+    depth: u32,
 }
 
 impl<'a> Induction<'a> {
@@ -154,7 +159,7 @@ impl<'a> Induction<'a> {
             touches,
             checks: Vec::new(),
             last: None,
-            samples: None,
+            depth: 0,
         };
         for &way in &shape.ways_out {
             if way.from + 1 == shape.blocks.len() {
@@ -238,10 +243,15 @@ impl<'a> Induction<'a> {
             Some(&Knowledge::Seen(known)) => return known,
             Some(&Knowledge::Unseen(place)) => place,
         };
+        if self.depth == DEEPEST_SEARCH {
+            return None;
+        }
         self.inside.insert(value, Knowledge::Seen(None));
+        self.depth += 1;
         let mut found = self
             .linear(value, place)
             .or_else(|| self.unchanging(value, place));
+        self.depth -= 1;
         if let (Some(it), Ty::Word) = (&mut found, self.func().ty(value)) {
             for sum in [&mut it.start, &mut it.step] {
                 sum.constant = (sum.constant as i32).into();
@@ -405,6 +415,7 @@ impl<'a> Induction<'a> {
         let (mut inst, ty) = (self.func()[value], self.func().ty(value));
         let mut needs = match self.func().effects(value) {
             _ if matches!(inst, Inst::Param | Inst::Store { .. }) => return None,
+            _ if self.must_repeat(value) => return None,
             Effects::NONE | Effects::THREAD => Needs::NONE,
             _ => self.reaching(place)?,
         };
@@ -428,34 +439,16 @@ impl<'a> Induction<'a> {
         }
         if let Inst::Load { access, .. } = inst
             && access.mode != Mode::Invariant
+            && !matches!(self.scene.object(self.func(), value), Object::Constant(_))
         {
-            let object = self.scene.object(self.func(), value);
-            if !matches!(object, Object::Constant(_)) {
-                // What may be sampling a device or another thread has to stay in its loop.
-                let is_private = self.scene.objects(self.func()).is_private(object);
-                (is_private || !self.is_sample(value)).then_some(())?;
-                needs |= self.assume_undisturbed(value, None)?;
-                needs |= if is_private {
-                    Needs::NONE
-                } else {
-                    Needs::COUNT
-                };
-            }
+            needs |= self.assume_undisturbed(value, None)?;
         }
         let made = self.prelude.make(inst, ty);
         Some(Recurrence::fixed(self.prelude.sum(made), needs))
     }
 
     fn address(&mut self, touch: Value) -> Option<Recurrence> {
-        let (Inst::Load {
-            address, offset, ..
-        }
-        | Inst::Store {
-            address, offset, ..
-        }) = self.func()[touch]
-        else {
-            return None;
-        };
+        let (_, address, offset) = self.func()[touch].as_access()?;
         let base = self.hoped(address)?;
         Some(Recurrence {
             start: base.start.plus(offset.into()),
@@ -463,11 +456,10 @@ impl<'a> Induction<'a> {
         })
     }
 
-    /// Whether a value serves for anything but addresses and bounds.
-    fn is_sample(&mut self, value: Value) -> bool {
-        let samples = self
-            .samples
-            .get_or_insert_with(|| self.scene.samples(self.prelude.func, self.shape));
-        samples.contains(&value)
+    /// Whether `value` is a load that has to stay in its loop, because it may be polling.
+    pub fn must_repeat(&self, value: Value) -> bool {
+        let (func, context) = (self.func(), self.scene.context);
+        matches!(func[value], Inst::Load { .. })
+            && self.scene.objects(func).may_race(func, context, value)
     }
 }

@@ -250,25 +250,49 @@ impl<'a> Prelude<'a> {
 
     /// Adds to `block` whatever `value` needs that has not been placed.
     pub fn supply(&mut self, block: Block, value: Value) {
-        if self.unplaced.remove(&value) {
-            self.supply_operands(block, value);
-            self.func.append(block, value);
+        for needed in self.needed_for(value, |_| false) {
+            self.unplaced.remove(&needed);
+            self.func.append(block, needed);
         }
     }
 
     /// Likewise for a block that does not dominate later ones, which gets copies of its own.
     pub fn supply_apart(&mut self, block: Block, value: Value) -> Value {
-        if !self.unplaced.contains(&value) {
-            return value;
-        } else if let Some(&copy) = self.copies.get(&(block, value)) {
-            return copy;
+        for needed in self.needed_for(value, |it| self.copies.contains_key(&(block, it))) {
+            let (mut inst, ty) = (self.func[needed], self.func.ty(needed));
+            inst.for_each_inline_operand(|it| *it = self.copy_in(block, *it));
+            let copy = self.func.add(inst, ty);
+            self.func.append(block, copy);
+            self.copies.insert((block, needed), copy);
         }
-        let (mut inst, ty) = (self.func[value], self.func.ty(value));
-        inst.for_each_inline_operand(|it| *it = self.supply_apart(block, *it));
-        let copy = self.func.add(inst, ty);
-        self.func.append(block, copy);
-        self.copies.insert((block, value), copy);
-        copy
+        self.copy_in(block, value)
+    }
+
+    fn copy_in(&self, block: Block, value: Value) -> Value {
+        match self.copies.get(&(block, value)) {
+            Some(&copy) if self.unplaced.contains(&value) => copy,
+            _ => value,
+        }
+    }
+
+    /// The unplaced values that `value` is computed from, itself included, with operands first.
+    fn needed_for(&self, value: Value, is_at_hand: impl Fn(Value) -> bool) -> Vec<Value> {
+        let is_needed = |it: Value| self.unplaced.contains(&it) && !is_at_hand(it);
+        if !is_needed(value) {
+            return Vec::new();
+        }
+        let (mut seen, mut work) = (HashSet::from_iter([value]), vec![value]);
+        while let Some(user) = work.pop() {
+            self.func.for_each_operand(user, |operand| {
+                if is_needed(operand) && seen.insert(operand) {
+                    work.push(operand);
+                }
+            });
+        }
+        // A value is made after its operands, so it has a higher number.
+        work.extend(seen);
+        work.sort_unstable();
+        work
     }
 
     pub fn supply_operands(&mut self, block: Block, user: Value) {

@@ -4,8 +4,8 @@
 use std::cell::OnceCell;
 
 use super::Shape;
-use crate::base::{HashMap, HashSet, Id, IdVec};
-use crate::ir::{Block, Function, Inst, Value};
+use crate::base::{HashSet, Id, IdVec};
+use crate::ir::{Block, Function, Value};
 use crate::opt::Context;
 use crate::opt::alias::{Object, Objects};
 
@@ -33,22 +33,7 @@ impl<'a> Scene<'a> {
 
     /// What a load or store touches.
     pub(super) fn object(&self, func: &Function, touch: Value) -> Object {
-        match func[touch] {
-            Inst::Load {
-                access,
-                address,
-                offset,
-            }
-            | Inst::Store {
-                access,
-                address,
-                offset,
-                ..
-            } => self
-                .objects(func)
-                .at(func, self.context, (address, offset), access.width.bytes()),
-            _ => Object::Unknown,
-        }
+        self.objects(func).accessed_by(func, self.context, touch)
     }
 
     /// The values of a loop that blocks outside it use, each with its own block.
@@ -77,47 +62,6 @@ impl<'a> Scene<'a> {
             .iter()
             .flat_map(|&block| defined(func, block).map(move |it| (it, block)));
         values.filter(|it| all.contains(&it.0)).collect()
-    }
-
-    /// The values that a loop stores, leaves behind, or tests other than as bounds of its counters;
-    /// and all that those are computed from.
-    pub(super) fn samples(&self, func: &Function, shape: &Shape) -> HashSet<Value> {
-        let mut moving = HashSet::from_iter(func.params(shape.header()).iter().copied());
-        let mut work = Vec::from_iter(self.outliving(func, shape).into_iter().map(|it| it.0));
-        let mut sources = HashMap::<Value, Vec<Value>>::default();
-        for (place, &block) in shape.blocks.iter().enumerate() {
-            for &value in func.body(block) {
-                match func[value] {
-                    Inst::Store { value, .. } => work.push(value),
-                    Inst::Load { .. } => {}
-                    _ => func.for_each_operand(value, |it| {
-                        sources.entry(value).or_default().push(it);
-                        moving.extend(moving.contains(&it).then_some(value));
-                    }),
-                }
-            }
-            let is_bound = shape.ways_out.iter().any(|&way| {
-                way.from == place && (block == shape.latch.block || shape.is_fatal(func, way))
-            });
-            func.for_each_exit_operand(block, |it| {
-                work.extend((!is_bound || !moving.contains(&it)).then_some(it))
-            });
-            for edge in func.edges(block) {
-                if !shape.blocks.contains(&edge.target) {
-                    work.extend(&func[edge.args]);
-                }
-                for (&param, &arg) in func.params(edge.target).iter().zip(&func[edge.args]) {
-                    sources.entry(param).or_default().push(arg);
-                }
-            }
-        }
-        let mut samples = HashSet::default();
-        while let Some(value) = work.pop() {
-            if samples.insert(value) {
-                work.extend(sources.get(&value).into_iter().flatten());
-            }
-        }
-        samples
     }
 }
 

@@ -22,6 +22,10 @@ const LARGEST_ONLY_CALLEE: u32 = 600;
 const LARGEST_CALLER: u32 = 3000;
 /// Or at this one, for callees that ask to be inlined. Without it they could double it at each level.
 const LARGEST_FORCED: u32 = 50_000;
+/// How deep inlined calls nest: for most callees, and for those that ask to be inlined. A function
+/// that only forwards a call adds nothing to any size, but copying it still takes time.
+const DEEPEST: u32 = 16;
+const DEEPEST_FORCED: u32 = 256;
 /// Frames add up.
 const LARGEST_CALLEE_FRAME: u32 = 512;
 const LARGEST_ADDED_FRAME: u32 = 2048;
@@ -50,6 +54,8 @@ pub(super) struct Entry {
     hot_size: u32,
     frame_size: u32,
     makes_calls: bool,
+    /// How many levels of calls are inlined into it.
+    depth: u32,
     /// Its calls lead to a cycle, or to code that might call it back.
     may_recur: bool,
     /// How many calls and other uses it has. Being exported counts as many.
@@ -275,6 +281,7 @@ impl Plan {
                 hot_size,
                 frame_size,
                 makes_calls,
+                depth,
                 ..
             } = self.entries[callee];
             // Calls share one area for their arguments, but inlined ones each copy to their own.
@@ -297,6 +304,7 @@ impl Plan {
                 }
                 entry.frame_size += frame_size;
                 entry.makes_calls |= makes_calls;
+                entry.depth = entry.depth.max(depth + 1);
                 entry.inlined.push((site.call, callee));
             }
         }
@@ -327,7 +335,12 @@ impl Plan {
         let index = self.indices[site.callee].filter(|_| context.callees.is_own(site.callee))?;
         let (callee, plan) = (&self.entries[index], &context.plans[site.signature]);
         let inlining = self.bodies[index].inlining;
+        let deepest = match inlining {
+            Inlining::Always => DEEPEST_FORCED,
+            _ => DEEPEST,
+        };
         let is_possible = callee.is_planned
+            && callee.depth < deepest
             && !summaries[index].needs_own_frame
             && inlining != Inlining::Never
             && callee.frame_size <= LARGEST_CALLEE_FRAME

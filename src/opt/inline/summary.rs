@@ -10,8 +10,6 @@ use crate::opt::promote::LARGEST_SLOT;
 
 /// How many values a function is taken to hold without spilling.
 const REGISTERS: u32 = 24;
-/// In runs for each call. A block below this is taken never to run.
-const COLD: f32 = 0.004;
 
 /// A set of a function's first parameters, or of a call's first arguments.
 #[derive(Clone, Copy, Default)]
@@ -79,7 +77,7 @@ pub(super) fn call_size(plan: &CallPlan) -> u32 {
 impl Summary {
     pub fn new(func: &Function, context: &Context) -> Summary {
         let loops = &*func.loops();
-        let frequencies = Frequencies::new(func, loops).blocks;
+        let frequencies = Frequencies::new(func, loops);
         let returns_twice = context.names_setjmp(func);
         let mut summary = Summary {
             returns_twice,
@@ -93,7 +91,7 @@ impl Summary {
             func.for_each_use(block, |operand| mentions[operand] += 1);
             let (mut size, is_cold) = (
                 0,
-                frequencies[block] < COLD && loops.innermost(block).is_none(),
+                frequencies.is_cold[block] && loops.innermost(block).is_none(),
             );
             match func[block].exit {
                 Exit::TailCall(..) => {
@@ -118,7 +116,7 @@ impl Summary {
                     call: value,
                     callee: symbol,
                     signature,
-                    frequency: frequencies[block],
+                    frequency: frequencies.blocks[block],
                     is_in_loop: loops.innermost(block).is_some(),
                     is_fatal: func[block].exit == Exit::Trap,
                     is_cold: is_cold || func[block].is_cold,

@@ -26,7 +26,7 @@ pub(crate) fn promote(func: &mut Function, context: &Context) -> Outcome {
     // After `longjmp`, a slot has its latest value, which a register would not.
     let (stays, mut growth) = (context.names_setjmp(func), MOST_GROWTH);
     for (usage, slot) in survey.slots.iter_mut().zip(func.slots.iter_mut()) {
-        if stays {
+        if stays || slot.is_demoted {
             usage.shape = Shape::Escaped;
         }
         if let Some(rest) = growth.checked_sub(usage.end.saturating_sub(slot.size)) {

@@ -207,6 +207,21 @@ impl Simplifier<'_> {
                 access,
                 address,
                 offset,
+            } if access.mode == Mode::Repeated => {
+                let extent = self.extent(address, offset, access.width.bytes());
+                self.func[value] = Inst::Load {
+                    access,
+                    address: extent.base,
+                    offset: extent.offset,
+                };
+                // As at the top of the loop that it was in, shared memory may have changed.
+                self.memory.read(&extent);
+                self.memory.forget(|it| !self.objects.is_private(it.object));
+            }
+            Inst::Load {
+                access,
+                address,
+                offset,
             } if !access.is_ordered() => {
                 return self.load(access, address, offset, self.func.ty(value), Some(value));
             }
@@ -343,12 +358,15 @@ impl Simplifier<'_> {
             self.func[overwritten] = Inst::Copy(value);
         }
         self.memory.forget(|it| it.may_overlap(&extent));
+        let is_replaceable = access.mode != Mode::Repeated;
         self.memory.remember(Known {
             extent,
             value,
-            unread: Some(store),
+            unread: is_replaceable.then_some(store),
         });
-        self.merge_constants(store);
+        if is_replaceable {
+            self.merge_constants(store);
+        }
     }
 
     /// Makes the latest store, of a constant, take in its like just below it.

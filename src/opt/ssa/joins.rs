@@ -11,7 +11,10 @@ use crate::ir::{Block, Function, Inst, Value, Var};
 
 // Each budget has this much for each value and block, and this much to start with.
 const STEPS: (usize, usize) = (32, 1 << 20);
-const ARGUMENTS: (usize, usize) = (4, 1 << 17);
+/// The allocator may need a move for each argument, so this one also bounds the size of the code.
+const ARGUMENTS: (usize, usize) = (2, 1 << 13);
+/// A variable may pass this many arguments for each block that mentions it, whatever the budget.
+const FREE_ARGUMENTS: usize = 8;
 
 #[derive(Default)]
 pub(super) struct Joins {
@@ -111,8 +114,10 @@ pub(super) fn find(func: &Function, mentions: &[(Block, Value)]) -> Joins {
             }
         }
         let arguments: usize = search.found.iter().map(|&it| cfg.preds(it).len()).sum();
-        if arguments <= for_arguments || is_forced {
-            for_arguments = for_arguments.saturating_sub(arguments);
+        let mentions = [sites.sets, sites.gets].map(|it| search.chains.iter(it).count());
+        let excess = arguments.saturating_sub(FREE_ARGUMENTS * (mentions[0] + mentions[1]));
+        if excess <= for_arguments || is_forced {
+            for_arguments = for_arguments.saturating_sub(excess);
             joins
                 .params
                 .extend(search.found.iter().map(|&it| (it, var)));

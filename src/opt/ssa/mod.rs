@@ -7,7 +7,7 @@ mod joins;
 
 use crate::base::{IdVec, List, Pool};
 use crate::ir::analysis::Dominators;
-use crate::ir::{Access, Block, Function, Inst, Value, Var};
+use crate::ir::{Access, Block, Function, Inst, SlotInfo, Value, Var};
 
 /// Which blocks may use what a `Get` gives, or a copy.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -64,8 +64,13 @@ pub(super) fn construct_from(func: &mut Function, sites: &[(Block, Value)], user
 #[cold]
 fn demote(func: &mut Function, sites: &[(Block, Value)], vars: &[Var]) {
     let mut addresses = IdVec::filled(func.vars.len(), None);
-    vars.iter()
-        .for_each(|&it| addresses[it] = Some(func.add_slot(8, 8)));
+    for &var in vars {
+        let slot = func.slots.push(SlotInfo {
+            is_demoted: true,
+            ..SlotInfo::new(8, 8)
+        });
+        addresses[var] = Some(func.slot_address(slot, 0));
+    }
     for &(_, site) in sites {
         if let Inst::Get(var) | Inst::Set(var, _) = func[site]
             && let Some(address) = addresses[var]

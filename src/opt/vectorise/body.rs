@@ -67,6 +67,11 @@ pub(super) fn screen(func: &Function, shape: &Shape) -> Verdict<()> {
 impl Body {
     pub fn new(induction: &mut Induction) -> Verdict<Body> {
         let shape = induction.shape;
+        for touch in &induction.touches {
+            if touch.address.is_some_and(Recurrence::is_fixed) && induction.must_repeat(touch.by) {
+                return Err(Refusal::Shared);
+            }
+        }
         let last = induction.last_round().ok_or(Refusal::Uncounted)?;
         let mut needs = last.needs;
         for (_, check) in induction.checks() {

@@ -11,7 +11,7 @@ use crate::base::{HashMap, HashSet};
 use crate::ir::{
     BinaryOp, Cond, Function, Inst, Lane, Shift, Side, Ty, UnaryOp, Value, VectorOp, Width,
 };
-use crate::opt::induction::{Cursors, Induction, Needs, Recurrence, Refusal, Sum};
+use crate::opt::induction::{Cursors, DEEPEST_SEARCH, Induction, Needs, Recurrence, Refusal, Sum};
 
 const MOST_OPERATIONS: usize = 400;
 
@@ -39,6 +39,10 @@ pub(super) struct Lanes<'a> {
     pub ranges: HashMap<Value, Range>,
     pub floors: HashMap<Value, Width>,
     known: HashMap<(Value, Width), Parts>,
+    /// How many requests for lanes are waiting for those of their operands.
+    depth: u32,
+    /// The request that was too deep to be served where it was made.
+    postponed: Option<(Value, Width)>,
 }
 
 pub(super) fn halved(width: Width) -> Width {
@@ -76,6 +80,8 @@ impl<'a> Lanes<'a> {
             ranges: HashMap::default(),
             floors: HashMap::default(),
             known: HashMap::default(),
+            depth: 0,
+            postponed: None,
         }
     }
 
@@ -120,7 +126,7 @@ impl<'a> Lanes<'a> {
         by_size.sort_by_key(|it| (it.touch.access.width, it.touch.stored.is_none()));
         for stream in by_size {
             self.cursors
-                .address(&mut self.induction.prelude, stream.address, &mut Vec::new());
+                .provide(&mut self.induction.prelude, stream.address, true);
         }
         for (at, stream) in self.body.streams.iter().enumerate() {
             let Some(stored) = stream.touch.stored else {
@@ -201,11 +207,46 @@ impl<'a> Lanes<'a> {
     }
 
     /// The low `width` bits of a value, which is at least that wide.
+    ///
+    /// A chain of operands may be as long as the loop. To bound the stack, a request that is too deep
+    /// fails all the way out. The outermost one then serves it first, and tries again.
     pub fn lanes(&mut self, value: Value, width: Width) -> Verdict<Parts> {
+        if self.depth > 0 {
+            return self.try_lanes(value, width);
+        }
+        let mut waiting = Vec::new();
+        let mut request = (value, width);
+        loop {
+            let outcome = self.try_lanes(request.0, request.1);
+            request = match self.postponed.take() {
+                Some(deeper) => {
+                    self.spend()?;
+                    waiting.push(request);
+                    deeper
+                }
+                None => match waiting.pop() {
+                    Some(outer) if outcome.is_ok() => outer,
+                    _ => return outcome,
+                },
+            };
+        }
+    }
+
+    fn try_lanes(&mut self, value: Value, width: Width) -> Verdict<Parts> {
         let value = self.chosen(value);
         if let Some(known) = self.known.get(&(value, width)) {
             return Ok(known.clone());
+        } else if self.depth >= DEEPEST_SEARCH {
+            self.postponed = Some((value, width));
+            return Err(Refusal::Large);
         }
+        self.depth += 1;
+        let parts = self.new_lanes(value, width);
+        self.depth -= 1;
+        parts
+    }
+
+    fn new_lanes(&mut self, value: Value, width: Width) -> Verdict<Parts> {
         let ty = self.func().ty(value);
         let parts = if let Some(scalar) = self.invariant(value) {
             vec![self.splat(scalar, ty, width); self.part_count(width)]

@@ -5,6 +5,9 @@ use super::lanes::{Lanes, Parts, doubled, halved};
 use crate::ir::{BinaryOp, Cond, Inst, Lane, Ty, Value, VectorOp, Width};
 use crate::opt::induction::Refusal;
 
+/// How many levels of `and` and `or` are taken apart. Deeper ones are computed as numbers.
+const DEEPEST_CONDITION: u32 = 8;
+
 struct Mask {
     parts: Parts,
     /// It has ones where the condition does not hold.
@@ -67,23 +70,31 @@ impl Lanes<'_> {
 
     /// Where `condition` is not zero.
     fn mask(&mut self, condition: Value, width: Width) -> Verdict<Mask> {
+        self.mask_within(condition, width, DEEPEST_CONDITION)
+    }
+
+    fn mask_within(&mut self, condition: Value, width: Width, depth: u32) -> Verdict<Mask> {
         let condition = self.chosen(condition);
         let is_flag = |this: &mut Self, it| this.range(it).is_flag();
         match self.inner(condition) {
             Some(Inst::Compare(cond @ (Cond::Eq | Cond::Ne), flag, zero))
-                if self.func().as_bits(zero) == Some(0) && is_flag(self, flag) =>
+                if self.func().as_bits(zero) == Some(0) && depth > 0 && is_flag(self, flag) =>
             {
-                Ok(self.mask(flag, width)?.inverted_if(cond == Cond::Eq))
+                let mask = self.mask_within(flag, width, depth - 1)?;
+                Ok(mask.inverted_if(cond == Cond::Eq))
             }
             Some(Inst::Compare(cond, a, b)) => self.compare(cond, a, b, width),
             Some(Inst::Binary(op @ (BinaryOp::And | BinaryOp::Or), a, b))
-                if self.invariant(condition).is_none() && is_flag(self, a) && is_flag(self, b) =>
+                if depth > 0
+                    && self.invariant(condition).is_none()
+                    && is_flag(self, a)
+                    && is_flag(self, b) =>
             {
                 self.spend()?;
                 // A disjunction is the negation of the conjunction of the negations.
                 let is_or = op == BinaryOp::Or;
-                let [a, b] =
-                    [self.mask(a, width)?, self.mask(b, width)?].map(|it| it.inverted_if(is_or));
+                let a = self.mask_within(a, width, depth - 1)?.inverted_if(is_or);
+                let b = self.mask_within(b, width, depth - 1)?.inverted_if(is_or);
                 let (op, is_inverted, operands) = match (a.is_inverted, b.is_inverted) {
                     (false, false) => (VectorOp::And, false, [a.parts, b.parts]),
                     (true, false) => (VectorOp::AndNot, false, [a.parts, b.parts]),

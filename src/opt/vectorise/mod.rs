@@ -31,8 +31,6 @@ use lanes::Lanes;
 
 type Verdict<T> = Result<T, Refusal>;
 
-/// In runs for each call. A loop that is entered less often is not worth the code.
-const RARE: f32 = 0.004;
 /// A loop of no more instructions takes two vectors at a time, where one has only four lanes.
 const LARGEST_DOUBLED: usize = 12;
 const MOST_TESTS: usize = 14;
@@ -59,7 +57,7 @@ pub(crate) fn vectorise(func: &mut Function, context: &Context) -> Outcome {
             body::screen(func, &shape)?;
             let frequencies =
                 frequencies.get_or_insert_with(|| Frequencies::new(func, &func.loops()));
-            let is_cold = frequencies.blocks[shape.entry.block] < RARE || func[header].is_cold;
+            let is_cold = frequencies.is_cold[shape.entry.block] || func[header].is_cold;
             if is_cold {
                 Err(Refusal::Cold)
             } else {

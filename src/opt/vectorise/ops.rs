@@ -193,7 +193,7 @@ impl Lanes<'_> {
         }
     }
 
-    /// The two orders disagree only on zeros and NaNs, where `or` gives what is wanted.
+    /// The two orders disagree only on zeros and NaNs, where `or` gives the negative zero or a NaN.
     pub(super) fn float_extreme(
         &mut self,
         is_least: bool,
@@ -228,6 +228,14 @@ impl Lanes<'_> {
             self.op(VectorOp::Lesser, lane, b, a)?,
         );
         let least = self.op(VectorOp::Or, Lane::Word, first, second)?;
+        // A NaN may be a signalling one, and has the other operand's bits mixed in.
+        let is_number = self.op(VectorOp::Equal, lane, least, least)?;
+        let ty = match lane {
+            Lane::Single => Ty::Single,
+            _ => Ty::Double,
+        };
+        let nan = self.constant(ty.quiet_nan() as i64, lane.width());
+        let least = self.blend(is_number, least, nan)?;
         negated(self, least)
     }
 

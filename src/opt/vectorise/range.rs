@@ -2,6 +2,7 @@
 
 use super::lanes::Lanes;
 use crate::ir::{BinaryOp, Inst, UnaryOp, Value, Width};
+use crate::opt::induction::DEEPEST_SEARCH;
 
 /// Of a value, taken as signed.
 #[derive(Clone, Copy)]
@@ -62,21 +63,22 @@ impl Range {
     }
 }
 
-/// How many instructions outside the loop are looked at.
-const DEEPEST: u8 = 4;
+/// An instruction outside the loop counts as this many levels of a search, since few are worth a look.
+const OUTER_LEVELS: u32 = DEEPEST_SEARCH / 5;
 
 impl Lanes<'_> {
     pub(super) fn range(&mut self, value: Value) -> Range {
-        self.range_within(value, DEEPEST)
+        self.range_within(value, DEEPEST_SEARCH)
     }
 
-    fn range_within(&mut self, value: Value, depth: u8) -> Range {
+    fn range_within(&mut self, value: Value, depth: u32) -> Range {
         let value = self.chosen(value);
         if let Some(&known) = self.ranges.get(&value) {
             return known;
         }
         let width = self.func().ty(value).width();
-        let depth = depth.checked_sub(u8::from(!self.induction.is_inside(value)));
+        let is_inside = self.induction.is_inside(value);
+        let depth = depth.checked_sub(if is_inside { 1 } else { OUTER_LEVELS });
         let derived = depth
             .filter(|_| !self.func().ty(value).is_float())
             .and_then(|it| self.derive(value, width, it));
@@ -86,7 +88,7 @@ impl Lanes<'_> {
         *self.ranges.entry(value).or_insert(range)
     }
 
-    fn derive(&mut self, value: Value, width: Width, depth: u8) -> Option<Range> {
+    fn derive(&mut self, value: Value, width: Width, depth: u32) -> Option<Range> {
         use BinaryOp::*;
         let of = |this: &mut Self, it| this.range_within(it, depth);
         Some(match self.func()[value] {
@@ -158,6 +160,10 @@ impl Lanes<'_> {
 
     /// The widest element that goes into a value. Narrower lanes would have to be packed first.
     pub(super) fn floor(&mut self, value: Value) -> Width {
+        self.floor_within(value, DEEPEST_SEARCH)
+    }
+
+    fn floor_within(&mut self, value: Value, depth: u32) -> Width {
         let value = self.chosen(value);
         if let Some(&known) = self.floors.get(&value) {
             return known;
@@ -167,9 +173,13 @@ impl Lanes<'_> {
             _ if self.linear(value).is_some() => self.narrowest,
             Inst::Load { access, .. } => access.width,
             _ if self.func().ty(value).is_float() => self.func().ty(value).width(),
+            // Words are a safe guess: any value can be computed in lanes that are wider than it needs.
+            _ if depth == 0 => Width::Word,
             mut inst => {
                 let mut floor = self.narrowest;
-                inst.for_each_inline_operand(|it| floor = floor.max(self.floor(*it)));
+                inst.for_each_inline_operand(|it| {
+                    floor = floor.max(self.floor_within(*it, depth - 1))
+                });
                 floor
             }
         };

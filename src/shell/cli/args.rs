@@ -124,6 +124,10 @@ pub struct Args {
     #[arg(long, help_heading = "Code")]
     no_builtins: bool,
 
+    /// Promise that the input marks as volatile or atomic what threads and signal handlers share
+    #[arg(long, help_heading = "Code")]
+    strict: bool,
+
     /// Load a shared library: a file, or NAME for libNAME.so
     #[arg(short = 'l', value_name = "LIBRARY", help_heading = "Running")]
     pub libraries: Vec<OsString>,
@@ -219,6 +223,7 @@ impl Args {
             .threads(self.threads)
             .debug_il(self.debug_il)
             .pic(self.pic)
+            .strict(self.strict)
             .loadable(self.loadable)
             .lazy(self.lazy)
             .tiered(self.tiered)

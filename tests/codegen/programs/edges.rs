@@ -4,6 +4,7 @@ use std::fmt::Write;
 
 use qbers::{Cpu, Options, Source, jit};
 
+use super::oracle::KnownBits;
 use super::{ENTRY, STATE_SIZE, fault, linked, oracle};
 use crate::settings::{Age, Output, SETTINGS, Setting};
 use crate::support::{Run, Scratch, Toolchain, available};
@@ -32,11 +33,11 @@ fn edges(class: char) -> Vec<u64> {
     match class {
         's' => floats
             .map(|it| (it as f32).to_bits().into())
-            .chain([1, 0x7f7f_ffff])
+            .chain([1, 0x7f7f_ffff, 0x7fa0_0000, 0xffc0_1234])
             .collect(),
         'd' => floats
             .map(f64::to_bits)
-            .chain([1, f64::MAX.to_bits()])
+            .chain([1, f64::MAX.to_bits(), 0x7ff0 << 48 | 1, 0xfffc << 48])
             .collect(),
         _ => vec![
             0,
@@ -71,8 +72,13 @@ fn instructions() -> Vec<(String, char, Vec<char>)> {
             int,
             &[int, int],
         );
-        add("abs sqrt floor ceil trunc nearest", float, &[float]);
+        add("neg abs sqrt floor ceil trunc nearest", float, &[float]);
         add("min max copysign", float, &[float, float]);
+        add(
+            if float == 's' { "truncd" } else { "exts" },
+            float,
+            &[if float == 's' { 'd' } else { 's' }],
+        );
         add("stosisat stouisat", int, &['s']);
         add("dtosisat dtouisat", int, &['d']);
     }
@@ -82,7 +88,7 @@ fn instructions() -> Vec<(String, char, Vec<char>)> {
 /// An instruction, the class of its result, and its operands with theirs.
 type Case = (String, char, Vec<(char, u64)>);
 
-/// Each leaves one result in each cell of its state. A NaN is left as one.
+/// Each leaves one result in each cell of its state.
 fn programs(is_hidden: bool) -> Vec<String> {
     let mut cases = Vec::new();
     for (name, result, classes) in instructions() {
@@ -120,12 +126,6 @@ fn programs(is_hidden: bool) -> Vec<String> {
             let operands =
                 Vec::from_iter((0..operands.len()).map(|at| format!("%o{cell}.{at}"))).join(", ");
             _ = writeln!(il, "%r{cell} ={result} {name} {operands}");
-            if matches!(result, 's' | 'd') {
-                _ = writeln!(
-                    il,
-                    "%n =w cuo{result} %r{cell}, %r{cell}\n%r{cell} ={result} select %n, 1, %r{cell}"
-                );
-            }
             _ = writeln!(
                 il,
                 "%p =l add $x_state, {}\nstore{result} %r{cell}, %p",
@@ -149,7 +149,12 @@ fn agree_with_rust() {
         .iter()
         .map(|il| oracle::evaluate(il, &[]).unwrap())
         .collect();
-    assert!(expected.iter().flatten().all(Option::is_some));
+    // Only a NaN leaves bits open, and its top byte is then 0x7f.
+    let is_defined = |cell: &[KnownBits]| {
+        let is_nan_top = |it: &KnownBits| (it.bits, it.mask) == (0x7f, 0x7f);
+        cell.iter().all(|it| it.mask == 0xff) || is_nan_top(&cell[3]) || is_nan_top(&cell[7])
+    };
+    assert!(expected.iter().all(|state| state.chunks(8).all(is_defined)));
     let cramped_and_modern = Setting {
         is_cramped: true,
         age: Age::Modern,

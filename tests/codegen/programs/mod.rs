@@ -12,6 +12,7 @@ use crate::settings::{ALL_SETTINGS, Output, SETTINGS, Setting};
 use crate::shapes::Shape;
 use crate::support::{Toolchain, seeds};
 pub use linked::as_one_module;
+use oracle::KnownBits;
 use worker::Worker;
 
 /// A program's entry takes nothing and returns a pointer to its state. All names that a program
@@ -37,7 +38,7 @@ pub struct Program {
 pub struct Case {
     pub seed: u64,
     pub program: Program,
-    expected: Vec<Option<u8>>,
+    expected: Vec<KnownBits>,
 }
 
 /// A case for each seed. A program that the oracle refuses gives way to another.
@@ -59,24 +60,20 @@ pub fn cases(seeds: std::ops::Range<u64>) -> impl Iterator<Item = Case> {
     })
 }
 
-fn fault(expected: &[Option<u8>], run: Run) -> Option<String> {
+fn fault(expected: &[KnownBits], run: Run) -> Option<String> {
     let actual = match run {
         Ok(actual) => actual,
         Err(failure) => return Some(failure),
     };
-    let is_wrong = |&offset: &usize| expected[offset].is_some_and(|it| it != actual[offset]);
+    let is_wrong = |&at: &usize| (expected[at].bits ^ actual[at]) & expected[at].mask != 0;
     let cell = (0..STATE_SIZE).find(is_wrong)? / 8 * 8;
-    let digits = |byte: Option<u8>| byte.map_or("??".into(), |byte| format!("{byte:02x}"));
-    let wanted: String = (cell..cell + 8)
-        .rev()
-        .map(|at| digits(expected[at]))
-        .collect();
-    let found: String = (cell..cell + 8)
-        .rev()
-        .map(|at| digits(Some(actual[at])))
-        .collect();
+    let long =
+        |byte: &dyn Fn(usize) -> u8| u64::from_le_bytes(std::array::from_fn(|at| byte(cell + at)));
+    let found = long(&|at| actual[at]);
+    let wanted = long(&|at| expected[at].bits);
+    let mask = long(&|at| expected[at].mask);
     Some(format!(
-        "the long at $x_state + {cell} is 0x{found}, not 0x{wanted}"
+        "the long at $x_state + {cell} is {found:#018x}, not {wanted:#018x} under the mask {mask:#018x}"
     ))
 }
 
@@ -118,7 +115,8 @@ fn run_when_linked() {
             let cases: Vec<_> = cases(first..seeds.end).take(BATCH).collect();
             let texts: Vec<_> = cases.iter().map(|case| &*case.program.il).collect();
             let outputs = [Output::Object, Output::Assembly, Output::Object];
-            for (setting, output) in SETTINGS.into_iter().zip(outputs) {
+            for (mut setting, output) in SETTINGS.into_iter().zip(outputs) {
+                setting.is_strict = !setting.is_cramped;
                 let run = |texts: &[&str]| linked::run(texts, setting, output, toolchain);
                 let runs = cases.iter().zip(run(&texts));
                 let faults =

@@ -217,10 +217,10 @@ impl Emitter<'_> {
         self.frame.described = wanted;
     }
 
-    /// Moves the stack pointer down a page at a time. The outgoing arguments move down with it.
+    /// Moves the stack pointer down by a multiple of 16, a page at a time. The outgoing arguments
+    /// move down with it.
     pub(super) fn alloc(&mut self, dst: PReg, size: PReg) {
-        self.lea(dst, Mem::at(size, 15));
-        self.apply_imm(&form::AND, Width::Long, long(dst), -16);
+        self.start_from(dst, size, Width::Long);
         let again = self.buffer.new_label();
         self.buffer.bind(again);
         self.probe(0);

@@ -66,11 +66,26 @@ impl Selector<'_> {
         self.on_registers(op, ty, value, a, mask);
     }
 
-    /// The two orders disagree only on zeros and NaNs, where `or` gives what is wanted.
+    /// The two orders disagree only on zeros and NaNs, where `or` gives the negative zero or a NaN.
+    /// That NaN may be a signalling one, and has the other operand's bits mixed in, so it is replaced.
     pub(super) fn minimum(&mut self, value: Value, a: Value, b: Value) {
         let ty = self.func.ty(value);
         let [first, second] = [(a, b), (b, a)].map(|(a, b)| self.step(FloatOp::Min, ty, a, b));
-        self.on_registers(FloatOp::Or, ty, value, first, second);
+        let least = self.step(FloatOp::Or, ty, first, second);
+        let is_nan = self.temporary(Class::Float);
+        let inst = X64::Mask {
+            predicate: Predicate::Unordered,
+            ty,
+            a: self.read(a),
+            b: Src::Opd(self.operand(b, Role::LateUse, Constraint::Register)),
+            dst: self.write_tied(is_nan),
+        };
+        self.emit(inst);
+        // A NaN becomes all ones, and then loses its sign and payload.
+        let payload = self.constant(Constant::Bits(!ty.quiet_nan() & ty.width().mask(), ty));
+        let payload = self.step(FloatOp::And, ty, is_nan, payload);
+        let filled = self.step(FloatOp::Or, ty, least, is_nan);
+        self.on_registers(FloatOp::Xor, ty, value, filled, payload);
     }
 
     pub(super) fn copy_sign(&mut self, value: Value, a: Value, b: Value) {

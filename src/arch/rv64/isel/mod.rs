@@ -8,7 +8,7 @@ use super::inst::{Cc, Comparison, Form, Forms, Rv, form};
 use crate::arch::risc::fits;
 use crate::codegen::Virtual;
 use crate::codegen::mach::{Constant, VReg};
-use crate::ir::{self, BinaryOp, Function, Mode, Order, Ty, UnaryOp, Value, Width};
+use crate::ir::{self, BinaryOp, Function, Mode, Order, UnaryOp, Value, Width};
 use crate::machine::Class;
 
 type Selector<'a> = crate::codegen::Selector<'a, Rv64>;
@@ -114,14 +114,7 @@ impl Selector<'_> {
         self.operate(forms[wide(ty.width())], found, Some(a), Some(b));
         let [a, b] = [a, b].map(|it| self.is_number(it));
         let both = self.step(|this, both| this.operate(form::AND, both, Some(a), Some(b)));
-        let nan = self.constant(Constant::Bits(
-            if ty == Ty::Single {
-                0x7fc << 20
-            } else {
-                0x7ff8 << 48
-            },
-            ty,
-        ));
+        let nan = self.constant(Constant::Bits(ty.quiet_nan(), ty));
         let inst = Rv::Select {
             test: Comparison(Cc::NE, Some(self.read(both)), None),
             then: self.read(found),

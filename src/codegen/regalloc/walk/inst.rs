@@ -48,6 +48,10 @@ impl Walker<'_> {
             } else if let Some(reg) = self.webs[self.webs.of(operand.vreg)].reg {
                 claims.read |= reg;
                 self.result.locations[position] = Location::Reg(reg);
+            } else if operand.place == Constraint::Kept {
+                self.trace.reads_slots = true;
+                let web = self.webs.of(operand.vreg);
+                self.result.locations[position] = self.webs.spill(web, reading(self.at));
             } else {
                 is_settled = false;
             }
@@ -158,6 +162,7 @@ impl Walker<'_> {
         let before_call = insts.take_while(|&inst| !self.func.insts[inst - 1].is_call);
         before_call
             .flat_map(|inst| self.func.operands(inst))
+            .filter(|operand| operand.place != Constraint::Kept)
             .map(|operand| self.webs.of(operand.vreg))
     }
 

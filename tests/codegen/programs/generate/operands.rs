@@ -109,7 +109,11 @@ impl Generator {
 
     /// The bits of a number, most often one at some edge.
     pub fn number(&mut self, class: Class) -> u64 {
-        if class.is_float() {
+        if class.is_float() && self.one_in(24) {
+            // A NaN with a payload, which is a signalling one half of the time.
+            let infinity = if class == S { 0xff << 23 } else { 0x7ff << 52 };
+            return self.rng.u64(..) >> (64 - class.bits()) | infinity | 1;
+        } else if class.is_float() {
             let size = match self.rng.u8(..4) {
                 0 | 1 => self.pick(&FLOATS),
                 2 => f64::from(self.rng.u8(..)) / 4.0,

@@ -1,6 +1,6 @@
 //! The arithmetic that QBE lacks, by Rust's own operations.
 
-use super::values::{Value, exact, float, size_of};
+use super::values::{Value, computed, exact, size_of};
 
 /// `None` for any other instruction, and `Some(None)` if the result could be anything.
 pub fn compute(op: &str, class: u8, [a, b, c]: [Value; 3]) -> Option<Option<Value>> {
@@ -83,27 +83,24 @@ fn on_integers(op: &str, class: u8, a: Value, b: Value) -> Option<u64> {
 
 fn on_floats(op: &str, class: u8, a: Value, b: Value, c: Value) -> Option<Value> {
     let x = a.float(class)?;
-    Some(float(
-        class,
-        match op {
-            "abs" => x.abs(),
-            "sqrt" => x.sqrt(),
-            "floor" => x.floor(),
-            "ceil" => x.ceil(),
-            "trunc" => x.trunc(),
-            "nearest" => x.round_ties_even(),
-            "copysign" => x.copysign(if b.unsigned(class)? >> (8 * size_of(class) - 1) == 0 {
-                1.0
-            } else {
-                -1.0
-            }),
-            "fma" if class == b's' => (x as f32)
-                .mul_add(b.float(class)? as f32, c.float(class)? as f32)
-                .into(),
-            "fma" => x.mul_add(b.float(class)?, c.float(class)?),
-            _ if x.is_nan() || b.float(class)?.is_nan() => f64::NAN,
-            "min" => std::cmp::min_by(x, b.float(class)?, f64::total_cmp),
-            _ => std::cmp::max_by(x, b.float(class)?, f64::total_cmp),
-        },
-    ))
+    let number = match op {
+        "abs" => return a.with_sign(class, |_| 0),
+        "copysign" => {
+            let sign = b.unsigned(class)?;
+            return a.with_sign(class, |_| sign);
+        }
+        "sqrt" => x.sqrt(),
+        "floor" => x.floor(),
+        "ceil" => x.ceil(),
+        "trunc" => x.trunc(),
+        "nearest" => x.round_ties_even(),
+        "fma" if class == b's' => (x as f32)
+            .mul_add(b.float(class)? as f32, c.float(class)? as f32)
+            .into(),
+        "fma" => x.mul_add(b.float(class)?, c.float(class)?),
+        _ if b.float(class)?.is_nan() || x.is_nan() => f64::NAN,
+        "min" => std::cmp::min_by(x, b.float(class)?, f64::total_cmp),
+        _ => std::cmp::max_by(x, b.float(class)?, f64::total_cmp),
+    };
+    Some(computed(class, number, class, &[a, b, c]))
 }

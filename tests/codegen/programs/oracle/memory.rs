@@ -7,6 +7,13 @@ pub type Byte = (u8, Kind);
 
 pub const UNKNOWN_BYTE: Byte = (0, Kind::Unknown);
 
+/// What a byte must hold: the bits under the mask are these, and the others may be anything.
+#[derive(Clone, Copy)]
+pub struct KnownBits {
+    pub bits: u8,
+    pub mask: u8,
+}
+
 #[derive(Default)]
 pub struct Memory {
     /// The bytes and alignment of each region. A freed one has no bytes.
@@ -85,6 +92,20 @@ impl Memory {
         let bytes = self.span(from, size)?.to_vec();
         self.span(to, size)?.copy_from_slice(&bytes);
         Ok(())
+    }
+
+    pub fn known_bits(&mut self, address: Value, size: usize) -> Outcome<Vec<KnownBits>> {
+        let known = |&(bits, kind): &Byte| {
+            // A computed NaN is held with just the bits that must be set. Only its top byte is 0x7f.
+            let mask = match kind {
+                Kind::CanonicalNan if bits == 0x7f => 0x7f,
+                Kind::Exact | Kind::CanonicalNan => 0xff,
+                Kind::QuietNan => bits,
+                Kind::Address(_) | Kind::Unknown => 0,
+            };
+            KnownBits { bits, mask }
+        };
+        Ok(self.span(address, size)?.iter().map(known).collect())
     }
 
     /// The bytes of a span, each `None` unless it is exact.

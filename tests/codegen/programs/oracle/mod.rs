@@ -12,10 +12,11 @@ use std::collections::HashMap;
 
 use super::{ENTRY, FENCED_PAGE, PAGE_SIZE, STATE_SIZE};
 use crate::shapes::Shape;
+pub use memory::KnownBits;
 use memory::{Memory, UNKNOWN_BYTE};
 pub use syntax::tokens;
 use syntax::{Function, Line, Module, Word};
-use values::{UNKNOWN, Value, compute, exact, float};
+use values::{UNKNOWN, Value, compute, exact};
 
 /// The error says why the program has no defined result.
 pub type Outcome<T> = Result<T, &'static str>;
@@ -23,8 +24,8 @@ pub type Outcome<T> = Result<T, &'static str>;
 const MOST_STEPS: usize = 50_000;
 const DEEPEST_CALL: usize = 40;
 
-/// The bytes that the entry function's result points to, `None` where they may be anything.
-pub fn evaluate(il: &str, shapes: &[Shape]) -> Outcome<Vec<Option<u8>>> {
+/// The bytes that the entry function's result points to, as far as the IL defines them.
+pub fn evaluate(il: &str, shapes: &[Shape]) -> Outcome<Vec<KnownBits>> {
     let module = syntax::parse(il);
     let mut machine = Machine {
         module: &module,
@@ -70,7 +71,7 @@ pub fn evaluate(il: &str, shapes: &[Shape]) -> Outcome<Vec<Option<u8>>> {
     }
     let entry = module.functions.get(ENTRY).ok_or("no entry")?;
     let state = machine.run(entry, &[])?;
-    machine.memory.known_bytes(state, STATE_SIZE)
+    machine.memory.known_bits(state, STATE_SIZE)
 }
 
 struct Machine<'a> {
@@ -298,13 +299,13 @@ impl<'a> Machine<'a> {
             (FENCED_PAGE, []) => Ok(self.page),
             (_, &[(ty, x)]) => {
                 let class = ty.as_bytes()[0];
-                let function = if name.starts_with("$sqrt") {
-                    f64::sqrt
+                let op = if name.starts_with("$sqrt") {
+                    "sqrt"
                 } else {
-                    f64::abs
+                    "abs"
                 };
-                Ok(x.float(class)
-                    .map_or(UNKNOWN, |x| float(class, function(x))))
+                let result = extensions::compute(op, class, [x, UNKNOWN, UNKNOWN]);
+                Ok(result.flatten().unwrap_or(UNKNOWN))
             }
             (_, &[(_, a), (_, b), (_, count)]) => self.call_on_spans(name, a, b, size(count)?),
             _ => Err("a bad call"),

@@ -10,8 +10,10 @@ pub enum Kind {
     Exact,
     /// The bits are an offset from this region of memory.
     Address(u32),
-    /// A NaN whose sign and payload are the machine's choice.
-    Nan,
+    /// A quiet NaN with no payload, whose sign is the machine's choice.
+    CanonicalNan,
+    /// A quiet NaN whose sign and payload are the machine's choice.
+    QuietNan,
     Unknown,
 }
 
@@ -31,6 +33,10 @@ pub fn exact(bits: u64) -> Value {
     Value { bits, kind }
 }
 
+fn sign_bit(class: u8) -> u64 {
+    1 << (8 * size_of(class) - 1)
+}
+
 pub fn size_of(class: u8) -> usize {
     match class {
         b'b' => 1,
@@ -40,10 +46,20 @@ pub fn size_of(class: u8) -> usize {
     }
 }
 
-/// The result of float arithmetic, which is rounded here if it is a single.
+/// The result of float arithmetic on `operands`, which are floats of the class `from`. A NaN has no
+/// payload unless one of them has.
+pub fn computed(class: u8, number: f64, from: u8, operands: &[Value]) -> Value {
+    let mut result = float(class, number);
+    if number.is_nan() && operands.iter().any(|it| it.may_have_payload(from)) {
+        result.kind = Kind::QuietNan;
+    }
+    result
+}
+
+/// A number, which is rounded here if it is a single.
 pub fn float(class: u8, number: f64) -> Value {
     let kind = if number.is_nan() {
-        Kind::Nan
+        Kind::CanonicalNan
     } else {
         Kind::Exact
     };
@@ -87,7 +103,24 @@ impl Value {
             b's' => f32::from_bits(self.bits as u32).into(),
             _ => f64::from_bits(self.bits),
         };
-        (self.kind == Kind::Exact || self.kind == Kind::Nan && number.is_nan()).then_some(number)
+        let is_nan = matches!(self.kind, Kind::CanonicalNan | Kind::QuietNan) && number.is_nan();
+        (self.kind == Kind::Exact || is_nan).then_some(number)
+    }
+
+    fn may_have_payload(self, class: u8) -> bool {
+        let magnitude = self.cut(class).bits & (sign_bit(class) - 1);
+        self.float(class).is_some_and(f64::is_nan)
+            && (self.kind == Kind::QuietNan || magnitude != float(class, f64::NAN).bits)
+    }
+
+    /// The same float with another sign. No other bit changes, even in a signalling NaN.
+    pub fn with_sign(self, class: u8, change: impl Fn(u64) -> u64) -> Option<Value> {
+        self.float(class)?;
+        let sign = sign_bit(class);
+        Some(match self.kind {
+            Kind::Exact => exact(self.bits & !sign | change(self.bits) & sign),
+            _ => self,
+        })
     }
 
     /// Extended as `sb`, `uh` and the like say.
@@ -107,8 +140,12 @@ pub fn compute(op: &str, class: u8, a: Value, b: Value) -> Outcome<Value> {
         b"copy" | b"cast" => Some(a),
         [b'c', relation @ .., class] => compare(relation, *class, a, b).map(|it| exact(it.into())),
         [b'e', b'x', b't', how @ ..] if how.len() == 2 => Some(a.extended(how)),
-        b"exts" => a.float(b's').map(|number| float(class, number)),
-        b"truncd" => a.float(b'd').map(|number| float(class, number)),
+        b"exts" => a
+            .float(b's')
+            .map(|number| computed(class, number, b's', &[a])),
+        b"truncd" => a
+            .float(b'd')
+            .map(|number| computed(class, number, b'd', &[a])),
         [from, b't', b'o', sign, b'i'] => {
             a.float(*from).and_then(|it| to_integer(it, *sign, class))
         }
@@ -171,14 +208,14 @@ fn divide(op: &str, class: u8, a: Value, b: Value) -> Option<Value> {
 fn float_arithmetic(op: &str, class: u8, a: Value, b: Value) -> Option<Value> {
     let x = a.float(class)?;
     let number = match op {
-        "neg" => -x,
+        "neg" => return a.with_sign(class, |bits| !bits),
         "add" => x + b.float(class)?,
         "sub" => x - b.float(class)?,
         "mul" => x * b.float(class)?,
         "div" => x / b.float(class)?,
         _ => panic!("the oracle does not know `{op}`"),
     };
-    Some(float(class, number))
+    Some(computed(class, number, class, &[a, b]))
 }
 
 fn to_integer(number: f64, sign: u8, class: u8) -> Option<Value> {
