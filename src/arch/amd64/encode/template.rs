@@ -1,19 +1,27 @@
-//! Turns a real instruction into bytes, through iced-x86.
+//! Encodes any instruction, through iced-x86.
 //!
 //! iced encodes each combination of form and registers once for each thread. After that, only the
 //! displacement and the immediate are filled in, which is several times faster.
 
 use std::cell::RefCell;
 
-use iced_x86::{Code, Encoder, Instruction, OpKind, Register};
+use iced_x86::{Code, ConstantOffsets, Encoder, IcedError, Instruction, OpKind, Register};
 
-use super::arg::{Arg, Mem, Target, ThreadPointer, Via};
-use super::inst::Cc;
+use crate::arch::amd64::arg::{Arg, Mem, Target, ThreadPointer, Via};
 use crate::base::HashMap;
-use crate::codegen::CodeBuffer;
-use crate::image::{Field, Reach, RelocKind};
+use crate::image::RelocTarget;
 use crate::ir::Width;
 use crate::machine::{Class, PReg};
+
+/// A 32-bit field that the linker fills in.
+#[derive(Debug, PartialEq, Eq)]
+pub(super) struct Link {
+    pub via: Via,
+    pub target: RelocTarget,
+    pub offset: i32,
+    /// How many bytes before the end of the instruction it starts.
+    pub back: u8,
+}
 
 fn register(reg: PReg, width: Width) -> Register {
     let number = u32::from(reg.number());
@@ -25,18 +33,6 @@ fn register(reg: PReg, width: Width) -> Register {
         (_, Width::Word) => Register::EAX + number,
         (_, Width::Long) => Register::RAX + number,
     }
-}
-
-fn reloc_kind(via: Via) -> RelocKind {
-    let reach = match via {
-        Via::Distance => Reach::Direct,
-        Via::Plt => Reach::Call,
-        Via::Got | Via::GotEntry => Reach::Got,
-        Via::ThreadOffset => return RelocKind(Reach::ThreadOffset, Field::Whole(Width::Word)),
-        Via::ThreadOffsetInGot => Reach::ThreadOffsetInGot,
-        Via::TlsDescriptor => Reach::ThreadDescriptor,
-    };
-    RelocKind(reach, Field::Distance)
 }
 
 fn set_memory(inst: &mut Instruction, at: u32, mem: &Mem) {
@@ -102,8 +98,8 @@ fn shape(arg: &Arg) -> u16 {
     }
 }
 
-#[cold]
-fn make_template(code: Code, args: &[Arg]) -> Template {
+/// iced's bytes for an instruction, with zero for what the linker or the caller fills in.
+pub(super) fn ask_iced(code: Code, args: &[Arg]) -> Result<(Vec<u8>, ConstantOffsets), IcedError> {
     let mut inst = Instruction::default();
     inst.set_code(code);
     for (at, arg) in (0..).zip(args) {
@@ -127,13 +123,17 @@ fn make_template(code: Code, args: &[Arg]) -> Template {
         }
     }
     let mut encoder = Encoder::new(64);
-    let size = encoder
-        .encode(&inst, 0)
-        .expect("the emitter makes only valid instructions");
+    encoder.encode(&inst, 0)?;
     let fields = encoder.get_constant_offsets();
-    let head_size = size - fields.displacement_size() - fields.immediate_size();
+    Ok((encoder.take_buffer(), fields))
+}
+
+#[cold]
+fn make_template(code: Code, args: &[Arg]) -> Template {
+    let (bytes, fields) = ask_iced(code, args).expect("the emitter makes only valid instructions");
+    let head_size = bytes.len() - fields.displacement_size() - fields.immediate_size();
     let mut head = [0; 8];
-    head[..head_size].copy_from_slice(&encoder.take_buffer()[..head_size]);
+    head[..head_size].copy_from_slice(&bytes[..head_size]);
     Template {
         head,
         head_size: head_size as u8,
@@ -142,7 +142,8 @@ fn make_template(code: Code, args: &[Arg]) -> Template {
     }
 }
 
-pub(super) fn encode(buffer: &mut CodeBuffer<Option<Cc>>, code: Code, args: &[Arg]) {
+/// Appends an instruction, and returns its field for the linker, if it has one.
+pub(super) fn encode(out: &mut Vec<u8>, code: Code, args: &[Arg]) -> Option<Link> {
     let (mut key, mut displacement, mut immediate, mut link) = (code as u64, 0, 0, None);
     for (at, arg) in args.iter().enumerate() {
         // A fourth operand is an immediate, whose shape is zero.
@@ -177,40 +178,18 @@ pub(super) fn encode(buffer: &mut CodeBuffer<Option<Cc>>, code: Code, args: &[Ar
     // Each field is written whole, and the next overwrites its excess.
     let displacement_at = usize::from(template.head_size & 15);
     let immediate_at = displacement_at + usize::from(template.displacement_size & 7);
-    let code = buffer.bytes();
-    let end = code.len() + immediate_at + usize::from(template.immediate_size);
-    let start = code.len();
-    code.extend_from_slice(&[0; 32]);
-    let bytes = &mut code[start..][..32];
+    let start = out.len();
+    out.extend_from_slice(&[0; 32]);
+    let bytes = &mut out[start..][..32];
     bytes[..8].copy_from_slice(&template.head);
     bytes[displacement_at..][..4].copy_from_slice(&displacement.to_le_bytes());
     bytes[immediate_at..][..8].copy_from_slice(&immediate.to_le_bytes());
-    code.truncate(end);
+    out.truncate(start + immediate_at + usize::from(template.immediate_size));
 
-    if let Some((via, target, offset)) = link {
-        let back = u32::from(template.displacement_size + template.immediate_size);
-        // The processor counts from the end of the instruction, and the linker from the field.
-        let bias = if via == Via::ThreadOffset { 0 } else { back };
-        buffer.relocate(
-            back,
-            reloc_kind(via),
-            target,
-            i64::from(offset) - i64::from(bias),
-        );
-    }
-}
-
-/// The recommended instruction of `size` bytes, at most ten, that does nothing.
-pub(super) fn nop(size: usize) -> &'static [u8] {
-    const LONGEST: [u8; 10] = [0x66, 0x2e, 0x0f, 0x1f, 0x84, 0, 0, 0, 0, 0];
-    match size {
-        0..=2 => &[0x66, 0x90][2 - size..],
-        3 => &[0x0f, 0x1f, 0],
-        4 => &[0x0f, 0x1f, 0x40, 0],
-        5 | 6 => &[0x66, 0x0f, 0x1f, 0x44, 0, 0][6 - size..],
-        7 => &[0x0f, 0x1f, 0x80, 0, 0, 0, 0],
-        8 => &LONGEST[2..],
-        9 => &[0x66, 0x0f, 0x1f, 0x84, 0, 0, 0, 0, 0],
-        _ => &LONGEST,
-    }
+    link.map(|(via, target, offset)| Link {
+        via,
+        target,
+        offset,
+        back: template.displacement_size + template.immediate_size,
+    })
 }
