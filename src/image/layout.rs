@@ -109,7 +109,7 @@ impl<'a> Layout<'a> {
             || default_section(image, part, separate),
             |it| (&*it.name).into(),
         );
-        if let Some(&id) = self.by_name.get(&name) {
+        if let Some(&id) = self.by_name.get(&*name) {
             return id;
         }
         let info = self.named.get(&*name).copied();

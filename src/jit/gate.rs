@@ -71,7 +71,7 @@ impl Gates {
             .tell_perf([(bank.code.clone(), &b"[engine stubs]"[..])].into_iter())?;
         let frames = || OwnTable::new(host::MACHINE, std::iter::empty(), bank.code.clone());
         self.banks
-            .push(((!self.tools.no_unwinding).then(frames).transpose()?, bank));
+            .push(((!self.tools.no_unwinding).then(frames), bank));
         self.free = gates;
         Ok(())
     }

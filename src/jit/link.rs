@@ -109,9 +109,7 @@ pub(super) fn link(
     Ok(Unit {
         deferred: None,
         _map: CodeMap::publish(&image, functions.clone(), memory.code.clone(), tools)?,
-        _frames: needs_table
-            .then(|| OwnTable::new(image.machine, functions, link.stubs()))
-            .transpose()?,
+        _frames: needs_table.then(|| OwnTable::new(image.machine, functions, link.stubs())),
         #[cfg(feature = "gdb")]
         _debugged: tools
             .gdb

@@ -8,11 +8,9 @@
 
 use std::ops::Range;
 
-use gimli::write::{Address, EhFrame, EndianVec};
-
 use super::host;
 use super::process::process;
-use crate::base::Error;
+use crate::image::write::{FrameTable, Pointer};
 use crate::image::{Cfi, Code, Image, Machine};
 
 /// Enough for a few functions.
@@ -32,13 +30,12 @@ impl Drop for Frames {
 fn encode<'a>(
     machine: &Machine,
     spans: impl Iterator<Item = (usize, u32, &'a [(u32, Cfi)])>,
-) -> Result<Vec<u8>, Error> {
-    let spans = spans.map(|(start, size, rules)| (Address::Constant(start as u64), size, rules));
-    let mut section = EhFrame(EndianVec::new(gimli::LittleEndian));
-    crate::image::write::frame_table(machine, gimli::DW_EH_PE_absptr, spans)
-        .write_eh_frame(&mut section)
-        .map_err(|error| Error::new(format!("cannot write unwind tables: {error}")))?;
-    Ok(section.0.into_vec())
+) -> Vec<u8> {
+    let mut table = FrameTable::new(machine, Pointer::Absolute, SLOT);
+    for (start, size, rules) in spans {
+        table.add(start as u64, size, rules);
+    }
+    table.into_bytes()
 }
 
 fn register(mut table: Vec<u8>) -> Frames {
@@ -57,12 +54,12 @@ impl OwnTable {
         machine: &Machine,
         functions: impl Iterator<Item = (usize, &'a Code)>,
         stubs: Range<usize>,
-    ) -> Result<OwnTable, Error> {
+    ) -> OwnTable {
         let spans = functions.map(|(start, code)| (start, code.body.len() as u32, &*code.unwind));
         let stubs = (!stubs.is_empty()).then_some((stubs.start, stubs.len() as u32, &[][..]));
-        let table = encode(machine, spans.chain(stubs))?;
+        let table = encode(machine, spans.chain(stubs));
         let _process = process();
-        Ok(OwnTable(Some(register(table))))
+        OwnTable(Some(register(table)))
     }
 }
 
@@ -97,7 +94,7 @@ impl PageRules {
                 }
             }
         }
-        let table = encode(image.machine, [(0, page as u32, &*rules)].into_iter()).ok()?;
+        let table = encode(image.machine, [(0, page as u32, &*rules)].into_iter());
         // Zero is the rule that does nothing.
         let mut bytes = [0; SLOT];
         bytes.get_mut(..table.len())?.copy_from_slice(&table);

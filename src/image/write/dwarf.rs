@@ -3,14 +3,14 @@
 use std::convert::Infallible;
 
 use gimli::write::{
-    Address, AttributeValue, CallFrameInstruction, CommonInformationEntry, DwarfUnit, EndianVec,
-    FrameDescriptionEntry, FrameTable, LineProgram, LineString, Range, RangeList, RelocateWriter,
-    Relocation, Result, Sections, Writer,
+    Address, AttributeValue, DwarfUnit, EndianVec, LineProgram, LineString, Range, RangeList,
+    RelocateWriter, Relocation, RelocationTarget, Result, Sections, Writer,
 };
-use gimli::{DwEhPe, Encoding, Format, LineEncoding, LittleEndian, Register, SectionId};
+use gimli::{Encoding, Format, LineEncoding, LittleEndian, SectionId};
 
+use super::{FrameTable, Pointer};
 use crate::base::{Error, Id, IdVec};
-use crate::image::{self, Cfi, Code, DebugInfo, FileId, Image, Layout, Machine, Part};
+use crate::image::{self, Code, DebugInfo, FileId, Image, Layout, Part};
 
 /// Version 3 is what GNU as writes, and the newest that Hare's backtraces can read.
 const DEBUG_ENCODING: Encoding = Encoding {
@@ -58,21 +58,15 @@ impl RelocateWriter for Table {
 pub(super) fn tables(
     image: &Image,
     layout: &Layout,
-    distances: Option<DwEhPe>,
+    distances: Option<Pointer>,
 ) -> std::result::Result<Vec<Table>, Error> {
     write_tables(image, layout, distances).map_err(super::refusal)
 }
 
-fn write_tables(image: &Image, layout: &Layout, distances: Option<DwEhPe>) -> Result<Vec<Table>> {
+fn write_tables(image: &Image, layout: &Layout, distances: Option<Pointer>) -> Result<Vec<Table>> {
     let mut sections = Sections::new(Table::new(SectionId::EhFrame));
-    if let Some(relative) = distances.map(|it| DwEhPe(gimli::DW_EH_PE_pcrel.0 | it.0)) {
-        // gimli holds a rule in many times its final size, so batches save touching megabytes.
-        for batch in image.functions.chunks(64) {
-            let spans = batch
-                .iter()
-                .map(|code| (start_of(code), code.body.len() as u32, &*code.unwind));
-            frame_table(image.machine, relative, spans).write_eh_frame(&mut sections.eh_frame)?;
-        }
+    if let Some(pointer) = distances {
+        write_frames(image, pointer, &mut sections.eh_frame)?;
     }
 
     // In order of address, on which Hare's reader relies.
@@ -107,40 +101,19 @@ fn start_of(code: &Code) -> Address {
     }
 }
 
-/// The unwind table for spans of code, given as address, size and rules.
-pub(crate) fn frame_table<'a>(
-    machine: &Machine,
-    address_encoding: DwEhPe,
-    spans: impl Iterator<Item = (Address, u32, &'a [(u32, Cfi)])>,
-) -> FrameTable {
-    let encoding = Encoding {
-        version: 1,
-        ..DEBUG_ENCODING
+fn write_frames(image: &Image, pointer: Pointer, table: &mut Table) -> Result<()> {
+    let usual_size = |code: &Code| 32 + 3 * code.unwind.len();
+    let capacity = image.functions.iter().map(usual_size).sum();
+    let mut frames = FrameTable::new(image.machine, pointer, capacity);
+    let describe = |code: &Code| Relocation {
+        offset: frames.add(0, code.body.len() as u32, &code.unwind),
+        size: pointer.size(),
+        target: RelocationTarget::Symbol(code.symbol.index()),
+        addend: 0,
+        eh_pe: Some(pointer.encoding()),
     };
-    let mut entry =
-        CommonInformationEntry::new(encoding, 1, -8, Register(machine.return_address.0));
-    entry.fde_address_encoding = address_encoding;
-    for &rule in machine.entry_unwind {
-        entry.add_instruction(instruction(rule));
-    }
-    let mut table = FrameTable::default();
-    let entry = table.add_cie(entry);
-    for (address, size, rules) in spans {
-        let mut frame = FrameDescriptionEntry::new(address, size);
-        for &(offset, rule) in rules {
-            frame.add_instruction(offset, instruction(rule));
-        }
-        table.add_fde(entry, frame);
-    }
-    table
-}
-
-fn instruction(rule: Cfi) -> CallFrameInstruction {
-    match rule {
-        Cfi::Cfa(reg, offset) => CallFrameInstruction::Cfa(Register(reg.0), offset),
-        Cfi::Saved(reg, offset) => CallFrameInstruction::Offset(Register(reg.0), offset),
-        Cfi::Restored(reg) => CallFrameInstruction::Restore(Register(reg.0)),
-    }
+    table.relocations = image.functions.iter().map(describe).collect();
+    table.bytes.write(&frames.into_bytes())
 }
 
 /// What relative paths start from. The output depends on it only if some path needs it, but ld64

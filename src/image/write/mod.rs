@@ -4,9 +4,10 @@ mod asm;
 mod coff;
 mod dwarf;
 pub(crate) mod elf;
+mod frames;
 mod macho;
 
-pub(crate) use dwarf::frame_table;
+pub(crate) use frames::{FrameTable, Pointer};
 
 use object::write::{Object, SectionId, SymbolId};
 
@@ -21,7 +22,7 @@ pub(crate) fn object(
 ) -> Result<Vec<u8>, Error> {
     let layout = &Layout::new(image, separate);
     let object = match image.format {
-        Format::Elf => elf::write(image, layout, record(layout))?,
+        Format::Elf => return elf::write(image, layout, record(layout)),
         Format::MachO => macho::write(image, layout, separate)?,
         Format::Coff => coff::write(image, layout)?,
     };
@@ -40,13 +41,13 @@ pub(crate) fn assembly(image: &Image, separate: bool) -> Vec<u8> {
 
 /// What a relocation names: an entry of the symbol table, and a distance from it.
 #[derive(Clone, Copy)]
-struct Reference {
-    symbol: SymbolId,
+struct Reference<S = SymbolId> {
+    symbol: S,
     offset: u64,
 }
 
-impl From<SymbolId> for Reference {
-    fn from(symbol: SymbolId) -> Reference {
+impl<S> From<S> for Reference<S> {
+    fn from(symbol: S) -> Reference<S> {
         Reference { symbol, offset: 0 }
     }
 }
@@ -74,18 +75,33 @@ fn add_section(
         object.append_section_bss(id, section.size, section.align);
         return Ok(id);
     }
-    // `vec!` aborts when it is refused, so ask first. The whole file will be as large again.
-    (Vec::<u8>::new().try_reserve_exact(2 * section.size as usize)).map_err(refusal)?;
-    let (mut bytes, mut end) = (vec![0; section.size as usize], 0);
-    for &(offset, part) in &section.parts {
-        let start = offset as usize;
-        if let Part::Code(_) = part {
-            let gap = bytes[end..start].iter_mut();
-            (gap.zip(machine.padding.iter().cycle())).for_each(|(byte, &padding)| *byte = padding);
-        }
-        part.copy_to(&mut bytes[start..]);
-        end = start + part.size() as usize;
-    }
+    // The whole file will be as large again.
+    let mut bytes = zeros(section.size, 2 * section.size)?;
+    copy_parts(section, machine, &mut bytes);
     object.set_section_data(id, bytes, section.align);
     Ok(id)
+}
+
+/// `vec!` aborts when it is refused, so this first asks for all the memory that will be `needed`.
+fn zeros(size: u64, needed: u64) -> Result<Vec<u8>, Error> {
+    (Vec::<u8>::new().try_reserve_exact(needed as usize)).map_err(refusal)?;
+    Ok(vec![0; size as usize])
+}
+
+/// Copies a section to the start of `out`, which is zeroed.
+fn copy_parts(section: &OutputSection, machine: &Machine, out: &mut [u8]) {
+    let mut end = 0;
+    for &(offset, part) in &section.parts {
+        let start = offset as usize;
+        match (part, machine.padding) {
+            (Part::Code(_), &[byte]) => out[end..start].fill(byte),
+            (Part::Code(_), padding) => {
+                let gap = out[end..start].iter_mut().zip(padding.iter().cycle());
+                gap.for_each(|(byte, &padding)| *byte = padding);
+            }
+            _ => {}
+        }
+        part.copy_to(&mut out[start..]);
+        end = start + part.size() as usize;
+    }
 }

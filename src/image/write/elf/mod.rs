@@ -1,5 +1,6 @@
 //! Relocatable ELF objects.
 
+mod file;
 mod numbers;
 mod symbols;
 mod text;
@@ -7,72 +8,62 @@ mod text;
 pub(super) use text::print;
 
 use gimli::write::RelocationTarget;
-use object::write::{Object, Relocation, SectionId};
-use object::{BinaryFormat, Endianness, FileFlags, RelocationFlags, SectionKind, elf};
+use object::write::elf::{FileHeader, SectionHeader};
+use object::{Endianness, elf};
 
-use super::{Reference, add_section, dwarf, refusal};
+use super::{Pointer, dwarf};
 use crate::base::{Error, HashMap, Id, IdVec};
 use crate::image::{
     Contents, Image, Layout, OutputId, OutputSection, Part, Placement, RECORD_SECTION, RelocKind,
-    RelocTarget, Section, SectionFlags, Symbol, Width,
+    RelocTarget, SectionFlags, Symbol, Width,
 };
+use file::{Content, File, Relocation, SectionId, StringId, SymbolId};
 use numbers::{PROPERTY_SECTION, property_note};
+
+type Reference = super::Reference<SymbolId>;
 
 pub(super) fn write(
     image: &Image,
     layout: &Layout,
     record: Option<Vec<u8>>,
-) -> Result<Object<'static>, Error> {
-    let machine = image.machine;
-    let (architecture, e_flags) = numbers::header(machine.processor);
-    let mut object = Object::new(BinaryFormat::Elf, architecture, Endianness::Little);
+) -> Result<Vec<u8>, Error> {
+    let mut file = File::new(image.symbols.len());
+    let sections = (layout.sections.iter())
+        .map(|it| file.add_section(&*it.info.name, header(it), Content::Parts(it)))
+        .collect();
+    let mut writer = Writer {
+        image,
+        layout,
+        file,
+        sections,
+        references: IdVec::filled(image.symbols.len(), None),
+        anchors: IdVec::filled(image.symbols.len(), None),
+        routines: HashMap::default(),
+        labels: [None; _],
+    };
+    writer.define_symbols();
+    (layout.sections.ids()).for_each(|section| writer.relocate_section(section));
+    writer.add_tables()?;
+    writer.add_notes();
+    if let Some(record) = record {
+        writer.add_own_section(RECORD_SECTION, elf::SHF_EXCLUDE, 1, record);
+    }
+
+    let (e_machine, e_flags) = numbers::header(image.machine.processor);
     // GNU ld honours the flag only in a file that is marked as using GNU's extensions.
     let retains = (image.sections.iter()).any(|it| it.has(SectionFlags::RETAINED));
-    object.flags = FileFlags::Elf {
+    let header = FileHeader {
         os_abi: if retains {
             elf::ELFOSABI_GNU
         } else {
             elf::ELFOSABI_NONE
         },
-        abi_version: 0,
+        e_type: elf::ET_REL,
+        e_machine,
         e_flags,
+        ..FileHeader::default()
     };
-    let add = |it: &OutputSection| {
-        add_section(
-            &mut object,
-            [b"", &it.info.name],
-            header(&it.info),
-            it,
-            machine,
-        )
-    };
-    let sections = layout.sections.iter().map(add).collect::<Result<_, _>>()?;
-    let mut writer = Writer {
-        image,
-        layout,
-        object,
-        sections,
-        references: IdVec::filled(image.symbols.len(), None),
-        anchors: IdVec::filled(image.symbols.len(), None),
-        routines: HashMap::default(),
-    };
-    writer.define_symbols();
-    layout
-        .parts()
-        .try_for_each(|(place, part)| writer.relocate_part(place, part))?;
-    writer.add_tables()?;
-    writer.add_notes();
-    if let Some(record) = record {
-        let id = writer
-            .object
-            .add_section(Vec::new(), RECORD_SECTION.into(), SectionKind::Other);
-        writer.object.set_section_data(id, record, 1);
-        writer.object.section_mut(id).flags = object::SectionFlags::Elf {
-            sh_type: elf::SHT_PROGBITS,
-            sh_flags: elf::SHF_EXCLUDE,
-        };
-    }
-    Ok(writer.object)
+    writer.file.write(&header, image.machine)
 }
 
 /// The name and the content of each section of a file. Of two with one name it gives the first, as
@@ -91,7 +82,8 @@ pub(crate) fn read_sections(file: &[u8]) -> Result<HashMap<&[u8], &[u8]>, object
         .collect()
 }
 
-fn header(section: &Section) -> object::SectionFlags {
+fn header(output: &OutputSection) -> SectionHeader {
+    let section = &output.info;
     let numbered = [
         (SectionFlags::LOADED, elf::SHF_ALLOC),
         (SectionFlags::WRITABLE, elf::SHF_WRITE),
@@ -102,7 +94,7 @@ fn header(section: &Section) -> object::SectionFlags {
         (SectionFlags::EXCLUDED, elf::SHF_EXCLUDE),
     ];
     let present = numbered.into_iter().filter(|it| section.has(it.0));
-    object::SectionFlags::Elf {
+    SectionHeader {
         sh_type: match section.contents {
             Contents::Bytes => elf::SHT_PROGBITS,
             Contents::Zeros => elf::SHT_NOBITS,
@@ -112,23 +104,40 @@ fn header(section: &Section) -> object::SectionFlags {
             Contents::FiniArray => elf::SHT_FINI_ARRAY,
         },
         sh_flags: present.fold(elf::SectionFlags(0), |all, it| all | it.1),
+        sh_addralign: output.align,
+        ..SectionHeader::default()
     }
 }
 
 struct Writer<'a> {
     image: &'a Image,
     layout: &'a Layout<'a>,
-    object: Object<'static>,
+    file: File<'a>,
     sections: IdVec<OutputId, SectionId>,
     /// An import has none until something refers to it.
     references: IdVec<Symbol, Option<Reference>>,
     /// The start of each function's own code, whatever becomes of its name.
     anchors: IdVec<Symbol, Option<Reference>>,
     routines: HashMap<&'static str, Reference>,
+    /// The name of each kind of label, once one has been made.
+    labels: [Option<StringId>; symbols::Label::COUNT],
 }
 
 impl Writer<'_> {
-    fn relocate_part(&mut self, start: Placement, part: Part) -> Result<(), Error> {
+    fn relocate_section(&mut self, section: OutputId) {
+        let parts = &self.layout.sections[section].parts;
+        let in_code = |&(_, part): &(u64, Part)| match part {
+            Part::Code(code) => code.relocs.len(),
+            _ => 0,
+        };
+        let mut relocations = Vec::with_capacity(parts.iter().map(in_code).sum());
+        for &(offset, part) in parts {
+            self.relocate_part(Placement { section, offset }, part, &mut relocations);
+        }
+        (self.file).set_relocations(self.sections[section], relocations);
+    }
+
+    fn relocate_part(&mut self, start: Placement, part: Part, out: &mut Vec<Relocation>) {
         let (mut previous, mut literals) = (start, None);
         for reloc in part.relocs().iter() {
             let target = match reloc.target {
@@ -140,77 +149,81 @@ impl Writer<'_> {
                 RelocTarget::Runtime(routine) => self.runtime(routine.name()),
             };
             previous.offset = start.offset + u64::from(reloc.offset);
-            let section = self.sections[start.section];
-            self.relocate(section, previous.offset, reloc.kind, target, reloc.addend)?;
+            out.push(self.relocation(previous.offset, reloc.kind, target, reloc.addend));
         }
-        Ok(())
     }
 
     fn add_tables(&mut self) -> Result<(), Error> {
-        let mut tables = dwarf::tables(self.image, self.layout, Some(gimli::DW_EH_PE_sdata4))?;
+        let mut tables = dwarf::tables(self.image, self.layout, Some(Pointer::Near))?;
         let mut ids = Vec::new();
         for table in &mut tables {
-            let (kind, align) = match table.id {
-                gimli::SectionId::EhFrame => (SectionKind::ReadOnlyData, 8),
-                _ => (SectionKind::Debug, 1),
+            let (flags, align) = match table.id {
+                gimli::SectionId::EhFrame => (elf::SHF_ALLOC, 8),
+                _ => (elf::SectionFlags(0), 1),
             };
-            let id = (self.object).add_section(Vec::new(), table.id.name().into(), kind);
-            self.object.set_section_data(id, table.bytes.take(), align);
+            let id = self.add_own_section(table.id.name(), flags, align, table.bytes.take());
             ids.push((table.id, id));
         }
         for (table, &(_, section)) in tables.iter().zip(&ids) {
+            let mut relocations = Vec::with_capacity(table.relocations.len());
             for reloc in &table.relocations {
                 let target = match reloc.target {
                     RelocationTarget::Symbol(function) => self.anchor(Symbol::new(function)),
                     RelocationTarget::Section(wanted) => {
                         let found = ids.iter().find(|it| it.0 == wanted);
                         let id = found.expect("DWARF refers only to what it has written").1;
-                        self.object.section_symbol(id).into()
+                        self.file.section_symbol(id).into()
                     }
                 };
                 let kind = match reloc.eh_pe {
                     Some(_) => RelocKind::DISTANCE,
                     None => RelocKind::address(Width::within(reloc.size.into())),
                 };
-                self.relocate(section, reloc.offset as u64, kind, target, reloc.addend)?;
+                relocations.push(self.relocation(reloc.offset as u64, kind, target, reloc.addend));
             }
+            self.file.set_relocations(section, relocations);
         }
         Ok(())
     }
 
     fn add_notes(&mut self) {
-        let object = &mut self.object;
         if let Some(note) = property_note(self.image) {
-            let id = object.add_section(Vec::new(), PROPERTY_SECTION.into(), SectionKind::Note);
-            object.set_section_data(id, note, 8);
-            object.section_mut(id).flags = object::SectionFlags::Elf {
+            let header = SectionHeader {
                 sh_type: elf::SHT_NOTE,
                 sh_flags: elf::SHF_ALLOC,
+                sh_addralign: 8,
+                ..SectionHeader::default()
             };
+            (self.file).add_section(PROPERTY_SECTION.as_bytes(), header, Content::Bytes(note));
         }
         // Without this section, linkers make the stack executable.
-        object.add_section(Vec::new(), b".note.GNU-stack".into(), SectionKind::Other);
+        self.add_own_section(".note.GNU-stack", elf::SectionFlags(0), 1, Vec::new());
     }
 
-    fn relocate(
+    fn add_own_section(
         &mut self,
-        section: SectionId,
-        offset: u64,
-        kind: RelocKind,
-        target: Reference,
-        addend: i64,
-    ) -> Result<(), Error> {
-        let relocation = Relocation {
-            offset,
-            symbol: target.symbol,
-            addend: addend.wrapping_add_unsigned(target.offset),
-            flags: RelocationFlags::Elf {
-                r_type: numbers::relocation(self.image.machine.processor, kind)
-                    .expect("the machine has it"),
-            },
+        name: &'static str,
+        sh_flags: elf::SectionFlags,
+        sh_addralign: u64,
+        bytes: Vec<u8>,
+    ) -> SectionId {
+        let header = SectionHeader {
+            sh_type: elf::SHT_PROGBITS,
+            sh_flags,
+            sh_addralign,
+            ..SectionHeader::default()
         };
-        self.object
-            .add_relocation(section, relocation)
-            .map_err(refusal)
+        (self.file).add_section(name.as_bytes(), header, Content::Bytes(bytes))
+    }
+
+    #[inline(always)]
+    fn relocation(&self, offset: u64, kind: RelocKind, to: Reference, addend: i64) -> Relocation {
+        let processor = self.image.machine.processor;
+        Relocation {
+            offset,
+            symbol: to.symbol,
+            kind: numbers::relocation(processor, kind).expect("the machine has it"),
+            addend: addend.wrapping_add_unsigned(to.offset),
+        }
     }
 }

@@ -1,18 +1,17 @@
 //! What each machine's ELF supplement calls things.
 
-use object::Architecture;
 use object::elf::{self, RelocationType};
 
 use crate::image::{Field, Image, Processor, Reach, RelocKind, Width};
 
 pub(super) const PROPERTY_SECTION: &str = ".note.gnu.property";
 
-pub(super) fn header(processor: Processor) -> (Architecture, elf::FileFlags) {
+pub(super) fn header(processor: Processor) -> (elf::Machine, elf::FileFlags) {
     match processor {
-        Processor::Amd64 => (Architecture::X86_64, elf::FileFlags(0)),
-        Processor::Arm64 => (Architecture::Aarch64, elf::FileFlags(0)),
+        Processor::Amd64 => (elf::EM_X86_64, elf::FileFlags(0)),
+        Processor::Arm64 => (elf::EM_AARCH64, elf::FileFlags(0)),
         Processor::Rv64 => (
-            Architecture::Riscv64,
+            elf::EM_RISCV,
             elf::EF_RISCV_RVC | elf::EF_RISCV_FLOAT_ABI_DOUBLE,
         ),
     }
@@ -46,6 +45,7 @@ pub(super) fn property_note(image: &Image) -> Option<Vec<u8>> {
     )
 }
 
+#[inline]
 pub(super) fn relocation(
     processor: Processor,
     RelocKind(reach, field): RelocKind,

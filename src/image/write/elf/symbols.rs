@@ -1,40 +1,30 @@
 //! The symbol table.
 
-use object::write::{self, SymbolSection};
-use object::{SymbolFlags, SymbolKind, SymbolScope, elf};
+use object::elf;
+use object::write::elf::Sym;
 
+use super::file::blank_symbol;
 use super::{Reference, Writer};
 use crate::image::{Binding, Part, Placement, Processor, Symbol, SymbolInfo};
 
-/// An undefined entry with the name and linkage of `info`.
-fn entry(info: &SymbolInfo, kind: elf::SymbolType) -> write::Symbol {
-    let (scope, binding) = match info.binding {
-        Binding::Local => (SymbolScope::Compilation, elf::STB_LOCAL),
-        Binding::Global | Binding::Common => (SymbolScope::Dynamic, elf::STB_GLOBAL),
-        Binding::Weak => (SymbolScope::Dynamic, elf::STB_WEAK),
-    };
-    let visibility = if info.hidden {
-        elf::STV_HIDDEN
-    } else {
-        elf::STV_DEFAULT
-    };
-    write::Symbol {
-        name: info.name.to_vec(),
-        value: 0,
-        size: 0,
-        kind: SymbolKind::Unknown,
-        scope,
-        weak: info.binding == Binding::Weak,
-        section: SymbolSection::Undefined,
-        flags: SymbolFlags::Elf {
-            st_info: binding
-                | if info.thread_local {
-                    elf::STT_TLS
-                } else {
-                    kind
-                },
-            st_other: visibility.into(),
-        },
+/// A local symbol that only marks a place. Many have the same name.
+#[derive(Clone, Copy)]
+pub(super) enum Label {
+    StartOfCode,
+    StartOfData,
+    Target,
+}
+
+impl Label {
+    pub const COUNT: usize = 3;
+
+    fn name(self) -> &'static str {
+        match self {
+            Label::StartOfCode => "$x",
+            Label::StartOfData => "$d",
+            // Assemblers use this name, and other tools know to hide it.
+            Label::Target => ".L0 ",
+        }
     }
 }
 
@@ -49,19 +39,60 @@ impl Writer<'_> {
                 if self.image.machine.processor != Processor::Amd64
                     && std::mem::replace(&mut was_code, is_code) != is_code
                 {
-                    self.label(if is_code { "$x" } else { "$d" }, place);
+                    self.label(
+                        if is_code {
+                            Label::StartOfCode
+                        } else {
+                            Label::StartOfData
+                        },
+                        place,
+                    );
                 }
                 self.define(part, place);
             }
         }
         for data in &self.layout.common {
-            let common = write::Symbol {
-                section: SymbolSection::Common,
-                value: data.align,
-                size: data.size,
-                ..entry(&self.image.symbols[data.symbol], elf::STT_OBJECT)
+            let common = Sym {
+                st_shndx: elf::SHN_COMMON,
+                st_value: data.align,
+                st_size: data.size,
+                ..blank_symbol()
             };
-            self.references[data.symbol] = Some(self.object.add_symbol(common).into());
+            let info = &self.image.symbols[data.symbol];
+            self.references[data.symbol] = Some(self.add_entry(info, elf::STT_OBJECT, common));
+        }
+    }
+
+    /// Adds an entry that has the name and linkage of `info`, and the place and size of `entry`.
+    #[inline]
+    fn add_entry(&mut self, info: &SymbolInfo, kind: elf::SymbolType, mut entry: Sym) -> Reference {
+        let binding = match info.binding {
+            Binding::Local => elf::STB_LOCAL,
+            Binding::Global | Binding::Common => elf::STB_GLOBAL,
+            Binding::Weak => elf::STB_WEAK,
+        };
+        entry.st_name = self.file.add_string(&info.name).0;
+        entry.st_info = binding
+            | if info.thread_local {
+                elf::STT_TLS
+            } else {
+                kind
+            };
+        if info.hidden {
+            entry.st_other = elf::STV_HIDDEN.into();
+        }
+        match info.binding {
+            Binding::Local => self.file.add_local(entry).into(),
+            _ => self.file.add_global(entry).into(),
+        }
+    }
+
+    /// A local entry at this place, with no name.
+    fn entry_at(&self, place: Placement) -> Sym {
+        Sym {
+            section: Some(self.sections[place.section].number()),
+            st_value: place.offset,
+            ..blank_symbol()
         }
     }
 
@@ -77,39 +108,33 @@ impl Writer<'_> {
         self.references[part.symbol()] = Some(if !is_needed && info.name.starts_with(b".L") {
             self.point_at(Some(place))
         } else {
-            let definition = write::Symbol {
-                section: SymbolSection::Section(self.sections[place.section]),
-                value: place.offset,
-                size: part.size(),
-                ..entry(info, kind)
+            let definition = Sym {
+                st_size: part.size(),
+                ..self.entry_at(place)
             };
-            self.object.add_symbol(definition).into()
+            self.add_entry(info, kind, definition)
         });
     }
 
-    fn label(&mut self, name: &str, place: Placement) -> Reference {
-        let label = write::Symbol {
-            name: name.into(),
-            value: place.offset,
-            size: 0,
-            kind: SymbolKind::Label,
-            scope: SymbolScope::Compilation,
-            weak: false,
-            section: SymbolSection::Section(self.sections[place.section]),
-            flags: SymbolFlags::None,
+    fn label(&mut self, label: Label, place: Placement) -> Reference {
+        let add_name = || self.file.add_string(label.name().as_bytes());
+        let st_name = self.labels[label as usize].get_or_insert_with(add_name).0;
+        let entry = Sym {
+            st_name,
+            ..self.entry_at(place)
         };
-        self.object.add_symbol(label).into()
+        self.file.add_local(entry).into()
     }
 
+    #[inline]
     pub(super) fn point_at(&mut self, place: Option<Placement>) -> Reference {
         let place = place.expect("code refers only to what is laid out");
         // Linkers shorten RISC-V code, which moves symbols but not a section's symbol plus an offset.
         if self.image.machine.processor == Processor::Rv64 {
-            // Assemblers use this name, and other tools know to hide it.
-            return self.label(".L0 ", place);
+            return self.label(Label::Target, place);
         }
         Reference {
-            symbol: self.object.section_symbol(self.sections[place.section]),
+            symbol: self.file.section_symbol(self.sections[place.section]),
             offset: place.offset,
         }
     }
@@ -120,9 +145,18 @@ impl Writer<'_> {
         *self.anchors[function].insert(anchor)
     }
 
+    #[inline]
     pub(super) fn reference(&mut self, symbol: Symbol) -> Reference {
-        let import = || entry(&self.image.symbols[symbol], elf::STT_NOTYPE);
-        *self.references[symbol].get_or_insert_with(|| self.object.add_symbol(import()).into())
+        if let Some(known) = self.references[symbol] {
+            return known;
+        }
+        let import = self.import(&self.image.symbols[symbol]);
+        *self.references[symbol].insert(import)
+    }
+
+    #[cold]
+    fn import(&mut self, info: &SymbolInfo) -> Reference {
+        self.add_entry(info, elf::STT_NOTYPE, blank_symbol())
     }
 
     pub(super) fn runtime(&mut self, name: &'static str) -> Reference {
@@ -132,10 +166,7 @@ impl Writer<'_> {
         let mut symbols = self.image.symbols.entries();
         let reference = match symbols.find(|(_, info)| *info.name == *name.as_bytes()) {
             Some((symbol, _)) => self.reference(symbol),
-            None => {
-                let import = entry(&SymbolInfo::import(name.as_bytes()), elf::STT_NOTYPE);
-                self.object.add_symbol(import).into()
-            }
+            None => self.import(&SymbolInfo::import(name.as_bytes())),
         };
         *self.routines.entry(name).or_insert(reference)
     }

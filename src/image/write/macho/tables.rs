@@ -10,7 +10,7 @@ use object::write::{SectionId, SymbolSection};
 use super::{Writer, local, numbers};
 use crate::base::{Error, Id, IdVec};
 use crate::image::write::dwarf::{self, Table};
-use crate::image::write::refusal;
+use crate::image::write::{Pointer, refusal};
 use crate::image::{Contents, OutputId, Processor, RelocKind, Symbol, Width};
 
 const POINTER: RelocKind = RelocKind::address(Width::Long);
@@ -45,7 +45,7 @@ impl Writer<'_> {
             addresses.sections.push(start);
         }
         // The unwind table comes first, while all that lies before it is known.
-        let mut tables = dwarf::tables(self.image, self.layout, Some(gimli::DW_EH_PE_absptr))?;
+        let mut tables = dwarf::tables(self.image, self.layout, Some(Pointer::Far))?;
         tables.sort_by_key(|it| it.id != gimli::SectionId::EhFrame);
         for table in tables {
             match table.id {
