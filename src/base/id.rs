@@ -1,6 +1,7 @@
 //! Typed 32-bit ids, and the vectors they index.
 
 use std::marker::PhantomData;
+use std::num::NonZeroU32;
 use std::ops::{Deref, DerefMut, Index, IndexMut};
 
 /// A dense index with a type of its own. Declare one with [`id!`].
@@ -8,6 +9,10 @@ pub(crate) trait Id: Copy + 'static {
     fn new(index: usize) -> Self;
     fn index(self) -> usize;
 }
+
+/// Every id has this bit, and so is not zero. Setting it takes one instruction, where adding one
+/// to the index would also have to test for overflow.
+pub(crate) const ID_MARK: NonZeroU32 = NonZeroU32::new(1 << 31).unwrap();
 
 /// Declares an id type. `Option` of it is still four bytes.
 macro_rules! id {
@@ -19,12 +24,12 @@ macro_rules! id {
         impl $crate::base::Id for $name {
             #[inline]
             fn new(index: usize) -> Self {
-                Self(std::num::NonZeroU32::MIN.saturating_add(index as u32))
+                Self($crate::base::ID_MARK | index as u32)
             }
 
             #[inline]
             fn index(self) -> usize {
-                self.0.get() as usize - 1
+                (self.0.get() & !$crate::base::ID_MARK.get()) as usize
             }
         }
 
@@ -74,6 +79,12 @@ impl<I: Id, T> IdVec<I, T> {
 
     pub fn reserve(&mut self, more: usize) {
         self.items.reserve(more);
+    }
+
+    /// An empty vector, in the same allocation.
+    pub fn emptied(mut self) -> Self {
+        self.clear();
+        self
     }
 
     pub fn shrink_to_fit(&mut self) {

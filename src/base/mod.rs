@@ -6,13 +6,15 @@ mod id;
 mod options;
 mod pool;
 mod shelf;
+mod table;
 
 pub(crate) use error::Excerpt;
 pub use error::{Diagnostic, Error, Severity};
 pub(crate) use float_mode::in_default_float_mode;
-pub(crate) use id::{Id, IdVec, id};
+pub(crate) use id::{ID_MARK, Id, IdVec, id};
 pub(crate) use options::Builtins;
 pub use options::{Cpu, Level, Options, Target};
 pub(crate) use pool::{List, Pool};
 pub(crate) use rustc_hash::{FxHashMap as HashMap, FxHashSet as HashSet};
 pub(crate) use shelf::Shelf;
+pub(crate) use table::{HashTable, Hashed, Vacancy, spread};

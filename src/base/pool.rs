@@ -62,6 +62,12 @@ impl<T: Copy> Pool<T> {
         Self(Vec::with_capacity(capacity))
     }
 
+    /// An empty pool, in the same allocation.
+    pub fn emptied(mut self) -> Self {
+        self.clear();
+        self
+    }
+
     pub fn reserve(&mut self, more: usize) {
         self.0.reserve(more);
     }

@@ -184,13 +184,15 @@ impl<'a, T: Target> Worker<'a, T> {
                 })?;
             }
         }
-        if job.size(self.shared.program) > HUGE_FUNCTION {
-            (*self.generator, *self.scratch) = Default::default();
-        }
         if job.code.is_none() {
             let summary = opt::Summary::new(&func, self.shared.context);
             func.shrink();
             job.paused = Some(Box::new((func, summary)));
+        } else {
+            self.scratch.recycle(func);
+        }
+        if job.size(self.shared.program) > HUGE_FUNCTION {
+            (*self.generator, *self.scratch) = Default::default();
         }
         Ok(())
     }

@@ -8,6 +8,9 @@ use super::text;
 use crate::base::{Diagnostic, Error, Options, in_default_float_mode};
 use crate::ir::Function;
 
+/// About how many bytes of text name one more global.
+const BYTES_PER_SYMBOL: usize = 900;
+
 pub(crate) struct Program<'s> {
     sources: Vec<Source<'s>>,
     pub declared: Declarations,
@@ -50,25 +53,38 @@ impl<'s> Program<'s> {
     /// Declares one more file. With `debug_il`, its own lines are the positions unless it gives any.
     fn add(&mut self, source: Source<'s>, debug_il: bool, surroundings: &dyn Surroundings) {
         let (declared, text) = (&mut self.declared, source.text());
-        declared.log.file = self.sources.len();
-        let definitions = match &source.content {
-            Content::Text(_) => {
-                in_default_float_mode(|| text::definitions(text, &mut declared.log))
-            }
-            Content::Built(module) => module.definitions(&mut declared.log),
-        };
+        let has_own_lines = debug_il && !text.is_empty() && !text::has_dbgloc(text);
+        declared.begin_file(self.sources.len(), has_own_lines.then_some(source.name()));
         let (mut counted, mut line) = (0, 1);
         let mut line_of = |offset| {
             line += count_line_ends(&text[counted..offset]) as u32;
             counted = offset;
             line
         };
-        let has_own_lines = debug_il && !text.is_empty() && !text::has_dbgloc(text);
-        declared.add_file(
-            definitions,
-            has_own_lines.then_some((source.name(), &mut line_of)),
-            surroundings,
-        );
+        if self.sources.is_empty() && matches!(source.content, Content::Text(_)) {
+            // The first file needs no list of its local names, so no definition has to be kept.
+            declared.reserve_symbols(text.len() / BYTES_PER_SYMBOL);
+            let mut syntax = Log::default();
+            in_default_float_mode(|| {
+                text::each_definition(text, &mut syntax, |definition| {
+                    declared.add(definition, &mut line_of, surroundings)
+                })
+            });
+            declared.log.put_after(syntax);
+        } else {
+            let mut definitions = match &source.content {
+                Content::Text(_) => {
+                    in_default_float_mode(|| text::definitions(text, &mut declared.log))
+                }
+                Content::Built(module) => module.definitions(&mut declared.log),
+            };
+            if !self.sources.is_empty() {
+                declared.declare_locals(&definitions);
+            }
+            for definition in &mut definitions {
+                declared.add(definition, &mut line_of, surroundings);
+            }
+        }
         source.move_past(0..text.len());
         self.sources.push(source);
     }

@@ -21,6 +21,7 @@ impl Function {
     }
 
     /// A new block with parameters of these types. It traps until it is given an exit.
+    #[inline]
     pub fn add_block(&mut self, params: &[Ty]) -> Block {
         self.reshape();
         let block = self.blocks.push(BlockData {
@@ -36,6 +37,35 @@ impl Function {
         self.reshape();
         self.blocks[block].exit = exit;
         self.blocks[block].edges = self.edges.replace(self.blocks[block].edges, edges);
+    }
+
+    /// Gives a new block its body and its exit at once, the exit at the current position.
+    #[inline(always)]
+    pub fn fill_block(
+        &mut self,
+        block: Block,
+        body: &[Value],
+        exit: Exit,
+        edges: impl Iterator<Item = Edge>,
+    ) {
+        self.reshape();
+        let data = &mut self.blocks[block];
+        if !body.is_empty() {
+            data.body = self.lists.add(body);
+        }
+        data.edges = self.edges.collect(edges);
+        data.exit = exit;
+        data.loc = self.loc;
+    }
+
+    /// Changes the target of every edge, in the order of their positions.
+    #[inline]
+    pub fn redirect_all(&mut self, mut redirect: impl FnMut(usize, Block) -> Block) {
+        self.reshape();
+        let all = List::spanning(0..self.edges.len());
+        for (position, edge) in self.edges[all].iter_mut().enumerate() {
+            edge.target = redirect(position, edge.target);
+        }
     }
 
     pub fn set_jump(&mut self, block: Block, target: Block, args: List) {

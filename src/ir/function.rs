@@ -3,8 +3,9 @@
 use std::ops::{Index, IndexMut};
 
 use super::analysis::Analyses;
+use super::constants::Constants;
 use super::{Inst, Loc, SigId, Symbol, Ty, Value};
-use crate::base::{HashMap, Id, IdVec, List, Pool, id};
+use crate::base::{Id, IdVec, List, Pool, id};
 
 id! {
     /// A basic block. The first is the entry, and no edge leads to it.
@@ -139,7 +140,7 @@ pub(crate) struct Function {
     pub loc: Option<Loc>,
     /// The position of the prologue.
     pub first_loc: Option<Loc>,
-    constants: HashMap<(Inst, Ty), Value>,
+    pub(super) constants: Constants,
     pub(super) analyses: Analyses,
 }
 
@@ -163,7 +164,7 @@ impl Function {
             remarks: Vec::new(),
             loc: None,
             first_loc: None,
-            constants: HashMap::default(),
+            constants: Constants::default(),
             analyses: Analyses::default(),
         }
     }
@@ -173,13 +174,26 @@ impl Function {
         std::mem::replace(self, Function::new(self.symbol, self.signature))
     }
 
+    /// Makes this a new function with no blocks. It keeps its buffers.
+    pub fn reset(&mut self, symbol: Symbol, signature: SigId) {
+        let old = std::mem::replace(self, Function::new(symbol, signature));
+        self.values = old.values.emptied();
+        self.lists = old.lists.emptied();
+        self.blocks = old.blocks.emptied();
+        self.edges = old.edges.emptied();
+        self.slots = old.slots.emptied();
+        self.vars = old.vars.emptied();
+        self.constants = old.constants;
+        self.constants.reset(0);
+    }
+
     /// Makes room in an empty function for about this many instructions and blocks.
     pub fn reserve(&mut self, insts: usize, blocks: usize) {
-        self.values = IdVec::with_capacity(insts + insts / 2 + 8);
-        self.lists = Pool::with_capacity(2 * insts + 16);
-        self.blocks = IdVec::with_capacity(blocks);
-        self.edges = Pool::with_capacity(blocks + blocks / 2);
-        self.constants.reserve(insts / 6 + 12);
+        self.values.reserve(insts + insts / 2 + 8);
+        self.lists.reserve(2 * insts + 16);
+        self.blocks.reserve(blocks);
+        self.edges.reserve(blocks + blocks / 2);
+        self.constants.reset(insts / 6 + 12);
     }
 
     /// Gives back the memory that a function does not need while it waits.
@@ -202,36 +216,13 @@ impl Function {
     }
 
     /// A new value, which the caller places in a block.
-    #[inline]
+    #[inline(always)]
     pub fn add(&mut self, inst: Inst, ty: Ty) -> Value {
         self.values.push(ValueData {
             inst,
             ty,
             loc: self.loc,
         })
-    }
-
-    /// The one value for a constant instruction.
-    #[inline(always)]
-    pub fn constant(&mut self, inst: Inst, ty: Ty) -> Value {
-        match self.constants.get(&(inst, ty)) {
-            Some(&known) => known,
-            None => self.add_constant(inst, ty),
-        }
-    }
-
-    fn add_constant(&mut self, inst: Inst, ty: Ty) -> Value {
-        let value = self.values.push(ValueData {
-            inst,
-            ty,
-            loc: None,
-        });
-        self.constants.insert((inst, ty), value);
-        value
-    }
-
-    pub fn constant_count(&self) -> usize {
-        self.constants.len()
     }
 
     /// Moves a function that was built apart into a module. A symbol that is not there has no use.
@@ -260,18 +251,11 @@ impl Function {
             }
         }
         self.first_loc = moved(self.first_loc);
-        let is_used = |it: &((Inst, Ty), Value)| !matches!(it.0.0, Inst::Global(symbol, _) if symbols[symbol].is_none());
-        self.constants = (self.constants.drain().filter(is_used))
-            .map(|((inst, ty), value)| ((relocated(inst), ty), value))
-            .collect();
-    }
-
-    /// Whether this address has ever been a constant of the function.
-    pub fn has_constant(&self, address: Inst) -> bool {
-        self.constants.contains_key(&(address, Ty::Long))
+        self.rehash_constants();
     }
 
     /// The constant made of as many low bits as the type holds.
+    #[inline]
     pub fn bits(&mut self, bits: u64, ty: Ty) -> Value {
         self.constant(Inst::Bits(bits & ty.width().mask()), ty)
     }

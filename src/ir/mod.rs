@@ -6,6 +6,7 @@
 
 pub(crate) mod analysis;
 mod cloner;
+mod constants;
 mod editor;
 mod effects;
 pub(crate) mod fold;

@@ -342,17 +342,32 @@ impl<A> Signature<A> {
         }
     }
 
+    /// Leaves no parameter and no result, and keeps the allocation.
+    pub fn clear(&mut self) {
+        self.params.clear();
+        self.named = None;
+        self.result = None;
+        self.is_system = false;
+    }
+
     /// The result's type, and then the parameters'.
     pub fn types(&self) -> impl Iterator<Item = &AbiType<A>> {
         self.result.iter().chain(&self.params)
     }
 
-    pub fn map<B>(&self, mut rename: impl FnMut(&A) -> B) -> Signature<B> {
-        Signature {
-            result: self.result.as_ref().map(|it| it.map(&mut rename)),
-            params: self.params.iter().map(|it| it.map(&mut rename)).collect(),
-            named: self.named,
-            is_system: self.is_system,
-        }
+    pub fn map<B>(&self, rename: impl FnMut(&A) -> B) -> Signature<B> {
+        let mut mapped = Signature::default();
+        self.map_into(&mut mapped, rename);
+        mapped
+    }
+
+    /// Likewise, in the allocation that `out` has.
+    pub fn map_into<B>(&self, out: &mut Signature<B>, mut rename: impl FnMut(&A) -> B) {
+        out.result = self.result.as_ref().map(|it| it.map(&mut rename));
+        out.params.clear();
+        out.params
+            .extend(self.params.iter().map(|it| it.map(&mut rename)));
+        out.named = self.named;
+        out.is_system = self.is_system;
     }
 }

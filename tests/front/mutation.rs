@@ -1,7 +1,7 @@
 //! No input panics the compiler, and what the front end accepts passes the verifiers.
 
 use fastrand::Rng;
-use qbers::{Level, Options, Source};
+use qbers::{Diagnostic, Level, Options, Source};
 
 use crate::support::seeds;
 
@@ -87,4 +87,76 @@ fn mutants_compile_or_are_refused() {
     }
     let is_balanced = (total / 10..total * 9 / 10).contains(&compiled);
     assert!(total < 100 || is_balanced, "{compiled} of {total} compiled");
+}
+
+/// The same text with two blanks for each, outside strings. Only the grammar reads such lines, and
+/// not the reader's shortcut for usual ones.
+fn spaced_out(text: &[u8]) -> Vec<u8> {
+    let mut spaced = Vec::new();
+    for line in text.split_inclusive(|&byte| byte == b'\n') {
+        let is_left_alone = line.contains(&b'"');
+        for &byte in line {
+            spaced.push(byte);
+            if byte == b' ' && !is_left_alone {
+                spaced.push(b' ');
+            }
+        }
+    }
+    spaced
+}
+
+/// The object, if there is one, and all that is said of the text but columns.
+fn outcome(text: &[u8]) -> (Option<Vec<u8>>, Vec<String>) {
+    let describe = |it: &Diagnostic| {
+        let token = it.excerpt().map(|(line, token)| line[token].to_owned());
+        format!("{:?}", (it.line(), token, it.message(), it.help()))
+    };
+    match qbers::object(&[Source::new("mutant.ssa", text)], &Options::new()) {
+        Ok(object) => {
+            let warnings = object.warnings().iter().map(describe).collect();
+            (Some(object.bytes().to_vec()), warnings)
+        }
+        Err(error) => (None, error.diagnostics().iter().map(describe).collect()),
+    }
+}
+
+#[test]
+fn usual_lines_are_read_as_any_others() {
+    let mut samples = crate::samples();
+    // A string that spans lines would change with the blanks.
+    let has_whole_strings = |text: &[u8]| {
+        let mut lines = text.split(|&byte| byte == b'\n');
+        lines.all(|line| line.iter().filter(|&&byte| byte == b'"').count() % 2 == 0)
+    };
+    samples.retain(|it| has_whole_strings(it));
+    for seed in seeds("QBERS_MUTANTS", 1500) {
+        let mut rng = Rng::with_seed(seed);
+        let mut text = samples[rng.usize(..samples.len())].clone();
+        for _ in 0..rng.usize(0..3) {
+            text = mutate(&text, &mut rng);
+        }
+        let differs =
+            |text: &[u8]| has_whole_strings(text) && outcome(text) != outcome(&spaced_out(text));
+        if differs(&text) {
+            let text = shrink(&text, differs);
+            panic!("seed {seed}:\n{}", String::from_utf8_lossy(&text));
+        }
+    }
+}
+
+/// The shortcut sees a window of a few hundred bytes, and reads names eight bytes at a time.
+#[test]
+fn lines_and_names_may_have_any_length() {
+    for length in (1..40).chain(110..135).chain(235..270) {
+        let name = "n".repeat(length);
+        let text = format!(
+            "export function l $f(l %{name}, l %{name}$) {{\n@start\n\
+            %{name}a =l sub %{name}$, %{name}\n%{name}b =l call ${name}(l %{name}a, w 12345)\n\
+            jnz %{name}b, @{name}$, @{name}\n@{name}\nret 18446744073709551615\n\
+            @{name}$\nret %{name}a\n}}"
+        );
+        let usual = outcome(text.as_bytes());
+        assert!(usual.0.is_some() && usual.1.is_empty(), "{:?}", usual.1);
+        assert!(usual == outcome(&spaced_out(text.as_bytes())), "{length}");
+    }
 }

@@ -30,6 +30,7 @@ mod linkage;
 mod module;
 mod operators;
 mod print;
+mod rows;
 mod sites;
 mod value;
 

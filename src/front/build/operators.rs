@@ -1,4 +1,6 @@
-//! The operators that the builder applies. Each knows its name in the IL.
+//! The operators that the builder applies, and the IR's operator for each.
+
+use crate::ir::{self, BinaryOp, Cond, UnaryOp};
 
 /// An operator on two values of one type. The count of a shift or a rotation is any integer,
 /// and is taken modulo the width.
@@ -143,31 +145,64 @@ pub enum Update {
     Exchange,
 }
 
-macro_rules! spellings {
-    ($($enum:ident { $($variant:ident $name:literal)* })*) => {$(
+macro_rules! counterparts {
+    ($($enum:ident => $ir:ty { $($variant:ident $counterpart:ident,)* })*) => {$(
         impl $enum {
-            pub(super) fn name(self) -> &'static str {
-                match self { $($enum::$variant => $name),* }
+            #[inline]
+            pub(super) fn op(self) -> $ir {
+                match self { $($enum::$variant => <$ir>::$counterpart),* }
             }
         }
     )*};
 }
 
-spellings! {
-    Binary {
-        Add "add" Sub "sub" Mul "mul" Div "div" UDiv "udiv" Rem "rem" URem "urem"
-        And "and" Or "or" Xor "xor" Shl "shl" Shr "shr" Sar "sar"
-        RotateLeft "rotl" RotateRight "rotr" MulHigh "mulh" UMulHigh "umulh"
-        Min "min" Max "max" UMin "umin" UMax "umax" CopySign "copysign"
+counterparts! {
+    Binary => BinaryOp {
+        Add Add, Sub Sub, Mul Mul, Div Div, UDiv UDiv, Rem Rem, URem URem,
+        And And, Or Or, Xor Xor, Shl Shl, Shr Shr, Sar Sar,
+        RotateLeft RotateLeft, RotateRight RotateRight, MulHigh MulHigh, UMulHigh UMulHigh,
+        Min Min, Max Max, UMin UMin, UMax UMax, CopySign CopySign,
     }
-    Comparison {
-        Eq "eq" Ne "ne" Lt "lt" Le "le" Gt "gt" Ge "ge"
-        ULt "ult" ULe "ule" UGt "ugt" UGe "uge" Ordered "o" Unordered "uo"
+    Unary => UnaryOp {
+        LeadingZeros CountLeadingZeros, TrailingZeros CountTrailingZeros, CountOnes CountOnes,
+        SwapBytes ByteSwap, Abs Abs, Sqrt Sqrt, Floor Floor, Ceil Ceil,
+        Trunc RoundToZero, Nearest RoundToEven,
     }
-    Unary {
-        LeadingZeros "clz" TrailingZeros "ctz" CountOnes "popcnt" SwapBytes "bswap" Abs "abs"
-        Sqrt "sqrt" Floor "floor" Ceil "ceil" Trunc "trunc" Nearest "nearest"
+    Update => ir::Update { Add Add, Sub Sub, And And, Or Or, Xor Xor, Exchange Exchange, }
+}
+
+impl Comparison {
+    /// A relation that does not apply gives a condition that no operation has for the type.
+    #[inline]
+    pub(super) fn cond(self, is_float: bool) -> Cond {
+        let (of_integers, of_floats) = match self {
+            Comparison::Eq => (Cond::Eq, Cond::FloatEq),
+            Comparison::Ne => (Cond::Ne, Cond::FloatNe),
+            Comparison::Lt => (Cond::Slt, Cond::FloatLt),
+            Comparison::Le => (Cond::Sle, Cond::FloatLe),
+            Comparison::Gt => (Cond::Sgt, Cond::FloatGt),
+            Comparison::Ge => (Cond::Sge, Cond::FloatGe),
+            Comparison::ULt => (Cond::Ult, Cond::Ult),
+            Comparison::ULe => (Cond::Ule, Cond::Ule),
+            Comparison::UGt => (Cond::Ugt, Cond::Ugt),
+            Comparison::UGe => (Cond::Uge, Cond::Uge),
+            Comparison::Ordered => (Cond::Ordered, Cond::Ordered),
+            Comparison::Unordered => (Cond::Unordered, Cond::Unordered),
+        };
+        if is_float { of_floats } else { of_integers }
     }
-    Overflow { Add "saddo" UAdd "uaddo" Sub "ssubo" USub "usubo" Mul "smulo" UMul "umulo" }
-    Update { Add "add" Sub "sub" And "and" Or "or" Xor "xor" Exchange "xchg" }
+}
+
+impl Overflow {
+    pub(super) fn op(self) -> ir::Overflow {
+        let (op, is_signed) = match self {
+            Overflow::Add => (BinaryOp::Add, true),
+            Overflow::UAdd => (BinaryOp::Add, false),
+            Overflow::Sub => (BinaryOp::Sub, true),
+            Overflow::USub => (BinaryOp::Sub, false),
+            Overflow::Mul => (BinaryOp::Mul, true),
+            Overflow::UMul => (BinaryOp::Mul, false),
+        };
+        ir::Overflow { op, is_signed }
+    }
 }

@@ -126,7 +126,10 @@ fn string(bytes: &[u8]) -> String {
 impl Display for Item<'_> {
     fn fmt(&self, out: &mut Formatter<'_>) -> fmt::Result {
         match *self {
-            Item::Constant(value) => write!(out, "{} {value}", value.ty().suffixes()[1]),
+            Item::Constant(value) => match value.ty() {
+                ty if ty.held().is_float() => write!(out, "{ty} {value}"),
+                ty => write!(out, "{} {value}", letter(ty.width())),
+            },
             Item::Bytes(bytes) => write!(out, "b {}", string(bytes)),
             Item::Zeros(count) => write!(out, "z {count}"),
             Item::Address(name, offset) => {

@@ -14,10 +14,6 @@ id! {
 }
 
 id! {
-    PositionId
-}
-
-id! {
     NameId
 }
 
@@ -28,19 +24,24 @@ pub(super) struct Origin {
     pub site: SiteId,
 }
 
-#[derive(Clone, Copy)]
-struct Site {
-    call: &'static Location<'static>,
-    position: Option<PositionId>,
-    name: Option<NameId>,
+/// A place in the author's own input.
+#[derive(Clone)]
+struct Position {
+    /// It holds from this site until the next position's.
+    first: SiteId,
+    file: Arc<str>,
+    line: u32,
+    column: u32,
 }
 
 pub(super) struct Sites {
     owner: u32,
     /// Those that this is a clone of, and the first site that it does not share with each.
     ancestors: Vec<Origin>,
-    list: IdVec<SiteId, Site>,
-    positions: IdVec<PositionId, (Arc<str>, u32, u32)>,
+    list: IdVec<SiteId, &'static Location<'static>>,
+    positions: Vec<Position>,
+    /// The sites that make something with a name, in order.
+    named: Vec<(SiteId, NameId)>,
     names: IdVec<NameId, Box<str>>,
 }
 
@@ -54,12 +55,13 @@ impl Sites {
     /// The caller is the first site.
     #[track_caller]
     pub fn new(capacity: usize) -> Sites {
-        let (ancestors, positions, names) = Default::default();
+        let (ancestors, positions, named, names) = Default::default();
         let mut sites = Sites {
             owner: new_tag(),
             ancestors,
             list: IdVec::with_capacity(capacity),
             positions,
+            named,
             names,
         };
         sites.add();
@@ -74,12 +76,7 @@ impl Sites {
     #[track_caller]
     #[inline]
     pub fn add(&mut self) {
-        let position = self.positions.len().checked_sub(1).map(PositionId::new);
-        self.list.push(Site {
-            call: Location::caller(),
-            position,
-            name: None,
-        });
+        self.list.push(Location::caller());
     }
 
     #[inline]
@@ -90,15 +87,19 @@ impl Sites {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn owns(&self, origin: Origin) -> bool {
-        origin.owner == self.owner
-            || (self.ancestors.iter()).any(|it| it.owner == origin.owner && origin.site < it.site)
+        origin.owner == self.owner || self.inherits(origin)
+    }
+
+    #[cold]
+    fn inherits(&self, origin: Origin) -> bool {
+        (self.ancestors.iter()).any(|it| it.owner == origin.owner && origin.site < it.site)
     }
 
     #[inline]
     pub fn here(&self) -> Span {
-        self.about(self.origin())
+        Span::new(self.list.len() - 1, self.list.len() - 1)
     }
 
     #[inline]
@@ -107,31 +108,39 @@ impl Sites {
     }
 
     /// Names what the current site makes.
-    pub fn set_name(&mut self, name: &str) {
-        let site = self.origin().site;
-        self.list[site].name = Some(self.names.push(name.into()));
+    pub fn set_name(&mut self, name: &str) -> NameId {
+        let name = self.names.push(name.into());
+        self.repeat_name(name);
+        name
     }
 
-    pub fn copy_name(&mut self, from: Origin) {
-        let site = self.origin().site;
-        self.list[site].name = self.list[from.site].name;
+    /// Gives what the current site makes a name that an earlier one has.
+    pub fn repeat_name(&mut self, name: NameId) {
+        self.named.push((self.origin().site, name));
     }
 
     pub fn move_to(&mut self, file: &str, line: u32, column: u32) {
-        let same = self.positions.iter().last().filter(|it| *it.0 == *file);
-        let file = same.map_or_else(|| file.into(), |it| it.0.clone());
-        let position = self.positions.push((file, line, column));
-        if self.list.len() == 1 {
-            self.list[SiteId::new(0)].position = Some(position);
-        }
+        let file = match self.positions.last() {
+            Some(last) if *last.file == *file => last.file.clone(),
+            _ => file.into(),
+        };
+        // A position that comes before any other call is that of the function itself too.
+        let first = if self.len() == 1 { 0 } else { self.len() };
+        self.positions.push(Position {
+            first: SiteId::new(first),
+            file,
+            line,
+            column,
+        });
     }
 
     pub fn excerpt(&self, site: usize) -> Excerpt {
-        let Site { call, position, .. } = self.list[SiteId::new(site)];
-        let given = position
-            .map(|it| &self.positions[it])
-            .map(|it| (&*it.0, it.1, it.2));
-        let (file, line, column) = given.unwrap_or((call.file(), call.line(), call.column()));
+        let site = SiteId::new(site);
+        let earlier = &self.positions[..self.positions.partition_point(|it| it.first <= site)];
+        let (file, line, column) = match (earlier.last(), self.list[site]) {
+            (Some(given), _) => (&*given.file, given.line, given.column),
+            (None, call) => (call.file(), call.line(), call.column()),
+        };
         Excerpt {
             file: file.into(),
             line: line as usize,
@@ -144,9 +153,9 @@ impl Sites {
     /// What a message calls the thing that a span names.
     pub fn name(&self, span: Span) -> String {
         let site = span.range().end;
-        match self.list[SiteId::new(site)].name {
-            Some(name) => quote(self.names[name].as_bytes()),
-            None => {
+        match self.named.binary_search_by_key(&site, |it| it.0.index()) {
+            Ok(at) => quote(self.names[self.named[at].1].as_bytes()),
+            Err(_) => {
                 let Excerpt { file, line, .. } = self.excerpt(site);
                 format!("what {file}:{line} made")
             }
@@ -166,6 +175,7 @@ impl Clone for Sites {
             ancestors: [&self.ancestors[..], &[parent]].concat(),
             list: self.list.clone(),
             positions: self.positions.clone(),
+            named: self.named.clone(),
             names: self.names.clone(),
         }
     }

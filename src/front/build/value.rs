@@ -45,6 +45,7 @@ pub(super) fn type_name(id: AggregateId) -> String {
 }
 
 impl Type {
+    #[inline]
     pub(crate) fn passed(self) -> AbiType {
         match self {
             Type::Word => AbiType::Base(Ty::Word),
@@ -61,22 +62,28 @@ impl Type {
     }
 
     /// The type of the IR value that holds one.
-    #[inline]
+    #[inline(always)]
     pub(super) fn held(self) -> Ty {
-        self.passed().ty()
+        match self {
+            Type::Long | Type::Aggregate(_) | Type::Environment => Ty::Long,
+            Type::Single => Ty::Single,
+            Type::Double => Ty::Double,
+            _ => Ty::Word,
+        }
     }
 
+    #[inline(always)]
     pub(crate) fn of(ty: Ty) -> Type {
-        [
-            Type::Word,
-            Type::Long,
-            Type::Single,
-            Type::Double,
-            Type::Word,
-        ][ty as usize]
+        match ty {
+            Ty::Long => Type::Long,
+            Ty::Single => Type::Single,
+            Ty::Double => Type::Double,
+            _ => Type::Word,
+        }
     }
 
     /// What fills the rest of a sub-word's word.
+    #[inline]
     pub(super) fn extension(self) -> Option<UnaryOp> {
         match self.passed() {
             AbiType::SubWord(op) => Some(op),
@@ -86,21 +93,6 @@ impl Type {
 
     pub(crate) fn width(self) -> Width {
         (self.extension().and_then(UnaryOp::extension)).map_or(self.held().width(), |it| it.0)
-    }
-
-    /// Its letters in the name of a load, and in that of a store.
-    pub(super) fn suffixes(self) -> [&'static str; 2] {
-        match self {
-            Type::Word => ["w"; 2],
-            Type::Long | Type::Environment => ["l"; 2],
-            Type::Single => ["s"; 2],
-            Type::Double => ["d"; 2],
-            Type::SignedByte => ["sb", "b"],
-            Type::UnsignedByte => ["ub", "b"],
-            Type::SignedHalf => ["sh", "h"],
-            Type::UnsignedHalf => ["uh", "h"],
-            Type::Aggregate(_) => [":"; 2],
-        }
     }
 }
 
@@ -142,6 +134,7 @@ impl Value {
     };
 
     /// The value's type.
+    #[inline]
     pub fn ty(self) -> Type {
         self.ty
     }
@@ -158,10 +151,12 @@ impl Value {
         Value { kind, ty }
     }
 
+    #[inline]
     pub(super) fn new(kind: Kind, ty: Type) -> Value {
         Value { kind, ty }
     }
 
+    #[inline]
     pub(super) fn bits(self) -> Option<i64> {
         match self.kind {
             Kind::Bits(bits) => Some(bits),
@@ -171,8 +166,11 @@ impl Value {
 
     /// The type in which values are combined. Results of different types take the wider, so that
     /// the checker refuses the other and nothing is cut short in silence.
-    #[inline]
-    pub(super) fn common_type(values: &[Value]) -> Ty {
+    #[inline(always)]
+    pub(super) fn common_type<const N: usize>(values: [Value; N]) -> Ty {
+        if values.iter().all(|it| it.ty.held() == values[0].ty.held()) {
+            return values[0].ty.held();
+        }
         let rank = |it: &&Value| {
             (
                 it.ty.held().is_float(),
@@ -233,6 +231,7 @@ impl Display for Value {
 macro_rules! constants {
     ($($rust:ty => $ty:ident $bits:expr;)*) => {$(
         impl From<$rust> for Value {
+            #[inline]
             fn from(number: $rust) -> Value {
                 Value { kind: Kind::Bits($bits(number) as i64), ty: Type::$ty }
             }

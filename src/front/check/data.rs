@@ -25,7 +25,7 @@ pub(super) struct Totals {
 }
 
 impl Declarations {
-    pub(super) fn data(&mut self, mut def: DataDef) {
+    pub(super) fn data(&mut self, def: &mut DataDef) {
         if let Some((_, span)) = def.linkage.inlining {
             self.log
                 .error(|| Problem::new(span, "only a function can be inlined or not"));
@@ -38,8 +38,8 @@ impl Declarations {
         let is_thread_local = def.linkage.thread.is_some()
             || section.is_some_and(|it| self.module.sections[it].has(SectionFlags::THREAD_LOCAL));
         let (mut size, mut align) = (0u64, u64::from(align));
-        self.check_placement(&def, align, is_thread_local);
-        self.check_destructors(&def, section);
+        self.check_placement(def, align, is_thread_local);
+        self.check_destructors(def, section);
         let mut items = Vec::with_capacity(def.items.len());
         for item in def.items.drain(..) {
             if let Item::Address(name, width, _) = &item {
@@ -73,7 +73,7 @@ impl Declarations {
             (size, align) = (size.max(earlier.size), align.max(earlier.align));
         }
         if must_be_zero {
-            self.require_zeros(&def);
+            self.require_zeros(def);
             items = vec![Datum::Zeros(size)];
         }
         let position = (SymbolKind::Data, self.module.data.len());

@@ -46,7 +46,8 @@ impl Declarations {
             let name = format!("destructor{index}");
             _ = writeln!(text, "%address =l add ${name}, {offset}");
             text += "%failed =w call $__cxa_atexit(l %address, l 0, l $__dso_handle)\n";
-            self.symbols.lend(name.as_bytes(), symbol);
+            self.symbols
+                .lend(self.log.file + 1, name.as_bytes(), symbol);
         }
         text +=
             "ret\n}\nsection \".init_array\" data $registration = { l $register_destructors }\n";

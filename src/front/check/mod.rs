@@ -7,6 +7,7 @@ mod calls;
 mod data;
 mod destructors;
 pub(crate) mod function;
+mod scopes;
 mod sections;
 mod symbols;
 mod types;
@@ -89,8 +90,12 @@ pub(crate) struct Declarations {
     types: types::Types,
     sections: HashMap<Box<[u8]>, SectionId>,
     signatures: Mutex<HashMap<Signature, SigId>>,
+    /// A function's signature is built here to be looked up, so that a known one allocates nothing.
+    signature: Signature,
     debug_files: HashMap<Vec<u8>, FileId>,
     totals: data::Totals,
+    /// Where the positions of the next function come from.
+    positions: Positions,
 }
 
 impl Declarations {
@@ -105,39 +110,42 @@ impl Declarations {
             types: types::Types::default(),
             sections: HashMap::default(),
             signatures: Mutex::default(),
+            signature: Signature::default(),
             debug_files: HashMap::default(),
             totals: data::Totals::default(),
+            positions: Positions::None,
         }
     }
 
-    /// Declares the next file. If its own lines are the positions, `own_lines` has its name, and
-    /// gives the line of each offset in turn.
-    pub fn add_file(
+    /// Starts a file. If its own lines are the positions, `own_lines` is its name.
+    pub fn begin_file(&mut self, file: usize, own_lines: Option<&str>) {
+        self.log.file = file;
+        self.types.begin_file();
+        self.positions = match own_lines {
+            Some(name) => Positions::Own(self.debug_file(name.as_bytes()), 1),
+            None => Positions::None,
+        };
+    }
+
+    /// Declares the file's next definition. `line_of` gives the line of each offset in turn.
+    pub fn add(
         &mut self,
-        definitions: Vec<Definition>,
-        mut own_lines: Option<(&str, &mut dyn FnMut(usize) -> u32)>,
+        definition: &mut Definition,
+        line_of: impl FnOnce(usize) -> u32,
         surroundings: &dyn Surroundings,
     ) {
-        self.begin_names(&definitions);
-        self.types.begin_file();
-        let own_file = own_lines
-            .as_ref()
-            .map(|it| self.debug_file(it.0.as_bytes()));
-        let mut positions = Positions::None;
-        for definition in definitions {
-            match definition {
-                Definition::Function(def) => {
-                    if let Some((file, (_, line_of))) = own_file.zip(own_lines.as_mut()) {
-                        positions = Positions::Own(file, line_of(def.body.start));
-                    }
-                    self.function(def, positions, surroundings);
+        match definition {
+            Definition::Function(def) => {
+                if let Positions::Own(_, line) = &mut self.positions {
+                    *line = line_of(def.body.start);
                 }
-                Definition::Data(def) => self.data(def),
-                Definition::Type(def) => self.aggregate(&def, surroundings),
-                Definition::DebugFile(_) if own_file.is_some() => {}
-                Definition::DebugFile(name) => {
-                    positions = Positions::Given(self.debug_file(&c_string(&name)))
-                }
+                self.function(def, surroundings);
+            }
+            Definition::Data(def) => self.data(def),
+            Definition::Type(def) => self.aggregate(def, surroundings),
+            Definition::DebugFile(_) if matches!(self.positions, Positions::Own(..)) => {}
+            Definition::DebugFile(name) => {
+                self.positions = Positions::Given(self.debug_file(&c_string(name)))
             }
         }
     }
@@ -174,12 +182,7 @@ impl Declarations {
             && self.symbols.definition_index(symbol) == index
     }
 
-    fn function(
-        &mut self,
-        def: FunctionDef,
-        positions: Positions,
-        surroundings: &dyn Surroundings,
-    ) {
+    fn function(&mut self, def: &FunctionDef, surroundings: &dyn Surroundings) {
         if let Some(span) = def.linkage.thread {
             (self.log).error(|| Problem::new(span, "only data can be thread-local"));
         }
@@ -195,20 +198,24 @@ impl Declarations {
         let globals = (def.mentions.iter())
             .map(|(name, mention)| (name.span, self.refer(name, *mention)))
             .collect();
-        let (mut log, type_count) = (std::mem::take(&mut self.log), self.types.count);
-        let signature = (def.signature)
-            .map(|name| self.resolve_type(name, (log.file, type_count), surroundings, &mut log));
+        let type_count = self.types.count;
+        let mut log = std::mem::take(&mut self.log);
+        let mut signature = std::mem::take(&mut self.signature);
+        def.signature.map_into(&mut signature, |name| {
+            self.resolve_type(name, (log.file, type_count), surroundings, &mut log)
+        });
         self.log = log;
+        self.signature = signature;
         self.heads.push(Head {
             symbol,
-            signature: self.intern_signature(&signature),
+            signature: self.intern_signature(&self.signature),
             inlining: def.linkage.inlining.map(|it| it.0).unwrap_or_default(),
             file: self.log.file,
             name: def.name.span,
             globals,
-            body: def.body,
+            body: def.body.clone(),
             size: def.size,
-            positions,
+            positions: self.positions,
             type_count,
         });
     }

@@ -3,22 +3,19 @@
 use std::borrow::Cow;
 
 use super::Declarations;
-use crate::base::{HashMap, HashSet, IdVec};
+use super::scopes::Scopes;
+use crate::base::{HashSet, IdVec};
 use crate::front::syntax::{Definition, Linkage, Mention, Name, Place, Problem};
 use crate::image::{
     Binding, Format, Names, SectionFlags, SectionId, Symbol, SymbolInfo, SymbolKind,
 };
 
-type Scope = HashMap<Box<[u8]>, Symbol>;
-
 #[derive(Default)]
 pub(super) struct SymbolTable {
     pub facts: IdVec<Symbol, Facts>,
-    shared: Scope,
-    /// The local names of each file. Those of the first are shared until a second comes.
-    private: Vec<Scope>,
-    /// The local names that the next file starts with.
-    lent: Scope,
+    scopes: Scopes,
+    /// Until a second file comes, the local names of the first are shared too.
+    has_several_files: bool,
 }
 
 #[derive(Clone, Copy, Default)]
@@ -30,9 +27,10 @@ pub(super) struct Facts {
 }
 
 impl SymbolTable {
-    /// Lets the next file name a symbol, even one that is local to another.
-    pub fn lend(&mut self, name: &[u8], symbol: Symbol) {
-        self.lent.insert(name.into(), symbol);
+    /// Lets a file name a symbol, even one that is local to another.
+    pub fn lend(&mut self, file: usize, name: &[u8], symbol: Symbol) {
+        let name = self.scopes.name(name);
+        self.scopes.meanings(name).local = Some((file as u32, symbol));
     }
 
     /// Where a defined symbol is among the functions or the data.
@@ -44,36 +42,42 @@ impl SymbolTable {
 }
 
 impl Declarations {
-    /// A name may be used before the definition that makes it local, so those come first.
-    pub(super) fn begin_names(&mut self, definitions: &[Definition]) {
-        if let [first] = &mut self.symbols.private[..] {
-            let is_local =
-                |_: &_, symbol: &mut Symbol| self.module.symbols[*symbol].binding == Binding::Local;
-            *first = self.symbols.shared.extract_if(is_local).collect();
+    /// Makes room for about this many symbols, before there is any.
+    pub fn reserve_symbols(&mut self, count: usize) {
+        self.symbols.scopes.reserve(count);
+        self.symbols.facts.reserve(count);
+        self.module.symbols.reserve(count);
+    }
+
+    /// In each file but the first, this comes before any definition is added, since a name may be
+    /// used before the definition that makes it local.
+    pub fn declare_locals(&mut self, definitions: &[Definition]) {
+        if !std::mem::replace(&mut self.symbols.has_several_files, true) {
+            let is_local = |symbol| self.module.symbols[symbol].binding == Binding::Local;
+            self.symbols.scopes.withdraw(is_local);
         }
-        let mut private = std::mem::take(&mut self.symbols.lent);
-        for definition in definitions
-            .iter()
-            .filter(|_| !self.symbols.private.is_empty())
-            .collect::<Vec<_>>()
-        {
+        let file = self.log.file;
+        for definition in definitions {
             let (name, binding) = match definition {
                 Definition::Function(def) => (&def.name, def.linkage.binding(SymbolKind::Function)),
                 Definition::Data(def) => (&def.name, def.linkage.binding(SymbolKind::Data)),
                 _ => continue,
             };
-            if binding == Binding::Local {
-                let key = self.key(name);
-                private
-                    .entry((*key).into())
-                    .or_insert_with(|| self.import(&key, name));
+            if binding != Binding::Local {
+                continue;
+            }
+            let key = self.key(name);
+            let id = self.symbols.scopes.name(&key);
+            if self.symbols.scopes.meanings(id).local_to(file).is_none() {
+                let symbol = self.import(&key, name);
+                self.symbols.scopes.meanings(id).local = Some((file as u32, symbol));
             }
         }
-        self.symbols.private.push(private);
     }
 
     /// What a name is sought by. Mach-O puts `_` before any that is not quoted, so there `$"_a"`
     /// is `$a`, and `$"a"` is another symbol. No name can hold the zero that sets its key apart.
+    #[inline]
     fn key<'n>(&self, name: &'n Name) -> Cow<'n, [u8]> {
         match &*name.bytes {
             bytes if !name.is_quoted || self.rules.format != Format::MachO => bytes.into(),
@@ -94,12 +98,14 @@ impl Declarations {
 
     pub(super) fn intern(&mut self, name: &Name) -> Symbol {
         let key = &*self.key(name);
-        let private = self.symbols.private[self.log.file].get(key);
-        let known = private.or_else(|| self.symbols.shared.get(key));
-        known.copied().unwrap_or_else(|| {
-            let symbol = self.import(key, name);
-            *self.symbols.shared.entry(key.into()).or_insert(symbol)
-        })
+        let id = self.symbols.scopes.name(key);
+        let meanings = *self.symbols.scopes.meanings(id);
+        if let Some(known) = meanings.local_to(self.log.file).or(meanings.shared) {
+            return known;
+        }
+        let symbol = self.import(key, name);
+        self.symbols.scopes.meanings(id).shared = Some(symbol);
+        symbol
     }
 
     /// The module loses the data that other definitions overrode.
@@ -121,7 +127,7 @@ impl Declarations {
                 });
             }
         }
-        if self.symbols.private.len() > 1 {
+        if self.symbols.has_several_files {
             self.rename_clashes();
         }
         if self.rules.is_assembly {
@@ -199,6 +205,7 @@ impl Declarations {
     }
 
     /// The symbol that an operand or an item of data names.
+    #[inline]
     pub(super) fn refer(&mut self, name: &Name, mention: Mention) -> Symbol {
         let symbol = self.intern(name);
         let info = &mut self.module.symbols[symbol];

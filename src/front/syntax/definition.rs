@@ -113,18 +113,33 @@ pub(crate) enum Item<'s> {
 }
 
 impl<'s> DataDef<'s> {
-    pub fn push_bytes(&mut self, bytes: &[u8], span: Span) {
-        if self.first_content.is_none() && bytes.iter().any(|&byte| byte != 0) {
-            self.first_content = Some(span);
+    /// Adds the bytes that `append` adds to a vector.
+    #[inline]
+    pub fn push_with(&mut self, span: Span, append: impl FnOnce(&mut Vec<u8>)) {
+        if !matches!(self.items.last(), Some(Item::Bytes(_))) {
+            self.items.push(Item::Bytes(Vec::new()));
         }
-        match self.items.last_mut() {
-            Some(Item::Bytes(earlier)) => earlier.extend_from_slice(bytes),
-            _ => self.items.push(Item::Bytes(bytes.to_vec())),
+        if let Some(Item::Bytes(bytes)) = self.items.last_mut() {
+            let start = bytes.len();
+            append(bytes);
+            if self.first_content.is_none() && bytes[start..].iter().any(|&byte| byte != 0) {
+                self.first_content = Some(span);
+            }
         }
     }
 
+    pub fn push_bytes(&mut self, bytes: &[u8], span: Span) {
+        self.push_with(span, |all| all.extend_from_slice(bytes));
+    }
+
+    #[inline]
     pub fn push_bits(&mut self, width: Width, Number { bits, span }: Number) {
-        self.push_bytes(&bits.to_le_bytes()[..width.bytes() as usize], span);
+        self.push_with(span, |bytes| {
+            // Copying all eight and dropping some is faster than a copy whose size varies.
+            let end = bytes.len() + width.bytes() as usize;
+            bytes.extend_from_slice(&bits.to_le_bytes());
+            bytes.truncate(end);
+        });
     }
 
     pub fn push_address(&mut self, name: Name<'s>, width: Width, offset: i64) {

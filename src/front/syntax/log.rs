@@ -146,9 +146,18 @@ impl Log {
     }
 
     /// Takes over the problems of another log. Only the earliest will be shown.
+    #[inline]
     pub fn merge(&mut self, other: Log) {
         self.errors.extend(other.errors);
         self.warnings.extend(other.warnings);
+    }
+
+    /// Takes over the problems of another log as if they had been reported first.
+    pub fn put_after(&mut self, other: Log) {
+        self.errors.splice(..0, other.errors);
+        self.errors.truncate(MOST_REPORTED);
+        self.warnings.splice(..0, other.warnings);
+        self.warnings.truncate(MOST_REPORTED);
     }
 
     pub fn place(&self, span: Span) -> Place {

@@ -6,4 +6,4 @@ mod operations;
 
 pub(crate) use definition::*;
 pub(crate) use log::{Log, MOST_REPORTED, Place, Problem, Span, quote};
-pub(crate) use operations::{Builds, Expects, OPERATIONS, Operation};
+pub(crate) use operations::{Builds, Expects, OPERATIONS, Operation, Results};

@@ -6,10 +6,53 @@ use crate::ir::{BinaryOp as B, Cond, Overflow, Ty, UnaryOp as U, Update, Width};
 #[derive(Debug)]
 pub(crate) struct Operation {
     pub name: &'static str,
-    /// The types that the result may have. Empty if there is no result.
-    pub results: &'static [Ty],
-    pub operands: &'static [Expects],
+    pub results: Results,
     pub builds: Builds,
+    /// They lie in the row itself, which saves the reader a load and a bounds check for each.
+    operands: [Expects; 3],
+    operand_count: u8,
+}
+
+impl Operation {
+    #[inline(always)]
+    pub fn operands(&self) -> &[Expects] {
+        &self.operands[..self.operand_count.into()]
+    }
+
+    #[inline(always)]
+    pub fn operand_count(&self) -> usize {
+        self.operand_count.into()
+    }
+
+    /// The type of the operand at this place, given that of the result.
+    #[inline(always)]
+    pub const fn operand_type(&self, at: usize, result: Ty) -> Ty {
+        self.operands[at].ty(result)
+    }
+}
+
+/// The set of types that a result may have. It holds only `Void` if there is no result.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Results(u8);
+
+impl Results {
+    pub const NONE: Results = Results::of(&[Ty::Void]);
+    pub const LONG: Results = Results::of(&[Ty::Long]);
+    pub const ANY: Results = Results::of(&[Ty::Word, Ty::Long, Ty::Single, Ty::Double]);
+    /// All that an instruction of the IL can give.
+    pub const TYPES: [Ty; 5] = [Ty::Word, Ty::Long, Ty::Single, Ty::Double, Ty::Void];
+
+    const fn of(types: &[Ty]) -> Results {
+        match types {
+            [] => Results(0),
+            [first, rest @ ..] => Results(1 << *first as u8 | Results::of(rest).0),
+        }
+    }
+
+    #[inline(always)]
+    pub const fn contains(self, ty: Ty) -> bool {
+        self.0 >> ty as u8 & 1 != 0
+    }
 }
 
 /// The type that an operand must have, for each type of result.
@@ -20,8 +63,8 @@ impl Expects {
     /// Not a value, but an integer written in place.
     pub const LITERAL: Expects = Expects([Ty::Void; 5]);
 
-    #[inline]
-    pub fn ty(&self, result: Ty) -> Ty {
+    #[inline(always)]
+    pub const fn ty(&self, result: Ty) -> Ty {
         self.0[result as usize]
     }
 }
@@ -54,11 +97,11 @@ pub(crate) enum Builds {
 
 use Builds::*;
 
-const NONE: &[Ty] = &[];
-const INT: &[Ty] = &[Ty::Word, Ty::Long];
-const FLOAT: &[Ty] = &[Ty::Single, Ty::Double];
-const ANY: &[Ty] = &[Ty::Word, Ty::Long, Ty::Single, Ty::Double];
-const LONG: &[Ty] = &[Ty::Long];
+const NONE: Results = Results::NONE;
+const INT: Results = Results::of(&[Ty::Word, Ty::Long]);
+const FLOAT: Results = Results::of(&[Ty::Single, Ty::Double]);
+const ANY: Results = Results::ANY;
+const LONG: Results = Results::LONG;
 
 const W: Expects = Expects([Ty::Word; 5]);
 const L: Expects = Expects([Ty::Long; 5]);
@@ -71,14 +114,18 @@ const TWIN: Expects = Expects([Ty::Single, Ty::Double, Ty::Word, Ty::Long, Ty::V
 
 const fn op(
     name: &'static str,
-    results: &'static [Ty],
-    operands: &'static [Expects],
+    results: Results,
+    expected: &'static [Expects],
     builds: Builds,
 ) -> Operation {
+    let mut operands = [Expects::LITERAL; 3];
+    let (used, _) = operands.split_at_mut(expected.len());
+    used.copy_from_slice(expected);
     Operation {
         name,
         results,
         operands,
+        operand_count: expected.len() as u8,
         builds,
     }
 }
@@ -186,8 +233,18 @@ pub(crate) static OPERATIONS: &[Operation] = &[
     op("extuh", INT, &[W], Unary(U::ZeroExtend16)),
     op("extsw", LONG, &[W], Unary(U::SignExtend32)),
     op("extuw", LONG, &[W], Unary(U::ZeroExtend32)),
-    op("exts", &[Ty::Double], &[S], Unary(U::FloatResize)),
-    op("truncd", &[Ty::Single], &[D], Unary(U::FloatResize)),
+    op(
+        "exts",
+        Results::of(&[Ty::Double]),
+        &[S],
+        Unary(U::FloatResize),
+    ),
+    op(
+        "truncd",
+        Results::of(&[Ty::Single]),
+        &[D],
+        Unary(U::FloatResize),
+    ),
     op("stosi", INT, &[S], Unary(U::FloatToSigned)),
     op("stoui", INT, &[S], Unary(U::FloatToUnsigned)),
     op("dtosi", INT, &[D], Unary(U::FloatToSigned)),

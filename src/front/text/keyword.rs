@@ -1,52 +1,55 @@
-//! Keywords. Each is compared as one integer.
+//! Keywords. Each is compared as two integers.
 
+use crate::base::spread;
 use crate::front::syntax::{OPERATIONS, Operation};
 
-/// A word's bytes, first byte lowest. A word of over eight bytes has a hash instead.
+/// A word's bytes, first byte lowest.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) struct Key(pub u64);
+pub(super) struct Key {
+    /// The first eight bytes.
+    pub head: u64,
+    /// The next eight, or a hash of all the rest if there are more.
+    pub tail: u64,
+}
 
 impl Key {
-    const NONE: Key = Key(0);
     /// Marks a hash. No ASCII word has this bit.
     const HASHED: u64 = 1 << 63;
-    const MIXER: u64 = 0x9e37_79b9_7f4a_7c15;
 
-    /// The key of a word that goes on with these bytes.
+    /// The key of a word of at most eight bytes.
+    #[inline(always)]
+    pub const fn short(head: u64) -> Key {
+        Key { head, tail: 0 }
+    }
+
+    /// The tail of a word that goes on with these bytes.
     #[inline]
-    pub const fn followed_by(self, bytes: u64) -> Key {
-        const fn mix(bits: u64) -> u64 {
-            let product = bits as u128 * Key::MIXER as u128;
-            product as u64 ^ (product >> 64) as u64
-        }
-        Key(mix(mix(self.0) ^ bytes) | Key::HASHED)
+    pub fn extend_tail(tail: u64, bytes: u64) -> u64 {
+        let mix = |bits| spread(bits) ^ spread(bits) >> 32;
+        mix(mix(tail) ^ bytes) | Key::HASHED
     }
 
     /// Whether two words with this key are sure to be the same.
-    #[inline]
+    #[inline(always)]
     pub fn is_exact(self) -> bool {
-        self.0 & Key::HASHED == 0
+        self.tail & Key::HASHED == 0
     }
 
-    /// Of at most sixteen bytes.
+    /// The key of a word of at most sixteen bytes.
     const fn of(word: &str) -> Key {
         let mut bytes = [0; 16];
         let (used, _) = bytes.split_at_mut(word.len());
         used.copy_from_slice(word.as_bytes());
-        Key::of_bits(u128::from_le_bytes(bytes))
-    }
-
-    const fn of_bits(bits: u128) -> Key {
-        match (Key(bits as u64), (bits >> 64) as u64) {
-            (key, 0) => key,
-            (key, rest) => key.followed_by(rest),
+        let bits = u128::from_le_bytes(bytes);
+        Key {
+            head: bits as u64,
+            tail: (bits >> 64) as u64,
         }
     }
 
-    /// The top `bits` bits of a hash.
-    #[inline]
-    pub const fn hash(self, bits: u32) -> usize {
-        (self.0.wrapping_mul(Key::MIXER) >> (64 - bits)) as usize
+    #[inline(always)]
+    pub const fn hash(self) -> u64 {
+        spread(self.head ^ spread(self.tail).swap_bytes())
     }
 }
 
@@ -84,43 +87,36 @@ pub(crate) fn instruction_names() -> impl Iterator<Item = &'static str> {
         .chain(["volatile", "invariant", "atomic", "tail"])
 }
 
-const SLOT_BITS: u32 = 9;
-const SLOTS: usize = 1 << SLOT_BITS;
+const SLOTS: usize = (3 * OPERATIONS.len()).next_power_of_two();
 
-/// An open hash table, built at compile time, from keys to indices of [`OPERATIONS`].
-static TABLE: ([Key; SLOTS], [u8; SLOTS]) = {
-    let (mut keys, mut indices) = ([Key::NONE; SLOTS], [0; SLOTS]);
+const fn first_slot(key: Key) -> usize {
+    (key.hash() >> (u64::BITS - SLOTS.ilog2())) as usize
+}
+
+/// An open hash table of the operations, built at compile time. Its size follows theirs.
+static TABLE: [Option<(Key, &Operation)>; SLOTS] = {
+    let mut table = [None; SLOTS];
     let mut index = 0;
     while index < OPERATIONS.len() {
         let key = Key::of(OPERATIONS[index].name);
-        let mut slot = key.hash(SLOT_BITS);
-        while keys[slot].0 != 0 {
+        let mut slot = first_slot(key);
+        while table[slot].is_some() {
             slot = (slot + 1) % SLOTS;
         }
-        (keys[slot], indices[slot]) = (key, index as u8);
+        table[slot] = Some((key, &OPERATIONS[index]));
         index += 1;
     }
-    (keys, indices)
+    table
 };
 
-#[inline]
+#[inline(always)]
 pub(super) fn operation(key: Key) -> Option<&'static Operation> {
-    let (keys, indices) = &TABLE;
-    let mut slot = key.hash(SLOT_BITS);
-    while keys[slot] != Key::NONE {
-        if keys[slot] == key {
-            return Some(&OPERATIONS[usize::from(indices[slot])]);
+    let mut slot = first_slot(key);
+    loop {
+        let (held, operation) = TABLE[slot]?;
+        if held == key {
+            return Some(operation);
         }
         slot = (slot + 1) % SLOTS;
     }
-    None
-}
-
-/// The operation whose name is these parts, one after another.
-#[inline]
-pub(crate) fn operation_named(parts: &[&str]) -> Option<&'static Operation> {
-    let bytes = parts.iter().flat_map(|part| part.bytes()).rev();
-    operation(Key::of_bits(
-        bytes.fold(0, |bits, byte| bits << 8 | u128::from(byte)),
-    ))
 }

@@ -57,6 +57,14 @@ pub(crate) fn decode_string(token: &[u8], out: &mut Vec<u8>) {
     let mut rest = &token[1..token.len() - 1];
     out.reserve(rest.len());
     loop {
+        let plain = rest
+            .iter()
+            .take_while(|it| !matches!(it, b'\\' | b'\r'))
+            .count();
+        if plain > 0 {
+            out.extend_from_slice(&rest[..plain]);
+            rest = &rest[plain..];
+        }
         let byte;
         (byte, rest) = match rest {
             [] => return,

@@ -5,6 +5,7 @@
 
 mod body;
 pub(crate) mod keyword;
+mod letters;
 mod literal;
 mod names;
 mod prototype;
@@ -20,7 +21,7 @@ use std::ops::Range;
 use crate::front::syntax::{
     DataDef, Definition, Field, FieldKind, FunctionDef, Item, Linkage, Log,
 };
-use crate::front::syntax::{Number, Problem, TypeDef};
+use crate::front::syntax::{Mention, Name, Number, Problem, Span, TypeDef};
 use crate::ir::{Inlining, Signature, Width};
 use keyword::*;
 use scanner::{Parsed, Scanner, Word};
@@ -36,14 +37,43 @@ pub(crate) fn definitions<'s>(text: &'s [u8], log: &mut Log) -> Vec<Definition<'
     all
 }
 
+/// Visits each of them as soon as it is read, and uses its buffers again for the next.
+pub(crate) fn each_definition<'s>(
+    text: &'s [u8],
+    log: &mut Log,
+    mut visit: impl FnMut(&mut Definition<'s>),
+) {
+    let mut parser = Parser::new(text, 0);
+    while let Some((definition, _)) = &mut parser.next(log) {
+        visit(definition);
+        match definition {
+            Definition::Function(def) => {
+                parser.mentions = std::mem::take(&mut def.mentions);
+                parser.signature = std::mem::take(&mut def.signature);
+            }
+            Definition::Data(def) => parser.items = std::mem::take(&mut def.items),
+            _ => {}
+        }
+    }
+}
+
 pub(crate) struct Parser<'s> {
     scanner: Scanner<'s>,
+    // These are buffers for the next definition.
+    written: Signature<Span>,
+    signature: Signature<Name<'s>>,
+    mentions: Vec<(Name<'s>, Mention)>,
+    items: Vec<Item<'s>>,
 }
 
 impl<'s> Parser<'s> {
     pub fn new(text: &'s [u8], start: usize) -> Self {
         Parser {
             scanner: Scanner::new(text, start),
+            written: Signature::default(),
+            signature: Signature::default(),
+            mentions: Vec::new(),
+            items: Vec::new(),
         }
     }
 
@@ -133,25 +163,26 @@ impl<'s> Parser<'s> {
     }
 
     fn function(&mut self, linkage: Linkage<'s>) -> Parsed<FunctionDef<'s>> {
-        let (scanner, mut signature) = (&mut self.scanner, Signature::default());
+        let (scanner, written) = (&mut self.scanner, &mut self.written);
+        written.clear();
         if scanner.peek() != b'$' {
-            signature.result = Some(scanner.passed("a result type or a name such as `$main`")?.0);
+            written.result = Some(scanner.passed("a result type or a name such as `$main`")?.0);
         }
         let name = scanner.global_name()?;
         scanner.expect(b'(', "`(`")?;
         let start = scanner.offset();
-        while scanner.next_passed(&mut signature, false)? {
+        while scanner.next_passed(written, false)? {
             scanner.name(b'%', body::A_TEMPORARY)?;
         }
         self.spaced().expect(b'{', "`{`")?;
         if self.spaced().peek() != b'@' {
             return Err(self.scanner.expected("a label such as `@start`"));
         }
-        let mentions = skim::skim(&mut self.scanner);
-        let (signature, body) = (
-            signature.map(|&it| self.scanner.aggregate_at(it)),
-            start..self.scanner.offset(),
-        );
+        let mut mentions = std::mem::take(&mut self.mentions);
+        skim::skim(&mut self.scanner, &mut mentions);
+        let mut signature = std::mem::take(&mut self.signature);
+        (self.written).map_into(&mut signature, |&it| self.scanner.aggregate_at(it));
+        let body = start..self.scanner.offset();
         Ok(FunctionDef {
             linkage,
             name,
@@ -193,9 +224,10 @@ impl<'s> Parser<'s> {
             linkage,
             name: self.spaced().global_name()?,
             align: self.opening()?,
-            items: Vec::new(),
+            items: std::mem::take(&mut self.items),
             first_content: None,
         };
+        data.items.clear();
         self.elements(|parser| parser.items(&mut data))?;
         Ok(data)
     }
@@ -215,8 +247,9 @@ impl<'s> Parser<'s> {
                 (Some(width), b'0'..=b'9' | b'-') => data.push_bits(width, scanner.integer()?),
                 (Some(width), _) if scanner.at_float() => data.push_bits(width, scanner.float()?),
                 (Some(Width::Byte), b'"') => {
-                    let string = scanner.decoded_string()?;
-                    data.push_bytes(&string.bytes, string.span);
+                    let span = scanner.string()?;
+                    let token = &scanner.text[span.range()];
+                    data.push_with(span, |bytes| literal::decode_string(token, bytes));
                 }
                 (Some(_), b'"') => {
                     let message = "a string can only stand under the letter `b`";

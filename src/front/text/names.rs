@@ -1,73 +1,59 @@
 //! Numbers the temporaries or labels of a function.
 
+use std::marker::PhantomData;
+
 use super::keyword::Key;
 use super::scanner::Word;
-use crate::base::{Id, IdVec};
+use crate::base::{HashTable, Hashed, Id, Vacancy};
 use crate::front::syntax::Span;
 
-const FEWEST_SLOT_BITS: u32 = 6;
-const MOST_FIRST_SLOT_BITS: u32 = 16;
+/// Most names fit in their key, and then the text is never looked at.
+pub(super) struct Names<I>(HashTable<Word>, PhantomData<I>);
 
-/// An open hash table. Most names fit in their key, and then the text is never looked at.
-pub(super) struct Names<I> {
-    slots: Vec<Option<I>>,
-    slot_bits: u32,
-    keys: IdVec<I, (Key, Span)>,
+impl Hashed for Word {
+    fn hash(&self) -> u64 {
+        self.key.hash()
+    }
 }
 
 impl<I: Id> Names<I> {
     pub fn new() -> Self {
-        Names {
-            slots: Vec::new(),
-            slot_bits: 0,
-            keys: IdVec::default(),
-        }
+        Names(HashTable::default(), PhantomData)
     }
 
     /// Call before each function, with a guess at how many names it has.
     pub fn reset(&mut self, count: usize) {
-        self.keys.clear();
-        self.keys.reserve(count.min(1 << MOST_FIRST_SLOT_BITS));
-        self.rebuild(
-            (3 * count)
-                .next_power_of_two()
-                .ilog2()
-                .clamp(FEWEST_SLOT_BITS, MOST_FIRST_SLOT_BITS),
-        );
+        self.0.reset(count);
     }
 
-    #[cold]
-    fn rebuild(&mut self, slot_bits: u32) {
-        self.slot_bits = slot_bits;
-        self.slots.clear();
-        self.slots.resize(1 << slot_bits, None);
-        for (id, (key, _)) in self.keys.entries() {
-            let mut slot = key.hash(slot_bits);
-            while self.slots[slot].is_some() {
-                slot = (slot + 1) & (self.slots.len() - 1);
-            }
-            self.slots[slot] = Some(id);
+    #[inline(always)]
+    pub fn find(&self, word: Word, text: &[u8]) -> Result<I, Vacancy> {
+        let key = word.key;
+        if !key.is_exact() {
+            return self.find_long(key, word.span, text);
         }
+        let (index, _) = self.0.find(key.hash(), move |it| it.key == key)?;
+        Ok(I::new(index))
+    }
+
+    #[inline(never)]
+    fn find_long(&self, key: Key, span: Span, text: &[u8]) -> Result<I, Vacancy> {
+        let is_same = |it: &Word| it.key == key && text[it.span.range()] == text[span.range()];
+        let (index, _) = self.0.find(key.hash(), is_same)?;
+        Ok(I::new(index))
+    }
+
+    #[inline(always)]
+    pub fn insert(&mut self, vacancy: Vacancy, word: Word) -> I {
+        I::new(self.0.insert(vacancy, word))
     }
 
     /// The id of a name.
     #[inline(always)]
     pub fn intern(&mut self, word: Word, text: &[u8]) -> I {
-        let Word { key, span } = word;
-        let mut slot = key.hash(self.slot_bits);
-        while let Some(id) = self.slots[slot] {
-            if self.keys[id].0 == key
-                && (key.is_exact() || text[self.keys[id].1.range()] == text[span.range()])
-            {
-                return id;
-            }
-            slot = (slot + 1) & (self.slots.len() - 1);
+        match self.find(word, text) {
+            Ok(id) => id,
+            Err(vacancy) => self.insert(vacancy, word),
         }
-        let id = self.keys.push((key, span));
-        self.slots[slot] = Some(id);
-        if self.keys.len() * 3 > self.slots.len() {
-            self.rebuild(self.slot_bits + 2);
-        }
-        id
     }
 }

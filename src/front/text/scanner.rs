@@ -2,46 +2,11 @@
 //! no token is ever built and classified twice.
 
 use super::keyword::Key;
+use super::letters::{self, BLANK, IN_NAME, STARTS_NAME, is};
 use super::literal;
 use crate::front::syntax::{Log, Name, Number, Problem, Span};
 
 pub(super) type Parsed<T> = Result<T, Problem>;
-
-const IN_NAME: u8 = 1;
-const STARTS_NAME: u8 = 2;
-const BLANK: u8 = 4;
-
-static CLASSES: [u8; 256] = {
-    let mut table = [0; 256];
-    let mut byte = 0u8;
-    while byte < 128 {
-        table[byte as usize] = match byte {
-            b'a'..=b'z' | b'A'..=b'Z' | b'_' | b'.' => IN_NAME | STARTS_NAME,
-            b'0'..=b'9' | b'$' => IN_NAME,
-            b' ' | b'\t' => BLANK,
-            _ => 0,
-        };
-        byte += 1;
-    }
-    table
-};
-
-#[inline(always)]
-fn is(class: u8, byte: u8) -> bool {
-    CLASSES[usize::from(byte)] & class != 0
-}
-
-/// Those of eight bytes that can continue a name, as an integer, and how many they are.
-#[inline(always)]
-fn prefix(bytes: &[u8; 8]) -> (u64, usize) {
-    let all = u64::from_le_bytes(*bytes);
-    for (length, &byte) in bytes.iter().enumerate() {
-        if !is(IN_NAME, byte) {
-            return (all & ((1 << (8 * length)) - 1), length);
-        }
-    }
-    (all, 8)
-}
 
 /// A keyword, or a name without its sigil.
 #[derive(Clone, Copy)]
@@ -163,43 +128,14 @@ impl<'s> Scanner<'s> {
         self.resume(self.at + newline.unwrap_or(rest.len()));
     }
 
-    /// The key of the letters that begin at `start`, and where they end.
-    #[inline(always)]
-    fn scan(&self, start: usize) -> (Key, usize) {
-        let (first, length) = prefix(&self.eight(start));
-        match length {
-            ..8 => (Key(first), start + length),
-            _ => self.scan_rest(Key(first), start + 8),
-        }
-    }
-
-    /// With zeros for what lies past the end.
-    #[inline(always)]
-    fn eight(&self, at: usize) -> [u8; 8] {
-        #[cold]
-        fn padded(rest: &[u8]) -> [u8; 8] {
-            std::array::from_fn(|at| rest.get(at).copied().unwrap_or(0))
-        }
-        let whole = self.text.get(at..at + 8).and_then(<[u8]>::first_chunk);
-        whole.copied().unwrap_or_else(|| padded(&self.text[at..]))
-    }
-
-    fn scan_rest(&self, mut key: Key, mut end: usize) -> (Key, usize) {
-        while is(IN_NAME, self.byte(end)) {
-            let (bytes, length) = prefix(&self.eight(end));
-            (key, end) = (key.followed_by(bytes), end + length);
-        }
-        (key, end)
-    }
-
     fn name_end(&self, start: usize) -> usize {
-        self.scan(start).1
+        start + letters::count(&self.text[start..])
     }
 
     /// Takes a token whose letters begin at `start`.
     #[inline(always)]
     fn letters(&mut self, start: usize) -> Word {
-        let (key, end) = self.scan(start);
+        let (key, end) = letters::scan(self.text, start);
         let span = self.take(end);
         Word { key, span }
     }
@@ -214,7 +150,10 @@ impl<'s> Scanner<'s> {
     #[inline(always)]
     pub fn short_word(&mut self) -> Word {
         if is(IN_NAME, self.peek()) && self.byte(self.at + 1) == b' ' {
-            let (key, span) = (Key(self.peek().into()), Span::new(self.at, self.at + 1));
+            let (key, span) = (
+                Key::short(self.peek().into()),
+                Span::new(self.at, self.at + 1),
+            );
             self.resume(self.at + 2);
             return Word { key, span };
         }
@@ -268,12 +207,28 @@ impl<'s> Scanner<'s> {
     }
 
     /// Takes a global, and says what it is called.
+    #[inline]
     pub fn global_name(&mut self) -> Parsed<Name<'s>> {
+        if let [b'$', rest @ ..] = &self.text[self.at..]
+            && is(STARTS_NAME, self.byte(self.at + 1))
+        {
+            let name = &rest[..letters::count(rest)];
+            return Ok(Name {
+                bytes: name.into(),
+                span: self.take(self.at + 1 + name.len()),
+                is_quoted: false,
+            });
+        }
+        self.quoted_global_name()
+    }
+
+    #[cold]
+    fn quoted_global_name(&mut self) -> Parsed<Name<'s>> {
         let span = self.global()?;
         Ok(Name {
             bytes: literal::decode_global(&self.text[span.range()]),
             span,
-            is_quoted: self.text[span.range()].ends_with(b"\""),
+            is_quoted: true,
         })
     }
 
@@ -320,6 +275,10 @@ impl<'s> Scanner<'s> {
     fn quoted(&mut self, quote: usize) -> Parsed<Span> {
         let mut at = quote + 1;
         while let Some(&byte) = self.text.get(at) {
+            if byte != b'"' && byte != b'\\' {
+                at += 1;
+                continue;
+            }
             match (byte, self.byte(at + 1), self.byte(at + 2)) {
                 (b'"', ..) => return Ok(self.take(at + 1)),
                 (b'\\', b'\n', _) | (b'\\', b'\r', b'\n') => {
@@ -327,8 +286,7 @@ impl<'s> Scanner<'s> {
                     self.resume(at);
                     return Err(Problem::new(Span::new(at, at + 1), message));
                 }
-                (b'\\', ..) => at += 2,
-                _ => at += 1,
+                _ => at += 2,
             }
         }
         let opening = Span::new(quote, quote + 1);

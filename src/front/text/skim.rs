@@ -2,6 +2,7 @@
 
 use memchr::{memchr, memchr3, memmem};
 
+use super::letters::{IN_NAME, is};
 use super::scanner::Scanner;
 use crate::front::syntax::{Mention, Name};
 
@@ -15,40 +16,41 @@ pub(crate) fn has_dbgloc(text: &[u8]) -> bool {
     memmem::find_iter(text, "dbgloc").any(|at| begins_line(text, at))
 }
 
-/// Moves past the `}` that ends a body, and returns the globals that it names.
-pub(super) fn skim<'s>(scanner: &mut Scanner<'s>) -> Vec<(Name<'s>, Mention)> {
+/// Moves past the `}` that ends a body, and lists the globals that it names.
+pub(super) fn skim<'s>(scanner: &mut Scanner<'s>, mentions: &mut Vec<(Name<'s>, Mention)>) {
     let (text, mut start) = (scanner.text, scanner.offset());
-    let mut mentions = Vec::new();
+    let next_brace = |from| memchr(b'{', &text[from..]).map_or(text.len(), |it| from + it);
+    let mut brace = next_brace(start);
+    mentions.clear();
     loop {
         let from = scanner.offset();
         let at = memchr3(b'$', b'#', b'}', &text[from..]).map_or(text.len(), |it| from + it);
+        if brace < from {
+            brace = next_brace(from);
+        }
         // A brace opens here only if the body's own was forgotten.
-        if memchr(b'{', &text[from..at]).is_some() && start < at {
+        if brace < at && start < at {
             if find_next_definition(scanner, start, at) {
-                mentions.retain(|it: &(Name, _)| it.0.span.range().start < scanner.offset());
-                return mentions;
+                mentions.retain(|it| it.0.span.range().start < scanner.offset());
+                return;
             }
             start = scanner.offset();
         }
         scanner.resume(at);
         match scanner.peek() {
             b'#' => scanner.skip_line(),
-            b'$' => match mention(text, at).zip({ *scanner }.global_name().ok()) {
-                Some((mention, name)) => {
-                    scanner.resume(name.span.range().end);
-                    let is_callee = scanner.peek() == b'(';
-                    mentions.push((
-                        name,
-                        Mention {
-                            is_callee,
-                            ..mention
-                        },
-                    ));
+            b'$' => {
+                if let Some(mut mention) = mention(text, at)
+                    && let Ok(name) = scanner.global_name()
+                {
+                    mention.is_callee = scanner.peek() == b'(';
+                    mentions.push((name, mention));
+                } else {
+                    scanner.resume(at + 1);
                 }
-                None => scanner.resume(at + 1),
-            },
+            }
             _ if !scanner.eat(b'}') || scanner.at_line_end() || begins_line(text, at) => {
-                return mentions;
+                return;
             }
             _ => {}
         }
@@ -57,13 +59,16 @@ pub(super) fn skim<'s>(scanner: &mut Scanner<'s>) -> Vec<(Name<'s>, Mention)> {
 
 /// What the words before the `$` at `at` say, unless it is part of another name.
 fn mention(text: &[u8], at: usize) -> Option<Mention> {
-    let is_in_name = |byte: &u8| byte.is_ascii_alphanumeric() || b"_.$%@:".contains(byte);
+    let is_in_name = |&byte: &u8| is(IN_NAME, byte) || matches!(byte, b'%' | b'@' | b':');
     if is_in_name(&text[at - 1]) {
         return None;
     }
     let (mut before, mut mention) = (&text[..at], Mention::default());
     loop {
         before = before.trim_ascii_end();
+        if !matches!(before.last(), Some(b'd' | b'n')) {
+            return Some(mention);
+        }
         let (rest, word) = before.split_at(before.len().saturating_sub(6));
         match word {
             _ if rest.last().is_none_or(is_in_name) => return Some(mention),

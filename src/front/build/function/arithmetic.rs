@@ -1,38 +1,41 @@
 //! Operators and conversions.
 
 use super::Function;
-use crate::front::build::{Binary, Comparison, Overflow, Type, Unary, Value};
-use crate::ir::{Mode, Ty};
+use crate::front::build::{Binary, Comparison, Overflow, Type, Unary, Value, rows};
+use crate::front::syntax::Builds;
+use crate::ir::{Cond, Mode, Ty, UnaryOp};
 
-fn letter(ty: Ty) -> &'static str {
-    Type::of(ty).suffixes()[0]
+/// How a conversion takes words and longs.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Sign {
+    Signed,
+    Unsigned,
 }
 
 impl Function {
     /// Applies an operator. A constant that is shifted by a long is a long.
     #[track_caller]
+    #[inline]
     pub fn binary(&mut self, operator: Binary, a: impl Into<Value>, b: impl Into<Value>) -> Value {
-        use Binary::*;
+        self.combine(operator, a.into(), b.into())
+    }
+
+    #[track_caller]
+    fn combine(&mut self, operator: Binary, a: Value, mut b: Value) -> Value {
         self.start();
-        let (a, mut b) = (a.into(), b.into());
-        let mut ty = Value::common_type(&[a, b]);
-        if matches!(operator, Shl | Shr | Sar | RotateLeft | RotateRight) {
-            let is_long = b.ty().held() == Ty::Long;
-            ty = if is_long && a.bits().is_some() && a.ty() == Type::Word {
-                Ty::Long
-            } else {
-                a.ty().held()
-            };
+        let op = operator.op();
+        let mut ty = a.ty().held();
+        if !op.is_shift() {
+            ty = Value::common_type([a, b]);
+        } else if b.ty().held() == Ty::Long {
+            if a.bits().is_some() && a.ty() == Type::Word {
+                ty = Ty::Long;
+            }
             // The count is taken modulo the width, so its low word says it all.
-            b = if is_long { b.with_type(Type::Word) } else { b };
+            b = b.with_type(Type::Word);
         }
-        self.operate(
-            &[operator.name()],
-            Mode::Plain,
-            &[a, b],
-            Some(Type::of(ty)),
-            Type::of(ty),
-        )
+        let (row, result) = (rows::find(Builds::Binary(op), ty), Type::of(ty));
+        self.operate(row, Mode::Plain, [a, b], Some(result), result)
     }
 
     /// Applies an operator to one value.
@@ -43,7 +46,7 @@ impl Function {
         if value.ty().extension().is_some() && operator != Unary::Abs {
             self.break_rule("convert a sub-word to a word first, as this works on all 32 bits");
         }
-        self.compute(&[operator.name()], &[value], Type::of(value.ty().held()))
+        self.transform(operator.op(), value, Type::of(value.ty().held()))
     }
 
     /// The negation.
@@ -51,7 +54,7 @@ impl Function {
     pub fn negate(&mut self, value: impl Into<Value>) -> Value {
         self.start();
         let value = value.into();
-        self.compute(&["neg"], &[value], Type::of(value.ty().held()))
+        self.transform(UnaryOp::Neg, value, Type::of(value.ty().held()))
     }
 
     /// `a * b + c` on floats, rounded once.
@@ -59,7 +62,8 @@ impl Function {
     pub fn fma(&mut self, a: impl Into<Value>, b: impl Into<Value>, c: impl Into<Value>) -> Value {
         self.start();
         let values = [a.into(), b.into(), c.into()];
-        self.compute(&["fma"], &values, Type::of(Value::common_type(&values)))
+        let ty = Value::common_type(values);
+        self.compute(Builds::Fma, ty, values, Type::of(ty))
     }
 
     /// A word that is one if the relation holds, and else zero.
@@ -70,16 +74,11 @@ impl Function {
         a: impl Into<Value>,
         b: impl Into<Value>,
     ) -> Value {
-        use Comparison::*;
         self.start();
         let values = [a.into(), b.into()];
-        let ty = Value::common_type(&values);
-        let start = if matches!(relation, Lt | Le | Gt | Ge) && !ty.is_float() {
-            "cs"
-        } else {
-            "c"
-        };
-        self.compute(&[start, relation.name(), letter(ty)], &values, Type::Word)
+        let ty = Value::common_type(values);
+        let builds = Builds::Compare(relation.cond(ty.is_float()));
+        self.compute(builds, ty, values, Type::Word)
     }
 
     /// A word that is one if the true result would not fit, and else zero.
@@ -92,11 +91,8 @@ impl Function {
     ) -> Value {
         self.start();
         let values = [a.into(), b.into()];
-        self.compute(
-            &[operator.name(), letter(Value::common_type(&values))],
-            &values,
-            Type::Word,
-        )
+        let ty = Value::common_type(values);
+        self.compute(Builds::Overflows(operator.op()), ty, values, Type::Word)
     }
 
     /// `yes` if the integer is not zero, and else `no`.
@@ -113,15 +109,18 @@ impl Function {
         let ty = if is_alike {
             values[1].ty()
         } else {
-            Type::of(Value::common_type(&values[1..]))
+            Type::of(Value::common_type([values[1], values[2]]))
         };
-        self.compute(&["select"], &values, ty)
+        self.compute(Builds::Select, Ty::Word, values, ty)
     }
 
     /// The IL would test only the low half of a long.
     pub(super) fn truth(&mut self, condition: Value) -> Value {
         match condition.ty().held() {
-            Ty::Long => self.compute(&["cnel"], &[condition, 0.into()], Type::Word),
+            Ty::Long => {
+                let values = [condition, 0.into()];
+                self.compute(Builds::Compare(Cond::Ne), Ty::Long, values, Type::Word)
+            }
             _ => condition,
         }
     }
@@ -131,28 +130,28 @@ impl Function {
     #[track_caller]
     pub fn convert(&mut self, value: impl Into<Value>, to: Type) -> Value {
         self.start();
-        self.conversion(value.into(), to, "s")
+        self.conversion(value.into(), to, Sign::Signed)
     }
 
     /// Like [`convert`](Self::convert), with words and longs taken as unsigned.
     #[track_caller]
     pub fn convert_unsigned(&mut self, value: impl Into<Value>, to: Type) -> Value {
         self.start();
-        self.conversion(value.into(), to, "u")
+        self.conversion(value.into(), to, Sign::Unsigned)
     }
 
     /// A float as a signed word or long, clamped to its range. A NaN gives zero.
     #[track_caller]
     pub fn saturate(&mut self, value: impl Into<Value>, to: Type) -> Value {
         self.start();
-        self.saturation(value.into(), to, "tosisat")
+        self.saturation(value.into(), to, UnaryOp::SaturateToSigned)
     }
 
     /// Like [`saturate`](Self::saturate), to the unsigned range.
     #[track_caller]
     pub fn saturate_unsigned(&mut self, value: impl Into<Value>, to: Type) -> Value {
         self.start();
-        self.saturation(value.into(), to, "touisat")
+        self.saturation(value.into(), to, UnaryOp::SaturateToUnsigned)
     }
 
     /// The bits of a float as an integer of its width, or the other way round.
@@ -166,33 +165,34 @@ impl Function {
             Ty::Double => Type::Long,
             _ => Type::Double,
         };
-        self.compute(&["cast"], &[value], ty)
+        self.transform(UnaryOp::Cast, value, ty)
     }
 
-    fn saturation(&mut self, value: Value, to: Type, name: &str) -> Value {
+    fn saturation(&mut self, value: Value, to: Type, op: UnaryOp) -> Value {
         if to.extension().is_some() {
             self.break_rule("a float saturates only to a word or a long");
         }
-        self.compute(&[letter(value.ty().held()), name], &[value], to)
+        self.transform(op, value, to)
     }
 
-    fn conversion(&mut self, value: Value, to: Type, sign: &str) -> Value {
-        let (from, held, mut value) = (value.ty().held(), to.held(), self.filled(value));
+    fn conversion(&mut self, value: Value, to: Type, sign: Sign) -> Value {
+        let (from, held) = (value.ty().held(), to.held());
+        let value = self.filled(value);
         // A word holds any sub-word as a signed number.
-        let sign = |ty: Type| if ty.extension().is_some() { "s" } else { sign };
-        let (source_sign, result_sign) = (sign(value.ty()), sign(to));
-        let name: &[&str] = match (from, held) {
-            (Ty::Single, Ty::Double) => &["exts"],
-            (Ty::Double, Ty::Single) => &["truncd"],
-            (Ty::Word, Ty::Long) => &["ext", source_sign, "w"],
+        let is_signed = |ty: Type| ty.extension().is_some() || sign == Sign::Signed;
+        let op = match (from, held) {
+            (Ty::Single, Ty::Double) | (Ty::Double, Ty::Single) => UnaryOp::FloatResize,
+            (Ty::Word, Ty::Long) => UnaryOp::extend(from.width(), is_signed(value.ty())),
             _ if from.is_float() == held.is_float() => {
-                value = value.with_type(Type::of(held));
-                &["copy"]
+                let same = self.compute(Builds::Copy, held, [value.with_type(Type::of(held))], to);
+                return self.filled(same);
             }
-            _ if from.is_float() => &[letter(from), "to", result_sign, "i"],
-            _ => &[source_sign, letter(from), "tof"],
+            _ if from.is_float() && is_signed(to) => UnaryOp::FloatToSigned,
+            _ if from.is_float() => UnaryOp::FloatToUnsigned,
+            _ if is_signed(value.ty()) => UnaryOp::SignedToFloat,
+            _ => UnaryOp::UnsignedToFloat,
         };
-        let converted = self.compute(name, &[value], to);
+        let converted = self.transform(op, value, to);
         self.filled(converted)
     }
 }

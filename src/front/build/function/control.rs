@@ -210,7 +210,8 @@ impl Function {
         arguments: &[Value],
         is_tail: bool,
     ) -> Value {
-        let mut operands = vec![self.operand(callee, Type::Long, false)];
+        let callee = self.operand(callee, Type::Long, false);
+        let mut operands = Vec::with_capacity(arguments.len());
         for &argument in arguments {
             if signature.is_system {
                 operands.push(self.operand(argument, Type::Long, false));
@@ -234,12 +235,11 @@ impl Function {
             is_tail,
             result: None,
         };
-        match self.checker.call(
-            call,
-            &operands,
-            signature.params.iter().map(AbiType::ty),
-            ty,
-        ) {
+        let types = signature.params.iter().map(AbiType::ty);
+        match self
+            .checker
+            .call(call, callee, operands.into_iter().zip(types), ty)
+        {
             Some(id) => self.value(id, Type::of(ty)),
             None => 0.into(),
         }

@@ -80,32 +80,35 @@ impl Function {
 
 fn judge(checker: &mut Checker, doubts: impl Iterator<Item = (ir::Block, Doubt, Span)>) {
     let (cfg, dominators) = (checker.func.cfg(), checker.func.dominators());
+    let dominates = |maker, block| cfg.is_reachable(maker) && dominators.dominates(maker, block);
+    let is_settled = |&(block, doubt, _): &(ir::Block, Doubt, Span)| match doubt {
+        _ if !cfg.is_reachable(block) => true,
+        Doubt::Made(maker) => dominates(maker, block),
+        Doubt::Assigned(_, first) => first != block && dominates(first, block),
+        Doubt::NoResult | Doubt::NoJump => false,
+    };
+    let mut doubts = Vec::from_iter(doubts.filter(|it| !is_settled(it)));
+    if doubts.is_empty() {
+        return;
+    }
     let mut setters = HashMap::<_, Vec<_>>::default();
     for (temp, block) in checker.assignments() {
         setters.entry(temp).or_default().push(block);
     }
     let mut searched = IdVec::filled(checker.func.block_count(), None);
-    let mut doubts = Vec::from_iter(doubts.filter(|it| cfg.is_reachable(it.0)));
     // The searches for one variable come together, so that none repeats another's steps.
     doubts.sort_by_key(|it| match it.1 {
-        Doubt::Assigned(temp) => Some(temp),
+        Doubt::Assigned(temp, _) => Some(temp),
         _ => None,
     });
     for (block, doubt, span) in doubts {
         let fault = match doubt {
-            Doubt::Made(maker) if cfg.is_reachable(maker) && dominators.dominates(maker, block) => {
-                continue;
-            }
             Doubt::Made(_) => Fault::About(
                 span,
                 "is not made on every path to this use; keep it in a variable".into(),
             ),
-            Doubt::Assigned(temp) => {
-                let setters = &setters[&temp];
-                let first = setters[0];
-                if first != block && cfg.is_reachable(first) && dominators.dominates(first, block)
-                    || !is_bypassed(&cfg, block, (temp, setters), &mut searched)
-                {
+            Doubt::Assigned(temp, _) => {
+                if !is_bypassed(&cfg, block, (temp, &setters[&temp]), &mut searched) {
                     continue;
                 }
                 Fault::About(span, "is not assigned on every path to this use".into())

@@ -4,9 +4,10 @@ use std::sync::atomic::Ordering;
 
 use super::Function;
 use crate::front::build::value::Kind;
-use crate::front::build::{Type, Update, Value};
+use crate::front::build::{Type, Update, Value, rows};
 use crate::front::check::GIB;
-use crate::ir::{Inst, Mode, Order};
+use crate::front::syntax::{Builds, Operation};
+use crate::ir::{self, Inst, Mode, Order, Ty, UnaryOp};
 
 fn atomic(order: Ordering) -> Mode {
     Mode::Atomic(match order {
@@ -16,6 +17,15 @@ fn atomic(order: Ordering) -> Mode {
         Ordering::AcqRel => Order::AcqRel,
         _ => Order::SeqCst,
     })
+}
+
+/// The row for an access to memory, of which an aggregate can have none.
+#[inline(always)]
+fn access(builds: Builds, first: Ty, ty: Type) -> Option<&'static Operation> {
+    match ty {
+        Type::Aggregate(_) => None,
+        _ => rows::find(builds, first),
+    }
 }
 
 impl Function {
@@ -51,20 +61,20 @@ impl Function {
             let copy = self.checker.emit(Inst::Copy(id), self.checker.func.ty(id));
             size = self.value(copy, size.ty());
         }
-        self.compute(&["alloc16"], &[size], Type::Long)
+        self.compute(Builds::Alloc(16), Ty::Long, [size], Type::Long)
     }
 
     /// The stack pointer.
     #[track_caller]
     pub fn stack_save(&mut self) -> Value {
         self.start();
-        self.compute(&["stacksave"], &[], Type::Long)
+        self.compute(Builds::StackSave, Ty::Void, [], Type::Long)
     }
 
     /// Frees all that was [allocated](Self::allocate) since this [`stack_save`](Self::stack_save).
     #[track_caller]
     pub fn stack_restore(&mut self, mark: Value) {
-        self.effect("stackrestore", Mode::Plain, &[mark]);
+        self.effect(Builds::StackRestore, Mode::Plain, [mark]);
     }
 
     /// Reads a scalar from memory.
@@ -119,7 +129,7 @@ impl Function {
         address: Value,
     ) -> Value {
         let value = value.into();
-        self.update(update.name(), order, &[value, address], value.ty())
+        self.update(update.op(), order, [value, address], value.ty())
     }
 
     /// Stores `new` if memory holds `expected`, in one step, and gives the old value. The two
@@ -135,19 +145,28 @@ impl Function {
         let (expected, new) = (expected.into(), new.into());
         let widest =
             std::cmp::max_by_key(expected, new, |it| (it.bits().is_none(), it.ty().width()));
-        self.update("cas", order, &[expected, new, address], widest.ty())
+        self.update(
+            ir::Update::CompareAndSwap,
+            order,
+            [expected, new, address],
+            widest.ty(),
+        )
     }
 
     /// A fence, as in C11.
     #[track_caller]
     pub fn fence(&mut self, order: Ordering) {
-        self.effect("fence", atomic(order), &[]);
+        self.effect(Builds::Fence, atomic(order), []);
     }
 
     /// Copies bytes. The two spans are the same or do not overlap.
     #[track_caller]
     pub fn blit(&mut self, from: Value, to: Value, size: u32) {
-        self.effect("blit", Mode::Plain, &[from, to, i64::from(size).into()]);
+        self.effect(
+            Builds::Blit,
+            Mode::Plain,
+            [from, to, i64::from(size).into()],
+        );
     }
 
     /// Makes this function variadic, and starts reading its further arguments through `list`: the
@@ -155,7 +174,7 @@ impl Function {
     #[track_caller]
     pub fn va_start(&mut self, list: Value) {
         self.variadic();
-        self.effect("vastart", Mode::Plain, &[list]);
+        self.effect(Builds::VaStart, Mode::Plain, [list]);
     }
 
     /// The next argument of a list.
@@ -165,36 +184,44 @@ impl Function {
         if matches!(ty, Type::Aggregate(_)) {
             self.break_rule("only a scalar can be read from a list of arguments");
         }
-        let value = self.compute(&["vaarg"], &[list], ty);
+        let value = self.compute(Builds::VaArg, Ty::Long, [list], ty);
         self.filled(value)
     }
 
     #[track_caller]
-    fn effect(&mut self, name: &str, mode: Mode, values: &[Value]) {
+    fn effect<const N: usize>(&mut self, builds: Builds, mode: Mode, values: [Value; N]) {
         self.start();
-        self.operate(&[name], mode, values, None, Type::Long);
+        let first = if N == 0 { Ty::Void } else { Ty::Long };
+        self.operate(rows::find(builds, first), mode, values, None, Type::Long);
     }
 
     #[track_caller]
     fn read(&mut self, mode: Mode, ty: Type, address: Value) -> Value {
         self.start();
-        self.operate(&["load", ty.suffixes()[0]], mode, &[address], Some(ty), ty)
+        let builds = match ty.extension().and_then(UnaryOp::extension) {
+            Some((width, true)) => Builds::LoadSigned(width),
+            Some((width, false)) => Builds::LoadUnsigned(width),
+            None => Builds::Load,
+        };
+        self.operate(access(builds, Ty::Long, ty), mode, [address], Some(ty), ty)
     }
 
     #[track_caller]
     fn write(&mut self, mode: Mode, value: Value, address: Value) {
         self.start();
-        self.operate(
-            &["store", value.ty().suffixes()[1]],
-            mode,
-            &[value, address],
-            None,
-            value.ty(),
-        );
+        let ty = value.ty();
+        let row = access(Builds::Store(ty.width()), ty.held(), ty);
+        self.operate(row, mode, [value, address], None, ty);
     }
 
     #[track_caller]
-    fn update(&mut self, verb: &str, order: Ordering, values: &[Value], ty: Type) -> Value {
+    fn update<const N: usize>(
+        &mut self,
+        update: ir::Update,
+        order: Ordering,
+        values: [Value; N],
+        ty: Type,
+    ) -> Value {
         self.start();
         for &value in &values[..values.len() - 1] {
             if value.bits().is_some() && ty.extension().is_some() {
@@ -203,13 +230,8 @@ impl Function {
                 self.break_rule("the expected and the new value differ in width; use `convert`");
             }
         }
-        let old = self.operate(
-            &[verb, ty.suffixes()[1]],
-            atomic(order),
-            values,
-            Some(ty),
-            ty,
-        );
+        let row = access(Builds::Atomic(update, ty.width()), ty.held(), ty);
+        let old = self.operate(row, atomic(order), values, Some(ty), ty);
         if matches!(ty, Type::SignedByte | Type::SignedHalf) {
             self.filled(old)
         } else {

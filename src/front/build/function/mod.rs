@@ -4,19 +4,19 @@ mod arithmetic;
 mod control;
 mod finish;
 mod memory;
+mod operate;
 
 pub(super) use finish::Finished;
 
 use std::fmt::{self, Debug, Display, Formatter};
 
-use super::sites::{Origin, Sites};
-use super::value::{Kind, fit};
+use super::sites::{NameId, Origin, Sites};
+use super::value::Kind;
 use super::{Aggregate, Type, Value};
 use crate::base::{HashMap, Id, IdVec};
 use crate::front::check::function::{Checker, Fault, Label, Operand, OperandKind, Temp};
-use crate::front::syntax::{Builds, Span};
-use crate::front::text::keyword::operation_named;
-use crate::ir::{self, AbiType, BinaryOp, Inst, Loc, Mode, SigId, Signature, Symbol, Ty};
+use crate::front::syntax::Span;
+use crate::ir::{self, AbiType, Inst, Loc, SigId, Signature, Symbol, Ty};
 
 /// Room for a small function, so that its tables seldom grow.
 const USUAL_SIZE: usize = 48;
@@ -35,6 +35,9 @@ pub struct Variable {
     temp: Temp,
     ty: Type,
     origin: Origin,
+    /// The block that first assigns it.
+    block: ir::Block,
+    name: Option<NameId>,
 }
 
 /// A function whose instructions are appended in order. It displays as IL.
@@ -70,10 +73,10 @@ struct Global {
 /// A mistake, if its block can be reached in a certain way.
 #[derive(Clone, Copy)]
 enum Doubt {
-    /// Without passing this block, which makes a value that it uses.
+    /// The use is valid only if this block, which defines the value, dominates it.
     Made(ir::Block),
-    /// Without assigning this variable, which it reads.
-    Assigned(Temp),
+    /// The use is valid only if every path to it assigns this variable, as this block first does.
+    Assigned(Temp, ir::Block),
     NoResult,
     NoJump,
 }
@@ -82,12 +85,8 @@ impl Function {
     /// A function with no parameters yet.
     #[track_caller]
     pub fn new(name: impl Into<String>, result: Option<Type>) -> Function {
-        let (mut checker, mut func) = (
-            Checker::new(),
-            ir::Function::new(Symbol::new(0), SigId::new(0)),
-        );
-        func.reserve(USUAL_SIZE, USUAL_SIZE / 6);
-        checker.begin(func);
+        let mut checker = Checker::new();
+        checker.begin(Symbol::new(0), SigId::new(0), USUAL_SIZE);
         checker.result = result.map(Type::held);
         let (globals, symbols, signatures, lines, aggregates, doubts) = Default::default();
         let mut function = Function {
@@ -166,6 +165,8 @@ impl Function {
             temp,
             ty: value.ty(),
             origin: self.sites.origin(),
+            block: self.checker.block(),
+            name: None,
         };
         self.assign(variable, value);
         variable
@@ -175,21 +176,28 @@ impl Function {
     #[track_caller]
     pub fn named_variable(&mut self, name: &str, value: impl Into<Value>) -> Variable {
         let variable = self.variable(value);
-        self.sites.set_name(name);
-        variable
+        Variable {
+            name: Some(self.sites.set_name(name)),
+            ..variable
+        }
     }
 
     /// What a variable holds now.
     #[track_caller]
     pub fn get(&mut self, variable: Variable) -> Value {
         self.start();
-        let (Variable { temp, ty, origin }, block) = (variable, self.checker.block());
+        let Variable {
+            temp, ty, origin, ..
+        } = variable;
         let Some(span) = self.own(origin, "this variable belongs to another function") else {
             return self.nothing(ty);
         };
-        self.sites.copy_name(origin);
-        if !self.checker.is_at_hand(temp) {
-            self.doubts.push((block, Doubt::Assigned(temp), span));
+        if let Some(name) = variable.name {
+            self.sites.repeat_name(name);
+        }
+        if variable.block != self.checker.func.entry() && !self.checker.is_at_hand(temp) {
+            let doubt = Doubt::Assigned(temp, variable.block);
+            self.doubts.push((self.checker.block(), doubt, span));
         }
         let mut id = (self.checker).operand(
             Operand {
@@ -207,20 +215,40 @@ impl Function {
 
     /// Assigns a variable a value of its type.
     #[track_caller]
+    #[inline]
     pub fn set(&mut self, variable: Variable, value: impl Into<Value>) {
+        self.reassign(variable, value.into());
+    }
+
+    #[track_caller]
+    fn reassign(&mut self, variable: Variable, value: Value) {
         self.start();
         if self
             .own(variable.origin, "this variable belongs to another function")
             .is_some()
         {
-            self.assign(variable, value.into());
+            self.assign(variable, value);
         }
     }
 
-    fn assign(&mut self, Variable { temp, ty, origin }: Variable, value: Value) {
+    #[inline(always)]
+    fn assign(&mut self, variable: Variable, value: Value) {
+        let Variable {
+            temp, ty, origin, ..
+        } = variable;
         let span = self.sites.about(origin);
+        if value.ty() == ty
+            && let Some(id) = self.usual_value(&value, ty.held())
+        {
+            return self.checker.assign(temp, span, id, ty.held());
+        }
+        self.assign_in_full(variable, span, value);
+    }
+
+    #[inline(never)]
+    fn assign_in_full(&mut self, Variable { temp, ty, .. }: Variable, span: Span, value: Value) {
         let is_alike =
-            value.ty().held() == ty.held() && (ty.extension().is_none() || value.ty() == ty);
+            value.ty() == ty || value.ty().held() == ty.held() && ty.extension().is_none();
         if !is_alike && value.bits().is_none() {
             let message = format!("is assigned as `{}`, but its type is `{ty}`", value.ty());
             return self.checker.fault(Fault::About(span, message));
@@ -235,10 +263,7 @@ impl Function {
     pub fn global(&mut self, name: &str) -> Value {
         self.sites.add();
         let symbol = self.symbol(name);
-        let id = self
-            .checker
-            .func
-            .constant(Inst::Global(symbol, 0), Ty::Long);
+        let id = self.checker.global(symbol);
         self.value_in(self.checker.func.entry(), id, Type::Long)
     }
 
@@ -272,12 +297,17 @@ impl Function {
 
     /// Begins an instruction.
     #[track_caller]
-    #[inline]
+    #[inline(always)]
     fn start(&mut self) {
         self.sites.add();
         if !self.checker.is_in_block() {
-            self.checker.open_block(self.sites.here());
+            self.open_unreachable_block();
         }
+    }
+
+    #[cold]
+    fn open_unreachable_block(&mut self) {
+        self.checker.open_block(self.sites.here());
     }
 
     /// Reports a mistake that the author has found, along with the builder's own.
@@ -295,7 +325,7 @@ impl Function {
     }
 
     /// The span of a use, unless what it uses is foreign.
-    #[inline]
+    #[inline(always)]
     fn own(&mut self, origin: Origin, rule: &'static str) -> Option<Span> {
         if !self.sites.owns(origin) {
             self.break_rule(rule);
@@ -344,122 +374,6 @@ impl Function {
     fn nothing(&mut self, ty: Type) -> Value {
         let id = self.checker.undefined(ty.held());
         self.value(id, ty)
-    }
-
-    /// A value where a `wanted` is needed. A constant has to fit as a signed number if `is_signed`.
-    #[inline]
-    fn operand(&mut self, value: Value, wanted: Type, is_signed: bool) -> Operand {
-        let (held, mut span) = (value.ty().held(), self.sites.here());
-        let kind = match value.kind {
-            Kind::Result {
-                mut id,
-                block,
-                origin,
-                ..
-            } if let Some(own) = self.own(origin, "this value belongs to another function") => {
-                span = own;
-                if block != self.checker.block() && block != self.checker.func.entry() {
-                    self.doubts
-                        .push((self.checker.block(), Doubt::Made(block), span));
-                }
-                if self.checker.func.ty(id) != held {
-                    id = self.checker.operand(
-                        Operand {
-                            kind: OperandKind::Value(id, true),
-                            span,
-                        },
-                        held,
-                    );
-                }
-                match self.checker.func.as_bits(id) {
-                    Some(bits) if held == wanted.held() => OperandKind::Bits(bits),
-                    _ => OperandKind::Value(id, false),
-                }
-            }
-            Kind::Result { .. } => OperandKind::Faulty,
-            Kind::Bits(bits) if value.ty() == wanted => OperandKind::Bits(bits as u64),
-            Kind::Bits(bits) => fit(bits, held, wanted, is_signed)
-                .map_or_else(|| self.misfit(value, wanted), OperandKind::Bits),
-            Kind::Ellipsis => {
-                self.break_rule("`ELLIPSIS` can only stand among the arguments of a call");
-                OperandKind::Faulty
-            }
-        };
-        Operand { kind, span }
-    }
-
-    #[cold]
-    fn misfit(&mut self, value: Value, wanted: Type) -> OperandKind {
-        let message = format!("the constant {value} does not fit in `{wanted}`");
-        self.checker.fault(Fault::Other(self.sites.here(), message));
-        OperandKind::Faulty
-    }
-
-    /// The instruction whose name is these parts. `about` is the type that chose it.
-    #[inline]
-    fn operate(
-        &mut self,
-        name: &[&str],
-        mode: Mode,
-        values: &[Value],
-        result: Option<Type>,
-        about: Type,
-    ) -> Value {
-        let (ty, span) = (result.map_or(Ty::Void, Type::held), self.sites.here());
-        let Some(operation) =
-            operation_named(name).filter(|it| result.is_none() || it.results.contains(&ty))
-        else {
-            self.checker.fault(Fault::Other(
-                span,
-                format!("this operation does not apply to `{about}`"),
-            ));
-            return self.nothing(result.unwrap_or(Type::Word));
-        };
-        let is_signed = match operation.builds {
-            Builds::Binary(op) => matches!(
-                op,
-                BinaryOp::Div | BinaryOp::Rem | BinaryOp::Min | BinaryOp::Max | BinaryOp::MulHigh
-            ),
-            Builds::Compare(cond) => cond.is_signed(),
-            Builds::Overflows(it) => it.is_signed,
-            _ => false,
-        };
-        let mut operands = [Operand {
-            kind: OperandKind::Faulty,
-            span,
-        }; 3];
-        for ((operand, &value), expects) in operands.iter_mut().zip(values).zip(operation.operands)
-        {
-            let wanted = Some(expects.ty(ty))
-                .filter(|&it| it != Ty::Void)
-                .unwrap_or(Ty::Long);
-            *operand = self.operand(value, Type::of(wanted), is_signed);
-        }
-        let id = self
-            .checker
-            .operate(operation, mode, &operands[..values.len()], ty, span);
-        self.value(id, result.unwrap_or(Type::Word))
-    }
-
-    #[inline]
-    fn compute(&mut self, name: &[&str], values: &[Value], result: Type) -> Value {
-        self.operate(
-            name,
-            Mode::Plain,
-            values,
-            Some(result),
-            values.first().map_or(result, |it| it.ty()),
-        )
-    }
-
-    /// A sub-word with the rest of its word filled, or any other value as it is.
-    fn filled(&mut self, value: Value) -> Value {
-        match value.ty() {
-            ty if ty.extension().is_some() => {
-                self.compute(&["ext", ty.suffixes()[0]], &[value], ty)
-            }
-            _ => value,
-        }
     }
 }
 

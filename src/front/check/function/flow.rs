@@ -1,7 +1,7 @@
 //! Labels, jumps and phis. An edge leads to a label until the function ends, and only then learns
 //! its block and its arguments.
 
-use super::{Checker, Fault, Label, Operand, OperandKind};
+use super::{Checker, Fault, Label, Operand, OperandKind, Temp};
 use crate::base::{HashMap, Id, IdVec, List};
 use crate::front::syntax::{Number, Span};
 use crate::ir::{Block, Edge, Exit, Inst, Ty, Value};
@@ -30,7 +30,6 @@ pub(super) struct Flow {
     spans: IdVec<Block, Span>,
     /// Where each edge's label is.
     edge_spans: Vec<Span>,
-    edges: Vec<Edge>,
     phis: Vec<Phi>,
     arms: Vec<Arm>,
     /// Something is missing, so a phi or a block that seems wrong may not be at fault.
@@ -50,8 +49,11 @@ impl Flow {
 
 impl Checker {
     /// Starts a block that no label names. The last one must have ended.
+    #[inline(always)]
     pub fn open_block(&mut self, span: Span) {
-        (self.block, self.has_instructions) = (Some(self.func.add_block(&[])), false);
+        self.block = self.func.add_block(&[]);
+        self.is_in_block = true;
+        self.has_instructions = false;
         self.flow.spans.push(span);
     }
 
@@ -62,13 +64,17 @@ impl Checker {
     }
 
     /// Gives the block being filled its label.
-    #[inline]
-    pub fn bind(&mut self, (label, span): Target) {
+    pub fn bind(&mut self, target: Target) {
+        self.flow.spans[self.block] = target.1;
+        self.define_label(target);
+    }
+
+    #[inline(always)]
+    fn define_label(&mut self, (label, span): Target) {
         if self.flow.blocks.len() <= label.index() {
-            self.flow.blocks.resize(2 * label.index() + 8, None);
+            self.flow.blocks.resize(2 * label.index() + 16, None);
         }
-        let block = self.block();
-        self.flow.spans[block] = span;
+        let block = self.block;
         let first = *self.flow.blocks[label].get_or_insert(block);
         if first != block {
             self.flow.is_damaged = true;
@@ -77,34 +83,30 @@ impl Checker {
     }
 
     /// Starts the block of a label. The last one falls through to it, unless it has jumped.
-    #[inline]
+    #[inline(always)]
     pub fn enter(&mut self, target: Target) {
         if self.is_in_block() {
             self.leave(Exit::Jump, &[target]);
         }
         self.open_block(target.1);
-        self.bind(target);
+        self.define_label(target);
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn leave(&mut self, exit: Exit, targets: &[Target]) {
-        let Some(block) = self.block.take() else {
+        if !std::mem::take(&mut self.is_in_block) {
             return;
-        };
-        let edge = |it: &Target| Edge {
+        }
+        let edges = targets.iter().map(|it| Edge {
             target: Block::new(it.0.index()),
             args: List::EMPTY,
-        };
-        self.flow.edges.clear();
-        self.flow.edges.extend(targets.iter().map(edge));
+        });
         self.flow.edge_spans.extend(targets.iter().map(|it| it.1));
-        self.func.set_body(block, &self.body);
-        self.func.set_exit(block, exit, &self.flow.edges);
-        self.func.set_exit_loc(block, self.func.loc);
+        self.func.fill_block(self.block, &self.body, exit, edges);
         self.body.clear();
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn branch(&mut self, condition: Operand, targets: [Target; 2]) {
         let condition = self.operand(condition, Ty::Word);
         self.leave(Exit::Branch(condition), &targets);
@@ -185,31 +187,45 @@ impl Checker {
         }
         self.leave(Exit::Trap, &[]);
         self.func.loc = None;
-        for at in 0..self.func.edge_limit() {
-            let target = (
-                Label::new(self.func.edge(at).target.index()),
-                self.flow.edge_spans[at],
-            );
-            let block = self.find(target);
-            if block == Some(self.func.entry()) {
-                self.fault(Fault::ToFirstBlock(target.1));
-            }
-            self.func.redirect(at, block.unwrap_or(self.func.entry()));
-        }
+        self.resolve_edges();
         let passed = self.find_arguments();
-        for &(temp, block, value) in &self.sets {
-            if let Some(var) = self.temps[temp].var {
-                let set = self.func.add(Inst::Set(var, value), Ty::Void);
-                self.func.append(block, set);
-            }
+        if !self.func.vars.is_empty() {
+            self.set_variables();
         }
         for (block, values) in passed {
             values
                 .into_iter()
                 .for_each(|value| self.func.append(block, value));
         }
-        let is_guess = |it: &super::TempState| it.assignments == 0 && it.is_used;
-        self.needs_rereading |= !self.is_rereading && self.temps.iter().any(is_guess);
+    }
+
+    /// Leads each edge to the block of its label.
+    fn resolve_edges(&mut self) {
+        let (entry, mut faulty) = (self.func.entry(), Vec::new());
+        self.func.redirect_all(|position, label| {
+            match self.flow.blocks.get(label.index()) {
+                Some(&Some(block)) if block != entry => return block,
+                _ => faulty.push((Label::new(label.index()), self.flow.edge_spans[position])),
+            }
+            entry
+        });
+        for target in faulty {
+            if self.find(target).is_some() {
+                self.fault(Fault::ToFirstBlock(target.1));
+            }
+        }
+    }
+
+    /// Ends each block with what it leaves in the variables.
+    fn set_variables(&mut self) {
+        for &(temp, block, value) in &self.sets {
+            if let Some(var) = self.temps[temp].var {
+                let set = self.func.add(Inst::Set(var, value), Ty::Void);
+                self.func.append(block, set);
+            }
+        }
+        let is_guess = |&temp: &Temp| self.temps[temp].assignments == 0;
+        self.needs_rereading |= !self.is_rereading && self.variables.iter().any(is_guess);
     }
 
     #[inline]
@@ -226,6 +242,9 @@ impl Checker {
 
     /// Gives the edges their arguments, and returns what each block must compute for that.
     fn find_arguments(&mut self) -> Vec<(Block, Vec<Value>)> {
+        if self.flow.phis.is_empty() {
+            return Vec::new();
+        }
         let (mut computed, mut args) = (Vec::new(), Vec::new());
         let mut arms = self.check_arms();
         arms.sort_by_key(|it| it.0);
@@ -261,9 +280,6 @@ impl Checker {
 
     /// Each arm's source, its phi's block, its operand and its type.
     fn check_arms(&mut self) -> Vec<(Block, Block, Operand, Ty)> {
-        if self.flow.phis.is_empty() {
-            return Vec::new();
-        }
         let edges = |from| {
             self.func
                 .edges(from)

@@ -51,13 +51,16 @@ struct TempState {
     assignment: Span,
     assignments: u8,
     is_used: bool,
-    /// It was used as the address of a slot that nothing would assign again.
+    /// It has been used as the address of a slot that nothing would assign again, and so every
+    /// block can use `latest`.
     is_assumed_fixed: bool,
     /// An error about it has been reported, and more would be noise.
     is_faulty: bool,
     /// The block that last assigned or fetched it, and what it then held.
     latest: Option<(Block, Value)>,
     var: Option<Var>,
+    /// The place of its last assignment in [`Checker::sets`], if it has had one.
+    last_set: u32,
 }
 
 const UNSEEN: TempState = TempState {
@@ -69,6 +72,7 @@ const UNSEEN: TempState = TempState {
     is_faulty: false,
     latest: None,
     var: None,
+    last_set: u32::MAX,
 };
 
 /// A call, for the checks that need the whole module.
@@ -102,12 +106,17 @@ pub(crate) struct Checker {
     pub notes: Notes,
     pub result: Option<Ty>,
     pub is_variadic: bool,
-    /// The block being filled. `None` after its jump.
-    block: Option<Block>,
+    /// The block being filled, or else the last one.
+    block: Block,
+    /// The block has not had its jump yet.
+    is_in_block: bool,
     body: Vec<Value>,
     has_instructions: bool,
     temps: IdVec<Temp, TempState>,
+    /// What each block leaves in each temporary that it assigns, in the order of the blocks.
     sets: Vec<(Temp, Block, Value)>,
+    /// The temporaries that have become variables.
+    variables: Vec<Temp>,
     flow: flow::Flow,
     operands: Vec<Value>,
     /// A guess about a temporary was wrong. Only text makes any, as it declares none.
@@ -124,11 +133,13 @@ impl Checker {
             notes: Notes::default(),
             result: None,
             is_variadic: false,
-            block: None,
+            block: Block::new(0),
+            is_in_block: false,
             body: Vec::new(),
             has_instructions: false,
             temps: IdVec::default(),
             sets: Vec::new(),
+            variables: Vec::new(),
             flow: flow::Flow::default(),
             operands: Vec::new(),
             needs_rereading: false,
@@ -137,34 +148,35 @@ impl Checker {
     }
 
     /// Starts a function, in its first block. It is the same one again if the last reading asked.
-    pub fn begin(&mut self, func: Function) {
+    /// `size` is a guess at the number of its instructions.
+    pub fn begin(&mut self, symbol: Symbol, signature: SigId, size: usize) {
         self.is_rereading = std::mem::take(&mut self.needs_rereading);
         if !self.is_rereading {
             self.temps.clear();
         }
         for state in self.temps.iter_mut() {
             (state.latest, state.var) = (None, None);
+            state.is_assumed_fixed = false;
+            state.last_set = UNSEEN.last_set;
             state.ty = if state.assignments == 0 {
                 Ty::Void
             } else {
                 state.ty
             };
         }
-        self.func = func;
+        self.func.reset(symbol, signature);
+        self.func.reserve(size, size / 4);
         self.faults.clear();
         self.notes.calls.clear();
         self.notes.used_params.clear();
         (self.notes.slot_size, self.notes.returned) = (0, None);
         self.sets.clear();
+        self.variables.clear();
         self.body.clear();
         self.flow.clear();
         self.open_block(Span::NOWHERE);
-    }
-
-    /// Makes room for about this many instructions.
-    pub fn reserve(&mut self, insts: usize) {
-        self.temps.reserve(insts);
-        self.sets.reserve(insts);
+        self.temps.reserve(size);
+        self.sets.reserve(size);
     }
 
     pub fn needs_rereading(&self) -> bool {
@@ -174,12 +186,12 @@ impl Checker {
     /// The block being filled, or else the last one.
     #[inline]
     pub fn block(&self) -> Block {
-        Block::new(self.func.block_count() - 1)
+        self.block
     }
 
     #[inline]
     pub fn is_in_block(&self) -> bool {
-        self.block.is_some()
+        self.is_in_block
     }
 
     /// Whether a further fault would be dropped.
@@ -242,7 +254,7 @@ impl Checker {
 
     /// Computes something of a parameter, before any block but the first can need it.
     pub fn emit_on_entry(&mut self, inst: Inst, ty: Ty) -> Value {
-        if self.block == Some(self.func.entry()) {
+        if self.is_in_block && self.block == self.func.entry() {
             return self.emit(inst, ty);
         }
         let value = self.func.add(inst, ty);
@@ -273,25 +285,49 @@ impl Checker {
         self.func.constant(Inst::Undefined, ty)
     }
 
+    /// Adds the next temporary and assigns it, faster than [`Self::add_temp`] and [`Self::assign`].
+    #[inline(always)]
+    pub fn assign_new(&mut self, temp: Temp, span: Span, value: Value, ty: Ty) {
+        debug_assert!(temp.index() == self.temps.len() && !self.is_rereading);
+        let (block, last_set) = (self.block, self.sets.len() as u32);
+        self.sets.push((temp, block, value));
+        self.temps.push(TempState {
+            ty,
+            assignment: span,
+            assignments: 1,
+            latest: Some((block, value)),
+            last_set,
+            ..UNSEEN
+        });
+    }
+
     #[inline(always)]
     pub fn assign(&mut self, temp: Temp, span: Span, mut value: Value, ty: Ty) {
-        let state = &mut self.temps[temp];
+        let mut state = &mut self.temps[temp];
         if state.ty == Ty::Void {
             (state.ty, state.assignment) = (ty, span);
-        } else {
+        } else if state.ty != ty || state.assignments == 0 || state.is_assumed_fixed {
             value = self.reassign(temp, span, value, ty);
+            state = &mut self.temps[temp];
         }
-        let (block, is_counted) = (self.block(), self.is_rereading);
-        let state = &mut self.temps[temp];
-        state.assignments = state.assignments.saturating_add((!is_counted).into());
-        state.latest = Some((block, value));
-        self.sets.push((temp, block, value));
+        state.assignments = state
+            .assignments
+            .saturating_add((!self.is_rereading).into());
+        state.latest = Some((self.block, value));
+        match self.sets.get_mut(state.last_set as usize) {
+            Some((_, block, left)) if *block == self.block => *left = value,
+            _ => {
+                state.last_set = self.sets.len() as u32;
+                self.sets.push((temp, self.block, value));
+            }
+        }
     }
 
     /// A temporary that is assigned both words and longs is a word.
+    #[cold]
     fn reassign(&mut self, temp: Temp, span: Span, value: Value, ty: Ty) -> Value {
         let state = &mut self.temps[temp];
-        self.needs_rereading |= state.is_assumed_fixed && !self.is_rereading;
+        self.needs_rereading |= std::mem::take(&mut state.is_assumed_fixed) && !self.is_rereading;
         match (state.ty, ty) {
             _ if state.assignments == 0 || (state.ty, ty) == (Ty::Long, Ty::Word) => {
                 self.needs_rereading |= state.ty != ty && !self.is_rereading;
@@ -320,21 +356,50 @@ impl Checker {
     #[inline(always)]
     pub fn operand(&mut self, operand: Operand, ty: Ty) -> Value {
         match operand.kind {
-            OperandKind::Temp(temp) => {
-                let (current, state) = (self.block(), &mut self.temps[temp]);
-                state.is_used = true;
-                match state.latest {
-                    Some((block, value)) if (block == current) & (state.ty == ty) => value,
-                    _ => self.fetch(temp, operand.span, ty, current),
-                }
-            }
+            OperandKind::Temp(temp) => match self.use_at_hand(temp, ty) {
+                Some(value) => value,
+                None => self.fetch(temp, operand.span, ty, self.block),
+            },
             OperandKind::Bits(bits) => self.func.bits(bits, ty),
             OperandKind::Value(value, _) if self.func.ty(value) == ty => value,
+            OperandKind::Global(symbol) if ty == Ty::Long => self.global(symbol),
             _ => self.uncommon_operand(operand, ty),
         }
     }
 
+    /// Notes a use of a temporary, and gives its value if that takes no instruction.
+    #[inline(always)]
+    fn use_at_hand(&mut self, temp: Temp, ty: Ty) -> Option<Value> {
+        let state = &mut self.temps[temp];
+        state.is_used = true;
+        let (block, value) = state.latest?;
+        if state.ty == ty && (block == self.block || state.is_assumed_fixed) {
+            return Some(value);
+        }
+        None
+    }
+
+    /// The value of a temporary as a `ty`, unless that might be a fault.
+    #[inline(always)]
+    pub fn valid_use(&mut self, temp: Temp, ty: Ty) -> Option<Value> {
+        match self.use_at_hand(temp, ty) {
+            Some(value) => Some(value),
+            None => self.fetch_valid(temp, ty),
+        }
+    }
+
+    #[inline(never)]
+    fn fetch_valid(&mut self, temp: Temp, ty: Ty) -> Option<Value> {
+        let state = &self.temps[temp];
+        let has_type = state.ty == ty || (state.ty, ty) == (Ty::Long, Ty::Word);
+        if state.latest.is_none() || !has_type {
+            return None;
+        }
+        Some(self.fetch(temp, Span::NOWHERE, ty, self.block))
+    }
+
     /// What a temporary holds at this point of `block`, or at its end if it is over.
+    #[inline]
     fn fetch(&mut self, temp: Temp, span: Span, ty: Ty, block: Block) -> Value {
         let (state, is_entry) = (&mut self.temps[temp], block == self.func.entry());
         let value = match state.latest {
@@ -355,12 +420,11 @@ impl Checker {
             _ => {
                 // It is assigned further down, most likely with the type that is wanted here.
                 state.ty = if state.ty == Ty::Void { ty } else { state.ty };
-                let (var, held) = (
-                    *state
-                        .var
-                        .get_or_insert_with(|| self.func.vars.push(state.ty)),
-                    state.ty,
-                );
+                let held = state.ty;
+                let var = *state.var.get_or_insert_with(|| {
+                    self.variables.push(temp);
+                    self.func.vars.push(held)
+                });
                 let value = self.emit(Inst::Get(var), held);
                 self.temps[temp].latest = Some((block, value));
                 value
@@ -398,10 +462,22 @@ impl Checker {
         self.undefined(wanted)
     }
 
+    /// [`Function::bits`], inlined.
+    #[inline(always)]
+    pub fn bits(&mut self, bits: u64, ty: Ty) -> Value {
+        self.func.constant(Inst::Bits(bits & ty.width().mask()), ty)
+    }
+
+    #[inline(never)]
+    pub fn global(&mut self, symbol: Symbol) -> Value {
+        self.func.constant(Inst::Global(symbol, 0), Ty::Long)
+    }
+
     /// A symbol's address is bits like any other constant, so it can stand for any type.
+    #[cold]
     fn uncommon_operand(&mut self, Operand { kind, span }: Operand, ty: Ty) -> Value {
         let mut value = match kind {
-            OperandKind::Global(symbol) => self.func.constant(Inst::Global(symbol, 0), Ty::Long),
+            OperandKind::Global(symbol) => self.global(symbol),
             OperandKind::ThreadLocal(symbol) => self.emit(Inst::ThreadLocal(symbol), Ty::Long),
             OperandKind::Value(value, true)
                 if (self.func.ty(value), ty) == (Ty::Long, Ty::Word) =>
@@ -428,26 +504,33 @@ impl Checker {
         value
     }
 
-    /// `operands` are the callee and the arguments, of these types.
+    /// Each argument comes with the type that it is passed as.
     pub fn call(
         &mut self,
         call: Call,
-        operands: &[Operand],
-        types: impl Iterator<Item = Ty>,
+        callee: Operand,
+        arguments: impl Iterator<Item = (Operand, Ty)>,
         result: Ty,
     ) -> Option<Value> {
+        let mut values = std::mem::take(&mut self.operands);
+        values.clear();
+        values.push(self.operand(callee, Ty::Long));
+        values.extend(arguments.map(|(operand, ty)| self.operand(operand, ty)));
+        let value = self.call_values(call, &values, result);
+        self.operands = values;
+        value
+    }
+
+    /// `values` are the callee and the arguments, and have the types of the signature.
+    #[inline(always)]
+    pub fn call_values(&mut self, call: Call, values: &[Value], result: Ty) -> Option<Value> {
         self.has_instructions = true;
-        self.operands.clear();
-        for (&operand, ty) in operands.iter().zip([Ty::Long].into_iter().chain(types)) {
-            let value = self.operand(operand, ty);
-            self.operands.push(value);
-        }
-        let callee = match self.func[self.operands[0]] {
+        let callee = match self.func[values[0]] {
             Inst::Global(symbol, _) => Some(symbol),
             _ => None,
         };
         self.notes.calls.push(Call { callee, ..call });
-        let list: List = self.func.list(&self.operands);
+        let list: List = self.func.list(values);
         if call.is_tail {
             self.leave(crate::ir::Exit::TailCall(call.signature, list), &[]);
             return None;

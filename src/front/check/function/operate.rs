@@ -1,14 +1,14 @@
 //! The instructions of the table of operations.
 
 use super::{Checker, Fault, Operand, OperandKind};
+use crate::base::Id;
 use crate::front::check::GIB;
 use crate::front::syntax::{Builds, Operation, Span};
 use crate::ir::fold::{self, Rounding};
-use crate::ir::{Access, Inst, Mode, Order, Ty, UnaryOp, Value, Width};
+use crate::ir::{Access, Inst, Mode, Order, Ty, UnaryOp, Value};
 
 impl Checker {
     /// `operands` are as many as the operation takes, and `ty` is one that its result may have.
-    #[inline(always)]
     pub fn operate(
         &mut self,
         operation: &Operation,
@@ -18,123 +18,162 @@ impl Checker {
         span: Span,
     ) -> Value {
         self.has_instructions = true;
+        let builds = operation.builds;
         if mode != Mode::Plain {
-            self.check_mode(
-                operation.builds,
-                mode,
-                span,
-                operands
-                    .first()
-                    .map_or(ty, |_| operation.operands[0].ty(ty)),
-                ty,
-            );
+            self.check_mode(builds, mode, span, operation.operand_type(0, ty), ty);
         }
-        let count = match operation.builds {
-            Builds::Copy
-            | Builds::Unary(_)
-            | Builds::Load
-            | Builds::LoadSigned(_)
-            | Builds::LoadUnsigned(_) => 1,
-            Builds::Binary(_) | Builds::Compare(_) | Builds::Store(_) => 2,
-            _ => return self.operate_rarely(operation, mode, operands, ty, span),
-        };
-        let a = self.operand(operands[0], operation.operands[0].ty(ty));
-        let b = if count == 2 {
-            self.operand(operands[1], operation.operands[1].ty(ty))
+        if let Builds::Alloc(align) = builds
+            && let Some(size) = self.constant_size(operands[0], "a slot's size")
+            && let Some(slot) = self.fixed_alloc(size.into(), align, operands[0].span)
+        {
+            return slot;
+        }
+        // The size of a `blit` is no value.
+        let count = if builds == Builds::Blit {
+            2
         } else {
-            a
+            operands.len()
         };
-        let access = |width: Width, signed| Access {
-            width,
-            signed: signed && width < ty.width(),
-            mode,
-        };
-        let load = |address, width, signed| Inst::Load {
-            access: access(width, signed),
-            address,
-            offset: 0,
-        };
-        let inst = match operation.builds {
-            Builds::Unary(op) => Inst::Unary(op, a),
-            Builds::Binary(op) => Inst::Binary(op, a, b),
-            Builds::Compare(cond) => Inst::Compare(cond, a, b),
-            Builds::Load => load(a, ty.width(), false),
-            Builds::LoadSigned(width) => load(a, width, true),
-            Builds::LoadUnsigned(width) => load(a, width, false),
-            Builds::Store(width) => Inst::Store {
-                access: access(width, false),
-                value: a,
-                address: b,
-                offset: 0,
-            },
-            _ => return a,
-        };
+        let mut values = [Value::new(0); 3];
+        for at in 0..count {
+            values[at] = self.operand(operands[at], operation.operand_type(at, ty));
+        }
         if ty.is_float()
             && operands
                 .iter()
                 .all(|it| matches!(it.kind, OperandKind::Bits(_)))
-            && let Some(bits) = self.fold_literals(inst, ty)
+            && let Some(bits) = self.fold_literals(builds, values, ty)
         {
             return self.func.bits(bits, ty);
         }
+        let [a, b, _] = values;
+        let usual = match count {
+            1 => self.apply_to_one(builds, mode, a, ty),
+            2 => self.apply_to_two(builds, mode, a, b, ty),
+            _ => None,
+        };
+        usual.unwrap_or_else(|| self.apply_rarely(builds, mode, operands, values, ty, span))
+    }
+
+    /// Makes a usual operation, whose operand and mode have been checked. It is `None` for any
+    /// other, which needs [`Self::operate`].
+    #[inline(always)]
+    pub fn apply_to_one(&mut self, builds: Builds, mode: Mode, a: Value, ty: Ty) -> Option<Value> {
+        let (width, signed) = match builds {
+            Builds::Load => (ty.width(), false),
+            Builds::LoadSigned(width) => (width, width < ty.width()),
+            Builds::LoadUnsigned(width) => (width, false),
+            Builds::Unary(op) => return Some(self.instruct(Inst::Unary(op, a), ty)),
+            Builds::Copy => {
+                self.has_instructions = true;
+                return Some(a);
+            }
+            _ => return None,
+        };
+        let load = Inst::Load {
+            access: Access {
+                width,
+                signed,
+                mode,
+            },
+            address: a,
+            offset: 0,
+        };
+        Some(self.instruct(load, ty))
+    }
+
+    /// Likewise, for two operands.
+    #[inline(always)]
+    pub fn apply_to_two(
+        &mut self,
+        builds: Builds,
+        mode: Mode,
+        a: Value,
+        b: Value,
+        ty: Ty,
+    ) -> Option<Value> {
+        Some(match builds {
+            Builds::Binary(op) => self.instruct(Inst::Binary(op, a, b), ty),
+            Builds::Compare(cond) => self.instruct(Inst::Compare(cond, a, b), ty),
+            Builds::Store(width) => {
+                let store = Inst::Store {
+                    access: Access {
+                        mode,
+                        ..Access::plain(width)
+                    },
+                    value: a,
+                    address: b,
+                    offset: 0,
+                };
+                self.instruct(store, ty)
+            }
+            _ => return None,
+        })
+    }
+
+    /// Emits an instruction of the input, after which the block can have no phi.
+    #[inline(always)]
+    fn instruct(&mut self, inst: Inst, ty: Ty) -> Value {
+        self.has_instructions = true;
         self.emit(inst, ty)
     }
 
-    fn operate_rarely(
+    /// The slot that an `alloc` of a literal size makes, if it makes one.
+    #[inline]
+    pub fn fixed_alloc(&mut self, size: u64, align: u32, span: Span) -> Option<Value> {
+        if size > GIB || self.block != self.func.entry() {
+            return None;
+        }
+        self.has_instructions = true;
+        Some(self.slot(size as u32, align, span))
+    }
+
+    fn apply_rarely(
         &mut self,
-        operation: &Operation,
+        builds: Builds,
         mode: Mode,
         operands: &[Operand],
+        values: [Value; 3],
         ty: Ty,
         span: Span,
     ) -> Value {
-        if let Builds::Alloc(align) = operation.builds
-            && let Some(size) = self.constant_size(operands[0], "a slot's size")
-            && self.block() == self.func.entry()
-        {
-            return self.slot(size, align, operands[0].span);
-        }
         let order = if let Mode::Atomic(order) = mode {
             order
         } else {
             Order::SeqCst
         };
-        let mut operand = |at: usize| self.operand(operands[at], operation.operands[at].ty(ty));
-        let inst = match operation.builds {
-            Builds::Overflows(overflow) => Inst::Overflows(overflow, operand(0), operand(1)),
-            Builds::Select => Inst::Select(operand(0), operand(1), operand(2)),
-            Builds::Fma => Inst::Fma(operand(0), operand(1), operand(2)),
-            Builds::Alloc(_) => Inst::Alloc(operand(0)),
+        let [a, b, c] = values;
+        let inst = match builds {
+            Builds::Overflows(overflow) => Inst::Overflows(overflow, a, b),
+            Builds::Select => Inst::Select(a, b, c),
+            Builds::Fma => Inst::Fma(a, b, c),
+            Builds::Alloc(_) => Inst::Alloc(a),
             Builds::StackSave => Inst::StackSave,
-            Builds::StackRestore => Inst::StackRestore(operand(0)),
+            Builds::StackRestore => Inst::StackRestore(a),
             Builds::Fence => Inst::Fence(order),
-            Builds::VaArg => Inst::VaArg(operand(0)),
+            Builds::VaArg => Inst::VaArg(a),
             Builds::VaStart => {
-                let list = operand(0);
                 if !self.is_variadic {
                     self.fault(Fault::Rule(
                         span,
                         "`vastart` needs a function whose parameters end with `...`",
                     ));
                 }
-                Inst::VaStart(list)
+                Inst::VaStart(a)
             }
-            Builds::Blit => match (
-                operand(0),
-                operand(1),
-                self.constant_size(operands[2], "a `blit`'s size"),
-            ) {
-                (from, _, None | Some(0)) => return from,
-                (from, to, Some(size)) => Inst::Blit { from, to, size },
+            Builds::Blit => match self.constant_size(operands[2], "a `blit`'s size") {
+                None | Some(0) => return a,
+                Some(size) => Inst::Blit {
+                    from: a,
+                    to: b,
+                    size,
+                },
             },
             Builds::Atomic(update, width) => {
-                let expected = operand(0);
-                let value = if operands.len() == 3 {
-                    operand(1)
-                } else {
-                    expected
+                let (expected, value, address) = match operands.len() {
+                    3 => (a, b, c),
+                    _ => (a, a, b),
                 };
-                let address = operand(operands.len() - 1);
                 if mode == Mode::Plain {
                     self.fault(Fault::Rule(
                         span,
@@ -197,11 +236,11 @@ impl Checker {
 
     /// An operation on constants as they were written is rounded like one. No pass may do this
     /// later, as the program may be computing under a mode of its own.
-    fn fold_literals(&self, inst: Inst, ty: Ty) -> Option<u64> {
+    fn fold_literals(&self, builds: Builds, [a, b, _]: [Value; 3], ty: Ty) -> Option<u64> {
         let (func, rounding) = (&self.func, Rounding::Nearest);
-        crate::base::in_default_float_mode(|| match inst {
-            Inst::Unary(op, a) => fold::unary(op, ty, func.ty(a), func.as_bits(a)?, rounding),
-            Inst::Binary(op, a, b) => {
+        crate::base::in_default_float_mode(|| match builds {
+            Builds::Unary(op) => fold::unary(op, ty, func.ty(a), func.as_bits(a)?, rounding),
+            Builds::Binary(op) => {
                 fold::binary(op, ty, func.as_bits(a)?, func.as_bits(b)?, rounding)
             }
             _ => None,

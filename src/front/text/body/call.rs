@@ -2,7 +2,7 @@
 
 use super::{Assignment, Body, BodyScratch};
 use crate::front::check::function::{Call, Operand, OperandKind};
-use crate::front::syntax::Span;
+use crate::front::syntax::{Results, Span};
 use crate::front::text::scanner::{Parsed, Word};
 use crate::ir::{AbiType, Signature, Ty, Value};
 
@@ -14,8 +14,7 @@ impl Body<'_> {
         is_tail: bool,
     ) -> Parsed<Option<Value>> {
         self.own.operands.clear();
-        self.own.written.params.clear();
-        self.own.written.named = None;
+        self.own.written.clear();
         self.push_operand()?;
         self.scanner.expect(b'(', "`(`")?;
         while self.scanner.next_passed(&mut self.own.written, true)? {
@@ -50,7 +49,7 @@ impl Body<'_> {
         assignment: Option<Assignment>,
     ) -> Parsed<Option<Value>> {
         if assignment.is_some() {
-            self.check_result(word, assignment, &[Ty::Long])?;
+            self.check_result(word, assignment, Results::LONG)?;
         }
         self.own.operands = vec![Operand {
             kind: OperandKind::Bits(0),
@@ -73,25 +72,21 @@ impl Body<'_> {
             checker,
             operands,
             signature,
-            known,
+            signatures,
             ..
         } = &mut *self.own;
-        let id = known.get(signature).copied().unwrap_or_else(|| {
-            *known
-                .entry(signature.clone())
-                .or_insert(self.declared.intern_signature(signature))
-        });
         let call = Call {
             callee: None,
-            signature: id,
+            signature: signatures.of(signature, self.declared),
             spans: [word.span, operands[0].span],
             is_tail,
             result: assignment.map(|it| it.temp),
         };
+        let types = signature.params.iter().map(AbiType::ty);
         checker.call(
             call,
-            operands,
-            signature.params.iter().map(AbiType::ty),
+            operands[0],
+            operands[1..].iter().copied().zip(types),
             signature.result.map_or(Ty::Void, |it| it.ty()),
         )
     }

@@ -1,7 +1,7 @@
 //! What is said of an instruction that is not written as the table has it.
 
 use super::{Assignment, Body};
-use crate::front::syntax::{Operation, Problem};
+use crate::front::syntax::{Operation, Problem, Results};
 use crate::front::text::keyword::instruction_names;
 use crate::front::text::scanner::{Parsed, Word};
 use crate::ir::{AbiType, Ty};
@@ -34,20 +34,22 @@ impl Body<'_> {
         &self,
         name: Word,
         given: Option<Assignment>,
-        allowed: &[Ty],
+        allowed: Results,
     ) -> Parsed<()> {
         match given.map(|it| it.passed) {
-            None if allowed.is_empty() => Ok(()),
-            Some(AbiType::Base(ty)) if allowed.contains(&ty) => Ok(()),
+            None if allowed == Results::NONE => Ok(()),
+            Some(AbiType::Base(ty)) if allowed.contains(ty) => Ok(()),
             _ => Err(self.wrong_result(name, given, allowed)),
         }
     }
 
     #[cold]
-    fn wrong_result(&self, name: Word, given: Option<Assignment>, allowed: &[Ty]) -> Problem {
+    fn wrong_result(&self, name: Word, given: Option<Assignment>, allowed: Results) -> Problem {
+        let is_allowed = |&ty: &Ty| ty != Ty::Void && allowed.contains(ty);
+        let allowed = Vec::from_iter(Results::TYPES.into_iter().filter(is_allowed));
         let text = self.scanner.text;
         let quoted = name.span.quote(text);
-        match (given, allowed) {
+        match (given, &allowed[..]) {
             (None, _) => Problem::new(name.span, format!("the result of {quoted} needs a name"))
                 .help(format!("write `%name ={}` before it", allowed[0])),
             (Some(given), []) => Problem::new(given.span, format!("{quoted} has no result")),
@@ -68,7 +70,7 @@ impl Body<'_> {
             "two operands",
             "three operands",
         ];
-        let (name, count) = (operation.name, count[operation.operands.len()]);
+        let (name, count) = (operation.name, count[operation.operand_count()]);
         let problem = self.scanner.expected(what);
         problem.help(format!("`{name}` takes {count}"))
     }

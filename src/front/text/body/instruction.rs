@@ -3,7 +3,7 @@
 use super::{Assignment, Body};
 use crate::front::check::function::{Fault, Operand, OperandKind};
 use crate::front::check::plainly;
-use crate::front::syntax::{Builds, Expects, Operation, Problem};
+use crate::front::syntax::{Builds, Expects, Operation, Problem, Results};
 use crate::front::text::keyword::{self, *};
 use crate::front::text::scanner::{Parsed, Word};
 use crate::image::SourcePosition;
@@ -37,7 +37,7 @@ impl Body<'_> {
             kind: OperandKind::Faulty,
             span: word.span,
         }; 3];
-        for (index, &expects) in operation.operands.iter().enumerate() {
+        for (index, &expects) in operation.operands().iter().enumerate() {
             if index > 0 && !self.scanner.eat(b',') {
                 return Err(self.wrong_count(operation, "`,`"));
             }
@@ -53,7 +53,7 @@ impl Body<'_> {
         Ok((self.own.checker).operate(
             operation,
             mode,
-            &operands[..operation.operands.len()],
+            &operands[..operation.operand_count()],
             ty,
             word.span,
         ))
@@ -75,7 +75,7 @@ impl Body<'_> {
             PHI => self.phi(word, assignment).map(Some),
             SYSCALL => self.system_call(word, assignment),
             JMP | JNZ | RET | HLT | SWITCHW | SWITCHL | TAIL | DBGLOC => {
-                self.check_result(word, assignment, &[])?;
+                self.check_result(word, assignment, Results::NONE)?;
                 self.control(word).map(|()| None)
             }
             _ => {
@@ -167,11 +167,7 @@ impl Body<'_> {
     }
 
     fn phi(&mut self, word: Word, assignment: Option<Assignment>) -> Parsed<Value> {
-        self.check_result(
-            word,
-            assignment,
-            &[Ty::Word, Ty::Long, Ty::Single, Ty::Double],
-        )?;
+        self.check_result(word, assignment, Results::ANY)?;
         self.own.arms.clear();
         while !self.scanner.at_line_end() && (self.own.arms.is_empty() || self.scanner.eat(b',')) {
             let arm = (self.label()?, self.operand()?);

@@ -3,18 +3,22 @@
 mod call;
 mod complaints;
 mod instruction;
+mod line;
 mod operand;
+mod signatures;
+mod usual;
 
 use super::keyword::COLD;
 use super::names::Names;
-use super::scanner::{Parsed, Scanner};
-use crate::base::HashMap;
+use super::scanner::{Parsed, Scanner, Word};
 use crate::front::check::function::{Call, Checker, Label, Operand, Target, Temp};
 use crate::front::check::{Declarations, Head, Positions, Strictness, Surroundings};
 use crate::front::source::count_line_ends;
 use crate::front::syntax::{Log, Problem, Span};
 use crate::image::SourcePosition;
-use crate::ir::{AbiType, Function, SigId, Signature, Symbol, print};
+use crate::ir::{AbiType, Function, Signature, Value, print};
+use line::Windows;
+use signatures::Signatures;
 
 pub(super) const A_TEMPORARY: &str = "a temporary such as `%x`";
 
@@ -24,20 +28,33 @@ pub(crate) struct BodyScratch {
     temps: Names<Temp>,
     labels: Names<Label>,
     operands: Vec<Operand>,
+    values: Vec<Value>,
     arms: Vec<(Target, Operand)>,
     params: Vec<(Temp, Span)>,
     written: Signature<Span>,
     /// Built here to be looked up, so that a known signature allocates nothing.
     signature: Signature,
-    known: HashMap<Signature, SigId>,
+    signatures: Signatures,
     /// The most bytes that a body has had.
     longest: usize,
 }
 
 impl BodyScratch {
+    /// Takes back a function that is done with, so that the next one can have its buffers.
+    pub fn recycle(&mut self, func: Function) {
+        self.checker.func = func;
+    }
+
+    #[inline(always)]
+    fn temp(&mut self, name: Word, text: &[u8]) -> Temp {
+        let temp = self.temps.intern(name, text);
+        self.checker.add_temp(temp);
+        temp
+    }
+
     /// Unless it has grown too large to keep.
     pub fn for_another_program(mut self: Box<Self>) -> Option<Box<Self>> {
-        self.known.clear();
+        self.signatures.clear();
         (self.longest <= 1 << 16).then_some(self)
     }
 }
@@ -49,11 +66,12 @@ impl Default for BodyScratch {
             temps: Names::new(),
             labels: Names::new(),
             operands: Vec::new(),
+            values: Vec::new(),
             arms: Vec::new(),
             params: Vec::new(),
             written: Signature::default(),
             signature: Signature::default(),
-            known: HashMap::default(),
+            signatures: Signatures::default(),
             longest: 0,
         }
     }
@@ -70,9 +88,10 @@ struct Assignment {
 
 struct Body<'a> {
     scanner: Scanner<'a>,
+    windows: &'a Windows<'a>,
     head: &'a Head,
-    /// Those of the head that are still to come.
-    globals: &'a [(Span, Symbol)],
+    /// The place among the head's globals of the one that was last sought.
+    global: usize,
     declared: &'a Declarations,
     surroundings: &'a dyn Surroundings,
     own: &'a mut BodyScratch,
@@ -93,6 +112,7 @@ pub(crate) fn body(
     own.longest = own.longest.max(head.body.len());
     own.temps.reset(head.size * 2 / 3);
     own.labels.reset(head.size / 4);
+    let windows = Windows::new(text);
     let found = loop {
         let line = match head.positions {
             Positions::Own(file, line) => Some((
@@ -109,7 +129,8 @@ pub(crate) fn body(
         let mut body = Body {
             scanner,
             head,
-            globals: &head.globals,
+            windows: &windows,
+            global: 0,
             declared,
             surroundings,
             own,
@@ -162,10 +183,7 @@ impl Body<'_> {
             &self.declared.module.signatures[self.head.signature],
             &mut self.own.checker,
         );
-        let mut func = Function::new(self.head.symbol, self.head.signature);
-        func.reserve(self.head.size, self.head.size / 4);
-        checker.begin(func);
-        checker.reserve(self.head.size);
+        checker.begin(self.head.symbol, self.head.signature, self.head.size);
         (checker.result, checker.is_variadic) = (
             signature.result.map(|it| it.ty()),
             signature.named.is_some(),
@@ -174,7 +192,13 @@ impl Body<'_> {
             self.move_to(position);
         }
         self.header().expect("it has been read once already");
-        while !self.scanner.eat(b'}') {
+        loop {
+            if self.line.is_none() {
+                self.usual_lines();
+            }
+            if self.scanner.eat(b'}') {
+                break;
+            }
             let start = self.scanner;
             if let Err(problem) = self.line()
                 && !self.recover(start, problem)
@@ -189,8 +213,7 @@ impl Body<'_> {
 
     fn header(&mut self) -> Parsed<()> {
         self.own.params.clear();
-        self.own.written.params.clear();
-        self.own.written.named = None;
+        self.own.written.clear();
         while self.scanner.next_passed(&mut self.own.written, false)? {
             let (ty, (temp, span)) = (
                 self.own.written.params[self.own.params.len()].ty(),
@@ -210,10 +233,7 @@ impl Body<'_> {
     #[cold]
     fn recover(&mut self, start: Scanner, problem: Problem) -> bool {
         let name = { start }.name(b'%', "").ok();
-        let assigned = name.map(|name| self.own.temps.intern(name, start.text));
-        assigned
-            .into_iter()
-            .for_each(|it| self.own.checker.add_temp(it));
+        let assigned = name.map(|name| self.own.temp(name, start.text));
         self.own.checker.damage(assigned);
         if start.is_done() || start.opens_definition() {
             self.log
@@ -231,7 +251,14 @@ impl Body<'_> {
             self.locate_line();
         }
         match self.scanner.peek() {
-            b'@' => self.start_block()?,
+            b'@' => {
+                let target = self.label()?;
+                self.start_block(target);
+                if self.scanner.eat_word(COLD).is_some() {
+                    let checker = &mut self.own.checker;
+                    checker.func.mark_cold(checker.block());
+                }
+            }
             b'%' => {
                 let (temp, span) = self.temp()?;
                 self.scanner.expect(b'=', "`=` and a type, as in `=w`")?;
@@ -256,17 +283,13 @@ impl Body<'_> {
         }
     }
 
-    #[inline]
-    fn start_block(&mut self) -> Parsed<()> {
-        let (target, checker) = (self.label()?, &mut self.own.checker);
+    #[inline(always)]
+    fn start_block(&mut self, target: Target) {
+        let checker = &mut self.own.checker;
         match checker.is_labelled() {
             true => checker.enter(target),
             false => checker.bind(target),
         }
-        if self.scanner.peek() == b'c' && self.scanner.eat_word(COLD).is_some() {
-            checker.func.mark_cold(checker.block());
-        }
-        Ok(())
     }
 
     fn locate_line(&mut self) {

@@ -5,14 +5,13 @@ use crate::front::check::function::{Operand, OperandKind, Target, Temp};
 use crate::front::syntax::{Problem, Span};
 use crate::front::text::keyword::{EXTERN, THREAD};
 use crate::front::text::scanner::Parsed;
+use crate::ir::Symbol;
 
 impl Body<'_> {
     #[inline(always)]
     pub(super) fn temp(&mut self) -> Parsed<(Temp, Span)> {
         let name = self.scanner.name(b'%', A_TEMPORARY)?;
-        let temp = self.own.temps.intern(name, self.scanner.text);
-        self.own.checker.add_temp(temp);
-        Ok((temp, name.span))
+        Ok((self.own.temp(name, self.scanner.text), name.span))
     }
 
     #[inline(always)]
@@ -41,6 +40,20 @@ impl Body<'_> {
         Ok(Operand { kind, span })
     }
 
+    /// The global that skimming has found at this offset. The search starts from the last one, and
+    /// goes back only when a line is read again.
+    #[inline(always)]
+    pub(super) fn global_at(&mut self, offset: usize) -> Option<(Span, Symbol)> {
+        let globals = &self.head.globals;
+        while self.global + 1 < globals.len() && globals[self.global].0.range().start < offset {
+            self.global += 1;
+        }
+        while globals.get(self.global)?.0.range().start > offset {
+            self.global = self.global.checked_sub(1)?;
+        }
+        Some(globals[self.global]).filter(|it| it.0.range().start == offset)
+    }
+
     fn float_or_global(&mut self) -> Parsed<(OperandKind, Span)> {
         if self.scanner.at_float() {
             let number = self.scanner.float()?;
@@ -60,14 +73,9 @@ impl Body<'_> {
                 }
             }
         }
-        let at = self.scanner.offset();
-        while let Some(&(span, symbol)) = self.globals.first().filter(|it| it.0.range().start <= at)
-        {
-            self.globals = &self.globals[1..];
-            if span.range().start == at {
-                self.scanner.resume(span.range().end);
-                return Ok((kind(symbol), span));
-            }
+        if let Some((span, symbol)) = self.global_at(self.scanner.offset()) {
+            self.scanner.resume(span.range().end);
+            return Ok((kind(symbol), span));
         }
         // Skimming has found every name that is well formed, unless an earlier error misled it.
         Err(Problem::new(

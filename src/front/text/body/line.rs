@@ -1,0 +1,283 @@
+//! A cursor on one line, for tokens in their usual spelling.
+//!
+//! It looks through a window of a fixed size, so that a bounds check compares with a constant, and
+//! most are optimised away. Whatever it does not expect, or cannot see whole, gives `None`.
+
+use crate::front::syntax::Span;
+use crate::front::text::keyword::Key;
+use crate::front::text::letters::{self, BLANK, IN_NAME, STARTS_NAME, is};
+use crate::front::text::scanner::Word;
+use crate::ir::Ty;
+
+const WINDOW: usize = 256;
+
+/// A text, with a window for each of its offsets.
+pub(super) struct Windows<'a> {
+    text: &'a [u8],
+    /// The last bytes of the text, which have no whole window there, and then zeros.
+    tail: [u8; 2 * WINDOW],
+}
+
+impl<'a> Windows<'a> {
+    pub fn new(text: &'a [u8]) -> Self {
+        let mut tail = [0; _];
+        let last = &text[text.len().saturating_sub(WINDOW)..];
+        tail[WINDOW - last.len()..WINDOW].copy_from_slice(last);
+        Windows { text, tail }
+    }
+
+    #[inline(always)]
+    pub fn line(&self, start: usize) -> Option<Line<'_>> {
+        let window = match self.text.get(start..)?.first_chunk() {
+            Some(window) => window,
+            None => self.padded(start)?,
+        };
+        Some(Line {
+            window,
+            start,
+            at: 0,
+        })
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn padded(&self, start: usize) -> Option<&[u8; WINDOW]> {
+        self.tail[WINDOW + start - self.text.len()..].first_chunk()
+    }
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct Line<'a> {
+    window: &'a [u8; WINDOW],
+    /// The offset of the window in the text.
+    start: usize,
+    at: usize,
+}
+
+impl Line<'_> {
+    /// The cursor's offset in the text.
+    #[inline(always)]
+    pub fn offset(&self) -> usize {
+        self.start + self.at
+    }
+
+    #[inline(always)]
+    pub fn span_from(&self, offset: usize) -> Span {
+        Span::new(offset, self.offset())
+    }
+
+    #[inline(always)]
+    pub fn peek(&self) -> Option<u8> {
+        self.window.get(self.at).copied()
+    }
+
+    #[inline(always)]
+    fn ahead<const N: usize>(&self) -> Option<&[u8; N]> {
+        if self.at > WINDOW - N {
+            return None;
+        }
+        self.window[self.at..].first_chunk()
+    }
+
+    #[inline(always)]
+    pub fn skip(&mut self, count: usize) {
+        self.at += count;
+    }
+
+    #[inline(always)]
+    fn skip_blanks(&mut self) {
+        while self.peek().is_some_and(|it| is(BLANK, it)) {
+            self.at += 1;
+        }
+    }
+
+    #[inline(always)]
+    pub fn eat<const N: usize>(&mut self, bytes: &[u8; N]) -> bool {
+        let is_next = self.ahead() == Some(bytes);
+        if is_next {
+            self.at += N;
+        }
+        is_next
+    }
+
+    #[inline(always)]
+    pub fn expect<const N: usize>(&mut self, bytes: &[u8; N]) -> Option<()> {
+        self.eat(bytes).then_some(())
+    }
+
+    /// Checks that nothing but a comment is left, and returns the offset at which to go on.
+    #[inline(always)]
+    pub fn end(mut self) -> Option<usize> {
+        if self.eat(b"\n\t") || self.eat(b"\n") {
+            return Some(self.offset());
+        }
+        std::hint::cold_path();
+        self.skip_blanks();
+        match self.peek()? {
+            b'\n' | b'\r' | b'#' => Some(self.offset()),
+            _ => None,
+        }
+    }
+
+    /// The name after a sigil, if it has fewer than eight letters.
+    #[inline(always)]
+    pub fn short_name(&mut self) -> Option<Word> {
+        let [_, bytes @ ..] = self.ahead::<9>()?;
+        if !is(STARTS_NAME, bytes[0]) {
+            return None;
+        }
+        let (start, (head, length)) = (self.offset(), letters::prefix(bytes));
+        if length == 8 {
+            return None;
+        }
+        self.at += 1 + length;
+        Some(Word {
+            key: Key::short(head),
+            span: self.span_from(start),
+        })
+    }
+
+    /// Up to seven bytes before a blank or a punctuation mark. They need not be letters, so they
+    /// are good only for comparing with a word that is known to be one.
+    #[inline(always)]
+    pub fn short_token(&mut self) -> Option<Word> {
+        let (start, bytes) = (self.offset(), u64::from_le_bytes(*self.ahead()?));
+        let (head, length) = before_stop(bytes)?;
+        self.at += length;
+        Some(Word {
+            key: Key::short(head),
+            span: self.span_from(start),
+        })
+    }
+
+    /// Likewise after a sigil, and of any length. [`Self::is_name`] tells whether it is valid.
+    #[inline(always)]
+    pub fn token(&mut self, sigil: u8) -> Option<Word> {
+        let (start, [first, bytes @ ..]) = (self.offset(), self.ahead::<17>()?);
+        if *first != sigil {
+            return None;
+        }
+        let bytes = u128::from_le_bytes(*bytes);
+        let mut key = Key::short(bytes as u64);
+        if let Some((head, length)) = before_stop(key.head) {
+            key.head = head;
+            self.at += 1 + length;
+        } else if let Some((tail, length)) = before_stop((bytes >> 64) as u64) {
+            key.tail = tail;
+            self.at += 9 + length;
+        } else {
+            (key.tail, self.at) = letters::scan_tail(self.window, self.at + 9);
+            // A name that reaches the end of the window may go on beyond it.
+            self.peek()?;
+        }
+        let span = self.span_from(start);
+        Some(Word { key, span })
+    }
+
+    /// Whether the token that has just been read was cut short. Only one letter stops a token.
+    #[inline(always)]
+    pub fn is_in_name(&self) -> bool {
+        self.peek() == Some(b'$')
+    }
+
+    /// Whether a token that has just been read is a whole name.
+    #[inline(always)]
+    pub fn is_name(&self, token: Word) -> bool {
+        let after_sigil = self.at + 1 - token.span.range().len();
+        match &self.window[after_sigil..self.at] {
+            [first, rest @ ..] => {
+                is(STARTS_NAME, *first)
+                    && rest.iter().all(|&it| is(IN_NAME, it))
+                    && !self.is_in_name()
+            }
+            [] => false,
+        }
+    }
+
+    /// The ` =w ` after the name of a result.
+    #[inline(always)]
+    pub fn result_type(&mut self) -> Option<Ty> {
+        let bytes = u32::from_le_bytes(*self.ahead()?);
+        if bytes & 0xff00_ffff != u32::from_le_bytes(*b" =\0 ") {
+            return None;
+        }
+        self.at += 4;
+        base_type((bytes >> 16) as u8)
+    }
+
+    /// The `w ` before an argument.
+    #[inline(always)]
+    pub fn argument_type(&mut self) -> Option<Ty> {
+        let &[letter, b' '] = self.ahead()? else {
+            return None;
+        };
+        let ty = base_type(letter)?;
+        self.at += 2;
+        Some(ty)
+    }
+
+    /// An integer that fits 64 bits.
+    #[inline(always)]
+    pub fn integer(&mut self) -> Option<u64> {
+        if let Some(bits) = self.natural() {
+            return Some(bits);
+        }
+        self.expect(b"-")?;
+        let magnitude = self.natural()?;
+        Some(0i64.checked_sub_unsigned(magnitude)? as u64)
+    }
+
+    /// The line or the column of a `dbgloc`.
+    #[inline(always)]
+    pub fn coordinate(&mut self) -> Option<u32> {
+        Some(i32::try_from(self.natural()?).ok()? as u32)
+    }
+
+    /// An integer with no sign. If this fails, then the cursor is where it was.
+    #[inline(always)]
+    pub fn natural(&mut self) -> Option<u64> {
+        let mut ahead = *self;
+        let mut bits = ahead.digit()?;
+        while let Some(digit) = ahead.digit() {
+            bits = bits.checked_mul(10)?.checked_add(digit)?;
+        }
+        *self = ahead;
+        Some(bits)
+    }
+
+    #[inline(always)]
+    fn digit(&mut self) -> Option<u64> {
+        let digit = u64::from(self.peek()?).wrapping_sub(b'0'.into());
+        if digit > 9 {
+            return None;
+        }
+        self.at += 1;
+        Some(digit)
+    }
+}
+
+/// The bytes before the first that is below `.`, and how many they are. It tests all eight at once.
+#[inline(always)]
+fn before_stop(bytes: u64) -> Option<(u64, usize)> {
+    const ONES: u64 = u64::MAX / 0xff;
+    // A borrow can mark the bytes after a stop too, but none before it.
+    let stops = bytes.wrapping_sub(ONES * u64::from(b'.')) & !bytes & (ONES * 0x80);
+    if stops == 0 {
+        return None;
+    }
+    let mask = (stops ^ (stops - 1)) >> 8;
+    Some((bytes & mask, stops.trailing_zeros() as usize / 8))
+}
+
+#[inline(always)]
+fn base_type(letter: u8) -> Option<Ty> {
+    static TYPES: [Option<Ty>; 256] = {
+        let mut types = [None; 256];
+        types[b'w' as usize] = Some(Ty::Word);
+        types[b'l' as usize] = Some(Ty::Long);
+        types[b's' as usize] = Some(Ty::Single);
+        types[b'd' as usize] = Some(Ty::Double);
+        types
+    };
+    TYPES[usize::from(letter)]
+}
