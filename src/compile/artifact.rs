@@ -2,11 +2,16 @@
 
 use std::time::{Duration, Instant};
 
+use super::parallel;
+use crate::arch;
 use crate::base::{Diagnostic, Error, Options};
 use crate::compile::record::Recorder;
 use crate::compile::{self, Destination, Dump};
 use crate::front::{Program, Source};
-use crate::image::write;
+use crate::image::{Processor, write};
+
+/// In bytes. A smaller input is read before a second thread has started.
+const WORTH_A_THREAD: usize = 1 << 16;
 
 /// Compiles to a relocatable object: ELF, Mach-O or COFF, as the target has it.
 ///
@@ -19,7 +24,17 @@ use crate::image::write;
 /// # Ok::<(), qbers::Error>(())
 /// ```
 pub fn object(sources: &[Source], options: &Options) -> Result<Artifact, Error> {
-    build(sources, options, Destination::Object)
+    let compile = || build(sources, options, Destination::Object);
+    let size: usize = sources.iter().map(|it| it.text().len()).sum();
+    let is_amd64 = arch::platform(options).machine.processor == Processor::Amd64;
+    if !is_amd64 || size < WORTH_A_THREAD || parallel::allowed_threads(options) == 1 {
+        return compile();
+    }
+    // The encoder's tables take as long to build as a hundred kilobytes of text do to read.
+    std::thread::scope(|scope| {
+        parallel::spawn(scope, arch::amd64::prepare_encoder);
+        compile()
+    })
 }
 
 /// Compiles to text for the GNU assembler, or for clang's.

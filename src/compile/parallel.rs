@@ -2,6 +2,7 @@
 
 use std::num::NonZeroUsize;
 use std::sync::{Mutex, PoisonError};
+use std::thread::{Scope, ScopedJoinHandle};
 
 use crate::base::{Error, Options};
 
@@ -18,11 +19,23 @@ pub(super) fn thread_count(
     if useful <= 1 {
         return 1;
     }
+    allowed_threads(options).min(useful)
+}
+
+pub(super) fn allowed_threads(options: &Options) -> usize {
     options
         .threads
         .or_else(|| std::thread::available_parallelism().ok())
         .map_or(1, NonZeroUsize::get)
-        .min(useful)
+}
+
+/// Starts a thread, unless the system has no room for one.
+pub(super) fn spawn<'scope, T: Send + 'scope>(
+    scope: &'scope Scope<'scope, '_>,
+    work: impl FnOnce() -> T + Send + 'scope,
+) -> Option<ScopedJoinHandle<'scope, T>> {
+    Vec::<u8>::new().try_reserve_exact(ROOM_PER_THREAD).ok()?;
+    std::thread::Builder::new().spawn_scoped(scope, work).ok()
 }
 
 /// Runs `work` on every item, giving each thread a state of its own, which `retire` gets in the end.
@@ -46,10 +59,7 @@ pub(super) fn for_each<Item, State: Send>(
     }
     std::thread::scope(|scope| {
         // The threads that do start take on the share of any that cannot.
-        let others: Vec<_> = (1..threads)
-            .filter(|_| Vec::<u8>::new().try_reserve_exact(ROOM_PER_THREAD).is_ok())
-            .filter_map(|_| std::thread::Builder::new().spawn_scoped(scope, drain).ok())
-            .collect();
+        let others: Vec<_> = (1..threads).filter_map(|_| spawn(scope, drain)).collect();
         let own = drain();
         let others = others.into_iter().map(|it| {
             it.join()

@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use super::name::is_plain;
 use super::{
     Binding, Clause, Code, Data, Datum, Format, Image, Processor, Reloc, RelocKind, RelocTarget,
-    Section, Symbol,
+    Section, SectionId, Symbol,
 };
 use crate::base::{HashMap, Id, IdVec, id};
 
@@ -47,9 +47,12 @@ pub(crate) struct Layout<'a> {
     /// The definitions that are left for the linker to place.
     pub common: Vec<&'a Data>,
     image: &'a Image,
+    /// Where each section that the input names has gone, once it has a definition.
+    outputs: IdVec<SectionId, Option<OutputId>>,
     /// The sections that the input names. A definition may land in one without naming it.
-    named: HashMap<&'a [u8], &'a Section>,
-    by_name: HashMap<Cow<'a, [u8]>, OutputId>,
+    /// This is filled when such a definition first comes.
+    named: HashMap<&'a [u8], SectionId>,
+    defaults: HashMap<Cow<'static, [u8]>, OutputId>,
 }
 
 impl<'a> Layout<'a> {
@@ -62,8 +65,9 @@ impl<'a> Layout<'a> {
             literals: IdVec::filled(image.symbols.len(), None),
             common: Vec::new(),
             image,
-            named: image.sections.iter().map(|it| (&*it.name, it)).collect(),
-            by_name: HashMap::default(),
+            outputs: IdVec::filled(image.sections.len(), None),
+            named: HashMap::default(),
+            defaults: HashMap::default(),
         };
         for code in &image.functions {
             layout.places[code.symbol] = Some(layout.add(Part::Code(code), separate));
@@ -104,25 +108,43 @@ impl<'a> Layout<'a> {
     fn section_for(&mut self, part: Part, separate: bool) -> OutputId {
         let image = self.image;
         // Literals share a named section, so that whatever discards the function discards them.
-        let named = (image.symbols[part.symbol()].section).map(|id| &image.sections[id]);
-        let name = named.map_or_else(
-            || default_section(image, part, separate),
-            |it| (&*it.name).into(),
-        );
-        if let Some(&id) = self.by_name.get(&*name) {
+        if let Some(id) = image.symbols[part.symbol()].section {
+            return self.output_of(id);
+        }
+        let name = default_section(image, part, separate);
+        if let Some(&id) = self.defaults.get(&*name) {
             return id;
         }
-        let info = self.named.get(&*name).copied();
-        let implied = || Some(Clause::read(image.format, &name, b"").ok()?.section);
-        let info = named.or(info).cloned().or_else(implied);
-        let id = self.sections.push(OutputSection {
-            info: info.expect("every default name is known"),
+        if self.named.is_empty() {
+            self.named
+                .extend(image.sections.entries().map(|(id, it)| (&*it.name, id)));
+        }
+        let id = match self.named.get(&*name) {
+            Some(&named) => self.output_of(named),
+            None => {
+                let implied = Clause::read(image.format, &name, b"").ok();
+                self.add_section(implied.expect("every default name is known").section)
+            }
+        };
+        self.defaults.insert(name, id);
+        id
+    }
+
+    fn output_of(&mut self, named: SectionId) -> OutputId {
+        if let Some(id) = self.outputs[named] {
+            return id;
+        }
+        let id = self.add_section(self.image.sections[named].clone());
+        *self.outputs[named].insert(id)
+    }
+
+    fn add_section(&mut self, info: Section) -> OutputId {
+        self.sections.push(OutputSection {
+            info,
             align: 1,
             size: 0,
             parts: Vec::new(),
-        });
-        self.by_name.insert(name, id);
-        id
+        })
     }
 }
 

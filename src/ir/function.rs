@@ -232,17 +232,19 @@ impl Function {
         signatures: &IdVec<SigId, SigId>,
         locs: &IdVec<Loc, Loc>,
     ) {
-        let relocated = |inst| match inst {
-            Inst::Global(symbol, offset) => {
-                symbols[symbol].map_or(Inst::Bits(0), |it| Inst::Global(it, offset))
-            }
-            Inst::ThreadLocal(symbol) => symbols[symbol].map_or(Inst::Bits(0), Inst::ThreadLocal),
-            Inst::Call(signature, operands) => Inst::Call(signatures[signature], operands),
-            _ => inst,
-        };
         let moved = |loc: Option<Loc>| loc.map(|it| locs[it]);
         for data in self.values.iter_mut() {
-            (data.inst, data.loc) = (relocated(data.inst), moved(data.loc));
+            match &mut data.inst {
+                Inst::Global(symbol, _) | Inst::ThreadLocal(symbol) => match symbols[*symbol] {
+                    Some(moved) => *symbol = moved,
+                    None => data.inst = Inst::Bits(0),
+                },
+                Inst::Call(signature, _) => *signature = signatures[*signature],
+                _ => {}
+            }
+            if let Some(loc) = &mut data.loc {
+                *loc = locs[*loc];
+            }
         }
         for data in self.blocks.iter_mut() {
             data.loc = moved(data.loc);

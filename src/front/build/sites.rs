@@ -87,14 +87,16 @@ impl Sites {
         }
     }
 
+    /// Whether this very function made it, and not one that it is a clone of.
     #[inline(always)]
-    pub fn owns(&self, origin: Origin) -> bool {
-        origin.owner == self.owner || self.inherits(origin)
+    pub fn is_own(&self, origin: Origin) -> bool {
+        origin.owner == self.owner
     }
 
-    #[cold]
-    fn inherits(&self, origin: Origin) -> bool {
-        (self.ancestors.iter()).any(|it| it.owner == origin.owner && origin.site < it.site)
+    #[inline]
+    pub fn owns(&self, origin: Origin) -> bool {
+        self.is_own(origin)
+            || (self.ancestors.iter()).any(|it| it.owner == origin.owner && origin.site < it.site)
     }
 
     #[inline]

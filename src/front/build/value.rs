@@ -111,6 +111,8 @@ impl Display for Type {
 pub struct Value {
     pub(super) kind: Kind,
     ty: Type,
+    /// What holds a `ty`. Every call asks, so it is worked out once.
+    held: Ty,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -120,6 +122,8 @@ pub(super) enum Kind {
         number: u32,
         block: ir::Block,
         origin: Origin,
+        /// The type of `id`, which [`Value::with_type`] does not change.
+        made_as: Ty,
     },
     /// An integer's are extended from its sign.
     Bits(i64),
@@ -131,6 +135,7 @@ impl Value {
     pub const ELLIPSIS: Value = Value {
         kind: Kind::Ellipsis,
         ty: Type::Word,
+        held: Ty::Word,
     };
 
     /// The value's type.
@@ -148,12 +153,18 @@ impl Value {
             }
             kind => kind,
         };
-        Value { kind, ty }
+        Value::new(kind, ty)
     }
 
     #[inline]
     pub(super) fn new(kind: Kind, ty: Type) -> Value {
-        Value { kind, ty }
+        let held = ty.held();
+        Value { kind, ty, held }
+    }
+
+    #[inline(always)]
+    pub(super) fn held(&self) -> Ty {
+        self.held
     }
 
     #[inline]
@@ -168,20 +179,14 @@ impl Value {
     /// the checker refuses the other and nothing is cut short in silence.
     #[inline(always)]
     pub(super) fn common_type<const N: usize>(values: [Value; N]) -> Ty {
-        if values.iter().all(|it| it.ty.held() == values[0].ty.held()) {
-            return values[0].ty.held();
+        if values.iter().all(|it| it.held == values[0].held) {
+            return values[0].held;
         }
-        let rank = |it: &&Value| {
-            (
-                it.ty.held().is_float(),
-                it.bits().is_none(),
-                it.ty.held().width(),
-            )
-        };
+        let rank = |it: &&Value| (it.held.is_float(), it.bits().is_none(), it.held.width());
         values
             .iter()
             .max_by_key(rank)
-            .map_or(Ty::Void, |it| it.ty.held())
+            .map_or(Ty::Void, |it| it.held)
     }
 }
 
@@ -223,7 +228,7 @@ impl Display for Value {
         match self.kind {
             Kind::Result { number, .. } => write!(out, "%t{number}"),
             Kind::Ellipsis => out.write_str("..."),
-            Kind::Bits(bits) => out.write_str(&print::constant(bits as u64, self.ty.held())),
+            Kind::Bits(bits) => out.write_str(&print::constant(bits as u64, self.held)),
         }
     }
 }
@@ -233,7 +238,7 @@ macro_rules! constants {
         impl From<$rust> for Value {
             #[inline]
             fn from(number: $rust) -> Value {
-                Value { kind: Kind::Bits($bits(number) as i64), ty: Type::$ty }
+                Value::new(Kind::Bits($bits(number) as i64), Type::$ty)
             }
         }
     )*};

@@ -145,7 +145,7 @@ impl Declarations {
             Definition::Type(def) => self.aggregate(def, surroundings),
             Definition::DebugFile(_) if matches!(self.positions, Positions::Own(..)) => {}
             Definition::DebugFile(name) => {
-                self.positions = Positions::Given(self.debug_file(&c_string(name)))
+                self.positions = Positions::Given(self.debug_file(c_string(name)))
             }
         }
     }
@@ -250,8 +250,12 @@ impl Declarations {
     }
 
     fn debug_file(&mut self, name: &[u8]) -> FileId {
-        let entry = self.debug_files.entry(name.to_vec());
-        *entry.or_insert_with(|| self.module.debug.files.push(name.into()))
+        if let Some(&known) = self.debug_files.get(name) {
+            return known;
+        }
+        let file = self.module.debug.files.push(name.into());
+        self.debug_files.insert(name.into(), file);
+        file
     }
 
     /// An `align` clause's number, or one after an error.
@@ -279,12 +283,8 @@ impl Head {
 }
 
 /// A string that an object file will end with a zero byte. Anything after one is dropped.
-fn c_string(name: &Name) -> Vec<u8> {
-    name.bytes
-        .iter()
-        .copied()
-        .take_while(|&byte| byte != 0)
-        .collect()
+fn c_string<'n>(name: &'n Name) -> &'n [u8] {
+    &name.bytes[..memchr::memchr(0, &name.bytes).unwrap_or(name.bytes.len())]
 }
 
 /// For a fault that names nothing.

@@ -37,7 +37,7 @@ impl Declarations {
             section,
             is_known,
             given,
-        } = match Clause::read(format, &name, &letters.map(c_string).unwrap_or_default()) {
+        } = match Clause::read(format, name, letters.map(c_string).unwrap_or_default()) {
             Ok(clause) => clause,
             Err(SectionFault::Name(fault)) => return refuse(fault),
             Err(SectionFault::Flag(letter)) => {
@@ -46,8 +46,8 @@ impl Declarations {
                 return Err(problem.help("the usual flags are `a`, `w`, `x` and `T`"));
             }
         };
-        let earlier = self.sections.get(&section.name);
-        let contents = earlier.map_or(section.contents, |&id| self.module.sections[id].contents);
+        let earlier = self.sections.get(&section.name).copied();
+        let contents = earlier.map_or(section.contents, |id| self.module.sections[id].contents);
         let mut implied = section.flags;
         if !is_known && given.is_empty() && kind == SymbolKind::Data {
             implied |= SectionFlags::WRITABLE;
@@ -84,14 +84,18 @@ impl Declarations {
         }
 
         let (sections, most) = (&mut self.module.sections, self.rules.limits.named_sections);
-        if sections.len() == most && !self.sections.contains_key(&section.name) {
+        if sections.len() == most && earlier.is_none() {
             return Err(Problem::new(
                 span,
                 format!("this target has at most {most} named sections"),
             ));
         }
-        let entry = self.sections.entry(section.name.clone());
-        let id = *entry.or_insert_with(|| sections.push(Section { flags, ..section }));
+        let id = earlier.unwrap_or_else(|| {
+            let name = section.name.clone();
+            let id = sections.push(Section { flags, ..section });
+            self.sections.insert(name, id);
+            id
+        });
         match (
             sections[id].has(SectionFlags::THREAD_LOCAL),
             is_thread_local,

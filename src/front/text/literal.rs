@@ -52,18 +52,31 @@ fn hexadecimal(spelling: &str, width: i64, precision: i64) -> Option<u64> {
     Some((((scale + bias - 1) as u64) << (precision - 1)) + rounded as u64)
 }
 
+/// How many of a string's first bytes stand for themselves.
+fn plain_length(spelling: &[u8]) -> usize {
+    memchr::memchr2(b'\\', b'\r', spelling).unwrap_or(spelling.len())
+}
+
+/// The bytes of a string token.
+pub(super) fn decoded(token: &[u8]) -> Cow<'_, [u8]> {
+    let spelling = &token[1..token.len() - 1];
+    if plain_length(spelling) == spelling.len() {
+        return spelling.into();
+    }
+    let mut bytes = Vec::new();
+    decode_string(token, &mut bytes);
+    bytes.into()
+}
+
 /// Appends the bytes of a string token, with escapes read as the GNU assembler reads them.
 pub(crate) fn decode_string(token: &[u8], out: &mut Vec<u8>) {
     let mut rest = &token[1..token.len() - 1];
     out.reserve(rest.len());
     loop {
-        let plain = rest
-            .iter()
-            .take_while(|it| !matches!(it, b'\\' | b'\r'))
-            .count();
-        if plain > 0 {
-            out.extend_from_slice(&rest[..plain]);
-            rest = &rest[plain..];
+        if !matches!(rest, [] | [b'\\' | b'\r', ..]) {
+            let plain;
+            (plain, rest) = rest.split_at(plain_length(rest));
+            out.extend_from_slice(plain);
         }
         let byte;
         (byte, rest) = match rest {

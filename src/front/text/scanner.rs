@@ -121,10 +121,9 @@ impl<'s> Scanner<'s> {
             {
                 next == b'\n' || !rest.contains(&b'\n')
             }
-            [byte, ..] => matches!(byte, b'\n' | b'\r'),
-            [] => true,
+            _ => true,
         };
-        let newline = (0..rest.len()).find(ends_line);
+        let newline = memchr::memchr2_iter(b'\n', b'\r', rest).find(ends_line);
         self.resume(self.at + newline.unwrap_or(rest.len()));
     }
 
@@ -242,10 +241,9 @@ impl<'s> Scanner<'s> {
     }
 
     pub fn decoded_string(&mut self) -> Parsed<Name<'s>> {
-        let (span, mut bytes) = (self.string()?, Vec::new());
-        literal::decode_string(&self.text[span.range()], &mut bytes);
+        let span = self.string()?;
         Ok(Name {
-            bytes: bytes.into(),
+            bytes: literal::decoded(&self.text[span.range()]),
             span,
             is_quoted: false,
         })
@@ -276,7 +274,8 @@ impl<'s> Scanner<'s> {
         let mut at = quote + 1;
         while let Some(&byte) = self.text.get(at) {
             if byte != b'"' && byte != b'\\' {
-                at += 1;
+                let rest = &self.text[at..];
+                at += memchr::memchr2(b'"', b'\\', rest).unwrap_or(rest.len());
                 continue;
             }
             match (byte, self.byte(at + 1), self.byte(at + 2)) {

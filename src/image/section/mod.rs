@@ -104,8 +104,10 @@ impl Clause {
 const RESERVED: Fault = Fault::Name("is part of the object file's own structure");
 const UNMATCHED: Fault = Fault::Name("has no counterpart on this target");
 
+#[inline]
 fn continues(name: &[u8], stem: &str) -> bool {
-    matches!(name.strip_prefix(stem.as_bytes()), Some([] | [b'.', ..]))
+    // The first test is the cheaper, and most stems fail it.
+    matches!(name.get(stem.len()), None | Some(b'.')) && name.starts_with(stem.as_bytes())
 }
 
 impl Section {

@@ -18,6 +18,11 @@ use template::Link;
 
 type Buffer = CodeBuffer<Option<Cc>>;
 
+/// Has iced build its tables, which the first instruction would otherwise wait for.
+pub(crate) fn prepare_encoder() {
+    std::hint::black_box(iced_x86::Encoder::new(64));
+}
+
 /// It is inlined, as most callers know the kinds of their operands.
 #[inline(always)]
 pub(super) fn encode(buffer: &mut Buffer, code: Code, args: &[Arg]) {

@@ -171,10 +171,10 @@ impl Pattern {
     /// Appends the instruction if it is a call, or has a register and a relative address.
     #[inline(always)]
     pub fn fill_linked(self, out: &mut Vec<u8>, args: &[Arg]) -> Option<Link> {
-        let (via, target, offset) = match *args {
+        let (via, target, offset, back) = match *args {
             [Arg::Target(Target::Function(target))] => {
                 self.on_nothing(out, 0);
-                (Via::Plt, target, 0)
+                (Via::Plt, target, 0, self.immediate_size())
             }
             [Arg::Reg(reg, width), Arg::Mem(mem)] | [Arg::Mem(mem), Arg::Reg(reg, width)]
                 if mem.base.is_none() && mem.index.is_none() =>
@@ -187,7 +187,7 @@ impl Pattern {
                     ..Fields::default()
                 };
                 self.append(out, fields);
-                (via, target, mem.offset)
+                (via, target, mem.offset, 4)
             }
             _ => return None,
         };
@@ -195,7 +195,7 @@ impl Pattern {
             via,
             target,
             offset,
-            back: 4,
+            back,
         })
     }
 
@@ -269,8 +269,13 @@ impl Pattern {
     }
 
     #[inline(always)]
+    fn immediate_size(self) -> u8 {
+        (self.0 >> 56) as u8 & 15
+    }
+
+    #[inline(always)]
     fn append(self, out: &mut Vec<u8>, fields: Fields) {
-        let [.., opcode_bits, prefix, own_rex, sizes] = self.0.to_le_bytes();
+        let [.., opcode_bits, prefix, own_rex, _] = self.0.to_le_bytes();
         let modrm = u64::from(fields.modrm) << opcode_bits >> 8;
         let mut head = u64::from(self.0 as u32) ^ modrm;
         let mut size = usize::from(opcode_bits / 8) & 7;
@@ -293,7 +298,7 @@ impl Pattern {
             size += fields.address_size;
         }
         bytes[size..][..8].copy_from_slice(&fields.immediate.to_le_bytes());
-        out.truncate(start + size + usize::from(sizes & 15));
+        out.truncate(start + size + usize::from(self.immediate_size()));
     }
 }
 

@@ -3,7 +3,7 @@
 use super::Function;
 use crate::front::build::{Binary, Comparison, Overflow, Type, Unary, Value, rows};
 use crate::front::syntax::Builds;
-use crate::ir::{Cond, Mode, Ty, UnaryOp};
+use crate::ir::{BinaryOp, Cond, Mode, Ty, UnaryOp};
 
 /// How a conversion takes words and longs.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -17,17 +17,29 @@ impl Function {
     #[track_caller]
     #[inline]
     pub fn binary(&mut self, operator: Binary, a: impl Into<Value>, b: impl Into<Value>) -> Value {
-        self.combine(operator, a.into(), b.into())
+        self.combine(operator.op(), &a.into(), &b.into())
     }
 
     #[track_caller]
-    fn combine(&mut self, operator: Binary, a: Value, mut b: Value) -> Value {
+    fn combine(&mut self, op: BinaryOp, a: &Value, b: &Value) -> Value {
         self.start();
-        let op = operator.op();
-        let mut ty = a.ty().held();
+        // A result gives the operation its type, if the other operand is usual for that.
+        let ty = a.held();
+        if a.bits().is_none()
+            && let Some(operation) = rows::find(Builds::Binary(op), ty)
+            && let Some(id) = self.operate_usually(operation, Mode::Plain, &[a, b], ty)
+        {
+            return Value::new(self.result(self.checker.block(), id, ty), Type::of(ty));
+        }
+        self.combine_in_full(op, a, b)
+    }
+
+    #[inline(never)]
+    fn combine_in_full(&mut self, op: BinaryOp, &a: &Value, &(mut b): &Value) -> Value {
+        let mut ty = a.held();
         if !op.is_shift() {
             ty = Value::common_type([a, b]);
-        } else if b.ty().held() == Ty::Long {
+        } else if b.held() == Ty::Long {
             if a.bits().is_some() && a.ty() == Type::Word {
                 ty = Ty::Long;
             }
@@ -46,7 +58,7 @@ impl Function {
         if value.ty().extension().is_some() && operator != Unary::Abs {
             self.break_rule("convert a sub-word to a word first, as this works on all 32 bits");
         }
-        self.transform(operator.op(), value, Type::of(value.ty().held()))
+        self.transform(operator.op(), value, Type::of(value.held()))
     }
 
     /// The negation.
@@ -54,7 +66,7 @@ impl Function {
     pub fn negate(&mut self, value: impl Into<Value>) -> Value {
         self.start();
         let value = value.into();
-        self.transform(UnaryOp::Neg, value, Type::of(value.ty().held()))
+        self.transform(UnaryOp::Neg, value, Type::of(value.held()))
     }
 
     /// `a * b + c` on floats, rounded once.
@@ -116,7 +128,7 @@ impl Function {
 
     /// The IL would test only the low half of a long.
     pub(super) fn truth(&mut self, condition: Value) -> Value {
-        match condition.ty().held() {
+        match condition.held() {
             Ty::Long => {
                 let values = [condition, 0.into()];
                 self.compute(Builds::Compare(Cond::Ne), Ty::Long, values, Type::Word)
@@ -159,7 +171,7 @@ impl Function {
     pub fn cast(&mut self, value: impl Into<Value>) -> Value {
         self.start();
         let value = value.into();
-        let ty = match value.ty().held() {
+        let ty = match value.held() {
             Ty::Word => Type::Single,
             Ty::Single => Type::Word,
             Ty::Double => Type::Long,
@@ -176,7 +188,7 @@ impl Function {
     }
 
     fn conversion(&mut self, value: Value, to: Type, sign: Sign) -> Value {
-        let (from, held) = (value.ty().held(), to.held());
+        let (from, held) = (value.held(), to.held());
         let value = self.filled(value);
         // A word holds any sub-word as a signed number.
         let is_signed = |ty: Type| ty.extension().is_some() || sign == Sign::Signed;

@@ -73,7 +73,7 @@ impl Function {
     #[track_caller]
     pub fn switch(&mut self, value: Value, default: Block, cases: &[(i64, Block)]) {
         self.start();
-        let ty = Type::of(Ty::int(value.ty().held().width()));
+        let ty = Type::of(Ty::int(value.held().width()));
         let mut case = |&(number, block): &(i64, Block)| {
             let number = self.operand(number.into(), ty, false);
             let OperandKind::Bits(bits) = number.kind else {

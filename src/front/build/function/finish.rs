@@ -240,6 +240,8 @@ impl Finished {
         };
         let mut func = self.func.clone();
         match self.lines.iter().map(position).collect() {
+            // It names nothing but itself and its own signature.
+            Ok(_) if (symbols.len(), signatures.len(), self.lines.len()) == (1, 1, 0) => {}
             Ok(locs) => func.relocate(&symbols, &signatures, &locs),
             Err(problem) => log.error(|| problem),
         }

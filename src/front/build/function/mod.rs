@@ -35,6 +35,7 @@ pub struct Variable {
     temp: Temp,
     ty: Type,
     origin: Origin,
+    held: Ty,
     /// The block that first assigns it.
     block: ir::Block,
     name: Option<NameId>,
@@ -160,15 +161,16 @@ impl Function {
     pub fn variable(&mut self, value: impl Into<Value>) -> Variable {
         self.start();
         let value = value.into();
-        let temp = self.checker.declare(value.ty().held(), self.sites.here());
+        let temp = self.checker.declare(value.held(), self.sites.here());
         let variable = Variable {
             temp,
             ty: value.ty(),
+            held: value.held(),
             origin: self.sites.origin(),
             block: self.checker.block(),
             name: None,
         };
-        self.assign(variable, value);
+        self.assign(&variable, &value);
         variable
     }
 
@@ -186,6 +188,19 @@ impl Function {
     #[track_caller]
     pub fn get(&mut self, variable: Variable) -> Value {
         self.start();
+        if self.sites.is_own(variable.origin)
+            && variable.name.is_none()
+            && !variable.held.is_float()
+            && let Some(id) = self.checker.use_at_hand(variable.temp, variable.held)
+        {
+            let kind = self.result(self.checker.block(), id, variable.held);
+            return Value::new(kind, variable.ty);
+        }
+        self.get_in_full(&variable)
+    }
+
+    #[inline(never)]
+    fn get_in_full(&mut self, &variable: &Variable) -> Value {
         let Variable {
             temp, ty, origin, ..
         } = variable;
@@ -217,38 +232,29 @@ impl Function {
     #[track_caller]
     #[inline]
     pub fn set(&mut self, variable: Variable, value: impl Into<Value>) {
-        self.reassign(variable, value.into());
+        self.reassign(&variable, &value.into());
     }
 
     #[track_caller]
-    fn reassign(&mut self, variable: Variable, value: Value) {
+    fn reassign(&mut self, variable: &Variable, value: &Value) {
         self.start();
-        if self
-            .own(variable.origin, "this variable belongs to another function")
-            .is_some()
+        if self.sites.is_own(variable.origin)
+            && variable.ty.extension().is_none()
+            && let Some(id) = self.usual_value(value, variable.held)
         {
+            let span = self.sites.about(variable.origin);
+            return self.checker.assign(variable.temp, span, id, variable.held);
+        }
+        let rule = "this variable belongs to another function";
+        if self.own(variable.origin, rule).is_some() {
             self.assign(variable, value);
         }
     }
 
-    #[inline(always)]
-    fn assign(&mut self, variable: Variable, value: Value) {
-        let Variable {
-            temp, ty, origin, ..
-        } = variable;
-        let span = self.sites.about(origin);
-        if value.ty() == ty
-            && let Some(id) = self.usual_value(&value, ty.held())
-        {
-            return self.checker.assign(temp, span, id, ty.held());
-        }
-        self.assign_in_full(variable, span, value);
-    }
-
     #[inline(never)]
-    fn assign_in_full(&mut self, Variable { temp, ty, .. }: Variable, span: Span, value: Value) {
-        let is_alike =
-            value.ty() == ty || value.ty().held() == ty.held() && ty.extension().is_none();
+    fn assign(&mut self, variable: &Variable, &value: &Value) {
+        let (Variable { temp, ty, .. }, span) = (*variable, self.sites.about(variable.origin));
+        let is_alike = value.ty() == ty || value.held() == ty.held() && ty.extension().is_none();
         if !is_alike && value.bits().is_none() {
             let message = format!("is assigned as `{}`, but its type is `{ty}`", value.ty());
             return self.checker.fault(Fault::About(span, message));
@@ -356,18 +362,21 @@ impl Function {
 
     #[inline]
     fn value_in(&self, block: ir::Block, id: ir::Value, ty: Type) -> Value {
+        Value::new(self.result(block, id, self.checker.func.ty(id)), ty)
+    }
+
+    #[inline(always)]
+    fn result(&self, block: ir::Block, id: ir::Value, made_as: Ty) -> Kind {
         let number = id
             .index()
-            .saturating_sub(self.checker.func.constant_count()) as u32;
-        Value::new(
-            Kind::Result {
-                id,
-                number,
-                block,
-                origin: self.sites.origin(),
-            },
-            ty,
-        )
+            .saturating_sub(self.checker.func.constant_count());
+        Kind::Result {
+            id,
+            number: number as u32,
+            block,
+            origin: self.sites.origin(),
+            made_as,
+        }
     }
 
     /// What a faulty call gives.

@@ -11,7 +11,7 @@ impl Function {
     /// A value where a `wanted` is needed. A constant has to fit as a signed number if `is_signed`.
     #[inline]
     pub(super) fn operand(&mut self, value: Value, wanted: Type, is_signed: bool) -> Operand {
-        let (held, mut span) = (value.ty().held(), self.sites.here());
+        let (held, mut span) = (value.held(), self.sites.here());
         let kind = match value.kind {
             Kind::Result {
                 mut id,
@@ -68,7 +68,7 @@ impl Function {
         let result = result.unwrap_or(Type::Word);
         let id = match row {
             Some(operation) if operation.results.contains(ty) => {
-                match self.operate_usually(operation, mode, &values, ty) {
+                match self.operate_usually(operation, mode, &values.each_ref(), ty) {
                     Some(id) => id,
                     None => self.operate_in_full(operation, mode, &values, ty),
                 }
@@ -80,11 +80,11 @@ impl Function {
 
     /// A shortcut for the operations that need no more checks than [`Self::usual_value`] makes.
     #[inline(always)]
-    fn operate_usually(
+    pub(super) fn operate_usually(
         &mut self,
         operation: &Operation,
         mode: Mode,
-        values: &[Value],
+        values: &[&Value],
         ty: Ty,
     ) -> Option<ir::Value> {
         if mode != Mode::Plain || matches!(operation.builds, Builds::Alloc(_)) {
@@ -109,18 +109,25 @@ impl Function {
     /// first, or an integer that fits however it is taken. Asking again changes nothing.
     #[inline(always)]
     pub(super) fn usual_value(&mut self, value: &Value, ty: Ty) -> Option<ir::Value> {
-        let (held, func) = (value.ty().held(), &self.checker.func);
+        let is_integer = |ty| matches!(ty, Ty::Word | Ty::Long);
         match value.kind {
             Kind::Result {
-                id, block, origin, ..
-            } if held == ty
-                && self.sites.owns(origin)
-                && (block == self.checker.block() || block == func.entry())
-                && func.ty(id) == ty =>
-            {
-                Some(id)
+                id,
+                block,
+                origin,
+                made_as,
+                ..
+            } => {
+                let is_made = block == self.checker.block() || block == self.checker.func.entry();
+                let has_type = made_as == ty && value.held() == ty;
+                (has_type && is_made && self.sites.is_own(origin)).then_some(id)
             }
-            Kind::Bits(bits) if held == ty || (held, ty) == (Ty::Word, Ty::Long) => {
+            Kind::Bits(bits)
+                if value.held() == ty
+                    || is_integer(value.held())
+                        && is_integer(ty)
+                        && i32::try_from(bits).is_ok() =>
+            {
                 Some(self.checker.bits(bits as u64, ty))
             }
             _ => None,
@@ -175,7 +182,7 @@ impl Function {
 
     /// Applies an operator to one value, as the type that the value has.
     pub(super) fn transform(&mut self, op: UnaryOp, value: Value, result: Type) -> Value {
-        self.compute(Builds::Unary(op), value.ty().held(), [value], result)
+        self.compute(Builds::Unary(op), value.held(), [value], result)
     }
 
     /// A sub-word with the rest of its word filled, or any other value as it is.

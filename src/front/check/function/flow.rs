@@ -218,11 +218,19 @@ impl Checker {
 
     /// Ends each block with what it leaves in the variables.
     fn set_variables(&mut self) {
-        for &(temp, block, value) in &self.sets {
-            if let Some(var) = self.temps[temp].var {
-                let set = self.func.add(Inst::Set(var, value), Ty::Void);
-                self.func.append(block, set);
+        let is_variable = |it: &(Temp, _, _)| self.temps[it.0].var.is_some();
+        self.sets.retain(is_variable);
+        for sets in self.sets.chunk_by(|a, b| a.1 == b.1) {
+            let block = sets[0].1;
+            self.body.extend_from_slice(self.func.body(block));
+            for &(temp, _, value) in sets {
+                if let Some(var) = self.temps[temp].var {
+                    self.body
+                        .push(self.func.add(Inst::Set(var, value), Ty::Void));
+                }
             }
+            self.func.set_body(block, &self.body);
+            self.body.clear();
         }
         let is_guess = |&temp: &Temp| self.temps[temp].assignments == 0;
         self.needs_rereading |= !self.is_rereading && self.variables.iter().any(is_guess);

@@ -231,7 +231,7 @@ impl Checker {
             .is_some_and(|it| it.0 == self.block())
     }
 
-    /// In the order of the blocks.
+    /// In the order of the blocks. A finished function has them only for its variables.
     pub fn assignments(&self) -> impl Iterator<Item = (Temp, Block)> {
         self.sets.iter().map(|it| (it.0, it.1))
     }
@@ -369,7 +369,7 @@ impl Checker {
 
     /// Notes a use of a temporary, and gives its value if that takes no instruction.
     #[inline(always)]
-    fn use_at_hand(&mut self, temp: Temp, ty: Ty) -> Option<Value> {
+    pub fn use_at_hand(&mut self, temp: Temp, ty: Ty) -> Option<Value> {
         let state = &mut self.temps[temp];
         state.is_used = true;
         let (block, value) = state.latest?;

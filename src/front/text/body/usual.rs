@@ -13,7 +13,7 @@ use super::signatures::Packed;
 use super::{Body, BodyScratch};
 use crate::front::check::function::{Call, Operand, OperandKind, Target};
 use crate::front::syntax::{Builds, Operation, Span};
-use crate::front::text::keyword::{self, CALL, DBGLOC, JMP, JNZ, PHI, RET};
+use crate::front::text::keyword::{self, CALL, DBGLOC, HLT, JMP, JNZ, PHI, RET};
 use crate::front::text::scanner::Word;
 use crate::image::SourcePosition;
 use crate::ir::{Exit, Mode, Ty, Value};
@@ -90,6 +90,7 @@ impl<'a> Body<'a> {
                 }
                 (JNZ, None) => self.usual_branch(rest),
                 (JMP, None) => self.usual_jump(rest),
+                (HLT, None) => self.usual_halt(rest),
                 (RET, None) => self.usual_return(rest),
                 (DBGLOC, None) => self.usual_position(word.span),
                 (PHI, Some(Destination { name, ty })) => {
@@ -117,15 +118,17 @@ impl<'a> Body<'a> {
         operation: &Operation,
         ty: Ty,
     ) -> Option<(Value, usize)> {
-        if let Builds::Alloc(align) = operation.builds {
-            return self.usual_slot(line.offset(), align);
+        match operation.builds {
+            Builds::Alloc(align) => return self.usual_slot(line.offset(), align),
+            _ if operation.operand_count() > 2 => return None,
+            _ => {}
         }
         if ty.is_float() && matches!(line.peek()?, b'0'..=b'9' | b'-') {
             // An operation on literals may have to be folded, which is left to the grammar.
             return None;
         }
         let a = self.usual_value(&mut line, operation.operand_type(0, ty))?;
-        if operation.operand_count() != 2 {
+        if operation.operand_count() < 2 {
             let end = line.end()?;
             let checker = &mut self.own.checker;
             return Some((
@@ -280,6 +283,13 @@ impl<'a> Body<'a> {
         }
         let end = line.end()?;
         self.own.checker.ret(operand);
+        Some(end)
+    }
+
+    #[inline(never)]
+    fn usual_halt(&mut self, start: usize) -> Option<usize> {
+        let end = self.windows.line(start)?.end()?;
+        self.own.checker.halt(None);
         Some(end)
     }
 

@@ -203,7 +203,7 @@ impl<'a> File<'a> {
 
     /// Whether a section's number may not fit in a symbol's entry, and needs a table of its own.
     fn has_extended_numbers(&self) -> bool {
-        self.sections.len() >= u16::from(elf::SHN_LORESERVE).into()
+        self.sections.len() >= elf::SHN_LORESERVE.into()
     }
 
     /// The header of each section but the empty first one, with no offsets yet, and their names.
