@@ -315,7 +315,11 @@ impl Checker {
             .saturating_add((!self.is_rereading).into());
         state.latest = Some((self.block, value));
         match self.sets.get_mut(state.last_set as usize) {
-            Some((_, block, left)) if *block == self.block => *left = value,
+            // The first block keeps them all. If a variable that it gives a slot were printed with
+            // one assignment, it would read back as the slot itself.
+            Some((_, block, left)) if *block == self.block && *block != self.func.entry() => {
+                *left = value
+            }
             _ => {
                 state.last_set = self.sets.len() as u32;
                 self.sets.push((temp, self.block, value));
