@@ -121,12 +121,38 @@ fn guarding() -> Outcome<()> {
     compare("a million calls: guarded, bare", 9, [&guarded, &bare])
 }
 
+/// A run time's allocator: a call that bumps a pointer.
+fn thread_data() -> Outcome<()> {
+    let allocator = |linkage: &str| {
+        let il = format!(
+            "{linkage} data $next = {{ l 0 }}
+            noinline function l $take() {{\n@start\n%p =l loadl {linkage} $next
+            %q =l add %p, 16\nstorel %q, {linkage} $next\nret %p\n}}
+            export function $many(w %n) {{\n@start\n@again\ncall $take()
+            %n =w sub %n, 1\njnz %n, @again, @end\n@end\nret\n}}"
+        );
+        // SAFETY: it only adds.
+        unsafe { jit::compile(il).call::<fn(i32)>() }
+    };
+    let (own, shared) = (allocator("thread")?, allocator("")?);
+    let run = |many: &dyn Fn(i32)| {
+        many(10_000_000);
+        Ok(())
+    };
+    compare(
+        "ten million bumps: thread data, plain data",
+        9,
+        [&|| run(&own), &|| run(&shared)],
+    )
+}
+
 fn main() -> Outcome<()> {
     let arguments: Vec<_> = env::args().skip(1).filter(|it| it != "--bench").collect();
     if let [path, function] = &arguments[..] {
         starting(path, function)?;
     }
     guarding()?;
+    thread_data()?;
     adding()?;
     ["bodies", "hash", "scan", "tables"]
         .into_iter()

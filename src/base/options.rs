@@ -150,6 +150,8 @@ pub struct Options {
     pub(crate) dump_graphs: bool,
     /// Allocate from only this many registers of each class, to stress the allocator.
     pub(crate) register_limit: Option<usize>,
+    /// The JIT sets this if each thread has its table of blocks at one offset from its thread pointer.
+    pub(crate) thread_table: Option<i32>,
 }
 
 impl Default for Options {
@@ -174,6 +176,7 @@ impl Default for Options {
             dumped: Vec::new(),
             dump_graphs: false,
             register_limit: None,
+            thread_table: None,
         }
     }
 }

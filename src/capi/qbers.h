@@ -191,7 +191,8 @@ void *qbers_engine_lookup(const qbers_engine *engine, const char *name, qbers_re
 bool qbers_engine_remove(const qbers_engine *engine, const char *name, qbers_report **report);
 
 /* Frees the pieces that no name leads to. No thread may be in a function that was replaced or
- * removed, or go on to use the address of what was removed, or of data that was replaced. */
+ * removed, or go on to use the address of what was removed, or of data that was replaced. A piece's
+ * private names are removed with the last of its exports. */
 bool qbers_engine_collect(const qbers_engine *engine, qbers_report **report);
 
 bool qbers_engine_optimise(const qbers_engine *engine, qbers_report **report);
@@ -222,7 +223,8 @@ typedef void qbers_work(void *data);
  *
  * A trap unwinds the frames up to here, and runs C++ destructors. An interpreter's frames cannot
  * take that: from such a language, let `work` be a compiled function. `work` may not throw or
- * `longjmp` past this call. The first guard installs signal handlers, which pass on other faults. */
+ * `longjmp` past this call. The first guard installs signal handlers, which pass on other faults.
+ * A guard covers one stack. A thread that takes over a coroutine must resume it under a guard. */
 bool qbers_guard(qbers_work *work, void *data, qbers_trap *trap, qbers_report **report);
 
 #ifdef __cplusplus

@@ -38,6 +38,7 @@ pub(crate) struct Settings<'a> {
     pub is_pic: bool,
     /// The thread-local block is not the executable's own.
     pub has_dynamic_tls: bool,
+    pub thread_table: Option<i32>,
     /// The code is loaded apart from the rest of its module.
     pub is_apart: bool,
     pub keeps_frame_pointer: bool,
@@ -57,6 +58,8 @@ pub(crate) enum TlsModel {
     Descriptor,
     /// COFF's: at an offset in one of the thread's blocks.
     Indexed,
+    /// The JIT's on x86-64: in a block from the table that this word of the thread's segment points to.
+    Table(i32),
 }
 
 impl TlsModel {
@@ -108,6 +111,7 @@ impl<'a> Settings<'a> {
         match self.platform.format {
             Format::MachO => TlsModel::Descriptor,
             Format::Coff => TlsModel::Indexed,
+            Format::Elf if let Some(offset) = self.thread_table => TlsModel::Table(offset),
             Format::Elf if self.has_dynamic_tls => TlsModel::GeneralDynamic,
             Format::Elf if self.is_near(symbol) => TlsModel::LocalExec,
             Format::Elf => TlsModel::InitialExec,

@@ -234,6 +234,7 @@ impl Compiler {
             has_dynamic_tls: options.pic
                 || options.loadable
                 || self.destination == Destination::Memory,
+            thread_table: options.thread_table,
             is_apart,
             keeps_frame_pointer: options.frame_pointers || wants_backtraces,
             wants_backtraces,

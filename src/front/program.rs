@@ -3,7 +3,7 @@
 use super::Source;
 use super::check::{Declarations, Rules, Surroundings};
 use super::source::{Content, count_line_ends};
-use super::syntax::Log;
+use super::syntax::{Definition, Log};
 use super::text;
 use crate::base::{Diagnostic, Error, Options, in_default_float_mode};
 use crate::ir::Function;
@@ -12,12 +12,15 @@ use crate::ir::Function;
 const BYTES_PER_SYMBOL: usize = 900;
 
 pub(crate) struct Program<'s> {
-    sources: Vec<Source<'s>>,
+    pub sources: Vec<Source<'s>>,
     pub declared: Declarations,
 }
 
 /// A thread's buffers, for one program.
 pub(crate) type Scratch = text::BodyScratch;
+
+/// Takes the index of a source and a name in it, and may give the name to use.
+type Rename<'a> = &'a mut dyn FnMut(usize, &[u8]) -> Option<Vec<u8>>;
 
 impl<'s> Program<'s> {
     /// Reads all but the bodies. If that finds an error, it reports those of the bodies too.
@@ -26,6 +29,17 @@ impl<'s> Program<'s> {
         options: &Options,
         rules: Rules,
         surroundings: &dyn Surroundings,
+    ) -> Result<Program<'s>, Error> {
+        Program::declare_renamed(sources, options, rules, surroundings, None)
+    }
+
+    /// Like [`Self::declare`], but a global may get another name than the one that is written.
+    pub fn declare_renamed(
+        sources: &[Source<'s>],
+        options: &Options,
+        rules: Rules,
+        surroundings: &dyn Surroundings,
+        mut rename: Option<Rename>,
     ) -> Result<Program<'s>, Error> {
         if let Some(source) = (sources.iter()).find(|it| it.text().len() as u64 > Source::LARGEST) {
             return Err(Error::new(format!(
@@ -38,10 +52,15 @@ impl<'s> Program<'s> {
             declared: Declarations::new(rules),
         };
         for source in sources {
-            program.add(source.clone(), options.debug_il, surroundings);
+            program.add(source.clone(), options.debug_il, surroundings, &mut rename);
         }
         if let Some(text) = program.declared.registration() {
-            program.add(Source::new("<destructors>", text), false, surroundings);
+            program.add(
+                Source::new("<destructors>", text),
+                false,
+                surroundings,
+                &mut None,
+            );
         }
         program.declared.finish();
         if program.declared.log.has_errors() {
@@ -51,7 +70,13 @@ impl<'s> Program<'s> {
     }
 
     /// Declares one more file. With `debug_il`, its own lines are the positions unless it gives any.
-    fn add(&mut self, source: Source<'s>, debug_il: bool, surroundings: &dyn Surroundings) {
+    fn add(
+        &mut self,
+        source: Source<'s>,
+        debug_il: bool,
+        surroundings: &dyn Surroundings,
+        rename: &mut Option<Rename>,
+    ) {
         let (declared, text) = (&mut self.declared, source.text());
         let has_own_lines = debug_il && !text.is_empty() && !text::has_dbgloc(text);
         declared.begin_file(self.sources.len(), has_own_lines.then_some(source.name()));
@@ -61,12 +86,19 @@ impl<'s> Program<'s> {
             counted = offset;
             line
         };
+        let file = self.sources.len();
+        let mut apply_names = |definition: &mut Definition| {
+            if let Some(rename) = rename {
+                definition.rename(&mut |name| rename(file, name));
+            }
+        };
         if self.sources.is_empty() && matches!(source.content, Content::Text(_)) {
             // The first file needs no list of its local names, so no definition has to be kept.
             declared.reserve_symbols(text.len() / BYTES_PER_SYMBOL);
             let mut syntax = Log::default();
             in_default_float_mode(|| {
                 text::each_definition(text, &mut syntax, |definition| {
+                    apply_names(definition);
                     declared.add(definition, &mut line_of, surroundings)
                 })
             });
@@ -78,6 +110,7 @@ impl<'s> Program<'s> {
                 }
                 Content::Built(module) => module.definitions(&mut declared.log),
             };
+            definitions.iter_mut().for_each(apply_names);
             if !self.sources.is_empty() {
                 declared.declare_locals(&definitions);
             }

@@ -99,7 +99,8 @@ pub(crate) enum Reach {
     Jump,
     /// The address of a word that holds the target's.
     Got,
-    /// A thread-local's distance from the thread pointer, or on Windows from its block.
+    /// A thread-local's distance from the thread pointer, or on Windows from its block. In the JIT,
+    /// the distance of its block's address from the start of the thread's table.
     ThreadOffset,
     /// The address of a word that holds that distance.
     ThreadOffsetInGot,

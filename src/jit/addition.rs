@@ -9,11 +9,11 @@ use super::address::Address;
 use super::definition::is_alike;
 use super::draft::Draft;
 use super::imports::Imports;
-use super::pieces::claims::{self, Candidate};
+use super::pieces::claims::{self, Arrival};
 use super::pieces::{Needs, Pieces};
 use super::unit::Unit;
 use super::{Linker, Policy, lock, process};
-use crate::base::{Diagnostic, Error, HashMap, Options};
+use crate::base::{Diagnostic, Error, HashMap, HashSet, Options};
 use crate::compile::{Destination, rules};
 use crate::front::{Program, Source, Surroundings};
 use crate::image::{Binding, SymbolInfo, SymbolKind};
@@ -39,24 +39,31 @@ impl<'a> Addition<'a> {
         }
     }
 
-    /// Tells the optimiser which parts of the piece others can see and replace.
+    /// Gives the piece's definitions their names and linkage, and tells the optimiser which of them
+    /// others can see and replace.
     pub fn declare<'s>(
         &self,
         sources: &[Source<'s>],
-        ignores_linkage: bool,
+        policy: &dyn Policy,
     ) -> Result<Program<'s>, Error> {
-        let mut program = Program::declare(
-            sources,
-            &self.options,
-            rules(&self.options, Destination::Memory),
-            self,
-        )?;
+        let mut given_names = HashSet::default();
+        let mut rename = |source, name: &[u8]| {
+            let given = policy.name_for(source, name)?;
+            given_names.insert(given.clone());
+            Some(given)
+        };
+        let rules = rules(&self.options, Destination::Memory);
+        let mut program =
+            Program::declare_renamed(sources, &self.options, rules, self, Some(&mut rename))?;
         let symbols = &mut program.declared.module.symbols;
         let is_export =
             |it: &SymbolInfo| it.kind == SymbolKind::Function && it.binding != Binding::Local;
         let exports_all = !symbols.iter().any(is_export);
         for symbol in symbols.iter_mut() {
-            if ignores_linkage || exports_all && symbol.binding == Binding::Local {
+            if policy.ignores_linkage()
+                || given_names.contains(&*symbol.name)
+                || exports_all && symbol.binding == Binding::Local
+            {
                 symbol.binding = Binding::Global;
             }
             (symbol.is_replaceable, symbol.is_kept) = (is_export(symbol), true);
@@ -72,16 +79,16 @@ impl<'a> Addition<'a> {
     /// `None` if it has to start again.
     pub fn attempt(self, sources: &[Source], policy: &dyn Policy) -> Result<Option<Added>, Error> {
         process::prepare()?;
-        let mut program = self.declare(sources, policy.ignores_linkage())?;
+        let mut program = self.declare(sources, policy)?;
         let types: Vec<_> = program
             .declared
             .defined_types()
             .map(|it| (it.name.as_bytes().into(), it.clone()))
             .collect();
+        let arrival = Arrival::new(&program);
         let module = &mut program.declared.module;
-        let candidates = Candidate::all(module);
-        let expected = lock(self.engine).claims(&candidates, policy)?;
-        claims::apply(module, &candidates, &expected);
+        let expected = lock(self.engine).claims(&arrival, policy)?;
+        claims::apply(module, &arrival.candidates, &expected);
         let mut imports = Imports::new(&self.linker);
         imports.mark_foreign(module, &self.options)?;
         let mut draft = Draft::new(program, &self, &self.options, imports, &|name| {
@@ -91,20 +98,18 @@ impl<'a> Addition<'a> {
         let warnings = std::mem::take(&mut draft.warnings);
 
         let mut pieces = lock(self.engine);
-        let claims = pieces.claims(&candidates, policy)?;
+        let claims = pieces.claims(&arrival, policy)?;
         let mut pairs = claims.iter().zip(expected);
         if !pairs.all(|(now, then)| now.compiles_like(then)) {
             return Ok(None);
         }
-        let mut needs = pieces.reserve(&candidates, &claims)?;
+        let mut needs = pieces.reserve(&arrival.candidates, &claims)?;
         drop(pieces);
 
         let linked =
             draft.link(&mut |_, symbol, imports| self.resolve(symbol, imports, policy, &mut needs));
         let mut pieces = lock(self.engine);
-        let is_current = pieces
-            .claims(&candidates, policy)
-            .is_ok_and(|it| it == claims)
+        let is_current = pieces.claims(&arrival, policy).is_ok_and(|it| it == claims)
             && pieces.still_offers(&needs)
             && self.has_signatures_of(&pieces);
         match linked {

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use super::host;
 use super::host::Export;
 use super::thread::Storage;
+use crate::base::Error;
 use crate::image::{Routine, SymbolInfo};
 
 #[derive(Clone)]
@@ -14,23 +15,19 @@ pub(super) enum Address {
     Thread(Arc<Storage>, usize),
 }
 
-impl From<Export> for Address {
-    fn from(export: Export) -> Address {
-        match export {
-            Export::Fixed(address) => Address::Fixed(address),
-            Export::Thread(descriptor) => {
-                Address::Thread(Arc::new(Storage::Library(descriptor)), 0)
-            }
-        }
-    }
-}
-
 impl Address {
+    pub fn of_export(export: Export) -> Result<Address, Error> {
+        Ok(match export {
+            Export::Fixed(address) => Address::Fixed(address),
+            Export::Thread(descriptor) => Address::Thread(Storage::of_library(descriptor)?, 0),
+        })
+    }
+
     /// Of the definition that was loaded at `start`, or for a thread-local at that offset.
     pub fn of_own(symbol: &SymbolInfo, start: usize, storage: Option<&Arc<Storage>>) -> Address {
-        match storage.filter(|_| symbol.thread_local) {
-            Some(storage) => Address::Thread(storage.clone(), start),
-            None => Address::Fixed(start),
+        match storage {
+            Some(storage) if symbol.thread_local => Address::Thread(storage.clone(), start),
+            _ => Address::Fixed(start),
         }
     }
 
@@ -43,7 +40,7 @@ impl Address {
     pub fn for_this_thread(&self) -> *mut u8 {
         match self {
             Address::Fixed(address) => *address as _,
-            Address::Thread(storage, offset) => (storage.address() + offset) as _,
+            Address::Thread(storage, offset) => (storage.block() + offset) as _,
         }
     }
 }

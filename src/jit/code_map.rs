@@ -21,26 +21,26 @@ fn entry(address: usize, grows: bool) -> Option<&'static AtomicUsize> {
     let mut entry = ROOT.get((page >> (3 * LEVEL_BITS)) as usize)?;
     for shift in [2 * LEVEL_BITS, LEVEL_BITS, 0] {
         if grows && entry.load(Ordering::Acquire) == 0 {
-            let mut fresh = Vec::<Level>::new();
-            fresh.try_reserve_exact(1).ok()?;
-            fresh.push([const { AtomicUsize::new(0) }; _]);
-            if entry
-                .compare_exchange(
-                    0,
-                    fresh.as_ptr() as usize,
-                    Ordering::AcqRel,
-                    Ordering::Acquire,
-                )
-                .is_ok()
-            {
-                std::mem::forget(fresh);
-            }
+            grow(entry)?;
         }
         // SAFETY: it is null, or a level that started as zeros and is never freed.
         let level = unsafe { (entry.load(Ordering::Acquire) as *const Level).as_ref() }?;
         entry = &level[(page >> shift) as usize % level.len()];
     }
     Some(entry)
+}
+
+/// This is apart from [`entry`], whose frame in a signal handler must not hold a whole level.
+#[inline(never)]
+fn grow(entry: &AtomicUsize) -> Option<()> {
+    let mut fresh = Vec::<Level>::new();
+    fresh.try_reserve_exact(1).ok()?;
+    fresh.push([const { AtomicUsize::new(0) }; _]);
+    let address = fresh.as_ptr() as usize;
+    if (entry.compare_exchange(0, address, Ordering::AcqRel, Ordering::Acquire)).is_ok() {
+        std::mem::forget(fresh);
+    }
+    Some(())
 }
 
 /// Each list is sorted by address.

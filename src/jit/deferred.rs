@@ -4,14 +4,14 @@
 //! through a slot. So its addresses never change, and an engine treats it as any other. Code comes
 //! in further units, which import all that they name from it, and then a slot is pointed there.
 
-use std::collections::VecDeque;
-use std::sync::atomic::{AtomicBool, AtomicU32, AtomicUsize, Ordering};
+use std::sync::atomic::{AtomicU32, AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex, OnceLock, Weak};
 
 use super::address::Address;
+use super::background::Job;
 use super::imports::Imports;
 use super::link::link;
-use super::process::{delay_forks, process};
+use super::process::delay_forks;
 use super::unit::Unit;
 use super::{Linker, host, lock};
 use crate::arch::host as machine;
@@ -46,7 +46,6 @@ struct Slot {
 }
 
 pub(super) struct Deferred {
-    this: Weak<Deferred>,
     program: Program<'static>,
     compiler: Compiler,
     options: Options,
@@ -54,7 +53,8 @@ pub(super) struct Deferred {
     /// Each function's first code, which one caller makes while the others wait.
     first: Vec<OnceLock<Result<(), Error>>>,
     countdown: Box<CacheLine>,
-    is_queued: AtomicBool,
+    /// Tiered code posts this when it is hot.
+    job: Option<Arc<Job>>,
     optimised: OnceLock<Result<(), Error>>,
     /// `None` while there is no unit with the slots.
     home: Mutex<Option<Home>>,
@@ -118,7 +118,6 @@ impl Deferred {
                 .sum::<usize>(),
         );
         let deferred = Arc::new_cyclic(|this| Deferred {
-            this: this.clone(),
             program,
             compiler,
             options: options.clone(),
@@ -127,7 +126,7 @@ impl Deferred {
             countdown: Box::new(CacheLine(AtomicU32::new(
                 (HOT + HOT_PER_INSTRUCTION * size) as u32,
             ))),
-            is_queued: AtomicBool::new(!options.tiered),
+            job: options.tiered.then(|| Deferred::job(this.clone())),
             optimised: OnceLock::new(),
             home: Mutex::new(None),
         });
@@ -148,14 +147,20 @@ impl Deferred {
         ))
     }
 
+    fn job(this: Weak<Deferred>) -> Arc<Job> {
+        Job::new(move || {
+            if let Some(this) = this.upgrade() {
+                // If there is no memory for better code, the first goes on running.
+                _ = this.optimise();
+            }
+        })
+    }
+
     fn first_request(&self, functions: std::ops::Range<usize>) -> Request {
-        extern "C" fn on_hot(deferred: &Deferred) {
-            host::undisturbed(|| deferred.queue());
-        }
-        let counter = self.options.tiered.then(|| Counter {
+        let counter = self.job.as_ref().map(|job| Counter {
             address: self.countdown.0.as_ptr() as u64,
-            hook: on_hot as *const () as u64,
-            argument: std::ptr::from_ref(self) as u64,
+            hook: host::call_first_word as *const () as u64,
+            argument: Arc::as_ptr(job) as u64,
             signature: self.program.declared.intern_signature(&Signature {
                 params: vec![AbiType::Base(Ty::Long)],
                 ..Signature::default()
@@ -224,8 +229,8 @@ impl Deferred {
         self.first[index].get_or_init(compile).clone()
     }
 
-    /// Compiles all of it at `-O2`, or waits for the thread that is doing so.
-    pub fn optimise(&self) -> Result<(), Error> {
+    /// Compiles all of it at `-O2`, or waits for the thread that is doing so. The caller delays `fork`.
+    fn optimise(&self) -> Result<(), Error> {
         let optimise = || {
             let compiler = Compiler::new(
                 &self.program,
@@ -246,12 +251,7 @@ impl Deferred {
                 Tier::Optimised,
             )
         };
-        if self.options.tiered {
-            let _forks = delay_forks();
-            self.optimised.get_or_init(optimise).clone()
-        } else {
-            Ok(())
-        }
+        self.optimised.get_or_init(optimise).clone()
     }
 
     /// Links code, and points slots at it. Only optimised code replaces what is there.
@@ -367,34 +367,6 @@ impl Deferred {
         let unit = units.iter().find(|it| it.memory.code.contains(&start))?;
         Some(unit.disassemble(unit.spans.entries().find(|it| it.1.start == start)?.0))
     }
-
-    /// Has the background thread optimise it, and starts that thread if there is none.
-    pub fn queue(&self) {
-        fn work() {
-            let next = || {
-                let queue = &mut process().hot;
-                queue
-                    .waiting
-                    .pop_front()
-                    .or_else(|| queue.worker.take().and(None))
-            };
-            // If there is no memory for better code, the first goes on running.
-            std::iter::from_fn(next)
-                .filter_map(|it| it.upgrade())
-                .for_each(|it| _ = it.optimise());
-        }
-        if !self.is_queued.swap(true, Ordering::Relaxed) {
-            let (queue, id) = (&mut process().hot, std::process::id());
-            queue.waiting.push_back(self.this.clone());
-            if queue.worker != Some(id) {
-                queue.worker = host::undisturbed(|| {
-                    std::thread::Builder::new().name("qbers".into()).spawn(work)
-                })
-                .ok()
-                .map(|_| id);
-            }
-        }
-    }
 }
 
 /// # Safety
@@ -402,9 +374,12 @@ impl Deferred {
 unsafe extern "C-unwind" fn compile_first(slot: &Slot) -> usize {
     // SAFETY: the unit that holds the slot keeps its owner alive.
     let deferred = unsafe { &*slot.owner };
-    if let Err(error) = host::undisturbed(|| deferred.compile(slot.index)) {
+    // The caller may be on a coroutine's stack, which has no room for a compiler.
+    let outcome = host::undisturbed(|| deferred.compile(slot.index).map_err(Box::new));
+    let no_stack = || Err(Box::new(Error::new("cannot map a stack for the compiler")));
+    if let Err(error) = outcome.unwrap_or_else(no_stack) {
         // Only memory can be lacking by now, and a call has no other way to fail.
-        std::panic::resume_unwind(Box::new(error));
+        std::panic::resume_unwind(error);
     }
     slot.target.load(Ordering::SeqCst)
 }
@@ -438,39 +413,28 @@ impl Unattached {
     }
 }
 
-/// The pieces that wait for the background thread.
-pub(super) struct Queue {
-    waiting: VecDeque<Weak<Deferred>>,
-    /// The process that has that thread. A child of `fork` has none.
-    worker: Option<u32>,
-}
-
-impl Queue {
-    pub const fn new() -> Queue {
-        Queue {
-            waiting: VecDeque::new(),
-            worker: None,
-        }
-    }
-}
-
 /// Code that is being optimised in the background.
 pub struct Optimising(Vec<Weak<Deferred>>);
 
 impl Optimising {
     pub(super) fn start<'a>(units: impl Iterator<Item = &'a Unit>) -> Optimising {
-        let deferred = units
-            .filter_map(|it| it.deferred.as_ref())
-            .inspect(|it| it.0.queue());
-        Optimising(deferred.map(|it| it.0.this.clone()).collect())
+        let mut tiered = Vec::new();
+        for Attached(deferred) in units.filter_map(|it| it.deferred.as_ref()) {
+            if let Some(job) = &deferred.job {
+                job.post();
+                tiered.push(Arc::downgrade(deferred));
+            }
+        }
+        Optimising(tiered)
     }
 
     /// Returns once new calls run the optimised code.
     pub fn wait(self) -> Result<(), Error> {
-        self.0
-            .iter()
-            .filter_map(Weak::upgrade)
-            .try_for_each(|it| it.optimise())
+        for deferred in self.0.iter().filter_map(Weak::upgrade) {
+            let _forks = delay_forks();
+            deferred.optimise()?;
+        }
+        Ok(())
     }
 }
 

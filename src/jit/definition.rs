@@ -8,6 +8,7 @@ use super::shape::prototype;
 use super::signature::Signature;
 use super::{Shape, name};
 use crate::base::Error;
+use crate::front::Program;
 use crate::image::{Symbol, SymbolInfo, SymbolKind, Symbols};
 use crate::ir::{self, AbiType, Aggregate, Prototype};
 
@@ -22,19 +23,22 @@ pub struct Definition {
     pub(super) thread_local: bool,
     /// `None` for data.
     pub(super) signature: Option<Prototype>,
+    source: Option<Arc<str>>,
 }
 
 impl Definition {
-    /// Those of the module's definitions that are `wanted`, sorted by name. Their sizes are not set yet.
-    pub(super) fn all(
-        module: &ir::Module,
-        wanted: impl Fn(&SymbolInfo) -> bool,
-    ) -> Vec<Definition> {
-        Definition::among(
-            &module.symbols,
-            |symbol| module.defined_as[symbol].map(|it| module.prototype(it)),
-            wanted,
-        )
+    /// Returns those of the program's definitions that are `wanted`, sorted by name. Their sizes are
+    /// not set yet.
+    pub(super) fn all(program: &Program, wanted: impl Fn(&SymbolInfo) -> bool) -> Vec<Definition> {
+        let module = &program.declared.module;
+        let signature = |symbol| module.defined_as[symbol].map(|it| module.prototype(it));
+        let mut all = Definition::among(&module.symbols, signature, wanted);
+        let sources: Vec<Arc<str>> = program.sources.iter().map(|it| it.name().into()).collect();
+        for definition in &mut all {
+            let index = program.declared.defining_file(definition.symbol);
+            definition.source = index.map(|it| sources[it].clone());
+        }
+        all
     }
 
     pub(super) fn among(
@@ -51,6 +55,7 @@ impl Definition {
             size: 0,
             thread_local: info.thread_local,
             signature: signature(symbol),
+            source: None,
         };
         let mut all: Vec<_> = defined.map(definition).collect();
         all.sort_unstable_by(|a, b| a.name.cmp(&b.name));
@@ -60,6 +65,11 @@ impl Definition {
     /// The name, without its `$`.
     pub fn name(&self) -> Cow<'_, str> {
         String::from_utf8_lossy(&self.name)
+    }
+
+    /// The name of the [`Source`](crate::Source) whose definition was linked. A loaded object has none.
+    pub fn source(&self) -> Option<&str> {
+        self.source.as_deref()
     }
 
     /// Whether it is a function, and not data.

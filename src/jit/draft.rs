@@ -3,6 +3,7 @@
 use super::deferred::{Deferred, Unattached};
 use super::imports::Imports;
 use super::link::{Resolve, link};
+use super::thread;
 use super::unit::Unit;
 use crate::base::{Diagnostic, Error, Options};
 use crate::compile::{Destination, compile};
@@ -25,6 +26,10 @@ impl Draft {
         mut imports: Imports,
         is_known: &dyn Fn(&[u8]) -> bool,
     ) -> Result<Draft, Error> {
+        let options = &Options {
+            thread_table: thread::table_offset(),
+            ..options.clone()
+        };
         // A name that is missing may be one that only dead code uses, which takes compiling to tell.
         let mut defers = options.lazy || options.tiered;
         for symbol in program.declared.module.symbols.iter() {

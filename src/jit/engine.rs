@@ -6,7 +6,7 @@ use super::addition::Addition;
 use super::pieces::Pieces;
 use super::signature::sealed::{Callable, Owner};
 use super::startup::NO_ARGUMENTS;
-use super::{Definition, DynamicFunction, Layout, Linker, Optimising, Signature, lock};
+use super::{Definition, DynamicFunction, Layout, Linker, Optimising, Signature, lock, unit};
 use crate::base::{Diagnostic, Error, Options};
 use crate::compile::{Destination, Dump, compile};
 use crate::front::Source;
@@ -17,7 +17,8 @@ use crate::front::Source;
 ///
 /// Defining an exported function again redirects its callers, its callables and every pointer to it,
 /// even while other threads run it: calls under way finish in the old code. A piece that exports no
-/// function exports everything. Any other keeps its own uses of its private names.
+/// function exports everything. Any other keeps its own uses of its private names, and the engine
+/// forgets those names once none of the piece's exports is current.
 ///
 /// ```
 /// use qbers::jit::{Engine, Linker};
@@ -54,11 +55,27 @@ pub trait Policy {
     fn ignores_linkage(&self) -> bool {
         false
     }
+
+    /// The name that the engine is to use wherever the source at this index writes `name`. If the
+    /// source defines it, the definition is an export that replaces the last, whatever its linkage.
+    ///
+    /// This lets a host keep the private names of several sources apart, and still redefine them.
+    fn name_for(&self, _source: usize, _name: &[u8]) -> Option<Vec<u8>> {
+        None
+    }
 }
 
 struct Strict;
 
 impl Policy for Strict {}
+
+struct AllExported;
+
+impl Policy for AllExported {
+    fn ignores_linkage(&self) -> bool {
+        true
+    }
+}
 
 impl Engine {
     /// An empty engine, whose pieces are compiled with `options` and import through `linker`.
@@ -129,13 +146,10 @@ impl Engine {
     fn hold(&self, name: &str) -> Result<(Definition, usize, Owner), Error> {
         let mut pieces = self.pieces();
         let name = &pieces.key(name);
-        pieces.find(name)?.definition.expect_function()?;
-        let (address, named) = (pieces.address_of(name)?, pieces.find(name)?);
-        Ok((
-            named.definition.clone(),
-            address,
-            Owner(Arc::new((pieces.pin(named), self.clone()))),
-        ))
+        let definition = pieces.find(name)?.definition.clone();
+        definition.expect_function()?;
+        let (address, pin) = pieces.pin(name)?;
+        Ok((definition, address, Owner(Arc::new((pin, self.clone())))))
     }
 
     /// Has the [tiered](Options::tiered) pieces optimised now, without waiting for them to be hot.
@@ -164,11 +178,11 @@ impl Engine {
     ///
     /// # Safety
     /// No thread may be inside a function that has been redefined or removed. Pointers to removed
-    /// functions, and to data that has been redefined or removed, must not be used again.
+    /// functions, to data that has been redefined or removed, and to the private definitions of a
+    /// piece that has been replaced, must not be used again.
     pub unsafe fn collect(&self) -> usize {
         let (units, gates) = self.pieces().take_unreachable();
-        // A destructor may have another of these pieces register one more handler.
-        (units.iter().rev().cycle().take(2 * units.len())).for_each(|unit| unit.finish());
+        unit::finish_all(&Vec::from_iter(units.iter().map(|it| &**it)));
         self.pieces().close(gates);
         units.len()
     }
@@ -237,7 +251,7 @@ impl Engine {
     pub fn inspect(&self, sources: &[Source], options: &Options) -> Result<Vec<Dump>, Error> {
         let addition = Addition::new(&self.0);
         Ok(compile(
-            addition.declare(sources, true)?,
+            addition.declare(sources, &AllExported)?,
             &addition,
             options,
             Destination::Memory,

@@ -42,10 +42,11 @@ impl Imports {
         for symbol in (module.symbols.iter_mut()).filter(|it| opt::is_builtin_name(it, options)) {
             let own = self.linker.find_own(&symbol.name)?;
             symbol.is_foreign = own.is_some();
-            self.answers.insert(
-                symbol.name.clone(),
-                own.or_else(|| self.linker.find_system(&symbol.name)),
-            );
+            let answer = match own {
+                None => self.linker.find_system(&symbol.name)?,
+                own => own,
+            };
+            self.answers.insert(symbol.name.clone(), answer);
         }
         Ok(())
     }
@@ -64,7 +65,8 @@ impl Imports {
                 let linker = || self.exits.linker().with_tools(self.linker.tools());
                 self.exit_linker.get_or_insert_with(linker).find_own(name)?
             }
-            own => own.or_else(|| self.linker.find_system(name)),
+            None => self.linker.find_system(name)?,
+            own => own,
         };
         Ok(self.answers.entry(name.into()).or_insert(answer).clone())
     }

@@ -279,7 +279,7 @@ impl Link<'_> {
             .flatten();
         let memory = Memory::new(code, data, rules.as_ref(), |code, data| {
             let template = data.as_ptr() as usize..data.as_ptr() as usize + template_size;
-            let storage = || Storage::new(template, threads).map(Arc::new);
+            let storage = || Storage::of_unit(template, threads);
             self.storage = (threads.align > 0).then(storage).transpose()?;
             let (threads, rest) = data.split_at_mut(rest_offset);
             let mut segments = [code, threads, rest];
@@ -400,6 +400,7 @@ impl Link<'_> {
             }
             (Reach::Got, Address::Fixed(_)) => patch(entry + STUB_SIZE),
             (Reach::ThreadDescriptor, Address::Thread(..)) => patch(entry),
+            (Reach::ThreadOffset, Address::Thread(storage, _)) => patch(storage.slot_offset()),
             _ => None,
         }
     }

@@ -6,6 +6,7 @@ use std::sync::{Arc, OnceLock};
 
 use super::address::Address;
 use super::glue::{self, Dynamic, Shapes, Value};
+use super::process::delay_forks;
 use super::shape::{Shape, prototype};
 use super::signature::{HostFunction, Signature};
 use super::tools::Tools;
@@ -202,20 +203,24 @@ impl Linker {
 
     /// What the host has registered, resolves, or has loaded a library for.
     pub(super) fn find_own(&self, name: &[u8]) -> Result<Option<Address>, Error> {
-        let in_libraries = || host::find_in_libraries(&self.0.libraries, name).map(Address::from);
-        Ok(self
-            .find_registered(name)?
-            .map(Address::Fixed)
-            .or_else(in_libraries))
+        if let Some(address) = self.find_registered(name)? {
+            return Ok(Some(Address::Fixed(address)));
+        }
+        let found = host::find_in_libraries(&self.0.libraries, name);
+        found.map(Address::of_export).transpose()
     }
 
-    pub(super) fn find_system(&self, name: &[u8]) -> Option<Address> {
-        let in_process = self
-            .sees_process()
-            .then(|| host::find_in_process(name))
-            .flatten();
-        let found = in_process.or_else(|| host::find_behind_libraries(&self.0.libraries, name));
-        found.map(Address::from)
+    pub(super) fn find_system(&self, name: &[u8]) -> Result<Option<Address>, Error> {
+        let mut found = None;
+        if self.sees_process() {
+            found = host::find_in_process(name).or_else(|| {
+                // A child of `fork` could not use a library that was half loaded.
+                let _forks = delay_forks();
+                host::find_in_maths(name)
+            });
+        }
+        let found = found.or_else(|| host::find_behind_libraries(&self.0.libraries, name));
+        found.map(Address::of_export).transpose()
     }
 
     fn find_registered(&self, name: &[u8]) -> Result<Option<usize>, Error> {

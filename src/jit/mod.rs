@@ -22,6 +22,7 @@
 
 mod addition;
 mod address;
+mod background;
 mod code_map;
 mod deferred;
 mod definition;
@@ -60,7 +61,7 @@ pub use linker::Linker;
 pub use module::Module;
 pub use shape::{Layout, Shape};
 pub use signature::{Field, HostFunction, Scalar, Signature, Struct};
-pub use trap::{Frame, Trap, TrapKind, guard};
+pub use trap::{Frame, Trap, TrapKind, classify, guard};
 
 use crate::base::{Error, Options};
 use crate::front::Source;

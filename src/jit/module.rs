@@ -9,7 +9,7 @@ use super::link::link;
 use super::process::{self, process};
 use super::signature::sealed::{Callable, Owner};
 use super::startup::{NO_ARGUMENTS, call_main};
-use super::unit::Unit;
+use super::unit::{self, Unit};
 use super::{Definition, DynamicFunction, Linker, Optimising, Signature, host, name};
 use crate::base::{Diagnostic, Error, Options};
 use crate::compile::record::{self, Loaded};
@@ -54,7 +54,7 @@ struct Linked {
 
 impl Drop for Linked {
     fn drop(&mut self) {
-        self.unit.finish();
+        unit::finish_all(&[&self.unit]);
     }
 }
 
@@ -85,7 +85,7 @@ impl Module {
         export_if_all_private(&mut module.symbols);
         let mut imports = Imports::new(linker);
         imports.mark_foreign(module, options)?;
-        let definitions = Definition::all(module, is_exported);
+        let definitions = Definition::all(&program, is_exported);
         let mut draft = Draft::new(program, linker, options, imports, &|_| false)?;
         let warnings = std::mem::take(&mut draft.warnings);
         Ok(Module::of(

@@ -5,12 +5,13 @@
 //! functions that another thread had begun on, and its parent may not know of that thread.
 
 use std::cell::Cell;
+use std::mem::ManuallyDrop;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Mutex, MutexGuard, PoisonError, RwLock, RwLockReadGuard, RwLockWriteGuard};
 
-use super::deferred::Queue;
 use super::exit::Schedule;
 use super::memory::Pool;
+use super::startup::Starter;
 use super::{host, lock};
 use crate::arch::host as machine;
 use crate::base::Error;
@@ -18,24 +19,30 @@ use crate::base::Error;
 pub(super) struct Process {
     pub pool: Pool,
     pub exits: Schedule,
-    pub hot: Queue,
+    pub starters: Vec<Starter>,
     pub perf_map: Option<[u64; 3]>,
 }
 
 static PROCESS: Mutex<Process> = Mutex::new(Process {
     pool: Pool::new(),
     exits: Schedule::new(),
-    hot: Queue::new(),
+    starters: Vec::new(),
     perf_map: None,
 });
 
 /// Only `fork` takes it to write.
 static FORKS: RwLock<()> = RwLock::new(());
 
-type Held = (RwLockWriteGuard<'static, ()>, MutexGuard<'static, Process>);
+/// `fork` takes these locks, in this order.
+struct Held {
+    _forks: RwLockWriteGuard<'static, ()>,
+    _process: MutexGuard<'static, Process>,
+    _system: MutexGuard<'static, ()>,
+}
 
 thread_local! {
-    static HELD_FOR_FORK: Cell<Option<Held>> = const { Cell::new(None) };
+    /// This has no destructor, so it is still there for a `fork` in an exit handler.
+    static HELD_FOR_FORK: Cell<Option<ManuallyDrop<Held>>> = const { Cell::new(None) };
 }
 
 /// Makes `fork` wait. A thread must not do this twice at once, nor under the process's lock.
@@ -53,14 +60,17 @@ pub(super) fn prepare() -> Result<(), Error> {
     // Not a `Once`, which a child could inherit half done. So the handlers may be there twice.
     static IS_PREPARED: AtomicBool = AtomicBool::new(false);
     extern "C" fn hold() {
-        let take_both = || {
-            let forks = FORKS.write().unwrap_or_else(PoisonError::into_inner);
-            Some((forks, process()))
-        };
-        _ = HELD_FOR_FORK.try_with(|held| held.set(held.take().or_else(take_both)));
+        let held = HELD_FOR_FORK.take().unwrap_or_else(|| {
+            ManuallyDrop::new(Held {
+                _forks: FORKS.write().unwrap_or_else(PoisonError::into_inner),
+                _process: process(),
+                _system: host::hold_system(),
+            })
+        });
+        HELD_FOR_FORK.set(Some(held));
     }
     extern "C" fn release() {
-        _ = HELD_FOR_FORK.try_with(Cell::take);
+        drop(HELD_FOR_FORK.take().map(ManuallyDrop::into_inner));
     }
     host::check()?;
     if !IS_PREPARED.load(Ordering::Acquire) {

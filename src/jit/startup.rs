@@ -2,10 +2,13 @@
 
 use std::ffi::{c_char, c_int};
 use std::ops::Range;
-use std::sync::Once;
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
+use std::sync::{Condvar, PoisonError};
+use std::thread::ThreadId;
 
 use super::exit::Exits;
 use super::host;
+use super::process::process;
 use crate::base::Error;
 use crate::image::{Contents, Section, SectionFlags};
 
@@ -33,7 +36,56 @@ struct Array {
 
 pub(super) struct Startup {
     arrays: Vec<Array>,
-    once: Once,
+    /// This many of the arrays' functions have been run or scheduled.
+    begun: AtomicUsize,
+    is_done: AtomicBool,
+}
+
+/// A thread that is running a unit's constructors.
+pub(super) struct Starter {
+    /// This is the address of the unit's [`Startup`].
+    unit: usize,
+    thread: ThreadId,
+    /// A child of `fork` must not wait for a thread of its parent's.
+    process: u32,
+}
+
+/// Threads wait on this, under the process's lock, for another's turn to end.
+static TURN_ENDED: Condvar = Condvar::new();
+
+/// The right to run the constructors of the unit whose [`Startup`] is at this address.
+struct Turn(usize);
+
+impl Turn {
+    /// Waits for any other thread's turn. `None` means that this thread's is under way: a constructor
+    /// has led to a lookup in its own unit.
+    fn take(unit: usize) -> Option<Turn> {
+        let own = Starter {
+            unit,
+            thread: std::thread::current().id(),
+            process: std::process::id(),
+        };
+        let mut process = process();
+        while let Some(other) = process.starters.iter().find(|it| it.unit == unit) {
+            if other.thread == own.thread {
+                return None;
+            }
+            if other.process != own.process {
+                break;
+            }
+            process = (TURN_ENDED.wait(process)).unwrap_or_else(PoisonError::into_inner);
+        }
+        process.starters.retain(|it| it.unit != unit);
+        process.starters.push(own);
+        Some(Turn(unit))
+    }
+}
+
+impl Drop for Turn {
+    fn drop(&mut self) {
+        process().starters.retain(|it| it.unit != self.0);
+        TURN_ENDED.notify_all();
+    }
 }
 
 /// Refuses a section that would not do here what it does in a linked program.
@@ -94,30 +146,37 @@ impl Startup {
             .collect();
         arrays.sort_by_key(|it| (it.phase, it.priority));
         Startup {
+            is_done: AtomicBool::new(arrays.is_empty()),
+            begun: AtomicUsize::new(0),
             arrays,
-            once: Once::new(),
         }
     }
 
-    /// The first time, schedules the destructors and runs the constructors. `argv` ends in null.
+    /// Schedules the destructors and runs the constructors, each of them once. If one traps, the next
+    /// call goes on after it. `argv` ends in null.
     ///
     /// # Safety
     /// They must be safe to run.
     pub unsafe fn run(&self, exits: &Exits, argv: &[*const c_char]) {
-        if self.arrays.is_empty() {
+        if self.is_done.load(Ordering::Acquire) {
             return;
         }
-        self.once.call_once_force(|_| {
-            for array in &self.arrays {
-                for function in array.functions() {
-                    match array.phase {
-                        Phase::Destruct => exits.add(function, 0, false),
-                        // SAFETY: passed on to the caller.
-                        _ => unsafe { call_main(function, argv) },
-                    };
-                }
-            }
+        let Some(_turn) = Turn::take(std::ptr::from_ref(self) as usize) else {
+            return;
+        };
+        let functions = self.arrays.iter().flat_map(|array| {
+            let functions = array.functions().into_iter();
+            functions.map(|function| (array.phase, function))
         });
+        for (phase, function) in functions.skip(self.begun.load(Ordering::Relaxed)) {
+            self.begun.fetch_add(1, Ordering::Relaxed);
+            match phase {
+                Phase::Destruct => exits.add(function, 0, false),
+                // SAFETY: passed on to the caller.
+                _ => unsafe { call_main(function, argv) },
+            };
+        }
+        self.is_done.store(true, Ordering::Release);
     }
 }
 

@@ -1,205 +1,266 @@
-//! Thread-local data. Code passes a descriptor to [`locate`], which makes the calling thread's
-//! copy of a module's data on first use. That may be in a signal handler, so nothing here locks or
-//! calls the allocator.
+//! Thread-local data. Each thread has a *seat*: a table with a *slot* for each unit's thread data,
+//! which holds the address of that thread's *block* of it, or zero.
 //!
-//! Each thread takes a numbered *seat*, and each module has a table of copies by seat, which it
-//! frees along with itself. Nothing runs when a thread ends, so its data outlasts all of its
-//! destructors. A later thread finds that the seat's owner is gone, and takes its place.
+//! On x86-64, compiled code reads the table itself, and calls [`locate_block`] only on a zero. Other
+//! code passes a descriptor to [`locate`]. Either makes the block on first use. That may be in a
+//! signal handler, so nothing here locks or calls the allocator.
+//!
+//! Nothing runs when a thread ends, so its data outlasts all of its destructors. A later thread finds
+//! that the seat's owner is gone, clears the seat, and takes it.
 
 use std::cell::Cell;
 use std::ops::Range;
+use std::ptr::null_mut;
 use std::sync::Arc;
-use std::sync::atomic::Ordering::SeqCst;
-use std::sync::atomic::{AtomicU64, AtomicUsize};
+use std::sync::atomic::Ordering::{Relaxed, SeqCst};
+use std::sync::atomic::{AtomicPtr, AtomicU64, AtomicUsize};
 
 use super::host;
 use super::memory::Extent;
 use crate::base::Error;
 
-/// How many seats a new thread looks at before it adds one.
+/// This many units with thread data can be alive at once. A table's pages cost nothing until they are used.
+const SLOTS: usize = 1 << 18;
+/// A new thread looks at this many seats before it adds one.
 const SEATS_TRIED: usize = 8;
 
-/// Two words for each seat, in blocks that double in size and never move.
-struct Table([AtomicUsize; 20]);
-
-impl Table {
-    /// The entries of the first block.
-    const FIRST: usize = 256;
-
-    const fn new() -> Table {
-        Table([const { AtomicUsize::new(0) }; _])
-    }
-
-    fn block_size(level: usize) -> usize {
-        (Table::FIRST << level) * size_of::<[AtomicU64; 2]>()
-    }
-
-    /// `None` if there is no memory for it.
-    #[inline]
-    fn entry(&self, seat: usize) -> Option<&[AtomicU64; 2]> {
-        let level = (seat / Table::FIRST + 1).ilog2() as usize;
-        let block = match self.0[level].load(SeqCst) {
-            0 => self.grow(level)?,
-            block => block,
-        };
-        let index = seat + Table::FIRST - (Table::FIRST << level);
-        // SAFETY: the block has that many entries, which start as zeros, and lasts as the table does.
-        Some(unsafe { &*(block as *const [AtomicU64; 2]).add(index) })
-    }
-
-    #[cold]
-    fn grow(&self, level: usize) -> Option<usize> {
-        let block = host::map(Table::block_size(level))?;
-        let Err(other) = self.0[level].compare_exchange(0, block, SeqCst, SeqCst) else {
-            return Some(block);
-        };
-        // SAFETY: nobody else has seen the block.
-        unsafe { host::unmap(block, Table::block_size(level)) };
-        Some(other)
-    }
+#[repr(C)]
+struct Slot {
+    block: AtomicUsize,
+    /// The block lies in this mapping, whose first word is its size. A library's block has none.
+    mapping: AtomicUsize,
 }
 
-/// A thread's place in every table. No two threads ever have the same ticket, and none has zero.
-#[derive(Clone, Copy)]
+/// A seat starts as zeros, and is never freed.
+#[repr(C)]
 struct Seat {
-    number: usize,
-    ticket: u64,
+    /// This is the [identity](host::thread_identity) of its thread.
+    owner: AtomicU64,
+    next: AtomicPtr<Seat>,
+    slots: [Slot; SLOTS],
 }
 
-/// The first word of each entry is the identity of the seat's owner.
-static SEATS: Table = Table::new();
-static SEAT_COUNT: AtomicUsize = AtomicUsize::new(0);
-static TICKETS: AtomicU64 = AtomicU64::new(1);
+/// Threads share this seat until they take their own. It stays empty, so code need not test for it.
+// SAFETY: zeros are valid atomics.
+static NO_SEAT: Seat = unsafe { std::mem::zeroed() };
+/// The list of seats starts with the newest.
+static SEATS: AtomicPtr<Seat> = AtomicPtr::new(null_mut());
+/// The search for an abandoned seat goes on from here.
+static NEXT_TRIED: AtomicPtr<Seat> = AtomicPtr::new(null_mut());
+/// Each slot that some [`Storage`] has is a set bit.
+static TAKEN: [AtomicU64; SLOTS / 64] = [const { AtomicU64::new(0) }; _];
+/// No slot from this one on has ever been taken.
+static SLOTS_USED: AtomicUsize = AtomicUsize::new(0);
+
+/// Compiled code finds these two words at [`table_offset`] from the thread pointer.
+#[repr(C)]
+struct Local {
+    seat: Cell<&'static Seat>,
+    routine: extern "C" fn(),
+}
 
 thread_local! {
-    static SEAT: Cell<Option<Seat>> = const { Cell::new(None) };
-}
-
-fn take_seat() -> Option<Seat> {
-    let (identity, ticket) = (host::thread_identity(), TICKETS.fetch_add(1, SeqCst));
-    let take_over = |&number: &usize| {
-        SEATS.entry(number).is_some_and(|[owner, _]| {
-            let last = owner.load(SeqCst);
-            host::has_ended(last)
-                && owner
-                    .compare_exchange(last, identity, SeqCst, SeqCst)
-                    .is_ok()
-        })
+    static LOCAL: Local = const {
+        Local {
+            seat: Cell::new(&NO_SEAT),
+            routine: host::block_routine,
+        }
     };
-    let count = SEAT_COUNT.load(SeqCst);
-    let mut tried =
-        (0..count.min(SEATS_TRIED)).map(|at| (ticket as usize * SEATS_TRIED + at) % count);
-    let number = (tried.find(take_over)).unwrap_or_else(|| SEAT_COUNT.fetch_add(1, SeqCst));
-    SEATS.entry(number)?[0].store(identity, SeqCst);
-    SEAT.set(Some(Seat { number, ticket }));
-    SEAT.get()
 }
 
-/// Where the copies of some thread-local data come from.
-pub(super) enum Storage {
-    Module(Box<Copies>),
+/// Returns where compiled code can find the thread's table, unless that differs between threads, as
+/// it does in a library from `dlopen`.
+pub(super) fn table_offset() -> Option<i32> {
+    LOCAL.with(|local| host::thread_pointer_offset(std::ptr::from_ref(local) as usize))
+}
+
+fn seat_at(pointer: &AtomicPtr<Seat>) -> Option<&'static Seat> {
+    // SAFETY: such a pointer is null, or to a seat.
+    unsafe { pointer.load(SeqCst).as_ref() }
+}
+
+impl Slot {
+    /// A new thread and the last owner of the data may both do this, and one of them frees the block.
+    fn clear(&self) {
+        // A store would make the kernel supply a page that the thread has never used.
+        if self.block.load(SeqCst) == 0 {
+            return;
+        }
+        let mapping = self.mapping.swap(0, SeqCst);
+        self.block.store(0, SeqCst);
+        if mapping != 0 {
+            // SAFETY: the block's thread has ended, or its unit is being freed.
+            unsafe { host::unmap(mapping, *(mapping as *const usize)) };
+        }
+    }
+}
+
+impl Seat {
+    /// Returns the calling thread's own seat, unless there is no memory for one.
+    fn own() -> Option<&'static Seat> {
+        let mut seat = LOCAL.with(|local| local.seat.get());
+        if std::ptr::eq(seat, &NO_SEAT) {
+            let identity = host::thread_identity();
+            seat = Seat::take_over(identity).or_else(|| Seat::add(identity))?;
+            LOCAL.with(|local| local.seat.set(seat));
+        }
+        Some(seat)
+    }
+
+    fn take_over(identity: u64) -> Option<&'static Seat> {
+        for _ in 0..SEATS_TRIED {
+            let seat = seat_at(&NEXT_TRIED).or_else(|| seat_at(&SEATS))?;
+            NEXT_TRIED.store(seat.next.load(SeqCst), SeqCst);
+            let last = seat.owner.load(SeqCst);
+            if host::has_ended(last)
+                && (seat.owner.compare_exchange(last, identity, SeqCst, SeqCst)).is_ok()
+            {
+                let used = &seat.slots[..SLOTS_USED.load(SeqCst)];
+                used.iter().for_each(Slot::clear);
+                return Some(seat);
+            }
+        }
+        None
+    }
+
+    fn add(identity: u64) -> Option<&'static Seat> {
+        let pointer = host::reserve(size_of::<Seat>())? as *mut Seat;
+        // SAFETY: the pages are zeros, and are never unmapped.
+        let seat = unsafe { &*pointer };
+        seat.owner.store(identity, SeqCst);
+        SEATS.update(SeqCst, SeqCst, |newest| {
+            seat.next.store(newest, SeqCst);
+            pointer
+        });
+        Some(seat)
+    }
+}
+
+/// Some thread data, of which each thread has a block. It frees them along with itself.
+pub(super) struct Storage {
+    slot: usize,
+    origin: Origin,
+}
+
+enum Origin {
+    Unit {
+        /// The initial values are here, up to the zeros that end them.
+        template: Range<usize>,
+        extent: Extent,
+    },
+    /// The dynamic linker finds the block by these words.
     Library([usize; 2]),
 }
 
-pub(super) struct Copies {
-    /// Where the initial values are, up to the zeros that end them.
-    template: Range<usize>,
-    extent: Extent,
-    /// For each seat, the ticket that its copy was made for, and the copy's mapping.
-    table: Table,
-}
-
-impl Copies {
-    fn mapped_size(&self) -> usize {
-        self.extent.size + self.extent.align
-    }
-
-    #[inline]
-    fn find(&self) -> Option<usize> {
-        let seat = SEAT.get()?;
-        let [ticket, mapping] = self.table.entry(seat.number)?;
-        let start =
-            || (mapping.load(SeqCst) as usize + self.extent.align - 1) & !(self.extent.align - 1);
-        (ticket.load(SeqCst) == seat.ticket).then(start)
-    }
-
-    #[cold]
-    fn make(&self) -> Option<usize> {
-        let seat = SEAT.get().or_else(take_seat)?;
-        let [ticket, mapping] = self.table.entry(seat.number)?;
-        if ticket.load(SeqCst) != seat.ticket {
-            self.release(mapping);
-            let fresh = host::map(self.mapped_size())?;
-            let start = fresh.next_multiple_of(self.extent.align) as *mut u8;
-            // SAFETY: the mapping is new, and has room. The template lasts while it can be named.
-            unsafe { start.copy_from(self.template.start as *const u8, self.template.len()) };
-            mapping.store(fresh as u64, SeqCst);
-            ticket.store(seat.ticket, SeqCst);
-        }
-        self.find()
-    }
-
-    fn release(&self, mapping: &AtomicU64) {
-        if let start @ 1.. = mapping.swap(0, SeqCst) {
-            // SAFETY: its thread has ended, or its module is being freed.
-            unsafe { host::unmap(start as usize, self.mapped_size()) };
-        }
-    }
-}
-
-impl Drop for Copies {
-    fn drop(&mut self) {
-        for (level, block) in self.table.0.iter().enumerate() {
-            if let block @ 1.. = block.load(SeqCst) {
-                let seats = (Table::FIRST << level) - Table::FIRST
-                    ..(Table::FIRST << (level + 1)) - Table::FIRST;
-                (seats.filter_map(|seat| self.table.entry(seat)))
-                    .for_each(|entry| self.release(&entry[1]));
-                // SAFETY: the table is not used again.
-                unsafe { host::unmap(block, Table::block_size(level)) };
-            }
-        }
-    }
+/// A block's mapping has room for its own size, and to align the block.
+fn mapped_size(extent: Extent) -> usize {
+    extent.size + extent.align.max(size_of::<usize>())
 }
 
 impl Storage {
-    pub fn new(template: Range<usize>, extent: Extent) -> Result<Storage, Error> {
-        let copies = Copies {
-            template,
-            extent,
-            table: Table::new(),
-        };
-        // Code has no way to hear that its copy cannot be made, so find out now.
-        let size = copies.mapped_size();
+    pub fn of_unit(template: Range<usize>, extent: Extent) -> Result<Arc<Storage>, Error> {
+        // Code has no way to hear that its block cannot be made, so find out now.
+        let size = mapped_size(extent);
         let trial = host::map(size)
             .ok_or_else(|| Error::new(format!("cannot map {size} bytes of thread data")))?;
         // SAFETY: nothing has used it.
         unsafe { host::unmap(trial, size) };
-        Ok(Storage::Module(Box::new(copies)))
+        Storage::new(Origin::Unit { template, extent })
     }
 
-    /// The address of the calling thread's copy, or zero if there is no memory for it.
-    #[inline]
-    pub fn address(&self) -> usize {
-        match self {
-            Storage::Library(descriptor) => host::thread_address(descriptor),
-            Storage::Module(copies) => (copies
-                .find()
-                .or_else(|| host::undisturbed(|| copies.make())))
-            .unwrap_or(0),
+    pub fn of_library(descriptor: [usize; 2]) -> Result<Arc<Storage>, Error> {
+        Storage::new(Origin::Library(descriptor))
+    }
+
+    fn new(origin: Origin) -> Result<Arc<Storage>, Error> {
+        for (index, word) in TAKEN.iter().enumerate() {
+            let set_lowest = |bits: u64| Some(bits | bits.checked_add(1)?);
+            if let Ok(before) = word.try_update(SeqCst, SeqCst, set_lowest) {
+                let slot = 64 * index + before.trailing_ones() as usize;
+                SLOTS_USED.fetch_max(slot + 1, SeqCst);
+                return Ok(Arc::new(Storage { slot, origin }));
+            }
         }
+        Err(Error::new(format!(
+            "over the limit of {SLOTS} modules and pieces with thread data"
+        )))
+    }
+
+    /// Returns the distance of the block's address from the start of a thread's table.
+    pub fn slot_offset(&self) -> usize {
+        std::mem::offset_of!(Seat, slots) + self.slot * size_of::<Slot>()
+    }
+
+    /// Returns the address of the calling thread's block, or zero if there is no memory for it.
+    #[inline]
+    pub fn block(&self) -> usize {
+        let seat = LOCAL.with(|local| local.seat.get());
+        match seat.slots[self.slot].block.load(Relaxed) {
+            0 => self.first_use(),
+            block => block,
+        }
+    }
+
+    #[cold]
+    fn first_use(&self) -> usize {
+        host::undisturbed(|| self.make_block().unwrap_or(0)).unwrap_or(0)
+    }
+
+    fn make_block(&self) -> Option<usize> {
+        let slot = &Seat::own()?.slots[self.slot];
+        // A signal handler may have made it since the thread looked.
+        if let block @ 1.. = slot.block.load(SeqCst) {
+            return Some(block);
+        }
+        let block = match &self.origin {
+            Origin::Library(descriptor) => host::thread_address(descriptor),
+            Origin::Unit { template, extent } => {
+                let size = mapped_size(*extent);
+                let mapping = host::map(size)?;
+                let block = (mapping + size_of::<usize>()).next_multiple_of(extent.align);
+                // SAFETY: the mapping is new, and has room. The template lasts while it can be named.
+                unsafe {
+                    *(mapping as *mut usize) = size;
+                    (block as *mut u8).copy_from(template.start as *const u8, template.len());
+                }
+                slot.mapping.store(mapping, SeqCst);
+                block
+            }
+        };
+        slot.block.store(block, SeqCst);
+        Some(block)
     }
 }
 
-/// The two words that stand for a thread-local in a module's code.
+impl Drop for Storage {
+    fn drop(&mut self) {
+        let seats = std::iter::successors(seat_at(&SEATS), |seat| seat_at(&seat.next));
+        seats.for_each(|seat| seat.slots[self.slot].clear());
+        TAKEN[self.slot / 64].fetch_and(!(1 << (self.slot % 64)), SeqCst);
+    }
+}
+
+/// The two words that stand for a thread-local in a unit's code.
 pub(super) fn descriptor(storage: &Arc<Storage>, offset: usize) -> [usize; 2] {
     [Arc::as_ptr(storage) as usize, offset]
 }
 
+/// Returns the address of the block that holds a variable.
+///
 /// # Safety
 /// The words are from [`descriptor`], and their storage is alive.
 #[allow(dead_code, reason = "a host with no JIT never calls it")]
-pub(super) unsafe extern "C" fn locate(&[storage, offset]: &[usize; 2]) -> usize {
+pub(super) unsafe extern "C" fn locate_block(&[storage, _]: &[usize; 2]) -> usize {
     // SAFETY: passed on to the caller.
-    unsafe { &*(storage as *const Storage) }.address() + offset
+    unsafe { &*(storage as *const Storage) }.block()
+}
+
+/// Returns the address of a variable.
+///
+/// # Safety
+/// As for [`locate_block`].
+#[allow(dead_code, reason = "a host with no JIT never calls it")]
+pub(super) unsafe extern "C" fn locate(descriptor: &[usize; 2]) -> usize {
+    // SAFETY: passed on to the caller.
+    unsafe { locate_block(descriptor) + descriptor[1] }
 }

@@ -2,12 +2,14 @@
 //!
 //! The handler makes the thread appear to have called [`raise`] at the faulting instruction, on a
 //! stack of its own. That unwinds like a panic, so the destructors of Rust frames on the way run.
+//! It does so only if the stack has a guard's frame, which may not be so among coroutines.
 
+use std::ffi::c_void;
 use std::fmt::{self, Display, Formatter};
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 
 use super::code_map::{CodeMap, Site};
-use super::host::{self, CodeKind, Fault};
+use super::host::{self, Fault, TrapHooks};
 
 const MOST_FRAMES: usize = 64;
 
@@ -29,7 +31,7 @@ pub enum TrapKind {
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Frame {
-    /// Of the instruction, or in a caller of a byte of the call.
+    /// The address of the faulting instruction. In an outer frame, an address inside the call.
     pub address: usize,
     /// Its name, without the `$`.
     pub function: String,
@@ -53,6 +55,9 @@ pub struct Trap {
 /// under a guard. There, any call of a bad address is a trap, since it may be a tail call of compiled
 /// code. A trap leaves by unwinding, so it needs what a panic through that code would.
 ///
+/// On a coroutine, a guard covers that coroutine's stack alone. If the coroutine moves to another
+/// thread, that thread must resume it under a guard of its own.
+///
 /// ```
 /// use qbers::jit::{self, TrapKind};
 ///
@@ -64,9 +69,7 @@ pub struct Trap {
 /// ```
 #[inline]
 pub fn guard<T>(work: impl FnOnce() -> T) -> Result<T, Trap> {
-    let outer = host::enter_guard(kind_at, raise);
-    let result = catch_unwind(AssertUnwindSafe(work));
-    host::leave_guard(outer);
+    let result = catch_unwind(AssertUnwindSafe(|| host::under_guard(prepare, work)));
     result.map_err(|payload| {
         *payload
             .downcast()
@@ -74,14 +77,36 @@ pub fn guard<T>(work: impl FnOnce() -> T) -> Result<T, Trap> {
     })
 }
 
-fn kind_at(address: usize) -> CodeKind {
+fn prepare() {
+    host::handle_faults(TrapHooks { is_compiled, raise });
+}
+
+/// What [`guard`] would call the fault that a signal reports, for a host that has a handler of its
+/// own. It takes no lock and allocates nothing.
+///
+/// The fault may be in any code. There is none if the signal was sent, or if an instruction outside
+/// compiled code is illegal.
+///
+/// # Safety
+/// The pointers are the last two arguments of an `SA_SIGINFO` handler that this thread is running.
+pub unsafe fn classify(info: *const c_void, context: *const c_void) -> Option<TrapKind> {
+    // SAFETY: passed on to the caller.
+    kind_of(unsafe { host::classify(info, context) }?)
+}
+
+fn kind_of(fault: Fault) -> Option<TrapKind> {
+    Some(match fault {
+        Fault::Instruction(address) if !is_compiled(address) => return None,
+        Fault::Instruction(address) => TrapKind::Halt(site(address).map_or(0, |it| it.code)),
+        Fault::Division => TrapKind::Division,
+        Fault::Access(address) => TrapKind::Access(address),
+        Fault::Stack => TrapKind::StackOverflow,
+    })
+}
+
+fn is_compiled(address: usize) -> bool {
     // SAFETY: the thread is running whatever code is there.
-    match unsafe { CodeMap::find(address) } {
-        _ if !cfg!(panic = "unwind") => CodeKind::Impassable,
-        Some(map) if map.tools.no_unwinding => CodeKind::Impassable,
-        Some(_) => CodeKind::Compiled,
-        None => CodeKind::Other,
-    }
+    unsafe { CodeMap::find(address) }.is_some()
 }
 
 fn site(address: usize) -> Option<Site<'static>> {
@@ -91,37 +116,49 @@ fn site(address: usize) -> Option<Site<'static>> {
         .site(address)
 }
 
-fn raise(fault: Fault) -> ! {
+/// Returns only if no guard can be reached: there is none on this stack, or code that has no unwind
+/// table is in the way.
+fn raise(fault: Fault) {
+    let Some(kind) = kind_of(fault) else { return };
     let mut frames = Vec::new();
+    let mut is_guarded = false;
     host::walk_stack(&mut |address| {
-        frames.extend(site(address).map(|it| {
-            Frame {
-                address,
-                function: it.function.into(),
-                position: it
-                    .position
-                    .map(|(file, line, column)| (file.into(), line, column)),
-            }
-        }));
-        frames.len() < MOST_FRAMES
+        is_guarded |= host::is_guard_frame(address);
+        if frames.len() < MOST_FRAMES {
+            frames.extend(Frame::at(address));
+        }
+        !is_guarded || frames.len() < MOST_FRAMES
     });
-    let kind = match fault {
-        Fault::Instruction(address) => TrapKind::Halt(site(address).map_or(0, |it| it.code)),
-        Fault::Division => TrapKind::Division,
-        Fault::Access(address) => TrapKind::Access(address),
-        Fault::Stack => TrapKind::StackOverflow,
-    };
-    resume_unwind(Box::new(Trap { kind, frames }))
+    if is_guarded && cfg!(panic = "unwind") {
+        resume_unwind(Box::new(Trap { kind, frames }));
+    }
 }
 
-impl Display for Trap {
+impl Frame {
+    fn at(address: usize) -> Option<Frame> {
+        let site = site(address)?;
+        Some(Frame {
+            address,
+            function: site.function.into(),
+            position: (site.position).map(|(file, line, column)| (file.into(), line, column)),
+        })
+    }
+}
+
+impl Display for TrapKind {
     fn fmt(&self, out: &mut Formatter<'_>) -> fmt::Result {
-        match self.kind {
+        match self {
             TrapKind::Halt(code) => write!(out, "`hlt {code}` reached"),
             TrapKind::Division => write!(out, "division by zero or overflow"),
             TrapKind::Access(address) => write!(out, "invalid memory access at {address:#x}"),
             TrapKind::StackOverflow => write!(out, "stack overflow"),
-        }?;
+        }
+    }
+}
+
+impl Display for Trap {
+    fn fmt(&self, out: &mut Formatter<'_>) -> fmt::Result {
+        write!(out, "{}", self.kind)?;
         for frame in &self.frames {
             write!(out, "\n  in ${}", frame.function)?;
             frame

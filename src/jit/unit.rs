@@ -2,6 +2,7 @@
 
 use std::ffi::c_char;
 use std::ops::Range;
+use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::sync::Arc;
 
 use super::address::Address;
@@ -62,12 +63,6 @@ impl Unit {
         unsafe { self.startup.run(&self.imports.exits, argv) }
     }
 
-    /// Runs the handlers and destructors that are still due. The owner calls this before it drops
-    /// the unit, or any that the unit uses.
-    pub fn finish(&self) {
-        self.imports.exits.run();
-    }
-
     pub fn disassemble(&self, function: Symbol) -> String {
         if let Some(listing) = self
             .deferred
@@ -94,5 +89,26 @@ impl Unit {
             Some(entry) => Some(entry.symbol),
             None => self.spans.ids().find(|&it| self.spans[it].start == address),
         }
+    }
+}
+
+/// Runs the handlers and destructors that are still due, those of the last unit first. An owner calls
+/// this before it drops the units, or any that they use.
+///
+/// If one traps or panics, the rest still run before that goes on. They would otherwise be left for
+/// `exit`, when their code has gone.
+pub(super) fn finish_all(units: &[&Unit]) {
+    let mut first_failure = None;
+    // A destructor may have an earlier or a later unit register one more handler.
+    for unit in units.iter().rev().cycle().take(2 * units.len()) {
+        while let Err(failure) = catch_unwind(AssertUnwindSafe(|| unit.imports.exits.run())) {
+            first_failure.get_or_insert(failure);
+        }
+    }
+    // A second panic while one is under way would end the process.
+    if let Some(failure) = first_failure
+        && !std::thread::panicking()
+    {
+        resume_unwind(failure);
     }
 }

@@ -1,5 +1,7 @@
 //! Lazy and tiered compilation, and engines under many threads.
 
+use std::alloc::{GlobalAlloc, Layout, System};
+use std::cell::Cell;
 use std::sync::{Arc, Barrier, OnceLock};
 use std::time::{Duration, Instant};
 use std::{fs, thread};
@@ -99,6 +101,76 @@ fn a_tier_changes_when_asked_or_hot_and_a_redefinition_wins() {
     add(&engine, &dividing("f", 12));
     late.wait().unwrap();
     assert_eq!((f(2), engine.address("f").unwrap()), (7, address));
+}
+
+/// It counts what each thread asks of the allocator.
+struct Counting;
+
+thread_local!(static ALLOCATIONS: Cell<usize> = const { Cell::new(0) });
+
+unsafe impl GlobalAlloc for Counting {
+    unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
+        ALLOCATIONS.set(ALLOCATIONS.get() + 1);
+        unsafe { System.alloc(layout) }
+    }
+
+    unsafe fn dealloc(&self, block: *mut u8, layout: Layout) {
+        unsafe { System.dealloc(block, layout) }
+    }
+}
+
+#[global_allocator]
+static ALLOCATOR: Counting = Counting;
+
+/// Calls a function of [`dividing`] until it is hot, and waits for its better code.
+fn becomes_optimised(f: impl Fn(i64) -> i64) -> bool {
+    let before = ALLOCATIONS.get();
+    (0..20_000).for_each(|_| _ = f(1));
+    assert_eq!(
+        ALLOCATIONS.get(),
+        before,
+        "a signal handler could not allocate"
+    );
+    (0..2000).any(|_| {
+        thread::sleep(Duration::from_millis(10));
+        is_optimised(&f)
+    })
+}
+
+#[test]
+fn code_gets_hot_without_allocating_in_a_parent_and_in_its_child() {
+    alone(|| {
+        let engine = Engine::new(Linker::new(), Options::new().tiered(true));
+        add(&engine, &dividing("f", 6));
+        let f = get(&engine, "f");
+        // qemu cannot start a thread in a child of a process that has several.
+        if has_kernel() {
+            assert_eq!(crate::in_child(|| becomes_optimised(&f)), 0);
+        }
+        assert!(!is_optimised(&f));
+        assert!(becomes_optimised(&f));
+    });
+}
+
+#[test]
+fn the_background_thread_goes_when_it_has_no_work_and_comes_back() {
+    if !has_kernel() {
+        return;
+    }
+    alone(|| {
+        let threads = || fs::read_dir("/proc/self/task").unwrap().count();
+        let engine = Engine::new(Linker::new(), Options::new().tiered(true));
+        let before = threads();
+        for _ in 0..2 {
+            add(&engine, &dividing("f", 6));
+            assert_eq!(threads(), before + 1);
+            assert!(becomes_optimised(get(&engine, "f")));
+            assert!((0..2000).any(|_| {
+                thread::sleep(Duration::from_millis(10));
+                threads() == before
+            }));
+        }
+    });
 }
 
 #[test]

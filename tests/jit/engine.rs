@@ -317,3 +317,114 @@ fn discarding_frees_only_what_nothing_uses() {
         [2, 3]
     );
 }
+
+#[test]
+fn every_piece_that_can_be_reached_is_a_user_of_data() {
+    let private = format!(
+        "{}export {}",
+        reader("get", "n").replace("export", ""),
+        constant("api", 0)
+    );
+    // In each, the only way to `$n` is through a piece that has no name left.
+    let ways: [&[&str]; 4] = [
+        &[&reader("get", "n"), &forward("f", "get"), "-get"],
+        &[&private, &forward("f", "get"), &constant("api", 1)],
+        &["data $p = { l $n }", &indirect("f", "p"), "-p"],
+        &[
+            "data $p = { l 0 }",
+            &indirect("f", "p"),
+            "data $p = { l $n }",
+        ],
+    ];
+    for steps in ways {
+        let engine = engine(&["data $n = { l 1 }"]);
+        for step in steps {
+            match step.strip_prefix('-') {
+                Some(name) => engine.remove(name).unwrap(),
+                None => add(&engine, step).unwrap(),
+            }
+        }
+        add(&engine, "data $n = { l 2 }").unwrap();
+        assert_eq!(get(&engine, "f")(), 2, "{steps:?}");
+        assert_error(add(&engine, "data $n = { l 3 4 }"), "in use");
+        engine.remove("f").unwrap();
+        _ = engine.remove("p");
+        add(&engine, "data $n = { l 3 4 }").unwrap();
+    }
+
+    let engine = engine(&["data $n = { l 1 }", &reader("f", "n")]);
+    let f = get(&engine, "f");
+    engine.remove("f").unwrap();
+    add(&engine, "data $n = { l 2 }").unwrap();
+    assert_eq!(f(), 2, "a callable is a way in");
+
+    let engine = self::engine(&["data $n = { l 1 }", &private]);
+    let il = format!(
+        "export data $n = {{ l 2 }};export {}",
+        forward("api", "get")
+    );
+    add(&engine, &il).unwrap();
+    assert_eq!(get(&engine, "api")(), 2, "so is the new piece");
+}
+
+fn indirect(name: &str, pointer: &str) -> String {
+    format!("function l ${name}() {{;@s;%p =l loadl ${pointer};%r =l loadl %p;ret %r;}};")
+}
+
+#[test]
+fn private_names_go_with_the_last_export() {
+    let version = |n| {
+        format!(
+            "data $text{n} = {{ l {n} }};{}{}",
+            reader("f", &format!("text{n}")),
+            reader("g", &format!("text{n}"))
+        )
+    };
+    let engine = engine(&[
+        &version(1),
+        &reader("borrower", "text1"),
+        &version(2),
+        &version(3),
+    ]);
+    let names = || Vec::from_iter(engine.definitions().iter().map(|it| it.name().into_owned()));
+    assert_eq!(names(), ["borrower", "f", "g", "text3"]);
+    assert_eq!(unsafe { engine.collect() }, 1);
+    assert_eq!(get(&engine, "borrower")(), 1);
+
+    add(&engine, &constant("f", 4)).unwrap();
+    assert!(engine.definition("text3").is_ok());
+    engine.remove("g").unwrap();
+    add(
+        &engine,
+        &format!("data $text5 = {{ b 0 }};weak {}", constant("f", 5)),
+    )
+    .unwrap();
+    assert_eq!(unsafe { engine.collect() }, 2);
+    assert_eq!(names(), ["borrower", "f"]);
+}
+
+#[test]
+fn a_policy_names_the_definitions_of_each_source() {
+    struct Numbered;
+    impl qbers::jit::Policy for Numbered {
+        fn name_for(&self, source: usize, name: &[u8]) -> Option<Vec<u8>> {
+            (name == b"helper").then(|| format!("helper{source}").into())
+        }
+    }
+    let file = |name: &str, n| {
+        let il = format!(
+            "{}export {}",
+            constant("helper", n),
+            forward(name, "helper")
+        );
+        qbers::Source::new(format!("{name}.ssa"), il.replace(';', "\n"))
+    };
+    let engine = engine(&[]);
+    unsafe { engine.add_with(&[file("a", 1), file("b", 2)], &Numbered) }.unwrap();
+    assert_eq!(
+        engine.definition("helper1").unwrap().source(),
+        Some("b.ssa")
+    );
+    add(&engine, &constant("helper1", 3)).unwrap();
+    assert_eq!([get(&engine, "a")(), get(&engine, "b")()], [1, 3]);
+}

@@ -2,7 +2,7 @@
 
 use qbers::jit;
 
-use crate::source;
+use crate::{in_child, source};
 
 #[test]
 fn the_hosts_float_mode_changes_nothing_and_is_kept() {
@@ -30,9 +30,7 @@ fn the_hosts_float_mode_changes_nothing_and_is_kept() {
     assert_eq!(f.unwrap()(), (0.1f64 / 3.0).to_bits());
 }
 
-#[test]
-fn a_child_can_compile_while_other_threads_were_doing_so() {
-    let il = "thread data $t = { z 8 } data $d = { z 300000 }";
+fn fork_while_compiling(il: &str) {
     let is_done = std::sync::atomic::AtomicBool::new(false);
     std::thread::scope(|scope| {
         scope.spawn(|| {
@@ -40,19 +38,23 @@ fn a_child_can_compile_while_other_threads_were_doing_so() {
                 jit::compile(il).module().unwrap();
             }
         });
-        let statuses = (0..200).map(|_| unsafe {
-            let (child, mut status) = (libc::fork(), 0);
-            if child == 0 {
-                libc::alarm(20);
-                libc::_exit(jit::compile(il).module().is_err().into());
-            }
-            libc::waitpid(child, &mut status, 0);
-            status
-        });
-        let failure = statuses.into_iter().find(|&it| it != 0);
+        let mut statuses = (0..200).map(|_| in_child(|| jit::compile(il).module().is_ok()));
+        let failure = statuses.find(|&it| it != 0);
         is_done.store(true, std::sync::atomic::Ordering::Relaxed);
         assert_eq!(failure, None);
     });
+}
+
+#[test]
+fn a_child_can_compile_while_other_threads_were_doing_so() {
+    fork_while_compiling("thread data $t = { z 8 } data $d = { z 300000 }");
+}
+
+#[test]
+fn a_child_can_compile_while_other_threads_were_resolving_imports() {
+    let names =
+        "$cbrt $erf $strcpy $strcat $strchr $strspn $labs $atol $putc $getc $time $read $write";
+    fork_while_compiling(&format!("data $imports = {{ l {names} }}"));
 }
 
 #[test]
@@ -65,14 +67,7 @@ fn a_child_can_use_a_module_that_was_being_optimised() {
         let f = unsafe { module.get::<fn(i64) -> i64>("f0") }.unwrap();
         let optimising = module.optimise();
         std::thread::sleep(std::time::Duration::from_micros(100 << delay));
-        let (child, mut status) = (unsafe { libc::fork() }, 0);
-        if child == 0 {
-            unsafe { libc::alarm(20) };
-            let works = f(14) == 2 && optimising.wait().is_ok();
-            unsafe { libc::_exit((!works).into()) };
-        }
-        unsafe { libc::waitpid(child, &mut status, 0) };
-        assert_eq!(status, 0);
+        assert_eq!(in_child(|| f(14) == 2 && optimising.wait().is_ok()), 0);
     }
 }
 

@@ -8,6 +8,7 @@
 
 mod as_linked;
 mod calls;
+mod coroutines;
 mod deferred;
 mod engine;
 mod guest;
@@ -16,12 +17,16 @@ mod linker;
 mod loading;
 mod modules;
 mod native;
+mod plug_in;
 #[cfg(feature = "cli")]
 mod repl;
 #[cfg(feature = "cli")]
 mod run;
+mod signals;
+mod startup;
 #[path = "../support/mod.rs"]
 pub mod support;
+mod thread_data;
 mod traps;
 
 use std::io::Write;
@@ -84,6 +89,41 @@ const FOREIGN: Target = match cfg!(target_arch = "x86_64") {
     true => Target::Arm64,
     false => Target::Amd64Sysv,
 };
+
+/// Maps at least this many bytes, with pages on both sides that fault.
+fn fenced(size: usize) -> std::ops::Range<usize> {
+    const FENCE: usize = 64 << 10;
+    let size = size.next_multiple_of(FENCE);
+    let flags = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS;
+    unsafe {
+        let whole = libc::mmap(
+            std::ptr::null_mut(),
+            size + 2 * FENCE,
+            libc::PROT_NONE,
+            flags,
+            -1,
+            0,
+        );
+        let start = whole.add(FENCE);
+        assert_eq!(
+            libc::mprotect(start, size, libc::PROT_READ | libc::PROT_WRITE),
+            0
+        );
+        start as usize..start as usize + size
+    }
+}
+
+/// Runs a check in a child of `fork`, and returns its wait status, which is zero if it passed in time.
+fn in_child(check: impl FnOnce() -> bool) -> i32 {
+    let (child, mut status) = (unsafe { libc::fork() }, 0);
+    if child == 0 {
+        unsafe { libc::alarm(30) };
+        let outcome = std::panic::catch_unwind(std::panic::AssertUnwindSafe(check));
+        unsafe { libc::_exit((!outcome.unwrap_or(false)).into()) };
+    }
+    unsafe { libc::waitpid(child, &mut status, 0) };
+    status
+}
 
 const ALONE: &str = "QBERS_TEST_ALONE";
 

@@ -19,8 +19,14 @@ pub const FAULTS: &str = "dbgfile \"query.sql\"
     noinline function l $inner(l %x) {;@s;dbgloc 40, 1;%y =l volatile loadl %x;ret %y;}
     export function l $outer(l %x) {;@s;dbgloc 50, 6;%y =l call $inner(l %x);dbgloc 51;%y =l add %y, 1;ret %y;}";
 
-fn get(module: &Module, name: &str) -> Box<dyn Fn(i64) -> i64 + Send + Sync> {
+pub fn get(module: &Module, name: &str) -> Box<dyn Fn(i64) -> i64 + Send + Sync> {
     unsafe { module.get::<fn(i64) -> i64>(name) }.unwrap()
+}
+
+/// Calls one of [`FAULTS`] under a guard, and returns how it trapped.
+pub fn fault(name: &str, argument: i64) -> TrapKind {
+    let f = get(&module(FAULTS), name);
+    guard(|| f(argument)).unwrap_err().kind
 }
 
 /// The module is of [`FAULTS`].

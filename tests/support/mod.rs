@@ -124,6 +124,13 @@ pub fn available(tool: &str) -> bool {
     found
 }
 
+/// The folder where the C library is installed. Without it a test skips, except in CI.
+pub fn c_prefix() -> Option<String> {
+    let prefix = env::var("QBERS_C_PREFIX").ok();
+    assert!(prefix.is_some() || !available("QBERS_C_PREFIX"));
+    prefix
+}
+
 /// The seeds of a generated test: as many as `count_variable` says, from `QBERS_SEED` on.
 pub fn seeds(count_variable: &str, default_count: u64) -> Range<u64> {
     let number = |name| Some(env::var(name).ok()?.parse::<u64>().expect(name));

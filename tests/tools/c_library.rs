@@ -3,7 +3,7 @@
 use std::process::Command;
 use std::{env, fs};
 
-use crate::support::{Run, Scratch, available};
+use crate::support::{Run, Scratch, available, c_prefix};
 
 const ROOT: &str = env!("CARGO_MANIFEST_DIR");
 const HEADER: &str = include_str!("../../src/capi/qbers.h");
@@ -174,10 +174,7 @@ struct Installed {
 
 impl Installed {
     fn find() -> Option<Installed> {
-        let Ok(prefix) = env::var("QBERS_C_PREFIX") else {
-            assert!(!available("QBERS_C_PREFIX"));
-            return None;
-        };
+        let prefix = c_prefix()?;
         let scratch = Scratch::default();
         for (name, folder) in [("examples", "examples"), ("files", "tests/tools/files")] {
             std::os::unix::fs::symlink(format!("{ROOT}/{folder}"), scratch.path(name)).unwrap();

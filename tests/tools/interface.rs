@@ -242,6 +242,9 @@ fn traps_in_loaded_code() -> Result<(), Error> {
         TrapKind::StackOverflow,
     ];
     assert!(trap.kind == TrapKind::Halt(5_u16) && !others.contains(&trap.kind));
+    assert_eq!(trap.kind.to_string(), "`hlt 5` reached");
+    let _: unsafe fn(*const std::ffi::c_void, *const std::ffi::c_void) -> Option<TrapKind> =
+        jit::classify;
     let frame: &Frame = &trap.frames[0];
     assert_eq!(frame.function, "f");
     assert_eq!(frame.position, Some((String::from("f.c"), 7_u32, 3_u32)));
@@ -297,6 +300,9 @@ fn engines_that_change() -> Result<(), Error> {
         fn ignores_linkage(&self) -> bool {
             true
         }
+        fn name_for(&self, _: usize, _: &[u8]) -> Option<Vec<u8>> {
+            None
+        }
     }
     let engine = Engine::new(Linker::new(), Options::new());
     engine.set_linker(Linker::new());
@@ -315,6 +321,7 @@ fn engines_that_change() -> Result<(), Error> {
         assert_eq!(next.call(std::slice::from_ref(&word))?, Some(word));
 
         let definition: Definition = engine.definition("next")?;
+        assert_eq!(definition.source(), Some("test.ssa"));
         assert!(definition.parameters().len() == 1 && !definition.is_variadic());
         assert!(matches!(
             definition.result(),

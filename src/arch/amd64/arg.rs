@@ -79,6 +79,8 @@ pub(super) enum ThreadPointer {
     Own,
     /// `%gs:88`, which on Windows points to a table of blocks.
     Blocks,
+    /// A thread-local of the JIT's own, at this offset from `%fs`.
+    Local(i32),
 }
 
 impl ThreadPointer {
@@ -86,6 +88,7 @@ impl ThreadPointer {
         match self {
             ThreadPointer::Own => 0,
             ThreadPointer::Blocks => 0x58,
+            ThreadPointer::Local(offset) => offset,
         }
     }
 }

@@ -26,7 +26,11 @@ pub(super) fn print(out: &mut Buffer, names: Names, form: Form, args: &[Arg]) {
             Arg::Wide(reg) => out.print(format_args!("%ymm{}", reg.number())),
             Arg::Mem(mem) => memory(out, names, mem),
             Arg::ThreadPointer(it) => {
-                let segment = if it == ThreadPointer::Own { "fs" } else { "gs" };
+                let segment = if it == ThreadPointer::Blocks {
+                    "gs"
+                } else {
+                    "fs"
+                };
                 out.print(format_args!("%{segment}:{}", it.offset()))
             }
             Arg::Imm(imm, _) => out.print(format_args!("${imm}")),

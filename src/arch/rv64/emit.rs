@@ -159,7 +159,9 @@ impl Isa for Rv64 {
                 out.relative(to, THREAD_GOT, target, 0);
                 out.load_low(to, to);
             }
-            TlsModel::Descriptor | TlsModel::Indexed => unreachable!("RISC-V has only ELF"),
+            TlsModel::Descriptor | TlsModel::Indexed | TlsModel::Table(_) => {
+                unreachable!("RISC-V has only ELF files")
+            }
             TlsModel::GeneralDynamic => {
                 out.relative(to, THREAD_DESCRIPTOR, target, 0);
                 out.add_low(to);

@@ -42,6 +42,12 @@ impl SymbolTable {
 }
 
 impl Declarations {
+    /// Returns the index of the file whose definition a symbol means.
+    pub fn defining_file(&self, symbol: Symbol) -> Option<usize> {
+        let (place, _) = self.symbols.facts[symbol].definition?;
+        Some(place.file as usize)
+    }
+
     /// Makes room for about this many symbols, before there is any.
     pub fn reserve_symbols(&mut self, count: usize) {
         self.symbols.scopes.reserve(count);

@@ -39,6 +39,32 @@ pub(crate) enum Definition<'s> {
     DebugFile(Name<'s>),
 }
 
+impl Definition<'_> {
+    /// Replaces each global name for which `rename` has another. If that is the definition's own, it
+    /// is exported, so that the other sources mean it by that name too.
+    pub fn rename(&mut self, rename: &mut dyn FnMut(&[u8]) -> Option<Vec<u8>>) {
+        let mut apply = |name: &mut Name| rename(&name.bytes).map(|it| name.bytes = it.into());
+        let (name, linkage) = match self {
+            Definition::Function(def) => {
+                (def.mentions.iter_mut()).for_each(|(name, _)| _ = apply(name));
+                (&mut def.name, &mut def.linkage)
+            }
+            Definition::Data(def) => {
+                for item in &mut def.items {
+                    if let Item::Address(name, ..) = item {
+                        apply(name);
+                    }
+                }
+                (&mut def.name, &mut def.linkage)
+            }
+            Definition::Type(_) | Definition::DebugFile(_) => return,
+        };
+        if apply(name).is_some() {
+            linkage.export.get_or_insert(name.span);
+        }
+    }
+}
+
 /// Each flag is the place of its keyword.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Linkage<'s> {

@@ -21,20 +21,20 @@ pub(super) enum Export {
     Thread([usize; 2]),
 }
 
-/// What a trap has to know of the code at an address.
-#[derive(PartialEq, Eq)]
-pub(super) enum CodeKind {
-    Compiled,
-    /// The host's own, or none at all.
-    Other,
-    /// Nothing can unwind through it.
-    Impassable,
+/// What the signal handler needs of the rest of the JIT.
+#[allow(dead_code, reason = "a host with no JIT calls neither")]
+pub(super) struct TrapHooks {
+    /// Says whether compiled code is at an address. It runs in the handler.
+    pub is_compiled: fn(usize) -> bool,
+    /// Unwinds to the nearest guard, or returns if there is none. It runs after the handler.
+    pub raise: fn(Fault),
 }
 
 /// What the processor has refused.
+#[derive(Clone, Copy)]
 #[allow(dead_code, reason = "a host with no JIT makes none")]
 pub(super) enum Fault {
-    /// At this address.
+    /// The instruction at this address always traps.
     Instruction(usize),
     Division,
     Access(usize),

@@ -1,6 +1,7 @@
 //! Every other host, where nothing gets past [`check`].
 
-use std::ffi::{CStr, c_char, c_int};
+use std::ffi::{CStr, c_char, c_int, c_void};
+use std::sync::atomic::AtomicU32;
 
 use super::Export;
 use crate::base::Error;
@@ -32,6 +33,9 @@ never_called! {
     [find_in_libraries(&[Library], &[u8]) -> Option<Export>]
     [find_behind_libraries(&[Library], &[u8]) -> Option<Export>]
     [find_in_process(&[u8]) -> Option<Export>]
+    [find_in_maths(&[u8]) -> Option<Export>]
+    [stay_loaded() -> ()]
+    [hold_system() -> std::sync::MutexGuard<'static, ()>]
     [thread_address(&[usize; 2]) -> usize]
     [environment() -> *const *const c_char]
     [become_program(Option<&'static CStr>, impl FnOnce() -> c_int) -> !]
@@ -41,27 +45,41 @@ never_called! {
     [forget_handlers(usize) -> ()]
     unsafe [set_frames_known(&[u8], bool) -> ()]
     [first_call() -> ()]
+    [call_first_word() -> ()]
     [thread_routine() -> ()]
+    [thread_pointer_offset(usize) -> Option<i32>]
     [publish_code(&[u8]) -> Result<(), Error>]
     [publish_stores() -> ()]
     [thread_entry([usize; 2]) -> [usize; 2]]
     [walk_stack(&mut dyn FnMut(usize) -> bool) -> ()]
     [thread_identity() -> u64]
     [has_ended(u64) -> bool]
+    [is_guard_frame(usize) -> bool]
+    [is_last_thread() -> bool]
+    [spawn(fn()) -> bool]
+    [sleep_on(&AtomicU32, u32, std::time::Duration) -> bool]
+    [wake(&AtomicU32) -> ()]
     [map(usize) -> Option<usize>]
+    [reserve(usize) -> Option<usize>]
     unsafe [unmap(usize, usize) -> ()]
     [open_perf_map(&mut Option<[u64; 3]>) -> std::io::Result<std::fs::File>]
 }
 
-pub fn undisturbed<T>(work: impl FnOnce() -> T) -> T {
+pub fn undisturbed<T>(work: impl FnOnce() -> T) -> Option<T> {
+    Some(work())
+}
+
+pub extern "C" fn block_routine() {}
+
+pub fn handle_faults(_: super::TrapHooks) {}
+
+pub fn under_guard<T>(_: fn(), work: impl FnOnce() -> T) -> T {
     work()
 }
 
-pub fn enter_guard(_: fn(usize) -> super::CodeKind, _: fn(super::Fault) -> !) -> bool {
-    false
+pub unsafe fn classify(_: *const c_void, _: *const c_void) -> Option<super::Fault> {
+    None
 }
-
-pub fn leave_guard(_: bool) {}
 
 #[cfg(feature = "gdb")]
 never_called! {

@@ -1,7 +1,9 @@
 //! What a new definition does to a name that the engine may know already.
 
-use super::{Named, PieceId, Pieces};
+use super::reach::Survivors;
+use super::{Name, Named, Pieces};
 use crate::base::{Error, HashMap};
+use crate::front::Program;
 use crate::image::{Binding, SymbolKind};
 use crate::ir;
 use crate::jit::gate::Gate;
@@ -29,9 +31,15 @@ pub(in crate::jit) struct Candidate {
     data: Option<(u64, u64)>,
 }
 
-impl Candidate {
-    /// Sorted by name.
-    pub fn all(module: &ir::Module) -> Vec<Candidate> {
+/// What a new piece defines and imports. Both lists are sorted by name.
+pub(in crate::jit) struct Arrival {
+    pub candidates: Vec<Candidate>,
+    imports: Vec<Name>,
+}
+
+impl Arrival {
+    pub fn new(program: &Program) -> Arrival {
+        let module = &program.declared.module;
         let data: HashMap<_, _> = module
             .data
             .iter()
@@ -42,12 +50,29 @@ impl Candidate {
             data: data.get(&definition.symbol).copied(),
             definition,
         };
-        Definition::all(module, |_| true)
-            .into_iter()
-            .map(candidate)
-            .collect()
+        let imports = (module.symbols.iter()).filter(|it| it.kind == SymbolKind::Import);
+        let mut imports: Vec<_> = imports.map(|it| it.name.clone()).collect();
+        imports.sort_unstable();
+        let definitions = Definition::all(program, |_| true);
+        Arrival {
+            candidates: definitions.into_iter().map(candidate).collect(),
+            imports,
+        }
     }
 
+    /// Returns the piece's definition of a name, if it is one that replaces the last.
+    pub(super) fn strong_definition(&self, name: &[u8]) -> Option<&Definition> {
+        let found = (self.candidates).binary_search_by(|it| (*it.definition.name).cmp(name));
+        let candidate = &self.candidates[found.ok()?];
+        (candidate.binding == Binding::Global).then_some(&candidate.definition)
+    }
+
+    pub(super) fn imports(&self, name: &Name) -> bool {
+        self.imports.binary_search(name).is_ok()
+    }
+}
+
+impl Candidate {
     pub fn needs_gate(&self) -> bool {
         self.definition.is_function() && self.binding != Binding::Local
     }
@@ -79,66 +104,47 @@ pub(in crate::jit) fn apply(module: &mut ir::Module, candidates: &[Candidate], c
 }
 
 impl Pieces {
-    /// What each would do to its name if it were added now.
+    /// Says what each definition would do to its name if the piece were added now.
     pub(in crate::jit) fn claims(
         &self,
-        candidates: &[Candidate],
+        arrival: &Arrival,
         policy: &dyn Policy,
     ) -> Result<Vec<Claim>, Error> {
-        let is_replaced = |name: &[u8]| {
-            let found = candidates.binary_search_by(|it| (*it.definition.name).cmp(name));
-            found.is_ok_and(|at| candidates[at].binding == Binding::Global)
+        let mut survivors = Survivors::new(self, arrival);
+        let claim = |new: &Candidate| match self.claim(new, &mut survivors) {
+            Err(_) if policy.may_move(&new.definition.name) => Ok(Claim::Name),
+            outcome => outcome,
         };
-        let claim = |&Candidate {
-                         definition: ref new,
-                         binding,
-                         data,
-                     }: &Candidate| {
-            let Some(old) = self.names.get(&new.name) else {
-                return Ok(Claim::Name);
-            };
-            let outcome = match (old.binding, binding, data) {
-                (Binding::Local, Binding::Local, _) => Ok(Claim::Name),
-                (_, Binding::Local, _) => Ok(Claim::Hidden),
-                (Binding::Local, ..) => Ok(take_gate(old, new).unwrap_or(Claim::Name)),
-                (_, Binding::Weak, _) => Ok(Claim::Yields),
-                (Binding::Global | Binding::Common, Binding::Common, Some(data))
-                    if self.has_room(old, data) =>
-                {
-                    Ok(Claim::Yields)
-                }
-                _ if old.definition.is_function() => take_gate(old, new),
-                _ if !self.is_in_use(old, &is_replaced) => Ok(Claim::Name),
-                (.., data) => self.take_storage(old, new, data),
-            };
-            outcome.or_else(|error| {
-                policy
-                    .may_move(&new.name)
-                    .then_some(Claim::Name)
-                    .ok_or(error)
-            })
+        arrival.candidates.iter().map(claim).collect()
+    }
+
+    fn claim(&self, candidate: &Candidate, survivors: &mut Survivors) -> Result<Claim, Error> {
+        let new = &candidate.definition;
+        let Some(old) = self.names.get(&new.name) else {
+            return Ok(Claim::Name);
         };
-        candidates.iter().map(claim).collect()
+        match (old.binding, candidate.binding, candidate.data) {
+            (Binding::Local, Binding::Local, _) => Ok(Claim::Name),
+            (_, Binding::Local, _) => Ok(Claim::Hidden),
+            (Binding::Local, ..) => Ok(self.take_gate(old, new).unwrap_or(Claim::Name)),
+            (_, Binding::Weak, _) => Ok(Claim::Yields),
+            (Binding::Global | Binding::Common, Binding::Common, Some(data))
+                if self.has_room(old, data) =>
+            {
+                Ok(Claim::Yields)
+            }
+            _ if old.definition.is_function() => self.take_gate(old, new),
+            _ if !survivors.use_data(old.anchor) => Ok(Claim::Name),
+            (.., data) => self.take_storage(old, new, data),
+        }
     }
 
     fn has_room(&self, old: &Named, (size, align): (u64, u64)) -> bool {
-        let span = &self.unit(old).spans[old.definition.symbol];
+        let (unit, symbol) = self.home(old);
+        let span = &unit.spans[symbol];
         !old.definition.is_function()
             && span.len() as u64 >= size
             && (span.start as u64).is_multiple_of(align)
-    }
-
-    /// Whether anything that outlasts the new piece's arrival holds the address of this data.
-    fn is_in_use(&self, old: &Named, is_replaced: &dyn Fn(&[u8]) -> bool) -> bool {
-        let lives_on = |&piece: &PieceId| {
-            self.pieces[&piece].names.iter().any(|name| {
-                let is_way_in = |it: &Named| {
-                    it.piece == piece && (it.binding != Binding::Local || it.gate.is_some())
-                };
-                self.names.get(name).is_some_and(is_way_in) && !is_replaced(name)
-            })
-        };
-        old.is_held_by_host || old.users.iter().rev().any(lives_on)
     }
 
     fn take_storage(
@@ -147,20 +153,13 @@ impl Pieces {
         new: &Definition,
         data: Option<(u64, u64)>,
     ) -> Result<Claim, Error> {
-        let unit = self.unit(old);
+        let (unit, symbol) = self.home(old);
         let reason = match data {
             None => "it is data",
             Some(_) if old.definition.thread_local || new.thread_local => {
                 "each thread has its own copy"
             }
-            Some(_)
-                if unit
-                    .memory
-                    .code
-                    .contains(&unit.spans[old.definition.symbol].start) =>
-            {
-                "it is read-only"
-            }
+            Some(_) if unit.memory.code.contains(&unit.spans[symbol].start) => "it is read-only",
             Some(data) if !self.has_room(old, data) => "the new one does not fit in its place",
             Some(_) => return Ok(Claim::Storage),
         };
@@ -169,17 +168,19 @@ impl Pieces {
             "cannot redefine {name}, which is in use: {reason}; `remove` it first to make a second one"
         )))
     }
-}
 
-fn take_gate(old: &Named, new: &Definition) -> Result<Claim, Error> {
-    if let Some(gate) = old.gate.filter(|_| old.definition.is_called_like(new)) {
-        return Ok(Claim::Gate(gate));
+    fn take_gate(&self, old: &Named, new: &Definition) -> Result<Claim, Error> {
+        if let Some(gate) = self.anchors[&old.anchor].gate
+            && old.definition.is_called_like(new)
+        {
+            return Ok(Claim::Gate(gate));
+        }
+        let (old, mut new) = (format!("`{}`", old.definition), format!("`{new}`"));
+        if new == old {
+            new += " with another layout";
+        }
+        Err(Error::new(format!(
+            "cannot redefine {old} as {new}: its callers and pointers still use the old signature"
+        )))
     }
-    let (old, mut new) = (format!("`{}`", old.definition), format!("`{new}`"));
-    if new == old {
-        new += " with another layout";
-    }
-    Err(Error::new(format!(
-        "cannot redefine {old} as {new}: its callers and pointers still use the old signature"
-    )))
 }

@@ -5,8 +5,8 @@ use iced_x86::OpKind;
 
 use super::super::arg::{Arg, Mem, ThreadPointer, Via};
 use super::super::form;
-use super::super::inst::ShiftOp;
-use super::super::regs::RDI;
+use super::super::inst::{Cc, ShiftOp};
+use super::super::regs::{R11, RDI};
 use super::{CALL, CALL_INDIRECT, Emitter, long};
 use crate::codegen::TlsModel;
 use crate::image::{RelocTarget, Routine};
@@ -57,6 +57,26 @@ impl Emitter<'_> {
                 );
                 self.load_bits(dst, Width::Long, Arg::Mem(Mem::at(dst, 0)));
                 self.lea(dst, within);
+            }
+            // The word after the table's address holds a routine that makes the block, and changes
+            // only `r11`. The descriptor's second word is the variable's offset in the block.
+            TlsModel::Table(offset) => {
+                let local = |offset| Arg::ThreadPointer(ThreadPointer::Local(offset));
+                let descriptor = linked(Via::TlsDescriptor);
+                self.load_bits(dst, Width::Long, local(offset));
+                self.load_bits(dst, Width::Long, Arg::Mem(within));
+                self.apply(&form::TEST, Width::Long, long(dst), long(dst));
+                self.unless(Cc::NotEqual, |this| {
+                    this.lea(R11, descriptor);
+                    this.put(CALL_INDIRECT, &[local(offset + 8)]);
+                    this.apply(&form::MOV, Width::Long, long(dst), long(R11));
+                });
+                self.apply(
+                    &form::ADD,
+                    Width::Long,
+                    long(dst),
+                    Arg::Mem(descriptor.plus(8)),
+                );
             }
         }
     }

@@ -93,7 +93,7 @@ fn shape(arg: &Arg) -> u16 {
                 | (mem.scale.ilog2() as u16) << 2
                 | reach
         }
-        Arg::ThreadPointer(it) => 1 << 14 | it as u16,
+        Arg::ThreadPointer(it) => 1 << 14 | u16::from(it == ThreadPointer::Blocks),
         Arg::Imm(..) | Arg::Target(_) => 0,
     }
 }
@@ -113,7 +113,7 @@ pub(super) fn ask_iced(code: Code, args: &[Arg]) -> Result<(Vec<u8>, ConstantOff
             Arg::Mem(ref mem) => set_memory(&mut inst, at, mem),
             Arg::ThreadPointer(it) => {
                 set_memory(&mut inst, at, &Mem::ZERO);
-                inst.set_segment_prefix(if it == ThreadPointer::Own {
+                inst.set_segment_prefix(if it != ThreadPointer::Blocks {
                     Register::FS
                 } else {
                     Register::GS

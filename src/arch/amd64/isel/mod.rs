@@ -16,9 +16,9 @@ use super::Amd64;
 use super::inst::{
     AluOp, BmiOp, Count, FloatOp, Rounding, ShiftOp, Src, Transfer, UnaryOp, WideOp, X64,
 };
-use super::regs::{RAX, RCX, RDI, RDX, RSI};
-use crate::codegen::Virtual;
+use super::regs::{R11, RAX, RCX, RDI, RDX, RSI};
 use crate::codegen::mach::{Constant, Constraint, Role};
+use crate::codegen::{TlsModel, Virtual};
 use crate::ir::{self, Access, BinaryOp, Order, Symbol, Ty, Value, Width};
 use crate::machine::{Class, Features, RegSet};
 
@@ -496,8 +496,11 @@ impl Selector<'_> {
     }
 
     fn thread_local(&mut self, value: Value, symbol: Symbol) {
-        let is_call = self.settings.tls_model(symbol).is_call();
-        let dst = if is_call {
+        let model = self.settings.tls_model(symbol);
+        if let TlsModel::Table(_) = model {
+            self.clobber(R11);
+        }
+        let dst = if model.is_call() {
             self.make_call();
             self.write_fixed(value, RAX)
         } else {

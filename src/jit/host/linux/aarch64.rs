@@ -1,15 +1,19 @@
 //! What Linux on AArch64 has of its own.
 
 use std::arch::{asm, naked_asm};
-use std::ffi::c_int;
+use std::ffi::{c_int, c_void};
 
 use libc::mcontext_t;
 
-use super::faults::{ROUTINE_STACK, Suspended, classify};
+use super::faults::{raise, receive};
+use super::signal_frame::SignalFrame;
+use super::stacks::Callback;
 use crate::base::Error;
 
 /// The signal for `hlt`.
 pub const HALT: c_int = libc::SIGTRAP;
+/// No function uses bytes below its stack pointer.
+pub const RED_ZONE: usize = 0;
 
 /// Makes new code fit to run on every thread. Its bytes go from the data cache to the instruction
 /// cache, and then each core drops what it may have fetched from these addresses before.
@@ -47,7 +51,37 @@ pub fn thread_entry([storage, offset]: [usize; 2]) -> [usize; 3] {
     [thread_routine as *const () as usize, storage, offset]
 }
 
-/// Finds a thread-local, once it has seen that the stack has room.
+/// Code for this processor always finds thread data through its descriptor.
+pub fn thread_pointer_offset(_: usize) -> Option<i32> {
+    None
+}
+
+/// No code calls this, since none is given an offset.
+pub extern "C" fn block_routine() {}
+
+/// Starts a routine through which compiled code enters Rust. A trap cannot leave from the middle of
+/// Rust, so the routine first touches as much stack as it will need.
+macro_rules! probing {
+    ($room:literal, $($rest:tt)*) => {
+        naked_asm!(
+            ".cfi_startproc",
+            "hint #34",
+            concat!("sub sp, sp, ", $room, "; .cfi_def_cfa_offset ", $room),
+            "ldr xzr, [sp]",
+            concat!("add sp, sp, ", $room, "; .cfi_def_cfa_offset 0"),
+            $($rest)*
+        )
+    };
+}
+
+/// Whether the instruction at this address is the probe of such a routine.
+pub fn is_probe(address: usize) -> bool {
+    const PROBE: usize = 8;
+    let routines: [extern "C" fn(); _] = [thread_routine, call_first_word, first_call];
+    routines.iter().any(|&it| it as usize + PROBE == address)
+}
+
+/// Takes the words of [`thread_entry`], and returns the variable's distance from the thread pointer.
 #[unsafe(naked)]
 pub extern "C" fn thread_routine() {
     unsafe extern "C" fn distance([_, descriptor @ ..]: &[usize; 3]) -> usize {
@@ -58,21 +92,123 @@ pub extern "C" fn thread_routine() {
             crate::jit::thread::locate(descriptor).wrapping_sub(pointer)
         }
     }
+    probing!(2048, "b {}", ".cfi_endproc", sym distance)
+}
+
+/// Takes the address of a structure, and passes it to the function in its first word.
+#[unsafe(naked)]
+pub extern "C" fn call_first_word() {
+    probing!(1024, "ldr x16, [x0]", "br x16", ".cfi_endproc")
+}
+
+/// Calls the callback with its stack pointer at `top`.
+#[unsafe(naked)]
+pub unsafe extern "C-unwind" fn call_on_stack(data: *mut c_void, callback: Callback, top: usize) {
     naked_asm!(
         ".cfi_startproc",
         "hint #34",
-        "sub sp, sp, {room}; .cfi_def_cfa_offset {room}",
-        "ldr xzr, [sp]",
-        "add sp, sp, {room}; .cfi_def_cfa_offset 0",
-        "b {distance}",
+        "stp x29, x30, [sp, #-16]!",
+        "mov x29, sp",
+        ".cfi_def_cfa x29, 16; .cfi_offset x29, -16; .cfi_offset x30, -8",
+        "mov sp, x2",
+        "blr x1",
+        "mov sp, x29",
+        "ldp x29, x30, [sp], #16",
+        ".cfi_def_cfa sp, 0; .cfi_restore x29; .cfi_restore x30",
+        "ret",
         ".cfi_endproc",
-        room = const ROUTINE_STACK,
-        distance = sym distance,
     )
 }
 
-/// Where in it the stack is touched.
-pub const ROUTINE_PROBE: usize = 8;
+/// Calls the callback from a frame that marks a guard.
+#[unsafe(naked)]
+pub unsafe extern "C-unwind" fn guard_frame(data: *mut c_void, callback: Callback) {
+    naked_asm!(
+        ".cfi_startproc",
+        "hint #34",
+        "stp x29, x30, [sp, #-16]!",
+        ".cfi_def_cfa_offset 16; .cfi_offset x29, -16; .cfi_offset x30, -8",
+        "mov x29, sp",
+        "blr x1",
+        "ldp x29, x30, [sp], #16",
+        ".cfi_def_cfa_offset 0; .cfi_restore x29; .cfi_restore x30",
+        "ret",
+        ".cfi_endproc",
+    )
+}
+
+/// The callback returns to this offset in [`guard_frame`].
+pub const GUARD_RETURN: usize = 16;
+
+/// The signal handler. It leaves by a jump if the signal is the host's, whose handler thus has all of
+/// its stack, and returns straight to the kernel.
+#[unsafe(naked)]
+pub extern "C" fn handler() {
+    naked_asm!(
+        ".cfi_startproc",
+        "hint #34",
+        "mov x9, sp",
+        "sub sp, sp, #80; .cfi_def_cfa_offset 80",
+        "stp x0, x1, [sp]; stp x2, x9, [sp, #16]",
+        "str x30, [sp, #64]; .cfi_offset x30, -16",
+        "mov x0, sp",
+        "bl {}",
+        "ldp x0, x1, [sp]; ldp x2, x9, [sp, #16]; ldr x16, [sp, #32]; ldr x30, [sp, #64]",
+        // The frame pointer points into the kernel's frame, and so moves with it.
+        "add x10, sp, #80; sub x10, x9, x10; add x29, x29, x10",
+        "mov sp, x9; .cfi_def_cfa_offset 0; .cfi_restore x30",
+        "cbz x16, 2f",
+        "br x16",
+        "2: ret",
+        ".cfi_endproc",
+        sym receive,
+    )
+}
+
+/// The kernel's frame starts with the signal's information.
+pub fn frame_start(frame: SignalFrame) -> usize {
+    frame.info as usize
+}
+
+/// Corrects the pointers within a frame that has been copied over this distance. The registers are
+/// followed by records, each with a tag and a size, and only `extra_context` holds a pointer.
+///
+/// # Safety
+/// The frame is the copy.
+pub unsafe fn adjust_frame(frame: SignalFrame, distance: usize) {
+    const EXTRA: u32 = 0x4558_5401;
+    const RECORDS: usize = 4096;
+    // SAFETY: the records are the end of the machine's context, and the last has the tag zero.
+    unsafe {
+        let end = (&raw mut (*frame.context).uc_mcontext).add(1);
+        let mut record = end.cast::<[u32; 2]>().byte_sub(RECORDS);
+        while let [tag @ (1..), size] = *record {
+            if tag == EXTRA {
+                let data = record.add(1).cast::<usize>();
+                *data = (*data).wrapping_add(distance);
+            }
+            record = record.byte_add(size as usize);
+        }
+    }
+}
+
+/// Goes on where a signal interrupted the thread, given the two pointers into its frame.
+#[unsafe(naked)]
+pub unsafe extern "C" fn return_from_signal(_: *mut libc::siginfo_t, _: *mut libc::ucontext_t) -> ! {
+    naked_asm!("mov sp, x0", "mov x8, {}", "svc #0", const libc::SYS_rt_sigreturn)
+}
+
+/// What the unwind rules of an interrupted frame may name, besides callee-saved registers.
+#[derive(Clone, Copy)]
+#[repr(C)]
+pub struct Suspended {
+    pub pc: usize,
+    pub sp: usize,
+    /// A large frame is measured from `x15` while it is being probed.
+    anchor: usize,
+    /// A leaf's return address is in `x30`.
+    link: usize,
+}
 
 pub fn suspended(registers: &mcontext_t) -> Suspended {
     let [pc, sp, anchor, link] = [
@@ -99,7 +235,8 @@ pub unsafe fn caller(frame: Suspended) -> Suspended {
     }
 }
 
-pub fn enter_bridge(registers: &mut mcontext_t, stack: usize, arguments: [usize; 3]) {
+/// `stack` is the address of a `Diverted`, which starts with the bridge's caller.
+pub fn enter_bridge(registers: &mut mcontext_t, stack: usize) {
     // A leaf's own return address is still in `x30`, so the column of `x16` stands in.
     #[unsafe(naked)]
     extern "C" fn bridge() {
@@ -109,14 +246,14 @@ pub fn enter_bridge(registers: &mut mcontext_t, stack: usize, arguments: [usize;
             ".cfi_def_cfa sp, 32",
             ".cfi_offset x16, -32; .cfi_offset sp, -24; .cfi_offset x15, -16; .cfi_offset x30, -8",
             "hint #38",
+            "mov x0, sp",
             "bl {}",
             "brk #1",
             ".cfi_endproc",
-            sym classify,
+            sym raise,
         )
     }
     (registers.sp, registers.pc) = (stack as u64, bridge as *const () as u64);
-    registers.regs[..3].copy_from_slice(&arguments.map(|it| it as u64));
 }
 
 /// Calls `pthread_exit` from a frame that has no caller.
@@ -129,9 +266,8 @@ pub extern "C" fn exit_thread() -> ! {
 /// the word after the slot in `x17` for the code, with the slot's address, and jumps there.
 #[unsafe(naked)]
 pub extern "C" fn first_call() {
-    naked_asm!(
-        ".cfi_startproc",
-        "hint #34",
+    probing!(
+        1536,
         "stp x29, x30, [sp, #-224]!",
         ".cfi_def_cfa_offset 224; .cfi_offset x29, -224; .cfi_offset x30, -216",
         "mov x29, sp",

@@ -1,250 +1,249 @@
-//! Signals from compiled code.
+//! The signal handler. It turns a fault of compiled code into a trap, and passes on all else.
+//!
+//! For a trap, the handler returns into the *bridge*: a frame on the thread's trap stack whose unwind
+//! rules say that the faulting instruction called it. Whatever locks or allocates happens there.
+//! Any other signal goes to the host's earlier handler, with the stack and the mask that the kernel
+//! would have given it.
+//!
+//! The handler blocks every signal, so a fault of its own ends the process and cannot loop.
 
-use std::cell::Cell;
 use std::ffi::{c_int, c_void};
 use std::mem::zeroed;
 use std::ptr::{null, null_mut};
 use std::sync::OnceLock;
+use std::sync::atomic::{AtomicBool, Ordering};
 
-use super::{map, processor, unmap};
-use crate::jit::host::{CodeKind, Fault};
-use crate::jit::process::process;
+use super::guards::Thread;
+use super::processor::{self, Suspended};
+use super::signal_frame::{LARGEST_FRAME, SignalFrame};
+use super::stacks::{Mask, call_undisturbed, undisturbed};
+use super::{hold_system, stay_loaded};
+use crate::jit::host::{Fault, TrapHooks};
 
 const SIGNALS: [c_int; 4] = [libc::SIGSEGV, libc::SIGBUS, libc::SIGFPE, processor::HALT];
-/// Of the stack that a trap is raised on, and of one for handlers.
-const STACK: usize = 128 << 10;
-/// A fault this near the stack pointer is the stack's end: frames touch each page as they grow.
-const NEAR_THE_TOP: usize = 16 << 10;
-/// What the routine for thread data touches first, as a trap cannot leave from the middle of Rust.
-pub(super) const ROUTINE_STACK: usize = 2 << 10;
 
 struct Installed {
-    previous: [libc::sigaction; SIGNALS.len()],
-    kind_at: fn(usize) -> CodeKind,
-    raise: fn(Fault) -> !,
+    earlier: [Earlier; SIGNALS.len()],
+    hooks: TrapHooks,
+}
+
+/// What the host had set for a signal before the first guard.
+struct Earlier {
+    signal: c_int,
+    action: libc::sigaction,
+    /// A handler with `SA_RESETHAND` has had its one call.
+    is_spent: AtomicBool,
 }
 
 static INSTALLED: OnceLock<Installed> = OnceLock::new();
 
-/// The two stacks, the handlers' first.
-struct Stacks(Cell<usize>);
-
-thread_local! {
-    static IS_GUARDED: Cell<bool> = const { Cell::new(false) };
-    /// Zero until the thread's first guard.
-    static TRAP_STACK_TOP: Cell<usize> = const { Cell::new(0) };
-    static STACKS: Stacks = const { Stacks(Cell::new(0)) };
-}
-
-/// Returns what [`leave_guard`] takes. `kind_at` runs in the handler.
-#[inline]
-pub fn enter_guard(kind_at: fn(usize) -> CodeKind, raise: fn(Fault) -> !) -> bool {
-    if TRAP_STACK_TOP.get() == 0 {
-        prepare(kind_at, raise);
+/// Installs the handler, unless that has been done.
+pub fn handle_faults(hooks: TrapHooks) {
+    if INSTALLED.get().is_none() {
+        stay_loaded();
+        // This maps the stack that the handler will take.
+        undisturbed(|| ());
     }
-    IS_GUARDED.replace(true)
-}
-
-#[inline]
-pub fn leave_guard(outer: bool) {
-    IS_GUARDED.set(outer);
-}
-
-fn handler_stack() -> libc::stack_t {
-    // SAFETY: zeros are a valid description, which the call only fills in.
-    unsafe {
-        let mut current = zeroed();
-        libc::sigaltstack(null(), &mut current);
-        current
-    }
-}
-
-#[cold]
-fn prepare(kind_at: fn(usize) -> CodeKind, raise: fn(Fault) -> !) {
-    let _process = process();
-    let mut is_first = false;
-    // SAFETY: zeros are valid actions. The handler is installed only once all that it reads is there.
-    unsafe {
-        INSTALLED.get_or_init(|| {
-            let mut previous = [zeroed(); _];
-            SIGNALS
-                .iter()
-                .zip(&mut previous)
-                .for_each(|(&signal, action)| _ = libc::sigaction(signal, null(), action));
-            is_first = true;
-            Installed {
-                previous,
-                kind_at,
-                raise,
-            }
-        });
-        let action = libc::sigaction {
-            sa_sigaction: handle as *const () as usize,
-            sa_flags: libc::SA_SIGINFO | libc::SA_ONSTACK | libc::SA_NODEFER,
-            ..zeroed()
-        };
-        SIGNALS
-            .iter()
-            .filter(|_| is_first)
-            .for_each(|&signal| _ = libc::sigaction(signal, &action, null_mut()));
-    }
-    // With no memory, or in a thread that is ending, faults are passed on.
-    _ = STACKS.try_with(|stacks| {
-        let Some(start) = map(2 * STACK) else { return };
-        stacks.0.set(start);
-        TRAP_STACK_TOP.set(start + 2 * STACK);
-        if handler_stack().ss_flags & libc::SS_DISABLE != 0 {
-            // SAFETY: the stack lasts until the thread's end, which withdraws it.
-            unsafe {
-                libc::sigaltstack(
-                    &libc::stack_t {
-                        ss_sp: start as _,
-                        ss_flags: 0,
-                        ss_size: STACK,
-                    },
-                    null_mut(),
-                )
-            };
-        }
-    });
-}
-
-impl Drop for Stacks {
-    fn drop(&mut self) {
-        let (start, current) = (self.0.get(), handler_stack());
-        TRAP_STACK_TOP.set(0);
-        // SAFETY: the thread is on neither stack, and the kernel is told to forget the handlers'.
-        unsafe {
-            if current.ss_sp as usize == start {
-                libc::sigaltstack(
-                    &libc::stack_t {
-                        ss_flags: libc::SS_DISABLE,
-                        ..current
-                    },
-                    null_mut(),
-                );
-            }
-            if start != 0 {
-                unmap(start, 2 * STACK);
-            }
-        }
-    }
-}
-
-unsafe extern "C" fn handle(signal: c_int, info: *mut libc::siginfo_t, context: *mut c_void) {
-    let Some(installed) = INSTALLED.get() else {
+    let _system = hold_system();
+    if INSTALLED.get().is_some() {
         return;
-    };
-    // SAFETY: the kernel passes these two, and the action that was there before takes them as it asked.
-    unsafe {
-        let is_fault = (*info).si_code > 0;
-        let registers = &mut (*context.cast::<libc::ucontext_t>()).uc_mcontext;
-        if is_fault
-            && IS_GUARDED.get()
-            && divert(installed, signal, (*info).si_addr() as usize, registers).is_some()
-        {
-            return;
+    }
+    let earlier = SIGNALS.map(Earlier::new);
+    for earlier in &INSTALLED.get_or_init(|| Installed { earlier, hooks }).earlier {
+        // SAFETY: zeros are a valid action, and all that the handler reads is there by now.
+        unsafe {
+            let mut action: libc::sigaction = zeroed();
+            action.sa_sigaction = processor::handler as *const () as usize;
+            action.sa_flags = libc::SA_SIGINFO | libc::SA_ONSTACK;
+            // An ignored signal used to interrupt nothing, and restarting comes nearest to that.
+            if earlier.has(libc::SA_RESTART) || earlier.action.sa_sigaction == libc::SIG_IGN {
+                action.sa_flags |= libc::SA_RESTART;
+            }
+            libc::sigfillset(&mut action.sa_mask);
+            libc::sigaction(earlier.signal, &action, null_mut());
         }
-        let previous =
-            &installed.previous[SIGNALS.iter().position(|&it| it == signal).unwrap_or(0)];
-        match previous.sa_sigaction {
-            libc::SIG_IGN if !is_fault => {}
-            libc::SIG_DFL | libc::SIG_IGN => {
-                libc::signal(signal, libc::SIG_DFL);
-                if !is_fault {
-                    libc::raise(signal);
-                }
-            }
-            handler => {
-                if previous.sa_flags & libc::SA_RESETHAND != 0 {
-                    libc::signal(signal, libc::SIG_DFL);
-                }
-                libc::pthread_sigmask(libc::SIG_BLOCK, &previous.sa_mask, null_mut());
-                std::mem::transmute::<usize, extern "C" fn(c_int, *mut libc::siginfo_t, *mut c_void)>(
-                    handler,
-                )(signal, info, context);
-            }
+    }
+}
+
+/// The assembly of the handler keeps this on its stack. It fills in the first three fields.
+#[repr(C)]
+pub(super) struct Delivery {
+    signal: c_int,
+    frame: SignalFrame,
+    /// The handler was entered with this stack pointer.
+    sp: usize,
+    /// Unless this is zero, the assembly jumps here, with the fields above as they are by then.
+    next: usize,
+    /// The next handler runs with these signals blocked.
+    mask: Option<Mask>,
+}
+
+const _: () = assert!(size_of::<Delivery>() == 56, "the assembly makes room for it");
+
+/// The assembly of the handler calls this, on a stack that may have next to no room.
+///
+/// # Safety
+/// The first three fields are those of a signal that this thread is handling.
+pub(super) unsafe extern "C-unwind" fn receive(delivery: *mut Delivery) {
+    // SAFETY: passed on to the caller.
+    unsafe {
+        (*delivery).next = 0;
+        (*delivery).mask = None;
+        if !call_undisturbed(delivery.cast(), decide) {
+            decide(delivery.cast());
+        }
+        if let Some(mask) = (*delivery).mask {
+            mask.install();
         }
     }
 }
 
 /// # Safety
-/// The registers are those of a fault on this thread.
-unsafe fn divert(
-    installed: &Installed,
-    signal: c_int,
-    address: usize,
-    registers: &mut libc::mcontext_t,
-) -> Option<()> {
-    let top = TRAP_STACK_TOP.get().checked_sub(size_of::<Suspended>())?;
-    let mut frame = processor::suspended(registers);
-    let sp = frame.sp;
-    let probe = processor::thread_routine as *const () as usize + processor::ROUTINE_PROBE;
-    let is_ours = if frame.pc == probe {
-        let sp = sp + ROUTINE_STACK;
-        // SAFETY: the routine has done nothing but move the stack pointer.
-        let caller = unsafe { processor::caller(Suspended { sp, ..frame }) };
-        (installed.kind_at)(caller.pc - 1) == CodeKind::Compiled
-    } else {
-        (installed.kind_at)(frame.pc) == CodeKind::Compiled
+/// The pointer is the one that [`receive`] has.
+unsafe extern "C-unwind" fn decide(delivery: *mut c_void) {
+    let Some(installed) = INSTALLED.get() else {
+        return;
     };
-    if is_ours {
-        // An unwinder looks at the byte before a return address.
-        frame.pc += 1;
-    } else if signal != processor::HALT && address == frame.pc {
-        // SAFETY: where there is no code, a call has only just been made.
-        frame = unsafe { processor::caller(frame) };
-        // The host may seem to be the caller, since a tail call leaves no trace.
-        ((installed.kind_at)(frame.pc.wrapping_sub(1)) != CodeKind::Impassable).then_some(())?;
-    } else {
-        return None;
+    // SAFETY: passed on to the caller.
+    unsafe {
+        let delivery = &mut *delivery.cast::<Delivery>();
+        if !divert(&installed.hooks, delivery.frame)
+            && let Some(earlier) = (installed.earlier.iter()).find(|it| it.signal == delivery.signal)
+        {
+            earlier.pass_on(delivery);
+        }
     }
-    // SAFETY: nothing is on that stack while compiled code runs.
-    unsafe { *(top as *mut Suspended) = frame };
-    processor::enter_bridge(registers, top, [signal as usize, address, sp]);
-    Some(())
 }
 
-/// What the unwind rules of an interrupted frame may name, besides callee-saved registers. The
-/// bridge is a frame on another stack, which starts with this and says that it is its caller's.
-#[repr(C)]
-#[derive(Clone, Copy)]
-pub(super) struct Suspended {
-    pub pc: usize,
-    pub sp: usize,
-    /// What a large frame is measured from while it is being probed.
-    pub anchor: usize,
-    /// The return address, on a machine that has a register for it.
-    pub link: usize,
+impl Earlier {
+    fn new(signal: c_int) -> Earlier {
+        // SAFETY: zeros are a valid action, which the call only fills in.
+        let action = unsafe {
+            let mut action = zeroed();
+            libc::sigaction(signal, null(), &mut action);
+            action
+        };
+        Earlier {
+            signal,
+            action,
+            is_spent: AtomicBool::new(false),
+        }
+    }
+
+    fn has(&self, flag: c_int) -> bool {
+        self.action.sa_flags & flag != 0
+    }
+
+    /// Returns the handler for one signal. Ours stays installed when the host's is spent.
+    fn take_handler(&self) -> usize {
+        let handler = self.action.sa_sigaction;
+        let is_one_shot = handler != libc::SIG_IGN && self.has(libc::SA_RESETHAND);
+        if is_one_shot && self.is_spent.swap(true, Ordering::SeqCst) {
+            return libc::SIG_DFL;
+        }
+        handler
+    }
+
+    /// Does what the kernel would have done if our handler were not there.
+    ///
+    /// # Safety
+    /// The delivery is of this signal, which this thread is handling.
+    unsafe fn pass_on(&self, delivery: &mut Delivery) {
+        let frame = delivery.frame;
+        // SAFETY: passed on to the caller. The interrupted stack is free below its red zone.
+        unsafe {
+            match self.take_handler() {
+                libc::SIG_IGN if !frame.is_fault() => return,
+                libc::SIG_DFL | libc::SIG_IGN => {
+                    // A fault comes again by itself once the handler has returned.
+                    libc::signal(self.signal, libc::SIG_DFL);
+                    if !frame.is_fault() {
+                        libc::raise(self.signal);
+                    }
+                    return;
+                }
+                handler => delivery.next = handler,
+            }
+            // A later handler of the host's may have called ours. Its stack and mask then stand.
+            if delivery.sp != processor::frame_start(frame) {
+                return;
+            }
+            let mut mask = frame.mask().0 | *(&raw const self.action.sa_mask).cast::<u64>();
+            if !self.has(libc::SA_NODEFER) {
+                mask |= 1 << (self.signal - 1);
+            }
+            delivery.mask = Some(Mask(mask));
+            // The frame moves too, so that the signal stack is free for the next signal. If the
+            // thread's stack is full the copy faults, and the process ends as it would have.
+            if !self.has(libc::SA_ONSTACK) && frame.has_changed_stack() {
+                delivery.frame = frame.copy_below(frame.interrupted().sp - processor::RED_ZONE);
+                delivery.sp = processor::frame_start(delivery.frame);
+            }
+        }
+    }
 }
 
-/// What the bridge calls.
-pub(super) extern "C-unwind" fn classify(signal: c_int, address: usize, sp: usize) -> ! {
-    let fault = match signal {
-        processor::HALT => Fault::Instruction(address),
-        libc::SIGFPE => Fault::Division,
-        _ if address.abs_diff(sp) < NEAR_THE_TOP => Fault::Stack,
-        _ => Fault::Access(address),
+/// The bridge starts with its stack pointer at this.
+#[repr(C, align(16))]
+pub(super) struct Diverted {
+    /// The bridge's unwind rules make this its caller.
+    caller: Suspended,
+    fault: Fault,
+    /// This is a copy of the signal's frame, from which the fault can be made to happen again.
+    frame: SignalFrame,
+    thread: &'static Thread,
+    raise: fn(Fault),
+}
+
+/// Has the thread go on in the bridge, if the signal may be a trap. Returns whether it will.
+///
+/// # Safety
+/// The frame is that of a signal that this thread is handling.
+unsafe fn divert(hooks: &TrapHooks, frame: SignalFrame) -> bool {
+    let Some(thread) = Thread::guarded() else {
+        return false;
     };
-    (INSTALLED.wait().raise)(fault)
+    // SAFETY: passed on to the caller. Nothing is on the trap stack while compiled code runs.
+    unsafe {
+        let Some(fault) = frame.fault() else {
+            return false;
+        };
+        let mut caller = frame.interrupted();
+        if thread.declined.take() == Some(caller.pc) || frame.span().len() > LARGEST_FRAME {
+            return false;
+        }
+        if (hooks.is_compiled)(caller.pc) || processor::is_probe(caller.pc) {
+            // An unwinder looks at the byte before a return address.
+            caller.pc += 1;
+        } else if matches!(fault, Fault::Access(address) if address == caller.pc) {
+            // Where there is no code, a call has only just been made. The host may seem to have
+            // made it, since a tail call leaves no trace.
+            caller = processor::caller(caller);
+        } else {
+            return false;
+        }
+        let copy = frame.copy_below(thread.trap_stack());
+        let top = (processor::frame_start(copy) - size_of::<Diverted>()) & !15;
+        (top as *mut Diverted).write(Diverted {
+            caller,
+            fault,
+            frame: copy,
+            thread,
+            raise: hooks.raise,
+        });
+        processor::enter_bridge(&mut (*frame.context).uc_mcontext, top);
+    }
+    true
 }
 
-/// Visits an address in each frame's current instruction, outwards, for as long as `visit` asks.
-pub fn walk_stack(mut visit: &mut dyn FnMut(usize) -> bool) {
-    type Visit<'a> = &'a mut dyn FnMut(usize) -> bool;
-    unsafe extern "C" {
-        fn _Unwind_Backtrace(
-            step: unsafe extern "C" fn(usize, *mut c_void) -> c_int,
-            state: *mut c_void,
-        ) -> c_int;
-        fn _Unwind_GetIP(frame: usize) -> usize;
+/// The bridge calls this.
+pub(super) extern "C-unwind" fn raise(diverted: &Diverted) -> ! {
+    (diverted.raise)(diverted.fault);
+    // The open guards are those of other coroutines, so the fault is the host's after all.
+    // SAFETY: the copy is whole, and nothing has changed the interrupted stack.
+    unsafe {
+        let pc = diverted.frame.interrupted().pc;
+        diverted.thread.declined.set(Some(pc));
+        processor::return_from_signal(diverted.frame.info, diverted.frame.context)
     }
-    unsafe extern "C" fn step(frame: usize, state: *mut c_void) -> c_int {
-        const END_OF_STACK: c_int = 5;
-        // SAFETY: the unwinder passes its own frame, and the state that it was given.
-        let goes_on = unsafe { (*state.cast::<Visit>())(_Unwind_GetIP(frame).wrapping_sub(1)) };
-        if goes_on { 0 } else { END_OF_STACK }
-    }
-    // SAFETY: the state outlives the call.
-    unsafe { _Unwind_Backtrace(step, (&raw mut visit).cast()) };
 }

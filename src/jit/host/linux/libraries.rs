@@ -115,6 +115,7 @@ pub fn owner(address: usize) -> Owner {
         export: Export::Fixed(address),
     };
     let mut found = (address, unknown);
+    let _system = super::hold_system();
     // SAFETY: `visit` takes just this pair.
     unsafe { libc::dl_iterate_phdr(Some(visit), (&raw mut found).cast()) };
     found.1
@@ -137,13 +138,28 @@ pub fn find_in_libraries(libraries: &[Library], name: &[u8]) -> Option<Export> {
     Some(ahead.unwrap_or(found).export)
 }
 
-/// In everything that the process has loaded, and then in the maths library, which a Rust program
-/// may not have linked.
+/// Searches everything that the process has loaded.
 pub fn find_in_process(name: &[u8]) -> Option<Export> {
+    Some(search(libc::RTLD_DEFAULT as usize, name)?.export)
+}
+
+/// Loads and searches the maths library, which a Rust program may not have linked.
+pub fn find_in_maths(name: &[u8]) -> Option<Export> {
     // SAFETY: the system's maths library is safe to load.
-    let maths = || unsafe { Library::open(b"libm.so.6", &[]) }.ok();
-    let found = search(libc::RTLD_DEFAULT as usize, name).or_else(|| search(maths()?.handle, name));
-    found.map(|it| it.export)
+    let maths = unsafe { Library::open(b"libm.so.6", &[]) }.ok()?;
+    Some(search(maths.handle, name)?.export)
+}
+
+/// Keeps `dlclose` from unloading this library, whose handlers and thread outlast the host's use of it.
+pub fn stay_loaded() {
+    let path = owner(stay_loaded as *const () as usize).path;
+    if !path.is_empty()
+        && let Ok(path) = CString::new(path)
+    {
+        let flags = libc::RTLD_LAZY | libc::RTLD_NOLOAD | libc::RTLD_NODELETE;
+        // SAFETY: the path is a C string, and nothing new is loaded.
+        unsafe { libc::dlopen(path.as_ptr(), flags) };
+    }
 }
 
 /// In what `libraries` depend on.

@@ -5,23 +5,36 @@ mod aarch64;
 mod faults;
 #[cfg(feature = "gdb")]
 mod gdb;
+mod guards;
 mod libraries;
+mod signal_frame;
+mod stacks;
+mod threads;
 #[cfg(target_arch = "x86_64")]
 mod x86_64;
 
 use std::ffi::{CStr, c_char, c_int};
 use std::mem::zeroed;
 use std::ptr::null_mut;
+use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use crate::base::Error;
-pub use faults::{enter_guard, leave_guard, walk_stack};
+pub use faults::handle_faults;
 #[cfg(feature = "gdb")]
 pub use gdb::{gdb_list, notify_gdb};
+pub use guards::{is_guard_frame, under_guard, walk_stack};
 use libraries::owner;
 pub use libraries::{
-    Library, find_behind_libraries, find_in_libraries, find_in_process, thread_address,
+    Library, find_behind_libraries, find_in_libraries, find_in_maths, find_in_process, stay_loaded,
+    thread_address,
 };
-pub use processor::{first_call, publish_code, publish_stores, thread_entry, thread_routine};
+pub use processor::{
+    block_routine, call_first_word, first_call, publish_code, publish_stores, thread_entry,
+    thread_pointer_offset, thread_routine,
+};
+pub use signal_frame::classify;
+pub use stacks::undisturbed;
+pub use threads::{has_ended, is_last_thread, sleep_on, spawn, thread_identity, wake};
 #[cfg(target_arch = "x86_64")]
 use x86_64 as processor;
 #[cfg(target_arch = "aarch64")]
@@ -41,6 +54,13 @@ unsafe extern "C" {
 
 pub fn check() -> Result<(), Error> {
     Ok(())
+}
+
+/// Holds the lock under which we list the loaded libraries and set up faults. `fork` takes it last,
+/// since glibc leaves the lock of `dl_iterate_phdr` taken in a child.
+pub fn hold_system() -> MutexGuard<'static, ()> {
+    static SYSTEM: Mutex<()> = Mutex::new(());
+    SYSTEM.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 pub fn environment() -> *const *const c_char {
@@ -134,46 +154,32 @@ pub unsafe fn set_frames_known(table: &[u8], is_known: bool) {
     }
 }
 
-/// Tells this thread from every other that is alive. It is not zero.
-pub fn thread_identity() -> u64 {
-    // SAFETY: neither call can fail.
-    unsafe { (libc::getpid() as u64) << 32 | libc::gettid() as u64 }
-}
-
-/// A thread from before a `fork` may be the one that goes on, so it never counts as ended.
-pub fn has_ended(identity: u64) -> bool {
-    let (process, thread) = ((identity >> 32) as c_int, identity as c_int);
-    // SAFETY: signal zero only asks.
-    unsafe { process == libc::getpid() && libc::syscall(libc::SYS_tgkill, process, thread, 0) < 0 }
-}
-
-/// Runs `work` with no signal handler coming in between, and leaves `errno` as it was.
-pub fn undisturbed<T>(work: impl FnOnce() -> T) -> T {
-    // SAFETY: zeros are valid sets, and both the mask and `errno` are this thread's own.
-    unsafe {
-        let (errno, mut all, mut old) = (*libc::__errno_location(), zeroed(), zeroed());
-        libc::sigfillset(&mut all);
-        libc::pthread_sigmask(libc::SIG_BLOCK, &all, &mut old);
-        let result = work();
-        libc::pthread_sigmask(libc::SIG_SETMASK, &old, null_mut());
-        *libc::__errno_location() = errno;
-        result
-    }
-}
-
-/// The address of new zeroed pages. Unlike the allocator, this works in a signal handler.
+/// Returns the address of new zeroed pages. Unlike the allocator, this works in a signal handler.
 pub fn map(size: usize) -> Option<usize> {
-    let (access, flags) = (
-        libc::PROT_READ | libc::PROT_WRITE,
-        libc::MAP_PRIVATE | libc::MAP_ANONYMOUS,
-    );
+    map_with(size, 0)
+}
+
+/// Maps pages of which few will be touched, so that the rest cost nothing.
+pub fn reserve(size: usize) -> Option<usize> {
+    let start = map_with(size, libc::MAP_NORESERVE)?;
+    // SAFETY: this is only advice, about pages that are new.
+    unsafe { libc::madvise(start as _, size, libc::MADV_NOHUGEPAGE) };
+    Some(start)
+}
+
+fn map_with(size: usize, flags: c_int) -> Option<usize> {
+    let access = libc::PROT_READ | libc::PROT_WRITE;
+    let flags = flags | libc::MAP_PRIVATE | libc::MAP_ANONYMOUS;
     // SAFETY: the kernel chooses the place.
     let start = unsafe { libc::mmap(null_mut(), size, access, flags, -1, 0) };
-    (start != libc::MAP_FAILED).then_some(start as usize)
+    if start == libc::MAP_FAILED {
+        return None;
+    }
+    Some(start as usize)
 }
 
 /// # Safety
-/// The pages are from [`map`], and nothing uses them any more.
+/// The pages are from [`map`] or [`reserve`], and nothing uses them any more.
 pub unsafe fn unmap(start: usize, size: usize) {
     // SAFETY: passed on to the caller.
     unsafe { libc::munmap(start as _, size) };

@@ -1,0 +1,189 @@
+//! Compiled code on stacks that the host has made, which may be small and may change threads.
+
+use std::cell::Cell;
+use std::mem::zeroed;
+use std::ops::Range;
+
+use qbers::Options;
+use qbers::jit::{self, TrapKind, guard};
+
+use crate::signals::{forbidden_page, install, mend};
+use crate::traps::{FAULTS, fault, get};
+use crate::{alone, fenced, module, source};
+
+type Body<'a> = Box<dyn FnOnce(&Coroutine) + 'a>;
+
+struct Coroutine<'a> {
+    own: libc::ucontext_t,
+    caller: libc::ucontext_t,
+    body: Cell<Option<Body<'a>>>,
+    stack: Range<usize>,
+    has_ended: Cell<bool>,
+}
+
+// The tests let one thread at a time resume it.
+unsafe impl Sync for Coroutine<'_> {}
+
+impl<'a> Coroutine<'a> {
+    fn new(size: usize, body: impl FnOnce(&Coroutine) + 'a) -> Box<Coroutine<'a>> {
+        extern "C" fn start(high: u32, low: u32) {
+            let this = unsafe { &*(((high as usize) << 32 | low as usize) as *const Coroutine) };
+            this.body.take().unwrap()(this);
+            this.has_ended.set(true);
+            this.suspend();
+        }
+        unsafe {
+            let mut this = Box::new(Coroutine {
+                own: zeroed(),
+                caller: zeroed(),
+                body: Cell::new(Some(Box::new(body))),
+                stack: fenced(size),
+                has_ended: Cell::new(false),
+            });
+            libc::getcontext(&mut this.own);
+            this.own.uc_stack.ss_sp = this.stack.start as _;
+            this.own.uc_stack.ss_size = this.stack.len();
+            let address = &raw const *this as usize;
+            let start = std::mem::transmute::<extern "C" fn(u32, u32), extern "C" fn()>(start);
+            libc::makecontext(
+                &mut this.own,
+                start,
+                2,
+                (address >> 32) as u32,
+                address as u32,
+            );
+            this
+        }
+    }
+
+    fn resume(&self) {
+        unsafe { libc::swapcontext((&raw const self.caller).cast_mut(), &self.own) };
+    }
+
+    fn suspend(&self) {
+        unsafe { libc::swapcontext((&raw const self.own).cast_mut(), &self.caller) };
+    }
+
+    fn finish(&self) {
+        self.resume();
+        assert!(self.has_ended.get());
+    }
+}
+
+/// It is suspended under a guard, and traps when it goes on.
+fn waiting_to_trap() -> Box<Coroutine<'static>> {
+    let halt = get(&module(FAULTS), "halt");
+    Coroutine::new(256 << 10, move |this| {
+        let trap = guard(|| {
+            this.suspend();
+            halt(0)
+        });
+        assert_eq!(trap.unwrap_err().kind, TrapKind::Halt(7));
+    })
+}
+
+#[test]
+fn guards_end_in_any_order() {
+    for order in [[0, 1, 2], [2, 1, 0], [1, 0, 2]] {
+        let all = [(); 3].map(|()| waiting_to_trap());
+        guard(|| all.iter().for_each(|it| it.resume())).unwrap();
+        for index in order {
+            all[index].finish();
+            assert_eq!(fault("halt", 1), TrapKind::Halt(9));
+        }
+    }
+}
+
+#[test]
+fn a_guard_covers_only_its_own_stack() {
+    alone(|| {
+        install(libc::SIGSEGV, mend, 0, &[]);
+        let load = get(&module(FAULTS), "load");
+        let waiting = waiting_to_trap();
+        waiting.resume();
+        // The host's handler mends these faults, so each call returns.
+        assert_eq!(load(forbidden_page()), 0);
+        let unguarded = Coroutine::new(256 << 10, |_| assert_eq!(load(forbidden_page()), 0));
+        guard(|| unguarded.finish()).unwrap();
+        assert_eq!(guard(|| load(8)).unwrap_err().kind, TrapKind::Access(8));
+        waiting.finish();
+    });
+}
+
+#[test]
+fn a_guard_moves_with_its_coroutine() {
+    let moving = waiting_to_trap();
+    moving.resume();
+    std::thread::scope(|scope| {
+        scope.spawn(|| {
+            guard(|| moving.finish()).unwrap();
+            assert_eq!(fault("halt", 0), TrapKind::Halt(7));
+        });
+    });
+    assert_eq!(fault("halt", 0), TrapKind::Halt(7));
+}
+
+#[test]
+fn only_the_low_end_of_a_stack_overflows() {
+    let module = module(FAULTS);
+    let (load, deep) = (get(&module, "load"), get(&module, "deep"));
+    let coroutine = Coroutine::new(64 << 10, |this| {
+        let Range { start, end } = this.stack;
+        for address in [end, end + 4000, start - 8] {
+            let trap = guard(|| load(address as i64)).unwrap_err();
+            assert_eq!(trap.kind, TrapKind::Access(address));
+        }
+        assert_eq!(guard(|| deep(0)).unwrap_err().kind, TrapKind::StackOverflow);
+    });
+    coroutine.finish();
+}
+
+/// The first call compiles, makes the thread's data, and gets hot.
+#[test]
+fn the_jit_takes_little_of_its_callers_stack() {
+    let il = source(
+        "thread data $sum = { l 0 }
+        function l $add(l %n) {;@s;%x =l loadl thread $sum;%x =l add %x, %n;storel %x, thread $sum;ret %x;}
+        export function l $f(l %n) {;@s;@loop;%x =l call $add(l %n);%n =l sub %n, 1;jnz %n, @loop, @end;@end;ret %x;}",
+    );
+    let options = Options::new().lazy(true).tiered(true);
+    let f = unsafe { jit::compile_with(&il, &options).call::<fn(i64) -> i64>() }.unwrap();
+    let result = Cell::new(0);
+    let coroutine = Coroutine::new(64 << 10, |this| {
+        leaving(4 << 10, this.stack.start, &|| result.set(f(20_000)))
+    });
+    coroutine.finish();
+    assert_eq!(result.get(), 20_000 * 20_001 / 2);
+}
+
+/// Recurses until about `room` bytes of the stack that starts at `limit` are left, and does the work there.
+fn leaving(room: usize, limit: usize, work: &dyn Fn()) {
+    let marker = [0u8; 64];
+    if std::hint::black_box(&marker).as_ptr() as usize - limit > room {
+        leaving(room, limit, work);
+    } else {
+        work();
+    }
+    std::hint::black_box(&marker);
+}
+
+#[test]
+fn a_stack_may_overflow_on_the_way_to_the_compiler() {
+    let il = source(
+        "noinline function l $leaf() {;@s;ret 1;}
+        export function l $f(l %size) {;@s;%p =l alloc16 %size;volatile storel 0, %p;%x =l call $leaf();volatile storel %x, %p;ret %x;}",
+    );
+    let module = jit::compile_with(&il, &Options::new().lazy(true));
+    let f = get(&module.module().unwrap(), "f");
+    let coroutine = Coroutine::new(64 << 10, |_| {
+        // The calls leave ever more room, until there is enough.
+        for size in (0..64 << 10).rev().step_by(16) {
+            match guard(|| f(size)) {
+                Ok(result) => return assert_eq!(result, 1),
+                Err(trap) => assert_eq!(trap.kind, TrapKind::StackOverflow),
+            }
+        }
+        panic!("there was never room");
+    });
+    coroutine.finish();
+}
