@@ -25,8 +25,15 @@ pub fn program(args: &Args, sources: Vec<Source>, options: &Options) -> Result<(
 ))]
 pub fn repl(args: &Args, options: Options) -> Result<(), Failure> {
     // SAFETY: no thread has been started, and running code is what was asked for.
-    let all_well =
-        unsafe { crate::repl::run(linker(args)?, options, &args.files, args.eval.as_deref()) };
+    let all_well = unsafe {
+        crate::repl::run(
+            linker(args)?,
+            !args.libraries.is_empty(),
+            options,
+            &args.files,
+            args.eval.as_deref(),
+        )
+    };
     all_well.then_some(()).ok_or(Failure::Quiet)
 }
 

@@ -9,7 +9,7 @@ use qbers::{Level, Source};
 use super::error::{Error, shown};
 use super::evaluate::integer;
 use super::items::{self, lossy};
-use super::session::{INPUT, Session};
+use super::session::{INPUT, PRELUDE, Session};
 use super::value;
 
 /// The most bytes that `:mem` shows.
@@ -111,13 +111,8 @@ fn help() -> String {
 
 fn list(session: &Session) -> String {
     let mut text = String::new();
-    for item in &session.items {
-        let is_latest = || {
-            session
-                .item(&item.name)
-                .is_some_and(|it| std::ptr::eq(it, item))
-        };
-        if item.kind == ItemKind::Type && is_latest() {
+    for (id, item) in session.items.iter() {
+        if item.kind == ItemKind::Type && session.items.id_of(&item.name) == Some(id) {
             _ = writeln!(text, "type {}", item.name.escape_ascii());
         } else if let Ok(definition) = session.engine.definition(&lossy(&item.name)) {
             _ = writeln!(text, "{definition}");
@@ -141,7 +136,8 @@ fn reload(session: &mut Session, _: &str) -> Result<String, Error> {
     if session.files.is_empty() {
         return Err(Error::new("no file has been loaded"));
     }
-    session.load(&session.files.clone()).map(|()| String::new())
+    let paths: Vec<_> = session.files.iter().map(|it| it.path.clone()).collect();
+    session.load(&paths).map(|()| String::new())
 }
 
 fn save(session: &mut Session, path: &str, overwrites: bool) -> Result<String, Error> {
@@ -151,29 +147,33 @@ fn save(session: &mut Session, path: &str, overwrites: bool) -> Result<String, E
 }
 
 fn forget(session: &mut Session, name: &str) -> Result<String, Error> {
-    let name = global(name);
-    session.engine.remove(&name)?;
-    session.items.retain(|item| lossy(&item.name) != name);
+    session.forget(&items::global(name.as_bytes()))?;
     Ok(String::new())
 }
 
 /// Compiles one function again, to see it after a pass.
 fn dump(session: &Session, operands: &str, as_graph: bool) -> Result<String, Error> {
     let (name, pass) = first_word(operands);
-    let name = session.function(name.as_bytes())?.name().into_owned();
+    session.function(name.as_bytes())?;
+    let mut name = items::global(name.as_bytes());
+    let mut text = PRELUDE.into();
+    if let Some(id) = session.items.id_of(&name) {
+        text = session.items.join(&[id].into());
+        // The dump has the name as it is written, without any suffix.
+        name = items::split(&session.items[id].text, None).remove(0).name;
+    }
     let options = session
         .options
         .clone()
         .dump_graphs(as_graph)
         .dump_pass(if pass.is_empty() { "optimised" } else { pass });
-    let dumps = session.engine.inspect(
-        &[Source::new(INPUT, session.text_of(name.as_bytes()))],
-        &options,
-    )?;
+    let dumps = session
+        .engine
+        .inspect(&[Source::new(INPUT, text)], &options)?;
     let skipped = || Error::new(format!("the pass `{pass}` does not run at this level"));
     let dump = dumps
         .iter()
-        .rfind(|it| it.function() == name)
+        .rfind(|it| it.function() == lossy(&name))
         .ok_or_else(skipped)?;
     Ok(format!("{}\n", dump.text().trim_end()))
 }
@@ -205,7 +205,8 @@ fn optimise(session: &mut Session, level: &str) -> Result<String, Error> {
     };
     session.options = session.options.clone().level(level);
     session.engine.set_options(session.options.clone());
-    session.recompile(|it| it.kind == ItemKind::Function)?;
+    let functions = (session.items.iter()).filter(|(_, it)| it.kind == ItemKind::Function);
+    session.recompile(&functions.map(|(id, _)| id).collect())?;
     Ok(String::new())
 }
 

@@ -13,15 +13,12 @@ use rustyline::history::FileHistory;
 use rustyline::{CompletionType, Config, Context, Result};
 
 use super::commands::{self, COMMANDS};
-use super::cursor::{self, Reply};
 use super::session::Session;
 use super::tokens::{self, Kind, in_name};
 
 pub(super) struct Editor {
     lines: rustyline::Editor<Helper, FileHistory>,
     history: Option<PathBuf>,
-    /// Whether the terminal says where its cursor is.
-    is_answered: bool,
 }
 
 impl Editor {
@@ -42,11 +39,7 @@ impl Editor {
         let folder = folder.filter(|folder| std::fs::create_dir_all(folder).is_ok());
         let history = folder.map(|folder| folder.join("history"));
         _ = history.as_ref().map(|path| lines.load_history(path));
-        Ok(Editor {
-            lines,
-            history,
-            is_answered: true,
-        })
+        Ok(Editor { lines, history })
     }
 
     /// One line, or several if they were pasted or recalled.
@@ -54,29 +47,8 @@ impl Editor {
         if let Some(helper) = self.lines.helper_mut() {
             helper.names = names(session);
         }
+        self.start_fresh_line()?;
         let (mut before, mut after) = <(String, String)>::default();
-        match if self.is_answered {
-            cursor::ask()
-        } else {
-            Reply::Silence
-        } {
-            Reply::Column(2..) => writeln!(std::io::stdout())?,
-            Reply::Column(_) | Reply::NotAsked => {}
-            Reply::Silence => self.is_answered = false,
-            // On an empty line, no other key does anything that lasts.
-            Reply::Key(key) => match &key[..] {
-                b"\x03" => return Err(ReadlineError::Interrupted),
-                b"\x04" => return Err(ReadlineError::Eof),
-                b"\x1b[A" | b"\x1bOA" | b"\x10" => {
-                    before.extend(self.lines.history().iter().last().cloned())
-                }
-                _ => before.extend(
-                    str::from_utf8(&key)
-                        .ok()
-                        .filter(|it| !it.contains(char::is_control)),
-                ),
-            },
-        }
         loop {
             let result = self.lines.readline_with_initial(prompt, (&before, &after));
             (before, after) = (self.lines.helper().map(|it| it.typed.take())).unwrap_or_default();
@@ -86,6 +58,17 @@ impl Editor {
                 return result;
             }
         }
+    }
+
+    /// Keeps the prompt from overwriting output that lacks a newline. A line's width of spaces wraps
+    /// to the next line unless it starts in the first column, so there is no need to ask the terminal.
+    fn start_fresh_line(&mut self) -> std::io::Result<()> {
+        let Some((columns, _)) = self.lines.dimensions() else {
+            return Ok(());
+        };
+        let mut out = std::io::stdout();
+        write!(out, "{}\r", " ".repeat(columns.into()))?;
+        out.flush()
     }
 
     pub fn remember(&mut self, entry: &str) {
@@ -108,8 +91,8 @@ fn names(session: &Session) -> Vec<String> {
     let types = session
         .items
         .iter()
-        .filter(|it| it.kind == ItemKind::Type)
-        .map(|it| &it.name);
+        .filter(|(_, it)| it.kind == ItemKind::Type)
+        .map(|(_, it)| &it.name);
     let others = types.chain(session.bindings.keys());
     globals
         .chain(others.map(|name| name.escape_ascii().to_string()))

@@ -209,7 +209,7 @@ impl Session {
         let function = self
             .function(callee.as_bytes())
             .map_err(|error| match error {
-                Error::Library(error) if self.item(&global(callee.as_bytes())).is_none() => {
+                Error::Library(error) if self.items.get(&global(callee.as_bytes())).is_none() => {
                     let message = error.diagnostics()[0].message();
                     Error::new(format!(
                         "{message}; call a C function in full, as in `%r =w call {callee}(l 1)`"
@@ -255,6 +255,7 @@ impl Session {
         instruction: &Instruction,
     ) -> Result<(Option<Value>, Duration), Error> {
         let il = self.wrap(result, instruction);
+        self.garbage.note_text(il.as_bytes());
         // SAFETY: the user asked for this code to run, and the guard catches its faults.
         let entry = unsafe {
             let added = self.engine.add(&[Source::new(INPUT, il)]);

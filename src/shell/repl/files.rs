@@ -1,213 +1,198 @@
-//! Loading files, which link as they would under `--run`, and saving the session.
+//! Loads files. The engine links them as `--run` would.
+//!
+//! The prompt has one name for each definition, so the session only has to choose suffixes for the
+//! private names that several files have.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
-use qbers::outline::{Binding, Kind as ItemKind};
+use qbers::outline::Binding;
 
+use super::catalogue::ItemIds;
 use super::error::{Error, shown};
-use super::items::{self, Item, Name};
-use super::session::{PRELUDE, Session};
-use crate::replace::{Durability, replace};
+use super::items::{self, FileId, Item, Name, Names, Suffixes, lossy};
+use super::session::{File, Session, Text};
 
-type Suffixes = BTreeMap<PathBuf, BTreeMap<Name, String>>;
-
-fn identity(path: &Path) -> PathBuf {
+pub(super) fn real_path(path: &Path) -> PathBuf {
     path.canonicalize().unwrap_or_else(|_| path.to_owned())
 }
 
-/// Among exports of one name, the strongest is linked.
-fn strength(item: &Item) -> u8 {
-    match item.binding {
-        Binding::Weak => 0,
-        Binding::Common => 1,
-        _ => 2,
+/// The files that are being loaded together.
+struct Batch {
+    files: BTreeSet<FileId>,
+    /// They export or import these names, which must mean the same in every file.
+    shared: Names,
+    /// They write these names, or have been given them with a suffix.
+    spoken_for: Names,
+}
+
+fn private_names(text: &Text) -> impl Iterator<Item = &Name> {
+    let private = text.globals().filter(|it| it.binding == Binding::Local);
+    private.map(|it| &it.name)
+}
+
+impl Batch {
+    fn new(texts: &[Text]) -> Batch {
+        let mut batch = Batch {
+            files: texts.iter().filter_map(|it| it.file).collect(),
+            shared: Names::new(),
+            spoken_for: Names::new(),
+        };
+        for text in texts {
+            let private: BTreeSet<_> = private_names(text).collect();
+            for name in text.globals().flat_map(|it| &it.mentions) {
+                batch.spoken_for.insert(name.clone());
+                if !private.contains(name) {
+                    batch.shared.insert(name.clone());
+                }
+            }
+        }
+        batch
+    }
+
+    /// Whether an item is from a loaded file that stays as it is.
+    fn leaves(&self, item: &Item) -> bool {
+        item.file.is_some_and(|it| !self.files.contains(&it))
     }
 }
 
 impl Session {
     /// Loads files together, in place of what they held before.
     pub fn load(&mut self, paths: &[PathBuf]) -> Result<(), Error> {
-        let mut originals = Vec::new();
+        let mut originals = BTreeMap::new();
+        let mut texts = Vec::new();
         for path in paths {
-            let text = std::fs::read(path).map_err(|error| {
+            let bytes = std::fs::read(path).map_err(|error| {
                 Error::new(format!("cannot open '{}': {error}", path.display()))
             })?;
-            let known = self
-                .files
-                .iter()
-                .find(|it| identity(it) == identity(path))
-                .cloned();
             // It is listed even if it fails now, so that `:reload` tries it again.
-            originals.push((
-                known.unwrap_or_else(|| self.files.push_mut(path.clone()).clone()),
-                text,
-            ));
+            let file = self.list(path);
+            let text = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes);
+            let text = Text::new(Some(file), text.to_vec());
+            if originals.insert(file, bytes).is_none() {
+                texts.push(text);
+            }
         }
-        let mut texts: Vec<_> = (originals.iter())
-            .map(|(file, text)| {
-                (
-                    Some(file.clone()),
-                    text.strip_prefix("\u{feff}".as_bytes())
-                        .unwrap_or(text)
-                        .to_vec(),
-                )
-            })
-            .collect();
-        let mut suffixes = self.suffixes(&texts);
-        for (file, text) in &mut texts {
-            let own = file.as_ref().and_then(|it| suffixes.remove(it));
-            *text = items::rename(text, &own.unwrap_or_default());
+        let mut batch = Batch::new(&texts);
+        self.make_way(&mut batch)?;
+        self.choose_suffixes(&mut texts, &mut batch);
+        let replacing = self.names_to_replace(&texts, &batch)?;
+        let incomplete = self.define(texts, &replacing)?;
+        for (file, bytes) in originals {
+            self.held
+                .insert(self.files[file.0].real_path.clone(), bytes);
         }
-        for (other, suffixes) in suffixes {
-            let whole = items::join(&self.items, |it| it.file.as_ref() == Some(&other));
-            self.define(&[(Some(other), items::rename(&whole, &suffixes))])?;
+        for file in incomplete {
+            self.held.remove(&self.files[file.0].real_path);
         }
-        let incomplete = self.drop_the_weaker(&mut texts)?;
-        self.define(&texts)?;
-        for (file, text) in originals {
-            self.held.insert(identity(&file), text);
-        }
-        incomplete
-            .iter()
-            .for_each(|file| _ = self.held.remove(&identity(file)));
         Ok(())
     }
 
-    /// The definitions of loaded files that these texts do not replace.
-    fn other_items<'a>(
-        &'a self,
-        texts: &'a [(Option<PathBuf>, Vec<u8>)],
-    ) -> impl Iterator<Item = &'a Item> {
-        let is_other = |it: &&Item| it.file.is_some() && texts.iter().all(|text| text.0 != it.file);
-        self.items.iter().filter(is_other)
-    }
-
-    /// For each file, the private names that another file also defines or imports.
-    fn suffixes(&self, texts: &[(Option<PathBuf>, Vec<u8>)]) -> Suffixes {
-        let new: Vec<_> = (texts
-            .iter()
-            .flat_map(|(file, text)| items::split(text, file.as_deref())))
-        .collect();
-        let all: Vec<_> = self
-            .other_items(texts)
-            .chain(&new)
-            .filter(|it| it.kind != ItemKind::Type)
-            .collect();
-        let private = || all.iter().filter(|it| it.binding == Binding::Local);
-        let owned: BTreeSet<_> = private().map(|it| (&it.name, &it.file)).collect();
-        let mentions = all
-            .iter()
-            .flat_map(|item| item.mentions.iter().map(|name| (name, &item.file)));
-        let mut taken: BTreeSet<_> = mentions
-            .filter(|it| !owned.contains(it))
-            .map(|it| it.0.clone())
-            .collect();
-        let mut suffixes = Suffixes::new();
-        for item in private() {
-            let with = |suffix: &str| [&item.name, suffix.as_bytes()].concat();
-            if !taken.insert(item.name.clone())
-                && let Some(file) = &item.file
-                && let Some(suffix) = (1..)
-                    .map(|number| format!(".{number}"))
-                    .find(|it| owned.iter().all(|own| *own.0 != with(it)) && taken.insert(with(it)))
-            {
-                suffixes
-                    .entry(file.clone())
-                    .or_default()
-                    .insert(item.name.clone(), suffix);
-            }
-        }
-        suffixes
-    }
-
-    /// Blanks out each export that gives way to another file's. Returns the files that lose one.
-    fn drop_the_weaker(
-        &self,
-        texts: &mut [(Option<PathBuf>, Vec<u8>)],
-    ) -> Result<Vec<PathBuf>, Error> {
-        let new: Vec<_> = (texts
-            .iter()
-            .flat_map(|(file, text)| items::split(text, file.as_deref())))
-        .collect();
-        let others: Vec<_> = self.other_items(texts).cloned().collect();
-        let (mut winners, mut losers) = (BTreeMap::<&Name, &Item>::new(), Vec::new());
-        for item in others
-            .iter()
-            .chain(&new)
-            .filter(|it| it.binding != Binding::Local)
-        {
-            let winner = winners.entry(&item.name).or_insert(item);
-            if winner.file == item.file {
-                continue;
-            } else if (winner.binding, item.binding) == (Binding::Global, Binding::Global) {
-                let [first, second] = [*winner, item].map(|it| it.file.clone().unwrap_or_default());
-                let (name, first, second) = (shown(&item.name), first.display(), second.display());
-                return Err(Error::new(format!(
-                    "{name} is defined twice, in {first} and {second}"
-                )));
-            }
-            let rank = |it: &Item| {
-                (
-                    strength(it),
-                    if it.binding == Binding::Common {
-                        it.size
-                    } else {
-                        0
-                    },
-                )
-            };
-            losers.push(if rank(item) > rank(winner) {
-                std::mem::replace(winner, item)
-            } else {
-                item
+    fn list(&mut self, path: &Path) -> FileId {
+        let real_path = real_path(path);
+        let is_same = |it: &File| it.real_path == real_path || it.path == path;
+        let index = self.files.iter().position(is_same).unwrap_or_else(|| {
+            self.files.push(File {
+                path: path.to_owned(),
+                real_path: PathBuf::new(),
+                suffixes: Suffixes::new(),
             });
-        }
-        for (file, text) in texts {
-            for loser in losers.iter().filter(|it| it.file == *file) {
-                let bytes = text[loser.span.clone()].iter_mut();
-                bytes
-                    .filter(|it| !it.is_ascii_whitespace())
-                    .for_each(|byte| *byte = b' ');
-            }
-        }
-        Ok(losers
-            .into_iter()
-            .filter_map(|it| it.file.clone())
-            .collect())
+            self.files.len() - 1
+        });
+        self.files[index].real_path = real_path;
+        FileId(index)
     }
 
-    /// Unless it `overwrites`, it refuses a file that holds anything but what the session has from it.
-    pub fn save(&mut self, path: &Path, overwrites: bool) -> Result<(), Error> {
-        let refusal = |cause: &dyn std::fmt::Display| {
-            Error::new(format!("cannot write '{}': {cause}", path.display()))
-        };
-        let (file, mut text) = (identity(path), items::join(&self.items, |_| true));
-        let prelude = items::split(PRELUDE.as_bytes(), None);
-        let mut wanted: BTreeSet<_> = self.items.iter().flat_map(|it| &it.mentions).collect();
-        for item in prelude
-            .iter()
-            .rev()
-            .filter(|it| self.item(&it.name).is_none())
-        {
-            if wanted.contains(&item.name) {
-                wanted.extend(&item.mentions);
-                text.extend([b"\n", &item.text[..]].concat());
+    /// Returns a suffix that makes a name unlike any that the session or the batch has.
+    fn new_suffix(&mut self, name: &Name, batch: &mut Batch) -> String {
+        let tried = self.suffixes_tried.entry(name.clone()).or_default();
+        loop {
+            *tried += 1;
+            let suffix = format!(".{tried}");
+            let whole = [name, suffix.as_bytes()].concat();
+            if self.items.users(&whole).next().is_none() && batch.spoken_for.insert(whole) {
+                return suffix;
             }
         }
-        if file.exists() && !file.is_file() {
-            return std::fs::write(path, text).map_err(|error| refusal(&error));
-        }
-        if file.exists() && !overwrites {
-            let old = std::fs::read(&file).map_err(|error| refusal(&error))?;
-            if !old.is_empty() && self.held.get(&file) != Some(&old) {
-                return Err(refusal(
-                    &"it holds text that this session does not; `:save!` overwrites it",
-                ));
+    }
+
+    /// Gives a suffix to each private definition of another file whose name the batch shares.
+    fn make_way(&mut self, batch: &mut Batch) -> Result<(), Error> {
+        let mut displaced = Vec::new();
+        for item in batch.shared.iter().filter_map(|it| self.items.get(it)) {
+            if item.binding == Binding::Local && batch.leaves(item) {
+                displaced.extend(item.file.map(|file| (file, item.name.clone())));
             }
         }
-        replace(&file, &text, Durability::Synced).map_err(|error| refusal(&error))?;
-        self.held.insert(identity(path), text);
+        let mut stale = ItemIds::new();
+        for (file, name) in &displaced {
+            let added = Suffixes::from([(name.clone(), self.new_suffix(name, batch))]);
+            let mut users: Vec<_> = self.items.users(name).collect();
+            users.retain(|&it| self.items[it].file == Some(*file));
+            for &user in &users {
+                self.items.change(user, |it| it.add_suffixes(&added));
+            }
+            stale.extend(users);
+            // The name may have had a suffix already, and then the file writes only its stem.
+            let suffixes = &mut self.files[file.0].suffixes;
+            let earlier = (suffixes.keys()).find(|it| items::suffixed(it, suffixes) == *name);
+            let written = earlier.unwrap_or(name).clone();
+            *suffixes.entry(written).or_default() += &added[name];
+        }
+        self.refresh(&stale)?;
+        for (_, name) in &displaced {
+            self.forget(name)?;
+        }
         Ok(())
+    }
+
+    /// A private name stays as it is unless another file has it. A file that is loaded again keeps its
+    /// suffixes, so that whatever names its definitions still reaches them.
+    fn choose_suffixes(&mut self, texts: &mut [Text], batch: &mut Batch) {
+        let mut taken = batch.shared.clone();
+        for text in texts {
+            let mut suffixes = Suffixes::new();
+            for name in private_names(text) {
+                let earlier = self.suffixes(text.file);
+                if let Some(suffix) = earlier.get(name)
+                    && batch.spoken_for.insert(items::suffixed(name, earlier))
+                {
+                    suffixes.insert(name.clone(), suffix.clone());
+                } else if self.is_known_elsewhere(name, text.file) || !taken.insert(name.clone()) {
+                    suffixes.insert(name.clone(), self.new_suffix(name, batch));
+                }
+            }
+            (text.items.iter_mut()).for_each(|it| it.add_suffixes(&suffixes));
+            text.suffixes = suffixes;
+        }
+    }
+
+    /// Whether a file other than this one defines or imports a name.
+    fn is_known_elsewhere(&self, name: &[u8], file: Option<FileId>) -> bool {
+        let mut files = self.items.users(name).map(|it| self.items[it].file);
+        files.any(|it| it.is_some() && it != file)
+    }
+
+    /// A definition replaces what was typed, and what its file held before. Only against another
+    /// file's does its linkage count, and two strong ones are then an error and no redefinition.
+    fn names_to_replace(&self, texts: &[Text], batch: &Batch) -> Result<Names, Error> {
+        let mut replacing = Names::new();
+        for new in texts.iter().flat_map(Text::globals) {
+            if let Some(old) = self.items.get(&new.name)
+                && batch.leaves(old)
+            {
+                if old.binding == Binding::Global && new.binding == Binding::Global {
+                    let [first, second] = [old, new].map(|it| self.source_name(it.file));
+                    let name = shown(&new.name);
+                    let message = format!("{name} is defined twice, in {first} and {second}");
+                    return Err(Error::new(message));
+                }
+            } else if new.binding == Binding::Local
+                || self.engine.definition(&lossy(&new.name)).is_ok()
+            {
+                replacing.insert(new.name.clone());
+            }
+        }
+        Ok(replacing)
     }
 }

@@ -9,9 +9,11 @@
 //! Running code must see none of this. The heir is the supervisor's child, shares the session's
 //! descriptors, and is made without `fork`'s handlers. The processes talk through memory alone.
 
+use std::cell::UnsafeCell;
 use std::ffi::{c_int, c_void};
 use std::io::{self, Read};
-use std::mem::zeroed;
+use std::mem::{MaybeUninit, zeroed};
+use std::os::unix::fs::MetadataExt;
 use std::os::unix::process::ExitStatusExt;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::process::ExitStatus;
@@ -19,6 +21,11 @@ use std::ptr::null_mut;
 use std::sync::OnceLock;
 use std::sync::atomic::Ordering::SeqCst;
 use std::sync::atomic::{AtomicBool, AtomicI32, AtomicU8, AtomicUsize};
+use std::time::Duration;
+
+use qbers::jit::{self, TrapKind};
+
+use super::streams;
 
 const SIGNALS: [c_int; 7] = [
     libc::SIGINT,
@@ -30,8 +37,8 @@ const SIGNALS: [c_int; 7] = [
     libc::SIGABRT,
 ];
 
-/// An access this near the stack pointer can fail only because the stack is full.
-const STACK_REACH: usize = 1 << 16;
+/// The session makes at most this many heirs for an entry, in search of one that can allocate.
+const MOST_HEIRS: u32 = 40;
 
 /// Where a trace has what may be a return address: after a wild call, the only clue to the caller.
 const TOP: usize = 63;
@@ -53,16 +60,46 @@ struct Shared {
     session: AtomicI32,
     /// Zero between entries.
     heir: AtomicI32,
+    /// The heir with this number has found that it can allocate.
+    sound_heir: AtomicI32,
     interactive: AtomicBool,
     /// How the last session ended.
     status: AtomicI32,
-    signal: AtomicI32,
-    address: AtomicUsize,
-    overflow: AtomicBool,
+    report: Report,
     /// Where it happened, then return addresses.
     trace: [AtomicUsize; TOP + 1],
     script_length: AtomicI32,
     script: [AtomicU8; 4096],
+}
+
+/// The first signal of an entry writes this, and the heir reads it once the session has ended.
+struct Report {
+    is_begun: AtomicBool,
+    is_written: AtomicBool,
+    cause: UnsafeCell<MaybeUninit<Cause>>,
+}
+
+// SAFETY: the two flags let one thread write the cause, and others read it only after that.
+unsafe impl Sync for Report {}
+
+impl Report {
+    fn clear(&self) {
+        self.is_written.store(false, SeqCst);
+        self.is_begun.store(false, SeqCst);
+    }
+
+    fn write(&self, cause: Cause) {
+        if !self.is_begun.swap(true, SeqCst) {
+            // SAFETY: only this thread has got here, and nothing reads the cause yet.
+            unsafe { (*self.cause.get()).write(cause) };
+            self.is_written.store(true, SeqCst);
+        }
+    }
+
+    fn read(&self) -> Option<Cause> {
+        // SAFETY: the cause has been written, by a process that has ended.
+        (self.is_written.load(SeqCst)).then(|| unsafe { (*self.cause.get()).assume_init() })
+    }
 }
 
 static SHARED: OnceLock<&Shared> = OnceLock::new();
@@ -74,12 +111,10 @@ pub(super) struct Fault {
     pub trace: Vec<usize>,
 }
 
+#[derive(Clone, Copy)]
 pub(super) enum Cause {
     Interrupt,
-    Access(usize),
-    Overflow,
-    Division,
-    Trap,
+    Trap(TrapKind),
     Abort,
     Ended(ExitStatus),
 }
@@ -95,22 +130,36 @@ fn checked(result: c_int) -> io::Result<c_int> {
     }
 }
 
+/// Sleeps until the word is announced, unless it has changed, and for no longer than `patience`.
+fn sleep_on(word: &AtomicI32, value: i32, patience: Duration) {
+    let timeout = libc::timespec {
+        tv_sec: patience.as_secs() as _,
+        tv_nsec: patience.subsec_nanos().into(),
+    };
+    // SAFETY: the word and the timeout outlive the wait.
+    unsafe {
+        libc::syscall(
+            libc::SYS_futex,
+            word.as_ptr(),
+            libc::FUTEX_WAIT,
+            value,
+            &raw const timeout,
+        )
+    };
+}
+
 fn wait_until(word: &AtomicI32, is_ready: impl Fn(i32) -> bool) -> i32 {
     loop {
         match word.load(SeqCst) {
             now if is_ready(now) => return now,
-            // SAFETY: the word outlives the wait.
-            now => unsafe {
-                libc::syscall(
-                    libc::SYS_futex,
-                    word.as_ptr(),
-                    libc::FUTEX_WAIT,
-                    now,
-                    0usize,
-                )
-            },
-        };
+            now => sleep_on(word, now, Duration::from_hours(1)),
+        }
     }
+}
+
+/// Whether the running code may have threads. The folder has two links, and one for each thread.
+pub(super) fn has_threads() -> bool {
+    !std::fs::metadata("/proc/self/task").is_ok_and(|it| it.nlink() == 3)
 }
 
 fn announce(word: &AtomicI32, value: i32) {
@@ -138,7 +187,7 @@ impl Guard {
             .store(entries == Entries::Terminal, SeqCst);
         SHARED.get_or_init(|| shared);
         // SAFETY: there is no other thread, so the child's memory is consistent. The stack is never
-        // freed, and nothing has used the stream, whose buffer would be lost in a fault.
+        // freed, and nothing has used standard output.
         unsafe {
             let inherited = libc::signal(libc::SIGCHLD, libc::SIG_DFL);
             if let session @ 1.. = checked(libc::fork())? {
@@ -152,7 +201,7 @@ impl Guard {
                 ss_size: stack.len(),
             };
             checked(libc::sigaltstack(&stack, null_mut()))?;
-            libc::setvbuf(stdout, null_mut(), libc::_IONBF, 0);
+            streams::unbuffer_output();
             if entries == Entries::Script {
                 libc::close(libc::STDIN_FILENO);
                 checked(libc::open(c"/dev/null".as_ptr(), libc::O_RDONLY))?;
@@ -169,14 +218,13 @@ impl Guard {
     /// Runs `entry`. After a fault, nothing that it did to memory has happened.
     pub fn run<T>(self, entry: impl FnOnce() -> T) -> io::Result<Result<T, Fault>> {
         let shared = self.0;
-        shared.signal.store(0, SeqCst);
+        shared.report.clear();
         shared.trace.iter().for_each(|it| it.store(0, SeqCst));
         let Some(heir) = make_heir(shared)? else {
             return Ok(Err(self.fault()));
         };
         let result = catch_unwind(AssertUnwindSafe(entry));
-        // SAFETY: null means every stream.
-        unsafe { libc::fflush(null_mut()) };
+        streams::flush(has_threads());
         // The entry may have forked, and only one process can go on.
         let (Ok(result), true) = (result, shared.is_session()) else {
             exit(1)
@@ -189,15 +237,8 @@ impl Guard {
 
     fn fault(self) -> Fault {
         let shared = self.0;
-        let cause = match shared.signal.load(SeqCst) {
-            libc::SIGINT => Cause::Interrupt,
-            libc::SIGSEGV if shared.overflow.load(SeqCst) => Cause::Overflow,
-            libc::SIGSEGV | libc::SIGBUS => Cause::Access(shared.address.load(SeqCst)),
-            libc::SIGFPE => Cause::Division,
-            libc::SIGILL | libc::SIGTRAP => Cause::Trap,
-            libc::SIGABRT => Cause::Abort,
-            _ => Cause::Ended(ExitStatus::from_raw(shared.status.load(SeqCst))),
-        };
+        let ending = Cause::Ended(ExitStatus::from_raw(shared.status.load(SeqCst)));
+        let cause = shared.report.read().unwrap_or(ending);
         // A return address may lie just past the end of its function.
         let trace = shared.trace.iter().map(|it| it.load(SeqCst)).enumerate();
         let trace = trace
@@ -219,40 +260,80 @@ impl Guard {
 
 /// Returns the heir's number; or, in the heir, nothing, and only once it has become the session.
 fn make_heir(shared: &Shared) -> io::Result<Option<c_int>> {
-    // SAFETY: the heir has a copy of memory, and with it the streams' locks, which are ours. The
-    // kernel gives it its own number where the C library keeps this thread's.
+    // SAFETY: zeros are valid sets, and the mask is this thread's own.
     unsafe {
-        let (mut all, mut mask, mut own_number) = (zeroed(), zeroed(), null_mut::<c_int>());
+        let (mut all, mut mask) = (zeroed(), zeroed());
         libc::sigfillset(&mut all);
         libc::sigprocmask(libc::SIG_BLOCK, &all, &mut mask);
+        let heir = make_sound_heir(shared);
+        match heir {
+            Ok(None) => {
+                wait_until(&shared.session, |it| it == libc::getpid());
+                streams::reset_locks();
+                // What came in the meantime was meant for the entry.
+                while libc::sigtimedwait(&all, null_mut(), &zeroed()) > 0 {}
+            }
+            Ok(Some(heir)) => shared.heir.store(heir, SeqCst),
+            Err(_) => {}
+        }
+        libc::sigprocmask(libc::SIG_SETMASK, &mask, null_mut());
+        heir
+    }
+}
+
+/// Another thread may hold the allocator's lock as the process is copied, and the heir would then
+/// wait for it for ever. So if there are threads, the heir tries the allocator, or makes way for another.
+fn make_sound_heir(shared: &Shared) -> io::Result<Option<c_int>> {
+    let has_threads = has_threads();
+    let mut attempt = 0;
+    loop {
+        attempt += 1;
+        let needs_trial = has_threads && attempt < MOST_HEIRS;
+        shared.sound_heir.store(0, SeqCst);
+        let Some(heir) = copy_process()? else {
+            end_with_supervisor();
+            if needs_trial {
+                // A smaller block would come from the thread's own cache, which has no lock.
+                drop(std::hint::black_box(Vec::<u8>::with_capacity(4096)));
+                announce(&shared.sound_heir, std::process::id() as i32);
+            }
+            return Ok(None);
+        };
+        if needs_trial {
+            sleep_on(&shared.sound_heir, 0, Duration::from_millis(4) * attempt);
+        }
+        if !needs_trial || shared.sound_heir.load(SeqCst) == heir {
+            return Ok(Some(heir));
+        }
+        // SAFETY: the heir is a process of our own, which nobody has reaped.
+        unsafe { libc::kill(heir, libc::SIGKILL) };
+    }
+}
+
+/// Returns the copy's number, or in the copy nothing.
+fn copy_process() -> io::Result<Option<c_int>> {
+    let flags = libc::CLONE_PARENT
+        | libc::CLONE_FILES
+        | libc::CLONE_CHILD_SETTID
+        | libc::CLONE_CHILD_CLEARTID
+        | libc::SIGCHLD;
+    // SAFETY: the copy has its own memory. The kernel gives it its own number where the C library
+    // keeps this thread's.
+    let copy = unsafe {
+        let mut own_number = null_mut::<c_int>();
         libc::prctl(libc::PR_GET_TID_ADDRESS, &mut own_number);
-        let flags = libc::CLONE_PARENT
-            | libc::CLONE_FILES
-            | libc::CLONE_CHILD_SETTID
-            | libc::CLONE_CHILD_CLEARTID
-            | libc::SIGCHLD;
-        [stdout, stderr].into_iter().for_each(|it| flockfile(it));
-        let heir = checked(libc::syscall(
+        libc::syscall(
             libc::SYS_clone,
             flags,
             0usize,
             0usize,
             own_number,
             own_number,
-        ) as c_int);
-        [stdout, stderr].into_iter().for_each(|it| funlockfile(it));
-        match heir {
-            Ok(0) => {
-                end_with_supervisor();
-                wait_until(&shared.session, |it| it == libc::getpid());
-                // What came in the meantime was meant for the entry.
-                while libc::sigtimedwait(&all, null_mut(), &zeroed()) > 0 {}
-            }
-            Ok(heir) => shared.heir.store(heir, SeqCst),
-            Err(_) => {}
-        }
-        libc::sigprocmask(libc::SIG_SETMASK, &mask, null_mut());
-        Ok(Some(heir?).filter(|&it| it != 0))
+        )
+    };
+    match checked(copy as c_int)? {
+        0 => Ok(None),
+        copy => Ok(Some(copy)),
     }
 }
 
@@ -341,22 +422,24 @@ extern "C" fn on_signal(signal: c_int, info: *mut libc::siginfo_t, context: *mut
         if shared.is_session() && in_entry {
             let registers = &(*context.cast::<libc::ucontext_t>()).uc_mcontext;
             // The last is where a call leaves its return address.
-            let [pc, sp, link] = cfg_select! {
+            let [pc, link] = cfg_select! {
                 target_arch = "x86_64" => {
-                    [libc::REG_RIP, libc::REG_RSP, libc::REG_RSP].map(|it| registers.gregs[it as usize] as usize)
+                    [libc::REG_RIP, libc::REG_RSP].map(|it| registers.gregs[it as usize] as usize)
                 }
-                _ => [registers.pc as usize, registers.sp as usize, (&raw const registers.regs[30]).addr()],
+                _ => [registers.pc as usize, (&raw const registers.regs[30]).addr()],
             };
-            let address = (*info).si_addr() as usize;
-            let overflow = signal == libc::SIGSEGV && address.abs_diff(sp) < STACK_REACH;
-            shared.address.store(address, SeqCst);
-            shared.overflow.store(overflow, SeqCst);
+            let cause = match signal {
+                libc::SIGINT => Cause::Interrupt,
+                libc::SIGABRT => Cause::Abort,
+                _ if let Some(kind) = jit::classify(info.cast(), context) => Cause::Trap(kind),
+                _ => Cause::Ended(ExitStatus::from_raw(signal)),
+            };
             shared.trace[0].store(pc, SeqCst);
-            shared.signal.store(signal, SeqCst);
+            shared.report.write(cause);
             // In case the unwinder waits for a lock that the interrupted code holds.
             libc::signal(libc::SIGALRM, libc::SIG_DFL);
             libc::alarm(2);
-            if !overflow {
+            if !matches!(cause, Cause::Trap(TrapKind::StackOverflow)) {
                 shared.trace[TOP].store(*(link as *const usize), SeqCst);
             }
             _Unwind_Backtrace(record, &mut 0);
@@ -381,10 +464,6 @@ extern "C" fn on_signal(signal: c_int, info: *mut libc::siginfo_t, context: *mut
 }
 
 unsafe extern "C" {
-    static stdout: *mut libc::FILE;
-    static stderr: *mut libc::FILE;
-    fn flockfile(stream: *mut libc::FILE);
-    fn funlockfile(stream: *mut libc::FILE);
     fn _Unwind_Backtrace(
         visit: extern "C" fn(*mut c_void, &mut usize) -> c_int,
         depth: &mut usize,

@@ -1,8 +1,6 @@
 //! The text of top-level definitions. A session keeps it, to compile them again and to save them.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::ops::Range;
-use std::path::{Path, PathBuf};
 
 use qbers::outline::{self, Binding, Kind as ItemKind};
 
@@ -11,6 +9,19 @@ use super::tokens::{Kind, Token, tokens};
 /// A global's name, unquoted and without its `$`.
 pub(super) type Name = Vec<u8>;
 pub(super) type Names = BTreeSet<Name>;
+
+/// For each private name of a file that another file has too, what the session adds to it.
+pub(super) type Suffixes = BTreeMap<Name, String>;
+
+/// A place in the session's list of files.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct FileId(pub usize);
+
+/// Returns the session's name for one that a file writes.
+pub(super) fn suffixed(written: &[u8], suffixes: &Suffixes) -> Name {
+    let suffix = suffixes.get(written).map_or("", String::as_str);
+    [written, suffix.as_bytes()].concat()
+}
 
 /// As the engine takes it.
 pub(super) fn lossy(name: &[u8]) -> std::borrow::Cow<'_, str> {
@@ -25,18 +36,26 @@ pub(super) fn global(text: &[u8]) -> Name {
 #[derive(Clone, Debug)]
 pub(super) struct Item {
     pub kind: ItemKind,
-    /// A type's name keeps its `:`.
+    /// This has its suffix, as the mentions do. A type's name keeps its `:`.
     pub name: Name,
     pub binding: Binding,
-    /// Where it was in the text.
-    pub span: Range<usize>,
+    /// This is as it was written.
     pub text: Vec<u8>,
     /// `None` if it was typed.
-    pub file: Option<PathBuf>,
+    pub file: Option<FileId>,
     /// The globals that the text names.
     pub mentions: Names,
-    /// Of data.
+    /// Data has this many bytes.
     pub size: u64,
+}
+
+impl Item {
+    pub fn add_suffixes(&mut self, suffixes: &Suffixes) {
+        if self.mentions.iter().any(|it| suffixes.contains_key(it)) {
+            self.name = suffixed(&self.name, suffixes);
+            self.mentions = (self.mentions.iter().map(|it| suffixed(it, suffixes))).collect();
+        }
+    }
 }
 
 fn is_opener(token: Token) -> bool {
@@ -83,7 +102,7 @@ fn nesting(token: Token) -> i64 {
 }
 
 /// The definitions in a text, each with the `dbgfile` that is in force for it.
-pub(super) fn split(text: &[u8], file: Option<&Path>) -> Vec<Item> {
+pub(super) fn split(text: &[u8], file: Option<FileId>) -> Vec<Item> {
     let (mut items, mut dbgfile, mut comments) = (Vec::<Item>::new(), Vec::new(), Vec::new());
     let mut start = 0;
     for part in outline::parts(text) {
@@ -109,12 +128,11 @@ pub(super) fn split(text: &[u8], file: Option<&Path>) -> Vec<Item> {
             text: [
                 &std::mem::take(&mut comments),
                 before,
-                text[span.clone()].trim_ascii_start(),
+                text[span].trim_ascii_start(),
                 b"\n",
             ]
             .concat(),
-            span,
-            file: file.map(Path::to_owned),
+            file,
             mentions: part.globals.into_iter().map(|it| it.0).collect(),
             size: part.size,
         });
@@ -124,26 +142,4 @@ pub(super) fn split(text: &[u8], file: Option<&Path>) -> Vec<Item> {
         last.text.extend([&comments[..], b"\n"].concat());
     }
     items
-}
-
-/// The text with a suffix added to each name that has one.
-pub(super) fn rename(text: &[u8], suffixes: &BTreeMap<Name, String>) -> Vec<u8> {
-    let (mut renamed, mut copied) = (Vec::new(), 0);
-    for (name, span) in outline::parts(text).into_iter().flat_map(|it| it.globals) {
-        let end = span.end - usize::from(text[span].ends_with(b"\""));
-        renamed.extend(&text[std::mem::replace(&mut copied, end)..end]);
-        renamed.extend(suffixes.get(&name).map_or("", |it| it).as_bytes());
-    }
-    [&renamed, &text[copied..]].concat()
-}
-
-/// These definitions, in order and among all the types, as one file.
-pub(super) fn join(items: &[Item], wanted: impl Fn(&Item) -> bool) -> Vec<u8> {
-    let items = items
-        .iter()
-        .filter(|it| it.kind == ItemKind::Type || wanted(it));
-    items
-        .map(|it| &it.text[..])
-        .collect::<Vec<_>>()
-        .join(&b'\n')
 }

@@ -1,15 +1,18 @@
 //! The REPL.
 
+mod catalogue;
 mod commands;
-mod cursor;
 mod editor;
 mod error;
 mod evaluate;
 mod files;
+mod garbage;
 mod guard;
 mod input;
 mod items;
+mod save;
 mod session;
+mod streams;
 mod tokens;
 mod value;
 
@@ -18,7 +21,7 @@ use std::io::{self, IsTerminal, Write};
 use std::path::PathBuf;
 
 use qbers::Options;
-use qbers::jit::Linker;
+use qbers::jit::{Linker, TrapKind};
 
 use error::{Error, shown};
 use guard::{Cause, Entries, Fault, Guard};
@@ -32,13 +35,18 @@ use session::Session;
 /// code it reads.
 pub unsafe fn run(
     linker: Linker,
+    has_libraries: bool,
     options: Options,
     files: &[PathBuf],
     entry: Option<&str>,
 ) -> bool {
-    let Ok(session) = Session::new(linker, options).inspect_err(|error| tell(error)) else {
+    let Ok(mut session) = Session::new(linker, options).inspect_err(|error| tell(error)) else {
         return false;
     };
+    if has_libraries {
+        // A library may make coroutines.
+        session.garbage.keep_for_good();
+    }
     let interactive = entry.is_none() && io::stdin().is_terminal();
     let converse = || {
         let mut repl = Repl {
@@ -118,8 +126,7 @@ impl Session {
     fn enter(&mut self, entry: &[u8], with_name: bool) -> Result<String, Error> {
         let text = String::from_utf8_lossy(entry);
         if items::starts_definition(entry) {
-            self.define(&[(None, entry.to_vec())])
-                .map(|()| String::new())
+            self.define_typed(entry).map(|()| String::new())
         } else if text.trim_start().starts_with(':') {
             commands::run(self, &text)
         } else {
@@ -131,13 +138,11 @@ impl Session {
     fn explain(&self, fault: &Fault) -> Error {
         let what = match fault.cause {
             Cause::Interrupt => "interrupted".into(),
-            Cause::Access(address) => match self.awaited_at(address) {
-                Some(name) => format!("undefined symbol {} used", shown(&name)),
-                None => format!("invalid memory access at {address:#x}"),
-            },
-            Cause::Overflow => "stack overflow".into(),
-            Cause::Division => "division by zero or overflow".into(),
-            Cause::Trap => "`hlt` reached".into(),
+            Cause::Trap(TrapKind::Access(address)) if let Some(name) = self.awaited_at(address) => {
+                format!("undefined symbol {} used", shown(&name))
+            }
+            Cause::Trap(TrapKind::Halt(0)) => "`hlt` reached".into(),
+            Cause::Trap(kind) => kind.to_string(),
             Cause::Abort => "aborted".into(),
             Cause::Ended(status) => format!("the code ended its process ({status})"),
         };

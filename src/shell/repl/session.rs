@@ -1,15 +1,17 @@
 //! The definitions of a session, and how new ones replace old ones.
 
 use std::cell::RefCell;
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use qbers::jit::{Engine, Linker, Policy};
 use qbers::outline::Kind as ItemKind;
 use qbers::{Diagnostic, Options, Source};
 
+use super::catalogue::{Catalogue, ItemId, ItemIds};
 use super::error::Error;
-use super::items::{self, Item, Name, Names, lossy};
+use super::garbage::Garbage;
+use super::items::{self, FileId, Item, Name, Names, Suffixes, lossy};
 use super::value::Value;
 
 /// The start of a vast span of addresses at which every access faults, and is reported exactly.
@@ -27,15 +29,55 @@ pub(super) struct Session {
     pub engine: Engine,
     pub options: Options,
     linker: Linker,
-    /// The latest definition of each global, and every definition of a type, oldest first.
-    pub items: Vec<Item>,
-    pub files: Vec<PathBuf>,
+    pub items: Catalogue,
+    pub files: Vec<File>,
+    /// This many suffixes have been tried for each private name.
+    pub suffixes_tried: BTreeMap<Name, usize>,
     /// By name, with its `%`.
     pub bindings: BTreeMap<Vec<u8>, Value>,
     /// For each file, by its real path, a text of it that saving would lose nothing of.
     pub held: BTreeMap<PathBuf, Vec<u8>>,
-    /// Names that were used before they were defined. Each has a span of addresses that fault.
-    awaited: RefCell<Vec<Name>>,
+    awaited: RefCell<Awaited>,
+    pub garbage: Garbage,
+}
+
+/// A file that has been loaded, or that failed to load.
+pub(super) struct File {
+    pub path: PathBuf,
+    pub real_path: PathBuf,
+    pub suffixes: Suffixes,
+}
+
+/// Names that were used before they were defined. Each has a span of addresses that fault.
+#[derive(Default)]
+struct Awaited {
+    /// Each span is for this name.
+    spans: Vec<Name>,
+    /// These names have not been found in a library since, and have these spans.
+    missing: BTreeMap<Name, usize>,
+}
+
+/// IL that was typed, or that is the whole of a file.
+pub(super) struct Text {
+    pub file: Option<FileId>,
+    pub bytes: Vec<u8>,
+    pub items: Vec<Item>,
+    pub suffixes: Suffixes,
+}
+
+impl Text {
+    pub fn new(file: Option<FileId>, bytes: Vec<u8>) -> Text {
+        Text {
+            file,
+            items: items::split(&bytes, file),
+            bytes,
+            suffixes: Suffixes::new(),
+        }
+    }
+
+    pub fn globals(&self) -> impl Iterator<Item = &Item> {
+        self.items.iter().filter(|it| it.kind != ItemKind::Type)
+    }
 }
 
 impl Session {
@@ -47,108 +89,187 @@ impl Session {
             engine,
             options,
             linker,
-            items: Vec::new(),
+            items: Catalogue::default(),
             files: Vec::new(),
+            suffixes_tried: BTreeMap::new(),
             bindings: BTreeMap::new(),
             held: BTreeMap::new(),
             awaited: RefCell::default(),
+            garbage: Garbage::default(),
         })
-    }
-
-    pub fn item(&self, name: &[u8]) -> Option<&Item> {
-        self.items.iter().rfind(|item| item.name == name)
     }
 
     /// The names that definitions use, and that are still missing.
     pub fn undefined(&self) -> Names {
-        let is_used = |name: &Name| self.items.iter().any(|it| it.mentions.contains(name));
-        let mut names = Names::from_iter(self.awaited.borrow().clone());
-        names.retain(|name| self.item(name).is_none() && is_used(name));
+        let mut names = Names::from_iter(self.awaited.borrow().missing.keys().cloned());
+        names.retain(|it| self.items.get(it).is_none() && self.items.users(it).next().is_some());
         names
     }
 
     fn stand_in(&self, name: &[u8]) -> usize {
-        let awaited = &mut *self.awaited.borrow_mut();
-        let index = awaited.iter().position(|it| it == name).unwrap_or_else(|| {
-            awaited.push(name.into());
-            awaited.len() - 1
+        let Awaited { spans, missing } = &mut *self.awaited.borrow_mut();
+        let index = *missing.entry(name.into()).or_insert_with(|| {
+            spans.push(name.into());
+            spans.len() - 1
         });
         FORBIDDEN + (2 * index + 1) * REACH
     }
 
     /// The undefined name that a faulting address stands in for.
     pub fn awaited_at(&self, address: usize) -> Option<Name> {
-        self.awaited
-            .borrow()
-            .get(address.checked_sub(FORBIDDEN)? / (2 * REACH))
-            .cloned()
+        let index = address.checked_sub(FORBIDDEN)? / (2 * REACH);
+        self.awaited.borrow().spans.get(index).cloned()
     }
 
-    /// IL that holds the definition of `name`.
-    pub fn text_of(&self, name: &[u8]) -> Vec<u8> {
-        match self.item(name) {
-            Some(_) => items::join(&self.items, |item| item.name == name),
-            None => PRELUDE.into(),
-        }
+    /// Returns what has been added to the names in an item's text.
+    pub fn suffixes(&self, file: Option<FileId>) -> &Suffixes {
+        static NONE: Suffixes = Suffixes::new();
+        file.map_or(&NONE, |it| &self.files[it.0].suffixes)
     }
 
-    /// Adds definitions that were typed, or that are the whole of some files.
-    pub fn define(&mut self, texts: &[(Option<PathBuf>, Vec<u8>)]) -> Result<(), Error> {
-        let new: Vec<_> = (texts
+    pub fn source_name(&self, file: Option<FileId>) -> String {
+        file.map_or(INPUT.into(), |it| {
+            self.files[it.0].path.to_string_lossy().into()
+        })
+    }
+
+    pub fn define_typed(&mut self, entry: &[u8]) -> Result<(), Error> {
+        let text = Text::new(None, entry.to_vec());
+        let names = text.globals().map(|it| it.name.clone()).collect();
+        self.define(vec![text], &names).map(drop)
+    }
+
+    /// Adds texts as one piece, in the place of what their files held before. The definitions of the
+    /// names in `replacing` replace the last, and the engine links the rest by their linkage.
+    ///
+    /// Returns the files of which a definition has given way to another file's.
+    pub fn define(&mut self, texts: Vec<Text>, replacing: &Names) -> Result<Vec<FileId>, Error> {
+        texts
             .iter()
-            .flat_map(|(file, text)| items::split(text, file.as_deref())))
-        .collect();
-        let defined: BTreeSet<&[u8]> = new.iter().map(|it| &*it.name).collect();
-        let is_replaced = |it: &Item| {
-            it.kind != ItemKind::Type
-                && (defined.contains(&*it.name)
-                    || it.file.is_some() && texts.iter().any(|text| text.0 == it.file))
-        };
-        let may_change = |name: &[u8]| {
-            self.item(name).is_some_and(|it| it.kind == ItemKind::Data)
-                || !(self.items.iter()).any(|it| !is_replaced(it) && it.mentions.contains(name))
+            .for_each(|it| self.garbage.note_text(&it.bytes));
+        let defined: Names = (texts.iter().flat_map(Text::globals))
+            .map(|it| it.name.clone())
+            .collect();
+        let files = texts.iter().filter_map(|it| it.file);
+        let outdated: ItemIds = files.flat_map(|it| self.items.of_file(it)).collect();
+        let is_replaced =
+            |id: ItemId| outdated.contains(&id) || defined.contains(&self.items[id].name);
+        let may_move = |name: &[u8]| {
+            self.items
+                .get(name)
+                .is_some_and(|it| it.kind == ItemKind::Data)
+                || self.items.users(name).all(is_replaced)
         };
         let before = self.addresses(&defined);
-        let sources = texts.iter().map(|(file, text)| {
-            Source::new(
-                file.as_ref()
-                    .map_or(INPUT.into(), |it| it.to_string_lossy()),
-                text,
-            )
-        });
-        for warning in self.add(&sources.collect::<Vec<_>>(), &may_change)? {
+        let sources: Vec<_> = (texts.iter())
+            .map(|it| Source::new(self.source_name(it.file), &it.bytes))
+            .collect();
+        let policy = Forgiving {
+            session: self,
+            suffixes: texts.iter().map(|it| &it.suffixes).collect(),
+            replacing,
+            may_move: &may_move,
+        };
+        for warning in policy.add(&sources)? {
             super::tell(&warning);
         }
+        drop(sources);
 
-        for gone in self.items.extract_if(.., |it| is_replaced(it)) {
-            if !defined.contains(&*gone.name) {
-                self.engine.remove(&lossy(&gone.name))?;
+        for id in outdated {
+            if let Some(gone) = self.items.remove(id)
+                && !defined.contains(&gone.name)
+            {
+                self.forget(&gone.name)?;
             }
         }
-        let mut moved = Names::new();
-        for ((name, before), after) in defined.iter().zip(before).zip(self.addresses(&defined)) {
-            moved.extend((before != after).then(|| name.to_vec()));
+        let first_new = self.items.next_id();
+        let incomplete = self.keep(texts);
+        let moved = self.moved(&defined, &before);
+        self.update_users(&moved, first_new)?;
+        // A piece that has only types is garbage from the start.
+        self.garbage
+            .note_replaced(before.iter().flatten().count().max(1));
+        if self.garbage.is_due(self.items.len()) {
+            // SAFETY: no code is running, and nothing can hold a pointer into what has been replaced.
+            unsafe { self.engine.collect() };
         }
-        let older = self.items.len();
-        self.keep(new);
-        self.update_users(older, &moved)
+        Ok(incomplete)
     }
 
-    fn addresses(&self, names: &BTreeSet<&[u8]>) -> Vec<Option<usize>> {
+    /// Frees a name. Whatever points to its definition keeps that.
+    pub fn forget(&mut self, name: &[u8]) -> Result<(), Error> {
+        self.engine.remove(&lossy(name))?;
+        self.garbage.keep_for_good();
+        if let Some(id) = self.items.id_of(name) {
+            self.items.remove(id);
+        }
+        Ok(())
+    }
+
+    /// Lists the items that the engine has linked. Returns the files that have lost any.
+    fn keep(&mut self, texts: Vec<Text>) -> Vec<FileId> {
+        // Loading a file again would otherwise repeat its types.
+        let is_known = |it: &Item| {
+            self.items
+                .get(&it.name)
+                .is_some_and(|old| old.text == it.text)
+        };
+        let has_new_types = (texts.iter().flat_map(|it| &it.items))
+            .any(|it| it.kind == ItemKind::Type && !is_known(it));
+        let first_new = self.items.next_id();
+        let mut incomplete = Vec::new();
+        for text in texts {
+            let source = self.source_name(text.file);
+            if let Some(file) = text.file {
+                self.files[file.0].suffixes = text.suffixes;
+            }
+            for item in text.items {
+                if item.kind == ItemKind::Type {
+                    if has_new_types {
+                        self.items.add(item);
+                    }
+                    continue;
+                }
+                let linked = self.engine.definition(&lossy(&item.name));
+                if !linked.is_ok_and(|it| it.source() == Some(&source)) {
+                    incomplete.extend(item.file);
+                    continue;
+                }
+                if let Some(id) = self.items.id_of(&item.name) {
+                    let old = &self.items[id];
+                    // One text may have `common` data twice, and then it has the greater size.
+                    if id >= first_new && old.size >= item.size {
+                        continue;
+                    }
+                    if item.file.is_some() && old.file != item.file {
+                        incomplete.extend(old.file);
+                    }
+                }
+                self.items.add(item);
+            }
+        }
+        incomplete
+    }
+
+    fn addresses(&self, names: &Names) -> Vec<Option<usize>> {
         names
             .iter()
             .map(|name| Some(self.engine.address(&lossy(name)).ok()?.addr()))
             .collect()
     }
 
-    fn keep(&mut self, mut new: Vec<Item>) {
-        // Loading a file again would otherwise repeat its types.
-        let is_type = |it: &Item| it.kind == ItemKind::Type;
-        let is_known = |it: &Item| self.item(&it.name).is_some_and(|old| old.text == it.text);
-        if new.iter().all(|it| !is_type(it) || is_known(it)) {
-            new.retain(|it| !is_type(it));
+    /// Returns those of the names that no longer have the [addresses](Self::addresses) that they had.
+    fn moved(&mut self, names: &Names, before: &[Option<usize>]) -> Names {
+        let mut moved = Names::new();
+        for ((name, &before), after) in names.iter().zip(before).zip(self.addresses(names)) {
+            if before != after {
+                moved.insert(name.clone());
+                if before.is_some() {
+                    self.garbage.keep_for_good();
+                }
+            }
         }
-        self.items.extend(new);
+        moved
     }
 
     /// Loads a shared library, in which whatever was missing may be found.
@@ -156,73 +277,98 @@ impl Session {
         // SAFETY: the user asked for this library, and the guard catches its faults.
         self.linker = unsafe { self.linker.clone().library(path) }?;
         self.engine.set_linker(self.linker.clone());
-        let missing = self.undefined();
-        // The other names keep their addresses. Linking again notes those that are still missing.
-        for name in self.awaited.get_mut() {
-            if missing.contains(name) {
-                name.clear();
-            }
-        }
-        self.update_users(self.items.len(), &missing)
+        self.garbage.keep_for_good();
+        let undefined = self.undefined();
+        // Linking again notes those that are still missing.
+        let missing = &mut self.awaited.get_mut().missing;
+        missing.retain(|name, _| !undefined.contains(name));
+        self.update_users(&undefined, self.items.next_id())
     }
 
-    /// Compiles again those of the first `older` items that name something that has `moved`.
-    /// That resets data, which stays in its place unless each thread has a copy.
-    fn update_users(&self, older: usize, moved: &Names) -> Result<(), Error> {
-        let users = |items: &[Item], kind, names: &Names| -> Names {
-            let is_user = |it: &&Item| it.kind == kind && !it.mentions.is_disjoint(names);
-            let users = items.iter().filter(is_user);
-            users.map(|it| it.name.clone()).collect()
-        };
-        let mut stale = users(&self.items[..older], ItemKind::Function, moved);
-        stale.extend(users(&self.items[..older], ItemKind::Data, moved));
-        if stale.is_empty() {
+    fn users(&self, names: &Names) -> ItemIds {
+        names.iter().flat_map(|it| self.items.users(it)).collect()
+    }
+
+    /// Compiles again the items before `first_new` that name something that has `moved`.
+    fn update_users(&mut self, moved: &Names, first_new: ItemId) -> Result<(), Error> {
+        let mut stale = self.users(moved);
+        stale.retain(|&it| it < first_new);
+        self.refresh(&stale)
+    }
+
+    /// Compiles items again. That resets data, which stays in its place unless each thread has a
+    /// copy. The functions that use such data follow it.
+    pub fn refresh(&mut self, stale: &ItemIds) -> Result<(), Error> {
+        let names = stale
+            .iter()
+            .map(|&it| self.items[it].name.clone())
+            .collect();
+        let before = self.addresses(&names);
+        self.recompile(stale)?;
+        let moved = self.moved(&names, &before);
+        let mut users = self.users(&moved);
+        users.retain(|it| self.items[*it].kind == ItemKind::Function && !stale.contains(it));
+        self.recompile(&users)
+    }
+
+    pub fn recompile(&self, wanted: &ItemIds) -> Result<(), Error> {
+        // A file with suffixes needs a source of its own. All else can share one.
+        let mut groups = BTreeMap::<Option<FileId>, ItemIds>::new();
+        for &id in wanted {
+            let mut file = self.items[id].file;
+            if self.suffixes(file).is_empty() {
+                file = None;
+            }
+            groups.entry(file).or_default().insert(id);
+        }
+        if groups.is_empty() {
             return Ok(());
         }
-        let names = stale.iter().map(|it| &it[..]).collect();
-        let before = self.addresses(&names);
-        self.recompile(|it| stale.contains(&it.name))?;
-        let places = stale.iter().zip(before).zip(self.addresses(&names));
-        let moved: Names = places
-            .filter(|it| it.0.1 != it.1)
-            .map(|it| it.0.0.clone())
+        let sources: Vec<_> = (groups.values())
+            .map(|it| Source::new(INPUT, self.items.join(it)))
             .collect();
-        let is_user = |it: &Item| it.kind == ItemKind::Function && !it.mentions.is_disjoint(&moved);
-        if moved.is_empty() {
-            Ok(())
-        } else {
-            self.recompile(is_user)
-        }
-    }
-
-    pub fn recompile(&self, wanted: impl Fn(&Item) -> bool) -> Result<(), Error> {
-        let source = Source::new(INPUT, items::join(&self.items, wanted));
-        self.add(&[source], &|_| true).map(drop)
-    }
-
-    fn add(
-        &self,
-        sources: &[Source],
-        may_change: &dyn Fn(&[u8]) -> bool,
-    ) -> Result<Vec<Diagnostic>, Error> {
-        // SAFETY: the user asked for this code to run, and the guard catches its faults.
-        Ok(unsafe { self.engine.add_with(sources, &Forgiving(self, may_change)) }?)
+        let policy = Forgiving {
+            session: self,
+            suffixes: groups.keys().map(|&it| self.suffixes(it)).collect(),
+            replacing: &wanted
+                .iter()
+                .map(|&it| self.items[it].name.clone())
+                .collect(),
+            may_move: &|_| true,
+        };
+        policy.add(&sources).map(drop)
     }
 }
 
-/// With the names whose users will be compiled again.
-struct Forgiving<'a>(&'a Session, &'a dyn Fn(&[u8]) -> bool);
+/// How the engine is to take one piece of the session's.
+struct Forgiving<'a> {
+    session: &'a Session,
+    /// Each source has these.
+    suffixes: Vec<&'a Suffixes>,
+    /// The definitions of these names replace the last, whatever their linkage.
+    replacing: &'a Names,
+    /// It allows the names whose users will be compiled again.
+    may_move: &'a dyn Fn(&[u8]) -> bool,
+}
+
+impl Forgiving<'_> {
+    fn add(&self, sources: &[Source]) -> Result<Vec<Diagnostic>, Error> {
+        // SAFETY: the user asked for this code to run, and the guard catches its faults.
+        Ok(unsafe { self.session.engine.add_with(sources, self) }?)
+    }
+}
 
 impl Policy for Forgiving<'_> {
     fn stand_in(&self, name: &[u8]) -> Option<*const u8> {
-        Some(self.0.stand_in(name) as *const u8)
+        Some(self.session.stand_in(name) as *const u8)
     }
 
     fn may_move(&self, name: &[u8]) -> bool {
-        self.1(name)
+        (self.may_move)(name)
     }
 
-    fn ignores_linkage(&self) -> bool {
-        true
+    fn name_for(&self, source: usize, written: &[u8]) -> Option<Vec<u8>> {
+        let name = items::suffixed(written, self.suffixes[source]);
+        (name != written || self.replacing.contains(&name)).then_some(name)
     }
 }

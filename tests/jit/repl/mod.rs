@@ -1,7 +1,9 @@
 //! The REPL, driven by scripts.
 
+mod files;
 mod options;
 mod terminal;
+mod threads;
 
 use std::io::{BufRead, BufReader, Read};
 use std::process::Stdio;
@@ -267,6 +269,9 @@ fn faults_name_their_function_and_change_nothing() {
         > function $halt() {;@s;hlt;}
         > halt()
         error: `hlt` reached in $halt
+        > function $coded() {;@s;hlt 7;}
+        > coded()
+        error: `hlt 7` reached in $coded
         > function $deep(l %up) {;@s;%p =l alloc8 64;call $deep(l %p);storel 3, %up;ret;}
         > deep(0)
         error: stack overflow in $deep

@@ -63,6 +63,7 @@ fn a_terminal_gets_editing_colour_and_history() {
         "> :list\nfunction $spinner()\n>",
     );
     terminal.press(&["%x =l exts", "Tab", "w 1", "Enter"], "%x = 1\n>");
+    terminal.press(&["call $putchar(w 97)", "Enter"], "97)\na\n>");
     let is_coloured = || {
         terminal
             .tmux(&["capture-pane", "-p", "-e"])
@@ -70,7 +71,49 @@ fn a_terminal_gets_editing_colour_and_history() {
     };
     assert!(is_coloured());
     terminal.press(&["C-d"], ":help.\n>");
-    terminal.press(&["C-l", "Up", "Enter"], "> %x =l extsw 1\n%x = 1\n>");
+    terminal.press(&["C-l", "Up", "Up", "Enter"], "> %x =l extsw 1\n%x = 1\n>");
     assert!(!is_coloured());
     assert!(scratch.path("state/qbers/history").exists());
+}
+
+/// An answer that came late would end up in the user's line.
+#[test]
+fn the_terminal_is_asked_nothing() {
+    use std::io::{Read, Write};
+    use std::os::fd::FromRawFd;
+    let (mut terminal, device) = unsafe {
+        let (mut terminal, mut device) = (0, 0);
+        let (name, settings, size) = (std::ptr::null_mut(), std::ptr::null(), std::ptr::null());
+        assert_eq!(
+            libc::openpty(&mut terminal, &mut device, name, settings, size),
+            0
+        );
+        (
+            std::fs::File::from_raw_fd(terminal),
+            std::fs::File::from_raw_fd(device),
+        )
+    };
+    let scratch = Scratch::default();
+    let mut qbers = scratch.qbers();
+    qbers
+        .env("TERM", "xterm")
+        .env("XDG_STATE_HOME", scratch.path("state"));
+    let mut child = qbers
+        .stdin(device.try_clone().unwrap())
+        .stdout(device)
+        .spawn()
+        .unwrap();
+    let mut shown = Vec::new();
+    while !shown.windows(2).any(|it| it == b"> ") {
+        let mut byte = [0];
+        terminal.read_exact(&mut byte).unwrap();
+        shown.extend(byte);
+    }
+    terminal.write_all(b":quit\r").unwrap();
+    assert!(child.wait().unwrap().success());
+    assert!(
+        !shown.windows(4).any(|it| it == b"\x1b[6n"),
+        "{}",
+        shown.escape_ascii()
+    );
 }
