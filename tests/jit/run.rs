@@ -100,3 +100,54 @@ fn a_lazy_handler_is_compiled_as_the_process_exits() {
     let flags = ["--run", "--lazy", "main.ssa"];
     assert_eq!(scratch.qbers().args(flags).succeeds(), "a");
 }
+
+#[test]
+fn a_tiered_program_ends_with_its_own_last_thread() {
+    if !crate::has_kernel() {
+        return;
+    }
+    let scratch = program(
+        "function $later() {;@s;call $usleep(w 50000);call $putchar(w 97);ret;};data $id = { l 0 }
+         export function w $main() {;@s;call $pthread_create(l $id, l 0, l $later, l 0);call $pthread_exit(l 0);ret 1;}",
+    );
+    let mut timeout = scratch.command("timeout");
+    timeout.args([
+        "-sKILL",
+        "30",
+        env!("CARGO_BIN_EXE_qbers"),
+        "--run",
+        "--tiered",
+        "main.ssa",
+    ]);
+    assert_eq!(timeout.succeeds(), "a");
+}
+
+#[test]
+fn a_flag_that_means_nothing_in_a_mode_is_an_error() {
+    let scratch = program("export function w $main() {;@s;ret 0;}");
+    for line in [
+        "--lazy",
+        "--lazy --obj",
+        "--tiered --check",
+        "--tiered --emit-cfg",
+        "--gdb --obj",
+        "--perf-map",
+        "-l m --check",
+        "--loadable",
+        "--loadable --run",
+        "--function-sections --repl",
+        "-o out --check",
+    ] {
+        let mut qbers = scratch.qbers();
+        let error = qbers
+            .args(line.split(' '))
+            .arg("main.ssa")
+            .input("")
+            .fails();
+        let flag = line.split(' ').next().unwrap();
+        assert!(
+            error.contains(&format!("argument '{flag}")),
+            "{line}: {error}"
+        );
+    }
+}

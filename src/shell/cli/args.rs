@@ -4,7 +4,8 @@ use std::ffi::OsString;
 use std::io::IsTerminal;
 use std::path::PathBuf;
 
-use clap::{ArgGroup, Parser, ValueHint};
+use clap::error::ErrorKind;
+use clap::{ArgGroup, CommandFactory, Parser, ValueHint};
 use qbers::{Level, Options, Target};
 
 /// QBE's `-d` letters, each with the pass that comes nearest.
@@ -24,10 +25,6 @@ const DUMP_LETTERS: [(char, &str); 11] = [
 
 /// The modes that have no dumps or timings to report.
 const WRITE_NO_CODE: [&str; 4] = ["run", "repl", "eval", "check"];
-
-/// They copy the process before each entry, so no thread may be compiling in the background. clap
-/// would let them stand in for a required `--run`, as it does any mode.
-const REPL_MODES: [&str; 2] = ["repl", "eval"];
 
 /// Compile QBE's intermediate language to assembly or to an object, or run it
 #[derive(Parser)]
@@ -63,7 +60,7 @@ pub struct Args {
     pub eval: Option<String>,
 
     /// Report errors and warnings, and write nothing
-    #[arg(long, group = "mode")]
+    #[arg(long, group = "mode", conflicts_with = "output")]
     pub check: bool,
 
     /// Arguments for $main, with --run
@@ -105,7 +102,7 @@ pub struct Args {
     pic: bool,
 
     /// Record in the object what the JIT needs to load it
-    #[arg(long, requires = "obj", help_heading = "Code")]
+    #[arg(long, help_heading = "Code")]
     loadable: bool,
 
     /// Give each function and data definition a section, for --gc-sections
@@ -133,13 +130,11 @@ pub struct Args {
     pub libraries: Vec<OsString>,
 
     /// Compile each function at its first call
-    #[arg(long, requires = "run", conflicts_with_all = REPL_MODES)]
-    #[arg(help_heading = "Running")]
+    #[arg(long, help_heading = "Running")]
     lazy: bool,
 
     /// Start at -O0, and optimise in the background once the program is hot
-    #[arg(long, requires = "run", conflicts_with_all = REPL_MODES)]
-    #[arg(help_heading = "Running")]
+    #[arg(long, help_heading = "Running")]
     tiered: bool,
 
     /// Tell gdb about the compiled functions
@@ -211,6 +206,33 @@ impl Args {
         let has_work = self.obj || self.run || self.check || self.emit_cfg || self.output.is_some();
         let at_terminal = !has_work && self.files.is_empty() && std::io::stdin().is_terminal();
         self.repl || self.eval.is_some() || at_terminal
+    }
+
+    /// Refuses a flag that would mean nothing in the mode. clap cannot: it lets any mode stand in
+    /// for one that is required, and does not know that a terminal starts the REPL.
+    pub fn check_mode(&self) -> Result<(), clap::Error> {
+        let runs = self.run || self.wants_repl();
+        // The REPL copies the process before each entry, so no thread may be compiling for it.
+        let run_only = (self.run, "--run");
+        let running = (runs, "--run, --repl or --eval");
+        let writing = (!runs, "a mode that writes a file, or --check");
+        let object = (self.obj || self.check, "--obj or --check");
+        let flags = [
+            ("--lazy", self.lazy, run_only),
+            ("--tiered", self.tiered, run_only),
+            ("-l", !self.libraries.is_empty(), running),
+            ("--gdb", self.gdb, running),
+            ("--perf-map", self.perf_map, running),
+            ("--function-sections", self.function_sections, writing),
+            ("--loadable", self.loadable, object),
+        ];
+        for (flag, is_given, (is_allowed, modes)) in flags {
+            if is_given && !is_allowed {
+                let message = format!("the argument '{flag}' can be used only with {modes}");
+                return Err(Args::command().error(ErrorKind::ArgumentConflict, message));
+            }
+        }
+        Ok(())
     }
 
     pub fn options(&self) -> Options {

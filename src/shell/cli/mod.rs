@@ -57,6 +57,7 @@ fn dispatch(mut args: Args) -> Result<(), Failure> {
         args.files
             .extend(args.arguments.drain(..).map(PathBuf::from));
     }
+    args.check_mode().map_err(Failure::Usage)?;
     let options = args.options();
     if args.wants_repl() {
         return run::repl(&args, options);
