@@ -95,7 +95,7 @@ impl<I: Id, T> IdVec<I, T> {
         self.items.clear();
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn push(&mut self, item: T) -> I {
         let id = I::new(self.items.len());
         self.items.push(item);

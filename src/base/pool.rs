@@ -91,7 +91,7 @@ impl<T: Copy> Pool<T> {
         List::spanning(start..self.0.len())
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn collect(&mut self, items: impl IntoIterator<Item = T>) -> List {
         let start = self.0.len();
         self.0.extend(items);

@@ -53,6 +53,7 @@ impl Declarations {
         self.symbols.scopes.reserve(count);
         self.symbols.facts.reserve(count);
         self.module.symbols.reserve(count);
+        self.heads.reserve(count / 2);
     }
 
     /// In each file but the first, this comes before any definition is added, since a name may be

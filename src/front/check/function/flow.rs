@@ -1,37 +1,21 @@
-//! Labels, jumps and phis. An edge leads to a label until the function ends, and only then learns
+//! Labels and jumps. An edge leads to a label until the function ends, and only then learns
 //! its block and its arguments.
 
-use super::{Checker, Fault, Label, Operand, OperandKind, Temp};
+use super::{Checker, Fault, Label, Operand, Temp};
 use crate::base::{HashMap, Id, IdVec, List};
 use crate::front::syntax::{Number, Span};
-use crate::ir::{Block, Edge, Exit, Inst, Ty, Value};
+use crate::ir::{Block, Edge, Exit, Inst, Ty};
 
 /// A label, where it is named.
 pub(crate) type Target = (Label, Span);
-
-#[derive(Clone, Copy)]
-struct Phi {
-    block: Block,
-    ty: Ty,
-    span: Span,
-}
-
-#[derive(Clone, Copy)]
-struct Arm {
-    phi: usize,
-    from: Target,
-    operand: Operand,
-}
 
 #[derive(Clone, Default)]
 pub(super) struct Flow {
     blocks: IdVec<Label, Option<Block>>,
     /// Where each block's label is.
-    spans: IdVec<Block, Span>,
+    pub spans: IdVec<Block, Span>,
     /// Where each edge's label is.
     edge_spans: Vec<Span>,
-    phis: Vec<Phi>,
-    arms: Vec<Arm>,
     /// Something is missing, so a phi or a block that seems wrong may not be at fault.
     pub is_damaged: bool,
 }
@@ -41,8 +25,6 @@ impl Flow {
         self.blocks.clear();
         self.spans.clear();
         self.edge_spans.clear();
-        self.phis.clear();
-        self.arms.clear();
         self.is_damaged = false;
     }
 }
@@ -101,7 +83,9 @@ impl Checker {
             target: Block::new(it.0.index()),
             args: List::EMPTY,
         });
-        self.flow.edge_spans.extend(targets.iter().map(|it| it.1));
+        for &(_, span) in targets {
+            self.flow.edge_spans.push(span);
+        }
         self.func.fill_block(self.block, &self.body, exit, edges);
         self.body.clear();
     }
@@ -159,27 +143,6 @@ impl Checker {
         self.leave(Exit::Trap, &[]);
     }
 
-    pub fn phi(&mut self, ty: Ty, span: Span, arms: &[(Target, Operand)]) -> Value {
-        let block = self.block();
-        if block == self.func.entry() || self.has_instructions {
-            self.fault(Fault::Rule(
-                span,
-                match block == self.func.entry() {
-                    true => "the first block cannot have a phi",
-                    false => "a phi must come before the other instructions of its block",
-                },
-            ));
-            return self.undefined(ty);
-        }
-        let phi = self.flow.phis.len();
-        self.flow.phis.push(Phi { block, ty, span });
-        (self.flow.arms).extend(
-            arms.iter()
-                .map(|&(from, operand)| Arm { phi, from, operand }),
-        );
-        self.func.add_param(block, ty)
-    }
-
     /// Ends the function. It is whole unless there are faults, or it needs rereading.
     pub fn finish(&mut self) {
         if self.is_in_block() && !self.flow.is_damaged {
@@ -188,15 +151,11 @@ impl Checker {
         self.leave(Exit::Trap, &[]);
         self.func.loc = None;
         self.resolve_edges();
-        let passed = self.find_arguments();
+        self.pass_arguments();
         if !self.func.vars.is_empty() {
             self.set_variables();
         }
-        for (block, values) in passed {
-            values
-                .into_iter()
-                .for_each(|value| self.func.append(block, value));
-        }
+        self.append_arguments();
     }
 
     /// Leads each edge to the block of its label.
@@ -237,7 +196,7 @@ impl Checker {
     }
 
     #[inline]
-    fn find(&mut self, (label, span): Target) -> Option<Block> {
+    pub(super) fn find(&mut self, (label, span): Target) -> Option<Block> {
         let block = self.flow.blocks.get(label.index()).copied().flatten();
         if block.is_none() {
             self.flow.is_damaged = true;
@@ -246,94 +205,5 @@ impl Checker {
             }
         }
         block
-    }
-
-    /// Gives the edges their arguments, and returns what each block must compute for that.
-    fn find_arguments(&mut self) -> Vec<(Block, Vec<Value>)> {
-        if self.flow.phis.is_empty() {
-            return Vec::new();
-        }
-        let (mut computed, mut args) = (Vec::new(), Vec::new());
-        let mut arms = self.check_arms();
-        arms.sort_by_key(|it| it.0);
-        for of_block in arms.chunk_by(|a, b| a.0 == b.0) {
-            let from = of_block[0].0;
-            let mut edges: Vec<_> = self.func[from]
-                .edges
-                .positions()
-                .map(|at| (self.func.edge(at).target, at))
-                .collect();
-            edges.sort_unstable();
-            for arms in of_block.chunk_by(|a, b| a.1 == b.1) {
-                args.clear();
-                for &(_, _, operand, ty) in arms {
-                    args.push(match operand.kind {
-                        OperandKind::Temp(temp) => {
-                            self.temps[temp].is_used = true;
-                            self.fetch(temp, operand.span, ty, from)
-                        }
-                        _ => self.operand(operand, ty),
-                    });
-                }
-                let first = edges.partition_point(|it| it.0 < arms[0].1);
-                let leading = edges[first..].iter().take_while(|it| it.0 == arms[0].1);
-                leading.for_each(|&(_, at)| self.func.set_args(at, &args));
-            }
-            if !self.body.is_empty() {
-                computed.push((from, self.body.drain(..).collect()));
-            }
-        }
-        computed
-    }
-
-    /// Each arm's source, its phi's block, its operand and its type.
-    fn check_arms(&mut self) -> Vec<(Block, Block, Operand, Ty)> {
-        let edges = |from| {
-            self.func
-                .edges(from)
-                .iter()
-                .map(move |edge| (edge.target, from))
-        };
-        let mut preds: Vec<_> = (self.func.blocks().flat_map(edges))
-            .filter(|it| !self.func[it.0].params.is_empty())
-            .collect();
-        preds.sort_unstable();
-        preds.dedup();
-        let mut named_by = vec![usize::MAX; preds.len()];
-        let (mut found, mut next) = (Vec::with_capacity(self.flow.arms.len()), 0);
-        for index in 0..self.flow.phis.len() {
-            let Phi {
-                block: to,
-                ty,
-                span,
-            } = self.flow.phis[index];
-            let mut is_whole = !self.flow.is_damaged;
-            while let Some(&arm) = self.flow.arms.get(next).filter(|it| it.phi == index) {
-                next += 1;
-                let Some(from) = self.find(arm.from) else {
-                    is_whole = false;
-                    continue;
-                };
-                found.push((from, to, arm.operand, ty));
-                let fault = match preds.binary_search(&(to, from)) {
-                    Ok(at) if std::mem::replace(&mut named_by[at], index) != index => continue,
-                    Ok(_) => Fault::NamedTwice(arm.from.1),
-                    Err(_) => Fault::NoEdge(arm.from.1, self.flow.spans[to]),
-                };
-                if std::mem::take(&mut is_whole) {
-                    self.fault(fault);
-                }
-            }
-            let mut own = (preds.partition_point(|it| it.0 < to)..preds.len())
-                .take_while(|&at| preds[at].0 == to);
-            if let Some(missed) = own.find(|&at| is_whole && named_by[at] != index) {
-                self.fault(Fault::NoArm(
-                    span,
-                    self.flow.spans[preds[missed].1],
-                    self.flow.spans[to],
-                ));
-            }
-        }
-        found
     }
 }

@@ -6,6 +6,7 @@
 mod faults;
 mod flow;
 mod operate;
+mod phis;
 
 pub(crate) use faults::Fault;
 pub(crate) use flow::Target;
@@ -118,6 +119,7 @@ pub(crate) struct Checker {
     /// The temporaries that have become variables.
     variables: Vec<Temp>,
     flow: flow::Flow,
+    phis: phis::Phis,
     operands: Vec<Value>,
     /// A guess about a temporary was wrong. Only text makes any, as it declares none.
     needs_rereading: bool,
@@ -141,6 +143,7 @@ impl Checker {
             sets: Vec::new(),
             variables: Vec::new(),
             flow: flow::Flow::default(),
+            phis: phis::Phis::default(),
             operands: Vec::new(),
             needs_rereading: false,
             is_rereading: false,
@@ -174,6 +177,7 @@ impl Checker {
         self.variables.clear();
         self.body.clear();
         self.flow.clear();
+        self.phis.clear();
         self.open_block(Span::NOWHERE);
         self.temps.reserve(size);
         self.sets.reserve(size);

@@ -5,7 +5,7 @@
 
 use crate::front::syntax::Span;
 use crate::front::text::keyword::Key;
-use crate::front::text::letters::{self, BLANK, IN_NAME, STARTS_NAME, is};
+use crate::front::text::letters::{self, BLANK, STARTS_NAME, is};
 use crate::front::text::scanner::Word;
 use crate::ir::Ty;
 
@@ -184,14 +184,9 @@ impl Line<'_> {
     #[inline(always)]
     pub fn is_name(&self, token: Word) -> bool {
         let after_sigil = self.at + 1 - token.span.range().len();
-        match &self.window[after_sigil..self.at] {
-            [first, rest @ ..] => {
-                is(STARTS_NAME, *first)
-                    && rest.iter().all(|&it| is(IN_NAME, it))
-                    && !self.is_in_name()
-            }
-            [] => false,
-        }
+        let rest = &self.window[after_sigil..];
+        rest.first().is_some_and(|&it| is(STARTS_NAME, it))
+            && after_sigil + letters::count(rest) == self.at
     }
 
     /// The ` =w ` after the name of a result.
@@ -222,9 +217,15 @@ impl Line<'_> {
         if let Some(bits) = self.natural() {
             return Some(bits);
         }
-        self.expect(b"-")?;
-        let magnitude = self.natural()?;
-        Some(0i64.checked_sub_unsigned(magnitude)? as u64)
+        let is_negative = self.eat(b"-");
+        let mut bits = self.digit()?;
+        while let Some(digit) = self.digit() {
+            bits = bits.checked_mul(10)?.checked_add(digit)?;
+        }
+        if is_negative {
+            bits = 0i64.checked_sub_unsigned(bits)? as u64;
+        }
+        Some(bits)
     }
 
     /// The line or the column of a `dbgloc`.
@@ -233,13 +234,16 @@ impl Line<'_> {
         Some(i32::try_from(self.natural()?).ok()? as u32)
     }
 
-    /// An integer with no sign. If this fails, then the cursor is where it was.
+    /// An integer with no sign, and too few digits to overflow. If this fails, then the cursor is where it was.
     #[inline(always)]
     pub fn natural(&mut self) -> Option<u64> {
         let mut ahead = *self;
         let mut bits = ahead.digit()?;
         while let Some(digit) = ahead.digit() {
-            bits = bits.checked_mul(10)?.checked_add(digit)?;
+            bits = bits.wrapping_mul(10).wrapping_add(digit);
+        }
+        if ahead.at - self.at > u64::MAX.ilog10() as usize {
+            return None;
         }
         *self = ahead;
         Some(bits)

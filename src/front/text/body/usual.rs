@@ -13,7 +13,7 @@ use super::signatures::Packed;
 use super::{Body, BodyScratch};
 use crate::front::check::function::{Call, Operand, OperandKind, Target};
 use crate::front::syntax::{Builds, Operation, Span};
-use crate::front::text::keyword::{self, CALL, DBGLOC, HLT, JMP, JNZ, PHI, RET};
+use crate::front::text::keyword::{self, CALL, DBGLOC, HLT, JMP, JNZ, Key, PHI, RET};
 use crate::front::text::scanner::Word;
 use crate::image::SourcePosition;
 use crate::ir::{Exit, Mode, Ty, Value};
@@ -85,17 +85,13 @@ impl<'a> Body<'a> {
             let rest = line.offset();
             return match (word.key, to) {
                 (CALL, None) => self.usual_call(word.span, None),
-                (CALL, Some(Destination { name, ty })) => {
-                    self.usual_call(word.span, Some(Destination { name, ty }))
-                }
+                (CALL, Some(to)) => self.usual_call_to(word.span, to.name.key, to.name.span, to.ty),
                 (JNZ, None) => self.usual_branch(rest),
                 (JMP, None) => self.usual_jump(rest),
                 (HLT, None) => self.usual_halt(rest),
                 (RET, None) => self.usual_return(rest),
                 (DBGLOC, None) => self.usual_position(word.span),
-                (PHI, Some(Destination { name, ty })) => {
-                    self.usual_phi(word.span, Destination { name, ty })
-                }
+                (PHI, Some(to)) => self.usual_phi(word.span, to.name.key, to.name.span, to.ty),
                 _ => None,
             };
         };
@@ -310,7 +306,11 @@ impl<'a> Body<'a> {
     }
 
     #[inline(never)]
-    fn usual_phi(&mut self, word: Span, to: Destination) -> Option<usize> {
+    fn usual_phi(&mut self, word: Span, key: Key, span: Span, ty: Ty) -> Option<usize> {
+        let to = Destination {
+            name: Word { key, span },
+            ty,
+        };
         let mut line = self.operands_after(word.range().end)?;
         self.own.arms.clear();
         while self.own.arms.is_empty() || line.eat(b", ") {
@@ -323,6 +323,13 @@ impl<'a> Body<'a> {
         let value = self.own.checker.phi(to.ty, word, &self.own.arms);
         self.assign_usual(to, value);
         Some(end)
+    }
+
+    /// It takes a [`Destination`] in parts, or else every line would have to build one in memory.
+    #[inline(never)]
+    fn usual_call_to(&mut self, word: Span, key: Key, span: Span, ty: Ty) -> Option<usize> {
+        let name = Word { key, span };
+        self.usual_call(word, Some(Destination { name, ty }))
     }
 
     /// A call whose arguments and result are all of base types.
