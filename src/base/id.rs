@@ -87,6 +87,16 @@ impl<I: Id, T> IdVec<I, T> {
         self
     }
 
+    /// Becomes a copy of another vector, with room for `more` items.
+    pub fn copy_from(&mut self, other: &Self, more: usize)
+    where
+        T: Copy,
+    {
+        self.items.clear();
+        self.items.reserve_exact(other.len() + more);
+        self.items.extend_from_slice(other);
+    }
+
     pub fn shrink_to_fit(&mut self) {
         self.items.shrink_to_fit();
     }

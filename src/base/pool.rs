@@ -72,6 +72,13 @@ impl<T: Copy> Pool<T> {
         self.0.reserve(more);
     }
 
+    /// Becomes a copy of another pool, with room for `more` items.
+    pub fn copy_from(&mut self, other: &Self, more: usize) {
+        self.0.clear();
+        self.0.reserve_exact(other.len() + more);
+        self.0.extend_from_slice(&other.0);
+    }
+
     pub fn shrink_to_fit(&mut self) {
         self.0.shrink_to_fit();
     }

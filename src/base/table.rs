@@ -47,6 +47,26 @@ impl<T: Hashed> HashTable<T> {
         self.entries.reserve(expected);
     }
 
+    /// Becomes a copy of another table, in its own buffers.
+    pub fn copy_from(&mut self, other: &Self)
+    where
+        T: Copy,
+    {
+        self.entries.clone_from(&other.entries);
+        self.slots.clear();
+        (self.slots).extend_from_slice(&other.slots[..other.limit * SLOTS_PER_ENTRY]);
+        self.shift = other.shift;
+        self.base = other.base;
+        self.limit = other.limit;
+    }
+
+    /// Keeps the entries that `keep` accepts. It may change them, and their hashes too.
+    pub fn retain(&mut self, keep: impl FnMut(&mut T) -> bool) {
+        self.vacate(self.entries.len());
+        self.entries.retain_mut(keep);
+        self.place_all();
+    }
+
     pub fn entries(&self) -> &[T] {
         &self.entries
     }
@@ -106,6 +126,10 @@ impl<T: Hashed> HashTable<T> {
     #[inline(never)]
     fn grow(&mut self) {
         self.vacate(2 * self.entries.len());
+        self.place_all();
+    }
+
+    fn place_all(&mut self) {
         for index in 0..self.entries.len() {
             if let Err(Vacancy(slot)) = self.find(self.entries[index].hash(), |_| false) {
                 self.slots[slot] = self.base + index as u32;

@@ -1,5 +1,7 @@
 //! The sources that are compiled together: declared at once, and then read function by function.
 
+use std::borrow::Cow;
+
 use super::Source;
 use super::check::{Declarations, Rules, Surroundings};
 use super::source::{Content, count_line_ends};
@@ -87,37 +89,45 @@ impl<'s> Program<'s> {
             line
         };
         let file = self.sources.len();
+        let is_renamed = rename.is_some();
         let mut apply_names = |definition: &mut Definition| {
             if let Some(rename) = rename {
                 definition.rename(&mut |name| rename(file, name));
             }
         };
-        if self.sources.is_empty() && matches!(source.content, Content::Text(_)) {
+        let is_first = self.sources.is_empty();
+        in_default_float_mode(|| match &source.content {
             // The first file needs no list of its local names, so no definition has to be kept.
-            declared.reserve_symbols(text.len() / BYTES_PER_SYMBOL);
-            let mut syntax = Log::default();
-            in_default_float_mode(|| {
+            Content::Text(_) if is_first => {
+                declared.reserve_symbols(text.len() / BYTES_PER_SYMBOL);
+                let mut syntax = Log::default();
                 text::each_definition(text, &mut syntax, |definition| {
                     apply_names(definition);
                     declared.add(definition, &mut line_of, surroundings)
-                })
-            });
-            declared.log.put_after(syntax);
-        } else {
-            let mut definitions = match &source.content {
-                Content::Text(_) => {
-                    in_default_float_mode(|| text::definitions(text, &mut declared.log))
-                }
-                Content::Built(module) => module.definitions(&mut declared.log),
-            };
-            definitions.iter_mut().for_each(apply_names);
-            if !self.sources.is_empty() {
+                });
+                declared.log.put_after(syntax);
+            }
+            Content::Text(_) => {
+                let mut definitions = text::definitions(text, &mut declared.log);
+                definitions.iter_mut().for_each(apply_names);
                 declared.declare_locals(&definitions);
+                for definition in &mut definitions {
+                    declared.add(definition, &mut line_of, surroundings);
+                }
             }
-            for definition in &mut definitions {
-                declared.add(definition, &mut line_of, surroundings);
+            Content::Built(module) => {
+                let mut definitions = Cow::from(module.definitions(&mut declared.log));
+                if is_renamed {
+                    definitions.to_mut().iter_mut().for_each(apply_names);
+                }
+                if !is_first {
+                    declared.declare_locals(&definitions);
+                }
+                for definition in definitions.iter() {
+                    declared.add_copy(definition, &mut line_of, surroundings);
+                }
             }
-        }
+        });
         source.move_past(0..text.len());
         self.sources.push(source);
     }
@@ -151,7 +161,13 @@ impl<'s> Program<'s> {
                 scratch,
                 &mut log,
             ),
-            Content::Built(module) => module.body(head, &self.declared, surroundings, &mut log),
+            Content::Built(module) => module.body(
+                scratch.spare(),
+                head,
+                &self.declared,
+                surroundings,
+                &mut log,
+            ),
         };
         let heads = &self.declared.heads;
         let before = index.checked_sub(1).map_or(0, |it| heads[it].body.end);

@@ -89,15 +89,10 @@ impl Function {
     /// Interns the constants again, after their instructions have been rewritten. One that is no
     /// longer of its kind has lost its meaning, and is forgotten.
     pub(super) fn rehash_constants(&mut self) {
-        let old = std::mem::take(&mut self.constants);
-        self.constants.reset(old.entries().len());
-        for &Constant { key: was, value } in old.entries() {
-            let key = Key::of(self[value], self.ty(value));
-            if key.kind == was.kind
-                && let Err(vacancy) = self.find_constant(key)
-            {
-                self.constants.insert(vacancy, Constant { key, value });
-            }
-        }
+        self.constants.retain(|constant| {
+            let ValueData { inst, ty, .. } = self.values[constant.value];
+            let old = std::mem::replace(&mut constant.key, Key::of(inst, ty));
+            constant.key.kind == old.kind
+        });
     }
 }

@@ -187,6 +187,50 @@ impl Function {
         self.constants.reset(0);
     }
 
+    /// Becomes a copy of another function, in its own buffers, with room for `more` instructions.
+    pub fn copy_from(&mut self, other: &Function, more: usize) {
+        let Function {
+            symbol,
+            signature,
+            calls_lowered,
+            is_swept,
+            values,
+            blocks,
+            lists,
+            edges,
+            slots,
+            vars,
+            tables,
+            sparse_switches,
+            inlining,
+            remarks,
+            loc,
+            first_loc,
+            constants,
+            analyses,
+        } = other;
+        self.symbol = *symbol;
+        self.signature = *signature;
+        self.calls_lowered = *calls_lowered;
+        self.is_swept = *is_swept;
+        self.values.copy_from(values, more);
+        self.blocks.copy_from(blocks, 0);
+        // A body that grows moves to the end of the pool.
+        self.lists
+            .copy_from(lists, if more > 0 { lists.len() + more } else { 0 });
+        self.edges.copy_from(edges, 0);
+        self.slots.copy_from(slots, 0);
+        self.vars.copy_from(vars, 0);
+        self.tables.clone_from(tables);
+        self.sparse_switches.clone_from(sparse_switches);
+        self.inlining = *inlining;
+        self.remarks.clone_from(remarks);
+        self.loc = *loc;
+        self.first_loc = *first_loc;
+        self.constants.copy_from(constants);
+        self.analyses.clone_from(analyses);
+    }
+
     /// Makes room in an empty function for about this many instructions and blocks.
     pub fn reserve(&mut self, insts: usize, blocks: usize) {
         self.values.reserve(insts + insts / 2 + 8);

@@ -263,3 +263,41 @@ fn an_error_is_at_the_position_that_was_given() {
     module.data(Linkage::local(), "table", 8, &[Item::Constant(computed)]);
     assert_eq!(first_error(&module).line(), Some(line!() as usize - 1));
 }
+
+#[test]
+fn a_check_passes_on_values_but_does_not_vouch_for_them() {
+    refused("is not made on every path", |f, word, long| {
+        let (yes, join) = (f.block(), f.block());
+        f.branch(word, yes, join);
+        f.enter(yes);
+        let negated = f.negate(long);
+        f.halt_if(word, 1);
+        f.enter(join);
+        f.halt_if(word, 2);
+        f.negate(negated);
+    });
+}
+
+#[test]
+fn a_dropped_function_leaves_nothing_to_the_next() {
+    let plain = || {
+        let mut f = Function::new("f", Some(Type::Word));
+        let x = f.parameter(Type::Word);
+        let sum = f.binary(Binary::Add, x, 7);
+        f.ret(Some(sum));
+        let mut module = Module::new("built");
+        module.function(Linkage::exported(), &f);
+        let object = qbers::object(&[module.source()], &Options::new()).unwrap();
+        (module.to_string(), object.bytes().to_vec())
+    };
+    let before = plain();
+    let mut f = Function::new("faulty", None);
+    let (list, unfinished) = (f.slot(32), f.block());
+    f.debug_location(3, 4);
+    f.va_start(list);
+    f.variable(7);
+    f.refuse("a mistake");
+    f.jump(unfinished);
+    drop(f);
+    assert_eq!(plain(), before);
+}

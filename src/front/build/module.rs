@@ -259,20 +259,22 @@ impl Module {
     }
 
     /// None if there are mistakes, as any further message would be noise.
-    pub(in crate::front) fn definitions(&self, log: &mut Log) -> Vec<Definition<'static>> {
+    pub(in crate::front) fn definitions(&self, log: &mut Log) -> &[Definition<'static>] {
         let file = log.file;
         self.problems
             .iter()
             .for_each(|it| log.error(|| it.clone().in_file(file)));
         if self.problems.is_empty() {
-            self.definitions.clone()
+            &self.definitions
         } else {
-            Vec::new()
+            &[]
         }
     }
 
+    /// The IR of a function, in the buffers of `spare`.
     pub(in crate::front) fn body(
         &self,
+        spare: ir::Function,
         head: &Head,
         declared: &Declarations,
         surroundings: &dyn Surroundings,
@@ -282,7 +284,7 @@ impl Module {
         let Part::Function(function) = &**part else {
             unreachable!("a head is a function's")
         };
-        function.relocated(*base, head, declared, surroundings, log)
+        function.relocated(spare, *base, head, declared, surroundings, log)
     }
 
     pub(in crate::front) fn excerpt(&self, span: Span) -> Excerpt {

@@ -127,10 +127,24 @@ impl Declarations {
         };
     }
 
-    /// Declares the file's next definition. `line_of` gives the line of each offset in turn.
+    /// Declares the file's next definition, and takes the content of data. `line_of` gives the line
+    /// of each offset in turn.
     pub fn add(
         &mut self,
         definition: &mut Definition,
+        line_of: impl FnOnce(usize) -> u32,
+        surroundings: &dyn Surroundings,
+    ) {
+        match definition {
+            Definition::Data(def) => self.data(def),
+            _ => self.add_copy(definition, line_of, surroundings),
+        }
+    }
+
+    /// Likewise, and leaves the definition as it is.
+    pub fn add_copy(
+        &mut self,
+        definition: &Definition,
         line_of: impl FnOnce(usize) -> u32,
         surroundings: &dyn Surroundings,
     ) {
@@ -141,7 +155,7 @@ impl Declarations {
                 }
                 self.function(def, surroundings);
             }
-            Definition::Data(def) => self.data(def),
+            Definition::Data(def) => self.data(&mut def.clone()),
             Definition::Type(def) => self.aggregate(def, surroundings),
             Definition::DebugFile(_) if matches!(self.positions, Positions::Own(..)) => {}
             Definition::DebugFile(name) => {

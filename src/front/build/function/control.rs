@@ -34,6 +34,7 @@ impl Function {
         self.sites.add();
         if let Some(target) = self.target(block) {
             self.checker.enter(target);
+            self.straight_since = self.checker.block();
         }
     }
 
@@ -135,9 +136,12 @@ impl Function {
     pub fn halt_if(&mut self, condition: Value, code: u16) {
         let (failed, passed) = (self.block(), self.block());
         self.branch(condition, failed, passed);
+        let straight_since = self.straight_since;
         self.enter(failed);
         self.halt_with(code);
         self.enter(passed);
+        // Nothing else can jump here, and the failing block makes no value.
+        self.straight_since = straight_since;
     }
 
     /// Calls the function at an address, such as [`global`](Self::global) gives. Each argument is

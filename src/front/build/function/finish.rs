@@ -7,7 +7,9 @@ use crate::front::build::sites::Sites;
 use crate::front::build::value::type_name;
 use crate::front::check::function::{Call, Checker, Fault, Notes, Temp};
 use crate::front::check::{Declarations, Head, Strictness, Surroundings};
-use crate::front::syntax::{FunctionDef, Linkage, Log, Mention, Name, Problem, Span};
+use crate::front::syntax::{
+    FunctionDef, Linkage, Log, MOST_REPORTED, Mention, Name, Problem, Span,
+};
 use crate::image::SourcePosition;
 use crate::ir::analysis::Cfg;
 use crate::ir::{self, AggregateId, Exit, Inst, Loc, SigId, Signature, Signatures, Symbol, print};
@@ -29,14 +31,14 @@ pub(in crate::front::build) struct Finished {
 
 impl Function {
     pub(in crate::front::build) fn finish(&self) -> Finished {
-        let (mut checker, mut open) = (self.checker.clone(), None);
-        if checker.is_in_block() {
-            open = Some((checker.block(), Doubt::NoJump, self.sites.here()));
-            checker.halt(None);
-        }
-        checker.finish();
-        if checker.faults.is_empty() && (open.is_some() || !self.doubts.is_empty()) {
-            judge(&mut checker, self.doubts.iter().copied().chain(open));
+        let (mut func, mut faults, open) = match self.checker.finished_copy() {
+            Some(func) => (func, self.checker.faults.clone(), None),
+            None => self.finish_in_doubt(),
+        };
+        if faults.is_empty() && (open.is_some() || !self.doubts.is_empty()) {
+            let no_jump = open.map(|block| (block, Doubt::NoJump, self.sites.here()));
+            let doubts = self.doubts.iter().copied().chain(no_jump);
+            faults = judge(&func, &self.checker, doubts);
         }
         let (mut globals, mut signatures) = (
             self.globals.clone(),
@@ -45,12 +47,15 @@ impl Function {
         self.signatures
             .iter()
             .for_each(|(signature, &id)| signatures[id] = signature.clone());
-        let named = checker.is_variadic.then_some(self.signature.params.len());
-        checker.func.signature = signatures.push(Signature {
+        let named = self
+            .checker
+            .is_variadic
+            .then_some(self.signature.params.len());
+        func.signature = signatures.push(Signature {
             named,
             ..self.signature.clone()
         });
-        checker.func.symbol = globals.push(Global {
+        func.symbol = globals.push(Global {
             name: self.name.as_str().into(),
             is_extern: false,
             span: Span::NOWHERE,
@@ -62,13 +67,13 @@ impl Function {
             )
         };
         Finished {
-            problems: checker.faults.into_iter().map(describe).collect(),
+            problems: faults.into_iter().map(describe).collect(),
             mentions: match self.globals.is_empty() {
                 true => Vec::new(),
-                false => mentions(&checker.func),
+                false => mentions(&func),
             },
-            func: checker.func,
-            notes: checker.notes,
+            func,
+            notes: self.checker.notes.clone(),
             sites: self.sites.clone(),
             globals,
             signatures,
@@ -76,10 +81,28 @@ impl Function {
             aggregates: self.aggregates.clone(),
         }
     }
+
+    /// The IR and the faults of a function that has a bad label, or a last block with no jump,
+    /// which is then given too.
+    #[cold]
+    fn finish_in_doubt(&self) -> (ir::Function, Vec<Fault>, Option<ir::Block>) {
+        let (mut checker, mut open) = (self.checker.clone(), None);
+        if checker.is_in_block() {
+            open = Some(checker.block());
+            checker.halt(None);
+        }
+        checker.finish();
+        (checker.func, checker.faults, open)
+    }
 }
 
-fn judge(checker: &mut Checker, doubts: impl Iterator<Item = (ir::Block, Doubt, Span)>) {
-    let (cfg, dominators) = (checker.func.cfg(), checker.func.dominators());
+/// The doubts that the finished graph shows to be faults.
+fn judge(
+    func: &ir::Function,
+    checker: &Checker,
+    doubts: impl Iterator<Item = (ir::Block, Doubt, Span)>,
+) -> Vec<Fault> {
+    let (cfg, dominators, mut faults) = (func.cfg(), func.dominators(), Vec::new());
     let dominates = |maker, block| cfg.is_reachable(maker) && dominators.dominates(maker, block);
     let is_settled = |&(block, doubt, _): &(ir::Block, Doubt, Span)| match doubt {
         _ if !cfg.is_reachable(block) => true,
@@ -89,13 +112,13 @@ fn judge(checker: &mut Checker, doubts: impl Iterator<Item = (ir::Block, Doubt, 
     };
     let mut doubts = Vec::from_iter(doubts.filter(|it| !is_settled(it)));
     if doubts.is_empty() {
-        return;
+        return faults;
     }
     let mut setters = HashMap::<_, Vec<_>>::default();
     for (temp, block) in checker.assignments() {
         setters.entry(temp).or_default().push(block);
     }
-    let mut searched = IdVec::filled(checker.func.block_count(), None);
+    let mut searched = IdVec::filled(func.block_count(), None);
     // The searches for one variable come together, so that none repeats another's steps.
     doubts.sort_by_key(|it| match it.1 {
         Doubt::Assigned(temp, _) => Some(temp),
@@ -118,8 +141,12 @@ fn judge(checker: &mut Checker, doubts: impl Iterator<Item = (ir::Block, Doubt, 
             }
             Doubt::NoJump => Fault::NoJump(span),
         };
-        checker.fault(fault);
+        faults.push(fault);
+        if faults.len() == MOST_REPORTED {
+            break;
+        }
     }
+    faults
 }
 
 /// Whether a path leads to the start of `block` through none of a variable's setters. `searched`
@@ -144,29 +171,38 @@ fn is_bypassed(
 
 /// The uses of globals, in the order in which they print.
 fn mentions(func: &ir::Function) -> Vec<(Symbol, Mention)> {
-    let mut found = Vec::new();
-    let mut note = |value: ir::Value, is_callee: &mut bool| {
-        let mut mention = Mention::default();
-        match (func[value], std::mem::take(is_callee)) {
-            (Inst::Global(symbol, _), is_callee) => {
-                mention.is_callee = is_callee;
-                found.push((symbol, mention));
-            }
-            (Inst::ThreadLocal(symbol), _) => {
-                mention.is_thread_local = true;
-                found.push((symbol, mention));
-            }
-            _ => {}
-        }
+    let mut found = Vec::with_capacity(func.constant_count());
+    let mut note = |value: ir::Value, is_callee: bool| {
+        let (Inst::Global(symbol, _) | Inst::ThreadLocal(symbol)) = func[value] else {
+            return;
+        };
+        let is_thread_local = matches!(func[value], Inst::ThreadLocal(_));
+        let mention = Mention {
+            is_thread_local,
+            is_callee: is_callee && !is_thread_local,
+            is_extern: false,
+        };
+        found.push((symbol, mention));
     };
     for block in func.blocks() {
         for &value in func.body(block) {
-            note(value, &mut false);
-            let mut is_callee = matches!(func[value], Inst::Call(..));
-            func.for_each_operand(value, |it| note(it, &mut is_callee));
+            match func[value] {
+                Inst::ThreadLocal(_) => note(value, false),
+                Inst::Call(_, operands) => {
+                    for (at, &operand) in func[operands].iter().enumerate() {
+                        note(operand, at == 0);
+                    }
+                }
+                mut inst => inst.for_each_inline_operand(|&mut operand| {
+                    // This test is here, and inlined, because it nearly always fails.
+                    if let Inst::Global(..) | Inst::ThreadLocal(_) = func[operand] {
+                        note(operand, false);
+                    }
+                }),
+            }
         }
         let mut is_callee = matches!(func[block].exit, Exit::TailCall(..));
-        func.for_each_exit_operand(block, |it| note(it, &mut is_callee));
+        func.for_each_exit_operand(block, |it| note(it, std::mem::take(&mut is_callee)));
     }
     found
 }
@@ -212,9 +248,10 @@ impl Finished {
         }
     }
 
-    /// The IR, in terms of the program's tables.
+    /// The IR, in terms of the program's tables and in the buffers of `func`.
     pub fn relocated(
         &self,
+        mut func: ir::Function,
         base: usize,
         head: &Head,
         declared: &Declarations,
@@ -238,7 +275,7 @@ impl Finished {
                 column,
             }))
         };
-        let mut func = self.func.clone();
+        func.copy_from(&self.func, 0);
         match self.lines.iter().map(position).collect() {
             // It names nothing but itself and its own signature.
             Ok(_) if (symbols.len(), signatures.len(), self.lines.len()) == (1, 1, 0) => {}

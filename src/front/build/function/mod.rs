@@ -8,6 +8,7 @@ mod operate;
 
 pub(super) use finish::Finished;
 
+use std::cell::Cell;
 use std::fmt::{self, Debug, Display, Formatter};
 
 use super::sites::{NameId, Origin, Sites};
@@ -20,6 +21,16 @@ use crate::ir::{self, AbiType, Inst, Loc, SigId, Signature, Symbol, Ty};
 
 /// Room for a small function, so that its tables seldom grow.
 const USUAL_SIZE: usize = 48;
+/// An instruction takes about three calls.
+const USUAL_SITES: usize = 128;
+
+/// In IR values. The buffers of a larger function are not kept for the next.
+const MOST_KEPT: usize = 3000;
+
+thread_local! {
+    /// The checker of the last function that this thread dropped. Its buffers serve the next.
+    static SPARE: Cell<Option<Checker>> = const { Cell::new(None) };
+}
 
 /// A place to jump to, within the [`Function`] that made it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -60,6 +71,8 @@ pub struct Function {
     lines: IdVec<Loc, (u32, u32, Span)>,
     aggregates: Vec<(Aggregate, Span)>,
     labels: usize,
+    /// Every value that has been made since this block began is sure to reach the current block.
+    straight_since: ir::Block,
     /// What only the finished graph can judge.
     doubts: Vec<(ir::Block, Doubt, Span)>,
 }
@@ -86,7 +99,8 @@ impl Function {
     /// A function with no parameters yet.
     #[track_caller]
     pub fn new(name: impl Into<String>, result: Option<Type>) -> Function {
-        let mut checker = Checker::new();
+        let spare = SPARE.try_with(Cell::take).ok().flatten();
+        let mut checker = spare.unwrap_or_else(Checker::new);
         checker.begin(Symbol::new(0), SigId::new(0), USUAL_SIZE);
         checker.result = result.map(Type::held);
         let (globals, symbols, signatures, lines, aggregates, doubts) = Default::default();
@@ -95,13 +109,14 @@ impl Function {
             result,
             signature: Signature::default(),
             checker,
-            sites: Sites::new(USUAL_SIZE),
+            sites: Sites::new(USUAL_SITES),
             globals,
             symbols,
             signatures,
             lines,
             aggregates,
             labels: 0,
+            straight_since: ir::Block::new(0),
             doubts,
         };
         function.signature.result = result.map(|ty| function.returned(ty));
@@ -314,6 +329,13 @@ impl Function {
     #[cold]
     fn open_unreachable_block(&mut self) {
         self.checker.open_block(self.sites.here());
+        self.straight_since = self.checker.block();
+    }
+
+    /// Whether it is plain that what this block makes is made on every path to the current one.
+    #[inline(always)]
+    fn plainly_dominates(&self, maker: ir::Block) -> bool {
+        maker >= self.straight_since || maker == self.checker.func.entry()
     }
 
     /// Reports a mistake that the author has found, along with the builder's own.
@@ -383,6 +405,17 @@ impl Function {
     fn nothing(&mut self, ty: Type) -> Value {
         let id = self.checker.undefined(ty.held());
         self.value(id, ty)
+    }
+}
+
+impl Drop for Function {
+    fn drop(&mut self) {
+        if self.checker.func.values.len() <= MOST_KEPT {
+            let mut checker = std::mem::replace(&mut self.checker, Checker::new());
+            checker.abandon();
+            // A thread that is ending has no spare left.
+            _ = SPARE.try_with(|spare| spare.set(Some(checker)));
+        }
     }
 }
 

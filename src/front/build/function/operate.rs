@@ -20,7 +20,7 @@ impl Function {
                 ..
             } if let Some(own) = self.own(origin, "this value belongs to another function") => {
                 span = own;
-                if block != self.checker.block() && block != self.checker.func.entry() {
+                if !self.plainly_dominates(block) {
                     self.doubts
                         .push((self.checker.block(), Doubt::Made(block), span));
                 }
@@ -105,8 +105,8 @@ impl Function {
         }
     }
 
-    /// The IR of a value that is valid as a `ty` on any path: a result of this block or of the
-    /// first, or an integer that fits however it is taken. Asking again changes nothing.
+    /// The IR of a value that is valid as a `ty` on any path: a result that plainly reaches this
+    /// block, or an integer that fits however it is taken. Asking again changes nothing.
     #[inline(always)]
     pub(super) fn usual_value(&mut self, value: &Value, ty: Ty) -> Option<ir::Value> {
         let is_integer = |ty| matches!(ty, Ty::Word | Ty::Long);
@@ -118,7 +118,7 @@ impl Function {
                 made_as,
                 ..
             } => {
-                let is_made = block == self.checker.block() || block == self.checker.func.entry();
+                let is_made = self.plainly_dominates(block);
                 let has_type = made_as == ty && value.held() == ty;
                 (has_type && is_made && self.sites.is_own(origin)).then_some(id)
             }

@@ -1,10 +1,10 @@
 //! Labels and jumps. An edge leads to a label until the function ends, and only then learns
 //! its block and its arguments.
 
-use super::{Checker, Fault, Label, Operand, Temp};
+use super::{Checker, Fault, Label, Operand, Temp, TempState};
 use crate::base::{HashMap, Id, IdVec, List};
 use crate::front::syntax::{Number, Span};
-use crate::ir::{Block, Edge, Exit, Inst, Ty};
+use crate::ir::{Block, Edge, Exit, Function, Inst, Ty, Value};
 
 /// A label, where it is named.
 pub(crate) type Target = (Label, Span);
@@ -21,6 +21,19 @@ pub(super) struct Flow {
 }
 
 impl Flow {
+    /// Leads each edge to the block of its label. It returns the labels that have none, or the first.
+    fn resolve_edges(&self, func: &mut Function) -> Vec<Target> {
+        let (entry, mut faulty) = (func.entry(), Vec::new());
+        func.redirect_all(|position, label| {
+            match self.blocks.get(label.index()) {
+                Some(&Some(block)) if block != entry => return block,
+                _ => faulty.push((Label::new(label.index()), self.edge_spans[position])),
+            }
+            entry
+        });
+        faulty
+    }
+
     pub fn clear(&mut self) {
         self.blocks.clear();
         self.spans.clear();
@@ -150,49 +163,33 @@ impl Checker {
         }
         self.leave(Exit::Trap, &[]);
         self.func.loc = None;
-        self.resolve_edges();
-        self.pass_arguments();
-        if !self.func.vars.is_empty() {
-            self.set_variables();
-        }
-        self.append_arguments();
-    }
-
-    /// Leads each edge to the block of its label.
-    fn resolve_edges(&mut self) {
-        let (entry, mut faulty) = (self.func.entry(), Vec::new());
-        self.func.redirect_all(|position, label| {
-            match self.flow.blocks.get(label.index()) {
-                Some(&Some(block)) if block != entry => return block,
-                _ => faulty.push((Label::new(label.index()), self.flow.edge_spans[position])),
-            }
-            entry
-        });
-        for target in faulty {
+        for target in self.flow.resolve_edges(&mut self.func) {
             if self.find(target).is_some() {
                 self.fault(Fault::ToFirstBlock(target.1));
             }
         }
-    }
-
-    /// Ends each block with what it leaves in the variables.
-    fn set_variables(&mut self) {
-        let is_variable = |it: &(Temp, _, _)| self.temps[it.0].var.is_some();
-        self.sets.retain(is_variable);
-        for sets in self.sets.chunk_by(|a, b| a.1 == b.1) {
-            let block = sets[0].1;
-            self.body.extend_from_slice(self.func.body(block));
-            for &(temp, _, value) in sets {
-                if let Some(var) = self.temps[temp].var {
-                    self.body
-                        .push(self.func.add(Inst::Set(var, value), Ty::Void));
-                }
-            }
-            self.func.set_body(block, &self.body);
-            self.body.clear();
-        }
+        self.pass_arguments();
+        set_variables(&self.sets, &self.temps, &mut self.func, &mut self.body);
+        self.append_arguments();
         let is_guess = |&temp: &Temp| self.temps[temp].assignments == 0;
         self.needs_rereading |= !self.is_rereading && self.variables.iter().any(is_guess);
+    }
+
+    /// What [`Self::finish`] would make of a function with no phi and no guess, unless it would
+    /// find a fault. The checker stays as it is.
+    pub fn finished_copy(&self) -> Option<Function> {
+        if self.is_in_block() {
+            return None;
+        }
+        let mut func = Function::new(self.func.symbol, self.func.signature);
+        func.copy_from(&self.func, self.sets.len());
+        func.loc = None;
+        if !self.flow.resolve_edges(&mut func).is_empty() {
+            return None;
+        }
+        let mut body = Vec::with_capacity(func.values.len() + self.sets.len());
+        set_variables(&self.sets, &self.temps, &mut func, &mut body);
+        Some(func)
     }
 
     #[inline]
@@ -205,5 +202,31 @@ impl Checker {
             }
         }
         block
+    }
+}
+
+/// Ends each block with what it leaves in the variables. `body` is an empty buffer.
+fn set_variables(
+    sets: &[(Temp, Block, Value)],
+    temps: &IdVec<Temp, TempState>,
+    func: &mut Function,
+    body: &mut Vec<Value>,
+) {
+    if func.vars.is_empty() {
+        return;
+    }
+    let of_variable = |&(temp, block, value): &(Temp, _, _)| Some((temps[temp].var?, block, value));
+    let mut sets = sets.iter().filter_map(of_variable);
+    let mut next = sets.next();
+    while let Some((_, block, _)) = next {
+        body.extend_from_slice(func.body(block));
+        while let Some((var, owner, value)) = next
+            && owner == block
+        {
+            body.push(func.add(Inst::Set(var, value), Ty::Void));
+            next = sets.next();
+        }
+        func.set_body(block, body);
+        body.clear();
     }
 }

@@ -183,6 +183,12 @@ impl Checker {
         self.sets.reserve(size);
     }
 
+    /// Gives up the function, so that [`Self::begin`] starts another whatever this one asked for.
+    pub fn abandon(&mut self) {
+        self.needs_rereading = false;
+        self.is_variadic = false;
+    }
+
     pub fn needs_rereading(&self) -> bool {
         self.needs_rereading
     }
@@ -235,7 +241,7 @@ impl Checker {
             .is_some_and(|it| it.0 == self.block())
     }
 
-    /// In the order of the blocks. A finished function has them only for its variables.
+    /// In the order of the blocks.
     pub fn assignments(&self) -> impl Iterator<Item = (Temp, Block)> {
         self.sets.iter().map(|it| (it.0, it.1))
     }

@@ -22,6 +22,9 @@ use signatures::Signatures;
 
 pub(super) const A_TEMPORARY: &str = "a temporary such as `%x`";
 
+/// In IR values.
+const MOST_KEPT: usize = 3000;
+
 /// Buffers that serve one function after another, of one program.
 pub(crate) struct BodyScratch {
     checker: Checker,
@@ -35,14 +38,20 @@ pub(crate) struct BodyScratch {
     /// Built here to be looked up, so that a known signature allocates nothing.
     signature: Signature,
     signatures: Signatures,
-    /// The most bytes that a body has had.
-    longest: usize,
+    /// A function has made the buffers too large to keep for another program.
+    is_large: bool,
 }
 
 impl BodyScratch {
     /// Takes back a function that is done with, so that the next one can have its buffers.
     pub fn recycle(&mut self, func: Function) {
+        self.is_large |= func.values.len() > MOST_KEPT;
         self.checker.func = func;
+    }
+
+    /// The function that was last recycled, if its buffers have not been taken since.
+    pub fn spare(&mut self) -> Function {
+        self.checker.func.take()
     }
 
     #[inline(always)]
@@ -55,7 +64,7 @@ impl BodyScratch {
     /// Unless it has grown too large to keep.
     pub fn for_another_program(mut self: Box<Self>) -> Option<Box<Self>> {
         self.signatures.clear();
-        (self.longest <= 1 << 16).then_some(self)
+        (!self.is_large).then_some(self)
     }
 }
 
@@ -72,7 +81,7 @@ impl Default for BodyScratch {
             written: Signature::default(),
             signature: Signature::default(),
             signatures: Signatures::default(),
-            longest: 0,
+            is_large: false,
         }
     }
 }
@@ -109,7 +118,7 @@ pub(crate) fn body(
     own: &mut BodyScratch,
     log: &mut Log,
 ) -> Function {
-    own.longest = own.longest.max(head.body.len());
+    own.is_large |= head.size > MOST_KEPT;
     own.temps.reset(head.size * 2 / 3);
     own.labels.reset(head.size / 4);
     let windows = Windows::new(text);
