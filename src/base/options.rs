@@ -6,8 +6,10 @@ use std::num::NonZeroUsize;
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Level {
-    /// Only the passes that code generation needs: `-O0`.
+    /// The baseline generator, which compiles fastest: `-O0`.
     O0,
+    /// SSA and the register allocator, with no optimiser: `-O1`. It suits input that is optimised already.
+    O1,
     /// Every pass: `-O2`.
     #[default]
     O2,

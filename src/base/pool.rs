@@ -92,6 +92,22 @@ impl<T: Copy> Pool<T> {
     }
 
     #[inline]
+    pub fn push(&mut self, item: T) {
+        self.0.push(item);
+    }
+
+    /// The items from this position on.
+    #[inline]
+    pub fn tail(&self, start: usize) -> &[T] {
+        &self.0[start..]
+    }
+
+    #[inline]
+    pub fn truncate(&mut self, len: usize) {
+        self.0.truncate(len);
+    }
+
+    #[inline]
     pub fn add(&mut self, items: &[T]) -> List {
         let start = self.0.len();
         self.0.extend_from_slice(items);

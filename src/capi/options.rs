@@ -32,7 +32,10 @@ fn changed(old: Options, name: &str, value: &str) -> Outcome<Options> {
             value,
             Target::ALL.iter().map(|&it| (it.name(), it)),
         )?),
-        "level" => old.level(one_of(value, [("0", Level::O0), ("2", Level::O2)])?),
+        "level" => old.level(one_of(
+            value,
+            [("0", Level::O0), ("1", Level::O1), ("2", Level::O2)],
+        )?),
         "cpu" => old.cpu(one_of(value, Cpu::ALL.iter().map(|&it| (it.name(), it)))?),
         "threads" => old.threads(count(value)?),
         "pic" => old.pic(switch(value)?),

@@ -60,7 +60,7 @@ typedef struct qbers_options qbers_options;
 qbers_options *qbers_options_new(void);
 
 /* target             amd64_sysv, arm64, rv64, amd64_apple, arm64_apple, amd64_win; the host's*
- * level              0 compiles fastest, and 2* makes the fastest code
+ * level              0 compiles fastest, 1 allocates registers well, and 2* also optimises
  * cpu                baseline (* for files), native (* for the JIT), x86-64-v2, x86-64-v3, armv8.1-a
  * threads            how many compile functions; 0* is one for each core
  *

@@ -5,7 +5,7 @@ use super::{Arrival, Emitter, Frame, Generator, Label, Op, Settings, Target, buf
 use crate::base::{Id, IdVec, List};
 use crate::codegen::mach::{self, Constant};
 use crate::codegen::regalloc::{Allocation, Location, Source};
-use crate::image::{Binding, Code};
+use crate::image::Code;
 use crate::ir;
 use crate::machine::Size;
 
@@ -80,14 +80,7 @@ pub(super) fn emit<T: Target>(
     };
     printer
         .out
-        .buffer()
-        .locate(source.first_loc, settings.debug);
-    let info = &settings.symbols[source.symbol];
-    // A linker may send a call between sections through an indirect jump.
-    if info.binding != Binding::Local || info.is_addressed || info.is_kept || info.section.is_some()
-    {
-        printer.landing_pad(Arrival::Call);
-    }
+        .start_function(source.symbol, source.first_loc, settings);
     for (at, &node) in graph.order.iter().enumerate() {
         // Predictors keep only a few branches for each run of bytes, and a handler has two or more.
         if std::mem::take(&mut printer.has_dispatched) {
@@ -191,7 +184,10 @@ impl<T: Target> Printer<'_, T> {
         }
         match self.ops[at] {
             Op::Target(inst) => self.out.inst(inst, operands),
-            Op::Enter => self.enter(),
+            Op::Enter => {
+                let first = self.func.insts.iter().find_map(|inst| inst.loc);
+                self.out.enter(self.frame, first, self.settings);
+            }
             Op::Keep => {}
             Op::Call(callee) => {
                 self.out.call(callee);
@@ -216,10 +212,7 @@ impl<T: Target> Printer<'_, T> {
             }
             Op::Return => self.out.ret(),
             Op::SiblingCall(callee) => self.out.sibling_call(callee),
-            Op::Trap(code) => {
-                self.out.buffer().note_trap(code);
-                self.out.trap();
-            }
+            Op::Trap(code) => self.out.trap_with(code),
         }
     }
 
@@ -236,15 +229,6 @@ impl<T: Target> Printer<'_, T> {
                 .successors(self.func, node)
                 .any(|it| it.0 == node))
         .then_some(size)
-    }
-
-    fn enter(&mut self) {
-        for &(reg, slot, offset) in &self.frame.vector_saves {
-            self.out.save_vector(reg, slot, offset);
-        }
-        // Debuggers take the second position of a function for the end of its prologue.
-        let first = self.func.insts.iter().find_map(|inst| inst.loc);
-        self.out.buffer().locate_afresh(first, self.settings.debug);
     }
 
     fn go(&mut self, to: Option<Node>, next: Option<Node>) {

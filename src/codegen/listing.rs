@@ -5,7 +5,7 @@
 
 use std::fmt::Write;
 
-use super::mach::{Constraint, Operand, Role};
+use super::mach::{Operand, Role};
 use super::regalloc::Location;
 use super::{Emitter, Generator, Label, Op, Settings, Target, buffer};
 use crate::base::Id;
@@ -73,13 +73,7 @@ impl<T: Target> Generator<T> {
 
     fn instruction(&mut self, source: &ir::Function, settings: &Settings, at: usize) -> String {
         let operands = self.func.operands(at).to_vec();
-        let fixed = |it: &Operand| {
-            if let Constraint::Fixed(reg) = it.place {
-                Some(reg)
-            } else {
-                None
-            }
-        };
+        let fixed = |it: &Operand| it.place.fixed();
         let mut free = settings.registers().allocatable - self.func.insts[at].clobbers;
         operands.iter().for_each(|it| free -= fixed(it));
         let mut stand_in = |it: &Operand| {

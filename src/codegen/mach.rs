@@ -8,7 +8,7 @@ use std::ops::Range;
 
 use crate::base::{IdVec, List, Pool, id};
 use crate::ir::analysis::Loop;
-use crate::ir::{Loc, Slot, Symbol, Ty};
+use crate::ir::{Inst, Loc, Slot, Symbol, Ty};
 use crate::machine::{Class, PReg, RegSet, Size};
 
 id! {
@@ -31,6 +31,28 @@ pub(crate) enum Constant {
     Table(Block),
     /// An address among the function's literals.
     Literal(i32),
+}
+
+impl Constant {
+    #[inline]
+    pub fn class(self) -> Class {
+        match self {
+            Constant::Bits(_, ty) => Class::of(ty),
+            _ => Class::Int,
+        }
+    }
+
+    /// The constant that an instruction of the IR is, if it is one.
+    #[inline]
+    pub fn of(inst: Inst, ty: Ty) -> Option<Constant> {
+        match inst {
+            Inst::Bits(bits) => Some(Constant::Bits(bits, ty)),
+            Inst::Undefined => Some(Constant::Bits(0, ty)),
+            Inst::Global(symbol, offset) => Some(Constant::Global(symbol, offset)),
+            Inst::Slot(slot, offset) => Some(Constant::Slot(slot, offset)),
+            _ => None,
+        }
+    }
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -71,6 +93,16 @@ pub(crate) enum Constraint {
     /// A definition in any register, but cheapest in that of the instruction's first use.
     Tied,
     Fixed(PReg),
+}
+
+impl Constraint {
+    #[inline]
+    pub fn fixed(self) -> Option<PReg> {
+        match self {
+            Constraint::Fixed(reg) => Some(reg),
+            _ => None,
+        }
+    }
 }
 
 #[derive(Clone, Copy, Debug)]

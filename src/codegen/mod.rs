@@ -1,5 +1,6 @@
 //! From optimised IR to machine code, for any [`Target`].
 
+mod baseline;
 mod buffer;
 mod emit;
 mod frame;
@@ -20,8 +21,9 @@ use crate::base::{IdVec, Level, List};
 use crate::image::{Binding, Code, DebugInfo, Format, Names, Symbol, Symbols};
 use crate::ir;
 use crate::ir::analysis::{Callees, Frequencies};
-use crate::machine::abi::{self, Plans};
+use crate::machine::abi::{self, Bound, Plans};
 use crate::machine::{Class, Features, Platform, RegSet, Registers};
+use baseline::{Baseline, Shortfall, Trace, Walk};
 use regalloc::Allocator;
 
 /// What code generation knows of the module.
@@ -130,6 +132,7 @@ pub(crate) struct Generator<T: Target> {
     frame: Frame,
     allocator: Allocator,
     graph: layout::Graph,
+    baseline: Baseline,
     buffer: CodeBuffer<T::Branch>,
 }
 
@@ -143,6 +146,7 @@ impl<T: Target> Default for Generator<T> {
             frame: Frame::default(),
             allocator: Allocator::default(),
             graph: layout::Graph::default(),
+            baseline: Baseline::default(),
             buffer: CodeBuffer::default(),
         }
     }
@@ -151,11 +155,11 @@ impl<T: Target> Default for Generator<T> {
 impl<T: Target> Generator<T> {
     /// Whether its buffers are cheap to keep.
     pub fn is_small(&self) -> bool {
-        self.ops.capacity() <= 4096
+        self.ops.capacity().max(self.baseline.size()) <= 4096
     }
 
-    /// Needs a swept function.
-    pub fn select(&mut self, func: &mut ir::Function, settings: &Settings) {
+    /// Lowers what the convention and the machine lack, and starts the frame.
+    fn bind(&mut self, func: &mut ir::Function, settings: &Settings) -> Bound {
         let features = settings.platform.features;
         let bound = abi::bind(
             func,
@@ -164,15 +168,61 @@ impl<T: Target> Generator<T> {
             |func, value| lower::may_lower::<T>(func, value, features),
             |out, value| lower::lower::<T>(out, value, features),
         );
+        self.frame.reset(func, &bound, settings);
+        bound
+    }
+
+    /// Makes a function's code with the baseline generator, in the place of all the steps below. An error
+    /// is a fault that the check has found, if `is_checked`.
+    pub fn baseline(
+        &mut self,
+        func: &mut ir::Function,
+        settings: &Settings,
+        is_checked: bool,
+    ) -> Result<Code, String> {
+        let bound = self.bind(func, settings);
+        // The prologue comes first, so the frame is a guess. Now and then the code has to be made again.
+        let mut shortfall = Shortfall::default();
+        loop {
+            self.baseline
+                .analyse(func, &mut self.frame, &bound, settings);
+            let registers = self.allocatable(settings);
+            let supply = (registers, settings.register_limit);
+            (self.baseline).place((func, &mut self.frame, &bound), supply, shortfall);
+
+            let (func, frame) = (&*func, &self.frame);
+            let mut trace = is_checked.then(Trace::default);
+            self.buffer
+                .reset(func.symbol, self.baseline.block_count(), settings);
+            let mut out = T::Emitter::new(&mut self.buffer, frame, settings);
+            out.start_function(func.symbol, func.first_loc, settings);
+            let function = (func, frame, settings);
+            let walk = Walk::<T>::new(out, &mut self.baseline, function, shortfall, trace.as_mut());
+            let mut walk = isel::generate(walk, (func, settings), &bound, &mut self.func.operands);
+            if let Some(more) = walk.finish() {
+                shortfall = more;
+                continue;
+            }
+            let code = buffer::finish::<T>(&mut walk.out, settings.names());
+            drop(walk);
+            if let Some(trace) = trace {
+                self.baseline.check(&trace, func, registers)?;
+            }
+            return Ok(code);
+        }
+    }
+
+    /// Needs a swept function.
+    pub fn select(&mut self, func: &mut ir::Function, settings: &Settings) {
+        let bound = self.bind(func, settings);
         T::arrange(func);
         let loops = &*func.loops();
-        self.frame.reset(func, &bound, settings);
         isel::select(self, func, &Frequencies::new(func, loops), &bound, settings);
     }
 
     pub fn allocate(&mut self, settings: &Settings) {
         let registers = self.registers(settings);
-        self.allocator.run(&self.func, &registers, settings.level);
+        self.allocator.run(&self.func, &registers);
     }
 
     pub fn check(&self, settings: &Settings) -> Result<(), String> {
@@ -195,11 +245,17 @@ impl<T: Target> Generator<T> {
         emit::emit(self, func, settings)
     }
 
-    fn registers(&self, settings: &Settings) -> Registers {
+    fn allocatable(&self, settings: &Settings) -> Registers {
         let mut registers = settings.registers();
         if self.frame.has_pointer() {
             registers.allocatable -= T::FRAME_POINTER;
         }
+        registers
+    }
+
+    /// The registers that the allocator may use, within any limit.
+    fn registers(&self, settings: &Settings) -> Registers {
+        let mut registers = self.allocatable(settings);
         if let Some(limit) = settings.register_limit {
             // No instruction needs more than four of a class. Some of each kind make a better test.
             let limit = limit.max(4);

@@ -5,7 +5,7 @@ use std::fmt::Debug;
 use super::{CodeBuffer, Frame, Label, Selector, Settings};
 use crate::codegen::mach::Constant;
 use crate::codegen::regalloc::{Location, Spill};
-use crate::image::Symbol;
+use crate::image::{Binding, Loc, Symbol};
 use crate::ir::{Function, Slot, Table, Value, Width, Writer};
 use crate::machine::{Features, PReg, Size};
 
@@ -126,6 +126,32 @@ pub(crate) trait Emitter<'a, T: Target> {
     fn switch(&mut self, operands: &[Location], count: usize, default: Label);
     fn ret(&mut self);
     fn trap(&mut self);
+
+    /// A trap that tells the host this code.
+    fn trap_with(&mut self, code: u16) {
+        self.buffer().note_trap(code);
+        self.trap();
+    }
+
+    /// Starts the function's code, whose prologue has the position `loc`.
+    fn start_function(&mut self, symbol: Symbol, loc: Option<Loc>, settings: &Settings) {
+        self.buffer().locate(loc, settings.debug);
+        let info = &settings.symbols[symbol];
+        // A linker may send a call between sections through an indirect jump.
+        let is_visible = info.binding != Binding::Local || info.is_addressed || info.is_kept;
+        if settings.has_landing_pads() && (is_visible || info.section.is_some()) {
+            self.landing_pad(Arrival::Call);
+        }
+    }
+
+    /// Ends the prologue. `loc` is the position of the first instruction after it.
+    fn enter(&mut self, frame: &Frame, loc: Option<Loc>, settings: &Settings) {
+        for &(reg, slot, offset) in &frame.vector_saves {
+            self.save_vector(reg, slot, offset);
+        }
+        // Debuggers take the second position of a function for the end of its prologue.
+        self.buffer().locate_afresh(loc, settings.debug);
+    }
 
     /// The size of a branch that has to go `distance` bytes from its own start.
     fn branch_size(branch: T::Branch, distance: i64) -> u32;

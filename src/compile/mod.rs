@@ -239,7 +239,7 @@ impl Compiler {
             keeps_frame_pointer: options.frame_pointers || wants_backtraces,
             wants_backtraces,
             platform: &self.platform,
-            makes_sibling_calls: self.schedule.optimises_with(Pass::Recursion) && !wants_backtraces,
+            makes_sibling_calls: self.schedule.runs(Pass::Recursion) && !wants_backtraces,
             level: options.level,
             register_limit: options.register_limit,
         }
@@ -299,7 +299,7 @@ impl Compiler {
         };
         let mut jobs: Vec<_> = request.functions.map(Job::new).collect();
         let barrier = PIPELINE.iter().position(|row| row.0 == Pass::Inline);
-        let barrier = barrier.filter(|_| schedule.optimises_with(Pass::Inline) && jobs.len() > 1);
+        let barrier = barrier.filter(|_| schedule.runs(Pass::Inline) && jobs.len() > 1);
         run(&mut jobs, 0..barrier.unwrap_or(PIPELINE.len()), None)?;
         if let Some(barrier) = barrier.filter(|_| !shared.only_reads.load(Ordering::Relaxed)) {
             let (bodies, summaries) = jobs.iter_mut().filter_map(Job::hand_over).unzip();

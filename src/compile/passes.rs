@@ -1,5 +1,7 @@
 //! The table of passes.
 
+use std::num::NonZeroU64;
+use std::ops::Range;
 use std::time::Duration;
 
 use crate::base::{Error, Level, Options};
@@ -14,6 +16,8 @@ pub(super) enum Action {
     Rewrite(fn(&mut Function, &Context) -> Outcome),
     /// The one point where every function waits for all the others.
     Expand,
+    /// The baseline generator, which does the work of the next three at once.
+    Generate,
     Select,
     Allocate,
     Encode,
@@ -72,6 +76,7 @@ passes! {
     Tables "tables" Rewrite(opt::replace_tables),
     Count "count" Rewrite(opt::count),
     Optimised "optimised" Mark,
+    Baseline "baseline" Generate,
     Isel "isel" Select,
     Regalloc "regalloc" Allocate,
     Emit "emit" Encode,
@@ -80,7 +85,10 @@ passes! {
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum When {
     Always,
-    /// Wherever that pass does not run.
+    /// At `-O0` only, and at every other level.
+    AtBaseline,
+    WithSsa,
+    /// With SSA, wherever that pass does not run.
     InPlaceOf(Pass),
     /// At `-O2`, where it makes up for what other passes do, and so cannot be skipped.
     Amending,
@@ -95,9 +103,9 @@ pub(super) enum When {
 pub(super) const PIPELINE: &[(Pass, When)] = &[
     (Parse, Always),
     (Cases, Always),
-    (Tidy, Always),
+    (Tidy, WithSsa),
     (Calls, Always),
-    (Promote, Always),
+    (Promote, WithSsa),
     (Decide, InPlaceOf(Simplify)),
     (Simplify, Optimising),
     (Builtins, Optimising),
@@ -136,17 +144,18 @@ pub(super) const PIPELINE: &[(Pass, When)] = &[
     (Tables, Always),
     (Count, Always),
     (Optimised, Always),
-    (Isel, Always),
-    (Regalloc, Always),
-    (Emit, Always),
+    (Baseline, AtBaseline),
+    (Isel, WithSsa),
+    (Regalloc, WithSsa),
+    (Emit, WithSsa),
 ];
 
 pub(super) type Times = [Duration; Pass::ALL.len()];
 
 /// What the options ask of each pass.
 pub(crate) struct Schedule {
-    optimises: bool,
-    skipped: Vec<Pass>,
+    /// A bit for each row of the pipeline that may run.
+    rows: u64,
     pub dumped: Vec<Pass>,
 }
 
@@ -157,29 +166,47 @@ impl Schedule {
                 .iter()
                 .any(|&row| matches!(row, (it, Optimising | Again) if it == pass))
         };
+        let skipped = look_up(&options.skipped, "skip", |it| {
+            is_optional(it) && it != Promote
+        })?;
+        let has_ssa = options.level != Level::O0;
+        let optimises_with = |pass| options.level == Level::O2 && !skipped.contains(&pass);
+        let may_run = |&(pass, when): &(Pass, When)| match when {
+            Always => true,
+            AtBaseline => !has_ssa,
+            WithSsa => has_ssa,
+            InPlaceOf(other) => has_ssa && !optimises_with(other),
+            Amending | Optimising | Again | After(_) => optimises_with(pass),
+        };
         Ok(Schedule {
-            optimises: options.level == Level::O2,
-            skipped: look_up(&options.skipped, "skip", |it| {
-                is_optional(it) && it != Promote
-            })?,
-            dumped: look_up(&options.dumped, "dump", |it| it != Emit)?,
+            rows: (PIPELINE.iter().rev()).fold(0, |rows, row| rows << 1 | u64::from(may_run(row))),
+            dumped: look_up(&options.dumped, "dump", |it| !matches!(it, Baseline | Emit))?,
         })
     }
 
-    pub fn optimises_with(&self, pass: Pass) -> bool {
-        self.optimises && !self.skipped.contains(&pass)
+    pub fn runs(&self, pass: Pass) -> bool {
+        self.rows(0..PIPELINE.len())
+            .any(|row| PIPELINE[row].0 == pass)
     }
 
-    /// Whether this row has anything to do, given the last one that opened work.
+    /// The rows in this range that may run.
     #[inline]
-    pub fn is_due(&self, row: usize, last_change: usize) -> bool {
-        last_change >= EARLIEST_CAUSES[row]
-            && match PIPELINE[row] {
-                (_, Always) => true,
-                (_, InPlaceOf(other)) => !self.optimises_with(other),
-                (pass, _) => self.optimises_with(pass),
-            }
+    pub fn rows(&self, range: Range<usize>) -> impl Iterator<Item = usize> + use<> {
+        let mut rest = self.rows & ((1 << range.end) - (1 << range.start));
+        std::iter::from_fn(move || {
+            let row = NonZeroU64::new(rest)?.trailing_zeros();
+            rest &= rest - 1;
+            Some(row as usize)
+        })
     }
+}
+
+const _: () = assert!(PIPELINE.len() < u64::BITS as usize);
+
+/// Whether a row has anything to do, given the last one that opened work.
+#[inline]
+pub(super) fn is_due(row: usize, last_change: usize) -> bool {
+    last_change >= EARLIEST_CAUSES[row]
 }
 
 /// For each row, the first whose changes give it something to do.

@@ -8,8 +8,8 @@ use std::thread::LocalKey;
 use std::time::{Duration, Instant};
 
 use super::Dump;
-use super::passes::{Action, PIPELINE, Pass, Schedule, Times};
-use crate::base::{Error, Options};
+use super::passes::{Action, PIPELINE, Pass, Schedule, Times, is_due};
+use crate::base::{Error, Level, Options};
 use crate::codegen::{Generator, Settings, Target};
 use crate::front::syntax::Log;
 use crate::front::{Program, Scratch, Surroundings};
@@ -150,15 +150,16 @@ impl<'a, T: Target> Worker<'a, T> {
             None => self.read(job.index),
         };
         let Some(mut func) = func else { return Ok(()) };
-        for at in passes {
-            if !self.shared.schedule.is_due(at, job.last_change) {
+        for at in self.shared.schedule.rows(passes) {
+            if !is_due(at, job.last_change) {
                 continue;
             }
             let (pass, start) = (
                 PIPELINE[at].0,
                 self.shared.options.time_passes.then(Instant::now),
             );
-            if self.apply(pass.action(), &mut func, &mut job.code) {
+            let outcome = self.apply(pass.action(), &mut func, &mut job.code);
+            if outcome.map_err(|fault| self.internal_error(&func, pass, &fault))? {
                 job.last_change = at;
             }
             self.times[pass as usize] += start.map_or(Duration::ZERO, |start| start.elapsed());
@@ -173,15 +174,8 @@ impl<'a, T: Target> Worker<'a, T> {
                 });
             }
             if self.shared.options.verify {
-                self.verify(pass.action(), &func).map_err(|fault| {
-                    let name = String::from_utf8_lossy(
-                        &self.shared.program.declared.module.symbols[func.symbol].name,
-                    );
-                    Error::new(format!(
-                        "internal error in `${name}` after pass `{}`: {fault}",
-                        pass.name()
-                    ))
-                })?;
+                let verdict = self.verify(pass.action(), &func);
+                verdict.map_err(|fault| self.internal_error(&func, pass, &fault))?;
             }
         }
         if job.code.is_none() {
@@ -197,8 +191,26 @@ impl<'a, T: Target> Worker<'a, T> {
         Ok(())
     }
 
-    /// Tells whether the function has changed in a way that other passes may build on.
-    fn apply(&mut self, action: Action, func: &mut Function, code: &mut Option<Code>) -> bool {
+    #[cold]
+    fn internal_error(&self, func: &Function, pass: Pass, fault: &str) -> Error {
+        let symbols = &self.shared.program.declared.module.symbols;
+        let (name, pass) = (
+            String::from_utf8_lossy(&symbols[func.symbol].name),
+            pass.name(),
+        );
+        Error::new(format!(
+            "internal error in `${name}` after pass `{pass}`: {fault}"
+        ))
+    }
+
+    /// Tells whether the function has changed in a way that other passes may build on. An error is a
+    /// fault that the pass has found in its own work.
+    fn apply(
+        &mut self,
+        action: Action,
+        func: &mut Function,
+        code: &mut Option<Code>,
+    ) -> Result<bool, String> {
         let module = &self.shared.program.declared.module;
         match action {
             Action::Mark => {}
@@ -207,18 +219,27 @@ impl<'a, T: Target> Worker<'a, T> {
                 self.shared.context.plans,
                 &module.signatures,
                 &module.aggregates,
+                match self.shared.options.level {
+                    Level::O0 => abi::Reading::ByField,
+                    _ => abi::Reading::ByPiece,
+                },
             ),
             Action::Rewrite(rewrite) => {
                 let outcome = rewrite(func, self.shared.context);
                 if outcome.needs_sweep {
                     opt::sweep(func);
                 }
-                return outcome.opens_work;
+                return Ok(outcome.opens_work);
             }
             Action::Expand => {
-                return self
-                    .plan
-                    .is_some_and(|plan| plan.expand(func, self.shared.context));
+                return Ok((self.plan).is_some_and(|plan| plan.expand(func, self.shared.context)));
+            }
+            Action::Generate => {
+                let is_checked = self.shared.options.verify;
+                *code = Some(
+                    self.generator
+                        .baseline(func, self.shared.settings, is_checked)?,
+                );
             }
             Action::Select => self.generator.select(func, self.shared.settings),
             Action::Allocate => self.generator.allocate(self.shared.settings),
@@ -226,7 +247,7 @@ impl<'a, T: Target> Worker<'a, T> {
                 *code = Some(self.generator.emit(func, self.shared.settings));
             }
         }
-        false
+        Ok(false)
     }
 
     fn dump(&mut self, action: Action, func: &Function) -> String {
@@ -250,7 +271,7 @@ impl<'a, T: Target> Worker<'a, T> {
 
     fn verify(&self, action: Action, func: &Function) -> Result<(), String> {
         match action {
-            Action::Select | Action::Encode => Ok(()),
+            Action::Generate | Action::Select | Action::Encode => Ok(()),
             Action::Allocate => self.generator.check(self.shared.settings),
             _ => analysis::verify(func, &self.shared.program.declared.module.signatures),
         }

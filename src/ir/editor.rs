@@ -114,6 +114,14 @@ impl Function {
         rest
     }
 
+    /// Puts an empty block on the edge at this position.
+    pub fn split_edge(&mut self, position: usize) {
+        let (middle, edge) = (self.add_block(&[]), self.edge(position));
+        self.set_exit(middle, Exit::Jump, &[edge]);
+        let direct = self.edge_to(middle, &[]);
+        self.set_edge(position, direct);
+    }
+
     /// Empties a block that nothing leads to, or soon will.
     pub fn clear_block(&mut self, block: Block) {
         if self.analyses.has_reached(block) {
@@ -146,7 +154,11 @@ impl Function {
     }
 
     /// The same edge, with a list of its own.
+    #[inline]
     pub fn copy_edge(&mut self, edge: Edge) -> Edge {
+        if edge.args.is_empty() {
+            return edge;
+        }
         Edge {
             args: self.lists.duplicate(edge.args),
             ..edge

@@ -1,7 +1,7 @@
 //! Evaluates operators on constants. `None` means that the result is left to run time: it traps,
 //! raises an exception, is out of range, or depends on the machine or on its mode.
 
-use super::{BinaryOp, Cond, Overflow, Ty, UnaryOp};
+use super::{BinaryOp, Cond, Function, Inst, Overflow, Ty, UnaryOp, Value};
 
 /// What to do with a float that is not exact.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -38,6 +38,27 @@ fn rounded(ty: Ty, value: f64, error: f64, rounding: Rounding) -> Option<u64> {
     let is_exact = error == 0.0 && kept == value;
     (is_exact && kept == 0.0 || is_in_range && (is_exact || rounding == Rounding::Nearest))
         .then_some(bits)
+}
+
+/// The bits of a constant, or of an operation whose operands' bits are `known`.
+#[inline]
+pub(crate) fn value(
+    func: &Function,
+    value: Value,
+    mut known: impl FnMut(Value) -> Option<u64>,
+) -> Option<u64> {
+    let ty = func.ty(value);
+    let result = match func[value] {
+        Inst::Bits(bits) => bits,
+        Inst::Unary(op, a) => unary(op, ty, func.ty(a), known(a)?, Rounding::Unknown)?,
+        Inst::Binary(op, a, b) => binary(op, ty, known(a)?, known(b)?, Rounding::Unknown)?,
+        Inst::Compare(cond, a, b) => {
+            let outcomes = Outcomes::between(func.ty(a), known(a)?, known(b)?)?;
+            outcomes.decide(cond)?.into()
+        }
+        _ => return None,
+    };
+    Some(result & ty.width().mask())
 }
 
 pub(crate) fn unary(op: UnaryOp, ty: Ty, from: Ty, a: u64, rounding: Rounding) -> Option<u64> {

@@ -36,6 +36,16 @@ pub(crate) struct SlotInfo {
 }
 
 impl SlotInfo {
+    /// Front ends store more in a slot than they asked for, so slots grow, by up to this much in all.
+    pub const MOST_GROWTH: u32 = 1 << 20;
+
+    /// Makes the slot hold `end` bytes, if that much of the growth is left.
+    pub fn grow_to(&mut self, end: u32, growth: &mut u32) {
+        if let Some(rest) = growth.checked_sub(end.saturating_sub(self.size)) {
+            (self.size, *growth) = (self.size.max(end), rest);
+        }
+    }
+
     pub fn new(size: u32, align: u32) -> SlotInfo {
         SlotInfo {
             size,

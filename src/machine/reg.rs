@@ -133,6 +133,13 @@ impl RegSet {
         (self.0 != 0).then(|| PReg(self.0.trailing_zeros() as u8))
     }
 
+    /// Its first `count` registers.
+    #[inline]
+    pub fn lowest(self, count: usize) -> RegSet {
+        let rest = (0..count).fold(self.0, |bits, _| bits & bits.wrapping_sub(1));
+        RegSet(self.0 ^ rest)
+    }
+
     /// The registers that are also in `wanted`, if there are any; else all of them.
     #[inline]
     pub fn preferring(self, wanted: RegSet) -> RegSet {

@@ -8,7 +8,7 @@ use super::doom::{Fate, is_fatal_name};
 use crate::base::{Builtins, IdVec, Options};
 use crate::image::{Binding, Data, Datum, Section, SymbolInfo, SymbolKind};
 use crate::ir::analysis::{CalleeKind, Callees, Exposure};
-use crate::ir::{Function, Inst, Module, Signatures, Symbol, Ty, Value, Width};
+use crate::ir::{Function, Module, Signatures, Symbol, Ty, Value, Width};
 use crate::machine::abi::Plans;
 use crate::machine::{Costs, Features, Platform};
 
@@ -31,8 +31,6 @@ pub(crate) struct Context<'a> {
 /// The part of that which takes a walk over all symbols.
 pub(crate) struct Facts {
     callees: Callees,
-    /// `setjmp` and its kin, as far as the module names them.
-    twice_returning: Vec<Symbol>,
     pub(super) builtins: Vec<(Symbol, Builtin)>,
     /// The imports that are named like functions that never return.
     pub(super) fatal: Vec<(Symbol, Fate)>,
@@ -73,11 +71,13 @@ impl Facts {
             _ => CalleeKind::Unknown,
         };
         Facts {
-            callees: Callees(symbols.iter().map(kind).collect()),
-            twice_returning: symbols
-                .ids()
-                .filter(|&it| returns_twice(&symbols[it].name))
-                .collect(),
+            callees: Callees {
+                kinds: symbols.iter().map(kind).collect(),
+                twice_returning: symbols
+                    .ids()
+                    .filter(|&it| returns_twice(&symbols[it].name))
+                    .collect(),
+            },
             builtins: symbols
                 .entries()
                 .filter_map(|(symbol, info)| Some((symbol, Builtin::of(info, options.builtins)?)))
@@ -185,13 +185,5 @@ impl<'a> Context<'a> {
             Datum::Address { .. } => return None,
         }
         Some(func.bits(u64::from_le_bytes(bytes), Ty::int(width)))
-    }
-
-    /// Whether `func` names a function that is known to return a second time.
-    pub fn names_setjmp(&self, func: &Function) -> bool {
-        self.facts
-            .twice_returning
-            .iter()
-            .any(|&symbol| func.has_constant(Inst::Global(symbol, 0)))
     }
 }

@@ -3,8 +3,8 @@
 
 use super::{Context, Outcome};
 use crate::base::{HashMap, IdVec};
-use crate::ir::fold::{self, Outcomes, Rounding};
-use crate::ir::{Function, Inst, Value};
+use crate::ir::fold;
+use crate::ir::{Function, Value};
 
 /// The few values that are computed from constants alone.
 struct Known {
@@ -53,7 +53,7 @@ pub(crate) fn decide_branches(func: &mut Function, _: &Context) -> Outcome {
             known.set(param, same);
         }
         for &value in func.body(block) {
-            known.set(value, evaluate(func, &known, value));
+            known.set(value, fold::value(func, value, |it| known.get(func, it)));
         }
         if let Some(edge) = func.edge_taken(block, |it| known.get(func, it)) {
             is_taken[edge] = true;
@@ -67,18 +67,4 @@ pub(crate) fn decide_branches(func: &mut Function, _: &Context) -> Outcome {
     }
     func.clear_unreachable_blocks();
     Outcome::opened(!decided.is_empty())
-}
-
-#[inline]
-fn evaluate(func: &Function, known: &Known, value: Value) -> Option<u64> {
-    let (ty, of) = (func.ty(value), |it| known.get(func, it));
-    let result = match func[value] {
-        Inst::Unary(op, a) => fold::unary(op, ty, func.ty(a), of(a)?, Rounding::Unknown)?,
-        Inst::Binary(op, a, b) => fold::binary(op, ty, of(a)?, of(b)?, Rounding::Unknown)?,
-        Inst::Compare(cond, a, b) => {
-            (Outcomes::between(func.ty(a), of(a)?, of(b)?)?.decide(cond)?).into()
-        }
-        _ => return None,
-    };
-    Some(result & ty.width().mask())
 }

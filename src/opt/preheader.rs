@@ -17,7 +17,7 @@ pub(super) fn add_preheaders(func: &mut Function) -> bool {
         let mut rest = entries.clone();
         match (rest.next(), rest.next()) {
             (Some(only), None) if func[only.block].exit == Exit::Jump => {}
-            (Some(only), None) => split_edge(func, only.edge()),
+            (Some(only), None) => func.split_edge(only.edge()),
             _ => {
                 let preheader = func.add_block(&func.param_types(info.header));
                 let edge = func.forwarding_edge(preheader, info.header);
@@ -32,12 +32,4 @@ pub(super) fn add_preheaders(func: &mut Function) -> bool {
 /// The edge from the preheader.
 pub(super) fn entry_of(cfg: &Cfg, header: Block) -> Pred {
     cfg.preds(header)[0]
-}
-
-/// Puts an empty block on the edge at this position.
-pub(super) fn split_edge(func: &mut Function, position: usize) {
-    let (middle, edge) = (func.add_block(&[]), func.edge(position));
-    func.set_exit(middle, Exit::Jump, &[edge]);
-    let direct = func.edge_to(middle, &[]);
-    func.set_edge(position, direct);
 }

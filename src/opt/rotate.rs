@@ -6,7 +6,7 @@
 //! ```
 
 use super::duplicate::Copies;
-use super::preheader::{add_preheaders, entry_of, split_edge};
+use super::preheader::{add_preheaders, entry_of};
 use super::{Context, Outcome};
 use crate::ir::{Block, Exit, Function, Inst};
 
@@ -51,7 +51,7 @@ pub(crate) fn rotate(func: &mut Function, _: &Context) -> Outcome {
     for (&this, &guard) in chosen.iter().zip(&guards) {
         let mut edges = func[guard].edges.positions();
         if let Some(inward) = edges.find(|&it| loops.contains(this, func.edge(it).target)) {
-            split_edge(func, inward);
+            func.split_edge(inward);
         }
         func.redirect(entry_of(cfg, loops.all[this].header).edge(), guard);
     }

@@ -67,7 +67,7 @@ fn run_in_the_jit() {
     let scratch = Scratch::default();
     for file in IlFile::all().iter().filter(|file| file.driver().is_none()) {
         scratch.write(&file.name, &file.il);
-        for level in ["-O0", "-O2"] {
+        for level in ["-O0", "-O1", "-O2"] {
             let mut qbers = scratch.qbers();
             file.expect(
                 qbers.args([level, "--verify", "--run", &file.name]),

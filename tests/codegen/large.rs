@@ -4,6 +4,8 @@ use qbers::{Level, Options, Source, Target, jit};
 
 use crate::support::{Run, Scratch, emulator};
 
+const LEVELS: [Level; 3] = [Level::O0, Level::O1, Level::O2];
+
 fn lines(count: u64, line: impl Fn(u64) -> String) -> String {
     (0..count).map(|at| line(at) + "\n").collect()
 }
@@ -15,7 +17,7 @@ fn function(body: &str) -> String {
 
 fn check(body: &str, inputs: &[u64], expected: impl Fn(u64) -> u64) {
     let il = function(body);
-    for level in [Level::O0, Level::O2] {
+    for level in LEVELS {
         let options = Options::new().level(level).verify(false);
         let compiled = jit::compile_with(&[Source::new("large.ssa", il.as_str())], &options);
         // SAFETY: it only does arithmetic.
@@ -95,7 +97,7 @@ fn many_branches_to_an_empty_block_that_passes_many_values() {
         digest((0..COUNT).map(|i| if x < COUNT { i } else { x ^ i }))
     });
     let il = function(&body);
-    for level in [Level::O0, Level::O2] {
+    for level in LEVELS {
         let options = Options::new().level(level).verify(false);
         let source = Source::new("large.ssa", il.as_str());
         let object = qbers::object(&[source], &options.target(Target::Amd64Sysv)).unwrap();
@@ -148,8 +150,8 @@ fn a_state_machine_with_many_arms_is_not_threaded() {
 }
 
 /// The size of the object at each level, as a multiple of the input's.
-fn expansions(il: &str) -> [usize; 2] {
-    [Level::O0, Level::O2].map(|level| {
+fn expansions(il: &str) -> [usize; 3] {
+    LEVELS.map(|level| {
         let options = Options::new().level(level).verify(false);
         let object = qbers::object(&[Source::new("large.ssa", il)], &options).unwrap();
         object.bytes().len() / il.len()

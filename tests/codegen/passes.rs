@@ -9,7 +9,7 @@
 //! | `# next: PATTERN` | So does the line right after that one |
 //! | `# lacks: PATTERN` | No line matches |
 //! | `# dump: PASS` | Look after the last run of this pass, not at the final code |
-//! | `# with: FLAG` | Compile with `--builtins`, `--strict`, `--pic`, `-O0`, `--cpu x86-64-v3`, `-t TARGET` or `--skip PASS` |
+//! | `# with: FLAG` | Compile with `--builtins`, `--strict`, `--pic`, `-O1`, `--cpu x86-64-v3`, `-t TARGET` or `--skip PASS` |
 //! | `# fails with: FLAG` | The rest is untrue with one of those, or `--no-builtins` |
 
 use qbers::{Cpu, Level, Options, Source, Target};
@@ -69,7 +69,7 @@ fn with_flag(options: Options, flag: &&str) -> Options {
         "--no-builtins" => options.builtins(false),
         "--strict" => options.strict(true),
         "--pic" => options.pic(true),
-        "-O0" => options.level(Level::O0),
+        "-O1" => options.level(Level::O1),
         "--cpu x86-64-v2" => options.cpu(Cpu::X86_64V2),
         "--cpu x86-64-v3" => options.cpu(Cpu::X86_64V3),
         _ if let Some(name) = flag.strip_prefix("-t ") => {

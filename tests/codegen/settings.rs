@@ -26,7 +26,7 @@ pub enum Age {
 /// Most tests take these.
 pub const SETTINGS: [Setting; 3] = *ALL_SETTINGS.first_chunk().unwrap();
 
-pub const ALL_SETTINGS: [Setting; 5] = [
+pub const ALL_SETTINGS: [Setting; 7] = [
     Setting {
         level: Level::O0,
         is_cramped: false,
@@ -56,6 +56,18 @@ pub const ALL_SETTINGS: [Setting; 5] = [
         is_cramped: true,
         is_strict: true,
         age: Age::Modern,
+    },
+    Setting {
+        level: Level::O0,
+        is_cramped: true,
+        is_strict: false,
+        age: Age::Modern,
+    },
+    Setting {
+        level: Level::O1,
+        is_cramped: false,
+        is_strict: false,
+        age: Age::Baseline,
     },
 ];
 

@@ -54,7 +54,7 @@ fn qbe_spellings_all_give_the_same_assembly() {
         "-- double.ssa",
         "double.ssa -t amd64_sysv",
         "-tamd64_sysv -o ignored -o- double.ssa",
-        "-O0 -O1",
+        "-O0 -O2",
         "-O3 -j2 --verify",
     ] {
         let assembly = qbers(&scratch, arguments).input(DOUBLE).succeeds();

@@ -55,7 +55,11 @@ const _: () = {
 
 #[test]
 fn options_and_artifacts() -> Result<(), Error> {
-    let options = Options::new().level(Level::O0).level(Level::O2).threads(1);
+    let options = Options::new()
+        .level(Level::O0)
+        .level(Level::O1)
+        .level(Level::O2)
+        .threads(1);
     let options = options.verify(true).builtins(false).register_limit(4);
     let options = options.strict(true);
     let options = options.pic(true).frame_pointers(true).debug_il(true);

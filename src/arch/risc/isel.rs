@@ -3,7 +3,7 @@
 use super::{Atomic, Base, Isa, Shared, Source, Transfer};
 use crate::codegen::mach::{Constraint, Role};
 use crate::codegen::{Opd, Selector};
-use crate::ir::{self, Cond, Ty, Update, Value, Width, Writer};
+use crate::ir::{self, BinaryOp, Cond, Ty, Update, Value, Width, Writer};
 use crate::machine::Class;
 
 /// Copies up to this size become loads and stores.
@@ -67,7 +67,7 @@ impl<T: Isa> Selector<'_, T> {
     /// The long that a word was cut from, for an instruction that reads only the low bits.
     pub(in crate::arch) fn low_bits(&self, value: Value) -> Value {
         match self.func[value] {
-            ir::Inst::Unary(ir::UnaryOp::Truncate, long) => long,
+            ir::Inst::Unary(ir::UnaryOp::Truncate, long) if self.can_open(value) => long,
             _ => value,
         }
     }
@@ -142,6 +142,17 @@ impl<T: Isa> Selector<'_, T> {
         }
     }
 
+    /// An address and an offset, with a small constant that is added to the one moved to the other.
+    fn displaced(&self, address: Value, offset: i32) -> (Value, i32) {
+        if let Some(ir::Inst::Binary(BinaryOp::Add, base, distance)) = self.absorbable(address)
+            && let Some(distance @ 0..2048) = self.func.as_signed(distance)
+            && !self.func[base].is_constant()
+        {
+            return (base, offset + distance as i32);
+        }
+        (address, offset)
+    }
+
     /// Selects a value that is not arithmetic.
     pub(in crate::arch) fn memory(&mut self, value: Value) {
         let inst = match self.func[value] {
@@ -156,7 +167,10 @@ impl<T: Isa> Selector<'_, T> {
                         self.touch_frame();
                         (Base::Slot(slot), offset)
                     }
-                    _ => (Base::Reg(self.read(address)), offset),
+                    None => {
+                        let (address, offset) = self.displaced(address, offset);
+                        (Base::Reg(self.read(address)), offset)
+                    }
                 };
                 let (transfer, reg) = self.transferred(value);
                 Shared::Access {

@@ -1,7 +1,7 @@
 //! Selects calls and returns, whose remaining pieces are all fixed registers.
 
 use super::super::{Callee, Op, Target};
-use super::Selector;
+use super::{Driver, Selector};
 use crate::base::List;
 use crate::codegen::mach::Constant;
 use crate::ir::{Inst, SigId, Ty, Value};
@@ -20,10 +20,8 @@ impl<'a, T: Target> Selector<'a, T> {
             _ => None,
         });
         for (value, index) in std::iter::once((call, 0)).chain(further) {
-            if let Some(reg) = self.values[value]
-                .vreg
-                .and(plan.results.get(index))
-                .and_then(Piece::reg)
+            if let Some(reg) = plan.results.get(index).and_then(Piece::reg)
+                && self.is_wanted(value)
             {
                 self.write_fixed(value, reg);
             }
@@ -102,7 +100,10 @@ impl<'a, T: Target> Selector<'a, T> {
             }
             _ => value == body[at] && given[0].place == piece.place,
         };
-        let keeps_frame = self.frame_keepers.as_ref()?[self.block];
+        let Driver::Backward(backward) = &self.driver else {
+            return None;
+        };
+        let keeps_frame = backward.frame_keepers.as_ref()?[self.block];
         (!keeps_frame && values.iter().zip(results).all(is_in_place)).then_some(at)
     }
 }

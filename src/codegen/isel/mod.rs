@@ -1,248 +1,78 @@
 //! The shared half of instruction selection.
 //!
-//! It goes backwards, so every use is seen before its definition. A value is computed only if some
-//! instruction has asked for its register; one that its users have all folded in just disappears.
+//! A target picks the instructions for one value at a time. It asks the [`Selector`] which operands it may
+//! fold in, and names the others. One of two drivers decides the order of the values, and what becomes of the
+//! instructions: [`backward`] keeps them for the register allocator, and [`forward`] emits them at once.
 
+mod backward;
 mod calls;
+mod forward;
 mod operands;
 
+pub(super) use backward::{ValueInfo, select};
+pub(super) use forward::generate;
 pub(crate) use operands::{Opd, Virtual};
 
-use super::{Frame, Generator, Op, Settings, Target};
-use crate::base::{Id, IdVec, List};
-use crate::codegen::mach::{self, Constraint, Role, VReg};
-use crate::ir::analysis::{Frequencies, Loops};
-use crate::ir::{self, Access, Cond, Exit, Inst, Value};
-use crate::machine::Class;
+use super::baseline::{Constraints, State, Walk};
+use super::{Op, Settings, Target};
+use crate::base::{Id, List, Pool};
+use crate::codegen::mach::{self, Constant, MachInst, Operand};
+use crate::ir::{self, Access, Cond, Exit, Inst, Overflow, Table, Value};
 use crate::machine::abi::Bound;
+use crate::machine::{Class, RegSet};
+use backward::Backward;
 
-#[derive(Clone, Copy, Default)]
-pub(super) struct ValueInfo {
-    vreg: Option<VReg>,
-    /// Where it is defined; for a constant, the block or loop header that `vreg` serves.
-    block: Option<ir::Block>,
-    /// Counts the blocks and effects before it. Memory is the same throughout an epoch.
-    epoch: u32,
-    /// Likewise counts the blocks and calls.
-    stretch: u32,
-    uses: u8,
+// A selector is made once for a function, and an explicit tag is the quickest to test.
+#[expect(clippy::large_enum_variant)]
+#[repr(u8)]
+enum Driver<'a, T: Target> {
+    Backward(Backward<'a, T>),
+    Forward(Walk<'a, T>),
 }
 
 pub(crate) struct Selector<'a, T: Target> {
     pub func: &'a ir::Function,
     pub settings: &'a Settings<'a>,
-    loops: &'a Loops,
-    frame: &'a mut Frame,
-    values: &'a mut IdVec<Value, ValueInfo>,
-    out: &'a mut mach::Function,
-    ops: &'a mut Vec<Op<T>>,
     pub block: ir::Block,
-    epoch: u32,
-    stretch: u32,
-    /// The instruction whose operands are being gathered.
-    next: mach::MachInst,
-    /// The blocks whose last call cannot be a jump. `None` is all of them.
-    frame_keepers: Option<IdVec<ir::Block, bool>>,
+    /// The instruction whose operands are being gathered, and the registers that those are fixed to.
+    next: MachInst,
+    fixed: RegSet,
+    /// Its operands are the last of these, from `first_operand` on.
+    operands: Pool<Operand>,
+    first_operand: usize,
+    absorbs_loads: bool,
+    driver: Driver<'a, T>,
 }
 
-pub(super) fn select<T: Target>(
-    generator: &mut Generator<T>,
-    func: &ir::Function,
-    frequencies: &Frequencies,
-    bound: &Bound,
-    settings: &Settings,
-) {
-    let Generator {
-        func: out,
-        ops,
-        values,
-        frame,
-        reversed,
-        ..
-    } = generator;
-    let loops = &*func.loops();
-    out.clear();
-    ops.clear();
-    reversed.clear();
-    let size = loops.order.iter().map(|&it| func.body(it).len() + 2).sum();
-    out.reserve(size, loops.order.len());
-    ops.reserve(size);
-    values.reset(func.values.len(), ValueInfo::default());
-    let next = mach::MachInst::default();
-    let mut selector = Selector {
-        func,
-        settings,
-        loops,
-        frame,
-        values,
-        out,
-        ops,
-        block: func.entry(),
-        epoch: 0,
-        stretch: 0,
-        next,
-        frame_keepers: None,
-    };
-    selector.survey();
-    if settings.makes_sibling_calls && !selector.frame.has_slots() {
-        selector.frame_keepers = Some(settings.callees.frame_keepers(func, &func.cfg()));
-    }
-    selector.copy_graph(frequencies);
-    for &block in loops.order.iter().rev() {
-        let start = selector.ops.len();
-        selector.block = block;
-        selector.select_block(bound);
-
-        reversed.push(List::spanning(start..selector.ops.len()));
-    }
-
-    out.insts.reverse();
-    ops.reverse();
-    for (block, list) in out.blocks.iter_mut().zip(reversed.iter().rev()) {
-        block.insts =
-            List::spanning(ops.len() - list.positions().end..ops.len() - list.positions().start);
-    }
-    for info in loops.all.iter() {
-        let (first, end) = (info.span.start as usize, info.span.end as usize);
-        let blocks = mach::Block::new(first)..mach::Block::new(end);
-        let insts = out.blocks[blocks.start].insts.positions().start
-            ..out.blocks[mach::Block::new(end - 1)].insts.positions().end;
-        out.loops.push(mach::LoopInfo {
-            blocks,
-            insts,
-            height: info.height,
-        });
-    }
-}
-
-impl<T: Target> Selector<'_, T> {
-    /// Counts uses and epochs, and notes what the frame holds.
-    fn survey(&mut self) {
-        let func = self.func;
-        let (mut epoch, mut stretch) = (0, 0);
-        for &block in &self.loops.order {
-            epoch += 1;
-            stretch += 1;
-            func.params(block)
-                .iter()
-                .for_each(|&param| self.values[param].block = Some(block));
-            for &value in func.body(block) {
-                let info = &mut self.values[value];
-                stretch += u32::from(matches!(func[value], Inst::Call(..)));
-                (info.block, info.epoch, info.stretch) = (Some(block), epoch, stretch);
-                epoch += u32::from(func.effects(value).is_observable());
-                match func[value] {
-                    Inst::Alloc(_) | Inst::StackRestore(_) => self.frame.is_dynamic = true,
-                    Inst::StackSave => self.frame.is_observed = true,
-                    _ => {}
-                }
-                func.for_each_operand(value, |operand| self.count_use(operand));
-            }
-            func.for_each_exit_operand(block, |operand| self.count_use(operand));
-            for edge in func.edges(block) {
-                func[edge.args].iter().for_each(|&arg| self.count_use(arg));
-            }
+impl<'a, T: Target> Selector<'a, T> {
+    fn new(
+        func: &'a ir::Function,
+        settings: &'a Settings<'a>,
+        operands: Pool<Operand>,
+        driver: Driver<'a, T>,
+    ) -> Self {
+        Selector {
+            func,
+            settings,
+            block: func.entry(),
+            next: MachInst::default(),
+            fixed: RegSet::EMPTY,
+            first_operand: operands.len(),
+            operands,
+            absorbs_loads: true,
+            driver,
         }
     }
 
-    #[inline]
-    fn count_use(&mut self, value: Value) {
-        self.values[value].uses = self.values[value].uses.saturating_add(1);
-        if let Inst::Slot(slot, _) = self.func[value] {
-            self.frame.mention(slot);
-        }
-    }
-
-    /// Makes the machine function's blocks and edges, with their parameters and arguments.
-    fn copy_graph(&mut self, frequencies: &Frequencies) {
-        let (func, loops) = (self.func, self.loops);
-        let renumber = |block| mach::Block::new(loops.position(block) as usize);
-        for &block in &loops.order {
-            self.block = block;
-            let mut params = List::EMPTY;
-            for &param in func.params(block).iter().filter(|_| block != func.entry()) {
-                let vreg = self.vreg(param);
-                params = self.out.params.append(params, vreg);
+    fn select_entry(&mut self, bound: &Bound) {
+        self.next.loc = None;
+        for (&param, &reg) in self.func.params(self.block).iter().zip(&bound.params) {
+            if self.is_wanted(param) {
+                self.write_fixed(param, reg);
             }
-            let mut edges = List::EMPTY;
-            for at in func[block].edges.positions() {
-                let mut args = List::EMPTY;
-                for &arg in &func[func.edge(at).args] {
-                    let vreg = (func[arg] != Inst::Undefined).then(|| self.vreg(arg));
-                    args = self.out.args.append(args, vreg);
-                }
-                let (from, to) = (renumber(block), renumber(func.edge(at).target));
-                edges = self.out.edges.append(
-                    edges,
-                    mach::Edge {
-                        from,
-                        to,
-                        args,
-                        frequency: frequencies.edges[at],
-                    },
-                );
-            }
-            let (frequency, innermost) = (frequencies.blocks[block], loops.innermost(block));
-            self.out.blocks.push(mach::BlockInfo {
-                insts: List::EMPTY,
-                params,
-                edges,
-                preds: List::EMPTY,
-                frequency,
-                innermost,
-            });
         }
-        self.out.link_preds();
-    }
-
-    fn select_block(&mut self, bound: &Bound) {
-        let func = self.func;
-        let mut body = func.body(self.block);
-        self.epoch = body.last().map_or(0, |&last| {
-            self.values[last].epoch + u32::from(func.effects(last).is_observable())
-        });
-        self.stretch = body.last().map_or(0, |&last| self.values[last].stretch);
-        self.in_order(func[self.block].loc, |this| body = this.select_exit(body));
-        for (at, &value) in body.iter().enumerate().rev() {
-            let info = self.values[value];
-            if info.vreg.is_none() && !func.effects(value).is_observable() {
-                continue;
-            }
-            (self.epoch, self.stretch) = (info.epoch, info.stretch);
-            self.in_order(func.values[value].loc, |this| match func[value] {
-                Inst::Call(..) => this.select_call(value, &body[at + 1..]),
-                Inst::Result(..) => {}
-                // An aggregate that was passed on the stack has turned out to be in the frame.
-                Inst::Keep(pointer) if func[func.resolve(pointer)].is_constant() => {}
-                Inst::Keep(pointer) => {
-                    this.operand(pointer, Role::Use, Constraint::Kept);
-                    this.push(Op::Keep);
-                }
-                _ => T::select(this, value),
-            });
-        }
-        if self.block == func.entry() {
-            self.next.loc = None;
-            for (&param, &reg) in func.params(self.block).iter().zip(&bound.params) {
-                if self.values[param].vreg.is_some() {
-                    self.write_fixed(param, reg);
-                }
-            }
-            self.next.needs_frame = !bound.vector_saves.is_empty();
-            self.push(Op::Enter);
-        }
-    }
-
-    /// Lets `select` emit forwards in a list that is being built backwards.
-    #[inline]
-    fn in_order(&mut self, loc: Option<ir::Loc>, select: impl FnOnce(&mut Self)) {
-        let start = self.ops.len();
-        self.next.loc = loc;
-        select(self);
-        if self.ops.len() > start + 1 {
-            self.ops[start..].reverse();
-            self.out.insts[start..].reverse();
-        }
+        self.next.needs_frame = !bound.vector_saves.is_empty();
+        self.push(Op::Enter);
     }
 
     /// Returns the part of the body that is left to select.
@@ -257,8 +87,8 @@ impl<T: Target> Selector<'_, T> {
             Exit::Branch(condition) => Op::Branch(T::select_test(self, condition)),
             Exit::Switch(index, table) => {
                 self.read(index);
-                let block = mach::Block::new(self.loops.position(self.block) as usize);
-                let address = self.constant(mach::Constant::Table(block));
+                let address = self.jump_table(table);
+                let address = self.constant(address);
                 self.read(address);
                 self.spare(Class::Int);
                 Op::Switch(table)
@@ -268,62 +98,134 @@ impl<T: Target> Selector<'_, T> {
         body
     }
 
-    #[inline]
-    fn push(&mut self, op: Op<T>) {
-        let next = mach::MachInst {
-            loc: self.next.loc,
-            ..mach::MachInst::default()
-        };
-        self.out.insts.push(std::mem::replace(&mut self.next, next));
-        self.ops.push(op);
+    fn jump_table(&mut self, table: Table) -> Constant {
+        match &mut self.driver {
+            Driver::Backward(backward) => Constant::Table(mach::Block::new(
+                backward.loops.position(self.block) as usize,
+            )),
+            Driver::Forward(walk) => Constant::Literal(walk.jump_table(table) as i32),
+        }
     }
 
     /// Ends an instruction. Its operands are those named since the last one.
-    #[inline]
     pub fn emit(&mut self, inst: T::Inst) {
-        self.push(Op::Target(inst));
+        self.end_inst(Op::Target(inst));
     }
 
-    /// Whether anything has asked for the value of the instruction being selected.
+    fn push(&mut self, op: Op<T>) {
+        self.end_inst(op);
+    }
+
+    #[inline(always)]
+    fn end_inst(&mut self, op: Op<T>) {
+        let next = &self.next;
+        let operands = List::spanning(self.first_operand..self.operands.len());
+        match &mut self.driver {
+            Driver::Backward(backward) => {
+                backward.frame.has_calls |= next.is_call;
+                backward.out.insts.push(MachInst { operands, ..*next });
+                backward.ops.push(op);
+                self.first_operand = self.operands.len();
+            }
+            Driver::Forward(walk) => {
+                let operands = self.operands.tail(self.first_operand);
+                let constraints = Constraints {
+                    fixed: self.fixed,
+                    clobbers: next.clobbers,
+                    is_call: next.is_call,
+                    may_return_twice: next.may_return_twice,
+                };
+                walk.locate(next.loc);
+                match op {
+                    Op::Target(inst) => walk.inst(inst, operands, constraints),
+                    _ => walk.op(op, operands, constraints),
+                }
+                self.operands.truncate(self.first_operand);
+            }
+        }
+        self.fixed = RegSet::EMPTY;
+        self.next = MachInst {
+            loc: self.next.loc,
+            ..MachInst::default()
+        };
+    }
+
+    /// Whether an instruction comes just after the one before it in its block, with nothing between.
+    pub fn keeps_order(&self) -> bool {
+        matches!(self.driver, Driver::Backward(_))
+    }
+
+    /// Whether anything needs the value of the instruction being selected.
     pub fn is_wanted(&self, value: Value) -> bool {
-        self.values[value].vreg.is_some()
+        match &self.driver {
+            Driver::Backward(backward) => backward.values[value].vreg.is_some(),
+            Driver::Forward(walk) => walk.info(value).uses > 0,
+        }
     }
 
     #[inline]
     pub fn has_one_use(&self, value: Value) -> bool {
-        self.values[value].uses == 1
+        match &self.driver {
+            Driver::Backward(backward) => backward.values[value].uses == 1,
+            Driver::Forward(walk) => walk.info(value).uses == 1,
+        }
     }
 
-    /// Whether `value` is defined in the block being selected.
+    /// Whether the instruction being selected may name the operands of `value`. Going forwards, they
+    /// may be gone once the value has been computed.
+    #[inline]
+    pub fn can_open(&self, value: Value) -> bool {
+        match &self.driver {
+            Driver::Backward(_) => true,
+            Driver::Forward(walk) => {
+                walk.info(value).state == State::Pending || walk.is_current(value)
+            }
+        }
+    }
+
+    /// Whether `value` is defined in the block being selected, and may be computed again here.
     #[inline]
     pub fn is_local(&self, value: Value) -> bool {
-        self.values[value].block == Some(self.block)
+        match &self.driver {
+            Driver::Backward(backward) => backward.values[value].block == Some(self.block),
+            Driver::Forward(walk) => walk.info(value).state == State::Pending,
+        }
     }
 
-    /// Whether `value` is defined in this very loop, so that computing it here adds no work to it.
-    #[inline]
-    pub fn is_in_this_loop(&self, value: Value) -> bool {
-        self.values[value]
-            .block
-            .is_some_and(|block| self.loops.innermost(block) == self.loops.innermost(self.block))
-    }
-
-    /// The instruction behind `value`, if its one user may as well compute it.
+    /// The instruction behind `value`, if its one user may as well compute it: that adds no work to a loop.
     #[inline]
     pub fn absorbable(&self, value: Value) -> Option<Inst> {
-        (self.has_one_use(value) && self.is_in_this_loop(value)).then(|| self.func[value])
+        let is_absorbable = match &self.driver {
+            Driver::Backward(Backward { values, loops, .. }) => {
+                let is_in_this_loop = |block| loops.innermost(block) == loops.innermost(self.block);
+                values[value].uses == 1 && values[value].block.is_some_and(is_in_this_loop)
+            }
+            Driver::Forward(walk) => walk.info(value).state == State::Pending,
+        };
+        is_absorbable.then(|| self.func[value])
     }
 
     /// The operands of `condition`, if it is a comparison that can be made here. Comparing again is
     /// cheaper than keeping a result, but floats might come out otherwise after a call.
     #[inline]
     pub fn comparison(&self, condition: Value) -> Option<(Cond, Value, Value)> {
-        match self.func[condition] {
-            Inst::Compare(cond, a, b)
-                if !cond.is_float() || self.values[condition].stretch == self.stretch =>
-            {
-                Some((cond, a, b))
+        let Inst::Compare(cond, a, b) = self.func[condition] else {
+            return None;
+        };
+        let is_repeatable = match &self.driver {
+            Driver::Backward(backward) => {
+                !cond.is_float() || backward.values[condition].stretch == backward.stretch
             }
+            Driver::Forward(_) => self.can_open(condition),
+        };
+        is_repeatable.then_some((cond, a, b))
+    }
+
+    /// The operands of `condition`, if it is a test for overflow that can be made here.
+    #[inline]
+    pub fn overflow_test(&self, condition: Value) -> Option<(Overflow, Value, Value)> {
+        match self.func[condition] {
+            Inst::Overflows(overflow, a, b) if self.can_open(condition) => Some((overflow, a, b)),
             _ => None,
         }
     }
@@ -331,7 +233,7 @@ impl<T: Target> Selector<'_, T> {
     /// Says that the instruction being selected is one of several that compute the same, so it
     /// absorbs no load: another thread could make them read different values.
     pub fn absorb_no_loads(&mut self) {
-        self.epoch = 0;
+        self.absorbs_loads = false;
     }
 
     /// The slot and offset of an access to the frame. Its address must not wait in a register,
@@ -346,8 +248,10 @@ impl<T: Target> Selector<'_, T> {
 
     /// The address and offset of a vector that memory still holds.
     pub fn repeatable_load(&self, value: Value) -> Option<(Value, i32)> {
-        match self.func[value] {
-            Inst::VectorLoad(address, offset) if self.values[value].epoch == self.epoch => {
+        match (self.func[value], &self.driver) {
+            (Inst::VectorLoad(address, offset), Driver::Backward(backward))
+                if self.absorbs_loads && backward.values[value].epoch == backward.epoch =>
+            {
                 Some((address, offset))
             }
             _ => None,
@@ -366,8 +270,14 @@ impl<T: Target> Selector<'_, T> {
         else {
             return None;
         };
-        let info = &self.values[value];
-        (info.uses == 1 && info.vreg.is_none() && info.epoch == self.epoch && !access.is_ordered())
+        let is_waiting = match &self.driver {
+            Driver::Backward(backward) => {
+                let info = &backward.values[value];
+                info.uses == 1 && info.vreg.is_none() && info.epoch == backward.epoch
+            }
+            Driver::Forward(walk) => walk.info(value).state == State::Pending,
+        };
+        (is_waiting && self.absorbs_loads && !access.is_ordered())
             .then_some((access, address, offset))
     }
 }

@@ -2,10 +2,10 @@
 
 use std::ops::Index;
 
-use super::{Selector, Target};
-use crate::codegen::mach::{Constant, Constraint, Operand, Role, VReg, VRegInfo};
+use super::{Driver, Selector, Target};
+use crate::codegen::mach::{Constant, Constraint, Operand, Role, VReg};
 use crate::codegen::regalloc::Location;
-use crate::ir::{Inst, Ty, Value};
+use crate::ir::{Ty, Value};
 use crate::machine::{Class, PReg, RegSet, Size};
 
 /// An operand's place among those of its instruction.
@@ -42,89 +42,46 @@ impl Virtual for Value {
 impl<T: Target> Selector<'_, T> {
     /// Asks for a value to be computed.
     #[inline]
-    pub(super) fn vreg(&mut self, mut value: Value) -> VReg {
-        loop {
-            let ty = self.func.ty(value);
-            let constant = match self.func[value] {
-                Inst::Bits(bits) => Constant::Bits(bits, ty),
-                Inst::Undefined => Constant::Bits(0, ty),
-                Inst::Global(symbol, offset) => Constant::Global(symbol, offset),
-                Inst::Slot(slot, offset) => Constant::Slot(slot, offset),
-                _ if let Some(vreg) = self.values[value].vreg => return vreg,
-                Inst::Copy(original) => {
-                    value = original;
-                    continue;
-                }
-                _ if let Some(original) = T::alias(self.func, value) => {
-                    value = original;
-                    continue;
-                }
-                _ => {
-                    let vreg = self.like(ty);
-                    return *self.values[value].vreg.insert(vreg);
-                }
-            };
-            // The uses of a constant share a register within one loop, or else within one block.
-            let scope = self
-                .loops
-                .innermost(self.block)
-                .map_or(self.block, |it| self.loops.all[it].header);
-            return match self.values[value] {
-                super::ValueInfo {
-                    vreg: Some(vreg),
-                    block,
-                    ..
-                } if block == Some(scope) => vreg,
-                _ => {
-                    let vreg = self.constant(constant);
-                    self.values[value].block = Some(scope);
-                    *self.values[value].vreg.insert(vreg)
-                }
-            };
+    fn vreg(&mut self, value: Value) -> VReg {
+        match &mut self.driver {
+            Driver::Backward(backward) => backward.vreg(value, self.block),
+            Driver::Forward(_) => self.forward_vreg(value),
+        }
+    }
+
+    #[inline]
+    fn make_up(&mut self, class: Class, size: Size, constant: Option<Constant>) -> VReg {
+        match &mut self.driver {
+            Driver::Backward(backward) => backward.add_vreg(class, size, constant),
+            Driver::Forward(walk) => walk.make_up(class, constant),
         }
     }
 
     /// A new register, for one instruction to write and later ones to read.
-    #[inline]
     pub fn temporary(&mut self, class: Class) -> VReg {
-        self.out.vregs.push(VRegInfo {
-            class,
-            size: Size::Scalar,
-            constant: None,
-        })
+        self.make_up(class, Size::Scalar, None)
     }
 
     /// Likewise, for a value of any type.
-    #[inline]
     pub fn like(&mut self, ty: Ty) -> VReg {
-        self.out.vregs.push(VRegInfo {
-            class: Class::of(ty),
-            size: Size::of(ty),
-            constant: None,
-        })
+        self.make_up(Class::of(ty), Size::of(ty), None)
     }
 
     pub fn constant(&mut self, constant: Constant) -> VReg {
-        let class = if let Constant::Bits(_, ty) = constant {
-            Class::of(ty)
-        } else {
-            Class::Int
-        };
-        self.out.vregs.push(VRegInfo {
-            class,
-            size: Size::Scalar,
-            constant: Some(constant),
-        })
+        self.make_up(constant.class(), Size::Scalar, Some(constant))
     }
 
     #[inline]
     pub fn operand(&mut self, value: impl Virtual, role: Role, place: Constraint) -> Opd {
+        if let Constraint::Fixed(reg) = place {
+            self.fixed |= reg;
+            if let Driver::Forward(walk) = &mut self.driver {
+                walk.hint = reg.into();
+            }
+        }
         let vreg = value.vreg(self);
-        let index = self.next.operands.len() as u8;
-        self.next.operands = self
-            .out
-            .operands
-            .append(self.next.operands, Operand { vreg, role, place });
+        let index = (self.operands.len() - self.first_operand) as u8;
+        self.operands.push(Operand { vreg, role, place });
         Opd(index)
     }
 
@@ -176,6 +133,5 @@ impl<T: Target> Selector<'_, T> {
         );
         self.touch_frame();
         self.next.is_call = true;
-        self.frame.has_calls = true;
     }
 }

@@ -58,9 +58,8 @@ pub(crate) fn check(func: &Function, registers: &Registers, allocation: &Allocat
 }
 
 fn fixed_registers<'a>(operands: impl Iterator<Item = &'a Operand>) -> RegSet {
-    operands.fold(RegSet::EMPTY, |fixed, operand| match operand.place {
-        Constraint::Fixed(reg) => fixed | reg,
-        _ => fixed,
+    operands.fold(RegSet::EMPTY, |fixed, operand| {
+        fixed | operand.place.fixed()
     })
 }
 

@@ -10,8 +10,7 @@
 //! 5. `spill` reconciles the two ends of each edge, picks the cheaper place for each web's stores,
 //!    and shares the spill slots.
 //!
-//! Most webs are *brief*: they never leave one block. At `-O0` those get no home, and the plan leaves
-//! the walk a few registers for them.
+//! Most webs are *brief*: they never leave one block, and are stored only if they are evicted.
 
 mod check;
 mod live;
@@ -22,8 +21,9 @@ mod walk;
 mod web;
 
 pub(crate) use check::check;
+pub(super) use parallel::Sequencer;
 
-use crate::base::{Level, List, Pool, id};
+use crate::base::{List, Pool, id};
 use crate::codegen::mach::{Function, VReg};
 use crate::machine::{PReg, RegSet, Registers, Size};
 
@@ -80,7 +80,7 @@ pub(crate) struct Allocator {
 }
 
 impl Allocator {
-    pub fn run(&mut self, func: &Function, registers: &Registers, level: Level) {
+    pub fn run(&mut self, func: &Function, registers: &Registers) {
         let Allocator {
             liveness,
             webs,
@@ -89,8 +89,8 @@ impl Allocator {
             result,
         } = self;
         liveness.compute(func);
-        webs.build(func, liveness, level);
-        planner.prepare(func, registers, level);
+        webs.build(func, liveness);
+        planner.prepare(func, registers);
         walk::walk(func, registers, webs, planner, trace, result);
         spill::finish(func, registers, webs, trace, result);
     }

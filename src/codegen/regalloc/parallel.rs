@@ -7,7 +7,7 @@ use super::{Location, Move, Source};
 use crate::machine::{PReg, Size};
 
 #[derive(Default)]
-pub(super) struct Sequencer {
+pub(in crate::codegen) struct Sequencer {
     /// The moves to order. No two have the same destination.
     pub pending: Vec<Move>,
     /// For each move, how many others have yet to read its destination; `DONE` once it is made.

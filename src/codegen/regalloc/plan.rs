@@ -7,9 +7,9 @@ use std::ops::Range;
 
 use super::live::{Point, Span, writing};
 use super::web::{Web, Webs};
-use crate::base::{Id, Level};
+use crate::base::Id;
 use crate::codegen::mach::{Block, Constraint, Function};
-use crate::machine::{Class, PReg, RegSet, Registers};
+use crate::machine::{PReg, RegSet, Registers};
 
 // Each is in loads or stores, on a path that runs once for each call of the function.
 /// Taking one more callee-saved register.
@@ -18,9 +18,6 @@ const SAVING_COST: f32 = 0.4;
 const SAVING_COST_OF_CONSTANT: f32 = 8.0;
 /// Storing and reloading a value around one call.
 const SURVIVING_COST: f32 = 1.5;
-
-/// How many registers of each class are nobody's home at `-O0`.
-const UNPLANNED: usize = 3;
 
 /// Points summarised by one entry of [`Occupancy::chunks`].
 const CHUNK: usize = 32;
@@ -96,8 +93,6 @@ pub(super) struct Planner {
     /// The points at which an instruction other than a call needs particular registers.
     demands: Vec<(Point, RegSet)>,
     allocatable: RegSet,
-    /// If there are any, they are for the brief webs, which then get no homes.
-    pub unplanned: RegSet,
     callee_saved: RegSet,
     /// Callee-saved registers that the function has to save in any case.
     paid: RegSet,
@@ -107,21 +102,13 @@ pub(super) struct Planner {
 }
 
 impl Planner {
-    pub fn prepare(&mut self, func: &Function, registers: &Registers, level: Level) {
+    pub fn prepare(&mut self, func: &Function, registers: &Registers) {
         let chunks = (2 * func.insts.len()).div_ceil(CHUNK);
         self.occupancy.points.clear();
         self.occupancy.points.resize(chunks * CHUNK, RegSet::EMPTY);
         self.occupancy.chunks.clear();
         self.occupancy.chunks.resize(chunks, RegSet::EMPTY);
-        self.unplanned = RegSet::EMPTY;
-        for class in [Class::Int, Class::Float]
-            .into_iter()
-            .filter(|_| level == Level::O0)
-        {
-            let cheap = (registers.allocatable - registers.callee_saved) & RegSet::class(class);
-            (cheap.iter().take(UNPLANNED)).for_each(|reg| self.unplanned |= reg);
-        }
-        self.allocatable = registers.allocatable - self.unplanned;
+        self.allocatable = registers.allocatable;
         self.callee_saved = registers.callee_saved;
         self.paid = RegSet::EMPTY;
         self.demands.clear();
@@ -163,12 +150,10 @@ impl Planner {
         blocks: Range<usize>,
         held: impl Iterator<Item = Web>,
     ) {
-        let (members, plans_all) = (&mut self.members, self.unplanned.is_empty());
+        let members = &mut self.members;
         members.clear();
         let mut count = |webs: &mut Webs, web: Web, frequency: f32| {
-            if webs[web].is_brief && !plans_all {
-                return;
-            } else if webs[web].tally == 0.0 {
+            if webs[web].tally == 0.0 {
                 members.push(web);
             }
             webs[web].tally += frequency.max(f32::MIN_POSITIVE);

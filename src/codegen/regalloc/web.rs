@@ -10,7 +10,7 @@ use std::ops::{Index, IndexMut};
 
 use super::live::{Liveness, Point, Span, extend, reading};
 use super::{Location, Spill};
-use crate::base::{Id, IdVec, Level, List, Pool};
+use crate::base::{Id, IdVec, List, Pool};
 use crate::codegen::mach::{Constraint, Function, Role, VReg};
 use crate::machine::{Class, PReg, RegSet, Size};
 
@@ -87,7 +87,7 @@ pub(super) struct Webs {
 }
 
 impl Webs {
-    pub fn build(&mut self, func: &Function, liveness: &mut Liveness, level: Level) {
+    pub fn build(&mut self, func: &Function, liveness: &mut Liveness) {
         std::mem::swap(&mut self.spans, &mut liveness.spans);
         self.leaders.clear();
         self.leaders.extend(func.vregs.ids());
@@ -130,9 +130,7 @@ impl Webs {
         self.slot_count = func.vregs.len();
         self.budget = 64 * func.insts.len();
         self.join_along_edges(func);
-        if level == Level::O2 {
-            self.join_tied(func);
-        }
+        self.join_tied(func);
         while let Some(vreg) = self.followers.pop() {
             self.leaders[vreg] = self.find(vreg);
         }

@@ -14,7 +14,11 @@ pub(crate) enum CalleeKind {
     Unknown,
 }
 
-pub(crate) struct Callees(pub IdVec<Symbol, CalleeKind>);
+pub(crate) struct Callees {
+    pub kinds: IdVec<Symbol, CalleeKind>,
+    /// `setjmp` and its kin, as far as the module names them.
+    pub twice_returning: Vec<Symbol>,
+}
 
 impl Callees {
     /// `None` if `value` is not a call.
@@ -24,13 +28,13 @@ impl Callees {
             return None;
         };
         Some(match func[func[operands][0]] {
-            Inst::Global(symbol, 0) => self.0[symbol],
+            Inst::Global(symbol, 0) => self.kinds[symbol],
             _ => CalleeKind::Unknown,
         })
     }
 
     pub fn is_own(&self, symbol: Symbol) -> bool {
-        self.0[symbol] == CalleeKind::Own
+        self.kinds[symbol] == CalleeKind::Own
     }
 
     /// Whether `value` is a call that may change the rounding mode, test the exception flags, or
@@ -43,6 +47,12 @@ impl Callees {
     #[inline]
     pub fn may_return_twice(&self, func: &Function, value: Value) -> bool {
         self.called(func, value) == Some(CalleeKind::Unknown)
+    }
+
+    /// Whether `func` names a function that is known to return a second time.
+    pub fn names_setjmp(&self, func: &Function) -> bool {
+        let is_named = |&symbol: &Symbol| func.has_constant(Inst::Global(symbol, 0));
+        self.twice_returning.iter().any(is_named)
     }
 
     /// The blocks whose last call can come after one that may return twice. The frame has to

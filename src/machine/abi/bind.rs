@@ -130,6 +130,9 @@ impl Bound {
                 }
             }
         }
+        if self.params.len() == pieces.len() {
+            return;
+        }
         let in_registers: Vec<_> = pieces.iter().map(|it| it.reg().is_some()).collect();
         out.func
             .retain_params(entry, std::iter::empty(), &in_registers);

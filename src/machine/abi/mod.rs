@@ -11,7 +11,7 @@ mod split;
 
 pub(crate) use bind::{Bound, VariadicAreas, bind};
 pub(crate) use plan::{CallPlan, Content, Passing, Piece, Plans};
-pub(crate) use split::split;
+pub(crate) use split::{Reading, split};
 
 pub(crate) use crate::ir::Aggregates;
 use crate::ir::{AbiType, BinaryOp, Signature, Ty, Value, Writer};

@@ -10,12 +10,24 @@
 
 use super::{Aggregates, Content, Piece, Plans};
 use crate::base::List;
-use crate::ir::{AbiType, Block, Exit, Function, Inst, SigId, Signatures, Ty, Value, Writer};
+use crate::ir::{
+    AbiType, BinaryOp, Block, Exit, Function, Inst, SigId, Signatures, Ty, Value, Writer,
+};
 
 struct Splitter<'a> {
     plans: &'a Plans,
     signatures: &'a Signatures,
     aggregates: &'a Aggregates,
+    reading: Reading,
+}
+
+/// How the registers that carry an aggregate are filled from its memory.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Reading {
+    /// With one load each, which promotion takes apart if the aggregate need not be in memory.
+    ByPiece,
+    /// With a load for each field. A processor stalls on a load of what two recent stores have written.
+    ByField,
 }
 
 pub(crate) fn split(
@@ -23,12 +35,14 @@ pub(crate) fn split(
     plans: &Plans,
     signatures: &Signatures,
     aggregates: &Aggregates,
+    reading: Reading,
 ) {
     func.calls_lowered = true;
     let splitter = Splitter {
         plans,
         signatures,
         aggregates,
+        reading,
     };
     let own = func.signature;
     let is_split = |inst| matches!(inst, Inst::Call(signature, _) if !plans[signature].is_plain);
@@ -102,7 +116,10 @@ impl Splitter<'_> {
         for piece in &self.plans[signature].args {
             pieces.push(match (piece.content, result_memory) {
                 (Content::ResultPointer, Some(memory)) => memory,
-                _ => extract(out, out.func[operands][1 + piece.param], piece),
+                _ => {
+                    let of = self.signatures[signature].params[piece.param];
+                    self.extract(out, out.func[operands][1 + piece.param], of, piece)
+                }
             });
         }
         out.func.list(&pieces)
@@ -140,10 +157,10 @@ impl Splitter<'_> {
         {
             out.blit(value, to, self.aggregates[id].size);
         }
-        let piece_of = |piece: &Piece| match result_pointer {
-            Some(pointer) => pointer,
-            None if is_defined => extract(out, value, piece),
-            None => out.func.constant(Inst::Undefined, piece.ty),
+        let piece_of = |piece: &Piece| match (result_pointer, self.signatures[own].result) {
+            (Some(pointer), _) => pointer,
+            (None, Some(of)) if is_defined => self.extract(out, value, of, piece),
+            _ => out.func.constant(Inst::Undefined, piece.ty),
         };
         self.plans[own].results.iter().map(piece_of).collect()
     }
@@ -166,22 +183,45 @@ impl Splitter<'_> {
             _ => out.convert(received[0].1, of.ty()),
         }
     }
-}
 
-/// One piece of a value that is being sent.
-fn extract(out: &mut Writer, value: Value, piece: &Piece) -> Value {
-    match piece.content {
-        Content::Scalar(Some(extension)) | Content::Packed(extension) => {
-            out.unary(extension, piece.ty, value)
+    /// One piece of a value that is being sent.
+    fn extract(&self, out: &mut Writer, value: Value, of: AbiType, piece: &Piece) -> Value {
+        match piece.content {
+            Content::Scalar(Some(extension)) | Content::Packed(extension) => {
+                out.unary(extension, piece.ty, value)
+            }
+            Content::Part { offset, size: 8 } if self.has_two_fields(of, offset) => {
+                let half = if piece.ty.is_float() {
+                    Ty::Single
+                } else {
+                    Ty::Word
+                };
+                let [low, high] = [offset, offset + 4].map(|it| out.load(half, value, it as i32));
+                if piece.ty.is_float() {
+                    return out.push(Inst::Pair(low, high), piece.ty);
+                }
+                let [low, high] = [low, high].map(|it| out.convert(it, Ty::Long));
+                let high = out.binary_with(BinaryOp::Shl, high, 32);
+                out.binary(BinaryOp::Or, low, high)
+            }
+            Content::Part { offset, size } => out.load_bytes(piece.ty, size, value, offset as i32),
+            Content::Reference { size, align } => {
+                let to = out.slot(size, align);
+                out.blit(value, to, size);
+                to
+            }
+            Content::Scalar(None) | Content::Copy { .. } | Content::ResultPointer => {
+                out.convert(value, piece.ty)
+            }
         }
-        Content::Part { offset, size } => out.load_bytes(piece.ty, size, value, offset as i32),
-        Content::Reference { size, align } => {
-            let to = out.slot(size, align);
-            out.blit(value, to, size);
-            to
-        }
-        Content::Scalar(None) | Content::Copy { .. } | Content::ResultPointer => {
-            out.convert(value, piece.ty)
-        }
+    }
+
+    /// Whether the eight bytes at `offset` of an aggregate are to be read as two words.
+    fn has_two_fields(&self, of: AbiType, offset: u32) -> bool {
+        let (Reading::ByField, AbiType::Aggregate(id)) = (self.reading, of) else {
+            return false;
+        };
+        let mut scalars = self.aggregates[id].scalars.iter().flatten();
+        scalars.any(|it| it.offset == offset + 4)
     }
 }

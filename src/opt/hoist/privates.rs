@@ -34,7 +34,7 @@ impl<'a> Privates<'a> {
             func,
             context,
             loops,
-            returns_twice: context.names_setjmp(func),
+            returns_twice: context.callees.names_setjmp(func),
             writes: OnceCell::new(),
         }
     }

@@ -252,7 +252,7 @@ impl Plan {
                     Some(callee) if context.callees.is_own(site.callee) => {
                         !self.entries[callee].is_planned || self.entries[callee].may_recur
                     }
-                    _ => context.callees.0[site.callee] == CalleeKind::Unknown,
+                    _ => context.callees.kinds[site.callee] == CalleeKind::Unknown,
                 });
         let largest_frame = summary.frame_size
             + match may_recur {

@@ -78,7 +78,7 @@ impl Summary {
     pub fn new(func: &Function, context: &Context) -> Summary {
         let loops = &*func.loops();
         let frequencies = Frequencies::new(func, loops);
-        let returns_twice = context.names_setjmp(func);
+        let returns_twice = context.callees.names_setjmp(func);
         let mut summary = Summary {
             returns_twice,
             needs_own_frame: returns_twice,

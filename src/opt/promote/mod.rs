@@ -9,13 +9,11 @@ mod survey;
 
 use super::{Context, Outcome, ssa};
 use crate::base::IdVec;
-use crate::ir::{Function, Inst, Slot, Var};
+use crate::ir::{Function, Inst, Slot, SlotInfo, Var};
 use survey::{Shape, Survey};
 
 /// A slot that is used further in stays in memory.
 pub(super) const LARGEST_SLOT: u32 = 192;
-/// Front ends store more in a slot than they asked for, so slots grow, by up to this much in all.
-const MOST_GROWTH: u32 = 1 << 20;
 
 pub(crate) fn promote(func: &mut Function, context: &Context) -> Outcome {
     let is_first_run = !std::mem::replace(&mut func.is_swept, true);
@@ -24,14 +22,12 @@ pub(crate) fn promote(func: &mut Function, context: &Context) -> Outcome {
     }
     let mut survey = Survey::new(func, is_first_run);
     // After `longjmp`, a slot has its latest value, which a register would not.
-    let (stays, mut growth) = (context.names_setjmp(func), MOST_GROWTH);
+    let (stays, mut growth) = (context.callees.names_setjmp(func), SlotInfo::MOST_GROWTH);
     for (usage, slot) in survey.slots.iter_mut().zip(func.slots.iter_mut()) {
         if stays || slot.is_demoted {
             usage.shape = Shape::Escaped;
         }
-        if let Some(rest) = growth.checked_sub(usage.end.saturating_sub(slot.size)) {
-            (slot.size, growth) = (slot.size.max(usage.end), rest);
-        }
+        slot.grow_to(usage.end, &mut growth);
     }
     let has = |shape| survey.slots.iter().any(|it| it.shape == shape);
     rename_scalars(func, &survey);

@@ -75,7 +75,7 @@ pub struct Args {
     #[arg(long, group = "mode")]
     pub man: bool,
 
-    /// Optimise: 0 for the fastest compile; 1, 2 and 3 for the fastest code
+    /// Optimise: 0 compiles fastest, 1 only allocates registers well, and 2 or 3 makes the fastest code
     #[arg(short = 'O', default_value_t = 2, value_parser = clap::value_parser!(u8).range(0..=3))]
     #[arg(help_heading = "Code")]
     level: u8,
@@ -237,10 +237,10 @@ impl Args {
 
     pub fn options(&self) -> Options {
         let mut options = Options::new()
-            .level(if self.level == 0 {
-                Level::O0
-            } else {
-                Level::O2
+            .level(match self.level {
+                0 => Level::O0,
+                1 => Level::O1,
+                _ => Level::O2,
             })
             .threads(self.threads)
             .debug_il(self.debug_il)

@@ -56,7 +56,7 @@ pub(super) const COMMANDS: &[Command] = &[
     command(":asm", "NAME", "Show a function's machine code", |it, rest| Ok(it.engine.disassemble(&global(rest))?)),
     command(":mem", "ADDRESS COUNT", "Show bytes at a number, %temporary or $global", memory),
     command(":time", "CALL", "Run a call or an instruction, and show how long it took", time),
-    command(":opt", "LEVEL", "Compile all functions at level 0 or 2", optimise),
+    command(":opt", "LEVEL", "Compile all functions at level 0, 1 or 2", optimise),
     command(":lib", "PATH", "Load a shared library", library),
     command(QUIT, "", "Leave, as Ctrl-D does", |_, _| Ok(String::new())),
 ];
@@ -200,7 +200,8 @@ fn time(session: &mut Session, entry: &str) -> Result<String, Error> {
 fn optimise(session: &mut Session, level: &str) -> Result<String, Error> {
     let level = match level {
         "0" => Level::O0,
-        "1" | "2" | "3" => Level::O2,
+        "1" => Level::O1,
+        "2" | "3" => Level::O2,
         _ => return Err(Error::new("LEVEL is 0, 1, 2 or 3")),
     };
     session.options = session.options.clone().level(level);

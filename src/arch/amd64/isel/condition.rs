@@ -29,7 +29,7 @@ fn cc(cond: Cond) -> Cc {
 
 impl Selector<'_> {
     pub(in super::super) fn test(&mut self, condition: Value, is_exit: bool) -> Test {
-        if let ir::Inst::Overflows(overflow, a, b) = self.func[condition] {
+        if let Some((overflow, a, b)) = self.overflow_test(condition) {
             return self.test_overflow(overflow, a, b, is_exit);
         }
         if !self.has_one_use(condition) {

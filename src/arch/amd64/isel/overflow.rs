@@ -89,7 +89,8 @@ impl Selector<'_> {
     #[inline]
     pub(super) fn checked_by_exit(&self, value: Value) -> Option<Overflow> {
         let (overflow, a, b) = checked(self.func, self.block)?;
-        (self.func.body(self.block).last() == Some(&value)
+        (self.keeps_order()
+            && self.func.body(self.block).last() == Some(&value)
             && self.func[value] == Inst::Binary(overflow.op, a, b))
         .then_some(overflow)
     }

@@ -40,9 +40,7 @@ impl Selector<'_> {
             b.map_or(Some(0), |b| self.func.as_signed(b)),
             self.masked(a),
         ) {
-            (Cond::Eq | Cond::Ne, Some(0), None)
-                if !matches!(self.func[condition], ir::Inst::Overflows(..)) =>
-            {
+            (Cond::Eq | Cond::Ne, Some(0), None) if self.overflow_test(condition).is_none() => {
                 Check::Zero {
                     reg: self.read(a),
                     width,
@@ -73,7 +71,7 @@ impl Selector<'_> {
     }
 
     fn compare(&mut self, condition: Value) -> (Comparison, Cc) {
-        if let ir::Inst::Overflows(overflow, a, b) = self.func[condition] {
+        if let Some((overflow, a, b)) = self.overflow_test(condition) {
             let forms = if overflow.op == BinaryOp::Add {
                 [form::CMN, form::CMP]
             } else {

@@ -259,9 +259,7 @@ impl Walker<'_> {
     /// Of the free registers in `allowed`, one that the plan has no use for just yet.
     fn spare(&self, allowed: RegSet) -> Option<PReg> {
         let free = allowed - self.occupied;
-        if let Some(reg) = (free & self.planner.unplanned).first() {
-            return Some(reg);
-        } else if free.first().is_none_or(|only| free == only.into()) {
+        if free.first().is_none_or(|only| free == only.into()) {
             return free.first();
         }
         let soon = Span {

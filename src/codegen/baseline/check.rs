@@ -1,0 +1,318 @@
+//! Proves the baseline generator's allocation right, knowing nothing of how it was made.
+//!
+//! The walk leaves a trace of what each instruction and move reads and writes, and of each `Get` and `Set`
+//! where it stands in the IR. Every use is then followed backwards along all paths, as a *demand* that a
+//! location hold a name. A move redirects the demand, a `Get` or `Set` renames it, and the right
+//! definition meets it:
+//!
+//! ```text
+//! v1 = def r0        met
+//! move r3, r0        r0 must hold v1
+//! set x, v1          r3 must hold v1
+//! v2 = get x         r3 must hold x
+//! use v2 in r3       r3 must hold v2
+//! ```
+//!
+//! A demand that runs into any other write is a fault, unless it is for a variable that nothing has set yet.
+
+use std::ops::Range;
+
+use crate::base::{HashMap, HashSet, Id};
+use crate::codegen::mach::{Constant, Constraint, Operand, Role, VReg};
+use crate::codegen::regalloc::Location;
+use crate::ir::{Block, Function, Var};
+use crate::machine::{Class, RegSet};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(in crate::codegen) enum Name {
+    Value(VReg),
+    Variable(Var),
+    Constant(Constant),
+}
+
+enum Event {
+    Use(Location, Name),
+    Def(Location, Name),
+    Clobber(RegSet),
+    Move {
+        to: Location,
+        from: Location,
+    },
+    /// All at once, the first name of each pair comes to stand for what the second did.
+    Rename(Vec<(Name, Name)>),
+}
+
+#[derive(Default)]
+pub(in crate::codegen) struct Trace {
+    events: Vec<Event>,
+    /// Each block, with the position of its first event.
+    blocks: Vec<(Block, usize)>,
+    fault: Option<String>,
+}
+
+/// A demand, just before the event at some position of a block.
+type Demand = (Block, usize, Location, Name);
+
+impl Trace {
+    pub(super) fn start_block(&mut self, block: Block) {
+        self.blocks.push((block, self.events.len()));
+    }
+
+    pub(super) fn note_move(&mut self, to: Location, from: Location) {
+        self.events.push(Event::Move { to, from });
+    }
+
+    pub(super) fn note_constant(&mut self, to: Location, constant: Constant) {
+        self.events.push(Event::Def(to, Name::Constant(constant)));
+    }
+
+    pub fn note_renaming(&mut self, pairs: Vec<(Name, Name)>) {
+        self.events.push(Event::Rename(pairs));
+    }
+
+    pub(super) fn note_inst(
+        &mut self,
+        operands: &[(Operand, Location, Name, Class)],
+        clobbers: RegSet,
+    ) {
+        let fixed = operands.iter().filter_map(|it| it.0.place.fixed());
+        let fixed = fixed.fold(RegSet::EMPTY, |all, reg| all | reg);
+        for &(operand, location, _, class) in operands {
+            let is_def = operand.role.is_def();
+            let fits = match (operand.place, location) {
+                (place, Location::Spill(_)) => place == Constraint::Anywhere && !is_def,
+                (Constraint::Fixed(wanted), Location::Reg(reg)) => reg == wanted,
+                (_, Location::Reg(reg)) => {
+                    reg.class() == class
+                        && !fixed.contains(reg)
+                        && !(is_def && clobbers.contains(reg))
+                }
+            };
+            if !fits {
+                self.fault = Some(format!("{operand:?} cannot be in {location:?}"));
+            }
+        }
+        for role in [Role::EarlyDef, Role::Use, Role::Def, Role::LateUse] {
+            if role == Role::Def {
+                self.events.push(Event::Clobber(clobbers));
+            }
+            for &(_, location, name, _) in operands.iter().filter(|it| it.0.role == role) {
+                self.events.push(match role.is_def() {
+                    true => Event::Def(location, name),
+                    false => Event::Use(location, name),
+                });
+            }
+        }
+    }
+
+    /// `unsaved` are the registers that the caller needs and the frame does not save.
+    pub fn check(
+        &self,
+        func: &Function,
+        unsaved: RegSet,
+        spill_count: usize,
+    ) -> Result<(), String> {
+        if let Some(fault) = &self.fault {
+            return Err(fault.clone());
+        }
+        let mut checker = Checker::new(self, func);
+        for &(block, _) in &self.blocks {
+            for at in checker.ranges[&block].clone() {
+                let is_allowed = match self.events[at] {
+                    Event::Use(location, name) => {
+                        checker.follow((block, at, location, name))?;
+                        true
+                    }
+                    Event::Def(to, _) | Event::Move { to, .. } => match to {
+                        Location::Reg(reg) => !unsaved.contains(reg),
+                        Location::Spill(spill) => spill.index() < spill_count,
+                    },
+                    Event::Clobber(regs) => (regs & unsaved).is_empty(),
+                    Event::Rename(_) => true,
+                };
+                if !is_allowed {
+                    return Err(format!("{block:?} writes what the frame has no room for"));
+                }
+            }
+        }
+        Ok(())
+    }
+}
+
+struct Checker<'a> {
+    events: &'a [Event],
+    func: &'a Function,
+    ranges: HashMap<Block, Range<usize>>,
+    preds: HashMap<Block, Vec<Block>>,
+    /// For each variable, the blocks and positions that set it.
+    sets: HashMap<Name, Vec<(Block, usize)>>,
+    seen: HashSet<Demand>,
+}
+
+impl<'a> Checker<'a> {
+    fn new(trace: &'a Trace, func: &'a Function) -> Self {
+        let mut checker = Checker {
+            events: &trace.events,
+            func,
+            ranges: HashMap::default(),
+            preds: HashMap::default(),
+            sets: HashMap::default(),
+            seen: HashSet::default(),
+        };
+        let ends = trace
+            .blocks
+            .iter()
+            .skip(1)
+            .map(|it| it.1)
+            .chain([trace.events.len()]);
+        for (&(block, start), end) in trace.blocks.iter().zip(ends) {
+            checker.ranges.insert(block, start..end);
+            for edge in func.edges(block) {
+                checker.preds.entry(edge.target).or_default().push(block);
+            }
+            for at in start..end {
+                if let Event::Rename(pairs) = &trace.events[at]
+                    && let [(name @ Name::Variable(_), _)] = pairs[..]
+                {
+                    checker.sets.entry(name).or_default().push((block, at));
+                }
+            }
+        }
+        checker
+    }
+
+    fn follow(&mut self, demand: Demand) -> Result<(), String> {
+        let mut work = vec![demand];
+        while let Some(demand) = work.pop() {
+            let block = demand.0;
+            let Some((location, name)) = self.follow_in_block(demand)? else {
+                continue;
+            };
+            if block == self.func.entry() && !matches!(name, Name::Variable(_)) {
+                return Err(format!("nothing defines {name:?} in {location:?}"));
+            }
+            for &pred in self.preds.get(&block).into_iter().flatten() {
+                let earlier = (pred, self.ranges[&pred].end, location, name);
+                if self.seen.insert(earlier) {
+                    work.push(earlier);
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// What the demand comes to at the start of its block, unless it is settled within it.
+    fn follow_in_block(&mut self, demand: Demand) -> Result<Option<(Location, Name)>, String> {
+        let (block, end, mut location, mut name) = demand;
+        for at in (self.ranges[&block].start..end).rev() {
+            let is_overwritten = match self.events[at] {
+                Event::Use(read, used) if (read, used) == (location, name) => return Ok(None),
+                Event::Def(written, defined) if (written, defined) == (location, name) => {
+                    return Ok(None);
+                }
+                Event::Def(written, defined) => {
+                    // A value that is defined anew leaves its copies stale, but a constant does not.
+                    written == location || defined == name && !matches!(name, Name::Constant(_))
+                }
+                Event::Clobber(regs) => {
+                    matches!(location, Location::Reg(reg) if regs.contains(reg))
+                }
+                Event::Move { to, from } if to == location => {
+                    location = from;
+                    false
+                }
+                Event::Rename(ref pairs) => {
+                    if let Some(pair) = pairs.iter().find(|it| it.0 == name) {
+                        name = pair.1;
+                    }
+                    // Each read of a variable would otherwise follow it all the way back.
+                    let is_read = pairs.iter().any(|it| it.1 == name);
+                    if is_read && !self.seen.insert((block, at, location, name)) {
+                        return Ok(None);
+                    }
+                    false
+                }
+                Event::Use(..) | Event::Move { .. } => false,
+            };
+            if is_overwritten {
+                return match self.may_be_set(name, block, at) {
+                    true => Err(format!(
+                        "{block:?} overwrites {location:?} while it must hold {name:?}"
+                    )),
+                    false => Ok(None),
+                };
+            }
+        }
+        Ok(Some((location, name)))
+    }
+
+    /// Whether the name may have been given a value by the time that this event comes.
+    fn may_be_set(&self, name: Name, block: Block, at: usize) -> bool {
+        if !matches!(name, Name::Variable(_)) {
+            return true;
+        }
+        let sets = self.sets.get(&name).map_or(&[][..], |it| it);
+        let mut work = Vec::from_iter(sets.iter().map(|it| it.0));
+        let mut reached = HashSet::default();
+        while let Some(from) = work.pop() {
+            let targets = self.func.edges(from).iter().map(|edge| edge.target);
+            work.extend(targets.filter(|&it| reached.insert(it)));
+        }
+        reached.contains(&block) || sets.iter().any(|&it| it.0 == block && it.1 < at)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::codegen::regalloc::Spill;
+    use crate::ir::{Edge, Exit, SigId, Symbol};
+    use crate::machine::PReg;
+
+    fn reg(number: u8) -> Location {
+        Location::Reg(PReg::int(number))
+    }
+
+    /// The entry leaves a variable in register 3. A loop reads it there, and then does `last`.
+    fn verdict(last: Event) -> Result<(), String> {
+        let mut func = Function::new(Symbol::new(0), SigId::new(0));
+        let [entry, body] = [(); 2].map(|()| func.add_block(&[]));
+        let edge = Edge {
+            target: body,
+            args: Default::default(),
+        };
+        func.set_exit(entry, Exit::Jump, &[edge]);
+        func.set_exit(body, Exit::Jump, &[edge]);
+
+        let [given, read] = [0, 1].map(|it| Name::Value(VReg::new(it)));
+        let variable = Name::Variable(Var::new(0));
+        let mut trace = Trace::default();
+        trace.start_block(entry);
+        trace.events.push(Event::Def(reg(0), given));
+        trace.note_move(reg(3), reg(0));
+        trace.note_renaming(vec![(variable, given)]);
+        trace.start_block(body);
+        trace.note_renaming(vec![(read, variable)]);
+        trace.events.extend([Event::Use(reg(3), read), last]);
+        trace.check(&func, PReg::int(5).into(), 1)
+    }
+
+    #[test]
+    fn each_kind_of_fault_is_found() {
+        let other = Name::Value(VReg::new(2));
+        let spill = |number| Location::Spill(Spill::new(number));
+        let copy = |to, from| Event::Move { to, from };
+        assert_eq!(verdict(Event::Def(reg(0), other)), Ok(()));
+        assert_eq!(verdict(copy(spill(0), reg(3))), Ok(()));
+        for (event, message) in [
+            (Event::Def(reg(3), other), "overwrites"),
+            (Event::Clobber(PReg::int(3).into()), "overwrites"),
+            (Event::Use(reg(1), other), "nothing defines"),
+            (copy(reg(5), reg(3)), "no room"),
+            (copy(spill(1), reg(3)), "no room"),
+        ] {
+            let fault = verdict(event).unwrap_err();
+            assert!(fault.contains(message), "{fault}");
+        }
+    }
+}

@@ -1,0 +1,66 @@
+//! The little constant folding that front ends count on, even with no optimiser.
+
+use super::{Assigned, Order, Survey, Variable};
+use crate::base::Id;
+use crate::codegen::mach::VReg;
+use crate::ir::{BinaryOp, Function, Inst, Value, fold};
+
+/// How many values are looked at to learn whether a condition is a constant.
+const MOST_EVALUATED: u32 = 64;
+
+impl Survey {
+    /// Decides the branches on conditions that turn out to be constant, and tells whether there were
+    /// any. Front ends rely on it: `if (0) missing();` has to link.
+    pub(in crate::codegen::baseline) fn decide_branches(
+        &self,
+        func: &mut Function,
+        order: &Order,
+    ) -> bool {
+        let mut has_decided = false;
+        for &block in &order.blocks {
+            let known = |condition| self.evaluate(func, condition, &mut { MOST_EVALUATED });
+            if let Some(edge) = func.edge_taken(block, known) {
+                func.decide(block, edge);
+                has_decided = true;
+            }
+        }
+        has_decided
+    }
+
+    fn evaluate(&self, func: &Function, value: Value, fuel: &mut u32) -> Option<u64> {
+        *fuel = fuel.checked_sub(1)?;
+        let var = match func[value] {
+            Inst::Get(var) => var,
+            Inst::Param => self.values[VReg::new(value.index())].variable?,
+            Inst::Load { address, .. } if let Inst::Slot(slot, _) = func[address] => {
+                self.of_slot(slot)
+            }
+            _ => return fold::value(func, value, |it| self.evaluate(func, it, fuel)),
+        };
+        match self.variables[var] {
+            Variable {
+                assigned: Assigned::Only(assigned),
+                is_in_memory: false,
+                ..
+            } => self.evaluate(func, assigned, fuel),
+            _ => None,
+        }
+    }
+}
+
+/// What an operation with a constant second operand comes to, if that is plain. Front ends write
+/// `a[0]` as `a + extsw(0) * 4`, and a slot is only a variable once that has been folded.
+#[inline]
+pub(super) fn fold_binary(func: &Function, op: BinaryOp, a: Value, bits: u64) -> Option<Inst> {
+    let ty = func.ty(a);
+    match (op, func[a], bits) {
+        _ if ty.is_float() => None,
+        (_, Inst::Bits(first), _) => {
+            let result = fold::integers(op, ty, first, bits)?;
+            Some(Inst::Bits(result & ty.width().mask()))
+        }
+        (BinaryOp::Add | BinaryOp::Sub, _, 0) | (BinaryOp::Mul, _, 1) => Some(Inst::Copy(a)),
+        (BinaryOp::Add, address, _) => address.displaced(bits as i64),
+        _ => None,
+    }
+}

@@ -1,0 +1,269 @@
+//! Finds registers for the operands of one instruction, and spills temporaries if too few are free.
+
+use super::{Constraints, MOST_OPERANDS, Name, State, Walk};
+use crate::base::Id;
+use crate::codegen::Target;
+use crate::codegen::mach::{Constraint, Operand, Role, VReg};
+use crate::codegen::regalloc::{Location, Source, Spill};
+use crate::machine::{PReg, RegSet};
+
+impl<T: Target> Walk<'_, T> {
+    #[inline]
+    pub(super) fn occupy(&mut self, reg: PReg, vreg: VReg) {
+        self.occupied |= reg;
+        self.occupants[reg.index()] = vreg;
+        let info = &mut self.values[vreg];
+        (info.state, info.location) = (State::Temporary, Location::Reg(reg));
+    }
+
+    /// A free register of the pool that is `allowed`. To get one it may spill anything but `operands`.
+    #[inline]
+    pub(super) fn pick(&mut self, allowed: RegSet, operands: &[Operand]) -> PReg {
+        let free = (self.pool & allowed) - self.occupied;
+        match free.preferring(self.hint).first() {
+            Some(reg) => reg,
+            None => self.evict(allowed, operands),
+        }
+    }
+
+    /// Spills the oldest temporary, which is likely to be the last that the expression comes back to.
+    #[cold]
+    fn evict(&mut self, allowed: RegSet, operands: &[Operand]) -> PReg {
+        let occupant = |reg: &PReg| self.occupants[reg.index()];
+        let candidates = (self.pool & allowed).iter();
+        let victim = candidates
+            .min_by_key(|reg| {
+                (
+                    operands.iter().any(|it| it.vreg == occupant(reg)),
+                    occupant(reg),
+                )
+            })
+            .expect("an instruction has fewer operands than there are registers");
+        self.spill(victim);
+        victim
+    }
+
+    fn spill(&mut self, reg: PReg) {
+        let spill = self.buffers.free_spills.pop().unwrap_or_else(|| {
+            self.spills += 1;
+            self.needed.spills = self.needed.spills.max(self.spills);
+            Spill::new(self.homes.first_spare_spill + self.spills - 1)
+        });
+        self.make_move(Location::Spill(spill), Source::At(Location::Reg(reg)));
+        self.values[self.occupants[reg.index()]].location = Location::Spill(spill);
+        self.occupied -= reg;
+    }
+
+    /// Fills the registers that the operands are fixed to.
+    fn fill_fixed(&mut self, operands: &[Operand]) {
+        let (mut written, mut is_tangled) = (RegSet::EMPTY, false);
+        for (operand, reg) in fixed(operands, false) {
+            match self.source(operand.vreg) {
+                Source::At(Location::Reg(from)) if from == reg => continue,
+                Source::At(Location::Reg(from)) => is_tangled |= written.contains(from),
+                _ => {}
+            }
+            written |= reg;
+        }
+        if written.is_empty() {
+            return;
+        }
+        for (operand, reg) in fixed(operands, false) {
+            match is_tangled {
+                true => self.add_move(Location::Reg(reg), operand.vreg),
+                false => self.copy_to(Location::Reg(reg), operand.vreg),
+            }
+        }
+        if is_tangled {
+            self.move_in_parallel();
+        }
+    }
+
+    /// Readies a call, a return or the entry. No temporary outlives these, so none has to be moved away.
+    pub(super) fn pass_fixed(&mut self, operands: &[Operand], constraints: Constraints) {
+        self.fill_fixed(operands);
+        if self.trace.is_some() {
+            let place = |it: &Operand| it.place.fixed().map(Location::Reg);
+            let locations = Vec::from_iter(operands.iter().filter_map(place));
+            self.note_inst(operands, &locations, constraints);
+        }
+    }
+
+    pub(super) fn receive_fixed(&mut self, operands: &[Operand]) {
+        for (operand, reg) in fixed(operands, true) {
+            match self.values[operand.vreg] {
+                info if info.state == State::Homed => {
+                    self.make_move(info.location, Source::At(Location::Reg(reg)))
+                }
+                _ => self.occupy(reg, operand.vreg),
+            }
+        }
+    }
+
+    /// Moves the temporaries out of the registers that an instruction takes, and fills those that it reads.
+    #[inline(never)]
+    fn clear_the_way(&mut self, operands: &[Operand], constraints: Constraints) {
+        let taken = constraints.fixed | constraints.clobbers;
+        if !constraints.is_call {
+            self.needed.clobbered |= taken;
+        }
+        let is_last = operands.iter().any(|it| Some(it.vreg) == self.current);
+        for reg in (self.occupied & taken).iter() {
+            let vreg = self.occupants[reg.index()];
+            let uses = || operands.iter().filter(|it| it.vreg == vreg);
+            let dies_here = is_last
+                && self.values[vreg].uses == 1
+                && uses().next().is_some()
+                && uses().all(|it| it.place.fixed().is_some());
+            if dies_here {
+                continue;
+            }
+            match ((self.pool & RegSet::class(reg.class())) - taken - self.occupied).first() {
+                Some(refuge) => {
+                    self.make_move(Location::Reg(refuge), Source::At(Location::Reg(reg)));
+                    self.occupied -= reg;
+                    self.occupy(refuge, vreg);
+                }
+                None => self.spill(reg),
+            }
+        }
+        self.fill_fixed(operands);
+    }
+
+    /// Finds each operand its location. Tells whether a result then has to be moved to its home.
+    #[inline(always)]
+    pub(super) fn place(
+        &mut self,
+        operands: &[Operand],
+        constraints: Constraints,
+        locations: &mut [Location; MOST_OPERANDS],
+    ) -> bool {
+        let taken = constraints.fixed | constraints.clobbers;
+        if !taken.is_empty() {
+            self.clear_the_way(operands, constraints);
+        }
+        // The registers that are read, those that no result may have, and those that hold a last use.
+        let (mut read, mut closed, mut dying) = (taken, taken, RegSet::EMPTY);
+        let mut first = RegSet::EMPTY;
+        for (operand, location) in operands.iter().zip(locations.iter_mut()) {
+            if operand.role.is_def() {
+                continue;
+            }
+            let info = &self.values[operand.vreg];
+            let reg = match (operand.place, info.location) {
+                (Constraint::Fixed(reg), _) => reg,
+                (_, Location::Reg(reg)) if info.state != State::Constant => {
+                    if info.state == State::Temporary && info.uses == 1 {
+                        dying |= reg;
+                    }
+                    reg
+                }
+                (Constraint::Anywhere, spill @ Location::Spill(_)) => {
+                    *location = spill;
+                    continue;
+                }
+                _ => self.fetch(operand.vreg, read, operands),
+            };
+            *location = Location::Reg(reg);
+            if first.is_empty() {
+                first = reg.into();
+            }
+            read |= reg;
+            if operand.role == Role::LateUse {
+                closed |= reg;
+            }
+        }
+
+        let mut is_astray = false;
+        for (operand, location) in operands.iter().zip(locations.iter_mut()) {
+            if !operand.role.is_def() {
+                continue;
+            }
+            let info = self.values[operand.vreg];
+            let avoided = if operand.role == Role::EarlyDef {
+                closed | read
+            } else {
+                closed
+            };
+            let allowed = RegSet::class(info.class) - avoided;
+            let reg = match (operand.place, info.state, info.location) {
+                (Constraint::Fixed(reg), ..) => reg,
+                (_, State::Homed, Location::Reg(home)) if allowed.contains(home) => home,
+                _ => {
+                    // Only the instruction that gives the value is sure to be the last to read an operand.
+                    let mut free = self.pool - self.occupied;
+                    if Some(operand.vreg) == self.current {
+                        free |= dying & self.pool;
+                    }
+                    let wanted = if operand.place == Constraint::Tied {
+                        first
+                    } else {
+                        self.hint
+                    };
+                    match (free & allowed).preferring(wanted).first() {
+                        Some(reg) => reg,
+                        None => self.evict(allowed, operands),
+                    }
+                }
+            };
+            *location = Location::Reg(reg);
+            closed |= reg;
+            if info.state == State::Homed {
+                is_astray |= info.location != *location;
+            } else {
+                self.occupy(reg, operand.vreg);
+            }
+        }
+        if self.trace.is_some() {
+            self.note_inst(operands, locations, constraints);
+        }
+        is_astray
+    }
+
+    /// Brings a constant or a value in memory to a register, for one instruction to read.
+    #[inline(never)]
+    fn fetch(&mut self, vreg: VReg, read: RegSet, operands: &[Operand]) -> PReg {
+        let reg = self.pick(RegSet::class(self.class(vreg)) - read, operands);
+        self.make_move(Location::Reg(reg), self.source(vreg));
+        reg
+    }
+
+    #[inline(never)]
+    pub(super) fn bring_home(&mut self, operands: &[Operand], locations: &[Location]) {
+        for (operand, &location) in operands.iter().zip(locations) {
+            let info = &self.values[operand.vreg];
+            if operand.role.is_def() && info.state == State::Homed {
+                self.transfer(info.location, Source::At(location));
+            }
+        }
+    }
+
+    #[cold]
+    fn note_inst(
+        &mut self,
+        operands: &[Operand],
+        locations: &[Location],
+        constraints: Constraints,
+    ) {
+        let describe = |(operand, &location): (&Operand, &Location)| {
+            let name = match operand.role.is_def() {
+                true => Name::Value(operand.vreg),
+                false => self.name(operand.vreg),
+            };
+            (*operand, location, name, self.class(operand.vreg))
+        };
+        let described = Vec::from_iter(operands.iter().zip(locations).map(describe));
+        let clobbers = constraints.clobbers | RegSet::of(&self.settings.registers().scratch);
+        if let Some(trace) = &mut self.trace {
+            trace.note_inst(&described, clobbers);
+        }
+    }
+}
+
+/// The results, or else the uses, that are fixed to a register.
+fn fixed(operands: &[Operand], are_defs: bool) -> impl Iterator<Item = (&Operand, PReg)> {
+    let wanted = operands
+        .iter()
+        .filter(move |it| it.role.is_def() == are_defs);
+    wanted.filter_map(|it| Some((it, it.place.fixed()?)))
+}
