@@ -426,6 +426,7 @@ impl<B: Copy> CodeBuffer<B> {
 
 /// Fills the gaps and returns the function.
 pub(super) fn finish<'a, T: Target>(out: &mut impl Emitter<'a, T>, names: Names) -> Code {
+    out.out_of_line();
     out.buffer().size_gaps(T::Emitter::branch_size);
     let buffer = out.buffer();
     let size = buffer.body.len() + buffer.growth[buffer.gaps.len()] as usize;

@@ -126,6 +126,8 @@ pub(crate) trait Emitter<'a, T: Target> {
     fn switch(&mut self, operands: &[Location], count: usize, default: Label);
     fn ret(&mut self);
     fn trap(&mut self);
+    /// Writes any code that instructions have left for the end of the function.
+    fn out_of_line(&mut self) {}
 
     /// A trap that tells the host this code.
     fn trap_with(&mut self, code: u16) {

@@ -168,22 +168,31 @@ fn leaving(room: usize, limit: usize, work: &dyn Fn()) {
 }
 
 #[test]
-fn a_stack_may_overflow_on_the_way_to_the_compiler() {
-    let il = source(
-        "noinline function l $leaf() {;@s;ret 1;}
-        export function l $f(l %size) {;@s;%p =l alloc16 %size;volatile storel 0, %p;%x =l call $leaf();volatile storel %x, %p;ret %x;}",
+fn a_stack_may_overflow_on_the_way_to_the_compiler_or_to_new_thread_data() {
+    let (plain, from_leaf, from_frame) = (
+        "%x =l call $one()",
+        "%x =l call $read()",
+        "%x =l loadl thread $t",
     );
-    let module = jit::compile_with(&il, &Options::new().lazy(true));
-    let f = get(&module.module().unwrap(), "f");
-    let coroutine = Coroutine::new(64 << 10, |_| {
-        // The calls leave ever more room, until there is enough.
-        for size in (0..64 << 10).rev().step_by(16) {
-            match guard(|| f(size)) {
-                Ok(result) => return assert_eq!(result, 1),
-                Err(trap) => assert_eq!(trap.kind, TrapKind::StackOverflow),
+    for (step, is_lazy) in [(plain, true), (from_leaf, false), (from_frame, false)] {
+        let il = source(&format!(
+            "thread data $t = {{ l 1 }};noinline function l $one() {{;@s;ret 1;}}
+            noinline function l $read() {{;@s;%x =l loadl thread $t;ret %x;}}
+            export function l $f(l %size) {{;@s;%p =l alloc16 %size;volatile storel 0, %p
+            {step};volatile storel %x, %p;ret %x;}}"
+        ));
+        let module = jit::compile_with(&il, &Options::new().lazy(is_lazy));
+        let f = get(&module.module().unwrap(), "f");
+        let coroutine = Coroutine::new(64 << 10, |_| {
+            // The calls leave ever more room, until there is enough.
+            for size in (0..64 << 10).rev().step_by(16) {
+                match guard(|| f(size)) {
+                    Ok(result) => return assert_eq!(result, 1),
+                    Err(trap) => assert_eq!(trap.kind, TrapKind::StackOverflow),
+                }
             }
-        }
-        panic!("there was never room");
-    });
-    coroutine.finish();
+            panic!("there was never room");
+        });
+        coroutine.finish();
+    }
 }

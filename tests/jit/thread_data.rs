@@ -19,7 +19,7 @@ fn bump(module: &Module) -> i64 {
 #[cfg(target_arch = "x86_64")]
 fn code_reads_the_threads_table_in_line_and_needs_no_frame() {
     let listing = module(BUMP).disassemble("bump").unwrap();
-    let (usual_path, _) = listing.split_once("jne").expect(&listing);
+    let (usual_path, _) = listing.split_once("ret").expect(&listing);
     assert!(usual_path.contains("%fs:"), "{listing}");
     assert!(!usual_path.contains("call"), "{listing}");
     assert!(

@@ -190,6 +190,11 @@ impl Emitter<'_> {
         self.frame.described = Described::Epilogue;
     }
 
+    /// Whether the unwind rules so far say that the frame is in place.
+    pub(super) fn describes_frame(&self) -> bool {
+        self.frame.described == Described::Frame
+    }
+
     /// Brings the unwind rules in line with code that has a frame, or has none.
     pub(super) fn describe_frame(&mut self, has_frame: bool) {
         let shape = self.frame;

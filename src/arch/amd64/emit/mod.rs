@@ -38,6 +38,7 @@ pub(crate) struct Emitter<'a> {
     settings: &'a Settings<'a>,
     frame: frame::Shape<'a>,
     flags: Flags,
+    first_uses: Vec<thread::FirstUse>,
 }
 
 fn long(reg: PReg) -> Arg {
@@ -276,6 +277,7 @@ impl<'a> codegen::Emitter<'a, Amd64> for Emitter<'a> {
             settings,
             frame: frame::Shape::new(frame),
             flags: Flags::Unknown,
+            first_uses: Vec::new(),
         }
     }
 
@@ -410,6 +412,12 @@ impl<'a> codegen::Emitter<'a, Amd64> for Emitter<'a> {
 
     fn ret(&mut self) {
         self.put(form(Code::Retnq, "ret"), &[]);
+    }
+
+    fn out_of_line(&mut self) {
+        for first_use in std::mem::take(&mut self.first_uses) {
+            self.make_block(first_use);
+        }
     }
 
     fn trap(&mut self) {

@@ -8,10 +8,21 @@ use super::super::form;
 use super::super::inst::{Cc, ShiftOp};
 use super::super::regs::{R11, RDI};
 use super::{CALL, CALL_INDIRECT, Emitter, long};
-use crate::codegen::TlsModel;
+use crate::codegen::{Label, TlsModel};
 use crate::image::{RelocTarget, Routine};
 use crate::ir::{Symbol, Width};
 use crate::machine::PReg;
+
+/// The code for a thread that has no block yet. It is out of line, since a branch around it would
+/// cost as much as the rest of the lookup.
+pub(super) struct FirstUse {
+    start: Label,
+    back: Label,
+    has_frame: bool,
+    dst: PReg,
+    descriptor: Mem,
+    routine: ThreadPointer,
+}
 
 impl Emitter<'_> {
     pub(super) fn thread_local(&mut self, dst: PReg, symbol: Symbol) {
@@ -58,26 +69,37 @@ impl Emitter<'_> {
                 self.load_bits(dst, Width::Long, Arg::Mem(Mem::at(dst, 0)));
                 self.lea(dst, within);
             }
-            // The word after the table's address holds a routine that makes the block, and changes
-            // only `r11`. The descriptor's second word is the variable's offset in the block.
-            TlsModel::Table(offset) => {
-                let local = |offset| Arg::ThreadPointer(ThreadPointer::Local(offset));
-                let descriptor = linked(Via::TlsDescriptor);
-                self.load_bits(dst, Width::Long, local(offset));
+            TlsModel::Table(table) => {
+                let first_use = FirstUse {
+                    start: self.buffer.new_label(),
+                    back: self.buffer.new_label(),
+                    has_frame: self.describes_frame(),
+                    dst,
+                    descriptor: linked(Via::TlsDescriptor),
+                    // The word after the table's address holds the routine.
+                    routine: ThreadPointer::Local(table + 8),
+                };
+                let table = Arg::ThreadPointer(ThreadPointer::Local(table));
+                self.load_bits(dst, Width::Long, table);
                 self.load_bits(dst, Width::Long, Arg::Mem(within));
                 self.apply(&form::TEST, Width::Long, long(dst), long(dst));
-                self.unless(Cc::NotEqual, |this| {
-                    this.lea(R11, descriptor);
-                    this.put(CALL_INDIRECT, &[local(offset + 8)]);
-                    this.apply(&form::MOV, Width::Long, long(dst), long(R11));
-                });
-                self.apply(
-                    &form::ADD,
-                    Width::Long,
-                    long(dst),
-                    Arg::Mem(descriptor.plus(8)),
-                );
+                self.jump_if(Some(Cc::Equal), first_use.start);
+                self.buffer.bind(first_use.back);
+                // The descriptor's second word is the variable's offset in the block.
+                let offset = Arg::Mem(first_use.descriptor.plus(8));
+                self.apply(&form::ADD, Width::Long, long(dst), offset);
+                self.first_uses.push(first_use);
             }
         }
+    }
+
+    /// Calls the JIT's routine that makes the thread's block. It changes only `r11`.
+    pub(super) fn make_block(&mut self, first_use: FirstUse) {
+        self.buffer.bind(first_use.start);
+        self.describe_frame(first_use.has_frame);
+        self.lea(R11, first_use.descriptor);
+        self.put(CALL_INDIRECT, &[Arg::ThreadPointer(first_use.routine)]);
+        self.apply(&form::MOV, Width::Long, long(first_use.dst), long(R11));
+        self.jump_if(None, first_use.back);
     }
 }
