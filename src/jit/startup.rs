@@ -48,6 +48,8 @@ pub(super) struct Starter {
     thread: ThreadId,
     /// A child of `fork` must not wait for a thread of its parent's.
     process: u32,
+    /// One of the constructors has led to a lookup in this unit, whose turn the thread waits for.
+    awaits: Option<usize>,
 }
 
 /// Threads wait on this, under the process's lock, for another's turn to end.
@@ -57,27 +59,35 @@ static TURN_ENDED: Condvar = Condvar::new();
 struct Turn(usize);
 
 impl Turn {
-    /// Waits for any other thread's turn. `None` means that this thread's is under way: a constructor
-    /// has led to a lookup in its own unit.
+    /// Waits for any other thread's turn. `None` means that the turn could never come: one of the
+    /// unit's own constructors has led to this lookup, or waits for one of this thread's.
     fn take(unit: usize) -> Option<Turn> {
         let own = Starter {
             unit,
             thread: std::thread::current().id(),
             process: std::process::id(),
+            awaits: None,
+        };
+        let set_awaited = |starters: &mut [Starter], awaited| {
+            let own = starters.iter_mut().filter(|it| it.thread == own.thread);
+            own.for_each(|it| it.awaits = awaited);
         };
         let mut process = process();
-        while let Some(other) = process.starters.iter().find(|it| it.unit == unit) {
-            if other.thread == own.thread {
+        (process.starters).retain(|it| it.process == own.process || it.thread == own.thread);
+        loop {
+            let starter_of = |unit| process.starters.iter().find(|it| it.unit == unit);
+            let Some(first) = starter_of(unit) else {
+                process.starters.push(own);
+                return Some(Turn(unit));
+            };
+            let mut chain = std::iter::successors(Some(first), |it| starter_of(it.awaits?));
+            if chain.any(|it| it.thread == own.thread) {
                 return None;
             }
-            if other.process != own.process {
-                break;
-            }
+            set_awaited(&mut process.starters, Some(unit));
             process = (TURN_ENDED.wait(process)).unwrap_or_else(PoisonError::into_inner);
+            set_awaited(&mut process.starters, None);
         }
-        process.starters.retain(|it| it.unit != unit);
-        process.starters.push(own);
-        Some(Turn(unit))
     }
 }
 

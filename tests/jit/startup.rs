@@ -9,6 +9,9 @@ use crate::{link, source};
 
 type Log = Arc<Mutex<Vec<i64>>>;
 
+const CALLS_HOST: &str =
+    "section \".init_array\" data $p = { l $init };function $init() {;@s;call $host();ret;}";
+
 fn logging() -> (Linker, Log) {
     let log = Log::default();
     let shared = log.clone();
@@ -75,12 +78,29 @@ fn a_constructor_may_look_up_its_module_while_other_threads_wait() {
 }
 
 #[test]
+fn constructors_on_two_threads_may_look_up_each_others_modules() {
+    static MODULES: OnceLock<[Module; 2]> = OnceLock::new();
+    static BOTH_UNDER_WAY: Barrier = Barrier::new(2);
+    fn look_up(index: usize) -> bool {
+        unsafe { MODULES.get().unwrap()[index].address("init") }.is_ok()
+    }
+    let module = |other| {
+        let host = move || {
+            BOTH_UNDER_WAY.wait();
+            assert!(look_up(other));
+        };
+        link(&Linker::new().function("host", host), CALLS_HOST)
+    };
+    MODULES.get_or_init(|| [module(1), module(0)]);
+    let second = std::thread::spawn(|| look_up(1));
+    assert!(look_up(0) && second.join().unwrap());
+}
+
+#[test]
 fn a_child_does_not_wait_for_its_parents_constructor() {
     static TURN: Barrier = Barrier::new(2);
     let linker = Linker::new().function("host", || _ = [TURN.wait(), TURN.wait()]);
-    let il =
-        "section \".init_array\" data $p = { l $init };function $init() {;@s;call $host();ret;}";
-    let module = link(&linker, il);
+    let module = link(&linker, CALLS_HOST);
     let look_up = || unsafe { module.address("init") }.is_ok();
     std::thread::scope(|scope| {
         scope.spawn(look_up);
