@@ -13,13 +13,15 @@ use std::time::Duration;
 use super::host;
 use super::process::delay_forks;
 
-/// An idle thread asks this often whether it is still needed.
+/// While jobs wait, an idle thread asks this often whether it is the last.
 const PATIENCE: Duration = Duration::from_millis(500);
+/// After the last job, it stays this long, for a host that compiles and drops in a loop.
+const LINGERING: Duration = Duration::from_millis(5);
 
 /// The posted jobs start with the latest. The list owns a reference to each.
 static POSTED: AtomicPtr<Job> = AtomicPtr::new(null_mut());
-/// This counts the posts, and the thread sleeps on it.
-static POSTS: AtomicU32 = AtomicU32::new(0);
+/// This counts the times that the thread has been woken, and it sleeps on it.
+static WAKES: AtomicU32 = AtomicU32::new(0);
 /// This counts the jobs that are alive and have not run.
 static WAITING: AtomicUsize = AtomicUsize::new(0);
 static HAS_THREAD: AtomicBool = AtomicBool::new(false);
@@ -63,13 +65,12 @@ impl Job {
             self.next.store(latest, SeqCst);
             this
         });
-        POSTS.fetch_add(1, SeqCst);
-        host::wake(&POSTS);
+        wake_thread();
     }
 
     fn stop_waiting(&self) {
-        if self.is_waiting.swap(false, SeqCst) {
-            WAITING.fetch_sub(1, SeqCst);
+        if self.is_waiting.swap(false, SeqCst) && WAITING.fetch_sub(1, SeqCst) == 1 {
+            wake_thread();
         }
     }
 }
@@ -100,11 +101,20 @@ fn start_thread() {
     }
 }
 
+fn wake_thread() {
+    WAKES.fetch_add(1, SeqCst);
+    host::wake(&WAKES);
+}
+
 fn serve() {
     loop {
-        let posts = POSTS.load(SeqCst);
+        let wakes = WAKES.load(SeqCst);
         while run_latest() {}
-        if host::sleep_on(&POSTS, posts, PATIENCE) {
+        let patience = match WAITING.load(SeqCst) {
+            0 => LINGERING,
+            _ => PATIENCE,
+        };
+        if host::sleep_on(&WAKES, wakes, patience) {
             continue;
         }
         // A process whose main thread has left ends with its last thread, which must not be this one.

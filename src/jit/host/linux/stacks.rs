@@ -25,8 +25,8 @@ pub(super) type Callback = unsafe extern "C-unwind" fn(*mut c_void);
 pub(super) struct Mask(pub u64);
 
 impl Mask {
-    /// glibc keeps signals 32 and 33 for itself, and lets no program block them.
-    const ALL: Mask = Mask(!(0b11 << 31));
+    /// This has glibc's own two signals as well, whose handlers also use the signal stack.
+    const ALL: Mask = Mask(!0);
 
     /// Makes this the thread's mask, and returns the old one.
     pub fn install(self) -> Mask {

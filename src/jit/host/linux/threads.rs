@@ -1,11 +1,10 @@
 //! Threads: who they are, whether they have ended, and the one that the JIT starts.
 
 use std::ffi::{c_int, c_void};
+use std::mem::zeroed;
 use std::ptr::{null, null_mut};
 use std::sync::atomic::AtomicU32;
 use std::time::Duration;
-
-use super::stacks::undisturbed;
 
 /// Tells this thread from every other that is alive. It is not zero.
 pub fn thread_identity() -> u64 {
@@ -43,16 +42,16 @@ pub fn spawn(work: fn()) -> bool {
         _ = std::panic::catch_unwind(work);
         null_mut()
     }
-    // SAFETY: the function takes just this argument, and nothing else knows of the thread.
-    let create = || unsafe {
-        let mut thread = 0;
-        if libc::pthread_create(&mut thread, null(), start, work as *mut c_void) != 0 {
-            return false;
-        }
-        libc::pthread_detach(thread);
-        true
-    };
-    undisturbed(create) == Some(true)
+    // SAFETY: zeros are valid sets, the function takes just this argument, and nothing else knows of
+    // the thread. It inherits the mask.
+    unsafe {
+        let (mut all, mut mask, mut thread) = (zeroed(), zeroed(), 0);
+        libc::sigfillset(&mut all);
+        libc::pthread_sigmask(libc::SIG_BLOCK, &all, &mut mask);
+        let status = libc::pthread_create(&mut thread, null(), start, work as *mut c_void);
+        libc::pthread_sigmask(libc::SIG_SETMASK, &mask, null_mut());
+        status == 0 && libc::pthread_detach(thread) == 0
+    }
 }
 
 /// Sleeps until the word is [woken](wake), unless it has changed. Returns false if time ran out.
