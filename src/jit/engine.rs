@@ -46,7 +46,8 @@ pub trait Policy {
     }
 
     /// Whether a name that cannot be redefined in place may get a new address. Its users keep the
-    /// old definition until they are compiled again.
+    /// old definition until they are compiled again. If the host has taken its address,
+    /// [`Engine::collect`] never frees it.
     fn may_move(&self, _name: &[u8]) -> bool {
         false
     }

@@ -52,6 +52,8 @@ struct Anchor {
     /// Each callable shares this.
     pin: Weak<()>,
     is_held_by_host: bool,
+    /// A policy has let the name move while the host held this address, so it is never freed.
+    is_left_behind: bool,
 }
 
 pub(super) struct Named {
@@ -240,14 +242,14 @@ impl Pieces {
             let gate = match claim {
                 Claim::Yields | Claim::Hidden => continue,
                 Claim::Gate(gate) => Some(gate),
-                Claim::Name if new.needs_gate() => match self.gates.open() {
+                Claim::Name | Claim::Moves if new.needs_gate() => match self.gates.open() {
                     Ok(gate) => Some(gate),
                     Err(error) => {
                         self.release(needs);
                         return Err(error);
                     }
                 },
-                Claim::Name | Claim::Storage => None,
+                Claim::Name | Claim::Moves | Claim::Storage => None,
             };
             let claimed = Claimed {
                 definition: new.definition.clone(),
@@ -262,7 +264,7 @@ impl Pieces {
 
     pub fn release(&mut self, needs: Needs) {
         for claimed in needs.claims.into_values() {
-            if let (Claim::Name, Some(gate)) = (claimed.claim, claimed.gate) {
+            if let (Claim::Name | Claim::Moves, Some(gate)) = (claimed.claim, claimed.gate) {
                 self.gates.close(gate);
             }
         }
@@ -319,6 +321,11 @@ impl Pieces {
                     self.set_in_place(old, span);
                     old
                 }
+                (Claim::Moves, Some(old)) => {
+                    let old = self.anchor_mut(old);
+                    old.is_left_behind = old.is_held_by_host;
+                    self.add_anchor(&name, home, claimed.gate)
+                }
                 _ => self.add_anchor(&name, home, claimed.gate),
             };
             self.anchor_mut(anchor).definer = id;
@@ -332,7 +339,7 @@ impl Pieces {
                 redirections.push(Redirection {
                     gate,
                     code: span.start,
-                    is_new: claimed.claim == Claim::Name,
+                    is_new: claimed.claim != Claim::Gate(gate),
                 });
             }
             let named = Named {
@@ -360,6 +367,7 @@ impl Pieces {
             users: BTreeSet::new(),
             pin: Weak::new(),
             is_held_by_host: false,
+            is_left_behind: false,
         };
         self.anchors.insert(id, anchor);
         id

@@ -13,6 +13,8 @@ use crate::jit::{Definition, Policy, name};
 pub(in crate::jit) enum Claim {
     /// The name means the new definition from now on. Those who used the old one keep it.
     Name,
+    /// The name does so only because the policy allows it, for the old definition is in use.
+    Moves,
     /// The function takes over this gate.
     Gate(Gate),
     /// The data's initial value goes into the old storage.
@@ -112,7 +114,7 @@ impl Pieces {
     ) -> Result<Vec<Claim>, Error> {
         let mut survivors = Survivors::new(self, arrival);
         let claim = |new: &Candidate| match self.claim(new, &mut survivors) {
-            Err(_) if policy.may_move(&new.definition.name) => Ok(Claim::Name),
+            Err(_) if policy.may_move(&new.definition.name) => Ok(Claim::Moves),
             outcome => outcome,
         };
         arrival.candidates.iter().map(claim).collect()

@@ -100,8 +100,11 @@ impl Pieces {
             self.retire_if_replaced(piece);
         }
         let mut work: Vec<_> = self.names.values().map(|it| it.anchor).collect();
-        let pinned = self.anchors.iter().filter(|it| it.1.pin.strong_count() > 0);
-        work.extend(pinned.map(|it| *it.0));
+        for (&id, anchor) in &self.anchors {
+            if anchor.is_left_behind || anchor.pin.strong_count() > 0 {
+                work.push(id);
+            }
+        }
         let mut anchors = HashSet::default();
         let mut pieces = BTreeSet::new();
         while let Some(id) = work.pop() {

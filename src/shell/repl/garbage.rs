@@ -3,7 +3,7 @@
 //!
 //! The engine knows what its code names, but not what running code has kept. So the session frees
 //! nothing while there are other threads, and nothing more once any of these may exist: a pointer to
-//! a definition that has lost its name, a coroutine, or a handler that must not run before the end.
+//! a definition that has been forgotten, a coroutine, or a handler that must not run before the end.
 
 use super::guard::has_threads;
 

@@ -68,6 +68,7 @@ pub unsafe fn run(
         }
         // Handlers run as the process ends, while other threads may still be in the code.
         std::mem::forget(repl.session);
+        streams::prepare_to_exit();
         Ok::<_, io::Error>(interactive || !repl.failed)
     };
     converse().unwrap_or_else(|error| {

@@ -190,7 +190,8 @@ impl Session {
         self.garbage
             .note_replaced(before.iter().flatten().count().max(1));
         if self.garbage.is_due(self.items.len()) {
-            // SAFETY: no code is running, and nothing can hold a pointer into what has been replaced.
+            // SAFETY: no code is running or suspended. The engine keeps what has moved, since the session
+            // takes the address of every definition.
             unsafe { self.engine.collect() };
         }
         Ok(incomplete)
@@ -259,17 +260,11 @@ impl Session {
     }
 
     /// Returns those of the names that no longer have the [addresses](Self::addresses) that they had.
-    fn moved(&mut self, names: &Names, before: &[Option<usize>]) -> Names {
-        let mut moved = Names::new();
-        for ((name, &before), after) in names.iter().zip(before).zip(self.addresses(names)) {
-            if before != after {
-                moved.insert(name.clone());
-                if before.is_some() {
-                    self.garbage.keep_for_good();
-                }
-            }
-        }
-        moved
+    fn moved(&self, names: &Names, before: &[Option<usize>]) -> Names {
+        let after = self.addresses(names);
+        let changes = names.iter().zip(before.iter().zip(&after));
+        let moved = changes.filter(|(_, (before, after))| before != after);
+        moved.map(|(name, _)| name.clone()).collect()
     }
 
     /// Loads a shared library, in which whatever was missing may be found.
@@ -290,7 +285,7 @@ impl Session {
     }
 
     /// Compiles again the items before `first_new` that name something that has `moved`.
-    fn update_users(&mut self, moved: &Names, first_new: ItemId) -> Result<(), Error> {
+    fn update_users(&self, moved: &Names, first_new: ItemId) -> Result<(), Error> {
         let mut stale = self.users(moved);
         stale.retain(|&it| it < first_new);
         self.refresh(&stale)
@@ -298,7 +293,7 @@ impl Session {
 
     /// Compiles items again. That resets data, which stays in its place unless each thread has a
     /// copy. The functions that use such data follow it.
-    pub fn refresh(&mut self, stale: &ItemIds) -> Result<(), Error> {
+    pub fn refresh(&self, stale: &ItemIds) -> Result<(), Error> {
         let names = stale
             .iter()
             .map(|&it| self.items[it].name.clone())

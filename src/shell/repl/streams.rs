@@ -103,6 +103,14 @@ pub(super) fn flush(has_threads: bool) {
     }
 }
 
+/// Lets `exit` at the streams, even if a thread has been holding their list since an earlier entry.
+pub(super) fn prepare_to_exit() {
+    if IS_FLUSHING.load(SeqCst) {
+        // SAFETY: the holder is waiting for a stream, and does not change the list.
+        unsafe { _IO_list_resetlock() };
+    }
+}
+
 /// Frees the locks of threads that are gone, as `fork` does in a child.
 ///
 /// # Safety

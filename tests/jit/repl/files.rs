@@ -125,7 +125,8 @@ fn redefinitions(count: usize) -> String {
 
 #[test]
 fn the_memory_of_replaced_code_is_used_again() {
-    let script: String = (0..6).map(|_| redefinitions(50) + ":asm f;").collect();
+    let rounds: String = (0..6).map(|_| redefinitions(50) + ":asm f;").collect();
+    let script = format!("data $moves = {{ b 1 }};data $moves = {{ l 1 }};{rounds}");
     let mut qbers = Scratch::default().qbers();
     qbers
         .current_dir("/")

@@ -16,17 +16,18 @@ fn starting(stream: &str, body: &str) -> String {
 #[test]
 fn a_thread_may_wait_in_a_stream_and_another_for_all_streams() {
     let pipe = "call $pipe(l $ends);%d =w loadw $ends;%f =l call $fdopen(w %d, l $read)";
-    transcript(&format!(
-        "{}
-        > start();%x =w add 1, 2
+    let blocked = starting(pipe, "call $fgetc(l %f);ret")
+        + "> start();%x =w add 1, 2
         %x = 3
-        > %t =l call $pthread_create(l $id, l 0, l $fflush, l 0);call $usleep(w 5000);%x
+        > %t =w call $pthread_create(l $id, l 0, l $fflush, l 0);call $usleep(w 5000);%x
         %t = 0
-        3
+        3";
+    transcript(&blocked);
+    transcript(&format!(
+        "{blocked}
         > hlt;%f =l call $fopen(l $null, l $read)
         error: `hlt` reached
-        %f = …",
-        starting(pipe, "call $fgetc(l %f);ret")
+        %f = …"
     ));
 }
 
