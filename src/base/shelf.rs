@@ -6,26 +6,40 @@ use std::sync::OnceLock;
 
 use super::Id;
 
+/// A small program has no more entries than this.
+const FIRST: usize = 4;
+
 /// Ids follow the order of arrival, so nothing that reaches the output may depend on their order.
-/// The first entry makes room for dozens, so large ones are best boxed.
+/// Room is made for dozens of entries at a time, so large ones are best boxed.
 #[derive(Clone, Debug)]
 pub(crate) struct Shelf<I, T> {
-    /// Even an empty `boxcar` is slow to move and to drop, and a small program leaves most empty.
-    items: OnceLock<Box<boxcar::Vec<T>>>,
+    first: [OnceLock<T>; FIRST],
+    /// Making and dropping these took a twentieth of the time to compile a small function.
+    rest: OnceLock<Box<boxcar::Vec<T>>>,
     key: PhantomData<I>,
 }
 
 impl<I: Id, T> Shelf<I, T> {
     #[inline]
     pub fn push(&self, item: impl Into<T>) -> I {
-        I::new(self.items.get_or_init(Box::default).push(item.into()))
+        let mut item = item.into();
+        if self.rest.get().is_none() {
+            for (index, place) in self.first.iter().enumerate() {
+                match place.set(item) {
+                    Ok(()) => return I::new(index),
+                    Err(refused) => item = refused,
+                }
+            }
+        }
+        I::new(FIRST + self.rest.get_or_init(Box::default).push(item))
     }
 }
 
 impl<I, T> Default for Shelf<I, T> {
     fn default() -> Self {
         Shelf {
-            items: OnceLock::new(),
+            first: Default::default(),
+            rest: OnceLock::new(),
             key: PhantomData,
         }
     }
@@ -36,6 +50,10 @@ impl<I: Id, T> Index<I> for Shelf<I, T> {
 
     #[inline]
     fn index(&self, id: I) -> &T {
-        &self.items.get().expect("an id comes from its shelf")[id.index()]
+        let item = match id.index().checked_sub(FIRST) {
+            None => self.first[id.index()].get(),
+            Some(index) => self.rest.get().and_then(|rest| rest.get(index)),
+        };
+        item.expect("an id comes from its shelf")
     }
 }

@@ -100,10 +100,11 @@ impl<'s> Program<'s> {
             // The first file needs no list of its local names, so no definition has to be kept.
             Content::Text(_) if is_first => {
                 declared.reserve_symbols(text.len() / BYTES_PER_SYMBOL);
-                let mut syntax = Log::default();
-                text::each_definition(text, &mut syntax, |definition| {
+                let (mut syntax, mut passed) = (Log::default(), 0);
+                text::each_definition(text, &mut syntax, |definition, end| {
                     apply_names(definition);
-                    declared.add(definition, &mut line_of, surroundings)
+                    declared.add(definition, &mut line_of, surroundings);
+                    source.move_past(std::mem::replace(&mut passed, end)..end);
                 });
                 declared.log.put_after(syntax);
             }
@@ -128,7 +129,9 @@ impl<'s> Program<'s> {
                 }
             }
         });
-        source.move_past(0..text.len());
+        if !is_first {
+            source.move_past(0..text.len());
+        }
         self.sources.push(source);
     }
 

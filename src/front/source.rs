@@ -5,6 +5,7 @@ use std::fs::File;
 use std::io;
 use std::ops::Range;
 use std::sync::Arc;
+use std::sync::atomic::AtomicUsize;
 
 use super::build;
 use super::syntax::Span;
@@ -35,8 +36,8 @@ pub(super) enum Content<'a> {
 pub(super) trait Text: Send + Sync {
     fn bytes(&self) -> &[u8];
 
-    /// Gives back the memory that can be had again.
-    fn release(&self) {}
+    /// Says that these bytes have been read, so that their memory may be given back.
+    fn move_past(&self, _read: Range<usize>) {}
 }
 
 impl<T: AsRef<[u8]> + Send + Sync> Text for T {
@@ -45,17 +46,39 @@ impl<T: AsRef<[u8]> + Send + Sync> Text for T {
     }
 }
 
-struct Mapped(memmap2::Mmap);
+#[cfg_attr(not(unix), expect(dead_code, reason = "only Unix takes pages back"))]
+struct Mapped {
+    map: memmap2::Mmap,
+    /// Where the last read ended.
+    end: AtomicUsize,
+    /// About how many bytes take memory. Threads may race, as it is only a guess.
+    resident: AtomicUsize,
+}
 
 impl Text for Mapped {
     fn bytes(&self) -> &[u8] {
-        &self.0
+        &self.map
     }
 
     #[cfg(unix)]
-    fn release(&self) {
+    fn move_past(&self, read: Range<usize>) {
+        use std::sync::atomic::Ordering::Relaxed;
+        const MOST_RESIDENT: usize = 1 << 19;
+        /// Linux maps this much around a page that is missing.
+        const FAULT_AROUND: usize = 1 << 16;
+        let is_jump = self.end.load(Relaxed) != read.start;
+        let added = read.len() + if is_jump { FAULT_AROUND } else { 0 };
+        let resident = self.resident.load(Relaxed) + added;
+        self.end.store(read.end, Relaxed);
+        if resident < MOST_RESIDENT {
+            return self.resident.store(resident, Relaxed);
+        }
+        self.resident.store(0, Relaxed);
         // SAFETY: the pages are those of a file that does not change, so they come back the same.
-        _ = unsafe { self.0.unchecked_advise(memmap2::UncheckedAdvice::DontNeed) };
+        _ = unsafe {
+            self.map
+                .unchecked_advise(memmap2::UncheckedAdvice::DontNeed)
+        };
     }
 }
 
@@ -80,17 +103,19 @@ impl<'a> Source<'a> {
         let map = unsafe { memmap2::Mmap::map(file) }?;
         Ok(Source {
             name: name.into(),
-            content: Content::Text(Arc::new(Mapped(map))),
+            content: Content::Text(Arc::new(Mapped {
+                map,
+                end: 0.into(),
+                resident: 0.into(),
+            })),
         })
     }
 
     /// Says that these bytes have been read.
+    #[inline]
     pub(super) fn move_past(&self, read: Range<usize>) {
-        const STRIDE: usize = 1 << 19;
-        if let Content::Text(text) = &self.content
-            && read.start / STRIDE != read.end / STRIDE
-        {
-            text.release();
+        if let Content::Text(text) = &self.content {
+            text.move_past(read);
         }
     }
 

@@ -62,10 +62,11 @@ impl Part {
 impl Module {
     /// An empty module.
     pub fn new(name: impl Into<String>) -> Module {
-        let (definitions, parts, tags, problems) = Default::default();
+        let (parts, tags, problems) = Default::default();
         Module {
             name: name.into(),
-            definitions,
+            // A definition is large, and a JIT's module often has just one.
+            definitions: Vec::with_capacity(1),
             parts,
             tags,
             problems,

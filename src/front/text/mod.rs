@@ -37,15 +37,16 @@ pub(crate) fn definitions<'s>(text: &'s [u8], log: &mut Log) -> Vec<Definition<'
     all
 }
 
-/// Visits each of them as soon as it is read, and uses its buffers again for the next.
+/// Visits each of them as soon as it is read, with the offset at which it ends. Its buffers then
+/// serve the next.
 pub(crate) fn each_definition<'s>(
     text: &'s [u8],
     log: &mut Log,
-    mut visit: impl FnMut(&mut Definition<'s>),
+    mut visit: impl FnMut(&mut Definition<'s>, usize),
 ) {
     let mut parser = Parser::new(text, 0);
-    while let Some((definition, _)) = &mut parser.next(log) {
-        visit(definition);
+    while let Some((definition, span)) = &mut parser.next(log) {
+        visit(definition, span.end);
         match definition {
             Definition::Function(def) => {
                 parser.mentions = std::mem::take(&mut def.mentions);

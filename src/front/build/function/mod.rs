@@ -22,7 +22,7 @@ use crate::ir::{self, AbiType, Inst, Loc, SigId, Signature, Symbol, Ty};
 /// Room for a small function, so that its tables seldom grow.
 const USUAL_SIZE: usize = 48;
 /// An instruction takes about three calls.
-const USUAL_SITES: usize = 128;
+const USUAL_SITES: usize = 120;
 
 /// In IR values. The buffers of a larger function are not kept for the next.
 const MOST_KEPT: usize = 3000;
