@@ -200,3 +200,25 @@ fn the_manual_is_valid_il() {
         .step_by(2);
     assert_eq!(blocks.map(object).count(), 3);
 }
+
+#[test]
+fn only_an_integer_beyond_64_bits_is_warned_of() {
+    for (spelling, wraps) in [
+        ("18446744073709551615", false),
+        ("0018446744073709551615", false),
+        ("18446744073709551616", true),
+        ("100000000000000000000", true),
+        ("9999999999999999999", false),
+        ("-9223372036854775808", false),
+        ("-09223372036854775808", false),
+        ("-9223372036854775809", true),
+        ("-10000000000000000000", true),
+    ] {
+        let text = format!(
+            "data $d = {{ l {spelling} }}\nfunction l $f() {{\n@start\nret {spelling}\n}}\n"
+        );
+        let sources = [qbers::Source::new("test.ssa", text)];
+        let warnings = qbers::check(&sources, &qbers::Options::new()).unwrap();
+        assert_eq!(warnings.len(), 2 * usize::from(wraps), "{spelling}");
+    }
+}

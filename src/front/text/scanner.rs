@@ -302,11 +302,12 @@ impl<'s> Scanner<'s> {
     pub fn integer(&mut self) -> Parsed<Number> {
         let is_negative = self.peek() == b'-';
         let start = self.at + usize::from(is_negative);
-        let (mut end, mut bits) = (start, 0u64);
-        while let digit @ 0..=9 = self.byte(end).wrapping_sub(b'0') {
-            bits = bits.wrapping_mul(10).wrapping_add(digit.into());
-            end += 1;
+        let (mut rest, mut bits) = (&self.text[start..], 0u64);
+        while let [digit @ b'0'..=b'9', after @ ..] = rest {
+            bits = bits.wrapping_mul(10).wrapping_add((digit - b'0').into());
+            rest = after;
         }
+        let end = self.text.len() - rest.len();
         if end == start || is(STARTS_NAME, self.byte(end)) {
             return Err(self.bad_integer(start));
         }
@@ -320,10 +321,16 @@ impl<'s> Scanner<'s> {
         Ok(Number { bits, span })
     }
 
-    #[cold]
+    /// Front ends often write a negative number as an unsigned one, so this is not rare.
     fn note_if_wrapped(&mut self, span: Span) {
-        let spelling = String::from_utf8_lossy(&self.text[span.range()]);
-        if spelling.parse::<u64>().is_err() && spelling.parse::<i64>().is_err() {
+        let (mut digits, largest): (_, &[u8]) = match &self.text[span.range()] {
+            [b'-', digits @ ..] => (digits, b"9223372036854775808"),
+            digits => (digits, b"18446744073709551615"),
+        };
+        while let [b'0', rest @ ..] = digits {
+            digits = rest;
+        }
+        if (digits.len(), digits) > (largest.len(), largest) {
             self.wrapped = Some(span);
         }
     }

@@ -60,7 +60,7 @@ fn immediate(imm: i64, width: Width, is_byte: bool) -> Arg {
 }
 
 impl Emitter<'_> {
-    #[inline]
+    #[inline(always)]
     fn put(&mut self, form: Form, args: &[Arg]) {
         if self.flags != Flags::Kept {
             self.flags = Flags::Unknown;
