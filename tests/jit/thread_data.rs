@@ -52,7 +52,7 @@ fn a_threads_first_use_keeps_every_register() {
         @use;%sum =l volatile loadl thread $t;{after}ret %sum;@end;ret 0;}}"
     ));
     let expected = (1..=14).fold(5, |sum, n| (sum + 7 * (2 * n + 1)) ^ (7 * (2 * n + 1)));
-    for level in [Level::O0, Level::O2] {
+    for level in [Level::O0, Level::O1, Level::O2] {
         let compiled = jit::compile_with(&il, &Options::new().level(level));
         let f = unsafe { compiled.call::<fn(i64, *mut i64) -> i64>() }.unwrap();
         assert_eq!([f(7, &mut 0), f(7, &mut 0)], [expected; 2]);
