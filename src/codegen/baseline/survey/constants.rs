@@ -1,9 +1,9 @@
 //! The little constant folding that front ends count on, even with no optimiser.
 
-use super::{Assigned, Order, Survey, Variable};
+use super::{Assigned, Order, Survey, ValueInfo, Variable};
 use crate::base::Id;
 use crate::codegen::mach::VReg;
-use crate::ir::{BinaryOp, Function, Inst, Value, fold};
+use crate::ir::{BinaryOp, Function, Inst, Ty, Value, fold};
 
 /// How many values are looked at to learn whether a condition is a constant.
 const MOST_EVALUATED: u32 = 64;
@@ -27,12 +27,33 @@ impl Survey {
         has_decided
     }
 
+    /// Turns an unsigned division by a power of two into a shift or a mask.
+    pub(super) fn divide_by_shifting(&mut self, func: &mut Function, value: Value) {
+        if let Inst::Binary(op, a, b) = func[value]
+            && let Some(divisor) = func.as_bits(b).filter(|it| it.is_power_of_two())
+        {
+            func[value] = match op {
+                BinaryOp::UDiv => Inst::Binary(
+                    BinaryOp::Shr,
+                    a,
+                    func.bits(divisor.ilog2().into(), Ty::Word),
+                ),
+                _ => Inst::Binary(BinaryOp::And, a, func.bits(divisor - 1, func.ty(a))),
+            };
+            self.values.resize(func.values.len(), ValueInfo::CONSTANT);
+        }
+    }
+
     fn evaluate(&self, func: &Function, value: Value, fuel: &mut u32) -> Option<u64> {
         *fuel = fuel.checked_sub(1)?;
         let var = match func[value] {
             Inst::Get(var) => var,
             Inst::Param => self.values[VReg::new(value.index())].variable?,
-            Inst::Load { address, .. } if let Inst::Slot(slot, _) = func[address] => {
+            Inst::Load {
+                access, address, ..
+            } if let Inst::Slot(slot, _) = func[address]
+                && access.width == func.ty(value).width() =>
+            {
                 self.of_slot(slot)
             }
             _ => return fold::value(func, value, |it| self.evaluate(func, it, fuel)),
@@ -59,7 +80,9 @@ pub(super) fn fold_binary(func: &Function, op: BinaryOp, a: Value, bits: u64) ->
             let result = fold::integers(op, ty, first, bits)?;
             Some(Inst::Bits(result & ty.width().mask()))
         }
-        (BinaryOp::Add | BinaryOp::Sub, _, 0) | (BinaryOp::Mul, _, 1) => Some(Inst::Copy(a)),
+        (BinaryOp::Add | BinaryOp::Sub, _, 0) | (BinaryOp::Mul | BinaryOp::Div, _, 1) => {
+            Some(Inst::Copy(a))
+        }
         (BinaryOp::Add, address, _) => address.displaced(bits as i64),
         _ => None,
     }

@@ -1,7 +1,7 @@
 //! What the survey learns of each value and each variable.
 
 use crate::codegen::regalloc::Location;
-use crate::ir::{Ty, Value, Var};
+use crate::ir::{Ty, Value, Var, Width};
 use crate::machine::{Class, PReg};
 
 /// When an instruction is computed.
@@ -71,6 +71,8 @@ pub(super) enum Assigned {
 pub(in crate::codegen::baseline) struct Variable {
     /// `Void` until it is accessed.
     pub ty: Ty,
+    /// That of each access to a slot.
+    pub(super) width: Width,
     pub is_read: bool,
     /// It is a slot that is accessed in some other way too, and so is no variable after all.
     pub is_in_memory: bool,
@@ -90,6 +92,7 @@ pub(in crate::codegen::baseline) struct Variable {
 
 pub(super) const UNUSED: Variable = Variable {
     ty: Ty::Void,
+    width: Width::Word,
     is_read: false,
     is_in_memory: false,
     weight: 0,

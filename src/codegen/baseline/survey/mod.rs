@@ -7,7 +7,8 @@
 //! A *variable* is any of these:
 //!
 //! - a temporary of the input that leaves its block, which the IR has as `Get` and `Set`;
-//! - a slot that holds one scalar, and whose address goes nowhere;
+//! - a slot that holds one scalar, and whose address goes nowhere. It holds a byte or a half as a word,
+//!   which each read extends;
 //! - a parameter of a block;
 //! - a value that is used in another block, or after a call.
 //!
@@ -15,13 +16,14 @@
 
 mod constants;
 mod info;
+mod settle;
 
 use super::Order;
 use crate::base::{Id, IdVec};
+use crate::codegen::Settings;
 use crate::codegen::mach::VReg;
-use crate::codegen::{Frame, Settings};
 use crate::ir::fold::{self, Rounding};
-use crate::ir::{Access, Block, Exit, Function, Inst, Slot, SlotInfo, Ty, Value, Var};
+use crate::ir::{Access, BinaryOp, Block, Cond, Exit, Function, Inst, Slot, Ty, Value, Var};
 use crate::machine::Class;
 use constants::fold_binary;
 pub(super) use info::Variable;
@@ -40,6 +42,7 @@ struct Site {
     weight: u32,
     chunk: u64,
     has_calls: bool,
+    has_narrow_reads: bool,
 }
 
 #[derive(Default)]
@@ -57,6 +60,8 @@ pub(in crate::codegen) struct Survey {
     /// Each read or write of a variable or a slot, and each value that is a variable.
     accesses: Vec<(Value, Var)>,
     far_values: Vec<Value>,
+    /// The blocks that load from a slot, and extend what they get.
+    narrow_readers: Vec<Block>,
     /// How many `Set`s each of the function's own variables has. It is empty until that is asked.
     set_counts: IdVec<Var, u32>,
     /// By position in the order.
@@ -86,6 +91,7 @@ impl Survey {
             .reset(self.first_slot + func.slots.len(), UNUSED);
         self.accesses.clear();
         self.far_values.clear();
+        self.narrow_readers.clear();
         self.sites.clear();
         self.set_counts.clear();
         self.calls = 0;
@@ -102,7 +108,7 @@ impl Survey {
                 first_epoch: self.epoch,
                 weight: 1 << (2 * depth.clamp(0, DEEPEST_LOOP)),
                 chunk: 1 << chunk_of(position, order),
-                has_calls: false,
+                ..Site::default()
             };
             self.sites.push(self.site);
             if position == 0 {
@@ -115,6 +121,9 @@ impl Survey {
                 self.visit(func, func.at(at), settings);
             }
             self.visit_exit(func, block);
+            if self.site.has_narrow_reads {
+                self.narrow_readers.push(block);
+            }
             if self.site.has_calls {
                 self.sites[position as usize].has_calls = true;
                 match func[block].edges.is_empty() {
@@ -187,8 +196,11 @@ impl Survey {
             } if !access.is_ordered() => {
                 let address = resolve(func, value, address);
                 if let Inst::Slot(slot, start) = func[address] {
-                    let var = self.access_slot(slot, start + offset, access, ty);
-                    self.read(value, var, ty);
+                    let is_narrow = access.width != ty.width();
+                    self.site.has_narrow_reads |= is_narrow;
+                    let held = if is_narrow { Ty::Word } else { ty };
+                    let var = self.access_slot(slot, start + offset, access, held);
+                    self.read(value, var, held);
                 } else {
                     self.count(func, address);
                     self.define_operation(value, ty);
@@ -237,6 +249,9 @@ impl Survey {
                     func[value] = folded;
                     return;
                 }
+                if matches!(op, BinaryOp::UDiv | BinaryOp::URem) {
+                    self.divide_by_shifting(func, value);
+                }
                 self.count(func, a);
                 self.count(func, b);
                 self.define_operation(value, ty);
@@ -252,8 +267,17 @@ impl Survey {
                 self.count(func, a);
                 self.define_operation(value, ty);
             }
-            Inst::Compare(_, a, b) => {
+            Inst::Compare(cond, a, b) => {
                 let (a, b) = (resolve(func, value, a), resolve(func, value, b));
+                // C's front ends make a truth value of what is one already.
+                if matches!(
+                    (cond, func[a], func[b]),
+                    (Cond::Ne, Inst::Compare(..), Inst::Bits(0))
+                ) && func.ty(a) == ty
+                {
+                    func[value] = Inst::Copy(a);
+                    return;
+                }
                 self.count(func, a);
                 self.count(func, b);
                 self.define_operation(value, ty);
@@ -451,8 +475,13 @@ impl Survey {
     fn access_slot(&mut self, slot: Slot, offset: i32, access: Access, ty: Ty) -> Var {
         let var = self.of_slot(slot);
         let variable = &mut self.variables[var];
-        let is_same_type = variable.ty == ty || variable.ty == Ty::Void;
-        variable.is_in_memory |= offset != 0 || access.width != ty.width() || !is_same_type;
+        if variable.ty == Ty::Void {
+            variable.width = access.width;
+            variable.is_in_memory |= access.width != ty.width() && ty != Ty::Word;
+        } else {
+            variable.is_in_memory |= (variable.ty, variable.width) != (ty, access.width);
+        }
+        variable.is_in_memory |= offset != 0;
         var
     }
 
@@ -495,48 +524,6 @@ impl Survey {
             }
             _ => Assigned::Several,
         };
-    }
-
-    /// Once the variables have their homes, makes each access to one a `Get` or a `Set`, and gives the
-    /// other slots to the frame.
-    pub(super) fn settle(&mut self, func: &mut Function, frame: &mut Frame) {
-        let mut growth = SlotInfo::MOST_GROWTH;
-        for slot in func.slots.ids() {
-            let variable = &self.variables[self.of_slot(slot)];
-            // A second survey will find the slot's variable among the function's own.
-            func.vars.push(variable.ty);
-            if variable.is_in_memory {
-                func.slots[slot].grow_to(variable.end, &mut growth);
-                frame.mention(slot);
-            }
-        }
-        for &value in &self.far_values {
-            let info = &mut self.values[VReg::new(value.index())];
-            if let Some(home) = info.variable.and_then(|it| self.variables[it].home) {
-                (info.state, info.location) = (State::Homed, home);
-                info.class = Class::of(func.ty(value));
-            }
-        }
-        for &(value, var) in &self.accesses {
-            let variable = &self.variables[var];
-            if variable.is_in_memory {
-                continue;
-            }
-            match func[value] {
-                Inst::Store { value: new, .. } => func[value] = Inst::Set(var, new),
-                Inst::Set(..) => {}
-                _ => {
-                    func[value] = Inst::Get(var);
-                    let info = &mut self.values[VReg::new(value.index())];
-                    if let Some(home) = variable.home
-                        && !info.is_snapshot
-                    {
-                        (info.state, info.location) = (State::Homed, home);
-                        info.schedule = Schedule::Never;
-                    }
-                }
-            }
-        }
     }
 }
 
