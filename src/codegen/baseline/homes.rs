@@ -4,6 +4,9 @@
 //! from its first access to its last, widened to the ends of any loop that it meets. A path that leaves
 //! those chunks can only come back along a backward edge, so the variable is dead outside its span.
 //! The heaviest variable chooses first, and takes a register whose mask has none of those bits.
+//!
+//! A variable that outlives a call prefers a register that callees save. Failing that, it may have a volatile
+//! one that is saved around each call, if its calls are rarer than its accesses.
 
 use super::survey::{Variable, chunk_of};
 use super::{Order, Survey};
@@ -18,6 +21,18 @@ const FOR_TEMPORARIES: usize = 5;
 const WORTH_SAVING: u32 = 4;
 /// A function that has a frame anyway gets this many slots for temporaries, in case the walk needs them.
 const SPARE_SPILLS: usize = 2;
+
+/// No call saves more registers than this, which keeps the code linear in the input.
+const MOST_CALLER_SAVES: usize = 8;
+
+/// A home that the walk stores before each call in these chunks, and loads again afterwards.
+#[derive(Clone, Copy)]
+pub(super) struct CallerSave {
+    pub reg: PReg,
+    /// It is the variable's own, so it still holds that if the call returns a second time.
+    pub spill: Spill,
+    pub chunks: u64,
+}
 
 /// What a walk has turned out to need beyond what it was given. The next attempt allows for it.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
@@ -36,6 +51,7 @@ pub(in crate::codegen) struct Homes {
     /// The registers that an instruction must not take: the homes, and those that are not saved.
     pub(super) protected: RegSet,
     pub(super) saved: RegSet,
+    pub(super) caller_saves: Vec<CallerSave>,
     /// The slots from this one up to the count are for temporaries.
     pub(super) first_spare_spill: usize,
     pub(super) spill_count: usize,
@@ -76,13 +92,16 @@ impl Homes {
         }
         let (ties, mut used, mut spills) = (ties(order), RegSet::EMPTY, 0);
         self.rank(survey);
+        self.caller_saves.clear();
+        self.pool_at_calls = volatile;
         for &key in &self.ranking {
             let variable = &mut survey.variables[Var::new(key as u32 as usize)];
             let (span, class) = (span(variable, ties), RegSet::class(Class::of(variable.ty)));
             let is_free = |reg: &PReg| taken[reg.index()] & span == 0;
-            let mut found = None;
             // After a call in a block that leads nowhere, only that block's own variables are alive.
-            if span & survey.calls == 0 && variable.chunks & survey.final_calls == 0 {
+            let calls = span & survey.calls | variable.chunks & survey.final_calls;
+            let mut found = None;
+            if calls == 0 {
                 found = (cheap & class).iter().find(is_free);
             }
             if found.is_none() {
@@ -92,6 +111,20 @@ impl Homes {
                     lasting & used
                 };
                 found = (open & class).iter().find(is_free);
+            }
+            if found.is_none()
+                && calls != 0
+                && variable.weight > WORTH_SAVING
+                && self.caller_saves.len() < MOST_CALLER_SAVES
+                && u64::from(variable.weight) > 2 * weigh(calls, &survey.call_weights)
+                // The last registers are the least likely to carry arguments.
+                && let Some(reg) = (cheap & class).iter().filter(is_free).last()
+            {
+                let (spill, chunks) = (Spill::new(spills), calls);
+                self.caller_saves.push(CallerSave { reg, spill, chunks });
+                self.pool_at_calls -= reg;
+                spills += 1;
+                found = Some(reg);
             }
             variable.home = Some(match found {
                 Some(reg) => {
@@ -107,7 +140,6 @@ impl Homes {
         }
 
         self.pool = volatile - used;
-        self.pool_at_calls = volatile;
         self.saved = (used | shortfall.clobbered) & registers.callee_saved;
         self.protected = used | (registers.callee_saved - self.saved);
         let spare = if spills > 0 || survey.has_calls {
@@ -130,6 +162,14 @@ impl Homes {
         }
         self.ranking.sort_unstable();
     }
+}
+
+/// The total weight of these chunks.
+fn weigh(chunks: u64, weights: &[u32]) -> u64 {
+    let numbered = weights.iter().zip(0..);
+    numbered
+        .map(|(&weight, at)| u64::from(weight) * (chunks >> at & 1))
+        .sum()
 }
 
 /// A mask with a bit for each chunk that a loop ties to the next one.

@@ -12,7 +12,7 @@
 //! - a parameter of a block;
 //! - a value that is used in another block, or after a call.
 //!
-//! Nothing else is alive at a call or at the end of a block, so the walk need never save anything there.
+//! Nothing else is alive at a call or at the end of a block, so no temporary need ever be saved there.
 
 mod constants;
 mod info;
@@ -54,6 +54,8 @@ pub(in crate::codegen) struct Survey {
     /// The chunks that make calls in a block that leads on, and in one that leaves the function.
     pub(super) calls: u64,
     pub(super) final_calls: u64,
+    /// By chunk, the weight of its calls.
+    pub(super) call_weights: Vec<u32>,
     pub(super) has_calls: bool,
     pub(super) moves_stack: bool,
     first_slot: usize,
@@ -94,6 +96,8 @@ impl Survey {
         self.narrow_readers.clear();
         self.sites.clear();
         self.set_counts.clear();
+        self.call_weights.clear();
+        self.call_weights.resize(order.blocks.len().min(64), 0);
         self.calls = 0;
         self.final_calls = 0;
         self.has_calls = false;
@@ -284,7 +288,7 @@ impl Survey {
             }
             Inst::Call(..) => {
                 self.count_operands(func, value);
-                self.note_call();
+                self.note_call(self.site.weight);
                 self.define(value, ty, Schedule::Always);
             }
             _ => self.visit_other(func, value, settings),
@@ -304,7 +308,8 @@ impl Survey {
                 self.define_operation(value, ty);
             }
             Inst::ThreadLocal(_) => {
-                self.note_call();
+                // The walk saves no register around this kind of call, so that must never seem to pay.
+                self.note_call(u32::MAX);
                 self.define(value, ty, Schedule::InPlace);
             }
             inst => {
@@ -388,7 +393,9 @@ impl Survey {
         }
     }
 
-    fn note_call(&mut self) {
+    fn note_call(&mut self, weight: u32) {
+        let total = &mut self.call_weights[self.site.chunk.trailing_zeros() as usize];
+        *total = total.saturating_add(weight);
         self.has_calls = true;
         self.site.has_calls = true;
         self.end_epoch();

@@ -292,6 +292,10 @@ impl<'a, T: Target> Walk<'a, T> {
         match op {
             Op::Jump => {}
             Op::Branch(_) | Op::Switch(_) => _ = self.place(operands, constraints, &mut locations),
+            Op::Call(_) => {
+                self.save_homes(operands);
+                self.pass_fixed(operands, constraints);
+            }
             _ => self.pass_fixed(operands, constraints),
         }
         let target = |edge: usize| self.func.edges(self.block)[edge].target;
@@ -310,6 +314,7 @@ impl<'a, T: Target> Walk<'a, T> {
                 if constraints.may_return_twice && self.settings.has_landing_pads() {
                     self.out.landing_pad(Arrival::SecondReturn);
                 }
+                self.restore_homes();
             }
             Op::Jump => return self.jump(target(0)),
             Op::Branch(test) => {

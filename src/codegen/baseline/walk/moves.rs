@@ -1,12 +1,14 @@
 //! Copies values between registers and spill slots, one at a time or all at once.
 
+use super::super::homes::CallerSave;
+use super::super::survey::chunk_of;
 use super::{State, Walk};
-use crate::codegen::mach::{Constant, VReg};
+use crate::codegen::mach::{Constant, Operand, VReg};
 use crate::codegen::regalloc::{Location, Move, Source};
 use crate::codegen::{Emitter, Target};
 use crate::machine::{Class, PReg, RegSet, Size};
 
-impl<T: Target> Walk<'_, T> {
+impl<'a, T: Target> Walk<'a, T> {
     #[inline]
     pub fn copy_to(&mut self, to: Location, from: VReg) {
         self.transfer(to, self.source(from));
@@ -91,6 +93,39 @@ impl<T: Target> Walk<'_, T> {
     fn carry(&mut self, to: Location, carrier: PReg, from: Source) {
         self.make_move(Location::Reg(carrier), from);
         self.make_move(to, Source::At(Location::Reg(carrier)));
+    }
+
+    /// Those of the volatile homes that have to outlive a call in this block.
+    #[inline]
+    fn caller_saves(&self) -> impl Iterator<Item = &'a CallerSave> + use<'a, T> {
+        let (order, block) = (self.order, self.block);
+        let saves = self.homes.caller_saves.iter();
+        saves.filter(move |it| it.chunks >> chunk_of(order.infos[block].position, order) & 1 != 0)
+    }
+
+    #[inline]
+    pub(super) fn save_homes(&mut self, operands: &[Operand]) {
+        for save in self.caller_saves() {
+            self.make_move(
+                Location::Spill(save.spill),
+                Source::At(Location::Reg(save.reg)),
+            );
+            // Loading it again would overwrite a result that arrives there.
+            let is_result = |it: &Operand| it.role.is_def() && it.place.fixed() == Some(save.reg);
+            if operands.iter().any(is_result) {
+                self.needed.clobbered |= save.reg;
+            }
+        }
+    }
+
+    #[inline]
+    pub(super) fn restore_homes(&mut self) {
+        for save in self.caller_saves() {
+            self.make_move(
+                Location::Reg(save.reg),
+                Source::At(Location::Spill(save.spill)),
+            );
+        }
     }
 
     /// Adds a move to those that [`Self::move_in_parallel`] will make.
