@@ -21,6 +21,9 @@ const FOR_TEMPORARIES: usize = 5;
 const WORTH_SAVING: u32 = 4;
 /// A function that has a frame anyway gets this many slots for temporaries, in case the walk needs them.
 const SPARE_SPILLS: usize = 2;
+/// A long function costs more to generate twice, so it gets one more for so many blocks, up to a limit.
+const BLOCKS_FOR_A_SPARE: usize = 16;
+const MOST_SPARE_SPILLS: usize = 16;
 
 /// No call saves more registers than this, which keeps the code linear in the input.
 const MOST_CALLER_SAVES: usize = 8;
@@ -143,7 +146,7 @@ impl Homes {
         self.saved = (used | shortfall.clobbered) & registers.callee_saved;
         self.protected = used | (registers.callee_saved - self.saved);
         let spare = if spills > 0 || survey.has_calls {
-            SPARE_SPILLS
+            (SPARE_SPILLS + order.blocks.len() / BLOCKS_FOR_A_SPARE).min(MOST_SPARE_SPILLS)
         } else {
             0
         };

@@ -8,7 +8,7 @@
 
 use crate::base::{Id, IdVec};
 use crate::codegen::Label;
-use crate::ir::{Block, Edge, Exit, Function, Value};
+use crate::ir::{Block, Edge, Exit, Function, Inst, Value};
 
 /// How many empty blocks one edge is taken past. It also ends the search in a cycle of them.
 const MOST_SKIPPED: usize = 8;
@@ -172,11 +172,34 @@ fn tidy_exit(func: &mut Function, block: Block) {
             skip_empty_blocks(func, block, at);
         }
     }
+    // The first block is in no loop, and the survey looks for its `Set`s at the very end.
+    if let Exit::Branch(condition) = func[block].exit
+        && block != func.entry()
+    {
+        compare_last(func, block, condition);
+    }
     if func[block].exit != Exit::Jump {
         for at in func[block].edges.positions() {
             if !func.edge(at).args.is_empty() {
                 func.split_edge(at);
             }
+        }
+    }
+}
+
+/// Moves a branch's comparison past the `Set`s that end its block, so that the branch can fold it in.
+#[inline]
+fn compare_last(func: &mut Function, block: Block, condition: Value) {
+    let body = func[block].body.positions();
+    let is_passable =
+        |&at: &usize| matches!(func[func.at(at)], Inst::Set(_, new) if new != condition);
+    let Some(last) = body.clone().rfind(|at| !is_passable(at)) else {
+        return;
+    };
+    if func.at(last) == condition && matches!(func[condition], Inst::Compare(..)) {
+        for at in last + 1..body.end {
+            func.set_at(at - 1, func.at(at));
+            func.set_at(at, condition);
         }
     }
 }
