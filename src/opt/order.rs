@@ -177,19 +177,9 @@ impl Scheduler<'_> {
 
 /// Whether a load and a store are sure to miss each other.
 fn are_apart(func: &Function, load: Value, store: Value) -> bool {
-    let extent = |value| match func[value] {
-        Inst::Load {
-            access,
-            address,
-            offset,
-        }
-        | Inst::Store {
-            access,
-            address,
-            offset,
-            ..
-        } => Some((address, offset..offset + access.width.bytes() as i32)),
-        _ => None,
+    let extent = |value: Value| {
+        let (access, address, offset) = func[value].as_access()?;
+        Some((address, offset..offset + access.width.bytes() as i32))
     };
     let is_within = |slot, bytes: &std::ops::Range<i32>| {
         bytes.start >= 0 && bytes.end as u32 <= func.slots[slot].size

@@ -8,9 +8,7 @@ use super::Verdict;
 use super::body::{Body, Stream};
 use super::range::Range;
 use crate::base::{HashMap, HashSet};
-use crate::ir::{
-    BinaryOp, Cond, Function, Inst, Lane, Shift, Side, Ty, UnaryOp, Value, VectorOp, Width,
-};
+use crate::ir::{Cond, Function, Inst, Lane, Ty, Value, VectorOp, Width};
 use crate::opt::induction::{Cursors, DEEPEST_SEARCH, Induction, Needs, Recurrence, Refusal, Sum};
 
 const MOST_OPERATIONS: usize = 400;
@@ -192,7 +190,7 @@ impl<'a> Lanes<'a> {
             .collect()
     }
 
-    fn load(&mut self, load: Value) -> Verdict<Parts> {
+    pub fn load(&mut self, load: Value) -> Verdict<Parts> {
         let stream = self
             .body
             .streams
@@ -297,7 +295,7 @@ impl<'a> Lanes<'a> {
     }
 
     /// By way of lanes that are twice as wide.
-    fn narrowed(&mut self, value: Value, width: Width) -> Verdict<Parts> {
+    pub fn narrowed(&mut self, value: Value, width: Width) -> Verdict<Parts> {
         let wide = doubled(width)
             .filter(|&it| it <= self.func().ty(value).width())
             .ok_or(Refusal::Operation)?;
@@ -323,267 +321,6 @@ impl<'a> Lanes<'a> {
 
     pub fn both(&mut self, a: Value, b: Value, width: Width) -> Verdict<[Parts; 2]> {
         Ok([self.lanes(a, width)?, self.lanes(b, width)?])
-    }
-
-    fn plain(&mut self, op: VectorOp, lane: Lane, a: Value, b: Value) -> Verdict<Parts> {
-        let operands = self.both(a, b, lane.width())?;
-        self.each(operands, |this, a, b| this.op(op, lane, a, b))
-    }
-
-    fn compute(&mut self, value: Value, ty: Ty, width: Width) -> Verdict<Parts> {
-        match self.func()[value] {
-            Inst::Load { access, .. } if access.width == width => self.load(value),
-            Inst::Load { .. } => self.narrowed(value, width),
-            Inst::Compare(..) => self.flag(value, width),
-            Inst::Select(condition, then, otherwise) => {
-                self.choose(condition, then, otherwise, width)
-            }
-            Inst::Unary(op, a) if ty.is_float() || self.func().ty(a).is_float() => {
-                self.float_unary(value, op, a, width)
-            }
-            Inst::Unary(op, a) => self.unary(value, op, a, width),
-            Inst::Binary(op, a, b) if ty.is_float() => self.float_binary(op, a, b, width),
-            Inst::Binary(op, a, b) => self.binary(value, op, a, b, width),
-            Inst::Param => Err(Refusal::Carried),
-            _ => Err(Refusal::Operation),
-        }
-    }
-
-    fn unary(&mut self, value: Value, op: UnaryOp, a: Value, width: Width) -> Verdict<Parts> {
-        let lane = Lane::int(width);
-        match (op, op.extension()) {
-            (UnaryOp::Truncate, _) => self.lanes(a, width),
-            (_, Some((from, _))) if width <= from => self.lanes(a, width),
-            (_, Some((_, is_signed))) if width == Width::Long => {
-                let words = self.lanes(value, Width::Word)?;
-                self.widen(&words, Width::Word, is_signed)
-            }
-            (_, Some((from, is_signed))) => {
-                let (operands, spare) =
-                    (self.both(a, a, width)?, (width.bits() - from.bits()) as u8);
-                self.each(operands, |this, a, _| match is_signed {
-                    true => this
-                        .shift_by(Shift::Left, width, a, spare)
-                        .and_then(|it| this.shift_by(Shift::RightSigned, width, it, spare)),
-                    false => this.with_constant(VectorOp::And, width, a, from.mask() as i64),
-                })
-            }
-            (UnaryOp::Neg, _) => {
-                let (operands, zero) = (self.both(a, a, width)?, self.constant(0, width));
-                self.each(operands, |this, a, _| this.op(VectorOp::Sub, lane, zero, a))
-            }
-            (UnaryOp::Abs, _) if self.range(a).fits(width, true) => {
-                let operands = self.both(a, a, width)?;
-                self.each(operands, |this, a, _| this.magnitude(width, a))
-            }
-            (UnaryOp::Abs, _) => self.narrowed(value, width),
-            _ => Err(Refusal::Operation),
-        }
-    }
-
-    fn binary(
-        &mut self,
-        value: Value,
-        op: BinaryOp,
-        a: Value,
-        b: Value,
-        width: Width,
-    ) -> Verdict<Parts> {
-        let lane = Lane::int(width);
-        match op {
-            BinaryOp::Add => self.plain(VectorOp::Add, lane, a, b),
-            BinaryOp::Sub => self.plain(VectorOp::Sub, lane, a, b),
-            BinaryOp::And => self.plain(VectorOp::And, lane, a, b),
-            BinaryOp::Or => self.plain(VectorOp::Or, lane, a, b),
-            BinaryOp::Xor => self.plain(VectorOp::Xor, lane, a, b),
-            BinaryOp::Mul if width == Width::Byte && !self.has(VectorOp::Mul, lane) => {
-                self.narrowed(value, width)
-            }
-            BinaryOp::Mul => {
-                let (operands, range) = (self.both(a, b, width)?, self.range(a).or(self.range(b)));
-                self.each(operands, |this, a, b| this.multiply(width, a, b, range))
-            }
-            BinaryOp::Min | BinaryOp::Max | BinaryOp::UMin | BinaryOp::UMax => {
-                let range = self.shared_range(a, b, width);
-                if range.width() > width {
-                    return self.narrowed(value, width);
-                }
-                let operands = self.both(a, b, width)?;
-                self.each(operands, |this, a, b| {
-                    this.extreme(op, width, [a, b], range)
-                })
-            }
-            BinaryOp::Shl => self.shift(value, Shift::Left, [a, b], width),
-            BinaryOp::Shr => self.shift(value, Shift::Right, [a, b], width),
-            BinaryOp::Sar => self.shift(value, Shift::RightSigned, [a, b], width),
-            BinaryOp::RotateRight if width < self.func().ty(value).width() => {
-                self.narrowed(value, width)
-            }
-            BinaryOp::RotateRight
-                if let Some(count @ 1..) = self
-                    .func()
-                    .as_bits(b)
-                    .map(|it| it as u8 % width.bits() as u8) =>
-            {
-                let operands = self.both(a, a, width)?;
-                self.each(operands, |this, a, _| {
-                    let low = this.shift_by(Shift::Right, width, a, count)?;
-                    let high = this.shift_by(Shift::Left, width, a, width.bits() as u8 - count)?;
-                    this.op(VectorOp::Or, lane, low, high)
-                })
-            }
-            _ => Err(Refusal::Operation),
-        }
-    }
-
-    fn shift(
-        &mut self,
-        value: Value,
-        shift: Shift,
-        [a, b]: [Value; 2],
-        width: Width,
-    ) -> Verdict<Parts> {
-        let (whole, range) = (self.func().ty(value).width(), self.range(a));
-        let count = self
-            .func()
-            .as_bits(b)
-            .map(|it| (it % u64::from(whole.bits())) as u8);
-        // The shift that is right in lanes of `width`, if they hold all the bits that it brings in.
-        let exact = match shift {
-            Shift::Left => Some(shift),
-            _ if range.fits(width, false) => Some(Shift::Right),
-            _ => (width == whole || shift == Shift::RightSigned && range.fits(width, true))
-                .then_some(shift),
-        };
-        match (exact, count) {
-            (Some(shift), Some(count)) if self.can_shift(shift, width) => {
-                let operands = self.both(a, a, width)?;
-                self.each(operands, |this, a, _| this.shift_by(shift, width, a, count))
-            }
-            (_, Some(count))
-                if shift != Shift::Left && u32::from(count) <= width.bits() && width < whole =>
-            {
-                let wide = doubled(width).ok_or(Refusal::Operation)?;
-                let operands = self.both(a, a, wide)?;
-                let parts = self.each(operands, |this, a, _| {
-                    this.shift_by(Shift::Right, wide, a, count)
-                })?;
-                self.narrow(&parts, width, width == Width::Byte && count == 8)
-            }
-            (Some(shift), None)
-                if let Some(count) = self.invariant(b)
-                    && self.has(VectorOp::ShiftAll(shift), Lane::int(width)) =>
-            {
-                let count = self.induction.prelude.apply(
-                    BinaryOp::And,
-                    count,
-                    (whole.bits() - 1).into(),
-                    Ty::Word,
-                );
-                let count = self.induction.prelude.extend(count, false);
-                let (count, operands) = (
-                    self.splat(count, Ty::Long, Width::Long),
-                    self.both(a, a, width)?,
-                );
-                self.each(operands, |this, a, _| {
-                    this.op(VectorOp::ShiftAll(shift), Lane::int(width), a, count)
-                })
-            }
-            (Some(shift), None) if self.has(VectorOp::ShiftEach(shift), Lane::int(width)) => {
-                let modulus = self
-                    .induction
-                    .prelude
-                    .func
-                    .bits((whole.bits() - 1).into(), Ty::Word);
-                let count = self
-                    .induction
-                    .imagine(Inst::Binary(BinaryOp::And, b, modulus), Ty::Word);
-                let count = self
-                    .induction
-                    .imagine(Inst::Unary(UnaryOp::ZeroExtend32, count), Ty::Long);
-                self.plain(VectorOp::ShiftEach(shift), Lane::int(width), a, count)
-            }
-            _ => self.narrowed(value, width),
-        }
-    }
-
-    fn float_unary(&mut self, value: Value, op: UnaryOp, a: Value, width: Width) -> Verdict<Parts> {
-        let (to, from) = (self.func().ty(value), self.func().ty(a));
-        if width < to.width() {
-            return self.narrowed(value, width);
-        }
-        let (is_word, sign) = (
-            self.range(a).fits(Width::Word, true),
-            1 << (width.bits() - 1),
-        );
-        let parts = self.lanes(
-            a,
-            if op == UnaryOp::SignedToFloat {
-                Width::Word
-            } else {
-                from.width()
-            },
-        )?;
-        let mut each = |op, lane| parts.iter().map(|&it| self.op(op, lane, it, it)).collect();
-        match (op, from, to) {
-            (UnaryOp::Cast, ..) => Ok(parts),
-            (UnaryOp::Sqrt, ..) => each(VectorOp::Sqrt, Lane::float(width)),
-            (UnaryOp::SignedToFloat, _, Ty::Single) if is_word => {
-                each(VectorOp::ToFloat, Lane::Single)
-            }
-            (UnaryOp::FloatToSigned, Ty::Single, Ty::Word) => each(VectorOp::ToInt, Lane::Single),
-            (UnaryOp::Neg, ..) => parts
-                .iter()
-                .map(|&it| self.with_constant(VectorOp::Xor, width, it, sign))
-                .collect(),
-            (UnaryOp::Abs, ..) => parts
-                .iter()
-                .map(|&it| self.with_constant(VectorOp::And, width, it, !sign))
-                .collect(),
-            (UnaryOp::SignedToFloat, ..) if is_word => self.by_sides(&parts, |this, it, side| {
-                this.op(VectorOp::WordsToDoubles(side), Lane::Single, it, it)
-            }),
-            (UnaryOp::FloatResize, Ty::Single, _) => {
-                self.by_sides(&parts, |this, it, side: Side| {
-                    this.op(
-                        VectorOp::Widen {
-                            side,
-                            is_signed: true,
-                        },
-                        Lane::Single,
-                        it,
-                        it,
-                    )
-                })
-            }
-            (UnaryOp::FloatResize, ..) => parts
-                .chunks(2)
-                .map(|it| self.op(VectorOp::Narrow, Lane::Single, it[0], it[1]))
-                .collect(),
-            (UnaryOp::FloatToSigned, _, Ty::Word) => parts
-                .chunks(2)
-                .map(|it| self.op(VectorOp::DoublesToWords, Lane::Single, it[0], it[1]))
-                .collect(),
-            _ => Err(Refusal::Operation),
-        }
-    }
-
-    fn float_binary(&mut self, op: BinaryOp, a: Value, b: Value, width: Width) -> Verdict<Parts> {
-        let lane = Lane::float(width);
-        let op = match op {
-            BinaryOp::Add => VectorOp::Add,
-            BinaryOp::Sub => VectorOp::Sub,
-            BinaryOp::Mul => VectorOp::Mul,
-            BinaryOp::Div => VectorOp::Div,
-            BinaryOp::Min | BinaryOp::Max => {
-                let operands = self.both(a, b, width)?;
-                return self.each(operands, |this, a, b| {
-                    this.float_extreme(op == BinaryOp::Min, lane, a, b)
-                });
-            }
-            _ => return Err(Refusal::Operation),
-        };
-        self.plain(op, lane, a, b)
     }
 
     /// A range that holds both. If one is fixed and may need wider lanes than the other and than

@@ -11,6 +11,7 @@
 //! [`body`] decides whether the loop is of the right kind, [`lanes`] gives each of its values in lanes
 //! as narrow as they can be, and [`ops`] spells out what the machine lacks.
 
+mod arithmetic;
 mod body;
 mod lanes;
 mod masks;
