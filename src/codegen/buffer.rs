@@ -1,16 +1,17 @@
 //! Collects one function's code, as bytes or as assembly text.
 //!
 //! Branches and alignment have no size until the end, so they are kept aside as *gaps* between the
-//! bytes. Every branch starts short and grows until all of them reach. Text can have gaps too, if
-//! the target knows the size of each instruction that it prints.
+//! bytes. Every branch starts short and grows until all of them reach (branch relaxation). Text can
+//! have gaps too, if the target knows the size of each instruction that it prints. The buffer also
+//! gathers the function's *literals*: the constants and jump tables that go in read-only memory.
 
 use std::io::Write;
 
 use super::{Emitter, Settings, Target};
 use crate::base::{HashMap, Id, IdVec, id};
 use crate::image::{
-    Body, Cfi, Code, DebugInfo, Format, Literals, Loc, Names, Reloc, RelocKind, RelocTarget, Step,
-    Symbol, Width,
+    Body, Cfi, Code, DebugInfo, Format, Literals, Loc, Names, Reloc, RelocKind, RelocTarget,
+    SourcePosition, Step, Symbol, Width,
 };
 
 id! {
@@ -18,31 +19,43 @@ id! {
     Label
 }
 
-/// After this many rounds, a branch makes room for its distance to grow [`MOST_GROWTH`] times over.
-const MOST_ROUNDS: usize = 16;
+/// On this iteration of relaxation, each branch makes room for its distance to grow [`MOST_GROWTH`]
+/// times over, so that relaxation ends soon after.
+const MOST_ITERATIONS: usize = 16;
 const MOST_GROWTH: i64 = 8;
 
+/// A place in the code whose final offset is not yet known.
 #[derive(Clone, Copy, Default)]
 struct Position {
+    /// The number of bytes before it, not counting gaps.
     bytes: u32,
+    /// The number of gaps before it.
     gaps: u32,
 }
 
+/// What a gap will hold.
 #[derive(Clone, Copy)]
 enum Filling<B> {
     Branch(B, Label),
-    Align { to: u32, most: u32 },
+    /// Padding to a multiple of `to`, or nothing if that would take more than `most` bytes.
+    Align {
+        to: u32,
+        most: u32,
+    },
 }
 
+/// A branch or a padding, whose size is not yet known.
 #[derive(Clone, Copy)]
 struct Gap<B> {
+    /// The number of bytes of code before the gap, not counting other gaps.
     at: u32,
-    /// Where it is in the body, which in text is not its offset.
+    /// The gap's index in the body. In text this counts characters, and so differs from `at`.
     cut: usize,
     filling: Filling<B>,
     size: u32,
 }
 
+/// An entry of the function's read-only data.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 enum Literal {
     Bits(u64),
@@ -51,24 +64,29 @@ enum Literal {
     Case(u32, Label),
 }
 
+/// The code of one function so far. `B` is the target's type for a branch.
 pub(crate) struct CodeBuffer<B> {
     body: Body,
     /// The size of the code that the text stands for.
     printed_size: u32,
+    /// The function that the code is for.
     symbol: Symbol,
     format: Format,
     labels: IdVec<Label, Position>,
     gaps: Vec<Gap<B>>,
-    /// For each count of gaps, their total size.
+    /// For each `n`, the total size of the first `n` gaps.
     growth: Vec<u32>,
     relocs: Vec<(Position, Reloc)>,
     unwind: Vec<(Position, Cfi)>,
     prologue: Vec<(Position, Step)>,
     lines: Vec<(Position, Loc)>,
     traps: Vec<(Position, u16)>,
+    /// The source position of the latest code.
     loc: Option<Loc>,
     literals: Vec<Literal>,
+    /// The offset of each constant among the literals, so that none is stored twice.
     literal_offsets: HashMap<Literal, u32>,
+    /// The offset of each jump table among the literals, by its cases.
     tables: HashMap<Box<[Label]>, u32>,
     literal_size: u32,
 }
@@ -98,16 +116,15 @@ impl<B> Default for CodeBuffer<B> {
 }
 
 impl<B: Copy> CodeBuffer<B> {
+    /// Starts the code of the function `symbol`, with this many labels, none of them bound.
     pub(super) fn reset(&mut self, symbol: Symbol, labels: usize, settings: &Settings) {
         self.format = settings.platform.format;
-        (self.symbol, self.loc, self.literal_size) = (symbol, None, 0);
+        self.symbol = symbol;
+        self.loc = None;
+        self.literal_size = 0;
         let mut content = std::mem::take(self.content());
         content.clear();
-        self.body = if settings.is_text {
-            Body::Text(content)
-        } else {
-            Body::Bytes(content)
-        };
+        self.body = Body::new(content, settings.is_text);
         self.labels.reset(labels, Position::default());
         self.printed_size = 0;
         self.gaps.clear();
@@ -126,12 +143,14 @@ impl<B: Copy> CodeBuffer<B> {
         matches!(self.body, Body::Text(_))
     }
 
+    /// Returns the machine code so far, to append to.
     #[inline]
     pub fn bytes(&mut self) -> &mut Vec<u8> {
         debug_assert!(!self.is_text());
         self.content()
     }
 
+    /// Returns the assembly text so far, to append to.
     pub fn text(&mut self) -> &mut Vec<u8> {
         debug_assert!(self.is_text());
         self.content()
@@ -143,24 +162,14 @@ impl<B: Copy> CodeBuffer<B> {
         content
     }
 
-    /// A body of the same kind as the code's.
-    fn like_body(&self, content: Vec<u8>) -> Body {
-        if self.is_text() {
-            Body::Text(content)
-        } else {
-            Body::Bytes(content)
-        }
-    }
-
+    /// Returns the position of the end of the code so far.
     fn position(&self) -> Position {
-        Position {
-            bytes: if self.is_text() {
-                self.printed_size
-            } else {
-                self.body.len() as u32
-            },
-            gaps: self.gaps.len() as u32,
-        }
+        let bytes = match &self.body {
+            Body::Bytes(bytes) => bytes.len() as u32,
+            Body::Text(_) => self.printed_size,
+        };
+        let gaps = self.gaps.len() as u32;
+        Position { bytes, gaps }
     }
 
     /// Adds to the assembly text.
@@ -191,7 +200,7 @@ impl<B: Copy> CodeBuffer<B> {
         }
     }
 
-    /// What assembly text calls a label.
+    /// Returns a label's name in assembly text.
     pub fn name(&self, label: Label) -> impl std::fmt::Display + use<B> {
         let (prefix, function) = (self.format.own_prefix(), self.symbol.index());
         std::fmt::from_fn(move |out| write!(out, "{prefix}{function}_{}", label.index() + 1))
@@ -201,6 +210,7 @@ impl<B: Copy> CodeBuffer<B> {
         self.labels.push(Position::default())
     }
 
+    /// Makes `label` stand for the end of the code so far.
     pub fn bind(&mut self, label: Label) {
         self.labels[label] = self.position();
         if self.is_text() {
@@ -232,21 +242,18 @@ impl<B: Copy> CodeBuffer<B> {
 
     /// Relocates the field that starts `back` bytes before the end of the code.
     pub fn relocate(&mut self, back: u32, kind: RelocKind, target: RelocTarget, addend: i64) {
-        let position = Position {
-            bytes: self.body.len() as u32 - back,
-            ..self.position()
+        let mut position = self.position();
+        position.bytes = self.body.len() as u32 - back;
+        let reloc = Reloc {
+            offset: 0,
+            kind,
+            target,
+            addend,
         };
-        self.relocs.push((
-            position,
-            Reloc {
-                offset: 0,
-                kind,
-                target,
-                addend,
-            },
-        ));
+        self.relocs.push((position, reloc));
     }
 
+    /// Records an unwind rule that holds from here on.
     pub fn unwind(&mut self, rule: Cfi) {
         match rule {
             _ if !self.is_text() => self.unwind.push((self.position(), rule)),
@@ -260,52 +267,50 @@ impl<B: Copy> CodeBuffer<B> {
         }
     }
 
-    /// Notes what the last instruction has done. Text needs a directive as well.
+    /// Records what the last instruction of a Win64 prologue has done. For text, the caller must
+    /// print the directive too.
     pub fn note_step(&mut self, step: Step) {
         self.prologue.push((self.position(), step));
     }
 
-    /// Says where in the source the next code comes from.
+    /// Records the source position of the code that follows, if it is known and has changed.
     #[inline]
     pub(super) fn locate(&mut self, loc: Option<Loc>, debug: &DebugInfo) {
-        let Some(loc) = loc.filter(|_| loc != self.loc) else {
+        let Some(loc) = loc else { return };
+        if self.loc.replace(loc) == Some(loc) {
             return;
-        };
-        self.loc = Some(loc);
+        }
         // A repeated row is encoded as `DW_LNS_copy`, the one kind that Hare's backtraces see.
         for _ in 0..2 {
             if self.is_text() {
-                let place = debug.positions[loc];
-                self.print(format_args!(
-                    "\t.loc {} {} {}\n",
-                    place.file.index() + 1,
-                    place.line,
-                    place.column
-                ));
+                let SourcePosition { file, line, column } = debug.positions[loc];
+                let file = file.index() + 1;
+                self.print(format_args!("\t.loc {file} {line} {column}\n"));
             } else {
                 self.lines.push((self.position(), loc));
             }
         }
     }
 
+    /// Records the code of the trap that follows. Zero means that it has none.
     pub(super) fn note_trap(&mut self, code: u16) {
         if code != 0 {
             self.traps.push((self.position(), code));
         }
     }
 
-    /// Like [`Self::locate`], even if the position is the current one.
+    /// Records a source position as [`Self::locate`] does, even if it has not changed.
     pub(super) fn locate_afresh(&mut self, loc: Option<Loc>, debug: &DebugInfo) {
         self.loc = None;
         self.locate(loc, debug);
     }
 
-    /// The offset among the literals of these eight bytes.
+    /// Adds these eight bytes to the literals, unless they are there, and returns their offset.
     pub fn literal(&mut self, bits: u64) -> u32 {
         self.intern(Literal::Bits(bits))
     }
 
-    /// Likewise, of a symbol's address.
+    /// Adds a symbol's address to the literals, unless it is there, and returns its offset.
     pub fn pointer_to(&mut self, symbol: Symbol) -> u32 {
         self.intern(Literal::Address(symbol))
     }
@@ -318,7 +323,8 @@ impl<B: Copy> CodeBuffer<B> {
         })
     }
 
-    /// The offset among the literals of a table of 32-bit distances from itself to `cases`.
+    /// Adds to the literals a table of the 32-bit distances from its start to `cases`, unless it is
+    /// there, and returns its offset.
     pub fn jump_table(&mut self, cases: &[Label]) -> u32 {
         if let Some(&start) = self.tables.get(cases) {
             return start;
@@ -333,38 +339,45 @@ impl<B: Copy> CodeBuffer<B> {
         start
     }
 
+    /// Returns the offset of a position, given the gaps' current sizes.
     fn offset(&self, position: Position) -> u32 {
         position.bytes + self.growth[position.gaps as usize]
     }
 
+    /// Returns `notes` with each position turned into its offset.
     fn placed<T: Copy>(&self, notes: &[(Position, T)]) -> impl Iterator<Item = (u32, T)> {
         notes.iter().map(|&(at, note)| (self.offset(at), note))
     }
 
+    /// Returns the distance from the start of the gap with this index to a label.
     fn distance(&self, gap: usize, to: Label) -> i64 {
         i64::from(self.offset(self.labels[to])) - i64::from(self.gaps[gap].at + self.growth[gap])
     }
 
+    /// Relaxes the branches: grows each until it reaches its label. No branch shrinks, so this
+    /// ends.
     fn size_gaps(&mut self, branch_size: impl Fn(B, i64) -> u32) {
-        for round in 0.. {
+        for iteration in 0.. {
             self.growth.clear();
             let mut total = 0;
             for gap in &mut self.gaps {
                 self.growth.push(total);
                 gap.size = match gap.filling {
-                    Filling::Align { to, most } => Some((gap.at + total).wrapping_neg() % to)
-                        .filter(|&it| it <= most)
-                        .unwrap_or(0),
-                    Filling::Branch(branch, _) if round == 0 => branch_size(branch, 0),
+                    Filling::Align { to, most } => {
+                        let padding = (gap.at + total).wrapping_neg() % to;
+                        if padding <= most { padding } else { 0 }
+                    }
+                    Filling::Branch(branch, _) if iteration == 0 => branch_size(branch, 0),
                     Filling::Branch(..) => gap.size,
                 };
                 total += gap.size;
             }
             self.growth.push(total);
             let mut all_reach = true;
+            let is_slow = iteration == MOST_ITERATIONS;
+            let margin = if is_slow { MOST_GROWTH } else { 1 };
             for at in 0..self.gaps.len() {
                 if let Filling::Branch(branch, to) = self.gaps[at].filling {
-                    let margin = if round == MOST_ROUNDS { MOST_GROWTH } else { 1 };
                     let size = branch_size(branch, margin * self.distance(at, to));
                     all_reach &= size <= self.gaps[at].size;
                     self.gaps[at].size = size.max(self.gaps[at].size);
@@ -376,8 +389,10 @@ impl<B: Copy> CodeBuffer<B> {
         }
     }
 
+    /// Returns the literals as bytes or as text. The gaps must have their final sizes.
     fn finish_literals(&self, names: Names) -> Literals {
-        let (mut body, mut relocs) = (Vec::new(), Vec::new());
+        let mut body = Vec::new();
+        let mut relocs = Vec::new();
         let start = names.annex(self.symbol);
         if self.is_text() && !self.literals.is_empty() {
             _ = writeln!(body, "{start}:");
@@ -418,13 +433,13 @@ impl<B: Copy> CodeBuffer<B> {
         }
         Literals {
             align: 8,
-            body: self.like_body(body),
+            body: Body::new(body, self.is_text()),
             relocs,
         }
     }
 }
 
-/// Fills the gaps and returns the function.
+/// Fills the gaps of the emitter's buffer, and returns the finished function.
 pub(super) fn finish<'a, T: Target>(out: &mut impl Emitter<'a, T>, names: Names) -> Code {
     out.out_of_line();
     out.buffer().size_gaps(T::Emitter::branch_size);
@@ -456,7 +471,7 @@ pub(super) fn finish<'a, T: Target>(out: &mut impl Emitter<'a, T>, names: Names)
             Filling::Align { to, .. } => most.max(to),
             Filling::Branch(..) => most,
         }),
-        body: buffer.like_body(body),
+        body: Body::new(body, buffer.is_text()),
         relocs: relocs.map(|(offset, it)| Reloc { offset, ..it }).collect(),
         unwind: buffer.placed(&buffer.unwind).collect(),
         prologue: buffer.placed(&buffer.prologue).collect(),

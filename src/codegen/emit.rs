@@ -1,31 +1,23 @@
-//! Hands the laid-out function to the target's emitter, node by node.
+//! Emission: hands an allocated function to the target's emitter, in the order of its layout.
+//!
+//! It needs the [`Allocation`], the finished [`Frame`] and the layout [`Graph`], whose *nodes* are
+//! the blocks and edges that have code. It adds the allocator's moves, the prologues and epilogues,
+//! and a jump wherever a node's successor does not come next.
 
 use super::layout::{Content, Graph, Node};
 use super::{Arrival, Emitter, Frame, Generator, Label, Op, Settings, Target, buffer};
-use crate::base::{Id, IdVec, List};
+use crate::base::{Id, List};
 use crate::codegen::mach::{self, Constant};
 use crate::codegen::regalloc::{Allocation, Location, Source};
 use crate::image::Code;
 use crate::ir;
 use crate::machine::Size;
 
-/// How often the top of a loop must run, for each call, to be worth aligning.
-const HOT: f32 = 3.0;
-
-/// The share of its runs that must come from the backward branch.
-const SHARE_FROM_BELOW: f32 = 0.25;
-
-/// How many ways a switch goes if it is an interpreter's.
-const HANDLERS: std::ops::Range<usize> = 8..512;
-
-/// In instructions and moves.
-const LONGEST_TAIL: usize = 3;
-
 /// The bytes that a processor fetches at once.
-const LINE: u32 = 64;
-const LONGEST_TIGHT_LOOP: u32 = 48;
+const CACHE_LINE: u32 = 64;
 
-struct Printer<'a, T: Target> {
+/// The state of emitting one function.
+struct Emission<'a, T: Target> {
     out: T::Emitter<'a>,
     source: &'a ir::Function,
     func: &'a mach::Function,
@@ -37,12 +29,13 @@ struct Printer<'a, T: Target> {
     cases: Vec<Node>,
     settings: &'a Settings<'a>,
     current: Node,
-    /// It is repeating a block in the place of a jump to it.
+    /// Whether a short block is being duplicated. Its own jumps are then not replaced by copies.
     is_copying: bool,
-    /// The last node has ended in a copy of an interpreter's dispatch.
+    /// Whether the previous node ended in a copy of an interpreter's dispatch.
     has_dispatched: bool,
 }
 
+/// Returns the code of the generator's function, which was selected from `source`.
 pub(super) fn emit<T: Target>(
     generator: &mut Generator<T>,
     source: &ir::Function,
@@ -59,7 +52,7 @@ pub(super) fn emit<T: Target>(
     } = generator;
     buffer.reset(source.symbol, graph.nodes.len(), settings);
     let out = T::Emitter::new(buffer, frame, settings);
-    let mut printer = Printer::<T> {
+    let mut emission = Emission::<T> {
         out,
         source,
         func,
@@ -74,60 +67,48 @@ pub(super) fn emit<T: Target>(
         has_dispatched: false,
     };
     let tops = if settings.tunes_layout() && !func.loops.is_empty() {
-        loop_tops(func, graph)
+        graph.loop_tops(func)
     } else {
         Vec::new()
     };
-    printer
+    emission
         .out
         .start_function(source.symbol, source.first_loc, settings);
     for (at, &node) in graph.order.iter().enumerate() {
-        // Predictors keep only a few branches for each run of bytes, and a handler has two or more.
-        if std::mem::take(&mut printer.has_dispatched) {
-            printer.out.buffer().align(16, 7);
+        let buffer = emission.out.buffer();
+        // This spreads an interpreter's handlers out. A branch predictor tracks only a few branches
+        // in each run of bytes, and a handler has two or more.
+        if std::mem::take(&mut emission.has_dispatched) {
+            buffer.align(16, 7);
         }
         if tops.get(at) == Some(&true) {
-            match printer.tight_size(node) {
-                Some(size) => printer.out.buffer().align(LINE, size - 1),
-                None => printer.out.buffer().align(16, 10),
+            // A tight loop is slower if it straddles two cache lines.
+            match graph.tight_loop_size(func, ops, node) {
+                Some(size) => buffer.align(CACHE_LINE, size - 1),
+                None => buffer.align(16, 10),
             }
         }
-        printer.node(node, graph.order.get(at + 1).copied());
+        emission.node(node, graph.order.get(at + 1).copied());
     }
-    buffer::finish::<T>(&mut printer.out, settings.names())
+    buffer::finish::<T>(&mut emission.out, settings.names())
 }
 
+/// Returns the nodes that any switch leads to, sorted.
 fn cases<T: Target>(func: &mach::Function, ops: &[Op<T>], graph: &Graph) -> Vec<Node> {
-    let switches = (func.blocks.iter())
-        .filter(|it| matches!(ops[it.insts.positions().end - 1], Op::Switch(_)));
+    let is_switch = |block: &&mach::BlockInfo| matches!(ops[block.terminator()], Op::Switch(_));
+    let switches = func.blocks.iter().filter(is_switch);
     let targets = switches.flat_map(|block| &graph.at_edge[block.edges.positions()]);
     let mut cases: Vec<_> = targets.flatten().copied().collect();
     cases.sort_unstable();
     cases
 }
 
-/// For each place in the order, whether a hot backward branch goes there.
-fn loop_tops(func: &mach::Function, graph: &Graph) -> Vec<bool> {
-    let mut tops = vec![false; graph.order.len()];
-    let mut places = IdVec::<Node, Option<usize>>::filled(graph.nodes.len(), None);
-    for (at, &node) in graph.order.iter().enumerate() {
-        places[node] = Some(at);
-        for (next, frequency) in graph.successors(func, node) {
-            if let Some(top) = places[next].filter(|_| {
-                frequency > HOT && frequency > SHARE_FROM_BELOW * graph.nodes[next].frequency
-            }) {
-                tops[top] = true;
-            }
-        }
-    }
-    tops
-}
-
 fn label(node: Node) -> Label {
     Label::new(node.index())
 }
 
-impl<T: Target> Printer<'_, T> {
+impl<T: Target> Emission<'_, T> {
+    /// Emits a node. Here and below, `next` is the node that the code would fall through to.
     fn node(&mut self, node: Node, next: Option<Node>) {
         self.current = node;
         self.out.buffer().bind(label(node));
@@ -164,17 +145,19 @@ impl<T: Target> Printer<'_, T> {
         }
     }
 
+    /// Emits a block's instructions, each after its moves.
     fn block(&mut self, block: mach::Block, next: Option<Node>) {
         let targets = &self.graph.at_edge[self.func.blocks[block].edges.positions()];
         for at in self.func.blocks[block].insts.positions() {
-            self.out
-                .buffer()
-                .locate(self.func.insts[at].loc, self.settings.debug);
+            let loc = self.func.insts[at].loc;
+            self.out.buffer().locate(loc, self.settings.debug);
             self.moves(self.allocation.before[at]);
             self.inst(at, self.graph.has_frame[block], targets, next);
         }
     }
 
+    /// Emits the instruction at position `at`. `targets` are the nodes that its block's edges lead
+    /// to.
     #[inline]
     fn inst(&mut self, at: usize, has_frame: bool, targets: &[Option<Node>], next: Option<Node>) {
         let operands = &self.allocation.locations[self.func.insts[at].operands.positions()];
@@ -197,7 +180,7 @@ impl<T: Target> Printer<'_, T> {
             }
             Op::Jump => self.go(targets[0], next),
             Op::Branch(test) => {
-                // The jump that may follow is best left to the edge that is taken less.
+                // If neither successor comes next, the less frequent one takes the extra jump.
                 let frequency =
                     |edge: usize| targets[edge].map(|node| self.graph.nodes[node].frequency);
                 let when =
@@ -216,113 +199,52 @@ impl<T: Target> Printer<'_, T> {
         }
     }
 
-    /// A guess at the bytes of a loop of one short block. Such a loop is slower if it straddles two lines.
-    fn tight_size(&self, node: Node) -> Option<u32> {
-        let Content::Block(block) = self.graph.nodes[node].content else {
-            return None;
-        };
-        let ops = &self.ops[self.func.blocks[block].insts.positions()];
-        let size = 4 * ops.iter().filter(|it| !matches!(it, Op::Keep)).count() as u32 + 4;
-        (size <= LONGEST_TIGHT_LOOP
-            && self
-                .graph
-                .successors(self.func, node)
-                .any(|it| it.0 == node))
-        .then_some(size)
-    }
-
+    /// Transfers control to a node: by falling through, by a copy of its code, or by a jump.
     fn go(&mut self, to: Option<Node>, next: Option<Node>) {
-        let Some(to) = to.filter(|_| to != next) else {
+        let Some(to) = to else { return };
+        if Some(to) == next {
             return;
-        };
-        match self.dispatch(to) {
-            Some((test, (node, switch))) => {
-                test.into_iter()
-                    .for_each(|test| self.block(test, Some(node)));
-                self.block(switch, None);
-                self.has_dispatched = true;
+        } else if !self.settings.tunes_layout() {
+            return self.out.jump(label(to));
+        }
+        let graph = self.graph;
+        if let Some(dispatch) = graph.dispatch(self.func, self.ops, to) {
+            if let Some(test) = dispatch.test {
+                self.block(test, Some(dispatch.switch_node));
             }
-            None if let Some(block) = self.short_tail(to) => {
-                self.is_copying = true;
-                self.block(block, next);
-                self.is_copying = false;
-            }
-            None => self.out.jump(label(to)),
+            self.block(dispatch.switch, None);
+            self.has_dispatched = true;
+        } else if graph.nodes[self.current].is_warm
+            && !self.is_copying
+            && let Some(block) =
+                graph.short_tail(self.func, self.ops, self.allocation, self.frame, to)
+        {
+            self.is_copying = true;
+            self.block(block, next);
+            self.is_copying = false;
+        } else {
+            self.out.jump(label(to));
         }
     }
 
-    /// A block that is better repeated than jumped to: a short return, or a short test in a loop.
-    fn short_tail(&self, node: Node) -> Option<mach::Block> {
-        let Content::Block(block) = self.graph.nodes[node].content else {
-            return None;
-        };
-        let (info, is_warm) = (
-            &self.func.blocks[block],
-            self.graph.nodes[self.current].is_warm,
-        );
-        let size = || {
-            info.insts
-                .positions()
-                .map(|at| 1 + self.allocation.before[at].len())
-                .sum::<usize>()
-        };
-        let is_worth = match self.ops[info.insts.positions().end - 1] {
-            Op::Branch(_) => info.innermost.is_some(),
-            Op::Return => !self.graph.has_frame[block] || self.frame.saved.len() <= 1,
-            _ => false,
-        };
-        let is_short = info.insts.len() <= LONGEST_TAIL && size() <= LONGEST_TAIL;
-        (self.settings.tunes_layout() && is_warm && !self.is_copying && is_worth && is_short)
-            .then_some(block)
-    }
-
-    /// If a loop starts at `node` with a short block that switches, or with a test and then such a
-    /// block: those. An interpreter's handlers each end in a copy of them, which saves a jump and
-    /// gives the branch predictor one indirect jump for each.
-    fn dispatch(&self, node: Node) -> Option<(Option<mach::Block>, (Node, mach::Block))> {
-        let short = |node: Node| match self.graph.nodes[node].content {
-            Content::Block(block) => {
-                let info = &self.func.blocks[block];
-                (info.insts.len() <= 6).then(|| (block, self.ops[info.insts.positions().end - 1]))
-            }
-            Content::Edge(_) => None,
-        };
-        let switch = |node| match short(node)? {
-            (block, Op::Switch(..)) if HANDLERS.contains(&self.func.blocks[block].edges.len()) => {
-                Some((node, block))
-            }
-            _ => None,
-        };
-        let (first, exit) = short(node).filter(|_| self.settings.tunes_layout())?;
-        self.func.headed_by(first)?;
-        match exit {
-            Op::Branch(_) if self.func.blocks[first].insts.len() <= 2 => {
-                let mut successors = self.graph.successors(self.func, node);
-                Some((Some(first), successors.find_map(|(next, _)| switch(next))?))
-            }
-            _ => Some((None, switch(node)?)),
-        }
-    }
-
+    /// If `constant` is the address of a jump table, adds the table to the literals and returns its
+    /// address there. Returns any other constant as it is.
     fn placed(&mut self, constant: Constant) -> Constant {
         let Constant::Table(block) = constant else {
             return constant;
         };
         let info = &self.func.blocks[block];
-        let Op::Switch(table) = self.ops[info.insts.positions().end - 1] else {
+        let Op::Switch(table) = self.ops[info.terminator()] else {
             return constant;
         };
         let targets = &self.graph.at_edge[info.edges.positions()];
-        let cases = self.source.tables[table]
-            .iter()
-            .filter_map(|&it| targets[it as usize]);
-        Constant::Literal(
-            self.out
-                .buffer()
-                .jump_table(&Vec::from_iter(cases.map(label))) as i32,
-        )
+        let edges = self.source.tables[table].iter();
+        let cases = edges.filter_map(|&edge| targets[edge as usize]);
+        let labels = Vec::from_iter(cases.map(label));
+        Constant::Literal(self.out.buffer().jump_table(&labels) as i32)
     }
 
+    /// Emits a list of the allocator's moves.
     #[inline]
     fn moves(&mut self, moves: List) {
         for step in &self.allocation.moves[moves] {

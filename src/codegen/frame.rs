@@ -1,4 +1,4 @@
-//! The stack frame, symbolic until registers have been allocated.
+//! The stack frame. It stays symbolic until registers have been allocated.
 //!
 //! From the lowest address up, its *body* holds outgoing arguments, spill slots and the function's
 //! own slots. The target puts saved registers above that, and the incoming arguments lie beyond.
@@ -10,49 +10,59 @@ use crate::ir::{Function, Slot};
 use crate::machine::abi::{Bound, Frames};
 use crate::machine::{PReg, RegSet};
 
+/// An address in or beside the frame.
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum FramePlace {
-    /// From the stack pointer at the call that entered the function.
+    /// An offset from the stack pointer as it was at the call that entered the function.
     Incoming(i32),
-    /// From the stack pointer, wherever that is now.
+    /// An offset from the current stack pointer.
     Outgoing(i32),
-    /// From the bottom of the body.
+    /// An offset from the bottom of the body.
     Body(i32),
 }
 
+/// One function's frame. Selection notes what it must hold, and [`Frame::lay_out`] sets offsets.
 #[derive(Default)]
 pub(crate) struct Frame {
-    /// `None` for a slot that the code never names.
+    /// Where each of the IR's slots is. A slot that the code never names has `None`, and no room.
     places: IdVec<Slot, Option<FramePlace>>,
+    /// The slot that stands for the function's own stack arguments.
     incoming: Option<Slot>,
+    /// The slot that stands for the stack arguments of its calls.
     outgoing: Option<Slot>,
+    /// Whether the options or the convention demand a frame pointer.
     keeps_pointer: bool,
-    /// It is of the [fixed](Frames::Fixed) shape.
+    /// Whether the convention's frames are [fixed](Frames::Fixed).
     pub is_fixed: bool,
     /// The bytes to leave free just below the incoming arguments.
     pub below_incoming: u32,
-    /// A multiple of `stack_align`.
+    /// The bytes of outgoing arguments, which are a multiple of `stack_align`.
     pub outgoing_size: u32,
-    /// What calls need the stack pointer aligned to: 16, or more for an over-aligned argument.
+    /// The alignment of the stack pointer at calls: 16, or more for an over-aligned argument.
     pub stack_align: u32,
-    /// The stack pointer moves after the prologue, so the body is found from the frame pointer.
+    /// Whether the stack pointer moves after the prologue, so that the body must be addressed from
+    /// the frame pointer.
     pub is_dynamic: bool,
     pub has_calls: bool,
-    /// The code reads the stack pointer, perhaps to bound its recursion.
+    /// Whether the code reads the stack pointer, perhaps to bound its recursion.
     pub is_observed: bool,
-    /// A multiple of eight.
+    /// The bytes of the body, which are a multiple of eight.
     pub body_size: u32,
     /// Whether the bottom of the body has to be aligned to 16.
     pub is_aligned: bool,
+    /// The callee-saved registers that the prologue must save.
     pub saved: RegSet,
+    /// The float registers to store whole on entry, each with its slot and its offset there.
     pub vector_saves: Vec<(PReg, Slot, i32)>,
 }
 
 impl Frame {
+    /// Starts the frame of a function whose stack arguments `bound` describes.
     pub(super) fn reset(&mut self, func: &Function, bound: &Bound, settings: &Settings) {
         let outgoing = func.slots[bound.outgoing];
         self.places.reset(func.slots.len(), None);
-        (self.incoming, self.outgoing) = (Some(bound.incoming), Some(bound.outgoing));
+        self.incoming = Some(bound.incoming);
+        self.outgoing = Some(bound.outgoing);
         let kind = settings.platform.convention.frames;
         self.keeps_pointer = settings.keeps_frame_pointer || kind == Frames::Chained;
         self.is_fixed = kind == Frames::Fixed;
@@ -60,26 +70,28 @@ impl Frame {
         self.outgoing_size = outgoing.size.next_multiple_of(outgoing.align);
         self.stack_align = outgoing.align;
         self.is_dynamic = outgoing.align > 16;
-        (self.has_calls, self.is_observed) = (false, false);
+        self.has_calls = false;
+        self.is_observed = false;
         self.vector_saves.clone_from(&bound.vector_saves);
         bound.vector_saves.iter().for_each(|it| self.mention(it.1));
     }
 
+    /// Notes that the code names `slot`, so that it will be given room.
     pub(super) fn mention(&mut self, slot: Slot) {
         self.places[slot] = Some(FramePlace::Body(0));
     }
 
+    /// Returns whether the code uses any stack memory of its own, apart from spill slots.
     pub(super) fn has_slots(&self) -> bool {
         self.is_dynamic || self.is_observed || self.places.iter().any(Option::is_some)
     }
 
+    /// Gives each slot its offset and the body its size, now that the spills and the registers to
+    /// save are known.
     pub(super) fn lay_out(&mut self, func: &Function, spill_count: usize, saved: RegSet) {
-        let mut slots: Vec<Slot> = self
-            .places
-            .ids()
-            .filter(|&slot| self.places[slot].is_some())
-            .collect();
-        // Small slots first, where short offsets reach them.
+        let is_mentioned = |slot: &Slot| self.places[*slot].is_some();
+        let mut slots: Vec<Slot> = self.places.ids().filter(is_mentioned).collect();
+        // Small slots go first, where short offsets reach them.
         slots.sort_by_key(|&slot| func.slots[slot].size);
         let mut size = self.outgoing_size + 8 * spill_count as u32;
         self.is_aligned = self.has_calls || self.is_dynamic;
@@ -100,15 +112,19 @@ impl Frame {
         self.saved = saved;
     }
 
+    /// Returns whether the function has a frame pointer.
     pub fn has_pointer(&self) -> bool {
         self.keeps_pointer || self.is_dynamic
     }
 
-    /// Whether the prologue can run only on entry. A large one may need a spare register.
+    /// Returns whether the prologue must be at the function's entry, and so cannot be
+    /// shrink-wrapped. A large frame's prologue may need a spare register, which only the entry is
+    /// sure to have.
     pub fn is_made_on_entry(&self) -> bool {
         self.is_fixed || self.body_size > 1024
     }
 
+    /// Returns the address of the byte at `offset` in a slot.
     pub fn slot(&self, slot: Slot, offset: i32) -> FramePlace {
         match self.places[slot].expect("selection mentions every slot that it uses") {
             FramePlace::Incoming(start) => FramePlace::Incoming(start + offset),
@@ -117,6 +133,7 @@ impl Frame {
         }
     }
 
+    /// Returns the address of a spill slot.
     pub fn spill(&self, spill: Spill) -> FramePlace {
         FramePlace::Body((self.outgoing_size + 8 * spill.index() as u32) as i32)
     }

@@ -1,34 +1,49 @@
-//! Decides what goes where in the finished function.
+//! Block layout: decides where the prologue goes, the order of the code, and which blocks to copy.
 //!
-//! The graph laid out has a node for each block that does something and for each edge that has
-//! moves or a prologue on it. Paths that need no frame get none (shrink-wrapping). Nodes are strung
-//! along their likeliest edges, loops are turned so that they end in their test, and paths that
-//! should not happen go last.
+//! It needs an allocated function and its frame, and leaves a [`Graph`] for emission. The graph has
+//! a *node* for each block that has code, and for each edge that has moves or a prologue.
+//!
+//! Paths that need no frame get none (shrink-wrapping). Nodes are chained greedily along their
+//! likeliest edges, loops are rotated so that they end in their test, and cold nodes go last.
+//! Emission also asks which jumps to replace by a copy of their target (tail duplication).
 
 use super::{Frame, Op, Target};
 use crate::base::{Id, IdVec, List, id};
 use crate::codegen::mach::{Block, Constant, Function};
 use crate::codegen::regalloc::{Allocation, Location, Move, Source};
 
-// Each is a share of a node's runs.
-/// Below this, what a node leads to is cold.
+/// An edge that takes no more than this share of its source's runs does not make its target warm.
 const COLD_SHARE: f32 = 0.01;
-/// A node can come next while no more than this is still to arrive from elsewhere.
+/// A node may follow a predecessor if its unplaced predecessors together enter it no more often
+/// than this share of that predecessor's edge.
 const WAITING_SHARE: f32 = 0.3;
-/// The other side of a branch goes before the join if it has this much.
+/// The rarer side of a branch goes before the join if it takes more than this share of the runs.
 const SIDE_SHARE: f32 = 0.15;
-/// A latch goes above its header if it brings this much.
+/// A loop is rotated only if its latch runs more than this share of its header's runs.
 const LATCH_SHARE: f32 = 0.3;
 
+/// The top of a loop is aligned if a backward branch to it is more frequent than this, and also
+/// brings more than this share of its runs.
+const HOT: f32 = 3.0;
+const SHARE_FROM_BELOW: f32 = 0.25;
+/// The most bytes in a loop that is kept within one cache line.
+const LONGEST_TIGHT_LOOP: u32 = 48;
+
+/// The number of edges of a switch that is taken for an interpreter's dispatch.
+const HANDLERS: std::ops::Range<usize> = 8..512;
+/// The most instructions and moves in a block that is copied in the place of a jump.
+const LONGEST_TAIL: usize = 3;
+
 id! {
-    /// Nodes are numbered in the order of their blocks.
+    /// A run of code with a label. Nodes are numbered in the order of their blocks.
     Node
 }
 
+/// The code that a node stands for.
 #[derive(Clone, Copy)]
 pub(super) enum Content {
     Block(Block),
-    /// By its position in [`Function::edges`].
+    /// The moves and any prologue on the edge at this position in [`Function::edges`].
     Edge(usize),
 }
 
@@ -36,10 +51,11 @@ pub(super) enum Content {
 pub(super) struct NodeInfo {
     pub content: Content,
     pub frequency: f32,
-    /// How often it is entered from earlier nodes that are not yet placed.
+    /// How often the node is entered from earlier nodes that are not yet placed.
     waiting: f32,
-    /// The last node that goes back to it.
+    /// The last node with a backward edge to this one.
     latch: Option<Node>,
+    /// Whether a path from the entry reaches the node without taking a very rare edge.
     pub is_warm: bool,
     is_placed: bool,
     is_switch: bool,
@@ -48,17 +64,30 @@ pub(super) struct NodeInfo {
 /// More copies of the prologue than this cost more than they save.
 const MOST_PROLOGUES: usize = 2;
 
+/// The blocks at the top of an interpreter's loop, which each of its handlers ends in a copy of.
+pub(super) struct Dispatch {
+    /// A block that tests and branches before the switch, if there is one.
+    pub test: Option<Block>,
+    pub switch: Block,
+    pub switch_node: Node,
+}
+
+/// The layout of one function.
 #[derive(Default)]
 pub(super) struct Graph {
     pub nodes: IdVec<Node, NodeInfo>,
+    /// The nodes, in the order in which to emit them.
     pub order: Vec<Node>,
+    /// Whether each block runs after the prologue.
     pub has_frame: IdVec<Block, bool>,
-    /// The first node that does anything on entering a block, and on taking an edge.
+    /// The first node that runs on entering each block. Empty blocks have no node of their own.
     pub at_block: IdVec<Block, Option<Node>>,
+    /// The first node that runs on taking each edge.
     pub at_edge: Vec<Option<Node>>,
 }
 
 impl Graph {
+    /// Lays out `func`, replacing the previous layout.
     pub fn build<T: Target>(
         &mut self,
         func: &Function,
@@ -66,14 +95,16 @@ impl Graph {
         allocation: &Allocation,
         frame: &Frame,
     ) {
-        self.wrap(func, allocation, frame);
+        self.shrink_wrap(func, allocation, frame);
         self.make_nodes(func, ops, allocation);
         self.weigh(func);
         self.order.clear();
         for is_warm in [true, false] {
             for seed in self.nodes.ids() {
-                let mut next = Some(seed)
-                    .filter(|&it| !self.nodes[it].is_placed && self.nodes[it].is_warm == is_warm);
+                if self.nodes[seed].is_placed || self.nodes[seed].is_warm != is_warm {
+                    continue;
+                }
+                let mut next = Some(seed);
                 while let Some(node) = next {
                     next = self.place(func, node);
                 }
@@ -82,7 +113,7 @@ impl Graph {
     }
 
     /// Finds the blocks that run with a frame: those that need one, and all that can follow them.
-    fn wrap(&mut self, func: &Function, allocation: &Allocation, frame: &Frame) {
+    fn shrink_wrap(&mut self, func: &Function, allocation: &Allocation, frame: &Frame) {
         let is_framed = |location| match location {
             Location::Reg(reg) => frame.saved.contains(reg),
             Location::Spill(_) => true,
@@ -103,16 +134,14 @@ impl Graph {
         for (block, info) in func.blocks.entries() {
             let inst_needs = |at: usize| {
                 let inst = &func.insts[at];
+                let locations = &allocation.locations[inst.operands.positions()];
                 inst.needs_frame
                     || any_move(allocation.before[at])
-                    || allocation.locations[inst.operands.positions()]
-                        .iter()
-                        .any(|&it| is_framed(it))
+                    || locations.iter().any(|&it| is_framed(it))
             };
+            let edge_needs = |&edge: &u32| any_move(allocation.on_edge[edge as usize]);
             if !has_frame[block]
-                && (func.preds[info.preds]
-                    .iter()
-                    .any(|&edge| any_move(allocation.on_edge[edge as usize]))
+                && (func.preds[info.preds].iter().any(edge_needs)
                     || info.insts.positions().any(inst_needs))
             {
                 if block.index() == 0 || frame.is_made_on_entry() {
@@ -126,14 +155,12 @@ impl Graph {
                 }
             }
         }
-        // Waiting gains nothing where every way on has a frame, except inside a loop.
+        // A block whose successors all have a frame may as well have it too, which needs fewer
+        // copies of the prologue. Inside a loop that could put the prologue on every iteration.
         let mut prologues = 0;
         for (block, info) in func.blocks.entries().rev() {
-            let framed = func
-                .edges(block)
-                .iter()
-                .filter(|edge| has_frame[edge.to])
-                .count();
+            let edges = func.edges(block).iter();
+            let framed = edges.filter(|edge| has_frame[edge.to]).count();
             has_frame[block] |=
                 framed > 0 && framed == info.edges.len() && info.innermost.is_none();
             prologues += if has_frame[block] { 0 } else { framed };
@@ -143,6 +170,7 @@ impl Graph {
         }
     }
 
+    /// Makes the nodes, and fills in `at_block` and `at_edge`.
     fn make_nodes<T: Target>(&mut self, func: &Function, ops: &[Op<T>], allocation: &Allocation) {
         let Graph {
             nodes,
@@ -174,7 +202,7 @@ impl Graph {
             if !is_empty
                 || matches!(func.edges(block), [edge] if edge.to <= block && at_block[edge.to].is_none())
             {
-                let is_switch = matches!(ops[info.insts.positions().end - 1], Op::Switch(..));
+                let is_switch = matches!(ops[info.terminator()], Op::Switch(..));
                 at_block[block] = add(Content::Block(block), info.frequency, is_switch);
             }
             for at in info.edges.positions() {
@@ -194,7 +222,7 @@ impl Graph {
         }
     }
 
-    /// Where `node` leads, and how often.
+    /// Returns the nodes that `node` leads to, each with the frequency of its edge.
     pub fn successors(&self, func: &Function, node: Node) -> impl Iterator<Item = (Node, f32)> {
         let content = self.nodes[node].content;
         let edges = match content {
@@ -203,15 +231,15 @@ impl Graph {
         };
         edges.filter_map(move |at| {
             let edge = &func.edges[at];
-            let next = if let Content::Block(_) = content {
-                self.at_edge[at]
-            } else {
-                self.at_block[edge.to]
+            let next = match content {
+                Content::Block(_) => self.at_edge[at],
+                Content::Edge(_) => self.at_block[edge.to],
             };
             Some((next?, edge.frequency))
         })
     }
 
+    /// Sets each node's `is_warm`, `waiting` and `latch`.
     fn weigh(&mut self, func: &Function) {
         let mut successors = Vec::new();
         self.nodes[Node::new(0)].is_warm = true;
@@ -231,7 +259,8 @@ impl Graph {
         }
     }
 
-    /// Places `node`, and returns the one that should follow it.
+    /// Appends `node` to the order. Returns the node that should follow it, or `None` to end the
+    /// chain.
     fn place(&mut self, func: &Function, node: Node) -> Option<Node> {
         self.nodes[node].is_placed = true;
         self.order.push(node);
@@ -239,20 +268,21 @@ impl Graph {
             return None;
         }
         let mut pair = [None; 2];
-        pair.iter_mut()
-            .zip(self.successors(func, node))
-            .for_each(|(slot, next)| *slot = Some(next));
+        for (slot, next) in pair.iter_mut().zip(self.successors(func, node)) {
+            *slot = Some(next);
+        }
         for (next, frequency) in pair.into_iter().flatten() {
             self.nodes[next].waiting -= frequency;
         }
         match pair {
             [Some((header, _)), None] if self.nodes[header].is_placed => {
-                self.turn_loop(func, header, node)
+                self.rotate_loop(func, header, node)
             }
             _ => self.follower(node, pair),
         }
     }
 
+    /// Returns which of the successors in `pair` should follow `node`, if either should.
     fn follower(&self, node: Node, mut pair: [Option<(Node, f32)>; 2]) -> Option<Node> {
         if let [Some(first), Some(second)] = pair
             && second.1 > first.1
@@ -264,32 +294,26 @@ impl Graph {
             !self.nodes[next].is_placed && self.nodes[next].is_warm == info.is_warm
         });
         // A join waits for its other predecessors, unless they are much rarer.
-        let is_ready = |&(next, frequency): &(Node, f32)| {
-            self.nodes[next].waiting <= WAITING_SHARE * frequency
-        };
-        let likelier = open.next()?;
-        let other = open
-            .next()
-            .filter(|other| other.1 > SIDE_SHARE * info.frequency);
-        Some(likelier)
-            .filter(is_ready)
-            .or(other.filter(is_ready))
-            .map(|(next, _)| next)
+        let is_ready =
+            |next: Node, frequency| self.nodes[next].waiting <= WAITING_SHARE * frequency;
+        let (likelier, frequency) = open.next()?;
+        if is_ready(likelier, frequency) {
+            return Some(likelier);
+        }
+        let (other, frequency) = open.next()?;
+        (frequency > SIDE_SHARE * info.frequency && is_ready(other, frequency)).then_some(other)
     }
 
-    /// The nodes since `header` end in a jump back to it. If one of them can leave the loop, makes
-    /// that one the last, so that going round takes one branch, and returns where it leaves to.
-    fn turn_loop(&mut self, func: &Function, header: Node, latch: Node) -> Option<Node> {
+    /// Rotates the nodes from `header` to `latch`, which has just been placed and jumps back to it.
+    /// The last of them that can leave the loop moves to the end, so that an iteration takes one
+    /// branch. Returns the node that should follow, if any.
+    fn rotate_loop(&mut self, func: &Function, header: Node, latch: Node) -> Option<Node> {
         let last = self.nodes[header].latch?;
-        let length = self
-            .order
-            .iter()
-            .rev()
-            .take(32)
-            .position(|&node| node == header)?
-            + 1;
-        let start = self.order.len() - length;
-        (self.nodes[latch].frequency > LATCH_SHARE * self.nodes[header].frequency).then_some(())?;
+        let mut recent = self.order.iter().rev().take(32);
+        let start = self.order.len() - 1 - recent.position(|&node| node == header)?;
+        if self.nodes[latch].frequency <= LATCH_SHARE * self.nodes[header].frequency {
+            return None;
+        }
         let (at, exit) = (start..self.order.len() - 1).rev().find_map(|at| {
             let mut successors = self.successors(func, self.order[at]);
             let exit = successors.find(|&(next, _)| next > last && self.nodes[next].is_warm)?;
@@ -299,5 +323,94 @@ impl Graph {
         self.nodes[header].latch = None;
         self.order[start..].rotate_left(at + 1 - start);
         self.follower(test, [Some(exit), None])
+    }
+
+    /// Returns the block of a node, unless the node is an edge's.
+    fn block_of(&self, node: Node) -> Option<Block> {
+        match self.nodes[node].content {
+            Content::Block(block) => Some(block),
+            Content::Edge(_) => None,
+        }
+    }
+
+    /// Returns, for each position in the order, whether a hot backward branch goes there.
+    pub fn loop_tops(&self, func: &Function) -> Vec<bool> {
+        let mut tops = vec![false; self.order.len()];
+        let mut positions = IdVec::<Node, Option<usize>>::filled(self.nodes.len(), None);
+        for (at, &node) in self.order.iter().enumerate() {
+            positions[node] = Some(at);
+            for (next, frequency) in self.successors(func, node) {
+                if let Some(top) = positions[next] {
+                    tops[top] |= frequency > HOT.max(SHARE_FROM_BELOW * self.nodes[next].frequency);
+                }
+            }
+        }
+        tops
+    }
+
+    /// If `node` is a short block that loops to itself, returns an estimate of its size in bytes.
+    pub fn tight_loop_size<T: Target>(
+        &self,
+        func: &Function,
+        ops: &[Op<T>],
+        node: Node,
+    ) -> Option<u32> {
+        let ops = &ops[func.blocks[self.block_of(node)?].insts.positions()];
+        let size = 4 * ops.iter().filter(|op| !matches!(op, Op::Keep)).count() as u32 + 4;
+        let is_loop = self.successors(func, node).any(|(next, _)| next == node);
+        (is_loop && size <= LONGEST_TIGHT_LOOP).then_some(size)
+    }
+
+    /// Returns the block of `node` if it is better copied than jumped to: if it is a short return
+    /// with a short epilogue, or a short test in a loop.
+    pub fn short_tail<T: Target>(
+        &self,
+        func: &Function,
+        ops: &[Op<T>],
+        allocation: &Allocation,
+        frame: &Frame,
+        node: Node,
+    ) -> Option<Block> {
+        let block = self.block_of(node)?;
+        let info = &func.blocks[block];
+        let pays = match ops[info.terminator()] {
+            Op::Branch(_) => info.innermost.is_some(),
+            Op::Return => !self.has_frame[block] || frame.saved.len() <= 1,
+            _ => false,
+        };
+        let moves = info.insts.positions().map(|at| allocation.before[at].len());
+        let room = LONGEST_TAIL.checked_sub(info.insts.len())?;
+        (pays && moves.sum::<usize>() <= room).then_some(block)
+    }
+
+    /// Recognises an interpreter's dispatch: a loop that starts at `node` with a short block that
+    /// switches, or with a test and then such a block. Ending each handler in a copy of it saves a
+    /// jump, and gives the branch predictor a separate indirect jump for each.
+    pub fn dispatch<T: Target>(
+        &self,
+        func: &Function,
+        ops: &[Op<T>],
+        node: Node,
+    ) -> Option<Dispatch> {
+        let switch_at = |test: Option<Block>, switch_node: Node| {
+            let switch = self.block_of(switch_node)?;
+            let info = &func.blocks[switch];
+            let is_dispatch = self.nodes[switch_node].is_switch
+                && info.insts.len() <= 6
+                && HANDLERS.contains(&info.edges.len());
+            is_dispatch.then_some(Dispatch {
+                test,
+                switch,
+                switch_node,
+            })
+        };
+        let header = self.block_of(node)?;
+        func.headed_by(header)?;
+        let info = &func.blocks[header];
+        if matches!(ops[info.terminator()], Op::Branch(_)) && info.insts.len() <= 2 {
+            let mut successors = self.successors(func, node);
+            return successors.find_map(|(next, _)| switch_at(Some(header), next));
+        }
+        switch_at(None, node)
     }
 }

@@ -1,11 +1,11 @@
-//! The machine function, for people who work on the back end.
+//! Prints the machine function for `--dump`.
 //!
 //! After allocation it is the assembly itself. Before, each instruction is printed with stand-in
 //! registers, whose names are then replaced by those of the virtual ones.
 
 use std::fmt::Write;
 
-use super::mach::{Operand, Role};
+use super::mach::{Edge, Operand, Role, VReg};
 use super::regalloc::Location;
 use super::{Emitter, Generator, Label, Op, Settings, Target, buffer};
 use crate::base::Id;
@@ -13,6 +13,7 @@ use crate::ir::{self, Width};
 use crate::machine::{PReg, RegSet};
 
 impl<T: Target> Generator<T> {
+    /// Returns the text of the function that was selected from `source`.
     pub fn listing(
         &mut self,
         source: &ir::Function,
@@ -26,33 +27,25 @@ impl<T: Target> Generator<T> {
         if is_allocated {
             let code = self.emit(source, settings);
             let text = String::from_utf8_lossy(&code.body);
-            return (text.lines().filter(|it| !it.starts_with("\t.")))
-                .flat_map(|it| [it, "\n"])
-                .collect();
+            let instructions = text.lines().filter(|line| !line.starts_with("\t."));
+            return instructions.flat_map(|line| [line, "\n"]).collect();
         }
         self.frame.lay_out(source, 0, RegSet::EMPTY);
         let mut text = String::new();
         for block in self.func.blocks.ids() {
-            let (info, func) = (self.func.blocks[block], &self.func);
+            let func = &self.func;
+            let info = func.blocks[block];
             let names = |vregs: Vec<_>| {
-                Vec::from_iter(vregs.into_iter().map(|it| self.name(it))).join(", ")
+                Vec::from_iter(vregs.into_iter().map(|vreg| self.name(vreg))).join(", ")
             };
             let params = names(func.params[info.params].iter().copied().map(Some).collect());
-            _ = writeln!(
-                text,
-                "@b{}({params}) # runs {:.3}",
-                block.index(),
-                info.frequency
-            );
-            let edges: Vec<_> = (func.edges(block).iter())
-                .map(|edge| {
-                    format!(
-                        "@b{}({})",
-                        edge.to.index(),
-                        names(func.args[edge.args].to_vec())
-                    )
-                })
-                .collect();
+            let runs = info.frequency;
+            _ = writeln!(text, "@b{}({params}) # runs {runs:.3}", block.index());
+            let describe = |edge: &Edge| {
+                let args = names(func.args[edge.args].to_vec());
+                format!("@b{}({args})", edge.to.index())
+            };
+            let edges: Vec<_> = func.edges(block).iter().map(describe).collect();
             for at in info.insts.positions() {
                 text += &self.instruction(source, settings, at);
             }
@@ -63,7 +56,8 @@ impl<T: Target> Generator<T> {
         text
     }
 
-    fn name(&self, vreg: Option<super::mach::VReg>) -> String {
+    /// Returns the text for a virtual register, or for an undefined argument.
+    fn name(&self, vreg: Option<VReg>) -> String {
         match vreg.map(|it| (it.index(), self.func.vregs[it].constant)) {
             Some((_, Some(constant))) => format!("<{constant:?}>"),
             Some((index, None)) => format!("v{index}"),
@@ -71,6 +65,7 @@ impl<T: Target> Generator<T> {
         }
     }
 
+    /// Returns the text of the instruction at position `at`, followed by its fixed operands.
     fn instruction(&mut self, source: &ir::Function, settings: &Settings, at: usize) -> String {
         let operands = self.func.operands(at).to_vec();
         let fixed = |it: &Operand| it.place.fixed();
@@ -106,15 +101,14 @@ impl<T: Target> Generator<T> {
         let printed = String::from_utf8_lossy(&code.body);
 
         let renamed = |token: &str| {
-            let is_named = |reg: PReg| {
+            let bare = token.trim_start_matches('%');
+            let is_named = |reg| {
                 Width::ALL
                     .iter()
-                    .any(|&it| T::register_name(reg, it) == token.trim_start_matches('%'))
+                    .any(|&it| T::register_name(reg, it) == bare)
             };
-            let found = operands
-                .iter()
-                .zip(&regs)
-                .find(|(it, reg)| fixed(it).is_none() && is_named(**reg));
+            let mut pairs = operands.iter().zip(&regs);
+            let found = pairs.find(|(it, reg)| fixed(it).is_none() && is_named(**reg));
             found.map_or(token.into(), |(it, _)| self.name(Some(it.vreg)))
         };
         let is_in_token = |it: char| it.is_alphanumeric() || it == '%';
@@ -124,10 +118,8 @@ impl<T: Target> Generator<T> {
             text += &(renamed(token) + &part[token.len()..]);
         }
         for (operand, reg) in operands.iter().filter_map(|it| Some((it, fixed(it)?))) {
-            let (name, reg) = (
-                self.name(Some(operand.vreg)),
-                T::register_name(reg, Width::Long),
-            );
+            let name = self.name(Some(operand.vreg));
+            let reg = T::register_name(reg, Width::Long);
             _ = match operand.role {
                 Role::Use | Role::LateUse => write!(text, "; {reg} = {name}"),
                 Role::Def | Role::EarlyDef => write!(text, "; {name} = {reg}"),

@@ -1,8 +1,8 @@
-//! A function after instruction selection, in terms that every machine shares.
+//! The machine function: what instruction selection makes, and register allocation reads.
 //!
-//! It is still in SSA form. An instruction is known here only by its operands and clobbers; what
-//! it does is the target's business. No flags or other hidden state live from one instruction to
-//! the next, so moves may go anywhere.
+//! It is still in SSA form, with block parameters. An instruction is known here only by its
+//! operands and clobbers, and the generator keeps its opcode in a parallel vector. No flags or
+//! other hidden state live from one instruction to the next, so a move may go between any two.
 
 use std::ops::Range;
 
@@ -17,19 +17,21 @@ id! {
 }
 
 id! {
-    /// Blocks are numbered in a reverse postorder that keeps each loop together.
+    /// A basic block. Blocks are numbered in a reverse postorder that keeps each loop together.
     Block
 }
 
-/// A value that can be made anew anywhere.
+/// A value that can be rematerialised anywhere.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Constant {
     Bits(u64, Ty),
+    /// A symbol's address, plus an offset.
     Global(Symbol, i32),
+    /// A stack slot's address, plus an offset.
     Slot(Slot, i32),
-    /// The address of the jump table that a block ends with, until emission knows it as the next.
+    /// The address of the jump table of this block's switch. Emission turns it into a `Literal`.
     Table(Block),
-    /// An address among the function's literals.
+    /// The address at this offset in the function's read-only literals.
     Literal(i32),
 }
 
@@ -42,7 +44,7 @@ impl Constant {
         }
     }
 
-    /// The constant that an instruction of the IR is, if it is one.
+    /// Returns the constant that an IR instruction stands for, if it is one.
     #[inline]
     pub fn of(inst: Inst, ty: Ty) -> Option<Constant> {
         match inst {
@@ -55,23 +57,27 @@ impl Constant {
     }
 }
 
+/// What a virtual register holds.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct VRegInfo {
     pub class: Class,
     pub size: Size,
-    /// A constant has no definition: the allocator makes it where it is needed.
+    /// The register's value, if it is a constant. Such a register has no definition: the allocator
+    /// rematerialises it where it is needed.
     pub constant: Option<Constant>,
 }
 
-/// When an instruction touches an operand.
+/// Whether an instruction reads or writes an operand, and when. The order in time is `EarlyDef`,
+/// `Use`, the clobbers, `Def` and `LateUse`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Role {
-    /// Read before anything is clobbered or any `Def` is written.
+    /// The operand is read before any register is clobbered or any `Def` is written.
     Use,
-    /// Read after that, so it shares its register with no definition or clobber.
+    /// The operand is read last, so it shares its register with no definition or clobber.
     LateUse,
+    /// The operand is written after each `Use` is read, so it may take the register of one.
     Def,
-    /// Written before the uses are read, so it shares with none of them, nor with a clobber.
+    /// The operand is written first, so it shares its register with no use or clobber.
     EarlyDef,
 }
 
@@ -85,17 +91,21 @@ impl Role {
 /// Where an operand may be. A register that one operand is fixed to holds no unfixed operand.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Constraint {
+    /// Any register of the operand's class.
     Register,
     /// A use that may be read straight from its spill slot.
     Anywhere,
-    /// A use that nothing reads: the value only has to be somewhere, and gains nothing by a register.
-    Kept,
-    /// A definition in any register, but cheapest in that of the instruction's first use.
+    /// A use that only keeps its value alive, in a register or a spill slot. No code reads it.
+    KeepAlive,
+    /// A definition in any register, but cheapest in that of the instruction's first use, as in
+    /// two-address code.
     Tied,
+    /// Exactly this register.
     Fixed(PReg),
 }
 
 impl Constraint {
+    /// Returns the register, if the constraint is to a fixed one.
     #[inline]
     pub fn fixed(self) -> Option<PReg> {
         match self {
@@ -105,6 +115,7 @@ impl Constraint {
     }
 }
 
+/// One appearance of a virtual register in an instruction.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Operand {
     pub vreg: VReg,
@@ -112,37 +123,49 @@ pub(crate) struct Operand {
     pub place: Constraint,
 }
 
+/// What register allocation and layout need to know about an instruction.
 #[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct MachInst {
-    /// In [`Function::operands`].
+    /// A list in [`Function::operands`].
     pub operands: List,
-    /// Registers that hold nothing afterwards, unless a fixed definition is there.
+    /// The registers whose contents are destroyed. A fixed definition may be in one of them.
     pub clobbers: RegSet,
-    /// A call's operands are all fixed.
+    /// Whether the instruction is a call. All the operands of a call are fixed.
     pub is_call: bool,
-    /// It might be `setjmp`, so a slot that outlives it may be read again at any later time.
+    /// Whether it may be a call such as `setjmp`, after which a spill slot that is live across it
+    /// can be read again at any later time.
     pub may_return_twice: bool,
-    /// Whether it touches the stack frame other than through its operands.
+    /// Whether the instruction uses the stack frame other than through its operands.
     pub needs_frame: bool,
     pub loc: Option<Loc>,
 }
 
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct BlockInfo {
-    /// Positions in [`Function::insts`]. The last is the exit, which defines nothing that lives on.
+    /// Positions in [`Function::insts`]. The last is the terminator, whose definitions die at once.
     pub insts: List,
-    /// In [`Function::params`]. The entry has none: its first instruction defines the function's.
+    /// A list in [`Function::params`]. The entry block has none, because its first instruction
+    /// defines the function's parameters.
     pub params: List,
-    /// In [`Function::edges`].
+    /// The outgoing edges, as a list in [`Function::edges`].
     pub edges: List,
-    /// In [`Function::preds`].
+    /// The incoming edges, as a list in [`Function::preds`].
     pub preds: List,
+    /// The estimated number of runs for each call of the function.
     pub frequency: f32,
+    /// The innermost loop that contains the block.
     pub innermost: Option<Loop>,
 }
 
 impl BlockInfo {
-    /// Whether it can start with everything just where its one predecessor left it.
+    /// Returns the position of the block's last instruction.
+    #[inline]
+    pub fn terminator(&self) -> usize {
+        self.insts.positions().end - 1
+    }
+
+    /// Returns whether the block has one predecessor and no parameters, so that it can start with
+    /// every value just where that predecessor left it.
     #[inline]
     pub fn is_continuation(&self) -> bool {
         self.preds.len() == 1 && self.params.is_empty()
@@ -153,31 +176,35 @@ impl BlockInfo {
 pub(crate) struct Edge {
     pub from: Block,
     pub to: Block,
-    /// In [`Function::args`].
+    /// The values for the target's parameters, as a list in [`Function::args`].
     pub args: List,
+    /// The estimated number of runs for each call of the function.
     pub frequency: f32,
 }
 
+/// A natural loop, whose blocks and instructions are contiguous.
 #[derive(Clone, Debug)]
 pub(crate) struct LoopInfo {
-    /// The header is the first.
+    /// The loop's blocks, of which the header is the first.
     pub blocks: Range<Block>,
     pub insts: Range<usize>,
-    /// How many levels of loops it holds.
+    /// How many levels of loops are nested inside it.
     pub height: u32,
 }
 
+/// A function of machine instructions over virtual registers.
 #[derive(Debug, Default)]
 pub(crate) struct Function {
     pub vregs: IdVec<VReg, VRegInfo>,
+    /// The instructions of all blocks, in the blocks' order.
     pub insts: Vec<MachInst>,
     pub operands: Pool<Operand>,
     pub blocks: IdVec<Block, BlockInfo>,
     pub params: Pool<VReg>,
     pub edges: Pool<Edge>,
-    /// `None` leaves the parameter undefined: whatever its location holds is then its value.
+    /// The edges' arguments. `None` leaves the parameter undefined, so it needs no move.
     pub args: Pool<Option<VReg>>,
-    /// Positions in [`Function::edges`].
+    /// The blocks' incoming edges, as positions in [`Function::edges`].
     pub preds: Pool<u32>,
     pub loops: IdVec<Loop, LoopInfo>,
 }
@@ -204,7 +231,7 @@ impl Function {
         self.edges.reserve(2 * blocks);
     }
 
-    /// Fills in each block's predecessors from the edges.
+    /// Fills in each block's predecessors from the edges, by a counting sort.
     pub fn link_preds(&mut self) {
         let edges = &self.edges[List::spanning(0..self.edges.len())];
         for edge in edges {
@@ -213,7 +240,9 @@ impl Function {
         }
         let mut rest = self.preds.collect(edges.iter().map(|_| 0));
         for block in self.blocks.iter_mut() {
-            (block.preds, rest) = (rest.split_at(0).0, rest.split_at(block.preds.len()).1);
+            let (own, others) = rest.split_at(block.preds.len());
+            block.preds = own.split_at(0).0;
+            rest = others;
         }
         for (position, edge) in edges.iter().enumerate() {
             let preds = self.blocks[edge.to].preds.positions();
@@ -232,20 +261,21 @@ impl Function {
         &self.edges[self.blocks[block].edges]
     }
 
+    /// Returns the edges that enter a block.
     #[inline]
     pub fn preds(&self, block: Block) -> impl Iterator<Item = &Edge> {
-        self.preds[self.blocks[block].preds]
-            .iter()
-            .map(|&edge| &self.edges[edge as usize])
+        let positions = &self.preds[self.blocks[block].preds];
+        positions.iter().map(|&edge| &self.edges[edge as usize])
     }
 
-    /// Each parameter of an edge's target, with its argument.
+    /// Returns each parameter of an edge's target, with its argument.
     #[inline]
     pub fn bindings(&self, edge: &Edge) -> impl Iterator<Item = (VReg, Option<VReg>)> {
         let params = self.params[self.blocks[edge.to].params].iter().copied();
         params.zip(self.args[edge.args].iter().copied())
     }
 
+    /// Returns the loop whose header is `block`, if there is one.
     pub fn headed_by(&self, block: Block) -> Option<&LoopInfo> {
         let innermost = self.blocks[block].innermost.map(|it| &self.loops[it]);
         innermost.filter(|it| it.blocks.start == block)

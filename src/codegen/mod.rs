@@ -1,4 +1,10 @@
-//! From optimised IR to machine code, for any [`Target`].
+//! Code generation: turns optimised IR into machine code, for any [`Target`].
+//!
+//! A [`Generator`] first lowers what the calling convention and the machine cannot express
+//! (`lower`). At `-O0` the `baseline` generator then does everything in one walk. At other levels
+//! there are three steps: `isel` selects a machine function (`mach`), `regalloc` gives it
+//! registers, and `layout` and `emit` order and encode its blocks. Both routes share the `frame`
+//! and the code `buffer`.
 
 mod baseline;
 mod buffer;
@@ -26,27 +32,32 @@ use crate::machine::{Class, Features, Platform, RegSet, Registers};
 use baseline::{Baseline, Shortfall, Trace, Walk};
 use regalloc::Allocator;
 
-/// What code generation knows of the module.
+/// The options, and the facts about the module, that every function's code depends on.
 #[derive(Clone, Copy)]
 pub(crate) struct Settings<'a> {
     pub platform: &'a Platform,
     pub symbols: &'a Symbols,
+    /// Where each signature's arguments and results go.
     pub plans: &'a Plans,
     pub callees: &'a Callees,
     pub debug: &'a DebugInfo,
-    /// Make assembly text, not bytes.
+    /// Whether to make assembly text in the place of bytes.
     pub is_text: bool,
-    /// The code may end up in a shared library, where exported names can be overridden.
+    /// Whether the code may end up in a shared library, where exported names can be overridden.
     pub is_pic: bool,
-    /// The thread-local block is not the executable's own.
+    /// Whether the thread-local block may be allocated at run time, as a shared library's is.
     pub has_dynamic_tls: bool,
+    /// The offset for [`TlsModel::Table`], if the code is to use that model.
     pub thread_table: Option<i32>,
-    /// The code is loaded apart from the rest of its module.
+    /// Whether the code is loaded apart from the rest of its module, so that no symbol is near.
     pub is_apart: bool,
     pub keeps_frame_pointer: bool,
+    /// Whether backtraces must show every frame.
     pub wants_backtraces: bool,
+    /// Whether a call that ends a function may become a jump.
     pub makes_sibling_calls: bool,
     pub level: Level,
+    /// For tests, the most registers of each class that may be allocated.
     pub register_limit: Option<usize>,
 }
 
@@ -56,15 +67,17 @@ pub(crate) enum TlsModel {
     LocalExec,
     InitialExec,
     GeneralDynamic,
-    /// Mach-O's: the symbol names a descriptor, which starts with a function to call.
+    /// Mach-O's model: the symbol names a descriptor, which starts with a function to call.
     Descriptor,
-    /// COFF's: at an offset in one of the thread's blocks.
+    /// COFF's model: the variable is at an offset in a block that the module's index selects.
     Indexed,
-    /// The JIT's on x86-64: in a block from the table that this word of the thread's segment points to.
+    /// The JIT's model on x86-64: the word at this offset from the thread pointer points to a table
+    /// of blocks.
     Table(i32),
 }
 
 impl TlsModel {
+    /// Returns whether finding an address in this model takes a call.
     pub fn is_call(self) -> bool {
         matches!(self, TlsModel::GeneralDynamic | TlsModel::Descriptor)
     }
@@ -78,7 +91,8 @@ impl<'a> Settings<'a> {
         }
     }
 
-    /// Only ELF can say that code has them.
+    /// Returns whether the targets of indirect jumps need marking, as by `endbr64` or `bti`. Only
+    /// ELF can declare that code has such marks.
     pub fn has_landing_pads(&self) -> bool {
         self.platform.format == Format::Elf
     }
@@ -87,7 +101,7 @@ impl<'a> Settings<'a> {
         self.platform.convention.registers
     }
 
-    /// Whether to spend code size on aligning loops and repeating dispatch.
+    /// Returns whether to spend code size on aligning loops and on duplicating short blocks.
     fn tunes_layout(&self) -> bool {
         self.level == Level::O2
     }
@@ -97,14 +111,16 @@ impl<'a> Settings<'a> {
         self.platform.features.contains(features)
     }
 
-    /// Whether a symbol is at a fixed distance from the code. Others are reached through the GOT.
+    /// Returns whether a symbol is at a fixed distance from the code. Any other symbol is reached
+    /// through the global offset table (GOT).
     pub fn is_near(&self, symbol: Symbol) -> bool {
         let info = &self.symbols[symbol];
         let is_elsewhere = self.is_apart || info.is_far || info.is_extern && info.thread_local;
         info.is_bound_here(self.is_pic) && !is_elsewhere
     }
 
-    /// Whether a call may name a symbol. In COFF, GNU as misses a weak definition by its offset.
+    /// Returns whether a call may name a symbol directly. In COFF, GNU as gets the address of a
+    /// weak definition wrong, by its offset in its section.
     pub fn can_call(&self, symbol: Symbol) -> bool {
         self.platform.format != Format::Coff || self.symbols[symbol].binding != Binding::Weak
     }
@@ -121,13 +137,14 @@ impl<'a> Settings<'a> {
     }
 }
 
-/// One function on its way through the steps below. Its buffers serve the next function too.
+/// Generates one function at a time, and keeps its buffers for the next. Call either
+/// [`Self::baseline`], or [`Self::select`], [`Self::allocate`] and [`Self::emit`] in that order.
 pub(crate) struct Generator<T: Target> {
     func: mach::Function,
     /// What each instruction of `func` does.
     ops: Vec<Op<T>>,
     values: IdVec<ir::Value, isel::ValueInfo>,
-    /// Scratch for selection: each block's instructions, counted from the function's end.
+    /// A buffer for selection: each block's instructions, counted from the function's end.
     reversed: Vec<List>,
     frame: Frame,
     allocator: Allocator,
@@ -153,7 +170,7 @@ impl<T: Target> Default for Generator<T> {
 }
 
 impl<T: Target> Generator<T> {
-    /// Whether its buffers are cheap to keep.
+    /// Returns whether the buffers are small enough to keep when the thread has no more work.
     pub fn is_small(&self) -> bool {
         self.ops.capacity().max(self.baseline.size()) <= 4096
     }
@@ -172,8 +189,8 @@ impl<T: Target> Generator<T> {
         bound
     }
 
-    /// Makes a function's code with the baseline generator, in the place of all the steps below. An error
-    /// is a fault that the check has found, if `is_checked`.
+    /// Makes a function's code with the baseline generator. If `is_checked`, it also verifies the
+    /// use of registers, and returns any fault as an error.
     pub fn baseline(
         &mut self,
         func: &mut ir::Function,
@@ -181,7 +198,8 @@ impl<T: Target> Generator<T> {
         is_checked: bool,
     ) -> Result<Code, String> {
         let bound = self.bind(func, settings);
-        // The prologue comes first, so the frame is a guess. Now and then the code has to be made again.
+        // The prologue is emitted first, so the frame's size is a guess. If the guess falls short,
+        // the code is made again.
         let mut shortfall = Shortfall::default();
         loop {
             self.baseline
@@ -190,7 +208,8 @@ impl<T: Target> Generator<T> {
             let supply = (registers, settings.register_limit);
             (self.baseline).place((func, &mut self.frame, &bound), supply, shortfall);
 
-            let (func, frame) = (&*func, &self.frame);
+            let func = &*func;
+            let frame = &self.frame;
             let mut trace = is_checked.then(Trace::default);
             self.buffer
                 .reset(func.symbol, self.baseline.block_count(), settings);
@@ -212,7 +231,7 @@ impl<T: Target> Generator<T> {
         }
     }
 
-    /// Needs a swept function.
+    /// Selects instructions. `func` must have been swept of dead code and copies.
     pub fn select(&mut self, func: &mut ir::Function, settings: &Settings) {
         let bound = self.bind(func, settings);
         T::arrange(func);
@@ -220,31 +239,29 @@ impl<T: Target> Generator<T> {
         isel::select(self, func, &Frequencies::new(func, loops), &bound, settings);
     }
 
+    /// Allocates registers for the selected function.
     pub fn allocate(&mut self, settings: &Settings) {
         let registers = self.registers(settings);
         self.allocator.run(&self.func, &registers);
     }
 
+    /// Verifies the allocation, and describes the first fault if there is one.
     pub fn check(&self, settings: &Settings) -> Result<(), String> {
-        regalloc::check(
-            &self.func,
-            &self.registers(settings),
-            self.allocator.allocation(),
-        )
+        let registers = self.registers(settings);
+        regalloc::check(&self.func, &registers, self.allocator.allocation())
     }
 
+    /// Lays out the frame and the blocks of the allocated function, and returns its code.
     pub fn emit(&mut self, func: &ir::Function, settings: &Settings) -> Code {
         let allocation = self.allocator.allocation();
-        self.frame.lay_out(
-            func,
-            allocation.spill_count,
-            allocation.used & settings.registers().callee_saved,
-        );
+        let saved = allocation.used & settings.registers().callee_saved;
+        self.frame.lay_out(func, allocation.spill_count, saved);
         self.graph
             .build(&self.func, &self.ops, allocation, &self.frame);
         emit::emit(self, func, settings)
     }
 
+    /// Returns the convention's registers, less the frame pointer if this function has one.
     fn allocatable(&self, settings: &Settings) -> Registers {
         let mut registers = settings.registers();
         if self.frame.has_pointer() {
@@ -253,19 +270,20 @@ impl<T: Target> Generator<T> {
         registers
     }
 
-    /// The registers that the allocator may use, within any limit.
+    /// Returns the registers that the allocator may use, within any [`Settings::register_limit`].
     fn registers(&self, settings: &Settings) -> Registers {
         let mut registers = self.allocatable(settings);
         if let Some(limit) = settings.register_limit {
-            // No instruction needs more than four of a class. Some of each kind make a better test.
+            // No instruction needs more than four of a class. Taking both callee-saved and
+            // caller-saved registers exercises more of the allocator.
             let limit = limit.max(4);
             let all = std::mem::take(&mut registers.allocatable);
             for class in [Class::Int, Class::Float].map(|class| all & RegSet::class(class)) {
                 let saved = (class & registers.callee_saved).iter().take(limit / 2);
-                saved
-                    .chain((class - registers.callee_saved).iter())
-                    .take(limit)
-                    .for_each(|reg| registers.allocatable |= reg);
+                let all = saved.chain((class - registers.callee_saved).iter());
+                for reg in all.take(limit) {
+                    registers.allocatable |= reg;
+                }
             }
         }
         registers

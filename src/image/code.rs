@@ -1,4 +1,4 @@
-//! One compiled function.
+//! One compiled function: its bytes, relocations, unwind rules and source positions.
 
 use super::{Loc, Symbol, Width};
 
@@ -11,7 +11,8 @@ pub(crate) struct Code {
     pub relocs: Vec<Reloc>,
     /// Changes to the unwind rules, each with the offset from which it holds.
     pub unwind: Vec<(u32, Cfi)>,
-    /// In the place of those on Windows: the steps of the prologue, each with where it ends.
+    /// What Windows has in the place of unwind rules: the steps of the prologue, each with the
+    /// offset at which it ends.
     pub prologue: Vec<(u32, Step)>,
     /// Source positions, each with the offset from which it holds.
     pub lines: Vec<(u32, Loc)>,
@@ -21,7 +22,7 @@ pub(crate) struct Code {
 }
 
 impl Code {
-    /// Code that has no frame, and nothing to say of itself.
+    /// Returns code that has only bytes and relocations, with no unwind rules or literals.
     pub fn bare(symbol: Symbol, bytes: Vec<u8>, relocs: Vec<Reloc>) -> Code {
         let (unwind, prologue, lines, traps) = Default::default();
         let literals = Literals {
@@ -43,11 +44,23 @@ impl Code {
     }
 }
 
+/// The content of a function, or of its literals.
 #[derive(Clone, Debug)]
 pub(crate) enum Body {
     Bytes(Vec<u8>),
     /// Lines of assembly, whose directives say what relocations, unwind rules and positions would.
     Text(Vec<u8>),
+}
+
+impl Body {
+    /// Returns `content` as text if `is_text`, and otherwise as bytes.
+    pub fn new(content: Vec<u8>, is_text: bool) -> Body {
+        if is_text {
+            Body::Text(content)
+        } else {
+            Body::Bytes(content)
+        }
+    }
 }
 
 impl std::ops::Deref for Body {
@@ -59,7 +72,7 @@ impl std::ops::Deref for Body {
     }
 }
 
-/// The constants and jump tables of one function, bound for read-only memory.
+/// The constants and jump tables of one function, which go in read-only memory.
 #[derive(Clone, Debug)]
 pub(crate) struct Literals {
     pub align: u32,
@@ -67,22 +80,26 @@ pub(crate) struct Literals {
     pub relocs: Vec<Reloc>,
 }
 
+/// A relocation: a field of a body that the linker fills in from a target's address plus `addend`.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Reloc {
-    /// Where the field is, in the body that the relocation belongs to.
+    /// The offset of the field in the body that the relocation belongs to.
     pub offset: u32,
     pub kind: RelocKind,
     pub target: RelocTarget,
     pub addend: i64,
 }
 
-/// What the linker is to put where. Only a writer knows the numbers of its format.
+/// What the linker is to compute, and how it is to store that. Each writer maps this to its
+/// format's numbers.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct RelocKind(pub Reach, pub Field);
 
 impl RelocKind {
+    /// The 32-bit distance from the field to the target.
     pub const DISTANCE: RelocKind = RelocKind(Reach::Direct, Field::Distance);
 
+    /// Returns the kind for the target's absolute address, in a field of this width.
     pub const fn address(width: Width) -> RelocKind {
         RelocKind(Reach::Direct, Field::Whole(width))
     }
@@ -93,37 +110,42 @@ impl RelocKind {
 pub(crate) enum Reach {
     /// The target's address.
     Direct,
-    /// That, or the address of a stub which jumps there.
+    /// The address for a call: the target's, or that of a stub which jumps there.
     Call,
-    /// Likewise, for a jump.
+    /// The address for a jump, which may likewise be a stub's.
     Jump,
-    /// The address of a word that holds the target's.
+    /// The address of a word of the global offset table that holds the target's address.
     Got,
-    /// A thread-local's distance from the thread pointer, or on Windows from its block. In the JIT,
-    /// the distance of its block's address from the start of the thread's table.
+    /// A thread-local's distance from the thread pointer, or on Windows from the start of its
+    /// block. In the JIT, it is the offset in the thread's table of the word that points to its
+    /// block.
     ThreadOffset,
-    /// The address of a word that holds that distance.
+    /// The address of a word of the global offset table that holds the `ThreadOffset`.
     ThreadOffsetInGot,
     /// The address of the words by which a thread-local is found at run time.
     ThreadDescriptor,
 }
 
-/// How that quantity goes into the bytes.
+/// How a relocation's quantity goes into the bytes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Field {
+    /// It is stored as it is, in this many bytes.
     Whole(Width),
-    /// As 32 bits of distance from the field itself.
+    /// It is stored as a 32-bit distance from the field itself.
     Distance,
-    /// In a branch instruction.
+    /// It is stored as the distance in a branch instruction.
     Branch,
-    /// Split over two instructions: the first, and then an addition or a load.
+    /// Its upper bits go in the first of a pair of instructions, such as `adrp` or `auipc`.
     High,
+    /// Its lower bits go in an addition that is the second of such a pair.
     AddLow,
+    /// Its lower bits go in a load that is the second of such a pair.
     LoadLow,
-    /// It changes no bits, but marks an instruction that the linker may rewrite.
+    /// No bits change. The relocation marks an instruction that the linker may rewrite.
     Marker,
 }
 
+/// What a relocation refers to.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum RelocTarget {
     Symbol(Symbol),
@@ -131,8 +153,8 @@ pub(crate) enum RelocTarget {
     Code,
     /// The start of this function's literals.
     Literals,
-    /// The place of the relocation before this one, through a symbol of its own. In text, that
-    /// place has the label `1`.
+    /// The field of the previous relocation, through a symbol of its own, as the second of a RISC-V
+    /// pair needs. In text, that place has the label `1`.
     Previous,
     Runtime(Routine),
 }
@@ -140,8 +162,9 @@ pub(crate) enum RelocTarget {
 /// A function or a variable of the system that the input need not name.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Routine {
+    /// The function that finds a thread-local in ELF's general dynamic model.
     ThreadAddress,
-    /// Which of a Windows thread's blocks is this program's or library's.
+    /// The variable that says which of a Windows thread's blocks is this program's or library's.
     ThreadIndex,
 }
 
@@ -172,7 +195,9 @@ pub(crate) enum Cfi {
 /// What an instruction of a Win64 prologue does. Registers are numbered as they are encoded.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Step {
+    /// This register has been pushed.
     Push(u8),
+    /// The stack pointer has been lowered by this many bytes.
     Allocate(u32),
     /// This register now holds the stack pointer.
     SetFrame(u8),

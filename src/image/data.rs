@@ -1,4 +1,4 @@
-//! Data definitions.
+//! The data definitions of an image, and the widths of the scalars in them.
 
 use super::Symbol;
 
@@ -24,20 +24,21 @@ impl Width {
         8 << self as u32
     }
 
-    /// All ones, this wide.
+    /// Returns a mask of this many low bits.
     #[inline]
     pub fn mask(self) -> u64 {
         u64::MAX >> (64 - self.bits())
     }
 
-    /// The low part of `bits` as a signed number.
+    /// Returns the low part of `bits` as a signed number.
     #[inline]
     pub fn signed(self, bits: u64) -> i64 {
         let spare = 64 - self.bits();
         (bits << spare) as i64 >> spare
     }
 
-    /// The low part of `bits`, with its sign or with zeros above it.
+    /// Returns the low part of `bits`, extended with its sign if `signed`, and otherwise with
+    /// zeros.
     #[inline]
     pub fn extend(self, bits: u64, signed: bool) -> u64 {
         if signed {
@@ -47,31 +48,36 @@ impl Width {
         }
     }
 
-    /// The widest scalar that fits in `bytes`, which is not zero.
+    /// Returns the widest scalar that fits in `bytes`, which must not be zero.
     pub fn within(bytes: u32) -> Width {
         Width::ALL[bytes.ilog2().min(3) as usize]
     }
 
-    /// The offsets and widths of scalars that cover `size` bytes, the widest first.
+    /// Returns the offsets and widths of scalars that exactly cover `size` bytes, the widest first.
     pub fn tiling(size: u32) -> impl Iterator<Item = (u32, Width)> {
         let tile = move |at: u32| (at < size).then(|| (at, Width::within(size - at)));
         std::iter::successors(tile(0), move |&(at, width)| tile(at + width.bytes()))
     }
 }
 
+/// One data definition.
 #[derive(Clone, Debug)]
 pub(crate) struct Data {
     pub symbol: Symbol,
     pub align: u64,
     pub size: u64,
-    /// Packed one after another. Only a definition that is all `Zeros` takes no room in a file.
+    /// The contents, packed with no padding. A definition takes room in a file unless all its items
+    /// are `Zeros`.
     pub items: Vec<Datum>,
 }
 
+/// One item of a data definition.
 #[derive(Clone, Debug)]
 pub(crate) enum Datum {
     Bytes(Vec<u8>),
+    /// This many zero bytes.
     Zeros(u64),
+    /// A symbol's address plus an offset, which the linker fills in.
     Address {
         symbol: Symbol,
         offset: i64,
@@ -94,7 +100,7 @@ impl Datum {
 }
 
 impl Data {
-    /// Each item with its offset in the definition.
+    /// Returns each item with its offset in the definition.
     pub fn placed_items(&self) -> impl Iterator<Item = (u64, &Datum)> {
         self.items.iter().scan(0, |end, item| {
             let offset = *end;

@@ -2,6 +2,7 @@
 
 use super::{Processor, Width};
 
+/// A kind of object file.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Format {
     Elf,
@@ -9,24 +10,29 @@ pub(crate) enum Format {
     Coff,
 }
 
-/// What the input, and the code made of it, must keep to.
+/// What a format can express on a processor. The front end refuses input that goes beyond it.
 #[derive(Clone, Copy)]
 pub(crate) struct Limits {
+    /// The narrowest address that data may hold.
     pub narrowest_address: Width,
-    /// What an address in data must be aligned to.
+    /// The alignment that an address in data must have.
     pub address_alignment: u64,
+    /// The greatest alignment of data.
     pub data_alignment: u64,
+    /// The greatest alignment of thread-local data.
     pub thread_alignment: u64,
+    /// The most sections that the input may name.
     pub named_sections: usize,
     /// Whether zeroed data may lie beyond the reach of the code.
     pub has_far_data: bool,
-    /// Whether zeroed thread data takes no room in the file.
+    /// Whether zeroed thread-local data takes no room in the file.
     pub has_blank_threads: bool,
     /// Whether a jump table may point into a function that the loader could replace.
     pub has_weak_tables: bool,
 }
 
 impl Format {
+    /// Returns what the format can express on this processor.
     pub fn limits(self, processor: Processor) -> Limits {
         let elf = Limits {
             narrowest_address: match processor {
@@ -51,11 +57,11 @@ impl Format {
                 // The loader keeps no alignment above a page's.
                 data_alignment: if is_arm { 1 << 14 } else { 1 << 12 },
                 thread_alignment: 16,
-                // Of 255, the rest are the compiler's.
+                // Mach-O allows 255 sections, and the rest are left for the compiler's own.
                 named_sections: 240,
                 has_far_data: false,
                 has_blank_threads: true,
-                // ld64 warns of each entry.
+                // ld64 would warn about each entry of such a table.
                 has_weak_tables: false,
             },
             Format::Coff => Limits {
@@ -71,7 +77,8 @@ impl Format {
         }
     }
 
-    /// How every label that the compiler makes up begins. Assemblers drop such names.
+    /// Returns the prefix of the labels that the compiler makes up. Assemblers leave such names out
+    /// of the symbol table.
     pub fn own_prefix(self) -> &'static str {
         match self {
             Format::MachO => "Lq",
@@ -79,7 +86,8 @@ impl Format {
         }
     }
 
-    /// Likewise for a label of data. Apple's linker has to see those.
+    /// Returns the prefix of the labels that the compiler makes up for data. Apple's linker has to
+    /// see these, so there they stay in the object's symbol table.
     pub fn data_prefix(self) -> &'static str {
         match self {
             Format::MachO => "lq",

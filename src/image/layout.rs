@@ -1,4 +1,5 @@
-//! Which section each definition goes to, and where in it. All three outputs follow this.
+//! Assigns each definition to a section, and to an offset in it. Objects, assembly and the JIT all
+//! follow this layout.
 
 use std::borrow::Cow;
 
@@ -14,49 +15,57 @@ id! {
     OutputId
 }
 
+/// Where something is in the output.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Placement {
     pub section: OutputId,
     pub offset: u64,
 }
 
+/// A run of bytes that is placed as a unit.
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum Part<'a> {
     Code(&'a Code),
+    /// The literals of this function.
     Literals(&'a Code),
     Data(&'a Data),
 }
 
+/// A section of the output, with what it holds.
 #[derive(Debug)]
 pub(crate) struct OutputSection<'a> {
     pub info: Section,
     pub align: u64,
     pub size: u64,
-    /// In input order, each with its offset. Offsets mean nothing beside assembly text.
+    /// The contents in input order, each with its offset. For assembly text the offsets mean
+    /// nothing.
     pub parts: Vec<(u64, Part<'a>)>,
 }
 
+/// The sections of an image, and where each definition is in them.
 #[derive(Debug)]
 pub(crate) struct Layout<'a> {
-    /// In order of first use.
+    /// The sections, in order of first use.
     pub sections: IdVec<OutputId, OutputSection<'a>>,
-    /// `None` for an import, a common symbol, or a function that was dropped.
+    /// Where each symbol is defined. An import, a common symbol or a dropped function has `None`.
     pub places: IdVec<Symbol, Option<Placement>>,
-    /// Where the literals of each function that has any are.
+    /// Where each function's literals are, if it has any.
     pub literals: IdVec<Symbol, Option<Placement>>,
     /// The definitions that are left for the linker to place.
     pub common: Vec<&'a Data>,
     image: &'a Image,
-    /// Where each section that the input names has gone, once it has a definition.
+    /// The output section for each section that the input names, once that has a definition.
     outputs: IdVec<SectionId, Option<OutputId>>,
-    /// The sections that the input names. A definition may land in one without naming it.
-    /// This is filled when such a definition first comes.
+    /// The input's sections by name, since a default section may be one of them. It is filled on
+    /// first use.
     named: HashMap<&'a [u8], SectionId>,
+    /// The default sections so far, by name.
     defaults: HashMap<Cow<'static, [u8]>, OutputId>,
 }
 
 impl<'a> Layout<'a> {
-    /// With `separate`, each definition that names no section gets one of its own, in ELF.
+    /// Lays out an image. With `separate`, on ELF, each definition that names no section gets one
+    /// of its own.
     pub fn new(image: &'a Image, separate: bool) -> Layout<'a> {
         let separate = separate && image.format == Format::Elf;
         let mut layout = Layout {
@@ -85,26 +94,26 @@ impl<'a> Layout<'a> {
         layout
     }
 
-    /// Section by section.
+    /// Returns every part with its place, section by section.
     pub fn parts(&self) -> impl Iterator<Item = (Placement, Part<'a>)> {
         self.sections.entries().flat_map(|(section, info)| {
-            (info.parts.iter()).map(move |&(offset, part)| (Placement { section, offset }, part))
+            let parts = info.parts.iter();
+            parts.map(move |&(offset, part)| (Placement { section, offset }, part))
         })
     }
 
+    /// Appends a part to its section, and returns its place.
     fn add(&mut self, part: Part<'a>, separate: bool) -> Placement {
-        let id = self.section_for(part, separate);
-        let section = &mut self.sections[id];
-        let offset = section.size.next_multiple_of(part.align());
-        section.size = offset + part.size();
-        section.align = section.align.max(part.align());
-        section.parts.push((offset, part));
-        Placement {
-            section: id,
-            offset,
-        }
+        let section = self.section_for(part, separate);
+        let output = &mut self.sections[section];
+        let offset = output.size.next_multiple_of(part.align());
+        output.size = offset + part.size();
+        output.align = output.align.max(part.align());
+        output.parts.push((offset, part));
+        Placement { section, offset }
     }
 
+    /// Returns the section that a part belongs in, adding it if it is new.
     fn section_for(&mut self, part: Part, separate: bool) -> OutputId {
         let image = self.image;
         // Literals share a named section, so that whatever discards the function discards them.
@@ -130,6 +139,7 @@ impl<'a> Layout<'a> {
         id
     }
 
+    /// Returns the output section for a section of the input, adding it if it is new.
     fn output_of(&mut self, named: SectionId) -> OutputId {
         if let Some(id) = self.outputs[named] {
             return id;
@@ -148,6 +158,8 @@ impl<'a> Layout<'a> {
     }
 }
 
+/// Returns the name of the section for a part whose definition names none. With `separate`, the
+/// name is unique to the definition.
 fn default_section(image: &Image, part: Part, mut separate: bool) -> Cow<'static, [u8]> {
     let symbol = &image.symbols[part.symbol()];
     let [elf, macho, coff] = match part {
@@ -155,7 +167,7 @@ fn default_section(image: &Image, part: Part, mut separate: bool) -> Cow<'static
         Part::Literals(_) => [".rodata", "__TEXT,__const", ".rdata"],
         Part::Data(data) => match (symbol.thread_local, data.items.iter().all(Datum::is_zeros)) {
             (false, false) => [".data", "__DATA,__data", ".data"],
-            // Linkers put this after all other data. Only ELF has any.
+            // Linkers put `.lbss` after all other data. Only ELF has far data.
             (false, true) if symbol.is_far => {
                 // For AArch64, GNU as turns a local's GOT entry into its section's, with an offset
                 // that the linker ignores.
@@ -163,7 +175,7 @@ fn default_section(image: &Image, part: Part, mut separate: bool) -> Cow<'static
                     image.machine.processor == Processor::Arm64 && symbol.binding == Binding::Local;
                 [".lbss"; 3]
             }
-            // Mach-O has no weak zeros.
+            // Mach-O cannot have a weak definition in a zero-fill section.
             (false, true) if symbol.binding == Binding::Weak => [".bss", "__DATA,__data", ".bss"],
             (false, true) => [".bss", "__DATA,__bss", ".bss"],
             (true, false) => [".tdata", "__DATA,__thread_data", ".tls$"],
@@ -187,7 +199,7 @@ fn default_section(image: &Image, part: Part, mut separate: bool) -> Cow<'static
 }
 
 impl<'a> Part<'a> {
-    /// The definition that this is, or belongs to.
+    /// Returns the symbol of the definition that the part is, or belongs to.
     pub fn symbol(self) -> Symbol {
         match self {
             Part::Code(code) | Part::Literals(code) => code.symbol,
@@ -211,7 +223,7 @@ impl<'a> Part<'a> {
         }
     }
 
-    /// The fields that hold addresses, with offsets from the start of the part.
+    /// Returns the part's relocations, with offsets from its start.
     pub fn relocs(self) -> Cow<'a, [Reloc]> {
         let data = match self {
             Part::Code(code) => return Cow::from(&code.relocs),

@@ -1,7 +1,8 @@
-//! What the outputs need to know of a machine. Each target fills in one record.
+//! What the outputs need to know about a machine. Each target supplies one [`Machine`].
 
 use super::{Cfi, DwarfReg};
 
+/// An instruction set.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Processor {
     Amd64,
@@ -9,10 +10,11 @@ pub(crate) enum Processor {
     Rv64,
 }
 
+/// The facts about a processor that do not depend on the file format.
 #[derive(Debug)]
 pub(crate) struct Machine {
     pub processor: Processor,
-    /// An instruction that pads code between functions.
+    /// The bytes of an instruction that pads the space between functions.
     pub padding: &'static [u8],
     /// The DWARF column of the return address.
     pub return_address: DwarfReg,

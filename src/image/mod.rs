@@ -1,4 +1,8 @@
-//! The result of code generation, and all that the three outputs see of it.
+//! The compiled module, which is all that the three outputs see: object files, assembly and the
+//! JIT.
+//!
+//! An [`Image`] holds symbols, code and data in a form that no file format dictates. [`Layout`]
+//! assigns its definitions to sections, and `write` has the formats.
 
 mod code;
 mod data;
@@ -41,11 +45,11 @@ id! {
 pub(crate) struct SourcePosition {
     pub file: FileId,
     pub line: u32,
-    /// Zero means none.
+    /// The column, or zero if it is not known.
     pub column: u32,
 }
 
-/// What `dbgfile` and `dbgloc` say.
+/// The source files and positions that the input gives with `dbgfile` and `dbgloc`.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct DebugInfo {
     pub files: IdVec<FileId, Box<[u8]>>,
@@ -58,10 +62,12 @@ pub(crate) struct Image {
     pub machine: &'static Machine,
     pub format: Format,
     pub symbols: Symbols,
+    /// The sections that the input names.
     pub sections: IdVec<SectionId, Section>,
-    /// In input order. A local function that nothing needs is absent, and nothing refers to it.
+    /// The functions, in input order. A local one that nothing needs is absent, and nothing refers
+    /// to it.
     pub functions: Vec<Code>,
-    /// In input order.
+    /// The data definitions, in input order.
     pub data: Vec<Data>,
     pub debug: DebugInfo,
 }
@@ -76,7 +82,7 @@ impl Image {
 }
 
 impl DebugInfo {
-    /// A file's name as DWARF can hold it: not empty, and with no NUL.
+    /// Returns a file's name as DWARF can hold it: not empty, and with no NUL.
     pub fn file_name(&self, file: FileId) -> &[u8] {
         match self.files[file].split(|&byte| byte == 0).next() {
             Some(name) if !name.is_empty() => name,

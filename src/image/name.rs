@@ -14,7 +14,7 @@ use std::fmt::Display;
 use super::{Binding, Format, Section, Symbol, Symbols};
 use crate::base::Id;
 
-/// Whether every assembler takes this as one word, with no quotes.
+/// Returns whether every assembler takes this name as one word, with no quotes.
 pub(crate) fn is_plain(name: &[u8]) -> bool {
     let is_inner = |byte: &u8| byte.is_ascii_alphanumeric() || b"_.$".contains(byte);
     matches!(name, [b'a'..=b'z' | b'A'..=b'Z' | b'_' | b'.', ..]) && name.iter().all(is_inner)
@@ -28,7 +28,7 @@ pub(crate) struct Names<'a> {
 }
 
 impl<'a> Names<'a> {
-    /// What the linker calls a symbol.
+    /// Returns the name by which the linker knows a symbol.
     pub fn linked(self, symbol: Symbol) -> Cow<'a, [u8]> {
         let info = &self.symbols[symbol];
         match self.format {
@@ -37,7 +37,8 @@ impl<'a> Names<'a> {
         }
     }
 
-    /// Why no quoting lets an assembler take this name, if none does.
+    /// If an assembler cannot take a symbol's name however it is quoted, returns the reason, as the
+    /// end of a sentence about the name. `is_section` says that a section has the same name.
     pub fn unspellable(self, symbol: Symbol, is_section: bool) -> Option<&'static str> {
         let name = &*self.linked(symbol);
         let is_own_label = matches!(
@@ -50,7 +51,7 @@ impl<'a> Names<'a> {
             _ if name.contains(&b'\n') => Some("holds a newline"),
             [b'L', ..] if self.format == Format::MachO => Some("is reserved"),
             _ if self.format == Format::MachO => None,
-            // Through an alias, GNU as misses a weak definition by its offset.
+            // Through an alias, GNU as gets a weak definition's address wrong by its offset.
             _ if self.format == Format::Coff && is_weak && self.has_alias(symbol) => {
                 Some("is weak, and looks like part of an operand")
             }
@@ -60,24 +61,26 @@ impl<'a> Names<'a> {
         }
     }
 
-    /// Whether instructions must use the symbol's [alias](Self::alias).
+    /// Returns whether instructions must use the symbol's [alias](Self::alias).
     pub fn has_alias(self, symbol: Symbol) -> bool {
         let info = &self.symbols[symbol];
         match self.format {
             Format::Elf => {
                 let is_inert =
                     |byte: &u8| byte.is_ascii_alphanumeric() || b"_.$ :<>-".contains(byte);
-                (info.name.iter()).any(|byte| byte.is_ascii() && !is_inert(byte))
+                info.name
+                    .iter()
+                    .any(|byte| byte.is_ascii() && !is_inert(byte))
             }
-            // Apple has no GNU as.
+            // Mach-O text is never given to GNU as.
             Format::MachO => false,
-            // Clang has no `.weakref` here, so only what GNU as does misread gets an alias.
+            // Clang has no `.weakref` for COFF, so a name gets an alias only if GNU as misreads it.
             Format::Coff => {
                 const SUFFIX: &[u8] = b"@SECREL32";
                 let mut parts = info.name.windows(SUFFIX.len());
                 let misread: &[u8] = match info.binding {
                     _ if info.thread_local => br#""\,;@"#,
-                    // Only a pointer names it, never an instruction.
+                    // A weak symbol is named only by a pointer in data, never by an instruction.
                     Binding::Weak => b"",
                     _ => br#""\"#,
                 };
@@ -88,12 +91,13 @@ impl<'a> Names<'a> {
         }
     }
 
+    /// Returns the plain label that stands for a symbol whose own name would be misread.
     pub fn alias(self, symbol: Symbol) -> String {
         format!("{}n{}", self.format.own_prefix(), symbol.index())
     }
 
-    /// The label of the bytes that a symbol has besides its own: a function's literals, or a
-    /// thread-local's first value.
+    /// Returns the label of a symbol's *annex*, the bytes that it has besides its own: a function's
+    /// literals, or on Mach-O a thread-local's initial value.
     pub fn annex(self, symbol: Symbol) -> impl Display + use<> {
         let prefix = self.format.data_prefix();
         std::fmt::from_fn(move |out| write!(out, "{prefix}{}_0", symbol.index()))
@@ -109,7 +113,7 @@ impl<'a> Names<'a> {
     }
 }
 
-/// Writes a name as a label or a linkage directive spells it. It holds no newline.
+/// Writes a name as a label or a linkage directive spells it. The name must hold no newline.
 pub(crate) fn write_full_name(out: &mut Vec<u8>, name: &[u8]) {
     if is_plain(name) {
         return out.extend_from_slice(name);

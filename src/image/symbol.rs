@@ -12,59 +12,65 @@ id! {
     SectionId
 }
 
+/// A module's symbol table.
 pub(crate) type Symbols = IdVec<Symbol, SymbolInfo>;
 
+/// A symbol's name and linkage.
 #[derive(Clone, Debug)]
 pub(crate) struct SymbolInfo {
-    /// Unquoted, and unique in the module: a local name that clashes has been given a suffix.
+    /// The name, unquoted. It is unique in the module: a local name that clashes has a suffix.
     pub name: Box<[u8]>,
-    /// The format's usual prefix is not to be put before the name.
+    /// Whether the linker's name is exactly `name`, without the format's usual prefix.
     pub is_verbatim: bool,
     pub kind: SymbolKind,
     pub binding: Binding,
-    /// Visible to the static linker, but not outside the executable or shared library.
+    /// Whether it is visible to the static linker, but not outside the executable or shared
+    /// library.
     pub hidden: bool,
-    /// Defined as `thread` data, or imported through a `thread` operand.
+    /// Whether it is defined as `thread` data, or imported through a `thread` operand.
     pub thread_local: bool,
-    /// Some operand says `extern`, so code reaches it as it would from a shared library.
+    /// Whether some operand says `extern`, so that code reaches it as it would from a shared
+    /// library.
     pub is_extern: bool,
-    /// It may lie beyond the reach of an instruction's own offset.
+    /// Whether it may lie too far away for an instruction's own offset to reach.
     pub is_far: bool,
-    /// It is used other than by calling it.
+    /// Whether it is used other than by calling it.
     pub is_addressed: bool,
-    /// The JIT may put another definition in its place, even while the code runs.
+    /// Whether the JIT may put another definition in its place, even while the code runs.
     pub is_replaceable: bool,
-    /// The JIT may be asked for it, even if it is local and nothing uses it.
+    /// Whether it must be kept even if it is local and unused, because the JIT may be asked for it.
     pub is_kept: bool,
-    /// It is an import that something other than the C library supplies.
+    /// Whether it is an import that something other than the C library supplies.
     pub is_foreign: bool,
-    /// `None` leaves the choice to the output.
+    /// The section that the input names for it. `None` means the format's default.
     pub section: Option<SectionId>,
 }
 
+/// What a symbol is defined as.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum SymbolKind {
-    /// Not defined in this module.
+    /// The symbol is not defined in this module.
     Import,
     Function,
     Data,
 }
 
-/// Who can see a definition.
+/// The linkage of a definition: what else can refer to it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Binding {
-    /// Only its own file.
+    /// Only its own file can refer to it.
     Local,
-    /// Everything that it is linked with.
+    /// Everything that it is linked with can refer to it.
     Global,
-    /// Likewise, but it gives way to another definition.
+    /// It is global, but another definition of the same name takes precedence.
     Weak,
-    /// Zeroed data that the linker merges with others of its name.
+    /// It is zeroed global data, which the linker merges with other definitions of its name.
     Common,
 }
 
 impl SymbolInfo {
+    /// Returns an undefined global symbol with no other properties.
     pub fn import(name: &[u8]) -> SymbolInfo {
         SymbolInfo {
             name: name.into(),
@@ -83,25 +89,27 @@ impl SymbolInfo {
         }
     }
 
-    /// Whether references are sure to mean the definition in this module.
+    /// Returns whether neither the static linker nor the JIT can replace this module's definition.
     pub fn is_final(&self) -> bool {
         self.kind != SymbolKind::Import
             && !self.is_replaceable
             && matches!(self.binding, Binding::Local | Binding::Global)
     }
 
-    /// Likewise, given whether the code may be in a shared library, whose exports can be replaced.
+    /// Returns whether references are sure to mean this module's definition, even after dynamic
+    /// linking. `is_pic` says that the code may be in a shared library, whose exports can be
+    /// overridden.
     pub fn is_bound_here(&self, is_pic: bool) -> bool {
         let is_private = self.binding == Binding::Local || self.hidden;
         self.is_final() && (is_private || !is_pic && !self.is_extern)
     }
 }
 
-/// All the functions, if none is exported. The JIT then exports them.
+/// Returns all the functions if none is exported, and otherwise none. The JIT lets its host look
+/// these up, as if they were exported.
 pub(crate) fn private_functions(symbols: &Symbols) -> Vec<Symbol> {
-    let functions = symbols
-        .entries()
-        .filter(|it| it.1.kind == SymbolKind::Function);
+    let is_function = |(_, info): &(Symbol, &SymbolInfo)| info.kind == SymbolKind::Function;
+    let functions = symbols.entries().filter(is_function);
     let private =
         functions.map(|(symbol, info)| (info.binding == Binding::Local).then_some(symbol));
     private.collect::<Option<_>>().unwrap_or_default()

@@ -1,7 +1,11 @@
-//! Drives selection backwards over a function in SSA form, and makes a machine function of it.
+//! The selection driver for `-O1` and `-O2`, which walks a function backwards.
 //!
-//! Going backwards, every use is seen before its definition. A value is computed only if some
-//! instruction has asked for its register; one that its users have all folded in just disappears.
+//! It needs swept SSA whose calls have been lowered. It leaves a [`mach::Function`] with the opcode
+//! of each instruction, and notes in the frame which slots are used.
+//!
+//! Going backwards, every use is seen before its definition. A value is computed only if it has an
+//! effect or some instruction has asked for its register, so one that all its users have absorbed
+//! just disappears.
 
 use super::{Driver, Selector};
 use crate::base::{Id, IdVec, List};
@@ -12,32 +16,40 @@ use crate::ir::{self, Inst, Value};
 use crate::machine::abi::Bound;
 use crate::machine::{Class, Size};
 
+/// What selection knows about one IR value.
 #[derive(Clone, Copy, Default)]
 pub(in crate::codegen) struct ValueInfo {
+    /// The value's register, once an instruction has asked for it.
     pub(super) vreg: Option<VReg>,
-    /// Where it is defined; for a constant, the block or loop header that `vreg` serves.
+    /// The defining block. For a constant, it is the block or loop header that `vreg` serves.
     pub(super) block: Option<ir::Block>,
-    /// Counts the blocks and effects before it. Memory is the same throughout an epoch.
+    /// The number of block starts and observable effects before the value. Memory does not change
+    /// between two values of the same epoch.
     pub(super) epoch: u32,
-    /// Likewise counts the blocks and calls.
-    pub(super) stretch: u32,
+    /// The number of block starts and calls up to the value.
+    pub(super) call_epoch: u32,
+    /// The number of uses, which saturates.
     pub(super) uses: u8,
 }
 
+/// The state of the backward driver.
 pub(super) struct Backward<'a, T: Target> {
     func: &'a ir::Function,
     pub loops: &'a Loops,
     pub frame: &'a mut Frame,
     pub values: &'a mut IdVec<Value, ValueInfo>,
     pub out: &'a mut mach::Function,
+    /// The opcode of each instruction of `out`. Both lists are in reverse until selection ends.
     pub ops: &'a mut Vec<Op<T>>,
-    /// Those of the instruction being selected.
+    /// The epochs of the value being selected.
     pub epoch: u32,
-    pub stretch: u32,
-    /// The blocks whose last call cannot be a jump. `None` is all of them.
+    pub call_epoch: u32,
+    /// For each block, whether a call that ends it needs the frame, and so cannot become a jump.
+    /// `None` means that no call may become one.
     pub frame_keepers: Option<IdVec<ir::Block, bool>>,
 }
 
+/// Selects `func` into the generator's machine function.
 pub(in crate::codegen) fn select<T: Target>(
     generator: &mut Generator<T>,
     func: &ir::Function,
@@ -70,7 +82,7 @@ pub(in crate::codegen) fn select<T: Target>(
         out,
         ops,
         epoch: 0,
-        stretch: 0,
+        call_epoch: 0,
         frame_keepers: None,
     };
     backward.survey();
@@ -96,33 +108,36 @@ pub(in crate::codegen) fn select<T: Target>(
             List::spanning(ops.len() - list.positions().end..ops.len() - list.positions().start);
     }
     for info in loops.all.iter() {
-        let (first, end) = (info.span.start as usize, info.span.end as usize);
-        let blocks = mach::Block::new(first)..mach::Block::new(end);
-        let insts = out.blocks[blocks.start].insts.positions().start
-            ..out.blocks[mach::Block::new(end - 1)].insts.positions().end;
+        let blocks =
+            mach::Block::new(info.span.start as usize)..mach::Block::new(info.span.end as usize);
+        let first = out.blocks[blocks.start].insts.positions().start;
+        let last = out.blocks[mach::Block::new(blocks.end.index() - 1)].terminator();
         out.loops.push(mach::LoopInfo {
             blocks,
-            insts,
+            insts: first..last + 1,
             height: info.height,
         });
     }
 }
 
 impl<T: Target> Backward<'_, T> {
-    /// Counts uses and epochs, and notes what the frame holds.
+    /// Fills in each value's block, epochs and count of uses, and notes what the frame must hold.
     fn survey(&mut self) {
         let func = self.func;
-        let (mut epoch, mut stretch) = (0, 0);
+        let mut epoch = 0;
+        let mut call_epoch = 0;
         for &block in &self.loops.order {
             epoch += 1;
-            stretch += 1;
-            func.params(block)
-                .iter()
-                .for_each(|&param| self.values[param].block = Some(block));
+            call_epoch += 1;
+            for &param in func.params(block) {
+                self.values[param].block = Some(block);
+            }
             for &value in func.body(block) {
+                call_epoch += u32::from(matches!(func[value], Inst::Call(..)));
                 let info = &mut self.values[value];
-                stretch += u32::from(matches!(func[value], Inst::Call(..)));
-                (info.block, info.epoch, info.stretch) = (Some(block), epoch, stretch);
+                info.block = Some(block);
+                info.epoch = epoch;
+                info.call_epoch = call_epoch;
                 epoch += u32::from(func.effects(value).is_observable());
                 match func[value] {
                     Inst::Alloc(_) | Inst::StackRestore(_) => self.frame.is_dynamic = true,
@@ -148,13 +163,16 @@ impl<T: Target> Backward<'_, T> {
 
     /// Makes the machine function's blocks and edges, with their parameters and arguments.
     fn copy_graph(&mut self, frequencies: &Frequencies) {
-        let (func, loops) = (self.func, self.loops);
+        let func = self.func;
+        let loops = self.loops;
         let renumber = |block| mach::Block::new(loops.position(block) as usize);
         for &block in &loops.order {
             let mut params = List::EMPTY;
-            for &param in func.params(block).iter().filter(|_| block != func.entry()) {
-                let vreg = self.vreg(param, block);
-                params = self.out.params.append(params, vreg);
+            if block != func.entry() {
+                for &param in func.params(block) {
+                    let vreg = self.vreg(param, block);
+                    params = self.out.params.append(params, vreg);
+                }
             }
             let mut edges = List::EMPTY;
             for at in func[block].edges.positions() {
@@ -163,35 +181,32 @@ impl<T: Target> Backward<'_, T> {
                     let vreg = (func[arg] != Inst::Undefined).then(|| self.vreg(arg, block));
                     args = self.out.args.append(args, vreg);
                 }
-                let (from, to) = (renumber(block), renumber(func.edge(at).target));
-                edges = self.out.edges.append(
-                    edges,
-                    mach::Edge {
-                        from,
-                        to,
-                        args,
-                        frequency: frequencies.edges[at],
-                    },
-                );
+                let edge = mach::Edge {
+                    from: renumber(block),
+                    to: renumber(func.edge(at).target),
+                    args,
+                    frequency: frequencies.edges[at],
+                };
+                edges = self.out.edges.append(edges, edge);
             }
-            let (frequency, innermost) = (frequencies.blocks[block], loops.innermost(block));
             self.out.blocks.push(mach::BlockInfo {
                 insts: List::EMPTY,
                 params,
                 edges,
                 preds: List::EMPTY,
-                frequency,
-                innermost,
+                frequency: frequencies.blocks[block],
+                innermost: loops.innermost(block),
             });
         }
         self.out.link_preds();
     }
 
-    /// Asks for a value to be computed, for a use in `block`.
+    /// Returns the register of `value` for a use in `block`, and so asks for it to be computed.
     #[inline]
     pub fn vreg(&mut self, mut value: Value, block: ir::Block) -> VReg {
         let constant = loop {
-            let (inst, ty) = (self.func[value], self.func.ty(value));
+            let inst = self.func[value];
+            let ty = self.func.ty(value);
             if let Some(constant) = Constant::of(inst, ty) {
                 break constant;
             } else if let Some(vreg) = self.values[value].vreg {
@@ -207,19 +222,16 @@ impl<T: Target> Backward<'_, T> {
             };
         };
         // The uses of a constant share a register within one loop, or else within one block.
-        let scope = (self.loops.innermost(block)).map_or(block, |it| self.loops.all[it].header);
-        match self.values[value] {
-            ValueInfo {
-                vreg: Some(vreg),
-                block,
-                ..
-            } if block == Some(scope) => vreg,
-            _ => {
-                let vreg = self.add_vreg(constant.class(), Size::Scalar, Some(constant));
-                self.values[value].block = Some(scope);
-                *self.values[value].vreg.insert(vreg)
-            }
+        let innermost = self.loops.innermost(block);
+        let scope = innermost.map_or(block, |it| self.loops.all[it].header);
+        if let Some(vreg) = self.values[value].vreg
+            && self.values[value].block == Some(scope)
+        {
+            return vreg;
         }
+        let vreg = self.add_vreg(constant.class(), Size::Scalar, Some(constant));
+        self.values[value].block = Some(scope);
+        *self.values[value].vreg.insert(vreg)
     }
 
     #[inline]
@@ -241,17 +253,21 @@ impl<'a, T: Target> Selector<'a, T> {
         }
     }
 
+    /// Selects the current block, from its terminator back to its start.
     fn select_block(&mut self, bound: &Bound) {
         let func = self.func;
         let mut body = func.body(self.block);
         let backward = self.backward();
-        (backward.epoch, backward.stretch) = body.last().map_or((0, 0), |&last| {
-            let info = &backward.values[last];
-            (
-                info.epoch + u32::from(func.effects(last).is_observable()),
-                info.stretch,
-            )
-        });
+        // The terminator has the epochs that follow the last value. Zero matches no value's.
+        let last = body
+            .last()
+            .map(|&last| backward.values[last])
+            .unwrap_or_default();
+        let ends_in_effect = body
+            .last()
+            .is_some_and(|&it| func.effects(it).is_observable());
+        backward.epoch = last.epoch + u32::from(ends_in_effect);
+        backward.call_epoch = last.call_epoch;
         self.in_order(func[self.block].loc, |this| body = this.select_exit(body));
         for (at, &value) in body.iter().enumerate().rev() {
             let backward = self.backward();
@@ -259,14 +275,15 @@ impl<'a, T: Target> Selector<'a, T> {
             if info.vreg.is_none() && !func.effects(value).is_observable() {
                 continue;
             }
-            (backward.epoch, backward.stretch) = (info.epoch, info.stretch);
+            backward.epoch = info.epoch;
+            backward.call_epoch = info.call_epoch;
             self.in_order(func.values[value].loc, |this| match func[value] {
                 Inst::Call(..) => this.select_call(value, &body[at + 1..]),
                 Inst::Result(..) => {}
-                // An aggregate that was passed on the stack has turned out to be in the frame.
+                // A constant, such as the address of a stack argument, needs no keeping alive.
                 Inst::Keep(pointer) if func[func.resolve(pointer)].is_constant() => {}
                 Inst::Keep(pointer) => {
-                    this.operand(pointer, Role::Use, Constraint::Kept);
+                    this.operand(pointer, Role::Use, Constraint::KeepAlive);
                     this.push(Op::Keep);
                 }
                 _ => T::select(this, value),
@@ -277,7 +294,8 @@ impl<'a, T: Target> Selector<'a, T> {
         }
     }
 
-    /// Lets `select` emit forwards in a list that is being built backwards.
+    /// Runs `select`, which emits instructions in their forward order, and then reverses those to
+    /// fit the list that is being built backwards. `loc` is their source position.
     #[inline]
     fn in_order(&mut self, loc: Option<ir::Loc>, select: impl FnOnce(&mut Self)) {
         let start = self.backward().ops.len();

@@ -1,4 +1,7 @@
-//! Selects calls and returns, whose remaining pieces are all fixed registers.
+//! Selects calls and returns.
+//!
+//! The ABI lowering has already split each argument and result into *pieces*, and turned the pieces
+//! that go on the stack into loads and stores. Each piece that is left is a fixed register.
 
 use super::super::{Callee, Op, Target};
 use super::{Driver, Selector};
@@ -8,7 +11,8 @@ use crate::ir::{Inst, SigId, Ty, Value};
 use crate::machine::abi::{CallPlan, Piece};
 
 impl<'a, T: Target> Selector<'a, T> {
-    /// `after` is the rest of the block, which starts with the call's further results.
+    /// Selects a call. `after` is the rest of its block, which starts with any results of the call
+    /// beyond the first.
     pub(super) fn select_call(&mut self, call: Value, after: &[Value]) {
         let Inst::Call(signature, operands) = self.func[call] else {
             return;
@@ -31,16 +35,16 @@ impl<'a, T: Target> Selector<'a, T> {
         self.push(Op::Call(callee));
     }
 
+    /// Names the register arguments of a call as fixed operands, and returns its callee and its
+    /// plan. `operands` holds the callee's address and then the arguments.
     pub(super) fn pass_arguments(
         &mut self,
         signature: SigId,
         operands: List,
     ) -> (Callee, &'a CallPlan) {
-        let (plan, address, args) = (
-            &self.settings.plans[signature],
-            self.func[operands][0],
-            &self.func[operands][1..],
-        );
+        let plan = &self.settings.plans[signature];
+        let address = self.func[operands][0];
+        let args = &self.func[operands][1..];
         self.fill(args, &plan.args);
         if plan.is_system {
             return (Callee::System, plan);
@@ -59,6 +63,7 @@ impl<'a, T: Target> Selector<'a, T> {
         (Callee::Indirect, plan)
     }
 
+    /// Names each of `values` as a use that is fixed to the next register among `pieces`.
     fn fill(&mut self, values: &[Value], pieces: &[Piece]) {
         for (&value, reg) in values.iter().zip(pieces.iter().filter_map(Piece::reg)) {
             if self.func[value] != Inst::Undefined {
@@ -67,7 +72,8 @@ impl<'a, T: Target> Selector<'a, T> {
         }
     }
 
-    /// Returns the part of the body that is left to select.
+    /// Selects a return of `values`, or a sibling call in its place. Returns the part of `body`
+    /// that is left to select.
     pub(super) fn select_return<'b>(&mut self, values: &[Value], body: &'b [Value]) -> &'b [Value] {
         let results = &self.settings.plans[self.func.signature].results;
         if let Some(at) = self.sibling_call(values, results, body)
@@ -83,12 +89,12 @@ impl<'a, T: Target> Selector<'a, T> {
         body
     }
 
-    /// The place of a call that ends `body` and leaves the function's results just where they go.
+    /// Returns the index of the call that ends `body`, if it can become a jump: if it leaves the
+    /// function's results just where they go, and the frame need not outlast it.
     fn sibling_call(&self, values: &[Value], results: &[Piece], body: &[Value]) -> Option<usize> {
         let func = self.func;
-        let at = body
-            .iter()
-            .rposition(|&value| !matches!(func[value], Inst::Result(..)))?;
+        let is_result = |value: Value| matches!(func[value], Inst::Result(..));
+        let at = body.iter().rposition(|&value| !is_result(value))?;
         let Inst::Call(signature, _) = func[body[at]] else {
             return None;
         };

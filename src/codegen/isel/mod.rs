@@ -1,8 +1,10 @@
-//! The shared half of instruction selection.
+//! The machine-independent half of instruction selection.
 //!
-//! A target picks the instructions for one value at a time. It asks the [`Selector`] which operands it may
-//! fold in, and names the others. One of two drivers decides the order of the values, and what becomes of the
-//! instructions: [`backward`] keeps them for the register allocator, and [`forward`] emits them at once.
+//! A target picks the instructions for one value at a time, by greedy tree matching. It asks the
+//! [`Selector`] which operands it may *absorb*, that is, compute as part of its own instruction,
+//! and it names the others as registers. One of two drivers decides the order of the values and
+//! what becomes of the instructions: [`backward`] keeps them for the register allocator, and
+//! [`forward`] emits them at once.
 
 mod backward;
 mod calls;
@@ -22,7 +24,9 @@ use crate::machine::abi::Bound;
 use crate::machine::{Class, RegSet};
 use backward::Backward;
 
-// A selector is made once for a function, and an explicit tag is the quickest to test.
+/// The state of whichever driver is running.
+// A selector is made once for a function, so its size is no matter, and an explicit tag is the
+// quickest to test.
 #[expect(clippy::large_enum_variant)]
 #[repr(u8)]
 enum Driver<'a, T: Target> {
@@ -30,16 +34,20 @@ enum Driver<'a, T: Target> {
     Forward(Walk<'a, T>),
 }
 
+/// What a target selects through: it answers questions about values, and collects instructions.
 pub(crate) struct Selector<'a, T: Target> {
     pub func: &'a ir::Function,
     pub settings: &'a Settings<'a>,
+    /// The block being selected.
     pub block: ir::Block,
-    /// The instruction whose operands are being gathered, and the registers that those are fixed to.
+    /// The instruction whose operands are being named.
     next: MachInst,
+    /// The registers that its operands so far are fixed to.
     fixed: RegSet,
-    /// Its operands are the last of these, from `first_operand` on.
+    /// The operands of `next` are those from `first_operand` on.
     operands: Pool<Operand>,
     first_operand: usize,
+    /// Whether the value being selected may absorb loads. See [`Self::absorb_no_loads`].
     absorbs_loads: bool,
     driver: Driver<'a, T>,
 }
@@ -64,6 +72,7 @@ impl<'a, T: Target> Selector<'a, T> {
         }
     }
 
+    /// Adds the instruction that defines the function's parameters in their registers.
     fn select_entry(&mut self, bound: &Bound) {
         self.next.loc = None;
         for (&param, &reg) in self.func.params(self.block).iter().zip(&bound.params) {
@@ -75,7 +84,8 @@ impl<'a, T: Target> Selector<'a, T> {
         self.push(Op::Enter);
     }
 
-    /// Returns the part of the body that is left to select.
+    /// Selects the block's terminator. Returns the part of `body` that is left to select, which
+    /// lacks the final call if that has become a jump.
     fn select_exit<'b>(&mut self, body: &'b [Value]) -> &'b [Value] {
         let op = match self.func[self.block].exit {
             Exit::Jump => Op::Jump,
@@ -98,6 +108,7 @@ impl<'a, T: Target> Selector<'a, T> {
         body
     }
 
+    /// Returns the address of the current block's jump table.
     fn jump_table(&mut self, table: Table) -> Constant {
         match &mut self.driver {
             Driver::Backward(backward) => Constant::Table(mach::Block::new(
@@ -112,6 +123,7 @@ impl<'a, T: Target> Selector<'a, T> {
         self.end_inst(Op::Target(inst));
     }
 
+    /// Ends an instruction that every machine has.
     fn push(&mut self, op: Op<T>) {
         self.end_inst(op);
     }
@@ -150,12 +162,13 @@ impl<'a, T: Target> Selector<'a, T> {
         };
     }
 
-    /// Whether an instruction comes just after the one before it in its block, with nothing between.
+    /// Returns whether values that are adjacent in a block are selected one after the other, so
+    /// that one instruction can define both. The forward driver delays values until they are used.
     pub fn keeps_order(&self) -> bool {
         matches!(self.driver, Driver::Backward(_))
     }
 
-    /// Whether anything needs the value of the instruction being selected.
+    /// Returns whether any instruction needs `value` in a register.
     pub fn is_wanted(&self, value: Value) -> bool {
         match &self.driver {
             Driver::Backward(backward) => backward.values[value].vreg.is_some(),
@@ -171,8 +184,8 @@ impl<'a, T: Target> Selector<'a, T> {
         }
     }
 
-    /// Whether the instruction being selected may name the operands of `value`. Going forwards, they
-    /// may be gone once the value has been computed.
+    /// Returns whether the instruction being selected may name the operands of `value`. With the
+    /// forward driver, they may be dead once the value has been computed.
     #[inline]
     pub fn can_open(&self, value: Value) -> bool {
         match &self.driver {
@@ -183,7 +196,8 @@ impl<'a, T: Target> Selector<'a, T> {
         }
     }
 
-    /// Whether `value` is defined in the block being selected, and may be computed again here.
+    /// Returns whether `value` is defined in the block being selected, and may be computed again
+    /// here.
     #[inline]
     pub fn is_local(&self, value: Value) -> bool {
         match &self.driver {
@@ -192,7 +206,8 @@ impl<'a, T: Target> Selector<'a, T> {
         }
     }
 
-    /// The instruction behind `value`, if its one user may as well compute it: that adds no work to a loop.
+    /// Returns the instruction of `value` if its user may absorb it: if it has no other user, and
+    /// computing it here adds no work to a loop.
     #[inline]
     pub fn absorbable(&self, value: Value) -> Option<Inst> {
         let is_absorbable = match &self.driver {
@@ -205,8 +220,9 @@ impl<'a, T: Target> Selector<'a, T> {
         is_absorbable.then(|| self.func[value])
     }
 
-    /// The operands of `condition`, if it is a comparison that can be made here. Comparing again is
-    /// cheaper than keeping a result, but floats might come out otherwise after a call.
+    /// Returns the condition code and operands of `condition`, if it is a comparison that can be
+    /// made here. Comparing again is cheaper than keeping a result, but a comparison of floats must
+    /// not move across a call, which may change the floating-point environment.
     #[inline]
     pub fn comparison(&self, condition: Value) -> Option<(Cond, Value, Value)> {
         let Inst::Compare(cond, a, b) = self.func[condition] else {
@@ -214,14 +230,15 @@ impl<'a, T: Target> Selector<'a, T> {
         };
         let is_repeatable = match &self.driver {
             Driver::Backward(backward) => {
-                !cond.is_float() || backward.values[condition].stretch == backward.stretch
+                !cond.is_float() || backward.values[condition].call_epoch == backward.call_epoch
             }
             Driver::Forward(_) => self.can_open(condition),
         };
         is_repeatable.then_some((cond, a, b))
     }
 
-    /// The operands of `condition`, if it is a test for overflow that can be made here.
+    /// Returns the operation and operands of `condition`, if it is a test for overflow that can be
+    /// made here.
     #[inline]
     pub fn overflow_test(&self, condition: Value) -> Option<(Overflow, Value, Value)> {
         match self.func[condition] {
@@ -230,14 +247,15 @@ impl<'a, T: Target> Selector<'a, T> {
         }
     }
 
-    /// Says that the instruction being selected is one of several that compute the same, so it
-    /// absorbs no load: another thread could make them read different values.
+    /// Forbids the current value to absorb loads. A target calls this if more than one instruction
+    /// will read the same operand, since another thread could make two loads give different values.
     pub fn absorb_no_loads(&mut self) {
         self.absorbs_loads = false;
     }
 
-    /// The slot and offset of an access to the frame. Its address must not wait in a register,
-    /// however far it is, since outgoing arguments move with the stack pointer.
+    /// Returns the slot and offset of an access to the frame. The target must address these
+    /// directly, however far they are, and not through a register: outgoing arguments move with the
+    /// stack pointer.
     #[inline]
     pub fn in_frame(&self, address: Value, offset: i32) -> Option<(ir::Slot, i32)> {
         match self.func[address] {
@@ -246,7 +264,8 @@ impl<'a, T: Target> Selector<'a, T> {
         }
     }
 
-    /// The address and offset of a vector that memory still holds.
+    /// If `value` is a vector load, and memory has not changed since, returns its address and
+    /// offset.
     pub fn repeatable_load(&self, value: Value) -> Option<(Value, i32)> {
         match (self.func[value], &self.driver) {
             (Inst::VectorLoad(address, offset), Driver::Backward(backward))
@@ -258,7 +277,7 @@ impl<'a, T: Target> Selector<'a, T> {
         }
     }
 
-    /// If `value` is a load that the instruction being selected can do instead: its access,
+    /// If `value` is a load that the instruction being selected can absorb, returns its access,
     /// address and offset.
     #[inline]
     pub fn absorbable_load(&self, value: Value) -> Option<(Access, Value, i32)> {
@@ -277,7 +296,7 @@ impl<'a, T: Target> Selector<'a, T> {
             }
             Driver::Forward(walk) => walk.info(value).state == State::Pending,
         };
-        (is_waiting && self.absorbs_loads && !access.is_ordered())
-            .then_some((access, address, offset))
+        let is_absorbable = is_waiting && self.absorbs_loads && !access.is_ordered();
+        is_absorbable.then_some((access, address, offset))
     }
 }

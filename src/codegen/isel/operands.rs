@@ -1,4 +1,4 @@
-//! How a target names the operands of the instruction that it is about to emit.
+//! The methods by which a target names the operands and clobbers of its next instruction.
 
 use std::ops::Index;
 
@@ -8,7 +8,8 @@ use crate::codegen::regalloc::Location;
 use crate::ir::{Ty, Value};
 use crate::machine::{Class, PReg, RegSet, Size};
 
-/// An operand's place among those of its instruction.
+/// The index of an operand within its instruction. An emitter looks up the operand's location by
+/// it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Opd(u8);
 
@@ -21,8 +22,9 @@ impl Index<Opd> for [Location] {
     }
 }
 
-/// An IR value, or a register that selection has made up.
+/// Something that an operand can name: an IR value, or a register that selection has made up.
 pub(crate) trait Virtual: Copy {
+    /// Returns the virtual register. For a value, this also asks for it to be computed.
     fn vreg<T: Target>(self, selector: &mut Selector<T>) -> VReg;
 }
 
@@ -40,7 +42,7 @@ impl Virtual for Value {
 }
 
 impl<T: Target> Selector<'_, T> {
-    /// Asks for a value to be computed.
+    /// Returns the register of `value`, and so asks for it to be computed.
     #[inline]
     fn vreg(&mut self, value: Value) -> VReg {
         match &mut self.driver {
@@ -49,6 +51,7 @@ impl<T: Target> Selector<'_, T> {
         }
     }
 
+    /// Returns a new register that stands for no IR value.
     #[inline]
     fn make_up(&mut self, class: Class, size: Size, constant: Option<Constant>) -> VReg {
         match &mut self.driver {
@@ -57,20 +60,22 @@ impl<T: Target> Selector<'_, T> {
         }
     }
 
-    /// A new register, for one instruction to write and later ones to read.
+    /// Returns a new scalar register, for one instruction to write and later ones to read.
     pub fn temporary(&mut self, class: Class) -> VReg {
         self.make_up(class, Size::Scalar, None)
     }
 
-    /// Likewise, for a value of any type.
+    /// Returns a new register, as [`Self::temporary`] does, for a value of any type.
     pub fn like(&mut self, ty: Ty) -> VReg {
         self.make_up(Class::of(ty), Size::of(ty), None)
     }
 
+    /// Returns a register that holds `constant` wherever it is read.
     pub fn constant(&mut self, constant: Constant) -> VReg {
         self.make_up(constant.class(), Size::Scalar, Some(constant))
     }
 
+    /// Adds an operand to the next instruction. The methods below are its common cases.
     #[inline]
     pub fn operand(&mut self, value: impl Virtual, role: Role, place: Constraint) -> Opd {
         if let Constraint::Fixed(reg) = place {
@@ -110,27 +115,26 @@ impl<T: Target> Selector<'_, T> {
         self.operand(value, Role::Def, Constraint::Fixed(reg))
     }
 
-    /// A register that the instruction has to itself.
+    /// Adds a scratch register for the instruction, which shares with no other operand.
     pub fn spare(&mut self, class: Class) -> Opd {
         let vreg = self.temporary(class);
         self.operand(vreg, Role::EarlyDef, Constraint::Register)
     }
 
+    /// Declares that the instruction destroys the contents of `regs`.
     pub fn clobber(&mut self, regs: impl Into<RegSet>) {
         self.next.clobbers |= regs;
     }
 
-    /// Says that the instruction addresses a slot or moves the stack pointer.
+    /// Declares that the instruction addresses a slot or moves the stack pointer.
     pub fn touch_frame(&mut self) {
         self.next.needs_frame = true;
     }
 
-    /// Says that the instruction calls a function.
+    /// Declares that the instruction calls a function, and so clobbers the caller-saved registers.
     pub fn make_call(&mut self) {
-        self.clobber(
-            (RegSet::class(Class::Int) | RegSet::class(Class::Float))
-                - self.settings.registers().callee_saved,
-        );
+        let all = RegSet::class(Class::Int) | RegSet::class(Class::Float);
+        self.clobber(all - self.settings.registers().callee_saved);
         self.touch_frame();
         self.next.is_call = true;
     }

@@ -1,52 +1,52 @@
-//! Operations on floats, in terms of their bits, so that no rounding mode has a say.
+//! Expansions of float operations. They work on the bits, so the rounding mode cannot affect them.
 
 use super::Term;
 use crate::ir::{BinaryOp, Cond, Ty, UnaryOp};
 
-/// The fields of a float's bits.
+/// The layout of an IEEE 754 binary format.
 pub(super) struct Format {
-    /// How many the fraction has.
+    /// The number of bits in the fraction.
     pub places: u64,
+    /// What the exponent field holds for an exponent of zero.
     pub bias: u64,
+    /// The mask of the sign bit.
     pub sign: u64,
 }
 
 impl Format {
     pub fn of(ty: Ty) -> Format {
-        match ty {
-            Ty::Single => Format {
-                places: 23,
-                bias: 127,
-                sign: 1 << 31,
-            },
-            _ => Format {
-                places: 52,
-                bias: 1023,
-                sign: 1 << 63,
-            },
-        }
+        let (places, bias, sign) = match ty {
+            Ty::Single => (23, 127, 1 << 31),
+            _ => (52, 1023, 1 << 63),
+        };
+        Format { places, bias, sign }
     }
 
-    /// The bits of two to this power.
+    /// Returns the bits of two to this power. One more than `bias` gives infinity.
     pub fn power(&self, exponent: u64) -> u64 {
         (self.bias + exponent) << self.places
     }
 
+    /// Returns the mask of the fraction.
     pub fn fraction(&self) -> u64 {
         (1 << self.places) - 1
     }
 }
 
+/// Gives the bits of `a` with the sign of `b`.
 pub(super) fn copy_sign<'a, 'f>(a: Term<'a, 'f>, b: Term<'a, 'f>) -> Term<'a, 'f> {
     let sign = Format::of(a.ty()).sign;
     a.bits() & (sign - 1) | b.bits() & sign
 }
 
-/// Adds what carries into the whole part just when it should, and clears the rest.
+/// Gives the bits of `x` rounded to an integer in the direction of `op`. It adds a `nudge` that
+/// carries into the whole part just when the result is further from zero, and then clears the bits
+/// below the binary point.
 pub(super) fn round<'a, 'f>(op: UnaryOp, x: Term<'a, 'f>) -> Term<'a, 'f> {
     let format = Format::of(x.ty());
     let raw = x.bits();
-    let (magnitude, one) = (raw & (format.sign - 1), format.power(0));
+    let magnitude = raw & (format.sign - 1);
+    let one = format.power(0);
     // A NaN is made quiet here. The steps below leave any number with so large an exponent alone.
     let is_nan = magnitude.is(Cond::Ugt, format.power(format.bias + 1));
     let bits = raw | is_nan.to(raw.ty()) << (format.places - 1);
@@ -59,10 +59,9 @@ pub(super) fn round<'a, 'f>(op: UnaryOp, x: Term<'a, 'f>) -> Term<'a, 'f> {
         UnaryOp::Ceil => (negative() ^ u64::MAX, bits.is(Cond::Sgt, 0)),
         UnaryOp::RoundToEven => {
             let is_odd = (bits & (dropped + 1)).is(Cond::Ne, 0);
-            (
-                (dropped >> 1) + is_odd,
-                magnitude.is(Cond::Ugt, one - (1 << format.places)),
-            )
+            let nudge = (dropped >> 1) + is_odd;
+            let half = one - (1 << format.places);
+            (nudge, magnitude.is(Cond::Ugt, half))
         }
         _ => {
             return (bits & (dropped ^ u64::MAX))
@@ -73,17 +72,18 @@ pub(super) fn round<'a, 'f>(op: UnaryOp, x: Term<'a, 'f>) -> Term<'a, 'f> {
     ((bits + (nudge & dropped)) & (dropped ^ u64::MAX)).unless(magnitude.is(Cond::Ult, one), small)
 }
 
-/// For a machine whose conversion to a signed integer gives the least one when it is out of range.
+/// Converts `x` to the integer type `ty`, clamping it to the type's range and giving zero for a
+/// NaN. The machine's signed conversion must give the least integer for a value below the range.
 pub(super) fn saturate<'a, 'f>(op: UnaryOp, x: Term<'a, 'f>, ty: Ty) -> Term<'a, 'f> {
-    let (format, size) = (Format::of(x.ty()), u64::from(ty.width().bits()));
+    let format = Format::of(x.ty());
+    let size = u64::from(ty.width().bits());
     let (plain, limit) = match op {
         UnaryOp::SaturateToSigned => (UnaryOp::FloatToSigned, size - 1),
         _ => (UnaryOp::FloatToUnsigned, size),
     };
-    let clamped = x.unary(plain, ty).unless(
-        x.is(Cond::FloatGe, format.power(limit)),
-        u64::MAX >> (64 - limit),
-    );
+    let converted = x.unary(plain, ty);
+    let is_too_large = x.is(Cond::FloatGe, format.power(limit));
+    let clamped = converted.unless(is_too_large, u64::MAX >> (64 - limit));
     match op {
         UnaryOp::SaturateToSigned => clamped.unless(x.is(Cond::Unordered, x), 0),
         _ => clamped.like(0).unless(x.is(Cond::FloatGt, 0), clamped),

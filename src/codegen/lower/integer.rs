@@ -1,16 +1,19 @@
-//! Operations on integers, in terms of sums, logic, shifts and choices.
+//! Expansions of integer operations, without branches, in terms of arithmetic, logic and selects.
 
 use super::Term;
 use crate::ir::BinaryOp::{self, *};
 use crate::ir::{Cond, Overflow, Ty, UnaryOp};
 
-/// Runs of `size` ones, with as many zeros between them.
+/// Returns a mask of alternating runs of `size` ones and `size` zeros, with ones lowest.
 fn stripes(size: u64) -> u64 {
     u64::MAX / ((1 << size) + 1)
 }
 
+/// Expands a unary operation.
 pub(super) fn unary<'a, 'f>(op: UnaryOp, x: Term<'a, 'f>) -> Term<'a, 'f> {
-    let (ty, size) = (x.ty(), x.size());
+    let ty = x.ty();
+    let size = x.size();
+    // Gives the powers of two from `1 << from` up to half the size.
     let powers = |from: u32| (from..size.ilog2()).map(|it| 1u64 << it);
     match op {
         UnaryOp::Abs => {
@@ -34,18 +37,11 @@ pub(super) fn unary<'a, 'f>(op: UnaryOp, x: Term<'a, 'f>) -> Term<'a, 'f> {
     }
 }
 
+/// Expands a binary operation. The high multiplications are expanded only for words.
 pub(super) fn binary<'a, 'f>(op: BinaryOp, a: Term<'a, 'f>, b: Term<'a, 'f>) -> Term<'a, 'f> {
-    // The least and the greatest of a pair make the same comparison, which a machine may share.
-    let is_less = || {
-        a.is(
-            if matches!(op, Min | Max) {
-                Cond::Slt
-            } else {
-                Cond::Ult
-            },
-            b,
-        )
-    };
+    // The minimum and the maximum of a pair make the same comparison, which a machine may share.
+    let is_signed = matches!(op, Min | Max);
+    let is_less = || a.is(if is_signed { Cond::Slt } else { Cond::Ult }, b);
     match op {
         Min | UMin => b.unless(is_less(), a),
         Max | UMax => a.unless(is_less(), b),
@@ -58,11 +54,13 @@ pub(super) fn binary<'a, 'f>(op: BinaryOp, a: Term<'a, 'f>, b: Term<'a, 'f>) -> 
     }
 }
 
+/// Gives the whole product of two words, as a long.
 fn wide_product<'a, 'f>(a: Term<'a, 'f>, b: Term<'a, 'f>, is_signed: bool) -> Term<'a, 'f> {
     let extension = UnaryOp::extend(a.ty().width(), is_signed);
     a.unary(extension, Ty::Long) * b.unary(extension, Ty::Long)
 }
 
+/// Gives one if the operation on `a` and `b` overflows, and otherwise zero.
 pub(super) fn overflows<'a, 'f>(
     Overflow { op, is_signed }: Overflow,
     a: Term<'a, 'f>,
@@ -77,12 +75,8 @@ pub(super) fn overflows<'a, 'f>(
         (_, true, Ty::Long) => a.with(MulHigh, b).is(Cond::Ne, (a * b).with(Sar, 63)),
         _ => {
             let product = wide_product(a, b, is_signed);
-            product.is(
-                Cond::Ne,
-                product
-                    .to(Ty::Word)
-                    .unary(UnaryOp::extend(a.ty().width(), is_signed), Ty::Long),
-            )
+            let extension = UnaryOp::extend(a.ty().width(), is_signed);
+            product.is(Cond::Ne, product.to(Ty::Word).unary(extension, Ty::Long))
         }
     }
 }

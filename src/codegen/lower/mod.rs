@@ -1,7 +1,7 @@
-//! Spells operations out in simpler ones, for the machines that lack them.
+//! Lowering before selection: rewrites the operations that a machine lacks in terms of simpler IR.
 //!
-//! A target says which it lacks. What is written in their place is lowered again, so one
-//! expansion may lean on another.
+//! A target says which operations it lacks. What is written in their place is lowered again, so one
+//! expansion may use an operation that needs another.
 
 mod float;
 mod fma;
@@ -15,7 +15,8 @@ use crate::ir::{BinaryOp, Cond, Function, Inst, Ty, UnaryOp, Value, Writer};
 use crate::machine::Features;
 pub(crate) use term::Term;
 
-/// Writes something else in the place of `value`, if the target needs that, and says so.
+/// Lowers one value. Returns true if it has written everything that takes the value's place, and
+/// false if the caller is to keep the value.
 #[inline]
 pub(super) fn lower<T: Target>(out: &mut Writer, value: Value, features: Features) -> bool {
     if !T::lacks(out.func, value, features) {
@@ -29,7 +30,7 @@ pub(super) fn lower<T: Target>(out: &mut Writer, value: Value, features: Feature
     true
 }
 
-/// Whether [`lower`] has to see this value.
+/// Returns whether [`lower`] might change this value. It is only a quick filter.
 #[inline]
 pub(super) fn may_lower<T: Target>(func: &Function, value: Value, features: Features) -> bool {
     T::lacks(func, value, features)
@@ -37,8 +38,9 @@ pub(super) fn may_lower<T: Target>(func: &Function, value: Value, features: Feat
         || matches!(func[value], Inst::Alloc(_))
 }
 
-/// The size of an `alloc`, as a multiple of 16. A size that no stack has is first cut to another
-/// such size, which cannot wrap to zero or be taken for negative, and so runs into the guard page.
+/// Writes the rounding of an `alloc`'s size up to a multiple of 16. A size that no stack could hold
+/// is first clamped, so that it cannot wrap to zero or be taken for negative, and still runs into
+/// the guard page.
 fn stack_size(out: &mut Writer, size: Value) -> Value {
     const BEYOND_ANY_STACK: u64 = 1 << 62;
     let limit = out.func.bits(BEYOND_ANY_STACK, Ty::Long);
@@ -48,11 +50,15 @@ fn stack_size(out: &mut Writer, size: Value) -> Value {
     out.binary_with(BinaryOp::And, beyond, !15)
 }
 
+/// Writes the target's expansion of `value`, and lowers each step of that in turn.
 fn replace<T: Target>(out: &mut Writer, value: Value, features: Features) {
     let (result, mut steps) = out.aside(|out| T::spell_out(out, value));
     // The value itself takes the last step, so that its users can still fold it in.
     match steps.last_mut().filter(|last| **last == result) {
-        Some(last) => (out.func[value], *last) = (out.func[result], value),
+        Some(last) => {
+            out.func[value] = out.func[result];
+            *last = value;
+        }
         None => out.func[value] = Inst::Copy(result),
     }
     for step in steps {
@@ -62,9 +68,11 @@ fn replace<T: Target>(out: &mut Writer, value: Value, features: Features) {
     }
 }
 
-/// The expansions that suit any machine.
+/// Writes an expansion of `value` that suits any machine, and returns its result.
 pub(crate) fn portably(out: &mut Writer, value: Value) -> Value {
-    let (inst, ty, out) = (out.func[value], out.func.ty(value), &RefCell::new(out));
+    let inst = out.func[value];
+    let ty = out.func.ty(value);
+    let out = &RefCell::new(out);
     let term = |value| Term::new(out, value);
     let result = match inst {
         Inst::Unary(op @ (UnaryOp::SaturateToSigned | UnaryOp::SaturateToUnsigned), a) => {

@@ -1,18 +1,21 @@
-//! Values that write IR when Rust's operators are applied to them.
+//! A notation for expansions, in which Rust's operators write IR: `(x >> 1) & mask` appends a shift
+//! and an `and`. `>>` is the logical shift.
 
 use std::cell::RefCell;
 use std::ops;
 
 use crate::ir::{BinaryOp, Cond, Inst, Ty, UnaryOp, Value, Writer};
 
+/// An IR value, with the writer that operations on it append to.
 #[derive(Clone, Copy)]
 pub(crate) struct Term<'a, 'f> {
     out: &'a RefCell<&'a mut Writer<'f>>,
     pub value: Value,
 }
 
-/// A term, or the bits of a constant.
+/// A second operand: a term, or the bits of a constant.
 pub(crate) trait Operand: Copy {
+    /// Returns the operand as a value of type `ty`, using the writer of `beside`.
     fn value(self, beside: Term, ty: Ty) -> Value;
 }
 
@@ -37,7 +40,7 @@ impl<'a, 'f> Term<'a, 'f> {
         self.out.borrow().func.ty(self.value)
     }
 
-    /// In bits.
+    /// Returns the size of the term's type, in bits.
     pub fn size(self) -> u64 {
         self.ty().width().bits().into()
     }
@@ -46,16 +49,17 @@ impl<'a, 'f> Term<'a, 'f> {
         Term::new(self.out, self.out.borrow_mut().push(inst, ty))
     }
 
-    /// A constant of the same type.
+    /// Returns a constant of the term's type.
     pub fn like(self, bits: u64) -> Self {
         Term::new(self.out, bits.value(self, self.ty()))
     }
 
-    /// The low bits as a `ty`, with zeros above them if that is wider.
+    /// Returns the term's bits as a `ty`, truncated or extended with zeros.
     pub fn to(self, ty: Ty) -> Self {
         Term::new(self.out, self.out.borrow_mut().convert(self.value, ty))
     }
 
+    /// Returns the term's bits as an integer of the same size.
     pub fn bits(self) -> Self {
         self.to(Ty::int(self.ty().width()))
     }
@@ -64,24 +68,22 @@ impl<'a, 'f> Term<'a, 'f> {
         self.push(Inst::Unary(op, self.value), ty)
     }
 
+    /// Applies a binary operation, with the term as its first operand.
     pub fn with(self, op: BinaryOp, other: impl Operand) -> Self {
         let other = other.value(self, op.second_type(self.ty()));
         self.push(Inst::Binary(op, self.value, other), self.ty())
     }
 
+    /// Compares the term with `other`, giving a word that is one or zero.
     pub fn is(self, cond: Cond, other: impl Operand) -> Self {
-        self.push(
-            Inst::Compare(cond, self.value, other.value(self, self.ty())),
-            Ty::Word,
-        )
+        let other = other.value(self, self.ty());
+        self.push(Inst::Compare(cond, self.value, other), Ty::Word)
     }
 
-    /// `other` if the condition holds, and else itself.
+    /// Selects the term itself, unless `condition` is nonzero, in which case it selects `other`.
     pub fn unless(self, condition: Self, other: impl Operand) -> Self {
-        self.push(
-            Inst::Select(condition.value, other.value(self, self.ty()), self.value),
-            self.ty(),
-        )
+        let other = other.value(self, self.ty());
+        self.push(Inst::Select(condition.value, other, self.value), self.ty())
     }
 }
 
@@ -106,5 +108,6 @@ macro_rules! operators {
 }
 
 operators! {
-    Add add Add, Sub sub Sub, Mul mul Mul, BitAnd bitand And, BitOr bitor Or, BitXor bitxor Xor, Shl shl Shl, Shr shr Shr,
+    Add add Add, Sub sub Sub, Mul mul Mul, Shl shl Shl, Shr shr Shr,
+    BitAnd bitand And, BitOr bitor Or, BitXor bitxor Xor,
 }

@@ -1,4 +1,4 @@
-//! Proves an allocation right, knowing nothing of how it was made.
+//! Verifies an allocation by a backward data-flow analysis, sharing no logic with the allocator.
 //!
 //! Each use makes a *demand*: this location must hold this virtual register. Demands travel
 //! backwards along every path. A move redirects one to its source, an edge renames a parameter to
@@ -19,11 +19,15 @@ use crate::base::{HashMap, Id, IdVec, List};
 use crate::codegen::mach::{Block, Constraint, Edge, Function, Operand, Role, VReg};
 use crate::machine::{RegSet, Registers};
 
+/// The outcome of a check. The error describes the first fault found.
 type Verdict = Result<(), String>;
 
-/// What each location must hold. One may be asked for several names of one value.
+/// The virtual registers that each location must hold. A location may have several, if an edge
+/// makes them names of one value.
 type Demands = HashMap<Location, Vec<VReg>>;
 
+/// Checks that `allocation` obeys every operand's constraint, that its moves can be encoded, and
+/// that every use reads the value of its definition on every path.
 pub(crate) fn check(func: &Function, registers: &Registers, allocation: &Allocation) -> Verdict {
     let operands = (0..func.insts.len()).flat_map(|inst| func.operands(inst));
     let checker = Checker {
@@ -36,12 +40,9 @@ pub(crate) fn check(func: &Function, registers: &Registers, allocation: &Allocat
     for inst in 0..func.insts.len() {
         checker.check_constraints(inst).map_err(at_inst(inst))?;
     }
-    let moves = allocation
-        .before
-        .iter()
-        .chain(&allocation.on_edge)
-        .flat_map(|&list| &allocation.moves[list]);
-    // For each eight bytes of the frame, the one slot that they are part of.
+    let lists = allocation.before.iter().chain(&allocation.on_edge);
+    let moves = lists.flat_map(|&list| &allocation.moves[list]);
+    // For each eight bytes of the frame, the slot that they are part of. Slots must not overlap.
     let mut owners = vec![None; allocation.spill_count];
     for &step in moves {
         let mut is_apart = true;
@@ -57,6 +58,7 @@ pub(crate) fn check(func: &Function, registers: &Registers, allocation: &Allocat
     checker.follow_demands()
 }
 
+/// Returns the registers that any of `operands` are fixed to.
 fn fixed_registers<'a>(operands: impl Iterator<Item = &'a Operand>) -> RegSet {
     operands.fold(RegSet::EMPTY, |fixed, operand| {
         fixed | operand.place.fixed()
@@ -64,7 +66,8 @@ fn fixed_registers<'a>(operands: impl Iterator<Item = &'a Operand>) -> RegSet {
 }
 
 struct Checker<'a> {
-    /// A value may stay in a register that it was fixed to, even if that is not allocatable.
+    /// The registers that an unfixed operand may be in. A value may stay in a register that it was
+    /// once fixed to, even if that register is not allocatable.
     usable: RegSet,
     func: &'a Function,
     registers: &'a Registers,
@@ -81,7 +84,8 @@ impl Checker<'_> {
         RegSet::of(&self.registers.scratch) | RegSet::of(&self.registers.vector_scratch)
     }
 
-    /// The frame has room only for counted slots, and saves only registers said to be used.
+    /// Returns whether the frame allows a write to `location`: it has room only for the slots that
+    /// were counted, and it saves only the callee-saved registers that were reported as used.
     fn may_write(&self, location: Location) -> bool {
         match location {
             Location::Spill(spill) => spill.index() < self.allocation.spill_count,
@@ -91,6 +95,7 @@ impl Checker<'_> {
         }
     }
 
+    /// Returns whether an emitter can make this move.
     fn is_possible(&self, Move { to, from, .. }: Move) -> bool {
         let classes_fit = match (to, from) {
             (Location::Spill(_), Source::At(Location::Spill(_))) => false,
@@ -104,6 +109,7 @@ impl Checker<'_> {
         classes_fit && self.may_write(to)
     }
 
+    /// Checks that each operand of an instruction is in a location that its constraint allows.
     fn check_constraints(&self, inst: usize) -> Verdict {
         let clobbers = self.func.insts[inst].clobbers;
         let fixed = fixed_registers(self.func.operands(inst).iter());
@@ -112,7 +118,7 @@ impl Checker<'_> {
             let is_def = operand.role.is_def();
             let mut fits = match (operand.place, location) {
                 (place, Location::Spill(_)) => {
-                    matches!(place, Constraint::Anywhere | Constraint::Kept) && !is_def
+                    matches!(place, Constraint::Anywhere | Constraint::KeepAlive) && !is_def
                 }
                 (Constraint::Fixed(wanted), Location::Reg(reg)) => reg == wanted,
                 (_, Location::Reg(reg)) => {
@@ -132,7 +138,8 @@ impl Checker<'_> {
         Ok(())
     }
 
-    /// The first round starts the demands of every use. Later ones carry only what is new.
+    /// Propagates demands to a fixed point. The first visit to a block starts the demands of its
+    /// uses, and later visits carry only the demands that are new.
     fn follow_demands(&self) -> Verdict {
         let func = self.func;
         let mut entering = IdVec::<Block, _>::filled(func.blocks.len(), Vec::new());
@@ -171,6 +178,7 @@ impl Checker<'_> {
         Ok(())
     }
 
+    /// Returns `demands` with each parameter of the edge's target replaced by its argument.
     fn undo_bindings(&self, edge: &Edge, demands: &Demands) -> Demands {
         let arguments: HashMap<_, _> = self.func.bindings(edge).collect();
         let rename = |&vreg: &VReg| arguments.get(&vreg).copied().unwrap_or(Some(vreg));
@@ -180,7 +188,8 @@ impl Checker<'_> {
         renamed.collect()
     }
 
-    /// Goes through the stages of [`Role`] from last to first, and then the moves before them.
+    /// Carries `demands` backwards over an instruction, through the stages of [`Role`] from last to
+    /// first, and then over the moves before it. If `with_uses`, its uses add their demands.
     fn undo_inst(&self, inst: usize, with_uses: bool, demands: &mut Demands) -> Verdict {
         let with_role = |role| self.operands(inst).filter(move |(it, _)| it.role == role);
         let read = |role, demands: &mut Demands| {
@@ -201,6 +210,7 @@ impl Checker<'_> {
         self.undo_moves(self.allocation.before[inst], demands)
     }
 
+    /// Carries `demands` backwards over a sequence of moves.
     fn undo_moves(&self, moves: List, demands: &mut Demands) -> Verdict {
         let constant = |vreg| self.func.vregs[vreg].constant;
         for &Move { to, from, size } in self.allocation.moves[moves].iter().rev() {
@@ -221,6 +231,7 @@ impl Checker<'_> {
     }
 }
 
+/// Adds the demand that `location` hold `vreg`.
 fn add(demands: &mut Demands, location: Location, vreg: VReg) {
     let vregs = demands.entry(location).or_default();
     if !vregs.contains(&vreg) {
@@ -228,7 +239,8 @@ fn add(demands: &mut Demands, location: Location, vreg: VReg) {
     }
 }
 
-/// Settles the demands on a location that is written here.
+/// Removes the demands on a location that is written here. It is a fault if one is for a register
+/// that `is_written` does not accept as the value written.
 fn meet(demands: &mut Demands, location: Location, is_written: impl Fn(VReg) -> bool) -> Verdict {
     let vregs = demands.remove(&location).unwrap_or_default();
     match vregs.into_iter().find(|&vreg| !is_written(vreg)) {

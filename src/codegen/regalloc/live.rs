@@ -1,31 +1,41 @@
-//! Where each virtual register is live, as sorted spans of points.
+//! The allocator's first stage: finds the live range of each virtual register.
 //!
-//! Instruction `i` reads at point `2i` and writes at `2i + 1`. Most registers live in one block,
-//! and one pass settles them. The others are traced back from each use to their definition, so
-//! the work is the size of the answer. That can be quadratic, so past a budget a register is taken to
-//! live from its definition to its last use, and on through any cycle that holds that use.
+//! It needs a function in SSA form with its blocks in reverse postorder. It leaves each live range
+//! as a list of sorted, disjoint spans of points. Instruction `i` reads at point `2i` and writes at
+//! point `2i + 1`.
+//!
+//! Most registers live in one block, and one scan settles them. The others are traced backwards
+//! from each use to their definition (liveness by path exploration), so the work is the size of the
+//! answer. That can be quadratic, so once a budget is spent a register is taken to live from its
+//! definition to its last use, and on through any cycle that holds that use.
+//!
+//! A constant can be rematerialised anywhere, so its live range is only the one span in which it is
+//! worth holding in a register.
 
 use crate::base::{Id, IdVec, List, Pool};
 use crate::codegen::mach::{Block, Constraint, Function, Role, VReg};
 use crate::machine::Size;
 
+/// The moment when an instruction reads, or the moment when it writes.
 pub(super) type Point = u32;
 
-// Tracing may follow this many edges for each instruction, and this many more.
+// The budget of tracing, in edges followed: so many for each instruction, plus a fixed allowance.
 const STEPS_PER_INST: usize = 64;
 const LEAST_STEPS: usize = 1 << 20;
 
+/// Returns the point at which an instruction reads its operands.
 #[inline]
 pub(super) fn reading(inst: usize) -> Point {
     2 * inst as Point
 }
 
+/// Returns the point at which an instruction writes its results.
 #[inline]
 pub(super) fn writing(inst: usize) -> Point {
     2 * inst as Point + 1
 }
 
-/// From `start` up to but not including `end`.
+/// The points from `start` up to but not including `end`.
 #[derive(Clone, Copy, Debug, Default)]
 pub(super) struct Span {
     pub start: Point,
@@ -34,19 +44,26 @@ pub(super) struct Span {
 
 impl Span {
     #[inline]
-    pub fn within(self, scope: Span) -> Span {
-        Span {
-            start: self.start.max(scope.start),
-            end: self.end.min(scope.end),
-        }
+    pub fn new(start: Point, end: Point) -> Span {
+        Span { start, end }
     }
 
+    /// Returns the points as indices.
+    #[inline]
+    pub fn points(self) -> std::ops::Range<usize> {
+        self.start as usize..self.end as usize
+    }
+
+    /// Returns the part of the span that lies in `scope`. The two must overlap.
+    #[inline]
+    pub fn within(self, scope: Span) -> Span {
+        Span::new(self.start.max(scope.start), self.end.min(scope.end))
+    }
+
+    /// Returns all the points of a run of instructions.
     #[inline]
     pub fn of(insts: std::ops::Range<usize>) -> Span {
-        Span {
-            start: reading(insts.start),
-            end: reading(insts.end),
-        }
+        Span::new(reading(insts.start), reading(insts.end))
     }
 
     #[inline]
@@ -55,7 +72,7 @@ impl Span {
     }
 }
 
-/// Adds a span that starts no earlier than the last of `spans`, joining the two if they touch.
+/// Appends a span that starts no earlier than the last of `spans`, merging the two if they meet.
 #[inline]
 pub(super) fn extend(spans: &mut Vec<Span>, span: Span) {
     match spans.last_mut() {
@@ -64,42 +81,52 @@ pub(super) fn extend(spans: &mut Vec<Span>, span: Span) {
     }
 }
 
+/// What the scan learns about one virtual register.
 #[derive(Clone, Copy, Default)]
-struct Local {
-    /// The defining block, and the part of it where the register is live.
+struct Summary {
+    /// The defining block, or `None` for a constant.
     block: Option<Block>,
+    /// The part of the defining block in which the register is live, ignoring other blocks' uses.
     span: Span,
-    /// The latest of its uses in other blocks.
+    /// The last use in another block, as an index into [`Liveness::far_uses`].
     far_use: Option<u32>,
-    /// It is a parameter or an argument.
+    /// Whether the register is a block parameter or an edge's argument.
     is_on_edge: bool,
 }
 
+/// A use of a register outside its defining block.
 #[derive(Clone, Copy)]
 struct FarUse {
     block: Block,
+    /// The point up to which the use keeps the register live.
     end: Point,
+    /// The same register's previous such use.
     earlier: Option<u32>,
 }
 
+/// The live ranges of a function, and the buffers for finding them.
 #[derive(Default)]
 pub(super) struct Liveness {
+    /// Each register's live range, as a list in `spans`.
     pub of: IdVec<VReg, List>,
     pub spans: Pool<Span>,
-    locals: IdVec<VReg, Local>,
+    summaries: IdVec<VReg, Summary>,
     far_uses: Vec<FarUse>,
-    /// For the register being traced: where it dies in each block that it enters alive, or zero.
+    /// For the register being traced, where its range ends in each block at whose start it is live.
+    /// Other blocks have zero.
     ends: IdVec<Block, Point>,
-    /// The same blocks as a bit set, to read them off in order.
+    /// The blocks with a nonzero entry in `ends`, as a bit set, so that they can be read in order.
     entered: Vec<u64>,
-    /// For each predecessor of each block, that block and its end.
+    /// The source block of each edge of [`Function::preds`], and that block's end.
     preds: Pool<(Block, Point)>,
     work: Vec<Block>,
     found: Vec<Span>,
+    /// How many more edges tracing may follow.
     budget: usize,
 }
 
 impl Liveness {
+    /// Finds the live range of every register of `func`.
     pub fn compute(&mut self, func: &Function) {
         self.scan(func);
         self.of.clear();
@@ -118,73 +145,78 @@ impl Liveness {
         self.budget = STEPS_PER_INST * func.insts.len() + LEAST_STEPS;
         let mut cycle_ends = None;
         for vreg in func.vregs.ids() {
-            let local = self.locals[vreg];
-            let spans = match (local.block, local.far_use) {
-                // A vector must be gone when its loop is, and that is soon.
+            let summary = self.summaries[vreg];
+            let spans = match (summary.block, summary.far_use) {
+                // An estimate could stretch a vector over a call, which preserves no vector.
+                // Vectors die with their loop, so tracing them is cheap.
                 (Some(block), Some(_))
                     if self.budget > 0 || func.vregs[vreg].size != Size::Scalar =>
                 {
-                    self.trace(func, block, local)
+                    self.trace(func, block, summary)
                 }
-                (Some(_), Some(_)) => self.estimate(
-                    cycle_ends.get_or_insert_with(|| find_cycle_ends(func)),
-                    local,
-                ),
-                _ if local.span.start < local.span.end => self.spans.add(&[local.span]),
+                (Some(_), Some(_)) => {
+                    let cycle_ends = cycle_ends.get_or_insert_with(|| find_cycle_ends(func));
+                    self.estimate(cycle_ends, summary)
+                }
+                _ if summary.span.start < summary.span.end => self.spans.add(&[summary.span]),
                 _ => List::EMPTY,
             };
             self.of.push(spans);
         }
     }
 
-    /// Whether an instruction defines it, and no other block uses it.
+    /// Returns whether a register is a constant, or appears only in one block's instructions.
     #[inline]
-    pub fn is_brief(&self, vreg: VReg) -> bool {
-        let local = &self.locals[vreg];
-        local.far_use.is_none() && !local.is_on_edge
+    pub fn is_local(&self, vreg: VReg) -> bool {
+        let summary = &self.summaries[vreg];
+        summary.far_use.is_none() && !summary.is_on_edge
     }
 
+    /// Fills in `summaries` and `far_uses`, in one pass over the operands.
     fn scan(&mut self, func: &Function) {
-        self.locals.reset(func.vregs.len(), Local::default());
+        self.summaries.reset(func.vregs.len(), Summary::default());
         self.far_uses.clear();
         for (block, info) in func.blocks.entries() {
             let whole = Span::of_block(func, block);
-            let defined = |start, end| Local {
+            let defined = |start, end| Summary {
                 block: Some(block),
                 span: Span { start, end },
                 far_use: None,
                 is_on_edge: false,
             };
             for &param in &func.params[info.params] {
-                self.locals[param] = defined(whole.start, whole.start);
-                self.locals[param].is_on_edge = true;
+                self.summaries[param] = defined(whole.start, whole.start);
+                self.summaries[param].is_on_edge = true;
             }
             for inst in info.insts.positions() {
-                let (read, write, next) = (reading(inst), writing(inst), reading(inst + 1));
+                let next = reading(inst + 1);
                 for operand in func.operands(inst) {
+                    let vreg = operand.vreg;
                     let is_fixed = matches!(operand.place, Constraint::Fixed(_));
                     let end = match operand.role {
-                        Role::Use => write,
+                        Role::Use => writing(inst),
                         Role::LateUse => next,
-                        Role::Def | Role::EarlyDef => {
-                            // A fixed result starts after the clobbers, so that its home can be there.
-                            let start = if operand.role == Role::Def {
-                                write + Point::from(is_fixed)
-                            } else {
-                                read
-                            };
-                            self.locals[operand.vreg] = defined(start, next);
+                        Role::Def => {
+                            // A fixed result starts after the clobbers, so that a clobbered
+                            // register can be its home.
+                            let start = if is_fixed { next } else { writing(inst) };
+                            self.summaries[vreg] = defined(start, next);
+                            continue;
+                        }
+                        Role::EarlyDef => {
+                            self.summaries[vreg] = defined(reading(inst), next);
                             continue;
                         }
                     };
-                    if func.vregs[operand.vreg].constant.is_none() {
-                        self.add_use(operand.vreg, block, end);
+                    if func.vregs[vreg].constant.is_none() {
+                        self.add_use(vreg, block, end);
                     } else if !is_fixed {
-                        // A constant that a loop uses is worth holding all the way round.
-                        let around = info
-                            .innermost
-                            .map(|it| Span::of(func.loops[it].insts.clone()));
-                        self.cover(operand.vreg, around.unwrap_or(Span { start: read, end }));
+                        // A constant that a loop uses is worth holding throughout the loop.
+                        let span = match info.innermost {
+                            Some(innermost) => Span::of(func.loops[innermost].insts.clone()),
+                            None => Span::new(reading(inst), end),
+                        };
+                        self.cover(vreg, span);
                     }
                 }
             }
@@ -192,20 +224,21 @@ impl Liveness {
                 for &arg in func.args[edge.args].iter().flatten() {
                     if func.vregs[arg].constant.is_none() {
                         self.add_use(arg, block, whole.end);
-                        self.locals[arg].is_on_edge = true;
+                        self.summaries[arg].is_on_edge = true;
                     }
                 }
             }
         }
     }
 
+    /// Records a use in `block` that keeps `vreg` live up to `end`.
     #[inline]
     fn add_use(&mut self, vreg: VReg, block: Block, end: Point) {
-        let local = &mut self.locals[vreg];
-        if local.block == Some(block) {
-            local.span.end = local.span.end.max(end);
+        let summary = &mut self.summaries[vreg];
+        if summary.block == Some(block) {
+            summary.span.end = summary.span.end.max(end);
         } else {
-            let earlier = local.far_use.replace(self.far_uses.len() as u32);
+            let earlier = summary.far_use.replace(self.far_uses.len() as u32);
             self.far_uses.push(FarUse {
                 block,
                 end,
@@ -214,49 +247,39 @@ impl Liveness {
         }
     }
 
+    /// Widens a constant's single span to include `span`.
     fn cover(&mut self, vreg: VReg, span: Span) {
-        let known = &mut self.locals[vreg].span;
-        let start = if known.end == 0 {
-            span.start
-        } else {
-            known.start.min(span.start)
-        };
-        *known = Span {
-            start,
-            end: known.end.max(span.end),
-        };
+        let known = &mut self.summaries[vreg].span;
+        if known.end == 0 || span.start < known.start {
+            known.start = span.start;
+        }
+        known.end = known.end.max(span.end);
     }
 
-    /// One span that holds all of those which tracing would find.
-    fn estimate(&mut self, cycle_ends: &IdVec<Block, Point>, local: Local) -> List {
+    /// Returns a live range of one span, which includes every span that tracing would find.
+    fn estimate(&mut self, cycle_ends: &IdVec<Block, Point>, summary: Summary) -> List {
         let far_use = |at: Option<u32>| at.map(|at| self.far_uses[at as usize]);
-        let uses = std::iter::successors(far_use(local.far_use), |it| far_use(it.earlier));
+        let uses = std::iter::successors(far_use(summary.far_use), |it| far_use(it.earlier));
         let end = uses
             .map(|it| it.end.max(cycle_ends[it.block]))
             .fold(0, Point::max);
-        self.spans.add(&[Span { end, ..local.span }])
+        self.spans.add(&[Span::new(summary.span.start, end)])
     }
 
-    /// The spans of a register that outlives `origin`, the block that defines it.
-    fn trace(&mut self, func: &Function, origin: Block, local: Local) -> List {
-        let Liveness {
-            ends,
-            entered,
-            work,
-            found,
-            ..
-        } = self;
+    /// Returns the exact live range of a register that outlives `origin`, its defining block.
+    fn trace(&mut self, func: &Function, origin: Block, summary: Summary) -> List {
+        let work = &mut self.work;
         let mut last = origin;
         let mut enter = |block: Block, end: Point, work: &mut Vec<Block>| {
-            let known = &mut ends[block];
+            let known = &mut self.ends[block];
             if *known == 0 {
-                entered[block.index() / 64] |= 1 << (block.index() % 64);
+                self.entered[block.index() / 64] |= 1 << (block.index() % 64);
                 last = last.max(block);
                 work.push(block);
             }
             *known = end.max(*known);
         };
-        let mut next = local.far_use;
+        let mut next = summary.far_use;
         while let Some(far_use) = next.map(|at| self.far_uses[at as usize]) {
             enter(far_use.block, far_use.end, work);
             next = far_use.earlier;
@@ -270,25 +293,20 @@ impl Liveness {
             }
         }
 
-        // The definition dominates them all, so it comes first.
+        // The definition dominates every block that was entered, so its span comes first.
+        let found = &mut self.found;
         found.clear();
-        found.push(Span {
-            start: local.span.start,
-            end: Span::of_block(func, origin).end,
-        });
+        found.push(Span::new(
+            summary.span.start,
+            Span::of_block(func, origin).end,
+        ));
         let words = origin.index() / 64..=last.index() / 64;
-        for (word, bits) in words.clone().zip(&mut entered[words]) {
+        for (word, bits) in words.clone().zip(&mut self.entered[words]) {
             let mut bits = std::mem::take(bits);
             while bits != 0 {
                 let block = Block::new(word * 64 + bits.trailing_zeros() as usize);
-                let end = std::mem::take(&mut ends[block]);
-                extend(
-                    found,
-                    Span {
-                        start: Span::of_block(func, block).start,
-                        end,
-                    },
-                );
+                let end = std::mem::take(&mut self.ends[block]);
+                extend(found, Span::new(Span::of_block(func, block).start, end));
                 bits &= bits - 1;
             }
         }
@@ -296,21 +314,18 @@ impl Liveness {
     }
 }
 
-/// For each block, the end of the last one that can lead back to it, or zero.
+/// Returns, for each block, the end of the last block that could lead back to it. A block that no
+/// backward edge spans has zero.
 fn find_cycle_ends(func: &Function) -> IdVec<Block, Point> {
     let mut ends = IdVec::filled(func.blocks.len(), 0);
-    // The stretch so far in which the backward edges overlap.
+    // The first and last blocks of the current run of overlapping backward edges.
     let mut stretch: Option<(Block, Block)> = None;
     for block in func.blocks.ids() {
-        if let Some(from) = func
-            .preds(block)
-            .map(|it| it.from)
-            .filter(|&it| it >= block)
-            .max()
-        {
+        let sources = func.preds(block).map(|edge| edge.from);
+        if let Some(from) = sources.filter(|&from| from >= block).max() {
             stretch = Some(stretch.map_or((block, from), |(first, last)| (first, last.max(from))));
         }
-        if let Some((first, last)) = stretch.take_if(|it| it.1 == block) {
+        if let Some((first, last)) = stretch.take_if(|(_, last)| *last == block) {
             (*ends)[first.index()..=last.index()].fill(Span::of_block(func, last).end);
         }
     }

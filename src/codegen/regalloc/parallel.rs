@@ -1,23 +1,27 @@
-//! Turns moves that happen at once into moves that happen in turn.
+//! Sequences a parallel move: orders moves that notionally happen at once.
 //!
-//! A move can go once nothing still has to read its destination. When none can, the rest are
-//! cycles, and setting one value aside in a scratch register opens one of them.
+//! A move can be made once no other move has yet to read its destination. When no move can, the
+//! rest form cycles, and setting one value aside in a scratch register breaks one of them.
 
 use super::{Location, Move, Source};
 use crate::machine::{PReg, Size};
 
+/// Orders one parallel move at a time. Fill `pending`, and then call [`Sequencer::flush`].
 #[derive(Default)]
 pub(in crate::codegen) struct Sequencer {
     /// The moves to order. No two have the same destination.
     pub pending: Vec<Move>,
-    /// For each move, how many others have yet to read its destination; `DONE` once it is made.
+    /// For each move, how many others have yet to read its destination, or `DONE` once it is made.
     readers: Vec<u32>,
 }
 
 const DONE: u32 = u32::MAX;
 
 impl Sequencer {
-    /// Empties `pending` into `emit`. `scratch` is for scalars and for vectors.
+    /// Empties `pending`, passing `emit` an equivalent sequence of moves, none from slot to slot.
+    ///
+    /// `scratch` has a pair of registers for scalars and a pair for vectors. The first of a pair
+    /// breaks cycles, and the second carries a value from one slot to another.
     pub fn flush(&mut self, scratch: [[PReg; 2]; 2], mut emit: impl FnMut(Move)) {
         let Sequencer { pending, readers } = self;
         let [aside, carrier] = [0, 1].map(|at| {
@@ -25,14 +29,10 @@ impl Sequencer {
         });
         let mut emit = |step: Move| match (step.to, step.from) {
             (Location::Spill(_), Source::At(Location::Spill(_))) => {
-                emit(Move {
-                    to: carrier(step),
-                    ..step
-                });
-                emit(Move {
-                    from: Source::At(carrier(step)),
-                    ..step
-                });
+                let to = carrier(step);
+                let from = Source::At(to);
+                emit(Move { to, ..step });
+                emit(Move { from, ..step });
             }
             _ => emit(step),
         };
@@ -42,16 +42,16 @@ impl Sequencer {
         }
 
         pending.sort_unstable_by_key(|step| step.to);
+        // Finds the move that overwrites the source of `step`.
         let overwriter = |step: Move| match step.from {
             Source::At(from) => pending.binary_search_by_key(&from, |other| other.to).ok(),
             Source::Constant(_) => None,
         };
         readers.clear();
         readers.resize(pending.len(), 0);
-        pending
-            .iter()
-            .filter_map(|&step| overwriter(step))
-            .for_each(|at| readers[at] += 1);
+        for at in pending.iter().filter_map(|&step| overwriter(step)) {
+            readers[at] += 1;
+        }
 
         for mut at in 0..pending.len() {
             while readers[at] == 0 {
@@ -64,22 +64,22 @@ impl Sequencer {
                 at = next;
             }
         }
+        // Only cycles are left.
         for first in 0..pending.len() {
             if readers[first] != DONE {
-                emit(Move {
-                    to: aside(pending[first]),
-                    ..pending[first]
-                });
+                let step = pending[first];
+                let to = aside(step);
+                emit(Move { to, ..step });
                 let mut at = first;
-                while let Some(next) = overwriter(pending[at]).filter(|&next| next != first) {
+                while let Some(next) = overwriter(pending[at])
+                    && next != first
+                {
                     emit(pending[next]);
                     readers[next] = DONE;
                     at = next;
                 }
-                emit(Move {
-                    from: Source::At(aside(pending[first])),
-                    ..pending[first]
-                });
+                let from = Source::At(to);
+                emit(Move { from, ..step });
             }
         }
         pending.clear();

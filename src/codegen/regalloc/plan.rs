@@ -1,7 +1,12 @@
-//! Homes: one register for each web over a whole function or loop, the heaviest web choosing first.
+//! The allocator's third stage: plans a *home* register for each web, by priority-based colouring.
 //!
-//! A plan is advice. Homes never clash, but a web may get none, and a home need not survive calls:
-//! the walk saves and reloads around them when that is cheaper than living in memory.
+//! It needs the webs and their live ranges. It leaves a `home` and a `weight` in each web that
+//! appears in the *scope*, which is first the whole function and later, when the walk asks, one
+//! loop. Webs choose in order of weight, and each takes a register that is free throughout its live
+//! range within the scope.
+//!
+//! A plan is only advice. Homes never clash, but a web may get none, and a home need not survive
+//! calls: the walk spills and reloads around them when that is cheaper than living in memory.
 
 use std::ops::Range;
 
@@ -11,21 +16,22 @@ use crate::base::Id;
 use crate::codegen::mach::{Block, Constraint, Function};
 use crate::machine::{PReg, RegSet, Registers};
 
-// Each is in loads or stores, on a path that runs once for each call of the function.
-/// Taking one more callee-saved register.
+// These costs are in loads or stores that run once for each call of the function.
+/// The cost of using one more callee-saved register.
 const SAVING_COST: f32 = 0.4;
-/// The same for a constant, which could simply be made again.
+/// The same cost for a constant. It is higher because a constant can be rematerialised instead.
 const SAVING_COST_OF_CONSTANT: f32 = 8.0;
-/// Storing and reloading a value around one call.
+/// The cost of spilling and reloading a value around one call.
 const SURVIVING_COST: f32 = 1.5;
 
-/// Points summarised by one entry of [`Occupancy::chunks`].
+/// The number of points that one entry of [`Occupancy::chunks`] summarises.
 const CHUNK: usize = 32;
 
-/// The registers that are spoken for at each point.
+/// The registers that are taken at each point, as a home or by a clobber.
 #[derive(Default)]
 struct Occupancy {
     points: Vec<RegSet>,
+    /// The union of each [`CHUNK`] entries of `points`, which speeds up queries over long spans.
     chunks: Vec<RegSet>,
 }
 
@@ -34,10 +40,12 @@ fn union(sets: &[RegSet]) -> RegSet {
 }
 
 impl Occupancy {
+    /// Returns the registers that are taken anywhere in `span`.
     #[inline]
     fn within(&self, span: Span) -> RegSet {
-        let (start, end) = (span.start as usize, span.end as usize);
-        let (first, last) = (start.div_ceil(CHUNK), end / CHUNK);
+        let Range { start, end } = span.points();
+        let first = start.div_ceil(CHUNK);
+        let last = end / CHUNK;
         if first >= last {
             return union(&self.points[start..end]);
         }
@@ -46,19 +54,21 @@ impl Occupancy {
             | union(&self.points[last * CHUNK..end])
     }
 
+    /// Marks `regs` as taken throughout `span`.
     #[inline]
     fn take(&mut self, span: Span, regs: RegSet) {
-        let (start, end) = (span.start as usize, span.end as usize);
-        self.points[start..end]
-            .iter_mut()
-            .for_each(|set| *set |= regs);
-        self.chunks[start / CHUNK..end.div_ceil(CHUNK)]
-            .iter_mut()
-            .for_each(|set| *set |= regs);
+        let Range { start, end } = span.points();
+        for set in &mut self.points[start..end] {
+            *set |= regs;
+        }
+        for set in &mut self.chunks[start / CHUNK..end.div_ceil(CHUNK)] {
+            *set |= regs;
+        }
     }
 
+    /// Frees every register throughout `span`.
     fn clear(&mut self, span: Span) {
-        let (start, end) = (span.start as usize, span.end as usize);
+        let Range { start, end } = span.points();
         self.points[start..end].fill(RegSet::EMPTY);
         for chunk in start / CHUNK..end.div_ceil(CHUNK) {
             self.chunks[chunk] = union(&self.points[chunk * CHUNK..][..CHUNK]);
@@ -66,42 +76,47 @@ impl Occupancy {
     }
 }
 
-/// How much the webs that have yet to choose would mind losing the homes that they enter a loop in.
+/// The old homes of the webs that are live into a loop and have not yet chosen new ones. Taking
+/// such a register from its web costs a move on entry to the loop.
 struct Claims {
     regs: RegSet,
+    /// For each of `regs`, the weight of the web that claims it.
     weights: [f32; PReg::COUNT],
 }
 
 impl Claims {
-    /// Those of `free` that nobody claims, or else the one with the weakest claim.
+    /// Returns the unclaimed registers of `free`, or else the one with the lightest claim.
     #[inline]
     fn weakest(&self, free: RegSet) -> RegSet {
         if !(free - self.regs).is_empty() {
             return free - self.regs;
         }
-        free.iter()
-            .min_by_key(|reg| self.weights[reg.index()].to_bits())
-            .into()
+        let weight = |reg: &PReg| self.weights[reg.index()].to_bits();
+        free.iter().min_by_key(weight).into()
     }
 }
 
+/// Makes plans. Call [`Planner::prepare`] once for a function, and then [`Planner::gather`] and
+/// [`Planner::assign`] for each scope.
 #[derive(Default)]
 pub(super) struct Planner {
     occupancy: Occupancy,
-    /// For each instruction, how often the calls before it run.
+    /// For each instruction, and for the end, the total frequency of the calls before it.
     calls_before: Vec<f64>,
-    /// The points at which an instruction other than a call needs particular registers.
-    demands: Vec<(Point, RegSet)>,
+    /// The clobbers of the instructions that are not calls, in order of their points.
+    clobbers: Vec<(Point, RegSet)>,
     allocatable: RegSet,
     callee_saved: RegSet,
-    /// Callee-saved registers that the function has to save in any case.
+    /// The registers that are homes already. A callee-saved one costs nothing more to use again.
     paid: RegSet,
-    /// The webs under the latest plan.
+    /// The webs that the latest [`Planner::gather`] found.
     pub members: Vec<Web>,
+    /// The members' sort keys: the weight in the upper half, and the web in the lower.
     ranking: Vec<u64>,
 }
 
 impl Planner {
+    /// Finds the calls and clobbers of `func`, and forgets the previous function.
     pub fn prepare(&mut self, func: &Function, registers: &Registers) {
         let chunks = (2 * func.insts.len()).div_ceil(CHUNK);
         self.occupancy.points.clear();
@@ -111,7 +126,7 @@ impl Planner {
         self.allocatable = registers.allocatable;
         self.callee_saved = registers.callee_saved;
         self.paid = RegSet::EMPTY;
-        self.demands.clear();
+        self.clobbers.clear();
         self.calls_before.clear();
         self.calls_before.reserve(func.insts.len() + 1);
         let mut calls = 0.0;
@@ -122,27 +137,28 @@ impl Planner {
                 if inst.is_call {
                     calls += f64::from(block.frequency);
                 } else if !inst.clobbers.is_empty() {
-                    self.demands.push((writing(at), inst.clobbers));
+                    self.clobbers.push((writing(at), inst.clobbers));
                 }
             }
         }
         self.calls_before.push(calls);
     }
 
-    /// How often the calls run that something live over `span` has to survive.
+    /// Returns the total frequency of the calls that a value which is live over `span` must
+    /// survive.
     #[inline]
     pub fn calls_in(&self, span: Span) -> f32 {
-        (self.calls_before[span.end as usize / 2] - self.calls_before[span.start as usize / 2])
-            as f32
+        let Range { start, end } = span.points();
+        (self.calls_before[end / 2] - self.calls_before[start / 2]) as f32
     }
 
-    /// The registers that are someone's home, or clobbered, somewhere in `span`.
+    /// Returns the registers that are a home, or are clobbered, somewhere in `span`.
     pub fn reserved(&self, span: Span) -> RegSet {
         self.occupancy.within(span)
     }
 
-    /// Makes the members those webs that `blocks` touch or that are `held`, with their weights
-    /// there as their tallies.
+    /// Sets `members` to the webs that appear in `blocks` or in `held`. Leaves each one's weight in
+    /// those blocks in its `tally`, which is then never zero.
     pub fn gather(
         &mut self,
         func: &Function,
@@ -165,10 +181,10 @@ impl Planner {
                 for operand in func.operands(inst) {
                     let web = webs.of(operand.vreg);
                     match operand.place {
-                        Constraint::Kept => count(webs, web, 0.0),
+                        Constraint::KeepAlive => count(webs, web, 0.0),
                         Constraint::Fixed(_) if webs[web].is_constant => {}
                         Constraint::Fixed(reg) => {
-                            webs[web].wishes |= reg;
+                            webs[web].hints |= reg;
                             count(webs, web, frequency);
                         }
                         _ => count(webs, web, frequency),
@@ -177,17 +193,16 @@ impl Planner {
             }
             for edge in func.edges(block) {
                 for (param, arg) in func.bindings(edge) {
-                    let (param, arg) = (webs.of(param), arg.map(|arg| webs.of(arg)));
-                    count(
-                        webs,
-                        param,
-                        if arg == Some(param) {
-                            0.0
-                        } else {
-                            edge.frequency
-                        },
-                    );
-                    if let Some(arg) = arg.filter(|&arg| arg != param && !webs[arg].is_constant) {
+                    let param = webs.of(param);
+                    let arg = arg.map(|arg| webs.of(arg));
+                    if arg == Some(param) {
+                        count(webs, param, 0.0);
+                        continue;
+                    }
+                    count(webs, param, edge.frequency);
+                    if let Some(arg) = arg
+                        && !webs[arg].is_constant
+                    {
                         count(webs, arg, edge.frequency);
                     }
                 }
@@ -195,28 +210,20 @@ impl Planner {
         }
     }
 
-    /// Gives the members new homes for `scope`, keeping their old ones where it can.
+    /// Gives the members new homes for `scope`, keeping their old ones where it can. Moves each
+    /// member's `tally` to its `weight`.
     pub fn assign(&mut self, webs: &mut Webs, scope: Span) {
         self.occupancy.clear(scope);
-        let first = self
-            .demands
-            .partition_point(|&(point, _)| point < scope.start);
-        for &(point, regs) in self.demands[first..]
-            .iter()
-            .take_while(|(point, _)| *point < scope.end)
-        {
-            self.occupancy.take(
-                Span {
-                    start: point,
-                    end: point + 1,
-                },
-                regs,
-            );
+        let first = self.clobbers.partition_point(|it| it.0 < scope.start);
+        let clobbers = self.clobbers[first..].iter();
+        for &(point, regs) in clobbers.take_while(|it| it.0 < scope.end) {
+            self.occupancy.take(Span::new(point, point + 1), regs);
         }
 
-        let mut ranking = std::mem::take(&mut self.ranking);
-        let entry_home =
-            |webs: &Webs, web: Web| webs[web].home.filter(|_| webs.is_live(web, scope.start));
+        let entry_home = |webs: &Webs, web: Web| match webs[web].home {
+            Some(home) if webs.is_live(web, scope.start) => Some(home),
+            _ => None,
+        };
         let mut claims = Claims {
             regs: RegSet::EMPTY,
             weights: [0.0; PReg::COUNT],
@@ -227,15 +234,14 @@ impl Planner {
                 claims.regs |= home;
                 claims.weights[home.index()] = webs[web].weight;
             }
-            // Positive floats sort as their bits do. Selection numbers registers from the end.
-            ranking.push(u64::from(webs[web].weight.to_bits()) << 32 | web.index() as u64);
+            // Positive floats sort as their bits do. Selection numbers registers backwards, so
+            // among equal weights the web that comes earlier in the code usually chooses first.
+            let weight = u64::from(webs[web].weight.to_bits());
+            self.ranking.push(weight << 32 | web.index() as u64);
         }
-        ranking.sort_unstable();
-        for web in ranking
-            .drain(..)
-            .rev()
-            .map(|key| Web::new(key as u32 as usize))
-        {
+        self.ranking.sort_unstable();
+        while let Some(key) = self.ranking.pop() {
+            let web = Web::new(key as u32 as usize);
             claims.regs -= entry_home(webs, web);
             webs[web].home = self.choose(webs, web, scope, &claims);
             if let Some(home) = webs[web].home {
@@ -245,32 +251,31 @@ impl Planner {
                 }
             }
         }
-        self.ranking = ranking;
     }
 
+    /// Returns the best home for `web` in `scope`. Returns `None` if no register is free, or if the
+    /// web is cheaper in memory than in a register that calls clobber.
     fn choose(&self, webs: &Webs, web: Web, scope: Span, claims: &Claims) -> Option<PReg> {
         let info = &webs[web];
         let mut free = self.allocatable & RegSet::class(info.class);
         let mut calls = 0.0;
-        for span in webs
-            .spans_in(web, scope)
-            .iter()
-            .map(|span| span.within(scope))
-        {
+        for span in webs.spans_in(web, scope) {
+            let span = span.within(scope);
             free -= self.occupancy.within(span);
             calls += self.calls_in(span);
-            free.first()?;
+            if free.is_empty() {
+                return None;
+            }
         }
         if calls > 0.0 {
-            let (saving, surviving) = (SAVING_COST, SURVIVING_COST * calls);
-            let worth_saving = info.weight.min(surviving)
-                > if info.is_constant {
-                    SAVING_COST_OF_CONSTANT
-                } else {
-                    saving
-                };
+            let surviving = SURVIVING_COST * calls;
+            let saving = if info.is_constant {
+                SAVING_COST_OF_CONSTANT
+            } else {
+                SAVING_COST
+            };
             let safe = free & self.callee_saved;
-            let safe = if worth_saving {
+            let safe = if info.weight.min(surviving) > saving {
                 safe.preferring(self.paid)
             } else {
                 safe & self.paid
@@ -284,13 +289,14 @@ impl Planner {
                 return None;
             }
         }
+        // Each preference narrows the choice if it can, so the earlier ones count for more.
         let free = claims.weakest(free.preferring(info.home.into()));
         let free = free
             .preferring(free - self.callee_saved)
             .preferring(self.paid | (free - self.callee_saved));
         let partner = info.partner.map(|partner| &webs[webs.of(partner)]);
-        free.preferring(info.wishes)
-            .preferring(partner.map_or(RegSet::EMPTY, |it| it.home.map_or(it.wishes, RegSet::from)))
+        free.preferring(info.hints)
+            .preferring(partner.map_or(RegSet::EMPTY, |it| it.home.map_or(it.hints, RegSet::from)))
             .first()
     }
 }

@@ -1,28 +1,35 @@
-//! Finishes what the walk began: edge moves, the choice of stores, and spill slots.
+//! The allocator's last stage: resolves edges, chooses stores and shares spill slots.
+//!
+//! It needs the walk's [`Trace`], in which each web still has a slot of its own, and in which a
+//! web's stores are recorded twice: after its definitions and at its evictions. It adds the moves
+//! that make the two ends of each edge agree, keeps the cheaper set of each web's stores, and packs
+//! the slots that are ever read. It leaves the finished [`Allocation`].
 
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 
-use super::live::{Point, Span};
-use super::walk::{Edit, Reason, Trace, source};
+use super::live::Span;
+use super::walk::{Edit, Reason, Resident, Trace, source};
 use super::web::{Web, Webs};
 use super::{Allocation, Location, Move, Source, Spill};
 use crate::base::{Id, IdVec, List};
 use crate::codegen::mach::Function;
 use crate::machine::{Class, RegSet, Registers};
 
-/// What a store costs by its size alone, in runs for each call of the function.
+/// The cost of a store's code size, as a frequency. It makes fewer stores win a tie.
 const SIZE_COST: f32 = 0.01;
 
-/// What is known of one web's spill slot.
+/// How the code uses one spill slot, before slots are shared.
 #[derive(Clone, Copy, Default)]
 struct Usage {
     is_read: bool,
-    /// What storing at every definition would cost, less what storing at every eviction would.
+    /// The cost of storing at every definition, minus the cost of storing at every eviction.
     definitions_excess: f32,
+    /// The slot of the frame that stands for this one. `None` means that nothing reads it.
     shared: Option<Spill>,
 }
 
+/// Completes `result`, in which the walk has filled only `locations` and `used`.
 pub(super) fn finish(
     func: &Function,
     registers: &Registers,
@@ -32,7 +39,7 @@ pub(super) fn finish(
 ) {
     let in_blocks = trace.edits.len();
     for edge in 0..func.edges.len() {
-        reconcile(func, webs, trace, edge);
+        resolve_edge(func, webs, trace, edge);
     }
     let mut usage = weigh(webs, trace, result);
     result.spill_count = share_slots(webs, &mut usage);
@@ -41,6 +48,7 @@ pub(super) fn finish(
         Location::Spill(own) => usage[own].shared.map(Location::Spill),
         reg => Some(reg),
     };
+    // Gives the final form of an edit, or `None` for a store that is not needed.
     let chosen = |edit: &Edit| {
         if let Location::Spill(own) = edit.step.to {
             let rejected = if usage[own].definitions_excess <= 0.0 {
@@ -48,7 +56,9 @@ pub(super) fn finish(
             } else {
                 Reason::StoreAtDefinition
             };
-            (edit.reason != rejected).then_some(())?;
+            if edit.reason == rejected {
+                return None;
+            }
         }
         let from = match edit.step.from {
             Source::At(location) => Source::At(rename(location)?),
@@ -61,18 +71,14 @@ pub(super) fn finish(
         })
     };
     if trace.reads_slots {
-        result
-            .locations
-            .iter_mut()
-            .for_each(|it| *it = rename(*it).unwrap_or(*it));
+        for location in &mut result.locations {
+            *location = rename(*location).unwrap_or(*location);
+        }
     }
 
-    let Allocation {
-        before,
-        on_edge,
-        moves,
-        ..
-    } = result;
+    let before = &mut result.before;
+    let on_edge = &mut result.on_edge;
+    let moves = &mut result.moves;
     moves.clear();
     moves.reserve(trace.edits.len());
     before.clear();
@@ -87,27 +93,28 @@ pub(super) fn finish(
     for edits in trace.edits[in_blocks..].chunk_by(|a, b| a.place == b.place) {
         let list = &mut on_edge[edits[0].place as usize];
         let edge = &func.edges[edits[0].place as usize];
-        // Processors forward an integer through memory much faster than a float.
+        // A move between slots goes through a free integer register if there is one, because
+        // processors forward an integer through memory much faster than a float.
         let ends = [trace.exits[edge.from], trace.entries[edge.to]].map(|it| &trace.residents[it]);
         let cheap = (registers.allocatable - registers.callee_saved) & RegSet::class(Class::Int);
-        let free = (ends.into_iter().flatten()).fold(cheap, |free, it| free - it.reg);
+        let free = ends
+            .into_iter()
+            .flatten()
+            .fold(cheap, |free, it| free - it.reg);
         let [aside, carrier] = registers.scratch;
-        let scratch = [
-            [aside, free.first().unwrap_or(carrier)],
-            registers.vector_scratch,
-        ];
-        trace
-            .sequencer
-            .pending
-            .extend(edits.iter().filter_map(chosen));
-        trace
-            .sequencer
-            .flush(scratch, |step| *list = moves.append(*list, step));
+        let scratch = [aside, free.first().unwrap_or(carrier)];
+        let sequencer = &mut trace.sequencer;
+        sequencer.pending.extend(edits.iter().filter_map(chosen));
+        sequencer.flush([scratch, registers.vector_scratch], |step| {
+            *list = moves.append(*list, step)
+        });
     }
 }
 
 /// Records the parallel move that turns the state at an edge's source into that at its target.
-fn reconcile(func: &Function, webs: &mut Webs, trace: &mut Trace, position: usize) {
+///
+/// It borrows the webs' `reg` and `is_rebound` fields, and leaves them clear.
+fn resolve_edge(func: &Function, webs: &mut Webs, trace: &mut Trace, position: usize) {
     let edge = &func.edges[position];
     let target = &func.blocks[edge.to];
     if target.is_continuation() {
@@ -118,36 +125,34 @@ fn reconcile(func: &Function, webs: &mut Webs, trace: &mut Trace, position: usiz
     let start = Span::of_block(func, edge.to).start;
     let end = Span::of_block(func, edge.from).end - 1;
     let mut add = |web: Web, to, from, reason| {
+        let size = func.vregs[web].size;
         trace.edits.push(Edit {
             place: position as u32,
-            step: Move {
-                to,
-                from,
-                size: func.vregs[web].size,
-            },
+            step: Move { to, from, size },
             reason,
             frequency: edge.frequency,
         });
     };
-    leaving
-        .iter()
-        .for_each(|resident| webs[resident.web].reg = Some(resident.reg));
+    for resident in leaving {
+        webs[resident.web].reg = Some(resident.reg);
+    }
     let arrival = |web: Web| arriving.iter().find(|resident| resident.web == web);
 
+    // Pass the arguments, except those that are in their parameter's web and slot already.
     for (param, arg) in func.bindings(edge) {
-        let (param, arg) = (webs.of(param), arg.map(|arg| webs.of(arg)));
+        let param = webs.of(param);
+        let arg = arg.map(|arg| webs.of(arg));
         let slot = webs.spill(param, start);
         if arg == Some(param) && slot == webs.spill(param, end) || !webs.is_live(param, start) {
             continue;
         }
         webs[param].is_rebound = true;
         let Some(arg) = arg else { continue };
-        let from = source(
-            webs,
-            arg,
-            webs[arg].reg.filter(|_| !webs[arg].is_constant),
-            end,
-        );
+        let from = if webs[arg].is_constant {
+            Source::Constant(arg)
+        } else {
+            source(webs, arg, webs[arg].reg, end)
+        };
         if let Some(resident) = arrival(param) {
             add(param, Location::Reg(resident.reg), from, Reason::Needed);
             add(param, slot, from, Reason::StoreAtDefinition);
@@ -155,18 +160,14 @@ fn reconcile(func: &Function, webs: &mut Webs, trace: &mut Trace, position: usiz
             add(param, slot, from, Reason::Needed);
         }
     }
-    for resident in arriving {
-        let info = &webs[resident.web];
-        if !info.is_rebound && info.reg != Some(resident.reg) {
-            let from = source(webs, resident.web, info.reg, end);
-            add(
-                resident.web,
-                Location::Reg(resident.reg),
-                from,
-                Reason::Needed,
-            );
+    // Bring every other web to the register in which the target expects it.
+    for &Resident { reg, web, .. } in arriving {
+        if !webs[web].is_rebound && webs[web].reg != Some(reg) {
+            let from = source(webs, web, webs[web].reg, end);
+            add(web, Location::Reg(reg), from, Reason::Needed);
         }
     }
+    // Store the dirty webs that the target expects to find in their slots.
     for resident in leaving {
         let web = resident.web;
         let is_expected_in_slot =
@@ -183,6 +184,7 @@ fn reconcile(func: &Function, webs: &mut Webs, trace: &mut Trace, position: usiz
     }
 }
 
+/// Finds which slots are read, and which set of stores is the cheaper for each.
 fn weigh(webs: &Webs, trace: &Trace, result: &Allocation) -> IdVec<Spill, Usage> {
     let mut usage = IdVec::<Spill, Usage>::filled(webs.slot_count(), Usage::default());
     for edit in &trace.edits {
@@ -197,23 +199,22 @@ fn weigh(webs: &Webs, trace: &Trace, result: &Allocation) -> IdVec<Spill, Usage>
             };
         }
     }
-    for location in result.locations.iter().filter(|_| trace.reads_slots) {
-        if let Location::Spill(own) = *location {
-            usage[own].is_read = true;
+    if trace.reads_slots {
+        for location in &result.locations {
+            if let Location::Spill(own) = *location {
+                usage[own].is_read = true;
+            }
         }
     }
     usage
 }
 
-/// Gives each web whose slot is read a real one, and returns how many that takes.
+/// Maps each slot that is read to a slot of the frame, by a linear scan over each size of value.
+/// Returns the number of eight-byte slots that the frame needs.
 fn share_slots(webs: &Webs, usage: &mut IdVec<Spill, Usage>) -> usize {
     let read = usage.entries().filter(|(_, usage)| usage.is_read);
-    let life = |own| {
-        webs.slot_life(own)
-            .map_or((0, Point::MAX), |it| (it.start, it.end))
-    };
     let mut lives: Vec<_> = read
-        .map(|(own, _)| (webs.slot_size(own), life(own), own))
+        .map(|(own, _)| (webs.slot_size(own), webs.slot_life(own), own))
         .collect();
     lives.sort_unstable();
     let mut count = 0;

@@ -1,8 +1,10 @@
-//! Version 1 of the record. Users store it, so any change here makes a new version, and this one
-//! must still be read.
+//! Version 1 of the record's stored format. Users keep these objects, so any change to the encoding
+//! makes a new version, and this one must still be read.
 //!
-//! It is a [`Header`] and a [`Record`], in [Borsh](https://borsh.io)'s encoding. A kind is stored as
-//! its place in one of the tables here, and whatever else is named, by its place in the record.
+//! The section holds a [`Header`] and then a [`Record`], in [Borsh](https://borsh.io)'s encoding.
+//! That stores fields in order and without their names, so the order of fields and of variants is
+//! part of the format. A `u8` kind is an index into one of the tables here, and a `u32` symbol,
+//! section, type or file is an index into that list of the record.
 
 use borsh::{BorshDeserialize, BorshSerialize};
 
@@ -58,28 +60,32 @@ pub(super) const SCALARS: [AbiType<()>; 9] = [
 ];
 pub(super) const WIDTHS: [Width; 4] = Width::ALL;
 
+/// Derives the stored encoding for each item.
 macro_rules! stored {
     ($($item:item)*) => { $(#[derive(BorshSerialize, BorshDeserialize)] $item)* };
 }
 
 stored! {
+    /// What comes before the record. Every version must start with its number.
     pub(super) struct Header {
         pub version: u32,
-        /// The CRC-32 of the record, and then of the bytes that it names, in order.
+        /// The CRC-32 of the record, followed by all the [`Bytes`] that it names, in order.
         pub checksum: u32,
     }
 
-    /// For a target that has no JIT, only the first two are filled in.
+    /// An image, less its bytes. For a target that has no JIT, only `target` and `cpu` are filled.
     #[derive(Default)]
     pub(super) struct Record {
         pub target: String,
         pub cpu: String,
-        /// The names of the object's sections that hold bytes.
-        pub homes: Vec<Vec<u8>>,
+        /// The names of the object's sections, which hold the bytes.
+        pub stored_in: Vec<Vec<u8>>,
+        /// The sections that the input names.
         pub sections: Vec<Section>,
         pub symbols: Vec<Symbol>,
-        /// Each comes after those of its members.
+        /// The aggregate types in functions' signatures. Each comes after the types of its members.
         pub types: Vec<Type>,
+        /// The names of the source files.
         pub files: Vec<Vec<u8>>,
         pub functions: Vec<Function>,
         pub data: Vec<Data>,
@@ -88,7 +94,7 @@ stored! {
     pub(super) struct Section {
         pub name: Vec<u8>,
         pub contents: u8,
-        /// The assembler's letters.
+        /// The flags, as the assembler's letters.
         pub flags: Vec<u8>,
     }
 
@@ -107,21 +113,30 @@ stored! {
         pub align: u32,
         pub is_opaque: bool,
         pub has_union: bool,
-        /// The offset, the count and the type of each.
+        /// The offset, the count and the type of each member.
         pub members: Vec<(u32, u32, Passed)>,
     }
 
+    /// The type of a parameter, a result or a member: an index into `SCALARS` or into `types`.
     #[derive(Clone, Copy)]
     pub(super) enum Passed {
         Scalar(u8),
         Aggregate(u32),
     }
 
+    /// A run of bytes in one of the object's sections.
     #[derive(Clone, Copy)]
     pub(super) struct Bytes {
-        pub home: u32,
+        /// An index into [`Record::stored_in`].
+        pub section: u32,
         pub offset: u32,
         pub size: u32,
+    }
+
+    /// A function's code, or its literals.
+    pub(super) struct Part {
+        pub bytes: Bytes,
+        pub relocations: Vec<Relocation>,
     }
 
     pub(super) struct Function {
@@ -129,12 +144,13 @@ stored! {
         pub params: Vec<Passed>,
         pub is_variadic: bool,
         pub result: Option<Passed>,
-        pub code: (Bytes, Vec<Relocation>),
-        pub literals: Option<(Bytes, Vec<Relocation>)>,
-        /// Each of these starts with an offset in the code.
+        pub code: Part,
+        pub literals: Option<Part>,
+        /// The unwind rules, each with the offset in the code from which it holds.
         pub unwind: Vec<(u32, Rule)>,
+        /// The offset and the code of each trap that has one.
         pub traps: Vec<(u32, u16)>,
-        /// Then come the file, the line and the column.
+        /// The source positions, each as an offset in the code, a file, a line and a column.
         pub lines: Vec<[u32; 4]>,
     }
 
@@ -145,14 +161,16 @@ stored! {
         pub addend: i32,
     }
 
+    /// What a relocation refers to. `Code` and `Literals` are the function's own.
     pub(super) enum Target {
         Symbol(u32),
         Code,
         Literals,
+        /// The routine that finds a thread-local.
         ThreadHelper,
     }
 
-    /// With a DWARF register, and an offset.
+    /// An unwind rule, as in `image::Cfi`, with a DWARF register and any offset.
     pub(super) enum Rule {
         Frame(u8, i32),
         Saved(u8, i32),
@@ -165,10 +183,11 @@ stored! {
         pub items: Vec<Item>,
     }
 
+    /// One item of a data definition.
     pub(super) enum Item {
         Bytes(Bytes),
         Zeros(u64),
-        /// The symbol, the offset and the width.
+        /// An address, as a symbol, an offset and an index into `WIDTHS`.
         Address(u32, i64, u8),
     }
 }

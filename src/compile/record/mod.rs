@@ -1,6 +1,8 @@
-//! What a loadable object records for the JIT, beside all that a linker needs.
+//! The *record*: a section that lets the JIT load an object file, which is otherwise an ordinary
+//! one for a linker.
 //!
-//! The record is an image less its bytes, which stay in the object's own sections.
+//! It holds an image and its functions' prototypes, but not the bytes of code and data, which stay
+//! in the object's own sections. `format` defines it, `write` makes it and `read` loads it.
 
 mod format;
 mod read;

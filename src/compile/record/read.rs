@@ -1,5 +1,7 @@
-//! Makes an image of an object and its record. The checksum finds damage; the other checks see to it
-//! that no record, however made, can upset the linker.
+//! Rebuilds an image from an object file and its record.
+//!
+//! The checksum detects damage. The other checks make sure that no record, however it was made, can
+//! make the JIT's linker panic or write outside its memory. They do not make the code safe to run.
 
 use std::sync::Arc;
 
@@ -20,27 +22,30 @@ use crate::image::{
 };
 use crate::ir::{AbiType, Aggregate, Member, MemberKind, Prototype};
 
-// The IL's own limits.
+// These are the limits that the IL itself has, in bytes.
 const LARGEST_ZEROS: u64 = 1 << 40;
 const LARGEST_STORED: u64 = 1 << 30;
-/// A type beyond this is never passed, and its members need not fit its size.
+/// A type that is larger than this is never passed, so its members need not fit its size.
 const LARGEST_PASSED: u32 = 1 << 30;
 const LARGEST_ALIGNMENT: u32 = 1 << 16;
 
+/// What a loadable object holds.
 pub(crate) struct Loaded {
     pub image: Image,
+    /// The prototype of each symbol that is defined as a function.
     pub prototypes: IdVec<Symbol, Option<Prototype>>,
 }
 
+/// Loads an object file. It fails if the file has no record, is damaged, or is for a target or a
+/// CPU that this host cannot run.
 pub(crate) fn read(file: &[u8]) -> Result<Loaded, Error> {
     let refusal =
         |cause: &dyn std::fmt::Display| Error::new(format!("cannot load the object: {cause}"));
     let damaged = || refusal(&"it is damaged");
     let sections = read_sections(file)
         .map_err(|cause| refusal(&format_args!("it is damaged, or not ELF ({cause})")))?;
-    let &(mut rest) = sections
-        .get(RECORD_SECTION.as_bytes())
-        .ok_or_else(|| refusal(&"it was not made with `--loadable`"))?;
+    let found = sections.get(RECORD_SECTION.as_bytes());
+    let mut rest = *found.ok_or_else(|| refusal(&"it was not made with `--loadable`"))?;
     let header = Header::deserialize(&mut rest).map_err(|_| damaged())?;
     if header.version != VERSION {
         return Err(refusal(&format_args!(
@@ -49,50 +54,50 @@ pub(crate) fn read(file: &[u8]) -> Result<Loaded, Error> {
         )));
     }
     let record = Record::try_from_slice(rest).map_err(|_| damaged())?;
-    let homes = record
-        .homes
-        .iter()
-        .map(|name| sections.get(&name[..]).copied().unwrap_or_default())
-        .collect();
+    let content = |name: &Vec<u8>| sections.get(&name[..]).copied().unwrap_or_default();
     let mut reader = Reader {
         record: &record,
-        homes,
+        stored_in: record.stored_in.iter().map(content).collect(),
         checksum: crc32fast::Hasher::new(),
         types: Vec::new(),
         is_defined: vec![false; record.symbols.len()],
     };
     reader.checksum.update(rest);
-    let loaded = reader
-        .image()
-        .filter(|_| reader.checksum.finalize() == header.checksum || cfg!(fuzzing))
-        .ok_or_else(damaged)?;
+    let loaded = reader.image().ok_or_else(damaged)?;
+    if reader.checksum.finalize() != header.checksum && !cfg!(fuzzing) {
+        return Err(damaged());
+    }
 
     let target = Target::ALL.iter().find(|it| it.name() == record.target);
     let cpu = Cpu::ALL.iter().find(|it| it.name() == record.cpu);
-    let unknown = || {
-        refusal(&format_args!(
-            "it is for `{}` on `{}`",
-            record.cpu.escape_debug(),
-            record.target.escape_debug()
-        ))
+    let (Some(&target), Some(&cpu)) = (target, cpu) else {
+        let cpu = record.cpu.escape_debug();
+        let target = record.target.escape_debug();
+        return Err(refusal(&format_args!("it is for `{cpu}` on `{target}`")));
     };
-    let (&target, &cpu) = target.zip(cpu).ok_or_else(unknown)?;
     check_options(&Options::new().target(target).cpu(cpu), Destination::Memory)?;
     Ok(loaded)
 }
 
+/// Converts and checks a record. Each method returns `None` if what it reads is not valid.
 struct Reader<'a> {
     record: &'a Record,
-    homes: Vec<&'a [u8]>,
+    /// The content of each section of [`Record::stored_in`].
+    stored_in: Vec<&'a [u8]>,
+    /// The checksum of the record and of the bytes read so far.
     checksum: crc32fast::Hasher,
+    /// The record's types that have been read so far.
     types: Vec<Arc<Aggregate>>,
+    /// Whether each symbol's definition has been read.
     is_defined: Vec<bool>,
 }
 
+/// Returns the entry of one of the format's tables, if `index` is within it.
 fn pick<T: Copy>(table: &[T], index: u8) -> Option<T> {
     table.get(usize::from(index)).copied()
 }
 
+/// Returns `index` as an id, if it is within `table`.
 fn id_in<I: Id, T>(table: &[T], index: u32) -> Option<I> {
     table.get(index as usize).map(|_| I::new(index as usize))
 }
@@ -117,9 +122,10 @@ impl Reader<'_> {
                 binding: pick(&BINDINGS, it.binding)?,
                 thread_local: it.is_thread_local,
                 is_far: it.is_far,
-                section: it
-                    .section
-                    .map_or(Some(None), |it| id_in(&record.sections, it).map(Some))?,
+                section: match it.section {
+                    Some(index) => Some(id_in(&record.sections, index)?),
+                    None => None,
+                },
                 ..SymbolInfo::import(&it.name)
             })
         };
@@ -141,49 +147,45 @@ impl Reader<'_> {
         let mut prototypes = IdVec::filled(image.symbols.len(), None);
         for function in &record.functions {
             let code = self.function(function, &image)?;
+            let params = function.params.iter().map(|&ty| self.passed(ty));
             prototypes[code.symbol] = Some(Prototype {
-                params: function
-                    .params
-                    .iter()
-                    .map(|&it| self.passed(it))
-                    .collect::<Option<_>>()?,
+                params: params.collect::<Option<_>>()?,
                 named: function.is_variadic.then_some(function.params.len()),
-                result: function
-                    .result
-                    .map_or(Some(None), |it| self.passed(it).map(Some))?,
+                result: match function.result {
+                    Some(ty) => Some(self.passed(ty)?),
+                    None => None,
+                },
                 is_system: false,
             });
             image.functions.push(code);
         }
-        image.data = record
-            .data
-            .iter()
-            .map(|it| self.data(it, &image))
-            .collect::<Option<_>>()?;
-        let size = image
-            .data
-            .iter()
-            .try_fold(0u64, |sum, it| sum.checked_add(it.size))?;
+        let mut size = 0u64;
+        for data in &record.data {
+            let data = self.data(data, &image)?;
+            size = size.checked_add(data.size)?;
+            image.data.push(data);
+        }
         (size <= 2 * LARGEST_ZEROS).then_some(Loaded { image, prototypes })
     }
 
+    /// Returns the type that `ty` stands for. An aggregate must have been read already.
     fn passed(&self, ty: Passed) -> Option<AbiType<Arc<Aggregate>>> {
         match ty {
             Passed::Scalar(index) => pick(&SCALARS, index)
                 .map(|it| it.map(|()| unreachable!("the table has only scalars"))),
-            Passed::Aggregate(index) => self
-                .types
-                .get(index as usize)
-                .cloned()
-                .map(AbiType::Aggregate),
+            Passed::Aggregate(index) => {
+                Some(AbiType::Aggregate(self.types.get(index as usize)?.clone()))
+            }
         }
     }
 
+    /// Reads a type, whose members must lie within it.
     fn aggregate(&self, ty: &format::Type) -> Option<Aggregate> {
         let member = |&(offset, count, of): &(u32, u32, Passed)| {
             let kind = MemberKind::of(self.passed(of)?);
             let end = u64::from(offset) + u64::from(kind.size_and_align().0) * u64::from(count);
-            (end <= ty.size.into() || ty.size > LARGEST_PASSED).then_some(Member {
+            let fits = end <= ty.size.into() || ty.size > LARGEST_PASSED;
+            fits.then_some(Member {
                 offset,
                 count,
                 kind,
@@ -195,17 +197,19 @@ impl Reader<'_> {
             .then(|| Aggregate::new(&ty.name, (ty.size, ty.align), members, ty.has_union))
     }
 
-    fn bytes(&mut self, Bytes { home, offset, size }: Bytes) -> Option<Vec<u8>> {
-        let bytes = self
-            .homes
-            .get(home as usize)?
-            .get(offset as usize..)?
-            .get(..size as usize)?;
+    /// Returns a copy of some of the object's bytes, and adds them to the checksum.
+    fn bytes(&mut self, run: Bytes) -> Option<Vec<u8>> {
+        let section = self.stored_in.get(run.section as usize)?;
+        let bytes = section
+            .get(run.offset as usize..)?
+            .get(..run.size as usize)?;
         self.checksum.update(bytes);
         Some(bytes.to_vec())
     }
 
-    /// A symbol that nothing else defines, and whose section suits it.
+    /// Marks a symbol as defined, and returns it. It must be of this kind, have no other
+    /// definition, and be in a section that suits it. `is_blank` says that the definition is all
+    /// zeros.
     fn define(
         &mut self,
         index: u32,
@@ -226,10 +230,8 @@ impl Reader<'_> {
         (is_fit && !std::mem::replace(&mut self.is_defined[index as usize], true)).then_some(symbol)
     }
 
-    fn part(
-        &mut self,
-        (bytes, relocations): &(Bytes, Vec<format::Relocation>),
-    ) -> Option<(Vec<u8>, Vec<Reloc>)> {
+    /// Reads a function's code or literals. Every relocation's four bytes must lie within them.
+    fn part(&mut self, part: &format::Part) -> Option<(Vec<u8>, Vec<Reloc>)> {
         let reloc = |it: &format::Relocation| {
             let target = match it.target {
                 format::Target::Symbol(index) => {
@@ -239,52 +241,51 @@ impl Reader<'_> {
                 format::Target::Literals => RelocTarget::Literals,
                 format::Target::ThreadHelper => RelocTarget::Runtime(Routine::ThreadAddress),
             };
-            (it.offset <= bytes.size.checked_sub(4)?).then_some(Reloc {
+            (it.offset <= part.bytes.size.checked_sub(4)?).then_some(Reloc {
                 offset: it.offset,
                 kind: pick(&RELOCATIONS, it.kind)?,
                 target,
                 addend: it.addend.into(),
             })
         };
-        let relocs = relocations.iter().map(reloc).collect::<Option<_>>()?;
-        Some((self.bytes(*bytes)?, relocs))
+        let relocs = part.relocations.iter().map(reloc).collect::<Option<_>>()?;
+        Some((self.bytes(part.bytes)?, relocs))
     }
 
+    /// Reads a function. The offsets in each of its tables must be in order, and within its code.
     fn function(&mut self, function: &format::Function, image: &Image) -> Option<Code> {
-        let (symbol, (bytes, relocs)) = (
-            self.define(function.symbol, SymbolKind::Function, false, image)?,
-            self.part(&function.code)?,
-        );
+        let symbol = self.define(function.symbol, SymbolKind::Function, false, image)?;
+        let (bytes, relocs) = self.part(&function.code)?;
         let mut code = Code::bare(symbol, bytes, relocs);
         if let Some(literals) = &function.literals {
             let (bytes, relocs) = self.part(literals)?;
-            (code.literals.body, code.literals.relocs) = (Body::Bytes(bytes), relocs);
+            code.literals.body = Body::Bytes(bytes);
+            code.literals.relocs = relocs;
         }
-        let size = function.code.0.size;
+        let size = function.code.bytes.size;
         let is_in_order =
             |offsets: &mut dyn Iterator<Item = u32>| offsets.chain([size]).is_sorted();
-        (size > 0
-            && is_in_order(&mut function.unwind.iter().map(|it| it.0))
-            && is_in_order(&mut function.lines.iter().map(|it| it[0]))
-            && is_in_order(&mut function.traps.iter().map(|it| it.0)))
-        .then_some(())?;
+        if size == 0
+            || !is_in_order(&mut function.unwind.iter().map(|it| it.0))
+            || !is_in_order(&mut function.lines.iter().map(|it| it[0]))
+            || !is_in_order(&mut function.traps.iter().map(|it| it.0))
+        {
+            return None;
+        }
         for (at, rule) in &function.unwind {
             code.unwind.push((*at, self.rule(rule)?));
         }
         for &[at, file, line, column] in &function.lines {
-            code.lines.push((
-                at,
-                image.debug.positions.push(SourcePosition {
-                    file: id_in(&self.record.files, file)?,
-                    line,
-                    column,
-                }),
-            ));
+            let file = id_in(&self.record.files, file)?;
+            let position = SourcePosition { file, line, column };
+            code.lines.push((at, image.debug.positions.push(position)));
         }
         code.traps.clone_from(&function.traps);
         Some(code)
     }
 
+    /// Reads an unwind rule. Its register must exist, and its offset must be one that a prologue
+    /// could give.
     fn rule(&self, rule: &Rule) -> Option<Cfi> {
         let is_arm = self.record.target == Target::Arm64.name();
         let reg = |number: u8| {
@@ -299,6 +300,7 @@ impl Reader<'_> {
         })
     }
 
+    /// Reads a data definition, which must be within the IL's limits.
     fn data(&mut self, data: &format::Data, image: &Image) -> Option<Data> {
         let item = |item: &Item| match *item {
             Item::Bytes(bytes) => self.bytes(bytes).map(Datum::Bytes),
@@ -310,10 +312,8 @@ impl Reader<'_> {
             }),
         };
         let items: Vec<_> = data.items.iter().map(item).collect::<Option<_>>()?;
-        let (size, is_blank) = (
-            items.iter().map(Datum::size).fold(0, u64::saturating_add),
-            items.iter().all(Datum::is_zeros),
-        );
+        let size = items.iter().map(Datum::size).fold(0, u64::saturating_add);
+        let is_blank = items.iter().all(Datum::is_zeros);
         let symbol = self.define(data.symbol, SymbolKind::Data, is_blank, image)?;
         let most = if is_blank {
             LARGEST_ZEROS

@@ -1,4 +1,4 @@
-//! Makes the record.
+//! Makes the record of a loadable object, from its module, image and layout.
 
 use std::sync::Arc;
 
@@ -9,35 +9,42 @@ use super::format::{
 use crate::base::{Error, HashMap, Id, IdVec, Options, Target};
 use crate::compile::{Destination, check_options};
 use crate::image::{
-    Cfi, Code, Datum, Image, Layout, Placement, Reloc, RelocTarget, Symbol, private_functions,
+    Cfi, Code, Datum, Image, Layout, Loc, Placement, Reloc, RelocTarget, Symbol, private_functions,
 };
-use crate::ir::{AbiType, Aggregate, Module, Prototype};
+use crate::ir::{AbiType, Aggregate, Member, Module, Prototype};
 
+/// Returns the index of `item` in one of the format's tables.
 fn place_in<T: PartialEq>(table: &[T], item: T) -> u8 {
-    table
-        .iter()
-        .position(|it| *it == item)
-        .expect("the table has every kind") as u8
+    let found = table.iter().position(|known| *known == item);
+    found.expect("the table has every kind") as u8
 }
 
+/// Builds a record. It is made before the module is compiled, and finished once that is laid out.
 pub(in crate::compile) struct Recorder {
     record: Record,
+    /// Whether the target has a JIT. If not, the record names only the target and the CPU.
     is_filled: bool,
+    /// Each function's prototype, which compiling would lose.
     prototypes: IdVec<Symbol, Option<Prototype>>,
+    /// The index in the record of each type that is there already.
     types: HashMap<*const Aggregate, u32>,
+    /// The checksum of the object's bytes that the record names so far.
     checksum: crc32fast::Hasher,
 }
 
 impl Recorder {
-    /// Comes before compiling, which must keep what the JIT would let a host look up.
+    /// Starts a record. It also marks the functions that the JIT would let a host look up, so that
+    /// compiling does not drop them.
     pub fn new(module: &mut Module, options: &Options) -> Result<Recorder, Error> {
         for symbol in private_functions(&module.symbols) {
             module.symbols[symbol].is_kept = true;
         }
-        let cpu = check_options(options, Destination::Object)?
-            .0
-            .features
-            .level();
+        let (platform, ..) = check_options(options, Destination::Object)?;
+        let cpu = platform.features.level();
+        let prototypes = module
+            .defined_as
+            .iter()
+            .map(|it| it.map(|it| module.prototype(it)));
         Ok(Recorder {
             record: Record {
                 target: options.target.name().into(),
@@ -45,67 +52,54 @@ impl Recorder {
                 ..Record::default()
             },
             is_filled: matches!(options.target, Target::Amd64Sysv | Target::Arm64),
-            prototypes: module
-                .defined_as
-                .iter()
-                .map(|it| it.map(|it| module.prototype(it)))
-                .collect(),
+            prototypes: prototypes.collect(),
             types: HashMap::default(),
             checksum: crc32fast::Hasher::new(),
         })
     }
 
+    /// Returns the content of the record's section.
     pub fn finish(mut self, image: &Image, layout: &Layout) -> Vec<u8> {
         if self.is_filled {
             self.fill(image, layout);
         }
-        let (record, mut checksum) = (
-            borsh::to_vec(&self.record).unwrap_or_default(),
-            crc32fast::Hasher::new(),
-        );
+        let record = borsh::to_vec(&self.record).unwrap_or_default();
+        let mut checksum = crc32fast::Hasher::new();
         checksum.update(&record);
         checksum.combine(&self.checksum);
-        [
-            borsh::to_vec(&Header {
-                version: VERSION,
-                checksum: checksum.finalize(),
-            })
-            .unwrap_or_default(),
-            record,
-        ]
-        .concat()
+        let header = Header {
+            version: VERSION,
+            checksum: checksum.finalize(),
+        };
+        [borsh::to_vec(&header).unwrap_or_default(), record].concat()
     }
 
+    /// Records everything in the image.
     fn fill(&mut self, image: &Image, layout: &Layout) {
-        let record = &mut self.record;
-        record
-            .homes
-            .extend(layout.sections.iter().map(|it| it.info.name.to_vec()));
-        record
-            .files
-            .extend(image.debug.files.iter().map(|it| it.to_vec()));
-        record
-            .sections
-            .extend(image.sections.iter().map(|it| format::Section {
-                name: it.name.to_vec(),
-                contents: place_in(&CONTENTS, it.contents),
-                flags: it.flags.letters().collect(),
-            }));
-        record
-            .symbols
-            .extend(image.symbols.iter().map(|it| format::Symbol {
-                name: it.name.to_vec(),
-                kind: place_in(&KINDS, it.kind),
-                binding: place_in(&BINDINGS, it.binding),
-                is_thread_local: it.thread_local,
-                is_far: it.is_far,
-                section: it.section.map(|it| it.index() as u32),
-            }));
-        self.record.functions = image
-            .functions
-            .iter()
-            .map(|code| self.function(code, image, layout))
-            .collect();
+        let names = layout.sections.iter().map(|it| it.info.name.to_vec());
+        self.record.stored_in = names.collect();
+        self.record.files = image.debug.files.iter().map(|it| it.to_vec()).collect();
+        for section in image.sections.iter() {
+            self.record.sections.push(format::Section {
+                name: section.name.to_vec(),
+                contents: place_in(&CONTENTS, section.contents),
+                flags: section.flags.letters().collect(),
+            });
+        }
+        for info in image.symbols.iter() {
+            self.record.symbols.push(format::Symbol {
+                name: info.name.to_vec(),
+                kind: place_in(&KINDS, info.kind),
+                binding: place_in(&BINDINGS, info.binding),
+                is_thread_local: info.thread_local,
+                is_far: info.is_far,
+                section: info.section.map(|it| it.index() as u32),
+            });
+        }
+        for code in &image.functions {
+            let function = self.function(code, image, layout);
+            self.record.functions.push(function);
+        }
         for data in &image.data {
             let item = |(at, item): (u64, &Datum)| match *item {
                 Datum::Bytes(ref bytes) => {
@@ -127,64 +121,72 @@ impl Recorder {
         }
     }
 
+    /// Adds `bytes` to the checksum, and returns where the object has them: at `offset` from
+    /// `place`.
     fn bytes(&mut self, place: Option<Placement>, offset: u64, bytes: &[u8]) -> Bytes {
         let place = place.expect("what has bytes is laid out");
         self.checksum.update(bytes);
         Bytes {
-            home: place.section.index() as u32,
+            section: place.section.index() as u32,
             offset: (place.offset + offset) as u32,
             size: bytes.len() as u32,
         }
     }
 
+    /// Returns the record of a function's code or literals, which are at `place`.
+    fn part(&mut self, place: Option<Placement>, bytes: &[u8], relocs: &[Reloc]) -> format::Part {
+        format::Part {
+            bytes: self.bytes(place, 0, bytes),
+            relocations: relocs.iter().map(relocation).collect(),
+        }
+    }
+
+    /// Returns the record of a function, and records the types in its prototype.
     fn function(&mut self, code: &Code, image: &Image, layout: &Layout) -> format::Function {
-        let (symbol, prototype) = (
-            code.symbol,
-            self.prototypes[code.symbol].take().unwrap_or_default(),
-        );
+        let symbol = code.symbol;
+        let literals = &code.literals;
+        let prototype = self.prototypes[symbol].take().unwrap_or_default();
         let rule = |&(at, rule): &(u32, Cfi)| match rule {
             Cfi::Cfa(reg, offset) => (at, Rule::Frame(reg.0 as u8, offset)),
             Cfi::Saved(reg, offset) => (at, Rule::Saved(reg.0 as u8, offset)),
             Cfi::Restored(reg) => (at, Rule::Restored(reg.0 as u8)),
         };
-        let lines = code
-            .lines
-            .iter()
-            .map(|&(at, loc)| (at, image.debug.positions[loc]));
+        let line = |&(at, loc): &(u32, Loc)| {
+            let position = image.debug.positions[loc];
+            [
+                at,
+                position.file.index() as u32,
+                position.line,
+                position.column,
+            ]
+        };
         format::Function {
             symbol: symbol.index() as u32,
             params: prototype.params.iter().map(|it| self.passed(it)).collect(),
             is_variadic: prototype.named.is_some(),
             result: prototype.result.as_ref().map(|it| self.passed(it)),
-            code: (
-                self.bytes(layout.places[symbol], 0, &code.body),
-                relocations(&code.relocs),
-            ),
-            literals: layout.literals[symbol].map(|it| {
-                (
-                    self.bytes(Some(it), 0, &code.literals.body),
-                    relocations(&code.literals.relocs),
-                )
-            }),
+            code: self.part(layout.places[symbol], &code.body, &code.relocs),
+            literals: layout.literals[symbol]
+                .map(|place| self.part(Some(place), &literals.body, &literals.relocs)),
             unwind: code.unwind.iter().map(rule).collect(),
             traps: code.traps.clone(),
-            lines: lines
-                .map(|(at, it)| [at, it.file.index() as u32, it.line, it.column])
-                .collect(),
+            lines: code.lines.iter().map(line).collect(),
         }
     }
 
+    /// Returns the stored form of a type, first recording each aggregate in it that is new. It uses
+    /// a stack of its own, because the input decides how deeply types nest.
     fn passed(&mut self, ty: &AbiType<Arc<Aggregate>>) -> Passed {
         let mut work = vec![ty.clone()];
         while let Some(top) = work.pop() {
             let (None, AbiType::Aggregate(it)) = (self.known(&top), &top) else {
                 continue;
             };
-            let members = it
-                .members
-                .iter()
-                .map(|member| Some((member.offset, member.count, self.known(&member.kind.ty())?)));
-            let Some(members) = members.collect() else {
+            let stored = |member: &Member| {
+                Some((member.offset, member.count, self.known(&member.kind.ty())?))
+            };
+            let Some(members) = it.members.iter().map(stored).collect() else {
+                // Come back to this type once the types of its members have been recorded.
                 let inner: Vec<_> = it.members.iter().map(|member| member.kind.ty()).collect();
                 work.push(top);
                 work.extend(inner);
@@ -205,29 +207,26 @@ impl Recorder {
         self.known(ty).expect("it has just been recorded")
     }
 
+    /// Returns the stored form of a type, or `None` for an aggregate that is not yet recorded.
     fn known(&self, ty: &AbiType<Arc<Aggregate>>) -> Option<Passed> {
         match ty {
-            AbiType::Aggregate(it) => self
-                .types
-                .get(&Arc::as_ptr(it))
-                .copied()
-                .map(Passed::Aggregate),
+            AbiType::Aggregate(it) => Some(Passed::Aggregate(*self.types.get(&Arc::as_ptr(it))?)),
             _ => Some(Passed::Scalar(place_in(&SCALARS, ty.map(|_| ())))),
         }
     }
 }
 
-fn relocations(relocs: &[Reloc]) -> Vec<format::Relocation> {
-    let relocation = |it: &Reloc| format::Relocation {
-        offset: it.offset,
-        kind: place_in(&RELOCATIONS, it.kind),
-        target: match it.target {
+/// Returns the stored form of a relocation.
+fn relocation(reloc: &Reloc) -> format::Relocation {
+    format::Relocation {
+        offset: reloc.offset,
+        kind: place_in(&RELOCATIONS, reloc.kind),
+        target: match reloc.target {
             RelocTarget::Symbol(symbol) => format::Target::Symbol(symbol.index() as u32),
             RelocTarget::Code | RelocTarget::Previous => format::Target::Code,
             RelocTarget::Literals => format::Target::Literals,
             RelocTarget::Runtime(_) => format::Target::ThreadHelper,
         },
-        addend: it.addend as i32,
-    };
-    relocs.iter().map(relocation).collect()
+        addend: reloc.addend as i32,
+    }
 }

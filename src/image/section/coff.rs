@@ -1,7 +1,9 @@
-//! COFF's sections. The linker joins all those whose names agree up to a `$`, sorted by the rest.
+//! Reads `section` clauses for COFF. The linker merges all the sections whose names agree up to a
+//! `$`, in the order of the rest of their names.
 
 use super::{Clause, Contents, Fault, RESERVED, Section, SectionFlags, UNMATCHED, continues, elf};
 
+/// The stems that the tools know, each with its contents and the letters of its flags.
 const KNOWN: &[(&str, Contents, &str)] = &[
     (".text", Contents::Bytes, "ax"),
     (".data", Contents::Bytes, "aw"),
@@ -13,7 +15,8 @@ const KNOWN: &[(&str, Contents, &str)] = &[
     (".dtors", Contents::Bytes, "aw"),
 ];
 
-/// ELF's names, and what stands for each. Both MinGW and MSVC run `.CRT$XC*`, in order.
+/// ELF's names, each with the COFF name that stands for it. Both MinGW and MSVC run the functions
+/// that `.CRT$XC*` lists, in order.
 const COUNTERPARTS: &[(&str, &str)] = &[
     (".text", ".text"),
     (".data.rel.ro", ".rdata"),
@@ -25,15 +28,16 @@ const COUNTERPARTS: &[(&str, &str)] = &[
     (".init_array", ".CRT$XCU"),
 ];
 
+/// The sections that have a meaning in the format itself, which the input may not name.
 const STRUCTURE: [&str; 8] = [
     ".pdata", ".xdata", ".drectve", ".reloc", ".idata", ".edata", ".rsrc", ".file",
 ];
 
+/// Returns the COFF name for a name that may be ELF's.
 fn counterpart(name: &[u8]) -> Result<Vec<u8>, Fault> {
     if let Some(digits) = name.strip_prefix(b".init_array.") {
-        let priority = str::from_utf8(digits)
-            .ok()
-            .and_then(|it| it.parse::<u16>().ok());
+        let digits = str::from_utf8(digits).ok();
+        let priority = digits.and_then(|digits| digits.parse::<u16>().ok());
         return Ok(format!(".CRT$XCT{:05}", priority.ok_or(UNMATCHED)?).into());
     }
     match COUNTERPARTS.iter().find(|it| continues(name, it.0)) {
@@ -44,10 +48,12 @@ fn counterpart(name: &[u8]) -> Result<Vec<u8>, Fault> {
     }
 }
 
+/// Returns the part of a name before any `$`.
 fn stem(name: &[u8]) -> &[u8] {
     name.split(|&byte| byte == b'$').next().unwrap_or(name)
 }
 
+/// Reads a clause, given its name as written and its flag letters.
 pub(super) fn read(written: &[u8], letters: &[u8]) -> Result<Clause, Fault> {
     let name = &counterpart(written)?[..];
     let stem = stem(name);
@@ -61,7 +67,7 @@ pub(super) fn read(written: &[u8], letters: &[u8]) -> Result<Clause, Fault> {
     } else if known.is_none() && elf::known(name).is_some() {
         return Err(UNMATCHED);
     }
-    // This assembler's own letters are `d` for data, `b` for zeros and `r` for read-only.
+    // Besides ELF's letters, COFF has `d` for data, `b` for zeros and `r` for read-only.
     let mut given = SectionFlags::empty();
     for &letter in letters {
         given |= match letter {
@@ -73,7 +79,7 @@ pub(super) fn read(written: &[u8], letters: &[u8]) -> Result<Clause, Fault> {
         };
     }
     if given.contains(SectionFlags::EXCLUDED) && name != written {
-        // All else in the counterpart would go with it.
+        // Everything else in the counterpart section would be left out too.
         return Err(Fault::Name("cannot be left out on this target"));
     }
     if letters.contains(&b'b') {

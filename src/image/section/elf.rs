@@ -1,8 +1,9 @@
-//! ELF's sections: a name, and the assembler's letters.
+//! Reads `section` clauses for ELF, which give a name and the assembler's flag letters.
 
 use super::{Clause, Contents, Fault, RESERVED, Section, SectionFlags, continues};
 
-/// What GNU as and gcc make of a name. Each entry also covers the names that continue it after a dot.
+/// The names that GNU as and gcc know, each with its contents and the letters of its flags. An
+/// entry also covers the names that continue it after a dot.
 const KNOWN: &[(&str, Contents, &str)] = &[
     (".text", Contents::Bytes, "ax"),
     (".data", Contents::Bytes, "aw"),
@@ -48,6 +49,7 @@ const KNOWN: &[(&str, Contents, &str)] = &[
 /// The section that holds what the JIT's loader needs. Linkers leave it out.
 pub(crate) const RECORD_SECTION: &str = ".qbers.record";
 
+/// The sections that the writer makes itself, which the input may not name.
 const STRUCTURE: [&str; 7] = [
     RECORD_SECTION,
     ".symtab",
@@ -58,6 +60,7 @@ const STRUCTURE: [&str; 7] = [
     ".rel",
 ];
 
+/// Returns the section that a name implies, if the tools know the name.
 pub(super) fn known(name: &[u8]) -> Option<Section> {
     let (contents, letters) = match KNOWN.iter().find(|entry| continues(name, entry.0)) {
         Some(&(_, contents, letters)) => (contents, letters),
@@ -67,6 +70,7 @@ pub(super) fn known(name: &[u8]) -> Option<Section> {
     Some(Section::new(name, contents, letters))
 }
 
+/// Reads a clause, given its name and its flag letters.
 pub(super) fn read(name: &[u8], letters: &[u8]) -> Result<Clause, Fault> {
     if STRUCTURE.iter().any(|stem| continues(name, stem)) {
         return Err(RESERVED);

@@ -1,10 +1,11 @@
-//! Mach-O's sections, named as `SEGMENT,section`. The segment decides what the memory allows.
+//! Reads `section` clauses for Mach-O, whose sections are named `SEGMENT,section`. The segment
+//! decides what the memory allows.
 
 use super::{Clause, Contents, Fault, RESERVED, Section, SectionFlags, UNMATCHED, continues, elf};
 
 pub(super) const CODE: &str = "__TEXT,__text";
 pub(super) const CONSTANTS: &str = "__TEXT,__const";
-/// Read-only once the loader has filled in its addresses.
+/// The constants that hold addresses. They are read-only once the loader has filled those in.
 pub(super) const LINKED_CONSTANTS: &str = "__DATA,__const";
 
 /// dyld no longer runs `__mod_term_func`. Its entries go to this plain section, and the front end
@@ -13,7 +14,8 @@ const DESTRUCTORS: &str = "__DATA,__qbers_dtors";
 
 const LONGEST_NAME: usize = 16;
 
-/// Each with the ELF names that stand for it.
+/// The known sections, each with its contents, the letters of its flags, and the ELF names that
+/// stand for it.
 const KNOWN: &[(&str, Contents, &str, &[&str])] = &[
     (CODE, Contents::Bytes, "ax", &[".text"]),
     (CONSTANTS, Contents::Bytes, "a", &[]),
@@ -37,20 +39,25 @@ const KNOWN: &[(&str, Contents, &str, &[&str])] = &[
     (DESTRUCTORS, Contents::FiniArray, "aw", &[".fini_array"]),
 ];
 
-/// The linker would cut these up by content, where definitions must stay whole.
+/// The sections that the linker would cut up by content. Definitions must stay whole, so they go to
+/// `__const` instead.
 const POOLS: [&str; 4] = ["__cstring", "__literal4", "__literal8", "__literal16"];
 
+/// The segments and sections that belong to the format or the linker, which the input may not name.
 const STRUCTURE: &str = "__LD __DWARF __LINKEDIT __PAGEZERO __eh_frame __unwind_info __thread_vars \
     __thread_ptr __thread_init __got __stubs __stub_helper __la_symbol_ptr __nl_symbol_ptr";
 
+/// Returns whether a section is in the segment that is executable and never writable.
 pub(super) fn is_in_text(name: &[u8]) -> bool {
     name.starts_with(b"__TEXT,")
 }
 
+/// Reads a clause. Either `name` is ELF's and `second` has flag letters, or the two together list a
+/// segment, a section, and any type and attributes.
 pub(super) fn read(name: &[u8], second: &[u8]) -> Result<Clause, Fault> {
     if let Some(like) = elf::known(name) {
         let stands_for = |stem: &&str| match like.contents {
-            // There are no priorities.
+            // Mach-O has no priorities, so a name with a suffix has no counterpart.
             Contents::InitArray | Contents::FiniArray => name == stem.as_bytes(),
             _ => continues(name, stem),
         };
@@ -88,10 +95,8 @@ pub(super) fn read(name: &[u8], second: &[u8]) -> Result<Clause, Fault> {
     let known = KNOWN.iter().find(|it| it.0.as_bytes() == name);
     let usual = (Contents::Bytes, if is_in_text(&name) { "a" } else { "aw" });
     let (contents, letters) = known.map_or(usual, |it| (it.1, it.2));
-    let (mut section, mut given) = (
-        Section::new(&name, contents, letters),
-        SectionFlags::empty(),
-    );
+    let mut section = Section::new(&name, contents, letters);
+    let mut given = SectionFlags::empty();
     for word in words {
         match word {
             b"regular" | b"pure_instructions" | b"cstring_literals" => {}

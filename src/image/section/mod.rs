@@ -1,6 +1,7 @@
-//! What a section holds and allows, and what its name implies.
+//! Sections: what each holds and allows, and what a `section` clause of the input means.
 //!
-//! Front ends write ELF's names on every system, so each format also has its nearest to those.
+//! Front ends write ELF's section names on every system, so the other formats map those names to
+//! their own nearest sections.
 
 mod coff;
 mod elf;
@@ -13,16 +14,22 @@ use super::Format;
 /// What a section holds.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Contents {
+    /// Ordinary code or data.
     Bytes,
-    /// Takes no room in a file.
+    /// Zeros, which take no room in a file.
     Zeros,
+    /// Notes for the linker or the loader.
     Note,
+    /// Pointers to functions that run before the constructors.
     PreinitArray,
+    /// Pointers to constructors.
     InitArray,
+    /// Pointers to destructors.
     FiniArray,
 }
 
 bitflags::bitflags! {
+    /// What a section allows, and how the linker treats it.
     #[derive(Clone, Copy, Debug, PartialEq, Eq)]
     pub(crate) struct SectionFlags: u8 {
         const LOADED = 1;
@@ -30,9 +37,9 @@ bitflags::bitflags! {
         const EXECUTABLE = 1 << 2;
         const THREAD_LOCAL = 1 << 3;
         const STRINGS = 1 << 4;
-        /// The linker keeps it even if nothing refers to it.
+        /// The linker keeps the section even if nothing refers to it.
         const RETAINED = 1 << 5;
-        /// The linker leaves it out.
+        /// The linker leaves the section out.
         const EXCLUDED = 1 << 6;
     }
 }
@@ -40,11 +47,12 @@ bitflags::bitflags! {
 /// The assembler's letter for each flag, in order.
 const LETTERS: &[u8] = b"awxTSRe";
 
-/// These need operands that the IL has no way to give, so the assembler drops them.
+/// The letters of flags that need operands, which the IL has no way to give. The assembler drops
+/// such flags, and so does this.
 const DROPPED_LETTERS: &[u8] = b"MG";
 
 impl SectionFlags {
-    /// The error is an unknown letter.
+    /// Parses the assembler's flag letters. The error is the first unknown letter.
     pub fn from_letters(letters: &[u8]) -> Result<SectionFlags, u8> {
         let flag = |letter: &u8| match LETTERS.iter().position(|known| known == letter) {
             Some(bit) => Ok(SectionFlags::from_bits_retain(1 << bit)),
@@ -54,11 +62,14 @@ impl SectionFlags {
         letters.iter().map(flag).collect()
     }
 
+    /// Returns the assembler's letter for each flag that is set.
     pub fn letters(self) -> impl Iterator<Item = u8> {
-        (self.iter()).map(|flag| LETTERS[flag.bits().ilog2() as usize])
+        self.iter()
+            .map(|flag| LETTERS[flag.bits().ilog2() as usize])
     }
 }
 
+/// A section, under its name in the output's format.
 #[derive(Clone, Debug)]
 pub(crate) struct Section {
     pub name: Box<[u8]>,
@@ -68,22 +79,24 @@ pub(crate) struct Section {
 
 /// What a `section` clause means.
 pub(crate) struct Clause {
-    /// With the flags that its name implies.
+    /// The section, with the contents and flags that its name implies.
     pub section: Section,
-    /// The tools know the name, so there is nothing to guess.
+    /// Whether the tools know the name. If not, the flags must be inferred from the definitions.
     pub is_known: bool,
+    /// The flags that the clause itself gives.
     pub given: SectionFlags,
 }
 
 /// What is wrong with a clause.
 pub(crate) enum Fault {
-    /// It completes a sentence that starts with the section.
+    /// The name cannot be used. The text completes a sentence whose subject is the section.
     Name(&'static str),
+    /// This flag letter is unknown.
     Flag(u8),
 }
 
 impl Clause {
-    /// `second` is the clause's other string, or else empty.
+    /// Reads a clause for a format. `second` is the clause's second string, or else empty.
     pub fn read(format: Format, name: &[u8], second: &[u8]) -> Result<Clause, Fault> {
         match format {
             Format::Elf => elf::read(name, second),
@@ -92,6 +105,7 @@ impl Clause {
         }
     }
 
+    /// Returns the clause for a `known` section, or else for read-only bytes called `name`.
     fn new(name: &[u8], known: Option<Section>, given: SectionFlags) -> Clause {
         Clause {
             is_known: known.is_some(),
@@ -104,6 +118,7 @@ impl Clause {
 const RESERVED: Fault = Fault::Name("is part of the object file's own structure");
 const UNMATCHED: Fault = Fault::Name("has no counterpart on this target");
 
+/// Returns whether `name` is `stem`, or is `stem` followed by a dot and anything else.
 #[inline]
 fn continues(name: &[u8], stem: &str) -> bool {
     // The first test is the cheaper, and most stems fail it.
@@ -119,7 +134,7 @@ impl Section {
         }
     }
 
-    /// Whether the name has a meaning to the tools.
+    /// Returns whether the name has a meaning to the tools.
     pub fn is_known(format: Format, name: &[u8]) -> bool {
         Clause::read(format, name, b"").is_ok_and(|it| it.is_known)
     }
@@ -128,12 +143,12 @@ impl Section {
         self.flags.contains(flag)
     }
 
-    /// Whether it is where functions go anyway, or a part of that.
+    /// Returns whether this is the default section for functions, or a part of it.
     pub fn is_usual_code(&self) -> bool {
         self.name.starts_with(b".text") || *self.name == *macho::CODE.as_bytes()
     }
 
-    /// Whether it is one of the usual places for constants.
+    /// Returns whether this is one of the usual read-only sections for constants.
     pub fn is_constant(&self) -> bool {
         let stems = [
             ".rodata",
@@ -141,16 +156,19 @@ impl Section {
             macho::CONSTANTS,
             macho::LINKED_CONSTANTS,
         ];
-        stems.iter().any(|it| self.name.starts_with(it.as_bytes()))
+        stems
+            .iter()
+            .any(|stem| self.name.starts_with(stem.as_bytes()))
             && !self.has(SectionFlags::WRITABLE)
     }
 
-    /// Whether the loader of this format can fill in addresses there.
+    /// Returns whether the loader of this format can fill in addresses in the section.
     pub fn holds_addresses(&self, format: Format) -> bool {
         format != Format::MachO || !macho::is_in_text(&self.name)
     }
 
-    /// Whether the loader of this format can honour what a definition `needs`.
+    /// Returns whether, in this format, the section can be given the flags that a definition
+    /// `needs`.
     pub fn can_be(&self, needs: SectionFlags, format: Format) -> bool {
         let is_missing = |flag| needs.contains(flag) && !self.has(flag);
         match format {

@@ -1,14 +1,16 @@
-//! What the assembly text of all formats shares. The target has printed each function's instructions.
+//! The parts of assembly text that all formats share. The target has already printed each
+//! function's instructions, so only directives and data are left.
 
 use std::fmt::Arguments;
 use std::io::Write;
 
 use crate::base::Id;
-use crate::image::{self, Data, Datum, Image, Symbol};
+use crate::image::{self, Binding, Contents, Data, Datum, Image, Symbol};
 
 /// The most bytes of data on one line.
 const BYTES_PER_LINE: usize = 64;
 
+/// Builds the assembly text of an image. Methods that write part of a line can be chained.
 pub(super) struct Printer<'a> {
     pub image: &'a Image,
     out: Vec<u8>,
@@ -27,6 +29,7 @@ impl<'a> Printer<'a> {
         self.out
     }
 
+    /// Writes a `.file` directive for each source file.
     pub fn source_files(&mut self) {
         let debug = &self.image.debug;
         for file in debug.files.ids() {
@@ -35,7 +38,7 @@ impl<'a> Printer<'a> {
         }
     }
 
-    /// Declares a symbol's alias, and tells whether it has one.
+    /// Declares a symbol's alias, if it has one, and returns whether it has.
     pub fn alias(&mut self, symbol: Symbol) -> bool {
         let names = self.image.names();
         let has_alias = names.has_alias(symbol);
@@ -46,11 +49,24 @@ impl<'a> Printer<'a> {
         has_alias
     }
 
+    /// Writes the `.globl` or `.weak` directive that a symbol needs in ELF or COFF, if any.
+    pub fn binding(&mut self, symbol: Symbol) {
+        match self.image.symbols[symbol].binding {
+            Binding::Global => self.declare(".globl", symbol),
+            Binding::Weak => self.declare(".weak", symbol),
+            Binding::Local | Binding::Common => {}
+        }
+    }
+
     pub fn align(&mut self, bytes: u64) {
         self.format(format_args!("\n.balign {bytes}\n"));
     }
 
-    pub fn items(&mut self, data: &Data) {
+    /// Writes the bytes of a data definition, in a section with these contents.
+    pub fn data(&mut self, data: &Data, contents: Contents) {
+        if contents == Contents::Zeros {
+            return self.zeros(data.size);
+        }
         for item in &data.items {
             match *item {
                 Datum::Bytes(ref bytes) => {
@@ -75,35 +91,40 @@ impl<'a> Printer<'a> {
         }
     }
 
-    pub fn zeros(&mut self, count: u64) {
+    fn zeros(&mut self, count: u64) {
         // GNU as warns of an empty run.
         if count > 0 {
             self.format(format_args!("\t.zero {count}\n"));
         }
     }
 
-    /// Ends a line that reserves zeros, in Mach-O or COFF. A common of no size would be an import.
+    /// Ends a Mach-O or COFF directive that reserves zeros, with their size and the logarithm of
+    /// their alignment. The size is at least one, since a common symbol of no size would be an
+    /// import.
     pub fn extent(&mut self, data: &Data) {
-        let (size, power) = (data.size.max(1), data.align.ilog2());
+        let size = data.size.max(1);
+        let power = data.align.ilog2();
         self.format(format_args!(", {size}, {power}\n"));
     }
 
-    /// A line of a directive and a symbol.
+    /// Writes a line that applies a directive to a symbol.
     pub fn declare(&mut self, directive: &str, symbol: Symbol) {
         self.text(directive).text(" ").name(symbol).text("\n");
     }
 
+    /// Writes a symbol as a label or a linkage directive spells it.
     pub fn name(&mut self, symbol: Symbol) -> &mut Self {
         image::write_full_name(&mut self.out, &self.image.names().linked(symbol));
         self
     }
 
-    /// The symbol as an expression holds it.
+    /// Writes a symbol as an expression spells it, which may be by its alias.
     pub fn reference(&mut self, symbol: Symbol) -> &mut Self {
         self.image.names().write_reference(&mut self.out, symbol);
         self
     }
 
+    /// Writes a quoted string.
     pub fn string(&mut self, bytes: &[u8]) -> &mut Self {
         image::write_string(&mut self.out, bytes);
         self

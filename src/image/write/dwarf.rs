@@ -1,4 +1,5 @@
-//! Unwind tables and line tables.
+//! Makes the DWARF sections of an object, for any format: the unwind table, and the line tables
+//! with the least debug information that leads a reader to them.
 
 use std::convert::Infallible;
 
@@ -19,7 +20,7 @@ const DEBUG_ENCODING: Encoding = Encoding {
     version: 3,
 };
 
-/// One section of DWARF. A symbol in a relocation is a function's `Symbol`, as an index.
+/// One DWARF section. The symbol of a relocation is the index of a function's `Symbol`.
 #[derive(Clone)]
 pub(super) struct Table {
     pub id: SectionId,
@@ -53,8 +54,8 @@ impl RelocateWriter for Table {
     }
 }
 
-/// The sections that have anything in them. An unwind table is among them if `distances` gives
-/// the encoding of its distances to code.
+/// Returns the DWARF sections that are not empty. They include `.eh_frame` if `distances` says how
+/// it is to encode the addresses of functions.
 pub(super) fn tables(
     image: &Image,
     layout: &Layout,
@@ -63,13 +64,19 @@ pub(super) fn tables(
     write_tables(image, layout, distances).map_err(super::refusal)
 }
 
+/// Returns the index in `tables` of the section that a relocation refers to.
+pub(super) fn position(tables: &[Table], id: SectionId) -> usize {
+    let found = tables.iter().position(|table| table.id == id);
+    found.expect("DWARF refers only to what it has written")
+}
+
 fn write_tables(image: &Image, layout: &Layout, distances: Option<Pointer>) -> Result<Vec<Table>> {
     let mut sections = Sections::new(Table::new(SectionId::EhFrame));
     if let Some(pointer) = distances {
         write_frames(image, pointer, &mut sections.eh_frame)?;
     }
 
-    // In order of address, on which Hare's reader relies.
+    // Functions are listed in order of address, which Hare's reader relies on.
     let parts = layout.sections.iter().flat_map(|section| &section.parts);
     let located: Vec<&Code> = parts
         .filter_map(|&(_, part)| match part {
@@ -84,23 +91,23 @@ fn write_tables(image: &Image, layout: &Layout, distances: Option<Pointer>) -> R
     }
     let Ok(()) = sections.for_each_mut(|id, table| {
         if table.len() > 0 {
-            tables.push(Table {
-                id,
-                ..std::mem::replace(table, Table::new(id))
-            });
+            table.id = id;
+            tables.push(std::mem::replace(table, Table::new(id)));
         }
         Ok::<(), Infallible>(())
     });
     Ok(tables)
 }
 
-fn start_of(code: &Code) -> Address {
+/// Returns the address at `offset` in a function.
+fn address_in(code: &Code, offset: usize) -> Address {
     Address::Symbol {
         symbol: code.symbol.index(),
-        addend: 0,
+        addend: offset as i64,
     }
 }
 
+/// Writes `.eh_frame`, with an entry and a relocation for each function.
 fn write_frames(image: &Image, pointer: Pointer, table: &mut Table) -> Result<()> {
     let usual_size = |code: &Code| 32 + 3 * code.unwind.len();
     let capacity = image.functions.iter().map(usual_size).sum();
@@ -116,8 +123,9 @@ fn write_frames(image: &Image, pointer: Pointer, table: &mut Table) -> Result<()
     table.bytes.write(&frames.into_bytes())
 }
 
-/// What relative paths start from. The output depends on it only if some path needs it, but ld64
-/// passes over a unit that has none.
+/// Returns the directory that relative source paths start from. It is the current one only if some
+/// path needs that, so that the output does not otherwise depend on it. Mach-O always has one,
+/// because ld64 ignores a unit that has none.
 pub(super) fn directory(image: &Image) -> Option<Vec<u8>> {
     let is_needed = image.debug.files.iter().any(|path| !path.starts_with(b"/"));
     match std::env::current_dir() {
@@ -126,13 +134,14 @@ pub(super) fn directory(image: &Image) -> Option<Vec<u8>> {
     }
 }
 
-/// A compilation unit with little but its line table, as an assembler makes.
+/// Returns a compilation unit that has little but its line table, as an assembler would make.
 fn unit(image: &Image, functions: &[&Code]) -> DwarfUnit {
-    let (debug, mut dwarf) = (&image.debug, DwarfUnit::new(DEBUG_ENCODING));
+    let debug = &image.debug;
+    let mut dwarf = DwarfUnit::new(DEBUG_ENCODING);
     let unit = &mut dwarf.unit;
     unit.line_program = line_program(debug, functions);
     let ranges = functions.iter().map(|code| Range::StartLength {
-        begin: start_of(code),
+        begin: address_in(code, 0),
         length: code.body.len() as u64,
     });
     let ranges = unit.ranges.add(RangeList(ranges.collect()));
@@ -140,42 +149,31 @@ fn unit(image: &Image, functions: &[&Code]) -> DwarfUnit {
     let root = unit.get_mut(unit.root());
     let string = |text: &[u8]| AttributeValue::String(text.to_vec());
     root.set(gimli::DW_AT_producer, string(b"qbers"));
-    root.set(
-        gimli::DW_AT_language,
-        AttributeValue::Language(gimli::DW_LANG_Mips_Assembler),
-    );
+    let language = AttributeValue::Language(gimli::DW_LANG_Mips_Assembler);
+    root.set(gimli::DW_AT_language, language);
     root.set(gimli::DW_AT_name, string(debug.file_name(FileId::new(0))));
     // gdb ignores ranges that have no base.
-    root.set(
-        gimli::DW_AT_low_pc,
-        AttributeValue::Address(Address::Constant(0)),
-    );
+    let base = AttributeValue::Address(Address::Constant(0));
+    root.set(gimli::DW_AT_low_pc, base);
     root.set(gimli::DW_AT_ranges, AttributeValue::RangeListRef(ranges));
     if let Some(directory) = directory(image) {
         root.set(gimli::DW_AT_comp_dir, string(&directory));
     }
     // `dsymutil` keeps only the lines of the functions that a unit lists.
-    for code in functions
-        .iter()
-        .filter(|_| image.format == image::Format::MachO)
-    {
-        let entry = unit.add(unit.root(), gimli::DW_TAG_subprogram);
-        let entry = unit.get_mut(entry);
-        entry.set(gimli::DW_AT_name, string(&image.symbols[code.symbol].name));
-        for (attribute, offset) in [
-            (gimli::DW_AT_low_pc, 0),
-            (gimli::DW_AT_high_pc, code.body.len()),
-        ] {
-            let address = Address::Symbol {
-                symbol: code.symbol.index(),
-                addend: offset as i64,
-            };
-            entry.set(attribute, AttributeValue::Address(address));
+    if image.format == image::Format::MachO {
+        for code in functions {
+            let entry = unit.add(unit.root(), gimli::DW_TAG_subprogram);
+            let entry = unit.get_mut(entry);
+            let address = |offset| AttributeValue::Address(address_in(code, offset));
+            entry.set(gimli::DW_AT_name, string(&image.symbols[code.symbol].name));
+            entry.set(gimli::DW_AT_low_pc, address(0));
+            entry.set(gimli::DW_AT_high_pc, address(code.body.len()));
         }
     }
     dwarf
 }
 
+/// Returns the line table, with one sequence for each function.
 fn line_program(debug: &DebugInfo, functions: &[&Code]) -> LineProgram {
     let name = |file| LineString::String(debug.file_name(file).to_vec());
     let mut program = LineProgram::new(
@@ -187,15 +185,13 @@ fn line_program(debug: &DebugInfo, functions: &[&Code]) -> LineProgram {
         None,
     );
     let directory = program.default_directory();
-    let files = debug
-        .files
-        .ids()
-        .map(|file| program.add_file(name(file), directory, None));
-    let files: IdVec<FileId, _> = files.collect();
+    let add_file = |file| program.add_file(name(file), directory, None);
+    let files: IdVec<FileId, _> = debug.files.ids().map(add_file).collect();
     for code in functions {
-        program.begin_sequence(Some(start_of(code)));
+        program.begin_sequence(Some(address_in(code, 0)));
         for &(offset, loc) in &code.lines {
-            let (position, row) = (debug.positions[loc], program.row());
+            let position = debug.positions[loc];
+            let row = program.row();
             row.address_offset = offset.into();
             row.file = files[position.file];
             row.line = position.line.into();
@@ -207,7 +203,7 @@ fn line_program(debug: &DebugInfo, functions: &[&Code]) -> LineProgram {
     program
 }
 
-/// `.debug_aranges`, which gimli does not write. Hare finds a unit in no other way.
+/// Returns `.debug_aranges`, which gimli does not write. Hare's backtraces find a unit only by it.
 fn address_ranges(functions: &[&Code]) -> Result<Table> {
     let mut table = Table::new(SectionId::DebugAranges);
     // A header, an entry for each function and an empty one take 16 bytes each.
@@ -218,7 +214,7 @@ fn address_ranges(functions: &[&Code]) -> Result<Table> {
     table.write_offset(0, SectionId::DebugInfo, 4)?;
     table.write(&[DEBUG_ENCODING.address_size, 0, 0, 0, 0, 0])?;
     for code in functions {
-        table.write_address(start_of(code), 8)?;
+        table.write_address(address_in(code, 0), 8)?;
         table.write_u64(code.body.len() as u64)?;
     }
     table.write(&[0; 16])?;

@@ -1,7 +1,7 @@
-//! `.eh_frame`, as the Linux Standard Base lays it out and DWARF encodes its rules.
+//! Writes `.eh_frame`, as the Linux Standard Base lays it out and as DWARF encodes its rules.
 //!
 //! There are only three kinds of rule, and they are written straight to bytes. gimli's writer would
-//! first build each function's list of them again, which took a thirtieth of the time at `-O0`.
+//! first build each function's list of them again, which is slow enough to show at `-O0`.
 
 use gimli::{DwCfa, DwEhPe};
 
@@ -15,18 +15,21 @@ const INLINE_LIMIT: u32 = 1 << 6;
 /// How an entry gives the address of its code.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Pointer {
+    /// It gives the 64-bit address itself.
     Absolute,
-    /// As a distance of 32 bits.
+    /// It gives a 32-bit distance from the field.
     Near,
-    /// As a distance of 64 bits.
+    /// It gives a 64-bit distance from the field.
     Far,
 }
 
 impl Pointer {
+    /// Returns the size of the field in bytes.
     pub fn size(self) -> u8 {
         if self == Pointer::Near { 4 } else { 8 }
     }
 
+    /// Returns DWARF's name for this encoding.
     pub fn encoding(self) -> DwEhPe {
         match self {
             Pointer::Absolute => gimli::DW_EH_PE_absptr,
@@ -36,7 +39,8 @@ impl Pointer {
     }
 }
 
-/// One common entry (CIE), and an entry (FDE) for each span of code. With no span it is empty.
+/// An `.eh_frame` section: one common information entry (CIE), and a frame description entry (FDE)
+/// for each span of code. With no spans it has no bytes at all.
 pub(crate) struct FrameTable<'a> {
     machine: &'a Machine,
     pointer: Pointer,
@@ -44,6 +48,7 @@ pub(crate) struct FrameTable<'a> {
 }
 
 impl FrameTable<'_> {
+    /// Returns an empty table with room for `capacity` bytes.
     pub fn new(machine: &Machine, pointer: Pointer, capacity: usize) -> FrameTable<'_> {
         FrameTable {
             machine,
@@ -56,7 +61,8 @@ impl FrameTable<'_> {
         self.bytes
     }
 
-    /// Describes a span of code, and returns the offset at which its address is written.
+    /// Adds the entry for a span of code, whose `rules` each start at an offset in it. Returns the
+    /// offset in the table of the field that holds `address`.
     pub fn add(&mut self, address: u64, size: u32, rules: &[(u32, Cfi)]) -> usize {
         if self.bytes.is_empty() {
             self.add_common_entry();
@@ -85,6 +91,8 @@ impl FrameTable<'_> {
         field
     }
 
+    /// Writes the CIE. Its augmentation `zR` declares the encoding of pointers that are not
+    /// absolute.
     fn add_common_entry(&mut self) {
         const VERSION: u8 = 1;
         const CODE_ALIGNMENT: u32 = 1;
@@ -105,6 +113,7 @@ impl FrameTable<'_> {
         self.end_entry(start);
     }
 
+    /// Leaves room for an entry's length, and returns the entry's offset.
     fn begin_entry(&mut self) -> usize {
         self.bytes.extend([0; 4]);
         self.bytes.len() - 4
@@ -119,6 +128,7 @@ impl FrameTable<'_> {
         self.bytes[start..][..4].copy_from_slice(&length.to_le_bytes());
     }
 
+    /// Writes the shortest instruction that moves the current location on by `distance` bytes.
     #[inline(always)]
     fn advance(&mut self, distance: u32) {
         match distance {
@@ -139,6 +149,7 @@ impl FrameTable<'_> {
         }
     }
 
+    /// Writes the shortest instruction for a rule.
     #[inline(always)]
     fn rule(&mut self, rule: Cfi) {
         let (Cfi::Cfa(reg, _) | Cfi::Saved(reg, _) | Cfi::Restored(reg)) = rule;
@@ -169,17 +180,20 @@ impl FrameTable<'_> {
         }
     }
 
+    /// Writes an opcode, with an operand in its low six bits.
     #[inline(always)]
     fn opcode(&mut self, opcode: DwCfa, inline: u32) {
         self.bytes.push(opcode.0 | inline as u8);
     }
 
+    /// Writes an opcode whose first operand is a register.
     #[inline(always)]
     fn on_register(&mut self, opcode: DwCfa, reg: u32) {
         self.opcode(opcode, 0);
         self.unsigned(reg);
     }
 
+    /// Writes an unsigned LEB128 number.
     #[inline(always)]
     fn unsigned(&mut self, number: u32) {
         match u8::try_from(number) {
@@ -188,12 +202,14 @@ impl FrameTable<'_> {
         }
     }
 
+    /// Writes a signed LEB128 number.
     fn signed(&mut self, number: i32) {
         // A vector takes any write.
         _ = gimli::leb128::write::signed(&mut self.bytes, number.into());
     }
 }
 
+/// Returns an offset in units of [`DATA_ALIGNMENT`], as most rules encode it.
 fn factored(offset: i32) -> i32 {
     debug_assert!(offset % DATA_ALIGNMENT == 0);
     offset / DATA_ALIGNMENT

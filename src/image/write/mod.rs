@@ -1,36 +1,41 @@
-//! The file formats. Each has an object writer, and in `text` the directives that say the same.
+//! Writes an image as an object file or as assembly text.
+//!
+//! Each format has a folder, with an object writer and, in `text`, the directives that say the
+//! same. They share `asm` for text, and `dwarf` and `frames` for debug and unwind tables. The
+//! Mach-O and COFF writers also share `general`.
 
 mod asm;
 mod coff;
 mod dwarf;
 pub(crate) mod elf;
 mod frames;
+mod general;
 mod macho;
 
 pub(crate) use frames::{FrameTable, Pointer};
 
-use object::write::{Object, SectionId, SymbolId};
-
-use super::{Contents, Format, Image, Layout, Machine, OutputSection, Part};
+use super::{Format, Image, Layout, Machine, OutputSection, Part};
 use crate::base::Error;
 
-/// With `separate`, the linker may drop each definition by itself. Only ELF takes a `record`.
+/// Returns an object file. With `separate`, the linker may drop each unused definition by itself.
+/// On ELF, `record` is called for the content of the JIT's record section, if there is to be one.
 pub(crate) fn object(
     image: &Image,
     separate: bool,
     record: impl FnOnce(&Layout) -> Option<Vec<u8>>,
 ) -> Result<Vec<u8>, Error> {
     let layout = &Layout::new(image, separate);
-    let object = match image.format {
-        Format::Elf => return elf::write(image, layout, record(layout)),
-        Format::MachO => macho::write(image, layout, separate)?,
-        Format::Coff => coff::write(image, layout)?,
-    };
-    object.write().map_err(refusal)
+    match image.format {
+        Format::Elf => elf::write(image, layout, record(layout)),
+        Format::MachO => macho::write(image, layout, separate),
+        Format::Coff => coff::write(image, layout),
+    }
 }
 
+/// Returns assembly text. `separate` is as for [`object()`].
 pub(crate) fn assembly(image: &Image, separate: bool) -> Vec<u8> {
-    let (layout, mut out) = (&Layout::new(image, separate), asm::Printer::new(image));
+    let layout = &Layout::new(image, separate);
+    let mut out = asm::Printer::new(image);
     match image.format {
         Format::Elf => elf::print(&mut out, layout),
         Format::MachO => macho::print(&mut out, layout, separate),
@@ -41,7 +46,7 @@ pub(crate) fn assembly(image: &Image, separate: bool) -> Vec<u8> {
 
 /// What a relocation names: an entry of the symbol table, and a distance from it.
 #[derive(Clone, Copy)]
-struct Reference<S = SymbolId> {
+struct Reference<S> {
     symbol: S,
     offset: u64,
 }
@@ -52,43 +57,22 @@ impl<S> From<S> for Reference<S> {
     }
 }
 
+/// Returns the error for an object that cannot be written.
 fn refusal(error: impl std::fmt::Display) -> Error {
     Error::new(format!("cannot write the object: {error}"))
 }
 
-/// Adds a section with all of its bytes.
-fn add_section(
-    object: &mut Object,
-    [segment, name]: [&[u8]; 2],
-    flags: object::SectionFlags,
-    section: &OutputSection,
-    machine: &Machine,
-) -> Result<SectionId, Error> {
-    let is_blank = section.info.contents == Contents::Zeros;
-    let kind = match is_blank {
-        true => object::SectionKind::UninitializedData,
-        false => object::SectionKind::Data,
-    };
-    let id = object.add_section(segment.into(), name.into(), kind);
-    object.section_mut(id).flags = flags;
-    if is_blank {
-        object.append_section_bss(id, section.size, section.align);
-        return Ok(id);
-    }
-    // The whole file will be as large again.
-    let mut bytes = zeros(section.size, 2 * section.size)?;
-    copy_parts(section, machine, &mut bytes);
-    object.set_section_data(id, bytes, section.align);
-    Ok(id)
-}
-
-/// `vec!` aborts when it is refused, so this first asks for all the memory that will be `needed`.
+/// Returns `size` zero bytes, or an error if `needed` bytes are not to be had. Asking first matters
+/// because `vec!` aborts the process when it is refused.
 fn zeros(size: u64, needed: u64) -> Result<Vec<u8>, Error> {
-    (Vec::<u8>::new().try_reserve_exact(needed as usize)).map_err(refusal)?;
+    let mut trial = Vec::<u8>::new();
+    trial.try_reserve_exact(needed as usize).map_err(refusal)?;
+    drop(trial);
     Ok(vec![0; size as usize])
 }
 
-/// Copies a section to the start of `out`, which is zeroed.
+/// Copies a section to the start of `out`, which is zeroed, and pads the space before each
+/// function.
 fn copy_parts(section: &OutputSection, machine: &Machine, out: &mut [u8]) {
     let mut end = 0;
     for &(offset, part) in &section.parts {

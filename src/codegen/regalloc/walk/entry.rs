@@ -1,27 +1,35 @@
-//! Decides what the registers hold where a block starts. The edges are made to agree afterwards.
+//! Decides which webs are in which registers at the start of a block.
+//!
+//! Any choice is correct, because the last stage adds moves to the edges until they agree with it.
+//! A good choice needs few such moves on the frequent edges.
 
 use super::super::live::{Span, reading};
-use super::super::web::Web;
-use super::Walker;
+use super::super::web::{Web, Webs};
+use super::{Shadowed, Walker};
 use crate::base::Id;
 use crate::codegen::mach::{Block, Edge, LoopInfo};
 use crate::ir::analysis::LOOP_TRIPS;
 use crate::machine::RegSet;
 
-/// Loops that hold more levels than this share the plan around them, which bounds the work.
+/// A loop with more levels of loops inside it than this gets no plan of its own, which bounds how
+/// often an instruction is planned.
 const TALLEST_PLANNED_LOOP: u32 = 5;
 
-/// The share of a join's arrivals that must have a web in a register, for it to stay in one: if it
-/// has a home, and if it has none.
+// A web stays in a register at a join if more than this share of the arrivals, by frequency, have
+// it in one. The threshold depends on whether its home is free.
 const SHARE_WITH_HOME: f32 = 0.45;
 const SHARE_WITHOUT_HOME: f32 = 0.8;
 
 impl Walker<'_> {
+    /// Sets up the registers for the start of `block`, given the state at the end of the block
+    /// before it in the order.
     pub(super) fn enter(&mut self, block: Block) {
-        while let Some((_, web, home, weight)) = self.trace.shadowed.pop_if(|it| it.0 <= block) {
-            (self.webs[web].home, self.webs[web].weight) = (home, weight);
+        while let Some(outer) = self.trace.shadowed.pop_if(|it| it.loop_end <= block) {
+            self.webs[outer.web].home = outer.home;
+            self.webs[outer.web].weight = outer.weight;
         }
-        let (func, info) = (self.func, &self.func.blocks[block]);
+        let func = self.func;
+        let info = &func.blocks[block];
         let walked = func.preds(block).filter(|edge| edge.from < block);
         let Some(hottest) = walked.max_by(|a, b| a.frequency.total_cmp(&b.frequency)) else {
             return;
@@ -38,6 +46,7 @@ impl Walker<'_> {
             _ if info.is_continuation() => self.inherit(hottest),
             _ => self.join(block, hottest),
         }
+        // A parameter has a new value, which its slot does not hold.
         for &param in &func.params[info.params] {
             self.dirty |= self.webs[self.webs.of(param)].reg;
         }
@@ -48,6 +57,7 @@ impl Walker<'_> {
         self.webs.advance(web, reading(self.at))
     }
 
+    /// Takes over the state at the end of the source of `edge`, less the webs that are now dead.
     fn inherit(&mut self, edge: &Edge) {
         for at in self.trace.exits[edge.from].positions() {
             let resident = self.trace.residents[at];
@@ -57,7 +67,8 @@ impl Walker<'_> {
         }
     }
 
-    /// A web stays in a register if it arrives in one often enough to pay for the other edges' loads.
+    /// Merges the states of the predecessors that have been walked. A web stays in a register if it
+    /// arrives in one often enough to pay for the reloads on the other edges.
     fn join(&mut self, block: Block, hottest: &Edge) {
         let mut candidates = std::mem::take(&mut self.trace.candidates);
         let mut total = 0.0;
@@ -66,61 +77,47 @@ impl Walker<'_> {
             let frequency = edge.frequency.max(f32::MIN_POSITIVE);
             total += frequency;
             let residents = &self.trace.residents[self.trace.exits[edge.from]];
-            let params = self
-                .func
-                .bindings(edge)
-                .map(|(param, arg)| (self.webs.of(param), arg.map(|it| self.webs.of(it))));
-            let first_new = candidates.len();
-            candidates.extend(residents.iter().map(|resident| resident.web));
-            candidates.extend(
-                params
-                    .filter(|&(param, arg)| arg != Some(param))
-                    .map(|(param, _)| param),
-            );
-            for resident in residents.iter().filter(|resident| resident.is_dirty) {
-                maybe_dirty |= self.webs[resident.web].home.unwrap_or(resident.reg);
+            let mut count = |webs: &mut Webs, web: Web| {
+                if webs[web].tally == 0.0 {
+                    candidates.push(web);
+                }
+                webs[web].tally += frequency;
+            };
+            for resident in residents {
+                count(self.webs, resident.web);
+                if resident.is_dirty {
+                    maybe_dirty |= self.webs[resident.web].home.unwrap_or(resident.reg);
+                }
             }
-            let mut kept = first_new;
-            for at in first_new..candidates.len() {
-                let web = candidates[at];
-                candidates[kept] = web;
-                kept += usize::from(self.webs[web].tally == 0.0);
-                self.webs[web].tally += frequency;
+            for (param, arg) in self.func.bindings(edge) {
+                let param = self.webs.of(param);
+                if arg.is_none_or(|arg| self.webs.of(arg) != param) {
+                    count(self.webs, param);
+                }
             }
-            candidates.truncate(kept);
         }
 
         candidates.retain(|&web| {
-            let share = std::mem::take(&mut self.webs[web].tally) / total;
-            let home = self.webs[web]
-                .home
-                .filter(|&home| !self.occupied.contains(home));
-            let is_wanted = share
-                > if home.is_some() {
-                    SHARE_WITH_HOME
-                } else {
-                    SHARE_WITHOUT_HOME
+            let info = &mut self.webs[web];
+            let share = std::mem::take(&mut info.tally) / total;
+            let is_constant = info.is_constant;
+            match info.home {
+                Some(home) if !self.occupied.contains(home) => {
+                    if share > SHARE_WITH_HOME && self.is_live_here(web) {
+                        self.occupy(home, web, maybe_dirty.contains(home) && !is_constant);
+                    }
+                    false
                 }
-                && self.is_live_here(web);
-            if let Some(home) = home.filter(|_| is_wanted) {
-                self.occupy(
-                    home,
-                    web,
-                    maybe_dirty.contains(home) && !self.webs[web].is_constant,
-                );
+                _ => share > SHARE_WITHOUT_HOME && self.is_live_here(web),
             }
-            is_wanted && home.is_none()
         });
-        // The homeless keep what they have on the hottest edge, or take what is left.
+        // A web with no free home keeps its register from the hottest edge, or takes any that needs
+        // no further saving in the prologue.
         for web in candidates.drain(..) {
             let residents = &self.trace.residents[self.trace.exits[hottest.from]];
-            let held = residents
-                .iter()
-                .find(|resident| resident.web == web)
-                .map(|it| it.reg);
-            let free = (self.class_of(web)
-                & (self.result.used | (self.class_of(web) - self.registers.callee_saved)))
-                - self.occupied;
+            let held = residents.iter().find(|it| it.web == web).map(|it| it.reg);
+            let unsaved = self.registers.callee_saved - self.result.used;
+            let free = self.class_of(web) - unsaved - self.occupied;
             if let Some(reg) = self.spare(free.preferring(held.into())) {
                 let is_dirty = held.is_none_or(|held| maybe_dirty.contains(held));
                 self.occupy(reg, web, is_dirty && !self.webs[web].is_constant);
@@ -129,35 +126,35 @@ impl Walker<'_> {
         self.trace.candidates = candidates;
     }
 
-    /// Everything with a home starts there, with its slot up to date so that the loop can evict it
-    /// for free. If a web that the loop uses has no home, or calls are made, the loop is replanned.
+    /// Sets up the registers at a loop's header. The loop first gets a plan of its own if it makes
+    /// calls, or if a web that it uses often has no home. Every live web with a home then starts
+    /// there, and is clean, so that the loop can evict it without a store.
     fn enter_loop(&mut self, this: &LoopInfo, hottest: &Edge) {
         let scope = Span::of(this.insts.clone());
-        let held = self.trace.residents[self.trace.exits[hottest.from]]
-            .iter()
-            .map(|it| it.web);
+        let residents = &self.trace.residents[self.trace.exits[hottest.from]];
         let params = &self.func.params[self.func.blocks[hottest.to].params];
-        self.trace
-            .candidates
-            .extend(held.chain(params.iter().map(|&param| self.webs.of(param))));
+        let candidates = &mut self.trace.candidates;
+        candidates.extend(residents.iter().map(|resident| resident.web));
+        candidates.extend(params.iter().map(|&param| self.webs.of(param)));
         let blocks = this.blocks.start.index()..this.blocks.end.index();
-        self.planner.gather(
-            self.func,
-            self.webs,
-            blocks,
-            self.trace.candidates.drain(..),
-        );
+        self.planner
+            .gather(self.func, self.webs, blocks, candidates.drain(..));
 
+        // This estimates how often the loop is entered, and so what one reload in front of it
+        // costs.
         let entries = self.frequency / LOOP_TRIPS;
-        let members = self.planner.members.iter().map(|&web| &self.webs[web]);
-        let is_crowded = members
-            .clone()
-            .any(|it| it.home.is_none() && it.tally > entries);
+        let mut members = self.planner.members.iter().map(|&web| &self.webs[web]);
+        let is_crowded = members.any(|it| it.home.is_none() && it.tally > entries);
         if is_crowded || self.planner.calls_in(scope) > 0.0 {
-            let saved = self.planner.members.iter().zip(members);
+            let shadow = |&web: &Web| Shadowed {
+                loop_end: this.blocks.end,
+                web,
+                home: self.webs[web].home,
+                weight: self.webs[web].weight,
+            };
             self.trace
                 .shadowed
-                .extend(saved.map(|(&web, it)| (this.blocks.end, web, it.home, it.weight)));
+                .extend(self.planner.members.iter().map(shadow));
             self.planner.assign(self.webs, scope);
         }
         for at in 0..self.planner.members.len() {
@@ -168,7 +165,8 @@ impl Walker<'_> {
             } else {
                 info.weight
             };
-            if let Some(home) = info.home.filter(|&home| !self.occupied.contains(home))
+            if let Some(home) = info.home
+                && !self.occupied.contains(home)
                 && (!info.is_constant || weight > entries)
                 && self.is_live_here(web)
             {

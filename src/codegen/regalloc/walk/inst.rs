@@ -1,4 +1,7 @@
-//! Allocates one instruction: brings its uses to registers, clears the way, and places its results.
+//! The walk's step for one instruction.
+//!
+//! It brings the uses to registers, moves live webs out of the registers that the instruction fixes
+//! or clobbers, frees the registers of the webs that die, and places the definitions.
 
 use super::super::live::{reading, writing};
 use super::super::web::Web;
@@ -7,22 +10,23 @@ use super::{Edit, Reason, Walker, source};
 use crate::codegen::mach::{Constraint, Function, MachInst, Operand, Role};
 use crate::machine::{PReg, RegSet};
 
-/// How many instructions to search for a next use.
+/// The number of instructions to search for a web's next use.
 const LOOKAHEAD: usize = 48;
 
 /// The registers that the current instruction has taken so far.
 #[derive(Default)]
 struct Claims {
+    /// The registers that operands are fixed to.
     fixed: RegSet,
-    /// Read by a use, early or late.
+    /// The registers that a use reads, early or late.
     read: RegSet,
-    /// Closed to every further definition.
+    /// The registers that no further definition may take: those of late uses and of definitions.
     held: RegSet,
-    /// Read by a `Use` for the last time.
+    /// The registers that this instruction frees. They are the best ones for its definitions.
     dying: RegSet,
 }
 
-/// Each operand, with its position among all those of the function.
+/// Returns each operand of `inst`, with its position in [`Function::operands`].
 #[inline]
 fn operands<'a>(
     func: &'a Function,
@@ -32,12 +36,15 @@ fn operands<'a>(
 }
 
 impl Walker<'_> {
+    /// Gives a location to each operand of the current instruction.
     #[inline]
     pub(super) fn inst(&mut self) {
         let inst = &self.func.insts[self.at];
         let operands = operands(self.func, inst);
         let mut claims = Claims::default();
-        let (mut is_settled, mut reads_late) = (inst.clobbers.is_empty(), false);
+        // Usually every use is in a register already, and nothing is fixed or clobbered.
+        let mut is_settled = inst.clobbers.is_empty();
+        let mut reads_late = false;
         for (position, operand) in operands.clone() {
             reads_late |= operand.role == Role::LateUse;
             if let Constraint::Fixed(reg) = operand.place {
@@ -48,7 +55,7 @@ impl Walker<'_> {
             } else if let Some(reg) = self.webs[self.webs.of(operand.vreg)].reg {
                 claims.read |= reg;
                 self.result.locations[position] = Location::Reg(reg);
-            } else if operand.place == Constraint::Kept {
+            } else if operand.place == Constraint::KeepAlive {
                 self.trace.reads_slots = true;
                 let web = self.webs.of(operand.vreg);
                 self.result.locations[position] = self.webs.spill(web, reading(self.at));
@@ -60,7 +67,9 @@ impl Walker<'_> {
             self.place_uses(inst, &mut claims);
         }
 
-        let (here, next) = (writing(self.at), reading(self.at + 1));
+        // Free the registers of the webs that die here or get a new value.
+        let here = writing(self.at);
+        let next = reading(self.at + 1);
         for (_, operand) in operands.clone() {
             let web = self.webs.of(operand.vreg);
             if let Some(reg) = self.webs[web].reg
@@ -78,7 +87,7 @@ impl Walker<'_> {
             self.result.locations[position] = Location::Reg(reg);
             if !is_exit && self.webs.advance(web, next) {
                 self.occupy(reg, web, true);
-                if !self.webs[web].is_brief {
+                if !self.webs[web].is_local {
                     self.store(reg, self.at + 1, Reason::StoreAtDefinition);
                 }
             }
@@ -87,29 +96,33 @@ impl Walker<'_> {
         if reads_late && !is_exit {
             for (_, operand) in operands.filter(|(_, it)| it.role == Role::LateUse) {
                 let web = self.webs.of(operand.vreg);
-                if let Some(reg) = self.webs[web].reg.filter(|_| !self.webs.advance(web, next)) {
+                if let Some(reg) = self.webs[web].reg
+                    && !self.webs.advance(web, next)
+                {
                     self.release(reg);
                 }
             }
         }
     }
 
+    /// Places the uses in the general case, where some need moves.
     fn place_uses(&mut self, inst: &MachInst, claims: &mut Claims) {
         let uses = operands(self.func, inst).filter(|(_, it)| !it.role.is_def());
-        // Those that need a register go first, so that the others know whether one is left.
-        for place in [Constraint::Register, Constraint::Anywhere]
-            .into_iter()
-            .filter(|_| !inst.is_call)
-        {
-            for (position, operand) in uses.clone().filter(|(_, it)| it.place == place) {
-                self.result.locations[position] = self.place_use(inst, operand, claims);
+        // The operands of a call are all fixed.
+        if !inst.is_call {
+            // Uses that need a register go first, so that the others know whether one is left.
+            for place in [Constraint::Register, Constraint::Anywhere] {
+                for (position, operand) in uses.clone().filter(|(_, it)| it.place == place) {
+                    self.result.locations[position] = self.place_use(inst, operand, claims);
+                }
             }
         }
         if !(claims.fixed | inst.clobbers).is_empty() {
-            self.clear_the_way(inst, claims);
+            self.place_fixed(inst, claims);
         }
     }
 
+    /// Returns the location of a use that is not fixed, moving or reloading its web if need be.
     #[inline]
     fn place_use(&mut self, inst: &MachInst, operand: &Operand, claims: &mut Claims) -> Location {
         let web = self.webs.of(operand.vreg);
@@ -129,7 +142,7 @@ impl Walker<'_> {
                 let allowed = self.class_of(web) - closed - claims.read;
                 let reg = self.obtain(web, allowed, RegSet::EMPTY, allowed);
                 match from {
-                    // An earlier operand of this instruction may read it where it was; it stays claimed.
+                    // An earlier operand may still read the old register, so that stays claimed.
                     Some(from) => self.relocate(from, reg),
                     None => {
                         self.fill(reg, web, source(self.webs, web, None, reading(self.at)));
@@ -146,6 +159,8 @@ impl Walker<'_> {
         Location::Reg(reg)
     }
 
+    /// Returns whether a spilled web should be read straight from its slot. Reloading it pays only
+    /// if a register is free and the web will be used again.
     fn is_best_left_in_memory(&self, web: Web) -> bool {
         let info = &self.webs[web];
         let has_room = !(self.class_of(web) - self.occupied).is_empty();
@@ -156,18 +171,20 @@ impl Walker<'_> {
         !(info.is_constant || has_room && is_used_again)
     }
 
-    /// The webs that the rest of the block is about to touch, in order, up to the next call.
+    /// Returns the webs of the next few instructions' operands, in order. It stops at the end of
+    /// the block, or after a call.
     fn upcoming(&self) -> impl Iterator<Item = Web> {
         let insts = self.at + 1..self.block_end.min(self.at + LOOKAHEAD);
         let before_call = insts.take_while(|&inst| !self.func.insts[inst - 1].is_call);
         before_call
             .flat_map(|inst| self.func.operands(inst))
-            .filter(|operand| operand.place != Constraint::Kept)
+            .filter(|operand| operand.place != Constraint::KeepAlive)
             .map(|operand| self.webs.of(operand.vreg))
     }
 
-    /// Gets what must survive out of the clobbered registers, then fills the fixed ones.
-    fn clear_the_way(&mut self, inst: &MachInst, claims: &mut Claims) {
+    /// Moves or evicts the live webs in the registers that the instruction overwrites, and then
+    /// fills the registers of its fixed uses with one parallel move.
+    fn place_fixed(&mut self, inst: &MachInst, claims: &mut Claims) {
         let mut lost = inst.clobbers;
         for (position, operand) in operands(self.func, inst) {
             let Constraint::Fixed(reg) = operand.place else {
@@ -175,7 +192,9 @@ impl Walker<'_> {
             };
             let web = self.webs.of(operand.vreg);
             self.result.locations[position] = Location::Reg(reg);
-            let held = self.webs[web].reg.filter(|_| !self.webs[web].is_constant);
+            // Rematerialising a constant is as cheap as copying it, and depends on no other move.
+            let info = &self.webs[web];
+            let held = if info.is_constant { None } else { info.reg };
             if operand.role.is_def() || held != Some(reg) {
                 lost |= reg;
             }
@@ -206,24 +225,20 @@ impl Walker<'_> {
                 None => self.evict(reg),
             }
         }
-        let (place, frequency) = (self.at as u32, self.frequency);
-        let edits = &mut self.trace.edits;
-        let emit = |step| {
-            edits.push(Edit {
-                place,
+        let scratch = [self.registers.scratch, self.registers.vector_scratch];
+        self.trace.sequencer.flush(scratch, |step| {
+            self.trace.edits.push(Edit {
+                place: self.at as u32,
                 step,
                 reason: Reason::Needed,
-                frequency,
+                frequency: self.frequency,
             })
-        };
-        self.trace.sequencer.flush(
-            [self.registers.scratch, self.registers.vector_scratch],
-            emit,
-        );
+        });
         claims.read |= claims.fixed;
         self.result.used |= lost;
     }
 
+    /// Returns the register for a definition, which is then free.
     #[inline]
     fn place_def(
         &mut self,
@@ -247,28 +262,30 @@ impl Walker<'_> {
         reg
     }
 
-    /// Frees one of `allowed` for `web`: its home, else one of `hints`, else any. A web that is in
-    /// the way may be moved to one of `refuges`.
+    /// Frees and returns one of `allowed` for `web`: its home, or else one of `hints`, or else any.
+    /// A web that occupies the home is moved to its own home, if that is among `refuges`.
     #[inline]
     fn obtain(&mut self, web: Web, allowed: RegSet, hints: RegSet, refuges: RegSet) -> PReg {
-        if let Some(home) = self.webs[web].home.filter(|&home| allowed.contains(home)) {
+        if let Some(home) = self.webs[web].home
+            && allowed.contains(home)
+        {
             if !self.occupied.contains(home) {
                 return home;
             }
-            let squatter_home = RegSet::from(self.webs[self.occupant(home)].home);
-            let is_paid = self.result.used | (refuges - self.registers.callee_saved);
-            if let Some(refuge) = ((squatter_home & refuges & is_paid) - self.occupied).first() {
+            let other_home = RegSet::from(self.webs[self.occupant(home)].home);
+            let unsaved = self.registers.callee_saved - self.result.used;
+            if let Some(refuge) = ((other_home & refuges) - unsaved - self.occupied).first() {
                 self.relocate(home, refuge);
                 return home;
             }
         }
         let free = allowed - self.occupied;
-        let wishes = self.webs[web].wishes;
-        self.spare(free.preferring(hints).preferring(wishes))
+        self.spare(free.preferring(hints).preferring(self.webs[web].hints))
             .unwrap_or_else(|| self.evict_one(allowed))
     }
 
-    /// Evicts the web whose next use is furthest; among those with none in sight, the cheapest.
+    /// Frees and returns one of `candidates`, by Belady's rule: it evicts the web whose next use is
+    /// furthest away. Among webs with no use in sight, it evicts the cheapest to lose.
     fn evict_one(&mut self, mut candidates: RegSet) -> PReg {
         for web in self.upcoming() {
             let rest = candidates - self.webs[web].reg;

@@ -1,12 +1,15 @@
-//! The walk: gives every operand its location, one instruction after another.
+//! The allocator's fourth stage: one walk over the blocks in order, which places every operand.
 //!
-//! A web is in at most one register. It goes to its home when it can, but it is never sent there
-//! without need: a parameter stays where it arrived until a call or a join comes, so a path that
-//! leaves early touches no callee-saved register.
+//! It needs the webs, and a prepared planner. It leaves each operand's location in the
+//! [`Allocation`], and a [`Trace`] of the moves within blocks and of the registers' contents at the
+//! ends of each block. Edges are not yet resolved, and spill slots not yet shared.
 //!
-//! The walk records a web's stores twice, after each definition and at each eviction. Which set is
-//! kept, if either, is decided when both have been weighed. A brief web is only ever stored when it
-//! is evicted.
+//! The walk tracks which web each register holds. A web goes to its home when it is defined or
+//! reloaded, but it is not moved there without need. So a parameter stays where it arrived until a
+//! call or a join, and a path that returns early uses no callee-saved register.
+//!
+//! A web's stores are recorded twice, after each definition and at each eviction, and the last
+//! stage keeps the cheaper set. A local web is stored only at evictions, which never costs more.
 
 mod entry;
 mod inst;
@@ -20,16 +23,16 @@ use crate::base::{Id, IdVec, List, Pool};
 use crate::codegen::mach::{Block, Function};
 use crate::machine::{PReg, RegSet, Registers};
 
-/// What a register holds where a block starts or ends.
+/// The content of one register at the start or the end of a block.
 #[derive(Clone, Copy)]
 pub(super) struct Resident {
     pub reg: PReg,
     pub web: Web,
-    /// Its spill slot is out of date.
+    /// Whether the web's spill slot may be out of date.
     pub is_dirty: bool,
 }
 
-/// Why a move is there.
+/// Why a move was recorded. Of a web's two kinds of store, only one is kept.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Reason {
     Needed,
@@ -37,30 +40,45 @@ pub(super) enum Reason {
     StoreAtEviction,
 }
 
+/// A move that the code may need.
 #[derive(Clone, Copy)]
 pub(super) struct Edit {
-    /// The instruction that it comes before, or the edge that it is on.
+    /// The instruction that the move comes before, or the edge that it is on.
     pub place: u32,
     pub step: Move,
     pub reason: Reason,
     pub frequency: f32,
 }
 
+/// A web's home and weight outside a loop that has a plan of its own.
+struct Shadowed {
+    /// The first block after the loop, where these apply again.
+    loop_end: Block,
+    web: Web,
+    home: Option<PReg>,
+    weight: f32,
+}
+
 /// What the walk leaves for [`super::spill`].
 #[derive(Default)]
 pub(super) struct Trace {
+    /// The moves within blocks, in order. The last stage appends those on edges.
     pub edits: Vec<Edit>,
+    /// The `residents` at the start of each block. The list is empty for a continuation.
     pub entries: IdVec<Block, List>,
+    /// The `residents` at the end of each block.
     pub exits: IdVec<Block, List>,
     pub residents: Pool<Resident>,
     pub sequencer: Sequencer,
-    /// Whether an operand is read from a spill slot.
+    /// Whether any operand is read straight from a spill slot.
     pub reads_slots: bool,
-    /// Homes and weights that a loop's plan has hidden, each with the block that ends the loop.
-    shadowed: Vec<(Block, Web, Option<PReg>, f32)>,
+    /// What the plans of the loops around the current block have replaced, the innermost last.
+    shadowed: Vec<Shadowed>,
+    /// A buffer for the webs that may be resident at the start of a block.
     candidates: Vec<Web>,
 }
 
+/// The state of the walk.
 struct Walker<'a> {
     func: &'a Function,
     registers: &'a Registers,
@@ -68,15 +86,20 @@ struct Walker<'a> {
     planner: &'a mut Planner,
     trace: &'a mut Trace,
     result: &'a mut Allocation,
+    /// The web in each register. An entry is meaningful only if its register is in `occupied`.
     occupants: [Web; PReg::COUNT],
     occupied: RegSet,
+    /// The occupied registers whose webs' spill slots may be out of date.
     dirty: RegSet,
-    /// The current instruction, and the end and frequency of its block.
+    /// The current instruction.
     at: usize,
+    /// The position after the current block's last instruction.
     block_end: usize,
+    /// The frequency of the current block.
     frequency: f32,
 }
 
+/// Plans the whole function, and then walks it. Leaves every web's `reg` as `None`.
 pub(super) fn walk(
     func: &Function,
     registers: &Registers,
@@ -97,9 +120,8 @@ pub(super) fn walk(
     trace.reads_slots = false;
     result.used = RegSet::EMPTY;
     result.locations.clear();
-    result
-        .locations
-        .resize(func.operands.len(), Location::Reg(registers.scratch[0]));
+    let unplaced = Location::Reg(registers.scratch[0]);
+    result.locations.resize(func.operands.len(), unplaced);
     let mut walker = Walker {
         func,
         registers,
@@ -119,10 +141,13 @@ pub(super) fn walk(
 }
 
 impl Walker<'_> {
+    /// Allocates one block, and records its first and last states.
     fn block(&mut self, block: Block) {
         let info = &self.func.blocks[block];
         let insts = info.insts.positions();
-        (self.at, self.block_end, self.frequency) = (insts.start, insts.end, info.frequency);
+        self.at = insts.start;
+        self.block_end = insts.end;
+        self.frequency = info.frequency;
         self.enter(block);
         let entry = if info.is_continuation() {
             List::EMPTY
@@ -136,7 +161,7 @@ impl Walker<'_> {
                 self.go_home();
             }
             self.inst();
-            while let Some(shelter) = self.webs.shelters.pop_if(|it| it.call == reading(at)) {
+            while let Some(shelter) = self.webs.second_returns.take_shelter(reading(at)) {
                 self.shelter(shelter);
             }
         }
@@ -144,35 +169,36 @@ impl Walker<'_> {
         self.trace.exits.push(exit);
     }
 
-    /// After the second return from the current call, the web's own slot may hold anything.
+    /// Restores a web's spill slot after the current call, since by a second return another member
+    /// may have overwritten it. The value comes from the web's register if it has one, and
+    /// otherwise from a private copy that is made before the call.
     fn shelter(&mut self, Shelter { web, slot, .. }: Shelter) {
-        let (own, apart) = (
-            self.webs.spill(web, reading(self.at)),
-            Location::Spill(slot),
-        );
         if let Some(reg) = self.webs[web].reg {
             return self.store(reg, self.at + 1, Reason::Needed);
         }
+        let own = self.webs.spill(web, reading(self.at));
+        let apart = Location::Spill(slot);
         let carrier = Location::Reg(self.registers.scratch[1]);
         for (before, to, from) in [(self.at, apart, own), (self.at + 1, own, apart)] {
-            self.edit(before, web, (carrier, Source::At(from)), Reason::Needed);
-            self.edit(before, web, (to, Source::At(carrier)), Reason::Needed);
+            self.edit(before, web, carrier, Source::At(from), Reason::Needed);
+            self.edit(before, web, to, Source::At(carrier), Reason::Needed);
         }
     }
 
+    /// Records what the registers hold now, as a list in [`Trace::residents`].
     fn snapshot(&mut self) -> List {
         let resident = |reg: PReg| Resident {
             reg,
             web: self.occupants[reg.index()],
             is_dirty: self.dirty.contains(reg),
         };
-        self.trace
-            .residents
-            .collect(self.occupied.iter().map(resident))
+        let residents = self.occupied.iter().map(resident);
+        self.trace.residents.collect(residents)
     }
 
-    /// Before paths part, makes once the moves that each would make. That waits until a
-    /// callee-saved register is in use, so as not to be the reason for a prologue.
+    /// Moves webs to their callee-saved homes before a branch, so that each successor need not. It
+    /// does nothing until some callee-saved register is occupied, so that it never forces a
+    /// prologue.
     fn go_home(&mut self) {
         if (self.occupied & self.registers.callee_saved).is_empty() {
             return;
@@ -190,6 +216,7 @@ impl Walker<'_> {
         self.occupants[reg.index()]
     }
 
+    /// Notes that `web` is now in `reg`, which was free.
     #[inline]
     fn occupy(&mut self, reg: PReg, web: Web, is_dirty: bool) {
         self.occupants[reg.index()] = web;
@@ -201,6 +228,7 @@ impl Walker<'_> {
         }
     }
 
+    /// Frees `reg` without saving its content.
     #[inline]
     fn release(&mut self, reg: PReg) {
         let web = self.occupant(reg);
@@ -209,18 +237,22 @@ impl Walker<'_> {
         self.dirty -= reg;
     }
 
+    /// Moves the web in `from` to the free register `to`.
     fn relocate(&mut self, from: PReg, to: PReg) {
-        let (web, is_dirty) = (self.occupant(from), self.dirty.contains(from));
+        let web = self.occupant(from);
+        let is_dirty = self.dirty.contains(from);
         self.fill(to, web, Source::At(Location::Reg(from)));
         self.release(from);
         self.occupy(to, web, is_dirty);
     }
 
+    /// Frees `reg`, first storing its web if that is dirty.
     fn evict(&mut self, reg: PReg) {
         if self.dirty.contains(reg) {
-            let reason = match self.webs[self.occupant(reg)].is_brief {
-                true => Reason::Needed,
-                false => Reason::StoreAtEviction,
+            let reason = if self.webs[self.occupant(reg)].is_local {
+                Reason::Needed
+            } else {
+                Reason::StoreAtEviction
             };
             self.store(reg, self.at, reason);
         }
@@ -230,56 +262,52 @@ impl Walker<'_> {
     /// Records a move into a register, before the current instruction.
     #[inline]
     fn fill(&mut self, reg: PReg, web: Web, from: Source) {
-        self.edit(self.at, web, (Location::Reg(reg), from), Reason::Needed);
+        self.edit(self.at, web, Location::Reg(reg), from, Reason::Needed);
     }
 
-    /// Records a store of a register's occupant to its slot.
+    /// Records a store of the web in `reg` to its slot, before the instruction `before`.
     #[inline]
     fn store(&mut self, reg: PReg, before: usize, reason: Reason) {
         let web = self.occupant(reg);
         let slot = self.webs.spill(web, reading(before));
-        self.edit(before, web, (slot, Source::At(Location::Reg(reg))), reason);
+        self.edit(before, web, slot, Source::At(Location::Reg(reg)), reason);
     }
 
+    /// Records a move of `web`, before the instruction `before`.
     #[inline]
-    fn edit(&mut self, before: usize, web: Web, (to, from): (Location, Source), reason: Reason) {
-        let edit = Edit {
+    fn edit(&mut self, before: usize, web: Web, to: Location, from: Source, reason: Reason) {
+        let size = self.webs[web].size;
+        self.trace.edits.push(Edit {
             place: before as u32,
-            step: Move {
-                to,
-                from,
-                size: self.webs[web].size,
-            },
+            step: Move { to, from, size },
             reason,
             frequency: self.frequency,
-        };
-        self.trace.edits.push(edit);
+        });
     }
 
-    /// Of the free registers in `allowed`, one that the plan has no use for just yet.
+    /// Returns a free register of `allowed`, if there is one. It prefers one that needs no further
+    /// saving in the prologue, and then one that the plan does not need in the next few
+    /// instructions.
     fn spare(&self, allowed: RegSet) -> Option<PReg> {
         let free = allowed - self.occupied;
         if free.first().is_none_or(|only| free == only.into()) {
             return free.first();
         }
-        let soon = Span {
-            start: reading(self.at),
-            end: reading(self.block_end.min(self.at + 8)),
-        };
+        let soon = Span::of(self.at..self.block_end.min(self.at + 8));
         free.preferring((free - self.registers.callee_saved) | self.result.used)
             .preferring(free - self.planner.reserved(soon))
             .preferring(free - self.registers.callee_saved)
             .first()
     }
 
-    /// The registers that can hold `web`.
+    /// Returns the allocatable registers of the class of `web`.
     #[inline]
     fn class_of(&self, web: Web) -> RegSet {
         self.registers.allocatable & RegSet::class(self.webs[web].class)
     }
 }
 
-/// Where to get a web's value, given the register that it is in.
+/// Returns where to read a web at `point`, given the register that it is in, if any.
 #[inline]
 pub(super) fn source(webs: &Webs, web: Web, reg: Option<PReg>, point: Point) -> Source {
     match reg {

@@ -1,4 +1,4 @@
-//! COFF objects for x86-64.
+//! Writes COFF objects for x86-64. Their unwind tables are Win64's, and their line tables DWARF's.
 
 mod text;
 mod unwind;
@@ -6,56 +6,39 @@ mod unwind;
 pub(super) use text::print;
 
 use gimli::write::RelocationTarget;
-use object::write::{self, Object, Relocation, SectionId, SymbolId, SymbolSection};
+use object::write::{self, Object, SectionId, SymbolId, SymbolSection};
 use object::{
     Architecture, BinaryFormat, Endianness, RelocationFlags, SectionKind, SymbolFlags, SymbolScope,
     pe,
 };
 
-use super::{Reference, add_section, dwarf, refusal};
-use crate::base::{Error, Id, IdVec};
+use super::general::{self, Site};
+use super::{dwarf, refusal};
+use crate::base::{Error, Id};
 use crate::image::{
-    Binding, Contents, Field, Image, Layout, OutputId, OutputSection, Part, Placement, Reach,
-    RelocKind, RelocTarget, Section, SectionFlags, Symbol, SymbolInfo, SymbolKind,
+    Binding, Contents, Field, Image, Layout, Part, Placement, Reach, RelocKind, RelocTarget,
+    Section, SectionFlags, Symbol, SymbolInfo, SymbolKind,
 };
 
-struct Writer<'a> {
-    image: &'a Image,
-    layout: &'a Layout<'a>,
-    object: Object<'static>,
-    sections: IdVec<OutputId, SectionId>,
-    /// An import has none until something refers to it.
-    entries: IdVec<Symbol, Option<SymbolId>>,
-}
+type Writer<'a> = general::Writer<'a, ()>;
+type Reference = super::Reference<SymbolId>;
 
-pub(super) fn write(image: &Image, layout: &Layout) -> Result<Object<'static>, Error> {
-    let mut object = Object::new(BinaryFormat::Coff, Architecture::X86_64, Endianness::Little);
-    let add = |it: &OutputSection| {
-        add_section(
-            &mut object,
-            [b"", &it.info.name],
-            header(&it.info),
-            it,
-            image.machine,
-        )
-    };
-    let mut writer = Writer {
-        image,
-        layout,
-        sections: layout.sections.iter().map(add).collect::<Result<_, _>>()?,
-        object,
-        entries: IdVec::filled(image.symbols.len(), None),
-    };
+/// Returns the object file for an image.
+pub(super) fn write(image: &Image, layout: &Layout) -> Result<Vec<u8>, Error> {
+    let object = Object::new(BinaryFormat::Coff, Architecture::X86_64, Endianness::Little);
+    let mut writer = Writer::new(image, layout, object, (), header)?;
     writer.define_symbols();
-    layout
-        .parts()
-        .try_for_each(|(place, part)| writer.relocate_part(place, part))?;
+    writer.relocate_parts(|writer, site, owner, reloc| {
+        let target = writer.reference(owner, reloc.target);
+        writer.relocate(site, relocation(reloc.kind), target, reloc.addend)
+    })?;
     writer.add_unwind_tables()?;
     writer.add_debug_tables()?;
-    Ok(writer.object)
+    writer.object.write().map_err(refusal)
 }
 
-fn header(section: &Section) -> object::SectionFlags {
+/// Returns a section's segment, which is empty in COFF, its name and its flags.
+fn header(section: &Section) -> ([&[u8]; 2], object::SectionFlags) {
     let content = match section.contents {
         Contents::Zeros => pe::IMAGE_SCN_CNT_UNINITIALIZED_DATA,
         _ if section.has(SectionFlags::EXECUTABLE) => pe::IMAGE_SCN_CNT_CODE,
@@ -67,11 +50,12 @@ fn header(section: &Section) -> object::SectionFlags {
         (SectionFlags::EXCLUDED, pe::IMAGE_SCN_LNK_REMOVE),
     ];
     let present = numbered.into_iter().filter(|it| section.has(it.0));
-    object::SectionFlags::Coff {
-        characteristics: present.fold(content | pe::IMAGE_SCN_MEM_READ, |all, it| all | it.1),
-    }
+    let characteristics = present.fold(content | pe::IMAGE_SCN_MEM_READ, |all, it| all | it.1);
+    let flags = object::SectionFlags::Coff { characteristics };
+    ([b"", &section.name], flags)
 }
 
+/// Returns COFF's number for a kind of relocation.
 fn relocation(RelocKind(reach, field): RelocKind) -> pe::RelocationType {
     match (reach, field) {
         (Reach::Direct, Field::Whole(_)) => pe::IMAGE_REL_AMD64_ADDR64,
@@ -81,7 +65,7 @@ fn relocation(RelocKind(reach, field): RelocKind) -> pe::RelocationType {
     }
 }
 
-/// An undefined entry with the name and linkage of `info`.
+/// Returns an undefined entry of the symbol table, with the name and linkage of `info`.
 fn entry(info: &SymbolInfo) -> write::Symbol {
     write::Symbol {
         name: info.name.to_vec(),
@@ -102,47 +86,42 @@ fn entry(info: &SymbolInfo) -> write::Symbol {
 }
 
 impl Writer<'_> {
+    /// Adds an entry for each definition, common ones included.
     fn define_symbols(&mut self) {
         let symbols = &self.image.symbols;
-        for (place, part) in self
+        let definitions = self
             .layout
             .parts()
-            .filter(|it| !matches!(it.1, Part::Literals(_)))
-        {
+            .filter(|(_, part)| !matches!(part, Part::Literals(_)));
+        for (place, part) in definitions {
             self.entries[part.symbol()] = Some(self.object.add_symbol(write::Symbol {
                 section: SymbolSection::Section(self.sections[place.section]),
                 value: place.offset,
                 ..entry(&symbols[part.symbol()])
             }));
         }
-        // A common's entry has no room for its alignment.
+        // A common symbol's entry has no room for its alignment, so a linker directive gives that.
         let mut directives = Vec::new();
         for data in &self.layout.common {
             let info = &symbols[data.symbol];
-            let common = self
-                .object
-                .add_common_symbol(entry(info), data.size.max(1), data.align);
+            let size = data.size.max(1);
+            let common = self.object.add_common_symbol(entry(info), size, data.align);
             self.entries[data.symbol] = Some(common);
             let power = format!("\",{}", data.align.ilog2());
             directives.extend([b" -aligncomm:\"", &*info.name, power.as_bytes()].concat());
         }
         if !directives.is_empty() {
-            self.add_own_section(".drectve", SectionKind::Linker, directives, 1);
+            let section = self.add_own_section(".drectve", SectionKind::Linker);
+            self.object.set_section_data(section, directives, 1);
         }
     }
 
-    fn add_own_section(
-        &mut self,
-        name: &str,
-        kind: SectionKind,
-        bytes: Vec<u8>,
-        align: u64,
-    ) -> SectionId {
-        let id = self.object.add_section(Vec::new(), name.into(), kind);
-        self.object.set_section_data(id, bytes, align);
-        id
+    /// Adds an empty section that is not in the layout.
+    fn add_own_section(&mut self, name: &str, kind: SectionKind) -> SectionId {
+        self.object.add_section(Vec::new(), name.into(), kind)
     }
 
+    /// Returns a reference to a place, by the symbol of its section.
     fn point_at(&mut self, place: Option<Placement>) -> Reference {
         let place = place.expect("code refers only to what is laid out");
         Reference {
@@ -151,6 +130,7 @@ impl Writer<'_> {
         }
     }
 
+    /// Returns a reference to the target of a relocation in the definition of `owner`.
     fn reference(&mut self, owner: Symbol, target: RelocTarget) -> Reference {
         match target {
             RelocTarget::Symbol(symbol) => {
@@ -160,28 +140,16 @@ impl Writer<'_> {
             RelocTarget::Runtime(routine) => {
                 let name = routine.name().as_bytes();
                 let known = self.object.symbol_id(name);
-                known
-                    .unwrap_or_else(|| self.object.add_symbol(entry(&SymbolInfo::import(name))))
-                    .into()
+                let import = || self.object.add_symbol(entry(&SymbolInfo::import(name)));
+                known.unwrap_or_else(import).into()
             }
             RelocTarget::Literals => self.point_at(self.layout.literals[owner]),
             RelocTarget::Code | RelocTarget::Previous => self.point_at(self.layout.places[owner]),
         }
     }
 
-    fn relocate_part(&mut self, start: Placement, part: Part) -> Result<(), Error> {
-        for reloc in part.relocs().iter() {
-            let at = (
-                self.sections[start.section],
-                start.offset + u64::from(reloc.offset),
-            );
-            let target = self.reference(part.symbol(), reloc.target);
-            self.relocate(at, relocation(reloc.kind), target, reloc.addend)?;
-        }
-        Ok(())
-    }
-
-    /// A function with no prologue needs no entry.
+    /// Adds `.pdata`, which lists each function's start, end and unwind information, and `.xdata`,
+    /// which holds that information. A function with no prologue needs no entry.
     fn add_unwind_tables(&mut self) -> Result<(), Error> {
         let mut made = None;
         for (place, part) in self.layout.parts() {
@@ -189,56 +157,49 @@ impl Writer<'_> {
             if code.prologue.is_empty() {
                 continue;
             }
-            let [index, infos] = *made.get_or_insert_with(|| {
+            let [section, infos] = *made.get_or_insert_with(|| {
                 [".pdata", ".xdata"]
-                    .map(|it| self.add_own_section(it, SectionKind::ReadOnlyData, Vec::new(), 4))
+                    .map(|name| self.add_own_section(name, SectionKind::ReadOnlyData))
             });
+            let bytes = unwind::info(&code.prologue);
             let info = Reference {
                 symbol: self.object.section_symbol(infos),
-                offset: self
-                    .object
-                    .append_section_data(infos, &unwind::info(&code.prologue), 4),
+                offset: self.object.append_section_data(infos, &bytes, 4),
             };
             let start = self.point_at(Some(place));
             for (target, addend) in [(start, 0), (start, code.body.len() as i64), (info, 0)] {
-                let offset = self.object.append_section_data(index, &[0; 4], 4);
-                self.relocate(
-                    (index, offset),
-                    pe::IMAGE_REL_AMD64_ADDR32NB,
-                    target,
-                    addend,
-                )?;
+                let offset = self.object.append_section_data(section, &[0; 4], 4);
+                let site = Site { section, offset };
+                self.relocate(site, pe::IMAGE_REL_AMD64_ADDR32NB, target, addend)?;
             }
         }
         Ok(())
     }
 
+    /// Adds the DWARF line tables, if the input has source positions.
     fn add_debug_tables(&mut self) -> Result<(), Error> {
         let mut tables = dwarf::tables(self.image, self.layout, None)?;
-        let add = |it: &mut dwarf::Table| {
-            (
-                it.id,
-                self.add_own_section(it.id.name(), SectionKind::Debug, it.bytes.take(), 1),
-            )
-        };
-        let ids: Vec<_> = tables.iter_mut().map(add).collect();
-        for (table, &(_, section)) in tables.iter().zip(&ids) {
+        let mut sections = Vec::new();
+        for table in &mut tables {
+            let section = self.add_own_section(table.id.name(), SectionKind::Debug);
+            self.object.set_section_data(section, table.bytes.take(), 1);
+            sections.push(section);
+        }
+        for (table, &section) in tables.iter().zip(&sections) {
             for reloc in &table.relocations {
                 let (kind, target) = match reloc.target {
-                    RelocationTarget::Symbol(function) => (
-                        pe::IMAGE_REL_AMD64_ADDR64,
-                        self.point_at(self.layout.places[Symbol::new(function)]),
-                    ),
-                    RelocationTarget::Section(wanted) => {
-                        let found = ids.iter().find(|it| it.0 == wanted);
-                        let id = found.expect("DWARF refers only to what it has written").1;
-                        (
-                            pe::IMAGE_REL_AMD64_SECREL,
-                            self.object.section_symbol(id).into(),
-                        )
+                    RelocationTarget::Symbol(function) => {
+                        let start = self.point_at(self.layout.places[Symbol::new(function)]);
+                        (pe::IMAGE_REL_AMD64_ADDR64, start)
+                    }
+                    RelocationTarget::Section(id) => {
+                        let other = sections[dwarf::position(&tables, id)];
+                        let start = self.object.section_symbol(other);
+                        (pe::IMAGE_REL_AMD64_SECREL, start.into())
                     }
                 };
-                self.relocate((section, reloc.offset as u64), kind, target, reloc.addend)?;
+                let offset = reloc.offset as u64;
+                self.relocate(Site { section, offset }, kind, target, reloc.addend)?;
             }
         }
         Ok(())
@@ -246,19 +207,11 @@ impl Writer<'_> {
 
     fn relocate(
         &mut self,
-        (section, offset): (SectionId, u64),
+        site: Site,
         typ: pe::RelocationType,
         target: Reference,
         addend: i64,
     ) -> Result<(), Error> {
-        let relocation = Relocation {
-            offset,
-            symbol: target.symbol,
-            addend: addend.wrapping_add_unsigned(target.offset),
-            flags: RelocationFlags::Coff { typ },
-        };
-        self.object
-            .add_relocation(section, relocation)
-            .map_err(refusal)
+        self.add_relocation(site, RelocationFlags::Coff { typ }, target, addend, None)
     }
 }

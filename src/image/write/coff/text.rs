@@ -1,12 +1,14 @@
-//! The directives for COFF.
+//! Prints an image as assembly for COFF, in the dialect that GNU as and Clang share.
 
 use crate::image::write::asm::Printer;
 use crate::image::{Binding, Contents, Layout, Part, Section, SectionFlags, Symbol, SymbolKind};
 
+// The storage classes and the type of a function's entry in the symbol table.
 const EXTERNAL_CLASS: u8 = 2;
 const STATIC_CLASS: u8 = 3;
 const FUNCTION_TYPE: u8 = 32;
 
+/// Prints the whole image.
 pub(in crate::image::write) fn print(out: &mut Printer, layout: &Layout) {
     out.source_files();
     for (symbol, info) in out.image.symbols.entries() {
@@ -26,6 +28,7 @@ pub(in crate::image::write) fn print(out: &mut Printer, layout: &Layout) {
     }
 }
 
+/// Prints the directive that starts a section.
 fn open(out: &mut Printer, section: &Section) {
     // GNU's assembler has opened these already, and warns of any flags.
     if let b".text" | b".data" | b".bss" = &*section.name {
@@ -38,18 +41,15 @@ fn open(out: &mut Printer, section: &Section) {
         _ if section.has(SectionFlags::EXECUTABLE) => "x",
         _ => "d",
     });
-    out.text(if section.has(SectionFlags::WRITABLE) {
-        "w"
-    } else {
-        "r"
-    });
-    out.text(if section.has(SectionFlags::EXCLUDED) {
-        "n\"\n"
-    } else {
-        "\"\n"
-    });
+    let is_writable = section.has(SectionFlags::WRITABLE);
+    out.text(if is_writable { "w" } else { "r" });
+    if section.has(SectionFlags::EXCLUDED) {
+        out.text("n");
+    }
+    out.text("\"\n");
 }
 
+/// Prints one part of a section that has these contents.
 fn define(out: &mut Printer, part: Part, contents: Contents) {
     out.align(part.align());
     match part {
@@ -73,19 +73,13 @@ fn define(out: &mut Printer, part: Part, contents: Contents) {
         }
         Part::Data(data) => {
             label(out, data.symbol);
-            match contents {
-                Contents::Zeros => out.zeros(data.size),
-                _ => out.items(data),
-            }
+            out.data(data, contents);
         }
     }
 }
 
+/// Prints a definition's linkage and its label.
 fn label(out: &mut Printer, symbol: Symbol) {
-    match out.image.symbols[symbol].binding {
-        Binding::Global => out.declare(".globl", symbol),
-        Binding::Weak => out.declare(".weak", symbol),
-        Binding::Local | Binding::Common => {}
-    }
+    out.binding(symbol);
     out.name(symbol).text(":\n");
 }

@@ -1,9 +1,11 @@
-//! The `UNWIND_INFO` of a Win64 function.
+//! Encodes the `UNWIND_INFO` of a Win64 function: a header, and then the steps of its prologue in
+//! reverse, each in one or more 16-bit slots.
 
 use crate::image::Step;
 
 const VERSION: u8 = 1;
 
+// The unwind operations, which Microsoft's documentation names with the prefix `UWOP_`.
 const PUSH_NONVOL: u8 = 0;
 const ALLOC_LARGE: u8 = 1;
 const ALLOC_SMALL: u8 = 2;
@@ -11,11 +13,13 @@ const SET_FPREG: u8 = 3;
 const SAVE_XMM128: u8 = 8;
 const SAVE_XMM128_FAR: u8 = 9;
 
-/// Each step has the offset of its end, which is below 256.
+/// Returns the `UNWIND_INFO` for a prologue. Each step comes with the offset of its end, which must
+/// be below 256.
 pub(super) fn info(steps: &[(u32, Step)]) -> Vec<u8> {
-    let (mut slots, mut frame_register) = (Vec::new(), 0);
+    let mut slots = Vec::new();
+    let mut frame_register = 0;
     for &(end, step) in steps.iter().rev() {
-        // An amount that is too large to scale into one more slot takes two.
+        // An amount goes in one more slot, scaled, or else is "far" and goes in two, unscaled.
         let amount = |bytes: u32, scale| match u16::try_from(bytes / scale) {
             Ok(scaled) => (false, scaled.to_le_bytes().to_vec()),
             Err(_) => (true, bytes.to_le_bytes().to_vec()),
@@ -33,11 +37,8 @@ pub(super) fn info(steps: &[(u32, Step)]) -> Vec<u8> {
             }
             Step::SaveVector(reg, offset) => {
                 let (is_far, more) = amount(offset, 16);
-                (
-                    if is_far { SAVE_XMM128_FAR } else { SAVE_XMM128 },
-                    reg,
-                    more,
-                )
+                let operation = if is_far { SAVE_XMM128_FAR } else { SAVE_XMM128 };
+                (operation, reg, more)
             }
         };
         slots.extend([end as u8, operation | operand << 4]);

@@ -1,7 +1,8 @@
-//! Puts sections, symbols and relocations together as a file, which `object` encodes.
+//! Assembles sections, symbols and relocations into an ELF file. The `object` crate encodes each
+//! header and entry.
 //!
-//! `object`'s general model would copy every name, and every byte of code once more, and sort the
-//! names to share their tails. That took as long as all the rest of writing.
+//! That crate's general model is not used, because it would copy every name and every byte of code
+//! once more, and sort the names to share their tails. That doubles the time of writing.
 
 use std::borrow::Cow;
 
@@ -18,13 +19,14 @@ id! {
 }
 
 impl SectionId {
-    /// Its place among the headers, of which the first is empty.
+    /// Returns the section's index in the table of headers, whose first entry is empty.
     pub fn number(self) -> u32 {
         self.index() as u32 + 1
     }
 }
 
-/// An entry of the symbol table. The locals come first there, so only they know their places yet.
+/// An entry of the symbol table, by its index among the locals or the globals. The locals come
+/// first in the table, so a global's final index is not known until the end.
 #[derive(Clone, Copy)]
 pub(super) enum SymbolId {
     Local(u32),
@@ -35,11 +37,13 @@ pub(super) enum SymbolId {
 #[derive(Clone, Copy)]
 pub(super) struct StringId(pub u32);
 
+/// The bytes of a section: those of a section of the layout, or the writer's own.
 pub(super) enum Content<'a> {
     Parts(&'a OutputSection<'a>),
     Bytes(Vec<u8>),
 }
 
+/// An entry of a `.rela` section, whose symbol has no final index yet.
 pub(super) struct Relocation {
     pub offset: u64,
     pub symbol: SymbolId,
@@ -52,16 +56,20 @@ struct Section<'a> {
     header: SectionHeader,
     content: Content<'a>,
     relocations: Vec<Relocation>,
+    /// The section's own symbol, once a relocation has needed it.
     symbol: Option<SymbolId>,
 }
 
+/// An ELF file under construction.
 pub(super) struct File<'a> {
     sections: IdVec<SectionId, Section<'a>>,
     locals: Vec<Sym>,
     globals: Vec<Sym>,
+    /// The string table for the symbols' names.
     strings: Vec<u8>,
 }
 
+/// Appends the concatenation of `parts` to a string table, and returns its offset.
 fn add_string(table: &mut Vec<u8>, parts: &[&[u8]]) -> u32 {
     let start = table.len();
     parts.iter().for_each(|it| table.extend_from_slice(it));
@@ -69,7 +77,7 @@ fn add_string(table: &mut Vec<u8>, parts: &[&[u8]]) -> u32 {
     start as u32
 }
 
-/// An entry with no name, that is local and undefined.
+/// Returns an entry of the symbol table that is local, undefined and unnamed.
 pub(super) fn blank_symbol() -> Sym {
     Sym {
         section: None,
@@ -83,7 +91,7 @@ pub(super) fn blank_symbol() -> Sym {
 }
 
 impl<'a> File<'a> {
-    /// A file with room for about this many symbols.
+    /// Returns an empty file, with room for about this many symbols.
     pub fn new(symbols: usize) -> Self {
         let mut file = File {
             sections: IdVec::default(),
@@ -97,7 +105,7 @@ impl<'a> File<'a> {
         file
     }
 
-    /// The header needs only its type, flags and alignment.
+    /// Adds a section. `header` needs only its type, flags and alignment.
     pub fn add_section(
         &mut self,
         name: impl Into<Cow<'a, [u8]>>,
@@ -133,6 +141,7 @@ impl<'a> File<'a> {
         SymbolId::Global(self.globals.len() as u32 - 1)
     }
 
+    /// Returns the symbol for the start of a section, adding it on first use.
     #[inline]
     pub fn section_symbol(&mut self, section: SectionId) -> SymbolId {
         if let Some(known) = self.sections[section].symbol {
@@ -150,6 +159,8 @@ impl<'a> File<'a> {
         self.sections[section].relocations = relocations;
     }
 
+    /// Returns the file's bytes. In order, they are the file header, the sections that were added,
+    /// their relocations, the symbol table, the string tables and the section headers.
     pub fn write(mut self, header: &FileHeader, machine: &Machine) -> Result<Vec<u8>, Error> {
         let encoder = Encoder::new(LittleEndian, true, header.e_machine);
         let (mut headers, names) = self.headers(encoder);
@@ -172,10 +183,12 @@ impl<'a> File<'a> {
         };
         let size = layout.e_shoff + u64::from(layout.section_num) * encoder.section_header_size();
 
-        // Runs of zeros are never touched, so they take no memory.
+        // Runs of zeros are never written to, so they take no memory.
         let mut out = zeros(size, size)?;
         let mut start = Vec::new();
-        (encoder.file_header(&mut start, header, &layout)).map_err(refusal)?;
+        encoder
+            .file_header(&mut start, header, &layout)
+            .map_err(refusal)?;
         out[..start.len()].copy_from_slice(&start);
         let (added, tables) = headers.split_at(self.sections.len());
         for (section, header) in self.sections.iter().zip(added) {
@@ -196,19 +209,24 @@ impl<'a> File<'a> {
         out.extend(names);
         out.resize(layout.e_shoff as usize, 0);
         encoder.null_section_header(&mut out, &layout);
-        (headers.iter()).for_each(|it| encoder.section_header(&mut out, it));
+        for header in &headers {
+            encoder.section_header(&mut out, header);
+        }
         debug_assert_eq!(out.len() as u64, size);
         Ok(out)
     }
 
-    /// Whether a section's number may not fit in a symbol's entry, and needs a table of its own.
+    /// Returns whether a section's number may not fit in a symbol's entry, so that the file needs
+    /// `.symtab_shndx`.
     fn has_extended_numbers(&self) -> bool {
         self.sections.len() >= elf::SHN_LORESERVE.into()
     }
 
-    /// The header of each section but the empty first one, with no offsets yet, and their names.
+    /// Returns the header of each section but the empty first one, with no offsets yet, and the
+    /// string table of their names.
     fn headers(&self, encoder: Encoder<LittleEndian>) -> (Vec<SectionHeader>, Vec<u8>) {
-        let (mut headers, mut names) = (Vec::new(), vec![0]);
+        let mut headers = Vec::new();
+        let mut names = vec![0];
         let mut add = |name: &[&[u8]], sh_size, header| {
             let sh_name = add_string(&mut names, name);
             headers.push(SectionHeader {
@@ -218,13 +236,11 @@ impl<'a> File<'a> {
             });
         };
         for section in self.sections.iter() {
-            add(
-                &[&section.name],
-                section.header.sh_size,
-                section.header.clone(),
-            );
+            let header = section.header.clone();
+            add(&[&section.name], header.sh_size, header);
         }
-        let relocated = || (self.sections.entries()).filter(|it| !it.1.relocations.is_empty());
+        let is_relocated = |(_, section): &(SectionId, &Section)| !section.relocations.is_empty();
+        let relocated = || self.sections.entries().filter(is_relocated);
         let symtab = (1 + self.sections.len() + relocated().count()) as u32;
         for (id, section) in relocated() {
             let header = SectionHeader {
@@ -253,6 +269,7 @@ impl<'a> File<'a> {
         (headers, names)
     }
 
+    /// Appends the content of every `.rela` section.
     fn write_relocations(&self, encoder: Encoder<LittleEndian>, out: &mut Vec<u8>) {
         for section in self.sections.iter() {
             for relocation in &section.relocations {
@@ -270,6 +287,7 @@ impl<'a> File<'a> {
         }
     }
 
+    /// Appends the symbol table, and then any table of extended section numbers.
     fn write_symbols(&self, encoder: Encoder<LittleEndian>, out: &mut Vec<u8>) {
         let mut extended = Vec::new();
         for symbol in self.locals.iter().chain(&self.globals) {

@@ -1,4 +1,7 @@
-//! Relocatable ELF objects.
+//! Writes relocatable ELF objects.
+//!
+//! This file adds an image's sections and relocations to a [`File`], and `symbols` adds its
+//! symbols. `numbers` has each machine's constants.
 
 mod file;
 mod numbers;
@@ -15,34 +18,37 @@ use super::{Pointer, dwarf};
 use crate::base::{Error, HashMap, Id, IdVec};
 use crate::image::{
     Contents, Image, Layout, OutputId, OutputSection, Part, Placement, RECORD_SECTION, RelocKind,
-    RelocTarget, SectionFlags, Symbol, Width,
+    RelocTarget, Section, SectionFlags, Symbol, Width,
 };
 use file::{Content, File, Relocation, SectionId, StringId, SymbolId};
 use numbers::{PROPERTY_SECTION, property_note};
 
 type Reference = super::Reference<SymbolId>;
 
-pub(super) fn write(
-    image: &Image,
-    layout: &Layout,
+/// Returns the object file for an image, with a section for the JIT's `record` if there is one.
+pub(super) fn write<'a>(
+    image: &'a Image,
+    layout: &'a Layout,
     record: Option<Vec<u8>>,
 ) -> Result<Vec<u8>, Error> {
     let mut file = File::new(image.symbols.len());
-    let sections = (layout.sections.iter())
-        .map(|it| file.add_section(&*it.info.name, header(it), Content::Parts(it)))
-        .collect();
+    let add =
+        |it: &'a OutputSection| file.add_section(&*it.info.name, header(it), Content::Parts(it));
+    let sections = layout.sections.iter().map(add).collect();
     let mut writer = Writer {
         image,
         layout,
         file,
         sections,
         references: IdVec::filled(image.symbols.len(), None),
-        anchors: IdVec::filled(image.symbols.len(), None),
+        starts: IdVec::filled(image.symbols.len(), None),
         routines: HashMap::default(),
         labels: [None; _],
     };
     writer.define_symbols();
-    (layout.sections.ids()).for_each(|section| writer.relocate_section(section));
+    for section in layout.sections.ids() {
+        writer.relocate_section(section);
+    }
     writer.add_tables()?;
     writer.add_notes();
     if let Some(record) = record {
@@ -50,8 +56,9 @@ pub(super) fn write(
     }
 
     let (e_machine, e_flags) = numbers::header(image.machine.processor);
-    // GNU ld honours the flag only in a file that is marked as using GNU's extensions.
-    let retains = (image.sections.iter()).any(|it| it.has(SectionFlags::RETAINED));
+    // GNU ld honours `SHF_GNU_RETAIN` only in a file that is marked as using GNU's extensions.
+    let is_retained = |section: &Section| section.has(SectionFlags::RETAINED);
+    let retains = image.sections.iter().any(is_retained);
     let header = FileHeader {
         os_abi: if retains {
             elf::ELFOSABI_GNU
@@ -66,14 +73,12 @@ pub(super) fn write(
     writer.file.write(&header, image.machine)
 }
 
-/// The name and the content of each section of a file. Of two with one name it gives the first, as
-/// the layout's come before the writer's own.
+/// Returns the content of each section of an ELF file, by name. Of two sections with one name it
+/// gives the first, since the layout's sections come before the writer's own.
 pub(crate) fn read_sections(file: &[u8]) -> Result<HashMap<&[u8], &[u8]>, object::Error> {
     use object::read::elf::{FileHeader, SectionHeader};
-    let (header, order) = (
-        elf::FileHeader64::<Endianness>::parse(file)?,
-        Endianness::Little,
-    );
+    let header = elf::FileHeader64::<Endianness>::parse(file)?;
+    let order = Endianness::Little;
     let table = header.sections(order, file)?;
     table
         .iter()
@@ -82,6 +87,7 @@ pub(crate) fn read_sections(file: &[u8]) -> Result<HashMap<&[u8], &[u8]>, object
         .collect()
 }
 
+/// Returns a section's header, with only its type, flags and alignment.
 fn header(output: &OutputSection) -> SectionHeader {
     let section = &output.info;
     let numbered = [
@@ -109,21 +115,25 @@ fn header(output: &OutputSection) -> SectionHeader {
     }
 }
 
+/// An object under construction.
 struct Writer<'a> {
     image: &'a Image,
     layout: &'a Layout<'a>,
     file: File<'a>,
     sections: IdVec<OutputId, SectionId>,
-    /// An import has none until something refers to it.
+    /// How relocations refer to each symbol. An import has nothing until something refers to it.
     references: IdVec<Symbol, Option<Reference>>,
-    /// The start of each function's own code, whatever becomes of its name.
-    anchors: IdVec<Symbol, Option<Reference>>,
+    /// How relocations refer to the start of each function's own code. The function's symbol will
+    /// not do, since another definition may override it.
+    starts: IdVec<Symbol, Option<Reference>>,
+    /// The system's routines that the code has referred to, by name.
     routines: HashMap<&'static str, Reference>,
     /// The name of each kind of label, once one has been made.
     labels: [Option<StringId>; symbols::Label::COUNT],
 }
 
 impl Writer<'_> {
+    /// Adds the relocations of all the parts of a section.
     fn relocate_section(&mut self, section: OutputId) {
         let parts = &self.layout.sections[section].parts;
         let in_code = |&(_, part): &(u64, Part)| match part {
@@ -134,15 +144,18 @@ impl Writer<'_> {
         for &(offset, part) in parts {
             self.relocate_part(Placement { section, offset }, part, &mut relocations);
         }
-        (self.file).set_relocations(self.sections[section], relocations);
+        self.file
+            .set_relocations(self.sections[section], relocations);
     }
 
+    /// Appends to `out` the relocations of the part that is placed at `start`.
     fn relocate_part(&mut self, start: Placement, part: Part, out: &mut Vec<Relocation>) {
-        let (mut previous, mut literals) = (start, None);
+        let mut previous = start;
+        let mut literals = None;
         for reloc in part.relocs().iter() {
             let target = match reloc.target {
                 RelocTarget::Symbol(symbol) => self.reference(symbol),
-                RelocTarget::Code => self.anchor(part.symbol()),
+                RelocTarget::Code => self.start_of(part.symbol()),
                 RelocTarget::Literals => *literals
                     .get_or_insert_with(|| self.point_at(self.layout.literals[part.symbol()])),
                 RelocTarget::Previous => self.point_at(Some(previous)),
@@ -153,26 +166,25 @@ impl Writer<'_> {
         }
     }
 
+    /// Adds the unwind table and any line tables.
     fn add_tables(&mut self) -> Result<(), Error> {
         let mut tables = dwarf::tables(self.image, self.layout, Some(Pointer::Near))?;
-        let mut ids = Vec::new();
+        let mut sections = Vec::new();
         for table in &mut tables {
             let (flags, align) = match table.id {
                 gimli::SectionId::EhFrame => (elf::SHF_ALLOC, 8),
                 _ => (elf::SectionFlags(0), 1),
             };
-            let id = self.add_own_section(table.id.name(), flags, align, table.bytes.take());
-            ids.push((table.id, id));
+            sections.push(self.add_own_section(table.id.name(), flags, align, table.bytes.take()));
         }
-        for (table, &(_, section)) in tables.iter().zip(&ids) {
+        for (table, &section) in tables.iter().zip(&sections) {
             let mut relocations = Vec::with_capacity(table.relocations.len());
             for reloc in &table.relocations {
                 let target = match reloc.target {
-                    RelocationTarget::Symbol(function) => self.anchor(Symbol::new(function)),
-                    RelocationTarget::Section(wanted) => {
-                        let found = ids.iter().find(|it| it.0 == wanted);
-                        let id = found.expect("DWARF refers only to what it has written").1;
-                        self.file.section_symbol(id).into()
+                    RelocationTarget::Symbol(function) => self.start_of(Symbol::new(function)),
+                    RelocationTarget::Section(id) => {
+                        let other = sections[dwarf::position(&tables, id)];
+                        self.file.section_symbol(other).into()
                     }
                 };
                 let kind = match reloc.eh_pe {
@@ -186,6 +198,7 @@ impl Writer<'_> {
         Ok(())
     }
 
+    /// Adds the notes that declare the code's landing pads, and that it needs no executable stack.
     fn add_notes(&mut self) {
         if let Some(note) = property_note(self.image) {
             let header = SectionHeader {
@@ -194,12 +207,14 @@ impl Writer<'_> {
                 sh_addralign: 8,
                 ..SectionHeader::default()
             };
-            (self.file).add_section(PROPERTY_SECTION.as_bytes(), header, Content::Bytes(note));
+            let name = PROPERTY_SECTION.as_bytes();
+            self.file.add_section(name, header, Content::Bytes(note));
         }
         // Without this section, linkers make the stack executable.
         self.add_own_section(".note.GNU-stack", elf::SectionFlags(0), 1, Vec::new());
     }
 
+    /// Adds a section of plain bytes that is not in the layout.
     fn add_own_section(
         &mut self,
         name: &'static str,
@@ -213,9 +228,11 @@ impl Writer<'_> {
             sh_addralign,
             ..SectionHeader::default()
         };
-        (self.file).add_section(name.as_bytes(), header, Content::Bytes(bytes))
+        let content = Content::Bytes(bytes);
+        self.file.add_section(name.as_bytes(), header, content)
     }
 
+    /// Returns the relocation of the field at `offset` to `to` plus `addend`.
     #[inline(always)]
     fn relocation(&self, offset: u64, kind: RelocKind, to: Reference, addend: i64) -> Relocation {
         let processor = self.image.machine.processor;

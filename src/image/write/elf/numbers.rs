@@ -1,11 +1,12 @@
-//! What each machine's ELF supplement calls things.
+//! The numbers that each machine's ELF supplement gives to file headers, notes and relocations.
 
 use object::elf::{self, RelocationType};
 
-use crate::image::{Field, Image, Processor, Reach, RelocKind, Width};
+use crate::image::{Field, Image, Processor, Reach, RelocKind, Section, Width};
 
 pub(super) const PROPERTY_SECTION: &str = ".note.gnu.property";
 
+/// Returns the `e_machine` and `e_flags` of the file header.
 pub(super) fn header(processor: Processor) -> (elf::Machine, elf::FileFlags) {
     match processor {
         Processor::Amd64 => (elf::EM_X86_64, elf::FileFlags(0)),
@@ -17,16 +18,12 @@ pub(super) fn header(processor: Processor) -> (elf::Machine, elf::FileFlags) {
     }
 }
 
-/// The note that says the code has its landing pads, unless the input has one of its own.
+/// Returns the note that declares the code fit for control-flow protection: IBT and shadow stacks,
+/// or BTI. Returns `None` for RISC-V, or if the input has such a section of its own.
 pub(super) fn property_note(image: &Image) -> Option<Vec<u8>> {
+    let is_note = |section: &Section| *section.name == *PROPERTY_SECTION.as_bytes();
     let (property, value) = match image.machine.processor {
-        _ if image
-            .sections
-            .iter()
-            .any(|it| *it.name == *PROPERTY_SECTION.as_bytes()) =>
-        {
-            return None;
-        }
+        _ if image.sections.iter().any(is_note) => return None,
         Processor::Amd64 => (
             elf::GNU_PROPERTY_X86_FEATURE_1_AND,
             elf::GNU_PROPERTY_X86_FEATURE_1_IBT | elf::GNU_PROPERTY_X86_FEATURE_1_SHSTK,
@@ -37,14 +34,15 @@ pub(super) fn property_note(image: &Image) -> Option<Vec<u8>> {
         ),
         Processor::Rv64 => return None,
     };
-    let (kind, owner) = (elf::NT_GNU_PROPERTY_TYPE_0.0, u32::from_le_bytes(*b"GNU\0"));
-    Some(
-        [4, 16, kind, owner, property.0, 4, value, 0]
-            .map(u32::to_le_bytes)
-            .concat(),
-    )
+    let kind = elf::NT_GNU_PROPERTY_TYPE_0.0;
+    let owner = u32::from_le_bytes(*b"GNU\0");
+    // The sizes of the name and the description come first. The description is one property, with
+    // its size and its padded value.
+    let words = [4, 16, kind, owner, property.0, 4, value, 0];
+    Some(words.map(u32::to_le_bytes).concat())
 }
 
+/// Returns a machine's number for a kind of relocation, or `None` if it has none.
 #[inline]
 pub(super) fn relocation(
     processor: Processor,
@@ -60,8 +58,8 @@ pub(super) fn relocation(
         ][width as usize],
         (Amd64, Direct, Distance) => elf::R_X86_64_PC32,
         (Amd64, Call, _) => elf::R_X86_64_PLT32,
-        // GNU ld makes this a `lea`. It would make the newer GOTPCRELX a 32-bit immediate, and then
-        // fail for a symbol above 2 GiB, where Hare keeps its data.
+        // GNU ld relaxes this to a `lea`. It would relax the newer GOTPCRELX to a 32-bit immediate,
+        // and then fail for a symbol above 2 GiB, where Hare keeps its data.
         (Amd64, Got, _) => elf::R_X86_64_GOTPCREL,
         (Amd64, ThreadOffset, _) => elf::R_X86_64_TPOFF32,
         (Amd64, ThreadOffsetInGot, _) => elf::R_X86_64_GOTTPOFF,

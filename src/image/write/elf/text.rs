@@ -1,9 +1,10 @@
-//! The directives for ELF.
+//! Prints an image as assembly for ELF, in the dialect that GNU as and Clang share.
 
 use super::numbers::{PROPERTY_SECTION, property_note};
 use crate::image::write::asm::Printer;
 use crate::image::{Binding, Contents, Layout, Part, Processor, Section, Symbol, SymbolKind};
 
+/// Prints the whole image.
 pub(in crate::image::write) fn print(out: &mut Printer, layout: &Layout) {
     let image = out.image;
     if image.machine.processor == Processor::Rv64 {
@@ -38,6 +39,7 @@ pub(in crate::image::write) fn print(out: &mut Printer, layout: &Layout) {
     out.text("\n.section .note.GNU-stack,\"\",@progbits\n");
 }
 
+/// Prints the directive that starts a section.
 fn open(out: &mut Printer, section: &Section) {
     out.text("\n.section ").string(&section.name).text(",\"");
     out.bytes(&Vec::from_iter(section.flags.letters()));
@@ -51,6 +53,7 @@ fn open(out: &mut Printer, section: &Section) {
     });
 }
 
+/// Prints one part of a section that has these contents.
 fn define(out: &mut Printer, part: Part, contents: Contents) {
     out.align(part.align());
     match part {
@@ -63,35 +66,26 @@ fn define(out: &mut Printer, part: Part, contents: Contents) {
         }
         Part::Data(data) => {
             let is_tls = out.image.symbols[data.symbol].thread_local;
-            label(
-                out,
-                data.symbol,
-                if is_tls { "tls_object" } else { "object" },
-            );
-            match contents {
-                Contents::Zeros => out.zeros(data.size),
-                _ => out.items(data),
-            }
+            let kind = if is_tls { "tls_object" } else { "object" };
+            label(out, data.symbol, kind);
+            out.data(data, contents);
             out.text(".size ").name(data.symbol);
             out.format(format_args!(", {}\n", data.size));
         }
     }
 }
 
+/// Prints a definition's linkage, its type `kind` and its label.
 fn label(out: &mut Printer, symbol: Symbol, kind: &str) {
     linkage(out, symbol);
     out.text(".type ").name(symbol).text(", @").text(kind);
     out.text("\n").name(symbol).text(":\n");
 }
 
+/// Prints the directives for a symbol's binding and visibility.
 fn linkage(out: &mut Printer, symbol: Symbol) {
-    let info = &out.image.symbols[symbol];
-    match info.binding {
-        Binding::Global => out.declare(".globl", symbol),
-        Binding::Weak => out.declare(".weak", symbol),
-        Binding::Local | Binding::Common => {}
-    }
-    if info.hidden {
+    out.binding(symbol);
+    if out.image.symbols[symbol].hidden {
         out.declare(".hidden", symbol);
     }
 }

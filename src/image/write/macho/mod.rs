@@ -1,7 +1,8 @@
-//! Mach-O objects.
+//! Writes Mach-O objects.
 //!
-//! The linker thinks in the pieces between symbols, so code and data refer to symbols alone, never
-//! to a place in a section. Each section has an address within the object, which the tables use.
+//! The linker divides sections at their symbols and may move the pieces, so code and data refer
+//! only to symbols, never to a place in a section. Each section also has an address within the
+//! object, which the unwind and debug tables use.
 
 mod numbers;
 mod tables;
@@ -9,88 +10,63 @@ mod text;
 
 pub(super) use text::print;
 
-use object::write::{
-    self, MachOBuildVersion, Object, Relocation, SectionId, SymbolId, SymbolSection,
-};
+use object::write::{self, MachOBuildVersion, Object, SectionId, SymbolId, SymbolSection};
 use object::{
     Architecture, BinaryFormat, Endianness, SectionKind, SymbolFlags, SymbolScope, macho,
 };
 
-use super::{add_section, refusal};
+use super::general::{self, Site};
+use super::refusal;
 use crate::base::{Error, IdVec};
 use crate::image::{
-    Binding, Image, Layout, OutputId, OutputSection, Part, Placement, Processor, RelocKind,
-    RelocTarget, Symbol, SymbolInfo, Width,
+    Binding, Image, Layout, Part, Placement, Processor, Reloc, RelocKind, RelocTarget, Section,
+    Symbol, Width,
 };
 
-/// The version of macOS. It is the first for Apple silicon.
+/// The version of macOS that objects require. It is the first that runs on Apple silicon.
 const OLDEST_SYSTEM: u16 = 11;
-/// What a thread-local's descriptor calls until the loader has seen it.
+/// The function that a thread-local's descriptor names until the loader replaces it.
 const THREAD_BOOTSTRAP: &str = "__tlv_bootstrap";
+const POINTER: RelocKind = RelocKind::address(Width::Long);
 
-struct Writer<'a> {
-    image: &'a Image,
-    layout: &'a Layout<'a>,
-    object: Object<'static>,
-    sections: IdVec<OutputId, SectionId>,
-    /// An import has none until something refers to it.
-    entries: IdVec<Symbol, Option<SymbolId>>,
-    /// Of each function's literals, and each thread-local's first value.
-    annexes: IdVec<Symbol, Option<SymbolId>>,
-}
+/// The entry of each symbol's annex: a function's literals, or a thread-local's initial value.
+type Annexes = IdVec<Symbol, Option<SymbolId>>;
+type Writer<'a> = general::Writer<'a, Annexes>;
 
-pub(super) fn write(
-    image: &Image,
-    layout: &Layout,
-    separate: bool,
-) -> Result<Object<'static>, Error> {
+/// Returns the object file for an image. With `separate`, the linker may drop unused definitions.
+pub(super) fn write(image: &Image, layout: &Layout, separate: bool) -> Result<Vec<u8>, Error> {
     let architecture = match image.machine.processor {
         Processor::Amd64 => Architecture::X86_64,
         _ => Architecture::Aarch64,
     };
     let mut object = Object::new(BinaryFormat::MachO, architecture, Endianness::Little);
     let mut version = MachOBuildVersion::default();
-    (version.platform, version.minos) = (
-        macho::PLATFORM_MACOS,
-        macho::Version::new(OLDEST_SYSTEM, 0, 0),
-    );
+    version.platform = macho::PLATFORM_MACOS;
+    version.minos = macho::Version::new(OLDEST_SYSTEM, 0, 0);
     object.set_macho_build_version(version);
     if separate {
         object.set_subsections_via_symbols();
     }
-    let add = |it: &OutputSection| {
-        let mut words = it.info.name.split(|&byte| byte == b',');
-        let names = [(); 2].map(|()| words.next().unwrap_or_default());
-        add_section(
-            &mut object,
-            names,
-            flags(numbers::header(&it.info)),
-            it,
-            image.machine,
-        )
-    };
-    let mut writer = Writer {
-        image,
-        layout,
-        sections: layout.sections.iter().map(add).collect::<Result<_, _>>()?,
-        object,
-        entries: IdVec::filled(image.symbols.len(), None),
-        annexes: IdVec::filled(image.symbols.len(), None),
-    };
-    layout
-        .parts()
-        .for_each(|(place, part)| writer.define(place, part));
+    let annexes = Annexes::filled(image.symbols.len(), None);
+    let mut writer = Writer::new(image, layout, object, annexes, header)?;
+    for (place, part) in layout.parts() {
+        writer.define(place, part);
+    }
     for data in &layout.common {
-        writer.add_entry(data.symbol, SymbolSection::Common, data.align);
-        let entry = writer.entry(data.symbol);
+        let entry = writer.add_entry(data.symbol, SymbolSection::Common, data.align);
         writer.object.symbol_mut(entry).size = data.size.max(1);
     }
     writer.add_tables()?;
     writer.add_thread_descriptors()?;
-    layout
-        .parts()
-        .try_for_each(|(place, part)| writer.relocate_part(place, part))?;
-    Ok(writer.object)
+    writer.relocate_parts(Writer::relocate_field)?;
+    writer.object.write().map_err(refusal)
+}
+
+/// Returns a section's segment, its name within that, and its flags.
+fn header(section: &Section) -> ([&[u8]; 2], object::SectionFlags) {
+    let mut words = section.name.split(|&byte| byte == b',');
+    let names = [(); 2].map(|()| words.next().unwrap_or_default());
+    (names, flags(numbers::header(section)))
 }
 
 fn flags(flags: macho::SectionFlags) -> object::SectionFlags {
@@ -100,12 +76,13 @@ fn flags(flags: macho::SectionFlags) -> object::SectionFlags {
     }
 }
 
+/// Returns a local entry of the symbol table.
 fn local(name: Vec<u8>, section: SymbolSection, value: u64) -> write::Symbol {
     write::Symbol {
         name,
         value,
         size: 0,
-        // Of this kind, `object` takes the name as it is.
+        // For a symbol of this kind, `object` adds no prefix to the name.
         kind: object::SymbolKind::Unknown,
         scope: SymbolScope::Compilation,
         weak: false,
@@ -115,129 +92,108 @@ fn local(name: Vec<u8>, section: SymbolSection, value: u64) -> write::Symbol {
 }
 
 impl Writer<'_> {
+    /// Adds the entry for a part. A thread-local's bytes are only its annex, since its own name is
+    /// that of its descriptor.
     fn define(&mut self, place: Placement, part: Part) {
-        let (symbol, section) = (
-            part.symbol(),
-            SymbolSection::Section(self.sections[place.section]),
-        );
+        let symbol = part.symbol();
+        let section = SymbolSection::Section(self.sections[place.section]);
         if matches!(part, Part::Literals(_)) || self.image.symbols[symbol].thread_local {
             let name = self.image.names().annex(symbol).to_string().into();
-            self.annexes[symbol] = Some(self.object.add_symbol(local(name, section, place.offset)));
+            self.own[symbol] = Some(self.object.add_symbol(local(name, section, place.offset)));
         } else {
             self.add_entry(symbol, section, place.offset);
         }
     }
 
+    /// Adds and returns the entry for a symbol, with its name and linkage.
     fn add_entry(&mut self, symbol: Symbol, section: SymbolSection, value: u64) -> SymbolId {
-        let SymbolInfo {
-            binding, hidden, ..
-        } = self.image.symbols[symbol];
+        let info = &self.image.symbols[symbol];
         let entry = write::Symbol {
-            scope: match binding {
+            scope: match info.binding {
                 Binding::Local => SymbolScope::Compilation,
-                _ if hidden => SymbolScope::Linkage,
+                _ if info.hidden => SymbolScope::Linkage,
                 _ => SymbolScope::Dynamic,
             },
-            weak: binding == Binding::Weak,
+            weak: info.binding == Binding::Weak,
             ..local(self.image.names().linked(symbol).into(), section, value)
         };
         *self.entries[symbol].insert(self.object.add_symbol(entry))
     }
 
+    /// Returns a symbol's entry, adding an undefined one if it has none.
     fn entry(&mut self, symbol: Symbol) -> SymbolId {
         self.entries[symbol].unwrap_or_else(|| self.add_entry(symbol, SymbolSection::Undefined, 0))
     }
 
+    /// Returns the entry of a symbol's annex.
     fn annex(&self, symbol: Symbol) -> SymbolId {
-        self.annexes[symbol].expect("code refers only to what is laid out")
+        self.own[symbol].expect("code refers only to what is laid out")
     }
 
+    /// Adds an empty section that is not in the layout.
     fn add_own_section(
         &mut self,
-        [segment, name]: [&str; 2],
-        header: macho::SectionFlags,
+        segment: &str,
+        name: &str,
+        bits: macho::SectionFlags,
     ) -> SectionId {
-        let id = self
-            .object
-            .add_section(segment.into(), name.into(), SectionKind::Data);
-        self.object.section_mut(id).flags = flags(header);
+        let kind = SectionKind::Data;
+        let id = self.object.add_section(segment.into(), name.into(), kind);
+        self.object.section_mut(id).flags = flags(bits);
         id
     }
 
-    /// A thread-local's name is that of three words: a function, a key and its first value.
+    /// Defines each thread-local's name as a descriptor of three words: the function that finds it,
+    /// a key that the loader fills in, and the address of its initial value.
     fn add_thread_descriptors(&mut self) -> Result<(), Error> {
-        let (image, mut made) = (self.image, None);
-        for data in image
+        let image = self.image;
+        let mut made = None;
+        let thread_locals = image
             .data
             .iter()
-            .filter(|it| image.symbols[it.symbol].thread_local)
-        {
+            .filter(|data| image.symbols[data.symbol].thread_local);
+        for data in thread_locals {
             let (section, bootstrap) = *made.get_or_insert_with(|| {
-                let header = macho::S_THREAD_LOCAL_VARIABLES.into();
+                let bits = macho::S_THREAD_LOCAL_VARIABLES.into();
+                let section = self.add_own_section("__DATA", "__thread_vars", bits);
                 let import = local(THREAD_BOOTSTRAP.into(), SymbolSection::Undefined, 0);
-                (
-                    self.add_own_section(["__DATA", "__thread_vars"], header),
-                    self.object.add_symbol(import),
-                )
+                (section, self.object.add_symbol(import))
             });
             let start = self.object.append_section_data(section, &[0; 24], 8);
             self.add_entry(data.symbol, SymbolSection::Section(section), start);
             for (offset, target) in [(start, bootstrap), (start + 16, self.annex(data.symbol))] {
-                self.relocate(
-                    (section, offset),
-                    RelocKind::address(Width::Long),
-                    (target, 0),
-                    None,
-                )?;
+                self.relocate(Site { section, offset }, POINTER, target, 0, None)?;
             }
         }
         Ok(())
     }
 
-    fn relocate_part(&mut self, start: Placement, part: Part) -> Result<(), Error> {
-        let owner = part.symbol();
-        for reloc in part.relocs().iter() {
-            let at = (
-                self.sections[start.section],
-                start.offset + u64::from(reloc.offset),
-            );
-            let target = match reloc.target {
-                RelocTarget::Symbol(symbol) => self.entry(symbol),
-                RelocTarget::Literals => self.annex(owner),
-                // An entry of a jump table, which only a difference of symbols can give.
-                _ => {
-                    let case = (self.entry(owner), reloc.addend - i64::from(reloc.offset));
-                    self.relocate(
-                        at,
-                        RelocKind::address(Width::Word),
-                        case,
-                        Some(self.annex(owner)),
-                    )?;
-                    continue;
-                }
-            };
-            self.relocate(at, reloc.kind, (target, reloc.addend), None)?;
-        }
-        Ok(())
+    /// Adds the relocation for one field in the definition of `owner`.
+    fn relocate_field(&mut self, site: Site, owner: Symbol, reloc: &Reloc) -> Result<(), Error> {
+        let target = match reloc.target {
+            RelocTarget::Symbol(symbol) => self.entry(symbol),
+            RelocTarget::Literals => self.annex(owner),
+            // This is an entry of a jump table, which only a difference of symbols can express.
+            _ => {
+                let kind = RelocKind::address(Width::Word);
+                let code = self.entry(owner);
+                let addend = reloc.addend - i64::from(reloc.offset);
+                return self.relocate(site, kind, code, addend, Some(self.annex(owner)));
+            }
+        };
+        self.relocate(site, reloc.kind, target, reloc.addend, None)
     }
 
+    /// Adds a relocation for `target` plus `addend`, minus the address of any symbol `less`.
     fn relocate(
         &mut self,
-        (section, offset): (SectionId, u64),
+        site: Site,
         kind: RelocKind,
-        (symbol, addend): (SymbolId, i64),
+        target: SymbolId,
+        addend: i64,
         less: Option<SymbolId>,
     ) -> Result<(), Error> {
         let flags = numbers::relocation(self.image.machine.processor, kind);
-        let relocation = Relocation {
-            offset,
-            symbol,
-            addend,
-            flags,
-        };
-        (self
-            .object
-            .add_relocation_with_subtractor(section, relocation, less))
-        .map_err(refusal)
+        self.add_relocation(site, flags, target.into(), addend, less)
     }
 }

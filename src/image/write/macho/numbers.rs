@@ -1,9 +1,10 @@
-//! What Mach-O calls things.
+//! Mach-O's numbers for sections, relocations and unwind encodings.
 
 use object::{RelocationFlags, macho};
 
 use crate::image::{Contents, Field, Processor, Reach, RelocKind, Section, SectionFlags, Width};
 
+/// Returns a section's type and attributes.
 pub(super) fn header(section: &Section) -> macho::SectionFlags {
     let mut flags = match (section.contents, section.has(SectionFlags::THREAD_LOCAL)) {
         (Contents::Zeros, true) => macho::S_THREAD_LOCAL_ZEROFILL,
@@ -22,7 +23,7 @@ pub(super) fn header(section: &Section) -> macho::SectionFlags {
     flags
 }
 
-/// The compact encoding that says to look in `__eh_frame`.
+/// Returns the compact unwind encoding that tells the unwinder to look in `__eh_frame`.
 pub(super) fn see_dwarf(processor: Processor) -> u32 {
     match processor {
         Processor::Amd64 => 0x0400_0000,
@@ -30,6 +31,7 @@ pub(super) fn see_dwarf(processor: Processor) -> u32 {
     }
 }
 
+/// Returns the type, the length and the PC-relative flag for a kind of relocation.
 pub(super) fn relocation(
     processor: Processor,
     RelocKind(reach, field): RelocKind,

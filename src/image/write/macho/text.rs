@@ -1,4 +1,4 @@
-//! The directives for Mach-O.
+//! Prints an image as assembly for Mach-O, in the dialect of LLVM's assembler.
 
 use super::{OLDEST_SYSTEM, THREAD_BOOTSTRAP};
 use crate::base::Id;
@@ -8,6 +8,7 @@ use crate::image::{
     Binding, Code, Contents, FileId, Layout, Part, Processor, Section, SectionFlags, Symbol,
 };
 
+/// Prints the whole image. With `separate`, the linker may drop unused definitions.
 pub(in crate::image::write) fn print(out: &mut Printer, layout: &Layout, separate: bool) {
     let image = out.image;
     out.format(format_args!(".build_version macos, {OLDEST_SYSTEM}, 0\n"));
@@ -20,11 +21,11 @@ pub(in crate::image::write) fn print(out: &mut Printer, layout: &Layout, separat
             define(out, part, &section.info);
         }
     }
-    for data in image
+    let thread_locals = image
         .data
         .iter()
-        .filter(|it| image.symbols[it.symbol].thread_local)
-    {
+        .filter(|data| image.symbols[data.symbol].thread_local);
+    for data in thread_locals {
         out.text("\n.section __DATA,__thread_vars,thread_local_variables");
         out.align(8);
         label(out, data.symbol);
@@ -38,12 +39,13 @@ pub(in crate::image::write) fn print(out: &mut Printer, layout: &Layout, separat
     if !image.debug.files.is_empty() {
         unit(out);
     }
-    // Short of the flag, LLVM's assembler for AArch64 binds a call to a weak function of the same
-    // section for good. Data that only a section's bounds lead to must still be kept.
+    // Without `.subsections_via_symbols`, LLVM's assembler for AArch64 resolves a call to a weak
+    // function in the same section, so the function cannot be overridden. That directive also lets
+    // the linker drop data that is reached only by its section's bounds, which must be kept.
     let is_weak = |code: &Code| image.symbols[code.symbol].binding == Binding::Weak;
     let must_separate = !separate && image.functions.iter().any(is_weak);
-    for data in image.data.iter().filter(|_| must_separate) {
-        if image.symbols[data.symbol].section.is_some() {
+    for data in &image.data {
+        if must_separate && image.symbols[data.symbol].section.is_some() {
             out.declare(".no_dead_strip", data.symbol);
         }
     }
@@ -52,12 +54,13 @@ pub(in crate::image::write) fn print(out: &mut Printer, layout: &Layout, separat
     }
 }
 
-/// The assembler makes a line table alone. The linker and `dsymutil` keep only the lines of the
-/// functions that a unit lists.
+/// Prints a DWARF compilation unit that lists every function. The assembler makes only a line
+/// table, and the linker and `dsymutil` keep only the lines of the functions that a unit lists.
 fn unit(out: &mut Printer) {
     let image = out.image;
     out.text("\n.section __DWARF,__debug_abbrev,regular,debug\n");
-    // A unit has a name, a directory and lines. A function has a name, a start and an end.
+    // These two abbreviations are for a unit, with a name, a directory and a line table, and for a
+    // function, with a name, a start and an end.
     out.text("\t.byte 1, 0x11, 1, 0x03, 0x08, 0x1b, 0x08, 0x10, 0x06, 0, 0\n");
     out.text("\t.byte 2, 0x2e, 0, 0x03, 0x08, 0x11, 0x01, 0x12, 0x01, 0, 0, 0\n");
     out.text("\n.section __DWARF,__debug_info,regular,debug\n");
@@ -76,6 +79,7 @@ fn unit(out: &mut Printer) {
     out.text("\t.byte 0\nLq_unit_end:\n");
 }
 
+/// Prints the directive that starts a section which has bytes.
 fn open(out: &mut Printer, section: &Section) {
     out.text("\n.section ").bytes(&section.name);
     out.text(match section.contents {
@@ -94,21 +98,19 @@ fn open(out: &mut Printer, section: &Section) {
     out.text("\n");
 }
 
+/// Prints one part of a section. Zeros are reserved by a directive that names the section itself.
 fn define(out: &mut Printer, part: Part, section: &Section) {
-    let (symbol, image) = (part.symbol(), out.image);
-    let (annex, is_thread_local) = (
-        image.names().annex(symbol),
-        image.symbols[symbol].thread_local,
-    );
+    let image = out.image;
+    let symbol = part.symbol();
+    let annex = image.names().annex(symbol);
+    let is_thread_local = image.symbols[symbol].thread_local;
     if let (Part::Data(data), Contents::Zeros) = (part, section.contents) {
         if is_thread_local {
             out.format(format_args!(".tbss {annex}"));
         } else {
             linkage(out, symbol);
-            out.text(".zerofill ")
-                .bytes(&section.name)
-                .text(",")
-                .name(symbol);
+            out.text(".zerofill ").bytes(&section.name);
+            out.text(",").name(symbol);
         }
         return out.extent(data);
     }
@@ -118,8 +120,9 @@ fn define(out: &mut Printer, part: Part, section: &Section) {
         Part::Code(code) => {
             label(out, symbol);
             out.text("\t.cfi_startproc\n");
-            // Assemblers and ld64 would compact the rules as if there were only a prologue. These
-            // say nothing new, but have no compact form, which holds six x86 registers at most.
+            // Assemblers and ld64 would make a compact encoding of the rules, as if there were only
+            // a prologue. These extra rules say nothing new, but have no compact form, which on
+            // x86-64 holds at most six registers.
             out.text(match image.machine.processor {
                 Processor::Amd64 => "\t.rept 7\n\t.cfi_offset 16, -8\n\t.endr\n",
                 _ => "\t.cfi_same_value 19\n",
@@ -130,20 +133,23 @@ fn define(out: &mut Printer, part: Part, section: &Section) {
             }
         }
         Part::Data(data) => {
-            match is_thread_local {
-                true => out.format(format_args!("{annex}:\n")),
-                false => label(out, symbol),
+            if is_thread_local {
+                out.format(format_args!("{annex}:\n"));
+            } else {
+                label(out, symbol);
             }
-            out.items(data);
+            out.data(data, section.contents);
         }
     }
 }
 
+/// Prints a definition's linkage and its label.
 fn label(out: &mut Printer, symbol: Symbol) {
     linkage(out, symbol);
     out.name(symbol).text(":\n");
 }
 
+/// Prints the directives for a symbol's binding and visibility.
 fn linkage(out: &mut Printer, symbol: Symbol) {
     let info = &out.image.symbols[symbol];
     if matches!(info.binding, Binding::Global | Binding::Weak) {

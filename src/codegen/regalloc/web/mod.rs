@@ -1,0 +1,302 @@
+//! The allocator's second stage: coalesces virtual registers into webs.
+//!
+//! It needs the live ranges, and takes over their storage. It leaves each register in one *web*: a
+//! set of registers, its *members*, whose live ranges do not overlap. A web has one home and one
+//! spill slot, so a move from one member to another costs nothing.
+//!
+//! The candidates are each block parameter with its arguments, the most frequent edge first, and
+//! then each tied definition with its instruction's uses. Coalescing is aggressive: it ignores
+//! register pressure, because the walk can split a web again.
+
+mod second_return;
+
+use std::ops::{Index, IndexMut};
+
+use super::live::{Liveness, Point, Span, extend};
+use super::{Location, Spill};
+use crate::base::{Id, IdVec, List, Pool};
+use crate::codegen::mach::{Constraint, Function, Role, VReg};
+use crate::machine::{Class, PReg, RegSet, Size};
+use second_return::SecondReturns;
+pub(super) use second_return::Shelter;
+
+/// A web is identified by one of its members, the leader.
+pub(super) type Web = VReg;
+
+/// What the stages know about one web. Only a leader's entry is meaningful.
+#[derive(Clone, Copy)]
+pub(super) struct WebInfo {
+    pub class: Class,
+    pub size: Size,
+    pub is_constant: bool,
+    /// Whether the web is a constant, or stays within one block.
+    pub is_local: bool,
+    /// The live range.
+    pub spans: List,
+    /// The tail of `spans` that [`Webs::advance`] has not yet passed.
+    ahead: List,
+    /// The register that the current plan gives the web.
+    pub home: Option<PReg>,
+    /// The register that holds the web at the walk's current position.
+    pub reg: Option<PReg>,
+    /// How often the code under the current plan reads or writes the web.
+    pub weight: f32,
+    /// The registers that the web's operands are fixed to, which make good homes.
+    pub hints: RegSet,
+    /// A web that could not be coalesced with this one. Sharing its register would save a move.
+    pub partner: Option<Web>,
+    /// An accumulator for any stage that sums over webs. The stage must leave it zero.
+    pub tally: f32,
+    /// Whether the edge being resolved gives the web a new value, as a block parameter.
+    pub is_rebound: bool,
+    /// Whether the web has more than one member.
+    is_joined: bool,
+    /// Whether some member is spilled to a private slot, and not to the web's.
+    has_private_slots: bool,
+}
+
+/// The webs of a function. Indexing by a [`Web`] gives its [`WebInfo`].
+#[derive(Default)]
+pub(super) struct Webs {
+    /// The union-find forest. After [`Webs::build`], each register points straight at its leader.
+    leaders: IdVec<VReg, Web>,
+    /// The registers that are not leaders.
+    followers: Vec<VReg>,
+    infos: IdVec<Web, WebInfo>,
+    spans: Pool<Span>,
+    /// How many more spans coalescing may examine. The limit keeps its time linear.
+    budget: usize,
+    /// The candidates from edges: the edge's frequency, a parameter and its argument.
+    edge_pairs: Vec<(f32, VReg, VReg)>,
+    /// The result of [`Webs::interleave`].
+    joined: Vec<Span>,
+    pub second_returns: SecondReturns,
+}
+
+impl Webs {
+    /// Forms the webs of `func`.
+    pub fn build(&mut self, func: &Function, liveness: &mut Liveness) {
+        std::mem::swap(&mut self.spans, &mut liveness.spans);
+        self.leaders.clear();
+        self.leaders.extend(func.vregs.ids());
+        self.infos.clear();
+        self.infos
+            .extend(func.vregs.entries().map(|(vreg, info)| WebInfo {
+                class: info.class,
+                size: info.size,
+                is_constant: info.constant.is_some(),
+                is_local: liveness.is_local(vreg),
+                spans: liveness.of[vreg],
+                ahead: liveness.of[vreg],
+                home: None,
+                reg: None,
+                weight: 0.0,
+                hints: RegSet::EMPTY,
+                partner: None,
+                tally: 0.0,
+                is_rebound: false,
+                is_joined: false,
+                has_private_slots: false,
+            }));
+        self.second_returns.reset(func);
+        self.budget = 64 * func.insts.len();
+        self.join_along_edges(func);
+        self.join_tied(func);
+        while let Some(vreg) = self.followers.pop() {
+            self.leaders[vreg] = self.find(vreg);
+        }
+        self.settle_private_slots(func);
+    }
+
+    /// Coalesces block parameters with their arguments, the most frequent edge first.
+    fn join_along_edges(&mut self, func: &Function) {
+        let mut pairs = std::mem::take(&mut self.edge_pairs);
+        for edge in func.blocks.ids().flat_map(|block| func.edges(block)) {
+            // An unused parameter is live nowhere, so joining it would prove nothing.
+            let used = func
+                .bindings(edge)
+                .filter(|&(param, _)| !self[param].spans.is_empty());
+            pairs.extend(used.filter_map(|(param, arg)| Some((edge.frequency, param, arg?))));
+        }
+        pairs.sort_by_key(|it| std::cmp::Reverse(it.0.to_bits()));
+        for (_, param, arg) in pairs.drain(..) {
+            self.join(param, arg);
+        }
+        self.edge_pairs = pairs;
+    }
+
+    /// Coalesces each tied definition with the first use of its instruction that allows it.
+    fn join_tied(&mut self, func: &Function) {
+        for inst in 0..func.insts.len() {
+            let operands = func.operands(inst);
+            if let Some(def) = operands.iter().find(|it| it.place == Constraint::Tied) {
+                let mut sources = operands.iter().filter(|operand| operand.role == Role::Use);
+                sources.any(|source| self.join(def.vreg, source.vreg));
+            }
+        }
+    }
+
+    /// Returns the current leader of `vreg`, halving the path to it.
+    fn find(&mut self, mut vreg: VReg) -> Web {
+        while self.leaders[vreg] != vreg {
+            self.leaders[vreg] = self.leaders[self.leaders[vreg]];
+            vreg = self.leaders[vreg];
+        }
+        vreg
+    }
+
+    /// Coalesces the webs of `a` and `b` if it can. Returns whether they are now one web.
+    fn join(&mut self, a: VReg, b: VReg) -> bool {
+        let a = self.find(a);
+        let b = self.find(b);
+        if a == b
+            || self[b].is_constant
+            || (self[a].class, self[a].size) != (self[b].class, self[b].size)
+        {
+            return a == b;
+        }
+        let cost = self[a].spans.len() + self[b].spans.len();
+        self.budget = self.budget.saturating_sub(cost);
+        if (self.budget == 0 && cost > 8) || !self.interleave(a, b) {
+            self[a].partner.get_or_insert(b);
+            self[b].partner.get_or_insert(a);
+            return false;
+        }
+        self.note_join(a);
+        self.note_join(b);
+        let (leader, other) = if self[a].spans.len() >= self[b].spans.len() {
+            (a, b)
+        } else {
+            (b, a)
+        };
+        let spans = self.spans.replace(self[leader].spans, &self.joined);
+        let partner = self[leader].partner.or(self[other].partner);
+        self[leader] = WebInfo {
+            spans,
+            ahead: spans,
+            partner,
+            is_local: self[a].is_local && self[b].is_local,
+            ..self[leader]
+        };
+        self.leaders[other] = leader;
+        self.followers.push(other);
+        true
+    }
+
+    /// Merges the live ranges of two webs into `joined`. Returns false if they overlap.
+    fn interleave(&mut self, a: Web, b: Web) -> bool {
+        let mut a = &self.spans[self.infos[a].spans];
+        let mut b = &self.spans[self.infos[b].spans];
+        self.joined.clear();
+        while let (Some(x), Some(y)) = (a.first(), b.first()) {
+            if x.end > y.start && y.end > x.start {
+                return false;
+            }
+            let earlier = if x.start < y.start { &mut a } else { &mut b };
+            extend(&mut self.joined, earlier[0]);
+            *earlier = &earlier[1..];
+        }
+        for &span in a.iter().chain(b) {
+            extend(&mut self.joined, span);
+        }
+        true
+    }
+
+    /// Returns the number of spill slots before sharing: one for each register, and then the
+    /// private ones.
+    pub fn slot_count(&self) -> usize {
+        self.second_returns.slot_count
+    }
+
+    /// Returns the size of the values that a slot holds. Private slots hold only scalars.
+    pub fn slot_size(&self, slot: Spill) -> Size {
+        let info = self.infos.get(slot.index());
+        info.map_or(Size::Scalar, |info| info.size)
+    }
+
+    /// Returns the first and last points at which a slot must hold its value. A slot that a second
+    /// return may read must hold it for the whole function.
+    pub fn slot_life(&self, slot: Spill) -> (Point, Point) {
+        let web = Web::new(slot.index());
+        if slot.index() >= self.infos.len() || self.needs_private_slot(web) {
+            return (0, Point::MAX);
+        }
+        let spans = self.spans(web);
+        let start = spans.first().map_or(0, |span| span.start);
+        (start, spans.last().map_or(0, |span| span.end))
+    }
+
+    /// Returns the web that `vreg` is a member of.
+    #[inline]
+    pub fn of(&self, vreg: VReg) -> Web {
+        self.leaders[vreg]
+    }
+
+    /// Returns a web's live range.
+    #[inline]
+    pub fn spans(&self, web: Web) -> &[Span] {
+        &self.spans[self[web].spans]
+    }
+
+    /// Returns the spans of a web's live range that overlap `scope`.
+    #[inline]
+    pub fn spans_in(&self, web: Web, scope: Span) -> &[Span] {
+        let spans = self.spans(web);
+        match spans {
+            [only] if only.start < scope.end && only.end > scope.start => spans,
+            [first, .., last] if first.start >= scope.start && last.end <= scope.end => spans,
+            _ => {
+                let rest = &spans[spans.partition_point(|span| span.end <= scope.start)..];
+                &rest[..rest.partition_point(|span| span.start < scope.end)]
+            }
+        }
+    }
+
+    pub fn is_live(&self, web: Web, point: Point) -> bool {
+        let spans = self.spans(web);
+        let next = spans.get(spans.partition_point(|span| span.end <= point));
+        next.is_some_and(|span| span.start <= point)
+    }
+
+    /// Returns the same as [`Webs::is_live`], but faster. The points given for one web must never
+    /// decrease.
+    #[inline]
+    pub fn advance(&mut self, web: Web, point: Point) -> bool {
+        let ahead = &mut self.infos[web].ahead;
+        while !ahead.is_empty() {
+            let span = self.spans[ahead.positions().start];
+            if span.end > point {
+                return span.start <= point;
+            }
+            *ahead = ahead.split_at(1).1;
+        }
+        false
+    }
+
+    /// Returns the spill slot of `web` at `point`. No two webs share one until the last stage.
+    #[inline]
+    pub fn spill(&self, web: Web, point: Point) -> Location {
+        if self[web].has_private_slots
+            && let Some(slot) = self.second_returns.private_slot(web, point)
+        {
+            return Location::Spill(slot);
+        }
+        Location::Spill(Spill::new(web.index()))
+    }
+}
+
+impl Index<Web> for Webs {
+    type Output = WebInfo;
+
+    #[inline]
+    fn index(&self, web: Web) -> &WebInfo {
+        &self.infos[web]
+    }
+}
+
+impl IndexMut<Web> for Webs {
+    #[inline]
+    fn index_mut(&mut self, web: Web) -> &mut WebInfo {
+        &mut self.infos[web]
+    }
+}
