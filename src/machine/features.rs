@@ -1,12 +1,13 @@
-//! What a processor has beyond its target's baseline.
+//! The optional instructions that code may use, beyond the base set of its processor.
 
 use crate::base::{Cpu, Error, Target};
 
 bitflags::bitflags! {
     #[derive(Clone, Copy, Debug, PartialEq, Eq)]
     pub(crate) struct Features: u8 {
-        /// The levels of the x86-64 psABI.
+        /// The psABI's level `x86-64-v2`, which adds SSE4 and `popcnt`.
         const V2 = 1;
+        /// The level `x86-64-v3`, which adds AVX2, BMI and FMA. It is never set without `V2`.
         const V3 = 1 << 1;
         /// AArch64's single-instruction atomics.
         const LSE = 1 << 2;
@@ -14,6 +15,7 @@ bitflags::bitflags! {
 }
 
 impl Features {
+    /// Returns the features of `cpu`, or an error if it is not a level of `target`.
     pub fn of(cpu: Cpu, target: Target) -> Result<Features, Error> {
         let possible = match target {
             Target::Amd64Sysv | Target::Amd64Apple | Target::Amd64Win => {
@@ -30,32 +32,24 @@ impl Features {
             Cpu::X86_64V3 => Features::V2 | Features::V3,
             Cpu::Armv8_1 => Features::LSE,
         };
-        let mismatch = || {
-            Error::new(format!(
-                "`{}` is not a CPU level of `{}`",
-                cpu.name(),
-                target.name()
-            ))
-        };
-        possible
-            .contains(features)
-            .then_some(features)
-            .ok_or_else(mismatch)
+        if !possible.contains(features) {
+            let message = format!("`{}` is not a CPU level of `{}`", cpu.name(), target.name());
+            return Err(Error::new(message));
+        }
+        Ok(features)
     }
 
-    /// The level that has just these.
+    /// Returns the CPU level that has these features.
     pub fn level(self) -> Cpu {
-        let levels = [
-            (Features::V3, Cpu::X86_64V3),
-            (Features::V2, Cpu::X86_64V2),
-            (Features::LSE, Cpu::Armv8_1),
-        ];
-        levels
-            .into_iter()
-            .find(|it| self.contains(it.0))
-            .map_or(Cpu::Baseline, |it| it.1)
+        match self {
+            _ if self.contains(Features::V3) => Cpu::X86_64V3,
+            _ if self.contains(Features::V2) => Cpu::X86_64V2,
+            _ if self.contains(Features::LSE) => Cpu::Armv8_1,
+            _ => Cpu::Baseline,
+        }
     }
 
+    /// Returns the features of the processor that this process runs on.
     pub fn host() -> Features {
         let given = |has: bool, features| if has { features } else { Features::empty() };
         cfg_select! {

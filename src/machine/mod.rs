@@ -1,5 +1,5 @@
 //! What the optimiser and the code generator both know of a machine: its registers, its costs and
-//! its calling convention.
+//! its calling convention. The values for each target are in `arch`.
 
 pub(crate) mod abi;
 mod features;
@@ -17,17 +17,18 @@ pub(crate) struct Costs {
     pub has_byte_swap: bool,
     /// Whether a wide load at any address is as fast as narrow ones.
     pub has_unaligned_access: bool,
-    /// How many simple instructions are worth running to avoid a branch. A choice counts as two.
+    /// How many simple instructions are worth running to avoid a branch. A select counts as two.
     pub branch: u32,
-    /// How many registers a loop can spare for values that are computed in front of it.
+    /// How many registers of a class a loop can spare for values that are hoisted out of it.
     pub registers: usize,
-    /// The most that an access can multiply an index by, or zero if it takes none.
+    /// The largest factor by which an addressing mode can scale any index, or zero if addresses
+    /// take no index.
     pub largest_scale: i64,
-    /// Whether an operation on vectors of this type takes no more than a few instructions.
+    /// Says whether an operation on vectors of this lane and type takes at most a few instructions.
     pub has_vector: fn(VectorOp, Lane, Ty, Features) -> bool,
 }
 
-/// All that is chosen by `-t` and `--cpu`, but for the instructions themselves.
+/// Everything that `-t` and `--cpu` choose, except for the instruction selector and emitter.
 pub(crate) struct Platform {
     pub machine: &'static crate::image::Machine,
     pub convention: &'static abi::Convention,

@@ -1,9 +1,11 @@
-//! Physical registers and sets of them.
+//! Physical registers, sets of them, and the description of a machine's registers that the
+//! allocator works from.
 
 use std::ops::{BitAnd, BitOr, BitOrAssign, Sub, SubAssign};
 
 use crate::ir::Ty;
 
+/// A register file. Vectors are in the float registers.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Class {
     Int,
@@ -41,7 +43,7 @@ impl Size {
         }
     }
 
-    /// In units of eight bytes.
+    /// Returns the size in units of eight bytes.
     pub fn slots(self) -> usize {
         1 << self as usize
     }
@@ -62,6 +64,17 @@ impl PReg {
         PReg(32 + number)
     }
 
+    /// Returns `COUNT` consecutive registers, starting with this one.
+    pub const fn run<const COUNT: usize>(self) -> [PReg; COUNT] {
+        let mut regs = [self; COUNT];
+        let mut at = 0;
+        while at < COUNT {
+            regs[at].0 += at as u8;
+            at += 1;
+        }
+        regs
+    }
+
     #[inline]
     pub fn class(self) -> Class {
         if self.0 < 32 {
@@ -71,19 +84,20 @@ impl PReg {
         }
     }
 
-    /// Its number within its class.
+    /// Returns the register's number within its class.
     #[inline]
     pub const fn number(self) -> u8 {
         self.0 % 32
     }
 
-    /// Its place among all registers.
+    /// Returns the register's index among those of both classes, which is below [`PReg::COUNT`].
     #[inline]
     pub fn index(self) -> usize {
         self.0 as usize % PReg::COUNT
     }
 }
 
+/// A set of physical registers, with a bit for each [index](PReg::index).
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(crate) struct RegSet(u64);
 
@@ -99,7 +113,7 @@ impl RegSet {
         RegSet(bits)
     }
 
-    /// The registers from `first` to `last`, both included.
+    /// Returns the registers from `first` to `last`, both included.
     pub const fn range(first: PReg, last: PReg) -> RegSet {
         RegSet((u64::MAX << first.0) & (u64::MAX >> (63 - last.0)))
     }
@@ -108,6 +122,7 @@ impl RegSet {
         RegSet(self.0 | other.0)
     }
 
+    /// Returns all the registers of a class.
     #[inline]
     pub fn class(class: Class) -> RegSet {
         RegSet(u64::from(u32::MAX) << (32 * class as u32))
@@ -133,14 +148,14 @@ impl RegSet {
         (self.0 != 0).then(|| PReg(self.0.trailing_zeros() as u8))
     }
 
-    /// Its first `count` registers.
+    /// Returns the first `count` registers of the set.
     #[inline]
     pub fn lowest(self, count: usize) -> RegSet {
         let rest = (0..count).fold(self.0, |bits, _| bits & bits.wrapping_sub(1));
         RegSet(self.0 ^ rest)
     }
 
-    /// The registers that are also in `wanted`, if there are any; else all of them.
+    /// Returns the intersection with `wanted`, or the whole set if that is empty.
     #[inline]
     pub fn preferring(self, wanted: RegSet) -> RegSet {
         if (self & wanted).is_empty() {
@@ -214,13 +229,13 @@ impl<T: Into<RegSet>> SubAssign<T> for RegSet {
 /// The registers of a machine, as the allocator sees them.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Registers {
-    /// Other things being equal, the lowest is taken first.
+    /// The registers that may hold values. Other things being equal, the lowest is taken first.
     pub allocatable: RegSet,
-    /// What a call preserves.
+    /// The registers that a call preserves.
     pub callee_saved: RegSet,
     /// Two registers that are never allocated and can hold a value of either class for the length
     /// of a parallel move: one breaks cycles, the other carries a value from slot to slot.
     pub scratch: [PReg; 2],
-    /// Likewise for vectors.
+    /// The two registers that do the same for vectors.
     pub vector_scratch: [PReg; 2],
 }

@@ -4,6 +4,7 @@ mod checks;
 mod distances;
 mod il_files;
 mod large;
+mod listings;
 mod outputs_agree;
 mod passes;
 mod programs;

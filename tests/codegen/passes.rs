@@ -1,5 +1,5 @@
 //! Checks what the optimiser makes of the functions in `tests/passes`, and what selection and
-//! allocation make of those in `tests/machine`.
+//! allocation make of those in `tests/machine/dumps`.
 //!
 //! Comments after a function say what its dump must be like. In a pattern, `*` is any text.
 //!
@@ -114,7 +114,7 @@ impl Expectation<'_> {
 #[test]
 fn do_what_their_files_say() {
     let mut faults = Vec::new();
-    for IlFile { name, il } in [FOLDER, "tests/machine"]
+    for IlFile { name, il } in [FOLDER, "tests/machine/dumps"]
         .into_iter()
         .flat_map(IlFile::in_folder)
     {

@@ -1,4 +1,5 @@
-//! The operands of real instructions, which are either encoded or printed.
+//! The operands of real instructions, after register allocation. `emit` makes them, and `encode` or
+//! `print` writes them.
 
 use crate::image::RelocTarget;
 use crate::ir::Width;
@@ -7,23 +8,30 @@ use crate::machine::PReg;
 /// How the linker fills in a 32-bit field.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Via {
+    /// The distance to the target itself.
     Distance,
+    /// The distance to a function, or to its PLT entry.
     Plt,
+    /// The distance to the target's GOT entry, in a load.
     Got,
-    /// The GOT's entry itself, in an instruction that no linker rewrites.
+    /// The same distance in a `lea`, which no linker rewrites.
     GotEntry,
+    /// A thread-local's offset from the thread pointer, or within its block.
     ThreadOffset,
+    /// The distance to a GOT entry that holds that offset.
     ThreadOffsetInGot,
+    /// The distance to the record from which the run time finds a thread-local.
     TlsDescriptor,
 }
 
+/// The address `base + index * scale + offset`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) struct Mem {
     pub base: Option<PReg>,
     pub index: Option<PReg>,
     pub scale: u8,
     pub offset: i32,
-    /// Without a base, the address is then relative to the instruction pointer.
+    /// What the linker adds to the offset. A linked address without a base is relative to `rip`.
     pub link: Option<(Via, RelocTarget)>,
 }
 
@@ -44,6 +52,7 @@ impl Mem {
         }
     }
 
+    /// Returns an address that is relative to `rip`, and that the linker fills in.
     pub fn linked(via: Via, target: RelocTarget, offset: i32) -> Mem {
         Mem {
             link: Some((via, target)),
@@ -52,6 +61,16 @@ impl Mem {
         }
     }
 
+    /// Returns this address with `index * scale` as its index.
+    pub fn indexed(self, index: PReg, scale: u8) -> Mem {
+        Mem {
+            index: Some(index),
+            scale,
+            ..self
+        }
+    }
+
+    /// Returns the address `distance` bytes further on.
     pub fn plus(self, distance: i32) -> Mem {
         Mem {
             offset: self.offset + distance,
@@ -60,19 +79,21 @@ impl Mem {
     }
 }
 
+/// An operand of a real instruction.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Arg {
-    /// An SSE register has no widths.
+    /// A register, named at a width. The width of an SSE register is ignored.
     Reg(PReg, Width),
     /// All 256 bits of an AVX register.
     Wide(PReg),
     Mem(Mem),
     ThreadPointer(ThreadPointer),
+    /// An immediate, and how it is encoded.
     Imm(i64, iced_x86::OpKind),
     Target(Target),
 }
 
-/// A word of the thread's own segment.
+/// A memory operand in the running thread's segment.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum ThreadPointer {
     /// `%fs:0`, which points to itself.
@@ -97,11 +118,18 @@ impl ThreadPointer {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Target {
     Function(RelocTarget),
-    /// From the end of the instruction.
+    /// This many bytes from the end of the instruction.
     Distance(i64),
 }
 
 impl Arg {
+    /// Returns an immediate that is encoded in one byte, such as a shift count.
+    pub fn byte(imm: u8) -> Arg {
+        Arg::Imm(imm.into(), iced_x86::OpKind::Immediate8)
+    }
+
+    /// Returns the target of a direct call or tail call.
+    #[inline]
     pub fn function(target: RelocTarget) -> Arg {
         Arg::Target(Target::Function(target))
     }

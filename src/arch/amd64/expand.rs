@@ -1,9 +1,10 @@
-//! Spells out what x86-64 has no instruction for.
+//! Rewrites the operations that x86-64 has no instruction for as simpler IR, before selection.
 
 use crate::codegen::lower;
 use crate::ir::{BinaryOp, Cond, Function, Inst, Ty, UnaryOp, Value, Writer};
 use crate::machine::Features;
 
+/// Returns whether `value` has no instruction at this CPU level, so that [`spell_out`] is needed.
 #[inline]
 pub(super) fn lacks(func: &Function, value: Value, features: Features) -> bool {
     use {BinaryOp::*, UnaryOp::*};
@@ -23,6 +24,7 @@ pub(super) fn lacks(func: &Function, value: Value, features: Features) -> bool {
     }
 }
 
+/// Writes simpler IR for a value that the machine [`lacks`], and returns its result.
 pub(super) fn spell_out(out: &mut Writer, value: Value) -> Value {
     let ty = out.func.ty(value);
     match out.func[value] {
@@ -45,22 +47,20 @@ pub(super) fn spell_out(out: &mut Writer, value: Value) -> Value {
     }
 }
 
+/// Turns a blit that is shorter than an SSE register into loads and stores. Returns whether `value`
+/// was such a blit.
 #[inline]
 pub(super) fn expand(out: &mut Writer, value: Value) -> bool {
-    let Inst::Blit {
-        from,
-        to,
-        size: size @ ..16,
-    } = out.func[value]
-    else {
-        return false;
-    };
-    out.copy_bytes(from, to, size);
+    match out.func[value] {
+        Inst::Blit { from, to, size } if size < 16 => out.copy_bytes(from, to, size),
+        _ => return false,
+    }
     true
 }
 
-/// From 2^63 up, converts half the number and adds one to the exponent. The bit that halving
-/// loses is kept as the lowest, so that it still decides the rounding.
+/// Converts an unsigned long with the signed instruction. From 2^63 up, it converts half the number
+/// and adds one to the exponent. The bit that halving drops is ORed into the lowest bit, so that it
+/// still decides the rounding.
 fn unsigned_long_to_float(out: &mut Writer, ty: Ty, a: Value) -> Value {
     let half = out.binary_with(BinaryOp::Shr, a, 1);
     let lost = out.binary_with(BinaryOp::And, a, 1);
@@ -77,8 +77,9 @@ fn unsigned_long_to_float(out: &mut Writer, ty: Ty, a: Value) -> Value {
     out.convert(bits, ty)
 }
 
-/// From 2^63 up, converts the excess and sets the top bit. No step raises an exception that the
-/// conversion itself would not.
+/// Converts to an unsigned long with the signed instruction. From 2^63 up, it converts the excess
+/// over 2^63 and sets the top bit. No step raises an exception that the conversion itself would
+/// not.
 fn float_to_unsigned_long(out: &mut Writer, a: Value) -> Value {
     let ty = out.func.ty(a);
     let limit = if ty == Ty::Single {

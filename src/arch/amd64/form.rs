@@ -1,10 +1,15 @@
-//! Real instructions: for each, iced's code and the assembler's name.
+//! The tables of real scalar instructions. A *form* is one opcode with one kind of each operand,
+//! such as the addition of an 8-bit immediate to a 32-bit register or memory operand.
 
 use iced_x86::Code::{self, *};
 
 use super::inst::{AluOp, Cc, FloatOp, ShiftOp, WideOp};
+use super::packed::Packed;
+use crate::arch::wide;
 use crate::ir::{Ty, Width};
+use crate::machine::{Features, Size};
 
+/// A form: iced's code for it, and its mnemonic, which is `name` followed by `suffix`.
 #[derive(Clone, Copy)]
 pub(super) struct Form {
     pub code: Code,
@@ -20,7 +25,7 @@ pub(super) const fn form(code: Code, name: &'static str) -> Form {
     }
 }
 
-/// One operation at each [`Width`].
+/// One operation's mnemonic, and its code at each [`Width`].
 #[derive(Clone, Copy)]
 pub(super) struct Sized(pub &'static str, pub [Code; 4]);
 
@@ -35,12 +40,12 @@ impl Sized {
     }
 }
 
-/// An operation with two operands, in each of their shapes.
+/// An operation with two operands, in its form for each kind of source.
 pub(super) struct Family {
     pub from_reg: Sized,
     pub from_mem: Sized,
     pub from_imm: Sized,
-    /// With a sign-extended byte, if there is such a form.
+    /// The form whose immediate is one sign-extended byte, if there is one.
     pub from_byte: Option<Sized>,
 }
 
@@ -114,7 +119,7 @@ mod tables {
     pub const BSWAP: Sized = Sized("bswap", [INVALID, INVALID, Bswap_r32, Bswap_r64]);
     pub const LEA: Sized = Sized("lea", [INVALID, INVALID, Lea_r32_m, Lea_r64_m]);
 
-    /// By [`ShiftOp`]: by an immediate, by one and by `cl`, each of a word and a long.
+    /// Indexed by [`ShiftOp`], then by the count (an immediate, one, or `cl`), then by [`wide`].
     pub const SHIFTS: [(&str, [[Code; 2]; 3]); 5] = [
         ("shl", [[Shl_rm32_imm8, Shl_rm64_imm8], [Shl_rm32_1, Shl_rm64_1], [Shl_rm32_CL, Shl_rm64_CL]]),
         ("shr", [[Shr_rm32_imm8, Shr_rm64_imm8], [Shr_rm32_1, Shr_rm64_1], [Shr_rm32_CL, Shr_rm64_CL]]),
@@ -123,7 +128,7 @@ mod tables {
         ("rol", [[Rol_rm32_imm8, Rol_rm64_imm8], [Rol_rm32_1, Rol_rm64_1], [Rol_rm32_CL, Rol_rm64_CL]]),
     ];
 
-    /// By [`WideOp`].
+    /// Indexed by [`WideOp`].
     pub const WIDE: [Sized; 4] = [
         Sized("idiv", [INVALID, INVALID, Idiv_rm32, Idiv_rm64]),
         Sized("div", [INVALID, INVALID, Div_rm32, Div_rm64]),
@@ -131,7 +136,7 @@ mod tables {
         Sized("mul", [INVALID, INVALID, Mul_rm32, Mul_rm64]),
     ];
 
-    /// By [`FloatOp`], single and double.
+    /// Indexed by [`FloatOp`], then by [`wide`].
     pub const FLOAT: [[Form; 2]; 11] = [
         [form(Addss_xmm_xmmm32, "addss"), form(Addsd_xmm_xmmm64, "addsd")],
         [form(Subss_xmm_xmmm32, "subss"), form(Subsd_xmm_xmmm64, "subsd")],
@@ -146,7 +151,7 @@ mod tables {
         [form(Unpcklps_xmm_xmmm128, "unpcklps"); 2],
     ];
 
-    /// The same, with a destination of their own.
+    /// The AVX forms of [`FLOAT`], whose destination need not be a source.
     pub const FLOAT_AVX: [[Form; 2]; 11] = [
         [form(VEX_Vaddss_xmm_xmm_xmmm32, "vaddss"), form(VEX_Vaddsd_xmm_xmm_xmmm64, "vaddsd")],
         [form(VEX_Vsubss_xmm_xmm_xmmm32, "vsubss"), form(VEX_Vsubsd_xmm_xmm_xmmm64, "vsubsd")],
@@ -161,7 +166,7 @@ mod tables {
         [form(VEX_Vunpcklps_xmm_xmm_xmmm128, "vunpcklps"); 2],
     ];
 
-    /// By `BmiOp`.
+    /// Indexed by `BmiOp`.
     pub const BMI: [Sized; 4] = [
         Sized("shlx", [INVALID, INVALID, VEX_Shlx_r32_rm32_r32, VEX_Shlx_r64_rm64_r64]),
         Sized("shrx", [INVALID, INVALID, VEX_Shrx_r32_rm32_r32, VEX_Shrx_r64_rm64_r64]),
@@ -171,7 +176,7 @@ mod tables {
     pub const RORX: Sized = Sized("rorx", [INVALID, INVALID, VEX_Rorx_r32_rm32_imm8, VEX_Rorx_r64_rm64_imm8]);
     pub const BLSR: Sized = Sized("blsr", [INVALID, INVALID, VEX_Blsr_r32_rm32, VEX_Blsr_r64_rm64]);
     pub const BSR: Sized = Sized("bsr", [INVALID, INVALID, Bsr_r32_rm32, Bsr_r64_rm64]);
-    /// By `Count`.
+    /// Indexed by `Count`.
     pub const COUNTS: [Sized; 3] = [
         Sized("lzcnt", [INVALID, INVALID, Lzcnt_r32_rm32, Lzcnt_r64_rm64]),
         Sized("tzcnt", [INVALID, INVALID, Tzcnt_r32_rm32, Tzcnt_r64_rm64]),
@@ -181,7 +186,8 @@ mod tables {
     pub const XCHG: Sized = Sized("xchg", [Xchg_rm8_r8, Xchg_rm16_r16, Xchg_rm32_r32, Xchg_rm64_r64]);
     pub const CMPXCHG: Sized = Sized("cmpxchg", [Cmpxchg_rm8_r8, Cmpxchg_rm16_r16, Cmpxchg_rm32_r32, Cmpxchg_rm64_r64]);
 
-    /// By [`Cc`]: its name, the short and near jumps, the set, and the 32-bit and 64-bit moves.
+    /// For each [`Cc`]: its suffix, and the short jump, near jump, `set`, 32-bit `cmov` and 64-bit
+    /// `cmov`.
     pub const CONDITIONAL: [(&str, [Code; 5]); 14] = [
         ("b", [Jb_rel8_64, Jb_rel32_64, Setb_rm8, Cmovb_r32_rm32, Cmovb_r64_rm64]),
         ("ae", [Jae_rel8_64, Jae_rel32_64, Setae_rm8, Cmovae_r32_rm32, Cmovae_r64_rm64]),
@@ -199,7 +205,7 @@ mod tables {
         ("no", [Jno_rel8_64, Jno_rel32_64, Setno_rm8, Cmovno_r32_rm32, Cmovno_r64_rm64]),
     ];
 
-    // The pairs are by the width of the float, and within that by the width of the integer.
+    // These are indexed by the width of the float, and the conversions then by that of the integer.
     pub const FLOAT_LOAD: [Form; 2] = [form(Movss_xmm_xmmm32, "movss"), form(Movsd_xmm_xmmm64, "movsd")];
     pub const FLOAT_STORE: [Form; 2] = [form(Movss_xmmm32_xmm, "movss"), form(Movsd_xmmm64_xmm, "movsd")];
     pub const BITS_TO_FLOAT: [Form; 2] = [form(Movd_xmm_rm32, "movd"), form(Movq_xmm_rm64, "movq")];
@@ -219,11 +225,14 @@ mod tables {
         [form(Cvttsd2si_r32_xmmm64, "cvttsd2si"), form(Cvttsd2si_r64_xmmm64, "cvttsd2si")],
     ];
 
-    /// By the source's [`Width`].
+    pub const VECTOR_LOAD: Form = form(Movups_xmm_xmmm128, "movups");
+    pub const VECTOR_STORE: Form = form(Movups_xmmm128_xmm, "movups");
+
+    /// Indexed by the source's [`Width`].
     pub const ZERO_EXTEND: [Form; 4] = [
         form(Movzx_r32_rm8, "movzbl"), form(Movzx_r32_rm16, "movzwl"), form(Mov_r32_rm32, "movl"), form(Mov_r64_rm64, "movq"),
     ];
-    /// By the source's [`Width`], to a word and to a long.
+    /// Indexed by the source's [`Width`], then by [`wide`] of the destination's.
     pub const SIGN_EXTEND: [[Form; 2]; 3] = [
         [form(Movsx_r32_rm8, "movsbl"), form(Movsx_r64_rm8, "movsbq")],
         [form(Movsx_r32_rm16, "movswl"), form(Movsx_r64_rm16, "movswq")],
@@ -233,17 +242,25 @@ mod tables {
 
 pub(super) use tables::*;
 
-/// Which of a pair of forms serves `width`.
-#[inline]
-pub(super) fn wide(width: Width) -> usize {
-    usize::from(width == Width::Long)
+/// Returns the form of a vector instruction at this size and CPU level, if it has one.
+pub(super) fn vector(packed: &Packed, size: Size, features: Features) -> Option<Form> {
+    let (code, name) = match (features.contains(Features::V3), size) {
+        (true, Size::V256) => (packed.codes[2], "v"),
+        (true, _) => (packed.codes[1], "v"),
+        (false, Size::V256) => return None,
+        (false, _) => (packed.codes[0], ""),
+    };
+    let suffix = packed.name;
+    let exists = code != INVALID && features.contains(packed.since);
+    exists.then_some(Form { code, name, suffix })
 }
 
-/// Multiplication has no family, as it never writes memory.
+/// Returns the forms of `op`, or `None` for multiplication, which cannot write to memory.
 pub(super) fn alu(op: AluOp) -> Option<&'static Family> {
     [&ADD, &SUB, &AND, &OR, &XOR].get(op as usize).copied()
 }
 
+/// Returns the form that shifts by `count`, or by `cl` if that is `None`.
 pub(super) fn shift(op: ShiftOp, width: Width, count: Option<u8>) -> Form {
     let (name, codes) = SHIFTS[op as usize];
     let by = count.map_or(2, |count| usize::from(count == 1));
@@ -258,16 +275,15 @@ pub(super) fn float(op: FloatOp, ty: Ty) -> Form {
     FLOAT[op as usize][wide(ty.width())]
 }
 
+/// Returns the form in a column of [`CONDITIONAL`], whose mnemonic starts with `name`.
 fn conditional(name: &'static str, cc: Cc, column: usize) -> Form {
     let (suffix, codes) = CONDITIONAL[cc as usize];
-    Form {
-        code: codes[column],
-        name,
-        suffix,
-    }
+    let code = codes[column];
+    Form { code, name, suffix }
 }
 
-/// `None` jumps always.
+/// Returns the jump on `cc`, or the unconditional one for `None`. A short jump has an 8-bit
+/// distance.
 pub(super) fn jump(cc: Option<Cc>, is_short: bool) -> Form {
     match cc {
         Some(cc) => conditional("j", cc, usize::from(!is_short)),

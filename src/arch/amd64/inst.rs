@@ -1,22 +1,26 @@
-//! The machine instructions, one variant for each shape of operands.
+//! The machine instructions that selection produces, with one variant for each arrangement of
+//! operands. The emitter expands each into one or a few real instructions.
 //!
-//! They have three addresses. Where the destination has not been given the first source's
-//! register, the emitter copies it there first, so the second source is read late.
+//! Unlike real instructions, they have a destination apart from their sources. If the allocator
+//! does not give the destination the first source's register, the emitter copies that source there
+//! first. So the second source is a late use: it must not share the destination's register.
 
 use super::packed::Packed;
 use crate::codegen::Opd;
 use crate::ir::{Slot, Symbol, Ty, Update, Width};
 use crate::machine::Size;
 
+/// The base of an [`Address`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Base {
     None,
     Reg(Opd),
     Slot(Slot),
-    /// Relative to the instruction pointer, so it takes no index.
+    /// A symbol is addressed relative to the instruction pointer, so it takes no index.
     Symbol(Symbol),
 }
 
+/// The address `base + index * scale + offset`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Address {
     pub base: Base,
@@ -25,6 +29,7 @@ pub(crate) struct Address {
     pub offset: i32,
 }
 
+/// A source operand.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Src {
     /// A register, or the spill slot that the allocator puts in its place.
@@ -67,19 +72,21 @@ pub(crate) enum FloatOp {
     Sub,
     Mul,
     Div,
-    /// `a < b ? a : b` and `a > b ? a : b`, to the letter.
+    /// Exactly `a < b ? a : b`, so a NaN or two zeros give `b`.
     Min,
+    /// Exactly `a > b ? a : b`.
     Max,
-    /// These take only registers. `AndNot` complements its first operand.
+    /// The bitwise operations take only registers, since a memory operand would be 16 bytes.
     And,
     Xor,
     Or,
+    /// Computes `!a & b`.
     AndNot,
-    /// The low single of each.
+    /// Puts the low singles of the two sources side by side.
     Pair,
 }
 
-/// A comparison of floats that gives all ones or all zeros, as it is encoded.
+/// A comparison of floats that gives all ones or all zeros. Its value is the immediate of `cmpsd`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Predicate {
     Equal,
@@ -90,7 +97,7 @@ pub(crate) enum Predicate {
     Ordered = 7,
 }
 
-/// As it is encoded.
+/// A rounding direction. Its value is the immediate of `roundsd`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Rounding {
     ToEven,
@@ -99,6 +106,7 @@ pub(crate) enum Rounding {
     ToZero,
 }
 
+/// Which bits an instruction counts.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Count {
     LeadingZeros,
@@ -124,10 +132,10 @@ pub(crate) enum WideOp {
     UMul,
 }
 
-/// Instructions that write their whole destination from one source.
+/// An operation that computes its destination from one source, which may be in memory.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Transfer {
-    /// The low `Width` bits, with zeros above, from either class to either.
+    /// Moves the low bits from either class to either, with zeros above.
     Bits(Width),
     SignExtend {
         from: Width,
@@ -144,6 +152,7 @@ pub(crate) enum Transfer {
     FloatResize {
         to: Ty,
     },
+    /// Extracts the second single of a pair.
     HighSingle,
     Sqrt(Ty),
     Round(Ty, Rounding),
@@ -151,7 +160,7 @@ pub(crate) enum Transfer {
     ClearLowestBit(Width),
 }
 
-/// A condition on the flags. They are in pairs, each the other's negation.
+/// A condition on the flags. The variants are in pairs, each the negation of the other.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Cc {
     Below,
@@ -168,7 +177,7 @@ pub(crate) enum Cc {
     Greater,
     Overflow,
     NoOverflow,
-    /// Equal and no parity, which takes two instructions.
+    /// The zero flag is set and the parity flag is clear, which takes two instructions to test.
     FloatEqual,
     FloatNotEqual,
 }
@@ -196,20 +205,23 @@ impl Cc {
         ][self as usize]
     }
 
+    /// Returns whether testing the condition takes two instructions.
     pub fn is_compound(self) -> bool {
         matches!(self, Cc::FloatEqual | Cc::FloatNotEqual)
     }
 }
 
+/// The instruction that sets the flags for a [`Test`]: `cmp`, `test`, or `ucomiss` or `ucomisd`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Comparison {
     Subtract(Width),
     And(Width),
     Float(Ty),
-    /// None: the flags are those of the [`X64::KeepFlags`] just before.
-    Kept,
+    /// No instruction is needed: the flags are those of the [`X64::KeepFlags`] just before.
+    KeptFlags,
 }
 
+/// A comparison of `a` with `b`, and the condition to test after it.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Test {
     pub comparison: Comparison,
@@ -218,8 +230,10 @@ pub(crate) struct Test {
     pub cc: Cc,
 }
 
+/// A machine instruction.
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum X64 {
+    /// Computes `dst = a op b`.
     Alu {
         op: AluOp,
         width: Width,
@@ -233,7 +247,7 @@ pub(crate) enum X64 {
         a: Src,
         imm: i32,
     },
-    /// Read, modify and write.
+    /// Computes `*address = *address op b`.
     Update {
         op: AluOp,
         width: Width,
@@ -246,7 +260,7 @@ pub(crate) enum X64 {
         dst: Opd,
         a: Opd,
     },
-    /// Without a count, by `cl`.
+    /// Shifts by `count`, or by `cl` if that is `None`.
     Shift {
         op: ShiftOp,
         width: Width,
@@ -254,6 +268,7 @@ pub(crate) enum X64 {
         a: Opd,
         count: Option<u8>,
     },
+    /// Multiplies or divides `rax` by `b`, with results in `rax` and `rdx`.
     Wide {
         op: WideOp,
         width: Width,
@@ -281,12 +296,13 @@ pub(crate) enum X64 {
         address: Address,
         src: Src,
     },
-    /// A compound condition needs the spare register.
+    /// Sets `dst` to 1 if the test holds, and otherwise to 0. A compound condition needs `spare`.
     Set {
         test: Test,
         dst: Opd,
         spare: Option<Opd>,
     },
+    /// Chooses between two integers with `cmov`. The condition is not compound.
     Select {
         test: Test,
         width: Width,
@@ -301,13 +317,14 @@ pub(crate) enum X64 {
         a: Opd,
         b: Opd,
     },
-    /// Counts zeros where the instruction leaves its destination alone if no bit is set.
+    /// Counts leading or trailing zeros below `x86-64-v3`. It writes `dst` before it reads `a`.
     Scan {
         count: Count,
         width: Width,
         dst: Opd,
         a: Opd,
     },
+    /// Compares floats, and gives all ones or all zeros in a float register.
     Mask {
         predicate: Predicate,
         ty: Ty,
@@ -315,7 +332,7 @@ pub(crate) enum X64 {
         a: Opd,
         b: Src,
     },
-    /// `a * b + c`.
+    /// Computes `a * b + c`, rounded once.
     Fma {
         ty: Ty,
         dst: Opd,
@@ -323,8 +340,8 @@ pub(crate) enum X64 {
         b: Src,
         c: Opd,
     },
-    /// Arithmetic whose flags the next instruction tests. Without `op` it is an unsigned product,
-    /// from `rax`. The moves between the two leave the flags alone.
+    /// Arithmetic whose flags the next instruction tests. If `op` is `None`, it is an unsigned
+    /// multiplication of `rax`. Any moves between the two instructions leave the flags alone.
     KeepFlags {
         op: Option<AluOp>,
         width: Width,
@@ -339,7 +356,8 @@ pub(crate) enum X64 {
         address: Address,
         b: Src,
     },
-    /// A swap has `rax` for `dst` and for what it expects. So has logic, which loops with the spare.
+    /// An atomic update that gives the old value. For a compare-and-swap, `dst` is `rax`, which
+    /// also holds the expected value. For logic `dst` is `rax` too, and a loop needs `spare`.
     Atomic {
         update: Update,
         width: Width,
@@ -348,7 +366,7 @@ pub(crate) enum X64 {
         value: Opd,
         spare: Option<Opd>,
     },
-    /// Without AVX, `a` is copied to the destination first.
+    /// A vector instruction. Without AVX, `a` is copied to the destination first.
     Packed {
         form: &'static Packed,
         size: Size,
@@ -364,22 +382,26 @@ pub(crate) enum X64 {
     },
     /// Clears the upper halves of AVX's registers, which would slow SSE code down.
     EndVectors,
+    /// A full memory fence.
     Fence,
+    /// Reads the stack pointer.
     SaveStack(Opd),
+    /// Sets the stack pointer.
     RestoreStack(Opd),
-    /// At least 16 bytes, through the scratch register.
+    /// Copies `size` bytes, at least 16, through the scratch register.
     Blit {
         from: Address,
         to: Address,
         size: u32,
     },
-    /// `rcx` bytes from `rsi` to `rdi`.
+    /// Copies `rcx` bytes from `rsi` to `rdi`.
     CopyString,
+    /// Takes `size` bytes of stack, a multiple of 16, and gives their address.
     Alloc {
         dst: Opd,
         size: Opd,
     },
-    /// In some models, a call that returns in `rax`.
+    /// Gives a thread-local's address. In some models it is a call, and `dst` is `rax`.
     ThreadLocal {
         dst: Opd,
         symbol: Symbol,

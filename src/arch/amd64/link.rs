@@ -1,4 +1,5 @@
-//! What the JIT needs to know of x86-64: relocations, stubs and disassembly.
+//! What the JIT needs to know of x86-64: how to apply relocations, the code of its stubs, and
+//! disassembly. `arm64/link.rs` has the same interface.
 
 use std::fmt::Write;
 use std::sync::OnceLock;
@@ -12,12 +13,13 @@ pub(crate) const MACHINE: &Machine = &super::MACHINE;
 
 pub(crate) const STUB_SIZE: usize = 8;
 
-/// Has iced-x86 build its tables now.
+/// Makes iced-x86 build its tables now, so that the first compilation need not wait for them.
 pub(crate) fn prepare_encoder() {
     forwarder(Symbol::new(0), Symbol::new(0), 0);
 }
 
-/// Makes the field that starts `bytes`, at address `at`, refer to `target`. `None` if it cannot.
+/// Applies a relocation. `bytes` starts with the field, whose address is `at`, and `target`
+/// includes the addend. Returns `None` if the field cannot reach the target.
 pub(crate) fn patch(kind: RelocKind, bytes: &mut [u8], at: usize, target: usize) -> Option<()> {
     let mut put = |field: &[u8]| bytes[..field.len()].copy_from_slice(field);
     match kind.1 {
@@ -31,26 +33,31 @@ pub(crate) fn patch(kind: RelocKind, bytes: &mut [u8], at: usize, target: usize)
     Some(())
 }
 
-/// `jmp *slot(%rip); ud2`, for the address `at`. It changes no register.
+/// Returns `jmp *slot(%rip); ud2`, encoded for the address `at`. It changes no register.
 pub(crate) fn stub(at: usize, slot: usize) -> [u8; STUB_SIZE] {
     let after_jump = at + 6;
     let [a, b, c, d] = (slot.wrapping_sub(after_jump) as u32).to_le_bytes();
     [0xff, 0x25, a, b, c, d, 0x0f, 0x0b]
 }
 
-/// A function that jumps through the word at `offset` in `table`, with that word's address in `r11`.
+/// Returns code for `function` that jumps through the word at `offset` in `table`, and leaves that
+/// word's address in `r11`.
+///
+/// ```text
+/// endbr64
+/// lea table+offset(%rip), %r11
+/// jmp *(%r11)
+/// ```
 pub(crate) fn forwarder(function: Symbol, table: Symbol, offset: usize) -> Code {
     use iced_x86::Code::{Endbr64, Jmp_rm64, Lea_r64_m};
     use iced_x86::{Encoder, Instruction, MemoryOperand, Register};
     static BYTES: OnceLock<Vec<u8>> = OnceLock::new();
+    // This is the offset of the displacement in the `lea`.
     const FIELD: u32 = 7;
     let bytes = BYTES.get_or_init(|| {
         let mut encoder = Encoder::new(64);
-        let load = Instruction::with2(
-            Lea_r64_m,
-            Register::R11,
-            MemoryOperand::with_base(Register::RIP),
-        );
+        let word = MemoryOperand::with_base(Register::RIP);
+        let load = Instruction::with2(Lea_r64_m, Register::R11, word);
         let jump = Instruction::with1(Jmp_rm64, MemoryOperand::with_base(Register::R11));
         for inst in [Ok(Instruction::with(Endbr64)), load, jump] {
             inst.and_then(|inst| encoder.encode(&inst, 0))

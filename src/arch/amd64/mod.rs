@@ -1,4 +1,9 @@
-//! x86-64.
+//! The x86-64 target.
+//!
+//! `expand` rewrites the IR that has no instruction, and `isel` turns the rest into the machine
+//! instructions of `inst`. After register allocation, `emit` expands those into real instructions,
+//! each a form from `form` or `packed` with operands from `arg`. `encode` then gives their bytes,
+//! or `print` their text. `sysv` and `win64` are the calling conventions.
 
 mod arg;
 mod emit;
@@ -25,6 +30,7 @@ use crate::machine::{Costs, Features, PReg};
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Amd64;
 
+/// The DWARF column of the return address, which is no real register.
 const RETURN_ADDRESS: DwarfReg = DwarfReg(16);
 
 pub(super) const MACHINE: Machine = Machine {
@@ -50,7 +56,7 @@ pub(super) const COSTS: Costs = Costs {
 impl Target for Amd64 {
     type Inst = inst::X64;
     type Test = inst::Test;
-    /// The condition, if there is one.
+    /// A jump's condition, or `None` if it is unconditional.
     type Branch = Option<inst::Cc>;
     type Emitter<'a> = emit::Emitter<'a>;
 

@@ -1,11 +1,11 @@
-//! The real instructions on vectors.
+//! The table of real vector instructions, each with its SSE and AVX forms. `form::vector` picks the
+//! form for a size and a CPU level.
 
 use iced_x86::Code::{self, *};
 
-use super::form::Form;
-use crate::machine::{Features, Size};
+use crate::machine::Features;
 
-/// Which operand is still of 128 bits in an instruction on 256.
+/// Which operand stays a 128-bit register in the 256-bit form of an instruction.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Halved {
     Neither,
@@ -13,12 +13,15 @@ pub(crate) enum Halved {
     Destination,
 }
 
+/// A vector instruction.
 #[derive(Debug, PartialEq, Eq)]
 pub(crate) struct Packed {
-    name: &'static str,
-    /// In SSE, and in AVX on 128 and on 256 bits.
-    codes: [Code; 3],
-    since: Features,
+    /// The SSE mnemonic. AVX puts a `v` before it.
+    pub name: &'static str,
+    /// The SSE form, and the AVX forms on 128 and 256 bits. `INVALID` marks one that is not used.
+    pub codes: [Code; 3],
+    /// The CPU level that the SSE form needs.
+    pub since: Features,
     pub halved: Halved,
 }
 
@@ -51,20 +54,6 @@ impl Packed {
             halved: Halved::Destination,
             ..self
         }
-    }
-
-    pub(super) fn form(&self, size: Size, features: Features) -> Option<Form> {
-        let (code, name) = match (features.contains(Features::V3), size) {
-            (true, Size::V256) => (self.codes[2], "v"),
-            (true, _) => (self.codes[1], "v"),
-            (false, Size::V256) => return None,
-            (false, _) => (self.codes[0], ""),
-        };
-        (code != INVALID && features.contains(self.since)).then_some(Form {
-            code,
-            name,
-            suffix: self.name,
-        })
     }
 }
 

@@ -1,4 +1,4 @@
-//! Turns a real instruction into a line for the assembler.
+//! Prints a real instruction as a line of AT&T assembly.
 
 use super::arg::{Arg, Mem, Target, ThreadPointer, Via};
 use super::form::Form;
@@ -10,28 +10,24 @@ use crate::machine::{Class, PReg};
 
 type Buffer = CodeBuffer<Option<Cc>>;
 
+/// Prints one instruction. `args` has the destination first, and is printed in reverse.
 pub(super) fn print(out: &mut Buffer, names: Names, form: Form, args: &[Arg]) {
     out.print(format_args!("\t{}{}", form.name, form.suffix));
     for (at, arg) in args.iter().rev().enumerate() {
         // An indirect call's name ends in the star that goes before its operand.
-        out.text().extend_from_slice(if at > 0 {
-            b", "
-        } else if form.name.ends_with('*') {
-            b""
-        } else {
-            b" "
-        });
+        if at > 0 {
+            out.text().extend_from_slice(b", ");
+        } else if !form.name.ends_with('*') {
+            out.text().push(b' ');
+        }
         match *arg {
             Arg::Reg(reg, width) => register(out, reg, width),
             Arg::Wide(reg) => out.print(format_args!("%ymm{}", reg.number())),
             Arg::Mem(mem) => memory(out, names, mem),
-            Arg::ThreadPointer(it) => {
-                let segment = if it == ThreadPointer::Blocks {
-                    "gs"
-                } else {
-                    "fs"
-                };
-                out.print(format_args!("%{segment}:{}", it.offset()))
+            Arg::ThreadPointer(word) => {
+                let is_gs = word == ThreadPointer::Blocks;
+                let segment = if is_gs { "gs" } else { "fs" };
+                out.print(format_args!("%{segment}:{}", word.offset()))
             }
             Arg::Imm(imm, _) => out.print(format_args!("${imm}")),
             Arg::Target(Target::Function(target)) => link(out, names, Via::Plt, target),
@@ -39,7 +35,8 @@ pub(super) fn print(out: &mut Buffer, names: Names, form: Form, args: &[Arg]) {
         }
     }
     out.text().push(b'\n');
-    // Given `@GOTPCREL`, assemblers choose the relocation that the encoder avoids.
+    // Given `@GOTPCREL`, an assembler picks a relocation that lets the linker rewrite the load. The
+    // encoder uses the plain one, so the text asks for that by name.
     if let [_, Arg::Mem(mem)] = args
         && let Some((Via::Got, target)) = mem.link
         && names.format == Format::Elf
@@ -55,6 +52,7 @@ fn register(out: &mut Buffer, reg: PReg, width: Width) {
     out.print(format_args!("%{}", register_name(reg, width)));
 }
 
+/// Returns the name of `reg` at `width`, without the `%`.
 pub(super) fn register_name(reg: PReg, width: Width) -> impl std::fmt::Display {
     const FIRST_EIGHT: [[&str; 8]; 4] = [
         ["al", "cl", "dl", "bl", "spl", "bpl", "sil", "dil"],
@@ -69,6 +67,7 @@ pub(super) fn register_name(reg: PReg, width: Width) -> impl std::fmt::Display {
     })
 }
 
+/// Prints a target's name, and the suffix that asks this format's assembler for the relocation.
 fn link(out: &mut Buffer, names: Names, via: Via, target: RelocTarget) {
     out.print_target(names, target);
     out.text().extend_from_slice(match (names.format, via) {
@@ -83,6 +82,7 @@ fn link(out: &mut Buffer, names: Names, via: Via, target: RelocTarget) {
     });
 }
 
+/// Prints an address as `offset(base,index,scale)`.
 fn memory(out: &mut Buffer, names: Names, mem: Mem) {
     let has_registers = mem.base.or(mem.index).is_some();
     if let (Some((Via::Got, _)), Format::Elf) = (mem.link, names.format) {

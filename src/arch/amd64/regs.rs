@@ -1,4 +1,4 @@
-//! The registers.
+//! Names for the x86-64 registers, which are numbered as instructions encode them.
 
 use crate::image::DwarfReg;
 use crate::machine::PReg;
@@ -20,7 +20,7 @@ pub(super) const fn xmm(number: u8) -> PReg {
     PReg::float(number)
 }
 
-/// The DWARF number of an integer register.
+/// Returns the DWARF number of an integer register.
 pub(super) const fn dwarf(reg: PReg) -> DwarfReg {
     DwarfReg([0, 2, 1, 3, 7, 6, 4, 5, 8, 9, 10, 11, 12, 13, 14, 15][reg.number() as usize])
 }

@@ -1,13 +1,15 @@
-//! The System V calling convention (psABI, sections 3.2.3 and 3.5.7).
+//! The System V calling convention for x86-64 (psABI, sections 3.2.3 and 3.5.7), which Linux and
+//! macOS use. The IL's `env` is passed in `rax`.
 
 use super::regs::{R8, R9, R10, RAX, RBP, RBX, RCX, RDI, RDX, RSI, xmm};
 use crate::ir::{AbiType, Aggregate, BinaryOp, Cond, Signature, Ty, Value, Width, Writer};
 use crate::machine::abi::{
-    self, Aggregates, CallPlan, Content, Convention, Frames, Passing, Piece, VariadicAreas,
+    self, Aggregates, CallPlan, Content, Convention, Frames, Passing, Piece, SaveArea,
+    VariadicAreas,
 };
 use crate::machine::{Class, PReg, RegSet, Registers};
 
-/// Both scratch registers are SSE ones, which are less scarce.
+/// Both scratch registers are SSE ones, since integer registers are scarcer.
 const REGISTERS: Registers = Registers {
     allocatable: RegSet::range(RAX, RBX)
         .union(RegSet::range(RBP, PReg::int(15)))
@@ -17,48 +19,33 @@ const REGISTERS: Registers = Registers {
     vector_scratch: [xmm(14), xmm(15)],
 };
 
-/// By class.
-const ARGS: [&[PReg]; 2] = [
-    &[RDI, RSI, RDX, RCX, R8, R9],
-    &[
-        xmm(0),
-        xmm(1),
-        xmm(2),
-        xmm(3),
-        xmm(4),
-        xmm(5),
-        xmm(6),
-        xmm(7),
-    ],
-];
+/// The argument registers of each class.
+const ARGS: [&[PReg]; 2] = [&[RDI, RSI, RDX, RCX, R8, R9], &xmm(0).run::<8>()];
 const RESULTS: [&[PReg]; 2] = [&[RAX, RDX], &[xmm(0), xmm(1)]];
 
-/// The fields of a `va_list`, after the two offsets into the save area.
+// A `va_list` starts with two words, `gp_offset` and `fp_offset`, which index the save area. These
+// are the offsets of its other fields, `overflow_arg_area` and `reg_save_area`.
 const STACK_CURSOR: i32 = 8;
 const SAVE_AREA: i32 = 16;
 
-/// Where the save area keeps an argument register.
+/// Returns the offset in the save area of a class's argument register number `index`.
 fn saved_at(class: Class, index: usize) -> i32 {
-    (if class == Class::Int {
-        8 * index
-    } else {
-        48 + 16 * index
-    }) as i32
+    match class {
+        Class::Int => 8 * index as i32,
+        Class::Float => 48 + 16 * index as i32,
+    }
 }
 
-/// The eightbytes that are not all padding, or `None` if the aggregate goes in memory.
+/// Returns the content and type of each eightbyte that is not all padding, or `None` if the
+/// aggregate is passed in memory.
 fn classify(aggregate: &Aggregate) -> Option<Vec<(Content, Ty)>> {
-    let scalars = aggregate
-        .scalars
-        .as_ref()
-        .filter(|_| aggregate.size <= 16)?;
+    if aggregate.size > 16 {
+        return None;
+    }
+    let scalars = aggregate.scalars.as_ref()?;
     let eightbyte = |offset: u32| {
-        let members = scalars
-            .iter()
-            .filter(|scalar| scalar.offset / 8 == offset / 8);
-        let is_float = members
-            .map(|scalar| scalar.is_float)
-            .reduce(|a, b| a && b)?;
+        let members = scalars.iter().filter(|it| it.offset / 8 == offset / 8);
+        let is_float = members.map(|it| it.is_float).reduce(|a, b| a && b)?;
         let size = (aggregate.size - offset).min(8);
         let ty = match (is_float, size > 4) {
             (true, true) => Ty::Double,
@@ -71,7 +58,8 @@ fn classify(aggregate: &Aggregate) -> Option<Vec<(Content, Ty)>> {
     Some([0, 8].into_iter().filter_map(eightbyte).collect())
 }
 
-/// Puts a value in the next of `regs`, if enough are left for all of it.
+/// Adds a value's pieces to `plan.args`, in the next of `regs`. Returns `None` if it belongs in
+/// memory or too few registers are left, and the caller must then restore `plan.spent`.
 fn in_registers(
     plan: &mut CallPlan,
     regs: [&[PReg]; 2],
@@ -86,14 +74,7 @@ fn in_registers(
         return Some(());
     };
     let parts = classify(&aggregates[id])?.into_iter();
-    let pieces = parts.map(|(content, ty)| {
-        Some(Piece {
-            param,
-            content,
-            ty,
-            place: next(ty)?,
-        })
-    });
+    let pieces = parts.map(|(content, ty)| Some(Piece::new(param, content, ty, next(ty)?)));
     let pieces: Vec<_> = pieces.collect::<Option<_>>()?;
     plan.args.extend(pieces);
     Some(())
@@ -126,8 +107,9 @@ fn plan(signature: &Signature, aggregates: &Aggregates) -> CallPlan {
         };
         if !fits {
             let pointer = |reg| Piece::pointer(0, Content::ResultPointer, Passing::Reg(reg));
-            (plan.args, plan.results, plan.spent) =
-                (vec![pointer(RDI)], vec![pointer(RAX)], [1, 0]);
+            plan.args = vec![pointer(RDI)];
+            plan.results = vec![pointer(RAX)];
+            plan.spent = [1, 0];
         }
     }
     for (param, &of) in signature.params.iter().enumerate() {
@@ -138,11 +120,8 @@ fn plan(signature: &Signature, aggregates: &Aggregates) -> CallPlan {
             plan.spent = spent;
             let piece = if let AbiType::Aggregate(id) = of {
                 let Aggregate { size, align, .. } = *aggregates[id];
-                Piece::pointer(
-                    param,
-                    Content::Copy { size, align },
-                    plan.next_stack(size, align),
-                )
+                let place = plan.next_stack(size, align);
+                Piece::pointer(param, Content::Copy { size, align }, place)
             } else {
                 Piece::scalar(param, of, plan.next_stack(8, 8))
             };
@@ -150,32 +129,26 @@ fn plan(signature: &Signature, aggregates: &Aggregates) -> CallPlan {
         }
     }
     if signature.named.is_some() && !signature.params.contains(&AbiType::Env) {
+        // `al` tells a variadic callee how many SSE registers hold arguments.
         plan.preset = Some((RAX, plan.spent[Class::Float as usize] as u64));
     }
     plan
 }
 
-fn save_area(plan: &CallPlan) -> (u32, Vec<(PReg, i32)>) {
+fn save_area(plan: &CallPlan) -> SaveArea {
     let left_over = |class: Class| {
-        let regs = ARGS[class as usize]
-            .iter()
-            .enumerate()
-            .skip(plan.spent[class as usize]);
-        regs.map(move |(index, &reg)| (reg, saved_at(class, index)))
+        let regs = ARGS[class as usize].iter().enumerate();
+        regs.skip(plan.spent[class as usize])
+            .map(move |(index, &reg)| (reg, saved_at(class, index)))
     };
-    (
-        saved_at(Class::Float, 8) as u32,
-        left_over(Class::Int)
-            .chain(left_over(Class::Float))
-            .collect(),
-    )
+    let regs = left_over(Class::Int).chain(left_over(Class::Float));
+    (saved_at(Class::Float, 8) as u32, regs.collect())
 }
 
 fn va_start(out: &mut Writer, list: Value, plan: &CallPlan, areas: VariadicAreas) {
     for class in [Class::Int, Class::Float] {
-        let offset = out
-            .func
-            .bits(saved_at(class, plan.spent[class as usize]) as u64, Ty::Word);
+        let next = saved_at(class, plan.spent[class as usize]);
+        let offset = out.func.bits(next as u64, Ty::Word);
         out.store(offset, list, 4 * class as i32);
     }
     out.store(areas.stack, list, STACK_CURSOR);
@@ -186,19 +159,13 @@ fn va_arg(out: &mut Writer, list: Value, ty: Ty) -> Value {
     let class = Class::of(ty);
     let field = 4 * class as i32;
     let offset = out.load_bytes(Ty::Long, Width::Word.bytes(), list, field);
-    let is_saved = out.compare_with(
-        Cond::Ult,
-        offset,
-        saved_at(class, ARGS[class as usize].len()) as u64,
-    );
+    let end = saved_at(class, ARGS[class as usize].len());
+    let is_saved = out.compare_with(Cond::Ult, offset, end as u64);
     let area = out.load(Ty::Long, list, SAVE_AREA);
     let saved = out.binary(BinaryOp::Add, area, offset);
 
-    let next_offset = out.binary_with(
-        BinaryOp::Add,
-        offset,
-        (saved_at(class, 1) - saved_at(class, 0)) as u64,
-    );
+    let step = saved_at(class, 1) - saved_at(class, 0);
+    let next_offset = out.binary_with(BinaryOp::Add, offset, step as u64);
     let next_offset = out.select(is_saved, next_offset, offset);
     out.store_bytes(next_offset, Width::Word.bytes(), list, field);
     abi::saved_or_stacked(out, ty, is_saved, saved, (list, STACK_CURSOR))

@@ -1,5 +1,6 @@
-//! Microsoft's x64 calling convention. Each argument has a position, whatever its type, and the
-//! stack has a slot for every position.
+//! Microsoft's x64 calling convention. Each argument takes one *position*, whatever its type. The
+//! first four positions are registers, and the stack has a slot for every position, those four
+//! included. The IL's `env` is passed in `rax`.
 
 use super::regs::{R8, R9, RAX, RBP, RBX, RCX, RDI, RDX, RSI, xmm};
 use crate::ir::{AbiType, Aggregate, BinaryOp, Signature, Ty, Value, Width, Writer};
@@ -34,45 +35,29 @@ pub(in crate::arch) const CONVENTION: Convention = Convention {
     va_arg: abi::next_slot,
 };
 
-/// What travels for a value, as yet in no place.
+/// Returns the piece for a value, placed in the register in which it would be returned. An
+/// aggregate of 1, 2, 4 or 8 bytes is passed as an integer, and any other by reference.
 fn piece(param: usize, of: AbiType, aggregates: &Aggregates) -> Piece {
     let place = Passing::Reg(if of.ty().is_float() { xmm(0) } else { RAX });
     let AbiType::Aggregate(id) = of else {
         return Piece::scalar(param, of, place);
     };
-    let Aggregate {
-        size,
-        align,
-        ref scalars,
-        ..
-    } = *aggregates[id];
-    if scalars.is_some() && matches!(size, 1 | 2 | 4 | 8) {
-        let (content, ty) = (
-            Content::Part { offset: 0, size },
-            Ty::int(Width::within(size)),
-        );
-        return Piece {
-            param,
-            content,
-            ty,
-            place,
-        };
+    let Aggregate { size, align, .. } = *aggregates[id];
+    if aggregates[id].scalars.is_some() && matches!(size, 1 | 2 | 4 | 8) {
+        let ty = Ty::int(Width::within(size));
+        return Piece::new(param, Content::Part { offset: 0, size }, ty, place);
     }
-    Piece::pointer(
-        param,
-        Content::Reference {
-            size,
-            align: align.max(16),
-        },
-        place,
-    )
+    let align = align.max(16);
+    Piece::pointer(param, Content::Reference { size, align }, place)
 }
 
+/// Returns how many positions have been assigned, which the plan counts as integer registers.
 fn positions(plan: &CallPlan) -> usize {
     plan.spent[Class::Int as usize]
 }
 
-/// Gives a piece the next position. A variadic callee looks for a float in both of its registers.
+/// Gives a piece the next position. In a variadic call a float goes in both the SSE register and
+/// the integer register of its position, since the callee may look in either.
 fn pass(plan: &mut CallPlan, piece: Piece, is_variadic: bool) {
     let position = positions(plan);
     plan.spent[Class::Int as usize] += 1;
@@ -86,7 +71,8 @@ fn pass(plan: &mut CallPlan, piece: Piece, is_variadic: bool) {
         plan.args.push(Piece { place, ..piece });
     }
     if !piece.ty.is_float() || is_variadic {
-        let (ty, place) = (Ty::int(piece.ty.width()), Passing::Reg(reg));
+        let ty = Ty::int(piece.ty.width());
+        let place = Passing::Reg(reg);
         plan.args.push(Piece { ty, place, ..piece });
     }
 }
@@ -100,20 +86,17 @@ fn plan(signature: &Signature, aggregates: &Aggregates) -> CallPlan {
         }
         plan.results.push(result);
     }
+    let is_variadic = signature.named.is_some();
     for (param, &of) in signature.params.iter().enumerate() {
         match of {
             AbiType::Env => plan.args.push(Piece::scalar(param, of, Passing::Reg(RAX))),
-            _ => pass(
-                &mut plan,
-                piece(param, of, aggregates),
-                signature.named.is_some(),
-            ),
+            _ => pass(&mut plan, piece(param, of, aggregates), is_variadic),
         }
     }
     plan
 }
 
-/// The registers go to their own slots, which the caller has left free.
+/// The registers are saved in their own stack slots, the shadow space, so no area is added.
 fn save_area(plan: &CallPlan) -> SaveArea {
     let slots = ARGS.into_iter().zip((0..).step_by(8));
     (0, slots.skip(positions(plan)).collect())

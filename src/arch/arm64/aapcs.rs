@@ -1,32 +1,38 @@
-//! The calling convention (AAPCS64, sections 6.8, 6.9 and 14).
+//! The calling convention of AArch64 Linux, AAPCS64 (sections 6.8, 6.9 and 14). The IL's `env` is
+//! passed in `x9`.
 
 use super::x;
-use crate::arch::risc;
+
 use crate::ir::{AbiType, Aggregate, BinaryOp, Cond, Signature, Ty, UnaryOp, Value, Width, Writer};
 use crate::machine::abi::{
-    self, Aggregates, CallPlan, Content, Convention, Passing, Piece, VariadicAreas,
+    self, Aggregates, CallPlan, Content, Convention, Passing, Piece, SaveArea, VariadicAreas,
 };
 use crate::machine::{Class, PReg};
 
-/// By class.
-pub(super) const ARGS: [[PReg; 8]; 2] = [risc::run(Class::Int, 0), risc::run(Class::Float, 0)];
+/// The argument registers of each class.
+pub(super) const ARGS: [[PReg; 8]; 2] = [x(0).run(), PReg::float(0).run()];
 pub(super) const RESULT_POINTER: PReg = x(8);
 pub(super) const ENV: PReg = x(9);
 
-/// The fields of a `va_list` after its stack cursor, by class: where the saved registers end, and
-/// the negative distance from there to the next one.
+// A `va_list` starts with its stack cursor. These are the offsets of its other fields, for each
+// class: the address where the saved registers end (`__gr_top`, `__vr_top`), and the negative
+// distance from there to the next argument (`__gr_offs`, `__vr_offs`).
 const TOPS: [i32; 2] = [8, 16];
 const DISTANCES: [i32; 2] = [24, 28];
 
-/// By class: the size of a saved register, and where the save area ends.
+/// The size of a saved register of each class.
 const STEPS: [i32; 2] = [8, 16];
+/// The offset in the save area at which the registers of each class end.
 const ENDS: [i32; 2] = [64, 192];
 
+/// Returns the negative distance from the end of a class's saved registers to number `index`.
 fn distance(class: usize, index: usize) -> i32 {
     (index as i32 - 8) * STEPS[class]
 }
 
-/// The parts that an aggregate has in registers, or `None` if it goes by reference.
+/// Returns the parts that an aggregate has in registers, or `None` if it is passed by reference. A
+/// homogeneous aggregate, of up to four floats of one type, has a part for each float. Any other of
+/// up to 16 bytes is passed as longs.
 pub(super) fn classify(aggregate: &Aggregate) -> Option<Vec<(Content, Ty)>> {
     let scalars = aggregate.scalars.as_ref()?;
     let is_homogeneous = |width: Width| {
@@ -35,54 +41,41 @@ pub(super) fn classify(aggregate: &Aggregate) -> Option<Vec<(Content, Ty)>> {
             && scalars.len() <= 4
             && scalars.len() as u32 * width.bytes() == aggregate.size
     };
-    let ty = match [Ty::Single, Ty::Double]
-        .into_iter()
-        .find(|ty| is_homogeneous(ty.width()))
-    {
-        Some(float) => float,
-        None if aggregate.size <= 16 => Ty::Long,
-        None => return None,
+    let ty = match aggregate.size {
+        _ if is_homogeneous(Width::Word) => Ty::Single,
+        _ if is_homogeneous(Width::Long) => Ty::Double,
+        ..=16 => Ty::Long,
+        _ => return None,
     };
     let step = ty.width().bytes();
     let part = |offset| {
-        (
-            Content::Part {
-                offset,
-                size: step.min(aggregate.size - offset),
-            },
-            ty,
-        )
+        let size = step.min(aggregate.size - offset);
+        (Content::Part { offset, size }, ty)
     };
-    Some(
-        (0..aggregate.size)
-            .step_by(step as usize)
-            .map(part)
-            .collect(),
-    )
+    let offsets = (0..aggregate.size).step_by(step as usize);
+    Some(offsets.map(part).collect())
 }
 
+/// Takes the next argument register of `class`, or else a stack slot.
 fn next_place(plan: &mut CallPlan, class: Class) -> Passing {
     plan.next_reg(class, &ARGS[class as usize])
         .unwrap_or_else(|| plan.next_stack(8, 8))
 }
 
+/// Adds the pieces of one parameter. An aggregate is never split between registers and the stack.
+/// Once one has gone to the stack, no later argument takes a register of its class.
 fn pass(plan: &mut CallPlan, param: usize, of: AbiType, aggregates: &Aggregates) {
     let AbiType::Aggregate(id) = of else {
-        let place = if of == AbiType::Env {
-            Passing::Reg(ENV)
-        } else {
-            next_place(plan, Class::of(of.ty()))
+        let place = match of {
+            AbiType::Env => Passing::Reg(ENV),
+            _ => next_place(plan, Class::of(of.ty())),
         };
         return plan.args.push(Piece::scalar(param, of, place));
     };
     let Aggregate { size, align, .. } = *aggregates[id];
     let Some(parts) = classify(&aggregates[id]) else {
         let place = next_place(plan, Class::Int);
-        return plan.args.push(Piece::pointer(
-            param,
-            Content::Reference { size, align },
-            place,
-        ));
+        return plan.pass_pointer(param, Content::Reference { size, align }, place);
     };
     let Some(class) = parts.first().map(|&(_, ty)| Class::of(ty)) else {
         return;
@@ -94,18 +87,11 @@ fn pass(plan: &mut CallPlan, param: usize, of: AbiType, aggregates: &Aggregates)
     if *spent + parts.len() > 8 {
         *spent = 8;
         let place = plan.next_stack(size, align.clamp(8, 16));
-        return plan
-            .args
-            .push(Piece::pointer(param, Content::Copy { size, align }, place));
+        return plan.pass_pointer(param, Content::Copy { size, align }, place);
     }
     for (content, ty) in parts {
         let place = next_place(plan, class);
-        plan.args.push(Piece {
-            param,
-            content,
-            ty,
-            place,
-        });
+        plan.args.push(Piece::new(param, content, ty, place));
     }
 }
 
@@ -130,7 +116,7 @@ fn plan(signature: &Signature, aggregates: &Aggregates) -> CallPlan {
     plan
 }
 
-fn save_area(plan: &CallPlan) -> (u32, Vec<(PReg, i32)>) {
+fn save_area(plan: &CallPlan) -> SaveArea {
     let left_over = |class: usize| {
         (plan.spent[class]..8)
             .map(move |index| (ARGS[class][index], ENDS[class] + distance(class, index)))
@@ -143,9 +129,8 @@ fn va_start(out: &mut Writer, list: Value, plan: &CallPlan, areas: VariadicAreas
     for class in 0..2 {
         let top = out.binary_with(BinaryOp::Add, areas.registers, ENDS[class] as u64);
         out.store(top, list, TOPS[class]);
-        let distance = out
-            .func
-            .bits(distance(class, plan.spent[class]) as u64, Ty::Word);
+        let next = distance(class, plan.spent[class]);
+        let distance = out.func.bits(next as u64, Ty::Word);
         out.store(distance, list, DISTANCES[class]);
     }
 }

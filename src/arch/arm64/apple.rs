@@ -1,5 +1,5 @@
-//! Apple's variant of AAPCS64. Named arguments are packed on the stack, variable ones are all
-//! there, and no register is skipped for alignment.
+//! Apple's variant of AAPCS64. Named arguments on the stack are packed at their natural alignment,
+//! variable arguments are always on the stack, and no register is skipped for alignment.
 
 use super::aapcs::{self, ARGS, ENV, RESULT_POINTER, classify};
 use crate::ir::{AbiType, Aggregate, Signature};
@@ -19,48 +19,34 @@ pub(in crate::arch) const CONVENTION: Convention = Convention {
     ..aapcs::CONVENTION
 };
 
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Argument {
-    Named,
-    Variable,
-}
-
 fn plan(signature: &Signature, aggregates: &Aggregates) -> CallPlan {
-    let result = |plan: &mut CallPlan, of| pass(plan, (0, of, Argument::Named), aggregates);
+    let result = |plan: &mut CallPlan, of| pass(plan, 0, of, true, aggregates);
     let mut plan = CallPlan::returning(signature.result, result, |_| Passing::Reg(RESULT_POINTER));
     for (param, &of) in signature.params.iter().enumerate() {
-        let kind = match signature.named {
-            Some(named) if param >= named => Argument::Variable,
-            _ => Argument::Named,
-        };
-        pass(&mut plan, (param, of, kind), aggregates);
+        let is_named = signature.named.is_none_or(|named| param < named);
+        pass(&mut plan, param, of, is_named, aggregates);
     }
     plan.stack_size = plan.stack_size.next_multiple_of(8);
     plan.avoids_plt = signature.params.contains(&AbiType::Env);
     plan
 }
 
-fn pass(
-    plan: &mut CallPlan,
-    (param, of, kind): (usize, AbiType, Argument),
-    aggregates: &Aggregates,
-) {
-    if kind == Argument::Variable {
+/// Adds the pieces of one parameter. `is_named` is false for a variable argument.
+fn pass(plan: &mut CallPlan, param: usize, of: AbiType, is_named: bool, aggregates: &Aggregates) {
+    if !is_named {
         plan.spent = [8; 2];
     }
+    // A piece has this place only until `place` assigns its real one.
     let unplaced = Passing::Reg(ENV);
     let id = match of {
         AbiType::Aggregate(id) => id,
         AbiType::Env => return plan.args.push(Piece::scalar(param, of, Passing::Reg(ENV))),
-        _ => return place(plan, Piece::scalar(param, of, unplaced), kind),
+        _ => return place(plan, Piece::scalar(param, of, unplaced), is_named),
     };
     let Aggregate { size, align, .. } = *aggregates[id];
     let Some(parts) = classify(&aggregates[id]) else {
-        return place(
-            plan,
-            Piece::pointer(param, Content::Reference { size, align }, unplaced),
-            kind,
-        );
+        let piece = Piece::pointer(param, Content::Reference { size, align }, unplaced);
+        return place(plan, piece, is_named);
     };
     let Some(&(_, member)) = parts.first() else {
         return;
@@ -68,34 +54,24 @@ fn pass(
     let spent = &mut plan.spent[Class::of(member) as usize];
     if *spent + parts.len() > 8 {
         *spent = 8;
-        let place = match kind {
-            Argument::Named if member.is_float() => plan.next_packed(size, member.bytes()),
-            _ => plan.next_stack(size, align.clamp(8, 16)),
+        let place = if is_named && member.is_float() {
+            plan.next_packed(size, member.bytes())
+        } else {
+            plan.next_stack(size, align.clamp(8, 16))
         };
-        return plan
-            .args
-            .push(Piece::pointer(param, Content::Copy { size, align }, place));
+        return plan.pass_pointer(param, Content::Copy { size, align }, place);
     }
     for (content, ty) in parts {
-        place(
-            plan,
-            Piece {
-                param,
-                content,
-                ty,
-                place: unplaced,
-            },
-            kind,
-        );
+        place(plan, Piece::new(param, content, ty, unplaced), is_named);
     }
 }
 
-/// Gives a scalar the next register, or else stack.
-fn place(plan: &mut CallPlan, mut piece: Piece, kind: Argument) {
+/// Adds a scalar piece, in the next register of its class or else on the stack.
+fn place(plan: &mut CallPlan, mut piece: Piece, is_named: bool) {
     let class = Class::of(piece.ty);
     piece.place = match plan.next_reg(class, &ARGS[class as usize]) {
         Some(reg) => reg,
-        None if kind == Argument::Variable => plan.next_stack(8, 8),
+        None if !is_named => plan.next_stack(8, 8),
         None => {
             if let Content::Scalar(Some(extension)) = piece.content {
                 piece.content = Content::Packed(extension);

@@ -1,4 +1,4 @@
-//! Atomics, in the sequences of Arm's "C/C++ Atomics ABI".
+//! Emits atomic accesses and fences, in the sequences of Arm's "C/C++ Atomics ABI".
 
 use super::encode::{Emitter, Reg, fields, long};
 use super::inst::{Cc, Check, Field, Flexible, Form, form};
@@ -7,16 +7,18 @@ use crate::arch::risc::{Atomic, Isa, Transfer};
 use crate::ir::{Order, Update, Width};
 use crate::machine::{Features, PReg};
 
-fn suffix(width: Width) -> &'static str {
-    ["b", "h", "", ""][width as usize]
+/// Returns the letter and the bit that mark an instruction as acquiring, and then those that mark
+/// it as releasing. Each is empty if `order` does not ask for it.
+fn ordering(order: Order, acquire_bit: u32, release_bit: u32) -> [(&'static str, u32); 2] {
+    let mark = |holds, letter, bit: u32| if holds { (letter, 1 << bit) } else { ("", 0) };
+    [
+        mark(order.acquires(), "a", acquire_bit),
+        mark(order.releases(), "l", release_bit),
+    ]
 }
 
-/// The bit and the letter that an instruction has if `holds`.
-fn marked(holds: bool, bit: u32, letter: &str) -> (u32, &str) {
-    if holds { (1 << bit, letter) } else { (0, "") }
-}
-
-/// What makes the new value from the old one and the operand, unless it is the operand.
+/// Returns the instruction that computes the new value from the old one and the operand, or `None`
+/// if the operand is itself the new value.
 fn operation(update: Update) -> Option<Form> {
     Some(match update {
         Update::Add => form::ADD,
@@ -29,7 +31,8 @@ fn operation(update: Update) -> Option<Form> {
 }
 
 impl Emitter<'_> {
-    /// `source` comes first in the text, where the instruction has one.
+    /// Emits `name source, reg, [address]`, where the mnemonic is the three parts of `name` and a
+    /// suffix for the width. Not every instruction has a `source`.
     fn on_memory(
         &mut self,
         name: [&str; 3],
@@ -45,39 +48,21 @@ impl Emitter<'_> {
         let source =
             std::fmt::from_fn(|out| source.iter().try_for_each(|it| write!(out, "{it}, ")));
         let [a, b, c] = name;
-        self.put(
-            word,
-            format_args!(
-                "{a}{b}{c}{} {source}{}, [{}]",
-                suffix(width),
-                Reg(reg, width),
-                long(address)
-            ),
-        );
+        let suffix = ["b", "h", "", ""][width as usize];
+        let reg = Reg(reg, width);
+        let text = format_args!("{a}{b}{c}{suffix} {source}{reg}, [{}]", long(address));
+        self.put(word, text);
     }
 
+    /// Emits `ldar` or `stlr`. `ldar` cannot extend the sign, so that takes a further instruction.
     pub(super) fn ordered(&mut self, transfer: Transfer, reg: PReg, address: PReg) {
         let Transfer::Load { from, to, signed } = transfer else {
-            return self.on_memory(
-                ["stlr", "", ""],
-                0x089f_fc00,
-                transfer.width(),
-                None,
-                [reg, address],
-            );
+            let width = transfer.width();
+            return self.on_memory(["stlr", "", ""], 0x089f_fc00, width, None, [reg, address]);
         };
         self.on_memory(["ldar", "", ""], 0x08df_fc00, from, None, [reg, address]);
         if signed {
-            self.bitfield(
-                Field {
-                    start: 0,
-                    size: from.bits() as u8,
-                    moves_up: false,
-                    signed,
-                },
-                Reg(reg, to),
-                reg,
-            );
+            self.bitfield(Field::extension(from, signed), Reg(reg, to), reg);
         }
     }
 
@@ -89,91 +74,66 @@ impl Emitter<'_> {
         }
     }
 
+    /// Emits an atomic update. Without LSE it is a loop of exclusive accesses.
+    ///
+    /// ```text
+    /// again: ldaxr old, [address]
+    ///        add new, old, value            or another operation
+    ///        cmp old, expected; b.ne end    only for a compare-and-swap
+    ///        stlxr status, new, [address]
+    ///        cbnz status, again
+    /// end:
+    /// ```
     pub(super) fn atomic(&mut self, atomic: Atomic<PReg>) {
         if self.settings.has(Features::LSE) {
             return self.atomic_at_once(atomic);
         }
-        let Atomic {
-            update,
-            width,
-            order,
-            regs: [old, expected, value, address],
-        } = atomic;
-        let ([again, end], [mut new, status]) =
-            ([(); 2].map(|()| self.buffer.new_label()), Arm64::SCRATCH);
-        let (acquires, releases) = (
-            marked(order.acquires(), 15, "a"),
-            marked(order.releases(), 15, "l"),
-        );
+        let Atomic { update, width, .. } = atomic;
+        let [old, expected, value, address] = atomic.regs;
+        let [again, end] = [(); 2].map(|()| self.buffer.new_label());
+        let [mut new, status] = Arm64::SCRATCH;
+        let [(a, acquire), (l, release)] = ordering(atomic.order, 15, 15);
         self.buffer.bind(again);
-        self.on_memory(
-            ["ld", acquires.1, "xr"],
-            0x085f_7c00 | acquires.0,
-            width,
-            None,
-            [old, address],
-        );
+        let bits = 0x085f_7c00 | acquire;
+        self.on_memory(["ld", a, "xr"], bits, width, None, [old, address]);
         match operation(update) {
             Some(form) => self.alu(form, long(new), old, Flexible::plain(value)),
             None => new = value,
         }
         if update == Update::CompareAndSwap {
             let expected = match width {
-                Width::Byte | Width::Half => Flexible::Extended {
-                    reg: expected,
-                    from: width,
-                    signed: false,
-                    shift: 0,
-                },
+                Width::Byte | Width::Half => Flexible::extended(expected, width, false),
                 _ => Flexible::plain(expected),
             };
             self.alu(form::CMP, Reg(ZR, width), old, expected);
             self.buffer.branch(Some(Check::Flags((), Cc::NE)), end);
         }
-        self.on_memory(
-            ["st", releases.1, "xr"],
-            0x0800_7c00 | releases.0,
-            width,
-            Some(Reg(status, Width::Word)),
-            [new, address],
-        );
-        self.buffer.branch(
-            Some(Check::Zero {
-                reg: status,
-                width: Width::Word,
-                is_zero: false,
-            }),
-            again,
-        );
+        let bits = 0x0800_7c00 | release;
+        let source = Some(Reg(status, Width::Word));
+        self.on_memory(["st", l, "xr"], bits, width, source, [new, address]);
+        let has_failed = Check::Zero {
+            reg: status,
+            width: Width::Word,
+            is_zero: false,
+        };
+        self.buffer.branch(Some(has_failed), again);
         self.buffer.bind(end);
     }
 
-    fn atomic_at_once(
-        &mut self,
-        Atomic {
-            update,
-            width,
-            order,
-            regs: [old, expected, mut value, address],
-        }: Atomic<PReg>,
-    ) {
+    /// Emits an update as one LSE instruction: `cas`, `swp`, `ldadd`, `ldclr`, `ldeor` or `ldset`.
+    fn atomic_at_once(&mut self, atomic: Atomic<PReg>) {
+        let Atomic { update, width, .. } = atomic;
+        let [old, expected, mut value, address] = atomic.regs;
         self.buffer.put(&[], format_args!(".arch_extension lse"));
         if update == Update::CompareAndSwap {
-            let (acquires, releases) = (
-                marked(order.acquires(), 22, "a"),
-                marked(order.releases(), 15, "l"),
-            );
+            let [(a, acquire), (l, release)] = ordering(atomic.order, 22, 15);
+            let bits = 0x08a0_7c00 | acquire | release;
+            let source = Some(Reg(old, width));
             self.mov(old, expected);
-            return self.on_memory(
-                ["cas", acquires.1, releases.1],
-                0x08a0_7c00 | acquires.0 | releases.0,
-                width,
-                Some(Reg(old, width)),
-                [value, address],
-            );
+            return self.on_memory(["cas", a, l], bits, width, source, [value, address]);
         }
         if matches!(update, Update::Sub | Update::And) {
-            // These add the negation, and clear the bits of the complement.
+            // Subtraction adds the negation, and `and` clears the bits of the complement.
             let form = match update {
                 Update::Sub => form::SUB,
                 _ => form::ORN,
@@ -189,17 +149,9 @@ impl Emitter<'_> {
             Update::Or => ("ldset", 3),
             _ => ("swp", 8),
         };
-        let (acquires, releases) = (
-            marked(order.acquires(), 23, "a"),
-            marked(order.releases(), 22, "l"),
-        );
-        let bits = 0x3820_0000 | operation << 12 | acquires.0 | releases.0;
-        self.on_memory(
-            [name, acquires.1, releases.1],
-            bits,
-            width,
-            Some(Reg(value, width)),
-            [old, address],
-        );
+        let [(a, acquire), (l, release)] = ordering(atomic.order, 23, 22);
+        let bits = 0x3820_0000 | operation << 12 | acquire | release;
+        let source = Some(Reg(value, width));
+        self.on_memory([name, a, l], bits, width, source, [old, address]);
     }
 }

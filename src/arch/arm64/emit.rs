@@ -1,4 +1,5 @@
-//! Expands allocated instructions into real ones.
+//! Implements [`Isa`] for AArch64: expands allocated instructions into real ones, and supplies the
+//! sequences for constants, addresses, thread-locals, calls and far branches.
 
 use super::encode::{Emitter, Reg, fields, long, reaches, scaled};
 use super::inst::{A64, Cc, Check, Comparison, Condition, Flexible, Shift, Test, form};
@@ -13,7 +14,7 @@ use crate::machine::{Class, PReg};
 
 const TEMPORARY: PReg = x(16);
 
-/// A relocation, and the prefix that asks an assembler for ELF for it.
+/// The relocation for one part of an address, and the prefix that asks an ELF assembler for it.
 type Part = (RelocKind, &'static str);
 
 const PAGE: Part = (RelocKind(Direct, High), "");
@@ -29,7 +30,8 @@ const DESCRIPTOR_PAGE: Part = (RelocKind(ThreadDescriptor, High), ":tlsdesc:");
 const DESCRIPTOR_LOAD: Part = (RelocKind(ThreadDescriptor, LoadLow), ":tlsdesc_lo12:");
 const DESCRIPTOR_ADD: Part = (RelocKind(ThreadDescriptor, AddLow), ":tlsdesc_lo12:");
 
-/// The 16-bit parts of a constant that differ from those of `background`, with their shifts.
+/// Returns the 16-bit parts of a constant that differ from those of `background`, which is all
+/// zeros or all ones. Each comes with its shift.
 fn parts(bits: u64, background: u64, width: Width) -> impl Iterator<Item = (u16, u32)> {
     let shifts = (0..width.bits()).step_by(16);
     shifts
@@ -38,102 +40,84 @@ fn parts(bits: u64, background: u64, width: Width) -> impl Iterator<Item = (u16,
 }
 
 impl Emitter<'_> {
-    /// Apple's assembler takes a [suffix](Isa::suffix) instead.
-    fn spelt(&self, (kind, prefix): Part) -> Part {
-        (
-            kind,
-            if self.settings.platform.format == Format::Elf {
-                prefix
-            } else {
-                ""
-            },
-        )
+    /// Returns the text that goes before a name to ask for `part`. Apple's assembler takes a
+    /// [suffix](Isa::suffix) instead.
+    fn prefix(&self, (_, prefix): Part) -> &'static str {
+        match self.settings.platform.format {
+            Format::Elf => prefix,
+            _ => "",
+        }
     }
 
-    /// Whether a relocation can hold this offset. Mach-O's has 24 bits, and assemblers spoil a
-    /// negative one.
+    /// Returns whether a relocation can hold this offset. A Mach-O addend has 24 bits, and
+    /// assemblers encode a negative one wrongly.
     fn can_link(&self, offset: i32) -> bool {
         self.settings.platform.format == Format::Elf || (0..1 << 23).contains(&offset)
     }
 
+    /// Emits `adrp`, which gives the address of the target's 4 KiB page.
     fn page(&mut self, to: PReg, part: Part, target: RelocTarget, offset: i32) {
-        let (kind, prefix) = self.spelt(part);
-        self.link(
-            0x9000_0000 | fields(&[to]),
-            Link(kind, target, offset),
-            format_args!("adrp {}, {prefix}", long(to)),
-            "",
-        );
+        let prefix = self.prefix(part);
+        let link = Link(part.0, target, offset);
+        let text = format_args!("adrp {}, {prefix}", long(to));
+        self.link(0x9000_0000 | fields(&[to]), link, text, "");
     }
 
+    /// Emits an `add` of twelve bits of the target's address or offset to `to`.
     fn add_part(&mut self, to: PReg, part: Part, target: RelocTarget, offset: i32) {
-        let (kind, prefix) = self.spelt(part);
-        let (shift, after) = if kind == THREAD_HIGH.0 {
+        let prefix = self.prefix(part);
+        let (shift, after) = if part.0 == THREAD_HIGH.0 {
             (1 << 22, ", lsl #12")
         } else {
             (0, "")
         };
         let word = 0x9100_0000 | shift | fields(&[to, to]);
-        self.link(
-            word,
-            Link(kind, target, offset),
-            format_args!("add {0}, {0}, #{prefix}", long(to)),
-            after,
-        );
+        let text = format_args!("add {0}, {0}, #{prefix}", long(to));
+        self.link(word, Link(part.0, target, offset), text, after);
     }
 
+    /// Emits a 64-bit load from the page in `base`, at the low twelve bits of the target's address.
     fn load_part(&mut self, to: PReg, base: PReg, part: Part, target: RelocTarget, offset: i32) {
-        let (kind, prefix) = self.spelt(part);
+        let prefix = self.prefix(part);
         let word = 0xf940_0000 | (to.class() as u32) << 26 | fields(&[to, base]);
-        self.link(
-            word,
-            Link(kind, target, offset),
-            format_args!("ldr {}, [{}, #{prefix}", long(to), long(base)),
-            "]",
-        );
+        let text = format_args!("ldr {}, [{}, #{prefix}", long(to), long(base));
+        self.link(word, Link(part.0, target, offset), text, "]");
     }
 
     fn thread_pointer(&mut self, to: PReg) {
-        self.put(
-            0xd53b_d040 | fields(&[to]),
-            format_args!("mrs {}, tpidr_el0", long(to)),
-        );
+        let word = 0xd53b_d040 | fields(&[to]);
+        self.put(word, format_args!("mrs {}, tpidr_el0", long(to)));
     }
 
+    /// Loads an integer: with `movz` or `movn` and then a `movk` for each further part, or with one
+    /// `orr` of a logical immediate if that is shorter.
     fn load_int(&mut self, to: PReg, bits: u64) {
-        let width = if bits >> 32 == 0 {
-            Width::Word
+        let is_word = bits >> 32 == 0;
+        let width = if is_word { Width::Word } else { Width::Long };
+        let dst = Reg(to, width);
+        let cost = |background| parts(bits, background, width).count();
+        let (form, background) = if cost(u64::MAX) < cost(0) {
+            (form::MOVN, u64::MAX)
         } else {
-            Width::Long
-        };
-        let (dst, cost) = (Reg(to, width), |background| {
-            parts(bits, background, width).count()
-        });
-        let background = if cost(u64::MAX) < cost(0) {
-            u64::MAX
-        } else {
-            0
+            (form::MOVZ, 0)
         };
         if cost(background) > 1 && immediate::logical(bits, width).is_some() {
             return self.alu(form::ORR, dst, ZR, Flexible::Imm(bits));
         }
         let mut parts = parts(bits, background, width);
         let (first, shift) = parts.next().unwrap_or((background as u16, 0));
-        let form = if background == 0 {
-            form::MOVZ
-        } else {
-            form::MOVN
-        };
+
         self.move_wide(form, dst, first ^ background as u16, shift);
         parts.for_each(|(part, shift)| self.move_wide(form::MOVK, dst, part, shift));
     }
 
+    /// Loads a float: as an `fmov` immediate, from the zero register, from the literal pool if it
+    /// has more than two 16-bit parts, or else through the temporary.
     fn load_float(&mut self, to: PReg, bits: u64, width: Width) {
         if let Some(field) = immediate::float(bits, width) {
-            let value = if width == Width::Long {
-                f64::from_bits(bits)
-            } else {
-                f32::from_bits(bits as u32).into()
+            let value = match width {
+                Width::Long => f64::from_bits(bits),
+                _ => f32::from_bits(bits as u32).into(),
             };
             self.move_float(Reg(to, width), field, value);
         } else if bits == 0 {
@@ -150,17 +134,13 @@ impl Emitter<'_> {
         }
     }
 
+    /// Emits `fmov spare, a; cnt spare; addv spare; fmov dst, spare`.
     fn count_ones(&mut self, dst: Reg, a: PReg, spare: PReg) {
-        let (number, both) = (spare.number(), fields(&[spare, spare]));
+        let n = spare.number();
+        let both = fields(&[spare, spare]);
         self.registers(form::FMOV_TO_FLOAT, [dst.1; 2], &[spare, a]);
-        self.put(
-            0x0e20_5800 | both,
-            format_args!("cnt v{number}.8b, v{number}.8b"),
-        );
-        self.put(
-            0x0e31_b800 | both,
-            format_args!("addv b{number}, v{number}.8b"),
-        );
+        self.put(0x0e20_5800 | both, format_args!("cnt v{n}.8b, v{n}.8b"));
+        self.put(0x0e31_b800 | both, format_args!("addv b{n}, v{n}.8b"));
         self.registers(form::FMOV_TO_INT, [Width::Word; 2], &[dst.0, spare]);
     }
 
@@ -203,7 +183,7 @@ impl Isa for Arm64 {
         if field == High { page } else { low }
     }
 
-    /// `bti`, spelt as the hint that older assemblers and processors know it for.
+    /// Emits `bti c` or `bti j`, spelt as the hint that older assemblers know.
     fn landing_pad(out: &mut Emitter, arrival: Arrival) {
         let hint = if arrival == Arrival::Call { 34 } else { 36 };
         out.put(0xd503_201f | hint << 5, format_args!("hint #{hint}"));
@@ -270,6 +250,14 @@ impl Isa for Arm64 {
         out.load_part(to, to, GOT_LOW, RelocTarget::Symbol(symbol), 0);
     }
 
+    /// Emits the model's sequence. For the two that make a call, `to` is `x0`.
+    ///
+    /// ```text
+    /// LocalExec       mrs to, tpidr_el0; add the offset's high bits; add its low bits
+    /// InitialExec     adrp to; ldr to, [to]; mrs x16, tpidr_el0; add to, to, x16
+    /// GeneralDynamic  adrp x0; ldr x1, [x0]; add x0; blr x1; mrs x16, tpidr_el0; add x0, x0, x16
+    /// Descriptor      adrp x0; ldr x0, [x0]; ldr x1, [x0]; blr x1
+    /// ```
     fn thread_local(out: &mut Emitter, to: PReg, symbol: Symbol) {
         let target = RelocTarget::Symbol(symbol);
         match out.settings.tls_model(symbol) {
@@ -293,12 +281,8 @@ impl Isa for Arm64 {
                 out.page(to, DESCRIPTOR_PAGE, target, 0);
                 out.load_part(x(1), to, DESCRIPTOR_LOAD, target, 0);
                 out.add_part(to, DESCRIPTOR_ADD, target, 0);
-                out.put_linked(
-                    &[],
-                    Link(RelocKind(ThreadDescriptor, Marker), target, 0),
-                    format_args!(".tlsdesccall "),
-                    format_args!(""),
-                );
+                let link = Link(RelocKind(ThreadDescriptor, Marker), target, 0);
+                out.put_linked(&[], link, format_args!(".tlsdesccall "), format_args!(""));
                 out.jump_to_register(x(1), true);
             }
         }
@@ -307,10 +291,8 @@ impl Isa for Arm64 {
     }
 
     fn add_offset(out: &mut Emitter, to: PReg, from: PReg, offset: i32) {
-        let (form, size) = (
-            if offset < 0 { form::SUB } else { form::ADD },
-            offset.unsigned_abs().into(),
-        );
+        let form = if offset < 0 { form::SUB } else { form::ADD };
+        let size = offset.unsigned_abs().into();
         if immediate::arithmetic(size).is_some() {
             out.alu(form, long(to), from, Flexible::Imm(size));
         } else {
@@ -336,11 +318,8 @@ impl Isa for Arm64 {
                 b,
             } => out.alu(form, Reg(at(dst), width), source(a), b.map(at)),
             A64::Registers { form, widths, regs } => {
-                out.registers(
-                    form,
-                    widths,
-                    &regs.map(source)[..regs.iter().flatten().count()],
-                );
+                let count = regs.iter().flatten().count();
+                out.registers(form, widths, &regs.map(source)[..count]);
             }
             A64::Bitfield {
                 field,
@@ -364,13 +343,8 @@ impl Isa for Arm64 {
                 otherwise,
             } => {
                 out.compare(comparison, operands);
-                out.choose(
-                    form,
-                    Reg(at(dst), width),
-                    source(then),
-                    source(otherwise),
-                    cc,
-                );
+                let dst = Reg(at(dst), width);
+                out.choose(form, dst, source(then), source(otherwise), cc);
             }
             A64::CountOnes {
                 width,
@@ -400,24 +374,29 @@ impl Isa for Arm64 {
             Callee::Symbol(symbol) => symbol,
             Callee::System => return out.put(0xd400_0001, format_args!("svc #0")),
             Callee::Indirect if returns => return out.jump_to_register(Arm64::CALLEE, true),
-            // A function's landing pad takes a jump only through `x16` or `x17`.
+            // A function's landing pad accepts a jump only through `x16` or `x17`.
             Callee::Indirect => {
                 out.mov(TEMPORARY, Arm64::CALLEE);
                 return out.jump_to_register(TEMPORARY, false);
             }
         };
-        let (name, word, kind) = match returns {
-            true => ("bl", 0x9400_0000, RelocKind(Call, Branch)),
-            false => ("b", 0x1400_0000, RelocKind(Jump, Branch)),
+        let (name, word, kind) = if returns {
+            ("bl", 0x9400_0000, RelocKind(Call, Branch))
+        } else {
+            ("b", 0x1400_0000, RelocKind(Jump, Branch))
         };
-        out.link(
-            word,
-            Link(kind, RelocTarget::Symbol(symbol), 0),
-            format_args!("{name} "),
-            "",
-        );
+        let link = Link(kind, RelocTarget::Symbol(symbol), 0);
+        out.link(word, link, format_args!("{name} "), "");
     }
 
+    /// Emits a jump through a table, whose entries are distances from its start.
+    ///
+    /// ```text
+    /// cmp index, #count; b.hs default
+    /// ldrsw target, [base, index, lsl #2]
+    /// add target, target, base
+    /// br target
+    /// ```
     fn switch(out: &mut Emitter, [index, base, target]: [PReg; 3], count: usize, default: Label) {
         let mut limit = Flexible::Imm(count as u64);
         if immediate::arithmetic(count as u64).is_none() {
@@ -426,12 +405,8 @@ impl Isa for Arm64 {
         }
         out.alu(form::CMP, long(ZR), index, limit);
         out.buffer.branch(Some(Check::Flags((), Cc::HS)), default);
-        let entry = Transfer::Load {
-            from: Width::Word,
-            to: Width::Long,
-            signed: true,
-        };
-        out.access_indexed(entry, target, base, Flexible::Shifted(index, Shift::Lsl, 2));
+        let index = Flexible::Shifted(index, Shift::Lsl, 2);
+        out.access_indexed(Transfer::TABLE_ENTRY, target, base, index);
         out.alu(form::ADD, long(target), target, Flexible::plain(base));
         out.jump_to_register(target, false);
     }
@@ -445,29 +420,25 @@ impl Isa for Arm64 {
     }
 
     fn condition(out: &mut Emitter, test: Test, operands: &[Location], when: bool) -> Condition {
+        let at = |operand| reg(operands[operand]);
         let condition = match test {
             Check::Flags(comparison, cc) => {
                 out.compare(comparison, operands);
                 Check::Flags((), cc)
             }
             Check::Zero {
-                reg: tested,
+                reg,
                 width,
                 is_zero,
             } => Check::Zero {
-                reg: reg(operands[tested]),
+                reg: at(reg),
                 width,
                 is_zero,
             },
-            Check::Bit {
-                reg: tested,
-                bit,
-                is_zero,
-            } => Check::Bit {
-                reg: reg(operands[tested]),
-                bit,
-                is_zero,
-            },
+            Check::Bit { reg, bit, is_zero } => {
+                let reg = at(reg);
+                Check::Bit { reg, bit, is_zero }
+            }
         };
         if when { condition } else { condition.negated() }
     }
@@ -480,58 +451,51 @@ impl Isa for Arm64 {
         }
     }
 
-    /// The opposite condition can skip a plain branch. Beyond the reach of that, the branch goes
-    /// through an address that four instructions work out.
+    /// Returns the size of the shortest sequence of `write_branch` that reaches.
     fn branch_size(condition: Option<Condition>, distance: i64) -> u32 {
         let skip = 4 * u32::from(condition.is_some());
-        match () {
-            () if reaches(condition, distance) => 4,
-            () if reaches(None, distance - i64::from(skip)) => skip + 4,
-            () => skip + 20,
+        if reaches(condition, distance) {
+            4
+        } else if reaches(None, distance - i64::from(skip)) {
+            skip + 4
+        } else {
+            skip + 20
         }
     }
 
+    /// Emits a branch. If a conditional one does not reach, the opposite condition skips an
+    /// unconditional one. If even `b` does not reach, it becomes:
+    ///
+    /// ```text
+    /// adr x16, .
+    /// movz w17, #low; movk w17, #high, lsl #16
+    /// add x16, x16, w17, sxtw
+    /// ret x16
+    /// ```
     fn write_branch(
         out: &mut Emitter,
-        mut condition: Option<Condition>,
+        condition: Option<Condition>,
         to: Label,
-        mut distance: i64,
-        mut size: u32,
+        distance: i64,
+        size: u32,
     ) {
-        if let Some(skipping) = condition.take_if(|_| size > 4) {
-            out.short_branch(
-                Some(skipping.negated()),
-                format_args!(".+{size}"),
-                size.into(),
-            );
-            (distance, size) = (distance - 4, size - 4);
-        }
         if size == 4 {
             return out.short_branch(condition, out.buffer.name(to), distance);
         }
-        let offset = Arm64::SCRATCH[1];
-        out.put(
-            0x1000_0000 | fields(&[TEMPORARY]),
-            format_args!("adr {}, .", long(TEMPORARY)),
-        );
-        out.move_wide(form::MOVZ, Reg(offset, Width::Word), distance as u16, 0);
-        out.move_wide(
-            form::MOVK,
-            Reg(offset, Width::Word),
-            (distance >> 16) as u16,
-            16,
-        );
-        let offset = Flexible::Extended {
-            reg: offset,
-            from: Width::Word,
-            signed: true,
-            shift: 0,
-        };
+        if let Some(condition) = condition {
+            let opposite = Some(condition.negated());
+            out.short_branch(opposite, format_args!(".+{size}"), size.into());
+            return Arm64::write_branch(out, None, to, distance - 4, size - 4);
+        }
+        let offset = Reg(Arm64::SCRATCH[1], Width::Word);
+        let adr = 0x1000_0000 | fields(&[TEMPORARY]);
+        out.put(adr, format_args!("adr {}, .", long(TEMPORARY)));
+        out.move_wide(form::MOVZ, offset, distance as u16, 0);
+        out.move_wide(form::MOVK, offset, (distance >> 16) as u16, 16);
+        let offset = Flexible::extended(offset.0, Width::Word, true);
         out.alu(form::ADD, long(TEMPORARY), TEMPORARY, offset);
-        // A return needs no landing pad.
-        out.put(
-            0xd65f_0000 | fields(&[x(0), TEMPORARY]),
-            format_args!("ret {}", long(TEMPORARY)),
-        );
+        // Unlike `br`, `ret` needs no landing pad at its target.
+        let ret = 0xd65f_0000 | fields(&[x(0), TEMPORARY]);
+        out.put(ret, format_args!("ret {}", long(TEMPORARY)));
     }
 }

@@ -1,8 +1,9 @@
-//! One function for each format of instruction, which gives both its bits and its text.
+//! One function for each format of AArch64 instruction, which emits either its bits or its assembly
+//! text. The names of fields, such as `immr`, are those of Arm's reference manual.
 
 use std::fmt::{self, Arguments, Display};
 
-use super::inst::{Cc, Check, Condition, Field, Flexible, Form, Shift, form};
+use super::inst::{Cc, Check, Condition, Extension, Field, Flexible, Form, Shift, form};
 use super::{Arm64, SP, ZR, immediate};
 use crate::arch::risc::{self, Link, Transfer, fits};
 use crate::ir::Width;
@@ -15,12 +16,13 @@ pub(super) type Emitter<'a> = risc::Emitter<'a, Arm64>;
 pub(super) struct Reg(pub PReg, pub Width);
 
 impl Reg {
-    /// The bit that makes an instruction on this class of register 64 bits wide.
+    /// Returns the bit that makes an instruction on this register 64 bits wide, or zero if it is
+    /// narrower.
     fn size(self) -> u32 {
         u32::from(self.1 == Width::Long) << if self.0.class() == Class::Int { 31 } else { 22 }
     }
 
-    /// As written where number 31 is the stack pointer.
+    /// Returns the register's name in an operand where number 31 is the stack pointer.
     pub fn or_sp(self) -> impl Display {
         fmt::from_fn(move |out| {
             if self.0 == SP {
@@ -48,7 +50,8 @@ pub(super) fn long(reg: PReg) -> Reg {
     Reg(reg, Width::Long)
 }
 
-/// Registers in the places of the destination and the three sources.
+/// Returns the bits that name `regs` as `Rd`, `Rn`, `Rm` and `Ra`: the destination and three
+/// sources.
 pub(super) fn fields(regs: &[PReg]) -> u32 {
     regs.iter()
         .zip([0, 5, 16, 10])
@@ -56,35 +59,24 @@ pub(super) fn fields(regs: &[PReg]) -> u32 {
         .sum()
 }
 
+/// Returns the text of a second source in an instruction of `width`.
 fn flexible(operand: Flexible<PReg>, width: Width) -> impl Display {
     fmt::from_fn(move |out| match operand {
         Flexible::Imm(imm @ ..0x1000) => write!(out, "#{imm}"),
         Flexible::Imm(imm) => write!(out, "#{imm:#x}"),
         Flexible::Shifted(reg, Shift::Lsl, 0) => Reg(reg, width).fmt(out),
-        Flexible::Shifted(reg, shift, count) => write!(
-            out,
-            "{}, {} #{count}",
-            Reg(reg, width),
-            form::SHIFTS[shift as usize].0
-        ),
-        Flexible::Extended {
-            reg,
-            from,
-            signed,
-            shift,
-        } => {
-            write!(
-                out,
-                "{}, {}xt{}",
-                Reg(reg, Width::Word),
-                sign_letter(signed),
-                ['b', 'h', 'w'][from as usize]
-            )?;
-            if shift > 0 {
-                write!(out, " #{shift}")
-            } else {
-                Ok(())
+        Flexible::Shifted(reg, shift, count) => {
+            let Form(name, _) = form::SHIFTS[shift as usize];
+            write!(out, "{}, {name} #{count}", Reg(reg, width))
+        }
+        Flexible::Extended(reg, Extension { from, signed }, count) => {
+            let reg = Reg(reg, Width::Word);
+            let size = ['b', 'h', 'w'][from as usize];
+            write!(out, "{reg}, {}xt{size}", sign_letter(signed))?;
+            if count > 0 {
+                write!(out, " #{count}")?;
             }
+            Ok(())
         }
     })
 }
@@ -93,46 +85,54 @@ fn sign_letter(signed: bool) -> char {
     if signed { 's' } else { 'u' }
 }
 
-fn extension(from: Width, signed: bool) -> u32 {
+/// Returns the `option` field, which says how a register operand is extended.
+fn option(Extension { from, signed }: Extension) -> u32 {
     (u32::from(signed) << 2 | from as u32) << 13
 }
 
+/// The `option` field of an address whose index is a whole register.
+const OPTION_LSL: u32 = 3 << 13;
+
 impl Emitter<'_> {
+    /// Emits one instruction, as `word` or as `text`.
     #[inline]
     pub(super) fn put(&mut self, word: u32, text: Arguments) {
         self.buffer.put(&word.to_le_bytes(), text);
     }
 
-    /// The link's target follows `before`.
+    /// Emits an instruction with a relocation. In assembly, the target's name goes between `before`
+    /// and `after`.
     pub(super) fn link(&mut self, word: u32, link: Link, before: Arguments, after: &str) {
         self.put_linked(&word.to_le_bytes(), link, before, format_args!("{after}"));
     }
 
-    /// Arithmetic on an immediate or an extended register takes the stack pointer, not zero.
+    /// Emits arithmetic, logic or a comparison, in the encoding that suits `b`. In arithmetic with
+    /// an immediate or an extended register, number 31 is the stack pointer and not zero.
     pub(super) fn alu(&mut self, Form(name, bits): Form, dst: Reg, a: PReg, b: Flexible<PReg>) {
-        let (is_arithmetic, operation) = (bits & 1 << 24 != 0, bits & 3 << 29);
+        let is_arithmetic = bits & 1 << 24 != 0;
+        let operation = bits & 3 << 29;
         let source = |reg: PReg| u32::from(reg.number()) << 16;
         let word = match b {
             Flexible::Imm(imm) => {
-                let (format, field) = match is_arithmetic {
-                    true => (0x1100_0000, immediate::arithmetic(imm)),
-                    false => (0x1200_0000, immediate::logical(imm, dst.1)),
+                let (format, field) = if is_arithmetic {
+                    (0x1100_0000, immediate::arithmetic(imm))
+                } else {
+                    (0x1200_0000, immediate::logical(imm, dst.1))
                 };
                 format | operation | field.expect("the immediate was chosen to fit") << 10
             }
             Flexible::Shifted(reg, shift, count) => {
                 bits | (shift as u32) << 22 | source(reg) | u32::from(count) << 10
             }
-            Flexible::Extended {
-                reg,
-                from,
-                signed,
-                shift,
-            } => bits | 1 << 21 | source(reg) | extension(from, signed) | u32::from(shift) << 10,
+            Flexible::Extended(reg, how, count) => {
+                bits | 1 << 21 | source(reg) | option(how) | u32::from(count) << 10
+            }
         };
         let word = word | dst.size() | fields(&[dst.0, a]);
-        let (a, text) = (Reg(a, dst.1), flexible(b, dst.1));
+        let a = Reg(a, dst.1);
+        let text = flexible(b, dst.1);
         match b {
+            // A comparison sets the flags, and is written without its destination.
             _ if dst.0 == ZR && bits & 1 << 29 != 0 => {
                 self.put(word, format_args!("{name} {a}, {text}"))
             }
@@ -144,31 +144,23 @@ impl Emitter<'_> {
         }
     }
 
-    /// `ADD` or `SUB` of longs, where the first two may be the stack pointer.
+    /// Emits `ADD` or `SUB` of longs, where `dst` and `a` may be the stack pointer.
     pub(super) fn alu_on_stack(&mut self, Form(name, bits): Form, dst: PReg, a: PReg, b: PReg) {
         let word = bits | 0x8020_6000 | fields(&[dst, a, b]);
-        self.put(
-            word,
-            format_args!(
-                "{name} {}, {}, {}, uxtx",
-                long(dst).or_sp(),
-                long(a).or_sp(),
-                long(b)
-            ),
-        );
+        let [dst, a] = [dst, a].map(|reg| long(reg).or_sp());
+        self.put(word, format_args!("{name} {dst}, {a}, {}, uxtx", long(b)));
     }
 
     pub(super) fn mov(&mut self, to: PReg, from: PReg) {
-        self.put(
-            0xaa00_0000 | fields(&[to, ZR, from]),
-            format_args!("mov {}, {}", long(to), long(from)),
-        );
+        let word = 0xaa00_0000 | fields(&[to, ZR, from]);
+        self.put(word, format_args!("mov {}, {}", long(to), long(from)));
     }
 
-    /// The destination sets an integer's size, and the first source a float's, unless one is alone
-    /// of its class.
+    /// Emits an instruction on registers alone. `widths` are those of the destination, `regs[0]`,
+    /// and of the sources. An integer instruction takes its size from the destination, a float one
+    /// from the sources, and one between the classes from both.
     pub(super) fn registers(&mut self, Form(name, bits): Form, widths: [Width; 2], regs: &[PReg]) {
-        let (dst, a) = (Reg(regs[0], widths[0]), Reg(regs[1], widths[1]));
+        let [dst, a] = [0, 1].map(|at| Reg(regs[at], widths[at]));
         let size = match (dst.0.class(), a.0.class()) {
             (Class::Int, Class::Int) => dst.size(),
             (Class::Float, Class::Float) => a.size(),
@@ -179,13 +171,11 @@ impl Emitter<'_> {
                 .iter()
                 .try_for_each(|&reg| write!(out, ", {}", Reg(reg, a.1)))
         });
-        self.put(
-            bits | size | fields(regs),
-            format_args!("{name} {dst}{sources}"),
-        );
+        let word = bits | size | fields(regs);
+        self.put(word, format_args!("{name} {dst}{sources}"));
     }
 
-    /// `movn`, `movz` or `movk`, for the 16 bits from `shift` up.
+    /// Emits `movn`, `movz` or `movk` for the 16 bits from `shift` up.
     pub(super) fn move_wide(&mut self, Form(name, bits): Form, dst: Reg, imm: u16, shift: u32) {
         let word = bits | dst.size() | (shift / 16) << 21 | u32::from(imm) << 5 | fields(&[dst.0]);
         match shift {
@@ -194,13 +184,13 @@ impl Emitter<'_> {
         }
     }
 
+    /// Emits `fmov` of the immediate `value`, whose encoding is `field`.
     pub(super) fn move_float(&mut self, dst: Reg, field: u32, value: f64) {
-        self.put(
-            0x1e20_1000 | dst.size() | field << 13 | fields(&[dst.0]),
-            format_args!("fmov {dst}, #{value:?}"),
-        );
+        let word = 0x1e20_1000 | dst.size() | field << 13 | fields(&[dst.0]);
+        self.put(word, format_args!("fmov {dst}, #{value:?}"));
     }
 
+    /// Emits `ubfm` or `sbfm`, which is printed as a shift, an insertion or an extraction.
     pub(super) fn bitfield(&mut self, field: Field, dst: Reg, a: PReg) {
         let Field {
             start,
@@ -221,22 +211,19 @@ impl Emitter<'_> {
             | u32::from(immr) << 16
             | u32::from(imms) << 10
             | fields(&[dst.0, a]);
-        let (a, sign) = (Reg(a, dst.1), sign_letter(signed));
-        match (start + size == all, moves_up, signed) {
-            (true, true, false) => self.put(word, format_args!("lsl {dst}, {a}, #{start}")),
-            (true, false, false) => self.put(word, format_args!("lsr {dst}, {a}, #{start}")),
-            (true, false, true) => self.put(word, format_args!("asr {dst}, {a}, #{start}")),
-            (_, true, _) => self.put(
-                word,
-                format_args!("{sign}bfiz {dst}, {a}, #{start}, #{size}"),
-            ),
-            (_, false, _) => self.put(
-                word,
-                format_args!("{sign}bfx {dst}, {a}, #{start}, #{size}"),
-            ),
-        }
+        let a = Reg(a, dst.1);
+        let sign = sign_letter(signed);
+        let text = match (start + size == all, moves_up, signed) {
+            (true, true, false) => format_args!("lsl {dst}, {a}, #{start}"),
+            (true, false, false) => format_args!("lsr {dst}, {a}, #{start}"),
+            (true, false, true) => format_args!("asr {dst}, {a}, #{start}"),
+            (_, true, _) => format_args!("{sign}bfiz {dst}, {a}, #{start}, #{size}"),
+            (_, false, _) => format_args!("{sign}bfx {dst}, {a}, #{start}, #{size}"),
+        };
+        self.put(word, text);
     }
 
+    /// Emits a rotation to the right, which is encoded as `extr` of a register with itself.
     pub(super) fn rotate(&mut self, dst: Reg, a: PReg, count: u8) {
         let word = 0x1380_0000
             | dst.size()
@@ -246,6 +233,7 @@ impl Emitter<'_> {
         self.put(word, format_args!("ror {dst}, {}, #{count}", Reg(a, dst.1)));
     }
 
+    /// Emits `csel` or one of its variants.
     pub(super) fn choose(
         &mut self,
         Form(name, bits): Form,
@@ -255,18 +243,13 @@ impl Emitter<'_> {
         cc: Cc,
     ) {
         let word = bits | dst.size() | u32::from(cc.0) << 12 | fields(&[dst.0, then, otherwise]);
-        let (then, otherwise, cc) = (
-            Reg(then, dst.1),
-            Reg(otherwise, dst.1),
-            Cc::NAMES[usize::from(cc.0)],
-        );
-        self.put(
-            word,
-            format_args!("{name} {dst}, {then}, {otherwise}, {cc}"),
-        );
+        let [then, otherwise] = [then, otherwise].map(|reg| Reg(reg, dst.1));
+        let cc = Cc::NAMES[usize::from(cc.0)];
+        let text = format_args!("{name} {dst}, {then}, {otherwise}, {cc}");
+        self.put(word, text);
     }
 
-    /// Without `b`, with zero.
+    /// Compares `a` with `b`, or with zero if `b` is `None`.
     pub(super) fn compare_floats(&mut self, a: Reg, b: Option<PReg>) {
         let word = 0x1e20_2000 | a.size() | u32::from(a.0.number()) << 5;
         match b {
@@ -278,7 +261,8 @@ impl Emitter<'_> {
         }
     }
 
-    /// `mode` is the bits of the address after its base, and `index` their text.
+    /// Emits a load or store. `mode` has the bits of the address other than its base, and `index`
+    /// their text.
     fn load_or_store(
         &mut self,
         transfer: Transfer,
@@ -301,16 +285,14 @@ impl Emitter<'_> {
             | (reg.class() as u32) << 26
             | operation << 22
             | mode;
-        self.put(
-            word | fields(&[reg, base]),
-            format_args!(
-                "{stem}{unscaled}r{suffix} {}, [{}{index}]",
-                Reg(reg, named),
-                long(base).or_sp()
-            ),
-        );
+        let word = word | fields(&[reg, base]);
+        let reg = Reg(reg, named);
+        let base = long(base).or_sp();
+        let text = format_args!("{stem}{unscaled}r{suffix} {reg}, [{base}{index}]");
+        self.put(word, text);
     }
 
+    /// Emits a load or store at an offset that is [`scaled`], or else fits nine signed bits.
     pub(super) fn access_offset(&mut self, transfer: Transfer, reg: PReg, base: PReg, offset: i32) {
         let mode = match scaled(offset, transfer.width()) {
             Some(field) => 1 << 24 | field << 10,
@@ -322,7 +304,8 @@ impl Emitter<'_> {
         }
     }
 
-    /// The index is a long or an extended word, and any shift scales it to the access.
+    /// Emits a load or store at `base + index`. The index is a long or an extended word, and any
+    /// shift must be the one that scales it by the size of the access.
     pub(super) fn access_indexed(
         &mut self,
         transfer: Transfer,
@@ -331,67 +314,48 @@ impl Emitter<'_> {
         index: Flexible<PReg>,
     ) {
         let (source, option, shift) = match index {
-            Flexible::Shifted(reg, _, shift) => (reg, extension(Width::Long, false), shift),
-            Flexible::Extended {
-                reg,
-                from,
-                signed,
-                shift,
-            } => (reg, extension(from, signed), shift),
+            Flexible::Shifted(reg, _, shift) => (reg, OPTION_LSL, shift),
+            Flexible::Extended(reg, how, shift) => (reg, option(how), shift),
             Flexible::Imm(_) => unreachable!("an index is a register"),
         };
         let mode =
             0x0020_0800 | u32::from(source.number()) << 16 | option | u32::from(shift > 0) << 12;
-        self.load_or_store(
-            transfer,
-            reg,
-            base,
-            mode,
-            format_args!(", {}", flexible(index, Width::Long)),
-        );
+        let index = flexible(index, Width::Long);
+        self.load_or_store(transfer, reg, base, mode, format_args!(", {index}"));
     }
 
+    /// Emits `stp` or `ldp` of two 64-bit registers of one class.
     pub(super) fn pair(&mut self, transfer: Transfer, [a, b]: [PReg; 2], base: PReg, offset: i32) {
-        let (name, load) = if transfer == Transfer::SPILL {
-            ("stp", 0)
-        } else {
-            ("ldp", 1 << 22)
+        let (name, load) = match transfer {
+            Transfer::Store(_) => ("stp", 0),
+            Transfer::Load { .. } => ("ldp", 1 << 22),
         };
-        let format = if a.class() == Class::Int {
-            0xa900_0000
-        } else {
-            0x6d00_0000
+        let format = match a.class() {
+            Class::Int => 0xa900_0000,
+            Class::Float => 0x6d00_0000,
         };
         let word = format
             | load
             | ((offset / 8) as u32 & 0x7f) << 15
             | u32::from(b.number()) << 10
             | fields(&[a, base]);
-        self.put(
-            word,
-            format_args!(
-                "{name} {}, {}, [{}, #{offset}]",
-                long(a),
-                long(b),
-                long(base).or_sp()
-            ),
-        );
+        let [a, b] = [a, b].map(long);
+        let base = long(base).or_sp();
+        self.put(word, format_args!("{name} {a}, {b}, [{base}, #{offset}]"));
     }
 
-    /// `br` or `blr`.
+    /// Emits `blr` if `returns` is true, and otherwise `br`.
     pub(super) fn jump_to_register(&mut self, to: PReg, returns: bool) {
         let (name, bits) = if returns {
             ("blr", 0xd63f_0000)
         } else {
             ("br", 0xd61f_0000)
         };
-        self.put(
-            bits | u32::from(to.number()) << 5,
-            format_args!("{name} {}", long(to)),
-        );
+        let word = bits | u32::from(to.number()) << 5;
+        self.put(word, format_args!("{name} {}", long(to)));
     }
 
-    /// One instruction, which [reaches] `to`.
+    /// Emits a branch of one instruction, which must [reach](reaches) `to`. `None` always branches.
     pub(super) fn short_branch(
         &mut self,
         condition: Option<Condition>,
@@ -399,55 +363,35 @@ impl Emitter<'_> {
         distance: i64,
     ) {
         let field = (distance >> 2) as u32 & ((1 << reach(condition)) - 1);
-        let non = |is_zero| if is_zero { (0, "") } else { (1 << 24, "n") };
+        let negation = |is_zero| if is_zero { (0, "") } else { (1 << 24, "n") };
         match condition {
             None => self.put(0x1400_0000 | field, format_args!("b {to}")),
             Some(Check::Flags((), Cc(cc))) => {
-                self.put(
-                    0x5400_0000 | field << 5 | u32::from(cc),
-                    format_args!("b.{} {to}", Cc::NAMES[usize::from(cc)]),
-                );
+                let word = 0x5400_0000 | field << 5 | u32::from(cc);
+                self.put(word, format_args!("b.{} {to}", Cc::NAMES[usize::from(cc)]));
             }
             Some(Check::Zero {
                 reg,
                 width,
                 is_zero,
             }) => {
-                let ((bit, non), reg) = (non(is_zero), Reg(reg, width));
-                self.put(
-                    0x3400_0000 | reg.size() | bit | field << 5 | fields(&[reg.0]),
-                    format_args!("cb{non}z {reg}, {to}"),
-                );
+                let (op, n) = negation(is_zero);
+                let reg = Reg(reg, width);
+                let word = 0x3400_0000 | reg.size() | op | field << 5 | fields(&[reg.0]);
+                self.put(word, format_args!("cb{n}z {reg}, {to}"));
             }
-            Some(Check::Bit {
-                reg,
-                bit: tested,
-                is_zero,
-            }) => {
-                let ((bit, non), reg) = (
-                    non(is_zero),
-                    Reg(
-                        reg,
-                        if tested < 32 {
-                            Width::Word
-                        } else {
-                            Width::Long
-                        },
-                    ),
-                );
-                let word = 0x3600_0000
-                    | reg.size()
-                    | bit
-                    | u32::from(tested % 32) << 19
-                    | field << 5
-                    | fields(&[reg.0]);
-                self.put(word, format_args!("tb{non}z {reg}, #{tested}, {to}"));
+            Some(Check::Bit { reg, bit, is_zero }) => {
+                let (op, n) = negation(is_zero);
+                let reg = Reg(reg, if bit < 32 { Width::Word } else { Width::Long });
+                let operands = u32::from(bit % 32) << 19 | field << 5 | fields(&[reg.0]);
+                let word = 0x3600_0000 | reg.size() | op | operands;
+                self.put(word, format_args!("tb{n}z {reg}, #{bit}, {to}"));
             }
         }
     }
 }
 
-/// The field for an offset that is a small multiple of the access's size.
+/// Returns the 12-bit field for `offset`, if it is a small enough multiple of the access's size.
 pub(super) fn scaled(offset: i32, width: Width) -> Option<u32> {
     let offset = u32::try_from(offset)
         .ok()
@@ -455,7 +399,7 @@ pub(super) fn scaled(offset: i32, width: Width) -> Option<u32> {
     Some(offset / width.bytes()).filter(|&field| field < 0x1000)
 }
 
-/// How many bits a branch has for its distance in instructions.
+/// Returns how many bits a branch has for its distance, which counts instructions.
 fn reach(condition: Option<Condition>) -> u32 {
     match condition {
         None => 26,
@@ -464,6 +408,7 @@ fn reach(condition: Option<Condition>) -> u32 {
     }
 }
 
+/// Returns whether one branch instruction can go `distance` bytes.
 pub(super) fn reaches(condition: Option<Condition>, distance: i64) -> bool {
     fits(distance >> 2, reach(condition))
 }

@@ -1,8 +1,9 @@
-//! Which constants an instruction can hold, and the fields that hold them.
+//! Encodes the immediates of AArch64 instructions. Each function returns the instruction's field
+//! for a constant, or `None` if the instruction cannot hold it.
 
 use crate::ir::Width;
 
-/// For addition and subtraction: twelve bits, perhaps shifted by twelve.
+/// Encodes an immediate for addition or subtraction: twelve bits, perhaps shifted left by twelve.
 pub(super) fn arithmetic(value: u64) -> Option<u32> {
     match value {
         ..0x1000 => Some(value as u32),
@@ -10,7 +11,8 @@ pub(super) fn arithmetic(value: u64) -> Option<u32> {
     }
 }
 
-/// For logic: a rotated run of ones, repeated to fill the register. Gives `N:immr:imms`.
+/// Encodes an immediate for logic, as `N:immr:imms`. It must be a rotated run of ones within an
+/// element of 2, 4, 8, 16, 32 or 64 bits, repeated to fill the register.
 pub(super) fn logical(value: u64, width: Width) -> Option<u32> {
     let bits = if width == Width::Long {
         value
@@ -20,7 +22,7 @@ pub(super) fn logical(value: u64, width: Width) -> Option<u32> {
     if bits == 0 || bits == u64::MAX {
         return None;
     }
-    // Turned so that a whole run of ones is at the bottom, and so its zeros are at the top.
+    // Rotate a whole run of ones to the bottom. The zeros of one element are then at the top.
     let turn = (bits & bits.wrapping_add(1)).trailing_zeros() % 64;
     let turned = bits.rotate_right(turn);
     let ones = turned.trailing_ones();
@@ -30,8 +32,10 @@ pub(super) fn logical(value: u64, width: Width) -> Option<u32> {
     (bits.rotate_right(period) == bits).then_some((period / 64) << 12 | immr << 6 | imms)
 }
 
-/// For `fmov`: a sign, three bits of exponent and four of fraction.
+/// Encodes an immediate for `fmov`: a sign, three bits of exponent and four of fraction.
 pub(super) fn float(bits: u64, width: Width) -> Option<u32> {
+    // The low `dropped` bits must be zero. The exponent's top bit must be followed by `spread`
+    // copies of its complement.
     let (dropped, spread) = if width == Width::Long {
         (48, 8)
     } else {

@@ -1,18 +1,19 @@
-//! The machine instructions, one variant for each shape of operands.
+//! The machine instructions that selection produces, with one variant for each arrangement of
+//! operands, and the table of opcodes that they name.
 
 use crate::arch::risc::{Atomic, Source, Transfer};
 use crate::codegen::Opd;
-use crate::ir::{Order, Width};
+use crate::ir::{Lane, Order, VectorOp, Width};
 use crate::machine::PReg;
 
-/// An instruction's name, and its bits with every operand zero and every size 32 bits.
+/// An instruction's mnemonic, and its encoding with every operand zero and every size 32 bits.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Form(pub &'static str, pub u32);
 
 pub(super) mod form {
     use super::Form;
 
-    // Arithmetic and logic, as with a shifted register.
+    // These are arithmetic and logic, in their encodings for a shifted register.
     pub const ADD: Form = Form("add", 0x0b00_0000);
     pub const SUB: Form = Form("sub", 0x4b00_0000);
     pub const CMN: Form = Form("cmn", 0x2b00_0000);
@@ -25,19 +26,19 @@ pub(super) mod form {
     pub const ORN: Form = Form("orn", 0x2a20_0000);
     pub const EON: Form = Form("eon", 0x4a20_0000);
 
-    // Sixteen bits of a constant.
+    // These move sixteen bits of a constant.
     pub const MOVN: Form = Form("movn", 0x1280_0000);
     pub const MOVZ: Form = Form("movz", 0x5280_0000);
     pub const MOVK: Form = Form("movk", 0x7280_0000);
 
-    // Registers only.
+    // These take only registers.
     pub const REV32: Form = Form("rev", 0x5ac0_0800);
     pub const REV64: Form = Form("rev", 0x5ac0_0c00);
     pub const RBIT: Form = Form("rbit", 0x5ac0_0000);
     pub const CLZ: Form = Form("clz", 0x5ac0_1000);
     pub const UDIV: Form = Form("udiv", 0x1ac0_0800);
     pub const SDIV: Form = Form("sdiv", 0x1ac0_0c00);
-    /// By [`Shift`](super::Shift).
+    /// The shifts by a register, indexed by [`Shift`](super::Shift).
     pub const SHIFTS: [Form; 4] = [
         Form("lsl", 0x1ac0_2000),
         Form("lsr", 0x1ac0_2400),
@@ -76,7 +77,7 @@ pub(super) mod form {
     pub const FMOV_TO_INT: Form = Form("fmov", 0x1e26_0000);
     pub const FMOV_TO_FLOAT: Form = Form("fmov", 0x1e27_0000);
 
-    // With a condition.
+    // These choose by a condition.
     pub const CSEL: Form = Form("csel", 0x1a80_0000);
     pub const CSINC: Form = Form("csinc", 0x1a80_0400);
     pub const CSINV: Form = Form("csinv", 0x5a80_0000);
@@ -92,54 +93,68 @@ pub(crate) enum Shift {
     Ror,
 }
 
-/// The second source of arithmetic, or the index of an address.
+/// The second source of arithmetic or logic, or the index of an address. `R` is an IR value, an
+/// operand or a register, as selection and allocation proceed.
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum Flexible<R> {
-    /// One that the instruction can hold.
+    /// An immediate that the instruction can encode.
     Imm(u64),
+    /// A register, shifted by a constant.
     Shifted(R, Shift, u8),
-    /// Extended from a width below a long, then shifted left by up to four.
-    Extended {
-        reg: R,
-        from: Width,
-        signed: bool,
-        shift: u8,
-    },
+    /// A register that is extended, and then shifted left by up to four.
+    Extended(R, Extension, u8),
+}
+
+/// An extension of a register's low byte, half or word.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Extension {
+    pub from: Width,
+    pub signed: bool,
 }
 
 impl<R> Flexible<R> {
+    /// Returns the operand that is just `reg`.
     pub fn plain(reg: R) -> Flexible<R> {
         Flexible::Shifted(reg, Shift::Lsl, 0)
     }
 
+    /// Returns the operand that extends the low `from` bits of `reg`, with no shift.
+    pub fn extended(reg: R, from: Width, signed: bool) -> Flexible<R> {
+        Flexible::Extended(reg, Extension { from, signed }, 0)
+    }
+
+    /// Replaces the register, if there is one.
     pub fn map<S>(self, map: impl FnOnce(R) -> S) -> Flexible<S> {
         match self {
             Flexible::Imm(imm) => Flexible::Imm(imm),
             Flexible::Shifted(reg, shift, count) => Flexible::Shifted(map(reg), shift, count),
-            Flexible::Extended {
-                reg,
-                from,
-                signed,
-                shift,
-            } => Flexible::Extended {
-                reg: map(reg),
-                from,
-                signed,
-                shift,
-            },
+            Flexible::Extended(reg, how, count) => Flexible::Extended(map(reg), how, count),
         }
     }
 }
 
-/// A run of bits that moves to or from the low end of a register.
+/// The run of bits that `ubfm` or `sbfm` moves to or from the low end of a register. Shifts by a
+/// constant and extensions are special cases.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Field {
     pub start: u8,
     pub size: u8,
-    /// Whether it moves up to `start`, and not down from there.
+    /// Whether the low bits move up to `start`. Otherwise the bits at `start` move down.
     pub moves_up: bool,
-    /// Whether its top bit fills the rest of the register.
+    /// Whether the field's top bit fills the bits above it.
     pub signed: bool,
+}
+
+impl Field {
+    /// Returns the field that extends the low `from` bits of a register.
+    pub fn extension(from: Width, signed: bool) -> Field {
+        Field {
+            start: 0,
+            size: from.bits() as u8,
+            moves_up: false,
+            signed,
+        }
+    }
 }
 
 /// A condition on the flags, as it is encoded.
@@ -185,7 +200,8 @@ pub(crate) enum Comparison {
     },
 }
 
-/// What a branch tests, given the flags or a register.
+/// What a branch tests: the flags that `F` sets (`b.cc`), a whole register (`cbz`, `cbnz`) or one
+/// bit of it (`tbz`, `tbnz`).
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum Check<F, R> {
     Flags(F, Cc),
@@ -193,7 +209,9 @@ pub(crate) enum Check<F, R> {
     Bit { reg: R, bit: u8, is_zero: bool },
 }
 
+/// A branch's test as selection makes it, with the comparison that sets the flags.
 pub(crate) type Test = Check<Comparison, Opd>;
+/// A branch's test once any comparison has been emitted.
 pub(crate) type Condition = Check<(), PReg>;
 
 impl Condition {
@@ -206,8 +224,25 @@ impl Condition {
     }
 }
 
+/// An instruction on vectors.
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Vector {
+    /// The operands are the destination and two sources. The emitter reads the sources before it
+    /// writes the destination, so they may share a register.
+    Op(VectorOp, Lane, [Opd; 3]),
+    /// A load or store of 16 bytes.
+    Access {
+        is_store: bool,
+        reg: Opd,
+        base: Opd,
+        offset: i32,
+    },
+}
+
+/// The machine instructions that AArch64 does not share with RISC-V.
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum A64 {
+    /// Computes `dst = a op b`.
     Alu {
         form: Form,
         width: Width,
@@ -215,7 +250,8 @@ pub(crate) enum A64 {
         a: Source,
         b: Flexible<Opd>,
     },
-    /// The destination and up to three sources, with the widths of the former and the latter.
+    /// An instruction on registers alone. `regs` has the destination and up to three sources, and
+    /// `widths` the width of the destination and that of the sources.
     Registers {
         form: Form,
         widths: [Width; 2],
@@ -233,7 +269,8 @@ pub(crate) enum A64 {
         dst: Opd,
         a: Opd,
     },
-    /// `then` if the condition holds, else what the form makes of `otherwise`.
+    /// Compares, and gives `then` if `cc` holds. Otherwise it gives `otherwise`, which `form` may
+    /// increment, complement or negate.
     Select {
         form: Form,
         comparison: Comparison,
@@ -243,7 +280,7 @@ pub(crate) enum A64 {
         then: Source,
         otherwise: Source,
     },
-    /// The spare is a float register.
+    /// Counts set bits in the float register `spare`, since only NEON has the instruction.
     CountOnes {
         width: Width,
         dst: Opd,
@@ -258,7 +295,8 @@ pub(crate) enum A64 {
     },
     Atomic(Atomic<Opd>),
     Fence(Order),
-    Vector(super::vector::Vector),
+    Vector(Vector),
+    /// A load or store at `base + index`.
     Indexed {
         transfer: Transfer,
         reg: Source,

@@ -1,4 +1,8 @@
-//! AArch64.
+//! The AArch64 target.
+//!
+//! `isel` turns IR into the machine instructions of `inst`. After register allocation, `emit`
+//! expands those into real instructions, and `encode` gives their bits or their text. Frames, moves
+//! and plain memory accesses come from `risc`. `aapcs` and `apple` are the calling conventions.
 
 pub(super) mod aapcs;
 pub(super) mod apple;
@@ -26,7 +30,7 @@ const fn x(number: u8) -> PReg {
     PReg::int(number)
 }
 
-/// These two share a number. The instruction decides which is meant.
+/// The stack pointer and the zero register share a number. The instruction decides which is meant.
 const SP: PReg = x(31);
 const ZR: PReg = x(31);
 
@@ -47,7 +51,8 @@ pub(super) const COSTS: Costs = Costs {
     has_vector: vector::has,
 };
 
-/// `x16` is the temporary, `x18` is the platform's, and `x29` only ever points at a frame.
+/// Beside the scratch registers, `x16` is the emitter's temporary, `x18` belongs to the platform,
+/// `x29` is only ever the frame pointer, and `x30` is the link register.
 const REGISTERS: Registers = Registers {
     allocatable: RegSet::range(x(0), x(14))
         .union(RegSet::range(x(19), x(28)))

@@ -1,6 +1,7 @@
-//! The symbol names that need quotes on this machine alone.
+//! Finds the symbol names that AArch64 assembly must quote, because they look like other operands.
 
-/// Whether an assembler might read this as a register, a shift or a condition.
+/// Returns whether an assembler might read `name` as a register, a shift or a condition. It errs on
+/// the side of true, since needless quotes do no harm.
 pub(super) fn looks_like_operand(name: &[u8]) -> bool {
     const WORDS: &str = "sp wsp xzr wzr fp lr za zt ffr nzcv vg lsl lsr asr ror msl mul \
         uxtb uxth uxtw uxtx sxtb sxth sxtw sxtx eq ne cs hs cc lo mi pl vs vc hi ls ge lt gt le al nv";
@@ -10,7 +11,12 @@ pub(super) fn looks_like_operand(name: &[u8]) -> bool {
         .take_while(|it| it.is_ascii_alphabetic())
         .count();
     match stem[letters..] {
-        [] => letters <= 4 && (WORDS.split(' ')).any(|it| it.as_bytes().eq_ignore_ascii_case(stem)),
+        [] => {
+            letters <= 4
+                && WORDS
+                    .split(' ')
+                    .any(|it| it.as_bytes().eq_ignore_ascii_case(stem))
+        }
         [b'0'..=b'9', ..] => letters <= 2 && stem.len() <= 5,
         _ => false,
     }

@@ -1,31 +1,24 @@
-//! Operations on vectors, in NEON: their selection and their encodings.
+//! Selects and encodes operations on 128-bit vectors, in NEON.
+//!
+//! One machine instruction stands for a whole IR operation. Where that takes several real
+//! instructions, the emitter keeps intermediate results in the vector scratch registers.
 
 use std::fmt::{self, Display};
 
 use super::encode::{Emitter, Reg, fields, long};
-use super::inst::{A64, Form, form};
+use super::inst::{A64, Form, Vector, form};
 use super::{Arm64, REGISTERS};
 use crate::arch::reg;
 use crate::arch::risc::{Isa, fits};
-use crate::codegen::Opd;
+
 use crate::codegen::regalloc::Location;
 use crate::ir::{Inst, Lane, Shift, Side, Ty, Value, VectorOp, Width};
 use crate::machine::{Class, Features, PReg};
 
+/// The registers for intermediate results.
 const SPARE: [PReg; 2] = REGISTERS.vector_scratch;
 
-#[derive(Clone, Copy, Debug)]
-pub(crate) enum Vector {
-    /// The destination and two sources. The destination is written last.
-    Op(VectorOp, Lane, [Opd; 3]),
-    Access {
-        is_store: bool,
-        reg: Opd,
-        base: Opd,
-        offset: i32,
-    },
-}
-
+/// Implements [`Costs::has_vector`](crate::machine::Costs::has_vector).
 pub(super) fn has(op: VectorOp, lane: Lane, ty: Ty, _: Features) -> bool {
     use VectorOp::*;
     ty == Ty::V128
@@ -37,10 +30,11 @@ pub(super) fn has(op: VectorOp, lane: Lane, ty: Ty, _: Features) -> bool {
 }
 
 impl crate::codegen::Selector<'_, Arm64> {
+    /// Selects a vector load, store or operation. The end of vector code needs no instruction.
     pub(super) fn vector(&mut self, value: Value) {
         let inst = match self.func[value] {
             Inst::Vector(op, lane, a, b) => {
-                let (a, b) = (self.read(a), self.read(b));
+                let [a, b] = [a, b].map(|source| self.read(source));
                 Vector::Op(op, lane, [self.write(value), a, b])
             }
             Inst::VectorLoad(address, offset) => Vector::Access {
@@ -65,7 +59,7 @@ impl crate::codegen::Selector<'_, Arm64> {
     }
 }
 
-/// A register, as `count` lanes of a width.
+/// A vector register, with the number and width of its lanes, as in `v0.4s`.
 #[derive(Clone, Copy)]
 struct Lanes(PReg, u32, Width);
 
@@ -79,11 +73,13 @@ fn letter(width: Width) -> char {
     ['b', 'h', 's', 'd'][width as usize]
 }
 
+/// Returns all 128 bits of `reg`, as lanes of `width`.
 fn whole(reg: PReg, width: Width) -> Lanes {
     Lanes(reg, 16 / width.bytes(), width)
 }
 
-/// The lanes that an instruction which changes their width names: with the suffix 2, all of them.
+/// Returns the narrow operand of a widening or narrowing instruction. Assembly names 64 bits for
+/// the low side, and all 128 for the high side.
 fn part(reg: PReg, width: Width, side: Side) -> Lanes {
     Lanes(reg, (8 << side as u32) / width.bytes(), width)
 }
@@ -92,7 +88,8 @@ fn wider(width: Width) -> Width {
     Width::ALL[width as usize + 1]
 }
 
-/// With a size of zero, and where one is of floats, singles.
+/// Returns the instruction for an operation whose operands all have the same lanes. Its size field
+/// is zero, which means bytes, or singles for floats.
 fn same_lanes(op: VectorOp, lane: Lane) -> Form {
     use VectorOp::*;
     match (op, lane.is_float()) {
@@ -131,6 +128,7 @@ fn same_lanes(op: VectorOp, lane: Lane) -> Form {
 }
 
 impl Emitter<'_> {
+    /// Emits an instruction on `operands`, the destination first. `last` is any further text.
     fn neon(&mut self, name: impl Display, bits: u32, operands: &[Lanes], last: impl Display) {
         let regs = Vec::from_iter(operands.iter().map(|it| it.0));
         let sources = fmt::from_fn(|out| {
@@ -138,12 +136,11 @@ impl Emitter<'_> {
                 .iter()
                 .try_for_each(|it| write!(out, ", {it}"))
         });
-        self.put(
-            bits | fields(&regs),
-            format_args!("{name} {}{sources}{last}", operands[0]),
-        );
+        let text = format_args!("{name} {}{sources}{last}", operands[0]);
+        self.put(bits | fields(&regs), text);
     }
 
+    /// Emits an instruction whose registers all have lanes of `lane`.
     fn on_lanes(&mut self, Form(name, bits): Form, lane: Lane, regs: &[PReg]) {
         let size = if lane.is_float() {
             u32::from(lane == Lane::Double)
@@ -154,62 +151,46 @@ impl Emitter<'_> {
         self.neon(name, bits | size << 22, &operands, "");
     }
 
-    /// An instruction between narrow lanes on one `side` and wide ones.
+    /// Emits an instruction between narrow lanes on one `side` and wide lanes. For the high side
+    /// its mnemonic ends in 2.
     fn across(&mut self, Form(name, bits): Form, side: Side, operands: &[Lanes], last: &str) {
-        self.neon(
-            format_args!("{name}{}", ["", "2"][side as usize]),
-            bits | (side as u32) << 30,
-            operands,
-            last,
-        );
+        let name = format_args!("{name}{}", ["", "2"][side as usize]);
+        self.neon(name, bits | (side as u32) << 30, operands, last);
     }
 
+    /// Extends the integer lanes on one side of `a`, which are of `width`, to twice that width.
     fn widen(&mut self, dst: PReg, a: PReg, width: Width, side: Side, is_signed: bool) {
         let Form(name, bits) = if is_signed {
             Form("sshll", 0x0f00_a400)
         } else {
             Form("ushll", 0x2f00_a400)
         };
-        self.across(
-            Form(name, bits | width.bits() << 16),
-            side,
-            &[whole(dst, wider(width)), part(a, width, side)],
-            ", #0",
-        );
+        let form = Form(name, bits | width.bits() << 16);
+        let operands = [whole(dst, wider(width)), part(a, width, side)];
+        self.across(form, side, &operands, ", #0");
     }
 
+    /// Narrows two vectors of 64-bit lanes into the low and high sides of `dst`.
     fn narrow_both(&mut self, form: Form, dst: PReg, sources: [PReg; 2]) {
         for (source, side) in sources.into_iter().zip([Side::Low, Side::High]) {
-            self.across(
-                form,
-                side,
-                &[
-                    part(SPARE[0], Width::Word, side),
-                    whole(source, Width::Long),
-                ],
-                "",
-            );
+            let narrow = part(SPARE[0], Width::Word, side);
+            self.across(form, side, &[narrow, whole(source, Width::Long)], "");
         }
         self.copy_vector(dst, SPARE[0]);
     }
 
+    /// Rotates `a` down by `count` bytes.
     fn rotate_bytes(&mut self, dst: PReg, a: PReg, count: u8) {
-        self.neon(
-            "ext",
-            0x6e00_0000 | u32::from(count) << 11,
-            &[dst, a, a].map(|it| whole(it, Width::Byte)),
-            format_args!(", #{count}"),
-        );
+        let bits = 0x6e00_0000 | u32::from(count) << 11;
+        let operands = [dst, a, a].map(|reg| whole(reg, Width::Byte));
+        self.neon("ext", bits, &operands, format_args!(", #{count}"));
     }
 
     pub(super) fn copy_vector(&mut self, to: PReg, from: PReg) {
-        self.on_lanes(
-            same_lanes(VectorOp::Or, Lane::Byte),
-            Lane::Byte,
-            &[to, from, from],
-        );
+        self.vector_op(VectorOp::Or, Lane::Byte, [to, from, from]);
     }
 
+    /// Loads or stores 16 bytes at any offset. The temporary takes one that cannot be encoded.
     pub(super) fn access_vector(
         &mut self,
         is_store: bool,
@@ -219,11 +200,13 @@ impl Emitter<'_> {
         let is_scaled = |offset: i32| offset % 16 == 0 && (0..0x1_0000).contains(&offset);
         if !is_scaled(offset) && !fits(offset.into(), 9) {
             Arm64::add_offset(self, Arm64::TEMPORARY, base, offset);
-            (base, offset) = (Arm64::TEMPORARY, 0);
+            base = Arm64::TEMPORARY;
+            offset = 0;
         }
-        let (unscaled, mode) = match is_scaled(offset) {
-            true => ("", 1 << 24 | (offset as u32 / 16) << 10),
-            false => ("u", (offset as u32 & 0x1ff) << 12),
+        let (unscaled, mode) = if is_scaled(offset) {
+            ("", 1 << 24 | (offset as u32 / 16) << 10)
+        } else {
+            ("u", (offset as u32 & 0x1ff) << 12)
         };
         let (stem, direction) = if is_store { ("st", 0) } else { ("ld", 1 << 22) };
         let text = format_args!(
@@ -234,24 +217,21 @@ impl Emitter<'_> {
         self.put(0x3c80_0000 | direction | mode | fields(&[reg, base]), text);
     }
 
+    /// Emits a vector instruction whose operands are at the locations `operands`.
     pub(super) fn vector(&mut self, inst: Vector, operands: &[Location]) {
+        let at = |operand| reg(operands[operand]);
         match inst {
-            Vector::Op(op, lane, regs) => {
-                self.vector_op(op, lane, regs.map(|it| reg(operands[it])))
-            }
+            Vector::Op(op, lane, regs) => self.vector_op(op, lane, regs.map(at)),
             Vector::Access {
                 is_store,
-                reg: vector,
+                reg,
                 base,
                 offset,
-            } => self.access_vector(
-                is_store,
-                reg(operands[vector]),
-                (reg(operands[base]), offset),
-            ),
+            } => self.access_vector(is_store, at(reg), (at(base), offset)),
         }
     }
 
+    /// Emits `dst = op(a, b)`. An operation with one operand ignores `b`.
     fn vector_op(&mut self, op: VectorOp, lane: Lane, [dst, a, b]: [PReg; 3]) {
         use VectorOp::*;
         let width = lane.width();
@@ -260,78 +240,56 @@ impl Emitter<'_> {
             AndNot => self.on_lanes(same_lanes(op, lane), Lane::Byte, &[dst, b, a]),
             Abs | Sqrt | ToFloat | ToInt => self.on_lanes(same_lanes(op, lane), lane, &[dst, a]),
             Shift(shift, count) => {
-                let (name, bits, field) = match shift {
-                    self::Shift::Left => ("shl", 0x4f00_5400, width.bits() + u32::from(count)),
-                    self::Shift::Right => {
-                        ("ushr", 0x6f00_0400, 2 * width.bits() - u32::from(count))
-                    }
-                    self::Shift::RightSigned => {
-                        ("sshr", 0x4f00_0400, 2 * width.bits() - u32::from(count))
-                    }
+                let left = width.bits() + u32::from(count);
+                let right = 2 * width.bits() - u32::from(count);
+                let (name, bits) = match shift {
+                    self::Shift::Left => ("shl", 0x4f00_5400 | left << 16),
+                    self::Shift::Right => ("ushr", 0x6f00_0400 | right << 16),
+                    self::Shift::RightSigned => ("sshr", 0x4f00_0400 | right << 16),
                 };
-                self.neon(
-                    name,
-                    bits | field << 16,
-                    &[dst, a].map(|it| whole(it, width)),
-                    format_args!(", #{count}"),
-                );
+                let operands = [dst, a].map(|reg| whole(reg, width));
+                self.neon(name, bits, &operands, format_args!(", #{count}"));
             }
+            // NEON shifts right by shifting left by a negative count.
             ShiftEach(shift) if shift != self::Shift::Left => {
                 self.on_lanes(Form("neg", 0x6e20_b800), lane, &[SPARE[0], b]);
                 self.on_lanes(same_lanes(op, lane), lane, &[dst, a, SPARE[0]]);
             }
+            // `uzp1` gathers the low words of each source, and `smull` or `umull` multiplies them.
             WordProduct { is_signed } => {
                 for (low, source) in SPARE.into_iter().zip([a, b]) {
                     self.on_lanes(same_lanes(Narrow, lane), Lane::Word, &[low, source, source]);
                 }
                 let [a, b] = SPARE.map(|it| part(it, Width::Word, Side::Low));
-                self.across(
-                    if is_signed {
-                        Form("smull", 0x0ea0_c000)
-                    } else {
-                        Form("umull", 0x2ea0_c000)
-                    },
-                    Side::Low,
-                    &[whole(dst, width), a, b],
-                    "",
-                );
+                let form = if is_signed {
+                    Form("smull", 0x0ea0_c000)
+                } else {
+                    Form("umull", 0x2ea0_c000)
+                };
+                self.across(form, Side::Low, &[whole(dst, width), a, b], "");
             }
+            // `smull` and `smull2` give the eight products, and `addp` adds neighbours.
             PairProducts => {
                 for (products, side) in SPARE.into_iter().zip([Side::Low, Side::High]) {
-                    self.across(
-                        Form("smull", 0x0e60_c000),
-                        side,
-                        &[
-                            whole(products, Width::Word),
-                            part(a, width, side),
-                            part(b, width, side),
-                        ],
-                        "",
-                    );
+                    let [a, b] = [a, b].map(|reg| part(reg, width, side));
+                    let operands = [whole(products, Width::Word), a, b];
+                    self.across(Form("smull", 0x0e60_c000), side, &operands, "");
                 }
-                self.on_lanes(
-                    Form("addp", 0x4e20_bc00),
-                    Lane::Word,
-                    &[dst, SPARE[0], SPARE[1]],
-                );
+                let addp = Form("addp", 0x4e20_bc00);
+                self.on_lanes(addp, Lane::Word, &[dst, SPARE[0], SPARE[1]]);
             }
+            // `uabd` gives each byte's distance, and three `uaddlp` sum them into longs.
             Distances => {
                 self.on_lanes(Form("uabd", 0x6e20_7400), lane, &[dst, a, b]);
                 for from in [Width::Byte, Width::Half, Width::Word] {
-                    self.neon(
-                        "uaddlp",
-                        0x6e20_2800 | (from as u32) << 22,
-                        &[whole(dst, wider(from)), whole(dst, from)],
-                        "",
-                    );
+                    let operands = [whole(dst, wider(from)), whole(dst, from)];
+                    self.neon("uaddlp", 0x6e20_2800 | (from as u32) << 22, &operands, "");
                 }
             }
-            Widen { side, .. } if lane.is_float() => self.across(
-                Form("fcvtl", 0x0e61_7800),
-                side,
-                &[whole(dst, Width::Long), part(a, width, side)],
-                "",
-            ),
+            Widen { side, .. } if lane.is_float() => {
+                let operands = [whole(dst, Width::Long), part(a, width, side)];
+                self.across(Form("fcvtl", 0x0e61_7800), side, &operands, "");
+            }
             Widen { side, is_signed } => self.widen(dst, a, width, side, is_signed),
             WordsToDoubles(side) => {
                 self.widen(dst, a, width, side, true);
@@ -351,7 +309,8 @@ impl Emitter<'_> {
             }
             Down(count) => self.rotate_bytes(dst, a, count),
             Splat => {
-                let (bits, to) = (width.bytes() << 16 | fields(&[dst, a]), whole(dst, width));
+                let bits = width.bytes() << 16 | fields(&[dst, a]);
+                let to = whole(dst, width);
                 match a.class() {
                     Class::Int => self.put(
                         0x4e00_0c00 | bits,

@@ -1,9 +1,9 @@
-//! The emitter, in terms of a machine's primitives.
+//! The emitter for load-store machines, written in terms of the primitives of [`Isa`].
 
 use std::fmt::Arguments;
 
-use super::frame::Shape;
-use super::{Base, Isa, Shared, Source, Transfer};
+use super::frame::FrameLayout;
+use super::{Base, Emitter, Isa, Shared, Source, Transfer};
 use crate::arch::reg;
 use crate::codegen::mach::Constant;
 use crate::codegen::regalloc::{Location, Spill};
@@ -12,20 +12,13 @@ use crate::image::{RelocKind, RelocTarget, is_plain};
 use crate::ir::{Slot, Ty};
 use crate::machine::{PReg, Size};
 
-pub(crate) struct Emitter<'a, T: Isa> {
-    pub buffer: &'a mut CodeBuffer<T::Branch>,
-    pub settings: &'a Settings<'a>,
-    pub(super) shape: Shape<'a>,
-    /// Whether the unwind rules written so far describe a frame.
-    pub(super) describes_frame: bool,
-}
-
-/// A field of an instruction that the linker fills in.
+/// A field of an instruction that the linker fills in: its relocation, target and addend.
 #[derive(Clone, Copy)]
 pub(crate) struct Link(pub RelocKind, pub RelocTarget, pub i32);
 
 impl<T: Isa> Emitter<'_, T> {
-    /// Adds an instruction whose text has the link's target between `before` and `after`.
+    /// Emits the instruction `code` with a relocation. In assembly, the name of the link's target
+    /// goes between `before` and `after`.
     pub fn put_linked(&mut self, code: &[u8], link: Link, before: Arguments, after: Arguments) {
         let Link(kind, target, offset) = link;
         self.buffer.put(code, before);
@@ -34,7 +27,7 @@ impl<T: Isa> Emitter<'_, T> {
                 .buffer
                 .relocate(code.len() as u32, kind, target, offset.into());
         }
-        // The line goes on.
+        // Remove the newline that `put` wrote, since the line continues.
         self.buffer.text().pop();
         let names = self.settings.names();
         let quote = match target {
@@ -57,17 +50,23 @@ impl<T: Isa> Emitter<'_, T> {
         self.buffer.print(format_args!("{after}\n"));
     }
 
+    /// Returns the register of an operand that may be the zero register.
     pub fn source(operands: &[Location], source: Source) -> PReg {
         source.map_or(T::ZERO, |it| reg(operands[it]))
     }
 
-    /// A load or store at any offset.
-    pub(super) fn access_at(
-        &mut self,
-        transfer: Transfer,
-        reg: PReg,
-        (mut base, offset): (PReg, i32),
-    ) {
+    /// Returns the base register and the offset of a byte in a slot.
+    fn slot_address(&self, slot: Slot, offset: i32) -> (PReg, i32) {
+        self.locate(self.layout.frame.slot(slot, offset))
+    }
+
+    /// Returns the base register and the offset of a spill slot.
+    fn spill_address(&self, spill: Spill) -> (PReg, i32) {
+        self.locate(self.layout.frame.spill(spill))
+    }
+
+    /// Emits a load or store at any offset. The temporary takes what the instruction cannot encode.
+    fn access_at(&mut self, transfer: Transfer, reg: PReg, (mut base, offset): (PReg, i32)) {
         let near = T::near_part(offset, transfer.width());
         if near != offset {
             T::add_offset(self, T::TEMPORARY, base, offset - near);
@@ -82,7 +81,7 @@ impl<T: Isa> Emitter<'_, T> {
             Constant::Literal(offset) => T::load_address(self, to, RelocTarget::Literals, offset),
             Constant::Table(_) => unreachable!("a table has been placed"),
             Constant::Slot(slot, offset) => {
-                let (base, offset) = self.locate(self.shape.frame.slot(slot, offset));
+                let (base, offset) = self.slot_address(slot, offset);
                 T::add_offset(self, to, base, offset);
             }
             Constant::Global(symbol, offset) if self.settings.is_near(symbol) => {
@@ -102,13 +101,17 @@ impl<T: Isa> Emitter<'_, T> {
         T::access_pair(self, Transfer::SPILL, T::SCRATCH, to, offset);
     }
 
-    /// The last eight bytes may overlap the ones before.
+    /// Copies `size` bytes from `ends[0]` to `ends[1]`, through the scratch registers.
+    ///
+    /// With `cursors`, a loop first copies 64 bytes in each iteration, and leaves 16 to 79. The
+    /// rest is copied 16 and then 8 bytes at a time, and the last eight may overlap those before.
     fn blit(&mut self, mut ends: [PReg; 2], mut size: i32, cursors: Option<[PReg; 2]>) {
         if let Some(cursors) = cursors {
-            let (rounds, again) = ((size - 16) / 64, self.buffer.new_label());
+            let iterations = (size - 16) / 64;
+            let again = self.buffer.new_label();
             T::copy(self, cursors[0], ends[0]);
             T::copy(self, cursors[1], ends[1]);
-            T::load_bits(self, T::TEMPORARY, rounds as u64 - 1, Ty::Long);
+            T::load_bits(self, T::TEMPORARY, iterations as u64 - 1, Ty::Long);
             self.buffer.bind(again);
             for offset in (0..64).step_by(16) {
                 self.copy_16_bytes(cursors[0], cursors[1], offset);
@@ -119,7 +122,8 @@ impl<T: Isa> Emitter<'_, T> {
             T::add_offset(self, T::TEMPORARY, T::TEMPORARY, -1);
             self.buffer
                 .branch(Some(T::not_negative(T::TEMPORARY)), again);
-            (ends, size) = (cursors, size - 64 * rounds);
+            ends = cursors;
+            size -= 64 * iterations;
         }
         let [from, to] = ends;
         for offset in (0..size / 16).map(|block| 16 * block) {
@@ -142,7 +146,7 @@ impl<'a, T: Isa> codegen::Emitter<'a, T> for Emitter<'a, T> {
         Emitter {
             buffer,
             settings,
-            shape: Shape::new::<T>(frame, settings.wants_backtraces),
+            layout: FrameLayout::new::<T>(frame, settings.wants_backtraces),
             describes_frame: false,
         }
     }
@@ -168,23 +172,13 @@ impl<'a, T: Isa> codegen::Emitter<'a, T> for Emitter<'a, T> {
     }
 
     fn save_vector(&mut self, from: PReg, slot: Slot, offset: i32) {
-        T::access_vector(
-            self,
-            true,
-            from,
-            self.locate(self.shape.frame.slot(slot, offset)),
-        );
+        T::access_vector(self, true, from, self.slot_address(slot, offset));
     }
 
     fn move_vector(&mut self, to: Location, from: Location, _: Size) {
         match (to, from) {
             (Location::Spill(spill), vector) | (vector, Location::Spill(spill)) => {
-                T::access_vector(
-                    self,
-                    vector == from,
-                    reg(vector),
-                    self.locate(self.shape.frame.spill(spill)),
-                )
+                T::access_vector(self, vector == from, reg(vector), self.spill_address(spill));
             }
             _ => T::copy_vector(self, reg(to), reg(from)),
         }
@@ -195,19 +189,11 @@ impl<'a, T: Isa> codegen::Emitter<'a, T> for Emitter<'a, T> {
     }
 
     fn reload(&mut self, to: PReg, from: Spill) {
-        self.access_at(
-            Transfer::RELOAD,
-            to,
-            self.locate(self.shape.frame.spill(from)),
-        );
+        self.access_at(Transfer::RELOAD, to, self.spill_address(from));
     }
 
     fn spill(&mut self, to: Spill, from: PReg) {
-        self.access_at(
-            Transfer::SPILL,
-            from,
-            self.locate(self.shape.frame.spill(to)),
-        );
+        self.access_at(Transfer::SPILL, from, self.spill_address(to));
     }
 
     fn materialize(&mut self, to: Location, constant: Constant) {
@@ -216,7 +202,7 @@ impl<'a, T: Isa> codegen::Emitter<'a, T> for Emitter<'a, T> {
             Location::Spill(spill) => spill,
         };
         let constant = match constant {
-            // A machine may demand ones above a single.
+            // RISC-V reads a single as a NaN unless the upper half of its register is all ones.
             Constant::Bits(bits, Ty::Single) => Constant::Bits(bits | u64::MAX << 32, Ty::Long),
             Constant::Bits(0, _) => return self.spill(spill, T::ZERO),
             _ => constant,
@@ -238,7 +224,7 @@ impl<'a, T: Isa> codegen::Emitter<'a, T> for Emitter<'a, T> {
             } => {
                 let address = match base {
                     Base::Reg(base) => (at(base), offset),
-                    Base::Slot(slot) => self.locate(self.shape.frame.slot(slot, offset)),
+                    Base::Slot(slot) => self.slot_address(slot, offset),
                 };
                 self.access_at(transfer, Self::source(operands, reg), address);
             }
@@ -248,11 +234,8 @@ impl<'a, T: Isa> codegen::Emitter<'a, T> for Emitter<'a, T> {
                 size,
                 cursors,
             } => {
-                self.blit(
-                    [from, to].map(at),
-                    size as i32,
-                    cursors.map(|it| it.map(at)),
-                );
+                let cursors = cursors.map(|pair| pair.map(at));
+                self.blit([from, to].map(at), size as i32, cursors);
             }
             Shared::Alloc { dst, size } => self.alloc(at(dst), at(size)),
             Shared::SaveStack(dst) => T::add_offset(self, at(dst), T::STACK_POINTER, 0),
@@ -299,14 +282,7 @@ impl<'a, T: Isa> codegen::Emitter<'a, T> for Emitter<'a, T> {
     }
 
     fn write_nops(&mut self, size: u32) {
-        self.buffer.bytes().extend(
-            self.settings
-                .platform
-                .machine
-                .padding
-                .iter()
-                .cycle()
-                .take(size as usize),
-        );
+        let nops = self.settings.platform.machine.padding.iter().cycle();
+        self.buffer.bytes().extend(nops.take(size as usize));
     }
 }

@@ -9,7 +9,9 @@
 //! the body                               <- the stack pointer
 //! ```
 //!
-//! On RISC-V the record is above the saved registers, and the frame pointer just above that.
+//! The *frame record* is the pair of the caller's frame pointer and the link register. On RISC-V it
+//! is above the saved registers, and the frame pointer points just above it. The *frame address* is
+//! DWARF's canonical frame address: the stack pointer at the call.
 
 use super::{Emitter, Isa, Transfer, dwarf};
 use crate::codegen::{Frame, FramePlace};
@@ -17,61 +19,66 @@ use crate::image::Cfi;
 use crate::ir::Ty;
 use crate::machine::PReg;
 
-/// A frame up to this size is made in one step, as paired saves still reach its top.
+/// A frame up to this size is allocated in one step, since a paired store still reaches its top.
 const SHORT_FRAME: i32 = 496;
 
-/// The stack is touched at least this often as it grows, so that it cannot skip its guard page.
+/// The stack is probed at least once in this many bytes, so that it cannot skip its guard page.
 const PROBE_STEP: i32 = 1024;
 
-pub(super) struct Shape<'a> {
+/// Where the parts of a frame are. Each distance is in bytes below the frame address.
+pub(super) struct FrameLayout<'a> {
     pub frame: &'a Frame,
-    /// From the lowest address up.
+    /// The registers that the prologue saves, from the lowest address up.
     saved: Vec<PReg>,
-    /// How far below the frame address the first of `saved` is, the room for them ends, and the
-    /// frame pointer is.
+    /// The distance to the first of `saved`.
     first_saved: i32,
+    /// The distance to the top of the body, which is a multiple of 16.
     depth: i32,
+    /// The distance to where the frame pointer points.
     pointer: i32,
+    /// The distance to the stack pointer after the prologue.
     size: i32,
 }
 
-impl<'a> Shape<'a> {
-    /// With source positions, a second record lies where QBE has it and Hare's backtraces look.
-    pub fn new<T: Isa>(frame: &'a Frame, has_positions: bool) -> Shape<'a> {
+impl<'a> FrameLayout<'a> {
+    /// Lays out a frame. On RISC-V with source positions, a second frame record lies at the frame
+    /// pointer, where QBE has its record and Hare's backtraces look for it.
+    pub fn new<T: Isa>(frame: &'a Frame, has_positions: bool) -> FrameLayout<'a> {
         let pointer = frame.has_pointer().then_some(T::FRAME_POINTER);
         let link = (frame.has_pointer() || frame.has_calls).then_some(T::LINK);
         let record = || pointer.into_iter().chain(link);
         let is_above = T::POINTS_ABOVE_RECORD && frame.has_pointer();
         let is_doubled = is_above && has_positions;
-        let saved: Vec<_> = match is_above {
-            true => (frame.saved.iter().chain(record()))
-                .chain(record().filter(|_| is_doubled))
-                .collect(),
-            false => record().chain(frame.saved.iter()).collect(),
-        };
-        let top = frame.below_incoming.next_multiple_of(16) as i32;
-        let room = |above| above + 8 * saved.len() as i32;
-        let depth = (room(if is_above {
-            top
+        let mut saved = Vec::new();
+        if is_above {
+            saved.extend(frame.saved.iter().chain(record()));
         } else {
-            frame.below_incoming as i32
-        }) + 15)
-            & !15;
-        let (first_saved, pointer) = match is_above {
-            true => (room(top), top + 16 * i32::from(is_doubled)),
-            false => (depth, depth),
-        };
-        Shape {
+            saved.extend(record().chain(frame.saved.iter()));
+        }
+        if is_doubled {
+            saved.extend(record());
+        }
+        let mut top = frame.below_incoming;
+        if is_above {
+            top = top.next_multiple_of(16);
+        }
+        let bottom = top + 8 * saved.len() as u32;
+        let depth = bottom.next_multiple_of(16) as i32;
+        FrameLayout {
             frame,
             saved,
-            first_saved,
+            first_saved: if is_above { bottom as i32 } else { depth },
             depth,
-            pointer,
+            pointer: if is_above {
+                top as i32 + 16 * i32::from(is_doubled)
+            } else {
+                depth
+            },
             size: depth + frame.body_size.next_multiple_of(16) as i32,
         }
     }
 
-    /// How far below the frame address the stack pointer is while registers are saved.
+    /// Returns how far below the frame address the stack pointer is while registers are saved.
     fn first_step(&self) -> i32 {
         if self.size <= SHORT_FRAME {
             self.size
@@ -82,26 +89,22 @@ impl<'a> Shape<'a> {
 }
 
 impl<T: Isa> Emitter<'_, T> {
+    /// Returns the base register and the offset of a place in the frame.
     pub(super) fn locate(&self, place: FramePlace) -> (PReg, i32) {
-        let Shape {
-            frame,
-            pointer,
-            size,
-            ..
-        } = self.shape;
+        let layout = &self.layout;
+        let (base, bottom) = if layout.frame.is_dynamic {
+            (T::FRAME_POINTER, layout.pointer - layout.size)
+        } else {
+            (T::STACK_POINTER, 0)
+        };
         match place {
-            FramePlace::Incoming(offset) if frame.is_dynamic => {
-                (T::FRAME_POINTER, pointer + offset)
-            }
-            FramePlace::Body(offset) if frame.is_dynamic => {
-                (T::FRAME_POINTER, pointer - size + offset)
-            }
-            FramePlace::Incoming(offset) => (T::STACK_POINTER, size + offset),
-            FramePlace::Outgoing(offset) | FramePlace::Body(offset) => (T::STACK_POINTER, offset),
+            FramePlace::Incoming(offset) => (base, bottom + layout.size + offset),
+            FramePlace::Body(offset) => (base, bottom + offset),
+            FramePlace::Outgoing(offset) => (T::STACK_POINTER, offset),
         }
     }
 
-    /// Notes that `base` is `depth` below the frame address.
+    /// Adds the unwind rule that `base` is `depth` bytes below the frame address.
     fn track(&mut self, base: PReg, depth: i32) {
         self.buffer.unwind(Cfi::Cfa(dwarf::<T>(base), depth));
     }
@@ -112,11 +115,13 @@ impl<T: Isa> Emitter<'_, T> {
         }
     }
 
+    /// Stores or loads the saved registers, in pairs where two neighbours have the same class.
     fn transfer_saved(&mut self, transfer: Transfer) {
-        let (bottom, mut at) = (self.shape.first_step() - self.shape.first_saved, 0);
+        let bottom = self.layout.first_step() - self.layout.first_saved;
+        let mut at = 0;
         loop {
             let offset = bottom + 8 * at as i32;
-            at += match self.shape.saved[at..] {
+            at += match self.layout.saved[at..] {
                 [a, b, ..] if a.class() == b.class() => {
                     T::access_pair(self, transfer, [a, b], T::STACK_POINTER, offset);
                     2
@@ -130,13 +135,10 @@ impl<T: Isa> Emitter<'_, T> {
         }
     }
 
+    /// Adds the unwind rules that the saved registers are in the frame, or that they are restored.
     fn describe_saved(&mut self, are_saved: bool) {
-        for (&reg, offset) in self
-            .shape
-            .saved
-            .iter()
-            .zip((-self.shape.first_saved..).step_by(8))
-        {
+        let offsets = (-self.layout.first_saved..).step_by(8);
+        for (&reg, offset) in self.layout.saved.iter().zip(offsets) {
             let reg = dwarf::<T>(reg);
             self.buffer.unwind(if are_saved {
                 Cfi::Saved(reg, offset)
@@ -149,27 +151,32 @@ impl<T: Isa> Emitter<'_, T> {
 
     /// Brings the unwind rules in line with code that has a frame, or has none.
     pub(super) fn describe_frame(&mut self, has_frame: bool) {
-        if self.describes_frame == has_frame || self.shape.size == 0 {
+        if self.describes_frame == has_frame || self.layout.size == 0 {
             return;
         }
-        match has_frame {
-            true if self.shape.frame.has_pointer() => {
-                self.track(T::FRAME_POINTER, self.shape.pointer)
-            }
-            true => self.track(T::STACK_POINTER, self.shape.size),
-            false => self.track(T::STACK_POINTER, 0),
+        if !has_frame {
+            self.track(T::STACK_POINTER, 0);
+        } else if self.layout.frame.has_pointer() {
+            self.track(T::FRAME_POINTER, self.layout.pointer);
+        } else {
+            self.track(T::STACK_POINTER, self.layout.size);
         }
         self.describe_saved(has_frame);
     }
 
+    /// Emits the prologue. A short frame needs no second subtraction, and a long one is probed.
+    ///
+    /// ```text
+    /// sp -= first_step
+    /// store the saved registers
+    /// fp = the frame record      if there is a frame pointer
+    /// sp -= size - first_step
+    /// ```
     pub(super) fn build_frame(&mut self) {
-        let Shape {
-            frame,
-            pointer,
-            size,
-            ..
-        } = self.shape;
-        let first = self.shape.first_step();
+        let frame = self.layout.frame;
+        let pointer = self.layout.pointer;
+        let size = self.layout.size;
+        let first = self.layout.first_step();
         if first > 0 {
             self.move_stack(-first);
             self.track(T::STACK_POINTER, first);
@@ -183,6 +190,7 @@ impl<T: Isa> Emitter<'_, T> {
         if size - first <= PROBE_STEP {
             self.move_stack(first - size);
         } else {
+            // The stack pointer moves in a loop, so the unwind rules need another base meanwhile.
             let [anchor, rest] = T::SCRATCH;
             if !frame.has_pointer() {
                 T::add_offset(self, anchor, T::STACK_POINTER, 0);
@@ -196,14 +204,12 @@ impl<T: Isa> Emitter<'_, T> {
         }
     }
 
+    /// Emits the epilogue, which undoes the prologue's steps in reverse.
     pub(super) fn remove_frame(&mut self) {
-        let Shape {
-            frame,
-            pointer,
-            size,
-            ..
-        } = self.shape;
-        let first = self.shape.first_step();
+        let frame = self.layout.frame;
+        let pointer = self.layout.pointer;
+        let size = self.layout.size;
+        let first = self.layout.first_step();
         if frame.is_dynamic {
             T::add_offset(self, T::STACK_POINTER, T::FRAME_POINTER, pointer - first);
         } else {
@@ -217,7 +223,15 @@ impl<T: Isa> Emitter<'_, T> {
         self.describe_frame(false);
     }
 
-    /// Moves the stack pointer down by `size`, which is lost, and touches the stack on the way.
+    /// Moves the stack pointer down by the register `size`, which is overwritten, and probes the
+    /// stack on the way.
+    ///
+    /// ```text
+    ///        jump check
+    /// step:  sp -= PROBE_STEP; load from sp
+    /// check: size -= PROBE_STEP; if size >= 0, jump step
+    ///        size += PROBE_STEP; sp -= size; load from sp
+    /// ```
     fn descend(&mut self, size: PReg) {
         let probe =
             |this: &mut Self| T::access(this, Transfer::RELOAD, T::TEMPORARY, T::STACK_POINTER, 0);
@@ -234,17 +248,14 @@ impl<T: Isa> Emitter<'_, T> {
         probe(self);
     }
 
-    /// The outgoing arguments move down with the stack pointer.
+    /// Takes `size` bytes of stack and puts their address in `dst`. The area for outgoing arguments
+    /// moves down with the stack pointer, so the new memory is above it.
     pub(super) fn alloc(&mut self, dst: PReg, size: PReg) {
         if dst != size {
             T::copy(self, dst, size);
         }
         self.descend(dst);
-        T::add_offset(
-            self,
-            dst,
-            T::STACK_POINTER,
-            self.shape.frame.outgoing_size as i32,
-        );
+        let outgoing_size = self.layout.frame.outgoing_size as i32;
+        T::add_offset(self, dst, T::STACK_POINTER, outgoing_size);
     }
 }

@@ -1,4 +1,5 @@
-//! Selects what touches memory, and finds the operands that every machine here folds.
+//! The instruction selection that load-store machines share: memory accesses, stack operations,
+//! thread-locals, and helpers that match operands.
 
 use super::{Atomic, Base, Isa, Shared, Source, Transfer};
 use crate::codegen::mach::{Constraint, Role};
@@ -8,8 +9,10 @@ use crate::machine::Class;
 
 /// Copies up to this size become loads and stores.
 const LONGEST_SCALAR_BLIT: u32 = 31;
+/// Longer copies use a loop.
 const LONGEST_UNROLLED_BLIT: u32 = 128;
 
+/// Returns whether [`expand`] has to see `value`.
 #[inline]
 pub(in crate::arch) fn may_expand(func: &ir::Function, value: Value) -> bool {
     match func[value] {
@@ -20,7 +23,9 @@ pub(in crate::arch) fn may_expand(func: &ir::Function, value: Value) -> bool {
     }
 }
 
-/// The share of [`Target::expand`](crate::codegen::Target::expand) that every machine here needs.
+/// Implements [`Target::expand`](crate::codegen::Target::expand). It turns a short blit into loads
+/// and stores, and moves as much as fits of a global's offset into the access. Returns whether it
+/// has written anything in the place of `value`.
 pub(in crate::arch) fn expand<T: Isa>(out: &mut Writer, value: Value) -> bool {
     let mut inst = out.func[value];
     match &mut inst {
@@ -44,9 +49,8 @@ pub(in crate::arch) fn expand<T: Isa>(out: &mut Writer, value: Value) -> bool {
             && !matches!(access.mode, ir::Mode::Atomic(_)) =>
         {
             *offset = T::near_part(sum, access.width);
-            *address = out
-                .func
-                .constant(ir::Inst::Global(symbol, sum - *offset), Ty::Long);
+            let base = ir::Inst::Global(symbol, sum - *offset);
+            *address = out.func.constant(base, Ty::Long);
         }
         _ => return false,
     }
@@ -56,15 +60,18 @@ pub(in crate::arch) fn expand<T: Isa>(out: &mut Writer, value: Value) -> bool {
 }
 
 impl<T: Isa> Selector<'_, T> {
+    /// Emits one of the machine's own instructions.
     pub(in crate::arch) fn own(&mut self, inst: T::Own) {
         self.emit(Shared::Own(inst));
     }
 
-    pub(in crate::arch) fn read_or_zero(&mut self, value: Value) -> Source {
-        (self.func.as_bits(value) != Some(0)).then(|| self.read(value))
+    /// Returns `value`, or `None` if it is the constant zero, for which there is a register.
+    pub(in crate::arch) fn unless_zero(&self, value: Value) -> Option<Value> {
+        (self.func.as_bits(value) != Some(0)).then_some(value)
     }
 
-    /// The long that a word was cut from, for an instruction that reads only the low bits.
+    /// Returns the long that `value` is a truncation of, or else `value`. It serves instructions
+    /// that read only the low bits of an operand.
     pub(in crate::arch) fn low_bits(&self, value: Value) -> Value {
         match self.func[value] {
             ir::Inst::Unary(ir::UnaryOp::Truncate, long) if self.can_open(value) => long,
@@ -72,7 +79,7 @@ impl<T: Isa> Selector<'_, T> {
         }
     }
 
-    /// The operands of a commutative operation, with any constant second.
+    /// Returns the operands of a commutative operation, with any constant second.
     pub(in crate::arch) fn constant_last(&self, a: Value, b: Value) -> (Value, Value) {
         if self.func.as_bits(a).is_some() {
             (b, a)
@@ -81,40 +88,44 @@ impl<T: Isa> Selector<'_, T> {
         }
     }
 
-    /// The comparison that says whether `condition` is not zero, with any constant second, and
-    /// `None` for zero.
+    /// Returns the comparison that holds when `condition` is not zero. Any constant is the second
+    /// operand, and `None` stands for zero.
     pub(in crate::arch) fn relation(&self, condition: Value) -> (Cond, Value, Option<Value>) {
         let (cond, a, b) = match self.comparison(condition) {
             Some((cond, a, b)) if self.func.as_bits(a).is_some() => (cond.swapped(), b, a),
             Some(comparison) => comparison,
             None => return (Cond::Ne, condition, None),
         };
-        (cond, a, (self.func.as_bits(b) != Some(0)).then_some(b))
+        (cond, a, self.unless_zero(b))
     }
 
-    /// A shift count that is a constant, within the width.
+    /// Returns a shift count modulo the width, if it is a constant.
     pub(in crate::arch) fn shift_count(&self, count: Value, width: Width) -> Option<u8> {
-        self.func
-            .as_bits(count)
-            .map(|count| (count % u64::from(width.bits())) as u8)
+        Some((self.func.as_bits(count)? % u64::from(width.bits())) as u8)
     }
 
-    /// Names the register that a load writes or a store reads.
+    /// Returns what the load or store `value` does, and names the register that it writes or reads.
     pub(in crate::arch) fn transferred(&mut self, value: Value) -> (Transfer, Source) {
         match self.func[value] {
             ir::Inst::Load { access, .. } => {
-                let (from, to, signed) = (access.width, self.func.ty(value).width(), access.signed);
+                let from = access.width;
+                let signed = access.signed;
+                let to = self.func.ty(value).width();
                 (Transfer::Load { from, to, signed }, Some(self.write(value)))
             }
-            ir::Inst::Store { access, value, .. } => (
-                Transfer::Store(access.width),
-                self.read_or_zero(self.low_bits(value)),
-            ),
+            ir::Inst::Store { access, value, .. } => {
+                let stored = self.unless_zero(self.low_bits(value));
+                (
+                    Transfer::Store(access.width),
+                    stored.map(|it| self.read(it)),
+                )
+            }
             inst => unreachable!("{inst:?} is no load or store"),
         }
     }
 
-    /// The operands of an atomic update, which are read again after its result is written.
+    /// Names the operands of the atomic update `old`. They are late uses, since a retry reads them
+    /// again after the result is written.
     pub(in crate::arch) fn atomic(&mut self, old: Value) -> Atomic<Opd> {
         let ir::Inst::Atomic {
             update,
@@ -142,7 +153,8 @@ impl<T: Isa> Selector<'_, T> {
         }
     }
 
-    /// An address and an offset, with a small constant that is added to the one moved to the other.
+    /// Returns the base and offset for an access, folding in a small constant that is added to
+    /// `address`.
     fn displaced(&self, address: Value, offset: i32) -> (Value, i32) {
         if let Some(ir::Inst::Binary(BinaryOp::Add, base, distance)) = self.absorbable(address)
             && let Some(distance @ 0..2048) = self.func.as_signed(distance)
@@ -153,7 +165,7 @@ impl<T: Isa> Selector<'_, T> {
         (address, offset)
     }
 
-    /// Selects a value that is not arithmetic.
+    /// Selects a load, a store, a blit, a stack operation or a thread-local's address.
     pub(in crate::arch) fn memory(&mut self, value: Value) {
         let inst = match self.func[value] {
             ir::Inst::Load {
@@ -184,8 +196,11 @@ impl<T: Isa> Selector<'_, T> {
                 from: self.read(from),
                 to: self.read(to),
                 size,
-                cursors: (size > LONGEST_UNROLLED_BLIT)
-                    .then(|| [(); 2].map(|()| self.spare(Class::Int))),
+                cursors: if size > LONGEST_UNROLLED_BLIT {
+                    Some([(); 2].map(|()| self.spare(Class::Int)))
+                } else {
+                    None
+                },
             },
             ir::Inst::Alloc(size) => {
                 self.touch_frame();

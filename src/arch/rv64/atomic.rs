@@ -1,19 +1,23 @@
-//! Atomics, in the sequences of the psABI's "RISC-V Atomics ABI Specification".
+//! Emits atomic updates and fences, in the sequences of the psABI's "RISC-V Atomics ABI
+//! Specification".
 
-use super::encode::{Emitter, fields, name, wide};
+use super::encode::{Emitter, fields, name};
 use super::inst::{Cc, Comparison, Form, form};
 use super::{Rv64, TEMPORARY, ZERO};
 use crate::arch::risc::{Atomic, Isa};
+use crate::arch::wide;
 use crate::ir::{Order, Update, Width};
 use crate::machine::PReg;
 
+// The number in each atomic instruction's form is its `funct5` field.
 const LOAD_RESERVED: Form = Form("lr", 2);
 const STORE_CONDITIONAL: Form = Form("sc", 3);
 
-/// Whether an instruction acquires, and whether it releases.
+/// An instruction's `aq` and `rl` bits: whether it acquires, and whether it releases.
 type Ordering = (bool, bool);
 
-/// What makes the new value from the old one and the operand, unless it is the operand.
+/// Returns the instruction that computes the new value from the old one and the operand, or `None`
+/// if the operand is itself the new value.
 fn operation(update: Update) -> Option<Form> {
     Some(match update {
         Update::Add => form::ADD[1],
@@ -36,6 +40,7 @@ impl Emitter<'_> {
         }
     }
 
+    /// Emits `lr`, `sc` or an `amo` instruction on a long, or on a word for any other width.
     fn on_memory(
         &mut self,
         form @ Form(op, function): Form,
@@ -49,34 +54,21 @@ impl Emitter<'_> {
             | function << 27
             | ordering << 25
             | fields(&[dst, address, value]);
-        let (size, ordering) = (
-            ["w", "d"][wide(width)],
-            ["", ".rl", ".aq", ".aqrl"][ordering as usize],
-        );
-        let value = std::fmt::from_fn(|out| {
-            if form == LOAD_RESERVED {
-                Ok(())
-            } else {
-                write!(out, "{}, ", name(value))
-            }
-        });
-        self.put(
-            word,
-            format_args!(
-                "{op}.{size}{ordering} {}, {value}({})",
-                name(dst),
-                name(address)
-            ),
-        );
+        let size = ["w", "d"][wide(width)];
+        let ordering = ["", ".rl", ".aq", ".aqrl"][ordering as usize];
+        let [dst, value, address] = [dst, value, address].map(name);
+        let text = match form {
+            LOAD_RESERVED => format_args!("{op}.{size}{ordering} {dst}, ({address})"),
+            _ => format_args!("{op}.{size}{ordering} {dst}, {value}, ({address})"),
+        };
+        self.put(word, text);
     }
 
+    /// Emits an atomic update. For a word or a long, all but a compare-and-swap are one `amo`
+    /// instruction, and subtraction adds the negation.
     pub(super) fn atomic(&mut self, atomic: Atomic<PReg>) {
-        let Atomic {
-            update,
-            width,
-            order,
-            regs: [old, _, mut value, address],
-        } = atomic;
+        let Atomic { update, width, .. } = atomic;
+        let [old, _, mut value, address] = atomic.regs;
         let form = match update {
             _ if width < Width::Word => return self.reserve_and_store(atomic),
             Update::CompareAndSwap => return self.reserve_and_store(atomic),
@@ -90,14 +82,11 @@ impl Emitter<'_> {
             self.binary(form::SUB[1], TEMPORARY, ZERO, value);
             value = TEMPORARY;
         }
-        self.on_memory(
-            form,
-            width,
-            (order.acquires(), order.releases()),
-            [old, value, address],
-        );
+        let ordering = (atomic.order.acquires(), atomic.order.releases());
+        self.on_memory(form, width, ordering, [old, value, address]);
     }
 
+    /// Zero-extends a byte or a half.
     fn zero_extend(&mut self, to: PReg, from: PReg, width: Width) {
         if width == Width::Byte {
             return self.immediate(form::ANDI, to, from, 0xff);
@@ -106,26 +95,34 @@ impl Emitter<'_> {
         self.immediate(form::SRLI[1], to, to, 48);
     }
 
-    /// A byte or a half is changed within its word. The loop has at most sixteen instructions, so
-    /// it is sure to make progress.
-    fn reserve_and_store(
-        &mut self,
-        Atomic {
-            update,
-            width,
-            order,
-            regs: [old, expected, value, address],
-        }: Atomic<PReg>,
-    ) {
-        let ([again, end], [step, shift], word) = (
-            [(); 2].map(|()| self.buffer.new_label()),
-            Rv64::SCRATCH,
-            TEMPORARY,
-        );
-        let (loads, stores) = (
-            (order.acquires(), order == Order::SeqCst),
-            (false, order.releases()),
-        );
+    /// Emits an update as a loop of `lr` and `sc`. The loop has at most sixteen instructions, as
+    /// the guarantee of forward progress requires. For a word or a long it is a compare-and-swap:
+    ///
+    /// ```text
+    /// again: lr old, (address)
+    ///        bne old, expected, end
+    ///        sc failed, value, (address)
+    ///        bnez failed, again
+    /// ```
+    ///
+    /// A byte or a half is changed within the aligned word that holds it:
+    ///
+    /// ```text
+    /// again: lr word, (address & -4)
+    ///        old = zero_extend(word >> shift)
+    ///        bne old, zero_extend(expected), end     only for a compare-and-swap
+    ///        word ^= zero_extend(new ^ old) << shift
+    ///        sc failed, word, (address & -4)
+    ///        bnez failed, again
+    /// ```
+    fn reserve_and_store(&mut self, atomic: Atomic<PReg>) {
+        let Atomic { update, width, .. } = atomic;
+        let [old, expected, value, address] = atomic.regs;
+        let [again, end] = [(); 2].map(|()| self.buffer.new_label());
+        let [step, shift] = Rv64::SCRATCH;
+        let word = TEMPORARY;
+        let loads = (atomic.order.acquires(), atomic.order == Order::SeqCst);
+        let stores = (false, atomic.order.releases());
         if width >= Width::Word {
             self.buffer.bind(again);
             self.on_memory(LOAD_RESERVED, width, loads, [old, ZERO, address]);

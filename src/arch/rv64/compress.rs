@@ -1,10 +1,11 @@
-//! The two-byte forms of instructions. An assembler picks the same ones.
+//! Finds the two-byte form that an instruction has in the C extension. It picks the same forms as
+//! an assembler does, so that objects and assembled text agree.
 
 use crate::arch::risc::fits;
 
 const SP: u32 = 2;
 
-/// Lays out the listed bits of `value`, from the instruction's bit `top` down.
+/// Returns the listed bits of `value`, laid out from the instruction's bit `top` down.
 pub(super) fn scatter(value: i32, top: u32, bits: &[u32]) -> u32 {
     bits.iter()
         .zip((0..=top).rev())
@@ -12,19 +13,21 @@ pub(super) fn scatter(value: i32, top: u32, bits: &[u32]) -> u32 {
         .sum()
 }
 
-/// The three-bit number of a register from 8 to 15.
+/// Returns the three-bit number of a register from 8 to 15. Most short forms can name no others.
 pub(super) fn short(reg: u32) -> Option<u32> {
     (reg / 8 == 1).then_some(reg % 8)
 }
 
-/// A register and a six-bit immediate.
+/// Encodes the CI format, which has a register and a six-bit immediate.
 fn with_immediate(bits: u32, reg: u32, imm: i32) -> u32 {
     bits | reg << 7 | scatter(imm, 12, &[5]) | (imm as u32 & 31) << 2
 }
 
-/// `kind` is the load's or store's top three bits, and says whether it moves a word.
+/// Compresses a load or store. `kind` is the short form's top three bits: 1 to 3 are `fld`, `lw`
+/// and `ld`, and 5 to 7 the matching stores.
 fn access(kind: u32, reg: u32, base: u32, offset: i32) -> Option<u32> {
-    let (is_store, is_word) = (kind > 3, kind % 4 == 2);
+    let is_store = kind > 3;
+    let is_word = kind % 4 == 2;
     let size = if is_word { 4 } else { 8 };
     let is_within = |count: i32| (0..count * size).contains(&offset) && offset % size == 0;
     let last = |of_word, of_long| if is_word { of_word } else { of_long };
@@ -45,6 +48,7 @@ fn access(kind: u32, reg: u32, base: u32, offset: i32) -> Option<u32> {
     Some(kind << 13 | fields)
 }
 
+/// Compresses `addi` to `c.li`, `c.mv`, `c.addi`, `c.addi16sp` or `c.addi4spn`, in that order.
 fn add_immediate(dst: u32, a: u32, imm: i32) -> Option<u32> {
     let is_small = fits(imm.into(), 6);
     Some(match a {
@@ -61,36 +65,43 @@ fn add_immediate(dst: u32, a: u32, imm: i32) -> Option<u32> {
     })
 }
 
+/// Returns the two-byte form of the instruction `word`, if it has one.
 pub(super) fn compress(word: u32) -> Option<u16> {
     let [dst, a, b] = [7, 15, 20].map(|place| word >> place & 31);
-    let (opcode, kind, variant, imm) = (word & 0x7f, word >> 12 & 7, word >> 25, word as i32 >> 20);
-    let (is_small, upper, stored) = (
-        fits(imm.into(), 6),
-        word as i32 >> 12,
-        imm & !31 | dst as i32,
-    );
+    let opcode = word & 0x7f;
+    let funct3 = word >> 12 & 7;
+    let funct7 = word >> 25;
+    let imm = word as i32 >> 20;
+    let is_small = fits(imm.into(), 6);
+    // These are the immediates of `lui` and of a store.
+    let upper = word as i32 >> 12;
+    let stored = imm & !31 | dst as i32;
     let two_short = |bits: u32| Some(bits | short(dst)? << 7 | short(b)? << 2);
-    let half = match (opcode, kind) {
-        (0x03, 2 | 3) => access(kind, dst, a, imm)?,
+    let half = match (opcode, funct3) {
+        // These are `lw` or `ld`, `fld`, `sw` or `sd`, `fsd`, and `addi`.
+        (0x03, 2 | 3) => access(funct3, dst, a, imm)?,
         (0x07, 3) => access(1, dst, a, imm)?,
-        (0x23, 2 | 3) => access(4 + kind, b, a, stored)?,
+        (0x23, 2 | 3) => access(4 + funct3, b, a, stored)?,
         (0x27, 3) => access(5, b, a, stored)?,
         (0x13, 0) => add_immediate(dst, a, imm)?,
+        // These are `lui`, and then `jalr`.
         (0x37, _) if fits(upper.into(), 6) => with_immediate(0x6001, dst, upper),
         (0x67, 0) if imm == 0 => 0x8002 | dst << 12 | a << 7,
         // The rest overwrite their first source.
         _ if dst != a => return None,
+        // These are `addiw`, `slli`, `srli` or `srai`, and `andi`.
         (0x1b, 0) if is_small => with_immediate(0x2001, dst, imm),
         (0x13, 1) if imm != 0 => with_immediate(0x0002, dst, imm),
         (0x13, 5) if imm & 63 != 0 => with_immediate(0x8001 | imm as u32 & 0x400, short(dst)?, imm),
         (0x13, 7) if is_small => with_immediate(0x8801, short(dst)?, imm),
-        (0x33, 0) if variant == 0 && b != 0 => 0x9002 | dst << 7 | b << 2,
-        (0x33, 0) if variant == 0x20 => two_short(0x8c01)?,
-        (0x33, 4) if variant == 0 => two_short(0x8c21)?,
-        (0x33, 6) if variant == 0 => two_short(0x8c41)?,
-        (0x33, 7) if variant == 0 => two_short(0x8c61)?,
-        (0x3b, 0) if variant == 0x20 => two_short(0x9c01)?,
-        (0x3b, 0) if variant == 0 => two_short(0x9c21)?,
+        // These are `add`, `sub`, `xor`, `or`, `and`, `subw` and `addw`.
+        (0x33, 0) if funct7 == 0 && b != 0 => 0x9002 | dst << 7 | b << 2,
+        (0x33, 0) if funct7 == 0x20 => two_short(0x8c01)?,
+        (0x33, 4) if funct7 == 0 => two_short(0x8c21)?,
+        (0x33, 6) if funct7 == 0 => two_short(0x8c41)?,
+        (0x33, 7) if funct7 == 0 => two_short(0x8c61)?,
+        (0x3b, 0) if funct7 == 0x20 => two_short(0x9c01)?,
+        (0x3b, 0) if funct7 == 0 => two_short(0x9c21)?,
         _ => return None,
     };
     Some(half as u16)

@@ -1,10 +1,11 @@
-//! Expands allocated instructions into real ones.
+//! Implements [`Isa`] for RISC-V: expands allocated instructions into real ones, and supplies the
+//! sequences for constants, addresses, thread-locals, calls and far branches.
 
-use super::encode::{Emitter, Part, low_part, short_size, wide};
+use super::encode::{Emitter, Part, low_part, short_size};
 use super::inst::{Cc, Comparison, Condition, Rv, Test, form};
 use super::{RA, Rv64, SP, TEMPORARY, TP, ZERO, x};
-use crate::arch::reg;
 use crate::arch::risc::{Isa, Transfer, fits};
+use crate::arch::{reg, wide};
 use crate::codegen::regalloc::Location;
 use crate::codegen::{Callee, Label, Target, TlsModel};
 use crate::image::Routine;
@@ -20,6 +21,7 @@ const THREAD_GOT: Part = (RelocKind(ThreadOffsetInGot, High), "%tls_ie_pcrel_hi"
 const THREAD_DESCRIPTOR: Part = (RelocKind(ThreadDescriptor, High), "%tls_gd_pcrel_hi");
 
 impl Emitter<'_> {
+    /// Loads a sign-extended word, with `li`, with `lui`, or with `lui` and `addiw`.
     fn load_word(&mut self, to: PReg, value: i32) {
         let low = low_part(value);
         if low == value {
@@ -31,18 +33,21 @@ impl Emitter<'_> {
         }
     }
 
+    /// Loads 64 bits from the literal pool. The integer register `via` holds their address.
     fn load_literal(&mut self, to: PReg, via: PReg, bits: u64) {
         let offset = self.buffer.literal(bits) as i32;
         self.relative(via, NEAR, RelocTarget::Literals, offset);
         self.load_low(to, via);
     }
 
-    /// A word that is shifted left or right, or else a literal.
+    /// Loads an integer: as a word, as a word that is then shifted left or right, or else from the
+    /// literal pool.
     fn load_int(&mut self, to: PReg, value: i64) {
         if let Ok(word) = i32::try_from(value) {
             return self.load_word(to, word);
         }
-        let (left, right) = (value.trailing_zeros(), value.leading_zeros());
+        let left = value.trailing_zeros();
+        let right = value.leading_zeros();
         let shifts = [
             (form::SLLI[1], value >> left, left),
             (form::SRLI[1], !(!value << right), right),
@@ -56,6 +61,14 @@ impl Emitter<'_> {
         }
     }
 
+    /// Emits `dst = condition ? then : otherwise` as a branch over a move.
+    ///
+    /// ```text
+    ///      mv dst, then          unless dst already holds one of the two
+    ///      branch on condition to end
+    ///      mv dst, otherwise
+    /// end:
+    /// ```
     fn choose(&mut self, condition: Condition, dst: PReg, then: PReg, otherwise: PReg) {
         let end = self.buffer.new_label();
         let (skip, source) = if dst == otherwise {
@@ -66,7 +79,7 @@ impl Emitter<'_> {
         if dst == then || dst == otherwise {
             self.buffer.branch(Some(skip), end);
         } else {
-            // The test may read the destination.
+            // The test may read the destination, whose old value then waits in the temporary.
             let Comparison(cc, a, b) = skip;
             if dst == a || dst == b {
                 Rv64::copy(self, TEMPORARY, dst);
@@ -122,10 +135,8 @@ impl Isa for Rv64 {
     }
 
     fn load_bits(out: &mut Emitter, to: PReg, bits: u64, ty: Ty) {
-        let (value, to_float) = (
-            ty.width().signed(bits),
-            form::FMV_TO_FLOAT[wide(ty.width())],
-        );
+        let value = ty.width().signed(bits);
+        let to_float = form::FMV_TO_FLOAT[wide(ty.width())];
         match to.class() {
             Class::Int => out.load_int(to, value),
             Class::Float if bits == 0 => out.unary(to_float, to, ZERO),
@@ -147,6 +158,13 @@ impl Isa for Rv64 {
         out.load_low(to, to);
     }
 
+    /// Emits the model's sequence. For the one that makes a call, `to` is `a0`.
+    ///
+    /// ```text
+    /// LocalExec       lui to, high; add to, to, tp; addi to, to, low
+    /// InitialExec     auipc to; ld to, (to); add to, to, tp
+    /// GeneralDynamic  auipc a0; addi a0; call __tls_get_addr
+    /// ```
     fn thread_local(out: &mut Emitter, to: PReg, symbol: Symbol) {
         let target = RelocTarget::Symbol(symbol);
         match out.settings.tls_model(symbol) {
@@ -215,22 +233,21 @@ impl Isa for Rv64 {
         }
     }
 
+    /// Emits a jump through a table, whose entries are distances from its start.
+    ///
+    /// ```text
+    /// li target, count; bgeu index, target, default
+    /// slli target, index, 2; add target, target, base
+    /// lw target, (target); add target, target, base
+    /// jr target
+    /// ```
     fn switch(out: &mut Emitter, [index, base, target]: [PReg; 3], count: usize, default: Label) {
         out.load_int(target, count as i64);
         out.buffer
             .branch(Some(Comparison(Cc::GEU, index, target)), default);
         out.immediate(form::SLLI[1], target, index, 2);
         out.binary(form::ADD[1], target, target, base);
-        out.access_offset(
-            Transfer::Load {
-                from: Width::Word,
-                to: Width::Long,
-                signed: true,
-            },
-            target,
-            target,
-            0,
-        );
+        out.access_offset(Transfer::TABLE_ENTRY, target, target, 0);
         out.binary(form::ADD[1], target, target, base);
         out.jump_to_register(target, false);
     }
@@ -249,11 +266,8 @@ impl Isa for Rv64 {
         operands: &[Location],
         when: bool,
     ) -> Condition {
-        let condition = Comparison(
-            cc,
-            Emitter::source(operands, a),
-            Emitter::source(operands, b),
-        );
+        let [a, b] = [a, b].map(|source| Emitter::source(operands, source));
+        let condition = Comparison(cc, a, b);
         if when { condition } else { condition.negated() }
     }
 
@@ -261,7 +275,8 @@ impl Isa for Rv64 {
         Comparison(Cc::GE, reg, ZERO)
     }
 
-    /// Where one instruction does not reach, the opposite condition skips a jump.
+    /// Returns the size of a branch. Where one instruction does not reach, the opposite condition
+    /// skips a jump of four or eight bytes.
     fn branch_size(condition: Option<Condition>, distance: i64) -> u32 {
         short_size(condition, distance).unwrap_or_else(|| {
             let skip = skip_size(condition);
@@ -276,9 +291,11 @@ impl Isa for Rv64 {
         distance: i64,
         size: u32,
     ) {
-        let (to, distance) = (out.buffer.name(to), distance as i32);
-        let Some(skipping) = condition.filter(|_| size > 4) else {
-            return out.plain_branch(condition, to, distance, size);
+        let to = out.buffer.name(to);
+        let distance = distance as i32;
+        let skipping = match condition {
+            Some(condition) if size > 4 => condition,
+            _ => return out.plain_branch(condition, to, distance, size),
         };
         let skip = skip_size(condition);
         out.plain_branch(Some(skipping.negated()), "2f", size as i32, skip);
@@ -287,8 +304,8 @@ impl Isa for Rv64 {
     }
 }
 
+/// Returns the size of the branch that skips a far jump, or zero if the jump is unconditional.
 fn skip_size(condition: Option<Condition>) -> u32 {
-    condition
-        .and_then(|it| short_size(Some(it), 0))
-        .unwrap_or(0)
+    let size = condition.and_then(|it| short_size(Some(it), 0));
+    size.unwrap_or(0)
 }

@@ -1,4 +1,5 @@
-//! One function for each format of instruction, which gives both its bits and its text.
+//! One function for each format of RISC-V instruction, which emits either its bits or its assembly
+//! text.
 
 use std::fmt::{Arguments, Display};
 
@@ -6,13 +7,14 @@ use super::compress::{compress, scatter, short};
 use super::inst::{Cc, Comparison, Condition, Form, form};
 use super::{RA, Rv64, TEMPORARY, TP, ZERO};
 use crate::arch::risc::{self, Link, Transfer, fits};
+use crate::arch::wide;
 use crate::image::{Field::*, Reach::*, RelocKind, RelocTarget};
 use crate::ir::Width;
 use crate::machine::{Class, PReg};
 
 pub(super) type Emitter<'a> = risc::Emitter<'a, Rv64>;
 
-/// A relocation, and the operator that asks the assembler for it.
+/// The relocation for one part of an address, and the operator that asks the assembler for it.
 pub(super) type Part = (RelocKind, &'static str);
 
 const LOW: Part = (RelocKind(Direct, AddLow), "%pcrel_lo");
@@ -33,7 +35,7 @@ pub(super) fn name(reg: PReg) -> &'static str {
     NAMES[reg.index()]
 }
 
-/// Registers in the places of the destination and the two sources.
+/// Returns the bits that name `regs` as `rd`, `rs1` and `rs2`: the destination and two sources.
 pub(super) fn fields(regs: &[PReg]) -> u32 {
     regs.iter()
         .zip([7, 15, 20])
@@ -41,16 +43,18 @@ pub(super) fn fields(regs: &[PReg]) -> u32 {
         .sum()
 }
 
-/// The low twelve bits, as the signed number that an instruction makes of them.
+/// Returns the low twelve bits of `value`, sign-extended as an instruction does with them.
 pub(super) fn low_part(value: i32) -> i32 {
     value << 20 >> 20
 }
 
-/// The bits of `lui` or `auipc` that make up `value` together with its low part.
+/// Returns the immediate of `lui` or `auipc` that gives `value` when its low part is added.
 fn high_part(value: i32) -> u32 {
     value.wrapping_sub(low_part(value)) as u32
 }
 
+/// Returns the instruction for an access to a register of `class`. A word is loaded with `lw` even
+/// if it is unsigned, since words are held sign-extended.
 fn load_or_store(transfer: Transfer, class: Class) -> Form {
     let width = transfer.width();
     let (names, opcode) = match (transfer, class) {
@@ -66,6 +70,7 @@ fn load_or_store(transfer: Transfer, class: Class) -> Form {
 }
 
 impl Emitter<'_> {
+    /// Emits one instruction as `text`, or as `word` in its two-byte form if it has one.
     #[inline]
     pub(super) fn put(&mut self, word: u32, text: Arguments) {
         match compress(word) {
@@ -74,16 +79,16 @@ impl Emitter<'_> {
         }
     }
 
+    /// Emits an instruction with one source. A conversion that rounds towards zero says so in its
+    /// text.
     pub(super) fn unary(&mut self, Form(op, bits): Form, dst: PReg, a: PReg) {
         let rounding = if bits >> 12 & 7 == 1 { ", rtz" } else { "" };
-        self.put(
-            bits | fields(&[dst, a]),
-            format_args!("{op} {}, {}{rounding}", name(dst), name(a)),
-        );
+        let text = format_args!("{op} {}, {}{rounding}", name(dst), name(a));
+        self.put(bits | fields(&[dst, a]), text);
     }
 
     pub(super) fn binary(&mut self, form @ Form(op, bits): Form, dst: PReg, a: PReg, b: PReg) {
-        // The short forms of these need the destination first.
+        // The two-byte forms need the destination as their first source.
         let may_swap =
             || form::ADD.contains(&form) || [form::AND, form::OR, form::XOR].contains(&form);
         let (a, b) = if dst == b && may_swap() {
@@ -91,10 +96,8 @@ impl Emitter<'_> {
         } else {
             (a, b)
         };
-        self.put(
-            bits | fields(&[dst, a, b]),
-            format_args!("{op} {}, {}, {}", name(dst), name(a), name(b)),
-        );
+        let text = format_args!("{op} {}, {}, {}", name(dst), name(a), name(b));
+        self.put(bits | fields(&[dst, a, b]), text);
     }
 
     pub(super) fn fma(&mut self, width: Width, regs: [PReg; 4]) {
@@ -103,12 +106,11 @@ impl Emitter<'_> {
             | u32::from(regs[3].number()) << 27
             | fields(&regs[..3]);
         let [dst, a, b, c] = regs.map(name);
-        self.put(
-            word,
-            format_args!("fmadd.{} {dst}, {a}, {b}, {c}", ["s", "d"][wide(width)]),
-        );
+        let size = ["s", "d"][wide(width)];
+        self.put(word, format_args!("fmadd.{size} {dst}, {a}, {b}, {c}"));
     }
 
+    /// Emits an instruction on a register and a 12-bit immediate.
     pub(super) fn immediate(&mut self, form @ Form(op, bits): Form, dst: PReg, a: PReg, imm: i32) {
         let word = bits | (imm as u32) << 20 | fields(&[dst, a]);
         match (form == form::ADDI[1], a, imm) {
@@ -120,12 +122,12 @@ impl Emitter<'_> {
 
     /// Loads all of `value` but its [low part](low_part).
     pub(super) fn load_upper(&mut self, dst: PReg, value: i32) {
-        self.put(
-            LUI | high_part(value) | fields(&[dst]),
-            format_args!("lui {}, {:#x}", name(dst), high_part(value) >> 12),
-        );
+        let high = high_part(value);
+        let text = format_args!("lui {}, {:#x}", name(dst), high >> 12);
+        self.put(LUI | high | fields(&[dst]), text);
     }
 
+    /// Emits a load or store at an offset that fits twelve signed bits.
     pub(super) fn access_offset(&mut self, transfer: Transfer, reg: PReg, base: PReg, offset: i32) {
         let Form(op, bits) = load_or_store(transfer, reg.class());
         let operands = match transfer {
@@ -134,85 +136,59 @@ impl Emitter<'_> {
                 (offset as u32 >> 5) << 25 | (offset as u32 & 31) << 7 | fields(&[ZERO, base, reg])
             }
         };
-        self.put(
-            bits | operands,
-            format_args!("{op} {}, {offset}({})", name(reg), name(base)),
-        );
+        let text = format_args!("{op} {}, {offset}({})", name(reg), name(base));
+        self.put(bits | operands, text);
     }
 
-    fn link(&mut self, word: u32, link: Link, before: Arguments, after: Arguments) {
-        self.put_linked(&word.to_le_bytes(), link, before, after);
+    /// Emits an instruction with a relocation, which is never compressed. In assembly, `before` is
+    /// followed by the target's name and a closing bracket.
+    fn link(&mut self, word: u32, link: Link, before: Arguments) {
+        self.put_linked(&word.to_le_bytes(), link, before, format_args!(")"));
     }
 
-    /// Starts an address that is relative to the code. One of the next two functions ends it.
-    pub(super) fn relative(
-        &mut self,
-        dst: PReg,
-        (kind, operator): Part,
-        target: RelocTarget,
-        offset: i32,
-    ) {
-        let link = Link(kind, target, offset);
-        self.link(
-            AUIPC | fields(&[dst]),
-            link,
-            format_args!("1: auipc {}, {operator}(", name(dst)),
-            format_args!(")"),
-        );
+    /// Emits the `auipc` of an address that is relative to the code. The next instruction must be
+    /// [`Self::add_low`] or [`Self::load_low`], whose relocation refers back to this one.
+    pub(super) fn relative(&mut self, dst: PReg, part: Part, target: RelocTarget, offset: i32) {
+        let text = format_args!("1: auipc {}, {}(", name(dst), part.1);
+        self.link(AUIPC | fields(&[dst]), Link(part.0, target, offset), text);
     }
 
+    /// Completes the address that the previous `auipc` started in `dst`.
     pub(super) fn add_low(&mut self, dst: PReg) {
         self.add_part(dst, LOW, RelocTarget::Previous);
     }
 
+    /// Loads 64 bits from the address that the previous `auipc` started in `base`.
     pub(super) fn load_low(&mut self, dst: PReg, base: PReg) {
         let Form(op, bits) = load_or_store(Transfer::RELOAD, dst.class());
-        let (word, link) = (
-            bits | fields(&[dst, base]),
-            Link(LOW.0, RelocTarget::Previous, 0),
-        );
-        self.link(
-            word,
-            link,
-            format_args!("{op} {}, {}(", name(dst), LOW.1),
-            format_args!(")({})", name(base)),
-        );
+        let code = (bits | fields(&[dst, base])).to_le_bytes();
+        let link = Link(LOW.0, RelocTarget::Previous, 0);
+        let before = format_args!("{op} {}, {}(", name(dst), LOW.1);
+        self.put_linked(&code, link, before, format_args!(")({})", name(base)));
     }
 
+    /// Emits an `addi` of the low bits of the target's address or offset to `dst`.
     pub(super) fn add_part(&mut self, dst: PReg, (kind, operator): Part, target: RelocTarget) {
         let word = form::ADDI[1].1 | fields(&[dst, dst]);
-        self.link(
-            word,
-            Link(kind, target, 0),
-            format_args!("addi {0}, {0}, {operator}(", name(dst)),
-            format_args!(")"),
-        );
+        let text = format_args!("addi {0}, {0}, {operator}(", name(dst));
+        self.link(word, Link(kind, target, 0), text);
     }
 
+    /// Adds `tp` to `dst`, with the relocation that marks this step of the local-exec sequence.
     pub(super) fn add_thread_pointer(&mut self, dst: PReg, target: RelocTarget) {
-        self.link(
-            form::ADD[1].1 | fields(&[dst, dst, TP]),
-            Link(RelocKind(ThreadOffset, Marker), target, 0),
-            format_args!("add {0}, {0}, tp, %tprel_add(", name(dst)),
-            format_args!(")"),
-        );
+        let link = Link(RelocKind(ThreadOffset, Marker), target, 0);
+        let text = format_args!("add {0}, {0}, tp, %tprel_add(", name(dst));
+        self.link(form::ADD[1].1 | fields(&[dst, dst, TP]), link, text);
     }
 
-    pub(super) fn load_upper_part(
-        &mut self,
-        dst: PReg,
-        (kind, operator): Part,
-        target: RelocTarget,
-    ) {
-        self.link(
-            LUI | fields(&[dst]),
-            Link(kind, target, 0),
-            format_args!("lui {}, {operator}(", name(dst)),
-            format_args!(")"),
-        );
+    /// Emits a `lui` of the high bits of the target's offset.
+    pub(super) fn load_upper_part(&mut self, dst: PReg, part: Part, target: RelocTarget) {
+        let text = format_args!("lui {}, {}(", name(dst), part.1);
+        self.link(LUI | fields(&[dst]), Link(part.0, target, 0), text);
     }
 
-    /// An `auipc` and a `jalr`, with one relocation for both.
+    /// Emits a call if `returns` is true, and otherwise a tail call. Each is an `auipc` and a
+    /// `jalr`, with one relocation for both.
     pub(super) fn call_target(&mut self, target: RelocTarget, returns: bool) {
         let (op, link, via) = if returns {
             ("call", RA, RA)
@@ -220,23 +196,20 @@ impl Emitter<'_> {
             ("tail", ZERO, TEMPORARY)
         };
         let code = u64::from(JALR | fields(&[link, via])) << 32 | u64::from(AUIPC | fields(&[via]));
-        self.put_linked(
-            &code.to_le_bytes(),
-            Link(RelocKind(Call, Branch), target, 0),
-            format_args!("{op} "),
-            format_args!("@plt"),
-        );
+        let link = Link(RelocKind(Call, Branch), target, 0);
+        let before = format_args!("{op} ");
+        self.put_linked(&code.to_le_bytes(), link, before, format_args!("@plt"));
     }
 
+    /// Calls the address in `to` if `returns` is true, and otherwise jumps to it.
     pub(super) fn jump_to_register(&mut self, to: PReg, returns: bool) {
         let (op, link) = if returns { ("jalr", RA) } else { ("jr", ZERO) };
-        self.put(
-            JALR | fields(&[link, to]),
-            format_args!("{op} {}", name(to)),
-        );
+        let word = JALR | fields(&[link, to]);
+        self.put(word, format_args!("{op} {}", name(to)));
     }
 
-    /// A branch of the size that [`short_size`] gives, or a jump of eight bytes.
+    /// Emits a branch of the size that [`short_size`] gives, or an unconditional jump of eight
+    /// bytes, which is an `auipc` and a `jalr` through the temporary.
     pub(super) fn plain_branch(
         &mut self,
         condition: Option<Condition>,
@@ -255,10 +228,8 @@ impl Emitter<'_> {
                 let jump = JALR | (distance as u32) << 20 | fields(&[ZERO, TEMPORARY]);
                 let code = u64::from(jump) << 32
                     | u64::from(AUIPC | high_part(distance) | fields(&[TEMPORARY]));
-                return self.buffer.put(
-                    &code.to_le_bytes(),
-                    format_args!("jump {to}, {}", name(TEMPORARY)),
-                );
+                let text = format_args!("jump {to}, {}", name(TEMPORARY));
+                return self.buffer.put(&code.to_le_bytes(), text);
             }
             (Some(Comparison(cc, a, _)), 2) => {
                 0xc001
@@ -287,10 +258,11 @@ impl Emitter<'_> {
     }
 }
 
-/// The size of the one instruction that goes this far, if there is one.
+/// Returns the size of the one instruction that branches this far, if there is one.
 pub(super) fn short_size(condition: Option<Condition>, distance: i64) -> Option<u32> {
     let (two_bytes, four_bytes) = match condition {
-        // One bit is given up, since no assembler lengthens a jump that it finds too short.
+        // `jal` has 21 bits. One is held back, since no assembler lengthens a jump that falls
+        // short.
         None => (Some(12), 20),
         Some(Comparison(Cc::EQ | Cc::NE, a, ZERO)) => (short(a.number().into()).map(|_| 9), 13),
         Some(_) => (None, 13),
@@ -299,9 +271,4 @@ pub(super) fn short_size(condition: Option<Condition>, distance: i64) -> Option<
         Some(bits) if fits(distance, bits) => Some(2),
         _ => fits(distance, four_bytes).then_some(4),
     }
-}
-
-/// Index of the form for this width in a pair of them.
-pub(super) fn wide(width: Width) -> usize {
-    usize::from(width == Width::Long)
 }

@@ -1,21 +1,23 @@
-//! The machine instructions, one variant for each shape of operands.
+//! The machine instructions that selection produces, with one variant for each arrangement of
+//! operands, and the table of opcodes that they name.
 
 use crate::arch::risc::{Atomic, Source};
 use crate::codegen::Opd;
 use crate::ir::{Order, Width};
 use crate::machine::PReg;
 
-/// An instruction's name, and its bits with every operand zero.
+/// An instruction's mnemonic, and its encoding with every operand zero.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Form(pub &'static str, pub u32);
 
 /// The forms of an operation for 32 bits and for 64.
 pub(super) type Forms = [Form; 2];
 
+#[rustfmt::skip]
 pub(super) mod form {
     use super::{Form, Forms};
 
-    // Two registers.
+    // These take two registers.
     pub const ADD: Forms = [Form("addw", 0x0000_003b), Form("add", 0x0000_0033)];
     pub const SUB: Forms = [Form("subw", 0x4000_003b), Form("sub", 0x4000_0033)];
     pub const SLL: Forms = [Form("sllw", 0x0000_103b), Form("sll", 0x0000_1033)];
@@ -34,7 +36,7 @@ pub(super) mod form {
     pub const OR: Form = Form("or", 0x6033);
     pub const AND: Form = Form("and", 0x7033);
 
-    // A register and an immediate.
+    // These take a register and an immediate.
     pub const ADDI: Forms = [Form("addiw", 0x0000_001b), Form("addi", 0x0000_0013)];
     pub const SLLI: Forms = [Form("slliw", 0x0000_101b), Form("slli", 0x0000_1013)];
     pub const SRLI: Forms = [Form("srliw", 0x0000_501b), Form("srli", 0x0000_5013)];
@@ -45,7 +47,7 @@ pub(super) mod form {
     pub const ORI: Form = Form("ori", 0x6013);
     pub const ANDI: Form = Form("andi", 0x7013);
 
-    // Two floats. Arithmetic rounds as the control register says.
+    // These take two floats. Arithmetic rounds as the control register says.
     pub const FADD: Forms = [Form("fadd.s", 0x0000_7053), Form("fadd.d", 0x0200_7053)];
     pub const FSUB: Forms = [Form("fsub.s", 0x0800_7053), Form("fsub.d", 0x0a00_7053)];
     pub const FMUL: Forms = [Form("fmul.s", 0x1000_7053), Form("fmul.d", 0x1200_7053)];
@@ -59,7 +61,7 @@ pub(super) mod form {
     pub const FLT: Forms = [Form("flt.s", 0xa000_1053), Form("flt.d", 0xa200_1053)];
     pub const FEQ: Forms = [Form("feq.s", 0xa000_2053), Form("feq.d", 0xa200_2053)];
 
-    // One source. Conversions are listed by the integer's width, then by the float's.
+    // These take one source. Conversions are indexed by the integer's width, then the float's.
     pub const FSQRT: Forms = [Form("fsqrt.s", 0x5800_7053), Form("fsqrt.d", 0x5a00_7053)];
     pub const FCVT_TO: Forms = [Form("fcvt.s.d", 0x4010_7053), Form("fcvt.d.s", 0x4200_0053)];
     pub const FMV_TO_INT: Forms = [Form("fmv.x.w", 0xe000_0053), Form("fmv.x.d", 0xe200_0053)];
@@ -69,32 +71,20 @@ pub(super) mod form {
         [Form("fcvt.l.s", 0xc020_1053), Form("fcvt.l.d", 0xc220_1053)],
     ];
     pub const TO_UNSIGNED: [Forms; 2] = [
-        [
-            Form("fcvt.wu.s", 0xc010_1053),
-            Form("fcvt.wu.d", 0xc210_1053),
-        ],
-        [
-            Form("fcvt.lu.s", 0xc030_1053),
-            Form("fcvt.lu.d", 0xc230_1053),
-        ],
+        [Form("fcvt.wu.s", 0xc010_1053), Form("fcvt.wu.d", 0xc210_1053)],
+        [Form("fcvt.lu.s", 0xc030_1053), Form("fcvt.lu.d", 0xc230_1053)],
     ];
     pub const FROM_SIGNED: [Forms; 2] = [
         [Form("fcvt.s.w", 0xd000_7053), Form("fcvt.d.w", 0xd200_0053)],
         [Form("fcvt.s.l", 0xd020_7053), Form("fcvt.d.l", 0xd220_7053)],
     ];
     pub const FROM_UNSIGNED: [Forms; 2] = [
-        [
-            Form("fcvt.s.wu", 0xd010_7053),
-            Form("fcvt.d.wu", 0xd210_0053),
-        ],
-        [
-            Form("fcvt.s.lu", 0xd030_7053),
-            Form("fcvt.d.lu", 0xd230_7053),
-        ],
+        [Form("fcvt.s.wu", 0xd010_7053), Form("fcvt.d.wu", 0xd210_0053)],
+        [Form("fcvt.s.lu", 0xd030_7053), Form("fcvt.d.lu", 0xd230_7053)],
     ];
 }
 
-/// What a branch compares by, as it is encoded.
+/// A branch's condition, as its `funct3` field encodes it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Cc(pub u8);
 
@@ -108,6 +98,7 @@ impl Cc {
     pub const GEU: Cc = Cc(7);
 }
 
+/// The condition of a branch, and the two registers that it compares.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Comparison<R>(pub Cc, pub R, pub R);
 
@@ -117,9 +108,12 @@ impl<R> Comparison<R> {
     }
 }
 
+/// A branch's comparison before register allocation.
 pub(crate) type Test = Comparison<Source>;
+/// A branch's comparison after register allocation.
 pub(crate) type Condition = Comparison<PReg>;
 
+/// The machine instructions that RISC-V does not share with AArch64.
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum Rv {
     Unary {
@@ -139,11 +133,11 @@ pub(crate) enum Rv {
         a: Opd,
         imm: i16,
     },
-    /// The destination, the two factors and the addend.
+    /// A fused multiply-add. The operands are the destination, the two factors and the addend.
     Fma(Width, [Opd; 4]),
     Atomic(Atomic<Opd>),
     Fence(Order),
-    /// A short branch over a move.
+    /// Gives `then` if the test holds, and else `otherwise`, with a short branch over a move.
     Select {
         test: Test,
         dst: Opd,

@@ -1,25 +1,31 @@
-//! The calling convention (RISC-V psABI, sections 2.1 and 2.2).
+//! The LP64D calling convention (RISC-V psABI, sections 2.1 and 2.2). The IL's `env` is passed in
+//! `t5`. Where a function takes `is_named`, that is false for a variable argument, which never
+//! takes a float register.
 
 use super::x;
-use crate::arch::risc;
+
 use crate::ir::{AbiType, Aggregate, Scalar, Signature, Ty, UnaryOp, Value, Width, Writer};
 use crate::machine::abi::{
-    self, Aggregates, CallPlan, Content, Convention, Frames, Passing, Piece, VariadicAreas,
+    self, Aggregates, CallPlan, Content, Convention, Frames, Passing, Piece, SaveArea,
+    VariadicAreas,
 };
 use crate::machine::{Class, PReg};
 
-/// By class.
-const ARGS: [[PReg; 8]; 2] = [risc::run(Class::Int, 10), risc::run(Class::Float, 10)];
+/// The argument registers of each class.
+const ARGS: [[PReg; 8]; 2] = [x(10).run(), PReg::float(10).run()];
 const ENV: PReg = x(30);
 
 fn next_reg(plan: &mut CallPlan, class: Class) -> Option<Passing> {
     plan.next_reg(class, &ARGS[class as usize])
 }
 
+/// Takes the next integer argument register, or else a stack slot.
 fn next_int(plan: &mut CallPlan) -> Passing {
     next_reg(plan, Class::Int).unwrap_or_else(|| plan.next_stack(8, 8))
 }
 
+/// Assigns a scalar its place, and returns its piece. A float that gets no float register is passed
+/// as an integer, and a word on the stack is sign-extended to fill its slot.
 fn pass_scalar(plan: &mut CallPlan, param: usize, of: AbiType, is_named: bool) -> Piece {
     if of == AbiType::Env {
         return Piece::scalar(param, of, Passing::Reg(ENV));
@@ -38,7 +44,7 @@ fn pass_scalar(plan: &mut CallPlan, param: usize, of: AbiType, is_named: bool) -
             ty: Ty::Long,
             ..piece
         },
-        // Not a word, even for a single: the rest of the register may hold anything.
+        // Even a single is a long here: its upper half may hold anything, and a word's may not.
         _ => Piece {
             ty: Ty::Long,
             ..piece
@@ -46,46 +52,39 @@ fn pass_scalar(plan: &mut CallPlan, param: usize, of: AbiType, is_named: bool) -
     }
 }
 
-/// One float, or two scalars of which one is, go in registers of their own classes if there are any.
+/// Applies the hardware floating-point convention. A struct of one or two scalars, at least one a
+/// float, passes each in a register of its own class. Returns `None` if the aggregate is not such a
+/// struct or the registers run out, and the caller must then restore `plan.spent`.
 fn flattened(plan: &mut CallPlan, param: usize, aggregate: &Aggregate) -> Option<Vec<Piece>> {
-    let is_fit = |it: &&Vec<Scalar>| {
-        !aggregate.has_union && it.len() <= 2 && it.iter().any(|it| it.is_float)
-    };
-    let piece = |&Scalar {
-                     offset,
-                     width,
-                     is_float,
-                 }: &Scalar| {
-        let ty = match (is_float, width) {
+    let scalars = aggregate.scalars.as_ref()?;
+    if aggregate.has_union || scalars.len() > 2 || !scalars.iter().any(|it| it.is_float) {
+        return None;
+    }
+    let piece = |scalar: &Scalar| {
+        let ty = match (scalar.is_float, scalar.width) {
             (false, _) => Ty::Long,
             (true, Width::Long) => Ty::Double,
             (true, _) => Ty::Single,
         };
-        Some(Piece {
-            param,
-            content: Content::Part {
-                offset,
-                size: width.bytes(),
-            },
-            ty,
-            place: next_reg(plan, Class::of(ty))?,
-        })
+        let content = Content::Part {
+            offset: scalar.offset,
+            size: scalar.width.bytes(),
+        };
+        let place = next_reg(plan, Class::of(ty))?;
+        Some(Piece::new(param, content, ty, place))
     };
-    aggregate
-        .scalars
-        .as_ref()
-        .filter(is_fit)?
-        .iter()
-        .map(piece)
-        .collect()
+    scalars.iter().map(piece).collect()
 }
 
+/// Adds the pieces of one parameter. An aggregate that is not [`flattened`] is passed as one or two
+/// longs, which may be split between a register and the stack, or by reference if it is larger.
 fn pass(plan: &mut CallPlan, param: usize, of: AbiType, is_named: bool, aggregates: &Aggregates) {
     let AbiType::Aggregate(id) = of else {
         let piece = pass_scalar(plan, param, of, is_named);
         return plan.args.push(piece);
     };
-    let (aggregate, spent) = (&aggregates[id], plan.spent);
+    let aggregate = &aggregates[id];
+    let spent = plan.spent;
     if is_named && let Some(pieces) = flattened(plan, param, aggregate) {
         return plan.args.extend(pieces);
     }
@@ -93,12 +92,10 @@ fn pass(plan: &mut CallPlan, param: usize, of: AbiType, is_named: bool, aggregat
     let Aggregate { size, align, .. } = **aggregate;
     if size > 16 || aggregate.scalars.is_none() {
         let place = next_int(plan);
-        return plan.args.push(Piece::pointer(
-            param,
-            Content::Reference { size, align },
-            place,
-        ));
+        return plan.pass_pointer(param, Content::Reference { size, align }, place);
     }
+    // With this alignment a variable argument starts in an even register, and one that is wholly on
+    // the stack is aligned there.
     if align == 16 && size > 0 {
         let spent = &mut plan.spent[Class::Int as usize];
         if !is_named {
@@ -109,19 +106,10 @@ fn pass(plan: &mut CallPlan, param: usize, of: AbiType, is_named: bool, aggregat
         }
     }
     for offset in (0..size).step_by(8) {
-        let (content, place) = (
-            Content::Part {
-                offset,
-                size: 8.min(size - offset),
-            },
-            next_int(plan),
-        );
-        plan.args.push(Piece {
-            param,
-            content,
-            ty: Ty::Long,
-            place,
-        });
+        let size = 8.min(size - offset);
+        let content = Content::Part { offset, size };
+        let place = next_int(plan);
+        plan.args.push(Piece::new(param, content, Ty::Long, place));
     }
 }
 
@@ -140,36 +128,24 @@ fn plan(signature: &Signature, aggregates: &Aggregates) -> CallPlan {
     let result = |plan: &mut CallPlan, of| pass(plan, 0, of, true, aggregates);
     let mut plan = CallPlan::returning(signature.result, result, next_int);
     for (param, &of) in signature.params.iter().enumerate() {
-        pass(
-            &mut plan,
-            param,
-            of,
-            signature.named.is_none_or(|named| param < named),
-            aggregates,
-        );
+        let is_named = signature.named.is_none_or(|named| param < named);
+        pass(&mut plan, param, of, is_named, aggregates);
     }
     plan.avoids_plt = signature.params.contains(&AbiType::Env);
     plan
 }
 
-fn save_area(plan: &CallPlan) -> (u32, Vec<(PReg, i32)>) {
+fn save_area(plan: &CallPlan) -> SaveArea {
     let left_over = &ARGS[Class::Int as usize][plan.spent[Class::Int as usize]..];
-    (
-        8 * left_over.len() as u32,
-        left_over.iter().copied().zip((0..).step_by(8)).collect(),
-    )
+    let regs = left_over.iter().copied().zip((0..).step_by(8));
+    (8 * left_over.len() as u32, regs.collect())
 }
 
-/// A list is one pointer, which runs from the saved registers on into the stack.
+/// A `va_list` is one pointer, which runs through the saved registers and on into the stack.
 fn va_start(out: &mut Writer, list: Value, plan: &CallPlan, areas: VariadicAreas) {
-    let has_saved = plan.spent[Class::Int as usize] < 8;
-    out.store(
-        if has_saved {
-            areas.registers
-        } else {
-            areas.stack
-        },
-        list,
-        0,
-    );
+    let first = match plan.spent[Class::Int as usize] {
+        ..8 => areas.registers,
+        _ => areas.stack,
+    };
+    out.store(first, list, 0);
 }

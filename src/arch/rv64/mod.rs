@@ -1,7 +1,11 @@
-//! RISC-V: RV64GC with the LP64D convention.
+//! The RISC-V target: RV64GC with the LP64D convention.
 //!
-//! A word's register always holds it sign-extended. The convention asks for that, the word
-//! instructions keep it so, and comparisons, which have no word forms, rely on it.
+//! `isel` turns IR into the machine instructions of `inst`. After register allocation, `emit`
+//! expands those into real instructions, and `encode` and `compress` give their bits or their text.
+//! Frames, moves and memory accesses come from `risc`.
+//!
+//! A word is always held sign-extended in its register. The convention requires that, the word
+//! instructions preserve it, and comparisons, which have no word forms, rely on it.
 
 mod atomic;
 mod compress;
@@ -28,7 +32,7 @@ const ZERO: PReg = x(0);
 const RA: PReg = x(1);
 const SP: PReg = x(2);
 const TP: PReg = x(4);
-/// `t1`, which the `tail` sequence takes as well.
+/// The emitter's temporary is `t1`, which the assembler's `tail` sequence overwrites too.
 const TEMPORARY: PReg = x(6);
 
 pub(super) const MACHINE: Machine = Machine {

@@ -1,7 +1,9 @@
-//! Turns the stack's share of every call into plain memory operations.
+//! Turns the stack pieces of parameters and calls into plain loads and stores. It runs just before
+//! instruction selection, on a function that [`split`](super::split()) has rewritten.
 //!
-//! The caller's argument area and this function's own become two slots, which the frame puts where
-//! the convention wants them. Afterwards parameters and calls list only their register pieces.
+//! The area for this function's own stack arguments and the area for its callees' become two slots,
+//! which the frame puts where the convention wants them. Afterwards parameters and calls list only
+//! their register pieces, and no `vastart` or `vaarg` is left.
 
 use super::{CallPlan, Content, Convention, Frames, Passing, Plans, SHADOW_SPACE};
 use crate::base::List;
@@ -11,26 +13,34 @@ use crate::machine::{Class, PReg};
 /// A larger argument is copied to the stack by a blit.
 const LONGEST_SCALAR_COPY: u32 = 32;
 
+/// What selection and the frame need to know about a function after [`bind`].
 pub(crate) struct Bound {
-    /// Where each parameter of the entry block arrives.
+    /// The register in which each parameter of the entry block arrives.
     pub params: Vec<PReg>,
+    /// The slot that stands for this function's stack arguments.
     pub incoming: Slot,
     /// How many bytes just below `incoming` the function uses.
     pub below_incoming: u32,
+    /// The slot that stands for the stack arguments of its callees.
     pub outgoing: Slot,
-    /// The float registers to save whole on entry, and where. They may hold more than a double.
+    /// The float argument registers that a variadic function saves on entry, each with its slot and
+    /// offset. All 16 bytes are saved, since C code may read a vector from the `va_list`.
     pub vector_saves: Vec<(PReg, Slot, i32)>,
 }
 
-/// Where a variadic function finds its further arguments.
+/// The addresses at which a variadic function finds its variable arguments.
 #[derive(Clone, Copy)]
 pub(crate) struct VariadicAreas {
+    /// The start of the register save area.
     pub registers: Value,
+    /// The first byte after the named stack arguments.
     pub stack: Value,
 }
 
-/// `expand` may write other instructions in the place of a value that it `may_expand`, and then
-/// returns true.
+/// Rewrites `func` as the module describes.
+///
+/// The same walk applies the target's own rewrites: `expand` may write other instructions in the
+/// place of a value for which `may_expand` holds, and returns true if it has.
 pub(crate) fn bind(
     func: &mut Function,
     convention: &Convention,
@@ -38,16 +48,16 @@ pub(crate) fn bind(
     may_expand: impl Fn(&Function, Value) -> bool,
     expand: impl Fn(&mut Writer, Value) -> bool,
 ) -> Bound {
+    let shadow_space = match convention.frames {
+        Frames::Fixed => SHADOW_SPACE,
+        Frames::Free | Frames::Chained => 0,
+    };
     let mut area = |size| func.slots.push(SlotInfo::new(size, 16));
     let mut bound = Bound {
         params: Vec::with_capacity(8),
         incoming: area(0),
         below_incoming: 0,
-        outgoing: area(if convention.frames == Frames::Fixed {
-            SHADOW_SPACE
-        } else {
-            0
-        }),
+        outgoing: area(shadow_space),
         vector_saves: Vec::new(),
     };
     let plan = &plans[func.signature];
@@ -55,7 +65,8 @@ pub(crate) fn bind(
     let is_variadic = plan.is_variadic && insts.any(|inst| matches!(inst, Inst::VaStart(_)));
     let mut out = Writer::new(func);
     bound.receive(&mut out, plans);
-    let areas = is_variadic.then(|| {
+    let mut areas = None;
+    if is_variadic {
         let (size, saved) = (convention.save_area)(plan);
         let registers = if convention.save_area_adjoins {
             bound.below_incoming = size;
@@ -67,19 +78,19 @@ pub(crate) fn bind(
         let stack = out
             .func
             .slot_address(bound.incoming, plan.stack_size as i32);
-        VariadicAreas { registers, stack }
-    });
+        areas = Some(VariadicAreas { registers, stack });
+    }
 
     for block in out.func.blocks() {
         let func = &*out.func;
-        let is_work = |&value: &Value| match func[value] {
+        let needs_rewriting = |&value: &Value| match func[value] {
             Inst::Call(signature, _) => plans[signature].stack_align > 0,
             Inst::VaStart(_) | Inst::VaArg(_) => true,
             _ => may_expand(func, value),
         };
         if out.is_empty()
             && !matches!(func[block].exit, Exit::TailCall(..))
-            && !func.body(block).iter().any(is_work)
+            && !func.body(block).iter().any(needs_rewriting)
         {
             continue;
         }
@@ -109,8 +120,11 @@ pub(crate) fn bind(
 }
 
 impl Bound {
+    /// Records the registers of the entry block's parameters, and replaces each stack parameter
+    /// with a load from the incoming area, or with an address in it.
     fn receive(&mut self, out: &mut Writer, plans: &Plans) {
-        let (entry, pieces) = (out.func.entry(), &plans[out.func.signature].args);
+        let entry = out.func.entry();
+        let pieces = &plans[out.func.signature].args;
         let params = out.func[entry].params;
         for (at, piece) in params.positions().zip(pieces) {
             let param = out.func.at(at);
@@ -138,7 +152,8 @@ impl Bound {
             .retain_params(entry, std::iter::empty(), &in_registers);
     }
 
-    /// Takes `saved` as further parameters and stores them in `area`.
+    /// Arranges for each register in `saved` to be stored at its offset in `area`. An integer
+    /// register becomes a further parameter, and a float register is left to the prologue.
     fn save(&mut self, out: &mut Writer, area: Value, saved: &[(PReg, i32)]) {
         let entry = out.func.entry();
         for &(reg, offset) in saved {
@@ -152,12 +167,13 @@ impl Bound {
         }
     }
 
-    /// Writes a tail call's stack pieces, which replace this function's own. They may be made from
-    /// those, so aggregates are all copied aside first.
+    /// Stores a tail call's stack pieces over this function's own, and returns the remaining
+    /// operands. An aggregate may itself lie in the incoming area, so each is first copied aside.
     fn pass_on(&self, out: &mut Writer, plans: &Plans, signature: SigId, operands: List) -> List {
         for (at, piece) in operands.positions().skip(1).zip(&plans[signature].args) {
             if let Content::Copy { size, align } = piece.content {
-                let (from, aside) = (out.func.at(at), out.slot(size, align));
+                let from = out.func.at(at);
+                let aside = out.slot(size, align);
                 copy(out, from, aside, size);
                 out.func.set_at(at, aside);
             }
@@ -165,7 +181,8 @@ impl Bound {
         store_pieces(out, &plans[signature], self.incoming, operands)
     }
 
-    /// Writes a call's stack pieces, and returns its operands without them.
+    /// Stores a call's stack pieces in the outgoing area, which grows to fit them, and returns the
+    /// remaining operands.
     fn send(&self, out: &mut Writer, plans: &Plans, signature: SigId, operands: List) -> List {
         let plan = &plans[signature];
         let area = &mut out.func.slots[self.outgoing];
@@ -175,27 +192,23 @@ impl Bound {
     }
 }
 
+/// Stores the stack pieces of a call in `area`. Returns the callee and the register pieces.
 fn store_pieces(out: &mut Writer, plan: &CallPlan, area: Slot, operands: List) -> List {
+    let mut remaining = Vec::with_capacity(1 + plan.args.len());
+    remaining.push(out.func[operands][0]);
     for (at, piece) in operands.positions().skip(1).zip(&plan.args) {
+        let value = out.func.at(at);
         let Passing::Stack(offset) = piece.place else {
+            remaining.push(value);
             continue;
         };
-        let value = out.func.at(at);
         let to = out.func.slot_address(area, offset as i32);
         match piece.content {
             Content::Copy { size, .. } => copy(out, value, to, size),
             _ => out.store_bytes(value, piece.size(), to, 0),
         }
     }
-    let is_kept =
-        |&(index, _): &(usize, &Value)| index == 0 || plan.args[index - 1].reg().is_some();
-    let kept: Vec<_> = out.func[operands]
-        .iter()
-        .enumerate()
-        .filter(is_kept)
-        .map(|it| *it.1)
-        .collect();
-    out.func.list(&kept)
+    out.func.list(&remaining)
 }
 
 fn copy(out: &mut Writer, from: Value, to: Value, size: u32) {

@@ -1,9 +1,10 @@
 //! Call lowering, written once for every machine.
 //!
-//! A [`Convention`] only says where each piece of a signature goes. Two shared steps then move the
-//! values, for parameters, arguments and results alike. [`split`] runs first of all passes and turns
-//! aggregates into their pieces, so that the optimiser sees through them. [`bind`] runs last and
-//! turns the pieces that go on the stack into loads and stores, leaving only registers to selection.
+//! A *piece* is one register or one stack location of a call. A [`Convention`] only says where each
+//! piece of a signature goes, in a [`CallPlan`]. Two shared steps then move the values, for
+//! parameters, arguments and results alike. [`split()`] runs before the optimiser and turns
+//! aggregates into their pieces, so that the optimiser sees through them. [`bind()`] runs after it
+//! and turns the stack pieces into loads and stores, which leaves only registers to selection.
 
 mod bind;
 mod plan;
@@ -17,47 +18,52 @@ pub(crate) use crate::ir::Aggregates;
 use crate::ir::{AbiType, BinaryOp, Signature, Ty, Value, Writer};
 use crate::machine::{PReg, Registers};
 
-/// The size of an area, and the offset there of each register that it keeps.
+/// The size of a variadic function's register save area, and each register that is saved there with
+/// its offset.
 pub(crate) type SaveArea = (u32, Vec<(PReg, i32)>);
 
 /// What an ABI asks of every frame.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Frames {
-    /// Any shape will do that DWARF can describe.
+    /// A frame may have any layout that DWARF can describe.
     Free,
-    /// Likewise, but frame pointers always form a chain.
+    /// As `Free`, but every frame has a frame pointer, so that they form a chain.
     Chained,
-    /// Windows': one prologue of a fixed shape on entry, and [`SHADOW_SPACE`] for each callee.
+    /// Windows requires one prologue of a fixed form on entry, and [`SHADOW_SPACE`] for callees.
     Fixed,
 }
 
 /// The bytes at the bottom of a [fixed](Frames::Fixed) frame that a callee may overwrite.
 pub(crate) const SHADOW_SPACE: u32 = 32;
 
-/// An ABI. It assigns places, and moves nothing.
+/// An ABI. It assigns places to values, and leaves moving them to the shared steps.
 pub(crate) struct Convention {
     pub registers: Registers,
+    /// Assigns places to a signature's pieces. Call it through [`Convention::plan_for`].
     pub plan: fn(&Signature, &Aggregates) -> CallPlan,
-    /// The kernel's registers: for the result, for the call's number, and for its arguments.
+    /// The registers of a system call: its result, its number, and then its six arguments. `None`
+    /// if the target has no `syscall`.
     pub system: Option<[PReg; 8]>,
     pub frames: Frames,
-    /// Where a variadic function keeps the argument registers that its parameters leave over.
+    /// Says where a variadic function saves the argument registers that no named parameter takes.
     pub save_area: fn(&CallPlan) -> SaveArea,
     /// Whether that area ends where the arguments on the stack begin.
     pub save_area_adjoins: bool,
-    /// These two take the address of a list.
+    /// Writes the IR that initialises the `va_list` at the given address.
     pub va_start: fn(&mut Writer, Value, &CallPlan, VariadicAreas),
+    /// Writes the IR that takes the next argument from the `va_list` at the given address.
     pub va_arg: fn(&mut Writer, Value, Ty) -> Value,
 }
 
 impl Convention {
+    /// Returns the complete plan for a signature, which may be that of a system call.
     pub fn plan_for(&self, signature: &Signature, aggregates: &Aggregates) -> CallPlan {
         let is_itself = |(piece, of): (&Piece, &AbiType)| {
             piece.content == Content::Scalar(None) && piece.ty == of.ty()
         };
-        let plan = match self.system.filter(|_| signature.is_system) {
-            Some(regs) => system_plan(signature, regs),
-            None => (self.plan)(signature, aggregates),
+        let plan = match self.system {
+            Some(regs) if signature.is_system => system_plan(signature, regs),
+            _ => (self.plan)(signature, aggregates),
         };
         let is_plain = plan.args.len() == signature.params.len()
             && plan.results.len() == usize::from(signature.result.is_some())
@@ -73,21 +79,17 @@ impl Convention {
 
 fn system_plan(signature: &Signature, regs: [PReg; 8]) -> CallPlan {
     let piece = |(index, (&ty, &reg))| Piece::scalar(index, ty, Passing::Reg(reg));
+    let args = signature.params.iter().zip(&regs[1..]);
+    let results = signature.result.iter().zip(&regs);
     CallPlan {
-        args: (signature.params.iter().zip(&regs[1..]))
-            .enumerate()
-            .map(piece)
-            .collect(),
-        results: (signature.result.iter().zip(&regs))
-            .enumerate()
-            .map(piece)
-            .collect(),
+        args: args.enumerate().map(piece).collect(),
+        results: results.enumerate().map(piece).collect(),
         is_system: true,
         ..CallPlan::default()
     }
 }
 
-/// The `va_arg` of a list that is one pointer, to slots of eight bytes.
+/// Implements `va_arg` where a `va_list` is one pointer into an array of eight-byte slots.
 pub(crate) fn next_slot(out: &mut Writer, list: Value, ty: Ty) -> Value {
     let cursor = out.load(Ty::Long, list, 0);
     let next = out.binary_with(BinaryOp::Add, cursor, 8);
@@ -95,8 +97,9 @@ pub(crate) fn next_slot(out: &mut Writer, list: Value, ty: Ty) -> Value {
     out.load(ty, cursor, 0)
 }
 
-/// The end of a `va_arg`: loads from `saved` if the argument `is_saved`, and else from the stack,
-/// moving on the cursor that is at an offset in `list`.
+/// Finishes a `va_arg` without a branch, and returns the argument. If `is_saved` is true it is
+/// loaded from the address `saved`. Otherwise it is loaded through the stack cursor at `offset` in
+/// `list`, and that cursor advances.
 pub(crate) fn saved_or_stacked(
     out: &mut Writer,
     ty: Ty,

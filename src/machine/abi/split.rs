@@ -7,6 +7,9 @@
 //!                                 storel %x, slot; stored %y, slot+8
 //!                                 %r = slot
 //! ```
+//!
+//! It runs before the optimiser, which can then keep a small aggregate in registers. In the IR an
+//! aggregate is the address of its memory, and a piece is a scalar.
 
 use super::{Aggregates, Content, Piece, Plans};
 use crate::base::List;
@@ -14,6 +17,7 @@ use crate::ir::{
     AbiType, BinaryOp, Block, Exit, Function, Inst, SigId, Signatures, Ty, Value, Writer,
 };
 
+/// The program's tables, which every step of the rewrite reads.
 struct Splitter<'a> {
     plans: &'a Plans,
     signatures: &'a Signatures,
@@ -24,12 +28,15 @@ struct Splitter<'a> {
 /// How the registers that carry an aggregate are filled from its memory.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Reading {
-    /// With one load each, which promotion takes apart if the aggregate need not be in memory.
+    /// One load fills each piece. Slot promotion takes it apart if the aggregate need not be in
+    /// memory.
     ByPiece,
-    /// With a load for each field. A processor stalls on a load of what two recent stores have written.
+    /// A piece of eight bytes is read as two halves if a field starts in its middle. This serves
+    /// code that is not optimised, since a processor stalls on a load that spans two recent stores.
     ByField,
 }
 
+/// Rewrites `func` as the module describes.
 pub(crate) fn split(
     func: &mut Function,
     plans: &Plans,
@@ -47,7 +54,10 @@ pub(crate) fn split(
     let own = func.signature;
     let is_split = |inst| matches!(inst, Inst::Call(signature, _) if !plans[signature].is_plain);
     let splits_own = !plans[own].is_plain;
-    let is_tail_split = |block: Block| matches!(func[block].exit, Exit::TailCall(signature, _) if !plans[signature].is_plain);
+    let is_tail_split = |block: Block| match func[block].exit {
+        Exit::TailCall(signature, _) => !plans[signature].is_plain,
+        _ => false,
+    };
     if !splits_own
         && !func.blocks().any(is_tail_split)
         && !func.values.iter().any(|value| is_split(value.inst))
@@ -82,9 +92,11 @@ pub(crate) fn split(
 }
 
 impl Splitter<'_> {
-    /// Gives the entry a parameter for each piece, and returns the hidden result pointer.
+    /// Gives the entry block a parameter for each piece, and rebuilds the original parameters from
+    /// them. Returns the hidden result pointer, if there is one.
     fn params(&self, out: &mut Writer) -> Option<Value> {
-        let (entry, own) = (out.func.entry(), out.func.signature);
+        let entry = out.func.entry();
+        let own = out.func.signature;
         let receive = |&piece: &Piece| (piece, out.func.add(Inst::Param, piece.ty));
         let mut received: Vec<_> = self.plans[own].args.iter().map(receive).collect();
         let written = out.func[entry].params;
@@ -105,6 +117,8 @@ impl Splitter<'_> {
         result_pointer.map(|(_, value)| value)
     }
 
+    /// Returns a call's new operands: the callee, and a value for each piece. `result_memory` is
+    /// the address to pass if the result is returned in memory.
     fn operands(
         &self,
         out: &mut Writer,
@@ -125,16 +139,15 @@ impl Splitter<'_> {
         out.func.list(&pieces)
     }
 
+    /// Replaces the call `value` with one that passes and returns pieces.
     fn call(&self, out: &mut Writer, value: Value, signature: SigId, operands: List) {
-        let (plan, result) = (&self.plans[signature], self.signatures[signature].result);
-        let is_in_memory = |_: &AbiType| {
-            plan.args
-                .iter()
-                .any(|it| it.content == Content::ResultPointer)
+        let plan = &self.plans[signature];
+        let result = self.signatures[signature].result;
+        let is_pointer = |piece: &Piece| piece.content == Content::ResultPointer;
+        let result_memory = match result {
+            Some(of) if plan.args.iter().any(is_pointer) => Some(self.assemble(out, of, &[])),
+            _ => None,
         };
-        let result_memory = result
-            .filter(is_in_memory)
-            .map(|of| self.assemble(out, of, &[]));
         let operands = self.operands(out, signature, operands, result_memory);
         let ty = plan.results.first().map_or(Ty::Void, |it| it.ty);
         let call = out.push(Inst::Call(signature, operands), ty);
@@ -149,11 +162,14 @@ impl Splitter<'_> {
         }
     }
 
+    /// Returns the pieces with which the function returns `value`. If the result goes in memory, it
+    /// is first copied to `result_pointer`.
     fn results(&self, out: &mut Writer, value: Value, result_pointer: Option<Value>) -> Vec<Value> {
         let own = out.func.signature;
         let is_defined = out.func[value] != Inst::Undefined;
-        if let (Some(to), Some(AbiType::Aggregate(id)), true) =
-            (result_pointer, self.signatures[own].result, is_defined)
+        if is_defined
+            && let Some(to) = result_pointer
+            && let Some(AbiType::Aggregate(id)) = self.signatures[own].result
         {
             out.blit(value, to, self.aggregates[id].size);
         }
@@ -165,12 +181,13 @@ impl Splitter<'_> {
         self.plans[own].results.iter().map(piece_of).collect()
     }
 
-    /// The value that the receiver of these pieces works with.
+    /// Returns the scalar, or the address of the aggregate, that the `received` pieces make up.
+    /// With no pieces it returns a new slot for the aggregate.
     fn assemble(&self, out: &mut Writer, of: AbiType, received: &[(Piece, Value)]) -> Value {
         let is_part = |(piece, _): &(Piece, Value)| matches!(piece.content, Content::Part { .. });
         match of {
             AbiType::Aggregate(id) if received.first().is_none_or(is_part) => {
-                // Rounded up, so that each part can be stored in one go.
+                // The size is rounded up, so that one store can write each part.
                 let aggregate = &self.aggregates[id];
                 let memory = out.slot(aggregate.size.next_multiple_of(8), aggregate.align);
                 for &(piece, value) in received {
@@ -184,20 +201,17 @@ impl Splitter<'_> {
         }
     }
 
-    /// One piece of a value that is being sent.
+    /// Returns one piece of `value`, which is an argument or a result of type `of`.
     fn extract(&self, out: &mut Writer, value: Value, of: AbiType, piece: &Piece) -> Value {
         match piece.content {
             Content::Scalar(Some(extension)) | Content::Packed(extension) => {
                 out.unary(extension, piece.ty, value)
             }
             Content::Part { offset, size: 8 } if self.has_two_fields(of, offset) => {
-                let half = if piece.ty.is_float() {
-                    Ty::Single
-                } else {
-                    Ty::Word
-                };
+                let is_float = piece.ty.is_float();
+                let half = if is_float { Ty::Single } else { Ty::Word };
                 let [low, high] = [offset, offset + 4].map(|it| out.load(half, value, it as i32));
-                if piece.ty.is_float() {
+                if is_float {
                     return out.push(Inst::Pair(low, high), piece.ty);
                 }
                 let [low, high] = [low, high].map(|it| out.convert(it, Ty::Long));
@@ -216,7 +230,7 @@ impl Splitter<'_> {
         }
     }
 
-    /// Whether the eight bytes at `offset` of an aggregate are to be read as two words.
+    /// Returns whether the eight bytes at `offset` of an aggregate are to be read as two halves.
     fn has_two_fields(&self, of: AbiType, offset: u32) -> bool {
         let (Reading::ByField, AbiType::Aggregate(id)) = (self.reading, of) else {
             return false;

@@ -1,4 +1,5 @@
-//! Atomic updates. A locked instruction is a full fence, so all orders are alike here.
+//! Emits atomic updates. A locked instruction is a full fence, so every memory order gets the same
+//! code.
 
 use super::super::arg::{Arg, Mem};
 use super::super::form::{self, Family};
@@ -10,7 +11,8 @@ use crate::machine::PReg;
 const LOCK: u8 = 0xf0;
 
 impl Emitter<'_> {
-    /// Writes one instruction with the prefix. An assembler puts that after the one for 16 bits.
+    /// Emits the one instruction of `write` with a `lock` prefix. Assemblers put that after the
+    /// operand-size prefix of a 16-bit instruction, so the encoder does too.
     pub(super) fn locked(&mut self, width: Width, write: impl FnOnce(&mut Self)) {
         if self.buffer.is_text() {
             self.buffer.print(format_args!("\tlock"));
@@ -24,6 +26,19 @@ impl Emitter<'_> {
         }
     }
 
+    /// Emits an update that leaves the old value, zero-extended, in `dst`.
+    ///
+    /// Addition and subtraction use `lock xadd`, and an exchange `xchg`. For a compare-and-swap,
+    /// `dst` is `rax` and already holds the expected value. Logic has a `spare`, and loops with
+    /// `dst` in `rax`:
+    ///
+    /// ```text
+    ///        mov (address), dst
+    /// again: mov dst, spare
+    ///        and value, spare
+    ///        lock cmpxchg spare, (address)
+    ///        jne again
+    /// ```
     pub(super) fn atomic(
         &mut self,
         update: Update,
@@ -31,7 +46,8 @@ impl Emitter<'_> {
         [dst, address, value]: [PReg; 3],
         spare: Option<PReg>,
     ) {
-        let (memory, full) = (Arg::Mem(Mem::at(address, 0)), width.max(Width::Word));
+        let memory = Arg::Mem(Mem::at(address, 0));
+        let full = width.max(Width::Word);
         let locked = |this: &mut Self, forms: form::Sized, reg| {
             this.locked(width, |this| {
                 this.put(forms.at(width), &[memory, Arg::Reg(reg, width)])
@@ -58,11 +74,10 @@ impl Emitter<'_> {
                 if update == Update::Sub {
                     self.put(form::NEG.at(full), &[Arg::Reg(dst, full)]);
                 }
-                match update {
-                    Update::Exchange => {
-                        self.put(form::XCHG.at(width), &[memory, Arg::Reg(dst, width)])
-                    }
-                    _ => locked(self, form::XADD, dst),
+                if update == Update::Exchange {
+                    self.put(form::XCHG.at(width), &[memory, Arg::Reg(dst, width)]);
+                } else {
+                    locked(self, form::XADD, dst);
                 }
             }
         }

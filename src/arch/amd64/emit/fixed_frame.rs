@@ -1,5 +1,5 @@
-//! Windows' prologue and epilogue. Its unwinder undoes the steps of the one, and knows the other by
-//! its bytes, so both have a fixed shape.
+//! The prologue and epilogue on Windows. The system's unwinder undoes the recorded steps of a
+//! prologue, and recognises an epilogue by its bytes, so both have a fixed form.
 //!
 //! ```text
 //! incoming arguments, the first four left free
@@ -8,6 +8,8 @@
 //! padding, then saved SSE registers
 //! the body               <- rsp, and rbp if it is a frame pointer
 //! ```
+
+use std::fmt::Arguments;
 
 use iced_x86::Code;
 
@@ -23,49 +25,53 @@ use crate::image::Step;
 use crate::ir::Width;
 use crate::machine::{Class, PReg, RegSet};
 
-/// The saved SSE registers, each with its offset in the frame.
+/// Returns the saved SSE registers, each with its offset from the bottom of the frame.
 fn vectors(frame: &Frame) -> impl Iterator<Item = (PReg, i32)> + use<> {
     let first = frame.body_size.next_multiple_of(16) as i32;
-    (frame.saved & RegSet::class(Class::Float))
-        .iter()
-        .zip((first..).step_by(16))
+    let saved = frame.saved & RegSet::class(Class::Float);
+    saved.iter().zip((first..).step_by(16))
 }
 
 impl Emitter<'_> {
+    /// Records the prologue instruction just emitted in the unwind data, or prints its directive.
     fn step(&mut self, step: Step) {
         self.buffer.note_step(step);
         let name = |number| register_name(PReg::int(number), Width::Long);
+        if !self.buffer.is_text() {
+            return;
+        }
+        let mut print = |text: Arguments| self.buffer.print(format_args!("\t.seh_{text}\n"));
         match step {
-            _ if !self.buffer.is_text() => {}
-            Step::Push(reg) => self
-                .buffer
-                .print(format_args!("\t.seh_pushreg %{}\n", name(reg))),
-            Step::Allocate(size) => self
-                .buffer
-                .print(format_args!("\t.seh_stackalloc {size}\n")),
-            Step::SetFrame(reg) => self
-                .buffer
-                .print(format_args!("\t.seh_setframe %{}, 0\n", name(reg))),
-            Step::SaveVector(reg, at) => self
-                .buffer
-                .print(format_args!("\t.seh_savexmm %xmm{reg}, {at}\n")),
+            Step::Push(reg) => print(format_args!("pushreg %{}", name(reg))),
+            Step::Allocate(size) => print(format_args!("stackalloc {size}")),
+            Step::SetFrame(reg) => print(format_args!("setframe %{}, 0", name(reg))),
+            Step::SaveVector(reg, at) => print(format_args!("savexmm %xmm{reg}, {at}")),
         }
     }
 
+    /// Emits the prologue.
+    ///
+    /// ```text
+    /// push each saved integer register
+    /// probe the pages of a large frame
+    /// sub $reserved, %rsp
+    /// mov %rsp, %rbp              if there is a frame pointer
+    /// movaps each saved SSE register into the frame
+    /// ```
     pub(super) fn build_fixed_frame(&mut self) {
-        let shape = self.frame;
-        for (reg, _) in shape.pushes() {
+        let layout = self.layout;
+        for (reg, _) in layout.pushes() {
             self.put(form(Code::Push_r64, "pushq"), &[long(reg)]);
             self.step(Step::Push(reg.number()));
         }
-        self.probe_ahead(shape.reserved / PAGE * PAGE);
-        self.grow(shape.reserved);
-        self.step(Step::Allocate(shape.reserved as u32));
-        if shape.frame.has_pointer() {
+        self.probe_ahead(layout.reserved / PAGE * PAGE);
+        self.grow(layout.reserved);
+        self.step(Step::Allocate(layout.reserved as u32));
+        if layout.frame.has_pointer() {
             self.apply(&form::MOV, Width::Long, long(RBP), long(RSP));
             self.step(Step::SetFrame(RBP.number()));
         }
-        for (reg, offset) in vectors(shape.frame) {
+        for (reg, offset) in vectors(layout.frame) {
             let to = Arg::Mem(Mem::at(RSP, offset));
             self.put(form(Code::Movaps_xmmm128_xmm, "movaps"), &[to, long(reg)]);
             self.step(Step::SaveVector(reg.number(), offset as u32));
@@ -75,13 +81,24 @@ impl Emitter<'_> {
         }
     }
 
-    /// Touches each page of this many bytes below the stack pointer, in order. The system's own
-    /// routine has two names, and would take the register of `env`.
+    /// Reads each page of the `bytes` below the stack pointer, from the top down. The system's own
+    /// routine is not called, since toolchains name it differently and it takes its argument in
+    /// `rax`, which holds `env`.
+    ///
+    /// ```text
+    ///        mov %rsp, %r10
+    ///        lea -bytes(%rsp), %r11
+    /// again: sub $4096, %r10
+    ///        test %r10, (%r10)
+    ///        cmp %r11, %r10
+    ///        jne again
+    /// ```
     fn probe_ahead(&mut self, bytes: i32) {
         if bytes == 0 {
             return;
         }
-        let (cursor, end, again) = (long(R10), long(R11), self.buffer.new_label());
+        let [cursor, end] = [R10, R11].map(long);
+        let again = self.buffer.new_label();
         self.apply(&form::MOV, Width::Long, cursor, long(RSP));
         self.lea(R11, Mem::at(RSP, -bytes));
         self.buffer.bind(again);
@@ -91,29 +108,32 @@ impl Emitter<'_> {
         self.jump_if(Some(Cc::NotEqual), again);
     }
 
+    /// Emits the epilogue, which reloads the SSE registers, frees the frame and pops the rest.
     pub(super) fn remove_fixed_frame(&mut self) {
-        let shape = self.frame;
-        for (reg, offset) in vectors(shape.frame) {
-            let from = Arg::Mem(shape.locate(FramePlace::Body(offset)));
+        let layout = self.layout;
+        for (reg, offset) in vectors(layout.frame) {
+            let from = Arg::Mem(layout.locate(FramePlace::Body(offset)));
             self.put(form(Code::Movaps_xmm_xmmm128, "movaps"), &[long(reg), from]);
         }
-        match shape.frame.is_dynamic {
-            true => self.lea(RSP, Mem::at(RBP, shape.reserved)),
-            false => self.apply_imm(&form::ADD, Width::Long, long(RSP), shape.reserved.into()),
+        if layout.frame.is_dynamic {
+            self.lea(RSP, Mem::at(RBP, layout.reserved));
+        } else {
+            self.apply_imm(&form::ADD, Width::Long, long(RSP), layout.reserved.into());
         }
-        for (reg, _) in Vec::from_iter(shape.pushes()).into_iter().rev() {
+        for (reg, _) in Vec::from_iter(layout.pushes()).into_iter().rev() {
             self.put(form(Code::Pop_r64, "popq"), &[long(reg)]);
         }
     }
 
-    /// A jump through `r11` with REX.W set, by which the unwinder tells it from a switch's.
+    /// Emits `jmp *%r11` with REX.W set. That bit tells the unwinder that the jump is a tail call
+    /// which ends an epilogue, and not the jump of a switch.
     pub(super) fn end_epilogue_indirectly(&mut self) {
         const REX_W: u8 = 8;
         if self.buffer.is_text() {
             // Assemblers disagree on how to ask for the bit.
-            return self
-                .buffer
+            self.buffer
                 .print(format_args!("\t.byte 0x49, 0xff, 0xe3\n"));
+            return;
         }
         let start = self.buffer.bytes().len();
         self.put(JUMP_INDIRECT, &[long(R11)]);

@@ -7,6 +7,9 @@
 //! saved registers
 //! padding, then the body <- rsp
 //! ```
+//!
+//! The *frame address* is DWARF's canonical frame address: the stack pointer before the call.
+//! Windows has a prologue of its own, in `fixed_frame`, but shares [`FrameLayout`] and `alloc`.
 
 use iced_x86::Code;
 
@@ -21,7 +24,7 @@ use crate::image::Cfi;
 use crate::ir::{Slot, Width};
 use crate::machine::{Class, PReg, RegSet};
 
-/// The stack is touched at least this often as it grows, so that it cannot skip its guard page.
+/// The stack is probed at least once in this many bytes, so that it cannot skip its guard page.
 pub(super) const PAGE: i32 = 4096;
 
 /// What the unwind rules written so far describe.
@@ -33,26 +36,29 @@ enum Described {
     Epilogue,
 }
 
+/// Where the parts of a frame are, and how much of it the unwind rules describe at present.
 #[derive(Clone, Copy)]
-pub(super) struct Shape<'a> {
+pub(super) struct FrameLayout<'a> {
     pub frame: &'a Frame,
     /// The bytes of the return address and the pushed registers.
     pushed: i32,
-    /// The bytes below those.
+    /// The bytes below those, which the prologue subtracts from the stack pointer.
     pub reserved: i32,
     described: Described,
 }
 
-impl<'a> Shape<'a> {
-    pub fn new(frame: &'a Frame) -> Shape<'a> {
+impl<'a> FrameLayout<'a> {
+    pub fn new(frame: &'a Frame) -> FrameLayout<'a> {
         let vectors = (frame.saved & RegSet::class(Class::Float)).len() as u32;
         let pushed = 8 * (1 + u32::from(frame.has_pointer()) + frame.saved.len() as u32 - vectors);
-        let (body, align) = match frame.is_fixed {
-            true => (frame.body_size.next_multiple_of(16) + 16 * vectors, 16),
-            false => (frame.body_size, if frame.is_aligned { 16 } else { 8 }),
-        };
+        let mut body = frame.body_size;
+        if frame.is_fixed {
+            body = body.next_multiple_of(16) + 16 * vectors;
+        }
+        let is_aligned = frame.is_fixed || frame.is_aligned;
+        let align = if is_aligned { 16 } else { 8 };
         let total = (pushed + body).next_multiple_of(align);
-        Shape {
+        FrameLayout {
             frame,
             pushed: pushed as i32,
             reserved: (total - pushed) as i32,
@@ -60,10 +66,13 @@ impl<'a> Shape<'a> {
         }
     }
 
+    /// Returns the distance from the stack pointer after the prologue to the frame address.
     fn size(&self) -> i32 {
         self.pushed + self.reserved
     }
 
+    /// Returns the address of a place in the frame. If the stack pointer moves after the prologue,
+    /// all but the outgoing arguments are found from `rbp`.
     pub fn locate(&self, place: FramePlace) -> Mem {
         let (base, bottom) = match (self.frame.is_dynamic, self.frame.is_fixed) {
             (false, _) => (RSP, 0),
@@ -85,41 +94,48 @@ impl<'a> Shape<'a> {
         self.locate(self.frame.spill(spill))
     }
 
-    /// The pushed registers in order, each with how far below the frame address it is.
+    /// Returns the pushed registers in order, each with its distance below the frame address.
     pub fn pushes(&self) -> impl Iterator<Item = (PReg, i32)> + use<> {
-        self.frame
-            .has_pointer()
-            .then_some(RBP)
-            .into_iter()
-            .chain((self.frame.saved & RegSet::class(Class::Int)).iter())
-            .zip((16..).step_by(8))
+        let pointer = self.frame.has_pointer().then_some(RBP);
+        let saved = self.frame.saved & RegSet::class(Class::Int);
+        let regs = pointer.into_iter().chain(saved.iter());
+        regs.zip((16..).step_by(8))
     }
 }
 
 impl Emitter<'_> {
-    /// Notes that the stack pointer is `depth` below the frame address, if the rules depend on it.
+    /// Adds the unwind rule that `base` is `depth` bytes below the frame address, unless the rules
+    /// are based on a frame pointer.
     fn track(&mut self, base: PReg, depth: i32) {
-        if !self.frame.frame.has_pointer() {
+        if !self.layout.frame.has_pointer() {
             self.buffer.unwind(Cfi::Cfa(dwarf(base), depth));
         }
     }
 
+    /// Moves the stack pointer down.
     pub(super) fn grow(&mut self, bytes: i32) {
         self.apply_imm(&form::SUB, Width::Long, long(RSP), bytes.into());
     }
 
+    /// Reads the stack at `offset`, which faults on a guard page.
     fn probe(&mut self, offset: i32) {
-        self.apply(
-            &form::TEST,
-            Width::Long,
-            Arg::Mem(Mem::at(RSP, offset)),
-            long(RSP),
-        );
+        let address = Arg::Mem(Mem::at(RSP, offset));
+        self.apply(&form::TEST, Width::Long, address, long(RSP));
     }
 
-    /// Aligns the stack pointer within its page, and from there a page at a time.
+    /// Aligns the stack pointer for arguments that need more than 16 bytes. An alignment above a
+    /// page is reached one probed page at a time.
+    ///
+    /// ```text
+    ///        and $-min(align, 4096), %rsp
+    /// again: probe
+    ///        test $align-1, %rsp     from here on, only if align > 4096
+    ///        je done
+    ///        sub $4096, %rsp
+    ///        jmp again
+    /// ```
     fn realign(&mut self) {
-        let align = self.frame.frame.stack_align as i32;
+        let align = self.layout.frame.stack_align as i32;
         if align <= 16 {
             return;
         }
@@ -137,11 +153,21 @@ impl Emitter<'_> {
         }
     }
 
+    /// Emits the prologue.
+    ///
+    /// ```text
+    ///        push %rbp; mov %rsp, %rbp     if there is a frame pointer
+    ///        push each saved register
+    ///        lea -paged(%rsp), %r11        these three lines, if the frame has whole pages
+    /// again: sub $4096, %rsp; probe
+    ///        cmp %r11, %rsp; jne again
+    ///        sub $rest, %rsp
+    /// ```
     pub(super) fn build_frame(&mut self) {
-        let shape = self.frame;
-        for (reg, depth) in shape.pushes() {
+        let layout = self.layout;
+        for (reg, depth) in layout.pushes() {
             self.put(form(Code::Push_r64, "pushq"), &[long(reg)]);
-            if reg == RBP && shape.frame.has_pointer() {
+            if reg == RBP && layout.frame.has_pointer() {
                 self.buffer.unwind(Cfi::Cfa(dwarf(RSP), depth));
                 self.buffer.unwind(Cfi::Saved(dwarf(RBP), -depth));
                 self.apply(&form::MOV, Width::Long, long(RBP), long(RSP));
@@ -151,10 +177,11 @@ impl Emitter<'_> {
                 self.buffer.unwind(Cfi::Saved(dwarf(reg), -depth));
             }
         }
-        let (paged, rest) = (shape.reserved / PAGE * PAGE, shape.reserved % PAGE);
+        let rest = layout.reserved % PAGE;
+        let paged = layout.reserved - rest;
         if paged > 0 {
             self.lea(R11, Mem::at(RSP, -paged));
-            self.track(R11, shape.pushed + paged);
+            self.track(R11, layout.pushed + paged);
             let again = self.buffer.new_label();
             self.buffer.bind(again);
             self.grow(PAGE);
@@ -165,65 +192,70 @@ impl Emitter<'_> {
         if rest > 0 {
             self.grow(rest);
         }
-        if shape.reserved > 0 {
-            self.track(RSP, shape.size());
+        if layout.reserved > 0 {
+            self.track(RSP, layout.size());
         }
         self.realign();
-        self.frame.described = Described::Frame;
+        self.layout.described = Described::Frame;
     }
 
+    /// Emits the epilogue, which frees the frame and pops the saved registers.
     pub(super) fn remove_frame(&mut self) {
-        let shape = self.frame;
-        if shape.frame.is_dynamic {
-            self.lea(RSP, Mem::at(RBP, 16 - shape.pushed));
-        } else if shape.reserved > 0 {
-            self.apply_imm(&form::ADD, Width::Long, long(RSP), shape.reserved.into());
-            self.track(RSP, shape.pushed);
+        let layout = self.layout;
+        if layout.frame.is_dynamic {
+            self.lea(RSP, Mem::at(RBP, 16 - layout.pushed));
+        } else if layout.reserved > 0 {
+            self.apply_imm(&form::ADD, Width::Long, long(RSP), layout.reserved.into());
+            self.track(RSP, layout.pushed);
         }
-        let pushes: Vec<_> = shape.pushes().collect();
+        let pushes: Vec<_> = layout.pushes().collect();
         for (reg, depth) in pushes.into_iter().rev() {
             self.put(form(Code::Pop_r64, "popq"), &[long(reg)]);
-            if depth == 16 || !shape.frame.has_pointer() {
+            if depth == 16 || !layout.frame.has_pointer() {
                 self.buffer.unwind(Cfi::Cfa(dwarf(RSP), depth - 8));
             }
         }
-        self.frame.described = Described::Epilogue;
+        self.layout.described = Described::Epilogue;
     }
 
-    /// Whether the unwind rules so far say that the frame is in place.
+    /// Returns whether the unwind rules so far say that the frame is in place.
     pub(super) fn describes_frame(&self) -> bool {
-        self.frame.described == Described::Frame
+        self.layout.described == Described::Frame
     }
 
     /// Brings the unwind rules in line with code that has a frame, or has none.
     pub(super) fn describe_frame(&mut self, has_frame: bool) {
-        let shape = self.frame;
-        let wanted = if has_frame {
-            Described::Frame
-        } else {
-            Described::NoFrame
+        let layout = self.layout;
+        let (wanted, base, depth) = match (has_frame, layout.frame.has_pointer()) {
+            (true, true) => (Described::Frame, RBP, 16),
+            (true, false) => (Described::Frame, RSP, layout.size()),
+            (false, _) => (Described::NoFrame, RSP, 8),
         };
-        if shape.described == wanted {
+        if layout.described == wanted {
             return;
         }
-        let (base, depth) = match has_frame {
-            true if shape.frame.has_pointer() => (RBP, 16),
-            true => (RSP, shape.size()),
-            false => (RSP, 8),
-        };
         self.buffer.unwind(Cfi::Cfa(dwarf(base), depth));
-        for (reg, depth) in shape.pushes() {
+        for (reg, depth) in layout.pushes() {
             if !has_frame {
                 self.buffer.unwind(Cfi::Restored(dwarf(reg)));
-            } else if shape.described == Described::NoFrame {
+            } else if layout.described == Described::NoFrame {
                 self.buffer.unwind(Cfi::Saved(dwarf(reg), -depth));
             }
         }
-        self.frame.described = wanted;
+        self.layout.described = wanted;
     }
 
-    /// Moves the stack pointer down by a multiple of 16, a page at a time. The outgoing arguments
-    /// move down with it.
+    /// Takes `size` bytes of stack, a multiple of 16, and puts their address in `dst`. The area for
+    /// outgoing arguments moves down with the stack pointer, so the new memory is above it.
+    ///
+    /// ```text
+    ///        mov size, dst
+    /// again: probe
+    ///        cmp $4096, dst; jb last
+    ///        sub $4096, %rsp; sub $4096, dst; jmp again
+    /// last:  sub dst, %rsp; probe
+    ///        lea outgoing_size(%rsp), dst
+    /// ```
     pub(super) fn alloc(&mut self, dst: PReg, size: PReg) {
         self.start_from(dst, size, Width::Long);
         let again = self.buffer.new_label();
@@ -231,8 +263,8 @@ impl Emitter<'_> {
         self.probe(0);
         self.apply_imm(&form::CMP, Width::Long, long(dst), PAGE.into());
         self.unless(Cc::Below, |this| {
-            // Windows wants a page touched before the stack pointer comes to it.
-            if this.frame.frame.is_fixed {
+            // Windows requires a page to be probed before the stack pointer reaches it.
+            if this.layout.frame.is_fixed {
                 this.probe(-PAGE);
             }
             this.grow(PAGE);
@@ -242,6 +274,6 @@ impl Emitter<'_> {
         self.apply(&form::SUB, Width::Long, long(RSP), long(dst));
         self.realign();
         self.probe(0);
-        self.lea(dst, Mem::at(RSP, self.frame.frame.outgoing_size as i32));
+        self.lea(dst, Mem::at(RSP, self.layout.frame.outgoing_size as i32));
     }
 }

@@ -1,15 +1,20 @@
-//! The real instructions behind each [`X64`].
+//! Expands each [`X64`] into real instructions, now that its operands have registers or spill
+//! slots.
+//!
+//! Most x86 instructions overwrite their first source, so a destination that the allocator put
+//! elsewhere is first loaded with a copy of it.
 
-use iced_x86::{Code, OpKind};
+use iced_x86::Code;
 
 use super::super::arg::{Arg, Mem, Via};
-use super::super::form::{self, form, wide};
+use super::super::form::{self, form};
 use super::super::inst::{
-    Address, AluOp, Base, Cc, Comparison, Count, ShiftOp, Src, Test, Transfer, UnaryOp, WideOp, X64,
+    Address, AluOp, Base, Count, ShiftOp, Src, Transfer, UnaryOp, WideOp, X64,
 };
 use super::super::packed;
 use super::super::regs::{RCX, RDX, RSP};
-use super::{Emitter, Flags, immediate, long, reg, word};
+use super::{Emitter, Flags, immediate, long, mentions, word};
+use crate::arch::{reg, wide};
 use crate::codegen::Opd;
 use crate::codegen::mach::Constant;
 use crate::codegen::regalloc::Location;
@@ -17,21 +22,14 @@ use crate::image::RelocTarget;
 use crate::ir::{Ty, Width};
 use crate::machine::{Class, Features, PReg};
 
-fn mentions(arg: Arg, reg: PReg) -> bool {
-    match arg {
-        Arg::Reg(it, _) => it == reg,
-        Arg::Mem(mem) => mem.base == Some(reg) || mem.index == Some(reg),
-        _ => false,
-    }
-}
-
 impl Emitter<'_> {
+    /// Returns the real address for `address`.
     #[inline]
     fn mem(&self, address: Address, operands: &[Location]) -> Mem {
         let mem = match address.base {
             Base::None => Mem::ZERO.plus(address.offset),
             Base::Reg(base) => Mem::at(reg(operands[base]), address.offset),
-            Base::Slot(slot) => self.frame.slot(slot, address.offset),
+            Base::Slot(slot) => self.layout.slot(slot, address.offset),
             Base::Symbol(symbol) => {
                 Mem::linked(Via::Distance, RelocTarget::Symbol(symbol), address.offset)
             }
@@ -43,12 +41,13 @@ impl Emitter<'_> {
         }
     }
 
+    /// Returns the real operand for `src`, with a register or an immediate at `width`.
     #[inline]
-    fn arg(&mut self, src: Src, width: Width, operands: &[Location]) -> Arg {
+    pub(super) fn arg(&mut self, src: Src, width: Width, operands: &[Location]) -> Arg {
         match src {
             Src::Opd(operand) => match operands[operand] {
                 Location::Reg(reg) => Arg::Reg(reg, width),
-                Location::Spill(spill) => Arg::Mem(self.frame.spill(spill)),
+                Location::Spill(spill) => Arg::Mem(self.layout.spill(spill)),
             },
             Src::Mem(address) => Arg::Mem(self.mem(address, operands)),
             Src::Imm(imm) => immediate(imm.into(), width, false),
@@ -64,8 +63,8 @@ impl Emitter<'_> {
         }
     }
 
-    /// Readies a two-address instruction, and returns its source. `b` is in `dst` only if the
-    /// operation is commutative.
+    /// Prepares `dst = a op b` for a two-address instruction: makes `dst` hold one source, and
+    /// returns the other. The allocator lets `b` be in `dst` only if the operation is commutative.
     #[inline]
     fn tie(&mut self, dst: PReg, a: PReg, b: Arg, width: Width) -> Arg {
         if b == Arg::Reg(dst, width) {
@@ -75,6 +74,7 @@ impl Emitter<'_> {
         b
     }
 
+    /// Emits `inst`, whose operands are at the locations `operands`.
     pub(super) fn expand(&mut self, inst: X64, operands: &[Location]) {
         let at = |operand: Opd| reg(operands[operand]);
         match inst {
@@ -116,10 +116,8 @@ impl Emitter<'_> {
             X64::Float { op, ty, dst, a, b } => {
                 let b = self.arg(b, Width::Long, operands);
                 if self.settings.has(Features::V3) {
-                    return self.put(
-                        form::FLOAT_AVX[op as usize][wide(ty.width())],
-                        &[long(at(dst)), long(at(a)), b],
-                    );
+                    let form = form::FLOAT_AVX[op as usize][wide(ty.width())];
+                    return self.put(form, &[long(at(dst)), long(at(a)), b]);
                 }
                 let b = self.tie(at(dst), at(a), b, Width::Long);
                 self.put(form::float(op, ty), &[long(at(dst)), b]);
@@ -178,22 +176,14 @@ impl Emitter<'_> {
             } => {
                 let b = self.arg(b, Width::Long, operands);
                 self.start_from(at(dst), at(a), Width::Long);
-                self.put(
-                    form::MASK[wide(ty.width())],
-                    &[
-                        long(at(dst)),
-                        b,
-                        Arg::Imm(predicate as i64, OpKind::Immediate8),
-                    ],
-                );
+                let predicate = Arg::byte(predicate as u8);
+                self.put(form::MASK[wide(ty.width())], &[long(at(dst)), b, predicate]);
             }
             X64::Fma { ty, dst, a, b, c } => {
                 let b = self.arg(b, Width::Long, operands);
                 self.start_from(at(dst), at(c), Width::Long);
-                self.put(
-                    form::FMA[wide(ty.width())],
-                    &[long(at(dst)), long(at(a)), b],
-                );
+                let form = form::FMA[wide(ty.width())];
+                self.put(form, &[long(at(dst)), long(at(a)), b]);
             }
             X64::KeepFlags {
                 op,
@@ -212,7 +202,7 @@ impl Emitter<'_> {
                         self.operate(op, width, Arg::Reg(at(dst), width), b);
                     }
                 }
-                self.flags = Flags::Kept;
+                self.flags = Flags::Reserved;
             }
             X64::Locked {
                 op,
@@ -220,10 +210,8 @@ impl Emitter<'_> {
                 address,
                 b,
             } => {
-                let (to, b) = (
-                    Arg::Mem(self.mem(address, operands)),
-                    self.arg(b, width, operands),
-                );
+                let to = Arg::Mem(self.mem(address, operands));
+                let b = self.arg(b, width, operands);
                 self.locked(width, |this| this.operate(op, width, to, b));
             }
             X64::Atomic {
@@ -242,9 +230,7 @@ impl Emitter<'_> {
                 b,
                 imm,
             } => {
-                let is_word = [&packed::FROM_WORD, &packed::TO_WORD]
-                    .into_iter()
-                    .any(|it| it == form);
+                let is_word = *form == packed::FROM_WORD || *form == packed::TO_WORD;
                 let width = if is_word { Width::Word } else { Width::Long };
                 let args = [Some(Src::Opd(dst)), a.map(Src::Opd), b]
                     .map(|it| Some(self.arg(it?, width, operands)));
@@ -252,23 +238,21 @@ impl Emitter<'_> {
             }
             X64::PackedStore { size, address, src } => {
                 let to = Arg::Mem(self.mem(address, operands));
-                self.packed(
-                    &packed::STORE,
-                    size,
-                    [Some(to), None, Some(long(at(src)))],
-                    None,
-                );
+                let args = [Some(to), None, Some(long(at(src)))];
+                self.packed(&packed::STORE, size, args, None);
             }
             X64::EndVectors => self.end_vectors(),
             X64::Fence => self.put(form(Code::Mfence, "mfence"), &[]),
             X64::SaveStack(dst) => self.start_from(at(dst), RSP, Width::Long),
             X64::RestoreStack(mark) => self.start_from(RSP, at(mark), Width::Long),
+            // This is `rep movsb`.
             X64::CopyString => self.prefix(&[0xf3, 0xa4]),
             X64::Alloc { dst, size } => self.alloc(at(dst), at(size)),
             X64::ThreadLocal { dst, symbol } => self.thread_local(at(dst), symbol),
         }
     }
 
+    /// Emits `imul $factor, a, dst`.
     fn multiply(&mut self, width: Width, dst: PReg, a: Arg, factor: i32) {
         let is_byte = i8::try_from(factor).is_ok();
         let forms = if is_byte {
@@ -290,12 +274,17 @@ impl Emitter<'_> {
         self.put(forms.at(width), &[Arg::Reg(dst, width)]);
     }
 
-    /// Without BMI, `tzcnt` runs as `bsf`. That and `bsr` keep their destination if the source is zero.
+    /// Counts zeros without relying on `lzcnt` or `tzcnt`. An older processor runs `tzcnt` as
+    /// `bsf`. That and `bsr` leave their destination unchanged if the source is zero, so it is
+    /// loaded first with the value for that case.
+    ///
+    /// ```text
+    /// trailing: mov $bits, dst; tzcnt a, dst
+    /// leading:  mov $2*bits-1, dst; bsr a, dst; xor $bits-1, dst
+    /// ```
     fn scan(&mut self, count: Count, width: Width, dst: PReg, a: PReg) {
-        let (bits, regs) = (
-            u64::from(width.bits()),
-            [dst, a].map(|it| Arg::Reg(it, width)),
-        );
+        let bits = u64::from(width.bits());
+        let regs = [dst, a].map(|it| Arg::Reg(it, width));
         if count == Count::TrailingZeros {
             self.load_constant(dst, Constant::Bits(bits, Ty::Word));
             return self.put(form::COUNTS[count as usize].at(width), &regs);
@@ -305,7 +294,7 @@ impl Emitter<'_> {
         self.apply_imm(&form::XOR, Width::Word, word(dst), bits as i64 - 1);
     }
 
-    /// An operation on `rdx:rax`. A division first extends `rax` to fill the pair.
+    /// Emits an operation on `rdx:rax`. A division first extends `rax` to fill the pair.
     fn wide(&mut self, op: WideOp, width: Width, b: Arg) {
         let extensions = [form(Code::Cdq, "cltd"), form(Code::Cqo, "cqto")];
         match op {
@@ -316,6 +305,7 @@ impl Emitter<'_> {
         self.put(form::wide_op(op, width), &[b]);
     }
 
+    /// Emits `op from, to`, and notes whether the zero flag now describes the result.
     #[inline]
     fn operate(&mut self, op: AluOp, width: Width, to: Arg, from: Arg) {
         match form::alu(op) {
@@ -327,57 +317,45 @@ impl Emitter<'_> {
         }
     }
 
+    /// Emits `dst = a op b`. An addition uses `lea` where that saves a copy.
     fn alu(&mut self, op: AluOp, width: Width, dst: PReg, a: PReg, b: Arg) {
-        let sum = match (op, b) {
-            (AluOp::Add, Arg::Imm(imm, _)) => Some(Mem::at(a, imm as i32)),
-            (AluOp::Add, Arg::Reg(b, _)) if b != dst => Some(Mem {
-                index: Some(b),
-                ..Mem::at(a, 0)
-            }),
-            _ => None,
-        };
-        if let Some(sum) = sum.filter(|_| dst != a) {
-            return self.sum(width, dst, sum);
+        if op == AluOp::Add && dst != a {
+            match b {
+                Arg::Imm(imm, _) => return self.sum(width, dst, Mem::at(a, imm as i32)),
+                Arg::Reg(b, _) if b != dst => {
+                    return self.sum(width, dst, Mem::at(a, 0).indexed(b, 1));
+                }
+                _ => {}
+            }
         }
         let b = self.tie(dst, a, b, width);
         self.operate(op, width, Arg::Reg(dst, width), b);
     }
 
+    /// Emits a shift by `count`, or by `cl` if that is `None`. It uses `lea` or `rorx` where that
+    /// saves a copy.
     fn shift(&mut self, op: ShiftOp, width: Width, dst: PReg, a: PReg, count: Option<u8>) {
-        if let (ShiftOp::Shl, Some(count @ 1..=3), true) = (op, count, dst != a) {
+        let by = count.map_or(Arg::Reg(RCX, Width::Byte), Arg::byte);
+        let to = Arg::Reg(dst, width);
+        match (op, count) {
             // Doubling is shorter as `a + a`, which needs no displacement.
-            let (base, scale) = if count == 1 {
-                (Some(a), 1)
-            } else {
-                (None, 1 << count)
-            };
-            let scaled = Mem {
-                base,
-                index: Some(a),
-                scale,
-                ..Mem::ZERO
-            };
-            return self.sum(width, dst, scaled);
+            (ShiftOp::Shl, Some(1)) if dst != a => {
+                self.sum(width, dst, Mem::at(a, 0).indexed(a, 1))
+            }
+            (ShiftOp::Shl, Some(count @ 2..=3)) if dst != a => {
+                self.sum(width, dst, Mem::ZERO.indexed(a, 1 << count))
+            }
+            (ShiftOp::Ror, Some(_)) if dst != a && self.settings.has(Features::V3) => {
+                self.put(form::RORX.at(width), &[to, Arg::Reg(a, width), by])
+            }
+            _ => {
+                self.start_from(dst, a, width);
+                self.put(form::shift(op, width, count), &[to, by]);
+            }
         }
-        if let (ShiftOp::Ror, Some(count), true) =
-            (op, count, dst != a && self.settings.has(Features::V3))
-        {
-            return self.put(
-                form::RORX.at(width),
-                &[
-                    Arg::Reg(dst, width),
-                    Arg::Reg(a, width),
-                    Arg::Imm(count.into(), OpKind::Immediate8),
-                ],
-            );
-        }
-        self.start_from(dst, a, width);
-        let by = count.map_or(Arg::Reg(RCX, Width::Byte), |count| {
-            Arg::Imm(count.into(), OpKind::Immediate8)
-        });
-        self.put(form::shift(op, width, count), &[Arg::Reg(dst, width), by]);
     }
 
+    /// Emits an instruction that computes `dst` from one source.
     fn transfer(&mut self, kind: Transfer, dst: PReg, src: Src, operands: &[Location]) {
         let (form, to, from) = match kind {
             Transfer::Bits(width) => {
@@ -386,11 +364,9 @@ impl Emitter<'_> {
             }
             Transfer::HighSingle => {
                 let src = self.arg(src, Width::Long, operands);
-                let lanes = Arg::Imm(0x55, OpKind::Immediate8);
-                return self.put(
-                    form(Code::Pshufd_xmm_xmmm128_imm8, "pshufd"),
-                    &[long(dst), src, lanes],
-                );
+                let pshufd = form(Code::Pshufd_xmm_xmmm128_imm8, "pshufd");
+                // The order 0x55 copies the second single to every lane.
+                return self.put(pshufd, &[long(dst), src, Arg::byte(0x55)]);
             }
             Transfer::SignExtend { from, to } => {
                 (form::SIGN_EXTEND[from as usize][wide(to)], to, from)
@@ -414,105 +390,27 @@ impl Emitter<'_> {
             Transfer::ClearLowestBit(width) => (form::BLSR.at(width), width, width),
         };
         let src = self.arg(src, from, operands);
-        // These would wait for whatever last wrote their destination.
+        // These instructions depend on the old value of their destination, at least on some
+        // processors. Clearing it first breaks that false dependency.
         if (dst.class() == Class::Float || matches!(kind, Transfer::Count(..)))
             && !mentions(src, dst)
         {
             self.clear(dst);
         }
         match kind {
-            // The bit of eight keeps it from raising the inexact exception.
-            Transfer::Round(_, how) => self.put(
-                form,
-                &[long(dst), src, Arg::Imm(how as i64 | 8, OpKind::Immediate8)],
-            ),
+            // Bit 3 of the immediate suppresses the inexact exception.
+            Transfer::Round(_, how) => self.put(form, &[long(dst), src, Arg::byte(how as u8 | 8)]),
             _ => self.put(form, &[Arg::Reg(dst, to), src]),
         }
     }
 
-    fn compared(&mut self, test: Test, operands: &[Location]) -> [Arg; 2] {
-        let width = match test.comparison {
-            Comparison::Subtract(width) | Comparison::And(width) => width,
-            Comparison::Float(ty) => ty.width(),
-            Comparison::Kept => Width::Word,
-        };
-        [test.a, test.b].map(|src| self.arg(src, width, operands))
-    }
-
-    pub(super) fn compare(&mut self, test: Test, operands: &[Location]) {
-        let [a, b] = self.compared(test, operands);
-        match (test.comparison, a, b) {
-            (Comparison::Kept, ..) => return self.flags = Flags::Unknown,
-            _ if self.flags == Flags::Compared(test.comparison, a, b) => {}
-            (Comparison::Subtract(width), Arg::Reg(..), Arg::Imm(0, _)) => {
-                if self.flags == Flags::Result(a) && matches!(test.cc, Cc::Equal | Cc::NotEqual) {
-                    return;
-                }
-                self.apply(&form::TEST, width, a, a);
-            }
-            (Comparison::Subtract(width), ..) => self.apply(&form::CMP, width, a, b),
-            (Comparison::And(width), ..) => self.apply(&form::TEST, width, a, b),
-            (Comparison::Float(ty), ..) => self.put(form::UCOMI[wide(ty.width())], &[a, b]),
-        }
-        self.flags = Flags::Compared(test.comparison, a, b);
-    }
-
-    fn set(&mut self, test: Test, dst: PReg, spare: Option<PReg>, operands: &[Location]) {
-        let byte = |reg| Arg::Reg(reg, Width::Byte);
-        let is_free = !self
-            .compared(test, operands)
-            .into_iter()
-            .any(|arg| mentions(arg, dst));
-        if is_free {
-            self.clear(dst);
-        }
-        self.compare(test, operands);
-        if let Some(spare) = spare {
-            let (first, second, join) = match test.cc {
-                Cc::FloatEqual => (Cc::Equal, Cc::NoParity, &form::AND),
-                _ => (Cc::NotEqual, Cc::Parity, &form::OR),
-            };
-            self.put(form::set(first), &[byte(dst)]);
-            self.put(form::set(second), &[byte(spare)]);
-            self.apply(join, Width::Byte, byte(dst), byte(spare));
-        } else {
-            self.put(form::set(test.cc), &[byte(dst)]);
-        }
-        if !is_free {
-            self.put(
-                form::ZERO_EXTEND[Width::Byte as usize],
-                &[word(dst), byte(dst)],
-            );
-        }
-    }
-
-    fn select(&mut self, cc: Cc, width: Width, dst: PReg, then: PReg, otherwise: PReg) {
-        let flags = self.flags;
-        let (cc, then, otherwise) = if dst == then {
-            (cc.negated(), otherwise, then)
-        } else {
-            (cc, then, otherwise)
-        };
-        self.start_from(dst, otherwise, width);
-        self.put(
-            form::cmov(cc, width),
-            &[Arg::Reg(dst, width), Arg::Reg(then, width)],
-        );
-        if matches!(flags, Flags::Compared(_, a, b) if !mentions(a, dst) && !mentions(b, dst)) {
-            self.flags = flags;
-        }
-    }
-
-    /// A last part of eight bytes or fewer moves as eight, and a longer one as sixteen, overlapping.
+    /// Copies `size` bytes, 16 at a time, through the scratch register. A remainder is copied as
+    /// the last 8 or 16 bytes, which may overlap those before.
     fn blit(&mut self, from: Mem, to: Mem, size: i32) {
         for done in (0..size).step_by(16) {
             let (load, store, at) = match size - done {
                 ..=8 => (form::FLOAT_LOAD[1], form::FLOAT_STORE[1], size - 8),
-                _ => (
-                    form(Code::Movups_xmm_xmmm128, "movups"),
-                    form(Code::Movups_xmmm128_xmm, "movups"),
-                    done.min(size - 16),
-                ),
+                _ => (form::VECTOR_LOAD, form::VECTOR_STORE, done.min(size - 16)),
             };
             self.put(load, &[long(self.scratch()), Arg::Mem(from.plus(at))]);
             self.put(store, &[Arg::Mem(to.plus(at)), long(self.scratch())]);

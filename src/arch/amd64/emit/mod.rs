@@ -1,6 +1,11 @@
-//! Expands allocated instructions into real ones.
+//! The emitter, which expands allocated instructions into real ones and has them encoded or
+//! printed.
+//!
+//! This file has the helpers that all its parts use, and the implementation of
+//! [`codegen::Emitter`]. Listings in this folder are in AT&T order, with the destination last.
 
 mod atomic;
+mod condition;
 mod fixed_frame;
 mod frame;
 mod inst;
@@ -14,30 +19,34 @@ use super::form::{self, Family, Form, form};
 use super::inst::{Cc, Test, X64};
 use super::regs::{R11, RAX};
 use super::{Amd64, encode, packed, print};
-use crate::arch::reg;
+use crate::arch::{reg, wide};
 use crate::codegen::mach::Constant;
 use crate::codegen::regalloc::{Location, Spill};
 use crate::codegen::{self, Arrival, Callee, CodeBuffer, Frame, Label, Settings};
 use crate::image::{Format, RelocTarget};
-use crate::ir::{Slot, Width};
+use crate::ir::{Slot, Symbol, Width};
 use crate::machine::{Class, PReg, Size};
 
-/// What the flags are known to say, which can save a comparison.
+/// What the processor's flags are known to hold, which can save a comparison.
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Flags {
     Unknown,
-    /// The next test needs them as they are.
-    Kept,
-    /// The zero flag describes this register.
+    /// The flags come from an overflow check's arithmetic, and nothing may change them before the
+    /// test that reads them.
+    Reserved,
+    /// The zero flag says whether this operand is zero.
     Result(Arg),
+    /// The flags are those of this comparison of these operands.
     Compared(super::inst::Comparison, Arg, Arg),
 }
 
+/// Writes the code of one function.
 pub(crate) struct Emitter<'a> {
     buffer: &'a mut CodeBuffer<Option<Cc>>,
     settings: &'a Settings<'a>,
-    frame: frame::Shape<'a>,
+    layout: frame::FrameLayout<'a>,
     flags: Flags,
+    /// The slow paths of thread-local lookups, which are emitted at the end of the function.
     first_uses: Vec<thread::FirstUse>,
 }
 
@@ -49,7 +58,17 @@ fn word(reg: PReg) -> Arg {
     Arg::Reg(reg, Width::Word)
 }
 
-/// An immediate of the operation's own width, or of one byte.
+/// Returns whether `arg` is `reg`, or an address that uses it.
+fn mentions(arg: Arg, reg: PReg) -> bool {
+    match arg {
+        Arg::Reg(other, _) => other == reg,
+        Arg::Mem(mem) => mem.base == Some(reg) || mem.index == Some(reg),
+        _ => false,
+    }
+}
+
+/// Returns an immediate for an operation of `width`. With `is_byte` it is encoded as one
+/// sign-extended byte.
 fn immediate(imm: i64, width: Width, is_byte: bool) -> Arg {
     use OpKind::*;
     let kinds = [
@@ -59,10 +78,16 @@ fn immediate(imm: i64, width: Width, is_byte: bool) -> Arg {
     Arg::Imm(imm, kinds[usize::from(is_byte)][width as usize])
 }
 
+/// Returns the address of the byte at `offset` in the function's literal pool.
+fn in_literals(offset: i32) -> Mem {
+    Mem::linked(Via::Distance, RelocTarget::Literals, offset)
+}
+
 impl Emitter<'_> {
+    /// Encodes or prints one real instruction. `args` has the destination first.
     #[inline(always)]
     fn put(&mut self, form: Form, args: &[Arg]) {
-        if self.flags != Flags::Kept {
+        if self.flags != Flags::Reserved {
             self.flags = Flags::Unknown;
         }
         if self.buffer.is_text() {
@@ -72,12 +97,12 @@ impl Emitter<'_> {
         }
     }
 
-    /// An SSE register that is free for any instruction's own use.
+    /// Returns an SSE register that any instruction may overwrite.
     fn scratch(&self) -> PReg {
         self.settings.registers().scratch[1]
     }
 
-    /// Bytes that are no instruction on their own.
+    /// Emits raw bytes, such as prefixes, which assembly spells with `.byte`.
     fn prefix(&mut self, bytes: &[u8]) {
         if !self.buffer.is_text() {
             return self.buffer.bytes().extend_from_slice(bytes);
@@ -87,7 +112,7 @@ impl Emitter<'_> {
         }
     }
 
-    /// Picks the form of a two-operand instruction by its source.
+    /// Emits a two-operand instruction, in the form that suits the kind of `from`.
     #[inline]
     fn apply(&mut self, family: &Family, width: Width, to: Arg, from: Arg) {
         match from {
@@ -97,52 +122,49 @@ impl Emitter<'_> {
         }
     }
 
+    /// Emits a two-operand instruction with an immediate, in one byte if that is possible.
     fn apply_imm(&mut self, family: &Family, width: Width, to: Arg, imm: i64) {
         let imm = width.signed(imm as u64);
-        let short = family
-            .from_byte
-            .as_ref()
-            .filter(|_| i8::try_from(imm).is_ok());
-        self.put(
-            short.unwrap_or(&family.from_imm).at(width),
-            &[to, immediate(imm, width, short.is_some())],
-        );
+        let (forms, is_byte) = match &family.from_byte {
+            Some(short) if i8::try_from(imm).is_ok() => (short, true),
+            _ => (&family.from_imm, false),
+        };
+        self.put(forms.at(width), &[to, immediate(imm, width, is_byte)]);
     }
 
     fn lea(&mut self, to: PReg, mem: Mem) {
         self.sum(Width::Long, to, mem);
     }
 
-    /// An addressing mode's arithmetic, at any width.
+    /// Emits a `lea` of any width, which computes the sum that `mem` stands for.
     fn sum(&mut self, width: Width, to: PReg, mem: Mem) {
         self.put(form::LEA.at(width), &[Arg::Reg(to, width), Arg::Mem(mem)]);
     }
 
+    /// Adds `bits` to the literal pool, and returns the operand that reads them.
     fn literal(&mut self, bits: u64) -> Arg {
-        Arg::Mem(Mem::linked(
-            Via::Distance,
-            RelocTarget::Literals,
-            self.buffer.literal(bits) as i32,
-        ))
+        Arg::Mem(in_literals(self.buffer.literal(bits) as i32))
     }
 
+    /// Emits `movl $imm, to`, which clears the upper half and leaves the flags alone.
+    fn load_word(&mut self, to: PReg, imm: i32) {
+        let imm = immediate(imm.into(), Width::Word, false);
+        self.put(form(Code::Mov_r32_imm32, "movl"), &[word(to), imm]);
+    }
+
+    /// Sets `reg` to zero, without changing the flags if they are reserved.
     fn clear(&mut self, reg: PReg) {
         match reg.class() {
-            Class::Int if self.flags == Flags::Kept => self.put(
-                form(Code::Mov_r32_imm32, "movl"),
-                &[word(reg), immediate(0, Width::Word, false)],
-            ),
+            Class::Int if self.flags == Flags::Reserved => self.load_word(reg, 0),
             Class::Int => self.apply(&form::XOR, Width::Word, word(reg), word(reg)),
-            Class::Float => self.put(
-                form(Code::Xorps_xmm_xmmm128, "xorps"),
-                &[long(reg), long(reg)],
-            ),
+            Class::Float => self.put(form(Code::Xorps_xmm_xmmm128, "xorps"), &[long(reg); 2]),
         }
     }
 
-    /// The low `width` bits of `from`, with zeros above unless both are SSE registers.
+    /// Moves the low `width` bits of `from` into `to`. The rest of `to` becomes zero, except that a
+    /// move between SSE registers copies all of the register.
     fn load_bits(&mut self, to: PReg, width: Width, from: Arg) {
-        let pair = form::wide(width);
+        let pair = wide(width);
         let form = match (to.class(), from) {
             (Class::Int, Arg::Reg(from, _)) if from.class() == Class::Float => {
                 form::FLOAT_TO_BITS[pair]
@@ -160,12 +182,13 @@ impl Emitter<'_> {
     fn store(&mut self, width: Width, to: Mem, from: Arg) {
         match from {
             Arg::Reg(reg, _) if reg.class() == Class::Float => {
-                self.put(form::FLOAT_STORE[form::wide(width)], &[Arg::Mem(to), from])
+                self.put(form::FLOAT_STORE[wide(width)], &[Arg::Mem(to), from])
             }
             _ => self.apply(&form::MOV, width, Arg::Mem(to), from),
         }
     }
 
+    /// Loads a constant or an address, with the shortest instruction that serves.
     fn load_constant(&mut self, to: PReg, constant: Constant) {
         match constant {
             Constant::Bits(0, _) => self.clear(to),
@@ -173,15 +196,7 @@ impl Emitter<'_> {
                 let literal = self.literal(bits);
                 self.load_bits(to, Width::Long, literal);
             }
-            Constant::Bits(bits @ ..=0xffff_ffff, _) => {
-                self.put(
-                    form(Code::Mov_r32_imm32, "movl"),
-                    &[
-                        word(to),
-                        immediate((bits as i32).into(), Width::Word, false),
-                    ],
-                );
-            }
+            Constant::Bits(bits @ ..=0xffff_ffff, _) => self.load_word(to, bits as i32),
             Constant::Bits(bits, _) if i32::try_from(bits as i64).is_ok() => {
                 self.apply_imm(&form::MOV, Width::Long, long(to), bits as i64)
             }
@@ -189,41 +204,38 @@ impl Emitter<'_> {
                 form(Code::Mov_r64_imm64, "movabsq"),
                 &[long(to), Arg::Imm(bits as i64, OpKind::Immediate64)],
             ),
-            Constant::Literal(offset) => self.lea(
-                to,
-                Mem::linked(Via::Distance, RelocTarget::Literals, offset),
-            ),
+            Constant::Literal(offset) => self.lea(to, in_literals(offset)),
             Constant::Table(_) => unreachable!("a table has been placed"),
-            Constant::Slot(slot, offset) => self.lea(to, self.frame.slot(slot, offset)),
-            Constant::Global(symbol, offset) if self.settings.is_near(symbol) => {
-                self.lea(
-                    to,
-                    Mem::linked(Via::Distance, RelocTarget::Symbol(symbol), offset),
-                );
-            }
-            Constant::Global(symbol, offset) => {
-                let mut entry = Mem::linked(Via::Got, RelocTarget::Symbol(symbol), 0);
-                if self.settings.platform.format == Format::Coff {
-                    // There is no GOT, but MinGW points this at a library's data as a program starts.
-                    let pointer = self.buffer.pointer_to(symbol) as i32;
-                    entry = Mem::linked(Via::Distance, RelocTarget::Literals, pointer);
-                } else if self.settings.symbols[symbol].is_far {
-                    // GNU ld would make the load a `lea`, and then find that it does not reach.
-                    self.lea(
-                        to,
-                        Mem::linked(Via::GotEntry, RelocTarget::Symbol(symbol), 0),
-                    );
-                    entry = Mem::at(to, 0);
-                }
-                self.load_bits(to, Width::Long, Arg::Mem(entry));
-                if offset != 0 {
-                    self.lea(to, Mem::at(to, offset));
-                }
-            }
+            Constant::Slot(slot, offset) => self.lea(to, self.layout.slot(slot, offset)),
+            Constant::Global(symbol, offset) => self.load_address(to, symbol, offset),
         }
     }
 
-    /// `None` jumps always.
+    /// Loads the address `symbol + offset`: with `lea` if the symbol is at a fixed distance from
+    /// the code, and otherwise through a pointer that the linker or loader fills in.
+    fn load_address(&mut self, to: PReg, symbol: Symbol, offset: i32) {
+        let linked = |via, offset| Mem::linked(via, RelocTarget::Symbol(symbol), offset);
+        if self.settings.is_near(symbol) {
+            return self.lea(to, linked(Via::Distance, offset));
+        }
+        let entry = if self.settings.platform.format == Format::Coff {
+            // COFF has no GOT, but MinGW's start-up code points this word at a DLL's data.
+            in_literals(self.buffer.pointer_to(symbol) as i32)
+        } else if self.settings.symbols[symbol].is_far {
+            // GNU ld would relax a plain GOT load to a `lea`, and then find that it does not reach.
+            self.lea(to, linked(Via::GotEntry, 0));
+            Mem::at(to, 0)
+        } else {
+            linked(Via::Got, 0)
+        };
+        self.load_bits(to, Width::Long, Arg::Mem(entry));
+        if offset != 0 {
+            self.lea(to, Mem::at(to, offset));
+        }
+    }
+
+    /// Jumps to `to` if `cc` holds, or always if it is `None`. The two float conditions test the
+    /// parity flag too, which a NaN sets.
     fn jump_if(&mut self, cc: Option<Cc>, to: Label) {
         match cc {
             Some(Cc::FloatNotEqual) => {
@@ -242,6 +254,7 @@ impl Emitter<'_> {
         }
     }
 
+    /// Emits `body` behind a branch that skips it if `cc` holds.
     fn unless(&mut self, cc: Cc, body: impl FnOnce(&mut Self)) {
         let end = self.buffer.new_label();
         self.jump_if(Some(cc), end);
@@ -249,6 +262,7 @@ impl Emitter<'_> {
         self.buffer.bind(end);
     }
 
+    /// Emits a call or a tail call, in the form `direct` or `indirect` as the callee requires.
     fn transfer_control(&mut self, callee: Callee, direct: Form, indirect: Form) {
         match callee {
             Callee::Symbol(symbol) => {
@@ -260,7 +274,7 @@ impl Emitter<'_> {
     }
 }
 
-/// Exempts an indirect jump from needing a landing pad.
+/// The prefix that exempts an indirect jump from needing a landing pad.
 const NOTRACK: u8 = 0x3e;
 const CALL: Form = form(Code::Call_rel32_64, "call");
 const CALL_INDIRECT: Form = form(Code::Call_rm64, "call *");
@@ -275,7 +289,7 @@ impl<'a> codegen::Emitter<'a, Amd64> for Emitter<'a> {
         Emitter {
             buffer,
             settings,
-            frame: frame::Shape::new(frame),
+            layout: frame::FrameLayout::new(frame),
             flags: Flags::Unknown,
             first_uses: Vec::new(),
         }
@@ -287,22 +301,24 @@ impl<'a> codegen::Emitter<'a, Amd64> for Emitter<'a> {
 
     fn start_block(&mut self, has_frame: bool) {
         self.flags = Flags::Unknown;
-        if !self.frame.frame.is_fixed {
+        if !self.layout.frame.is_fixed {
             self.describe_frame(has_frame);
         }
     }
 
     fn prologue(&mut self) {
-        match self.frame.frame.is_fixed {
-            true => self.build_fixed_frame(),
-            false => self.build_frame(),
+        if self.layout.frame.is_fixed {
+            self.build_fixed_frame();
+        } else {
+            self.build_frame();
         }
     }
 
     fn epilogue(&mut self) {
-        match self.frame.frame.is_fixed {
-            true => self.remove_fixed_frame(),
-            false => self.remove_frame(),
+        if self.layout.frame.is_fixed {
+            self.remove_fixed_frame();
+        } else {
+            self.remove_frame();
         }
     }
 
@@ -314,8 +330,8 @@ impl<'a> codegen::Emitter<'a, Amd64> for Emitter<'a> {
     }
 
     fn save_vector(&mut self, from: PReg, slot: Slot, offset: i32) {
-        let to = Arg::Mem(self.frame.slot(slot, offset));
-        self.put(form(Code::Movups_xmmm128_xmm, "movups"), &[to, long(from)]);
+        let to = Arg::Mem(self.layout.slot(slot, offset));
+        self.put(form::VECTOR_STORE, &[to, long(from)]);
     }
 
     fn copy(&mut self, to: PReg, from: PReg) {
@@ -323,11 +339,11 @@ impl<'a> codegen::Emitter<'a, Amd64> for Emitter<'a> {
     }
 
     fn reload(&mut self, to: PReg, from: Spill) {
-        self.load_bits(to, Width::Long, Arg::Mem(self.frame.spill(from)));
+        self.load_bits(to, Width::Long, Arg::Mem(self.layout.spill(from)));
     }
 
     fn spill(&mut self, to: Spill, from: PReg) {
-        self.store(Width::Long, self.frame.spill(to), long(from));
+        self.store(Width::Long, self.layout.spill(to), long(from));
     }
 
     fn move_vector(&mut self, to: Location, from: Location, size: Size) {
@@ -338,7 +354,7 @@ impl<'a> codegen::Emitter<'a, Amd64> for Emitter<'a> {
         };
         let [to, from] = [to, from].map(|it| match it {
             Location::Reg(reg) => Some(long(reg)),
-            Location::Spill(spill) => Some(Arg::Mem(self.frame.spill(spill))),
+            Location::Spill(spill) => Some(Arg::Mem(self.layout.spill(spill))),
         });
         self.packed(form, size, [to, None, from], None);
     }
@@ -349,13 +365,10 @@ impl<'a> codegen::Emitter<'a, Amd64> for Emitter<'a> {
             (Location::Spill(to), Constant::Bits(bits, ty))
                 if let Ok(imm) = i32::try_from(ty.width().signed(bits)) =>
             {
-                self.apply_imm(
-                    &form::MOV,
-                    Width::Long,
-                    Arg::Mem(self.frame.spill(to)),
-                    imm.into(),
-                );
+                let to = Arg::Mem(self.layout.spill(to));
+                self.apply_imm(&form::MOV, Width::Long, to, imm.into());
             }
+            // No integer register is free, so `rax` waits in the scratch register meanwhile.
             (Location::Spill(to), _) => {
                 self.copy(self.scratch(), RAX);
                 self.load_constant(RAX, constant);
@@ -376,7 +389,7 @@ impl<'a> codegen::Emitter<'a, Amd64> for Emitter<'a> {
 
     fn sibling_call(&mut self, callee: Callee) {
         match callee {
-            Callee::Indirect if self.frame.frame.is_fixed => self.end_epilogue_indirectly(),
+            Callee::Indirect if self.layout.frame.is_fixed => self.end_epilogue_indirectly(),
             _ => self.transfer_control(callee, form::jump(None, false), JUMP_INDIRECT),
         }
     }
@@ -390,19 +403,21 @@ impl<'a> codegen::Emitter<'a, Amd64> for Emitter<'a> {
         self.jump_if(Some(if when { test.cc } else { test.cc.negated() }), to);
     }
 
+    /// Emits a jump through a table, whose entries are distances from its start.
+    ///
+    /// ```text
+    /// cmp $count, index; jae default
+    /// movslq (table,index,4), target
+    /// add table, target
+    /// jmp *target
+    /// ```
     fn switch(&mut self, operands: &[Location], count: usize, default: Label) {
         let [index, table, target] = [0, 1, 2].map(|at| reg(operands[at]));
         self.apply_imm(&form::CMP, Width::Long, long(index), count as i64);
         self.jump_if(Some(Cc::AboveOrEqual), default);
-        let entry = Mem {
-            index: Some(index),
-            scale: 4,
-            ..Mem::at(table, 0)
-        };
-        self.put(
-            form::SIGN_EXTEND[Width::Word as usize][1],
-            &[long(target), Arg::Mem(entry)],
-        );
+        let entry = Arg::Mem(Mem::at(table, 0).indexed(index, 4));
+        let movslq = form::SIGN_EXTEND[Width::Word as usize][1];
+        self.put(movslq, &[long(target), entry]);
         self.apply(&form::ADD, Width::Long, long(target), long(table));
         if self.settings.has_landing_pads() {
             self.prefix(&[NOTRACK]);
@@ -438,11 +453,9 @@ impl<'a> codegen::Emitter<'a, Amd64> for Emitter<'a> {
     }
 
     fn write_nops(&mut self, size: u32) {
-        let sizes = (0..size).step_by(10).map(|done| (size - done).min(10));
-        sizes.for_each(|size| {
-            self.buffer
-                .bytes()
-                .extend_from_slice(encode::nop(size as usize))
-        });
+        for done in (0..size).step_by(10) {
+            let nop = encode::nop((size - done).min(10) as usize);
+            self.buffer.bytes().extend_from_slice(nop);
+        }
     }
 }

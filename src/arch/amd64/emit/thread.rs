@@ -1,7 +1,5 @@
-//! Finds thread-locals. Linkers rewrite some of these sequences, so they are exactly those of the
-//! ABIs, padding included.
-
-use iced_x86::OpKind;
+//! Emits the code that finds a thread-local's address. Linkers rewrite some of these sequences, so
+//! those must be exactly as the ABI gives them, padding included.
 
 use super::super::arg::{Arg, Mem, ThreadPointer, Via};
 use super::super::form;
@@ -13,18 +11,34 @@ use crate::image::{RelocTarget, Routine};
 use crate::ir::{Symbol, Width};
 use crate::machine::PReg;
 
-/// The code for a thread that has no block yet. It is out of line, since a branch around it would
-/// cost as much as the rest of the lookup.
+/// The slow path of a lookup in the JIT, for a thread that has no block of thread data yet. It is
+/// out of line, since a branch around it would cost as much as the rest of the lookup.
 pub(super) struct FirstUse {
     start: Label,
+    /// Where the lookup continues, with the block's address in `dst`.
     back: Label,
+    /// Whether the frame is in place at the lookup, which the unwind rules must say here too.
     has_frame: bool,
     dst: PReg,
     descriptor: Mem,
+    /// Where the address of the routine that makes the block is stored.
     routine: ThreadPointer,
 }
 
 impl Emitter<'_> {
+    /// Computes the address of the thread-local `symbol` in `dst`. For the two models that make a
+    /// call, `dst` is `rax`.
+    ///
+    /// ```text
+    /// LocalExec       mov %fs:0, dst; lea symbol@tpoff(dst), dst
+    /// InitialExec     mov %fs:0, dst; add symbol@gottpoff(%rip), dst
+    /// GeneralDynamic  lea symbol@tlsgd(%rip), %rdi; call __tls_get_addr
+    /// Descriptor      mov symbol@TLVP(%rip), %rdi; call *(%rdi)
+    /// Indexed         mov _tls_index(%rip), dst; shl $3, dst; add %gs:88, dst
+    ///                 mov (dst), dst; lea symbol@SECREL32(dst), dst
+    /// Table           mov %fs:table, dst; mov entry(dst), dst; test dst, dst; je first_use
+    ///                 add descriptor+8(%rip), dst
+    /// ```
     pub(super) fn thread_local(&mut self, dst: PReg, symbol: Symbol) {
         let linked = |via| Mem::linked(via, RelocTarget::Symbol(symbol), 0);
         let within = Mem {
@@ -45,10 +59,8 @@ impl Emitter<'_> {
                 self.prefix(&[0x66]);
                 self.lea(RDI, linked(Via::TlsDescriptor));
                 self.prefix(&[0x66, 0x66, 0x48]);
-                self.put(
-                    CALL,
-                    &[Arg::function(RelocTarget::Runtime(Routine::ThreadAddress))],
-                );
+                let routine = RelocTarget::Runtime(Routine::ThreadAddress);
+                self.put(CALL, &[Arg::function(routine)]);
             }
             TlsModel::Descriptor => {
                 self.load_bits(RDI, Width::Long, Arg::Mem(linked(Via::TlsDescriptor)));
@@ -59,13 +71,9 @@ impl Emitter<'_> {
                     Mem::linked(Via::Distance, RelocTarget::Runtime(Routine::ThreadIndex), 0);
                 self.load_bits(dst, Width::Word, Arg::Mem(index));
                 let times_eight = form::shift(ShiftOp::Shl, Width::Long, Some(3));
-                self.put(times_eight, &[long(dst), Arg::Imm(3, OpKind::Immediate8)]);
-                self.apply(
-                    &form::ADD,
-                    Width::Long,
-                    long(dst),
-                    Arg::ThreadPointer(ThreadPointer::Blocks),
-                );
+                self.put(times_eight, &[long(dst), Arg::byte(3)]);
+                let blocks = Arg::ThreadPointer(ThreadPointer::Blocks);
+                self.apply(&form::ADD, Width::Long, long(dst), blocks);
                 self.load_bits(dst, Width::Long, Arg::Mem(Mem::at(dst, 0)));
                 self.lea(dst, within);
             }
@@ -93,7 +101,9 @@ impl Emitter<'_> {
         }
     }
 
-    /// Calls the JIT's routine that makes the thread's block. It changes only `r11`.
+    /// Emits the slow path, which calls the JIT's routine that makes the thread's block. The
+    /// routine takes the descriptor and returns the block in `r11`, and preserves all other
+    /// registers.
     pub(super) fn make_block(&mut self, first_use: FirstUse) {
         self.buffer.bind(first_use.start);
         self.describe_frame(first_use.has_frame);

@@ -1,15 +1,17 @@
-//! The real instructions behind those on vectors.
+//! Emits vector instructions, in their SSE or AVX form as the CPU level allows.
 
-use iced_x86::{Code, OpKind};
+use iced_x86::Code;
 
 use super::super::arg::Arg;
-use super::super::form::form;
+use super::super::form::{self, form};
 use super::super::packed::{self, Halved, Packed};
 use super::Emitter;
 use crate::machine::{Features, Size};
 
 impl Emitter<'_> {
-    /// The operands are the destination and up to two sources. Any SSE register takes its size here.
+    /// Emits one instruction on vectors of `size`, with a destination, up to two sources and
+    /// perhaps an immediate. SSE forms overwrite their first source, so without AVX `a` is first
+    /// copied to `dst`.
     pub(super) fn packed(
         &mut self,
         packed: &Packed,
@@ -23,6 +25,7 @@ impl Emitter<'_> {
         {
             self.packed(&packed::COPY, size, [dst, None, Some(first)], None);
         }
+        // A register is named as `ymm` unless the instruction halves that operand.
         let sized = |arg: Option<Arg>, halved| match arg? {
             Arg::Reg(reg, _)
                 if size == Size::V256 && (packed.halved != halved || halved == Halved::Neither) =>
@@ -31,20 +34,19 @@ impl Emitter<'_> {
             }
             arg => Some(arg),
         };
-        let imm = imm.map(|it| Arg::Imm(it.into(), OpKind::Immediate8));
+
         let args = [
             sized(dst, Halved::Destination),
             sized(a, Halved::Neither),
             sized(b, Halved::Source),
-            imm,
+            imm.map(Arg::byte),
         ];
-        let form = packed.form(size, self.settings.platform.features);
-        self.put(
-            form.expect("selection has asked"),
-            &Vec::from_iter(args.into_iter().flatten()),
-        );
+        let form = form::vector(packed, size, self.settings.platform.features);
+        let args = Vec::from_iter(args.into_iter().flatten());
+        self.put(form.expect("selection has asked"), &args);
     }
 
+    /// Emits `vzeroupper`, if AVX is in use.
     pub(super) fn end_vectors(&mut self) {
         if self.settings.has(Features::V3) {
             self.put(form(Code::VEX_Vzeroupper, "vzeroupper"), &[]);

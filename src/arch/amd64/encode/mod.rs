@@ -1,4 +1,5 @@
-//! Turns a real instruction into bytes. iced-x86 makes every encoding, and two caches keep them.
+//! Turns a real instruction into bytes. iced-x86 makes every encoding, and two caches spare most
+//! calls to it.
 //!
 //! A [`Pattern`] serves one form with any registers and any address, and covers nearly all integer
 //! and SSE code. A template serves one form with one choice of registers, and covers the rest.
@@ -14,16 +15,16 @@ use crate::codegen::CodeBuffer;
 use crate::image::{Field, Reach, RelocKind};
 use crate::ir::Width;
 use pattern::Pattern;
-use template::Link;
 
 type Buffer = CodeBuffer<Option<Cc>>;
 
-/// Has iced build its tables, which the first instruction would otherwise wait for.
+/// Makes iced-x86 build its tables, which the first instruction would otherwise wait for.
 pub(crate) fn prepare_encoder() {
     std::hint::black_box(iced_x86::Encoder::new(64));
 }
 
-/// It is inlined, as most callers know the kinds of their operands.
+/// Appends an instruction, and its relocation if it has one. This is inlined, since most callers
+/// know the kinds of their operands and so need only one case of [`Pattern::fill`].
 #[inline(always)]
 pub(super) fn encode(buffer: &mut Buffer, code: Code, args: &[Arg]) {
     if !Pattern::known(code).is_some_and(|it| it.fill(buffer.bytes(), args)) {
@@ -31,7 +32,8 @@ pub(super) fn encode(buffer: &mut Buffer, code: Code, args: &[Arg]) {
     }
 }
 
-/// Encodes an instruction that has a field for the linker, or no pattern yet, or none at all.
+/// Encodes an instruction that has a relocation, or whose pattern is not yet known, or that no
+/// pattern covers.
 #[inline(never)]
 fn encode_rarely(buffer: &mut Buffer, code: Code, args: &[Arg]) {
     let out = buffer.bytes();
@@ -41,17 +43,12 @@ fn encode_rarely(buffer: &mut Buffer, code: Code, args: &[Arg]) {
         None if pattern.is_some_and(|it| it.fill(out, args)) => None,
         None => template::encode(out, code, args),
     };
-    if let Some(Link {
-        via,
-        target,
-        offset,
-        back,
-    }) = link
-    {
+    if let Some(link) = link {
         // The processor counts from the end of the instruction, and the linker from the field.
-        let bias = if via == Via::ThreadOffset { 0 } else { back };
-        let addend = i64::from(offset) - i64::from(bias);
-        buffer.relocate(back.into(), reloc_kind(via), target, addend);
+        let is_relative = link.via != Via::ThreadOffset;
+        let bias = if is_relative { link.back } else { 0 };
+        let addend = i64::from(link.offset) - i64::from(bias);
+        buffer.relocate(link.back.into(), reloc_kind(link.via), link.target, addend);
     }
 }
 
@@ -67,7 +64,7 @@ fn reloc_kind(via: Via) -> RelocKind {
     RelocKind(reach, Field::Distance)
 }
 
-/// The recommended instruction of `size` bytes, at most ten, that does nothing.
+/// Returns the recommended no-op instruction of `size` bytes, which is at most ten.
 pub(super) fn nop(size: usize) -> &'static [u8] {
     const LONGEST: [u8; 10] = [0x66, 0x2e, 0x0f, 0x1f, 0x84, 0, 0, 0, 0, 0];
     match size {

@@ -1,4 +1,5 @@
-//! One encoding for each form, into which any registers and any address can be filled.
+//! The fast encoder. A *pattern* is the encoding of one form of instruction, into which any
+//! registers and any address can be filled.
 //!
 //! An instruction that has no VEX prefix is laid out like this:
 //!
@@ -19,6 +20,7 @@ use crate::arch::amd64::arg::{Arg, Mem, Target, Via};
 use crate::ir::Width;
 use crate::machine::{Class, PReg};
 
+/// The REX prefix with none of its four bits set.
 const REX: u8 = 0x40;
 // These are the modes of ModRM.
 const NO_DISPLACEMENT: u8 = 0x00;
@@ -27,19 +29,30 @@ const LONG_DISPLACEMENT: u8 = 0x80;
 const REGISTER: u8 = 0xc0;
 /// As ModRM's `rm` it means that a SIB byte follows, and as SIB's index that there is none.
 const SIB: u8 = 4;
-/// As ModRM's `rm` with no displacement, it means the instruction pointer and a long one.
+/// As ModRM's `rm` in the mode without a displacement, it means `rip` plus 32 bits. So `rbp` and
+/// `r13`, which have this number, always need a displacement.
 const RELATIVE: u8 = 5;
 
-/// The patterns, by iced's code. Threads that learn one at the same time store the same.
+/// The pattern of each form, indexed by iced's code. Threads that learn one at the same time store
+/// the same value, so they need no lock.
 static PATTERNS: [AtomicU64; 1 << 13] = [const { AtomicU64::new(UNKNOWN) }; _];
+/// The form has not been tried yet.
 const UNKNOWN: u64 = 0;
 /// The form has no pattern. Any pattern is greater, as its opcode is not empty.
 const IRREGULAR: u64 = 1;
 
-/// From the lowest byte, it holds four of opcode, its size in bits, the prefix, REX, and the size of
-/// the immediate. Its top bit is [`Pattern::REG_IS_FIRST`].
+/// The fixed parts of a form's encoding, packed so that one atomic load reads them.
 ///
-/// The opcode ends with ModRM as it is for a register, or else with the byte that holds one.
+/// ```text
+/// bytes 0 to 3  the opcode
+/// byte 4        the size of the opcode in bits
+/// byte 5        the legacy prefix, or zero
+/// byte 6        the form's own REX prefix, or zero
+/// byte 7        the size of the immediate in bytes, and REG_IS_FIRST
+/// ```
+///
+/// The opcode here includes ModRM, in register mode with both registers zero. A form without ModRM
+/// has any register in the last byte of its opcode.
 #[derive(Clone, Copy)]
 pub(super) struct Pattern(u64);
 
@@ -55,12 +68,13 @@ impl Number {
         Number(reg.number() | if needs_rex { REX } else { 0 })
     }
 
+    /// Returns the three bits that go in ModRM or SIB.
     #[inline(always)]
     fn low(self) -> u8 {
         self.0 & 7
     }
 
-    /// What it asks of REX, whose bit at this place is its fourth.
+    /// Returns the bits that this register needs in REX, where its fourth bit goes at bit `place`.
     #[inline(always)]
     fn rex(self, place: u8) -> u8 {
         self.0 & REX | (self.0 >> 3 & 1) << place
@@ -73,22 +87,26 @@ struct Fields {
     rex: u8,
     /// The bits to flip in the opcode's last byte.
     modrm: u8,
-    /// SIB and the displacement, first byte lowest.
+    /// SIB and the displacement, with the first byte lowest.
     address: u64,
+    /// How many bytes of `address` are used.
     address_size: usize,
     immediate: i64,
 }
 
 impl Pattern {
+    /// Set if the first of two register operands goes in ModRM's `reg`, and the second in `rm`.
     const REG_IS_FIRST: u64 = 1 << 63;
 
+    /// Returns the pattern of a form, if one has been learnt.
     #[inline(always)]
     pub fn known(code: Code) -> Option<Pattern> {
         let bits = PATTERNS[code as usize].load(Ordering::Relaxed);
         (bits > IRREGULAR).then_some(Pattern(bits))
     }
 
-    /// The pattern of a form, if it has one. `args` are any operands that it takes.
+    /// Returns the pattern of a form, working it out on the first call, or `None` if the form is
+    /// irregular. `args` are any operands that it takes.
     #[inline]
     pub fn learn(code: Code, args: &[Arg]) -> Option<Pattern> {
         let place = &PATTERNS[code as usize];
@@ -99,6 +117,8 @@ impl Pattern {
         Pattern::known(code)
     }
 
+    /// Derives a pattern from iced's encoding with every register zero, and checks it against a
+    /// second encoding with other registers. Returns `None` if no pattern gives both.
     #[cold]
     fn probe(code: Code, args: &[Arg]) -> Option<Pattern> {
         let zeros = renumbered(args, [0, 0], 0)?;
@@ -125,10 +145,10 @@ impl Pattern {
         let others = renumbered(args, [9, 2], 0x1234)?;
         let (mut expected, _) = ask_iced(code, &others).ok()?;
         if let [Arg::Target(_)] = args {
-            // iced has worked out the distance to address zero.
+            // iced has filled in the distance to address zero, which is not part of the pattern.
             expected[bytes.len() - constants.immediate_size()..].fill(0);
         }
-        // An address is always `rm`, and so leaves the order in no doubt.
+        // A memory operand is always `rm`, so it decides the order of the operands.
         let orders: &[u64] = match zeros[..] {
             [_, Arg::Mem(_), ..] => &[Pattern::REG_IS_FIRST],
             _ => &[0, Pattern::REG_IS_FIRST],
@@ -140,7 +160,8 @@ impl Pattern {
         })
     }
 
-    /// Appends the instruction, unless its operands are unusual or the linker has a part in them.
+    /// Appends the instruction and returns true. Returns false, and appends nothing, if the
+    /// operands need a relocation or are of kinds that patterns do not cover.
     #[inline(always)]
     pub fn fill(self, out: &mut Vec<u8>, args: &[Arg]) -> bool {
         let none = Number::default();
@@ -168,7 +189,8 @@ impl Pattern {
         true
     }
 
-    /// Appends the instruction if it is a call, or has a register and a relative address.
+    /// Appends a direct call or jump, or an instruction on a register and a linked `rip`-relative
+    /// address, and returns the field to relocate. Returns `None` for any other operands.
     #[inline(always)]
     pub fn fill_linked(self, out: &mut Vec<u8>, args: &[Arg]) -> Option<Link> {
         let (via, target, offset, back) = match *args {
@@ -179,7 +201,8 @@ impl Pattern {
             [Arg::Reg(reg, width), Arg::Mem(mem)] | [Arg::Mem(mem), Arg::Reg(reg, width)]
                 if mem.base.is_none() && mem.index.is_none() =>
             {
-                let ((via, target), reg) = (mem.link?, Number::of(reg, width));
+                let (via, target) = mem.link?;
+                let reg = Number::of(reg, width);
                 let fields = Fields {
                     rex: reg.rex(2),
                     modrm: REGISTER | reg.low() << 3 | RELATIVE,
@@ -199,6 +222,7 @@ impl Pattern {
         })
     }
 
+    /// Appends an instruction with no register operand.
     #[inline(never)]
     fn on_nothing(self, out: &mut Vec<u8>, immediate: i64) {
         let fields = Fields {
@@ -208,6 +232,7 @@ impl Pattern {
         self.append(out, fields);
     }
 
+    /// Appends an instruction with one register operand.
     #[inline(never)]
     fn on_register(self, out: &mut Vec<u8>, rm: Number, immediate: i64) {
         let fields = Fields {
@@ -219,6 +244,7 @@ impl Pattern {
         self.append(out, fields);
     }
 
+    /// Appends an instruction with two register operands, which are given in the form's order.
     #[inline(never)]
     fn on_registers(self, out: &mut Vec<u8>, mut rm: Number, mut reg: Number, immediate: i64) {
         if self.0 & Pattern::REG_IS_FIRST != 0 {
@@ -233,6 +259,8 @@ impl Pattern {
         self.append(out, fields);
     }
 
+    /// Appends an instruction with a memory operand. Returns false, and appends nothing, if the
+    /// address has no base or needs a relocation.
     #[inline(never)]
     fn on_memory(self, out: &mut Vec<u8>, reg: Number, mem: &Mem, immediate: i64) -> bool {
         let (Some(base), None) = (mem.base, mem.link) else {
@@ -273,6 +301,7 @@ impl Pattern {
         (self.0 >> 56) as u8 & 15
     }
 
+    /// Combines the pattern with the operands' fields, and appends the bytes.
     #[inline(always)]
     fn append(self, out: &mut Vec<u8>, fields: Fields) {
         let [.., opcode_bits, prefix, own_rex, _] = self.0.to_le_bytes();
@@ -288,7 +317,7 @@ impl Pattern {
             head = head << 8 | u64::from(prefix);
             size += 1;
         }
-        // Each part is written whole, and the next overwrites its excess.
+        // Each part is written as eight bytes, and the next part overwrites the excess.
         let start = out.len();
         out.extend_from_slice(&[0; 32]);
         let bytes = &mut out[start..][..32];
@@ -302,7 +331,8 @@ impl Pattern {
     }
 }
 
-/// Operands of the same kinds, whose registers have these numbers and whose address this offset.
+/// Returns operands of the same kinds as `args`, with these register numbers and with `offset` in
+/// any address. Returns `None` for a 256-bit register or a third register, which no pattern has.
 fn renumbered(args: &[Arg], numbers: [u8; 2], offset: i32) -> Option<Vec<Arg>> {
     let renumber = |(at, &arg): (usize, &Arg)| {
         Some(match arg {
@@ -329,7 +359,7 @@ mod tests {
     use super::*;
     use crate::image::RelocTarget;
 
-    /// An operand of each kind, with register zero.
+    /// Returns an operand of each kind, with register zero.
     fn kinds() -> Vec<Arg> {
         use OpKind::*;
         let mut kinds = Vec::from(Width::ALL.map(|it| Arg::Reg(PReg::int(0), it)));
@@ -347,7 +377,7 @@ mod tests {
         kinds
     }
 
-    /// Each register of the same kind, or each way to encode an address.
+    /// Returns each register of the same kind as `arg`, or each way to encode an address.
     fn variants(arg: Arg) -> Vec<Arg> {
         let Arg::Mem(_) = arg else {
             let variant = |number| renumbered(&[arg], [number; 2], 0).unwrap()[0];
@@ -364,40 +394,36 @@ mod tests {
             // The stack pointer cannot be an index.
             let index = Some(PReg::int(15 - number)).filter(|it| it.number() != SIB);
             for offset in [0, offsets.next().unwrap()] {
-                let (plain, scale) = (Mem::at(base, offset), 1 << (number % 4));
+                let plain = Mem::at(base, offset);
                 addresses.push(plain);
-                if index.is_some() {
-                    addresses.push(Mem {
-                        index,
-                        scale,
-                        ..plain
-                    });
-                }
+                addresses.extend(index.map(|index| plain.indexed(index, 1 << (number % 4))));
             }
         }
         addresses.into_iter().map(Arg::Mem).collect()
     }
 
-    /// Every list of kinds that iced accepts for a form, and that a pattern could take.
-    fn shapes(code: Code) -> Vec<Vec<Arg>> {
+    /// Returns every list of operand kinds that iced accepts for a form and a pattern could take.
+    fn operand_lists(code: Code) -> Vec<Vec<Arg>> {
         let mut inst = iced_x86::Instruction::default();
         inst.set_code(code);
-        let mut shapes = vec![Vec::new()];
+        let mut operand_lists = vec![Vec::new()];
         for at in 0..inst.op_count() {
             let mut kinds = kinds();
             kinds.retain(|it| at < 2 || matches!(it, Arg::Imm(..)));
             kinds.retain(|it| inst.op_count() == 1 || !matches!(it, Arg::Target(_)));
-            let longer = |shape: &Vec<Arg>| {
-                Vec::from_iter(kinds.iter().map(|&kind| [&shape[..], &[kind]].concat()))
+            let longer = |list: &Vec<Arg>| {
+                Vec::from_iter(kinds.iter().map(|&kind| [&list[..], &[kind]].concat()))
             };
-            shapes = shapes.iter().flat_map(longer).collect();
+            operand_lists = operand_lists.iter().flat_map(longer).collect();
         }
-        shapes.retain(|it| ask_iced(code, it).is_ok());
-        shapes
+        operand_lists.retain(|it| ask_iced(code, it).is_ok());
+        operand_lists
     }
 
+    /// Checks that the pattern, if it takes these operands, gives what iced does.
     fn compare(code: Code, pattern: Pattern, args: &[Arg]) {
-        let (mut ours, mut iced) = (Vec::new(), Vec::new());
+        let mut ours = Vec::new();
+        let mut iced = Vec::new();
         let link = pattern.fill_linked(&mut ours, args);
         if link.is_some() || pattern.fill(&mut ours, args) {
             let expected = template::encode(&mut iced, code, args);
@@ -405,7 +431,7 @@ mod tests {
         }
     }
 
-    /// The forms are those that the source names, so a new one is covered too.
+    /// The test finds the forms by their names in the source, so it covers a new one too.
     #[test]
     fn every_form_gives_the_bytes_of_iced_for_any_operands() {
         let folder = concat!(env!("CARGO_MANIFEST_DIR"), "/src/arch/amd64");
@@ -420,12 +446,15 @@ mod tests {
         let is_tried = |name: &str| words.contains(name) && !name.starts_with("VEX");
         let mut regular = 0;
         for code in Code::values().filter(|it| is_tried(&format!("{it:?}"))) {
-            let shapes = shapes(code);
+            let operand_lists = operand_lists(code);
             // Whichever operands come first, the pattern must serve all.
-            for pattern in shapes.iter().filter_map(|it| Pattern::probe(code, it)) {
+            for pattern in operand_lists
+                .iter()
+                .filter_map(|it| Pattern::probe(code, it))
+            {
                 regular += 1;
-                for shape in &shapes {
-                    let choices = Vec::from_iter(shape.iter().map(|&it| variants(it)));
+                for list in &operand_lists {
+                    let choices = Vec::from_iter(list.iter().map(|&it| variants(it)));
                     for mut number in 0..choices.iter().map(Vec::len).product() {
                         let pick = |it: &Vec<Arg>| {
                             let arg = it[number % it.len()];

@@ -1,7 +1,8 @@
-//! Encodes any instruction, through iced-x86.
+//! The general encoder, for instructions that no pattern covers.
 //!
-//! iced encodes each combination of form and registers once for each thread. After that, only the
-//! displacement and the immediate are filled in, which is several times faster.
+//! iced-x86 encodes each combination of form and registers once for each thread, which gives a
+//! *template*. After that only the displacement and the immediate are filled in, which is several
+//! times faster.
 
 use std::cell::RefCell;
 
@@ -19,15 +20,16 @@ pub(super) struct Link {
     pub via: Via,
     pub target: RelocTarget,
     pub offset: i32,
-    /// How many bytes before the end of the instruction it starts.
+    /// How many bytes before the end of the instruction the field starts.
     pub back: u8,
 }
 
+/// Returns iced's name for a register at a width.
 fn register(reg: PReg, width: Width) -> Register {
     let number = u32::from(reg.number());
     match (reg.class(), width) {
         (Class::Float, _) => Register::XMM0 + number,
-        // The four high bytes come between `bl` and `spl`.
+        // iced numbers `ah`, `ch`, `dh` and `bh` between `bl` and `spl`.
         (_, Width::Byte) => Register::AL + (number + if number < 4 { 0 } else { 4 }),
         (_, Width::Half) => Register::AX + number,
         (_, Width::Word) => Register::EAX + number,
@@ -35,30 +37,25 @@ fn register(reg: PReg, width: Width) -> Register {
     }
 }
 
+/// Makes `mem` the operand of `inst` at index `at`.
 fn set_memory(inst: &mut Instruction, at: u32, mem: &Mem) {
     inst.set_op_kind(at, OpKind::Memory);
     let base = mem.base.map(|base| register(base, Width::Long));
-    inst.set_memory_base(base.unwrap_or(if mem.link.is_some() {
-        Register::RIP
-    } else {
-        Register::None
-    }));
+    let implied = mem.link.map_or(Register::None, |_| Register::RIP);
+    inst.set_memory_base(base.unwrap_or(implied));
     if let Some(index) = mem.index {
         inst.set_memory_index(register(index, Width::Long));
         inst.set_memory_index_scale(mem.scale.into());
     }
     // To iced, size 1 means "as short as fits" and 8 means all 32 bits.
-    inst.set_memory_displ_size(if mem.link.is_some() || base.is_none() {
-        8
-    } else {
-        (mem.offset != 0).into()
-    });
+    let is_long = mem.link.is_some() || base.is_none();
+    inst.set_memory_displ_size(if is_long { 8 } else { (mem.offset != 0).into() });
     if mem.link.is_none() {
         inst.set_memory_displacement64(i64::from(mem.offset) as u64);
     }
 }
 
-/// An instruction less its constants, which x86 always puts last.
+/// An instruction without its displacement and immediate, which x86 always puts last.
 #[derive(Clone, Copy)]
 struct Template {
     head: [u8; 8],
@@ -67,16 +64,17 @@ struct Template {
     immediate_size: u8,
 }
 
-/// The cache is emptied when it has this many.
+/// The cache is emptied when it holds this many templates.
 const MOST_TEMPLATES: usize = 1 << 14;
 
 thread_local! {
     static TEMPLATES: RefCell<HashMap<u64, Template>> = RefCell::default();
 }
 
-/// What decides an operand's encoding, apart from the value of its constant.
+/// Returns 16 bits that hold all that decides an operand's encoding, apart from the value of its
+/// displacement or immediate.
 #[inline]
-fn shape(arg: &Arg) -> u16 {
+fn operand_key(arg: &Arg) -> u16 {
     let optional = |reg: Option<PReg>| reg.map_or(0, |reg| 1 + u16::from(reg.number()));
     match *arg {
         Arg::Reg(reg, _) | Arg::Wide(reg) => reg.index() as u16,
@@ -98,7 +96,8 @@ fn shape(arg: &Arg) -> u16 {
     }
 }
 
-/// iced's bytes for an instruction, with zero for what the linker or the caller fills in.
+/// Returns iced's bytes for an instruction, and where its displacement and immediate are. The
+/// fields that the linker or the caller fills in are only placeholders.
 pub(super) fn ask_iced(code: Code, args: &[Arg]) -> Result<(Vec<u8>, ConstantOffsets), IcedError> {
     let mut inst = Instruction::default();
     inst.set_code(code);
@@ -113,11 +112,8 @@ pub(super) fn ask_iced(code: Code, args: &[Arg]) -> Result<(Vec<u8>, ConstantOff
             Arg::Mem(ref mem) => set_memory(&mut inst, at, mem),
             Arg::ThreadPointer(it) => {
                 set_memory(&mut inst, at, &Mem::ZERO);
-                inst.set_segment_prefix(if it != ThreadPointer::Blocks {
-                    Register::FS
-                } else {
-                    Register::GS
-                });
+                let is_gs = it == ThreadPointer::Blocks;
+                inst.set_segment_prefix(if is_gs { Register::GS } else { Register::FS });
             }
             Arg::Target(_) => inst.set_op_kind(at, OpKind::NearBranch64),
         }
@@ -144,16 +140,17 @@ fn make_template(code: Code, args: &[Arg]) -> Template {
 
 /// Appends an instruction, and returns its field for the linker, if it has one.
 pub(super) fn encode(out: &mut Vec<u8>, code: Code, args: &[Arg]) -> Option<Link> {
-    let (mut key, mut displacement, mut immediate, mut link) = (code as u64, 0, 0, None);
+    let mut key = code as u64;
+    let mut displacement = 0;
+    let mut immediate = 0;
+    let mut link = None;
     for (at, arg) in args.iter().enumerate() {
-        // A fourth operand is an immediate, whose shape is zero.
-        key |= u64::from(shape(arg)).rotate_left(16 * (at as u32 + 1));
+        // A fourth operand is an immediate, whose key is zero.
+        key |= u64::from(operand_key(arg)).rotate_left(16 * (at as u32 + 1));
         match *arg {
-            Arg::Mem(Mem {
-                link: Some((via, target)),
-                offset,
-                ..
-            }) => link = Some((via, target, offset)),
+            Arg::Mem(ref mem) if let Some((via, target)) = mem.link => {
+                link = Some((via, target, mem.offset))
+            }
             Arg::Mem(ref mem) => displacement = mem.offset,
             Arg::Imm(imm, _) => immediate = imm,
             Arg::Target(Target::Distance(distance)) => immediate = distance,
@@ -175,7 +172,7 @@ pub(super) fn encode(out: &mut Vec<u8>, code: Code, args: &[Arg]) -> Option<Link
     // A thread that is ending has no cache left.
     let template = template.unwrap_or_else(|_| make_template(code, args));
 
-    // Each field is written whole, and the next overwrites its excess.
+    // Each field is written at its largest size, and the next field overwrites the excess.
     let displacement_at = usize::from(template.head_size & 15);
     let immediate_at = displacement_at + usize::from(template.displacement_size & 7);
     let start = out.len();

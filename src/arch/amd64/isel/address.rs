@@ -1,12 +1,16 @@
 //! Folds sums into addressing modes, and loads and constants into operands.
+//!
+//! A [`Mode`] is built from IR values without side effects, so that several can be tried. Only
+//! `realize` makes its values operands of an instruction.
 
 use super::super::inst::{Address, Base, Src};
 use super::Selector;
 use crate::codegen::mach::{Constraint, Role};
 use crate::ir::{BinaryOp, Inst, Slot, Symbol, Ty, UnaryOp, Value, Width, displace};
 
+/// The base of a [`Mode`].
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
-pub(super) enum Anchor {
+pub(super) enum ModeBase {
     #[default]
     None,
     Value(Value),
@@ -14,97 +18,89 @@ pub(super) enum Anchor {
     Symbol(Symbol),
 }
 
-/// An addressing mode over IR values.
+/// The address `base + index * scale + offset`, in terms of IR values. Each `with_` method adds a
+/// term, and returns `None` if the mode has no room for it.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
 pub(super) struct Mode {
-    pub base: Anchor,
+    pub base: ModeBase,
+    /// The index and its scale.
     pub index: Option<(Value, u8)>,
     pub offset: i32,
 }
 
 impl Mode {
-    fn with_register(self, value: Value) -> Option<Mode> {
-        match (self.base, self.index) {
-            (Anchor::None, _) => Some(Mode {
-                base: Anchor::Value(value),
-                ..self
-            }),
-            (Anchor::Value(_) | Anchor::Slot(_), None) => Some(Mode {
-                index: Some((value, 1)),
-                ..self
-            }),
-            _ => None,
+    /// Returns the mode `base + offset`.
+    fn at(base: ModeBase, offset: i32) -> Mode {
+        Mode {
+            base,
+            index: None,
+            offset,
         }
     }
 
-    fn with_offset(self, distance: i64) -> Option<Mode> {
-        Some(Mode {
-            offset: displace(self.offset, distance)?,
-            ..self
-        })
+    /// Adds `value` as the base, or else as the index.
+    fn with_register(mut self, value: Value) -> Option<Mode> {
+        match self.base {
+            ModeBase::None => self.base = ModeBase::Value(value),
+            ModeBase::Value(_) | ModeBase::Slot(_) => return self.with_index(value, 1),
+            ModeBase::Symbol(_) => return None,
+        }
+        Some(self)
+    }
+
+    /// Adds `value * scale` as the index.
+    fn with_index(mut self, value: Value, scale: u8) -> Option<Mode> {
+        if self.index.is_some() {
+            return None;
+        }
+        self.index = Some((value, scale));
+        Some(self)
+    }
+
+    /// Adds the address of a slot as the base. A value that was the base becomes the index.
+    fn with_slot(mut self, slot: Slot) -> Option<Mode> {
+        match self.base {
+            ModeBase::None => {}
+            ModeBase::Value(base) => self = self.with_index(base, 1)?,
+            ModeBase::Slot(_) | ModeBase::Symbol(_) => return None,
+        }
+        self.base = ModeBase::Slot(slot);
+        Some(self)
+    }
+
+    fn with_offset(mut self, distance: i64) -> Option<Mode> {
+        self.offset = displace(self.offset, distance)?;
+        Some(self)
     }
 }
 
 impl Selector<'_> {
-    /// The mode for `address + offset`.
+    /// Returns the addressing mode for `address + offset` that folds in the most arithmetic.
     pub(super) fn mode(&self, address: Value, offset: i32) -> Mode {
         if let Some(Inst::Global(symbol, offset)) = self.func[address].displaced(offset.into())
             && self.settings.is_near(symbol)
         {
-            return Mode {
-                base: Anchor::Symbol(symbol),
-                index: None,
-                offset,
-            };
+            return Mode::at(ModeBase::Symbol(symbol), offset);
         }
         if let Some((slot, offset)) = self.in_frame(address, offset) {
-            return Mode {
-                base: Anchor::Slot(slot),
-                index: None,
-                offset,
-            };
+            return Mode::at(ModeBase::Slot(slot), offset);
         }
-        let start = Mode {
-            offset,
-            ..Mode::default()
-        };
-        self.add_term(start, address, true, 3).unwrap_or(Mode {
-            base: Anchor::Value(address),
-            ..start
-        })
+        self.add_term(Mode::at(ModeBase::None, offset), address, true, 3)
+            .unwrap_or(Mode::at(ModeBase::Value(address), offset))
     }
 
-    /// Adds `value` to a mode, opening up to `depth` levels of it. An address opens values that
-    /// have other uses too, as that costs it nothing.
-    pub(super) fn add_term(
-        &self,
-        mode: Mode,
-        value: Value,
-        is_address: bool,
-        depth: u8,
-    ) -> Option<Mode> {
+    /// Adds `value` to a mode, and folds in up to `depth` levels of the arithmetic behind it. For a
+    /// memory access (`is_address`), as against a `lea`, it also folds values that have other uses,
+    /// since repeating them in an address costs nothing.
+    fn add_term(&self, mode: Mode, value: Value, is_address: bool, depth: u8) -> Option<Mode> {
         let func = self.func;
         let opened = match func[value] {
             Inst::Bits(_) => func
                 .as_signed(value)
                 .and_then(|distance| mode.with_offset(distance)),
-            Inst::Slot(slot, offset) => {
-                let others = match mode.base {
-                    Anchor::None => Some(mode),
-                    Anchor::Value(base) if mode.index.is_none() => Some(Mode {
-                        index: Some((base, 1)),
-                        ..mode
-                    }),
-                    _ => None,
-                };
-                others.and_then(|mode| {
-                    Mode {
-                        base: Anchor::Slot(slot),
-                        ..mode
-                    }
-                    .with_offset(offset.into())
-                })
-            }
+            Inst::Slot(slot, offset) => mode
+                .with_slot(slot)
+                .and_then(|mode| mode.with_offset(offset.into())),
             Inst::Binary(op, a, b)
                 if depth > 0
                     && (self.absorbable(value).is_some() || is_address && self.is_local(value)) =>
@@ -123,6 +119,7 @@ impl Selector<'_> {
         opened.or_else(|| mode.with_register(value))
     }
 
+    /// Adds `a + b` to a mode. If folding `a` leaves no room for `b`, `a` is taken whole.
     pub(super) fn add_sum(
         &self,
         mode: Mode,
@@ -132,42 +129,31 @@ impl Selector<'_> {
         depth: u8,
     ) -> Option<Mode> {
         let with_first = |first_depth| {
-            self.add_term(
-                self.add_term(mode, a, is_address, first_depth)?,
-                b,
-                is_address,
-                depth,
-            )
+            let mode = self.add_term(mode, a, is_address, first_depth)?;
+            self.add_term(mode, b, is_address, depth)
         };
         with_first(depth).or_else(|| with_first(0))
     }
 
+    /// Adds `index * scale` to a mode. A constant that is added to `index` moves into the offset.
     fn add_scaled(&self, mode: Mode, index: Value, scale: u8) -> Option<Mode> {
-        mode.index.is_none().then_some(())?;
         if let Some(Inst::Binary(BinaryOp::Add, inner, step)) = self.absorbable(index)
-            && let Some(moved) = self
-                .func
-                .as_signed(step)
-                .and_then(|step| mode.with_offset(step.checked_mul(scale.into())?))
+            && let Some(step) = self.func.as_signed(step)
+            && let Some(distance) = step.checked_mul(scale.into())
+            && let Some(moved) = mode.with_offset(distance)
         {
-            return Some(Mode {
-                index: Some((inner, scale)),
-                ..moved
-            });
+            return moved.with_index(inner, scale);
         }
-        Some(Mode {
-            index: Some((index, scale)),
-            ..mode
-        })
+        mode.with_index(index, scale)
     }
 
     /// Makes a mode's values operands of the next instruction.
     pub(super) fn realize(&mut self, mode: Mode, role: Role) -> Address {
         let base = match mode.base {
-            Anchor::None => Base::None,
-            Anchor::Value(value) => Base::Reg(self.operand(value, role, Constraint::Register)),
-            Anchor::Symbol(symbol) => Base::Symbol(symbol),
-            Anchor::Slot(slot) => {
+            ModeBase::None => Base::None,
+            ModeBase::Value(value) => Base::Reg(self.operand(value, role, Constraint::Register)),
+            ModeBase::Symbol(symbol) => Base::Symbol(symbol),
+            ModeBase::Slot(slot) => {
                 self.touch_frame();
                 Base::Slot(slot)
             }
@@ -183,21 +169,25 @@ impl Selector<'_> {
         }
     }
 
+    /// Returns the operand for an access to `address + offset`.
     pub(super) fn address(&mut self, address: Value, offset: i32, role: Role) -> Address {
         self.realize(self.mode(address, offset), role)
     }
 
+    /// Returns `value` if it is an integer constant that fits a sign-extended 32-bit immediate.
     pub(super) fn immediate(&self, value: Value) -> Option<i32> {
         self.func.as_signed(value)?.try_into().ok()
     }
 
-    /// Whether the low `width` bits of `value` can be read from memory in its load's stead.
+    /// Returns whether `value` is a load whose low `width` bits its user can read from memory
+    /// itself.
     pub(super) fn is_loadable(&self, value: Value, width: Width) -> bool {
         self.absorbable_load(value)
             .is_some_and(|(access, ..)| access.width >= width)
     }
 
-    /// The low `width` bits of `value`, in a register or in memory.
+    /// Returns an operand for the low `width` bits of `value`: the memory of a load that can be
+    /// folded, a float literal, or else a register or spill slot.
     pub(super) fn reg_or_mem(&mut self, value: Value, width: Width, role: Role) -> Src {
         match (self.absorbable_load(value), self.func[value]) {
             (Some((access, address, offset)), _) if access.width >= width => {
@@ -210,6 +200,7 @@ impl Selector<'_> {
         }
     }
 
+    /// Returns an operand for `value` that is an immediate, a register or memory.
     pub(super) fn source(&mut self, value: Value, role: Role) -> Src {
         match self.immediate(value) {
             Some(imm) => Src::Imm(imm),
@@ -222,7 +213,8 @@ impl Selector<'_> {
             .map_or_else(|| Src::Opd(self.read(value)), Src::Imm)
     }
 
-    /// `value`, or the long that it is the low word of if nothing else needs that word.
+    /// Returns the long that `value` is a truncation of, if nothing else needs `value`. Otherwise
+    /// returns `value`.
     pub(super) fn untruncated(&self, value: Value) -> Value {
         match self.absorbable(value) {
             Some(Inst::Unary(UnaryOp::Truncate, long)) if self.func.ty(long) == Ty::Long => long,

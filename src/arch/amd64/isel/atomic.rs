@@ -1,4 +1,4 @@
-//! Atomic updates.
+//! Selects atomic read-modify-write operations.
 
 use super::super::inst::{AluOp, X64};
 use super::super::regs::RAX;
@@ -9,6 +9,8 @@ use crate::ir::{Update, Value, Width};
 use crate::machine::Class;
 
 impl Selector<'_> {
+    /// Selects an update whose result is `old`. If nothing needs `old`, arithmetic and logic are
+    /// one locked instruction. Otherwise logic needs a `cmpxchg` loop.
     pub(super) fn atomic(
         &mut self,
         old: Value,
@@ -54,7 +56,7 @@ impl Selector<'_> {
         self.emit(inst);
     }
 
-    /// An update whose instruction leaves the old value in its operand's register.
+    /// Selects `xchg` or `xadd`, which leave the old value in the register of their operand.
     pub(super) fn exchange(
         &mut self,
         update: Update,
@@ -63,10 +65,8 @@ impl Selector<'_> {
         value: Value,
         address: Value,
     ) {
-        let (value, address) = (
-            self.read(value),
-            self.operand(address, Role::LateUse, Constraint::Register),
-        );
+        let value = self.read(value);
+        let address = self.operand(address, Role::LateUse, Constraint::Register);
         let inst = X64::Atomic {
             update,
             width,

@@ -1,12 +1,14 @@
-//! Comparisons, and the instructions that act on them.
+//! Selects comparisons, and the instructions that act on them: `set` and integer selects.
 
 use super::super::inst::{Cc, Comparison, Src, Test, X64};
 use super::Selector;
 use crate::codegen::Virtual;
 use crate::codegen::mach::{Constraint, Role};
-use crate::ir::{self, BinaryOp, Cond, Ty, Value, Width};
+use crate::ir::{self, BinaryOp, Cond, Value, Width};
 use crate::machine::Class;
 
+/// Returns the condition to test after the comparison for `cond`. For `FloatLt` and `FloatLe` the
+/// caller must swap the operands.
 fn cc(cond: Cond) -> Cc {
     match cond {
         Cond::Eq => Cc::Equal,
@@ -17,7 +19,7 @@ fn cc(cond: Cond) -> Cc {
         Cond::Sge => Cc::GreaterOrEqual,
         Cond::Ult => Cc::Below,
         Cond::Ule => Cc::BelowOrEqual,
-        // An unordered comparison looks like "below", so floats are always asked "above".
+        // A NaN sets the flags as "below" does, so ordered comparisons of floats test for "above".
         Cond::Ugt | Cond::FloatGt | Cond::FloatLt => Cc::Above,
         Cond::Uge | Cond::FloatGe | Cond::FloatLe => Cc::AboveOrEqual,
         Cond::FloatEq => Cc::FloatEqual,
@@ -28,6 +30,8 @@ fn cc(cond: Cond) -> Cc {
 }
 
 impl Selector<'_> {
+    /// Returns a test that `condition` is not zero. `is_exit` says that it is for the block's
+    /// terminator.
     pub(in super::super) fn test(&mut self, condition: Value, is_exit: bool) -> Test {
         if let Some((overflow, a, b)) = self.overflow_test(condition) {
             return self.test_overflow(overflow, a, b, is_exit);
@@ -41,22 +45,20 @@ impl Selector<'_> {
         }
     }
 
+    /// Returns the test for `a cond b`.
     fn compare(&mut self, cond: Cond, a: Value, b: Value) -> Test {
         let ty = self.func.ty(a);
         if ty.is_float() {
-            let (a, b) = if matches!(cond, Cond::FloatLt | Cond::FloatLe) {
-                (b, a)
-            } else {
-                (a, b)
-            };
-            let a = Src::Opd(self.read(a));
+            let is_swapped = matches!(cond, Cond::FloatLt | Cond::FloatLe);
+            let (a, b) = if is_swapped { (b, a) } else { (a, b) };
             return Test {
                 comparison: Comparison::Float(ty),
-                a,
+                a: Src::Opd(self.read(a)),
                 b: self.reg_or_mem(b, ty.width(), Role::Use),
                 cc: cc(cond),
             };
         }
+        // Only the second operand can be an immediate, and it is the one that folds a load.
         let width = ty.width();
         let goes_second = |value| {
             self.immediate(value)
@@ -70,22 +72,21 @@ impl Selector<'_> {
         match self.immediate(b) {
             Some(0) if matches!(cond, Cond::Eq | Cond::Ne) => self.against_zero(a, cc(cond)),
             Some(imm) => self.against_immediate(a, imm, cond),
-            None => {
-                let a = Src::Opd(self.read(a));
-                Test {
-                    comparison: Comparison::Subtract(width),
-                    a,
-                    b: self.reg_or_mem(b, width, Role::Use),
-                    cc: cc(cond),
-                }
-            }
+            None => Test {
+                comparison: Comparison::Subtract(width),
+                a: Src::Opd(self.read(a)),
+                b: self.reg_or_mem(b, width, Role::Use),
+                cc: cc(cond),
+            },
         }
     }
 
+    /// Returns the test for `a cond imm`. If `a` is a narrow load, the comparison reads it from
+    /// memory at its own width where that gives the same answer.
     fn against_immediate(&mut self, a: Value, imm: i32, cond: Cond) -> Test {
         let mut width = self.func.ty(a).width();
         if let Some((access, ..)) = self.absorbable_load(a) {
-            // Both extensions keep the unsigned order, and only that of the sign keeps the signed one.
+            // Both extensions preserve the unsigned order, but only sign extension the signed one.
             let extended = access.width.extend(imm as u64, access.signed) as i64;
             if extended == imm.into() && (access.signed || !cond.is_signed()) {
                 width = access.width;
@@ -100,6 +101,8 @@ impl Selector<'_> {
         }
     }
 
+    /// Returns a test of `value` against zero, where `cc` is `Equal` or `NotEqual`. An `and` is
+    /// folded into a `test`, at the narrowest width that its mask allows.
     fn against_zero(&mut self, value: Value, cc: Cc) -> Test {
         let Some(ir::Inst::Binary(BinaryOp::And, a, b)) = self.absorbable(value) else {
             return Test {
@@ -120,23 +123,18 @@ impl Selector<'_> {
         }
     }
 
-    pub(super) fn set(&mut self, value: Value) {
-        self.set_from(value, value);
-    }
-
-    pub(super) fn set_from(&mut self, value: impl Virtual, condition: Value) {
+    /// Sets `value` to 1 if `condition` is not zero, and otherwise to 0.
+    pub(super) fn set(&mut self, value: impl Virtual, condition: Value) {
         let test = self.test(condition, false);
         let spare = test.cc.is_compound().then(|| self.spare(Class::Int));
         let dst = self.write(value);
         self.emit(X64::Set { test, dst, spare });
     }
 
+    /// Selects an integer `select`.
     pub(super) fn choose(&mut self, value: Value, condition: Value, then: Value, otherwise: Value) {
         let inst = X64::Select {
-            width: match self.func.ty(value) {
-                Ty::Long => Width::Long,
-                _ => Width::Word,
-            },
+            width: self.func.ty(value).width(),
             otherwise: self.read(otherwise),
             then: self.read(then),
             test: self.plain_test(condition),
@@ -145,7 +143,8 @@ impl Selector<'_> {
         self.emit(inst);
     }
 
-    /// A test of one flag that absorbs no load, so that a choice needs four registers at most.
+    /// Returns a test that one `cmov` can act on. It folds no load, so that the select needs at
+    /// most four registers.
     fn plain_test(&mut self, condition: Value) -> Test {
         if let Some((cond @ (Cond::Eq | Cond::Ne), masked, zero)) = self.comparison(condition)
             && self.immediate(zero) == Some(0)
@@ -160,15 +159,16 @@ impl Selector<'_> {
             Some((cond, a, b)) if !cc(cond).is_compound() => (cond, a, Some(b)),
             _ => (Cond::Ne, condition, None),
         };
-        let (ty, a) = (self.func.ty(a), Src::Opd(self.read(a)));
+        let ty = self.func.ty(a);
+        let a = Src::Opd(self.read(a));
         let subtract = Comparison::Subtract(ty.width());
         let (comparison, b) = match b {
             Some(b) if ty.is_float() => (Comparison::Float(ty), Src::Opd(self.read(b))),
             Some(b) if let Some(imm) = self.immediate(b) => (subtract, Src::Imm(imm)),
-            Some(b) => (
-                subtract,
-                Src::Opd(self.operand(b, Role::Use, Constraint::Anywhere)),
-            ),
+            Some(b) => {
+                let b = self.operand(b, Role::Use, Constraint::Anywhere);
+                (subtract, Src::Opd(b))
+            }
             None => (subtract, Src::Imm(0)),
         };
         Test {

@@ -1,4 +1,5 @@
-//! Arithmetic on floats, and choices between them, which are made with masks.
+//! Selects arithmetic on floats, and selects between them. SSE has no conditional move, so those
+//! blend their operands with a mask.
 
 use super::super::inst::{FloatOp, Predicate, Src, Transfer, UnaryOp, X64};
 use super::Selector;
@@ -8,18 +9,21 @@ use crate::ir::{Cond, Ty, Value};
 use crate::machine::{Class, Features};
 
 impl Selector<'_> {
-    /// The role of the second source, and the destination's constraint.
-    fn float_shape(&self, without_avx: Role) -> (Role, Constraint) {
-        match self.settings.has(Features::V3) {
-            true => (Role::Use, Constraint::Register),
-            false => (without_avx, Constraint::Tied),
+    /// Returns the role of an instruction's second source and the constraint on its destination.
+    /// AVX forms have a destination of their own, and SSE forms overwrite their first source.
+    fn float_constraints(&self, without_avx: Role) -> (Role, Constraint) {
+        if self.settings.has(Features::V3) {
+            (Role::Use, Constraint::Register)
+        } else {
+            (without_avx, Constraint::Tied)
         }
     }
 
+    /// Selects `value = a op b`, where `b` may be read from memory.
     pub(super) fn float(&mut self, op: FloatOp, value: Value, a: Value, b: Value) {
         let ty = self.func.ty(value);
-        let (role, place) =
-            self.float_shape(self.second_role(matches!(op, FloatOp::Add | FloatOp::Mul), b));
+        let is_commutative = matches!(op, FloatOp::Add | FloatOp::Mul);
+        let (role, place) = self.float_constraints(self.second_role(is_commutative, b));
         let inst = X64::Float {
             op,
             ty,
@@ -30,6 +34,7 @@ impl Selector<'_> {
         self.emit(inst);
     }
 
+    /// Selects `dst = a op b` with both sources in registers.
     pub(super) fn on_registers(
         &mut self,
         op: FloatOp,
@@ -38,11 +43,9 @@ impl Selector<'_> {
         a: impl Virtual,
         b: impl Virtual,
     ) {
-        let is_commutative = matches!(op, FloatOp::And | FloatOp::Or | FloatOp::Xor);
-        let (role, place) = self.float_shape(if is_commutative {
-            Role::Use
-        } else {
-            Role::LateUse
+        let (role, place) = self.float_constraints(match op {
+            FloatOp::And | FloatOp::Or | FloatOp::Xor => Role::Use,
+            _ => Role::LateUse,
         });
         let inst = X64::Float {
             op,
@@ -54,20 +57,31 @@ impl Selector<'_> {
         self.emit(inst);
     }
 
+    /// Computes `a op b` in a new virtual register, and returns that.
     fn step(&mut self, op: FloatOp, ty: Ty, a: impl Virtual, b: impl Virtual) -> VReg {
         let result = self.temporary(Class::Float);
         self.on_registers(op, ty, result, a, b);
         result
     }
 
+    /// Selects a bitwise operation with a constant, as negation and `abs` need.
     pub(super) fn mask_float(&mut self, op: FloatOp, value: Value, a: Value, mask: u64) {
         let ty = self.func.ty(value);
         let mask = self.constant(Constant::Bits(mask, ty));
         self.on_registers(op, ty, value, a, mask);
     }
 
-    /// The two orders disagree only on zeros and NaNs, where `or` gives the negative zero or a NaN.
-    /// That NaN may be a signalling one, and has the other operand's bits mixed in, so it is replaced.
+    /// Selects the IL's `min`, in which a NaN wins and -0 is less than 0.
+    ///
+    /// ```text
+    /// least  = minsd(a, b) | minsd(b, a)
+    /// is_nan = cmpunordsd(a, b)
+    /// value  = (least | is_nan) ^ (is_nan & sign and payload)
+    /// ```
+    ///
+    /// The two orders of `minsd` disagree only on zeros and NaNs, where the `or` gives the negative
+    /// zero or a NaN. That NaN has the other operand's bits mixed in, so the last line replaces it
+    /// with the plain quiet one.
     pub(super) fn minimum(&mut self, value: Value, a: Value, b: Value) {
         let ty = self.func.ty(value);
         let [first, second] = [(a, b), (b, a)].map(|(a, b)| self.step(FloatOp::Min, ty, a, b));
@@ -89,19 +103,15 @@ impl Selector<'_> {
     }
 
     pub(super) fn copy_sign(&mut self, value: Value, a: Value, b: Value) {
-        let sign = self.constant(Constant::Bits(
-            1 << (self.func.ty(value).width().bits() - 1),
-            self.func.ty(value),
-        ));
+        let ty = self.func.ty(value);
+        let sign = self.constant(Constant::Bits(1 << (ty.width().bits() - 1), ty));
         self.blend(value, sign, b, a);
     }
 
     pub(super) fn fma(&mut self, value: Value, a: Value, b: Value, c: Value) {
-        let (ty, c, a) = (
-            self.func.ty(value),
-            self.read(c),
-            self.operand(a, Role::LateUse, Constraint::Register),
-        );
+        let ty = self.func.ty(value);
+        let c = self.read(c);
+        let a = self.operand(a, Role::LateUse, Constraint::Register);
         let inst = X64::Fma {
             ty,
             a,
@@ -112,6 +122,7 @@ impl Selector<'_> {
         self.emit(inst);
     }
 
+    /// Selects `value = (mask & then) | (!mask & otherwise)`, leaving out a side that is zero.
     fn blend(&mut self, value: Value, mask: VReg, then: Value, otherwise: Value) {
         let ty = self.func.ty(value);
         if self.func.as_bits(otherwise) == Some(0) {
@@ -124,6 +135,9 @@ impl Selector<'_> {
         self.on_registers(FloatOp::Or, ty, value, taken, left);
     }
 
+    /// Selects a float `select`. It is `minsd` or `maxsd` if it picks one of the two floats that it
+    /// compares. Otherwise it is a blend, whose mask comes from `cmpsd` if the condition compares
+    /// floats of the same type, or else from `set` and `neg`.
     pub(super) fn choose_float(
         &mut self,
         value: Value,
@@ -131,21 +145,16 @@ impl Selector<'_> {
         then: Value,
         otherwise: Value,
     ) {
-        let (ty, mask) = (self.func.ty(value), self.temporary(Class::Float));
-        match self
-            .comparison(condition)
-            .filter(|it| self.func.ty(it.1) == ty)
-        {
+        let ty = self.func.ty(value);
+        let mask = self.temporary(Class::Float);
+        let comparison = self.comparison(condition);
+        match comparison.filter(|&(_, a, _)| self.func.ty(a) == ty) {
             Some((cond @ (Cond::FloatLt | Cond::FloatGt), a, b))
                 if [(a, b), (b, a)].contains(&(then, otherwise)) =>
             {
                 let is_min = (cond == Cond::FloatLt) == (then == a);
-                return self.float(
-                    if is_min { FloatOp::Min } else { FloatOp::Max },
-                    value,
-                    then,
-                    otherwise,
-                );
+                let op = if is_min { FloatOp::Min } else { FloatOp::Max };
+                return self.float(op, value, then, otherwise);
             }
             Some((cond, a, b)) => {
                 let (predicate, a, b) = match cond {
@@ -170,7 +179,7 @@ impl Selector<'_> {
             }
             None => {
                 let [flag, ones] = [(); 2].map(|()| self.temporary(Class::Int));
-                self.set_from(flag, condition);
+                self.set(flag, condition);
                 let inst = X64::Unary {
                     op: UnaryOp::Neg,
                     width: ty.width(),

@@ -1,4 +1,8 @@
-//! Instruction selection.
+//! Instruction selection for x86-64: the dispatch on each IR instruction, integer arithmetic, loads
+//! and stores.
+//!
+//! Each method emits the instructions for one `value`. The order in which it names operands
+//! matters: a tied destination prefers the register of the first source that was named.
 
 mod address;
 mod atomic;
@@ -10,7 +14,7 @@ mod vector;
 pub(super) use overflow::pair_overflows;
 pub(super) use vector::has_vector;
 
-use address::{Anchor, Mode};
+use address::{Mode, ModeBase};
 
 use super::Amd64;
 use super::inst::{
@@ -27,6 +31,7 @@ type Selector<'a> = crate::codegen::Selector<'a, Amd64>;
 /// Longer copies use the string instruction.
 const LONGEST_UNROLLED_BLIT: u32 = 256;
 
+/// Returns the operation for `op`, if it is one that can also update memory in place.
 fn alu_op(op: BinaryOp) -> Option<AluOp> {
     Some(match op {
         BinaryOp::Add => AluOp::Add,
@@ -39,6 +44,7 @@ fn alu_op(op: BinaryOp) -> Option<AluOp> {
 }
 
 impl Selector<'_> {
+    /// Selects the instructions for `value`.
     pub(super) fn value(&mut self, value: Value) {
         let ty = self.func.ty(value);
         match self.func[value] {
@@ -51,19 +57,15 @@ impl Selector<'_> {
                 let src = Src::Mem(self.address(address, offset, Role::Use));
                 self.transfer(kind, value, src);
             }
+            // `xchg` is a store and a full fence in one.
             ir::Inst::Store {
-                access:
-                    Access {
-                        width,
-                        mode: ir::Mode::Atomic(Order::SeqCst),
-                        ..
-                    },
+                access,
                 value,
                 address,
                 ..
-            } => {
+            } if access.mode == ir::Mode::Atomic(Order::SeqCst) => {
                 let old = self.temporary(Class::Int);
-                self.exchange(ir::Update::Exchange, width, old, value, address);
+                self.exchange(ir::Update::Exchange, access.width, old, value, address);
             }
             ir::Inst::Atomic {
                 update,
@@ -74,6 +76,7 @@ impl Selector<'_> {
                 ..
             } => self.atomic(value, update, width, [expected, operand, address]),
             ir::Inst::Fence(Order::SeqCst) => self.emit(X64::Fence),
+            // The processor already orders all but a store followed by a load.
             ir::Inst::Fence(_) => {}
             ir::Inst::StackSave => {
                 let dst = self.write(value);
@@ -98,7 +101,7 @@ impl Selector<'_> {
             } => self.store(access, value, address, offset),
             ir::Inst::Unary(op, a) => self.unary(value, op, a),
             ir::Inst::Binary(op, a, b) => self.binary(value, op, a, b),
-            ir::Inst::Compare(..) | ir::Inst::Overflows(..) => self.set(value),
+            ir::Inst::Compare(..) | ir::Inst::Overflows(..) => self.set(value, value),
             ir::Inst::Select(condition, then, otherwise) if ty.is_float() => {
                 self.choose_float(value, condition, then, otherwise)
             }
@@ -128,27 +131,29 @@ impl Selector<'_> {
         self.emit(X64::Transfer { kind, dst, src });
     }
 
+    /// Selects a store. If `value` is computed from a load of the same address, the three become
+    /// one read-modify-write instruction.
     fn store(&mut self, access: Access, value: Value, address: Value, offset: i32) {
-        let (width, mode) = (access.width, self.mode(address, offset));
+        let width = access.width;
+        let mode = self.mode(address, offset);
         let reads_back = |loaded| {
             self.absorbable_load(loaded)
-                .is_some_and(|(it, address, offset)| {
-                    it.width == width && self.mode(address, offset) == mode
+                .is_some_and(|(load, address, offset)| {
+                    load.width == width && self.mode(address, offset) == mode
                 })
         };
-        if let Some(ir::Inst::Binary(op, a, b)) = self
-            .absorbable(self.untruncated(value))
-            .filter(|_| !access.is_ordered())
-            && let Some(alu) = alu_op(op).filter(|_| !self.func.ty(value).is_float())
-            && let Some(b) = reads_back(a)
-                .then_some(b)
-                .or_else(|| (op.is_commutative() && reads_back(b)).then_some(a))
+        if let Some(ir::Inst::Binary(op, a, b)) = self.absorbable(self.untruncated(value))
+            && !access.is_ordered()
+            && !self.func.ty(value).is_float()
+            && let Some(alu) = alu_op(op)
+            && let is_first = reads_back(a)
+            && (is_first || op.is_commutative() && reads_back(b))
         {
             let inst = X64::Update {
                 op: alu,
                 width,
                 address: self.realize(mode, Role::Use),
-                b: self.reg_or_imm(b),
+                b: self.reg_or_imm(if is_first { b } else { a }),
             };
             return self.emit(inst);
         }
@@ -162,7 +167,8 @@ impl Selector<'_> {
 
     fn unary(&mut self, value: Value, op: ir::UnaryOp, a: Value) {
         use ir::UnaryOp::*;
-        let (ty, from) = (self.func.ty(value), self.func.ty(a));
+        let ty = self.func.ty(value);
+        let from = self.func.ty(a);
         let sign = 1 << (ty.width().bits() - 1);
         let (kind, width) = match op {
             Neg if ty.is_float() => return self.mask_float(FloatOp::Xor, value, a, sign),
@@ -175,20 +181,14 @@ impl Selector<'_> {
             }
             Cast => (Transfer::Bits(ty.width()), ty.width()),
             FloatResize => (Transfer::FloatResize { to: ty }, from.width()),
-            FloatToSigned => (
-                Transfer::FloatToInt {
-                    from,
-                    to: ty.width(),
-                },
-                from.width(),
-            ),
-            SignedToFloat => (
-                Transfer::IntToFloat {
-                    from: from.width(),
-                    to: ty,
-                },
-                from.width(),
-            ),
+            FloatToSigned => {
+                let to = ty.width();
+                (Transfer::FloatToInt { from, to }, from.width())
+            }
+            SignedToFloat => {
+                let from = from.width();
+                (Transfer::IntToFloat { from, to: ty }, from)
+            }
             Sqrt => (Transfer::Sqrt(ty), ty.width()),
             Floor => (Transfer::Round(ty, Rounding::Down), ty.width()),
             Ceil => (Transfer::Round(ty, Rounding::Up), ty.width()),
@@ -212,6 +212,7 @@ impl Selector<'_> {
         self.transfer(kind, value, src);
     }
 
+    /// Selects an instruction that overwrites its one operand.
     fn in_place(&mut self, op: UnaryOp, value: Value, a: Value) {
         let inst = X64::Unary {
             op,
@@ -248,29 +249,21 @@ impl Selector<'_> {
         self.emit(inst);
     }
 
+    /// Selects an `and`. With BMI, `!x & b` is `andn` and `(x - 1) & x` is `blsr`.
     fn and(&mut self, value: Value, a: Value, b: Value) {
-        for (a, b) in [(a, b), (b, a)]
-            .into_iter()
-            .filter(|_| self.settings.has(Features::V3))
-        {
-            match self.absorbable(a) {
-                Some(ir::Inst::Binary(op, x, ones)) if self.func.as_signed(ones) == Some(-1) => {
-                    match op {
-                        BinaryOp::Xor if !self.func[b].is_constant() => {
-                            return self.bmi(BmiOp::AndNot, value, x, b);
-                        }
-                        BinaryOp::Add if x == b => {
-                            let src = Src::Opd(self.read(x));
-                            return self.transfer(
-                                Transfer::ClearLowestBit(self.func.ty(value).width()),
-                                value,
-                                src,
-                            );
-                        }
-                        _ => {}
-                    }
+        for (a, b) in [(a, b), (b, a)] {
+            if self.settings.has(Features::V3)
+                && let Some(ir::Inst::Binary(op, x, ones)) = self.absorbable(a)
+                && self.func.as_signed(ones) == Some(-1)
+            {
+                if op == BinaryOp::Xor && !self.func[b].is_constant() {
+                    return self.bmi(BmiOp::AndNot, value, x, b);
                 }
-                _ => {}
+                if op == BinaryOp::Add && x == b {
+                    let kind = Transfer::ClearLowestBit(self.func.ty(value).width());
+                    let src = Src::Opd(self.read(x));
+                    return self.transfer(kind, value, src);
+                }
             }
         }
         self.alu(AluOp::And, value, a, b);
@@ -279,12 +272,10 @@ impl Selector<'_> {
     fn binary(&mut self, value: Value, op: BinaryOp, a: Value, b: Value) {
         let ty = self.func.ty(value);
         let width = ty.width();
-        let goes_second = |it| {
-            if self.func.as_bits(it).is_some() {
-                2
-            } else {
-                u8::from(self.is_loadable(it, width))
-            }
+        // Only the second operand can be an immediate or memory.
+        let goes_second = |operand| match self.func.as_bits(operand) {
+            Some(_) => 2,
+            None => u8::from(self.is_loadable(operand, width)),
         };
         let (a, b) = if op.is_commutative() && goes_second(a) > goes_second(b) {
             (b, a)
@@ -329,7 +320,9 @@ impl Selector<'_> {
         }
     }
 
-    /// The emitter can exchange two registers of a commutative operation, so neither is late.
+    /// Returns the role of `b`, the second source of a two-address instruction. It must normally
+    /// stay out of the destination's register. If the operation is commutative and `b` is no load,
+    /// the emitter can swap the sources instead.
     fn second_role(&self, is_commutative: bool, b: Value) -> Role {
         if is_commutative && !self.is_loadable(b, self.func.ty(b).width()) {
             Role::Use
@@ -338,6 +331,8 @@ impl Selector<'_> {
         }
     }
 
+    /// Selects `value = a op b`. An `and` with a non-negative immediate is done in 32 bits, which
+    /// is shorter and clears the upper half too.
     fn alu(&mut self, op: AluOp, value: Value, a: Value, b: Value) {
         let role = self.second_role(op != AluOp::Sub, b);
         let width = match self.immediate(b) {
@@ -363,37 +358,39 @@ impl Selector<'_> {
         self.emit(inst);
     }
 
-    /// Uses `lea` where that saves an instruction.
+    /// Selects an addition. It uses `lea` if that also does the work of another instruction, and
+    /// does not keep a load from being folded.
     fn add(&mut self, value: Value, a: Value, b: Value) {
         let width = self.func.ty(value).width();
         let is_operand = |it| it == a || it == b;
         let is_gain = |mode: &Mode| {
-            let is_plain = matches!(mode.base, Anchor::Value(base) if is_operand(base))
+            let is_plain = matches!(mode.base, ModeBase::Value(base) if is_operand(base))
                 && mode.index.is_none_or(|(index, _)| is_operand(index));
-            let parts = [
-                mode.base,
-                mode.index
-                    .map_or(Anchor::None, |(index, _)| Anchor::Value(index)),
-            ];
-            !is_plain
-                && !parts
-                    .iter()
-                    .any(|part| matches!(*part, Anchor::Value(it) if self.is_loadable(it, width)))
+            let is_load = |part| self.is_loadable(part, width);
+            let has_load = matches!(mode.base, ModeBase::Value(base) if is_load(base))
+                || mode.index.is_some_and(|(index, _)| is_load(index));
+            !is_plain && !has_load
         };
-        match self
-            .add_sum(Mode::default(), a, b, false, 1)
-            .filter(is_gain)
-        {
-            Some(mode) => self.lea(value, width, mode),
-            None => self.alu(AluOp::Add, value, a, b),
+        match self.add_sum(Mode::default(), a, b, false, 1) {
+            Some(mode) if is_gain(&mode) => self.lea(value, width, mode),
+            _ => self.alu(AluOp::Add, value, a, b),
         }
     }
 
+    /// Selects a multiplication. Some constant factors take faster instructions than `imul`.
+    ///
+    /// ```text
+    /// 2, 3, 5, 9              lea (a,a,factor-1)
+    /// 2^n                     shl $n
+    /// some multiples of 3,    lea, then shl
+    ///   5 and 9
+    /// 2^n + 1, 2^n - 1        shl $n, then add or sub a
+    /// ```
     fn multiply(&mut self, value: Value, a: Value, b: Value) {
         let width = self.func.ty(value).width();
-        // For a factor that is one more than a scale.
+        // This gives the mode `a + a * (factor - 1)`.
         let times = |factor: i32| Mode {
-            base: Anchor::Value(a),
+            base: ModeBase::Value(a),
             index: Some((a, factor as u8 - 1)),
             offset: 0,
         };
@@ -415,7 +412,8 @@ impl Selector<'_> {
                 shifted(self.read(a), factor.ilog2(), self.write_tied(value))
             }
             Some(factor @ (6 | 10 | 12 | 18 | 20 | 24 | 36 | 40 | 72)) => {
-                let (odd, count) = (self.temporary(Class::Int), factor.trailing_zeros());
+                let odd = self.temporary(Class::Int);
+                let count = factor.trailing_zeros();
                 self.lea(odd, width, times(factor >> count));
                 shifted(self.read(odd), count, self.write_tied(value))
             }
@@ -442,12 +440,11 @@ impl Selector<'_> {
         self.emit(inst);
     }
 
+    /// Selects a shift or rotation. Without BMI, a count that is not constant must be in `cl`.
     fn shift(&mut self, op: ShiftOp, value: Value, a: Value, b: Value) {
         let width = self.func.ty(value).width();
-        let count = self
-            .func
-            .as_bits(b)
-            .map(|count| (count % u64::from(width.bits())) as u8);
+        let bits = u64::from(width.bits());
+        let count = self.func.as_bits(b).map(|count| (count % bits) as u8);
         if count.is_none()
             && self.settings.has(Features::V3)
             && let Some(&op) = [BmiOp::Shl, BmiOp::Shr, BmiOp::Sar].get(op as usize)
@@ -469,6 +466,8 @@ impl Selector<'_> {
         });
     }
 
+    /// Selects a division or a full multiplication. `is_upper` says that `value` is the result in
+    /// `rdx`, which is the remainder or the product's upper half.
     fn wide(&mut self, op: WideOp, value: Value, a: Value, b: Value, is_upper: bool) {
         let width = self.func.ty(value).width();
         self.read_fixed(a, RAX);
@@ -510,12 +509,11 @@ impl Selector<'_> {
     }
 }
 
+/// Returns the operation that extends `from` bits to the type `ty`.
 fn extension(from: Width, signed: bool, ty: Ty) -> Transfer {
+    let to = ty.width();
     if signed {
-        Transfer::SignExtend {
-            from,
-            to: ty.width(),
-        }
+        Transfer::SignExtend { from, to }
     } else {
         Transfer::Bits(from)
     }

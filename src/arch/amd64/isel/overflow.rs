@@ -1,4 +1,4 @@
-//! Has one instruction give both a result and whether it overflowed.
+//! Selects overflow checks, so that one instruction gives both a result and whether it overflowed.
 //!
 //! Arithmetic that a branch checks is moved to just before that branch, which then reads its flags.
 //!
@@ -14,9 +14,10 @@ use crate::codegen::mach::Role;
 use crate::ir::{BinaryOp, Block, Exit, Function, Inst, Overflow, Value};
 use crate::machine::{Class, RegSet};
 
-/// How many instructions from the branch the arithmetic is looked for.
+/// The search for the arithmetic goes at most this many instructions from the branch.
 const REACH: usize = 16;
 
+/// Returns the overflow test that `block` branches on, if it does, and the test's operands.
 fn checked(func: &Function, block: Block) -> Option<(Overflow, Value, Value)> {
     match func[block].exit {
         Exit::Branch(condition) if let Inst::Overflows(overflow, a, b) = func[condition] => {
@@ -26,7 +27,7 @@ fn checked(func: &Function, block: Block) -> Option<(Overflow, Value, Value)> {
     }
 }
 
-/// Whether `value` is `a op b`, in any form that the optimiser gives that.
+/// Returns whether `value` is `a op b`, in any form that the optimiser may have given it.
 fn computes(func: &Function, value: Value, op: BinaryOp, a: Value, b: Value) -> bool {
     let Inst::Binary(found, x, y) = func[value] else {
         return false;
@@ -43,6 +44,9 @@ fn computes(func: &Function, value: Value, op: BinaryOp, a: Value, b: Value) -> 
     }
 }
 
+/// For each branch on an overflow test, moves the matching arithmetic to the end of the branch's
+/// block. It comes from that block, if nothing later there uses it, or from a successor that has no
+/// other predecessor. Its operands are those of the test, so they are available.
 pub(in super::super) fn pair_overflows(func: &mut Function) {
     for block in func.blocks() {
         let Some((Overflow { op, .. }, a, b)) = checked(func, block) else {
@@ -56,28 +60,26 @@ pub(in super::super) fn pair_overflows(func: &mut Function) {
             });
             !is_used
         };
-        let is_it = |&value: &Value| computes(func, value, op, a, b);
-        let here = func
-            .body(block)
-            .iter()
-            .rev()
-            .take(REACH)
-            .copied()
-            .find(is_it)
-            .filter(is_movable);
-        let after = func
-            .edges(block)
-            .iter()
-            .map(|edge| edge.target)
-            .filter(|&it| it != block && func.cfg().preds(it).len() == 1);
-        let mut after = after.filter_map(|next| {
-            Some((
-                next,
-                func.body(next).iter().take(REACH).copied().find(is_it)?,
-            ))
-        });
-        if let Some((home, value)) = here.map(|it| (block, it)).or_else(|| after.next()) {
-            func.retain_body(home, |_, it| it != value);
+        let is_arithmetic = |&value: &Value| computes(func, value, op, a, b);
+        let mut last = func.body(block).iter().rev().take(REACH).copied();
+        let here = last.find(is_arithmetic).filter(is_movable);
+        let in_successor = |next: Block| {
+            if next == block || func.cfg().preds(next).len() != 1 {
+                return None;
+            }
+            let mut first = func.body(next).iter().take(REACH).copied();
+            Some((next, first.find(is_arithmetic)?))
+        };
+
+        let found = match here {
+            Some(value) => Some((block, value)),
+            None => func
+                .edges(block)
+                .iter()
+                .find_map(|edge| in_successor(edge.target)),
+        };
+        if let Some((source, value)) = found {
+            func.retain_body(source, |_, it| it != value);
             func[value] = Inst::Binary(op, a, b);
             func.append(block, value);
         }
@@ -85,16 +87,18 @@ pub(in super::super) fn pair_overflows(func: &mut Function) {
 }
 
 impl Selector<'_> {
-    /// What the exit asks of `value`, if that is the arithmetic just before it.
+    /// Returns the overflow test of the block's terminator, if `value` is the matching arithmetic
+    /// and comes just before it.
     #[inline]
     pub(super) fn checked_by_exit(&self, value: Value) -> Option<Overflow> {
         let (overflow, a, b) = checked(self.func, self.block)?;
-        (self.keeps_order()
-            && self.func.body(self.block).last() == Some(&value)
-            && self.func[value] == Inst::Binary(overflow.op, a, b))
-        .then_some(overflow)
+        let is_last = self.keeps_order() && self.func.body(self.block).last() == Some(&value);
+        (is_last && self.func[value] == Inst::Binary(overflow.op, a, b)).then_some(overflow)
     }
 
+    /// Returns the test that `a op b` overflows. A terminator (`is_exit`) reads the flags of the
+    /// arithmetic before it, if there is any. Otherwise the arithmetic is done here for its flags
+    /// alone.
     pub(super) fn test_overflow(
         &mut self,
         overflow: Overflow,
@@ -102,14 +106,10 @@ impl Selector<'_> {
         b: Value,
         is_exit: bool,
     ) -> Test {
-        match self
-            .func
-            .body(self.block)
-            .last()
-            .filter(|&&it| is_exit && self.checked_by_exit(it).is_some())
-        {
-            Some(&arithmetic) => _ = arithmetic.vreg(self),
-            None => {
+        match self.func.body(self.block).last() {
+            // Asking for its register makes sure that the arithmetic is selected.
+            Some(&last) if is_exit && self.checked_by_exit(last).is_some() => _ = last.vreg(self),
+            _ => {
                 let unused = self.temporary(Class::Int);
                 self.keep_flags(overflow, unused, a, b);
             }
@@ -120,13 +120,15 @@ impl Selector<'_> {
             Cc::Below
         };
         Test {
-            comparison: Comparison::Kept,
+            comparison: Comparison::KeptFlags,
             a: Src::Imm(0),
             b: Src::Imm(0),
             cc,
         }
     }
 
+    /// Selects `result = a op b` as an instruction that sets the flags, so never as `lea` or a
+    /// shift.
     pub(super) fn keep_flags(
         &mut self,
         Overflow { op, is_signed }: Overflow,
@@ -137,25 +139,21 @@ impl Selector<'_> {
         self.absorb_no_loads();
         let width = self.func.ty(a).width();
         let op = super::alu_op(op).or(is_signed.then_some(AluOp::Mul));
-        let inst = if let Some(alu) = op {
+        let (a, b, dst) = if let Some(alu) = op {
             let role = self.second_role(alu != AluOp::Sub, b);
-            X64::KeepFlags {
-                op,
-                width,
-                a: self.read(a),
-                b: self.source(b, role),
-                dst: self.write_tied(result),
-            }
+            (self.read(a), self.source(b, role), self.write_tied(result))
         } else {
             self.clobber(RegSet::of(&[RAX, RDX]));
-            X64::KeepFlags {
-                op,
-                width,
-                a: self.read_fixed(a, RAX),
-                b: self.reg_or_mem(b, width, Role::LateUse),
-                dst: self.write_fixed(result, RAX),
-            }
+            let a = self.read_fixed(a, RAX);
+            let b = self.reg_or_mem(b, width, Role::LateUse);
+            (a, b, self.write_fixed(result, RAX))
         };
-        self.emit(inst);
+        self.emit(X64::KeepFlags {
+            op,
+            width,
+            dst,
+            a,
+            b,
+        });
     }
 }

@@ -1,7 +1,9 @@
-//! Operations on vectors.
+//! Selects operations on vectors, in SSE or AVX2.
 //!
-//! AVX2's shuffles mostly work on each 128 bits apart, so what crosses that line takes a further step.
+//! Most of AVX2's shuffles work on each 128-bit half separately, so an operation that moves lanes
+//! between the halves takes a further instruction.
 
+use super::super::form;
 use super::super::inst::{Src, X64};
 use super::super::packed::*;
 use super::Selector;
@@ -10,7 +12,7 @@ use crate::codegen::{Opd, Virtual};
 use crate::ir::{Inst, Lane, Side, Ty, Value, VectorOp, Width};
 use crate::machine::{Features, Size};
 
-/// The instruction that does the work of an operation.
+/// Returns the instruction that does the main work of `op` on this lane, if there is one.
 fn main_form(op: VectorOp, lane: Lane) -> Option<&'static Packed> {
     use VectorOp::*;
     let by_lane = |forms: &[&'static Packed]| forms.get(lane as usize).copied();
@@ -19,9 +21,10 @@ fn main_form(op: VectorOp, lane: Lane) -> Option<&'static Packed> {
             .get((lane as usize).checked_sub(first as usize)?)
             .copied()
     };
-    let of_floats = |single, double| {
-        lane.is_float()
-            .then_some(if lane == Lane::Single { single } else { double })
+    let of_floats = |single, double| match lane {
+        Lane::Single => Some(single),
+        Lane::Double => Some(double),
+        _ => None,
     };
     match op {
         Add => by_lane(&[&PADDB, &PADDW, &PADDD, &PADDQ, &ADDPS, &ADDPD]),
@@ -90,23 +93,26 @@ fn main_form(op: VectorOp, lane: Lane) -> Option<&'static Packed> {
     }
 }
 
+/// Implements [`Costs::has_vector`](crate::machine::Costs::has_vector).
 pub(in super::super) fn has_vector(op: VectorOp, lane: Lane, ty: Ty, features: Features) -> bool {
     let crosses = matches!(op, VectorOp::Interleave(_)) && ty == Ty::V256;
-    !crosses && main_form(op, lane).is_some_and(|it| it.form(Size::of(ty), features).is_some())
+    let exists = |packed| form::vector(packed, Size::of(ty), features).is_some();
+    !crosses && main_form(op, lane).is_some_and(exists)
 }
 
-/// Orders for `pshufd` and its kin, which give two bits for each lane.
+// These are immediates for `pshufd` and the like. Each two bits name the source of one lane.
 const REVERSED: u8 = 0b00_01_10_11;
 const HALVES_SWAPPED: u8 = 0b01_00_11_10;
 const LOW_HALF_TWICE: u8 = 0b01_00_01_00;
 const MIDDLE_SWAPPED: u8 = 0b11_01_10_00;
 const EVEN_OF_BOTH: u8 = 0b10_00_10_00;
 
-/// One real instruction, on vectors of a type.
+/// One real instruction, the type of vector that it works on, and its immediate, if any.
 #[derive(Clone, Copy)]
 struct Step(&'static Packed, Ty, Option<u8>);
 
 impl Selector<'_> {
+    /// Selects a vector load, store or operation, or the end of vector code.
     pub(super) fn vector(&mut self, value: Value) {
         let ty = self.func.ty(value);
         match self.func[value] {
@@ -131,25 +137,19 @@ impl Selector<'_> {
         }
     }
 
+    /// Selects `value = op(a, b)`. An operation with one operand ignores `b`.
     fn vector_op(&mut self, value: Value, op: VectorOp, lane: Lane, [a, b]: [Value; 2]) {
         use VectorOp::*;
-        let (ty, form) = (
-            self.func.ty(value),
-            main_form(op, lane).expect("the vectoriser has asked"),
-        );
+        let ty = self.func.ty(value);
+        let form = main_form(op, lane).expect("the vectoriser has asked");
         let with = |imm| Step(form, ty, Some(imm));
         let plain = Step(form, ty, None);
         match op {
             Splat => self.splat(value, a),
-            First => self.unary_step(
-                Step(
-                    if ty == Ty::Long { &TO_LONG } else { &TO_WORD },
-                    Ty::V128,
-                    None,
-                ),
-                value,
-                a,
-            ),
+            First => {
+                let form = if ty == Ty::Long { &TO_LONG } else { &TO_WORD };
+                self.unary_step(Step(form, Ty::V128, None), value, a);
+            }
             Down(16) => self.unary_step(Step(&EXTRACT, ty, Some(1)), value, a),
             Down(count) | Shift(_, count) => self.in_place_step(with(count), value, a),
             Abs | Sqrt | ToFloat | ToInt => self.unary_step(plain, value, a),
@@ -169,50 +169,33 @@ impl Selector<'_> {
                 self.binary_step(join, value, low, high);
             }
             Narrow | Pack => {
-                let step = if op == Narrow {
-                    with(EVEN_OF_BOTH)
-                } else {
-                    plain
-                };
+                let step = Step(form, ty, (op == Narrow).then_some(EVEN_OF_BOTH));
                 self.then_across(value, MIDDLE_SWAPPED, |this, to| {
                     this.binary_step(step, to, a, b)
                 });
             }
             Reverse => self.reverse(value, lane, a),
             _ => {
-                let is_commutative = matches!(
-                    op,
-                    Add | Mul
-                        | And
-                        | Or
-                        | Xor
-                        | Min
-                        | Max
-                        | UMin
-                        | UMax
-                        | Equal
-                        | PairProducts
-                        | Distances
-                );
-                let is_free = |it| {
+                let is_commutative = matches!(op, Add | Mul | And | Or | Xor | Equal)
+                    || matches!(op, Min | Max | UMin | UMax | PairProducts | Distances);
+                // SSE can fold only an aligned load, so loads are folded only with AVX.
+                let is_foldable = |it| {
                     self.settings.has(Features::V3)
                         && self.has_one_use(it)
                         && self.repeatable_load(it).is_some()
                 };
-                let (a, b) = if is_commutative && is_free(a) {
+                let (a, b) = if is_commutative && is_foldable(a) {
                     (b, a)
                 } else {
                     (a, b)
                 };
-                // SSE takes an operand from memory only if it is aligned.
-                if let Some((address, offset)) = self
-                    .repeatable_load(b)
-                    .filter(|_| is_free(b) && !matches!(op, ShiftAll(_)))
+
+                if is_foldable(b)
+                    && !matches!(op, ShiftAll(_))
+                    && let Some((address, offset)) = self.repeatable_load(b)
                 {
-                    let (a, b) = (
-                        self.read(a),
-                        Src::Mem(self.address(address, offset, Role::Use)),
-                    );
+                    let a = self.read(a);
+                    let b = Src::Mem(self.address(address, offset, Role::Use));
                     return self.finish(plain, value, Some(a), Some(b));
                 }
                 self.binary_step(plain, value, a, b);
@@ -220,6 +203,8 @@ impl Selector<'_> {
         }
     }
 
+    /// Emits `step` into `to`. `a` is the source that the SSE form overwrites, and `b` the one that
+    /// may be in memory.
     fn finish(
         &mut self,
         Step(form, ty, imm): Step,
@@ -242,17 +227,20 @@ impl Selector<'_> {
         });
     }
 
+    /// Returns a new virtual register of type `ty`, which `write` defines.
     fn made(&mut self, ty: Ty, write: impl FnOnce(&mut Self, VReg)) -> VReg {
         let result = self.like(ty);
         write(self, result);
         result
     }
 
+    /// Emits an instruction with one source, whose destination is separate even in SSE.
     fn unary_step(&mut self, step: Step, to: impl Virtual, a: impl Virtual) {
         let a = Src::Opd(self.read(a));
         self.finish(step, to, None, Some(a));
     }
 
+    /// Emits an instruction with one source, which the SSE form overwrites.
     fn in_place_step(&mut self, step: Step, to: impl Virtual, a: impl Virtual) {
         let a = self.read(a);
         self.finish(step, to, Some(a), None);
@@ -264,11 +252,13 @@ impl Selector<'_> {
         } else {
             Role::LateUse
         };
-        let (a, b) = (self.read(a), self.operand(b, role, Constraint::Register));
+        let a = self.read(a);
+        let b = self.operand(b, role, Constraint::Register);
         self.finish(step, to, Some(a), Some(Src::Opd(b)));
     }
 
-    /// Puts the four longs of a 256-bit result in `order`.
+    /// Defines `value` with `write`. If it has 256 bits, `vpermq` then puts its four longs in
+    /// `order`.
     fn then_across(&mut self, value: Value, order: u8, write: impl FnOnce(&mut Self, VReg)) {
         if self.func.ty(value) == Ty::V128 {
             let to = value.vreg(self);
@@ -278,13 +268,14 @@ impl Selector<'_> {
         self.unary_step(Step(&PERMQ, Ty::V256, Some(order)), value, within);
     }
 
+    /// Puts `scalar` in every lane: with `pxor` or `pcmpeqd` for all zeros or all ones, and
+    /// otherwise with a move to the first lane and then `pshufd` or a broadcast.
     fn splat(&mut self, value: Value, scalar: Value) {
-        let (ty, is_long) = (
-            self.func.ty(value),
-            self.func.ty(scalar).width() == Width::Long,
-        );
+        let ty = self.func.ty(value);
+        let is_long = self.func.ty(scalar).width() == Width::Long;
         if let Some(bits @ (0 | -1)) = self.func.as_signed(scalar) {
-            let (form, dst) = (if bits == 0 { &PXOR } else { &PCMPEQD }, self.write(value));
+            let form = if bits == 0 { &PXOR } else { &PCMPEQD };
+            let dst = self.write(value);
             return self.emit(X64::Packed {
                 form,
                 size: Size::of(ty),
@@ -294,19 +285,12 @@ impl Selector<'_> {
                 imm: None,
             });
         }
-        let first = match self.func.ty(scalar).is_float() {
-            true => scalar.vreg(self),
-            false => self.made(Ty::V128, |this, to| {
-                this.unary_step(
-                    Step(
-                        if is_long { &FROM_LONG } else { &FROM_WORD },
-                        Ty::V128,
-                        None,
-                    ),
-                    to,
-                    scalar,
-                )
-            }),
+        let first = if self.func.ty(scalar).is_float() {
+            scalar.vreg(self)
+        } else {
+            let form = if is_long { &FROM_LONG } else { &FROM_WORD };
+            let step = Step(form, Ty::V128, None);
+            self.made(Ty::V128, |this, to| this.unary_step(step, to, scalar))
         };
         let step = match ty {
             Ty::V256 => Step(if is_long { &PBROADCASTQ } else { &PBROADCASTD }, ty, None),
@@ -315,14 +299,13 @@ impl Selector<'_> {
         self.unary_step(step, value, first);
     }
 
+    /// Widens one side of `a`. `step` reads the low half of its source, so the high side is first
+    /// moved down, or is read straight from memory.
     fn widen(&mut self, step: Step, value: Value, a: Value, side: Side) {
         let ty = step.1;
         if let Some((address, offset)) = self.repeatable_load(a) {
-            let half = Src::Mem(self.address(
-                address,
-                offset + side as i32 * ty.bytes() as i32 / 2,
-                Role::Use,
-            ));
+            let offset = offset + side as i32 * ty.bytes() as i32 / 2;
+            let half = Src::Mem(self.address(address, offset, Role::Use));
             return self.finish(step, value, None, Some(half));
         }
         let down = if ty == Ty::V256 {
@@ -337,30 +320,34 @@ impl Selector<'_> {
         self.unary_step(step, value, half);
     }
 
+    /// Reverses the lanes of `a`, from the smallest units up.
+    ///
+    /// ```text
+    /// psllw $8; psrlw $8; por    swap the bytes in each half, for bytes
+    /// pshuflw; pshufhw           reverse the halves in each long, for bytes and halves
+    /// pshufd                     reverse the words, or swap the longs, in each 128 bits
+    /// vpermq                     swap the 128-bit halves, for 256 bits
+    /// ```
     fn reverse(&mut self, value: Value, lane: Lane, a: Value) {
-        let (ty, mut a) = (self.func.ty(value), a.vreg(self));
+        let ty = self.func.ty(value);
+        let mut a = a.vreg(self);
         if lane == Lane::Byte {
             let [left, right] = [&PSLLW, &PSRLW].map(|form| {
-                self.made(ty, |this, to| {
-                    this.in_place_step(Step(form, ty, Some(8)), to, a)
-                })
+                let shift = Step(form, ty, Some(8));
+                self.made(ty, |this, to| this.in_place_step(shift, to, a))
             });
-            a = self.made(ty, |this, to| {
-                this.binary_step(Step(&POR, ty, None), to, left, right)
-            });
+            let or = Step(&POR, ty, None);
+            a = self.made(ty, |this, to| this.binary_step(or, to, left, right));
         }
-        for form in [&PSHUFLW, &PSHUFHW]
-            .into_iter()
-            .filter(|_| lane.width() <= Width::Half)
-        {
-            a = self.made(ty, |this, to| {
-                this.unary_step(Step(form, ty, Some(REVERSED)), to, a)
-            });
+        if lane.width() <= Width::Half {
+            for form in [&PSHUFLW, &PSHUFHW] {
+                let shuffle = Step(form, ty, Some(REVERSED));
+                a = self.made(ty, |this, to| this.unary_step(shuffle, to, a));
+            }
         }
-        let order = if lane.width() == Width::Word {
-            REVERSED
-        } else {
-            HALVES_SWAPPED
+        let order = match lane.width() {
+            Width::Word => REVERSED,
+            _ => HALVES_SWAPPED,
         };
         self.then_across(value, HALVES_SWAPPED, |this, to| {
             this.unary_step(Step(&PSHUFD, ty, Some(order)), to, a)

@@ -1,9 +1,11 @@
-//! Comparisons, and the instructions that act on them.
+//! Selects comparisons, and the instructions that act on them: branches, `csel` and its variants.
 
 use super::super::inst::{A64, Cc, Check, Comparison, Flexible, Form, Test, form};
 use super::Selector;
 use crate::ir::{self, BinaryOp, Cond, UnaryOp, Value};
 
+/// Returns the condition to test after `cmp` or `fcmp`. Those for ordered comparisons of floats are
+/// false on a NaN.
 fn cc(cond: Cond) -> Cc {
     match cond {
         Cond::Eq | Cond::FloatEq => Cc::EQ,
@@ -23,7 +25,7 @@ fn cc(cond: Cond) -> Cc {
 }
 
 impl Selector<'_> {
-    /// The operands of `value`, if it is an `and` that its user may as well do.
+    /// Returns the operands of `value`, if it is an `and` that can be folded into its user.
     fn masked(&self, value: Value) -> Option<(Value, Value)> {
         match self.absorbable(value)? {
             ir::Inst::Binary(BinaryOp::And, a, b) => Some(self.constant_last(a, b)),
@@ -31,15 +33,14 @@ impl Selector<'_> {
         }
     }
 
+    /// Returns a branch's test that `condition` is not zero. A test of a register against zero, of
+    /// one bit or of the sign needs no comparison.
     pub(in super::super) fn test(&mut self, condition: Value) -> Test {
         let (cond, a, b) = self.relation(condition);
         let width = self.func.ty(a).width();
         let is_zero = matches!(cond, Cond::Eq | Cond::Sge | Cond::Sgt);
-        match (
-            cond,
-            b.map_or(Some(0), |b| self.func.as_signed(b)),
-            self.masked(a),
-        ) {
+        let constant = b.map_or(Some(0), |b| self.func.as_signed(b));
+        match (cond, constant, self.masked(a)) {
             (Cond::Eq | Cond::Ne, Some(0), None) if self.overflow_test(condition).is_none() => {
                 Check::Zero {
                     reg: self.read(a),
@@ -70,6 +71,8 @@ impl Selector<'_> {
         }
     }
 
+    /// Returns the instruction that sets the flags for `condition`, and the condition that then
+    /// means it is not zero. Signed overflow is tested by repeating the sum with `cmn` or `cmp`.
     fn compare(&mut self, condition: Value) -> (Comparison, Cc) {
         if let Some((overflow, a, b)) = self.overflow_test(condition) {
             let forms = if overflow.op == BinaryOp::Add {
@@ -80,61 +83,48 @@ impl Selector<'_> {
             let (form, b) = self
                 .arithmetic_immediate(b, forms)
                 .unwrap_or((forms[0], Flexible::plain(b)));
-            return (
-                Comparison::Int {
-                    form,
-                    width: self.func.ty(a).width(),
-                    a: self.read(a),
-                    b: b.map(|it| self.read(it)),
-                },
-                Cc::VS,
-            );
+            return (self.compare_ints(form, a, b), Cc::VS);
         }
         let (cond, a, b) = self.relation(condition);
         let ty = self.func.ty(a);
         if ty.is_float() {
-            return (
-                Comparison::Float {
-                    width: ty.width(),
-                    a: self.read(a),
-                    b: b.map(|b| self.read(b)),
-                },
-                cc(cond),
-            );
+            let width = ty.width();
+            let a = self.read(a);
+            let b = b.map(|b| self.read(b));
+            return (Comparison::Float { width, a, b }, cc(cond));
         }
         let (form, a, b) = match (b, self.masked(a)) {
             (None, Some((a, mask))) if matches!(cond, Cond::Eq | Cond::Ne) => {
-                let folded = self
-                    .logical_immediate(mask)
-                    .or_else(|| self.register_operand(mask, false));
-                (form::TST, a, folded.unwrap_or(Flexible::plain(mask)))
+                let immediate = self.logical_immediate(mask);
+                let mask = immediate.unwrap_or_else(|| self.flexible(mask, false));
+                (form::TST, a, mask)
             }
             (None, _) => (form::CMP, a, Flexible::Imm(0)),
             (Some(b), _) => match self.arithmetic_immediate(b, [form::CMP, form::CMN]) {
                 Some((form, imm)) => (form, a, imm),
-                None => (
-                    form::CMP,
-                    a,
-                    self.register_operand(b, true).unwrap_or(Flexible::plain(b)),
-                ),
+                None => (form::CMP, a, self.flexible(b, true)),
             },
         };
-        (
-            Comparison::Int {
-                form,
-                width: ty.width(),
-                a: self.read(a),
-                b: b.map(|it| self.read(it)),
-            },
-            cc(cond),
-        )
+        (self.compare_ints(form, a, b), cc(cond))
     }
 
+    /// Names the operands of `cmp`, `cmn` or `tst`.
+    fn compare_ints(&mut self, form: Form, a: Value, b: Flexible<Value>) -> Comparison {
+        Comparison::Int {
+            form,
+            width: self.func.ty(a).width(),
+            a: self.read(a),
+            b: b.map(|it| self.read(it)),
+        }
+    }
+
+    /// Selects a comparison as a value, which is `csinc` of two zeros on the opposite condition.
     pub(super) fn set(&mut self, value: Value) {
         self.select_by(form::CSINC, value, (value, false), [None; 2]);
     }
 
-    /// A form that makes `value` from a register, or with `None` from zero.
+    /// Returns a variant of `csel` that computes `value` from its second source, by incrementing,
+    /// complementing or negating it, and that source. A source of `None` is the zero register.
     fn alternative(&self, value: Value) -> Option<(Form, Option<Value>)> {
         Some(match (self.func.as_signed(value), self.absorbable(value)) {
             (Some(1), _) => (form::CSINC, None),
@@ -149,26 +139,23 @@ impl Selector<'_> {
         })
     }
 
+    /// Selects a `select`, and folds in one side if a variant of `csel` can compute it.
     pub(super) fn choose(&mut self, value: Value, condition: Value, then: Value, otherwise: Value) {
         if self.func.ty(value).is_float() {
-            return self.select_by(
-                form::FCSEL,
-                value,
-                (condition, true),
-                [Some(then), Some(otherwise)],
-            );
+            let sources = [Some(then), Some(otherwise)];
+            return self.select_by(form::FCSEL, value, (condition, true), sources);
         }
-        let (when, kept, (form, changed)) =
+        let (when, unchanged, (form, changed)) =
             match (self.alternative(then), self.alternative(otherwise)) {
                 (Some(it), None) => (false, otherwise, it),
                 (_, it) => (true, then, it.unwrap_or((form::CSEL, Some(otherwise)))),
             };
-        let sources =
-            [Some(kept), changed].map(|it| it.filter(|&it| self.func.as_bits(it) != Some(0)));
+        let sources = [Some(unchanged), changed].map(|source| self.unless_zero(source?));
         self.select_by(form, value, (condition, when), sources);
     }
 
-    /// Takes the first source if the condition comes out as `when`.
+    /// Emits `form`, which takes the first source if the truth of `condition` equals `when`. A
+    /// source of `None` is the zero register.
     fn select_by(
         &mut self,
         form: Form,
@@ -178,10 +165,8 @@ impl Selector<'_> {
     ) {
         let [then, otherwise] = sources.map(|it| it.map(|it| self.read(it)));
         let (comparison, cc) = self.compare(condition);
-        let (cc, width) = (
-            if when { cc } else { cc.negated() },
-            self.func.ty(value).width(),
-        );
+        let cc = if when { cc } else { cc.negated() };
+        let width = self.func.ty(value).width();
         let dst = self.write(value);
         self.own(A64::Select {
             form,

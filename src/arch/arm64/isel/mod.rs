@@ -1,9 +1,15 @@
-//! Instruction selection.
+//! Instruction selection for AArch64: the dispatch on each IR instruction, arithmetic, and indexed
+//! addresses.
+//!
+//! Much of it folds a shift or an extension into the [`Flexible`] operand of its user. Where a
+//! function takes `is_arithmetic`, that says the user is `add`, `sub` or a comparison, which can
+//! extend an operand but not rotate it. Logic can rotate but not extend.
 
 mod condition;
 
-use super::inst::{A64, Field, Flexible, Form, Shift, form};
+use super::inst::{A64, Extension, Field, Flexible, Form, Shift, form};
 use super::{Arm64, immediate};
+use crate::codegen::Virtual;
 use crate::ir::{self, BinaryOp, Mode, Order, Ty, UnaryOp, Value, Width};
 use crate::machine::Class;
 
@@ -19,12 +25,13 @@ fn shift_of(op: BinaryOp) -> Option<Shift> {
     })
 }
 
-/// The number of ones in a mask of low bits.
+/// Returns the number of ones in `mask`, if they are its low bits and it has no others.
 fn low_mask(mask: u64) -> Option<u8> {
     (mask != 0 && mask & mask.wrapping_add(1) == 0).then_some(mask.count_ones() as u8)
 }
 
 impl Selector<'_> {
+    /// Selects the instructions for `value`.
     pub(super) fn value(&mut self, value: Value) {
         match self.func[value] {
             ir::Inst::Unary(op, a) => self.unary(value, op, a),
@@ -46,7 +53,8 @@ impl Selector<'_> {
             | ir::Inst::Store {
                 access, address, ..
             } if matches!(access.mode, Mode::Atomic(order) if order != Order::Relaxed) => {
-                let (address, (transfer, reg)) = (self.read(address), self.transferred(value));
+                let address = self.read(address);
+                let (transfer, reg) = self.transferred(value);
                 self.own(A64::Ordered {
                     transfer,
                     reg,
@@ -67,7 +75,8 @@ impl Selector<'_> {
                 offset: 0,
                 ..
             } if let Some((base, index)) = self.indexed(address, access.width) => {
-                let (base, index) = (self.read(base), index.map(|it| self.read(it)));
+                let base = self.read(base);
+                let index = index.map(|it| self.read(it));
                 let (transfer, reg) = self.transferred(value);
                 self.own(A64::Indexed {
                     transfer,
@@ -80,13 +89,13 @@ impl Selector<'_> {
         }
     }
 
-    /// The instruction behind `value`, if an operand may as well repeat it: that costs nothing.
+    /// Returns the instruction behind `value`, if its user may repeat it within an operand.
     fn foldable(&self, value: Value) -> Option<ir::Inst> {
-        self.absorbable(value)
-            .or_else(|| self.is_local(value).then(|| self.func[value]))
+        let is_foldable = self.absorbable(value).is_some() || self.is_local(value);
+        is_foldable.then_some(self.func[value])
     }
 
-    /// If `value` is a shift by a constant: of what, which way and how far.
+    /// If `value` is a foldable shift by a constant, returns its operand, its kind and its count.
     fn shifted(&self, value: Value) -> Option<(Value, Shift, u8)> {
         let ir::Inst::Binary(op, a, b) = self.foldable(value)? else {
             return None;
@@ -95,67 +104,69 @@ impl Selector<'_> {
             (BinaryOp::Mul, factor) if factor.is_power_of_two() => {
                 Some((a, Shift::Lsl, factor.ilog2() as u8))
             }
-            _ => Some((
-                a,
-                shift_of(op)?,
-                self.shift_count(b, self.func.ty(value).width())?,
-            )),
+            _ => {
+                let width = self.func.ty(value).width();
+                Some((a, shift_of(op)?, self.shift_count(b, width)?))
+            }
         }
     }
 
-    /// If `value` is an extension that takes an instruction: of what, from what width and whether
-    /// of the sign.
+    /// If `value` is a foldable extension that would take an instruction, returns its operand, the
+    /// width that it extends from, and whether it is signed.
     fn extended(&self, value: Value) -> Option<(Value, Width, bool)> {
         let ir::Inst::Unary(op, a) = self.foldable(value)? else {
             return None;
         };
         let (from, signed) = op.extension()?;
-        crate::arch::alias_of_loose_words(self.func, value)
-            .is_none()
-            .then_some((a, from, signed))
+        let is_free = crate::arch::alias_of_loose_words(self.func, value).is_some();
+        (!is_free).then_some((a, from, signed))
     }
 
-    /// `value` as a register operand of arithmetic, or else of logic, if that does some of its work.
+    /// Returns `value` as a shifted or extended register, if it is one.
     fn folded(&self, value: Value, is_arithmetic: bool) -> Option<Flexible<Value>> {
         let shifted = self
             .shifted(value)
-            .filter(|it| !is_arithmetic || it.1 != Shift::Ror);
+            .filter(|&(_, kind, _)| !is_arithmetic || kind != Shift::Ror);
         let (inner, kind, shift) = shifted.unwrap_or((value, Shift::Lsl, 0));
         match self.extended(inner) {
             Some((reg, from, signed)) if is_arithmetic && kind == Shift::Lsl && shift <= 4 => {
-                Some(Flexible::Extended {
-                    reg,
-                    from,
-                    signed,
-                    shift,
-                })
+                Some(Flexible::Extended(reg, Extension { from, signed }, shift))
             }
             _ => shifted.map(|_| Flexible::Shifted(inner, kind, shift)),
         }
     }
 
-    /// As `folded`, but only where the instruction that it saves then disappears.
+    /// Does as [`Self::folded`], but only if `value` has no other use, so that its instruction
+    /// disappears.
     fn register_operand(&self, value: Value, is_arithmetic: bool) -> Option<Flexible<Value>> {
+        if !self.has_one_use(value) {
+            return None;
+        }
         self.folded(value, is_arithmetic)
-            .filter(|_| self.has_one_use(value))
     }
 
-    /// The base and index of an address that is a sum of two registers.
+    /// Returns `value` as a register operand, with a shift or extension folded in if that pays.
+    fn flexible(&self, value: Value, is_arithmetic: bool) -> Flexible<Value> {
+        let folded = self.register_operand(value, is_arithmetic);
+        folded.unwrap_or(Flexible::plain(value))
+    }
+
+    /// Returns the base and index for an access of `width`, if `address` is a sum of two registers.
     fn indexed(&self, address: Value, width: Width) -> Option<(Value, Flexible<Value>)> {
         let ir::Inst::Binary(BinaryOp::Add, a, b) = self.foldable(address)? else {
             return None;
         };
         let is_scale = |shift| shift == 0 || shift == width as u8;
-        let scaled = |base, index| match self.folded(index, true)? {
-            it @ (Flexible::Shifted(_, Shift::Lsl, shift)
-            | Flexible::Extended {
-                from: Width::Word,
-                shift,
-                ..
-            }) => is_scale(shift).then_some((base, it)),
-            _ => None,
+        let scaled = |base, index| {
+            let index = self.folded(index, true)?;
+            let fits = match index {
+                Flexible::Shifted(_, kind, shift) => kind == Shift::Lsl && is_scale(shift),
+                Flexible::Extended(_, how, shift) => how.from == Width::Word && is_scale(shift),
+                Flexible::Imm(_) => false,
+            };
+            fits.then_some((base, index))
         };
-        // A sum that can do a shift or hold a constant is better left to do so.
+        // If the addition could fold a constant or some other shift, it stays an instruction.
         let is_plain =
             |it| self.func.as_bits(it).is_none() && self.register_operand(it, true).is_none();
         scaled(a, b)
@@ -163,6 +174,7 @@ impl Selector<'_> {
             .or_else(|| (is_plain(a) && is_plain(b)).then_some((a, Flexible::plain(b))))
     }
 
+    /// Selects `value` as an instruction whose sources are all plain registers.
     fn registers(&mut self, form: Form, value: Value, sources: &[Value]) {
         let mut regs = [None; 4];
         for (reg, &source) in regs[1..].iter_mut().zip(sources) {
@@ -173,14 +185,13 @@ impl Selector<'_> {
         self.own(A64::Registers { form, widths, regs });
     }
 
-    /// Without `a`, on zero.
+    /// Selects `value = a op b`. If `a` is `None`, it is the zero register.
     fn alu(&mut self, form: Form, value: Value, a: Option<Value>, b: Flexible<Value>) {
-        let (a, b) = (a.map(|it| self.read(it)), b.map(|it| self.read(it)));
         let inst = A64::Alu {
             form,
             width: self.func.ty(value).width(),
-            a,
-            b,
+            a: a.map(|it| self.read(it)),
+            b: b.map(|it| self.read(it)),
             dst: self.write(value),
         };
         self.own(inst);
@@ -194,6 +205,13 @@ impl Selector<'_> {
             dst: self.write(value),
         };
         self.own(inst);
+    }
+
+    /// Emits one instruction of a sequence, whose operands may be temporaries.
+    fn unary_step(&mut self, form: Form, width: Width, dst: impl Virtual, a: impl Virtual) {
+        let regs = [Some(self.write(dst)), Some(self.read(a)), None, None];
+        let widths = [width; 2];
+        self.own(A64::Registers { form, widths, regs });
     }
 
     fn unary(&mut self, value: Value, op: UnaryOp, a: Value) {
@@ -215,24 +233,9 @@ impl Selector<'_> {
             UnaryOp::RoundToEven => form::FRINTN,
             UnaryOp::CountLeadingZeros => form::CLZ,
             UnaryOp::CountTrailingZeros => {
-                let (reversed, widths) = (self.temporary(Class::Int), [ty.width(); 2]);
-                let regs = [Some(self.write(reversed)), Some(self.read(a)), None, None];
-                self.own(A64::Registers {
-                    form: form::RBIT,
-                    widths,
-                    regs,
-                });
-                let regs = [
-                    Some(self.write(value)),
-                    Some(self.read(reversed)),
-                    None,
-                    None,
-                ];
-                return self.own(A64::Registers {
-                    form: form::CLZ,
-                    widths,
-                    regs,
-                });
+                let reversed = self.temporary(Class::Int);
+                self.unary_step(form::RBIT, ty.width(), reversed, a);
+                return self.unary_step(form::CLZ, ty.width(), value, reversed);
             }
             UnaryOp::CountOnes => {
                 let inst = A64::CountOnes {
@@ -249,31 +252,19 @@ impl Selector<'_> {
             UnaryOp::UnsignedToFloat => form::UCVTF,
             _ => {
                 let (from, signed) = op.extension().expect("a truncation is an alias");
-                return self.bitfield(
-                    value,
-                    a,
-                    Field {
-                        start: 0,
-                        size: from.bits() as u8,
-                        moves_up: false,
-                        signed,
-                    },
-                );
+                return self.bitfield(value, a, Field::extension(from, signed));
             }
         };
         self.registers(form, value, &[a]);
     }
 
+    /// Selects `0 - a`. It folds no extension, since that encoding has no zero register.
     fn negate(&mut self, value: Value, a: Value) {
-        let shifted = self
-            .register_operand(a, true)
-            .filter(|it| matches!(it, Flexible::Shifted(..)));
-        self.alu(
-            form::SUB,
-            value,
-            None,
-            shifted.unwrap_or(Flexible::plain(a)),
-        );
+        let a = match self.flexible(a, true) {
+            shifted @ Flexible::Shifted(..) => shifted,
+            _ => Flexible::plain(a),
+        };
+        self.alu(form::SUB, value, None, a);
     }
 
     fn binary(&mut self, value: Value, op: BinaryOp, a: Value, b: Value) {
@@ -294,10 +285,7 @@ impl Selector<'_> {
             BinaryOp::And => return self.and(value, a, b),
             BinaryOp::Or => return self.logic([form::ORR, form::ORN], value, a, b),
             BinaryOp::Xor if self.func.as_signed(b) == Some(-1) => {
-                let a = self
-                    .register_operand(a, false)
-                    .unwrap_or(Flexible::plain(a));
-                return self.alu(form::ORN, value, None, a);
+                return self.alu(form::ORN, value, None, self.flexible(a, false));
             }
             BinaryOp::Xor => return self.logic([form::EOR, form::EON], value, a, b),
             BinaryOp::Min => form::FMIN,
@@ -311,20 +299,20 @@ impl Selector<'_> {
         self.registers(form, value, &[a, b]);
     }
 
-    /// A constant that one of two opposite instructions can hold: the first, or the second negated.
+    /// If `value` is a constant whose magnitude is an arithmetic immediate, returns that with the
+    /// instruction to use: `forms[0]`, or its opposite `forms[1]` for a negative constant.
     fn arithmetic_immediate(
         &self,
         value: Value,
         forms: [Form; 2],
     ) -> Option<(Form, Flexible<Value>)> {
         let imm = self.func.as_signed(value)?;
-        immediate::arithmetic(imm.unsigned_abs())?;
-        Some((
-            forms[usize::from(imm < 0)],
-            Flexible::Imm(imm.unsigned_abs()),
-        ))
+        let size = imm.unsigned_abs();
+        immediate::arithmetic(size)?;
+        Some((forms[usize::from(imm < 0)], Flexible::Imm(size)))
     }
 
+    /// Selects `a + b` or `a - b`, and folds in an immediate, a shift, an extension or a product.
     fn sum(&mut self, value: Value, is_add: bool, a: Value, b: Value) {
         let forms = if is_add {
             [form::ADD, form::SUB]
@@ -341,78 +329,68 @@ impl Selector<'_> {
             if let Some(ir::Inst::Binary(BinaryOp::Mul, x, y)) = self.absorbable(b)
                 && self.shifted_sum(y).is_none()
             {
-                return self.registers(
-                    if is_add { form::MADD } else { form::MSUB },
-                    value,
-                    &[x, y, a],
-                );
+                let form = if is_add { form::MADD } else { form::MSUB };
+                return self.registers(form, value, &[x, y, a]);
             }
         }
         self.alu(forms[0], value, Some(a), Flexible::plain(b));
     }
 
-    /// The shift for a factor that is one more than a power of two.
+    /// Returns `n` if `factor` is the constant `2^n + 1`, by which one `add` can multiply.
     fn shifted_sum(&self, factor: Value) -> Option<u8> {
         let less = self.func.as_bits(factor)?.wrapping_sub(1);
         less.is_power_of_two().then(|| less.ilog2() as u8)
     }
 
+    /// Selects a multiplication: as a shift or an `add` for some constants, as `smull` or `umull`
+    /// for extended words, and otherwise as `mul`.
     fn multiply(&mut self, value: Value, a: Value, b: Value) {
         if let Some(factor) = self.func.as_bits(b).filter(|it| it.is_power_of_two()) {
             return self.shift_by(value, Shift::Lsl, a, factor.ilog2() as u8);
         }
         if let Some(shift) = self.shifted_sum(b) {
-            return self.alu(
-                form::ADD,
-                value,
-                Some(a),
-                Flexible::Shifted(a, Shift::Lsl, shift),
-            );
+            let shifted = Flexible::Shifted(a, Shift::Lsl, shift);
+            return self.alu(form::ADD, value, Some(a), shifted);
         }
-        // A small constant reads the same as a word.
+        // A constant below 2^31 is its own low word, extended in either way.
         let is_small = self.func.as_bits(b).is_some_and(|it| it < 1 << 31);
-        match (self.extended(a), self.extended(b)) {
-            (Some((a, Width::Word, signed)), other)
-                if let Some(b) = other
-                    .filter(|it| (it.1, it.2) == (Width::Word, signed))
-                    .map(|it| it.0)
-                    .or(is_small.then_some(b)) =>
-            {
-                self.registers(
-                    if signed { form::SMULL } else { form::UMULL },
-                    value,
-                    &[a, b],
-                );
+        if let Some((a, Width::Word, signed)) = self.extended(a) {
+            let form = if signed { form::SMULL } else { form::UMULL };
+            match self.extended(b) {
+                Some((b, Width::Word, other)) if other == signed => {
+                    return self.registers(form, value, &[a, b]);
+                }
+                _ if is_small => return self.registers(form, value, &[a, b]),
+                _ => {}
             }
-            _ => self.registers(form::MUL, value, &[a, b]),
         }
+        self.registers(form::MUL, value, &[a, b]);
     }
 
+    /// Selects an `and`. A right shift and a mask of low bits become one `ubfx`.
     fn and(&mut self, value: Value, a: Value, b: Value) {
         if let Some(size) = self.func.as_bits(b).and_then(low_mask)
             && let Some((a, Shift::Lsr | Shift::Asr, start)) = self.shifted(a)
             && u32::from(start + size) <= self.func.ty(value).width().bits()
         {
-            return self.bitfield(
-                value,
-                a,
-                Field {
-                    start,
-                    size,
-                    moves_up: false,
-                    signed: false,
-                },
-            );
+            let field = Field {
+                start,
+                size,
+                moves_up: false,
+                signed: false,
+            };
+            return self.bitfield(value, a, field);
         }
         self.logic([form::AND, form::BIC], value, a, b);
     }
 
+    /// Returns `value` as an operand, if it is a constant that logic can encode.
     fn logical_immediate(&self, value: Value) -> Option<Flexible<Value>> {
         let bits = self.func.as_bits(value)?;
         immediate::logical(bits, self.func.ty(value).width()).map(|_| Flexible::Imm(bits))
     }
 
-    /// What `value` is the complement of.
+    /// Returns `a` if `value` is a foldable `a ^ -1`.
     fn complemented(&self, value: Value) -> Option<Value> {
         match self.foldable(value)? {
             ir::Inst::Binary(BinaryOp::Xor, a, ones) if self.func.as_signed(ones) == Some(-1) => {
@@ -422,27 +400,18 @@ impl Selector<'_> {
         }
     }
 
-    /// The second form complements its second source.
+    /// Selects logic with `form`, or with `complementing`, which complements its second source.
     fn logic(&mut self, [form, complementing]: [Form; 2], value: Value, a: Value, b: Value) {
-        let folding = |a, b| match self.complemented(b) {
-            Some(b) => Some((
-                complementing,
-                a,
-                self.register_operand(b, false)
-                    .unwrap_or(Flexible::plain(b)),
-            )),
-            None => Some((
-                form,
-                a,
-                self.logical_immediate(b)
-                    .or_else(|| self.register_operand(b, false))?,
-            )),
-        };
-        let (form, a, b) =
-            folding(a, b)
-                .or_else(|| folding(b, a))
-                .unwrap_or((form, a, Flexible::plain(b)));
-        self.alu(form, value, Some(a), b);
+        for (a, b) in [(a, b), (b, a)] {
+            if let Some(b) = self.complemented(b) {
+                return self.alu(complementing, value, Some(a), self.flexible(b, false));
+            }
+            let immediate = self.logical_immediate(b);
+            if let Some(b) = immediate.or_else(|| self.register_operand(b, false)) {
+                return self.alu(form, value, Some(a), b);
+            }
+        }
+        self.alu(form, value, Some(a), Flexible::plain(b));
     }
 
     fn shift(&mut self, value: Value, shift: Shift, a: Value, b: Value) {
@@ -452,9 +421,10 @@ impl Selector<'_> {
         }
     }
 
+    /// Selects a shift by a constant. A left shift folds in an extension of its operand.
     fn shift_by(&mut self, value: Value, shift: Shift, a: Value, count: u8) {
         let width = self.func.ty(value).width();
-        let field = Field {
+        let mut field = Field {
             start: count,
             size: width.bits() as u8 - count,
             moves_up: shift == Shift::Lsl,
@@ -471,15 +441,9 @@ impl Selector<'_> {
                 self.own(inst);
             }
             (Shift::Lsl, Some((a, from, signed))) => {
-                self.bitfield(
-                    value,
-                    a,
-                    Field {
-                        size: field.size.min(from.bits() as u8),
-                        signed,
-                        ..field
-                    },
-                );
+                field.size = field.size.min(from.bits() as u8);
+                field.signed = signed;
+                self.bitfield(value, a, field);
             }
             _ => self.bitfield(value, a, field),
         }

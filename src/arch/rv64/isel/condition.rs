@@ -1,14 +1,16 @@
-//! Comparisons, and the instructions that act on them.
+//! Selects comparisons, and the instructions that act on them. RISC-V has no flags: a branch
+//! compares two integer registers, and any other comparison gives 0 or 1 in a register.
 
-use super::super::encode::wide;
 use super::super::inst::{Cc, Comparison, Rv, Test, form};
 use super::Selector;
 use crate::arch::risc::fits;
+use crate::arch::wide;
 use crate::codegen::Virtual;
 use crate::codegen::mach::VReg;
 use crate::ir::{self, Cond, Value};
 
-/// A branch's comparison, and whether it takes the operands the other way round.
+/// Returns the branch condition for `cond`, and whether it takes the operands in the other order.
+/// Returns `None` for a comparison of floats.
 fn cc(cond: Cond) -> Option<(Cc, bool)> {
     Some(match cond {
         Cond::Eq => (Cc::EQ, false),
@@ -25,23 +27,22 @@ fn cc(cond: Cond) -> Option<(Cc, bool)> {
     })
 }
 
-/// The comparisons of floats that take the opposite one and a negation.
+/// Returns whether a comparison of floats is computed as its opposite, and then negated.
 fn is_negated(cond: Cond) -> bool {
     matches!(cond, Cond::FloatNe | Cond::Unordered)
 }
 
 impl Selector<'_> {
+    /// Returns a branch's test that `condition` is not zero.
     pub(in super::super) fn test(&mut self, condition: Value) -> Test {
         let (cond, a, b) = self.relation(condition);
         let Some((cc, is_swapped)) = cc(cond) else {
             let flag = self.step(|this, flag| this.compare_floats(flag, condition));
-            return Comparison(
-                if is_negated(cond) { Cc::EQ } else { Cc::NE },
-                Some(self.read(flag)),
-                None,
-            );
+            let cc = if is_negated(cond) { Cc::EQ } else { Cc::NE };
+            return Comparison(cc, Some(self.read(flag)), None);
         };
-        let (a, b) = (Some(self.read(a)), b.map(|b| self.read(b)));
+        let a = Some(self.read(a));
+        let b = b.map(|b| self.read(b));
         if is_swapped {
             Comparison(cc, b, a)
         } else {
@@ -49,7 +50,7 @@ impl Selector<'_> {
         }
     }
 
-    /// Gives the comparison's result, or its opposite if it [is negated](is_negated).
+    /// Puts the result of `comparison` in `dst`, or its opposite if it [is negated](is_negated).
     fn compare_floats(&mut self, dst: impl Virtual, comparison: Value) {
         let ir::Inst::Compare(cond, a, b) = self.func[comparison] else {
             unreachable!("only a comparison has floats");
@@ -62,16 +63,14 @@ impl Selector<'_> {
             Cond::FloatGe => (form::FLE, b, a),
             Cond::FloatEq | Cond::FloatNe => (form::FEQ, a, b),
             _ => {
-                let [a, b] = [a, b].map(|it| {
-                    self.step(|this, flag| this.operate(form::FEQ[size], flag, Some(it), Some(it)))
-                });
+                let [a, b] = [a, b].map(|float| self.is_number(float));
                 return self.operate(form::AND, dst, Some(a), Some(b));
             }
         };
         self.operate(forms[size], dst, Some(a), Some(b));
     }
 
-    /// Lets `fill` give the value, or else its opposite.
+    /// Defines `value` as the 0 or 1 that `fill` computes, or with `is_opposite` as its negation.
     fn flag(&mut self, value: Value, is_opposite: bool, fill: impl FnOnce(&mut Self, VReg)) {
         if is_opposite {
             let opposite = self.step(fill);
@@ -82,6 +81,9 @@ impl Selector<'_> {
         }
     }
 
+    /// Selects a comparison as a value. Equality tests the `xor` of the operands against zero. An
+    /// ordering is `slt` or one of its variants, with swapped operands or a negated result as
+    /// needed.
     pub(super) fn set(&mut self, value: Value) {
         let (cond, a, b) = self.relation(value);
         let Some((cc, is_swapped)) = cc(cond) else {
@@ -104,35 +106,28 @@ impl Selector<'_> {
                 _ => self.operate(form::SLTU, value, None::<VReg>, Some(difference)),
             };
         }
-        let (is_signed, is_opposite) = (
-            matches!(cc, Cc::LT | Cc::GE),
-            matches!(cc, Cc::GE | Cc::GEU),
-        );
+        let is_signed = matches!(cc, Cc::LT | Cc::GE);
+        let is_opposite = matches!(cc, Cc::GE | Cc::GEU);
+        // Against zero, an immediate is used only if the result then needs no negation.
+        let is_worthwhile = b.is_some() || is_opposite == is_swapped;
         // `a <= 4` is `a < 5`, unless the sum wraps around.
-        let imm = b
-            .map_or(Some(0), |b| self.small(b))
-            .map(|imm| imm + i64::from(is_swapped));
-        match imm.filter(|&imm| {
-            fits(imm, 12) && (is_signed || imm != 0) && (b.is_some() || is_opposite == is_swapped)
-        }) {
-            Some(imm) => {
-                let form = if is_signed { form::SLTI } else { form::SLTIU };
-                self.flag(value, is_opposite != is_swapped, |this, dst| {
-                    this.immediate(form, dst, a, imm)
-                });
-            }
-            None => {
-                let (a, b) = if is_swapped {
-                    (b, Some(a))
-                } else {
-                    (Some(a), b)
-                };
-                let form = if is_signed { form::SLT } else { form::SLTU };
-                self.flag(value, is_opposite, |this, dst| {
-                    this.operate(form, dst, a, b)
-                });
-            }
+        if let Some(imm) = b.map_or(Some(0), |b| self.small(b))
+            && let imm = imm + i64::from(is_swapped)
+            && fits(imm, 12)
+            && (is_signed || imm != 0)
+            && is_worthwhile
+        {
+            let form = if is_signed { form::SLTI } else { form::SLTIU };
+            return self.flag(value, is_opposite != is_swapped, |this, dst| {
+                this.immediate(form, dst, a, imm)
+            });
         }
+        let a = Some(a);
+        let (a, b) = if is_swapped { (b, a) } else { (a, b) };
+        let form = if is_signed { form::SLT } else { form::SLTU };
+        self.flag(value, is_opposite, |this, dst| {
+            this.operate(form, dst, a, b)
+        });
     }
 
     pub(super) fn choose(&mut self, value: Value, condition: Value, then: Value, otherwise: Value) {

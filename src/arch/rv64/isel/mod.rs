@@ -1,11 +1,13 @@
-//! Instruction selection.
+//! Instruction selection for RISC-V: the dispatch on each IR instruction, and arithmetic. It must
+//! leave every word sign-extended in its register.
 
 mod condition;
 
 use super::Rv64;
-use super::encode::wide;
+
 use super::inst::{Cc, Comparison, Form, Forms, Rv, form};
 use crate::arch::risc::fits;
+use crate::arch::wide;
 use crate::codegen::Virtual;
 use crate::codegen::mach::{Constant, VReg};
 use crate::ir::{self, BinaryOp, Function, Mode, Order, UnaryOp, Value, Width};
@@ -13,7 +15,8 @@ use crate::machine::Class;
 
 type Selector<'a> = crate::codegen::Selector<'a, Rv64>;
 
-/// Whether an integer is plainly a sign-extended word, and if so whether it is never negative.
+/// Returns `Some` if the instruction behind `value` always gives a sign-extended word. The flag
+/// says whether that word is also never negative.
 fn as_word(func: &Function, value: Value) -> Option<bool> {
     let extension = |from: Width, signed: bool| match from {
         Width::Byte | Width::Half => Some(!signed),
@@ -39,6 +42,8 @@ fn as_word(func: &Function, value: Value) -> Option<bool> {
     }
 }
 
+/// Implements [`Target::alias`](crate::codegen::Target::alias). Sign extension of a word is always
+/// free. Zero extension and truncation are free if they would not change the register.
 pub(super) fn alias(func: &Function, value: Value) -> Option<Value> {
     match func[value] {
         ir::Inst::Unary(UnaryOp::SignExtend32, word) => Some(word),
@@ -51,6 +56,7 @@ pub(super) fn alias(func: &Function, value: Value) -> Option<Value> {
 }
 
 impl Selector<'_> {
+    /// Selects the instructions for `value`.
     pub(super) fn value(&mut self, value: Value) {
         match self.func[value] {
             ir::Inst::Unary(op, a) => self.unary(value, op, a),
@@ -69,6 +75,7 @@ impl Selector<'_> {
                 let atomic = self.atomic(value);
                 self.own(Rv::Atomic(atomic));
             }
+            // An atomic load or store is a plain one between fences. A relaxed fence emits nothing.
             inst @ (ir::Inst::Load { access, .. } | ir::Inst::Store { access, .. })
                 if let Mode::Atomic(order) = access.mode =>
             {
@@ -86,31 +93,27 @@ impl Selector<'_> {
         }
     }
 
-    /// One if the float is not a NaN.
+    /// Returns a register that is 1 if `float` is not a NaN, and otherwise 0.
     fn is_number(&mut self, float: Value) -> VReg {
         let form = form::FEQ[wide(self.func.ty(float).width())];
         self.step(|this, flag| this.operate(form, flag, Some(float), Some(float)))
     }
 
-    /// The machine clamps, but takes a NaN for the largest number.
+    /// Selects a saturating conversion, as `fcvt(a) & -is_number(a)`. `fcvt` clamps, but gives the
+    /// largest integer for a NaN, where the IL requires zero.
     fn saturate(&mut self, value: Value, form: Form, a: Value) {
-        let clamped = self.step(|this, dst| {
-            let inst = Rv::Unary {
-                form,
-                a: this.read(a),
-                dst: this.write(dst),
-            };
-            this.own(inst);
-        });
+        let clamped = self.step(|this, dst| this.convert(form, dst, a));
         let is_number = self.is_number(a);
         let mask =
             self.step(|this, mask| this.operate(form::SUB[1], mask, None::<VReg>, Some(is_number)));
         self.operate(form::AND, value, Some(clamped), Some(mask));
     }
 
-    /// The machine lets a number win over a NaN.
+    /// Selects a float `min` or `max`. `fmin` and `fmax` prefer a number to a NaN, so the result is
+    /// replaced with a NaN unless both operands are numbers.
     fn extreme(&mut self, value: Value, forms: Forms, a: Value, b: Value) {
-        let (ty, found) = (self.func.ty(value), self.temporary(Class::Float));
+        let ty = self.func.ty(value);
+        let found = self.temporary(Class::Float);
         self.operate(forms[wide(ty.width())], found, Some(a), Some(b));
         let [a, b] = [a, b].map(|it| self.is_number(it));
         let both = self.step(|this, both| this.operate(form::AND, both, Some(a), Some(b)));
@@ -124,7 +127,7 @@ impl Selector<'_> {
         self.own(inst);
     }
 
-    /// `None` is zero.
+    /// Emits `dst = a op b`. A source of `None` is the zero register.
     fn operate(
         &mut self,
         form: Form,
@@ -141,6 +144,7 @@ impl Selector<'_> {
         self.own(inst);
     }
 
+    /// Emits `dst = a op imm`.
     fn immediate(&mut self, form: Form, dst: impl Virtual, a: impl Virtual, imm: i64) {
         let inst = Rv::Immediate {
             form,
@@ -151,32 +155,32 @@ impl Selector<'_> {
         self.own(inst);
     }
 
-    /// A new register, which `fill` writes.
+    /// Returns a new integer register, which `fill` defines.
     fn step(&mut self, fill: impl FnOnce(&mut Self, VReg)) -> VReg {
         let step = self.temporary(Class::Int);
         fill(self, step);
         step
     }
 
+    /// Returns `value` if it is a constant that fits a 12-bit immediate.
     fn small(&self, value: Value) -> Option<i64> {
         self.func.as_signed(value).filter(|&it| fits(it, 12))
     }
 
-    /// Extends the low `size` bits of `a`, and then shifts them left by less than the bits to spare.
+    /// Extends the low `size` bits of `a` and shifts them left by `shift`, with a left shift and
+    /// then a right one. `shift` must be less than `64 - size`.
     fn extend(&mut self, value: Value, a: Value, size: u32, signed: bool, shift: u32) {
-        let (a, spare) = (if size <= 32 { self.low_bits(a) } else { a }, 64 - size);
+        let a = if size <= 32 { self.low_bits(a) } else { a };
+        let spare = 64 - size;
         let top = self.step(|this, top| this.immediate(form::SLLI[1], top, a, spare.into()));
-        self.immediate(
-            if signed { form::SRAI[1] } else { form::SRLI[1] },
-            value,
-            top,
-            (spare - shift).into(),
-        );
+        let form = if signed { form::SRAI[1] } else { form::SRLI[1] };
+        self.immediate(form, value, top, (spare - shift).into());
     }
 
     fn unary(&mut self, value: Value, op: UnaryOp, a: Value) {
         let ty = self.func.ty(value);
-        let (to, from) = (wide(ty.width()), wide(self.func.ty(a).width()));
+        let to = wide(ty.width());
+        let from = wide(self.func.ty(a).width());
         let form = match op {
             UnaryOp::Neg if ty.is_float() => {
                 return self.operate(form::FSGNJN[to], value, Some(a), Some(a));
@@ -206,12 +210,14 @@ impl Selector<'_> {
                 return self.extend(value, a, from.bits(), signed, 0);
             }
         };
-        let inst = Rv::Unary {
-            form,
-            a: self.read(a),
-            dst: self.write(value),
-        };
-        self.own(inst);
+        self.convert(form, value, a);
+    }
+
+    /// Emits an instruction with one source.
+    fn convert(&mut self, form: Form, dst: impl Virtual, a: Value) {
+        let a = self.read(a);
+        let dst = self.write(dst);
+        self.own(Rv::Unary { form, dst, a });
     }
 
     fn binary(&mut self, value: Value, op: BinaryOp, a: Value, b: Value) {
@@ -222,14 +228,12 @@ impl Selector<'_> {
         } else {
             (a, b)
         };
-        // Only logic has no word forms, which ignore the upper halves.
+        // Word instructions ignore the upper halves of their sources, so those need no truncation.
+        // Logic has no word forms.
         if !matches!(op, BinaryOp::And | BinaryOp::Or | BinaryOp::Xor) {
-            [a, b] = [a, b].map(|it| {
-                if self.func[self.low_bits(it)].is_constant() {
-                    it
-                } else {
-                    self.low_bits(it)
-                }
+            [a, b] = [a, b].map(|operand| match self.low_bits(operand) {
+                long if self.func[long].is_constant() => operand,
+                long => long,
             });
         }
         if !ty.is_float() && self.with_constant(value, op, a, b).is_some() {
@@ -264,14 +268,14 @@ impl Selector<'_> {
         self.operate(form, value, (!is_zero).then_some(a), Some(b));
     }
 
-    /// Selects an integer operation, if its second operand is a constant that needs no register.
+    /// Selects an integer operation if `b` is a constant that needs no register. Otherwise emits
+    /// nothing and returns `None`.
     fn with_constant(&mut self, value: Value, op: BinaryOp, a: Value, b: Value) -> Option<()> {
-        let (width, bits, imm) = (
-            self.func.ty(value).width(),
-            self.func.as_bits(b)?,
-            self.func.as_signed(b)?,
-        );
-        let (size, count) = (wide(width), self.shift_count(b, width)?);
+        let width = self.func.ty(value).width();
+        let size = wide(width);
+        let bits = self.func.as_bits(b)?;
+        let imm = self.func.as_signed(b)?;
+        let count = self.shift_count(b, width)?;
         match op {
             BinaryOp::Add => self.immediate(form::ADDI[size], value, a, self.small(b)?),
             BinaryOp::Sub if fits(imm.wrapping_neg(), 12) => {

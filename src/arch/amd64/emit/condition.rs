@@ -1,0 +1,97 @@
+//! Emits comparisons, and the instructions that turn the flags into a value.
+
+use super::super::arg::Arg;
+use super::super::form;
+use super::super::inst::{Cc, Comparison, Test};
+use super::{Emitter, Flags, mentions, word};
+use crate::arch::wide;
+use crate::codegen::regalloc::Location;
+use crate::ir::Width;
+use crate::machine::PReg;
+
+impl Emitter<'_> {
+    /// Returns the two real operands of a test.
+    fn compared(&mut self, test: Test, operands: &[Location]) -> [Arg; 2] {
+        let width = match test.comparison {
+            Comparison::Subtract(width) | Comparison::And(width) => width,
+            Comparison::Float(ty) => ty.width(),
+            Comparison::KeptFlags => Width::Word,
+        };
+        [test.a, test.b].map(|src| self.arg(src, width, operands))
+    }
+
+    /// Sets the flags for `test`, unless they are known to be right already.
+    pub(super) fn compare(&mut self, test: Test, operands: &[Location]) {
+        let [a, b] = self.compared(test, operands);
+        match (test.comparison, a, b) {
+            (Comparison::KeptFlags, ..) => return self.flags = Flags::Unknown,
+            _ if self.flags == Flags::Compared(test.comparison, a, b) => {}
+            (Comparison::Subtract(width), Arg::Reg(..), Arg::Imm(0, _)) => {
+                if self.flags == Flags::Result(a) && matches!(test.cc, Cc::Equal | Cc::NotEqual) {
+                    return;
+                }
+                self.apply(&form::TEST, width, a, a);
+            }
+            (Comparison::Subtract(width), ..) => self.apply(&form::CMP, width, a, b),
+            (Comparison::And(width), ..) => self.apply(&form::TEST, width, a, b),
+            (Comparison::Float(ty), ..) => self.put(form::UCOMI[wide(ty.width())], &[a, b]),
+        }
+        self.flags = Flags::Compared(test.comparison, a, b);
+    }
+
+    /// Sets `dst` to 1 if `test` holds, and otherwise to 0. A compound condition also sets `spare`,
+    /// and joins the two with `and` or `or`.
+    ///
+    /// ```text
+    /// xor dst, dst; cmp b, a; setcc dst
+    /// cmp b, a; setcc dst; movzbl dst, dst     if the comparison reads dst
+    /// ```
+    pub(super) fn set(
+        &mut self,
+        test: Test,
+        dst: PReg,
+        spare: Option<PReg>,
+        operands: &[Location],
+    ) {
+        let byte = |reg| Arg::Reg(reg, Width::Byte);
+        let [a, b] = self.compared(test, operands);
+        let reads_dst = mentions(a, dst) || mentions(b, dst);
+        if !reads_dst {
+            self.clear(dst);
+        }
+        self.compare(test, operands);
+        if let Some(spare) = spare {
+            let (first, second, join) = match test.cc {
+                Cc::FloatEqual => (Cc::Equal, Cc::NoParity, &form::AND),
+                _ => (Cc::NotEqual, Cc::Parity, &form::OR),
+            };
+            self.put(form::set(first), &[byte(dst)]);
+            self.put(form::set(second), &[byte(spare)]);
+            self.apply(join, Width::Byte, byte(dst), byte(spare));
+        } else {
+            self.put(form::set(test.cc), &[byte(dst)]);
+        }
+        if reads_dst {
+            let movzbl = form::ZERO_EXTEND[Width::Byte as usize];
+            self.put(movzbl, &[word(dst), byte(dst)]);
+        }
+    }
+
+    /// Emits `mov otherwise, dst; cmovcc then, dst`, on flags that are already set. If `dst` holds
+    /// `then`, the condition is negated instead.
+    pub(super) fn select(&mut self, cc: Cc, width: Width, dst: PReg, then: PReg, otherwise: PReg) {
+        let flags = self.flags;
+        let (cc, then, otherwise) = if dst == then {
+            (cc.negated(), otherwise, then)
+        } else {
+            (cc, then, otherwise)
+        };
+        self.start_from(dst, otherwise, width);
+        let args = [dst, then].map(|reg| Arg::Reg(reg, width));
+        self.put(form::cmov(cc, width), &args);
+        // Neither move changes the flags, so a further select on the same test need not compare.
+        if matches!(flags, Flags::Compared(_, a, b) if !mentions(a, dst) && !mentions(b, dst)) {
+            self.flags = flags;
+        }
+    }
+}
