@@ -10,6 +10,7 @@ use crate::machine::PReg;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Form(pub &'static str, pub u32);
 
+/// The opcodes of the scalar instructions.
 pub(super) mod form {
     use super::Form;
 

@@ -204,8 +204,8 @@ pub(crate) trait Isa:
     fn inst(out: &mut Emitter<Self>, inst: Self::Own, operands: &[Location]);
     /// Calls `callee` if `returns` is true, and otherwise jumps to it.
     fn call(out: &mut Emitter<Self>, callee: Callee, returns: bool);
-    /// `regs` are an index, a table's address and a spare. Jumps to `default` unless the index is
-    /// below `count`, and else through the table.
+    /// Jumps to `default` unless the index is below `count`, and otherwise through a jump table.
+    /// `regs` hold the index and the table's address, and the third is spare.
     fn switch(out: &mut Emitter<Self>, regs: [PReg; 3], count: usize, default: Label);
     fn ret(out: &mut Emitter<Self>);
     fn trap(out: &mut Emitter<Self>);

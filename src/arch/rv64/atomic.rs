@@ -145,7 +145,7 @@ impl Emitter<'_> {
                 self.binary(form, step, old, value);
                 new = step;
             }
-            // These are the bits that change.
+            // Flip only the bits in which the new value differs from the old.
             self.binary(form::XOR, step, new, old);
             self.zero_extend(step, step, width);
             self.binary(form::SLL[0], step, step, shift);

@@ -13,6 +13,7 @@ pub(crate) struct Form(pub &'static str, pub u32);
 /// The forms of an operation for 32 bits and for 64.
 pub(super) type Forms = [Form; 2];
 
+/// The opcodes.
 #[rustfmt::skip]
 pub(super) mod form {
     use super::{Form, Forms};

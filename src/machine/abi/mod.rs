@@ -47,7 +47,7 @@ pub(crate) struct Convention {
     pub frames: Frames,
     /// Says where a variadic function saves the argument registers that no named parameter takes.
     pub save_area: fn(&CallPlan) -> SaveArea,
-    /// Whether that area ends where the arguments on the stack begin.
+    /// Whether the register save area ends exactly where the stack arguments begin.
     pub save_area_adjoins: bool,
     /// Writes the IR that initialises the `va_list` at the given address.
     pub va_start: fn(&mut Writer, Value, &CallPlan, VariadicAreas),

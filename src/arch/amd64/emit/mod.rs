@@ -323,7 +323,7 @@ impl<'a> codegen::Emitter<'a, Amd64> for Emitter<'a> {
     }
 
     fn landing_pad(&mut self, arrival: Arrival) {
-        // A switch jumps with `notrack`.
+        // The jump of a switch has the `notrack` prefix, so its targets need no landing pad.
         if arrival != Arrival::Switch {
             self.put(form(Code::Endbr64, "endbr64"), &[]);
         }

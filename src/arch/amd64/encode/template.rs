@@ -169,7 +169,7 @@ pub(super) fn encode(out: &mut Vec<u8>, code: Code, args: &[Arg]) -> Option<Link
         }
         *templates.entry(key).or_insert(make_template(code, args))
     });
-    // A thread that is ending has no cache left.
+    // A thread that is exiting may already have dropped its cache.
     let template = template.unwrap_or_else(|_| make_template(code, args));
 
     // Each field is written at its largest size, and the next field overwrites the excess.

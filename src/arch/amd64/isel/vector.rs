@@ -153,7 +153,7 @@ impl Selector<'_> {
             Down(16) => self.unary_step(Step(&EXTRACT, ty, Some(1)), value, a),
             Down(count) | Shift(_, count) => self.in_place_step(with(count), value, a),
             Abs | Sqrt | ToFloat | ToInt => self.unary_step(plain, value, a),
-            // The predicates are equal, less, and less or equal.
+            // The immediates 0, 1 and 2 of `cmpps` mean equal, less, and less or equal.
             Equal if lane.is_float() => self.binary_step(with(0), value, a, b),
             Greater if lane.is_float() => self.binary_step(with(1), value, b, a),
             AtLeast => self.binary_step(with(2), value, b, a),

@@ -301,7 +301,8 @@ impl Selector<'_> {
 
     fn shift_left(&mut self, value: Value, a: Value, count: u32) {
         let ty = self.func.ty(value);
-        // An extension that takes two shifts can do this one as well.
+        // An extension is a left shift and a right one, and a shorter right shift does this one
+        // too.
         if let Some(ir::Inst::Unary(op, narrow)) = self.absorbable(a)
             && let Some((from, signed)) = op.extension()
             && alias(self.func, a).is_none()
