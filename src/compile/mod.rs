@@ -1,6 +1,11 @@
-//! The pipeline from a declared program to an image.
+//! The driver: takes a program whose definitions have been declared, and compiles it to an image.
+//!
+//! [`passes`] lists what is done to each function, [`worker`] does it, and [`parallel`] spreads the
+//! functions over threads. If the inliner runs, there are two phases, and its plan is made between
+//! them.
 
 pub(crate) mod artifact;
+mod count;
 mod parallel;
 mod passes;
 pub(crate) mod record;
@@ -10,6 +15,7 @@ use std::ops::Range;
 use std::sync::atomic::Ordering;
 use std::time::Duration;
 
+pub(crate) use count::Counter;
 use passes::{PIPELINE, Pass, Schedule};
 use worker::{Job, Shared, Worker};
 
@@ -26,7 +32,8 @@ use crate::ir::Module;
 use crate::machine::{Features, Platform};
 use crate::opt;
 
-/// In instructions. Functions up to this size are compiled in the order of the input.
+/// Functions of up to this many instructions are compiled in the order of the input. Larger ones go
+/// first.
 const SMALL_FUNCTION: usize = 500;
 
 /// What the image is for.
@@ -34,7 +41,8 @@ const SMALL_FUNCTION: usize = 500;
 pub(crate) enum Destination {
     Object,
     Assembly,
-    /// As for an object, but thread-locals always use the general-dynamic model.
+    /// The JIT. The code is as for an object, but thread-locals always use the general-dynamic
+    /// model.
     Memory,
 }
 
@@ -47,38 +55,41 @@ pub struct Dump {
 }
 
 impl Dump {
-    /// The name of the pass.
+    /// Returns the name of the pass.
     pub fn pass(&self) -> &str {
         self.pass
     }
 
-    /// The name of the function, without its `$`.
+    /// Returns the name of the function, without its `$`.
     pub fn function(&self) -> &str {
         &self.function
     }
 
-    /// Text for people to read, or a Graphviz graph. It may change between releases.
+    /// Returns the function as text for people to read, or as a Graphviz graph. The form may change
+    /// between releases.
     pub fn text(&self) -> &str {
         &self.text
     }
 }
 
-/// The names of the passes, for [`Options::dump_pass`]. They may change between releases.
+/// Lists the names of the passes, for [`Options::dump_pass`]. They may change between releases.
 pub fn passes() -> impl Iterator<Item = &'static str> {
     Pass::ALL.iter().map(|it| it.name())
 }
 
-/// What a run has made, and what the options asked to be told.
+/// The code that a run has made, with the dumps and times that the options asked for.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Report {
     pub warnings: Vec<Diagnostic>,
     pub functions: Vec<Code>,
-    /// Function by function, in input order.
+    /// The dumps of each function in turn, in the order of the input.
     pub dumps: Vec<Dump>,
-    /// In the order of the passes, summed over all threads.
+    /// The time that each pass took, summed over all threads, in the order of the passes.
     pub timings: Vec<(&'static str, Duration)>,
 }
 
+/// Returns the limits of the target and its format, so that the reader refuses what could not be
+/// written.
 pub(crate) fn rules(options: &Options, destination: Destination) -> Rules {
     let Platform {
         machine,
@@ -98,6 +109,8 @@ pub(crate) fn rules(options: &Options, destination: Destination) -> Rules {
     }
 }
 
+/// Checks that the options make sense together, and returns the platform and the passes that they
+/// choose.
 pub(crate) fn check_options(
     options: &Options,
     destination: Destination,
@@ -112,9 +125,8 @@ pub(crate) fn check_options(
     }
     let schedule = Schedule::new(options)?;
     let is_jit = destination == Destination::Memory;
-    let cpu = options
-        .cpu
-        .unwrap_or(if is_jit { Cpu::Native } else { Cpu::Baseline });
+    let default_cpu = if is_jit { Cpu::Native } else { Cpu::Baseline };
+    let cpu = options.cpu.unwrap_or(default_cpu);
     let features = Features::of(cpu, options.target)?;
     if is_jit && !Features::host().contains(features) {
         return Err(Error::new(format!(
@@ -122,15 +134,12 @@ pub(crate) fn check_options(
             cpu.name()
         )));
     }
-    Ok((
-        Platform {
-            features,
-            ..arch::platform(options)
-        },
-        schedule,
-    ))
+    let mut platform = arch::platform(options);
+    platform.features = features;
+    Ok((platform, schedule))
 }
 
+/// Compiles a whole program. The report's functions have been moved to the image.
 pub(crate) fn compile(
     program: Program,
     surroundings: &dyn Surroundings,
@@ -139,29 +148,29 @@ pub(crate) fn compile(
 ) -> Result<(Image, Report), Error> {
     let compiler = Compiler::new(&program, options.clone(), destination)?;
     let mut report = compiler.run(&program, surroundings, Request::all(&program))?;
-    let (module, functions) = (
-        program.declared.module,
-        std::mem::take(&mut report.functions),
-    );
+    let module = program.declared.module;
     let image = Image {
         machine: compiler.platform.machine,
         format: compiler.platform.format,
         symbols: module.symbols,
         sections: module.sections,
-        functions,
+        functions: std::mem::take(&mut report.functions),
         data: module.data,
         debug: module.debug,
     };
     Ok((image, report))
 }
 
-/// What to do with which of a program's functions.
+/// Says which of a program's functions to compile, and how.
 pub(crate) struct Request {
+    /// The functions' indices in the program.
     pub functions: Range<usize>,
+    /// The bodies are only read and checked, to find their errors.
     pub only_reads: bool,
-    /// Their code will be loaded apart from the rest.
+    /// The code will be loaded apart from the rest of the program.
     pub is_apart: bool,
-    pub counter: Option<opt::Counter>,
+    /// The code is a first tier, which counts its runs here.
+    pub counter: Option<Counter>,
 }
 
 impl Request {
@@ -175,7 +184,8 @@ impl Request {
     }
 }
 
-/// All that is worked out once for a program. A run then costs only what its own functions do.
+/// All that is worked out once for a program. A run then costs only as much as its own functions,
+/// which matters to lazy compilation.
 pub(crate) struct Compiler {
     options: Options,
     destination: Destination,
@@ -191,12 +201,9 @@ impl Compiler {
         destination: Destination,
     ) -> Result<Compiler, Error> {
         let (platform, schedule) = check_options(&options, destination)?;
+        let is_closed = destination != Destination::Memory && !options.loadable;
         Ok(Compiler {
-            facts: opt::Facts::new(
-                &program.declared.module,
-                &options,
-                destination != Destination::Memory && !options.loadable,
-            ),
+            facts: opt::Facts::new(&program.declared.module, &options, is_closed),
             options,
             destination,
             platform,
@@ -204,6 +211,7 @@ impl Compiler {
         })
     }
 
+    /// Compiles the requested functions of the program that this compiler was made for.
     pub fn run(
         &self,
         program: &Program,
@@ -217,13 +225,15 @@ impl Compiler {
         })
     }
 
+    /// Gathers what the code generator needs to know.
     fn settings<'a>(
         &'a self,
         module: &'a Module,
         context: &opt::Context<'a>,
         is_apart: bool,
     ) -> Settings<'a> {
-        let (options, wants_backtraces) = (&self.options, context.keeps_frames);
+        let options = &self.options;
+        let wants_backtraces = context.keeps_frames;
         Settings {
             symbols: &module.symbols,
             plans: context.plans,
@@ -245,24 +255,21 @@ impl Compiler {
         }
     }
 
+    /// Does the work of `run`, for one machine.
     fn run_for<T: codegen::Target>(
         &self,
         program: &Program,
         surroundings: &dyn Surroundings,
         request: Request,
     ) -> Result<Report, Error> {
-        let (
-            declared,
-            Compiler {
-                options, schedule, ..
-            },
-        ) = (&program.declared, self);
+        let declared = &program.declared;
+        let options = &self.options;
+        let schedule = &self.schedule;
         let context = &opt::Context::new(
             &declared.module,
             &self.facts,
             &declared.plans,
             &self.platform,
-            request.counter,
         );
         let settings = &self.settings(&declared.module, context, request.is_apart);
         let shared = Shared {
@@ -272,53 +279,52 @@ impl Compiler {
             schedule,
             context,
             settings,
+            counter: request.counter,
             only_reads: request.only_reads.into(),
         };
 
-        let threads = parallel::thread_count(
-            options,
-            declared.heads[request.functions.clone()]
-                .iter()
-                .map(|head| head.size),
-        );
-        let (mut times, mut log) = ([Duration::ZERO; Pass::ALL.len()], Log::default());
+        let heads = &declared.heads[request.functions.clone()];
+        let threads = parallel::thread_count(options, heads.iter().map(|head| head.size));
+        let mut times = [Duration::ZERO; Pass::ALL.len()];
+        let mut log = Log::default();
         let mut run = |jobs: &mut [Job], passes: Range<usize>, plan: Option<&opt::Plan>| {
             let worker = || Worker::<T>::new(&shared, plan);
             let work = |worker: &mut Worker<T>, job: &mut Job| worker.run(job, passes.clone());
-            // The largest go first: no thread then waits for one, and their memory serves again.
+            // The largest go first, so that no thread is left waiting for one, and their buffers
+            // serve the rest.
             let mut jobs = Vec::from_iter(jobs);
             jobs.sort_by_key(|job| std::cmp::Reverse(job.size(program).max(SMALL_FUNCTION)));
             parallel::for_each(jobs.into_iter(), threads, worker, work, |worker| {
                 let (own_times, own_log) = worker.retire();
-                times
-                    .iter_mut()
-                    .zip(own_times)
-                    .for_each(|(sum, own)| *sum += own);
+                for (sum, own) in times.iter_mut().zip(own_times) {
+                    *sum += own;
+                }
                 log.merge(own_log);
             })
         };
         let mut jobs: Vec<_> = request.functions.map(Job::new).collect();
         let barrier = PIPELINE.iter().position(|row| row.0 == Pass::Inline);
-        let barrier = barrier.filter(|_| schedule.runs(Pass::Inline) && jobs.len() > 1);
-        run(&mut jobs, 0..barrier.unwrap_or(PIPELINE.len()), None)?;
-        if let Some(barrier) = barrier.filter(|_| !shared.only_reads.load(Ordering::Relaxed)) {
-            let (bodies, summaries) = jobs.iter_mut().filter_map(Job::hand_over).unzip();
-            let plan = opt::Plan::new(bodies, summaries, &declared.module, context);
-            run(&mut jobs, barrier..PIPELINE.len(), Some(&plan))?;
+        if let Some(barrier) = barrier
+            && schedule.runs(Pass::Inline)
+            && jobs.len() > 1
+        {
+            run(&mut jobs, 0..barrier, None)?;
+            if !shared.only_reads.load(Ordering::Relaxed) {
+                let (bodies, summaries) = jobs.iter_mut().filter_map(Job::hand_over).unzip();
+                let plan = opt::Plan::new(bodies, summaries, &declared.module, context);
+                run(&mut jobs, barrier..PIPELINE.len(), Some(&plan))?;
+            }
+        } else {
+            run(&mut jobs, 0..PIPELINE.len(), None)?;
         }
 
+        let timed = if options.time_passes { Pass::ALL } else { &[] };
         let total = |&pass: &Pass| (pass.name(), times[pass as usize]);
+        let dumps = jobs.iter_mut().flat_map(|job| job.dumps.drain(..));
         Ok(Report {
             warnings: program.conclude(log)?,
-            timings: Pass::ALL
-                .iter()
-                .filter(|_| options.time_passes)
-                .map(total)
-                .collect(),
-            dumps: jobs
-                .iter_mut()
-                .flat_map(|job| job.dumps.drain(..))
-                .collect(),
+            timings: timed.iter().map(total).collect(),
+            dumps: dumps.collect(),
             functions: jobs.into_iter().filter_map(|job| job.code).collect(),
         })
     }

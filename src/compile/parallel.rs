@@ -1,4 +1,4 @@
-//! Works on functions side by side. The result never depends on how many threads there are.
+//! Spreads work over threads. The result never depends on how many threads there are.
 
 use std::num::NonZeroUsize;
 use std::sync::{Mutex, PoisonError};
@@ -8,9 +8,11 @@ use crate::base::{Error, Options};
 
 /// A thread is worth starting for this many IR values.
 const WORK_PER_THREAD: usize = 4000;
-/// A thread that has started aborts the process if it cannot map its signal stack or its heap.
+/// The address space that must be free before a thread is started. A new thread aborts the process
+/// if it cannot map its signal stack or its heap.
 const ROOM_PER_THREAD: usize = 160 << 20;
 
+/// Returns how many threads are worth using for functions of these sizes.
 pub(super) fn thread_count(
     options: &Options,
     sizes: impl ExactSizeIterator<Item = usize>,
@@ -22,6 +24,7 @@ pub(super) fn thread_count(
     allowed_threads(options).min(useful)
 }
 
+/// Returns the most threads that the options allow, which by default is one for each core.
 pub(super) fn allowed_threads(options: &Options) -> usize {
     options
         .threads
@@ -38,7 +41,8 @@ pub(super) fn spawn<'scope, T: Send + 'scope>(
     std::thread::Builder::new().spawn_scoped(scope, work).ok()
 }
 
-/// Runs `work` on every item, giving each thread a state of its own, which `retire` gets in the end.
+/// Runs `work` on every item. Each thread has a state of its own, which is passed to `retire` when
+/// the thread is done.
 pub(super) fn for_each<Item, State: Send>(
     items: impl Iterator<Item = Item> + Send,
     threads: usize,

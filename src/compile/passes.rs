@@ -1,4 +1,4 @@
-//! The table of passes.
+//! The table of passes: their names, their order, and when each of them runs.
 
 use std::num::NonZeroU64;
 use std::ops::Range;
@@ -8,15 +8,20 @@ use crate::base::{Error, Level, Options};
 use crate::ir::Function;
 use crate::opt::{self, Context, Outcome};
 
+/// What the worker does for a pass.
 #[derive(Clone, Copy)]
 pub(super) enum Action {
-    /// Nothing: a name under which to dump the function as it stands.
+    /// Does nothing. The pass is only a name under which to dump the function as it stands.
     Mark,
+    /// Splits parameters, arguments and results as the ABI passes them.
     SplitCalls,
+    /// Runs a pass of the optimiser.
     Rewrite(fn(&mut Function, &Context) -> Outcome),
-    /// The one point where every function waits for all the others.
+    /// Inlines calls. This is the one point where every function waits for all the others.
     Expand,
-    /// The baseline generator, which does the work of the next three at once.
+    /// Adds the counters of a first tier.
+    Instrument,
+    /// Runs the baseline generator, which does the work of the next three at once.
     Generate,
     Select,
     Allocate,
@@ -31,7 +36,7 @@ macro_rules! passes {
         impl Pass {
             pub const ALL: &[Pass] = &[$($id),*];
 
-            /// What flags and dumps call it.
+/// Returns the name that flags and dumps use.
             pub fn name(self) -> &'static str {
                 match self { $($id => $name),* }
             }
@@ -56,7 +61,7 @@ passes! {
     Decide "decide" Rewrite(opt::decide_branches),
     Simplify "simplify" Rewrite(opt::simplify),
     Builtins "builtins" Rewrite(opt::expand_builtins),
-    Doom "doom" Rewrite(opt::doom),
+Noreturn "noreturn" Rewrite(opt::mark_noreturn),
     Recursion "recursion" Rewrite(opt::loop_recursion),
     Switch "switch" Rewrite(opt::recover_switches),
     Inline "inline" Expand,
@@ -70,11 +75,9 @@ passes! {
     Vectorise "vectorise" Rewrite(opt::vectorise),
     Reduce "reduce" Rewrite(opt::reduce),
     Hoist "hoist" Rewrite(opt::hoist),
-    Order "order" Rewrite(opt::order),
     Keep "keep" Rewrite(opt::keep_pointers),
-    Sink "sink" Rewrite(opt::sink),
     Tables "tables" Rewrite(opt::replace_tables),
-    Count "count" Rewrite(opt::count),
+Count "count" Instrument,
     Optimised "optimised" Mark,
     Baseline "baseline" Generate,
     Isel "isel" Select,
@@ -82,24 +85,29 @@ passes! {
     Emit "emit" Encode,
 }
 
+/// When a row of the pipeline runs.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum When {
     Always,
-    /// At `-O0` only, and at every other level.
+    /// The row runs at `-O0` only.
     AtBaseline,
+    /// The row runs at `-O1` and `-O2`.
     WithSsa,
-    /// With SSA, wherever that pass does not run.
+    /// The row runs at `-O1` and `-O2`, but only if that other pass does not.
     InPlaceOf(Pass),
-    /// At `-O2`, where it makes up for what other passes do, and so cannot be skipped.
+    /// The row runs at `-O2`. It makes up for what other passes do, and so cannot be skipped.
     Amending,
-    /// At `-O2`, unless it is skipped by name.
+    /// The row runs at `-O2`, unless its pass is skipped by name.
     Optimising,
-    /// Likewise, and only if work has opened up since this pass last ran.
+    /// As for `Optimising`, but only if some pass has [opened work](Outcome::OPENED) since this one
+    /// last ran.
     Again,
-    /// Likewise, and only if that pass or a later one has opened it.
+    /// As for `Optimising`, but only if that pass or a later one has opened work.
     After(Pass),
 }
 
+/// The passes in the order that they run. The test at the end of this file gives the reasons for
+/// the order.
 pub(super) const PIPELINE: &[(Pass, When)] = &[
     (Parse, Always),
     (Cases, Always),
@@ -109,7 +117,7 @@ pub(super) const PIPELINE: &[(Pass, When)] = &[
     (Decide, InPlaceOf(Simplify)),
     (Simplify, Optimising),
     (Builtins, Optimising),
-    (Doom, Optimising),
+    (Noreturn, Optimising),
     (Promote, Again),
     (Tidy, Again),
     (Recursion, Optimising),
@@ -138,9 +146,7 @@ pub(super) const PIPELINE: &[(Pass, When)] = &[
     (Reduce, Optimising),
     (Tidy, After(Vectorise)),
     (Hoist, Optimising),
-    (Order, Optimising),
     (Keep, Amending),
-    (Sink, Optimising),
     (Tables, Always),
     (Count, Always),
     (Optimised, Always),
@@ -150,9 +156,10 @@ pub(super) const PIPELINE: &[(Pass, When)] = &[
     (Emit, WithSsa),
 ];
 
+/// The time spent in each pass.
 pub(super) type Times = [Duration; Pass::ALL.len()];
 
-/// What the options ask of each pass.
+/// Which passes the options run and dump.
 pub(crate) struct Schedule {
     /// A bit for each row of the pipeline that may run.
     rows: u64,
@@ -161,11 +168,8 @@ pub(crate) struct Schedule {
 
 impl Schedule {
     pub fn new(options: &Options) -> Result<Schedule, Error> {
-        let is_optional = |pass| {
-            PIPELINE
-                .iter()
-                .any(|&row| matches!(row, (it, Optimising | Again) if it == pass))
-        };
+        let is_optional =
+            |pass| PIPELINE.contains(&(pass, Optimising)) || PIPELINE.contains(&(pass, Again));
         let skipped = look_up(&options.skipped, "skip", |it| {
             is_optional(it) && it != Promote
         })?;
@@ -178,8 +182,12 @@ impl Schedule {
             InPlaceOf(other) => has_ssa && !optimises_with(other),
             Amending | Optimising | Again | After(_) => optimises_with(pass),
         };
+        let mut rows = 0;
+        for (index, row) in PIPELINE.iter().enumerate() {
+            rows |= u64::from(may_run(row)) << index;
+        }
         Ok(Schedule {
-            rows: (PIPELINE.iter().rev()).fold(0, |rows, row| rows << 1 | u64::from(may_run(row))),
+            rows,
             dumped: look_up(&options.dumped, "dump", |it| !matches!(it, Baseline | Emit))?,
         })
     }
@@ -189,7 +197,7 @@ impl Schedule {
             .any(|row| PIPELINE[row].0 == pass)
     }
 
-    /// The rows in this range that may run.
+    /// Returns the rows in this range that may run.
     #[inline]
     pub fn rows(&self, range: Range<usize>) -> impl Iterator<Item = usize> + use<> {
         let mut rest = self.rows & ((1 << range.end) - (1 << range.start));
@@ -203,15 +211,17 @@ impl Schedule {
 
 const _: () = assert!(PIPELINE.len() < u64::BITS as usize);
 
-/// Whether a row has anything to do, given the last one that opened work.
+/// Whether a row has anything to do, given the last row that opened work.
 #[inline]
 pub(super) fn is_due(row: usize, last_change: usize) -> bool {
     last_change >= EARLIEST_CAUSES[row]
 }
 
-/// For each row, the first whose changes give it something to do.
+/// For each row, the earliest row whose changes give it something to do.
 const EARLIEST_CAUSES: [usize; PIPELINE.len()] = {
-    let (mut causes, mut latest, mut row) = ([0; _], [0; Pass::ALL.len()], 0);
+    let mut causes = [0; _];
+    let mut latest = [0; Pass::ALL.len()];
+    let mut row = 0;
     while row < PIPELINE.len() {
         let (pass, when) = PIPELINE[row];
         causes[row] = match when {
@@ -225,6 +235,8 @@ const EARLIEST_CAUSES: [usize; PIPELINE.len()] = {
     causes
 };
 
+/// Returns the passes that have these names. The error for an unknown name lists those that
+/// `is_valid` allows.
 fn look_up(
     names: &[String],
     verb: &str,
@@ -246,79 +258,26 @@ fn look_up(
 mod tests {
     use super::*;
 
-    /// The first run of one pass comes before the last run of the other, for this reason.
+    /// The first run of one pass comes before the last run of the other, for the reason given.
+    #[rustfmt::skip]
     const ORDER: &[(Pass, Pass, &str)] = &[
-        (
-            Tidy,
-            Calls,
-            "front ends make many empty blocks, and each costs every later pass",
-        ),
-        (
-            Calls,
-            Promote,
-            "an aggregate is only a slot once it has been split",
-        ),
+        (Tidy, Calls, "front ends make many empty blocks, and each costs every later pass"),
+        (Calls, Promote, "an aggregate is only a slot once it has been split"),
         (Simplify, Builtins, "sizes have to be constants"),
-        (
-            Builtins,
-            Promote,
-            "an expanded copy no longer lets its slots escape",
-        ),
-        (
-            Switch,
-            Inline,
-            "a callee's size must be what it will really cost",
-        ),
-        (
-            Inline,
-            Switch,
-            "inlining brings tests of one value together",
-        ),
-        (Thread, Switch, "so does threading"),
-        (
-            Thread,
-            IfConvert,
-            "a choice hides the edges that decide a branch",
-        ),
-        (
-            Widen,
-            Rotate,
-            "its proof starts from a test at the top of the loop",
-        ),
+        (Builtins, Promote, "an expanded copy no longer lets its slots escape"),
+        (Switch, Inline, "a callee's size must be what it will really cost"),
+        (Inline, Switch, "inlining brings tests of one value together"),
+        (Thread, Switch, "threading brings tests of one value together"),
+        (Thread, IfConvert, "a select hides the edges that decide a branch"),
+        (Widen, Rotate, "its proof starts from a test at the top of the loop"),
         (Rotate, Hoist, "only a rotated loop is sure to run its body"),
-        (
-            Inline,
-            Unroll,
-            "a constant argument may be what bounds the loop",
-        ),
-        (
-            Unroll,
-            Promote,
-            "an array splits once its indices are constants",
-        ),
-        (
-            States,
-            IfConvert,
-            "a choice hides the constants that are the next states",
-        ),
-        (Rotate, Vectorise, "rounds are counted at the latch"),
-        (
-            Vectorise,
-            Reduce,
-            "a cursor hides which object it points into",
-        ),
-        (
-            Reduce,
-            Hoist,
-            "what is computed from a fixed load can follow it out",
-        ),
-        (
-            Hoist,
-            Keep,
-            "a hoisted sum may hide the pointer that is in it",
-        ),
-        (Keep, Sink, "a pointer must not be kept beyond its own step"),
-        (Hoist, Sink, "a step that has sunk must stay"),
+        (Inline, Unroll, "a constant argument may be what bounds the loop"),
+        (Unroll, Promote, "an array splits once its indices are constants"),
+        (States, IfConvert, "a select hides the constants that are the next states"),
+        (Rotate, Vectorise, "the trip count is computed from the latch's test"),
+        (Vectorise, Reduce, "a cursor hides which object it points into"),
+        (Reduce, Hoist, "what is computed from an invariant load can follow it out"),
+        (Hoist, Keep, "a hoisted sum may hide the pointer that is in it"),
     ];
 
     #[test]

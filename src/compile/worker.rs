@@ -1,36 +1,39 @@
-//! The one loop that runs passes, and times, dumps and verifies them.
+//! The one loop that runs passes on a function, and that times, dumps and verifies them.
 
 use std::any::Any;
 use std::cell::Cell;
 use std::ops::Range;
+use std::panic::{self, AssertUnwindSafe};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::thread::LocalKey;
 use std::time::{Duration, Instant};
 
 use super::Dump;
+use super::count::{Counter, insert_counts};
 use super::passes::{Action, PIPELINE, Pass, Schedule, Times, is_due};
 use crate::base::{Error, Level, Options};
 use crate::codegen::{Generator, Settings, Target};
 use crate::front::syntax::Log;
 use crate::front::{Program, Scratch, Surroundings};
 use crate::image::Code;
-use crate::ir::analysis::{self};
+use crate::ir::analysis;
 use crate::ir::{Function, print};
 use crate::machine::abi;
-use crate::opt;
+use crate::opt::{self, Outcome};
 
-/// In instructions. The buffers that a larger function has needed are given back.
+/// After a function of more instructions than this, the buffers that it needed are freed.
 const HUGE_FUNCTION: usize = 16_000;
 
 /// One function on its way through the passes.
 pub(super) struct Job {
-    /// Its place among the program's functions.
+    /// Its index among the program's functions.
     index: usize,
-    /// Between the runs of two workers. It is boxed, as most jobs are waiting or done.
+    /// The function while it waits for the inliner's plan. It is boxed to keep the other jobs
+    /// small.
     paused: Option<Box<(Function, opt::Summary)>>,
     pub code: Option<Code>,
     pub dumps: Vec<Dump>,
-    /// The place of the last pass that changed it.
+    /// The last row of the pipeline that opened work for other passes.
     last_change: usize,
 }
 
@@ -45,7 +48,7 @@ impl Job {
         }
     }
 
-    /// Roughly, in instructions.
+    /// Returns an estimate of the function's size, in instructions.
     pub fn size(&self, program: &Program) -> usize {
         program.declared.heads[self.index].size
     }
@@ -61,16 +64,17 @@ thread_local! {
     /// The last generator that this thread used. Filling its buffers anew would be a fifth of the
     /// time that a small function takes.
     static SPARE: Cell<Option<Box<dyn Any>>> = const { Cell::new(None) };
-    /// Likewise, for reading.
+/// The last buffers that this thread read a function with.
     static SPARE_SCRATCH: Cell<Option<Box<Scratch>>> = const { Cell::new(None) };
 }
 
-/// An exit handler or a destructor may compile after its thread's spares are gone.
+/// Swaps a thread's spare for another. An exit handler or a destructor may compile after its
+/// thread's spares are gone, and then has none.
 fn exchange<T>(spare: &'static LocalKey<Cell<Option<T>>>, new: Option<T>) -> Option<T> {
     spare.try_with(|it| it.replace(new)).ok().flatten()
 }
 
-/// What all threads need.
+/// What all the workers of a run share.
 pub(super) struct Shared<'a> {
     pub program: &'a Program<'a>,
     pub surroundings: &'a dyn Surroundings,
@@ -78,17 +82,20 @@ pub(super) struct Shared<'a> {
     pub schedule: &'a Schedule,
     pub context: &'a opt::Context<'a>,
     pub settings: &'a Settings<'a>,
-    /// As was asked for, or since an error in the input.
+    pub counter: Option<Counter>,
+    /// Functions are only read, and not compiled. That is so on request, and after any error in the
+    /// input.
     pub only_reads: AtomicBool,
 }
 
-/// What one thread needs.
+/// One thread's state while it compiles functions.
 pub(super) struct Worker<'a, T: Target> {
     shared: &'a Shared<'a>,
+    /// The inliner's plan, in the phase after it has been made.
     plan: Option<&'a opt::Plan>,
     scratch: Box<Scratch>,
     log: Log,
-    /// The last function in the input that the log speaks for.
+    /// The highest index of a function that this worker has read.
     furthest: usize,
     generator: Box<Generator<T>>,
     times: Times,
@@ -109,6 +116,7 @@ impl<'a, T: Target> Worker<'a, T> {
         }
     }
 
+    /// Keeps the buffers for this thread's next worker, and returns what this one has gathered.
     pub fn retire(self) -> (Times, Log) {
         if self.generator.is_small() {
             exchange(&SPARE, Some(self.generator));
@@ -117,7 +125,7 @@ impl<'a, T: Target> Worker<'a, T> {
         (self.times, self.log)
     }
 
-    /// The function, if it is to be compiled.
+    /// Reads and checks a function. Returns it if it is to be compiled.
     fn read(&mut self, index: usize) -> Option<Function> {
         let Shared {
             program,
@@ -126,6 +134,7 @@ impl<'a, T: Target> Worker<'a, T> {
             only_reads,
             ..
         } = self.shared;
+        // A full log keeps the earliest errors, so a later function could add nothing to it.
         if self.log.is_full() && index > self.furthest {
             return None;
         }
@@ -137,46 +146,37 @@ impl<'a, T: Target> Worker<'a, T> {
         if func.is_none() {
             only_reads.store(true, Ordering::Relaxed);
         }
-        func.filter(|_| program.declared.is_linked(index) && !only_reads.load(Ordering::Relaxed))
+        if !program.declared.is_linked(index) || only_reads.load(Ordering::Relaxed) {
+            return None;
+        }
+        func
     }
 
-    pub fn run(&mut self, job: &mut Job, passes: Range<usize>) -> Result<(), Error> {
-        let func = match self.plan {
-            Some(plan) => job
-                .paused
-                .take()
-                .map(|it| it.0)
-                .filter(|it| plan.is_needed(it.symbol)),
-            None => self.read(job.index),
+    /// Takes a function through these rows of the pipeline. If they end before it has code, it is
+    /// summarised and paused.
+    pub fn run(&mut self, job: &mut Job, rows: Range<usize>) -> Result<(), Error> {
+        let func = match (self.plan, job.paused.take()) {
+            (None, _) => self.read(job.index),
+            (Some(plan), Some(paused)) if plan.is_needed(paused.0.symbol) => Some(paused.0),
+            _ => None,
         };
         let Some(mut func) = func else { return Ok(()) };
-        for at in self.shared.schedule.rows(passes) {
-            if !is_due(at, job.last_change) {
-                continue;
-            }
-            let (pass, start) = (
-                PIPELINE[at].0,
-                self.shared.options.time_passes.then(Instant::now),
-            );
-            let outcome = self.apply(pass.action(), &mut func, &mut job.code);
-            if outcome.map_err(|fault| self.internal_error(&func, pass, &fault))? {
-                job.last_change = at;
-            }
-            self.times[pass as usize] += start.map_or(Duration::ZERO, |start| start.elapsed());
-            if self.shared.schedule.dumped.contains(&pass) {
-                job.dumps.push(Dump {
-                    pass: pass.name(),
-                    function: String::from_utf8_lossy(
-                        &self.shared.program.declared.module.symbols[func.symbol].name,
-                    )
-                    .into(),
-                    text: self.dump(pass.action(), &func),
-                });
-            }
-            if self.shared.options.verify {
-                let verdict = self.verify(pass.action(), &func);
-                verdict.map_err(|fault| self.internal_error(&func, pass, &fault))?;
-            }
+        let mut pass = Pass::Parse;
+        let result = panic::catch_unwind(AssertUnwindSafe(|| {
+            self.shared.schedule.rows(rows).try_for_each(|row| {
+                pass = PIPELINE[row].0;
+                self.run_row(row, job, &mut func)
+            })
+        }));
+        match result {
+            Ok(Ok(())) => {}
+            Ok(Err(fault)) => return Err(Error::new(self.internal_error(&func, pass, &fault))),
+            // A panic is a fault in the compiler, so it goes on, now with the names that help to
+            // find it.
+            Err(cause) => panic!(
+                "{}",
+                self.internal_error(&func, pass, panic_message(&*cause))
+            ),
         }
         if job.code.is_none() {
             let summary = opt::Summary::new(&func, self.shared.context);
@@ -186,70 +186,114 @@ impl<'a, T: Target> Worker<'a, T> {
             self.scratch.recycle(func);
         }
         if job.size(self.shared.program) > HUGE_FUNCTION {
-            (*self.generator, *self.scratch) = Default::default();
+            *self.generator = Generator::default();
+            *self.scratch = Scratch::default();
         }
         Ok(())
     }
 
-    #[cold]
-    fn internal_error(&self, func: &Function, pass: Pass, fault: &str) -> Error {
-        let symbols = &self.shared.program.declared.module.symbols;
-        let (name, pass) = (
-            String::from_utf8_lossy(&symbols[func.symbol].name),
-            pass.name(),
-        );
-        Error::new(format!(
-            "internal error in `${name}` after pass `{pass}`: {fault}"
-        ))
+    /// Runs one row of the pipeline, if it is due. An error describes a fault in the pass.
+    fn run_row(&mut self, row: usize, job: &mut Job, func: &mut Function) -> Result<(), String> {
+        if !is_due(row, job.last_change) {
+            return Ok(());
+        }
+        let options = self.shared.options;
+        let pass = PIPELINE[row].0;
+        let before = options.verify.then(|| analysis::fingerprint(func));
+        let start = options.time_passes.then(Instant::now);
+        let outcome = self.apply(pass.action(), func, &mut job.code)?;
+        if outcome.contains(Outcome::OPENED) {
+            job.last_change = row;
+        }
+        if let Some(start) = start {
+            self.times[pass as usize] += start.elapsed();
+        }
+        if self.shared.schedule.dumped.contains(&pass) {
+            job.dumps.push(Dump {
+                pass: pass.name(),
+                function: self.name_of(func),
+                text: self.dump(pass.action(), func),
+            });
+        }
+        match before {
+            // The first row checks what the reader made.
+            Some(_) if row == 0 || outcome != Outcome::UNCHANGED => {
+                self.verify(pass.action(), func)
+            }
+            Some(before) if before != analysis::fingerprint(func) => {
+                Err("it changed the function, and reported no change".into())
+            }
+            _ => Ok(()),
+        }
     }
 
-    /// Tells whether the function has changed in a way that other passes may build on. An error is a
-    /// fault that the pass has found in its own work.
+    fn name_of(&self, func: &Function) -> String {
+        let symbols = &self.shared.program.declared.module.symbols;
+        String::from_utf8_lossy(&symbols[func.symbol].name).into()
+    }
+
+    #[cold]
+    fn internal_error(&self, func: &Function, pass: Pass, fault: &str) -> String {
+        let name = self.name_of(func);
+        format!(
+            "internal error in `${name}` in pass `{}`: {fault}",
+            pass.name()
+        )
+    }
+
+    /// Does the work of one pass. An error is a fault that the pass has found in its own work.
     fn apply(
         &mut self,
         action: Action,
         func: &mut Function,
         code: &mut Option<Code>,
-    ) -> Result<bool, String> {
-        let module = &self.shared.program.declared.module;
-        match action {
-            Action::Mark => {}
-            Action::SplitCalls => abi::split(
-                func,
-                self.shared.context.plans,
-                &module.signatures,
-                &module.aggregates,
-                match self.shared.options.level {
-                    Level::O0 => abi::Reading::ByField,
-                    _ => abi::Reading::ByPiece,
-                },
-            ),
-            Action::Rewrite(rewrite) => {
-                let outcome = rewrite(func, self.shared.context);
-                if outcome.needs_sweep {
+    ) -> Result<Outcome, String> {
+        let Shared {
+            program,
+            options,
+            context,
+            settings,
+            counter,
+            ..
+        } = *self.shared;
+        let module = &program.declared.module;
+        match (action, self.plan, counter) {
+            (Action::Rewrite(rewrite), ..) => {
+                let outcome = rewrite(func, context);
+                if outcome.contains(Outcome::LITTERED) {
                     opt::sweep(func);
                 }
-                return Ok(outcome.opens_work);
+                return Ok(outcome);
             }
-            Action::Expand => {
-                return Ok((self.plan).is_some_and(|plan| plan.expand(func, self.shared.context)));
+            (Action::Expand, Some(plan), _) => return Ok(plan.expand(func, context)),
+            (Action::Instrument, _, Some(counter)) => insert_counts(func, counter),
+            (Action::Mark | Action::Expand | Action::Instrument, ..) => {
+                return Ok(Outcome::UNCHANGED);
             }
-            Action::Generate => {
-                let is_checked = self.shared.options.verify;
-                *code = Some(
-                    self.generator
-                        .baseline(func, self.shared.settings, is_checked)?,
-                );
+            (Action::SplitCalls, ..) => {
+                let reading = match options.level {
+                    Level::O0 => abi::Reading::ByField,
+                    _ => abi::Reading::ByPiece,
+                };
+                abi::split(
+                    func,
+                    context.plans,
+                    &module.signatures,
+                    &module.aggregates,
+                    reading,
+                )
             }
-            Action::Select => self.generator.select(func, self.shared.settings),
-            Action::Allocate => self.generator.allocate(self.shared.settings),
-            Action::Encode => {
-                *code = Some(self.generator.emit(func, self.shared.settings));
+            (Action::Generate, ..) => {
+                *code = Some(self.generator.baseline(func, settings, options.verify)?)
             }
+            (Action::Select, ..) => self.generator.select(func, settings),
+            (Action::Allocate, ..) => self.generator.allocate(settings),
+            (Action::Encode, ..) => *code = Some(self.generator.emit(func, settings)),
         }
-        Ok(false)
+        Ok(Outcome::CHANGED)
     }
 
+    /// Prints the function as it stands after `action`.
     fn dump(&mut self, action: Action, func: &Function) -> String {
         let module = &self.shared.program.declared.module;
         let context = print::Context {
@@ -259,21 +303,56 @@ impl<'a, T: Target> Worker<'a, T> {
             position: None,
         };
         match action {
-            Action::Select | Action::Allocate => self.generator.listing(
-                func,
-                self.shared.settings,
-                matches!(action, Action::Allocate),
-            ),
+            Action::Select => self.generator.listing(func, self.shared.settings, false),
+            Action::Allocate => self.generator.listing(func, self.shared.settings, true),
             _ if self.shared.options.dump_graphs => print::graph(func, context),
             _ => print::function(func, context),
         }
     }
 
+    /// Runs the check that suits the function's form after `action`. The baseline generator checks
+    /// itself.
     fn verify(&self, action: Action, func: &Function) -> Result<(), String> {
         match action {
             Action::Generate | Action::Select | Action::Encode => Ok(()),
             Action::Allocate => self.generator.check(self.shared.settings),
             _ => analysis::verify(func, &self.shared.program.declared.module.signatures),
         }
+    }
+}
+
+/// Returns the text that a panic was raised with.
+fn panic_message(cause: &(dyn Any + Send)) -> &str {
+    let formatted = cause.downcast_ref::<String>().map(String::as_str);
+    formatted
+        .or(cause.downcast_ref::<&str>().copied())
+        .unwrap_or("a panic")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::base::Id;
+    use crate::compile::{Compiler, Destination, Request, rules};
+    use crate::front::Source;
+    use crate::ir::SigId;
+
+    #[test]
+    #[should_panic(expected = "internal error in `$victim` in pass `isel`: ")]
+    fn a_panic_names_its_pass_and_its_function() {
+        let sources = [Source::new("test", "function $victim() {\n@start\nret\n}")];
+        let options = Options::new().level(Level::O1);
+        let rules = rules(&options, Destination::Object);
+        let program = Program::declare(&sources, &options, rules, &()).unwrap();
+        let compiler = Compiler::new(&program, options, Destination::Object).unwrap();
+        // The hook's signature does not exist, which the code generator cannot survive.
+        let mut request = Request::all(&program);
+        request.counter = Some(Counter {
+            address: 8,
+            hook: 8,
+            argument: 0,
+            signature: SigId::new(1000),
+        });
+        _ = compiler.run(&program, &(), request);
     }
 }

@@ -3,10 +3,10 @@
 use super::{Block, Edge, Exit, Function, Inst, Slot, Value};
 use crate::base::{Id, List};
 
-/// What each original stands for in the copy.
+/// A map from the ids of originals to the ids of their copies.
 struct Renaming<I> {
     copies: Vec<Option<I>>,
-    /// Makes starting again cost no more than the last copy did.
+    /// The originals that have a copy, so that clearing costs no more than the copying did.
     renamed: Vec<I>,
 }
 
@@ -39,16 +39,19 @@ impl<I: Id> Renaming<I> {
     }
 
     fn clear(&mut self) {
-        self.renamed
-            .drain(..)
-            .for_each(|it| self.copies[it.index()] = None);
+        for original in self.renamed.drain(..) {
+            self.copies[original.index()] = None;
+        }
     }
 }
 
-/// A value or block that has not been copied stands for itself; or, from another function, is a
-/// constant to be made anew. So definitions must be copied before their uses.
+/// Copies blocks and instructions, and makes each copy use the copies of its operands.
+///
+/// Within one function, a value or block that has not been copied stands for itself. From another
+/// function, such a value must be a constant, and is interned anew. So definitions must be copied
+/// before their uses.
 pub(crate) struct Cloner<'a> {
-    /// `None` is the function that is being added to.
+    /// The function to copy from. `None` means the function that is being added to.
     source: Option<&'a Function>,
     values: Renaming<Value>,
     blocks: Renaming<Block>,
@@ -69,7 +72,7 @@ impl<'a> Cloner<'a> {
         }
     }
 
-    /// Starts another copy.
+    /// Forgets all copies made so far, and starts to copy from `source`.
     pub fn restart(&mut self, source: Option<&'a Function>) {
         self.source = source;
         self.values.clear();
@@ -77,20 +80,24 @@ impl<'a> Cloner<'a> {
         self.slots.clear();
     }
 
+    /// Makes later copies use `copy` wherever their originals use `original`.
     #[inline]
     pub fn rename(&mut self, original: Value, copy: Value) {
         self.values.set(original, copy);
     }
 
+    /// Makes edges that are copied later lead to `copy` if their originals lead to `original`.
     pub fn rename_block(&mut self, original: Block, copy: Block) {
         self.blocks.set(original, copy);
     }
 
+    /// Returns the block that stands for `original` in the copy.
     #[inline]
     pub fn block(&self, original: Block) -> Block {
         self.blocks.get(original).unwrap_or(original)
     }
 
+    /// Returns the value that stands for `original` in the copy.
     #[inline(always)]
     pub fn value(&mut self, func: &mut Function, original: Value) -> Value {
         match (self.values.get(original), self.source) {
@@ -99,6 +106,7 @@ impl<'a> Cloner<'a> {
         }
     }
 
+    /// Interns a constant of another function. A slot's address gets a new slot.
     fn constant(&mut self, func: &mut Function, source: &Function, original: Value) -> Value {
         let mut constant = source[original];
         if let Inst::Slot(slot, _) = &mut constant {
@@ -110,6 +118,7 @@ impl<'a> Cloner<'a> {
             .set(original, func.constant(constant, source.ty(original)))
     }
 
+    /// Returns a new list of the values that stand for those in `list`.
     #[inline(always)]
     pub fn list(&mut self, func: &mut Function, list: List) -> List {
         if list.is_empty() {
@@ -128,20 +137,21 @@ impl<'a> Cloner<'a> {
         func.list(&self.scratch)
     }
 
-    /// An empty block with the same parameters. Copied edges do not lead there until it is
-    /// [renamed](Self::rename_block).
-    pub fn header(&mut self, func: &mut Function, original: Block) -> Block {
+    /// Adds an empty block with the same parameters as `original`. Copied edges do not lead there
+    /// until it is [renamed](Self::rename_block).
+    pub fn empty_block(&mut self, func: &mut Function, original: Block) -> Block {
         let copy = func.add_block(&[]);
         func.blocks[copy].is_cold = self.source.unwrap_or(func)[original].is_cold;
         for at in self.source.unwrap_or(func)[original].params.positions() {
             let source = self.source.unwrap_or(func);
-            let (param, ty) = (source.at(at), source.ty(source.at(at)));
+            let param = source.at(at);
+            let ty = source.ty(param);
             self.values.set(param, func.add_param(copy, ty));
         }
         copy
     }
 
-    /// A copy of an instruction, which the caller places.
+    /// Copies an instruction. The caller places the copy in a block.
     #[inline(always)]
     pub fn inst(&mut self, func: &mut Function, original: Value) -> Value {
         let mut data = self.source.unwrap_or(func).values[original];
@@ -152,6 +162,7 @@ impl<'a> Cloner<'a> {
         self.values.set(original, func.values.push(data))
     }
 
+    /// Gives `copy` the terminator and the edges of `original`.
     pub fn exit(&mut self, func: &mut Function, original: Block, copy: Block) {
         let data = self.source.unwrap_or(func)[original];
         let exit = match data.exit {
@@ -184,7 +195,7 @@ impl<'a> Cloner<'a> {
         func.set_trap_code(copy, data.trap_code);
     }
 
-    /// Gives `copy` the body and the exit of `original`.
+    /// Gives `copy` the body, the terminator and the edges of `original`.
     pub fn fill(&mut self, func: &mut Function, original: Block, copy: Block) {
         let body = self.source.unwrap_or(func)[original].body.positions();
         let body: Vec<_> = body

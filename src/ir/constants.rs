@@ -1,27 +1,26 @@
-//! The constants of a function. Equal ones are one value.
+//! Interns the constants of a function, so that equal constants are one value.
 
-use super::function::ValueData;
-use super::{Function, Inst, Ty, Value};
+use super::{Inst, Ty, Value};
 use crate::base::{HashTable, Hashed, Id, Vacancy, spread};
 
 pub(super) type Constants = HashTable<Constant>;
 
 #[derive(Clone, Copy)]
 pub(super) struct Constant {
-    key: Key,
-    value: Value,
+    pub key: Key,
+    pub value: Value,
 }
 
 /// A constant instruction and its type, as two numbers that are quick to hash and compare.
 #[derive(Clone, Copy, PartialEq, Eq)]
-struct Key {
+pub(super) struct Key {
     operands: u64,
     kind: u32,
 }
 
 impl Key {
     #[inline(always)]
-    fn of(inst: Inst, ty: Ty) -> Key {
+    pub fn of(inst: Inst, ty: Ty) -> Key {
         let pair = |index: usize, offset: i32| u64::from(offset as u32) << 32 | index as u64;
         let (variant, operands) = match inst {
             Inst::Bits(bits) => (0, bits),
@@ -40,59 +39,22 @@ impl Key {
     fn hash(self) -> u64 {
         spread(self.operands ^ u64::from(self.kind) << 20)
     }
+
+    /// Whether the two are the same variant of [`Inst`], with the same type.
+    pub fn is_same_kind(self, other: Key) -> bool {
+        self.kind == other.kind
+    }
+
+    /// Returns the value that has this key, or else the place in the table for it.
+    #[inline(always)]
+    pub fn find(self, constants: &Constants) -> Result<Value, Vacancy> {
+        let (_, known) = constants.find(self.hash(), move |it| it.key == self)?;
+        Ok(known.value)
+    }
 }
 
 impl Hashed for Constant {
     fn hash(&self) -> u64 {
         self.key.hash()
-    }
-}
-
-impl Function {
-    #[inline(always)]
-    fn find_constant(&self, key: Key) -> Result<Value, Vacancy> {
-        let (_, known) = self.constants.find(key.hash(), move |it| it.key == key)?;
-        Ok(known.value)
-    }
-
-    /// The one value for a constant instruction.
-    #[inline(always)]
-    pub fn constant(&mut self, inst: Inst, ty: Ty) -> Value {
-        let key = Key::of(inst, ty);
-        match self.find_constant(key) {
-            Ok(known) => known,
-            Err(vacancy) => self.add_constant(vacancy, key, inst, ty),
-        }
-    }
-
-    #[inline(never)]
-    fn add_constant(&mut self, vacancy: Vacancy, key: Key, inst: Inst, ty: Ty) -> Value {
-        let value = self.values.push(ValueData {
-            inst,
-            ty,
-            loc: None,
-        });
-        self.constants.insert(vacancy, Constant { key, value });
-        value
-    }
-
-    #[inline]
-    pub fn constant_count(&self) -> usize {
-        self.constants.entries().len()
-    }
-
-    /// Whether this address has ever been a constant of the function.
-    pub fn has_constant(&self, address: Inst) -> bool {
-        self.find_constant(Key::of(address, Ty::Long)).is_ok()
-    }
-
-    /// Interns the constants again, after their instructions have been rewritten. One that is no
-    /// longer of its kind has lost its meaning, and is forgotten.
-    pub(super) fn rehash_constants(&mut self) {
-        self.constants.retain(|constant| {
-            let ValueData { inst, ty, .. } = self.values[constant.value];
-            let old = std::mem::replace(&mut constant.key, Key::of(inst, ty));
-            constant.key.kind == old.kind
-        });
     }
 }

@@ -1,14 +1,18 @@
-//! The only ways to change a function's blocks, edges and lists.
+//! The editor: the only ways to change a function's blocks, edges and lists.
 //!
-//! Whatever changes the graph drops the function's analyses, so none is ever stale when asked for.
-//! One that a pass holds already goes on describing the graph as it was.
+//! Every change to the graph drops the function's cached analyses, so one that a pass asks for is
+//! never stale. One that a pass already holds goes on describing the graph as it was.
+//!
+//! An edge is named by its *position* in the function's pool of edges. A block's *exit* is its
+//! terminator.
 
 use super::analysis::Analyses;
 use super::{Block, BlockData, Edge, Exit, Function, Inst, Loc, Ty, Value};
 use crate::base::List;
 
-/// These change the graph.
+/// These methods change the graph.
 impl Function {
+    /// Drops the cached analyses, if there are any.
     #[inline]
     fn reshape(&mut self) {
         if !self.analyses.is_empty() {
@@ -20,7 +24,7 @@ impl Function {
         self.analyses = Analyses::default();
     }
 
-    /// A new block with parameters of these types. It traps until it is given an exit.
+    /// Adds a block with parameters of these types. It traps until it is given an exit.
     #[inline]
     pub fn add_block(&mut self, params: &[Ty]) -> Block {
         self.reshape();
@@ -32,6 +36,7 @@ impl Function {
         block
     }
 
+    /// Replaces a block's terminator and its edges.
     #[inline(always)]
     pub fn set_exit(&mut self, block: Block, exit: Exit, edges: &[Edge]) {
         self.reshape();
@@ -39,7 +44,7 @@ impl Function {
         self.blocks[block].edges = self.edges.replace(self.blocks[block].edges, edges);
     }
 
-    /// Gives a new block its body and its exit at once, the exit at the current position.
+    /// Gives a new block its body and its exit at once. The exit gets the current source position.
     #[inline(always)]
     pub fn fill_block(
         &mut self,
@@ -72,7 +77,7 @@ impl Function {
         self.set_exit(block, Exit::Jump, &[Edge { target, args }]);
     }
 
-    /// Makes a block jump along the one of its edges that is at this position.
+    /// Replaces a block's terminator with a jump along its edge at this position.
     pub fn decide(&mut self, block: Block, edge: usize) {
         self.set_exit(block, Exit::Jump, &[self.edges[edge]]);
     }
@@ -82,31 +87,27 @@ impl Function {
         self.edges[position] = edge;
     }
 
+    /// Changes the target of an edge, which keeps its arguments.
     pub fn redirect(&mut self, position: usize, target: Block) {
-        self.set_edge(
-            position,
-            Edge {
-                target,
-                ..self.edges[position]
-            },
-        );
+        self.reshape();
+        self.edges[position].target = target;
     }
 
     /// Gives `to` the exit of `from`, which then traps.
     pub fn move_exit(&mut self, from: Block, to: Block) {
         self.reshape();
-        let old = &mut self.blocks[from];
-        let moved = (
-            std::mem::replace(&mut old.exit, Exit::Trap),
-            std::mem::take(&mut old.edges),
-            old.loc,
-            old.trap_code,
-        );
+        let old = self.blocks[from];
+        self.blocks[from].exit = Exit::Trap;
+        self.blocks[from].edges = List::EMPTY;
         let new = &mut self.blocks[to];
-        (new.exit, new.edges, new.loc, new.trap_code) = moved;
+        new.exit = old.exit;
+        new.edges = old.edges;
+        new.loc = old.loc;
+        new.trap_code = old.trap_code;
     }
 
-    /// Moves the body from `index` on, and the exit, to a new block.
+    /// Moves the body from `index` on, and the exit, to a new block, which it returns. The old
+    /// block traps until it is given an exit.
     pub fn split_block(&mut self, block: Block, index: usize) -> Block {
         let rest = self.add_block(&[]);
         (self.blocks[block].body, self.blocks[rest].body) = self.blocks[block].body.split_at(index);
@@ -116,13 +117,14 @@ impl Function {
 
     /// Puts an empty block on the edge at this position.
     pub fn split_edge(&mut self, position: usize) {
-        let (middle, edge) = (self.add_block(&[]), self.edge(position));
+        let middle = self.add_block(&[]);
+        let edge = self.edge(position);
         self.set_exit(middle, Exit::Jump, &[edge]);
         let direct = self.edge_to(middle, &[]);
         self.set_edge(position, direct);
     }
 
-    /// Empties a block that nothing leads to, or soon will.
+    /// Empties a block that is unreachable, or soon will be.
     pub fn clear_block(&mut self, block: Block) {
         if self.analyses.has_reached(block) {
             self.forget_analyses();
@@ -133,19 +135,22 @@ impl Function {
     pub fn clear_unreachable_blocks(&mut self) {
         let cfg = &*self.cfg();
         if cfg.order.len() < self.blocks.len() {
-            (self.blocks().filter(|&it| !cfg.is_reachable(it)))
-                .for_each(|it| self.blocks[it] = BlockData::EMPTY);
+            for block in self.blocks().filter(|&it| !cfg.is_reachable(it)) {
+                self.blocks[block] = BlockData::EMPTY;
+            }
         }
     }
 }
 
-/// These leave the graph as it is.
+/// These methods leave the graph as it is.
 impl Function {
+    /// Adds a list to the pool.
     #[inline]
     pub fn list(&mut self, values: &[Value]) -> List {
         self.lists.add(values)
     }
 
+    /// Returns an edge that no block has yet.
     pub fn edge_to(&mut self, target: Block, args: &[Value]) -> Edge {
         Edge {
             target,
@@ -153,7 +158,7 @@ impl Function {
         }
     }
 
-    /// The same edge, with a list of its own.
+    /// Returns the same edge with a list of its own, since no two edges may share one.
     #[inline]
     pub fn copy_edge(&mut self, edge: Edge) -> Edge {
         if edge.args.is_empty() {
@@ -165,7 +170,7 @@ impl Function {
         }
     }
 
-    /// An edge that passes the parameters of `from` on.
+    /// Returns an edge to `target` that passes on the parameters of `from`.
     pub fn forwarding_edge(&mut self, from: Block, target: Block) -> Edge {
         self.copy_edge(Edge {
             target,
@@ -183,7 +188,8 @@ impl Function {
         self.blocks[block].body = self.lists.append(self.blocks[block].body, value);
     }
 
-    /// `keep` may change the function, but not this body.
+    /// Removes the instructions that `keep` rejects. `keep` may change the function, but not this
+    /// body.
     #[inline]
     pub fn retain_body(
         &mut self,
@@ -212,6 +218,7 @@ impl Function {
         self.blocks[block].is_cold = true;
     }
 
+    /// Marks a loop as running only the iterations that a vector loop leaves over.
     pub fn mark_remainder(&mut self, header: Block) {
         self.blocks[header].is_remainder = true;
     }
@@ -220,13 +227,13 @@ impl Function {
         self.edges[edge].args = self.list(args);
     }
 
-    /// Replaces what a block that returns gives back.
+    /// Replaces the values that a block returns.
     pub fn set_results(&mut self, block: Block, values: &[Value]) {
         debug_assert!(matches!(self[block].exit, Exit::Return(_)));
         self.blocks[block].exit = Exit::Return(self.list(values));
     }
 
-    /// The caller gives each edge to the block one more argument.
+    /// Adds a parameter to a block. The caller must give each edge to the block one more argument.
     #[inline]
     pub fn add_param(&mut self, block: Block, ty: Ty) -> Value {
         let param = self.add(Inst::Param, ty);
@@ -271,7 +278,9 @@ impl Function {
 
     #[inline]
     fn map_list(&mut self, list: List, map: &mut impl FnMut(&mut Function, Value) -> Value) {
-        (list.positions()).for_each(|at| self.lists[at] = map(self, self.lists[at]));
+        for at in list.positions() {
+            self.lists[at] = map(self, self.lists[at]);
+        }
     }
 
     /// Replaces the operands of an instruction.
@@ -307,7 +316,7 @@ impl Function {
         }
     }
 
-    /// Likewise, and the arguments on its edges.
+    /// Replaces what a block's exit tests or returns, and also the arguments on its edges.
     pub fn map_exit_uses(
         &mut self,
         block: Block,

@@ -1,22 +1,26 @@
-//! What each instruction does besides computing its result. Every pass asks here.
+//! States what each instruction does besides computing its result. Passes ask here before they
+//! move, merge or delete one.
 
 use super::{Function, Inst, Ty, UnaryOp, Value};
 
 bitflags::bitflags! {
     #[derive(Clone, Copy, Debug, PartialEq, Eq)]
     pub(crate) struct Effects: u8 {
+/// It reads memory.
         const READS = 1;
+/// It writes memory or a variable.
         const WRITES = 1 << 1;
         /// Others can see that it ran, and no access to memory moves across it.
         const ORDERS = 1 << 2;
+/// It may fault, so it cannot run speculatively.
         const TRAPS = 1 << 3;
         /// It depends on the rounding mode, or may raise a floating-point exception.
         const FLOAT = 1 << 4;
         /// Its result depends on which thread runs it.
         const THREAD = 1 << 5;
-        /// Its result depends on where it stands.
+/// Its result depends on its place in the function, so it cannot move.
         const PINNED = 1 << 6;
-        /// A collector that stops the thread can see its operand.
+/// It keeps its operand alive for a garbage collector.
         const KEEPS = 1 << 7;
     }
 }
@@ -24,13 +28,14 @@ bitflags::bitflags! {
 impl Effects {
     pub const NONE: Effects = Effects::empty();
 
-    /// Whether it must run even if nothing uses its result.
+    /// Whether the instruction must run even if nothing uses its result.
     #[inline(always)]
     pub fn is_observable(self) -> bool {
         self.intersects(Effects::WRITES | Effects::ORDERS | Effects::KEEPS)
     }
 
-    /// Whether a call may change what it does.
+    /// Whether the instruction depends on the floating-point mode or the thread, which a call may
+    /// change.
     #[inline(always)]
     pub fn needs_environment(self) -> bool {
         self.intersects(Effects::FLOAT | Effects::THREAD)
@@ -47,10 +52,8 @@ impl Function {
     pub fn effects_of(&self, inst: Inst, ty: Ty) -> Effects {
         use UnaryOp::*;
         let given = |holds, effects| if holds { effects } else { Effects::NONE };
-        let (read, write) = (
-            Effects::READS | Effects::TRAPS,
-            Effects::WRITES | Effects::TRAPS,
-        );
+        let read = Effects::READS | Effects::TRAPS;
+        let write = Effects::WRITES | Effects::TRAPS;
         match inst {
             Inst::Bits(_) | Inst::Global(..) | Inst::Slot(..) | Inst::Undefined => Effects::NONE,
             Inst::Copy(_) | Inst::Pair(..) => Effects::NONE,

@@ -1,21 +1,26 @@
-//! Evaluates operators on constants. `None` means that the result is left to run time: it traps,
-//! raises an exception, is out of range, or depends on the machine or on its mode.
+//! Constant folding. [`inst`] is the one evaluator, which the reader and every pass call.
+//!
+//! A constant is given as its bits. A result of `None` means that the operation is left to run
+//! time, because it traps, raises a floating-point exception, is out of range, or depends on the
+//! machine or on its rounding mode.
 
 use super::{BinaryOp, Cond, Function, Inst, Overflow, Ty, UnaryOp, Value};
 
-/// What to do with a float that is not exact.
+/// What to do when the result of a float operation has to be rounded.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Rounding {
-    /// Leave it to run time, where the program may have set any mode.
+    /// Leave the operation to run time, where the program may have set any rounding mode.
     Unknown,
-    /// Round it as a literal is.
+    /// Round to nearest, as for a literal.
     Nearest,
 }
 
-/// Below this size, the error of a product or quotient may itself underflow, and so seem to be none.
+/// Below this magnitude, the rounding error of a product or quotient may itself underflow to zero,
+/// and an inexact result would then look exact.
 const LEAST_CHECKED: f64 = 1e-270;
 
-/// A float that every mode reads alike: some take a subnormal for zero, and a NaN may signal.
+/// Returns the value of a float, unless it depends on the mode: some modes read a subnormal as
+/// zero, and a NaN may signal.
 fn float(ty: Ty, bits: u64) -> Option<f64> {
     let (value, is_subnormal) = if ty == Ty::Single {
         let single = f32::from_bits(bits as u32);
@@ -26,8 +31,9 @@ fn float(ty: Ty, bits: u64) -> Option<f64> {
     (!is_subnormal && !value.is_nan()).then_some(value)
 }
 
-/// `value` as a `ty`, where `error` is what computing it as a double has lost. A double holds the
-/// result of these operations on singles closely enough to round again.
+/// Rounds `value` to a `ty`, if `rounding` allows that. `error` is what was lost in computing
+/// `value` as a double. Rounding twice is harmless here: a double has over twice the precision of a
+/// single, which is enough for the basic operations.
 fn rounded(ty: Ty, value: f64, error: f64, rounding: Rounding) -> Option<u64> {
     let bits = match ty {
         Ty::Single => (value as f32).to_bits().into(),
@@ -40,27 +46,46 @@ fn rounded(ty: Ty, value: f64, error: f64, rounding: Rounding) -> Option<u64> {
         .then_some(bits)
 }
 
-/// The bits of a constant, or of an operation whose operands' bits are `known`.
-#[inline]
-pub(crate) fn value(
+/// Returns the bits of a constant, or of an instruction whose operands' bits are `known`.
+#[inline(always)]
+pub(crate) fn inst(
     func: &Function,
-    value: Value,
+    inst: Inst,
+    ty: Ty,
+    rounding: Rounding,
     mut known: impl FnMut(Value) -> Option<u64>,
 ) -> Option<u64> {
-    let ty = func.ty(value);
-    let result = match func[value] {
+    let result = match inst {
         Inst::Bits(bits) => bits,
-        Inst::Unary(op, a) => unary(op, ty, func.ty(a), known(a)?, Rounding::Unknown)?,
-        Inst::Binary(op, a, b) => binary(op, ty, known(a)?, known(b)?, Rounding::Unknown)?,
+        Inst::Unary(op, a) => {
+            let bits = known(a)?;
+            unary(op, ty, func.ty(a), bits, rounding)?
+        }
+        Inst::Binary(op, a, b) => binary(op, ty, known(a)?, known(b)?, rounding)?,
         Inst::Compare(cond, a, b) => {
             let outcomes = Outcomes::between(func.ty(a), known(a)?, known(b)?)?;
             outcomes.decide(cond)?.into()
         }
+        Inst::Overflows(it, a, b) => overflows(it, func.ty(a), known(a)?, known(b)?).into(),
+        Inst::Fma(a, b, c) => fma(ty, [known(a)?, known(b)?, known(c)?])?,
+        Inst::Pair(low, high) => known(low)? | known(high)? << 32,
         _ => return None,
     };
     Some(result & ty.width().mask())
 }
 
+/// Evaluates a value of the function, as [`inst`] does, for any rounding mode.
+#[inline]
+pub(crate) fn value(
+    func: &Function,
+    value: Value,
+    known: impl FnMut(Value) -> Option<u64>,
+) -> Option<u64> {
+    inst(func, func[value], func.ty(value), Rounding::Unknown, known)
+}
+
+/// Applies `op` to a constant of type `from`. The result may have bits set beyond the width of
+/// `ty`.
 pub(crate) fn unary(op: UnaryOp, ty: Ty, from: Ty, a: u64, rounding: Rounding) -> Option<u64> {
     let sign = 1u64 << (ty.width().bits() - 1);
     let to_int =
@@ -93,9 +118,11 @@ pub(crate) fn unary(op: UnaryOp, ty: Ty, from: Ty, a: u64, rounding: Rounding) -
         UnaryOp::HighSingle => a >> 32,
         UnaryOp::ByteSwap => a.swap_bytes() >> (64 - ty.width().bits()),
         UnaryOp::Sqrt => {
-            let (square, root) = float(ty, a).map(|it| (it, it.sqrt()))?;
-            (square == 0.0 || square >= LEAST_CHECKED || rounding == Rounding::Nearest)
-                .then_some(())?;
+            let square = float(ty, a)?;
+            if square != 0.0 && square < LEAST_CHECKED && rounding == Rounding::Unknown {
+                return None;
+            }
+            let root = square.sqrt();
             rounded(ty, root, root.mul_add(root, -square), rounding)?
         }
         UnaryOp::FloatResize => rounded(ty, float(from, a)?, 0.0, rounding)?,
@@ -109,6 +136,8 @@ pub(crate) fn unary(op: UnaryOp, ty: Ty, from: Ty, a: u64, rounding: Rounding) -
     })
 }
 
+/// Applies `op` to two constants. For floats, it computes the rounding error too, to tell whether
+/// the result is exact.
 pub(crate) fn binary(op: BinaryOp, ty: Ty, a: u64, b: u64, rounding: Rounding) -> Option<u64> {
     if !ty.is_float() {
         return integers(op, ty, a, b);
@@ -118,26 +147,25 @@ pub(crate) fn binary(op: BinaryOp, ty: Ty, a: u64, b: u64, rounding: Rounding) -
         BinaryOp::CopySign => return Some(a & !sign | b & sign),
         BinaryOp::Min | BinaryOp::Max => {
             let is_less = float(ty, a)?.total_cmp(&float(ty, b)?).is_lt();
-            return Some(if is_less == (op == BinaryOp::Min) {
-                a
-            } else {
-                b
-            });
+            let takes_first = is_less == (op == BinaryOp::Min);
+            return Some(if takes_first { a } else { b });
         }
         _ => {}
     }
-    let (a, b) = (float(ty, a)?, float(ty, b)?);
+    let a = float(ty, a)?;
+    let b = float(ty, b)?;
     let (result, error) = match op {
         BinaryOp::Add | BinaryOp::Sub => {
             let b = if op == BinaryOp::Sub { -b } else { b };
-            // Opposites cancel to a zero whose sign the mode chooses.
+            // Opposites cancel to a zero whose sign depends on the rounding mode.
             if a.to_bits() == (-b).to_bits() && rounding == Rounding::Unknown {
                 return None;
             }
+            // Dekker's Fast2Sum gives the exact error of the addition.
             let (large, small) = if a.abs() < b.abs() { (b, a) } else { (a, b) };
             (a + b, small - (a + b - large))
         }
-        // What has underflowed to zero is not exact.
+        // A result that has underflowed to zero is not exact.
         _ if a != 0.0 && b != 0.0 && (a * b == 0.0 || a / b == 0.0) => return None,
         BinaryOp::Mul => (a * b, a.mul_add(b, -(a * b))),
         _ if a != 0.0 && a.abs() < LEAST_CHECKED => return None,
@@ -146,10 +174,13 @@ pub(crate) fn binary(op: BinaryOp, ty: Ty, a: u64, b: u64, rounding: Rounding) -
     rounded(ty, result, error, rounding)
 }
 
+/// Applies `op` to two integers. The result may have bits set beyond the width of `ty`.
 pub(crate) fn integers(op: BinaryOp, ty: Ty, a: u64, b: u64) -> Option<u64> {
     use BinaryOp::*;
     let width = ty.width();
-    let (signed_a, signed_b, count) = (width.signed(a), width.signed(b), b as u32 % width.bits());
+    let signed_a = width.signed(a);
+    let signed_b = width.signed(b);
+    let count = b as u32 % width.bits();
     Some(match op {
         Add => a.wrapping_add(b),
         Sub => a.wrapping_sub(b),
@@ -177,6 +208,7 @@ pub(crate) fn integers(op: BinaryOp, ty: Ty, a: u64, b: u64) -> Option<u64> {
     })
 }
 
+/// Whether the true result of the operation does not fit a `ty`.
 pub(crate) fn overflows(Overflow { op, is_signed }: Overflow, ty: Ty, a: u64, b: u64) -> bool {
     let whole = |bits: u64| {
         if is_signed {
@@ -193,18 +225,20 @@ pub(crate) fn overflows(Overflow { op, is_signed }: Overflow, ty: Ty, a: u64, b:
     result.is_none_or(|it| whole(it as u64) != it)
 }
 
-/// Only where the product is exact, and so is the sum.
-pub(crate) fn fma(ty: Ty, [a, b, c]: [u64; 3]) -> Option<u64> {
+/// Computes `a * b + c`, but only if both the product and the sum are exact.
+fn fma(ty: Ty, [a, b, c]: [u64; 3]) -> Option<u64> {
     let product = binary(BinaryOp::Mul, ty, a, b, Rounding::Unknown)?;
     binary(BinaryOp::Add, ty, product, c, Rounding::Unknown)
 }
 
-/// A set of the ways in which two values can stand to each other.
+/// A set of the possible results of comparing two values: equal, unordered, or ordered in one of
+/// several ways. It can hold partial knowledge, such as what a branch has shown.
 #[derive(Clone, Copy)]
 pub(crate) struct Outcomes(u8);
 
 const EQUAL: u8 = 1;
-// Unequal integers have a signed and an unsigned order, which makes four ways.
+// Unequal integers have both a signed and an unsigned order, which makes four cases. Each of these
+// sets has two of them.
 const LESS: u8 = 0b0_0110;
 const GREATER: u8 = 0b1_1000;
 const BELOW: u8 = 0b0_1010;
@@ -214,7 +248,7 @@ const UNORDERED: u8 = 0b10_0000;
 impl Outcomes {
     pub const EQUAL: Outcomes = Outcomes(EQUAL);
 
-    /// Those in which `cond` comes out as `holds`.
+    /// Returns the outcomes in which `cond` evaluates to `holds`.
     pub fn of(cond: Cond, holds: bool) -> Outcomes {
         use Cond::*;
         let all = EQUAL | LESS | GREATER | if cond.is_float() { UNORDERED } else { 0 };
@@ -235,7 +269,7 @@ impl Outcomes {
         Outcomes(if holds { ways } else { all & !ways })
     }
 
-    /// The one in which two constants stand.
+    /// Returns the outcome of comparing two constants.
     pub fn between(ty: Ty, a: u64, b: u64) -> Option<Outcomes> {
         let pick = |is_less, less, greater| if is_less { less } else { greater };
         Some(Outcomes(if ty.is_float() {
@@ -251,11 +285,12 @@ impl Outcomes {
         }))
     }
 
+    /// Returns the intersection: what is left if both are known.
     pub fn and(self, other: Outcomes) -> Outcomes {
         Outcomes(self.0 & other.0)
     }
 
-    /// How `cond` comes out, if it is the same in all of these.
+    /// Returns the truth of `cond`, if it is the same in all of these outcomes.
     pub fn decide(self, cond: Cond) -> Option<bool> {
         [true, false]
             .into_iter()

@@ -1,48 +1,32 @@
-//! Functions: their values, blocks and edges.
+//! Functions: their values, blocks and edges, and the ways to read them.
 
 use std::ops::{Index, IndexMut};
 
 use super::analysis::Analyses;
-use super::constants::Constants;
-use super::{Inst, Loc, SigId, Symbol, Ty, Value};
-use crate::base::{Id, IdVec, List, Pool, id};
+use super::constants::{Constant, Constants, Key};
+use super::{Block, Cond, Inst, Loc, SigId, Slot, Symbol, Table, Ty, Value, Var};
+use crate::base::{Id, IdVec, List, Pool, Vacancy};
 
-id! {
-    /// A basic block. The first is the entry, and no edge leads to it.
-    Block
-}
-
-id! {
-    /// Stack memory of a fixed size.
-    Slot
-}
-
-id! {
-    /// A value that can be assigned more than once, through `Get` and `Set`.
-    Var
-}
-
-id! {
-    /// The jump table of a switch.
-    Table
-}
-
+/// The size and the alignment of a stack slot, in bytes.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct SlotInfo {
     pub size: u32,
     pub align: u32,
-    /// It holds a variable that was too costly to put in SSA form, so promotion leaves it alone.
+    /// The slot holds a variable that was too costly to put in SSA form, so promotion leaves it
+    /// alone.
     pub is_demoted: bool,
 }
 
 impl SlotInfo {
-    /// Front ends store more in a slot than they asked for, so slots grow, by up to this much in all.
+    /// Some front ends store past the end of a slot, which QBE tolerates. So slots grow to fit such
+    /// stores, by up to this many bytes in one function.
     pub const MOST_GROWTH: u32 = 1 << 20;
 
-    /// Makes the slot hold `end` bytes, if that much of the growth is left.
+    /// Makes the slot hold `end` bytes, if that much of the `growth` is left, and deducts it.
     pub fn grow_to(&mut self, end: u32, growth: &mut u32) {
         if let Some(rest) = growth.checked_sub(end.saturating_sub(self.size)) {
-            (self.size, *growth) = (self.size.max(end), rest);
+            self.size = self.size.max(end);
+            *growth = rest;
         }
     }
 
@@ -55,14 +39,14 @@ impl SlotInfo {
     }
 }
 
-/// A way out of a block, with a value for each parameter of its target.
+/// An edge of the control-flow graph, with an argument for each parameter of its target.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Edge {
     pub target: Block,
     pub args: List,
 }
 
-/// How a block ends. Two of its edges may have the same target.
+/// A block's terminator. Two of a block's edges may have the same target.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Exit {
     Jump,
@@ -70,13 +54,15 @@ pub(crate) enum Exit {
     Branch(Value),
     /// Takes the edge that the table gives for an unsigned index, or the first if it gives none.
     Switch(Value, Table),
-    /// Until calls are lowered, one value or none; afterwards one for each piece of the plan.
+    /// Returns the listed values. There is at most one until calls are lowered, and afterwards one
+    /// for each piece of the result.
     Return(List),
     /// Leaves the frame and then calls. The list is as for [`Inst::Call`].
     TailCall(SigId, List),
     Trap,
 }
 
+/// What the input says about inlining a function.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(crate) enum Inlining {
     #[default]
@@ -85,6 +71,7 @@ pub(crate) enum Inlining {
     Never,
 }
 
+/// A basic block. Its parameters and its body are lists of values.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct BlockData {
     pub params: List,
@@ -93,11 +80,11 @@ pub(crate) struct BlockData {
     pub edges: List,
     /// The source position of the exit.
     pub loc: Option<Loc>,
-    /// What a trap tells the host.
+    /// The code that [`Exit::Trap`] reports to the host.
     pub trap_code: u16,
-    /// The input says that it rarely runs.
+    /// The block is known to run rarely.
     pub is_cold: bool,
-    /// It heads a loop that runs only the rounds which a vector loop leaves.
+    /// The block heads a loop that runs only the iterations which a vector loop leaves over.
     pub is_remainder: bool,
 }
 
@@ -118,44 +105,47 @@ impl BlockData {
 pub(crate) struct ValueData {
     pub inst: Inst,
     pub ty: Ty,
-    /// `None` carries on the position of the code before it.
+    /// The source position. `None` continues the position of the code before it.
     pub loc: Option<Loc>,
 }
 
+/// A function in SSA form.
+///
 /// Index it by a [`Value`] for the instruction, by a [`Block`] for its data, or by a [`List`] for
 /// the values in it. Blocks, edges and lists change only through [the editor](super::editor).
 #[derive(Clone)]
 pub(crate) struct Function {
     pub symbol: Symbol,
     pub signature: SigId,
-    /// Whether parameters, calls and returns have been split into their plans' pieces.
+    /// Whether parameters, calls and returns have been split into the pieces that the ABI passes.
     pub calls_lowered: bool,
     /// Whether the input's copies and variables have been removed.
     pub is_swept: bool,
     pub values: IdVec<Value, ValueData>,
     pub(super) blocks: IdVec<Block, BlockData>,
-    /// Holds parameters, bodies and arguments. No two lists overlap.
+    /// The pool of all parameters, bodies and arguments. No two lists overlap.
     pub(super) lists: Pool<Value>,
     pub(super) edges: Pool<Edge>,
     pub slots: IdVec<Slot, SlotInfo>,
     pub vars: IdVec<Var, Ty>,
-    /// For each index of a switch, which of its block's edges to take.
+    /// The jump tables. Each entry says which of its block's edges a switch takes for that index.
     pub tables: IdVec<Table, Vec<u32>>,
-    /// Switches as the input has them, each with the case that each entry of its table is for.
+    /// The input's switches, until they are lowered. For each, this has its block and the case
+    /// value that each entry of its table stands for.
     pub sparse_switches: Vec<(Block, Vec<i64>)>,
     pub inlining: Inlining,
-    /// What passes have to say in dumps.
+    /// Remarks by passes, which a dump prints under their blocks.
     pub remarks: Vec<(Block, String)>,
-    /// The position that new values are given.
+    /// The source position that new values are given.
     pub loc: Option<Loc>,
-    /// The position of the prologue.
+    /// The source position of the prologue.
     pub first_loc: Option<Loc>,
     pub(super) constants: Constants,
     pub(super) analyses: Analyses,
 }
 
 impl Function {
-    /// A function with no blocks yet.
+    /// Returns a function with no blocks yet.
     pub fn new(symbol: Symbol, signature: SigId) -> Function {
         Function {
             symbol,
@@ -197,7 +187,7 @@ impl Function {
         self.constants.reset(0);
     }
 
-    /// Becomes a copy of another function, in its own buffers, with room for `more` instructions.
+    /// Makes this a copy of `other` in its own buffers, with room for `more` instructions.
     pub fn copy_from(&mut self, other: &Function, more: usize) {
         let Function {
             symbol,
@@ -250,7 +240,7 @@ impl Function {
         self.constants.reset(insts / 6 + 12);
     }
 
-    /// Gives back the memory that a function does not need while it waits.
+    /// Frees the memory that a function does not need while it waits for the inliner.
     pub fn shrink(&mut self) {
         self.analyses = Analyses::default();
         self.values.shrink_to_fit();
@@ -269,7 +259,7 @@ impl Function {
         self.values[value].ty
     }
 
-    /// A new value, which the caller places in a block.
+    /// Adds an instruction, which the caller places in a block.
     #[inline(always)]
     pub fn add(&mut self, inst: Inst, ty: Ty) -> Value {
         self.values.push(ValueData {
@@ -279,7 +269,8 @@ impl Function {
         })
     }
 
-    /// Moves a function that was built apart into a module. A symbol that is not there has no use.
+    /// Renumbers the symbols, signatures and positions of a function that was built apart from its
+    /// module. A symbol that maps to `None` must have no use, and becomes zero.
     pub fn relocate(
         &mut self,
         symbols: &IdVec<Symbol, Option<Symbol>>,
@@ -307,15 +298,49 @@ impl Function {
             }
         }
         self.first_loc = moved(self.first_loc);
-        self.rehash_constants();
+        // The keys of the constants have changed. An address that became zero is forgotten.
+        self.constants.retain(|constant| {
+            let ValueData { inst, ty, .. } = self.values[constant.value];
+            let old = std::mem::replace(&mut constant.key, Key::of(inst, ty));
+            constant.key.is_same_kind(old)
+        });
     }
 
-    /// The constant made of as many low bits as the type holds.
+    /// Returns the one value for a constant instruction.
+    #[inline(always)]
+    pub fn constant(&mut self, inst: Inst, ty: Ty) -> Value {
+        let key = Key::of(inst, ty);
+        match key.find(&self.constants) {
+            Ok(known) => known,
+            Err(vacancy) => self.add_constant(vacancy, key, inst, ty),
+        }
+    }
+
+    #[inline(never)]
+    fn add_constant(&mut self, vacancy: Vacancy, key: Key, inst: Inst, ty: Ty) -> Value {
+        let loc = None;
+        let value = self.values.push(ValueData { inst, ty, loc });
+        self.constants.insert(vacancy, Constant { key, value });
+        value
+    }
+
+    #[inline]
+    pub fn constant_count(&self) -> usize {
+        self.constants.entries().len()
+    }
+
+    /// Whether this address has ever been a constant of the function.
+    pub fn has_constant(&self, address: Inst) -> bool {
+        Key::of(address, Ty::Long).find(&self.constants).is_ok()
+    }
+
+    /// Returns the constant that has as many of these low bits as the type holds.
     #[inline]
     pub fn bits(&mut self, bits: u64, ty: Ty) -> Value {
         self.constant(Inst::Bits(bits & ty.width().mask()), ty)
     }
 
+    /// Returns the bits of `value`, if it is a numeric constant.
     #[inline]
     pub fn as_bits(&self, value: Value) -> Option<u64> {
         if let Inst::Bits(bits) = self[value] {
@@ -325,14 +350,14 @@ impl Function {
         }
     }
 
-    /// A constant's bits as a signed number of its type's width.
+    /// Returns a numeric constant's bits as a signed number of its type's width.
     #[inline]
     pub fn as_signed(&self, value: Value) -> Option<i64> {
         self.as_bits(value)
             .map(|bits| self.ty(value).width().signed(bits))
     }
 
-    /// The address of a new slot.
+    /// Adds a slot, and returns its address.
     pub fn add_slot(&mut self, size: u32, align: u32) -> Value {
         let slot = self.slots.push(SlotInfo::new(size, align));
         self.slot_address(slot, 0)
@@ -342,7 +367,7 @@ impl Function {
         self.constant(Inst::Slot(slot, offset), Ty::Long)
     }
 
-    /// The value behind any chain of copies.
+    /// Returns the original value at the end of any chain of copies.
     #[inline]
     pub fn resolve(&self, mut value: Value) -> Value {
         while let Inst::Copy(original) = self[value] {
@@ -351,6 +376,7 @@ impl Function {
         value
     }
 
+    /// Returns all blocks, whether they are reachable or not.
     pub fn blocks(&self) -> impl DoubleEndedIterator<Item = Block> + use<> {
         (0..self.blocks.len()).map(Block::new)
     }
@@ -360,23 +386,25 @@ impl Function {
         self.blocks.len()
     }
 
-    /// One more than the highest position of an edge.
+    /// Returns one more than the highest position of an edge, to size a table of edges.
     pub fn edge_limit(&self) -> usize {
         self.edges.len()
     }
 
+    /// Returns the edge at this position in the pool of all edges.
     #[inline]
     pub fn edge(&self, position: usize) -> Edge {
         self.edges[position]
     }
 
-    /// The argument on the edge at this position.
+    /// Returns an argument of the edge at this position.
     #[inline]
     pub fn arg(&self, edge: usize, index: usize) -> Value {
         self[self.edges[edge].args][index]
     }
 
-    /// The value at one of a list's [positions](List::positions), for a pass that edits as it walks.
+    /// Returns the value at one of a list's [positions](List::positions). This lets a pass edit the
+    /// function while it walks a list.
     #[inline]
     pub fn at(&self, position: usize) -> Value {
         self.lists[position]
@@ -402,14 +430,31 @@ impl Function {
         &self.edges[self[block].edges]
     }
 
-    pub fn param_types(&self, block: Block) -> Vec<Ty> {
-        self.params(block)
-            .iter()
-            .map(|&param| self.ty(param))
-            .collect()
+    /// Returns the parameters of a block, and then its instructions.
+    #[inline]
+    pub fn defined_in(&self, block: Block) -> impl DoubleEndedIterator<Item = Value> {
+        self.params(block).iter().chain(self.body(block)).copied()
     }
 
-    /// The position of the edge that a branch or switch takes, if `known` gives what it tests.
+    pub fn param_types(&self, block: Block) -> Vec<Ty> {
+        self.params(block).iter().map(|&it| self.ty(it)).collect()
+    }
+
+    /// If `block` branches on a comparison, returns the relation that holds along its edge number
+    /// `edge`, with the two operands. A float ordering gives none on its false edge.
+    #[inline]
+    pub fn relation_on_edge(&self, block: Block, edge: usize) -> Option<(Cond, Value, Value)> {
+        let Exit::Branch(condition) = self[block].exit else {
+            return None;
+        };
+        let Inst::Compare(cond, a, b) = self[condition] else {
+            return None;
+        };
+        Some((if edge == 0 { cond } else { cond.negated()? }, a, b))
+    }
+
+    /// Returns the position of the edge that a branch or switch takes, if `known` gives the value
+    /// that it tests.
     #[inline]
     pub fn edge_taken(
         &self,
@@ -427,35 +472,31 @@ impl Function {
         Some(self[block].edges.positions().start + edge)
     }
 
-    /// Whether two edges do the same.
+    /// Whether two edges have the same target and the same arguments.
     pub fn is_same_edge(&self, a: Edge, b: Edge) -> bool {
         a.target == b.target && self[a.args] == self[b.args]
     }
 
-    /// What `value` stands for on `edge`: its argument, if it is a parameter of the target.
+    /// Translates `value` back along `edge`: a parameter of the target becomes its argument, and
+    /// any other value stays as it is.
     pub fn through(&self, edge: Edge, value: Value) -> Value {
-        let params = if self[value] == Inst::Param {
-            self.params(edge.target)
-        } else {
-            &[]
-        };
-        params
-            .iter()
-            .position(|&param| param == value)
-            .map_or(value, |at| self[edge.args][at])
+        if self[value] != Inst::Param {
+            return value;
+        }
+        let index = self.params(edge.target).iter().position(|&it| it == value);
+        index.map_or(value, |index| self[edge.args][index])
     }
 
     /// Visits every operand in a block, those of its exit and edges included.
     #[inline]
     pub fn for_each_use(&self, block: Block, mut visit: impl FnMut(Value)) {
-        self.body(block)
-            .iter()
-            .for_each(|&value| self[value].for_each_operand(&self.lists, &mut visit));
+        for &value in self.body(block) {
+            self.for_each_operand(value, &mut visit);
+        }
         self.for_each_exit_operand(block, &mut visit);
-        self.edges(block)
-            .iter()
-            .flat_map(|edge| &self[edge.args])
-            .for_each(|&arg| visit(arg));
+        for edge in self.edges(block) {
+            self[edge.args].iter().for_each(|&arg| visit(arg));
+        }
     }
 
     /// Visits what a block's exit tests or returns, but not the arguments on its edges.

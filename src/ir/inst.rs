@@ -1,35 +1,34 @@
-//! Instructions.
+//! The instructions of the IR. Each takes 16 bytes, and has at most one result.
 
 use std::hash::{Hash, Hasher};
 
-use super::{BinaryOp, Cond, Lane, Overflow, SigId, Slot, Symbol, UnaryOp, Var, VectorOp, Width};
-use crate::base::{Id, List, Pool, id};
+use super::{
+    BinaryOp, Cond, Lane, Overflow, SigId, Slot, Symbol, UnaryOp, Value, Var, VectorOp, Width,
+};
+use crate::base::{Id, List, Pool};
 
-id! {
-    /// An instruction, and so its result.
-    Value
-}
-
-/// How a load or store touches memory.
+/// How a load or store accesses memory.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Access {
     pub width: Width,
-    /// Set only on a load that is narrower than its result and extends the sign.
+    /// Whether a load that is narrower than its result extends the sign. It is false otherwise.
     pub signed: bool,
     pub mode: Mode,
 }
 
+/// What passes may do with a load or store.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Mode {
     Plain,
     /// Nothing writes this memory while the function runs.
     Invariant,
-    /// A plain access that an unrolled loop made to one address in every iteration. The loop may have
-    /// been polling, so no earlier access answers such a load, and no later store replaces such a store.
+    /// A plain access that an unrolled loop made to one address in every iteration. The loop may
+    /// have been polling, so such a load is never forwarded from an earlier access, and such a
+    /// store is never removed as dead.
     Repeated,
     /// No pass removes, merges or reorders it.
     Volatile,
-    /// Likewise, and the machine keeps this order too.
+    /// No pass removes, merges or reorders it, and the machine keeps this order too.
     Atomic(Order),
 }
 
@@ -77,6 +76,48 @@ pub(crate) enum Update {
     CompareAndSwap,
 }
 
+/// The parts that a scalar load and a scalar store have in common.
+#[derive(Clone, Copy)]
+pub(crate) struct LoadOrStore {
+    pub access: Access,
+    pub address: Value,
+    pub offset: i32,
+    /// The value that a store writes. A load has `None`.
+    pub stored: Option<Value>,
+}
+
+impl LoadOrStore {
+    /// Returns the instruction that has these parts.
+    #[inline(always)]
+    pub fn inst(self) -> Inst {
+        let LoadOrStore {
+            access,
+            address,
+            offset,
+            stored,
+        } = self;
+        match stored {
+            Some(value) => Inst::Store {
+                access,
+                value,
+                address,
+                offset,
+            },
+            None => Inst::Load {
+                access,
+                address,
+                offset,
+            },
+        }
+    }
+
+    /// Returns how many bytes it accesses.
+    #[inline(always)]
+    pub fn size(self) -> u32 {
+        self.access.width.bytes()
+    }
+}
+
 impl Access {
     pub fn plain(width: Width) -> Access {
         Access {
@@ -86,14 +127,15 @@ impl Access {
         }
     }
 
-    /// Whether it has to happen just as it is written.
+    /// Whether the access is volatile or atomic, and so has to happen just as it is written.
     #[inline]
     pub fn is_ordered(self) -> bool {
         matches!(self.mode, Mode::Volatile | Mode::Atomic(_))
     }
 }
 
-/// The sum, if it is small enough that a few such offsets and a frame's size fit 32 bits together.
+/// Adds a distance to an offset, if the sum is small enough that a few such offsets and a frame's
+/// size fit 32 bits together.
 #[inline]
 pub(crate) fn displace(offset: i32, distance: i64) -> Option<i32> {
     let sum = distance.checked_add(offset.into())?;
@@ -102,14 +144,15 @@ pub(crate) fn displace(offset: i32, distance: i64) -> Option<i32> {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Inst {
-    // Constants. They belong to no block, and equal ones are one value: see `Function::constant`.
+    // These four are constants. They belong to no block, and `Function::constant` interns them.
     /// An integer or float. The bits beyond its type's width are zero.
     Bits(u64),
     /// The address of a symbol that is not thread-local, plus an offset.
     Global(Symbol, i32),
     /// The address of a stack slot, plus an offset.
     Slot(Slot, i32),
-    /// Whatever is cheapest, which may differ at each use: the result of a `ret` that names none.
+    /// An arbitrary value, which may differ at each use. It is the result of a `ret` that names
+    /// none.
     Undefined,
 
     /// A parameter of a block. Those of the entry block are the function's.
@@ -117,16 +160,18 @@ pub(crate) enum Inst {
     /// Another name for a value. It needs no place in a block, so a pass replaces a value by
     /// overwriting it with a copy; the next sweep makes the users name the original.
     Copy(Value),
+    /// Reads a variable. SSA construction removes it.
     Get(Var),
+    /// Assigns a variable. SSA construction removes it.
     Set(Var, Value),
 
     Unary(UnaryOp, Value),
     Binary(BinaryOp, Value, Value),
-    /// One or zero, as a word or a long.
+    /// One if the relation holds and zero if not, as a word or a long.
     Compare(Cond, Value, Value),
     /// The second operand if the first, a word, is not zero; else the third.
     Select(Value, Value, Value),
-    /// One or zero: whether the true result would not fit.
+    /// One if the true result of the operation would not fit, and zero if it would.
     Overflows(Overflow, Value, Value),
     /// The product of the first two plus the third, rounded once.
     Fma(Value, Value, Value),
@@ -146,13 +191,14 @@ pub(crate) enum Inst {
         address: Value,
         offset: i32,
     },
-    /// The two spans are the same or do not overlap.
+    /// Copies `size` bytes. The two ranges are either the same or do not overlap.
     Blit {
         from: Value,
         to: Value,
         size: u32,
     },
-    /// Gives what memory held, with zeros above it. Only a swap has an `expected` of its own.
+    /// Updates memory, and gives what it held before, zero-extended. Only a compare-and-swap uses
+    /// `expected`; the other updates repeat `value` there.
     Atomic {
         update: Update,
         width: Width,
@@ -164,7 +210,7 @@ pub(crate) enum Inst {
     Fence(Order),
     StackSave,
     StackRestore(Value),
-    /// That many new bytes of stack, aligned to 16, until the function returns.
+    /// Allocates that many bytes of stack, aligned to 16, until the function returns.
     Alloc(Value),
     /// The list is the callee and then the arguments. Until calls are lowered, there is one for
     /// each parameter of the signature and the call is its own result. Afterwards there is one
@@ -175,23 +221,27 @@ pub(crate) enum Inst {
     VaStart(Value),
     VaArg(Value),
 
+    /// An operation on vectors that are divided into these lanes.
     Vector(VectorOp, Lane, Value, Value),
-    /// From an address and an offset, at any alignment.
+    /// Loads a vector from an address plus an offset, at any alignment.
     VectorLoad(Value, i32),
     VectorStore {
         value: Value,
         address: Value,
         offset: i32,
     },
-    /// No vector is used from here on.
+    /// Marks the point after which no vector is live, where x86-64 clears the registers' upper
+    /// halves.
     EndVectors,
-    /// Keeps a pointer in a register or in the frame up to here, for a conservative collector to find.
+    /// Keeps a pointer in a register or in the frame up to here, for a conservative collector to
+    /// find.
     Keep(Value),
 }
 
 const _: () = assert!(size_of::<Inst>() == 16);
 
-/// One word stands for the fields that tell most instructions apart.
+/// Hashing is on the hot path of value numbering, so it takes just one word, made from the fields
+/// that tell most instructions apart.
 impl Hash for Inst {
     #[inline(always)]
     fn hash<H: Hasher>(&self, hasher: &mut H) {
@@ -214,7 +264,8 @@ impl Hash for Inst {
 }
 
 impl Inst {
-    /// Makes an `invariant` load a plain one, where it will outlive the call that it was promised for.
+    /// Makes an `invariant` load a plain one. That promise holds only for one call of the function,
+    /// so inlining and tail recursion must drop it.
     pub fn forget_invariance(&mut self) {
         if let Inst::Load { access, .. } = self
             && access.mode == Mode::Invariant
@@ -223,23 +274,50 @@ impl Inst {
         }
     }
 
-    /// How a scalar load or store accesses memory, with its address and offset.
-    #[inline]
-    pub fn as_access(self) -> Option<(Access, Value, i32)> {
-        match self {
+    /// Returns a load from `address + offset`.
+    #[inline(always)]
+    pub fn load(access: Access, address: Value, offset: i32) -> Inst {
+        Inst::Load {
+            access,
+            address,
+            offset,
+        }
+    }
+
+    /// Returns a store of `value` to `address + offset`.
+    #[inline(always)]
+    pub fn store(access: Access, value: Value, address: Value, offset: i32) -> Inst {
+        Inst::Store {
+            access,
+            value,
+            address,
+            offset,
+        }
+    }
+
+    /// Returns the parts of a scalar load or store.
+    #[inline(always)]
+    pub fn as_access(self) -> Option<LoadOrStore> {
+        let (access, address, offset, stored) = match self {
             Inst::Load {
                 access,
                 address,
                 offset,
-            }
-            | Inst::Store {
+            } => (access, address, offset, None),
+            Inst::Store {
                 access,
+                value,
                 address,
                 offset,
-                ..
-            } => Some((access, address, offset)),
-            _ => None,
-        }
+            } => (access, address, offset, Some(value)),
+            _ => return None,
+        };
+        Some(LoadOrStore {
+            access,
+            address,
+            offset,
+            stored,
+        })
     }
 
     #[inline]
@@ -250,7 +328,8 @@ impl Inst {
         )
     }
 
-    /// This constant address, moved by `distance`, if the offset stays small.
+    /// If this is a constant address, returns it moved by `distance`, so long as the offset stays
+    /// small.
     #[inline]
     pub fn displaced(self, distance: i64) -> Option<Inst> {
         match self {
@@ -268,7 +347,8 @@ impl Inst {
         }
     }
 
-    /// Visits the operands of anything but a call.
+    /// Visits the operands that are stored in the instruction itself. That is all of them, except
+    /// for a call, whose operands are in a list.
     #[inline(always)]
     pub fn for_each_inline_operand(&mut self, mut visit: impl FnMut(&mut Value)) {
         match self {

@@ -11,10 +11,12 @@ mod editor;
 mod effects;
 pub(crate) mod fold;
 mod function;
+mod ids;
 mod inst;
 mod module;
 mod op;
 pub(crate) mod print;
+mod ty;
 mod types;
 mod vector;
 mod writer;
@@ -23,13 +25,15 @@ pub(crate) use crate::image::{Loc, Symbol, Width};
 pub(crate) use cloner::Cloner;
 pub(crate) use effects::Effects;
 use function::BlockData;
-pub(crate) use function::{Block, Edge, Exit, Function, Inlining, Slot, SlotInfo, Table, Var};
-pub(crate) use inst::{Access, Inst, Mode, Order, Update, Value, displace};
+pub(crate) use function::{Edge, Exit, Function, Inlining, SlotInfo};
+pub(crate) use ids::{Block, Slot, Table, Value, Var};
+pub(crate) use inst::{Access, Inst, LoadOrStore, Mode, Order, Update, displace};
 pub(crate) use module::Module;
 pub(crate) use op::{BinaryOp, Cond, Overflow, UnaryOp};
+pub(crate) use ty::Ty;
 pub(crate) use types::{
     AbiType, Aggregate, AggregateId, Aggregates, Member, MemberKind, Prototype, Scalar, SigId,
-    Signature, Signatures, Ty,
+    Signature, Signatures,
 };
 pub(crate) use vector::{Lane, Shift, Side, VectorOp};
 pub(crate) use writer::Writer;

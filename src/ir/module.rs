@@ -1,4 +1,4 @@
-//! What the functions that are compiled together share.
+//! The module: the tables that all functions of one compilation share.
 
 use super::{Aggregates, Prototype, SigId, Signatures, Symbol};
 use crate::base::IdVec;
@@ -11,13 +11,14 @@ pub(crate) struct Module {
     pub sections: IdVec<SectionId, Section>,
     pub aggregates: Aggregates,
     pub signatures: Signatures,
-    /// For each function, how it is defined.
+    /// The signature of each function that the module defines.
     pub defined_as: IdVec<Symbol, Option<SigId>>,
     pub data: Vec<Data>,
     pub debug: DebugInfo,
 }
 
 impl Module {
+    /// Returns a signature that holds its aggregates itself, and so can outlive the module.
     pub fn prototype(&self, signature: SigId) -> Prototype {
         self.signatures[signature].map(|&id| self.aggregates[id].clone())
     }

@@ -2,6 +2,7 @@
 
 use super::{Ty, Width};
 
+/// An operation on one value.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum UnaryOp {
     Neg,
@@ -14,18 +15,18 @@ pub(crate) enum UnaryOp {
     ZeroExtend32,
     /// The low word of a long.
     Truncate,
-    /// Single to double or double to single.
+    /// Converts a single to a double, or a double to a single.
     FloatResize,
     FloatToSigned,
     FloatToUnsigned,
     SignedToFloat,
     UnsignedToFloat,
-    /// The same bits, as a float if they were an integer and the other way round.
+    /// Reinterprets the bits of an integer as a float, or those of a float as an integer.
     Cast,
-    /// The first and the second of two singles that travel as one double.
+    /// These two extract the first and the second of two singles that travel as one double.
     LowSingle,
     HighSingle,
-    /// Clamped to the result's range, and zero for a NaN.
+    /// These two convert a float to an integer, clamped to the result's range. A NaN gives zero.
     SaturateToSigned,
     SaturateToUnsigned,
     ByteSwap,
@@ -41,7 +42,7 @@ pub(crate) enum UnaryOp {
 }
 
 impl UnaryOp {
-    /// The extension from `width`, which is less than a long.
+    /// Returns the extension from `width`, which is less than a long.
     pub fn extend(width: Width, signed: bool) -> UnaryOp {
         match (width, signed) {
             (Width::Byte, true) => UnaryOp::SignExtend8,
@@ -53,8 +54,8 @@ impl UnaryOp {
         }
     }
 
-    /// The steps, each with its result's type, that give the low bits of a `from` as a `to`, with
-    /// zeros above them if that is wider.
+    /// Returns the operations, each with its result's type, that turn the low bits of a `from` into
+    /// a `to`. If that is wider, the upper bits are zero.
     #[inline]
     pub fn conversion(from: Ty, to: Ty) -> impl Iterator<Item = (UnaryOp, Ty)> {
         let resize = if from.width() < to.width() {
@@ -73,7 +74,7 @@ impl UnaryOp {
             .map(|(_, op, ty)| (op, ty))
     }
 
-    /// If this is an extension: from what width, and whether of the sign.
+    /// If this is an extension, returns the width that it extends from and whether it is signed.
     #[inline]
     pub fn extension(self) -> Option<(Width, bool)> {
         Some(match self {
@@ -88,8 +89,8 @@ impl UnaryOp {
     }
 }
 
-/// Both operands have the result's type, except that a shift or rotation count is a word, taken
-/// modulo the result's width.
+/// An operation on two values. Both have the result's type, except that a shift or rotation count
+/// is a word, taken modulo the result's width.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum BinaryOp {
     Add,
@@ -107,10 +108,11 @@ pub(crate) enum BinaryOp {
     Sar,
     RotateLeft,
     RotateRight,
-    /// The upper half of the product.
+    /// The upper half of the signed product.
     MulHigh,
     UMulHigh,
-    /// Of floats, a NaN wins and -0 is less than 0.
+    /// This and `Max` are signed for integers. For floats, a NaN operand gives a NaN, and -0 is
+    /// less than 0.
     Min,
     Max,
     UMin,
@@ -118,7 +120,7 @@ pub(crate) enum BinaryOp {
     CopySign,
 }
 
-/// An addition, subtraction or multiplication that may not fit.
+/// An addition, subtraction or multiplication that is tested for overflow.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Overflow {
     pub op: BinaryOp,
@@ -141,13 +143,13 @@ impl BinaryOp {
         matches!(self, Shl | Shr | Sar | RotateLeft | RotateRight)
     }
 
-    /// The type of the second operand, where the result is a `ty`.
+    /// Returns the type of the second operand, where the result is a `ty`.
     #[inline]
     pub fn second_type(self, ty: Ty) -> Ty {
         if self.is_shift() { Ty::Word } else { ty }
     }
 
-    /// On integers these can trap.
+    /// Whether this is a division or a remainder, which can trap on integers.
     #[inline]
     pub fn is_division(self) -> bool {
         use BinaryOp::*;
@@ -189,7 +191,7 @@ impl Cond {
         matches!(self, Cond::Slt | Cond::Sle | Cond::Sgt | Cond::Sge)
     }
 
-    /// The same relation, for integers taken as unsigned.
+    /// Returns the same relation for integers that are taken as unsigned.
     pub fn unsigned(self) -> Cond {
         match self {
             Cond::Slt => Cond::Ult,
@@ -200,7 +202,7 @@ impl Cond {
         }
     }
 
-    /// The same relation, for integers taken as signed.
+    /// Returns the same relation for integers that are taken as signed.
     pub fn signed(self) -> Cond {
         match self {
             Cond::Ult => Cond::Slt,
@@ -211,7 +213,7 @@ impl Cond {
         }
     }
 
-    /// The same relation with its operands exchanged.
+    /// Returns the relation that holds when the operands are exchanged.
     pub fn swapped(self) -> Cond {
         use Cond::*;
         match self {
@@ -231,7 +233,8 @@ impl Cond {
         }
     }
 
-    /// The relation that holds just when this one does not. NaNs leave float orderings without one.
+    /// Returns the relation that holds just when this one does not. A float ordering has none,
+    /// because of NaNs.
     pub fn negated(self) -> Option<Cond> {
         use Cond::*;
         Some(match self {

@@ -1,28 +1,31 @@
-//! Functions as text, at any stage of the pipeline.
+//! Prints functions as text, at any stage of the pipeline.
 //!
-//! As it comes from the builder, a function prints as IL. Later it may also have offsets on
-//! addresses, jump tables, and block parameters, which take the place of phis.
+//! A function that comes straight from the builder prints as valid IL. After that it may also have
+//! offsets on addresses, jump tables, and block parameters, which take the place of phis.
 
 use std::fmt::{self, Display, Formatter, from_fn};
 
 use super::{
     AbiType, Access, AggregateId, BinaryOp, Block, Cond, Edge, Exit, Function, Inst, Loc, Mode,
 };
-use super::{SigId, Signature, Signatures, Symbol, Ty, UnaryOp, Update, Value, Width};
+use super::{SigId, Signature, Signatures, SlotInfo, Symbol, Ty, UnaryOp, Update, Value, Width};
 use crate::base::{Id, IdVec};
 use crate::image::write_full_name;
 
 /// The tables of a module that its functions refer to.
 #[derive(Clone, Copy)]
 pub(crate) struct Context<'a, 'n> {
-    /// Its name, and whether that is `extern`.
+    /// Returns a symbol's name, and whether to print `extern` before it.
     pub symbol: &'a dyn Fn(Symbol) -> (&'n [u8], bool),
     pub signatures: &'a Signatures,
+    /// Returns the name of an aggregate type.
     pub aggregate: &'a dyn Fn(AggregateId) -> String,
-    /// The line and column of a position. With this the text is meant to be read back.
+    /// Returns the line and column of a position. It is given only if the text must be valid IL;
+    /// without it the text is a dump, for people.
     pub position: Option<&'a dyn Fn(Loc) -> (u32, u32)>,
 }
 
+/// Prints a function.
 pub(crate) fn function(function: &Function, context: Context) -> String {
     let printer = Printer::new(function, context);
     let mut text = format!("{} {{\n", printer.header());
@@ -32,10 +35,14 @@ pub(crate) fn function(function: &Function, context: Context) -> String {
     text + "}\n"
 }
 
-/// The control-flow graph in Graphviz's language.
+/// Prints the control-flow graph in Graphviz's language.
 pub(crate) fn graph(function: &Function, context: Context) -> String {
     let printer = Printer::new(function, context);
-    let escape = |text: &str| (text.replace('\\', r"\\").replace('"', r#"\""#)).replace('\t', "  ");
+    let escape = |text: &str| {
+        text.replace('\\', r"\\")
+            .replace('"', r#"\""#)
+            .replace('\t', "  ")
+    };
     let title = escape(&printer.header());
     let mut text = format!("digraph {{\n\tlabel=\"{title}\" labelloc=t fontname=monospace\n");
     text += "\tnode [shape=box fontname=monospace]\n";
@@ -50,21 +57,21 @@ pub(crate) fn graph(function: &Function, context: Context) -> String {
     text + "}\n"
 }
 
-/// Passes leave emptied blocks behind, which nothing leads to.
+/// Returns the blocks to print. That leaves out the emptied blocks that passes leave behind.
 fn listed_blocks(function: &Function) -> impl Iterator<Item = Block> {
     let mut is_listed = IdVec::filled(function.blocks.len(), false);
     for block in function.blocks.ids() {
         let data = &function[block];
         is_listed[block] |=
             block == function.entry() || data.exit != Exit::Trap || !data.body.is_empty();
-        function
-            .edges(block)
-            .iter()
-            .for_each(|edge| is_listed[edge.target] = true);
+        for edge in function.edges(block) {
+            is_listed[edge.target] = true;
+        }
     }
     function.blocks.ids().filter(move |&block| is_listed[block])
 }
 
+/// Spells the type of a parameter or a result. `name` gives an aggregate's name.
 pub(crate) fn abi_type<A>(ty: &AbiType<A>, name: impl FnOnce(&A) -> String) -> String {
     match ty {
         AbiType::Base(ty) => ty.to_string(),
@@ -74,13 +81,14 @@ pub(crate) fn abi_type<A>(ty: &AbiType<A>, name: impl FnOnce(&A) -> String) -> S
     }
 }
 
+/// Spells a symbol's name, with its `$`, and in quotes if it needs them.
 pub(crate) fn global(name: &[u8]) -> String {
     let mut spelling = vec![b'$'];
     write_full_name(&mut spelling, name);
     String::from_utf8_lossy(&spelling).into()
 }
 
-/// Only an integer keeps a NaN's payload.
+/// Spells a constant. A NaN is spelt as an integer, since only that keeps its payload.
 pub(crate) fn constant(bits: u64, ty: Ty) -> String {
     match (ty, f32::from_bits(bits as u32), f64::from_bits(bits)) {
         (Ty::Single, single, _) if !single.is_nan() => format!("s_{single:?}"),
@@ -95,6 +103,7 @@ impl Display for Ty {
     }
 }
 
+/// Returns the letter that stands for a width in the names of instructions.
 pub(crate) fn letter(width: Width) -> char {
     ['b', 'h', 'w', 'l'][width as usize]
 }
@@ -111,6 +120,7 @@ fn join(items: impl IntoIterator<Item = String>) -> String {
     Vec::from_iter(items).join(", ")
 }
 
+/// Spells an offset with its sign, or nothing for zero.
 fn plus(offset: i32) -> impl Display {
     from_fn(move |out| match offset {
         0 => Ok(()),
@@ -156,7 +166,7 @@ fn condition_name(cond: Cond) -> String {
     }
 }
 
-/// The name of a load or store of a value of type `ty`.
+/// Returns the name of a load or store of a value of type `ty`.
 fn access_name(verb: &str, access: Access, ty: Ty) -> String {
     let mode = match access.mode {
         Mode::Plain => String::new(),
@@ -173,8 +183,10 @@ fn access_name(verb: &str, access: Access, ty: Ty) -> String {
 struct Printer<'a, 'n> {
     function: &'a Function,
     context: Context<'a, 'n>,
-    /// For each value, how many that are not constants come before it.
+    /// The number of each temporary in valid IL. Constants are not counted, so the numbers do not
+    /// depend on when they were interned.
     numbers: IdVec<Value, usize>,
+    /// The position of the last `dbgloc` that was printed.
     loc: std::cell::Cell<Option<Loc>>,
 }
 
@@ -193,6 +205,7 @@ impl<'a, 'n> Printer<'a, 'n> {
         }
     }
 
+    /// Returns a `dbgloc` line, if the position has changed.
     fn locate(&self, loc: Option<Loc>) -> Option<String> {
         let (line, column) = self.context.position?(loc?);
         (self.loc.replace(loc) != loc).then(|| format!("\tdbgloc {line}, {column}"))
@@ -218,19 +231,16 @@ impl<'a, 'n> Printer<'a, 'n> {
         format!("function {}{name}({params})", result.unwrap_or_default())
     }
 
+    /// Prints a block: its label, its remarks, its body and its exit.
     fn lines(&self, block: Block) -> Vec<String> {
         let function = self.function;
         let mut lines = vec![format!("@b{}", block.index())];
         if block == function.entry() {
             lines.extend(self.locate(function.first_loc));
-            lines.extend(function.slots.entries().map(|(slot, info)| {
-                format!(
-                    "\t%slot{} =l alloc{} {}",
-                    slot.index(),
-                    info.align,
-                    info.size
-                )
-            }));
+            for (slot, info) in function.slots.entries() {
+                let SlotInfo { size, align, .. } = info;
+                lines.push(format!("\t%slot{} =l alloc{align} {size}", slot.index()));
+            }
         } else if !function.params(block).is_empty() {
             lines[0] += &format!("({})", join(self.typed(function.params(block))));
         }
@@ -275,12 +285,8 @@ impl<'a, 'n> Printer<'a, 'n> {
             Inst::Fma(..) => "fma".into(),
             Inst::Pair(..) => "pair".into(),
             Inst::Overflows(it, a, _) => {
-                format!(
-                    "{}{}o{}",
-                    if it.is_signed { 's' } else { 'u' },
-                    lower_case(it.op),
-                    function.ty(a)
-                )
+                let sign = if it.is_signed { 's' } else { 'u' };
+                format!("{sign}{}o{}", lower_case(it.op), function.ty(a))
             }
             Inst::Atomic {
                 update,
@@ -295,12 +301,8 @@ impl<'a, 'n> Printer<'a, 'n> {
                     Update::Exchange => ("xchg".into(), &[value, address][..]),
                     _ => (lower_case(update), &[value, address][..]),
                 };
-                return format!(
-                    "atomic {} {verb}{} {}",
-                    order.name(),
-                    letter(width),
-                    self.values(operands)
-                );
+                let operands = self.values(operands);
+                return format!("atomic {} {verb}{} {operands}", order.name(), letter(width));
             }
             Inst::Copy(_) => "copy".into(),
             Inst::Unary(op, a) => unary_name(op, function.ty(a)),
@@ -375,7 +377,8 @@ impl<'a, 'n> Printer<'a, 'n> {
         }
     }
 
-    /// Parameters or arguments: with the signature's types, until they are split into pieces.
+    /// Prints parameters or arguments. They have the signature's types until calls are lowered, and
+    /// their own afterwards.
     fn passed(&self, signature: &Signature, values: &[Value]) -> String {
         if self.function.calls_lowered {
             return join(self.typed(values));
@@ -398,6 +401,7 @@ impl<'a, 'n> Printer<'a, 'n> {
         join(values.iter().map(|&value| self.value(value)))
     }
 
+    /// Prints an operand. A dump looks through copies, but valid IL names them.
     fn value(&self, value: Value) -> String {
         let value = if self.context.position.is_some() {
             value

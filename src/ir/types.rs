@@ -1,71 +1,9 @@
-//! Value types, aggregates and signatures.
+//! The types that cross calls: aggregates and signatures.
 
 use std::sync::Arc;
 
-use super::{UnaryOp, Width};
+use super::{Ty, UnaryOp, Width};
 use crate::base::{Shelf, id};
-
-/// The type of a value.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub(crate) enum Ty {
-    Word,
-    Long,
-    Single,
-    Double,
-    /// Of an instruction that has no result.
-    Void,
-    /// Vectors of this many bits.
-    V128,
-    V256,
-}
-
-impl Ty {
-    #[inline]
-    pub fn is_float(self) -> bool {
-        matches!(self, Ty::Single | Ty::Double)
-    }
-
-    #[inline]
-    pub fn is_vector(self) -> bool {
-        matches!(self, Ty::V128 | Ty::V256)
-    }
-
-    pub fn bytes(self) -> u32 {
-        match self {
-            Ty::V128 => 16,
-            Ty::V256 => 32,
-            _ => self.width().bytes(),
-        }
-    }
-
-    /// Of a scalar.
-    #[inline]
-    pub fn width(self) -> Width {
-        if matches!(self, Ty::Word | Ty::Single) {
-            Width::Word
-        } else {
-            Width::Long
-        }
-    }
-
-    /// The bits of the positive quiet NaN with no payload, for a float type.
-    pub fn quiet_nan(self) -> u64 {
-        match self {
-            Ty::Single => 0x7fc0_0000,
-            _ => 0x7ff8 << 48,
-        }
-    }
-
-    /// The integer type that holds `width`.
-    #[inline]
-    pub fn int(width: Width) -> Ty {
-        if width == Width::Long {
-            Ty::Long
-        } else {
-            Ty::Word
-        }
-    }
-}
 
 id! {
     /// An aggregate type of the module.
@@ -90,7 +28,7 @@ pub(crate) struct Member {
 
 #[derive(Clone, Debug)]
 pub(crate) enum MemberKind {
-    /// With whether it is a float.
+    /// An integer or a float of this width. The flag is true for a float.
     Scalar(Width, bool),
     Aggregate(Arc<Aggregate>),
 }
@@ -98,20 +36,21 @@ pub(crate) enum MemberKind {
 pub(crate) type Aggregates = Shelf<AggregateId, Arc<Aggregate>>;
 pub(crate) type Signatures = Shelf<SigId, Box<Signature>>;
 
-/// An aggregate type, flattened to what calling conventions ask about.
+/// An aggregate type, with the facts that calling conventions ask about.
 #[derive(Debug)]
 pub(crate) struct Aggregate {
     pub name: Box<str>,
     pub size: u32,
     pub align: u32,
-    /// Every scalar at any depth, sorted and without repeats. `None` if the type is larger than
-    /// [`Aggregate::LARGEST_IN_REGISTERS`] and has over two, or it or any member is opaque.
+    /// Every scalar at any depth, sorted and without repeats. It is `None` if the type or any
+    /// member is opaque, or if the type is larger than [`Aggregate::LARGEST_IN_REGISTERS`] and has
+    /// more than two scalars.
     pub scalars: Option<Vec<Scalar>>,
     /// Whether it or any member is a union that is not empty.
     pub has_union: bool,
     /// Whether it has an array of no elements, at any depth.
     pub has_empty_array: bool,
-    /// An opaque type has none.
+    /// The fields, as they were written. An opaque type has none.
     pub members: Vec<Member>,
 }
 
@@ -119,7 +58,7 @@ impl Aggregate {
     /// No convention passes a larger type in registers, unless it is two scalars and padding.
     pub const LARGEST_IN_REGISTERS: u32 = 32;
 
-    /// Without `members` it is opaque.
+    /// Makes an aggregate. It is opaque if `members` is `None`.
     pub fn new(
         name: &str,
         (size, align): (u32, u32),
@@ -128,51 +67,56 @@ impl Aggregate {
     ) -> Aggregate {
         let scalars = members.as_ref().and_then(|it| flatten(it, size));
         let members = members.unwrap_or_default();
-        let has = |member: &Member, is_found: fn(&Aggregate) -> bool| matches!(&member.kind, MemberKind::Aggregate(it) if is_found(it));
+        // An array of no elements has no union in it, but is itself an empty array.
+        let mut has_union = is_union;
+        let mut has_empty_array = false;
+        for member in &members {
+            has_empty_array |= member.count == 0;
+            if let MemberKind::Aggregate(inner) = &member.kind {
+                has_union |= member.count > 0 && inner.has_union;
+                has_empty_array |= inner.has_empty_array;
+            }
+        }
         Aggregate {
             name: name.into(),
             size,
             align,
             scalars,
-            has_union: size > 0
-                && (is_union
-                    || members
-                        .iter()
-                        .any(|it| it.count > 0 && has(it, |it| it.has_union))),
-            has_empty_array: members
-                .iter()
-                .any(|it| it.count == 0 || has(it, |it| it.has_empty_array)),
+            has_union: size > 0 && has_union,
+            has_empty_array,
             members,
         }
     }
 
-    /// Whether the two also have the same fields. Those of an opaque or a vast type are not compared.
+    /// Whether the two are passed alike and also have the same fields. The fields of an opaque or a
+    /// huge type are not compared.
     pub fn has_fields_of(&self, other: &Aggregate) -> bool {
         let [own, others] = [self, other].map(Aggregate::leaves);
         self.is_like(other) && own.zip(others).is_none_or(|(own, others)| own == others)
     }
 
+    /// Returns every scalar at any depth, or `None` if the type is opaque or has too many to list.
     fn leaves(&self) -> Option<Vec<Scalar>> {
         const MOST_STEPS: usize = 4096;
-        let (mut leaves, mut work) = (Vec::new(), vec![(0, self)]);
+        let mut leaves = Vec::new();
+        let mut work = vec![(0u32, self)];
         for _ in 0..MOST_STEPS {
             let Some((start, it)) = work.pop() else {
                 leaves.sort_unstable();
                 leaves.dedup();
                 return Some(leaves);
             };
-            (!it.members.is_empty() || it.size == 0).then_some(())?;
+            if it.members.is_empty() && it.size > 0 {
+                return None;
+            }
             for member in &it.members {
-                (leaves.len() + work.len() + member.count as usize <= MOST_STEPS).then_some(())?;
-                for offset in (0..member.count).map(|index| {
-                    member
-                        .kind
-                        .size_and_align()
-                        .0
-                        .wrapping_mul(index)
-                        .wrapping_add(member.offset)
-                        .wrapping_add(start)
-                }) {
+                if leaves.len() + work.len() + member.count as usize > MOST_STEPS {
+                    return None;
+                }
+                let (size, _) = member.kind.size_and_align();
+                let first = start.wrapping_add(member.offset);
+                for index in 0..member.count {
+                    let offset = first.wrapping_add(size.wrapping_mul(index));
                     match &member.kind {
                         &MemberKind::Scalar(width, is_float) => leaves.push(Scalar {
                             offset,
@@ -194,7 +138,7 @@ impl Aggregate {
     }
 }
 
-/// [`Aggregate::scalars`] for the members of a type of this size.
+/// Computes [`Aggregate::scalars`] for the members of a type of this size.
 fn flatten(members: &[Member], size: u32) -> Option<Vec<Scalar>> {
     let is_large = size > Aggregate::LARGEST_IN_REGISTERS;
     let mut scalars = Vec::<Scalar>::new();
@@ -232,6 +176,7 @@ impl MemberKind {
         }
     }
 
+    /// Returns the kind of member that holds a value of this type.
     pub fn of(ty: AbiType<Arc<Aggregate>>) -> MemberKind {
         match ty {
             AbiType::Aggregate(inner) => MemberKind::Aggregate(inner),
@@ -242,7 +187,7 @@ impl MemberKind {
         }
     }
 
-    /// A byte or a half counts as unsigned.
+    /// Returns the type with which such a member is passed. A byte or a half counts as unsigned.
     pub fn ty(&self) -> AbiType<Arc<Aggregate>> {
         match *self {
             MemberKind::Aggregate(ref inner) => AbiType::Aggregate(inner.clone()),
@@ -256,7 +201,7 @@ impl MemberKind {
     }
 }
 
-/// Types may nest deeper than the stack does.
+/// Types may nest deeper than the stack could recurse, so they are dropped by a loop.
 impl Drop for Aggregate {
     fn drop(&mut self) {
         while let Some(member) = self.members.pop() {
@@ -273,10 +218,11 @@ impl Drop for Aggregate {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum AbiType<A = AggregateId> {
     Base(Ty),
-    /// `sb`, `ub`, `sh` or `uh`: a word, with the extension that fills it.
+    /// `sb`, `ub`, `sh` or `uh`. It travels as a word, which this extension fills.
     SubWord(UnaryOp),
     /// The value is a pointer to the aggregate.
     Aggregate(A),
+    /// The `env` parameter, which has a register of its own.
     Env,
 }
 
@@ -290,7 +236,7 @@ impl<A> AbiType<A> {
         }
     }
 
-    /// The type of the value that stands for it.
+    /// Returns the type of the IR value that stands for it.
     pub fn ty(&self) -> Ty {
         match *self {
             AbiType::Base(ty) => ty,
@@ -312,11 +258,11 @@ pub(crate) struct Signature<A = AggregateId> {
     /// How many of `params` stand before the `...`, if there is one.
     pub named: Option<usize>,
     pub result: Option<AbiType<A>>,
-    /// It enters the kernel. The first parameter is the call's number, and the callee means nothing.
+    /// The call is a system call. The first parameter is its number, and the callee is ignored.
     pub is_system: bool,
 }
 
-/// A signature that needs no module.
+/// A signature that holds its aggregates itself, and so needs no module.
 pub(crate) type Prototype = Signature<Arc<Aggregate>>;
 
 impl<A> Default for Signature<A> {
@@ -331,7 +277,7 @@ impl<A> Default for Signature<A> {
 }
 
 impl<A> Signature<A> {
-    /// Of a system call with this many operands, its number among them.
+    /// Returns the signature of a system call with this many operands, counting its number.
     pub fn system(count: usize, has_result: bool) -> Self {
         let long = || AbiType::Base(Ty::Long);
         Signature {
@@ -342,7 +288,7 @@ impl<A> Signature<A> {
         }
     }
 
-    /// Leaves no parameter and no result, and keeps the allocation.
+    /// Removes the parameters and the result, and keeps the allocation.
     pub fn clear(&mut self) {
         self.params.clear();
         self.named = None;
@@ -350,18 +296,19 @@ impl<A> Signature<A> {
         self.is_system = false;
     }
 
-    /// The result's type, and then the parameters'.
+    /// Returns the result's type, and then the parameters' types.
     pub fn types(&self) -> impl Iterator<Item = &AbiType<A>> {
         self.result.iter().chain(&self.params)
     }
 
+    /// Returns the same signature, with each aggregate renamed.
     pub fn map<B>(&self, rename: impl FnMut(&A) -> B) -> Signature<B> {
         let mut mapped = Signature::default();
         self.map_into(&mut mapped, rename);
         mapped
     }
 
-    /// Likewise, in the allocation that `out` has.
+    /// Does as [`Signature::map`], but reuses the allocation of `out`.
     pub fn map_into<B>(&self, out: &mut Signature<B>, mut rename: impl FnMut(&A) -> B) {
         out.result = self.result.as_ref().map(|it| it.map(&mut rename));
         out.params.clear();

@@ -1,9 +1,10 @@
-//! Operations on vectors. Only the vectoriser makes them, and no call comes between them.
+//! Operations on vectors. Only the vectoriser makes them, and no vector is live across a call.
 //!
-//! A vector's type gives only its size. Each operation says how it cuts that into lanes.
+//! A vector's type gives only its size. Each operation says how it divides that into lanes.
 
 use super::Width;
 
+/// The type of a vector's elements.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Lane {
     Byte,
@@ -41,7 +42,7 @@ impl Lane {
     }
 }
 
-/// A count of a lane's width or more shifts all its bits out.
+/// The direction of a shift. A count of a lane's width or more shifts all its bits out.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Shift {
     Left,
@@ -56,7 +57,7 @@ pub(crate) enum Side {
     High,
 }
 
-/// One that has a single operand is given it twice.
+/// An operation on two vectors. One that needs only a single operand is given it twice.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum VectorOp {
     Add,
@@ -64,58 +65,61 @@ pub(crate) enum VectorOp {
     Mul,
     Div,
     And,
-    /// It complements the first operand.
+    /// Computes `!a & b`.
     AndNot,
     Or,
     Xor,
-    /// As for scalars.
+    /// These four do as the scalar operations of the same names.
     Min,
     Max,
     UMin,
     UMax,
-    /// Of floats, `a < b ? a : b`.
+    /// Computes `a < b ? a : b` on floats.
     Lesser,
     Abs,
     Sqrt,
-    /// These give all ones or all zeros.
+    /// These four comparisons give all ones or all zeros in each lane.
     Equal,
     Greater,
     UGreater,
     AtLeast,
+    /// Shifts by a constant.
     Shift(Shift, u8),
-    /// By the first long of the second operand.
+    /// Shifts every lane by the first long of the second operand.
     ShiftAll(Shift),
-    /// By each lane of the second operand.
+    /// Shifts each lane by the same lane of the second operand.
     ShiftEach(Shift),
-    /// The whole product of the low words of longs.
+    /// Multiplies the low words of longs, and gives the whole products.
     WordProduct {
         is_signed: bool,
     },
-    /// For each two halves that make a word, the sum of their signed products.
+    /// Multiplies signed halves, and adds each two neighbouring products into a word.
     PairProducts,
-    /// For each eight bytes that make a long, the sum of their unsigned distances.
+    /// Sums the absolute differences of each eight unsigned bytes into a long.
     Distances,
-    /// Between signed words and singles.
+    /// These two convert between signed words and singles.
     ToFloat,
     ToInt,
-    /// These have the narrower of their two lanes. A single widens to a double.
+    /// Extends half of the lanes to twice their width, or singles to doubles. From here to
+    /// `DoublesToWords`, the instruction's [`Lane`] is the narrower of the two.
     Widen {
         side: Side,
         is_signed: bool,
     },
     WordsToDoubles(Side),
-    /// The first operand's lanes and then the second's, each cut to its low half, or rounded.
+    /// Joins the first operand's lanes and then the second's, each truncated to half its width.
+    /// Doubles are rounded to singles.
     Narrow,
-    /// Likewise, where they fit a byte as unsigned, or a half as signed.
+    /// Does as `Narrow`, for lanes that are known to fit a byte as unsigned, or a half as signed.
     Pack,
     DoublesToWords,
-    /// Lanes from the two operands by turns.
+    /// Takes lanes from one side of the two operands by turns.
     Interleave(Side),
     Reverse,
-    /// The second of the first two runs of this many bytes, in the place of the first.
+    /// Moves the second run of this many bytes down into the place of the first.
     Down(u8),
-    /// A scalar in every lane.
+    /// Puts a scalar in every lane.
     Splat,
-    /// The first lane as a scalar.
+    /// Extracts the first lane as a scalar.
     First,
 }

@@ -2,6 +2,7 @@
 
 use super::{Access, BinaryOp, Block, Cond, Function, Inst, Ty, UnaryOp, Value, Width};
 
+/// Collects the instructions of a body, and has shorthands for the common ones.
 pub(crate) struct Writer<'a> {
     pub func: &'a mut Function,
     body: Vec<Value>,
@@ -19,7 +20,7 @@ impl<'a> Writer<'a> {
         self.body.is_empty()
     }
 
-    /// Places a value that exists already.
+    /// Appends an instruction that exists already.
     #[inline]
     pub fn keep(&mut self, value: Value) {
         self.body.push(value);
@@ -31,7 +32,9 @@ impl<'a> Writer<'a> {
         self.body.clear();
     }
 
-    /// Writes the body of `block` anew: `visit` keeps each value or puts others in its place.
+    /// Walks the body of `block`, for `visit` to keep each value or write others in its place. New
+    /// values get the source position of the one being visited. The caller then calls
+    /// [`Writer::finish`].
     #[inline]
     pub fn rewrite(&mut self, block: Block, mut visit: impl FnMut(&mut Self, Value)) {
         self.body.reserve(self.func[block].body.len() + 8);
@@ -43,6 +46,7 @@ impl<'a> Writer<'a> {
         self.func.loc = self.func[block].loc;
     }
 
+    /// Appends a new instruction.
     #[inline]
     pub fn push(&mut self, inst: Inst, ty: Ty) -> Value {
         let value = self.func.add(inst, ty);
@@ -58,18 +62,20 @@ impl<'a> Writer<'a> {
         self.push(Inst::Binary(op, a, b), self.func.ty(a))
     }
 
-    /// An operation whose second operand is a constant.
+    /// Appends an operation whose second operand is a constant.
     pub fn binary_with(&mut self, op: BinaryOp, a: Value, bits: u64) -> Value {
         let b = self.func.bits(bits, op.second_type(self.func.ty(a)));
         self.binary(op, a, b)
     }
 
+    /// Appends a comparison with a constant.
     pub fn compare_with(&mut self, cond: Cond, a: Value, bits: u64) -> Value {
         let b = self.func.bits(bits, self.func.ty(a));
         self.push(Inst::Compare(cond, a, b), Ty::Word)
     }
 
-    /// What `write` has written, which is left for the caller to place.
+    /// Runs `write`, and returns its result with the instructions that it wrote, which the caller
+    /// places.
     pub fn aside<R>(&mut self, write: impl FnOnce(&mut Self) -> R) -> (R, Vec<Value>) {
         let start = self.body.len();
         (write(self), self.body.split_off(start))
@@ -79,7 +85,7 @@ impl<'a> Writer<'a> {
         self.push(Inst::Select(condition, then, otherwise), self.func.ty(then))
     }
 
-    /// The low bits of `value` as a `ty`, with zeros above them if that is wider.
+    /// Returns the low bits of `value` as a `ty`, with zeros above them if that is wider.
     #[inline]
     pub fn convert(&mut self, value: Value, ty: Ty) -> Value {
         UnaryOp::conversion(self.func.ty(value), ty)
@@ -97,13 +103,8 @@ impl<'a> Writer<'a> {
     /// Reads exactly `size` bytes, at most eight, into the low end of a `ty`.
     pub fn load_bytes(&mut self, ty: Ty, size: u32, address: Value, offset: i32) -> Value {
         let width = Width::within(size);
-        let (access, done) = (Access::plain(width), width.bytes());
-        let inst = Inst::Load {
-            access,
-            address,
-            offset,
-        };
-        let low = self.push(inst, ty);
+        let done = width.bytes();
+        let low = self.push(Inst::load(Access::plain(width), address, offset), ty);
         if done == size {
             return low;
         }
@@ -121,12 +122,7 @@ impl<'a> Writer<'a> {
         } else {
             value
         };
-        let inst = Inst::Store {
-            access: Access::plain(width),
-            value: low,
-            address,
-            offset,
-        };
+        let inst = Inst::store(Access::plain(width), low, address, offset);
         self.push(inst, Ty::Void);
         let done = width.bytes();
         if done < size {
@@ -150,7 +146,8 @@ impl<'a> Writer<'a> {
         }
     }
 
-    /// The address of new stack memory. The stack itself is only ever aligned to 16.
+    /// Returns the address of new stack memory. The stack is only aligned to 16, so a larger
+    /// alignment is had by padding the slot and rounding its address.
     pub fn slot(&mut self, size: u32, align: u32) -> Value {
         if align <= 16 {
             return self.func.add_slot(size, align);

@@ -16,6 +16,7 @@ use super::unit::Unit;
 use super::{Linker, host, lock};
 use crate::arch::host as machine;
 use crate::base::{Diagnostic, Error, HashMap, Id, IdVec, Level, Options};
+use crate::compile::Counter;
 use crate::compile::{Compiler, Destination, Request};
 use crate::front::{Program, Surroundings};
 use crate::image::{
@@ -23,7 +24,6 @@ use crate::image::{
     SymbolKind,
 };
 use crate::ir::{AbiType, Signature, Ty};
-use crate::opt::Counter;
 
 /// A piece is hot after this many calls and rounds of loops, and more for each of its instructions,
 /// which optimising will have to pay for.
@@ -229,7 +229,8 @@ impl Deferred {
         self.first[index].get_or_init(compile).clone()
     }
 
-    /// Compiles all of it at `-O2`, or waits for the thread that is doing so. The caller delays `fork`.
+    /// Compiles all of it at `-O2`, or waits for the thread that is doing so. The caller delays
+    /// `fork`.
     fn optimise(&self) -> Result<(), Error> {
         let optimise = || {
             let compiler = Compiler::new(

@@ -1,10 +1,8 @@
-//! What passes know of the module and the machine.
+//! What passes know about the module and the machine, beyond the function that they work on.
 
 use std::sync::OnceLock;
 
-use super::Counter;
-use super::builtins::Builtin;
-use super::doom::{Fate, is_fatal_name};
+use super::library::{Builtin, Returns, is_noreturn_name};
 use crate::base::{Builtins, IdVec, Options};
 use crate::image::{Binding, Data, Datum, Section, SymbolInfo, SymbolKind};
 use crate::ir::analysis::{CalleeKind, Callees, Exposure};
@@ -12,31 +10,36 @@ use crate::ir::{Function, Module, Signatures, Symbol, Ty, Value, Width};
 use crate::machine::abi::Plans;
 use crate::machine::{Costs, Features, Platform};
 
+/// The read-only surroundings of every pass. All threads share one.
 pub(crate) struct Context<'a> {
+    /// How each signature is passed.
     pub plans: &'a Plans,
     pub callees: &'a Callees,
     pub(super) signatures: &'a Signatures,
     pub(super) costs: &'a Costs,
     pub(super) features: Features,
-    /// Backtraces must be whole, so a function that calls keeps its frame.
+    /// Backtraces must be whole, so a function that makes calls keeps a frame of its own.
     pub keeps_frames: bool,
+    /// The object format allows a weak function to have jump tables.
     allows_weak_tables: bool,
-    pub(super) counter: Option<Counter>,
     pub(super) facts: &'a Facts,
     module: &'a Module,
-    /// Known once all functions have been summarised.
+    /// What the whole module does with each symbol. It is known once all functions have been
+    /// summarised for the inliner.
     exposures: OnceLock<IdVec<Symbol, Exposure>>,
 }
 
-/// The part of that which takes a walk over all symbols.
+/// The part of a [`Context`] that takes a walk over all symbols, and so is computed once for a
+/// program.
 pub(crate) struct Facts {
     callees: Callees,
     pub(super) builtins: Vec<(Symbol, Builtin)>,
-    /// The imports that are named like functions that never return.
-    pub(super) fatal: Vec<(Symbol, Fate)>,
-    /// The place in the module of each data definition that is sure to be the one linked.
+    /// The imports that are named like C functions that never return.
+    pub(super) noreturn: Vec<(Symbol, Returns)>,
+    /// The index in the module of each data definition that the linker cannot replace.
     data: IdVec<Symbol, Option<u32>>,
-    /// Nothing but this module's code can find its local data. A JIT's host can.
+    /// Only this module's code can find its local data. That is false in the JIT, where the host
+    /// can.
     is_closed: bool,
     /// The input promises that no plain access races with a signal handler, a thread or a device.
     pub(super) is_strict: bool,
@@ -58,13 +61,20 @@ impl Facts {
                 data[definition.symbol] = Some(place);
             }
         }
-        let is_library = |info: &SymbolInfo| options.builtins == Builtins::All && !info.is_foreign;
-        let fatal = (symbols.entries())
-            .filter(|it| it.1.kind == SymbolKind::Import && is_fatal_name(&it.1.name))
-            .map(|(symbol, info)| match is_library(info) {
-                true => (symbol, Fate::Doomed),
-                false => (symbol, Fate::Suspected),
-            });
+        let mut noreturn = Vec::new();
+        for (symbol, info) in symbols.entries() {
+            if info.kind == SymbolKind::Import && is_noreturn_name(&info.name) {
+                let is_library = options.builtins == Builtins::All && !info.is_foreign;
+                noreturn.push((
+                    symbol,
+                    if is_library {
+                        Returns::Never
+                    } else {
+                        Returns::Unlikely
+                    },
+                ));
+            }
+        }
         let kind = |info: &SymbolInfo| match info.kind {
             SymbolKind::Function if info.is_bound_here(options.pic) => CalleeKind::Own,
             _ if Builtin::of(info, options.builtins).is_some() => CalleeKind::Builtin,
@@ -82,7 +92,7 @@ impl Facts {
                 .entries()
                 .filter_map(|(symbol, info)| Some((symbol, Builtin::of(info, options.builtins)?)))
                 .collect(),
-            fatal: fatal.collect(),
+            noreturn,
             data,
             is_closed,
             is_strict: options.strict,
@@ -97,45 +107,45 @@ impl<'a> Context<'a> {
         facts: &'a Facts,
         plans: &'a Plans,
         platform: &'a Platform,
-        counter: Option<Counter>,
     ) -> Context<'a> {
-        let keeps_frames = !module.debug.files.is_empty();
+        let limits = platform.format.limits(platform.machine.processor);
         Context {
             plans,
             callees: &facts.callees,
             signatures: &module.signatures,
             costs: &platform.costs,
             features: platform.features,
-            keeps_frames,
-            allows_weak_tables: (platform.format.limits(platform.machine.processor))
-                .has_weak_tables,
-            counter,
+            keeps_frames: !module.debug.files.is_empty(),
+            allows_weak_tables: limits.has_weak_tables,
             facts,
             module,
             exposures: OnceLock::new(),
         }
     }
 
+    /// Whether this function must do without jump tables.
     pub(super) fn forbids_tables(&self, function: Symbol) -> bool {
         let info = &self.module.symbols[function];
         !self.allows_weak_tables && info.binding == Binding::Weak && !info.hidden
     }
 
-    pub(super) fn fate_of_import(&self, symbol: Symbol) -> Fate {
-        let found = self.facts.fatal.iter().find(|it| it.0 == symbol);
-        found.map_or(Fate::Returns, |it| it.1)
+    /// Returns what an import's name says about whether it returns.
+    pub(super) fn import_returns(&self, symbol: Symbol) -> Returns {
+        let found = self.facts.noreturn.iter().find(|it| it.0 == symbol);
+        found.map_or(Returns::Normally, |it| it.1)
     }
 
     fn data(&self, symbol: Symbol) -> Option<&Data> {
         Some(&self.module.data[self.facts.data[symbol]? as usize])
     }
 
-    /// Zero if it is not known.
+    /// Returns the size of some data in bytes, or zero if it is not known.
     pub(super) fn size(&self, symbol: Symbol) -> u64 {
         self.data(symbol).map_or(0, |it| it.size)
     }
 
-    /// Whether it is data that only its name leads to. A section can be walked from its start.
+    /// Whether `symbol` is data that only this module's code can name. Data in a named section is
+    /// not, since a program can walk the section from its start.
     pub(super) fn is_private_data(&self, symbol: Symbol) -> bool {
         let info = &self.module.symbols[symbol];
         self.facts.is_closed
@@ -145,19 +155,22 @@ impl<'a> Context<'a> {
             && !info.thread_local
     }
 
+    /// Records what the whole module does with each symbol.
     pub(super) fn learn(&self, exposures: IdVec<Symbol, Exposure>) {
         _ = self.exposures.set(exposures);
     }
 
-    /// Whether no address leads to it but those that are made from its name.
+    /// Whether the address of `symbol` is known not to escape anywhere in the module.
     pub(super) fn is_contained(&self, symbol: Symbol) -> bool {
-        (self.exposures.get()).is_some_and(|it| it[symbol] != Exposure::Escaped)
+        self.exposures
+            .get()
+            .is_some_and(|it| it[symbol] != Exposure::Escaped)
     }
 
+    /// Returns the most that the program may do with some data.
     pub(super) fn exposure(&self, symbol: Symbol) -> Exposure {
-        let section = self.module.symbols[symbol]
-            .section
-            .map(|it| &self.module.sections[it]);
+        let section = self.module.symbols[symbol].section;
+        let section = section.map(|it| &self.module.sections[it]);
         match self.exposures.get() {
             _ if section.is_some_and(Section::is_constant) => Exposure::Read,
             Some(exposures) => exposures[symbol],
@@ -165,7 +178,8 @@ impl<'a> Context<'a> {
         }
     }
 
-    /// What some data starts with at an offset, with zeros above it, if that is plain to see.
+    /// Returns the initial content of some data at an offset, zero-extended. It gives up on an
+    /// address, on bytes that span two items, and on items far from the start.
     pub(super) fn initial(
         &self,
         func: &mut Function,
@@ -174,11 +188,13 @@ impl<'a> Context<'a> {
         width: Width,
     ) -> Option<Value> {
         const MOST_ITEMS: usize = 256;
-        let (wanted, size) = (u64::try_from(offset).ok()?, width.bytes() as usize);
+        let wanted = u64::try_from(offset).ok()?;
+        let size = width.bytes() as usize;
         let mut items = self.data(symbol)?.placed_items().take(MOST_ITEMS);
         let (start, item) =
             items.find(|(start, item)| start + item.size() >= wanted + size as u64)?;
-        let (skipped, mut bytes) = (wanted.checked_sub(start)? as usize, [0; 8]);
+        let skipped = wanted.checked_sub(start)? as usize;
+        let mut bytes = [0; 8];
         match *item {
             Datum::Bytes(ref all) => bytes[..size].copy_from_slice(&all[skipped..][..size]),
             Datum::Zeros(_) => {}

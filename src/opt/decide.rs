@@ -1,12 +1,16 @@
-//! Drops the dead sides of each branch or switch on a constant, for code that is not optimised.
-//! Front ends rely on it: `if (0) missing();` has to link.
+//! Conditional constant propagation in one pass, for code that `simplify` does not see.
+//!
+//! It only turns each branch or switch on a constant into a jump, and empties the blocks that this
+//! cuts off. Front ends rely on that: `if (0) missing();` has to link. It needs SSA form, and
+//! leaves the dead conditions for instruction selection to skip.
 
 use super::{Context, Outcome};
 use crate::base::{HashMap, IdVec};
 use crate::ir::fold;
 use crate::ir::{Function, Value};
 
-/// The few values that are computed from constants alone.
+/// The values that are computed from constants alone. They are few, so a flag for each value spares
+/// most searches of the map.
 struct Known {
     is_known: IdVec<Value, bool>,
     bits: HashMap<Value, u64>,
@@ -41,6 +45,7 @@ pub(crate) fn decide_branches(func: &mut Function, _: &Context) -> Outcome {
     let mut decided = Vec::new();
     for &block in &cfg.order {
         let is_cyclic = cfg.closes_cycle(block);
+        // A back edge has not been visited yet, so in a cycle every edge is taken to be live.
         let preds = cfg.preds(block).iter().map(|pred| pred.edge());
         let live = preds.filter(|&edge| is_cyclic || is_taken[edge]);
         if block != func.entry() && live.clone().next().is_none() {
@@ -66,5 +71,5 @@ pub(crate) fn decide_branches(func: &mut Function, _: &Context) -> Outcome {
         func.decide(block, edge);
     }
     func.clear_unreachable_blocks();
-    Outcome::opened(!decided.is_empty())
+    Outcome::OPENED.only_if(!decided.is_empty())
 }

@@ -1,21 +1,25 @@
-//! Copies blocks within a function, as threading, rotation, unrolling and versioning do.
+//! Duplicates blocks within a function, for jump threading and for loop rotation, unrolling and
+//! versioning.
 //!
-//! A value of a copied block then has several definitions. Those that other blocks use go through
-//! variables, and SSA construction works out where they meet.
+//! A value of a copied block then has several definitions, which breaks SSA form. To repair it,
+//! each such value that is used in another block becomes a variable, and SSA construction works out
+//! where its definitions meet.
 
 use super::ssa;
 use crate::base::{HashMap, Id, IdVec};
 use crate::ir::{Block, Cloner, Function, Inst, Ty, UnaryOp, Value, Var};
 
-/// The copies made so far. The function is in SSA form again once they are [reconciled](Self::reconcile).
+/// The copies made so far. The function is in SSA form again once they are
+/// [reconciled](Self::reconcile).
 pub(super) struct Copies {
     cloner: Cloner<'static>,
     /// Blocks that are copied together form a group, which is named by its first. Within one, each
     /// use already names the right definition.
     groups: IdVec<Block, Option<Block>>,
-    /// The group of each value that has several definitions.
+    /// The group of the original definition of each value that has several.
     origins: IdVec<Value, Option<Block>>,
-    /// Each of those, with a block and the value that it has there.
+    /// Every definition of those values: the original value, a block, and the value that stands for
+    /// the original in that block.
     definitions: Vec<(Value, Block, Value)>,
 }
 
@@ -29,16 +33,17 @@ impl Copies {
         }
     }
 
-    /// A copy of each block of a path, with edges from each to the next. Gives the first and the last.
+    /// Copies each block of a path, with edges from each copy to the next. Returns the first and
+    /// the last copy.
     pub fn path(&mut self, func: &mut Function, path: &[Block]) -> (Block, Block) {
         self.cloner.restart(None);
         let mut ends: Option<(Block, Block)> = None;
-        for (at, &original) in path.iter().enumerate() {
-            let copy = self.cloner.header(func, original);
+        for &original in path {
+            let copy = self.cloner.empty_block(func, original);
             self.fill(func, original, copy, original);
             if let Some((_, previous)) = ends {
                 for edge in func[previous].edges.positions() {
-                    if func.edge(edge).target == path[at] {
+                    if func.edge(edge).target == original {
                         func.redirect(edge, copy);
                     }
                 }
@@ -48,13 +53,12 @@ impl Copies {
         ends.expect("a path has a block")
     }
 
-    /// A copy of each block of a loop, in order.
+    /// Copies the blocks of a loop, with the edges between them. Returns the copies in the same
+    /// order.
     pub fn of_loop(&mut self, func: &mut Function, blocks: &[Block]) -> Vec<Block> {
         self.cloner.restart(None);
-        let copies: Vec<_> = blocks
-            .iter()
-            .map(|&it| self.cloner.header(func, it))
-            .collect();
+        let empty_copy = |&block| self.cloner.empty_block(func, block);
+        let copies: Vec<_> = blocks.iter().map(empty_copy).collect();
         for (&original, &copy) in blocks.iter().zip(&copies) {
             self.cloner.rename_block(original, copy);
         }
@@ -64,38 +68,48 @@ impl Copies {
         copies
     }
 
+    /// Fills in the copy of a block, and records the second definition of each of its values.
     fn fill(&mut self, func: &mut Function, original: Block, copy: Block, group: Block) {
         self.cloner.fill(func, original, copy);
         self.join(func, &[original, copy], group);
-        let values = |block| func.params(block).iter().chain(func.body(block));
-        for (&value, &twin) in values(original).zip(values(copy)) {
+        for (value, twin) in func.defined_in(original).zip(func.defined_in(copy)) {
             self.define(func, (value, original), (twin, copy));
         }
     }
 
+    /// Makes these blocks members of a group.
     pub fn join(&mut self, func: &Function, blocks: &[Block], group: Block) {
         self.groups.resize(func.block_count(), None);
         blocks.iter().for_each(|&it| self.groups[it] = Some(group));
     }
 
-    /// Says that a value, in a block that has [joined](Self::join) a group, has a twin in another.
-    pub fn define(&mut self, func: &Function, (value, home): (Value, Block), twin: (Value, Block)) {
+    /// Records that a value has a twin, which stands for it in another block. Each comes with its
+    /// block, and the value's own must have [joined](Self::join) a group.
+    pub fn define(
+        &mut self,
+        func: &Function,
+        (value, block): (Value, Block),
+        twin: (Value, Block),
+    ) {
         if value.index() >= self.origins.len() {
             self.origins.resize(func.values.len(), None);
         }
         if self.origins[value].is_none() {
-            self.origins[value] = self.groups[home];
-            self.definitions.push((value, home, value));
+            self.origins[value] = self.groups[block];
+            self.definitions.push((value, block, value));
         }
         self.definitions.push((value, twin.1, twin.0));
     }
 
+    /// Restores SSA form. Each use outside a value's group becomes a `Get`, each definition gets a
+    /// `Set`, and SSA construction does the rest.
     pub fn reconcile(mut self, func: &mut Function) {
         if self.definitions.is_empty() {
             return;
         }
         self.groups.resize(func.block_count(), None);
-        let (mut vars, mut body) = (HashMap::<Value, Var>::default(), Vec::new());
+        let mut vars = HashMap::<Value, Var>::default();
+        let mut body = Vec::new();
         let mut sites = Vec::new();
         for block in func.blocks() {
             let mut is_needed = false;
@@ -105,8 +119,10 @@ impl Copies {
             }
             body.clear();
             for at in func[block].body.positions() {
-                // An operand that is given twice must stay one value, as a vector's only one is.
-                let (value, mut last) = (func.at(at), None);
+                // An operand that is given twice must stay one value, as unary vector operations
+                // require.
+                let value = func.at(at);
+                let mut last = None;
                 func.map_operands(value, |func, it| match last {
                     Some((operand, fetched)) if operand == it => fetched,
                     _ => {
@@ -136,17 +152,20 @@ impl Copies {
         ssa::construct_from(func, &sites, ssa::Users::AtSites);
     }
 
+    /// Returns the group that defines `value`, if it has several definitions.
     #[inline]
     fn origin(&self, value: Value) -> Option<Block> {
         *self.origins.get(value.index())?
     }
 
+    /// Whether a use of `value` in `block` may now see any of several definitions.
     #[inline]
     fn is_foreign(&self, value: Value, block: Block) -> bool {
         self.origin(value)
             .is_some_and(|it| Some(it) != self.groups[block])
     }
 
+    /// Returns what `block` should use for `value`. If that is a `Get`, it is added to `body`.
     fn fetch(
         &self,
         func: &mut Function,
@@ -158,7 +177,8 @@ impl Copies {
         if !self.is_foreign(value, block) {
             return value;
         }
-        // A truncation costs nothing to repeat, and would otherwise be carried beside its long.
+        // A truncation costs nothing to repeat, and would otherwise need a parameter beside its
+        // long's.
         if let Inst::Unary(UnaryOp::Truncate, long) = func[value]
             && self.origin(long) == self.origin(value)
         {

@@ -1,4 +1,7 @@
-//! If-conversion: a branch between two short computations becomes a choice between their results.
+//! If-conversion: replaces a branch around short computations with selects of their results.
+//!
+//! Both sides then always run, so they must have no effects, and together cost less than the branch
+//! is likely to. The pass leaves blocks for `tidy` to join, and selects for `simplify` to improve.
 //!
 //! ```text
 //!       jnz %c, @then, @join(%a)             %b = add %a, 1
@@ -23,25 +26,21 @@ pub(crate) fn convert_branches(func: &mut Function, context: &Context) -> Outcom
             continue;
         };
         let arms = [then, otherwise].map(|edge| arm(func, cfg, edge));
+        // The edge that leaves an arm stands for the edge that enters it.
         let past = |arm: Option<Block>, edge| arm.map_or(edge, |arm| func.edges(arm)[0]);
-        let (then, otherwise) = (past(arms[0], then), past(arms[1], otherwise));
+        let then = past(arms[0], then);
+        let otherwise = past(arms[1], otherwise);
         if then.target != otherwise.target {
             continue;
         }
-        let work = arms
-            .iter()
-            .flatten()
-            .flat_map(|&arm| func.body(arm))
-            .map(|&value| cost(func, value));
+        let arm_values = arms.iter().flatten().flat_map(|&arm| func.body(arm));
+        let work = arm_values.map(|&value| cost(func, value));
         let pairs = func[then.args].iter().zip(&func[otherwise.args]);
         let choices = pairs
             .filter(|(a, b)| a != b)
-            .map(|(&a, &b)| choice_cost(func, block, condition, a, b));
-        if work
-            .chain(choices)
-            .sum::<Option<u32>>()
-            .is_none_or(|total| total > budget(func, condition, context))
-        {
+            .map(|(&a, &b)| select_cost(func, block, condition, a, b));
+        let total: Option<u32> = work.chain(choices).sum();
+        if total.is_none_or(|total| total > budget(func, condition, context)) {
             continue;
         }
 
@@ -61,10 +60,11 @@ pub(crate) fn convert_branches(func: &mut Function, context: &Context) -> Outcom
         out.func.set_jump(block, then.target, args);
         changed = true;
     }
-    Outcome::opened(changed)
+    Outcome::OPENED.only_if(changed)
 }
 
-/// A test for equality mostly comes out the same way. An ordering of data is much harder to predict.
+/// Returns the cost that removing a branch is worth. A test for equality mostly comes out the same
+/// way, while an ordering of data is much harder to predict.
 fn budget(func: &Function, condition: Value, context: &Context) -> u32 {
     match func[condition] {
         Inst::Compare(Cond::Eq | Cond::Ne, ..) => context.costs.branch,
@@ -72,7 +72,8 @@ fn budget(func: &Function, condition: Value, context: &Context) -> u32 {
     }
 }
 
-/// The edge's target, if nothing else leads there and it only jumps on.
+/// Returns the edge's target if it is an arm of the branch: nothing else leads there, and it ends
+/// in a jump.
 fn arm(func: &Function, cfg: &Cfg, edge: Edge) -> Option<Block> {
     let is_arm = edge.args.is_empty()
         && !func[edge.target].is_cold
@@ -81,7 +82,7 @@ fn arm(func: &Function, cfg: &Cfg, edge: Edge) -> Option<Block> {
     is_arm.then_some(edge.target)
 }
 
-/// What it costs to compute a value that may not be needed, if that is allowed at all.
+/// Returns the cost of computing a value speculatively, or `None` if that is not allowed.
 fn cost(func: &Function, value: Value) -> Option<u32> {
     (func.effects(value) == Effects::NONE).then_some(match func[value] {
         Inst::Unary(UnaryOp::Truncate, _) => 0,
@@ -97,9 +98,10 @@ fn cost(func: &Function, value: Value) -> Option<u32> {
     })
 }
 
-/// Floats are chosen by a mask, or as the smaller or the larger of two. That compares them again,
-/// so no call may have come since the first time.
-fn choice_cost(func: &Function, block: Block, condition: Value, a: Value, b: Value) -> Option<u32> {
+/// Returns the cost of selecting `a` or `b`, or `None` if that is not allowed. Floats are selected
+/// by a mask, or as the smaller or the larger of two. Both ways repeat the comparison, so no call
+/// may have come since it was made.
+fn select_cost(func: &Function, block: Block, condition: Value, a: Value, b: Value) -> Option<u32> {
     let is_fresh = || {
         let latest = func.body(block).iter().rev().take(16);
         latest
@@ -111,9 +113,11 @@ fn choice_cost(func: &Function, block: Block, condition: Value, a: Value, b: Val
         _ => false,
     };
     let is_alike = matches!(func[condition], Inst::Compare(_, x, _) if func.ty(x) == func.ty(a));
-    match func.ty(a).is_float() {
-        true if is_extreme => is_fresh().then_some(2),
-        true => (is_alike && is_fresh()).then_some(5),
-        false => Some(2),
+    if !func.ty(a).is_float() {
+        Some(2)
+    } else if is_extreme {
+        is_fresh().then_some(2)
+    } else {
+        (is_alike && is_fresh()).then_some(5)
     }
 }

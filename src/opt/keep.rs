@@ -1,7 +1,8 @@
 //! Keeps a pointer into each object that is still to be accessed, for conservative collectors.
 //!
-//! Such a collector frees an object unless a register or a stack word points into it. Several passes
-//! can leave a *disguised pointer* (Boehm, "Simple Garbage-Collector-Safety") as the only one:
+//! Such a collector frees an object unless a register or a stack word points into it. Several
+//! passes can leave a *disguised pointer* (Boehm, "Simple Garbage-Collector-Safety") as the only
+//! one:
 //!
 //! ```text
 //! simplify   a[i - 1000]       =>   t = a + 8 * i;     t[-1000]
@@ -10,19 +11,21 @@
 //! ```
 //!
 //! Each time, the true pointer is still a summand of the address. So this pass runs after them all,
-//! and adds a `keep` of each summand that may be the pointer, wherever a partial sum would otherwise
-//! stand in for it. A `keep` makes no code, and is content with a spill slot.
+//! and adds a `keep` of each summand that may be the pointer, wherever a partial sum would
+//! otherwise stand in for it. A `keep` makes no code, and lets its operand stay in a spill slot.
+//! The pass changes nothing else.
 
 use super::{Context, Outcome};
 use crate::base::IdVec;
 use crate::ir::analysis::Loop;
 use crate::ir::{BinaryOp, Block, Exit, Function, Inst, Ty, UnaryOp, Value, Width};
 
-/// How many levels of a sum are opened. A cursor's address has four above the input's own sum.
+/// How many levels of nested sums are searched. A cursor's address has four above the input's own
+/// sum.
 const DEEPEST_SUM: u32 = 6;
 
-/// A place in the function. A *stretch* is a run of one block's instructions with no call in it, and
-/// stretches are numbered so that those of a loop are consecutive.
+/// A place in the function. A *stretch* is a run of one block's instructions with no call in it,
+/// and stretches are numbered so that those of a loop are consecutive.
 #[derive(Clone, Copy)]
 struct Point {
     block: Block,
@@ -31,20 +34,23 @@ struct Point {
     index: usize,
 }
 
+/// What is known about one value.
 #[derive(Clone, Copy, Default)]
 struct Facts {
     /// The stretch that defines the value.
     stretch: u32,
-    /// The place in `Keeper::keeps` of its latest `keep`.
+    /// The index in `Keeper::keeps` of its latest `keep`.
     latest: Option<u32>,
 }
 
 struct Keeper<'a> {
     func: &'a Function,
     facts: IdVec<Value, Facts>,
-    /// The point that needs an address, and the top of the loop around that.
+    /// The point that is being visited.
     here: Point,
+    /// The start of the innermost loop around that point.
     top: Option<Point>,
+    /// The pointers to keep, each with the point up to which it must be live.
     keeps: Vec<(Point, Value)>,
 }
 
@@ -65,9 +71,10 @@ pub(crate) fn keep_pointers(func: &mut Function, _: &Context) -> Outcome {
         body.extend_from_slice(&func.body(block)[copied..]);
         func.set_body(block, &body);
     }
-    Outcome::REARRANGED
+    Outcome::CHANGED.only_if(!keeps.is_empty())
 }
 
+/// Returns the pointers to keep, and where, without changing the function.
 fn find_keeps(func: &Function) -> Vec<(Point, Value)> {
     let loops = &*func.loops();
     let start = Point {
@@ -94,7 +101,7 @@ fn find_keeps(func: &Function) -> Vec<(Point, Value)> {
         }
         keeper.top = loops.innermost(block).map(|it| tops[it]);
         keeper.visit(block);
-        // The first value of a cursor is a sum whose constant is added last.
+        // The first value of a strength-reduced address may itself lie outside its object.
         if func[block].exit == Exit::Jump
             && let edge = func.edges(block)[0]
             && let Some(entered) = loops.headed_by(edge.target)
@@ -110,6 +117,7 @@ fn find_keeps(func: &Function) -> Vec<(Point, Value)> {
 }
 
 impl Keeper<'_> {
+    /// Finds the addresses that a block accesses, stores in a loop, or passes to a call.
     fn visit(&mut self, block: Block) {
         let func = self.func;
         for &param in func.params(block) {
@@ -147,6 +155,8 @@ impl Keeper<'_> {
         }
     }
 
+    /// Keeps what an access to `address + offset` needs. With an offset, `address` alone may lie
+    /// outside the object.
     #[inline]
     fn note_access(&mut self, address: Value, offset: i32) {
         let Some(mut summands) = summands(self.func, address) else {
@@ -161,8 +171,9 @@ impl Keeper<'_> {
         }
     }
 
-    /// `pointer` points into its object, but a partial sum of it need not. One that was computed in
-    /// this stretch is used at once, as it was in the input.
+    /// Keeps what is needed while `pointer` is computed. It points into its object, but a partial
+    /// sum of it need not. A partial sum that was computed in this stretch is safe, since it is
+    /// used at once, as it was in the input.
     fn note_pointer(&mut self, pointer: Value, depth: u32) {
         let Some(parts) = summands(self.func, pointer) else {
             return;
@@ -179,18 +190,23 @@ impl Keeper<'_> {
     /// Keeps whatever may be the pointer that `sum` was made from, if it is a sum.
     fn keep_summands(&mut self, sum: Value) {
         if summands(self.func, sum).is_some() && !self.search(sum, DEEPEST_SUM, is_index) {
-            // A compressed pointer is shifted or extended, just as an index is.
+            // If every summand looks like an index, one may be a compressed pointer, which is
+            // shifted or extended too.
             self.search(sum, DEEPEST_SUM, |_| false);
         }
     }
 
-    /// Keeps the summands of `sum` that are not ruled out, and tells whether any may be a pointer.
+    /// Keeps the summands of `sum` that are not ruled out. Returns whether any may be a pointer. A
+    /// sum that includes a slot or a symbol needs nothing kept, as no collector frees those.
     fn search(&mut self, sum: Value, depth: u32, is_ruled_out: fn(Inst) -> bool) -> bool {
         let func = self.func;
         let Some(parts) = summands(func, sum) else {
             return false;
         };
-        if (parts.clone()).any(|it| matches!(func[it], Inst::Slot(..) | Inst::Global(..))) {
+        if parts
+            .clone()
+            .any(|it| matches!(func[it], Inst::Slot(..) | Inst::Global(..)))
+        {
             return true;
         }
         let mut has_pointer = false;
@@ -213,9 +229,11 @@ impl Keeper<'_> {
         has_pointer
     }
 
+    /// Records that `pointer` must be live here. Within one stretch, only its last `keep` is
+    /// retained.
     fn keep(&mut self, pointer: Value) {
         let facts = &mut self.facts[pointer];
-        // One use in a loop keeps a value that is defined outside it alive all the way round.
+        // One use in a loop keeps a value that is defined outside it alive throughout the loop.
         let point = match self.top {
             Some(top) if facts.stretch < top.stretch => top,
             _ => self.here,
@@ -230,7 +248,8 @@ impl Keeper<'_> {
     }
 }
 
-/// What is added together to give `value`, if it is a sum or a difference of longs.
+/// If `value` is a sum or a difference of longs, returns the operands that are added. What is
+/// subtracted cannot be the pointer.
 #[inline]
 fn summands(func: &Function, value: Value) -> Option<impl Iterator<Item = Value> + Clone + use<>> {
     let (parts, count) = match func[value] {
@@ -241,7 +260,7 @@ fn summands(func: &Function, value: Value) -> Option<impl Iterator<Item = Value>
     (func.ty(value) == Ty::Long).then(|| parts.into_iter().take(count))
 }
 
-/// Whether an instruction has the look of an index rather than of a pointer.
+/// Whether an instruction looks like an index rather than a pointer.
 fn is_index(inst: Inst) -> bool {
     match inst {
         Inst::Binary(op, ..) => matches!(op, BinaryOp::Mul | BinaryOp::Shl),
@@ -251,7 +270,7 @@ fn is_index(inst: Inst) -> bool {
     }
 }
 
-/// The constant by which `value` scales an index, or zero.
+/// Returns the constant by which `value` scales an index, or zero.
 fn element_size(func: &Function, value: Value) -> i64 {
     match func[value] {
         Inst::Binary(BinaryOp::Mul, _, size) => func.as_signed(size).unwrap_or(0),

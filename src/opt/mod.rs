@@ -1,30 +1,28 @@
-//! The passes over the IR. They know nothing of any machine but its costs.
+//! The optimiser: the passes over the IR. They know nothing of any machine but its costs.
 //!
-//! Each says whether it has left something to clean up, and the pipeline then [`sweep`]s. So
-//! every pass after `promote` finds no copies and no code in unreachable blocks. The input's own dead
-//! values stay until the first sweep, or until selection passes them by.
+//! Each pass returns an [`Outcome`], and the pipeline [`sweep`]s if that asks for it. So every pass
+//! after `promote` finds SSA form, with no copies and no code in unreachable blocks. Dead values
+//! may stay until the next sweep, or until instruction selection skips them.
 
 mod alias;
 mod bounds;
 mod builtins;
 mod context;
-mod count;
 mod decide;
-mod doom;
 mod duplicate;
 mod hoist;
 mod if_convert;
 mod induction;
 mod inline;
 mod keep;
-mod order;
+mod library;
+mod noreturn;
 mod preheader;
 mod promote;
 mod recursion;
 mod reduce;
 mod rotate;
 mod simplify;
-mod sink;
 mod ssa;
 mod states;
 mod sweep;
@@ -35,22 +33,20 @@ mod unroll;
 mod vectorise;
 mod widen;
 
-pub(crate) use builtins::{expand_builtins, expand_roots, is_builtin_name};
+pub(crate) use builtins::{expand_builtins, expand_roots};
 pub(crate) use context::{Context, Facts};
-pub(crate) use count::{Counter, count};
 pub(crate) use decide::decide_branches;
-pub(crate) use doom::doom;
 pub(crate) use hoist::hoist;
 pub(crate) use if_convert::convert_branches;
 pub(crate) use inline::{Plan, Summary};
 pub(crate) use keep::keep_pointers;
-pub(crate) use order::order;
+pub(crate) use library::is_builtin_name;
+pub(crate) use noreturn::mark_noreturn;
 pub(crate) use promote::promote;
 pub(crate) use recursion::loop_recursion;
 pub(crate) use reduce::reduce;
 pub(crate) use rotate::rotate;
 pub(crate) use simplify::simplify;
-pub(crate) use sink::sink;
 pub(crate) use states::thread_states;
 pub(crate) use sweep::sweep;
 pub(crate) use switch::{lower_switches, recover_switches, replace_tables};
@@ -60,40 +56,25 @@ pub(crate) use unroll::unroll;
 pub(crate) use vectorise::vectorise;
 pub(crate) use widen::widen;
 
-/// What a pass has done.
-#[derive(Clone, Copy)]
-pub(crate) struct Outcome {
-    /// It has left copies, dead values or unreachable code.
-    pub needs_sweep: bool,
-    /// Passes that have run already may now find more to do.
-    pub opens_work: bool,
+bitflags::bitflags! {
+    /// What a pass has done. When it verifies, the pipeline checks that no change goes unreported.
+    #[derive(Clone, Copy, PartialEq, Eq)]
+    pub(crate) struct Outcome: u8 {
+        /// The function has changed. Each of the others includes this.
+        const CHANGED = 1;
+        /// Passes that have run already may now find more to do.
+        const OPENED = 1 | 1 << 1;
+        /// There are copies or unreachable code, which a sweep must remove before the next pass.
+        const LITTERED = 1 | 1 << 2;
+        const REWRITTEN = Self::OPENED.bits() | Self::LITTERED.bits();
+    }
 }
 
 impl Outcome {
-    pub const UNCHANGED: Outcome = Outcome::rewritten(false);
-    /// Instructions have moved, but each is what it was.
-    const REARRANGED: Outcome = Outcome::UNCHANGED;
+    pub const UNCHANGED: Outcome = Outcome::empty();
 
-    /// It has left copies, but nothing that another pass could build on.
-    const fn tidied(is_changed: bool) -> Outcome {
-        Outcome {
-            needs_sweep: is_changed,
-            opens_work: false,
-        }
-    }
-
-    /// It has left nothing but dead values, which a later sweep will take.
-    const fn opened(is_changed: bool) -> Outcome {
-        Outcome {
-            needs_sweep: false,
-            opens_work: is_changed,
-        }
-    }
-
-    const fn rewritten(is_changed: bool) -> Outcome {
-        Outcome {
-            needs_sweep: is_changed,
-            opens_work: is_changed,
-        }
+    /// Returns this outcome if the pass has changed the function, and `UNCHANGED` if not.
+    pub fn only_if(self, is_changed: bool) -> Outcome {
+        if is_changed { self } else { Outcome::UNCHANGED }
     }
 }

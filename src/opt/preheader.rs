@@ -1,17 +1,20 @@
-//! Gives each loop a block of its own to be entered from.
+//! Gives each loop a preheader: a block outside it whose only edge is the loop's only entry.
 
+use super::Outcome;
 use crate::ir::analysis::{Cfg, Pred};
 use crate::ir::{Block, Exit, Function};
 
-/// Afterwards the first predecessor of a header is the only one outside its loop, and just jumps.
-/// Tells whether there are any loops.
-pub(super) fn add_preheaders(func: &mut Function) -> bool {
-    if !func.cfg().has_cycles {
-        return false;
+/// Adds the preheaders that are missing. Afterwards each header's first predecessor is its
+/// preheader. Returns `None` if the function has no loops.
+pub(super) fn add_preheaders(func: &mut Function) -> Option<Outcome> {
+    let cfg = &*func.cfg();
+    if !cfg.has_cycles {
+        return None;
     }
-    let (cfg, loops) = (&*func.cfg(), &*func.loops());
+    let loops = &*func.loops();
+    let block_count = func.block_count();
     for (this, info) in loops.all.entries() {
-        // Inside a cycle with several entries, an edge into the loop can come after its latches.
+        // Inside an irreducible cycle, an edge into the loop can come after its latches.
         let preds = cfg.preds(info.header).iter();
         let entries = preds.filter(|pred| !loops.contains(this, pred.block));
         let mut rest = entries.clone();
@@ -26,10 +29,11 @@ pub(super) fn add_preheaders(func: &mut Function) -> bool {
             }
         }
     }
-    !loops.all.is_empty()
+    let outcome = Outcome::CHANGED.only_if(func.block_count() > block_count);
+    (!loops.all.is_empty()).then_some(outcome)
 }
 
-/// The edge from the preheader.
+/// Returns the edge from a loop's preheader to its header.
 pub(super) fn entry_of(cfg: &Cfg, header: Block) -> Pred {
     cfg.preds(header)[0]
 }

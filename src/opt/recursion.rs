@@ -1,4 +1,9 @@
-//! Turns a function's calls to itself into jumps, where it returns just what they do.
+//! Tail recursion elimination: turns a function's calls of itself into jumps, where it returns just
+//! what they return.
+//!
+//! The entry block is split, and its second half becomes the header of a loop that takes the
+//! function's parameters. The pass needs SSA form, and gives up if the function has anything in its
+//! frame.
 
 use super::{Context, Outcome};
 use crate::base::List;
@@ -9,25 +14,24 @@ pub(crate) fn loop_recursion(func: &mut Function, context: &Context) -> Outcome 
         return Outcome::UNCHANGED;
     }
     let cfg = &*func.cfg();
-    let mut calls: Vec<_> = cfg
-        .order
-        .iter()
-        .filter_map(|&block| Some((block, final_call(func, block)?)))
-        .collect();
+    let with_call = |&block: &Block| Some((block, final_call(func, block)?));
+    let mut calls: Vec<_> = cfg.order.iter().filter_map(with_call).collect();
     if !calls.is_empty() {
+        // A call that might `longjmp` back into this frame has to remain a call.
         let keeps_frame = context.callees.frame_keepers(func, cfg);
         calls.retain(|&(block, _)| {
             !keeps_frame[block] || matches!(func[block].exit, Exit::TailCall(..))
         });
     }
-    // A call gets a frame of its own, and the one before it stays alive.
+    // Each call would have memory of its own in the frame, while its caller's stays alive.
+    let uses_stack = |&it: &Value| {
+        matches!(
+            func[it],
+            Inst::Alloc(_) | Inst::VaStart(_) | Inst::StackSave
+        )
+    };
     let needs_frame = |&block: &Block| {
-        let mut needs = func.body(block).iter().any(|&it| {
-            matches!(
-                func[it],
-                Inst::Alloc(_) | Inst::VaStart(_) | Inst::StackSave
-            )
-        });
+        let mut needs = func.body(block).iter().any(uses_stack);
         func.for_each_use(block, |operand| {
             needs |= matches!(func[operand], Inst::Slot(..))
         });
@@ -40,7 +44,7 @@ pub(crate) fn loop_recursion(func: &mut Function, context: &Context) -> Outcome 
         return Outcome::UNCHANGED;
     }
 
-    // What held for one call need not hold for all the rounds.
+    // Memory that was invariant during one call need not be so over all iterations.
     for &block in &cfg.order {
         for at in 0..func.body(block).len() {
             let value = func.body(block)[at];
@@ -48,31 +52,29 @@ pub(crate) fn loop_recursion(func: &mut Function, context: &Context) -> Outcome 
         }
     }
 
-    let (entry, types) = (func.entry(), func.param_types(func.entry()));
+    let entry = func.entry();
     let header = func.split_block(entry, 0);
     let params = func.params(entry).to_vec();
     func.set_params(header, &params);
     func.set_params(entry, &[]);
-    types
-        .into_iter()
-        .for_each(|ty| _ = func.add_param(entry, ty));
+    for ty in func.param_types(header) {
+        func.add_param(entry, ty);
+    }
     for (block, args) in calls {
         let block = if block == entry { header } else { block };
-        let call = func
-            .body(block)
-            .last()
-            .copied()
-            .filter(|_| matches!(func[block].exit, Exit::Return(_)));
-        func.retain_body(block, |_, it| Some(it) != call);
+        if let Exit::Return(_) = func[block].exit {
+            let call = func.body(block).last().copied();
+            func.retain_body(block, |_, it| Some(it) != call);
+        }
         func.set_jump(block, header, args);
     }
     let edge = func.forwarding_edge(entry, header);
     func.set_exit(entry, Exit::Jump, &[edge]);
     func.set_exit_loc(entry, None);
-    Outcome::rewritten(true)
+    Outcome::REWRITTEN
 }
 
-/// The arguments of a call to `func` itself that is the last thing the block does.
+/// If the last thing that `block` does is to call `func` itself, returns the call's arguments.
 fn final_call(func: &Function, block: Block) -> Option<List> {
     let (signature, operands) = match func[block].exit {
         Exit::TailCall(signature, operands) => (signature, operands),

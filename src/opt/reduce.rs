@@ -1,9 +1,12 @@
-//! Takes out of each round of a loop what follows from the round before, or from the first.
+//! Strength reduction of addresses, with bounds-check elimination and predictive commoning, by loop
+//! versioning.
 //!
-//! This is strength reduction, with loop versioning. Addresses become cursors, bounds checks go, a
-//! load takes what the last round stored, and a load of one address is made once if the loop cannot
-//! be polling it. If that rests on assumptions, they are tested first, and a cold copy of the loop
-//! runs when a test fails. Under `--strict`:
+//! Addresses become induction variables of their own, called cursors. Bounds checks are removed. A
+//! load takes the value that the previous iteration stored, and a load of an invariant address
+//! moves to the preheader if the loop cannot be polling it. If any of that rests on assumptions,
+//! they are tested first, and a cold copy of the loop runs when a test fails.
+//!
+//! The pass needs rotated loops, and leaves copies and dead counters for a sweep. Under `--strict`:
 //!
 //! ```text
 //! for (i = 1; i <= n; i++)                   if (it cannot wrap, and no store hits m->row) {
@@ -13,52 +16,63 @@
 //! ```
 
 use super::duplicate::Copies;
-use super::induction::{Cursors, Induction, Needs, Recurrence, Scene, Shape, Touch};
+use super::induction::{
+    Carried, Cursors, Induction, LoopContext, MemoryAccess, Needs, Recurrence, SimpleLoop,
+};
 use super::preheader::add_preheaders;
 use super::{Context, Outcome};
-use crate::base::HashSet;
-use crate::ir::{Access, BinaryOp, Block, Edge, Exit, Function, Inst, Ty, UnaryOp, Value};
+use crate::base::{HashMap, HashSet};
+use crate::ir::{
+    Access, BinaryOp, Block, Edge, Exit, Function, Inst, LoadOrStore, Ty, UnaryOp, Value,
+};
 
-// Each is in instructions saved in a round.
+// Each gain is in instructions saved in one iteration.
 const FOR_CHECK: usize = 2;
 const FOR_FORWARDING: usize = 4;
 
-// A loop is worth tests and a copy if it saves this much, and one for every so many of its tests
-// and of its instructions.
+// A loop is worth versioning if it gains at least this much in all, and at least 1 for every so
+// many of its tests and of its instructions.
 const LEAST_GAIN: usize = 2;
 const TESTS_PER_GAIN: usize = 3;
 const SIZE_PER_GAIN: usize = 8;
 
+/// What is to be done to one loop.
 #[derive(Default)]
 struct Plan {
-    /// Loads that no round changes.
-    fixed: Vec<(Value, Recurrence)>,
-    /// Loads of what the round before has stored, with that value.
-    forwarded: Vec<(Touch, Value)>,
-    /// Blocks, with the edge that each always takes.
+    /// The loads that give the same value in every iteration.
+    invariant: Vec<(Value, Recurrence)>,
+    /// The loads that read what the previous iteration stored, each with the stored value.
+    forwarded: Vec<(MemoryAccess, Value)>,
+    /// The blocks whose bounds checks go, each with the index of the edge that stays in the loop.
     decided: Vec<(Block, usize)>,
-    /// The accesses that get cursors.
-    streams: Vec<(Touch, Recurrence)>,
-    /// The latch tests a cursor, with this for the last round.
+    /// The accesses that get cursors, each with its address.
+    streams: Vec<(MemoryAccess, Recurrence)>,
+    /// The number of the last iteration, if the latch is to test a cursor in the place of its
+    /// counter.
     last: Option<Recurrence>,
     gain: usize,
 }
 
 pub(crate) fn reduce(func: &mut Function, context: &Context) -> Outcome {
-    if !add_preheaders(func) {
+    let Some(mut outcome) = add_preheaders(func) else {
         return Outcome::UNCHANGED;
-    }
-    let is_warm = |it: &Shape| !func[it.header()].is_cold && !func[it.header()].is_remainder;
-    let shapes: Vec<_> = Shape::all(func)
+    };
+    let is_warm = |it: &SimpleLoop| !func[it.header()].is_cold && !func[it.header()].is_remainder;
+    let simple_loops: Vec<_> = SimpleLoop::all(func)
         .into_iter()
         .filter_map(|it| it.1.ok())
         .filter(is_warm)
-        .filter(|it| it.ways_out.len() > 1 || it.touches_memory(func))
+        .filter(|it| it.exits.len() > 1 || it.accesses_memory(func))
         .collect();
-    let (scene, mut copies, mut changed) = (Scene::new(context, &shapes), Copies::new(), false);
-    for shape in &shapes {
+    if simple_loops.is_empty() {
+        return outcome;
+    }
+    let outer = LoopContext::new(func, context, &simple_loops);
+    let mut copies = Copies::new();
+    for simple_loop in &simple_loops {
+        // If the best plan is not worth its tests, one that needs no trip count may be.
         for may_test in [true, false] {
-            let mut induction = Induction::new(func, shape, &scene);
+            let mut induction = Induction::new(func, simple_loop, &outer);
             let (plan, needs) = Plan::new(&mut induction, may_test);
             if plan.gain == 0 {
                 break;
@@ -67,94 +81,102 @@ pub(crate) fn reduce(func: &mut Function, context: &Context) -> Outcome {
             let is_worth = tests.is_some_and(|tests| {
                 tests == 0
                     || plan.gain * TESTS_PER_GAIN >= tests
-                        && plan.gain * SIZE_PER_GAIN >= shape.size
+                        && plan.gain * SIZE_PER_GAIN >= simple_loop.size
                         && plan.gain >= LEAST_GAIN
             });
             if is_worth {
                 plan.carry_out(induction, tests != Some(0), &mut copies);
-                changed = true;
+                outcome |= Outcome::REWRITTEN;
                 break;
             }
         }
     }
     copies.reconcile(func);
-    Outcome::rewritten(changed)
+    outcome
 }
 
 impl Plan {
+    /// Returns the best plan for a loop, and the assumptions that it needs. Without `may_test`, it
+    /// makes none that take the trip count.
     fn new(induction: &mut Induction, may_test: bool) -> (Plan, Needs) {
-        let (mut plan, mut all) = (Plan::default(), Needs::NONE);
+        let mut plan = Plan::default();
+        let mut all = Needs::NONE;
         let mut accept = |induction: &Induction, needs: Needs| {
             let is_accepted =
                 induction.is_testable(needs) && (may_test || !induction.needs_count(needs));
             all |= if is_accepted { needs } else { Needs::NONE };
             is_accepted
         };
-        for (way, needs) in induction.checks() {
-            if let Some((needs, staying)) = needs.zip(way.staying)
+        for (exit, needs) in induction.checks() {
+            if let Some((needs, staying)) = needs.zip(exit.staying)
                 && accept(induction, needs)
             {
-                plan.decided
-                    .push((induction.shape.blocks[way.from], staying));
+                let block = induction.simple_loop.blocks[exit.from];
+                plan.decided.push((block, staying));
             }
         }
         let mut moving = Vec::new();
-        for touch in induction.touches.clone() {
-            if let Some(fixed) = induction.recurrence(touch.by)
-                && accept(induction, fixed.needs)
+        for access in induction.accesses.clone() {
+            if let Some(load) = induction.recurrence(access.inst)
+                && accept(induction, load.needs)
             {
-                plan.fixed.push((touch.by, fixed));
-            } else if let Some((stored, needs)) = feeder(induction, &touch)
+                plan.invariant.push((access.inst, load));
+            } else if let Some((stored, needs)) = feeder(induction, &access)
                 && accept(induction, needs)
             {
-                plan.forwarded.push((touch, stored));
-            } else if let Some(address) = touch
-                .address
-                .filter(|it| !it.is_fixed() && induction.is_testable(it.needs))
+                plan.forwarded.push((access, stored));
+            } else if let Some(address) = access.address
+                && !address.is_invariant()
+                && induction.is_testable(address.needs)
             {
-                moving.push((touch, address));
+                moving.push((access, address));
             }
         }
-        plan.gain = plan.fixed.len()
+        plan.gain = plan.invariant.len()
             + FOR_CHECK * plan.decided.len()
             + FOR_FORWARDING * plan.forwarded.len();
 
         moving.retain(|it| may_test || !induction.needs_count(it.1.needs));
+        // The shortest steps go first, since longer ones can scale their cursors.
         moving.sort_by_key(|it| it.1.step.as_constant().map_or(u64::MAX, i64::unsigned_abs));
-        plan.last = induction.last_round().filter(|_| may_test);
+        if may_test {
+            plan.last = induction.last_iteration();
+        }
         let mut cursors = plan.cursors(induction);
         let mut seen = HashSet::default();
+        // This counts the instructions that the loop now spends on its addresses and its counter.
         let mut before = usize::from(plan.last.is_some());
-        for &(touch, address) in &moving {
-            let is_always = induction.shape.is_always[touch.place];
+        for &(access, address) in &moving {
+            let is_always = induction.simple_loop.is_always[access.place];
             cursors.provide(&mut induction.prelude, address, is_always);
-            before += address_work(induction, touch.by, &mut seen);
+            before += address_work(induction, access.inst, &mut seen);
         }
-        match before.saturating_sub(cursors.added().max(usize::from(plan.last.is_some()))) {
-            0 => plan.last = None,
-            gain => {
-                (plan.gain, plan.streams) = (plan.gain + gain, moving);
-                let needs = plan
-                    .streams
-                    .iter()
-                    .map(|it| it.1)
-                    .chain(plan.last)
-                    .map(|it| it.needs);
-                all = needs.fold(all, |all, it| all | it);
+        let after = cursors.added().max(usize::from(plan.last.is_some()));
+        if before > after {
+            plan.gain += before - after;
+            plan.streams = moving;
+            for recurrence in plan.streams.iter().map(|it| it.1).chain(plan.last) {
+                all |= recurrence.needs;
             }
+        } else {
+            plan.last = None;
         }
         (plan, all)
     }
 
-    /// Where the latch keeps its test, the counters that it has serve as cursors.
+    /// Returns the cursors to start from. If the latch keeps its test, the loop's own counters
+    /// stay, and so can serve.
     fn cursors(&self, induction: &mut Induction) -> Cursors {
-        let mut cursors = Cursors::new(induction.scene.context.costs.largest_scale);
-        for param in induction.func().params(induction.shape.header()).to_vec() {
+        let mut cursors = Cursors::new(induction.outer.context.costs.largest_scale);
+        for param in induction
+            .func()
+            .params(induction.simple_loop.header())
+            .to_vec()
+        {
             if self.last.is_none()
                 && induction.func().ty(param) == Ty::Long
-                && let Some(it) = induction
-                    .recurrence(param)
-                    .filter(|it| it.needs == Needs::NONE)
+                && let Some(it) = induction.recurrence(param)
+                && it.needs == Needs::NONE
             {
                 cursors.adopt(param, it);
             }
@@ -162,95 +184,78 @@ impl Plan {
         cursors
     }
 
+    /// Rewrites the loop. If there are tests, a cold copy of the original is made first, for when
+    /// they fail.
     fn carry_out(self, mut induction: Induction, has_tests: bool, copies: &mut Copies) {
         let mut cursors = self.cursors(&mut induction);
-        let (shape, prelude) = (induction.shape, &mut induction.prelude);
-        let (header, latch) = (shape.header(), shape.latch.block);
-        let entry = prelude.func.edge(shape.entry.edge());
-        let mut preheader = shape.entry.block;
+        let simple_loop = induction.simple_loop;
+        let prelude = &mut induction.prelude;
+        let header = simple_loop.header();
+        let latch = simple_loop.latch.block;
+        let entry = prelude.func.edge(simple_loop.entry.edge());
+        let mut preheader = simple_loop.entry.block;
         if has_tests {
-            let plain = copies.of_loop(prelude.func, &shape.blocks);
+            let plain = copies.of_loop(prelude.func, &simple_loop.blocks);
             plain.iter().for_each(|&it| prelude.func.mark_cold(it));
-            preheader = prelude.place_tests(
-                preheader,
-                Edge {
-                    target: plain[0],
-                    ..entry
-                },
-            );
+            let target = plain[0];
+            preheader = prelude.place_tests(preheader, Edge { target, ..entry });
         }
 
+        // A forwarded load becomes a parameter. The preheader makes the first iteration's load.
         let mut carried = Vec::new();
-        for (touch, stored) in self.forwarded {
-            let ty = prelude.func.ty(stored);
-            let address = touch.address.expect("it has a feeder").start;
-            let (access, address) = (
-                Access::plain(touch.access.width),
-                prelude.value(address, Ty::Long),
-            );
-            let first = prelude.make(
-                Inst::Load {
-                    access,
-                    address,
-                    offset: 0,
-                },
-                ty,
-            );
+        for (load, next) in self.forwarded {
+            let ty = prelude.func.ty(next);
+            let address = load.address.expect("it has a feeder").start;
+            let address = prelude.value(address, Ty::Long);
+            let first = prelude.make(Inst::load(Access::plain(load.width), address, 0), ty);
             prelude.supply(preheader, first);
             let param = prelude.func.add(Inst::Param, ty);
-            prelude.func[touch.by] = match access.width == prelude.func.ty(touch.by).width() {
-                true => Inst::Copy(param),
-                false => Inst::Unary(UnaryOp::extend(access.width, touch.access.signed), param),
+            prelude.func[load.inst] = match prelude.func[load.inst] {
+                Inst::Load { access, .. } if load.width < prelude.func.ty(load.inst).width() => {
+                    Inst::Unary(UnaryOp::extend(load.width, access.signed), param)
+                }
+                _ => Inst::Copy(param),
             };
-            carried.push([param, first, stored]);
+            carried.push(Carried { param, first, next });
         }
-        for (load, fixed) in self.fixed {
-            let value = prelude.value(fixed.start, prelude.func.ty(load));
-            prelude.supply(preheader, value);
+        for (load, recurrence) in self.invariant {
+            let value = prelude.placed_value(preheader, recurrence.start, prelude.func.ty(load));
             prelude.func[load] = Inst::Copy(value);
         }
-        let mut sums = Vec::new();
-        for (touch, stream) in self.streams {
-            let mut own = Vec::new();
-            cursors.provide(prelude, stream, shape.is_always[touch.place]);
-            let parts = cursors.address(prelude, stream, &mut own);
-            own.iter()
+        // For each access, this has the instructions that compute its new address.
+        let mut address_code = HashMap::<Value, Vec<Value>>::default();
+        for (access, stream) in self.streams {
+            let code = address_code.entry(access.inst).or_default();
+            cursors.provide(prelude, stream, simple_loop.is_always[access.place]);
+            let (address, offset) = cursors.address(prelude, stream, code);
+            code.iter()
                 .for_each(|&it| prelude.supply_operands(preheader, it));
-            if let Inst::Load {
-                address, offset, ..
+            if let Some(old) = prelude.func[access.inst].as_access() {
+                prelude.func[access.inst] = LoadOrStore {
+                    address,
+                    offset,
+                    ..old
+                }
+                .inst();
             }
-            | Inst::Store {
-                address, offset, ..
-            } = &mut prelude.func[touch.by]
-            {
-                (*address, *offset) = parts;
-            }
-            sums.push((touch.by, own));
         }
-        for &block in &shape.blocks {
-            let sums_for = |value| {
-                sums.iter()
-                    .filter(move |it| it.0 == value)
-                    .flat_map(|it| it.1.iter().copied())
-            };
-            let body = Vec::from_iter(
-                prelude
-                    .func
-                    .body(block)
-                    .iter()
-                    .flat_map(|&it| sums_for(it).chain([it])),
-            );
+        for &block in &simple_loop.blocks {
+            let mut body = Vec::new();
+            for &value in prelude.func.body(block) {
+                body.extend(address_code.remove(&value).unwrap_or_default());
+                body.push(value);
+            }
             prelude.func.set_body(block, &body);
         }
-        let rounds = self.last.map(|it| it.start.plus(1));
-        let (stepped, goes_on) = cursors.close(prelude, [preheader, latch], 1, rounds);
+        let trip_count = self.last.map(|it| it.start.plus(1));
+        let (stepped, goes_on) = cursors.close(prelude, [preheader, latch], 1, trip_count);
 
         let func = &mut *prelude.func;
         func.set_exit(preheader, Exit::Jump, &[entry]);
-        for [param, first, next] in carried.into_iter().chain(stepped) {
+        for Carried { param, first, next } in carried.into_iter().chain(stepped) {
             func.set_params(header, &[func.params(header), &[param]].concat());
             func.add_arg(func[preheader].edges.positions().start, first);
-            func.add_arg(shape.latch.edge(), next);
+            func.add_arg(simple_loop.latch.edge(), next);
         }
         if let Some(goes_on) = goes_on {
             let mut edges = func.edges(latch).to_vec();
@@ -263,41 +268,47 @@ impl Plan {
     }
 }
 
-/// If each round stores what `load` reads in the next: that value.
-fn feeder(induction: &mut Induction, load: &Touch) -> Option<(Value, Needs)> {
-    let from = load.address.filter(|_| load.stored.is_none())?;
-    let (step, width) = (from.step.as_constant()?, load.access.width);
-    let ty = induction.func().ty(load.by);
-    let later = induction.touches.iter().skip_while(|it| it.by != load.by);
+/// Looks for a store that, in each iteration, writes what `load` reads in the next. Returns the
+/// stored value, and the assumptions under which the load gives it.
+fn feeder(induction: &mut Induction, load: &MemoryAccess) -> Option<(Value, Needs)> {
+    if load.stored.is_some() {
+        return None;
+    }
+    let from = load.address?;
+    let step = from.step.as_constant()?;
+    let mut ty = induction.func().ty(load.inst);
+    if load.width != ty.width() {
+        ty = Ty::Word;
+    }
+    let later = induction
+        .accesses
+        .iter()
+        .skip_while(|it| it.inst != load.inst);
     let (store, stored, to) = later
         .filter_map(|it| Some((*it, it.stored?, it.address?)))
         .find(|(store, stored, to)| {
-            (to.start, to.step, store.access.width) == (from.start.plus(step), from.step, width)
-                && induction.func().ty(*stored) == if width == ty.width() { ty } else { Ty::Word }
+            (to.start, to.step, store.width) == (from.start.plus(step), from.step, load.width)
+                && induction.func().ty(*stored) == ty
         })?;
-    (induction.shape.is_always[store.place]
-        && (step == 0 || step.unsigned_abs() >= width.bytes().into()))
-    .then_some(())?;
-    let needs = from.needs | to.needs | induction.reaching(load.place)?;
-    Some((
-        stored,
-        needs | induction.assume_undisturbed(load.by, Some(store.by))?,
-    ))
+    let elements_overlap = step != 0 && step.unsigned_abs() < load.width.bytes().into();
+    if elements_overlap || !induction.simple_loop.is_always[store.place] {
+        return None;
+    }
+    let mut needs = from.needs | to.needs | induction.reaching(load.place)?;
+    needs |= induction.assume_undisturbed(load.inst, Some(store.inst))?;
+    Some((stored, needs))
 }
 
-/// The instructions that go into an address, beyond what an addressing mode does.
-fn address_work(induction: &mut Induction, touch: Value, seen: &mut HashSet<Value>) -> usize {
-    let (Inst::Load { address, .. } | Inst::Store { address, .. }) = induction.func()[touch] else {
+/// Counts the instructions that compute the address of a load or store in each iteration, beyond
+/// what an addressing mode does. Values in `seen` have been counted for another access.
+fn address_work(induction: &mut Induction, inst: Value, seen: &mut HashSet<Value>) -> usize {
+    let Some(LoadOrStore { address, .. }) = induction.func()[inst].as_access() else {
         return 0;
     };
-    let largest_scale = induction.scene.context.costs.largest_scale;
+    let largest_scale = induction.outer.context.costs.largest_scale;
     let func = induction.func();
     let unscaled = |value| match func[value] {
-        Inst::Binary(BinaryOp::Shl, index, count)
-            if func
-                .as_bits(count)
-                .is_some_and(|it| it < 4 && largest_scale > 0) =>
-        {
+        Inst::Binary(BinaryOp::Shl, index, count) if matches!(func.as_bits(count), Some(..4)) => {
             index
         }
         _ => value,
@@ -308,7 +319,11 @@ fn address_work(induction: &mut Induction, touch: Value, seen: &mut HashSet<Valu
     };
     let mut total = 0;
     while let Some(value) = work.pop() {
-        if seen.insert(value) && induction.recurrence(value).is_some_and(|it| !it.is_fixed()) {
+        if seen.insert(value)
+            && induction
+                .recurrence(value)
+                .is_some_and(|it| !it.is_invariant())
+        {
             total += match induction.func()[value] {
                 Inst::Param | Inst::Unary(UnaryOp::Truncate | UnaryOp::ZeroExtend32, _) => 0,
                 Inst::Binary(BinaryOp::Mul, ..) => 2,

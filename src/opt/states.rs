@@ -1,6 +1,8 @@
-//! Threads a state machine: an arm of a switch that sets the next state goes straight to its arm.
+//! Jump threading for state machines, as in LLVM's DFA jump threading: an arm of a switch that sets
+//! the next state to a constant jumps straight to that state's arm.
 //!
-//! The blocks between the arm and the switch are copied once for each state.
+//! The blocks between the arm and the switch are copied once for each state. The pass needs
+//! switches to be jump tables, and may leave the loop irreducible.
 //!
 //! ```text
 //! @top(%s) %c = next; switch %s, @a, @b          @top(%s) %c = next; switch %s, @a, @b
@@ -12,18 +14,23 @@ use super::{Context, Outcome};
 use crate::ir::analysis::{Cfg, Dominators, Loop, Loops};
 use crate::ir::{BinaryOp, Block, Exit, Function, Inst, UnaryOp, Value};
 
-/// The most blocks and instructions between an arm and the switch.
+// These are the most blocks, and the most instructions, between an arm and the switch.
 const LONGEST_PATH: usize = 4;
 const LARGEST_PATH: usize = 16;
-/// The most instructions to copy for one switch, and edges to look at.
+/// The most instructions to copy for one switch.
 const MOST_COPIED: usize = 600;
+/// The most edges to look at for one switch.
 const MOST_EDGES: usize = 400;
+/// A route gives an arm a second predecessor, after which every arm may need a parameter for every
+/// value. So a switch with more arms than this is left alone.
 const MOST_ARMS: usize = 400;
+/// A switch with fewer routes than this is not taken for a state machine.
 const FEWEST_ROUTES: usize = 3;
 
-/// A way to the switch on which its edge is known.
+/// A path to the switch along which the state is known.
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
 struct Route {
+    /// The blocks to copy. The last is the switch's own.
     path: Vec<Block>,
     /// Which of the switch's edges it takes.
     taken: usize,
@@ -31,16 +38,19 @@ struct Route {
     edge: usize,
 }
 
+/// A search backwards from one switch, for its routes.
 struct Search<'a> {
     func: &'a Function,
     cfg: &'a Cfg,
     dominators: &'a Dominators,
     loops: &'a Loops,
+    /// The loop that the switch is in.
     this: Loop,
     switch: Block,
     table: &'a [u32],
-    /// The table's index is their sum.
+    /// The parameter that holds the state.
     state: Value,
+    /// What is added to the state to give the index into the table.
     bias: u64,
     fuel: usize,
     routes: Vec<Route>,
@@ -51,9 +61,8 @@ pub(crate) fn thread_states(func: &mut Function, _: &Context) -> Outcome {
         return Outcome::UNCHANGED;
     }
     let loops = &*func.loops();
-    let routes: Vec<_> = (loops.inner_blocks().filter_map(|it| routes_to(func, it)))
-        .flatten()
-        .collect();
+    let switches = loops.inner_blocks().filter_map(|it| routes_to(func, it));
+    let routes: Vec<_> = switches.flatten().collect();
     let mut copies = Copies::new();
     let mut redirections = Vec::new();
     for alike in routes.chunk_by(is_alike) {
@@ -65,27 +74,31 @@ pub(crate) fn thread_states(func: &mut Function, _: &Context) -> Outcome {
         func.redirect(edge, block);
     }
     copies.reconcile(func);
-    Outcome::rewritten(!routes.is_empty())
+    Outcome::REWRITTEN.only_if(!routes.is_empty())
 }
 
+/// Whether two routes can share one copy of their path.
 fn is_alike(a: &Route, b: &Route) -> bool {
     (&a.path, a.taken) == (&b.path, b.taken)
 }
 
+/// Returns the sorted routes to a block, if it is the switch of a state machine that is worth
+/// threading.
 fn routes_to(func: &Function, switch: Block) -> Option<Vec<Route>> {
     let Exit::Switch(mut state, table) = func[switch].exit else {
         return None;
     };
-    // A route gives an arm a second way in, and then every arm may need a parameter for every value.
-    (func.edges(switch).len() <= MOST_ARMS).then_some(())?;
     let mut bias = 0;
     if let Inst::Unary(UnaryOp::ZeroExtend32, word) = func[state] {
         state = word;
     }
     if let Inst::Binary(BinaryOp::Add, unbiased, constant) = func[state] {
-        (state, bias) = (unbiased, func.as_bits(constant)?);
+        state = unbiased;
+        bias = func.as_bits(constant)?;
     }
-    (func[state] == Inst::Param).then_some(())?;
+    if func[state] != Inst::Param || func.edges(switch).len() > MOST_ARMS {
+        return None;
+    }
     let loops = &*func.loops();
     let mut search = Search {
         func,
@@ -115,7 +128,8 @@ fn size(func: &Function, path: &[Block]) -> usize {
 }
 
 impl Search<'_> {
-    /// `value` is the state at the start of `path`.
+    /// Extends `path` backwards along each edge into it, and records a route wherever the state is
+    /// known. `value` is the state at the start of `path`.
     fn back(&mut self, path: &[Block], value: Value) {
         let func = self.func;
         if path.len() > LONGEST_PATH || size(func, path) > LARGEST_PATH {
@@ -127,13 +141,10 @@ impl Search<'_> {
             };
             self.fuel = fuel;
             let passed = func.through(func.edge(pred.edge()), value);
-            // Of two edges to one block, a copy could not tell which its state is for.
+            // If two edges lead to one block, a copy could not tell which of them its state is for.
             let is_only_edge = || {
-                func.edges(pred.block)
-                    .iter()
-                    .filter(|it| it.target == path[0])
-                    .count()
-                    == 1
+                let edges = func.edges(pred.block).iter();
+                edges.filter(|it| it.target == path[0]).count() == 1
             };
             if let Some(taken) = self.edge_for(passed, pred.block) {
                 self.routes.push(Route {
@@ -152,7 +163,8 @@ impl Search<'_> {
         }
     }
 
-    /// The edge that the switch takes for the state that `block` passes on.
+    /// Returns the edge that the switch takes for the state that `block` passes on, if that is
+    /// known.
     fn edge_for(&self, state: Value, block: Block) -> Option<usize> {
         if let Some(bits) = self.func.as_bits(state) {
             let index = bits.wrapping_add(self.bias) & self.func.ty(state).width().mask();
@@ -160,10 +172,10 @@ impl Search<'_> {
         }
         // A state that an arm leaves as it is leads to that arm again.
         let is_arm = |arm| self.cfg.preds(arm).len() == 1 && self.dominators.dominates(arm, block);
-        (state == self.state).then_some(())?;
-        self.func
-            .edges(self.switch)
-            .iter()
-            .position(|it| is_arm(it.target))
+        if state != self.state {
+            return None;
+        }
+        let edges = self.func.edges(self.switch);
+        edges.iter().position(|it| is_arm(it.target))
     }
 }

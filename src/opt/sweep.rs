@@ -1,8 +1,8 @@
-//! Removes what has no effect on the program: unused values and parameters, copies, and the
-//! contents of unreachable blocks.
+//! Dead code elimination by mark and sweep. It removes unused values and parameters, and the
+//! contents of unreachable blocks, and makes the users of each copy name its original.
 //!
-//! One walk backwards sees each use before its definition. Only what a loop passes back has to be
-//! followed up by itself.
+//! In SSA form, one walk in postorder sees each use before its definition. The exception is an
+//! argument on a back edge. That is marked *late*, and followed up with a worklist.
 
 use crate::base::IdVec;
 use crate::ir::analysis::Cfg;
@@ -11,13 +11,14 @@ use crate::ir::{Block, Function, Value};
 struct Marker<'a> {
     cfg: &'a Cfg,
     is_live: IdVec<Value, bool>,
-    /// Live values that the walk may have passed.
+    /// The live values that the walk may have passed already, whose operands have yet to be marked.
     late: Vec<Value>,
-    /// The block of each parameter, and its place there. Empty until something is late.
+    /// The block of each parameter, and its index there. It is empty until some value is late.
     owners: IdVec<Value, Option<(Block, u32)>>,
 }
 
-pub(crate) fn sweep(func: &mut Function) {
+/// Sweeps a function. Returns whether that removed any instruction or parameter.
+pub(crate) fn sweep(func: &mut Function) -> bool {
     func.is_swept = true;
     let cfg = &*func.cfg();
     let mut marker = Marker {
@@ -26,30 +27,35 @@ pub(crate) fn sweep(func: &mut Function) {
         late: Vec::new(),
         owners: IdVec::default(),
     };
+    // These blocks had something that was not live when the walk passed it.
     let mut doubtful = Vec::with_capacity(cfg.order.len());
-    doubtful.extend(
-        cfg.order
-            .iter()
-            .rev()
-            .filter(|&&it| !marker.visit(func, it))
-            .copied(),
-    );
+    for &block in cfg.order.iter().rev() {
+        if !marker.visit(func, block) {
+            doubtful.push(block);
+        }
+    }
 
-    let (is_live, mut live_params) = (&marker.is_live, Vec::new());
+    let is_live = &marker.is_live;
+    let mut live_params = Vec::new();
+    let mut is_changed = false;
     for block in doubtful {
+        let size = func[block].body.len();
         func.retain_body(block, |_, value| is_live[value]);
+        is_changed |= func[block].body.len() < size;
         if block != func.entry() && func.params(block).iter().any(|&param| !is_live[param]) {
             live_params.clear();
             live_params.extend(func.params(block).iter().map(|&param| is_live[param]));
             let edges = cfg.preds(block).iter().map(|pred| pred.edge());
             func.retain_params(block, edges, &live_params);
+            is_changed = true;
         }
     }
     func.clear_unreachable_blocks();
+    is_changed
 }
 
 impl Marker<'_> {
-    /// Marks the value behind `value`, and returns it.
+    /// Marks the original of `value` as live, and returns it.
     #[inline(always)]
     fn mark(&mut self, func: &Function, value: Value) -> Value {
         let value = func.resolve(value);
@@ -57,6 +63,7 @@ impl Marker<'_> {
         value
     }
 
+    /// Does as `mark`, for a value that the walk may have passed.
     fn mark_late(&mut self, func: &Function, value: Value) -> Value {
         let value = func.resolve(value);
         if !std::mem::replace(&mut self.is_live[value], true) {
@@ -65,10 +72,11 @@ impl Marker<'_> {
         value
     }
 
-    /// Marks what the block needs, and tells whether all of it is needed.
+    /// Marks what the block's live code uses. Returns whether all of the block is live.
     #[inline(always)]
     fn visit(&mut self, func: &mut Function, block: Block) -> bool {
-        let (cfg, mut is_whole) = (self.cfg, true);
+        let cfg = self.cfg;
+        let mut is_whole = true;
         func.map_exit_operands(block, |func, it| self.mark(func, it));
         for at in func[block].body.positions().rev() {
             let value = func.at(at);
@@ -98,6 +106,7 @@ impl Marker<'_> {
         is_whole
     }
 
+    /// Marks all that the late values use, transitively.
     fn catch_up(&mut self, func: &mut Function) {
         if self.owners.is_empty() {
             self.owners = IdVec::filled(func.values.len(), None);
@@ -112,13 +121,9 @@ impl Marker<'_> {
                 func.map_operands(value, |func, it| self.mark_late(func, it));
                 continue;
             };
-            for (edge, index) in self
-                .cfg
-                .preds(block)
-                .iter()
-                .map(|it| (it.edge(), index as usize))
-            {
-                func.set_arg(edge, index, self.mark_late(func, func.arg(edge, index)));
+            for pred in self.cfg.preds(block) {
+                let arg = self.mark_late(func, func.arg(pred.edge(), index as usize));
+                func.set_arg(pred.edge(), index as usize, arg);
             }
         }
     }

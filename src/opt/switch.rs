@@ -1,66 +1,71 @@
-//! Finds switches in trees and chains of comparisons, and gives their dense parts jump tables.
+//! Switch recovery and switch lowering.
 //!
-//! A tree is a run of blocks that do nothing but compare one value with constants. The ends that
-//! few values reach give the cases, and all the others must agree: they are the default. The cases
-//! are sorted and cut into clusters, and a binary search picks the cluster.
+//! [`lower_switches`] gives the input's own switches their code: the cases are sorted and cut into
+//! clusters, a dense cluster becomes a jump table or a bit test, and a binary search picks the
+//! cluster.
+//!
+//! [`recover_switches`] finds the switches that front ends have spelt out as *trees*: runs of
+//! blocks that do nothing but compare one value with constants. The leaves that few values reach
+//! give the cases, and all other leaves must agree, as the default. It then lowers them in the same
+//! way. It needs `simplify` to have put the constants second, and leaves the old tree unreachable.
 
 use super::bounds::Bounds;
 use super::{Context, Outcome};
 use crate::base::{HashMap, IdVec};
 use crate::ir::analysis::Cfg;
-use crate::ir::{BinaryOp, Block, Cond, Edge, Exit, Function, Inst, Ty, UnaryOp, Value, Writer};
+use crate::ir::{BinaryOp, Block, Cond, Edge, Exit, Function, Ty, Value, Writer};
 
-/// A table needs this many cases, and no two neighbours in it are further apart than this.
+// A table needs this many cases, and no two neighbours in it may be further apart than this.
 const FEWEST_CASES: usize = 4;
 const WIDEST_GAP: i64 = 24;
-/// A range with fewer values than this is as many cases.
+/// A range with fewer values than this is treated as that many cases.
 const WIDEST_RANGE: i128 = 32;
 
-/// A search copies an edge with no more arguments than this.
+/// An edge with more arguments than this is not repeated by a search.
 const MOST_REPEATED_ARGUMENTS: usize = 8;
 
+/// A switch that has been recovered from comparisons.
 struct Tree {
-    /// Sorted.
+    /// The cases, sorted by value.
     cases: Vec<(i64, Edge)>,
     default: Edge,
-    /// All but the root.
+    /// The blocks of the comparisons, other than the root.
     blocks: Vec<Block>,
 }
 
-/// If the block ends by comparing a value with a constant: the relation and both.
-fn test(func: &Function, block: Block) -> Option<(Cond, Value, u64)> {
-    let Exit::Branch(condition) = func[block].exit else {
-        return None;
-    };
-    let Inst::Compare(cond, value, constant) = func[condition] else {
-        return None;
-    };
-    Some((
-        cond,
-        value,
-        func.as_bits(constant).filter(|_| !cond.is_float())?,
-    ))
+/// If `block` branches on a comparison of an integer with a constant, returns the relation that
+/// holds along its edge number `edge`, the integer and the constant.
+fn test(func: &Function, block: Block, edge: usize) -> Option<(Cond, Value, u64)> {
+    let (cond, value, constant) = func.relation_on_edge(block, edge)?;
+    let bits = func.as_bits(constant)?;
+    (!cond.is_float()).then_some((cond, value, bits))
 }
 
 /// Gives the input's own switches their searches and tables.
 pub(crate) fn lower_switches(func: &mut Function, _: &Context) -> Outcome {
-    for (block, keys) in std::mem::take(&mut func.sparse_switches) {
+    let switches = std::mem::take(&mut func.sparse_switches);
+    let outcome = Outcome::CHANGED.only_if(!switches.is_empty());
+    for (block, keys) in switches {
         rebuild(func, block, keys, cluster);
     }
-    Outcome::UNCHANGED
+    outcome
 }
 
-/// Turns tables into searches, in a function that the format allows none.
+/// Turns jump tables into searches, in a function where the object format allows no tables.
 pub(crate) fn replace_tables(func: &mut Function, context: &Context) -> Outcome {
-    if context.forbids_tables(func.symbol) {
-        for block in func.cfg().order.clone() {
-            rebuild(func, block, 0.., |cases| cases.chunks(1).collect());
-        }
+    if !context.forbids_tables(func.symbol) {
+        return Outcome::UNCHANGED;
     }
-    Outcome::UNCHANGED
+    let mut changed = false;
+    for &block in &func.cfg().order {
+        changed |= matches!(func[block].exit, Exit::Switch(..));
+        rebuild(func, block, 0.., |cases| cases.chunks(1).collect());
+    }
+    Outcome::CHANGED.only_if(changed)
 }
 
-/// If the block ends in a switch, whose entries stand for `keys`, searches these clusters instead.
+/// If `block` ends in a switch, replaces it with a search. `keys` are the case values that its
+/// table's entries stand for, and `cluster` groups the sorted cases.
 fn rebuild(
     func: &mut Function,
     block: Block,
@@ -78,48 +83,49 @@ fn rebuild(
     func.loc = func[block].loc;
     func.set_exit(block, Exit::Jump, &edges[..1]);
     let default = share_arguments(func, &mut cases, edges[0]);
-    let mut builder = Builder {
+    Lowering {
         func,
         value,
         default,
-    };
-    builder.search(block, &cluster(&cases));
+    }
+    .search(block, &cluster(&cases));
 }
 
 /// A search repeats an edge wherever it finds that edge's case. So that a long list of arguments is
-/// not repeated with it, such an edge is first given a block of its own. Returns the default's edge.
+/// not repeated with it, such an edge is first given a block of its own. Returns the default's
+/// edge.
 fn share_arguments(func: &mut Function, cases: &mut [(i64, Edge)], mut default: Edge) -> Edge {
     let mut shared = HashMap::<usize, Block>::default();
     let edges = cases.iter_mut().map(|it| &mut it.1).chain([&mut default]);
     for edge in edges.filter(|it| it.args.len() > MOST_REPEATED_ARGUMENTS) {
-        // No two lists overlap, so a list's position tells its edge.
-        let target = *shared
-            .entry(edge.args.positions().start)
-            .or_insert_with(|| {
-                let (block, onward) = (func.add_block(&[]), func.copy_edge(*edge));
-                func.set_exit(block, Exit::Jump, &[onward]);
-                block
-            });
+        // No two lists overlap, so the position of its arguments identifies an edge.
+        let key = edge.args.positions().start;
+        let target = *shared.entry(key).or_insert_with(|| {
+            let block = func.add_block(&[]);
+            let onward = func.copy_edge(*edge);
+            func.set_exit(block, Exit::Jump, &[onward]);
+            block
+        });
         *edge = func.edge_to(target, &[]);
     }
     default
 }
 
+/// Finds trees of comparisons, and lowers each that has a dense cluster as a switch.
 pub(crate) fn recover_switches(func: &mut Function, _: &Context) -> Outcome {
     let cfg = &*func.cfg();
+    // These blocks belong to a tree that has been handled.
     let mut is_spent = IdVec::filled(func.block_count(), false);
     let mut changed = false;
-    // A long chain of orderings can fail at its far end, and would again from each of its blocks.
+    // A long chain of orderings can fail at its far end, and would do so again from each of its
+    // blocks. The fuel keeps that linear.
     let mut fuel = 16 * cfg.order.len();
     for &root in &cfg.order {
-        let Some((_, value, _)) = test(func, root).filter(|_| !is_spent[root]) else {
+        let Some((_, value, _)) = test(func, root, 0) else {
             continue;
         };
-        if !func
-            .edges(root)
-            .iter()
-            .any(|&edge| continues(func, cfg, edge, value))
-        {
+        let goes_on = |&edge: &Edge| continues(func, cfg, edge, value);
+        if is_spent[root] || !func.edges(root).iter().any(goes_on) {
             continue;
         }
         let tree = explore(func, cfg, root, value, &mut fuel)
@@ -130,15 +136,15 @@ pub(crate) fn recover_switches(func: &mut Function, _: &Context) -> Outcome {
         };
         tree.blocks.iter().for_each(|&block| is_spent[block] = true);
         if cluster(&tree.cases).iter().any(|cluster| cluster.len() > 1) {
-            // Other blocks may use the comparisons.
+            // The comparisons move to the root, since other blocks may use them.
             let mut out = Writer::new(func);
-            std::iter::once(&root)
-                .chain(&tree.blocks)
-                .for_each(|&block| out.rewrite(block, Writer::keep));
+            for &block in [root].iter().chain(&tree.blocks) {
+                out.rewrite(block, Writer::keep);
+            }
             out.finish(root);
             func.loc = func[root].loc;
             let default = share_arguments(func, &mut tree.cases, tree.default);
-            Builder {
+            Lowering {
                 func,
                 value,
                 default,
@@ -147,13 +153,13 @@ pub(crate) fn recover_switches(func: &mut Function, _: &Context) -> Outcome {
             changed = true;
         }
     }
-    Outcome::rewritten(changed)
+    Outcome::REWRITTEN.only_if(changed)
 }
 
 /// Whether an edge leads to a block that is only a further test of `value`.
 fn continues(func: &Function, cfg: &Cfg, edge: Edge, value: Value) -> bool {
     let data = &func[edge.target];
-    test(func, edge.target).is_some_and(|(_, tested, _)| tested == value)
+    test(func, edge.target, 0).is_some_and(|(_, tested, _)| tested == value)
         && cfg.preds(edge.target).len() == 1
         && data.params.is_empty()
         && func[data.body]
@@ -161,48 +167,38 @@ fn continues(func: &Function, cfg: &Cfg, edge: Edge, value: Value) -> bool {
             .all(|&it| data.exit == Exit::Branch(it))
 }
 
-/// Makes `low <= x && x <= high` one test of `x - low`.
+/// Turns `low <= x && x <= high`, starting at `root`, into one unsigned test of `x - low`. Returns
+/// `None` if the blocks are not of that form.
 fn merge_range(
     func: &mut Function,
     cfg: &Cfg,
     root: Block,
     is_spent: &mut IdVec<Block, bool>,
 ) -> Option<()> {
-    let (first, value, first_limit) = test(func, root)?;
-    let onward = func
-        .edges(root)
+    let (_, value, _) = test(func, root, 0)?;
+    let edges = func.edges(root);
+    let onward = edges
         .iter()
-        .position(|&edge| continues(func, cfg, edge, value))?;
-    let (next, miss) = (
-        func.edges(root)[onward].target,
-        func.edges(root)[1 - onward],
-    );
-    let (second, _, second_limit) = test(func, next)?;
-    let inside = 1 - func
-        .edges(next)
-        .iter()
-        .position(|&edge| func.is_same_edge(edge, miss))?;
-    let along = |cond: Cond, edge| {
-        if edge == 0 {
-            Some(cond)
-        } else {
-            cond.negated()
-        }
-    };
+        .position(|&it| continues(func, cfg, it, value))?;
+    let next = edges[onward].target;
+    let miss = edges[1 - onward];
+    let is_miss = |&edge: &Edge| func.is_same_edge(edge, miss);
+    let inside = 1 - func.edges(next).iter().position(is_miss)?;
+    let (first, _, first_limit) = test(func, root, onward)?;
+    let (second, _, second_limit) = test(func, next, inside)?;
     let is_order = |cond| !matches!(cond, Cond::Eq | Cond::Ne);
-    (is_order(first) && is_order(second) && first.is_signed() == second.is_signed())
-        .then_some(())?;
-    let bounds = Bounds::whole(func.ty(value).width()).limited(along(first, onward)?, first_limit);
-    let (least, length) = bounds
-        .limited(along(second, inside)?, second_limit)
-        .extent(first.is_signed())?;
+    if !is_order(first) || !is_order(second) || first.is_signed() != second.is_signed() {
+        return None;
+    }
+    let bounds = Bounds::whole(func.ty(value).width()).limited(first, first_limit);
+    let bounds = bounds.limited(second, second_limit);
+    let (least, length) = bounds.start_and_length(first.is_signed())?;
 
     is_spent[next] = true;
     let hit = func.edges(next)[inside];
     let mut out = Writer::new(func);
-    [root, next]
-        .into_iter()
-        .for_each(|block| out.rewrite(block, Writer::keep));
+    out.rewrite(root, Writer::keep);
+    out.rewrite(next, Writer::keep);
     let distance = out.binary_with(BinaryOp::Add, value, least.wrapping_neg());
     let is_within = out.compare_with(Cond::Ule, distance, length);
     out.finish(root);
@@ -210,7 +206,9 @@ fn merge_range(
     Some(())
 }
 
-/// `None` if two wide ranges end in different places. With no `fuel`, only equalities are followed.
+/// Collects the tree of tests of `value` that starts at `root`. Returns `None` if two wide ranges
+/// of values lead to different places, so that there is no one default. With no `fuel`, only tests
+/// for equality are followed.
 fn explore(
     func: &Function,
     cfg: &Cfg,
@@ -219,7 +217,9 @@ fn explore(
     fuel: &mut usize,
 ) -> Option<Tree> {
     let width = func.ty(value).width();
-    let (mut cases, mut blocks, mut default) = (Vec::new(), Vec::new(), None);
+    let mut cases = Vec::new();
+    let mut blocks = Vec::new();
+    let mut default = None;
     let follows_orders = *fuel > 0;
     let is_followed =
         |(cond, ..): (Cond, Value, u64)| follows_orders || matches!(cond, Cond::Eq | Cond::Ne);
@@ -227,13 +227,13 @@ fn explore(
     let mut work = vec![(root, Bounds::whole(width))];
     while let Some((block, bounds)) = work.pop() {
         *fuel = fuel.saturating_sub(1);
-        let (cond, _, constant) = test(func, block)?;
+        let (cond, _, constant) = test(func, block, 0)?;
         for (&edge, cond) in func.edges(block).iter().zip([cond, cond.negated()?]) {
             let bounds = bounds.limited(cond, constant);
             if cond == Cond::Eq {
                 cases.extend(bounds.members(WIDEST_RANGE)?.map(|case| (case, edge)));
             } else if continues(func, cfg, edge, value)
-                && test(func, edge.target).is_some_and(is_followed)
+                && test(func, edge.target, 0).is_some_and(is_followed)
             {
                 blocks.push(edge.target);
                 work.push((edge.target, bounds));
@@ -258,39 +258,43 @@ fn explore(
     })
 }
 
-/// Each cluster is one case, or enough of them for a table.
+/// Groups sorted cases into clusters. Each is either one case, or enough close ones for a table.
 fn cluster(cases: &[(i64, Edge)]) -> Vec<&[(i64, Edge)]> {
     let runs = cases.chunk_by(|a, b| b.0.checked_sub(a.0).is_some_and(|gap| gap <= WIDEST_GAP));
-    runs.flat_map(|run| {
-        run.chunks(if run.len() >= FEWEST_CASES {
-            run.len()
-        } else {
+    let size = |run: &[_]| {
+        if run.len() < FEWEST_CASES {
             1
-        })
-    })
-    .collect()
+        } else {
+            run.len()
+        }
+    };
+    runs.flat_map(|run| run.chunks(size(run))).collect()
 }
 
-struct Builder<'a> {
+/// Generates the code of one switch on `value`.
+struct Lowering<'a> {
     func: &'a mut Function,
     value: Value,
     default: Edge,
 }
 
-impl Builder<'_> {
-    fn push(&mut self, block: Block, inst: Inst, ty: Ty) -> Value {
-        let value = self.func.add(inst, ty);
-        self.func.append(block, value);
-        value
+impl Lowering<'_> {
+    /// Adds what `write` writes to the end of `block`, at the switch's source position.
+    fn append(&mut self, block: Block, write: impl FnOnce(&mut Writer) -> Value) -> Value {
+        let (result, values) = Writer::new(self.func).aside(write);
+        values
+            .into_iter()
+            .for_each(|it| self.func.append(block, it));
+        result
     }
 
+    /// Ends `block` with a branch on a comparison of `value` with a constant.
     fn branch(&mut self, block: Block, cond: Cond, value: Value, constant: i64, edges: [Edge; 2]) {
-        let constant = self.func.bits(constant as u64, self.func.ty(value));
-        let condition = self.push(block, Inst::Compare(cond, value, constant), Ty::Word);
+        let condition = self.append(block, |out| out.compare_with(cond, value, constant as u64));
         self.func.set_exit(block, Exit::Branch(condition), &edges);
     }
 
-    /// An edge to where `clusters` are searched.
+    /// Returns an edge to a new search among `clusters`, or to the default if there are none.
     fn edge_to_search(&mut self, clusters: &[&[(i64, Edge)]]) -> Edge {
         if clusters.is_empty() {
             return self.func.copy_edge(self.default);
@@ -300,13 +304,14 @@ impl Builder<'_> {
         self.func.edge_to(block, &[])
     }
 
+    /// Ends `block` with a binary search among `clusters`.
     fn search(&mut self, block: Block, clusters: &[&[(i64, Edge)]]) {
         if clusters.len() > 3 {
             let (low, high) = clusters.split_at(clusters.len() / 2);
             let edges = [self.edge_to_search(low), self.edge_to_search(high)];
             return self.branch(block, Cond::Slt, self.value, high[0][0].0, edges);
         }
-        // Of a few, the largest is tried first.
+        // A few clusters are tested in turn, the largest first.
         let mut rest = clusters.to_vec();
         rest.sort_by_key(|cluster| cluster.len());
         let Some(cases) = rest.pop() else { return };
@@ -320,38 +325,33 @@ impl Builder<'_> {
         }
     }
 
+    /// Ends `block` with a jump table for `cases`. Any other value takes the edge `miss`.
     fn table(&mut self, block: Block, cases: &[(i64, Edge)], miss: Edge) {
-        let ty = self.func.ty(self.value);
-        let first = if (0..=4).contains(&cases[0].0) {
-            0
-        } else {
-            cases[0].0
+        // A few more entries are cheaper than a subtraction.
+        let first = match cases[0].0 {
+            0..=4 => 0,
+            first => first,
         };
-        let shift = self.func.bits(first.wrapping_neg() as u64, ty);
-        let index = if first == 0 {
-            self.value
-        } else {
-            self.push(block, Inst::Binary(BinaryOp::Add, self.value, shift), ty)
-        };
-        // Most machines find the extension done already.
-        let index = if ty == Ty::Word {
-            self.push(block, Inst::Unary(UnaryOp::ZeroExtend32, index), Ty::Long)
-        } else {
-            index
-        };
+        let mut index = self.value;
+        index = self.append(block, |out| {
+            if first != 0 {
+                index = out.binary_with(BinaryOp::Add, index, first.wrapping_neg() as u64);
+            }
+            // On most machines a word is zero-extended already, so this is free.
+            out.convert(index, Ty::Long)
+        });
         let mut edges = vec![miss];
         let mut latest = HashMap::<Block, usize>::default();
         let mut table = Vec::new();
         for &(case, edge) in cases {
-            let known = latest
-                .get(&edge.target)
-                .copied()
-                .filter(|&at| self.func.is_same_edge(edges[at], edge));
-            let at = known.unwrap_or(edges.len());
-            if known.is_none() {
-                edges.push(self.func.copy_edge(edge));
-                latest.insert(edge.target, at);
-            }
+            let at = match latest.get(&edge.target) {
+                Some(&at) if self.func.is_same_edge(edges[at], edge) => at,
+                _ => {
+                    latest.insert(edge.target, edges.len());
+                    edges.push(self.func.copy_edge(edge));
+                    edges.len() - 1
+                }
+            };
             table.resize((case - first) as usize, 0);
             table.push(at as u32);
         }
@@ -365,21 +365,19 @@ impl Builder<'_> {
             .set_exit(block, Exit::Switch(index, table), &edges);
     }
 
-    /// A table with one target is a set, which fits in a constant.
+    /// Replaces a short table that has only one target with a test of one bit of a constant.
     fn bit_test(&mut self, block: Block, index: Value, table: &[u32], hit: Edge, miss: Edge) {
         let within = self.func.add_block(&[]);
         let edges = [self.func.edge_to(within, &[]), self.func.copy_edge(miss)];
         self.branch(block, Cond::Ult, index, table.len() as i64, edges);
-        let members = table
-            .iter()
-            .rev()
-            .fold(0, |set, &edge| set << 1 | u64::from(edge));
+        let entries = table.iter().rev();
+        let members = entries.fold(0, |set, &edge| set << 1 | u64::from(edge));
         let members = self.func.bits(members, Ty::Long);
-        let mut out = Writer::new(self.func);
-        let count = out.convert(index, Ty::Word);
-        let shifted = out.binary(BinaryOp::Shr, members, count);
-        let bit = out.binary_with(BinaryOp::And, shifted, 1);
-        out.finish(within);
+        let bit = self.append(within, |out| {
+            let count = out.convert(index, Ty::Word);
+            let shifted = out.binary(BinaryOp::Shr, members, count);
+            out.binary_with(BinaryOp::And, shifted, 1)
+        });
         self.branch(within, Cond::Ne, bit, 0, [hit, miss]);
     }
 }

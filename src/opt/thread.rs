@@ -1,10 +1,14 @@
-//! Jump threading: an edge that decides the branch at its target goes straight on.
+//! Jump threading: an edge that decides the branch at its target gets a copy of that block, which
+//! goes straight on.
 //!
 //! ```text
 //! @a     jmp @join(0)                 @a     jmp @no
 //! @b     jmp @join(%c)          =>    @b     jnz %c, @yes, @no
 //! @join(%x) jnz %x, @yes, @no
 //! ```
+//!
+//! The pass needs branches to test comparisons, as `simplify` leaves them. It leaves short blocks
+//! for `tidy` to skip.
 
 use super::duplicate::Copies;
 use super::{Context, Outcome};
@@ -20,9 +24,9 @@ const MOST_ARGUMENTS: usize = 1 << 14;
 /// An edge that is to have a copy of its target to itself.
 #[derive(Clone, Copy)]
 struct Request {
-    /// A position in [`Function::edges`].
+    /// The edge's position.
     edge: usize,
-    /// Which of its own edges the copy is known to take.
+    /// Which of its own edges the copy is known to take, if that is known.
     taken: Option<usize>,
 }
 
@@ -41,17 +45,10 @@ pub(crate) fn thread(func: &mut Function, _: &Context) -> Outcome {
             && let passed = func.edges(block).iter().map(|edge| edge.args.len())
             && passed.sum::<usize>() * cfg.preds(block).len() <= MOST_ARGUMENTS
         {
-            requests.extend(
-                cfg.preds(block)
-                    .iter()
-                    .filter_map(|&pred| request(func, pred, cond, a, b)),
-            );
+            let preds = cfg.preds(block).iter();
+            requests.extend(preds.filter_map(|&pred| request(func, pred, cond, a, b)));
         }
     }
-    Outcome::rewritten(duplicate(func, &requests))
-}
-
-fn duplicate(func: &mut Function, requests: &[Request]) -> bool {
     let mut copies = Copies::new();
     let copy = |request: &Request| {
         let (block, _) = copies.path(func, &[func.edge(request.edge).target]);
@@ -65,19 +62,23 @@ fn duplicate(func: &mut Function, requests: &[Request]) -> bool {
         func.redirect(request.edge, block);
     }
     copies.reconcile(func);
-    !requests.is_empty()
+    Outcome::REWRITTEN.only_if(!requests.is_empty())
 }
 
+/// Returns a request for the edge `pred`, whose target branches on `a cond b`, if that edge would
+/// gain from a copy.
 fn request(func: &Function, pred: Pred, cond: Cond, a: Value, b: Value) -> Option<Request> {
-    let (edge, from) = (func.edge(pred.edge()), &func[pred.block]);
-    let (x, y) = (func.through(edge, a), func.through(edge, b));
+    let edge = func.edge(pred.edge());
+    let from = &func[pred.block];
+    let [x, y] = [a, b].map(|it| func.through(edge, it));
     let known = match (func[x], func[y], from.exit) {
         (Inst::Bits(x), Inst::Bits(y), _) => Outcomes::between(func.ty(a), x, y)?,
+        // The address of a slot is never null.
         (Inst::Slot(..), Inst::Bits(0), _) => Outcomes::of(Cond::Ugt, true),
         (.., Exit::Branch(earlier))
             if let Inst::Compare(found, p, q) = func[earlier]
                 && (p, q) == (x, y)
-                // A call in between may have made the machine take tiny floats for zero.
+// A call in between may have made the machine read subnormal floats as zero.
                 && !found.is_float() =>
         {
             Outcomes::of(found, pred.edge() == from.edges.positions().start)

@@ -1,41 +1,56 @@
-//! Cleans up control flow: skips blocks that only jump or return, and joins a block to the only
-//! one that leads to it.
+//! CFG simplification: redirects edges past empty blocks, and merges a block into its only
+//! predecessor.
+//!
+//! It runs both before SSA construction and after it. Merging turns parameters into copies.
 
 use super::{Context, Outcome};
 use crate::base::IdVec;
-use crate::ir::analysis::Cfg;
+use crate::ir::analysis::{Cfg, Pred};
 use crate::ir::{Block, Exit, Function, Inst, Value};
 
-/// Each edge that skips a block gets a copy of that block's arguments, and many edges may skip one
-/// with many. The budget has this many for each value, and this many to start with.
-const ARGUMENTS: (usize, usize) = (4, 1 << 14);
+/// Each edge that skips a block gets a copy of that block's arguments, which could take quadratic
+/// space. The budget has this many arguments for each value of the function.
+const ARGUMENTS_PER_VALUE: usize = 4;
+/// The budget also has this many in any function.
+const FREE_ARGUMENTS: usize = 1 << 14;
 
 pub(crate) fn tidy(func: &mut Function, _: &Context) -> Outcome {
-    if !func.is_swept {
-        decide_literals(func);
-    }
-    let (cfg, mut scratch) = (&*func.cfg(), Vec::with_capacity(120));
+    let has_decided = !func.is_swept && decide_literals(func);
+    let cfg = &*func.cfg();
+    let mut scratch = Vec::with_capacity(120);
     skip_empty(func, cfg, &mut scratch);
     let left_copies = join_chains(func, &cfg.order, &mut scratch);
-    // Sweeping has to wait until there are no variables.
-    Outcome::rewritten(left_copies && func.is_swept)
+    // A sweep has to wait until there are no variables, and `promote` then removes the copies.
+    if left_copies && func.is_swept {
+        return Outcome::REWRITTEN;
+    }
+    // Every change that this pass makes is to the graph, and so drops the analyses.
+    Outcome::CHANGED.only_if(has_decided || !func.has_analyses())
 }
 
-/// `do { } while (0)` is no loop, and is best gone before it gives variables parameters.
-fn decide_literals(func: &mut Function) {
+/// Turns branches on literals into jumps, and returns whether there were any. `do { } while (0)` is
+/// no loop, and is best gone before SSA construction gives it parameters.
+fn decide_literals(func: &mut Function) -> bool {
+    let mut changed = false;
     for block in func.blocks() {
         if let Some(edge) = func.edge_taken(block, |it| func.as_bits(it)) {
             func.decide(block, edge);
+            changed = true;
         }
     }
+    changed
 }
 
-/// Successors go first, so one step takes an edge past any number of empty blocks.
+/// Redirects each edge past the empty blocks that it leads to. Successors are visited first, so one
+/// step takes an edge past any number of them.
 fn skip_empty(func: &mut Function, cfg: &Cfg, scratch: &mut Vec<Value>) {
     let mut is_skippable = IdVec::filled(func.block_count(), false);
-    let mut budget = ARGUMENTS.0 * func.values.len() + ARGUMENTS.1;
+    let mut budget = ARGUMENTS_PER_VALUE * func.values.len() + FREE_ARGUMENTS;
     for &block in cfg.order.iter().rev() {
-        let target = (func[block].exit == Exit::Jump).then(|| func.edges(block)[0].target);
+        let target = match func[block].exit {
+            Exit::Jump => Some(func.edges(block)[0].target),
+            _ => None,
+        };
         for at in func[block].edges.positions() {
             let edge = func.edge(at);
             if is_skippable[edge.target]
@@ -51,21 +66,19 @@ fn skip_empty(func: &mut Function, cfg: &Cfg, scratch: &mut Vec<Value>) {
         }
         shorten_exit(func, block, scratch);
 
-        // Its parameters must have no other users, as is sure if it does not dominate its target.
+        // A block with parameters can be skipped only if no other block uses them. That is certain
+        // if it does not dominate its target, which then has a second forward edge.
         let is_shared = |target: Block| {
-            cfg.preds(target)
-                .get(1)
-                .is_some_and(|it| cfg.rank(it.block) < cfg.rank(target))
+            let second = cfg.preds(target).get(1);
+            second.is_some_and(|it| cfg.rank(it.block) < cfg.rank(target))
         };
-        // The loop passes would only make a preheader again.
+        // A preheader stays, since the loop passes would only make it again.
+        let is_branch = |pred: &Pred| func[pred.block].exit != Exit::Jump;
         let is_preheader = |target: Block| {
             func.is_swept
                 && cfg.closes_cycle(target)
                 && cfg.rank(target) > cfg.rank(block)
-                && cfg
-                    .preds(block)
-                    .iter()
-                    .any(|it| func[it.block].exit != Exit::Jump)
+                && cfg.preds(block).iter().any(is_branch)
         };
         let data = &func[block];
         is_skippable[block] = data.exit == Exit::Jump
@@ -77,24 +90,23 @@ fn skip_empty(func: &mut Function, cfg: &Cfg, scratch: &mut Vec<Value>) {
     }
 }
 
-/// A branch whose edges are the same is a jump, and a jump to a bare return is a return.
+/// Turns a branch whose edges are the same into a jump, and a jump to a bare return into a return.
 fn shorten_exit(func: &mut Function, block: Block, scratch: &mut Vec<Value>) {
     match *func.edges(block) {
         [then, otherwise] if func.is_same_edge(then, otherwise) => {
             func.set_exit(block, Exit::Jump, &[then])
         }
         [edge]
-            if let (Exit::Return(values), true) =
-                (func[edge.target].exit, func[edge.target].body.is_empty())
-                && func.body(block).last().is_some_and(|&last| {
-                    matches!(func[last], Inst::Call(..) | Inst::Result(..))
-                }) =>
+            if let Exit::Return(values) = func[edge.target].exit
+                && func.body(edge.target).is_empty()
+                && let Some(&last) = func.body(block).last()
+                && matches!(func[last], Inst::Call(..) | Inst::Result(..)) =>
         {
-            // Only after a call, which can then become a jump. Elsewhere one epilogue is smaller.
+            // This pays only after a call, which can then become a tail call. Elsewhere one shared
+            // epilogue is smaller.
             scratch.clear();
             scratch.extend(func[values].iter().map(|&value| func.through(edge, value)));
-            let is_result = |value: &Value| func.body(block).last() == Some(value);
-            if !scratch.last().is_none_or(is_result) {
+            if scratch.last().is_some_and(|&it| it != last) {
                 return;
             }
             let values = func.list(scratch);
@@ -104,16 +116,17 @@ fn shorten_exit(func: &mut Function, block: Block, scratch: &mut Vec<Value>) {
     }
 }
 
-/// Tells whether that has turned parameters into copies. `order` dates from before blocks were
-/// skipped, but still has a way to each block before the block itself.
+/// Merges each block that has one predecessor into that block, if it ends in a jump. Returns
+/// whether that has turned parameters into copies. `order` dates from before blocks were skipped,
+/// but each reachable block still comes after some predecessor.
 fn join_chains(func: &mut Function, order: &[Block], body: &mut Vec<Value>) -> bool {
     let mut arrivals = IdVec::<Block, u32>::filled(func.block_count(), 0);
     arrivals[func.entry()] = 1;
     for &block in order {
         if arrivals[block] > 0 {
-            func.edges(block)
-                .iter()
-                .for_each(|it| arrivals[it.target] += 1);
+            for edge in func.edges(block) {
+                arrivals[edge.target] += 1;
+            }
         }
     }
     let mut left_copies = false;
@@ -126,11 +139,8 @@ fn join_chains(func: &mut Function, order: &[Block], body: &mut Vec<Value>) -> b
                 body.clear();
                 body.extend_from_slice(func.body(block));
             }
-            for (param, arg) in func[edge.target]
-                .params
-                .positions()
-                .zip(edge.args.positions())
-            {
+            let params = func[edge.target].params.positions();
+            for (param, arg) in params.zip(edge.args.positions()) {
                 let param = func.at(param);
                 func[param] = Inst::Copy(func.resolve(func.at(arg)));
                 left_copies = true;

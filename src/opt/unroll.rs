@@ -1,79 +1,83 @@
-//! Replaces a loop of a few rounds with a copy of its body for each.
+//! Full unrolling: replaces a loop of a small, constant trip count with a copy of its body for each
+//! iteration.
 //!
-//! The counter is then a constant in each copy, so small arrays are only accessed at constant
-//! offsets, and can be promoted.
+//! The counter is then a constant in each copy. So small arrays are accessed only at constant
+//! offsets, and can be promoted. The pass leaves that to `simplify` and `promote`.
 
 use super::alias::Objects;
 use super::duplicate::Copies;
-use super::induction::Shape;
+use super::induction::{Counter, SimpleLoop};
 use super::preheader::add_preheaders;
 use super::promote::LARGEST_SLOT;
 use super::{Context, Outcome};
 use crate::base::HashSet;
 use crate::ir::fold::Outcomes;
-use crate::ir::{BinaryOp, Exit, Function, Inst, Mode, Value};
+use crate::ir::{BinaryOp, Function, Inst, Mode, Value};
 
-const MOST_ROUNDS: usize = 16;
-const FEW_ROUNDS: usize = 4;
-/// In instructions: for a loop of few rounds or over a small slot, and for any other.
+const MOST_ITERATIONS: usize = 16;
+const FEW_ITERATIONS: usize = 4;
+/// The most instructions in the copies of a loop that has few iterations, or that indexes a small
+/// slot.
 const LARGEST_RESULT: usize = 160;
+/// The most instructions in the copies of any other loop.
 const LARGEST_OTHER_RESULT: usize = 48;
-/// How many levels of a nest are unrolled.
+/// How many levels of a loop nest are unrolled.
 const MOST_LEVELS: usize = 2;
 
-/// What a loop's test comes to.
-struct Course {
-    /// The test's place in the loop, and which of its edges stays in.
+/// An exit that is taken after a known number of iterations.
+struct CountedExit {
+    /// The index of its block in the loop.
     test: usize,
+    /// Which of that block's edges stays in the loop.
     staying: usize,
-    /// How often it does.
+    /// How often that edge is taken.
     repeats: usize,
 }
 
 pub(crate) fn unroll(func: &mut Function, context: &Context) -> Outcome {
-    let mut changed = false;
+    let mut outcome = Outcome::UNCHANGED;
     for _ in 0..MOST_LEVELS {
         if find(func).is_empty() {
             break;
         }
+        outcome = Outcome::REWRITTEN;
+        // Adding preheaders changes the edges that the loops were found with.
         add_preheaders(func);
-        let (mut copies, mut is_nested) = (Copies::new(), false);
-        let (found, loops, objects) = (find(func), func.loops(), Objects::new(func));
-        for (course, shape) in found {
-            mark_repeated_accesses(func, context, &objects, &shape);
-            is_nested |= loops.innermost(shape.entry.block).is_some();
-            repeat(func, &shape, &course, &mut copies);
+        let loops = func.loops();
+        let objects = Objects::new(func, context);
+        let mut copies = Copies::new();
+        let mut is_nested = false;
+        for (exit, simple_loop) in find(func) {
+            mark_repeated_accesses(func, &objects, &simple_loop);
+            is_nested |= loops.innermost(simple_loop.entry.block).is_some();
+            repeat(func, &simple_loop, &exit, &mut copies);
         }
         copies.reconcile(func);
-        changed = true;
         if !is_nested {
             break;
         }
         super::sweep(func);
     }
-    Outcome::rewritten(changed)
+    outcome
 }
 
-fn find(func: &Function) -> Vec<(Course, Shape)> {
-    let shapes = Shape::all(func).into_iter().filter_map(|it| it.1.ok());
-    shapes
-        .filter_map(|it| Some((course(func, &it)?, it)))
-        .filter(|(course, shape)| is_worth(func, shape, course.repeats))
+/// Returns the innermost loops that are worth unrolling.
+fn find(func: &Function) -> Vec<(CountedExit, SimpleLoop)> {
+    let simple_loops = SimpleLoop::all(func).into_iter().filter_map(|it| it.1.ok());
+    simple_loops
+        .filter_map(|it| Some((counted_exit(func, &it)?, it)))
+        .filter(|(exit, simple_loop)| is_worth(func, simple_loop, exit.repeats))
         .collect()
 }
 
-/// In straight code, loads from one address become one load, and so do stores. That would be wrong
-/// for a loop that polls memory or drives a device, so such accesses are marked before it is copied.
-fn mark_repeated_accesses(
-    func: &mut Function,
-    context: &Context,
-    objects: &Objects,
-    shape: &Shape,
-) {
+/// Marks the accesses to one address in every iteration as [`Mode::Repeated`]. In straight-line
+/// code they would merge into one, which would be wrong for a loop that polls memory or drives a
+/// device.
+fn mark_repeated_accesses(func: &mut Function, objects: &Objects, simple_loop: &SimpleLoop) {
     let mut varying = HashSet::<Value>::default();
     let mut fixed = Vec::new();
     let mut stored = Vec::new();
-    for (&block, &is_always) in shape.blocks.iter().zip(&shape.is_always) {
+    for (&block, &is_always) in simple_loop.blocks.iter().zip(&simple_loop.is_always) {
         varying.extend(func.params(block));
         for &value in func.body(block) {
             let mut varies = false;
@@ -81,13 +85,13 @@ fn mark_repeated_accesses(
             if varies {
                 varying.insert(value);
             }
-            if let Some((access, address, offset)) = func[value].as_access()
-                && !varying.contains(&address)
-                && objects.may_race(func, context, value)
+            if let Some(it) = func[value].as_access()
+                && !varying.contains(&it.address)
+                && objects.may_race(func, value)
             {
-                let place = (access.width, address, offset);
+                let place = (it.access.width, it.address, it.offset);
                 fixed.push((value, place));
-                if is_always && matches!(func[value], Inst::Store { .. }) {
+                if is_always && it.stored.is_some() {
                     stored.push(place);
                 }
             }
@@ -103,77 +107,70 @@ fn mark_repeated_accesses(
     }
 }
 
-/// The loop itself serves as the last round.
-fn repeat(func: &mut Function, shape: &Shape, course: &Course, copies: &mut Copies) {
+/// Puts a chain of copies in front of the loop, which itself serves as the last iteration.
+fn repeat(func: &mut Function, simple_loop: &SimpleLoop, exit: &CountedExit, copies: &mut Copies) {
     let decide = |func: &mut Function, block, edge| {
         func.decide(block, func[block].edges.positions().start + edge)
     };
-    let mut arrival = shape.entry.edge();
-    for _ in 0..course.repeats {
-        let blocks = copies.of_loop(func, &shape.blocks);
-        decide(func, blocks[course.test], course.staying);
+    let mut arrival = simple_loop.entry.edge();
+    for _ in 0..exit.repeats {
+        let blocks = copies.of_loop(func, &simple_loop.blocks);
+        decide(func, blocks[exit.test], exit.staying);
         let mut edges = func[blocks[blocks.len() - 1]].edges.positions();
         let back = edges
             .find(|&it| func.edge(it).target == blocks[0])
             .expect("the last block is the latch");
         func.redirect(std::mem::replace(&mut arrival, back), blocks[0]);
     }
-    func.redirect(arrival, shape.header());
-    decide(func, shape.blocks[course.test], 1 - course.staying);
+    func.redirect(arrival, simple_loop.header());
+    decide(func, simple_loop.blocks[exit.test], 1 - exit.staying);
 }
 
-fn course(func: &Function, shape: &Shape) -> Option<Course> {
-    let plus_constant = |value: Value| match func[value] {
-        Inst::Binary(BinaryOp::Add, base, it) if let Some(bits) = func.as_bits(it) => (base, bits),
-        _ => (value, 0),
-    };
-    shape
-        .ways_out
+/// Finds an exit that compares a counter with a constant, and runs the counter to see when it is
+/// taken.
+fn counted_exit(func: &Function, simple_loop: &SimpleLoop) -> Option<CountedExit> {
+    let mut exits = simple_loop
+        .exits
         .iter()
-        .filter(|it| shape.is_always[it.from])
-        .find_map(|way| {
-            let Exit::Branch(condition) = func[shape.blocks[way.from]].exit else {
-                return None;
-            };
-            let Inst::Compare(cond, tested, bound) = func[condition] else {
-                return None;
-            };
-            let ((counter, ahead), ty) = (plus_constant(tested), func.ty(tested));
-            let index = func
-                .params(shape.header())
-                .iter()
-                .position(|&it| it == counter)?;
-            let first = func.as_bits(func.arg(shape.entry.edge(), index))?;
-            let (stepped, step) = plus_constant(func.arg(shape.latch.edge(), index));
-            let (bound, staying) = (func.as_bits(bound)?, way.staying?);
-            let leaves = |round: u64| {
-                let bits = first
-                    .wrapping_add(ahead)
-                    .wrapping_add(step.wrapping_mul(round));
-                let holds = Outcomes::between(ty, bits & ty.width().mask(), bound)
-                    .and_then(|it| it.decide(cond));
-                holds == Some(staying == 1)
-            };
-            (stepped == counter && !ty.is_float()).then_some(())?;
-            Some(Course {
-                test: way.from,
-                staying,
-                repeats: (0..=MOST_ROUNDS as u64).position(leaves)?,
-            })
+        .filter(|it| simple_loop.is_always[it.from]);
+    exits.find_map(|exit| {
+        let staying = exit.staying?;
+        let (cond, tested, bound) =
+            func.relation_on_edge(simple_loop.blocks[exit.from], staying)?;
+        let bound = func.as_bits(bound)?;
+        let (param, ahead) = match func[tested] {
+            Inst::Binary(BinaryOp::Add, param, ahead) => (param, func.as_signed(ahead)?),
+            _ => (tested, 0),
+        };
+        let counter = Counter::of(func, param, simple_loop.entry, &[simple_loop.latch])?;
+        let first = func.as_signed(counter.first)?.wrapping_add(ahead);
+        let step = counter.step()?;
+        let ty = func.ty(param);
+        let leaves = |iteration: i64| {
+            let bits = first.wrapping_add(step.wrapping_mul(iteration)) as u64 & ty.width().mask();
+            Outcomes::between(ty, bits, bound).and_then(|it| it.decide(cond)) == Some(false)
+        };
+        let repeats = (0..=MOST_ITERATIONS as i64).position(leaves)?;
+        Some(CountedExit {
+            test: exit.from,
+            staying,
+            repeats,
         })
+    })
 }
 
-fn is_worth(func: &Function, shape: &Shape, rounds: usize) -> bool {
-    let indexes_small_slot = shape.values(func).any(|value| match func[value] {
+/// Whether this many copies of a loop are small enough.
+fn is_worth(func: &Function, simple_loop: &SimpleLoop, trip_count: usize) -> bool {
+    let indexes_small_slot = simple_loop.values(func).any(|value| match func[value] {
         Inst::Binary(BinaryOp::Add, base, _) => {
             matches!(func[base], Inst::Slot(slot, _) if func.slots[slot].size <= LARGEST_SLOT)
         }
         _ => false,
     });
-    let largest = match rounds {
-        _ if func[shape.header()].is_cold => 0,
-        _ if rounds <= FEW_ROUNDS || indexes_small_slot => LARGEST_RESULT,
+    let largest = match trip_count {
+        _ if func[simple_loop.header()].is_cold => 0,
+        _ if trip_count <= FEW_ITERATIONS || indexes_small_slot => LARGEST_RESULT,
         _ => LARGEST_OTHER_RESULT,
     };
-    rounds * shape.size <= largest
+    trip_count * simple_loop.size <= largest
 }

@@ -1,7 +1,9 @@
-//! Makes a loop's counter a long where it is sign-extended, as to index an array.
+//! Induction variable widening: makes a loop's counter a long if it is sign-extended, as to index
+//! an array.
 //!
 //! Words wrap, so this needs proof: every step must come after a test that keeps the counter far
-//! enough from the end of its range.
+//! enough from the end of its range. That test is the header's, so the pass runs before `rotate`.
+//! It leaves the old steps dead, and the new arithmetic for `simplify`.
 //!
 //! ```text
 //! @loop(w %i)                        @loop(l %I)
@@ -12,33 +14,37 @@
 
 use std::ops::RangeInclusive;
 
+use super::induction::Counter;
 use super::preheader::{add_preheaders, entry_of};
 use super::{Context, Outcome};
 use crate::base::HashMap;
 use crate::ir::analysis::{Cfg, Dominators, Pred};
-use crate::ir::{BinaryOp, Block, Cond, Exit, Function, Inst, Ty, UnaryOp, Value, Writer};
+use crate::ir::{BinaryOp, Block, Cond, Edge, Function, Inst, Ty, UnaryOp, Value, Writer};
 
-struct Counter {
+/// A counter that is known not to wrap.
+struct Bounded {
     header: Block,
+    /// Its index among the header's parameters.
     index: usize,
     step: i64,
     /// Wherever this block dominates, the counter is within `range`.
     guarded: Block,
     range: RangeInclusive<i64>,
+    /// The long that replaces it, once an extension has been found.
     wide: Option<Value>,
 }
 
 const WORDS: RangeInclusive<i64> = i32::MIN as i64..=i32::MAX as i64;
 
-impl Counter {
-    /// Whether the expression never wraps while the counter is in its range.
-    fn keeps_exact(&self, linear: Linear) -> bool {
-        let fits = |end: &i64| WORDS.contains(&(end * linear.scale + linear.distance));
+impl Bounded {
+    /// Whether `counter * scale + distance` fits a word while the counter is in its range.
+    fn keeps_exact(&self, scale: i64, distance: i64) -> bool {
+        let fits = |end: &i64| WORDS.contains(&(end * scale + distance));
         fits(self.range.start()) && fits(self.range.end())
     }
 }
 
-/// `base * scale + distance`.
+/// A word, written as `base * scale + distance`.
 #[derive(Clone, Copy)]
 struct Linear {
     base: Value,
@@ -49,9 +55,7 @@ struct Linear {
 impl Linear {
     fn of(func: &Function, value: Value) -> Linear {
         let parts = |value| match func[value] {
-            Inst::Binary(op, base, constant) => func
-                .as_signed(constant)
-                .map(|constant| (op, base, constant)),
+            Inst::Binary(op, base, constant) => Some((op, base, func.as_signed(constant)?)),
             _ => None,
         };
         let (product, distance) = match parts(value) {
@@ -72,16 +76,18 @@ impl Linear {
 }
 
 pub(crate) fn widen(func: &mut Function, _: &Context) -> Outcome {
-    if !add_preheaders(func) {
+    let Some(outcome) = add_preheaders(func) else {
         return Outcome::UNCHANGED;
-    }
-    let (cfg, dominators, loops) = (&*func.cfg(), &*func.dominators(), &*func.loops());
+    };
+    let cfg = &*func.cfg();
+    let dominators = &*func.dominators();
+    let loops = &*func.loops();
     let headers = loops.all.iter().map(|info| info.header);
     let mut counters: HashMap<_, _> = headers
         .filter_map(|header| find_counter(func, cfg, dominators, header))
         .collect();
     if counters.is_empty() {
-        return Outcome::UNCHANGED;
+        return outcome;
     }
 
     let mut widened = Vec::new();
@@ -97,7 +103,8 @@ pub(crate) fn widen(func: &mut Function, _: &Context) -> Outcome {
                 && let linear = Linear::of(out.func, word)
                 && let Some(counter) = counters.get_mut(&linear.base)
                 && (word == linear.base
-                    || counter.keeps_exact(linear) && dominators.dominates(counter.guarded, block))
+                    || counter.keeps_exact(linear.scale, linear.distance)
+                        && dominators.dominates(counter.guarded, block))
             {
                 let wide = *counter.wide.get_or_insert_with(|| {
                     widened.push(linear.base);
@@ -114,61 +121,50 @@ pub(crate) fn widen(func: &mut Function, _: &Context) -> Outcome {
     for param in &widened {
         replace(func, cfg, *param, &counters[param]);
     }
-    Outcome::opened(!widened.is_empty())
+    outcome | Outcome::OPENED.only_if(!widened.is_empty())
 }
 
-/// The parameter that the header's branch bounds, if it moves by one constant step.
+/// Returns the word counter that the header's branch bounds, if its step is a constant that cannot
+/// make it wrap.
 fn find_counter(
     func: &Function,
     cfg: &Cfg,
     dominators: &Dominators,
     header: Block,
-) -> Option<(Value, Counter)> {
-    let Exit::Branch(condition) = func[header].exit else {
-        return None;
-    };
-    let Inst::Compare(cond, a, b) = func[condition] else {
-        return None;
-    };
+) -> Option<(Value, Bounded)> {
     let latches = &cfg.preds(header)[1..];
-    let guards = |target| {
-        cfg.preds(target).len() == 1
-            && latches
-                .iter()
-                .all(|it| dominators.dominates(target, it.block))
+    let guards = |edge: &Edge| {
+        let dominates = |latch: &Pred| dominators.dominates(edge.target, latch.block);
+        cfg.preds(edge.target).len() == 1 && latches.iter().all(dominates)
     };
-    let stay = func
-        .edges(header)
-        .iter()
-        .position(|edge| guards(edge.target))?;
-    let cond = if stay == 0 { cond } else { cond.negated()? };
-
+    let stay = func.edges(header).iter().position(guards)?;
+    let (cond, a, b) = func.relation_on_edge(header, stay)?;
+    if func.ty(a) != Ty::Word {
+        return None;
+    }
     let counter = |cond, param, bound| {
-        let index = func.params(header).iter().position(|&it| it == param)?;
-        let arg = |pred: &Pred| func.arg(pred.edge(), index);
-        let next = arg(&latches[0]);
-        let stepped = Linear::of(func, next);
-        let is_counter = func.ty(param) == Ty::Word
-            && (stepped.base, stepped.scale) == (param, 1)
-            && latches.iter().all(|latch| arg(latch) == next);
-        if !is_counter {
-            return None;
-        }
-        let first = func.as_signed(arg(&entry_of(cfg, header)));
-        let counter = Counter {
+        let counter = Counter::of(func, param, entry_of(cfg, header), latches)?;
+        let step = counter.step()?;
+        let bounded = Bounded {
             header,
-            index,
-            step: stepped.distance,
+            index: counter.index,
+            step,
             guarded: func.edges(header)[stay].target,
-            range: range(first, stepped.distance, cond, func.as_signed(bound))?,
+            range: range(
+                func.as_signed(counter.first),
+                step,
+                cond,
+                func.as_signed(bound),
+            )?,
             wide: None,
         };
-        counter.keeps_exact(stepped).then_some((param, counter))
+        bounded.keeps_exact(1, step).then_some((param, bounded))
     };
     counter(cond, a, b).or_else(|| counter(cond.swapped(), b, a))
 }
 
-/// The values of a counter while it stands in `cond` to `bound`. An end that is `None` is unknown.
+/// Returns the values that a counter can have while it stands in relation `cond` to `bound`.
+/// `first` and `bound` are `None` if they are not constants.
 fn range(
     first: Option<i64>,
     step: i64,
@@ -189,7 +185,7 @@ fn range(
 }
 
 /// Puts the wide counter in the place of `param`, which becomes its low word.
-fn replace(func: &mut Function, cfg: &Cfg, param: Value, counter: &Counter) {
+fn replace(func: &mut Function, cfg: &Cfg, param: Value, counter: &Bounded) {
     let Some(wide) = counter.wide else { return };
     let mut params = func.params(counter.header).to_vec();
     params[counter.index] = wide;
@@ -202,13 +198,11 @@ fn replace(func: &mut Function, cfg: &Cfg, param: Value, counter: &Counter) {
 
     for (at, pred) in cfg.preds(counter.header).iter().enumerate() {
         out.rewrite(pred.block, Writer::keep);
-        let arg = match at {
-            0 => out.unary(
-                UnaryOp::SignExtend32,
-                Ty::Long,
-                out.func.arg(pred.edge(), counter.index),
-            ),
-            _ => out.binary_with(BinaryOp::Add, wide, counter.step as u64),
+        let arg = if at == 0 {
+            let first = out.func.arg(pred.edge(), counter.index);
+            out.unary(UnaryOp::SignExtend32, Ty::Long, first)
+        } else {
+            out.binary_with(BinaryOp::Add, wide, counter.step as u64)
         };
         out.func.set_arg(pred.edge(), counter.index, arg);
         out.finish(pred.block);

@@ -1,27 +1,33 @@
-//! What a call may do, as far as its callee tells.
+//! Classifies the callee of each call, to tell what the call may do.
+//!
+//! Two questions depend on the callee. A call may change the *environment*, which is the
+//! floating-point mode and the running thread. And a call may return twice, as `setjmp` does.
 
 use super::Cfg;
 use crate::base::IdVec;
 use crate::ir::{Block, Function, Inst, Symbol, Value};
 
+/// What is known about a symbol when it is called.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum CalleeKind {
-    /// A C function that only computes and copies.
+    /// A C function that only computes and copies, such as `memcpy`.
     Builtin,
-    /// A function of this module that nothing can replace. IL has no way to return twice.
+    /// A function of this module that the linker cannot replace. It returns at most once, because
+    /// IL has no way to return twice.
     Own,
-    /// Anything, even `setjmp` under another name.
+    /// Any other callee. It may even be `setjmp` under another name.
     Unknown,
 }
 
+/// The kind of every symbol of the module, as a callee.
 pub(crate) struct Callees {
     pub kinds: IdVec<Symbol, CalleeKind>,
-    /// `setjmp` and its kin, as far as the module names them.
+    /// The symbols of the module whose names are those of `setjmp` and similar functions.
     pub twice_returning: Vec<Symbol>,
 }
 
 impl Callees {
-    /// `None` if `value` is not a call.
+    /// Returns the kind of the callee, or `None` if `value` is not a call.
     #[inline]
     fn called(&self, func: &Function, value: Value) -> Option<CalleeKind> {
         let Inst::Call(_, operands) = func[value] else {
@@ -41,9 +47,11 @@ impl Callees {
     /// return on another thread.
     #[inline]
     pub fn changes_environment(&self, func: &Function, value: Value) -> bool {
-        (self.called(func, value)).is_some_and(|kind| kind != CalleeKind::Builtin)
+        self.called(func, value)
+            .is_some_and(|kind| kind != CalleeKind::Builtin)
     }
 
+    /// Whether `value` is a call that may return twice.
     #[inline]
     pub fn may_return_twice(&self, func: &Function, value: Value) -> bool {
         self.called(func, value) == Some(CalleeKind::Unknown)
@@ -55,13 +63,16 @@ impl Callees {
         self.twice_returning.iter().any(is_named)
     }
 
-    /// The blocks whose last call can come after one that may return twice. The frame has to
-    /// outlast that last call, which might jump back.
+    /// Marks each block whose last call may run after a call that can return twice. That last call
+    /// might `longjmp` back into this frame, so it cannot become a tail call.
     pub fn frame_keepers(&self, func: &Function, cfg: &Cfg) -> IdVec<Block, bool> {
         let mut keepers = IdVec::filled(func.blocks.len(), false);
         let mut work = Vec::new();
         for &block in &cfg.order {
-            let mut calls = (func.body(block).iter()).filter_map(|&it| self.called(func, it));
+            let mut calls = func
+                .body(block)
+                .iter()
+                .filter_map(|&it| self.called(func, it));
             if calls.any(|kind| kind == CalleeKind::Unknown) {
                 keepers[block] = calls.next().is_some();
                 work.push(block);

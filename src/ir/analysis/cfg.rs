@@ -1,9 +1,9 @@
-//! The reachable blocks in reverse postorder, and their predecessors.
+//! The control-flow graph: the reachable blocks in reverse postorder, and their predecessors.
 
 use crate::base::{Id, IdVec};
 use crate::ir::{Block, Function};
 
-/// An edge, seen from its target.
+/// An edge into a block, with the predecessor that it comes from.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Pred {
     pub block: Block,
@@ -11,7 +11,7 @@ pub(crate) struct Pred {
 }
 
 impl Pred {
-    /// The edge's position in [`Function::edges`].
+    /// Returns the edge's position, as [`Function::edge`] takes it.
     #[inline]
     pub fn edge(self) -> usize {
         self.edge as usize
@@ -20,7 +20,9 @@ impl Pred {
 
 #[derive(Clone, Copy)]
 struct Node {
+    /// The block's position in reverse postorder, or [`UNREACHABLE`].
     rank: u32,
+    /// Where the block's edges start in `Cfg::preds`.
     first_pred: u32,
     pred_count: u32,
 }
@@ -28,7 +30,8 @@ struct Node {
 const UNREACHABLE: u32 = u32::MAX;
 
 pub(crate) struct Cfg {
-    /// Every block comes before its successors, back edges aside.
+    /// The reachable blocks in reverse postorder. Each comes before its successors, except along
+    /// back edges.
     pub order: Vec<Block>,
     pub has_cycles: bool,
     nodes: IdVec<Block, Node>,
@@ -47,7 +50,7 @@ impl Cfg {
         let mut stack = Vec::with_capacity(func.blocks.len().min(64));
         stack.push((func.entry(), func.edges(func.entry()).iter()));
         while let Some((block, edges)) = stack.last_mut() {
-            // Last edge first, so that the order follows the input where it can.
+            // The search takes the last edge first, so that the order follows the input.
             if let Some(edge) = edges.next_back() {
                 nodes[edge.target].pred_count += 1;
                 if nodes[edge.target].pred_count == 1 {
@@ -60,6 +63,7 @@ impl Cfg {
         }
         order.reverse();
 
+        // Each block is given a run of `preds`, which the next loop fills in.
         let mut total = 0;
         for (rank, &block) in order.iter().enumerate() {
             let count = nodes[block].pred_count;
@@ -70,13 +74,11 @@ impl Cfg {
             };
             total += count;
         }
-        let mut preds = vec![
-            Pred {
-                block: Block::new(0),
-                edge: 0
-            };
-            total as usize
-        ];
+        let placeholder = Pred {
+            block: Block::new(0),
+            edge: 0,
+        };
+        let mut preds = vec![placeholder; total as usize];
         let mut has_cycles = false;
         for (&block, rank) in order.iter().zip(0..) {
             for edge in func[block].edges.positions() {
@@ -97,14 +99,14 @@ impl Cfg {
         }
     }
 
-    /// The edges that lead to `block` from reachable blocks, sorted by their source's rank.
+    /// Returns the edges that lead to `block` from reachable blocks, sorted by their source's rank.
     #[inline]
     pub fn preds(&self, block: Block) -> &[Pred] {
         let node = self.nodes[block];
         &self.preds[node.first_pred as usize..][..node.pred_count as usize]
     }
 
-    /// The position of a reachable block in [`Cfg::order`].
+    /// Returns the position of a reachable block in [`Cfg::order`].
     #[inline]
     pub fn rank(&self, block: Block) -> u32 {
         self.nodes[block].rank
@@ -115,7 +117,8 @@ impl Cfg {
         self.nodes[block].rank != UNREACHABLE
     }
 
-    /// Whether an edge leads to `block` from itself or a later block, as some edge of each cycle does.
+    /// Whether `block` is the target of a back edge, which comes from itself or a later block.
+    /// Every cycle has such a block.
     #[inline]
     pub fn closes_cycle(&self, block: Block) -> bool {
         self.preds(block)

@@ -1,7 +1,8 @@
-//! The dominator tree, after Cooper, Harvey and Kennedy.
+//! The dominator tree, built as in Cooper, Harvey and Kennedy, "A Simple, Fast Dominance
+//! Algorithm".
 //!
-//! One round in reverse postorder is exact unless a cycle has two entries, which the numbered tree
-//! shows at once; only then do the rounds go on to a fixed point.
+//! One pass in reverse postorder is exact if the graph is reducible, which the numbered tree shows
+//! at once. Only for an irreducible graph are the passes repeated to a fixed point.
 
 use super::Cfg;
 use crate::base::IdVec;
@@ -10,27 +11,28 @@ use crate::ir::Block;
 #[derive(Clone, Copy, Default)]
 struct Node {
     parent: Option<Block>,
-    /// The position in the preorder. The subtree takes the next `size` positions, this included.
+    /// The block's position in the preorder. Its subtree takes `size` positions from there.
     first: u32,
     size: u32,
 }
 
-/// A graph with more blocks climbs its tree by [`Shortcut`]s.
+/// A graph with more blocks than this uses [`Shortcut`]s to find common ancestors.
 const LARGEST_CLIMBED: usize = 1024;
 
-/// An ancestor, chosen so that any other is a logarithmic number of steps away (Myers, 1983).
+/// A skew-binary jump pointer (Myers, 1983): an ancestor that is chosen so that any other ancestor
+/// is a logarithmic number of steps away.
 #[derive(Clone, Copy)]
 struct Shortcut {
     to: Block,
-    /// In levels.
+    /// How many levels of the tree it skips.
     length: u32,
 }
 
 type Shortcuts = IdVec<Block, Shortcut>;
 
 pub(crate) struct Dominators {
-    /// Each block, then all that it dominates. Siblings keep their reverse postorder, so a block
-    /// still comes after its predecessors, back edges aside.
+    /// The tree in preorder. Siblings keep their reverse postorder, so a block still comes after
+    /// its predecessors, except along back edges.
     pub preorder: Vec<Block>,
     nodes: IdVec<Block, Node>,
 }
@@ -64,32 +66,36 @@ impl Dominators {
         tree
     }
 
-    /// Makes each block's parent the common ancestor of its predecessors, and tells if any moved.
+    /// Makes each block's parent the common ancestor of its predecessors. Returns whether any
+    /// parent changed.
     fn refine(&mut self, cfg: &Cfg, mut shortcuts: Option<Shortcuts>) -> bool {
         let mut changed = false;
         for &block in &cfg.order[1..] {
-            // Latest first: the ancestor then climbs once, however many predecessors there are.
+            // Taking the latest predecessor first means that the tree is climbed only once.
             let preds = cfg.preds(block).iter().rev().map(|pred| pred.block);
             let known = preds.filter(|&pred| cfg.rank(pred) == 0 || self.parent(pred).is_some());
             let parent = known.reduce(|a, b| self.common_ancestor(cfg, shortcuts.as_ref(), a, b));
             changed |= std::mem::replace(&mut self.nodes[block].parent, parent) != parent;
             if let Some((shortcuts, parent)) = shortcuts.as_mut().zip(parent) {
-                let (first, second) = (shortcuts[parent], shortcuts[shortcuts[parent].to]);
-                shortcuts[block] = match first.length == second.length {
-                    true => Shortcut {
+                let first = shortcuts[parent];
+                let second = shortcuts[first.to];
+                shortcuts[block] = if first.length == second.length {
+                    Shortcut {
                         to: second.to,
                         length: 2 * first.length + 1,
-                    },
-                    false => Shortcut {
+                    }
+                } else {
+                    Shortcut {
                         to: parent,
                         length: 1,
-                    },
+                    }
                 };
             }
         }
         changed
     }
 
+    /// Returns the nearest block that dominates both, in the tree as it stands.
     fn common_ancestor(
         &self,
         cfg: &Cfg,
@@ -99,7 +105,7 @@ impl Dominators {
     ) -> Block {
         while a != b {
             if cfg.rank(a) < cfg.rank(b) {
-                (a, b) = (b, a);
+                std::mem::swap(&mut a, &mut b);
             }
             let far = shortcuts
                 .map(|it| it[a].to)
@@ -109,11 +115,13 @@ impl Dominators {
         a
     }
 
+    /// Numbers the tree in preorder, so that dominance is a comparison of intervals.
     fn number(&mut self, cfg: &Cfg) {
-        cfg.order
-            .iter()
-            .for_each(|&block| self.nodes[block].size = 1);
-        // First each block's distance from the end of its parent's subtree, then its position.
+        for &block in &cfg.order {
+            self.nodes[block].size = 1;
+        }
+        // This loop leaves in `first` each block's distance from the end of its parent's subtree.
+        // The next one turns that into a position.
         for &block in cfg.order.iter().rev() {
             if let Some(parent) = self.parent(block) {
                 self.nodes[parent].size += self.nodes[block].size;
@@ -129,7 +137,7 @@ impl Dominators {
         }
     }
 
-    /// The immediate dominator.
+    /// Returns the immediate dominator, which the entry block lacks.
     #[inline]
     pub fn parent(&self, block: Block) -> Option<Block> {
         self.nodes[block].parent

@@ -1,13 +1,15 @@
-//! Finds the objects whose address is used for nothing but reaching them.
+//! Escape analysis: finds the objects whose address is used only to load from them and store to
+//! them.
 //!
-//! The program then cannot know how far away anything else is, so no other address leads to such an
-//! object, and nothing else is reached from it.
+//! Such an object is called *contained*. The program cannot learn its distance from any other
+//! object. So no other address leads into it, and no address that is computed from its own leads
+//! out of it.
 
 use super::Cfg;
 use crate::base::IdVec;
 use crate::ir::{BinaryOp, Block, Function, Inst, Slot, Value};
 
-/// The most that is done with an address, with anything added to it.
+/// The most that the program does with an address, or with a sum that includes it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Exposure {
     Read,
@@ -15,6 +17,7 @@ pub(crate) enum Exposure {
     Escaped,
 }
 
+/// Returns whether each slot is contained.
 pub(crate) fn contained_slots(func: &Function, cfg: &Cfg) -> IdVec<Slot, bool> {
     let mut is_contained = IdVec::filled(func.slots.len(), true);
     if !func.slots.is_empty() {
@@ -28,7 +31,8 @@ pub(crate) fn contained_slots(func: &Function, cfg: &Cfg) -> IdVec<Slot, bool> {
     is_contained
 }
 
-/// Notes each use of the addresses that `is_followed` picks, with its block.
+/// Calls `note` for each use of an address that `is_followed` picks, or of a sum that includes one.
+/// It passes the address that was picked, the kind of use, and the block of the use.
 #[inline]
 pub(crate) fn follow_addresses(
     func: &Function,
@@ -36,6 +40,7 @@ pub(crate) fn follow_addresses(
     is_followed: impl Fn(Value) -> bool,
     mut note: impl FnMut(Value, Exposure, Block),
 ) {
+    // For each sum, this holds the followed address that it includes.
     type Sums = IdVec<Value, Option<Value>>;
     let mut sums = Sums::filled(func.values.len(), None);
     let base = |sums: &Sums, value| sums[value].or(is_followed(value).then_some(value));
@@ -47,7 +52,8 @@ pub(crate) fn follow_addresses(
         };
         for &value in func.body(block) {
             match func[value] {
-                // Something outside the program may write what is read like this.
+                // Something outside the program may write memory that is read by a volatile or
+                // atomic load.
                 Inst::Load {
                     access, address, ..
                 } if access.is_ordered() => expose(&sums, address, Exposure::Written),

@@ -1,21 +1,22 @@
-//! Guesses at how often each block and edge runs for one call of the function.
+//! Static branch prediction: estimates how often each block and edge runs in one call.
 //!
-//! The guesses are Ball and Larus's: loops repeat, paths to `hlt` do not happen, and equalities,
-//! negative numbers, calls and early returns are the less likely way.
+//! The heuristics are Ball and Larus's. Loops repeat, paths to `hlt` are not taken, and equalities,
+//! negative numbers, calls and early returns are the less likely side of a branch.
 //!
-//! One walk in the order of the loops hands each block's runs on to its successors. A loop runs
-//! [`LOOP_TRIPS`] times for each entry, whatever the odds of its exits. So the exits are held back
-//! until the loop has been walked, and are then scaled to let out just what came in.
+//! One walk in loop order passes each block's frequency on to its successors. A loop runs
+//! [`LOOP_TRIPS`] times for each entry, whatever the odds of its exits. So that flow is still
+//! conserved, a loop's exit edges are held back until the whole loop has been walked, and are then
+//! scaled to add up to the frequency with which it was entered.
 
 use super::{Loop, Loops};
 use crate::base::IdVec;
 use crate::ir::{Block, Cond, Exit, Function, Inst, Value};
 
-/// How many times a loop is taken to run.
+/// The trip count that every loop is assumed to have.
 pub(crate) const LOOP_TRIPS: f32 = 8.0;
 
-// Each is the odds of an edge, against an ordinary one.
-const TO_DOOM: f32 = 0.001;
+// Each of these is the weight of one kind of edge, where an ordinary edge weighs 1.
+const TO_COLD: f32 = 0.001;
 const OUT_OF_LOOP: f32 = 0.5 / LOOP_TRIPS;
 const INTO_LOOP: f32 = 1.5;
 const TO_CALL: f32 = 0.5;
@@ -23,40 +24,43 @@ const TO_RETURN: f32 = 0.6;
 const IF_NAN: f32 = 0.005;
 const IF_EQUAL_OR_NEGATIVE: f32 = 0.6;
 
-/// An exit is scaled by no more loops than this, which keeps the work linear.
+/// An edge that leaves more loops than this at once is ignored, which keeps the work linear.
 const MOST_LEVELS: u8 = 16;
 
+/// The facts about a block that the heuristics ask for.
 #[derive(Clone, Copy, Default)]
 struct Traits {
     /// Every path from the block ends in a trap, or passes a block that is marked cold.
-    is_doomed: bool,
+    is_dead_end: bool,
     calls: bool,
-    /// It is in a loop, or some path from it comes to one.
+    /// The block is in a loop, or some path from it reaches one.
     leads_to_loop: bool,
 }
 
-/// An edge out of a loop that is still being walked.
+/// An exit edge of a loop that is still being walked.
 struct Departure {
     target: Block,
     frequency: f32,
-    /// How many loops have scaled it.
+    /// How many loops have scaled its frequency so far.
     levels: u8,
 }
 
 /// A loop that is still being walked.
 struct OpenLoop {
     this: Loop,
+    /// The frequency with which the loop is entered.
     entries: f32,
-    /// Its departures are those from this position on.
+    /// The index of its first departure. All later ones are its own too.
     first_departure: usize,
 }
 
 pub(crate) struct Frequencies {
+    /// How often each block runs in one call of the function.
     pub blocks: IdVec<Block, f32>,
-    /// By position in [`Function::edges`], each edge's share of the runs of its block.
+    /// How often each edge is taken in one call, indexed by the edge's position.
     pub edges: Vec<f32>,
-    /// Every way to the block turns off towards a trap or a `cold` block. A low frequency does not
-    /// say as much, since it may be no more than the product of many weak guesses.
+    /// Every path to the block takes a branch towards a trap or a `cold` block. A low frequency
+    /// does not prove as much, since it may be the product of many weak guesses.
     pub is_cold: IdVec<Block, bool>,
 }
 
@@ -70,7 +74,8 @@ impl Frequencies {
         };
         this.blocks[func.entry()] = 1.0;
         this.is_cold[func.entry()] = false;
-        let (mut open, mut departures) = (Vec::new(), Vec::new());
+        let mut open = Vec::new();
+        let mut departures = Vec::new();
         for (&block, next) in loops.order.iter().zip(1..) {
             let mut frequency = this.blocks[block];
             if let Some(headed) = loops.headed_by(block) {
@@ -91,7 +96,7 @@ impl Frequencies {
         this
     }
 
-    /// Divides the runs of a block among its edges.
+    /// Divides a block's frequency among its edges.
     #[inline]
     fn share_out(
         &mut self,
@@ -109,8 +114,8 @@ impl Frequencies {
         let guards_loop = traits[block].leads_to_loop && loops.innermost(block).is_none();
         for (share, edge) in shares.iter_mut().zip(func.edges(block)) {
             *share = appeal(func, loops, block, edge.target, traits[edge.target]);
-            // Each early return in a row takes a smaller share of what is left, so that the loop
-            // which they guard cools with their number, and not with a power of it.
+            // Each of a series of early returns takes a smaller share of what is left. Otherwise
+            // the frequency of the loop after them would fall exponentially with their number.
             if guards_loop && !traits[edge.target].leads_to_loop {
                 *share *= frequency;
             }
@@ -122,7 +127,8 @@ impl Frequencies {
         shares.iter_mut().for_each(|share| *share *= scale);
     }
 
-    /// Hands the runs of a block's edges to their targets, or holds them back if they leave a loop.
+    /// Adds the frequency of each of a block's edges to its target, or holds it back if the edge
+    /// leaves a loop.
     #[inline]
     fn follow_edges(
         &mut self,
@@ -134,9 +140,9 @@ impl Frequencies {
     ) {
         for at in func[block].edges.positions() {
             let (target, frequency) = (func.edge(at).target, self.edges[at]);
-            let turns_off = traits[target].is_doomed && !traits[block].is_doomed;
+            let turns_off = traits[target].is_dead_end && !traits[block].is_dead_end;
             self.is_cold[target] &= self.is_cold[block] || turns_off;
-            let leaves = (loops.innermost(block)).is_some_and(|it| !loops.contains(it, target));
+            let leaves = loops.is_exit(block, target);
             if leaves && !turns_off {
                 departures.push(Departure {
                     target,
@@ -149,7 +155,8 @@ impl Frequencies {
         }
     }
 
-    /// Scales the exits of a loop, and lets out those that do not also leave the loop around it.
+    /// Scales the exits of a loop that has been walked, and passes on those that do not also leave
+    /// the enclosing loop.
     fn leave(&mut self, loops: &Loops, ended: OpenLoop, departures: &mut Vec<Departure>) {
         let info = &loops.all[ended.this];
         let own = ended.first_departure..;
@@ -174,15 +181,15 @@ fn find_traits(func: &Function, loops: &Loops) -> IdVec<Block, Traits> {
     let mut traits = IdVec::filled(func.blocks.len(), Traits::default());
     for &block in loops.order.iter().rev() {
         let returns = matches!(func[block].exit, Exit::Return(_) | Exit::TailCall(..));
-        let mut is_doomed = !returns;
+        let mut is_dead_end = !returns;
         let mut leads_to_loop = loops.innermost(block).is_some();
         for edge in func.edges(block) {
-            is_doomed &= traits[edge.target].is_doomed;
+            is_dead_end &= traits[edge.target].is_dead_end;
             leads_to_loop |= traits[edge.target].leads_to_loop;
         }
         let is_call = |&value: &Value| matches!(func[value], Inst::Call(..));
         traits[block] = Traits {
-            is_doomed: is_doomed || func[block].is_cold,
+            is_dead_end: is_dead_end || func[block].is_cold,
             calls: func.body(block).iter().any(is_call),
             leads_to_loop,
         };
@@ -190,14 +197,11 @@ fn find_traits(func: &Function, loops: &Loops) -> IdVec<Block, Traits> {
     traits
 }
 
-/// The weight of the edge from `block` to `target`, beside the block's other edges.
+/// Returns the weight of the edge from `block` to `target`, whose `traits` are given.
 fn appeal(func: &Function, loops: &Loops, block: Block, target: Block, traits: Traits) -> f32 {
-    if traits.is_doomed {
-        TO_DOOM
-    } else if loops
-        .innermost(block)
-        .is_some_and(|it| !loops.contains(it, target))
-    {
+    if traits.is_dead_end {
+        TO_COLD
+    } else if loops.is_exit(block, target) {
         OUT_OF_LOOP
     } else if loops.headed_by(target).is_some() {
         INTO_LOOP
@@ -210,7 +214,7 @@ fn appeal(func: &Function, loops: &Loops, block: Block, target: Block, traits: T
     }
 }
 
-/// How much likelier a condition is to hold than not.
+/// Returns how many times likelier a condition is to be true than false.
 fn odds(func: &Function, condition: Value) -> f32 {
     let Inst::Compare(cond, _, right) = func[condition] else {
         return 1.0;

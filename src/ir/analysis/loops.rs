@@ -1,4 +1,9 @@
-//! Natural loops and their nesting. A cycle with several entries is not a loop.
+//! Finds natural loops and their nesting. An irreducible cycle, with several entries, is not a
+//! loop.
+//!
+//! Headers are visited from the inside out, and each loop's blocks are found by walking backwards
+//! from its latches. A union-find forest lets that walk step over inner loops, as in Havlak's
+//! algorithm.
 
 use std::ops::Range;
 
@@ -7,7 +12,7 @@ use crate::base::{IdVec, id};
 use crate::ir::{Block, Function, Value};
 
 id! {
-    /// Inner loops have lower ids than the loops around them.
+/// A natural loop. Inner loops have lower ids than the loops around them.
     Loop
 }
 
@@ -15,9 +20,9 @@ id! {
 pub(crate) struct LoopInfo {
     pub header: Block,
     pub parent: Option<Loop>,
-    /// Where its blocks are in [`Loops::order`], the header first.
+    /// The positions of its blocks in [`Loops::order`]. The header is the first.
     pub span: Range<u32>,
-    /// How many levels of loops it holds.
+    /// How many levels of loops are nested in it. An innermost loop has zero.
     pub height: u32,
 }
 
@@ -31,7 +36,8 @@ pub(crate) struct Loops {
 
 impl Loops {
     pub fn new(func: &Function) -> Loops {
-        let (cfg, block_count) = (&*func.cfg(), func.block_count());
+        let cfg = &*func.cfg();
+        let block_count = func.block_count();
         let mut loops = Loops {
             all: IdVec::default(),
             order: cfg.order.clone(),
@@ -39,20 +45,15 @@ impl Loops {
             position: IdVec::filled(block_count, u32::MAX),
         };
         if !cfg.has_cycles {
-            cfg.order
-                .iter()
-                .zip(0..)
-                .for_each(|(&block, at)| loops.position[block] = at);
+            for (&block, at) in cfg.order.iter().zip(0..) {
+                loops.position[block] = at;
+            }
             return loops;
         }
-        let (dominators, mut outermost) = (&*func.dominators(), IdVec::default());
+        let dominators = &*func.dominators();
+        let mut outermost = IdVec::default();
         let mut work = Vec::new();
-        for &header in cfg
-            .order
-            .iter()
-            .rev()
-            .filter(|&&block| cfg.closes_cycle(block))
-        {
+        for &header in cfg.order.iter().rev().filter(|&&it| cfg.closes_cycle(it)) {
             let preds = cfg.preds(header).iter().map(|pred| pred.block);
             work.extend(preds.filter(|&pred| dominators.dominates(header, pred)));
             if !work.is_empty() {
@@ -63,8 +64,9 @@ impl Loops {
         loops
     }
 
-    /// Walks back from the latches in `work`, stepping over the loops already found.
-    /// The new loop's span is left as `0..size`.
+    /// Adds the loop of `header` by walking back from the latches in `work`. `outermost` is the
+    /// union-find forest, which leads from a loop to the outermost one found around it so far. The
+    /// new loop's span is left as `0..size`, for `arrange` to move.
     fn discover(
         &mut self,
         cfg: &Cfg,
@@ -103,7 +105,8 @@ impl Loops {
         }
     }
 
-    /// Gives each loop, when its header comes up, the next run of places in the loop around it.
+    /// Fills in `order`. When a loop's header comes up, the loop reserves a run of positions within
+    /// the enclosing loop's run.
     fn arrange(&mut self, cfg: &Cfg) {
         let mut next_outside = 0;
         let mut next_inside = IdVec::<Loop, u32>::filled(self.all.len(), 0);
@@ -122,37 +125,45 @@ impl Loops {
         }
     }
 
+    /// Returns the innermost loop that contains `block`.
     #[inline]
     pub fn innermost(&self, block: Block) -> Option<Loop> {
         self.innermost[block]
     }
 
+    /// Returns the loop whose header is `block`.
     #[inline]
     pub fn headed_by(&self, block: Block) -> Option<Loop> {
         self.innermost[block].filter(|&it| self.all[it].header == block)
     }
 
-    /// Where a reachable block is in [`Loops::order`].
+    /// Returns the position of a reachable block in [`Loops::order`].
     #[inline]
     pub fn position(&self, block: Block) -> u32 {
         self.position[block]
     }
 
-    /// The blocks that are in any loop, in order.
+    /// Returns the blocks that are in any loop, in order.
     pub fn inner_blocks(&self) -> impl Iterator<Item = Block> {
         let blocks = self.order.iter().copied();
         blocks.filter(|&block| self.innermost(block).is_some())
     }
 
-    /// The block of each value that is defined in a loop.
-    pub fn homes(&self, func: &Function) -> IdVec<Value, Option<Block>> {
-        let mut homes = IdVec::filled(func.values.len(), None);
+    /// Returns the defining block of each value that is defined in a loop.
+    pub fn defining_blocks(&self, func: &Function) -> IdVec<Value, Option<Block>> {
+        let mut blocks = IdVec::filled(func.values.len(), None);
         for block in self.inner_blocks() {
-            for &value in func.params(block).iter().chain(func.body(block)) {
-                homes[value] = Some(block);
-            }
+            func.defined_in(block)
+                .for_each(|value| blocks[value] = Some(block));
         }
-        homes
+        blocks
+    }
+
+    /// Whether an edge from `block` to `target` leaves the innermost loop of `block`.
+    #[inline]
+    pub fn is_exit(&self, block: Block, target: Block) -> bool {
+        self.innermost(block)
+            .is_some_and(|it| !self.contains(it, target))
     }
 
     #[inline]

@@ -1,4 +1,4 @@
-//! Facts about a function that passes share.
+//! The analyses that passes share. A function caches those of its graph until the graph changes.
 
 mod callees;
 mod cfg;
@@ -16,11 +16,11 @@ pub(crate) use dominators::Dominators;
 pub(crate) use escape::{Exposure, contained_slots, follow_addresses};
 pub(crate) use frequency::{Frequencies, LOOP_TRIPS};
 pub(crate) use loops::{Loop, Loops};
-pub(crate) use verify::verify;
+pub(crate) use verify::{fingerprint, verify};
 
 use crate::ir::{Block, Function};
 
-/// The analyses of one function's graph, each made when first asked for.
+/// The cached analyses of one function's graph. Each is computed when it is first asked for.
 #[derive(Clone, Default)]
 pub(super) struct Analyses {
     cfg: OnceLock<Arc<Cfg>>,
@@ -34,17 +34,23 @@ impl Analyses {
         self.cfg.get().is_none()
     }
 
+    /// Whether a cached analysis counts `block` as reachable.
     pub fn has_reached(&self, block: Block) -> bool {
         self.cfg.get().is_some_and(|cfg| cfg.is_reachable(block))
     }
 }
 
+/// Each analysis comes as a shared handle, so that a pass can go on reading it while it edits the
+/// function.
 impl Function {
+    /// Whether the graph is as it was when an analysis of it was last asked for.
+    pub fn has_analyses(&self) -> bool {
+        !self.analyses.is_empty()
+    }
+
     pub fn cfg(&self) -> Arc<Cfg> {
-        self.analyses
-            .cfg
-            .get_or_init(|| Cfg::new(self).into())
-            .clone()
+        let new = || Cfg::new(self).into();
+        self.analyses.cfg.get_or_init(new).clone()
     }
 
     pub fn dominators(&self) -> Arc<Dominators> {

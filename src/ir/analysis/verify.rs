@@ -1,6 +1,13 @@
-//! Checks the rules of the IR, so that a pass which breaks one is caught at once.
+//! The verifier: checks the rules of the IR, so that a pass which breaks one is caught at once.
 //!
-//! Only reachable blocks are checked. Copies are looked through, wherever they sit.
+//! Only reachable blocks are checked. A use of a copy is checked as a use of its original, since a
+//! copy needs no place in a block. The verifier builds its own analyses, and trusts none that is
+//! cached.
+
+use std::hash::{Hash, Hasher};
+use std::mem::discriminant;
+
+use rustc_hash::FxHasher;
 
 use super::{Cfg, Dominators};
 use crate::base::{IdVec, List};
@@ -11,7 +18,7 @@ use crate::ir::{
 
 type Verdict = Result<(), String>;
 
-/// The error names the first broken rule and where it is.
+/// Checks a function. The error names the first broken rule and where it is broken.
 pub(crate) fn verify(func: &Function, signatures: &Signatures) -> Verdict {
     let blocks = reachable_blocks(func)?;
     check_lists(func, &blocks)?;
@@ -33,15 +40,41 @@ pub(crate) fn verify(func: &Function, signatures: &Signatures) -> Verdict {
         .try_for_each(|&block| verifier.check_block(block))
 }
 
+/// Returns a hash of a function's reachable blocks, instructions and operands, to catch a pass that
+/// changes a function and reports no change.
+pub(crate) fn fingerprint(func: &Function) -> u64 {
+    let mut hasher = FxHasher::default();
+    for block in reachable_blocks(func).unwrap_or_default() {
+        for value in func.defined_in(block) {
+            let inst = func[value];
+            (value, discriminant(&inst), inst, func.ty(value)).hash(&mut hasher);
+            if let Inst::Unary(op, _) = inst {
+                op.hash(&mut hasher)
+            }
+            if let Inst::Binary(op, ..) = inst {
+                op.hash(&mut hasher)
+            }
+        }
+        (discriminant(&func[block].exit), func[block].is_cold).hash(&mut hasher);
+        func.edges(block)
+            .iter()
+            .for_each(|it| it.target.hash(&mut hasher));
+        func.for_each_use(block, |it| it.hash(&mut hasher));
+    }
+    hasher.finish()
+}
+
 fn demand(holds: bool, fault: &str) -> Verdict {
     if holds { Ok(()) } else { Err(fault.into()) }
 }
 
-/// Unlike [`Cfg`], this does not rely on the entry having no predecessor.
+/// Returns the reachable blocks. Unlike [`Cfg`], this does not assume that the entry has no
+/// predecessor.
 fn reachable_blocks(func: &Function) -> Result<Vec<Block>, String> {
     demand(!func.blocks.is_empty(), "there is no block")?;
     let mut seen = IdVec::filled(func.blocks.len(), false);
-    let (mut blocks, mut next) = (vec![func.entry()], 0);
+    let mut blocks = vec![func.entry()];
+    let mut next = 0;
     while let Some(&block) = blocks.get(next) {
         next += 1;
         for edge in func.edges(block) {
@@ -56,7 +89,7 @@ fn reachable_blocks(func: &Function) -> Result<Vec<Block>, String> {
     Ok(blocks)
 }
 
-/// Passes edit lists in place, so no two may share a position.
+/// Checks that no two lists share a position, which passes rely on when they edit lists in place.
 fn check_lists(func: &Function, blocks: &[Block]) -> Verdict {
     let mut taken_values = vec![false; func.lists.len()];
     let mut taken_edges = vec![false; func.edges.len()];
@@ -90,7 +123,7 @@ fn check_lists(func: &Function, blocks: &[Block]) -> Verdict {
     Ok(())
 }
 
-/// The value behind each chain of copies, found without walking any chain twice.
+/// Returns the original of every value, without walking any chain of copies twice.
 fn originals(func: &Function) -> Result<IdVec<Value, Value>, String> {
     let mut originals: IdVec<Value, Value> = func.values.ids().collect();
     let mut chain = Vec::new();
@@ -110,6 +143,7 @@ fn originals(func: &Function) -> Result<IdVec<Value, Value>, String> {
 /// A block and an index in it. Parameters are at 0, and the body starts at 1.
 type Place = (Block, usize);
 
+/// Returns where each value is defined, and checks that it may be defined there.
 fn places(func: &Function, blocks: &[Block]) -> Result<IdVec<Value, Option<Place>>, String> {
     let mut places = IdVec::filled(func.values.len(), None);
     for &block in blocks {
@@ -144,6 +178,7 @@ impl Verifier<'_> {
 
     fn check_block(&self, block: Block) -> Verdict {
         let func = self.func;
+        // This is the call that a `Result` may refer to here.
         let mut call = None;
         for (&value, index) in func.body(block).iter().zip(1..) {
             let (inst, ty) = (func[value], func.ty(value));
@@ -168,6 +203,7 @@ impl Verifier<'_> {
             .map_err(|fault| format!("the exit of {block:?} {fault}"))
     }
 
+    /// Checks that `operand` has a value, and that its definition dominates the place of the use.
     fn check_use(&self, operand: Value, (block, index): Place) -> Verdict {
         let value = self.originals[operand];
         let ty = self.func.ty(value);
@@ -178,8 +214,8 @@ impl Verifier<'_> {
             (Inst::Global(..) | Inst::Slot(..), _) if ty != Ty::Long => "is no long",
             (inst, _) if inst.is_constant() => return Ok(()),
             (_, None) => "is in no reachable block",
-            (_, Some((home, at))) if home == block && at >= index => "comes later",
-            (_, Some((home, _))) if !self.dominators.dominates(home, block) => {
+            (_, Some((defining, at))) if defining == block && at >= index => "comes later",
+            (_, Some((defining, _))) if !self.dominators.dominates(defining, block) => {
                 "does not dominate it"
             }
             _ => return Ok(()),
@@ -206,12 +242,8 @@ impl Verifier<'_> {
             }
             Exit::TailCall(signature, list) => {
                 let signature = &self.signatures[signature];
-                edges.is_empty()
-                    && self.call_fits(
-                        signature,
-                        list,
-                        signature.result.map_or(Ty::Void, |it| it.ty()),
-                    )
+                let result = signature.result.map_or(Ty::Void, |it| it.ty());
+                edges.is_empty() && self.call_fits(signature, list, result)
             }
             Exit::Trap => edges.is_empty(),
         };
@@ -219,14 +251,10 @@ impl Verifier<'_> {
         let mut operands = Vec::new();
         func.for_each_exit_operand(block, |operand| operands.push(operand));
         for edge in edges {
-            if !self
-                .types(&func[edge.args])
-                .eq(self.types(func.params(edge.target)))
-            {
-                return Err(format!(
-                    "does not match the parameters of {:?}",
-                    edge.target
-                ));
+            let target = edge.target;
+            let params = self.types(func.params(target));
+            if !self.types(&func[edge.args]).eq(params) {
+                return Err(format!("does not match the parameters of {target:?}"));
             }
             operands.extend(&func[edge.args]);
         }
@@ -302,12 +330,13 @@ impl Verifier<'_> {
             Inst::Call(signature, list) => self.call_fits(&self.signatures[signature], list, ty),
             Inst::VaStart(list) => ty == Void && of(list) == Long,
             Inst::VaArg(list) => ty != Void && of(list) == Long,
-            // Where these may stand is checked elsewhere, and they fit any type.
+            // These fit any type. `places` and `check_block` check where they may stand.
             Inst::Bits(_) | Inst::Global(..) | Inst::Slot(..) | Inst::Undefined => true,
             Inst::Param | Inst::Copy(_) | Inst::Result(..) => true,
         }
     }
 
+    /// Whether a call with these operands and a result of type `ty` agrees with its signature.
     fn call_fits(&self, signature: &Signature, list: List, ty: Ty) -> bool {
         let mut types = self.types(&self.func[list]);
         types.next() == Some(Ty::Long)
@@ -349,6 +378,8 @@ fn binary_fits(op: BinaryOp, ty: Ty) -> bool {
     }
 }
 
+/// Whether a load or store may move a value of type `ty`. Only integers can be wider than the
+/// memory.
 fn access_fits(access: Access, ty: Ty) -> bool {
     let is_narrow = access.width.mask() < ty.width().mask();
     if is_narrow {
@@ -385,10 +416,8 @@ mod tests {
             target,
             args: func.lists.add(args),
         };
-        let (branch, jump) = (
-            [edge(side, &[]), edge(join, &[one])],
-            edge(join, &[negation]),
-        );
+        let branch = [edge(side, &[]), edge(join, &[one])];
+        let jump = edge(join, &[negation]);
         func.set_exit(entry, Exit::Branch(one), &branch);
         func.set_exit(side, Exit::Jump, &[jump]);
         Sample {

@@ -1,74 +1,59 @@
-//! Assumptions, and the tests that justify them.
+//! The assumptions under which a value is a recurrence, and the run-time tests that justify them.
 //!
-//! One may lean on others, even in a circle: a store's address may come from the very load that it
-//! must not disturb. That is sound, by induction over the rounds. But a test may load or divide, so
-//! what that rests on is first tested for the first round alone.
+//! This is loop versioning, as in predicated scalar evolution. The analysis records each fact that
+//! it needs but cannot prove as an [`Assumption`]. A pass collects the ones that it relies on, and
+//! [`Induction::justify`] turns them into tests in the preheader. If a test fails, the original
+//! loop runs.
+//!
+//! # Why assumptions may depend on each other
+//!
+//! The test for one assumption often uses values that are right only under another, and the
+//! dependence may be circular. In `for (...) s->a[i] = 0`, the load of `s->a` is invariant if no
+//! store hits it. But the test for that needs the range of the stores, which is computed from
+//! `s->a`.
+//!
+//! The argument is by induction over the instructions that the original loop would execute. Suppose
+//! that all tests pass, and take the first instruction that breaks an assumption: a store that hits
+//! a protected load, an addition that wraps, or a check that fails. Until then every assumption has
+//! held, so the operands of that instruction are what their recurrences say. Its iteration is also
+//! within the computed trip count, since every earlier test at the latch was as predicted. The
+//! tests cover just those values and those iterations, so the instruction breaks nothing. That is a
+//! contradiction, so there is no such first instruction.
+//!
+//! # Why the tests themselves are safe
+//!
+//! That argument assumes that the tests can be computed. But they may repeat one of the loop's
+//! loads or divisions, which could fault if an assumption is false. So before such an instruction
+//! goes into the preheader, [`Induction::secure_first_iteration`] adds tests that its operands are
+//! right in the first iteration. Those need no trip count, and use only earlier instructions, so
+//! there is no circle among them. Once they pass, the instruction does just what the original loop
+//! was about to do.
 
-use std::ops::{BitOr, BitOrAssign};
+use super::needs::Needs;
+use super::prelude::Sum;
+use super::{Assumption, ExitTest, Induction, LONGEST_STEP, MemoryAccess, Recurrence};
+use crate::ir::{Cond, Ty, Value, Width};
+use crate::opt::alias::overlap_at;
+use crate::opt::bounds::Range;
 
-use super::count::LONGEST_STEP;
-use super::{Induction, Recurrence, Sum, Touch};
-use crate::ir::{Cond, Ty, Value};
-
-/// A set of one loop's assumptions.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(in crate::opt) struct Needs(u64);
-
-impl Needs {
-    pub const NONE: Needs = Needs(0);
-    pub(super) const COUNT: Needs = Needs(1);
-
-    pub(super) fn meets(self, other: Needs) -> bool {
-        self.0 & other.0 != 0
-    }
-
-    fn members(self) -> impl Iterator<Item = usize> {
-        (0..(u64::BITS - self.0.leading_zeros()) as usize).filter(move |it| self.0 >> it & 1 != 0)
-    }
-}
-
-impl BitOr for Needs {
-    type Output = Needs;
-
-    fn bitor(self, other: Needs) -> Needs {
-        Needs(self.0 | other.0)
-    }
-}
-
-impl BitOrAssign for Needs {
-    fn bitor_assign(&mut self, other: Needs) {
-        *self = *self | other;
-    }
-}
-
+/// Some bytes of memory, whose place and number are known in the preheader.
 #[derive(Clone, Copy)]
-pub(super) enum Assumption {
-    /// The latch's counter reaches its bound without wrapping.
-    Counted,
-    /// A long stays within the range of a word, with any constant between `least` and `most`.
-    Fits {
-        long: Recurrence,
-        is_signed: bool,
-        least: i64,
-        most: i64,
-    },
-    /// No store but `feeder` hits what a load reads.
-    Undisturbed { load: Value, feeder: Option<Value> },
-    Passes {
-        index: Recurrence,
-        cond: Cond,
-        bound: Recurrence,
-        ty: Ty,
-    },
+struct Span {
+    start: Sum,
+    size: Sum,
 }
 
 impl Induction<'_> {
+    /// Records an assumption, and returns the set that has only that one. Returns `None` if there
+    /// are too many.
     pub(super) fn assume(&mut self, assumption: Assumption) -> Option<Needs> {
-        let own = Needs(1u64.checked_shl(self.assumptions.len() as u32)?);
+        let own = Needs::only(self.assumptions.len())?;
         self.assumptions.push(assumption);
         Some(own)
     }
 
+    /// Assumes that `long` always fits a word. Recurrences that differ only by a constant share one
+    /// assumption, which covers them all.
     pub(super) fn assume_fit(&mut self, long: Recurrence, is_signed: bool) -> Option<Needs> {
         let constant = long.start.constant;
         for (at, known) in self.assumptions.iter_mut().enumerate() {
@@ -81,8 +66,9 @@ impl Induction<'_> {
                 && (other.start.base, other.step, other.needs, *sign)
                     == (long.start.base, long.step, long.needs, is_signed)
             {
-                (*least, *most) = (constant.min(*least), constant.max(*most));
-                return Some(Needs(1 << at));
+                *least = constant.min(*least);
+                *most = constant.max(*most);
+                return Needs::only(at);
             }
         }
         self.assume(Assumption::Fits {
@@ -93,45 +79,38 @@ impl Induction<'_> {
         })
     }
 
+    /// Assumes that no store but `feeder` writes what `load` reads.
     pub fn assume_undisturbed(&mut self, load: Value, feeder: Option<Value>) -> Option<Needs> {
         self.assume(Assumption::Undisturbed { load, feeder })
     }
 
-    /// Adds tests after which whatever rests on `needs` is right in the first round, and gives all
-    /// that they need. They do not depend on the count, so they can come before its tests.
-    pub(super) fn secure_first_round(&mut self, mut needs: Needs) -> Option<Needs> {
+    /// Adds tests after which any value that rests on `needs` is right in the first iteration.
+    /// Returns `needs`, with whatever those tests rest on. They do not use the trip count, so they
+    /// can come before the tests that do.
+    pub(super) fn secure_first_iteration(&mut self, mut needs: Needs) -> Option<Needs> {
         let mut done = Needs::NONE;
-        while let Some(at) = Needs(needs.0 & !done.0).members().next() {
-            let own = Needs(1 << at);
+        while let Some(at) = needs.without(done).members().next() {
+            let own = Needs::only(at)?;
             done |= own;
             match self.assumptions[at] {
                 Assumption::Counted => {}
-                Assumption::Passes { index, bound, .. } => needs |= index.needs | bound.needs,
+                // The first iteration's test was added when the check was found.
+                Assumption::Passes(check) => needs |= check.moving.needs | check.bound.needs,
                 Assumption::Fits {
                     long,
                     is_signed,
                     least,
                     most,
                 } => {
+                    // The base is an extended word, so only the constant can take it out of range.
                     let [low, high] = word_range(is_signed);
-                    for (constant, cond, end, may_leave) in [
-                        (least, Cond::Sge, low, least < 0),
-                        (most, Cond::Sle, high, most > 0),
-                    ] {
-                        if may_leave {
-                            self.prelude.require_for(
-                                own,
-                                (
-                                    Sum {
-                                        constant,
-                                        ..long.start
-                                    },
-                                    cond,
-                                    end.into(),
-                                ),
-                                Ty::Long,
-                            );
-                        }
+                    if least < 0 {
+                        let relation = (long.start.with_constant(least), Cond::Sge, low.into());
+                        self.prelude.require_for(own, relation, Ty::Long);
+                    }
+                    if most > 0 {
+                        let relation = (long.start.with_constant(most), Cond::Sle, high.into());
+                        self.prelude.require_for(own, relation, Ty::Long);
                     }
                 }
                 Assumption::Undisturbed { load, .. } => needs |= self.require_fresh(own, load)?,
@@ -140,16 +119,18 @@ impl Induction<'_> {
         Some(needs)
     }
 
-    /// Adds tests that no store hits a load before the first round comes to it.
+    /// Adds tests, on behalf of the assumption `serves`, that no store hits `load` before the first
+    /// iteration reaches it. Returns what the stores' addresses rest on.
     fn require_fresh(&mut self, serves: Needs, load: Value) -> Option<Needs> {
-        let position = self.touches.iter().position(|it| it.by == load)?;
-        let (load, mut needs) = (self.touches[position], Needs::NONE);
+        let position = self.accesses.iter().position(|it| it.inst == load)?;
+        let load = self.accesses[position];
+        let mut needs = Needs::NONE;
         for at in 0..position {
-            let store = self.touches[at];
-            if store.stored.is_some() && self.may_overlap(&load, &store) {
-                let (from, to) = (self.address(load.by)?, self.address(store.by)?);
-                let size = |it: Touch| i64::from(it.access.width.bytes()).into();
-                let apart = self.apart((from.start, size(load)), (to.start, size(store)));
+            let store = self.accesses[at];
+            if store.stored.is_some() && self.may_alias(&load, &store) {
+                let from = self.address(load.inst)?;
+                let to = self.address(store.inst)?;
+                let apart = self.apart(first_span(&load, from), first_span(&store, to));
                 self.prelude.require_for(serves, apart, Ty::Long);
                 needs |= to.needs;
             }
@@ -157,23 +138,26 @@ impl Induction<'_> {
         Some(needs)
     }
 
+    /// Whether tests in the preheader can justify these assumptions.
     pub fn is_testable(&self, needs: Needs) -> bool {
         self.closure(needs).is_some()
     }
 
+    /// Whether justifying these assumptions takes the trip count.
     pub fn needs_count(&self, needs: Needs) -> bool {
         self.closure(needs).is_none_or(|it| it.meets(Needs::COUNT))
     }
 
-    /// With all that they lean on, unless some of that cannot be tested.
+    /// Returns the transitive closure: `needs`, with all that their tests rest on. Returns `None`
+    /// if some of that cannot be tested.
     fn closure(&self, mut needs: Needs) -> Option<Needs> {
         let mut done = Needs::NONE;
-        while let Some(at) = Needs(needs.0 & !done.0).members().next() {
-            done.0 |= 1 << at;
+        while let Some(at) = needs.without(done).members().next() {
+            done |= Needs::only(at)?;
             needs |= match self.assumptions[at] {
                 Assumption::Counted => self.last?.needs,
                 Assumption::Fits { long, .. } => long.needs | Needs::COUNT,
-                Assumption::Passes { index, bound, .. } => index.needs | bound.needs | Needs::COUNT,
+                Assumption::Passes(check) => check.moving.needs | check.bound.needs | Needs::COUNT,
                 Assumption::Undisturbed { load, feeder } => {
                     let (load, threats) = self.threats(load, feeder)?;
                     threats.iter().try_fold(Needs::NONE, |all, it| {
@@ -185,43 +169,49 @@ impl Induction<'_> {
         Some(needs)
     }
 
-    pub fn may_overlap(&self, a: &Touch, b: &Touch) -> bool {
-        let [a, b] = [a, b].map(|it| self.scene.object(self.func(), it.by));
-        a.may_be(b)
+    /// Whether the two accesses may be to the same object.
+    pub fn may_alias(&self, a: &MemoryAccess, b: &MemoryAccess) -> bool {
+        let objects = &self.outer.objects;
+        let [a, b] = [a, b].map(|it| objects.accessed_by(self.func(), it.inst));
+        a.may_alias(b)
     }
 
-    /// A load, and the stores that only a test can tell from it. `None` if one is sure to hit it.
-    fn threats(&self, load: Value, feeder: Option<Value>) -> Option<(Touch, Vec<Touch>)> {
-        let load = *self.touches.iter().find(|it| it.by == load)?;
-        // One that moves in step with the load hits neither this round's element nor the next.
-        let is_beside = |store: &Touch| {
-            store.address.zip(load.address).is_some_and(|(to, from)| {
-                let misses = |ahead: i64| {
-                    ahead >= load.access.width.bytes().into()
-                        || ahead <= -i64::from(store.access.width.bytes())
-                };
-                let ahead = to.start.constant.wrapping_sub(from.start.constant);
-                (to.start.base, to.step, to.needs) == (from.start.base, from.step, from.needs)
-                    && from
-                        .step
-                        .as_constant()
-                        .is_some_and(|step| misses(ahead) && misses(ahead.wrapping_sub(step)))
-            })
+    /// Returns a load, with the stores that only a run-time test can tell apart from it. Returns
+    /// `None` if a store is sure to hit it.
+    fn threats(
+        &self,
+        load: Value,
+        feeder: Option<Value>,
+    ) -> Option<(MemoryAccess, Vec<MemoryAccess>)> {
+        let load = *self.accesses.iter().find(|it| it.inst == load)?;
+        // A store that moves in step with the load is harmless if it hits neither this iteration's
+        // element nor the next one's.
+        let is_beside = |store: &MemoryAccess| {
+            let (Some(to), Some(from)) = (store.address, load.address) else {
+                return false;
+            };
+            let misses = |ahead| !overlap_at(ahead, load.width.bytes(), store.width.bytes());
+            let ahead = to.start.constant.wrapping_sub(from.start.constant);
+            (to.start.base, to.step, to.needs) == (from.start.base, from.step, from.needs)
+                && from.step.base.is_none()
+                && misses(ahead)
+                && misses(ahead.wrapping_sub(from.step.constant))
         };
-        let stores = self
-            .touches
-            .iter()
-            .filter(|it| it.stored.is_some() && Some(it.by) != feeder);
-        let threats = stores.filter(|it| !is_beside(it) && self.may_overlap(&load, it));
-        let threats = Vec::from_iter(threats.copied());
-        let start = |it: &Touch| it.address.map(|address| address.start);
-        if threats.iter().any(|it| start(it) == start(&load)) {
-            return None;
+        let start = |it: &MemoryAccess| it.address.map(|address| address.start);
+        let mut threats = Vec::new();
+        for store in self.accesses.iter().filter(|it| it.stored.is_some()) {
+            if Some(store.inst) == feeder || is_beside(store) || !self.may_alias(&load, store) {
+                continue;
+            } else if start(store) == start(&load) {
+                return None;
+            }
+            threats.push(*store);
         }
         Some((load, threats))
     }
 
-    /// Adds the tests for `needs`, and counts all that there are. `None` if one is sure to fail.
+    /// Adds the tests that justify `needs`, and returns how many tests the loop now has. Returns
+    /// `None` if one is sure to fail.
     pub fn justify(&mut self, needs: Needs) -> Option<usize> {
         let needs = self.closure(needs)?;
         let last = self.last.map_or(Sum::ZERO, |it| it.start);
@@ -236,117 +226,122 @@ impl Induction<'_> {
                 } => self.require_fit(long, is_signed, [least, most], last),
                 Assumption::Undisturbed { load, feeder } => {
                     let (load, threats) = self.threats(load, feeder)?;
-                    threats
-                        .iter()
-                        .try_for_each(|it| self.require_apart(&load, it))?;
-                }
-                Assumption::Passes {
-                    mut index,
-                    mut cond,
-                    mut bound,
-                    ty,
-                } => {
-                    let is_rising = index.step.constant > 0;
-                    if ty == Ty::Word {
-                        [index.start, bound.start] = [index, bound]
-                            .map(|it| self.prelude.extend(it.start, cond.is_signed()));
-                        self.require_fit(index, cond.is_signed(), [index.start.constant; 2], last);
-                        cond = cond.signed();
-                    }
-                    let end = self.in_round(index, last, Ty::Long);
-                    self.prelude.require((end, cond, bound.start), Ty::Long);
-                    if ty == Ty::Long {
-                        let at_most = if cond.is_signed() {
-                            Cond::Sle
-                        } else {
-                            Cond::Ule
-                        };
-                        self.prelude.require(
-                            (
-                                index.start,
-                                if is_rising {
-                                    at_most
-                                } else {
-                                    at_most.swapped()
-                                },
-                                end,
-                            ),
-                            ty,
-                        );
+                    for store in &threats {
+                        self.require_apart(&load, store)?;
                     }
                 }
+                Assumption::Passes(check) => self.require_passing(check, last),
             }
         }
         self.prelude.settle(needs)
     }
 
-    /// The base of the long's start is an extended word.
+    /// Adds tests that a check passes in iteration `last`, and that its index does not wrap on the
+    /// way there. As it passes in the first iteration too, it then passes in all.
+    fn require_passing(&mut self, check: ExitTest, last: Sum) {
+        let ExitTest {
+            moving: mut index,
+            mut cond,
+            mut bound,
+            ty,
+        } = check;
+        if ty == Ty::Word {
+            index.start = self.prelude.extend(index.start, cond.is_signed());
+            bound.start = self.prelude.extend(bound.start, cond.is_signed());
+            self.require_fit(index, cond.is_signed(), [index.start.constant; 2], last);
+            cond = cond.signed();
+        }
+        let end = self.in_iteration(index, last, Ty::Long);
+        self.prelude.require((end, cond, bound.start), Ty::Long);
+        if ty == Ty::Long {
+            let mut order = if cond.is_signed() {
+                Cond::Sle
+            } else {
+                Cond::Ule
+            };
+            if index.step.constant < 0 {
+                order = order.swapped();
+            }
+            self.prelude.require((index.start, order, end), ty);
+        }
+    }
+
+    /// Adds tests that `long` fits a word up to iteration `last`, whichever of the two `constants`
+    /// its start has. The base of its start is an extended word.
     fn require_fit(&mut self, long: Recurrence, is_signed: bool, constants: [i64; 2], last: Sum) {
-        let step = long
-            .step
-            .as_constant()
-            .filter(|it| it.unsigned_abs() <= LONGEST_STEP);
+        let step = long.step.as_constant();
+        let step = step.filter(|it| it.unsigned_abs() <= LONGEST_STEP);
+        // A large step times the trip count might wrap even a long.
         if step.is_none() {
             self.prelude
                 .require((last, Cond::Ule, i64::from(i32::MAX).into()), Ty::Long);
         }
-        for ((constant, end), (cond, outwards)) in constants
-            .into_iter()
-            .zip(word_range(is_signed))
-            .zip([(Cond::Sge, -1), (Cond::Sle, 1)])
-        {
-            let start = Sum {
-                constant,
-                ..long.start
-            };
+        let [low, high] = word_range(is_signed);
+        let lower_end = (constants[0], Cond::Sge, low, -1);
+        let upper_end = (constants[1], Cond::Sle, high, 1);
+        for (constant, cond, end, outwards) in [lower_end, upper_end] {
+            // A value that moves towards this end is tested in the last iteration, and one that
+            // moves away from it in the first.
+            let start = long.start.with_constant(constant);
             let moves_out = step.map(|it| it * outwards > 0);
             if moves_out != Some(true) && (start.base.is_none() || constant * outwards > 0) {
                 self.prelude.require((start, cond, end.into()), Ty::Long);
             }
             if moves_out != Some(false) {
-                let reached = self.in_round(Recurrence { start, ..long }, last, Ty::Long);
+                let reached = self.in_iteration(Recurrence { start, ..long }, last, Ty::Long);
                 self.prelude.require((reached, cond, end.into()), Ty::Long);
             }
         }
     }
 
-    /// Adds a test that the two never touch the same byte, in any rounds. It needs both addresses.
-    pub fn require_apart(&mut self, a: &Touch, b: &Touch) -> Option<()> {
-        let (a, b) = (self.span(a)?, self.span(b)?);
+    /// Adds a test that the two accesses share no byte, in any iterations. Returns `None` if either
+    /// address is not a recurrence with a constant step.
+    pub fn require_apart(&mut self, a: &MemoryAccess, b: &MemoryAccess) -> Option<()> {
+        let a = self.span(a)?;
+        let b = self.span(b)?;
         let apart = self.apart(a, b);
         self.prelude.require(apart, Ty::Long);
         Some(())
     }
 
-    /// Two spans overlap if the last byte of one is less than both sizes beyond the other's first.
-    fn apart(&mut self, (a, a_size): (Sum, Sum), (b, b_size): (Sum, Sum)) -> (Sum, Cond, Sum) {
-        let distance = self.prelude.subtract(a, b);
-        let [beyond, both] = [distance, b_size].map(|it| self.prelude.add(it, a_size).plus(-1));
+    /// Returns the relation that holds if two spans do not overlap. They overlap just if the last
+    /// byte of `a`, less the start of `b`, is below the sum of their sizes less one, as unsigned
+    /// numbers.
+    fn apart(&mut self, a: Span, b: Span) -> (Sum, Cond, Sum) {
+        let distance = self.prelude.subtract(a.start, b.start);
+        let [beyond, both] = [distance, b.size].map(|it| self.prelude.add(it, a.size).plus(-1));
         (beyond, Cond::Uge, both)
     }
 
-    /// The lowest address that it touches, and how many bytes from there.
-    fn span(&mut self, touch: &Touch) -> Option<(Sum, Sum)> {
-        let (address, size) = (touch.address?, i64::from(touch.access.width.bytes()));
-        if address.is_fixed() {
-            return Some((address.start, size.into()));
+    /// Returns all the bytes that an access covers, over all iterations.
+    fn span(&mut self, access: &MemoryAccess) -> Option<Span> {
+        let address = access.address?;
+        let mut span = first_span(access, address);
+        if !address.is_invariant() {
+            let step = address.step.as_constant()?;
+            let travel = self
+                .prelude
+                .multiply(self.last?.start, step.abs().into(), Ty::Long);
+            span.size = travel.plus(span.size.constant);
+            if step < 0 {
+                span.start = self.prelude.subtract(span.start, travel);
+            }
         }
-        let step = address.step.as_constant()?;
-        let travel = self
-            .prelude
-            .multiply(self.last?.start, step.abs().into(), Ty::Long);
-        let lowest = if step < 0 {
-            self.prelude.subtract(address.start, travel)
-        } else {
-            address.start
-        };
-        Some((lowest, travel.plus(size)))
+        Some(span)
     }
 }
 
-/// What is needed to know all that an access touches.
-fn span_needs(touch: &Touch) -> Option<Needs> {
-    let address = touch.address?;
+/// Returns the bytes that an access at `address` covers in the first iteration.
+fn first_span(access: &MemoryAccess, address: Recurrence) -> Span {
+    Span {
+        start: address.start,
+        size: i64::from(access.width.bytes()).into(),
+    }
+}
+
+/// Returns the assumptions that it takes to know the span of an access.
+fn span_needs(access: &MemoryAccess) -> Option<Needs> {
+    let address = access.address?;
     match address.step.as_constant()?.unsigned_abs() {
         0 => Some(address.needs),
         1..=LONGEST_STEP => Some(address.needs | Needs::COUNT),
@@ -354,9 +349,8 @@ fn span_needs(touch: &Touch) -> Option<Needs> {
     }
 }
 
+/// Returns the least and the greatest value of a word.
 fn word_range(is_signed: bool) -> [i64; 2] {
-    match is_signed {
-        true => [i32::MIN.into(), i32::MAX.into()],
-        false => [0, u32::MAX.into()],
-    }
+    let range = Range::whole(Width::Word, is_signed);
+    [range.least as i64, range.most as i64]
 }

@@ -1,77 +1,44 @@
-//! What the values of a loop are, round by round.
+//! Induction variable analysis, or scalar evolution, for the loop passes.
 //!
-//! A *recurrence* is a value that is `start + step * round`. Much is only one under an
-//! *assumption*: that a word does not wrap, that no store hits a field which the loop reads, or that
-//! a bounds check passes. A pass says which it needs, and gets tests to place in front of the loop.
+//! A *recurrence* is a value that equals `start + step * n` in iteration `n`, counting from zero,
+//! where `start` and `step` are loop-invariant. Many values are recurrences only under an
+//! *assumption*: that a word does not wrap, that no store hits a field which the loop reads, or
+//! that a bounds check passes. A pass says which assumptions it needs, and gets tests to place in
+//! the preheader. [`assume`] argues why that is sound.
 //!
 //! ```text
-//! for (i = 0; i <= n; i++)       &s->a[k + i] is  s->a + 4 * extsw(k),  step 4,  for n + 1 rounds
-//!     s->a[k + i] = 0;           if  n < INT_MAX,  k + n fits a word,  and no store hits s->a
+//! for (i = 0; i <= n; i++)       &s->a[k + i] starts at s->a + 4 * extsw(k), with step 4,
+//!     s->a[k + i] = 0;           if n < INT_MAX, k + n fits a word, and no store hits s->a
 //! ```
 
 mod assume;
-mod count;
+mod counter;
 mod cursors;
+mod loop_context;
+mod needs;
 mod prelude;
-mod scene;
-mod shape;
+mod simple_loop;
+mod trip_count;
 
-pub(super) use assume::Needs;
-pub(super) use cursors::Cursors;
+pub(super) use counter::Counter;
+pub(super) use cursors::{Carried, Cursors};
+pub(super) use loop_context::LoopContext;
+pub(super) use needs::Needs;
 pub(super) use prelude::{Prelude, Sum};
-pub(super) use scene::Scene;
-pub(super) use shape::Shape;
+pub(super) use simple_loop::{Refusal, SimpleLoop};
 
 use super::alias::Object;
 use crate::base::HashMap;
-use crate::ir::{Access, BinaryOp, Effects, Function, Inst, Mode, Ty, UnaryOp, Value, Width};
-use assume::Assumption;
+use crate::ir::{BinaryOp, Cond, Effects, Function, Inst, Mode, Ty, UnaryOp, Value, Width};
+use simple_loop::LoopExit;
 
-/// A search through a loop's operands goes no deeper, so that it needs little stack.
+/// A search through a loop's operands goes no deeper than this, so that it needs little stack.
 pub(super) const DEEPEST_SEARCH: u32 = 24;
+/// The largest step that is multiplied by a trip count without a test that the product fits a long.
+const LONGEST_STEP: u64 = 1 << 20;
 
-/// Why a loop is left alone.
-#[derive(Clone, Copy)]
-pub(super) enum Refusal {
-    Tangled,
-    Large,
-    Effects,
-    Cold,
-    Uncounted,
-    EarlyExit,
-    Short,
-    Conditional,
-    Stride,
-    Shared,
-    Carried,
-    Leftover,
-    Operation,
-    Overlap,
-    Cost,
-}
-
-impl Refusal {
-    pub fn reason(self) -> &'static str {
-        match self {
-            Refusal::Tangled => "it has several ways round",
-            Refusal::Large => "it is too large",
-            Refusal::Effects => "it has a call, a blit, or a volatile or atomic access",
-            Refusal::Cold => "it is cold",
-            Refusal::Uncounted => "its rounds cannot be counted",
-            Refusal::EarlyExit => "it can be left early",
-            Refusal::Short => "it has too few rounds",
-            Refusal::Conditional => "an access or a float operation runs only in some rounds",
-            Refusal::Stride => "an access does not move from one element to the next",
-            Refusal::Shared => "it repeats a load of one address, as it must without `--strict`",
-            Refusal::Carried => "a value that is no integer reduction passes from round to round",
-            Refusal::Leftover => "a value of its last round is used after it",
-            Refusal::Operation => "the machine has no vector form of an operation",
-            Refusal::Overlap => "its accesses overlap, or would take too many tests",
-            Refusal::Cost => "vectors would be no faster",
-        }
-    }
-}
-
+/// A value that is `start + step * n` in iteration `n`, provided that the assumptions in `needs`
+/// hold.
 #[derive(Clone, Copy)]
 pub(super) struct Recurrence {
     pub start: Sum,
@@ -80,7 +47,7 @@ pub(super) struct Recurrence {
 }
 
 impl Recurrence {
-    fn fixed(start: Sum, needs: Needs) -> Recurrence {
+    fn invariant(start: Sum, needs: Needs) -> Recurrence {
         Recurrence {
             start,
             step: Sum::ZERO,
@@ -88,89 +55,126 @@ impl Recurrence {
         }
     }
 
-    pub fn is_fixed(self) -> bool {
+    pub fn is_invariant(self) -> bool {
         self.step == Sum::ZERO
     }
 }
 
-/// A load or a store.
+/// The condition for staying in a loop at one of its exits: `moving cond bound`, where the bound is
+/// invariant and both have type `ty`.
 #[derive(Clone, Copy)]
-pub(super) struct Touch {
-    pub by: Value,
-    /// Its block's place in the loop.
+struct ExitTest {
+    moving: Recurrence,
+    cond: Cond,
+    bound: Recurrence,
+    ty: Ty,
+}
+
+/// A fact that the analysis relies on, and that only a run-time test can show.
+#[derive(Clone, Copy)]
+enum Assumption {
+    /// The latch's counter reaches its bound without wrapping, so the trip count is right.
+    Counted,
+    /// A long stays within the range of a word, with any constant from `least` to `most` in its
+    /// start.
+    Fits {
+        long: Recurrence,
+        is_signed: bool,
+        least: i64,
+        most: i64,
+    },
+    /// No store but `feeder` writes what `load` reads.
+    Undisturbed { load: Value, feeder: Option<Value> },
+    /// A bounds check passes in every iteration.
+    Passes(ExitTest),
+}
+
+/// A load or a store in the loop.
+#[derive(Clone, Copy)]
+pub(super) struct MemoryAccess {
+    pub inst: Value,
+    /// The index of its block in [`SimpleLoop::blocks`].
     pub place: usize,
-    pub access: Access,
+    pub width: Width,
+    /// The value that a store writes. A load has `None`.
     pub stored: Option<Value>,
+    /// The address, with the offset added, if that is a recurrence.
     pub address: Option<Recurrence>,
 }
 
+/// How far one of the loop's values has been analysed.
 #[derive(Clone, Copy)]
 enum Knowledge {
-    /// With its block's place in the loop.
+    /// It has not been looked at. This holds the index of its block in the loop.
     Unseen(usize),
+    /// It is this recurrence, or none. A value that is still being analysed counts as none.
     Seen(Option<Recurrence>),
 }
 
+/// The analysis of one loop. Recurrences are found on demand, and remembered.
 pub(super) struct Induction<'a> {
     pub prelude: Prelude<'a>,
-    pub shape: &'a Shape,
-    pub scene: &'a Scene<'a>,
-    /// Has every value of the loop, and no other.
+    pub simple_loop: &'a SimpleLoop,
+    pub outer: &'a LoopContext<'a>,
+    /// This has an entry for every value of the loop, and for no other.
     inside: HashMap<Value, Knowledge>,
     assumptions: Vec<Assumption>,
-    /// In order.
-    pub touches: Vec<Touch>,
-    /// For each way out before the latch, what is needed for it never to be taken.
+    /// The loads and stores, in the order of the loop's blocks.
+    pub accesses: Vec<MemoryAccess>,
+    /// For each exit before the latch, the assumption that it is never taken, if it is a bounds
+    /// check.
     checks: Vec<Option<Needs>>,
-    /// The number of the last round, from zero, unless the loop is left before its latch.
+    /// The number of the last iteration, counting from zero, if no earlier exit is taken.
     last: Option<Recurrence>,
     /// How many searches for a recurrence are waiting for those of their operands.
     depth: u32,
 }
 
 impl<'a> Induction<'a> {
-    pub fn new(func: &'a mut Function, shape: &'a Shape, scene: &'a Scene<'a>) -> Induction<'a> {
-        let mut inside = HashMap::with_capacity_and_hasher(2 * shape.size, Default::default());
-        let mut touches = Vec::new();
-        for (place, &block) in shape.blocks.iter().enumerate() {
-            for &by in func.params(block).iter().chain(func.body(block)) {
-                inside.insert(by, Knowledge::Unseen(place));
-                let (access, stored) = match func[by] {
-                    Inst::Load { access, .. } => (access, None),
-                    Inst::Store { access, value, .. } => (access, Some(value)),
-                    _ => continue,
-                };
-                touches.push(Touch {
-                    by,
-                    place,
-                    access,
-                    stored,
-                    address: None,
-                });
+    pub fn new(
+        func: &'a mut Function,
+        simple_loop: &'a SimpleLoop,
+        outer: &'a LoopContext<'a>,
+    ) -> Induction<'a> {
+        let mut inside =
+            HashMap::with_capacity_and_hasher(2 * simple_loop.size, Default::default());
+        let mut accesses = Vec::new();
+        for (place, &block) in simple_loop.blocks.iter().enumerate() {
+            for inst in func.defined_in(block) {
+                inside.insert(inst, Knowledge::Unseen(place));
+                if let Some(it) = func[inst].as_access() {
+                    accesses.push(MemoryAccess {
+                        inst,
+                        place,
+                        width: it.access.width,
+                        stored: it.stored,
+                        address: None,
+                    });
+                }
             }
         }
-        func.loc = func[shape.entry.block].loc;
+        func.loc = func[simple_loop.entry.block].loc;
         let mut this = Induction {
             prelude: Prelude::new(func),
-            shape,
-            scene,
+            simple_loop,
+            outer,
             inside,
             assumptions: vec![Assumption::Counted],
-            touches,
+            accesses,
             checks: Vec::new(),
             last: None,
             depth: 0,
         };
-        for &way in &shape.ways_out {
-            if way.from + 1 == shape.blocks.len() {
-                this.last = this.count(way);
+        for &exit in &simple_loop.exits {
+            if exit.from + 1 == simple_loop.blocks.len() {
+                this.last = this.back_edge_count(exit);
             } else {
-                let check = this.check(way);
+                let check = this.assume_check_passes(exit);
                 this.checks.push(check);
             }
         }
-        for at in 0..this.touches.len() {
-            this.touches[at].address = this.address(this.touches[at].by);
+        for at in 0..this.accesses.len() {
+            this.accesses[at].address = this.address(this.accesses[at].inst);
         }
         this
     }
@@ -183,63 +187,63 @@ impl<'a> Induction<'a> {
         self.inside.contains_key(&value)
     }
 
-    /// A new value that belongs to the loop, though it has no place in it.
-    pub fn imagine(&mut self, inst: Inst, ty: Ty) -> Value {
+    /// Adds a *virtual* value: one that counts as computed in each iteration, but is in no block.
+    /// The vectoriser uses these to describe what it wants computed in lanes.
+    pub fn add_virtual(&mut self, inst: Inst, ty: Ty) -> Value {
         let value = self.prelude.func.add(inst, ty);
         self.inside.insert(value, Knowledge::Seen(None));
         value
     }
 
-    /// If `value` is a recurrence under assumptions that can be tested.
+    /// Returns `value` as a recurrence, if it is one under assumptions that can be tested.
     pub fn recurrence(&mut self, value: Value) -> Option<Recurrence> {
-        self.hoped(value).filter(|it| self.is_testable(it.needs))
+        self.assumed_recurrence(value)
+            .filter(|it| self.is_testable(it.needs))
     }
 
-    pub fn last_round(&self) -> Option<Recurrence> {
+    /// Returns the number of the last iteration, counting from zero, if it can be computed in the
+    /// preheader.
+    pub fn last_iteration(&self) -> Option<Recurrence> {
         self.last.filter(|it| self.is_testable(it.needs))
     }
 
-    /// Each way out before the latch, with what is needed for it never to be taken.
-    pub fn checks(&self) -> impl Iterator<Item = (shape::WayOut, Option<Needs>)> {
-        let checks = self
-            .checks
-            .iter()
-            .map(|it| it.filter(|&it| self.is_testable(it)));
-        self.shape.ways_out.iter().copied().zip(checks)
+    /// Returns each exit before the latch, with the testable assumptions under which it is never
+    /// taken.
+    pub fn checks(&self) -> impl Iterator<Item = (LoopExit, Option<Needs>)> {
+        let testable = |check: &Option<Needs>| check.filter(|&it| self.is_testable(it));
+        let exits = self.simple_loop.exits.iter().copied();
+        exits.zip(self.checks.iter().map(testable))
     }
 
-    /// The value in a given round.
-    pub fn in_round(&mut self, it: Recurrence, round: Sum, ty: Ty) -> Sum {
-        if it.is_fixed() {
+    /// Returns the value of a recurrence of type `ty` in the iteration whose number is the long
+    /// `n`.
+    pub fn in_iteration(&mut self, it: Recurrence, mut n: Sum, ty: Ty) -> Sum {
+        if it.is_invariant() {
             return it.start;
         }
-        let round = if ty == Ty::Word {
-            self.prelude.truncate(round)
-        } else {
-            round
-        };
-        let distance = self.prelude.multiply(it.step, round, ty);
+        if ty == Ty::Word {
+            n = self.prelude.truncate(n);
+        }
+        let distance = self.prelude.multiply(it.step, n, ty);
         self.prelude.add(it.start, distance)
     }
 
-    /// What is needed for the first round to be sure to reach the block at `place`.
+    /// Returns the assumptions under which the first iteration is sure to reach the block at
+    /// `place`.
     pub fn reaching(&self, place: usize) -> Option<Needs> {
-        self.shape.is_always[place].then_some(())?;
-        let earlier = self
-            .shape
-            .ways_out
-            .iter()
-            .take_while(|it| it.from < place)
-            .count();
-        let checks = self.checks.get(..earlier)?;
-        checks
-            .iter()
-            .try_fold(Needs::NONE, |all, &it| Some(all | it?))
+        if !self.simple_loop.is_always[place] {
+            return None;
+        }
+        let earlier = self.simple_loop.exits.partition_point(|it| it.from < place);
+        let mut checks = self.checks.get(..earlier)?.iter();
+        checks.try_fold(Needs::NONE, |all, &it| Some(all | it?))
     }
 
-    fn hoped(&mut self, value: Value) -> Option<Recurrence> {
+    /// Returns `value` as a recurrence, whether or not the assumptions that this takes can be
+    /// tested.
+    fn assumed_recurrence(&mut self, value: Value) -> Option<Recurrence> {
         let place = match self.inside.get(&value) {
-            None => return Some(Recurrence::fixed(self.prelude.sum(value), Needs::NONE)),
+            None => return Some(Recurrence::invariant(self.prelude.sum(value), Needs::NONE)),
             Some(&Knowledge::Seen(known)) => return known,
             Some(&Knowledge::Unseen(place)) => place,
         };
@@ -250,8 +254,9 @@ impl<'a> Induction<'a> {
         self.depth += 1;
         let mut found = self
             .linear(value, place)
-            .or_else(|| self.unchanging(value, place));
+            .or_else(|| self.invariant(value, place));
         self.depth -= 1;
+        // A word's constants are kept sign-extended, so that equal words have equal sums.
         if let (Some(it), Ty::Word) = (&mut found, self.func().ty(value)) {
             for sum in [&mut it.start, &mut it.step] {
                 sum.constant = (sum.constant as i32).into();
@@ -261,38 +266,26 @@ impl<'a> Induction<'a> {
         found
     }
 
+    /// Returns the recurrence of a basic induction variable, or of a linear function of
+    /// recurrences.
     fn linear(&mut self, value: Value, place: usize) -> Option<Recurrence> {
         let ty = self.func().ty(value);
-        let constant = |bits: u64| Recurrence::fixed((bits as i64).into(), Needs::NONE);
+        let constant = |bits: u64| Recurrence::invariant((bits as i64).into(), Needs::NONE);
         match self.func()[value] {
             _ if ty.is_float() => None,
-            Inst::Param if place == 0 => {
-                let (func, shape) = (self.func(), self.shape);
-                let index = func
-                    .params(shape.header())
-                    .iter()
-                    .position(|&it| it == value)?;
-                let [first, next] = [shape.entry, shape.latch].map(|it| func.arg(it.edge(), index));
-                let step = self.distance(value, next, 4)?;
-                Some(Recurrence {
-                    start: self.prelude.sum(first),
-                    step: step.start,
-                    needs: step.needs,
-                })
-            }
+            Inst::Param if place == 0 => self.basic(value),
             Inst::Binary(op @ (BinaryOp::Add | BinaryOp::Sub | BinaryOp::Mul), a, b) => {
-                let (a, b) = (self.hoped(a)?, self.hoped(b)?);
+                let a = self.assumed_recurrence(a)?;
+                let b = self.assumed_recurrence(b)?;
                 self.combine(op, a, b, ty)
             }
             Inst::Binary(BinaryOp::Shl, a, count) => {
-                let (count, a) = (
-                    self.func().as_bits(count)? % u64::from(ty.width().bits()),
-                    self.hoped(a)?,
-                );
+                let count = self.func().as_bits(count)? % u64::from(ty.width().bits());
+                let a = self.assumed_recurrence(a)?;
                 self.combine(BinaryOp::Mul, a, constant(1 << count), ty)
             }
             Inst::Unary(UnaryOp::Neg, a) => {
-                let a = self.hoped(a)?;
+                let a = self.assumed_recurrence(a)?;
                 self.combine(BinaryOp::Sub, constant(0), a, ty)
             }
             Inst::Unary(UnaryOp::Truncate, long) => self.truncated(long),
@@ -303,35 +296,36 @@ impl<'a> Induction<'a> {
                 self.extended(word, false)
             }
             Inst::Unary(op @ (UnaryOp::SignExtend32 | UnaryOp::ZeroExtend32), word) => {
-                let word = self.hoped(word)?;
+                let word = self.assumed_recurrence(word)?;
                 self.extended(word, op == UnaryOp::SignExtend32)
             }
             _ => None,
         }
     }
 
-    /// How far `value` is beyond `param`, if no round changes that.
-    fn distance(&mut self, param: Value, value: Value, depth: u8) -> Option<Recurrence> {
-        if value == param {
-            return Some(Recurrence::fixed(Sum::ZERO, Needs::NONE));
+    /// Returns the recurrence of a parameter of the header, if its step is invariant.
+    fn basic(&mut self, param: Value) -> Option<Recurrence> {
+        let SimpleLoop { entry, latch, .. } = *self.simple_loop;
+        let counter = Counter::of(self.func(), param, entry, &[latch])?;
+        let mut step = Recurrence::invariant(counter.constant_step.into(), Needs::NONE);
+        for (op, term) in counter.other_steps {
+            // Analysing a term that depends on a parameter could lead back to this one.
+            if !self.is_independent(term, 3) {
+                return None;
+            }
+            let term = self
+                .assumed_recurrence(term)
+                .filter(|it| it.is_invariant())?;
+            step = self.combine(op, step, term, self.func().ty(param))?;
         }
-        let Inst::Binary(op @ (BinaryOp::Add | BinaryOp::Sub), a, b) = self.func()[value] else {
-            return None;
-        };
-        let depth = depth.checked_sub(1)?;
-        let (so_far, more) = match self.distance(param, a, depth) {
-            Some(so_far) => (so_far, b),
-            None if op == BinaryOp::Add => (self.distance(param, b, depth)?, a),
-            None => return None,
-        };
-        // A search from here could come back to the parameter, which is not known yet.
-        let more = self
-            .is_independent(more, depth)
-            .then(|| self.hoped(more))??;
-        more.is_fixed().then_some(())?;
-        self.combine(op, so_far, more, self.func().ty(param))
+        Some(Recurrence {
+            start: self.prelude.sum(counter.first),
+            step: step.start,
+            needs: step.needs,
+        })
     }
 
+    /// Whether a search of this depth shows that `value` depends on no parameter of the loop.
     fn is_independent(&self, value: Value, depth: u8) -> bool {
         let mut holds = depth > 0 && self.func()[value] != Inst::Param;
         self.func().for_each_operand(value, |it| {
@@ -340,6 +334,8 @@ impl<'a> Induction<'a> {
         holds || !self.is_inside(value)
     }
 
+    /// Adds, subtracts or multiplies two recurrences. A product is linear only if one factor is
+    /// invariant.
     fn combine(
         &mut self,
         op: BinaryOp,
@@ -354,11 +350,11 @@ impl<'a> Induction<'a> {
                 prelude.subtract(a.start, b.start),
                 prelude.subtract(a.step, b.step),
             ),
-            _ if b.is_fixed() => (
+            _ if b.is_invariant() => (
                 prelude.multiply(a.start, b.start, ty),
                 prelude.multiply(a.step, b.start, ty),
             ),
-            _ if a.is_fixed() => return self.combine(op, b, a, ty),
+            _ if a.is_invariant() => return self.combine(op, b, a, ty),
             _ => return None,
         };
         Some(Recurrence {
@@ -368,8 +364,9 @@ impl<'a> Induction<'a> {
         })
     }
 
+    /// Returns the recurrence of the low word of a long.
     fn truncated(&mut self, long: Value) -> Option<Recurrence> {
-        let long = self.hoped(long)?;
+        let long = self.assumed_recurrence(long)?;
         let [start, step] = [long.start, long.step].map(|it| self.prelude.truncate(it));
         Some(Recurrence {
             start,
@@ -378,26 +375,19 @@ impl<'a> Induction<'a> {
         })
     }
 
-    /// Extends the parts of a word one by one. If their sum stays within a word, it is the word.
+    /// Returns the recurrence of an extended word. Its start and its step are extended one by one,
+    /// which is right under the assumption that their sum stays within a word.
     fn extended(&mut self, word: Recurrence, is_signed: bool) -> Option<Recurrence> {
-        if word.is_fixed() {
-            return Some(Recurrence::fixed(
-                self.prelude.extend(word.start, is_signed),
-                word.needs,
-            ));
+        if word.is_invariant() {
+            let long = self.prelude.extend(word.start, is_signed);
+            return Some(Recurrence::invariant(long, word.needs));
         }
-        let start = match word.start.base {
-            Some(_) => self
-                .prelude
-                .extend(
-                    Sum {
-                        constant: 0,
-                        ..word.start
-                    },
-                    is_signed,
-                )
-                .plus(word.start.constant),
-            None => self.prelude.extend(word.start, is_signed),
+        // The constant stays apart from the base, so that neighbouring indices share a base.
+        let start = if word.start.base.is_some() {
+            let base = self.prelude.extend(word.start.with_constant(0), is_signed);
+            base.plus(word.start.constant)
+        } else {
+            self.prelude.extend(word.start, is_signed)
         };
         let long = Recurrence {
             start,
@@ -410,56 +400,58 @@ impl<'a> Induction<'a> {
         })
     }
 
-    /// An instruction whose operands no round changes.
-    fn unchanging(&mut self, value: Value, place: usize) -> Option<Recurrence> {
-        let (mut inst, ty) = (self.func()[value], self.func().ty(value));
-        let mut needs = match self.func().effects(value) {
+    /// If all operands of an instruction are invariant, and it can safely run in the preheader,
+    /// returns the recurrence of a copy there.
+    fn invariant(&mut self, value: Value, place: usize) -> Option<Recurrence> {
+        let mut inst = self.func()[value];
+        let ty = self.func().ty(value);
+        let effects = self.func().effects(value);
+        let mut needs = match effects {
             _ if matches!(inst, Inst::Param | Inst::Store { .. }) => return None,
             _ if self.must_repeat(value) => return None,
             Effects::NONE | Effects::THREAD => Needs::NONE,
             _ => self.reaching(place)?,
         };
-        let mut is_fixed = true;
+        let mut is_invariant = true;
         inst.for_each_inline_operand(|operand| {
-            match is_fixed.then(|| self.hoped(*operand)).flatten() {
-                Some(it) if it.is_fixed() => {
-                    needs |= it.needs;
-                    *operand = self.prelude.value(it.start, self.func().ty(*operand));
-                }
-                _ => is_fixed = false,
+            if is_invariant
+                && let Some(it) = self.assumed_recurrence(*operand)
+                && it.is_invariant()
+            {
+                needs |= it.needs;
+                *operand = self.prelude.value(it.start, self.func().ty(*operand));
+            } else {
+                is_invariant = false;
             }
         });
-        is_fixed.then_some(())?;
-        if self
-            .func()
-            .effects(value)
-            .intersects(Effects::TRAPS | Effects::FLOAT)
-        {
-            needs = self.secure_first_round(needs)?;
+        if !is_invariant {
+            return None;
+        }
+        if effects.intersects(Effects::TRAPS | Effects::FLOAT) {
+            needs = self.secure_first_iteration(needs)?;
         }
         if let Inst::Load { access, .. } = inst
             && access.mode != Mode::Invariant
-            && !matches!(self.scene.object(self.func(), value), Object::Constant(_))
+            && let objects = &self.outer.objects
+            && !matches!(objects.accessed_by(self.func(), value), Object::Constant(_))
         {
             needs |= self.assume_undisturbed(value, None)?;
         }
         let made = self.prelude.make(inst, ty);
-        Some(Recurrence::fixed(self.prelude.sum(made), needs))
+        Some(Recurrence::invariant(self.prelude.sum(made), needs))
     }
 
-    fn address(&mut self, touch: Value) -> Option<Recurrence> {
-        let (_, address, offset) = self.func()[touch].as_access()?;
-        let base = self.hoped(address)?;
-        Some(Recurrence {
-            start: base.start.plus(offset.into()),
-            ..base
-        })
+    /// Returns the recurrence of the address of a load or store, with its offset added.
+    fn address(&mut self, inst: Value) -> Option<Recurrence> {
+        let access = self.func()[inst].as_access()?;
+        let mut address = self.assumed_recurrence(access.address)?;
+        address.start = address.start.plus(access.offset.into());
+        Some(address)
     }
 
-    /// Whether `value` is a load that has to stay in its loop, because it may be polling.
+    /// Whether `value` is a load that has to stay in its loop, because the loop may be polling.
     pub fn must_repeat(&self, value: Value) -> bool {
-        let (func, context) = (self.func(), self.scene.context);
-        matches!(func[value], Inst::Load { .. })
-            && self.scene.objects(func).may_race(func, context, value)
+        let func = self.func();
+        matches!(func[value], Inst::Load { .. }) && self.outer.objects.may_race(func, value)
     }
 }

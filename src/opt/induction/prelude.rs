@@ -1,13 +1,16 @@
-//! Code that may come to stand in front of a loop: values, and tests of them.
+//! The *prelude* of a loop: the invariant values and the run-time tests that may go into its
+//! preheader.
 //!
-//! Nothing is placed until it is asked for, so an analysis can compute freely and then give up.
+//! A value is created without a block, and is placed only when something asks for it. So an
+//! analysis can compute freely and then give up, at no cost to the generated code.
 
-use super::Needs;
+use super::needs::Needs;
 use crate::base::{HashMap, HashSet};
-use crate::ir::fold::{self, Outcomes, Rounding};
-use crate::ir::{BinaryOp, Block, Cond, Edge, Exit, Function, Inst, Ty, UnaryOp, Value};
+use crate::ir::fold::{self, Rounding};
+use crate::ir::{BinaryOp, Block, Cond, Edge, Exit, Function, Inst, Ty, UnaryOp, Value, Width};
 
-/// A value that no round changes. Its constant is kept apart, so that neighbours share a base.
+/// A loop-invariant value, as `base + constant`. The constant is kept apart, so that neighbouring
+/// addresses share a base.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(in crate::opt) struct Sum {
     pub base: Option<Value>,
@@ -25,10 +28,12 @@ impl Sum {
     }
 
     pub fn plus(self, constant: i64) -> Sum {
-        Sum {
-            constant: self.constant.wrapping_add(constant),
-            ..self
-        }
+        self.with_constant(self.constant.wrapping_add(constant))
+    }
+
+    /// Returns the same base with another constant.
+    pub fn with_constant(self, constant: i64) -> Sum {
+        Sum { constant, ..self }
     }
 }
 
@@ -38,19 +43,24 @@ impl From<i64> for Sum {
     }
 }
 
+/// A condition that must hold for the optimised loop to run.
 #[derive(Clone, Copy)]
 struct Test {
     condition: Value,
-    /// It is made if any of these is needed, and always if there are none.
+    /// The test is made only if one of these assumptions is needed. If there are none, it is always
+    /// made.
     serves: Needs,
-    /// Failing is no surprise.
-    is_even: bool,
+    /// The test often fails, so its failing edge is not marked cold.
+    often_fails: bool,
 }
 
 pub(in crate::opt) struct Prelude<'a> {
     pub func: &'a mut Function,
+    /// The values that have been made, so that equal instructions are one value.
     made: HashMap<(Inst, Ty), Value>,
+    /// The values that have been made but are in no block yet.
     unplaced: HashSet<Value>,
+    /// The copies that [`Prelude::supply_apart`] has made, by block and original.
     copies: HashMap<(Block, Value), Value>,
     tests: Vec<Test>,
 }
@@ -66,26 +76,17 @@ impl<'a> Prelude<'a> {
         }
     }
 
+    /// Returns the value of an instruction: a constant if it folds, and otherwise a value that may
+    /// not be placed yet.
     pub fn make(&mut self, inst: Inst, ty: Ty) -> Value {
         let func = &mut *self.func;
-        let folded = match inst {
-            Inst::Unary(UnaryOp::Truncate, long)
-                if let Inst::Unary(UnaryOp::SignExtend32 | UnaryOp::ZeroExtend32, word) =
-                    func[long]
-                    && self.unplaced.contains(&long) =>
-            {
-                return word;
-            }
-            Inst::Unary(op, a) => func
-                .as_bits(a)
-                .and_then(|bits| fold::unary(op, ty, func.ty(a), bits, Rounding::Unknown)),
-            Inst::Binary(op, a, b) => (func.as_bits(a).zip(func.as_bits(b)))
-                .and_then(|(a, b)| fold::binary(op, ty, a, b, Rounding::Unknown)),
-            Inst::Compare(cond, a, b) => (func.as_bits(a).zip(func.as_bits(b)))
-                .and_then(|(x, y)| Some(Outcomes::between(func.ty(a), x, y)?.decide(cond)?.into())),
-            _ => None,
-        };
-        if let Some(bits) = folded {
+        if let Inst::Unary(UnaryOp::Truncate, long) = inst
+            && let Inst::Unary(UnaryOp::SignExtend32 | UnaryOp::ZeroExtend32, word) = func[long]
+            && self.unplaced.contains(&long)
+        {
+            return word;
+        }
+        if let Some(bits) = fold::inst(func, inst, ty, Rounding::Unknown, |it| func.as_bits(it)) {
             return func.bits(bits, ty);
         }
         *self.made.entry((inst, ty)).or_insert_with(|| {
@@ -95,6 +96,7 @@ impl<'a> Prelude<'a> {
         })
     }
 
+    /// Returns an invariant value as a sum.
     pub fn sum(&mut self, value: Value) -> Sum {
         let (base, constant) = match self.func[value] {
             Inst::Bits(bits) if !self.func.ty(value).is_float() => {
@@ -113,6 +115,7 @@ impl<'a> Prelude<'a> {
         }
     }
 
+    /// Returns a sum as one value, which may not be placed yet.
     pub fn value(&mut self, sum: Sum, ty: Ty) -> Value {
         match sum.base {
             None => self.func.bits(sum.constant as u64, ty),
@@ -124,13 +127,20 @@ impl<'a> Prelude<'a> {
         }
     }
 
+    /// Returns a sum as one value, and adds the instructions that it needs to `block`.
+    pub fn placed_value(&mut self, block: Block, sum: Sum, ty: Ty) -> Value {
+        let value = self.value(sum, ty);
+        self.supply(block, value);
+        value
+    }
+
     fn with_constant(&mut self, op: BinaryOp, a: Value, constant: i64) -> Value {
         let ty = self.func.ty(a);
         let b = self.func.bits(constant as u64, op.second_type(ty));
         self.make(Inst::Binary(op, a, b), ty)
     }
 
-    /// Any operation with a constant.
+    /// Applies any operation to a sum and a constant.
     pub fn apply(&mut self, op: BinaryOp, sum: Sum, constant: i64, ty: Ty) -> Sum {
         let value = self.value(sum, ty);
         let result = self.with_constant(op, value, constant);
@@ -190,7 +200,7 @@ impl<'a> Prelude<'a> {
         }
     }
 
-    /// The low word of a long.
+    /// Returns the low word of a long.
     pub fn truncate(&mut self, long: Sum) -> Sum {
         let base = long
             .base
@@ -201,44 +211,44 @@ impl<'a> Prelude<'a> {
         }
     }
 
-    /// A word as a long.
+    /// Extends a word to a long.
     pub fn extend(&mut self, word: Sum, is_signed: bool) -> Sum {
-        let (word, op) = (
-            self.value(word, Ty::Word),
-            UnaryOp::extend(crate::ir::Width::Word, is_signed),
-        );
+        let word = self.value(word, Ty::Word);
+        let op = UnaryOp::extend(Width::Word, is_signed);
         let long = self.make(Inst::Unary(op, word), Ty::Long);
         self.sum(long)
     }
 
-    fn test(&mut self, (a, cond, b): (Sum, Cond, Sum), ty: Ty, serves: Needs, is_even: bool) {
+    /// Records a test of `a cond b`, unless it is sure to pass.
+    fn test(&mut self, (a, cond, b): (Sum, Cond, Sum), ty: Ty, serves: Needs, often_fails: bool) {
         let [a, b] = [a, b].map(|it| self.value(it, ty));
         let condition = self.make(Inst::Compare(cond, a, b), Ty::Word);
         if self.func.as_bits(condition) != Some(1) {
             self.tests.push(Test {
                 condition,
                 serves,
-                is_even,
+                often_fails,
             });
         }
     }
 
-    /// Adds a test that should all but always pass.
+    /// Adds a test that should nearly always pass.
     pub fn require(&mut self, relation: (Sum, Cond, Sum), ty: Ty) {
         self.test(relation, ty, Needs::NONE, false);
     }
 
-    /// Likewise, if the assumption that it `serves` comes to be needed.
+    /// Adds such a test, to be made only if the assumption that it `serves` comes to be needed.
     pub(super) fn require_for(&mut self, serves: Needs, relation: (Sum, Cond, Sum), ty: Ty) {
         self.test(relation, ty, serves, false);
     }
 
     /// Adds a test of longs that may well fail.
-    pub fn ask(&mut self, relation: (Sum, Cond, Sum)) {
+    pub fn require_unlikely(&mut self, relation: (Sum, Cond, Sum)) {
         self.test(relation, Ty::Long, Needs::NONE, true);
     }
 
-    /// Keeps the tests that serve `needs`, and counts them. `None` if one is sure to fail.
+    /// Drops the tests that `needs` does not call for, and returns how many are left. Returns
+    /// `None` if one is sure to fail.
     pub(super) fn settle(&mut self, needs: Needs) -> Option<usize> {
         let mut seen = HashSet::default();
         self.tests.retain(|it| {
@@ -248,7 +258,7 @@ impl<'a> Prelude<'a> {
         self.tests.iter().all(is_open).then_some(self.tests.len())
     }
 
-    /// Adds to `block` whatever `value` needs that has not been placed.
+    /// Appends to `block` all that `value` is computed from and that has not been placed.
     pub fn supply(&mut self, block: Block, value: Value) {
         for needed in self.needed_for(value, |_| false) {
             self.unplaced.remove(&needed);
@@ -256,10 +266,12 @@ impl<'a> Prelude<'a> {
         }
     }
 
-    /// Likewise for a block that does not dominate later ones, which gets copies of its own.
+    /// Does as [`Prelude::supply`] for a block that does not dominate later users. The block gets
+    /// copies of its own, and this returns the copy of `value`.
     pub fn supply_apart(&mut self, block: Block, value: Value) -> Value {
         for needed in self.needed_for(value, |it| self.copies.contains_key(&(block, it))) {
-            let (mut inst, ty) = (self.func[needed], self.func.ty(needed));
+            let mut inst = self.func[needed];
+            let ty = self.func.ty(needed);
             inst.for_each_inline_operand(|it| *it = self.copy_in(block, *it));
             let copy = self.func.add(inst, ty);
             self.func.append(block, copy);
@@ -268,6 +280,7 @@ impl<'a> Prelude<'a> {
         self.copy_in(block, value)
     }
 
+    /// Returns what stands for `value` in a block that has been supplied apart.
     fn copy_in(&self, block: Block, value: Value) -> Value {
         match self.copies.get(&(block, value)) {
             Some(&copy) if self.unplaced.contains(&value) => copy,
@@ -275,13 +288,15 @@ impl<'a> Prelude<'a> {
         }
     }
 
-    /// The unplaced values that `value` is computed from, itself included, with operands first.
+    /// Returns the unplaced values that `value` is computed from, itself included, with operands
+    /// first.
     fn needed_for(&self, value: Value, is_at_hand: impl Fn(Value) -> bool) -> Vec<Value> {
         let is_needed = |it: Value| self.unplaced.contains(&it) && !is_at_hand(it);
         if !is_needed(value) {
             return Vec::new();
         }
-        let (mut seen, mut work) = (HashSet::from_iter([value]), vec![value]);
+        let mut seen = HashSet::from_iter([value]);
+        let mut work = vec![value];
         while let Some(user) = work.pop() {
             self.func.for_each_operand(user, |operand| {
                 if is_needed(operand) && seen.insert(operand) {
@@ -295,22 +310,25 @@ impl<'a> Prelude<'a> {
         work
     }
 
+    /// Supplies each operand of `user` in `block`.
     pub fn supply_operands(&mut self, block: Block, user: Value) {
         let mut inst = self.func[user];
         inst.for_each_inline_operand(|it| self.supply(block, *it));
     }
 
-    /// Places the tests at the end of `block`, and gives the block that follows them all.
+    /// Places the tests after `block`, each in a block of its own, to follow `failure` if they
+    /// fail. Returns the block that is reached if all pass.
     pub fn place_tests(&mut self, mut block: Block, failure: Edge) -> Block {
-        let mut surprise = None;
+        let mut cold = None;
         for test in std::mem::take(&mut self.tests) {
             self.supply(block, test.condition);
             let func = &mut *self.func;
-            let failing = if test.is_even {
+            let failing = if test.often_fails {
                 func.copy_edge(failure)
             } else {
-                let cold = *surprise.get_or_insert_with(|| {
-                    let (cold, onward) = (func.add_block(&[]), func.copy_edge(failure));
+                let cold = *cold.get_or_insert_with(|| {
+                    let cold = func.add_block(&[]);
+                    let onward = func.copy_edge(failure);
                     func.set_exit(cold, Exit::Jump, &[onward]);
                     func.mark_cold(cold);
                     cold

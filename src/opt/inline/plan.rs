@@ -1,230 +1,173 @@
 //! Chooses the calls to inline, and the functions to keep.
+//!
+//! The plan goes over the call graph bottom-up, so that a callee's size already counts what is
+//! inlined into it. It only adds up numbers; no code is copied until the functions are expanded. On
+//! the way it spreads `noreturn` from callees to callers, and finds what the module does with its
+//! private data.
 
-use super::summary::{Site, Summary, call_size};
-use crate::base::{IdVec, id};
+use super::heuristic::{self, Refusal, Totals};
+use super::summary::{Site, Summary};
+use crate::base::{HashMap, IdVec, id};
 use crate::image::{Binding, Datum};
 use crate::ir::analysis::{CalleeKind, Exposure};
-use crate::ir::{Function, Inlining, Module, Symbol, Value};
-use crate::machine::abi::{CallPlan, Content};
-use crate::opt::Context;
-use crate::opt::doom::{self, Fate};
-use crate::opt::promote::LARGEST_SLOT;
-use crate::opt::sweep;
+use crate::ir::{Function, Module, Symbol, Value, print};
+use crate::opt::library::Returns;
+use crate::opt::{Context, noreturn, sweep};
 
 id! {
-    /// A function's place in the module.
+    /// The index of a function's body in the plan.
     Index
 }
 
-/// The largest callee to inline because this is its only call.
-const LARGEST_ONLY_CALLEE: u32 = 600;
-/// A caller stops growing at this size, plus its own size again.
-const LARGEST_CALLER: u32 = 3000;
-/// Or at this one, for callees that ask to be inlined. Without it they could double it at each level.
-const LARGEST_FORCED: u32 = 50_000;
-/// How deep inlined calls nest: for most callees, and for those that ask to be inlined. A function
-/// that only forwards a call adds nothing to any size, but copying it still takes time.
-const DEEPEST: u32 = 16;
-const DEEPEST_FORCED: u32 = 256;
-/// Frames add up.
-const LARGEST_CALLEE_FRAME: u32 = 512;
-const LARGEST_ADDED_FRAME: u32 = 2048;
-/// Recursion multiplies them. A function that may be part of one adds this, and half its own frame.
-const LARGEST_RECURRING_FRAME: u32 = 48;
+type Summaries = IdVec<Index, Summary>;
 
-// What inlining gains, as instructions that the callee may have beyond those of the call.
-const FOR_CALL: u32 = 4;
-/// A caller that is left with no calls needs no frame.
-const FOR_LEAF: u32 = 20;
-const FOR_FEW_USES: u32 = 4;
-/// For each argument that is a constant, and more if the callee tests or calls it.
-const FOR_CONSTANT: u32 = 1;
-const FOR_DECIDING: u32 = 10;
-/// For each slot that may be split, and each part of an aggregate that need not be packed.
-const FOR_SLOT: u32 = 12;
-const FOR_PART: u32 = 8;
-/// In a loop, and if that is expected to run the call twice or more.
-const FOR_LOOP: u32 = 30;
-const FOR_HOT: u32 = 90;
-
+/// What has been decided for one function.
 #[derive(Clone, Default)]
-pub(super) struct Entry {
-    /// These four count what is inlined into it.
-    size: u32,
-    hot_size: u32,
-    frame_size: u32,
-    makes_calls: bool,
-    /// How many levels of calls are inlined into it.
-    depth: u32,
+pub(super) struct Decision {
+    /// The function's measures, with all that is inlined into it. They are `None` until it is
+    /// planned.
+    pub totals: Option<Totals>,
     /// Its calls lead to a cycle, or to code that might call it back.
     may_recur: bool,
-    /// How many calls and other uses it has. Being exported counts as many.
+    /// How many calls it has. Any other use, such as being exported, counts as two.
     uses: u32,
-    is_planned: bool,
+    /// It has to be compiled, because not all of its uses are inlined.
     is_needed: bool,
-    /// What is known of the module gives its passes more to do.
+    /// What has been learnt about the module gives its passes more to do.
     pub has_news: bool,
-    /// Sorted.
+    /// The calls to inline, sorted, each with its callee.
     pub inlined: Vec<(Value, Index)>,
+    /// Why each of the other calls is not inlined. This is filled in only for dumps.
+    pub remarks: HashMap<Value, String>,
+}
+
+impl Decision {
+    /// Returns the function to inline at `call`, if there is one.
+    pub fn inlined_at(&self, call: Value) -> Option<Index> {
+        let at = self.inlined.binary_search_by_key(&call, |it| it.0).ok()?;
+        Some(self.inlined[at].1)
+    }
 }
 
 pub(crate) struct Plan {
     pub(super) bodies: IdVec<Index, Function>,
-    pub(super) entries: IdVec<Index, Entry>,
+    pub(super) decisions: IdVec<Index, Decision>,
+    /// The index of each symbol that has a body here.
     pub(super) indices: IdVec<Symbol, Option<Index>>,
 }
 
-/// How much larger than the call a callee may be.
-fn worth(site: &Site, callee: &Entry, summary: &Summary, plan: &CallPlan) -> u32 {
-    let folded = FOR_CONSTANT * site.constants.len()
-        + FOR_DECIDING * site.constants.shared_with(summary.decisive);
-    let split = FOR_SLOT * (site.slots.len() + plan.stack_size / 16)
-        + FOR_PART
-            * plan
-                .args
-                .iter()
-                .chain(&plan.results)
-                .filter(|it| matches!(it.content, Content::Part { .. }))
-                .count() as u32;
-    let call = if callee.makes_calls {
-        FOR_CALL
-    } else {
-        FOR_LEAF
-    };
-    let repeated = match site.frequency {
-        2.0.. => FOR_HOT,
-        _ if site.is_in_loop => FOR_LOOP,
-        _ => 0,
-    };
-    folded + split + call + repeated + if callee.uses <= 3 { FOR_FEW_USES } else { 0 }
-}
-
 impl Plan {
+    /// Makes the plan for a module, given each function's body and its summary.
     pub fn new(
         bodies: Vec<Function>,
         summaries: Vec<Summary>,
         module: &Module,
         context: &Context,
     ) -> Plan {
-        let (bodies, mut summaries) = (
-            IdVec::<Index, _>::from(bodies),
-            IdVec::<Index, _>::from(summaries),
-        );
-        let mut indices = IdVec::filled(module.symbols.len(), None);
-        bodies
-            .entries()
-            .for_each(|(index, func)| indices[func.symbol] = Some(index));
+        let mut summaries = Summaries::from(summaries);
         let mut plan = Plan {
-            entries: IdVec::filled(bodies.len(), Entry::default()),
-            bodies,
-            indices,
+            decisions: IdVec::filled(bodies.len(), Decision::default()),
+            bodies: bodies.into(),
+            indices: IdVec::filled(module.symbols.len(), None),
         };
+        for (index, func) in plan.bodies.entries() {
+            plan.indices[func.symbol] = Some(index);
+        }
 
         let order = plan.callees_first(&summaries);
-        (order.iter()).for_each(|&index| plan.spread_doom(index, &mut summaries, context));
+        for &index in &order {
+            plan.spread_noreturn(index, &mut summaries, context);
+        }
         plan.find_exposures(&summaries, module, context);
 
         let roots = plan.roots(module);
-        let addressed = summaries
-            .iter()
-            .flat_map(|summary| &summary.addressed)
-            .filter_map(|&symbol| plan.indices[symbol]);
-        for index in addressed.chain(roots.iter().copied()) {
-            plan.entries[index].uses += 2;
-        }
-        for index in summaries
-            .iter()
-            .flat_map(|summary| &summary.sites)
-            .filter_map(|site| plan.indices[site.callee])
-        {
-            plan.entries[index].uses += 1;
-        }
+        plan.count_uses(&roots, &summaries);
         for index in order {
-            plan.choose(index, &summaries, context);
+            plan.choose(index, &summaries, module, context);
         }
-        let kept = (plan.bodies.ids()).filter(|&it| module.symbols[plan.bodies[it].symbol].is_kept);
+        let is_kept = |&index: &Index| module.symbols[plan.bodies[index].symbol].is_kept;
+        let kept = plan.bodies.ids().filter(is_kept);
         plan.find_needed(kept.chain(roots).collect(), &summaries);
         plan
     }
 
+    /// Whether a function has to be compiled.
     pub fn is_needed(&self, symbol: Symbol) -> bool {
-        self.indices[symbol].is_some_and(|index| self.entries[index].is_needed)
+        self.indices[symbol].is_some_and(|index| self.decisions[index].is_needed)
     }
 
-    fn spread_doom(
-        &mut self,
-        index: Index,
-        summaries: &mut IdVec<Index, Summary>,
-        context: &Context,
-    ) {
+    /// Marks a function's calls of those of the module's functions that do not return.
+    fn spread_noreturn(&mut self, index: Index, summaries: &mut Summaries, context: &Context) {
         let indices = &self.indices;
-        let fate = |symbol| match indices[symbol] {
-            Some(callee) if context.callees.is_own(symbol) => summaries[callee].fate,
-            _ => Fate::Returns,
+        let returns = |symbol| match indices[symbol] {
+            Some(callee) if context.callees.is_own(symbol) => summaries[callee].returns,
+            _ => Returns::Normally,
         };
+        let is_news = |site: &Site| !site.ends_in_trap && returns(site.callee) != Returns::Normally;
         let body = &mut self.bodies[index];
-        if (summaries[index].sites.iter())
-            .any(|site| !site.is_fatal && fate(site.callee) != Fate::Returns)
-            && doom::mark(body, fate)
-        {
+        if summaries[index].sites.iter().any(is_news) && noreturn::mark(body, returns) {
             sweep(body);
             summaries[index] = Summary::new(body, context);
-            self.entries[index].has_news = true;
+            self.decisions[index].has_news = true;
         }
     }
 
-    fn find_exposures(
-        &mut self,
-        summaries: &IdVec<Index, Summary>,
-        module: &Module,
-        context: &Context,
-    ) {
-        let first = |it| match context.is_private_data(it) {
-            true => Exposure::Read,
-            false => Exposure::Escaped,
-        };
-        let mut exposures: IdVec<Symbol, _> = module.symbols.ids().map(first).collect();
-        let in_code = summaries.iter().flat_map(|it| &it.exposures).copied();
-        for (symbol, exposure) in
-            in_code.chain(named_in_data(module).map(|it| (it, Exposure::Escaped)))
+    /// Finds which private data is never written, or never has its address escape, and tells the
+    /// context.
+    fn find_exposures(&mut self, summaries: &Summaries, module: &Module, context: &Context) {
+        let mut exposures = IdVec::filled(module.symbols.len(), Exposure::Escaped);
+        for symbol in module
+            .symbols
+            .ids()
+            .filter(|&it| context.is_private_data(it))
         {
+            exposures[symbol] = Exposure::Read;
+        }
+        for &(symbol, exposure) in summaries.iter().flat_map(|it| &it.exposures) {
             exposures[symbol] = exposure.max(exposures[symbol]);
         }
-        for (entry, summary) in self.entries.iter_mut().zip(summaries.iter()) {
-            entry.has_news |= summary
-                .exposures
-                .iter()
-                .any(|it| exposures[it.0] != Exposure::Escaped);
+        named_in_data(module).for_each(|symbol| exposures[symbol] = Exposure::Escaped);
+        let is_contained = |it: &(Symbol, Exposure)| exposures[it.0] != Exposure::Escaped;
+        for (decision, summary) in self.decisions.iter_mut().zip(summaries.iter()) {
+            decision.has_news |= summary.exposures.iter().any(is_contained);
         }
         context.learn(exposures);
     }
 
-    /// The functions that something other than code can reach.
+    /// Returns the functions that something other than this module's code can reach.
     fn roots(&self, module: &Module) -> Vec<Index> {
         let is_visible = |&symbol: &Symbol| {
             let info = &module.symbols[symbol];
-            info.binding != Binding::Local
-                || info
-                    .section
-                    .is_some_and(|it| !module.sections[it].is_usual_code())
+            let section = info.section.map(|it| &module.sections[it]);
+            info.binding != Binding::Local || section.is_some_and(|it| !it.is_usual_code())
         };
-        let symbols = self
-            .bodies
-            .iter()
-            .map(|func| func.symbol)
-            .filter(is_visible)
-            .chain(named_in_data(module));
+        let visible = self.bodies.iter().map(|it| it.symbol).filter(is_visible);
+        let symbols = visible.chain(named_in_data(module));
         symbols.filter_map(|symbol| self.indices[symbol]).collect()
     }
 
-    fn callees_first(&self, summaries: &IdVec<Index, Summary>) -> Vec<Index> {
+    fn count_uses(&mut self, roots: &[Index], summaries: &Summaries) {
+        roots.iter().for_each(|&it| self.decisions[it].uses += 2);
+        for summary in summaries.iter() {
+            let calls = summary.sites.iter().map(|site| (site.callee, 1));
+            for (symbol, weight) in calls.chain(summary.addressed.iter().map(|&it| (it, 2))) {
+                if let Some(index) = self.indices[symbol] {
+                    self.decisions[index].uses += weight;
+                }
+            }
+        }
+    }
+
+    /// Returns the functions in a postorder of the call graph.
+    fn callees_first(&self, summaries: &Summaries) -> Vec<Index> {
         let mut is_seen = IdVec::filled(summaries.len(), false);
-        let (mut order, mut stack) = (Vec::with_capacity(summaries.len()), Vec::new());
+        let mut order = Vec::with_capacity(summaries.len());
+        let mut stack = Vec::new();
         for start in summaries.ids() {
             let mut next = Some(start);
             loop {
-                if let Some(index) =
-                    next.filter(|&index| !std::mem::replace(&mut is_seen[index], true))
+                if let Some(index) = next
+                    && !std::mem::replace(&mut is_seen[index], true)
                 {
                     stack.push((index, summaries[index].sites.iter()));
                 }
@@ -241,155 +184,95 @@ impl Plan {
         order
     }
 
-    fn choose(&mut self, index: Index, summaries: &IdVec<Index, Summary>, context: &Context) {
+    /// Whether a call may lead back to its caller. A callee that has not been planned is in a
+    /// cycle.
+    fn may_recur(&self, site: &Site, context: &Context) -> bool {
+        match self.indices[site.callee] {
+            _ if site.ends_in_trap => false,
+            Some(callee) if context.callees.is_own(site.callee) => {
+                self.decisions[callee].totals.is_none() || self.decisions[callee].may_recur
+            }
+            _ => context.callees.kinds[site.callee] == CalleeKind::Unknown,
+        }
+    }
+
+    /// Chooses the calls to inline into one function.
+    fn choose(&mut self, index: Index, summaries: &Summaries, module: &Module, context: &Context) {
         let summary = &summaries[index];
-        let may_recur = summary.makes_other_calls
-            || summary
-                .sites
-                .iter()
-                .any(|site| match self.indices[site.callee] {
-                    _ if site.is_fatal => false,
-                    Some(callee) if context.callees.is_own(site.callee) => {
-                        !self.entries[callee].is_planned || self.entries[callee].may_recur
-                    }
-                    _ => context.callees.kinds[site.callee] == CalleeKind::Unknown,
-                });
-        let largest_frame = summary.frame_size
-            + match may_recur {
-                true => LARGEST_ADDED_FRAME.min(LARGEST_RECURRING_FRAME + summary.frame_size / 2),
-                false => LARGEST_ADDED_FRAME,
-            };
-        let mut entry = Entry {
-            may_recur,
-            size: summary.size,
-            hot_size: summary.hot_size,
-            frame_size: summary.frame_size,
-            is_planned: true,
-            ..self.entries[index].clone()
+        let mut decision = self.decisions[index].clone();
+        let mut refuse = |site: &Site, refusal: Refusal| {
+            if context.facts.wants_remarks {
+                let name = print::global(&module.symbols[site.callee].name);
+                decision
+                    .remarks
+                    .insert(site.call, format!("{name} not inlined: {refusal}"));
+            }
         };
-        let candidates = summary.sites.iter().filter(|_| !summary.returns_twice);
-        let mut candidates: Vec<_> = candidates
-            .filter_map(|site| Some((site, self.candidate(site, summaries, context)?)))
-            .collect();
-        // If the budget runs out, it does so on large callees that seldom run.
-        let price =
-            |&(site, callee): &(&Site, Index)| self.entries[callee].size as f32 / site.frequency;
-        candidates.sort_by(|a, b| price(a).total_cmp(&price(b)));
-        for (site, callee) in candidates {
-            let Entry {
-                size,
-                hot_size,
-                frame_size,
-                makes_calls,
-                depth,
-                ..
-            } = self.entries[callee];
-            // Calls share one area for their arguments, but inlined ones each copy to their own.
-            let plan = &context.plans[site.signature];
-            let is_dissolved = !makes_calls && plan.stack_size <= LARGEST_SLOT;
-            let frame_size = frame_size + if is_dissolved { 0 } else { plan.stack_size };
-            let growth = size.saturating_sub(call_size(plan));
-            let largest = if self.bodies[callee].inlining == Inlining::Always {
-                LARGEST_FORCED
-            } else {
-                LARGEST_CALLER
+        let mut candidates = Vec::new();
+        for site in &summary.sites {
+            let Some(callee) = self.indices[site.callee] else {
+                continue;
             };
-            if (growth == 0 || entry.size + growth <= largest + 2 * summary.size)
-                && entry.frame_size + frame_size <= largest_frame
-            {
-                // Even a call that shrinks counts, so that chains and trees of them stay bounded.
-                entry.size += growth.max(1);
-                if !site.is_cold {
-                    entry.hot_size += hot_size.saturating_sub(call_size(plan));
-                }
-                entry.frame_size += frame_size;
-                entry.makes_calls |= makes_calls;
-                entry.depth = entry.depth.max(depth + 1);
-                entry.inlined.push((site.call, callee));
+            let Decision { totals, uses, .. } = self.decisions[callee];
+            match heuristic::judge(
+                summary,
+                site,
+                &self.bodies[callee],
+                &summaries[callee],
+                totals,
+                uses,
+                context,
+            ) {
+                Ok(totals) => candidates.push((site, callee, totals)),
+                Err(refusal) => refuse(site, refusal),
             }
         }
-        entry.inlined.sort_unstable();
+        // If the caller's budget runs out, it does so on large callees that seldom run.
+        let price =
+            |(site, _, totals): &(&Site, Index, Totals)| totals.size as f32 / site.frequency;
+        candidates.sort_by(|a, b| price(a).total_cmp(&price(b)));
+
+        let may_recur =
+            summary.makes_other_calls || summary.sites.iter().any(|it| self.may_recur(it, context));
+        let mut caller = heuristic::Caller::new(summary, may_recur);
+        for (site, callee, totals) in candidates {
+            match caller.absorb(site, totals, self.bodies[callee].inlining, context) {
+                Ok(()) => decision.inlined.push((site.call, callee)),
+                Err(refusal) => refuse(site, refusal),
+            }
+        }
+        decision.inlined.sort_unstable();
         // A call that ends the program costs the caller's frame nothing.
         let is_left = |site: &Site| {
-            (context.keeps_frames || !site.is_fatal)
-                && entry
-                    .inlined
-                    .binary_search_by_key(&site.call, |it| it.0)
-                    .is_err()
+            (context.keeps_frames || !site.ends_in_trap) && decision.inlined_at(site.call).is_none()
         };
-        entry.makes_calls |= summary.makes_other_calls || summary.sites.iter().any(is_left);
-        if !entry.makes_calls {
-            entry.frame_size -= summary.lent_size;
-        }
-        self.entries[index] = entry;
+        decision.totals = Some(caller.finish(summary.sites.iter().any(is_left)));
+        decision.may_recur = may_recur;
+        self.decisions[index] = decision;
     }
 
-    /// The callee, if it can be inlined at `site` and is worth it. One that is not planned yet is
-    /// part of a cycle of calls.
-    fn candidate(
-        &self,
-        site: &Site,
-        summaries: &IdVec<Index, Summary>,
-        context: &Context,
-    ) -> Option<Index> {
-        let index = self.indices[site.callee].filter(|_| context.callees.is_own(site.callee))?;
-        let (callee, plan) = (&self.entries[index], &context.plans[site.signature]);
-        let inlining = self.bodies[index].inlining;
-        let deepest = match inlining {
-            Inlining::Always => DEEPEST_FORCED,
-            _ => DEEPEST,
-        };
-        let is_possible = callee.is_planned
-            && callee.depth < deepest
-            && !summaries[index].needs_own_frame
-            && inlining != Inlining::Never
-            && callee.frame_size <= LARGEST_CALLEE_FRAME
-            && !(context.keeps_frames && callee.makes_calls)
-            && plan.fits(&context.plans[self.bodies[index].signature]);
-        let allowance = match site {
-            _ if inlining == Inlining::Always => LARGEST_FORCED,
-            Site { is_fatal: true, .. } | Site { is_cold: true, .. } => 0,
-            _ if callee.uses == 1 => LARGEST_ONLY_CALLEE,
-            _ => worth(site, callee, &summaries[index], plan),
-        };
-        let is_worth = callee.hot_size <= call_size(plan) + allowance
-            && callee.size <= call_size(plan) + 2 * allowance;
-        (is_possible && is_worth).then_some(index)
-    }
-
-    fn find_needed(&mut self, roots: Vec<Index>, summaries: &IdVec<Index, Summary>) {
+    /// Marks the functions that are still used, starting from the `roots`.
+    fn find_needed(&mut self, roots: Vec<Index>, summaries: &Summaries) {
         let mut is_seen = IdVec::filled(summaries.len(), false);
-        // Each with whether it is used as a function of its own.
+        // Each function comes with whether it is used on its own. One that is only inlined still
+        // needs what it uses.
         let mut work: Vec<_> = roots.into_iter().map(|index| (index, true)).collect();
         while let Some((index, is_needed)) = work.pop() {
-            self.entries[index].is_needed |= is_needed;
+            let decision = &mut self.decisions[index];
+            decision.is_needed |= is_needed;
             if !std::mem::replace(&mut is_seen[index], true) {
                 let summary = &summaries[index];
-                let calls = summary
-                    .sites
-                    .iter()
-                    .map(|site| (site.callee, self.inlined(index, site.call).is_none()));
-                let uses = calls.chain(summary.addressed.iter().map(|&symbol| (symbol, true)));
-                work.extend(
-                    uses.filter_map(|(symbol, is_needed)| Some((self.indices[symbol]?, is_needed))),
-                );
+                let call = |site: &Site| (site.callee, decision.inlined_at(site.call).is_none());
+                let addressed = summary.addressed.iter().map(|&symbol| (symbol, true));
+                for (symbol, is_needed) in summary.sites.iter().map(call).chain(addressed) {
+                    work.extend(self.indices[symbol].map(|it| (it, is_needed)));
+                }
             }
         }
-    }
-
-    pub(super) fn size(&self, index: Index) -> usize {
-        self.entries[index].size as usize
-    }
-
-    pub(super) fn inlined(&self, caller: Index, call: Value) -> Option<Index> {
-        let inlined = &self.entries[caller].inlined;
-        inlined
-            .binary_search_by_key(&call, |&(call, _)| call)
-            .ok()
-            .map(|at| inlined[at].1)
     }
 }
 
+/// Returns the symbols whose addresses are stored in data.
 fn named_in_data(module: &Module) -> impl Iterator<Item = Symbol> {
     let items = module.data.iter().flat_map(|data| &data.items);
     items.filter_map(|item| match *item {

@@ -1,17 +1,17 @@
-//! What the plan needs to know of one function.
+//! Summarises one function for the inliner's plan: its size, its frame, and its calls.
 
 use crate::base::IdVec;
 use crate::ir::analysis::{Exposure, Frequencies, follow_addresses};
 use crate::ir::{Block, Exit, Function, Inst, SigId, Symbol, UnaryOp, Value};
 use crate::machine::abi::CallPlan;
-use crate::opt::Context;
-use crate::opt::doom::{Fate, fate_of};
+use crate::opt::library::Returns;
 use crate::opt::promote::LARGEST_SLOT;
+use crate::opt::{Context, noreturn};
 
-/// How many values a function is taken to hold without spilling.
+/// How many live values a function is assumed to hold without spilling.
 const REGISTERS: u32 = 24;
 
-/// A set of a function's first parameters, or of a call's first arguments.
+/// A set of positions among a function's first 16 parameters, or a call's first 16 arguments.
 #[derive(Clone, Copy, Default)]
 pub(super) struct Positions(u16);
 
@@ -24,6 +24,7 @@ impl Positions {
         self.0.count_ones()
     }
 
+    /// Returns how many positions the two sets have in common.
     pub fn shared_with(self, other: Positions) -> u32 {
         (self.0 & other.0).count_ones()
     }
@@ -35,41 +36,47 @@ pub(super) struct Site {
     pub call: Value,
     pub callee: Symbol,
     pub signature: SigId,
-    /// In runs for each call of the caller.
+    /// How often the call runs for each call of the caller.
     pub frequency: f32,
     pub is_in_loop: bool,
-    /// Nothing follows it but a trap.
-    pub is_fatal: bool,
+    /// The call's block ends in a trap, so the program is about to stop.
+    pub ends_in_trap: bool,
     pub is_cold: bool,
+    /// The arguments that are constants.
     pub constants: Positions,
-    /// Addresses of slots, which might be promoted once the call is gone.
+    /// The arguments that are addresses of slots, which might be promoted once the call is gone.
     pub slots: Positions,
 }
 
 #[derive(Default)]
 pub(crate) struct Summary {
-    /// Roughly, in machine instructions.
+    /// An estimate of the number of its machine instructions.
     pub(super) size: u32,
-    /// The part of that which is not cold.
+    /// The part of `size` that is not cold.
     pub(super) hot_size: u32,
-    /// Its slots, and a guess at what it spills.
+    /// The bytes of its slots, plus an estimate of what it spills.
     pub(super) frame_size: u32,
-    /// The part of that in small slots which it hands to callees. Inlining those may dissolve them.
+    /// The part of `frame_size` that is in small slots whose addresses it passes to callees.
+    /// Inlining those callees may let the slots be promoted.
     pub(super) lent_size: u32,
-    /// It cannot be part of another function's frame.
+    /// It uses the stack in a way that rules out inlining it, as `alloc` and `vastart` do.
     pub(super) needs_own_frame: bool,
+    /// It names `setjmp` or the like.
     pub(super) returns_twice: bool,
+    /// It makes calls that are not in `sites`: indirect calls or tail calls.
     pub(super) makes_other_calls: bool,
-    pub(super) fate: Fate,
-    /// The parameters that it compares, calls or divides by, so that constants there fold much.
+    pub(super) returns: Returns,
+    /// The parameters that it compares, switches on, calls or divides by. A constant for one of
+    /// those lets much be folded.
     pub(super) decisive: Positions,
     pub(super) sites: Vec<Site>,
     /// The symbols that it uses other than to call them.
     pub(super) addressed: Vec<Symbol>,
-    /// What it does with the module's private data.
+    /// What it does with each of the module's private data that it names.
     pub(super) exposures: Vec<(Symbol, Exposure)>,
 }
 
+/// Returns the size of a call, with the moves of its arguments.
 pub(super) fn call_size(plan: &CallPlan) -> u32 {
     2 + plan.args.len() as u32 + plan.stack_size / 4
 }
@@ -82,20 +89,20 @@ impl Summary {
         let mut summary = Summary {
             returns_twice,
             needs_own_frame: returns_twice,
-            fate: fate_of(func),
+            returns: noreturn::returns(func),
             ..Summary::default()
         };
         let mut is_lent = IdVec::filled(func.slots.len(), false);
+        // This counts the uses of each value, other than as the callee of a direct call.
         let mut mentions = IdVec::<Value, u32>::filled(func.values.len(), 0);
         for &block in &loops.order {
             func.for_each_use(block, |operand| mentions[operand] += 1);
-            let (mut size, is_cold) = (
-                0,
-                frequencies.is_cold[block] && loops.innermost(block).is_none(),
-            );
+            let mut size = 0;
+            let is_cold = frequencies.is_cold[block] && loops.innermost(block).is_none();
             match func[block].exit {
                 Exit::TailCall(..) => {
-                    (summary.needs_own_frame, summary.makes_other_calls) = (true, true)
+                    summary.needs_own_frame = true;
+                    summary.makes_other_calls = true;
                 }
                 Exit::Switch(index, _) => summary.note_decisive(func, index),
                 _ => {}
@@ -105,7 +112,8 @@ impl Summary {
                 let Inst::Call(signature, operands) = func[value] else {
                     continue;
                 };
-                let (callee, args) = (func[operands][0], &func[operands][1..]);
+                let callee = func[operands][0];
+                let args = &func[operands][1..];
                 let Inst::Global(symbol, 0) = func[callee] else {
                     summary.makes_other_calls = true;
                     summary.note_decisive(func, callee);
@@ -118,7 +126,7 @@ impl Summary {
                     signature,
                     frequency: frequencies.blocks[block],
                     is_in_loop: loops.innermost(block).is_some(),
-                    is_fatal: func[block].exit == Exit::Trap,
+                    ends_in_trap: func[block].exit == Exit::Trap,
                     is_cold: is_cold || func[block].is_cold,
                     constants: Positions::default(),
                     slots: Positions::default(),
@@ -153,13 +161,9 @@ impl Summary {
         if summary.size > REGISTERS {
             summary.frame_size += 8 * pressure(func, &loops.order).saturating_sub(REGISTERS);
         }
-        if summary
-            .addressed
-            .iter()
-            .any(|&it| context.is_private_data(it))
-        {
-            let is_followed =
-                |value| matches!(func[value], Inst::Global(it, _) if context.is_private_data(it));
+        let is_private = |&symbol: &Symbol| context.is_private_data(symbol);
+        if summary.addressed.iter().any(is_private) {
+            let is_followed = |value| matches!(func[value], Inst::Global(it, _) if is_private(&it));
             follow_addresses(func, &func.cfg(), is_followed, |object, exposure, _| {
                 if let Inst::Global(symbol, _) = func[object] {
                     summary.exposures.push((symbol, exposure));
@@ -169,11 +173,11 @@ impl Summary {
         summary
     }
 
-    /// The size of an instruction.
+    /// Returns the size of an instruction, and records what it shows about the function.
     fn measure(&mut self, func: &Function, value: Value, context: &Context) -> u32 {
         use UnaryOp::*;
         match func[value] {
-            // Pairs of singles are only packed for a call.
+            // These make no code, or none once the call that they serve is gone.
             Inst::Unary(Truncate | ZeroExtend32 | LowSingle | HighSingle, _) => return 0,
             Inst::Result(..) | Inst::Pair(..) => return 0,
             Inst::Call(signature, _) => return call_size(&context.plans[signature]),
@@ -189,6 +193,7 @@ impl Summary {
         1
     }
 
+    /// Records that `value` is decisive, if it is a parameter or a conversion of one.
     fn note_decisive(&mut self, func: &Function, mut value: Value) {
         if let Inst::Unary(_, narrow) = func[value] {
             value = narrow;
@@ -202,10 +207,12 @@ impl Summary {
     }
 }
 
-/// The most values that are between their definition and their last use at any point of `order`.
+/// Estimates register pressure: the most values that are between their definition and their last
+/// use at any point of `order`.
 fn pressure(func: &Function, order: &[Block]) -> u32 {
     let mut is_live = IdVec::filled(func.values.len(), false);
-    let (mut count, mut most) = (0, 0);
+    let mut count = 0;
+    let mut most = 0;
     for &block in order.iter().rev() {
         let mut mark = |value: Value, now: bool| {
             let now = now && !func[value].is_constant();
@@ -214,7 +221,7 @@ fn pressure(func: &Function, order: &[Block]) -> u32 {
         };
         let args = func.edges(block).iter().flat_map(|edge| &func[edge.args]);
         args.for_each(|&arg| mark(arg, true));
-        for &value in func.params(block).iter().chain(func.body(block)).rev() {
+        for value in func.defined_in(block).rev() {
             mark(value, false);
             func.for_each_operand(value, |operand| mark(operand, true));
         }

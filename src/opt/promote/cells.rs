@@ -1,7 +1,8 @@
-//! Promotes the slots that are accessed in several ways, field by field.
+//! Scalar replacement of aggregates: promotes the slots that are accessed in several ways, field by
+//! field.
 //!
-//! Each is cut into *cells* wherever a store begins or ends, so that a store always sets whole
-//! cells. A load shifts and joins the cells that it covers.
+//! Each such slot is cut into *cells* wherever a store begins or ends, so that a store always sets
+//! whole cells. Each cell becomes a variable. A load shifts and joins the cells that it covers.
 //!
 //! ```text
 //! storew %a, slot; storew %b, slot+4         set lo, %a; set hi, %b
@@ -9,41 +10,46 @@
 //! ```
 
 use super::LARGEST_SLOT;
-use super::survey::{Shape, Survey, Touch, slot_of};
+use super::survey::{SlotAccess, SlotKind, Survey, slot_of};
 use crate::base::{IdVec, List, Pool};
 use crate::ir::{BinaryOp, Function, Inst, Slot, Ty, UnaryOp, Value, Var, Width, Writer};
 
 bitflags::bitflags! {
-    /// What happens at one offset of a slot.
+/// What the accesses do at one offset of a slot.
     #[derive(Clone, Copy)]
     struct Marks: u8 {
+/// Some store writes the byte here.
         const WRITTEN = 1;
         /// A cell begins or ends here.
         const BOUND = 1 << 1;
+/// A single is accessed here.
         const SINGLE = 1 << 2;
+/// A double is accessed here.
         const DOUBLE = 1 << 3;
     }
 }
 
+/// Some bytes of a slot that have a variable of their own.
 #[derive(Clone, Copy)]
 struct Cell {
     start: u32,
     size: u32,
-    /// Holds the cell in its low bits, with anything above them.
+    /// The variable that holds the cell in its low bits. The bits above them may be anything.
     var: Var,
 }
 
+/// Replaces every access to a slot of mixed kind with `Get`s and `Set`s of its cells.
 pub(super) fn split(func: &mut Function, survey: &Survey) {
-    let is_mixed = |it: &&Touch| survey.slots[it.slot].shape == Shape::Mixed;
-    let mut touches: Vec<_> = survey.touches.iter().filter(is_mixed).collect();
+    let is_mixed = |it: &&SlotAccess| survey.slots[it.slot].kind == SlotKind::Mixed;
+    let mut accesses: Vec<_> = survey.accesses.iter().filter(is_mixed).collect();
     let mut is_wanted = IdVec::filled(func.values.len(), false);
-    touches.iter().for_each(|it| is_wanted[it.by] = true);
-    touches.sort_unstable_by_key(|it| it.slot);
+    accesses.iter().for_each(|it| is_wanted[it.inst] = true);
+    accesses.sort_unstable_by_key(|it| it.slot);
     let mut promoted = Promoted {
         slots: IdVec::filled(func.slots.len(), None),
         cells: Pool::default(),
     };
-    for of_slot in touches.chunk_by(|a, b| a.slot == b.slot) {
+    for of_slot in accesses.chunk_by(|a, b| a.slot == b.slot) {
         promoted.slots[of_slot[0].slot] = Some(cut(func, of_slot, &mut promoted.cells));
     }
     let mut out = Writer::new(func);
@@ -55,35 +61,35 @@ pub(super) fn split(func: &mut Function, survey: &Survey) {
     }
 }
 
-/// Makes a variable for each cell that is ever written.
-fn cut(func: &mut Function, touches: &[&Touch], cells: &mut Pool<Cell>) -> List {
+/// Cuts a slot into cells, given all the accesses to it. Only bytes that are written get a cell.
+/// Returns the cells' list in the pool, sorted by offset.
+fn cut(func: &mut Function, accesses: &[&SlotAccess], cells: &mut Pool<Cell>) -> List {
     // A blit does not say where the fields are, but the loads do.
-    let is_blitted_to = touches.iter().any(|it| it.is_store && it.ty == Ty::Void);
-    let (mut marks, mut limit) = ([Marks::empty(); LARGEST_SLOT as usize + 1], 0);
-    for touch in touches {
-        let (start, end) = (
-            usize::from(touch.start),
-            usize::from(touch.start + touch.size),
-        );
-        if touch.is_store {
-            marks[start..end]
-                .iter_mut()
-                .for_each(|it| *it |= Marks::WRITTEN);
+    let is_blitted_to = accesses.iter().any(|it| it.is_store && it.ty == Ty::Void);
+    let mut marks = [Marks::empty(); LARGEST_SLOT as usize + 1];
+    let mut limit = 0;
+    for access in accesses {
+        let start = usize::from(access.start);
+        let end = start + usize::from(access.size);
+        if access.is_store {
+            for mark in &mut marks[start..end] {
+                *mark |= Marks::WRITTEN;
+            }
             limit = limit.max(end as u32);
         }
-        if touch.is_store || is_blitted_to || touch.ty == Ty::Single {
-            [start, end]
-                .into_iter()
-                .for_each(|at| marks[at] |= Marks::BOUND);
+        if access.is_store || is_blitted_to || access.ty == Ty::Single {
+            marks[start] |= Marks::BOUND;
+            marks[end] |= Marks::BOUND;
         }
-        marks[start] |= match touch.ty {
+        marks[start] |= match access.ty {
             Ty::Single => Marks::SINGLE,
             Ty::Double => Marks::DOUBLE,
             _ => Marks::empty(),
         };
     }
     let has = |at: u32, mark| marks[at as usize].contains(mark);
-    let (mut list, mut end) = (List::EMPTY, 0);
+    let mut list = List::EMPTY;
+    let mut end = 0;
     while let Some(start) = (end..limit).find(|&at| has(at, Marks::WRITTEN)) {
         let size = (1..8)
             .find(|size| has(start + size, Marks::BOUND))
@@ -93,23 +99,19 @@ fn cut(func: &mut Function, touches: &[&Touch], cells: &mut Pool<Cell>) -> List 
             4 if has(start, Marks::SINGLE) => Ty::Single,
             _ => holder(size),
         };
-        list = cells.append(
-            list,
-            Cell {
-                start,
-                size,
-                var: func.vars.push(ty),
-            },
-        );
+        let var = func.vars.push(ty);
+        list = cells.append(list, Cell { start, size, var });
         end = start + size;
     }
     list
 }
 
+/// Returns the integer type that holds this many bytes.
 fn holder(size: u32) -> Ty {
     if size > 4 { Ty::Long } else { Ty::Word }
 }
 
+/// The cells of each slot that is being split.
 struct Promoted {
     slots: IdVec<Slot, Option<List>>,
     cells: Pool<Cell>,
@@ -124,6 +126,7 @@ struct Region<'a> {
 }
 
 impl Promoted {
+    /// Returns the `size` bytes at `address + offset`, if they are in a slot that is being split.
     #[inline]
     fn region(
         &self,
@@ -134,115 +137,90 @@ impl Promoted {
     ) -> Option<Region<'_>> {
         let (slot, base) = slot_of(func, address)?;
         let cells = &self.cells[self.slots[slot]?];
-        Some(
-            Region {
-                start: 0,
-                size: 0,
-                cells,
-            }
-            .part((base + offset) as u32, size),
-        )
+        let whole = Region {
+            start: 0,
+            size: LARGEST_SLOT,
+            cells,
+        };
+        Some(whole.part((base + offset) as u32, size))
     }
 
+    /// Writes the code that replaces `value` if it accesses such a slot, and otherwise keeps it.
     #[inline]
     fn rewrite(&self, out: &mut Writer, value: Value) {
-        match out.func[value] {
-            Inst::Load {
-                access,
-                address,
-                offset,
-            } if let Some(region) =
-                self.region(out.func, address, offset, access.width.bytes()) =>
-            {
-                let ty = out.func.ty(value);
-                out.func[value] = match region.cells {
-                    [cell]
-                        if region.is(cell)
-                            && out.func.vars[cell.var] == ty
-                            && access.width == ty.width() =>
-                    {
-                        Inst::Get(cell.var)
-                    }
-                    _ if access.width == ty.width() => Inst::Copy(region.read(out, ty)),
-                    _ => Inst::Unary(
-                        UnaryOp::extend(access.width, access.signed),
-                        region.read(out, Ty::Word),
-                    ),
-                };
-                out.keep(value);
+        let inst = out.func[value];
+        if let Inst::Blit { from, to, size } = inst {
+            return self.rewrite_blit(out, value, from, to, size);
+        }
+        if let Some(it) = inst.as_access()
+            && let Some(region) = self.region(out.func, it.address, it.offset, it.size())
+        {
+            let ty = out.func.ty(value);
+            let is_whole = it.access.width == ty.width();
+            out.func[value] = match (it.stored, region.cells) {
+                (Some(stored), [cell]) => {
+                    Inst::Set(cell.var, out.convert(stored, out.func.vars[cell.var]))
+                }
+                (Some(stored), _) => {
+                    return region.write(out, |out, at, _, ty| shifted_down(out, stored, at, ty));
+                }
+                (None, [cell]) if is_whole && region.is(cell) && out.func.vars[cell.var] == ty => {
+                    Inst::Get(cell.var)
+                }
+                (None, _) if is_whole => Inst::Copy(region.read(out, ty)),
+                (None, _) => {
+                    let extension = UnaryOp::extend(it.access.width, it.access.signed);
+                    Inst::Unary(extension, region.read(out, Ty::Word))
+                }
+            };
+        }
+        out.keep(value);
+    }
+
+    /// Copies cell by cell, if either side of a blit is in a slot that is being split.
+    fn rewrite_blit(&self, out: &mut Writer, blit: Value, from: Value, to: Value, size: u32) {
+        let source = self.region(out.func, from, 0, size);
+        match (source, self.region(out.func, to, 0, size)) {
+            (None, None) => out.keep(blit),
+            (None, Some(to)) => to.write(out, |out, at, size, ty| {
+                out.load_bytes(ty, size, from, at as i32)
+            }),
+            (Some(from), Some(to)) => {
+                to.write(out, |out, at, size, ty| from.part(at, size).read(out, ty))
             }
-            Inst::Store {
-                access,
-                value: stored,
-                address,
-                offset,
-            } if let Some(region) =
-                self.region(out.func, address, offset, access.width.bytes()) =>
-            {
-                match region.cells {
-                    [cell] => {
-                        out.func[value] =
-                            Inst::Set(cell.var, out.convert(stored, out.func.vars[cell.var]));
-                        out.keep(value);
-                    }
-                    _ => region.write(out, |out, at, _, ty| shifted_down(out, stored, at, ty)),
+            (Some(from), None) => {
+                for cell in from.cells {
+                    let at = cell.start.saturating_sub(from.start);
+                    let size = (cell.start + cell.size - from.start).min(from.size) - at;
+                    let ty = if size == cell.size {
+                        out.func.vars[cell.var]
+                    } else {
+                        holder(size)
+                    };
+                    let part = from.part(at, size).read(out, ty);
+                    out.store_bytes(part, size, to, at as i32);
                 }
             }
-            Inst::Blit { from, to, size } => match (
-                self.region(out.func, from, 0, size),
-                self.region(out.func, to, 0, size),
-            ) {
-                (None, None) => out.keep(value),
-                (None, Some(to)) => to.write(out, |out, at, size, ty| {
-                    out.load_bytes(ty, size, from, at as i32)
-                }),
-                (Some(from), Some(to)) => {
-                    to.write(out, |out, at, size, ty| from.part(at, size).read(out, ty))
-                }
-                (Some(from), None) => {
-                    for cell in from.cells {
-                        let at = cell.start.saturating_sub(from.start);
-                        let size = (cell.start + cell.size - from.start).min(from.size) - at;
-                        let ty = if size == cell.size {
-                            out.func.vars[cell.var]
-                        } else {
-                            holder(size)
-                        };
-                        let part = from.part(at, size).read(out, ty);
-                        out.store_bytes(part, size, to, at as i32);
-                    }
-                }
-            },
-            _ => out.keep(value),
         }
     }
 }
 
 impl<'a> Region<'a> {
+    /// Returns the `size` bytes at `offset` in this region.
     #[inline]
     fn part(self, offset: u32, size: u32) -> Region<'a> {
         let start = self.start + offset;
-        let cells = &self.cells[self
-            .cells
-            .iter()
-            .take_while(|it| it.start + it.size <= start)
-            .count()..];
-        let count = cells
-            .iter()
-            .take_while(|it| size > 0 && it.start < start + size)
-            .count();
-        Region {
-            start,
-            size,
-            cells: &cells[..count],
-        }
+        let cells = &self.cells[self.cells.partition_point(|it| it.start + it.size <= start)..];
+        let cells = &cells[..cells.partition_point(|it| size > 0 && it.start < start + size)];
+        Region { start, size, cells }
     }
 
+    /// Whether the region is exactly this cell.
     fn is(self, cell: &Cell) -> bool {
         (cell.start, cell.size) == (self.start, self.size)
     }
 
-    /// The region, of at most eight bytes, in the low bits of a `ty`.
+    /// Returns the region's bytes, at most eight, in the low bits of a `ty`.
     fn read(self, out: &mut Writer, ty: Ty) -> Value {
         let get =
             |out: &mut Writer, cell: &Cell| out.push(Inst::Get(cell.var), out.func.vars[cell.var]);
@@ -252,6 +230,7 @@ impl<'a> Region<'a> {
             let whole = get(out, cell);
             return shifted_down(out, whole, self.start - cell.start, ty);
         }
+        // Two singles that are read as a double stay in float registers.
         if let ([low, high], Ty::Double) = (self.cells, ty)
             && [low.start, low.size, high.size] == [self.start, 4, 4]
             && high.start == self.start + 4
@@ -281,18 +260,14 @@ impl<'a> Region<'a> {
     /// Sets each cell to what `content` gives for its offset in the region, size and type.
     fn write(self, out: &mut Writer, mut content: impl FnMut(&mut Writer, u32, u32, Ty) -> Value) {
         for cell in self.cells {
-            let value = content(
-                out,
-                cell.start - self.start,
-                cell.size,
-                out.func.vars[cell.var],
-            );
+            let ty = out.func.vars[cell.var];
+            let value = content(out, cell.start - self.start, cell.size, ty);
             out.push(Inst::Set(cell.var, value), Ty::Void);
         }
     }
 }
 
-/// `value` without its first `bytes`, as a `ty`.
+/// Returns `value` without its first `bytes`, as a `ty`.
 fn shifted_down(out: &mut Writer, mut value: Value, bytes: u32, ty: Ty) -> Value {
     if out.func.ty(value) == Ty::Double && ty.width() == Width::Word && bytes.is_multiple_of(4) {
         let half = [UnaryOp::LowSingle, UnaryOp::HighSingle][bytes as usize / 4];

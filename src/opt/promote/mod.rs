@@ -1,8 +1,12 @@
-//! Turns stack slots into variables, and builds SSA.
+//! Promotes stack slots to variables, and builds SSA form. This is `mem2reg` with scalar
+//! replacement of aggregates.
 //!
 //! A slot qualifies if its address is only ever loaded from, stored to or blitted, at constant
 //! offsets. Most hold one scalar, and their accesses become `Get` and `Set` where they stand. The
 //! others are cut into [`cells`].
+//!
+//! The pass needs lowered calls. It leaves no variables, whether its own or the input's. It runs
+//! again whenever another pass may have stopped a slot from escaping.
 
 mod cells;
 mod survey;
@@ -10,9 +14,9 @@ mod survey;
 use super::{Context, Outcome, ssa};
 use crate::base::IdVec;
 use crate::ir::{Function, Inst, Slot, SlotInfo, Var};
-use survey::{Shape, Survey};
+use survey::{SlotKind, Survey};
 
-/// A slot that is used further in stays in memory.
+/// A slot that is accessed beyond this many bytes stays in memory.
 pub(super) const LARGEST_SLOT: u32 = 192;
 
 pub(crate) fn promote(func: &mut Function, context: &Context) -> Outcome {
@@ -22,42 +26,46 @@ pub(crate) fn promote(func: &mut Function, context: &Context) -> Outcome {
     }
     let mut survey = Survey::new(func, is_first_run);
     // After `longjmp`, a slot has its latest value, which a register would not.
-    let (stays, mut growth) = (context.callees.names_setjmp(func), SlotInfo::MOST_GROWTH);
+    let stays = context.callees.names_setjmp(func);
+    let mut growth = SlotInfo::MOST_GROWTH;
     for (usage, slot) in survey.slots.iter_mut().zip(func.slots.iter_mut()) {
         if stays || slot.is_demoted {
-            usage.shape = Shape::Escaped;
+            usage.kind = SlotKind::Escaped;
         }
         slot.grow_to(usage.end, &mut growth);
     }
-    let has = |shape| survey.slots.iter().any(|it| it.shape == shape);
+    let has = |kind| survey.slots.iter().any(|it| it.kind == kind);
     rename_scalars(func, &survey);
-    if has(Shape::Mixed) {
+    if has(SlotKind::Mixed) {
         cells::split(func, &survey);
         ssa::construct(func);
     } else if is_first_run || !func.vars.is_empty() {
         ssa::construct_from(func, &survey.sites, ssa::Users::Anywhere);
     } else {
-        return Outcome::tidied(survey.has_folded);
+        return Outcome::LITTERED.only_if(survey.has_folded);
     }
     // With no slots left, later runs have nothing to survey.
-    if !has(Shape::Escaped) && func.slots.len() == survey.slots.len() {
+    if !has(SlotKind::Escaped) && func.slots.len() == survey.slots.len() {
         func.slots.clear();
     }
-    Outcome {
-        needs_sweep: !is_first_run,
-        opens_work: true,
+    // The first run leaves no copies, and its dead values can wait for a later sweep.
+    if is_first_run {
+        Outcome::OPENED
+    } else {
+        Outcome::REWRITTEN
     }
 }
 
+/// Gives each scalar slot a variable, and turns its loads and stores into `Get`s and `Set`s.
 fn rename_scalars(func: &mut Function, survey: &Survey) {
-    let variable = |usage: &survey::Usage| match usage.shape {
-        Shape::Scalar(ty) => Some(func.vars.push(ty)),
+    let variable = |usage: &survey::Usage| match usage.kind {
+        SlotKind::Scalar(ty) => Some(func.vars.push(ty)),
         _ => None,
     };
     let vars: IdVec<Slot, Option<Var>> = survey.slots.iter().map(variable).collect();
-    for touch in &survey.touches {
-        if let Some(var) = vars[touch.slot] {
-            func[touch.by] = match func[touch.by] {
+    for access in &survey.accesses {
+        if let Some(var) = vars[access.slot] {
+            func[access.inst] = match func[access.inst] {
                 Inst::Store { value, .. } => Inst::Set(var, value),
                 _ => Inst::Get(var),
             };

@@ -1,56 +1,62 @@
-//! Notes how each slot is used.
+//! Finds how each slot is used, and so whether it can be promoted.
 //!
-//! Front ends write `a[0]` as `a + extsw(0) * 4`. That is folded on the way, which shows the
-//! offsets, and leaves every later stage less to do.
+//! Front ends write `a[0]` as `a + extsw(0) * 4`. The survey folds such arithmetic into copies as
+//! it goes. That shows the offsets, and leaves every later pass less to do.
 
 use super::LARGEST_SLOT;
 use crate::base::IdVec;
-use crate::ir::fold::{self, Rounding};
+use crate::ir::fold;
 use crate::ir::{BinaryOp, Block, Function, Inst, Slot, Ty, Value};
 
+/// How a slot is accessed.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
-pub(super) enum Shape {
+pub(super) enum SlotKind {
     #[default]
     Unused,
-    /// Every access is of this type, at its start.
+    /// Every access is of this type, at the slot's start.
     Scalar(Ty),
+    /// The accesses differ in type or offset, but all are at constant offsets.
     Mixed,
+    /// The slot has to stay in memory.
     Escaped,
 }
 
 #[derive(Clone, Copy, Default)]
 pub(super) struct Usage {
-    pub shape: Shape,
-    /// How far the stores to it reach.
+    pub kind: SlotKind,
+    /// The end of the furthest store to the slot, in bytes.
     pub end: u32,
 }
 
 /// An access to some bytes of a slot.
 #[derive(Clone, Copy)]
-pub(super) struct Touch {
-    pub by: Value,
+pub(super) struct SlotAccess {
+    /// The load, store or blit.
+    pub inst: Value,
     pub slot: Slot,
     pub start: u8,
     pub size: u8,
-    /// `Void` for a blit.
+    /// The type that is loaded or stored. It is `Void` for a blit.
     pub ty: Ty,
     pub is_store: bool,
 }
 
 pub(super) struct Survey {
     pub slots: IdVec<Slot, Usage>,
-    pub touches: Vec<Touch>,
-    /// The accesses to slots and to variables, in order.
+    pub accesses: Vec<SlotAccess>,
+    /// The accesses to slots and to variables, in the order of the function, for SSA construction.
     pub sites: Vec<(Block, Value)>,
+    /// Some arithmetic has been folded into a copy.
     pub has_folded: bool,
 }
 
 impl Survey {
-    /// Only the input has arithmetic on constants left in it.
+    /// Surveys a function. `is_input` says that it has not been simplified, and so may have
+    /// arithmetic on constants.
     pub fn new(func: &mut Function, is_input: bool) -> Survey {
         let mut survey = Survey {
             slots: IdVec::filled(func.slots.len(), Usage::default()),
-            touches: Vec::with_capacity(func.values.len() / 2),
+            accesses: Vec::with_capacity(func.values.len() / 2),
             sites: Vec::with_capacity(func.values.len() / 2),
             has_folded: false,
         };
@@ -60,72 +66,69 @@ impl Survey {
             }
             func.for_each_exit_operand(block, |value| survey.escape(func, value));
             for edge in func.edges(block) {
-                (func[edge.args].iter()).for_each(|&arg| survey.escape(func, arg));
+                func[edge.args]
+                    .iter()
+                    .for_each(|&arg| survey.escape(func, arg));
             }
         }
         survey
     }
 
     #[inline(always)]
-    fn visit(&mut self, func: &mut Function, block: Block, by: Value, is_input: bool) {
-        match func[by] {
-            Inst::Load {
-                access,
-                address,
-                offset,
-            } if !access.is_ordered() => {
-                let extent = (address, offset, access.width.bytes());
-                self.touch(func, (block, by), extent, func.ty(by), false);
-            }
-            Inst::Store {
-                access,
-                value,
-                address,
-                offset,
-            } => {
-                let extent = (address, offset, access.width.bytes());
-                self.touch(func, (block, by), extent, func.ty(value), true);
-                self.escape(func, value);
-                if access.is_ordered() {
-                    self.escape(func, address);
+    fn visit(&mut self, func: &mut Function, block: Block, value: Value, is_input: bool) {
+        match func[value] {
+            inst if let Some(it) = inst.as_access() => {
+                let ty = func.ty(it.stored.unwrap_or(value));
+                let extent = (it.address, it.offset, it.size());
+                self.record(func, (block, value), extent, ty, it.stored.is_some());
+                if let Some(stored) = it.stored {
+                    self.escape(func, stored);
+                }
+                if it.access.is_ordered() {
+                    self.escape(func, it.address);
                 }
             }
             Inst::Blit { from, to, size } => {
-                self.touch(func, (block, by), (from, 0, size), Ty::Void, false);
-                self.touch(func, (block, by), (to, 0, size), Ty::Void, true);
+                self.record(func, (block, value), (from, 0, size), Ty::Void, false);
+                self.record(func, (block, value), (to, 0, size), Ty::Void, true);
             }
             Inst::Binary(op, a, b) => match binary(func, op, a, b, is_input) {
-                Some(same) => (func[by], self.has_folded) = (Inst::Copy(same), true),
+                Some(same) => {
+                    func[value] = Inst::Copy(same);
+                    self.has_folded = true;
+                }
                 None => [a, b].into_iter().for_each(|it| self.escape(func, it)),
             },
-            Inst::Unary(op, a)
+            Inst::Unary(op, _)
                 if is_input
-                    && let Some(bits) = func.as_bits(func.resolve(a))
                     && op.extension().is_some()
-                    && let ty = func.ty(by)
-                    && let Some(bits) = fold::unary(op, ty, Ty::Word, bits, Rounding::Unknown) =>
+                    && let Some(bits) =
+                        fold::value(func, value, |it| func.as_bits(func.resolve(it))) =>
             {
-                func[by] = Inst::Copy(func.bits(bits, ty));
+                func[value] = Inst::Copy(func.bits(bits, func.ty(value)));
             }
             Inst::Copy(_) => {}
-            Inst::Get(_) => self.sites.push((block, by)),
-            Inst::Set(_, value) => {
-                self.sites.push((block, by));
-                self.escape(func, value);
+            Inst::Get(_) => self.sites.push((block, value)),
+            Inst::Set(_, assigned) => {
+                self.sites.push((block, value));
+                self.escape(func, assigned);
             }
-            _ => func.for_each_operand(by, |operand| self.escape(func, operand)),
+            _ => func.for_each_operand(value, |operand| self.escape(func, operand)),
         }
     }
 
+    /// Records a use of `value` other than as an address. If it points into a slot, that slot
+    /// escapes.
     #[inline(always)]
     fn escape(&mut self, func: &Function, value: Value) {
         if let Some((slot, _)) = slot_of(func, value) {
-            self.slots[slot].shape = Shape::Escaped;
+            self.slots[slot].kind = SlotKind::Escaped;
         }
     }
 
+    /// Records an access of `size` bytes at `address + offset`, if that is in a slot.
     #[inline(always)]
-    fn touch(
+    fn record(
         &mut self,
         func: &Function,
         site: (Block, Value),
@@ -136,22 +139,23 @@ impl Survey {
         let Some((slot, base)) = slot_of(func, address) else {
             return;
         };
-        let (usage, start) = (&mut self.slots[slot], i64::from(base) + i64::from(offset));
+        let usage = &mut self.slots[slot];
+        let start = i64::from(base) + i64::from(offset);
         let end = start + i64::from(size);
         if is_store {
             usage.end = usage.end.max(u32::try_from(end).unwrap_or(0));
         }
         let is_whole = start == 0 && ty != Ty::Void && size == ty.width().bytes();
-        usage.shape = match usage.shape {
-            Shape::Escaped => return,
-            _ if start < 0 || end > LARGEST_SLOT.into() => Shape::Escaped,
-            Shape::Unused if is_whole => Shape::Scalar(ty),
-            Shape::Scalar(known) if is_whole && known == ty => Shape::Scalar(ty),
-            _ => Shape::Mixed,
+        usage.kind = match usage.kind {
+            SlotKind::Escaped => return,
+            _ if start < 0 || end > LARGEST_SLOT.into() => SlotKind::Escaped,
+            SlotKind::Unused if is_whole => SlotKind::Scalar(ty),
+            SlotKind::Scalar(known) if is_whole && known == ty => SlotKind::Scalar(ty),
+            _ => SlotKind::Mixed,
         };
         self.sites.push(site);
-        self.touches.push(Touch {
-            by: site.1,
+        self.accesses.push(SlotAccess {
+            inst: site.1,
             slot,
             start: start as u8,
             size: size as u8,
@@ -161,6 +165,7 @@ impl Survey {
     }
 }
 
+/// Returns the slot and the offset that `address` stands for, if it is constant.
 #[inline(always)]
 pub(super) fn slot_of(func: &Function, address: Value) -> Option<(Slot, i32)> {
     match func[func.resolve(address)] {
@@ -169,10 +174,11 @@ pub(super) fn slot_of(func: &Function, address: Value) -> Option<(Slot, i32)> {
     }
 }
 
-/// What an operation with a constant comes to, if that is plain.
+/// Returns a value that equals `a op b`, if the operation only moves a slot's address or, in the
+/// input, is trivial.
 #[inline(always)]
 fn binary(func: &mut Function, op: BinaryOp, a: Value, b: Value, is_input: bool) -> Option<Value> {
-    let (a, b) = (func.resolve(a), func.resolve(b));
+    let [a, b] = [func.resolve(a), func.resolve(b)];
     let ty = func.ty(a);
     match (op, func[a], func[b]) {
         (BinaryOp::Add, slot @ Inst::Slot(..), Inst::Bits(distance))

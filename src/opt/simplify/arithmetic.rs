@@ -1,4 +1,7 @@
-//! Rules for arithmetic, logic and shifts. Each returns the simpler value, if there is one.
+//! The rewrite rules for arithmetic, logic and shifts.
+//!
+//! Each method returns a simpler value that equals the operation, or `None` if no rule applies.
+//! `possible(x)` is the mask of the bits of `x` that may be set.
 
 use super::Simplifier;
 use crate::ir::BinaryOp::{self, *};
@@ -6,7 +9,8 @@ use crate::ir::fold::{self, Rounding};
 use crate::ir::{Inst, Ty, UnaryOp, Value, Width};
 
 impl Simplifier<'_> {
-    /// Dividing by a power of two is multiplying by its reciprocal, exactly.
+    /// Rewrites a float operation with a constant. Dividing by a power of two is exactly
+    /// multiplying by its reciprocal.
     pub(super) fn rewrite_float(
         &mut self,
         op: BinaryOp,
@@ -14,6 +18,9 @@ impl Simplifier<'_> {
         a: Value,
         bits: u64,
     ) -> Option<Value> {
+        if op != Div {
+            return None;
+        }
         let one = fold::unary(UnaryOp::SignedToFloat, ty, Ty::Word, 1, Rounding::Unknown)?;
         let is_power_of_two = |bits: u64| {
             let value = if ty == Ty::Single {
@@ -23,11 +30,12 @@ impl Simplifier<'_> {
             };
             value && bits.trailing_zeros() >= one.trailing_zeros()
         };
-        let reciprocal = fold::binary(Div, ty, one, bits, Rounding::Unknown)
-            .filter(|&it| op == Div && is_power_of_two(bits) && is_power_of_two(it))?;
-        Some(self.binary_with(Mul, a, reciprocal))
+        let reciprocal = fold::binary(Div, ty, one, bits, Rounding::Unknown)?;
+        let is_exact = is_power_of_two(bits) && is_power_of_two(reciprocal);
+        is_exact.then(|| self.binary_with(Mul, a, reciprocal))
     }
 
+    /// Rewrites an integer operation whose second operand is the constant `bits`.
     pub(super) fn rewrite_with_constant(
         &mut self,
         op: BinaryOp,
@@ -49,6 +57,7 @@ impl Simplifier<'_> {
             {
                 self.binary_with(op, x, fold::integers(op, ty, first, bits)?)
             }
+            // `!x + 1` is `-x`.
             (Add, Some((Xor, x, mask))) if (mask, bits) == (ones, 1) => {
                 self.unary(UnaryOp::Neg, ty, x)
             }
@@ -68,10 +77,11 @@ impl Simplifier<'_> {
             (And, _) if self.possible(a) & !bits == 0 => a,
             (And, _) if self.possible(a) & bits == 0 => self.func.bits(0, ty),
             (And, _) => {
-                let part = Some(self.needed_part(a, bits)).filter(|&part| part != a)?;
+                let part = self.simpler_part(a, bits)?;
                 self.binary_with(And, part, bits)
             }
             (Or, _) if self.possible(a) & !bits == 0 => self.func.bits(bits, ty),
+            // Flipping the result of a comparison negates the comparison.
             (Xor, _)
                 if let (Inst::Compare(cond, x, y), 1) = (self.func[a], bits)
                     && self.is_current(a) =>
@@ -82,8 +92,10 @@ impl Simplifier<'_> {
         })
     }
 
+    /// Rewrites a shift or a rotation by a constant.
     fn rewrite_shift(&mut self, op: BinaryOp, ty: Ty, a: Value, count: u64) -> Option<Value> {
-        let (size, ones) = (u64::from(ty.width().bits()), ty.width().mask());
+        let size = u64::from(ty.width().bits());
+        let ones = ty.width().mask();
         Some(match (op, self.with_constant(a)) {
             _ if count >= size => self.binary_with(op, a, count % size),
             _ if count == 0 => a,
@@ -102,15 +114,13 @@ impl Simplifier<'_> {
                 self.binary_with(And, x, ones << count)
             }
             (Shl, Some((Mul, x, factor))) => self.binary_with(Mul, x, factor << count),
+            // Shifting up and back down by the same count is a sign extension.
             (Sar, Some((Shl, x, first)))
                 if first == count && matches!(size - count, 8 | 16 | 32) =>
             {
                 let word = self.convert(x, Ty::Word);
-                self.unary(
-                    UnaryOp::extend(Width::within((size - count) as u32 / 8), true),
-                    ty,
-                    word,
-                )
+                let width = Width::within((size - count) as u32 / 8);
+                self.unary(UnaryOp::extend(width, true), ty, word)
             }
             (Shl | Shr, _) => {
                 let needed = if op == Shl {
@@ -118,14 +128,14 @@ impl Simplifier<'_> {
                 } else {
                     ones << count & ones
                 };
-                let part = Some(self.needed_part(a, needed)).filter(|&part| part != a)?;
+                let part = self.simpler_part(a, needed)?;
                 self.binary_with(op, part, count)
             }
             _ => return None,
         })
     }
 
-    /// The second operand is not a constant.
+    /// Rewrites an integer operation whose second operand is not a constant.
     pub(super) fn rewrite_binary(
         &mut self,
         op: BinaryOp,
@@ -147,12 +157,9 @@ impl Simplifier<'_> {
             (Sub, Inst::Slot(x, first), Inst::Slot(y, second)) if x == y => {
                 self.func.bits(i64::from(first - second) as u64, ty)
             }
-            (Or | Xor | Add, ..) => {
-                return self
-                    .rotation(op, ty, a, b)
-                    .or_else(|| self.merge_bytes(ty, a, b))
-                    .or_else(|| (op == Add && ty == Ty::Long).then(|| self.high_product(a, b))?);
-            }
+            (Or | Xor | Add, ..) => self
+                .rotation(op, ty, a, b)
+                .or_else(|| self.merge_bytes(ty, a, b))?,
             (Div, ..) if self.is_non_negative(a) && self.is_non_negative(b) => {
                 self.binary(UDiv, a, b)
             }
@@ -160,16 +167,16 @@ impl Simplifier<'_> {
                 self.binary(URem, a, b)
             }
             (Sar, ..) if self.is_non_negative(a) => self.binary(Shr, a, b),
+            // A shift uses only the low bits of its count, so a mask on it may be needless.
             _ if op.is_shift() => {
-                let count = Some(self.needed_part(b, u64::from(ty.width().bits()) - 1))
-                    .filter(|&it| it != b)?;
+                let count = self.simpler_part(b, u64::from(ty.width().bits()) - 1)?;
                 self.binary(op, a, count)
             }
             _ => return None,
         })
     }
 
-    /// `x >> n | x << (size - n)`.
+    /// Recognises `x >> n | x << (size - n)` as a rotation. `op` joins the two halves, `a` and `b`.
     fn rotation(&mut self, op: BinaryOp, ty: Ty, a: Value, b: Value) -> Option<Value> {
         let ((Inst::Binary(Shr, x, right), Inst::Binary(Shl, y, left))
         | (Inst::Binary(Shl, y, left), Inst::Binary(Shr, x, right))) = (self.func[a], self.func[b])
@@ -178,18 +185,15 @@ impl Simplifier<'_> {
         };
         let size = u64::from(ty.width().bits());
         let is_negation = |of: Value, value: Value| match self.func[value] {
-            Inst::Binary(Sub, whole, it) => {
-                it == of
-                    && self
-                        .func
-                        .as_bits(whole)
-                        .is_some_and(|whole| whole % size == 0)
+            Inst::Binary(Sub, whole, it) if let Some(whole) = self.func.as_bits(whole) => {
+                it == of && whole % size == 0
             }
             inst => inst == Inst::Unary(UnaryOp::Neg, of),
         };
         let is_whole = match (self.func.as_bits(right), self.func.as_bits(left)) {
             (Some(right), Some(left)) => right + left == size,
-            // A count of zero gives the value twice, which only `or` takes as once.
+            // With a count of zero both halves are the whole value, which only `or` leaves as it
+            // is.
             _ => op == Or && (is_negation(right, left) || is_negation(left, right)),
         };
         (x == y && is_whole && self.context.costs.has_rotate)

@@ -1,20 +1,22 @@
-//! Which bits of an integer might be set, and which of its operations those that matter need.
+//! Known-bits and demanded-bits analysis: which bits of an integer may be set, and which of its
+//! operations can be skipped if only some bits are needed.
 
 use super::Simplifier;
 use crate::ir::{BinaryOp, Inst, UnaryOp, Value};
 
-/// All ones up to the highest set bit.
+/// Returns the mask of all bits up to the highest set bit.
 fn filled(bits: u64) -> u64 {
     u64::MAX.checked_shr(bits.leading_zeros()).unwrap_or(0)
 }
 
-/// All ones from the lowest set bit.
+/// Returns the mask of all bits from the lowest set bit up.
 fn from_lowest(bits: u64) -> u64 {
     bits | bits.wrapping_neg()
 }
 
 impl Simplifier<'_> {
-    /// It is also an upper bound on the unsigned value.
+    /// Returns the mask of the bits of `value` that may be set. That is also an upper bound on its
+    /// unsigned value.
     #[inline]
     pub(super) fn possible(&self, value: Value) -> u64 {
         match self.func[value] {
@@ -29,6 +31,7 @@ impl Simplifier<'_> {
         self.possible(value) >> (self.func.ty(value).width().bits() - 1) == 0
     }
 
+    /// Computes that mask for an instruction, from the masks of its operands.
     #[inline]
     pub(super) fn derive_possible(&self, value: Value) -> u64 {
         match self.func[value] {
@@ -46,8 +49,9 @@ impl Simplifier<'_> {
                 width.extend(self.possible(a), signed)
             }
             Inst::Binary(op, a, b) => {
-                let (x, y, constant) = (self.possible(a), self.possible(b), self.func.as_bits(b));
-                match (op, constant) {
+                let x = self.possible(a);
+                let y = self.possible(b);
+                match (op, self.func.as_bits(b)) {
                     (BinaryOp::And, _) => x & y,
                     (BinaryOp::Or | BinaryOp::Xor, _) => x | y,
                     (BinaryOp::UMin, _) => (x | y) & filled(x.min(y)),
@@ -72,16 +76,20 @@ impl Simplifier<'_> {
         }
     }
 
-    /// A value of the same type that agrees with `value` in the `needed` bits, and is no more work.
+    /// Returns a value that agrees with `value` in the `needed` bits and takes fewer operations, if
+    /// there is one.
+    pub(super) fn simpler_part(&self, value: Value, needed: u64) -> Option<Value> {
+        Some(self.needed_part(value, needed)).filter(|&part| part != value)
+    }
+
+    /// Strips from `value` the masks, merges and extensions that do not affect the `needed` bits.
     pub(super) fn needed_part(&self, mut value: Value, needed: u64) -> Value {
         // A long chain is followed only in part, which keeps the pass linear.
         for _ in 0..8 {
             value = match self.func[value] {
                 Inst::Binary(BinaryOp::And, a, mask)
-                    if self
-                        .func
-                        .as_bits(mask)
-                        .is_some_and(|mask| needed & !mask == 0) =>
+                    if let Some(mask) = self.func.as_bits(mask)
+                        && needed & !mask == 0 =>
                 {
                     a
                 }
@@ -97,9 +105,8 @@ impl Simplifier<'_> {
                 }
                 Inst::Unary(op, a)
                     if self.func.ty(a) == self.func.ty(value)
-                        && op
-                            .extension()
-                            .is_some_and(|(width, _)| needed <= width.mask()) =>
+                        && let Some((width, _)) = op.extension()
+                        && needed <= width.mask() =>
                 {
                     a
                 }

@@ -1,4 +1,5 @@
-//! Recognises integers that are put together byte by byte, as one load, one byte swap or both.
+//! Load combining: recognises an integer that is put together byte by byte, and replaces it with
+//! one load, one byte swap or both.
 
 use super::Simplifier;
 use crate::ir::{Access, BinaryOp, Inst, Ty, UnaryOp, Value, Width};
@@ -7,13 +8,14 @@ use crate::ir::{Access, BinaryOp, Inst, Ty, UnaryOp, Value, Width};
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Byte {
     Zero,
-    /// The byte of this value with this index.
+    /// It is the byte of this value that has this index.
     Of(Value, i32),
-    /// Memory, as it is now, at this base and offset.
+    /// It is what memory holds now at this base and offset.
     At(Value, i32),
 }
 
 impl Byte {
+    /// Returns the source that lies `distance` bytes further on.
     fn moved(self, distance: i32) -> Byte {
         match self {
             Byte::Zero => self,
@@ -23,7 +25,7 @@ impl Byte {
     }
 }
 
-/// Bit 0 of each byte is set if any of its bits is.
+/// Returns a mask in which bit 0 of each byte is set if any bit of that byte is.
 fn occupied_bytes(mut bits: u64) -> u64 {
     bits |= bits >> 4;
     bits |= bits >> 2;
@@ -31,20 +33,27 @@ fn occupied_bytes(mut bits: u64) -> u64 {
 }
 
 impl Simplifier<'_> {
-    /// `a` and `b` are being joined by an operation that acts as `or` where their bits are apart.
+    /// Rewrites the `or`, `xor` or sum of `a` and `b`, if they have no byte in common and together
+    /// are consecutive bytes of one source.
     pub(super) fn merge_bytes(&mut self, ty: Ty, a: Value, b: Value) -> Option<Value> {
-        let (x, y) = (self.possible(a), self.possible(b));
+        let x = self.possible(a);
+        let y = self.possible(b);
         let width = [Width::Half, Width::Word, Width::Long]
             .into_iter()
             .find(|width| x | y == width.mask())?;
-        (occupied_bytes(x) & occupied_bytes(y) == 0).then_some(())?;
+        if occupied_bytes(x) & occupied_bytes(y) != 0 {
+            return None;
+        }
         let byte =
             |index: u32| self.byte(if x >> (8 * index) & 0xff != 0 { a } else { b }, index, 12);
-        let (first, last) = (byte(0), width.bytes() - 1);
+        let first = byte(0);
+        let last = width.bytes() - 1;
         let runs =
             |step: i32| (1..=last).all(|index| byte(index) == first.moved(step * index as i32));
         let is_reversed = !runs(1);
-        (!is_reversed || self.context.costs.has_byte_swap && runs(-1)).then_some(())?;
+        if is_reversed && !(self.context.costs.has_byte_swap && runs(-1)) {
+            return None;
+        }
 
         let whole = match if is_reversed { byte(last) } else { first } {
             Byte::At(base, offset) if self.context.costs.has_unaligned_access => {
@@ -57,17 +66,15 @@ impl Simplifier<'_> {
         };
         let whole = if is_reversed {
             let swapped = self.unary(UnaryOp::ByteSwap, Ty::int(width), whole);
-            self.binary_with(
-                BinaryOp::Shr,
-                swapped,
-                if width == Width::Half { 16 } else { 0 },
-            )
+            let count = if width == Width::Half { 16 } else { 0 };
+            self.binary_with(BinaryOp::Shr, swapped, count)
         } else {
             self.binary_with(BinaryOp::And, whole, width.mask())
         };
         Some(self.convert(whole, ty))
     }
 
+    /// Traces one byte of `value` back to its source, through at most `depth` instructions.
     fn byte(&self, value: Value, index: u32, depth: u8) -> Byte {
         let size = self.func.ty(value).width().bytes();
         let is_zero = |value| self.possible(value) >> (8 * index) & 0xff == 0;
@@ -95,25 +102,19 @@ impl Simplifier<'_> {
             (Inst::Unary(UnaryOp::ByteSwap, x), _) => (x, size - 1 - index),
             (Inst::Unary(UnaryOp::Truncate, x), _) => (x, index),
             (Inst::Unary(op, x), _)
-                if op
-                    .extension()
-                    .is_some_and(|(width, _)| index < width.bytes()) =>
+                if let Some((width, _)) = op.extension()
+                    && index < width.bytes() =>
             {
                 (x, index)
             }
-            (
-                Inst::Load {
-                    access,
-                    address,
-                    offset,
-                },
-                _,
-            ) if index < access.width.bytes()
-                && self
-                    .memory
-                    .holds(value, address, offset, access.width.bytes()) =>
+            (inst, _)
+                if let Some(load) = inst.as_access()
+                    && index < load.size()
+                    && self
+                        .memory
+                        .holds(value, load.address, load.offset, load.size()) =>
             {
-                return Byte::At(address, offset + index as i32);
+                return Byte::At(load.address, load.offset + index as i32);
             }
             _ => return Byte::Of(value, index as i32),
         };

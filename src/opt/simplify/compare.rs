@@ -1,4 +1,5 @@
-//! Rules for comparisons and for what they choose.
+//! The rewrite rules for comparisons and selects. Each `rewrite` method returns a simpler value, or
+//! `None` if no rule applies.
 
 use super::Simplifier;
 use crate::ir::fold::Outcomes;
@@ -6,8 +7,8 @@ use crate::ir::{BinaryOp, Cond, Inst, Ty, UnaryOp, Value, Width};
 use crate::opt::bounds::Bounds;
 
 impl Simplifier<'_> {
-    /// A comparison or a constant that is zero just when `value` is. The comparison is looked at
-    /// afresh, as a branch may have decided it since it was made.
+    /// Returns a comparison or a constant that is zero just when `value` is. An existing comparison
+    /// is looked at again, as a branch may have decided it since it was made.
     pub(super) fn condition(&mut self, value: Value) -> Value {
         match self.func[value] {
             Inst::Overflows(..) => value,
@@ -20,13 +21,15 @@ impl Simplifier<'_> {
         }
     }
 
-    /// How a comparison comes out here, if that is known.
+    /// Returns the result of a comparison at this point, if constants, dominating branches or known
+    /// bits decide it.
     fn decide(&self, cond: Cond, a: Value, b: Value) -> Option<bool> {
         let ty = self.func.ty(a);
         let by_fact = || self.fact(a, b)?.decide(cond);
         match (self.func.as_bits(a), self.func.as_bits(b)) {
             (Some(a), Some(b)) => Outcomes::between(ty, a, b)?.decide(cond),
             _ if ty.is_float() => by_fact(),
+            // The address of a slot is never null.
             (_, Some(0)) if matches!(self.func[a], Inst::Slot(_, 0)) => {
                 Outcomes::of(Cond::Ugt, true).decide(cond)
             }
@@ -36,23 +39,19 @@ impl Simplifier<'_> {
         }
     }
 
-    /// `None` if nothing is known. A bounds check on `i + 1` can follow from a test of `i`.
+    /// Returns the bounds of an integer at this point, or `None` if nothing is known. Bounds on `i`
+    /// give bounds on `i + 1`, which lets a loop's test decide a bounds check.
     fn bounds_of(&self, value: Value) -> Option<Bounds> {
-        let found = self
-            .found_bounds(value)
-            .or_else(|| match self.with_constant(value)? {
-                (BinaryOp::Add, base, distance) => Some(self.found_bounds(base)?.moved(distance)),
-                _ => None,
-            });
-        let whole = || {
-            self.is_non_negative(value)
-                .then(|| Bounds::whole(self.func.ty(value).width()))
-        };
-        Some(
-            found
-                .or_else(whole)?
-                .limited(Cond::Ule, self.possible(value)),
-        )
+        let mut bounds = self.found_bounds(value);
+        if bounds.is_none()
+            && let Some((BinaryOp::Add, base, distance)) = self.with_constant(value)
+        {
+            bounds = self.found_bounds(base).map(|it| it.moved(distance));
+        }
+        if bounds.is_none() && self.is_non_negative(value) {
+            bounds = Some(Bounds::whole(self.func.ty(value).width()));
+        }
+        Some(bounds?.limited(Cond::Ule, self.possible(value)))
     }
 
     pub(super) fn rewrite_compare(&mut self, cond: Cond, a: Value, b: Value) -> Option<Value> {
@@ -67,7 +66,7 @@ impl Simplifier<'_> {
         {
             return Some(simpler);
         }
-        // Words that were extended alike compare as they did before.
+        // Two words that were extended in the same way can be compared as words.
         let Inst::Unary(extension @ (UnaryOp::SignExtend32 | UnaryOp::ZeroExtend32), x) =
             self.func[a]
         else {
@@ -84,6 +83,7 @@ impl Simplifier<'_> {
         Some(self.compare(if is_signed { cond } else { cond.unsigned() }, x, y))
     }
 
+    /// Rewrites a comparison of the integer `a` with the constant `bits`.
     fn compare_to_constant(&mut self, cond: Cond, a: Value, bits: u64) -> Option<Value> {
         let is_equality = matches!(cond, Cond::Eq | Cond::Ne);
         Some(match (cond, bits, self.func[a]) {
@@ -98,7 +98,7 @@ impl Simplifier<'_> {
                 self.compare(inner.negated()?, x, y)
             }
             (_, 0, Inst::Binary(BinaryOp::Sub | BinaryOp::Xor, x, y)) => self.compare(cond, x, y),
-            // Testing bits needs no shift first.
+            // A test of some bits of `x >> count` can test those bits of `x` itself.
             (_, 0, _)
                 if let Some((BinaryOp::And, shifted, mask)) = self.with_constant(a)
                     && let Some((BinaryOp::Shr, x, count)) = self.with_constant(shifted)
@@ -111,13 +111,16 @@ impl Simplifier<'_> {
         })
     }
 
+    /// Rewrites a select. Many selects of integers are arithmetic on the condition, which is 0 or
+    /// 1.
     pub(super) fn rewrite_select(
         &mut self,
         condition: Value,
         then: Value,
         otherwise: Value,
     ) -> Option<Value> {
-        let (ty, test) = (self.func.ty(then), self.condition(condition));
+        let ty = self.func.ty(then);
+        let test = self.condition(condition);
         let bits = |value| self.func.as_bits(value);
         Some(match (bits(test), bits(then), bits(otherwise)) {
             (Some(0), ..) => otherwise,

@@ -1,11 +1,12 @@
-//! Rules for extensions, truncations and the other operations on one value.
+//! The rewrite rules for extensions, truncations and the other operations on one value. Each
+//! `rewrite` method returns a simpler value, or `None` if no rule applies.
 
 use super::Simplifier;
 use crate::ir::UnaryOp::{self, *};
 use crate::ir::{Access, BinaryOp, Inst, Ty, Value, Width};
 
 impl Simplifier<'_> {
-    /// The low bits of `value` as a `ty`, with zeros above them if that is wider.
+    /// Returns the low bits of `value` as a `ty`, with zeros above them if that is wider.
     pub(super) fn convert(&mut self, value: Value, ty: Ty) -> Value {
         UnaryOp::conversion(self.func.ty(value), ty)
             .fold(value, |value, (op, ty)| self.unary(op, ty, value))
@@ -17,14 +18,14 @@ impl Simplifier<'_> {
         }
         Some(match (op, self.func[a]) {
             (LowSingle, Inst::Pair(half, _)) | (HighSingle, Inst::Pair(_, half)) => half,
-            (
-                LowSingle | HighSingle,
-                Inst::Load {
-                    address, offset, ..
-                },
-            ) if self.memory.holds(a, address, offset, 8) => {
-                let offset = offset + if op == LowSingle { 0 } else { 4 };
-                self.load_anew(Access::plain(Width::Word), address, offset, ty, None)
+            // Half of a double that is still in memory can be loaded by itself.
+            (LowSingle | HighSingle, inst)
+                if let Some(load) = inst.as_access()
+                    && self.memory.holds(a, load.address, load.offset, 8) =>
+            {
+                let offset = load.offset + if op == LowSingle { 0 } else { 4 };
+                let extent = self.objects.extent(self.func, load.address, offset, 4);
+                self.emit_load(Access::plain(Width::Word), extent, ty, None)
             }
             (Cast | Truncate | LowSingle | HighSingle, Inst::Undefined) => {
                 self.func.constant(Inst::Undefined, ty)
@@ -37,7 +38,8 @@ impl Simplifier<'_> {
             (Truncate, Inst::Unary(inner, x)) if inner.extension().is_some() => {
                 self.unary(inner, ty, x)
             }
-            // Arithmetic that was done in longs only to be cut back.
+            // Arithmetic on extended words, of which only the low word is used, can be done in
+            // words.
             (
                 Truncate,
                 Inst::Binary(op @ (BinaryOp::Add | BinaryOp::Sub | BinaryOp::Mul), x, y),
@@ -49,8 +51,7 @@ impl Simplifier<'_> {
                 self.binary(op, x, y)
             }
             (Truncate, _) => {
-                let part =
-                    Some(self.needed_part(a, Width::Word.mask())).filter(|&part| part != a)?;
+                let part = self.simpler_part(a, Width::Word.mask())?;
                 self.unary(Truncate, ty, part)
             }
             (Abs, Inst::Unary(Neg | Abs, x)) => self.unary(Abs, ty, x),
@@ -60,17 +61,16 @@ impl Simplifier<'_> {
         })
     }
 
+    /// Recognises the two halves of one double, put together again.
     pub(super) fn rewrite_pair(&mut self, low: Value, high: Value) -> Option<Value> {
         match (self.func[low], self.func[high]) {
-            (Inst::Bits(low), Inst::Bits(high)) => {
-                Some(self.func.bits(high << 32 | low, Ty::Double))
-            }
             (Inst::Unary(LowSingle, a), Inst::Unary(HighSingle, b)) if a == b => Some(a),
             _ => None,
         }
     }
 
-    /// A truncation that looks no deeper, so that a long chain of sums is not followed.
+    /// Truncates a long without looking into an operation, so that a long chain of sums is not
+    /// followed.
     fn low_word(&mut self, long: Value) -> Value {
         match self.func[long] {
             Inst::Binary(..) => self.number(Inst::Unary(Truncate, long), Ty::Word, None),
@@ -78,8 +78,10 @@ impl Simplifier<'_> {
         }
     }
 
+    /// Rewrites the extension of the low `width` bits of `a` to a `ty`.
     fn rewrite_extension(&mut self, width: Width, signed: bool, ty: Ty, a: Value) -> Option<Value> {
         let is_whole_word = width == Width::Word;
+        // This is the extension that `a` has had already, if any.
         let inner = match self.func[a] {
             Inst::Unary(op, _) => op.extension(),
             Inst::Load { access, .. } if access.width < Width::Word => {
@@ -101,16 +103,15 @@ impl Simplifier<'_> {
             (Inst::Unary(Truncate, x), _) if !signed && is_whole_word => {
                 self.binary_with(BinaryOp::And, x, width.mask())
             }
-            // The two agree in the bits that matter, and this one needs no mask first.
+            // A mask on the long is needless if it leaves the extended bits as they are.
             (Inst::Unary(Truncate, long), _)
-                if let Some(part) =
-                    Some(self.needed_part(long, width.mask())).filter(|&it| it != long) =>
+                if let Some(part) = self.simpler_part(long, width.mask()) =>
             {
                 let part = self.unary(Truncate, Ty::Word, part);
                 self.unary(UnaryOp::extend(width, signed), ty, part)
             }
             _ => {
-                let part = Some(self.needed_part(a, width.mask())).filter(|&part| part != a)?;
+                let part = self.simpler_part(a, width.mask())?;
                 self.unary(UnaryOp::extend(width, signed), ty, part)
             }
         })

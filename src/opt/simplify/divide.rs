@@ -1,12 +1,13 @@
-//! Division by a constant, as multiplication by its reciprocal in fixed point (Granlund and
-//! Montgomery, "Division by Invariant Integers using Multiplication").
+//! Replaces division by a constant with multiplication by its reciprocal in fixed point (Granlund
+//! and Montgomery, "Division by Invariant Integers using Multiplication").
 
 use super::Simplifier;
 use crate::ir::BinaryOp::{self, *};
 use crate::ir::{Ty, UnaryOp, Value};
 
-/// The least `shift` from `least` up, with its `factor`, for which `x * factor >> shift` is
-/// `x / divisor` whenever `x` has at most `precision` bits. The factor has at most one bit more.
+/// Returns a `factor` and the smallest `shift`, from `least` up, for which `x * factor >> shift` is
+/// `x / divisor` whenever `x` has at most `precision` bits. The factor has at most one bit more
+/// than that.
 fn reciprocal(divisor: u64, precision: u32, least: u32) -> (u128, u32) {
     let divisor = u128::from(divisor);
     let mut shift = least.max(precision);
@@ -20,10 +21,12 @@ fn reciprocal(divisor: u64, precision: u32, least: u32) -> (u128, u32) {
 }
 
 impl Simplifier<'_> {
+    /// Rewrites a division or a remainder by the constant `bits`, unless it has to stay.
     pub(super) fn divide(&mut self, op: BinaryOp, ty: Ty, a: Value, bits: u64) -> Option<Value> {
         let signed = ty.width().signed(bits);
         Some(match op {
-            // These can trap, and a divisor with its top bit set is too rare to bother with.
+            // Dividing by 0 or -1 can trap, and an unsigned divisor with its top bit set is too
+            // rare to matter.
             _ if bits == 0 || signed == -1 || signed < 0 && matches!(op, UDiv | URem) => {
                 return None;
             }
@@ -49,11 +52,14 @@ impl Simplifier<'_> {
         })
     }
 
+    /// Computes `a / divisor` as unsigned numbers. A dividend with few bits needs only a plain
+    /// multiplication.
     fn unsigned_quotient(&mut self, ty: Ty, a: Value, divisor: u64) -> Value {
         if self.possible(a) < divisor {
             return self.func.bits(0, ty);
         }
-        let (precision, wide) = (self.possible(a).ilog2() + 1, self.convert(a, Ty::Long));
+        let precision = self.possible(a).ilog2() + 1;
+        let wide = self.convert(a, Ty::Long);
         let (factor, shift) = reciprocal(divisor, precision, 0);
         let quotient = if shift < 64 && factor.ilog2() + precision < 64 {
             let product = self.binary_with(Mul, wide, factor as u64);
@@ -73,6 +79,8 @@ impl Simplifier<'_> {
         self.convert(quotient, ty)
     }
 
+    /// Computes `a / divisor` for a signed `a` and a positive divisor. A shift rounds down, so a
+    /// negative dividend needs a correction to round towards zero.
     fn signed_quotient(&mut self, ty: Ty, a: Value, divisor: u64) -> Value {
         let size = u64::from(ty.width().bits());
         if divisor == 1 {
@@ -94,7 +102,7 @@ impl Simplifier<'_> {
         } else {
             let (factor, shift) = reciprocal(divisor, 63, 64);
             let high = self.binary_with(MulHigh, a, factor as u64);
-            // A factor with its top bit set was taken as 2^64 less than it is.
+            // The signed multiplication took a factor with its top bit set as 2^64 less than it is.
             let high = if factor >> 63 != 0 {
                 self.binary(Add, high, a)
             } else {

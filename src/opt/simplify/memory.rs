@@ -1,58 +1,37 @@
-//! Forwards stores and loads to later loads, and removes stores that are overwritten unread.
+//! Redundant load elimination, store-to-load forwarding and dead store elimination.
 //!
 //! The pass carries a short list of what memory is known to hold. A join keeps what all its
-//! predecessors agree on. A loop starts knowing nothing, so one that polls memory keeps its load.
+//! predecessors agree on. A loop starts knowing nothing, so one that polls memory keeps its load. A
+//! store is dead only if a later one in its own block overwrites it unread.
 
 use super::Simplifier;
 use crate::base::{IdVec, List, Pool};
 use crate::ir::analysis::Pred;
-use crate::ir::{Access, BinaryOp, Block, Inst, Mode, Ty, UnaryOp, Value, Width, displace};
-use crate::opt::alias::Object;
+use crate::ir::{
+    Access, BinaryOp, Block, Inst, LoadOrStore, Mode, Ty, UnaryOp, Value, Width, displace,
+};
+use crate::opt::alias::{Extent, Object};
 
-/// The oldest entry goes when there are more.
+/// The most entries in the list. The oldest is dropped to make room.
 const MOST_KNOWN: usize = 24;
 
-#[derive(Clone, Copy, PartialEq, Eq)]
-struct Extent {
-    base: Value,
-    offset: i32,
-    size: u32,
-    object: Object,
-}
-
-impl Extent {
-    #[inline]
-    fn covers(&self, other: &Extent) -> bool {
-        let skipped = i64::from(other.offset) - i64::from(self.offset);
-        self.base == other.base
-            && skipped >= 0
-            && skipped + i64::from(other.size) <= self.size.into()
-    }
-
-    #[inline]
-    fn may_overlap(&self, other: &Extent) -> bool {
-        let end = |it: &Extent| i64::from(it.offset) + i64::from(it.size);
-        if self.base == other.base {
-            return end(self) > other.offset.into() && end(other) > self.offset.into();
-        }
-        self.object.may_be(other.object)
-    }
-}
-
+/// Some bytes of memory whose content is known.
 #[derive(Clone, Copy, PartialEq, Eq)]
 struct Known {
     extent: Extent,
-    /// Has the content in its low bits.
+    /// The value that has the content in its low bits.
     value: Value,
-    /// The store that put it there, as long as nothing can have read it.
+    /// The store that wrote them, for as long as nothing can have read them.
     unread: Option<Value>,
 }
 
 pub(super) struct Memory {
+    /// What is known at the point that is being visited.
     known: Vec<Known>,
+    /// What is known at the end of each visited block, as a list in `saved`.
     at_exit: IdVec<Block, List>,
     saved: Pool<Known>,
-    /// The saved list that `known` still equals.
+    /// The saved list that `known` still equals, if any. A block that changes nothing shares it.
     unchanged: Option<List>,
 }
 
@@ -66,22 +45,23 @@ impl Memory {
         }
     }
 
+    /// Starts a block, with what all of `preds` agree on.
     pub fn enter(&mut self, preds: &[Pred]) {
         let first = preds
             .first()
             .map_or(List::EMPTY, |pred| self.at_exit[pred.block]);
         self.known.clear();
         self.known.extend_from_slice(&self.saved[first]);
-        for other in preds
-            .iter()
-            .map(|pred| self.at_exit[pred.block])
-            .filter(|&other| other != first)
-        {
-            self.known.retain(|known| self.saved[other].contains(known));
+        for pred in preds {
+            let other = self.at_exit[pred.block];
+            if other != first {
+                self.known.retain(|known| self.saved[other].contains(known));
+            }
         }
         self.unchanged = (self.known.len() == first.len()).then_some(first);
     }
 
+    /// Saves what is known at the end of `block`. Any successor may read what it has stored.
     pub fn leave(&mut self, block: Block) {
         let read = self.known.iter().map(|&known| Known {
             unread: None,
@@ -98,12 +78,13 @@ impl Memory {
         self.unchanged = None;
     }
 
+    /// Records a read, after which the stores that it may see are no longer dead.
     fn read(&mut self, extent: &Extent) {
-        let touched = self
-            .known
-            .iter_mut()
-            .filter(|it| it.unread.is_some() && it.extent.may_overlap(extent));
-        touched.for_each(|known| known.unread = None);
+        for known in &mut self.known {
+            if known.unread.is_some() && known.extent.may_overlap(extent) {
+                known.unread = None;
+            }
+        }
     }
 
     fn forget(&mut self, is_lost: impl Fn(&Extent) -> bool) {
@@ -121,7 +102,8 @@ impl Memory {
 }
 
 impl Simplifier<'_> {
-    /// Splits a long into a simpler one and a constant that is added to it.
+    /// Splits a long into a simpler one and a constant that is added to it, looking through at most
+    /// `depth` instructions. That lets accesses to neighbouring addresses share a base.
     fn peel(&mut self, value: Value, depth: u8) -> (Value, i64) {
         use BinaryOp::*;
         match (self.func[value], self.with_constant(value)) {
@@ -139,10 +121,10 @@ impl Simplifier<'_> {
             }
             (_, Some((op @ (Shl | Mul), x, by))) => match self.peel(x, depth - 1) {
                 (_, 0) => (value, 0),
-                (x, step) => (
-                    self.binary_with(op, x, by),
-                    step.wrapping_mul(if op == Shl { 1 << by } else { by as i64 }),
-                ),
+                (x, step) => {
+                    let factor = if op == Shl { 1 << by } else { by as i64 };
+                    (self.binary_with(op, x, by), step.wrapping_mul(factor))
+                }
             },
             (Inst::Binary(Add, a, b), _) => {
                 match (self.peel(a, depth - 1), self.peel(b, depth - 1)) {
@@ -169,70 +151,50 @@ impl Simplifier<'_> {
         }
     }
 
+    /// Describes the `size` bytes at `address + offset`, with any constant part of the address
+    /// moved into the offset.
     fn extent(&mut self, address: Value, offset: i32, size: u32) -> Extent {
         let (base, distance) = self.peel(address, 3);
         let (base, offset) =
             displace(offset, distance).map_or((address, offset), |offset| (base, offset));
-        Extent {
-            base,
-            offset,
-            size,
-            object: self
-                .objects
-                .at(self.func, self.context, (base, offset), size),
-        }
+        self.objects.extent(self.func, base, offset, size)
     }
 
     /// Visits an instruction that is not pure, and returns the value that stands for it.
     pub(super) fn visit_memory(&mut self, value: Value) -> Value {
         match self.func[value] {
-            Inst::Load {
-                access,
-                address,
-                offset,
-            } if access.mode == Mode::Invariant => {
-                let extent = self.extent(address, offset, access.width.bytes());
-                self.memory.read(&extent);
-                return self.number(
-                    Inst::Load {
-                        access,
-                        address: extent.base,
-                        offset: extent.offset,
-                    },
-                    self.func.ty(value),
-                    Some(value),
-                );
-            }
-            Inst::Load {
-                access,
-                address,
-                offset,
-            } if access.mode == Mode::Repeated => {
-                let extent = self.extent(address, offset, access.width.bytes());
-                self.func[value] = Inst::Load {
+            inst if let Some(it) = inst.as_access()
+                && !it.access.is_ordered() =>
+            {
+                let LoadOrStore {
                     access,
-                    address: extent.base,
-                    offset: extent.offset,
-                };
-                // As at the top of the loop that it was in, shared memory may have changed.
-                self.memory.read(&extent);
-                self.memory.forget(|it| !self.objects.is_private(it.object));
+                    address,
+                    offset,
+                    stored,
+                } = it;
+                let ty = self.func.ty(value);
+                match (stored, access.mode) {
+                    (Some(stored), _) => self.store(value, access, stored, address, offset),
+                    (None, Mode::Plain) => {
+                        return self.load(access, address, offset, ty, Some(value));
+                    }
+                    (None, mode) => {
+                        let extent = self.extent(address, offset, it.size());
+                        let load = Inst::load(access, extent.base, extent.offset);
+                        self.memory.read(&extent);
+                        if mode == Mode::Invariant {
+                            return self.number(load, ty, Some(value));
+                        }
+                        // The load was repeated by a loop, so shared memory may have changed since
+                        // the last iteration.
+                        self.func[value] = load;
+                        self.memory.forget(|it| !self.objects.is_private(it.object));
+                    }
+                }
             }
-            Inst::Load {
-                access,
-                address,
-                offset,
-            } if !access.is_ordered() => {
-                return self.load(access, address, offset, self.func.ty(value), Some(value));
-            }
-            Inst::Store {
-                access,
-                value: stored,
-                address,
-                offset,
-            } if !access.is_ordered() => self.store(value, access, stored, address, offset),
             Inst::Blit { from, to, size } => {
-                let (from, to) = (self.extent(from, 0, size), self.extent(to, 0, size));
+                let from = self.extent(from, 0, size);
+                let to = self.extent(to, 0, size);
                 self.memory.read(&from);
                 self.memory.forget(|it| it.may_overlap(&to));
             }
@@ -247,6 +209,8 @@ impl Simplifier<'_> {
         self.place(value)
     }
 
+    /// Returns the result of a plain load: constant data, a value that memory is known to hold, or
+    /// else a real load, which reuses the instruction `existing` if there is one.
     pub(super) fn load(
         &mut self,
         access: Access,
@@ -266,12 +230,13 @@ impl Simplifier<'_> {
         }
         let mut known = self.memory.known.iter().rev();
         let Some(&found) = known.find(|it| it.extent.covers(&extent)) else {
-            return self.load_anew(access, extent.base, extent.offset, ty, existing);
+            return self.emit_load(access, extent, ty, existing);
         };
-        let (mut value, skipped) = (found.value, extent.offset - found.extent.offset);
+        let mut value = found.value;
+        let skipped = extent.offset - found.extent.offset;
         // Taking part of a load costs as much as loading that part.
         if found.extent != extent && matches!(self.func[value], Inst::Load { .. }) {
-            return self.load_anew(access, extent.base, extent.offset, ty, existing);
+            return self.emit_load(access, extent, ty, existing);
         }
         if self.func.ty(value) == Ty::Double && access.width == Width::Word && skipped % 4 == 0 {
             let half = [UnaryOp::LowSingle, UnaryOp::HighSingle][skipped as usize / 4];
@@ -283,7 +248,7 @@ impl Simplifier<'_> {
         self.as_loaded(value, access, ty)
     }
 
-    /// What a load gives, if memory holds the low bits of `value`.
+    /// Returns what a load gives, if memory holds the low bits of `value`.
     fn as_loaded(&mut self, value: Value, access: Access, ty: Ty) -> Value {
         if access.width == ty.width() {
             return self.convert(value, ty);
@@ -292,29 +257,15 @@ impl Simplifier<'_> {
         self.unary(UnaryOp::extend(access.width, access.signed), ty, word)
     }
 
-    /// A load that is really made, from an address that has been taken apart.
-    pub(super) fn load_anew(
+    /// Places a real load of `extent`, and remembers its result.
+    pub(super) fn emit_load(
         &mut self,
         access: Access,
-        address: Value,
-        offset: i32,
+        extent: Extent,
         ty: Ty,
         existing: Option<Value>,
     ) -> Value {
-        let size = access.width.bytes();
-        let extent = Extent {
-            base: address,
-            offset,
-            size,
-            object: self
-                .objects
-                .at(self.func, self.context, (address, offset), size),
-        };
-        let inst = Inst::Load {
-            access,
-            address,
-            offset,
-        };
+        let inst = Inst::load(access, extent.base, extent.offset);
         let value = existing.unwrap_or_else(|| self.func.add(inst, ty));
         self.func[value] = inst;
         self.memory.read(&extent);
@@ -326,6 +277,8 @@ impl Simplifier<'_> {
         self.place(value)
     }
 
+    /// Simplifies the instruction `store`, removes an earlier store that it makes dead, and
+    /// remembers what it writes.
     fn store(
         &mut self,
         store: Value,
@@ -342,20 +295,11 @@ impl Simplifier<'_> {
             Inst::Unary(UnaryOp::Cast, bits) => bits,
             _ => value,
         };
-        self.func[store] = Inst::Store {
-            access,
-            value,
-            address: extent.base,
-            offset: extent.offset,
-        };
-        if let Some(overwritten) = self
-            .memory
-            .known
-            .iter()
-            .find(|known| known.extent == extent)
-            .and_then(|it| it.unread)
-        {
-            self.func[overwritten] = Inst::Copy(value);
+        self.func[store] = Inst::store(access, value, extent.base, extent.offset);
+        let same_place = self.memory.known.iter().find(|it| it.extent == extent);
+        if let Some(dead) = same_place.and_then(|it| it.unread) {
+            // A copy that nothing uses is removed by the sweep.
+            self.func[dead] = Inst::Copy(value);
         }
         self.memory.forget(|it| it.may_overlap(&extent));
         let is_replaceable = access.mode != Mode::Repeated;
@@ -369,23 +313,24 @@ impl Simplifier<'_> {
         }
     }
 
-    /// Makes the latest store, of a constant, take in its like just below it.
+    /// Merges the latest store with the one before it, if they write constants to adjacent, aligned
+    /// halves of a wider integer. Returns `None` if they do not.
     fn merge_constants(&mut self, store: Value) -> Option<()> {
         let &[.., low, high] = &self.memory.known[..] else {
             return None;
         };
-        let (size, earlier) = (high.extent.size, low.unread?);
-        let is_pair = (
-            low.extent.base,
-            low.extent.offset + size as i32,
-            low.extent.size,
-        ) == (high.extent.base, high.extent.offset, size);
-        (is_pair
-            && size < 8
-            && low.extent.offset % (2 * size as i32) == 0
-            && self.context.costs.has_unaligned_access)
-            .then_some(())?;
-        let (half, width) = (Width::within(size), Width::within(2 * size));
+        let earlier = low.unread?;
+        let Extent {
+            base, offset, size, ..
+        } = low.extent;
+        let is_pair = (base, offset + size as i32, size)
+            == (high.extent.base, high.extent.offset, high.extent.size);
+        let is_aligned = size < 8 && offset % (2 * size as i32) == 0;
+        if !is_pair || !is_aligned || !self.context.costs.has_unaligned_access {
+            return None;
+        }
+        let half = Width::within(size);
+        let width = Width::within(2 * size);
         let bits = self.func.as_bits(low.value)? & half.mask()
             | (self.func.as_bits(high.value)? & half.mask()) << half.bits();
         // A longer constant would take an instruction of its own.
@@ -393,13 +338,7 @@ impl Simplifier<'_> {
         self.func[earlier] = Inst::Copy(low.value);
         self.memory.known.truncate(self.memory.known.len() - 2);
         let value = self.func.bits(bits, Ty::int(width));
-        self.store(
-            store,
-            Access::plain(width),
-            value,
-            low.extent.base,
-            low.extent.offset,
-        );
+        self.store(store, Access::plain(width), value, base, offset);
         Some(())
     }
 }

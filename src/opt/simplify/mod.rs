@@ -1,8 +1,13 @@
-//! One sweep down the dominator tree that folds constants, applies algebra, numbers values,
-//! forwards loads and decides branches.
+//! The main scalar optimisation: dominator-based value numbering, combined with constant folding,
+//! algebraic rules, redundant load elimination and the deciding of branches.
 //!
-//! Every instruction is rebuilt through [`Simplifier::make`], as are those that the rules put in
-//! its place, so operands are always in their simplest form and nothing needs a second look.
+//! It is one walk down the dominator tree. Every instruction is rebuilt through
+//! [`Simplifier::make`], as are those that the rules put in its place. So operands are always in
+//! their simplest form, and nothing needs a second look.
+//!
+//! The pass needs SSA form, and sweeps when it is done. It leaves instructions in a canonical form
+//! that later passes rely on: a constant is the second operand, a constant is added and never
+//! subtracted, a constant shift count is less than the width, and a branch tests a comparison.
 
 mod arithmetic;
 mod bits;
@@ -16,18 +21,18 @@ mod memory;
 
 use super::alias::Objects;
 use super::bounds::Bounds;
-use super::{Context, Outcome};
+use super::{Context, Outcome, sweep};
 use crate::base::{HashMap, Id, IdVec};
 use crate::ir::analysis::{Cfg, Dominators, Pred};
 use crate::ir::fold::{self, Outcomes, Rounding};
 use crate::ir::{BinaryOp, Block, Cond, Exit, Function, Inst, Ty, UnaryOp, Value};
 use environment::{Environment, Environments};
 
-/// How far one rule may lead to another. Some could follow a chain of any length to its start.
+/// How many rules may be nested. Some could otherwise follow a chain of any length to its start.
 const DEEPEST_REWRITE: u32 = 32;
 
-/// Where something is known: in what `block` dominates, and for floats and thread-locals only while
-/// the environment stays the same.
+/// Where a fact holds: in the blocks that `block` dominates. A fact about floats or thread-locals
+/// also holds only within `environment`.
 #[derive(Clone, Copy)]
 struct Scope {
     block: Block,
@@ -38,35 +43,41 @@ struct Simplifier<'a> {
     func: &'a mut Function,
     dominators: &'a Dominators,
     context: &'a Context<'a>,
+    /// The block that is being visited.
     block: Block,
+    /// That block's new body, so far.
     body: Vec<Value>,
-    /// How many rules are waiting for what they have asked to be made.
+    /// How many rules are nested at present.
     depth: u32,
-    /// Entries of these three hold where their block dominates. In a preorder, one that has stopped
-    /// holding never will again, so they are simply overwritten.
+    /// The value that computes each instruction. In a preorder walk, an entry that has gone out of
+    /// scope never comes back into it, so entries here and in the next two maps are simply
+    /// overwritten.
     numbered: HashMap<(Inst, Ty), (Value, Scope)>,
+    /// What branches have shown about how two values compare.
     facts: HashMap<(Value, Value), (Outcomes, Scope)>,
+    /// What branches have shown about a value's range, with the block from which that holds.
     bounds: HashMap<Value, (Bounds, Block)>,
     /// The bits of each value that might be set.
     possible: IdVec<Value, u64>,
     memory: memory::Memory,
     environments: Environments,
-    objects: Objects,
-    /// By position, the edges that have been seen and can be taken.
+    objects: Objects<'a>,
+    /// For each edge, by position, whether it has been visited and may be taken.
     is_taken: Vec<bool>,
+    /// A buffer for the predecessors that may reach the current block.
     live_preds: Vec<Pred>,
-    /// The blocks that close cycles.
+    /// The visited blocks that are the targets of back edges.
     headers: Vec<Block>,
-    /// Exits that have been decided, with the position of their edge. They change at the end.
+    /// The blocks whose exits have been decided, each with the position of its edge. The graph is
+    /// changed only at the end, so that the analyses stay valid.
     decided: Vec<(Block, usize)>,
+    is_changed: bool,
 }
 
 pub(crate) fn simplify(func: &mut Function, context: &Context) -> Outcome {
-    let (cfg, dominators) = (&*func.cfg(), &*func.dominators());
-    let size = func
-        .blocks()
-        .map(|block| func[block].body.len())
-        .sum::<usize>();
+    let cfg = &*func.cfg();
+    let dominators = &*func.dominators();
+    let size: usize = func.blocks().map(|block| func[block].body.len()).sum();
     let mut simplifier = Simplifier {
         dominators,
         context,
@@ -79,11 +90,12 @@ pub(crate) fn simplify(func: &mut Function, context: &Context) -> Outcome {
         possible: IdVec::filled(func.values.len() + size / 2, u64::MAX),
         memory: memory::Memory::new(func.block_count()),
         environments: Environments::new(func.block_count()),
-        objects: Objects::new(func),
+        objects: Objects::new(func, context),
         is_taken: vec![false; func.edge_limit()],
         live_preds: Vec::with_capacity(8),
         headers: Vec::new(),
         decided: Vec::new(),
+        is_changed: false,
         func,
     };
     let mut unreached = None;
@@ -93,46 +105,49 @@ pub(crate) fn simplify(func: &mut Function, context: &Context) -> Outcome {
             unreached = Some(block);
         }
     }
-    // What a loop passes back may have turned out to be what it started from.
+    // What a loop passes back to a parameter may have turned out to be its first value.
     for block in std::mem::take(&mut simplifier.headers) {
         simplifier.block = block;
-        let preds = Vec::from_iter(
-            cfg.preds(block)
-                .iter()
-                .copied()
-                .filter(|it| simplifier.is_taken[it.edge()]),
-        );
+        let mut preds = cfg.preds(block).to_vec();
+        preds.retain(|it| simplifier.is_taken[it.edge()]);
         simplifier.visit_params(&preds, true);
     }
-    let decided = simplifier.decided;
+    let Simplifier {
+        decided,
+        is_changed,
+        ..
+    } = simplifier;
     for &(block, edge) in &decided {
         func.decide(block, edge);
     }
-    Outcome::rewritten(true)
+    let has_swept = sweep(func);
+    Outcome::OPENED.only_if(is_changed || has_swept || !decided.is_empty())
 }
 
 impl Simplifier<'_> {
-    /// Tells whether the block may be reached.
+    /// Simplifies a block, if it can be reached. Returns whether it can.
     fn visit_block(&mut self, cfg: &Cfg, block: Block) -> bool {
         self.block = block;
         let is_later = |pred: &Pred| cfg.rank(pred.block) >= cfg.rank(block);
         let mut preds = std::mem::take(&mut self.live_preds);
         preds.clear();
-        preds.extend(
-            cfg.preds(block)
-                .iter()
-                .filter(|pred| is_later(pred) || self.is_taken[pred.edge()]),
-        );
+        let is_live = |pred: &&Pred| is_later(pred) || self.is_taken[pred.edge()];
+        preds.extend(cfg.preds(block).iter().filter(is_live));
+        // A back edge from a block that this one dominates is no way to reach it first.
         let is_entered =
             |pred: &Pred| !is_later(pred) || !self.dominators.dominates(block, pred.block);
         let is_reached = block == self.func.entry() || preds.iter().any(is_entered);
         if is_reached {
             let is_cyclic = preds.last().is_some_and(is_later);
-            self.headers.extend(is_cyclic.then_some(block));
-            self.memory.enter(if is_cyclic { &[] } else { &preds });
-            self.environments
-                .enter(if is_cyclic { &[] } else { &preds });
-            // What only later blocks pass has yet to be simplified, and no rule may see it.
+            if is_cyclic {
+                self.headers.push(block);
+            }
+            // The ends of later blocks are not known yet, so a cycle starts with no knowledge.
+            let known_preds = if is_cyclic { &[][..] } else { &preds };
+            self.memory.enter(known_preds);
+            self.environments.enter(known_preds);
+            // An argument that only later blocks pass has yet to be simplified, so no rule may see
+            // it.
             if !self.func[block].params.is_empty() && !preds.iter().all(is_later) {
                 self.visit_params(&preds, is_cyclic);
             }
@@ -152,19 +167,25 @@ impl Simplifier<'_> {
         is_reached
     }
 
-    /// A parameter that is always passed the same value, or itself, is that value.
+    /// Replaces each parameter that is always passed one value, or itself, with that value. For the
+    /// others, it merges the known bits of their arguments.
     fn visit_params(&mut self, preds: &[Pred], is_cyclic: bool) {
         for (index, at) in self.func[self.block].params.positions().enumerate() {
-            let (func, param) = (&*self.func, self.func.at(at));
+            let func = &*self.func;
+            let param = func.at(at);
+            if func[param] != Inst::Param {
+                continue;
+            }
             let args = preds
                 .iter()
                 .map(|pred| func.resolve(func.arg(pred.edge(), index)));
             let mut others = args.filter(|&arg| arg != param);
-            let Some(first) = others.next().filter(|_| func[param] == Inst::Param) else {
+            let Some(first) = others.next() else {
                 continue;
             };
             if others.clone().all(|arg| arg == first) {
                 self.func[param] = Inst::Copy(first);
+                self.is_changed = true;
             } else if !is_cyclic {
                 self.possible[param] =
                     others.fold(self.possible(first), |all, arg| all | self.possible(arg));
@@ -172,7 +193,7 @@ impl Simplifier<'_> {
         }
     }
 
-    /// Records what the branch that leads here has found.
+    /// Records what the branch at `pred`, the block's only predecessor, has shown.
     fn learn(&mut self, pred: Pred) {
         let from = self.func[pred.block];
         if let Exit::Branch(condition) = from.exit
@@ -181,16 +202,18 @@ impl Simplifier<'_> {
         {
             let holds = pred.edge() == from.edges.positions().start;
             let relation = if holds { Some(cond) } else { cond.negated() };
-            // Most tests are for equality, and their failure says next to nothing of a range.
-            if let (Some(relation), Some(bits)) = (
-                relation.filter(|&it| it != Cond::Ne && !it.is_float()),
-                self.func.as_bits(b),
-            ) {
+            // Most tests are for equality, and their failure says next to nothing about a range.
+            if let Some(relation) = relation
+                && relation != Cond::Ne
+                && !relation.is_float()
+                && let Some(bits) = self.func.as_bits(b)
+            {
+                let whole = Bounds::whole(self.func.ty(a).width());
                 let bounds = self
                     .found_bounds(a)
-                    .unwrap_or(Bounds::whole(self.func.ty(a).width()));
-                self.bounds
-                    .insert(a, (bounds.limited(relation, bits), self.block));
+                    .unwrap_or(whole)
+                    .limited(relation, bits);
+                self.bounds.insert(a, (bounds, self.block));
             }
             let found = Outcomes::of(cond, holds);
             let known = self.fact(a, b).map_or(found, |earlier| earlier.and(found));
@@ -198,6 +221,7 @@ impl Simplifier<'_> {
         }
     }
 
+    /// Returns the bounds that dominating branches have put on `value`.
     fn found_bounds(&self, value: Value) -> Option<Bounds> {
         let &(bounds, block) = self.bounds.get(&value)?;
         self.dominators
@@ -205,6 +229,7 @@ impl Simplifier<'_> {
             .then_some(bounds)
     }
 
+    /// Returns what dominating branches have shown about how `a` compares with `b`.
     fn fact(&self, a: Value, b: Value) -> Option<Outcomes> {
         let &(outcomes, scope) = self.facts.get(&(a, b))?;
         self.is_in(scope, || self.func.ty(a).is_float())
@@ -218,26 +243,32 @@ impl Simplifier<'_> {
         }
     }
 
+    /// Whether a fact of this scope holds at the current point.
     #[inline]
     fn is_in(&self, scope: Scope, needs_environment: impl FnOnce() -> bool) -> bool {
         self.dominators.dominates(scope.block, self.block)
             && (scope.environment == self.environments.current || !needs_environment())
     }
 
-    /// Whether computing `value` again here would do just the same.
+    /// Whether computing `value` again here would do just the same. A float operation might not,
+    /// after a call.
     fn is_current(&self, value: Value) -> bool {
         let key = (self.func[value], self.func.ty(value));
-        !self.func.effects(value).needs_environment()
-            || (self.numbered.get(&key))
-                .is_some_and(|&(found, scope)| found == value && self.is_in(scope, || true))
+        if !self.func.effects(value).needs_environment() {
+            return true;
+        }
+        let found = self.numbered.get(&key);
+        found.is_some_and(|&(found, scope)| found == value && self.is_in(scope, || true))
     }
 
+    /// Simplifies one instruction. It is either placed in the new body, or becomes a copy.
     #[inline]
     fn visit(&mut self, value: Value) {
         self.func.loc = self.func.values[value].loc;
         self.func
             .map_operands(value, |func, operand| func.resolve(operand));
-        let same = match self.func[value] {
+        let original = self.func[value];
+        let same = match original {
             inst @ (Inst::Unary(..)
             | Inst::Binary(..)
             | Inst::Compare(..)
@@ -251,22 +282,24 @@ impl Simplifier<'_> {
         if same != value {
             self.func[value] = Inst::Copy(same);
         }
+        self.is_changed = self.is_changed || self.func[value] != original;
     }
 
+    /// Simplifies the block's terminator, and marks the edges that it may take.
     fn visit_exit(&mut self) {
         let data = self.func[self.block];
         self.func.loc = data.loc;
-        if let Exit::Branch(condition) = data.exit {
-            let condition = self.func.resolve(condition);
-            // A comparison that has just been placed could not be decided.
+        if let Exit::Branch(original) = data.exit {
+            let mut condition = self.func.resolve(original);
+            // A comparison that has just been placed could not be decided, so it needs no second
+            // look.
             let is_fresh = self.body.last() == Some(&condition)
                 && matches!(self.func[condition], Inst::Compare(..));
-            let condition = if is_fresh {
-                condition
-            } else {
-                self.condition(condition)
-            };
+            if !is_fresh {
+                condition = self.condition(condition);
+            }
             let condition = self.overflow_test(condition).unwrap_or(condition);
+            self.is_changed |= condition != original;
             self.func.map_exit_operands(self.block, |_, _| condition);
         }
         let func = &*self.func;
@@ -279,7 +312,7 @@ impl Simplifier<'_> {
         }
     }
 
-    /// The simplest value that a pure instruction comes to.
+    /// Returns the simplest value that equals a pure instruction, and places whatever that needs.
     fn make(&mut self, inst: Inst, ty: Ty) -> Value {
         if self.depth >= DEEPEST_REWRITE {
             return self.make_as_it_is(inst, ty);
@@ -290,26 +323,31 @@ impl Simplifier<'_> {
         value
     }
 
-    /// Applies no rule but the one that the others rely on: a constant count is less than the width.
+    /// Does as `make`, but applies only the rule that the others rely on: a constant count is less
+    /// than the width.
     #[cold]
     fn make_as_it_is(&mut self, mut inst: Inst, ty: Ty) -> Value {
         if let Inst::Binary(op, _, count) = &mut inst
             && op.is_shift()
             && let Some(bits) = self.func.as_bits(*count)
         {
-            *count = (self.func).bits(bits % u64::from(ty.width().bits()), Ty::Word);
+            *count = self
+                .func
+                .bits(bits % u64::from(ty.width().bits()), Ty::Word);
         }
         self.number(self.ordered(inst, ty), ty, None)
     }
 
-    /// If the instruction has to be computed after all, it becomes `existing` or a new value.
+    /// Does the work of `make`. If no rule applies and no earlier value equals the instruction, it
+    /// is stored in `existing`, or else in a new value.
     fn build(&mut self, inst: Inst, ty: Ty, existing: Option<Value>) -> Value {
         let inst = self.ordered(inst, ty);
         self.rewrite(inst, ty)
             .unwrap_or_else(|| self.number(inst, ty, existing))
     }
 
-    /// The value that computes just this instruction, found or placed.
+    /// Value numbering: returns an earlier value that computes just this instruction, or else
+    /// places one.
     #[inline]
     fn number(&mut self, inst: Inst, ty: Ty, existing: Option<Value>) -> Value {
         let here = self.scope();
@@ -331,6 +369,7 @@ impl Simplifier<'_> {
         self.place(value)
     }
 
+    /// Appends an instruction to the new body, and computes its known bits.
     #[inline]
     fn place(&mut self, value: Value) -> Value {
         if self.possible.len() < self.func.values.len() {
@@ -341,11 +380,12 @@ impl Simplifier<'_> {
         value
     }
 
-    /// Puts a number second and an address first, and otherwise the older operand first.
+    /// Puts commutative operands in canonical order: a number goes second and an address first, and
+    /// otherwise the older operand goes first.
     #[inline(always)]
     fn ordered(&self, inst: Inst, ty: Ty) -> Inst {
         let rank = |value: Value| match self.func[value] {
-            // When a constant was first named says nothing, and differs between text and the builder.
+            // Constants are not ranked by age, which differs between text and the builder.
             Inst::Bits(_) => (2, None),
             inst if inst.is_constant() => (0, None),
             _ => (1, Some(value)),
@@ -364,17 +404,18 @@ impl Simplifier<'_> {
         }
     }
 
+    /// Folds an instruction or applies a rule to it. Returns `None` if it is as simple as it can
+    /// be.
     #[inline]
     fn rewrite(&mut self, inst: Inst, ty: Ty) -> Option<Value> {
+        let func = &*self.func;
+        if let Some(bits) = fold::inst(func, inst, ty, Rounding::Unknown, |it| func.as_bits(it)) {
+            return Some(self.func.bits(bits, ty));
+        }
         match inst {
-            Inst::Unary(op, a) => match self.func.as_bits(a) {
-                Some(bits) => fold::unary(op, ty, self.func.ty(a), bits, Rounding::Unknown)
-                    .map(|bits| self.func.bits(bits, ty)),
-                None => self.rewrite_unary(op, ty, a),
-            },
+            Inst::Unary(op, a) => self.rewrite_unary(op, ty, a),
             Inst::Binary(op, a, b) => match (self.func.as_bits(a), self.func.as_bits(b)) {
-                (Some(a), Some(b)) => fold::binary(op, ty, a, b, Rounding::Unknown)
-                    .map(|bits| self.func.bits(bits, ty)),
+                (Some(_), Some(_)) => None,
                 (_, Some(bits)) if ty.is_float() => self.rewrite_float(op, ty, a, bits),
                 _ if ty.is_float() => None,
                 (_, Some(bits)) => self.rewrite_with_constant(op, ty, a, bits),
@@ -388,17 +429,6 @@ impl Simplifier<'_> {
             Inst::Overflows(overflow, a, b) => self
                 .decide_overflow(overflow, a, b)
                 .map(|it| self.func.bits(it.into(), ty)),
-            Inst::Fma(a, b, c) => {
-                let bits = fold::fma(
-                    ty,
-                    [
-                        self.func.as_bits(a)?,
-                        self.func.as_bits(b)?,
-                        self.func.as_bits(c)?,
-                    ],
-                )?;
-                Some(self.func.bits(bits, ty))
-            }
             Inst::Pair(low, high) => self.rewrite_pair(low, high),
             Inst::Select(condition, then, otherwise) => {
                 self.rewrite_select(condition, then, otherwise)
@@ -429,7 +459,8 @@ impl Simplifier<'_> {
         self.compare(cond, a, b)
     }
 
-    /// If `value` is an operation with a constant second operand: its parts.
+    /// If `value` is an operation with a constant second operand, returns its operator, its first
+    /// operand and that constant.
     #[inline]
     fn with_constant(&self, value: Value) -> Option<(BinaryOp, Value, u64)> {
         let Inst::Binary(op, a, b) = self.func[value] else {

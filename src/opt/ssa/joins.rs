@@ -1,34 +1,53 @@
-//! Finds the blocks where a variable needs a parameter: those in the iterated dominance frontier of
-//! its assignments, where it is live.
+//! Places the block parameters, or phis, of pruned SSA form. A variable needs one in each block of
+//! the iterated dominance frontier of its assignments where it is also live.
 //!
-//! Frontiers, liveness and the answer itself can each be quadratic in a function's size, so each has
-//! a budget. Either of the first two gives a right answer alone, with spare parameters. A variable
-//! for which that is too dear as well stays in memory.
+//! Frontiers, liveness and the answer itself can each be quadratic in a function's size, so each
+//! has a budget. Frontiers alone give a right answer with some spare parameters, and so does
+//! liveness alone. A variable for which both have run out, or which needs too many arguments, stays
+//! in memory.
 
 use crate::base::IdVec;
 use crate::ir::analysis::{Cfg, Dominators};
 use crate::ir::{Block, Function, Inst, Value, Var};
 
-// Each budget has this much for each value and block, and this much to start with.
-const STEPS: (usize, usize) = (32, 1 << 20);
-/// The allocator may need a move for each argument, so this one also bounds the size of the code.
-const ARGUMENTS: (usize, usize) = (2, 1 << 13);
+/// A budget that grows with the function.
+struct Budget {
+    /// The amount for each value and block.
+    each: usize,
+    /// The amount that any function has.
+    least: usize,
+}
+
+/// The budget for each kind of search.
+const STEPS: Budget = Budget {
+    each: 32,
+    least: 1 << 20,
+};
+/// The budget for arguments. The allocator may need a move for each, so this also bounds the size
+/// of the code.
+const ARGUMENTS: Budget = Budget {
+    each: 2,
+    least: 1 << 13,
+};
 /// A variable may pass this many arguments for each block that mentions it, whatever the budget.
 const FREE_ARGUMENTS: usize = 8;
 
 #[derive(Default)]
 pub(super) struct Joins {
+    /// Each block that needs a parameter, with the variable that it is for.
     pub params: Vec<(Block, Var)>,
+    /// The variables that are too costly to put in SSA form.
     pub in_memory: Vec<Var>,
 }
 
 /// Singly linked lists of blocks, in one vector.
 struct Chains(Vec<(Block, Chain)>);
 
+/// The index of a list's head, which is the block that was added last.
 type Chain = Option<u32>;
 
 impl Chains {
-    /// Adds `block` unless it is the latest already.
+    /// Adds `block` to a list, unless it is the head already. Returns whether it was added.
     #[inline]
     fn push(&mut self, chain: &mut Chain, block: Block) -> bool {
         let is_new = self.latest(*chain) != Some(block);
@@ -50,14 +69,17 @@ impl Chains {
     }
 }
 
+/// The blocks that mention one variable.
 #[derive(Clone, Copy, Default)]
 struct Sites {
+    /// The blocks that assign the variable.
     sets: Chain,
-    /// Blocks that read the variable before they set it.
+    /// The blocks that read the variable before they assign it.
     gets: Chain,
 }
 
-/// The last variable for which each was true of a block.
+/// For one block, the last variable that it was found to assign, to need a parameter for, and to
+/// have live on entry. Storing the variable saves clearing the marks between searches.
 #[derive(Clone, Copy, Default)]
 struct Marks {
     sets: Option<Var>,
@@ -69,13 +91,16 @@ struct Search<'a> {
     cfg: &'a Cfg,
     chains: Chains,
     marks: IdVec<Block, Marks>,
-    /// What the last search has found, in the order that it did.
+    /// The blocks that the last search found, in the order that it found them.
     found: Vec<Block>,
 }
 
+/// Finds where each variable needs a parameter. `mentions` lists every `Get` and `Set`, with its
+/// block.
 pub(super) fn find(func: &Function, mentions: &[(Block, Value)]) -> Joins {
-    let budget = |(each, least)| each * (func.values.len() + func.block_count()) + least;
-    let (cfg, mut joins) = (&*func.cfg(), Joins::default());
+    let budget = |it: Budget| it.each * (func.values.len() + func.block_count()) + it.least;
+    let cfg = &*func.cfg();
+    let mut joins = Joins::default();
     if mentions.is_empty() || cfg.order.iter().all(|&it| cfg.preds(it).len() <= 1) {
         return joins;
     }
@@ -87,31 +112,35 @@ pub(super) fn find(func: &Function, mentions: &[(Block, Value)]) -> Joins {
     };
     let sites = search.sort(func, mentions);
     let frontiers = search.frontiers(&func.dominators(), budget(STEPS));
-    let (mut for_liveness, mut for_frontiers, mut for_arguments) =
-        (budget(STEPS), budget(STEPS), budget(ARGUMENTS));
+    let mut for_liveness = budget(STEPS);
+    let mut for_frontiers = budget(STEPS);
+    let mut for_arguments = budget(ARGUMENTS);
     for (var, &sites) in sites.entries().filter(|(_, sites)| sites.gets.is_some()) {
-        if frontiers
-            .as_ref()
-            .is_some_and(|of| search.chains.iter(sites.sets).all(|it| of[it].is_none()))
+        // A variable whose assignments have no frontier needs no parameter, wherever it is live.
+        if let Some(frontiers) = &frontiers
+            && search
+                .chains
+                .iter(sites.sets)
+                .all(|it| frontiers[it].is_none())
         {
             continue;
         }
-        // A vector has no slot to go to, and never leaves its loop.
+        // A vector cannot be demoted to a slot. It never leaves its loop, so it costs little.
         let is_forced = func.vars[var].is_vector();
         let knows_liveness = for_liveness > 0 || is_forced;
         if knows_liveness {
             for_liveness = for_liveness.saturating_sub(search.find_live(var, sites));
         }
-        match frontiers.as_ref().filter(|_| for_frontiers > 0) {
-            Some(frontiers) => {
-                let steps = search.find_frontier(var, sites, frontiers, knows_liveness);
-                for_frontiers = for_frontiers.saturating_sub(steps);
-            }
-            None if knows_liveness => search.found.retain(|&it| cfg.preds(it).len() > 1),
-            None => {
-                joins.in_memory.push(var);
-                continue;
-            }
+        if let Some(frontiers) = &frontiers
+            && for_frontiers > 0
+        {
+            let steps = search.find_frontier(var, sites, frontiers, knows_liveness);
+            for_frontiers = for_frontiers.saturating_sub(steps);
+        } else if knows_liveness {
+            search.found.retain(|&it| cfg.preds(it).len() > 1);
+        } else {
+            joins.in_memory.push(var);
+            continue;
         }
         let arguments: usize = search.found.iter().map(|&it| cfg.preds(it).len()).sum();
         let mentions = [sites.sets, sites.gets].map(|it| search.chains.iter(it).count());
@@ -129,6 +158,7 @@ pub(super) fn find(func: &Function, mentions: &[(Block, Value)]) -> Joins {
 }
 
 impl Search<'_> {
+    /// Sorts the mentions by variable.
     fn sort(&mut self, func: &Function, mentions: &[(Block, Value)]) -> IdVec<Var, Sites> {
         let mut sites = IdVec::filled(func.vars.len(), Sites::default());
         for &(block, value) in mentions {
@@ -143,53 +173,56 @@ impl Search<'_> {
         sites
     }
 
+    /// Computes each block's dominance frontier, as Cooper, Harvey and Kennedy do. Returns `None`
+    /// if they exceed the budget.
     fn frontiers(&mut self, dominators: &Dominators, budget: usize) -> Option<IdVec<Block, Chain>> {
-        let (cfg, mut frontiers) = (self.cfg, IdVec::filled(self.marks.len(), None));
+        let cfg = self.cfg;
+        let mut frontiers = IdVec::filled(self.marks.len(), None);
         for &block in cfg.order.iter().filter(|&&it| cfg.preds(it).len() > 1) {
             for pred in cfg.preds(block) {
                 let mut runner = Some(pred.block);
-                while let Some(at) = runner.filter(|_| runner != dominators.parent(block))
+                while runner != dominators.parent(block)
+                    && let Some(at) = runner
                     && self.chains.push(&mut frontiers[at], block)
                 {
                     runner = dominators.parent(at);
                 }
             }
-            (self.chains.0.len() < budget).then_some(())?;
+            if self.chains.0.len() >= budget {
+                return None;
+            }
         }
         Some(frontiers)
     }
 
-    /// Finds and marks the blocks that `var` enters alive. Returns the steps taken.
+    /// Finds and marks the blocks on whose entry `var` is live. Returns the number of steps that it
+    /// took.
     fn find_live(&mut self, var: Var, sites: Sites) -> usize {
-        let Search {
-            cfg,
-            chains,
-            marks,
-            found,
-        } = self;
-        chains
-            .iter(sites.sets)
-            .for_each(|it| marks[it].sets = Some(var));
-        found.clear();
-        found.extend(
-            chains
-                .iter(sites.gets)
-                .inspect(|&it| marks[it].is_live = Some(var)),
-        );
-        let (mut done, mut steps) = (0, 0);
-        while let Some(&block) = found.get(done) {
-            for pred in cfg.preds(block) {
-                let marks = &mut marks[pred.block];
+        for block in self.chains.iter(sites.sets) {
+            self.marks[block].sets = Some(var);
+        }
+        self.found.clear();
+        for block in self.chains.iter(sites.gets) {
+            self.marks[block].is_live = Some(var);
+            self.found.push(block);
+        }
+        let mut done = 0;
+        let mut steps = 0;
+        while let Some(&block) = self.found.get(done) {
+            for pred in self.cfg.preds(block) {
+                let marks = &mut self.marks[pred.block];
                 if marks.sets != Some(var) && marks.is_live.replace(var) != Some(var) {
-                    found.push(pred.block);
+                    self.found.push(pred.block);
                 }
             }
-            (done, steps) = (done + 1, steps + cfg.preds(block).len());
+            done += 1;
+            steps += self.cfg.preds(block).len();
         }
         steps
     }
 
-    /// Finds the iterated frontier of its assignments. Returns the steps taken.
+    /// Finds the iterated dominance frontier of the assignments of `var`, pruned by liveness if
+    /// that is known. Returns the number of steps that it took.
     fn find_frontier(
         &mut self,
         var: Var,
@@ -197,24 +230,21 @@ impl Search<'_> {
         frontiers: &IdVec<Block, Chain>,
         knows_liveness: bool,
     ) -> usize {
-        let Search {
-            chains,
-            marks,
-            found,
-            ..
-        } = self;
-        let (mut sets, mut done, mut steps) = (chains.iter(sites.sets), 0, 0);
-        found.clear();
-        while let Some(block) = sets
-            .next()
-            .or_else(|| found.get(done).copied().inspect(|_| done += 1))
-        {
-            for join in chains.iter(frontiers[block]) {
-                let marks = &mut marks[join];
+        let mut sets = self.chains.iter(sites.sets);
+        let mut done = 0;
+        let mut steps = 0;
+        self.found.clear();
+        // A parameter is an assignment too, so the blocks that are found are searched in turn.
+        while let Some(block) = sets.next().or_else(|| {
+            done += 1;
+            self.found.get(done - 1).copied()
+        }) {
+            for join in self.chains.iter(frontiers[block]) {
+                let marks = &mut self.marks[join];
                 if (marks.is_live == Some(var) || !knows_liveness)
                     && marks.joins.replace(var) != Some(var)
                 {
-                    found.push(join);
+                    self.found.push(join);
                 }
                 steps += 1;
             }

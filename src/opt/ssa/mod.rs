@@ -1,7 +1,7 @@
-//! Replaces variables with values and block parameters (Cytron and others' SSA construction).
+//! SSA construction, after Cytron and others: replaces variables with values and block parameters.
 //!
 //! Variables get parameters at their [`joins`]. One walk down the dominator tree then renames them
-//! all together, and leaves no copies.
+//! all together. It leaves no `Get`, no `Set`, no use of a copy, and no code in unreachable blocks.
 
 mod joins;
 
@@ -9,29 +9,30 @@ use crate::base::{IdVec, List, Pool};
 use crate::ir::analysis::Dominators;
 use crate::ir::{Access, Block, Function, Inst, SlotInfo, Value, Var};
 
-/// Which blocks may use what a `Get` gives, or a copy.
+/// Says which blocks may use the result of a `Get` or a copy, and so have to be rewritten.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Users {
     Anywhere,
+    /// Only the blocks that have a `Get` or a `Set` may.
     AtSites,
 }
 
+/// Builds SSA form for all the variables of a function.
 pub(super) fn construct(func: &mut Function) {
     let mut sites = Vec::new();
-    for &block in func.cfg().order.iter().filter(|_| !func.vars.is_empty()) {
-        let is_site = |&&it: &&Value| matches!(func[it], Inst::Get(_) | Inst::Set(..));
-        sites.extend(
-            func.body(block)
-                .iter()
-                .filter(is_site)
-                .map(|&it| (block, it)),
-        );
+    for &block in &func.cfg().order {
+        for &value in func.body(block) {
+            if matches!(func[value], Inst::Get(_) | Inst::Set(..)) {
+                sites.push((block, value));
+            }
+        }
     }
     construct_from(func, &sites, Users::Anywhere);
 }
 
-/// `sites` has every `Get` and `Set`, and may have other values. A block's `Get`s are together, as
-/// are its `Set`s, and in their order.
+/// Does as [`construct`], for a caller that knows where the variables are mentioned. `sites` has
+/// every `Get` and `Set`, and may have other values. Those of one block must be together and in
+/// order, except that its `Set`s may come later than all its `Get`s.
 pub(super) fn construct_from(func: &mut Function, sites: &[(Block, Value)], users: Users) {
     let mut joins = joins::find(func, sites);
     if !joins.in_memory.is_empty() {
@@ -39,6 +40,7 @@ pub(super) fn construct_from(func: &mut Function, sites: &[(Block, Value)], user
     }
     joins.params.sort_unstable();
     let mut vars = Pool::with_capacity(joins.params.len());
+    // Each block has the variables of its new parameters, and whether its body has to be rewritten.
     let mut blocks = IdVec::filled(func.block_count(), (List::EMPTY, users == Users::Anywhere));
     for group in joins.params.chunk_by(|a, b| a.0 == b.0) {
         let block = group[0].0;
@@ -60,7 +62,8 @@ pub(super) fn construct_from(func: &mut Function, sites: &[(Block, Value)], user
     func.clear_unreachable_blocks();
 }
 
-/// Gives each of these variables a slot.
+/// Keeps these variables in memory: gives each a slot, and turns its mentions into loads and
+/// stores.
 #[cold]
 fn demote(func: &mut Function, sites: &[(Block, Value)], vars: &[Var]) {
     let mut addresses = IdVec::filled(func.vars.len(), None);
@@ -75,25 +78,17 @@ fn demote(func: &mut Function, sites: &[(Block, Value)], vars: &[Var]) {
         if let Inst::Get(var) | Inst::Set(var, _) = func[site]
             && let Some(address) = addresses[var]
         {
-            let (access, offset) = (Access::plain(func.vars[var].width()), 0);
+            let access = Access::plain(func.vars[var].width());
             func[site] = match func[site] {
-                Inst::Set(_, value) => Inst::Store {
-                    access,
-                    value,
-                    address,
-                    offset,
-                },
-                _ => Inst::Load {
-                    access,
-                    address,
-                    offset,
-                },
+                Inst::Set(_, value) => Inst::store(access, value, address, 0),
+                _ => Inst::load(access, address, 0),
             };
         }
     }
 }
 
-/// `joined` gives the variables behind a block's last parameters.
+/// Replaces each `Get` with the value that reaches it, and gives edges their new arguments.
+/// `joined` gives the variables that a block's last parameters stand for.
 fn rename<'a>(
     func: &mut Function,
     dominators: &Dominators,
@@ -101,8 +96,11 @@ fn rename<'a>(
     has_users: impl Fn(Block) -> bool,
 ) {
     let mut current = IdVec::<Var, Option<Value>>::filled(func.vars.len(), None);
+    // This logs each assignment, with its block and the value before it, to be undone when the walk
+    // leaves that block's subtree.
     let mut undo: Vec<(Block, Var, Option<Value>)> = Vec::with_capacity(2 * func.vars.len());
-    // A variable that nothing has set is zero. Any value would do, but all its users must see the same.
+    // A variable that nothing has set reads as zero. Any value would do, but all its users must see
+    // the same one.
     let read = |func: &mut Function, value: Option<Value>, var| {
         value.unwrap_or_else(|| func.bits(0, func.vars[var]))
     };
@@ -110,12 +108,8 @@ fn rename<'a>(
         while let Some((_, var, earlier)) = undo.pop_if(|it| !dominators.dominates(it.0, block)) {
             current[var] = earlier;
         }
-        for (&param, &var) in func
-            .params(block)
-            .iter()
-            .rev()
-            .zip(joined(block).iter().rev())
-        {
+        let params = func.params(block).iter().rev();
+        for (&param, &var) in params.zip(joined(block).iter().rev()) {
             undo.push((block, var, current[var].replace(param)));
         }
         if has_users(block) {

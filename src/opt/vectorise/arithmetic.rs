@@ -1,16 +1,21 @@
-//! Computes each scalar operation in lanes.
+//! Translates each scalar operation into vector operations.
+//!
+//! Every method here returns the low `width` bits of a scalar value, in lanes of that width. If an
+//! operation cannot be done in such narrow lanes, it is done in wider ones and then narrowed.
 
 use super::Verdict;
 use super::lanes::{Lanes, Parts, doubled};
-use crate::ir::{BinaryOp, Inst, Lane, Shift, Side, Ty, UnaryOp, Value, VectorOp, Width};
+use crate::ir::{BinaryOp, Inst, Lane, Shift, Ty, UnaryOp, Value, VectorOp, Width};
 use crate::opt::induction::Refusal;
 
 impl Lanes<'_> {
+    /// Applies one vector operation to the lanes of two scalar values.
     fn plain(&mut self, op: VectorOp, lane: Lane, a: Value, b: Value) -> Verdict<Parts> {
         let operands = self.both(a, b, lane.width())?;
         self.each(operands, |this, a, b| this.op(op, lane, a, b))
     }
 
+    /// Computes an instruction of type `ty` from the lanes of its operands.
     pub fn compute(&mut self, value: Value, ty: Ty, width: Width) -> Verdict<Parts> {
         match self.func()[value] {
             Inst::Load { access, .. } if access.width == width => self.load(value),
@@ -30,6 +35,7 @@ impl Lanes<'_> {
         }
     }
 
+    /// Computes `value`, which is the integer operation `op a`.
     fn unary(&mut self, value: Value, op: UnaryOp, a: Value, width: Width) -> Verdict<Parts> {
         let lane = Lane::int(width);
         match (op, op.extension()) {
@@ -40,17 +46,19 @@ impl Lanes<'_> {
                 self.widen(&words, Width::Word, is_signed)
             }
             (_, Some((from, is_signed))) => {
-                let (operands, spare) =
-                    (self.both(a, a, width)?, (width.bits() - from.bits()) as u8);
-                self.each(operands, |this, a, _| match is_signed {
-                    true => this
-                        .shift_by(Shift::Left, width, a, spare)
-                        .and_then(|it| this.shift_by(Shift::RightSigned, width, it, spare)),
-                    false => this.with_constant(VectorOp::And, width, a, from.mask() as i64),
+                let operands = self.both(a, a, width)?;
+                let spare = (width.bits() - from.bits()) as u8;
+                self.each(operands, |this, a, _| {
+                    if !is_signed {
+                        return this.with_constant(VectorOp::And, width, a, from.mask() as i64);
+                    }
+                    let high = this.shift_by(Shift::Left, width, a, spare)?;
+                    this.shift_by(Shift::RightSigned, width, high, spare)
                 })
             }
             (UnaryOp::Neg, _) => {
-                let (operands, zero) = (self.both(a, a, width)?, self.constant(0, width));
+                let operands = self.both(a, a, width)?;
+                let zero = self.constant(0, width);
                 self.each(operands, |this, a, _| this.op(VectorOp::Sub, lane, zero, a))
             }
             (UnaryOp::Abs, _) if self.range(a).fits(width, true) => {
@@ -62,6 +70,7 @@ impl Lanes<'_> {
         }
     }
 
+    /// Computes `value`, which is the integer operation `a op b`.
     fn binary(
         &mut self,
         value: Value,
@@ -81,7 +90,8 @@ impl Lanes<'_> {
                 self.narrowed(value, width)
             }
             BinaryOp::Mul => {
-                let (operands, range) = (self.both(a, b, width)?, self.range(a).or(self.range(b)));
+                let operands = self.both(a, b, width)?;
+                let range = self.range(a).or(self.range(b));
                 self.each(operands, |this, a, b| this.multiply(width, a, b, range))
             }
             BinaryOp::Min | BinaryOp::Max | BinaryOp::UMin | BinaryOp::UMax => {
@@ -101,10 +111,8 @@ impl Lanes<'_> {
                 self.narrowed(value, width)
             }
             BinaryOp::RotateRight
-                if let Some(count @ 1..) = self
-                    .func()
-                    .as_bits(b)
-                    .map(|it| it as u8 % width.bits() as u8) =>
+                if let Some(bits) = self.func().as_bits(b)
+                    && let count @ 1.. = bits as u8 % width.bits() as u8 =>
             {
                 let operands = self.both(a, a, width)?;
                 self.each(operands, |this, a, _| {
@@ -117,6 +125,7 @@ impl Lanes<'_> {
         }
     }
 
+    /// Computes `value`, which is `a` shifted by `b`.
     fn shift(
         &mut self,
         value: Value,
@@ -124,12 +133,12 @@ impl Lanes<'_> {
         [a, b]: [Value; 2],
         width: Width,
     ) -> Verdict<Parts> {
-        let (whole, range) = (self.func().ty(value).width(), self.range(a));
-        let count = self
-            .func()
-            .as_bits(b)
-            .map(|it| (it % u64::from(whole.bits())) as u8);
-        // The shift that is right in lanes of `width`, if they hold all the bits that it brings in.
+        let whole = self.func().ty(value).width();
+        let range = self.range(a);
+        let count = self.func().as_bits(b);
+        let count = count.map(|it| (it % u64::from(whole.bits())) as u8);
+        // This is the shift that is right in lanes of `width`, if they hold all the bits that it
+        // brings in.
         let exact = match shift {
             Shift::Left => Some(shift),
             _ if range.fits(width, false) => Some(Shift::Right),
@@ -141,6 +150,7 @@ impl Lanes<'_> {
                 let operands = self.both(a, a, width)?;
                 self.each(operands, |this, a, _| this.shift_by(shift, width, a, count))
             }
+            // A right shift brings in bits from above the lanes, so it is done in wider ones.
             (_, Some(count))
                 if shift != Shift::Left && u32::from(count) <= width.bits() && width < whole =>
             {
@@ -151,60 +161,47 @@ impl Lanes<'_> {
                 })?;
                 self.narrow(&parts, width, width == Width::Byte && count == 8)
             }
+            // A vector shift does not take its count modulo the width, as a scalar one does.
             (Some(shift), None)
                 if let Some(count) = self.invariant(b)
                     && self.has(VectorOp::ShiftAll(shift), Lane::int(width)) =>
             {
-                let count = self.induction.prelude.apply(
-                    BinaryOp::And,
-                    count,
-                    (whole.bits() - 1).into(),
-                    Ty::Word,
-                );
-                let count = self.induction.prelude.extend(count, false);
-                let (count, operands) = (
-                    self.splat(count, Ty::Long, Width::Long),
-                    self.both(a, a, width)?,
-                );
+                let prelude = &mut self.induction.prelude;
+                let count =
+                    prelude.apply(BinaryOp::And, count, (whole.bits() - 1).into(), Ty::Word);
+                let count = prelude.extend(count, false);
+                let count = self.splat(count, Ty::Long, Width::Long);
+                let operands = self.both(a, a, width)?;
                 self.each(operands, |this, a, _| {
                     this.op(VectorOp::ShiftAll(shift), Lane::int(width), a, count)
                 })
             }
             (Some(shift), None) if self.has(VectorOp::ShiftEach(shift), Lane::int(width)) => {
-                let modulus = self
-                    .induction
-                    .prelude
-                    .func
-                    .bits((whole.bits() - 1).into(), Ty::Word);
-                let count = self
-                    .induction
-                    .imagine(Inst::Binary(BinaryOp::And, b, modulus), Ty::Word);
-                let count = self
-                    .induction
-                    .imagine(Inst::Unary(UnaryOp::ZeroExtend32, count), Ty::Long);
+                let induction = &mut self.induction;
+                let mask = u64::from(whole.bits() - 1);
+                let mask = induction.prelude.func.bits(mask, Ty::Word);
+                let count = induction.add_virtual(Inst::Binary(BinaryOp::And, b, mask), Ty::Word);
+                let count = Inst::Unary(UnaryOp::ZeroExtend32, count);
+                let count = induction.add_virtual(count, Ty::Long);
                 self.plain(VectorOp::ShiftEach(shift), Lane::int(width), a, count)
             }
             _ => self.narrowed(value, width),
         }
     }
 
+    /// Computes `value`, which is `op a`, where the operand or the result is a float.
     fn float_unary(&mut self, value: Value, op: UnaryOp, a: Value, width: Width) -> Verdict<Parts> {
-        let (to, from) = (self.func().ty(value), self.func().ty(a));
+        let to = self.func().ty(value);
+        let from = self.func().ty(a);
         if width < to.width() {
             return self.narrowed(value, width);
         }
-        let (is_word, sign) = (
-            self.range(a).fits(Width::Word, true),
-            1 << (width.bits() - 1),
-        );
-        let parts = self.lanes(
-            a,
-            if op == UnaryOp::SignedToFloat {
-                Width::Word
-            } else {
-                from.width()
-            },
-        )?;
+        let is_word = self.range(a).fits(Width::Word, true);
+        let sign = 1 << (width.bits() - 1);
+        let parts = match op {
+            UnaryOp::SignedToFloat => self.lanes(a, Width::Word)?,
+            _ => self.lanes(a, from.width())?,
+        };
         let mut each = |op, lane| parts.iter().map(|&it| self.op(op, lane, it, it)).collect();
         match (op, from, to) {
             (UnaryOp::Cast, ..) => Ok(parts),
@@ -224,19 +221,10 @@ impl Lanes<'_> {
             (UnaryOp::SignedToFloat, ..) if is_word => self.by_sides(&parts, |this, it, side| {
                 this.op(VectorOp::WordsToDoubles(side), Lane::Single, it, it)
             }),
-            (UnaryOp::FloatResize, Ty::Single, _) => {
-                self.by_sides(&parts, |this, it, side: Side| {
-                    this.op(
-                        VectorOp::Widen {
-                            side,
-                            is_signed: true,
-                        },
-                        Lane::Single,
-                        it,
-                        it,
-                    )
-                })
-            }
+            (UnaryOp::FloatResize, Ty::Single, _) => self.by_sides(&parts, |this, it, side| {
+                let is_signed = true;
+                this.op(VectorOp::Widen { side, is_signed }, Lane::Single, it, it)
+            }),
             (UnaryOp::FloatResize, ..) => parts
                 .chunks(2)
                 .map(|it| self.op(VectorOp::Narrow, Lane::Single, it[0], it[1]))
@@ -249,6 +237,7 @@ impl Lanes<'_> {
         }
     }
 
+    /// Computes the float operation `a op b`.
     fn float_binary(&mut self, op: BinaryOp, a: Value, b: Value, width: Width) -> Verdict<Parts> {
         let lane = Lane::float(width);
         let op = match op {

@@ -1,63 +1,65 @@
-//! Reads a loop as one straight run of accesses, and finds what passes from round to round.
+//! The vectoriser's legality analysis. It reads a loop as one straight run of unit-stride accesses,
+//! and classifies what the loop carries from one iteration to the next.
 
 use super::Verdict;
 use super::reduction::Reduction;
 use crate::base::HashMap;
 use crate::ir::{BinaryOp, Block, Cond, Edge, Effects, Exit, Function, Inst, Ty, Value};
-use crate::opt::induction::{Induction, Needs, Recurrence, Refusal, Shape, Sum, Touch};
+use crate::opt::induction::{Induction, MemoryAccess, Needs, Recurrence, Refusal, SimpleLoop, Sum};
 
-/// An access that moves by its own size in each round.
+/// A unit-stride access: one that moves by its own size in each iteration.
 pub(super) struct Stream {
-    pub touch: Touch,
+    pub access: MemoryAccess,
     pub address: Recurrence,
 }
 
 impl Stream {
+    /// Whether it moves towards lower addresses.
     pub fn is_falling(&self) -> bool {
         self.address.step.constant < 0
     }
 }
 
+/// A loop that can be vectorised, if the machine has the operations and the tests pass.
 pub(super) struct Body {
     pub streams: Vec<Stream>,
     pub reductions: Vec<Reduction>,
-    /// For each parameter where paths meet, the choice that it comes to.
+    /// For each parameter of a join within the loop, the select that it amounts to.
     pub choices: HashMap<Value, Value>,
-    /// The number of the last round.
+    /// The number of the last iteration, counting from zero.
     pub last: Sum,
+    /// The edge by which the latch leaves the loop.
     pub exit: Edge,
-    pub outliving: Vec<(Value, Block)>,
+    /// The loop's values that are used after it, each with its block.
+    pub live_out: Vec<(Value, Block)>,
+    /// The assumptions that all this rests on.
     pub needs: Needs,
 }
 
-/// Refuses, cheaply, most of the loops that would be refused.
-pub(super) fn screen(func: &Function, shape: &Shape) -> Verdict<()> {
-    let Some((latch, earlier)) = shape.ways_out.split_last() else {
+/// Refuses most of the loops that would be refused, at little cost and with no induction analysis.
+pub(super) fn screen(func: &Function, simple_loop: &SimpleLoop) -> Verdict<()> {
+    let Some((latch, earlier)) = simple_loop.exits.split_last() else {
         return Err(Refusal::Uncounted);
     };
-    if shape.blocks[latch.from] != shape.latch.block
-        || !earlier.iter().all(|&it| shape.is_fatal(func, it))
+    if simple_loop.blocks[latch.from] != simple_loop.latch.block
+        || !earlier.iter().all(|&it| simple_loop.is_trap(func, it))
     {
         return Err(Refusal::EarlyExit);
     }
-    for (&block, &is_always) in shape.blocks.iter().zip(&shape.is_always) {
-        if !is_always
-            && func
-                .body(block)
-                .iter()
-                .any(|&it| func.effects(it) != Effects::NONE)
-        {
+    for (&block, &is_always) in simple_loop.blocks.iter().zip(&simple_loop.is_always) {
+        let has_effects = |&value: &Value| func.effects(value) != Effects::NONE;
+        if !is_always && func.body(block).iter().any(has_effects) {
             return Err(Refusal::Conditional);
         } else if !matches!(func[block].exit, Exit::Jump | Exit::Branch(_)) {
-            return Err(Refusal::Tangled);
+            return Err(Refusal::Irregular);
         }
     }
     let is_computed =
         |&it: &Value| !func.ty(it).is_float() && !matches!(func[it], Inst::Load { .. });
-    let carried = &func[func.edge(shape.latch.edge()).args];
+    let carried = &func[func.edge(simple_loop.latch.edge()).args];
     if !carried.iter().all(is_computed) {
         Err(Refusal::Carried)
-    } else if !shape.touches_memory(func) {
+    } else if !simple_loop.accesses_memory(func) {
         Err(Refusal::Cost)
     } else {
         Ok(())
@@ -65,65 +67,59 @@ pub(super) fn screen(func: &Function, shape: &Shape) -> Verdict<()> {
 }
 
 impl Body {
+    /// Analyses a loop that has passed [`screen`].
     pub fn new(induction: &mut Induction) -> Verdict<Body> {
-        let shape = induction.shape;
-        for touch in &induction.touches {
-            if touch.address.is_some_and(Recurrence::is_fixed) && induction.must_repeat(touch.by) {
+        let simple_loop = induction.simple_loop;
+        for access in &induction.accesses {
+            if access.address.is_some_and(Recurrence::is_invariant)
+                && induction.must_repeat(access.inst)
+            {
                 return Err(Refusal::Shared);
             }
         }
-        let last = induction.last_round().ok_or(Refusal::Uncounted)?;
+        let last = induction.last_iteration().ok_or(Refusal::Uncounted)?;
         let mut needs = last.needs;
         for (_, check) in induction.checks() {
             needs |= check.ok_or(Refusal::EarlyExit)?;
         }
         let mut streams = Vec::new();
-        for touch in induction.touches.clone() {
-            if let Some(fixed) = induction.recurrence(touch.by) {
-                needs |= fixed.needs;
+        for access in induction.accesses.clone() {
+            if let Some(invariant) = induction.recurrence(access.inst) {
+                needs |= invariant.needs;
                 continue;
             }
             let is_stream = |it: &Recurrence| {
-                it.step.as_constant().map(i64::unsigned_abs)
-                    == Some(touch.access.width.bytes().into())
+                it.step.as_constant().map(i64::unsigned_abs) == Some(access.width.bytes().into())
                     && induction.is_testable(it.needs)
             };
-            let address = touch.address.filter(is_stream).ok_or(Refusal::Stride)?;
+            let address = access.address.filter(is_stream).ok_or(Refusal::Stride)?;
             needs |= address.needs;
-            streams.push(Stream { touch, address });
+            streams.push(Stream { access, address });
         }
 
         let choices = flatten(induction);
         let mut reductions = Vec::new();
-        for (index, param) in induction
-            .func()
-            .params(shape.header())
-            .to_vec()
-            .into_iter()
-            .enumerate()
-        {
-            match induction.recurrence(param) {
-                Some(counter) => needs |= counter.needs,
-                None => reductions.push(
-                    Reduction::of(induction, &choices, param, index).ok_or(Refusal::Carried)?,
-                ),
+        let params = induction.func().params(simple_loop.header()).to_vec();
+        for (index, param) in params.into_iter().enumerate() {
+            if let Some(counter) = induction.recurrence(param) {
+                needs |= counter.needs;
+            } else {
+                let reduction = Reduction::of(induction, &choices, param, index);
+                reductions.push(reduction.ok_or(Refusal::Carried)?);
             }
         }
         let func = induction.func();
-        let exit = *func
-            .edges(shape.latch.block)
-            .iter()
-            .find(|it| it.target != shape.header())
+        let mut edges = func.edges(simple_loop.latch.block).iter();
+        let exit = *edges
+            .find(|it| it.target != simple_loop.header())
             .ok_or(Refusal::Uncounted)?;
-        let outliving = induction.scene.outliving(func, shape);
-        for value in Vec::from_iter(
-            func[exit.args]
-                .iter()
-                .copied()
-                .chain(outliving.iter().map(|it| it.0)),
-        ) {
+        // Whatever is used after the loop must be computable without running its last iteration.
+        let live_out = induction.outer.live_out(func, simple_loop);
+        let mut used_after = func[exit.args].to_vec();
+        used_after.extend(live_out.iter().map(|it| it.0));
+        for value in used_after {
             if !reductions.iter().any(|it| it.result == value) {
-                needs |= induction.recurrence(value).ok_or(Refusal::Leftover)?.needs;
+                needs |= induction.recurrence(value).ok_or(Refusal::LiveOut)?.needs;
             }
         }
         if streams.is_empty() {
@@ -135,23 +131,24 @@ impl Body {
             choices,
             last: last.start,
             exit,
-            outliving,
+            live_out,
             needs,
         })
     }
 
-    /// A vector loop makes one access for `stride` rounds before it makes the next. That changes
-    /// nothing unless the later access touches what the earlier one will in one of those rounds.
+    /// Adds the run-time dependence tests. The vector loop makes one access for `stride` iterations
+    /// before it makes the next access. That changes nothing, unless the later access covers bytes
+    /// that the earlier one will cover in one of those iterations.
     pub fn require_independence(&self, induction: &mut Induction, stride: i64) -> Verdict<()> {
         for (at, later) in self.streams.iter().enumerate() {
             for earlier in &self.streams[..at] {
-                if earlier.touch.stored.or(later.touch.stored).is_none()
-                    || !induction.may_overlap(&earlier.touch, &later.touch)
+                if earlier.access.stored.or(later.access.stored).is_none()
+                    || !induction.may_alias(&earlier.access, &later.access)
                 {
                     continue;
                 } else if earlier.address.step != later.address.step {
                     induction
-                        .require_apart(&earlier.touch, &later.touch)
+                        .require_apart(&earlier.access, &later.access)
                         .ok_or(Refusal::Overlap)?;
                     continue;
                 }
@@ -160,65 +157,62 @@ impl Body {
                 } else {
                     [later, earlier]
                 };
-                let distance = induction
-                    .prelude
-                    .subtract(ahead.address.start, behind.address.start);
+                // The distance must be zero, negative, or at least a whole vector iteration.
+                let prelude = &mut induction.prelude;
+                let distance = prelude.subtract(ahead.address.start, behind.address.start);
                 let reach = stride * later.address.step.constant.abs();
-                induction
-                    .prelude
-                    .require((distance.plus(-1), Cond::Uge, (reach - 1).into()), Ty::Long);
+                prelude.require((distance.plus(-1), Cond::Uge, (reach - 1).into()), Ty::Long);
             }
         }
         Ok(())
     }
 }
 
-/// Makes each parameter of a join a choice by the conditions under which its edges are taken.
+/// If-converts the loop's body: describes each parameter of a join as a virtual select among its
+/// arguments, by the conditions under which its edges are taken.
 fn flatten(induction: &mut Induction) -> HashMap<Value, Value> {
-    let (shape, mut choices) = (induction.shape, HashMap::default());
-    // For each block, when it is reached. Nothing is always.
-    let mut reached = vec![None; shape.blocks.len()];
-    for (place, &block) in shape.blocks.iter().enumerate().take(shape.blocks.len() - 1) {
-        let is_check = shape.ways_out.iter().any(|it| it.from == place);
-        let own = reached[place].filter(|_| !shape.is_always[place]);
-        for (index, edge) in induction
-            .func()
-            .edges(block)
-            .to_vec()
-            .into_iter()
-            .enumerate()
-        {
-            let Some(to) = shape.blocks.iter().position(|&it| it == edge.target) else {
+    let simple_loop = induction.simple_loop;
+    let mut choices = HashMap::default();
+    // This is the condition under which each block runs. `None` means in every iteration.
+    let mut reached = vec![None; simple_loop.blocks.len()];
+    for (place, &block) in simple_loop
+        .blocks
+        .iter()
+        .enumerate()
+        .take(simple_loop.blocks.len() - 1)
+    {
+        let is_check = simple_loop.exits.iter().any(|it| it.from == place);
+        let own = if simple_loop.is_always[place] {
+            None
+        } else {
+            reached[place]
+        };
+        let edges = induction.func().edges(block).to_vec();
+        for (index, edge) in edges.into_iter().enumerate() {
+            let Some(to) = simple_loop.blocks.iter().position(|&it| it == edge.target) else {
                 continue;
             };
             let mut taken = own;
-            if let (Exit::Branch(condition), false) = (induction.func()[block].exit, is_check) {
+            if !is_check && let Exit::Branch(condition) = induction.func()[block].exit {
                 let zero = induction.prelude.func.bits(0, Ty::Word);
-                let holds = induction.imagine(
-                    Inst::Compare([Cond::Ne, Cond::Eq][index], condition, zero),
-                    Ty::Word,
-                );
+                let test = Inst::Compare([Cond::Ne, Cond::Eq][index], condition, zero);
+                let holds = induction.add_virtual(test, Ty::Word);
                 taken = Some(own.map_or(holds, |own| {
-                    induction.imagine(Inst::Binary(BinaryOp::And, own, holds), Ty::Word)
+                    induction.add_virtual(Inst::Binary(BinaryOp::And, own, holds), Ty::Word)
                 }));
             }
             reached[to] = match (reached[to], taken) {
-                (Some(earlier), Some(taken)) => {
-                    Some(induction.imagine(Inst::Binary(BinaryOp::Or, earlier, taken), Ty::Word))
-                }
+                (Some(earlier), Some(taken)) => Some(
+                    induction.add_virtual(Inst::Binary(BinaryOp::Or, earlier, taken), Ty::Word),
+                ),
                 _ => taken,
             };
-            let func = induction.func();
-            let bindings = Vec::from_iter(
-                func.params(edge.target)
-                    .iter()
-                    .copied()
-                    .zip(func[edge.args].iter().copied()),
-            );
-            for (param, arg) in bindings {
+            for index in 0..edge.args.len() {
+                let param = induction.func().params(edge.target)[index];
+                let arg = induction.func()[edge.args][index];
                 let choice = match (choices.get(&param), taken) {
                     (Some(&earlier), Some(taken)) => induction
-                        .imagine(Inst::Select(taken, arg, earlier), induction.func().ty(arg)),
+                        .add_virtual(Inst::Select(taken, arg, earlier), induction.func().ty(arg)),
                     _ => arg,
                 };
                 choices.insert(param, choice);

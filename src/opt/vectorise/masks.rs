@@ -1,4 +1,5 @@
-//! Conditions, as lanes of all ones or all zeros, and the choices that they make.
+//! Vectorises comparisons and selects. A condition becomes a *mask*, with all ones in the lanes
+//! where it holds and all zeros elsewhere.
 
 use super::Verdict;
 use super::lanes::{Lanes, Parts, doubled, halved};
@@ -10,7 +11,7 @@ const DEEPEST_CONDITION: u32 = 8;
 
 struct Mask {
     parts: Parts,
-    /// It has ones where the condition does not hold.
+    /// The mask has ones where the condition does not hold. That saves negating it.
     is_inverted: bool,
 }
 
@@ -24,20 +25,20 @@ impl Mask {
 }
 
 impl Lanes<'_> {
-    /// A condition as one or zero.
+    /// Returns a condition as one or zero in each lane.
     pub(super) fn flag(&mut self, condition: Value, width: Width) -> Verdict<Parts> {
-        let (mask, one) = (self.mask(condition, width)?, self.constant(1, width));
+        let mask = self.mask(condition, width)?;
+        let one = self.constant(1, width);
         let op = if mask.is_inverted {
             VectorOp::AndNot
         } else {
             VectorOp::And
         };
-        mask.parts
-            .iter()
-            .map(|&it| self.op(op, Lane::int(width), it, one))
-            .collect()
+        let with_one = |part| self.op(op, Lane::int(width), part, one);
+        mask.parts.into_iter().map(with_one).collect()
     }
 
+    /// Returns the lanes of a select.
     pub(super) fn choose(
         &mut self,
         condition: Value,
@@ -46,36 +47,40 @@ impl Lanes<'_> {
         width: Width,
     ) -> Verdict<Parts> {
         let lane = Lane::float(width);
-        if let Inst::Compare(cond @ (Cond::FloatLt | Cond::FloatGt), a, b) = self.func()[condition]
-            && (then, otherwise)
-                == if cond == Cond::FloatLt {
-                    (a, b)
-                } else {
-                    (b, a)
-                }
-            && self.has(VectorOp::Lesser, lane)
-        {
+        let arms = (then, otherwise);
+        let is_lesser = match self.func()[condition] {
+            Inst::Compare(Cond::FloatLt, a, b) | Inst::Compare(Cond::FloatGt, b, a) => {
+                arms == (a, b)
+            }
+            _ => false,
+        };
+        if is_lesser && self.has(VectorOp::Lesser, lane) {
             let operands = self.both(then, otherwise, width)?;
             return self.each(operands, |this, a, b| this.op(VectorOp::Lesser, lane, a, b));
         }
         let mask = self.mask(condition, width)?;
-        let [then, otherwise] = match mask.is_inverted {
-            true => self.both(otherwise, then, width)?,
-            false => self.both(then, otherwise, width)?,
+        let [then, otherwise] = if mask.is_inverted {
+            self.both(otherwise, then, width)?
+        } else {
+            self.both(then, otherwise, width)?
         };
         (0..then.len())
             .map(|at| self.blend(mask.parts[at], then[at], otherwise[at]))
             .collect()
     }
 
-    /// Where `condition` is not zero.
+    /// Returns the mask of the lanes where `condition` is not zero.
     fn mask(&mut self, condition: Value, width: Width) -> Verdict<Mask> {
         self.mask_within(condition, width, DEEPEST_CONDITION)
     }
 
+    /// Does the work of `mask`, taking apart at most `depth` levels of logic on flags.
     fn mask_within(&mut self, condition: Value, width: Width, depth: u32) -> Verdict<Mask> {
         let condition = self.chosen(condition);
-        let is_flag = |this: &mut Self, it| this.range(it).is_flag();
+        let is_flag = |this: &mut Self, value| {
+            let range = this.range(value);
+            range.least >= 0 && range.most <= 1
+        };
         match self.inner(condition) {
             Some(Inst::Compare(cond @ (Cond::Eq | Cond::Ne), flag, zero))
                 if self.func().as_bits(zero) == Some(0) && depth > 0 && is_flag(self, flag) =>
@@ -112,6 +117,7 @@ impl Lanes<'_> {
         }
     }
 
+    /// Compares in the lanes that suit the operands, and resizes the mask to `width`.
     fn compare(&mut self, cond: Cond, a: Value, b: Value, width: Width) -> Verdict<Mask> {
         let ty = self.func().ty(a);
         let (mut mask, mut own) = if ty.is_float() {
@@ -119,14 +125,15 @@ impl Lanes<'_> {
         } else {
             self.compare_ints(cond, a, b)?
         };
-        while own != width {
-            (mask.parts, own) = match doubled(own).filter(|_| own < width) {
-                Some(wider) => (self.widen(&mask.parts, own, true)?, wider),
-                None => (
-                    self.narrow(&mask.parts, halved(own), halved(own) != Width::Byte)?,
-                    halved(own),
-                ),
-            };
+        while own < width
+            && let Some(wider) = doubled(own)
+        {
+            mask.parts = self.widen(&mask.parts, own, true)?;
+            own = wider;
+        }
+        while own > width {
+            own = halved(own);
+            mask.parts = self.narrow(&mask.parts, own, own != Width::Byte)?;
         }
         Ok(mask)
     }
@@ -150,25 +157,24 @@ impl Lanes<'_> {
         })
     }
 
-    /// Gives the width of its lanes too: the narrowest that tell the two apart.
+    /// Compares integers in the narrowest lanes that can tell them apart. Returns the mask and the
+    /// width of those lanes.
     fn compare_ints(&mut self, cond: Cond, a: Value, b: Value) -> Verdict<(Mask, Width)> {
         let whole = self.func().ty(a).width();
-        let floor = self.floor(a).max(self.floor(b)).min(whole);
-        let (range, own) = (self.shared_range(a, b, floor), self.range(a));
-        // A range test: what has wrapped below zero in such lanes is still above the constant.
+        let element = self.element_width(a).max(self.element_width(b)).min(whole);
+        let range = self.shared_range(a, b, element);
+        let own = self.range(a);
+        // A range test, `x - low <= constant`, can stay in narrow lanes if whatever wraps below
+        // zero there is still above the constant.
         let holds_wrapped = |width: Width| {
-            let limit = self
-                .func()
-                .as_signed(b)
-                .map(i128::from)
-                .filter(|&it| it >= 0 && !cond.is_signed());
-            limit.is_some_and(|it| {
-                own.most.max(it) <= width.mask().into()
-                    && own.least + i128::from(width.mask()) >= it
-            })
+            let mask = i128::from(width.mask());
+            let fits = |limit: i128| {
+                limit >= 0 && own.most.max(limit) <= mask && own.least + mask >= limit
+            };
+            !cond.is_signed() && self.func().as_signed(b).is_some_and(|it| fits(it.into()))
         };
-        let (width, is_signed) = match range.width().max(floor) {
-            exact if exact > floor && holds_wrapped(floor) => (floor, false),
+        let (width, is_signed) = match range.width().max(element) {
+            exact if exact > element && holds_wrapped(element) => (element, false),
             exact if range.least >= 0 => (exact, range.fits(exact, true)),
             exact => (exact, cond.is_signed()),
         };
@@ -179,7 +185,7 @@ impl Lanes<'_> {
         };
         let operands = self.both(a, b, width)?;
         let parts = self.each(operands, |this, a, b| match cond {
-            Cond::Eq | Cond::Ne => this.equal(width, a, b),
+            Cond::Eq | Cond::Ne => this.op(VectorOp::Equal, Lane::int(width), a, b),
             _ => this.greater(width, a, b, is_signed),
         })?;
         let is_inverted = matches!(cond.unsigned(), Cond::Ne | Cond::Ule | Cond::Uge);

@@ -1,6 +1,8 @@
-//! Puts a loop that runs many rounds at once, one in each lane of a vector, in front of a counted one.
+//! The loop vectoriser: puts a vector loop, which runs one scalar iteration in each lane, in front
+//! of a counted loop.
 //!
-//! The scalar loop stays. It runs the rounds that are left, and all of them if a test fails.
+//! The scalar loop stays. It runs the iterations that are left over, and all of them if a run-time
+//! test fails. The pass needs rotated loops whose addresses have not been strength-reduced.
 //!
 //! ```text
 //! for (i = 0; i < n; i++)            if (n >= 4 && a is not just ahead of b)
@@ -8,9 +10,10 @@
 //!                                    for (; i < n; i++) a[i] = b[i] + k;
 //! ```
 //!
-//! [`body`] decides whether the loop is of the right kind, [`lanes`] gives each of its values in lanes
-//! as narrow as they can be, and [`ops`] spells out what the machine lacks.
+//! [`body`] decides whether the loop is of the right kind, [`lanes`] computes each of its values in
+//! lanes as narrow as they can be, and [`ops`] spells out the operations that the machine lacks.
 
+mod accumulate;
 mod arithmetic;
 mod body;
 mod lanes;
@@ -20,7 +23,7 @@ mod range;
 mod reduction;
 
 use super::duplicate::Copies;
-use super::induction::{Induction, Refusal, Scene, Shape, Sum};
+use super::induction::{Induction, LoopContext, Refusal, SimpleLoop, Sum};
 use super::preheader::add_preheaders;
 use super::{Context, Outcome};
 use crate::ir::analysis::Frequencies;
@@ -30,12 +33,15 @@ use crate::ir::{
 use body::Body;
 use lanes::Lanes;
 
+/// A result, or the reason why the loop is not vectorised.
 type Verdict<T> = Result<T, Refusal>;
 
-/// A loop of no more instructions takes two vectors at a time, where one has only four lanes.
+/// A loop of no more instructions than this takes two vectors at a time, if one has only four
+/// lanes.
 const LARGEST_DOUBLED: usize = 12;
+/// The most run-time tests in front of one loop.
 const MOST_TESTS: usize = 14;
-/// How many times fewer instructions the vector loop must run, in tenths.
+/// How many times fewer instructions the vector loop must run than the scalar one, in tenths.
 const LEAST_GAIN: usize = 15;
 
 pub(crate) fn vectorise(func: &mut Function, context: &Context) -> Outcome {
@@ -43,86 +49,94 @@ pub(crate) fn vectorise(func: &mut Function, context: &Context) -> Outcome {
     let Some(widest) = [Ty::V256, Ty::V128].into_iter().find(|&it| has(it)) else {
         return Outcome::UNCHANGED;
     };
-    if !add_preheaders(func) {
+    let Some(mut outcome) = add_preheaders(func) else {
         return Outcome::UNCHANGED;
-    }
+    };
     let remark = |func: &mut Function, header, refusal: Refusal| {
         if context.facts.wants_remarks {
             func.remarks
                 .push((header, format!("not vectorised: {}", refusal.reason())));
         }
     };
-    let (mut shapes, mut frequencies) = (Vec::new(), None);
-    for (header, shape) in Shape::all(func) {
-        let shape = shape.and_then(|shape| {
-            body::screen(func, &shape)?;
+    let mut simple_loops = Vec::new();
+    let mut frequencies = None;
+    for (header, simple_loop) in SimpleLoop::all(func) {
+        let simple_loop = simple_loop.and_then(|simple_loop| {
+            body::screen(func, &simple_loop)?;
             let frequencies =
                 frequencies.get_or_insert_with(|| Frequencies::new(func, &func.loops()));
-            let is_cold = frequencies.is_cold[shape.entry.block] || func[header].is_cold;
+            let is_cold = frequencies.is_cold[simple_loop.entry.block] || func[header].is_cold;
             if is_cold {
                 Err(Refusal::Cold)
             } else {
-                Ok(shape)
+                Ok(simple_loop)
             }
         });
-        match shape {
-            Ok(shape) => shapes.push(shape),
+        match simple_loop {
+            Ok(simple_loop) => simple_loops.push(simple_loop),
             Err(refusal) => remark(func, header, refusal),
         }
     }
-    let (scene, mut copies, mut changed) = (Scene::new(context, &shapes), Copies::new(), false);
-    for shape in &shapes {
-        match attempt(Induction::new(func, shape, &scene), widest, &mut copies) {
-            Ok(()) => changed = true,
-            Err(refusal) => remark(func, shape.header(), refusal),
+    if simple_loops.is_empty() {
+        return outcome;
+    }
+    let outer = LoopContext::new(func, context, &simple_loops);
+    let mut copies = Copies::new();
+    for simple_loop in &simple_loops {
+        match attempt(
+            Induction::new(func, simple_loop, &outer),
+            widest,
+            &mut copies,
+        ) {
+            Ok(()) => outcome |= Outcome::REWRITTEN,
+            Err(refusal) => remark(func, simple_loop.header(), refusal),
         }
     }
     copies.reconcile(func);
-    Outcome::rewritten(changed)
+    outcome
 }
 
+/// Vectorises one loop, with vectors no wider than `widest`. The graph is not changed until nothing
+/// can refuse it.
 fn attempt(mut induction: Induction, widest: Ty, copies: &mut Copies) -> Verdict<()> {
     let body = Body::new(&mut induction)?;
-    let narrowest = body
-        .streams
-        .iter()
-        .map(|it| it.touch.access.width)
-        .fold(Width::Word, Width::min);
+    let widths = body.streams.iter().map(|it| it.access.width);
+    let narrowest = widths.fold(Width::Word, Width::min);
     let lanes_of = |ty: Ty| i64::from(ty.bytes() / narrowest.bytes());
-    let rounds = body.last.plus(1);
-    let ty = match rounds.as_constant() {
-        Some(rounds) if rounds < lanes_of(Ty::V128) => return Err(Refusal::Short),
-        Some(rounds) if rounds % lanes_of(widest) != 0 && rounds < 4 * lanes_of(widest) => Ty::V128,
+    let trip_count = body.last.plus(1);
+    let ty = match trip_count.as_constant() {
+        Some(trip_count) if trip_count < lanes_of(Ty::V128) => return Err(Refusal::Short),
+        Some(trip_count)
+            if trip_count % lanes_of(widest) != 0 && trip_count < 4 * lanes_of(widest) =>
+        {
+            Ty::V128
+        }
         _ => widest,
     };
     let mut stride = lanes_of(ty);
     let is_tiny =
-        induction.shape.size <= LARGEST_DOUBLED && ty == Ty::V128 && narrowest == Width::Word;
-    if is_tiny && rounds.as_constant().is_none_or(|it| it % (2 * stride) == 0) {
+        induction.simple_loop.size <= LARGEST_DOUBLED && ty == Ty::V128 && narrowest == Width::Word;
+    if is_tiny
+        && trip_count
+            .as_constant()
+            .is_none_or(|it| it % (2 * stride) == 0)
+    {
         stride *= 2;
     }
-    let shape = induction.shape;
+    let simple_loop = induction.simple_loop;
     let mut lanes = Lanes::new(induction, &body, ty, stride, narrowest);
-    lanes
-        .induction
-        .prelude
-        .ask((rounds, Cond::Uge, stride.into()));
+    let prelude = &mut lanes.induction.prelude;
+    prelude.require_unlikely((trip_count, Cond::Uge, stride.into()));
     lanes.run_streams()?;
-    let sums = body
-        .reductions
-        .iter()
-        .map(|it| lanes.accumulate(it))
-        .collect::<Verdict<Vec<_>>>()?;
+    let sums = body.reductions.iter().map(|it| lanes.accumulate(it));
+    let sums = sums.collect::<Verdict<Vec<_>>>()?;
     let work = std::mem::take(&mut lanes.code);
-    if LEAST_GAIN * (work.len() + 2) > 10 * shape.size * stride as usize {
+    if LEAST_GAIN * (work.len() + 2) > 10 * simple_loop.size * stride as usize {
         return Err(Refusal::Cost);
     }
-    let totals = body
-        .reductions
-        .iter()
-        .zip(sums)
-        .map(|(it, sum)| lanes.total(it, sum))
-        .collect::<Verdict<Vec<_>>>()?;
+    let totals = body.reductions.iter().zip(sums);
+    let totals = totals.map(|(it, sum)| lanes.total(it, sum));
+    let totals = totals.collect::<Verdict<Vec<_>>>()?;
     body.require_independence(&mut lanes.induction, stride)?;
     match lanes.induction.justify(lanes.needs) {
         Some(..=MOST_TESTS) => {
@@ -133,7 +147,8 @@ fn attempt(mut induction: Induction, widest: Ty, copies: &mut Copies) -> Verdict
     }
 }
 
-/// `work` is the body of the vector loop, and `totals` what the reductions come to after it.
+/// Adds the tests and the vector loop to the graph. `work` is the vector loop's body, and `totals`
+/// are the results of the reductions after it.
 fn install(lanes: Lanes, work: &[Value], totals: &[Value], copies: &mut Copies) {
     let Lanes {
         mut induction,
@@ -145,47 +160,42 @@ fn install(lanes: Lanes, work: &[Value], totals: &[Value], copies: &mut Copies) 
         mut carried,
         ..
     } = lanes;
-    let (shape, prelude) = (induction.shape, &mut induction.prelude);
-    let entry = prelude.func.edge(shape.entry.edge());
-    let preheader = prelude.place_tests(shape.entry.block, entry);
+    let simple_loop = induction.simple_loop;
+    let prelude = &mut induction.prelude;
+    let entry = prelude.func.edge(simple_loop.entry.edge());
+    let preheader = prelude.place_tests(simple_loop.entry.block, entry);
     let [vector_loop, after] = [(); 2].map(|()| prelude.func.add_block(&[]));
     ending.push(prelude.func.add(Inst::EndVectors, Ty::Void));
-    // The scalars come first: some machines are slow to go from vectors to them.
+    // The scalars are computed first, as some machines are slow to switch from vectors to them.
     for &value in setup.iter().chain(work).chain(&ending) {
         prelude.supply_operands(preheader, value);
     }
     prelude.func.set_body(vector_loop, work);
     prelude.func.set_body(after, &ending);
-    let rounds = body.last.plus(1);
-    let done = prelude.apply(BinaryOp::And, rounds, -stride, Ty::Long);
+    let trip_count = body.last.plus(1);
+    let done = prelude.apply(BinaryOp::And, trip_count, -stride, Ty::Long);
     let is_repeated = done.as_constant() != Some(stride);
-    let (stepped, goes_on) = cursors.close(
-        prelude,
-        [preheader, vector_loop],
-        stride,
-        is_repeated.then_some(done),
-    );
+    let count = is_repeated.then_some(done);
+    let (stepped, goes_on) = cursors.close(prelude, [preheader, vector_loop], stride, count);
     carried.extend(stepped);
 
     let func = &mut *prelude.func;
     func.set_body(preheader, &[func.body(preheader), &setup].concat());
-    let [params, firsts, nexts] =
-        [0, 1, 2].map(|at| Vec::from_iter(carried.iter().map(|it| it[at])));
+    let params: Vec<_> = carried.iter().map(|it| it.param).collect();
+    let firsts: Vec<_> = carried.iter().map(|it| it.first).collect();
+    let nexts: Vec<_> = carried.iter().map(|it| it.next).collect();
     func.set_params(vector_loop, &params);
-    let edges = [
-        (vector_loop, &firsts[..]),
-        (vector_loop, &nexts),
-        (after, &[]),
-    ]
-    .map(|(to, args)| func.edge_to(to, args));
-    func.set_exit(preheader, Exit::Jump, &edges[..1]);
+    let entering = func.edge_to(vector_loop, &firsts);
+    let back = func.edge_to(vector_loop, &nexts);
+    let leaving = func.edge_to(after, &[]);
+    func.set_exit(preheader, Exit::Jump, &[entering]);
     match goes_on {
-        Some(goes_on) => func.set_exit(vector_loop, Exit::Branch(goes_on), &edges[1..]),
-        None => func.set_exit(vector_loop, Exit::Jump, &edges[2..]),
+        Some(goes_on) => func.set_exit(vector_loop, Exit::Branch(goes_on), &[back, leaving]),
+        None => func.set_exit(vector_loop, Exit::Jump, &[leaving]),
     }
-    func.mark_remainder(shape.header());
+    func.mark_remainder(simple_loop.header());
 
-    let left = prelude.apply(BinaryOp::And, rounds, stride - 1, Ty::Long);
+    let left = prelude.apply(BinaryOp::And, trip_count, stride - 1, Ty::Long);
     let mut ends = Ends {
         induction,
         body,
@@ -198,18 +208,16 @@ fn install(lanes: Lanes, work: &[Value], totals: &[Value], copies: &mut Copies) 
     let [left, zero] = [left, Sum::ZERO].map(|it| prelude.value(it, Ty::Long));
     let has_more = prelude.make(Inst::Compare(Cond::Ne, left, zero), Ty::Word);
     let edges = [resume, finish].map(|it| prelude.func.edge_to(it, &[]));
-    match prelude.func.as_bits(has_more) {
-        Some(bits) => prelude
-            .func
-            .set_exit(after, Exit::Jump, &[edges[usize::from(bits == 0)]]),
-        None => {
-            prelude.supply(after, has_more);
-            prelude.func.set_exit(after, Exit::Branch(has_more), &edges);
-        }
+    prelude.supply(after, has_more);
+    let func = &mut *prelude.func;
+    func.set_exit(after, Exit::Branch(has_more), &edges);
+    if let Some(edge) = func.edge_taken(after, |it| func.as_bits(it)) {
+        func.decide(after, edge);
     }
 }
 
-/// The two ways on from the vector loop.
+/// Builds the two ways on from the vector loop: into the scalar loop for the iterations that are
+/// left, or past it.
 struct Ends<'a> {
     induction: Induction<'a>,
     body: &'a Body,
@@ -217,57 +225,56 @@ struct Ends<'a> {
 }
 
 impl Ends<'_> {
-    /// What a value of the scalar loop is in a round. A reduction has had all the vector loop's.
-    fn value(&mut self, block: Block, value: Value, round: Sum) -> Value {
+    /// Computes in `block` what a value of the scalar loop is in one iteration. For a reduction,
+    /// that is the vector loop's total.
+    fn value(&mut self, block: Block, value: Value, iteration: Sum) -> Value {
         let ty = self.induction.func().ty(value);
-        if let Some(at) = self
-            .body
-            .reductions
-            .iter()
-            .position(|it| it.param == value || it.result == value)
-        {
+        let mut reductions = self.body.reductions.iter();
+        if let Some(at) = reductions.position(|it| it.param == value || it.result == value) {
             return self.totals[at];
         }
-        let recurrence = self
-            .induction
-            .recurrence(value)
-            .expect("the body has been checked");
-        let sum = self.induction.in_round(recurrence, round, ty);
+        let recurrence = self.induction.recurrence(value);
+        let recurrence = recurrence.expect("the body has been checked");
+        let sum = self.induction.in_iteration(recurrence, iteration, ty);
         let prelude = &mut self.induction.prelude;
         let value = prelude.value(sum, ty);
         prelude.supply_apart(block, value)
     }
 
-    /// Enters the scalar loop after `done` rounds.
+    /// Ends `block` by entering the scalar loop, as if it had run `done` iterations.
     fn resume(&mut self, block: Block, done: Sum) {
-        let header = self.induction.shape.header();
-        let params = self.induction.func().params(header).to_vec();
-        let args: Vec<_> = params
-            .into_iter()
-            .map(|it| self.value(block, it, done))
-            .collect();
+        let header = self.induction.simple_loop.header();
+        let mut args = self.induction.func().params(header).to_vec();
+        for arg in &mut args {
+            *arg = self.value(block, *arg, done);
+        }
         let func = &mut *self.induction.prelude.func;
         let args = func.list(&args);
         func.set_jump(block, header, args);
     }
 
-    /// Leaves as the scalar loop would after its last round.
+    /// Ends `block` by leaving as the scalar loop would after its last iteration.
     fn finish(&mut self, block: Block, copies: &mut Copies) {
-        let (shape, last) = (self.induction.shape, self.body.last);
+        let simple_loop = self.induction.simple_loop;
+        let last = self.body.last;
         let Edge { target, args } = self.body.exit;
-        let args = self.induction.func()[args].to_vec();
-        let args: Vec<_> = args
-            .into_iter()
-            .map(|it| self.value(block, it, last))
-            .collect();
-        copies.join(self.induction.func(), &shape.blocks, shape.header());
-        for &(value, home) in &self.body.outliving {
-            // It may come to a value of an earlier loop, which only a use in a block keeps right.
+        let mut args = self.induction.func()[args].to_vec();
+        for arg in &mut args {
+            *arg = self.value(block, *arg, last);
+        }
+        copies.join(
+            self.induction.func(),
+            &simple_loop.blocks,
+            simple_loop.header(),
+        );
+        for &(value, defining_block) in &self.body.live_out {
+            // The result may be a value of an earlier loop, which has two definitions too. SSA
+            // repair sees it only if an instruction uses it, so it goes through a copy.
             let reached = self.value(block, value, last);
             let func = &mut *self.induction.prelude.func;
             let twin = func.add(Inst::Copy(reached), func.ty(value));
             func.append(block, twin);
-            copies.define(func, (value, home), (twin, block));
+            copies.define(func, (value, defining_block), (twin, block));
         }
         let func = &mut *self.induction.prelude.func;
         let args = func.list(&args);

@@ -1,73 +1,75 @@
-//! Makes operations on single vectors, from others where the machine lacks them.
+//! Generates operations on single vectors, and builds them from others where the machine lacks
+//! them.
 
 use super::Verdict;
 use super::lanes::{Lanes, Parts};
-use super::range::Range;
 use crate::ir::{Access, BinaryOp, Inst, Lane, Shift, Side, Ty, Value, VectorOp, Width};
+use crate::opt::bounds::Range;
 use crate::opt::induction::{Refusal, Sum};
 
 impl Lanes<'_> {
+    /// Whether the machine has this operation.
     pub(super) fn has(&self, op: VectorOp, lane: Lane) -> bool {
-        let context = self.induction.scene.context;
+        let context = self.induction.outer.context;
         (context.costs.has_vector)(op, lane, self.ty, context.features)
     }
 
-    /// Bounds the work on one loop.
+    /// Uses up one unit of fuel, which bounds the work on one loop.
     pub(super) fn spend(&mut self) -> Verdict<()> {
         self.fuel = self.fuel.checked_sub(1).ok_or(Refusal::Large)?;
         Ok(())
     }
 
-    pub(super) fn op(&mut self, op: VectorOp, lane: Lane, a: Value, b: Value) -> Verdict<Value> {
+    /// Generates one operation, or refuses the loop if the machine lacks it.
+    pub(super) fn op(
+        &mut self,
+        op: VectorOp,
+        lane: Lane,
+        mut a: Value,
+        mut b: Value,
+    ) -> Verdict<Value> {
         self.spend()?;
         if !self.has(op, lane) {
             return Err(Refusal::Operation);
         }
-        // Only the first operand is overwritten, and only the second can come from memory.
-        let is_commutative = matches!(
-            op,
-            VectorOp::Add
-                | VectorOp::Mul
-                | VectorOp::And
-                | VectorOp::Or
-                | VectorOp::Xor
-                | VectorOp::Equal
-        );
-        let (a, b) = if is_commutative && self.fixed.contains(&a) {
-            (b, a)
-        } else {
-            (a, b)
-        };
-        let is_fixed = self.fixed.contains(&a) && self.fixed.contains(&b);
-        Ok(self.make(Inst::Vector(op, lane, a, b), is_fixed))
+        // An invariant goes second: x86-64 overwrites the first operand, and can read the second
+        // from memory.
+        use VectorOp::{Add, And, Equal, Mul, Or, Xor};
+        if matches!(op, Add | Mul | And | Or | Xor | Equal) && self.invariants.contains(&a) {
+            std::mem::swap(&mut a, &mut b);
+        }
+        let is_invariant = self.invariants.contains(&a) && self.invariants.contains(&b);
+        Ok(self.make(Inst::Vector(op, lane, a, b), is_invariant))
     }
 
-    fn make(&mut self, inst: Inst, is_fixed: bool) -> Value {
+    /// Returns the value of an instruction, and adds it to the preheader or the loop if it is new.
+    fn make(&mut self, inst: Inst, is_invariant: bool) -> Value {
         *self.made.entry(inst).or_insert_with(|| {
             let value = self.induction.prelude.func.add(inst, self.ty);
-            self.fixed.extend(is_fixed.then_some(value));
-            *if is_fixed {
-                &mut self.setup
+            if is_invariant {
+                self.invariants.insert(value);
+                self.setup.push(value);
             } else {
-                &mut self.code
+                self.code.push(value);
             }
-            .push_mut(value)
+            value
         })
     }
 
-    /// The low `width` bits of a scalar in every lane.
+    /// Returns a vector with the low `width` bits of an invariant scalar in every lane.
     pub(super) fn splat(&mut self, mut scalar: Sum, mut ty: Ty, width: Width) -> Value {
         let prelude = &mut self.induction.prelude;
-        if let Some(bits) = scalar
-            .base
-            .filter(|_| ty.is_float())
-            .and_then(|it| prelude.func.as_bits(it))
+        if ty.is_float()
+            && let Some(bits) = scalar.base.and_then(|it| prelude.func.as_bits(it))
         {
-            (scalar, ty) = ((bits as i64).into(), Ty::int(width));
+            scalar = (bits as i64).into();
+            ty = Ty::int(width);
         }
         if ty == Ty::Long && width < Width::Long {
-            (scalar, ty) = (prelude.truncate(scalar), Ty::Word);
+            scalar = prelude.truncate(scalar);
+            ty = Ty::Word;
         }
+        // A byte or a half is first repeated across a word, by a multiplication.
         if width < Width::Word {
             let low = prelude.apply(BinaryOp::And, scalar, width.mask() as i64, ty);
             scalar = prelude.multiply(low, ((Width::Word.mask() / width.mask()) as i64).into(), ty);
@@ -76,16 +78,16 @@ impl Lanes<'_> {
             ty = Ty::Word;
         }
         let scalar = prelude.value(scalar, ty);
-        self.make(
-            Inst::Vector(VectorOp::Splat, Lane::int(ty.width()), scalar, scalar),
-            true,
-        )
+        let lane = Lane::int(ty.width());
+        self.make(Inst::Vector(VectorOp::Splat, lane, scalar, scalar), true)
     }
 
+    /// Returns a vector with `number` in every lane.
     pub(super) fn constant(&mut self, number: i64, width: Width) -> Value {
         self.splat(number.into(), Ty::int(width), width)
     }
 
+    /// Generates an operation whose second operand has `number` in every lane.
     pub(super) fn with_constant(
         &mut self,
         op: VectorOp,
@@ -97,9 +99,11 @@ impl Lanes<'_> {
         self.op(op, Lane::int(width), a, b)
     }
 
-    /// Zero in the first lane, and `step` more in each one after it.
+    /// Returns a vector with zero in the first lane, and `step` more in each lane after it. It is
+    /// built in a slot, a long at a time.
     pub(super) fn ramp(&mut self, step: i64, width: Width) -> Value {
-        let (func, each) = (&mut *self.induction.prelude.func, 8 / width.bytes());
+        let func = &mut *self.induction.prelude.func;
+        let each = 8 / width.bytes();
         let address = func.add_slot(self.ty.bytes(), 8);
         for offset in (0..self.ty.bytes()).step_by(8) {
             let lane = |at: u32| {
@@ -107,38 +111,32 @@ impl Lanes<'_> {
                     << (at * width.bits())
             };
             let value = func.bits((0..each).map(lane).sum(), Ty::Long);
-            let store = Inst::Store {
-                access: Access::plain(Width::Long),
-                value,
-                address,
-                offset: offset as i32,
-            };
+            let store = Inst::store(Access::plain(Width::Long), value, address, offset as i32);
             self.setup.push(func.add(store, Ty::Void));
         }
         self.make(Inst::VectorLoad(address, 0), true)
     }
 
     fn is_zero(&self, vector: Value) -> bool {
-        matches!(self.func()[vector], Inst::Vector(VectorOp::Splat, _, scalar, _) if self.func().as_bits(scalar) == Some(0))
-    }
-
-    pub(super) fn blend(&mut self, mask: Value, then: Value, otherwise: Value) -> Verdict<Value> {
-        let logic = |this: &mut Self, op, a, b| this.op(op, Lane::Word, a, b);
-        match () {
-            () if self.is_zero(otherwise) => logic(self, VectorOp::And, mask, then),
-            () if self.is_zero(then) => logic(self, VectorOp::AndNot, mask, otherwise),
-            () => {
-                let difference = logic(self, VectorOp::Xor, then, otherwise)?;
-                let taken = logic(self, VectorOp::And, difference, mask)?;
-                logic(self, VectorOp::Xor, taken, otherwise)
-            }
+        match self.func()[vector] {
+            Inst::Vector(VectorOp::Splat, _, scalar, _) => self.func().as_bits(scalar) == Some(0),
+            _ => false,
         }
     }
 
-    pub(super) fn equal(&mut self, width: Width, a: Value, b: Value) -> Verdict<Value> {
-        self.op(VectorOp::Equal, Lane::int(width), a, b)
+    /// Takes `then` in the lanes where `mask` has ones, and `otherwise` in the others.
+    pub(super) fn blend(&mut self, mask: Value, then: Value, otherwise: Value) -> Verdict<Value> {
+        if self.is_zero(otherwise) {
+            return self.op(VectorOp::And, Lane::Word, mask, then);
+        } else if self.is_zero(then) {
+            return self.op(VectorOp::AndNot, Lane::Word, mask, otherwise);
+        }
+        let difference = self.op(VectorOp::Xor, Lane::Word, then, otherwise)?;
+        let taken = self.op(VectorOp::And, Lane::Word, difference, mask)?;
+        self.op(VectorOp::Xor, Lane::Word, taken, otherwise)
     }
 
+    /// Returns the mask of the lanes where `a > b`.
     pub(super) fn greater(
         &mut self,
         width: Width,
@@ -150,13 +148,16 @@ impl Lanes<'_> {
         if !is_signed && self.has(VectorOp::UGreater, lane) {
             return self.op(VectorOp::UGreater, lane, a, b);
         }
-        for it in [&mut a, &mut b].into_iter().filter(|_| !is_signed) {
-            *it = self.with_constant(VectorOp::Xor, width, *it, 1 << (width.bits() - 1))?;
+        if !is_signed {
+            // Flipping the sign bits turns the unsigned order into the signed one.
+            a = self.with_constant(VectorOp::Xor, width, a, 1 << (width.bits() - 1))?;
+            b = self.with_constant(VectorOp::Xor, width, b, 1 << (width.bits() - 1))?;
         }
         self.op(VectorOp::Greater, lane, a, b)
     }
 
-    /// A minimum or a maximum of two that lie in `range`, which the lanes hold.
+    /// Returns the minimum or the maximum of two integers. Both lie in `range`, which the lanes
+    /// hold.
     pub(super) fn extreme(
         &mut self,
         op: BinaryOp,
@@ -164,26 +165,25 @@ impl Lanes<'_> {
         [a, b]: [Value; 2],
         range: Range,
     ) -> Verdict<Value> {
-        let (lane, is_least) = (
-            Lane::int(width),
-            matches!(op, BinaryOp::Min | BinaryOp::UMin),
-        );
+        let lane = Lane::int(width);
+        let is_least = matches!(op, BinaryOp::Min | BinaryOp::UMin);
         let is_signed = matches!(op, BinaryOp::Min | BinaryOp::Max);
-        let [as_signed, as_unsigned] = match range.least >= 0 {
-            true => [range.fits(width, true), true],
-            false => [is_signed, !is_signed],
+        // Small positive numbers have the same order as signed and as unsigned.
+        let as_unsigned = range.least >= 0 || !is_signed;
+        let as_signed = if range.least >= 0 {
+            range.fits(width, true)
+        } else {
+            is_signed
         };
-        let ops = if is_least {
+        let [signed, unsigned] = if is_least {
             [VectorOp::Min, VectorOp::UMin]
         } else {
             [VectorOp::Max, VectorOp::UMax]
         };
-        if let Some((op, _)) = ops
-            .into_iter()
-            .zip([as_signed, as_unsigned])
-            .find(|it| it.1 && self.has(it.0, lane))
-        {
-            return self.op(op, lane, a, b);
+        if as_signed && self.has(signed, lane) {
+            return self.op(signed, lane, a, b);
+        } else if as_unsigned && self.has(unsigned, lane) {
+            return self.op(unsigned, lane, a, b);
         }
         let is_greater = self.greater(width, a, b, as_signed)?;
         if is_least {
@@ -193,7 +193,11 @@ impl Lanes<'_> {
         }
     }
 
-    /// The two orders disagree only on zeros and NaNs, where `or` gives the negative zero or a NaN.
+    /// Returns the minimum or the maximum of two floats.
+    ///
+    /// Without an instruction for that, it computes `a < b ? a : b` both ways round. The two differ
+    /// only for zeros and NaNs, where their `or` is the negative zero or a NaN. A maximum is the
+    /// negated minimum of the negations.
     pub(super) fn float_extreme(
         &mut self,
         is_least: bool,
@@ -201,34 +205,26 @@ impl Lanes<'_> {
         a: Value,
         b: Value,
     ) -> Verdict<Value> {
-        if self.has(VectorOp::Min, lane) {
-            return self.op(
-                if is_least {
-                    VectorOp::Min
-                } else {
-                    VectorOp::Max
-                },
-                lane,
-                a,
-                b,
-            );
-        }
-        let negated = |this: &mut Self, it| match is_least {
-            true => Ok(it),
-            false => this.with_constant(
-                VectorOp::Xor,
-                lane.width(),
-                it,
-                1 << (lane.width().bits() - 1),
-            ),
+        let op = if is_least {
+            VectorOp::Min
+        } else {
+            VectorOp::Max
         };
-        let (a, b) = (negated(self, a)?, negated(self, b)?);
-        let (first, second) = (
-            self.op(VectorOp::Lesser, lane, a, b)?,
-            self.op(VectorOp::Lesser, lane, b, a)?,
-        );
+        if self.has(op, lane) {
+            return self.op(op, lane, a, b);
+        }
+        let sign = 1 << (lane.width().bits() - 1);
+        let negated = |this: &mut Self, it| match op {
+            VectorOp::Min => Ok(it),
+            _ => this.with_constant(VectorOp::Xor, lane.width(), it, sign),
+        };
+        let a = negated(self, a)?;
+        let b = negated(self, b)?;
+        let first = self.op(VectorOp::Lesser, lane, a, b)?;
+        let second = self.op(VectorOp::Lesser, lane, b, a)?;
         let least = self.op(VectorOp::Or, Lane::Word, first, second)?;
-        // A NaN may be a signalling one, and has the other operand's bits mixed in.
+        // Such a NaN may be a signalling one, and has the other operand's bits mixed in, so it is
+        // replaced.
         let is_number = self.op(VectorOp::Equal, lane, least, least)?;
         let ty = match lane {
             Lane::Single => Ty::Single,
@@ -239,8 +235,10 @@ impl Lanes<'_> {
         negated(self, least)
     }
 
+    /// Returns the absolute value of each integer lane.
     pub(super) fn magnitude(&mut self, width: Width, a: Value) -> Verdict<Value> {
-        let (lane, zero) = (Lane::int(width), self.constant(0, width));
+        let lane = Lane::int(width);
+        let zero = self.constant(0, width);
         if self.has(VectorOp::Abs, lane) {
             return self.op(VectorOp::Abs, lane, a, a);
         }
@@ -249,10 +247,12 @@ impl Lanes<'_> {
         self.op(VectorOp::Sub, lane, complement, sign)
     }
 
+    /// Whether [`Lanes::shift_by`] can do this shift in lanes of `width`.
     pub(super) fn can_shift(&self, shift: Shift, width: Width) -> bool {
         shift != Shift::RightSigned || self.has(VectorOp::Shift(shift, 1), Lane::int(width))
     }
 
+    /// Shifts each lane by a constant.
     pub(super) fn shift_by(
         &mut self,
         shift: Shift,
@@ -260,28 +260,26 @@ impl Lanes<'_> {
         a: Value,
         count: u8,
     ) -> Verdict<Value> {
-        let (lane, top) = (Lane::int(width), width.bits() as u8 - 1);
+        let lane = Lane::int(width);
+        let top = width.bits() as u8 - 1;
         match shift {
             _ if count == 0 => Ok(a),
             Shift::Left | Shift::Right if count > top => Ok(self.constant(0, width)),
             Shift::Left | Shift::Right if !self.has(VectorOp::Shift(shift, count), lane) => {
+                // Bytes are shifted as halves, and the bits that cross from a neighbour are masked
+                // off.
                 let halves = self.op(VectorOp::Shift(shift, count), Lane::Half, a, a)?;
-                self.with_constant(
-                    VectorOp::And,
-                    width,
-                    halves,
-                    if shift == Shift::Left {
-                        0xff << count
-                    } else {
-                        0xff >> count
-                    },
-                )
+                let mask = match shift {
+                    Shift::Left => 0xff << count,
+                    _ => 0xff >> count,
+                };
+                self.with_constant(VectorOp::And, width, halves, mask)
             }
             _ => self.op(VectorOp::Shift(shift, count.min(top)), lane, a, a),
         }
     }
 
-    /// Of two that lie in `range`.
+    /// Multiplies two integers that lie in `range`. A narrow range allows a cheaper instruction.
     pub(super) fn multiply(
         &mut self,
         width: Width,
@@ -289,7 +287,8 @@ impl Lanes<'_> {
         b: Value,
         range: Range,
     ) -> Verdict<Value> {
-        let (lane, product) = (Lane::int(width), VectorOp::WordProduct { is_signed: false });
+        let lane = Lane::int(width);
+        let product = VectorOp::WordProduct { is_signed: false };
         match width {
             _ if self.has(VectorOp::Mul, lane) => self.op(VectorOp::Mul, lane, a, b),
             Width::Long if range.fits(Width::Word, false) => self.op(product, lane, a, b),
@@ -297,7 +296,8 @@ impl Lanes<'_> {
                 self.op(VectorOp::WordProduct { is_signed: true }, lane, a, b)
             }
             Width::Word if range.fits(Width::Half, true) => {
-                let (a, b) = if self.fixed.contains(&a) {
+                // With one factor's upper half cleared, the sum of two products is just one.
+                let (a, b) = if self.invariants.contains(&a) {
                     (b, a)
                 } else {
                     (a, b)
@@ -306,20 +306,12 @@ impl Lanes<'_> {
                 self.op(VectorOp::PairProducts, Lane::Half, a, low)
             }
             Width::Word => {
-                let [a_odd, b_odd] = [
-                    self.shift_by(Shift::Right, Width::Long, a, 32)?,
-                    self.shift_by(Shift::Right, Width::Long, b, 32)?,
-                ];
-                let (even, odd) = (
-                    self.op(product, Lane::Long, a, b)?,
-                    self.op(product, Lane::Long, a_odd, b_odd)?,
-                );
-                let even = self.with_constant(
-                    VectorOp::And,
-                    Width::Long,
-                    even,
-                    Width::Word.mask() as i64,
-                )?;
+                // The even and the odd words are multiplied apart, as longs.
+                let a_odd = self.shift_by(Shift::Right, Width::Long, a, 32)?;
+                let b_odd = self.shift_by(Shift::Right, Width::Long, b, 32)?;
+                let even = self.op(product, Lane::Long, a, b)?;
+                let odd = self.op(product, Lane::Long, a_odd, b_odd)?;
+                let even = self.with_constant(VectorOp::And, Width::Long, even, 0xffff_ffff)?;
                 let odd = self.shift_by(Shift::Left, Width::Long, odd, 32)?;
                 self.op(VectorOp::Or, lane, even, odd)
             }
@@ -327,7 +319,8 @@ impl Lanes<'_> {
         }
     }
 
-    /// Two parts for each.
+    /// Makes two parts from each one, by calling `make` for its low side and then for its high
+    /// side.
     pub(super) fn by_sides(
         &mut self,
         parts: &[Value],
@@ -339,6 +332,7 @@ impl Lanes<'_> {
         sides.map(|(part, side)| make(self, part, side)).collect()
     }
 
+    /// Extends lanes of width `from` to twice that width.
     pub(super) fn widen(
         &mut self,
         parts: &[Value],
@@ -361,7 +355,8 @@ impl Lanes<'_> {
         })
     }
 
-    /// The low halves of lanes. They may be known to `fit` as [`VectorOp::Pack`] needs.
+    /// Truncates lanes to the width `to`, which is half their own. `fit` says that they are known
+    /// to fit as [`VectorOp::Pack`] needs.
     pub(super) fn narrow(&mut self, parts: &[Value], to: Width, fit: bool) -> Verdict<Parts> {
         let lane = Lane::int(to);
         let op = if self.has(VectorOp::Narrow, lane) {
@@ -377,7 +372,8 @@ impl Lanes<'_> {
                 .and_then(|it| this.shift_by(Shift::RightSigned, Width::Word, it, 16)),
         };
         let pack = |pair: &[Value]| {
-            let (low, high) = (ready(self, pair[0])?, ready(self, pair[1])?);
+            let low = ready(self, pair[0])?;
+            let high = ready(self, pair[1])?;
             self.op(op, lane, low, high)
         };
         parts.chunks(2).map(pack).collect()

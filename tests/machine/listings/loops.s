@@ -102,16 +102,21 @@ string_length:
 	ldrb w0, [x0]
 	cbz w0, .L2
 	mov x0, x2
-	.p2align 6,,15
-.L4:
-	ldrb w1, [x0, #1]
-	add x0, x0, #1
-	cbnz w1, .L4
-	sub x0, x0, x2
+	add x1, x0, #1
+	ldrb w0, [x0, #1]
+	cbz w0, .L6
+	.p2align 4,,10
+.L5:
+	mov x0, x1
+	add x1, x0, #1
+	ldrb w0, [x0, #1]
+	cbnz w0, .L5
+	sub x0, x1, x2
 	ret
 .L2:
-	mov x0, x2
-	sub x0, x0, x2
+	mov x1, x2
+.L6:
+	sub x0, x1, x2
 	ret
 sum_of_list:
 	hint #34
@@ -188,16 +193,21 @@ string_length:
 	lbu a0, 0(a0)
 	beqz a0, .L2
 	mv a0, a2
-	.p2align 6,,15
-.L4:
-	lbu a1, 1(a0)
-	addi a0, a0, 1
-	bnez a1, .L4
-	sub a0, a0, a2
+	addi a1, a0, 1
+	lbu a0, 1(a0)
+	beqz a0, .L6
+	.p2align 4,,10
+.L5:
+	mv a0, a1
+	addi a1, a0, 1
+	lbu a0, 1(a0)
+	bnez a0, .L5
+	sub a0, a1, a2
 	ret
 .L2:
-	mv a0, a2
-	sub a0, a0, a2
+	mv a1, a2
+.L6:
+	sub a0, a1, a2
 	ret
 sum_of_list:
 	beqz a0, .L2

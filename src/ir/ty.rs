@@ -1,0 +1,65 @@
+//! The types of values.
+
+use super::Width;
+
+/// The type of a value.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(crate) enum Ty {
+    Word,
+    Long,
+    Single,
+    Double,
+    /// The type of an instruction that has no result.
+    Void,
+    /// These two are vectors of that many bits.
+    V128,
+    V256,
+}
+
+impl Ty {
+    #[inline]
+    pub fn is_float(self) -> bool {
+        matches!(self, Ty::Single | Ty::Double)
+    }
+
+    #[inline]
+    pub fn is_vector(self) -> bool {
+        matches!(self, Ty::V128 | Ty::V256)
+    }
+
+    pub fn bytes(self) -> u32 {
+        match self {
+            Ty::V128 => 16,
+            Ty::V256 => 32,
+            _ => self.width().bytes(),
+        }
+    }
+
+    /// Returns the width of a scalar type.
+    #[inline]
+    pub fn width(self) -> Width {
+        if matches!(self, Ty::Word | Ty::Single) {
+            Width::Word
+        } else {
+            Width::Long
+        }
+    }
+
+    /// Returns the bits of the positive quiet NaN with no payload, for a float type.
+    pub fn quiet_nan(self) -> u64 {
+        match self {
+            Ty::Single => 0x7fc0_0000,
+            _ => 0x7ff8 << 48,
+        }
+    }
+
+    /// Returns the integer type that holds `width`.
+    #[inline]
+    pub fn int(width: Width) -> Ty {
+        if width == Width::Long {
+            Ty::Long
+        } else {
+            Ty::Word
+        }
+    }
+}
