@@ -7,13 +7,14 @@
 //! | Assembly | [`assembly`] |
 //! | Errors and warnings only | [`check`] |
 //!
-//! The input is IL text or a list of [`Source`]s, and [`Options`] says how to compile it.
-//! [`build`] makes IL from typed calls. Bad input is an [`Error`], never a panic or a printed
-//! message.
+//! The input is IL text or a list of [`Source`]s, and [`Options`] says how to compile it. [`build`]
+//! makes IL from typed Rust calls, with no text. Bad input gives an [`Error`]: the library does not
+//! panic or print because of it.
 //!
 //! # Features
 //!
-//! **Depend on this crate with `default-features = false`.** The default is for the command.
+//! **Depend on this crate with `default-features = false`.** The default feature is needed only to
+//! build the `qbers` command.
 //!
 //! | Feature | Effect |
 //! | --- | --- |
@@ -41,6 +42,7 @@ pub use compile::artifact::{Artifact, assembly, check, object};
 pub use compile::{Dump, passes};
 pub use front::{Source, build, outline};
 
+// The examples in these pages run as documentation tests.
 #[cfg(doctest)]
 #[doc = include_str!("../README.md")]
 struct Readme;

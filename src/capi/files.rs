@@ -1,13 +1,12 @@
-//! Checking, and compiling to the bytes of a file.
+//! The C functions that check IL, or compile it to the bytes of a file.
 
 use std::ffi::c_char;
 use std::mem::MaybeUninit;
 
 use super::options::qbers_options;
-use super::report::qbers_report;
+
 use super::{Outcome, ReportPlace, enter, free, given, lend, slice, string};
-use crate::Artifact;
-use crate::Source;
+use crate::{Artifact, Error, Options, Source};
 
 type qbers_buffer = Artifact;
 
@@ -18,6 +17,8 @@ pub(super) struct qbers_source {
     length: usize,
 }
 
+/// Borrows an array of sources from C.
+///
 /// # Safety
 /// Each pointer is null, or leads to what the header describes, which lasts for `'a`.
 pub(super) unsafe fn read<'a>(
@@ -34,15 +35,31 @@ pub(super) unsafe fn read<'a>(
     }
 }
 
-fn buffer(artifact: Artifact, remarks: &mut qbers_report) -> Option<Box<qbers_buffer>> {
-    remarks.add(artifact.warnings());
-    for dump in artifact.dumps() {
-        remarks.note(&format!("# after {}\n{}", dump.pass(), dump.text()));
-    }
-    for (step, time) in artifact.timings() {
-        remarks.note(&format!("{step}: {time:?}"));
-    }
-    Some(Box::new(artifact))
+/// Does the work of `qbers_object` or `qbers_assembly`, whose Rust function is `make`. The report
+/// gets the warnings, and the dumps and timings as notes.
+///
+/// # Safety
+/// As for [`read`].
+unsafe fn make_file(
+    make: fn(&[Source], &Options) -> Result<Artifact, Error>,
+    sources: *const qbers_source,
+    count: usize,
+    options: Option<&qbers_options>,
+    report: ReportPlace,
+) -> Option<Box<qbers_buffer>> {
+    enter(report, |remarks| {
+        // SAFETY: passed on to the caller.
+        let sources = unsafe { read(sources, count) }?;
+        let artifact = make(&sources, given(options, "options")?)?;
+        remarks.add(artifact.warnings());
+        for dump in artifact.dumps() {
+            remarks.note(&format!("# after {}\n{}", dump.pass(), dump.text()));
+        }
+        for (step, time) in artifact.timings() {
+            remarks.note(&format!("{step}: {time:?}"));
+        }
+        Ok(Some(Box::new(artifact)))
+    })
 }
 
 #[unsafe(no_mangle)]
@@ -67,12 +84,8 @@ unsafe extern "C" fn qbers_object(
     options: Option<&qbers_options>,
     report: ReportPlace,
 ) -> Option<Box<qbers_buffer>> {
-    enter(report, |remarks| {
-        // SAFETY: the caller gives that many.
-        let sources = unsafe { read(sources, count) }?;
-        let artifact = crate::object(&sources, given(options, "options")?)?;
-        Ok(buffer(artifact, remarks))
-    })
+    // SAFETY: the caller gives that many.
+    unsafe { make_file(crate::object, sources, count, options, report) }
 }
 
 #[unsafe(no_mangle)]
@@ -82,12 +95,8 @@ unsafe extern "C" fn qbers_assembly(
     options: Option<&qbers_options>,
     report: ReportPlace,
 ) -> Option<Box<qbers_buffer>> {
-    enter(report, |remarks| {
-        // SAFETY: the caller gives that many.
-        let sources = unsafe { read(sources, count) }?;
-        let artifact = crate::assembly(&sources, given(options, "options")?)?;
-        Ok(buffer(artifact, remarks))
-    })
+    // SAFETY: the caller gives that many.
+    unsafe { make_file(crate::assembly, sources, count, options, report) }
 }
 
 #[unsafe(no_mangle)]
@@ -95,10 +104,11 @@ extern "C" fn qbers_buffer_bytes(
     buffer: Option<&qbers_buffer>,
     length: Option<&mut MaybeUninit<usize>>,
 ) -> *const c_char {
-    lend(
-        buffer.filter(|_| length.is_some()).map(Artifact::bytes),
-        length,
-    )
+    // The bytes have no terminator, so they are of no use without their length.
+    if length.is_none() {
+        return std::ptr::null();
+    }
+    lend(buffer.map(Artifact::bytes), length)
 }
 
 #[unsafe(no_mangle)]

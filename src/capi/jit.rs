@@ -1,11 +1,11 @@
-//! Linkers, modules, engines and guards.
+//! The C functions for linkers, modules, engines and guards. `qbers.h` documents each of them.
 
 use std::ffi::{CString, c_char, c_void};
 use std::mem::{MaybeUninit, take};
 
 use super::files::{qbers_source, read};
 use super::options::{qbers_options, switch};
-use super::{ReportPlace, enter, free, given, slice, string};
+use super::{ReportPlace, enter, free, given, non_null, slice, string};
 use crate::jit::{Engine, Linker, Module, TrapKind, guard};
 
 type qbers_linker = Linker;
@@ -27,9 +27,10 @@ unsafe extern "C" fn qbers_linker_symbol(
     report: ReportPlace,
 ) -> bool {
     enter(report, |_| {
+        let linker = given(linker, "linker")?;
         // SAFETY: the caller gives a string.
-        let (linker, name) = (given(linker, "linker")?, unsafe { string(name, "name") }?);
-        let address = given((!address.is_null()).then_some(address), "address")?;
+        let name = unsafe { string(name, "name") }?;
+        let address = non_null(address, "address")?;
         *linker = take(linker).symbol(name, address);
         Ok(true)
     })
@@ -43,7 +44,8 @@ unsafe extern "C" fn qbers_linker_resolver(
     report: ReportPlace,
 ) -> bool {
     enter(report, |_| {
-        let (linker, resolver) = (given(linker, "linker")?, given(resolver, "resolver")?);
+        let linker = given(linker, "linker")?;
+        let resolver = given(resolver, "resolver")?;
         let data = data as usize;
         *linker = take(linker).resolver(move |name| {
             let name = CString::new(name).ok()?;
@@ -77,8 +79,10 @@ unsafe extern "C" fn qbers_linker_set(
     report: ReportPlace,
 ) -> bool {
     enter(report, |_| {
-        // SAFETY: the caller gives strings.
-        let (name, value) = unsafe { (string(name, "name")?, string(value, "value")?) };
+        // SAFETY: the caller gives a string.
+        let name = unsafe { string(name, "name") }?;
+        // SAFETY: the caller gives a string.
+        let value = unsafe { string(value, "value") }?;
         let set = match name {
             "process-symbols" => Linker::process_symbols,
             "unwinding" => Linker::unwinding,
@@ -86,7 +90,8 @@ unsafe extern "C" fn qbers_linker_set(
             "perf-map" => Linker::perf_map,
             _ => return Err(format!("unknown option `{name}`").into()),
         };
-        let (linker, is_on) = (given(linker, "linker")?, switch(value)?);
+        let linker = given(linker, "linker")?;
+        let is_on = switch(value)?;
         *linker = set(take(linker), is_on);
         Ok(true)
     })
@@ -106,11 +111,11 @@ unsafe extern "C" fn qbers_module_compile(
     report: ReportPlace,
 ) -> Option<Box<qbers_module>> {
     enter(report, |remarks| {
+        let linker = given(linker, "linker")?;
         // SAFETY: the caller gives that many.
-        let (linker, sources) = (given(linker, "linker")?, unsafe { read(sources, count) }?);
-        let module = linker
-            .compile(&sources, given(options, "options")?)
-            .module()?;
+        let sources = unsafe { read(sources, count) }?;
+        let options = given(options, "options")?;
+        let module = linker.compile(&sources, options).module()?;
         remarks.add(module.warnings());
         Ok(Some(Box::new(module)))
     })
@@ -126,9 +131,8 @@ unsafe extern "C" fn qbers_module_load(
     enter(report, |_| {
         // SAFETY: the caller gives that many bytes.
         let object = unsafe { slice(object.cast(), length, "object") }?;
-        Ok(Some(Box::new(
-            given(linker, "linker")?.load(object).module()?,
-        )))
+        let module = given(linker, "linker")?.load(object).module()?;
+        Ok(Some(Box::new(module)))
     })
 }
 
@@ -140,9 +144,8 @@ unsafe extern "C" fn qbers_module_lookup(
 ) -> *mut c_void {
     // SAFETY: the caller gives a string, and trusts the IL.
     enter(report, |_| unsafe {
-        Ok(given(module, "module")?
-            .address(string(name, "name")?)?
-            .cast())
+        let module = given(module, "module")?;
+        Ok(module.address(string(name, "name")?)?.cast())
     })
 }
 
@@ -166,8 +169,9 @@ extern "C" fn qbers_engine_new(
     report: ReportPlace,
 ) -> Option<Box<qbers_engine>> {
     enter(report, |_| {
-        let (linker, options) = (given(linker, "linker")?, given(options, "options")?);
-        Ok(Some(Box::new(Engine::new(linker.clone(), options.clone()))))
+        let linker = given(linker, "linker")?.clone();
+        let options = given(options, "options")?.clone();
+        Ok(Some(Box::new(Engine::new(linker, options))))
     })
 }
 

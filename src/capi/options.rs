@@ -1,15 +1,13 @@
-//! Settings by name.
+//! The C functions that set options by name. `qbers.h` lists the names and their values.
 
 use std::ffi::c_char;
 
 use super::{Outcome, ReportPlace, enter, free, given, string};
-use crate::Cpu;
-use crate::Level;
-use crate::Options;
-use crate::Target;
+use crate::{Cpu, Level, Options, Target};
 
 pub(super) type qbers_options = Options;
 
+/// Returns the meaning of the choice that `value` names, or an error that lists the choices.
 fn one_of<T>(value: &str, choices: impl IntoIterator<Item = (&'static str, T)>) -> Outcome<T> {
     let (names, mut meanings): (Vec<_>, Vec<_>) = choices.into_iter().unzip();
     match names.iter().position(|&name| name == value) {
@@ -18,24 +16,23 @@ fn one_of<T>(value: &str, choices: impl IntoIterator<Item = (&'static str, T)>) 
     }
 }
 
+/// Parses `on` or `off`.
 pub(super) fn switch(value: &str) -> Outcome<bool> {
     one_of(value, [("on", true), ("off", false)])
 }
 
 fn count(value: &str) -> Outcome<usize> {
-    (value.parse()).map_err(|_| format!("`{value}` is not a count").into())
+    let count = value.parse();
+    count.map_err(|_| format!("`{value}` is not a count").into())
 }
 
+/// Returns the options with one of them set.
 fn changed(old: Options, name: &str, value: &str) -> Outcome<Options> {
+    let targets = Target::ALL.iter().map(|&target| (target.name(), target));
+    let levels = [("0", Level::O0), ("1", Level::O1), ("2", Level::O2)];
     Ok(match name {
-        "target" => old.target(one_of(
-            value,
-            Target::ALL.iter().map(|&it| (it.name(), it)),
-        )?),
-        "level" => old.level(one_of(
-            value,
-            [("0", Level::O0), ("1", Level::O1), ("2", Level::O2)],
-        )?),
+        "target" => old.target(one_of(value, targets)?),
+        "level" => old.level(one_of(value, levels)?),
         "cpu" => old.cpu(one_of(value, Cpu::ALL.iter().map(|&it| (it.name(), it)))?),
         "threads" => old.threads(count(value)?),
         "pic" => old.pic(switch(value)?),
@@ -70,8 +67,10 @@ unsafe extern "C" fn qbers_options_set(
     report: ReportPlace,
 ) -> bool {
     enter(report, |_| {
-        // SAFETY: the caller gives strings.
-        let (name, value) = unsafe { (string(name, "name")?, string(value, "value")?) };
+        // SAFETY: the caller gives a string.
+        let name = unsafe { string(name, "name") }?;
+        // SAFETY: the caller gives a string.
+        let value = unsafe { string(value, "value") }?;
         let options = given(options, "options")?;
         *options = changed(options.clone(), name, value)?;
         Ok(true)

@@ -25,7 +25,7 @@
 extern "C" {
 #endif
 
-/* Such as "1.2.3". It is never freed. */
+/* Returns the library's version, such as "1.2.3". The string is never freed. */
 const char *qbers_version(void);
 
 /* ---- Reports ---- */
@@ -38,16 +38,17 @@ typedef struct qbers_message {
     qbers_severity severity;
     const char *text;
     const char *help; /* What to do about it, or NULL. */
-    const char *file; /* The source's name. NULL if there is no position. */
-    size_t line;      /* From 1. */
-    size_t column;    /* In characters, from 1. */
+    const char *file; /* The source's name, or NULL if there is no position. */
+    size_t line;      /* Counted from 1. */
+    size_t column;    /* Counted in characters, from 1. */
 } qbers_message;
 
-/* The whole report, laid out for a person. It also ends in a zero. `length` may be NULL.
- * The text belongs to the report. */
+/* Returns the whole report, laid out for a person to read, and stores its length unless `length` is
+ * NULL. The text ends in a zero, and belongs to the report. */
 const char *qbers_report_text(const qbers_report *report, size_t *length);
 
-/* The message at `index`, counted from 0, or NULL after the last. It belongs to the report. */
+/* Returns the message at `index`, counted from 0, or NULL after the last. The message belongs to
+ * the report. */
 const qbers_message *qbers_report_message(const qbers_report *report, size_t index);
 
 void qbers_report_free(qbers_report *report);
@@ -56,33 +57,35 @@ void qbers_report_free(qbers_report *report);
 
 typedef struct qbers_options qbers_options;
 
-/* The defaults, which are marked * below. */
+/* Returns the default options, which are marked * below. */
 qbers_options *qbers_options_new(void);
 
-/* target             amd64_sysv, arm64, rv64, amd64_apple, arm64_apple, amd64_win; the host's*
+/* Sets the option `name`. These have a choice of values:
+ * target             amd64_sysv, arm64, rv64, amd64_apple, arm64_apple, amd64_win; the host's*
  * level              0 compiles fastest, 1 allocates registers well, and 2* also optimises
  * cpu                baseline (* for files), native (* for the JIT), x86-64-v2, x86-64-v3, armv8.1-a
- * threads            how many compile functions; 0* is one for each core
+ * threads            how many threads compile functions; 0* means one for each core
  *
  * These are "on" or "off"*:
  * pic                make code fit for a shared library
  * frame-pointers     keep the chain of frame pointers
  * function-sections  let the linker drop each definition by itself
  * debug-il           make line tables point into the IL, where it has no `dbgloc`
- * builtins           take imports such as `sqrt` for the C library's; unset, just `memcpy`,
- *                    `memmove` and `memset`
+ * builtins           take imports such as `sqrt` for the C library's; if this is not set, only
+ *                    `memcpy`, `memmove` and `memset` are taken so
  * strict             promise that the input marks as `volatile` or `atomic` what threads and
  *                    signal handlers share, so that loops may make other loads just once
  * loadable           make objects that qbers_module_load takes, as well as any linker
  * lazy               in the JIT, compile each function at its first call
  * tiered             in the JIT, start at level 0, and optimise hot code on another thread
  *
- * These are for studying the compiler. Dumps and times come as notes, when making a file:
+ * These are for studying the compiler. When a file is made, its dumps and times are notes in
+ * the report:
  * verify             on or off*: check the compiler's own work
  * time-passes        on or off*
  * dump-graphs        on or off*: dump Graphviz graphs, not text
  * dump-pass          a pass after which to dump each function; set it once for each
- * skip-pass          a pass to leave out; likewise
+ * skip-pass          a pass to leave out; set it once for each
  * register-limit     how many registers of each class to use */
 bool qbers_options_set(qbers_options *options, const char *name, const char *value,
                        qbers_report **report);
@@ -93,56 +96,60 @@ void qbers_options_free(qbers_options *options);
 
 /* One file of IL. Each source keeps its unexported names to itself. */
 typedef struct qbers_source {
-    const char *name; /* For messages. */
+    const char *name; /* The name that messages give the source. */
     const char *text;
     size_t length;
 } qbers_source;
 
+/* The bytes of a file that has been compiled. */
 typedef struct qbers_buffer qbers_buffer;
 
-/* Finds every error that compiling would. */
+/* Reports every error and warning that compiling would, but makes no code. */
 bool qbers_check(const qbers_source *sources, size_t count, const qbers_options *options,
                  qbers_report **report);
 
-/* An ELF, Mach-O or COFF object, as the target has it. */
+/* Compiles the sources to an ELF, Mach-O or COFF object, according to the target. */
 qbers_buffer *qbers_object(const qbers_source *sources, size_t count,
                            const qbers_options *options, qbers_report **report);
 
+/* Compiles the sources to assembly text. */
 qbers_buffer *qbers_assembly(const qbers_source *sources, size_t count,
                              const qbers_options *options, qbers_report **report);
 
-/* The bytes belong to the buffer, and have no terminator. */
+/* Returns the bytes, and stores their length. They belong to the buffer, and have no terminator. */
 const char *qbers_buffer_bytes(const qbers_buffer *buffer, size_t *length);
 
 void qbers_buffer_free(qbers_buffer *buffer);
 
 /* ---- The JIT ----
  *
- * It runs on x86-64 and AArch64 Linux. Elsewhere, compiling fails with a message.
+ * The JIT runs on x86-64 and AArch64 Linux, with glibc. Elsewhere, compiling fails with a message.
  * Compiled IL is native code, not a sandbox: it can do whatever C can. */
 
-/* Says where imports come from: symbols, then the resolver, then libraries, then the process.
- * A module or an engine takes a copy, which later changes do not reach. */
+/* A linker supplies imports. It looks first among its symbols, then asks its resolver, and then
+ * searches its libraries and the process. A module or an engine takes a copy of the linker, so
+ * later changes do not affect it. */
 typedef struct qbers_linker qbers_linker;
 
 qbers_linker *qbers_linker_new(void);
 
-/* Names data or a C function, which must outlive the code that uses it. */
+/* Gives a name to data or to a C function, which must outlive the code that uses it. */
 bool qbers_linker_symbol(qbers_linker *linker, const char *name, const void *address,
                          qbers_report **report);
 
-/* Gives a name's address, or NULL. It runs on any thread that compiles, and may use the library,
- * even the engine that asks. It must return: it may not throw or `longjmp`. */
+/* A resolver returns the address for a name, or NULL. It runs on any thread that compiles. It may
+ * call this library, even on the engine that is asking. It must not throw or `longjmp`. */
 typedef const void *qbers_resolver(void *data, const char *name);
 
-/* `data` may be NULL. It must outlive the linker, and the modules and engines made with it. */
+/* Sets the linker's resolver, which is passed `data`. `data` may be NULL. What it points to must
+ * outlive the linker, and the modules and engines that are made with the linker. */
 bool qbers_linker_resolver(qbers_linker *linker, qbers_resolver *resolver, void *data,
                            qbers_report **report);
 
-/* Loads a shared library for good, by path or by a name such as "libz.so.1". */
+/* Loads a shared library, by its path or by a name such as "libz.so.1". It is never unloaded. */
 bool qbers_linker_library(qbers_linker *linker, const char *path, qbers_report **report);
 
-/* These are "on" or "off":
+/* Sets an option of the linker to "on" or "off":
  * process-symbols    on*: import what the process has loaded, and the maths library
  * unwinding          on*: let traps, exceptions and backtraces cross compiled code
  * gdb                off*: tell gdb of compiled functions
@@ -152,61 +159,69 @@ bool qbers_linker_set(qbers_linker *linker, const char *name, const char *value,
 
 void qbers_linker_free(qbers_linker *linker);
 
-/* IL that is compiled all at once. If it exports no function, it exports them all. */
+/* A module is IL that is compiled all at once. Only its exported names can be looked up. If it
+ * exports no function, all of its functions count as exported. */
 typedef struct qbers_module qbers_module;
 
+/* Compiles and links the sources. None of their code runs yet. */
 qbers_module *qbers_module_compile(const qbers_linker *linker, const qbers_source *sources,
                                    size_t count, const qbers_options *options,
                                    qbers_report **report);
 
-/* Takes an object that was made with the option `loadable`. */
+/* Links an object that was made with the option `loadable`. */
 qbers_module *qbers_module_load(const qbers_linker *linker, const char *object, size_t length,
                                 qbers_report **report);
 
-/* The address of a function or of data, as `dlsym` gives it. For thread data, it is the calling
- * thread's copy. It is valid until the module is freed. The first lookup runs the constructors. */
+/* Returns the address of a function or of data, as `dlsym` would. For thread data, it is that of
+ * the calling thread's copy. The address is valid until the module is freed. The first lookup runs
+ * the module's constructors. */
 void *qbers_module_lookup(const qbers_module *module, const char *name, qbers_report **report);
 
-/* Has tiered code optimised now, and returns once new calls run the result. */
+/* Optimises a tiered module now, and returns once new calls run the optimised code. */
 bool qbers_module_optimise(const qbers_module *module, qbers_report **report);
 
-/* Runs the module's exit handlers and destructors. No thread may be in its code. */
+/* Runs the module's exit handlers and destructors, and frees it. No thread may be in its code. */
 void qbers_module_free(qbers_module *module);
 
-/* Takes IL piece by piece. Each piece sees the functions, data and types of earlier ones. */
+/* An engine takes IL piece by piece. Each piece sees the functions, data and types of earlier
+ * pieces. */
 typedef struct qbers_engine qbers_engine;
 
 qbers_engine *qbers_engine_new(const qbers_linker *linker, const qbers_options *options,
                                qbers_report **report);
 
-/* Adds a piece, and runs its constructors. To define a function again, with the same signature,
- * redirects its callers and its address, even while they run. A failure changes nothing. */
+/* Adds a piece, and runs its constructors. If the piece defines a function again, with the same
+ * signature, all later calls go to the new definition, even while other threads are running the old
+ * one. A failure leaves the engine as it was. */
 bool qbers_engine_add(const qbers_engine *engine, const qbers_source *sources, size_t count,
                       qbers_report **report);
 
-/* As for a module. A function keeps its address when it is defined again. */
+/* Returns an address as qbers_module_lookup does. A function keeps its address when it is defined
+ * again. */
 void *qbers_engine_lookup(const qbers_engine *engine, const char *name, qbers_report **report);
 
-/* Frees a name for any new definition. Code that uses the old one keeps it. */
+/* Forgets a name, so that it can be defined afresh with any signature. Code that already uses the
+ * old definition keeps it. */
 bool qbers_engine_remove(const qbers_engine *engine, const char *name, qbers_report **report);
 
 /* Frees the pieces that no name leads to. No thread may be in a function that was replaced or
- * removed, or go on to use the address of what was removed, or of data that was replaced. A piece's
- * private names are removed with the last of its exports. */
+ * removed, and the addresses of removed definitions and of replaced data must not be used again.
+ * A piece's private names count as removed once all its exports have been replaced or removed. */
 bool qbers_engine_collect(const qbers_engine *engine, qbers_report **report);
 
+/* Optimises the tiered pieces now, and returns once new calls run the optimised code. */
 bool qbers_engine_optimise(const qbers_engine *engine, qbers_report **report);
 
-/* As for a module. */
+/* Runs all exit handlers and destructors, and frees the engine. No thread may be in its code. */
 void qbers_engine_free(qbers_engine *engine);
 
 /* ---- Traps ---- */
 
 typedef enum qbers_trap_kind {
     QBERS_NO_TRAP,
-    QBERS_HALT,     /* It reached `hlt`. */
-    QBERS_DIVISION, /* By zero, or of the least integer by -1. Only x86-64 traps on that. */
-    QBERS_ACCESS,
+    QBERS_HALT,     /* The code reached `hlt`. */
+    QBERS_DIVISION, /* It divided by zero, or the least integer by -1. Only x86-64 traps so. */
+    QBERS_ACCESS,   /* It read, wrote or called a bad address. */
     QBERS_STACK_OVERFLOW
 } qbers_trap_kind;
 
@@ -218,13 +233,16 @@ typedef struct qbers_trap {
 typedef void qbers_work(void *data);
 
 /* Calls `work(data)`, and fails if compiled code traps meanwhile on this thread. `data` and `trap`
- * may be NULL. The report's first message tells of the trap. A note follows for each compiled
+ * may be NULL. The report's first message describes the trap. A note follows for each compiled
  * frame, innermost first, with its function as the text and its `dbgloc` as the position.
  *
  * A trap unwinds the frames up to here, and runs C++ destructors. An interpreter's frames cannot
- * take that: from such a language, let `work` be a compiled function. `work` may not throw or
- * `longjmp` past this call. The first guard installs signal handlers, which pass on other faults.
- * A guard covers one stack. A thread that takes over a coroutine must resume it under a guard. */
+ * be unwound, so from a language such as Python, `work` must itself be a compiled function. `work`
+ * must not throw or `longjmp` past this call.
+ *
+ * The first guard installs signal handlers, which pass on all other faults. A guard covers only the
+ * stack that it was entered on. If a coroutine with an open guard moves to another thread, that
+ * thread must resume it under a guard of its own. */
 bool qbers_guard(qbers_work *work, void *data, qbers_trap *trap, qbers_report **report);
 
 #ifdef __cplusplus

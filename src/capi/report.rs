@@ -1,4 +1,5 @@
-//! Errors, warnings, traps and notes, as one kind of list.
+//! Reports, which give a C caller errors, warnings, traps and notes as one kind of list. Each has a
+//! text for people to read, and a list of messages for programs.
 
 use std::any::Any;
 use std::ffi::{CString, c_char};
@@ -6,10 +7,8 @@ use std::fmt::Display;
 use std::mem::MaybeUninit;
 
 use super::{free, lend};
-use crate::Diagnostic;
-use crate::Error;
-use crate::Severity;
 use crate::jit::Trap;
+use crate::{Diagnostic, Error, Severity};
 
 #[repr(C)]
 #[derive(Clone, Copy)]
@@ -36,18 +35,21 @@ type Position<'a> = Option<(&'a str, usize, usize)>;
 
 #[derive(Default)]
 pub(super) struct qbers_report {
+    /// The whole report, laid out for a person.
     text: String,
     messages: Vec<qbers_message>,
-    /// What the messages point to.
+    /// The strings that the messages point to.
     strings: Vec<CString>,
 }
 
 impl qbers_report {
+    /// Adds a paragraph to the text.
     fn show(&mut self, paragraph: impl Display) {
         let gap = if self.text.is_empty() { "" } else { "\n\n" };
         self.text += &format!("{gap}{paragraph}");
     }
 
+    /// Adds a message to the list.
     fn list(&mut self, severity: qbers_severity, text: &str, help: Option<&str>, at: Position) {
         let (file, line, column) = at.map_or((None, 0, 0), |it| (Some(it.0), it.1, it.2));
         let [text, help, file] = [Some(text), help, file].map(|it| {
@@ -64,6 +66,7 @@ impl qbers_report {
         });
     }
 
+    /// Adds errors or warnings, to both the text and the list.
     pub fn add(&mut self, diagnostics: &[Diagnostic]) {
         for it in diagnostics {
             let severity = match it.severity() {
@@ -76,17 +79,19 @@ impl qbers_report {
         }
     }
 
+    /// Adds a note, to both the text and the list.
     pub fn note(&mut self, text: &str) {
         self.show(text);
         self.list(QBERS_NOTE, text, None, None);
     }
 
-    /// Nothing, if it has nothing to say.
+    /// Returns the report as C gets it, or `None` if it is empty.
     pub fn finish(mut self) -> Option<Box<qbers_report>> {
-        (!self.messages.is_empty()).then(|| {
-            self.text.push('\0');
-            Box::new(self)
-        })
+        if self.messages.is_empty() {
+            return None;
+        }
+        self.text.push('\0');
+        Some(Box::new(self))
     }
 }
 
@@ -109,14 +114,16 @@ impl From<String> for qbers_report {
 
 impl From<Trap> for qbers_report {
     fn from(trap: Trap) -> qbers_report {
-        let (mut report, text) = (qbers_report::default(), trap.to_string());
+        let mut report = qbers_report::default();
+        let text = trap.to_string();
         report.show(format_args!("error: {text}"));
         let positions = Vec::from_iter(trap.frames.iter().map(|frame| {
             let (file, line, column) = frame.position.as_ref()?;
             Some((&**file, *line as usize, *column as usize))
         }));
-        let (cause, innermost) = (text.lines().next(), positions.first().copied().flatten());
-        report.list(QBERS_ERROR, cause.unwrap_or_default(), None, innermost);
+        let cause = text.lines().next().unwrap_or_default();
+        let innermost = positions.first().copied().flatten();
+        report.list(QBERS_ERROR, cause, None, innermost);
         for (frame, position) in trap.frames.iter().zip(positions) {
             report.list(QBERS_NOTE, &frame.function, None, position);
         }
@@ -124,7 +131,8 @@ impl From<Trap> for qbers_report {
     }
 }
 
-/// What has unwound to the boundary: a trap in a constructor, a lazy function's error, or a panic.
+/// Reports what has unwound to the boundary with C: a trap in a constructor, an error in compiling
+/// a lazy function, or a panic.
 impl From<Box<dyn Any + Send>> for qbers_report {
     fn from(payload: Box<dyn Any + Send>) -> qbers_report {
         if let Some(trap) = payload.downcast_ref::<Trap>() {

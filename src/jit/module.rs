@@ -1,15 +1,14 @@
-//! IL that is compiled all at once.
+//! Modules: IL that is compiled and linked all at once, and whose names never change their meaning.
 
+use std::convert::Infallible;
 use std::ffi::{CString, OsStr};
 use std::sync::Arc;
 
-use super::draft::Draft;
-use super::imports::Imports;
-use super::link::link;
-use super::process::{self, process};
-use super::signature::sealed::{Callable, Owner};
-use super::startup::{NO_ARGUMENTS, call_main};
-use super::unit::{self, Unit};
+use super::instance::{self, Draft, Instance};
+use super::linker::imports::Imports;
+use super::process::startup::{NO_ARGUMENTS, call_main};
+use super::process::{self, exit};
+use super::types::signature::sealed::{Callable, Owner};
 use super::{Definition, DynamicFunction, Linker, Optimising, Signature, host, name};
 use crate::base::{Diagnostic, Error, Options};
 use crate::compile::record::{self, Loaded};
@@ -17,13 +16,59 @@ use crate::compile::{Destination, rules};
 use crate::front::{Program, Source};
 use crate::image::{Binding, SymbolInfo, Symbols, private_functions};
 
-/// Compiled and linked IL. Clones share it; it is freed with the last clone or callable.
+impl Linker {
+    /// Compiles the sources into one module, and links it. None of its code runs yet.
+    pub fn compile(&self, sources: &[Source], options: &Options) -> Compiled {
+        Compiled(Module::compile(self, sources, options))
+    }
+
+    /// Links an object that was made with [`Options::loadable`], as if it had been compiled here.
+    pub fn load(&self, object: &[u8]) -> Compiled {
+        Compiled(Module::load(self, object))
+    }
+}
+
+/// The outcome of compiling: a [`Module`], or an error.
+#[derive(Debug)]
+#[must_use]
+pub struct Compiled(Result<Module, Error>);
+
+impl Compiled {
+    /// Returns the module, in which functions and data can be looked up by name.
+    pub fn module(self) -> Result<Module, Error> {
+        self.0
+    }
+
+    /// Returns the only exported function, or else the only function, as a closure. It is an error
+    /// if the IL did not compile, or if `S` is not the function's signature.
+    ///
+    /// # Safety
+    /// As for [`Module::get`].
+    pub unsafe fn call<S: Signature>(self) -> Result<S::Callable, Error> {
+        let module = self.0?;
+        let mut functions = module.definitions().iter().filter(|it| it.is_function());
+        match (functions.next(), functions.next()) {
+            // SAFETY: passed on to the caller.
+            (Some(only), None) => unsafe { module.bind::<S>(only) },
+            (None, _) => Err(Error::new("the module defines no function")),
+            (Some(first), Some(second)) => Err(Error::new(format!(
+                "both {} and {} could be meant; export one function, or `get` it by name",
+                name(&first.name),
+                name(&second.name),
+            ))),
+        }
+    }
+}
+
+/// Compiled and linked IL. Clones share the code, which is freed when the last clone and the last
+/// closure from [`get`](Self::get) or [`dynamic`](Self::dynamic) have been dropped.
 ///
-/// Only exported names can be looked up, but IL that exports no function exports them all.
+/// Only exported names can be looked up. If the IL exports no function, all of its functions count
+/// as exported.
 ///
 /// The first [`get`](Self::get), [`dynamic`](Self::dynamic), [`address`](Self::address) or
-/// [`exec`](Self::exec) runs the constructors in `.init_array`. Handlers given to `atexit`, and then
-/// the destructors in `.fini_array`, run when the module is freed or the process exits.
+/// [`exec`](Self::exec) runs the constructors in `.init_array`. Handlers given to `atexit`, and
+/// then the destructors in `.fini_array`, run when the module is freed or the process exits.
 ///
 /// ```
 /// let il = "
@@ -45,16 +90,17 @@ use crate::image::{Binding, SymbolInfo, Symbols, private_functions};
 #[derive(Clone)]
 pub struct Module(Arc<Linked>);
 
+/// What the clones of a module share.
 struct Linked {
-    unit: Unit,
-    /// Sorted by name.
+    instance: Instance,
+    /// The exported definitions, sorted by name.
     definitions: Vec<Definition>,
     warnings: Vec<Diagnostic>,
 }
 
 impl Drop for Linked {
     fn drop(&mut self) {
-        unit::finish_all(&[&self.unit]);
+        instance::finish_all(&[&self.instance]);
     }
 }
 
@@ -62,80 +108,72 @@ fn is_exported(symbol: &SymbolInfo) -> bool {
     symbol.binding != Binding::Local
 }
 
+/// Exports every function, if none is exported.
 fn export_if_all_private(symbols: &mut Symbols) {
-    private_functions(symbols)
-        .into_iter()
-        .for_each(|it| symbols[it].binding = Binding::Global);
+    for function in private_functions(symbols) {
+        symbols[function].binding = Binding::Global;
+    }
 }
 
 impl Module {
-    pub(super) fn new(
-        linker: &Linker,
-        sources: &[Source],
-        options: &Options,
-    ) -> Result<Module, Error> {
+    fn compile(linker: &Linker, sources: &[Source], options: &Options) -> Result<Module, Error> {
         process::prepare()?;
-        let mut program = Program::declare(
-            sources,
-            options,
-            rules(options, Destination::Memory),
-            linker,
-        )?;
+        let rules = rules(options, Destination::Memory);
+        let mut program = Program::declare(sources, options, rules, linker)?;
         let module = &mut program.declared.module;
         export_if_all_private(&mut module.symbols);
         let mut imports = Imports::new(linker);
         imports.mark_foreign(module, options)?;
         let definitions = Definition::all(&program, is_exported);
-        let mut draft = Draft::new(program, linker, options, imports, &|_| false)?;
-        let warnings = std::mem::take(&mut draft.warnings);
-        Ok(Module::of(
-            draft.link(&mut |_, symbol, imports| imports.find(symbol))?,
-            definitions,
-            warnings,
-        ))
+        let (draft, warnings) = Draft::compile(program, linker, options, imports, &|_| false)?;
+        Module::link(draft, definitions, warnings)
     }
 
-    pub(super) fn load(linker: &Linker, object: &[u8]) -> Result<Module, Error> {
+    fn load(linker: &Linker, object: &[u8]) -> Result<Module, Error> {
         process::prepare()?;
         let Loaded {
             mut image,
             mut prototypes,
         } = record::read(object)?;
         export_if_all_private(&mut image.symbols);
-        let definitions =
-            Definition::among(&image.symbols, |it| prototypes[it].take(), is_exported);
-        let unit = link(
-            image,
-            Imports::new(linker),
-            false,
-            &mut |_, symbol, imports| imports.find(symbol),
-        )?;
-        Ok(Module::of(unit, definitions, Vec::new()))
+        let signature = |symbol| prototypes[symbol].take();
+        let definitions = Definition::among(&image.symbols, signature, is_exported);
+        let draft = Draft::new(image, Imports::new(linker));
+        Module::link(draft, definitions, Vec::new())
     }
 
-    fn of(unit: Unit, mut definitions: Vec<Definition>, warnings: Vec<Diagnostic>) -> Module {
-        definitions
-            .iter_mut()
-            .for_each(|it| it.size = unit.spans[it.symbol].len());
-        Module(Arc::new(Linked {
-            unit,
+    /// Links a draft against the host's names, and fills in the sizes of its definitions.
+    fn link(
+        draft: Draft,
+        mut definitions: Vec<Definition>,
+        warnings: Vec<Diagnostic>,
+    ) -> Result<Module, Error> {
+        let instance = draft.link(Imports::find)?;
+        for definition in &mut definitions {
+            definition.size = instance.unit.spans[definition.symbol].len();
+        }
+        Ok(Module(Arc::new(Linked {
+            instance,
             definitions,
             warnings,
-        }))
+        })))
     }
 
+    /// Returns the lasting address of one of the module's functions.
+    fn code(&self, function: &Definition) -> usize {
+        self.0.instance.unit.spans[function.symbol].start
+    }
+
+    /// Looks up an exported name.
     fn find(&self, wanted: &str) -> Result<&Definition, Error> {
-        let (definitions, wanted) = (self.definitions(), wanted.as_bytes());
-        match definitions.binary_search_by(|it| (*it.name).cmp(wanted)) {
-            Ok(index) => Ok(&definitions[index]),
-            Err(_) => Err(Error::new(format!(
-                "the module does not export {}",
-                name(wanted)
-            ))),
-        }
+        let wanted = wanted.as_bytes();
+        let definitions = self.definitions();
+        let found = definitions.binary_search_by(|it| (*it.name).cmp(wanted));
+        let missing = |_| Error::new(format!("the module does not export {}", name(wanted)));
+        Ok(&definitions[found.map_err(missing)?])
     }
 
-    /// The function `name`, as a closure. It is an error if `S` is not the IL's signature.
+    /// Returns the function `name` as a closure. It is an error if `S` is not its signature.
     ///
     /// # Safety
     /// IL can do whatever C can. The module's constructors and destructors, and every call of
@@ -145,47 +183,43 @@ impl Module {
         unsafe { self.bind::<S>(self.find(name)?) }
     }
 
+    /// Checks a function's signature, runs the constructors, and returns the function as a closure.
+    ///
     /// # Safety
     /// As for [`Self::get`].
-    pub(super) unsafe fn bind<S: Signature>(
-        &self,
-        function: &Definition,
-    ) -> Result<S::Callable, Error> {
+    unsafe fn bind<S: Signature>(&self, function: &Definition) -> Result<S::Callable, Error> {
         function.check::<S>()?;
-        let unit = &self.0.unit;
+        let owner = Owner(self.0.clone());
         // SAFETY: the signature matches; the rest is passed on to the caller.
         unsafe {
-            unit.start(NO_ARGUMENTS);
-            Ok(S::Callable::bind(
-                unit.spans[function.symbol].start,
-                Owner(self.0.clone()),
-            ))
+            self.0.instance.start(NO_ARGUMENTS);
+            Ok(S::Callable::bind(self.code(function), owner))
         }
     }
 
-    /// The function `name`, to be called with a list of values.
+    /// Returns the function `name`, to be called with a list of values.
     ///
     /// # Safety
     /// As for [`Self::get`].
     pub unsafe fn dynamic(&self, name: &str) -> Result<DynamicFunction, Error> {
-        let (function, unit) = (self.find(name)?, &self.0.unit);
-        let (address, owner) = (unit.spans[function.symbol].start, Owner(self.0.clone()));
-        let tools = unit.imports.linker().tools();
+        let function = self.find(name)?;
+        let owner = Owner(self.0.clone());
+        let tools = self.0.instance.imports.tools();
         // SAFETY: passed on to the caller.
         unsafe {
-            let callable = DynamicFunction::new(function, address, owner, tools)?;
-            unit.start(NO_ARGUMENTS);
+            let callable = DynamicFunction::new(function, self.code(function), owner, tools)?;
+            self.0.instance.start(NO_ARGUMENTS);
             Ok(callable)
         }
     }
 
-    /// Has a [tiered](Options::tiered) module optimised now, without waiting for it to be hot.
+    /// Starts optimising a [tiered](Options::tiered) module now, without waiting for it to be hot.
     pub fn optimise(&self) -> Optimising {
-        Optimising::start([&self.0.unit].into_iter())
+        Optimising::start(&self.0.instance.deferred)
     }
 
-    /// The address of data or of a function, valid while the module lives. For `thread` data it
-    /// is the calling thread's copy.
+    /// Returns the address of data or of a function, which is valid while the module lives. For
+    /// `thread` data, it is the address of the calling thread's copy.
     ///
     /// Functions follow the C calling convention, so one that is variadic
     /// can be called by transmuting its address to an `extern "C" fn`.
@@ -193,20 +227,16 @@ impl Module {
     /// # Safety
     /// The module's constructors and destructors must be sound.
     pub unsafe fn address(&self, name: &str) -> Result<*mut u8, Error> {
-        let address = self.locate(name)?;
+        let instance = &self.0.instance;
+        let address = instance.unit.address(self.find(name)?.symbol);
         // SAFETY: passed on to the caller.
-        unsafe { self.0.unit.start(NO_ARGUMENTS) };
-        Ok(address as *mut u8)
-    }
-
-    /// Like [`Self::address`], but no constructor runs.
-    pub(super) fn locate(&self, name: &str) -> Result<usize, Error> {
-        let address = self.0.unit.address(self.find(name)?.symbol);
-        Ok(address.for_this_thread() as usize)
+        unsafe { instance.start(NO_ARGUMENTS) };
+        Ok(address.for_this_thread())
     }
 
     /// Runs the module as a C program: calls `$main` with these arguments, of which the first is
-    /// the program's name, and exits the process with its result. It returns only an error.
+    /// the program's name, and exits the process with its result. It returns only if the program
+    /// cannot be started.
     ///
     /// # Safety
     /// The program must be sound.
@@ -216,48 +246,45 @@ impl Module {
         error
     }
 
+    /// Does the work of [`Self::exec`], with a result type that allows `?`.
+    ///
     /// # Safety
     /// As for [`Self::exec`].
-    unsafe fn run_main(
-        &self,
-        args: &[impl AsRef<OsStr>],
-    ) -> Result<std::convert::Infallible, Error> {
+    unsafe fn run_main(&self, args: &[impl AsRef<OsStr>]) -> Result<Infallible, Error> {
         let main = self.find("main")?;
         let has_status = main.expect_function()?.result.is_some();
-        let args = args
-            .iter()
-            .map(|it| CString::new(it.as_ref().as_encoded_bytes()));
-        let args: Vec<_> = (args.collect::<Result<_, _>>())
-            .map_err(|_| Error::new("an argument holds a zero byte"))?;
-        // Never freed: exit handlers and other threads may still use them.
-        let (args, unit) = (&*args.leak(), &self.0.unit);
+        let bytes = args.iter().map(|arg| arg.as_ref().as_encoded_bytes());
+        let args: Result<Vec<_>, _> = bytes.map(CString::new).collect();
+        let args = args.map_err(|_| Error::new("an argument holds a zero byte"))?;
+        // The arguments and the module are never freed: exit handlers and threads may use them.
+        let args = &*args.leak();
         std::mem::forget(self.clone());
-        let argv =
-            Vec::from_iter(args.iter().map(|it| it.as_ptr()).chain([std::ptr::null()])).leak();
-        process().exits.is_program = true;
+        let pointers = args.iter().map(|arg| arg.as_ptr());
+        let argv = Vec::from_iter(pointers.chain([std::ptr::null()])).leak();
+        exit::interleave_with_libraries();
         host::become_program(args.first().map(CString::as_c_str), || {
             // SAFETY: passed on to the caller.
             let status = unsafe {
-                unit.start(argv);
-                call_main(unit.spans[main.symbol].start, argv)
+                self.0.instance.start(argv);
+                call_main(self.code(main), argv)
             };
             if has_status { status } else { 0 }
         })
     }
 
-    /// What the module exports, sorted by name.
+    /// Returns the module's exported definitions, sorted by name.
     pub fn definitions(&self) -> &[Definition] {
         &self.0.definitions
     }
 
-    /// A function's machine code: a line for each instruction, with its address and bytes.
+    /// Lists a function's machine code, with the address and the bytes of each instruction.
     pub fn disassemble(&self, name: &str) -> Result<String, Error> {
         let function = self.find(name)?;
         function.expect_function()?;
-        Ok(self.0.unit.disassemble(function.symbol))
+        Ok(self.0.instance.disassemble(function.symbol))
     }
 
-    /// What was suspect in the IL, though it compiled.
+    /// Returns the warnings from compiling the IL.
     pub fn warnings(&self) -> &[Diagnostic] {
         &self.0.warnings
     }

@@ -1,6 +1,7 @@
 //! The `qbers` command. It uses only the library's public API.
 
-// Rust's own start-up changes signals and descriptors, which `--run` must hand on as they came.
+// Rust's own start-up code changes signals and file descriptors, which `--run` must pass on
+// unchanged.
 #![no_main]
 
 mod cli;

@@ -1,4 +1,4 @@
-//! Replaces a regular file in one step, so that nobody sees half of it.
+//! Replaces a regular file atomically, so that nobody ever sees it half written.
 
 use std::fs::File;
 use std::io::{self, Write};
@@ -40,14 +40,16 @@ pub fn replace(path: &Path, bytes: &[u8], durability: Durability) -> io::Result<
     Ok(())
 }
 
-/// A write past the limit on file size would kill the process, and leave the temporary file.
+/// Writes the bytes, and returns an error if they pass the limit on file size. By default that
+/// would kill the process, and leave the temporary file behind.
 fn write_within_limit(file: &mut File, bytes: &[u8]) -> io::Result<()> {
     #[cfg(unix)]
     let _ignored = IgnoredSizeSignal::new();
     file.write_all(bytes)
 }
 
-/// `SIGXFSZ` is ignored while this lives. The REPL's code then gets back the action that it had.
+/// Ignores `SIGXFSZ` while it lives. It holds the earlier action, which code in the REPL may have
+/// set.
 #[cfg(unix)]
 struct IgnoredSizeSignal(libc::sigaction);
 

@@ -103,6 +103,65 @@ fn a_tier_changes_when_asked_or_hot_and_a_redefinition_wins() {
     assert_eq!((f(2), engine.address("f").unwrap()), (7, address));
 }
 
+/// Decodes the gate at an address, and returns where its one jump goes now.
+fn target_of(gate: *mut u8) -> usize {
+    let at = gate as usize;
+    let word = if cfg!(target_arch = "x86_64") {
+        let [0xff, 0x25, distance @ ..] = (unsafe { *gate.cast::<[u8; 6]>() }) else {
+            panic!("a gate is `jmp *word(%rip)`");
+        };
+        (at + 6).wrapping_add_signed(i32::from_le_bytes(distance) as isize)
+    } else {
+        let [adrp, ldr, br] = unsafe { *gate.cast::<[u32; 3]>() };
+        assert_eq!(br, 0xd61f_0200, "a gate is `adrp`, `ldr` and `br x16`");
+        let pages = (adrp >> 5 << 13 | (adrp >> 29 & 3) << 11) as i32 >> 11;
+        (at & !0xfff).wrapping_add_signed((pages as isize) << 12) + (ldr >> 10 & 0xfff) as usize * 8
+    };
+    unsafe { (word as *const usize).read_volatile() }
+}
+
+#[test]
+fn a_gate_jumps_straight_to_the_current_code() {
+    for (lazy, tiered) in [(false, false), (true, false), (false, true), (true, true)] {
+        let engine = Engine::new(Linker::new(), Options::new().lazy(lazy).tiered(tiered));
+        // Returns the address of the first instruction that a call would run.
+        let checked_code = |name| {
+            let target = target_of(engine.address(name).unwrap());
+            let listing = engine.disassemble(name).unwrap();
+            let start = usize::from_str_radix(listing.split(' ').next().unwrap(), 16).unwrap();
+            assert_eq!(target, start, "${name}, lazy {lazy}, tiered {tiered}");
+            start
+        };
+        for dividend in [6, 8] {
+            add(&engine, &dividing("f", dividend));
+            assert_eq!(get(&engine, "f")(2), dividend / 2 + 1);
+            // The private function gets its gate here, when it may have code already.
+            assert_eq!(get(&engine, "part")(2), dividend / 2);
+            let first = ["f", "part"].map(checked_code);
+            engine.optimise().wait().unwrap();
+            let last = ["f", "part"].map(checked_code);
+            assert_eq!(first != last, tiered);
+        }
+    }
+}
+
+#[test]
+fn late_code_of_a_replaced_function_leaves_its_gate_alone() {
+    let engine = Engine::new(Linker::new(), Options::new().lazy(true).tiered(true));
+    let user = "export function l $user(l %x) {;@s;%y =l call $part(l %x);ret %y;}";
+    add(&engine, &format!("{};{user}", dividing("f", 6)));
+    let [f, part] = ["f", "part"].map(|name| get(&engine, name));
+    engine.set_options(Options::new());
+    add(
+        &engine,
+        "function l $f(l %x) {;@s;ret -1;};function l $part(l %x) {;@s;ret -2;}",
+    );
+    // The first piece compiles its own $part only now, and then optimises all its functions.
+    assert_eq!((get(&engine, "user")(2), part(2)), (3, -2));
+    engine.optimise().wait().unwrap();
+    assert_eq!((get(&engine, "user")(2), part(2), f(2)), (3, -2, -1));
+}
+
 /// It counts what each thread asks of the allocator.
 struct Counting;
 

@@ -1,4 +1,5 @@
-//! Every other host, where nothing gets past [`check`].
+//! Stands in for a host on which the JIT does not run. [`check`] fails there before anything is
+//! compiled, so most of these functions are never called. `linux` documents each of them.
 
 use std::ffi::{CStr, c_char, c_int, c_void};
 use std::sync::atomic::AtomicU32;
@@ -21,6 +22,7 @@ impl Library {
     }
 }
 
+/// Defines functions that have these signatures, and no work to do.
 macro_rules! never_called {
     ($($($safety:ident)? [$name:ident($($param:ty),*) -> $result:ty])*) => {$(
         pub $($safety)? fn $name($(_: $param),*) -> $result {

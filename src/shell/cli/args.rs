@@ -1,4 +1,5 @@
-//! The flags.
+//! The command's flags, and the options that they stand for. The doc comments of [`Args`] are the
+//! text of `--help`.
 
 use std::ffi::OsString;
 use std::io::IsTerminal;
@@ -85,12 +86,8 @@ pub struct Args {
     cpu: Option<qbers::Cpu>,
 
     /// Compile on N threads; 0 is one for each core
-    #[arg(
-        short = 'j',
-        value_name = "N",
-        default_value_t = 0,
-        help_heading = "Code"
-    )]
+    #[arg(short = 'j', value_name = "N", default_value_t = 0)]
+    #[arg(help_heading = "Code")]
     threads: usize,
 
     /// Make line tables point into the IL, where it has no dbgloc
@@ -173,13 +170,15 @@ pub struct Args {
     verify: bool,
 }
 
+/// The value of `-t`.
 #[derive(Clone, Copy)]
 pub enum TargetChoice {
     Named(Target),
-    /// `-t ?`
+    /// `-t ?`, which prints the default target.
     Query,
 }
 
+/// Returns the parser for `--cpu`, whose values clap can list and complete.
 fn cpu() -> impl clap::builder::TypedValueParser<Value = qbers::Cpu> {
     use clap::builder::{PossibleValuesParser, TypedValueParser};
     let all = || qbers::Cpu::ALL.iter().copied();
@@ -187,29 +186,31 @@ fn cpu() -> impl clap::builder::TypedValueParser<Value = qbers::Cpu> {
         .try_map(move |name| all().find(|it| it.name() == name).ok_or("unknown level"))
 }
 
+/// Parses the value of `-t`.
 fn target(name: &str) -> Result<TargetChoice, String> {
     match Target::ALL.iter().find(|target| target.name() == name) {
         Some(&target) => Ok(TargetChoice::Named(target)),
         None if name == "?" => Ok(TargetChoice::Query),
         None => {
             let known: Vec<_> = Target::ALL.iter().map(|target| target.name()).collect();
-            Err(format!(
-                "unknown target '{name}'; the targets are: {}",
-                known.join(", ")
-            ))
+            let known = known.join(", ");
+            Err(format!("unknown target '{name}'; the targets are: {known}"))
         }
     }
 }
 
 impl Args {
+    /// Returns whether to start the REPL: it was asked for, or a terminal is all the input there
+    /// is.
     pub fn wants_repl(&self) -> bool {
         let has_work = self.obj || self.run || self.check || self.emit_cfg || self.output.is_some();
         let at_terminal = !has_work && self.files.is_empty() && std::io::stdin().is_terminal();
         self.repl || self.eval.is_some() || at_terminal
     }
 
-    /// Refuses a flag that would mean nothing in the mode. clap cannot: it lets any mode stand in
-    /// for one that is required, and does not know that a terminal starts the REPL.
+    /// Refuses a flag that would mean nothing in the chosen mode. clap cannot do this: it lets any
+    /// mode stand in for one that a flag requires, and it does not know that a terminal starts the
+    /// REPL.
     pub fn check_mode(&self) -> Result<(), clap::Error> {
         let runs = self.run || self.wants_repl();
         // The REPL copies the process before each entry, so no thread may be compiling for it.
@@ -235,6 +236,7 @@ impl Args {
         Ok(())
     }
 
+    /// Returns the compiler's options for these flags.
     pub fn options(&self) -> Options {
         let mut options = Options::new()
             .level(match self.level {
@@ -256,27 +258,26 @@ impl Args {
         if self.builtins || self.no_builtins {
             options = options.builtins(self.builtins);
         }
-        options = self.cpu.into_iter().fold(options, Options::cpu);
+        if let Some(cpu) = self.cpu {
+            options = options.cpu(cpu);
+        }
         if self.verify {
             options = options.verify(true);
         }
         if let Some(TargetChoice::Named(target)) = self.target {
             options = options.target(target);
         }
-        options = self
-            .skip
-            .iter()
-            .fold(options, |options, pass| options.skip_pass(pass));
-        self.dumped_passes()
-            .into_iter()
-            .fold(options, Options::dump_pass)
+        for pass in &self.skip {
+            options = options.skip_pass(pass);
+        }
+        let dumped = self.dumped_passes().into_iter();
+        dumped.fold(options, Options::dump_pass)
     }
 
+    /// Returns the passes that `-d`, `--dump` and `--emit-cfg` ask to dump after.
     fn dumped_passes(&self) -> Vec<&str> {
         let letters = self.dump_letters.concat().to_ascii_uppercase();
-        let lettered = DUMP_LETTERS
-            .iter()
-            .filter(|(letter, _)| letters.contains(*letter));
+        let lettered = DUMP_LETTERS.iter().filter(|it| letters.contains(it.0));
         let mut passes: Vec<&str> = lettered.map(|&(_, pass)| pass).collect();
         passes.extend(self.dump.iter().map(String::as_str));
         if self.emit_cfg && passes.is_empty() {

@@ -1,4 +1,4 @@
-//! Reading the input and writing the output.
+//! Reads the command's input files, and writes its output.
 
 use std::fs::{self, File};
 use std::io::{self, Read, Seek, Write};
@@ -10,16 +10,17 @@ use same_file::Handle;
 use super::Failure;
 use crate::replace::{Durability, replace};
 
-/// As many links as Linux follows.
+/// The most symbolic links to follow, which is as many as Linux does.
 const MOST_LINKS: usize = 40;
-/// Mapping a smaller file saves nothing.
+/// A file of at least this size is mapped and not read. Mapping a smaller one saves nothing.
 const SMALLEST_MAPPED: u64 = 1 << 18;
 
-/// The name of standard input and of standard output.
+/// Returns the path that stands for standard input or standard output.
 pub fn standard_stream() -> &'static Path {
     Path::new("-")
 }
 
+/// Returns the paths to read. With no files, that is standard input.
 fn inputs(paths: &[PathBuf]) -> impl Iterator<Item = &Path> {
     let default = paths.is_empty().then(standard_stream);
     paths.iter().map(PathBuf::as_path).chain(default)
@@ -39,20 +40,21 @@ fn read(path: &Path) -> Result<Source<'static>, Failure> {
     } else {
         (path.to_string_lossy(), File::open(path))
     };
-    (file.and_then(|it| read_within_limit(name.to_string(), it)))
+    file.and_then(|file| read_within_limit(name.to_string(), file))
         .map_err(|error| Failure::Message(format!("cannot open '{name}': {error}")))
 }
 
-/// A stream has no size to look at first, and on Windows no metadata.
-/// The library refuses its one byte too many.
+/// Reads or maps a file, unless it is too large. A stream's size is not known in advance, so up to
+/// one byte more than the limit is read from it, and the library then refuses the source.
 fn read_within_limit(name: String, mut file: File) -> io::Result<Source<'static>> {
-    let (size, mut text) = (file.metadata().map_or(0, |it| it.len()), Vec::new());
+    let size = file.metadata().map_or(0, |it| it.len());
     if size > Source::LARGEST {
         return Err(io::Error::other("it is larger than the limit of 1 GiB"));
     } else if size >= SMALLEST_MAPPED && file.stream_position()? == 0 {
         // SAFETY: the command never writes an input, and its manual asks the same of others.
         return unsafe { Source::mapped(name, &file) };
     }
+    let mut text = Vec::new();
     text.try_reserve_exact(size as usize)?;
     file.take(Source::LARGEST + 1).read_to_end(&mut text)?;
     Ok(Source::new(name, text))
@@ -61,28 +63,26 @@ fn read_within_limit(name: String, mut file: File) -> io::Result<Source<'static>
 /// Refuses an output that is one of the inputs, under whatever name.
 pub fn keep_apart(paths: &[PathBuf], output: &Path) -> Result<(), Failure> {
     let identify = |path: &Path, stream: fn() -> io::Result<Handle>| {
-        let handle = match path == standard_stream() {
-            true => stream().ok()?,
+        let handle = if path == standard_stream() {
+            stream().ok()?
+        } else if path.is_file() {
+            Handle::from_path(path).ok()?
+        } else {
             // Opening a named pipe would wait for its other end.
-            false => path.is_file().then(|| Handle::from_path(path).ok())??,
+            return None;
         };
-        handle
-            .as_file()
-            .metadata()
-            .ok()?
-            .is_file()
-            .then_some(handle)
+        let is_regular = handle.as_file().metadata().ok()?.is_file();
+        is_regular.then_some(handle)
     };
     let written = identify(output, Handle::stdout);
     if written.is_some() && inputs(paths).any(|it| identify(it, Handle::stdin) == written) {
-        let name = output.display();
-        return Err(Failure::Message(format!(
-            "cannot write '{name}': it is an input"
-        )));
+        let message = format!("cannot write '{}': it is an input", output.display());
+        return Err(Failure::Message(message));
     }
     Ok(())
 }
 
+/// Writes the output to a file, or to standard output.
 pub fn write(path: &Path, bytes: &[u8]) -> Result<(), Failure> {
     // SAFETY: an ignored signal runs no code. A closed pipe is then an error like any other.
     #[cfg(unix)]
@@ -104,10 +104,9 @@ pub fn write(path: &Path, bytes: &[u8]) -> Result<(), Failure> {
 /// Replaces the regular file that a path leads to, and writes anything else in place.
 fn write_file(path: &Path, bytes: &[u8]) -> io::Result<()> {
     let follow = |link: &PathBuf| Some(link.parent()?.join(link.read_link().ok()?));
-    let chain: Vec<_> = (std::iter::successors(Some(path.to_owned()), follow))
-        .take(MOST_LINKS)
-        .collect();
-    // These stand for a file that is open already, whatever its kind.
+    let chain = std::iter::successors(Some(path.to_owned()), follow);
+    let chain: Vec<_> = chain.take(MOST_LINKS).collect();
+    // Such a path stands for a file that is open already, and that must not be replaced.
     let is_descriptor = |it: &PathBuf| it.starts_with("/dev/fd") || it.starts_with("/proc");
     let end = &chain[chain.len() - 1];
     if chain.iter().any(is_descriptor) || end.symlink_metadata().is_ok_and(|it| !it.is_file()) {

@@ -1,4 +1,4 @@
-//! What `-l` means: a file, or a name as `cc -l` takes it.
+//! Finds and loads the shared libraries for `-l`, which takes a file, or a name as `cc -l` does.
 
 use std::ffi::{OsStr, OsString};
 use std::io::Read;
@@ -9,26 +9,31 @@ use qbers::jit::Linker;
 
 use super::Failure;
 
-/// The process has these already, or they are empty.
+/// Libraries that need no loading: the JIT finds their names anyway, or they are empty in glibc.
 const BUILT_IN: &[&str] = &[
     "c", "m", "dl", "pthread", "rt", "util", "anl", "gcc", "gcc_s",
 ];
 /// How many linker scripts may lead to a library.
 const MOST_SCRIPTS: usize = 4;
 
+/// Adds the libraries of these `-l` flags to a linker, in order.
 pub fn load(linker: Linker, names: &[OsString]) -> Result<Linker, Failure> {
     let each = names.iter().map(|name| files(name, MOST_SCRIPTS));
     let files = each.collect::<Result<Vec<_>, _>>()?.concat();
     // SAFETY: loading the library is what was asked for.
     let add = |linker: Linker, file: &PathBuf| unsafe { linker.library(file) };
-    // A library may need names from a later one, so first bring them in as they will come.
-    let (mut trial, mut waiting) = (Linker::new(), files.clone());
+    // A library may need names from a later one. So they are first loaded in whatever order works,
+    // with a linker that is then thrown away. They stay loaded for the real one.
+    let mut trial = Linker::new();
+    let mut waiting = files.clone();
     for _ in &files {
         waiting.retain(|file| add(trial.clone(), file).map(|it| trial = it).is_err());
     }
     Ok(files.iter().try_fold(linker, add)?)
 }
 
+/// Returns the shared libraries that one name stands for. A linker script may list several, and an
+/// empty archive stands for none. `depth` is how many more scripts may be followed.
 fn files(name: &OsStr, depth: usize) -> Result<Vec<PathBuf>, Failure> {
     let text = name.to_string_lossy();
     let (wanted, found) = match text.strip_prefix(':') {
@@ -66,18 +71,16 @@ fn files(name: &OsStr, depth: usize) -> Result<Vec<PathBuf>, Failure> {
     }
 }
 
-/// Only the C compiler knows all of its folders. It looks in those of `LIBRARY_PATH` too.
+/// Asks the C compiler where a library's file is. Only it knows all the folders that it searches,
+/// which include those of `LIBRARY_PATH`.
 fn ask_compiler(file: &str) -> Option<PathBuf> {
     let mut cc = Command::new("cc");
-    cc.arg(format!("-print-file-name={file}"))
-        .stdin(Stdio::null());
-    let mut child = cc
-        .stdout(Stdio::piped())
-        .stderr(Stdio::null())
-        .spawn()
-        .ok()?;
+    cc.arg(format!("-print-file-name={file}"));
+    cc.stdin(Stdio::null()).stderr(Stdio::null());
+    let mut child = cc.stdout(Stdio::piped()).spawn().ok()?;
     let answer = std::io::read_to_string(child.stdout.take()?);
-    // This fails if `SIGCHLD` is ignored, and the answer is as good.
+    // Waiting fails if `SIGCHLD` is ignored, but the answer is still good.
     _ = child.wait();
+    // If the compiler does not find the file, it prints the bare name.
     Some(PathBuf::from(answer.ok()?.trim_end())).filter(|it| it.components().count() > 1)
 }

@@ -1,4 +1,4 @@
-//! The command line.
+//! The command line: picks the mode that the flags ask for, carries it out, and reports failures.
 
 mod args;
 mod files;
@@ -21,7 +21,7 @@ enum Failure {
     Usage(clap::Error),
     Compile(qbers::Error),
     Message(String),
-    /// There is nothing more to say: errors have been shown, or the reader has gone.
+    /// Nothing more is to be printed: the errors have been shown, or the output's reader has gone.
     Quiet,
 }
 
@@ -31,7 +31,7 @@ impl From<qbers::Error> for Failure {
     }
 }
 
-/// Tells whether all went well.
+/// Runs the command, and returns whether it succeeded.
 pub fn main() -> bool {
     let result = match Args::try_parse() {
         Ok(args) => dispatch(args),
@@ -48,14 +48,15 @@ pub fn main() -> bool {
     false
 }
 
+/// Carries out the mode that the flags ask for.
 fn dispatch(mut args: Args) -> Result<(), Failure> {
     if let Some(text) = self_description(&args) {
         return files::write(standard_stream(), &text);
     }
     if !args.run {
-        // As for `qbe`, what follows `--` is files.
-        args.files
-            .extend(args.arguments.drain(..).map(PathBuf::from));
+        // Without `--run`, what follows `--` is more files, as it is for `qbe`.
+        let more = args.arguments.drain(..).map(PathBuf::from);
+        args.files.extend(more);
     }
     args.check_mode().map_err(Failure::Usage)?;
     let options = args.options();
@@ -73,12 +74,12 @@ fn dispatch(mut args: Args) -> Result<(), Failure> {
         warn(object.warnings());
         deliver(&args, &object)
     } else {
-        // Front ends take anything on standard error for a failure of `qbe`.
+        // No warnings are printed, since front ends take any such output of `qbe` for a failure.
         deliver(&args, &qbers::assembly(&sources, &options)?)
     }
 }
 
-/// The output of the flags that read no input.
+/// Returns the output of `-t ?`, `--completions` or `--man`, which read no input, if one is given.
 fn self_description(args: &Args) -> Option<Vec<u8>> {
     let mut text = Vec::new();
     if let Some(TargetChoice::Query) = args.target {
@@ -94,6 +95,7 @@ fn self_description(args: &Args) -> Option<Vec<u8>> {
     Some(text)
 }
 
+/// Writes the compiled file or the graphs, and prints any timings and dumps.
 fn deliver(args: &Args, artifact: &Artifact) -> Result<(), Failure> {
     print_timings(artifact.timings());
     let path = output_path(args);
@@ -109,6 +111,7 @@ fn deliver(args: &Args, artifact: &Artifact) -> Result<(), Failure> {
     Ok(())
 }
 
+/// Returns the path from `-o`, or else the default for the mode.
 fn output_path(args: &Args) -> PathBuf {
     match (&args.output, args.files.first().map(PathBuf::as_path)) {
         (Some(path), _) => path.clone(),
@@ -123,19 +126,13 @@ fn warn(warnings: &[Diagnostic]) {
     }
 }
 
-/// The headings are QBE's.
+/// Prints dumps to standard error, under the headings that QBE uses.
 fn print_dumps(dumps: &[Dump]) {
     for function in dumps.chunk_by(|a, b| a.function() == b.function()) {
-        tell(format_args!(
-            "**** Function {} ****\n",
-            function[0].function()
-        ));
+        tell(format!("**** Function {} ****\n", function[0].function()));
         for dump in function {
-            tell(format_args!(
-                "\n> After {}:\n{}\n",
-                dump.pass(),
-                dump.text().trim_end()
-            ));
+            let text = dump.text().trim_end();
+            tell(format_args!("\n> After {}:\n{text}\n", dump.pass()));
         }
         tell("\n");
     }
@@ -147,10 +144,8 @@ fn print_timings(timings: &[(&str, Duration)]) {
     }
     let total: Duration = timings.iter().map(|&(_, time)| time).sum();
     for &(step, time) in timings.iter().chain(&[("total", total)]) {
-        let (ms, share) = (
-            time.as_secs_f64() * 1e3,
-            time.div_duration_f64(total) * 100.0,
-        );
+        let ms = time.as_secs_f64() * 1e3;
+        let share = time.div_duration_f64(total) * 100.0;
         tell(format_args!("{step:<12} {ms:>10.3} ms {share:>5.1}%\n"));
     }
 }

@@ -7,7 +7,7 @@ use qbers::{Options, Source};
 
 use super::{Args, Failure, libraries, warn};
 
-/// Returns only if the program cannot be started.
+/// Compiles the sources and runs their `$main`. It returns only if that cannot be started.
 pub fn program(args: &Args, sources: Vec<Source>, options: &Options) -> Result<(), Failure> {
     let module = linker(args)?.compile(&sources, options).module()?;
     drop(sources);
@@ -18,36 +18,28 @@ pub fn program(args: &Args, sources: Vec<Source>, options: &Options) -> Result<(
     Err(unsafe { module.exec(&arguments) }.into())
 }
 
-#[cfg(all(
-    target_os = "linux",
-    target_env = "gnu",
-    any(target_arch = "x86_64", target_arch = "aarch64")
-))]
+/// Runs the REPL, or the one entry of `--eval`.
 pub fn repl(args: &Args, options: Options) -> Result<(), Failure> {
-    // SAFETY: no thread has been started, and running code is what was asked for.
-    let all_well = unsafe {
-        crate::repl::run(
-            linker(args)?,
-            !args.libraries.is_empty(),
-            options,
-            &args.files,
-            args.eval.as_deref(),
-        )
-    };
-    all_well.then_some(()).ok_or(Failure::Quiet)
+    cfg_select! {
+        all(target_os = "linux", target_env = "gnu", any(target_arch = "x86_64", target_arch = "aarch64")) => {
+            let linker = linker(args)?;
+            let has_libraries = !args.libraries.is_empty();
+            let entry = args.eval.as_deref();
+            // SAFETY: no thread has been started, and running code is what was asked for.
+            if unsafe { crate::repl::run(linker, has_libraries, options, &args.files, entry) } {
+                return Ok(());
+            }
+            Err(Failure::Quiet)
+        }
+        _ => {
+            _ = (args, options);
+            let refusal = "the REPL runs only on x86-64 and AArch64 Linux, with glibc";
+            Err(Failure::Message(refusal.into()))
+        }
+    }
 }
 
-#[cfg(not(all(
-    target_os = "linux",
-    target_env = "gnu",
-    any(target_arch = "x86_64", target_arch = "aarch64")
-)))]
-pub fn repl(_: &Args, _: Options) -> Result<(), Failure> {
-    Err(Failure::Message(
-        "the REPL runs only on x86-64 and AArch64 Linux, with glibc".into(),
-    ))
-}
-
+/// Returns a linker with the libraries and the tools that the flags ask for.
 fn linker(args: &Args) -> Result<Linker, Failure> {
     let linker = Linker::new().gdb(args.gdb).perf_map(args.perf_map);
     libraries::load(linker, &args.libraries)

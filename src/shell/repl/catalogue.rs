@@ -1,32 +1,35 @@
-//! The items of a session, indexed so that an entry costs the same however many there are.
+//! The catalogue of a session's items, which are the texts of its definitions. It is indexed so
+//! that an entry costs about the same however many items there are.
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use qbers::outline::Kind;
 
-use super::items::{FileId, Item, Name};
+use super::items::{FileId, Item, Name, Names};
 
-/// A later item has a greater one.
+/// Identifies an item. A later item has a greater id.
 #[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) struct ItemId(u64);
 
 pub(super) type ItemIds = BTreeSet<ItemId>;
 
-/// It holds the latest definition of each global, and every definition of a type.
+/// The latest definition of each function and of data, and every definition of a type. Old types
+/// are kept because an older item may have been written with them.
 #[derive(Default)]
 pub(super) struct Catalogue {
     items: BTreeMap<ItemId, Item>,
     next: ItemId,
+    /// The latest item of each name.
     latest: BTreeMap<Name, ItemId>,
-    /// These items mention each global. A definition mentions its own name.
+    /// The items that mention each global. A definition mentions its own name.
     users: BTreeMap<Name, ItemIds>,
-    /// These are the functions and data of each file.
+    /// The functions and data of each file.
     files: BTreeMap<FileId, ItemIds>,
     types: ItemIds,
 }
 
 impl Catalogue {
-    /// The next item will have this id.
+    /// Returns the id that the next item will have.
     pub fn next_id(&self) -> ItemId {
         self.next
     }
@@ -35,6 +38,7 @@ impl Catalogue {
         self.items.len()
     }
 
+    /// Returns the latest item of a name.
     pub fn get(&self, name: &[u8]) -> Option<&Item> {
         Some(&self[self.id_of(name)?])
     }
@@ -43,15 +47,22 @@ impl Catalogue {
         self.latest.get(name).copied()
     }
 
+    /// Returns the names that these items define.
+    pub fn names(&self, ids: &ItemIds) -> Names {
+        ids.iter().map(|&id| self[id].name.clone()).collect()
+    }
+
     /// Returns every item, oldest first.
     pub fn iter(&self) -> impl Iterator<Item = (ItemId, &Item)> {
         self.items.iter().map(|(&id, item)| (id, item))
     }
 
+    /// Returns the items that mention a global, which include its own definition.
     pub fn users(&self, name: &[u8]) -> impl Iterator<Item = ItemId> {
         self.users.get(name).into_iter().flatten().copied()
     }
 
+    /// Returns the functions and data that came from a file.
     pub fn of_file(&self, file: FileId) -> impl Iterator<Item = ItemId> {
         self.files.get(&file).into_iter().flatten().copied()
     }
@@ -76,6 +87,7 @@ impl Catalogue {
         }
     }
 
+    /// Enters an item in every index.
     fn put(&mut self, id: ItemId, item: Item) {
         self.latest.insert(item.name.clone(), id);
         for name in &item.mentions {
@@ -107,8 +119,8 @@ impl Catalogue {
         Some(item)
     }
 
-    /// Returns the text of these items as one file. They are in order among all the types, so each
-    /// has the types that it was written with.
+    /// Returns the text of these items as one file. All the types are included, in their original
+    /// order among the items, so that each item sees the types that it was written with.
     pub fn join(&self, wanted: &ItemIds) -> Vec<u8> {
         let texts = self.types.union(wanted).map(|&id| &self[id].text[..]);
         texts.collect::<Vec<_>>().join(&b'\n')

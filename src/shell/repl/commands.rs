@@ -1,4 +1,4 @@
-//! The entries that begin with a colon.
+//! The REPL's commands, which are the entries that begin with a colon.
 
 use std::fmt::Write;
 use std::path::Path;
@@ -6,21 +6,22 @@ use std::path::Path;
 use qbers::outline::Kind as ItemKind;
 use qbers::{Level, Source};
 
-use super::error::{Error, shown};
+use super::error::{Error, INPUT, shown};
 use super::evaluate::integer;
 use super::items::{self, lossy};
-use super::session::{INPUT, PRELUDE, Session};
+use super::session::{PRELUDE, Session};
 use super::value;
 
 /// The most bytes that `:mem` shows.
 const MAX_DUMP: u64 = 1 << 16;
 
-/// Takes the rest of the line, and returns what to print.
+/// Carries out a command, given the rest of its line, and returns what to print.
 type Action = fn(&mut Session, &str) -> Result<String, Error>;
 
+/// A command, with its line of `:help`.
 pub(super) struct Command {
     pub name: &'static str,
-    /// Those in brackets may be left out.
+    /// The operands, as `:help` shows them. One in brackets may be left out.
     pub operands: &'static str,
     purpose: &'static str,
     action: Action,
@@ -61,35 +62,33 @@ pub(super) const COMMANDS: &[Command] = &[
     command(QUIT, "", "Leave, as Ctrl-D does", |_, _| Ok(String::new())),
 ];
 
-/// The command that a line starts with, and the rest of the line.
+/// Returns the command that a line starts with, and the rest of the line.
 pub(super) fn find(line: &str) -> Option<(&'static Command, &str)> {
     let (name, rest) = first_word(line);
     Some((COMMANDS.iter().find(|it| it.name == name)?, rest))
 }
 
+/// Splits a text into its first word and the rest, without the spaces around them.
 fn first_word(text: &str) -> (&str, &str) {
-    let (first, rest) = text
-        .trim()
-        .split_once(char::is_whitespace)
-        .unwrap_or((text.trim(), ""));
+    let text = text.trim();
+    let (first, rest) = text.split_once(char::is_whitespace).unwrap_or((text, ""));
     (first, rest.trim_start())
 }
 
+/// Carries out the command on a line, and returns what to print.
 pub(super) fn run(session: &mut Session, line: &str) -> Result<String, Error> {
-    match find(line) {
-        None => Err(Error::new(format!(
-            "unknown command `{}`; try `:help`",
-            first_word(line).0
-        ))),
-        Some((command, rest)) if rest.is_empty() != command.operands.is_empty() => {
-            let usage = format!("usage: {} {}", command.name, command.operands);
-            Err(Error::new(usage.trim_end()))
-        }
-        Some((command, rest)) => (command.action)(session, rest),
+    let Some((command, rest)) = find(line) else {
+        let (name, _) = first_word(line);
+        return Err(Error::new(format!("unknown command `{name}`; try `:help`")));
+    };
+    if rest.is_empty() != command.operands.is_empty() {
+        let usage = format!("usage: {} {}", command.name, command.operands);
+        return Err(Error::new(usage.trim_end()));
     }
+    (command.action)(session, rest)
 }
 
-/// A name, with or without its `$`.
+/// Returns the engine's form of a name that was typed with or without its `$`.
 fn global(text: &str) -> String {
     lossy(&items::global(text.as_bytes())).into()
 }
@@ -122,8 +121,7 @@ fn list(session: &Session) -> String {
         _ = writeln!(text, "undefined {}", shown(&name));
     }
     for (name, value) in &session.bindings {
-        let (name, value) = (name.escape_ascii(), value.show());
-        _ = writeln!(text, "{name} = {value}");
+        _ = writeln!(text, "{} = {}", name.escape_ascii(), value.show());
     }
     text
 }
@@ -141,9 +139,8 @@ fn reload(session: &mut Session, _: &str) -> Result<String, Error> {
 }
 
 fn save(session: &mut Session, path: &str, overwrites: bool) -> Result<String, Error> {
-    session
-        .save(Path::new(path), overwrites)
-        .map(|()| String::new())
+    session.save(Path::new(path), overwrites)?;
+    Ok(String::new())
 }
 
 fn forget(session: &mut Session, name: &str) -> Result<String, Error> {
@@ -151,7 +148,7 @@ fn forget(session: &mut Session, name: &str) -> Result<String, Error> {
     Ok(String::new())
 }
 
-/// Compiles one function again, to see it after a pass.
+/// Compiles one function again, and returns its dump after a pass, as text or as a graph.
 fn dump(session: &Session, operands: &str, as_graph: bool) -> Result<String, Error> {
     let (name, pass) = first_word(operands);
     session.function(name.as_bytes())?;
@@ -162,19 +159,13 @@ fn dump(session: &Session, operands: &str, as_graph: bool) -> Result<String, Err
         // The dump has the name as it is written, without any suffix.
         name = items::split(&session.items[id].text, None).remove(0).name;
     }
-    let options = session
-        .options
-        .clone()
-        .dump_graphs(as_graph)
-        .dump_pass(if pass.is_empty() { "optimised" } else { pass });
-    let dumps = session
-        .engine
-        .inspect(&[Source::new(INPUT, text)], &options)?;
+    let options = session.options.clone().dump_graphs(as_graph);
+    let options = options.dump_pass(if pass.is_empty() { "optimised" } else { pass });
+    let sources = [Source::new(INPUT, text)];
+    let dumps = session.engine.inspect(&sources, &options)?;
     let skipped = || Error::new(format!("the pass `{pass}` does not run at this level"));
-    let dump = dumps
-        .iter()
-        .rfind(|it| it.function() == lossy(&name))
-        .ok_or_else(skipped)?;
+    let dump = dumps.iter().rfind(|dump| dump.function() == lossy(&name));
+    let dump = dump.ok_or_else(skipped)?;
     Ok(format!("{}\n", dump.text().trim_end()))
 }
 
@@ -193,8 +184,8 @@ fn memory(session: &mut Session, operands: &str) -> Result<String, Error> {
 
 fn time(session: &mut Session, entry: &str) -> Result<String, Error> {
     let outcome = session.evaluate(entry)?;
-    let (shown, time) = (session.show(&outcome, true), outcome.time);
-    Ok(format!("{shown}time: {time:.1?}\n"))
+    let shown = outcome.show(true);
+    Ok(format!("{shown}time: {:.1?}\n", outcome.time))
 }
 
 fn optimise(session: &mut Session, level: &str) -> Result<String, Error> {
@@ -206,7 +197,8 @@ fn optimise(session: &mut Session, level: &str) -> Result<String, Error> {
     };
     session.options = session.options.clone().level(level);
     session.engine.set_options(session.options.clone());
-    let functions = (session.items.iter()).filter(|(_, it)| it.kind == ItemKind::Function);
+    let items = session.items.iter();
+    let functions = items.filter(|(_, item)| item.kind == ItemKind::Function);
     session.recompile(&functions.map(|(id, _)| id).collect())?;
     Ok(String::new())
 }

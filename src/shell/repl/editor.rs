@@ -16,16 +16,17 @@ use super::commands::{self, COMMANDS};
 use super::session::Session;
 use super::tokens::{self, Kind, in_name};
 
+/// The line editor.
 pub(super) struct Editor {
     lines: rustyline::Editor<Helper, FileHistory>,
+    /// The path of the history file, if there can be one.
     history: Option<PathBuf>,
 }
 
 impl Editor {
     pub fn new() -> Result<Editor> {
-        let config = Config::builder()
-            .completion_type(CompletionType::List)
-            .max_history_size(1000)?;
+        let config = Config::builder().completion_type(CompletionType::List);
+        let config = config.max_history_size(1000)?;
         let mut lines = rustyline::Editor::with_config(config.build())?;
         lines.set_helper(Some(Helper {
             names: Vec::new(),
@@ -38,20 +39,24 @@ impl Editor {
         let folder = dirs::state_dir().map(|folder| folder.join("qbers"));
         let folder = folder.filter(|folder| std::fs::create_dir_all(folder).is_ok());
         let history = folder.map(|folder| folder.join("history"));
-        _ = history.as_ref().map(|path| lines.load_history(path));
+        if let Some(path) = &history {
+            _ = lines.load_history(path);
+        }
         Ok(Editor { lines, history })
     }
 
-    /// One line, or several if they were pasted or recalled.
+    /// Reads one line, or several if they were pasted or recalled from the history.
     pub fn read(&mut self, prompt: &str, session: &Session) -> Result<String> {
         if let Some(helper) = self.lines.helper_mut() {
             helper.names = names(session);
         }
         self.start_fresh_line()?;
-        let (mut before, mut after) = <(String, String)>::default();
+        let mut typed = <(String, String)>::default();
         loop {
-            let result = self.lines.readline_with_initial(prompt, (&before, &after));
-            (before, after) = (self.lines.helper().map(|it| it.typed.take())).unwrap_or_default();
+            let initial = (&*typed.0, &*typed.1);
+            let result = self.lines.readline_with_initial(prompt, initial);
+            let helper = self.lines.helper();
+            typed = helper.map(|it| it.typed.take()).unwrap_or_default();
             // A byte that is not UTF-8 is dropped, and the line goes on.
             if !matches!(&result, Err(ReadlineError::Io(it)) if it.kind() == ErrorKind::InvalidData)
             {
@@ -60,8 +65,9 @@ impl Editor {
         }
     }
 
-    /// Keeps the prompt from overwriting output that lacks a newline. A line's width of spaces wraps
-    /// to the next line unless it starts in the first column, so there is no need to ask the terminal.
+    /// Keeps the prompt from overwriting output that lacks a newline. A line's width of spaces
+    /// wraps to the next line unless it starts in the first column, so there is no need to ask the
+    /// terminal.
     fn start_fresh_line(&mut self) -> std::io::Result<()> {
         let Some((columns, _)) = self.lines.dimensions() else {
             return Ok(());
@@ -71,35 +77,37 @@ impl Editor {
         out.flush()
     }
 
+    /// Adds an entry to the history, and to its file.
     pub fn remember(&mut self, entry: &str) {
         _ = self.lines.add_history_entry(entry.trim_end());
-        _ = self
-            .history
-            .as_ref()
-            .map(|path| self.lines.append_history(path));
+        if let Some(path) = &self.history {
+            _ = self.lines.append_history(path);
+        }
     }
 }
 
-/// The session's names, with their sigils.
+/// Returns the session's globals, types and temporaries, with their sigils.
 fn names(session: &Session) -> Vec<String> {
     let definitions = session.engine.definitions();
-    let globals = definitions
-        .iter()
-        .map(|it| it.name())
-        .filter(|name| !name.starts_with('.'));
+    let globals = definitions.iter().map(|definition| definition.name());
+    let globals = globals.filter(|name| !name.starts_with('.'));
     let globals = globals.map(|name| format!("${}", name.as_bytes().escape_ascii()));
-    let types = session
-        .items
-        .iter()
-        .filter(|(_, it)| it.kind == ItemKind::Type)
-        .map(|(_, it)| &it.name);
-    let others = types.chain(session.bindings.keys());
-    globals
-        .chain(others.map(|name| name.escape_ascii().to_string()))
-        .collect()
+    let items = session.items.iter().map(|(_, item)| item);
+    let types = items.filter(|item| item.kind == ItemKind::Type);
+    let others = types.map(|item| &item.name).chain(session.bindings.keys());
+    let others = others.map(|name| name.escape_ascii().to_string());
+    globals.chain(others).collect()
 }
 
+/// Returns the words that can begin an instruction or a definition.
+fn keywords<'a>() -> impl Iterator<Item = &'a str> {
+    let words = outline::instructions().chain(outline::openers());
+    words.map(|word| word as &str)
+}
+
+/// Completes and colours the line for the editor.
 struct Helper {
+    /// The session's names, as they were when the line was begun.
     names: Vec<String>,
     /// The line so far, before and after the cursor.
     typed: RefCell<(String, String)>,
@@ -112,9 +120,10 @@ impl rustyline::validate::Validator for Helper {}
 impl rustyline::hint::Hinter for Helper {
     type Hint = String;
 
+    /// Gives no hint, but records the line, so that it can be restored after a byte that is not
+    /// UTF-8.
     fn hint(&self, line: &str, cursor: usize, _: &Context) -> Option<String> {
-        self.typed
-            .replace((line[..cursor].into(), line[cursor..].into()));
+        *self.typed.borrow_mut() = (line[..cursor].into(), line[cursor..].into());
         None
     }
 }
@@ -136,19 +145,12 @@ impl Completer for Helper {
                 qbers::passes().map(|it| it as &str).collect()
             }
             Some(_) => names.chain(bare).collect(),
-            // Indentation, typed or pasted.
+            // A tab outside a word is indentation, whether it was typed or pasted.
             None if word.is_empty() => vec!["    "],
             None if before.is_empty() && word.starts_with(':') => {
                 COMMANDS.iter().map(|it| it.name).collect()
             }
-            None => names
-                .chain(bare)
-                .chain(
-                    outline::instructions()
-                        .chain(outline::openers())
-                        .map(|it| it as &str),
-                )
-                .collect(),
+            None => names.chain(bare).chain(keywords()).collect(),
         };
         words.retain(|it| it.starts_with(word));
         words.sort_unstable();
@@ -167,14 +169,9 @@ impl Highlighter for Helper {
             return line.into();
         }
         let coloured = tokens::replace(line.as_bytes(), |token| {
+            // These are the terminal's codes for bold, for dim, and for five colours.
             let style = match token.kind {
-                Kind::Word
-                    if outline::instructions()
-                        .chain(outline::openers())
-                        .any(|it| token.is(it)) =>
-                {
-                    "1"
-                }
+                Kind::Word if keywords().any(|word| token.is(word)) => "1",
                 Kind::Word | Kind::Punctuation => return None,
                 Kind::Comment => "2",
                 Kind::String | Kind::Unclosed => "32",

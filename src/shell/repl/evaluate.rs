@@ -16,66 +16,80 @@ use std::time::{Duration, Instant};
 
 use qbers::Source;
 use qbers::build::Type;
-use qbers::jit::{Definition, Shape};
+use qbers::jit::{Definition, ValueType};
 
-use super::error::{Error, shown};
+use super::error::{Error, INPUT, shown};
 use super::items::{global, lossy};
-use super::session::{INPUT, Session};
+use super::session::Session;
 use super::tokens::{self, Kind, Token, tokens};
 use super::value::{Value, extended, held};
 
-/// The name of a result that has none, or whose name is also an operand's.
+/// The temporary for a result that has no name, or whose name is also that of an operand.
 const RESULT: &str = "%.result";
-const LONG: Shape = Shape::Scalar(Type::Long);
+const LONG: ValueType = ValueType::Scalar(Type::Long);
 
+/// What evaluating an entry has given.
 pub(super) struct Outcome {
     /// The temporary that the value is now bound to.
     name: Option<String>,
     pub value: Option<Value>,
+    /// How long the code ran, not counting compiling it.
     pub time: Duration,
 }
 
-/// An entry as IL.
+impl Outcome {
+    /// Returns the line to print, which is empty if there is no value.
+    pub fn show(&self, with_name: bool) -> String {
+        match (&self.value, &self.name) {
+            (Some(value), Some(name)) if with_name => format!("{name} = {}\n", value.show()),
+            (Some(value), _) => format!("{}\n", value.show()),
+            (None, _) => String::new(),
+        }
+    }
+}
+
+/// An entry that has been turned into one instruction of IL.
 struct Instruction {
-    /// What follows `%name =type`.
+    /// The text that follows `%name =type`.
     text: String,
-    result: Option<Shape>,
+    result: Option<ValueType>,
+    /// Whether the result is known to be an address, and so prints in hexadecimal.
     is_address: bool,
 }
 
 impl Session {
+    /// Runs an instruction or a call, or looks up a temporary. A named result stays bound.
     pub fn evaluate(&mut self, entry: &str) -> Result<Outcome, Error> {
         let all: Vec<_> = tokens(entry.as_bytes()).collect();
+        let is_assignment = |a: &Token, b: &Token| a.kind == Kind::Temporary && b.is("=");
         let (name, declared, rest) = match &all[..] {
-            [name, equals, rest @ ..] if name.kind == Kind::Temporary && equals.is("=") => {
-                match rest {
-                    [ty, rest @ ..]
-                        if let Some(ty) = self.parse_type(*ty)
-                            && !rest.is_empty()
-                            && !rest[0].is("(") =>
-                    {
-                        (Some(name), Some(ty), rest)
-                    }
-                    _ => (Some(name), None, rest),
-                }
+            // In `%r = d(1)`, the word `d` is a function and not a type.
+            [name, equals, ty, next, ..]
+                if is_assignment(name, equals)
+                    && !next.is("(")
+                    && let Some(ty) = self.parse_type(*ty) =>
+            {
+                (Some(name), Some(ty), &all[3..])
             }
+            [name, equals, rest @ ..] if is_assignment(name, equals) => (Some(name), None, rest),
             [name] if name.kind == Kind::Temporary => {
-                let (name, value, time) = (None, Some(self.binding(*name)?), Duration::ZERO);
-                return Ok(Outcome { name, value, time });
+                return Ok(Outcome {
+                    name: None,
+                    value: Some(self.binding(*name)?),
+                    time: Duration::ZERO,
+                });
             }
             rest => (None, None, rest),
         };
         let instruction = self.instruction(entry, rest, declared)?;
         if let (Some(name), None) = (name, &instruction.result) {
             let name = name.as_str();
-            return Err(Error::new(format!(
-                "{name} needs a type, as in `{name} =w add 1, 2`"
-            )));
+            let message = format!("{name} needs a type, as in `{name} =w add 1, 2`");
+            return Err(Error::new(message));
         }
         let is_operand = |name: &Token| rest.iter().any(|it| it.text == name.text);
-        let result = name
-            .filter(|name| !is_operand(name))
-            .map_or(RESULT.into(), Token::as_str);
+        let result = name.filter(|name| !is_operand(name));
+        let result = result.map_or(RESULT.into(), Token::as_str);
         let (value, time) = self.run(&result, &instruction)?;
         if let Some((name, value)) = name.zip(value.clone()) {
             self.bindings.insert(name.text.into(), value);
@@ -84,69 +98,60 @@ impl Session {
         Ok(Outcome { name, value, time })
     }
 
-    pub fn show(&self, outcome: &Outcome, with_name: bool) -> String {
-        let value = outcome.value.as_ref().map(Value::show);
-        match (value, &outcome.name) {
-            (Some(value), Some(name)) if with_name => format!("{name} = {value}\n"),
-            (Some(value), _) => format!("{value}\n"),
-            (None, _) => String::new(),
-        }
-    }
-
+    /// Returns the value that a temporary is bound to.
     fn binding(&self, name: Token) -> Result<Value, Error> {
         let unbound = || Error::new(format!("{} has no value", name.as_str()));
         self.bindings.get(name.text).cloned().ok_or_else(unbound)
     }
 
-    /// The type of an operand for which nothing else gives one.
-    fn own_type(&self, token: Token) -> Result<Shape, Error> {
-        Ok(Shape::Scalar(match token.kind {
-            Kind::Temporary => held(&self.binding(token)?.shape),
+    /// Returns the type of an operand for which no parameter or declaration gives one.
+    fn own_type(&self, token: Token) -> Result<ValueType, Error> {
+        Ok(ValueType::Scalar(match token.kind {
+            Kind::Temporary => held(&self.binding(token)?.ty),
             Kind::Number if integer(&token.as_str()).is_none() => Type::Double,
             _ => Type::Long,
         }))
     }
 
-    fn spell(&self, shape: &Shape) -> String {
-        match shape {
-            Shape::Aggregate(layout) => format!(":{}", self.engine.type_name(layout)),
-            Shape::Scalar(ty) => ty.to_string(),
+    /// Returns a type as IL writes it.
+    fn spell(&self, ty: &ValueType) -> String {
+        match ty {
+            ValueType::Aggregate(layout) => format!(":{}", self.engine.type_name(layout)),
+            ValueType::Scalar(ty) => ty.to_string(),
         }
     }
 
-    fn parse_type(&self, token: Token) -> Option<Shape> {
+    /// Returns the type that a token names, if it names one.
+    fn parse_type(&self, token: Token) -> Option<ValueType> {
         use Type::*;
         if let Some(name) = token.as_str().strip_prefix(':') {
-            return self.engine.layout(name).map(Shape::Aggregate);
+            return self.engine.layout(name).map(ValueType::Aggregate);
         }
-        let scalars = [
-            Word,
-            Long,
-            Single,
-            Double,
-            SignedByte,
-            UnsignedByte,
-            SignedHalf,
-            UnsignedHalf,
-        ];
-        scalars
-            .into_iter()
-            .find(|ty| token.is(&ty.to_string()))
-            .map(Shape::Scalar)
+        let whole = [Word, Long, Single, Double];
+        let narrow = [SignedByte, UnsignedByte, SignedHalf, UnsignedHalf];
+        let mut scalars = whole.into_iter().chain(narrow);
+        let found = scalars.find(|ty| token.is(&ty.to_string()));
+        found.map(ValueType::Scalar)
     }
 
+    /// Returns the definition of a function, whose name is given as it was typed.
     pub fn function(&self, spelling: &[u8]) -> Result<Definition, Error> {
         let name = global(spelling);
-        let definition =
-            Some(self.engine.definition(&lossy(&name))?).filter(Definition::is_function);
-        definition.ok_or_else(|| Error::new(format!("{} is data, not a function", shown(&name))))
+        let definition = self.engine.definition(&lossy(&name))?;
+        if !definition.is_function() {
+            let message = format!("{} is data, not a function", shown(&name));
+            return Err(Error::new(message));
+        }
+        Ok(definition)
     }
 
+    /// Turns an entry into an instruction. `rest` is its tokens after any `%name =type`, and
+    /// `declared` is that type.
     fn instruction(
         &self,
         entry: &str,
         rest: &[Token],
-        declared: Option<Shape>,
+        declared: Option<ValueType>,
     ) -> Result<Instruction, Error> {
         let from = |index: usize| rest.get(index).map_or("", |it| &entry[it.start..]);
         let plain = |text, result| Instruction {
@@ -170,7 +175,7 @@ impl Session {
                 let (arguments, defined) = self.arguments(&callee, arguments)?;
                 plain(format!("call {callee}({arguments})"), declared.or(defined))
             }
-            // Asking the engine serves thread-locals too.
+            // The engine is asked for the address, so that this also works for thread data.
             [only]
                 if only.kind == Kind::Global
                     && let Ok(at) = self.engine.address(&lossy(&global(only.text))) =>
@@ -190,12 +195,10 @@ impl Session {
                     || first.kind == Kind::Label
                     || first.is("}") =>
             {
-                return Err(Error::new(format!(
-                    "`{}` belongs inside a function",
-                    first.as_str()
-                )));
+                let message = format!("`{}` belongs inside a function", first.as_str());
+                return Err(Error::new(message));
             }
-            // The stack would be gone by the next entry.
+            // Memory on the stack would be gone by the next entry, so this takes it from the heap.
             [alloc, size] if alloc.is_any(&["alloc4", "alloc8", "alloc16"]) => {
                 let calloc = libc::calloc as *const () as usize;
                 address(format!("call {calloc}(l 1, l {})", size.as_str()))
@@ -204,31 +207,28 @@ impl Session {
         })
     }
 
-    /// Gives the arguments of a short call their types, and returns the callee's result type.
-    fn arguments(&self, callee: &str, list: &[Token]) -> Result<(String, Option<Shape>), Error> {
-        let function = self
-            .function(callee.as_bytes())
-            .map_err(|error| match error {
-                Error::Library(error) if self.items.get(&global(callee.as_bytes())).is_none() => {
-                    let message = error.diagnostics()[0].message();
-                    Error::new(format!(
-                        "{message}; call a C function in full, as in `%r =w call {callee}(l 1)`"
-                    ))
-                }
-                other => other,
-            })?;
+    /// Returns the arguments of a short call as IL, with their types, and the callee's result type.
+    fn arguments(
+        &self,
+        callee: &str,
+        list: &[Token],
+    ) -> Result<(String, Option<ValueType>), Error> {
+        let function = match self.function(callee.as_bytes()) {
+            Err(Error::Library(error)) if self.items.get(&global(callee.as_bytes())).is_none() => {
+                let message = error.diagnostics()[0].message();
+                let help = format!("call a C function in full, as in `%r =w call {callee}(l 1)`");
+                return Err(Error::new(format!("{message}; {help}")));
+            }
+            other => other?,
+        };
         let params = function.parameters();
-        let given: Vec<_> = list
-            .split(|it| it.is(","))
-            .filter(|it| !it.is_empty())
-            .collect();
+        let given = Vec::from_iter(list.split(|it| it.is(",")).filter(|it| !it.is_empty()));
+        let count = given.len();
         let wanted = params.len();
-        if given.len() < wanted || given.len() > wanted && !function.is_variadic() {
+        if count < wanted || count > wanted && !function.is_variadic() {
             let plural = if wanted == 1 { "" } else { "s" };
-            return Err(Error::new(format!(
-                "{callee} takes {wanted} argument{plural}, not {}",
-                given.len()
-            )));
+            let message = format!("{callee} takes {wanted} argument{plural}, not {count}");
+            return Err(Error::new(message));
         }
         let mut arguments = Vec::new();
         for (index, tokens) in given.iter().enumerate() {
@@ -249,6 +249,8 @@ impl Session {
         Ok((arguments.join(", "), function.result()))
     }
 
+    /// Compiles and runs an instruction whose result is the temporary `result`. Returns its value,
+    /// and how long it ran.
     fn run(
         &mut self,
         result: &str,
@@ -264,9 +266,10 @@ impl Session {
         };
         let mut bits = 0;
         let mut out = &raw mut bits;
-        if let Some(shape @ Shape::Aggregate(_)) = &instruction.result {
-            // A copy that lasts for the session, aligned as `malloc` would.
-            let copy = vec![0u128; shape.size().div_ceil(16)].leak();
+        if let Some(ty @ ValueType::Aggregate(_)) = &instruction.result {
+            // The aggregate is copied to memory that lasts for the session, aligned as `malloc`
+            // would.
+            let copy = vec![0u128; ty.size().div_ceil(16)].leak();
             out = copy.as_mut_ptr().cast();
             bits = out as u64;
         }
@@ -279,11 +282,13 @@ impl Session {
         Ok((instruction.result.clone().map(value), time))
     }
 
-    /// The function around an instruction, with the bindings that it uses and its strings in lasting memory.
+    /// Returns the IL of the function around an instruction. The function sets the temporaries that
+    /// the instruction uses, and each string becomes the address of a copy that lasts for the
+    /// session.
     fn wrap(&mut self, result: &str, instruction: &Instruction) -> String {
         let store = match &instruction.result {
             None => String::new(),
-            Some(shape @ Shape::Aggregate(_)) => format!("blit {result}, %.out, {}", shape.size()),
+            Some(ty @ ValueType::Aggregate(_)) => format!("blit {result}, %.out, {}", ty.size()),
             Some(ty) => format!("store{} {result}, %.out", held(ty)),
         };
         let line = match &instruction.result {
@@ -293,7 +298,7 @@ impl Session {
         let mut bound = String::new();
         for token in tokens(instruction.text.as_bytes()) {
             if let Some(value) = self.bindings.get(token.text) {
-                let ty = held(&value.shape);
+                let ty = held(&value.ty);
                 bound += &format!("{} ={ty} copy {}\n", token.as_str(), value.bits);
             }
         }
@@ -309,25 +314,24 @@ impl Session {
     }
 }
 
-/// Decimal, or hexadecimal after `0x`.
+/// Parses a decimal integer, or a hexadecimal one after `0x`.
 pub(super) fn integer(text: &str) -> Option<u64> {
     match text.strip_prefix("0x") {
         Some(digits) => u64::from_str_radix(digits, 16).ok(),
-        None => text
-            .parse()
-            .ok()
-            .or(text.parse::<i64>().ok().map(i64::cast_unsigned)),
+        None if text.starts_with('-') => text.parse().ok().map(i64::cast_unsigned),
+        None => text.parse().ok(),
     }
 }
 
 impl Session {
-    /// Spells an argument as an operand of the parameter's type, if it fits.
-    fn operand(&self, token: Token, of: &Shape) -> Result<String, Error> {
-        let (text, ty) = (token.as_str(), held(of));
+    /// Returns an argument as an operand of type `of`, or an error if its value does not fit.
+    fn operand(&self, token: Token, of: &ValueType) -> Result<String, Error> {
+        let text = token.as_str();
+        let ty = held(of);
         let fits = |bits: u64| match *of {
-            Shape::Scalar(Type::Word) if bits >> 32 == 0 => true,
-            Shape::Scalar(ty) => extended(ty, bits) as u64 == bits,
-            Shape::Aggregate(_) => true,
+            ValueType::Scalar(Type::Word) if bits >> 32 == 0 => true,
+            ValueType::Scalar(ty) => extended(ty, bits) as u64 == bits,
+            ValueType::Aggregate(_) => true,
         };
         let bare = text.split_once('_').map_or(&*text, |(_, bare)| bare);
         let (spelling, is_fit) = match (token.kind, ty) {
@@ -347,15 +351,16 @@ impl Session {
             }
             (Kind::Temporary, Type::Word) => {
                 let value = self.binding(token)?;
-                (
-                    text.to_string(),
-                    fits(extended(held(&value.shape), value.bits) as u64),
-                )
+                let bits = extended(held(&value.ty), value.bits) as u64;
+                (text.to_string(), fits(bits))
             }
             (Kind::String | Kind::Global, _) => (text.to_string(), ty == Type::Long),
             _ => (text.to_string(), true),
         };
-        let misfit = || Error::new(format!("`{text}` does not fit in `{}`", self.spell(of)));
-        is_fit.then_some(spelling).ok_or_else(misfit)
+        if !is_fit {
+            let message = format!("`{text}` does not fit in `{}`", self.spell(of));
+            return Err(Error::new(message));
+        }
+        Ok(spelling)
     }
 }

@@ -1,7 +1,10 @@
-//! Loads files. The engine links them as `--run` would.
+//! Loads files into a session. The engine links them, weak and common names included, as `--run`
+//! would.
 //!
-//! The prompt has one name for each definition, so the session only has to choose suffixes for the
-//! private names that several files have.
+//! Two things are left to the session. The prompt needs one name for each definition, so a private
+//! name that another file also has gets a *suffix*, as in `$helper.1`. And the engine takes a
+//! second strong definition as a redefinition, so the session has to say when that is an error
+//! instead.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
@@ -13,6 +16,7 @@ use super::error::{Error, shown};
 use super::items::{self, FileId, Item, Name, Names, Suffixes, lossy};
 use super::session::{File, Session, Text};
 
+/// Returns a path with its links resolved, or the path itself if the file does not exist.
 pub(super) fn real_path(path: &Path) -> PathBuf {
     path.canonicalize().unwrap_or_else(|_| path.to_owned())
 }
@@ -20,9 +24,9 @@ pub(super) fn real_path(path: &Path) -> PathBuf {
 /// The files that are being loaded together.
 struct Batch {
     files: BTreeSet<FileId>,
-    /// They export or import these names, which must mean the same in every file.
+    /// The names that the files export or import, which must mean the same in all of them.
     shared: Names,
-    /// They write these names, or have been given them with a suffix.
+    /// The names that the files mention, and those that have been made for them with a suffix.
     spoken_for: Names,
 }
 
@@ -50,7 +54,7 @@ impl Batch {
         batch
     }
 
-    /// Whether an item is from a loaded file that stays as it is.
+    /// Returns whether an item is from a loaded file that is not part of this batch.
     fn leaves(&self, item: &Item) -> bool {
         item.file.is_some_and(|it| !self.files.contains(&it))
     }
@@ -62,10 +66,9 @@ impl Session {
         let mut originals = BTreeMap::new();
         let mut texts = Vec::new();
         for path in paths {
-            let bytes = std::fs::read(path).map_err(|error| {
-                Error::new(format!("cannot open '{}': {error}", path.display()))
-            })?;
-            // It is listed even if it fails now, so that `:reload` tries it again.
+            let refusal = |error| Error::new(format!("cannot open '{}': {error}", path.display()));
+            let bytes = std::fs::read(path).map_err(refusal)?;
+            // The file is listed even if it fails to compile, so that `:reload` tries it again.
             let file = self.list(path);
             let text = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes);
             let text = Text::new(Some(file), text.to_vec());
@@ -79,8 +82,8 @@ impl Session {
         let replacing = self.names_to_replace(&texts, &batch)?;
         let incomplete = self.define(texts, &replacing)?;
         for (file, bytes) in originals {
-            self.held
-                .insert(self.files[file.0].real_path.clone(), bytes);
+            let path = self.files[file.0].real_path.clone();
+            self.held.insert(path, bytes);
         }
         for file in incomplete {
             self.held.remove(&self.files[file.0].real_path);
@@ -88,6 +91,7 @@ impl Session {
         Ok(())
     }
 
+    /// Returns the id of a file, and adds it to the session's list if it is not there.
     fn list(&mut self, path: &Path) -> FileId {
         let real_path = real_path(path);
         let is_same = |it: &File| it.real_path == real_path || it.path == path;
@@ -116,7 +120,8 @@ impl Session {
         }
     }
 
-    /// Gives a suffix to each private definition of another file whose name the batch shares.
+    /// Gives a suffix to each private definition of an earlier file whose name the batch exports or
+    /// imports, and compiles that definition and its users again under the new name.
     fn make_way(&mut self, batch: &mut Batch) -> Result<(), Error> {
         let mut displaced = Vec::new();
         for item in batch.shared.iter().filter_map(|it| self.items.get(it)) {
@@ -135,7 +140,8 @@ impl Session {
             stale.extend(users);
             // The name may have had a suffix already, and then the file writes only its stem.
             let suffixes = &mut self.files[file.0].suffixes;
-            let earlier = (suffixes.keys()).find(|it| items::suffixed(it, suffixes) == *name);
+            let mut stems = suffixes.keys();
+            let earlier = stems.find(|it| items::suffixed(it, suffixes) == *name);
             let written = earlier.unwrap_or(name).clone();
             *suffixes.entry(written).or_default() += &added[name];
         }
@@ -146,8 +152,8 @@ impl Session {
         Ok(())
     }
 
-    /// A private name stays as it is unless another file has it. A file that is loaded again keeps its
-    /// suffixes, so that whatever names its definitions still reaches them.
+    /// Gives a suffix to each private name of the texts that another file has too. A file that is
+    /// loaded again keeps its suffixes, so that whatever names its definitions still finds them.
     fn choose_suffixes(&mut self, texts: &mut [Text], batch: &mut Batch) {
         let mut taken = batch.shared.clone();
         for text in texts {
@@ -162,19 +168,22 @@ impl Session {
                     suffixes.insert(name.clone(), self.new_suffix(name, batch));
                 }
             }
-            (text.items.iter_mut()).for_each(|it| it.add_suffixes(&suffixes));
+            for item in &mut text.items {
+                item.add_suffixes(&suffixes);
+            }
             text.suffixes = suffixes;
         }
     }
 
-    /// Whether a file other than this one defines or imports a name.
+    /// Returns whether a file other than `file` defines or imports a name.
     fn is_known_elsewhere(&self, name: &[u8], file: Option<FileId>) -> bool {
         let mut files = self.items.users(name).map(|it| self.items[it].file);
         files.any(|it| it.is_some() && it != file)
     }
 
-    /// A definition replaces what was typed, and what its file held before. Only against another
-    /// file's does its linkage count, and two strong ones are then an error and no redefinition.
+    /// Returns the names whose new definitions replace the old, whatever their linkage. A
+    /// definition replaces what was typed, and what its own file held before. Linkage counts only
+    /// against another file's definition, and two strong ones are then an error.
     fn names_to_replace(&self, texts: &[Text], batch: &Batch) -> Result<Names, Error> {
         let mut replacing = Names::new();
         for new in texts.iter().flat_map(Text::globals) {

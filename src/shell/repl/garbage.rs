@@ -1,9 +1,10 @@
-//! Decides when the engine may free replaced code. Each entry copies the process, so a session
-//! that kept all its old code would slow down as it went.
+//! Decides when the engine may free replaced code. Each entry copies the process, so a session that
+//! kept all its old code would get slower and slower.
 //!
-//! The engine knows what its code names, but not what running code has kept. So the session frees
-//! nothing while there are other threads, and nothing more once any of these may exist: a pointer to
-//! a definition that has been forgotten, a coroutine, or a handler that must not run before the end.
+//! The engine knows which names its code uses, but not which pointers running code has stored. So
+//! the session frees nothing while there are other threads. It stops freeing for good once any of
+//! these may exist: a pointer to a definition that has been forgotten, a coroutine, or a handler
+//! that must not run until the process ends.
 
 use super::guard::has_threads;
 
@@ -21,24 +22,27 @@ const WARY_OF: [&str; 10] = [
     ".dtors",
 ];
 
-/// Collecting visits every live definition, so it waits for this many replaced ones, and for one
-/// more for every few that live.
+/// Collecting visits every live definition, so it waits until this many have been replaced, and one
+/// more for every [`LIVE_PER_REPLACED`] that are live.
 const LEAST_REPLACED: usize = 32;
 const LIVE_PER_REPLACED: usize = 16;
 
+/// What the session knows about its replaced code.
 #[derive(Default)]
 pub(super) struct Garbage {
-    /// This many definitions have been replaced since the last collection.
+    /// How many definitions have been replaced since the last collection.
     replaced: usize,
+    /// Whether nothing may ever be freed again.
     must_stay: bool,
 }
 
 impl Garbage {
+    /// Stops all further collection.
     pub fn keep_for_good(&mut self) {
         self.must_stay = true;
     }
 
-    /// Looks at IL that is about to be compiled.
+    /// Stops all further collection if this IL could make a coroutine or an exit handler.
     pub fn note_text(&mut self, il: &[u8]) {
         let has = |word: &&str| memchr::memmem::find(il, word.as_bytes()).is_some();
         self.must_stay = self.must_stay || WARY_OF.iter().any(has);
@@ -48,7 +52,8 @@ impl Garbage {
         self.replaced += count;
     }
 
-    /// Says whether it is safe and worth while to collect now. If so, the count starts again.
+    /// Returns whether it is safe and worth while to collect now, with `live` definitions in the
+    /// session. If so, the count of replaced ones starts again.
     pub fn is_due(&mut self, live: usize) -> bool {
         let is_enough = self.replaced >= LEAST_REPLACED + live / LIVE_PER_REPLACED;
         if self.must_stay || !is_enough || has_threads() {

@@ -1,13 +1,15 @@
-//! Survives whatever an entry does.
+//! Lets a session survive whatever an entry does, by keeping a copy of its process.
 //!
 //! Code that faults may have overwritten anything, or may hold the allocator's lock, so the process
-//! that ran it is not worth saving. Before each entry the session makes an heir, which sleeps. If
-//! the entry ends well, the heir is killed. If not, the session dies and the heir carries on, with
-//! memory as it was before the entry. The original process supervises, so that the shell has one
-//! process to wait for.
+//! that ran it is not worth saving. Before each entry, the *session* process makes a copy of
+//! itself, the *heir*, which sleeps. If the entry ends well, the heir is killed. If not, the
+//! session dies and the heir becomes the session, with memory as it was before the entry. The
+//! original process is the *supervisor*: it wakes the heir, and gives the shell one process to wait
+//! for.
 //!
-//! Running code must see none of this. The heir is the supervisor's child, shares the session's
-//! descriptors, and is made without `fork`'s handlers. The processes talk through memory alone.
+//! Running code must see none of this. So the heir is a child of the supervisor, shares the
+//! session's file descriptors, and is made without running `fork`'s handlers. The processes talk
+//! only through shared memory.
 
 use std::cell::UnsafeCell;
 use std::ffi::{c_int, c_void};
@@ -27,6 +29,7 @@ use qbers::jit::{self, TrapKind};
 
 use super::streams;
 
+/// The signals that end an entry.
 const SIGNALS: [c_int; 7] = [
     libc::SIGINT,
     libc::SIGSEGV,
@@ -40,39 +43,46 @@ const SIGNALS: [c_int; 7] = [
 /// The session makes at most this many heirs for an entry, in search of one that can allocate.
 const MOST_HEIRS: u32 = 40;
 
-/// Where a trace has what may be a return address: after a wild call, the only clue to the caller.
+/// The last index of a trace. It holds the word where a call leaves its return address, which after
+/// a call of a bad address is the only clue to the caller.
 const TOP: usize = 63;
 
-/// In place of the length of a part of the script: the session wants the next one.
+/// The value of `script_length` while the session waits for the next part of the script.
 const WANTED: i32 = -1;
 
 /// Where entries come from.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Entries {
+    /// A person types them.
     Terminal,
-    /// Standard input, which running code then finds empty.
+    /// They are piped to standard input, which running code then finds empty.
     Script,
+    /// There is one, from `--eval`.
     Argument,
 }
 
 /// Memory that all the processes share. It starts as zeros.
 struct Shared {
+    /// The process id of the session.
     session: AtomicI32,
-    /// Zero between entries.
+    /// The process id of the heir, or zero between entries.
     heir: AtomicI32,
-    /// The heir with this number has found that it can allocate.
+    /// The process id of an heir that has found that it can allocate.
     sound_heir: AtomicI32,
     interactive: AtomicBool,
-    /// How the last session ended.
+    /// The wait status with which the last session ended.
     status: AtomicI32,
     report: Report,
-    /// Where it happened, then return addresses.
+    /// The address at which the signal came, and then return addresses.
     trace: [AtomicUsize; TOP + 1],
+    /// How many bytes of `script` the supervisor has read, or [`WANTED`].
     script_length: AtomicI32,
+    /// The next part of a piped script. The supervisor reads it, so that running code cannot.
     script: [AtomicU8; 4096],
 }
 
-/// The first signal of an entry writes this, and the heir reads it once the session has ended.
+/// The cause of a fault. The first signal of an entry writes it, and the heir reads it once the
+/// session has ended.
 struct Report {
     is_begun: AtomicBool,
     is_written: AtomicBool,
@@ -97,8 +107,11 @@ impl Report {
     }
 
     fn read(&self) -> Option<Cause> {
+        if !self.is_written.load(SeqCst) {
+            return None;
+        }
         // SAFETY: the cause has been written, by a process that has ended.
-        (self.is_written.load(SeqCst)).then(|| unsafe { (*self.cause.get()).assume_init() })
+        Some(unsafe { (*self.cause.get()).assume_init() })
     }
 }
 
@@ -111,17 +124,22 @@ pub(super) struct Fault {
     pub trace: Vec<usize>,
 }
 
+/// What ended an entry.
 #[derive(Clone, Copy)]
 pub(super) enum Cause {
+    /// Ctrl-C.
     Interrupt,
     Trap(TrapKind),
     Abort,
+    /// The process exited, or was killed by a signal that is none of the above.
     Ended(ExitStatus),
 }
 
+/// The session's handle to the shared memory.
 #[derive(Clone, Copy)]
 pub(super) struct Guard(&'static Shared);
 
+/// Turns the result of a system call into an error if it is negative.
 fn checked(result: c_int) -> io::Result<c_int> {
     if result < 0 {
         Err(io::Error::last_os_error())
@@ -130,24 +148,19 @@ fn checked(result: c_int) -> io::Result<c_int> {
     }
 }
 
-/// Sleeps until the word is announced, unless it has changed, and for no longer than `patience`.
+/// Sleeps until the word is [announced](announce), or for `patience`, unless it is not `value`.
 fn sleep_on(word: &AtomicI32, value: i32, patience: Duration) {
     let timeout = libc::timespec {
         tv_sec: patience.as_secs() as _,
         tv_nsec: patience.subsec_nanos().into(),
     };
+    let word = word.as_ptr();
+    let wait = libc::FUTEX_WAIT;
     // SAFETY: the word and the timeout outlive the wait.
-    unsafe {
-        libc::syscall(
-            libc::SYS_futex,
-            word.as_ptr(),
-            libc::FUTEX_WAIT,
-            value,
-            &raw const timeout,
-        )
-    };
+    unsafe { libc::syscall(libc::SYS_futex, word, wait, value, &raw const timeout) };
 }
 
+/// Waits until `is_ready` accepts the word's value, and returns that value.
 fn wait_until(word: &AtomicI32, is_ready: impl Fn(i32) -> bool) -> i32 {
     loop {
         match word.load(SeqCst) {
@@ -157,11 +170,13 @@ fn wait_until(word: &AtomicI32, is_ready: impl Fn(i32) -> bool) -> i32 {
     }
 }
 
-/// Whether the running code may have threads. The folder has two links, and one for each thread.
+/// Returns whether the process may have more than one thread. `/proc/self/task` has two links of
+/// its own, and one for each thread.
 pub(super) fn has_threads() -> bool {
     !std::fs::metadata("/proc/self/task").is_ok_and(|it| it.nlink() == 3)
 }
 
+/// Sets a word, and wakes every process that is waiting on it.
 fn announce(word: &AtomicI32, value: i32) {
     word.store(value, SeqCst);
     // SAFETY: this only wakes those who wait.
@@ -169,12 +184,11 @@ fn announce(word: &AtomicI32, value: i32) {
 }
 
 impl Guard {
-    /// Returns in a new process. This one, which must have no other thread, exits when that does.
+    /// Starts the session, and returns in that new process. The calling process, which must have no
+    /// other thread, becomes the supervisor and never returns.
     pub fn new(entries: Entries) -> io::Result<Guard> {
-        let (access, flags) = (
-            libc::PROT_READ | libc::PROT_WRITE,
-            libc::MAP_SHARED | libc::MAP_ANONYMOUS,
-        );
+        let access = libc::PROT_READ | libc::PROT_WRITE;
+        let flags = libc::MAP_SHARED | libc::MAP_ANONYMOUS;
         // SAFETY: the mapping is new and never unmapped, and zeros are valid atomics.
         let shared: &Shared = unsafe {
             match libc::mmap(null_mut(), size_of::<Shared>(), access, flags, -1, 0) {
@@ -182,9 +196,8 @@ impl Guard {
                 memory => &*memory.cast(),
             }
         };
-        shared
-            .interactive
-            .store(entries == Entries::Terminal, SeqCst);
+        let is_interactive = entries == Entries::Terminal;
+        shared.interactive.store(is_interactive, SeqCst);
         SHARED.get_or_init(|| shared);
         // SAFETY: there is no other thread, so the child's memory is consistent. The stack is never
         // freed, and nothing has used standard output.
@@ -207,15 +220,15 @@ impl Guard {
                 checked(libc::open(c"/dev/null".as_ptr(), libc::O_RDONLY))?;
             }
         }
-        SIGNALS
-            .into_iter()
-            .for_each(|signal| handle(signal, on_signal));
+        for signal in SIGNALS {
+            handle(signal, on_signal);
+        }
         shared.session.store(std::process::id() as i32, SeqCst);
         end_with_supervisor();
         Ok(Guard(shared))
     }
 
-    /// Runs `entry`. After a fault, nothing that it did to memory has happened.
+    /// Runs `entry`. If it faults, this returns in the heir, where memory is as it was before.
     pub fn run<T>(self, entry: impl FnOnce() -> T) -> io::Result<Result<T, Fault>> {
         let shared = self.0;
         shared.report.clear();
@@ -235,34 +248,32 @@ impl Guard {
         Ok(Ok(result))
     }
 
+    /// Reads how the last session ended, in the heir that has taken its place.
     fn fault(self) -> Fault {
         let shared = self.0;
         let ending = Cause::Ended(ExitStatus::from_raw(shared.status.load(SeqCst)));
         let cause = shared.report.read().unwrap_or(ending);
         // A return address may lie just past the end of its function.
         let trace = shared.trace.iter().map(|it| it.load(SeqCst)).enumerate();
-        let trace = trace
-            .map(|(depth, it)| it.wrapping_sub(depth.min(1)))
-            .collect();
+        let trace = Vec::from_iter(trace.map(|(depth, it)| it.wrapping_sub(depth.min(1))));
         Fault { cause, trace }
     }
 
-    /// The next part of the script, which is empty at its end.
+    /// Returns the next part of the script, which is empty at its end.
     pub fn read_script(self) -> Vec<u8> {
         announce(&self.0.script_length, WANTED);
         let length = wait_until(&self.0.script_length, |it| it != WANTED);
-        self.0.script[..length as usize]
-            .iter()
-            .map(|it| it.load(SeqCst))
-            .collect()
+        let part = &self.0.script[..length as usize];
+        part.iter().map(|byte| byte.load(SeqCst)).collect()
     }
 }
 
-/// Returns the heir's number; or, in the heir, nothing, and only once it has become the session.
+/// Makes an heir, and returns its process id. In the heir it returns `None`, and only once that has
+/// become the session.
 fn make_heir(shared: &Shared) -> io::Result<Option<c_int>> {
     // SAFETY: zeros are valid sets, and the mask is this thread's own.
     unsafe {
-        let (mut all, mut mask) = (zeroed(), zeroed());
+        let [mut all, mut mask] = zeroed();
         libc::sigfillset(&mut all);
         libc::sigprocmask(libc::SIG_BLOCK, &all, &mut mask);
         let heir = make_sound_heir(shared);
@@ -270,7 +281,7 @@ fn make_heir(shared: &Shared) -> io::Result<Option<c_int>> {
             Ok(None) => {
                 wait_until(&shared.session, |it| it == libc::getpid());
                 streams::reset_locks();
-                // What came in the meantime was meant for the entry.
+                // Any signals that came in the meantime were meant for the entry, and are dropped.
                 while libc::sigtimedwait(&all, null_mut(), &zeroed()) > 0 {}
             }
             Ok(Some(heir)) => shared.heir.store(heir, SeqCst),
@@ -281,8 +292,11 @@ fn make_heir(shared: &Shared) -> io::Result<Option<c_int>> {
     }
 }
 
-/// Another thread may hold the allocator's lock as the process is copied, and the heir would then
-/// wait for it for ever. So if there are threads, the heir tries the allocator, or makes way for another.
+/// Copies the process as [`copy_process`] does, until a copy can allocate.
+///
+/// Another thread may hold the allocator's lock as the process is copied, and the copy would then
+/// wait for it for ever. So if there are threads, each copy tries the allocator, and one that does
+/// not answer in time is killed. The last attempt is taken on trust.
 fn make_sound_heir(shared: &Shared) -> io::Result<Option<c_int>> {
     let has_threads = has_threads();
     let mut attempt = 0;
@@ -310,26 +324,20 @@ fn make_sound_heir(shared: &Shared) -> io::Result<Option<c_int>> {
     }
 }
 
-/// Returns the copy's number, or in the copy nothing.
+/// Copies the process as a child of the supervisor. Returns the copy's id, or `None` in the copy.
 fn copy_process() -> io::Result<Option<c_int>> {
     let flags = libc::CLONE_PARENT
         | libc::CLONE_FILES
         | libc::CLONE_CHILD_SETTID
         | libc::CLONE_CHILD_CLEARTID
         | libc::SIGCHLD;
-    // SAFETY: the copy has its own memory. The kernel gives it its own number where the C library
-    // keeps this thread's.
+    // SAFETY: the copy has its own memory. The kernel writes the copy's id where the C library
+    // keeps this thread's. `tid` is passed twice, since processors differ in which argument that
+    // is.
     let copy = unsafe {
-        let mut own_number = null_mut::<c_int>();
-        libc::prctl(libc::PR_GET_TID_ADDRESS, &mut own_number);
-        libc::syscall(
-            libc::SYS_clone,
-            flags,
-            0usize,
-            0usize,
-            own_number,
-            own_number,
-        )
+        let mut tid = null_mut::<c_int>();
+        libc::prctl(libc::PR_GET_TID_ADDRESS, &mut tid);
+        libc::syscall(libc::SYS_clone, flags, 0usize, 0usize, tid, tid)
     };
     match checked(copy as c_int)? {
         0 => Ok(None),
@@ -337,18 +345,21 @@ fn copy_process() -> io::Result<Option<c_int>> {
     }
 }
 
+/// Has the kernel kill this process if the supervisor ends.
 fn end_with_supervisor() {
     // SAFETY: this only asks to be killed along with the original process.
     unsafe { libc::prctl(libc::PR_SET_PDEATHSIG, libc::SIGKILL) };
 }
 
 impl Shared {
+    /// Returns whether the caller is the session, and not a child that running code has forked.
     fn is_session(&self) -> bool {
         self.session.load(SeqCst) == std::process::id() as i32
     }
 }
 
-/// Whether nobody reads standard output any more. A negative time waits until that is so.
+/// Returns whether nobody reads standard output any more. It waits up to this long for that to
+/// happen, or for ever if the time is negative.
 fn has_lost_reader(milliseconds: c_int) -> bool {
     let mut output = libc::pollfd {
         fd: libc::STDOUT_FILENO,
@@ -360,7 +371,8 @@ fn has_lost_reader(milliseconds: c_int) -> bool {
     output.revents & libc::POLLERR != 0
 }
 
-/// The life of the original process.
+/// Runs the supervisor: passes on Ctrl-C, feeds the script to the session, and wakes the heir each
+/// time that a session dies. It exits when a session ends with no heir.
 fn supervise(mut session: c_int, shared: &'static Shared, entries: Entries) -> ! {
     extern "C" fn forward(signal: c_int, _: *mut libc::siginfo_t, _: *mut c_void) {
         if let Some(session @ 1..) = SHARED.get().map(|it| it.session.load(SeqCst)) {
@@ -369,14 +381,20 @@ fn supervise(mut session: c_int, shared: &'static Shared, entries: Entries) -> !
         }
     }
     handle(libc::SIGINT, forward);
-    std::thread::spawn(|| has_lost_reader(-1).then(|| exit(1)).is_some());
+    std::thread::spawn(|| {
+        if has_lost_reader(-1) {
+            exit(1);
+        }
+    });
     if entries == Entries::Script {
         std::thread::spawn(|| {
             loop {
                 wait_until(&shared.script_length, |it| it == WANTED);
                 let mut part = vec![0; shared.script.len()];
                 let length = io::stdin().read(&mut part).unwrap_or(0);
-                (shared.script.iter().zip(part)).for_each(|(to, byte)| to.store(byte, SeqCst));
+                for (to, byte) in shared.script.iter().zip(part) {
+                    to.store(byte, SeqCst);
+                }
                 announce(&shared.script_length, length as i32);
             }
         });
@@ -400,6 +418,7 @@ fn supervise(mut session: c_int, shared: &'static Shared, entries: Entries) -> !
     }
 }
 
+/// Unblocks a signal, and installs a handler for it that runs on the signal stack.
 fn handle(signal: c_int, handler: extern "C" fn(c_int, *mut libc::siginfo_t, *mut c_void)) {
     // SAFETY: zeros are a valid action, and the handler has the type that `SA_SIGINFO` means.
     unsafe {
@@ -413,6 +432,9 @@ fn handle(signal: c_int, handler: extern "C" fn(c_int, *mut libc::siginfo_t, *mu
     }
 }
 
+/// The session's signal handler. During an entry, it records the cause and a backtrace for the
+/// heir, and ends the process. Between entries, it ignores Ctrl-C at a terminal, and stops for good
+/// any other thread that faults.
 extern "C" fn on_signal(signal: c_int, info: *mut libc::siginfo_t, context: *mut c_void) {
     let Some(shared) = SHARED.get() else { return };
     let in_entry = shared.heir.load(SeqCst) != 0;
@@ -421,7 +443,7 @@ extern "C" fn on_signal(signal: c_int, info: *mut libc::siginfo_t, context: *mut
     unsafe {
         if shared.is_session() && in_entry {
             let registers = &(*context.cast::<libc::ucontext_t>()).uc_mcontext;
-            // The last is where a call leaves its return address.
+            // `link` points to where a call leaves its return address.
             let [pc, link] = cfg_select! {
                 target_arch = "x86_64" => {
                     [libc::REG_RIP, libc::REG_RSP].map(|it| registers.gregs[it as usize] as usize)
@@ -436,7 +458,8 @@ extern "C" fn on_signal(signal: c_int, info: *mut libc::siginfo_t, context: *mut
             };
             shared.trace[0].store(pc, SeqCst);
             shared.report.write(cause);
-            // In case the unwinder waits for a lock that the interrupted code holds.
+            // The alarm ends the process if the unwinder waits for a lock that the interrupted code
+            // holds.
             libc::signal(libc::SIGALRM, libc::SIG_DFL);
             libc::alarm(2);
             if !matches!(cause, Cause::Trap(TrapKind::StackOverflow)) {
@@ -444,7 +467,7 @@ extern "C" fn on_signal(signal: c_int, info: *mut libc::siginfo_t, context: *mut
             }
             _Unwind_Backtrace(record, &mut 0);
         } else if !shared.is_session() {
-            // A child of the running code ends as it would without us.
+            // A child of the running code ends as it would without the REPL.
             libc::signal(signal, libc::SIG_DFL);
             libc::raise(signal);
             return;
@@ -471,7 +494,7 @@ unsafe extern "C" {
     fn _Unwind_GetIP(frame: *mut c_void) -> usize;
 }
 
-/// Notes one frame. Anything but zero stops the walk.
+/// Adds one frame to the trace. Returning anything but zero stops the walk.
 extern "C" fn record(frame: *mut c_void, depth: &mut usize) -> c_int {
     *depth += 1;
     // SAFETY: the unwinder passed this frame.

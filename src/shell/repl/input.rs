@@ -12,10 +12,11 @@ use super::items::{self, Progress};
 use super::session::Session;
 use super::tokens::tokens;
 
+/// The source of entries.
 pub(super) struct Input {
-    /// `None` if the input is not a terminal.
+    /// The line editor, or `None` if the input is not a terminal.
     editor: Option<Editor>,
-    /// Read, but not yet part of an entry.
+    /// Lines that have been read, but are not yet part of an entry.
     waiting: VecDeque<Vec<u8>>,
     guard: Guard,
     /// The start of the script's next line.
@@ -24,20 +25,19 @@ pub(super) struct Input {
 
 impl Input {
     pub fn new(interactive: bool, guard: Guard) -> io::Result<Input> {
+        let editor = interactive.then(Editor::new).transpose();
         Ok(Input {
-            editor: interactive
-                .then(Editor::new)
-                .transpose()
-                .map_err(io::Error::other)?,
+            editor: editor.map_err(io::Error::other)?,
             waiting: VecDeque::new(),
             guard,
             partial: Vec::new(),
         })
     }
 
-    /// The next entry, which at the end of the input may be unfinished.
+    /// Returns the next entry, or `None` at the end of the input. The last entry may be unfinished.
     pub fn next(&mut self, session: &Session) -> io::Result<Option<Vec<u8>>> {
-        let (mut entry, mut progress) = (Vec::new(), Progress::default());
+        let mut entry = Vec::new();
+        let mut progress = Progress::default();
         while entry.is_empty() || items::starts_definition(&entry) && progress.is_unfinished() {
             match self.waiting.pop_front() {
                 Some(line) if entry.is_empty() && tokens(&line).next().is_none() => {}
@@ -52,7 +52,10 @@ impl Input {
                 }
                 None => match self.read(if entry.is_empty() { "> " } else { ". " }, session) {
                     Ok(()) => {}
-                    Err(ReadlineError::Interrupted) => (entry, progress) = Default::default(),
+                    Err(ReadlineError::Interrupted) => {
+                        entry.clear();
+                        progress = Progress::default();
+                    }
                     Err(ReadlineError::Eof) => break,
                     Err(error) => return Err(io::Error::other(error)),
                 },
@@ -64,24 +67,23 @@ impl Input {
         Ok((!entry.is_empty()).then_some(entry))
     }
 
+    /// Reads one or more lines into `waiting`. A line ends in `\n`, `\r\n` or `\r`.
     fn read(&mut self, prompt: &str, session: &Session) -> rustyline::Result<()> {
         let text = match &mut self.editor {
             Some(editor) => editor.read(prompt, session)?.into_bytes(),
             None => self.script_lines().ok_or(ReadlineError::Eof)?,
         };
         let text = text.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&text);
-        let lines = text
-            .split(|&byte| byte == b'\n')
-            .map(|it| it.strip_suffix(b"\r").unwrap_or(it));
-        (self.waiting).extend(
-            lines
-                .flat_map(|it| it.split(|&byte| byte == b'\r'))
-                .map(Vec::from),
-        );
+        for line in text.split(|&byte| byte == b'\n') {
+            let line = line.strip_suffix(b"\r").unwrap_or(line);
+            let parts = line.split(|&byte| byte == b'\r');
+            self.waiting.extend(parts.map(Vec::from));
+        }
         Ok(())
     }
 
-    /// The whole lines that have arrived, without the last one's end.
+    /// Waits for at least one whole line of the script, and returns all that have arrived, without
+    /// the last line's ending. Returns `None` at the end of the script.
     fn script_lines(&mut self) -> Option<Vec<u8>> {
         loop {
             let part = self.guard.read_script();
@@ -99,7 +101,7 @@ impl Input {
     }
 }
 
-/// Whether a line can only be the start of a definition or a command.
+/// Returns whether a line can only be the start of a definition or a command.
 fn starts_entry(line: &[u8]) -> bool {
     items::starts_definition(line) || commands::find(&String::from_utf8_lossy(line)).is_some()
 }

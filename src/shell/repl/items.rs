@@ -1,4 +1,5 @@
-//! The text of top-level definitions. A session keeps it, to compile them again and to save them.
+//! Splits IL into *items*: the texts of its top-level definitions. A session keeps them, to compile
+//! them again and to save them. This file also tells when a typed definition is complete.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -10,10 +11,10 @@ use super::tokens::{Kind, Token, tokens};
 pub(super) type Name = Vec<u8>;
 pub(super) type Names = BTreeSet<Name>;
 
-/// For each private name of a file that another file has too, what the session adds to it.
+/// The suffix that the session adds to each private name of a file that another file has too.
 pub(super) type Suffixes = BTreeMap<Name, String>;
 
-/// A place in the session's list of files.
+/// An index in the session's list of files.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) struct FileId(pub usize);
 
@@ -23,41 +24,45 @@ pub(super) fn suffixed(written: &[u8], suffixes: &Suffixes) -> Name {
     [written, suffix.as_bytes()].concat()
 }
 
-/// As the engine takes it.
+/// Returns a name in the form that the engine's lookups take.
 pub(super) fn lossy(name: &[u8]) -> std::borrow::Cow<'_, str> {
     String::from_utf8_lossy(name)
 }
 
-/// A name as it is typed, with or without its `$`.
+/// Returns the name that was typed as `text`, with or without its `$`.
 pub(super) fn global(text: &[u8]) -> Name {
     outline::unquote(text.strip_prefix(b"$").unwrap_or(text))
 }
 
+/// One function, data or type.
 #[derive(Clone, Debug)]
 pub(super) struct Item {
     pub kind: ItemKind,
-    /// This has its suffix, as the mentions do. A type's name keeps its `:`.
+    /// The name, with its suffix if it has one. A type's name keeps its `:`.
     pub name: Name,
     pub binding: Binding,
-    /// This is as it was written.
+    /// The text as it was written, with the comments before it and no suffixes.
     pub text: Vec<u8>,
-    /// `None` if it was typed.
+    /// The file that the item came from, or `None` if it was typed.
     pub file: Option<FileId>,
-    /// The globals that the text names.
+    /// The globals that the text names, with their suffixes.
     pub mentions: Names,
-    /// Data has this many bytes.
+    /// The size of data in bytes, or else zero.
     pub size: u64,
 }
 
 impl Item {
+    /// Adds suffixes to the item's name and mentions. Its text does not change.
     pub fn add_suffixes(&mut self, suffixes: &Suffixes) {
         if self.mentions.iter().any(|it| suffixes.contains_key(it)) {
             self.name = suffixed(&self.name, suffixes);
-            self.mentions = (self.mentions.iter().map(|it| suffixed(it, suffixes))).collect();
+            let mentions = self.mentions.iter().map(|name| suffixed(name, suffixes));
+            self.mentions = mentions.collect();
         }
     }
 }
 
+/// Returns whether a token is a word that can begin a definition.
 fn is_opener(token: Token) -> bool {
     outline::openers().any(|word| token.is(word))
 }
@@ -69,10 +74,13 @@ pub(super) fn starts_definition(text: &[u8]) -> bool {
 /// How far a definition has got, as its lines arrive.
 #[derive(Default)]
 pub(super) struct Progress {
+    /// How many braces are open.
     depth: i64,
-    /// The last token cannot end a definition.
+    /// Whether the last token is one that cannot end a definition.
     leads_on: bool,
+    /// Whether the last token was `dbgfile`, which a string completes.
     after_dbgfile: bool,
+    /// Whether a string was left unclosed, which no further line can mend.
     is_broken: bool,
     pub has_function: bool,
 }
@@ -80,7 +88,7 @@ pub(super) struct Progress {
 impl Progress {
     pub fn add_line(&mut self, line: &[u8]) {
         for token in tokens(line) {
-            self.depth += nesting(token);
+            self.depth += i64::from(token.is("{")) - i64::from(token.is("}"));
             self.leads_on = match token.kind {
                 Kind::String => !self.after_dbgfile,
                 _ => token.is(")") || token.is("=") || is_opener(token),
@@ -91,19 +99,18 @@ impl Progress {
         }
     }
 
-    /// Whether more lines could finish it.
+    /// Returns whether the definition is incomplete, and more lines could finish it.
     pub fn is_unfinished(&self) -> bool {
         !self.is_broken && (self.depth > 0 || self.leads_on)
     }
 }
 
-fn nesting(token: Token) -> i64 {
-    i64::from(token.is("{")) - i64::from(token.is("}"))
-}
-
-/// The definitions in a text, each with the `dbgfile` that is in force for it.
+/// Returns the definitions in a text. A function's item starts with the `dbgfile` that is in force
+/// for it, and every comment is kept in some item.
 pub(super) fn split(text: &[u8], file: Option<FileId>) -> Vec<Item> {
-    let (mut items, mut dbgfile, mut comments) = (Vec::<Item>::new(), Vec::new(), Vec::new());
+    let mut items = Vec::<Item>::new();
+    let mut dbgfile = Vec::new();
+    let mut comments = Vec::new();
     let mut start = 0;
     for part in outline::parts(text) {
         let span = std::mem::replace(&mut start, part.span.end)..part.span.end;
@@ -112,33 +119,27 @@ pub(super) fn split(text: &[u8], file: Option<FileId>) -> Vec<Item> {
             dbgfile = [&text[part.span], b"\n"].concat();
             continue;
         }
-        let before = if part.kind == ItemKind::Function {
-            &dbgfile[..]
-        } else {
-            &[]
-        };
+        let mut whole = std::mem::take(&mut comments);
+        let mut name = part.name;
+        match part.kind {
+            ItemKind::Function => whole.extend(&dbgfile),
+            ItemKind::Type => name.insert(0, b':'),
+            _ => {}
+        }
         items.push(Item {
             kind: part.kind,
-            name: if part.kind == ItemKind::Type {
-                [b":", &part.name[..]].concat()
-            } else {
-                part.name
-            },
+            name,
             binding: part.binding,
-            text: [
-                &std::mem::take(&mut comments),
-                before,
-                text[span].trim_ascii_start(),
-                b"\n",
-            ]
-            .concat(),
+            text: [&whole, text[span].trim_ascii_start(), b"\n"].concat(),
             file,
             mentions: part.globals.into_iter().map(|it| it.0).collect(),
             size: part.size,
         });
     }
     comments.extend(text[start..].trim_ascii());
-    if let Some(last) = items.last_mut().filter(|_| !comments.is_empty()) {
+    if let Some(last) = items.last_mut()
+        && !comments.is_empty()
+    {
         last.text.extend([&comments[..], b"\n"].concat());
     }
     items

@@ -1,4 +1,8 @@
-//! The REPL.
+//! The REPL: reads *entries*, carries each out under a guard that survives faults, and prints the
+//! result. An entry is a definition, an instruction, a call, or a command that starts with a colon.
+//!
+//! [`input`] gathers entries, [`session`] holds the definitions in an engine, [`evaluate`] runs
+//! instructions and calls, and [`guard`] undoes an entry that faults.
 
 mod catalogue;
 mod commands;
@@ -28,7 +32,8 @@ use guard::{Cause, Entries, Fault, Guard};
 use input::Input;
 use session::Session;
 
-/// Loads the files, then evaluates `entry` or else standard input. Returns whether all went well.
+/// Loads the files, and then evaluates `entry`, or else the entries on standard input. Returns
+/// whether the command has succeeded.
 ///
 /// # Safety
 /// The process must have only one thread. The call returns in a child process, and runs whatever
@@ -44,7 +49,7 @@ pub unsafe fn run(
         return false;
     };
     if has_libraries {
-        // A library may make coroutines.
+        // A library may make coroutines, which could be suspended in replaced code.
         session.garbage.keep_for_good();
     }
     let interactive = entry.is_none() && io::stdin().is_terminal();
@@ -66,7 +71,8 @@ pub unsafe fn run(
             Some(_) => {}
             None => repl.converse(interactive)?,
         }
-        // Handlers run as the process ends, while other threads may still be in the code.
+        // The session is never freed: exit handlers have yet to run, and other threads may still be
+        // in its code.
         std::mem::forget(repl.session);
         streams::prepare_to_exit();
         Ok::<_, io::Error>(interactive || !repl.failed)
@@ -79,13 +85,16 @@ pub unsafe fn run(
     })
 }
 
+/// A running REPL.
 struct Repl {
     session: Session,
     guard: Guard,
+    /// Whether any entry has failed.
     failed: bool,
 }
 
 impl Repl {
+    /// Reads and carries out entries until `:quit` or the end of the input.
     fn converse(&mut self, interactive: bool) -> io::Result<()> {
         if interactive {
             let version = env!("CARGO_PKG_VERSION");
@@ -108,7 +117,7 @@ impl Repl {
         let result = self.guard.run(|| work(&mut self.session))?;
         let is_interrupt = |fault: &Fault| matches!(fault.cause, Cause::Interrupt);
         if result.as_ref().is_err_and(is_interrupt) && io::stderr().is_terminal() {
-            // After the terminal's `^C`.
+            // This ends the line on which the terminal has shown `^C`.
             tell(&"");
         }
         match result.unwrap_or_else(|fault| Err(self.session.explain(&fault))) {
@@ -123,7 +132,8 @@ impl Repl {
 }
 
 impl Session {
-    /// Carries out one entry, and returns what to print.
+    /// Carries out one entry, and returns what to print. With `with_name`, a result that is bound
+    /// to a temporary is shown after that name.
     fn enter(&mut self, entry: &[u8], with_name: bool) -> Result<String, Error> {
         let text = String::from_utf8_lossy(entry);
         if items::starts_definition(entry) {
@@ -131,11 +141,11 @@ impl Session {
         } else if text.trim_start().starts_with(':') {
             commands::run(self, &text)
         } else {
-            let outcome = self.evaluate(text.trim())?;
-            Ok(self.show(&outcome, with_name))
+            Ok(self.evaluate(text.trim())?.show(with_name))
         }
     }
 
+    /// Describes a fault, and names the innermost compiled function that was running.
     fn explain(&self, fault: &Fault) -> Error {
         let what = match fault.cause {
             Cause::Interrupt => "interrupted".into(),

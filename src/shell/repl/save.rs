@@ -5,18 +5,16 @@ use std::path::Path;
 
 use super::error::Error;
 use super::files::real_path;
-use super::items::{self, Suffixes};
+use super::items::{self, Item, Suffixes};
 use super::session::{PRELUDE, Session};
 use crate::replace::{Durability, replace};
 
-/// Spells out an item's suffixes, since one file cannot have a private name twice.
+/// Returns an item's text with its suffixes written out, since one file cannot define a name twice.
 fn with_suffixes(text: &[u8], suffixes: &Suffixes) -> Vec<u8> {
     let mut spelled = Vec::new();
     let mut copied = 0;
-    for (name, span) in qbers::outline::parts(text)
-        .into_iter()
-        .flat_map(|it| it.globals)
-    {
+    let parts = qbers::outline::parts(text);
+    for (name, span) in parts.into_iter().flat_map(|part| part.globals) {
         if let Some(suffix) = suffixes.get(&name) {
             let end = span.end - usize::from(text[span].ends_with(b"\""));
             spelled.extend(&text[copied..end]);
@@ -28,25 +26,22 @@ fn with_suffixes(text: &[u8], suffixes: &Suffixes) -> Vec<u8> {
 }
 
 impl Session {
-    /// Unless it `overwrites`, it refuses a file that holds anything but what the session has from it.
+    /// Writes every item to a file, with those parts of the prelude that they use. Unless
+    /// `overwrites` is set, it refuses a file that holds anything but what the session loaded from
+    /// it or saved to it.
     pub fn save(&mut self, path: &Path, overwrites: bool) -> Result<(), Error> {
         let refusal = |cause: &dyn std::fmt::Display| {
             Error::new(format!("cannot write '{}': {cause}", path.display()))
         };
         let file = real_path(path);
-        let texts = self
-            .items
-            .iter()
-            .map(|(_, it)| with_suffixes(&it.text, self.suffixes(it.file)));
-        let mut text = texts.collect::<Vec<_>>().join(&b'\n');
+        let text_of = |(_, item): (_, &Item)| with_suffixes(&item.text, self.suffixes(item.file));
+        let mut text = Vec::from_iter(self.items.iter().map(text_of)).join(&b'\n');
         let prelude = items::split(PRELUDE.as_bytes(), None);
         let mut wanted: BTreeSet<_> = self.items.iter().flat_map(|it| &it.1.mentions).collect();
-        for item in prelude
-            .iter()
-            .rev()
-            .filter(|it| self.items.get(&it.name).is_none())
-        {
-            if wanted.contains(&item.name) {
+        // The prelude defines each name before its users, so going backwards finds all that is
+        // needed.
+        for item in prelude.iter().rev() {
+            if wanted.contains(&item.name) && self.items.get(&item.name).is_none() {
                 wanted.extend(&item.mentions);
                 text.extend([b"\n", &item.text[..]].concat());
             }
@@ -57,9 +52,8 @@ impl Session {
         if file.exists() && !overwrites {
             let old = std::fs::read(&file).map_err(|error| refusal(&error))?;
             if !old.is_empty() && self.held.get(&file) != Some(&old) {
-                return Err(refusal(
-                    &"it holds text that this session does not; `:save!` overwrites it",
-                ));
+                let cause = "it holds text that this session does not; `:save!` overwrites it";
+                return Err(refusal(&cause));
             }
         }
         replace(&file, &text, Durability::Synced).map_err(|error| refusal(&error))?;

@@ -1,4 +1,12 @@
-//! The definitions of a session, and how new ones replace old ones.
+//! The state of a session, and how new definitions replace old ones.
+//!
+//! The engine holds the compiled code, and the [`Catalogue`] holds the text of each definition,
+//! which is called an *item*. The engine redirects the users of a function by itself. When a name
+//! gets a new address instead, as data that has grown does, the session compiles its users again
+//! from their text.
+//!
+//! A name that is used before it is defined gets a *stand-in*: an address at which every access
+//! faults. The address of a fault then tells which name was missing.
 
 use std::cell::RefCell;
 use std::collections::BTreeMap;
@@ -9,33 +17,34 @@ use qbers::outline::Kind as ItemKind;
 use qbers::{Diagnostic, Options, Source};
 
 use super::catalogue::{Catalogue, ItemId, ItemIds};
-use super::error::Error;
+use super::error::{Error, INPUT};
 use super::garbage::Garbage;
 use super::items::{self, FileId, Item, Name, Names, Suffixes, lossy};
 use super::value::Value;
 
-/// The start of a vast span of addresses at which every access faults, and is reported exactly.
+/// The start of the stand-ins. It is in the kernel's half of the address space, where every access
+/// faults and is reported with its exact address.
 const FORBIDDEN: usize = 0xffff_c000_0000_0000;
 
+/// The IL of the functions that every session starts with.
 pub(super) const PRELUDE: &str = include_str!("../../../runtime/prelude.ssa");
 
-/// What messages call typed text.
-pub(super) const INPUT: &str = "<input>";
+/// An access this near to a stand-in, on either side, is blamed on its name.
+const MARGIN: usize = 1 << 24;
 
-/// How far an access can be from an undefined name and still be blamed on it.
-const REACH: usize = 1 << 24;
-
+/// Everything that has been defined, loaded and bound so far.
 pub(super) struct Session {
     pub engine: Engine,
     pub options: Options,
     linker: Linker,
     pub items: Catalogue,
     pub files: Vec<File>,
-    /// This many suffixes have been tried for each private name.
+    /// How many suffixes have been tried for each private name.
     pub suffixes_tried: BTreeMap<Name, usize>,
-    /// By name, with its `%`.
+    /// The value of each temporary, by its name with the `%`.
     pub bindings: BTreeMap<Vec<u8>, Value>,
-    /// For each file, by its real path, a text of it that saving would lose nothing of.
+    /// The contents of files that `:save` may overwrite, by their real paths. The session holds all
+    /// that these contents define, so nothing is lost if the file still has them.
     pub held: BTreeMap<PathBuf, Vec<u8>>,
     awaited: RefCell<Awaited>,
     pub garbage: Garbage,
@@ -43,17 +52,18 @@ pub(super) struct Session {
 
 /// A file that has been loaded, or that failed to load.
 pub(super) struct File {
+    /// The path as it was given.
     pub path: PathBuf,
     pub real_path: PathBuf,
     pub suffixes: Suffixes,
 }
 
-/// Names that were used before they were defined. Each has a span of addresses that fault.
+/// The names that have stand-ins.
 #[derive(Default)]
 struct Awaited {
-    /// Each span is for this name.
+    /// The name for each stand-in, in the order of their addresses.
     spans: Vec<Name>,
-    /// These names have not been found in a library since, and have these spans.
+    /// The index in `spans` of each name that has not been found in a library since.
     missing: BTreeMap<Name, usize>,
 }
 
@@ -75,6 +85,7 @@ impl Text {
         }
     }
 
+    /// Returns the functions and the data, without the types.
     pub fn globals(&self) -> impl Iterator<Item = &Item> {
         self.items.iter().filter(|it| it.kind != ItemKind::Type)
     }
@@ -99,71 +110,72 @@ impl Session {
         })
     }
 
-    /// The names that definitions use, and that are still missing.
+    /// Returns the names that definitions use, and that are still missing.
     pub fn undefined(&self) -> Names {
         let mut names = Names::from_iter(self.awaited.borrow().missing.keys().cloned());
         names.retain(|it| self.items.get(it).is_none() && self.items.users(it).next().is_some());
         names
     }
 
+    /// Returns the stand-in for a name, and makes one if there is none.
     fn stand_in(&self, name: &[u8]) -> usize {
         let Awaited { spans, missing } = &mut *self.awaited.borrow_mut();
         let index = *missing.entry(name.into()).or_insert_with(|| {
             spans.push(name.into());
             spans.len() - 1
         });
-        FORBIDDEN + (2 * index + 1) * REACH
+        FORBIDDEN + (2 * index + 1) * MARGIN
     }
 
-    /// The undefined name that a faulting address stands in for.
+    /// Returns the undefined name whose stand-in is near a faulting address.
     pub fn awaited_at(&self, address: usize) -> Option<Name> {
-        let index = address.checked_sub(FORBIDDEN)? / (2 * REACH);
+        let index = address.checked_sub(FORBIDDEN)? / (2 * MARGIN);
         self.awaited.borrow().spans.get(index).cloned()
     }
 
-    /// Returns what has been added to the names in an item's text.
+    /// Returns the suffixes of a file's private names. Typed text, which is `None`, has none.
     pub fn suffixes(&self, file: Option<FileId>) -> &Suffixes {
         static NONE: Suffixes = Suffixes::new();
         file.map_or(&NONE, |it| &self.files[it.0].suffixes)
     }
 
+    /// Returns the name that messages and the engine give to a file, or to typed text.
     pub fn source_name(&self, file: Option<FileId>) -> String {
-        file.map_or(INPUT.into(), |it| {
-            self.files[it.0].path.to_string_lossy().into()
-        })
+        let path = |file: FileId| self.files[file.0].path.to_string_lossy().into();
+        file.map_or(INPUT.into(), path)
     }
 
+    /// Adds typed definitions, each of which replaces any earlier one of its name.
     pub fn define_typed(&mut self, entry: &[u8]) -> Result<(), Error> {
         let text = Text::new(None, entry.to_vec());
         let names = text.globals().map(|it| it.name.clone()).collect();
         self.define(vec![text], &names).map(drop)
     }
 
-    /// Adds texts as one piece, in the place of what their files held before. The definitions of the
-    /// names in `replacing` replace the last, and the engine links the rest by their linkage.
+    /// Adds texts as one piece, in the place of what their files held before. A definition whose
+    /// name is in `replacing` replaces the last one, and the engine links the rest by their
+    /// linkage.
     ///
-    /// Returns the files of which a definition has given way to another file's.
+    /// Returns the files that have a definition which gave way to another file's.
     pub fn define(&mut self, texts: Vec<Text>, replacing: &Names) -> Result<Vec<FileId>, Error> {
-        texts
-            .iter()
-            .for_each(|it| self.garbage.note_text(&it.bytes));
-        let defined: Names = (texts.iter().flat_map(Text::globals))
-            .map(|it| it.name.clone())
-            .collect();
+        for text in &texts {
+            self.garbage.note_text(&text.bytes);
+        }
+        let globals = texts.iter().flat_map(Text::globals);
+        let defined: Names = globals.map(|item| item.name.clone()).collect();
         let files = texts.iter().filter_map(|it| it.file);
         let outdated: ItemIds = files.flat_map(|it| self.items.of_file(it)).collect();
         let is_replaced =
             |id: ItemId| outdated.contains(&id) || defined.contains(&self.items[id].name);
+        // Data can always move, since its users are compiled again below. A function with a new
+        // signature can move only if all its callers are being replaced too.
         let may_move = |name: &[u8]| {
-            self.items
-                .get(name)
-                .is_some_and(|it| it.kind == ItemKind::Data)
+            self.items.get(name).map(|item| item.kind) == Some(ItemKind::Data)
                 || self.items.users(name).all(is_replaced)
         };
         let before = self.addresses(&defined);
-        let sources: Vec<_> = (texts.iter())
-            .map(|it| Source::new(self.source_name(it.file), &it.bytes))
-            .collect();
+        let source = |text: &'_ Text| self.source_name(text.file);
+        let sources = Vec::from_iter(texts.iter().map(|it| Source::new(source(it), &it.bytes)));
         let policy = Forgiving {
             session: self,
             suffixes: texts.iter().map(|it| &it.suffixes).collect(),
@@ -187,17 +199,17 @@ impl Session {
         let moved = self.moved(&defined, &before);
         self.update_users(&moved, first_new)?;
         // A piece that has only types is garbage from the start.
-        self.garbage
-            .note_replaced(before.iter().flatten().count().max(1));
+        let replaced = before.iter().flatten().count().max(1);
+        self.garbage.note_replaced(replaced);
         if self.garbage.is_due(self.items.len()) {
-            // SAFETY: no code is running or suspended. The engine keeps what has moved, since the session
-            // takes the address of every definition.
+            // SAFETY: no code is running or suspended. The engine keeps what has moved, since the
+            // session takes the address of every definition.
             unsafe { self.engine.collect() };
         }
         Ok(incomplete)
     }
 
-    /// Frees a name. Whatever points to its definition keeps that.
+    /// Frees a name for any new definition. Whatever points to the old definition keeps it.
     pub fn forget(&mut self, name: &[u8]) -> Result<(), Error> {
         self.engine.remove(&lossy(name))?;
         self.garbage.keep_for_good();
@@ -207,16 +219,14 @@ impl Session {
         Ok(())
     }
 
-    /// Lists the items that the engine has linked. Returns the files that have lost any.
+    /// Adds to the catalogue the items that the engine has chosen to link. Returns the files that
+    /// have lost a definition to another file's.
     fn keep(&mut self, texts: Vec<Text>) -> Vec<FileId> {
-        // Loading a file again would otherwise repeat its types.
-        let is_known = |it: &Item| {
-            self.items
-                .get(&it.name)
-                .is_some_and(|old| old.text == it.text)
-        };
-        let has_new_types = (texts.iter().flat_map(|it| &it.items))
-            .any(|it| it.kind == ItemKind::Type && !is_known(it));
+        // Types are added only if one is new, since loading a file again would otherwise repeat
+        // them.
+        let is_known = |it: &Item| self.items.get(&it.name).map(|old| &old.text) == Some(&it.text);
+        let mut items = texts.iter().flat_map(|text| &text.items);
+        let has_new_types = items.any(|item| item.kind == ItemKind::Type && !is_known(item));
         let first_new = self.items.next_id();
         let mut incomplete = Vec::new();
         for text in texts {
@@ -238,7 +248,7 @@ impl Session {
                 }
                 if let Some(id) = self.items.id_of(&item.name) {
                     let old = &self.items[id];
-                    // One text may have `common` data twice, and then it has the greater size.
+                    // One text may define `common` data twice, and the larger definition counts.
                     if id >= first_new && old.size >= item.size {
                         continue;
                     }
@@ -252,14 +262,14 @@ impl Session {
         incomplete
     }
 
+    /// Returns the address of each name, or `None` for one that is not defined.
     fn addresses(&self, names: &Names) -> Vec<Option<usize>> {
-        names
-            .iter()
-            .map(|name| Some(self.engine.address(&lossy(name)).ok()?.addr()))
-            .collect()
+        let address = |name: &Name| Some(self.engine.address(&lossy(name)).ok()?.addr());
+        names.iter().map(address).collect()
     }
 
-    /// Returns those of the names that no longer have the [addresses](Self::addresses) that they had.
+    /// Returns those of the names that no longer have the [addresses](Self::addresses) that they
+    /// had.
     fn moved(&self, names: &Names, before: &[Option<usize>]) -> Names {
         let after = self.addresses(names);
         let changes = names.iter().zip(before.iter().zip(&after));
@@ -274,30 +284,28 @@ impl Session {
         self.engine.set_linker(self.linker.clone());
         self.garbage.keep_for_good();
         let undefined = self.undefined();
-        // Linking again notes those that are still missing.
+        // Compiling the users again gives a new stand-in to each name that is still missing.
         let missing = &mut self.awaited.get_mut().missing;
         missing.retain(|name, _| !undefined.contains(name));
         self.update_users(&undefined, self.items.next_id())
     }
 
+    /// Returns the items that mention any of the names.
     fn users(&self, names: &Names) -> ItemIds {
         names.iter().flat_map(|it| self.items.users(it)).collect()
     }
 
-    /// Compiles again the items before `first_new` that name something that has `moved`.
+    /// Compiles again each item older than `first_new` that mentions a name that has `moved`.
     fn update_users(&self, moved: &Names, first_new: ItemId) -> Result<(), Error> {
         let mut stale = self.users(moved);
         stale.retain(|&it| it < first_new);
         self.refresh(&stale)
     }
 
-    /// Compiles items again. That resets data, which stays in its place unless each thread has a
-    /// copy. The functions that use such data follow it.
+    /// Compiles items again, which resets any data among them. Data stays in its place unless it is
+    /// thread data, and the functions that use data which has moved are compiled again too.
     pub fn refresh(&self, stale: &ItemIds) -> Result<(), Error> {
-        let names = stale
-            .iter()
-            .map(|&it| self.items[it].name.clone())
-            .collect();
+        let names = self.items.names(stale);
         let before = self.addresses(&names);
         self.recompile(stale)?;
         let moved = self.moved(&names, &before);
@@ -306,8 +314,9 @@ impl Session {
         self.recompile(&users)
     }
 
+    /// Compiles items again from their text, as one piece.
     pub fn recompile(&self, wanted: &ItemIds) -> Result<(), Error> {
-        // A file with suffixes needs a source of its own. All else can share one.
+        // A file with suffixes needs a source of its own. All other items can share one.
         let mut groups = BTreeMap::<Option<FileId>, ItemIds>::new();
         for &id in wanted {
             let mut file = self.items[id].file;
@@ -319,30 +328,26 @@ impl Session {
         if groups.is_empty() {
             return Ok(());
         }
-        let sources: Vec<_> = (groups.values())
-            .map(|it| Source::new(INPUT, self.items.join(it)))
-            .collect();
+        let source = |ids| Source::new(INPUT, self.items.join(ids));
+        let sources: Vec<_> = groups.values().map(source).collect();
         let policy = Forgiving {
             session: self,
             suffixes: groups.keys().map(|&it| self.suffixes(it)).collect(),
-            replacing: &wanted
-                .iter()
-                .map(|&it| self.items[it].name.clone())
-                .collect(),
+            replacing: &self.items.names(wanted),
             may_move: &|_| true,
         };
         policy.add(&sources).map(drop)
     }
 }
 
-/// How the engine is to take one piece of the session's.
+/// The policy under which the engine takes one piece of the session's.
 struct Forgiving<'a> {
     session: &'a Session,
-    /// Each source has these.
+    /// The suffixes for each source of the piece.
     suffixes: Vec<&'a Suffixes>,
     /// The definitions of these names replace the last, whatever their linkage.
     replacing: &'a Names,
-    /// It allows the names whose users will be compiled again.
+    /// Accepts each name that may get a new address, because its users will be compiled again.
     may_move: &'a dyn Fn(&[u8]) -> bool,
 }
 

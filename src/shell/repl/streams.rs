@@ -1,5 +1,7 @@
-//! The C library's streams, which threads of the running code may keep locked for as long as they
-//! like. The session must never wait for one.
+//! Flushes and unlocks the C library's streams between entries.
+//!
+//! A thread of the running code may keep a stream locked for as long as it likes, so the session
+//! must never wait for one.
 
 use std::ffi::{c_int, c_void};
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
@@ -7,13 +9,13 @@ use std::time::Duration;
 
 use libc::FILE;
 
-/// The session waits this long for the list of streams.
+/// The session waits this long for the lock on the list of streams.
 const PATIENCE: Duration = Duration::from_millis(200);
 
-/// A thread of ours is still waiting for the list.
+/// Whether a helper thread from [`flush`] is still waiting for that lock.
 static IS_FLUSHING: AtomicBool = AtomicBool::new(false);
 
-/// This is the start of `struct _IO_FILE`, as glibc's `<bits/types/struct_FILE.h>` has it.
+/// The start of `struct _IO_FILE`, as glibc's `<bits/types/struct_FILE.h>` has it.
 #[repr(C)]
 struct Head {
     _before: [usize; 17],
@@ -86,7 +88,8 @@ pub(super) fn flush(has_threads: bool) {
     if !has_threads {
         return flush_free_streams();
     }
-    // A thread that is blocked in `fflush(NULL)` holds the list too, and that lock cannot be tried.
+    // A thread that is blocked in `fflush(NULL)` holds the list's lock, which has no `trylock`. So
+    // a helper thread does the flushing, and the session waits for it only briefly.
     if IS_FLUSHING.swap(true, SeqCst) {
         return;
     }
@@ -103,7 +106,7 @@ pub(super) fn flush(has_threads: bool) {
     }
 }
 
-/// Lets `exit` at the streams, even if a thread has been holding their list since an earlier entry.
+/// Lets `exit` flush the streams, even if a thread has held their list since an earlier entry.
 pub(super) fn prepare_to_exit() {
     if IS_FLUSHING.load(SeqCst) {
         // SAFETY: the holder is waiting for a stream, and does not change the list.

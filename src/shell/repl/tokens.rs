@@ -1,5 +1,7 @@
-//! Splits what is typed into words: for short calls, for colours, and to tell where an entry ends.
+//! A forgiving tokeniser for typed text. It serves short calls, colouring, and telling where an
+//! entry ends. Unlike the library's own, it accepts any bytes.
 
+/// What a token is. A sigil decides the first four.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Kind {
     Global,
@@ -15,9 +17,11 @@ pub(super) enum Kind {
     Punctuation,
 }
 
+/// A token, with its sigil or quotes.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Token<'a> {
     pub kind: Kind,
+    /// The token's offset in the whole text.
     pub start: usize,
     pub text: &'a [u8],
 }
@@ -40,11 +44,12 @@ impl Token<'_> {
     }
 }
 
+/// Returns whether a byte can be part of a name.
 pub(super) fn in_name(byte: u8) -> bool {
     byte.is_ascii_alphanumeric() || b"_.$".contains(&byte)
 }
 
-/// The tokens that are not comments.
+/// Returns the tokens of a text, without its comments.
 pub(super) fn tokens(text: &[u8]) -> impl Iterator<Item = Token<'_>> {
     tokens_and_comments(text).filter(|token| token.kind != Kind::Comment)
 }
@@ -73,16 +78,13 @@ pub(super) fn tokens_and_comments(text: &[u8]) -> impl Iterator<Item = Token<'_>
             [first, ..] if in_name(*first) => (Kind::Word, run(in_name)),
             _ => (Kind::Punctuation, run(|byte| !byte.is_ascii())),
         };
-        let token;
-        (token, rest) = rest.split_at(length);
-        Some(Token {
-            kind,
-            start,
-            text: token,
-        })
+        let text = &rest[..length];
+        rest = &rest[length..];
+        Some(Token { kind, start, text })
     })
 }
 
+/// Returns the kind and the length of a quoted token whose contents start at `at`.
 fn quoted(text: &[u8], mut at: usize, kind: Kind) -> (Kind, usize) {
     loop {
         match text.get(at) {
@@ -94,12 +96,14 @@ fn quoted(text: &[u8], mut at: usize, kind: Kind) -> (Kind, usize) {
     }
 }
 
-/// The text, with the tokens replaced that `replacement` has something for.
+/// Returns a copy of the text in which each token is replaced by what `replacement` gives, if
+/// anything.
 pub(super) fn replace(
     text: &[u8],
     mut replacement: impl FnMut(Token) -> Option<Vec<u8>>,
 ) -> Vec<u8> {
-    let (mut out, mut copied) = (Vec::new(), 0);
+    let mut out = Vec::new();
+    let mut copied = 0;
     for token in tokens_and_comments(text) {
         if let Some(new) = replacement(token) {
             out.extend(&text[copied..token.start]);

@@ -1,30 +1,32 @@
-//! Results, and how they print.
+//! The values that entries give, and how they print.
 
 use qbers::build::Type;
-use qbers::jit::{Layout, Shape};
+use qbers::jit::{Layout, ValueType};
 
-/// Longer arrays are cut short.
+/// At most this many elements of an array are printed.
 const SHOWN: usize = 64;
 
+/// The result of an entry, or the value of a temporary.
 #[derive(Clone, Debug)]
 pub(super) struct Value {
-    pub shape: Shape,
-    /// For an aggregate, the address of a copy that lasts for the session.
+    pub ty: ValueType,
+    /// The bits of a scalar. For an aggregate, the address of a copy that lasts for the session.
     pub bits: u64,
-    /// A long that is known to be an address prints in hexadecimal.
+    /// Whether the value is known to be an address, and so prints in hexadecimal.
     is_address: bool,
 }
 
-/// The type of the temporary that holds one.
-pub(super) fn held(shape: &Shape) -> Type {
-    match *shape {
-        Shape::Aggregate(_) | Shape::Scalar(Type::Environment | Type::Long) => Type::Long,
-        Shape::Scalar(ty @ (Type::Single | Type::Double)) => ty,
-        Shape::Scalar(_) => Type::Word,
+/// Returns the type of the temporary that holds a value of this type.
+pub(super) fn held(ty: &ValueType) -> Type {
+    match *ty {
+        ValueType::Aggregate(_) | ValueType::Scalar(Type::Environment | Type::Long) => Type::Long,
+        ValueType::Scalar(ty @ (Type::Single | Type::Double)) => ty,
+        ValueType::Scalar(_) => Type::Word,
     }
 }
 
-/// The number that the low bits make as an integer of this type. Words and longs are signed.
+/// Returns the number that the low bits make as an integer of this type. Words and longs are
+/// signed.
 pub(super) fn extended(ty: Type, bits: u64) -> i64 {
     match ty {
         Type::SignedByte => (bits as i8).into(),
@@ -37,24 +39,24 @@ pub(super) fn extended(ty: Type, bits: u64) -> i64 {
 }
 
 impl Value {
-    /// A callee need not extend a narrow result, so that is done here.
-    pub fn new(shape: Shape, bits: u64, is_address: bool) -> Value {
-        let bits = match shape {
-            Shape::Scalar(ty) if shape.size() < 4 => extended(ty, bits) as u64,
+    /// Makes a value, and extends it if it is narrow, since a callee need not have done so.
+    pub fn new(ty: ValueType, bits: u64, is_address: bool) -> Value {
+        let bits = match ty {
+            ValueType::Scalar(scalar) if ty.size() < 4 => extended(scalar, bits) as u64,
             _ => bits,
         };
         Value {
-            shape,
+            ty,
             bits,
             is_address,
         }
     }
 
     pub fn show(&self) -> String {
-        match &self.shape {
-            Shape::Aggregate(layout) => aggregate(layout, self.bits),
-            Shape::Scalar(Type::Long) if self.is_address => format!("{:#x}", self.bits),
-            Shape::Scalar(ty) => scalar(*ty, self.bits),
+        match &self.ty {
+            ValueType::Aggregate(layout) => aggregate(layout, self.bits),
+            ValueType::Scalar(Type::Long) if self.is_address => format!("{:#x}", self.bits),
+            ValueType::Scalar(ty) => scalar(*ty, self.bits),
         }
     }
 }
@@ -67,43 +69,52 @@ fn scalar(ty: Type, bits: u64) -> String {
     }
 }
 
-fn element(shape: &Shape, address: u64) -> String {
-    match shape {
-        Shape::Scalar(ty) => {
-            let bytes = read(address, shape.size() as u64).into_iter().rev();
-            scalar(*ty, bytes.fold(0, |bits, byte| bits << 8 | u64::from(byte)))
+/// Formats the value of this type that is at an address.
+fn element(ty: &ValueType, address: u64) -> String {
+    match ty {
+        ValueType::Scalar(number) => {
+            let bytes = read(address, ty.size() as u64).into_iter().rev();
+            scalar(
+                *number,
+                bytes.fold(0, |bits, byte| bits << 8 | u64::from(byte)),
+            )
         }
-        Shape::Aggregate(layout) => aggregate(layout, address),
+        ValueType::Aggregate(layout) => aggregate(layout, address),
     }
 }
 
-fn array(shape: &Shape, start: u64, count: usize) -> String {
-    let elements = (0..count).map(|index| element(shape, start + (index * shape.size()) as u64));
+/// Formats `count` values that start at an address.
+fn array(ty: &ValueType, start: u64, count: usize) -> String {
+    let elements = (0..count).map(|index| element(ty, start + (index * ty.size()) as u64));
     let mut shown: Vec<_> = elements.take(SHOWN).collect();
-    shown.extend((count > SHOWN).then(|| "...".into()));
+    if count > SHOWN {
+        shown.push("...".into());
+    }
     format!("[{}]", shown.join(", "))
 }
 
-/// `{ 1, [2.5, 3.5], { 4 | 5 } }`, with a bar between the variants of a union.
+/// Formats an aggregate as in `{ 1, [2.5, 3.5], { 4 | 5 } }`, with a bar between the variants of a
+/// union. An opaque type prints as its bytes.
 fn aggregate(layout: &Layout, address: u64) -> String {
-    let (mut text, mut end) = (String::from("{"), None);
-    for (offset, shape, count) in layout.fields() {
+    let mut text = String::from("{");
+    let mut end = None;
+    for (offset, ty, count) in layout.fields() {
         let start = address + offset as u64;
         text += end.map_or(" ", |end| if offset < end { " | " } else { ", " });
         text += &if count == 1 {
-            element(&shape, start)
+            element(&ty, start)
         } else {
-            array(&shape, start, count)
+            array(&ty, start, count)
         };
-        end = Some(offset + count * shape.size());
+        end = Some(offset + count * ty.size());
     }
-    match Shape::Aggregate(layout.clone()).size() {
-        size @ 1.. if end.is_none() => array(&Shape::Scalar(Type::UnsignedByte), address, size),
+    match ValueType::Aggregate(layout.clone()).size() {
+        size @ 1.. if end.is_none() => array(&ValueType::Scalar(Type::UnsignedByte), address, size),
         _ => text + " }",
     }
 }
 
-/// Sixteen bytes to a line, as numbers and as text.
+/// Formats memory with sixteen bytes to a line, as numbers and as text.
 pub(super) fn hex_dump(start: u64, count: u64) -> String {
     let line = |(row, bytes): (usize, &[u8])| {
         let letter = |&byte| match byte {
@@ -118,7 +129,7 @@ pub(super) fn hex_dump(start: u64, count: u64) -> String {
     bytes.chunks(16).enumerate().map(line).collect()
 }
 
-/// The bytes at any address. Call it only under the guard.
+/// Returns the bytes at any address. It must be called under the guard, since it may fault.
 fn read(address: u64, count: u64) -> Vec<u8> {
     // SAFETY: a volatile read assumes nothing of the memory, and the guard catches a fault.
     let byte = |offset| unsafe { (address.wrapping_add(offset) as *const u8).read_volatile() };

@@ -1,13 +1,13 @@
-//! What Linux on AArch64 has of its own.
+//! What is particular to Linux on AArch64: the assembly routines through which compiled code enters
+//! Rust, cache maintenance, and the layout of a signal's frame. `x86_64.rs` supplies the same
+//! names. `hint #34` is `bti c`, the landing pad for an indirect call.
 
 use std::arch::{asm, naked_asm};
 use std::ffi::{c_int, c_void};
 
 use libc::mcontext_t;
 
-use super::faults::{raise, receive};
-use super::signal_frame::SignalFrame;
-use super::stacks::Callback;
+use super::Callback;
 use crate::base::Error;
 
 /// The signal for `hlt`.
@@ -15,8 +15,8 @@ pub const HALT: c_int = libc::SIGTRAP;
 /// No function uses bytes below its stack pointer.
 pub const RED_ZONE: usize = 0;
 
-/// Makes new code fit to run on every thread. Its bytes go from the data cache to the instruction
-/// cache, and then each core drops what it may have fetched from these addresses before.
+/// Makes new code safe to run on every thread. The bytes are flushed from the data cache to the
+/// instruction cache, and then each core drops what it has already fetched from these addresses.
 pub fn publish_code(code: &[u8]) -> Result<(), Error> {
     unsafe extern "C" {
         fn __clear_cache(start: *const u8, end: *const u8);
@@ -28,7 +28,7 @@ pub fn publish_code(code: &[u8]) -> Result<(), Error> {
         __clear_cache(code.as_ptr_range().start, code.as_ptr_range().end);
         |command: c_int| libc::syscall(libc::SYS_membarrier, command, 0, 0) == 0
     };
-    // It fails until this process has registered.
+    // The barrier fails until this process has registered for it.
     if barrier(SYNC_CORES) || barrier(REGISTER) && barrier(SYNC_CORES) {
         return Ok(());
     }
@@ -38,29 +38,31 @@ pub fn publish_code(code: &[u8]) -> Result<(), Error> {
     )))
 }
 
-/// Has every thread see the stores so far before any later one. A jump through a gate does not
-/// order the loads that follow it, so the barrier has to run on their cores.
+/// Makes every thread see the stores so far before any later one. A jump through a gate does not
+/// order the loads that follow it, so the barrier has to run on the other threads' cores.
 pub fn publish_stores() {
-    // It has worked for the code that the stores lead to. The range is empty, and mapped.
+    // The barrier cannot fail, since it has already worked for the code that the stores lead to.
     _ = publish_code(&[0][..0]);
 }
 
-/// The words that code has for a thread-local. It calls the first with their address, and adds the
-/// thread pointer to the result. To our code that is a whole call, which may change any register.
+/// Returns the words of a unit's entry for a thread-local, which are a TLS descriptor. Code calls
+/// the first word with their address, and adds the thread pointer to the result. Code from qbers
+/// treats that as an ordinary call, which may change any caller-saved register.
 pub fn thread_entry([storage, offset]: [usize; 2]) -> [usize; 3] {
     [thread_routine as *const () as usize, storage, offset]
 }
 
-/// Code for this processor always finds thread data through its descriptor.
+/// Returns `None`, since code for this processor always finds thread data through a descriptor.
 pub fn thread_pointer_offset(_: usize) -> Option<i32> {
     None
 }
 
-/// No code calls this, since none is given an offset.
+/// Does nothing. Only code that has been given a [`thread_pointer_offset`] would call it.
 pub extern "C" fn block_routine() {}
 
-/// Starts a routine through which compiled code enters Rust. A trap cannot leave from the middle of
-/// Rust, so the routine first touches as much stack as it will need.
+/// Starts a routine through which compiled code enters Rust. A trap cannot unwind from the middle
+/// of Rust code, so the routine first probes as much stack as it will need, and overflows there if
+/// at all.
 macro_rules! probing {
     ($room:literal, $($rest:tt)*) => {
         naked_asm!(
@@ -74,14 +76,15 @@ macro_rules! probing {
     };
 }
 
-/// Whether the instruction at this address is the probe of such a routine.
+/// Returns whether the instruction at this address is the stack probe of such a routine.
 pub fn is_probe(address: usize) -> bool {
     const PROBE: usize = 8;
     let routines: [extern "C" fn(); _] = [thread_routine, call_first_word, first_call];
     routines.iter().any(|&it| it as usize + PROBE == address)
 }
 
-/// Takes the words of [`thread_entry`], and returns the variable's distance from the thread pointer.
+/// Takes the words of [`thread_entry`], and returns the variable's distance from the thread
+/// pointer.
 #[unsafe(naked)]
 pub extern "C" fn thread_routine() {
     unsafe extern "C" fn distance([_, descriptor @ ..]: &[usize; 3]) -> usize {
@@ -89,7 +92,7 @@ pub extern "C" fn thread_routine() {
         // SAFETY: the register is only read, and the words are from `thread_entry`.
         unsafe {
             asm!("mrs {}, tpidr_el0", out(reg) pointer, options(nomem, nostack));
-            crate::jit::thread::locate(descriptor).wrapping_sub(pointer)
+            super::locate(descriptor).wrapping_sub(pointer)
         }
     }
     probing!(2048, "b {}", ".cfi_endproc", sym distance)
@@ -140,47 +143,22 @@ pub unsafe extern "C-unwind" fn guard_frame(data: *mut c_void, callback: Callbac
 /// The callback returns to this offset in [`guard_frame`].
 pub const GUARD_RETURN: usize = 16;
 
-/// The signal handler. It leaves by a jump if the signal is the host's, whose handler thus has all of
-/// its stack, and returns straight to the kernel.
-#[unsafe(naked)]
-pub extern "C" fn handler() {
-    naked_asm!(
-        ".cfi_startproc",
-        "hint #34",
-        "mov x9, sp",
-        "sub sp, sp, #80; .cfi_def_cfa_offset 80",
-        "stp x0, x1, [sp]; stp x2, x9, [sp, #16]",
-        "str x30, [sp, #64]; .cfi_offset x30, -16",
-        "mov x0, sp",
-        "bl {}",
-        "ldp x0, x1, [sp]; ldp x2, x9, [sp, #16]; ldr x16, [sp, #32]; ldr x30, [sp, #64]",
-        // The frame pointer points into the kernel's frame, and so moves with it.
-        "add x10, sp, #80; sub x10, x9, x10; add x29, x29, x10",
-        "mov sp, x9; .cfi_def_cfa_offset 0; .cfi_restore x30",
-        "cbz x16, 2f",
-        "br x16",
-        "2: ret",
-        ".cfi_endproc",
-        sym receive,
-    )
-}
-
-/// The kernel's frame starts with the signal's information.
-pub fn frame_start(frame: SignalFrame) -> usize {
-    frame.info as usize
+/// Returns the lowest address of a signal's frame, which starts with the signal's information.
+pub fn frame_start(info: usize, _context: usize) -> usize {
+    info
 }
 
 /// Corrects the pointers within a frame that has been copied over this distance. The registers are
 /// followed by records, each with a tag and a size, and only `extra_context` holds a pointer.
 ///
 /// # Safety
-/// The frame is the copy.
-pub unsafe fn adjust_frame(frame: SignalFrame, distance: usize) {
+/// The context is that of the copy.
+pub unsafe fn adjust_frame(context: *mut libc::ucontext_t, distance: usize) {
     const EXTRA: u32 = 0x4558_5401;
     const RECORDS: usize = 4096;
     // SAFETY: the records are the end of the machine's context, and the last has the tag zero.
     unsafe {
-        let end = (&raw mut (*frame.context).uc_mcontext).add(1);
+        let end = (&raw mut (*context).uc_mcontext).add(1);
         let mut record = end.cast::<[u32; 2]>().byte_sub(RECORDS);
         while let [tag @ (1..), size] = *record {
             if tag == EXTRA {
@@ -192,68 +170,26 @@ pub unsafe fn adjust_frame(frame: SignalFrame, distance: usize) {
     }
 }
 
-/// Goes on where a signal interrupted the thread, given the two pointers into its frame.
-#[unsafe(naked)]
-pub unsafe extern "C" fn return_from_signal(_: *mut libc::siginfo_t, _: *mut libc::ucontext_t) -> ! {
-    naked_asm!("mov sp, x0", "mov x8, {}", "svc #0", const libc::SYS_rt_sigreturn)
-}
-
-/// What the unwind rules of an interrupted frame may name, besides callee-saved registers.
+/// The registers of an interrupted frame that its unwind rules may name, besides callee-saved ones.
 #[derive(Clone, Copy)]
 #[repr(C)]
 pub struct Suspended {
     pub pc: usize,
     pub sp: usize,
-    /// A large frame is measured from `x15` while it is being probed.
+    /// `x15`, from which a large frame is measured while it is being probed.
     anchor: usize,
-    /// A leaf's return address is in `x30`.
-    link: usize,
+    /// `x30`, which holds a leaf function's return address.
+    pub link: usize,
 }
 
+/// Reads those registers from a signal's context.
 pub fn suspended(registers: &mcontext_t) -> Suspended {
-    let [pc, sp, anchor, link] = [
-        registers.pc,
-        registers.sp,
-        registers.regs[15],
-        registers.regs[30],
-    ]
-    .map(|it| it as usize);
     Suspended {
-        pc,
-        sp,
-        anchor,
-        link,
+        pc: registers.pc as usize,
+        sp: registers.sp as usize,
+        anchor: registers.regs[15] as usize,
+        link: registers.regs[30] as usize,
     }
-}
-
-/// # Safety
-/// The frame has only just been called.
-pub unsafe fn caller(frame: Suspended) -> Suspended {
-    Suspended {
-        pc: frame.link,
-        ..frame
-    }
-}
-
-/// `stack` is the address of a `Diverted`, which starts with the bridge's caller.
-pub fn enter_bridge(registers: &mut mcontext_t, stack: usize) {
-    // A leaf's own return address is still in `x30`, so the column of `x16` stands in.
-    #[unsafe(naked)]
-    extern "C" fn bridge() {
-        naked_asm!(
-            ".cfi_startproc",
-            ".cfi_return_column x16",
-            ".cfi_def_cfa sp, 32",
-            ".cfi_offset x16, -32; .cfi_offset sp, -24; .cfi_offset x15, -16; .cfi_offset x30, -8",
-            "hint #38",
-            "mov x0, sp",
-            "bl {}",
-            "brk #1",
-            ".cfi_endproc",
-            sym raise,
-        )
-    }
-    (registers.sp, registers.pc) = (stack as u64, bridge as *const () as u64);
 }
 
 /// Calls `pthread_exit` from a frame that has no caller.
@@ -262,8 +198,9 @@ pub extern "C" fn exit_thread() -> ! {
     naked_asm!("mov x0, #0", "bl {}", sym libc::pthread_exit)
 }
 
-/// Where a function's forwarder leads before it has code. It keeps every argument register, asks
-/// the word after the slot in `x17` for the code, with the slot's address, and jumps there.
+/// The first target of a lazy function's forwarder. It saves every argument register, calls the
+/// second word of the slot in `x17` with the slot's address, and jumps to the code that this
+/// returns.
 #[unsafe(naked)]
 pub extern "C" fn first_call() {
     probing!(

@@ -1,6 +1,6 @@
-//! The two symbols that gdb looks for.
+//! Defines the two symbols of gdb's JIT interface.
 
-// Weak, so that another JIT in the program may define them too. The two then share one list.
+// The symbols are weak, so that another JIT in the program may define them too, and share the list.
 std::arch::global_asm!(
     ".pushsection .data.__jit_debug_descriptor, \"aw\"",
     ".weak __jit_debug_descriptor",
@@ -23,10 +23,12 @@ unsafe extern "C" {
     safe fn __jit_debug_register_code();
 }
 
+/// Returns the address of the descriptor, which holds the list of objects.
 pub fn gdb_list() -> *mut u8 {
     (&raw mut __jit_debug_descriptor).cast()
 }
 
+/// Calls the function on which gdb keeps a breakpoint, so that gdb reads the descriptor.
 pub fn notify_gdb() {
     __jit_debug_register_code();
 }

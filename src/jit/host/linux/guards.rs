@@ -1,9 +1,9 @@
-//! What a thread needs for guards: a count of those that are open, a stack for signals, and a stack
-//! on which to raise a trap.
+//! The state that a thread needs for guards: a count of those that are open, a stack for signal
+//! handlers, and a stack on which to raise a trap. A *guard* is a call of `jit::guard`.
 //!
-//! The count only spares the handler work. Guards on coroutines end in any order and on any thread,
-//! so the stack itself says whether a fault is under one: each guard leaves a frame there that
-//! [`is_guard_frame`] knows.
+//! The count only saves the signal handler some work. Guards on coroutines end in any order and on
+//! any thread, so only the stack itself can say whether a fault is under one. Each guard leaves a
+//! frame there that [`is_guard_frame`] recognises.
 
 use std::cell::Cell;
 use std::ffi::{c_int, c_void};
@@ -12,31 +12,32 @@ use std::sync::OnceLock;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use super::signal_frame::LARGEST_FRAME;
-use super::stacks::{
-    Call, Callback, GUARD_SIZE, STACK_SIZE, map_stack, set_signal_stack, signal_stack,
-};
-use super::{hold_system, processor, unmap};
+use super::stacks::{Call, GUARD_SIZE, STACK_SIZE, map_stack, set_signal_stack, signal_stack};
+use super::{Callback, hold_system, processor, unmap};
 
-/// A mapping has a guard area, the signal stack, the trap's stack, and at its end the [`Thread`].
-/// The host's handlers run on this signal stack if it has set none, so it is as large as a thread's.
+/// The size of a thread's mapping, which holds an inaccessible area, the signal stack, the stack
+/// for traps, and at its end the [`Thread`]. If the host has set no signal stack, its own handlers
+/// run on this one, which is therefore as large as a thread's stack.
 const SIZE: usize = STACK_SIZE + 2 * LARGEST_FRAME;
-/// The handler needs no more than this beside the kernel's frame, even in a debug build.
+/// The handler needs at most this many bytes besides the kernel's frame, even in a debug build.
 const HANDLER_STACK: usize = 768;
 
+/// One thread's state.
 #[repr(align(16))]
 pub(super) struct Thread {
-    /// No two threads ever have the same.
+    /// A number that no other thread has ever had.
     ticket: u64,
-    /// A guard that has moved to another thread stays in this count.
+    /// How many guards are open. A guard that has moved to another thread stays in this count.
     open: Cell<usize>,
-    /// The next fault of this instruction has been found to be under no guard.
+    /// The address of an instruction whose fault turned out to be under no guard. It is about to
+    /// fault again, and the handler must then pass the signal on.
     pub declined: Cell<Option<usize>>,
-    /// The signal stack has been checked for the guards that have these fingerprints.
+    /// A cache of the fingerprints of guards for which the signal stack has been checked.
     checked: [Cell<usize>; 32],
 }
 
-/// The handler finds a thread's state through this key. In a library from `dlopen`, the first use of
-/// a `thread_local!` would allocate.
+/// The handler finds a thread's state through this key. In a library from `dlopen`, the first use
+/// of a `thread_local!` would allocate.
 static KEY: OnceLock<libc::pthread_key_t> = OnceLock::new();
 
 thread_local! {
@@ -46,7 +47,8 @@ thread_local! {
 }
 
 impl Thread {
-    /// Returns the calling thread's state if it may be under a guard. It neither locks nor allocates.
+    /// Returns the calling thread's state if it may be under a guard. It neither locks nor
+    /// allocates.
     pub fn guarded() -> Option<&'static Thread> {
         // SAFETY: the key's value is null, or lasts until the thread clears it as it ends.
         let thread = unsafe { libc::pthread_getspecific(*KEY.get()?).cast::<Thread>().as_ref() }?;
@@ -58,11 +60,13 @@ impl Thread {
         std::ptr::from_ref(self) as usize
     }
 
+    /// Returns the address of the mapping that holds this state.
     fn mapping(&self) -> usize {
         self.trap_stack() + size_of::<Thread>() - SIZE
     }
 
-    /// `None` means that memory or keys have run out. Faults are then passed on.
+    /// Makes the calling thread's state. Returns `None` if memory or keys have run out, and the
+    /// thread's faults are then passed on.
     #[cold]
     fn new() -> Option<&'static Thread> {
         static TICKETS: AtomicU64 = AtomicU64::new(0);
@@ -86,8 +90,8 @@ impl Thread {
         }
     }
 
-    /// Gives the thread our signal stack if it has none that the handler fits on. Without one, an
-    /// overflow would end the process.
+    /// Installs the JIT's signal stack, unless the thread has one that the handler fits on. Without
+    /// one, a stack overflow would end the process.
     #[cold]
     fn check_signal_stack(&self) {
         // SAFETY: this only reads what the kernel told the process. An old kernel gives zero.
@@ -100,8 +104,10 @@ impl Thread {
     }
 }
 
+/// Returns [`KEY`], and creates it on the first call.
 fn key() -> Option<libc::pthread_key_t> {
-    /// A guard in a later destructor sets the key again, and so this runs again.
+    /// Frees a thread's state as the thread ends. If a later destructor enters a guard, that sets
+    /// the key again, and so this runs again.
     unsafe extern "C" fn release(thread: *mut c_void) {
         CURRENT.set(null());
         // SAFETY: the value is this thread's state, and the thread is on neither of its stacks.
@@ -122,10 +128,12 @@ fn key() -> Option<libc::pthread_key_t> {
     KEY.get().copied()
 }
 
-/// Counts as an open guard of the thread with this ticket, until it is dropped.
+/// Counts as an open guard of the thread with this ticket until it is dropped. It holds `None` if
+/// the thread has no state.
 struct Open(Option<u64>);
 
 impl Open {
+    /// Opens a guard around `callback`. `prepare` runs first if this is the thread's first guard.
     fn new(callback: Callback, prepare: fn()) -> Open {
         // SAFETY: the pointer is null, or to the state of this thread.
         let known = unsafe { CURRENT.get().as_ref() };
@@ -136,9 +144,9 @@ impl Open {
         let Some(thread) = thread else {
             return Open(None);
         };
-        // The signal stack can go at any time: Rust's runtime takes it away before a thread's
-        // destructors and the exit handlers run, even if it is ours. To ask the kernel costs fifty
-        // guards, so we ask once for each closure and each depth of the stack.
+        // The signal stack can disappear at any time: Rust's runtime removes it before a thread's
+        // destructors and the exit handlers run, even if it is the JIT's. Asking the kernel costs
+        // as much as fifty guards, so it is asked once for each pair of closure and stack depth.
         let fingerprint = callback as usize ^ (&raw const known as usize).rotate_left(32);
         let hash = fingerprint.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 59;
         if thread.checked[hash].replace(fingerprint) != fingerprint {
@@ -150,7 +158,8 @@ impl Open {
 }
 
 impl Drop for Open {
-    /// The compiler must find `CURRENT` afresh, since a coroutine may be on another thread by now.
+    /// This is never inlined, so that it finds `CURRENT` afresh: a coroutine may be on another
+    /// thread by now.
     #[inline(never)]
     fn drop(&mut self) {
         // SAFETY: the pointer is null, or to the state of this thread.
@@ -177,12 +186,13 @@ pub fn under_guard<T, F: FnOnce() -> T>(prepare: fn(), work: F) -> T {
     call.result.expect("the closure has returned")
 }
 
-/// Whether an address that [`walk_stack`] gives is in a guard's frame.
+/// Returns whether an address from [`walk_stack`] is in a guard's frame.
 pub fn is_guard_frame(address: usize) -> bool {
     address + 1 == processor::guard_frame as *const () as usize + processor::GUARD_RETURN
 }
 
-/// Visits an address in each frame's current instruction, outwards, for as long as `visit` asks.
+/// Calls `visit` with an address inside each frame's current instruction, from the innermost frame
+/// outwards, until it returns false.
 pub fn walk_stack(mut visit: &mut dyn FnMut(usize) -> bool) {
     type Visit<'a> = &'a mut dyn FnMut(usize) -> bool;
     unsafe extern "C" {

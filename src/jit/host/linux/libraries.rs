@@ -1,38 +1,42 @@
-//! Finds names in shared libraries, in the order that they would have in a linked program.
+//! Finds names in shared libraries, in the order that a linked program would search them.
 //!
-//! There, preloaded libraries come first, then those that were named, then the C library. Here the
-//! process has the C library already, and `dlsym` also looks in whatever a library depends on. So
-//! each answer is checked against the object that it lies in.
+//! In a linked program, preloaded libraries come first, then the libraries that were named, and
+//! then the C library. Here the process has the C library already, and `dlsym` also searches
+//! whatever a library depends on. So each answer of `dlsym` is checked against the object that it
+//! lies in.
 
 use std::ffi::{CStr, CString, c_int, c_void};
 
 use crate::jit::host::Export;
 
-/// Memory passes between the C library and the program, so these stay the process's own.
+/// The allocator's functions. Memory passes between the C library and the program, so these always
+/// mean the process's own, even if a library defines them.
 const ALLOCATOR: &str = "malloc calloc realloc reallocarray free memalign aligned_alloc \
     posix_memalign valloc pvalloc malloc_usable_size";
 
-/// A handle from `dlopen`. Libraries are never unloaded.
+/// A library that `dlopen` has loaded. It is never unloaded.
 #[derive(Clone, Debug)]
 pub struct Library {
     handle: usize,
     path: CString,
+    /// The address that the library was loaded at, which identifies it.
     base: usize,
 }
 
 /// The loaded object that an address lies in.
 pub struct Owner {
     base: usize,
-    /// Empty for the executable.
+    /// The path of the object's file, which is empty for the executable.
     pub path: &'static [u8],
+    /// The address, or its descriptor if it is in the object's thread data.
     export: Export,
 }
 
 impl Library {
-    /// Its undefined names may be those of `earlier` libraries.
+    /// Loads a library, whose undefined names may be those of the `earlier` ones.
     ///
     /// # Safety
-    /// Runs the library's constructors.
+    /// This runs the library's constructors.
     pub unsafe fn open(path: &[u8], earlier: &[Library]) -> Result<Library, String> {
         let path = CString::new(path).map_err(|error| error.to_string())?;
         // SAFETY: the paths are C strings, and so is what `dlerror` returns after a failure. A link
@@ -58,7 +62,7 @@ impl Library {
     }
 }
 
-/// `name` may end in `@VERSION`.
+/// Looks a name up with a handle from `dlopen`. The name may end in `@VERSION`.
 fn search(handle: usize, name: &[u8]) -> Option<Owner> {
     let mut parts = name.split(|&byte| byte == b'@').filter(|it| !it.is_empty());
     let name = CString::new(parts.next()?).ok()?;
@@ -78,35 +82,40 @@ fn search(handle: usize, name: &[u8]) -> Option<Owner> {
     Some(owner(address as usize))
 }
 
+/// Returns the loaded object that an address lies in. If there is none, the path is `?`.
 pub fn owner(address: usize) -> Owner {
     unsafe extern "C" fn visit(
         info: *mut libc::dl_phdr_info,
         _: usize,
         found: *mut c_void,
     ) -> c_int {
-        // SAFETY: the dynamic linker describes a loaded object, and `found` is the owner below.
-        let (info, found) = unsafe { (&*info, &mut *found.cast::<(usize, Owner)>()) };
-        // SAFETY: as above.
+        // SAFETY: the dynamic linker describes a loaded object.
+        let info = unsafe { &*info };
+        // SAFETY: `owner` passes this pair.
+        let (address, found) = unsafe { &mut *found.cast::<(usize, Owner)>() };
+        // SAFETY: the description has this many program headers.
         let segments =
             unsafe { std::slice::from_raw_parts(info.dlpi_phdr, info.dlpi_phnum.into()) };
-        let (address, base) = (found.0, info.dlpi_addr as usize);
+        let base = info.dlpi_addr as usize;
         let export = segments.iter().find_map(|segment| {
-            let offset = |start| {
-                Some(address.wrapping_sub(start)).filter(|&it| it < segment.p_memsz as usize)
-            };
-            match segment.p_type {
+            let (offset, export) = match segment.p_type {
                 libc::PT_LOAD => {
-                    offset(base + segment.p_vaddr as usize).map(|_| Export::Fixed(address))
+                    let start = base + segment.p_vaddr as usize;
+                    (address.wrapping_sub(start), Export::Fixed(*address))
                 }
-                libc::PT_TLS => offset(info.dlpi_tls_data as usize)
-                    .map(|it| Export::Thread([info.dlpi_tls_modid, it])),
-                _ => None,
-            }
+                libc::PT_TLS => {
+                    let offset = address.wrapping_sub(info.dlpi_tls_data as usize);
+                    (offset, Export::Thread([info.dlpi_tls_modid, offset]))
+                }
+                _ => return None,
+            };
+            (offset < segment.p_memsz as usize).then_some(export)
         });
         let Some(export) = export else { return 0 };
-        // SAFETY: the name lasts while the object is loaded, as it must be for its symbol to be used.
+        // SAFETY: the name lasts while the object is loaded, as it must be for its symbol to be
+        // used.
         let path = unsafe { CStr::from_ptr(info.dlpi_name) }.to_bytes();
-        found.1 = Owner { base, path, export };
+        *found = Owner { base, path, export };
         1
     }
     let unknown = Owner {
@@ -121,6 +130,7 @@ pub fn owner(address: usize) -> Owner {
     found.1
 }
 
+/// Returns whether `LD_PRELOAD` names the object's file.
 fn is_preloaded(owner: &Owner) -> bool {
     let file = |path: &'_ [u8]| path.rsplit(|&byte| byte == b'/').next().map(<[u8]>::to_vec);
     let listed = std::env::var_os("LD_PRELOAD").unwrap_or_default();
@@ -128,7 +138,8 @@ fn is_preloaded(owner: &Owner) -> bool {
     listed.any(|it| !it.is_empty() && file(it) == file(owner.path))
 }
 
-/// The definition that one of `libraries` itself has.
+/// Finds a name that one of `libraries` defines itself. The process's definition wins if it is
+/// preloaded or belongs to the allocator.
 pub fn find_in_libraries(libraries: &[Library], name: &[u8]) -> Option<Export> {
     let own = |it: &Library| search(it.handle, name).filter(|found| found.base == it.base);
     let found = libraries.iter().find_map(own)?;
@@ -150,7 +161,7 @@ pub fn find_in_maths(name: &[u8]) -> Option<Export> {
     Some(search(maths.handle, name)?.export)
 }
 
-/// Keeps `dlclose` from unloading this library, whose handlers and thread outlast the host's use of it.
+/// Keeps `dlclose` from unloading qbers, whose handlers and thread outlast the host's use of it.
 pub fn stay_loaded() {
     let path = owner(stay_loaded as *const () as usize).path;
     if !path.is_empty()
@@ -162,13 +173,12 @@ pub fn stay_loaded() {
     }
 }
 
-/// In what `libraries` depend on.
+/// Searches `libraries` and everything that they depend on.
 pub fn find_behind_libraries(libraries: &[Library], name: &[u8]) -> Option<Export> {
-    libraries
-        .iter()
-        .find_map(|it| Some(search(it.handle, name)?.export))
+    Some(libraries.iter().find_map(|it| search(it.handle, name))?.export)
 }
 
+/// Returns the calling thread's address for a thread-local of a shared library.
 pub fn thread_address(descriptor: &[usize; 2]) -> usize {
     unsafe extern "C" {
         fn __tls_get_addr(descriptor: &[usize; 2]) -> usize;

@@ -1,4 +1,5 @@
-//! Linux with glibc.
+//! The host for Linux with glibc. This file wraps the plain services of the C library, and
+//! `processor` is the file for the processor that qbers was built for.
 
 #[cfg(target_arch = "aarch64")]
 mod aarch64;
@@ -13,7 +14,7 @@ mod threads;
 #[cfg(target_arch = "x86_64")]
 mod x86_64;
 
-use std::ffi::{CStr, c_char, c_int};
+use std::ffi::{CStr, c_char, c_int, c_void};
 use std::mem::zeroed;
 use std::ptr::null_mut;
 use std::sync::{Mutex, MutexGuard, PoisonError};
@@ -52,26 +53,45 @@ unsafe extern "C" {
     fn __deregister_frame(table: *const u8);
 }
 
+/// A function that assembly calls with the pointer that it was given.
+type Callback = unsafe extern "C-unwind" fn(*mut c_void);
+
+/// Returns the calling thread's address for a thread-local of compiled code.
+///
+/// # Safety
+/// The descriptor has the address of a live storage, and an offset in its block. The storage's
+/// first word is a function that takes the storage, and returns the calling thread's block.
+unsafe extern "C" fn locate(&[storage, offset]: &[usize; 2]) -> usize {
+    // SAFETY: passed on to the caller.
+    let block = unsafe { *(storage as *const extern "C" fn(usize) -> usize) };
+    block(storage) + offset
+}
+
+/// Returns an error if the JIT cannot run on this host. Here it always can.
 pub fn check() -> Result<(), Error> {
     Ok(())
 }
 
-/// Holds the lock under which we list the loaded libraries and set up faults. `fork` takes it last,
-/// since glibc leaves the lock of `dl_iterate_phdr` taken in a child.
+/// Takes the lock under which the JIT lists the loaded libraries and installs its signal handler.
+/// `fork` takes it too, last of all, since a child could otherwise inherit glibc's lock for
+/// `dl_iterate_phdr` while it is held.
 pub fn hold_system() -> MutexGuard<'static, ()> {
     static SYSTEM: Mutex<()> = Mutex::new(());
     SYSTEM.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
+/// Returns the C library's `environ`.
 pub fn environment() -> *const *const c_char {
     // SAFETY: this only copies the pointer.
     unsafe { environ }
 }
 
-/// Runs `main` as the program of this name, in a process that Rust's runtime has not touched.
+/// Runs `main` as the program of this name, and exits with its result. It first undoes what Rust's
+/// runtime has done to the process's signals.
 pub fn become_program(name: Option<&'static CStr>, main: impl FnOnce() -> c_int) -> ! {
-    /// `pthread_exit` unwinds the stack, and Rust's outermost frame would abort. This starts it
-    /// again from a frame that has no caller.
+    /// Handles a `pthread_exit` in `main`, which unwinds the stack, and would make Rust's outermost
+    /// frame abort. When the unwinding gets here, this calls it again from a frame that has no
+    /// caller.
     struct ThreadExit;
     impl Drop for ThreadExit {
         fn drop(&mut self) {
@@ -87,7 +107,7 @@ pub fn become_program(name: Option<&'static CStr>, main: impl FnOnce() -> c_int)
             program_invocation_name = name.as_ptr();
             program_invocation_short_name = name.as_ptr().add(folder.map_or(0, |it| it + 1));
         }
-        // Where the runtime has started, it has taken these two and ignored `SIGPIPE`.
+        // If Rust's runtime has started, it has handlers for these two, and has ignored `SIGPIPE`.
         for signal in [libc::SIGSEGV, libc::SIGBUS] {
             let mut action: libc::sigaction = zeroed();
             libc::sigaction(signal, null_mut(), &mut action);
@@ -102,6 +122,8 @@ pub fn become_program(name: Option<&'static CStr>, main: impl FnOnce() -> c_int)
     unsafe { libc::exit(main()) }
 }
 
+/// Has `exit` call a handler with the argument and the exit status. Returns zero on success.
+///
 /// # Safety
 /// The handler must be safe to call with the argument until the process ends.
 pub unsafe fn at_exit(handler: usize, argument: usize) -> c_int {
@@ -109,6 +131,8 @@ pub unsafe fn at_exit(handler: usize, argument: usize) -> c_int {
     unsafe { __cxa_atexit(handler, argument, 0) }
 }
 
+/// Has `quick_exit` call a handler. Returns zero on success.
+///
 /// # Safety
 /// The handler must be safe to call until `owner` is [forgotten](forget_handlers).
 pub unsafe fn at_quick_exit(handler: usize, owner: usize) -> c_int {
@@ -116,6 +140,8 @@ pub unsafe fn at_quick_exit(handler: usize, owner: usize) -> c_int {
     unsafe { __cxa_at_quick_exit(handler, owner) }
 }
 
+/// Registers handlers for before a `fork`, and for after it. Returns zero on success.
+///
 /// # Safety
 /// As for [`at_quick_exit`]. A handler may be zero.
 pub unsafe fn at_fork([before, parent, child]: [usize; 3], owner: usize) -> c_int {
@@ -123,6 +149,7 @@ pub unsafe fn at_fork([before, parent, child]: [usize; 3], owner: usize) -> c_in
     unsafe { __register_atfork(before, parent, child, owner) }
 }
 
+/// Withdraws the handlers that were registered for this owner, as `dlclose` does for a library.
 pub fn forget_handlers(owner: usize) {
     // SAFETY: whoever registered the handlers vouched for them.
     unsafe { __cxa_finalize(owner) }
@@ -159,7 +186,7 @@ pub fn map(size: usize) -> Option<usize> {
     map_with(size, 0)
 }
 
-/// Maps pages of which few will be touched, so that the rest cost nothing.
+/// Maps pages as [`map`] does, for a large area of which only a little will be used.
 pub fn reserve(size: usize) -> Option<usize> {
     let start = map_with(size, libc::MAP_NORESERVE)?;
     // SAFETY: this is only advice, about pages that are new.
@@ -185,28 +212,24 @@ pub unsafe fn unmap(start: usize, size: usize) {
     unsafe { libc::munmap(start as _, size) };
 }
 
-/// Opens `/tmp/perf-PID.map` to add to it. Anyone may have put something under that name, so the
-/// file is made afresh, unless it is the one that `known` says we made.
+/// Opens `/tmp/perf-PID.map` for appending. Anyone may have put something under that name, so the
+/// file is made afresh unless it is the one that this process made. `known` records that file, as
+/// its process, device and inode.
 pub fn open_perf_map(known: &mut Option<[u64; 3]>) -> std::io::Result<std::fs::File> {
     use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
     let process = std::process::id();
     let path = format!("/tmp/perf-{process}.map");
-    let identity = |file: &std::fs::File| {
-        file.metadata()
-            .map(|it| [process.into(), it.dev(), it.ino()])
-    };
+    let identity = |it: std::fs::Metadata| [process.into(), it.dev(), it.ino()];
     let mut options = std::fs::File::options();
-    options
-        .append(true)
-        .custom_flags(libc::O_NOFOLLOW | libc::O_NONBLOCK);
+    options.append(true).custom_flags(libc::O_NOFOLLOW | libc::O_NONBLOCK);
     if let Some(known) = *known
         && let Ok(file) = options.open(&path)
-        && identity(&file)? == known
+        && identity(file.metadata()?) == known
     {
         return Ok(file);
     }
     _ = std::fs::remove_file(&path);
     let file = options.create_new(true).mode(0o600).open(&path)?;
-    *known = Some(identity(&file)?);
+    *known = Some(identity(file.metadata()?));
     Ok(file)
 }

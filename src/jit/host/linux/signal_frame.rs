@@ -1,4 +1,5 @@
-//! What the kernel leaves on a stack for a signal handler, and what it says of a fault.
+//! Reads and moves the *frame* that the kernel leaves on a stack for a signal handler, and works
+//! out what kind of fault the frame reports.
 
 use std::ffi::{c_int, c_void};
 use std::ops::Range;
@@ -7,13 +8,13 @@ use super::processor;
 use super::stacks::{Mask, span_of};
 use crate::jit::host::Fault;
 
-/// No kernel's frame comes near this size.
+/// An upper bound on the size of a frame, which no kernel comes near.
 pub(super) const LARGEST_FRAME: usize = 256 << 10;
 /// The processor's saved state needs this alignment.
 const FRAME_ALIGN: usize = 64;
-/// No page is smaller, and code touches its stack at least this often as it grows it.
+/// The smallest page size. Compiled code probes its stack at least this often as it grows it.
 const PAGE: usize = 4 << 10;
-/// A function of the C library may take this much stack without touching it.
+/// A function of the C library may take this much stack without probing it.
 const UNPROBED_FRAME: usize = 64 << 10;
 
 /// The second and third arguments of a handler. Both point into the frame, which also holds the
@@ -25,18 +26,24 @@ pub(super) struct SignalFrame {
     pub context: *mut libc::ucontext_t,
 }
 
-/// Each method needs both pointers to be the kernel's, or those of a copy, for a signal that this
-/// thread is handling.
+/// Each method requires both pointers to be the kernel's, or those of a copy of the frame, for a
+/// signal that this thread is handling.
 impl SignalFrame {
-    /// Whether the processor raised the signal, which then comes again if the handler returns.
+    /// Returns whether the processor raised the signal. If so, it recurs when the handler returns.
     pub unsafe fn is_fault(self) -> bool {
         // SAFETY: passed on to the caller.
         unsafe { (*self.info).si_code > 0 }
     }
 
+    /// Returns the state of the interrupted code.
     pub unsafe fn interrupted(self) -> processor::Suspended {
         // SAFETY: passed on to the caller.
         processor::suspended(unsafe { &(*self.context).uc_mcontext })
+    }
+
+    /// Returns the frame's lowest address.
+    pub fn start(self) -> usize {
+        processor::frame_start(self.info as usize, self.context as usize)
     }
 
     /// Returns the signals that the interrupted code had blocked.
@@ -45,15 +52,17 @@ impl SignalFrame {
         unsafe { *(&raw const (*self.context).uc_sigmask).cast() }
     }
 
-    /// Whether the kernel left the interrupted stack for the signal stack.
+    /// Returns whether the kernel switched from the interrupted stack to the signal stack.
     pub unsafe fn has_changed_stack(self) -> bool {
         // SAFETY: passed on to the caller.
-        let (stack, sp) = unsafe { (span_of(&(*self.context).uc_stack), self.interrupted().sp) };
-        stack.contains(&processor::frame_start(self)) && !stack.contains(&sp)
+        unsafe {
+            let stack = span_of(&(*self.context).uc_stack);
+            stack.contains(&self.start()) && !stack.contains(&self.interrupted().sp)
+        }
     }
 
-    /// Returns the frame's bytes, which reach to the top of the signal stack or else to the
-    /// interrupted frame.
+    /// Returns the frame's addresses. They end at the top of the signal stack if the kernel
+    /// switched to that, and otherwise at the interrupted stack pointer.
     pub unsafe fn span(self) -> Range<usize> {
         // SAFETY: passed on to the caller.
         let end = unsafe {
@@ -63,7 +72,7 @@ impl SignalFrame {
                 self.interrupted().sp
             }
         };
-        processor::frame_start(self)..end
+        self.start()..end
     }
 
     /// Copies the frame to just below `top`, where there must be room. The signal can then return
@@ -79,11 +88,12 @@ impl SignalFrame {
                 info: (self.info as usize).wrapping_add(distance) as _,
                 context: (self.context as usize).wrapping_add(distance) as _,
             };
-            processor::adjust_frame(copy, distance);
+            processor::adjust_frame(copy.context, distance);
             copy
         }
     }
 
+    /// Returns the fault that the signal reports, or `None` if it was sent by a program.
     pub unsafe fn fault(self) -> Option<Fault> {
         // SAFETY: passed on to the caller. The address means something for each of these signals.
         unsafe {
@@ -103,7 +113,7 @@ impl SignalFrame {
     }
 }
 
-/// Says what fault a signal reports, if any. It neither locks nor allocates.
+/// Returns the fault that a signal reports, if any. It takes no lock and allocates nothing.
 ///
 /// # Safety
 /// The pointers are the last two arguments of a handler that is running on this thread.
@@ -116,8 +126,9 @@ pub unsafe fn classify(info: *const c_void, context: *const c_void) -> Option<Fa
     unsafe { frame.fault() }
 }
 
-/// A push or a call fails just below the stack pointer. An access above it can be an overflow too,
-/// but only into a new frame, which has taken the pointer itself off the stack.
+/// Returns whether a bad access to `address` was a stack overflow. A push or a call faults just
+/// below the stack pointer. An access above the pointer is an overflow only if it is in a new
+/// frame, which has taken the pointer itself off the end of the stack.
 fn is_overflow(address: usize, sp: usize) -> bool {
     if address < sp {
         sp - address <= PAGE
@@ -128,7 +139,8 @@ fn is_overflow(address: usize, sp: usize) -> bool {
     }
 }
 
-/// The kernel reads the set of signals before it refuses the operation, so nothing changes.
+/// Returns whether an address can be read, without faulting. It passes the address as a signal set
+/// with an invalid operation: the kernel reads the set before it refuses, and changes nothing.
 fn is_readable(address: usize) -> bool {
     const NO_OPERATION: c_int = -1;
     // SAFETY: the kernel checks the address, and `errno` is this thread's own.

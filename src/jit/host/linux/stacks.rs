@@ -1,51 +1,48 @@
-//! Stacks of the JIT's own. Compiled code and signals enter the JIT on whatever stack the host has
-//! given them, which may be a coroutine's or a few KiB for handlers.
+//! Runs Rust code on stacks of the JIT's own, and sets up signal stacks.
+//!
+//! Compiled code and signals enter the JIT on whatever stack the host has given them. That may be a
+//! coroutine's, or a signal stack of a few KiB, neither of which has room for a compiler.
 
 use std::ffi::c_void;
 use std::ptr::null_mut;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::SeqCst;
 
-use super::{processor, unmap};
+use super::{Callback, processor, unmap};
 
-/// A thread has this much by default. Only the pages that are touched take memory.
+/// The size of a stack, as for a thread by default. Only the pages that are used take memory.
 pub(super) const STACK_SIZE: usize = 8 << 20;
-/// This is a whole number of pages of any size.
+/// The size of the inaccessible area at a stack's low end. It is a whole number of any host's
+/// pages.
 pub(super) const GUARD_SIZE: usize = 64 << 10;
 
-/// These are the starts of mappings that nothing is running on, or zeros.
+/// The addresses of stacks that are mapped but not in use. An empty place holds zero.
 static IDLE: [AtomicUsize; 8] = [const { AtomicUsize::new(0) }; _];
 
-/// Assembly calls such a function with the pointer that it was given.
-pub(super) type Callback = unsafe extern "C-unwind" fn(*mut c_void);
 
-/// A set of signals as the kernel has it. The C library's takes 128 bytes of a small stack.
+
+/// A set of signals in the kernel's form. The C library's form takes 128 bytes of a small stack.
 #[derive(Clone, Copy)]
 #[repr(transparent)]
 pub(super) struct Mask(pub u64);
 
 impl Mask {
-    /// This has glibc's own two signals as well, whose handlers also use the signal stack.
+    /// Every signal. That includes glibc's own two, whose handlers also use the signal stack.
     const ALL: Mask = Mask(!0);
 
     /// Makes this the thread's mask, and returns the old one.
     pub fn install(self) -> Mask {
         let mut old = Mask(0);
+        let call = libc::SYS_rt_sigprocmask;
+        let size = size_of::<Mask>();
         // SAFETY: both sets have the size that is given.
-        unsafe {
-            libc::syscall(
-                libc::SYS_rt_sigprocmask,
-                libc::SIG_SETMASK,
-                &raw const self,
-                &raw mut old,
-                size_of::<Mask>(),
-            )
-        };
+        unsafe { libc::syscall(call, libc::SIG_SETMASK, &raw const self, &raw mut old, size) };
         old
     }
 }
 
-/// Maps `size` bytes, of which the first [`GUARD_SIZE`] fault when they are touched.
+/// Maps `size` bytes, of which the first [`GUARD_SIZE`] are inaccessible, and returns their
+/// address.
 pub(super) fn map_stack(size: usize) -> Option<usize> {
     let start = super::reserve(size)?;
     // SAFETY: the pages are new, and nothing else knows of them.
@@ -58,7 +55,8 @@ pub(super) fn map_stack(size: usize) -> Option<usize> {
     Some(start)
 }
 
-// These two use no iterators, whose frames in a debug build would not fit on a signal stack.
+/// Returns an idle stack, or else a new one. Like [`give_back`], it uses no iterators, whose frames
+/// in a debug build would not fit on a signal stack.
 fn take_stack() -> Option<usize> {
     let mut index = 0;
     while index < IDLE.len() {
@@ -71,6 +69,7 @@ fn take_stack() -> Option<usize> {
     map_stack(STACK_SIZE)
 }
 
+/// Adds a stack to the idle ones. If there is no room, one of them is unmapped.
 fn give_back(mut start: usize) {
     let mut index = 0;
     while start != 0 && index < IDLE.len() {
@@ -83,7 +82,8 @@ fn give_back(mut start: usize) {
     }
 }
 
-/// Does for a callback what [`undisturbed`] does for a closure, and tells whether it ran.
+/// Runs a callback as [`undisturbed`] runs a closure. Returns false if there is no memory for a
+/// stack.
 ///
 /// # Safety
 /// The callback must be safe to call with the pointer.
@@ -91,7 +91,8 @@ pub(super) unsafe fn call_undisturbed(data: *mut c_void, callback: Callback) -> 
     // SAFETY: `errno` is this thread's own, and the stack is ours until it is given back.
     unsafe {
         let errno = *libc::__errno_location();
-        // Once we have left a signal stack, the kernel would put the next signal over what is on it.
+        // Once the thread has left its signal stack, the kernel would put the next signal's frame
+        // over what is still in use there. So all signals are blocked.
         let mask = Mask::ALL.install();
         let mut has_run = false;
         if let Some(start) = take_stack() {
@@ -105,8 +106,8 @@ pub(super) unsafe fn call_undisturbed(data: *mut c_void, callback: Callback) -> 
     }
 }
 
-/// Runs `work` on a large stack, with no signal handler coming in between, and leaves `errno` as it
-/// was. It neither locks nor calls the allocator. `None` means that there is no memory for a stack.
+/// Runs `work` on a large stack with all signals blocked, and leaves `errno` as it was. It takes no
+/// lock and does not call the allocator. Returns `None` if there is no memory for a stack.
 pub fn undisturbed<T, F: FnOnce() -> T>(work: F) -> Option<T> {
     let mut call = Call::new(work);
     // SAFETY: the callback is the one for this call, which outlives it.
@@ -128,6 +129,8 @@ impl<T, F: FnOnce() -> T> Call<F, T> {
         }
     }
 
+    /// Calls the closure, and stores its result. This is the [`Callback`] for a `Call`.
+    ///
     /// # Safety
     /// The pointer is to a `Self` that nothing else is using.
     pub unsafe extern "C-unwind" fn run(call: *mut c_void) {
@@ -139,8 +142,8 @@ impl<T, F: FnOnce() -> T> Call<F, T> {
     }
 }
 
-/// Returns the stack on which the kernel runs this thread's `SA_ONSTACK` handlers. It has no bytes
-/// if there is none.
+/// Returns the addresses of the stack on which the kernel runs this thread's `SA_ONSTACK` handlers.
+/// The range is empty if there is no such stack.
 pub(super) fn signal_stack() -> std::ops::Range<usize> {
     let mut current = libc::stack_t {
         ss_sp: null_mut(),
@@ -152,6 +155,7 @@ pub(super) fn signal_stack() -> std::ops::Range<usize> {
     span_of(&current)
 }
 
+/// Returns the addresses of a signal stack, or an empty range if it is disabled.
 pub(super) fn span_of(stack: &libc::stack_t) -> std::ops::Range<usize> {
     if stack.ss_flags & libc::SS_DISABLE != 0 {
         return 0..0;
@@ -159,7 +163,7 @@ pub(super) fn span_of(stack: &libc::stack_t) -> std::ops::Range<usize> {
     stack.ss_sp as usize..stack.ss_sp as usize + stack.ss_size
 }
 
-/// An empty span leaves the thread with no signal stack.
+/// Sets this thread's signal stack. An empty range leaves the thread with none.
 ///
 /// # Safety
 /// The memory must serve nothing else until it is replaced, or the thread ends.

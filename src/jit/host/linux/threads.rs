@@ -1,4 +1,4 @@
-//! Threads: who they are, whether they have ended, and the one that the JIT starts.
+//! Identifies threads, finds out whether they have ended, and starts and wakes the JIT's own.
 
 use std::ffi::{c_int, c_void};
 use std::mem::zeroed;
@@ -6,21 +6,22 @@ use std::ptr::{null, null_mut};
 use std::sync::atomic::AtomicU32;
 use std::time::Duration;
 
-/// Tells this thread from every other that is alive. It is not zero.
+/// Returns a number that is not zero, and that no other live thread has.
 pub fn thread_identity() -> u64 {
     // SAFETY: neither call can fail.
     unsafe { (libc::getpid() as u64) << 32 | libc::gettid() as u64 }
 }
 
-/// A thread from before a `fork` may be the one that goes on, so it never counts as ended.
+/// Returns whether the thread with this identity has ended. A thread from before a `fork` may be
+/// the one that goes on in the child, so it never counts as ended there.
 pub fn has_ended(identity: u64) -> bool {
     let (process, thread) = ((identity >> 32) as c_int, identity as c_int);
     // SAFETY: signal zero only asks.
     unsafe { process == libc::getpid() && libc::syscall(libc::SYS_tgkill, process, thread, 0) < 0 }
 }
 
-/// Whether the main thread has called `pthread_exit`, and only the caller keeps the process alive.
-/// It opens no descriptor, which the program would notice.
+/// Returns whether the main thread has called `pthread_exit`, and only the caller keeps the process
+/// alive. It opens no file descriptor, which the program could notice.
 pub fn is_last_thread() -> bool {
     use std::os::unix::fs::MetadataExt;
     // The folder has two links of its own, one for the caller, and one for the main thread even
@@ -30,8 +31,8 @@ pub fn is_last_thread() -> bool {
             .is_err_and(|it| it.kind() == std::io::ErrorKind::NotFound)
 }
 
-/// Starts a thread that takes no signals, and tells whether it could. Unlike Rust's own threads, it
-/// needs no lock that a child of `fork` could find taken.
+/// Starts a detached thread with all signals blocked, and returns whether it could. Unlike Rust's
+/// own threads, it needs no lock that a child of `fork` could find taken.
 pub fn spawn(work: fn()) -> bool {
     extern "C" fn start(work: *mut c_void) -> *mut c_void {
         // SAFETY: the name is a C string, and the pointer is the function that was given below.
@@ -42,10 +43,11 @@ pub fn spawn(work: fn()) -> bool {
         _ = std::panic::catch_unwind(work);
         null_mut()
     }
-    // SAFETY: zeros are valid sets, the function takes just this argument, and nothing else knows of
-    // the thread. It inherits the mask.
+    // SAFETY: zeros are valid sets, the function takes just this argument, and nothing else knows
+    // of the thread. It inherits the mask.
     unsafe {
-        let (mut all, mut mask, mut thread) = (zeroed(), zeroed(), 0);
+        let [mut all, mut mask] = zeroed();
+        let mut thread = 0;
         libc::sigfillset(&mut all);
         libc::pthread_sigmask(libc::SIG_BLOCK, &all, &mut mask);
         let status = libc::pthread_create(&mut thread, null(), start, work as *mut c_void);
@@ -54,7 +56,8 @@ pub fn spawn(work: fn()) -> bool {
     }
 }
 
-/// Sleeps until the word is [woken](wake), unless it has changed. Returns false if time ran out.
+/// Sleeps until the word is [woken](wake), unless it no longer holds `value`. Returns false if the
+/// time ran out.
 pub fn sleep_on(word: &AtomicU32, value: u32, patience: Duration) -> bool {
     let timeout = libc::timespec {
         tv_sec: patience.as_secs() as _,

@@ -1,13 +1,12 @@
-//! What Linux on x86-64 has of its own.
+//! What is particular to Linux on x86-64: the assembly routines through which compiled code enters
+//! Rust, and the layout of a signal's frame. `aarch64.rs` supplies the same names.
 
 use std::arch::{asm, naked_asm};
 use std::ffi::{c_int, c_void};
 
 use libc::{REG_R11, REG_RIP, REG_RSP, mcontext_t};
 
-use super::faults::{raise, receive};
-use super::signal_frame::SignalFrame;
-use super::stacks::Callback;
+use super::Callback;
 use crate::base::Error;
 
 /// The signal for `hlt`.
@@ -15,21 +14,22 @@ pub const HALT: c_int = libc::SIGILL;
 /// A function may use this many bytes below its stack pointer.
 pub const RED_ZONE: usize = 128;
 
-/// Makes new code fit to run on every thread. Here the caches see to that.
+/// Makes new code safe to run on every thread. On x86-64 the caches are coherent already.
 pub fn publish_code(_: &[u8]) -> Result<(), Error> {
     Ok(())
 }
 
-/// Has every thread see the stores so far before any later one. Here loads are in order anyway.
+/// Makes every thread see the stores so far before any later one. x86-64 does so by itself.
 pub fn publish_stores() {}
 
-/// The words that code has for a thread-local. It calls the routine that takes them by name.
+/// Returns the words of a unit's entry for a thread-local. Code passes their address to
+/// [`thread_routine`] or [`block_routine`].
 pub fn thread_entry(descriptor: [usize; 2]) -> [usize; 2] {
     descriptor
 }
 
-/// Returns the distance of a `thread_local!` from the thread pointer, if it is the same in every thread
-/// and [`block_routine`] can run.
+/// Returns the distance of a `thread_local!` from the thread pointer, if that is the same in every
+/// thread and the processor can run [`block_routine`].
 pub fn thread_pointer_offset(address: usize) -> Option<i32> {
     let pointer: usize;
     // SAFETY: the ABI keeps the thread pointer in its first word, and `errno` is always there.
@@ -37,15 +37,16 @@ pub fn thread_pointer_offset(address: usize) -> Option<i32> {
         asm!("mov {}, fs:0", out(reg) pointer, options(nostack, readonly));
         libc::__errno_location() as usize
     };
-    // The C library's block is a static one, and so is all that lies between it and the pointer.
+    // The C library's block is at a fixed distance, as is all between it and the pointer.
     if !(errno..pointer).contains(&address) || !is_x86_feature_detected!("xsave") {
         return None;
     }
     i32::try_from(address.wrapping_sub(pointer) as isize).ok()
 }
 
-/// Starts a routine through which compiled code enters Rust. A trap cannot leave from the middle of
-/// Rust, so the routine first touches as much stack as it will need.
+/// Starts a routine through which compiled code enters Rust. A trap cannot unwind from the middle
+/// of Rust code, so the routine first probes as much stack as it will need, and overflows there if
+/// at all.
 macro_rules! probing {
     ($room:literal, $($rest:tt)*) => {
         naked_asm!(
@@ -59,21 +60,21 @@ macro_rules! probing {
     };
 }
 
-/// Whether the instruction at this address is the probe of such a routine.
+/// Returns whether the instruction at this address is the stack probe of such a routine.
 pub fn is_probe(address: usize) -> bool {
     const PROBE: usize = 11;
     let routines: [extern "C" fn(); _] = [thread_routine, block_routine, call_first_word, first_call];
     routines.iter().any(|&it| it as usize + PROBE == address)
 }
 
-/// Stands for `__tls_get_addr`: it takes a descriptor, and returns the variable's address.
+/// Takes a descriptor, and returns the variable's address, in the place of `__tls_get_addr`.
 #[unsafe(naked)]
 pub extern "C" fn thread_routine() {
-    probing!(2048, "jmp {}", ".cfi_endproc", sym crate::jit::thread::locate)
+    probing!(2048, "jmp {}", ".cfi_endproc", sym super::locate)
 }
 
-/// Takes a descriptor in `r11`, and returns there the thread's block. It keeps all other registers,
-/// and takes the stack at any alignment, so the code that calls it needs no frame.
+/// Takes the address of a descriptor in `r11`, and returns the thread's block there. It preserves
+/// all other registers and accepts any alignment of the stack, so its callers need no frame.
 #[unsafe(naked)]
 pub extern "C" fn block_routine() {
     probing!(
@@ -88,8 +89,9 @@ pub extern "C" fn block_routine() {
         "mov [rsp + 512 + 8 * \\word], rdx",
         ".endr",
         "mov eax, 6; xsave [rsp]",
-        "mov rdi, r11",
-        "call {}",
+        // The storage's first word is the function that finds its block.
+        "mov rdi, [r11]",
+        "call [rdi]",
         "mov r11, rax",
         "xor edx, edx; mov eax, 6; xrstor [rsp]",
         "lea rsp, [rbp - 64]",
@@ -97,7 +99,6 @@ pub extern "C" fn block_routine() {
         "pop rbp; .cfi_def_cfa rsp, 8; .cfi_restore rbp",
         "ret",
         ".cfi_endproc",
-        sym crate::jit::thread::locate_block,
     )
 }
 
@@ -138,96 +139,38 @@ pub unsafe extern "C-unwind" fn guard_frame(data: *mut c_void, callback: Callbac
 /// The callback returns to this offset in [`guard_frame`].
 pub const GUARD_RETURN: usize = 3;
 
-/// The signal handler. It leaves by a jump if the signal is the host's, whose handler thus has all of
-/// its stack, and returns straight to the kernel.
-#[unsafe(naked)]
-pub extern "C" fn handler() {
-    naked_asm!(
-        ".cfi_startproc",
-        "endbr64",
-        "mov rax, rsp",
-        "sub rsp, 56; .cfi_adjust_cfa_offset 56",
-        "mov [rsp], edi; mov [rsp + 8], rsi; mov [rsp + 16], rdx; mov [rsp + 24], rax",
-        "mov rdi, rsp",
-        "call {}",
-        "mov edi, [rsp]; mov rsi, [rsp + 8]; mov rdx, [rsp + 16]; mov r11, [rsp + 32]",
-        "mov rsp, [rsp + 24]; .cfi_adjust_cfa_offset -56",
-        "test r11, r11; jz 2f",
-        "xor eax, eax; jmp r11",
-        "2: ret",
-        ".cfi_endproc",
-        sym receive,
-    )
-}
-
-/// The kernel's frame starts with the return address, and the context follows.
-pub fn frame_start(frame: SignalFrame) -> usize {
-    frame.context as usize - 8
+/// Returns the lowest address of a signal's frame. It holds the return address, before the context.
+pub fn frame_start(_info: usize, context: usize) -> usize {
+    context - 8
 }
 
 /// Corrects the pointers within a frame that has been copied over this distance.
 ///
 /// # Safety
-/// The frame is the copy.
-pub unsafe fn adjust_frame(frame: SignalFrame, distance: usize) {
+/// The context is that of the copy.
+pub unsafe fn adjust_frame(context: *mut libc::ucontext_t, distance: usize) {
     // SAFETY: passed on to the caller.
-    let state = unsafe { &mut (*frame.context).uc_mcontext.fpregs };
+    let state = unsafe { &mut (*context).uc_mcontext.fpregs };
     if !state.is_null() {
         *state = (*state as usize).wrapping_add(distance) as _;
     }
 }
 
-/// Goes on where a signal interrupted the thread, given the two pointers into its frame.
-#[unsafe(naked)]
-pub unsafe extern "C" fn return_from_signal(_: *mut libc::siginfo_t, _: *mut libc::ucontext_t) -> ! {
-    naked_asm!("mov rsp, rsi", "mov eax, {}", "syscall", const libc::SYS_rt_sigreturn)
-}
-
-/// What the unwind rules of an interrupted frame may name, besides callee-saved registers.
+/// The registers of an interrupted frame that its unwind rules may name, besides callee-saved ones.
 #[derive(Clone, Copy)]
 #[repr(C)]
 pub struct Suspended {
     pub pc: usize,
     pub sp: usize,
-    /// A large frame is measured from `r11` while it is being probed.
+    /// `r11`, from which a large frame is measured while it is being probed.
     anchor: usize,
 }
 
+/// Reads those registers from a signal's context.
 pub fn suspended(registers: &mcontext_t) -> Suspended {
     let [pc, sp, anchor] =
         [REG_RIP, REG_RSP, REG_R11].map(|it| registers.gregs[it as usize] as usize);
     Suspended { pc, sp, anchor }
-}
-
-/// # Safety
-/// The frame has only just been called.
-pub unsafe fn caller(frame: Suspended) -> Suspended {
-    // SAFETY: the call has pushed its return address.
-    let pc = unsafe { *(frame.sp as *const usize) };
-    Suspended {
-        pc,
-        sp: frame.sp + 8,
-        ..frame
-    }
-}
-
-/// `stack` is the address of a `Diverted`, which starts with the bridge's caller.
-pub fn enter_bridge(registers: &mut mcontext_t, stack: usize) {
-    #[unsafe(naked)]
-    extern "C" fn bridge() {
-        naked_asm!(
-            ".cfi_startproc",
-            ".cfi_def_cfa rsp, 32",
-            ".cfi_offset rip, -32; .cfi_offset rsp, -24; .cfi_offset r11, -16",
-            "mov rdi, rsp",
-            "call {}",
-            "ud2",
-            ".cfi_endproc",
-            sym raise,
-        )
-    }
-    registers.gregs[REG_RSP as usize] = stack as i64;
-    registers.gregs[REG_RIP as usize] = bridge as *const () as i64;
 }
 
 /// Calls `pthread_exit` from a frame that has no caller.
@@ -236,8 +179,9 @@ pub extern "C" fn exit_thread() -> ! {
     naked_asm!("push rax", "xor edi, edi", "call {}", sym libc::pthread_exit)
 }
 
-/// Where a function's forwarder leads before it has code. It keeps every argument register, asks
-/// the word after the slot in `r11` for the code, with the slot's address, and jumps there.
+/// The first target of a lazy function's forwarder. It saves every argument register, calls the
+/// second word of the slot in `r11` with the slot's address, and jumps to the code that this
+/// returns.
 #[unsafe(naked)]
 pub extern "C" fn first_call() {
     probing!(

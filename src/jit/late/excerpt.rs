@@ -1,0 +1,71 @@
+//! Makes a small image of a few compiled functions, so that they can be linked apart from their
+//! module. The cost depends on those functions alone, and not on the size of the module.
+
+use crate::arch::host::MACHINE;
+use crate::base::{HashMap, IdVec};
+use crate::image::{
+    Binding, Code, DebugInfo, Format, Image, Reach, RelocTarget, Symbol, SymbolInfo, SymbolKind,
+};
+use crate::ir;
+
+/// Returns an image whose first symbols are `functions`, in order, and a table that gives the
+/// module's symbol for each symbol of that image.
+///
+/// Every other reference becomes an import, so an address that the code takes is the lasting one.
+/// If `is_last`, no better code will follow, and the functions call each other directly. Otherwise
+/// they must not, since a long loop or a chain of tail calls would never reach the better code.
+pub(super) fn excerpt(
+    module: &ir::Module,
+    mut functions: Vec<Code>,
+    is_last: bool,
+) -> (Image, IdVec<Symbol, Symbol>) {
+    let mut symbols = IdVec::<Symbol, _>::default();
+    let mut originals = IdVec::<Symbol, _>::default();
+    let mut add = |original: Symbol, kind, binding| {
+        let info = &module.symbols[original];
+        symbols.push(SymbolInfo {
+            kind,
+            binding,
+            thread_local: info.thread_local,
+            ..SymbolInfo::import(&info.name)
+        });
+        originals.push(original)
+    };
+    let mut direct = HashMap::default();
+    for code in &mut functions {
+        let original = code.symbol;
+        code.symbol = add(original, SymbolKind::Function, Binding::Local);
+        if is_last && module.symbols[original].is_final() {
+            direct.insert(original, code.symbol);
+        }
+    }
+    let debug = DebugInfo {
+        files: module.debug.files.clone(),
+        ..DebugInfo::default()
+    };
+    let mut imported = HashMap::default();
+    for code in &mut functions {
+        for (_, loc) in &mut code.lines {
+            *loc = debug.positions.push(module.debug.positions[*loc]);
+        }
+        for reloc in &mut code.relocs {
+            if let RelocTarget::Symbol(symbol) = &mut reloc.target {
+                let import = || add(*symbol, SymbolKind::Import, Binding::Global);
+                *symbol = match (reloc.kind.0, direct.get(symbol)) {
+                    (Reach::Call | Reach::Jump, Some(&callee)) => callee,
+                    _ => *imported.entry(*symbol).or_insert_with(import),
+                };
+            }
+        }
+    }
+    let image = Image {
+        machine: MACHINE,
+        format: Format::Elf,
+        symbols,
+        sections: IdVec::default(),
+        functions,
+        data: Vec::new(),
+        debug,
+    };
+    (image, originals)
+}

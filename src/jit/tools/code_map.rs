@@ -1,0 +1,167 @@
+//! Finds the function, the source position and the `hlt` code at an address. A lookup takes no lock
+//! and allocates nothing, so a signal handler can make one.
+//!
+//! Each unit has whole pages to itself, so a four-level radix table of pages leads to its
+//! [`CodeMap`]. Levels are added to the table as they are needed, and are never freed.
+
+use std::ops::Range;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use super::Tools;
+use crate::base::{Error, Id};
+use crate::image::{Code, Image, SourcePosition};
+
+/// The table counts in pages of 4 KiB, which divide those of every host.
+const PAGE_BITS: u32 = 12;
+const LEVEL_BITS: u32 = 9;
+/// One node of the table. Each word is zero, or the address of the next level or of a map.
+type Level = [AtomicUsize; 1 << LEVEL_BITS];
+
+static ROOT: Level = [const { AtomicUsize::new(0) }; _];
+
+/// Returns the table's word for the page of an address. If a level on the way is missing, it is
+/// added if `grows` is set, and otherwise the result is `None`.
+fn entry(address: usize, grows: bool) -> Option<&'static AtomicUsize> {
+    let page = (address >> PAGE_BITS) as u64;
+    let mut entry = ROOT.get((page >> (3 * LEVEL_BITS)) as usize)?;
+    for shift in [2 * LEVEL_BITS, LEVEL_BITS, 0] {
+        if grows && entry.load(Ordering::Acquire) == 0 {
+            grow(entry)?;
+        }
+        // SAFETY: it is null, or a level that started as zeros and is never freed.
+        let level = unsafe { (entry.load(Ordering::Acquire) as *const Level).as_ref() }?;
+        entry = &level[(page >> shift) as usize % level.len()];
+    }
+    Some(entry)
+}
+
+/// Gives an entry a new level, unless another thread does so first. Returns `None` if memory has
+/// run out. It is not inlined, so that a signal handler's frame never has to hold a whole level.
+#[inline(never)]
+fn grow(entry: &AtomicUsize) -> Option<()> {
+    let mut fresh = Vec::<Level>::new();
+    fresh.try_reserve_exact(1).ok()?;
+    fresh.push([const { AtomicUsize::new(0) }; _]);
+    let address = fresh.as_ptr() as usize;
+    if (entry.compare_exchange(0, address, Ordering::AcqRel, Ordering::Acquire)).is_ok() {
+        std::mem::forget(fresh);
+    }
+    Some(())
+}
+
+/// What is known of one unit's code. The functions, lines and traps are sorted by address.
+pub(crate) struct CodeMap {
+    pub tools: Tools,
+    /// The addresses and the name of each function.
+    functions: Vec<(Range<usize>, Box<str>)>,
+    /// Each address at which the source position changes.
+    lines: Vec<(usize, SourcePosition)>,
+    /// The address and the code of each `hlt` that has one.
+    traps: Vec<(usize, u16)>,
+    /// The names of the files that the positions refer to.
+    files: Vec<Box<str>>,
+}
+
+/// A map that can be found for as long as this lives.
+pub(crate) struct Published {
+    _map: Arc<CodeMap>,
+    pages: Range<usize>,
+}
+
+impl CodeMap {
+    /// Makes the map of an image whose functions are at these addresses, and enters it in the
+    /// table.
+    pub fn publish<'a>(
+        image: &Image,
+        functions: impl Iterator<Item = (usize, &'a Code)>,
+        pages: Range<usize>,
+        tools: Tools,
+    ) -> Result<Published, Error> {
+        let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).into();
+        let files = image.debug.files.iter().map(|it| text(it)).collect();
+        let mut map = CodeMap {
+            tools,
+            functions: Vec::new(),
+            lines: Vec::new(),
+            traps: Vec::new(),
+            files,
+        };
+        let mut functions = Vec::from_iter(functions);
+        functions.sort_unstable_by_key(|&(start, _)| start);
+        for (start, code) in functions {
+            let name = text(&image.symbols[code.symbol].name);
+            map.functions.push((start..start + code.body.len(), name));
+            let line = |&(at, loc)| (start + at as usize, image.debug.positions[loc]);
+            map.lines.extend(code.lines.iter().map(line));
+            let trap = |&(at, code)| (start + at as usize, code);
+            map.traps.extend(code.traps.iter().map(trap));
+        }
+        map.lines.dedup();
+        let _map = Arc::new(map);
+        let address = Arc::as_ptr(&_map) as usize;
+        let published = Published { _map, pages };
+        for page in published.pages.clone().step_by(1 << PAGE_BITS) {
+            let no_memory = || Error::new("cannot map memory for a table of code");
+            let entry = entry(page, true).ok_or_else(no_memory)?;
+            entry.store(address, Ordering::Release);
+        }
+        Ok(published)
+    }
+
+    /// Returns the map of the unit whose code pages include an address.
+    ///
+    /// # Safety
+    /// Any compiled code at this address stays alive for `'a`.
+    pub unsafe fn find<'a>(address: usize) -> Option<&'a CodeMap> {
+        // SAFETY: a map outlives its entries, and the caller vouches for the rest.
+        unsafe { (entry(address, false)?.load(Ordering::Acquire) as *const CodeMap).as_ref() }
+    }
+
+    /// Describes an address, if it is inside one of the unit's functions.
+    pub fn site(&self, address: usize) -> Option<Site<'_>> {
+        let after = self.functions.partition_point(|it| it.0.start <= address);
+        let (span, function) = self.functions[..after].last()?;
+        if !span.contains(&address) {
+            return None;
+        }
+        let after = self.lines.partition_point(|it| it.0 <= address);
+        let line = self.lines[..after].last().filter(|it| it.0 >= span.start);
+        let trap = self.traps.binary_search_by_key(&address, |it| it.0);
+        Some(Site {
+            function,
+            position: line.map(|(_, it)| (&*self.files[it.file.index()], it.line, it.column)),
+            code: trap.map_or(0, |index| self.traps[index].1),
+        })
+    }
+}
+
+impl Drop for Published {
+    fn drop(&mut self) {
+        let pages = self.pages.clone().step_by(1 << PAGE_BITS);
+        let entries = pages.filter_map(|page| entry(page, false));
+        entries.for_each(|it| it.store(0, Ordering::Release));
+    }
+}
+
+/// A place in compiled code.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Site<'a> {
+    /// The name of the function, without its `$`.
+    pub function: &'a str,
+    /// The file, the line and the column of the `dbgloc` that is in force.
+    pub position: Option<(&'a str, u32, u32)>,
+    /// The code of the `hlt` at this address, or zero if there is none.
+    pub code: u16,
+}
+
+/// Describes the compiled code at an address, or returns `None` if there is none. It takes no lock
+/// and allocates nothing, so a signal handler may call it.
+///
+/// # Safety
+/// Any compiled code there must stay alive for `'a`, as code that a thread is running does.
+pub unsafe fn locate<'a>(address: *const u8) -> Option<Site<'a>> {
+    // SAFETY: passed on to the caller.
+    unsafe { CodeMap::find(address.addr()) }?.site(address.addr())
+}

@@ -1,0 +1,176 @@
+//! Turns the faults of compiled code into errors.
+//!
+//! The host's signal handler makes the thread appear to have called [`raise`] at the faulting
+//! instruction, on a separate stack. `raise` unwinds as a panic does, so the destructors of Rust
+//! frames on the way run, and [`guard`] catches that. It unwinds only if it finds a guard's frame
+//! on the stack, since the thread's open guards may all belong to other coroutines.
+
+use std::ffi::c_void;
+use std::fmt::{self, Display, Formatter};
+use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
+
+use super::code_map::{CodeMap, Site};
+use crate::jit::host::{self, Fault, TrapHooks};
+
+const MOST_FRAMES: usize = 64;
+
+/// Why compiled code stopped.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum TrapKind {
+    /// The code reached a `hlt` with this code.
+    Halt(u16),
+    /// The code divided by zero, or divided the least integer by -1. Only x86-64 traps on these.
+    Division,
+    /// The code read, wrote or called this address. The address is also zero if it was one that the
+    /// processor cannot form.
+    Access(usize),
+    /// The code ran out of stack.
+    StackOverflow,
+}
+
+/// A compiled function that was running when a trap happened.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Frame {
+    /// The address of the faulting instruction. In an outer frame, an address inside the call.
+    pub address: usize,
+    /// The name of the function, without its `$`.
+    pub function: String,
+    /// The file, the line and the column of the `dbgloc` that was in force.
+    pub position: Option<(String, u32, u32)>,
+}
+
+/// A fault in compiled code, which [`guard`] has caught.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Trap {
+    /// The cause of the trap.
+    pub kind: TrapKind,
+    /// Up to 64 compiled frames, from the one at fault outwards.
+    pub frames: Vec<Frame>,
+}
+
+/// Runs `work`, and returns an error if compiled code traps meanwhile on this thread.
+///
+/// The first call installs signal handlers. They pass on every signal except a fault of compiled
+/// code under a guard. A call of a bad address under a guard is always a trap, even if the host
+/// made it, since it cannot be told from a tail call in compiled code.
+///
+/// A trap leaves by unwinding, as a panic does. So it needs `panic = "unwind"`, and unwind
+/// information for all the code in between.
+///
+/// On a coroutine, a guard covers that coroutine's stack alone. If the coroutine moves to another
+/// thread, that thread must resume it under a guard of its own.
+///
+/// ```
+/// use qbers::jit::{self, TrapKind};
+///
+/// let il = "function l $f(l %p) {\n@start\n %y =l loadl %p\n ret %y\n}";
+/// let f = unsafe { jit::compile(il).call::<fn(*const i64) -> i64>() }?;
+/// assert_eq!(jit::guard(|| f(&25)).unwrap(), 25);
+/// assert_eq!(jit::guard(|| f(std::ptr::null())).unwrap_err().kind, TrapKind::Access(0));
+/// # Ok::<(), qbers::Error>(())
+/// ```
+#[inline]
+pub fn guard<T>(work: impl FnOnce() -> T) -> Result<T, Trap> {
+    let result = catch_unwind(AssertUnwindSafe(|| host::under_guard(prepare, work)));
+    result.map_err(|payload| *payload.downcast().unwrap_or_else(|it| resume_unwind(it)))
+}
+
+/// Installs the signal handlers, before a thread's first guard.
+fn prepare() {
+    host::handle_faults(TrapHooks { is_compiled, raise });
+}
+
+/// Returns the kind of fault that a signal reports, for a host that has a signal handler of its
+/// own. It takes no lock and allocates nothing.
+///
+/// The fault need not be in compiled code. The result is `None` if the signal was sent by a
+/// program, or if it reports an illegal instruction outside compiled code.
+///
+/// # Safety
+/// The pointers are the last two arguments of an `SA_SIGINFO` handler that this thread is running.
+pub unsafe fn classify(info: *const c_void, context: *const c_void) -> Option<TrapKind> {
+    // SAFETY: passed on to the caller.
+    kind_of(unsafe { host::classify(info, context) }?)
+}
+
+/// Returns the trap for a fault, or `None` for an illegal instruction outside compiled code.
+fn kind_of(fault: Fault) -> Option<TrapKind> {
+    Some(match fault {
+        Fault::Instruction(address) if !is_compiled(address) => return None,
+        Fault::Instruction(address) => TrapKind::Halt(site(address).map_or(0, |it| it.code)),
+        Fault::Division => TrapKind::Division,
+        Fault::Access(address) => TrapKind::Access(address),
+        Fault::Stack => TrapKind::StackOverflow,
+    })
+}
+
+fn is_compiled(address: usize) -> bool {
+    // SAFETY: the thread is running whatever code is there.
+    unsafe { CodeMap::find(address) }.is_some()
+}
+
+/// Describes an address on this thread's stack, unless it is in glue or not in compiled code.
+fn site(address: usize) -> Option<Site<'static>> {
+    // SAFETY: the thread is inside whatever code is there, until the trap has been made.
+    let map = unsafe { CodeMap::find(address) };
+    map.filter(|map| !map.tools.is_glue)?.site(address)
+}
+
+/// Collects the compiled frames, and unwinds to the nearest guard. It returns if no guard can be
+/// reached: there is none on this stack, or code that has no unwind table is in the way.
+fn raise(fault: Fault) {
+    let Some(kind) = kind_of(fault) else { return };
+    let mut frames = Vec::new();
+    let mut is_guarded = false;
+    host::walk_stack(&mut |address| {
+        is_guarded |= host::is_guard_frame(address);
+        if frames.len() < MOST_FRAMES {
+            frames.extend(Frame::at(address));
+        }
+        !is_guarded || frames.len() < MOST_FRAMES
+    });
+    if is_guarded && cfg!(panic = "unwind") {
+        resume_unwind(Box::new(Trap { kind, frames }));
+    }
+}
+
+impl Frame {
+    fn at(address: usize) -> Option<Frame> {
+        let site = site(address)?;
+        let position = site.position;
+        Some(Frame {
+            address,
+            function: site.function.into(),
+            position: position.map(|(file, line, column)| (file.into(), line, column)),
+        })
+    }
+}
+
+impl Display for TrapKind {
+    fn fmt(&self, out: &mut Formatter<'_>) -> fmt::Result {
+        match self {
+            TrapKind::Halt(code) => write!(out, "`hlt {code}` reached"),
+            TrapKind::Division => write!(out, "division by zero or overflow"),
+            TrapKind::Access(address) => write!(out, "invalid memory access at {address:#x}"),
+            TrapKind::StackOverflow => write!(out, "stack overflow"),
+        }
+    }
+}
+
+impl Display for Trap {
+    fn fmt(&self, out: &mut Formatter<'_>) -> fmt::Result {
+        write!(out, "{}", self.kind)?;
+        for frame in &self.frames {
+            write!(out, "\n  in ${}", frame.function)?;
+            if let Some((file, line, column)) = &frame.position {
+                write!(out, " at {file}:{line}:{column}")?;
+            }
+        }
+        Ok(())
+    }
+}
+
+impl std::error::Error for Trap {}
