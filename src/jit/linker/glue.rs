@@ -17,18 +17,15 @@ const NAME: &str = "glue";
 /// The most bytes that the values of one call may take.
 const LARGEST_BUFFER: usize = 1 << 24;
 
+/// Returns the size of the cell for a value of this type.
 fn cell_size(ty: &ValueType) -> usize {
     ty.size().max(1).next_multiple_of(16)
 }
 
 /// Returns the size of the buffer for a call.
 pub(super) fn buffer_size(types: &CallTypes) -> usize {
-    types
-        .params
-        .iter()
-        .chain(&types.result)
-        .map(cell_size)
-        .sum()
+    let values = types.params.iter().chain(&types.result);
+    values.map(cell_size).sum()
 }
 
 /// Returns each parameter's type, and the offset of its cell in the buffer.
@@ -78,7 +75,7 @@ impl Glue {
         })
     }
 
-    /// Makes a function of these types that calls `adapter` with `state` and its own arguments.
+    /// Makes a function of these types that passes its own arguments on to `callee`.
     pub fn forwarding(types: &CallTypes, tools: Tools, callee: Callee) -> Result<Glue, Error> {
         Glue::compile(types, tools, |params, result| {
             let mut f = Function::new(NAME, result);
@@ -90,8 +87,8 @@ impl Glue {
         })
     }
 
-    /// Makes a function of these types that puts its arguments in a buffer, calls `adapter` with
-    /// `state` and the buffer, and returns the result that it finds there.
+    /// Makes a function of these types that puts its arguments in a buffer, passes that to
+    /// `callee`, and returns the result that it then finds there.
     pub fn gathering(types: &CallTypes, tools: Tools, callee: Callee) -> Result<Glue, Error> {
         Glue::compile(types, tools, |params, result| {
             let mut f = Function::new(NAME, result);

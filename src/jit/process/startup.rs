@@ -167,9 +167,8 @@ impl Array {
 impl Startup {
     /// Finds the arrays among a unit's sections, each of which is given with its addresses.
     pub fn new<'a>(sections: impl Iterator<Item = (&'a Section, Range<usize>)>) -> Startup {
-        let mut arrays: Vec<_> = sections
-            .filter_map(|(section, span)| Array::new(section, span))
-            .collect();
+        let arrays = sections.filter_map(|(section, span)| Array::new(section, span));
+        let mut arrays = Vec::from_iter(arrays);
         arrays.sort_by_key(|it| (it.phase, it.priority));
         Startup {
             is_done: AtomicBool::new(arrays.is_empty()),

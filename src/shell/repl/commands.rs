@@ -1,7 +1,6 @@
 //! The REPL's commands, which are the entries that begin with a colon.
 
 use std::fmt::Write;
-use std::path::Path;
 
 use qbers::outline::Kind as ItemKind;
 use qbers::{Level, Source};
@@ -47,18 +46,18 @@ pub(super) const QUIT: &str = ":quit";
 pub(super) const COMMANDS: &[Command] = &[
     command(":help", "", "Show this", |_, _| Ok(help())),
     command(":list", "", "List the definitions and the temporaries", |it, _| Ok(list(it))),
-    command(":load", "FILE", "Load a file of IL", load),
+    command(":load", "FILE", "Load a file of IL", |it, path| silent(it.load(&[path.into()]))),
     command(":reload", "", "Load the loaded files again", reload),
-    command(":save", "FILE", "Write the definitions as IL", |it, rest| save(it, rest, false)),
-    command(":save!", "FILE", "The same, even over text that the session does not hold", |it, rest| save(it, rest, true)),
-    command(":forget", "NAME", "Drop a definition; its callers keep it until it is defined again", forget),
+    command(":save", "FILE", "Write the definitions as IL", |it, path| silent(it.save(path.as_ref(), false))),
+    command(":save!", "FILE", "The same, even over text that the session does not hold", |it, path| silent(it.save(path.as_ref(), true))),
+    command(":forget", "NAME", "Drop a definition; its callers keep it until it is defined again", |it, name| silent(it.forget(&items::global(name.as_bytes())))),
     command(":il", "NAME [PASS]", "Show a function after optimisation, or after a pass", |it, rest| dump(it, rest, false)),
     command(":cfg", "NAME [PASS]", "The same, as a Graphviz control-flow graph", |it, rest| dump(it, rest, true)),
     command(":asm", "NAME", "Show a function's machine code", |it, rest| Ok(it.engine.disassemble(&global(rest))?)),
     command(":mem", "ADDRESS COUNT", "Show bytes at a number, %temporary or $global", memory),
     command(":time", "CALL", "Run a call or an instruction, and show how long it took", time),
     command(":opt", "LEVEL", "Compile all functions at level 0, 1 or 2", optimise),
-    command(":lib", "PATH", "Load a shared library", library),
+    command(":lib", "PATH", "Load a shared library", |it, path| silent(it.load_library(path))),
     command(QUIT, "", "Leave, as Ctrl-D does", |_, _| Ok(String::new())),
 ];
 
@@ -93,6 +92,7 @@ fn global(text: &str) -> String {
     lossy(&items::global(text.as_bytes())).into()
 }
 
+/// Returns the text of `:help`.
 fn help() -> String {
     let mut text = String::from(
         "function, data, type  Define, or define again; lines are read up to the last }\n\
@@ -108,6 +108,7 @@ fn help() -> String {
     text + "\nAlways defined: print_word, print_long, print_hex, print_double, print_string\n"
 }
 
+/// Returns the text of `:list`: the definitions, the missing names and the temporaries.
 fn list(session: &Session) -> String {
     let mut text = String::new();
     for (id, item) in session.items.iter() {
@@ -126,26 +127,18 @@ fn list(session: &Session) -> String {
     text
 }
 
-fn load(session: &mut Session, path: &str) -> Result<String, Error> {
-    session.load(&[path.into()]).map(|()| String::new())
+/// Turns the result of work that prints nothing into that of an [`Action`].
+fn silent(result: Result<(), Error>) -> Result<String, Error> {
+    result.map(|()| String::new())
 }
 
+/// Loads all the session's files again, together.
 fn reload(session: &mut Session, _: &str) -> Result<String, Error> {
     if session.files.is_empty() {
         return Err(Error::new("no file has been loaded"));
     }
     let paths: Vec<_> = session.files.iter().map(|it| it.path.clone()).collect();
-    session.load(&paths).map(|()| String::new())
-}
-
-fn save(session: &mut Session, path: &str, overwrites: bool) -> Result<String, Error> {
-    session.save(Path::new(path), overwrites)?;
-    Ok(String::new())
-}
-
-fn forget(session: &mut Session, name: &str) -> Result<String, Error> {
-    session.forget(&items::global(name.as_bytes()))?;
-    Ok(String::new())
+    silent(session.load(&paths))
 }
 
 /// Compiles one function again, and returns its dump after a pass, as text or as a graph.
@@ -169,6 +162,7 @@ fn dump(session: &Session, operands: &str, as_graph: bool) -> Result<String, Err
     Ok(format!("{}\n", dump.text().trim_end()))
 }
 
+/// Returns the hexadecimal dump of `:mem`.
 fn memory(session: &mut Session, operands: &str) -> Result<String, Error> {
     let (address, count) = first_word(operands);
     let start = match (integer(address), address.starts_with('%')) {
@@ -182,12 +176,14 @@ fn memory(session: &mut Session, operands: &str) -> Result<String, Error> {
     Ok(value::hex_dump(start, count))
 }
 
+/// Evaluates an entry, and returns its value and how long it ran.
 fn time(session: &mut Session, entry: &str) -> Result<String, Error> {
     let outcome = session.evaluate(entry)?;
     let shown = outcome.show(true);
     Ok(format!("{shown}time: {:.1?}\n", outcome.time))
 }
 
+/// Sets the level for later entries, and compiles every function again at that level.
 fn optimise(session: &mut Session, level: &str) -> Result<String, Error> {
     let level = match level {
         "0" => Level::O0,
@@ -199,10 +195,5 @@ fn optimise(session: &mut Session, level: &str) -> Result<String, Error> {
     session.engine.set_options(session.options.clone());
     let items = session.items.iter();
     let functions = items.filter(|(_, item)| item.kind == ItemKind::Function);
-    session.recompile(&functions.map(|(id, _)| id).collect())?;
-    Ok(String::new())
-}
-
-fn library(session: &mut Session, path: &str) -> Result<String, Error> {
-    session.load_library(path).map(|()| String::new())
+    silent(session.recompile(&functions.map(|(id, _)| id).collect()))
 }

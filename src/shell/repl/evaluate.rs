@@ -312,18 +312,7 @@ impl Session {
         let line = String::from_utf8_lossy(&line);
         format!("function $.entry(l %.out) {{\n@.start\n{bound}{line}\n{store}\n@.end\nret\n}}")
     }
-}
 
-/// Parses a decimal integer, or a hexadecimal one after `0x`.
-pub(super) fn integer(text: &str) -> Option<u64> {
-    match text.strip_prefix("0x") {
-        Some(digits) => u64::from_str_radix(digits, 16).ok(),
-        None if text.starts_with('-') => text.parse().ok().map(i64::cast_unsigned),
-        None => text.parse().ok(),
-    }
-}
-
-impl Session {
     /// Returns an argument as an operand of type `of`, or an error if its value does not fit.
     fn operand(&self, token: Token, of: &ValueType) -> Result<String, Error> {
         let text = token.as_str();
@@ -362,5 +351,14 @@ impl Session {
             return Err(Error::new(message));
         }
         Ok(spelling)
+    }
+}
+
+/// Parses a decimal integer, or a hexadecimal one after `0x`.
+pub(super) fn integer(text: &str) -> Option<u64> {
+    match text.strip_prefix("0x") {
+        Some(digits) => u64::from_str_radix(digits, 16).ok(),
+        None if text.starts_with('-') => text.parse().ok().map(i64::cast_unsigned),
+        None => text.parse().ok(),
     }
 }

@@ -239,8 +239,9 @@ impl Guard {
         let result = catch_unwind(AssertUnwindSafe(entry));
         streams::flush(has_threads());
         // The entry may have forked, and only one process can go on.
-        let (Ok(result), true) = (result, shared.is_session()) else {
-            exit(1)
+        let result = match result {
+            Ok(result) if shared.is_session() => result,
+            _ => exit(1),
         };
         shared.heir.store(0, SeqCst);
         // SAFETY: the heir is a process of our own, which nobody has reaped.

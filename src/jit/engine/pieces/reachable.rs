@@ -132,10 +132,7 @@ impl Pieces {
         }
         let mut lost = Vec::from_iter(self.pieces.keys().copied());
         lost.retain(|id| !pieces.contains(id));
-        let instances = lost
-            .into_iter()
-            .flat_map(|id| self.take_piece(id))
-            .collect();
+        let instances = Vec::from_iter(lost.into_iter().flat_map(|id| self.take_piece(id)));
         let lost = self.anchors.extract_if(|id, _| !anchors.contains(id));
         (instances, lost.filter_map(|(_, it)| it.gate).collect())
     }

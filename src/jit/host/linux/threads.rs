@@ -15,7 +15,8 @@ pub fn thread_identity() -> u64 {
 /// Returns whether the thread with this identity has ended. A thread from before a `fork` may be
 /// the one that goes on in the child, so it never counts as ended there.
 pub fn has_ended(identity: u64) -> bool {
-    let (process, thread) = ((identity >> 32) as c_int, identity as c_int);
+    let process = (identity >> 32) as c_int;
+    let thread = identity as c_int;
     // SAFETY: signal zero only asks.
     unsafe { process == libc::getpid() && libc::syscall(libc::SYS_tgkill, process, thread, 0) < 0 }
 }

@@ -122,7 +122,7 @@ unsafe extern "C-unwind" fn decide(delivery: *mut c_void) {
     unsafe {
         let delivery = &mut *delivery.cast::<Delivery>();
         if !divert(&installed.hooks, delivery.frame)
-            && let Some(earlier) = (installed.earlier.iter()).find(|it| it.signal == delivery.signal)
+            && let Some(earlier) = installed.earlier.iter().find(|it| it.signal == delivery.signal)
         {
             earlier.pass_on(delivery);
         }
