@@ -1,4 +1,4 @@
-//! What can go wrong, and how it is shown.
+//! Errors and warnings, and their rendering in the style of rustc.
 
 use std::fmt::{self, Display, Formatter};
 use std::ops::Range;
@@ -20,7 +20,7 @@ use annotate_snippets::{AnnotationKind, Element, Group, Level, Origin, Renderer,
 pub struct Error(pub(crate) Vec<Diagnostic>);
 
 impl Error {
-    /// An error that has no place in the input.
+    /// Returns an error that has no place in the input.
     pub(crate) fn new(message: impl Into<String>) -> Error {
         Error(vec![Diagnostic {
             severity: Severity::Error,
@@ -31,7 +31,7 @@ impl Error {
         }])
     }
 
-    /// Each fault that was found, in input order. There is at least one.
+    /// Returns the errors that were found, in input order. There is at least one.
     pub fn diagnostics(&self) -> &[Diagnostic] {
         &self.0
     }
@@ -49,7 +49,7 @@ impl Display for Error {
     }
 }
 
-/// The same as [`Display`], because this is what `unwrap` and a failing `main` print.
+/// Prints the same as [`Display`], because `unwrap` and a failing `main` show this form.
 impl fmt::Debug for Error {
     fn fmt(&self, out: &mut Formatter<'_>) -> fmt::Result {
         write!(out, "{self}")
@@ -74,44 +74,46 @@ pub struct Diagnostic {
     pub(crate) severity: Severity,
     pub(crate) message: String,
     pub(crate) place: Option<Excerpt>,
-    /// A second place, and what it has to do with the first.
+    /// A second place that explains the first, and its label, such as "first defined here".
     pub(crate) related: Option<(Excerpt, &'static str)>,
     pub(crate) help: Option<String>,
 }
 
 impl Diagnostic {
-    /// Whether this is an error or a warning.
+    /// Returns whether this is an error or a warning.
     pub fn severity(&self) -> Severity {
         self.severity
     }
 
-    /// The cause, in one line.
+    /// Returns the message, which is one line.
     pub fn message(&self) -> &str {
         &self.message
     }
 
-    /// What to do about it, if there is a likely answer.
+    /// Returns advice on how to mend the fault, if there is any.
     pub fn help(&self) -> Option<&str> {
         self.help.as_deref()
     }
 
-    /// The line at fault, and the bytes of the offending token in it.
+    /// Returns the text of the line at fault, and the byte range of the offending token in that
+    /// text. The result is `None` for built input, for a fault with no place, and for a token that
+    /// is more than 4,096 bytes into its line.
     pub fn excerpt(&self) -> Option<(&str, Range<usize>)> {
         let (line, token) = self.place.as_ref()?.shown.as_ref()?;
         Some((line, token.clone()))
     }
 
-    /// The name of the source at fault, if the fault has a place in the input.
+    /// Returns the name of the source at fault, or `None` if the fault has no place in the input.
     pub fn file(&self) -> Option<&str> {
         Some(&self.place.as_ref()?.file)
     }
 
-    /// The line of the offending token, counted from 1.
+    /// Returns the line of the offending token, counted from 1.
     pub fn line(&self) -> Option<usize> {
         Some(self.place.as_ref()?.line)
     }
 
-    /// The column of the offending token, counted in characters from 1.
+    /// Returns the column of the offending token, counted in characters from 1.
     pub fn column(&self) -> Option<usize> {
         Some(self.place.as_ref()?.column)
     }
@@ -145,19 +147,21 @@ impl Display for Diagnostic {
     }
 }
 
-/// A line of the input, and one token in it.
+/// A place in the input, with all that is needed to show it once the source is gone.
 #[derive(Clone, Debug)]
 pub(crate) struct Excerpt {
     pub file: String,
     pub line: usize,
     pub column: usize,
-    /// The function that the builder was making there, as the IL spells its name.
+    /// For built input, the name of the enclosing function, as the IL spells it.
     pub function: Option<String>,
-    /// The line's text and the token's bytes in it, unless the token is very far along.
+    /// The line's text and the token's byte range in it. It is `None` for built input, and for a
+    /// token that is too far into its line to show.
     pub shown: Option<(String, Range<usize>)>,
 }
 
 impl Excerpt {
+    /// Returns the part of a report that shows this place: a snippet, or else just a position.
     fn element(&self, kind: AnnotationKind, label: Option<&'static str>) -> Element<'_> {
         let Some((text, token)) = &self.shown else {
             return Origin::path(&self.file)

@@ -10,11 +10,11 @@ pub(crate) trait Id: Copy + 'static {
     fn index(self) -> usize;
 }
 
-/// Every id has this bit, and so is not zero. Setting it takes one instruction, where adding one
-/// to the index would also have to test for overflow.
+/// Every id has this bit set, so that it is never zero. Setting the bit takes one instruction,
+/// whereas adding one to the index would also need a test for overflow.
 pub(crate) const ID_MARK: NonZeroU32 = NonZeroU32::new(1 << 31).unwrap();
 
-/// Declares an id type. `Option` of it is still four bytes.
+/// Declares an id type. An `Option` of that type is still four bytes.
 macro_rules! id {
     ($(#[$doc:meta])* $name:ident) => {
         $(#[$doc])*
@@ -61,7 +61,7 @@ impl<I: Id, T> IdVec<I, T> {
         vec![item; len].into()
     }
 
-    /// Like [`Self::filled`], but keeps the allocation.
+    /// Replaces the contents with `len` copies of `item`, and keeps the allocation.
     pub fn reset(&mut self, len: usize, item: T)
     where
         T: Clone,
@@ -81,13 +81,13 @@ impl<I: Id, T> IdVec<I, T> {
         self.items.reserve(more);
     }
 
-    /// An empty vector, in the same allocation.
+    /// Returns this vector with no items, and keeps the allocation.
     pub fn emptied(mut self) -> Self {
         self.clear();
         self
     }
 
-    /// Becomes a copy of another vector, with room for `more` items.
+    /// Makes this vector a copy of `other`, with room for `more` further items.
     pub fn copy_from(&mut self, other: &Self, more: usize)
     where
         T: Copy,
@@ -105,6 +105,7 @@ impl<I: Id, T> IdVec<I, T> {
         self.items.clear();
     }
 
+    /// Appends an item, and returns its id.
     #[inline(always)]
     pub fn push(&mut self, item: T) -> I {
         let id = I::new(self.items.len());
@@ -116,11 +117,12 @@ impl<I: Id, T> IdVec<I, T> {
         self.items.extend(items);
     }
 
-    /// The ids in use now. The iterator does not borrow the vector.
+    /// Returns the ids that are in use now. The iterator does not borrow the vector.
     pub fn ids(&self) -> impl DoubleEndedIterator<Item = I> + ExactSizeIterator + use<I, T> {
         (0..self.items.len()).map(I::new)
     }
 
+    /// Returns each item with its id.
     pub fn entries(&self) -> impl DoubleEndedIterator<Item = (I, &T)> {
         self.ids().zip(&self.items)
     }

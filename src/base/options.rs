@@ -1,4 +1,4 @@
-//! How to compile.
+//! The options of a compilation, and the enums that they take.
 
 use std::num::NonZeroUsize;
 
@@ -8,7 +8,8 @@ use std::num::NonZeroUsize;
 pub enum Level {
     /// The baseline generator, which compiles fastest: `-O0`.
     O0,
-    /// SSA and the register allocator, with no optimiser: `-O1`. It suits input that is optimised already.
+    /// SSA and the register allocator, with no optimiser: `-O1`. It suits input that is already
+    /// optimised.
     O1,
     /// Every pass: `-O2`.
     #[default]
@@ -44,7 +45,7 @@ impl Target {
         Target::Amd64Win,
     ];
 
-    /// The name that `-t` takes, which is QBE's.
+    /// Returns the name that `-t` takes, which is the same as in QBE.
     pub fn name(self) -> &'static str {
         match self {
             Target::Amd64Sysv => "amd64_sysv",
@@ -57,7 +58,7 @@ impl Target {
     }
 }
 
-/// The host's own target, or the nearest to it.
+/// The default is the host's own target, or the nearest one to it.
 impl Default for Target {
     fn default() -> Target {
         cfg_select! {
@@ -71,19 +72,19 @@ impl Default for Target {
     }
 }
 
-/// Which instructions the code may use. It changes speed, and never a result.
+/// Which instructions the code may use. The choice changes its speed, and never its results.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Cpu {
-    /// What every processor of the target has.
+    /// Only the instructions that every processor of the target has.
     Baseline,
     /// The highest level that this machine runs, or the baseline if the target is another machine.
     Native,
-    /// Adds POPCNT and SSE4.2.
+    /// x86-64 with POPCNT and SSE4.2.
     X86_64V2,
-    /// Adds AVX2, BMI, LZCNT and FMA to that.
+    /// [`Cpu::X86_64V2`] with AVX2, BMI, LZCNT and FMA.
     X86_64V3,
-    /// Adds atomics in a single instruction.
+    /// AArch64 with the LSE extension, whose atomic updates are single instructions.
     Armv8_1,
 }
 
@@ -97,7 +98,7 @@ impl Cpu {
         Cpu::Armv8_1,
     ];
 
-    /// The name that `--cpu` takes.
+    /// Returns the name that `--cpu` takes.
     pub fn name(self) -> &'static str {
         match self {
             Cpu::Baseline => "baseline",
@@ -109,7 +110,7 @@ impl Cpu {
     }
 }
 
-/// Which imports the optimiser takes for the C library's.
+/// Which imports the optimiser may assume to be the C library's functions of those names.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Builtins {
     None,
@@ -118,7 +119,7 @@ pub(crate) enum Builtins {
     All,
 }
 
-/// Settings for a compilation. A switch is off by default, unless it says otherwise.
+/// Settings for a compilation. Each switch is off by default, unless its method says otherwise.
 ///
 /// ```
 /// use qbers::{Level, Options};
@@ -130,9 +131,9 @@ pub(crate) enum Builtins {
 pub struct Options {
     pub(crate) level: Level,
     pub(crate) target: Target,
-    /// `None` depends on where the code goes.
+    /// `None` means the baseline for a file, and the host's level for the JIT.
     pub(crate) cpu: Option<Cpu>,
-    /// `None` is one for each core.
+    /// `None` means one thread for each core.
     pub(crate) threads: Option<NonZeroUsize>,
     pub(crate) verify: bool,
     pub(crate) builtins: Builtins,
@@ -150,9 +151,10 @@ pub struct Options {
     /// Names of passes after which to print each function.
     pub(crate) dumped: Vec<String>,
     pub(crate) dump_graphs: bool,
-    /// Allocate from only this many registers of each class, to stress the allocator.
+    /// The allocator uses only this many registers of each class, as a stress test.
     pub(crate) register_limit: Option<usize>,
-    /// The JIT sets this if each thread has its table of blocks at one offset from its thread pointer.
+    /// The offset from the thread pointer to the word that points to the thread's table of
+    /// thread-local blocks. The JIT sets it if the offset is the same in every thread.
     pub(crate) thread_table: Option<i32>,
 }
 
@@ -184,7 +186,7 @@ impl Default for Options {
 }
 
 impl Options {
-    /// The defaults, which are those of the command line.
+    /// Returns the defaults, which are the same as on the command line.
     pub fn new() -> Options {
         Options::default()
     }
@@ -208,8 +210,8 @@ impl Options {
         self
     }
 
-    /// Compiles functions on up to this many threads. Zero, the default, is one for each core.
-    /// The output does not depend on it.
+    /// Compiles functions on up to this many threads. Zero, the default, means one for each core.
+    /// The output does not depend on the number.
     pub fn threads(mut self, count: usize) -> Options {
         self.threads = NonZeroUsize::new(count);
         self
@@ -221,22 +223,25 @@ impl Options {
         self
     }
 
-    /// Lets the optimiser take imports such as `sqrt` and `fabs` for the C library's, or none at
-    /// all. Without this call it does so for `memcpy`, `memmove` and `memset` only.
+    /// Sets whether the optimiser may assume that imports such as `sqrt` and `fabs` are the C
+    /// library's. With `false` it assumes that of no import. If this method is not called, it
+    /// assumes that of `memcpy`, `memmove` and `memset` only.
     pub fn builtins(mut self, on: bool) -> Options {
         self.builtins = if on { Builtins::All } else { Builtins::None };
         self
     }
 
     /// Promises that the input marks an access `volatile` or `atomic` wherever a signal handler,
-    /// another thread or a device may use that memory at the same time, as C and Rust require.
-    /// Loops may then make any other load just once. Without it, a loop that polls keeps polling.
+    /// another thread or a device may use that memory at the same time, as C and Rust require. The
+    /// optimiser may then hoist any other load out of a loop. Without the promise, a loop that
+    /// polls memory keeps polling.
     pub fn strict(mut self, on: bool) -> Options {
         self.strict = on;
         self
     }
 
-    /// Makes code fit for a shared library. Without it, code is fit for any executable.
+    /// Makes code that can go in a shared library. Otherwise the code can go in any executable,
+    /// position-independent or not.
     pub fn pic(mut self, on: bool) -> Options {
         self.pic = on;
         self
@@ -248,7 +253,8 @@ impl Options {
         self
     }
 
-    /// Lets the linker drop each function and data definition by itself. It does nothing for COFF.
+    /// Lets the linker discard each unused function and data definition separately. This has no
+    /// effect on COFF.
     pub fn function_sections(mut self, on: bool) -> Options {
         self.function_sections = on;
         self
@@ -260,20 +266,22 @@ impl Options {
         self
     }
 
-    /// Makes an object that [`Linker::load`](crate::jit::Linker::load) can take, as well as any linker.
+    /// Makes an object that [`Linker::load`](crate::jit::Linker::load) can load. Ordinary linkers
+    /// still accept it.
     pub fn loadable(mut self, on: bool) -> Options {
         self.loadable = on;
         self
     }
 
-    /// Has the JIT compile each function at its first call. Errors are still all reported at once.
+    /// Makes the JIT compile each function at its first call. All errors in the input are still
+    /// reported at the start.
     pub fn lazy(mut self, on: bool) -> Options {
         self.lazy = on;
         self
     }
 
-    /// Has the JIT start at [`Level::O0`], and compile a module or piece again at [`Level::O2`] on
-    /// another thread, once it is hot.
+    /// Makes the JIT compile at [`Level::O0`] first. Once a module, or an addition to an engine,
+    /// has run often enough, another thread compiles it again at [`Level::O2`].
     pub fn tiered(mut self, on: bool) -> Options {
         self.tiered = on;
         self
@@ -293,7 +301,8 @@ impl Options {
     }
 
     /// Records each function as it stands after this pass, for
-    /// [`Artifact::dumps`](crate::Artifact::dumps). `parse` is the first.
+    /// [`Artifact::dumps`](crate::Artifact::dumps). The name `parse` gives the function as it was
+    /// read.
     pub fn dump_pass(mut self, name: &str) -> Options {
         self.dumped.push(name.to_owned());
         self
@@ -305,8 +314,8 @@ impl Options {
         self
     }
 
-    /// Allocates from only this many registers of each class, but at least four. The code is
-    /// slower; this is for putting the register allocator under test.
+    /// Allocates from only this many registers of each class, but at least four. This makes slower
+    /// code, and serves to test the register allocator.
     pub fn register_limit(mut self, count: usize) -> Options {
         self.register_limit = Some(count);
         self

@@ -15,6 +15,7 @@ pub(crate) struct List {
 impl List {
     pub const EMPTY: List = List { start: 0, len: 0 };
 
+    /// Returns the list whose items are at these positions of a pool.
     #[inline]
     pub fn spanning(positions: Range<usize>) -> List {
         List {
@@ -33,13 +34,13 @@ impl List {
         self.len == 0
     }
 
-    /// Where the items are in the pool.
+    /// Returns the positions of the items in the pool.
     #[inline]
     pub fn positions(self) -> Range<usize> {
         self.start as usize..self.start as usize + self.len as usize
     }
 
-    /// The first `count` items, and the rest.
+    /// Returns the first `count` items, and the rest.
     #[inline]
     pub fn split_at(self, count: usize) -> (List, List) {
         let count = count as u32;
@@ -62,7 +63,7 @@ impl<T: Copy> Pool<T> {
         Self(Vec::with_capacity(capacity))
     }
 
-    /// An empty pool, in the same allocation.
+    /// Returns this pool with no items, and keeps the allocation.
     pub fn emptied(mut self) -> Self {
         self.clear();
         self
@@ -72,7 +73,7 @@ impl<T: Copy> Pool<T> {
         self.0.reserve(more);
     }
 
-    /// Becomes a copy of another pool, with room for `more` items.
+    /// Makes this pool a copy of `other`, with room for `more` further items.
     pub fn copy_from(&mut self, other: &Self, more: usize) {
         self.0.clear();
         self.0.reserve_exact(other.len() + more);
@@ -96,7 +97,7 @@ impl<T: Copy> Pool<T> {
         self.0.push(item);
     }
 
-    /// The items from this position on.
+    /// Returns all the items from position `start` on.
     #[inline]
     pub fn tail(&self, start: usize) -> &[T] {
         &self.0[start..]
@@ -107,6 +108,7 @@ impl<T: Copy> Pool<T> {
         self.0.truncate(len);
     }
 
+    /// Returns a new list with these items.
     #[inline]
     pub fn add(&mut self, items: &[T]) -> List {
         let start = self.0.len();
@@ -114,6 +116,7 @@ impl<T: Copy> Pool<T> {
         List::spanning(start..self.0.len())
     }
 
+    /// Returns a new list with the iterator's items.
     #[inline(always)]
     pub fn collect(&mut self, items: impl IntoIterator<Item = T>) -> List {
         let start = self.0.len();
@@ -121,14 +124,15 @@ impl<T: Copy> Pool<T> {
         List::spanning(start..self.0.len())
     }
 
-    /// A new list with the same items.
+    /// Returns a new list with the same items as `list`.
     pub fn duplicate(&mut self, list: List) -> List {
         let start = self.0.len();
         self.0.extend_from_within(list.positions());
         List::spanning(start..self.0.len())
     }
 
-    /// `list` with one more item. Repeated appends to the newest list copy nothing.
+    /// Returns `list` with one more item. A list that is not last in the pool is first copied to
+    /// the end, so repeated appends to one list copy it at most once.
     #[inline]
     pub fn append(&mut self, list: List, item: T) -> List {
         let list = match self.0.len() {
@@ -143,7 +147,7 @@ impl<T: Copy> Pool<T> {
         }
     }
 
-    /// A list of `items` that takes the place of `list` if they fit there.
+    /// Returns a list of `items`, which reuses the storage of `list` if they fit there.
     #[inline]
     pub fn replace(&mut self, list: List, items: &[T]) -> List {
         if items.len() > list.len() {

@@ -1,4 +1,4 @@
-//! A table that threads add to at once, and whose entries never move.
+//! An append-only table that threads can share, and whose entries never move.
 
 use std::marker::PhantomData;
 use std::ops::Index;
@@ -6,20 +6,23 @@ use std::sync::OnceLock;
 
 use super::Id;
 
-/// A small program has no more entries than this.
+/// How many entries are stored inline. A small program has no more than this.
 const FIRST: usize = 4;
 
-/// Ids follow the order of arrival, so nothing that reaches the output may depend on their order.
-/// Room is made for dozens of entries at a time, so large ones are best boxed.
+/// An append-only vector indexed by ids. Ids follow the order in which threads push, so nothing
+/// that reaches the output may depend on their order. The overflow is allocated dozens of entries
+/// at a time, so large entries are best boxed.
 #[derive(Clone, Debug)]
 pub(crate) struct Shelf<I, T> {
     first: [OnceLock<T>; FIRST],
-    /// Making and dropping these took a twentieth of the time to compile a small function.
+    /// The entries after the first few. They are allocated on demand, because making and dropping a
+    /// `boxcar::Vec` takes a twentieth of the time to compile a small function.
     rest: OnceLock<Box<boxcar::Vec<T>>>,
     key: PhantomData<I>,
 }
 
 impl<I: Id, T> Shelf<I, T> {
+    /// Appends an item, and returns its id.
     #[inline]
     pub fn push(&self, item: impl Into<T>) -> I {
         let mut item = item.into();

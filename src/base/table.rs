@@ -6,40 +6,42 @@
 //! would take twice as many instructions.
 
 const FEWEST_SLOTS: usize = 64;
-/// So many slots for each entry keep collisions rare.
+/// The table has at least this many slots for each entry, which keeps collisions rare.
 const SLOTS_PER_ENTRY: usize = 4;
-/// A guess at the number of entries is not trusted beyond this.
+/// [`HashTable::reset`] reserves room for no more entries than this, whatever it is told.
 const MOST_EXPECTED: usize = 1 << 14;
 
 /// An entry of a [`HashTable`].
 pub(crate) trait Hashed {
-    /// The table uses the top bits, which [`spread`] fills well.
+    /// Returns the entry's hash. The table uses the top bits, which [`spread`] fills well.
     fn hash(&self) -> u64;
 }
 
-/// Fibonacci hashing, which makes the top bits of the result depend on all the others.
+/// Hashes an integer by Fibonacci hashing, so that the result's top bits depend on every input bit.
 #[inline(always)]
 pub(crate) const fn spread(bits: u64) -> u64 {
     bits.wrapping_mul(0x9e37_79b9_7f4a_7c15)
 }
 
-/// The slot where an entry that was not found belongs, until the table next changes.
+/// The empty slot where a failed search ended. It is valid until the table next changes.
 pub(crate) struct Vacancy(usize);
 
 #[derive(Clone, Debug)]
 pub(crate) struct HashTable<T> {
     entries: Vec<T>,
-    /// Only as many are in use as `shift` leaves room for.
+    /// Each slot holds `base` plus the index of an entry, and is empty if that is no valid index.
+    /// Only the first `2^(64 - shift)` slots are in use.
     slots: Vec<u32>,
     /// A hash is shifted right by this much to give a slot.
     shift: u32,
+    /// Every slot that was filled before the table was last emptied holds less than this.
     base: u32,
     /// The table grows when it has more entries than this.
     limit: usize,
 }
 
 impl<T: Hashed> HashTable<T> {
-    /// Removes every entry, and makes room for about this many.
+    /// Removes every entry, and makes room for about `expected` new ones.
     pub fn reset(&mut self, expected: usize) {
         let expected = expected.min(MOST_EXPECTED);
         self.vacate(expected);
@@ -47,14 +49,15 @@ impl<T: Hashed> HashTable<T> {
         self.entries.reserve(expected);
     }
 
-    /// Becomes a copy of another table, in its own buffers.
+    /// Makes this table a copy of `other`, and reuses its own buffers.
     pub fn copy_from(&mut self, other: &Self)
     where
         T: Copy,
     {
         self.entries.clone_from(&other.entries);
         self.slots.clear();
-        (self.slots).extend_from_slice(&other.slots[..other.limit * SLOTS_PER_ENTRY]);
+        let in_use = &other.slots[..other.limit * SLOTS_PER_ENTRY];
+        self.slots.extend_from_slice(in_use);
         self.shift = other.shift;
         self.base = other.base;
         self.limit = other.limit;
@@ -67,16 +70,18 @@ impl<T: Hashed> HashTable<T> {
         self.place_all();
     }
 
+    /// Returns the entries in order of arrival.
     pub fn entries(&self) -> &[T] {
         &self.entries
     }
 
-    /// The entry at an index. A change must leave its hash as it is.
+    /// Returns the entry at `index`. The caller must not change its hash.
     pub fn entry_mut(&mut self, index: usize) -> &mut T {
         &mut self.entries[index]
     }
 
-    /// The entry with this hash that `is_wanted`, and its index.
+    /// Returns the index of the entry that has this hash and satisfies `is_wanted`, and the entry
+    /// itself. If there is none, returns the slot for [`Self::insert`].
     #[inline(always)]
     pub fn find(&self, hash: u64, is_wanted: impl Fn(&T) -> bool) -> Result<(usize, &T), Vacancy> {
         let slot = (hash >> self.shift) as usize;
@@ -90,14 +95,15 @@ impl<T: Hashed> HashTable<T> {
         }
     }
 
+    /// Returns the entry in a slot with its index, or `None` if the slot is empty.
     #[inline(always)]
     fn occupant(&self, slot: usize) -> Option<(usize, &T)> {
         let index = self.slots.get(slot)?.wrapping_sub(self.base) as usize;
         Some((index, self.entries.get(index)?))
     }
 
-    /// The next slot that is empty or has the wanted entry. Inlined, this loop would take registers
-    /// from the first probe, which nearly always decides.
+    /// Returns the next slot that is empty or has the wanted entry. If this loop were inlined, it
+    /// would take registers from the first probe, which nearly always decides.
     #[cold]
     #[inline(never)]
     fn probe(&self, mut slot: usize, is_wanted: impl Fn(&T) -> bool) -> usize {
@@ -129,6 +135,7 @@ impl<T: Hashed> HashTable<T> {
         self.place_all();
     }
 
+    /// Gives every entry a slot. All the slots must be empty.
     fn place_all(&mut self) {
         for index in 0..self.entries.len() {
             if let Err(Vacancy(slot)) = self.find(self.entries[index].hash(), |_| false) {
@@ -137,7 +144,7 @@ impl<T: Hashed> HashTable<T> {
         }
     }
 
-    /// Makes every slot empty, with enough of them for this many entries.
+    /// Makes every slot empty, and sizes the table for `count` entries.
     fn vacate(&mut self, count: usize) {
         let size = (count * SLOTS_PER_ENTRY)
             .next_power_of_two()
@@ -180,17 +187,17 @@ mod tests {
     #[test]
     fn entries_survive_growth_and_none_survives_a_reset() {
         let mut table = HashTable::<Number>::default();
-        for (round, count) in [300, 5, 40, 700, 3].into_iter().enumerate() {
+        for (pass, count) in [300, 5, 40, 700, 3].into_iter().enumerate() {
             for number in 0..count {
                 let found = table.find(Number(number).hash(), |it| it.0 == number);
-                let vacancy = found.err().expect("it has not been added in this round");
+                let vacancy = found.err().expect("it has not been added since the reset");
                 assert_eq!(table.insert(vacancy, Number(number)), number as usize);
             }
             for number in 0..count {
                 let found = table.find(Number(number).hash(), |it| it.0 == number);
                 assert_eq!(found.ok().map(|it| it.0), Some(number as usize));
             }
-            if round == 2 {
+            if pass == 2 {
                 // This is where the base stands after two billion entries.
                 table.base = u32::MAX / 2;
             }

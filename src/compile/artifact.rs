@@ -1,4 +1,4 @@
-//! Compiling to the bytes of a file.
+//! The public entry points that compile to the bytes of a file, or only check the input.
 
 use std::time::{Duration, Instant};
 
@@ -10,10 +10,10 @@ use crate::compile::{self, Destination, Dump};
 use crate::front::{Program, Source};
 use crate::image::{Processor, write};
 
-/// In bytes. A smaller input is read before a second thread has started.
+/// An input of fewer bytes than this is read before a second thread could start.
 const WORTH_A_THREAD: usize = 1 << 16;
 
-/// Compiles to a relocatable object: ELF, Mach-O or COFF, as the target has it.
+/// Compiles the sources to one relocatable object, in the target's format: ELF, Mach-O or COFF.
 ///
 /// ```
 /// use qbers::{Options, Source, Target};
@@ -37,7 +37,7 @@ pub fn object(sources: &[Source], options: &Options) -> Result<Artifact, Error> 
     })
 }
 
-/// Compiles to text for the GNU assembler, or for clang's.
+/// Compiles the sources to one file of assembly, for the GNU assembler or for clang's.
 pub fn assembly(sources: &[Source], options: &Options) -> Result<Artifact, Error> {
     build(sources, options, Destination::Assembly)
 }
@@ -46,21 +46,18 @@ pub fn assembly(sources: &[Source], options: &Options) -> Result<Artifact, Error
 /// [`object()`] or [`assembly`] would.
 pub fn check(sources: &[Source], options: &Options) -> Result<Vec<Diagnostic>, Error> {
     compile::check_options(options, Destination::Assembly)?;
-    Program::declare(
-        sources,
-        options,
-        compile::rules(options, Destination::Assembly),
-        &(),
-    )?
-    .check(&())
+    let rules = compile::rules(options, Destination::Assembly);
+    Program::declare(sources, options, rules, &())?.check(&())
 }
 
+/// Reads, compiles and writes the sources as an object or as assembly.
 fn build(sources: &[Source], options: &Options, to: Destination) -> Result<Artifact, Error> {
     let start = Instant::now();
     let mut program = Program::declare(sources, options, compile::rules(options, to), &())?;
-    let record = (options.loadable && to == Destination::Object)
-        .then(|| Recorder::new(&mut program.declared.module, options))
-        .transpose()?;
+    let mut record = None;
+    if options.loadable && to == Destination::Object {
+        record = Some(Recorder::new(&mut program.declared.module, options)?);
+    }
     let reading = start.elapsed();
 
     let (image, report) = compile::compile(program, &(), options, to)?;
@@ -86,7 +83,8 @@ fn build(sources: &[Source], options: &Options, to: Destination) -> Result<Artif
     })
 }
 
-/// An object or assembly text, and what the compiler had to say while making it.
+/// The result of [`object()`] or [`assembly`]: the file's bytes, with any warnings, dumps and
+/// timings.
 #[derive(Clone, Debug)]
 pub struct Artifact {
     bytes: Vec<u8>,
@@ -96,22 +94,23 @@ pub struct Artifact {
 }
 
 impl Artifact {
-    /// The content of the file.
+    /// Returns the contents of the file.
     pub fn bytes(&self) -> &[u8] {
         &self.bytes
     }
 
-    /// What is doubtful in the input.
+    /// Returns the warnings about the input, in input order.
     pub fn warnings(&self) -> &[Diagnostic] {
         &self.warnings
     }
 
-    /// What [`Options::dump_pass`] asked for.
+    /// Returns the dumps that [`Options::dump_pass`] asked for.
     pub fn dumps(&self) -> &[Dump] {
         &self.dumps
     }
 
-    /// What [`Options::time_passes`] asked for: each step's name and time, summed over threads.
+    /// Returns each step's name and time, summed over threads. It is empty unless
+    /// [`Options::time_passes`] is on.
     pub fn timings(&self) -> &[(&'static str, Duration)] {
         &self.timings
     }

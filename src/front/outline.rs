@@ -1,4 +1,5 @@
-//! What IL text defines, for tools that edit it or take it apart. Bodies are not checked.
+//! Lists the definitions of IL text, for tools that edit it or take it apart. Function bodies are
+//! not checked.
 //!
 //! ```
 //! use qbers::outline::{self, Kind};
@@ -21,13 +22,13 @@ use crate::image::SymbolKind;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Kind {
-    /// `function`
+    /// A `function` definition.
     Function,
-    /// `data`
+    /// A `data` definition.
     Data,
-    /// `type`
+    /// A `type` definition.
     Type,
-    /// `dbgfile`
+    /// A `dbgfile` directive.
     DebugFile,
 }
 
@@ -35,24 +36,26 @@ pub enum Kind {
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Part {
-    /// What it defines.
+    /// The kind of definition.
     pub kind: Kind,
-    /// Without sigil, quotes or escapes.
+    /// The defined name, without sigil, quotes or escapes.
     pub name: Vec<u8>,
-    /// Who can see it.
+    /// The name's visibility to the linker. It is local for a type or a `dbgfile`.
     pub binding: Binding,
-    /// Its bytes in the text.
+    /// The byte range of the whole definition in the text.
     pub span: Range<usize>,
-    /// Each global that it names, its own first, and the bytes that do so.
+    /// Each mention of a global, with the byte range of its token. The defined name comes first.
     pub globals: Vec<(Vec<u8>, Range<usize>)>,
-    /// The size of data in bytes, or else zero.
+    /// The size in bytes of a data definition, and zero for any other kind.
     pub size: u64,
 }
 
-/// The definitions that can be made sense of, in order.
+/// Returns the definitions of `text` in order. One with a syntax error is left out, except for a
+/// type whose name could be read.
 pub fn parts(text: &[u8]) -> Vec<Part> {
     let text = &text[..text.len().min(Source::LARGEST as usize)];
-    let (mut parser, mut log) = (Parser::new(text, mark_length(text)), Log::default());
+    let mut parser = Parser::new(text, mark_length(text));
+    let mut log = Log::default();
     in_default_float_mode(|| {
         std::iter::from_fn(|| parser.next(&mut log))
             .map(part)
@@ -62,20 +65,14 @@ pub fn parts(text: &[u8]) -> Vec<Part> {
 
 fn part((definition, span): (Definition, Range<usize>)) -> Part {
     let global = |it: &Name| (it.bytes.to_vec(), it.span.range());
-    let (mut globals, mut size) = (Vec::new(), 0u64);
+    let mut globals = Vec::new();
+    let mut size = 0u64;
     let (kind, name, binding) = match &definition {
         Definition::Function(def) => {
-            globals.extend(
-                [&def.name]
-                    .into_iter()
-                    .chain(def.mentions.iter().map(|it| &it.0))
-                    .map(global),
-            );
-            (
-                Kind::Function,
-                &def.name,
-                def.linkage.binding(SymbolKind::Function),
-            )
+            globals.push(global(&def.name));
+            globals.extend(def.mentions.iter().map(|(name, _)| global(name)));
+            let binding = def.linkage.binding(SymbolKind::Function);
+            (Kind::Function, &def.name, binding)
         }
         Definition::Data(def) => {
             globals.push(global(&def.name));
@@ -104,17 +101,18 @@ fn part((definition, span): (Definition, Range<usize>)) -> Part {
     }
 }
 
-/// The words that can begin a definition.
+/// Returns the keywords that can begin a definition.
 pub fn openers() -> impl Iterator<Item = &'static str> {
     keyword::OPENERS.into_iter()
 }
 
-/// The words that can begin an instruction.
+/// Returns the keywords that can begin an instruction.
 pub fn instructions() -> impl Iterator<Item = &'static str> {
     keyword::instruction_names()
 }
 
-/// What a string in quotes stands for. Any other text stands for itself.
+/// Returns the bytes that a quoted string stands for, with its escapes decoded. A token that is not
+/// in quotes is returned unchanged.
 pub fn unquote(token: &[u8]) -> Vec<u8> {
     let mut bytes = Vec::new();
     match token {

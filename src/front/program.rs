@@ -1,4 +1,5 @@
-//! The sources that are compiled together: declared at once, and then read function by function.
+//! The sources that are compiled together. All their definitions are declared first, and each
+//! function's body is then read separately, on any thread.
 
 use std::borrow::Cow;
 
@@ -10,22 +11,25 @@ use super::text;
 use crate::base::{Diagnostic, Error, Options, in_default_float_mode};
 use crate::ir::Function;
 
-/// About how many bytes of text name one more global.
+/// Typical text has one distinct global for about this many bytes.
 const BYTES_PER_SYMBOL: usize = 900;
 
+/// A set of sources whose definitions have been declared.
 pub(crate) struct Program<'s> {
     pub sources: Vec<Source<'s>>,
     pub declared: Declarations,
 }
 
-/// A thread's buffers, for one program.
+/// The buffers with which one thread reads the bodies of one program.
 pub(crate) type Scratch = text::BodyScratch;
 
-/// Takes the index of a source and a name in it, and may give the name to use.
+/// A callback that takes a source's index and a global name in it, and returns the name to use in
+/// its place, or `None` to keep it.
 type Rename<'a> = &'a mut dyn FnMut(usize, &[u8]) -> Option<Vec<u8>>;
 
 impl<'s> Program<'s> {
-    /// Reads all but the bodies. If that finds an error, it reports those of the bodies too.
+    /// Reads everything but the function bodies. If that finds an error, the bodies are read too,
+    /// so that all errors are reported together.
     pub fn declare(
         sources: &[Source<'s>],
         options: &Options,
@@ -35,7 +39,7 @@ impl<'s> Program<'s> {
         Program::declare_renamed(sources, options, rules, surroundings, None)
     }
 
-    /// Like [`Self::declare`], but a global may get another name than the one that is written.
+    /// Works as [`Self::declare`] does, but lets `rename` replace the names of globals.
     pub fn declare_renamed(
         sources: &[Source<'s>],
         options: &Options,
@@ -43,11 +47,10 @@ impl<'s> Program<'s> {
         surroundings: &dyn Surroundings,
         mut rename: Option<Rename>,
     ) -> Result<Program<'s>, Error> {
-        if let Some(source) = (sources.iter()).find(|it| it.text().len() as u64 > Source::LARGEST) {
-            return Err(Error::new(format!(
-                "{} is larger than the limit of 1 GiB",
-                source.name()
-            )));
+        let is_too_large = |source: &&Source| source.text().len() as u64 > Source::LARGEST;
+        if let Some(source) = sources.iter().find(is_too_large) {
+            let message = format!("{} is larger than the limit of 1 GiB", source.name());
+            return Err(Error::new(message));
         }
         let mut program = Program {
             sources: Vec::with_capacity(sources.len()),
@@ -57,12 +60,8 @@ impl<'s> Program<'s> {
             program.add(source.clone(), options.debug_il, surroundings, &mut rename);
         }
         if let Some(text) = program.declared.registration() {
-            program.add(
-                Source::new("<destructors>", text),
-                false,
-                surroundings,
-                &mut None,
-            );
+            let source = Source::new("<destructors>", text);
+            program.add(source, false, surroundings, &mut None);
         }
         program.declared.finish();
         if program.declared.log.has_errors() {
@@ -71,7 +70,8 @@ impl<'s> Program<'s> {
         Ok(program)
     }
 
-    /// Declares one more file. With `debug_il`, its own lines are the positions unless it gives any.
+    /// Declares one more source. With `debug_il`, the line tables point into the IL itself, unless
+    /// it has a `dbgloc`.
     fn add(
         &mut self,
         source: Source<'s>,
@@ -79,10 +79,13 @@ impl<'s> Program<'s> {
         surroundings: &dyn Surroundings,
         rename: &mut Option<Rename>,
     ) {
-        let (declared, text) = (&mut self.declared, source.text());
+        let declared = &mut self.declared;
+        let text = source.text();
         let has_own_lines = debug_il && !text.is_empty() && !text::has_dbgloc(text);
         declared.begin_file(self.sources.len(), has_own_lines.then_some(source.name()));
-        let (mut counted, mut line) = (0, 1);
+        // Offsets are asked for in increasing order, so each line end is counted once.
+        let mut counted = 0;
+        let mut line = 1;
         let mut line_of = |offset| {
             line += count_line_ends(&text[counted..offset]) as u32;
             counted = offset;
@@ -100,13 +103,14 @@ impl<'s> Program<'s> {
             // The first file needs no list of its local names, so no definition has to be kept.
             Content::Text(_) if is_first => {
                 declared.reserve_symbols(text.len() / BYTES_PER_SYMBOL);
-                let (mut syntax, mut passed) = (Log::default(), 0);
-                text::each_definition(text, &mut syntax, |definition, end| {
+                let mut syntax_log = Log::default();
+                let mut passed = 0;
+                text::each_definition(text, &mut syntax_log, |definition, end| {
                     apply_names(definition);
                     declared.add(definition, &mut line_of, surroundings);
                     source.move_past(std::mem::replace(&mut passed, end)..end);
                 });
-                declared.log.put_after(syntax);
+                declared.log.put_after(syntax_log);
             }
             Content::Text(_) => {
                 let mut definitions = text::definitions(text, &mut declared.log);
@@ -135,9 +139,10 @@ impl<'s> Program<'s> {
         self.sources.push(source);
     }
 
-    /// Reads every body, and returns the warnings.
+    /// Reads every body without compiling it, and returns the warnings.
     pub fn check(&self, surroundings: &dyn Surroundings) -> Result<Vec<Diagnostic>, Error> {
-        let (mut scratch, mut all) = (Scratch::default(), Log::default());
+        let mut scratch = Scratch::default();
+        let mut all = Log::default();
         for index in 0..self.declared.heads.len() {
             if !all.is_full() {
                 all.merge(in_default_float_mode(|| self.read(index, &mut scratch, surroundings)).1);
@@ -146,40 +151,47 @@ impl<'s> Program<'s> {
         self.conclude(all)
     }
 
-    /// The function at this place, unless its log has an error.
+    /// Reads the body of the function at `index`. Returns its IR, or `None` if it has an error, and
+    /// its errors and warnings.
     pub fn read(
         &self,
         index: usize,
         scratch: &mut Scratch,
         surroundings: &dyn Surroundings,
     ) -> (Option<Function>, Log) {
-        let (head, mut log) = (&self.declared.heads[index], Log::default());
+        let head = &self.declared.heads[index];
+        let source = &self.sources[head.file];
+        let declared = &self.declared;
+        let mut log = Log::default();
         log.file = head.file;
-        let mut func = match &self.sources[head.file].content {
+        match &source.content {
             Content::Text(_) => text::body(
-                self.sources[head.file].text(),
+                source.text(),
                 head,
-                &self.declared,
+                declared,
                 surroundings,
                 scratch,
                 &mut log,
             ),
-            Content::Built(module) => module.body(
-                scratch.spare(),
-                head,
-                &self.declared,
-                surroundings,
-                &mut log,
-            ),
-        };
-        let heads = &self.declared.heads;
-        let before = index.checked_sub(1).map_or(0, |it| heads[it].body.end);
-        self.sources[head.file].move_past(before..head.body.end);
-        (func.symbol, func.signature, func.inlining) = (head.symbol, head.signature, head.inlining);
-        ((!log.has_errors()).then_some(func), log)
+            Content::Built(module) => {
+                module.body(scratch.function(), head, declared, surroundings, &mut log)
+            }
+        }
+        let before = index
+            .checked_sub(1)
+            .map_or(0, |it| declared.heads[it].body.end);
+        source.move_past(before..head.body.end);
+        if log.has_errors() {
+            return (None, log);
+        }
+        let func = scratch.function();
+        func.symbol = head.symbol;
+        func.signature = head.signature;
+        func.inlining = head.inlining;
+        (Some(func.take()), log)
     }
 
-    /// The same program, with its own copy of the sources.
+    /// Returns the same program with its own copy of the sources.
     pub fn into_static(self) -> Program<'static> {
         Program {
             sources: self.sources.iter().map(Source::to_static).collect(),
@@ -187,7 +199,8 @@ impl<'s> Program<'s> {
         }
     }
 
-    /// The errors, or else the warnings, given those of the bodies.
+    /// Merges the log of the bodies with that of the declarations. Returns the errors if there are
+    /// any, and otherwise the warnings.
     pub fn conclude(&self, mut log: Log) -> Result<Vec<Diagnostic>, Error> {
         log.merge(self.declared.log.clone());
         log.finish(|file, span| self.sources[file].excerpt(span))

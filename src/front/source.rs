@@ -1,4 +1,5 @@
-//! Input text, and places in it.
+//! A [`Source`] is one input: IL text or a built module. This file also turns a span of a source
+//! into the line and column that a diagnostic shows.
 
 use std::borrow::Cow;
 use std::fs::File;
@@ -11,10 +12,10 @@ use super::build;
 use super::syntax::Span;
 use crate::base::Excerpt;
 
-/// How far a line is shown on either side of a token's start.
+/// A diagnostic shows at most this many bytes of a line on either side of a token's start.
 const WIDEST_SHOWN: usize = 4096;
 
-/// One file of IL. Its unexported names and its types are its own.
+/// One file of IL, or one built module. Its types and unexported names are private to it.
 ///
 /// ```
 /// let borrowed = qbers::Source::new("one.ssa", "data $one = { w 1 }");
@@ -33,10 +34,11 @@ pub(super) enum Content<'a> {
     Built(Cow<'a, build::Module>),
 }
 
+/// The storage of a source's text.
 pub(super) trait Text: Send + Sync {
     fn bytes(&self) -> &[u8];
 
-    /// Says that these bytes have been read, so that their memory may be given back.
+    /// Notes that this range has been read, so that its memory may be given back to the system.
     fn move_past(&self, _read: Range<usize>) {}
 }
 
@@ -46,12 +48,13 @@ impl<T: AsRef<[u8]> + Send + Sync> Text for T {
     }
 }
 
+/// A file that is mapped into memory, and whose pages are released once they have been read.
 #[cfg_attr(not(unix), expect(dead_code, reason = "only Unix takes pages back"))]
 struct Mapped {
     map: memmap2::Mmap,
-    /// Where the last read ended.
+    /// The offset at which the last read ended.
     end: AtomicUsize,
-    /// About how many bytes take memory. Threads may race, as it is only a guess.
+    /// An estimate of how many bytes are resident. Races between threads only make it less exact.
     resident: AtomicUsize,
 }
 
@@ -64,7 +67,7 @@ impl Text for Mapped {
     fn move_past(&self, read: Range<usize>) {
         use std::sync::atomic::Ordering::Relaxed;
         const MOST_RESIDENT: usize = 1 << 19;
-        /// Linux maps this much around a page that is missing.
+        /// Linux maps this many bytes around a page that faults.
         const FAULT_AROUND: usize = 1 << 16;
         let is_jump = self.end.load(Relaxed) != read.start;
         let added = read.len() + if is_jump { FAULT_AROUND } else { 0 };
@@ -86,7 +89,7 @@ impl<'a> Source<'a> {
     /// The most bytes that a text may have.
     pub const LARGEST: u64 = 1 << 30;
 
-    /// The text is a string or bytes, borrowed or owned. Diagnostics call it by `name`.
+    /// Makes a source from a string or bytes, borrowed or owned. Diagnostics call it `name`.
     pub fn new(name: impl Into<Cow<'a, str>>, text: impl AsRef<[u8]> + Send + Sync + 'a) -> Self {
         Source {
             name: name.into(),
@@ -94,12 +97,12 @@ impl<'a> Source<'a> {
         }
     }
 
-    /// A regular file, of which only the part that is being read takes memory.
+    /// Makes a source by mapping a regular file. Only the part that is being read takes memory.
     ///
     /// # Safety
     /// Nothing may write to the file or shorten it while the source or a clone of it lives.
     pub unsafe fn mapped(name: impl Into<Cow<'a, str>>, file: &File) -> io::Result<Self> {
-        // SAFETY: passed on to the caller.
+        // SAFETY: the caller promises that the file does not change.
         let map = unsafe { memmap2::Mmap::map(file) }?;
         Ok(Source {
             name: name.into(),
@@ -111,7 +114,7 @@ impl<'a> Source<'a> {
         })
     }
 
-    /// Says that these bytes have been read.
+    /// Notes that this range has been read, so that its memory may be given back to the system.
     #[inline]
     pub(super) fn move_past(&self, read: Range<usize>) {
         if let Content::Text(text) = &self.content {
@@ -119,14 +122,7 @@ impl<'a> Source<'a> {
         }
     }
 
-    pub(super) fn built(name: &'a str, module: &'a build::Module) -> Self {
-        Source {
-            name: name.into(),
-            content: Content::Built(Cow::Borrowed(module)),
-        }
-    }
-
-    /// A copy that borrows nothing.
+    /// Returns a copy that borrows nothing.
     pub(super) fn to_static(&self) -> Source<'static> {
         let content = match &self.content {
             Content::Text(text) => Content::Text(Arc::new(Text::bytes(&**text).to_vec())),
@@ -142,7 +138,8 @@ impl<'a> Source<'a> {
         &self.name
     }
 
-    /// What spans count from: the text after any byte-order mark.
+    /// Returns the text after any byte-order mark, which is what spans index. A built module has
+    /// none.
     pub(crate) fn text(&self) -> &[u8] {
         let Content::Text(text) = &self.content else {
             return &[];
@@ -151,7 +148,7 @@ impl<'a> Source<'a> {
         &text[mark_length(text)..]
     }
 
-    /// The line on which a span starts.
+    /// Returns the place at which a span starts, with the text of that line.
     pub(crate) fn excerpt(&self, span: Span) -> Excerpt {
         if let Content::Built(module) = &self.content {
             return module.excerpt(span);
@@ -163,23 +160,33 @@ impl<'a> Source<'a> {
         let rest = rest[..rest.len().min(WIDEST_SHOWN)].trim_ascii_end();
         let (token, tail) = rest.split_at(span.range().len().min(rest.len()));
         let [head, token, tail] = [head, token, tail].map(String::from_utf8_lossy);
-        let shown = || {
-            (
-                format!("{head}{token}{tail}"),
-                head.len()..head.len() + token.len(),
-            )
-        };
+        let mut shown = None;
+        if head.len() <= WIDEST_SHOWN {
+            let range = head.len()..head.len() + token.len();
+            shown = Some((format!("{head}{token}{tail}"), range));
+        }
         Excerpt {
             file: self.name.to_string(),
             line: count_line_ends(before) + 1,
             column: head.chars().count() + 1,
             function: None,
-            shown: (head.len() <= WIDEST_SHOWN).then(shown),
+            shown,
         }
     }
 }
 
-/// The bytes of the byte-order mark that a text begins with, if it does.
+impl build::Module {
+    /// Returns the module as a source for the JIT, [`object`](crate::object) and the other entry
+    /// points.
+    pub fn source(&self) -> Source<'_> {
+        Source {
+            name: self.name.as_str().into(),
+            content: Content::Built(Cow::Borrowed(self)),
+        }
+    }
+}
+
+/// Returns the length of the UTF-8 byte-order mark that begins `text`, or zero if there is none.
 pub(super) fn mark_length(text: &[u8]) -> usize {
     const MARK: &[u8] = "\u{feff}".as_bytes();
     if text.starts_with(MARK) {
@@ -189,7 +196,7 @@ pub(super) fn mark_length(text: &[u8]) -> usize {
     }
 }
 
-/// A line ends in LF, CR, or the two together.
+/// Counts the line ends in `text`. A line ends in LF, CR, or CR followed by LF.
 pub(crate) fn count_line_ends(text: &[u8]) -> usize {
     let is_last = |&at: &usize| text[at..].first_chunk() != Some(b"\r\n");
     memchr::memchr2_iter(b'\n', b'\r', text)

@@ -1,9 +1,10 @@
-//! Proves the baseline generator's allocation right, knowing nothing of how it was made.
+//! Verifies the baseline generator's allocation, sharing no logic with it. This is translation
+//! validation by backward dataflow.
 //!
-//! The walk leaves a trace of what each instruction and move reads and writes, and of each `Get` and `Set`
-//! where it stands in the IR. Every use is then followed backwards along all paths, as a *demand* that a
-//! location hold a name. A move redirects the demand, a `Get` or `Set` renames it, and the right
-//! definition meets it:
+//! The walk leaves a *trace* of what each instruction and move reads and writes, and of each `Get`
+//! and `Set` where it stands in the IR. Every use is then followed backwards along all paths, as a
+//! *demand* that a location hold a name. A move redirects the demand, a `Get` or a `Set` renames
+//! it, and the right definition meets it. Read this example from the bottom up:
 //!
 //! ```text
 //! v1 = def r0        met
@@ -13,7 +14,8 @@
 //! use v2 in r3       r3 must hold v2
 //! ```
 //!
-//! A demand that runs into any other write is a fault, unless it is for a variable that nothing has set yet.
+//! A demand that runs into any other write is a fault, unless it is for a variable that nothing
+//! has set yet.
 
 use std::ops::Range;
 
@@ -23,6 +25,7 @@ use crate::codegen::regalloc::Location;
 use crate::ir::{Block, Function, Var};
 use crate::machine::{Class, RegSet};
 
+/// Something that a location can hold.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(in crate::codegen) enum Name {
     Value(VReg),
@@ -30,6 +33,7 @@ pub(in crate::codegen) enum Name {
     Constant(Constant),
 }
 
+/// One step of the generated code, or of the IR's meaning.
 enum Event {
     Use(Location, Name),
     Def(Location, Name),
@@ -38,19 +42,22 @@ enum Event {
         to: Location,
         from: Location,
     },
-    /// All at once, the first name of each pair comes to stand for what the second did.
+    /// A `Get`, a `Set`, an alias or the arguments of a jump. All at once, the first name of each
+    /// pair takes the value that the second has. No location changes.
     Rename(Vec<(Name, Name)>),
 }
 
+/// The events of one function, in the order of its layout.
 #[derive(Default)]
 pub(in crate::codegen) struct Trace {
     events: Vec<Event>,
-    /// Each block, with the position of its first event.
+    /// Each block, with the index of its first event.
     blocks: Vec<(Block, usize)>,
+    /// The latest operand that was found to break its constraint.
     fault: Option<String>,
 }
 
-/// A demand, just before the event at some position of a block.
+/// A demand that a location hold a name, just before the event at some index in a block.
 type Demand = (Block, usize, Location, Name);
 
 impl Trace {
@@ -66,10 +73,13 @@ impl Trace {
         self.events.push(Event::Def(to, Name::Constant(constant)));
     }
 
+    /// Records an [`Event::Rename`].
     pub fn note_renaming(&mut self, pairs: Vec<(Name, Name)>) {
         self.events.push(Event::Rename(pairs));
     }
 
+    /// Checks that each operand's location meets its constraint, and records the instruction's
+    /// reads and writes in the order that their roles give them.
     pub(super) fn note_inst(
         &mut self,
         operands: &[(Operand, Location, Name, Class)],
@@ -97,15 +107,17 @@ impl Trace {
                 self.events.push(Event::Clobber(clobbers));
             }
             for &(_, location, name, _) in operands.iter().filter(|it| it.0.role == role) {
-                self.events.push(match role.is_def() {
-                    true => Event::Def(location, name),
-                    false => Event::Use(location, name),
+                self.events.push(if role.is_def() {
+                    Event::Def(location, name)
+                } else {
+                    Event::Use(location, name)
                 });
             }
         }
     }
 
-    /// `unsaved` are the registers that the caller needs and the frame does not save.
+    /// Checks every use, and that nothing writes a spill slot outside the frame or a register of
+    /// `unsaved`: the callee-saved ones that the prologue does not save.
     pub fn check(
         &self,
         func: &Function,
@@ -139,13 +151,16 @@ impl Trace {
     }
 }
 
+/// The state of the backward search.
 struct Checker<'a> {
     events: &'a [Event],
     func: &'a Function,
+    /// The indices of each block's events.
     ranges: HashMap<Block, Range<usize>>,
     preds: HashMap<Block, Vec<Block>>,
-    /// For each variable, the blocks and positions that set it.
+    /// For each variable, the block and index of each event that sets it.
     sets: HashMap<Name, Vec<(Block, usize)>>,
+    /// The demands that have already been followed.
     seen: HashSet<Demand>,
 }
 
@@ -159,12 +174,8 @@ impl<'a> Checker<'a> {
             sets: HashMap::default(),
             seen: HashSet::default(),
         };
-        let ends = trace
-            .blocks
-            .iter()
-            .skip(1)
-            .map(|it| it.1)
-            .chain([trace.events.len()]);
+        let later_starts = trace.blocks.iter().skip(1).map(|it| it.1);
+        let ends = later_starts.chain([trace.events.len()]);
         for (&(block, start), end) in trace.blocks.iter().zip(ends) {
             checker.ranges.insert(block, start..end);
             for edge in func.edges(block) {
@@ -181,6 +192,7 @@ impl<'a> Checker<'a> {
         checker
     }
 
+    /// Follows a demand backwards along every path, until each path meets it.
     fn follow(&mut self, demand: Demand) -> Result<(), String> {
         let mut work = vec![demand];
         while let Some(demand) = work.pop() {
@@ -201,7 +213,9 @@ impl<'a> Checker<'a> {
         Ok(())
     }
 
-    /// What the demand comes to at the start of its block, unless it is settled within it.
+    /// Follows a demand to the start of its block. Returns the location and name that are demanded
+    /// there, or `None` if the block meets the demand. An earlier use of the same name in the same
+    /// location meets it too, since that use is checked in its turn.
     fn follow_in_block(&mut self, demand: Demand) -> Result<Option<(Location, Name)>, String> {
         let (block, end, mut location, mut name) = demand;
         for at in (self.ranges[&block].start..end).rev() {
@@ -211,7 +225,8 @@ impl<'a> Checker<'a> {
                     return Ok(None);
                 }
                 Event::Def(written, defined) => {
-                    // A value that is defined anew leaves its copies stale, but a constant does not.
+                    // Defining a value again makes its other copies stale. A constant never
+                    // changes.
                     written == location || defined == name && !matches!(name, Name::Constant(_))
                 }
                 Event::Clobber(regs) => {
@@ -225,7 +240,7 @@ impl<'a> Checker<'a> {
                     if let Some(pair) = pairs.iter().find(|it| it.0 == name) {
                         name = pair.1;
                     }
-                    // Each read of a variable would otherwise follow it all the way back.
+                    // Without this, each read of a variable would follow it all the way back again.
                     let is_read = pairs.iter().any(|it| it.1 == name);
                     if is_read && !self.seen.insert((block, at, location, name)) {
                         return Ok(None);
@@ -234,19 +249,18 @@ impl<'a> Checker<'a> {
                 }
                 Event::Use(..) | Event::Move { .. } => false,
             };
-            if is_overwritten {
-                return match self.may_be_set(name, block, at) {
-                    true => Err(format!(
-                        "{block:?} overwrites {location:?} while it must hold {name:?}"
-                    )),
-                    false => Ok(None),
-                };
+            if is_overwritten && self.may_be_set(name, block, at) {
+                return Err(format!(
+                    "{block:?} overwrites {location:?} while it must hold {name:?}"
+                ));
+            } else if is_overwritten {
+                return Ok(None);
             }
         }
         Ok(Some((location, name)))
     }
 
-    /// Whether the name may have been given a value by the time that this event comes.
+    /// Returns whether `name` may have a value by the event at `at`. Only a variable can lack one.
     fn may_be_set(&self, name: Name, block: Block, at: usize) -> bool {
         if !matches!(name, Name::Variable(_)) {
             return true;
@@ -273,7 +287,8 @@ mod tests {
         Location::Reg(PReg::int(number))
     }
 
-    /// The entry leaves a variable in register 3. A loop reads it there, and then does `last`.
+    /// Checks a function whose entry leaves a variable in register 3. A loop reads it there, and
+    /// then does `last`.
     fn verdict(last: Event) -> Result<(), String> {
         let mut func = Function::new(Symbol::new(0), SigId::new(0));
         let [entry, body] = [(); 2].map(|()| func.add_block(&[]));

@@ -1,12 +1,18 @@
-//! Gives each variable one home for its whole life: a register if one is free, or else a spill slot.
+//! Gives each variable one *home* for its whole life: a register if one is free, or else a spill
+//! slot.
 //!
-//! This is priority-based allocation without splitting. A variable's *span* is a 64-bit mask of the chunks
-//! from its first access to its last, widened to the ends of any loop that it meets. A path that leaves
-//! those chunks can only come back along a backward edge, so the variable is dead outside its span.
-//! The heaviest variable chooses first, and takes a register whose mask has none of those bits.
+//! This is priority-based colouring without splitting. The blocks, in reverse postorder, are cut
+//! into at most 64 *chunks*, so a live range is a 64-bit mask. The variable with the greatest
+//! weight chooses first, and takes a register whose mask of taken chunks does not meet its range.
 //!
-//! A variable that outlives a call prefers a register that callees save. Failing that, it may have a volatile
-//! one that is saved around each call, if its calls are rarer than its accesses.
+//! A range runs from the first chunk that accesses the variable to the last, and is widened to the
+//! ends of any loops that overlap those. That is safe because only a back edge leads to an earlier
+//! chunk, and no back edge crosses either end of the widened range. So no path from one access to
+//! another leaves the range. A variable that stands for a single value is not widened at its start,
+//! since its definition dominates its uses.
+//!
+//! A variable that outlives a call prefers a callee-saved register. Failing that, it may take a
+//! caller-saved one that is saved around each call, if its calls are rarer than its accesses.
 
 use super::survey::{Variable, chunk_of};
 use super::{Order, Survey};
@@ -15,103 +21,121 @@ use crate::codegen::regalloc::{Location, Spill};
 use crate::ir::{Ty, Var};
 use crate::machine::{Class, PReg, RegSet, Registers};
 
-/// How many registers of each class are nobody's home, so that the walk has them for temporaries.
+/// This many caller-saved registers of each class are never homes, so the walk has them for
+/// temporaries.
 const FOR_TEMPORARIES: usize = 5;
-/// A variable must weigh this much to be worth saving and restoring one more register.
+/// A variable must weigh this much for the prologue to save one more register for it.
 const WORTH_SAVING: u32 = 4;
-/// A function that has a frame anyway gets this many slots for temporaries, in case the walk needs them.
+/// A function that needs a frame anyway gets this many spill slots for temporaries, in case the
+/// walk needs them.
 const SPARE_SPILLS: usize = 2;
-/// A long function costs more to generate twice, so it gets one more for so many blocks, up to a limit.
+/// A long function costs more to generate twice, so it gets one more spare slot for every so many
+/// blocks, up to the limit below.
 const BLOCKS_FOR_A_SPARE: usize = 16;
 const MOST_SPARE_SPILLS: usize = 16;
 
-/// No call saves more registers than this, which keeps the code linear in the input.
+/// At most this many homes are saved around calls, which keeps the code's size linear in the input.
 const MOST_CALLER_SAVES: usize = 8;
 
-/// A home that the walk stores before each call in these chunks, and loads again afterwards.
+/// A caller-saved home that the walk spills before each call in `chunks`, and reloads afterwards.
 #[derive(Clone, Copy)]
 pub(super) struct CallerSave {
     pub reg: PReg,
-    /// It is the variable's own, so it still holds that if the call returns a second time.
+    /// No other variable shares this slot, so it still has the value if the call returns twice.
     pub spill: Spill,
     pub chunks: u64,
 }
 
-/// What a walk has turned out to need beyond what it was given. The next attempt allows for it.
+/// What a walk turned out to need. If that was more than it had, the next attempt allows for it.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
 pub(in crate::codegen) struct Shortfall {
-    /// How many slots temporaries take.
+    /// How many spill slots temporaries need.
     pub(super) spills: usize,
-    /// The registers that an instruction other than a call takes for itself.
+    /// The registers that instructions other than calls clobber or fix operands to, which therefore
+    /// cannot be homes.
     pub(super) clobbered: RegSet,
 }
 
+/// The plan of a function's registers and spill slots. Each home itself is in its [`Variable`].
 #[derive(Default)]
 pub(in crate::codegen) struct Homes {
-    /// The registers for temporaries: in any block, and in one that makes calls.
+    /// The registers for temporaries in a block that makes no call.
     pub(super) pool: RegSet,
+    /// The registers for temporaries in a block that makes calls. They include the caller-saved
+    /// homes that are never saved, since no such variable is live in that block.
     pub(super) pool_at_calls: RegSet,
-    /// The registers that an instruction must not take: the homes, and those that are not saved.
+    /// The registers that an instruction must not clobber: the homes, and the callee-saved
+    /// registers that the prologue does not save.
     pub(super) protected: RegSet,
+    /// The callee-saved registers that the prologue saves.
     pub(super) saved: RegSet,
     pub(super) caller_saves: Vec<CallerSave>,
-    /// The slots from this one up to the count are for temporaries.
+    /// The spill slots from this one up to `spill_count` are for temporaries.
     pub(super) first_spare_spill: usize,
     pub(super) spill_count: usize,
-    /// Each has the complement of a weight above the number of a variable, so the heaviest sorts first.
+    /// The variables, heaviest first. Each key has the complement of a weight in its high half, and
+    /// the variable's id in its low half.
     ranking: Vec<u64>,
 }
 
-/// The first few registers of each class.
+/// Returns the lowest `count` registers of each class.
 fn first_of_each(registers: RegSet, count: usize) -> RegSet {
     let of_class = |class| (registers & RegSet::class(class)).lowest(count);
     of_class(Class::Int) | of_class(Class::Float)
 }
 
 impl Homes {
-    /// `arrivals` are the registers that hold the function's parameters.
+    /// Gives a home to each variable that needs one. `arrivals` are the registers in which the
+    /// parameters arrive, which cannot be homes in the entry block.
     pub(super) fn assign(
         &mut self,
         survey: &mut Survey,
         order: &Order,
-        (registers, limit): (Registers, Option<usize>),
+        registers: Registers,
+        limit: Option<usize>,
         arrivals: &[PReg],
         shortfall: Shortfall,
     ) {
-        let mut volatile = registers.allocatable - registers.callee_saved;
-        let mut lasting = (registers.allocatable & registers.callee_saved) - shortfall.clobbered;
-        let mut reserved = first_of_each(volatile, FOR_TEMPORARIES);
+        let mut caller_saved = registers.allocatable - registers.callee_saved;
+        let mut callee_saved =
+            (registers.allocatable & registers.callee_saved) - shortfall.clobbered;
+        let mut reserved = first_of_each(caller_saved, FOR_TEMPORARIES);
         if let Some(limit) = limit {
             // No instruction needs more than four of a class.
-            reserved = first_of_each(volatile, 4);
-            volatile = reserved | first_of_each(volatile - reserved, limit / 4);
-            lasting = first_of_each(lasting, limit / 4);
+            reserved = first_of_each(caller_saved, 4);
+            caller_saved = reserved | first_of_each(caller_saved - reserved, limit / 4);
+            callee_saved = first_of_each(callee_saved, limit / 4);
         }
-        let cheap = volatile - reserved - shortfall.clobbered;
+        let cheap = caller_saved - reserved - shortfall.clobbered;
 
+        // For each register, the chunks in which it is already a home.
         let mut taken = [0u64; PReg::COUNT];
         for reg in arrivals {
             taken[reg.index()] = 1;
         }
-        let (ties, mut used, mut spills) = (ties(order), RegSet::EMPTY, 0);
+        let ties = ties(order);
+        let mut used = RegSet::EMPTY;
+        let mut spills = 0;
         self.rank(survey);
         self.caller_saves.clear();
-        self.pool_at_calls = volatile;
+        self.pool_at_calls = caller_saved;
         for &key in &self.ranking {
             let variable = &mut survey.variables[Var::new(key as u32 as usize)];
-            let (span, class) = (span(variable, ties), RegSet::class(Class::of(variable.ty)));
-            let is_free = |reg: &PReg| taken[reg.index()] & span == 0;
-            // After a call in a block that leads nowhere, only that block's own variables are alive.
-            let calls = span & survey.calls | variable.chunks & survey.final_calls;
+            let range = live_range(variable, ties);
+            let class = RegSet::class(Class::of(variable.ty));
+            let is_free = |reg: &PReg| taken[reg.index()] & range == 0;
+            // A call in a block with no successor matters only to the variables that its chunk
+            // accesses, since no other is live there.
+            let calls = range & survey.calls | variable.chunks & survey.final_calls;
             let mut found = None;
             if calls == 0 {
                 found = (cheap & class).iter().find(is_free);
             }
             if found.is_none() {
                 let open = if variable.weight >= WORTH_SAVING {
-                    lasting
+                    callee_saved
                 } else {
-                    lasting & used
+                    callee_saved & used
                 };
                 found = (open & class).iter().find(is_free);
             }
@@ -123,15 +147,19 @@ impl Homes {
                 // The last registers are the least likely to carry arguments.
                 && let Some(reg) = (cheap & class).iter().filter(is_free).last()
             {
-                let (spill, chunks) = (Spill::new(spills), calls);
-                self.caller_saves.push(CallerSave { reg, spill, chunks });
+                let spill = Spill::new(spills);
+                self.caller_saves.push(CallerSave {
+                    reg,
+                    spill,
+                    chunks: calls,
+                });
                 self.pool_at_calls -= reg;
                 spills += 1;
                 found = Some(reg);
             }
             variable.home = Some(match found {
                 Some(reg) => {
-                    taken[reg.index()] |= span;
+                    taken[reg.index()] |= range;
                     used |= reg;
                     Location::Reg(reg)
                 }
@@ -142,7 +170,7 @@ impl Homes {
             });
         }
 
-        self.pool = volatile - used;
+        self.pool = caller_saved - used;
         self.saved = (used | shortfall.clobbered) & registers.callee_saved;
         self.protected = used | (registers.callee_saved - self.saved);
         let spare = if spills > 0 || survey.has_calls {
@@ -154,20 +182,20 @@ impl Homes {
         self.spill_count = spills + spare.max(shortfall.spills);
     }
 
-    /// Sorts the variables that need a home. One that is never read needs none.
+    /// Fills `ranking` with the variables that need a home. One that is never read needs none.
     fn rank(&mut self, survey: &Survey) {
         self.ranking.clear();
         for (var, variable) in survey.variables.entries() {
             if variable.is_read && !variable.is_in_memory && variable.ty != Ty::Void {
-                self.ranking
-                    .push(u64::from(!variable.weight) << 32 | var.index() as u64);
+                let key = u64::from(!variable.weight) << 32 | var.index() as u64;
+                self.ranking.push(key);
             }
         }
         self.ranking.sort_unstable();
     }
 }
 
-/// The total weight of these chunks.
+/// Returns the sum of the weights of these chunks.
 fn weigh(chunks: u64, weights: &[u32]) -> u64 {
     let numbered = weights.iter().zip(0..);
     numbered
@@ -175,14 +203,15 @@ fn weigh(chunks: u64, weights: &[u32]) -> u64 {
         .sum()
 }
 
-/// A mask with a bit for each chunk that a loop ties to the next one.
+/// Returns a mask with bit `n` set if a back edge spans both chunk `n` and the next.
 fn ties(order: &Order) -> u64 {
     let bit = |block| 1u64 << chunk_of(order.infos[block].position, order);
     let edges = order.back_edges.iter();
     edges.fold(0, |ties, &(from, to)| ties | (bit(from) - bit(to)))
 }
 
-fn span(variable: &Variable, ties: u64) -> u64 {
+/// Returns the chunks in which a variable may be live.
+fn live_range(variable: &Variable, ties: u64) -> u64 {
     let mut first = variable.chunks.trailing_zeros();
     let mut last = variable.chunks.ilog2();
     last += (ties >> last).trailing_ones();

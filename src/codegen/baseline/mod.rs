@@ -1,14 +1,18 @@
 //! The baseline generator, which serves `-O0`. It builds no SSA, dominators, live ranges or machine
-//! function, and goes over the instructions only twice.
+//! function, and has only two main passes over the instructions.
 //!
-//! 1. [`order`] finds the blocks that can run, and their loops.
-//! 2. [`survey`] counts the uses of each value, and finds the *variables*: whatever has to outlive a
-//!    block or a call.
-//! 3. [`homes`] gives each variable one place for its whole life, and the busiest ones a register.
-//! 4. The selector goes forwards through the blocks. [`walk`] gives registers to each instruction that
-//!    it picks, and emits that at once.
+//! It needs IR whose calls are split and bound, which may still have copies, `Get`s and `Set`s. It
+//! rewrites that IR for its own use, and leaves machine code. The steps are:
 //!
-//! [`check`] proves the result right, when it is asked to.
+//! - [`order`] finds the reachable blocks, and their loops.
+//! - [`survey`] counts the uses of each value, and finds the *variables*: whatever has to outlive a
+//!   block or a call. Every other value is a *temporary*.
+//! - [`homes`] gives each variable a *home* for its whole life: a register for the busiest ones,
+//!   and a spill slot for the rest.
+//! - The selector goes forwards through the blocks. [`walk`] gives registers to each instruction
+//!   that it picks, and emits that instruction at once.
+//!
+//! [`check`] verifies the allocation, if the options ask for that.
 
 mod check;
 mod homes;
@@ -30,10 +34,11 @@ use crate::ir::Function;
 use crate::machine::Registers;
 use crate::machine::abi::Bound;
 
-/// A branch may become constant only once another has been decided. So many in a row are found.
+/// Folding one constant branch may make another constant, so the analysis repeats up to this many
+/// times.
 const MOST_DECISIONS: usize = 8;
 
-/// What is worked out before any code is made. Its buffers serve the next function too.
+/// The results of the steps before the walk. Its buffers serve the next function too.
 #[derive(Default)]
 pub(super) struct Baseline {
     order: Order,
@@ -43,17 +48,18 @@ pub(super) struct Baseline {
 }
 
 impl Baseline {
-    /// How many values the last function had.
+    /// Returns how many values the last function had.
     pub fn size(&self) -> usize {
         self.survey.values.len()
     }
 
-    /// How many blocks can run.
+    /// Returns how many blocks are reachable.
     pub fn block_count(&self) -> usize {
         self.order.blocks.len()
     }
 
-    /// Does the first two steps, and tells the frame what they have found.
+    /// Orders the blocks and surveys them, and tells the frame whether the function makes calls or
+    /// moves the stack pointer.
     pub fn analyse(
         &mut self,
         func: &mut Function,
@@ -64,7 +70,7 @@ impl Baseline {
         for decisions in 0.. {
             self.order.find(func);
             self.survey.run(func, &self.order, settings);
-            // Calls and the caller use these slots too.
+            // The areas for stack arguments are shared with the caller and the callees.
             self.survey.keep_in_memory(bound.incoming);
             self.survey.keep_in_memory(bound.outgoing);
             if decisions == MOST_DECISIONS || !self.survey.decide_branches(func, &self.order) {
@@ -75,30 +81,35 @@ impl Baseline {
         frame.is_dynamic |= self.survey.moves_stack;
     }
 
-    /// Does the third step, and lays out the frame. With a `limit`, few registers are used.
+    /// Assigns the homes, rewrites the function to use them, and lays out the frame. A `limit` cuts
+    /// down the registers, for testing. `shortfall` is what an earlier walk turned out to need.
     pub fn place(
         &mut self,
         (func, frame, bound): (&mut Function, &mut Frame, &Bound),
         (registers, limit): (Registers, Option<usize>),
         shortfall: Shortfall,
     ) {
-        let (survey, order) = (&mut self.survey, &self.order);
-        (self.homes).assign(survey, order, (registers, limit), &bound.params, shortfall);
-        survey.settle(func, frame);
+        let homes = &mut self.homes;
+        homes.assign(
+            &mut self.survey,
+            &self.order,
+            registers,
+            limit,
+            &bound.params,
+            shortfall,
+        );
+        self.survey.settle(func, frame);
         frame.lay_out(func, self.homes.spill_count, self.homes.saved);
     }
 
-    /// Follows the trace of a walk, and says what is wrong with it.
+    /// Verifies the trace of a walk. An error describes the fault in the allocation.
     pub fn check(
         &self,
         trace: &Trace,
         func: &Function,
         registers: Registers,
     ) -> Result<(), String> {
-        trace.check(
-            func,
-            registers.callee_saved - self.homes.saved,
-            self.homes.spill_count,
-        )
+        let unsaved = registers.callee_saved - self.homes.saved;
+        trace.check(func, unsaved, self.homes.spill_count)
     }
 }

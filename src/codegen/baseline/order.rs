@@ -1,25 +1,28 @@
-//! Puts the blocks that can run in reverse postorder, and tidies their edges on the way.
+//! Puts the reachable blocks in reverse postorder, finds their loops, and chooses their layout.
 //!
-//! The search takes a block's later successor first, so structured input keeps the order that it was
-//! written in. Each edge that goes backwards in that order is taken to close a loop. That needs no
-//! dominators, and is also true of the edges that close an irreducible cycle.
+//! The depth-first search takes a branch's later successor first, so structured input keeps the
+//! order in which it was written. Each edge that goes backwards in this order is taken to close a
+//! loop. That needs no dominators, and also covers irreducible cycles.
 //!
-//! Afterwards no edge leads to an empty block, and only the edge of a jump has arguments.
+//! The search tidies each terminator as it goes: it folds branches on literals, threads edges past
+//! empty blocks, and splits edges so that only a jump passes arguments.
 
 use crate::base::{Id, IdVec};
 use crate::codegen::Label;
 use crate::ir::{Block, Edge, Exit, Function, Inst, Value};
 
-/// How many empty blocks one edge is taken past. It also ends the search in a cycle of them.
+/// An edge is threaded past at most this many empty blocks, which also ends a cycle of them.
 const MOST_SKIPPED: usize = 8;
-/// An edge is not taken past a block that passes on more arguments than this, as it would copy them.
+/// An edge is not threaded past a block that passes on more arguments than this, as they are
+/// copied.
 const MOST_COPIED_ARGUMENTS: usize = 4;
 
+/// How far the search has got with a block.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
 enum Progress {
     #[default]
     Unseen,
-    /// The search is among its successors, so an edge to it goes backwards.
+    /// The search is among the block's successors, so an edge to it is a back edge.
     Open,
     Done,
 }
@@ -27,18 +30,19 @@ enum Progress {
 #[derive(Clone, Copy, Default)]
 pub(in crate::codegen) struct BlockInfo {
     progress: Progress,
-    /// A jump table names it.
+    /// Whether a switch leads to the block.
     pub is_case: bool,
-    /// How many more loops hold it than hold the block before it.
-    pub deepening: i32,
-    /// Its place in [`Order::blocks`].
+    /// The block's loop depth, less that of the block before it in the order.
+    pub depth_change: i32,
+    /// The block's index in [`Order::blocks`].
     pub position: u32,
-    /// If it heads a loop, the last block that goes back to it.
+    /// If the block is a loop header, the last block in the order that has a back edge to it.
     latch: Option<Block>,
-    /// The header that is laid out just after it.
+    /// If the block is the latch of a rotated loop, the header that is laid out just after it.
     follower: Option<Block>,
 }
 
+/// An entry of the search's stack.
 enum Step {
     Enter(Block),
     Leave(Block),
@@ -46,17 +50,20 @@ enum Step {
 
 #[derive(Default)]
 pub(in crate::codegen) struct Order {
+    /// The reachable blocks, in reverse postorder.
     pub blocks: Vec<Block>,
     pub infos: IdVec<Block, BlockInfo>,
-    /// Each as its source and its target.
+    /// The source and the target of each back edge.
     pub back_edges: Vec<(Block, Block)>,
     /// The order in which the blocks are emitted.
     pub layout: Vec<Block>,
     steps: Vec<Step>,
+    /// A buffer for the blocks that go last in the layout.
     cold: Vec<Block>,
 }
 
 impl Order {
+    /// Orders the blocks of `func`, and tidies its terminators.
     pub fn find(&mut self, func: &mut Function) {
         self.blocks.clear();
         self.back_edges.clear();
@@ -82,11 +89,13 @@ impl Order {
         self.lay_out(func);
     }
 
+    /// Returns the label of a reachable block in the code buffer.
     #[inline]
     pub fn label(&self, block: Block) -> Label {
         Label::new(self.infos[block].position as usize)
     }
 
+    /// Visits a block for the first time, and queues its successors.
     #[inline]
     fn enter(&mut self, func: &mut Function, block: Block) {
         self.infos[block].progress = Progress::Open;
@@ -109,6 +118,7 @@ impl Order {
         }
     }
 
+    /// Follows one edge.
     #[inline]
     fn reach(&mut self, from: Block, to: Block) {
         match self.infos[to].progress {
@@ -118,6 +128,8 @@ impl Order {
         }
     }
 
+    /// Finds each header's latch, and takes the loop to be all the blocks from the one to the
+    /// other.
     fn find_loops(&mut self) {
         for &(from, header) in &self.back_edges {
             let position = |block: Block| self.infos[block].position;
@@ -127,16 +139,16 @@ impl Order {
         }
         for &(from, header) in &self.back_edges {
             if self.infos[header].latch == Some(from) {
-                self.infos[header].deepening += 1;
+                self.infos[header].depth_change += 1;
                 if let Some(&after) = self.blocks.get(self.infos[from].position as usize + 1) {
-                    self.infos[after].deepening -= 1;
+                    self.infos[after].depth_change -= 1;
                 }
             }
         }
     }
 
-    /// Moves the blocks that rarely run to the end, and the test at the top of a loop to its bottom,
-    /// so that each iteration takes one branch and not two.
+    /// Chooses the layout. Blocks that rarely run go last. A header that tests for the loop's exit
+    /// goes after its latch, so that each iteration takes one branch and not two.
     fn lay_out(&mut self, func: &Function) {
         self.layout.clear();
         for &block in &self.blocks {
@@ -146,7 +158,10 @@ impl Order {
                 && func[latch].exit == Exit::Jump
                 && matches!(data.exit, Exit::Branch(_))
                 && let end = self.infos[latch].position
-                && (func.edges(block).iter()).any(|it| self.infos[it.target].position > end)
+                && func
+                    .edges(block)
+                    .iter()
+                    .any(|it| self.infos[it.target].position > end)
             {
                 self.infos[latch].follower = Some(block);
                 continue;
@@ -162,6 +177,7 @@ impl Order {
     }
 }
 
+/// Simplifies a block's terminator and its edges.
 #[inline]
 fn tidy_exit(func: &mut Function, block: Block) {
     if let Some(edge) = func.edge_taken(block, |it| func.as_bits(it)) {
@@ -172,7 +188,7 @@ fn tidy_exit(func: &mut Function, block: Block) {
             skip_empty_blocks(func, block, at);
         }
     }
-    // The first block is in no loop, and the survey looks for its `Set`s at the very end.
+    // The entry block is in no loop, and the survey expects its `Set`s at its very end.
     if let Exit::Branch(condition) = func[block].exit
         && block != func.entry()
     {
@@ -187,7 +203,8 @@ fn tidy_exit(func: &mut Function, block: Block) {
     }
 }
 
-/// Moves a branch's comparison past the `Set`s that end its block, so that the branch can fold it in.
+/// Moves a branch's comparison past the `Set`s that end its block, so that the branch can fold it
+/// in.
 #[inline]
 fn compare_last(func: &mut Function, block: Block, condition: Value) {
     let body = func[block].body.positions();
@@ -204,8 +221,8 @@ fn compare_last(func: &mut Function, block: Block, condition: Value) {
     }
 }
 
-/// Takes the edge at this position past blocks that only jump, or only branch on what it passes them.
-/// The second kind is where front ends join the two sides of `&&` and `||`.
+/// Threads the edge at position `at` of `block` past empty blocks that only jump, or only branch on
+/// what the edge passes them. Front ends make the second kind to join the sides of `&&` and `||`.
 fn skip_empty_blocks(func: &mut Function, block: Block, at: usize) {
     for _ in 0..MOST_SKIPPED {
         let edge = func.edge(at);
@@ -240,8 +257,8 @@ fn skip_empty_blocks(func: &mut Function, block: Block, at: usize) {
     }
 }
 
-/// Whether an empty block's one parameter has no use but as this condition. Until SSA is built, other
-/// blocks can only have it through a variable, which the block would have to set.
+/// Returns whether an empty block's only parameter has no use but as `condition`. Before SSA is
+/// built, another block could only get it through a variable, which this block would have to set.
 fn is_only_tested(func: &Function, block: Block, condition: Value) -> bool {
     let is_constant = |edge: &Edge| func[edge.args].iter().all(|&it| func[it].is_constant());
     !func.is_swept && func.params(block) == [condition] && func.edges(block).iter().all(is_constant)

@@ -1,20 +1,24 @@
-//! Drives selection forwards, for the baseline generator.
+//! Drives instruction selection forwards, for the baseline generator. This is maximal munch over
+//! expression trees.
 //!
-//! An instruction that the survey has left to its user is passed over where it stands. It is selected only
-//! if that user asks for its register, in the middle of gathering its own operands. If the user folds it in
-//! instead, it never is. This is maximal munch over expression trees.
+//! The survey has marked each value whose single user may compute it, and such a value is passed
+//! over where it stands. It stays *pending* until that user asks for its register, and is then
+//! selected in the middle of the user's own operands. If the user folds it in, as an address or a
+//! comparison, it is never selected. Each instruction goes to the [`Walk`], which gives it
+//! registers and emits it at once.
 
 use super::{Driver, Selector};
 use crate::base::{Id, Pool};
 use crate::codegen::baseline::{Name, Schedule, State, Walk};
-use crate::codegen::mach::{MachInst, Operand, VReg};
+use crate::codegen::mach::{Operand, VReg};
 use crate::codegen::regalloc::Source;
 use crate::codegen::{Settings, Target};
 use crate::ir::{Exit, Function, Inst, Value, Var};
 use crate::machine::RegSet;
 use crate::machine::abi::Bound;
 
-/// Generates all of a function's blocks, and gives the walk back. `operands` is scratch.
+/// Generates the code of all of a function's blocks, and gives the walk back. `operands` is a
+/// buffer.
 pub(in crate::codegen) fn generate<'a, T: Target>(
     walk: Walk<'a, T>,
     (func, settings): (&'a Function, &'a Settings<'a>),
@@ -22,17 +26,12 @@ pub(in crate::codegen) fn generate<'a, T: Target>(
     operands: &mut Pool<Operand>,
 ) -> Walk<'a, T> {
     let layout = walk.layout();
-    let mut selector = Selector::new(
-        func,
-        settings,
-        std::mem::take(operands).emptied(),
-        Driver::Forward(walk),
-    );
+    let buffer = std::mem::take(operands).emptied();
+    let mut selector = Selector::new(func, settings, buffer, Driver::Forward(walk));
     for (at, &block) in layout.iter().enumerate() {
         selector.block = block;
-        selector
-            .walk()
-            .start_block(block, layout.get(at + 1).copied());
+        let next = layout.get(at + 1).copied();
+        selector.walk().start_block(block, next);
         if block == func.entry() {
             selector.select_entry(bound);
         }
@@ -46,6 +45,7 @@ pub(in crate::codegen) fn generate<'a, T: Target>(
     }
 }
 
+/// Returns a value's virtual register, which has the value's own number.
 fn own_vreg(value: Value) -> VReg {
     VReg::new(value.index())
 }
@@ -59,19 +59,14 @@ impl<'a, T: Target> Selector<'a, T> {
         }
     }
 
+    /// Selects the root of each expression tree in the current block.
     fn generate_body(&mut self) {
         let mut rest = self.func.body(self.block).iter();
         while let Some(value) = self.walk().next_root(&mut rest) {
             let walk = self.walk();
             let info = walk.info(value);
             match (info.schedule, info.uses) {
-                (Schedule::Never, _) => {
-                    if let Inst::Get(var) = self.func[value] {
-                        self.note_renaming(|_| {
-                            vec![(Name::Value(own_vreg(value)), Name::Variable(var))]
-                        });
-                    }
-                }
+                (Schedule::Never, _) => self.note_get(value),
                 (Schedule::AtUse | Schedule::InPlace, 0) => self.release_operands(value),
                 (_, uses) => {
                     self.compute(value, rest.as_slice());
@@ -83,13 +78,16 @@ impl<'a, T: Target> Selector<'a, T> {
         }
     }
 
+    /// Selects the current block's terminator, after the moves of any arguments that it passes.
     fn generate_exit(&mut self) {
-        let (func, data) = (self.func, &self.func[self.block]);
+        let func = self.func;
+        let data = &func[self.block];
         self.next.loc = data.loc;
         self.absorbs_loads = true;
         let walk = self.walk();
         let mark = walk.mark();
-        (walk.current, walk.hint) = (None, RegSet::EMPTY);
+        walk.current = None;
+        walk.hint = RegSet::EMPTY;
         if data.exit == Exit::Jump
             && let edge = func.edges(self.block)[0]
             && !edge.args.is_empty()
@@ -100,9 +98,11 @@ impl<'a, T: Target> Selector<'a, T> {
         self.walk().forget_since(mark);
     }
 
+    /// Copies a jump's arguments to the homes of its target's parameters, in parallel. A parameter
+    /// that is never used has no home.
     fn pass_to_parameters(&mut self, params: &[Value], args: &[Value]) {
         let is_needed = |walk: &Walk<T>, param: Value| walk.info(param).state == State::Homed;
-        // Computing one argument may move another, so all are computed before any is looked for.
+        // Computing one argument may spill another, so all are computed before any move is planned.
         for (&param, &arg) in params.iter().zip(args) {
             if is_needed(self.walk(), param) {
                 self.forward_vreg(arg);
@@ -123,7 +123,8 @@ impl<'a, T: Target> Selector<'a, T> {
         self.note_renaming(|_| pairs);
     }
 
-    /// The value whose register serves for `value`, past the conversions that need no instruction.
+    /// Returns the value whose register can serve for `value`, by looking past the pending
+    /// conversions that need no instruction.
     #[inline]
     fn behind_aliases(&mut self, mut value: Value) -> Value {
         while self.walk().info(value).state == State::Pending
@@ -134,7 +135,7 @@ impl<'a, T: Target> Selector<'a, T> {
         value
     }
 
-    /// The register of a value, which is computed now if it has been waiting for this.
+    /// Returns the virtual register of an operand, and first computes the operand if it is pending.
     #[inline]
     pub(super) fn forward_vreg(&mut self, value: Value) -> VReg {
         let walk = self.walk();
@@ -148,35 +149,32 @@ impl<'a, T: Target> Selector<'a, T> {
     fn compute_operand(&mut self, value: Value) -> VReg {
         let value = self.behind_aliases(value);
         let info = self.walk().info(value);
-        // A parameter, or a further result of a call, is defined by an instruction that is not its own.
+        // A parameter, or a further result of a call, is pending until another instruction defines
+        // it.
         if info.state == State::Pending && info.schedule != Schedule::Never {
             self.compute_aside(value);
         }
         own_vreg(value)
     }
 
-    /// Computes a value in the middle of another instruction.
+    /// Computes a value while another instruction's operands are being gathered, and then restores
+    /// the state of that instruction.
     fn compute_aside(&mut self, value: Value) {
         let current = self.walk().current;
-        let outer = (
-            self.next,
-            self.fixed,
-            self.first_operand,
-            self.absorbs_loads,
-        );
-        (self.next, self.fixed) = (MachInst::default(), RegSet::EMPTY);
-        self.first_operand = self.operands.len();
+        let next = std::mem::take(&mut self.next);
+        let fixed = std::mem::take(&mut self.fixed);
+        let first_operand = std::mem::replace(&mut self.first_operand, self.operands.len());
+        let absorbs_loads = self.absorbs_loads;
         self.compute(value, &[]);
-        (
-            self.next,
-            self.fixed,
-            self.first_operand,
-            self.absorbs_loads,
-        ) = outer;
+        self.next = next;
+        self.fixed = fixed;
+        self.first_operand = first_operand;
+        self.absorbs_loads = absorbs_loads;
         self.walk().current = current;
     }
 
-    /// Selects the instructions of one value. `after` is the rest of its block, if it is a call.
+    /// Selects and emits the instructions of one value, and releases its operands. `after` is the
+    /// rest of the block, in which a call finds its further results.
     fn compute(&mut self, value: Value, after: &[Value]) {
         let data = &self.func.values[value];
         self.next.loc = data.loc;
@@ -191,7 +189,7 @@ impl<'a, T: Target> Selector<'a, T> {
                 let home = walk.home(var).expect("a variable that is read has a home");
                 walk.locate(data.loc);
                 walk.define_as_copy(own_vreg(value), Source::At(home));
-                self.note_renaming(|_| vec![(Name::Value(own_vreg(value)), Name::Variable(var))]);
+                self.note_get(value);
             }
             Inst::Call(..) => self.select_call(value, after),
             _ if let Some(original) = T::alias(self.func, value) => {
@@ -207,11 +205,14 @@ impl<'a, T: Target> Selector<'a, T> {
         self.release_operands(value);
     }
 
+    /// Computes `new` straight into a variable's home if it is pending, and otherwise copies it
+    /// there. A variable that is never read has no home, and needs no code.
     fn set_variable(&mut self, var: Var, new: Value) {
         let Some(home) = self.walk().home(var) else {
             return;
         };
-        let (new, loc) = (self.behind_aliases(new), self.next.loc);
+        let new = self.behind_aliases(new);
+        let loc = self.next.loc;
         let walk = self.walk();
         if walk.info(new).state == State::Pending {
             walk.send_home(own_vreg(new), home);
@@ -223,24 +224,38 @@ impl<'a, T: Target> Selector<'a, T> {
         self.note_renaming(|walk| vec![(Name::Variable(var), walk.name(own_vreg(new)))]);
     }
 
-    /// Ends the uses that an instruction makes, with those of all that it has folded in.
+    /// Ends the uses that an instruction makes, and those of every value that it has folded in.
     fn release_operands(&mut self, user: Value) {
         let func = self.func;
-        func.for_each_operand(user, |operand| {
-            if self.walk().release(operand) {
-                self.release_operands(operand);
-            }
-        });
+        func.for_each_operand(
+            user,
+            #[inline(always)]
+            |operand| {
+                if self.walk().release(operand) {
+                    self.release_operands(operand);
+                }
+            },
+        );
     }
 
+    /// Tells the checker that `value` reads a variable, if it is a `Get`.
+    #[inline]
+    fn note_get(&mut self, value: Value) {
+        if let Inst::Get(var) = self.func[value] {
+            self.note_renaming(|_| vec![(Name::Value(own_vreg(value)), Name::Variable(var))]);
+        }
+    }
+
+    /// Tells the checker that the first name of each pair takes the value of the second. `pairs`
+    /// runs only if there is a trace.
     #[inline]
     fn note_renaming(&mut self, pairs: impl FnOnce(&Walk<T>) -> Vec<(Name, Name)>) {
         let walk = self.walk();
         if walk.trace.is_some() {
             let pairs = pairs(walk);
-            walk.trace
-                .iter_mut()
-                .for_each(|it| it.note_renaming(pairs.clone()));
+            if let Some(trace) = &mut walk.trace {
+                trace.note_renaming(pairs);
+            }
         }
     }
 }

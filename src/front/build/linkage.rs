@@ -1,46 +1,52 @@
-//! What stands before a definition.
+//! The builder's form of the keywords that come before a definition, such as `export`.
 
 use crate::front::syntax::{self, Name, Span};
 use crate::ir::Inlining;
 
+/// A keyword that is present. Its span is filled in by [`Linkage::at`].
 const SET: Option<Span> = Some(Span::NOWHERE);
 
-/// Who can see a definition, and where it is placed.
+/// The visibility and placement of a function or of data.
+///
+/// Start from [`local`](Self::local) or [`exported`](Self::exported), and chain the other methods.
 #[derive(Clone, Debug)]
 pub struct Linkage(syntax::Linkage<'static>);
 
 impl Linkage {
-    /// Seen only by its own module.
+    /// Returns the linkage of a definition that only its own module can see.
     pub fn local() -> Linkage {
         Linkage(syntax::Linkage::default())
     }
 
-    /// Seen by everything that it is linked with.
+    /// Returns the linkage of a definition that everything linked with it can see.
     pub fn exported() -> Linkage {
         Linkage::local().with(|it| it.export = SET)
     }
 
-    /// Exported, but gives way to another definition of its name.
+    /// Exports the definition, but lets another definition of the same name override it.
     pub fn weak(self) -> Linkage {
         self.with(|it| it.weak = SET)
     }
 
-    /// Exported, but not from the executable or shared library that it ends up in.
+    /// Exports the definition to other modules, but not from the executable or shared library that
+    /// it ends up in.
     pub fn hidden(self) -> Linkage {
         self.with(|it| it.hidden = SET)
     }
 
-    /// Data of which each thread has its own copy.
+    /// Gives each thread its own copy of the data.
     pub fn thread_local(self) -> Linkage {
         self.with(|it| it.thread = SET)
     }
 
-    /// Zeroed data that the linker merges with others of its name.
+    /// Lets the linker merge the data with other common data of the same name. It must be all
+    /// zeros.
     pub fn common(self) -> Linkage {
         self.with(|it| it.common = SET)
     }
 
-    /// A function that is inlined whatever its size, or never.
+    /// Asks for the function to be inlined whatever its size if `always` is true, and never to be
+    /// inlined if it is false.
     pub fn inline(self, always: bool) -> Linkage {
         let inlining = if always {
             Inlining::Always
@@ -50,14 +56,11 @@ impl Linkage {
         self.with(|it| it.inlining = Some((inlining, Span::NOWHERE)))
     }
 
-    /// Placed in this section. `flags` are the assembler's letters, beyond those the name implies.
+    /// Places the definition in the named section. `flags` has the assembler's letters, such as
+    /// `"aw"`, for any flags that the name does not imply.
     pub fn section(self, name: &str, flags: &str) -> Linkage {
-        self.with(|it| {
-            it.section = Some((
-                Name::owned(name, Span::NOWHERE),
-                Some(Name::owned(flags, Span::NOWHERE)),
-            ))
-        })
+        let [name, flags] = [name, flags].map(|text| Name::owned(text, Span::NOWHERE));
+        self.with(|it| it.section = Some((name, Some(flags))))
     }
 
     fn with(mut self, change: impl FnOnce(&mut syntax::Linkage<'static>)) -> Linkage {
@@ -65,28 +68,26 @@ impl Linkage {
         self
     }
 
-    /// With every clause at `span`.
+    /// Returns the checker's form of this linkage, with every keyword placed at `span`.
     pub(super) fn at(self, span: Span) -> syntax::Linkage<'static> {
-        let mut it = self.0;
-        let flags = [
-            &mut it.export,
-            &mut it.thread,
-            &mut it.common,
-            &mut it.weak,
-            &mut it.hidden,
-        ];
-        let names = it
-            .section
-            .iter_mut()
-            .flat_map(|(name, flags)| flags.iter_mut().chain([name]));
-        let others = names
-            .map(|name| &mut name.span)
-            .chain(it.inlining.iter_mut().map(|it| &mut it.1));
-        flags
-            .into_iter()
-            .flatten()
-            .chain(others)
-            .for_each(|it| *it = span);
-        it
+        let syntax::Linkage {
+            export,
+            thread,
+            common,
+            weak,
+            hidden,
+            inlining,
+            section,
+        } = self.0;
+        let moved = |name| Name { span, ..name };
+        syntax::Linkage {
+            export: export.and(Some(span)),
+            thread: thread.and(Some(span)),
+            common: common.and(Some(span)),
+            weak: weak.and(Some(span)),
+            hidden: hidden.and(Some(span)),
+            inlining: inlining.map(|(inlining, _)| (inlining, span)),
+            section: section.map(|(name, flags)| (moved(name), flags.map(moved))),
+        }
     }
 }

@@ -1,10 +1,11 @@
-//! Builds code from typed calls, with no text between.
+//! Builds functions and modules by calling methods, with no IL text in between.
 //!
-//! The builder picks each instruction from the types of its operands, and checks it as the reader
-//! of IL would, but more strictly: nothing is cut short or widened in silence. No call fails.
-//! Compiling a module's [`source`](Module::source) reports each mistake at the Rust line that made
-//! it, or at the [`position`](Function::position) that was given, and names the function
-//! that it is in.
+//! The builder picks each instruction from the types of its operands. It checks as the reader of IL
+//! does, but more strictly: it never truncates or widens a value in silence.
+//!
+//! No method returns an error or panics on a mistake. Mistakes are reported when the module's
+//! [`source`](Module::source) is compiled. Each error names its function, and points at the Rust
+//! line that made the mistake, or at the [`position`](Function::position) that was last given.
 //!
 //! ```
 //! use qbers::build::{Binary, Function, Linkage, Module, Type};
@@ -36,6 +37,6 @@ mod value;
 
 pub use function::{Block, Function, Variable};
 pub use linkage::Linkage;
-pub use module::{Item, Module};
+pub use module::Module;
 pub use operators::{Binary, Comparison, Overflow, Unary, Update};
-pub use value::{Aggregate, Type, Value};
+pub use value::{Aggregate, Item, Type, Value};

@@ -1,4 +1,8 @@
-//! Gathers definitions, in the form in which the reader of IL gives them too.
+//! A built module. It holds its definitions in the same form as the text reader gives them, so that
+//! one checker serves both.
+//!
+//! Spans count call sites, as [`super::sites`] explains. The module numbers the sites of all its
+//! definitions in one sequence.
 
 use std::fmt::{self, Debug, Display, Formatter};
 use std::sync::Arc;
@@ -6,37 +10,27 @@ use std::sync::Arc;
 use super::function::Finished;
 use super::sites::{Sites, new_tag};
 use super::value::type_name;
-use super::{Aggregate, Function, Linkage, Type, Value, print};
-use crate::base::{Excerpt, IdVec};
-use crate::front::Source;
+use super::{Aggregate, Function, Item, Linkage, Type, print};
+use crate::base::{Excerpt, Id, IdVec};
 use crate::front::check::{Declarations, Head, Surroundings};
 use crate::front::syntax::{
     self, DataDef, Definition, Field, FieldKind, Log, Name, Number, Problem, Span, TypeDef,
 };
 use crate::ir::{self, AggregateId, Width};
 
-/// A part of a data definition. It displays as IL.
-#[derive(Clone, Copy, Debug)]
-#[non_exhaustive]
-pub enum Item<'a> {
-    /// A constant, as wide as its type.
-    Constant(Value),
-    /// These bytes, with no zero added.
-    Bytes(&'a [u8]),
-    /// This many zero bytes.
-    Zeros(u64),
-    /// The address of a global, plus an offset.
-    Address(&'a str, i64),
-}
-
 /// Functions, data and types that are compiled together. It displays as IL.
+///
+/// Pass its [`source`](Self::source) to the JIT, [`object`](crate::object) or
+/// [`assembly`](crate::assembly) to compile it.
 #[derive(Clone)]
 pub struct Module {
-    name: String,
+    pub(in crate::front) name: String,
     definitions: Vec<Definition<'static>>,
-    /// For each definition, how many sites come before its own.
+    /// For each definition, the number of its first site, and the rest of its content.
     parts: Vec<(usize, Arc<Part>)>,
+    /// The tag of each aggregate type, which tells it from the types of other modules.
     tags: IdVec<AggregateId, u32>,
+    /// The mistakes that have been made in building the module and its functions.
     problems: Vec<Problem>,
 }
 
@@ -44,9 +38,11 @@ pub struct Module {
     clippy::large_enum_variant,
     reason = "each is behind a pointer already"
 )]
+/// What a definition has besides its [`Definition`].
 enum Part {
     Function(Finished),
-    /// With the constants of data, which print as they were given.
+    /// Data, a type or a debug file. For data, the list has its constants, so that they print as
+    /// they were given.
     Other(Sites, Vec<print::Constant>),
 }
 
@@ -60,85 +56,65 @@ impl Part {
 }
 
 impl Module {
-    /// An empty module.
+    /// Returns an empty module, which is called `name` as a source.
     pub fn new(name: impl Into<String>) -> Module {
-        let (parts, tags, problems) = Default::default();
         Module {
             name: name.into(),
             // A definition is large, and a JIT's module often has just one.
             definitions: Vec::with_capacity(1),
-            parts,
-            tags,
-            problems,
+            parts: Vec::new(),
+            tags: IdVec::default(),
+            problems: Vec::new(),
         }
     }
 
-    /// The module as the JIT, [`object`](crate::object) and the other entry points take it.
-    pub fn source(&self) -> Source<'_> {
-        Source::built(&self.name, self)
-    }
-
-    /// Adds a function, as it now stands.
+    /// Adds a copy of a function as it now stands. Later changes to `function` do not affect it.
     pub fn function(&mut self, linkage: Linkage, function: &Function) {
-        let (mut function, base) = (function.finish(), self.site_count());
-        self.problems.extend(
-            function
-                .problems
-                .drain(..)
-                .map(|it| it.moved(|span| span.after(base))),
-        );
-        function
-            .aggregates
-            .iter()
-            .for_each(|&(it, span)| self.expect_own(it, span.after(base)));
-        let definition = function.definition(
-            linkage.at(Span::NOWHERE.after(base)),
-            self.parts.len(),
-            base,
-        );
+        let mut function = function.finish();
+        let base = self.site_count();
+        for problem in function.problems.drain(..) {
+            self.problems.push(problem.moved(|span| span.after(base)));
+        }
+        for &(aggregate, span) in &function.aggregates {
+            self.expect_own(aggregate, span.after(base));
+        }
+        let linkage = linkage.at(Span::NOWHERE.after(base));
+        let definition = function.definition(linkage, self.parts.len(), base);
         self.definitions.push(Definition::Function(definition));
         self.parts.push((base, Part::Function(function).into()));
     }
 
-    /// Adds data. Its items are packed, with no padding between them.
+    /// Defines data whose address is a multiple of `align`, a power of two. The items are packed,
+    /// with no padding between them.
     #[track_caller]
     pub fn data(&mut self, linkage: Linkage, name: &str, align: u32, items: &[Item]) {
-        let (span, mut constants) = (Span::NOWHERE.after(self.site_count()), Vec::new());
-        let align = Some(Number {
-            bits: align.into(),
-            span,
-        });
+        let base = self.site_count();
+        let span = Span::NOWHERE.after(base);
+        let number = |bits| Number { bits, span };
+        let mut constants = Vec::new();
         let mut data = DataDef {
             linkage: linkage.at(span),
             name: Name::owned(name, span),
-            align,
+            align: Some(number(align.into())),
             items: Vec::new(),
             first_content: None,
         };
         for &item in items {
             match item {
-                Item::Constant(value) => match value.bits() {
-                    Some(bits) => {
-                        data.push_bits(
-                            value.ty().width(),
-                            Number {
-                                bits: bits as u64,
-                                span,
-                            },
-                        );
-                        if let Some(syntax::Item::Bytes(bytes)) = data.items.last() {
-                            constants.push(print::Constant {
-                                item: data.items.len() - 1,
-                                end: bytes.len(),
-                                value,
-                            });
-                        }
+                Item::Constant(value) if let Some(bits) = value.bits() => {
+                    data.push_bits(value.ty().width(), number(bits as u64));
+                    if let Some(syntax::Item::Bytes(bytes)) = data.items.last() {
+                        constants.push(print::Constant {
+                            item: data.items.len() - 1,
+                            end: bytes.len(),
+                            value,
+                        });
                     }
-                    None => self.problems.push(Problem::new(
-                        span,
-                        "data can hold only constants, and this value is computed",
-                    )),
-                },
+                }
+                Item::Constant(_) => {
+                    let message = "data can hold only constants, and this value is computed";
+                    self.problems.push(Problem::new(span, message));
+                }
                 Item::Bytes(bytes) => data.push_bytes(bytes, span),
                 Item::Zeros(count) => data.items.push(syntax::Item::Zeros(count)),
                 Item::Address(name, offset) => {
@@ -147,32 +123,33 @@ impl Module {
             }
         }
         self.definitions.push(Definition::Data(data));
-        self.parts.push((
-            self.site_count(),
-            Part::Other(Sites::new(1), constants).into(),
-        ));
+        self.parts
+            .push((base, Part::Other(Sites::new(1), constants).into()));
     }
 
-    /// Defines a structure, laid out as in C. Each field has a type and a count. Its alignment is
-    /// its fields', or `align` if that is more.
+    /// Defines a structure that is laid out as in C, and returns its type. Each field is a type and
+    /// an array length, which is 1 for a single element. The structure's alignment is the greatest
+    /// of `align` and those of its fields.
     #[track_caller]
     pub fn structure(&mut self, align: u32, fields: &[(Type, u32)]) -> Type {
         self.aggregate(align, &[fields], false, None)
     }
 
-    /// Defines a union, whose variants are written as for [`structure`](Self::structure).
+    /// Defines a union, and returns its type. Each variant is a list of fields, as for
+    /// [`structure`](Self::structure).
     #[track_caller]
     pub fn union(&mut self, align: u32, variants: &[&[(Type, u32)]]) -> Type {
         self.aggregate(align, variants, !variants.is_empty(), None)
     }
 
-    /// Defines a type of which only the alignment and size are known. It is passed in memory.
+    /// Defines a type of which only the alignment and size are known, and returns it. It is passed
+    /// in memory.
     #[track_caller]
     pub fn opaque(&mut self, align: u32, size: u32) -> Type {
         self.aggregate(align, &[], false, Some(size))
     }
 
-    /// A type that compiled code already has.
+    /// Defines a type with the exact layout of one that compiled code already uses.
     pub(crate) fn adopt(&mut self, aggregate: &Arc<ir::Aggregate>) -> Type {
         let ty = self.opaque(aggregate.align, aggregate.size);
         if let Some(Definition::Type(def)) = self.definitions.last_mut() {
@@ -188,6 +165,7 @@ impl Module {
         self.definitions.push(Definition::DebugFile(name));
     }
 
+    /// Defines a structure, a union or, if there is a `size`, an opaque type.
     #[track_caller]
     fn aggregate(
         &mut self,
@@ -215,22 +193,14 @@ impl Module {
                 starts_variant: index == 0,
             }
         };
-        let fields = variants
-            .iter()
-            .flat_map(|it| it.iter().enumerate())
-            .map(field)
-            .collect();
+        let fields = variants.iter().flat_map(|fields| fields.iter().enumerate());
+        let fields = fields.map(field).collect();
         let tag = new_tag();
         let id = self.tags.push(tag);
-        let (name, align, size) = (
-            Name::owned(&type_name(id), span),
-            Some(number(align)),
-            size.map(number),
-        );
         self.definitions.push(Definition::Type(TypeDef {
-            name,
-            align,
-            size,
+            name: Name::owned(&type_name(id), span),
+            align: Some(number(align)),
+            size: size.map(number),
             is_union,
             fields,
             known: None,
@@ -238,8 +208,9 @@ impl Module {
         Type::Aggregate(Aggregate { tag, id })
     }
 
+    /// Records a mistake if this module did not define the type.
     fn expect_own(&mut self, Aggregate { tag, id }: Aggregate, span: Span) {
-        if self.tags.get(crate::base::Id::index(id)) != Some(&tag) {
+        if self.tags.get(id.index()) != Some(&tag) {
             self.problems
                 .push(Problem::new(span, "this type belongs to another module"));
         }
@@ -251,6 +222,7 @@ impl Module {
             .map_or(0, |(base, part)| base + part.sites().len())
     }
 
+    /// Adds the part of a definition whose only site is the caller, and returns that site's span.
     #[track_caller]
     fn add_site(&mut self) -> Span {
         let base = self.site_count();
@@ -259,12 +231,13 @@ impl Module {
         Span::NOWHERE.after(base)
     }
 
-    /// None if there are mistakes, as any further message would be noise.
+    /// Logs the module's mistakes, and returns its definitions. If there are mistakes it returns no
+    /// definitions, since checking them would only add noise.
     pub(in crate::front) fn definitions(&self, log: &mut Log) -> &[Definition<'static>] {
         let file = log.file;
-        self.problems
-            .iter()
-            .for_each(|it| log.error(|| it.clone().in_file(file)));
+        for problem in &self.problems {
+            log.error(|| problem.clone().in_file(file));
+        }
         if self.problems.is_empty() {
             &self.definitions
         } else {
@@ -272,22 +245,23 @@ impl Module {
         }
     }
 
-    /// The IR of a function, in the buffers of `spare`.
+    /// Copies the IR of the function `head` into `func`, in terms of the program's tables.
     pub(in crate::front) fn body(
         &self,
-        spare: ir::Function,
+        func: &mut ir::Function,
         head: &Head,
         declared: &Declarations,
         surroundings: &dyn Surroundings,
         log: &mut Log,
-    ) -> ir::Function {
+    ) {
         let (base, part) = &self.parts[head.body.start];
         let Part::Function(function) = &**part else {
             unreachable!("a head is a function's")
         };
-        function.relocated(spare, *base, head, declared, surroundings, log)
+        function.relocate_into(func, *base, head, declared, surroundings, log);
     }
 
+    /// Returns the place of the call that a span stands for.
     pub(in crate::front) fn excerpt(&self, span: Span) -> Excerpt {
         let site = span.range().start;
         let index = self.parts.partition_point(|it| it.0 <= site) - 1;
@@ -304,12 +278,10 @@ impl Display for Module {
     fn fmt(&self, out: &mut Formatter<'_>) -> fmt::Result {
         for (definition, (_, part)) in self.definitions.iter().zip(&self.parts) {
             match &**part {
-                Part::Function(function) => write!(
-                    out,
-                    "{}{}",
-                    print::definition(definition, &[]),
-                    function.print()
-                )?,
+                Part::Function(function) => {
+                    out.write_str(&print::definition(definition, &[]))?;
+                    out.write_str(&function.print())?
+                }
                 Part::Other(_, constants) => {
                     writeln!(out, "{}", print::definition(definition, constants))?
                 }

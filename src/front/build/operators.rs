@@ -1,9 +1,10 @@
-//! The operators that the builder applies, and the IR's operator for each.
+//! The builder's public operators, and the IR operator that each stands for.
 
 use crate::ir::{self, BinaryOp, Cond, UnaryOp};
 
-/// An operator on two values of one type. The count of a shift or a rotation is any integer,
-/// and is taken modulo the width.
+/// An operator for [`Function::binary`](super::Function::binary), on two values of one type.
+///
+/// The count of a shift or a rotation may be any integer, and is taken modulo the width.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Binary {
@@ -21,17 +22,17 @@ pub enum Binary {
     Rem,
     /// The remainder of unsigned integers.
     URem,
-    /// The bits that are in both.
+    /// Bitwise and.
     And,
-    /// The bits that are in either.
+    /// Bitwise or.
     Or,
-    /// The bits that are in just one.
+    /// Bitwise exclusive or.
     Xor,
     /// A shift to the left.
     Shl,
-    /// A shift to the right that brings in zeros.
+    /// A logical shift to the right, which brings in zeros.
     Shr,
-    /// A shift to the right that keeps the sign.
+    /// An arithmetic shift to the right, which keeps the sign.
     Sar,
     /// A rotation to the left.
     RotateLeft,
@@ -41,9 +42,10 @@ pub enum Binary {
     MulHigh,
     /// The upper half of the unsigned product.
     UMulHigh,
-    /// The lesser of signed integers, or of floats. A NaN wins, and -0 is less than 0.
+    /// The lesser of signed integers or of floats. It is a NaN if either float is, and -0 is less
+    /// than 0.
     Min,
-    /// The greater, likewise.
+    /// The greater of signed integers or of floats, with NaNs and zeros as for [`Min`](Self::Min).
     Max,
     /// The lesser of unsigned integers.
     UMin,
@@ -53,7 +55,7 @@ pub enum Binary {
     CopySign,
 }
 
-/// A relation between two values of one type.
+/// A relation for [`Function::compare`](super::Function::compare), between two values of one type.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Comparison {
@@ -83,19 +85,19 @@ pub enum Comparison {
     Unordered,
 }
 
-/// An operator on one value, whose type the result has too.
+/// An operator for [`Function::unary`](super::Function::unary). The result has the operand's type.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Unary {
-    /// How many zero bits come above the highest one. Zero gives the width.
+    /// The number of zero bits above the highest set bit. Zero gives the width.
     LeadingZeros,
-    /// How many zero bits come below the lowest one. Zero gives the width.
+    /// The number of zero bits below the lowest set bit. Zero gives the width.
     TrailingZeros,
-    /// How many bits are set.
+    /// The number of set bits.
     CountOnes,
     /// The bytes in the opposite order.
     SwapBytes,
-    /// The magnitude. The least integer stays as it is.
+    /// The absolute value. The most negative integer stays as it is.
     Abs,
     /// The square root of a float.
     Sqrt,
@@ -105,11 +107,11 @@ pub enum Unary {
     Ceil,
     /// A float rounded towards zero.
     Trunc,
-    /// A float rounded to the nearest integer, or the even one of two.
+    /// A float rounded to the nearest integer, with ties to even.
     Nearest,
 }
 
-/// Arithmetic whose true result may not fit.
+/// An integer operation that [`Function::overflows`](super::Function::overflows) can test.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Overflow {
@@ -127,24 +129,25 @@ pub enum Overflow {
     UMul,
 }
 
-/// What an atomic update does to memory with its operand.
+/// How [`Function::atomic_update`](super::Function::atomic_update) changes a value in memory.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Update {
-    /// Adds it.
+    /// Adds the operand to the value.
     Add,
-    /// Subtracts it.
+    /// Subtracts the operand from the value.
     Sub,
-    /// Keeps the bits that it has too.
+    /// Takes the bitwise and of the value and the operand.
     And,
-    /// Sets its bits.
+    /// Takes the bitwise or of the value and the operand.
     Or,
-    /// Flips its bits.
+    /// Takes the bitwise exclusive or of the value and the operand.
     Xor,
-    /// Stores it.
+    /// Replaces the value with the operand.
     Exchange,
 }
 
+/// Gives each enum an `op` method, from pairs of its own variant and the IR's.
 macro_rules! counterparts {
     ($($enum:ident => $ir:ty { $($variant:ident $counterpart:ident,)* })*) => {$(
         impl $enum {
@@ -172,7 +175,8 @@ counterparts! {
 }
 
 impl Comparison {
-    /// A relation that does not apply gives a condition that no operation has for the type.
+    /// Returns the IR's condition for floats or for integers. If the relation does not apply to
+    /// that class, no row of the table has the condition, and the caller reports that.
     #[inline]
     pub(super) fn cond(self, is_float: bool) -> Cond {
         let (of_integers, of_floats) = match self {

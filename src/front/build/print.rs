@@ -1,4 +1,4 @@
-//! Definitions as IL, for people.
+//! Prints a built module's definitions as IL. The IR's own printer prints function bodies.
 
 use std::fmt::{self, Display, Formatter};
 
@@ -8,46 +8,42 @@ use crate::image::write_string;
 use crate::ir::print::{global, letter};
 use crate::ir::{Inlining, Width};
 
-/// A constant that ends at this offset in this item of bytes.
+/// A constant in a data definition. Its bytes have been merged with their neighbours', and this
+/// records where they are, so that it can print as a number.
 pub(super) struct Constant {
+    /// The index of the `Bytes` item that holds the constant.
     pub item: usize,
+    /// The offset in that item at which the constant ends.
     pub end: usize,
     pub value: Value,
 }
 
-/// Of a function, only the linkage.
+/// Returns the IL of a definition. For a function it returns only the linkage.
 pub(super) fn definition(definition: &Definition, constants: &[Constant]) -> String {
     let align = |it: Option<Number>| it.map_or(1, |it| it.bits);
     match definition {
         Definition::Function(def) => linkage(&def.linkage),
         Definition::Data(def) => {
-            let (name, items) = (
-                global(&def.name.bytes),
-                items(&def.items, constants).join(", "),
-            );
-            format!(
-                "{}data {name} = align {} {{ {items} }}",
-                linkage(&def.linkage),
-                align(def.align)
-            )
+            let name = global(&def.name.bytes);
+            let items = items(&def.items, constants).join(", ");
+            let linkage = linkage(&def.linkage);
+            let align = align(def.align);
+            format!("{linkage}data {name} = align {align} {{ {items} }}")
         }
-        Definition::Type(def) => format!(
-            "type :{} = align {} {{ {} }}",
-            def.name.bytes.escape_ascii(),
-            align(def.align),
-            members(def)
-        ),
+        Definition::Type(def) => {
+            let name = def.name.bytes.escape_ascii();
+            let align = align(def.align);
+            format!("type :{name} = align {align} {{ {} }}", members(def))
+        }
         Definition::DebugFile(name) => format!("dbgfile {}", string(&name.bytes)),
     }
 }
 
+/// Returns the keywords of a linkage, each followed by a space.
 fn linkage(it: &Linkage) -> String {
-    let inlining = it.inlining.map(|it| {
-        if it.0 == Inlining::Always {
-            "inline "
-        } else {
-            "noinline "
-        }
+    let inlining = it.inlining.map(|(inlining, _)| match inlining {
+        Inlining::Always => "inline ",
+        _ => "noinline ",
     });
     let flags = [
         (it.export, "export "),
@@ -67,6 +63,7 @@ fn linkage(it: &Linkage) -> String {
     text
 }
 
+/// Returns the text between a type's outer braces.
 fn members(def: &TypeDef) -> String {
     let field = |it: &Field| {
         let count = it.count.map_or(1, |it| it.bits);
@@ -88,8 +85,10 @@ fn members(def: &TypeDef) -> String {
     }
 }
 
+/// Returns the IL of each item of data, with the constants split out of the runs of bytes.
 fn items(items: &[syntax::Item], constants: &[Constant]) -> Vec<String> {
-    let (mut shown, mut constants) = (Vec::new(), constants.iter().peekable());
+    let mut shown = Vec::new();
+    let mut constants = constants.iter().peekable();
     let run = |bytes: &[u8]| (!bytes.is_empty()).then(|| Item::Bytes(bytes).to_string());
     for (index, item) in items.iter().enumerate() {
         match item {
@@ -98,8 +97,9 @@ fn items(items: &[syntax::Item], constants: &[Constant]) -> Vec<String> {
                 while let Some(&Constant { end, value, .. }) =
                     constants.next_if(|it| it.item == index)
                 {
-                    shown.extend(run(&bytes[std::mem::replace(&mut done, end)
-                        ..end - value.ty().width().bytes() as usize]));
+                    let start = end - value.ty().width().bytes() as usize;
+                    shown.extend(run(&bytes[done..start]));
+                    done = end;
                     shown.push(Item::Constant(value).to_string());
                 }
                 shown.extend(run(&bytes[done..]));
@@ -117,6 +117,7 @@ fn address(width: Width, name: &[u8], offset: i64) -> String {
     format!("{} {} + {offset}", letter(width), global(name))
 }
 
+/// Returns bytes as a quoted string, with escapes.
 fn string(bytes: &[u8]) -> String {
     let mut spelling = Vec::new();
     write_string(&mut spelling, bytes);

@@ -3,11 +3,12 @@
 use crate::front::syntax::{Builds, OPERATIONS, Operation, Results};
 use crate::ir::{BinaryOp, Ty};
 
-/// No kind of operation has more variants than this. Building [`ROWS`] checks that.
+/// No kind of operation has more variants than this, or else building [`ROWS`] fails to compile.
 const VARIANTS: usize = 32;
 const KINDS: usize = 9;
 
-/// A dense number for what an operation builds.
+/// Returns the indices into [`ROWS`] of what an operation builds: a kind, and a variant of that
+/// kind.
 #[inline(always)]
 const fn number(builds: Builds) -> (usize, usize) {
     match builds {
@@ -33,7 +34,8 @@ const fn number(builds: Builds) -> (usize, usize) {
     }
 }
 
-/// Each entry is an index of [`OPERATIONS`], or else beyond its end.
+/// The index in [`OPERATIONS`] of each row, by kind, variant and type of first operand. An entry
+/// with no row is out of range. The assertion keeps every index from wrapping.
 static ROWS: [[[u16; Results::TYPES.len()]; VARIANTS]; KINDS] = {
     assert!(OPERATIONS.len() < u16::MAX as usize);
     let mut rows = [[[u16::MAX; _]; _]; _];
@@ -54,14 +56,16 @@ static ROWS: [[[u16; Results::TYPES.len()]; VARIANTS]; KINDS] = {
     rows
 };
 
-/// `first` is `Void` for an operation that has no operand.
+/// Returns the row that has this `builds` and whose first operand has the type `first`, if there is
+/// one. `first` is `Void` for an operation with no operand.
 #[inline(always)]
 pub(super) fn find(builds: Builds, first: Ty) -> Option<&'static Operation> {
     let (kind, variant) = number(builds);
     OPERATIONS.get(usize::from(ROWS[kind][variant][first as usize]))
 }
 
-/// Whether an operation takes its integers as signed, so that a constant has to fit as such.
+/// Returns whether an operation takes its integers as signed, so that a constant operand has to fit
+/// the signed range.
 #[inline(always)]
 pub(super) fn is_signed(builds: Builds) -> bool {
     use BinaryOp::*;

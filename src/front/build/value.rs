@@ -1,4 +1,4 @@
-//! The builder's types and values.
+//! The builder's types, values and items of data, and the rule for fitting a constant to a type.
 
 use std::fmt::{self, Display, Formatter};
 
@@ -18,33 +18,36 @@ pub enum Type {
     Single,
     /// A 64-bit float.
     Double,
-    /// Eight bits, held in a word with their sign extended.
+    /// A signed 8-bit integer, which is held sign-extended in a word.
     SignedByte,
-    /// Eight bits, held in a word with zeros above them.
+    /// An unsigned 8-bit integer, which is held zero-extended in a word.
     UnsignedByte,
-    /// Sixteen bits, held in a word with their sign extended.
+    /// A signed 16-bit integer, which is held sign-extended in a word.
     SignedHalf,
-    /// Sixteen bits, held in a word with zeros above them.
+    /// An unsigned 16-bit integer, which is held zero-extended in a word.
     UnsignedHalf,
     /// A structure or union. Its value is its address, but calls and returns copy the content.
     Aggregate(Aggregate),
-    /// A closure's environment: a long that is passed where C functions do not look.
+    /// A closure's environment, which is the IL's `env`: a long that is passed in a register that C
+    /// functions ignore.
     Environment,
 }
 
 /// A structure, union or opaque type. It belongs to the [`Module`](super::Module) that defined it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Aggregate {
-    /// No other type in the process has it.
+    /// A number that no other type in the process has, which identifies the type's module.
     pub(super) tag: u32,
     pub(super) id: AggregateId,
 }
 
+/// Returns the name under which a module defines and prints an aggregate type.
 pub(super) fn type_name(id: AggregateId) -> String {
     format!("t{}", id.index())
 }
 
 impl Type {
+    /// Returns how a value of this type is passed in a call.
     #[inline]
     pub(crate) fn passed(self) -> AbiType {
         match self {
@@ -61,7 +64,7 @@ impl Type {
         }
     }
 
-    /// The type of the IR value that holds one.
+    /// Returns the type of the IR value that holds a value of this type.
     #[inline(always)]
     pub(super) fn held(self) -> Ty {
         match self {
@@ -72,6 +75,7 @@ impl Type {
         }
     }
 
+    /// Returns the base type for an IR type. `Void` gives a word.
     #[inline(always)]
     pub(crate) fn of(ty: Ty) -> Type {
         match ty {
@@ -82,7 +86,8 @@ impl Type {
         }
     }
 
-    /// What fills the rest of a sub-word's word.
+    /// Returns the extension that fills the rest of a byte's or a half's word, or `None` for any
+    /// other type.
     #[inline]
     pub(super) fn extension(self) -> Option<UnaryOp> {
         match self.passed() {
@@ -91,8 +96,10 @@ impl Type {
         }
     }
 
+    /// Returns the width of a scalar of this type in memory.
     pub(crate) fn width(self) -> Width {
-        (self.extension().and_then(UnaryOp::extension)).map_or(self.held().width(), |it| it.0)
+        let extension = self.extension().and_then(UnaryOp::extension);
+        extension.map_or(self.held().width(), |(width, _)| width)
     }
 }
 
@@ -102,16 +109,32 @@ impl Display for Type {
     }
 }
 
-/// A constant, or a result within the [`Function`](super::Function) that made it. It displays as IL.
+/// A part of a data definition, for [`Module::data`](super::Module::data). It displays as IL.
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub enum Item<'a> {
+    /// A constant, as wide as its type.
+    Constant(Value),
+    /// These bytes, with no terminating zero added.
+    Bytes(&'a [u8]),
+    /// This many zero bytes.
+    Zeros(u64),
+    /// The 64-bit address of the named global, plus an offset.
+    Address(&'a str, i64),
+}
+
+/// A constant, or a result that is valid in the [`Function`](super::Function) that made it. It
+/// displays as IL.
 ///
-/// Constants come from Rust's numbers: an `i32` is a word, an `i64` a long, an `f32` a single and
-/// an `f64` a double. In an operation, an assignment or a return, an integer constant takes the
-/// type that is wanted there, and a float constant the float type. One that does not fit is an error.
+/// Constants convert from Rust's numbers: an `i32` is a word, an `i64` a long, an `f32` a single
+/// and an `f64` a double. In an operation, an assignment or a return, an integer constant takes the
+/// type that is wanted there, and a float constant takes the float type that is wanted. A constant
+/// that does not fit that type is an error.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Value {
     pub(super) kind: Kind,
     ty: Type,
-    /// What holds a `ty`. Every call asks, so it is worked out once.
+    /// The IR type that holds a `ty`. It is cached because every call needs it.
     held: Ty,
 }
 
@@ -119,13 +142,15 @@ pub struct Value {
 pub(super) enum Kind {
     Result {
         id: ir::Value,
+        /// The number of the temporary that the value prints as.
         number: u32,
+        /// The block that computes the value, which has to dominate each use.
         block: ir::Block,
         origin: Origin,
         /// The type of `id`, which [`Value::with_type`] does not change.
         made_as: Ty,
     },
-    /// An integer's are extended from its sign.
+    /// A constant's bits. An integer's are sign-extended.
     Bits(i64),
     Ellipsis,
 }
@@ -138,14 +163,14 @@ impl Value {
         held: Ty::Word,
     };
 
-    /// The value's type.
+    /// Returns the value's type.
     #[inline]
     pub fn ty(self) -> Type {
         self.ty
     }
 
-    /// The same bits under another type: to pass an address as the aggregate that it points to, or
-    /// to store the low byte of a word. Nothing is converted.
+    /// Returns the same bits under another type, and emits no conversion. Use it to pass an address
+    /// as the aggregate that it points to, or to store the low byte of a word.
     pub fn with_type(self, ty: Type) -> Value {
         let kind = match self.kind {
             Kind::Bits(bits) if ty.held() == Ty::Word => {
@@ -167,6 +192,7 @@ impl Value {
         self.held
     }
 
+    /// Returns a constant's bits, or `None` for any other value.
     #[inline]
     pub(super) fn bits(self) -> Option<i64> {
         match self.kind {
@@ -175,8 +201,9 @@ impl Value {
         }
     }
 
-    /// The type in which values are combined. Results of different types take the wider, so that
-    /// the checker refuses the other and nothing is cut short in silence.
+    /// Returns the type in which to combine these values. It prefers floats to integers, results to
+    /// constants, and wide types to narrow ones. The checker then refuses any result of another
+    /// type, so nothing is truncated in silence.
     #[inline(always)]
     pub(super) fn common_type<const N: usize>(values: [Value; N]) -> Ty {
         if values.iter().all(|it| it.held == values[0].held) {
@@ -190,7 +217,9 @@ impl Value {
     }
 }
 
-/// The bits of a constant as another type, if that can hold it. Only a float may be rounded.
+/// Converts a constant's bits to another type, or returns `None` if that cannot hold it. Only a
+/// float may be rounded. A word holds any signed 32-bit integer, and also any unsigned one unless
+/// `is_signed`.
 pub(super) fn fit(bits: i64, from: Ty, to: Type, is_signed: bool) -> Option<u64> {
     let exactly = |float: f64| float as i128 == bits.into();
     let in_default_mode = crate::base::in_default_float_mode;

@@ -1,93 +1,77 @@
-//! The checks of a function that need the rest of the module: of its calls, and of its aggregates.
+//! The checks of a function that need the rest of the module: whether its calls agree with their
+//! callees, whether its tail calls are possible, and whether its frame fits the limit.
 
 use std::sync::Arc;
 
 use super::function::{Call, Fault, Notes};
-use super::{Declarations, GIB, Head, Surroundings, plainly};
+use super::{Declarations, GIB, Head, Surroundings};
 use crate::front::syntax::{Log, Problem};
 use crate::ir::{AbiType, Aggregate, Prototype, Ty, print};
 use crate::machine::abi::Content;
 
 const MOST_SYSTEM_ARGUMENTS: usize = 6;
 
+/// The type of a parameter or a result, with any aggregate resolved to its layout.
 type Passed = AbiType<Arc<Aggregate>>;
 
 /// How closely a call has to agree with a definition.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Strictness {
-    /// As C front ends need: what works on every target passes, and the rest is a warning.
+    /// For text: a mismatch that works on every target is accepted, as C front ends need, and any
+    /// other is a warning.
     Lenient,
+    /// For the builder: any mismatch is an error.
     Exact,
 }
 
 impl Declarations {
-    /// `uses_result` tells whether anything uses what a call gives.
+    /// Checks the calls and the frame of a function, from the notes that were taken of its body.
+    /// `uses_result` tells whether a call's result is used.
     pub fn check_notes(
         &self,
         head: &Head,
         notes: &Notes,
-        (strictness, uses_result): (Strictness, impl Fn(&Call) -> bool),
+        strictness: Strictness,
+        uses_result: impl Fn(&Call) -> bool,
         surroundings: &dyn Surroundings,
         log: &mut Log,
     ) {
         let mut frame = notes.slot_size + self.check_own_aggregates(head, notes, log);
         for call in &notes.calls {
-            let was_within = frame <= GIB;
-            if !self.plans[call.signature].is_plain {
-                frame += self.module.signatures[call.signature]
-                    .types()
-                    .map(|it| self.room(it))
-                    .sum::<u64>();
-            }
-            if was_within && frame > GIB {
-                log.error(|| plainly(Fault::LargeFrame(call.spans[0])));
-            }
             let signature = &self.module.signatures[call.signature];
+            if !self.plans[call.signature].is_plain {
+                let was_within = frame <= GIB;
+                frame += signature.types().map(|ty| self.copy_size(ty)).sum::<u64>();
+                if was_within && frame > GIB {
+                    log.error(|| Fault::LargeFrame(call.span).into_problem());
+                }
+            }
             if signature.is_system && self.rules.convention.system.is_none() {
-                log.error(|| Problem::new(call.spans[0], "only Linux has a stable `syscall`"));
+                log.error(|| Problem::new(call.span, "only Linux has a stable `syscall`"));
             } else if signature.is_system && signature.params.len() > 1 + MOST_SYSTEM_ARGUMENTS {
-                log.error(|| {
-                    Problem::new(
-                        call.spans[0],
-                        "a `syscall` has at most six arguments after its number",
-                    )
-                });
+                let message = "a `syscall` has at most six arguments after its number";
+                log.error(|| Problem::new(call.span, message));
             }
             if call.is_tail {
                 self.check_tail_call(head, call, log);
             }
-            let Some(callee) = call
-                .callee
-                .filter(|&it| self.module.defined_as[it] != Some(call.signature))
-            else {
-                continue;
-            };
-            let (name, facts) = (
-                &self.module.symbols[callee].name,
-                self.symbols.facts[callee],
-            );
+            let Some(callee) = call.callee else { continue };
+            let name = &self.module.symbols[callee].name;
             let defined = match self.module.defined_as[callee] {
+                Some(signature) if signature == call.signature => continue,
                 Some(signature) => Some(self.module.prototype(signature)),
                 None if strictness == Strictness::Exact => surroundings.function(name),
                 None => None,
             };
-            let fault = defined.and_then(|it| {
-                disagreement(
-                    &self.module.prototype(call.signature),
-                    &it,
-                    uses_result(call),
-                    strictness,
-                )
-            });
-            if let Some(fault) = fault {
-                let problem = Problem::new(
-                    call.spans[1],
-                    format!("this call of `${}` {fault}", name.escape_ascii()),
-                );
-                let problem = facts
-                    .definition
-                    .into_iter()
-                    .fold(problem, |it, (place, _)| it.related(place, "defined here"));
+            if let Some(defined) = defined
+                && let called = self.module.prototype(call.signature)
+                && let Some(fault) = disagreement(&called, &defined, uses_result(call), strictness)
+            {
+                let message = format!("this call of `${}` {fault}", name.escape_ascii());
+                let mut problem = Problem::new(call.callee_span, message);
+                if let Some((place, _)) = self.symbols.facts[callee].definition {
+                    problem = problem.related(place, "defined here");
+                }
                 match strictness {
                     Strictness::Lenient => log.warning(|| problem),
                     Strictness::Exact => log.error(|| problem),
@@ -96,8 +80,9 @@ impl Declarations {
         }
     }
 
-    /// What a copy of it may take of a frame.
-    fn room(&self, ty: &AbiType) -> u64 {
+    /// Returns the most bytes of a frame that a copy of this type can take, padding included.
+    /// Scalars count as zero.
+    fn copy_size(&self, ty: &AbiType) -> u64 {
         match *ty {
             AbiType::Aggregate(id) => {
                 u64::from(self.module.aggregates[id].size + self.module.aggregates[id].align)
@@ -106,50 +91,58 @@ impl Declarations {
         }
     }
 
-    /// The caller holds a function's large parameters, so their size matters only to what lies
-    /// beyond them on the stack: that is found across both them and the frame. Returns how much
-    /// the parameters count towards the frame.
+    /// Checks the sizes of a function's own aggregate parameters and result, and returns how many
+    /// bytes the parameters count towards the limit on its frame.
+    ///
+    /// Large parameters lie in the caller's frame, so their size matters only if the function uses
+    /// a later parameter, or is variadic. The offset of what it uses then spans both its own frame
+    /// and all the earlier parameters.
     fn check_own_aggregates(&self, head: &Head, notes: &Notes, log: &mut Log) -> u64 {
         let signature = &self.module.signatures[head.signature];
-        let (mut passed, mut copied, mut crossed, mut beyond) = (0, 0, 0, None);
-        let mut reach = |span, passed| match passed {
-            ..=GIB => crossed = passed,
+        // The bytes of the parameters so far, and of the copies of those that arrive in registers.
+        let mut passed = 0;
+        let mut copied = 0;
+        // The furthest offset within the limit that is used, and the first use beyond the limit.
+        let mut crossed = 0;
+        let mut beyond = None;
+        let mut note_use = |span, offset| match offset {
+            ..=GIB => crossed = offset,
             _ => beyond = beyond.or(Some(span)),
         };
         for (ty, &used) in signature.params.iter().zip(&notes.used_params) {
             if let Some(span) = used {
-                reach(span, passed);
+                note_use(span, passed);
             }
-            passed += self.room(ty);
+            passed += self.copy_size(ty);
             if let &AbiType::Aggregate(id) = ty {
                 let align = self.module.aggregates[id].align;
                 copied += u64::from(Aggregate::LARGEST_IN_REGISTERS + 2 * align);
             }
         }
         if signature.named.is_some() {
-            reach(head.name, passed);
+            note_use(head.name, passed);
         }
         let taken = copied + crossed;
         if let Some(span) = beyond {
             let message = "the parameters that come first are over the limit of 1 GiB";
             log.error(|| Problem::new(span, message));
         } else if notes.slot_size <= GIB && notes.slot_size + taken > GIB {
-            log.error(|| plainly(Fault::LargeFrame(head.name)));
+            log.error(|| Fault::LargeFrame(head.name).into_problem());
         }
-        let is_result_large = signature.result.is_some_and(|it| self.room(&it) > GIB);
-        if let Some(span) = notes.returned.filter(|_| is_result_large) {
+        if let Some(span) = notes.returned
+            && signature.result.is_some_and(|ty| self.copy_size(&ty) > GIB)
+        {
             log.error(|| Problem::new(span, "the type of this result is over the limit of 1 GiB"));
         }
         taken
     }
 
+    /// Checks that a tail call's arguments fit in the stack area that this function was given.
     fn check_tail_call(&self, head: &Head, call: &Call, log: &mut Log) {
-        let (own, callee) = (&self.plans[head.signature], &self.plans[call.signature]);
-        let reason = if callee
-            .args
-            .iter()
-            .any(|it| matches!(it.content, Content::Reference { .. }))
-        {
+        let own = &self.plans[head.signature];
+        let callee = &self.plans[call.signature];
+        let mut contents = callee.args.iter().map(|piece| piece.content);
+        let reason = if contents.any(|it| matches!(it, Content::Reference { .. })) {
             "an argument passes as a pointer to a copy, which would be gone".into()
         } else if callee.stack_size > own.stack_size {
             let (needed, given) = (callee.stack_size, own.stack_size);
@@ -161,15 +154,12 @@ impl Declarations {
         } else {
             return;
         };
-        log.error(|| {
-            Problem::new(
-                call.spans[0],
-                format!("this cannot be a tail call: {reason}"),
-            )
-        });
+        log.error(|| Problem::new(call.span, format!("this cannot be a tail call: {reason}")));
     }
 }
 
+/// Returns how a call differs from its callee's definition, as the rest of a sentence that begins
+/// "this call of `$f`". Returns `None` if the two agree closely enough.
 fn disagreement(
     call: &Prototype,
     definition: &Prototype,
@@ -187,7 +177,8 @@ fn disagreement(
     if args.len() != params.len()
         && (is_exact || call.named.is_none() || definition.named.is_some())
     {
-        let (passed, taken) = (args.len(), params.len());
+        let passed = args.len();
+        let taken = params.len();
         let plural = if passed == 1 { "" } else { "s" };
         return Some(format!(
             "has {passed} argument{plural}, but the function takes {taken}"
@@ -214,27 +205,21 @@ fn disagreement(
                 || !is_exact && (given.ty(), wanted.ty()) == (Ty::Long, Ty::Word)
         }
     };
-    if let Some((number, (arg, param))) = (1..)
-        .zip(args.iter().zip(&params))
-        .find(|(_, it)| !serves_as(it.0, it.1))
-    {
-        let (arg, param) = (spell(arg), spell(param));
-        return Some(format!(
-            "passes {arg} as argument {number}, but the function takes {param}"
-        ));
+    for (number, (arg, param)) in (1..).zip(args.iter().zip(&params)) {
+        if !serves_as(arg, param) {
+            let [arg, param] = [arg, param].map(|ty| spell(ty));
+            return Some(format!(
+                "passes {arg} as argument {number}, but the function takes {param}"
+            ));
+        }
     }
     let results = [call, definition].map(|it| it.result.as_ref());
+    let is_aggregate = |ty: &Option<&Passed>| matches!(ty, Some(AbiType::Aggregate(_)));
     match results {
-        // Only the receiver of a sub-word is sure to extend it.
+        // A caller extends a sub-word result only if the call gives it a sub-word type.
         [Some(AbiType::Base(_)), Some(AbiType::SubWord(_))] if is_exact => {}
         [Some(wanted), Some(given)] if serves_as(given, wanted) => return None,
-        _ if !uses_result
-            && !results
-                .iter()
-                .any(|it| matches!(it, Some(AbiType::Aggregate(_)))) =>
-        {
-            return None;
-        }
+        _ if !uses_result && !results.iter().any(is_aggregate) => return None,
         _ => {}
     }
     let [wanted, given] = results.map(|ty| ty.map_or("nothing".into(), spell));

@@ -1,4 +1,7 @@
-//! Data definitions.
+//! Checks data definitions and adds them to the module.
+//!
+//! Data is *near* if code can reach it by a 32-bit offset from the program counter, and *far* if
+//! code has to load its address from the GOT.
 
 use super::{Declarations, GIB, Rules};
 use crate::front::syntax::{DataDef, Item, Mention, Name, Problem};
@@ -7,17 +10,20 @@ use crate::image::{
 };
 
 const DEFAULT_ALIGNMENT: u32 = 8;
+/// The limit on all zeroed data, in bytes.
 const MOST_ZEROS: u64 = 1 << 40;
-/// Code finds data by a 32-bit distance. This leaves room for the code itself.
+/// The limit on near data: the reach of a 32-bit offset, less some room for the code itself.
 const MOST_NEAR: u64 = (1 << 31) - (1 << 26);
-/// Zeroed data that would take the near data past this goes after it, and is found through the GOT.
+/// Zeroed data that would take the near data past this size is made far.
 const MOST_NEAR_BY_CHOICE: u64 = 1 << 28;
-/// AArch64 finds the executable's thread-locals, those of other objects too, by a 24-bit offset.
+/// Thread-locals that total more than this are all made far. AArch64 reaches the near ones by a
+/// 24-bit offset, which has to cover those of the executable's other objects too.
 const MOST_NEAR_IN_THREAD: u64 = 1 << 20;
 
-/// The bytes of all data so far, with room for padding.
+/// How many bytes of each kind of data have been defined so far, with room for padding.
 #[derive(Default)]
 pub(super) struct Totals {
+    /// Data whose bytes are stored in the output file.
     stored: u64,
     zeros: u64,
     near: u64,
@@ -25,19 +31,23 @@ pub(super) struct Totals {
 }
 
 impl Declarations {
-    pub(super) fn data(&mut self, def: &mut DataDef) {
+    /// Checks a data definition, takes its items, and defines its symbol.
+    pub(super) fn add_data(&mut self, def: &mut DataDef) {
         if let Some((_, span)) = def.linkage.inlining {
             self.log
                 .error(|| Problem::new(span, "only a function can be inlined or not"));
         }
         let align = def.align.map_or(DEFAULT_ALIGNMENT, |it| self.alignment(it));
-        let (limits, is_common) = (self.rules.limits, def.linkage.common.is_some());
-        let section = (!is_common)
-            .then(|| self.section(&def.linkage, SymbolKind::Data))
-            .flatten();
+        let limits = self.rules.limits;
+        let is_common = def.linkage.common.is_some();
+        let mut section = None;
+        if !is_common {
+            section = self.section(&def.linkage, SymbolKind::Data);
+        }
         let is_thread_local = def.linkage.thread.is_some()
             || section.is_some_and(|it| self.module.sections[it].has(SectionFlags::THREAD_LOCAL));
-        let (mut size, mut align) = (0u64, u64::from(align));
+        let mut size = 0u64;
+        let mut align = u64::from(align);
         self.check_placement(def, align, is_thread_local);
         self.check_destructors(def, section);
         let mut items = Vec::with_capacity(def.items.len());
@@ -60,17 +70,14 @@ impl Declarations {
             && section.is_none()
             && def.linkage.thread.is_none()
             && self.totals.near.saturating_add(room) > MOST_NEAR_BY_CHOICE;
-        self.count(
-            &def.name,
-            room,
-            is_stored,
-            is_far || is_common && limits.has_far_data,
-        );
+        let may_be_far = is_far || is_common && limits.has_far_data;
+        self.add_to_totals(&def.name, room, is_stored, may_be_far);
 
         let symbol = self.intern(&def.name);
         if is_common && self.module.symbols[symbol].binding == Binding::Common {
             let earlier = &self.module.data[self.symbols.definition_index(symbol)];
-            (size, align) = (size.max(earlier.size), align.max(earlier.align));
+            size = size.max(earlier.size);
+            align = align.max(earlier.align);
         }
         if must_be_zero {
             self.require_zeros(def);
@@ -89,6 +96,7 @@ impl Declarations {
         });
     }
 
+    /// Converts an item to the image's form, and resolves any name in it.
     fn datum(&mut self, item: Item) -> Datum {
         match item {
             Item::Bytes(bytes) => Datum::Bytes(bytes),
@@ -101,16 +109,19 @@ impl Declarations {
         }
     }
 
+    /// Checks that the object format can express the definition's alignment.
     fn check_placement(&mut self, def: &DataDef, align: u64, is_thread_local: bool) {
         let (most, what) = match self.rules.limits {
             limits if is_thread_local => (limits.thread_alignment, "thread data"),
             limits => (limits.data_alignment, "data"),
         };
-        if let Some(number) = def.align.filter(|_| align > most) {
+        if let Some(number) = def.align
+            && align > most
+        {
             let message = format!("this target aligns {what} to at most {most}");
             self.log.error(|| Problem::new(number.span, message));
         }
-        // A linker directive gives its alignment, and has no escapes.
+        // COFF gives common data its alignment in a linker directive, which cannot escape a quote.
         if self.rules.format == Format::Coff
             && def.linkage.common.is_some()
             && def.name.bytes.contains(&b'"')
@@ -120,6 +131,7 @@ impl Declarations {
         }
     }
 
+    /// Checks that the format can hold an address of this width, at this offset of the data.
     fn check_address(
         &mut self,
         name: &Name,
@@ -146,34 +158,42 @@ impl Declarations {
         self.log.error(|| Problem::new(name.span, message));
     }
 
+    /// Reports the first item that is not zero, for data that may hold only zeros.
     fn require_zeros(&mut self, def: &DataDef) {
         if let Some(span) = def.first_content {
-            let message = match def
-                .linkage
-                .section
-                .as_ref()
-                .filter(|_| def.linkage.common.is_none())
-            {
-                Some((name, _)) => format!("section {} can hold only zeros", name.quote("")),
-                None => "`common` data can hold only zeros".into(),
+            let message = match (&def.linkage.section, def.linkage.common) {
+                (Some((name, _)), None) => {
+                    format!("section {} can hold only zeros", name.quote(""))
+                }
+                _ => "`common` data can hold only zeros".into(),
             };
             self.log.error(|| Problem::new(span, message));
         }
     }
 
-    fn count(&mut self, name: &Name, size: u64, is_stored: bool, is_far: bool) {
-        let Totals {
-            stored,
-            zeros,
-            near,
-            ..
-        } = &mut self.totals;
-        let by_kind = match is_stored {
-            true => (stored, GIB, "initialised data over the limit of 1 GiB"),
-            false => (zeros, MOST_ZEROS, "zeroed data over the limit of 1 TiB"),
+    /// Adds `size` bytes to the totals, and reports the definition if it takes one over its limit.
+    fn add_to_totals(&mut self, name: &Name, size: u64, is_stored: bool, is_far: bool) {
+        let totals = &mut self.totals;
+        let by_kind = if is_stored {
+            (
+                &mut totals.stored,
+                GIB,
+                "initialised data over the limit of 1 GiB",
+            )
+        } else {
+            (
+                &mut totals.zeros,
+                MOST_ZEROS,
+                "zeroed data over the limit of 1 TiB",
+            )
         };
-        let by_reach = (near, MOST_NEAR, "data beyond the 2 GiB that code can reach");
-        for (total, limit, what) in [by_kind].into_iter().chain((!is_far).then_some(by_reach)) {
+        let by_reach = (
+            &mut totals.near,
+            MOST_NEAR,
+            "data beyond the 2 GiB that code can reach",
+        );
+        let count = if is_far { 1 } else { 2 };
+        for (total, limit, what) in [by_kind, by_reach].into_iter().take(count) {
             if size > limit - *total {
                 let message = format!("{} takes the {what}", name.quote("$"));
                 return self.log.error(|| Problem::new(name.span, message));
@@ -182,9 +202,12 @@ impl Declarations {
         }
     }
 
+    /// Makes every thread-local far, if they are too large in all to be near.
     pub(super) fn mark_far_threads(&mut self) {
         if self.totals.thread_local > MOST_NEAR_IN_THREAD {
-            (self.module.symbols.iter_mut()).for_each(|info| info.is_far |= info.thread_local);
+            for info in self.module.symbols.iter_mut() {
+                info.is_far |= info.thread_local;
+            }
         }
     }
 }

@@ -1,8 +1,9 @@
-//! Destructors on Mach-O.
+//! Registers destructors on Mach-O.
 //!
-//! dyld no longer runs the entries of `__mod_term_func`. So, as in clang, a constructor hands each
-//! to `__cxa_atexit`, which runs them in reverse when the program ends or the library is unloaded.
-//! That constructor is one more file of IL, which alone can name the local functions of the others.
+//! dyld no longer runs the entries of `__mod_term_func`. So, as in clang, a constructor passes each
+//! one to `__cxa_atexit`, which runs them in reverse when the program ends or the library is
+//! unloaded. That constructor is generated as one more source of IL, which is allowed to name the
+//! local functions of the other sources.
 
 use std::fmt::Write;
 
@@ -11,12 +12,14 @@ use crate::front::syntax::{DataDef, Item, Problem};
 use crate::image::{Contents, Datum, Format, SectionId};
 
 impl Declarations {
+    /// Returns whether this section is a table of destructors that dyld would not run.
     fn needs_registration(&self, section: Option<SectionId>) -> bool {
         self.rules.format == Format::MachO
             && section.is_some_and(|it| self.module.sections[it].contents == Contents::FiniArray)
     }
 
-    /// The constructor is made from the addresses, so it would pass over anything else in silence.
+    /// Checks that a table of destructors holds only addresses. The constructor is made from those,
+    /// so any other item would be ignored in silence.
     pub(super) fn check_destructors(&mut self, def: &DataDef, section: Option<SectionId>) {
         let is_address = |item: &Item| matches!(item, Item::Address(..));
         if self.needs_registration(section) && !def.items.iter().all(is_address) {
@@ -25,7 +28,8 @@ impl Declarations {
         }
     }
 
-    /// The text of the file that registers the destructors, if there are any. It must be added next.
+    /// Returns the IL that registers the destructors, or `None` if there are none. It must be the
+    /// next source to be added.
     pub fn registration(&mut self) -> Option<String> {
         let mut entries = Vec::new();
         for (index, data) in self.module.data.iter().enumerate() {

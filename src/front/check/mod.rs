@@ -1,7 +1,9 @@
-//! Every rule of the IL. Text and the builder both drive these checkers, which make the IR.
+//! Checks every rule of the IL, and makes the IR. The text reader and the builder both drive it.
 //!
-//! The definitions of all sources are declared first. That fixes all that a function needs to know
-//! of the others, so their bodies can then be checked in any order, on any thread.
+//! Checking has two phases. First, the top-level definitions of all sources are added to one
+//! [`Declarations`], which resolves symbols, types and sections. That fixes everything that one
+//! function needs to know about the others. Then each body goes through a [`function::Checker`], in
+//! any order and on any thread.
 
 mod calls;
 mod data;
@@ -21,7 +23,6 @@ use crate::image::{FileId, Format, Limits, SectionId, SymbolKind};
 use crate::ir::{Aggregate, AggregateId, Inlining, Module, Prototype, SigId, Signature, Symbol};
 use crate::machine::abi::{Convention, Plans};
 pub(crate) use calls::Strictness;
-use function::Fault;
 use symbols::SymbolTable;
 pub(crate) use types::lay_out;
 
@@ -30,7 +31,7 @@ pub(crate) use types::lay_out;
 pub(super) const GIB: u64 = 1 << 30;
 const LARGEST_ALIGNMENT: u64 = 1 << 16;
 
-/// What the target and the output can express.
+/// The target and the kind of output, which limit what the input may ask for.
 #[derive(Clone, Copy)]
 pub(crate) struct Rules {
     pub convention: &'static Convention,
@@ -39,12 +40,14 @@ pub(crate) struct Rules {
     pub is_assembly: bool,
 }
 
-/// What a JIT has already, and the input may use.
+/// The types and functions that a JIT already has, and that the input may use without defining.
 pub(crate) trait Surroundings: Sync {
+    /// Returns the aggregate type of this name, if there is one.
     fn aggregate(&self, _name: &[u8]) -> Option<Arc<Aggregate>> {
         None
     }
 
+    /// Returns the prototype of the function of this name, if there is one.
     fn function(&self, _name: &[u8]) -> Option<Prototype> {
         None
     }
@@ -52,37 +55,42 @@ pub(crate) trait Surroundings: Sync {
 
 impl Surroundings for () {}
 
-/// Where source positions come from.
+/// Where a function's positions for the line table come from.
 #[derive(Clone, Copy, Default)]
 pub(crate) enum Positions {
     #[default]
     None,
-    /// From `dbgloc`, in this file.
+    /// They come from `dbgloc`, and refer to this file.
     Given(FileId),
-    /// From the IL's own lines, of which the body starts on this one.
+    /// They are the lines of the IL itself, in this file. The number is the body's first line.
     Own(FileId, u32),
 }
 
-/// A function whose body has yet to be checked.
+/// The header of a function whose body has yet to be checked.
 pub(crate) struct Head {
     pub symbol: Symbol,
     pub signature: SigId,
     pub inlining: Inlining,
+    /// The index of its source.
     pub file: usize,
     pub name: Span,
+    /// Where the body is, as in [`FunctionDef::body`].
     pub body: Range<usize>,
-    /// Each global that the body names, in order.
+    /// Each mention of a global in the body, in order, with the symbol that it means.
     pub globals: Box<[(Span, Symbol)]>,
+    /// An estimate of the number of IR values in the body.
     pub size: usize,
     pub positions: Positions,
-    /// How many types had been defined before it.
+    /// How many types were defined before this function. Its body can see only those.
     type_count: usize,
 }
 
-/// All of the input but the bodies.
+/// Everything in the input except the function bodies, with its names resolved.
 pub(crate) struct Declarations {
     pub module: Module,
+    /// The call plan of each signature of `module`, under the same id.
     pub plans: Plans,
+    /// Every function definition in input order, including those that another overrides.
     pub heads: Vec<Head>,
     pub log: Log,
     rules: Rules,
@@ -90,7 +98,8 @@ pub(crate) struct Declarations {
     types: types::Types,
     sections: HashMap<Box<[u8]>, SectionId>,
     signatures: Mutex<HashMap<Signature, SigId>>,
-    /// A function's signature is built here to be looked up, so that a known one allocates nothing.
+    /// A buffer in which a signature is built to be looked up, so that a known one allocates
+    /// nothing.
     signature: Signature,
     debug_files: HashMap<Vec<u8>, FileId>,
     totals: data::Totals,
@@ -117,7 +126,8 @@ impl Declarations {
         }
     }
 
-    /// Starts a file. If its own lines are the positions, `own_lines` is its name.
+    /// Starts the source at index `file`. If the line table is to point into the IL itself, then
+    /// `own_lines` is the source's name.
     pub fn begin_file(&mut self, file: usize, own_lines: Option<&str>) {
         self.log.file = file;
         self.types.begin_file();
@@ -127,8 +137,8 @@ impl Declarations {
         };
     }
 
-    /// Declares the file's next definition, and takes the content of data. `line_of` gives the line
-    /// of each offset in turn.
+    /// Declares the file's next definition, and takes the items out of a data definition. `line_of`
+    /// returns the line of an offset, and is called with increasing offsets.
     pub fn add(
         &mut self,
         definition: &mut Definition,
@@ -136,12 +146,12 @@ impl Declarations {
         surroundings: &dyn Surroundings,
     ) {
         match definition {
-            Definition::Data(def) => self.data(def),
+            Definition::Data(def) => self.add_data(def),
             _ => self.add_copy(definition, line_of, surroundings),
         }
     }
 
-    /// Likewise, and leaves the definition as it is.
+    /// Works as [`Self::add`] does, but leaves the definition unchanged.
     pub fn add_copy(
         &mut self,
         definition: &Definition,
@@ -153,10 +163,10 @@ impl Declarations {
                 if let Positions::Own(_, line) = &mut self.positions {
                     *line = line_of(def.body.start);
                 }
-                self.function(def, surroundings);
+                self.add_function(def, surroundings);
             }
-            Definition::Data(def) => self.data(&mut def.clone()),
-            Definition::Type(def) => self.aggregate(def, surroundings),
+            Definition::Data(def) => self.add_data(&mut def.clone()),
+            Definition::Type(def) => self.add_type(def, surroundings),
             Definition::DebugFile(_) if matches!(self.positions, Positions::Own(..)) => {}
             Definition::DebugFile(name) => {
                 self.positions = Positions::Given(self.debug_file(c_string(name)))
@@ -164,7 +174,7 @@ impl Declarations {
         }
     }
 
-    /// Ends the last file.
+    /// Ends the last file, and runs the checks that need all the definitions.
     pub fn finish(&mut self) {
         self.mark_far_threads();
         self.finish_names();
@@ -177,41 +187,38 @@ impl Declarations {
         }
     }
 
-    /// The place of the function that a symbol means.
+    /// Returns the index in `heads` of the definition that a function's symbol means.
     pub fn function_index(&self, symbol: Symbol) -> usize {
         self.symbols.definition_index(symbol)
     }
 
-    /// Whether the function at this place is the definition that its name means.
+    /// Returns whether the function at `index` is the one that its name means. A weak definition
+    /// that another overrides is not.
     pub fn is_linked(&self, index: usize) -> bool {
         let symbol = self.heads[index].symbol;
         self.module.symbols[symbol].kind == SymbolKind::Function
             && self.symbols.definition_index(symbol) == index
     }
 
-    /// Likewise for data, until the declarations are finished.
+    /// Returns the same for the data at `index`. It is valid only before [`Self::finish`].
     fn is_linked_data(&self, index: usize) -> bool {
         let symbol = self.module.data[index].symbol;
         self.module.symbols[symbol].kind == SymbolKind::Data
             && self.symbols.definition_index(symbol) == index
     }
 
-    fn function(&mut self, def: &FunctionDef, surroundings: &dyn Surroundings) {
+    /// Defines a function's symbol, resolves the names that it mentions, and adds its [`Head`].
+    fn add_function(&mut self, def: &FunctionDef, surroundings: &dyn Surroundings) {
         if let Some(span) = def.linkage.thread {
-            (self.log).error(|| Problem::new(span, "only data can be thread-local"));
+            self.log
+                .error(|| Problem::new(span, "only data can be thread-local"));
         }
         let section = self.section(&def.linkage, SymbolKind::Function);
         let symbol = self.intern(&def.name);
-        self.define(
-            symbol,
-            &def.name,
-            &def.linkage,
-            (SymbolKind::Function, self.heads.len()),
-            section,
-        );
-        let globals = (def.mentions.iter())
-            .map(|(name, mention)| (name.span, self.refer(name, *mention)))
-            .collect();
+        let position = (SymbolKind::Function, self.heads.len());
+        self.define(symbol, &def.name, &def.linkage, position, section);
+        let refer = |(name, mention): &(Name, _)| (name.span, self.refer(name, *mention));
+        let globals = def.mentions.iter().map(refer).collect();
         let type_count = self.types.count;
         let mut log = std::mem::take(&mut self.log);
         let mut signature = std::mem::take(&mut self.signature);
@@ -234,7 +241,8 @@ impl Declarations {
         });
     }
 
-    /// The type that a name means in a function's body. After an error, an empty one.
+    /// Returns the type that a name means in the body of `head`. An undefined name is logged, and
+    /// gives an empty type.
     pub fn type_in(
         &self,
         head: &Head,
@@ -245,24 +253,25 @@ impl Declarations {
         self.resolve_type(name, (head.file, head.type_count), surroundings, log)
     }
 
+    /// Returns the one id of a signature, and plans its calls if it is new. The lock keeps the ids
+    /// of `plans` and of the module's signatures in step.
     pub fn intern_signature(&self, signature: &Signature) -> SigId {
-        let mut known = self
-            .signatures
-            .lock()
-            .unwrap_or_else(PoisonError::into_inner);
+        let lock = self.signatures.lock();
+        let mut known = lock.unwrap_or_else(PoisonError::into_inner);
         if let Some(&id) = known.get(signature) {
             return id;
         }
-        self.plans.push(
-            self.rules
-                .convention
-                .plan_for(signature, &self.module.aggregates),
-        );
-        *known
-            .entry(signature.clone())
-            .or_insert(self.module.signatures.push(signature.clone()))
+        let plan = self
+            .rules
+            .convention
+            .plan_for(signature, &self.module.aggregates);
+        self.plans.push(plan);
+        let id = self.module.signatures.push(signature.clone());
+        known.insert(signature.clone(), id);
+        id
     }
 
+    /// Returns the id of a file in the line table, and adds the file if it is new.
     fn debug_file(&mut self, name: &[u8]) -> FileId {
         if let Some(&known) = self.debug_files.get(name) {
             return known;
@@ -272,7 +281,7 @@ impl Declarations {
         file
     }
 
-    /// An `align` clause's number, or one after an error.
+    /// Returns the number in an `align` clause. An invalid one is logged, and gives 1.
     fn alignment(&mut self, number: Number) -> u32 {
         if number.bits.is_power_of_two() && number.bits <= LARGEST_ALIGNMENT {
             return number.bits as u32;
@@ -284,7 +293,7 @@ impl Declarations {
 }
 
 impl Head {
-    /// The file of a `dbgloc`.
+    /// Returns the file that a `dbgloc` at `span` refers to, or an error if there was no `dbgfile`.
     pub fn debug_file(&self, span: Span) -> Result<FileId, Problem> {
         match self.positions {
             Positions::Given(file) => Ok(file),
@@ -296,12 +305,7 @@ impl Head {
     }
 }
 
-/// A string that an object file will end with a zero byte. Anything after one is dropped.
+/// Returns a name up to its first zero byte, which is where an object file's string would end.
 fn c_string<'n>(name: &'n Name) -> &'n [u8] {
     &name.bytes[..memchr::memchr(0, &name.bytes).unwrap_or(name.bytes.len())]
-}
-
-/// For a fault that names nothing.
-pub(super) fn plainly(fault: Fault) -> Problem {
-    fault.describe("", |_| String::new())
 }

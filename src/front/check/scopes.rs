@@ -1,4 +1,5 @@
-//! Finds the symbol that a global name means in the file being declared.
+//! The table from global names to symbols. A name has at most one shared symbol, which a symbol
+//! that is local to the current file hides.
 
 use std::ops::Range;
 
@@ -10,7 +11,7 @@ id! {
     NameId
 }
 
-/// All names lie in one buffer, so that none takes an allocation.
+/// Interns global names. All spellings lie in one buffer, so that no name needs an allocation.
 #[derive(Default)]
 pub(super) struct Scopes {
     entries: HashTable<Entry>,
@@ -19,19 +20,23 @@ pub(super) struct Scopes {
 
 struct Entry {
     hash: u64,
+    /// The name's bytes in [`Scopes::spellings`].
     spelling: Range<usize>,
     meanings: Meanings,
 }
 
+/// The symbols that one name can mean.
 #[derive(Clone, Copy, Default)]
 pub(super) struct Meanings {
     /// What every file means by the name, unless it has a local symbol that hides it.
     pub shared: Option<Symbol>,
-    /// The last file that has such a local symbol, and that symbol.
+    /// The latest file that has a local symbol of this name, and that symbol. Files are declared in
+    /// order, so those of earlier files are no longer needed.
     pub local: Option<(u32, Symbol)>,
 }
 
 impl Meanings {
+    /// Returns the symbol that is local to `file`, if there is one.
     #[inline]
     pub fn local_to(self, file: usize) -> Option<Symbol> {
         match self.local {
@@ -48,11 +53,12 @@ impl Hashed for Entry {
 }
 
 impl Scopes {
-    /// Call before any name is added, with a guess at how many there will be.
+    /// Makes room for about `count` names. It must be called before any is added.
     pub fn reserve(&mut self, count: usize) {
         self.entries.reset(count);
     }
 
+    /// Returns the id of a name, and adds the name if it is new.
     #[inline]
     pub fn name(&mut self, bytes: &[u8]) -> NameId {
         let hash = spread(std::hash::BuildHasher::hash_one(
@@ -80,7 +86,7 @@ impl Scopes {
         &mut self.entries.entry_mut(name.index()).meanings
     }
 
-    /// Stops sharing the symbols that have turned out to be local.
+    /// Stops sharing the symbols that `is_local` accepts, which are the first file's local ones.
     pub fn withdraw(&mut self, is_local: impl Fn(Symbol) -> bool) {
         for index in 0..self.entries.entries().len() {
             let meanings = self.meanings(NameId::new(index));

@@ -1,5 +1,5 @@
-//! The sections that definitions name. Each has the flags that its name, its clauses and its
-//! contents ask for, all together.
+//! Resolves `section` clauses. A section's flags are the union of those that its name implies,
+//! those that its clauses give and those that its contents need.
 
 use super::{Declarations, c_string};
 use crate::front::syntax::{Linkage, Name, Problem};
@@ -8,13 +8,16 @@ use crate::image::{
 };
 
 impl Declarations {
-    /// The section that a definition of this kind names.
+    /// Returns the section that a definition of this kind names. Returns `None` if it names none,
+    /// or if the clause is invalid, which is logged.
     pub(super) fn section(&mut self, linkage: &Linkage, kind: SymbolKind) -> Option<SectionId> {
         let (name, letters) = linkage.section.as_ref()?;
         let outcome = self.join_section(name, letters.as_ref(), linkage, kind);
         outcome.map_err(|problem| self.log.error(|| problem)).ok()
     }
 
+    /// Finds or makes the section called `written`, and adds the flags that this definition needs.
+    /// `letters` is the clause's string of flags.
     fn join_section(
         &mut self,
         written: &Name,
@@ -22,12 +25,11 @@ impl Declarations {
         linkage: &Linkage,
         kind: SymbolKind,
     ) -> Result<SectionId, Problem> {
-        let (name, span) = (c_string(written), written.span);
+        let name = c_string(written);
+        let span = written.span;
         let refuse = |fault| {
-            Err(Problem::new(
-                span,
-                format!("section {} {fault}", written.quote("")),
-            ))
+            let message = format!("section {} {fault}", written.quote(""));
+            Err(Problem::new(span, message))
         };
         if name.is_empty() {
             return Err(Problem::new(span, "a section needs a name"));
@@ -83,12 +85,11 @@ impl Declarations {
             return refuse("has fixed flags in assembly; an object can change them");
         }
 
-        let (sections, most) = (&mut self.module.sections, self.rules.limits.named_sections);
+        let sections = &mut self.module.sections;
+        let most = self.rules.limits.named_sections;
         if sections.len() == most && earlier.is_none() {
-            return Err(Problem::new(
-                span,
-                format!("this target has at most {most} named sections"),
-            ));
+            let message = format!("this target has at most {most} named sections");
+            return Err(Problem::new(span, message));
         }
         let id = earlier.unwrap_or_else(|| {
             let name = section.name.clone();
@@ -96,10 +97,8 @@ impl Declarations {
             self.sections.insert(name, id);
             id
         });
-        match (
-            sections[id].has(SectionFlags::THREAD_LOCAL),
-            is_thread_local,
-        ) {
+        let was_thread_local = sections[id].has(SectionFlags::THREAD_LOCAL);
+        match (was_thread_local, is_thread_local) {
             (false, true) => return refuse("is not thread-local in an earlier definition"),
             (true, false) => return refuse("is thread-local in an earlier definition"),
             _ => sections[id].flags |= flags,

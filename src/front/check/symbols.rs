@@ -14,26 +14,29 @@ use crate::image::{
 pub(super) struct SymbolTable {
     pub facts: IdVec<Symbol, Facts>,
     scopes: Scopes,
-    /// Until a second file comes, the local names of the first are shared too.
+    /// Whether a second file has begun. Until then, the first file's local names are kept among the
+    /// shared ones, so that it needs no pass to list them.
     has_several_files: bool,
 }
 
+/// What the checker knows about a symbol, beyond the module's [`SymbolInfo`].
 #[derive(Clone, Copy, Default)]
 pub(super) struct Facts {
-    /// The name in the definition that counts, and its index among the functions or the data.
+    /// The place of the name in the definition that wins, and that definition's index among the
+    /// functions or the data.
     pub definition: Option<(Place, u32)>,
-    /// The first use without `thread`, and the first with.
+    /// The first use without `thread`, and the first use with it.
     uses: [Option<Place>; 2],
 }
 
 impl SymbolTable {
-    /// Lets a file name a symbol, even one that is local to another.
+    /// Makes `name` mean `symbol` in `file`, even if the symbol is local to another file.
     pub fn lend(&mut self, file: usize, name: &[u8], symbol: Symbol) {
         let name = self.scopes.name(name);
         self.scopes.meanings(name).local = Some((file as u32, symbol));
     }
 
-    /// Where a defined symbol is among the functions or the data.
+    /// Returns the index of a defined symbol among the functions or the data.
     pub fn definition_index(&self, symbol: Symbol) -> usize {
         self.facts[symbol]
             .definition
@@ -48,7 +51,7 @@ impl Declarations {
         Some(place.file as usize)
     }
 
-    /// Makes room for about this many symbols, before there is any.
+    /// Makes room for about `count` symbols. It must be called before any is added.
     pub fn reserve_symbols(&mut self, count: usize) {
         self.symbols.scopes.reserve(count);
         self.symbols.facts.reserve(count);
@@ -56,8 +59,9 @@ impl Declarations {
         self.heads.reserve(count / 2);
     }
 
-    /// In each file but the first, this comes before any definition is added, since a name may be
-    /// used before the definition that makes it local.
+    /// Makes the symbols that are local to the current file. Each file but the first calls this
+    /// before adding any definition, since a name may be used before the definition that makes it
+    /// local.
     pub fn declare_locals(&mut self, definitions: &[Definition]) {
         if !std::mem::replace(&mut self.symbols.has_several_files, true) {
             let is_local = |symbol| self.module.symbols[symbol].binding == Binding::Local;
@@ -76,14 +80,15 @@ impl Declarations {
             let key = self.key(name);
             let id = self.symbols.scopes.name(&key);
             if self.symbols.scopes.meanings(id).local_to(file).is_none() {
-                let symbol = self.import(&key, name);
+                let symbol = self.add_symbol(&key, name);
                 self.symbols.scopes.meanings(id).local = Some((file as u32, symbol));
             }
         }
     }
 
-    /// What a name is sought by. Mach-O puts `_` before any that is not quoted, so there `$"_a"`
-    /// is `$a`, and `$"a"` is another symbol. No name can hold the zero that sets its key apart.
+    /// Returns the key under which a name is looked up. Mach-O puts `_` before every unquoted name,
+    /// so there `$"_a"` is `$a`, and `$"a"` is a different symbol. The key of the latter begins
+    /// with a zero byte, which no valid name contains.
     #[inline]
     fn key<'n>(&self, name: &'n Name) -> Cow<'n, [u8]> {
         match &*name.bytes {
@@ -93,7 +98,8 @@ impl Declarations {
         }
     }
 
-    fn import(&mut self, key: &[u8], name: &Name) -> Symbol {
+    /// Adds a symbol, which is an import until something defines it.
+    fn add_symbol(&mut self, key: &[u8], name: &Name) -> Symbol {
         let is_verbatim = key.len() > name.bytes.len();
         self.symbols.facts.push(Facts::default());
         self.module.symbols.push(SymbolInfo {
@@ -103,6 +109,7 @@ impl Declarations {
         })
     }
 
+    /// Returns the symbol that a name means in the current file, and adds one if there is none.
     pub(super) fn intern(&mut self, name: &Name) -> Symbol {
         let key = &*self.key(name);
         let id = self.symbols.scopes.name(key);
@@ -110,28 +117,27 @@ impl Declarations {
         if let Some(known) = meanings.local_to(self.log.file).or(meanings.shared) {
             return known;
         }
-        let symbol = self.import(key, name);
+        let symbol = self.add_symbol(key, name);
         self.symbols.scopes.meanings(id).shared = Some(symbol);
         symbol
     }
 
-    /// The module loses the data that other definitions overrode.
+    /// Runs the checks that need every use of every name, drops the data definitions that others
+    /// have overridden, and renames the local symbols whose names cannot be written as they are.
     pub(super) fn finish_names(&mut self) {
-        (self.module.symbols.ids()).for_each(|symbol| self.check_thread_locality(symbol));
+        for symbol in self.module.symbols.ids() {
+            self.check_thread_locality(symbol);
+        }
         let linked = Vec::from_iter((0..self.module.data.len()).map(|it| self.is_linked_data(it)));
         let mut linked = linked.into_iter();
         self.module.data.retain(|_| linked.next() == Some(true));
-        let is_void = |it: &SymbolInfo| it.name.is_empty() || it.name.contains(&0);
-        for (symbol, _) in self.module.symbols.entries().filter(|it| is_void(it.1)) {
+        let is_invalid = |info: &SymbolInfo| info.name.is_empty() || info.name.contains(&0);
+        for (symbol, _) in self.module.symbols.entries().filter(|it| is_invalid(it.1)) {
             let Facts { definition, uses } = self.symbols.facts[symbol];
             if let Some(place) = uses[0].or(uses[1]).or(definition.map(|it| it.0)) {
                 self.log.file = place.file as usize;
-                (self.log).error(|| {
-                    Problem::new(
-                        place.span,
-                        "a global name cannot be empty or hold a zero byte",
-                    )
-                });
+                let message = "a global name cannot be empty or hold a zero byte";
+                self.log.error(|| Problem::new(place.span, message));
             }
         }
         if self.symbols.has_several_files {
@@ -142,7 +148,7 @@ impl Declarations {
         }
     }
 
-    /// Renames each local symbol that assembly cannot spell, and refuses any other.
+    /// Renames each local symbol that assembly cannot spell, and reports any such global one.
     fn adapt_names(&mut self) {
         let sections: HashSet<_> = self.module.sections.iter().map(|it| &it.name).collect();
         for symbol in self.module.symbols.ids() {
@@ -158,7 +164,8 @@ impl Declarations {
             if info.binding == Binding::Local {
                 let alias = names.alias(symbol).into_bytes().into();
                 let info = &mut self.module.symbols[symbol];
-                (info.name, info.is_verbatim) = (alias, false);
+                info.name = alias;
+                info.is_verbatim = false;
             } else if let Some(place) = definition.map(|it| it.0).or(uses[0]).or(uses[1]) {
                 let message =
                     format!("this name {reason}, so assembly cannot spell it; an object can");
@@ -168,11 +175,11 @@ impl Declarations {
         }
     }
 
+    /// Checks that every use of a symbol agrees with its definition about `thread`. An import is
+    /// thread-local if any use says so.
     fn check_thread_locality(&mut self, symbol: Symbol) {
-        let (facts, info) = (
-            &self.symbols.facts[symbol],
-            &mut self.module.symbols[symbol],
-        );
+        let facts = &self.symbols.facts[symbol];
+        let info = &mut self.module.symbols[symbol];
         let (evidence, label) = match (facts.definition, facts.uses) {
             (Some((place, _)), _) => (place, "defined here"),
             (None, [_, Some(place)]) => {
@@ -211,7 +218,7 @@ impl Declarations {
         }
     }
 
-    /// The symbol that an operand or an item of data names.
+    /// Notes a use of a name by an operand or an item of data, and returns its symbol.
     #[inline]
     pub(super) fn refer(&mut self, name: &Name, mention: Mention) -> Symbol {
         let symbol = self.intern(name);
@@ -223,8 +230,9 @@ impl Declarations {
         symbol
     }
 
-    /// Records a definition. Between files, a weak one gives way to a common one, and both to any
-    /// other. A name is hidden if any of them says so.
+    /// Records a definition, which is at `index` among the functions or the data. Across files, a
+    /// weak definition gives way to a common one, and both give way to any other. A symbol is
+    /// hidden if any of its definitions says so.
     pub(super) fn define(
         &mut self,
         symbol: Symbol,
@@ -246,12 +254,16 @@ impl Declarations {
                 _ => {
                     let message = format!("{} is defined twice", name.quote("$"));
                     let problem = Problem::new(name.span, message);
-                    return (self.log).error(|| problem.related(earlier, "first defined here"));
+                    return self
+                        .log
+                        .error(|| problem.related(earlier, "first defined here"));
                 }
             }
         }
         facts.definition = Some((self.log.place(name.span), index as u32));
-        (info.kind, info.binding, info.section) = (kind, binding, section);
+        info.kind = kind;
+        info.binding = binding;
+        info.section = section;
         let is_implied = |it| self.module.sections[it].has(SectionFlags::THREAD_LOCAL);
         info.thread_local = (linkage.thread.is_some() || section.is_some_and(is_implied))
             && binding != Binding::Common;

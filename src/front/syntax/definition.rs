@@ -1,4 +1,5 @@
-//! The definitions of a source, but for the bodies of its functions.
+//! The syntax tree of a source's top-level definitions. Function bodies have no tree: they go
+//! straight to the checker.
 
 use std::borrow::Cow;
 use std::ops::Range;
@@ -12,7 +13,7 @@ use crate::ir::{AbiType, Inlining, Signature, Width};
 pub(crate) struct Name<'s> {
     pub bytes: Cow<'s, [u8]>,
     pub span: Span,
-    /// It is a global that text has put in quotes.
+    /// Whether this is a global that the text wrote in quotes, which matters on Mach-O.
     pub is_quoted: bool,
 }
 
@@ -25,7 +26,7 @@ impl Name<'_> {
         }
     }
 
-    /// As a message shows it.
+    /// Returns the name as a message shows it: in backquotes, after `sigil`.
     pub fn quote(&self, sigil: &str) -> String {
         quote(&[sigil.as_bytes(), &self.bytes].concat())
     }
@@ -40,13 +41,15 @@ pub(crate) enum Definition<'s> {
 }
 
 impl Definition<'_> {
-    /// Replaces each global name for which `rename` has another. If that is the definition's own, it
-    /// is exported, so that the other sources mean it by that name too.
+    /// Replaces each global name for which `rename` returns another. A definition whose own name is
+    /// replaced is also exported, so that the other sources can refer to it by the new name.
     pub fn rename(&mut self, rename: &mut dyn FnMut(&[u8]) -> Option<Vec<u8>>) {
         let mut apply = |name: &mut Name| rename(&name.bytes).map(|it| name.bytes = it.into());
         let (name, linkage) = match self {
             Definition::Function(def) => {
-                (def.mentions.iter_mut()).for_each(|(name, _)| _ = apply(name));
+                for (name, _) in &mut def.mentions {
+                    apply(name);
+                }
                 (&mut def.name, &mut def.linkage)
             }
             Definition::Data(def) => {
@@ -65,7 +68,7 @@ impl Definition<'_> {
     }
 }
 
-/// Each flag is the place of its keyword.
+/// The keywords before a definition. Each flag holds the span of its keyword, if that is present.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Linkage<'s> {
     pub export: Option<Span>,
@@ -74,11 +77,12 @@ pub(crate) struct Linkage<'s> {
     pub weak: Option<Span>,
     pub hidden: Option<Span>,
     pub inlining: Option<(Inlining, Span)>,
-    /// The name and the flags.
+    /// The section's name, and its string of flags if one is given.
     pub section: Option<(Name<'s>, Option<Name<'s>>)>,
 }
 
 impl Linkage<'_> {
+    /// Returns the binding that these keywords give to a symbol of this kind.
     pub fn binding(&self, kind: SymbolKind) -> Binding {
         if self.common.is_some() && kind == SymbolKind::Data {
             Binding::Common
@@ -104,11 +108,12 @@ pub(crate) struct FunctionDef<'s> {
     pub linkage: Linkage<'s>,
     pub name: Name<'s>,
     pub signature: Signature<Name<'s>>,
-    /// Each global that the body names.
+    /// Each mention of a global in the body, in order.
     pub mentions: Vec<(Name<'s>, Mention)>,
-    /// Its bytes in a text, from the parameters on; or its place among a module's functions.
+    /// For text, the byte range from just after the `(` to the end of the body. For a built module,
+    /// the range starts at the definition's index.
     pub body: Range<usize>,
-    /// Roughly, in IR values.
+    /// An estimate of the number of IR values in the body.
     pub size: usize,
 }
 
@@ -126,20 +131,21 @@ pub(crate) struct DataDef<'s> {
     pub name: Name<'s>,
     pub align: Option<Number>,
     pub items: Vec<Item<'s>>,
-    /// The first item that is not all zeros.
+    /// The span of the first item that is not all zeros.
     pub first_content: Option<Span>,
 }
 
+/// A run of a data definition's contents. Adjacent numbers and strings make one `Bytes`.
 #[derive(Clone, Debug)]
 pub(crate) enum Item<'s> {
     Bytes(Vec<u8>),
     Zeros(u64),
-    /// With an offset.
+    /// The address of a global, stored with this width, plus an offset.
     Address(Name<'s>, Width, i64),
 }
 
 impl<'s> DataDef<'s> {
-    /// Adds the bytes that `append` adds to a vector.
+    /// Lets `append` add bytes to the end of the data. `span` is the token that they come from.
     #[inline]
     pub fn push_with(&mut self, span: Span, append: impl FnOnce(&mut Vec<u8>)) {
         if !matches!(self.items.last(), Some(Item::Bytes(_))) {
@@ -158,6 +164,7 @@ impl<'s> DataDef<'s> {
         self.push_with(span, |all| all.extend_from_slice(bytes));
     }
 
+    /// Appends the low `width` bytes of a number, in little-endian order.
     #[inline]
     pub fn push_bits(&mut self, width: Width, Number { bits, span }: Number) {
         self.push_with(span, |bytes| {
@@ -182,25 +189,29 @@ pub(crate) struct TypeDef<'s> {
     pub size: Option<Number>,
     pub is_union: bool,
     pub fields: Vec<Field<'s>>,
-    /// It has been laid out already, elsewhere.
+    /// The layout of a type that the JIT already has. If present, it overrides the other fields.
     pub known: Option<std::sync::Arc<crate::ir::Aggregate>>,
 }
 
+/// A member of a structure, or of one variant of a union.
 #[derive(Clone, Debug)]
 pub(crate) struct Field<'s> {
     pub kind: FieldKind<'s>,
+    /// The length of an array. `None` means one element.
     pub count: Option<Number>,
+    /// Whether this is the first field of its variant, and so lies at offset zero.
     pub starts_variant: bool,
 }
 
 #[derive(Clone, Debug)]
 pub(crate) enum FieldKind<'s> {
-    /// With whether it is a float.
+    /// A number of this width. The flag is true for a float.
     Scalar(Width, bool),
     Aggregate(Name<'s>),
 }
 
-/// Adds a parameter or an argument, or with `None` the `...`. The error is the rule that it breaks.
+/// Appends a parameter or an argument to a signature, or the `...` if `next` is `None`. An error is
+/// the message for the rule that this breaks.
 pub(crate) fn extend<A>(
     signature: &mut Signature<A>,
     next: Option<AbiType<A>>,

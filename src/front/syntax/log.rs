@@ -1,14 +1,15 @@
-//! Collects the faults of one run.
+//! Spans, the problems that are reported at them, and the log that collects those until they are
+//! turned into public [`Diagnostic`]s.
 
 use std::ops::Range;
 
 use crate::base::{Diagnostic, Error, Excerpt, Severity};
 
-/// Reading stops at this many errors, and says nothing of warnings past as many.
+/// At most this many errors, or warnings, are reported. Reading stops at this many errors.
 pub(crate) const MOST_REPORTED: usize = 20;
 
-/// Where something comes from. In text it is a token's bytes, sigil and quotes included; the builder
-/// gives the two numbers a meaning of its own.
+/// A place in one source. In text it is a token's byte range, with sigil and quotes. In a built
+/// module the two numbers are call sites, as `build/sites.rs` explains.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct Span {
     start: u32,
@@ -31,16 +32,18 @@ impl Span {
         self.start as usize..self.end as usize
     }
 
+    /// Returns this span with `base` added to both its numbers.
     pub fn after(self, base: usize) -> Span {
         Span::new(base + self.start as usize, base + self.end as usize)
     }
 
-    /// The token as a message quotes it.
+    /// Returns the token at this span of `text`, as [`quote`] shows it.
     pub fn quote(self, text: &[u8]) -> String {
         quote(&text[self.range()])
     }
 }
 
+/// Returns a token in backquotes for a message, cut short after one line or 80 bytes.
 pub(crate) fn quote(token: &[u8]) -> String {
     const LONGEST: usize = 80;
     let shown = token
@@ -59,7 +62,7 @@ pub(crate) struct Place {
     pub span: Span,
 }
 
-/// A fault at a span. It is boxed so that the parser's results stay small.
+/// An error or a warning at a span. It is boxed so that the parser's results stay small.
 #[derive(Clone, Debug)]
 pub(crate) struct Problem(Box<Details>);
 
@@ -82,33 +85,37 @@ impl Problem {
         }))
     }
 
+    /// Adds advice on how to mend the problem.
     pub fn help(mut self, help: impl Into<String>) -> Problem {
         self.0.help = Some(help.into());
         self
     }
 
+    /// Adds a second place that explains the problem, with its label.
     pub fn related(mut self, place: Place, label: &'static str) -> Problem {
         self.0.related = Some((place, label));
         self
     }
 
-    /// The same problem, with its places renumbered.
+    /// Applies `renumber` to the problem's span and to that of its related place.
     pub fn moved(mut self, mut renumber: impl FnMut(Span) -> Span) -> Problem {
         self.0.span = renumber(self.0.span);
-        (self.0.related.iter_mut()).for_each(|(place, _)| place.span = renumber(place.span));
+        if let Some((place, _)) = &mut self.0.related {
+            place.span = renumber(place.span);
+        }
         self
     }
 
-    /// Says that both its places are in this file.
+    /// Sets the file of the related place, for a problem that was made without knowing it.
     pub fn in_file(mut self, file: usize) -> Problem {
-        self.0
-            .related
-            .iter_mut()
-            .for_each(|(place, _)| place.file = file as u32);
+        if let Some((place, _)) = &mut self.0.related {
+            place.file = file as u32;
+        }
         self
     }
 
-    /// Offers the first of the candidates nearest to `word`, if any is near.
+    /// Adds "did you mean" with the candidate that is the fewest edits from `word`, if any is
+    /// close. Of equally close candidates, the first wins.
     pub fn suggest<'a>(self, word: &[u8], candidates: impl Iterator<Item = &'a [u8]>) -> Problem {
         const LONGEST_COMPARED: usize = 64;
         let allowed = (word.len() / 3).clamp(1, 3);
@@ -117,7 +124,7 @@ impl Problem {
             .filter(|it| it.len() <= LONGEST_COMPARED && it.len().abs_diff(word.len()) <= allowed)
             .map(String::from_utf8_lossy)
             .map(|it| (strsim::osa_distance(&typed, &it), it))
-            // A sigil and one letter are one edit from too much.
+            // A sigil and one letter are a single edit from too many names to suggest any.
             .filter(|&(distance, _)| (1..=allowed).contains(&distance) && word.len() > 2)
             .min_by_key(|&(distance, _)| distance);
         match nearest {
@@ -127,16 +134,17 @@ impl Problem {
     }
 }
 
-/// The errors and warnings so far.
+/// The errors and warnings that have been found so far, each with the index of its source.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Log {
-    /// The source that the spans of new problems are in.
+    /// The index of the source in which new problems are reported.
     pub file: usize,
     errors: Vec<(usize, Problem)>,
     warnings: Vec<(usize, Problem)>,
 }
 
 impl Log {
+    /// Returns whether further errors would be dropped.
     pub fn is_full(&self) -> bool {
         self.errors.len() >= MOST_REPORTED
     }
@@ -145,14 +153,14 @@ impl Log {
         !self.errors.is_empty()
     }
 
-    /// Takes over the problems of another log. Only the earliest will be shown.
+    /// Appends the problems of another log. [`Self::finish`] keeps only the earliest in the input.
     #[inline]
     pub fn merge(&mut self, other: Log) {
         self.errors.extend(other.errors);
         self.warnings.extend(other.warnings);
     }
 
-    /// Takes over the problems of another log as if they had been reported first.
+    /// Puts the problems of `other` before this log's own, and drops those past the limit.
     pub fn put_after(&mut self, other: Log) {
         self.errors.splice(..0, other.errors);
         self.errors.truncate(MOST_REPORTED);
@@ -160,12 +168,13 @@ impl Log {
         self.warnings.truncate(MOST_REPORTED);
     }
 
+    /// Returns the place of a span in the current source.
     pub fn place(&self, span: Span) -> Place {
         let file = self.file as u32;
         Place { file, span }
     }
 
-    /// A problem can take a search to describe, so it is only built if it will be shown.
+    /// Reports an error. Describing it can take a search, so `problem` runs only if there is room.
     #[cold]
     pub fn error(&mut self, problem: impl FnOnce() -> Problem) {
         if !self.is_full() {
@@ -173,6 +182,7 @@ impl Log {
         }
     }
 
+    /// Reports a warning, if there is room for it.
     #[cold]
     pub fn warning(&mut self, problem: impl FnOnce() -> Problem) {
         if self.warnings.len() < MOST_REPORTED {
@@ -180,7 +190,8 @@ impl Log {
         }
     }
 
-    /// The errors, or the warnings if there are none.
+    /// Returns the errors if there are any, and otherwise the warnings. `excerpt` finds a span in
+    /// the source of the given index.
     pub fn finish(
         self,
         excerpt: impl Fn(usize, Span) -> Excerpt,
@@ -193,6 +204,7 @@ impl Log {
     }
 }
 
+/// Sorts problems into input order, and turns the first few into diagnostics.
 fn describe(
     mut problems: Vec<(usize, Problem)>,
     severity: Severity,
@@ -200,13 +212,14 @@ fn describe(
 ) -> Vec<Diagnostic> {
     problems.sort_by_key(|(file, problem)| (*file, problem.0.span));
     problems.truncate(MOST_REPORTED);
-    let describe = |(file, Problem(it)): (usize, Problem)| Diagnostic {
+    let describe = |(file, Problem(details)): (usize, Problem)| Diagnostic {
         severity,
-        message: it.message,
-        place: Some(excerpt(file, it.span)),
-        related: (it.related)
+        message: details.message,
+        place: Some(excerpt(file, details.span)),
+        related: details
+            .related
             .map(|(place, label)| (excerpt(place.file as usize, place.span), label)),
-        help: it.help,
+        help: details.help,
     };
     problems.into_iter().map(describe).collect()
 }

@@ -1,4 +1,5 @@
-//! What both drivers hand to the checker: places, definitions and the table of operations.
+//! The terms in which the text reader and the builder talk to the checker: spans and problems,
+//! definitions, and the table of operations.
 
 mod definition;
 mod log;

@@ -1,4 +1,9 @@
-//! The table of IL operations. Adding one takes a line here and nothing else in the front end.
+//! The table of IL operations, which gives each mnemonic its types and the IR that it builds.
+//!
+//! The text reader finds a row by its name, and the builder by its [`Builds`] and operand type. A
+//! row whose `Builds` exists is all that the text reader needs. A new `Builds` also needs an arm in
+//! `check/function/operate.rs` and a number in `build/rows.rs`, and the builder needs a public
+//! operator or method to reach any new row.
 
 use crate::ir::{BinaryOp as B, Cond, Overflow, Ty, UnaryOp as U, Update, Width};
 
@@ -8,7 +13,8 @@ pub(crate) struct Operation {
     pub name: &'static str,
     pub results: Results,
     pub builds: Builds,
-    /// They lie in the row itself, which saves the reader a load and a bounds check for each.
+    /// The operands' types. They lie in the row itself, which saves the reader a load and a bounds
+    /// check for each.
     operands: [Expects; 3],
     operand_count: u8,
 }
@@ -24,7 +30,7 @@ impl Operation {
         self.operand_count.into()
     }
 
-    /// The type of the operand at this place, given that of the result.
+    /// Returns the type of operand number `at`, given the type of the result.
     #[inline(always)]
     pub const fn operand_type(&self, at: usize, result: Ty) -> Ty {
         self.operands[at].ty(result)
@@ -39,7 +45,7 @@ impl Results {
     pub const NONE: Results = Results::of(&[Ty::Void]);
     pub const LONG: Results = Results::of(&[Ty::Long]);
     pub const ANY: Results = Results::of(&[Ty::Word, Ty::Long, Ty::Single, Ty::Double]);
-    /// All that an instruction of the IL can give.
+    /// Every result type of the IL, in the order of the discriminants of `Ty`.
     pub const TYPES: [Ty; 5] = [Ty::Word, Ty::Long, Ty::Single, Ty::Double, Ty::Void];
 
     const fn of(types: &[Ty]) -> Results {
@@ -55,12 +61,12 @@ impl Results {
     }
 }
 
-/// The type that an operand must have, for each type of result.
+/// The type that an operand must have, indexed by the type of the result.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Expects([Ty; 5]);
 
 impl Expects {
-    /// Not a value, but an integer written in place.
+    /// The operand is an integer literal and not a value, as the size of a `blit` is.
     pub const LITERAL: Expects = Expects([Ty::Void; 5]);
 
     #[inline(always)]
@@ -69,7 +75,7 @@ impl Expects {
     }
 }
 
-/// The IR for an operation.
+/// The IR instruction that an operation builds.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Builds {
     Unary(U),
@@ -79,12 +85,12 @@ pub(crate) enum Builds {
     Select,
     Fma,
     Copy,
-    /// As wide as the result.
+    /// A load that is as wide as the result.
     Load,
     LoadSigned(Width),
     LoadUnsigned(Width),
     Store(Width),
-    /// With this alignment.
+    /// A stack allocation with this alignment.
     Alloc(u32),
     Blit,
     VaStart,
@@ -107,11 +113,12 @@ const W: Expects = Expects([Ty::Word; 5]);
 const L: Expects = Expects([Ty::Long; 5]);
 const S: Expects = Expects([Ty::Single; 5]);
 const D: Expects = Expects([Ty::Double; 5]);
-/// Of the result's type.
+/// The operand has the result's type.
 const SAME: Expects = Expects([Ty::Word, Ty::Long, Ty::Single, Ty::Double, Ty::Void]);
-/// As wide as the result, but a float for an integer and an integer for a float.
+/// The operand is as wide as the result, but is a float for an integer and an integer for a float.
 const TWIN: Expects = Expects([Ty::Single, Ty::Double, Ty::Word, Ty::Long, Ty::Void]);
 
+/// Makes a row of the table.
 const fn op(
     name: &'static str,
     results: Results,
@@ -130,6 +137,7 @@ const fn op(
     }
 }
 
+/// Makes the row of a test for overflow.
 const fn overflows(
     name: &'static str,
     op: B,
@@ -139,6 +147,7 @@ const fn overflows(
     self::op(name, INT, operands, Overflows(Overflow { op, is_signed }))
 }
 
+/// Makes the row of an atomic update, whose last operand is the address.
 const fn atomic(name: &'static str, update: Update, width: Width) -> Operation {
     let operands: &[Expects] = match (update, width) {
         (Update::CompareAndSwap, Width::Long) => &[L, L, L],
@@ -149,7 +158,8 @@ const fn atomic(name: &'static str, update: Update, width: Width) -> Operation {
     op(name, INT, operands, Atomic(update, width))
 }
 
-/// Calls, phis, jumps and `dbgloc` are not here: each has a grammar of its own.
+/// Every operation with the regular grammar. Calls, phis, terminators and `dbgloc` are not here, as
+/// each has a grammar of its own.
 pub(crate) static OPERATIONS: &[Operation] = &[
     op("add", ANY, &[SAME, SAME], Binary(B::Add)),
     op("sub", ANY, &[SAME, SAME], Binary(B::Sub)),
@@ -258,7 +268,7 @@ pub(crate) static OPERATIONS: &[Operation] = &[
     // Variadic functions
     op("vastart", NONE, &[L], VaStart),
     op("vaarg", ANY, &[L], VaArg),
-    // The stack pointer, and order
+    // The stack pointer, and memory ordering
     op("stacksave", LONG, &[], StackSave),
     op("stackrestore", NONE, &[L], StackRestore),
     op("fence", NONE, &[], Fence),
@@ -300,7 +310,7 @@ pub(crate) static OPERATIONS: &[Operation] = &[
     overflows("smulol", B::Mul, true, &[L, L]),
     overflows("umulow", B::Mul, false, &[W, W]),
     overflows("umulol", B::Mul, false, &[L, L]),
-    // These follow `atomic`
+    // Read-modify-write operations, which are written after `atomic`
     atomic("addb", Update::Add, Width::Byte),
     atomic("addh", Update::Add, Width::Half),
     atomic("addw", Update::Add, Width::Word),

@@ -1,41 +1,42 @@
-//! Keywords. Each is compared as two integers.
+//! The keywords, and the lookup of operations by name. A word is held as a [`Key`] of two integers,
+//! so comparing words takes no loop.
 
 use crate::base::spread;
 use crate::front::syntax::{OPERATIONS, Operation};
 
-/// A word's bytes, first byte lowest.
+/// A word's bytes as little-endian integers, padded with zeros.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) struct Key {
     /// The first eight bytes.
     pub head: u64,
-    /// The next eight, or a hash of all the rest if there are more.
+    /// The next eight bytes, or a hash of all the rest if the word has more than sixteen.
     pub tail: u64,
 }
 
 impl Key {
-    /// Marks a hash. No ASCII word has this bit.
+    /// This bit of `tail` marks a hash. No ASCII word has it.
     const HASHED: u64 = 1 << 63;
 
-    /// The key of a word of at most eight bytes.
+    /// Returns the key of a word of at most eight bytes.
     #[inline(always)]
     pub const fn short(head: u64) -> Key {
         Key { head, tail: 0 }
     }
 
-    /// The tail of a word that goes on with these bytes.
+    /// Returns the tail of a key whose word goes on with up to eight more bytes.
     #[inline]
     pub fn extend_tail(tail: u64, bytes: u64) -> u64 {
         let mix = |bits| spread(bits) ^ spread(bits) >> 32;
         mix(mix(tail) ^ bytes) | Key::HASHED
     }
 
-    /// Whether two words with this key are sure to be the same.
+    /// Returns whether two words with this key are sure to be the same.
     #[inline(always)]
     pub fn is_exact(self) -> bool {
         self.tail & Key::HASHED == 0
     }
 
-    /// The key of a word of at most sixteen bytes.
+    /// Returns the key of a word of at most sixteen bytes. A longer one fails to compile.
     const fn of(word: &str) -> Key {
         let mut bytes = [0; 16];
         let (used, _) = bytes.split_at_mut(word.len());
@@ -75,7 +76,7 @@ pub(crate) const OPENERS: [&str; 12] = [
     "section", "inline", "noinline",
 ];
 
-/// The words that can name an instruction.
+/// Returns the words that can begin an instruction.
 pub(crate) fn instruction_names() -> impl Iterator<Item = &'static str> {
     let special = [
         "call", "phi", "dbgloc", "jmp", "jnz", "ret", "hlt", "switchw", "switchl", "syscall",
@@ -87,13 +88,15 @@ pub(crate) fn instruction_names() -> impl Iterator<Item = &'static str> {
         .chain(["volatile", "invariant", "atomic", "tail"])
 }
 
+/// The size of [`TABLE`], which keeps at least two thirds of it empty so that every search ends.
 const SLOTS: usize = (3 * OPERATIONS.len()).next_power_of_two();
 
 const fn first_slot(key: Key) -> usize {
     (key.hash() >> (u64::BITS - SLOTS.ilog2())) as usize
 }
 
-/// An open hash table of the operations, built at compile time. Its size follows theirs.
+/// A hash table of the operations with linear probing, built at compile time. It holds references
+/// and not indices, so it has no limit on the number of rows.
 static TABLE: [Option<(Key, &Operation)>; SLOTS] = {
     let mut table = [None; SLOTS];
     let mut index = 0;
@@ -109,6 +112,7 @@ static TABLE: [Option<(Key, &Operation)>; SLOTS] = {
     table
 };
 
+/// Returns the row of the operation that a word names.
 #[inline(always)]
 pub(super) fn operation(key: Key) -> Option<&'static Operation> {
     let mut slot = first_slot(key);

@@ -1,4 +1,5 @@
-//! The classes of bytes, and the runs of letters that make names and keywords.
+//! Classifies bytes, and scans the runs of *letters* that make names and keywords. A letter is any
+//! byte that can continue a name, so digits, `.`, `_` and `$` count.
 
 use super::keyword::Key;
 
@@ -6,6 +7,7 @@ pub(super) const IN_NAME: u8 = 1;
 pub(super) const STARTS_NAME: u8 = 2;
 pub(super) const BLANK: u8 = 4;
 
+/// The set of classes of each byte.
 static CLASSES: [u8; 256] = {
     let mut table = [0; 256];
     let mut byte = 0u8;
@@ -26,11 +28,12 @@ pub(super) fn is(class: u8, byte: u8) -> bool {
     CLASSES[usize::from(byte)] & class != 0
 }
 
-/// Those of eight bytes that can continue a name, as an integer, and how many they are.
+/// Returns the leading letters of eight bytes as a little-endian integer, and how many they are.
 #[inline(always)]
 pub(super) fn prefix(bytes: &[u8; 8]) -> (u64, usize) {
     const MASKS: [u64; 9] = {
-        let (mut masks, mut length) = ([0; 9], 1);
+        let mut masks = [0; 9];
+        let mut length = 1;
         while length <= 8 {
             masks[length] = u64::MAX >> (64 - 8 * length);
             length += 1;
@@ -41,7 +44,7 @@ pub(super) fn prefix(bytes: &[u8; 8]) -> (u64, usize) {
     (u64::from_le_bytes(*bytes) & MASKS[length], length)
 }
 
-/// How many letters a text begins with.
+/// Returns how many letters `text` begins with.
 #[inline(always)]
 pub(super) fn count(text: &[u8]) -> usize {
     let (chunks, rest) = text.as_chunks();
@@ -53,7 +56,7 @@ pub(super) fn count(text: &[u8]) -> usize {
     8 * chunks.len() + rest.iter().take_while(|&&it| is(IN_NAME, it)).count()
 }
 
-/// The eight bytes at an offset, with zeros for what lies past the end.
+/// Returns the eight bytes at an offset, with zeros for any that lie past the end.
 #[inline(always)]
 fn eight(text: &[u8], at: usize) -> [u8; 8] {
     #[cold]
@@ -67,7 +70,7 @@ fn eight(text: &[u8], at: usize) -> [u8; 8] {
     }
 }
 
-/// The key of the letters that begin at `start`, and where they end.
+/// Returns the key of the letters that begin at `start`, and the offset at which they end.
 #[inline(always)]
 pub(super) fn scan(text: &[u8], start: usize) -> (Key, usize) {
     let (head, length) = prefix(&eight(text, start));
@@ -78,7 +81,8 @@ pub(super) fn scan(text: &[u8], start: usize) -> (Key, usize) {
     (Key { head, tail }, end)
 }
 
-/// The tail of the key whose head ends at `start`, and where the letters end.
+/// Returns the tail of the key whose first eight letters end at `start`, and the offset at which
+/// the letters end.
 #[inline(never)]
 pub(super) fn scan_tail(text: &[u8], start: usize) -> (u64, usize) {
     let (mut tail, mut length) = prefix(&eight(text, start));

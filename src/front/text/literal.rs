@@ -1,8 +1,9 @@
-//! The values of floats, strings and quoted names.
+//! Decodes the literals that need more than scanning: floats, strings and quoted names.
 
 use std::borrow::Cow;
 
-/// The bits of a float that is spelt as C's `strtod` reads it.
+/// Returns the bits of a float that is spelt as C's `strtod` reads it, or `None` if it is
+/// malformed.
 pub(super) fn float(spelling: &[u8], is_double: bool) -> Option<u64> {
     let spelling = str::from_utf8(spelling).ok()?;
     let unsigned = spelling.strip_prefix(['+', '-']).unwrap_or(spelling);
@@ -18,7 +19,8 @@ pub(super) fn float(spelling: &[u8], is_double: bool) -> Option<u64> {
     Some(magnitude | u64::from(spelling.starts_with('-')) << (width - 1))
 }
 
-/// Rounds `1.8p1` and the like to the nearest float of `width` bits, `precision` of them digits.
+/// Returns the bits of the float nearest to a hexadecimal spelling such as `1.8p1`, with ties to
+/// even. The float has `width` bits, and its significand has `precision`.
 fn hexadecimal(spelling: &str, width: i64, precision: i64) -> Option<u64> {
     let (digits, power) = spelling.split_once(['p', 'P']).unwrap_or((spelling, "0"));
     let (whole, fraction) = digits.split_once('.').unwrap_or((digits, ""));
@@ -41,6 +43,7 @@ fn hexadecimal(spelling: &str, width: i64, precision: i64) -> Option<u64> {
         return Some(0);
     };
     let bias = (1 << (width - precision - 1)) - 1;
+    // `scale` is the result's unbiased exponent, and `spare` counts the bits to round away.
     let scale = (exponent + i64::from(top_bit)).clamp(1 - bias, bias + 1);
     let rounded = match scale - (precision - 1) - exponent {
         _ if scale > bias => 1 << (precision - 1),
@@ -52,12 +55,12 @@ fn hexadecimal(spelling: &str, width: i64, precision: i64) -> Option<u64> {
     Some((((scale + bias - 1) as u64) << (precision - 1)) + rounded as u64)
 }
 
-/// How many of a string's first bytes stand for themselves.
+/// Returns how many of a string's first bytes need no decoding.
 fn plain_length(spelling: &[u8]) -> usize {
     memchr::memchr2(b'\\', b'\r', spelling).unwrap_or(spelling.len())
 }
 
-/// The bytes of a string token.
+/// Returns the bytes of a string token, which borrow from it if it has no escape.
 pub(super) fn decoded(token: &[u8]) -> Cow<'_, [u8]> {
     let spelling = &token[1..token.len() - 1];
     if plain_length(spelling) == spelling.len() {
@@ -91,6 +94,7 @@ pub(crate) fn decode_string(token: &[u8], out: &mut Vec<u8>) {
     }
 }
 
+/// Returns the byte that a backslash and this letter stand for.
 fn escape(letter: u8) -> u8 {
     match letter {
         b'b' => 0x08,
@@ -103,25 +107,29 @@ fn escape(letter: u8) -> u8 {
     }
 }
 
-/// The low byte of a number, and what follows it. The assembler takes 8 and 9 for octal digits.
+/// Reads up to `longest` digits of a numeric escape. Returns the low byte of their value in `base`,
+/// and the rest of the text. The digits are those of the radix `alphabet`, which differs from
+/// `base` because the GNU assembler accepts 8 and 9 in an octal escape.
 fn number(text: &[u8], longest: usize, alphabet: u32, base: u8) -> (u8, &[u8]) {
     let digits = text.iter().take(longest);
     let digits = digits.map_while(|&byte| char::from(byte).to_digit(alphabet));
-    let (value, count) = digits.fold((0u8, 0), |(value, count), digit| {
-        (
-            value.wrapping_mul(base).wrapping_add(digit as u8),
-            count + 1,
-        )
-    });
+    let mut value = 0u8;
+    let mut count = 0;
+    for digit in digits {
+        value = value.wrapping_mul(base).wrapping_add(digit as u8);
+        count += 1;
+    }
     (value, &text[count..])
 }
 
-/// The symbol that a `$name` or `$"name"` token means.
+/// Returns the symbol's name for a `$name` or `$"name"` token. In quotes, only `\"` and `\\` are
+/// escapes, and CR LF stands for LF.
 pub(crate) fn decode_global(token: &[u8]) -> Cow<'_, [u8]> {
     let [b'$', b'"', quoted @ .., b'"'] = token else {
         return Cow::Borrowed(&token[1..]);
     };
-    let (mut name, mut rest) = (Vec::with_capacity(quoted.len()), quoted);
+    let mut name = Vec::with_capacity(quoted.len());
+    let mut rest = quoted;
     while let [b'\\', byte @ (b'"' | b'\\'), tail @ ..]
     | [b'\r', byte @ b'\n', tail @ ..]
     | [byte, tail @ ..] = rest

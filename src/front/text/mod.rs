@@ -1,4 +1,5 @@
-//! Reads IL text: first the definitions of a file, and later each function's body.
+//! Reads IL text in two phases. This file parses a source's top-level definitions, and only
+//! [skims](skim) each function's body. Later, [`body()`] reads one body at a time.
 //!
 //! After a syntax error the parser logs it and goes on: at the next line inside a function, and
 //! at the next definition elsewhere. Nothing here recurses.
@@ -29,7 +30,7 @@ use scanner::{Parsed, Scanner, Word};
 /// About how many bytes of text make one IR value.
 const BYTES_PER_VALUE: usize = 22;
 
-/// The definitions that can be made sense of.
+/// Returns all the definitions of a text. One with a syntax error is logged and left out.
 pub(crate) fn definitions<'s>(text: &'s [u8], log: &mut Log) -> Vec<Definition<'s>> {
     let mut parser = Parser::new(text, 0);
     let mut all = Vec::with_capacity(1);
@@ -37,8 +38,8 @@ pub(crate) fn definitions<'s>(text: &'s [u8], log: &mut Log) -> Vec<Definition<'
     all
 }
 
-/// Visits each of them as soon as it is read, with the offset at which it ends. Its buffers then
-/// serve the next.
+/// Calls `visit` on each definition as soon as it is read, with the offset at which it ends. The
+/// definition's buffers are then reused for the next one.
 pub(crate) fn each_definition<'s>(
     text: &'s [u8],
     log: &mut Log,
@@ -58,9 +59,11 @@ pub(crate) fn each_definition<'s>(
     }
 }
 
+/// The parser of top-level definitions.
 pub(crate) struct Parser<'s> {
     scanner: Scanner<'s>,
-    // These are buffers for the next definition.
+    // The other fields are buffers for the next definition. `written` is a signature whose
+    // aggregates are still the spans of their names.
     written: Signature<Span>,
     signature: Signature<Name<'s>>,
     mentions: Vec<(Name<'s>, Mention)>,
@@ -78,27 +81,28 @@ impl<'s> Parser<'s> {
         }
     }
 
-    /// The next definition, and where it is.
+    /// Returns the next definition and its byte range, or `None` at the end of the text or once the
+    /// log is full.
     pub fn next(&mut self, log: &mut Log) -> Option<(Definition<'s>, Range<usize>)> {
         loop {
             self.scanner.skip_newlines();
             if self.scanner.is_done() || log.is_full() {
                 return None;
             }
-            let (start, outcome) = (self.scanner.offset(), self.definition(log));
+            let start = self.scanner.offset();
+            let outcome = self.definition(log);
             self.scanner.warn_of_wrapping(log);
             match outcome {
                 Ok(definition) => {
-                    let length = self.scanner.text[start..self.scanner.offset()]
-                        .trim_ascii_end()
-                        .len();
-                    return Some((definition, start..start + length));
+                    let spelling = self.scanner.text[start..self.scanner.offset()].trim_ascii_end();
+                    return Some((definition, start..start + spelling.len()));
                 }
                 Err(problem) => self.skip_definition(problem, log),
             }
         }
     }
 
+    /// Logs a syntax error, and moves to the next line that begins a definition.
     fn skip_definition(&mut self, problem: Problem, log: &mut Log) {
         log.error(|| problem);
         loop {
@@ -116,10 +120,10 @@ impl<'s> Parser<'s> {
         match word.key {
             FUNCTION => self.function(linkage).map(Definition::Function),
             DATA => self.data(linkage).map(Definition::Data),
-            TYPE | DBGFILE if word.span != first.span => Err(Problem::new(
-                first.span,
-                "only functions and data have linkage",
-            )),
+            TYPE | DBGFILE if word.span != first.span => {
+                let message = "only functions and data have linkage";
+                Err(Problem::new(first.span, message))
+            }
             TYPE => self.aggregate(log).map(Definition::Type),
             DBGFILE => self.scanner.decoded_string().map(Definition::DebugFile),
             _ => {
@@ -131,7 +135,7 @@ impl<'s> Parser<'s> {
         }
     }
 
-    /// The linkage, and the word after it.
+    /// Reads any keywords of linkage, and returns them with the word that follows.
     fn linkage(&mut self) -> Parsed<(Linkage<'s>, Word)> {
         let mut linkage = Linkage::default();
         loop {
@@ -153,9 +157,11 @@ impl<'s> Parser<'s> {
                 }
                 SECTION => {
                     let name = self.scanner.decoded_string()?;
-                    let flags =
-                        (self.scanner.peek() == b'"').then(|| self.scanner.decoded_string());
-                    linkage.section = Some((name, flags.transpose()?));
+                    let mut flags = None;
+                    if self.scanner.peek() == b'"' {
+                        flags = Some(self.scanner.decoded_string()?);
+                    }
+                    linkage.section = Some((name, flags));
                 }
                 _ => return Ok((linkage, word)),
             }
@@ -163,8 +169,10 @@ impl<'s> Parser<'s> {
         }
     }
 
+    /// Reads a function's header, after the keyword `function`, and skims its body.
     fn function(&mut self, linkage: Linkage<'s>) -> Parsed<FunctionDef<'s>> {
-        let (scanner, written) = (&mut self.scanner, &mut self.written);
+        let scanner = &mut self.scanner;
+        let written = &mut self.written;
         written.clear();
         if scanner.peek() != b'$' {
             written.result = Some(scanner.passed("a result type or a name such as `$main`")?.0);
@@ -182,7 +190,8 @@ impl<'s> Parser<'s> {
         let mut mentions = std::mem::take(&mut self.mentions);
         skim::skim(&mut self.scanner, &mut mentions);
         let mut signature = std::mem::take(&mut self.signature);
-        (self.written).map_into(&mut signature, |&it| self.scanner.aggregate_at(it));
+        self.written
+            .map_into(&mut signature, |&span| self.scanner.aggregate_at(span));
         let body = start..self.scanner.offset();
         Ok(FunctionDef {
             linkage,
@@ -194,13 +203,14 @@ impl<'s> Parser<'s> {
         })
     }
 
-    /// The scanner, past the newlines that data and types may have between their tokens.
+    /// Skips the newlines that data and types may have between their tokens, and returns the
+    /// scanner.
     fn spaced(&mut self) -> &mut Scanner<'s> {
         self.scanner.skip_newlines();
         &mut self.scanner
     }
 
-    /// `= align 8 {`, where the alignment is optional.
+    /// Reads `= align 8 {`, and returns the alignment, which is optional.
     fn opening(&mut self) -> Parsed<Option<Number>> {
         self.spaced().expect(b'=', "`=`")?;
         let align = self.spaced().eat_word(ALIGN);
@@ -209,7 +219,8 @@ impl<'s> Parser<'s> {
         Ok(align)
     }
 
-    /// Elements with commas between them and perhaps after them, and the closing brace.
+    /// Reads a list with `element`, up to and including the closing brace. Commas separate the
+    /// elements, and one may follow the last.
     fn elements(&mut self, mut element: impl FnMut(&mut Self) -> Parsed<()>) -> Parsed<()> {
         while !self.spaced().eat(b'}') {
             element(self)?;
@@ -220,6 +231,7 @@ impl<'s> Parser<'s> {
         Ok(())
     }
 
+    /// Reads a data definition, after the keyword `data`.
     fn data(&mut self, linkage: Linkage<'s>) -> Parsed<DataDef<'s>> {
         let mut data = DataDef {
             linkage,
@@ -233,7 +245,7 @@ impl<'s> Parser<'s> {
         Ok(data)
     }
 
-    /// A letter and the items under it.
+    /// Reads a type letter and the items that follow it, as in `w 1 2 3`.
     fn items(&mut self, data: &mut DataDef<'s>) -> Parsed<()> {
         let letter = self.scanner.word();
         let width = scalar(letter.key).map(|(width, _)| width);
@@ -258,8 +270,12 @@ impl<'s> Parser<'s> {
                 }
                 (Some(width), b'$') => {
                     let name = scanner.global_name()?;
-                    let offset = scanner.eat(b'+').then(|| scanner.integer()).transpose()?;
-                    data.push_address(name, width, offset.map_or(0, |offset| offset.bits as i64));
+                    let offset = if scanner.eat(b'+') {
+                        scanner.integer()?.bits
+                    } else {
+                        0
+                    };
+                    data.push_address(name, width, offset as i64);
                 }
                 _ if count > 0 => break,
                 (Some(_), _) => return Err(scanner.expected("a number, a string or a global")),
@@ -269,7 +285,8 @@ impl<'s> Parser<'s> {
         Ok(())
     }
 
-    /// A type with a faulty body is still defined, so that its uses are not reported too.
+    /// Reads a type definition, after the keyword `type`. A type with a faulty body is still
+    /// defined, so that its uses are not reported too.
     fn aggregate(&mut self, log: &mut Log) -> Parsed<TypeDef<'s>> {
         let mut def = TypeDef {
             name: self.spaced().type_name("a name such as `:pair`")?,
@@ -302,6 +319,7 @@ impl<'s> Parser<'s> {
         self.scanner.expect(b'}', "another variant's `{`, or `}`")
     }
 
+    /// Reads the fields of a structure or of one variant, and the closing brace.
     fn fields(&mut self, def: &mut TypeDef<'s>) -> Parsed<()> {
         let first = def.fields.len();
         self.elements(|parser| {
@@ -314,11 +332,10 @@ impl<'s> Parser<'s> {
                     scalar(word.key).ok_or_else(|| parser.scanner.unread(word).expected(what))?;
                 FieldKind::Scalar(width, is_float)
             };
-            let scanner = parser.spaced();
-            let count = scanner.at_integer().then(|| scanner.integer());
+            let count = parser.spaced().optional_integer()?;
             def.fields.push(Field {
                 kind,
-                count: count.transpose()?,
+                count,
                 starts_variant: def.fields.len() == first,
             });
             Ok(())
@@ -326,7 +343,7 @@ impl<'s> Parser<'s> {
     }
 }
 
-/// The width that a letter stands for in data and types, and whether it is a float.
+/// Returns the width that a letter stands for in data and types, and whether it is a float.
 fn scalar(letter: Key) -> Option<(Width, bool)> {
     Some(match letter {
         B => (Width::Byte, false),

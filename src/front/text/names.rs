@@ -1,4 +1,4 @@
-//! Numbers the temporaries or labels of a function.
+//! Interns the names of a function's temporaries or labels, giving ids in order of first mention.
 
 use std::marker::PhantomData;
 
@@ -7,7 +7,8 @@ use super::scanner::Word;
 use crate::base::{HashTable, Hashed, Id, Vacancy};
 use crate::front::syntax::Span;
 
-/// Most names fit in their key, and then the text is never looked at.
+/// A table from names to ids of type `I`. Most names fit in their [`Key`], so that comparing them
+/// does not read the text.
 pub(super) struct Names<I>(HashTable<Word>, PhantomData<I>);
 
 impl Hashed for Word {
@@ -21,11 +22,13 @@ impl<I: Id> Names<I> {
         Names(HashTable::default(), PhantomData)
     }
 
-    /// Call before each function, with a guess at how many names it has.
+    /// Empties the table for the next function, which has about `count` names.
     pub fn reset(&mut self, count: usize) {
         self.0.reset(count);
     }
 
+    /// Returns the id of a name, or the place for [`Self::insert`]. `text` is read only for a name
+    /// of more than sixteen bytes.
     #[inline(always)]
     pub fn find(&self, word: Word, text: &[u8]) -> Result<I, Vacancy> {
         let key = word.key;
@@ -48,7 +51,7 @@ impl<I: Id> Names<I> {
         I::new(self.0.insert(vacancy, word))
     }
 
-    /// The id of a name.
+    /// Returns the id of a name, and adds the name if it is new.
     #[inline(always)]
     pub fn intern(&mut self, word: Word, text: &[u8]) -> I {
         match self.find(word, text) {

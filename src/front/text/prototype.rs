@@ -1,11 +1,13 @@
-//! The grammar of parameters and arguments.
+//! The grammar of the lists of parameters and arguments, which headers and calls share.
 
 use super::keyword::*;
 use super::scanner::{Parsed, Scanner};
-use crate::front::syntax::{Name, Problem, Span, extend};
+use crate::front::syntax::{Problem, Span, extend};
 use crate::ir::{AbiType, Signature, Ty, UnaryOp};
 
-impl<'s> Scanner<'s> {
+impl Scanner<'_> {
+    /// Reads the type of a parameter, an argument or a result, and returns it with its span. An
+    /// aggregate is left as the span of its name. An error says that `what` was expected.
     #[inline(always)]
     pub fn passed(&mut self, what: &str) -> Parsed<(AbiType<Span>, Span)> {
         if self.peek() == b':' {
@@ -27,17 +29,9 @@ impl<'s> Scanner<'s> {
         Ok((scalar, word.span))
     }
 
-    /// The name of the aggregate at a span.
-    pub fn aggregate_at(&self, span: Span) -> Name<'s> {
-        Name {
-            bytes: self.text[span.range()][1..].into(),
-            span,
-            is_quoted: false,
-        }
-    }
-
-    /// Reads up to the next element of a list whose `(` has been read, and adds its type. It is
-    /// false at the end of the list.
+    /// Reads the type of the next element of a list whose `(` has been read, and adds it to
+    /// `signature`, as well as any `...` before it. The caller then reads the name or operand. At
+    /// the end of the list this reads the `)` and returns false.
     #[inline(always)]
     pub fn next_passed(&mut self, signature: &mut Signature<Span>, is_call: bool) -> Parsed<bool> {
         loop {
@@ -49,16 +43,13 @@ impl<'s> Scanner<'s> {
             } else if signature.named.is_some() && !is_call {
                 return Err(self.expected("`)` after `...`"));
             }
-            let (next, span) = if let Some(span) = (self.peek() == b'.')
-                .then(|| self.eat_word(ELLIPSIS))
-                .flatten()
-            {
-                (None, span)
-            } else if let Some(span) = (self.peek() == b'e').then(|| self.eat_word(ENV)).flatten() {
-                (Some(AbiType::Env), span)
-            } else {
-                self.passed("a type such as `w`, or `)`")
-                    .map(|(ty, span)| (Some(ty), span))?
+            let (next, span) = match self.peek() {
+                b'.' if let Some(span) = self.eat_word(ELLIPSIS) => (None, span),
+                b'e' if let Some(span) = self.eat_word(ENV) => (Some(AbiType::Env), span),
+                _ => {
+                    let (ty, span) = self.passed("a type such as `w`, or `)`")?;
+                    (Some(ty), span)
+                }
             };
             extend(signature, next, is_call).map_err(|rule| Problem::new(span, rule))?;
             if next.is_some() {

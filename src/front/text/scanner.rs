@@ -1,5 +1,7 @@
-//! Reads tokens. The parser looks at the next byte and asks for the kind of token it expects, so
-//! no token is ever built and classified twice.
+//! Reads tokens for the grammar. There is no token type: the parser peeks at the next byte, and
+//! asks for the kind of token that it expects, so no token is classified twice.
+//!
+//! A method that takes `what` uses it in its error, as in "expected `what`, found ...".
 
 use super::keyword::Key;
 use super::letters::{self, BLANK, IN_NAME, STARTS_NAME, is};
@@ -8,21 +10,22 @@ use crate::front::syntax::{Log, Name, Number, Problem, Span};
 
 pub(super) type Parsed<T> = Result<T, Problem>;
 
-/// A keyword, or a name without its sigil.
+/// A keyword, or a name. A name's span includes its sigil, but its key does not.
 #[derive(Clone, Copy)]
 pub(super) struct Word {
     pub key: Key,
     pub span: Span,
 }
 
-/// Between tokens it never rests on a blank.
+/// A cursor in a text, which always rests at the start of a token and never on a blank. It is
+/// `Copy`, so looking ahead is done with a copy.
 #[derive(Clone, Copy)]
 pub(super) struct Scanner<'s> {
     pub text: &'s [u8],
     at: usize,
-    /// The byte there, or zero at the end.
+    /// The byte at `at`, or zero at the end of the text.
     next: u8,
-    /// The latest integer that does not fit 64 bits.
+    /// The latest integer that did not fit 64 bits, until [`Self::warn_of_wrapping`] reports it.
     pub wrapped: Option<Span>,
 }
 
@@ -43,7 +46,7 @@ impl<'s> Scanner<'s> {
         self.text.get(at).copied().unwrap_or(0)
     }
 
-    /// The first byte of the next token, or zero at the end.
+    /// Returns the first byte of the next token, or zero at the end.
     #[inline(always)]
     pub fn peek(&self) -> u8 {
         self.next
@@ -58,6 +61,7 @@ impl<'s> Scanner<'s> {
         self.at == self.text.len()
     }
 
+    /// Moves to the offset `at`, and past any blanks there.
     #[inline(always)]
     pub fn resume(&mut self, mut at: usize) {
         let mut next = self.byte(at);
@@ -65,10 +69,11 @@ impl<'s> Scanner<'s> {
             at += 1;
             next = self.byte(at);
         }
-        (self.at, self.next) = (at, next);
+        self.at = at;
+        self.next = next;
     }
 
-    /// Takes everything up to `end` as one token.
+    /// Takes everything up to `end` as one token, and returns its span.
     #[inline(always)]
     fn take(&mut self, end: usize) -> Span {
         let span = Span::new(self.at, end);
@@ -76,6 +81,7 @@ impl<'s> Scanner<'s> {
         span
     }
 
+    /// Takes the next byte if it is this one, and returns whether it was.
     #[inline(always)]
     pub fn eat(&mut self, punctuation: u8) -> bool {
         let found = self.peek() == punctuation;
@@ -94,6 +100,7 @@ impl<'s> Scanner<'s> {
         }
     }
 
+    /// Returns whether only a comment, or nothing, is left on this line.
     #[inline(always)]
     pub fn at_line_end(&self) -> bool {
         matches!(self.peek(), b'\n' | b'\r' | b'#') || self.is_done()
@@ -114,7 +121,8 @@ impl<'s> Scanner<'s> {
     /// Moves to the end of this line.
     pub fn skip_line(&mut self) {
         let rest = &self.text[self.at..];
-        // A lone CR may also be a stray byte of a comment. It is, if no line could go on from it.
+        // A lone CR ends a line, but may also be a stray byte in a comment. It is taken as stray if
+        // no line could begin with the next byte, and a LF comes later.
         let ends_line = |&at: &usize| match rest[at..] {
             [b'\r', next, ..]
                 if !next.is_ascii_alphanumeric() && !b" \t\r%@$:#{}".contains(&next) =>
@@ -127,6 +135,7 @@ impl<'s> Scanner<'s> {
         self.resume(self.at + newline.unwrap_or(rest.len()));
     }
 
+    /// Returns the offset at which the letters from `start` end.
     fn name_end(&self, start: usize) -> usize {
         start + letters::count(&self.text[start..])
     }
@@ -139,44 +148,43 @@ impl<'s> Scanner<'s> {
         Word { key, span }
     }
 
-    /// The next word. If there is none, its span is empty and its key matches no keyword.
+    /// Takes the next word. If there is none, the span is empty and the key matches no keyword.
     #[inline(always)]
     pub fn word(&mut self) -> Word {
         self.letters(self.at)
     }
 
-    /// The same, and faster for one letter before one blank.
+    /// Works as [`Self::word`] does, but is faster for a single letter before a space.
     #[inline(always)]
     pub fn short_word(&mut self) -> Word {
         if is(IN_NAME, self.peek()) && self.byte(self.at + 1) == b' ' {
-            let (key, span) = (
-                Key::short(self.peek().into()),
-                Span::new(self.at, self.at + 1),
-            );
+            let key = Key::short(self.peek().into());
+            let span = Span::new(self.at, self.at + 1);
             self.resume(self.at + 2);
             return Word { key, span };
         }
         self.word()
     }
 
-    /// Takes the next token if it is this keyword.
+    /// Takes the next token if it is this keyword, and returns its span.
     #[inline]
     pub fn eat_word(&mut self, key: Key) -> Option<Span> {
         let mut ahead = *self;
         let word = ahead.word();
-        (word.key == key).then(|| {
-            *self = ahead;
-            word.span
-        })
+        if word.key != key {
+            return None;
+        }
+        *self = ahead;
+        Some(word.span)
     }
 
-    /// Moves back to a word that was not wanted.
+    /// Moves back to the start of a word that was not wanted.
     pub fn unread(&mut self, word: Word) -> &mut Self {
         self.resume(word.span.range().start);
         self
     }
 
-    /// A name that begins with `sigil`.
+    /// Takes a name that begins with `sigil`.
     #[inline(always)]
     pub fn name(&mut self, sigil: u8, what: &str) -> Parsed<Word> {
         if self.peek() == sigil && is(STARTS_NAME, self.byte(self.at + 1)) {
@@ -196,7 +204,7 @@ impl<'s> Scanner<'s> {
         Problem::new(span, message).help("a name begins with a letter, `.` or `_`")
     }
 
-    /// `$name` or `$"name"`.
+    /// Takes a `$name` or a `$"name"`, and returns its span.
     #[inline]
     pub fn global(&mut self) -> Parsed<Span> {
         if !self.text[self.at..].starts_with(b"$\"") {
@@ -205,7 +213,7 @@ impl<'s> Scanner<'s> {
         self.quoted(self.at + 1)
     }
 
-    /// Takes a global, and says what it is called.
+    /// Takes a `$name` or a `$"name"`, and returns the decoded name.
     #[inline]
     pub fn global_name(&mut self) -> Parsed<Name<'s>> {
         if let [b'$', rest @ ..] = &self.text[self.at..]
@@ -231,15 +239,22 @@ impl<'s> Scanner<'s> {
         })
     }
 
+    /// Takes a `:name`.
     pub fn type_name(&mut self, what: &str) -> Parsed<Name<'s>> {
         let span = self.name(b':', what)?.span;
-        Ok(Name {
+        Ok(self.aggregate_at(span))
+    }
+
+    /// Returns the name of the `:name` token at a span.
+    pub fn aggregate_at(&self, span: Span) -> Name<'s> {
+        Name {
             bytes: self.text[span.range()][1..].into(),
             span,
             is_quoted: false,
-        })
+        }
     }
 
+    /// Takes a string, and returns its bytes with the escapes decoded.
     pub fn decoded_string(&mut self) -> Parsed<Name<'s>> {
         let span = self.string()?;
         Ok(Name {
@@ -249,6 +264,7 @@ impl<'s> Scanner<'s> {
         })
     }
 
+    /// Returns whether the next word is one that begins a definition.
     pub fn opens_definition(mut self) -> bool {
         let word = &self.text[self.word().span.range()];
         super::keyword::OPENERS
@@ -256,6 +272,7 @@ impl<'s> Scanner<'s> {
             .any(|opener| opener.as_bytes() == word)
     }
 
+    /// Logs a warning if an integer since the last call did not fit 64 bits.
     #[inline(always)]
     pub fn warn_of_wrapping(&mut self, log: &mut Log) {
         if let Some(span) = self.wrapped.take() {
@@ -263,6 +280,7 @@ impl<'s> Scanner<'s> {
         }
     }
 
+    /// Takes a string, and returns its span.
     pub fn string(&mut self) -> Parsed<Span> {
         if self.peek() != b'"' {
             return Err(self.expected("a string"));
@@ -270,6 +288,7 @@ impl<'s> Scanner<'s> {
         self.quoted(self.at)
     }
 
+    /// Takes a token that ends with the string whose opening quote is at the offset `quote`.
     fn quoted(&mut self, quote: usize) -> Parsed<Span> {
         let mut at = quote + 1;
         while let Some(&byte) = self.text.get(at) {
@@ -298,11 +317,21 @@ impl<'s> Scanner<'s> {
         matches!(self.peek(), b'0'..=b'9' | b'-')
     }
 
+    /// Takes an integer if one comes next.
+    pub fn optional_integer(&mut self) -> Parsed<Option<Number>> {
+        if !self.at_integer() {
+            return Ok(None);
+        }
+        self.integer().map(Some)
+    }
+
+    /// Takes a decimal integer, which wraps to 64 bits.
     #[inline(always)]
     pub fn integer(&mut self) -> Parsed<Number> {
         let is_negative = self.peek() == b'-';
         let start = self.at + usize::from(is_negative);
-        let (mut rest, mut bits) = (&self.text[start..], 0u64);
+        let mut rest = &self.text[start..];
+        let mut bits = 0u64;
         while let [digit @ b'0'..=b'9', after @ ..] = rest {
             bits = bits.wrapping_mul(10).wrapping_add((digit - b'0').into());
             rest = after;
@@ -321,7 +350,8 @@ impl<'s> Scanner<'s> {
         Ok(Number { bits, span })
     }
 
-    /// Front ends often write a negative number as an unsigned one, so this is not rare.
+    /// Records an integer of many digits if it does not fit 64 bits. This is not cold, since front
+    /// ends often write a negative number as an unsigned one.
     fn note_if_wrapped(&mut self, span: Span) {
         let (mut digits, largest): (_, &[u8]) = match &self.text[span.range()] {
             [b'-', digits @ ..] => (digits, b"9223372036854775808"),
@@ -355,6 +385,7 @@ impl<'s> Scanner<'s> {
         matches!(self.text[self.at..], [b's' | b'd', b'_', ..])
     }
 
+    /// Takes a float, which begins with `s_` or `d_`, and returns its bits.
     pub fn float(&mut self) -> Parsed<Number> {
         let start = self.at + 2;
         let mut end = start + usize::from(matches!(self.byte(start), b'+' | b'-'));
@@ -371,7 +402,7 @@ impl<'s> Scanner<'s> {
         Ok(Number { bits, span })
     }
 
-    /// The complaint that the next token is not `what`.
+    /// Returns the error that the next token is not `what`.
     #[cold]
     pub fn expected(&self, what: &str) -> Problem {
         if self.at_line_end() {
@@ -385,7 +416,9 @@ impl<'s> Scanner<'s> {
         let character = character.and_then(|chunk| chunk.valid().chars().next());
         let end = match rest[0] {
             b'%' | b'@' | b':' | b'-' => self.name_end(self.at + 1),
-            _ => (self.name_end(self.at)).max(self.at + character.map_or(1, char::len_utf8)),
+            _ => self
+                .name_end(self.at)
+                .max(self.at + character.map_or(1, char::len_utf8)),
         };
         let span = Span::new(self.at, end);
         let found = match character {

@@ -1,4 +1,5 @@
-//! Passes over a function's body without reading its instructions.
+//! Skims a function's body: finds where it ends and which globals it names, without reading its
+//! instructions. That is all that the declaration phase needs, and `memchr` does most of it.
 
 use memchr::{memchr, memchr3, memmem};
 
@@ -6,19 +7,22 @@ use super::letters::{IN_NAME, is};
 use super::scanner::Scanner;
 use crate::front::syntax::{Mention, Name};
 
-/// Whether only blanks stand on the line before `at`.
+/// Returns whether only blanks stand on the line before `at`.
 fn begins_line(text: &[u8], at: usize) -> bool {
     let last = text[..at].iter().rfind(|byte| !b" \t".contains(byte));
     matches!(last, None | Some(b'\n' | b'\r'))
 }
 
+/// Returns whether any line of a text begins with `dbgloc`.
 pub(crate) fn has_dbgloc(text: &[u8]) -> bool {
     memmem::find_iter(text, "dbgloc").any(|at| begins_line(text, at))
 }
 
-/// Moves past the `}` that ends a body, and lists the globals that it names.
+/// Moves past the `}` that ends a body, and fills `mentions` with the globals that it names. If the
+/// `}` is missing, this stops at the next definition or the end of the text.
 pub(super) fn skim<'s>(scanner: &mut Scanner<'s>, mentions: &mut Vec<(Name<'s>, Mention)>) {
-    let (text, mut start) = (scanner.text, scanner.offset());
+    let text = scanner.text;
+    let mut start = scanner.offset();
     let next_brace = |from| memchr(b'{', &text[from..]).map_or(text.len(), |it| from + it);
     let mut brace = next_brace(start);
     mentions.clear();
@@ -28,7 +32,7 @@ pub(super) fn skim<'s>(scanner: &mut Scanner<'s>, mentions: &mut Vec<(Name<'s>, 
         if brace < from {
             brace = next_brace(from);
         }
-        // A brace opens here only if the body's own was forgotten.
+        // A body has no `{`, so one that comes first suggests that the `}` is missing.
         if brace < at && start < at {
             if find_next_definition(scanner, start, at) {
                 mentions.retain(|it| it.0.span.range().start < scanner.offset());
@@ -49,6 +53,7 @@ pub(super) fn skim<'s>(scanner: &mut Scanner<'s>, mentions: &mut Vec<(Name<'s>, 
                     scanner.resume(at + 1);
                 }
             }
+            // A `}` ends the body only if it is first or last on its line.
             _ if !scanner.eat(b'}') || scanner.at_line_end() || begins_line(text, at) => {
                 return;
             }
@@ -57,13 +62,15 @@ pub(super) fn skim<'s>(scanner: &mut Scanner<'s>, mentions: &mut Vec<(Name<'s>, 
     }
 }
 
-/// What the words before the `$` at `at` say, unless it is part of another name.
+/// Returns what the keywords `thread` and `extern` before the `$` at `at` say. Returns `None` if
+/// the `$` is in the middle of another name.
 fn mention(text: &[u8], at: usize) -> Option<Mention> {
     let is_in_name = |&byte: &u8| is(IN_NAME, byte) || matches!(byte, b'%' | b'@' | b':');
     if is_in_name(&text[at - 1]) {
         return None;
     }
-    let (mut before, mut mention) = (&text[..at], Mention::default());
+    let mut before = &text[..at];
+    let mut mention = Mention::default();
     loop {
         before = before.trim_ascii_end();
         if !matches!(before.last(), Some(b'd' | b'n')) {
@@ -80,7 +87,8 @@ fn mention(text: &[u8], at: usize) -> Option<Mention> {
     }
 }
 
-/// Moves to the first line between these offsets that begins a definition, if there is one.
+/// Moves to the first line between these offsets that begins a definition, and returns whether
+/// there is one.
 #[cold]
 fn find_next_definition(scanner: &mut Scanner, start: usize, end: usize) -> bool {
     scanner.resume(start);

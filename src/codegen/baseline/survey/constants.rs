@@ -1,16 +1,16 @@
-//! The little constant folding that front ends count on, even with no optimiser.
+//! The little constant folding that front ends rely on, even with no optimiser.
 
 use super::{Assigned, Order, Survey, ValueInfo, Variable};
 use crate::base::Id;
 use crate::codegen::mach::VReg;
 use crate::ir::{BinaryOp, Function, Inst, Ty, Value, fold};
 
-/// How many values are looked at to learn whether a condition is a constant.
+/// At most this many values are visited to learn whether a condition is constant.
 const MOST_EVALUATED: u32 = 64;
 
 impl Survey {
-    /// Decides the branches on conditions that turn out to be constant, and tells whether there were
-    /// any. Front ends rely on it: `if (0) missing();` has to link.
+    /// Turns each branch whose condition proves constant into a jump, and returns whether there was
+    /// any. Front ends rely on this: `if (0) missing();` has to link.
     pub(in crate::codegen::baseline) fn decide_branches(
         &self,
         func: &mut Function,
@@ -32,18 +32,18 @@ impl Survey {
         if let Inst::Binary(op, a, b) = func[value]
             && let Some(divisor) = func.as_bits(b).filter(|it| it.is_power_of_two())
         {
-            func[value] = match op {
-                BinaryOp::UDiv => Inst::Binary(
-                    BinaryOp::Shr,
-                    a,
-                    func.bits(divisor.ilog2().into(), Ty::Word),
-                ),
-                _ => Inst::Binary(BinaryOp::And, a, func.bits(divisor - 1, func.ty(a))),
+            func[value] = if op == BinaryOp::UDiv {
+                let count = func.bits(divisor.ilog2().into(), Ty::Word);
+                Inst::Binary(BinaryOp::Shr, a, count)
+            } else {
+                Inst::Binary(BinaryOp::And, a, func.bits(divisor - 1, func.ty(a)))
             };
             self.values.resize(func.values.len(), ValueInfo::CONSTANT);
         }
     }
 
+    /// Returns a value's bits if it is constant, looking through the variables that are only ever
+    /// given one value. Each value that it visits uses up one unit of `fuel`.
     fn evaluate(&self, func: &Function, value: Value, fuel: &mut u32) -> Option<u64> {
         *fuel = fuel.checked_sub(1)?;
         let var = match func[value] {
@@ -69,8 +69,9 @@ impl Survey {
     }
 }
 
-/// What an operation with a constant second operand comes to, if that is plain. Front ends write
-/// `a[0]` as `a + extsw(0) * 4`, and a slot is only a variable once that has been folded.
+/// Folds an integer operation whose second operand is the constant `bits`, if it is one of a few
+/// simple cases. Front ends write `a[0]` as `a + extsw(0) * 4`, and a slot can only be a variable
+/// once that has been folded.
 #[inline]
 pub(super) fn fold_binary(func: &Function, op: BinaryOp, a: Value, bits: u64) -> Option<Inst> {
     let ty = func.ty(a);

@@ -1,4 +1,5 @@
-//! What the survey learns of each value and each variable.
+//! What the survey learns about each value and each variable. The parent module defines epochs,
+//! chunks and variables.
 
 use crate::codegen::regalloc::Location;
 use crate::ir::{Ty, Value, Var, Width};
@@ -9,41 +10,48 @@ use crate::machine::{Class, PReg};
 pub(in crate::codegen) enum Schedule {
     /// It needs no code.
     Never,
-    /// When its user asks for it, if it has just one. Otherwise it is as the next.
+    /// It is computed when its user asks for it, if it has exactly one use. Otherwise it is treated
+    /// as `InPlace`.
     AtUse,
-    /// Where it stands, if it has a use.
+    /// It is computed where it stands, if it has a use.
     InPlace,
+    /// It is computed where it stands even if it has no use, since it has a side effect.
     Always,
 }
 
+/// Where a value is during the walk.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(in crate::codegen) enum State {
+    /// It is a constant, which each use rematerialises.
     Constant,
     /// It has yet to be computed.
     Pending,
-    /// It has its location until its last use.
+    /// It keeps its `location` until its last use, unless it is moved to make room.
     Temporary,
-    /// Its location is the home of a variable.
+    /// Its `location` is the home of a variable.
     Homed,
 }
 
 #[derive(Clone, Copy)]
 pub(in crate::codegen) struct ValueInfo {
-    /// That of its definition, or zero for a constant or a block's parameter.
+    /// The epoch of its definition, or zero for a constant or a parameter of any block but the
+    /// entry.
     pub(super) epoch: u32,
-    /// During the walk, those that are still to come.
+    /// The number of its uses. During the walk, a temporary counts only those still to come.
     pub uses: u32,
-    /// The variable that it is itself.
+    /// The variable that holds it, if it is a far value or a block's parameter.
     pub(super) variable: Option<Var>,
     pub location: Location,
     pub schedule: Schedule,
     pub state: State,
     pub class: Class,
-    /// It reads a variable that may change before the value's last use, and so needs a copy.
+    /// Whether it reads a variable that may change before the value's last use. It then needs a
+    /// copy, and cannot just stand for the variable's home.
     pub(super) is_snapshot: bool,
 }
 
 impl ValueInfo {
+    /// The entry of a constant, and of any value that the survey has not defined.
     pub const CONSTANT: ValueInfo = ValueInfo {
         epoch: 0,
         uses: 0,
@@ -56,37 +64,39 @@ impl ValueInfo {
     };
 }
 
-/// What a variable is given.
+/// The values that a variable is given, as far as they matter for folding constants.
 #[derive(Clone, Copy)]
 pub(super) enum Assigned {
     Nothing,
-    /// One value, or else one constant however many times.
+    /// It is assigned one value once, or the same constant any number of times.
     Only(Value),
-    /// One constant, before any read. The reads become that constant, and the variable goes.
+    /// It is assigned one constant, before any read. Each read becomes that constant, and the
+    /// variable is dropped.
     Constant(Value),
     Several,
 }
 
 #[derive(Clone, Copy)]
 pub(in crate::codegen::baseline) struct Variable {
-    /// `Void` until it is accessed.
+    /// The type that it holds, or `Void` until it is accessed.
     pub ty: Ty,
-    /// That of each access to a slot.
+    /// For a slot, the width of its accesses.
     pub(super) width: Width,
     pub is_read: bool,
-    /// It is a slot that is accessed in some other way too, and so is no variable after all.
+    /// Whether it is a slot that escapes or is accessed in different ways, and so stays in memory.
     pub is_in_memory: bool,
-    /// Its accesses, each weighted by the loops around it.
+    /// The number of its accesses, each weighted by the loops around it.
     pub weight: u32,
-    /// The blocks are cut into 64 *chunks* in their order. These are the chunks that access it.
+    /// A mask of the chunks that access it.
     pub chunks: u64,
-    /// It is a value, so it is not alive before the first of those.
+    /// Whether it holds a single far value, and so is not live before its first chunk.
     pub is_value: bool,
+    /// Its register or spill slot, once homes are assigned, unless it needs none.
     pub home: Option<Location>,
     pub(super) assigned: Assigned,
-    /// The epoch of its latest `Set`.
+    /// The epoch of its latest write.
     pub(super) last_set: u32,
-    /// How far the stores to a slot reach.
+    /// For a slot, the offset at which its furthest store ends.
     pub(super) end: u32,
 }
 

@@ -1,18 +1,21 @@
-//! One walk over the instructions, which folds constants, counts uses and finds the variables.
+//! The survey: one pass over the instructions that folds constants, counts uses and finds the
+//! variables. It needs the blocks in reverse postorder, and leaves no operand that is a `Copy`.
 //!
-//! An *epoch* is a run of instructions with no effect between them. A value that has one use, in its own
-//! epoch, is computed only when that use asks for it. So each root instruction brings its whole
-//! expression tree to the selector, which folds addresses, loads and comparisons as it always does.
+//! An *epoch* is a run of instructions with no side effect between them. A value whose only use is
+//! in its own epoch is computed only when that use asks for it. So each other instruction is the
+//! root of an expression tree, in which the selector can fold addresses, loads and comparisons.
 //!
 //! A *variable* is any of these:
 //!
 //! - a temporary of the input that leaves its block, which the IR has as `Get` and `Set`;
-//! - a slot that holds one scalar, and whose address goes nowhere. It holds a byte or a half as a word,
-//!   which each read extends;
-//! - a parameter of a block;
-//! - a value that is used in another block, or after a call.
+//! - a slot that holds one scalar, and whose address does not escape. A byte or a half is held as a
+//!   word, which each read extends;
+//! - a block's parameter;
+//! - a *far* value: one that is used in another block, or after a call.
 //!
-//! Nothing else is alive at a call or at the end of a block, so no temporary need ever be saved there.
+//! Nothing else is live across a call or out of a block, so the walk never has to save a temporary
+//! there. A *chunk* is one of up to 64 runs of consecutive blocks, by which live ranges are
+//! measured.
 
 mod constants;
 mod info;
@@ -35,13 +38,16 @@ const LONGEST_EPOCH: u32 = 24;
 /// An access counts four times as much for each loop around it, up to this many.
 const DEEPEST_LOOP: i32 = 6;
 
-/// What all of a block's accesses have in common.
+/// What the survey knows about one block.
 #[derive(Clone, Copy, Default)]
-struct Site {
+struct BlockFacts {
     first_epoch: u32,
+    /// How much an access in this block counts, which grows with its loop depth.
     weight: u32,
+    /// A mask with the bit of the block's chunk.
     chunk: u64,
     has_calls: bool,
+    /// Whether the block loads from a slot and extends what it gets.
     has_narrow_reads: bool,
 }
 
@@ -49,26 +55,34 @@ struct Site {
 pub(in crate::codegen) struct Survey {
     /// A value's virtual register has the value's own number.
     pub(super) values: IdVec<VReg, ValueInfo>,
-    /// The function's own variables come first, then one for each slot, and then the values.
+    /// The IR's own variables come first, then one for each slot, and then the parameters and far
+    /// values.
     pub(super) variables: IdVec<Var, Variable>,
-    /// The chunks that make calls in a block that leads on, and in one that leaves the function.
+    /// The chunks that make a call in a block that has successors.
     pub(super) calls: u64,
+    /// The chunks that make a call in a block that has none.
     pub(super) final_calls: u64,
-    /// By chunk, the weight of its calls.
+    /// The total weight of the calls in each chunk.
     pub(super) call_weights: Vec<u32>,
     pub(super) has_calls: bool,
+    /// Whether the function changes the stack pointer, as a dynamic `alloc` does.
     pub(super) moves_stack: bool,
+    /// The index in `variables` of the first slot's variable.
     first_slot: usize,
-    /// Each read or write of a variable or a slot, and each value that is a variable.
+    /// Each instruction that reads or writes one of the IR's variables or a slot, with that
+    /// variable.
     accesses: Vec<(Value, Var)>,
+    /// The block parameters and far values that have become variables.
     far_values: Vec<Value>,
-    /// The blocks that load from a slot, and extend what they get.
+    /// The blocks that load from a slot and extend what they get.
     narrow_readers: Vec<Block>,
-    /// How many `Set`s each of the function's own variables has. It is empty until that is asked.
+    /// How many `Set`s each of the IR's variables has. It is filled in on first use.
     set_counts: IdVec<Var, u32>,
-    /// By position in the order.
-    sites: Vec<Site>,
-    site: Site,
+    /// The blocks so far, by their position in the order.
+    blocks: Vec<BlockFacts>,
+    /// The block being visited.
+    block: BlockFacts,
+    /// The current epoch. Epochs are numbered from 1 through the whole function.
     epoch: u32,
     /// The first epoch since the last call or the start of the block.
     first_since_call: u32,
@@ -76,7 +90,7 @@ pub(in crate::codegen) struct Survey {
     room: u32,
 }
 
-/// The number of the chunk that has the block at `position`.
+/// Returns the number of the chunk that has the block at this position of the order.
 #[inline]
 pub(super) fn chunk_of(position: u32, order: &Order) -> u32 {
     match order.blocks.len() as u64 {
@@ -86,6 +100,7 @@ pub(super) fn chunk_of(position: u32, order: &Order) -> u32 {
 }
 
 impl Survey {
+    /// Surveys a function.
     pub fn run(&mut self, func: &mut Function, order: &Order, settings: &Settings) {
         self.values.reset(func.values.len(), ValueInfo::CONSTANT);
         self.first_slot = func.vars.len();
@@ -94,7 +109,7 @@ impl Survey {
         self.accesses.clear();
         self.far_values.clear();
         self.narrow_readers.clear();
-        self.sites.clear();
+        self.blocks.clear();
         self.set_counts.clear();
         self.call_weights.clear();
         self.call_weights.resize(order.blocks.len().min(64), 0);
@@ -105,16 +120,16 @@ impl Survey {
         self.epoch = 0;
         let mut depth = 0;
         for (&block, position) in order.blocks.iter().zip(0..) {
-            depth += order.infos[block].deepening;
+            depth += order.infos[block].depth_change;
             self.end_epoch();
             self.first_since_call = self.epoch;
-            self.site = Site {
+            self.block = BlockFacts {
                 first_epoch: self.epoch,
                 weight: 1 << (2 * depth.clamp(0, DEEPEST_LOOP)),
                 chunk: 1 << chunk_of(position, order),
-                ..Site::default()
+                ..BlockFacts::default()
             };
-            self.sites.push(self.site);
+            self.blocks.push(self.block);
             if position == 0 {
                 self.drop_overwritten_sets(func, block);
                 for &param in func.params(block) {
@@ -125,18 +140,19 @@ impl Survey {
                 self.visit(func, func.at(at), settings);
             }
             self.visit_exit(func, block);
-            if self.site.has_narrow_reads {
+            if self.block.has_narrow_reads {
                 self.narrow_readers.push(block);
             }
-            if self.site.has_calls {
-                self.sites[position as usize].has_calls = true;
-                match func[block].edges.is_empty() {
-                    true => self.final_calls |= self.site.chunk,
-                    false => self.calls |= self.site.chunk,
+            if self.block.has_calls {
+                self.blocks[position as usize].has_calls = true;
+                if func[block].edges.is_empty() {
+                    self.final_calls |= self.block.chunk;
+                } else {
+                    self.calls |= self.block.chunk;
                 }
             }
         }
-        // After `longjmp`, a slot has its latest value, which a register would not.
+        // After `longjmp`, a slot must have its latest value, which a register would not.
         if settings.callees.names_setjmp(func) {
             func.slots.ids().for_each(|slot| self.keep_in_memory(slot));
         }
@@ -147,16 +163,19 @@ impl Survey {
         &mut self.values[VReg::new(value.index())]
     }
 
+    /// Returns the variable that stands for a slot.
     #[inline]
     fn of_slot(&self, slot: Slot) -> Var {
         Var::new(self.first_slot + slot.index())
     }
 
-    /// Whether the block at this position of the order makes a call, or ends in one.
+    /// Returns whether the block at this position of the order makes a call, or ends in a tail
+    /// call.
     pub(super) fn makes_calls(&self, position: u32) -> bool {
-        self.sites[position as usize].has_calls
+        self.blocks[position as usize].has_calls
     }
 
+    /// Notes that a slot's address escapes, so that it cannot be a variable.
     pub(super) fn keep_in_memory(&mut self, slot: Slot) {
         let var = self.of_slot(slot);
         self.variables[var].is_in_memory = true;
@@ -168,6 +187,7 @@ impl Survey {
         self.room = LONGEST_EPOCH;
     }
 
+    /// Records that a value is computed in the current epoch.
     #[inline]
     fn define(&mut self, value: Value, ty: Ty, schedule: Schedule) {
         *self.info(value) = ValueInfo {
@@ -179,7 +199,8 @@ impl Survey {
         };
     }
 
-    /// Defines a value that may wait for its use, and so makes its tree one operation larger.
+    /// Defines a value that may wait for its use, and so makes an expression tree one operation
+    /// larger.
     #[inline]
     fn define_operation(&mut self, value: Value, ty: Ty) {
         self.define(value, ty, Schedule::AtUse);
@@ -189,6 +210,7 @@ impl Survey {
         }
     }
 
+    /// Surveys one instruction. The commonest kinds are handled here, and the rest out of line.
     #[inline(always)]
     fn visit(&mut self, func: &mut Function, value: Value, settings: &Settings) {
         let ty = func.ty(value);
@@ -201,7 +223,7 @@ impl Survey {
                 let address = resolve(func, value, address);
                 if let Inst::Slot(slot, start) = func[address] {
                     let is_narrow = access.width != ty.width();
-                    self.site.has_narrow_reads |= is_narrow;
+                    self.block.has_narrow_reads |= is_narrow;
                     let held = if is_narrow { Ty::Word } else { ty };
                     let var = self.access_slot(slot, start + offset, access, held);
                     self.read(value, var, held);
@@ -246,7 +268,8 @@ impl Survey {
                 self.end_epoch();
             }
             Inst::Binary(op, a, b) => {
-                let (a, b) = (resolve(func, value, a), resolve(func, value, b));
+                let a = resolve(func, value, a);
+                let b = resolve(func, value, b);
                 if let Inst::Bits(bits) = func[b]
                     && let Some(folded) = fold_binary(func, op, a, bits)
                 {
@@ -272,12 +295,12 @@ impl Survey {
                 self.define_operation(value, ty);
             }
             Inst::Compare(cond, a, b) => {
-                let (a, b) = (resolve(func, value, a), resolve(func, value, b));
-                // C's front ends make a truth value of what is one already.
-                if matches!(
-                    (cond, func[a], func[b]),
-                    (Cond::Ne, Inst::Compare(..), Inst::Bits(0))
-                ) && func.ty(a) == ty
+                let a = resolve(func, value, a);
+                let b = resolve(func, value, b);
+                // C front ends often compare the result of a comparison with zero.
+                if cond == Cond::Ne
+                    && matches!((func[a], func[b]), (Inst::Compare(..), Inst::Bits(0)))
+                    && func.ty(a) == ty
                 {
                     func[value] = Inst::Copy(a);
                     return;
@@ -288,7 +311,7 @@ impl Survey {
             }
             Inst::Call(..) => {
                 self.count_operands(func, value);
-                self.note_call(self.site.weight);
+                self.note_call(self.block.weight);
                 self.define(value, ty, Schedule::Always);
             }
             _ => self.visit_other(func, value, settings),
@@ -308,7 +331,8 @@ impl Survey {
                 self.define_operation(value, ty);
             }
             Inst::ThreadLocal(_) => {
-                // The walk saves no register around this kind of call, so that must never seem to pay.
+                // The walk saves no home around this kind of call. The greatest weight ensures that
+                // no variable ever relies on that.
                 self.note_call(u32::MAX);
                 self.define(value, ty, Schedule::InPlace);
             }
@@ -340,33 +364,32 @@ impl Survey {
         }
     }
 
+    /// Surveys a block's terminator. A jump assigns its arguments to the target's parameters.
     #[inline]
     fn visit_exit(&mut self, func: &mut Function, block: Block) {
         match func[block].exit {
             Exit::Jump => {
                 let edge = func.edges(block)[0];
-                for (arg, param) in edge
-                    .args
-                    .positions()
-                    .zip(func[edge.target].params.positions())
-                {
+                let params = func[edge.target].params.positions();
+                for (arg, param) in edge.args.positions().zip(params) {
                     let passed = func.resolve(func.at(arg));
                     func.set_at(arg, passed);
                     self.count(func, passed);
                     let var = self.own_variable(func.at(param), func.ty(passed));
-                    self.touch(var);
+                    self.note_access(var);
                     self.assign(func, var, passed);
                 }
             }
             exit => {
                 func.map_exit_operands(block, |func, it| self.resolve_and_count(func, it));
                 // A tail call needs all the argument registers.
-                self.site.has_calls |= matches!(exit, Exit::TailCall(..));
+                self.block.has_calls |= matches!(exit, Exit::TailCall(..));
             }
         }
     }
 
-    /// Whether the `Set` being visited is the variable's only one, and comes before all its reads.
+    /// Returns whether the `Set` being visited is the variable's only one, and no read has come
+    /// yet.
     fn is_only_access(&mut self, func: &Function, var: Var) -> bool {
         if self.set_counts.is_empty() {
             self.set_counts.reset(func.vars.len(), 0);
@@ -379,8 +402,8 @@ impl Survey {
         self.set_counts[var] == 1 && !self.variables[var].is_read
     }
 
-    /// A block ends with the `Set`s of its variables, and the first block may have many for each.
-    /// Only the last one counts, and the others would keep their values alive for nothing.
+    /// Drops all but the last `Set` of each variable from the end of the entry block, which alone
+    /// can have several. The others would keep their values live for nothing.
     fn drop_overwritten_sets(&mut self, func: &mut Function, block: Block) {
         for at in func[block].body.positions().rev() {
             let value = func.at(at);
@@ -393,15 +416,17 @@ impl Survey {
         }
     }
 
+    /// Notes a call of this weight, which no temporary may outlive.
     fn note_call(&mut self, weight: u32) {
-        let total = &mut self.call_weights[self.site.chunk.trailing_zeros() as usize];
+        let total = &mut self.call_weights[self.block.chunk.trailing_zeros() as usize];
         *total = total.saturating_add(weight);
         self.has_calls = true;
-        self.site.has_calls = true;
+        self.block.has_calls = true;
         self.end_epoch();
         self.first_since_call = self.epoch;
     }
 
+    /// Counts a use of the value behind an operand's copies, and returns that value.
     #[inline]
     fn resolve_and_count(&mut self, func: &Function, operand: Value) -> Value {
         let operand = func.resolve(operand);
@@ -409,10 +434,12 @@ impl Survey {
         operand
     }
 
+    /// Counts a use of each of an instruction's operands, and points them past any copies.
     fn count_operands(&mut self, func: &mut Function, user: Value) {
         func.map_operands(user, |func, it| self.resolve_and_count(func, it));
     }
 
+    /// Counts one use of a value. A slot's address that is counted has escaped.
     #[inline(always)]
     fn count(&mut self, func: &Function, value: Value) {
         let epoch = self.epoch;
@@ -423,7 +450,8 @@ impl Survey {
         }
     }
 
-    /// Notes a use that is not in the epoch of the definition.
+    /// Notes a use outside the epoch of the definition. The value must then be computed where it
+    /// stands, and becomes a variable if the use is in another block or after a call.
     fn count_from_afar(&mut self, func: &Function, value: Value) {
         let source = match func[value] {
             Inst::Slot(slot, _) => return self.keep_in_memory(slot),
@@ -444,11 +472,12 @@ impl Survey {
         }
         if is_far {
             let var = self.own_variable(value, func.ty(value));
-            self.touch(var).is_read = true;
+            self.note_access(var).is_read = true;
         }
     }
 
-    /// Makes a value a variable, if it is not one yet.
+    /// Returns the variable that holds a far value or a block's parameter, and adds it if it is
+    /// new.
     fn own_variable(&mut self, value: Value, ty: Ty) -> Var {
         let info = *self.info(value);
         if let Some(var) = info.variable {
@@ -456,12 +485,13 @@ impl Survey {
         }
         let mut variable = Variable { ty, ..UNUSED };
         if info.epoch > 0 {
-            let position = self
-                .sites
-                .partition_point(|it| it.first_epoch <= info.epoch)
-                - 1;
-            variable.weight = self.sites[position].weight.saturating_mul(info.uses);
-            variable.chunks = self.sites[position].chunk;
+            // The definition is an access too, in the block that its epoch belongs to.
+            let after = self
+                .blocks
+                .partition_point(|it| it.first_epoch <= info.epoch);
+            let block = &self.blocks[after - 1];
+            variable.weight = block.weight.saturating_mul(info.uses);
+            variable.chunks = block.chunk;
             variable.is_value = true;
         }
         let var = self.variables.push(variable);
@@ -470,14 +500,17 @@ impl Survey {
         var
     }
 
+    /// Adds the current block to a variable's weight and chunks, and returns the variable.
     #[inline]
-    fn touch(&mut self, var: Var) -> &mut Variable {
+    fn note_access(&mut self, var: Var) -> &mut Variable {
         let variable = &mut self.variables[var];
-        variable.weight = variable.weight.saturating_add(self.site.weight);
-        variable.chunks |= self.site.chunk;
+        variable.weight = variable.weight.saturating_add(self.block.weight);
+        variable.chunks |= self.block.chunk;
         variable
     }
 
+    /// Returns the variable of a slot that is accessed as a `ty`. The slot stays in memory unless
+    /// every access is at offset zero, with the same type and width.
     #[inline]
     fn access_slot(&mut self, slot: Slot, offset: i32, access: Access, ty: Ty) -> Var {
         let var = self.of_slot(slot);
@@ -492,41 +525,41 @@ impl Survey {
         var
     }
 
+    /// Notes how far into a slot a store reaches, so that the slot can be grown to hold it.
     #[inline]
     fn note_reach(&mut self, var: Var, offset: i32, size: u32) {
         let end = &mut self.variables[var].end;
         *end = (*end).max(size.saturating_add_signed(offset));
     }
 
+    /// Notes that `value` reads a variable, which holds a `ty`.
     #[inline]
     fn read(&mut self, value: Value, var: Var, ty: Ty) {
-        let variable = self.touch(var);
+        let variable = self.note_access(var);
         variable.ty = ty;
         variable.is_read = true;
         self.accesses.push((value, var));
         self.define(value, ty, Schedule::AtUse);
     }
 
+    /// Notes that the instruction `by` writes `new` to a variable.
     #[inline]
     fn write(&mut self, func: &Function, by: Value, var: Var, new: Value) {
         let epoch = self.epoch;
-        let variable = self.touch(var);
+        let variable = self.note_access(var);
         variable.ty = func.ty(new);
         variable.last_set = epoch;
         self.assign(func, var, new);
         self.accesses.push((by, var));
     }
 
+    /// Updates what is known of the values that a variable is given.
     #[inline]
     fn assign(&mut self, func: &Function, var: Var, new: Value) {
         let assigned = &mut self.variables[var].assigned;
         *assigned = match *assigned {
             Assigned::Nothing => Assigned::Only(new),
-            Assigned::Only(old)
-                if func
-                    .as_bits(old)
-                    .is_some_and(|it| func[new] == Inst::Bits(it)) =>
-            {
+            Assigned::Only(old) if matches!(func[old], Inst::Bits(_)) && func[old] == func[new] => {
                 return;
             }
             _ => Assigned::Several,
@@ -534,7 +567,8 @@ impl Survey {
     }
 }
 
-/// The value behind an operand of `user`, which is made to name it directly.
+/// Returns the value behind an operand's copies. If there are any, `user` is rewritten to bypass
+/// them.
 #[inline(always)]
 fn resolve(func: &mut Function, user: Value, operand: Value) -> Value {
     if !matches!(func[operand], Inst::Copy(_)) {

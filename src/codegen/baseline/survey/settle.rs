@@ -1,4 +1,5 @@
-//! Rewrites the function once its variables have their homes.
+//! Rewrites the function once its variables have their homes, so that the selector sees a `Get` or
+//! a `Set` in the place of each access to a slot that has become a variable.
 
 use super::{Schedule, State, Survey, ValueInfo};
 use crate::base::Id;
@@ -9,11 +10,12 @@ use crate::machine::Class;
 
 impl Survey {
     /// Makes each access to a variable a `Get` or a `Set`, and gives the other slots to the frame.
+    /// A read that needs no copy comes to stand for the variable's home, and makes no code.
     pub(in crate::codegen::baseline) fn settle(&mut self, func: &mut Function, frame: &mut Frame) {
         let mut growth = SlotInfo::MOST_GROWTH;
         for slot in func.slots.ids() {
             let variable = &self.variables[self.of_slot(slot)];
-            // A second survey will find the slot's variable among the function's own.
+            // If the function is generated again, the slot's variable is one of the IR's own.
             func.vars.push(variable.ty);
             if variable.is_in_memory {
                 func.slots[slot].grow_to(variable.end, &mut growth);
@@ -23,7 +25,8 @@ impl Survey {
         for &value in &self.far_values {
             let info = &mut self.values[VReg::new(value.index())];
             if let Some(home) = info.variable.and_then(|it| self.variables[it].home) {
-                (info.state, info.location) = (State::Homed, home);
+                info.state = State::Homed;
+                info.location = home;
                 info.class = Class::of(func.ty(value));
             }
         }
@@ -42,7 +45,8 @@ impl Survey {
                     if let Some(home) = variable.home
                         && !info.is_snapshot
                     {
-                        (info.state, info.location) = (State::Homed, home);
+                        info.state = State::Homed;
+                        info.location = home;
                         info.schedule = Schedule::Never;
                     }
                 }
@@ -53,7 +57,7 @@ impl Survey {
         }
     }
 
-    /// Makes each load that is left of a variable a `Get` and an extension.
+    /// Turns each extending load of a variable in this block into a `Get` and an extension.
     fn extend_reads(&mut self, func: &mut Function, block: Block) {
         let mut out = Writer::new(func);
         out.rewrite(block, |out, value| {
@@ -66,7 +70,7 @@ impl Survey {
             {
                 let word = out.push(Inst::Get(var), Ty::Word);
                 out.func[value] = Inst::Unary(UnaryOp::extend(access.width, access.signed), word);
-                // It needs no snapshot, as the extension is never computed after the next `Set`.
+                // The `Get` needs no copy, as the extension is never computed after the next `Set`.
                 self.values.push(ValueInfo {
                     uses: 1,
                     state: State::Homed,

@@ -1,7 +1,10 @@
-//! Gives each machine instruction its registers as it is selected, and emits it at once.
+//! The walk, which gives each machine instruction its registers as it is selected, and emits it at
+//! once. It is a local allocator that makes one pass.
 //!
-//! Variables stay in their homes. All other values are temporaries, which take any free register of the
-//! *pool* and give it back after their last use. None outlives a call or its block.
+//! Variables stay in their *homes*. Every other value is a *temporary*, which takes any free
+//! register of the block's *pool*, and gives it back after its last use. No temporary outlives a
+//! call or its block. Each IR value has the virtual register of its own number, and the selector
+//! may *make up* further ones for the instructions of a single value.
 
 mod moves;
 mod place;
@@ -31,8 +34,9 @@ pub(in crate::codegen) struct Constraints {
 
 #[derive(Default)]
 pub(in crate::codegen) struct WalkBuffers {
-    /// The constants that selection has made up for the current tree.
+    /// The constants that the selector has made up for the current expression tree.
     constants: Vec<(VReg, Constant)>,
+    /// The spill slots that this block's temporaries have used and given back.
     free_spills: Vec<Spill>,
     sequencer: Sequencer,
     moves: Vec<Move>,
@@ -41,10 +45,11 @@ pub(in crate::codegen) struct WalkBuffers {
 
 pub(in crate::codegen) struct Walk<'a, T: Target> {
     pub out: T::Emitter<'a>,
+    /// The record for the checker, if the allocation is to be verified.
     pub trace: Option<&'a mut Trace>,
     /// The value whose instructions are being selected.
     pub current: Option<VReg>,
-    /// The register that would save a move, if it is free.
+    /// The registers that a new temporary prefers, as they would save a move.
     pub hint: RegSet,
     func: &'a Function,
     settings: &'a Settings<'a>,
@@ -52,17 +57,21 @@ pub(in crate::codegen) struct Walk<'a, T: Target> {
     order: &'a Order,
     homes: &'a Homes,
     survey: &'a mut Survey,
-    /// They are the survey's until the walk ends. Here they are one pointer nearer.
+    /// The survey's table of values, which is moved here for the walk to save an indirection.
     values: IdVec<VReg, ValueInfo>,
     buffers: &'a mut WalkBuffers,
     block: Block,
-    /// The block that follows it in the code.
+    /// The block that is laid out after the current one.
     next: Option<Block>,
+    /// The registers that the current block's temporaries may take.
     pool: RegSet,
+    /// The registers that hold a temporary.
     occupied: RegSet,
+    /// The temporary in each register. An entry is stale unless its register is in `occupied`.
     occupants: [VReg; PReg::COUNT],
-    /// How many slots this block's temporaries have taken.
+    /// How many spill slots this block's temporaries have taken.
     spills: usize,
+    /// What this walk and any earlier attempts have needed.
     needed: Shortfall,
 }
 
@@ -97,11 +106,13 @@ impl<'a, T: Target> Walk<'a, T> {
         }
     }
 
+    /// Returns the blocks in the order in which to emit them.
     pub fn layout(&self) -> &'a [Block] {
         &self.order.layout
     }
 
-    /// Ends the walk. Tells what the function needs, if the code that was made has not had enough.
+    /// Ends the walk. If the function needed more than was planned, then its code is invalid, and
+    /// this returns what the next attempt must allow for.
     pub fn finish(&mut self) -> Option<Shortfall> {
         self.survey.values = std::mem::take(&mut self.values);
         let spills = self.homes.first_spare_spill + self.needed.spills;
@@ -109,6 +120,8 @@ impl<'a, T: Target> Walk<'a, T> {
         (spills > self.homes.spill_count || has_clash).then_some(self.needed)
     }
 
+    /// Starts a block's code, with the prologue if it is the entry block. `next` is laid out after
+    /// it.
     pub fn start_block(&mut self, block: Block, next: Option<Block>) {
         let info = &self.order.infos[block];
         let has_calls = self.survey.makes_calls(info.position);
@@ -117,8 +130,10 @@ impl<'a, T: Target> Walk<'a, T> {
         } else {
             self.homes.pool
         };
-        (self.block, self.next) = (block, next);
-        (self.occupied, self.spills) = (RegSet::EMPTY, 0);
+        self.block = block;
+        self.next = next;
+        self.occupied = RegSet::EMPTY;
+        self.spills = 0;
         self.buffers.free_spills.clear();
         if let Some(trace) = &mut self.trace {
             trace.start_block(block);
@@ -138,7 +153,8 @@ impl<'a, T: Target> Walk<'a, T> {
         &self.values[VReg::new(value.index())]
     }
 
-    /// Passes over the values that wait for their user or need no code, and takes the next.
+    /// Takes the next value from `rest` that is handled where it stands. It passes over those that
+    /// wait for their user, and those that need no code unless the trace has to see them.
     #[inline]
     pub fn next_root(&self, rest: &mut std::slice::Iter<Value>) -> Option<Value> {
         let is_root = |&value: &Value| match self.info(value).schedule {
@@ -149,38 +165,43 @@ impl<'a, T: Target> Walk<'a, T> {
         rest.copied().find(is_root)
     }
 
+    /// Returns whether this is the value whose instructions are being selected.
     #[inline]
     pub fn is_current(&self, value: Value) -> bool {
         self.current == Some(VReg::new(value.index()))
     }
 
+    /// Returns a variable's home. One that is never read has none.
     pub fn home(&self, var: Var) -> Option<Location> {
         self.survey.variables[var].home
     }
 
-    /// Has a value that is yet to be computed go straight to a variable's home.
+    /// Makes a value that has yet to be computed go straight to a variable's home.
     #[inline]
     pub fn send_home(&mut self, vreg: VReg, home: Location) {
         let info = &mut self.values[vreg];
-        (info.state, info.location) = (State::Homed, home);
+        info.state = State::Homed;
+        info.location = home;
     }
 
-    /// A virtual register that lasts until the current value has been selected.
+    /// Returns a new virtual register, which may stand for a constant. It lasts until the current
+    /// value has been selected.
     pub fn make_up(&mut self, class: Class, constant: Option<Constant>) -> VReg {
         let mut info = ValueInfo::CONSTANT;
-        (info.class, info.uses) = (class, 1);
+        info.class = class;
+        info.uses = 1;
         let vreg = self.values.push(info);
         self.buffers.constants.extend(constant.map(|it| (vreg, it)));
         vreg
     }
 
-    /// How many virtual registers there are.
+    /// Returns the number of virtual registers, for [`Self::forget_since`].
     #[inline]
     pub fn mark(&self) -> usize {
         self.values.len()
     }
 
-    /// Forgets the registers that have been made up since the mark.
+    /// Frees and forgets the virtual registers that have been made up since `mark`.
     #[inline(always)]
     pub fn forget_since(&mut self, mark: usize) {
         if self.mark() > mark {
@@ -195,8 +216,9 @@ impl<'a, T: Target> Walk<'a, T> {
         self.buffers.constants.retain(|it| it.0.index() < mark);
     }
 
-    /// Notes that one use of a value is over. Tells whether that was the last of a value that has never
-    /// been computed, whose own operands have then lost a use too.
+    /// Notes that one use of a value is over, and frees a temporary after its last. Returns true if
+    /// the value was never computed: its user has folded it in, and the caller must release its
+    /// operands too.
     #[inline(always)]
     pub fn release(&mut self, value: Value) -> bool {
         let vreg = VReg::new(value.index());
@@ -211,6 +233,7 @@ impl<'a, T: Target> Walk<'a, T> {
         info.state == State::Pending
     }
 
+    /// Gives back a temporary's register or spill slot. It does nothing for any other value.
     #[inline]
     pub fn free(&mut self, vreg: VReg) {
         let info = &self.values[vreg];
@@ -224,10 +247,16 @@ impl<'a, T: Target> Walk<'a, T> {
         }
     }
 
+    /// Returns the constant that a virtual register in [`State::Constant`] stands for.
     fn constant(&self, vreg: VReg) -> Constant {
         match self.func.values.get(vreg.index()) {
             Some(data) => Constant::of(data.inst, data.ty),
-            None => (self.buffers.constants.iter()).find_map(|it| (it.0 == vreg).then_some(it.1)),
+            None => self
+                .buffers
+                .constants
+                .iter()
+                .find(|it| it.0 == vreg)
+                .map(|it| it.1),
         }
         .expect("it is in the state of a constant")
     }
@@ -240,6 +269,7 @@ impl<'a, T: Target> Walk<'a, T> {
         }
     }
 
+    /// Returns where a move can get a virtual register's value from.
     #[inline]
     fn source(&self, vreg: VReg) -> Source {
         let info = &self.values[vreg];
@@ -249,7 +279,7 @@ impl<'a, T: Target> Walk<'a, T> {
         }
     }
 
-    /// What the checker knows a virtual register by.
+    /// Returns the name by which the checker knows a virtual register.
     pub fn name(&self, vreg: VReg) -> Name {
         match self.source(vreg) {
             Source::Constant(_) => Name::Constant(self.constant(vreg)),
@@ -257,16 +287,18 @@ impl<'a, T: Target> Walk<'a, T> {
         }
     }
 
-    /// The offset among the literals of a switch's jump table.
+    /// Adds the jump table of the current block's switch to the code, and returns its offset among
+    /// the function's literals.
     pub fn jump_table(&mut self, table: Table) -> u32 {
         let edges = self.func.edges(self.block);
         let cases = self.func.tables[table].iter();
         self.buffers.labels.clear();
-        (self.buffers.labels)
-            .extend(cases.map(|&edge| self.order.label(edges[edge as usize].target)));
+        let labels = cases.map(|&edge| self.order.label(edges[edge as usize].target));
+        self.buffers.labels.extend(labels);
         self.out.buffer().jump_table(&self.buffers.labels)
     }
 
+    /// Gives the code that follows a position in the line table, if there is one.
     #[inline]
     pub fn locate(&mut self, loc: Option<Loc>) {
         if loc.is_some() {
@@ -278,14 +310,15 @@ impl<'a, T: Target> Walk<'a, T> {
     #[inline]
     pub fn inst(&mut self, inst: T::Inst, operands: &[Operand], constraints: Constraints) {
         let mut locations = [Location::Reg(PReg::int(0)); MOST_OPERANDS];
-        let is_astray = self.place(operands, constraints, &mut locations);
+        let needs_moves = self.place(operands, constraints, &mut locations);
         self.out.inst(inst, &locations);
-        if is_astray {
+        if needs_moves {
             self.bring_home(operands, &locations);
         }
     }
 
-    /// Allocates and emits an instruction that every machine has.
+    /// Allocates and emits an instruction that every machine has: the entry, a call or a
+    /// terminator.
     #[inline(never)]
     pub fn op(&mut self, op: Op<T>, operands: &[Operand], constraints: Constraints) {
         let mut locations = [Location::Reg(PReg::int(0)); MOST_OPERANDS];
@@ -303,10 +336,8 @@ impl<'a, T: Target> Walk<'a, T> {
             Op::Target(_) | Op::Keep => unreachable!("it is not for this function"),
             Op::Enter => {
                 let body = self.func.body(self.block).iter();
-                let mut locs = body
-                    .map(|&it| self.func.values[it].loc)
-                    .chain([self.func[self.block].loc]);
-                let first = locs.find_map(|it| it);
+                let first = body.filter_map(|&it| self.func.values[it].loc).next();
+                let first = first.or(self.func[self.block].loc);
                 self.out.enter(self.frame, first, self.settings);
             }
             Op::Call(callee) => {
@@ -318,21 +349,18 @@ impl<'a, T: Target> Walk<'a, T> {
             }
             Op::Jump => return self.jump(target(0)),
             Op::Branch(test) => {
-                let (yes, no) = (target(0), target(1));
-                let when = Some(yes) != self.next;
-                self.out.branch(
-                    test,
-                    &locations,
-                    when,
-                    self.order.label(if when { yes } else { no }),
-                );
-                return self.jump(if when { no } else { yes });
+                // The branch is inverted if its first target comes next.
+                let when = Some(target(0)) != self.next;
+                let taken = target(usize::from(!when));
+                let other = target(usize::from(when));
+                self.out
+                    .branch(test, &locations, when, self.order.label(taken));
+                return self.jump(other);
             }
             Op::Switch(table) => {
                 let count = self.func.tables[table].len();
-                return self
-                    .out
-                    .switch(&locations, count, self.order.label(target(0)));
+                let default = self.order.label(target(0));
+                return self.out.switch(&locations, count, default);
             }
             Op::Return => {
                 self.out.epilogue();
@@ -347,6 +375,7 @@ impl<'a, T: Target> Walk<'a, T> {
         self.receive_fixed(operands);
     }
 
+    /// Emits a jump, unless its target comes next.
     fn jump(&mut self, to: Block) {
         if Some(to) != self.next {
             self.out.jump(self.order.label(to));

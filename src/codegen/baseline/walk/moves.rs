@@ -1,4 +1,5 @@
-//! Copies values between registers and spill slots, one at a time or all at once.
+//! The walk's moves: single copies between registers and spill slots, parallel copies, and the
+//! saving of caller-saved homes around calls.
 
 use super::super::homes::CallerSave;
 use super::super::survey::chunk_of;
@@ -9,28 +10,30 @@ use crate::codegen::{Emitter, Target};
 use crate::machine::{Class, PReg, RegSet, Size};
 
 impl<'a, T: Target> Walk<'a, T> {
+    /// Copies a virtual register's value to a location.
     #[inline]
     pub fn copy_to(&mut self, to: Location, from: VReg) {
         self.transfer(to, self.source(from));
     }
 
-    /// Gives `vreg` a place of its own, with what `from` holds.
+    /// Defines `vreg` as a copy of `from`, in its home if it has one, and otherwise in a new
+    /// register.
     pub fn define_as_copy(&mut self, vreg: VReg, from: Source) {
         if self.values[vreg].state == State::Homed {
             return self.transfer(self.values[vreg].location, from);
         }
         let class = RegSet::class(self.values[vreg].class);
-        let read = if let Source::At(Location::Reg(reg)) = from {
-            reg.into()
-        } else {
-            RegSet::EMPTY
+        let read = match from {
+            Source::At(Location::Reg(reg)) => reg.into(),
+            _ => RegSet::EMPTY,
         };
         let reg = self.pick(class - read, &[]);
         self.transfer(Location::Reg(reg), from);
         self.occupy(reg, vreg);
     }
 
-    /// Likewise from another virtual register, whose place it takes if this is that one's last use.
+    /// Defines `vreg` as a copy of `original`. If this is the last use of a temporary, `vreg` takes
+    /// over its register and no move is needed.
     pub fn define_as_alias(&mut self, vreg: VReg, original: VReg) {
         let info = &self.values[original];
         match (info.state, info.uses, info.location) {
@@ -43,6 +46,7 @@ impl<'a, T: Target> Walk<'a, T> {
         }
     }
 
+    /// Emits a move, unless the value is already there.
     #[inline]
     pub(super) fn transfer(&mut self, to: Location, from: Source) {
         if from != Source::At(to) {
@@ -50,6 +54,7 @@ impl<'a, T: Target> Walk<'a, T> {
         }
     }
 
+    /// Emits a move, a spill, a reload or a constant, and records it in the trace.
     pub(super) fn make_move(&mut self, to: Location, from: Source) {
         let from = match from {
             Source::At(from) => from,
@@ -69,9 +74,11 @@ impl<'a, T: Target> Walk<'a, T> {
         }
     }
 
+    /// Rematerialises a constant in a location.
     fn materialize(&mut self, to: Location, vreg: VReg) {
         let constant = self.constant(vreg);
-        // A machine may have to save a register before it can store a constant that is no short number.
+        // Storing a large constant takes a register. Without a free one, the emitter may have to
+        // save one first.
         if let Location::Spill(_) = to
             && !matches!(constant, Constant::Bits(..=0x7fff_ffff, _))
             && constant.class() == Class::Int
@@ -85,32 +92,35 @@ impl<'a, T: Target> Walk<'a, T> {
         self.out.materialize(to, constant);
     }
 
-    /// A free register to take a value to memory. Processors forward integers faster than floats.
+    /// Returns a free register through which to copy a value to memory. It is an integer register,
+    /// since processors forward those stores faster than floats.
     fn carrier(&self) -> Option<PReg> {
         ((self.pool & RegSet::class(Class::Int)) - self.occupied).first()
     }
 
+    /// Copies a value to `to` by way of the register `carrier`.
     fn carry(&mut self, to: Location, carrier: PReg, from: Source) {
         self.make_move(Location::Reg(carrier), from);
         self.make_move(to, Source::At(Location::Reg(carrier)));
     }
 
-    /// Those of the volatile homes that have to outlive a call in this block.
+    /// Returns the caller-saved homes that must be saved around a call in the current block.
     #[inline]
     fn caller_saves(&self) -> impl Iterator<Item = &'a CallerSave> + use<'a, T> {
-        let (order, block) = (self.order, self.block);
+        let order = self.order;
+        let block = self.block;
         let saves = self.homes.caller_saves.iter();
         saves.filter(move |it| it.chunks >> chunk_of(order.infos[block].position, order) & 1 != 0)
     }
 
+    /// Spills the caller-saved homes before a call with these operands.
     #[inline]
     pub(super) fn save_homes(&mut self, operands: &[Operand]) {
         for save in self.caller_saves() {
-            self.make_move(
-                Location::Spill(save.spill),
-                Source::At(Location::Reg(save.reg)),
-            );
-            // Loading it again would overwrite a result that arrives there.
+            let home = Source::At(Location::Reg(save.reg));
+            self.make_move(Location::Spill(save.spill), home);
+            // The reload would overwrite a result that arrives in this register, so the function
+            // must be generated again with another home.
             let is_result = |it: &Operand| it.role.is_def() && it.place.fixed() == Some(save.reg);
             if operands.iter().any(is_result) {
                 self.needed.clobbered |= save.reg;
@@ -118,31 +128,31 @@ impl<'a, T: Target> Walk<'a, T> {
         }
     }
 
+    /// Reloads the caller-saved homes after a call.
     #[inline]
     pub(super) fn restore_homes(&mut self) {
         for save in self.caller_saves() {
-            self.make_move(
-                Location::Reg(save.reg),
-                Source::At(Location::Spill(save.spill)),
-            );
+            let saved = Source::At(Location::Spill(save.spill));
+            self.make_move(Location::Reg(save.reg), saved);
         }
     }
 
     /// Adds a move to those that [`Self::move_in_parallel`] will make.
     #[inline]
     pub fn add_move(&mut self, to: Location, from: VReg) {
-        let (from, size) = (self.source(from), Size::Scalar);
+        let from = self.source(from);
+        let size = Size::Scalar;
         if from != Source::At(to) {
             self.buffers.sequencer.pending.push(Move { to, from, size });
         }
     }
 
+    /// Emits the moves that [`Self::add_move`] has gathered, as if they all happened at once.
     pub fn move_in_parallel(&mut self) {
         let mut moves = std::mem::take(&mut self.buffers.moves);
         let scratch = self.settings.registers().scratch;
-        self.buffers
-            .sequencer
-            .flush([scratch; 2], |step| moves.push(step));
+        let sequencer = &mut self.buffers.sequencer;
+        sequencer.flush([scratch; 2], |step| moves.push(step));
         for step in moves.drain(..) {
             self.make_move(step.to, step.from);
         }

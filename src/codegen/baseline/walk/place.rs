@@ -1,4 +1,5 @@
-//! Finds registers for the operands of one instruction, and spills temporaries if too few are free.
+//! The walk's choice of registers for the operands of one instruction. It spills temporaries if too
+//! few registers are free.
 
 use super::{Constraints, MOST_OPERANDS, Name, State, Walk};
 use crate::base::Id;
@@ -8,15 +9,18 @@ use crate::codegen::regalloc::{Location, Source, Spill};
 use crate::machine::{PReg, RegSet};
 
 impl<T: Target> Walk<'_, T> {
+    /// Makes `vreg` the temporary that `reg` holds.
     #[inline]
     pub(super) fn occupy(&mut self, reg: PReg, vreg: VReg) {
         self.occupied |= reg;
         self.occupants[reg.index()] = vreg;
         let info = &mut self.values[vreg];
-        (info.state, info.location) = (State::Temporary, Location::Reg(reg));
+        info.state = State::Temporary;
+        info.location = Location::Reg(reg);
     }
 
-    /// A free register of the pool that is `allowed`. To get one it may spill anything but `operands`.
+    /// Returns a free register of the pool that is `allowed`, and spills a temporary if there is
+    /// none.
     #[inline]
     pub(super) fn pick(&mut self, allowed: RegSet, operands: &[Operand]) -> PReg {
         let free = (self.pool & allowed) - self.occupied;
@@ -26,23 +30,29 @@ impl<T: Target> Walk<'_, T> {
         }
     }
 
-    /// Spills the oldest temporary, which is likely to be the last that the expression comes back to.
+    /// Frees an `allowed` register of the pool, and returns it. It spills the oldest temporary,
+    /// which is likely to be needed last, but spares the `operands` if it can.
     #[cold]
     fn evict(&mut self, allowed: RegSet, operands: &[Operand]) -> PReg {
         let occupant = |reg: &PReg| self.occupants[reg.index()];
-        let candidates = (self.pool & allowed).iter();
-        let victim = candidates
-            .min_by_key(|reg| {
-                (
-                    operands.iter().any(|it| it.vreg == occupant(reg)),
-                    occupant(reg),
-                )
-            })
-            .expect("an instruction has fewer operands than there are registers");
+        let oldest = |regs: RegSet| regs.iter().min_by_key(occupant);
+        let mut candidates = self.pool & allowed;
+        let first =
+            oldest(candidates).expect("an instruction has fewer operands than there are registers");
+        let mut victim = first;
+        while operands.iter().any(|it| it.vreg == occupant(&victim)) {
+            candidates -= victim;
+            let Some(next) = oldest(candidates) else {
+                victim = first;
+                break;
+            };
+            victim = next;
+        }
         self.spill(victim);
         victim
     }
 
+    /// Moves the temporary in `reg` to a spill slot.
     fn spill(&mut self, reg: PReg) {
         let spill = self.buffers.free_spills.pop().unwrap_or_else(|| {
             self.spills += 1;
@@ -54,9 +64,11 @@ impl<T: Target> Walk<'_, T> {
         self.occupied -= reg;
     }
 
-    /// Fills the registers that the operands are fixed to.
+    /// Moves each use that is fixed to a register into that register. The moves are made in order,
+    /// unless one would read a register that an earlier one writes.
     fn fill_fixed(&mut self, operands: &[Operand]) {
-        let (mut written, mut is_tangled) = (RegSet::EMPTY, false);
+        let mut written = RegSet::EMPTY;
+        let mut is_tangled = false;
         for (operand, reg) in fixed(operands, false) {
             match self.source(operand.vreg) {
                 Source::At(Location::Reg(from)) if from == reg => continue,
@@ -69,9 +81,10 @@ impl<T: Target> Walk<'_, T> {
             return;
         }
         for (operand, reg) in fixed(operands, false) {
-            match is_tangled {
-                true => self.add_move(Location::Reg(reg), operand.vreg),
-                false => self.copy_to(Location::Reg(reg), operand.vreg),
+            if is_tangled {
+                self.add_move(Location::Reg(reg), operand.vreg);
+            } else {
+                self.copy_to(Location::Reg(reg), operand.vreg);
             }
         }
         if is_tangled {
@@ -79,7 +92,8 @@ impl<T: Target> Walk<'_, T> {
         }
     }
 
-    /// Readies a call, a return or the entry. No temporary outlives these, so none has to be moved away.
+    /// Fills the fixed registers of a call, a return or the entry. No temporary outlives those, so
+    /// none has to be moved out of the way.
     pub(super) fn pass_fixed(&mut self, operands: &[Operand], constraints: Constraints) {
         self.fill_fixed(operands);
         if self.trace.is_some() {
@@ -89,6 +103,7 @@ impl<T: Target> Walk<'_, T> {
         }
     }
 
+    /// Takes the results of a call or the parameters of the entry, which arrive in fixed registers.
     pub(super) fn receive_fixed(&mut self, operands: &[Operand]) {
         for (operand, reg) in fixed(operands, true) {
             match self.values[operand.vreg] {
@@ -100,13 +115,15 @@ impl<T: Target> Walk<'_, T> {
         }
     }
 
-    /// Moves the temporaries out of the registers that an instruction takes, and fills those that it reads.
+    /// Moves live temporaries out of the registers that an instruction clobbers or fixes, and then
+    /// fills the fixed registers that it reads.
     #[inline(never)]
     fn clear_the_way(&mut self, operands: &[Operand], constraints: Constraints) {
         let taken = constraints.fixed | constraints.clobbers;
         if !constraints.is_call {
             self.needed.clobbered |= taken;
         }
+        // Only the instruction that defines the current value is sure to be its last.
         let is_last = operands.iter().any(|it| Some(it.vreg) == self.current);
         for reg in (self.occupied & taken).iter() {
             let vreg = self.occupants[reg.index()];
@@ -130,7 +147,8 @@ impl<T: Target> Walk<'_, T> {
         self.fill_fixed(operands);
     }
 
-    /// Finds each operand its location. Tells whether a result then has to be moved to its home.
+    /// Chooses a location for each operand, and emits the moves that the uses need. Returns whether
+    /// some result is not in its home, so that [`Self::bring_home`] must follow the instruction.
     #[inline(always)]
     pub(super) fn place(
         &mut self,
@@ -142,8 +160,11 @@ impl<T: Target> Walk<'_, T> {
         if !taken.is_empty() {
             self.clear_the_way(operands, constraints);
         }
-        // The registers that are read, those that no result may have, and those that hold a last use.
-        let (mut read, mut closed, mut dying) = (taken, taken, RegSet::EMPTY);
+        // These are the registers that are read, and those that no result may take.
+        let mut read = taken;
+        let mut closed = taken;
+        // These hold a temporary's last use, and the instruction's first use.
+        let mut dying = RegSet::EMPTY;
         let mut first = RegSet::EMPTY;
         for (operand, location) in operands.iter().zip(locations.iter_mut()) {
             if operand.role.is_def() {
@@ -174,7 +195,7 @@ impl<T: Target> Walk<'_, T> {
             }
         }
 
-        let mut is_astray = false;
+        let mut needs_moves = false;
         for (operand, location) in operands.iter().zip(locations.iter_mut()) {
             if !operand.role.is_def() {
                 continue;
@@ -190,7 +211,8 @@ impl<T: Target> Walk<'_, T> {
                 (Constraint::Fixed(reg), ..) => reg,
                 (_, State::Homed, Location::Reg(home)) if allowed.contains(home) => home,
                 _ => {
-                    // Only the instruction that gives the value is sure to be the last to read an operand.
+                    // Only the instruction that defines the current value is sure to be the last to
+                    // read an operand, so only its result may reuse a dying register.
                     let mut free = self.pool - self.occupied;
                     if Some(operand.vreg) == self.current {
                         free |= dying & self.pool;
@@ -209,7 +231,7 @@ impl<T: Target> Walk<'_, T> {
             *location = Location::Reg(reg);
             closed |= reg;
             if info.state == State::Homed {
-                is_astray |= info.location != *location;
+                needs_moves |= info.location != *location;
             } else {
                 self.occupy(reg, operand.vreg);
             }
@@ -217,10 +239,11 @@ impl<T: Target> Walk<'_, T> {
         if self.trace.is_some() {
             self.note_inst(operands, locations, constraints);
         }
-        is_astray
+        needs_moves
     }
 
-    /// Brings a constant or a value in memory to a register, for one instruction to read.
+    /// Rematerialises a constant or reloads a spilled value, in a register outside `read`, and
+    /// returns that register. Only one instruction may read it, as it stays marked as free.
     #[inline(never)]
     fn fetch(&mut self, vreg: VReg, read: RegSet, operands: &[Operand]) -> PReg {
         let reg = self.pick(RegSet::class(self.class(vreg)) - read, operands);
@@ -228,6 +251,7 @@ impl<T: Target> Walk<'_, T> {
         reg
     }
 
+    /// Moves each result that has a home from the location where the instruction left it.
     #[inline(never)]
     pub(super) fn bring_home(&mut self, operands: &[Operand], locations: &[Location]) {
         for (operand, &location) in operands.iter().zip(locations) {
@@ -238,6 +262,8 @@ impl<T: Target> Walk<'_, T> {
         }
     }
 
+    /// Records an instruction in the trace. It counts as clobbering the emitter's scratch
+    /// registers.
     #[cold]
     fn note_inst(
         &mut self,
@@ -246,9 +272,10 @@ impl<T: Target> Walk<'_, T> {
         constraints: Constraints,
     ) {
         let describe = |(operand, &location): (&Operand, &Location)| {
-            let name = match operand.role.is_def() {
-                true => Name::Value(operand.vreg),
-                false => self.name(operand.vreg),
+            let name = if operand.role.is_def() {
+                Name::Value(operand.vreg)
+            } else {
+                self.name(operand.vreg)
             };
             (*operand, location, name, self.class(operand.vreg))
         };
@@ -260,7 +287,7 @@ impl<T: Target> Walk<'_, T> {
     }
 }
 
-/// The results, or else the uses, that are fixed to a register.
+/// Returns the definitions if `are_defs`, and otherwise the uses, that are fixed to a register.
 fn fixed(operands: &[Operand], are_defs: bool) -> impl Iterator<Item = (&Operand, PReg)> {
     let wanted = operands
         .iter()

@@ -1,11 +1,11 @@
-//! Operators and conversions.
+//! The builder's methods for arithmetic, comparisons and conversions.
 
 use super::Function;
 use crate::front::build::{Binary, Comparison, Overflow, Type, Unary, Value, rows};
 use crate::front::syntax::Builds;
 use crate::ir::{BinaryOp, Cond, Mode, Ty, UnaryOp};
 
-/// How a conversion takes words and longs.
+/// Whether a conversion takes words and longs as signed or as unsigned.
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Sign {
     Signed,
@@ -13,17 +13,19 @@ enum Sign {
 }
 
 impl Function {
-    /// Applies an operator. A constant that is shifted by a long is a long.
+    /// Applies an operator to two values of one type, and returns the result. An `i32` constant
+    /// that is shifted by a long is taken as a long.
     #[track_caller]
     #[inline]
     pub fn binary(&mut self, operator: Binary, a: impl Into<Value>, b: impl Into<Value>) -> Value {
         self.combine(operator.op(), &a.into(), &b.into())
     }
 
+    /// Does [`Self::binary`], without being generic.
     #[track_caller]
     fn combine(&mut self, op: BinaryOp, a: &Value, b: &Value) -> Value {
         self.start();
-        // A result gives the operation its type, if the other operand is usual for that.
+        // In the fast path, the first operand is a result and gives the operation its type.
         let ty = a.held();
         if a.bits().is_none()
             && let Some(operation) = rows::find(Builds::Binary(op), ty)
@@ -34,6 +36,7 @@ impl Function {
         self.combine_in_full(op, a, b)
     }
 
+    /// Applies an operator to any operands, with every check.
     #[inline(never)]
     fn combine_in_full(&mut self, op: BinaryOp, &a: &Value, &(mut b): &Value) -> Value {
         let mut ty = a.held();
@@ -43,14 +46,16 @@ impl Function {
             if a.bits().is_some() && a.ty() == Type::Word {
                 ty = Ty::Long;
             }
-            // The count is taken modulo the width, so its low word says it all.
+            // The count is taken modulo the width, so only its low word matters.
             b = b.with_type(Type::Word);
         }
-        let (row, result) = (rows::find(Builds::Binary(op), ty), Type::of(ty));
+        let row = rows::find(Builds::Binary(op), ty);
+        let result = Type::of(ty);
         self.operate(row, Mode::Plain, [a, b], Some(result), result)
     }
 
-    /// Applies an operator to one value.
+    /// Applies an operator to one value, and returns the result. Except for [`Unary::Abs`], a byte
+    /// or a half must be [converted](Self::convert) to a word first.
     #[track_caller]
     pub fn unary(&mut self, operator: Unary, value: impl Into<Value>) -> Value {
         self.start();
@@ -61,7 +66,7 @@ impl Function {
         self.transform(operator.op(), value, Type::of(value.held()))
     }
 
-    /// The negation.
+    /// Returns the negation of an integer or a float.
     #[track_caller]
     pub fn negate(&mut self, value: impl Into<Value>) -> Value {
         self.start();
@@ -69,7 +74,7 @@ impl Function {
         self.transform(UnaryOp::Neg, value, Type::of(value.held()))
     }
 
-    /// `a * b + c` on floats, rounded once.
+    /// Returns `a * b + c` on floats, rounded only once.
     #[track_caller]
     pub fn fma(&mut self, a: impl Into<Value>, b: impl Into<Value>, c: impl Into<Value>) -> Value {
         self.start();
@@ -78,7 +83,8 @@ impl Function {
         self.compute(Builds::Fma, ty, values, Type::of(ty))
     }
 
-    /// A word that is one if the relation holds, and else zero.
+    /// Compares two values of one type. Returns a word that is 1 if the relation holds, and 0 if
+    /// not.
     #[track_caller]
     pub fn compare(
         &mut self,
@@ -93,7 +99,8 @@ impl Function {
         self.compute(builds, ty, values, Type::Word)
     }
 
-    /// A word that is one if the true result would not fit, and else zero.
+    /// Tests an integer operation for overflow. Returns a word that is 1 if the exact result would
+    /// not fit the operands' type, and 0 if it would.
     #[track_caller]
     pub fn overflows(
         &mut self,
@@ -107,7 +114,7 @@ impl Function {
         self.compute(Builds::Overflows(operator.op()), ty, values, Type::Word)
     }
 
-    /// `yes` if the integer is not zero, and else `no`.
+    /// Returns `yes` if the integer `condition` is not zero, and `no` if it is.
     #[track_caller]
     pub fn select(
         &mut self,
@@ -126,7 +133,8 @@ impl Function {
         self.compute(Builds::Select, Ty::Word, values, ty)
     }
 
-    /// The IL would test only the low half of a long.
+    /// Returns a word that is zero just if `condition` is. A long is compared with zero, since the
+    /// IL would test only its low half.
     pub(super) fn truth(&mut self, condition: Value) -> Value {
         match condition.held() {
             Ty::Long => {
@@ -137,36 +145,37 @@ impl Function {
         }
     }
 
-    /// The same number as another type, as Rust's `as` gives it, with words and longs taken as
-    /// signed. A float that the integer cannot hold gives an unspecified value.
+    /// Converts a number to another type, as Rust's `as` does, taking words and longs as signed.
+    /// Unlike with `as`, a float that the integer type cannot hold gives an unspecified value; see
+    /// [`saturate`](Self::saturate).
     #[track_caller]
     pub fn convert(&mut self, value: impl Into<Value>, to: Type) -> Value {
         self.start();
         self.conversion(value.into(), to, Sign::Signed)
     }
 
-    /// Like [`convert`](Self::convert), with words and longs taken as unsigned.
+    /// Works as [`convert`](Self::convert) does, but takes words and longs as unsigned.
     #[track_caller]
     pub fn convert_unsigned(&mut self, value: impl Into<Value>, to: Type) -> Value {
         self.start();
         self.conversion(value.into(), to, Sign::Unsigned)
     }
 
-    /// A float as a signed word or long, clamped to its range. A NaN gives zero.
+    /// Converts a float to a signed word or long, clamped to that type's range. A NaN gives zero.
     #[track_caller]
     pub fn saturate(&mut self, value: impl Into<Value>, to: Type) -> Value {
         self.start();
         self.saturation(value.into(), to, UnaryOp::SaturateToSigned)
     }
 
-    /// Like [`saturate`](Self::saturate), to the unsigned range.
+    /// Works as [`saturate`](Self::saturate) does, but clamps to the unsigned range.
     #[track_caller]
     pub fn saturate_unsigned(&mut self, value: impl Into<Value>, to: Type) -> Value {
         self.start();
         self.saturation(value.into(), to, UnaryOp::SaturateToUnsigned)
     }
 
-    /// The bits of a float as an integer of its width, or the other way round.
+    /// Reinterprets a float's bits as an integer of the same width, or an integer's as a float.
     #[track_caller]
     pub fn cast(&mut self, value: impl Into<Value>) -> Value {
         self.start();
@@ -187,17 +196,19 @@ impl Function {
         self.transform(op, value, to)
     }
 
+    /// Emits the instructions that convert a value to the type `to`.
     fn conversion(&mut self, value: Value, to: Type, sign: Sign) -> Value {
-        let (from, held) = (value.held(), to.held());
-        let value = self.filled(value);
-        // A word holds any sub-word as a signed number.
+        let from = value.held();
+        let held = to.held();
+        let value = self.extended(value);
+        // Once it is extended, any byte or half has the right value as a signed word.
         let is_signed = |ty: Type| ty.extension().is_some() || sign == Sign::Signed;
         let op = match (from, held) {
             (Ty::Single, Ty::Double) | (Ty::Double, Ty::Single) => UnaryOp::FloatResize,
             (Ty::Word, Ty::Long) => UnaryOp::extend(from.width(), is_signed(value.ty())),
             _ if from.is_float() == held.is_float() => {
                 let same = self.compute(Builds::Copy, held, [value.with_type(Type::of(held))], to);
-                return self.filled(same);
+                return self.extended(same);
             }
             _ if from.is_float() && is_signed(to) => UnaryOp::FloatToSigned,
             _ if from.is_float() => UnaryOp::FloatToUnsigned,
@@ -205,6 +216,6 @@ impl Function {
             _ => UnaryOp::UnsignedToFloat,
         };
         let converted = self.transform(op, value, to);
-        self.filled(converted)
+        self.extended(converted)
     }
 }

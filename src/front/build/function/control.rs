@@ -1,15 +1,16 @@
-//! Blocks, jumps and calls.
+//! The builder's methods for blocks, terminators and calls.
 
-use super::{Block, Doubt, Function};
+use super::{Block, DeferredCheck, Function};
 use crate::base::Id;
 use crate::front::build::value::Kind;
 use crate::front::build::{Type, Value};
-use crate::front::check::function::{Call, Label, OperandKind, Target};
+use crate::front::check::function::{Call, Label, LabelRef, Operand, OperandKind};
 use crate::front::syntax::{Number, extend};
 use crate::ir::{AbiType, Exit, SigId, Signature, Ty};
 
 impl Function {
-    /// A new block, to jump to and to [`enter`](Self::enter) once.
+    /// Returns a new block. Jumps can name it at once, and it must be [entered](Self::enter)
+    /// exactly once if any does.
     #[track_caller]
     pub fn block(&mut self) -> Block {
         self.sites.add();
@@ -20,7 +21,7 @@ impl Function {
         }
     }
 
-    /// A [`block`](Self::block) that errors call by this name.
+    /// Returns a new [`block`](Self::block), which error messages call `name`.
     #[track_caller]
     pub fn named_block(&mut self, name: &str) -> Block {
         let block = self.block();
@@ -28,24 +29,25 @@ impl Function {
         block
     }
 
-    /// Goes on in `block`. The block before falls through to it, unless it has jumped.
+    /// Makes `block` the current block. If the previous one has not ended, it falls through to
+    /// `block`.
     #[track_caller]
     pub fn enter(&mut self, block: Block) {
         self.sites.add();
         if let Some(target) = self.target(block) {
             self.checker.enter(target);
-            self.straight_since = self.checker.block();
+            self.dominators_from = self.checker.block();
         }
     }
 
-    /// Says that the current block rarely runs.
+    /// Marks the current block as one that rarely runs.
     #[track_caller]
     pub fn mark_cold(&mut self) {
         self.start();
         self.checker.func.mark_cold(self.checker.block());
     }
 
-    /// Jumps.
+    /// Ends the block with a jump to `target`.
     #[track_caller]
     pub fn jump(&mut self, target: Block) {
         self.start();
@@ -55,59 +57,59 @@ impl Function {
         }
     }
 
-    /// Jumps to `yes` if the integer is not zero, and else to `no`.
+    /// Ends the block with a jump to `yes` if the integer `condition` is not zero, and to `no` if
+    /// it is.
     #[track_caller]
     pub fn branch(&mut self, condition: Value, yes: Block, no: Block) {
         self.start();
         let condition = self.truth(condition);
-        match (
-            self.operand(condition, Type::Word, false),
-            self.target(yes),
-            self.target(no),
-        ) {
-            (condition, Some(yes), Some(no)) => self.checker.branch(condition, [yes, no]),
+        let condition = self.operand(condition, Type::Word, false);
+        match (self.target(yes), self.target(no)) {
+            (Some(yes), Some(no)) => self.checker.branch(condition, [yes, no]),
             _ => self.checker.halt(None),
         }
     }
 
-    /// Jumps to the block of the case that the integer equals, or else to `default`.
+    /// Ends the block with a jump to the block of the case that equals the integer `value`, or to
+    /// `default` if none does. No two cases may be equal.
     #[track_caller]
     pub fn switch(&mut self, value: Value, default: Block, cases: &[(i64, Block)]) {
         self.start();
         let ty = Type::of(Ty::int(value.held().width()));
-        let mut case = |&(number, block): &(i64, Block)| {
-            let number = self.operand(number.into(), ty, false);
-            let OperandKind::Bits(bits) = number.kind else {
-                return None;
-            };
-            Some((
-                Number {
-                    bits,
-                    span: number.span,
-                },
-                self.target(block)?,
-            ))
-        };
-        let cases: Vec<_> = cases.iter().filter_map(&mut case).collect();
-        match (self.operand(value, ty, false), self.target(default)) {
-            (index, Some(default)) => self.checker.switch(index, ty.held(), default, &cases),
-            _ => self.checker.halt(None),
+        let mut checked = Vec::with_capacity(cases.len());
+        for &(number, block) in cases {
+            let Operand { kind, span } = self.operand(number.into(), ty, false);
+            if let OperandKind::Bits(bits) = kind
+                && let Some(target) = self.target(block)
+            {
+                checked.push((Number { bits, span }, target));
+            }
+        }
+        let index = self.operand(value, ty, false);
+        match self.target(default) {
+            Some(default) => self.checker.switch(index, ty.held(), default, &checked),
+            None => self.checker.halt(None),
         }
     }
 
-    /// Returns. There is a value just if the function has a result.
+    /// Ends the block with a return. There must be a value if, and only if, the function has a
+    /// result.
     #[track_caller]
     pub fn ret(&mut self, value: Option<Value>) {
         self.start();
         match (value.map(Value::ty), self.result) {
-            (None, Some(_)) => {
-                self.doubts
-                    .push((self.checker.block(), Doubt::NoResult, self.sites.here()))
-            }
+            (None, Some(_)) => self.deferred.push((
+                self.checker.block(),
+                DeferredCheck::NoResult,
+                self.sites.here(),
+            )),
             (Some(given @ Type::Aggregate(_)), Some(wanted @ Type::Aggregate(_)))
                 if given != wanted =>
             {
-                self.break_rule("this is not the type that the function returns; use `with_type` if it is meant");
+                self.break_rule(
+                    "this is not the type that the function returns; \
+                     use `with_type` if it is meant",
+                );
             }
             _ => {}
         }
@@ -115,13 +117,13 @@ impl Function {
         self.checker.ret(operand);
     }
 
-    /// Stops the program, at a point that should never be reached.
+    /// Ends the block with a trap, for a point that should never be reached.
     #[track_caller]
     pub fn halt(&mut self) {
         self.halt_with(0);
     }
 
-    /// A [`halt`](Self::halt) with a code that the host can read.
+    /// Works as [`halt`](Self::halt) does, with a code that the host can read.
     #[track_caller]
     pub fn halt_with(&mut self, code: u16) {
         self.start();
@@ -131,21 +133,22 @@ impl Function {
         }));
     }
 
-    /// A [`halt_with`](Self::halt_with) if the integer is not zero.
+    /// Traps with `code` if the integer `condition` is not zero, and otherwise goes on.
     #[track_caller]
     pub fn halt_if(&mut self, condition: Value, code: u16) {
         let (failed, passed) = (self.block(), self.block());
         self.branch(condition, failed, passed);
-        let straight_since = self.straight_since;
+        let dominators_from = self.dominators_from;
         self.enter(failed);
         self.halt_with(code);
         self.enter(passed);
-        // Nothing else can jump here, and the failing block makes no value.
-        self.straight_since = straight_since;
+        // Nothing else can jump to `passed`, and `failed` makes no value, so this stays valid.
+        self.dominators_from = dominators_from;
     }
 
-    /// Calls the function at an address, such as [`global`](Self::global) gives. Each argument is
-    /// passed as its own type; see [`Value::with_type`] and [`Value::ELLIPSIS`].
+    /// Calls the function at the address `callee`, and returns its result, of type `result`.
+    /// [`global`](Self::global) gives the address of a named function. Each argument is passed as
+    /// its own type; see [`Value::with_type`] and [`Value::ELLIPSIS`].
     #[track_caller]
     pub fn call(&mut self, result: Type, callee: Value, arguments: &[Value]) -> Value {
         self.start();
@@ -153,13 +156,11 @@ impl Function {
             result: Some(self.returned(result)),
             ..self.signature_of(arguments)
         };
-        let value = self
-            .make_call(signature, callee, arguments, false)
-            .with_type(result);
-        self.filled(value)
+        let value = self.make_call(signature, callee, arguments, false);
+        self.extended(value.with_type(result))
     }
 
-    /// Like [`call`](Self::call), for a function that returns nothing.
+    /// Works as [`call`](Self::call) does, for a function that returns nothing.
     #[track_caller]
     pub fn call_void(&mut self, callee: Value, arguments: &[Value]) {
         self.start();
@@ -167,7 +168,8 @@ impl Function {
         self.make_call(signature, callee, arguments, false);
     }
 
-    /// Ends the block by leaving this function's frame, and returns what the callee returns.
+    /// Ends the block with a tail call, which frees this function's frame first. The callee's
+    /// result becomes this function's.
     #[track_caller]
     pub fn tail_call(&mut self, callee: Value, arguments: &[Value]) {
         self.start();
@@ -178,35 +180,37 @@ impl Function {
         self.make_call(signature, callee, arguments, true);
     }
 
-    /// Enters Linux with up to six longs, and gives the kernel's raw result.
+    /// Makes a Linux system call with up to six longs, and returns the kernel's raw result, which
+    /// is a negated error number on failure.
     #[track_caller]
     pub fn system_call(&mut self, number: impl Into<Value>, arguments: &[Value]) -> Value {
         self.start();
         let operands = [&[number.into()], arguments].concat();
-        self.make_call(
-            Signature::system(operands.len(), true),
-            0i64.into(),
-            &operands,
-            false,
-        )
+        let signature = Signature::system(operands.len(), true);
+        self.make_call(signature, 0i64.into(), &operands, false)
     }
 
-    fn target(&mut self, Block { label, origin }: Block) -> Option<Target> {
-        Some((
-            label,
-            self.own(origin, "this block belongs to another function")?,
-        ))
+    /// Returns a block as the checker takes it. A block of another function is a fault, and gives
+    /// `None`.
+    fn target(&mut self, Block { label, origin }: Block) -> Option<LabelRef> {
+        let span = self.own(origin, "this block belongs to another function")?;
+        Some((label, span))
     }
 
+    /// Returns the signature that passes each argument as its own type, and has no result.
     fn signature_of(&mut self, arguments: &[Value]) -> Signature {
         let mut signature = Signature::default();
         for argument in arguments {
-            let next = (argument.kind != Kind::Ellipsis).then(|| self.passed(argument.ty()));
+            let next = match argument.kind {
+                Kind::Ellipsis => None,
+                _ => Some(self.passed(argument.ty())),
+            };
             extend(&mut signature, next, true).unwrap_or_else(|rule| self.break_rule(rule));
         }
         signature
     }
 
+    /// Emits a call, and returns its result, which is meaningless if the call has none.
     fn make_call(
         &mut self,
         signature: Signature,
@@ -223,27 +227,23 @@ impl Function {
                 operands.push(self.operand(argument, argument.ty(), false));
             }
         }
-        let (next, ty) = (
-            SigId::new(self.signatures.len()),
-            signature.result.map_or(Ty::Void, |it| it.ty()),
-        );
-        let id = self
-            .signatures
-            .get(&signature)
-            .copied()
-            .unwrap_or_else(|| *self.signatures.entry(signature.clone()).or_insert(next));
+        let ty = signature.result.map_or(Ty::Void, |it| it.ty());
+        let next = SigId::new(self.signatures.len());
+        let id = match self.signatures.get(&signature) {
+            Some(&id) => id,
+            None => *self.signatures.entry(signature.clone()).or_insert(next),
+        };
         let call = Call {
             callee: None,
             signature: id,
-            spans: [self.sites.here(); 2],
+            span: self.sites.here(),
+            callee_span: self.sites.here(),
             is_tail,
             result: None,
         };
         let types = signature.params.iter().map(AbiType::ty);
-        match self
-            .checker
-            .call(call, callee, operands.into_iter().zip(types), ty)
-        {
+        let arguments = operands.into_iter().zip(types);
+        match self.checker.call(call, callee, arguments, ty) {
             Some(id) => self.value(id, Type::of(ty)),
             None => 0.into(),
         }

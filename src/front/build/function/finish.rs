@@ -1,6 +1,8 @@
-//! Ends a function, and later moves it into the program that it is compiled with.
+//! Takes a finished copy of a built function for a module, and runs its deferred checks. When the
+//! module is compiled, the copy is *relocated*: its own ids for symbols, signatures and positions
+//! are replaced by the program's.
 
-use super::{Doubt, Function, Global};
+use super::{DebugLine, DeferredCheck, Function, Global};
 use crate::base::{HashMap, IdVec};
 use crate::front::build::Aggregate;
 use crate::front::build::sites::Sites;
@@ -14,43 +16,40 @@ use crate::image::SourcePosition;
 use crate::ir::analysis::Cfg;
 use crate::ir::{self, AggregateId, Exit, Inst, Loc, SigId, Signature, Signatures, Symbol, print};
 
-/// Its spans count from its own first site.
+/// A function as a module holds it. Its spans count from its own first site.
 pub(in crate::front::build) struct Finished {
     func: ir::Function,
     notes: Notes,
     pub problems: Vec<Problem>,
     pub sites: Sites,
-    /// The last of each is the function's own.
+    /// The last global is the function itself, and the last signature is its own.
     globals: IdVec<Symbol, Global>,
     signatures: IdVec<SigId, Signature>,
-    /// In the order of [`Head::globals`].
+    /// The uses of globals, in the same order as [`Head::globals`] has them.
     mentions: Vec<(Symbol, Mention)>,
-    lines: IdVec<Loc, (u32, u32, Span)>,
+    lines: IdVec<Loc, DebugLine>,
     pub aggregates: Vec<(Aggregate, Span)>,
 }
 
 impl Function {
+    /// Returns a finished copy of the function, with its mistakes put into words.
     pub(in crate::front::build) fn finish(&self) -> Finished {
         let (mut func, mut faults, open) = match self.checker.finished_copy() {
             Some(func) => (func, self.checker.faults.clone(), None),
-            None => self.finish_in_doubt(),
+            None => self.finish_malformed(),
         };
-        if faults.is_empty() && (open.is_some() || !self.doubts.is_empty()) {
-            let no_jump = open.map(|block| (block, Doubt::NoJump, self.sites.here()));
-            let doubts = self.doubts.iter().copied().chain(no_jump);
-            faults = judge(&func, &self.checker, doubts);
+        if faults.is_empty() && (open.is_some() || !self.deferred.is_empty()) {
+            let no_jump = open.map(|block| (block, DeferredCheck::NoJump, self.sites.here()));
+            let deferred = self.deferred.iter().copied().chain(no_jump);
+            faults = run_deferred_checks(&func, &self.checker, deferred);
         }
-        let (mut globals, mut signatures) = (
-            self.globals.clone(),
-            IdVec::filled(self.signatures.len(), Signature::default()),
-        );
-        self.signatures
-            .iter()
-            .for_each(|(signature, &id)| signatures[id] = signature.clone());
-        let named = self
-            .checker
-            .is_variadic
-            .then_some(self.signature.params.len());
+        let mut globals = self.globals.clone();
+        let mut signatures = IdVec::filled(self.signatures.len(), Signature::default());
+        for (signature, &id) in &self.signatures {
+            signatures[id] = signature.clone();
+        }
+        let param_count = self.signature.params.len();
+        let named = self.checker.is_variadic.then_some(param_count);
         func.signature = signatures.push(Signature {
             named,
             ..self.signature.clone()
@@ -60,17 +59,16 @@ impl Function {
             is_extern: false,
             span: Span::NOWHERE,
         });
-        let describe = |it: Fault| {
-            it.describe(
-                &format!("`{}`", print::global(self.name.as_bytes())),
-                |span| self.sites.name(span),
-            )
+        let describe = |fault: Fault| {
+            let function = format!("`{}`", print::global(self.name.as_bytes()));
+            fault.describe(&function, |span| self.sites.name(span))
         };
         Finished {
             problems: faults.into_iter().map(describe).collect(),
-            mentions: match self.globals.is_empty() {
-                true => Vec::new(),
-                false => mentions(&func),
+            mentions: if self.globals.is_empty() {
+                Vec::new()
+            } else {
+                mentions(&func)
             },
             func,
             notes: self.checker.notes.clone(),
@@ -82,11 +80,12 @@ impl Function {
         }
     }
 
-    /// The IR and the faults of a function that has a bad label, or a last block with no jump,
-    /// which is then given too.
+    /// Finishes a function that has a bad label, or whose last block has no terminator. Returns its
+    /// IR, its faults, and that last block if it had none.
     #[cold]
-    fn finish_in_doubt(&self) -> (ir::Function, Vec<Fault>, Option<ir::Block>) {
-        let (mut checker, mut open) = (self.checker.clone(), None);
+    fn finish_malformed(&self) -> (ir::Function, Vec<Fault>, Option<ir::Block>) {
+        let mut checker = self.checker.clone();
+        let mut open = None;
         if checker.is_in_block() {
             open = Some(checker.block());
             checker.halt(None);
@@ -96,22 +95,24 @@ impl Function {
     }
 }
 
-/// The doubts that the finished graph shows to be faults.
-fn judge(
+/// Runs the deferred checks on the finished graph, and returns the faults that they find.
+fn run_deferred_checks(
     func: &ir::Function,
     checker: &Checker,
-    doubts: impl Iterator<Item = (ir::Block, Doubt, Span)>,
+    deferred: impl Iterator<Item = (ir::Block, DeferredCheck, Span)>,
 ) -> Vec<Fault> {
-    let (cfg, dominators, mut faults) = (func.cfg(), func.dominators(), Vec::new());
+    let cfg = func.cfg();
+    let dominators = func.dominators();
+    let mut faults = Vec::new();
     let dominates = |maker, block| cfg.is_reachable(maker) && dominators.dominates(maker, block);
-    let is_settled = |&(block, doubt, _): &(ir::Block, Doubt, Span)| match doubt {
+    let is_settled = |&(block, check, _): &(ir::Block, DeferredCheck, Span)| match check {
         _ if !cfg.is_reachable(block) => true,
-        Doubt::Made(maker) => dominates(maker, block),
-        Doubt::Assigned(_, first) => first != block && dominates(first, block),
-        Doubt::NoResult | Doubt::NoJump => false,
+        DeferredCheck::Dominates(maker) => dominates(maker, block),
+        DeferredCheck::Assigned(_, first) => first != block && dominates(first, block),
+        DeferredCheck::NoResult | DeferredCheck::NoJump => false,
     };
-    let mut doubts = Vec::from_iter(doubts.filter(|it| !is_settled(it)));
-    if doubts.is_empty() {
+    let mut deferred = Vec::from_iter(deferred.filter(|it| !is_settled(it)));
+    if deferred.is_empty() {
         return faults;
     }
     let mut setters = HashMap::<_, Vec<_>>::default();
@@ -119,27 +120,28 @@ fn judge(
         setters.entry(temp).or_default().push(block);
     }
     let mut searched = IdVec::filled(func.block_count(), None);
-    // The searches for one variable come together, so that none repeats another's steps.
-    doubts.sort_by_key(|it| match it.1 {
-        Doubt::Assigned(temp, _) => Some(temp),
+    // Sorting puts the searches for one variable together, so that each can skip the blocks that an
+    // earlier one has visited.
+    deferred.sort_by_key(|it| match it.1 {
+        DeferredCheck::Assigned(temp, _) => Some(temp),
         _ => None,
     });
-    for (block, doubt, span) in doubts {
-        let fault = match doubt {
-            Doubt::Made(_) => Fault::About(
+    for (block, check, span) in deferred {
+        let fault = match check {
+            DeferredCheck::Dominates(_) => Fault::About(
                 span,
                 "is not made on every path to this use; keep it in a variable".into(),
             ),
-            Doubt::Assigned(temp, _) => {
-                if !is_bypassed(&cfg, block, (temp, &setters[&temp]), &mut searched) {
+            DeferredCheck::Assigned(temp, _) => {
+                if !is_bypassed(&cfg, block, temp, &setters[&temp], &mut searched) {
                     continue;
                 }
                 Fault::About(span, "is not assigned on every path to this use".into())
             }
-            Doubt::NoResult => {
+            DeferredCheck::NoResult => {
                 Fault::Rule(span, "this returns nothing, but the function has a result")
             }
-            Doubt::NoJump => Fault::NoJump(span),
+            DeferredCheck::NoJump => Fault::NoJump(span),
         };
         faults.push(fault);
         if faults.len() == MOST_REPORTED {
@@ -149,12 +151,14 @@ fn judge(
     faults
 }
 
-/// Whether a path leads to the start of `block` through none of a variable's setters. `searched`
-/// has the last variable that was sought from each block.
+/// Returns whether some path reaches the start of `block` without passing any of `setters`, the
+/// sorted blocks that assign `temp`. `searched` has, for each block, the last variable whose search
+/// visited it, and the search does not go past a block that it has visited before.
 fn is_bypassed(
     cfg: &Cfg,
     block: ir::Block,
-    (temp, setters): (Temp, &[ir::Block]),
+    temp: Temp,
+    setters: &[ir::Block],
     searched: &mut IdVec<ir::Block, Option<Temp>>,
 ) -> bool {
     let mut work = vec![block];
@@ -169,7 +173,8 @@ fn is_bypassed(
     false
 }
 
-/// The uses of globals, in the order in which they print.
+/// Returns the uses of globals in the order in which they print, so that symbols get the same ids
+/// as they would from the printed text.
 fn mentions(func: &ir::Function) -> Vec<(Symbol, Mention)> {
     let mut found = Vec::with_capacity(func.constant_count());
     let mut note = |value: ir::Value, is_callee: bool| {
@@ -207,68 +212,61 @@ fn mentions(func: &ir::Function) -> Vec<(Symbol, Mention)> {
     found
 }
 
-fn name(text: String, span: Span) -> Name<'static> {
+fn aggregate_name(id: AggregateId, span: Span) -> Name<'static> {
     Name {
-        bytes: text.into_bytes().into(),
+        bytes: type_name(id).into_bytes().into(),
         span,
         is_quoted: false,
     }
 }
 
 impl Finished {
-    /// The function as the one at `index` of a module, whose sites so far are `base`.
+    /// Returns the function's definition, as number `index` of a module in which its sites start at
+    /// `base`.
     pub fn definition(
         &self,
         linkage: Linkage<'static>,
         index: usize,
         base: usize,
     ) -> FunctionDef<'static> {
-        let (func, span) = (&self.func, Span::NOWHERE.after(base));
-        let mention = |&(symbol, mention): &(Symbol, Mention)| {
-            let Global {
-                name: text,
-                is_extern,
-                span,
-            } = &self.globals[symbol];
-            (
-                name(text.to_string(), span.after(base)),
-                Mention {
-                    is_extern: *is_extern,
-                    ..mention
-                },
-            )
+        let func = &self.func;
+        let span = Span::NOWHERE.after(base);
+        let mention = |&(symbol, mut mention): &(Symbol, Mention)| {
+            let global = &self.globals[symbol];
+            mention.is_extern = global.is_extern;
+            (Name::owned(&global.name, global.span.after(base)), mention)
         };
         FunctionDef {
             linkage,
-            name: name(self.globals[func.symbol].name.to_string(), span),
-            signature: self.signatures[func.signature].map(|&id| name(type_name(id), span)),
+            name: Name::owned(&self.globals[func.symbol].name, span),
+            signature: self.signatures[func.signature].map(|&id| aggregate_name(id, span)),
             mentions: self.mentions.iter().map(mention).collect(),
             body: index..index + 1,
             size: func.values.len(),
         }
     }
 
-    /// The IR, in terms of the program's tables and in the buffers of `func`.
-    pub fn relocated(
+    /// Copies the IR into `func` with the program's ids, and runs the checks that need the whole
+    /// program. `base` is the number of the function's first site in its module.
+    pub fn relocate_into(
         &self,
-        mut func: ir::Function,
+        func: &mut ir::Function,
         base: usize,
         head: &Head,
         declared: &Declarations,
         surroundings: &dyn Surroundings,
         log: &mut Log,
-    ) -> ir::Function {
+    ) {
         let mut symbols = IdVec::filled(self.globals.len(), None);
         for (&(own, _), &(_, symbol)) in self.mentions.iter().zip(&head.globals) {
             symbols[own] = Some(symbol);
         }
         let mut resolve = |&id: &AggregateId| {
-            declared.type_in(head, &name(type_name(id), head.name), surroundings, log)
+            declared.type_in(head, &aggregate_name(id, head.name), surroundings, log)
         };
-        let signatures: IdVec<SigId, _> = (self.signatures.iter())
-            .map(|it| declared.intern_signature(&it.map(&mut resolve)))
-            .collect();
-        let position = |&(line, column, span): &(u32, u32, Span)| {
+        let intern = |own: &Signature| declared.intern_signature(&own.map(&mut resolve));
+        let signatures: IdVec<SigId, _> = self.signatures.iter().map(intern).collect();
+        let position = |&DebugLine { line, column, span }: &DebugLine| {
             Ok(declared.module.debug.positions.push(SourcePosition {
                 file: head.debug_file(span.after(base))?,
                 line,
@@ -277,46 +275,43 @@ impl Finished {
         };
         func.copy_from(&self.func, 0);
         match self.lines.iter().map(position).collect() {
-            // It names nothing but itself and its own signature.
+            // A function that names only itself and its own signature has nothing to relocate.
             Ok(_) if (symbols.len(), signatures.len(), self.lines.len()) == (1, 1, 0) => {}
             Ok(locs) => func.relocate(&symbols, &signatures, &locs),
             Err(problem) => log.error(|| problem),
         }
         let mut notes = self.notes.clone();
         for call in &mut notes.calls {
-            (call.callee, call.signature) = (
-                call.callee.and_then(|it| symbols[it]),
-                signatures[call.signature],
-            );
-            call.spans = call.spans.map(|it| it.after(base));
+            call.callee = call.callee.and_then(|own| symbols[own]);
+            call.signature = signatures[call.signature];
+            call.span = call.span.after(base);
+            call.callee_span = call.callee_span.after(base);
         }
-        (notes
-            .used_params
-            .iter_mut()
-            .chain([&mut notes.returned])
-            .flatten())
-        .for_each(|it| *it = it.after(base));
+        for span in notes.used_params.iter_mut().chain([&mut notes.returned]) {
+            *span = span.map(|span| span.after(base));
+        }
         let uses_result = |call: &Call| declared.module.signatures[call.signature].result.is_some();
         declared.check_notes(
             head,
             &notes,
-            (Strictness::Exact, uses_result),
+            Strictness::Exact,
+            uses_result,
             surroundings,
             log,
         );
-        func
     }
 
+    /// Returns the function as IL, without its linkage.
     pub fn print(&self) -> String {
         let signatures = Signatures::default();
-        self.signatures
-            .iter()
-            .for_each(|it| _ = signatures.push(it.clone()));
+        for signature in self.signatures.iter() {
+            signatures.push(signature.clone());
+        }
         let context = print::Context {
             symbol: &|it| (self.globals[it].name.as_bytes(), self.globals[it].is_extern),
             signatures: &signatures,
             aggregate: &type_name,
-            position: Some(&|it| (self.lines[it].0, self.lines[it].1)),
+            position: Some(&|it| (self.lines[it].line, self.lines[it].column)),
         };
         print::function(&self.func, context)
     }

@@ -1,4 +1,4 @@
-//! The stack, loads and stores.
+//! The builder's methods for the stack, loads and stores, atomics and variable arguments.
 
 use std::sync::atomic::Ordering;
 
@@ -19,7 +19,7 @@ fn atomic(order: Ordering) -> Mode {
     })
 }
 
-/// The row for an access to memory, of which an aggregate can have none.
+/// Returns the row for a memory access of type `ty`, as [`rows::find`] does. An aggregate has none.
 #[inline(always)]
 fn access(builds: Builds, first: Ty, ty: Type) -> Option<&'static Operation> {
     match ty {
@@ -29,31 +29,33 @@ fn access(builds: Builds, first: Ty, ty: Type) -> Option<&'static Operation> {
 }
 
 impl Function {
-    /// The address of a fixed part of the frame, aligned to 16. It can be asked for anywhere.
+    /// Reserves `size` bytes of the frame, aligned to 16, and returns their address. The slot
+    /// exists once for the whole function, wherever this is called, and any block can use it.
     #[track_caller]
     pub fn slot(&mut self, size: u32) -> Value {
         self.aligned_slot(size, 16)
     }
 
-    /// A [`slot`](Self::slot) whose alignment is a power of two up to 16.
+    /// Works as [`slot`](Self::slot) does, with an alignment that is a power of two up to 16.
     #[track_caller]
     pub fn aligned_slot(&mut self, size: u32, align: u32) -> Value {
         self.sites.add();
         if !align.is_power_of_two() || align > 16 {
             self.break_rule("a slot's alignment must be a power of two, at most 16");
         }
-        let id = self
-            .checker
-            .slot(size, align.clamp(4, 16), self.sites.here());
+        let span = self.sites.here();
+        let id = self.checker.slot(size, align.clamp(4, 16), span);
         self.value_in(self.checker.func.entry(), id, Type::Long)
     }
 
-    /// The address of new stack, aligned to 16, which lasts until the function returns.
+    /// Allocates `size` bytes of stack each time that it runs, as `alloca` does, and returns their
+    /// address. They are aligned to 16, and last until the function returns.
     #[track_caller]
     pub fn allocate(&mut self, size: impl Into<Value>) -> Value {
         self.start();
         let mut size = size.into();
-        // A variable may hold a size that no literal could have, on a path that never runs.
+        // A variable may hold a constant that is too large for a literal size, on a path that never
+        // runs. A copy hides the constant from that check.
         if let Kind::Result { id, origin, .. } = size.kind
             && self.sites.owns(origin)
             && self.checker.func.as_bits(id).is_some_and(|it| it > GIB)
@@ -64,62 +66,68 @@ impl Function {
         self.compute(Builds::Alloc(16), Ty::Long, [size], Type::Long)
     }
 
-    /// The stack pointer.
+    /// Returns the stack pointer, as a mark for [`stack_restore`](Self::stack_restore).
     #[track_caller]
     pub fn stack_save(&mut self) -> Value {
         self.start();
         self.compute(Builds::StackSave, Ty::Void, [], Type::Long)
     }
 
-    /// Frees all that was [allocated](Self::allocate) since this [`stack_save`](Self::stack_save).
+    /// Frees all that was [allocated](Self::allocate) since [`stack_save`](Self::stack_save)
+    /// returned `mark`.
     #[track_caller]
     pub fn stack_restore(&mut self, mark: Value) {
         self.effect(Builds::StackRestore, Mode::Plain, [mark]);
     }
 
-    /// Reads a scalar from memory.
+    /// Loads a scalar of type `ty` from `address`, and returns it.
     #[track_caller]
     pub fn load(&mut self, ty: Type, address: Value) -> Value {
         self.read(Mode::Plain, ty, address)
     }
 
-    /// Writes a scalar to memory, as wide as its type.
+    /// Stores a scalar at `address`, with the width of its type.
     #[track_caller]
     pub fn store(&mut self, value: impl Into<Value>, address: Value) {
         self.write(Mode::Plain, value.into(), address);
     }
 
-    /// A [`load`](Self::load) that is never removed, merged or reordered with another of its kind.
+    /// Makes a [`load`](Self::load) that is never removed, merged, or reordered with another
+    /// volatile access.
     #[track_caller]
     pub fn volatile_load(&mut self, ty: Type, address: Value) -> Value {
         self.read(Mode::Volatile, ty, address)
     }
 
-    /// A [`store`](Self::store) that is never removed, merged or reordered with another of its kind.
+    /// Makes a [`store`](Self::store) that is never removed, merged, or reordered with another
+    /// volatile access.
     #[track_caller]
     pub fn volatile_store(&mut self, value: impl Into<Value>, address: Value) {
         self.write(Mode::Volatile, value.into(), address);
     }
 
-    /// A [`load`](Self::load) of memory that nothing writes while this function runs.
+    /// Makes a [`load`](Self::load), and promises that nothing writes that memory while this
+    /// function runs.
     #[track_caller]
     pub fn invariant_load(&mut self, ty: Type, address: Value) -> Value {
         self.read(Mode::Invariant, ty, address)
     }
 
-    /// An atomic [`load`](Self::load) of an integer.
+    /// Makes an atomic [`load`](Self::load) of an integer. `order` cannot be `Release` or `AcqRel`.
     #[track_caller]
     pub fn atomic_load(&mut self, order: Ordering, ty: Type, address: Value) -> Value {
         self.read(atomic(order), ty, address)
     }
 
-    /// An atomic [`store`](Self::store) of an integer.
+    /// Makes an atomic [`store`](Self::store) of an integer. `order` cannot be `Acquire` or
+    /// `AcqRel`.
     #[track_caller]
     pub fn atomic_store(&mut self, order: Ordering, value: impl Into<Value>, address: Value) {
         self.write(atomic(order), value.into(), address);
     }
 
-    /// Changes an integer of the operand's type in one step, and gives its old value.
+    /// Atomically updates the integer at `address`, which has the type of `value`, and returns its
+    /// old value.
     #[track_caller]
     pub fn atomic_update(
         &mut self,
@@ -132,8 +140,8 @@ impl Function {
         self.update(update.op(), order, [value, address], value.ty())
     }
 
-    /// Stores `new` if memory holds `expected`, in one step, and gives the old value. The two
-    /// have the type of what is in memory.
+    /// Atomically stores `new` at `address` if that holds `expected`, and returns the old value
+    /// either way. The integer in memory has the type of `expected` and `new`.
     #[track_caller]
     pub fn compare_and_swap(
         &mut self,
@@ -142,42 +150,34 @@ impl Function {
         new: impl Into<Value>,
         address: Value,
     ) -> Value {
-        let (expected, new) = (expected.into(), new.into());
-        let widest =
-            std::cmp::max_by_key(expected, new, |it| (it.bits().is_none(), it.ty().width()));
-        self.update(
-            ir::Update::CompareAndSwap,
-            order,
-            [expected, new, address],
-            widest.ty(),
-        )
+        let values = [expected.into(), new.into(), address];
+        let rank = |value: &Value| (value.bits().is_none(), value.ty().width());
+        let widest = std::cmp::max_by_key(values[0], values[1], rank);
+        self.update(ir::Update::CompareAndSwap, order, values, widest.ty())
     }
 
-    /// A fence, as in C11.
+    /// Emits a memory fence, as C11's `atomic_thread_fence` does.
     #[track_caller]
     pub fn fence(&mut self, order: Ordering) {
         self.effect(Builds::Fence, atomic(order), []);
     }
 
-    /// Copies bytes. The two spans are the same or do not overlap.
+    /// Copies `size` bytes. The two ranges must either be the same or not overlap.
     #[track_caller]
     pub fn blit(&mut self, from: Value, to: Value, size: u32) {
-        self.effect(
-            Builds::Blit,
-            Mode::Plain,
-            [from, to, i64::from(size).into()],
-        );
+        let values = [from, to, i64::from(size).into()];
+        self.effect(Builds::Blit, Mode::Plain, values);
     }
 
-    /// Makes this function variadic, and starts reading its further arguments through `list`: the
-    /// address of 32 bytes.
+    /// Makes this function variadic, and initialises a `va_list` for its further arguments. `list`
+    /// is the address of 32 bytes that hold it.
     #[track_caller]
     pub fn va_start(&mut self, list: Value) {
         self.variadic();
         self.effect(Builds::VaStart, Mode::Plain, [list]);
     }
 
-    /// The next argument of a list.
+    /// Returns the next argument of the `va_list` at `list`, as a scalar of type `ty`.
     #[track_caller]
     pub fn va_arg(&mut self, ty: Type, list: Value) -> Value {
         self.start();
@@ -185,9 +185,10 @@ impl Function {
             self.break_rule("only a scalar can be read from a list of arguments");
         }
         let value = self.compute(Builds::VaArg, Ty::Long, [list], ty);
-        self.filled(value)
+        self.extended(value)
     }
 
+    /// Emits an operation that has no result, and whose first operand, if any, is a long.
     #[track_caller]
     fn effect<const N: usize>(&mut self, builds: Builds, mode: Mode, values: [Value; N]) {
         self.start();
@@ -195,6 +196,7 @@ impl Function {
         self.operate(rows::find(builds, first), mode, values, None, Type::Long);
     }
 
+    /// Emits a load in any mode.
     #[track_caller]
     fn read(&mut self, mode: Mode, ty: Type, address: Value) -> Value {
         self.start();
@@ -206,6 +208,7 @@ impl Function {
         self.operate(access(builds, Ty::Long, ty), mode, [address], Some(ty), ty)
     }
 
+    /// Emits a store in any mode.
     #[track_caller]
     fn write(&mut self, mode: Mode, value: Value, address: Value) {
         self.start();
@@ -214,6 +217,8 @@ impl Function {
         self.operate(row, mode, [value, address], None, ty);
     }
 
+    /// Emits an atomic update of a `ty`, and returns the old value. The last of `values` is the
+    /// address.
     #[track_caller]
     fn update<const N: usize>(
         &mut self,
@@ -233,7 +238,7 @@ impl Function {
         let row = access(Builds::Atomic(update, ty.width()), ty.held(), ty);
         let old = self.operate(row, atomic(order), values, Some(ty), ty);
         if matches!(ty, Type::SignedByte | Type::SignedHalf) {
-            self.filled(old)
+            self.extended(old)
         } else {
             old
         }

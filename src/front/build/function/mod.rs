@@ -1,4 +1,9 @@
-//! Builds one function. Each call goes to the checker at once.
+//! Builds one function. Each method passes its instruction to the [`Checker`] at once.
+//!
+//! Every method first records its caller as a *site*, for errors to point at. The common methods
+//! then try a fast path for operands that are plainly valid, and otherwise take a general one,
+//! whose name ends in `_in_full`. A check that needs the finished graph, such as dominance, is left
+//! as a [`DeferredCheck`].
 
 mod arithmetic;
 mod control;
@@ -19,12 +24,12 @@ use crate::front::check::function::{Checker, Fault, Label, Operand, OperandKind,
 use crate::front::syntax::Span;
 use crate::ir::{self, AbiType, Inst, Loc, SigId, Signature, Symbol, Ty};
 
-/// Room for a small function, so that its tables seldom grow.
+/// A new function has room for this many instructions, so that a small one's tables seldom grow.
 const USUAL_SIZE: usize = 48;
-/// An instruction takes about three calls.
+/// It also has room for this many sites. An instruction takes about three.
 const USUAL_SITES: usize = 120;
 
-/// In IR values. The buffers of a larger function are not kept for the next.
+/// The buffers of a function with more IR values than this are not kept for the next function.
 const MOST_KEPT: usize = 3000;
 
 thread_local! {
@@ -32,31 +37,35 @@ thread_local! {
     static SPARE: Cell<Option<Checker>> = const { Cell::new(None) };
 }
 
-/// A place to jump to, within the [`Function`] that made it.
+/// A basic block, which is valid in the [`Function`] that made it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Block {
     label: Label,
     origin: Origin,
 }
 
-/// A value that can be assigned again, within the [`Function`] that made it. The compiler finds
-/// the phis that it needs.
+/// A mutable variable, which is valid in the [`Function`] that made it. The compiler inserts the
+/// phis that it needs.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Variable {
     temp: Temp,
     ty: Type,
     origin: Origin,
+    /// The IR type that holds a `ty`.
     held: Ty,
     /// The block that first assigns it.
     block: ir::Block,
     name: Option<NameId>,
 }
 
-/// A function whose instructions are appended in order. It displays as IL.
+/// A function under construction, to which instructions are appended in order. It displays as IL.
 ///
-/// It begins in its first block. Instructions that follow a jump before another block is
-/// [entered](Self::enter) are unreachable, which is allowed. It needs no module until it is added
-/// to one, so each thread can build its own.
+/// A new function is in its entry block. A jump, a branch, a return or a trap ends the current
+/// block, and [`enter`](Self::enter) starts the next. Instructions between the two are unreachable,
+/// which is allowed.
+///
+/// A function needs no module until it is [added](super::Module::function) to one, so each thread
+/// can build its own.
 #[derive(Clone)]
 pub struct Function {
     name: String,
@@ -64,19 +73,31 @@ pub struct Function {
     signature: Signature,
     checker: Checker,
     sites: Sites,
-    /// Its own tables, whose ids become the module's when it is compiled.
+    /// The function numbers its own symbols, signatures and positions, in these four tables. Their
+    /// ids are mapped to the program's when it is compiled.
     globals: IdVec<Symbol, Global>,
     symbols: HashMap<Box<str>, Symbol>,
     signatures: HashMap<Signature, SigId>,
-    lines: IdVec<Loc, (u32, u32, Span)>,
+    lines: IdVec<Loc, DebugLine>,
+    /// Each use of an aggregate type, for the module to check that the type is its own.
     aggregates: Vec<(Aggregate, Span)>,
+    /// How many labels have been made.
     labels: usize,
-    /// Every value that has been made since this block began is sure to reach the current block.
-    straight_since: ir::Block,
-    /// What only the finished graph can judge.
-    doubts: Vec<(ir::Block, Doubt, Span)>,
+    /// Every block from this one on dominates the current block.
+    dominators_from: ir::Block,
+    /// The checks that must wait for the finished graph, each with the block and span of its use.
+    deferred: Vec<(ir::Block, DeferredCheck, Span)>,
 }
 
+/// The arguments of a [`Function::debug_location`], and its site.
+#[derive(Clone, Copy)]
+struct DebugLine {
+    line: u32,
+    column: u32,
+    span: Span,
+}
+
+/// A global that the function names, with the site that first does so.
 #[derive(Clone)]
 struct Global {
     name: Box<str>,
@@ -84,71 +105,72 @@ struct Global {
     span: Span,
 }
 
-/// A mistake, if its block can be reached in a certain way.
+/// Something that may be a mistake, depending on how its block can be reached. In an unreachable
+/// block it never is.
 #[derive(Clone, Copy)]
-enum Doubt {
+enum DeferredCheck {
     /// The use is valid only if this block, which defines the value, dominates it.
-    Made(ir::Block),
+    Dominates(ir::Block),
     /// The use is valid only if every path to it assigns this variable, as this block first does.
     Assigned(Temp, ir::Block),
+    /// A return has no value, although the function has a result.
     NoResult,
+    /// The last block has no terminator.
     NoJump,
 }
 
 impl Function {
-    /// A function with no parameters yet.
+    /// Returns a function with this name and result type, and no parameters yet.
     #[track_caller]
     pub fn new(name: impl Into<String>, result: Option<Type>) -> Function {
         let spare = SPARE.try_with(Cell::take).ok().flatten();
         let mut checker = spare.unwrap_or_else(Checker::new);
         checker.begin(Symbol::new(0), SigId::new(0), USUAL_SIZE);
         checker.result = result.map(Type::held);
-        let (globals, symbols, signatures, lines, aggregates, doubts) = Default::default();
         let mut function = Function {
             name: name.into(),
             result,
             signature: Signature::default(),
             checker,
             sites: Sites::new(USUAL_SITES),
-            globals,
-            symbols,
-            signatures,
-            lines,
-            aggregates,
+            globals: IdVec::default(),
+            symbols: HashMap::default(),
+            signatures: HashMap::default(),
+            lines: IdVec::default(),
+            aggregates: Vec::new(),
             labels: 0,
-            straight_since: ir::Block::new(0),
-            doubts,
+            dominators_from: ir::Block::new(0),
+            deferred: Vec::new(),
         };
         function.signature.result = result.map(|ty| function.returned(ty));
         function
     }
 
-    /// Has mistakes in the calls that follow reported at this place in the author's own input, and
-    /// not at the Rust line.
+    /// Sets the place at which mistakes in the following calls are reported. Use it to point errors
+    /// at your own language's source, and not at the Rust line. It does not affect debug
+    /// information.
     pub fn position(&mut self, file: &str, line: u32, column: u32) {
         self.sites.move_to(file, line, column);
     }
 
-    /// Gives the instructions that follow a position in the
-    /// [`debug_file`](super::Module::debug_file). Column zero is none.
+    /// Sets the line and column that debuggers show for the following instructions, in the module's
+    /// [`debug_file`](super::Module::debug_file). A column of zero means that there is none.
     #[track_caller]
     pub fn debug_location(&mut self, line: u32, column: u32) {
         self.sites.add();
+        let span = self.sites.here();
         if line.max(column) > i32::MAX as u32 {
-            self.checker
-                .fault(Fault::LargeCoordinate(self.sites.here()));
+            self.checker.fault(Fault::LargeCoordinate(span));
         }
         let func = &mut self.checker.func;
-        if func
-            .loc
-            .is_none_or(|it| (self.lines[it].0, self.lines[it].1) != (line, column))
-        {
-            func.loc = Some(self.lines.push((line, column, self.sites.here())));
+        let current = func.loc.map(|loc| self.lines[loc]);
+        if current.is_none_or(|it| (it.line, it.column) != (line, column)) {
+            func.loc = Some(self.lines.push(DebugLine { line, column, span }));
             func.first_loc = func.first_loc.or(func.loc);
         }
     }
 
-    /// Adds a parameter.
+    /// Adds a parameter after the existing ones, and returns its value, which any block can use.
     #[track_caller]
     pub fn parameter(&mut self, ty: Type) -> Value {
         self.sites.add();
@@ -159,9 +181,8 @@ impl Function {
         self.checker.notes.used_params.push(Some(self.sites.here()));
         let mut id = self.checker.add_param(ty.held());
         if let Some(extension) = ty.extension() {
-            id = self
-                .checker
-                .emit_on_entry(Inst::Unary(extension, id), Ty::Word);
+            let extended = Inst::Unary(extension, id);
+            id = self.checker.emit_on_entry(extended, Ty::Word);
         }
         self.value_in(self.checker.func.entry(), id, ty)
     }
@@ -171,7 +192,7 @@ impl Function {
         self.checker.is_variadic = true;
     }
 
-    /// A new variable, of its first value's type.
+    /// Returns a new variable that holds `value`, and has its type.
     #[track_caller]
     pub fn variable(&mut self, value: impl Into<Value>) -> Variable {
         self.start();
@@ -185,11 +206,11 @@ impl Function {
             block: self.checker.block(),
             name: None,
         };
-        self.assign(&variable, &value);
+        self.assign_in_full(&variable, &value);
         variable
     }
 
-    /// A [`variable`](Self::variable) that errors call by this name.
+    /// Returns a new [`variable`](Self::variable), which error messages call `name`.
     #[track_caller]
     pub fn named_variable(&mut self, name: &str, value: impl Into<Value>) -> Variable {
         let variable = self.variable(value);
@@ -199,14 +220,17 @@ impl Function {
         }
     }
 
-    /// What a variable holds now.
+    /// Returns the value that a variable holds at this point. Every path here must have assigned
+    /// it.
     #[track_caller]
     pub fn get(&mut self, variable: Variable) -> Value {
         self.start();
         if self.sites.is_own(variable.origin)
-            && variable.name.is_none()
-            && !variable.held.is_float()
-            && let Some(id) = self.checker.use_at_hand(variable.temp, variable.held)
+&& variable.name.is_none()
+&& !variable.held.is_float()
+// A variable of the entry block is assigned on every path.
+&& (variable.block == self.checker.func.entry() || self.checker.is_cached(variable.temp))
+&& let Some(id) = self.checker.valid_use(variable.temp, variable.held)
         {
             let kind = self.result(self.checker.block(), id, variable.held);
             return Value::new(kind, variable.ty);
@@ -214,6 +238,7 @@ impl Function {
         self.get_in_full(&variable)
     }
 
+    /// Does [`Self::get`] for any variable, with every check.
     #[inline(never)]
     fn get_in_full(&mut self, &variable: &Variable) -> Value {
         let Variable {
@@ -225,31 +250,29 @@ impl Function {
         if let Some(name) = variable.name {
             self.sites.repeat_name(name);
         }
-        if variable.block != self.checker.func.entry() && !self.checker.is_at_hand(temp) {
-            let doubt = Doubt::Assigned(temp, variable.block);
-            self.doubts.push((self.checker.block(), doubt, span));
+        if variable.block != self.checker.func.entry() && !self.checker.is_cached(temp) {
+            let check = DeferredCheck::Assigned(temp, variable.block);
+            self.deferred.push((self.checker.block(), check, span));
         }
-        let mut id = (self.checker).operand(
-            Operand {
-                kind: OperandKind::Temp(temp),
-                span,
-            },
-            ty.held(),
-        );
-        // Printed in its place, it would read back as a literal, which may be rounded early.
+        let kind = OperandKind::Temp(temp);
+        let mut id = self.checker.operand(Operand { kind, span }, ty.held());
+        // If the constant were printed in place of this read, it would read back as a literal, and
+        // an operation on literals may be rounded at compile time.
         if ty.held().is_float() && self.checker.func.as_bits(id).is_some() {
             id = self.checker.emit(Inst::Copy(id), ty.held());
         }
         self.value(id, ty)
     }
 
-    /// Assigns a variable a value of its type.
+    /// Assigns a value to a variable. The value must have the variable's type, or be a constant
+    /// that fits it.
     #[track_caller]
     #[inline]
     pub fn set(&mut self, variable: Variable, value: impl Into<Value>) {
         self.reassign(&variable, &value.into());
     }
 
+    /// Does [`Self::set`], without being generic.
     #[track_caller]
     fn reassign(&mut self, variable: &Variable, value: &Value) {
         self.start();
@@ -257,29 +280,31 @@ impl Function {
             && variable.ty.extension().is_none()
             && let Some(id) = self.usual_value(value, variable.held)
         {
-            let span = self.sites.about(variable.origin);
-            return self.checker.assign(variable.temp, span, id, variable.held);
+            return self.checker.assign_declared(variable.temp, id);
         }
         let rule = "this variable belongs to another function";
         if self.own(variable.origin, rule).is_some() {
-            self.assign(variable, value);
+            self.assign_in_full(variable, value);
         }
     }
 
+    /// Checks a value's type, and assigns it to a variable of this function.
     #[inline(never)]
-    fn assign(&mut self, variable: &Variable, &value: &Value) {
-        let (Variable { temp, ty, .. }, span) = (*variable, self.sites.about(variable.origin));
+    fn assign_in_full(&mut self, variable: &Variable, &value: &Value) {
+        let ty = variable.ty;
         let is_alike = value.ty() == ty || value.held() == ty.held() && ty.extension().is_none();
         if !is_alike && value.bits().is_none() {
             let message = format!("is assigned as `{}`, but its type is `{ty}`", value.ty());
+            let span = self.sites.about(variable.origin);
             return self.checker.fault(Fault::About(span, message));
         }
         let operand = self.operand(value, ty, false);
         let id = self.checker.operand(operand, ty.held());
-        self.checker.assign(temp, span, id, ty.held());
+        self.checker.assign_declared(variable.temp, id);
     }
 
-    /// The address of a function or of data, in this module or outside it.
+    /// Returns the address of a function or of data, in this module or outside it. Any block can
+    /// use the result.
     #[track_caller]
     pub fn global(&mut self, name: &str) -> Value {
         self.sites.add();
@@ -288,7 +313,7 @@ impl Function {
         self.value_in(self.checker.func.entry(), id, Type::Long)
     }
 
-    /// The address of this thread's copy of thread-local data.
+    /// Returns the address of the running thread's copy of thread-local data.
     #[track_caller]
     pub fn thread_local(&mut self, name: &str) -> Value {
         self.start();
@@ -297,7 +322,7 @@ impl Function {
         self.value(id, Type::Long)
     }
 
-    /// Says that a name may be defined in a shared library, as the IL's `extern` does.
+    /// Declares that a global may be defined in a shared library, as the IL's `extern` does.
     #[track_caller]
     pub fn mark_extern(&mut self, name: &str) {
         self.sites.add();
@@ -305,18 +330,21 @@ impl Function {
         self.globals[symbol].is_extern = true;
     }
 
+    /// Returns this function's id for a global, and adds the global if it is new.
     fn symbol(&mut self, name: &str) -> Symbol {
-        self.symbols.get(name).copied().unwrap_or_else(|| {
-            let symbol = self.globals.push(Global {
-                name: name.into(),
-                is_extern: false,
-                span: self.sites.here(),
-            });
-            *self.symbols.entry(name.into()).or_insert(symbol)
-        })
+        if let Some(&symbol) = self.symbols.get(name) {
+            return symbol;
+        }
+        let symbol = self.globals.push(Global {
+            name: name.into(),
+            is_extern: false,
+            span: self.sites.here(),
+        });
+        self.symbols.insert(name.into(), symbol);
+        symbol
     }
 
-    /// Begins an instruction.
+    /// Begins an instruction: records the caller's site, and opens a block if the last has ended.
     #[track_caller]
     #[inline(always)]
     fn start(&mut self) {
@@ -329,16 +357,18 @@ impl Function {
     #[cold]
     fn open_unreachable_block(&mut self) {
         self.checker.open_block(self.sites.here());
-        self.straight_since = self.checker.block();
+        self.dominators_from = self.checker.block();
     }
 
-    /// Whether it is plain that what this block makes is made on every path to the current one.
+    /// Returns true if `maker` is known to dominate the current block, without looking at the
+    /// graph.
     #[inline(always)]
     fn plainly_dominates(&self, maker: ir::Block) -> bool {
-        maker >= self.straight_since || maker == self.checker.func.entry()
+        maker >= self.dominators_from || maker == self.checker.func.entry()
     }
 
-    /// Reports a mistake that the author has found, along with the builder's own.
+    /// Records an error of your own, which is reported with the builder's when the module is
+    /// compiled.
     #[cold]
     #[track_caller]
     pub fn refuse(&mut self, message: impl Into<String>) {
@@ -347,12 +377,14 @@ impl Function {
             .fault(Fault::Other(self.sites.here(), message.into()));
     }
 
+    /// Records a fault at the current site, with `rule` as its message.
     #[cold]
     fn break_rule(&mut self, rule: &'static str) {
         self.checker.fault(Fault::Rule(self.sites.here(), rule));
     }
 
-    /// The span of a use, unless what it uses is foreign.
+    /// Returns the span of a use of something that was made at `origin`. If another function made
+    /// it, this records `rule` as a fault and returns `None`.
     #[inline(always)]
     fn own(&mut self, origin: Origin, rule: &'static str) -> Option<Span> {
         if !self.sites.owns(origin) {
@@ -362,6 +394,7 @@ impl Function {
         Some(self.sites.about(origin))
     }
 
+    /// Returns how a parameter or an argument is passed, and notes the use of an aggregate type.
     fn passed(&mut self, ty: Type) -> AbiType {
         if let Type::Aggregate(it) = ty {
             self.aggregates.push((it, self.sites.here()));
@@ -369,6 +402,7 @@ impl Function {
         ty.passed()
     }
 
+    /// Works as [`Self::passed`] does, for the type of a result.
     fn returned(&mut self, ty: Type) -> AbiType {
         if ty == Type::Environment {
             self.break_rule("an environment cannot be a result");
@@ -377,21 +411,23 @@ impl Function {
         self.passed(ty)
     }
 
+    /// Wraps an IR value that the current block computes.
     #[inline]
     fn value(&self, id: ir::Value, ty: Type) -> Value {
         self.value_in(self.checker.block(), id, ty)
     }
 
+    /// Wraps an IR value that `block` computes.
     #[inline]
     fn value_in(&self, block: ir::Block, id: ir::Value, ty: Type) -> Value {
         Value::new(self.result(block, id, self.checker.func.ty(id)), ty)
     }
 
+    /// Describes a result of the current site, which `block` computes with the IR type `made_as`.
     #[inline(always)]
     fn result(&self, block: ir::Block, id: ir::Value, made_as: Ty) -> Kind {
-        let number = id
-            .index()
-            .saturating_sub(self.checker.func.constant_count());
+        let constants = self.checker.func.constant_count();
+        let number = id.index().saturating_sub(constants);
         Kind::Result {
             id,
             number: number as u32,
@@ -401,7 +437,7 @@ impl Function {
         }
     }
 
-    /// What a faulty call gives.
+    /// Returns an undefined value, to stand for the result of a faulty call.
     fn nothing(&mut self, ty: Type) -> Value {
         let id = self.checker.undefined(ty.held());
         self.value(id, ty)
@@ -413,7 +449,7 @@ impl Drop for Function {
         if self.checker.func.values.len() <= MOST_KEPT {
             let mut checker = std::mem::replace(&mut self.checker, Checker::new());
             checker.abandon();
-            // A thread that is ending has no spare left.
+            // This fails only if the thread is ending, and then there is no next function.
             _ = SPARE.try_with(|spare| spare.set(Some(checker)));
         }
     }

@@ -1,6 +1,7 @@
-//! Turns values into the checker's operands, and applies the rows of the table of operations.
+//! Turns the builder's values into the checker's operands, and applies rows of the table of
+//! operations to them.
 
-use super::{Doubt, Function};
+use super::{DeferredCheck, Function};
 use crate::front::build::value::{Kind, fit};
 use crate::front::build::{Type, Value, rows};
 use crate::front::check::function::{Fault, Operand, OperandKind};
@@ -8,10 +9,12 @@ use crate::front::syntax::{Builds, Operation};
 use crate::ir::{self, Mode, Ty, UnaryOp};
 
 impl Function {
-    /// A value where a `wanted` is needed. A constant has to fit as a signed number if `is_signed`.
+    /// Returns the operand for a value where a `wanted` is needed. It checks that a result is this
+    /// function's, and that a constant fits, as a signed number if `is_signed`.
     #[inline]
     pub(super) fn operand(&mut self, value: Value, wanted: Type, is_signed: bool) -> Operand {
-        let (held, mut span) = (value.held(), self.sites.here());
+        let held = value.held();
+        let mut span = self.sites.here();
         let kind = match value.kind {
             Kind::Result {
                 mut id,
@@ -21,16 +24,20 @@ impl Function {
             } if let Some(own) = self.own(origin, "this value belongs to another function") => {
                 span = own;
                 if !self.plainly_dominates(block) {
-                    self.doubts
-                        .push((self.checker.block(), Doubt::Made(block), span));
+                    self.deferred.push((
+                        self.checker.block(),
+                        DeferredCheck::Dominates(block),
+                        span,
+                    ));
                 }
                 if self.checker.func.ty(id) != held {
-                    let kind = OperandKind::Value(id, true);
+                    // `with_type` has changed its type.
+                    let kind = OperandKind::Truncatable(id);
                     id = self.checker.operand(Operand { kind, span }, held);
                 }
                 match self.checker.func.as_bits(id) {
                     Some(bits) if held == wanted.held() => OperandKind::Bits(bits),
-                    _ => OperandKind::Value(id, false),
+                    _ => OperandKind::Value(id),
                 }
             }
             Kind::Result { .. } => OperandKind::Faulty,
@@ -47,6 +54,7 @@ impl Function {
         Operand { kind, span }
     }
 
+    /// Reports a constant that does not fit its type.
     #[cold]
     fn misfit(&mut self, value: Value, wanted: Type) -> OperandKind {
         let message = format!("the constant {value} does not fit in `{wanted}`");
@@ -54,7 +62,8 @@ impl Function {
         OperandKind::Faulty
     }
 
-    /// Applies a row, if there is one that has such a result. `about` is the type that chose it.
+    /// Applies a row, and returns its result. If there is no row, or it cannot have that type of
+    /// result, this reports that the operation does not apply to the type `about`.
     #[inline(always)]
     pub(super) fn operate<const N: usize>(
         &mut self,
@@ -78,7 +87,8 @@ impl Function {
         self.value(id, result)
     }
 
-    /// A shortcut for the operations that need no more checks than [`Self::usual_value`] makes.
+    /// The fast path: emits a common operation if [`Self::usual_value`] accepts each operand.
+    /// Otherwise it emits nothing and returns `None`.
     #[inline(always)]
     pub(super) fn operate_usually(
         &mut self,
@@ -105,8 +115,10 @@ impl Function {
         }
     }
 
-    /// The IR of a value that is valid as a `ty` on any path: a result that plainly reaches this
-    /// block, or an integer that fits however it is taken. Asking again changes nothing.
+    /// Returns the IR value for an operand that needs no further check as a `ty`, or else `None`.
+    /// That is a result of this type whose block is known to dominate the current one, a constant
+    /// of this type, or an integer constant that fits a signed word. It records no fault, so the
+    /// general path can start afresh.
     #[inline(always)]
     pub(super) fn usual_value(&mut self, value: &Value, ty: Ty) -> Option<ir::Value> {
         let is_integer = |ty| matches!(ty, Ty::Word | Ty::Long);
@@ -134,6 +146,7 @@ impl Function {
         }
     }
 
+    /// The general path: emits any operation of the table, with every check.
     #[inline(never)]
     fn operate_in_full(
         &mut self,
@@ -159,6 +172,7 @@ impl Function {
         self.checker.operate(operation, mode, operands, ty, span)
     }
 
+    /// Reports that an operation does not apply to `about`, and returns an undefined `result`.
     #[cold]
     fn misapplied(&mut self, about: Type, result: Type) -> Value {
         let message = format!("this operation does not apply to `{about}`");
@@ -166,7 +180,7 @@ impl Function {
         self.nothing(result)
     }
 
-    /// Applies the operation that builds this from a first operand of the type `first`.
+    /// Applies the row that has this `builds` and whose first operand has the type `first`.
     #[inline(never)]
     pub(super) fn compute<const N: usize>(
         &mut self,
@@ -180,13 +194,13 @@ impl Function {
         self.operate(row, Mode::Plain, values, Some(result), about)
     }
 
-    /// Applies an operator to one value, as the type that the value has.
+    /// Applies a unary operator to a value, taken as its own type.
     pub(super) fn transform(&mut self, op: UnaryOp, value: Value, result: Type) -> Value {
         self.compute(Builds::Unary(op), value.held(), [value], result)
     }
 
-    /// A sub-word with the rest of its word filled, or any other value as it is.
-    pub(super) fn filled(&mut self, value: Value) -> Value {
+    /// Returns a byte or a half extended to fill its word, and any other value unchanged.
+    pub(super) fn extended(&mut self, value: Value) -> Value {
         match value.ty().extension() {
             Some(extension) => self.transform(extension, value, value.ty()),
             None => value,

@@ -1,53 +1,74 @@
-//! What can be wrong with a function, and how each is put into words.
+//! The errors that a function's body can have, and their messages. A [`Fault`] holds only spans, so
+//! that each driver can name the things at those spans in its own way.
 
 use crate::front::syntax::{Place, Problem, Span};
 use crate::ir::Ty;
 
-/// The first span of each is where it is reported.
+/// An error in a function. It is reported at the first span of its variant.
 #[derive(Clone, Debug)]
 pub(crate) enum Fault {
+    /// A broken rule, with a fixed message.
     Rule(Span, &'static str),
+    /// Any other error, with its whole message.
     Other(Span, String),
-    /// With what is said of the thing there.
+    /// An error whose message is the name of the thing at the span, followed by this text.
     About(Span, String),
+    /// A debug position's line or column is out of range.
     LargeCoordinate(Span),
+    /// An operand has the wrong type. `assignment` is where a temporary got its type.
     Mismatch {
         span: Span,
         wanted: Ty,
         found: Ty,
         assignment: Option<Span>,
     },
+    /// A temporary is assigned as `ty`, but was assigned as `earlier` at `first`.
     OtherType {
         span: Span,
         ty: Ty,
         earlier: Ty,
         first: Span,
     },
-    /// With the names that might have been meant.
+    /// A temporary is used but never assigned. The list has the names that might have been meant.
     NeverAssigned(Span, Vec<Span>),
+    /// A label is used but never defined. The list has the labels that are defined.
     UndefinedLabel(Span, Vec<Span>),
+    /// A temporary is used in the entry block before its assignment, which is the second span.
     NotYetAssigned(Span, Span),
+    /// A size or a count is negative or too large. The string says what it is.
     OutOfBounds(Span, &'static str, u64),
     LargeFrame(Span),
+    /// A function with no result type returns a value.
     NoResult(Span),
+    /// A label is defined twice. The second span is its first definition.
     DefinedTwice(Span, Span),
+    /// A switch has this case twice. The second span is the earlier one.
     RepeatedCase(Span, i64, Span),
+    /// The last block has no terminator.
     NoJump(Span),
     ToFirstBlock(Span),
+    /// A phi has two arms for this predecessor.
     NamedTwice(Span),
-    /// With the phi's block.
+    /// A phi has an arm for a block that is not a predecessor. The second span is the phi's block.
     NoEdge(Span, Span),
-    /// With the block that is left out, and the phi's.
+    /// A phi lacks an arm. The spans are the phi, the predecessor and the phi's block.
     NoArm(Span, Span, Span),
 }
 
 impl Fault {
-    /// `name` says what a message calls the thing at a span. Related places are left in file zero.
+    /// Puts a fault into words, if its message names neither the function nor the thing at a span.
+    pub fn into_problem(self) -> Problem {
+        self.describe("", |_| String::new())
+    }
+
+    /// Puts the fault into words. `function` is the function's quoted name, and `name` returns
+    /// what to call the thing at a span. A related place is left in file zero, for the caller to
+    /// correct with [`Problem::in_file`].
     pub fn describe(self, function: &str, name: impl Fn(Span) -> String) -> Problem {
         let say = |span, rest: &str| Problem::new(span, format!("{} {rest}", name(span)));
         let at = |span| Place { file: 0, span };
         let suggest = |problem: Problem, span, known: Vec<Span>| {
-            // What has no name in quotes cannot have been misspelt.
+            // Only a name in backquotes was written by the author, and so can have been misspelt.
             let bare = |span| Some(name(span).strip_prefix('`')?.strip_suffix('`')?.to_owned());
             let known: Vec<_> = known.into_iter().filter_map(bare).collect();
             let typed = bare(span).unwrap_or_default();
@@ -57,20 +78,19 @@ impl Fault {
             Fault::Rule(span, rule) => Problem::new(span, rule),
             Fault::Other(span, message) => Problem::new(span, message),
             Fault::About(span, rest) => say(span, &rest),
-            Fault::LargeCoordinate(span) => Problem::new(
-                span,
-                format!("a line or column must be from 0 to {}", i32::MAX),
-            ),
+            Fault::LargeCoordinate(span) => {
+                let message = format!("a line or column must be from 0 to {}", i32::MAX);
+                Problem::new(span, message)
+            }
             Fault::Mismatch {
                 span,
                 wanted,
                 found,
                 assignment,
             } => {
-                let message = format!(
-                    "this operand must be `{wanted}`, but {} is `{found}`",
-                    name(span)
-                );
+                let operand = name(span);
+                let message =
+                    format!("this operand must be `{wanted}`, but {operand} is `{found}`");
                 match assignment {
                     Some(it) => Problem::new(span, message)
                         .related(at(it), "assigned here")
@@ -83,29 +103,26 @@ impl Fault {
                 ty,
                 earlier,
                 first,
-            } => say(
-                span,
-                &format!("is assigned as `{ty}`, but its type is `{earlier}`"),
-            )
-            .related(at(first), "assigned here"),
+            } => {
+                let rest = format!("is assigned as `{ty}`, but its type is `{earlier}`");
+                say(span, &rest).related(at(first), "assigned here")
+            }
             Fault::NeverAssigned(span, known) => {
                 suggest(say(span, "is never assigned"), span, known)
             }
-            Fault::UndefinedLabel(span, known) => suggest(
-                Problem::new(span, format!("undefined label {}", name(span))),
-                span,
-                known,
-            ),
+            Fault::UndefinedLabel(span, known) => {
+                let message = format!("undefined label {}", name(span));
+                suggest(Problem::new(span, message), span, known)
+            }
             Fault::NotYetAssigned(span, later) => {
                 say(span, "is used before it is assigned").related(at(later), "assigned here")
             }
-            Fault::OutOfBounds(span, what, bits) => Problem::new(
-                span,
-                match bits as i64 {
-                    ..0 => format!("{what} cannot be negative"),
-                    _ => format!("{what} is over the limit of 1 GiB"),
-                },
-            ),
+            Fault::OutOfBounds(span, what, bits) if bits.cast_signed() < 0 => {
+                Problem::new(span, format!("{what} cannot be negative"))
+            }
+            Fault::OutOfBounds(span, what, _) => {
+                Problem::new(span, format!("{what} is over the limit of 1 GiB"))
+            }
             Fault::LargeFrame(span) => {
                 Problem::new(span, "this takes the frame over the limit of 1 GiB")
                     .help("a frame holds the slots, and the aggregates passed or returned by value")
@@ -129,18 +146,16 @@ impl Fault {
                 Problem::new(span, format!("this phi names {} twice", name(span)))
             }
             Fault::NoEdge(span, to) => say(span, &format!("does not lead to {}", name(to))),
-            Fault::NoArm(span, from, to) => Problem::new(
-                span,
-                format!(
-                    "this phi has no value for {}, which leads to {}",
-                    name(from),
-                    name(to)
-                ),
-            ),
+            Fault::NoArm(span, from, to) => {
+                let [from, to] = [from, to].map(&name);
+                let message = format!("this phi has no value for {from}, which leads to {to}");
+                Problem::new(span, message)
+            }
         }
     }
 }
 
+/// Returns advice on which instruction converts a `from` to a `to`.
 fn advice(from: Ty, to: Ty) -> String {
     match (from, to) {
         (Ty::Word, Ty::Long) => "extend it with `extsw` or `extuw`".into(),

@@ -1,29 +1,37 @@
-//! Labels and jumps. An edge leads to a label until the function ends, and only then learns
-//! its block and its arguments.
+//! Blocks, labels and terminators, and the steps that end a function.
+//!
+//! A jump may name a label before its block exists. So until the function ends, the `target` of
+//! each edge holds the number of a label, and the edge has no arguments.
 
-use super::{Checker, Fault, Label, Operand, Temp, TempState};
+use super::temps::set_variables;
+use super::{Checker, Fault, Label, Operand, Temp};
 use crate::base::{HashMap, Id, IdVec, List};
 use crate::front::syntax::{Number, Span};
-use crate::ir::{Block, Edge, Exit, Function, Inst, Ty, Value};
+use crate::ir::{Block, Edge, Exit, Function, Ty};
 
-/// A label, where it is named.
-pub(crate) type Target = (Label, Span);
+/// A label, with the span at which it is named.
+pub(crate) type LabelRef = (Label, Span);
 
+/// What is known of the labels of one function.
 #[derive(Clone, Default)]
 pub(super) struct Flow {
+    /// The block of each label that has been defined.
     blocks: IdVec<Label, Option<Block>>,
-    /// Where each block's label is.
+    /// The span of each block's label.
     pub spans: IdVec<Block, Span>,
-    /// Where each edge's label is.
+    /// The span of the label that each edge names, by the edge's position.
     edge_spans: Vec<Span>,
-    /// Something is missing, so a phi or a block that seems wrong may not be at fault.
+    /// Whether an earlier error may have lost a label or a terminator. Errors about the shape of
+    /// the graph are then not reported, as they may be spurious.
     pub is_damaged: bool,
 }
 
 impl Flow {
-    /// Leads each edge to the block of its label. It returns the labels that have none, or the first.
-    fn resolve_edges(&self, func: &mut Function) -> Vec<Target> {
-        let (entry, mut faulty) = (func.entry(), Vec::new());
+    /// Points each edge at the block of its label. Returns the labels that are undefined or name
+    /// the entry block, and points those edges at the entry block.
+    fn resolve_edges(&self, func: &mut Function) -> Vec<LabelRef> {
+        let entry = func.entry();
+        let mut faulty = Vec::new();
         func.redirect_all(|position, label| {
             match self.blocks.get(label.index()) {
                 Some(&Some(block)) if block != entry => return block,
@@ -43,7 +51,7 @@ impl Flow {
 }
 
 impl Checker {
-    /// Starts a block that no label names. The last one must have ended.
+    /// Starts a block that has no label. The previous block must have ended.
     #[inline(always)]
     pub fn open_block(&mut self, span: Span) {
         self.block = self.func.add_block(&[]);
@@ -52,20 +60,21 @@ impl Checker {
         self.flow.spans.push(span);
     }
 
-    /// Whether any block has been given a label.
+    /// Returns whether any block has been given a label.
     #[inline]
     pub fn is_labelled(&self) -> bool {
         !self.flow.blocks.is_empty()
     }
 
-    /// Gives the block being filled its label.
-    pub fn bind(&mut self, target: Target) {
+    /// Gives the current block a label. Text uses this for the entry block, which is already open.
+    pub fn bind(&mut self, target: LabelRef) {
         self.flow.spans[self.block] = target.1;
         self.define_label(target);
     }
 
+    /// Makes a label mean the current block. It is a fault if the label already means another.
     #[inline(always)]
-    fn define_label(&mut self, (label, span): Target) {
+    fn define_label(&mut self, (label, span): LabelRef) {
         if self.flow.blocks.len() <= label.index() {
             self.flow.blocks.resize(2 * label.index() + 16, None);
         }
@@ -77,9 +86,9 @@ impl Checker {
         }
     }
 
-    /// Starts the block of a label. The last one falls through to it, unless it has jumped.
+    /// Starts the block of a label. If the current block has no terminator, it falls through.
     #[inline(always)]
-    pub fn enter(&mut self, target: Target) {
+    pub fn enter(&mut self, target: LabelRef) {
         if self.is_in_block() {
             self.leave(Exit::Jump, &[target]);
         }
@@ -87,8 +96,10 @@ impl Checker {
         self.define_label(target);
     }
 
+    /// Ends the current block with a terminator whose edges lead to `targets`. It does nothing if
+    /// the block has already ended.
     #[inline(always)]
-    pub fn leave(&mut self, exit: Exit, targets: &[Target]) {
+    pub fn leave(&mut self, exit: Exit, targets: &[LabelRef]) {
         if !std::mem::take(&mut self.is_in_block) {
             return;
         }
@@ -103,17 +114,28 @@ impl Checker {
         self.body.clear();
     }
 
+    /// Ends the block with a branch, to the first target if the word is not zero.
     #[inline(always)]
-    pub fn branch(&mut self, condition: Operand, targets: [Target; 2]) {
+    pub fn branch(&mut self, condition: Operand, targets: [LabelRef; 2]) {
         let condition = self.operand(condition, Ty::Word);
         self.leave(Exit::Branch(condition), &targets);
     }
 
-    pub fn switch(&mut self, index: Operand, ty: Ty, default: Target, cases: &[(Number, Target)]) {
-        let (index, mut targets) = (self.operand(index, ty), vec![default]);
-        let (mut edge_of, mut seen) = (HashMap::default(), HashMap::default());
-        edge_of.insert(default.0, 0);
-        let (mut keys, mut table) = (Vec::new(), Vec::new());
+    /// Ends the block with a sparse switch on a `ty`. It has one edge for each distinct label, and
+    /// the default's comes first.
+    pub fn switch(
+        &mut self,
+        index: Operand,
+        ty: Ty,
+        default: LabelRef,
+        cases: &[(Number, LabelRef)],
+    ) {
+        let index = self.operand(index, ty);
+        let mut targets = vec![default];
+        let mut edge_of = HashMap::from_iter([(default.0, 0)]);
+        let mut seen = HashMap::default();
+        let mut keys = Vec::new();
+        let mut table = Vec::new();
         for &(case, target) in cases {
             let key = *keys.push_mut(ty.width().signed(case.bits));
             if let Some(first) = seen.insert(key, case.span) {
@@ -124,11 +146,12 @@ impl Checker {
                 targets.len() as u32 - 1
             }));
         }
-        let (block, table) = (self.block(), self.func.tables.push(table));
-        self.func.sparse_switches.push((block, keys));
+        let table = self.func.tables.push(table);
+        self.func.sparse_switches.push((self.block, keys));
         self.leave(Exit::Switch(index, table), &targets);
     }
 
+    /// Ends the block with a return. Without an operand, any result is undefined.
     pub fn ret(&mut self, operand: Option<Operand>) {
         let value = match (operand, self.result) {
             (None, None) => None,
@@ -146,6 +169,7 @@ impl Checker {
         self.leave(Exit::Return(values), &[]);
     }
 
+    /// Ends the block with a trap, which may have a code for the host to read.
     pub fn halt(&mut self, code: Option<Number>) {
         if let Some(Number { bits, span }) = code {
             match u16::try_from(bits) {
@@ -156,7 +180,7 @@ impl Checker {
         self.leave(Exit::Trap, &[]);
     }
 
-    /// Ends the function. It is whole unless there are faults, or it needs rereading.
+    /// Ends the function. Its IR is then complete, unless it has faults or needs rereading.
     pub fn finish(&mut self) {
         if self.is_in_block() && !self.flow.is_damaged {
             self.fault(Fault::NoJump(self.flow.spans[self.block()]));
@@ -171,12 +195,13 @@ impl Checker {
         self.pass_arguments();
         set_variables(&self.sets, &self.temps, &mut self.func, &mut self.body);
         self.append_arguments();
-        let is_guess = |&temp: &Temp| self.temps[temp].assignments == 0;
-        self.needs_rereading |= !self.is_rereading && self.variables.iter().any(is_guess);
+        let is_unassigned = |&temp: &Temp| !self.temps[temp].is_assigned();
+        self.needs_rereading |= !self.is_rereading && self.variables.iter().any(is_unassigned);
     }
 
-    /// What [`Self::finish`] would make of a function with no phi and no guess, unless it would
-    /// find a fault. The checker stays as it is.
+    /// Returns the IR that [`Self::finish`] would make, and leaves the checker unchanged. Returns
+    /// `None` if the last block has no terminator or a label is bad. The function must have no phis
+    /// and only declared temporaries, as the builder's do.
     pub fn finished_copy(&self) -> Option<Function> {
         if self.is_in_block() {
             return None;
@@ -192,8 +217,9 @@ impl Checker {
         Some(func)
     }
 
+    /// Returns the block of a label. An undefined label is a fault, and gives `None`.
     #[inline]
-    pub(super) fn find(&mut self, (label, span): Target) -> Option<Block> {
+    pub(super) fn find(&mut self, (label, span): LabelRef) -> Option<Block> {
         let block = self.flow.blocks.get(label.index()).copied().flatten();
         if block.is_none() {
             self.flow.is_damaged = true;
@@ -202,31 +228,5 @@ impl Checker {
             }
         }
         block
-    }
-}
-
-/// Ends each block with what it leaves in the variables. `body` is an empty buffer.
-fn set_variables(
-    sets: &[(Temp, Block, Value)],
-    temps: &IdVec<Temp, TempState>,
-    func: &mut Function,
-    body: &mut Vec<Value>,
-) {
-    if func.vars.is_empty() {
-        return;
-    }
-    let of_variable = |&(temp, block, value): &(Temp, _, _)| Some((temps[temp].var?, block, value));
-    let mut sets = sets.iter().filter_map(of_variable);
-    let mut next = sets.next();
-    while let Some((_, block, _)) = next {
-        body.extend_from_slice(func.body(block));
-        while let Some((var, owner, value)) = next
-            && owner == block
-        {
-            body.push(func.add(Inst::Set(var, value), Ty::Void));
-            next = sets.next();
-        }
-        func.set_body(block, body);
-        body.clear();
     }
 }

@@ -1,4 +1,4 @@
-//! The instructions of the table of operations.
+//! Checks the operations that have a row in the table, and makes their IR.
 
 use super::{Checker, Fault, Operand, OperandKind};
 use crate::base::Id;
@@ -8,7 +8,8 @@ use crate::ir::fold::{self, Rounding};
 use crate::ir::{Access, Inst, Mode, Order, Ty, UnaryOp, Value};
 
 impl Checker {
-    /// `operands` are as many as the operation takes, and `ty` is one that its result may have.
+    /// Emits any operation of the table, and returns its value. The caller has checked that
+    /// `operands` are as many as the row takes, and that the row allows a result of type `ty`.
     pub fn operate(
         &mut self,
         operation: &Operation,
@@ -28,7 +29,7 @@ impl Checker {
         {
             return slot;
         }
-        // The size of a `blit` is no value.
+        // The size of a `blit` is a literal, and does not become an IR value.
         let count = if builds == Builds::Blit {
             2
         } else {
@@ -38,10 +39,9 @@ impl Checker {
         for at in 0..count {
             values[at] = self.operand(operands[at], operation.operand_type(at, ty));
         }
+        let is_literal = |operand: &Operand| matches!(operand.kind, OperandKind::Bits(_));
         if ty.is_float()
-            && operands
-                .iter()
-                .all(|it| matches!(it.kind, OperandKind::Bits(_)))
+            && operands.iter().all(is_literal)
             && let Some(bits) = self.fold_literals(builds, values, ty)
         {
             return self.func.bits(bits, ty);
@@ -55,8 +55,8 @@ impl Checker {
         usual.unwrap_or_else(|| self.apply_rarely(builds, mode, operands, values, ty, span))
     }
 
-    /// Makes a usual operation, whose operand and mode have been checked. It is `None` for any
-    /// other, which needs [`Self::operate`].
+    /// Emits a load, a unary operation or a copy, whose operand and mode have been checked. For any
+    /// other operation it emits nothing and returns `None`, and [`Self::operate`] is needed.
     #[inline(always)]
     pub fn apply_to_one(&mut self, builds: Builds, mode: Mode, a: Value, ty: Ty) -> Option<Value> {
         let (width, signed) = match builds {
@@ -82,7 +82,7 @@ impl Checker {
         Some(self.instruct(load, ty))
     }
 
-    /// Likewise, for two operands.
+    /// Works as [`Self::apply_to_one`] does, for a binary operation, a comparison or a store.
     #[inline(always)]
     pub fn apply_to_two(
         &mut self,
@@ -118,7 +118,8 @@ impl Checker {
         self.emit(inst, ty)
     }
 
-    /// The slot that an `alloc` of a literal size makes, if it makes one.
+    /// Returns the fixed slot for an `alloc` of a literal size. Returns `None` if the `alloc` is
+    /// not in the entry block, or is too large.
     #[inline]
     pub fn fixed_alloc(&mut self, size: u64, align: u32, span: Span) -> Option<Value> {
         if size > GIB || self.block != self.func.entry() {
@@ -128,6 +129,8 @@ impl Checker {
         Some(self.slot(size as u32, align, span))
     }
 
+    /// Emits an operation that neither [`Self::apply_to_one`] nor [`Self::apply_to_two`] handles.
+    /// `values` are the IR values of its operands.
     fn apply_rarely(
         &mut self,
         builds: Builds,
@@ -137,10 +140,9 @@ impl Checker {
         ty: Ty,
         span: Span,
     ) -> Value {
-        let order = if let Mode::Atomic(order) = mode {
-            order
-        } else {
-            Order::SeqCst
+        let order = match mode {
+            Mode::Atomic(order) => order,
+            _ => Order::SeqCst,
         };
         let [a, b, c] = values;
         let inst = match builds {
@@ -154,10 +156,8 @@ impl Checker {
             Builds::VaArg => Inst::VaArg(a),
             Builds::VaStart => {
                 if !self.is_variadic {
-                    self.fault(Fault::Rule(
-                        span,
-                        "`vastart` needs a function whose parameters end with `...`",
-                    ));
+                    let rule = "`vastart` needs a function whose parameters end with `...`";
+                    self.fault(Fault::Rule(span, rule));
                 }
                 Inst::VaStart(a)
             }
@@ -175,22 +175,18 @@ impl Checker {
                     _ => (a, a, b),
                 };
                 if mode == Mode::Plain {
-                    self.fault(Fault::Rule(
-                        span,
-                        "this instruction needs `atomic` before it",
-                    ));
+                    let rule = "this instruction needs `atomic` before it";
+                    self.fault(Fault::Rule(span, rule));
                 }
-                let old = self.emit(
-                    Inst::Atomic {
-                        update,
-                        width,
-                        order,
-                        expected,
-                        value,
-                        address,
-                    },
-                    Ty::int(width),
-                );
+                let atomic = Inst::Atomic {
+                    update,
+                    width,
+                    order,
+                    expected,
+                    value,
+                    address,
+                };
+                let old = self.emit(atomic, Ty::int(width));
                 match UnaryOp::conversion(Ty::int(width), ty).next() {
                     Some((op, _)) => Inst::Unary(op, old),
                     None => return old,
@@ -201,6 +197,8 @@ impl Checker {
         self.emit(inst, ty)
     }
 
+    /// Checks that an operation allows a prefix such as `volatile` or `atomic`. `first` is the type
+    /// of its first operand.
     #[cold]
     fn check_mode(&mut self, builds: Builds, mode: Mode, span: Span, first: Ty, result: Ty) {
         let is_load = matches!(
@@ -234,8 +232,8 @@ impl Checker {
         self.fault(Fault::Rule(span, rule));
     }
 
-    /// An operation on constants as they were written is rounded like one. No pass may do this
-    /// later, as the program may be computing under a mode of its own.
+    /// Evaluates a float operation on literals, rounding to nearest as for a literal. No later pass
+    /// may fold an inexact result, since the program may run under another rounding mode.
     fn fold_literals(&self, builds: Builds, [a, b, _]: [Value; 3], ty: Ty) -> Option<u64> {
         let (func, rounding) = (&self.func, Rounding::Nearest);
         crate::base::in_default_float_mode(|| match builds {
@@ -247,6 +245,8 @@ impl Checker {
         })
     }
 
+    /// Returns a size that is a literal, or `None` for any other operand. A literal over the limit
+    /// is a fault, whose message calls it `what`, and gives zero.
     fn constant_size(
         &mut self,
         Operand { kind, span }: Operand,

@@ -1,7 +1,8 @@
-//! Phis. Each becomes a parameter of its block at once. Its arms become arguments on the edges when
-//! the function ends, and every label has its block.
+//! Turns phis into block parameters. Each phi becomes a parameter at once. Its *arms*, the pairs of
+//! a label and an operand, become arguments of edges when the function ends, since only then does
+//! every label have its block.
 
-use super::{Checker, Fault, Operand, OperandKind, Target};
+use super::{Checker, Fault, LabelRef, Operand, OperandKind};
 use crate::front::syntax::Span;
 use crate::ir::{Block, Ty, Value};
 
@@ -14,12 +15,13 @@ struct Phi {
 
 #[derive(Clone, Copy)]
 struct Arm {
+    /// The index of the phi in [`Phis::list`].
     phi: usize,
-    from: Target,
+    from: LabelRef,
     operand: Operand,
 }
 
-/// An arm whose label has been found.
+/// An arm whose label has been resolved to the block `from`.
 #[derive(Clone, Copy)]
 struct Argument {
     from: Block,
@@ -28,12 +30,12 @@ struct Argument {
     ty: Ty,
 }
 
-/// A block that leads to one with phis.
+/// An edge into a block that has phis.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 struct Predecessor {
     to: Block,
     from: Block,
-    /// The last phi that has an arm for it.
+    /// The index of the latest phi that has an arm for this edge.
     named_by: Option<usize>,
 }
 
@@ -41,9 +43,9 @@ struct Predecessor {
 pub(super) struct Phis {
     list: Vec<Phi>,
     arms: Vec<Arm>,
-    /// What each block must compute for its arguments, in the order of the blocks.
+    /// The instructions that compute arguments, each with the predecessor that must run it.
     computed: Vec<(Block, Value)>,
-    // The rest are buffers, which serve one function after another.
+    // The remaining fields are buffers, which serve one function after another.
     predecessors: Vec<Predecessor>,
     arguments: Vec<Argument>,
     /// The target and the position of each edge of one block.
@@ -59,28 +61,28 @@ impl Phis {
 }
 
 impl Checker {
-    pub fn phi(&mut self, ty: Ty, span: Span, arms: &[(Target, Operand)]) -> Value {
+    /// Adds a phi to the current block, and returns the parameter that it becomes.
+    pub fn phi(&mut self, ty: Ty, span: Span, arms: &[(LabelRef, Operand)]) -> Value {
         let block = self.block();
         if block == self.func.entry() || self.has_instructions {
-            self.fault(Fault::Rule(
-                span,
-                match block == self.func.entry() {
-                    true => "the first block cannot have a phi",
-                    false => "a phi must come before the other instructions of its block",
-                },
-            ));
+            let rule = if block == self.func.entry() {
+                "the first block cannot have a phi"
+            } else {
+                "a phi must come before the other instructions of its block"
+            };
+            self.fault(Fault::Rule(span, rule));
             return self.undefined(ty);
         }
         let phi = self.phis.list.len();
         self.phis.list.push(Phi { block, ty, span });
-        (self.phis.arms).extend(
-            arms.iter()
-                .map(|&(from, operand)| Arm { phi, from, operand }),
-        );
+        let arms = arms
+            .iter()
+            .map(|&(from, operand)| Arm { phi, from, operand });
+        self.phis.arms.extend(arms);
         self.func.add_param(block, ty)
     }
 
-    /// Gives the edges their arguments.
+    /// Checks the arms of every phi, and gives each edge its arguments.
     pub(super) fn pass_arguments(&mut self) {
         if self.phis.list.is_empty() {
             return;
@@ -90,11 +92,11 @@ impl Checker {
         self.check_arms(&mut phis);
         phis.arguments.sort_by_key(|it| it.from);
         for of_block in phis.arguments.chunk_by(|a, b| a.from == b.from) {
-            let (from, edges) = (of_block[0].from, &mut phis.edges);
+            let from = of_block[0].from;
+            let positions = self.func[from].edges.positions();
+            let edges = &mut phis.edges;
             edges.clear();
-            edges.extend(
-                (self.func[from].edges.positions()).map(|at| (self.func.edge(at).target, at)),
-            );
+            edges.extend(positions.map(|at| (self.func.edge(at).target, at)));
             edges.sort_unstable();
             for arguments in of_block.chunk_by(|a, b| a.to == b.to) {
                 self.operands.clear();
@@ -108,18 +110,21 @@ impl Checker {
                     self.func.set_args(at, &self.operands);
                 }
             }
-            (phis.computed).extend(self.body.drain(..).map(|value| (from, value)));
+            phis.computed
+                .extend(self.body.drain(..).map(|value| (from, value)));
         }
         self.phis = phis;
     }
 
-    /// Ends each block with what its arguments need. That may read a variable that it has just set.
+    /// Appends to each block the instructions that compute its arguments. This runs after the
+    /// block's `Set`s are appended, since an argument may `Get` a variable that the block sets.
     pub(super) fn append_arguments(&mut self) {
         for &(block, value) in &self.phis.computed {
             self.func.append(block, value);
         }
     }
 
+    /// Returns the value that an arm's operand has at the end of its predecessor.
     fn argument(&mut self, argument: Argument) -> Value {
         let Argument {
             from, operand, ty, ..
@@ -127,11 +132,10 @@ impl Checker {
         let OperandKind::Temp(temp) = operand.kind else {
             return self.operand(operand, ty);
         };
-        self.temps[temp].is_used = true;
-        self.fetch(temp, operand.span, ty, from)
+        self.use_in(temp, operand.span, ty, from)
     }
 
-    /// They are sorted, and none comes twice.
+    /// Lists the edges into blocks that have phis, sorted and without duplicates.
     fn find_predecessors(&self, found: &mut Vec<Predecessor>) {
         found.clear();
         for from in self.func.blocks() {
@@ -153,18 +157,12 @@ impl Checker {
     fn check_arms(&mut self, phis: &mut Phis) {
         phis.arguments.clear();
         let mut arms = phis.arms.iter().peekable();
-        for (
-            index,
-            &Phi {
-                block: to,
-                ty,
-                span,
-            },
-        ) in phis.list.iter().enumerate()
-        {
+        for (index, phi) in phis.list.iter().enumerate() {
+            let to = phi.block;
             let all = &mut phis.predecessors;
             let own = all.partition_point(|it| it.to < to)..all.partition_point(|it| it.to <= to);
             let predecessors = &mut all[own];
+            // A phi gets at most one such error, and none if an earlier error may be the cause.
             let mut is_whole = !self.flow.is_damaged;
             while let Some(arm) = arms.next_if(|it| it.phi == index) {
                 let Some(from) = self.find(arm.from) else {
@@ -175,7 +173,7 @@ impl Checker {
                     from,
                     to,
                     operand: arm.operand,
-                    ty,
+                    ty: phi.ty,
                 });
                 let fault = match predecessors.binary_search_by_key(&from, |it| it.from) {
                     Ok(at) if predecessors[at].named_by.replace(index) != Some(index) => continue,
@@ -190,7 +188,7 @@ impl Checker {
                 && let Some(missed) = predecessors.iter().find(|it| it.named_by != Some(index))
             {
                 let spans = &self.flow.spans;
-                self.fault(Fault::NoArm(span, spans[missed.from], spans[to]));
+                self.fault(Fault::NoArm(phi.span, spans[missed.from], spans[to]));
             }
         }
     }

@@ -1,4 +1,5 @@
-//! Calls, and the signatures that they spell.
+//! The full grammar of `call`, `tail call` and `syscall`. A call spells its own signature, by the
+//! type before each argument.
 
 use super::{Assignment, Body, BodyScratch};
 use crate::front::check::function::{Call, Operand, OperandKind};
@@ -7,6 +8,7 @@ use crate::front::text::scanner::{Parsed, Word};
 use crate::ir::{AbiType, Signature, Ty, Value};
 
 impl Body<'_> {
+    /// Reads a call, after the keyword `word`. Returns its value, or `None` for a tail call.
     pub(super) fn call(
         &mut self,
         word: Word,
@@ -24,25 +26,26 @@ impl Body<'_> {
             written, signature, ..
         } = &mut *self.own;
         let mut resolve = |ty: &AbiType<Span>| {
-            ty.map(|&it| {
-                (self.declared).type_in(
-                    self.head,
-                    &self.scanner.aggregate_at(it),
-                    self.surroundings,
-                    &mut self.log,
-                )
+            ty.map(|&span| {
+                let name = self.scanner.aggregate_at(span);
+                self.declared
+                    .type_in(self.head, &name, self.surroundings, &mut self.log)
             })
         };
-        signature.result = match is_tail {
-            true => self.declared.module.signatures[self.head.signature].result,
-            false => assignment.map(|it| resolve(&it.passed)),
+        signature.result = if is_tail {
+            self.declared.module.signatures[self.head.signature].result
+        } else {
+            assignment.map(|it| resolve(&it.passed))
         };
         signature.params.clear();
         signature.params.extend(written.params.iter().map(resolve));
-        (signature.named, signature.is_system) = (written.named, false);
+        signature.named = written.named;
+        signature.is_system = false;
         Ok(self.make_call(word, assignment, is_tail))
     }
 
+    /// Reads a `syscall`, after the keyword `word`. It becomes a call whose callee is zero, and
+    /// whose arguments are the number and the operands.
     pub(super) fn system_call(
         &mut self,
         word: Word,
@@ -62,6 +65,7 @@ impl Body<'_> {
         Ok(self.make_call(word, assignment, false))
     }
 
+    /// Emits the call whose operands and signature are in the buffers.
     fn make_call(
         &mut self,
         word: Word,
@@ -78,22 +82,21 @@ impl Body<'_> {
         let call = Call {
             callee: None,
             signature: signatures.of(signature, self.declared),
-            spans: [word.span, operands[0].span],
+            span: word.span,
+            callee_span: operands[0].span,
             is_tail,
             result: assignment.map(|it| it.temp),
         };
         let types = signature.params.iter().map(AbiType::ty);
-        checker.call(
-            call,
-            operands[0],
-            operands[1..].iter().copied().zip(types),
-            signature.result.map_or(Ty::Void, |it| it.ty()),
-        )
+        let arguments = operands[1..].iter().copied().zip(types);
+        let result = signature.result.map_or(Ty::Void, |it| it.ty());
+        checker.call(call, operands[0], arguments, result)
     }
 
     #[inline(always)]
     fn push_operand(&mut self) -> Parsed<()> {
-        self.operand()
-            .map(|operand| self.own.operands.push(operand))
+        let operand = self.operand()?;
+        self.own.operands.push(operand);
+        Ok(())
     }
 }

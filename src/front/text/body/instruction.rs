@@ -1,8 +1,7 @@
-//! Instructions, phis and jumps.
+//! The full grammar of instructions: the operations of the table, phis, terminators and `dbgloc`.
 
 use super::{Assignment, Body};
 use crate::front::check::function::{Fault, Operand, OperandKind};
-use crate::front::check::plainly;
 use crate::front::syntax::{Builds, Expects, Operation, Problem, Results};
 use crate::front::text::keyword::{self, *};
 use crate::front::text::scanner::{Parsed, Word};
@@ -10,6 +9,8 @@ use crate::image::SourcePosition;
 use crate::ir::{Exit, Mode, Order, Ty, Value};
 
 impl Body<'_> {
+    /// Reads an instruction, after its `%x =w` if it has an `assignment`. Returns the value to
+    /// assign.
     #[inline(always)]
     pub(super) fn instruction(&mut self, assignment: Option<Assignment>) -> Parsed<Option<Value>> {
         let word = self.scanner.word();
@@ -24,6 +25,7 @@ impl Body<'_> {
         }
     }
 
+    /// Reads the operands of an operation of the table, whose name is `word`, and emits it.
     #[inline(always)]
     fn operate(
         &mut self,
@@ -50,16 +52,13 @@ impl Body<'_> {
             return Err(self.wrong_count(operation, "the end of the line"));
         }
         let ty = assignment.map_or(Ty::Void, |it| it.passed.ty());
-        Ok((self.own.checker).operate(
-            operation,
-            mode,
-            &operands[..operation.operand_count()],
-            ty,
-            word.span,
-        ))
+        let operands = &operands[..operation.operand_count()];
+        let checker = &mut self.own.checker;
+        Ok(checker.operate(operation, mode, operands, ty, word.span))
     }
 
-    /// An instruction that has a grammar of its own, or a word before it.
+    /// Reads an instruction that has a grammar of its own, or a prefix such as `volatile`. It also
+    /// reports an instruction that is unknown, or is in no block.
     fn special(&mut self, word: Word, assignment: Option<Assignment>) -> Parsed<Option<Value>> {
         if !self.own.checker.is_in_block()
             && !word.span.range().is_empty()
@@ -83,6 +82,7 @@ impl Body<'_> {
                     VOLATILE => (Mode::Volatile, self.scanner.word()),
                     INVARIANT => (Mode::Invariant, self.scanner.word()),
                     ATOMIC => (self.order(), self.scanner.word()),
+                    // This is a `fence`, whose ordering follows its name, or else an error.
                     _ => (self.order(), word),
                 };
                 let operation =
@@ -92,19 +92,21 @@ impl Body<'_> {
         }
     }
 
+    /// Reads a memory ordering if there is one, and returns the atomic mode. The default is
+    /// `seqcst`.
     fn order(&mut self) -> Mode {
         let mut ahead = self.scanner;
         let word = &ahead.text[ahead.word().span.range()];
-        let order = Order::ALL
-            .into_iter()
-            .find(|it| it.name().as_bytes() == word);
-        Mode::Atomic(
-            order
-                .inspect(|_| self.scanner = ahead)
-                .unwrap_or(Order::SeqCst),
-        )
+        for order in Order::ALL {
+            if order.name().as_bytes() == word {
+                self.scanner = ahead;
+                return Mode::Atomic(order);
+            }
+        }
+        Mode::Atomic(Order::SeqCst)
     }
 
+    /// Reads a terminator or a `dbgloc`, after its keyword.
     #[inline]
     fn control(&mut self, word: Word) -> Parsed<()> {
         match word.key {
@@ -113,45 +115,40 @@ impl Body<'_> {
                 self.own.checker.leave(Exit::Jump, &[target]);
             }
             JNZ => {
-                let (condition, targets) =
-                    (self.operand()?, [self.next_label()?, self.next_label()?]);
+                let condition = self.operand()?;
+                let targets = [self.next_label()?, self.next_label()?];
                 self.own.checker.branch(condition, targets);
             }
             RET => {
-                let has_operand = !self.scanner.at_line_end() && self.scanner.peek() != b'}';
-                let operand = has_operand.then(|| self.operand()).transpose()?;
+                let mut operand = None;
+                if !self.scanner.at_line_end() && self.scanner.peek() != b'}' {
+                    operand = Some(self.operand()?);
+                }
                 self.own.checker.ret(operand);
             }
             HLT => {
-                let code = self
-                    .scanner
-                    .at_integer()
-                    .then(|| self.scanner.integer())
-                    .transpose()?;
+                let code = self.scanner.optional_integer()?;
                 self.own.checker.halt(code);
             }
             TAIL => {
-                self.scanner
-                    .eat_word(CALL)
-                    .ok_or_else(|| self.scanner.expected("`call` after `tail`"))?;
+                if self.scanner.eat_word(CALL).is_none() {
+                    return Err(self.scanner.expected("`call` after `tail`"));
+                }
                 self.call(word, None, true)?;
             }
             DBGLOC => {
                 let line = self.coordinate()?;
-                let column = self
-                    .scanner
-                    .eat(b',')
-                    .then(|| self.coordinate())
-                    .transpose()?
-                    .unwrap_or(0);
-                self.move_to(SourcePosition {
-                    file: self.head.debug_file(word.span)?,
-                    line,
-                    column,
-                });
+                let mut column = 0;
+                if self.scanner.eat(b',') {
+                    column = self.coordinate()?;
+                }
+                let file = self.head.debug_file(word.span)?;
+                self.move_to(SourcePosition { file, line, column });
             }
             _ => {
-                let (index, default, mut cases) = (self.operand()?, self.next_label()?, Vec::new());
+                let index = self.operand()?;
+                let default = self.next_label()?;
+                let mut cases = Vec::new();
                 while self.scanner.eat(b',') {
                     cases.push((self.scanner.integer()?, self.label()?));
                 }
@@ -166,6 +163,7 @@ impl Body<'_> {
         Ok(())
     }
 
+    /// Reads the arms of a phi, and returns its value.
     fn phi(&mut self, word: Word, assignment: Option<Assignment>) -> Parsed<Value> {
         self.check_result(word, assignment, Results::ANY)?;
         self.own.arms.clear();
@@ -177,10 +175,11 @@ impl Body<'_> {
         Ok(self.own.checker.phi(ty, word.span, &self.own.arms))
     }
 
+    /// Reads the line or the column of a `dbgloc`.
     fn coordinate(&mut self) -> Parsed<u32> {
         let number = self.scanner.integer()?;
         if number.bits > i32::MAX as u64 {
-            return Err(plainly(Fault::LargeCoordinate(number.span)));
+            return Err(Fault::LargeCoordinate(number.span).into_problem());
         }
         Ok(number.bits as u32)
     }

@@ -1,7 +1,8 @@
-//! A cursor on one line, for tokens in their usual spelling.
+//! The cursor with which the fast path reads one line.
 //!
-//! It looks through a window of a fixed size, so that a bounds check compares with a constant, and
-//! most are optimised away. Whatever it does not expect, or cannot see whole, gives `None`.
+//! It sees the text through a *window* of fixed size, so a bounds check compares with a constant,
+//! and most are optimised away. A method returns `None` for anything that it does not expect, or
+//! that runs past the window. The full grammar then reads the line.
 
 use crate::front::syntax::Span;
 use crate::front::text::keyword::Key;
@@ -11,10 +12,10 @@ use crate::ir::Ty;
 
 const WINDOW: usize = 256;
 
-/// A text, with a window for each of its offsets.
+/// A text that can give a whole window at any offset, even near its end.
 pub(super) struct Windows<'a> {
     text: &'a [u8],
-    /// The last bytes of the text, which have no whole window there, and then zeros.
+    /// A copy of the text's last bytes, followed by zeros, for the windows that overhang its end.
     tail: [u8; 2 * WINDOW],
 }
 
@@ -26,6 +27,7 @@ impl<'a> Windows<'a> {
         Windows { text, tail }
     }
 
+    /// Returns a cursor at the offset `start`.
     #[inline(always)]
     pub fn line(&self, start: usize) -> Option<Line<'_>> {
         let window = match self.text.get(start..)?.first_chunk() {
@@ -46,21 +48,24 @@ impl<'a> Windows<'a> {
     }
 }
 
+/// A cursor in one window.
 #[derive(Clone, Copy)]
 pub(super) struct Line<'a> {
     window: &'a [u8; WINDOW],
     /// The offset of the window in the text.
     start: usize,
+    /// The cursor's offset in the window.
     at: usize,
 }
 
 impl Line<'_> {
-    /// The cursor's offset in the text.
+    /// Returns the cursor's offset in the text.
     #[inline(always)]
     pub fn offset(&self) -> usize {
         self.start + self.at
     }
 
+    /// Returns the span from an offset of the text up to the cursor.
     #[inline(always)]
     pub fn span_from(&self, offset: usize) -> Span {
         Span::new(offset, self.offset())
@@ -71,6 +76,7 @@ impl Line<'_> {
         self.window.get(self.at).copied()
     }
 
+    /// Returns the next `N` bytes, if they are all in the window.
     #[inline(always)]
     fn ahead<const N: usize>(&self) -> Option<&[u8; N]> {
         if self.at > WINDOW - N {
@@ -91,6 +97,7 @@ impl Line<'_> {
         }
     }
 
+    /// Takes these bytes if they come next, and returns whether they did.
     #[inline(always)]
     pub fn eat<const N: usize>(&mut self, bytes: &[u8; N]) -> bool {
         let is_next = self.ahead() == Some(bytes);
@@ -105,7 +112,8 @@ impl Line<'_> {
         self.eat(bytes).then_some(())
     }
 
-    /// Checks that nothing but a comment is left, and returns the offset at which to go on.
+    /// Checks that nothing but a comment is left on the line, and returns the offset at which to go
+    /// on. In the usual case that is past the newline and the next line's tab.
     #[inline(always)]
     pub fn end(mut self) -> Option<usize> {
         if self.eat(b"\n\t") || self.eat(b"\n") {
@@ -119,14 +127,15 @@ impl Line<'_> {
         }
     }
 
-    /// The name after a sigil, if it has fewer than eight letters.
+    /// Takes a sigil and a valid name, if the name has fewer than eight letters.
     #[inline(always)]
     pub fn short_name(&mut self) -> Option<Word> {
         let [_, bytes @ ..] = self.ahead::<9>()?;
         if !is(STARTS_NAME, bytes[0]) {
             return None;
         }
-        let (start, (head, length)) = (self.offset(), letters::prefix(bytes));
+        let start = self.offset();
+        let (head, length) = letters::prefix(bytes);
         if length == 8 {
             return None;
         }
@@ -137,12 +146,12 @@ impl Line<'_> {
         })
     }
 
-    /// Up to seven bytes before a blank or a punctuation mark. They need not be letters, so they
-    /// are good only for comparing with a word that is known to be one.
+    /// Takes up to seven bytes, as far as the next [stop](before_stop). They need not be letters,
+    /// so the result is good only for comparing with a word that is known to be valid.
     #[inline(always)]
     pub fn short_token(&mut self) -> Option<Word> {
-        let (start, bytes) = (self.offset(), u64::from_le_bytes(*self.ahead()?));
-        let (head, length) = before_stop(bytes)?;
+        let start = self.offset();
+        let (head, length) = before_stop(u64::from_le_bytes(*self.ahead()?))?;
         self.at += length;
         Some(Word {
             key: Key::short(head),
@@ -150,10 +159,12 @@ impl Line<'_> {
         })
     }
 
-    /// Likewise after a sigil, and of any length. [`Self::is_name`] tells whether it is valid.
+    /// Takes `sigil` and a token of any length, which is not validated either. [`Self::is_name`]
+    /// tells whether it is a name.
     #[inline(always)]
     pub fn token(&mut self, sigil: u8) -> Option<Word> {
-        let (start, [first, bytes @ ..]) = (self.offset(), self.ahead::<17>()?);
+        let start = self.offset();
+        let [first, bytes @ ..] = self.ahead::<17>()?;
         if *first != sigil {
             return None;
         }
@@ -174,13 +185,14 @@ impl Line<'_> {
         Some(Word { key, span })
     }
 
-    /// Whether the token that has just been read was cut short. Only one letter stops a token.
+    /// Returns whether the token just taken stopped in the middle of a name. `$` is the only letter
+    /// that is also a stop.
     #[inline(always)]
     pub fn is_in_name(&self) -> bool {
         self.peek() == Some(b'$')
     }
 
-    /// Whether a token that has just been read is a whole name.
+    /// Returns whether `token`, which has just been taken, is a whole and valid name.
     #[inline(always)]
     pub fn is_name(&self, token: Word) -> bool {
         let after_sigil = self.at + 1 - token.span.range().len();
@@ -189,7 +201,7 @@ impl Line<'_> {
             && after_sigil + letters::count(rest) == self.at
     }
 
-    /// The ` =w ` after the name of a result.
+    /// Takes the ` =w ` after the name of a result, and returns the type.
     #[inline(always)]
     pub fn result_type(&mut self) -> Option<Ty> {
         let bytes = u32::from_le_bytes(*self.ahead()?);
@@ -200,7 +212,7 @@ impl Line<'_> {
         base_type((bytes >> 16) as u8)
     }
 
-    /// The `w ` before an argument.
+    /// Takes the `w ` before an argument, and returns the type.
     #[inline(always)]
     pub fn argument_type(&mut self) -> Option<Ty> {
         let &[letter, b' '] = self.ahead()? else {
@@ -211,7 +223,7 @@ impl Line<'_> {
         Some(ty)
     }
 
-    /// An integer that fits 64 bits.
+    /// Takes an integer that fits 64 bits, signed or unsigned.
     #[inline(always)]
     pub fn integer(&mut self) -> Option<u64> {
         if let Some(bits) = self.natural() {
@@ -228,13 +240,14 @@ impl Line<'_> {
         Some(bits)
     }
 
-    /// The line or the column of a `dbgloc`.
+    /// Takes the line or the column of a `dbgloc`.
     #[inline(always)]
     pub fn coordinate(&mut self) -> Option<u32> {
         Some(i32::try_from(self.natural()?).ok()? as u32)
     }
 
-    /// An integer with no sign, and too few digits to overflow. If this fails, then the cursor is where it was.
+    /// Takes an integer that has no sign, and too few digits to overflow. On failure the cursor
+    /// does not move.
     #[inline(always)]
     pub fn natural(&mut self) -> Option<u64> {
         let mut ahead = *self;
@@ -260,7 +273,8 @@ impl Line<'_> {
     }
 }
 
-/// The bytes before the first that is below `.`, and how many they are. It tests all eight at once.
+/// Finds the first *stop* in eight bytes: a byte below `.`, such as a blank, a comma or a bracket.
+/// Returns the bytes before it and how many they are. It tests all eight at once.
 #[inline(always)]
 fn before_stop(bytes: u64) -> Option<(u64, usize)> {
     const ONES: u64 = u64::MAX / 0xff;
@@ -273,6 +287,7 @@ fn before_stop(bytes: u64) -> Option<(u64, usize)> {
     Some((bytes & mask, stops.trailing_zeros() as usize / 8))
 }
 
+/// Returns the type that a letter such as `w` names.
 #[inline(always)]
 fn base_type(letter: u8) -> Option<Ty> {
     static TYPES: [Option<Ty>; 256] = {

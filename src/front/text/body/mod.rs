@@ -1,7 +1,11 @@
-//! The grammar of a function's body. Each line goes to the checker as soon as it is read.
+//! Reads one function's body. Each line goes to the [`Checker`] as soon as it is read.
+//!
+//! There are two readers. The fast path in [`usual`] takes the lines that are spelt in the usual
+//! way. The full *grammar*, which starts at [`Body::line`], takes any other line, and reports every
+//! syntax error.
 
 mod call;
-mod complaints;
+mod errors;
 mod instruction;
 mod line;
 mod operand;
@@ -11,7 +15,7 @@ mod usual;
 use super::keyword::COLD;
 use super::names::Names;
 use super::scanner::{Parsed, Scanner, Word};
-use crate::front::check::function::{Call, Checker, Label, Operand, Target, Temp};
+use crate::front::check::function::{Call, Checker, Label, LabelRef, Operand, Temp};
 use crate::front::check::{Declarations, Head, Positions, Strictness, Surroundings};
 use crate::front::source::count_line_ends;
 use crate::front::syntax::{Log, Problem, Span};
@@ -22,7 +26,7 @@ use signatures::Signatures;
 
 pub(super) const A_TEMPORARY: &str = "a temporary such as `%x`";
 
-/// In IR values.
+/// The buffers of a function with more IR values than this are not kept for another program.
 const MOST_KEPT: usize = 3000;
 
 /// Buffers that serve one function after another, of one program.
@@ -30,30 +34,36 @@ pub(crate) struct BodyScratch {
     checker: Checker,
     temps: Names<Temp>,
     labels: Names<Label>,
+    /// The operands of the call that the grammar is reading, with the callee first.
     operands: Vec<Operand>,
+    /// The same for the fast path, which has their IR values already.
     values: Vec<Value>,
-    arms: Vec<(Target, Operand)>,
+    arms: Vec<(LabelRef, Operand)>,
+    /// The temporary of each parameter, and its span.
     params: Vec<(Temp, Span)>,
+    /// The signature of the header or call being read, with aggregates as the spans of their names.
     written: Signature<Span>,
-    /// Built here to be looked up, so that a known signature allocates nothing.
+    /// A buffer in which a signature is built to be looked up, so that a known one allocates
+    /// nothing.
     signature: Signature,
     signatures: Signatures,
-    /// A function has made the buffers too large to keep for another program.
+    /// Whether a function has made the buffers too large to keep for another program.
     is_large: bool,
 }
 
 impl BodyScratch {
-    /// Takes back a function that is done with, so that the next one can have its buffers.
+    /// Takes back a function that has been compiled, so that the next one can reuse its buffers.
     pub fn recycle(&mut self, func: Function) {
         self.is_large |= func.values.len() > MOST_KEPT;
         self.checker.func = func;
     }
 
-    /// The function that was last recycled, if its buffers have not been taken since.
-    pub fn spare(&mut self) -> Function {
-        self.checker.func.take()
+    /// Returns the function that was just read. Between readings, it only holds buffers.
+    pub fn function(&mut self) -> &mut Function {
+        &mut self.checker.func
     }
 
+    /// Returns the temporary of this name, and adds it if it is new.
     #[inline(always)]
     fn temp(&mut self, name: Word, text: &[u8]) -> Temp {
         let temp = self.temps.intern(name, text);
@@ -61,7 +71,8 @@ impl BodyScratch {
         temp
     }
 
-    /// Unless it has grown too large to keep.
+    /// Returns these buffers, made ready for another program, or `None` if they are too large to
+    /// keep.
     pub fn for_another_program(mut self: Box<Self>) -> Option<Box<Self>> {
         self.signatures.clear();
         (!self.is_large).then_some(self)
@@ -95,21 +106,24 @@ struct Assignment {
     type_span: Span,
 }
 
+/// The state of one reading of one body.
 struct Body<'a> {
     scanner: Scanner<'a>,
     windows: &'a Windows<'a>,
     head: &'a Head,
-    /// The place among the head's globals of the one that was last sought.
+    /// The index in `head.globals` of the global that was last looked up.
     global: usize,
     declared: &'a Declarations,
     surroundings: &'a dyn Surroundings,
     own: &'a mut BodyScratch,
     log: Log,
-    /// If the IL's lines are the positions: an offset, and its position.
+    /// If the line table points into the IL itself: the offset of the last line that was given a
+    /// position, and that position.
     line: Option<(usize, SourcePosition)>,
 }
 
-/// A temporary's type may depend on a later line. Such a function is read twice.
+/// Reads and checks the body of `head`, and leaves its IR in [`BodyScratch::function`]. If a guess
+/// about a temporary proves wrong, the body is read a second time.
 pub(crate) fn body(
     text: &[u8],
     head: &Head,
@@ -117,23 +131,21 @@ pub(crate) fn body(
     surroundings: &dyn Surroundings,
     own: &mut BodyScratch,
     log: &mut Log,
-) -> Function {
+) {
     own.is_large |= head.size > MOST_KEPT;
     own.temps.reset(head.size * 2 / 3);
     own.labels.reset(head.size / 4);
     let windows = Windows::new(text);
     let found = loop {
-        let line = match head.positions {
-            Positions::Own(file, line) => Some((
-                head.body.start,
-                SourcePosition {
-                    file,
-                    line,
-                    column: 0,
-                },
-            )),
-            _ => None,
-        };
+        let mut line = None;
+        if let Positions::Own(file, first) = head.positions {
+            let position = SourcePosition {
+                file,
+                line: first,
+                column: 0,
+            };
+            line = Some((head.body.start, position));
+        }
         let scanner = Scanner::new(text, head.body.start);
         let mut body = Body {
             scanner,
@@ -154,49 +166,39 @@ pub(crate) fn body(
     *log = found;
     let checker = &mut own.checker;
     for fault in checker.faults.drain(..) {
-        let name = || {
-            format!(
-                "`{}`",
-                print::global(&declared.module.symbols[head.symbol].name)
-            )
-        };
         log.error(|| {
-            fault
-                .describe(&name(), |span| span.quote(text))
-                .in_file(head.file)
+            let name = print::global(&declared.module.symbols[head.symbol].name);
+            let problem = fault.describe(&format!("`{name}`"), |span| span.quote(text));
+            problem.in_file(head.file)
         });
     }
     for &(temp, span) in &own.params {
         let used = checker.is_used(temp).then_some(span);
         checker.notes.used_params.push(used);
     }
-    let uses_result = |call: &Call| {
-        call.result
-            .map_or(call.is_tail && checker.result.is_some(), |it| {
-                checker.is_used(it)
-            })
+    let uses_result = |call: &Call| match call.result {
+        Some(temp) => checker.is_used(temp),
+        None => call.is_tail && checker.result.is_some(),
     };
+    let notes = &checker.notes;
     declared.check_notes(
         head,
-        &checker.notes,
-        (Strictness::Lenient, uses_result),
+        notes,
+        Strictness::Lenient,
+        uses_result,
         surroundings,
         log,
     );
-    checker.func.take()
 }
 
 impl Body<'_> {
+    /// Reads the function from its parameters to its closing brace.
     fn read(&mut self) {
-        let (signature, checker) = (
-            &self.declared.module.signatures[self.head.signature],
-            &mut self.own.checker,
-        );
+        let signature = &self.declared.module.signatures[self.head.signature];
+        let checker = &mut self.own.checker;
         checker.begin(self.head.symbol, self.head.signature, self.head.size);
-        (checker.result, checker.is_variadic) = (
-            signature.result.map(|it| it.ty()),
-            signature.named.is_some(),
-        );
+        checker.result = signature.result.map(|it| it.ty());
+        checker.is_variadic = signature.named.is_some();
         if let Some((_, position)) = self.line {
             self.move_to(position);
         }
@@ -220,14 +222,13 @@ impl Body<'_> {
         self.own.checker.finish();
     }
 
+    /// Reads the parameters and the opening brace.
     fn header(&mut self) -> Parsed<()> {
         self.own.params.clear();
         self.own.written.clear();
         while self.scanner.next_passed(&mut self.own.written, false)? {
-            let (ty, (temp, span)) = (
-                self.own.written.params[self.own.params.len()].ty(),
-                self.temp()?,
-            );
+            let ty = self.own.written.params[self.own.params.len()].ty();
+            let (temp, span) = self.temp()?;
             let param = self.own.checker.add_param(ty);
             self.own.checker.assign(temp, span, param, ty);
             self.own.params.push((temp, span));
@@ -238,12 +239,13 @@ impl Body<'_> {
         Ok(())
     }
 
-    /// Moves past a line that could not be read, and tells whether the body goes on.
+    /// Logs a syntax error in the line that begins at `start`, and moves to the end of the line.
+    /// Returns whether there is more of the body to read.
     #[cold]
     fn recover(&mut self, start: Scanner, problem: Problem) -> bool {
         let name = { start }.name(b'%', "").ok();
         let assigned = name.map(|name| self.own.temp(name, start.text));
-        self.own.checker.damage(assigned);
+        self.own.checker.note_lost_line(assigned);
         if start.is_done() || start.opens_definition() {
             self.log
                 .error(|| start.expected("the `}` that ends the function"));
@@ -254,6 +256,7 @@ impl Body<'_> {
         !self.log.is_full() && self.scanner.offset() < self.head.body.end
     }
 
+    /// Reads a label or an instruction by the full grammar, up to the end of its line.
     #[inline(always)]
     fn line(&mut self) -> Parsed<()> {
         if self.line.is_some() {
@@ -273,15 +276,15 @@ impl Body<'_> {
                 self.scanner.expect(b'=', "`=` and a type, as in `=w`")?;
                 let (passed, type_span) =
                     self.scanner.passed("a type such as `w` after the `=`")?;
-                let value = self.instruction(Some(Assignment {
+                let assignment = Assignment {
                     temp,
                     span,
                     passed,
                     type_span,
-                }))?;
-                value
-                    .into_iter()
-                    .for_each(|it| self.own.checker.assign(temp, span, it, passed.ty()));
+                };
+                if let Some(value) = self.instruction(Some(assignment))? {
+                    self.own.checker.assign(temp, span, value, passed.ty());
+                }
             }
             _ => _ = self.instruction(None)?,
         }
@@ -292,17 +295,22 @@ impl Body<'_> {
         }
     }
 
+    /// Starts the block of a label. The first label names the entry block, which is already open.
     #[inline(always)]
-    fn start_block(&mut self, target: Target) {
+    fn start_block(&mut self, target: LabelRef) {
         let checker = &mut self.own.checker;
-        match checker.is_labelled() {
-            true => checker.enter(target),
-            false => checker.bind(target),
+        if checker.is_labelled() {
+            checker.enter(target);
+        } else {
+            checker.bind(target);
         }
     }
 
+    /// Makes the IL line under the scanner the current position, unless it is a label.
     fn locate_line(&mut self) {
-        if let Some((offset, mut position)) = self.line.filter(|_| self.scanner.peek() != b'@') {
+        if let Some((offset, mut position)) = self.line
+            && self.scanner.peek() != b'@'
+        {
             position.line +=
                 count_line_ends(&self.scanner.text[offset..self.scanner.offset()]) as u32;
             self.line = Some((self.scanner.offset(), position));
@@ -310,11 +318,10 @@ impl Body<'_> {
         }
     }
 
+    /// Gives the instructions that follow this position in the line table.
     fn move_to(&mut self, position: SourcePosition) {
-        let (func, positions) = (
-            &mut self.own.checker.func,
-            &self.declared.module.debug.positions,
-        );
+        let func = &mut self.own.checker.func;
+        let positions = &self.declared.module.debug.positions;
         if func.loc.is_none_or(|loc| positions[loc] != position) {
             func.loc = Some(positions.push(position));
             func.first_loc = func.first_loc.or(func.loc);

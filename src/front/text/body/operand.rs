@@ -1,13 +1,14 @@
-//! Temporaries, labels, constants and globals.
+//! The full grammar of operands and labels.
 
 use super::{A_TEMPORARY, Body};
-use crate::front::check::function::{Operand, OperandKind, Target, Temp};
+use crate::front::check::function::{LabelRef, Operand, OperandKind, Temp};
 use crate::front::syntax::{Problem, Span};
 use crate::front::text::keyword::{EXTERN, THREAD};
 use crate::front::text::scanner::Parsed;
 use crate::ir::Symbol;
 
 impl Body<'_> {
+    /// Reads a temporary's name, and adds the temporary if it is new.
     #[inline(always)]
     pub(super) fn temp(&mut self) -> Parsed<(Temp, Span)> {
         let name = self.scanner.name(b'%', A_TEMPORARY)?;
@@ -15,13 +16,14 @@ impl Body<'_> {
     }
 
     #[inline(always)]
-    pub(super) fn label(&mut self) -> Parsed<Target> {
+    pub(super) fn label(&mut self) -> Parsed<LabelRef> {
         let name = self.scanner.name(b'@', "a label")?;
         Ok((self.own.labels.intern(name, self.scanner.text), name.span))
     }
 
+    /// Reads a comma and a label.
     #[inline]
-    pub(super) fn next_label(&mut self) -> Parsed<Target> {
+    pub(super) fn next_label(&mut self) -> Parsed<LabelRef> {
         self.scanner.expect(b',', "`,` and a label")?;
         self.label()
     }
@@ -40,8 +42,8 @@ impl Body<'_> {
         Ok(Operand { kind, span })
     }
 
-    /// The global that skimming has found at this offset. The search starts from the last one, and
-    /// goes back only when a line is read again.
+    /// Returns the global whose token starts at `offset`, which skimming has already resolved. The
+    /// search starts from the last one found, and goes back only when a line is read again.
     #[inline(always)]
     pub(super) fn global_at(&mut self, offset: usize) -> Option<(Span, Symbol)> {
         let globals = &self.head.globals;
@@ -51,9 +53,11 @@ impl Body<'_> {
         while globals.get(self.global)?.0.range().start > offset {
             self.global = self.global.checked_sub(1)?;
         }
-        Some(globals[self.global]).filter(|it| it.0.range().start == offset)
+        let (span, symbol) = globals[self.global];
+        (span.range().start == offset).then_some((span, symbol))
     }
 
+    /// Reads a float, or a global with any `thread` and `extern` before it.
     fn float_or_global(&mut self) -> Parsed<(OperandKind, Span)> {
         if self.scanner.at_float() {
             let number = self.scanner.float()?;
@@ -66,10 +70,8 @@ impl Body<'_> {
                 THREAD => kind = OperandKind::ThreadLocal,
                 EXTERN => {}
                 _ => {
-                    return Err(self
-                        .scanner
-                        .unread(word)
-                        .expected("a temporary, a number or a global"));
+                    let what = "a temporary, a number or a global";
+                    return Err(self.scanner.unread(word).expected(what));
                 }
             }
         }
@@ -78,9 +80,7 @@ impl Body<'_> {
             return Ok((kind(symbol), span));
         }
         // Skimming has found every name that is well formed, unless an earlier error misled it.
-        Err(Problem::new(
-            self.scanner.global()?,
-            "expected a blank before this name",
-        ))
+        let span = self.scanner.global()?;
+        Err(Problem::new(span, "expected a blank before this name"))
     }
 }

@@ -1,12 +1,12 @@
-//! The signatures that one thread has met, so that a call seldom takes the module's lock.
+//! One thread's cache of signature ids, so that reading a call seldom takes the module's lock.
 
 use crate::base::{HashMap, HashTable, Hashed, spread};
 use crate::front::check::Declarations;
 use crate::front::syntax::Results;
 use crate::ir::{AbiType, SigId, Signature, Ty};
 
-/// A signature of base types in one integer. It starts with a one bit, and each further three bits
-/// stand for the result, an argument or the `...`.
+/// A signature of base types, packed into one integer. A leading one bit is followed by three bits
+/// for the result, and three for each argument or `...`.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) struct Packed {
     fields: u64,
@@ -18,6 +18,7 @@ impl Packed {
     /// No argument has this type, so it can stand for the `...`.
     const ELLIPSIS: Ty = Ty::Void;
 
+    /// Returns a signature with no arguments. A `result` of `Void` means that there is none.
     #[inline(always)]
     pub fn new(result: Ty) -> Packed {
         Packed {
@@ -26,14 +27,14 @@ impl Packed {
         }
     }
 
-    /// It is `None` if there is no room.
+    /// Appends an argument, or returns `None` if there is no room.
     #[inline(always)]
     pub fn with_argument(self, ty: Ty) -> Option<Packed> {
         let fields = self.fields.checked_mul(1 << Packed::FIELD_BITS)? | ty as u64;
         Some(Packed { fields, ..self })
     }
 
-    /// It is also `None` if there is a `...` already.
+    /// Appends the `...`, or returns `None` if there is no room or there already is one.
     pub fn with_ellipsis(mut self) -> Option<Packed> {
         if std::mem::replace(&mut self.is_variadic, true) {
             return None;
@@ -58,6 +59,7 @@ impl Packed {
     }
 }
 
+/// The id of a packed signature.
 struct Known {
     fields: u64,
     id: SigId,
@@ -81,13 +83,12 @@ impl Signatures {
         self.general.clear();
     }
 
+    /// Returns the program's id for a packed signature.
     #[inline(always)]
     pub fn of_packed(&mut self, signature: Packed, declared: &Declarations) -> SigId {
         let fields = signature.fields;
-        match self
-            .packed
-            .find(spread(fields), move |it| it.fields == fields)
-        {
+        let is_same = move |known: &Known| known.fields == fields;
+        match self.packed.find(spread(fields), is_same) {
             Ok((_, known)) => known.id,
             Err(vacancy) => {
                 std::hint::cold_path();
@@ -98,6 +99,7 @@ impl Signatures {
         }
     }
 
+    /// Returns the program's id for any signature.
     pub fn of(&mut self, signature: &Signature, declared: &Declarations) -> SigId {
         if let Some(&id) = self.general.get(signature) {
             return id;

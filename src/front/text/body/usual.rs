@@ -1,17 +1,19 @@
-//! Reads the lines that front ends write most, in a tight loop.
+//! The reader's fast path, which takes the lines that front ends write most in one tight loop.
 //!
-//! This is only a shortcut. It takes a line if it is spelt in the usual way, with one blank between
-//! tokens, and then tells the checker just what the grammar would. It reports nothing itself, and
-//! the grammar reads any other line from its start. So until it has seen the whole of a line, it
-//! does only what the grammar can do again: it numbers labels, and fetches operands that are valid.
+//! A line is *usual* if it is a common instruction, spelt with one blank between its tokens. For
+//! such a line this tells the checker just what the full grammar would. It reports no syntax error,
+//! but gives up, and the grammar reads the line again from its start. So until it has seen a whole
+//! line, it does only what the grammar can safely repeat: it numbers labels, and fetches operands
+//! that are valid.
 //!
-//! The functions that read a line, or the rest of one, return the offset after it. Those that are
-//! not inlined take an offset too, so that the caller's cursor can stay in registers.
+//! Each function that reads a line, or the rest of one, returns the offset after it, or `None` to
+//! give up. Those that are not inlined take an offset and not a cursor, so that the caller's cursor
+//! can stay in registers.
 
 use super::line::Line;
 use super::signatures::Packed;
 use super::{Body, BodyScratch};
-use crate::front::check::function::{Call, Operand, OperandKind, Target};
+use crate::front::check::function::{Call, LabelRef, Operand, OperandKind};
 use crate::front::syntax::{Builds, Operation, Span};
 use crate::front::text::keyword::{self, CALL, DBGLOC, HLT, JMP, JNZ, Key, PHI, RET};
 use crate::front::text::scanner::Word;
@@ -26,7 +28,7 @@ struct Destination {
 }
 
 impl<'a> Body<'a> {
-    /// Moves the scanner to the first line that is not usual.
+    /// Reads lines for as long as they are usual, and leaves the scanner at the first that is not.
     #[inline(never)]
     pub(super) fn usual_lines(&mut self) {
         let mut start = self.scanner.offset();
@@ -55,6 +57,7 @@ impl<'a> Body<'a> {
         }
     }
 
+    /// Reads a line that assigns a temporary whose name has eight letters or more.
     #[inline(never)]
     fn usual_long_assignment(&mut self, start: usize) -> Option<usize> {
         let mut line = self.windows.line(start)?;
@@ -75,6 +78,7 @@ impl<'a> Body<'a> {
         (end > start).then_some(end)
     }
 
+    /// Reads an instruction from its keyword on. `to` is what the line assigns.
     #[inline(always)]
     fn usual_instruction(&mut self, mut line: Line, to: Option<Destination>) -> Option<usize> {
         if !self.own.checker.is_in_block() {
@@ -107,6 +111,8 @@ impl<'a> Body<'a> {
         Some(end)
     }
 
+    /// Reads and emits the operands of an operation of the table. Returns its value, and the offset
+    /// after the line.
     #[inline(always)]
     fn usual_operation(
         &mut self,
@@ -127,26 +133,25 @@ impl<'a> Body<'a> {
         if operation.operand_count() < 2 {
             let end = line.end()?;
             let checker = &mut self.own.checker;
-            return Some((
-                checker.apply_to_one(operation.builds, Mode::Plain, a, ty)?,
-                end,
-            ));
+            let value = checker.apply_to_one(operation.builds, Mode::Plain, a, ty)?;
+            return Some((value, end));
         }
         line.expect(b", ")?;
         let b = self.usual_value(&mut line, operation.operand_type(1, ty))?;
         let end = line.end()?;
         let checker = &mut self.own.checker;
-        Some((
-            checker.apply_to_two(operation.builds, Mode::Plain, a, b, ty)?,
-            end,
-        ))
+        let value = checker.apply_to_two(operation.builds, Mode::Plain, a, b, ty)?;
+        Some((value, end))
     }
 
+    /// Reads the literal size of an `alloc`. Returns the slot's address, and the offset after the
+    /// line.
     #[inline(never)]
     fn usual_slot(&mut self, start: usize, align: u32) -> Option<(Value, usize)> {
         let mut line = self.windows.line(start)?;
         let size = line.integer()?;
-        let (span, end) = (line.span_from(start), line.end()?);
+        let span = line.span_from(start);
+        let end = line.end()?;
         Some((self.own.checker.fixed_alloc(size, align, span)?, end))
     }
 
@@ -162,7 +167,8 @@ impl<'a> Body<'a> {
         }
     }
 
-    /// An operand that is valid as a `ty`.
+    /// Reads an operand, and returns its value if it is valid as a `ty`. A short temporary and an
+    /// unsigned integer are read inline.
     #[inline(always)]
     fn usual_value(&mut self, line: &mut Line, ty: Ty) -> Option<Value> {
         let mut ahead = *line;
@@ -183,7 +189,7 @@ impl<'a> Body<'a> {
         Some(value)
     }
 
-    /// Likewise for any other spelling, and with its length.
+    /// Works as [`Self::usual_value`] does for any other operand, and also returns its length.
     #[inline(never)]
     fn rarer_value(&mut self, start: usize, ty: Ty) -> Option<(Value, u32)> {
         let mut line = self.windows.line(start)?;
@@ -198,7 +204,7 @@ impl<'a> Body<'a> {
         Some((value, span.range().len() as u32))
     }
 
-    /// A temporary that has been named before, an integer or a global.
+    /// Reads a temporary that has been named before, an integer or a global, and checks no type.
     #[inline(always)]
     fn usual_operand(&mut self, line: &mut Line) -> Option<Operand> {
         let start = line.offset();
@@ -221,8 +227,9 @@ impl<'a> Body<'a> {
         Some(Operand { kind, span })
     }
 
+    /// Reads a label, and adds it if it is new.
     #[inline(always)]
-    fn usual_target(&mut self, line: &mut Line) -> Option<Target> {
+    fn usual_target(&mut self, line: &mut Line) -> Option<LabelRef> {
         let name = line.token(b'@')?;
         let label = match self.own.labels.find(name, self.scanner.text) {
             Ok(label) => label,
@@ -241,7 +248,8 @@ impl<'a> Body<'a> {
         Some(end)
     }
 
-    /// The cursor on an instruction's first operand.
+    /// Returns a cursor on an instruction's first operand, given the offset at which its keyword
+    /// ends.
     #[inline(always)]
     fn operands_after(&self, word_end: usize) -> Option<Line<'a>> {
         let mut line = self.windows.line(word_end)?;
@@ -273,7 +281,8 @@ impl<'a> Body<'a> {
 
     #[inline(never)]
     fn usual_return(&mut self, start: usize) -> Option<usize> {
-        let (mut line, mut operand) = (self.windows.line(start)?, None);
+        let mut line = self.windows.line(start)?;
+        let mut operand = None;
         if line.eat(b" ") {
             operand = Some(self.usual_operand(&mut line)?);
         }
@@ -289,6 +298,7 @@ impl<'a> Body<'a> {
         Some(end)
     }
 
+    /// Reads a `dbgloc`, whose keyword is at `word`.
     #[inline(never)]
     fn usual_position(&mut self, word: Span) -> Option<usize> {
         let mut line = self.operands_after(word.range().end)?;
@@ -305,6 +315,7 @@ impl<'a> Body<'a> {
         Some(end)
     }
 
+    /// Reads a phi, whose keyword is at `word`. The other arguments are its [`Destination`].
     #[inline(never)]
     fn usual_phi(&mut self, word: Span, key: Key, span: Span, ty: Ty) -> Option<usize> {
         let to = Destination {
@@ -325,20 +336,21 @@ impl<'a> Body<'a> {
         Some(end)
     }
 
-    /// It takes a [`Destination`] in parts, or else every line would have to build one in memory.
+    /// Reads a call that has a result. It takes the [`Destination`] in parts, or else every line
+    /// would have to build one in memory.
     #[inline(never)]
     fn usual_call_to(&mut self, word: Span, key: Key, span: Span, ty: Ty) -> Option<usize> {
         let name = Word { key, span };
         self.usual_call(word, Some(Destination { name, ty }))
     }
 
-    /// A call whose arguments and result are all of base types.
+    /// Reads a call whose arguments and result are all of base types. Its keyword is at `word`.
     #[inline(never)]
     fn usual_call(&mut self, word: Span, to: Option<Destination>) -> Option<usize> {
         let mut line = self.operands_after(word.range().end)?;
         let start = line.offset();
         let callee = self.usual_value(&mut line, Ty::Long)?;
-        let spans = [word, line.span_from(start)];
+        let callee_span = line.span_from(start);
         self.own.values.clear();
         self.own.values.push(callee);
         let result = to.map_or(Ty::Void, |it| it.ty);
@@ -365,7 +377,8 @@ impl<'a> Body<'a> {
         let call = Call {
             callee: None,
             signature: own.signatures.of_packed(signature, self.declared),
-            spans,
+            span: word,
+            callee_span,
             is_tail: false,
             result: to.map(|it| own.temp(it.name, self.scanner.text)),
         };

@@ -1,4 +1,5 @@
-//! What is said of an instruction that is not written as the table has it.
+//! The syntax errors for an instruction whose name, result or number of operands does not match the
+//! table of operations.
 
 use super::{Assignment, Body};
 use crate::front::syntax::{Operation, Problem, Results};
@@ -7,6 +8,7 @@ use crate::front::text::scanner::{Parsed, Word};
 use crate::ir::{AbiType, Ty};
 
 impl Body<'_> {
+    /// Returns the error for a word that names no instruction, with a suggestion if one is likely.
     #[cold]
     pub(super) fn unknown_instruction(&mut self, word: Word) -> Problem {
         let text = self.scanner.text;
@@ -29,6 +31,8 @@ impl Body<'_> {
         }
     }
 
+    /// Checks that the instruction `name` has an assignment just if it has a result, and that the
+    /// assigned type is among those `allowed`.
     #[inline(always)]
     pub(super) fn check_result(
         &self,
@@ -43,6 +47,7 @@ impl Body<'_> {
         }
     }
 
+    /// Returns the error for a failed [`Self::check_result`].
     #[cold]
     fn wrong_result(&self, name: Word, given: Option<Assignment>, allowed: Results) -> Problem {
         let is_allowed = |&ty: &Ty| ty != Ty::Void && allowed.contains(ty);
@@ -55,13 +60,15 @@ impl Body<'_> {
             (Some(given), []) => Problem::new(given.span, format!("{quoted} has no result")),
             (Some(given), _) => {
                 let allowed: Vec<_> = allowed.iter().map(|ty| format!("`{ty}`")).collect();
-                let (allowed, found) = (allowed.join(" or "), given.type_span.quote(text));
+                let allowed = allowed.join(" or ");
+                let found = given.type_span.quote(text);
                 let message = format!("the result of {quoted} is {allowed}, not {found}");
                 Problem::new(given.type_span, message)
             }
         }
     }
 
+    /// Returns the error that `what` was expected, with a note of how many operands there must be.
     #[cold]
     pub(super) fn wrong_count(&self, operation: &Operation, what: &str) -> Problem {
         let count = [
@@ -69,9 +76,8 @@ impl Body<'_> {
             "one operand",
             "two operands",
             "three operands",
-        ];
-        let (name, count) = (operation.name, count[operation.operand_count()]);
+        ][operation.operand_count()];
         let problem = self.scanner.expected(what);
-        problem.help(format!("`{name}` takes {count}"))
+        problem.help(format!("`{}` takes {count}", operation.name))
     }
 }
