@@ -196,11 +196,13 @@ impl Homes {
 }
 
 /// Returns the sum of the weights of these chunks.
-fn weigh(chunks: u64, weights: &[u32]) -> u64 {
-    let numbered = weights.iter().zip(0..);
-    numbered
-        .map(|(&weight, at)| u64::from(weight) * (chunks >> at & 1))
-        .sum()
+fn weigh(mut chunks: u64, weights: &[u32]) -> u64 {
+    let mut sum = 0;
+    while chunks != 0 {
+        sum += u64::from(weights[chunks.trailing_zeros() as usize]);
+        chunks &= chunks - 1;
+    }
+    sum
 }
 
 /// Returns a mask with bit `n` set if a back edge spans both chunk `n` and the next.

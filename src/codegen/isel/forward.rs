@@ -88,13 +88,18 @@ impl<'a, T: Target> Selector<'a, T> {
         let mark = walk.mark();
         walk.current = None;
         walk.hint = RegSet::EMPTY;
-        if data.exit == Exit::Jump
-            && let edge = func.edges(self.block)[0]
-            && !edge.args.is_empty()
-        {
-            self.pass_to_parameters(func.params(edge.target), &func[edge.args]);
+        if data.exit == Exit::Jump {
+            // No target has a say in a jump, so it need not pass through the selector.
+            let edge = func.edges(self.block)[0];
+            if !edge.args.is_empty() {
+                self.pass_to_parameters(func.params(edge.target), &func[edge.args]);
+            }
+            let loc = self.next.loc;
+            self.walk().locate(loc);
+            self.walk().jump(edge.target);
+        } else {
+            self.select_exit(&[]);
         }
-        self.select_exit(&[]);
         self.walk().forget_since(mark);
     }
 

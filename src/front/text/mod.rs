@@ -257,7 +257,12 @@ impl<'s> Parser<'s> {
             let scanner = self.spaced();
             match (width, scanner.peek()) {
                 (None, b'0'..=b'9') => data.items.push(Item::Zeros(scanner.integer()?.bits)),
-                (Some(width), b'0'..=b'9' | b'-') => data.push_bits(width, scanner.integer()?),
+                (Some(width), b'0'..=b'9' | b'-') => {
+                    data.push_bits(width, scanner.integer()?);
+                    while scanner.eat_repetition(letter.key) {
+                        data.push_bits(width, scanner.integer()?);
+                    }
+                }
                 (Some(width), _) if scanner.at_float() => data.push_bits(width, scanner.float()?),
                 (Some(Width::Byte), b'"') => {
                     let span = scanner.string()?;

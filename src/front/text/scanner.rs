@@ -325,6 +325,21 @@ impl<'s> Scanner<'s> {
         self.integer().map(Some)
     }
 
+    /// Takes a comma and a type `letter`, if they are spelt as `, w ` and a digit follows. This is a
+    /// fast path for tables of numbers, in which front ends repeat the letter before each one.
+    #[inline(always)]
+    pub fn eat_repetition(&mut self, letter: Key) -> bool {
+        let &[b',', b' ', next, b' ', digit @ b'0'..=b'9', ..] = &self.text[self.at..] else {
+            return false;
+        };
+        if Key::short(next.into()) != letter {
+            return false;
+        }
+        self.at += 4;
+        self.next = digit;
+        true
+    }
+
     /// Takes a decimal integer, which wraps to 64 bits.
     #[inline(always)]
     pub fn integer(&mut self) -> Parsed<Number> {

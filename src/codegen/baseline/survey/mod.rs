@@ -102,7 +102,10 @@ pub(super) fn chunk_of(position: u32, order: &Order) -> u32 {
 impl Survey {
     /// Surveys a function.
     pub fn run(&mut self, func: &mut Function, order: &Order, settings: &Settings) {
-        self.values.reset(func.values.len(), ValueInfo::CONSTANT);
+        // The walk adds a few virtual registers, which would otherwise reallocate the table.
+        self.values.clear();
+        self.values.reserve(func.values.len() + 64);
+        self.values.resize(func.values.len(), ValueInfo::CONSTANT);
         self.first_slot = func.vars.len();
         self.variables
             .reset(self.first_slot + func.slots.len(), UNUSED);

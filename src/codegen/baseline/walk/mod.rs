@@ -318,12 +318,11 @@ impl<'a, T: Target> Walk<'a, T> {
     }
 
     /// Allocates and emits an instruction that every machine has: the entry, a call or a
-    /// terminator.
+    /// terminator other than a jump.
     #[inline(never)]
     pub fn op(&mut self, op: Op<T>, operands: &[Operand], constraints: Constraints) {
         let mut locations = [Location::Reg(PReg::int(0)); MOST_OPERANDS];
         match op {
-            Op::Jump => {}
             Op::Branch(_) | Op::Switch(_) => _ = self.place(operands, constraints, &mut locations),
             Op::Call(_) => {
                 self.save_homes(operands);
@@ -333,7 +332,7 @@ impl<'a, T: Target> Walk<'a, T> {
         }
         let target = |edge: usize| self.func.edges(self.block)[edge].target;
         match op {
-            Op::Target(_) | Op::Keep => unreachable!("it is not for this function"),
+            Op::Target(_) | Op::Keep | Op::Jump => unreachable!("it is not for this function"),
             Op::Enter => {
                 let body = self.func.body(self.block).iter();
                 let first = body.filter_map(|&it| self.func.values[it].loc).next();
@@ -347,7 +346,6 @@ impl<'a, T: Target> Walk<'a, T> {
                 }
                 self.restore_homes();
             }
-            Op::Jump => return self.jump(target(0)),
             Op::Branch(test) => {
                 // The branch is inverted if its first target comes next.
                 let when = Some(target(0)) != self.next;
@@ -376,7 +374,7 @@ impl<'a, T: Target> Walk<'a, T> {
     }
 
     /// Emits a jump, unless its target comes next.
-    fn jump(&mut self, to: Block) {
+    pub fn jump(&mut self, to: Block) {
         if Some(to) != self.next {
             self.out.jump(self.order.label(to));
         }

@@ -223,6 +223,7 @@ impl Function {
     /// Returns the value that a variable holds at this point. Every path here must have assigned
     /// it.
     #[track_caller]
+    #[inline]
     pub fn get(&mut self, variable: Variable) -> Value {
         self.start();
         if self.sites.is_own(variable.origin)

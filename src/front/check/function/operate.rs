@@ -192,7 +192,14 @@ impl Checker {
                     None => return old,
                 }
             }
-            builds => unreachable!("{builds:?} is common"),
+            Builds::Unary(_)
+            | Builds::Binary(_)
+            | Builds::Compare(_)
+            | Builds::Copy
+            | Builds::Load
+            | Builds::LoadSigned(_)
+            | Builds::LoadUnsigned(_)
+            | Builds::Store(_) => unreachable!("{builds:?} is common"),
         };
         self.emit(inst, ty)
     }
