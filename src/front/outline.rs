@@ -63,6 +63,7 @@ pub fn parts(text: &[u8]) -> Vec<Part> {
     })
 }
 
+/// Summarises a definition, given with its byte range.
 fn part((definition, span): (Definition, Range<usize>)) -> Part {
     let global = |it: &Name| (it.bytes.to_vec(), it.span.range());
     let mut globals = Vec::new();

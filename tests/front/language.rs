@@ -56,6 +56,14 @@ fn integers_wrap_and_are_cut_to_their_field() {
 }
 
 #[test]
+fn a_letter_may_be_repeated_before_each_number() {
+    same(
+        &data("h 1, h 2, h 3 4, h -5, h 6, b 7, b 8, b \"a\", z 1, z 2, d 9, d d_0,"),
+        &data("h 1 2 3 4 -5 6, b 7 8 97, z 3, l 9 0"),
+    );
+}
+
+#[test]
 fn floats_are_rounded_once_to_the_nearest() {
     let doubles = [
         ("d_.5", 0.5),

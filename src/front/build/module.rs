@@ -216,6 +216,7 @@ impl Module {
         }
     }
 
+    /// Returns how many sites the definitions so far have in all.
     fn site_count(&self) -> usize {
         self.parts
             .last()

@@ -156,7 +156,7 @@ pub(super) enum Kind {
 }
 
 impl Value {
-    /// Stands between the fixed and the variable arguments of a call.
+    /// The IL's `...`, which goes between the fixed and the variable arguments of a call.
     pub const ELLIPSIS: Value = Value {
         kind: Kind::Ellipsis,
         ty: Type::Word,

@@ -145,7 +145,8 @@ impl Declarations {
         let reason = if contents.any(|it| matches!(it, Content::Reference { .. })) {
             "an argument passes as a pointer to a copy, which would be gone".into()
         } else if callee.stack_size > own.stack_size {
-            let (needed, given) = (callee.stack_size, own.stack_size);
+            let needed = callee.stack_size;
+            let given = own.stack_size;
             format!(
                 "its arguments need {needed} bytes of stack, and this function was given {given}"
             )

@@ -17,6 +17,7 @@ const HUGE: u64 = GIB + LARGEST_ALIGNMENT;
 /// the number of types that were defined before it.
 type Scope = HashMap<Box<[u8]>, Vec<(usize, AggregateId)>>;
 
+/// The names of the program's aggregate types.
 #[derive(Default)]
 pub(super) struct Types {
     /// How many types have been defined, in all files.

@@ -18,6 +18,7 @@ pub(crate) struct Name<'s> {
 }
 
 impl Name<'_> {
+    /// Returns a name with its own copy of `text`, as the builder needs.
     pub fn owned(text: &str, span: Span) -> Name<'static> {
         Name {
             bytes: text.as_bytes().to_vec().into(),
@@ -32,6 +33,7 @@ impl Name<'_> {
     }
 }
 
+/// One top-level item of a source, with its names not yet resolved.
 #[derive(Clone, Debug)]
 pub(crate) enum Definition<'s> {
     Function(FunctionDef<'s>),

@@ -91,6 +91,7 @@ pub(crate) fn instruction_names() -> impl Iterator<Item = &'static str> {
 /// The size of [`TABLE`], which keeps at least two thirds of it empty so that every search ends.
 const SLOTS: usize = (3 * OPERATIONS.len()).next_power_of_two();
 
+/// Returns the slot of [`TABLE`] at which the search for a key starts.
 const fn first_slot(key: Key) -> usize {
     (key.hash() >> (u64::BITS - SLOTS.ilog2())) as usize
 }

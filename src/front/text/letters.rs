@@ -23,6 +23,7 @@ static CLASSES: [u8; 256] = {
     table
 };
 
+/// Returns whether a byte is in a class, such as [`BLANK`].
 #[inline(always)]
 pub(super) fn is(class: u8, byte: u8) -> bool {
     CLASSES[usize::from(byte)] & class != 0

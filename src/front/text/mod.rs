@@ -303,6 +303,7 @@ impl<'s> Parser<'s> {
         Ok(def)
     }
 
+    /// Reads a structure, a union or an opaque type, from the `=` to the closing brace.
     fn aggregate_body(&mut self, def: &mut TypeDef<'s>) -> Parsed<()> {
         def.align = self.opening()?;
         if self.spaced().at_integer() {

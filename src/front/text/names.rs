@@ -39,6 +39,7 @@ impl<I: Id> Names<I> {
         Ok(I::new(index))
     }
 
+    /// Does [`Self::find`] for a name whose key is partly a hash, by comparing the text too.
     #[inline(never)]
     fn find_long(&self, key: Key, span: Span, text: &[u8]) -> Result<I, Vacancy> {
         let is_same = |it: &Word| it.key == key && text[it.span.range()] == text[span.range()];

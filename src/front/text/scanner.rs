@@ -91,6 +91,7 @@ impl<'s> Scanner<'s> {
         found
     }
 
+    /// Takes the next byte, which must be this one.
     #[inline(always)]
     pub fn expect(&mut self, punctuation: u8, what: &str) -> Parsed<()> {
         if self.eat(punctuation) {
@@ -194,6 +195,7 @@ impl<'s> Scanner<'s> {
         }
     }
 
+    /// Returns the error for a failed [`Self::name`].
     #[cold]
     fn bad_name(&self, sigil: u8, what: &str) -> Problem {
         if self.peek() != sigil {
@@ -229,6 +231,7 @@ impl<'s> Scanner<'s> {
         self.quoted_global_name()
     }
 
+    /// Does [`Self::global_name`] for a name in quotes, or reports that there is no name.
     #[cold]
     fn quoted_global_name(&mut self) -> Parsed<Name<'s>> {
         let span = self.global()?;
@@ -380,6 +383,7 @@ impl<'s> Scanner<'s> {
         }
     }
 
+    /// Returns the error for a malformed integer, whose digits should start at the offset `digits`.
     #[cold]
     fn bad_integer(&self, digits: usize) -> Problem {
         if !self.byte(digits).is_ascii_digit() {

@@ -189,6 +189,7 @@ impl Function {
         self.transform(UnaryOp::Cast, value, ty)
     }
 
+    /// Emits the saturating conversion `op`, whose result must be a word or a long.
     fn saturation(&mut self, value: Value, to: Type, op: UnaryOp) -> Value {
         if to.extension().is_some() {
             self.break_rule("a float saturates only to a word or a long");

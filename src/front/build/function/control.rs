@@ -136,7 +136,8 @@ impl Function {
     /// Traps with `code` if the integer `condition` is not zero, and otherwise goes on.
     #[track_caller]
     pub fn halt_if(&mut self, condition: Value, code: u16) {
-        let (failed, passed) = (self.block(), self.block());
+        let failed = self.block();
+        let passed = self.block();
         self.branch(condition, failed, passed);
         let dominators_from = self.dominators_from;
         self.enter(failed);

@@ -187,7 +187,7 @@ impl Function {
         self.value_in(self.checker.func.entry(), id, ty)
     }
 
-    /// Lets callers pass further arguments after the parameters.
+    /// Makes the function variadic, so that callers may pass arguments after its parameters.
     pub fn variadic(&mut self) {
         self.checker.is_variadic = true;
     }
@@ -355,6 +355,7 @@ impl Function {
         }
     }
 
+    /// Opens a block with no label, for instructions that follow a terminator.
     #[cold]
     fn open_unreachable_block(&mut self) {
         self.checker.open_block(self.sites.here());

@@ -188,6 +188,7 @@ impl Checker {
         self.faults.len() >= MOST_REPORTED
     }
 
+    /// Records an error, unless there are too many already.
     #[cold]
     pub fn fault(&mut self, fault: Fault) {
         if !self.is_full() {

@@ -242,7 +242,8 @@ impl Checker {
     /// Evaluates a float operation on literals, rounding to nearest as for a literal. No later pass
     /// may fold an inexact result, since the program may run under another rounding mode.
     fn fold_literals(&self, builds: Builds, [a, b, _]: [Value; 3], ty: Ty) -> Option<u64> {
-        let (func, rounding) = (&self.func, Rounding::Nearest);
+        let func = &self.func;
+        let rounding = Rounding::Nearest;
         crate::base::in_default_float_mode(|| match builds {
             Builds::Unary(op) => fold::unary(op, ty, func.ty(a), func.as_bits(a)?, rounding),
             Builds::Binary(op) => {

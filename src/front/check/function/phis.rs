@@ -39,6 +39,7 @@ struct Predecessor {
     named_by: Option<usize>,
 }
 
+/// The phis of one function, and their arms, in input order.
 #[derive(Clone, Default)]
 pub(super) struct Phis {
     list: Vec<Phi>,

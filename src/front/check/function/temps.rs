@@ -19,6 +19,7 @@ use crate::base::{Id, IdVec};
 use crate::front::syntax::Span;
 use crate::ir::{Block, Function, Inst, Ty, UnaryOp, Value, Var};
 
+/// What the checker knows about one temporary.
 #[derive(Clone, Copy)]
 pub(super) struct TempState {
     /// The type, or `Void` while the temporary has been neither assigned nor used.

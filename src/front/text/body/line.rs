@@ -41,6 +41,7 @@ impl<'a> Windows<'a> {
         })
     }
 
+    /// Returns the window at an offset that is near the end of the text.
     #[cold]
     #[inline(never)]
     fn padded(&self, start: usize) -> Option<&[u8; WINDOW]> {

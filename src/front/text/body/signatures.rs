@@ -71,6 +71,7 @@ impl Hashed for Known {
     }
 }
 
+/// The ids of the signatures that this thread has met, from the fast path and the grammar.
 #[derive(Default)]
 pub(super) struct Signatures {
     packed: HashTable<Known>,

@@ -38,6 +38,7 @@ impl<'a> Body<'a> {
         self.scanner.resume(start);
     }
 
+    /// Reads the line at `start`, choosing how by its first byte.
     #[inline(always)]
     fn usual_line(&mut self, start: usize) -> Option<usize> {
         let mut line = self.windows.line(start)?;
@@ -155,6 +156,7 @@ impl<'a> Body<'a> {
         Some((self.own.checker.fixed_alloc(size, align, span)?, end))
     }
 
+    /// Assigns a line's value to its destination, which is most often a new temporary.
     #[inline(always)]
     fn assign_usual(&mut self, Destination { name, ty }: Destination, value: Value) {
         let BodyScratch { checker, temps, .. } = &mut *self.own;
