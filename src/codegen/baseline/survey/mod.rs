@@ -288,10 +288,11 @@ impl Survey {
             }
             Inst::Unary(op, a) => {
                 let a = resolve(func, value, a);
-                if let Inst::Bits(bits) = func[a]
-                    && let Some(bits) = fold::unary(op, ty, func.ty(a), bits, Rounding::Unknown)
+                let known = |operand| func.as_bits(operand);
+                if let Some(bits) =
+                    fold::inst(func, Inst::Unary(op, a), ty, Rounding::Unknown, known)
                 {
-                    func[value] = Inst::Bits(bits & ty.width().mask());
+                    func[value] = Inst::Bits(bits);
                     return;
                 }
                 self.count(func, a);

@@ -1,7 +1,7 @@
 //! Checks the operations that have a row in the table, and makes their IR.
 
 use super::{Checker, Fault, Operand, OperandKind};
-use crate::base::Id;
+use crate::base::{Id, in_default_float_mode};
 use crate::front::check::GIB;
 use crate::front::syntax::{Builds, Operation, Span};
 use crate::ir::fold::{self, Rounding};
@@ -242,15 +242,13 @@ impl Checker {
     /// Evaluates a float operation on literals, rounding to nearest as for a literal. No later pass
     /// may fold an inexact result, since the program may run under another rounding mode.
     fn fold_literals(&self, builds: Builds, [a, b, _]: [Value; 3], ty: Ty) -> Option<u64> {
-        let func = &self.func;
-        let rounding = Rounding::Nearest;
-        crate::base::in_default_float_mode(|| match builds {
-            Builds::Unary(op) => fold::unary(op, ty, func.ty(a), func.as_bits(a)?, rounding),
-            Builds::Binary(op) => {
-                fold::binary(op, ty, func.as_bits(a)?, func.as_bits(b)?, rounding)
-            }
-            _ => None,
-        })
+        let inst = match builds {
+            Builds::Unary(op) => Inst::Unary(op, a),
+            Builds::Binary(op) => Inst::Binary(op, a, b),
+            _ => return None,
+        };
+        let known = |operand| self.func.as_bits(operand);
+        in_default_float_mode(|| fold::inst(&self.func, inst, ty, Rounding::Nearest, known))
     }
 
     /// Returns a size that is a literal, or `None` for any other operand. A literal over the limit
