@@ -276,10 +276,17 @@ impl<B: Copy> CodeBuffer<B> {
     /// Records the source position of the code that follows, if it is known and has changed.
     #[inline]
     pub(super) fn locate(&mut self, loc: Option<Loc>, debug: &DebugInfo) {
-        let Some(loc) = loc else { return };
-        if self.loc.replace(loc) == Some(loc) {
-            return;
+        if let Some(loc) = loc
+            && self.loc != Some(loc)
+        {
+            self.add_row(loc, debug);
         }
+    }
+
+    /// Adds a row to the line table, for the code that follows.
+    #[inline(never)]
+    fn add_row(&mut self, loc: Loc, debug: &DebugInfo) {
+        self.loc = Some(loc);
         // A repeated row is encoded as `DW_LNS_copy`, the one kind that Hare's backtraces see.
         for _ in 0..2 {
             if self.is_text() {

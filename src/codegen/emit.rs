@@ -25,14 +25,15 @@ struct Emission<'a, T: Target> {
     allocation: &'a Allocation,
     graph: &'a Graph,
     frame: &'a Frame,
-    /// The nodes that a jump table names, sorted.
-    cases: Vec<Node>,
     settings: &'a Settings<'a>,
     current: Node,
     /// Whether a short block is being duplicated. Its own jumps are then not replaced by copies.
     is_copying: bool,
     /// Whether the previous node ended in a copy of an interpreter's dispatch.
     has_dispatched: bool,
+    /// The latest switch whose table was placed, and the table's address. An interpreter's is asked
+    /// for again by each handler.
+    last_table: Option<(mach::Block, Constant)>,
 }
 
 /// Returns the code of the generator's function, which was selected from `source`.
@@ -50,6 +51,9 @@ pub(super) fn emit<T: Target>(
         buffer,
         ..
     } = generator;
+    if settings.tunes_layout() && !func.loops.is_empty() {
+        graph.mark_loop_tops();
+    }
     buffer.reset(source.symbol, graph.nodes.len(), settings);
     let out = T::Emitter::new(buffer, frame, settings);
     let mut emission = Emission::<T> {
@@ -60,16 +64,11 @@ pub(super) fn emit<T: Target>(
         allocation: allocator.allocation(),
         graph,
         frame,
-        cases: cases(func, ops, graph),
         settings,
         current: Node::new(0),
         is_copying: false,
         has_dispatched: false,
-    };
-    let tops = if settings.tunes_layout() && !func.loops.is_empty() {
-        graph.loop_tops(func)
-    } else {
-        Vec::new()
+        last_table: None,
     };
     emission
         .out
@@ -81,7 +80,7 @@ pub(super) fn emit<T: Target>(
         if std::mem::take(&mut emission.has_dispatched) {
             buffer.align(16, 7);
         }
-        if tops.get(at) == Some(&true) {
+        if graph.nodes[node].is_loop_top {
             // A tight loop is slower if it straddles two cache lines.
             match graph.tight_loop_size(func, ops, node) {
                 Some(size) => buffer.align(CACHE_LINE, size - 1),
@@ -91,16 +90,6 @@ pub(super) fn emit<T: Target>(
         emission.node(node, graph.order.get(at + 1).copied());
     }
     buffer::finish::<T>(&mut emission.out, settings.names())
-}
-
-/// Returns the nodes that any switch leads to, sorted.
-fn cases<T: Target>(func: &mach::Function, ops: &[Op<T>], graph: &Graph) -> Vec<Node> {
-    let is_switch = |block: &&mach::BlockInfo| matches!(ops[block.terminator()], Op::Switch(_));
-    let switches = func.blocks.iter().filter(is_switch);
-    let targets = switches.flat_map(|block| &graph.at_edge[block.edges.positions()]);
-    let mut cases: Vec<_> = targets.flatten().copied().collect();
-    cases.sort_unstable();
-    cases
 }
 
 fn label(node: Node) -> Label {
@@ -114,7 +103,7 @@ impl<T: Target> Emission<'_, T> {
         self.out.buffer().bind(label(node));
         let start = |this: &mut Self, has_frame| {
             this.out.start_block(has_frame);
-            if this.cases.binary_search(&node).is_ok() {
+            if this.graph.nodes[node].is_case {
                 this.landing_pad(Arrival::Switch);
             }
         };
@@ -147,36 +136,52 @@ impl<T: Target> Emission<'_, T> {
 
     /// Emits a block's instructions, each after its moves.
     fn block(&mut self, block: mach::Block, next: Option<Node>) {
-        let targets = &self.graph.at_edge[self.func.blocks[block].edges.positions()];
-        for at in self.func.blocks[block].insts.positions() {
-            let loc = self.func.insts[at].loc;
-            self.out.buffer().locate(loc, self.settings.debug);
-            self.moves(self.allocation.before[at]);
-            self.inst(at, self.graph.has_frame[block], targets, next);
+        let info = &self.func.blocks[block];
+        let body = info.insts.positions();
+        let insts = self.func.insts[body.clone()]
+            .iter()
+            .zip(&self.ops[body.clone()]);
+        for ((inst, op), &before) in insts.zip(&self.allocation.before[body]) {
+            self.out.buffer().locate(inst.loc, self.settings.debug);
+            if !before.is_empty() {
+                self.moves(before);
+            }
+            let operands = &self.allocation.locations[inst.operands.positions()];
+            match *op {
+                Op::Target(inst) => self.out.inst(inst, operands),
+                Op::Enter => {
+                    let first = self.func.insts.iter().find_map(|inst| inst.loc);
+                    self.out.enter(self.frame, first, self.settings);
+                }
+                Op::Keep => {}
+                Op::Call(callee) => {
+                    self.out.call(callee);
+                    if inst.may_return_twice {
+                        self.landing_pad(Arrival::SecondReturn);
+                    }
+                }
+                _ => self.terminator(block, op, operands, next),
+            }
         }
     }
 
-    /// Emits the instruction at position `at`. `targets` are the nodes that its block's edges lead
-    /// to.
+    /// Emits the instruction that ends `block`.
     #[inline]
-    fn inst(&mut self, at: usize, has_frame: bool, targets: &[Option<Node>], next: Option<Node>) {
-        let operands = &self.allocation.locations[self.func.insts[at].operands.positions()];
+    fn terminator(
+        &mut self,
+        block: mach::Block,
+        op: &Op<T>,
+        operands: &[Location],
+        next: Option<Node>,
+    ) {
+        let targets = &self.graph.at_edge[self.func.blocks[block].edges.positions()];
         let label_of = |edge: usize| label(targets[edge].expect("every edge leads to a node"));
-        if has_frame && matches!(self.ops[at], Op::Return | Op::SiblingCall(_)) {
+        if matches!(op, Op::Return | Op::SiblingCall(_)) && self.graph.has_frame[block] {
             self.out.epilogue();
         }
-        match self.ops[at] {
-            Op::Target(inst) => self.out.inst(inst, operands),
-            Op::Enter => {
-                let first = self.func.insts.iter().find_map(|inst| inst.loc);
-                self.out.enter(self.frame, first, self.settings);
-            }
-            Op::Keep => {}
-            Op::Call(callee) => {
-                self.out.call(callee);
-                if self.func.insts[at].may_return_twice {
-                    self.landing_pad(Arrival::SecondReturn);
-                }
+        match *op {
+            Op::Target(_) | Op::Enter | Op::Keep | Op::Call(_) => {
+                unreachable!("it is no terminator")
             }
             Op::Jump => self.go(targets[0], next),
             Op::Branch(test) => {
@@ -200,11 +205,17 @@ impl<T: Target> Emission<'_, T> {
     }
 
     /// Transfers control to a node: by falling through, by a copy of its code, or by a jump.
+    #[inline]
     fn go(&mut self, to: Option<Node>, next: Option<Node>) {
-        let Some(to) = to else { return };
-        if Some(to) == next {
-            return;
-        } else if !self.settings.tunes_layout() {
+        match to {
+            Some(node) if to != next => self.jump_or_copy(node, next),
+            _ => {}
+        }
+    }
+
+    /// Transfers control to a node that does not come next.
+    fn jump_or_copy(&mut self, to: Node, next: Option<Node>) {
+        if !self.settings.tunes_layout() {
             return self.out.jump(label(to));
         }
         let graph = self.graph;
@@ -233,6 +244,11 @@ impl<T: Target> Emission<'_, T> {
         let Constant::Table(block) = constant else {
             return constant;
         };
+        if let Some((last, address)) = self.last_table
+            && last == block
+        {
+            return address;
+        }
         let info = &self.func.blocks[block];
         let Op::Switch(table) = self.ops[info.terminator()] else {
             return constant;
@@ -241,7 +257,9 @@ impl<T: Target> Emission<'_, T> {
         let edges = self.source.tables[table].iter();
         let cases = edges.filter_map(|&edge| targets[edge as usize]);
         let labels = Vec::from_iter(cases.map(label));
-        Constant::Literal(self.out.buffer().jump_table(&labels) as i32)
+        let address = Constant::Literal(self.out.buffer().jump_table(&labels) as i32);
+        self.last_table = Some((block, address));
+        address
     }
 
     /// Emits a list of the allocator's moves.

@@ -7,8 +7,10 @@
 //! likeliest edges, loops are rotated so that they end in their test, and cold nodes go last.
 //! Emission also asks which jumps to replace by a copy of their target (tail duplication).
 
+use std::slice;
+
 use super::{Frame, Op, Target};
-use crate::base::{Id, IdVec, List, id};
+use crate::base::{Id, IdVec, List, Pool, id};
 use crate::codegen::mach::{Block, Constant, Function};
 use crate::codegen::regalloc::{Allocation, Location, Move, Source};
 
@@ -57,6 +59,12 @@ pub(super) struct NodeInfo {
     latch: Option<Node>,
     /// Whether a path from the entry reaches the node without taking a very rare edge.
     pub is_warm: bool,
+    /// Whether a switch leads here.
+    pub is_case: bool,
+    /// Whether a hot backward branch leads here. Only [`Graph::mark_loop_tops`] sets it.
+    pub is_loop_top: bool,
+    /// A list in [`Graph::successors`].
+    successors: List,
     is_placed: bool,
     is_switch: bool,
 }
@@ -84,6 +92,8 @@ pub(super) struct Graph {
     pub at_block: IdVec<Block, Option<Node>>,
     /// The first node that runs on taking each edge.
     pub at_edge: Vec<Option<Node>>,
+    /// The nodes that each node leads to, each with the frequency of its edge.
+    successors: Pool<(Node, f32)>,
 }
 
 impl Graph {
@@ -97,7 +107,7 @@ impl Graph {
     ) {
         self.shrink_wrap(func, allocation, frame);
         self.make_nodes(func, ops, allocation);
-        self.weigh(func);
+        self.link(func);
         self.order.clear();
         for is_warm in [true, false] {
             for seed in self.nodes.ids() {
@@ -106,7 +116,7 @@ impl Graph {
                 }
                 let mut next = Some(seed);
                 while let Some(node) = next {
-                    next = self.place(func, node);
+                    next = self.place(node);
                 }
             }
         }
@@ -191,6 +201,9 @@ impl Graph {
                 waiting: 0.0,
                 latch: None,
                 is_warm: false,
+                is_case: false,
+                is_loop_top: false,
+                successors: List::EMPTY,
                 is_placed: false,
                 is_switch,
             }))
@@ -223,91 +236,97 @@ impl Graph {
     }
 
     /// Returns the nodes that `node` leads to, each with the frequency of its edge.
-    pub fn successors(&self, func: &Function, node: Node) -> impl Iterator<Item = (Node, f32)> {
-        let content = self.nodes[node].content;
-        let edges = match content {
-            Content::Block(block) => func.blocks[block].edges.positions(),
-            Content::Edge(at) => at..at + 1,
-        };
-        edges.filter_map(move |at| {
-            let edge = &func.edges[at];
-            let next = match content {
-                Content::Block(_) => self.at_edge[at],
-                Content::Edge(_) => self.at_block[edge.to],
-            };
-            Some((next?, edge.frequency))
-        })
+    fn successors(&self, node: Node) -> &[(Node, f32)] {
+        &self.successors[self.nodes[node].successors]
     }
 
-    /// Sets each node's `is_warm`, `waiting` and `latch`.
-    fn weigh(&mut self, func: &Function) {
-        let mut successors = Vec::new();
+    /// Sets each node's `successors`, `is_warm`, `is_case`, `waiting` and `latch`.
+    fn link(&mut self, func: &Function) {
+        self.successors.clear();
         self.nodes[Node::new(0)].is_warm = true;
         for node in self.nodes.ids() {
             let info = self.nodes[node];
-            successors.extend(self.successors(func, node));
-            for (next, frequency) in successors.drain(..) {
+            let first = self.successors.len();
+            let (edges, targets) = match info.content {
+                Content::Block(block) => {
+                    let edges = func.blocks[block].edges;
+                    (&func.edges[edges], &self.at_edge[edges.positions()])
+                }
+                Content::Edge(at) => {
+                    let edge = &func.edges[at];
+                    (
+                        slice::from_ref(edge),
+                        slice::from_ref(&self.at_block[edge.to]),
+                    )
+                }
+            };
+            for (edge, &next) in edges.iter().zip(targets) {
+                let Some(next) = next else { continue };
+                self.successors.push((next, edge.frequency));
                 let next_info = &mut self.nodes[next];
-                next_info.is_warm |=
-                    info.is_warm && (info.is_switch || frequency > COLD_SHARE * info.frequency);
+                next_info.is_case |= info.is_switch;
+                next_info.is_warm |= info.is_warm
+                    && (info.is_switch || edge.frequency > COLD_SHARE * info.frequency);
                 if next > node {
-                    next_info.waiting += frequency;
+                    next_info.waiting += edge.frequency;
                 } else {
                     next_info.latch = Some(node);
                 }
             }
+            self.nodes[node].successors = List::spanning(first..self.successors.len());
         }
     }
 
     /// Appends `node` to the order. Returns the node that should follow it, or `None` to end the
     /// chain.
-    fn place(&mut self, func: &Function, node: Node) -> Option<Node> {
-        self.nodes[node].is_placed = true;
+    fn place(&mut self, node: Node) -> Option<Node> {
         self.order.push(node);
-        if self.nodes[node].is_switch {
+        let info = &mut self.nodes[node];
+        info.is_placed = true;
+        if info.is_switch {
             return None;
         }
-        let mut pair = [None; 2];
-        for (slot, next) in pair.iter_mut().zip(self.successors(func, node)) {
-            *slot = Some(next);
-        }
-        for (next, frequency) in pair.into_iter().flatten() {
+        let successors = &self.successors[info.successors];
+        for &(next, frequency) in successors {
             self.nodes[next].waiting -= frequency;
         }
-        match pair {
-            [Some((header, _)), None] if self.nodes[header].is_placed => {
-                self.rotate_loop(func, header, node)
-            }
-            _ => self.follower(node, pair),
+        match *successors {
+            [(header, _)] if self.nodes[header].is_placed => self.rotate_loop(header, node),
+            [only] => self.follower(node, only, None),
+            [first, second] if second.1 > first.1 => self.follower(node, second, Some(first)),
+            [first, second] => self.follower(node, first, Some(second)),
+            _ => None,
         }
     }
 
-    /// Returns which of the successors in `pair` should follow `node`, if either should.
-    fn follower(&self, node: Node, mut pair: [Option<(Node, f32)>; 2]) -> Option<Node> {
-        if let [Some(first), Some(second)] = pair
-            && second.1 > first.1
-        {
-            pair.reverse();
-        }
+    /// Returns which successor should follow `node`, if either should. Each comes with the
+    /// frequency of its edge.
+    #[inline]
+    fn follower(
+        &self,
+        node: Node,
+        likelier: (Node, f32),
+        other: Option<(Node, f32)>,
+    ) -> Option<Node> {
         let info = &self.nodes[node];
-        let mut open = pair.into_iter().flatten().filter(|&(next, _)| {
-            !self.nodes[next].is_placed && self.nodes[next].is_warm == info.is_warm
-        });
+        let is_open =
+            |next: Node| !self.nodes[next].is_placed && self.nodes[next].is_warm == info.is_warm;
         // A join waits for its other predecessors, unless they are much rarer.
-        let is_ready =
-            |next: Node, frequency| self.nodes[next].waiting <= WAITING_SHARE * frequency;
-        let (likelier, frequency) = open.next()?;
-        if is_ready(likelier, frequency) {
-            return Some(likelier);
+        let is_ready = |(next, frequency): (Node, f32)| {
+            is_open(next) && self.nodes[next].waiting <= WAITING_SHARE * frequency
+        };
+        if is_ready(likelier) {
+            return Some(likelier.0);
         }
-        let (other, frequency) = open.next()?;
-        (frequency > SIDE_SHARE * info.frequency && is_ready(other, frequency)).then_some(other)
+        let other = other?;
+        let is_worth = !is_open(likelier.0) || other.1 > SIDE_SHARE * info.frequency;
+        (is_worth && is_ready(other)).then_some(other.0)
     }
 
     /// Rotates the nodes from `header` to `latch`, which has just been placed and jumps back to it.
     /// The last of them that can leave the loop moves to the end, so that an iteration takes one
     /// branch. Returns the node that should follow, if any.
-    fn rotate_loop(&mut self, func: &Function, header: Node, latch: Node) -> Option<Node> {
+    fn rotate_loop(&mut self, header: Node, latch: Node) -> Option<Node> {
         let last = self.nodes[header].latch?;
         let mut recent = self.order.iter().rev().take(32);
         let start = self.order.len() - 1 - recent.position(|&node| node == header)?;
@@ -315,14 +334,14 @@ impl Graph {
             return None;
         }
         let (at, exit) = (start..self.order.len() - 1).rev().find_map(|at| {
-            let mut successors = self.successors(func, self.order[at]);
+            let mut successors = self.successors(self.order[at]).iter().copied();
             let exit = successors.find(|&(next, _)| next > last && self.nodes[next].is_warm)?;
             (!self.nodes[self.order[at]].is_switch).then_some((at, exit))
         })?;
         let test = self.order[at];
         self.nodes[header].latch = None;
         self.order[start..].rotate_left(at + 1 - start);
-        self.follower(test, [Some(exit), None])
+        self.follower(test, exit, None)
     }
 
     /// Returns the block of a node, unless the node is an edge's.
@@ -333,19 +352,17 @@ impl Graph {
         }
     }
 
-    /// Returns, for each position in the order, whether a hot backward branch goes there.
-    pub fn loop_tops(&self, func: &Function) -> Vec<bool> {
-        let mut tops = vec![false; self.order.len()];
-        let mut positions = IdVec::<Node, Option<usize>>::filled(self.nodes.len(), None);
-        for (at, &node) in self.order.iter().enumerate() {
-            positions[node] = Some(at);
-            for (next, frequency) in self.successors(func, node) {
-                if let Some(top) = positions[next] {
-                    tops[top] |= frequency > HOT.max(SHARE_FROM_BELOW * self.nodes[next].frequency);
-                }
+    /// Marks the nodes that a hot backward branch goes to.
+    pub fn mark_loop_tops(&mut self) {
+        // Taking the nodes away from the end leaves placed just those that come no later.
+        for &node in self.order.iter().rev() {
+            for &(next, frequency) in &self.successors[self.nodes[node].successors] {
+                let info = &mut self.nodes[next];
+                info.is_loop_top |=
+                    info.is_placed && frequency > HOT.max(SHARE_FROM_BELOW * info.frequency);
             }
+            self.nodes[node].is_placed = false;
         }
-        tops
     }
 
     /// If `node` is a short block that loops to itself, returns an estimate of its size in bytes.
@@ -357,7 +374,7 @@ impl Graph {
     ) -> Option<u32> {
         let ops = &ops[func.blocks[self.block_of(node)?].insts.positions()];
         let size = 4 * ops.iter().filter(|op| !matches!(op, Op::Keep)).count() as u32 + 4;
-        let is_loop = self.successors(func, node).any(|(next, _)| next == node);
+        let is_loop = self.successors(node).iter().any(|&(next, _)| next == node);
         (is_loop && size <= LONGEST_TIGHT_LOOP).then_some(size)
     }
 
@@ -408,8 +425,8 @@ impl Graph {
         func.headed_by(header)?;
         let info = &func.blocks[header];
         if matches!(ops[info.terminator()], Op::Branch(_)) && info.insts.len() <= 2 {
-            let mut successors = self.successors(func, node);
-            return successors.find_map(|(next, _)| switch_at(Some(header), next));
+            let mut successors = self.successors(node).iter();
+            return successors.find_map(|&(next, _)| switch_at(Some(header), next));
         }
         switch_at(None, node)
     }

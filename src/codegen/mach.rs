@@ -144,6 +144,9 @@ pub(crate) struct MachInst {
 pub(crate) struct BlockInfo {
     /// Positions in [`Function::insts`]. The last is the terminator, whose definitions die at once.
     pub insts: List,
+    /// The operands of all those instructions, as a list in [`Function::operands`]. They are not in
+    /// the instructions' order.
+    pub operands: List,
     /// A list in [`Function::params`]. The entry block has none, because its first instruction
     /// defines the function's parameters.
     pub params: List,
@@ -233,7 +236,7 @@ impl Function {
 
     /// Fills in each block's predecessors from the edges, by a counting sort.
     pub fn link_preds(&mut self) {
-        let edges = &self.edges[List::spanning(0..self.edges.len())];
+        let edges = self.edges.tail(0);
         for edge in edges {
             let preds = &mut self.blocks[edge.to].preds;
             *preds = List::spanning(0..preds.len() + 1);
@@ -259,6 +262,13 @@ impl Function {
     #[inline]
     pub fn edges(&self, block: Block) -> &[Edge] {
         &self.edges[self.blocks[block].edges]
+    }
+
+    /// Returns the edges that pass arguments, in the order of their source blocks.
+    #[inline]
+    pub fn edges_with_args(&self) -> impl Iterator<Item = &Edge> {
+        let edges = self.edges.tail(0).iter();
+        edges.filter(|edge| !edge.args.is_empty())
     }
 
     /// Returns the edges that enter a block.

@@ -23,7 +23,7 @@ pub(crate) use frame::{Frame, FramePlace};
 pub(crate) use isel::{Opd, Selector, Virtual};
 pub(crate) use target::{Arrival, Callee, Emitter, Op, Target};
 
-use crate::base::{IdVec, Level, List};
+use crate::base::{IdVec, Level};
 use crate::image::{Binding, Code, DebugInfo, Format, Names, Symbol, Symbols};
 use crate::ir;
 use crate::ir::analysis::{Callees, Frequencies};
@@ -144,8 +144,6 @@ pub(crate) struct Generator<T: Target> {
     /// What each instruction of `func` does.
     ops: Vec<Op<T>>,
     values: IdVec<ir::Value, isel::ValueInfo>,
-    /// A buffer for selection: each block's instructions, counted from the function's end.
-    reversed: Vec<List>,
     frame: Frame,
     allocator: Allocator,
     graph: layout::Graph,
@@ -159,7 +157,6 @@ impl<T: Target> Default for Generator<T> {
             func: mach::Function::default(),
             ops: Vec::new(),
             values: IdVec::default(),
-            reversed: Vec::new(),
             frame: Frame::default(),
             allocator: Allocator::default(),
             graph: layout::Graph::default(),

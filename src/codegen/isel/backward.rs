@@ -30,6 +30,10 @@ pub(in crate::codegen) struct ValueInfo {
     pub(super) call_epoch: u32,
     /// The number of uses, which saturates.
     pub(super) uses: u8,
+    /// Whether the value has an effect, and so must be computed even if nothing uses it.
+    is_observable: bool,
+    /// Whether `vreg` holds a constant, and so serves only `block`.
+    is_constant: bool,
 }
 
 /// The state of the backward driver.
@@ -62,13 +66,11 @@ pub(in crate::codegen) fn select<T: Target>(
         ops,
         values,
         frame,
-        reversed,
         ..
     } = generator;
     let loops = &*func.loops();
     out.clear();
     ops.clear();
-    reversed.clear();
     let size = loops.order.iter().map(|&it| func.body(it).len() + 2).sum();
     out.reserve(size, loops.order.len());
     ops.reserve(size);
@@ -93,9 +95,15 @@ pub(in crate::codegen) fn select<T: Target>(
     let mut selector = Selector::new(func, settings, operands, Driver::Backward(backward));
     for &block in loops.order.iter().rev() {
         let start = selector.backward().ops.len();
+        let first_operand = selector.operands.len();
         selector.block = block;
         selector.select_block(bound);
-        reversed.push(List::spanning(start..selector.backward().ops.len()));
+        let operands = List::spanning(first_operand..selector.operands.len());
+        let Backward { out, ops, .. } = selector.backward();
+        let info = &mut out.blocks[mach::Block::new(loops.position(block) as usize)];
+        // Until the lists are reversed, these positions count from the function's end.
+        info.insts = List::spanning(start..ops.len());
+        info.operands = operands;
     }
     let operands = std::mem::take(&mut selector.operands);
     drop(selector);
@@ -103,9 +111,9 @@ pub(in crate::codegen) fn select<T: Target>(
     out.operands = operands;
     out.insts.reverse();
     ops.reverse();
-    for (block, list) in out.blocks.iter_mut().zip(reversed.iter().rev()) {
-        block.insts =
-            List::spanning(ops.len() - list.positions().end..ops.len() - list.positions().start);
+    for block in out.blocks.iter_mut() {
+        let reversed = block.insts.positions();
+        block.insts = List::spanning(ops.len() - reversed.end..ops.len() - reversed.start);
     }
     for info in loops.all.iter() {
         let blocks =
@@ -133,17 +141,19 @@ impl<T: Target> Backward<'_, T> {
                 self.values[param].block = Some(block);
             }
             for &value in func.body(block) {
-                call_epoch += u32::from(matches!(func[value], Inst::Call(..)));
-                let info = &mut self.values[value];
-                info.block = Some(block);
-                info.epoch = epoch;
-                info.call_epoch = call_epoch;
-                epoch += u32::from(func.effects(value).is_observable());
                 match func[value] {
+                    Inst::Call(..) => call_epoch += 1,
                     Inst::Alloc(_) | Inst::StackRestore(_) => self.frame.is_dynamic = true,
                     Inst::StackSave => self.frame.is_observed = true,
                     _ => {}
                 }
+                let is_observable = func.effects(value).is_observable();
+                let info = &mut self.values[value];
+                info.block = Some(block);
+                info.epoch = epoch;
+                info.call_epoch = call_epoch;
+                info.is_observable = is_observable;
+                epoch += u32::from(is_observable);
                 func.for_each_operand(value, |operand| self.count_use(operand));
             }
             func.for_each_exit_operand(block, |operand| self.count_use(operand));
@@ -155,8 +165,12 @@ impl<T: Target> Backward<'_, T> {
 
     #[inline]
     fn count_use(&mut self, value: Value) {
-        self.values[value].uses = self.values[value].uses.saturating_add(1);
-        if let Inst::Slot(slot, _) = self.func[value] {
+        let info = &mut self.values[value];
+        info.uses = info.uses.saturating_add(1);
+        // Only constants are in no block.
+        if info.block.is_none()
+            && let Inst::Slot(slot, _) = self.func[value]
+        {
             self.frame.mention(slot);
         }
     }
@@ -165,7 +179,6 @@ impl<T: Target> Backward<'_, T> {
     fn copy_graph(&mut self, frequencies: &Frequencies) {
         let func = self.func;
         let loops = self.loops;
-        let renumber = |block| mach::Block::new(loops.position(block) as usize);
         for &block in &loops.order {
             let mut params = List::EMPTY;
             if block != func.entry() {
@@ -174,25 +187,29 @@ impl<T: Target> Backward<'_, T> {
                     params = self.out.params.append(params, vreg);
                 }
             }
-            let mut edges = List::EMPTY;
+            let first_edge = self.out.edges.len();
             for at in func[block].edges.positions() {
-                let mut args = List::EMPTY;
-                for &arg in &func[func.edge(at).args] {
-                    let vreg = (func[arg] != Inst::Undefined).then(|| self.vreg(arg, block));
-                    args = self.out.args.append(args, vreg);
+                let edge = func.edge(at);
+                let first_arg = self.out.args.len();
+                for &arg in &func[edge.args] {
+                    let vreg = match func[arg] {
+                        Inst::Undefined => None,
+                        _ => Some(self.vreg(arg, block)),
+                    };
+                    self.out.args.push(vreg);
                 }
-                let edge = mach::Edge {
-                    from: renumber(block),
-                    to: renumber(func.edge(at).target),
-                    args,
+                self.out.edges.push(mach::Edge {
+                    from: mach::Block::new(self.out.blocks.len()),
+                    to: mach::Block::new(loops.position(edge.target) as usize),
+                    args: List::spanning(first_arg..self.out.args.len()),
                     frequency: frequencies.edges[at],
-                };
-                edges = self.out.edges.append(edges, edge);
+                });
             }
             self.out.blocks.push(mach::BlockInfo {
                 insts: List::EMPTY,
+                operands: List::EMPTY,
                 params,
-                edges,
+                edges: List::spanning(first_edge..self.out.edges.len()),
                 preds: List::EMPTY,
                 frequency: frequencies.blocks[block],
                 innermost: loops.innermost(block),
@@ -203,7 +220,17 @@ impl<T: Target> Backward<'_, T> {
 
     /// Returns the register of `value` for a use in `block`, and so asks for it to be computed.
     #[inline]
-    pub fn vreg(&mut self, mut value: Value, block: ir::Block) -> VReg {
+    pub fn vreg(&mut self, value: Value, block: ir::Block) -> VReg {
+        let info = &self.values[value];
+        match info.vreg {
+            Some(vreg) if !info.is_constant => vreg,
+            _ => self.find_vreg(value, block),
+        }
+    }
+
+    /// Does the work of [`Self::vreg`] for a constant, an alias or a value's first use.
+    #[inline(never)]
+    fn find_vreg(&mut self, mut value: Value, block: ir::Block) -> VReg {
         let constant = loop {
             let inst = self.func[value];
             let ty = self.func.ty(value);
@@ -230,8 +257,10 @@ impl<T: Target> Backward<'_, T> {
             return vreg;
         }
         let vreg = self.add_vreg(constant.class(), Size::Scalar, Some(constant));
-        self.values[value].block = Some(scope);
-        *self.values[value].vreg.insert(vreg)
+        let info = &mut self.values[value];
+        info.block = Some(scope);
+        info.is_constant = true;
+        *info.vreg.insert(vreg)
     }
 
     #[inline]
@@ -263,16 +292,13 @@ impl<'a, T: Target> Selector<'a, T> {
             .last()
             .map(|&last| backward.values[last])
             .unwrap_or_default();
-        let ends_in_effect = body
-            .last()
-            .is_some_and(|&it| func.effects(it).is_observable());
-        backward.epoch = last.epoch + u32::from(ends_in_effect);
+        backward.epoch = last.epoch + u32::from(last.is_observable);
         backward.call_epoch = last.call_epoch;
         self.in_order(func[self.block].loc, |this| body = this.select_exit(body));
         for (at, &value) in body.iter().enumerate().rev() {
             let backward = self.backward();
-            let info = backward.values[value];
-            if info.vreg.is_none() && !func.effects(value).is_observable() {
+            let info = &backward.values[value];
+            if info.vreg.is_none() && !info.is_observable {
                 continue;
             }
             backward.epoch = info.epoch;

@@ -66,7 +66,7 @@ impl<'a, T: Target> Selector<'a, T> {
     /// Names each of `values` as a use that is fixed to the next register among `pieces`.
     fn fill(&mut self, values: &[Value], pieces: &[Piece]) {
         for (&value, reg) in values.iter().zip(pieces.iter().filter_map(Piece::reg)) {
-            if self.func[value] != Inst::Undefined {
+            if !matches!(self.func[value], Inst::Undefined) {
                 self.read_fixed(value, reg);
             }
         }

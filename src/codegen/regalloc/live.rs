@@ -13,7 +13,7 @@
 //! worth holding in a register.
 
 use crate::base::{Id, IdVec, List, Pool};
-use crate::codegen::mach::{Block, Constraint, Function, Role, VReg};
+use crate::codegen::mach::{Block, Constraint, Function, Operand, Role, VReg};
 use crate::machine::Size;
 
 /// The moment when an instruction reads, or the moment when it writes.
@@ -72,15 +72,6 @@ impl Span {
     }
 }
 
-/// Appends a span that starts no earlier than the last of `spans`, merging the two if they meet.
-#[inline]
-pub(super) fn extend(spans: &mut Vec<Span>, span: Span) {
-    match spans.last_mut() {
-        Some(last) if last.end >= span.start => last.end = last.end.max(span.end),
-        _ => spans.push(span),
-    }
-}
-
 /// What the scan learns about one virtual register.
 #[derive(Clone, Copy, Default)]
 struct Summary {
@@ -104,6 +95,17 @@ struct FarUse {
     earlier: Option<u32>,
 }
 
+/// What tracing needs to know about a block.
+#[derive(Clone, Copy)]
+struct TracedBlock {
+    span: Span,
+    /// A list in [`Liveness::preds`].
+    preds: List,
+    /// Where the range of the register being traced ends in this block, or zero if the register is
+    /// not live at the block's start.
+    live_until: Point,
+}
+
 /// The live ranges of a function, and the buffers for finding them.
 #[derive(Default)]
 pub(super) struct Liveness {
@@ -112,15 +114,15 @@ pub(super) struct Liveness {
     pub spans: Pool<Span>,
     summaries: IdVec<VReg, Summary>,
     far_uses: Vec<FarUse>,
-    /// For the register being traced, where its range ends in each block at whose start it is live.
-    /// Other blocks have zero.
-    ends: IdVec<Block, Point>,
-    /// The blocks with a nonzero entry in `ends`, as a bit set, so that they can be read in order.
+    /// The instructions that have a tied definition, in order. The scan finds them for coalescing.
+    pub tied: Vec<u32>,
+    blocks: IdVec<Block, TracedBlock>,
+    /// The blocks with a nonzero `live_until`, as a bit set, so that they can be read in order.
     entered: Vec<u64>,
-    /// The source block of each edge of [`Function::preds`], and that block's end.
-    preds: Pool<(Block, Point)>,
-    work: Vec<Block>,
-    found: Vec<Span>,
+    /// The source block of each edge of [`Function::preds`].
+    preds: Pool<Block>,
+    /// The predecessors of the blocks that tracing has entered but not yet left.
+    work: Vec<List>,
     /// How many more edges tracing may follow.
     budget: usize,
 }
@@ -133,15 +135,11 @@ impl Liveness {
         self.spans.clear();
         self.of.reserve(func.vregs.len());
         self.spans.reserve(2 * func.vregs.len());
-        self.ends.reset(func.blocks.len(), 0);
         self.entered.clear();
         self.entered.resize(func.blocks.len().div_ceil(64), 0);
         self.preds.clear();
-        let sources = func.preds[List::spanning(0..func.preds.len())]
-            .iter()
-            .map(|&edge| func.edges[edge as usize].from);
-        self.preds
-            .collect(sources.map(|block| (block, Span::of_block(func, block).end)));
+        let source = |&edge: &u32| func.edges[edge as usize].from;
+        self.preds.collect(func.preds.tail(0).iter().map(source));
         self.budget = STEPS_PER_INST * func.insts.len() + LEAST_STEPS;
         let mut cycle_ends = None;
         for vreg in func.vregs.ids() {
@@ -152,7 +150,7 @@ impl Liveness {
                 (Some(block), Some(_))
                     if self.budget > 0 || func.vregs[vreg].size != Size::Scalar =>
                 {
-                    self.trace(func, block, summary)
+                    self.trace(block, summary)
                 }
                 (Some(_), Some(_)) => {
                     let cycle_ends = cycle_ends.get_or_insert_with(|| find_cycle_ends(func));
@@ -172,12 +170,19 @@ impl Liveness {
         summary.far_use.is_none() && !summary.is_on_edge
     }
 
-    /// Fills in `summaries` and `far_uses`, in one pass over the operands.
+    /// Fills in `summaries`, `far_uses`, `tied` and `blocks`, in one pass over the operands.
     fn scan(&mut self, func: &Function) {
         self.summaries.reset(func.vregs.len(), Summary::default());
         self.far_uses.clear();
+        self.tied.clear();
+        self.blocks.clear();
         for (block, info) in func.blocks.entries() {
-            let whole = Span::of_block(func, block);
+            let whole = Span::of(info.insts.positions());
+            self.blocks.push(TracedBlock {
+                span: whole,
+                preds: info.preds,
+                live_until: 0,
+            });
             let defined = |start, end| Summary {
                 block: Some(block),
                 span: Span { start, end },
@@ -188,27 +193,32 @@ impl Liveness {
                 self.summaries[param] = defined(whole.start, whole.start);
                 self.summaries[param].is_on_edge = true;
             }
-            for inst in info.insts.positions() {
+            let insts = info.insts.positions();
+            for (inst, details) in insts.clone().zip(&func.insts[insts]) {
                 let next = reading(inst + 1);
-                for operand in func.operands(inst) {
-                    let vreg = operand.vreg;
-                    let is_fixed = matches!(operand.place, Constraint::Fixed(_));
-                    let end = match operand.role {
-                        Role::Use => writing(inst),
-                        Role::LateUse => next,
-                        Role::Def => {
+                for &Operand { vreg, role, place } in &func.operands[details.operands] {
+                    let is_fixed = matches!(place, Constraint::Fixed(_));
+                    let summary = &mut self.summaries[vreg];
+                    if role.is_def() {
+                        let start = match role {
+                            Role::EarlyDef => reading(inst),
                             // A fixed result starts after the clobbers, so that a clobbered
                             // register can be its home.
-                            let start = if is_fixed { next } else { writing(inst) };
-                            self.summaries[vreg] = defined(start, next);
-                            continue;
+                            _ if is_fixed => next,
+                            _ => writing(inst),
+                        };
+                        *summary = defined(start, next);
+                        if place == Constraint::Tied && self.tied.last() != Some(&(inst as u32)) {
+                            self.tied.push(inst as u32);
                         }
-                        Role::EarlyDef => {
-                            self.summaries[vreg] = defined(reading(inst), next);
-                            continue;
-                        }
+                        continue;
+                    }
+                    let end = if role == Role::Use {
+                        writing(inst)
+                    } else {
+                        next
                     };
-                    if func.vregs[vreg].constant.is_none() {
+                    if summary.block.is_some() || func.vregs[vreg].constant.is_none() {
                         self.add_use(vreg, block, end);
                     } else if !is_fixed {
                         // A constant that a loop uses is worth holding throughout the loop.
@@ -267,50 +277,59 @@ impl Liveness {
     }
 
     /// Returns the exact live range of a register that outlives `origin`, its defining block.
-    fn trace(&mut self, func: &Function, origin: Block, summary: Summary) -> List {
+    fn trace(&mut self, origin: Block, summary: Summary) -> List {
+        let blocks = &mut *self.blocks;
+        let entered = &mut *self.entered;
         let work = &mut self.work;
         let mut last = origin;
-        let mut enter = |block: Block, end: Point, work: &mut Vec<Block>| {
-            let known = &mut self.ends[block];
-            if *known == 0 {
-                self.entered[block.index() / 64] |= 1 << (block.index() % 64);
-                last = last.max(block);
-                work.push(block);
-            }
-            *known = end.max(*known);
-        };
         let mut next = summary.far_use;
-        while let Some(far_use) = next.map(|at| self.far_uses[at as usize]) {
-            enter(far_use.block, far_use.end, work);
-            next = far_use.earlier;
+        while let Some(at) = next {
+            let FarUse {
+                block,
+                end,
+                earlier,
+            } = self.far_uses[at as usize];
+            let info = &mut blocks[block.index()];
+            if info.live_until == 0 {
+                entered[block.index() / 64] |= 1 << (block.index() % 64);
+                work.push(info.preds);
+            }
+            info.live_until = info.live_until.max(end);
+            last = last.max(block);
+            next = earlier;
         }
-        while let Some(block) = work.pop() {
-            self.budget = self.budget.saturating_sub(func.blocks[block].preds.len());
-            for &(pred, end) in &self.preds[func.blocks[block].preds] {
-                if pred != origin {
-                    enter(pred, end, work);
+        let mut steps = 0;
+        while let Some(preds) = work.pop() {
+            steps += preds.len();
+            for &pred in self.preds[preds].iter().filter(|&&pred| pred != origin) {
+                let info = &mut blocks[pred.index()];
+                if std::mem::replace(&mut info.live_until, info.span.end) == 0 {
+                    entered[pred.index() / 64] |= 1 << (pred.index() % 64);
+                    last = last.max(pred);
+                    work.push(info.preds);
                 }
             }
         }
+        self.budget = self.budget.saturating_sub(steps);
 
         // The definition dominates every block that was entered, so its span comes first.
-        let found = &mut self.found;
-        found.clear();
-        found.push(Span::new(
-            summary.span.start,
-            Span::of_block(func, origin).end,
-        ));
-        let words = origin.index() / 64..=last.index() / 64;
-        for (word, bits) in words.clone().zip(&mut self.entered[words]) {
+        let first = self.spans.len();
+        let mut open = Span::new(summary.span.start, blocks[origin.index()].span.end);
+        let words = origin.index() / 64..last.index() / 64 + 1;
+        for (word, bits) in words.clone().zip(&mut entered[words]) {
             let mut bits = std::mem::take(bits);
             while bits != 0 {
-                let block = Block::new(word * 64 + bits.trailing_zeros() as usize);
-                let end = std::mem::take(&mut self.ends[block]);
-                extend(found, Span::new(Span::of_block(func, block).start, end));
+                let info = &mut blocks[word * 64 + bits.trailing_zeros() as usize];
+                if open.end < info.span.start {
+                    self.spans.push(open);
+                    open.start = info.span.start;
+                }
+                open.end = std::mem::take(&mut info.live_until);
                 bits &= bits - 1;
             }
         }
-        self.spans.add(found)
+        self.spans.push(open);
+        List::spanning(first..self.spans.len())
     }
 }
 

@@ -4,7 +4,7 @@
 //! rest form cycles, and setting one value aside in a scratch register breaks one of them.
 
 use super::{Location, Move, Source};
-use crate::machine::{PReg, Size};
+use crate::machine::{PReg, RegSet, Size};
 
 /// Orders one parallel move at a time. Fill `pending`, and then call [`Sequencer::flush`].
 #[derive(Default)]
@@ -42,6 +42,23 @@ impl Sequencer {
         }
 
         pending.sort_unstable_by_key(|step| step.to);
+        // Usually the moves go to registers that none of them reads, so any order will do.
+        let mut read = RegSet::EMPTY;
+        let mut written = RegSet::EMPTY;
+        let mut writes_slots = false;
+        for step in pending.iter() {
+            if let Source::At(Location::Reg(from)) = step.from {
+                read |= from;
+            }
+            match step.to {
+                Location::Reg(to) => written |= to,
+                Location::Spill(_) => writes_slots = true,
+            }
+        }
+        if !writes_slots && (read & written).is_empty() {
+            return pending.drain(..).for_each(emit);
+        }
+
         // Finds the move that overwrites the source of `step`.
         let overwriter = |step: Move| match step.from {
             Source::At(from) => pending.binary_search_by_key(&from, |other| other.to).ok(),

@@ -13,7 +13,7 @@ use std::ops::Range;
 use super::live::{Point, Span, writing};
 use super::web::{Web, Webs};
 use crate::base::Id;
-use crate::codegen::mach::{Block, Constraint, Function};
+use crate::codegen::mach::{Constraint, Function};
 use crate::machine::{PReg, RegSet, Registers};
 
 // These costs are in loads or stores that run once for each call of the function.
@@ -23,6 +23,9 @@ const SAVING_COST: f32 = 0.4;
 const SAVING_COST_OF_CONSTANT: f32 = 8.0;
 /// The cost of spilling and reloading a value around one call.
 const SURVIVING_COST: f32 = 1.5;
+
+/// The weight of an appearance that costs nothing. It is not zero, which marks a web as unseen.
+const NEGLIGIBLE: f32 = f32::MIN_POSITIVE;
 
 /// The number of points that one entry of [`Occupancy::chunks`] summarises.
 const CHUNK: usize = 32;
@@ -61,8 +64,10 @@ impl Occupancy {
         for set in &mut self.points[start..end] {
             *set |= regs;
         }
-        for set in &mut self.chunks[start / CHUNK..end.div_ceil(CHUNK)] {
-            *set |= regs;
+        let mut chunk = start / CHUNK;
+        while chunk * CHUNK < end {
+            self.chunks[chunk] |= regs;
+            chunk += 1;
         }
     }
 
@@ -70,7 +75,9 @@ impl Occupancy {
     fn clear(&mut self, span: Span) {
         let Range { start, end } = span.points();
         self.points[start..end].fill(RegSet::EMPTY);
-        for chunk in start / CHUNK..end.div_ceil(CHUNK) {
+        self.chunks[start / CHUNK..end.div_ceil(CHUNK)].fill(RegSet::EMPTY);
+        // The chunks at the two ends may also have points outside the span.
+        for chunk in [start / CHUNK, (end - 1) / CHUNK] {
             self.chunks[chunk] = union(&self.points[chunk * CHUNK..][..CHUNK]);
         }
     }
@@ -119,21 +126,22 @@ impl Planner {
     /// Finds the calls and clobbers of `func`, and forgets the previous function.
     pub fn prepare(&mut self, func: &Function, registers: &Registers) {
         let chunks = (2 * func.insts.len()).div_ceil(CHUNK);
-        self.occupancy.points.clear();
+        // Planning clears its scope, so what the last function left does no harm.
         self.occupancy.points.resize(chunks * CHUNK, RegSet::EMPTY);
-        self.occupancy.chunks.clear();
         self.occupancy.chunks.resize(chunks, RegSet::EMPTY);
         self.allocatable = registers.allocatable;
         self.callee_saved = registers.callee_saved;
         self.paid = RegSet::EMPTY;
         self.clobbers.clear();
-        self.calls_before.clear();
-        self.calls_before.reserve(func.insts.len() + 1);
+        self.calls_before.resize(func.insts.len() + 1, 0.0);
         let mut calls = 0.0;
         for block in func.blocks.iter() {
-            for at in block.insts.positions() {
-                self.calls_before.push(calls);
-                let inst = &func.insts[at];
+            let insts = block.insts.positions();
+            let pairs = func.insts[insts.clone()]
+                .iter()
+                .zip(&mut self.calls_before[insts.clone()]);
+            for (at, (inst, calls_before)) in insts.zip(pairs) {
+                *calls_before = calls;
                 if inst.is_call {
                     calls += f64::from(block.frequency);
                 } else if !inst.clobbers.is_empty() {
@@ -141,7 +149,7 @@ impl Planner {
                 }
             }
         }
-        self.calls_before.push(calls);
+        self.calls_before[func.insts.len()] = calls;
     }
 
     /// Returns the total frequency of the calls that a value which is live over `span` must
@@ -169,41 +177,45 @@ impl Planner {
         let members = &mut self.members;
         members.clear();
         let mut count = |webs: &mut Webs, web: Web, frequency: f32| {
-            if webs[web].tally == 0.0 {
+            let tally = &mut webs[web].tally;
+            if tally.to_bits() == 0 {
                 members.push(web);
             }
-            webs[web].tally += frequency.max(f32::MIN_POSITIVE);
+            *tally += frequency;
         };
-        held.for_each(|web| count(webs, web, 0.0));
-        for block in blocks.map(Block::new) {
-            let frequency = func.blocks[block].frequency;
-            for inst in func.blocks[block].insts.positions() {
-                for operand in func.operands(inst) {
-                    let web = webs.of(operand.vreg);
-                    match operand.place {
-                        Constraint::KeepAlive => count(webs, web, 0.0),
-                        Constraint::Fixed(_) if webs[web].is_constant => {}
-                        Constraint::Fixed(reg) => {
-                            webs[web].hints |= reg;
-                            count(webs, web, frequency);
-                        }
-                        _ => count(webs, web, frequency),
+        held.for_each(|web| count(webs, web, NEGLIGIBLE));
+        for block in &(*func.blocks)[blocks] {
+            let runs = block.frequency.max(NEGLIGIBLE);
+            for operand in &func.operands[block.operands] {
+                let web = webs.of(operand.vreg);
+                let frequency = match operand.place {
+                    Constraint::KeepAlive => NEGLIGIBLE,
+                    Constraint::Fixed(_) if webs[web].is_constant => continue,
+                    Constraint::Fixed(reg) => {
+                        webs[web].hints |= reg;
+                        runs
                     }
-                }
+                    _ => runs,
+                };
+                count(webs, web, frequency);
             }
-            for edge in func.edges(block) {
+            for edge in func.edges[block.edges]
+                .iter()
+                .filter(|edge| !edge.args.is_empty())
+            {
+                let frequency = edge.frequency.max(NEGLIGIBLE);
                 for (param, arg) in func.bindings(edge) {
                     let param = webs.of(param);
                     let arg = arg.map(|arg| webs.of(arg));
                     if arg == Some(param) {
-                        count(webs, param, 0.0);
+                        count(webs, param, NEGLIGIBLE);
                         continue;
                     }
-                    count(webs, param, edge.frequency);
+                    count(webs, param, frequency);
                     if let Some(arg) = arg
                         && !webs[arg].is_constant
                     {
-                        count(webs, arg, edge.frequency);
+                        count(webs, arg, frequency);
                     }
                 }
             }
@@ -242,24 +254,36 @@ impl Planner {
         self.ranking.sort_unstable();
         while let Some(key) = self.ranking.pop() {
             let web = Web::new(key as u32 as usize);
-            claims.regs -= entry_home(webs, web);
-            webs[web].home = self.choose(webs, web, scope, &claims);
-            if let Some(home) = webs[web].home {
+            if !claims.regs.is_empty() {
+                claims.regs -= entry_home(webs, web);
+            }
+            let spans = webs.spans_in(web, scope);
+            let home = self.choose(webs, web, spans, scope, &claims);
+            if let Some(home) = home {
                 self.paid |= home;
-                for span in webs.spans_in(web, scope) {
+                for span in spans {
                     self.occupancy.take(span.within(scope), home.into());
                 }
             }
+            webs[web].home = home;
         }
     }
 
-    /// Returns the best home for `web` in `scope`. Returns `None` if no register is free, or if the
+    /// Returns the best home for `web`, whose `spans` overlap `scope`. Returns `None` if no
+    /// register is free, or if the
     /// web is cheaper in memory than in a register that calls clobber.
-    fn choose(&self, webs: &Webs, web: Web, scope: Span, claims: &Claims) -> Option<PReg> {
+    fn choose(
+        &self,
+        webs: &Webs,
+        web: Web,
+        spans: &[Span],
+        scope: Span,
+        claims: &Claims,
+    ) -> Option<PReg> {
         let info = &webs[web];
         let mut free = self.allocatable & RegSet::class(info.class);
         let mut calls = 0.0;
-        for span in webs.spans_in(web, scope) {
+        for span in spans {
             let span = span.within(scope);
             free -= self.occupancy.within(span);
             calls += self.calls_in(span);

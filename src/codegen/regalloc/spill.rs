@@ -38,8 +38,10 @@ pub(super) fn finish(
     result: &mut Allocation,
 ) {
     let in_blocks = trace.edits.len();
-    for edge in 0..func.edges.len() {
-        resolve_edge(func, webs, trace, edge);
+    for (position, edge) in func.edges.tail(0).iter().enumerate() {
+        if !func.blocks[edge.to].is_continuation() {
+            resolve_edge(func, webs, trace, position);
+        }
     }
     let mut usage = weigh(webs, trace, result);
     result.spill_count = share_slots(webs, &mut usage);
@@ -117,12 +119,12 @@ pub(super) fn finish(
 fn resolve_edge(func: &Function, webs: &mut Webs, trace: &mut Trace, position: usize) {
     let edge = &func.edges[position];
     let target = &func.blocks[edge.to];
-    if target.is_continuation() {
-        return;
-    }
     let leaving = &trace.residents[trace.exits[edge.from]];
     let arriving = &trace.residents[trace.entries[edge.to]];
-    let start = Span::of_block(func, edge.to).start;
+    if edge.args.is_empty() && leaving == arriving {
+        return;
+    }
+    let start = Span::of(target.insts.positions()).start;
     let end = Span::of_block(func, edge.from).end - 1;
     let mut add = |web: Web, to, from, reason| {
         let size = func.vregs[web].size;

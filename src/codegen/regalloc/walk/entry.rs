@@ -31,17 +31,19 @@ impl Walker<'_> {
         let func = self.func;
         let info = &func.blocks[block];
         let walked = func.preds(block).filter(|edge| edge.from < block);
-        let Some(hottest) = walked.max_by(|a, b| a.frequency.total_cmp(&b.frequency)) else {
+        let Some(hottest) = walked.max_by_key(|edge| edge.frequency.to_bits()) else {
             return;
         };
-        let carries_on = info.is_continuation() && hottest.from.index() + 1 == block.index();
-        for reg in self.occupied.iter() {
-            if !(carries_on && self.is_live_here(self.occupant(reg))) {
-                self.release(reg);
+        if info.is_continuation() && hottest.from.index() + 1 == block.index() {
+            for reg in self.occupied.iter() {
+                if !self.is_live_here(self.occupant(reg)) {
+                    self.release(reg);
+                }
             }
+            return;
         }
+        self.release_all();
         match func.headed_by(block) {
-            _ if carries_on => {}
             Some(this) if this.height <= TALLEST_PLANNED_LOOP => self.enter_loop(this, hottest),
             _ if info.is_continuation() => self.inherit(hottest),
             _ => self.join(block, hottest),
@@ -78,7 +80,7 @@ impl Walker<'_> {
             total += frequency;
             let residents = &self.trace.residents[self.trace.exits[edge.from]];
             let mut count = |webs: &mut Webs, web: Web| {
-                if webs[web].tally == 0.0 {
+                if webs[web].tally.to_bits() == 0 {
                     candidates.push(web);
                 }
                 webs[web].tally += frequency;

@@ -4,7 +4,7 @@
 //! or clobbers, frees the registers of the webs that die, and places the definitions.
 
 use super::super::live::{reading, writing};
-use super::super::web::Web;
+use super::super::web::{Web, WebInfo};
 use super::super::{Location, Move};
 use super::{Edit, Reason, Walker, source};
 use crate::codegen::mach::{Constraint, Function, MachInst, Operand, Role};
@@ -36,20 +36,59 @@ fn operands<'a>(
 }
 
 impl Walker<'_> {
-    /// Gives a location to each operand of the current instruction.
+    /// Does what [`Self::inst`] would for the commonest instructions, which clobber nothing: those
+    /// with no fixed, early or late operand, at most one definition, and every use in a register
+    /// already. For any other it returns false, and the registers are unchanged.
     #[inline]
-    pub(super) fn inst(&mut self) {
-        let inst = &self.func.insts[self.at];
+    pub(super) fn try_simple_inst(&mut self, inst: &MachInst) -> bool {
+        let mut read = RegSet::EMPTY;
+        let mut def = None;
+        for (position, operand) in operands(self.func, inst) {
+            let web = self.webs.of(operand.vreg);
+            match operand.role {
+                _ if operand.place.fixed().is_some() => return false,
+                Role::Use if let Some(reg) = self.webs[web].reg => {
+                    read |= reg;
+                    self.result.locations[position] = Location::Reg(reg);
+                }
+                Role::Def if def.is_none() => def = Some((position, web)),
+                _ => return false,
+            }
+        }
+        let occupied = self.occupied;
+        for reg in read.iter() {
+            if !self.webs.advance(self.occupant(reg), writing(self.at)) {
+                self.release(reg);
+            }
+        }
+        if let Some((position, web)) = def {
+            let WebInfo { reg: old, home, .. } = self.webs[web];
+            if let Some(old) = old {
+                self.release(old);
+            }
+            let reg = match home {
+                Some(home) if !self.occupied.contains(home) => home,
+                _ => {
+                    let class = self.class_of(web);
+                    self.obtain(web, class, occupied - self.occupied, class - read)
+                }
+            };
+            self.define(position, web, reg);
+            self.result.used |= reg;
+        }
+        true
+    }
+
+    /// Gives a location to each operand of the current instruction, in the general case.
+    #[inline(never)]
+    pub(super) fn inst(&mut self, inst: &MachInst) {
         let operands = operands(self.func, inst);
         let mut claims = Claims::default();
-        // Usually every use is in a register already, and nothing is fixed or clobbered.
-        let mut is_settled = inst.clobbers.is_empty();
         let mut reads_late = false;
         for (position, operand) in operands.clone() {
             reads_late |= operand.role == Role::LateUse;
             if let Constraint::Fixed(reg) = operand.place {
                 claims.fixed |= reg;
-                is_settled = false;
             } else if operand.role.is_def() {
                 continue;
             } else if let Some(reg) = self.webs[self.webs.of(operand.vreg)].reg {
@@ -59,13 +98,9 @@ impl Walker<'_> {
                 self.trace.reads_slots = true;
                 let web = self.webs.of(operand.vreg);
                 self.result.locations[position] = self.webs.spill(web, reading(self.at));
-            } else {
-                is_settled = false;
             }
         }
-        if !is_settled || reads_late {
-            self.place_uses(inst, &mut claims);
-        }
+        self.place_uses(inst, &mut claims);
 
         // Free the registers of the webs that die here or get a new value.
         let here = writing(self.at);
@@ -79,21 +114,13 @@ impl Walker<'_> {
                 self.release(reg);
             }
         }
-        // After an exit, the next point belongs to another block.
-        let is_exit = self.at + 1 == self.block_end;
         for (position, operand) in operands.clone().filter(|(_, it)| it.role.is_def()) {
             let web = self.webs.of(operand.vreg);
             let reg = self.place_def(inst, web, operand, &mut claims);
-            self.result.locations[position] = Location::Reg(reg);
-            if !is_exit && self.webs.advance(web, next) {
-                self.occupy(reg, web, true);
-                if !self.webs[web].is_local {
-                    self.store(reg, self.at + 1, Reason::StoreAtDefinition);
-                }
-            }
+            self.define(position, web, reg);
         }
         self.result.used |= claims.held;
-        if reads_late && !is_exit {
+        if reads_late && self.at + 1 < self.block_end {
             for (_, operand) in operands.filter(|(_, it)| it.role == Role::LateUse) {
                 let web = self.webs.of(operand.vreg);
                 if let Some(reg) = self.webs[web].reg
@@ -105,7 +132,22 @@ impl Walker<'_> {
         }
     }
 
-    /// Places the uses in the general case, where some need moves.
+    /// Puts the definition at `position` in the free register `reg`, which `web` then occupies
+    /// unless it is dead.
+    #[inline(always)]
+    fn define(&mut self, position: usize, web: Web, reg: PReg) {
+        self.result.locations[position] = Location::Reg(reg);
+        // After a terminator, the next point belongs to another block.
+        let next = self.at + 1;
+        if next < self.block_end && self.webs.advance(web, reading(next)) {
+            self.occupy(reg, web, true);
+            if !self.webs[web].is_local {
+                self.store(reg, next, Reason::StoreAtDefinition);
+            }
+        }
+    }
+
+    /// Places the uses, with any moves that they need.
     fn place_uses(&mut self, inst: &MachInst, claims: &mut Claims) {
         let uses = operands(self.func, inst).filter(|(_, it)| !it.role.is_def());
         // The operands of a call are all fixed.

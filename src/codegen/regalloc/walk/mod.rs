@@ -24,7 +24,7 @@ use crate::codegen::mach::{Block, Function};
 use crate::machine::{PReg, RegSet, Registers};
 
 /// The content of one register at the start or the end of a block.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 pub(super) struct Resident {
     pub reg: PReg,
     pub web: Web,
@@ -137,7 +137,7 @@ pub(super) fn walk(
         frequency: 0.0,
     };
     func.blocks.ids().for_each(|block| walker.block(block));
-    walker.occupied.iter().for_each(|reg| walker.release(reg));
+    walker.release_all();
 }
 
 impl Walker<'_> {
@@ -155,12 +155,15 @@ impl Walker<'_> {
             self.snapshot()
         };
         self.trace.entries.push(entry);
-        for at in insts {
+        for (at, inst) in insts.clone().zip(&self.func.insts[insts]) {
             self.at = at;
             if at + 1 == self.block_end && info.edges.len() > 1 {
                 self.go_home();
             }
-            self.inst();
+            if inst.clobbers.is_empty() && self.try_simple_inst(inst) {
+                continue;
+            }
+            self.inst(inst);
             while let Some(shelter) = self.webs.second_returns.take_shelter(reading(at)) {
                 self.shelter(shelter);
             }
@@ -187,13 +190,13 @@ impl Walker<'_> {
 
     /// Records what the registers hold now, as a list in [`Trace::residents`].
     fn snapshot(&mut self) -> List {
-        let resident = |reg: PReg| Resident {
-            reg,
-            web: self.occupants[reg.index()],
-            is_dirty: self.dirty.contains(reg),
-        };
-        let residents = self.occupied.iter().map(resident);
-        self.trace.residents.collect(residents)
+        let start = self.trace.residents.len();
+        for reg in self.occupied.iter() {
+            let web = self.occupant(reg);
+            let is_dirty = self.dirty.contains(reg);
+            self.trace.residents.push(Resident { reg, web, is_dirty });
+        }
+        List::spanning(start..self.trace.residents.len())
     }
 
     /// Moves webs to their callee-saved homes before a branch, so that each successor need not. It
@@ -235,6 +238,15 @@ impl Walker<'_> {
         self.webs[web].reg = None;
         self.occupied -= reg;
         self.dirty -= reg;
+    }
+
+    /// Frees every register without saving its content.
+    #[inline]
+    fn release_all(&mut self) {
+        for reg in std::mem::take(&mut self.occupied).iter() {
+            self.webs[self.occupants[reg.index()]].reg = None;
+        }
+        self.dirty = RegSet::EMPTY;
     }
 
     /// Moves the web in `from` to the free register `to`.

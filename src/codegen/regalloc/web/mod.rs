@@ -12,7 +12,7 @@ mod second_return;
 
 use std::ops::{Index, IndexMut};
 
-use super::live::{Liveness, Point, Span, extend};
+use super::live::{Liveness, Point, Span};
 use super::{Location, Spill};
 use crate::base::{Id, IdVec, List, Pool};
 use crate::codegen::mach::{Constraint, Function, Role, VReg};
@@ -33,7 +33,9 @@ pub(super) struct WebInfo {
     pub is_local: bool,
     /// The live range.
     pub spans: List,
-    /// The tail of `spans` that [`Webs::advance`] has not yet passed.
+    /// The span that [`Webs::advance`] has reached. It is empty until the first call.
+    current: Span,
+    /// The spans after `current`.
     ahead: List,
     /// The register that the current plan gives the web.
     pub home: Option<PReg>,
@@ -68,7 +70,7 @@ pub(super) struct Webs {
     budget: usize,
     /// The candidates from edges: the edge's frequency, a parameter and its argument.
     edge_pairs: Vec<(f32, VReg, VReg)>,
-    /// The result of [`Webs::interleave`].
+    /// The result of [`interleave`].
     joined: Vec<Span>,
     pub second_returns: SecondReturns,
 }
@@ -87,6 +89,7 @@ impl Webs {
                 is_constant: info.constant.is_some(),
                 is_local: liveness.is_local(vreg),
                 spans: liveness.of[vreg],
+                current: Span::default(),
                 ahead: liveness.of[vreg],
                 home: None,
                 reg: None,
@@ -101,7 +104,7 @@ impl Webs {
         self.second_returns.reset(func);
         self.budget = 64 * func.insts.len();
         self.join_along_edges(func);
-        self.join_tied(func);
+        self.join_tied(func, &liveness.tied);
         while let Some(vreg) = self.followers.pop() {
             self.leaders[vreg] = self.find(vreg);
         }
@@ -111,12 +114,15 @@ impl Webs {
     /// Coalesces block parameters with their arguments, the most frequent edge first.
     fn join_along_edges(&mut self, func: &Function) {
         let mut pairs = std::mem::take(&mut self.edge_pairs);
-        for edge in func.blocks.ids().flat_map(|block| func.edges(block)) {
-            // An unused parameter is live nowhere, so joining it would prove nothing.
-            let used = func
-                .bindings(edge)
-                .filter(|&(param, _)| !self[param].spans.is_empty());
-            pairs.extend(used.filter_map(|(param, arg)| Some((edge.frequency, param, arg?))));
+        for edge in func.edges_with_args() {
+            for (param, arg) in func.bindings(edge) {
+                // An unused parameter is live nowhere, so joining it would prove nothing.
+                if let Some(arg) = arg
+                    && !self[param].spans.is_empty()
+                {
+                    pairs.push((edge.frequency, param, arg));
+                }
+            }
         }
         pairs.sort_by_key(|it| std::cmp::Reverse(it.0.to_bits()));
         for (_, param, arg) in pairs.drain(..) {
@@ -126,9 +132,9 @@ impl Webs {
     }
 
     /// Coalesces each tied definition with the first use of its instruction that allows it.
-    fn join_tied(&mut self, func: &Function) {
-        for inst in 0..func.insts.len() {
-            let operands = func.operands(inst);
+    fn join_tied(&mut self, func: &Function, tied: &[u32]) {
+        for &inst in tied {
+            let operands = func.operands(inst as usize);
             if let Some(def) = operands.iter().find(|it| it.place == Constraint::Tied) {
                 let mut sources = operands.iter().filter(|operand| operand.role == Role::Use);
                 sources.any(|source| self.join(def.vreg, source.vreg));
@@ -149,56 +155,39 @@ impl Webs {
     fn join(&mut self, a: VReg, b: VReg) -> bool {
         let a = self.find(a);
         let b = self.find(b);
-        if a == b
-            || self[b].is_constant
-            || (self[a].class, self[a].size) != (self[b].class, self[b].size)
+        let first = &self.infos[a];
+        let second = &self.infos[b];
+        if a == b || second.is_constant || first.class != second.class || first.size != second.size
         {
             return a == b;
         }
-        let cost = self[a].spans.len() + self[b].spans.len();
+        let cost = first.spans.len() + second.spans.len();
+        let is_first_larger = first.spans.len() >= second.spans.len();
         self.budget = self.budget.saturating_sub(cost);
-        if (self.budget == 0 && cost > 8) || !self.interleave(a, b) {
+        if (self.budget == 0 && cost > 8)
+            || !interleave(
+                &self.spans[first.spans],
+                &self.spans[second.spans],
+                &mut self.joined,
+            )
+        {
             self[a].partner.get_or_insert(b);
             self[b].partner.get_or_insert(a);
             return false;
         }
         self.note_join(a);
         self.note_join(b);
-        let (leader, other) = if self[a].spans.len() >= self[b].spans.len() {
-            (a, b)
-        } else {
-            (b, a)
-        };
-        let spans = self.spans.replace(self[leader].spans, &self.joined);
-        let partner = self[leader].partner.or(self[other].partner);
-        self[leader] = WebInfo {
-            spans,
-            ahead: spans,
-            partner,
-            is_local: self[a].is_local && self[b].is_local,
-            ..self[leader]
-        };
+        let (leader, other) = if is_first_larger { (a, b) } else { (b, a) };
+        let WebInfo {
+            partner, is_local, ..
+        } = self[other];
+        let info = &mut self.infos[leader];
+        info.spans = self.spans.replace(info.spans, &self.joined);
+        info.ahead = info.spans;
+        info.partner = info.partner.or(partner);
+        info.is_local &= is_local;
         self.leaders[other] = leader;
         self.followers.push(other);
-        true
-    }
-
-    /// Merges the live ranges of two webs into `joined`. Returns false if they overlap.
-    fn interleave(&mut self, a: Web, b: Web) -> bool {
-        let mut a = &self.spans[self.infos[a].spans];
-        let mut b = &self.spans[self.infos[b].spans];
-        self.joined.clear();
-        while let (Some(x), Some(y)) = (a.first(), b.first()) {
-            if x.end > y.start && y.end > x.start {
-                return false;
-            }
-            let earlier = if x.start < y.start { &mut a } else { &mut b };
-            extend(&mut self.joined, earlier[0]);
-            *earlier = &earlier[1..];
-        }
-        for &span in a.iter().chain(b) {
-            extend(&mut self.joined, span);
-        }
         true
     }
 
@@ -239,7 +228,7 @@ impl Webs {
     }
 
     /// Returns the spans of a web's live range that overlap `scope`.
-    #[inline]
+    #[inline(always)]
     pub fn spans_in(&self, web: Web, scope: Span) -> &[Span] {
         let spans = self.spans(web);
         match spans {
@@ -262,15 +251,15 @@ impl Webs {
     /// decrease.
     #[inline]
     pub fn advance(&mut self, web: Web, point: Point) -> bool {
-        let ahead = &mut self.infos[web].ahead;
-        while !ahead.is_empty() {
-            let span = self.spans[ahead.positions().start];
-            if span.end > point {
-                return span.start <= point;
+        let info = &mut self.infos[web];
+        while info.current.end <= point {
+            if info.ahead.is_empty() {
+                return false;
             }
-            *ahead = ahead.split_at(1).1;
+            info.current = self.spans[info.ahead.positions().start];
+            info.ahead = info.ahead.split_at(1).1;
         }
-        false
+        info.current.start <= point
     }
 
     /// Returns the spill slot of `web` at `point`. No two webs share one until the last stage.
@@ -283,6 +272,34 @@ impl Webs {
         }
         Location::Spill(Spill::new(web.index()))
     }
+}
+
+/// Merges two live ranges into `joined`, making one span of any two that meet. Returns false if the
+/// ranges overlap.
+#[inline]
+fn interleave(mut a: &[Span], mut b: &[Span], joined: &mut Vec<Span>) -> bool {
+    let append = |joined: &mut Vec<Span>, span: Span| match joined.last_mut() {
+        Some(last) if last.end >= span.start => last.end = last.end.max(span.end),
+        _ => joined.push(span),
+    };
+    joined.clear();
+    while let ([x, after_x @ ..], [y, after_y @ ..]) = (a, b) {
+        if x.end > y.start && y.end > x.start {
+            return false;
+        } else if x.start < y.start {
+            append(joined, *x);
+            a = after_x;
+        } else {
+            append(joined, *y);
+            b = after_y;
+        }
+    }
+    // Only the first of the remaining spans can meet one from the other range.
+    if let [first, others @ ..] = if a.is_empty() { b } else { a } {
+        append(joined, *first);
+        joined.extend_from_slice(others);
+    }
+    true
 }
 
 impl Index<Web> for Webs {

@@ -65,8 +65,9 @@ impl SecondReturns {
         self.slot_count = func.vregs.len();
         let mut cost = 0.0;
         for block in func.blocks.iter() {
-            for at in block.insts.positions() {
-                if func.insts[at].may_return_twice {
+            let insts = block.insts.positions();
+            for (at, inst) in insts.clone().zip(&func.insts[insts]) {
+                if inst.may_return_twice {
                     self.calls.push(reading(at));
                     self.shelter_costs.push(cost);
                     cost += 2.0 * f64::from(block.frequency) + SHELTER_SIZE;
@@ -98,13 +99,18 @@ impl SecondReturns {
 
 impl Webs {
     /// Returns whether `web` is a single register that is live across a call that may return twice.
+    #[inline]
     pub(super) fn needs_private_slot(&self, web: Web) -> bool {
-        let returns = &self.second_returns;
-        let crosses = |span: &Span| !returns.crossed(*span).is_empty();
-        !returns.calls.is_empty() && !self[web].is_joined && self.spans(web).iter().any(crosses)
+        let calls = &self.second_returns.calls;
+        let crosses = |span: &Span| {
+            let next = calls.get(calls.partition_point(|&call| call < span.start));
+            next.is_some_and(|&call| call + 1 < span.end)
+        };
+        !calls.is_empty() && !self[web].is_joined && self.spans(web).iter().any(crosses)
     }
 
     /// Notes that `web` is about to be coalesced, and gives it a private slot if it needs one.
+    #[inline]
     pub(super) fn note_join(&mut self, web: Web) {
         if self.needs_private_slot(web) {
             let returns = &mut self.second_returns;
@@ -130,7 +136,7 @@ impl Webs {
         private.sort_unstable_by_key(|part| (part.web, part.span.start));
 
         // Sum, in each web's tally, the cost of the copies on edges that sheltering would save.
-        for edge in func.blocks.ids().flat_map(|block| func.edges(block)) {
+        for edge in func.edges_with_args() {
             let end = Span::of_block(func, edge.from).end - 1;
             let start = Span::of_block(func, edge.to).start;
             for (param, arg) in func.bindings(edge) {
