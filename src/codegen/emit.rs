@@ -9,7 +9,7 @@ use super::{Arrival, Emitter, Frame, Generator, Label, Op, Settings, Target, buf
 use crate::base::{Id, List};
 use crate::codegen::mach::{self, Constant};
 use crate::codegen::regalloc::{Allocation, Location, Source};
-use crate::image::Code;
+use crate::image::{Code, Loc};
 use crate::ir;
 use crate::machine::Size;
 
@@ -150,7 +150,7 @@ impl<T: Target> Emission<'_, T> {
             match *op {
                 Op::Target(inst) => self.out.inst(inst, operands),
                 Op::Enter => {
-                    let first = self.func.insts.iter().find_map(|inst| inst.loc);
+                    let first = self.first_loc();
                     self.out.enter(self.frame, first, self.settings);
                 }
                 Op::Keep => {}
@@ -163,6 +163,15 @@ impl<T: Target> Emission<'_, T> {
                 _ => self.terminator(block, op, operands, next),
             }
         }
+    }
+
+    /// Returns the first source position that any instruction has.
+    fn first_loc(&self) -> Option<Loc> {
+        // Every position is in a file, so most input needs no search.
+        if self.settings.debug.files.is_empty() {
+            return None;
+        }
+        self.func.insts.iter().find_map(|inst| inst.loc)
     }
 
     /// Emits the instruction that ends `block`.

@@ -138,7 +138,6 @@ fn resolve_edge(func: &Function, webs: &mut Webs, trace: &mut Trace, position: u
     for resident in leaving {
         webs[resident.web].reg = Some(resident.reg);
     }
-    let arrival = |web: Web| arriving.iter().find(|resident| resident.web == web);
 
     // Pass the arguments, except those that are in their parameter's web and slot already.
     for (param, arg) in func.bindings(edge) {
@@ -155,27 +154,35 @@ fn resolve_edge(func: &Function, webs: &mut Webs, trace: &mut Trace, position: u
         } else {
             source(webs, arg, webs[arg].reg, end)
         };
-        if let Some(resident) = arrival(param) {
+        if let Some(resident) = arriving.iter().find(|resident| resident.web == param) {
             add(param, Location::Reg(resident.reg), from, Reason::Needed);
             add(param, slot, from, Reason::StoreAtDefinition);
         } else {
             add(param, slot, from, Reason::Needed);
         }
     }
-    // Bring every other web to the register in which the target expects it.
-    for &Resident { reg, web, .. } in arriving {
+    // Bring every other web to the register in which the target expects it. Meanwhile note which of
+    // the source's registers hold a web that stays resident, and which one that stays dirty.
+    let mut stay_resident = RegSet::EMPTY;
+    let mut stay_dirty = RegSet::EMPTY;
+    for &Resident { reg, web, is_dirty } in arriving {
+        stay_resident |= webs[web].reg;
+        if is_dirty {
+            stay_dirty |= webs[web].reg;
+        }
         if !webs[web].is_rebound && webs[web].reg != Some(reg) {
             let from = source(webs, web, webs[web].reg, end);
             add(web, Location::Reg(reg), from, Reason::Needed);
         }
     }
     // Store the dirty webs that the target expects to find in their slots.
-    for resident in leaving {
-        let web = resident.web;
-        let is_expected_in_slot =
-            || arrival(web).map_or_else(|| webs.is_live(web, start), |it| !it.is_dirty);
-        if resident.is_dirty && !webs[web].is_rebound && is_expected_in_slot() {
-            let from = Source::At(Location::Reg(resident.reg));
+    for &Resident { reg, web, is_dirty } in leaving {
+        if is_dirty
+            && !stay_dirty.contains(reg)
+            && !webs[web].is_rebound
+            && (stay_resident.contains(reg) || webs.is_live(web, start))
+        {
+            let from = Source::At(Location::Reg(reg));
             add(web, webs.spill(web, end), from, Reason::StoreAtEviction);
         }
         webs[web].reg = None;

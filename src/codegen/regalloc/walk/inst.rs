@@ -237,10 +237,10 @@ impl Walker<'_> {
             // Rematerialising a constant is as cheap as copying it, and depends on no other move.
             let info = &self.webs[web];
             let held = if info.is_constant { None } else { info.reg };
-            if operand.role.is_def() || held != Some(reg) {
+            if operand.role.is_def() {
                 lost |= reg;
-            }
-            if !operand.role.is_def() {
+            } else if held != Some(reg) {
+                lost |= reg;
                 let from = source(self.webs, web, held, reading(self.at));
                 self.trace.sequencer.pending.push(Move {
                     to: Location::Reg(reg),
@@ -329,13 +329,12 @@ impl Walker<'_> {
     /// Frees and returns one of `candidates`, by Belady's rule: it evicts the web whose next use is
     /// furthest away. Among webs with no use in sight, it evicts the cheapest to lose.
     fn evict_one(&mut self, mut candidates: RegSet) -> PReg {
-        for web in self.upcoming() {
+        // Each upcoming use rules its web out, unless that would leave no candidate.
+        self.upcoming().any(|web| {
             let rest = candidates - self.webs[web].reg;
-            if rest.is_empty() {
-                break;
-            }
-            candidates = rest;
-        }
+            candidates = candidates.preferring(rest);
+            rest.is_empty()
+        });
         let cost = |&reg: &PReg| {
             let info = &self.webs[self.occupant(reg)];
             (

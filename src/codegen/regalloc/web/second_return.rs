@@ -101,12 +101,16 @@ impl Webs {
     /// Returns whether `web` is a single register that is live across a call that may return twice.
     #[inline]
     pub(super) fn needs_private_slot(&self, web: Web) -> bool {
-        let calls = &self.second_returns.calls;
-        let crosses = |span: &Span| {
-            let next = calls.get(calls.partition_point(|&call| call < span.start));
-            next.is_some_and(|&call| call + 1 < span.end)
-        };
-        !calls.is_empty() && !self[web].is_joined && self.spans(web).iter().any(crosses)
+        let mut calls = &self.second_returns.calls[..];
+        if calls.is_empty() || self[web].is_joined {
+            return false;
+        }
+        self.spans(web).iter().any(|span| {
+            if calls.first().is_some_and(|&call| call < span.start) {
+                calls = &calls[calls.partition_point(|&call| call < span.start)..];
+            }
+            calls.first().is_some_and(|&call| call + 1 < span.end)
+        })
     }
 
     /// Notes that `web` is about to be coalesced, and gives it a private slot if it needs one.
