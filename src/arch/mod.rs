@@ -34,7 +34,7 @@ pub(crate) fn platform(options: &Options) -> Platform {
     }
 }
 
-/// The machine that the JIT links for.
+/// `host` is the `link` module of the processor that the JIT generates code for.
 #[cfg(not(target_arch = "aarch64"))]
 pub(crate) use amd64::link as host;
 #[cfg(target_arch = "aarch64")]
@@ -54,13 +54,15 @@ fn wide(width: Width) -> usize {
     usize::from(width == Width::Long)
 }
 
-/// Implements [`Target::alias`](crate::codegen::Target::alias) for a machine on which the upper
+/// Returns an operand whose register already holds `value`, which then needs no instruction. This
+/// implements [`Target::alias`](crate::codegen::Target::alias) for a machine on which the upper
 /// half of a word's register may hold anything. Truncation is then free. So is zero extension after
 /// a 32-bit instruction, which clears that half.
-fn alias_of_loose_words(func: &Function, value: Value) -> Option<Value> {
+fn free_conversion_operand(func: &Function, value: Value) -> Option<Value> {
     match func[value] {
         Inst::Unary(UnaryOp::Truncate, long) => Some(long),
         Inst::Unary(UnaryOp::ZeroExtend32, word) => match func[word] {
+            // A truncation emits no instruction, so nothing has cleared the upper half.
             Inst::Unary(UnaryOp::Truncate, _) => None,
             Inst::Unary(..) | Inst::Binary(..) | Inst::Compare(..) | Inst::Load { .. } => {
                 Some(word)

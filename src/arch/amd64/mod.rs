@@ -92,7 +92,7 @@ impl Target for Amd64 {
     fn alias(func: &Function, value: Value) -> Option<Value> {
         match func[value] {
             Inst::Unary(UnaryOp::LowSingle, pair) => Some(pair),
-            _ => super::alias_of_loose_words(func, value),
+            _ => super::free_conversion_operand(func, value),
         }
     }
 

@@ -96,7 +96,8 @@ fn plan(signature: &Signature, aggregates: &Aggregates) -> CallPlan {
     plan
 }
 
-/// The registers are saved in their own stack slots, the shadow space, so no area is added.
+/// Describes where a variadic function saves its argument registers. They go in their own stack
+/// slots, the shadow space, so no area is added.
 fn save_area(plan: &CallPlan) -> SaveArea {
     let slots = ARGS.into_iter().zip((0..).step_by(8));
     (0, slots.skip(positions(plan)).collect())

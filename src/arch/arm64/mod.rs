@@ -99,7 +99,7 @@ impl Target for Arm64 {
     }
 
     fn alias(func: &Function, value: Value) -> Option<Value> {
-        super::alias_of_loose_words(func, value)
+        super::free_conversion_operand(func, value)
     }
 
     fn select(selector: &mut Selector<Self>, value: Value) {

@@ -141,7 +141,8 @@ fn save_area(plan: &CallPlan) -> SaveArea {
     (8 * left_over.len() as u32, regs.collect())
 }
 
-/// A `va_list` is one pointer, which runs through the saved registers and on into the stack.
+/// Initialises a `va_list`. It is one pointer, which runs through the saved registers and on into
+/// the stack.
 fn va_start(out: &mut Writer, list: Value, plan: &CallPlan, areas: VariadicAreas) {
     let first = match plan.spent[Class::Int as usize] {
         ..8 => areas.registers,

@@ -54,30 +54,32 @@ fn linkage(it: &Linkage) -> String {
     ];
     let mut text: String = flags
         .into_iter()
-        .filter_map(|(flag, word)| flag.and(Some(word)))
+        .filter(|(flag, _)| flag.is_some())
+        .map(|(_, word)| word)
         .chain(inlining)
         .collect();
+    // The builder always gives a section a string of flags, though it may be empty.
     if let Some((name, Some(flags))) = &it.section {
         text += &format!("section {} {} ", string(&name.bytes), string(&flags.bytes));
     }
     text
 }
 
-/// Returns the text between a type's outer braces.
+/// Returns the text between a type's outer braces: the size of an opaque type, the variants of a
+/// union, each in its own braces, or the fields of a structure.
 fn members(def: &TypeDef) -> String {
     let field = |it: &Field| {
         let count = it.count.map_or(1, |it| it.bits);
         match &it.kind {
-            FieldKind::Scalar(Width::Word, true) => format!("s {count}"),
-            FieldKind::Scalar(_, true) => format!("d {count}"),
+            FieldKind::Scalar(Width::Word, is_float) if *is_float => format!("s {count}"),
+            FieldKind::Scalar(_, is_float) if *is_float => format!("d {count}"),
             FieldKind::Scalar(width, _) => format!("{} {count}", letter(*width)),
             FieldKind::Aggregate(name) => format!(":{} {count}", name.bytes.escape_ascii()),
         }
     };
     let variants = def.fields.chunk_by(|_, next| !next.starts_variant);
-    let variants =
-        Vec::from_iter(variants.map(|it| Vec::from_iter(it.iter().map(field)).join(", ")))
-            .join(" } { ");
+    let variant = |fields: &[Field]| Vec::from_iter(fields.iter().map(field)).join(", ");
+    let variants = Vec::from_iter(variants.map(variant)).join(" } { ");
     match def.size {
         Some(size) => size.bits.to_string(),
         None if def.is_union => format!("{{ {variants} }}"),
@@ -89,7 +91,7 @@ fn members(def: &TypeDef) -> String {
 fn items(items: &[syntax::Item], constants: &[Constant]) -> Vec<String> {
     let mut shown = Vec::new();
     let mut constants = constants.iter().peekable();
-    let run = |bytes: &[u8]| (!bytes.is_empty()).then(|| Item::Bytes(bytes).to_string());
+    let string_item = |bytes: &[u8]| (!bytes.is_empty()).then(|| Item::Bytes(bytes).to_string());
     for (index, item) in items.iter().enumerate() {
         match item {
             syntax::Item::Bytes(bytes) => {
@@ -98,11 +100,11 @@ fn items(items: &[syntax::Item], constants: &[Constant]) -> Vec<String> {
                     constants.next_if(|it| it.item == index)
                 {
                     let start = end - value.ty().width().bytes() as usize;
-                    shown.extend(run(&bytes[done..start]));
+                    shown.extend(string_item(&bytes[done..start]));
                     done = end;
                     shown.push(Item::Constant(value).to_string());
                 }
-                shown.extend(run(&bytes[done..]));
+                shown.extend(string_item(&bytes[done..]));
             }
             syntax::Item::Zeros(count) => shown.push(Item::Zeros(*count).to_string()),
             syntax::Item::Address(name, width, offset) => {
@@ -113,6 +115,7 @@ fn items(items: &[syntax::Item], constants: &[Constant]) -> Vec<String> {
     shown
 }
 
+/// Returns the IL of a data item that holds the address of `name` plus `offset`.
 fn address(width: Width, name: &[u8], offset: i64) -> String {
     format!("{} {} + {offset}", letter(width), global(name))
 }

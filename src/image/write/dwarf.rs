@@ -13,7 +13,8 @@ use super::{FrameTable, Pointer};
 use crate::base::{Error, Id, IdVec};
 use crate::image::{self, Code, DebugInfo, FileId, Image, Layout, Part};
 
-/// Version 3 is what GNU as writes, and the newest that Hare's backtraces can read.
+/// Version 3 is what GNU as writes, and the newest that the backtrace library of the Hare language
+/// can read.
 const DEBUG_ENCODING: Encoding = Encoding {
     address_size: 8,
     format: Format::Dwarf32,
@@ -54,14 +55,14 @@ impl RelocateWriter for Table {
     }
 }
 
-/// Returns the DWARF sections that are not empty. They include `.eh_frame` if `distances` says how
-/// it is to encode the addresses of functions.
+/// Returns the DWARF sections that are not empty. They include `.eh_frame` if `frame_addresses` is
+/// given, which says how that section encodes the addresses of functions.
 pub(super) fn tables(
     image: &Image,
     layout: &Layout,
-    distances: Option<Pointer>,
+    frame_addresses: Option<Pointer>,
 ) -> std::result::Result<Vec<Table>, Error> {
-    write_tables(image, layout, distances).map_err(super::refusal)
+    write_tables(image, layout, frame_addresses).map_err(super::refusal)
 }
 
 /// Returns the index in `tables` of the section that a relocation refers to.
@@ -70,9 +71,14 @@ pub(super) fn position(tables: &[Table], id: SectionId) -> usize {
     found.expect("DWARF refers only to what it has written")
 }
 
-fn write_tables(image: &Image, layout: &Layout, distances: Option<Pointer>) -> Result<Vec<Table>> {
+fn write_tables(
+    image: &Image,
+    layout: &Layout,
+    frame_addresses: Option<Pointer>,
+) -> Result<Vec<Table>> {
+    // gimli clones this table for every section, so each gets its real id only at the end.
     let mut sections = Sections::new(Table::new(SectionId::EhFrame));
-    if let Some(pointer) = distances {
+    if let Some(pointer) = frame_addresses {
         write_frames(image, pointer, &mut sections.eh_frame)?;
     }
 
@@ -109,17 +115,18 @@ fn address_in(code: &Code, offset: usize) -> Address {
 
 /// Writes `.eh_frame`, with an entry and a relocation for each function.
 fn write_frames(image: &Image, pointer: Pointer, table: &mut Table) -> Result<()> {
+    // This estimate of an entry's size serves only to reserve memory.
     let usual_size = |code: &Code| 32 + 3 * code.unwind.len();
     let capacity = image.functions.iter().map(usual_size).sum();
     let mut frames = FrameTable::new(image.machine, pointer, capacity);
-    let describe = |code: &Code| Relocation {
+    let add_entry = |code: &Code| Relocation {
         offset: frames.add(0, code.body.len() as u32, &code.unwind),
         size: pointer.size(),
         target: RelocationTarget::Symbol(code.symbol.index()),
         addend: 0,
         eh_pe: Some(pointer.encoding()),
     };
-    table.relocations = image.functions.iter().map(describe).collect();
+    table.relocations = image.functions.iter().map(add_entry).collect();
     table.bytes.write(&frames.into_bytes())
 }
 
@@ -149,6 +156,7 @@ fn unit(image: &Image, functions: &[&Code]) -> DwarfUnit {
     let root = unit.get_mut(unit.root());
     let string = |text: &[u8]| AttributeValue::String(text.to_vec());
     root.set(gimli::DW_AT_producer, string(b"qbers"));
+    // Assemblers use this language code for every processor, not only for MIPS.
     let language = AttributeValue::Language(gimli::DW_LANG_Mips_Assembler);
     root.set(gimli::DW_AT_language, language);
     root.set(gimli::DW_AT_name, string(debug.file_name(FileId::new(0))));
@@ -212,6 +220,7 @@ fn address_ranges(functions: &[&Code]) -> Result<Table> {
     let version = 2;
     table.write_u16(version)?;
     table.write_offset(0, SectionId::DebugInfo, 4)?;
+    // The address size is followed by a segment selector size of zero, and four bytes of padding.
     table.write(&[DEBUG_ENCODING.address_size, 0, 0, 0, 0, 0])?;
     for code in functions {
         table.write_address(address_in(code, 0), 8)?;

@@ -239,7 +239,8 @@ mod tests {
             return_address: DwarfReg(16),
             entry_unwind: &[Cfi::Cfa(DwarfReg(7), 8), Cfi::Saved(DwarfReg(16), -8)],
         };
-        let (mut rules, mut at) = (Vec::new(), 0);
+        let mut rules = Vec::new();
+        let mut at = 0;
         let mut steps = [0, 1, 63, 64, 255, 256, 65535, 65536].into_iter().cycle();
         for reg in [0, 63, 64, 127, 128].map(DwarfReg) {
             for offset in [0, 8, -8, 120, 128, 512, 520, -1024, 1 << 30, -1 << 30] {

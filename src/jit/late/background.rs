@@ -92,7 +92,7 @@ impl Drop for Job {
 /// running, and the next job tries again.
 fn start_thread() {
     static IS_PREPARED: AtomicBool = AtomicBool::new(false);
-    /// A child of `fork` has its parent's jobs, but not its thread.
+    /// Runs in the child of a `fork`, which has its parent's jobs, but not its thread.
     extern "C" fn in_child() {
         HAS_THREAD.store(false, SeqCst);
         if WAITING.load(SeqCst) > 0 {
@@ -114,7 +114,7 @@ fn wake_thread() {
     host::wake(&WAKES);
 }
 
-/// The body of the thread: runs jobs and sleeps, until none is left to wait for.
+/// Runs jobs on the background thread, and sleeps between them, until none is left to wait for.
 fn serve() {
     loop {
         let wakes = WAKES.load(SeqCst);
@@ -152,7 +152,7 @@ fn run_latest() -> bool {
     };
     // SAFETY: this takes over the list's reference.
     let job = unsafe { Arc::from_raw(job) };
-    // If the optimiser panics, only this job goes without its better code.
+    // If the optimiser panics, only this job goes without optimised code.
     _ = std::panic::catch_unwind(std::panic::AssertUnwindSafe(&job.work));
     job.stop_waiting();
     true

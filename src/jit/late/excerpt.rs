@@ -11,16 +11,19 @@ use crate::ir;
 /// Returns an image whose first symbols are `functions`, in order, and a table that gives the
 /// module's symbol for each symbol of that image.
 ///
-/// Every other reference becomes an import, so an address that the code takes is the lasting one.
-/// If `is_last`, no better code will follow, and the functions call each other directly. Otherwise
-/// they must not, since a long loop or a chain of tail calls would never reach the better code.
+/// References become imports, even those to `functions`, so taking a function's address gives its
+/// forwarder: the stub whose address stays the same when the function is compiled again. The
+/// exception is that, if `is_last_tier`, the functions call each other directly, unless the callee
+/// can be redefined. Code of an earlier tier must not, since a long loop or a chain of tail calls
+/// would then never reach the optimised code.
 pub(super) fn excerpt(
     module: &ir::Module,
     mut functions: Vec<Code>,
-    is_last: bool,
+    is_last_tier: bool,
 ) -> (Image, IdVec<Symbol, Symbol>) {
     let mut symbols = IdVec::<Symbol, _>::default();
     let mut originals = IdVec::<Symbol, _>::default();
+    // Adds a symbol to the image, and returns its id, which is the same in both tables.
     let mut add = |original: Symbol, kind, binding| {
         let info = &module.symbols[original];
         symbols.push(SymbolInfo {
@@ -35,7 +38,7 @@ pub(super) fn excerpt(
     for code in &mut functions {
         let original = code.symbol;
         code.symbol = add(original, SymbolKind::Function, Binding::Local);
-        if is_last && module.symbols[original].is_final() {
+        if is_last_tier && module.symbols[original].is_final() {
             direct.insert(original, code.symbol);
         }
     }

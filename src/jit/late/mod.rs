@@ -138,7 +138,7 @@ impl Deferred {
     fn job(this: Weak<Deferred>) -> Arc<Job> {
         Job::new(move || {
             if let Some(this) = this.upgrade() {
-                // If there is no memory for better code, the first tier goes on running.
+                // If there is no memory for the optimised code, the first tier goes on running.
                 _ = this.optimise();
             }
         })
@@ -229,8 +229,8 @@ impl Deferred {
     fn install(&self, functions: Vec<Code>, tier: Tier) -> Result<(), Error> {
         let declared = &self.program.declared;
         let count = functions.len();
-        let is_last = tier == Tier::Optimised || !self.options.tiered;
-        let (image, originals) = excerpt::excerpt(&declared.module, functions, is_last);
+        let is_last_tier = tier == Tier::Optimised || !self.options.tiered;
+        let (image, originals) = excerpt::excerpt(&declared.module, functions, is_last_tier);
         let Some(linked) = &mut *lock(&self.linked) else {
             return Ok(());
         };

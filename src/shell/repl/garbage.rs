@@ -1,15 +1,19 @@
-//! Decides when the engine may free replaced code. Each entry copies the process, so a session that
-//! kept all its old code would get slower and slower.
+//! Decides when the session's JIT engine may free the code of replaced definitions. The session
+//! forks before each entry that the user types (see `guard`), and a fork takes longer the more
+//! memory is mapped. So a session that kept all its old code would get slower and slower.
 //!
 //! The engine knows which names its code uses, but not which pointers running code has stored. So
 //! the session frees nothing while there are other threads. It stops freeing for good once any of
-//! these may exist: a pointer to a definition that has been forgotten, a coroutine, or a handler
-//! that must not run until the process ends.
+//! these may exist: a pointer to a definition whose name the user has removed; a coroutine, which
+//! may be suspended in replaced code; or an exit or fork handler, which must stay registered until
+//! it is due to run.
 
 use super::guard::has_threads;
 
-/// IL that has none of these words can make neither a coroutine nor an exit handler.
-const WARY_OF: [&str; 10] = [
+/// IL that contains any of these names may make a coroutine or register a handler. `sigaltstack` is
+/// one way to start a coroutine's stack, and `dlopen` and `dlsym` can reach the other functions
+/// without naming them.
+const RISKY_NAMES: [&str; 10] = [
     "makecontext",
     "sigaltstack",
     "dlopen",
@@ -42,10 +46,11 @@ impl Garbage {
         self.must_stay = true;
     }
 
-    /// Stops all further collection if this IL could make a coroutine or an exit handler.
+    /// Stops all further collection if this IL could make a coroutine or register a handler. The
+    /// search is textual, since a false match only keeps garbage alive.
     pub fn note_text(&mut self, il: &[u8]) {
         let has = |word: &&str| memchr::memmem::find(il, word.as_bytes()).is_some();
-        self.must_stay = self.must_stay || WARY_OF.iter().any(has);
+        self.must_stay = self.must_stay || RISKY_NAMES.iter().any(has);
     }
 
     pub fn note_replaced(&mut self, count: usize) {

@@ -433,7 +433,7 @@ fn handle(signal: c_int, handler: extern "C" fn(c_int, *mut libc::siginfo_t, *mu
     }
 }
 
-/// The session's signal handler. During an entry, it records the cause and a backtrace for the
+/// Handles the session's signals. During an entry, it records the cause and a backtrace for the
 /// heir, and ends the process. Between entries, it ignores Ctrl-C at a terminal, and stops for good
 /// any other thread that faults.
 extern "C" fn on_signal(signal: c_int, info: *mut libc::siginfo_t, context: *mut c_void) {

@@ -118,7 +118,7 @@ impl Selector<'_> {
             return None;
         };
         let (from, signed) = op.extension()?;
-        let is_free = crate::arch::alias_of_loose_words(self.func, value).is_some();
+        let is_free = crate::arch::free_conversion_operand(self.func, value).is_some();
         (!is_free).then_some((a, from, signed))
     }
 

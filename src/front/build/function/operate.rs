@@ -87,7 +87,7 @@ impl Function {
         self.value(id, result)
     }
 
-    /// The fast path: emits a common operation if [`Self::usual_value`] accepts each operand.
+    /// Emits a common operation by the fast path, if [`Self::usual_value`] accepts each operand.
     /// Otherwise it emits nothing and returns `None`.
     #[inline(always)]
     pub(super) fn operate_usually(
@@ -146,7 +146,7 @@ impl Function {
         }
     }
 
-    /// The general path: emits any operation of the table, with every check.
+    /// Emits any operation of the table, with every check.
     #[inline(never)]
     fn operate_in_full(
         &mut self,

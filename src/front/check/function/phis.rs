@@ -13,6 +13,7 @@ struct Phi {
     span: Span,
 }
 
+/// One `@label operand` pair of a phi.
 #[derive(Clone, Copy)]
 struct Arm {
     /// The index of the phi in [`Phis::list`].
@@ -91,26 +92,30 @@ impl Checker {
         let mut phis = std::mem::take(&mut self.phis);
         self.find_predecessors(&mut phis.predecessors);
         self.check_arms(&mut phis);
+        // The sort is stable, so one predecessor's arguments stay grouped by target, and in the
+        // order of that target's parameters.
         phis.arguments.sort_by_key(|it| it.from);
-        for of_block in phis.arguments.chunk_by(|a, b| a.from == b.from) {
-            let from = of_block[0].from;
+        for outgoing in phis.arguments.chunk_by(|a, b| a.from == b.from) {
+            let from = outgoing[0].from;
             let positions = self.func[from].edges.positions();
             let edges = &mut phis.edges;
             edges.clear();
             edges.extend(positions.map(|at| (self.func.edge(at).target, at)));
             edges.sort_unstable();
-            for arguments in of_block.chunk_by(|a, b| a.to == b.to) {
+            for arguments in outgoing.chunk_by(|a, b| a.to == b.to) {
                 self.operands.clear();
                 for &argument in arguments {
                     let value = self.argument(argument);
                     self.operands.push(value);
                 }
                 let to = arguments[0].to;
-                let leading = &edges[edges.partition_point(|it| it.0 < to)..];
-                for &(_, at) in leading.iter().take_while(|it| it.0 == to) {
+                // Several edges may lead to one target, and they all pass the same arguments.
+                let rest = &edges[edges.partition_point(|it| it.0 < to)..];
+                for &(_, at) in rest.iter().take_while(|it| it.0 == to) {
                     self.func.set_args(at, &self.operands);
                 }
             }
+            // Any instructions that `argument` added to the body belong in the predecessor.
             phis.computed
                 .extend(self.body.drain(..).map(|value| (from, value)));
         }
@@ -163,11 +168,12 @@ impl Checker {
             let all = &mut phis.predecessors;
             let own = all.partition_point(|it| it.to < to)..all.partition_point(|it| it.to <= to);
             let predecessors = &mut all[own];
-            // A phi gets at most one such error, and none if an earlier error may be the cause.
-            let mut is_whole = !self.flow.is_damaged;
+            // A phi gets at most one error for a repeated, extra or missing arm, and none if an
+            // earlier error may be the cause.
+            let mut may_report = !self.flow.is_damaged;
             while let Some(arm) = arms.next_if(|it| it.phi == index) {
                 let Some(from) = self.find(arm.from) else {
-                    is_whole = false;
+                    may_report = false;
                     continue;
                 };
                 phis.arguments.push(Argument {
@@ -176,16 +182,23 @@ impl Checker {
                     operand: arm.operand,
                     ty: phi.ty,
                 });
+                let (_, label_span) = arm.from;
                 let fault = match predecessors.binary_search_by_key(&from, |it| it.from) {
-                    Ok(at) if predecessors[at].named_by.replace(index) != Some(index) => continue,
-                    Ok(_) => Fault::NamedTwice(arm.from.1),
-                    Err(_) => Fault::NoEdge(arm.from.1, self.flow.spans[to]),
+                    Ok(at) if predecessors[at].named_by == Some(index) => {
+                        Fault::NamedTwice(label_span)
+                    }
+                    Ok(at) => {
+                        predecessors[at].named_by = Some(index);
+                        continue;
+                    }
+                    Err(_) => Fault::NoEdge(label_span, self.flow.spans[to]),
                 };
-                if std::mem::take(&mut is_whole) {
+                if may_report {
+                    may_report = false;
                     self.fault(fault);
                 }
             }
-            if is_whole
+            if may_report
                 && let Some(missed) = predecessors.iter().find(|it| it.named_by != Some(index))
             {
                 let spans = &self.flow.spans;

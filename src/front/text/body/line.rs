@@ -110,7 +110,7 @@ impl Line<'_> {
 
     #[inline(always)]
     pub fn expect<const N: usize>(&mut self, bytes: &[u8; N]) -> Option<()> {
-        self.eat(bytes).then_some(())
+        if self.eat(bytes) { Some(()) } else { None }
     }
 
     /// Checks that nothing but a comment is left on the line, and returns the offset at which to go

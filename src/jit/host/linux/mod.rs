@@ -107,7 +107,8 @@ pub fn become_program(name: Option<&'static CStr>, main: impl FnOnce() -> c_int)
             program_invocation_name = name.as_ptr();
             program_invocation_short_name = name.as_ptr().add(folder.map_or(0, |it| it + 1));
         }
-        // If Rust's runtime has started, it has handlers for these two, and has ignored `SIGPIPE`.
+        // If Rust's runtime has started, it has handlers for `SIGSEGV` and `SIGBUS`, and has
+        // ignored `SIGPIPE`.
         for signal in [libc::SIGSEGV, libc::SIGBUS] {
             let mut action: libc::sigaction = zeroed();
             libc::sigaction(signal, null_mut(), &mut action);

@@ -179,9 +179,9 @@ pub extern "C" fn exit_thread() -> ! {
     naked_asm!("push rax", "xor edi, edi", "call {}", sym libc::pthread_exit)
 }
 
-/// The first target of a lazy function's forwarder. It saves every argument register, calls the
-/// second word of the slot in `r11` with the slot's address, and jumps to the code that this
-/// returns.
+/// Serves as the first target of a lazy function's forwarder. It saves every argument register,
+/// calls the second word of the slot in `r11` with the slot's address, and jumps to the code that
+/// this returns.
 #[unsafe(naked)]
 pub extern "C" fn first_call() {
     probing!(

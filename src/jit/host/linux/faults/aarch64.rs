@@ -6,7 +6,7 @@ use libc::mcontext_t;
 
 use super::{Suspended, raise, receive};
 
-/// The signal handler. It builds a [`Delivery`](super::Delivery), and calls [`receive`]. If the
+/// Handles a signal. It builds a [`Delivery`](super::Delivery), and calls [`receive`]. If the
 /// signal is the host's, it then jumps to the host's handler, which thus has the whole stack and
 /// returns straight to the kernel.
 #[unsafe(naked)]
