@@ -1,5 +1,8 @@
 //! Code generation: turns optimised IR into machine code, for any [`Target`].
 //!
+//! A machine implements [`Target`], which lowers IR and selects instructions, and [`Emitter`],
+//! which encodes or prints them.
+//!
 //! A [`Generator`] first lowers what the calling convention and the machine cannot express
 //! (`lower`). At `-O0` the `baseline` generator then does everything in one walk. At other levels
 //! there are three steps: `isel` selects a machine function (`mach`), `regalloc` gives it
@@ -7,8 +10,8 @@
 //! and the code `buffer`.
 
 mod baseline;
-mod buffer;
 mod emit;
+mod emitter;
 mod frame;
 mod isel;
 mod layout;
@@ -16,21 +19,94 @@ mod listing;
 pub(crate) mod lower;
 pub(crate) mod mach;
 pub(crate) mod regalloc;
-mod target;
 
-pub(crate) use buffer::{CodeBuffer, Label};
+pub(crate) use emitter::buffer::{CodeBuffer, Label};
+pub(crate) use emitter::{Arrival, Callee, Emitter};
 pub(crate) use frame::{Frame, FramePlace};
 pub(crate) use isel::{Opd, Selector, Virtual};
-pub(crate) use target::{Arrival, Callee, Emitter, Op, Target};
+
+use std::fmt::Debug;
 
 use crate::base::{IdVec, Level};
 use crate::image::{Binding, Code, DebugInfo, Format, Names, Symbol, Symbols};
-use crate::ir;
 use crate::ir::analysis::{Callees, Frequencies};
+use crate::ir::{Function, Table, Value, Width, Writer};
 use crate::machine::abi::{self, Bound, Plans};
-use crate::machine::{Class, Features, Platform, RegSet, Registers};
+use crate::machine::{Class, Features, PReg, Platform, RegSet, Registers};
 use baseline::{Baseline, Shortfall, Trace, Walk};
+use emitter::buffer;
 use regalloc::Allocator;
+
+/// A machine instruction: the target's own, or one that every machine has.
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Op<T: Target> {
+    Target(T::Inst),
+    /// Defines the parameters, and makes no code.
+    Enter,
+    /// Keeps its operand alive until here, and makes no code.
+    Keep,
+    Call(Callee),
+    // The rest are terminators.
+    Jump,
+    /// Takes the block's first edge if the test holds, and otherwise its second.
+    Branch(T::Test),
+    /// Jumps through a table. Its operands are a long index, the table's address and a spare
+    /// integer register. The block's first edge is the default.
+    Switch(Table),
+    Return,
+    /// A call that is made by a jump, after the epilogue.
+    SiblingCall(Callee),
+    /// Traps, with the code that the JIT reports to its host.
+    Trap(u16),
+}
+
+/// A machine's instruction set, and how to select from it.
+pub(crate) trait Target: Copy + Debug + 'static {
+    /// An instruction, which names its operands by [`Opd`].
+    type Inst: Copy + Debug + Send;
+    /// A comparison to branch on.
+    type Test: Copy + Debug + Send;
+    /// A jump whose encoding depends on how far it goes.
+    type Branch: Copy + Send;
+    type Emitter<'a>: Emitter<'a, Self>;
+
+    const FRAME_POINTER: PReg;
+    /// The register for an indirect callee's address. No argument or epilogue may use it.
+    const CALLEE: PReg;
+
+    /// Returns a register's name in assembly, when it holds a value of this width.
+    fn register_name(reg: PReg, width: Width) -> String;
+
+    /// Returns whether the machine has no instruction for a value, so that it must be spelt out.
+    fn lacks(func: &Function, value: Value, features: Features) -> bool;
+
+    /// Writes simpler IR for a value that the machine lacks, and returns the value that replaces
+    /// it.
+    fn spell_out(out: &mut Writer, value: Value) -> Value {
+        lower::portably(out, value)
+    }
+
+    /// Returns whether [`Target::expand`] might change this value. It is only a quick filter.
+    fn may_expand(func: &Function, value: Value) -> bool;
+
+    /// Rewrites a memory access into the form that selection needs. Returns true if it has written
+    /// everything that takes the value's place, and false if the caller is to keep the value.
+    fn expand(out: &mut Writer, value: Value) -> bool;
+
+    /// Reorders a function so that the values which one instruction computes are adjacent.
+    fn arrange(_: &mut Function) {}
+
+    /// Returns an operand whose register already holds `value`, which then needs no instruction.
+    fn alias(func: &Function, value: Value) -> Option<Value>;
+
+    /// Selects the instructions for any value but a call. An operand is computed only if some
+    /// instruction names it.
+    fn select(selector: &mut Selector<Self>, value: Value);
+
+    /// Selects a test that `condition` is not zero. It names the test's operands but ends no
+    /// instruction, so that they belong to the branch that the caller then adds.
+    fn select_test(selector: &mut Selector<Self>, condition: Value) -> Self::Test;
+}
 
 /// The options, and the facts about the module, that every function's code depends on.
 #[derive(Clone, Copy)]
@@ -143,7 +219,7 @@ pub(crate) struct Generator<T: Target> {
     func: mach::Function,
     /// What each instruction of `func` does.
     ops: Vec<Op<T>>,
-    values: IdVec<ir::Value, isel::ValueInfo>,
+    values: IdVec<Value, isel::ValueInfo>,
     frame: Frame,
     allocator: Allocator,
     graph: layout::Graph,
@@ -173,7 +249,7 @@ impl<T: Target> Generator<T> {
     }
 
     /// Lowers what the convention and the machine lack, and starts the frame.
-    fn bind(&mut self, func: &mut ir::Function, settings: &Settings) -> Bound {
+    fn bind(&mut self, func: &mut Function, settings: &Settings) -> Bound {
         let features = settings.platform.features;
         let bound = abi::bind(
             func,
@@ -190,7 +266,7 @@ impl<T: Target> Generator<T> {
     /// use of registers, and returns any fault as an error.
     pub fn baseline(
         &mut self,
-        func: &mut ir::Function,
+        func: &mut Function,
         settings: &Settings,
         is_checked: bool,
     ) -> Result<Code, String> {
@@ -229,7 +305,7 @@ impl<T: Target> Generator<T> {
     }
 
     /// Selects instructions. `func` must have been swept of dead code and copies.
-    pub fn select(&mut self, func: &mut ir::Function, settings: &Settings) {
+    pub fn select(&mut self, func: &mut Function, settings: &Settings) {
         let bound = self.bind(func, settings);
         T::arrange(func);
         let loops = &*func.loops();
@@ -249,7 +325,7 @@ impl<T: Target> Generator<T> {
     }
 
     /// Lays out the frame and the blocks of the allocated function, and returns its code.
-    pub fn emit(&mut self, func: &ir::Function, settings: &Settings) -> Code {
+    pub fn emit(&mut self, func: &Function, settings: &Settings) -> Code {
         let allocation = self.allocator.allocation();
         let saved = allocation.used & settings.registers().callee_saved;
         self.frame.lay_out(func, allocation.spill_count, saved);

@@ -7,8 +7,9 @@
 
 use std::io::Write;
 
-use super::{Emitter, Settings, Target};
+use super::Emitter;
 use crate::base::{HashMap, Id, IdVec, id};
+use crate::codegen::{Settings, Target};
 use crate::image::{
     Body, Cfi, Code, DebugInfo, Format, Literals, Loc, Names, Reloc, RelocKind, RelocTarget,
     SourcePosition, Step, Symbol, Width,
@@ -117,7 +118,7 @@ impl<B> Default for CodeBuffer<B> {
 
 impl<B: Copy> CodeBuffer<B> {
     /// Starts the code of the function `symbol`, with this many labels, none of them bound.
-    pub(super) fn reset(&mut self, symbol: Symbol, labels: usize, settings: &Settings) {
+    pub(in crate::codegen) fn reset(&mut self, symbol: Symbol, labels: usize, settings: &Settings) {
         self.format = settings.platform.format;
         self.symbol = symbol;
         self.loc = None;
@@ -233,7 +234,7 @@ impl<B: Copy> CodeBuffer<B> {
     }
 
     /// Pads to a multiple of `to`, if that takes no more than `most` bytes.
-    pub(super) fn align(&mut self, to: u32, most: u32) {
+    pub(in crate::codegen) fn align(&mut self, to: u32, most: u32) {
         if self.is_text() {
             self.print(format_args!("\t.p2align {},,{most}\n", to.ilog2()));
         }
@@ -275,7 +276,7 @@ impl<B: Copy> CodeBuffer<B> {
 
     /// Records the source position of the code that follows, if it is known and has changed.
     #[inline]
-    pub(super) fn locate(&mut self, loc: Option<Loc>, debug: &DebugInfo) {
+    pub(in crate::codegen) fn locate(&mut self, loc: Option<Loc>, debug: &DebugInfo) {
         if let Some(loc) = loc
             && self.loc != Some(loc)
         {
@@ -300,14 +301,14 @@ impl<B: Copy> CodeBuffer<B> {
     }
 
     /// Records the code of the trap that follows. Zero means that it has none.
-    pub(super) fn note_trap(&mut self, code: u16) {
+    pub(in crate::codegen) fn note_trap(&mut self, code: u16) {
         if code != 0 {
             self.traps.push((self.position(), code));
         }
     }
 
     /// Records a source position as [`Self::locate`] does, even if it has not changed.
-    pub(super) fn locate_afresh(&mut self, loc: Option<Loc>, debug: &DebugInfo) {
+    pub(in crate::codegen) fn locate_afresh(&mut self, loc: Option<Loc>, debug: &DebugInfo) {
         self.loc = None;
         self.locate(loc, debug);
     }
@@ -447,7 +448,10 @@ impl<B: Copy> CodeBuffer<B> {
 }
 
 /// Fills the gaps of the emitter's buffer, and returns the finished function.
-pub(super) fn finish<'a, T: Target>(out: &mut impl Emitter<'a, T>, names: Names) -> Code {
+pub(in crate::codegen) fn finish<'a, T: Target>(
+    out: &mut impl Emitter<'a, T>,
+    names: Names,
+) -> Code {
     out.out_of_line();
     out.buffer().size_gaps(T::Emitter::branch_size);
     let buffer = out.buffer();

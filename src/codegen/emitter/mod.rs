@@ -1,16 +1,18 @@
-//! The interface between code generation and a machine.
+//! The half of a machine's interface that makes code: an [`Emitter`] encodes or prints instructions
+//! once they have registers.
 //!
-//! A machine implements [`Target`], which lowers IR and selects instructions, and [`Emitter`],
-//! which encodes or prints them once they have registers.
+//! It writes into a [`CodeBuffer`], which sizes the branches and gives the finished function. The
+//! other half of the interface is [`Target`], which selects the instructions.
 
-use std::fmt::Debug;
+pub(super) mod buffer;
 
-use super::{CodeBuffer, Frame, Label, Selector, Settings};
+use super::{Frame, Settings, Target};
 use crate::codegen::mach::Constant;
 use crate::codegen::regalloc::{Location, Spill};
 use crate::image::{Binding, Loc, Symbol};
-use crate::ir::{Function, Slot, Table, Value, Width, Writer};
-use crate::machine::{Features, PReg, Size};
+use crate::ir::Slot;
+use crate::machine::{PReg, Size};
+use buffer::{CodeBuffer, Label};
 
 /// What a call transfers control to.
 #[derive(Clone, Copy, Debug)]
@@ -30,77 +32,6 @@ pub(crate) enum Arrival {
     Switch,
     /// The second return from `setjmp`, which `longjmp` makes by an indirect jump.
     SecondReturn,
-}
-
-/// A machine instruction: the target's own, or one that every machine has.
-#[derive(Clone, Copy, Debug)]
-pub(crate) enum Op<T: Target> {
-    Target(T::Inst),
-    /// Defines the parameters, and makes no code.
-    Enter,
-    /// Keeps its operand alive until here, and makes no code.
-    Keep,
-    Call(Callee),
-    // The rest are terminators.
-    Jump,
-    /// Takes the block's first edge if the test holds, and otherwise its second.
-    Branch(T::Test),
-    /// Jumps through a table. Its operands are a long index, the table's address and a spare
-    /// integer register. The block's first edge is the default.
-    Switch(Table),
-    Return,
-    /// A call that is made by a jump, after the epilogue.
-    SiblingCall(Callee),
-    /// Traps, with the code that the JIT reports to its host.
-    Trap(u16),
-}
-
-/// A machine's instruction set, and how to select from it.
-pub(crate) trait Target: Copy + Debug + 'static {
-    /// An instruction, which names its operands by [`Opd`](super::Opd).
-    type Inst: Copy + Debug + Send;
-    /// A comparison to branch on.
-    type Test: Copy + Debug + Send;
-    /// A jump whose encoding depends on how far it goes.
-    type Branch: Copy + Send;
-    type Emitter<'a>: Emitter<'a, Self>;
-
-    const FRAME_POINTER: PReg;
-    /// The register for an indirect callee's address. No argument or epilogue may use it.
-    const CALLEE: PReg;
-
-    /// Returns a register's name in assembly, when it holds a value of this width.
-    fn register_name(reg: PReg, width: Width) -> String;
-
-    /// Returns whether the machine has no instruction for a value, so that it must be spelt out.
-    fn lacks(func: &Function, value: Value, features: Features) -> bool;
-
-    /// Writes simpler IR for a value that the machine lacks, and returns the value that replaces
-    /// it.
-    fn spell_out(out: &mut Writer, value: Value) -> Value {
-        super::lower::portably(out, value)
-    }
-
-    /// Returns whether [`Target::expand`] might change this value. It is only a quick filter.
-    fn may_expand(func: &Function, value: Value) -> bool;
-
-    /// Rewrites a memory access into the form that selection needs. Returns true if it has written
-    /// everything that takes the value's place, and false if the caller is to keep the value.
-    fn expand(out: &mut Writer, value: Value) -> bool;
-
-    /// Reorders a function so that the values which one instruction computes are adjacent.
-    fn arrange(_: &mut Function) {}
-
-    /// Returns an operand whose register already holds `value`, which then needs no instruction.
-    fn alias(func: &Function, value: Value) -> Option<Value>;
-
-    /// Selects the instructions for any value but a call. An operand is computed only if some
-    /// instruction names it.
-    fn select(selector: &mut Selector<Self>, value: Value);
-
-    /// Selects a test that `condition` is not zero. It names the test's operands but ends no
-    /// instruction, so that they belong to the branch that the caller then adds.
-    fn select_test(selector: &mut Selector<Self>, condition: Value) -> Self::Test;
 }
 
 /// Writes one function into a [`CodeBuffer`]. A parameter called `operands` holds the locations of
@@ -141,7 +72,7 @@ pub(crate) trait Emitter<'a, T: Target> {
     /// Jumps if the test comes out as `when`.
     fn branch(&mut self, test: T::Test, operands: &[Location], when: bool, to: Label);
     /// Jumps through a table of `count` entries, or to `default` if the index is beyond it. The
-    /// operands are those of [`Op::Switch`].
+    /// operands are those of [`Op::Switch`](super::Op::Switch).
     fn switch(&mut self, operands: &[Location], count: usize, default: Label);
     fn ret(&mut self);
     fn trap(&mut self);
