@@ -2,16 +2,11 @@
 
 use std::time::{Duration, Instant};
 
-use super::parallel;
-use crate::arch;
 use crate::base::{Diagnostic, Error, Options};
 use crate::compile::record::Recorder;
 use crate::compile::{self, Destination, Dump};
 use crate::front::{Program, Source};
-use crate::image::{Processor, write};
-
-/// An input of fewer bytes than this is read before a second thread could start.
-const WORTH_A_THREAD: usize = 1 << 16;
+use crate::image::write;
 
 /// Compiles the sources to one relocatable object, in the target's format: ELF, Mach-O or COFF.
 ///
@@ -24,17 +19,7 @@ const WORTH_A_THREAD: usize = 1 << 16;
 /// # Ok::<(), qbers::Error>(())
 /// ```
 pub fn object(sources: &[Source], options: &Options) -> Result<Artifact, Error> {
-    let compile = || build(sources, options, Destination::Object);
-    let size: usize = sources.iter().map(|it| it.text().len()).sum();
-    let is_amd64 = arch::platform(options).machine.processor == Processor::Amd64;
-    if !is_amd64 || size < WORTH_A_THREAD || parallel::allowed_threads(options) == 1 {
-        return compile();
-    }
-    // The encoder's tables take as long to build as a hundred kilobytes of text do to read.
-    std::thread::scope(|scope| {
-        parallel::spawn(scope, arch::amd64::prepare_encoder);
-        compile()
-    })
+    build(sources, options, Destination::Object)
 }
 
 /// Compiles the sources to one file of assembly, for the GNU assembler or for clang's.

@@ -25,7 +25,7 @@ pub(super) fn thread_count(
 }
 
 /// Returns the most threads that the options allow, which by default is one for each core.
-pub(super) fn allowed_threads(options: &Options) -> usize {
+fn allowed_threads(options: &Options) -> usize {
     options
         .threads
         .or_else(|| std::thread::available_parallelism().ok())
@@ -33,7 +33,7 @@ pub(super) fn allowed_threads(options: &Options) -> usize {
 }
 
 /// Starts a thread, unless the system has no room for one.
-pub(super) fn spawn<'scope, T: Send + 'scope>(
+fn spawn<'scope, T: Send + 'scope>(
     scope: &'scope Scope<'scope, '_>,
     work: impl FnOnce() -> T + Send + 'scope,
 ) -> Option<ScopedJoinHandle<'scope, T>> {

@@ -20,8 +20,6 @@ mod regs;
 pub(super) mod sysv;
 pub(super) mod win64;
 
-pub(crate) use encode::prepare_encoder;
-
 use crate::codegen::{Selector, Target};
 use crate::image::{Cfi, DwarfReg, Machine, Processor};
 use crate::ir::{Function, Inst, UnaryOp, Value, Width, Writer};

@@ -18,11 +18,6 @@ use pattern::Pattern;
 
 type Buffer = CodeBuffer<Option<Cc>>;
 
-/// Makes iced-x86 build its tables, which the first instruction would otherwise wait for.
-pub(crate) fn prepare_encoder() {
-    std::hint::black_box(iced_x86::Encoder::new(64));
-}
-
 /// Appends an instruction, and its relocation if it has one. This is inlined, since most callers
 /// know the kinds of their operands and so need only one case of [`Pattern::fill`].
 #[inline(always)]
