@@ -54,10 +54,7 @@ pub use module::{Compiled, Module};
 pub use tools::code_map::{Site, locate};
 pub use tools::trap::{Frame, Trap, TrapKind, classify, guard};
 pub use types::signature::{Field, HostFunction, Scalar, Signature, Struct};
-pub use types::{Definition, Layout, ValueType};
-// `Shape` is the name that release 0.2 gave this type.
-#[doc(no_inline)]
-pub use self::ValueType as Shape;
+pub use types::{Definition, Layout, Shape};
 
 use crate::base::Options;
 use crate::front::Source;

@@ -317,6 +317,25 @@ fn a_circle_is_found_however_it_is_spelt() {
     }
 }
 
+#[test]
+fn files_depend_one_way_within_each_folder() {
+    let read = |path: PathBuf| {
+        let file = path.strip_prefix(ROOT).unwrap().to_str().unwrap();
+        // The command is a crate of its own.
+        let file = file.replace("src/shell", "shell");
+        (file, fs::read_to_string(path).unwrap())
+    };
+    let mut files = files_under(Path::new(ROOT).join("src"));
+    files.retain(|path| path.extension().is_some_and(|it| it == "rs"));
+    let found = circles(&Vec::from_iter(files.into_iter().map(read)));
+    // A function caches the analyses that are computed from it. No other circle is allowed.
+    let expected = [
+        "src/ir/analysis -> src/ir/function",
+        "src/ir/function -> src/ir/analysis",
+    ];
+    assert_eq!(found, expected);
+}
+
 /// Runs each `$ ` line of a page's `console` blocks, and compares the lines that follow it.
 fn check_transcripts(page: &str) {
     let scratch = Scratch::default();

@@ -9,7 +9,7 @@ use crate::base::Error;
 use crate::front::build::Type;
 use crate::jit::tools::Tools;
 use crate::jit::types::signature::sealed::Owner;
-use crate::jit::types::{CallTypes, Definition, ValueType};
+use crate::jit::types::{CallTypes, Definition, Shape};
 
 /// An argument or a result, of any type.
 #[derive(Clone, Debug, PartialEq)]
@@ -29,21 +29,21 @@ pub enum Value {
 
 impl Value {
     /// Writes the value to the start of a cell. Returns false if it is not of type `ty`.
-    fn write(&self, ty: &ValueType, to: &mut [u8]) -> bool {
+    fn write(&self, ty: &Shape, to: &mut [u8]) -> bool {
         use Type::*;
         let size = ty.size();
         let bits = match (self, ty) {
-            (Value::Aggregate(bytes), ValueType::Aggregate(_)) if bytes.len() == size => {
+            (Value::Aggregate(bytes), Shape::Aggregate(_)) if bytes.len() == size => {
                 to[..size].copy_from_slice(bytes);
                 return true;
             }
             (
                 &Value::Word(it),
-                ValueType::Scalar(Word | SignedByte | UnsignedByte | SignedHalf | UnsignedHalf),
+                Shape::Scalar(Word | SignedByte | UnsignedByte | SignedHalf | UnsignedHalf),
             ) => it as u64,
-            (&Value::Long(it), ValueType::Scalar(Long | Environment)) => it as u64,
-            (Value::Single(it), ValueType::Scalar(Single)) => it.to_bits().into(),
-            (Value::Double(it), ValueType::Scalar(Double)) => it.to_bits(),
+            (&Value::Long(it), Shape::Scalar(Long | Environment)) => it as u64,
+            (Value::Single(it), Shape::Scalar(Single)) => it.to_bits().into(),
+            (Value::Double(it), Shape::Scalar(Double)) => it.to_bits(),
             _ => return false,
         };
         to[..8].copy_from_slice(&bits.to_le_bytes());
@@ -51,14 +51,14 @@ impl Value {
     }
 
     /// Reads a value of type `ty` from the start of a cell.
-    fn read(ty: &ValueType, from: &[u8]) -> Value {
+    fn read(ty: &Shape, from: &[u8]) -> Value {
         let bits = from.first_chunk().map_or(0, |&it| u64::from_le_bytes(it));
         match ty {
-            ValueType::Aggregate(_) => Value::Aggregate(from[..ty.size()].to_vec()),
-            ValueType::Scalar(Type::Long | Type::Environment) => Value::Long(bits as i64),
-            ValueType::Scalar(Type::Single) => Value::Single(f32::from_bits(bits as u32)),
-            ValueType::Scalar(Type::Double) => Value::Double(f64::from_bits(bits)),
-            ValueType::Scalar(_) => Value::Word(bits as i32),
+            Shape::Aggregate(_) => Value::Aggregate(from[..ty.size()].to_vec()),
+            Shape::Scalar(Type::Long | Type::Environment) => Value::Long(bits as i64),
+            Shape::Scalar(Type::Single) => Value::Single(f32::from_bits(bits as u32)),
+            Shape::Scalar(Type::Double) => Value::Double(f64::from_bits(bits)),
+            Shape::Scalar(_) => Value::Word(bits as i32),
         }
     }
 }

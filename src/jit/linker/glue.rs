@@ -11,14 +11,14 @@ use crate::front::Program;
 use crate::front::build::{self, Binary, Function, Linkage, Type};
 use crate::jit::link::{Unit, link};
 use crate::jit::tools::Tools;
-use crate::jit::types::{CallTypes, ValueType};
+use crate::jit::types::{CallTypes, Shape};
 
 const NAME: &str = "glue";
 /// The most bytes that the values of one call may take.
 const LARGEST_BUFFER: usize = 1 << 24;
 
 /// Returns the size of the cell for a value of this type.
-fn cell_size(ty: &ValueType) -> usize {
+fn cell_size(ty: &Shape) -> usize {
     ty.size().max(1).next_multiple_of(16)
 }
 
@@ -29,7 +29,7 @@ pub(super) fn buffer_size(types: &CallTypes) -> usize {
 }
 
 /// Returns each parameter's type, and the offset of its cell in the buffer.
-pub(super) fn cells(types: &CallTypes) -> impl Iterator<Item = (&ValueType, usize)> {
+pub(super) fn cells(types: &CallTypes) -> impl Iterator<Item = (&Shape, usize)> {
     let first = types.result.as_ref().map_or(0, cell_size);
     types.params.iter().scan(first, |end, ty| {
         Some((ty, std::mem::replace(end, *end + cell_size(ty))))
@@ -55,9 +55,9 @@ impl Glue {
             return Err(Error::new(message));
         }
         let mut module = build::Module::new(NAME);
-        let mut adopt = |ty: &ValueType| match ty {
-            ValueType::Scalar(ty) => *ty,
-            ValueType::Aggregate(layout) => module.adopt(&layout.0),
+        let mut adopt = |ty: &Shape| match ty {
+            Shape::Scalar(ty) => *ty,
+            Shape::Aggregate(layout) => module.adopt(&layout.0),
         };
         let params: Vec<_> = types.params.iter().map(&mut adopt).collect();
         let result = types.result.as_ref().map(adopt);
@@ -156,9 +156,9 @@ fn call(
 }
 
 /// Emits a store to a cell. A byte or a half is stored as a whole word.
-fn store(f: &mut Function, ty: &ValueType, value: build::Value, cell: build::Value) {
+fn store(f: &mut Function, ty: &Shape, value: build::Value, cell: build::Value) {
     match ty {
-        ValueType::Aggregate(_) => f.blit(value, cell, ty.size() as u32),
+        Shape::Aggregate(_) => f.blit(value, cell, ty.size() as u32),
         _ if ty.size() < 4 => f.store(value.with_type(Type::Word), cell),
         _ => f.store(value, cell),
     }

@@ -16,7 +16,7 @@ use super::link::Address;
 use super::process::delay_forks;
 use super::tools::Tools;
 use super::types::signature::{HostFunction, Signature};
-use super::types::{CallTypes, ValueType};
+use super::types::{CallTypes, Shape};
 use crate::base::{Error, HashMap};
 use crate::front::Surroundings;
 use crate::ir::Prototype;
@@ -108,11 +108,11 @@ impl Linker {
     pub fn dynamic_function(
         self,
         name: &str,
-        params: &[ValueType],
-        result: Option<ValueType>,
+        params: &[Shape],
+        result: Option<Shape>,
         function: impl Fn(&[Value]) -> Option<Value> + Send + Sync + 'static,
     ) -> Linker {
-        let as_passed = |ty: &ValueType| ValueType::of(&ty.passed());
+        let as_passed = |ty: &Shape| Shape::of(&ty.passed());
         let types = CallTypes {
             params: params.iter().map(as_passed).collect(),
             result: result.as_ref().map(as_passed),

@@ -5,7 +5,7 @@ use std::fmt;
 use std::sync::Arc;
 
 use super::signature::Signature;
-use super::{ValueType, is_alike};
+use super::{Shape, is_alike};
 use crate::base::Error;
 use crate::front::Program;
 use crate::image::{Symbol, SymbolInfo, SymbolKind, Symbols};
@@ -87,14 +87,14 @@ impl Definition {
     }
 
     /// Returns the types of a function's parameters. Data has none.
-    pub fn parameters(&self) -> Vec<ValueType> {
+    pub fn parameters(&self) -> Vec<Shape> {
         let params = self.signature.iter().flat_map(|it| &it.params);
-        params.map(ValueType::of).collect()
+        params.map(Shape::of).collect()
     }
 
     /// Returns the type of a function's result, if it has one.
-    pub fn result(&self) -> Option<ValueType> {
-        self.signature.as_ref()?.result.as_ref().map(ValueType::of)
+    pub fn result(&self) -> Option<Shape> {
+        self.signature.as_ref()?.result.as_ref().map(Shape::of)
     }
 
     /// Returns whether this is a function that takes further arguments after its parameters.

@@ -14,7 +14,7 @@ use crate::ir::{AbiType, Aggregate, MemberKind, Prototype, UnaryOp};
 
 /// The type of a parameter, a result or a field.
 #[derive(Clone, Debug)]
-pub enum ValueType {
+pub enum Shape {
     /// A number, or an environment. A field of type `b` or `h` counts as unsigned. A
     /// [`Type::Aggregate`] from the builder counts as an address.
     Scalar(Type),
@@ -26,11 +26,11 @@ pub enum ValueType {
 #[derive(Clone, Debug)]
 pub struct Layout(pub(crate) Arc<Aggregate>);
 
-impl ValueType {
+impl Shape {
     /// Converts from the IR's form of a type.
-    pub(crate) fn of(ty: &AbiType<Arc<Aggregate>>) -> ValueType {
-        ValueType::Scalar(match ty {
-            AbiType::Aggregate(it) => return ValueType::Aggregate(Layout(it.clone())),
+    pub(crate) fn of(ty: &AbiType<Arc<Aggregate>>) -> Shape {
+        Shape::Scalar(match ty {
+            AbiType::Aggregate(it) => return Shape::Aggregate(Layout(it.clone())),
             AbiType::Base(ty) => Type::of(*ty),
             AbiType::SubWord(UnaryOp::SignExtend8) => Type::SignedByte,
             AbiType::SubWord(UnaryOp::ZeroExtend8) => Type::UnsignedByte,
@@ -44,17 +44,17 @@ impl ValueType {
     /// since only its own module knows its layout.
     pub(crate) fn passed(&self) -> AbiType<Arc<Aggregate>> {
         match self {
-            ValueType::Scalar(Type::Aggregate(_)) => ValueType::Scalar(Type::Long).passed(),
-            ValueType::Scalar(ty) => ty.passed().map(|_| unreachable!("it is a scalar")),
-            ValueType::Aggregate(layout) => AbiType::Aggregate(layout.0.clone()),
+            Shape::Scalar(Type::Aggregate(_)) => Shape::Scalar(Type::Long).passed(),
+            Shape::Scalar(ty) => ty.passed().map(|_| unreachable!("it is a scalar")),
+            Shape::Aggregate(layout) => AbiType::Aggregate(layout.0.clone()),
         }
     }
 
     /// Returns the size of a value in bytes.
     pub fn size(&self) -> usize {
         match self {
-            ValueType::Scalar(ty) => ty.width().bytes() as usize,
-            ValueType::Aggregate(layout) => layout.0.size as usize,
+            Shape::Scalar(ty) => ty.width().bytes() as usize,
+            Shape::Aggregate(layout) => layout.0.size as usize,
         }
     }
 }
@@ -62,16 +62,16 @@ impl ValueType {
 /// The types of a function's parameters and result.
 #[derive(Clone)]
 pub struct CallTypes {
-    pub(crate) params: Vec<ValueType>,
-    pub(crate) result: Option<ValueType>,
+    pub(crate) params: Vec<Shape>,
+    pub(crate) result: Option<Shape>,
 }
 
 impl CallTypes {
     /// Converts to the IR's form of a signature.
     pub(crate) fn prototype(&self) -> Prototype {
         Prototype {
-            params: self.params.iter().map(ValueType::passed).collect(),
-            result: self.result.as_ref().map(ValueType::passed),
+            params: self.params.iter().map(Shape::passed).collect(),
+            result: self.result.as_ref().map(Shape::passed),
             ..Prototype::default()
         }
     }
@@ -91,16 +91,16 @@ pub(super) fn is_alike(a: &Prototype, b: &Prototype) -> bool {
 
 impl Layout {
     /// Lays out a structure as C would. Each field is a type and a number of elements.
-    pub fn new(fields: &[(ValueType, u32)]) -> Layout {
-        let member = |(ty, count): &(ValueType, u32)| (MemberKind::of(ty.passed()), *count, false);
+    pub fn new(fields: &[(Shape, u32)]) -> Layout {
+        let member = |(ty, count): &(Shape, u32)| (MemberKind::of(ty.passed()), *count, false);
         Layout(lay_out("struct", 1, fields.iter().map(member), false).into())
     }
 
     /// Returns the offset, the type and the number of elements of each field. The fields of a union
     /// overlap, and an opaque type has none.
-    pub fn fields(&self) -> impl Iterator<Item = (usize, ValueType, usize)> {
+    pub fn fields(&self) -> impl Iterator<Item = (usize, Shape, usize)> {
         self.0.members.iter().map(|member| {
-            let ty = ValueType::of(&member.kind.ty());
+            let ty = Shape::of(&member.kind.ty());
             (member.offset as usize, ty, member.count as usize)
         })
     }

@@ -4,7 +4,7 @@
 use std::any::Any;
 use std::sync::Arc;
 
-use super::{CallTypes, Layout, ValueType};
+use super::{CallTypes, Layout, Shape};
 use crate::front::build::Type;
 
 /// The parts of the public traits that only this crate may see or implement.
@@ -14,7 +14,7 @@ pub(crate) mod sealed {
     /// A type that a function can return.
     pub trait Returned: 'static {
         /// Returns the IL's type for it, or `None` for `()`.
-        fn value_type() -> Option<ValueType>;
+        fn value_type() -> Option<Shape>;
     }
 
     pub trait Signature {
@@ -66,19 +66,19 @@ pub unsafe trait Struct: Copy + 'static {
 pub trait Field: sealed::Field {
     /// Returns the type of the elements, and how many there are. Only `structure!` calls this.
     #[doc(hidden)]
-    fn elements() -> (ValueType, u32);
+    fn elements() -> (Shape, u32);
 }
 
 impl<T: Scalar> sealed::Field for T {}
 impl<T: Scalar> Field for T {
-    fn elements() -> (ValueType, u32) {
+    fn elements() -> (Shape, u32) {
         (T::value_type().expect("only `()` has no type"), 1)
     }
 }
 
 impl<T: Field, const COUNT: usize> sealed::Field for [T; COUNT] {}
 impl<T: Field, const COUNT: usize> Field for [T; COUNT] {
-    fn elements() -> (ValueType, u32) {
+    fn elements() -> (Shape, u32) {
         let (ty, count) = T::elements();
         let length = COUNT.try_into().unwrap_or(u32::MAX);
         (ty, count.saturating_mul(length))
@@ -87,8 +87,8 @@ impl<T: Field, const COUNT: usize> Field for [T; COUNT] {
 
 impl<T: Struct> Scalar for T {}
 impl<T: Struct> sealed::Returned for T {
-    fn value_type() -> Option<ValueType> {
-        Some(ValueType::Aggregate(T::layout()))
+    fn value_type() -> Option<Shape> {
+        Some(Shape::Aggregate(T::layout()))
     }
 }
 
@@ -136,7 +136,7 @@ pub trait Signature: sealed::Signature {
 pub trait HostFunction<S>: sealed::HostFunction<S> + Send + Sync + 'static {}
 
 impl sealed::Returned for () {
-    fn value_type() -> Option<ValueType> {
+    fn value_type() -> Option<Shape> {
         None
     }
 }
@@ -145,8 +145,8 @@ impl sealed::Returned for () {
 macro_rules! scalars {
     ($($il:expr => $($(<$param:ident>)? [$rust:ty]),*;)*) => {$($(
         impl$(<$param: 'static>)? sealed::Returned for $rust {
-            fn value_type() -> Option<ValueType> {
-                Some(ValueType::Scalar($il))
+            fn value_type() -> Option<Shape> {
+                Some(Shape::Scalar($il))
             }
         }
         impl$(<$param: 'static>)? Scalar for $rust {}

@@ -16,7 +16,7 @@ use std::time::{Duration, Instant};
 
 use qbers::Source;
 use qbers::build::Type;
-use qbers::jit::{Definition, ValueType};
+use qbers::jit::{Definition, Shape};
 
 use super::error::{Error, INPUT, shown};
 use super::items::{global, lossy};
@@ -26,7 +26,7 @@ use super::value::{Value, extended, held};
 
 /// The temporary for a result that has no name, or whose name is also that of an operand.
 const RESULT: &str = "%.result";
-const LONG: ValueType = ValueType::Scalar(Type::Long);
+const LONG: Shape = Shape::Scalar(Type::Long);
 
 /// What evaluating an entry has given.
 pub(super) struct Outcome {
@@ -52,7 +52,7 @@ impl Outcome {
 struct Instruction {
     /// The text that follows `%name =type`.
     text: String,
-    result: Option<ValueType>,
+    result: Option<Shape>,
     /// Whether the result is known to be an address, and so prints in hexadecimal.
     is_address: bool,
 }
@@ -105,8 +105,8 @@ impl Session {
     }
 
     /// Returns the type of an operand for which no parameter or declaration gives one.
-    fn own_type(&self, token: Token) -> Result<ValueType, Error> {
-        Ok(ValueType::Scalar(match token.kind {
+    fn own_type(&self, token: Token) -> Result<Shape, Error> {
+        Ok(Shape::Scalar(match token.kind {
             Kind::Temporary => held(&self.binding(token)?.ty),
             Kind::Number if integer(&token.as_str()).is_none() => Type::Double,
             _ => Type::Long,
@@ -114,24 +114,24 @@ impl Session {
     }
 
     /// Returns a type as IL writes it.
-    fn spell(&self, ty: &ValueType) -> String {
+    fn spell(&self, ty: &Shape) -> String {
         match ty {
-            ValueType::Aggregate(layout) => format!(":{}", self.engine.type_name(layout)),
-            ValueType::Scalar(ty) => ty.to_string(),
+            Shape::Aggregate(layout) => format!(":{}", self.engine.type_name(layout)),
+            Shape::Scalar(ty) => ty.to_string(),
         }
     }
 
     /// Returns the type that a token names, if it names one.
-    fn parse_type(&self, token: Token) -> Option<ValueType> {
+    fn parse_type(&self, token: Token) -> Option<Shape> {
         use Type::*;
         if let Some(name) = token.as_str().strip_prefix(':') {
-            return self.engine.layout(name).map(ValueType::Aggregate);
+            return self.engine.layout(name).map(Shape::Aggregate);
         }
         let whole = [Word, Long, Single, Double];
         let narrow = [SignedByte, UnsignedByte, SignedHalf, UnsignedHalf];
         let mut scalars = whole.into_iter().chain(narrow);
         let found = scalars.find(|ty| token.is(&ty.to_string()));
-        found.map(ValueType::Scalar)
+        found.map(Shape::Scalar)
     }
 
     /// Returns the definition of a function, whose name is given as it was typed.
@@ -151,7 +151,7 @@ impl Session {
         &self,
         entry: &str,
         rest: &[Token],
-        declared: Option<ValueType>,
+        declared: Option<Shape>,
     ) -> Result<Instruction, Error> {
         let from = |index: usize| rest.get(index).map_or("", |it| &entry[it.start..]);
         let plain = |text, result| Instruction {
@@ -208,11 +208,7 @@ impl Session {
     }
 
     /// Returns the arguments of a short call as IL, with their types, and the callee's result type.
-    fn arguments(
-        &self,
-        callee: &str,
-        list: &[Token],
-    ) -> Result<(String, Option<ValueType>), Error> {
+    fn arguments(&self, callee: &str, list: &[Token]) -> Result<(String, Option<Shape>), Error> {
         let function = match self.function(callee.as_bytes()) {
             Err(Error::Library(error)) if self.items.get(&global(callee.as_bytes())).is_none() => {
                 let message = error.diagnostics()[0].message();
@@ -266,7 +262,7 @@ impl Session {
         };
         let mut bits = 0;
         let mut out = &raw mut bits;
-        if let Some(ty @ ValueType::Aggregate(_)) = &instruction.result {
+        if let Some(ty @ Shape::Aggregate(_)) = &instruction.result {
             // The aggregate is copied to memory that lasts for the session, aligned as `malloc`
             // would.
             let copy = vec![0u128; ty.size().div_ceil(16)].leak();
@@ -288,7 +284,7 @@ impl Session {
     fn wrap(&mut self, result: &str, instruction: &Instruction) -> String {
         let store = match &instruction.result {
             None => String::new(),
-            Some(ty @ ValueType::Aggregate(_)) => format!("blit {result}, %.out, {}", ty.size()),
+            Some(ty @ Shape::Aggregate(_)) => format!("blit {result}, %.out, {}", ty.size()),
             Some(ty) => format!("store{} {result}, %.out", held(ty)),
         };
         let line = match &instruction.result {
@@ -314,13 +310,13 @@ impl Session {
     }
 
     /// Returns an argument as an operand of type `of`, or an error if its value does not fit.
-    fn operand(&self, token: Token, of: &ValueType) -> Result<String, Error> {
+    fn operand(&self, token: Token, of: &Shape) -> Result<String, Error> {
         let text = token.as_str();
         let ty = held(of);
         let fits = |bits: u64| match *of {
-            ValueType::Scalar(Type::Word) if bits >> 32 == 0 => true,
-            ValueType::Scalar(ty) => extended(ty, bits) as u64 == bits,
-            ValueType::Aggregate(_) => true,
+            Shape::Scalar(Type::Word) if bits >> 32 == 0 => true,
+            Shape::Scalar(ty) => extended(ty, bits) as u64 == bits,
+            Shape::Aggregate(_) => true,
         };
         let bare = text.split_once('_').map_or(&*text, |(_, bare)| bare);
         let (spelling, is_fit) = match (token.kind, ty) {

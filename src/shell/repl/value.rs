@@ -1,7 +1,7 @@
 //! The values that entries give, and how they print.
 
 use qbers::build::Type;
-use qbers::jit::{Layout, ValueType};
+use qbers::jit::{Layout, Shape};
 
 /// At most this many elements of an array are printed.
 const SHOWN: usize = 64;
@@ -9,7 +9,7 @@ const SHOWN: usize = 64;
 /// The result of an entry, or the value of a temporary.
 #[derive(Clone, Debug)]
 pub(super) struct Value {
-    pub ty: ValueType,
+    pub ty: Shape,
     /// The bits of a scalar. For an aggregate, the address of a copy that lasts for the session.
     pub bits: u64,
     /// Whether the value is known to be an address, and so prints in hexadecimal.
@@ -17,11 +17,11 @@ pub(super) struct Value {
 }
 
 /// Returns the type of the temporary that holds a value of this type.
-pub(super) fn held(ty: &ValueType) -> Type {
+pub(super) fn held(ty: &Shape) -> Type {
     match *ty {
-        ValueType::Aggregate(_) | ValueType::Scalar(Type::Environment | Type::Long) => Type::Long,
-        ValueType::Scalar(ty @ (Type::Single | Type::Double)) => ty,
-        ValueType::Scalar(_) => Type::Word,
+        Shape::Aggregate(_) | Shape::Scalar(Type::Environment | Type::Long) => Type::Long,
+        Shape::Scalar(ty @ (Type::Single | Type::Double)) => ty,
+        Shape::Scalar(_) => Type::Word,
     }
 }
 
@@ -40,9 +40,9 @@ pub(super) fn extended(ty: Type, bits: u64) -> i64 {
 
 impl Value {
     /// Makes a value, and extends it if it is narrow, since a callee need not have done so.
-    pub fn new(ty: ValueType, bits: u64, is_address: bool) -> Value {
+    pub fn new(ty: Shape, bits: u64, is_address: bool) -> Value {
         let bits = match ty {
-            ValueType::Scalar(scalar) if ty.size() < 4 => extended(scalar, bits) as u64,
+            Shape::Scalar(scalar) if ty.size() < 4 => extended(scalar, bits) as u64,
             _ => bits,
         };
         Value {
@@ -54,9 +54,9 @@ impl Value {
 
     pub fn show(&self) -> String {
         match &self.ty {
-            ValueType::Aggregate(layout) => aggregate(layout, self.bits),
-            ValueType::Scalar(Type::Long) if self.is_address => format!("{:#x}", self.bits),
-            ValueType::Scalar(ty) => scalar(*ty, self.bits),
+            Shape::Aggregate(layout) => aggregate(layout, self.bits),
+            Shape::Scalar(Type::Long) if self.is_address => format!("{:#x}", self.bits),
+            Shape::Scalar(ty) => scalar(*ty, self.bits),
         }
     }
 }
@@ -70,21 +70,21 @@ fn scalar(ty: Type, bits: u64) -> String {
 }
 
 /// Formats the value of this type that is at an address.
-fn element(ty: &ValueType, address: u64) -> String {
+fn element(ty: &Shape, address: u64) -> String {
     match ty {
-        ValueType::Scalar(number) => {
+        Shape::Scalar(number) => {
             let bytes = read(address, ty.size() as u64).into_iter().rev();
             scalar(
                 *number,
                 bytes.fold(0, |bits, byte| bits << 8 | u64::from(byte)),
             )
         }
-        ValueType::Aggregate(layout) => aggregate(layout, address),
+        Shape::Aggregate(layout) => aggregate(layout, address),
     }
 }
 
 /// Formats `count` values that start at an address.
-fn array(ty: &ValueType, start: u64, count: usize) -> String {
+fn array(ty: &Shape, start: u64, count: usize) -> String {
     let elements = (0..count).map(|index| element(ty, start + (index * ty.size()) as u64));
     let mut shown: Vec<_> = elements.take(SHOWN).collect();
     if count > SHOWN {
@@ -108,8 +108,8 @@ fn aggregate(layout: &Layout, address: u64) -> String {
         };
         end = Some(offset + count * ty.size());
     }
-    match ValueType::Aggregate(layout.clone()).size() {
-        size @ 1.. if end.is_none() => array(&ValueType::Scalar(Type::UnsignedByte), address, size),
+    match Shape::Aggregate(layout.clone()).size() {
+        size @ 1.. if end.is_none() => array(&Shape::Scalar(Type::UnsignedByte), address, size),
         _ => text + " }",
     }
 }
