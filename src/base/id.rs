@@ -97,10 +97,6 @@ impl<I: Id, T> IdVec<I, T> {
         self.items.extend_from_slice(other);
     }
 
-    pub fn shrink_to_fit(&mut self) {
-        self.items.shrink_to_fit();
-    }
-
     pub fn clear(&mut self) {
         self.items.clear();
     }

@@ -5,6 +5,7 @@ mod float_mode;
 mod id;
 mod options;
 mod pool;
+mod reused;
 mod shelf;
 mod table;
 
@@ -15,6 +16,7 @@ pub(crate) use id::{ID_MARK, Id, IdVec, id};
 pub(crate) use options::Builtins;
 pub use options::{Cpu, Level, Options, Target};
 pub(crate) use pool::{List, Pool};
+pub(crate) use reused::{Reused, reused};
 pub(crate) use rustc_hash::{FxHashMap as HashMap, FxHashSet as HashSet};
 pub(crate) use shelf::Shelf;
 pub(crate) use table::{HashTable, Hashed, Vacancy, spread};

@@ -59,10 +59,6 @@ impl List {
 pub(crate) struct Pool<T>(Vec<T>);
 
 impl<T: Copy> Pool<T> {
-    pub fn with_capacity(capacity: usize) -> Self {
-        Self(Vec::with_capacity(capacity))
-    }
-
     /// Returns this pool with no items, and keeps the allocation.
     pub fn emptied(mut self) -> Self {
         self.clear();
@@ -78,10 +74,6 @@ impl<T: Copy> Pool<T> {
         self.0.clear();
         self.0.reserve_exact(other.len() + more);
         self.0.extend_from_slice(&other.0);
-    }
-
-    pub fn shrink_to_fit(&mut self) {
-        self.0.shrink_to_fit();
     }
 
     pub fn len(&self) -> usize {

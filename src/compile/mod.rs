@@ -23,7 +23,7 @@ use crate::arch;
 use crate::arch::amd64::Amd64;
 use crate::arch::arm64::Arm64;
 use crate::arch::rv64::Rv64;
-use crate::base::{Cpu, Diagnostic, Error, Options, Target, in_default_float_mode};
+use crate::base::{Cpu, Diagnostic, Error, IdVec, Options, Target, in_default_float_mode};
 use crate::codegen::{self, Settings};
 use crate::front::syntax::Log;
 use crate::front::{Program, Rules, Surroundings};
@@ -308,6 +308,7 @@ impl Compiler {
             && schedule.runs(Pass::Inline)
             && jobs.len() > 1
         {
+            mark_unused(program, &mut jobs);
             run(&mut jobs, 0..barrier, None)?;
             if !shared.only_reads.load(Ordering::Relaxed) {
                 let (bodies, summaries) = jobs.iter_mut().filter_map(Job::hand_over).unzip();
@@ -327,5 +328,21 @@ impl Compiler {
             dumps: dumps.collect(),
             functions: jobs.into_iter().filter_map(|job| job.code).collect(),
         })
+    }
+}
+
+/// Marks the jobs whose functions nothing can reach. The inliner would drop those, so they need
+/// only be checked.
+fn mark_unused(program: &Program, jobs: &mut [Job]) {
+    let declared = &program.declared;
+    let mut globals = IdVec::filled(declared.module.symbols.len(), &[][..]);
+    for job in jobs.iter().filter(|job| declared.is_linked(job.index)) {
+        let head = &declared.heads[job.index];
+        globals[head.symbol] = &head.globals[..];
+    }
+    let named_by = |symbol| globals[symbol].iter().map(|it| it.1);
+    let is_needed = opt::may_be_needed(&declared.module, named_by);
+    for job in jobs {
+        job.is_unused = !is_needed[declared.heads[job.index].symbol];
     }
 }

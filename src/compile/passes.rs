@@ -19,9 +19,10 @@ pub(super) enum Action {
     Rewrite(fn(&mut Function, &Context) -> Outcome),
     /// Inlines calls. This is the one point where every function waits for all the others.
     Expand,
-    /// Adds the counters of a first tier.
+    /// Adds the counters by which tiered code finds that it is hot.
     Instrument,
-    /// Runs the baseline generator, which does the work of the next three at once.
+    /// Runs the baseline generator, which selects instructions, allocates registers and encodes at
+    /// once.
     Generate,
     Select,
     Allocate,
@@ -95,7 +96,7 @@ pub(super) enum When {
     WithSsa,
     /// The row runs at `-O1` and `-O2`, but only if that other pass does not.
     InPlaceOf(Pass),
-    /// The row runs at `-O2`. It makes up for what other passes do, and so cannot be skipped.
+    /// The row runs at `-O2` and cannot be skipped, since it repairs what other passes may break.
     Amending,
     /// The row runs at `-O2`, unless its pass is skipped by name.
     Optimising,
@@ -170,6 +171,7 @@ impl Schedule {
     pub fn new(options: &Options) -> Result<Schedule, Error> {
         let is_optional =
             |pass| PIPELINE.contains(&(pass, Optimising)) || PIPELINE.contains(&(pass, Again));
+        // Every later pass needs the SSA form that `promote` builds.
         let skipped = look_up(&options.skipped, "skip", |it| {
             is_optional(it) && it != Promote
         })?;
@@ -211,10 +213,11 @@ impl Schedule {
 
 const _: () = assert!(PIPELINE.len() < u64::BITS as usize);
 
-/// Whether a row has anything to do, given the last row that opened work.
+/// Whether a row has anything to do. `last_opened` is the last row that reported
+/// [`Outcome::OPENED`], which means that earlier passes may now find more to do.
 #[inline]
-pub(super) fn is_due(row: usize, last_change: usize) -> bool {
-    last_change >= EARLIEST_CAUSES[row]
+pub(super) fn is_due(row: usize, last_opened: usize) -> bool {
+    last_opened >= EARLIEST_CAUSES[row]
 }
 
 /// For each row, the earliest row whose changes give it something to do.
@@ -225,6 +228,7 @@ const EARLIEST_CAUSES: [usize; PIPELINE.len()] = {
     while row < PIPELINE.len() {
         let (pass, when) = PIPELINE[row];
         causes[row] = match when {
+            // A pass's own changes are no reason to run it again.
             Again => latest[pass as usize] + 1,
             After(other) => latest[other as usize],
             _ => 0,

@@ -27,24 +27,27 @@ const HUGE_FUNCTION: usize = 16_000;
 /// One function on its way through the passes.
 pub(super) struct Job {
     /// Its index among the program's functions.
-    index: usize,
+    pub index: usize,
+    /// Nothing can reach the function, so it is only checked.
+    pub is_unused: bool,
     /// The function while it waits for the inliner's plan. It is boxed to keep the other jobs
     /// small.
     paused: Option<Box<(Function, opt::Summary)>>,
     pub code: Option<Code>,
     pub dumps: Vec<Dump>,
     /// The last row of the pipeline that opened work for other passes.
-    last_change: usize,
+    last_opened: usize,
 }
 
 impl Job {
     pub fn new(index: usize) -> Job {
         Job {
             index,
+            is_unused: false,
             paused: None,
             code: None,
             dumps: Vec::new(),
-            last_change: 0,
+            last_opened: 0,
         }
     }
 
@@ -94,6 +97,8 @@ pub(super) struct Worker<'a, T: Target> {
     /// The inliner's plan, in the phase after it has been made.
     plan: Option<&'a opt::Plan>,
     scratch: Box<Scratch>,
+    /// The last function that was expanded, whose buffers serve the next.
+    spare: Option<Function>,
     log: Log,
     /// The highest index of a function that this worker has read.
     furthest: usize,
@@ -107,6 +112,7 @@ impl<'a, T: Target> Worker<'a, T> {
             shared,
             plan,
             scratch: exchange(&SPARE_SCRATCH, None).unwrap_or_default(),
+            spare: None,
             log: Log::default(),
             furthest: 0,
             generator: exchange(&SPARE, None)
@@ -157,10 +163,21 @@ impl<'a, T: Target> Worker<'a, T> {
     pub fn run(&mut self, job: &mut Job, rows: Range<usize>) -> Result<(), Error> {
         let func = match (self.plan, job.paused.take()) {
             (None, _) => self.read(job.index),
-            (Some(plan), Some(paused)) if plan.is_needed(paused.0.symbol) => Some(paused.0),
+            (Some(plan), Some(paused)) if plan.is_needed(paused.0.symbol) => {
+                let Function {
+                    symbol, signature, ..
+                } = paused.0;
+                let mut func = self.spare.take().unwrap_or(paused.0);
+                func.reset(symbol, signature);
+                Some(func)
+            }
             _ => None,
         };
         let Some(mut func) = func else { return Ok(()) };
+        if job.is_unused {
+            self.scratch.recycle(func);
+            return Ok(());
+        }
         let mut pass = Pass::Parse;
         let result = panic::catch_unwind(AssertUnwindSafe(|| {
             self.shared.schedule.rows(rows).try_for_each(|row| {
@@ -180,21 +197,23 @@ impl<'a, T: Target> Worker<'a, T> {
         }
         if job.code.is_none() {
             let summary = opt::Summary::new(&func, self.shared.context);
-            func.shrink();
-            job.paused = Some(Box::new((func, summary)));
-        } else {
-            self.scratch.recycle(func);
+            job.paused = Some(Box::new((func.compact_copy(), summary)));
+        }
+        match self.plan {
+            Some(_) => self.spare = Some(func),
+            None => self.scratch.recycle(func),
         }
         if job.size(self.shared.program) > HUGE_FUNCTION {
             *self.generator = Generator::default();
             *self.scratch = Scratch::default();
+            self.spare = None;
         }
         Ok(())
     }
 
     /// Runs one row of the pipeline, if it is due. An error describes a fault in the pass.
     fn run_row(&mut self, row: usize, job: &mut Job, func: &mut Function) -> Result<(), String> {
-        if !is_due(row, job.last_change) {
+        if !is_due(row, job.last_opened) {
             return Ok(());
         }
         let options = self.shared.options;
@@ -203,7 +222,7 @@ impl<'a, T: Target> Worker<'a, T> {
         let start = options.time_passes.then(Instant::now);
         let outcome = self.apply(pass.action(), func, &mut job.code)?;
         if outcome.contains(Outcome::OPENED) {
-            job.last_change = row;
+            job.last_opened = row;
         }
         if let Some(start) = start {
             self.times[pass as usize] += start.elapsed();
@@ -341,7 +360,7 @@ mod tests {
     #[should_panic(expected = "internal error in `$victim` in pass `isel`: ")]
     fn a_panic_names_its_pass_and_its_function() {
         let sources = [Source::new("test", "function $victim() {\n@start\nret\n}")];
-        let options = Options::new().level(Level::O1);
+        let options = Options::new().level(Level::O1).verify(false);
         let rules = rules(&options, Destination::Object);
         let program = Program::declare(&sources, &options, rules, &()).unwrap();
         let compiler = Compiler::new(&program, options, Destination::Object).unwrap();

@@ -1,23 +1,16 @@
 //! Copies blocks, within a function or from another one.
 
 use super::{Block, Edge, Exit, Function, Inst, Slot, Value};
-use crate::base::{Id, List};
+use crate::base::{Id, List, Reused, reused};
 
 /// A map from the ids of originals to the ids of their copies.
-struct Renaming<I> {
-    copies: Vec<Option<I>>,
+struct Renaming<I: Id> {
+    copies: Reused<Vec<Option<I>>>,
     /// The originals that have a copy, so that clearing costs no more than the copying did.
-    renamed: Vec<I>,
+    renamed: Reused<Vec<I>>,
 }
 
 impl<I: Id> Renaming<I> {
-    fn new() -> Self {
-        Renaming {
-            copies: Vec::new(),
-            renamed: Vec::new(),
-        }
-    }
-
     #[inline]
     fn get(&self, original: I) -> Option<I> {
         *self.copies.get(original.index())?
@@ -26,7 +19,7 @@ impl<I: Id> Renaming<I> {
     #[inline(always)]
     fn set(&mut self, original: I, copy: I) -> I {
         if self.copies.len() <= original.index() {
-            self.grow(2 * original.index() + 64);
+            self.grow(original.index() + 256);
         }
         self.renamed.push(original);
         *self.copies[original.index()].insert(copy)
@@ -34,7 +27,8 @@ impl<I: Id> Renaming<I> {
 
     #[cold]
     fn grow(&mut self, length: usize) {
-        self.renamed.reserve(length - self.copies.len());
+        let more = length - self.copies.len();
+        self.renamed.reserve(more);
         self.copies.resize(length, None);
     }
 
@@ -56,19 +50,28 @@ pub(crate) struct Cloner<'a> {
     values: Renaming<Value>,
     blocks: Renaming<Block>,
     slots: Renaming<Slot>,
-    scratch: Vec<Value>,
-    edges: Vec<Edge>,
+    scratch: Reused<Vec<Value>>,
+    edges: Reused<Vec<Edge>>,
 }
 
 impl<'a> Cloner<'a> {
     pub fn new() -> Self {
         Cloner {
             source: None,
-            values: Renaming::new(),
-            blocks: Renaming::new(),
-            slots: Renaming::new(),
-            scratch: Vec::new(),
-            edges: Vec::new(),
+            values: Renaming {
+                copies: reused!(Vec<Option<Value>>),
+                renamed: reused!(Vec<Value>),
+            },
+            blocks: Renaming {
+                copies: reused!(Vec<Option<Block>>),
+                renamed: reused!(Vec<Block>),
+            },
+            slots: Renaming {
+                copies: reused!(Vec<Option<Slot>>),
+                renamed: reused!(Vec<Slot>),
+            },
+            scratch: reused!(Vec<Value>),
+            edges: reused!(Vec<Edge>),
         }
     }
 
@@ -179,18 +182,16 @@ impl<'a> Cloner<'a> {
             }
             Exit::Jump | Exit::Trap => data.exit,
         };
-        let mut edges = std::mem::take(&mut self.edges);
+        self.edges.clear();
         for at in data.edges.positions() {
             let edge = self.source.unwrap_or(func).edge(at);
             let edge = Edge {
                 target: self.block(edge.target),
                 args: self.list(func, edge.args),
             };
-            edges.push(edge);
+            self.edges.push(edge);
         }
-        func.set_exit(copy, exit, &edges);
-        edges.clear();
-        self.edges = edges;
+        func.set_exit(copy, exit, &self.edges);
         func.set_exit_loc(copy, data.loc);
         func.set_trap_code(copy, data.trap_code);
     }
@@ -198,10 +199,9 @@ impl<'a> Cloner<'a> {
     /// Gives `copy` the body, the terminator and the edges of `original`.
     pub fn fill(&mut self, func: &mut Function, original: Block, copy: Block) {
         let body = self.source.unwrap_or(func)[original].body.positions();
-        let body: Vec<_> = body
-            .map(|at| self.inst(func, self.source.unwrap_or(func).at(at)))
-            .collect();
-        func.set_body(copy, &body);
+        let mut copies = reused!(Vec<Value>);
+        copies.extend(body.map(|at| self.inst(func, self.source.unwrap_or(func).at(at))));
+        func.set_body(copy, &copies);
         self.exit(func, original, copy);
     }
 }

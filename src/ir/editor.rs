@@ -181,11 +181,13 @@ impl Function {
     #[inline(always)]
     pub fn set_body(&mut self, block: Block, body: &[Value]) {
         self.blocks[block].body = self.lists.replace(self.blocks[block].body, body);
+        self.blocks[block].is_simplified = false;
     }
 
     #[inline]
     pub fn append(&mut self, block: Block, value: Value) {
         self.blocks[block].body = self.lists.append(self.blocks[block].body, value);
+        self.blocks[block].is_simplified = false;
     }
 
     /// Removes the instructions that `keep` rejects. `keep` may change the function, but not this
@@ -212,6 +214,13 @@ impl Function {
 
     pub fn set_trap_code(&mut self, block: Block, code: u16) {
         self.blocks[block].trap_code = code;
+    }
+
+    /// Says whether `simplify` may skip the block. Whoever changes an operand in it must say that
+    /// it may not.
+    #[inline]
+    pub fn set_simplified(&mut self, block: Block, is_simplified: bool) {
+        self.blocks[block].is_simplified = is_simplified;
     }
 
     pub fn mark_cold(&mut self, block: Block) {

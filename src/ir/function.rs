@@ -86,6 +86,9 @@ pub(crate) struct BlockData {
     pub is_cold: bool,
     /// The block heads a loop that runs only the iterations which a vector loop leaves over.
     pub is_remainder: bool,
+    /// `simplify` has seen the body, and no instruction has been added or given another operand
+    /// since.
+    pub is_simplified: bool,
 }
 
 impl BlockData {
@@ -98,6 +101,7 @@ impl BlockData {
         trap_code: 0,
         is_cold: false,
         is_remainder: false,
+        is_simplified: false,
     };
 }
 
@@ -240,13 +244,12 @@ impl Function {
         self.constants.reset(insts / 6 + 12);
     }
 
-    /// Frees the memory that a function does not need while it waits for the inliner.
-    pub fn shrink(&mut self) {
-        self.analyses = Analyses::default();
-        self.values.shrink_to_fit();
-        self.blocks.shrink_to_fit();
-        self.lists.shrink_to_fit();
-        self.edges.shrink_to_fit();
+    /// Returns a copy that takes as little memory as it can, for a function that has to wait.
+    pub fn compact_copy(&self) -> Function {
+        let mut copy = Function::new(self.symbol, self.signature);
+        copy.copy_from(self, 0);
+        copy.analyses = Analyses::default();
+        copy
     }
 
     #[inline]

@@ -23,11 +23,13 @@ pub(crate) enum UnaryOp {
     UnsignedToFloat,
     /// Reinterprets the bits of an integer as a float, or those of a float as an integer.
     Cast,
-    /// These two extract the first and the second of two singles that travel as one double.
+    /// Extracts the first of two singles that travel as one double.
     LowSingle,
+    /// Extracts the second of them.
     HighSingle,
-    /// These two convert a float to an integer, clamped to the result's range. A NaN gives zero.
+    /// Converts a float to a signed integer, clamped to the result's range. A NaN gives zero.
     SaturateToSigned,
+    /// Converts a float to an unsigned integer, clamped to the result's range. A NaN gives zero.
     SaturateToUnsigned,
     ByteSwap,
     CountLeadingZeros,

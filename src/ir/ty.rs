@@ -5,14 +5,19 @@ use super::Width;
 /// The type of a value.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) enum Ty {
+    /// A 32-bit integer.
     Word,
+    /// A 64-bit integer or a pointer.
     Long,
+    /// A 32-bit float.
     Single,
+    /// A 64-bit float.
     Double,
     /// The type of an instruction that has no result.
     Void,
-    /// These two are vectors of that many bits.
+    /// A 128-bit vector.
     V128,
+    /// A 256-bit vector.
     V256,
 }
 
@@ -35,7 +40,7 @@ impl Ty {
         }
     }
 
-    /// Returns the width of a scalar type.
+    /// Returns the width of a scalar type. Any other type gives `Long`.
     #[inline]
     pub fn width(self) -> Width {
         if matches!(self, Ty::Word | Ty::Single) {

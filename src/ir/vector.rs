@@ -69,7 +69,7 @@ pub(crate) enum VectorOp {
     AndNot,
     Or,
     Xor,
-    /// These four do as the scalar operations of the same names.
+    // These four do as the scalar operations of the same names.
     Min,
     Max,
     UMin,
@@ -78,7 +78,7 @@ pub(crate) enum VectorOp {
     Lesser,
     Abs,
     Sqrt,
-    /// These four comparisons give all ones or all zeros in each lane.
+    // These four comparisons give all ones or all zeros in each lane.
     Equal,
     Greater,
     UGreater,
@@ -97,8 +97,9 @@ pub(crate) enum VectorOp {
     PairProducts,
     /// Sums the absolute differences of each eight unsigned bytes into a long.
     Distances,
-    /// These two convert between signed words and singles.
+    /// Converts signed words to singles.
     ToFloat,
+    /// Converts singles to signed words.
     ToInt,
     /// Extends half of the lanes to twice their width, or singles to doubles. From here to
     /// `DoublesToWords`, the instruction's [`Lane`] is the narrower of the two.

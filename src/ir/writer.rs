@@ -1,18 +1,19 @@
 //! Builds a block's new body, one instruction after another.
 
 use super::{Access, BinaryOp, Block, Cond, Function, Inst, Ty, UnaryOp, Value, Width};
+use crate::base::{Reused, reused};
 
 /// Collects the instructions of a body, and has shorthands for the common ones.
 pub(crate) struct Writer<'a> {
     pub func: &'a mut Function,
-    body: Vec<Value>,
+    body: Reused<Vec<Value>>,
 }
 
 impl<'a> Writer<'a> {
     pub fn new(func: &'a mut Function) -> Writer<'a> {
         Writer {
             func,
-            body: Vec::new(),
+            body: reused!(Vec<Value>),
         }
     }
 

@@ -10,7 +10,7 @@
 //! program cannot know its distance from any other.
 
 use super::Context;
-use crate::base::IdVec;
+use crate::base::{IdVec, Reused};
 use crate::ir::analysis::{Exposure, contained_slots, follow_addresses};
 use crate::ir::{BinaryOp, Block, Function, Inst, Mode, Slot, Symbol, Value};
 use crate::machine::abi::Content;
@@ -86,7 +86,7 @@ struct Argument {
 /// The objects in one function's frame.
 pub(super) struct Objects<'a> {
     context: &'a Context<'a>,
-    is_contained: IdVec<Slot, bool>,
+    is_contained: Reused<IdVec<Slot, bool>>,
     arguments: Vec<Argument>,
 }
 

@@ -1,4 +1,5 @@
-//! Conditional constant propagation in one pass, for code that `simplify` does not see.
+//! Conditional constant propagation in one pass. It runs in the place of `simplify`, at `-O1` or
+//! when that is skipped.
 //!
 //! It only turns each branch or switch on a constant into a jump, and empties the blocks that this
 //! cuts off. Front ends rely on that: `if (0) missing();` has to link. It needs SSA form, and
@@ -23,6 +24,7 @@ impl Known {
             .or_else(|| self.is_known[value].then(|| self.bits[&value]))
     }
 
+    /// Records that `value` has these bits. `None` leaves it unknown.
     #[inline]
     fn set(&mut self, value: Value, bits: Option<u64>) {
         if let Some(bits) = bits {
@@ -54,8 +56,10 @@ pub(crate) fn decide_branches(func: &mut Function, _: &Context) -> Outcome {
         for (index, &param) in func.params(block).iter().enumerate() {
             let args = live.clone().map(|edge| func.arg(edge, index));
             let mut passed = args.map(|arg| known.get(func, arg));
-            let same = (passed.next().flatten()).filter(|&it| passed.all(|rest| rest == Some(it)));
-            known.set(param, same);
+            let first = passed.next().flatten();
+            if first.is_some() && passed.all(|other| other == first) {
+                known.set(param, first);
+            }
         }
         for &value in func.body(block) {
             known.set(value, fold::value(func, value, |it| known.get(func, it)));

@@ -6,7 +6,7 @@
 //! where its definitions meet.
 
 use super::ssa;
-use crate::base::{HashMap, Id, IdVec};
+use crate::base::{HashMap, Id, IdVec, Reused, reused};
 use crate::ir::{Block, Cloner, Function, Inst, Ty, UnaryOp, Value, Var};
 
 /// The copies made so far. The function is in SSA form again once they are
@@ -15,21 +15,21 @@ pub(super) struct Copies {
     cloner: Cloner<'static>,
     /// Blocks that are copied together form a group, which is named by its first. Within one, each
     /// use already names the right definition.
-    groups: IdVec<Block, Option<Block>>,
+    groups: Reused<IdVec<Block, Option<Block>>>,
     /// The group of the original definition of each value that has several.
-    origins: IdVec<Value, Option<Block>>,
+    origins: Reused<IdVec<Value, Option<Block>>>,
     /// Every definition of those values: the original value, a block, and the value that stands for
     /// the original in that block.
-    definitions: Vec<(Value, Block, Value)>,
+    definitions: Reused<Vec<(Value, Block, Value)>>,
 }
 
 impl Copies {
     pub fn new() -> Copies {
         Copies {
             cloner: Cloner::new(),
-            groups: IdVec::default(),
-            origins: IdVec::default(),
-            definitions: Vec::new(),
+            groups: reused!(IdVec<Block, Option<Block>>),
+            origins: reused!(IdVec<Value, Option<Block>>),
+            definitions: reused!(Vec<(Value, Block, Value)>),
         }
     }
 
@@ -108,9 +108,9 @@ impl Copies {
             return;
         }
         self.groups.resize(func.block_count(), None);
-        let mut vars = HashMap::<Value, Var>::default();
-        let mut body = Vec::new();
-        let mut sites = Vec::new();
+        let mut vars = reused!(HashMap<Value, Var>);
+        let mut body = reused!(Vec<Value>);
+        let mut sites = reused!(Vec<(Block, Value)>);
         for block in func.blocks() {
             let mut is_needed = false;
             func.for_each_use(block, |it| is_needed |= self.is_foreign(it, block));
@@ -144,7 +144,7 @@ impl Copies {
         }
         self.definitions.retain(|it| vars.contains_key(&it.0));
         self.definitions.sort_by_key(|it| it.1);
-        for (value, block, twin) in self.definitions {
+        for &(value, block, twin) in &self.definitions {
             let set = func.add(Inst::Set(vars[&value], twin), Ty::Void);
             func.append(block, set);
             sites.push((block, set));

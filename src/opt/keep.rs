@@ -16,7 +16,7 @@
 //! The pass changes nothing else.
 
 use super::{Context, Outcome};
-use crate::base::IdVec;
+use crate::base::{IdVec, Reused, reused};
 use crate::ir::analysis::Loop;
 use crate::ir::{BinaryOp, Block, Exit, Function, Inst, Ty, UnaryOp, Value, Width};
 
@@ -45,7 +45,7 @@ struct Facts {
 
 struct Keeper<'a> {
     func: &'a Function,
-    facts: IdVec<Value, Facts>,
+    facts: Reused<IdVec<Value, Facts>>,
     /// The point that is being visited.
     here: Point,
     /// The start of the innermost loop around that point.
@@ -85,7 +85,7 @@ fn find_keeps(func: &Function) -> Vec<(Point, Value)> {
     let mut tops = IdVec::<Loop, Point>::filled(loops.all.len(), start);
     let mut keeper = Keeper {
         func,
-        facts: IdVec::filled(func.values.len(), Facts::default()),
+        facts: reused!(IdVec<Value, Facts>, func.values.len(), Facts::default()),
         here: start,
         top: None,
         keeps: Vec::new(),

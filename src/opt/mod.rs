@@ -38,7 +38,7 @@ pub(crate) use context::{Context, Facts};
 pub(crate) use decide::decide_branches;
 pub(crate) use hoist::hoist;
 pub(crate) use if_convert::convert_branches;
-pub(crate) use inline::{Plan, Summary};
+pub(crate) use inline::{Plan, Summary, may_be_needed};
 pub(crate) use keep::keep_pointers;
 pub(crate) use library::is_builtin_name;
 pub(crate) use noreturn::mark_noreturn;

@@ -4,17 +4,19 @@
 //! In SSA form, one walk in postorder sees each use before its definition. The exception is an
 //! argument on a back edge. That is marked *late*, and followed up with a worklist.
 
-use crate::base::IdVec;
+use crate::base::{IdVec, Reused, reused};
 use crate::ir::analysis::Cfg;
 use crate::ir::{Block, Function, Value};
 
 struct Marker<'a> {
     cfg: &'a Cfg,
-    is_live: IdVec<Value, bool>,
+    is_live: Reused<IdVec<Value, bool>>,
     /// The live values that the walk may have passed already, whose operands have yet to be marked.
-    late: Vec<Value>,
+    late: Reused<Vec<Value>>,
+    /// Some late instruction has been given another operand.
+    has_changed_late: bool,
     /// The block of each parameter, and its index there. It is empty until some value is late.
-    owners: IdVec<Value, Option<(Block, u32)>>,
+    owners: Reused<IdVec<Value, Option<(Block, u32)>>>,
 }
 
 /// Sweeps a function. Returns whether that removed any instruction or parameter.
@@ -23,12 +25,13 @@ pub(crate) fn sweep(func: &mut Function) -> bool {
     let cfg = &*func.cfg();
     let mut marker = Marker {
         cfg,
-        is_live: IdVec::filled(func.values.len(), false),
-        late: Vec::new(),
-        owners: IdVec::default(),
+        is_live: reused!(IdVec<Value, bool>, func.values.len(), false),
+        late: reused!(Vec<Value>),
+        has_changed_late: false,
+        owners: reused!(IdVec<Value, Option<(Block, u32)>>),
     };
     // These blocks had something that was not live when the walk passed it.
-    let mut doubtful = Vec::with_capacity(cfg.order.len());
+    let mut doubtful = reused!(Vec<Block>);
     for &block in cfg.order.iter().rev() {
         if !marker.visit(func, block) {
             doubtful.push(block);
@@ -36,9 +39,12 @@ pub(crate) fn sweep(func: &mut Function) -> bool {
     }
 
     let is_live = &marker.is_live;
-    let mut live_params = Vec::new();
+    let mut live_params = reused!(Vec<bool>);
     let mut is_changed = false;
-    for block in doubtful {
+    for &block in &doubtful {
+        if marker.has_changed_late {
+            func.set_simplified(block, false);
+        }
         let size = func[block].body.len();
         func.retain_body(block, |_, value| is_live[value]);
         is_changed |= func[block].body.len() < size;
@@ -82,7 +88,13 @@ impl Marker<'_> {
             let value = func.at(at);
             if self.is_live[value] || func.effects(value).is_observable() {
                 self.is_live[value] = true;
-                func.map_operands(value, |func, it| self.mark(func, it));
+                // Few operands are copies, so the instruction is rewritten only if one is.
+                let mut has_copy = false;
+                func.for_each_operand(value, |it| has_copy |= self.mark(func, it) != it);
+                if has_copy {
+                    func.map_operands(value, |func, it| func.resolve(it));
+                    func.set_simplified(block, false);
+                }
             } else {
                 is_whole = false;
             }
@@ -109,7 +121,7 @@ impl Marker<'_> {
     /// Marks all that the late values use, transitively.
     fn catch_up(&mut self, func: &mut Function) {
         if self.owners.is_empty() {
-            self.owners = IdVec::filled(func.values.len(), None);
+            self.owners.resize(func.values.len(), None);
             for &block in &self.cfg.order[1..] {
                 for (&param, index) in func.params(block).iter().zip(0..) {
                     self.owners[param] = Some((block, index));
@@ -118,7 +130,11 @@ impl Marker<'_> {
         }
         while let Some(value) = self.late.pop() {
             let Some((block, index)) = self.owners[value] else {
-                func.map_operands(value, |func, it| self.mark_late(func, it));
+                func.map_operands(value, |func, operand| {
+                    let original = self.mark_late(func, operand);
+                    self.has_changed_late |= original != operand;
+                    original
+                });
                 continue;
             };
             for pred in self.cfg.preds(block) {

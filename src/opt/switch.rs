@@ -11,7 +11,7 @@
 
 use super::bounds::Bounds;
 use super::{Context, Outcome};
-use crate::base::{HashMap, IdVec};
+use crate::base::{HashMap, IdVec, reused};
 use crate::ir::analysis::Cfg;
 use crate::ir::{BinaryOp, Block, Cond, Edge, Exit, Function, Ty, Value, Writer};
 
@@ -115,7 +115,7 @@ fn share_arguments(func: &mut Function, cases: &mut [(i64, Edge)], mut default: 
 pub(crate) fn recover_switches(func: &mut Function, _: &Context) -> Outcome {
     let cfg = &*func.cfg();
     // These blocks belong to a tree that has been handled.
-    let mut is_spent = IdVec::filled(func.block_count(), false);
+    let mut is_spent = reused!(IdVec<Block, bool>, func.block_count(), false);
     let mut changed = false;
     // A long chain of orderings can fail at its far end, and would do so again from each of its
     // blocks. The fuel keeps that linear.

@@ -4,7 +4,7 @@
 //! It runs both before SSA construction and after it. Merging turns parameters into copies.
 
 use super::{Context, Outcome};
-use crate::base::IdVec;
+use crate::base::{IdVec, reused};
 use crate::ir::analysis::{Cfg, Pred};
 use crate::ir::{Block, Exit, Function, Inst, Value};
 
@@ -17,7 +17,7 @@ const FREE_ARGUMENTS: usize = 1 << 14;
 pub(crate) fn tidy(func: &mut Function, _: &Context) -> Outcome {
     let has_decided = !func.is_swept && decide_literals(func);
     let cfg = &*func.cfg();
-    let mut scratch = Vec::with_capacity(120);
+    let mut scratch = reused!(Vec<Value>);
     skip_empty(func, cfg, &mut scratch);
     let left_copies = join_chains(func, &cfg.order, &mut scratch);
     // A sweep has to wait until there are no variables, and `promote` then removes the copies.
@@ -44,7 +44,7 @@ fn decide_literals(func: &mut Function) -> bool {
 /// Redirects each edge past the empty blocks that it leads to. Successors are visited first, so one
 /// step takes an edge past any number of them.
 fn skip_empty(func: &mut Function, cfg: &Cfg, scratch: &mut Vec<Value>) {
-    let mut is_skippable = IdVec::filled(func.block_count(), false);
+    let mut is_skippable = reused!(IdVec<Block, bool>, func.block_count(), false);
     let mut budget = ARGUMENTS_PER_VALUE * func.values.len() + FREE_ARGUMENTS;
     for &block in cfg.order.iter().rev() {
         let target = match func[block].exit {
@@ -120,7 +120,7 @@ fn shorten_exit(func: &mut Function, block: Block, scratch: &mut Vec<Value>) {
 /// whether that has turned parameters into copies. `order` dates from before blocks were skipped,
 /// but each reachable block still comes after some predecessor.
 fn join_chains(func: &mut Function, order: &[Block], body: &mut Vec<Value>) -> bool {
-    let mut arrivals = IdVec::<Block, u32>::filled(func.block_count(), 0);
+    let mut arrivals = reused!(IdVec<Block, u32>, func.block_count(), 0);
     arrivals[func.entry()] = 1;
     for &block in order {
         if arrivals[block] > 0 {

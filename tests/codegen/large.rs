@@ -208,9 +208,14 @@ fn a_long_chain_of_forwarders_is_not_copied_into_each() {
     });
     let source = Source::new("chain.ssa", chain.replace(';', "\n"));
     let object = qbers::object(&[source], &Options::new().dump_pass("inline")).unwrap();
-    let labels = |text: &str| text.lines().filter(|it| it.starts_with('@')).count();
-    let most = object.dumps().iter().map(|it| labels(it.text())).max();
-    assert!(matches!(most, Some(10..50)), "{most:?} blocks");
+    // A function has had as many others copied into it as its one call now skips.
+    let number = |text: &str| text.split('(').next().unwrap().parse::<u32>().unwrap();
+    let copied = |dump: &qbers::Dump| {
+        let (_, callee) = dump.text().split_once("call $f").unwrap();
+        number(callee) - number(&dump.function()[1..]) - 1
+    };
+    let most = object.dumps().iter().map(copied).max();
+    assert!(matches!(most, Some(5..25)), "{most:?} copies");
 }
 
 #[test]

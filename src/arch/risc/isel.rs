@@ -176,7 +176,7 @@ impl<T: Isa> Selector<'_, T> {
             } => {
                 let (base, offset) = match self.in_frame(address, offset) {
                     Some((slot, offset)) => {
-                        self.touch_frame();
+                        self.use_frame();
                         (Base::Slot(slot), offset)
                     }
                     None => {
@@ -203,18 +203,18 @@ impl<T: Isa> Selector<'_, T> {
                 },
             },
             ir::Inst::Alloc(size) => {
-                self.touch_frame();
+                self.use_frame();
                 Shared::Alloc {
                     size: self.read(size),
                     dst: self.write(value),
                 }
             }
             ir::Inst::StackSave => {
-                self.touch_frame();
+                self.use_frame();
                 Shared::SaveStack(self.write(value))
             }
             ir::Inst::StackRestore(mark) => {
-                self.touch_frame();
+                self.use_frame();
                 Shared::RestoreStack(self.read(mark))
             }
             ir::Inst::ThreadLocal(symbol) => {

@@ -203,7 +203,8 @@ impl<B: Copy> CodeBuffer<B> {
 
     /// Returns a label's name in assembly text.
     pub fn name(&self, label: Label) -> impl std::fmt::Display + use<B> {
-        let (prefix, function) = (self.format.own_prefix(), self.symbol.index());
+        let prefix = self.format.own_prefix();
+        let function = self.symbol.index();
         std::fmt::from_fn(move |out| write!(out, "{prefix}{function}_{}", label.index() + 1))
     }
 

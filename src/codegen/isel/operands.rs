@@ -127,7 +127,7 @@ impl<T: Target> Selector<'_, T> {
     }
 
     /// Declares that the instruction addresses a slot or moves the stack pointer.
-    pub fn touch_frame(&mut self) {
+    pub fn use_frame(&mut self) {
         self.next.needs_frame = true;
     }
 
@@ -135,7 +135,7 @@ impl<T: Target> Selector<'_, T> {
     pub fn make_call(&mut self) {
         let all = RegSet::class(Class::Int) | RegSet::class(Class::Float);
         self.clobber(all - self.settings.registers().callee_saved);
-        self.touch_frame();
+        self.use_frame();
         self.next.is_call = true;
     }
 }

@@ -193,8 +193,10 @@ impl Checker<'_> {
     fn undo_inst(&self, inst: usize, with_uses: bool, demands: &mut Demands) -> Verdict {
         let with_role = |role| self.operands(inst).filter(move |(it, _)| it.role == role);
         let read = |role, demands: &mut Demands| {
-            let uses = with_role(role).filter(|_| with_uses);
-            uses.for_each(|(operand, location)| add(demands, location, operand.vreg));
+            if with_uses {
+                with_role(role)
+                    .for_each(|(operand, location)| add(demands, location, operand.vreg));
+            }
         };
         let write = |role, demands: &mut Demands| {
             with_role(role)

@@ -1,6 +1,8 @@
 //! The control-flow graph: the reachable blocks in reverse postorder, and their predecessors.
 
-use crate::base::{Id, IdVec};
+use std::ops::Range;
+
+use crate::base::{Id, IdVec, Reused, reused};
 use crate::ir::{Block, Function};
 
 /// An edge into a block, with the predecessor that it comes from.
@@ -32,10 +34,10 @@ const UNREACHABLE: u32 = u32::MAX;
 pub(crate) struct Cfg {
     /// The reachable blocks in reverse postorder. Each comes before its successors, except along
     /// back edges.
-    pub order: Vec<Block>,
+    pub order: Reused<Vec<Block>>,
     pub has_cycles: bool,
-    nodes: IdVec<Block, Node>,
-    preds: Vec<Pred>,
+    nodes: Reused<IdVec<Block, Node>>,
+    preds: Reused<Vec<Pred>>,
 }
 
 impl Cfg {
@@ -45,20 +47,26 @@ impl Cfg {
             first_pred: 0,
             pred_count: 0,
         };
-        let mut nodes = IdVec::filled(func.blocks.len(), unseen);
-        let mut order = Vec::with_capacity(func.blocks.len());
-        let mut stack = Vec::with_capacity(func.blocks.len().min(64));
-        stack.push((func.entry(), func.edges(func.entry()).iter()));
-        while let Some((block, edges)) = stack.last_mut() {
+        let mut nodes = reused!(IdVec<Block, Node>, func.blocks.len(), unseen);
+        let mut order = reused!(Vec<Block>);
+        // This holds the ancestors of `block` in the search, each with its edges that are left.
+        let mut stack = reused!(Vec<(Block, Range<usize>)>);
+        let mut block = func.entry();
+        let mut edges = func[block].edges.positions();
+        loop {
             // The search takes the last edge first, so that the order follows the input.
             if let Some(edge) = edges.next_back() {
-                nodes[edge.target].pred_count += 1;
-                if nodes[edge.target].pred_count == 1 {
-                    stack.push((edge.target, func.edges(edge.target).iter()));
+                let target = func.edges[edge].target;
+                nodes[target].pred_count += 1;
+                if nodes[target].pred_count == 1 {
+                    stack.push((block, edges));
+                    block = target;
+                    edges = func[target].edges.positions();
                 }
             } else {
-                order.push(*block);
-                stack.pop();
+                order.push(block);
+                let Some(parent) = stack.pop() else { break };
+                (block, edges) = parent;
             }
         }
         order.reverse();
@@ -78,7 +86,7 @@ impl Cfg {
             block: Block::new(0),
             edge: 0,
         };
-        let mut preds = vec![placeholder; total as usize];
+        let mut preds = reused!(Vec<Pred>, total as usize, placeholder);
         let mut has_cycles = false;
         for (&block, rank) in order.iter().zip(0..) {
             for edge in func[block].edges.positions() {

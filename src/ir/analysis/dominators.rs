@@ -5,7 +5,7 @@
 //! at once. Only for an irreducible graph are the passes repeated to a fixed point.
 
 use super::Cfg;
-use crate::base::IdVec;
+use crate::base::{IdVec, Reused, reused};
 use crate::ir::Block;
 
 #[derive(Clone, Copy, Default)]
@@ -33,15 +33,15 @@ type Shortcuts = IdVec<Block, Shortcut>;
 pub(crate) struct Dominators {
     /// The tree in preorder. Siblings keep their reverse postorder, so a block still comes after
     /// its predecessors, except along back edges.
-    pub preorder: Vec<Block>,
-    nodes: IdVec<Block, Node>,
+    pub preorder: Reused<Vec<Block>>,
+    nodes: Reused<IdVec<Block, Node>>,
 }
 
 impl Dominators {
     pub fn new(cfg: &Cfg, block_count: usize) -> Dominators {
-        let nodes = IdVec::filled(block_count, Node::default());
+        let nodes = reused!(IdVec<Block, Node>, block_count, Node::default());
         let mut tree = Dominators {
-            preorder: cfg.order.clone(),
+            preorder: reused!(Vec<Block>, cfg.order.len(), cfg.order[0]),
             nodes,
         };
         let none = Shortcut {
@@ -71,10 +71,16 @@ impl Dominators {
     fn refine(&mut self, cfg: &Cfg, mut shortcuts: Option<Shortcuts>) -> bool {
         let mut changed = false;
         for &block in &cfg.order[1..] {
-            // Taking the latest predecessor first means that the tree is climbed only once.
-            let preds = cfg.preds(block).iter().rev().map(|pred| pred.block);
-            let known = preds.filter(|&pred| cfg.rank(pred) == 0 || self.parent(pred).is_some());
-            let parent = known.reduce(|a, b| self.common_ancestor(cfg, shortcuts.as_ref(), a, b));
+            let parent = match cfg.preds(block) {
+                [only] => Some(only.block),
+                // Taking the latest predecessor first means that the tree is climbed only once.
+                preds => {
+                    let preds = preds.iter().rev().map(|pred| pred.block);
+                    let known =
+                        preds.filter(|&pred| cfg.rank(pred) == 0 || self.parent(pred).is_some());
+                    known.reduce(|a, b| self.common_ancestor(cfg, shortcuts.as_ref(), a, b))
+                }
+            };
             changed |= std::mem::replace(&mut self.nodes[block].parent, parent) != parent;
             if let Some((shortcuts, parent)) = shortcuts.as_mut().zip(parent) {
                 let first = shortcuts[parent];
@@ -107,10 +113,10 @@ impl Dominators {
             if cfg.rank(a) < cfg.rank(b) {
                 std::mem::swap(&mut a, &mut b);
             }
-            let far = shortcuts
-                .map(|it| it[a].to)
-                .filter(|&it| cfg.rank(it) >= cfg.rank(b));
-            a = far.or(self.parent(a)).unwrap_or(cfg.order[0]);
+            a = match shortcuts {
+                Some(shortcuts) if cfg.rank(shortcuts[a].to) >= cfg.rank(b) => shortcuts[a].to,
+                _ => self.parent(a).unwrap_or(b),
+            };
         }
         a
     }

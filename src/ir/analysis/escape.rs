@@ -6,7 +6,7 @@
 //! out of it.
 
 use super::Cfg;
-use crate::base::IdVec;
+use crate::base::{IdVec, Reused, reused};
 use crate::ir::{BinaryOp, Block, Function, Inst, Slot, Value};
 
 /// The most that the program does with an address, or with a sum that includes it.
@@ -18,8 +18,8 @@ pub(crate) enum Exposure {
 }
 
 /// Returns whether each slot is contained.
-pub(crate) fn contained_slots(func: &Function, cfg: &Cfg) -> IdVec<Slot, bool> {
-    let mut is_contained = IdVec::filled(func.slots.len(), true);
+pub(crate) fn contained_slots(func: &Function, cfg: &Cfg) -> Reused<IdVec<Slot, bool>> {
+    let mut is_contained = reused!(IdVec<Slot, bool>, func.slots.len(), true);
     if !func.slots.is_empty() {
         let is_slot = |value| matches!(func[value], Inst::Slot(..));
         follow_addresses(func, cfg, is_slot, |object, exposure, _| {
@@ -42,7 +42,7 @@ pub(crate) fn follow_addresses(
 ) {
     // For each sum, this holds the followed address that it includes.
     type Sums = IdVec<Value, Option<Value>>;
-    let mut sums = Sums::filled(func.values.len(), None);
+    let mut sums = reused!(Sums, func.values.len(), None);
     let base = |sums: &Sums, value| sums[value].or(is_followed(value).then_some(value));
     for &block in &cfg.order {
         let mut expose = |sums: &Sums, value, exposure| {

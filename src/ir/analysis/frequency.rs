@@ -9,7 +9,7 @@
 //! scaled to add up to the frequency with which it was entered.
 
 use super::{Loop, Loops};
-use crate::base::IdVec;
+use crate::base::{IdVec, Reused, reused};
 use crate::ir::{Block, Cond, Exit, Function, Inst, Value};
 
 /// The trip count that every loop is assumed to have.
@@ -56,26 +56,26 @@ struct OpenLoop {
 
 pub(crate) struct Frequencies {
     /// How often each block runs in one call of the function.
-    pub blocks: IdVec<Block, f32>,
+    pub blocks: Reused<IdVec<Block, f32>>,
     /// How often each edge is taken in one call, indexed by the edge's position.
-    pub edges: Vec<f32>,
+    pub edges: Reused<Vec<f32>>,
     /// Every path to the block takes a branch towards a trap or a `cold` block. A low frequency
     /// does not prove as much, since it may be the product of many weak guesses.
-    pub is_cold: IdVec<Block, bool>,
+    pub is_cold: Reused<IdVec<Block, bool>>,
 }
 
 impl Frequencies {
     pub fn new(func: &Function, loops: &Loops) -> Frequencies {
         let traits = find_traits(func, loops);
         let mut this = Frequencies {
-            blocks: IdVec::filled(func.blocks.len(), 0.0),
-            edges: vec![0.0; func.edges.len()],
-            is_cold: IdVec::filled(func.blocks.len(), true),
+            blocks: reused!(IdVec<Block, f32>, func.blocks.len(), 0.0),
+            edges: reused!(Vec<f32>, func.edges.len(), 0.0),
+            is_cold: reused!(IdVec<Block, bool>, func.blocks.len(), true),
         };
         this.blocks[func.entry()] = 1.0;
         this.is_cold[func.entry()] = false;
-        let mut open = Vec::new();
-        let mut departures = Vec::new();
+        let mut open = reused!(Vec<OpenLoop>);
+        let mut departures = reused!(Vec<Departure>);
         for (&block, next) in loops.order.iter().zip(1..) {
             let mut frequency = this.blocks[block];
             if let Some(headed) = loops.headed_by(block) {
@@ -139,7 +139,8 @@ impl Frequencies {
         departures: &mut Vec<Departure>,
     ) {
         for at in func[block].edges.positions() {
-            let (target, frequency) = (func.edge(at).target, self.edges[at]);
+            let target = func.edge(at).target;
+            let frequency = self.edges[at];
             let turns_off = traits[target].is_dead_end && !traits[block].is_dead_end;
             self.is_cold[target] &= self.is_cold[block] || turns_off;
             let leaves = loops.is_exit(block, target);
@@ -177,8 +178,8 @@ impl Frequencies {
     }
 }
 
-fn find_traits(func: &Function, loops: &Loops) -> IdVec<Block, Traits> {
-    let mut traits = IdVec::filled(func.blocks.len(), Traits::default());
+fn find_traits(func: &Function, loops: &Loops) -> Reused<IdVec<Block, Traits>> {
+    let mut traits = reused!(IdVec<Block, Traits>, func.blocks.len(), Traits::default());
     for &block in loops.order.iter().rev() {
         let returns = matches!(func[block].exit, Exit::Return(_) | Exit::TailCall(..));
         let mut is_dead_end = !returns;

@@ -8,7 +8,7 @@
 use std::ops::Range;
 
 use super::Cfg;
-use crate::base::{IdVec, id};
+use crate::base::{IdVec, Reused, id, reused};
 use crate::ir::{Block, Function, Value};
 
 id! {
@@ -27,11 +27,11 @@ pub(crate) struct LoopInfo {
 }
 
 pub(crate) struct Loops {
-    pub all: IdVec<Loop, LoopInfo>,
+    pub all: Reused<IdVec<Loop, LoopInfo>>,
     /// A reverse postorder in which the blocks of each loop stand together.
-    pub order: Vec<Block>,
-    innermost: IdVec<Block, Option<Loop>>,
-    position: IdVec<Block, u32>,
+    pub order: Reused<Vec<Block>>,
+    innermost: Reused<IdVec<Block, Option<Loop>>>,
+    position: Reused<IdVec<Block, u32>>,
 }
 
 impl Loops {
@@ -39,11 +39,12 @@ impl Loops {
         let cfg = &*func.cfg();
         let block_count = func.block_count();
         let mut loops = Loops {
-            all: IdVec::default(),
-            order: cfg.order.clone(),
-            innermost: IdVec::filled(block_count, None),
-            position: IdVec::filled(block_count, u32::MAX),
+            all: reused!(IdVec<Loop, LoopInfo>),
+            order: reused!(Vec<Block>),
+            innermost: reused!(IdVec<Block, Option<Loop>>, block_count, None),
+            position: reused!(IdVec<Block, u32>, block_count, u32::MAX),
         };
+        loops.order.extend_from_slice(&cfg.order);
         if !cfg.has_cycles {
             for (&block, at) in cfg.order.iter().zip(0..) {
                 loops.position[block] = at;
@@ -51,8 +52,8 @@ impl Loops {
             return loops;
         }
         let dominators = &*func.dominators();
-        let mut outermost = IdVec::default();
-        let mut work = Vec::new();
+        let mut outermost = reused!(IdVec<Loop, Loop>);
+        let mut work = reused!(Vec<Block>);
         for &header in cfg.order.iter().rev().filter(|&&it| cfg.closes_cycle(it)) {
             let preds = cfg.preds(header).iter().map(|pred| pred.block);
             work.extend(preds.filter(|&pred| dominators.dominates(header, pred)));
@@ -109,7 +110,7 @@ impl Loops {
     /// the enclosing loop's run.
     fn arrange(&mut self, cfg: &Cfg) {
         let mut next_outside = 0;
-        let mut next_inside = IdVec::<Loop, u32>::filled(self.all.len(), 0);
+        let mut next_inside = reused!(IdVec<Loop, u32>, self.all.len(), 0);
         for &block in &cfg.order {
             if let Some(this) = self.headed_by(block) {
                 let LoopInfo { parent, span, .. } = &mut self.all[this];
@@ -150,8 +151,8 @@ impl Loops {
     }
 
     /// Returns the defining block of each value that is defined in a loop.
-    pub fn defining_blocks(&self, func: &Function) -> IdVec<Value, Option<Block>> {
-        let mut blocks = IdVec::filled(func.values.len(), None);
+    pub fn defining_blocks(&self, func: &Function) -> Reused<IdVec<Value, Option<Block>>> {
+        let mut blocks = reused!(IdVec<Value, Option<Block>>, func.values.len(), None);
         for block in self.inner_blocks() {
             func.defined_in(block)
                 .for_each(|value| blocks[value] = Some(block));

@@ -181,7 +181,8 @@ impl Verifier<'_> {
         // This is the call that a `Result` may refer to here.
         let mut call = None;
         for (&value, index) in func.body(block).iter().zip(1..) {
-            let (inst, ty) = (func[value], func.ty(value));
+            let inst = func[value];
+            let ty = func.ty(value);
             let mut verdict = match inst {
                 Inst::Copy(_) => continue,
                 Inst::Result(of, _) => demand(call == Some(of), "does not follow its call"),

@@ -1,12 +1,15 @@
 //! The inliner's last step: builds a function anew from its own body and those of the callees that
 //! the plan chose.
 //!
-//! A block is cut at each such call. The first half jumps to a copy of the callee, whose returns
-//! jump to the second half, and the call's results are that half's parameters. The originals are
-//! only read, so functions can be expanded in parallel.
+//! At such a call, the copy of the callee's entry block continues the caller's block. If the callee
+//! has one return, the caller goes on in that block in turn, so a callee of one block adds none.
+//! Otherwise its returns jump to a new block, whose parameters are the call's results.
+//!
+//! The originals are only read, so functions can be expanded in parallel. Nested calls are followed
+//! with a stack of [`Activation`]s, and not by recursion.
 
 use super::plan::{Index, Plan};
-use crate::base::List;
+use crate::base::{Reused, reused};
 use crate::ir::{Block, Cloner, Exit, Function, Inst, Value, Writer};
 use crate::machine::abi::Content;
 use crate::opt::{Context, Outcome};
@@ -15,22 +18,43 @@ use crate::opt::{Context, Outcome};
 /// it may be far above the real number.
 const MOST_RESERVED: usize = 1 << 16;
 
-/// A body that has yet to be copied.
-struct Pending {
-    callee: Index,
-    /// An empty block to start in.
-    entry: Block,
-    args: Vec<Value>,
-    /// The block that its returns jump to. It is `None` for the function that is being built.
-    onward: Option<Block>,
+/// A body that is being copied.
+struct Activation<'a> {
+    index: Index,
+    /// Its blocks that have not been finished. The first is being copied.
+    blocks: &'a [Block],
+    /// What is left of that block's instructions.
+    rest: &'a [Value],
+    /// The inlined call at which it was last suspended.
+    call: Option<Value>,
+    returns: Returning,
+}
+
+/// What the copy of a return does.
+#[derive(Clone, Copy)]
+enum Returning {
+    /// It returns, since the body is that of the function being built.
+    Out,
+    /// It is the only one, and is the last block to be copied. The caller goes on from there, with
+    /// this many results.
+    FallingThrough(usize),
+    /// It passes the results to this block, where the caller goes on.
+    To(Block),
 }
 
 struct Copier<'a> {
     plan: &'a Plan,
     context: &'a Context<'a>,
     out: Writer<'a>,
-    pending: Vec<Pending>,
-    cloner: Cloner<'a>,
+    /// The block that is being written.
+    current: Block,
+    /// The bodies that are being copied, with the innermost callee last.
+    stack: Vec<Activation<'a>>,
+    /// A cloner for each level of the stack.
+    cloners: Vec<Cloner<'a>>,
+    /// The arguments of the call that is being entered, or the results of the one that has been
+    /// left.
+    passed: Reused<Vec<Value>>,
 }
 
 impl Plan {
@@ -48,120 +72,161 @@ impl Plan {
             .totals
             .map_or(0, |it| it.size as usize)
             .min(MOST_RESERVED);
-        func.reserve(2 * size + 8, size / 2 + 8);
-        let entry = func.add_block(&body.param_types(body.entry()));
-        let pending = vec![Pending {
-            callee: index,
-            entry,
-            args: func.params(entry).to_vec(),
-            onward: None,
-        }];
+        func.reserve(size + 8, size / 3 + 8);
+        let entry = func.add_block(&[]);
+        let mut passed = reused!(Vec<Value>);
+        for &param in body.params(body.entry()) {
+            passed.push(func.add_param(entry, body.ty(param)));
+        }
         let mut copier = Copier {
             plan: self,
             context,
             out: Writer::new(func),
-            pending,
-            cloner: Cloner::new(),
+            current: entry,
+            stack: Vec::new(),
+            cloners: Vec::new(),
+            passed,
         };
-        while let Some(next) = copier.pending.pop() {
-            copier.copy_body(next);
+        copier.enter(index, Returning::Out);
+        while let Some(top) = copier.stack.pop() {
+            copier.resume(top);
         }
         Outcome::CHANGED
             | Outcome::OPENED.only_if(decision.has_news || !decision.inlined.is_empty())
     }
 }
 
-impl Copier<'_> {
-    /// Copies one body. The calls in it that are to be inlined are queued, so nesting takes no
-    /// stack.
-    fn copy_body(&mut self, pending: Pending) {
-        let callee = pending.callee;
-        let body = &self.plan.bodies[callee];
-        let decision = &self.plan.decisions[callee];
-        let order = &body.cfg().order;
+impl<'a> Copier<'a> {
+    /// Starts to copy a body into the current block, with the arguments in `passed`.
+    fn enter(&mut self, index: Index, returns: Returning) {
+        let body = &self.plan.bodies[index];
+        let blocks = &self.plan.summaries[index].blocks[..];
+        if self.cloners.len() == self.stack.len() {
+            self.cloners.push(Cloner::new());
+        }
+        let cloner = &mut self.cloners[self.stack.len()];
+        cloner.restart(Some(body));
+        for (&param, arg) in body.params(body.entry()).iter().zip(self.passed.drain(..)) {
+            cloner.rename(param, arg);
+        }
+        for &block in &blocks[1..] {
+            let copy = cloner.empty_block(self.out.func, block);
+            cloner.rename_block(block, copy);
+        }
         if body[body.entry()].is_cold {
-            self.out.func.mark_cold(pending.entry);
+            self.out.func.mark_cold(self.current);
         }
-        self.cloner.restart(Some(body));
-        self.cloner.rename_block(body.entry(), pending.entry);
-        for (&param, arg) in body.params(body.entry()).iter().zip(pending.args) {
-            self.cloner.rename(param, arg);
-        }
-        for &block in &order[1..] {
-            let copy = self.cloner.empty_block(self.out.func, block);
-            self.cloner.rename_block(block, copy);
-        }
+        let rest = body.body(body.entry());
+        self.stack.push(Activation {
+            index,
+            blocks,
+            rest,
+            call: None,
+            returns,
+        });
+    }
 
-        for &block in order {
-            let mut current = self.cloner.block(block);
-            for &value in body.body(block) {
-                self.out.func.loc = body.values[value].loc;
-                // This is which of an inlined call's results the value is.
-                let index = match body[value] {
-                    Inst::Call(..) if let Some(inner) = decision.inlined_at(value) => {
-                        current = self.cut(body, value, inner, current);
-                        0
+    /// Goes on copying a body that has been taken off the stack, until it ends or comes to a call
+    /// that is to be inlined.
+    fn resume(&mut self, mut this: Activation<'a>) {
+        let body = &self.plan.bodies[this.index];
+        let decision = &self.plan.decisions[this.index];
+        let cloner = &mut self.cloners[self.stack.len()];
+        loop {
+            while let Some(&value) = this.rest.split_off_first() {
+                if let Inst::Call(..) = body[value] {
+                    if let Some(callee) = decision.inlined_at(value) {
+                        return self.call(this, value, callee);
+                    } else if let Some(remark) = decision.remarks.get(&value) {
+                        self.out.func.remarks.push((self.current, remark.clone()));
                     }
-                    Inst::Result(call, index) if decision.inlined_at(call).is_some() => index,
-                    _ => {
-                        let copy = self.cloner.inst(self.out.func, value);
-                        if pending.onward.is_some() {
-                            self.out.func[copy].forget_invariance();
-                        }
-                        if let Some(remark) = decision.remarks.get(&value) {
-                            self.out.func.remarks.push((current, remark.clone()));
-                        }
-                        self.out.keep(copy);
-                        continue;
-                    }
-                };
-                if let Some(&result) = self.out.func.params(current).get(usize::from(index)) {
-                    self.cloner.rename(value, result);
                 }
+                let copy = cloner.inst(self.out.func, value);
+                if !matches!(this.returns, Returning::Out) {
+                    self.out.func[copy].forget_invariance();
+                }
+                self.out.keep(copy);
             }
-            self.out.finish(current);
+
+            let block = this.blocks[0];
             let func = &mut *self.out.func;
-            if let (Exit::Return(values), Some(onward)) = (body[block].exit, pending.onward) {
-                // The caller may ignore the result.
-                let (wanted, _) = values.split_at(func.params(onward).len());
-                let args = self.cloner.list(func, wanted);
-                func.set_jump(current, onward, args);
-                func.set_exit_loc(current, body[block].loc);
-            } else {
-                self.cloner.exit(func, block, current);
+            match (body[block].exit, this.returns) {
+                (Exit::Return(values), Returning::FallingThrough(count)) => {
+                    let results = body[values][..count].iter();
+                    self.passed
+                        .extend(results.map(|&it| cloner.value(func, it)));
+                    return self.leave();
+                }
+                (Exit::Return(values), Returning::To(onward)) => {
+                    // The caller may ignore the result.
+                    let (wanted, _) = values.split_at(func.params(onward).len());
+                    let args = cloner.list(func, wanted);
+                    func.set_jump(self.current, onward, args);
+                    func.set_exit_loc(self.current, body[block].loc);
+                }
+                _ => cloner.exit(func, block, self.current),
             }
+            self.out.finish(self.current);
+            this.blocks = &this.blocks[1..];
+            let Some(&next) = this.blocks.first() else {
+                break;
+            };
+            self.current = cloner.block(next);
+            this.rest = body.body(next);
+        }
+        if let Returning::To(onward) = this.returns {
+            self.current = onward;
+            self.passed.extend_from_slice(self.out.func.params(onward));
+            self.leave();
         }
     }
 
-    /// Ends `block` with a jump to a new copy of `callee`, and returns the block that the copy
-    /// returns to.
-    fn cut(&mut self, body: &Function, call: Value, callee: Index, block: Block) -> Block {
+    /// Suspends `caller` at `call`, and starts to copy `callee` there.
+    fn call(&mut self, mut caller: Activation<'a>, call: Value, callee: Index) {
+        let body = &self.plan.bodies[caller.index];
         let Inst::Call(signature, operands) = body[call] else {
-            return block;
+            unreachable!("the plan inlines only calls")
         };
         let plan = &self.context.plans[signature];
-        let mut args = Vec::with_capacity(plan.args.len());
+        let cloner = &mut self.cloners[self.stack.len()];
+        self.out.func.loc = body.values[call].loc;
         for (&arg, piece) in body[operands][1..].iter().zip(&plan.args) {
-            let mut arg = self.cloner.value(self.out.func, arg);
+            let mut arg = cloner.value(self.out.func, arg);
             // An aggregate that is passed on the stack is the callee's own copy.
             if let Content::Copy { size, align } = piece.content {
                 let from = std::mem::replace(&mut arg, self.out.slot(size, align));
                 self.out.blit(from, arg, size);
             }
-            args.push(arg);
+            self.passed.push(arg);
         }
-        self.out.finish(block);
-        let func = &mut *self.out.func;
-        let entry = func.add_block(&[]);
-        let results: Vec<_> = plan.results.iter().map(|piece| piece.ty).collect();
-        let onward = func.add_block(&results);
-        func.set_jump(block, entry, List::EMPTY);
-        self.pending.push(Pending {
-            callee,
-            entry,
-            args,
-            onward: Some(onward),
-        });
-        onward
+        let returns = if self.plan.summaries[callee].has_one_return {
+            Returning::FallingThrough(plan.results.len())
+        } else {
+            let onward = self.out.func.add_block(&[]);
+            for piece in &plan.results {
+                self.out.func.add_param(onward, piece.ty);
+            }
+            Returning::To(onward)
+        };
+        caller.call = Some(call);
+        self.stack.push(caller);
+        self.enter(callee, returns);
+    }
+
+    /// Gives the results in `passed` to the call at which the top of the stack was suspended.
+    fn leave(&mut self) {
+        let level = self.stack.len() - 1;
+        let caller = &mut self.stack[level];
+        let cloner = &mut self.cloners[level];
+        if let (Some(call), Some(&first)) = (caller.call, self.passed.first()) {
+            cloner.rename(call, first);
+        }
+        while let Some(&value) = caller.rest.first()
+            && let Inst::Result(_, piece) = self.plan.bodies[caller.index][value]
+        {
+            cloner.rename(value, self.passed[usize::from(piece)]);
+            caller.rest = &caller.rest[1..];
+        }
+        self.passed.clear();
     }
 }

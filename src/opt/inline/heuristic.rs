@@ -29,25 +29,42 @@ const LARGEST_ADDED_FRAME: u32 = 2048;
 /// own frame.
 const LARGEST_RECURRING_FRAME: u32 = 48;
 
-// Each of these gains is a number of instructions that the callee may have beyond those of the
-// call.
-const FOR_CALL: u32 = 4;
-/// The callee makes no calls, so its caller may then need no frame.
-const FOR_LEAF: u32 = 20;
+// Each gain below is the number of instructions by which the code may grow for it.
+
+/// What it is worth to be rid of the call itself.
+struct CallGain {
+    anywhere: u32,
+    /// This is added for a call in a loop.
+    in_loop: u32,
+    /// This is added instead for a call that is expected to run twice or more for each call of its
+    /// caller.
+    hot: u32,
+}
+
+/// The callee makes no calls, so the caller's values can stay in any register.
+const FOR_LEAF: CallGain = CallGain {
+    anywhere: 20,
+    in_loop: 30,
+    hot: 90,
+};
+/// The callee makes calls, so its copy still costs the caller most of what the call did.
+const FOR_OTHER: CallGain = CallGain {
+    anywhere: 8,
+    in_loop: 8,
+    hot: 16,
+};
+/// A callee that has a loop takes far longer than its call, so the call is worth no more than this.
+const MOST_WITH_LOOP: u32 = 10;
 /// The callee has few uses, so it may be dropped.
 const FOR_FEW_USES: u32 = 4;
 /// An argument is a constant.
 const FOR_CONSTANT: u32 = 1;
 /// The callee also tests or calls that constant.
-const FOR_DECIDING: u32 = 10;
+const FOR_DECIDING: u32 = 4;
 /// An argument is the address of a slot, which may then be promoted.
 const FOR_SLOT: u32 = 12;
 /// A part of an aggregate need no longer be packed into a register.
 const FOR_PART: u32 = 8;
-/// The call is in a loop.
-const FOR_LOOP: u32 = 30;
-/// The call is expected to run at least twice for each call of its caller.
-const FOR_HOT: u32 = 90;
 
 /// The measures of a function, with all that is inlined into it.
 #[derive(Clone, Copy)]
@@ -138,21 +155,27 @@ pub(super) fn judge(
 fn gain(site: &Site, summary: &Summary, callee: Totals, plan: &CallPlan) -> u32 {
     let pieces = plan.args.iter().chain(&plan.results);
     let parts = pieces.filter(|it| matches!(it.content, Content::Part { .. }));
-    let repeated = match site.frequency {
-        2.0.. => FOR_HOT,
-        _ if site.is_in_loop => FOR_LOOP,
-        _ => 0,
+    let gains = if callee.makes_calls {
+        FOR_OTHER
+    } else {
+        FOR_LEAF
     };
-    FOR_CONSTANT * site.constants.len()
+    let mut call = gains.anywhere;
+    let is_hot = site.frequency >= 2.0;
+    if is_hot {
+        call += gains.hot;
+    } else if site.is_in_loop {
+        call += gains.in_loop;
+    }
+    // A leaf with just one loop, called from another, is often a short inner loop of that one.
+    let is_inner_loop = is_hot && !callee.makes_calls && summary.loop_count == 1;
+    if summary.loop_count > 0 && !is_inner_loop {
+        call = call.min(MOST_WITH_LOOP);
+    }
+    call + FOR_CONSTANT * site.constants.len()
         + FOR_DECIDING * site.constants.shared_with(summary.decisive)
         + FOR_SLOT * (site.slots.len() + plan.stack_size / 16)
         + FOR_PART * parts.count() as u32
-        + if callee.makes_calls {
-            FOR_CALL
-        } else {
-            FOR_LEAF
-        }
-        + repeated
 }
 
 /// A function that calls are being inlined into.

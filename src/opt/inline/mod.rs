@@ -13,5 +13,5 @@ mod heuristic;
 mod plan;
 mod summary;
 
-pub(crate) use plan::Plan;
+pub(crate) use plan::{Plan, may_be_needed};
 pub(crate) use summary::Summary;

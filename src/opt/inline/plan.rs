@@ -19,8 +19,6 @@ id! {
     Index
 }
 
-type Summaries = IdVec<Index, Summary>;
-
 /// What has been decided for one function.
 #[derive(Clone, Default)]
 pub(super) struct Decision {
@@ -51,6 +49,7 @@ impl Decision {
 
 pub(crate) struct Plan {
     pub(super) bodies: IdVec<Index, Function>,
+    pub(super) summaries: IdVec<Index, Summary>,
     pub(super) decisions: IdVec<Index, Decision>,
     /// The index of each symbol that has a body here.
     pub(super) indices: IdVec<Symbol, Option<Index>>,
@@ -64,30 +63,31 @@ impl Plan {
         module: &Module,
         context: &Context,
     ) -> Plan {
-        let mut summaries = Summaries::from(summaries);
         let mut plan = Plan {
             decisions: IdVec::filled(bodies.len(), Decision::default()),
             bodies: bodies.into(),
+            summaries: summaries.into(),
             indices: IdVec::filled(module.symbols.len(), None),
         };
         for (index, func) in plan.bodies.entries() {
             plan.indices[func.symbol] = Some(index);
         }
 
-        let order = plan.callees_first(&summaries);
+        let order = plan.callees_first();
         for &index in &order {
-            plan.spread_noreturn(index, &mut summaries, context);
+            plan.spread_noreturn(index, context);
         }
-        plan.find_exposures(&summaries, module, context);
+        plan.find_exposures(module, context);
 
-        let roots = plan.roots(module);
-        plan.count_uses(&roots, &summaries);
+        let roots = roots(module).filter_map(|symbol| plan.indices[symbol]);
+        let roots: Vec<_> = roots.collect();
+        plan.count_uses(&roots);
         for index in order {
-            plan.choose(index, &summaries, module, context);
+            plan.choose(index, module, context);
         }
         let is_kept = |&index: &Index| module.symbols[plan.bodies[index].symbol].is_kept;
         let kept = plan.bodies.ids().filter(is_kept);
-        plan.find_needed(kept.chain(roots).collect(), &summaries);
+        plan.find_needed(kept.chain(roots).collect());
         plan
     }
 
@@ -97,24 +97,23 @@ impl Plan {
     }
 
     /// Marks a function's calls of those of the module's functions that do not return.
-    fn spread_noreturn(&mut self, index: Index, summaries: &mut Summaries, context: &Context) {
-        let indices = &self.indices;
-        let returns = |symbol| match indices[symbol] {
-            Some(callee) if context.callees.is_own(symbol) => summaries[callee].returns,
+    fn spread_noreturn(&mut self, index: Index, context: &Context) {
+        let returns = |symbol| match self.indices[symbol] {
+            Some(callee) if context.callees.is_own(symbol) => self.summaries[callee].returns,
             _ => Returns::Normally,
         };
         let is_news = |site: &Site| !site.ends_in_trap && returns(site.callee) != Returns::Normally;
         let body = &mut self.bodies[index];
-        if summaries[index].sites.iter().any(is_news) && noreturn::mark(body, returns) {
+        if self.summaries[index].sites.iter().any(is_news) && noreturn::mark(body, returns) {
             sweep(body);
-            summaries[index] = Summary::new(body, context);
+            self.summaries[index] = Summary::new(body, context);
             self.decisions[index].has_news = true;
         }
     }
 
     /// Finds which private data is never written, or never has its address escape, and tells the
     /// context.
-    fn find_exposures(&mut self, summaries: &Summaries, module: &Module, context: &Context) {
+    fn find_exposures(&mut self, module: &Module, context: &Context) {
         let mut exposures = IdVec::filled(module.symbols.len(), Exposure::Escaped);
         for symbol in module
             .symbols
@@ -123,32 +122,20 @@ impl Plan {
         {
             exposures[symbol] = Exposure::Read;
         }
-        for &(symbol, exposure) in summaries.iter().flat_map(|it| &it.exposures) {
+        for &(symbol, exposure) in self.summaries.iter().flat_map(|it| &it.exposures) {
             exposures[symbol] = exposure.max(exposures[symbol]);
         }
         named_in_data(module).for_each(|symbol| exposures[symbol] = Exposure::Escaped);
         let is_contained = |it: &(Symbol, Exposure)| exposures[it.0] != Exposure::Escaped;
-        for (decision, summary) in self.decisions.iter_mut().zip(summaries.iter()) {
+        for (decision, summary) in self.decisions.iter_mut().zip(self.summaries.iter()) {
             decision.has_news |= summary.exposures.iter().any(is_contained);
         }
         context.learn(exposures);
     }
 
-    /// Returns the functions that something other than this module's code can reach.
-    fn roots(&self, module: &Module) -> Vec<Index> {
-        let is_visible = |&symbol: &Symbol| {
-            let info = &module.symbols[symbol];
-            let section = info.section.map(|it| &module.sections[it]);
-            info.binding != Binding::Local || section.is_some_and(|it| !it.is_usual_code())
-        };
-        let visible = self.bodies.iter().map(|it| it.symbol).filter(is_visible);
-        let symbols = visible.chain(named_in_data(module));
-        symbols.filter_map(|symbol| self.indices[symbol]).collect()
-    }
-
-    fn count_uses(&mut self, roots: &[Index], summaries: &Summaries) {
+    fn count_uses(&mut self, roots: &[Index]) {
         roots.iter().for_each(|&it| self.decisions[it].uses += 2);
-        for summary in summaries.iter() {
+        for summary in self.summaries.iter() {
             let calls = summary.sites.iter().map(|site| (site.callee, 1));
             for (symbol, weight) in calls.chain(summary.addressed.iter().map(|&it| (it, 2))) {
                 if let Some(index) = self.indices[symbol] {
@@ -159,17 +146,17 @@ impl Plan {
     }
 
     /// Returns the functions in a postorder of the call graph.
-    fn callees_first(&self, summaries: &Summaries) -> Vec<Index> {
-        let mut is_seen = IdVec::filled(summaries.len(), false);
-        let mut order = Vec::with_capacity(summaries.len());
+    fn callees_first(&self) -> Vec<Index> {
+        let mut is_seen = IdVec::filled(self.summaries.len(), false);
+        let mut order = Vec::with_capacity(self.summaries.len());
         let mut stack = Vec::new();
-        for start in summaries.ids() {
+        for start in self.summaries.ids() {
             let mut next = Some(start);
             loop {
                 if let Some(index) = next
                     && !std::mem::replace(&mut is_seen[index], true)
                 {
-                    stack.push((index, summaries[index].sites.iter()));
+                    stack.push((index, self.summaries[index].sites.iter()));
                 }
                 let Some((index, sites)) = stack.last_mut() else {
                     break;
@@ -197,8 +184,8 @@ impl Plan {
     }
 
     /// Chooses the calls to inline into one function.
-    fn choose(&mut self, index: Index, summaries: &Summaries, module: &Module, context: &Context) {
-        let summary = &summaries[index];
+    fn choose(&mut self, index: Index, module: &Module, context: &Context) {
+        let summary = &self.summaries[index];
         let mut decision = self.decisions[index].clone();
         let mut refuse = |site: &Site, refusal: Refusal| {
             if context.facts.wants_remarks {
@@ -218,7 +205,7 @@ impl Plan {
                 summary,
                 site,
                 &self.bodies[callee],
-                &summaries[callee],
+                &self.summaries[callee],
                 totals,
                 uses,
                 context,
@@ -252,8 +239,8 @@ impl Plan {
     }
 
     /// Marks the functions that are still used, starting from the `roots`.
-    fn find_needed(&mut self, roots: Vec<Index>, summaries: &Summaries) {
-        let mut is_seen = IdVec::filled(summaries.len(), false);
+    fn find_needed(&mut self, roots: Vec<Index>) {
+        let mut is_seen = IdVec::filled(self.summaries.len(), false);
         // Each function comes with whether it is used on its own. One that is only inlined still
         // needs what it uses.
         let mut work: Vec<_> = roots.into_iter().map(|index| (index, true)).collect();
@@ -261,7 +248,7 @@ impl Plan {
             let decision = &mut self.decisions[index];
             decision.is_needed |= is_needed;
             if !std::mem::replace(&mut is_seen[index], true) {
-                let summary = &summaries[index];
+                let summary = &self.summaries[index];
                 let call = |site: &Site| (site.callee, decision.inlined_at(site.call).is_none());
                 let addressed = summary.addressed.iter().map(|&symbol| (symbol, true));
                 for (symbol, is_needed) in summary.sites.iter().map(call).chain(addressed) {
@@ -270,6 +257,40 @@ impl Plan {
             }
         }
     }
+}
+
+/// Returns the symbols that something other than this module's code can reach.
+fn roots(module: &Module) -> impl Iterator<Item = Symbol> {
+    let is_visible = |&symbol: &Symbol| {
+        let info = &module.symbols[symbol];
+        let section = info.section.map(|it| &module.sections[it]);
+        info.binding != Binding::Local || section.is_some_and(|it| !it.is_usual_code())
+    };
+    module
+        .symbols
+        .ids()
+        .filter(is_visible)
+        .chain(named_in_data(module))
+}
+
+/// Marks the symbols that the plan might find to be needed, before any body has been read.
+/// `named_by` gives the symbols that a function names.
+pub(crate) fn may_be_needed<Names: Iterator<Item = Symbol>>(
+    module: &Module,
+    named_by: impl Fn(Symbol) -> Names,
+) -> IdVec<Symbol, bool> {
+    let mut is_reached = IdVec::filled(module.symbols.len(), false);
+    let kept = module
+        .symbols
+        .ids()
+        .filter(|&it| module.symbols[it].is_kept);
+    let mut work: Vec<_> = roots(module).chain(kept).collect();
+    while let Some(symbol) = work.pop() {
+        if !std::mem::replace(&mut is_reached[symbol], true) {
+            work.extend(named_by(symbol).filter(|&it| !is_reached[it]));
+        }
+    }
+    is_reached
 }
 
 /// Returns the symbols whose addresses are stored in data.

@@ -1,8 +1,8 @@
 //! Summarises one function for the inliner's plan: its size, its frame, and its calls.
 
-use crate::base::IdVec;
+use crate::base::{IdVec, reused};
 use crate::ir::analysis::{Exposure, Frequencies, follow_addresses};
-use crate::ir::{Block, Exit, Function, Inst, SigId, Symbol, UnaryOp, Value};
+use crate::ir::{Block, Exit, Function, Inst, SigId, Slot, Symbol, UnaryOp, Value};
 use crate::machine::abi::CallPlan;
 use crate::opt::library::Returns;
 use crate::opt::promote::LARGEST_SLOT;
@@ -66,9 +66,14 @@ pub(crate) struct Summary {
     /// It makes calls that are not in `sites`: indirect calls or tail calls.
     pub(super) makes_other_calls: bool,
     pub(super) returns: Returns,
+    pub(super) loop_count: usize,
     /// The parameters that it compares, switches on, calls or divides by. A constant for one of
     /// those lets much be folded.
     pub(super) decisive: Positions,
+    /// The reachable blocks, each after its dominators. A block that returns comes last.
+    pub(super) blocks: Vec<Block>,
+    /// Exactly one block returns.
+    pub(super) has_one_return: bool,
     pub(super) sites: Vec<Site>,
     /// The symbols that it uses other than to call them.
     pub(super) addressed: Vec<Symbol>,
@@ -89,14 +94,18 @@ impl Summary {
         let mut summary = Summary {
             returns_twice,
             needs_own_frame: returns_twice,
+            loop_count: loops.all.len(),
             returns: noreturn::returns(func),
             ..Summary::default()
         };
-        let mut is_lent = IdVec::filled(func.slots.len(), false);
-        // This counts the uses of each value, other than as the callee of a direct call.
-        let mut mentions = IdVec::<Value, u32>::filled(func.values.len(), 0);
+        summary.blocks = func.cfg().order.to_vec();
+        let is_return = |&block: &Block| matches!(func[block].exit, Exit::Return(_));
+        if let Some(at) = summary.blocks.iter().position(is_return) {
+            summary.has_one_return = !summary.blocks[at + 1..].iter().any(is_return);
+            summary.blocks[at..].rotate_left(1);
+        }
+        let mut is_lent = reused!(IdVec<Slot, bool>, func.slots.len(), false);
         for &block in &loops.order {
-            func.for_each_use(block, |operand| mentions[operand] += 1);
             let mut size = 0;
             let is_cold = frequencies.is_cold[block] && loops.innermost(block).is_none();
             match func[block].exit {
@@ -119,7 +128,6 @@ impl Summary {
                     summary.note_decisive(func, callee);
                     continue;
                 };
-                mentions[callee] -= 1;
                 let site = summary.sites.push_mut(Site {
                     call: value,
                     callee: symbol,
@@ -147,20 +155,16 @@ impl Summary {
             summary.hot_size += if is_cold { 0 } else { size };
         }
 
-        let mut is_used = IdVec::filled(func.slots.len(), false);
-        for (value, _) in mentions.entries().filter(|&(_, &count)| count > 0) {
-            match func[value] {
-                Inst::Global(symbol, _) => summary.addressed.push(symbol),
-                Inst::Slot(slot, _) if !std::mem::replace(&mut is_used[slot], true) => {
-                    summary.frame_size += func.slots[slot].size;
-                    summary.lent_size += u32::from(is_lent[slot]) * func.slots[slot].size;
-                }
-                _ => {}
+        let mut is_used = reused!(IdVec<Slot, bool>, func.slots.len(), false);
+        let pressure = walk_uses(func, &loops.order, |constant| match constant {
+            Inst::Global(symbol, _) => summary.addressed.push(symbol),
+            Inst::Slot(slot, _) if !std::mem::replace(&mut is_used[slot], true) => {
+                summary.frame_size += func.slots[slot].size;
+                summary.lent_size += u32::from(is_lent[slot]) * func.slots[slot].size;
             }
-        }
-        if summary.size > REGISTERS {
-            summary.frame_size += 8 * pressure(func, &loops.order).saturating_sub(REGISTERS);
-        }
+            _ => {}
+        });
+        summary.frame_size += 8 * pressure.saturating_sub(REGISTERS);
         let is_private = |&symbol: &Symbol| context.is_private_data(symbol);
         if summary.addressed.iter().any(is_private) {
             let is_followed = |value| matches!(func[value], Inst::Global(it, _) if is_private(&it));
@@ -207,24 +211,47 @@ impl Summary {
     }
 }
 
-/// Estimates register pressure: the most values that are between their definition and their last
-/// use at any point of `order`.
-fn pressure(func: &Function, order: &[Block]) -> u32 {
-    let mut is_live = IdVec::filled(func.values.len(), false);
-    let mut count = 0;
+/// Walks a function backwards, and calls `note_constant` once for each constant that it uses, other
+/// than as the callee of a direct call. Returns an estimate of register pressure: the most values
+/// that are between their definition and their last use at any point of `order`.
+fn walk_uses(func: &Function, order: &[Block], mut note_constant: impl FnMut(Inst)) -> u32 {
+    let mut is_used = reused!(IdVec<Value, bool>, func.values.len(), false);
+    let is_used = &mut *is_used;
+    let mut note_use = |is_used: &mut IdVec<Value, bool>, live: &mut u32, value: Value| {
+        if std::mem::replace(&mut is_used[value], true) {
+            return;
+        }
+        if func[value].is_constant() {
+            note_constant(func[value]);
+        } else {
+            *live += 1;
+        }
+    };
+    let mut live = 0;
     let mut most = 0;
     for &block in order.iter().rev() {
-        let mut mark = |value: Value, now: bool| {
-            let now = now && !func[value].is_constant();
-            count = count + u32::from(now) - u32::from(std::mem::replace(&mut is_live[value], now));
-            most = most.max(count);
-        };
-        let args = func.edges(block).iter().flat_map(|edge| &func[edge.args]);
-        args.for_each(|&arg| mark(arg, true));
-        for value in func.defined_in(block).rev() {
-            mark(value, false);
-            func.for_each_operand(value, |operand| mark(operand, true));
+        func.for_each_exit_operand(block, |it| note_use(is_used, &mut live, it));
+        for edge in func.edges(block) {
+            func[edge.args]
+                .iter()
+                .for_each(|&it| note_use(is_used, &mut live, it));
         }
+        for &value in func.body(block).iter().rev() {
+            most = most.max(live);
+            live -= u32::from(is_used[value]);
+            if let Inst::Call(_, operands) = func[value]
+                && let Inst::Global(_, 0) = func[func[operands][0]]
+            {
+                func[operands][1..]
+                    .iter()
+                    .for_each(|&it| note_use(is_used, &mut live, it));
+            } else {
+                func.for_each_operand(value, |it| note_use(is_used, &mut live, it));
+            }
+        }
+        func.params(block)
+            .iter()
+            .for_each(|&it| live -= u32::from(is_used[it]));
     }
     most
 }

@@ -4,7 +4,7 @@
 //! it goes. That shows the offsets, and leaves every later pass less to do.
 
 use super::LARGEST_SLOT;
-use crate::base::IdVec;
+use crate::base::{IdVec, Reused, reused};
 use crate::ir::fold;
 use crate::ir::{BinaryOp, Block, Function, Inst, Slot, Ty, Value};
 
@@ -42,10 +42,10 @@ pub(super) struct SlotAccess {
 }
 
 pub(super) struct Survey {
-    pub slots: IdVec<Slot, Usage>,
-    pub accesses: Vec<SlotAccess>,
+    pub slots: Reused<IdVec<Slot, Usage>>,
+    pub accesses: Reused<Vec<SlotAccess>>,
     /// The accesses to slots and to variables, in the order of the function, for SSA construction.
-    pub sites: Vec<(Block, Value)>,
+    pub sites: Reused<Vec<(Block, Value)>>,
     /// Some arithmetic has been folded into a copy.
     pub has_folded: bool,
 }
@@ -55,9 +55,9 @@ impl Survey {
     /// arithmetic on constants.
     pub fn new(func: &mut Function, is_input: bool) -> Survey {
         let mut survey = Survey {
-            slots: IdVec::filled(func.slots.len(), Usage::default()),
-            accesses: Vec::with_capacity(func.values.len() / 2),
-            sites: Vec::with_capacity(func.values.len() / 2),
+            slots: reused!(IdVec<Slot, Usage>, func.slots.len(), Usage::default()),
+            accesses: reused!(Vec<SlotAccess>),
+            sites: reused!(Vec<(Block, Value)>),
             has_folded: false,
         };
         for &block in &func.cfg().order {

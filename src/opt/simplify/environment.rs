@@ -4,7 +4,7 @@
 //! at the exception flags. So two equal float operations, or two addresses of a thread-local, can
 //! be merged only if they are in the same one.
 
-use crate::base::IdVec;
+use crate::base::{IdVec, Reused, reused};
 use crate::ir::Block;
 use crate::ir::analysis::Pred;
 
@@ -16,7 +16,7 @@ pub(super) struct Environments {
     /// The environment at the point that is being visited.
     pub current: Environment,
     count: u32,
-    at_exit: IdVec<Block, Environment>,
+    at_exit: Reused<IdVec<Block, Environment>>,
 }
 
 impl Environments {
@@ -24,7 +24,7 @@ impl Environments {
         Environments {
             current: Environment(0),
             count: 0,
-            at_exit: IdVec::filled(block_count, Environment(0)),
+            at_exit: reused!(IdVec<Block, Environment>, block_count, Environment(0)),
         }
     }
 

@@ -5,7 +5,7 @@
 //! store is dead only if a later one in its own block overwrites it unread.
 
 use super::Simplifier;
-use crate::base::{IdVec, List, Pool};
+use crate::base::{IdVec, List, Pool, Reused, reused};
 use crate::ir::analysis::Pred;
 use crate::ir::{
     Access, BinaryOp, Block, Inst, LoadOrStore, Mode, Ty, UnaryOp, Value, Width, displace,
@@ -27,10 +27,10 @@ struct Known {
 
 pub(super) struct Memory {
     /// What is known at the point that is being visited.
-    known: Vec<Known>,
+    known: Reused<Vec<Known>>,
     /// What is known at the end of each visited block, as a list in `saved`.
-    at_exit: IdVec<Block, List>,
-    saved: Pool<Known>,
+    at_exit: Reused<IdVec<Block, List>>,
+    saved: Reused<Pool<Known>>,
     /// The saved list that `known` still equals, if any. A block that changes nothing shares it.
     unchanged: Option<List>,
 }
@@ -38,9 +38,9 @@ pub(super) struct Memory {
 impl Memory {
     pub fn new(block_count: usize) -> Memory {
         Memory {
-            known: Vec::with_capacity(MOST_KNOWN),
-            at_exit: IdVec::filled(block_count, List::EMPTY),
-            saved: Pool::with_capacity(2 * block_count),
+            known: reused!(Vec<Known>),
+            at_exit: reused!(IdVec<Block, List>, block_count, List::EMPTY),
+            saved: reused!(Pool<Known>),
             unchanged: None,
         }
     }
@@ -70,6 +70,12 @@ impl Memory {
         self.at_exit[block] = self.unchanged.unwrap_or_else(|| self.saved.collect(read));
     }
 
+    /// Forgets all that is known.
+    pub fn clear(&mut self) {
+        self.known.clear();
+        self.unchanged = Some(List::EMPTY);
+    }
+
     fn remember(&mut self, known: Known) {
         if self.known.len() == MOST_KNOWN {
             self.known.remove(0);
@@ -80,7 +86,7 @@ impl Memory {
 
     /// Records a read, after which the stores that it may see are no longer dead.
     fn read(&mut self, extent: &Extent) {
-        for known in &mut self.known {
+        for known in self.known.iter_mut() {
             if known.unread.is_some() && known.extent.may_overlap(extent) {
                 known.unread = None;
             }
@@ -199,7 +205,7 @@ impl Simplifier<'_> {
                 self.memory.forget(|it| it.may_overlap(&to));
             }
             _ if self.func.effects(value).is_observable() => {
-                self.memory.forget(|_| true);
+                self.memory.clear();
                 if self.context.callees.changes_environment(self.func, value) {
                     self.environments.renew();
                 }
@@ -336,7 +342,8 @@ impl Simplifier<'_> {
         // A longer constant would take an instruction of its own.
         i32::try_from(width.signed(bits)).ok()?;
         self.func[earlier] = Inst::Copy(low.value);
-        self.memory.known.truncate(self.memory.known.len() - 2);
+        let others = self.memory.known.len() - 2;
+        self.memory.known.truncate(others);
         let value = self.func.bits(bits, Ty::int(width));
         self.store(store, Access::plain(width), value, base, offset);
         Some(())

@@ -5,6 +5,9 @@
 //! [`Simplifier::make`], as are those that the rules put in its place. So operands are always in
 //! their simplest form, and nothing needs a second look.
 //!
+//! A later run visits only the blocks that have changed since the last one. The editor tracks
+//! those.
+//!
 //! The pass needs SSA form, and sweeps when it is done. It leaves instructions in a canonical form
 //! that later passes rely on: a constant is the second operand, a constant is added and never
 //! subtracted, a constant shift count is less than the width, and a branch tests a comparison.
@@ -22,7 +25,7 @@ mod memory;
 use super::alias::Objects;
 use super::bounds::Bounds;
 use super::{Context, Outcome, sweep};
-use crate::base::{HashMap, Id, IdVec};
+use crate::base::{HashMap, Id, IdVec, Reused, reused};
 use crate::ir::analysis::{Cfg, Dominators, Pred};
 use crate::ir::fold::{self, Outcomes, Rounding};
 use crate::ir::{BinaryOp, Block, Cond, Exit, Function, Inst, Ty, UnaryOp, Value};
@@ -46,69 +49,72 @@ struct Simplifier<'a> {
     /// The block that is being visited.
     block: Block,
     /// That block's new body, so far.
-    body: Vec<Value>,
+    body: Reused<Vec<Value>>,
     /// How many rules are nested at present.
     depth: u32,
     /// The value that computes each instruction. In a preorder walk, an entry that has gone out of
     /// scope never comes back into it, so entries here and in the next two maps are simply
     /// overwritten.
-    numbered: HashMap<(Inst, Ty), (Value, Scope)>,
+    numbered: Reused<HashMap<(Inst, Ty), (Value, Scope)>>,
     /// What branches have shown about how two values compare.
-    facts: HashMap<(Value, Value), (Outcomes, Scope)>,
+    facts: Reused<HashMap<(Value, Value), (Outcomes, Scope)>>,
     /// What branches have shown about a value's range, with the block from which that holds.
-    bounds: HashMap<Value, (Bounds, Block)>,
+    bounds: Reused<HashMap<Value, (Bounds, Block)>>,
     /// The bits of each value that might be set.
-    possible: IdVec<Value, u64>,
+    possible: Reused<IdVec<Value, u64>>,
     memory: memory::Memory,
     environments: Environments,
     objects: Objects<'a>,
     /// For each edge, by position, whether it has been visited and may be taken.
-    is_taken: Vec<bool>,
-    /// A buffer for the predecessors that may reach the current block.
-    live_preds: Vec<Pred>,
+    is_taken: Reused<Vec<bool>>,
     /// The visited blocks that are the targets of back edges.
-    headers: Vec<Block>,
+    headers: Reused<Vec<Block>>,
     /// The blocks whose exits have been decided, each with the position of its edge. The graph is
     /// changed only at the end, so that the analyses stay valid.
-    decided: Vec<(Block, usize)>,
+    decided: Reused<Vec<(Block, usize)>>,
     is_changed: bool,
 }
 
 pub(crate) fn simplify(func: &mut Function, context: &Context) -> Outcome {
     let cfg = &*func.cfg();
     let dominators = &*func.dominators();
-    let size: usize = func.blocks().map(|block| func[block].body.len()).sum();
     let mut simplifier = Simplifier {
         dominators,
         context,
         block: func.entry(),
-        body: Vec::with_capacity(32),
+        body: reused!(Vec<Value>),
         depth: 0,
-        numbered: HashMap::with_capacity_and_hasher(size * 2 / 3, Default::default()),
-        facts: HashMap::with_capacity_and_hasher(cfg.order.len() / 2, Default::default()),
-        bounds: HashMap::default(),
-        possible: IdVec::filled(func.values.len() + size / 2, u64::MAX),
+        numbered: reused!(HashMap<(Inst, Ty), (Value, Scope)>),
+        facts: reused!(HashMap<(Value, Value), (Outcomes, Scope)>),
+        bounds: reused!(HashMap<Value, (Bounds, Block)>),
+        possible: reused!(IdVec<Value, u64>, func.values.len() + 16, u64::MAX),
         memory: memory::Memory::new(func.block_count()),
         environments: Environments::new(func.block_count()),
         objects: Objects::new(func, context),
-        is_taken: vec![false; func.edge_limit()],
-        live_preds: Vec::with_capacity(8),
-        headers: Vec::new(),
-        decided: Vec::new(),
+        is_taken: reused!(Vec<bool>, func.edge_limit(), false),
+        headers: reused!(Vec<Block>),
+        decided: reused!(Vec<(Block, usize)>),
         is_changed: false,
         func,
     };
+    // Growing the table step by step would cost a large function more than its lookups.
+    simplifier
+        .numbered
+        .reserve(simplifier.func.values.len() / 4);
+    let mut preds = reused!(Vec<Pred>);
     let mut unreached = None;
     for &block in &dominators.preorder {
         let is_cut_off = unreached.is_some_and(|it| dominators.dominates(it, block));
-        if !is_cut_off && !simplifier.visit_block(cfg, block) {
+        if !is_cut_off && !simplifier.visit_block(cfg, block, &mut preds) {
             unreached = Some(block);
         }
     }
     // What a loop passes back to a parameter may have turned out to be its first value.
-    for block in std::mem::take(&mut simplifier.headers) {
+    for at in 0..simplifier.headers.len() {
+        let block = simplifier.headers[at];
         simplifier.block = block;
-        let mut preds = cfg.preds(block).to_vec();
+        preds.clear();
+        preds.extend_from_slice(cfg.preds(block));
         preds.retain(|it| simplifier.is_taken[it.edge()]);
         simplifier.visit_params(&preds, true);
     }
@@ -125,46 +131,97 @@ pub(crate) fn simplify(func: &mut Function, context: &Context) -> Outcome {
 }
 
 impl Simplifier<'_> {
-    /// Simplifies a block, if it can be reached. Returns whether it can.
-    fn visit_block(&mut self, cfg: &Cfg, block: Block) -> bool {
+    /// Simplifies a block, if it can be reached, and returns whether it can. `preds` is a buffer.
+    fn visit_block(&mut self, cfg: &Cfg, block: Block, preds: &mut Vec<Pred>) -> bool {
         self.block = block;
         let is_later = |pred: &Pred| cfg.rank(pred.block) >= cfg.rank(block);
-        let mut preds = std::mem::take(&mut self.live_preds);
-        preds.clear();
-        let is_live = |pred: &&Pred| is_later(pred) || self.is_taken[pred.edge()];
-        preds.extend(cfg.preds(block).iter().filter(is_live));
-        // A back edge from a block that this one dominates is no way to reach it first.
-        let is_entered =
-            |pred: &Pred| !is_later(pred) || !self.dominators.dominates(block, pred.block);
-        let is_reached = block == self.func.entry() || preds.iter().any(is_entered);
-        if is_reached {
-            let is_cyclic = preds.last().is_some_and(is_later);
-            if is_cyclic {
-                self.headers.push(block);
+        let preds = match cfg.preds(block) {
+            [only] if !self.is_taken[only.edge()] => return false,
+            all @ ([] | [_]) => all,
+            all => {
+                preds.clear();
+                preds.extend(
+                    all.iter()
+                        .filter(|it| is_later(it) || self.is_taken[it.edge()]),
+                );
+                // A back edge from a block that this one dominates is no way to reach it first.
+                if preds
+                    .iter()
+                    .all(|it| is_later(it) && self.dominators.dominates(block, it.block))
+                {
+                    return false;
+                }
+                preds
             }
-            // The ends of later blocks are not known yet, so a cycle starts with no knowledge.
-            let known_preds = if is_cyclic { &[][..] } else { &preds };
+        };
+        let is_cyclic = preds.last().is_some_and(is_later);
+        if is_cyclic {
+            self.headers.push(block);
+        }
+        // The ends of later blocks are not known yet, so a cycle starts with no knowledge.
+        let known_preds = if is_cyclic { &[] } else { preds };
+        self.environments.enter(known_preds);
+        // An argument that only later blocks pass has yet to be simplified, so no rule may see it.
+        if !self.func[block].params.is_empty() && !preds.iter().all(is_later) {
+            self.visit_params(preds, is_cyclic);
+        }
+        if let [only] = known_preds {
+            self.learn(*only);
+        }
+        let is_skipped = self.can_skip(block);
+        if is_skipped {
+            self.skip_body();
+        } else {
             self.memory.enter(known_preds);
-            self.environments.enter(known_preds);
-            // An argument that only later blocks pass has yet to be simplified, so no rule may see
-            // it.
-            if !self.func[block].params.is_empty() && !preds.iter().all(is_later) {
-                self.visit_params(&preds, is_cyclic);
-            }
-            if let ([only], false) = (&preds[..], is_cyclic) {
-                self.learn(*only);
-            }
             for at in self.func[block].body.positions() {
                 self.visit(self.func.at(at));
             }
-            self.visit_exit();
-            self.memory.leave(block);
-            self.environments.leave(block);
+        }
+        self.visit_exit();
+        self.memory.leave(block);
+        self.environments.leave(block);
+        if is_skipped {
+            for value in self.body.drain(..) {
+                self.func.append(block, value);
+            }
+        } else {
             self.func.set_body(block, &self.body);
             self.body.clear();
         }
-        self.live_preds = preds;
-        is_reached
+        self.func.set_simplified(block, true);
+        true
+    }
+
+    /// Whether a block's body can be left as it is: it has been simplified before, and neither it
+    /// nor any of its operands has changed since. A block that leads to a changed one is visited
+    /// too, so that its values are at hand there.
+    fn can_skip(&self, block: Block) -> bool {
+        let func = &*self.func;
+        if !func[block].is_simplified
+            || func
+                .edges(block)
+                .iter()
+                .any(|it| !func[it.target].is_simplified)
+        {
+            return false;
+        }
+        let mut has_copy = false;
+        for &value in func.body(block) {
+            func.for_each_operand(value, |it| has_copy |= matches!(func[it], Inst::Copy(_)));
+        }
+        !has_copy
+    }
+
+    /// Passes over the current block's body, and finds only its known bits and its calls.
+    fn skip_body(&mut self) {
+        self.memory.clear();
+        for &value in self.func.body(self.block) {
+            let possible = self.derive_possible(value);
+            self.possible[value] = possible;
+            if self.context.callees.changes_environment(self.func, value) {
+                self.environments.renew();
+            }
+        }
     }
 
     /// Replaces each parameter that is always passed one value, or itself, with that value. For the
@@ -217,7 +274,8 @@ impl Simplifier<'_> {
             }
             let found = Outcomes::of(cond, holds);
             let known = self.fact(a, b).map_or(found, |earlier| earlier.and(found));
-            self.facts.insert((a, b), (known, self.scope()));
+            let scope = self.scope();
+            self.facts.insert((a, b), (known, scope));
         }
     }
 
@@ -373,9 +431,10 @@ impl Simplifier<'_> {
     #[inline]
     fn place(&mut self, value: Value) -> Value {
         if self.possible.len() < self.func.values.len() {
-            self.possible.resize(2 * self.func.values.len(), u64::MAX);
+            self.possible.resize(self.func.values.len() + 64, u64::MAX);
         }
-        self.possible[value] = self.derive_possible(value);
+        let possible = self.derive_possible(value);
+        self.possible[value] = possible;
         self.body.push(value);
         value
     }

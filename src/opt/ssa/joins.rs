@@ -6,7 +6,7 @@
 //! liveness alone. A variable for which both have run out, or which needs too many arguments, stays
 //! in memory.
 
-use crate::base::IdVec;
+use crate::base::{IdVec, Reused, reused};
 use crate::ir::analysis::{Cfg, Dominators};
 use crate::ir::{Block, Function, Inst, Value, Var};
 
@@ -41,7 +41,7 @@ pub(super) struct Joins {
 }
 
 /// Singly linked lists of blocks, in one vector.
-struct Chains(Vec<(Block, Chain)>);
+struct Chains(Reused<Vec<(Block, Chain)>>);
 
 /// The index of a list's head, which is the block that was added last.
 type Chain = Option<u32>;
@@ -90,9 +90,9 @@ struct Marks {
 struct Search<'a> {
     cfg: &'a Cfg,
     chains: Chains,
-    marks: IdVec<Block, Marks>,
+    marks: Reused<IdVec<Block, Marks>>,
     /// The blocks that the last search found, in the order that it found them.
-    found: Vec<Block>,
+    found: Reused<Vec<Block>>,
 }
 
 /// Finds where each variable needs a parameter. `mentions` lists every `Get` and `Set`, with its
@@ -106,9 +106,9 @@ pub(super) fn find(func: &Function, mentions: &[(Block, Value)]) -> Joins {
     }
     let mut search = Search {
         cfg,
-        chains: Chains(Vec::with_capacity(func.block_count() * 4)),
-        marks: IdVec::filled(func.block_count(), Marks::default()),
-        found: Vec::with_capacity(32),
+        chains: Chains(reused!(Vec<(Block, Chain)>)),
+        marks: reused!(IdVec<Block, Marks>, func.block_count(), Marks::default()),
+        found: reused!(Vec<Block>),
     };
     let sites = search.sort(func, mentions);
     let frontiers = search.frontiers(&func.dominators(), budget(STEPS));
@@ -159,8 +159,8 @@ pub(super) fn find(func: &Function, mentions: &[(Block, Value)]) -> Joins {
 
 impl Search<'_> {
     /// Sorts the mentions by variable.
-    fn sort(&mut self, func: &Function, mentions: &[(Block, Value)]) -> IdVec<Var, Sites> {
-        let mut sites = IdVec::filled(func.vars.len(), Sites::default());
+    fn sort(&mut self, func: &Function, mentions: &[(Block, Value)]) -> Reused<IdVec<Var, Sites>> {
+        let mut sites = reused!(IdVec<Var, Sites>, func.vars.len(), Sites::default());
         for &(block, value) in mentions {
             match func[value] {
                 Inst::Set(var, _) => _ = self.chains.push(&mut sites[var].sets, block),
@@ -175,9 +175,13 @@ impl Search<'_> {
 
     /// Computes each block's dominance frontier, as Cooper, Harvey and Kennedy do. Returns `None`
     /// if they exceed the budget.
-    fn frontiers(&mut self, dominators: &Dominators, budget: usize) -> Option<IdVec<Block, Chain>> {
+    fn frontiers(
+        &mut self,
+        dominators: &Dominators,
+        budget: usize,
+    ) -> Option<Reused<IdVec<Block, Chain>>> {
         let cfg = self.cfg;
-        let mut frontiers = IdVec::filled(self.marks.len(), None);
+        let mut frontiers = reused!(IdVec<Block, Chain>, self.marks.len(), None);
         for &block in cfg.order.iter().filter(|&&it| cfg.preds(it).len() > 1) {
             for pred in cfg.preds(block) {
                 let mut runner = Some(pred.block);

@@ -5,7 +5,7 @@
 
 mod joins;
 
-use crate::base::{IdVec, List, Pool};
+use crate::base::{IdVec, List, Pool, reused};
 use crate::ir::analysis::Dominators;
 use crate::ir::{Access, Block, Function, Inst, SlotInfo, Value, Var};
 
@@ -39,9 +39,9 @@ pub(super) fn construct_from(func: &mut Function, sites: &[(Block, Value)], user
         demote(func, sites, &joins.in_memory);
     }
     joins.params.sort_unstable();
-    let mut vars = Pool::with_capacity(joins.params.len());
+    let mut vars = reused!(Pool<Var>);
     // Each block has the variables of its new parameters, and whether its body has to be rewritten.
-    let mut blocks = IdVec::filled(func.block_count(), (List::EMPTY, users == Users::Anywhere));
+    let mut blocks = reused!(IdVec<Block, (List, bool)>, func.block_count(), (List::EMPTY, users == Users::Anywhere));
     for group in joins.params.chunk_by(|a, b| a.0 == b.0) {
         let block = group[0].0;
         blocks[block].0 = vars.collect(group.iter().map(|&(_, var)| var));
@@ -95,10 +95,10 @@ fn rename<'a>(
     joined: impl Fn(Block) -> &'a [Var],
     has_users: impl Fn(Block) -> bool,
 ) {
-    let mut current = IdVec::<Var, Option<Value>>::filled(func.vars.len(), None);
+    let mut current = reused!(IdVec<Var, Option<Value>>, func.vars.len(), None);
     // This logs each assignment, with its block and the value before it, to be undone when the walk
     // leaves that block's subtree.
-    let mut undo: Vec<(Block, Var, Option<Value>)> = Vec::with_capacity(2 * func.vars.len());
+    let mut undo = reused!(Vec<(Block, Var, Option<Value>)>);
     // A variable that nothing has set reads as zero. Any value would do, but all its users must see
     // the same one.
     let read = |func: &mut Function, value: Option<Value>, var| {
@@ -113,6 +113,7 @@ fn rename<'a>(
             undo.push((block, var, current[var].replace(param)));
         }
         if has_users(block) {
+            func.set_simplified(block, false);
             func.retain_body(block, |func, value| {
                 match func[value] {
                     Inst::Get(var) => func[value] = Inst::Copy(read(func, current[var], var)),

@@ -6,8 +6,8 @@ use crate::ir::{BinaryOp, Inst, UnaryOp, Value, Width};
 use crate::opt::bounds::Range;
 use crate::opt::induction::DEEPEST_SEARCH;
 
-/// An instruction outside the loop counts as this many levels of a search, since few are worth a
-/// look.
+/// An instruction outside the loop uses up this many levels of the search depth, so that the search
+/// does not go far outside the loop.
 const OUTER_LEVELS: u32 = DEEPEST_SEARCH / 5;
 
 impl Lanes<'_> {
@@ -105,6 +105,8 @@ impl Lanes<'_> {
         }
         let inst = self.func()[value];
         let element = match inst {
+            // A value with a constant step is not built from array elements, so it sets no lower
+            // limit.
             _ if self.linear(value).is_some() => self.narrowest,
             Inst::Load { access, .. } => access.width,
             _ if self.func().ty(value).is_float() => self.func().ty(value).width(),
@@ -122,8 +124,8 @@ impl Lanes<'_> {
         *self.element_widths.entry(value).or_insert(element)
     }
 
-    /// Returns the narrowest lanes that hold all of a value and need no packing. Wider ones are
-    /// filled by extending those.
+    /// Returns the narrowest lanes that hold all of a value and need no packing. A use that needs
+    /// wider lanes computes the value at this width and extends it.
     pub(super) fn natural_width(&mut self, value: Value) -> Width {
         self.element_width(value).max(self.range(value).width())
     }

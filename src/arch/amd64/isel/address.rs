@@ -154,7 +154,7 @@ impl Selector<'_> {
             ModeBase::Value(value) => Base::Reg(self.operand(value, role, Constraint::Register)),
             ModeBase::Symbol(symbol) => Base::Symbol(symbol),
             ModeBase::Slot(slot) => {
-                self.touch_frame();
+                self.use_frame();
                 Base::Slot(slot)
             }
         };

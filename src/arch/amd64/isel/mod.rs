@@ -80,12 +80,12 @@ impl Selector<'_> {
             ir::Inst::Fence(_) => {}
             ir::Inst::StackSave => {
                 let dst = self.write(value);
-                self.touch_frame();
+                self.use_frame();
                 self.emit(X64::SaveStack(dst));
             }
             ir::Inst::StackRestore(mark) => {
                 let mark = self.read(mark);
-                self.touch_frame();
+                self.use_frame();
                 self.emit(X64::RestoreStack(mark));
             }
             ir::Inst::Pair(low, high) => self.on_registers(FloatOp::Pair, ty, value, low, high),
@@ -115,7 +115,7 @@ impl Selector<'_> {
                     size: self.read(size),
                     dst: self.write(value),
                 };
-                self.touch_frame();
+                self.use_frame();
                 self.emit(inst);
             }
             ir::Inst::Vector(..)
