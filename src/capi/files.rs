@@ -70,7 +70,7 @@ unsafe extern "C" fn qbers_check(
     report: ReportPlace,
 ) -> bool {
     enter(report, |remarks| {
-        // SAFETY: the caller gives that many.
+        // SAFETY: the caller gives `count` sources.
         let sources = unsafe { read(sources, count) }?;
         remarks.add(&crate::check(&sources, given(options, "options")?)?);
         Ok(true)
@@ -84,7 +84,7 @@ unsafe extern "C" fn qbers_object(
     options: Option<&qbers_options>,
     report: ReportPlace,
 ) -> Option<Box<qbers_buffer>> {
-    // SAFETY: the caller gives that many.
+    // SAFETY: the caller gives `count` sources.
     unsafe { make_file(crate::object, sources, count, options, report) }
 }
 
@@ -95,7 +95,7 @@ unsafe extern "C" fn qbers_assembly(
     options: Option<&qbers_options>,
     report: ReportPlace,
 ) -> Option<Box<qbers_buffer>> {
-    // SAFETY: the caller gives that many.
+    // SAFETY: the caller gives `count` sources.
     unsafe { make_file(crate::assembly, sources, count, options, report) }
 }
 

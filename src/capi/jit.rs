@@ -1,4 +1,7 @@
 //! The C functions for linkers, modules, engines and guards. `qbers.h` documents each of them.
+//!
+//! [`enter`] turns an error or a panic into a report and a null or false result. [`given`] makes a
+//! null argument an error.
 
 use std::ffi::{CString, c_char, c_void};
 use std::mem::{MaybeUninit, take};
@@ -46,10 +49,11 @@ unsafe extern "C" fn qbers_linker_resolver(
     enter(report, |_| {
         let linker = given(linker, "linker")?;
         let resolver = given(resolver, "resolver")?;
+        // The closure must be `Send` and `Sync`, which a raw pointer is not.
         let data = data as usize;
         *linker = take(linker).resolver(move |name| {
             let name = CString::new(name).ok()?;
-            // SAFETY: the caller has promised that any thread may do this while the linker lives.
+            // SAFETY: the caller lets any thread call `resolver` while the linker lives.
             let address = unsafe { resolver(data as _, name.as_ptr()) };
             (!address.is_null()).then_some(address.cast())
         });
@@ -65,6 +69,7 @@ unsafe extern "C" fn qbers_linker_library(
 ) -> bool {
     enter(report, |_| {
         let linker = given(linker, "linker")?;
+        // The linker is cloned so that it is unchanged if the library cannot be loaded.
         // SAFETY: the caller gives a string, and trusts the library.
         *linker = unsafe { linker.clone().library(string(path, "path")?) }?;
         Ok(true)
@@ -112,7 +117,7 @@ unsafe extern "C" fn qbers_module_compile(
 ) -> Option<Box<qbers_module>> {
     enter(report, |remarks| {
         let linker = given(linker, "linker")?;
-        // SAFETY: the caller gives that many.
+        // SAFETY: the caller gives `count` sources.
         let sources = unsafe { read(sources, count) }?;
         let options = given(options, "options")?;
         let module = linker.compile(&sources, options).module()?;
@@ -129,7 +134,7 @@ unsafe extern "C" fn qbers_module_load(
     report: ReportPlace,
 ) -> Option<Box<qbers_module>> {
     enter(report, |_| {
-        // SAFETY: the caller gives that many bytes.
+        // SAFETY: the caller gives `length` bytes at `object`.
         let object = unsafe { slice(object.cast(), length, "object") }?;
         let module = given(linker, "linker")?.load(object).module()?;
         Ok(Some(Box::new(module)))
@@ -183,7 +188,7 @@ unsafe extern "C" fn qbers_engine_add(
     report: ReportPlace,
 ) -> bool {
     enter(report, |remarks| {
-        // SAFETY: the caller gives that many, and trusts the IL.
+        // SAFETY: the caller gives `count` sources, and trusts the IL.
         remarks.add(&unsafe { given(engine, "engine")?.add(&read(sources, count)?) }?);
         Ok(true)
     })
@@ -221,7 +226,7 @@ unsafe extern "C" fn qbers_engine_collect(
     report: ReportPlace,
 ) -> bool {
     enter(report, |_| {
-        // SAFETY: the header asks the same of the caller.
+        // SAFETY: `qbers.h` requires that the caller no longer runs or uses what this frees.
         unsafe { given(engine, "engine")?.collect() };
         Ok(true)
     })
@@ -266,7 +271,7 @@ unsafe extern "C" fn qbers_guard(
     let mut found = None;
     let has_returned = enter(report, |_| {
         let work = given(work, "work")?;
-        // SAFETY: the caller gives a function that takes this.
+        // SAFETY: the caller gives a function that can be called with `data`.
         guard(|| unsafe { work(data) }).inspect_err(|trap| found = Some(trap.kind))?;
         Ok(true)
     });

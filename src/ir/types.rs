@@ -308,7 +308,7 @@ impl<A> Signature<A> {
         mapped
     }
 
-    /// Does as [`Signature::map`], but reuses the allocation of `out`.
+    /// Works as [`Signature::map`] does, but reuses the allocation of `out`.
     pub fn map_into<B>(&self, out: &mut Signature<B>, mut rename: impl FnMut(&A) -> B) {
         out.result = self.result.as_ref().map(|it| it.map(&mut rename));
         out.params.clear();

@@ -4,7 +4,8 @@
 
 use super::Width;
 
-/// The type of a vector's elements.
+/// The type of a vector's elements. The integers have 8, 16, 32 and 64 bits, and the floats 32
+/// and 64.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Lane {
     Byte,
@@ -20,6 +21,7 @@ impl Lane {
         [Lane::Byte, Lane::Half, Lane::Word, Lane::Long][width as usize]
     }
 
+    /// Returns the float of a width, which should be a word or a long.
     pub fn float(width: Width) -> Lane {
         if width == Width::Long {
             Lane::Double
@@ -69,7 +71,7 @@ pub(crate) enum VectorOp {
     AndNot,
     Or,
     Xor,
-    // These four do as the scalar operations of the same names.
+    // The minima and maxima work as the scalar operations of the same names do.
     Min,
     Max,
     UMin,
@@ -78,10 +80,13 @@ pub(crate) enum VectorOp {
     Lesser,
     Abs,
     Sqrt,
-    // These four comparisons give all ones or all zeros in each lane.
+    /// Tests `a == b`. Every comparison gives all ones in a lane where it holds, and else zero.
     Equal,
+    /// Tests `a > b` on signed integers or on floats.
     Greater,
+    /// Tests `a > b` on unsigned integers.
     UGreater,
+    /// Tests `a >= b` on floats.
     AtLeast,
     /// Shifts by a constant.
     Shift(Shift, u8),
@@ -101,23 +106,27 @@ pub(crate) enum VectorOp {
     ToFloat,
     /// Converts singles to signed words.
     ToInt,
-    /// Extends half of the lanes to twice their width, or singles to doubles. From here to
-    /// `DoublesToWords`, the instruction's [`Lane`] is the narrower of the two.
+    /// Extends half of the lanes to twice their width, or singles to doubles. The instruction's
+    /// [`Lane`] is the narrower type, as it is for every conversion between widths.
     Widen {
         side: Side,
         is_signed: bool,
     },
+    /// Converts the signed words on one side of a vector to doubles.
     WordsToDoubles(Side),
     /// Joins the first operand's lanes and then the second's, each truncated to half its width.
     /// Doubles are rounded to singles.
     Narrow,
-    /// Does as `Narrow`, for lanes that are known to fit a byte as unsigned, or a half as signed.
+    /// Works as `Narrow` does, but each lane must already fit its new type: an unsigned byte or a
+    /// signed half. A target can then use an instruction that saturates.
     Pack,
+    /// Converts the first operand's doubles and then the second's to signed words.
     DoublesToWords,
     /// Takes lanes from one side of the two operands by turns.
     Interleave(Side),
+    /// Reverses the order of the lanes.
     Reverse,
-    /// Moves the second run of this many bytes down into the place of the first.
+    /// `Down(n)` moves bytes `n..2 * n` to `0..n`. The result's other bytes are unspecified.
     Down(u8),
     /// Puts a scalar in every lane.
     Splat,

@@ -20,8 +20,8 @@ use crate::base::{IdVec, Reused, reused};
 use crate::ir::analysis::Loop;
 use crate::ir::{BinaryOp, Block, Exit, Function, Inst, Ty, UnaryOp, Value, Width};
 
-/// How many levels of nested sums are searched. A cursor's address has four above the input's own
-/// sum.
+/// How many levels of nested sums are searched. Strength reduction can put four levels on top of
+/// the sum that the input had.
 const DEEPEST_SUM: u32 = 6;
 
 /// A place in the function. A *stretch* is a run of one block's instructions with no call in it,
@@ -43,17 +43,19 @@ struct Facts {
     latest: Option<u32>,
 }
 
+/// The state of the walk that finds the pointers to keep.
 struct Keeper<'a> {
     func: &'a Function,
     facts: Reused<IdVec<Value, Facts>>,
     /// The point that is being visited.
     here: Point,
     /// The start of the innermost loop around that point.
-    top: Option<Point>,
+    loop_start: Option<Point>,
     /// The pointers to keep, each with the point up to which it must be live.
     keeps: Vec<(Point, Value)>,
 }
 
+/// Inserts a `keep` at each point that [`find_keeps`] chooses.
 pub(crate) fn keep_pointers(func: &mut Function, _: &Context) -> Outcome {
     let mut keeps = find_keeps(func);
     keeps.sort_by_key(|(point, _)| (point.block, point.index));
@@ -82,12 +84,12 @@ fn find_keeps(func: &Function) -> Vec<(Point, Value)> {
         stretch: 0,
         index: 0,
     };
-    let mut tops = IdVec::<Loop, Point>::filled(loops.all.len(), start);
+    let mut loop_starts = IdVec::<Loop, Point>::filled(loops.all.len(), start);
     let mut keeper = Keeper {
         func,
         facts: reused!(IdVec<Value, Facts>, func.values.len(), Facts::default()),
         here: start,
-        top: None,
+        loop_start: None,
         keeps: Vec::new(),
     };
     for &block in &loops.order {
@@ -97,9 +99,9 @@ fn find_keeps(func: &Function) -> Vec<(Point, Value)> {
             index: 0,
         };
         if let Some(this) = loops.headed_by(block) {
-            tops[this] = keeper.here;
+            loop_starts[this] = keeper.here;
         }
-        keeper.top = loops.innermost(block).map(|it| tops[it]);
+        keeper.loop_start = loops.innermost(block).map(|it| loop_starts[it]);
         keeper.visit(block);
         // The first value of a strength-reduced address may itself lie outside its object.
         if func[block].exit == Exit::Jump
@@ -124,6 +126,7 @@ impl Keeper<'_> {
             self.facts[param].stretch = self.here.stretch;
         }
         for (index, &value) in func.body(block).iter().enumerate() {
+            // A `keep` goes after a load or a store, so that the object outlives the access.
             self.here.index = index + 1;
             match func[value] {
                 Inst::Load {
@@ -140,11 +143,12 @@ impl Keeper<'_> {
                     ..
                 } => {
                     self.note_access(address, offset);
-                    if self.top.is_some() {
+                    if self.loop_start.is_some() {
                         self.note_pointer(stored, DEEPEST_SUM);
                     }
                 }
                 Inst::Blit { .. } | Inst::Atomic { .. } | Inst::Call(..) => {
+                    // These hold the whole pointers as operands, so a `keep` can go before them.
                     self.here.index = index;
                     func.for_each_operand(value, |it| self.note_pointer(it, DEEPEST_SUM));
                     self.here.stretch += u32::from(matches!(func[value], Inst::Call(..)));
@@ -189,16 +193,21 @@ impl Keeper<'_> {
 
     /// Keeps whatever may be the pointer that `sum` was made from, if it is a sum.
     fn keep_summands(&mut self, sum: Value) {
-        if summands(self.func, sum).is_some() && !self.search(sum, DEEPEST_SUM, is_index) {
+        if summands(self.func, sum).is_none() {
+            return;
+        }
+        let has_pointer = self.keep_candidates(sum, DEEPEST_SUM, is_index);
+        if !has_pointer {
             // If every summand looks like an index, one may be a compressed pointer, which is
             // shifted or extended too.
-            self.search(sum, DEEPEST_SUM, |_| false);
+            self.keep_candidates(sum, DEEPEST_SUM, |_| false);
         }
     }
 
-    /// Keeps the summands of `sum` that are not ruled out. Returns whether any may be a pointer. A
-    /// sum that includes a slot or a symbol needs nothing kept, as no collector frees those.
-    fn search(&mut self, sum: Value, depth: u32, is_ruled_out: fn(Inst) -> bool) -> bool {
+    /// Keeps each summand of `sum` that is neither constant nor ruled out, looking through `depth`
+    /// levels of nested sums. Returns whether it found a possible pointer. A slot or a symbol
+    /// counts as one, but then the sum needs nothing kept, as no collector frees those.
+    fn keep_candidates(&mut self, sum: Value, depth: u32, is_ruled_out: fn(Inst) -> bool) -> bool {
         let func = self.func;
         let Some(parts) = summands(func, sum) else {
             return false;
@@ -215,7 +224,7 @@ impl Keeper<'_> {
                 continue;
             }
             if depth > 0 && summands(func, part).is_some() {
-                let is_derived = self.search(part, depth - 1, is_ruled_out);
+                let is_derived = self.keep_candidates(part, depth - 1, is_ruled_out);
                 // The input may have held this sum itself, such as a heap's base plus an offset.
                 if is_derived && self.facts[part].stretch != self.here.stretch {
                     self.keep(part);
@@ -234,8 +243,8 @@ impl Keeper<'_> {
     fn keep(&mut self, pointer: Value) {
         let facts = &mut self.facts[pointer];
         // One use in a loop keeps a value that is defined outside it alive throughout the loop.
-        let point = match self.top {
-            Some(top) if facts.stretch < top.stretch => top,
+        let point = match self.loop_start {
+            Some(start) if facts.stretch < start.stretch => start,
             _ => self.here,
         };
         match facts.latest.map(|at| &mut self.keeps[at as usize].0) {
@@ -260,7 +269,7 @@ fn summands(func: &Function, value: Value) -> Option<impl Iterator<Item = Value>
     (func.ty(value) == Ty::Long).then(|| parts.into_iter().take(count))
 }
 
-/// Whether an instruction looks like an index rather than a pointer.
+/// Returns whether an instruction looks like an index rather than a pointer.
 fn is_index(inst: Inst) -> bool {
     match inst {
         Inst::Binary(op, ..) => matches!(op, BinaryOp::Mul | BinaryOp::Shl),

@@ -69,7 +69,7 @@ impl Marker<'_> {
         value
     }
 
-    /// Does as `mark`, for a value that the walk may have passed.
+    /// Works as `mark` does, for a value that the walk may have passed.
     fn mark_late(&mut self, func: &Function, value: Value) -> Value {
         let value = func.resolve(value);
         if !std::mem::replace(&mut self.is_live[value], true) {

@@ -1,11 +1,12 @@
 //! The selection driver for `-O1` and `-O2`, which walks a function backwards.
 //!
-//! It needs swept SSA whose calls have been lowered. It leaves a [`mach::Function`] with the opcode
-//! of each instruction, and notes in the frame which slots are used.
+//! It needs SSA that has been swept of dead code, and whose calls have been lowered. It leaves a
+//! [`mach::Function`] with the opcode of each instruction, and notes in the frame which slots are
+//! used.
 //!
 //! Going backwards, every use is seen before its definition. A value is computed only if it has an
-//! effect or some instruction has asked for its register, so one that all its users have absorbed
-//! just disappears.
+//! effect or some instruction has asked for its register, so one that all its users have
+//! *absorbed*, that is, computed as part of their own instructions, just disappears.
 
 use super::{Driver, Selector};
 use crate::base::{Id, IdVec, List};
@@ -21,18 +22,20 @@ use crate::machine::{Class, Size};
 pub(in crate::codegen) struct ValueInfo {
     /// The value's register, once an instruction has asked for it.
     pub(super) vreg: Option<VReg>,
-    /// The defining block. For a constant, it is the block or loop header that `vreg` serves.
+    /// The defining block. For a constant, it is the block, or the header of the loop, whose uses
+    /// share `vreg`.
     pub(super) block: Option<ir::Block>,
     /// The number of block starts and observable effects before the value. Memory does not change
     /// between two values of the same epoch.
     pub(super) epoch: u32,
-    /// The number of block starts and calls up to the value.
+    /// The number of block starts and calls up to the value. Two values with the same number are in
+    /// one block, with no call between them.
     pub(super) call_epoch: u32,
     /// The number of uses, which saturates.
     pub(super) uses: u8,
     /// Whether the value has an effect, and so must be computed even if nothing uses it.
     is_observable: bool,
-    /// Whether `vreg` holds a constant, and so serves only `block`.
+    /// Whether `vreg` holds a constant, and so is only for the uses that `block` stands for.
     is_constant: bool,
 }
 
@@ -49,11 +52,12 @@ pub(super) struct Backward<'a, T: Target> {
     pub epoch: u32,
     pub call_epoch: u32,
     /// For each block, whether a call that ends it needs the frame, and so cannot become a jump.
-    /// `None` means that no call may become one.
+    /// `None` means that no call may become a jump.
     pub frame_keepers: Option<IdVec<ir::Block, bool>>,
 }
 
-/// Selects `func` into the generator's machine function.
+/// Selects `func` into the generator's machine function. `bound` is the result of binding the
+/// function to its calling convention.
 pub(in crate::codegen) fn select<T: Target>(
     generator: &mut Generator<T>,
     func: &ir::Function,
@@ -88,6 +92,7 @@ pub(in crate::codegen) fn select<T: Target>(
         frame_keepers: None,
     };
     backward.survey();
+    // A sibling call frees the frame first, and its callee might have a pointer to a slot.
     if settings.makes_sibling_calls && !backward.frame.has_slots() {
         backward.frame_keepers = Some(settings.callees.frame_keepers(func, &func.cfg()));
     }
@@ -109,12 +114,14 @@ pub(in crate::codegen) fn select<T: Target>(
     drop(selector);
 
     out.operands = operands;
+    // Put the instructions in forward order, and make the blocks' positions match.
     out.insts.reverse();
     ops.reverse();
     for block in out.blocks.iter_mut() {
         let reversed = block.insts.positions();
         block.insts = List::spanning(ops.len() - reversed.end..ops.len() - reversed.start);
     }
+    // A loop's blocks are consecutive, so its instructions are too.
     for info in loops.all.iter() {
         let blocks =
             mach::Block::new(info.span.start as usize)..mach::Block::new(info.span.end as usize);
@@ -228,7 +235,8 @@ impl<T: Target> Backward<'_, T> {
         }
     }
 
-    /// Does the work of [`Self::vreg`] for a constant, an alias or a value's first use.
+    /// Does the work of [`Self::vreg`] for a constant, a value's first use, or an *alias*: a value
+    /// that its operand's register already holds.
     #[inline(never)]
     fn find_vreg(&mut self, mut value: Value, block: ir::Block) -> VReg {
         let constant = loop {
@@ -305,6 +313,7 @@ impl<'a, T: Target> Selector<'a, T> {
             backward.call_epoch = info.call_epoch;
             self.in_order(func.values[value].loc, |this| match func[value] {
                 Inst::Call(..) => this.select_call(value, &body[at + 1..]),
+                // `select_call` defines all of a call's results.
                 Inst::Result(..) => {}
                 // A constant, such as the address of a stack argument, needs no keeping alive.
                 Inst::Keep(pointer) if func[func.resolve(pointer)].is_constant() => {}

@@ -43,7 +43,7 @@ impl Definition {
         all
     }
 
-    /// Does as [`Self::all`] does for a table of symbols, with no names of sources.
+    /// Works as [`Self::all`] does for a table of symbols, with no names of sources.
     pub(crate) fn among(
         symbols: &Symbols,
         mut signature: impl FnMut(Symbol) -> Option<Prototype>,

@@ -15,7 +15,7 @@ use crate::ir::{AbiType, Aggregate, MemberKind, Prototype, UnaryOp};
 /// The type of a parameter, a result or a field.
 #[derive(Clone, Debug)]
 pub enum Shape {
-    /// A number, or an environment. A field of type `b` or `h` counts as unsigned. A
+    /// A number, or the IL's `env` parameter. A field of type `b` or `h` counts as unsigned. A
     /// [`Type::Aggregate`] from the builder counts as an address.
     Scalar(Type),
     /// A structure, a union or an opaque type.
@@ -77,14 +77,15 @@ impl CallTypes {
     }
 }
 
-/// Returns whether code that calls one signature can call the other. Aggregates are compared by
-/// their fields, and not by their names.
+/// Returns whether a call that was compiled for signature `a` also suits a function of signature
+/// `b`. Aggregates are compared by their fields, and not by their names.
 pub(super) fn is_alike(a: &Prototype, b: &Prototype) -> bool {
     let counts = |it: &Prototype| (it.params.len(), it.named, it.result.is_some());
     let mut pairs = a.types().zip(b.types());
     counts(a) == counts(b)
         && pairs.all(|pair| match pair {
             (AbiType::Aggregate(a), AbiType::Aggregate(b)) => a.has_fields_of(b),
+            // At most one is an aggregate. Erasing its layout makes the types comparable.
             (a, b) => a.map(|_| ()) == b.map(|_| ()),
         })
 }
@@ -92,8 +93,10 @@ pub(super) fn is_alike(a: &Prototype, b: &Prototype) -> bool {
 impl Layout {
     /// Lays out a structure as C would. Each field is a type and a number of elements.
     pub fn new(fields: &[(Shape, u32)]) -> Layout {
+        // A structure is not a union, so no field starts a variant. Only the fields align it.
         let member = |(ty, count): &(Shape, u32)| (MemberKind::of(ty.passed()), *count, false);
-        Layout(lay_out("struct", 1, fields.iter().map(member), false).into())
+        let least_align = 1;
+        Layout(lay_out("struct", least_align, fields.iter().map(member), false).into())
     }
 
     /// Returns the offset, the type and the number of elements of each field. The fields of a union

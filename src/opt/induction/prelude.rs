@@ -266,8 +266,8 @@ impl<'a> Prelude<'a> {
         }
     }
 
-    /// Does as [`Prelude::supply`] for a block that does not dominate later users. The block gets
-    /// copies of its own, and this returns the copy of `value`.
+    /// Works as [`Prelude::supply`] does, for a block that does not dominate later users. The block
+    /// gets copies of its own, and this returns the copy of `value`.
     pub fn supply_apart(&mut self, block: Block, value: Value) -> Value {
         for needed in self.needed_for(value, |it| self.copies.contains_key(&(block, it))) {
             let mut inst = self.func[needed];

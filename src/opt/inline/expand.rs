@@ -14,18 +14,18 @@ use crate::ir::{Block, Cloner, Exit, Function, Inst, Value, Writer};
 use crate::machine::abi::Content;
 use crate::opt::{Context, Outcome};
 
-/// The most instructions to reserve room for. A size also counts the aggregates that calls pass, so
-/// it may be far above the real number.
+/// The most instructions to reserve room for. The plan's estimate of a function's size also counts
+/// the aggregates that calls pass, so it may be far above the number of instructions.
 const MOST_RESERVED: usize = 1 << 16;
 
 /// A body that is being copied.
 struct Activation<'a> {
     index: Index,
-    /// Its blocks that have not been finished. The first is being copied.
+    /// The body's blocks that have not been finished. The first is being copied.
     blocks: &'a [Block],
     /// What is left of that block's instructions.
     rest: &'a [Value],
-    /// The inlined call at which it was last suspended.
+    /// The inlined call at which the copying was last suspended.
     call: Option<Value>,
     returns: Returning,
 }
@@ -33,15 +33,16 @@ struct Activation<'a> {
 /// What the copy of a return does.
 #[derive(Clone, Copy)]
 enum Returning {
-    /// It returns, since the body is that of the function being built.
+    /// The copy returns, since the body is that of the function being built.
     Out,
-    /// It is the only one, and is the last block to be copied. The caller goes on from there, with
-    /// this many results.
+    /// The body's only return ends the last block to be copied, so it needs no jump. The caller
+    /// goes on in that block, with this many results.
     FallingThrough(usize),
-    /// It passes the results to this block, where the caller goes on.
+    /// The copy jumps with the results to this block, where the caller goes on.
     To(Block),
 }
 
+/// The state of the expansion of one function.
 struct Copier<'a> {
     plan: &'a Plan,
     context: &'a Context<'a>,
@@ -50,7 +51,7 @@ struct Copier<'a> {
     current: Block,
     /// The bodies that are being copied, with the innermost callee last.
     stack: Vec<Activation<'a>>,
-    /// A cloner for each level of the stack.
+    /// For each level of the stack, the map from its body's values and blocks to their copies.
     cloners: Vec<Cloner<'a>>,
     /// The arguments of the call that is being entered, or the results of the one that has been
     /// left.
@@ -58,13 +59,15 @@ struct Copier<'a> {
 }
 
 impl Plan {
-    /// Fills in a function that has no blocks yet.
+    /// Fills in `func`, which has no blocks yet, with its body from the plan and the callees that
+    /// are inlined into it. Does nothing if the plan has no body for it.
     pub fn expand(&self, func: &mut Function, context: &Context) -> Outcome {
         let Some(index) = self.indices[func.symbol] else {
             return Outcome::UNCHANGED;
         };
         let body = &self.bodies[index];
         let decision = &self.decisions[index];
+        // The copy inherits these properties from the bodies in the plan.
         func.calls_lowered = true;
         func.is_swept = true;
         func.first_loc = body.first_loc;
@@ -91,8 +94,8 @@ impl Plan {
         while let Some(top) = copier.stack.pop() {
             copier.resume(top);
         }
-        Outcome::CHANGED
-            | Outcome::OPENED.only_if(decision.has_news || !decision.inlined.is_empty())
+        let has_new_work = decision.has_new_facts || !decision.inlined.is_empty();
+        Outcome::CHANGED | Outcome::OPENED.only_if(has_new_work)
     }
 }
 
@@ -142,6 +145,7 @@ impl<'a> Copier<'a> {
                     }
                 }
                 let copy = cloner.inst(self.out.func, value);
+                // A load is `invariant` only during one call, and the caller outlasts that.
                 if !matches!(this.returns, Returning::Out) {
                     self.out.func[copy].forget_invariance();
                 }
@@ -187,10 +191,10 @@ impl<'a> Copier<'a> {
         let Inst::Call(signature, operands) = body[call] else {
             unreachable!("the plan inlines only calls")
         };
-        let plan = &self.context.plans[signature];
+        let abi_plan = &self.context.plans[signature];
         let cloner = &mut self.cloners[self.stack.len()];
         self.out.func.loc = body.values[call].loc;
-        for (&arg, piece) in body[operands][1..].iter().zip(&plan.args) {
+        for (&arg, piece) in body[operands][1..].iter().zip(&abi_plan.args) {
             let mut arg = cloner.value(self.out.func, arg);
             // An aggregate that is passed on the stack is the callee's own copy.
             if let Content::Copy { size, align } = piece.content {
@@ -200,10 +204,10 @@ impl<'a> Copier<'a> {
             self.passed.push(arg);
         }
         let returns = if self.plan.summaries[callee].has_one_return {
-            Returning::FallingThrough(plan.results.len())
+            Returning::FallingThrough(abi_plan.results.len())
         } else {
             let onward = self.out.func.add_block(&[]);
-            for piece in &plan.results {
+            for piece in &abi_plan.results {
                 self.out.func.add_param(onward, piece.ty);
             }
             Returning::To(onward)
@@ -221,6 +225,7 @@ impl<'a> Copier<'a> {
         if let (Some(call), Some(&first)) = (caller.call, self.passed.first()) {
             cloner.rename(call, first);
         }
+        // The call itself stands for its first result. `Result`s right after it give the others.
         while let Some(&value) = caller.rest.first()
             && let Inst::Result(_, piece) = self.plan.bodies[caller.index][value]
         {

@@ -25,14 +25,15 @@ pub(super) struct Decision {
     /// The function's measures, with all that is inlined into it. They are `None` until it is
     /// planned.
     pub totals: Option<Totals>,
-    /// Its calls lead to a cycle, or to code that might call it back.
+    /// Whether its calls lead to a cycle, or to code that might call it back.
     may_recur: bool,
     /// How many calls it has. Any other use, such as being exported, counts as two.
     uses: u32,
-    /// It has to be compiled, because not all of its uses are inlined.
+    /// Whether it has to be compiled, because not all of its uses are inlined.
     is_needed: bool,
-    /// What has been learnt about the module gives its passes more to do.
-    pub has_news: bool,
+    /// Whether facts about the whole module give its passes more to do: a callee does not return,
+    /// or the address of some data that it uses never escapes.
+    pub has_new_facts: bool,
     /// The calls to inline, sorted, each with its callee.
     pub inlined: Vec<(Value, Index)>,
     /// Why each of the other calls is not inlined. This is filled in only for dumps.
@@ -96,18 +97,21 @@ impl Plan {
         self.indices[symbol].is_some_and(|index| self.decisions[index].is_needed)
     }
 
-    /// Marks a function's calls of those of the module's functions that do not return.
+    /// Marks each of a function's calls whose callee is in the module and does not return.
     fn spread_noreturn(&mut self, index: Index, context: &Context) {
         let returns = |symbol| match self.indices[symbol] {
             Some(callee) if context.callees.is_own(symbol) => self.summaries[callee].returns,
             _ => Returns::Normally,
         };
-        let is_news = |site: &Site| !site.ends_in_trap && returns(site.callee) != Returns::Normally;
+        let is_unmarked_noreturn =
+            |site: &Site| !site.ends_in_trap && returns(site.callee) != Returns::Normally;
         let body = &mut self.bodies[index];
-        if self.summaries[index].sites.iter().any(is_news) && noreturn::mark(body, returns) {
+        if self.summaries[index].sites.iter().any(is_unmarked_noreturn)
+            && noreturn::mark(body, returns)
+        {
             sweep(body);
             self.summaries[index] = Summary::new(body, context);
-            self.decisions[index].has_news = true;
+            self.decisions[index].has_new_facts = true;
         }
     }
 
@@ -128,7 +132,7 @@ impl Plan {
         named_in_data(module).for_each(|symbol| exposures[symbol] = Exposure::Escaped);
         let is_contained = |it: &(Symbol, Exposure)| exposures[it.0] != Exposure::Escaped;
         for (decision, summary) in self.decisions.iter_mut().zip(self.summaries.iter()) {
-            decision.has_news |= summary.exposures.iter().any(is_contained);
+            decision.has_new_facts |= summary.exposures.iter().any(is_contained);
         }
         context.learn(exposures);
     }

@@ -381,8 +381,8 @@ impl Simplifier<'_> {
         value
     }
 
-    /// Does as `make`, but applies only the rule that the others rely on: a constant count is less
-    /// than the width.
+    /// Works as `make` does, but applies only the rule that the others rely on: a constant count is
+    /// less than the width.
     #[cold]
     fn make_as_it_is(&mut self, mut inst: Inst, ty: Ty) -> Value {
         if let Inst::Binary(op, _, count) = &mut inst

@@ -30,9 +30,10 @@ pub(super) fn construct(func: &mut Function) {
     construct_from(func, &sites, Users::Anywhere);
 }
 
-/// Does as [`construct`], for a caller that knows where the variables are mentioned. `sites` has
-/// every `Get` and `Set`, and may have other values. Those of one block must be together and in
-/// order, except that its `Set`s may come later than all its `Get`s.
+/// Works as [`construct`] does, for a caller that knows where the variables are mentioned.
+///
+/// `sites` has every `Get` and `Set`, and may have other values. Those of one block must be
+/// together and in order, except that its `Set`s may come later than all its `Get`s.
 pub(super) fn construct_from(func: &mut Function, sites: &[(Block, Value)], users: Users) {
     let mut joins = joins::find(func, sites);
     if !joins.in_memory.is_empty() {

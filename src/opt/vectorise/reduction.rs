@@ -1,13 +1,17 @@
 //! Recognises reductions: integers that a loop folds one term into in each iteration, as a sum
 //! does. The operations are associative and commutative, so each lane can fold its own terms.
+//!
+//! A term that the loop does not compute as such, like the `-x` of `sum - x`, is added as a
+//! *virtual* value: one that counts as computed in each iteration, but is in no block.
 
 use crate::base::HashMap;
 use crate::ir::{BinaryOp, Inst, UnaryOp, Value};
 use crate::opt::bounds::Range;
 use crate::opt::induction::Induction;
 
+/// A value that each iteration updates to `param op terms[0] op terms[1] ...`.
 pub(super) struct Reduction {
-    /// The parameter of the header that carries it.
+    /// The parameter of the loop's header that carries the running value.
     pub param: Value,
     /// The value that the latch passes to the parameter.
     pub result: Value,
@@ -31,6 +35,7 @@ pub(super) fn identity(op: BinaryOp, range: Range) -> i64 {
 /// An attempt to read a parameter as a reduction by one operator.
 struct Search<'a, 'b> {
     induction: &'a mut Induction<'b>,
+    /// For each parameter of a join within the loop, the select that it amounts to.
     choices: &'a HashMap<Value, Value>,
     param: Value,
     op: BinaryOp,
@@ -38,7 +43,7 @@ struct Search<'a, 'b> {
 
 impl Search<'_, '_> {
     /// Returns the terms that have been folded into the parameter to give `value`, or `None` if it
-    /// is made in some other way.
+    /// is made in some other way, or takes more than `depth` steps to trace back.
     fn terms(&mut self, value: Value, depth: u8) -> Option<Vec<Value>> {
         if value == self.param {
             return Some(Vec::new());
@@ -60,7 +65,11 @@ impl Search<'_, '_> {
             ),
             // A conditional update folds in a select, whose other side is the identity.
             Inst::Select(condition, a, b) => {
-                let select = Inst::Select(condition, self.term(a, depth)?, self.term(b, depth)?);
+                let select = Inst::Select(
+                    condition,
+                    self.folded_terms(a, depth)?,
+                    self.folded_terms(b, depth)?,
+                );
                 (Vec::new(), self.induction.add_virtual(select, ty))
             }
             _ => return None,
@@ -69,20 +78,21 @@ impl Search<'_, '_> {
         Some(terms)
     }
 
-    /// Does as `terms`, but folds them into one value.
-    fn term(&mut self, value: Value, depth: u8) -> Option<Value> {
+    /// Folds the [`Self::terms`] of `value` into one value, which is the identity if it has none.
+    fn folded_terms(&mut self, value: Value, depth: u8) -> Option<Value> {
         let terms = self.terms(value, depth)?.into_iter();
         let ty = self.induction.func().ty(value);
         let folded =
             terms.reduce(|a, b| self.induction.add_virtual(Inst::Binary(self.op, a, b), ty));
-        let identity = identity(self.op, Range::whole(ty.width(), true)) as u64;
+        let signed_range = Range::whole(ty.width(), true);
+        let identity = identity(self.op, signed_range) as u64;
         Some(folded.unwrap_or_else(|| self.induction.prelude.func.bits(identity, ty)))
     }
 }
 
 impl Reduction {
     /// Returns the reduction that `param`, the header's parameter number `index`, carries, if it is
-    /// one.
+    /// one. `choices` gives the select that each parameter of a join in the loop amounts to.
     pub fn of(
         induction: &mut Induction,
         choices: &HashMap<Value, Value>,

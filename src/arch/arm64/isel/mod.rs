@@ -136,8 +136,8 @@ impl Selector<'_> {
         }
     }
 
-    /// Does as [`Self::folded`], but only if `value` has no other use, so that its instruction
-    /// disappears.
+    /// Works as [`Self::folded`] does, but only if `value` has no other use, so that its
+    /// instruction disappears.
     fn register_operand(&self, value: Value, is_arithmetic: bool) -> Option<Flexible<Value>> {
         if !self.has_one_use(value) {
             return None;

@@ -1,8 +1,10 @@
-//! Builds one function's IR, and checks each instruction as a driver hands it over.
+//! Builds one function's IR, and checks each instruction as a *driver*, which is the text reader
+//! or the builder, hands it over.
 //!
 //! The input is not in SSA form, as a temporary can be assigned again. [`temps`] turns each use of
-//! one into an IR value, [`operate`] makes the operations of the table, [`flow`] the blocks and
-//! terminators, and [`phis`] the block parameters. Errors are collected as [`Fault`]s.
+//! one into an IR value, [`operate`] makes the operations that a row of the syntax table
+//! describes, [`flow`] the blocks and terminators, and [`phis`] the block parameters. Errors are
+//! collected as [`Fault`]s.
 
 mod faults;
 mod flow;
@@ -98,7 +100,7 @@ pub(crate) struct Checker {
     temps: IdVec<Temp, TempState>,
     /// The value that each block leaves in each temporary that it assigns, in block order.
     sets: Vec<Assignment>,
-    /// The temporaries that have become variables.
+    /// The temporaries that have become IR variables, as their values cross between blocks.
     variables: Vec<Temp>,
     flow: flow::Flow,
     phis: phis::Phis,
@@ -112,6 +114,7 @@ pub(crate) struct Checker {
 }
 
 impl Checker {
+    /// Returns a checker with a placeholder function, which [`Self::begin`] replaces.
     pub fn new() -> Checker {
         Checker {
             func: Function::new(Symbol::new(0), SigId::new(0)),
@@ -211,9 +214,11 @@ impl Checker {
         value
     }
 
-    /// Returns the address of a new fixed stack slot. It is a fault if the slots exceed the limit.
+    /// Returns the address of a new fixed stack slot. It is a fault if the slots total over 1 GiB.
     pub fn slot(&mut self, size: u32, align: u32, span: Span) -> Value {
+        // Clamping keeps the rounding from overflowing, and leaves a huge size over the limit.
         let size = size.min(GIB as u32 + 1).next_multiple_of(align);
+        // Only the slot that crosses the limit is reported.
         let was_within = self.notes.slot_size <= GIB;
         self.notes.slot_size += u64::from(size);
         if was_within && self.notes.slot_size > GIB {
@@ -285,10 +290,11 @@ impl Checker {
                 });
                 return self.undefined(ty);
             }
+            // This is `Faulty`, since `operand` handles every temporary and literal.
             _ => return self.undefined(ty),
         };
-        for (op, ty) in UnaryOp::conversion(Ty::Long, ty) {
-            value = self.emit(Inst::Unary(op, value), ty);
+        for (op, step_ty) in UnaryOp::conversion(Ty::Long, ty) {
+            value = self.emit(Inst::Unary(op, value), step_ty);
         }
         value
     }

@@ -44,13 +44,17 @@ fn header(section: &Section) -> ([&[u8]; 2], object::SectionFlags) {
         _ if section.has(SectionFlags::EXECUTABLE) => pe::IMAGE_SCN_CNT_CODE,
         _ => pe::IMAGE_SCN_CNT_INITIALIZED_DATA,
     };
-    let numbered = [
+    let equivalents = [
         (SectionFlags::WRITABLE, pe::IMAGE_SCN_MEM_WRITE),
         (SectionFlags::EXECUTABLE, pe::IMAGE_SCN_MEM_EXECUTE),
         (SectionFlags::EXCLUDED, pe::IMAGE_SCN_LNK_REMOVE),
     ];
-    let present = numbered.into_iter().filter(|it| section.has(it.0));
-    let characteristics = present.fold(content | pe::IMAGE_SCN_MEM_READ, |all, it| all | it.1);
+    let mut characteristics = content | pe::IMAGE_SCN_MEM_READ;
+    for (flag, coff_flag) in equivalents {
+        if section.has(flag) {
+            characteristics |= coff_flag;
+        }
+    }
     let flags = object::SectionFlags::Coff { characteristics };
     ([b"", &section.name], flags)
 }
@@ -107,8 +111,8 @@ impl Writer<'_> {
             let size = data.size.max(1);
             let common = self.object.add_common_symbol(entry(info), size, data.align);
             self.entries[data.symbol] = Some(common);
-            let power = format!("\",{}", data.align.ilog2());
-            directives.extend([b" -aligncomm:\"", &*info.name, power.as_bytes()].concat());
+            let log_align = format!("\",{}", data.align.ilog2());
+            directives.extend([b" -aligncomm:\"", &*info.name, log_align.as_bytes()].concat());
         }
         if !directives.is_empty() {
             let section = self.add_own_section(".drectve", SectionKind::Linker);
@@ -151,25 +155,29 @@ impl Writer<'_> {
     /// Adds `.pdata`, which lists each function's start, end and unwind information, and `.xdata`,
     /// which holds that information. A function with no prologue needs no entry.
     fn add_unwind_tables(&mut self) -> Result<(), Error> {
-        let mut made = None;
+        // The two sections are added only once some function needs them.
+        let mut sections = None;
         for (place, part) in self.layout.parts() {
             let Part::Code(code) = part else { continue };
             if code.prologue.is_empty() {
                 continue;
             }
-            let [section, infos] = *made.get_or_insert_with(|| {
+            let [pdata, xdata] = *sections.get_or_insert_with(|| {
                 [".pdata", ".xdata"]
                     .map(|name| self.add_own_section(name, SectionKind::ReadOnlyData))
             });
             let bytes = unwind::info(&code.prologue);
             let info = Reference {
-                symbol: self.object.section_symbol(infos),
-                offset: self.object.append_section_data(infos, &bytes, 4),
+                symbol: self.object.section_symbol(xdata),
+                offset: self.object.append_section_data(xdata, &bytes, 4),
             };
             let start = self.point_at(Some(place));
             for (target, addend) in [(start, 0), (start, code.body.len() as i64), (info, 0)] {
-                let offset = self.object.append_section_data(section, &[0; 4], 4);
-                let site = Site { section, offset };
+                let offset = self.object.append_section_data(pdata, &[0; 4], 4);
+                let site = Site {
+                    section: pdata,
+                    offset,
+                };
                 self.relocate(site, pe::IMAGE_REL_AMD64_ADDR32NB, target, addend)?;
             }
         }
@@ -205,6 +213,7 @@ impl Writer<'_> {
         Ok(())
     }
 
+    /// Adds a relocation of type `typ` at `site`, which refers to `target` plus `addend`.
     fn relocate(
         &mut self,
         site: Site,

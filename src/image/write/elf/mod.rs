@@ -90,7 +90,7 @@ pub(crate) fn read_sections(file: &[u8]) -> Result<HashMap<&[u8], &[u8]>, object
 /// Returns a section's header, with only its type, flags and alignment.
 fn header(output: &OutputSection) -> SectionHeader {
     let section = &output.info;
-    let numbered = [
+    let equivalents = [
         (SectionFlags::LOADED, elf::SHF_ALLOC),
         (SectionFlags::WRITABLE, elf::SHF_WRITE),
         (SectionFlags::EXECUTABLE, elf::SHF_EXECINSTR),
@@ -99,7 +99,7 @@ fn header(output: &OutputSection) -> SectionHeader {
         (SectionFlags::RETAINED, elf::SHF_GNU_RETAIN),
         (SectionFlags::EXCLUDED, elf::SHF_EXCLUDE),
     ];
-    let present = numbered.into_iter().filter(|it| section.has(it.0));
+    let present = equivalents.into_iter().filter(|it| section.has(it.0));
     SectionHeader {
         sh_type: match section.contents {
             Contents::Bytes => elf::SHT_PROGBITS,

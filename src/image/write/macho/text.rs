@@ -1,4 +1,8 @@
 //! Prints an image as assembly for Mach-O, in the dialect of LLVM's assembler.
+//!
+//! A thread-local's symbol names a descriptor of three words: the routine that finds the variable,
+//! a key that the loader fills in, and the address of the initial value. That value has a label of
+//! its own, the symbol's *annex*.
 
 use super::{OLDEST_SYSTEM, THREAD_BOOTSTRAP};
 use crate::base::Id;
@@ -15,7 +19,7 @@ pub(in crate::image::write) fn print(out: &mut Printer, layout: &Layout, separat
     out.source_files();
     for section in layout.sections.iter() {
         if section.info.contents != Contents::Zeros {
-            open(out, &section.info);
+            open_section(out, &section.info);
         }
         for &(_, part) in &section.parts {
             define(out, part, &section.info);
@@ -28,16 +32,16 @@ pub(in crate::image::write) fn print(out: &mut Printer, layout: &Layout, separat
     for data in thread_locals {
         out.text("\n.section __DATA,__thread_vars,thread_local_variables");
         out.align(8);
-        label(out, data.symbol);
-        let first = image.names().annex(data.symbol);
-        out.format(format_args!("\t.quad {THREAD_BOOTSTRAP}, 0, {first}\n"));
+        print_label(out, data.symbol);
+        let initial = image.names().annex(data.symbol);
+        out.format(format_args!("\t.quad {THREAD_BOOTSTRAP}, 0, {initial}\n"));
     }
     for data in &layout.common {
-        linkage(out, data.symbol);
+        print_linkage(out, data.symbol);
         out.text(".comm ").name(data.symbol).extent(data);
     }
     if !image.debug.files.is_empty() {
-        unit(out);
+        print_debug_unit(out);
     }
     // Without `.subsections_via_symbols`, LLVM's assembler for AArch64 resolves a call to a weak
     // function in the same section, so the function cannot be overridden. That directive also lets
@@ -56,7 +60,7 @@ pub(in crate::image::write) fn print(out: &mut Printer, layout: &Layout, separat
 
 /// Prints a DWARF compilation unit that lists every function. The assembler makes only a line
 /// table, and the linker and `dsymutil` keep only the lines of the functions that a unit lists.
-fn unit(out: &mut Printer) {
+fn print_debug_unit(out: &mut Printer) {
     let image = out.image;
     out.text("\n.section __DWARF,__debug_abbrev,regular,debug\n");
     // These two abbreviations are for a unit, with a name, a directory and a line table, and for a
@@ -64,11 +68,14 @@ fn unit(out: &mut Printer) {
     out.text("\t.byte 1, 0x11, 1, 0x03, 0x08, 0x1b, 0x08, 0x10, 0x06, 0, 0\n");
     out.text("\t.byte 2, 0x2e, 0, 0x03, 0x08, 0x11, 0x01, 0x12, 0x01, 0, 0, 0\n");
     out.text("\n.section __DWARF,__debug_info,regular,debug\n");
+    // The header has the length, the version, the offset of the abbreviations and the size of an
+    // address. The final 1 starts the unit's entry, by the number of its abbreviation.
     out.text("\t.long Lq_unit_end-Lq_unit\nLq_unit:\n\t.short 3\n\t.long 0\n\t.byte 8, 1\n");
     let directory = dwarf::directory(image).unwrap_or_default();
     for text in [image.debug.file_name(FileId::new(0)), &directory] {
         out.text("\t.asciz ").string(text).text("\n");
     }
+    // The unit's line table is at the start of its section.
     out.text("\t.long 0\n");
     for code in &image.functions {
         let name = &image.symbols[code.symbol].name;
@@ -80,7 +87,7 @@ fn unit(out: &mut Printer) {
 }
 
 /// Prints the directive that starts a section which has bytes.
-fn open(out: &mut Printer, section: &Section) {
+fn open_section(out: &mut Printer, section: &Section) {
     out.text("\n.section ").bytes(&section.name);
     out.text(match section.contents {
         Contents::InitArray => ",mod_init_funcs",
@@ -92,6 +99,7 @@ fn open(out: &mut Printer, section: &Section) {
         (SectionFlags::RETAINED, "no_dead_strip"),
     ];
     let present = attributes.into_iter().filter(|it| section.has(it.0));
+    // A comma comes before the first attribute, and a plus sign before the second.
     for ((_, attribute), separator) in present.zip([",", "+"]) {
         out.text(separator).text(attribute);
     }
@@ -108,7 +116,7 @@ fn define(out: &mut Printer, part: Part, section: &Section) {
         if is_thread_local {
             out.format(format_args!(".tbss {annex}"));
         } else {
-            linkage(out, symbol);
+            print_linkage(out, symbol);
             out.text(".zerofill ").bytes(&section.name);
             out.text(",").name(symbol);
         }
@@ -118,11 +126,12 @@ fn define(out: &mut Printer, part: Part, section: &Section) {
     match part {
         Part::Literals(code) => _ = out.bytes(&code.literals.body),
         Part::Code(code) => {
-            label(out, symbol);
+            print_label(out, symbol);
             out.text("\t.cfi_startproc\n");
-            // Assemblers and ld64 would make a compact encoding of the rules, as if there were only
-            // a prologue. These extra rules say nothing new, but have no compact form, which on
-            // x86-64 holds at most six registers.
+            // Assemblers and ld64 would make a compact encoding of the unwind rules, as if there
+            // were only a prologue. These extra rules say nothing new, but have no compact form,
+            // which on x86-64 holds at most six registers. DWARF's register 16 is the return
+            // address there, and its register 19 is `x19` on AArch64.
             out.text(match image.machine.processor {
                 Processor::Amd64 => "\t.rept 7\n\t.cfi_offset 16, -8\n\t.endr\n",
                 _ => "\t.cfi_same_value 19\n",
@@ -136,7 +145,7 @@ fn define(out: &mut Printer, part: Part, section: &Section) {
             if is_thread_local {
                 out.format(format_args!("{annex}:\n"));
             } else {
-                label(out, symbol);
+                print_label(out, symbol);
             }
             out.data(data, section.contents);
         }
@@ -144,13 +153,13 @@ fn define(out: &mut Printer, part: Part, section: &Section) {
 }
 
 /// Prints a definition's linkage and its label.
-fn label(out: &mut Printer, symbol: Symbol) {
-    linkage(out, symbol);
+fn print_label(out: &mut Printer, symbol: Symbol) {
+    print_linkage(out, symbol);
     out.name(symbol).text(":\n");
 }
 
 /// Prints the directives for a symbol's binding and visibility.
-fn linkage(out: &mut Printer, symbol: Symbol) {
+fn print_linkage(out: &mut Printer, symbol: Symbol) {
     let info = &out.image.symbols[symbol];
     if matches!(info.binding, Binding::Global | Binding::Weak) {
         out.declare(".globl", symbol);
