@@ -15,6 +15,9 @@ pub(crate) struct SlotInfo {
     /// The slot holds a variable that was too costly to put in SSA form, so promotion leaves it
     /// alone.
     pub is_demoted: bool,
+    /// Escape analysis might find the slot contained. Promotion clears this for the slots that are
+    /// gone or that plainly escape, which spares most functions that analysis.
+    pub may_be_contained: bool,
 }
 
 impl SlotInfo {
@@ -35,6 +38,7 @@ impl SlotInfo {
             size,
             align,
             is_demoted: false,
+            may_be_contained: true,
         }
     }
 }

@@ -7,6 +7,7 @@
 
 use super::library::Returns;
 use super::{Context, Outcome};
+use crate::base::reused;
 use crate::ir::analysis::Pred;
 use crate::ir::{Exit, Function, Inst, Symbol, Value};
 
@@ -46,7 +47,7 @@ pub(super) fn mark(func: &mut Function, callee_returns: impl Fn(Symbol) -> Retur
 /// if every path to a return passes a cold block.
 pub(super) fn returns(func: &Function) -> Returns {
     let cfg = &*func.cfg();
-    let mut is_warm = vec![false; cfg.order.len()];
+    let mut is_warm = reused!(Vec<bool>, cfg.order.len(), false);
     let mut returns = Returns::Never;
     for (rank, &block) in cfg.order.iter().enumerate() {
         let is_from_warm = |pred: &Pred| is_warm[cfg.rank(pred.block) as usize];

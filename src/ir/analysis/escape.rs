@@ -19,8 +19,9 @@ pub(crate) enum Exposure {
 
 /// Returns whether each slot is contained.
 pub(crate) fn contained_slots(func: &Function, cfg: &Cfg) -> Reused<IdVec<Slot, bool>> {
-    let mut is_contained = reused!(IdVec<Slot, bool>, func.slots.len(), true);
-    if !func.slots.is_empty() {
+    let mut is_contained = reused!(IdVec<Slot, bool>);
+    is_contained.extend(func.slots.iter().map(|it| it.may_be_contained));
+    if is_contained.contains(&true) {
         let is_slot = |value| matches!(func[value], Inst::Slot(..));
         follow_addresses(func, cfg, is_slot, |object, exposure, _| {
             if let (Inst::Slot(slot, _), Exposure::Escaped) = (func[object], exposure) {

@@ -98,12 +98,7 @@ impl Summary {
             returns: noreturn::returns(func),
             ..Summary::default()
         };
-        summary.blocks = func.cfg().order.to_vec();
-        let is_return = |&block: &Block| matches!(func[block].exit, Exit::Return(_));
-        if let Some(at) = summary.blocks.iter().position(is_return) {
-            summary.has_one_return = !summary.blocks[at + 1..].iter().any(is_return);
-            summary.blocks[at..].rotate_left(1);
-        }
+        summary.order_blocks(func);
         let mut is_lent = reused!(IdVec<Slot, bool>, func.slots.len(), false);
         for &block in &loops.order {
             let mut size = 0;
@@ -175,6 +170,17 @@ impl Summary {
             });
         }
         summary
+    }
+
+    /// Lists the blocks in the order in which the inliner copies them. A block that returns
+    /// dominates no other, so it can go last.
+    fn order_blocks(&mut self, func: &Function) {
+        self.blocks = func.cfg().order.to_vec();
+        let is_return = |&block: &Block| matches!(func[block].exit, Exit::Return(_));
+        if let Some(at) = self.blocks.iter().position(is_return) {
+            self.has_one_return = !self.blocks[at + 1..].iter().any(is_return);
+            self.blocks[at..].rotate_left(1);
+        }
     }
 
     /// Returns the size of an instruction, and records what it shows about the function.

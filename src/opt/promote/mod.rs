@@ -32,6 +32,7 @@ pub(crate) fn promote(func: &mut Function, context: &Context) -> Outcome {
         if stays || slot.is_demoted {
             usage.kind = SlotKind::Escaped;
         }
+        slot.may_be_contained = usage.kind == SlotKind::Escaped && !usage.is_passed_on;
         slot.grow_to(usage.end, &mut growth);
     }
     let has = |kind| survey.slots.iter().any(|it| it.kind == kind);

@@ -26,6 +26,8 @@ pub(super) struct Usage {
     pub kind: SlotKind,
     /// The end of the furthest store to the slot, in bytes.
     pub end: u32,
+    /// Its address is used for more than accesses and arithmetic, as when it is passed to a call.
+    pub is_passed_on: bool,
 }
 
 /// An access to some bytes of a slot.
@@ -85,7 +87,7 @@ impl Survey {
                     self.escape(func, stored);
                 }
                 if it.access.is_ordered() {
-                    self.escape(func, it.address);
+                    self.leave_in_memory(func, it.address);
                 }
             }
             Inst::Blit { from, to, size } => {
@@ -97,7 +99,9 @@ impl Survey {
                     func[value] = Inst::Copy(same);
                     self.has_folded = true;
                 }
-                None => [a, b].into_iter().for_each(|it| self.escape(func, it)),
+                None => [a, b]
+                    .into_iter()
+                    .for_each(|it| self.leave_in_memory(func, it)),
             },
             Inst::Unary(op, _)
                 if is_input
@@ -121,6 +125,16 @@ impl Survey {
     /// escapes.
     #[inline(always)]
     fn escape(&mut self, func: &Function, value: Value) {
+        if let Some((slot, _)) = slot_of(func, value) {
+            self.slots[slot].kind = SlotKind::Escaped;
+            self.slots[slot].is_passed_on = true;
+        }
+    }
+
+    /// Records that `value` is indexed, or accessed in a way that needs memory. If it points into a
+    /// slot, that slot cannot be promoted.
+    #[inline(always)]
+    fn leave_in_memory(&mut self, func: &Function, value: Value) {
         if let Some((slot, _)) = slot_of(func, value) {
             self.slots[slot].kind = SlotKind::Escaped;
         }
