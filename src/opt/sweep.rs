@@ -38,13 +38,15 @@ pub(crate) fn sweep(func: &mut Function) -> bool {
         }
     }
 
+    // The blocks of late instructions are not known.
+    if marker.has_changed_late {
+        func.blocks().for_each(|it| func.set_simplified(it, false));
+    }
+
     let is_live = &marker.is_live;
     let mut live_params = reused!(Vec<bool>);
     let mut is_changed = false;
     for &block in &doubtful {
-        if marker.has_changed_late {
-            func.set_simplified(block, false);
-        }
         let size = func[block].body.len();
         func.retain_body(block, |_, value| is_live[value]);
         is_changed |= func[block].body.len() < size;

@@ -205,11 +205,16 @@ impl Simplifier<'_> {
         {
             return false;
         }
-        let mut has_copy = false;
+        let mut is_stale = false;
         for &value in func.body(block) {
-            func.for_each_operand(value, |it| has_copy |= matches!(func[it], Inst::Copy(_)));
+            func.for_each_operand(value, |it| is_stale |= matches!(func[it], Inst::Copy(_)));
+            // Rules rely on shift counts being in range. Checking that here means that a wrong
+            // `is_simplified` can only cost speed.
+            if let Some((op, _, count)) = self.with_constant(value) {
+                is_stale |= op.is_shift() && count >= func.ty(value).width().bits().into();
+            }
         }
-        !has_copy
+        !is_stale
     }
 
     /// Passes over the current block's body, and finds only its known bits and its calls.
