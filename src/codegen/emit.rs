@@ -75,8 +75,8 @@ pub(super) fn emit<T: Target>(
         .start_function(source.symbol, source.first_loc, settings);
     for (at, &node) in graph.order.iter().enumerate() {
         let buffer = emission.out.buffer();
-        // This spreads an interpreter's handlers out. A branch predictor tracks only a few branches
-        // in each run of bytes, and a handler has two or more.
+        // Aligning the code after a dispatch spreads an interpreter's handlers out. A branch
+        // predictor tracks only a few branches in each run of bytes, and a handler has two or more.
         if std::mem::take(&mut emission.has_dispatched) {
             buffer.align(16, 7);
         }

@@ -1,8 +1,8 @@
 //! The driver: takes a program whose definitions have been declared, and compiles it to an image.
 //!
-//! [`passes`] lists what is done to each function, [`worker`] does it, and [`parallel`] spreads the
-//! functions over threads. If the inliner runs, there are two phases, and its plan is made between
-//! them.
+//! [`mod@passes`] lists what is done to each function, [`worker`] does it, and [`parallel`] spreads
+//! the functions over threads. If the inliner runs, there are two phases, and its plan is made
+//! between them.
 
 pub(crate) mod artifact;
 mod count;

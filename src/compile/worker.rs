@@ -35,7 +35,8 @@ pub(super) struct Job {
     paused: Option<Box<(Function, opt::Summary)>>,
     pub code: Option<Code>,
     pub dumps: Vec<Dump>,
-    /// The last row of the pipeline that opened work for other passes.
+    /// The last row of the pipeline that [opened work](crate::opt::Outcome::OPENED) for other
+    /// passes.
     last_opened: usize,
 }
 

@@ -129,11 +129,11 @@ pub(crate) enum Reach {
 /// How a relocation's quantity goes into the bytes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Field {
-    /// It is stored as it is, in this many bytes.
+    /// The quantity is stored as it is, in this many bytes.
     Whole(Width),
-    /// It is stored as a 32-bit distance from the field itself.
+    /// The quantity is stored as a 32-bit distance from the field itself.
     Distance,
-    /// It is stored as the distance in a branch instruction.
+    /// The quantity is stored as the distance in a branch instruction.
     Branch,
     /// Its upper bits go in the first of a pair of instructions, such as `adrp` or `auipc`.
     High,

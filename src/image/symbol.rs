@@ -63,9 +63,10 @@ pub enum Binding {
     Local,
     /// Everything that it is linked with can refer to it.
     Global,
-    /// It is global, but another definition of the same name takes precedence.
+    /// The definition is global, but another definition of the same name takes precedence.
     Weak,
-    /// It is zeroed global data, which the linker merges with other definitions of its name.
+    /// The definition is zeroed global data, which the linker merges with other definitions of its
+    /// name.
     Common,
 }
 

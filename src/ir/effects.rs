@@ -6,7 +6,7 @@ use super::{Function, Inst, Ty, UnaryOp, Value};
 bitflags::bitflags! {
     #[derive(Clone, Copy, Debug, PartialEq, Eq)]
     pub(crate) struct Effects: u8 {
-/// It reads memory.
+/// The instruction reads memory.
         const READS = 1;
 /// It writes memory or a variable.
         const WRITES = 1 << 1;

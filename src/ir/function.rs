@@ -15,8 +15,9 @@ pub(crate) struct SlotInfo {
     /// The slot holds a variable that was too costly to put in SSA form, so promotion leaves it
     /// alone.
     pub is_demoted: bool,
-    /// Escape analysis might find the slot contained. Promotion clears this for the slots that are
-    /// gone or that plainly escape, which spares most functions that analysis.
+    /// Escape analysis might find the slot [contained](super::analysis::contained_slots). Promotion
+    /// clears this for the slots that are gone or that plainly escape, which spares most functions
+    /// that analysis.
     pub may_be_contained: bool,
 }
 
@@ -59,7 +60,7 @@ pub(crate) enum Exit {
     /// Takes the edge that the table gives for an unsigned index, or the first if it gives none.
     Switch(Value, Table),
     /// Returns the listed values. There is at most one until calls are lowered, and afterwards one
-    /// for each piece of the result.
+    /// for each [piece](crate::machine::abi) of the result.
     Return(List),
     /// Leaves the frame and then calls. The list is as for [`Inst::Call`].
     TailCall(SigId, List),

@@ -213,8 +213,9 @@ pub(crate) enum Inst {
     /// Allocates that many bytes of stack, aligned to 16, until the function returns.
     Alloc(Value),
     /// The list is the callee and then the arguments. Until calls are lowered, there is one for
-    /// each parameter of the signature and the call is its own result. Afterwards there is one
-    /// for each piece of the signature's plan, and the call is the first piece of the result.
+    /// each parameter of the signature and the call is its own result. Afterwards there is one for
+    /// each [piece](crate::machine::abi) of the signature's plan, and the call is the first piece
+    /// of the result.
     Call(SigId, List),
     /// A later piece of a lowered call's result. These directly follow their call.
     Result(Value, u8),

@@ -113,7 +113,7 @@ pub(crate) enum BinaryOp {
     /// The upper half of the signed product.
     MulHigh,
     UMulHigh,
-    /// This and `Max` are signed for integers. For floats, a NaN operand gives a NaN, and -0 is
+    /// `Min` and `Max` are signed for integers. For floats, a NaN operand gives a NaN, and -0 is
     /// less than 0.
     Min,
     Max,

@@ -1,5 +1,8 @@
 //! What a module and a piece of an engine have in common. IL is compiled into a [`Draft`], and
 //! linking that gives an [`Instance`], which is ready to run.
+//!
+//! A *piece* is the IL that one call adds to an engine. A [*gate*](crate::jit::link::gate) is the
+//! stub that leads to a name's latest definition.
 
 use std::ffi::c_char;
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
@@ -18,7 +21,8 @@ use crate::image::{Image, Symbol, SymbolInfo, SymbolKind};
 pub(super) struct Draft {
     image: Image,
     imports: Imports,
-    /// The rest of a lazy or tiered program, whose `image` has only data and forwarders.
+    /// The rest of a lazy or tiered program, whose `image` has only data and
+    /// [forwarders](super::link::gate).
     deferred: Option<Unattached>,
 }
 

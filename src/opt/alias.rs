@@ -15,7 +15,7 @@ use crate::ir::analysis::{Exposure, contained_slots, follow_addresses};
 use crate::ir::{BinaryOp, Block, Function, Inst, Mode, Slot, Symbol, Value};
 use crate::machine::abi::Content;
 
-/// A piece of memory that is distinct from all others.
+/// A region of memory that is distinct from all others.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub(super) enum Object {
     Slot(Slot),

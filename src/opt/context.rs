@@ -18,9 +18,10 @@ pub(crate) struct Context<'a> {
     pub(super) signatures: &'a Signatures,
     pub(super) costs: &'a Costs,
     pub(super) features: Features,
-    /// Backtraces must be whole, so a function that makes calls keeps a frame of its own.
+    /// Whether backtraces must be whole, as they must with debug information. A function that makes
+    /// calls then keeps a frame of its own.
     pub keeps_frames: bool,
-    /// The object format allows a weak function to have jump tables.
+    /// Whether the object format allows a weak function to have jump tables.
     allows_weak_tables: bool,
     pub(super) facts: &'a Facts,
     module: &'a Module,
@@ -38,12 +39,13 @@ pub(crate) struct Facts {
     pub(super) noreturn: Vec<(Symbol, Returns)>,
     /// The index in the module of each data definition that the linker cannot replace.
     data: IdVec<Symbol, Option<u32>>,
-    /// Only this module's code can find its local data. That is false in the JIT, where the host
-    /// can.
+    /// Whether only this module's code can find its local data. That is false in the JIT, where the
+    /// host can.
     is_closed: bool,
-    /// The input promises that no plain access races with a signal handler, a thread or a device.
+    /// Whether the input promises that no plain access races with a signal handler, a thread or a
+    /// device.
     pub(super) is_strict: bool,
-    /// A dump will show the remarks of passes.
+    /// Whether a dump will show the remarks of passes.
     pub(super) wants_remarks: bool,
 }
 
@@ -123,7 +125,8 @@ impl<'a> Context<'a> {
         }
     }
 
-    /// Whether this function must do without jump tables.
+    /// Whether `function` must do without jump tables. Some formats allow none to point into a
+    /// function that the loader could replace.
     pub(super) fn forbids_tables(&self, function: Symbol) -> bool {
         let info = &self.module.symbols[function];
         !self.allows_weak_tables && info.binding == Binding::Weak && !info.hidden

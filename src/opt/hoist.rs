@@ -74,8 +74,8 @@ pub(crate) fn hoist(func: &mut Function, context: &Context) -> Outcome {
             if !(Effects::FLOAT | Effects::THREAD).contains(effects) {
                 continue;
             }
-            // These need no register, as they are folded into their users. They move so that their
-            // users can.
+            // Comparisons and truncations need no register, as they are folded into their users.
+            // They move so that their users can.
             let is_free = effects == Effects::NONE
                 && matches!(inst, Inst::Compare(..) | Inst::Unary(UnaryOp::Truncate, _));
             let class = Class::of(func.ty(value)) as usize;

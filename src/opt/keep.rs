@@ -148,7 +148,8 @@ impl Keeper<'_> {
                     }
                 }
                 Inst::Blit { .. } | Inst::Atomic { .. } | Inst::Call(..) => {
-                    // These hold the whole pointers as operands, so a `keep` can go before them.
+                    // These instructions hold the whole pointers as operands, so a `keep` can go
+                    // before them.
                     self.here.index = index;
                     func.for_each_operand(value, |it| self.note_pointer(it, DEEPEST_SUM));
                     self.here.stretch += u32::from(matches!(func[value], Inst::Call(..)));

@@ -46,8 +46,8 @@ pub(super) enum Returns {
     Never,
 }
 
-/// Whether a symbol may be the C library's. One that the JIT's host or an earlier piece supplies is
-/// not.
+/// Whether a symbol may be the C library's. One that the JIT's host or IL added earlier to the same
+/// engine supplies is not.
 fn is_library(symbol: &SymbolInfo) -> bool {
     symbol.kind == SymbolKind::Import && !symbol.is_foreign
 }

@@ -1,8 +1,8 @@
 //! The optimiser: the passes over the IR. They know nothing of any machine but its costs.
 //!
-//! Each pass returns an [`Outcome`], and the pipeline [`sweep`]s if that asks for it. So every pass
-//! after `promote` finds SSA form, with no copies and no code in unreachable blocks. Dead values
-//! may stay until the next sweep, or until instruction selection skips them.
+//! Each pass returns an [`Outcome`], and the pipeline [sweeps](sweep()) if that asks for it. So
+//! every pass after `promote` finds SSA form, with no copies and no code in unreachable blocks.
+//! Dead values may stay until the next sweep, or until instruction selection skips them.
 
 mod alias;
 mod bounds;

@@ -3,10 +3,11 @@
 //!
 //! Addresses become induction variables of their own, called cursors. Bounds checks are removed. A
 //! load takes the value that the previous iteration stored, and a load of an invariant address
-//! moves to the preheader if the loop cannot be polling it. If any of that rests on assumptions,
-//! they are tested first, and a cold copy of the loop runs when a test fails.
+//! moves to the preheader if no other thread or signal handler may be writing there. If any of that
+//! rests on assumptions, they are tested first, and a cold copy of the loop runs when a test fails.
 //!
-//! The pass needs rotated loops, and leaves copies and dead counters for a sweep. Under `--strict`:
+//! The pass needs rotated loops, and leaves copies and dead counters for a
+//! [`sweep`](super::sweep()). Under `--strict`:
 //!
 //! ```text
 //! for (i = 1; i <= n; i++)                   if (it cannot wrap, and no store hits m->row) {
@@ -14,6 +15,11 @@
 //!                                         =>     do { p++; *p = x = *p + x; } while (p != end);
 //!                                            } else the loop as it was
 //! ```
+//!
+//! The analysis is in [`induction`](super::induction). It describes a value as a [`Recurrence`],
+//! `start + step * n` in iteration `n`. The set of assumptions under which that holds is its
+//! [`Needs`]. The loop's [prelude](super::induction::Prelude) holds the invariant values and the
+//! tests that may go into the preheader.
 
 use super::duplicate::Copies;
 use super::induction::{
@@ -53,6 +59,8 @@ struct Plan {
     gain: usize,
 }
 
+/// Plans each simple loop that is neither cold nor the remainder of a vector loop, and rewrites it
+/// if the gain is worth the tests.
 pub(crate) fn reduce(func: &mut Function, context: &Context) -> Outcome {
     let Some(mut outcome) = add_preheaders(func) else {
         return Outcome::UNCHANGED;
@@ -96,11 +104,13 @@ pub(crate) fn reduce(func: &mut Function, context: &Context) -> Outcome {
 }
 
 impl Plan {
-    /// Returns the best plan for a loop, and the assumptions that it needs. Without `may_test`, it
-    /// makes none that take the trip count.
+    /// Returns the best plan for a loop, and the assumptions that it needs. Without `may_test`, the
+    /// plan makes no assumption whose test needs the trip count.
     fn new(induction: &mut Induction, may_test: bool) -> (Plan, Needs) {
         let mut plan = Plan::default();
         let mut all = Needs::NONE;
+        // `accept` returns whether the plan may rely on these assumptions, and if so adds them to
+        // `all`.
         let mut accept = |induction: &Induction, needs: Needs| {
             let is_accepted =
                 induction.is_testable(needs) && (may_test || !induction.needs_count(needs));
@@ -144,7 +154,8 @@ impl Plan {
         }
         let mut cursors = plan.cursors(induction);
         let mut seen = HashSet::default();
-        // This counts the instructions that the loop now spends on its addresses and its counter.
+        // `before` counts the instructions that the loop now spends on its addresses and its
+        // counter.
         let mut before = usize::from(plan.last.is_some());
         for &(access, address) in &moving {
             let is_always = induction.simple_loop.is_always[access.place];
@@ -164,8 +175,8 @@ impl Plan {
         (plan, all)
     }
 
-    /// Returns the cursors to start from. If the latch keeps its test, the loop's own counters
-    /// stay, and so can serve.
+    /// Returns the cursors that the loop has before any are added. If the latch keeps its test, the
+    /// loop's own counters stay, and so can serve.
     fn cursors(&self, induction: &mut Induction) -> Cursors {
         let mut cursors = Cursors::new(induction.outer.context.costs.largest_scale);
         for param in induction
@@ -277,6 +288,7 @@ fn feeder(induction: &mut Induction, load: &MemoryAccess) -> Option<(Value, Need
     let from = load.address?;
     let step = from.step.as_constant()?;
     let mut ty = induction.func().ty(load.inst);
+    // A narrow load is forwarded from a stored word, which `carry_out` extends.
     if load.width != ty.width() {
         ty = Ty::Word;
     }
@@ -307,6 +319,7 @@ fn address_work(induction: &mut Induction, inst: Value, seen: &mut HashSet<Value
     };
     let largest_scale = induction.outer.context.costs.largest_scale;
     let func = induction.func();
+    // An addressing mode can scale its index by up to 8, so such a shift is free.
     let unscaled = |value| match func[value] {
         Inst::Binary(BinaryOp::Shl, index, count) if matches!(func.as_bits(count), Some(..4)) => {
             index

@@ -102,8 +102,8 @@ fn shorten_exit(func: &mut Function, block: Block, scratch: &mut Vec<Value>) {
                 && let Some(&last) = func.body(block).last()
                 && matches!(func[last], Inst::Call(..) | Inst::Result(..)) =>
         {
-            // This pays only after a call, which can then become a tail call. Elsewhere one shared
-            // epilogue is smaller.
+            // Copying the return into this block pays only after a call, which can then become a
+            // tail call. Elsewhere one shared epilogue is smaller.
             scratch.clear();
             scratch.extend(func[values].iter().map(|&value| func.through(edge, value)));
             if scratch.last().is_some_and(|&it| it != last) {

@@ -35,13 +35,14 @@ pub fn replace(path: &Path, bytes: &[u8], durability: Durability) -> io::Result<
     }
     temporary.persist(path)?;
     if durability == Durability::Synced {
+        // The rename is a change to the directory, which has to reach the disk too.
         File::open(directory)?.sync_all()?;
     }
     Ok(())
 }
 
-/// Writes the bytes, and returns an error if they pass the limit on file size. By default that
-/// would kill the process, and leave the temporary file behind.
+/// Writes the bytes, and returns an error if they pass the limit on file size. By default, passing
+/// the limit would kill the process with `SIGXFSZ`, and leave the temporary file behind.
 fn write_within_limit(file: &mut File, bytes: &[u8]) -> io::Result<()> {
     #[cfg(unix)]
     let _ignored = IgnoredSizeSignal::new();

@@ -118,7 +118,7 @@ impl ThreadPointer {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Target {
     Function(RelocTarget),
-    /// This many bytes from the end of the instruction.
+    /// A place this many bytes from the end of the instruction.
     Distance(i64),
 }
 

@@ -1,5 +1,7 @@
 //! The System V calling convention for x86-64 (psABI, sections 3.2.3 and 3.5.7), which Linux and
 //! macOS use. The IL's `env` is passed in `rax`.
+//!
+//! A [*piece*](crate::machine::abi) is one register or one stack location of a call.
 
 use super::regs::{R8, R9, R10, RAX, RBP, RBX, RCX, RDI, RDX, RSI, xmm};
 use crate::ir::{AbiType, Aggregate, BinaryOp, Cond, Signature, Ty, Value, Width, Writer};

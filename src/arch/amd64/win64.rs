@@ -1,6 +1,8 @@
 //! Microsoft's x64 calling convention. Each argument takes one *position*, whatever its type. The
 //! first four positions are registers, and the stack has a slot for every position, those four
 //! included. The IL's `env` is passed in `rax`.
+//!
+//! A [*piece*](crate::machine::abi) is one register or one stack location of a call.
 
 use super::regs::{R8, R9, RAX, RBP, RBX, RCX, RDI, RDX, RSI, xmm};
 use crate::ir::{AbiType, Aggregate, BinaryOp, Signature, Ty, Value, Width, Writer};

@@ -1,5 +1,7 @@
 //! The calling convention of AArch64 Linux, AAPCS64 (sections 6.8, 6.9 and 14). The IL's `env` is
 //! passed in `x9`.
+//!
+//! A [*piece*](crate::machine::abi) is one register or one stack location of a call.
 
 use super::x;
 
@@ -14,9 +16,9 @@ pub(super) const ARGS: [[PReg; 8]; 2] = [x(0).run(), PReg::float(0).run()];
 pub(super) const RESULT_POINTER: PReg = x(8);
 pub(super) const ENV: PReg = x(9);
 
-// A `va_list` starts with its stack cursor. These are the offsets of its other fields, for each
-// class: the address where the saved registers end (`__gr_top`, `__vr_top`), and the negative
-// distance from there to the next argument (`__gr_offs`, `__vr_offs`).
+// A `va_list` starts with the address of its next stack argument. These are the offsets of its
+// other fields, for each class: the address where the saved registers end (`__gr_top`, `__vr_top`),
+// and the negative distance from there to the next argument (`__gr_offs`, `__vr_offs`).
 const TOPS: [i32; 2] = [8, 16];
 const DISTANCES: [i32; 2] = [24, 28];
 

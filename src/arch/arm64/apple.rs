@@ -1,5 +1,7 @@
 //! Apple's variant of AAPCS64. Named arguments on the stack are packed at their natural alignment,
 //! variable arguments are always on the stack, and no register is skipped for alignment.
+//!
+//! A [*piece*](crate::machine::abi) is one register or one stack location of a call.
 
 use super::aapcs::{self, ARGS, ENV, RESULT_POINTER, classify};
 use crate::ir::{AbiType, Aggregate, Signature};

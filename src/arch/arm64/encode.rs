@@ -190,7 +190,8 @@ impl Emitter<'_> {
         self.put(word, format_args!("fmov {dst}, #{value:?}"));
     }
 
-    /// Emits `ubfm` or `sbfm`, which is printed as a shift, an insertion or an extraction.
+    /// Emits `ubfm` or `sbfm`, which is printed as a shift, an insertion or an extraction. Its `N`
+    /// bit, 22, must equal the size bit, 31.
     pub(super) fn bitfield(&mut self, field: Field, dst: Reg, a: PReg) {
         let Field {
             start,
@@ -223,7 +224,8 @@ impl Emitter<'_> {
         self.put(word, text);
     }
 
-    /// Emits a rotation to the right, which is encoded as `extr` of a register with itself.
+    /// Emits a rotation to the right, which is encoded as `extr` of a register with itself. Its `N`
+    /// bit, 22, must equal the size bit, 31.
     pub(super) fn rotate(&mut self, dst: Reg, a: PReg, count: u8) {
         let word = 0x1380_0000
             | dst.size()
@@ -277,6 +279,7 @@ impl Emitter<'_> {
             Transfer::Load { signed: false, .. } => ("ld", 1, width),
             Transfer::Load { to, .. } => ("ld", if to == Width::Long { 2 } else { 3 }, to),
         };
+        // Bit 24 marks a scaled offset and bit 21 an index. With neither, this is `ldur` or `stur`.
         let unscaled = if mode & 0x0120_0000 == 0 { "u" } else { "" };
         let suffix =
             [["b", "h", "", ""], ["sb", "sh", "sw", ""]][operation as usize / 2][width as usize];

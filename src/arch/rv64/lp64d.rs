@@ -1,6 +1,8 @@
 //! The LP64D calling convention (RISC-V psABI, sections 2.1 and 2.2). The IL's `env` is passed in
 //! `t5`. Where a function takes `is_named`, that is false for a variable argument, which never
 //! takes a float register.
+//!
+//! A [*piece*](crate::machine::abi) is one register or one stack location of a call.
 
 use super::x;
 

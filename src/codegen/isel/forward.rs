@@ -1,11 +1,13 @@
 //! Drives instruction selection forwards, for the baseline generator. This is maximal munch over
 //! expression trees.
 //!
-//! The survey has marked each value whose single user may compute it, and such a value is passed
-//! over where it stands. It stays *pending* until that user asks for its register, and is then
-//! selected in the middle of the user's own operands. If the user folds it in, as an address or a
-//! comparison, it is never selected. Each instruction goes to the [`Walk`], which gives it
-//! registers and emits it at once.
+//! The baseline generator's first pass, the *survey*, has marked each value whose single user may
+//! compute it, and such a value is passed over where it stands. It stays *pending* until that user
+//! asks for its register, and is then selected in the middle of the user's own operands. If the
+//! user folds it in, as an address or a comparison, it is never selected. Each instruction goes to
+//! the [`Walk`], which gives it registers and emits it at once.
+//!
+//! A variable's *home* is the one register or spill slot that it has for its whole life.
 
 use super::{Driver, Selector};
 use crate::base::{Id, Pool};

@@ -1,4 +1,7 @@
 //! Expansions of float operations. They work on the bits, so the rounding mode cannot affect them.
+//!
+//! Operators on a [`Term`] write IR. `a.unless(c, b)` selects `b` if `c` holds and otherwise `a`,
+//! `a.is(cond, b)` compares, and `a.like(bits)` is a constant of the type of `a`.
 
 use super::Term;
 use crate::ir::{BinaryOp, Cond, Ty, UnaryOp};
@@ -51,6 +54,7 @@ pub(super) fn round<'a, 'f>(op: UnaryOp, x: Term<'a, 'f>) -> Term<'a, 'f> {
     let is_nan = magnitude.is(Cond::Ugt, format.power(format.bias + 1));
     let bits = raw | is_nan.to(raw.ty()) << (format.places - 1);
     let exponent = ((magnitude >> format.places) - format.bias).with(BinaryOp::UMin, format.places);
+    // `dropped` is the mask of the bits below the binary point.
     let dropped = bits.like(format.fraction()) >> exponent;
     let negative = || bits.with(BinaryOp::Sar, bits.size() - 1);
     // For a number below one, `reaches_one` says whether it goes away from zero.
@@ -64,6 +68,7 @@ pub(super) fn round<'a, 'f>(op: UnaryOp, x: Term<'a, 'f>) -> Term<'a, 'f> {
             (nudge, magnitude.is(Cond::Ugt, half))
         }
         _ => {
+            // Rounding towards zero needs no nudge.
             return (bits & (dropped ^ u64::MAX))
                 .unless(magnitude.is(Cond::Ult, one), bits & format.sign);
         }

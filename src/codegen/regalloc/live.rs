@@ -203,7 +203,7 @@ impl Liveness {
                         let start = match role {
                             Role::EarlyDef => reading(inst),
                             // A fixed result starts after the clobbers, so that a clobbered
-                            // register can be its home.
+                            // register can be planned for it.
                             _ if is_fixed => next,
                             _ => writing(inst),
                         };

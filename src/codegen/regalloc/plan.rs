@@ -7,6 +7,9 @@
 //!
 //! A plan is only advice. Homes never clash, but a web may get none, and a home need not survive
 //! calls: the walk spills and reloads around them when that is cheaper than living in memory.
+//!
+//! A *web* is a set of virtual registers that are allocated as one.
+//! [`regalloc`](crate::codegen::regalloc) defines the other terms.
 
 use std::ops::Range;
 

@@ -4,6 +4,10 @@
 //! web's stores are recorded twice: after its definitions and at its evictions. It adds the moves
 //! that make the two ends of each edge agree, keeps the cheaper set of each web's stores, and packs
 //! the slots that are ever read. It leaves the finished [`Allocation`].
+//!
+//! A *web* is a set of virtual registers that are allocated as one. It is *resident* while it is in
+//! a register, and *dirty* if its spill slot may be stale. [`regalloc`](crate::codegen::regalloc)
+//! defines the other terms.
 
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
@@ -39,6 +43,7 @@ pub(super) fn finish(
 ) {
     let in_blocks = trace.edits.len();
     for (position, edge) in func.edges.tail(0).iter().enumerate() {
+        // A block with one predecessor and no parameters inherits its state, and needs no move.
         if !func.blocks[edge.to].is_continuation() {
             resolve_edge(func, webs, trace, position);
         }
@@ -139,7 +144,8 @@ fn resolve_edge(func: &Function, webs: &mut Webs, trace: &mut Trace, position: u
         webs[resident.web].reg = Some(resident.reg);
     }
 
-    // Pass the arguments, except those that are in their parameter's web and slot already.
+    // Pass the arguments, except those that are in their parameter's web and slot already. A web's
+    // slot can differ between two points if it has private slots for a `setjmp`.
     for (param, arg) in func.bindings(edge) {
         let param = webs.of(param);
         let arg = arg.map(|arg| webs.of(arg));

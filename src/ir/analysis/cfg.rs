@@ -49,7 +49,7 @@ impl Cfg {
         };
         let mut nodes = reused!(IdVec<Block, Node>, func.blocks.len(), unseen);
         let mut order = reused!(Vec<Block>);
-        // This holds the ancestors of `block` in the search, each with its edges that are left.
+        // `stack` holds the ancestors of `block` in the search, each with its edges that are left.
         let mut stack = reused!(Vec<(Block, Range<usize>)>);
         let mut block = func.entry();
         let mut edges = func[block].edges.positions();

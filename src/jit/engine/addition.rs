@@ -4,6 +4,9 @@
 //! moment whenever something has to be looked up. The addition records every answer that it relies
 //! on. At the end it takes the lock, checks that those answers still hold, and commits the piece.
 //! If one has changed, it starts again. [`claims`] argues why these checks are enough.
+//!
+//! A *piece* is the IL that one call adds to an engine. A [*gate*](crate::jit::link::gate) is the
+//! stub that leads to a name's latest definition.
 
 use std::sync::{Arc, Mutex};
 

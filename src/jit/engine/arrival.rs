@@ -2,6 +2,8 @@
 //!
 //! The summary is made before the piece is compiled, and does not change. So the engine can compare
 //! it with its own names again at each step of the addition.
+//!
+//! A *piece* is the IL that one call adds to an engine.
 
 use crate::base::HashMap;
 use crate::front::Program;

@@ -2,6 +2,9 @@
 //!
 //! This file is the public face. [`pieces`] holds the state, under one lock, and [`addition`]
 //! compiles and links a new piece without holding that lock.
+//!
+//! A *piece* is the IL that one call adds to an engine. A [*gate*](crate::jit::link::gate) is the
+//! stub that leads to a name's latest definition.
 
 mod addition;
 mod arrival;

@@ -5,6 +5,10 @@
 //! each function, a forwarder that jumps through a [`Slot`]. The skeleton's addresses never change,
 //! so a module or an engine treats it like any other unit. Code arrives in further units, which
 //! import everything that they name from the skeleton, and the slots are then pointed at that code.
+//!
+//! A [*unit*](crate::jit::link::Unit) is one linked image in memory. A
+//! [*forwarder*](crate::jit::link::gate) is the stub through which a lazy or tiered function is
+//! called.
 
 mod background;
 mod excerpt;

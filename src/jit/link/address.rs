@@ -1,4 +1,6 @@
 //! [`Address`]: where a symbol is in this process.
+//!
+//! A [*unit*](crate::jit::link::Unit) is one linked image in memory.
 
 use std::sync::Arc;
 

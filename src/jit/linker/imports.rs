@@ -3,6 +3,8 @@
 //! Most names come straight from the [`Linker`]. The functions that register exit handlers do not:
 //! each module or piece gets its own versions, so that its handlers can run before its code is
 //! freed.
+//!
+//! A *piece* is the IL that one call adds to an engine.
 
 use std::sync::Arc;
 

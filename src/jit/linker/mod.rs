@@ -2,6 +2,8 @@
 //!
 //! [`imports`] asks a linker on behalf of one module or piece. [`glue`] and [`dynamic`] let
 //! compiled code and Rust call each other. The relocating itself is done by [`link`](super::link).
+//!
+//! A *piece* is the IL that one call adds to an engine.
 
 pub(super) mod dynamic;
 mod glue;

@@ -3,6 +3,9 @@
 //! Each runs once: when its code is about to be freed, or else when the process ends. The JIT keeps
 //! its own list of them, because the C library's list never shrinks. The C library is given only a
 //! *hook*, which runs the handlers that are left when the process exits.
+//!
+//! A *piece* is the IL that one call adds to an engine. A [*gate*](crate::jit::link::gate) is the
+//! stub that leads to a name's latest definition.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::c_int;

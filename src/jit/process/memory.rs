@@ -10,6 +10,8 @@
 //!
 //! A unit has its code pages to itself. They are writable only while it is being linked. They stay
 //! executable after it is freed, because any other protection would split the mapping.
+//!
+//! A [*unit*](crate::jit::link::Unit) is one linked image in memory.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;

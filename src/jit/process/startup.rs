@@ -3,6 +3,8 @@
 //!
 //! Several threads may look a name up in a new module at once. One of them takes the *turn* to run
 //! the constructors, and the others wait for it, unless waiting would be a deadlock.
+//!
+//! A [*unit*](crate::jit::link::Unit) is one linked image in memory.
 
 use std::ffi::{c_char, c_int};
 use std::ops::Range;

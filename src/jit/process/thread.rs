@@ -11,6 +11,8 @@
 //!
 //! Nothing runs when a thread ends, so its data outlasts all of its destructors. A later thread
 //! finds that the seat's owner is gone, clears the seat, and takes it.
+//!
+//! A [*unit*](crate::jit::link::Unit) is one linked image in memory.
 
 use std::cell::Cell;
 use std::ops::Range;

@@ -6,6 +6,8 @@
 //! description into a *slot* of its chunk's table, which is registered once. The unwinder indexes a
 //! table by address, and reads the rules only when it needs them, so a slot can be rewritten while
 //! its page is not in use.
+//!
+//! A [*unit*](crate::jit::link::Unit) is one linked image in memory.
 
 use std::ops::Range;
 

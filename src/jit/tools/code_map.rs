@@ -3,6 +3,8 @@
 //!
 //! Each unit has whole pages to itself, so a four-level radix table of pages leads to its
 //! [`CodeMap`]. Levels are added to the table as they are needed, and are never freed.
+//!
+//! A [*unit*](crate::jit::link::Unit) is one linked image in memory.
 
 use std::ops::Range;
 use std::sync::Arc;

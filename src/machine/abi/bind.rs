@@ -4,6 +4,8 @@
 //! The area for this function's own stack arguments and the area for its callees' become two slots,
 //! which the frame puts where the convention wants them. Afterwards parameters and calls list only
 //! their register pieces, and no `vastart` or `vaarg` is left.
+//!
+//! A *piece* is one register or one stack location of a call.
 
 use super::{CallPlan, Content, Convention, Frames, Passing, Plans, SHADOW_SPACE};
 use crate::base::List;

@@ -98,8 +98,8 @@ pub(crate) fn next_slot(out: &mut Writer, list: Value, ty: Ty) -> Value {
 }
 
 /// Finishes a `va_arg` without a branch, and returns the argument. If `is_saved` is true it is
-/// loaded from the address `saved`. Otherwise it is loaded through the stack cursor at `offset` in
-/// `list`, and that cursor advances.
+/// loaded from the address `saved`. Otherwise it is loaded through the pointer to the next stack
+/// argument, which is at `offset` in `list`, and that pointer advances.
 pub(crate) fn saved_or_stacked(
     out: &mut Writer,
     ty: Ty,

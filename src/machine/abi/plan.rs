@@ -1,5 +1,7 @@
 //! Call plans, which say in which register or at which stack offset each piece of a signature is
 //! passed. Each ABI in `arch` builds its plans with the methods here.
+//!
+//! A *piece* is one register or one stack location of a call.
 
 use crate::base::Shelf;
 use crate::ir::{AbiType, Access, SigId, Ty, UnaryOp};

@@ -10,6 +10,8 @@
 //!
 //! It runs before the optimiser, which can then keep a small aggregate in registers. In the IR an
 //! aggregate is the address of its memory, and a piece is a scalar.
+//!
+//! A *piece* is one register or one stack location of a call.
 
 use super::{Aggregates, Content, Piece, Plans};
 use crate::base::List;

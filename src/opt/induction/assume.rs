@@ -1,4 +1,5 @@
-//! The assumptions under which a value is a recurrence, and the run-time tests that justify them.
+//! The assumptions under which a value is a [recurrence](super::Recurrence), and the run-time tests
+//! that justify them.
 //!
 //! This is loop versioning, as in predicated scalar evolution. The analysis records each fact that
 //! it needs but cannot prove as an [`Assumption`]. A pass collects the ones that it relies on, and

@@ -12,6 +12,9 @@
 //! exact address of an access that every iteration makes, or an index that starts from zero. The
 //! other addresses are sums that name their own arrays, and [`keep`](crate::opt::keep) keeps those
 //! alive.
+//!
+//! The [*prelude*](crate::opt::induction::Prelude) holds the invariant values and the tests that
+//! may go into the loop's preheader.
 
 use super::prelude::{Prelude, Sum};
 use super::{LONGEST_STEP, Recurrence};

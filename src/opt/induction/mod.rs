@@ -105,9 +105,9 @@ pub(super) struct MemoryAccess {
 /// How far one of the loop's values has been analysed.
 #[derive(Clone, Copy)]
 enum Knowledge {
-    /// It has not been looked at. This holds the index of its block in the loop.
+    /// The value has not been looked at. The field is the index of its block in the loop.
     Unseen(usize),
-    /// It is this recurrence, or none. A value that is still being analysed counts as none.
+    /// The value is this recurrence, or none. A value that is still being analysed counts as none.
     Seen(Option<Recurrence>),
 }
 
@@ -116,7 +116,7 @@ pub(super) struct Induction<'a> {
     pub prelude: Prelude<'a>,
     pub simple_loop: &'a SimpleLoop,
     pub outer: &'a LoopContext<'a>,
-    /// This has an entry for every value of the loop, and for no other.
+    /// What is known of each value of the loop. No other value has an entry.
     inside: HashMap<Value, Knowledge>,
     assumptions: Vec<Assumption>,
     /// The loads and stores, in the order of the loop's blocks.

@@ -1,5 +1,8 @@
 //! Analyses a loop's exit tests: computes the trip count from the latch's test, and finds the
 //! bounds checks that can be shown to pass.
+//!
+//! A [*recurrence*](super::Recurrence) is a value that equals `start + step * n` in iteration `n`.
+//! Its [`Needs`] are the assumptions under which it does.
 
 use super::needs::Needs;
 use super::prelude::Sum;

@@ -34,10 +34,10 @@ const LARGEST_RECURRING_FRAME: u32 = 48;
 /// What it is worth to be rid of the call itself.
 struct CallGain {
     anywhere: u32,
-    /// This is added for a call in a loop.
+    /// The gain that is added for a call in a loop.
     in_loop: u32,
-    /// This is added instead for a call that is expected to run twice or more for each call of its
-    /// caller.
+    /// The gain that is added, in the place of `in_loop`, for a call that is expected to run twice
+    /// or more for each call of its caller.
     hot: u32,
 }
 

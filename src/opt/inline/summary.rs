@@ -59,11 +59,12 @@ pub(crate) struct Summary {
     /// The part of `frame_size` that is in small slots whose addresses it passes to callees.
     /// Inlining those callees may let the slots be promoted.
     pub(super) lent_size: u32,
-    /// It uses the stack in a way that rules out inlining it, as `alloc` and `vastart` do.
+    /// Whether the function uses the stack in a way that rules out inlining it, as `alloc` and
+    /// `vastart` do.
     pub(super) needs_own_frame: bool,
-    /// It names `setjmp` or the like.
+    /// Whether the function names `setjmp` or the like.
     pub(super) returns_twice: bool,
-    /// It makes calls that are not in `sites`: indirect calls or tail calls.
+    /// Whether the function makes calls that are not in `sites`: indirect calls or tail calls.
     pub(super) makes_other_calls: bool,
     pub(super) returns: Returns,
     pub(super) loop_count: usize,

@@ -8,9 +8,9 @@ use crate::ir::{Access, BinaryOp, Inst, Ty, UnaryOp, Value, Width};
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Byte {
     Zero,
-    /// It is the byte of this value that has this index.
+    /// The byte is taken from this value, at this index.
     Of(Value, i32),
-    /// It is what memory holds now at this base and offset.
+    /// The byte is what memory holds now at this base and offset.
     At(Value, i32),
 }
 

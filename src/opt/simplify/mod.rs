@@ -8,9 +8,10 @@
 //! A later run visits only the blocks that have changed since the last one. The editor tracks
 //! those.
 //!
-//! The pass needs SSA form, and sweeps when it is done. It leaves instructions in a canonical form
-//! that later passes rely on: a constant is the second operand, a constant is added and never
-//! subtracted, a constant shift count is less than the width, and a branch tests a comparison.
+//! The pass needs SSA form, and [sweeps](super::sweep()) when it is done. It leaves instructions in
+//! a canonical form that later passes rely on: a constant is the second operand, a constant is
+//! added and never subtracted, a constant shift count is less than the width, and a branch tests a
+//! comparison.
 
 mod arithmetic;
 mod bits;
@@ -35,7 +36,7 @@ use environment::{Environment, Environments};
 const DEEPEST_REWRITE: u32 = 32;
 
 /// Where a fact holds: in the blocks that `block` dominates. A fact about floats or thread-locals
-/// also holds only within `environment`.
+/// also holds only within one [`environment`], a part of the function in which no call comes.
 #[derive(Clone, Copy)]
 struct Scope {
     block: Block,
@@ -48,7 +49,7 @@ struct Simplifier<'a> {
     context: &'a Context<'a>,
     /// The block that is being visited.
     block: Block,
-    /// That block's new body, so far.
+    /// The visited block's new body, so far.
     body: Reused<Vec<Value>>,
     /// How many rules are nested at present.
     depth: u32,

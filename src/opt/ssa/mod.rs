@@ -97,8 +97,8 @@ fn rename<'a>(
     has_users: impl Fn(Block) -> bool,
 ) {
     let mut current = reused!(IdVec<Var, Option<Value>>, func.vars.len(), None);
-    // This logs each assignment, with its block and the value before it, to be undone when the walk
-    // leaves that block's subtree.
+    // `undo` logs each assignment, with its block and the value before it, to be undone when the
+    // walk leaves that block's subtree.
     let mut undo = reused!(Vec<(Block, Var, Option<Value>)>);
     // A variable that nothing has set reads as zero. Any value would do, but all its users must see
     // the same one.

@@ -137,8 +137,8 @@ impl Lanes<'_> {
         let range = self.range(a);
         let count = self.func().as_bits(b);
         let count = count.map(|it| (it % u64::from(whole.bits())) as u8);
-        // This is the shift that is right in lanes of `width`, if they hold all the bits that it
-        // brings in.
+        // `exact` is the shift that is correct in lanes of `width`, if they hold all the bits that
+        // it brings in.
         let exact = match shift {
             Shift::Left => Some(shift),
             _ if range.fits(width, false) => Some(Shift::Right),

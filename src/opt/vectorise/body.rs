@@ -168,12 +168,13 @@ impl Body {
     }
 }
 
-/// If-converts the loop's body: describes each parameter of a join as a virtual select among its
-/// arguments, by the conditions under which its edges are taken.
+/// If-converts the loop's body: describes each parameter of a join as a [virtual](super::reduction)
+/// select, which is in no block, among its arguments, by the conditions under which its edges are
+/// taken.
 fn flatten(induction: &mut Induction) -> HashMap<Value, Value> {
     let simple_loop = induction.simple_loop;
     let mut choices = HashMap::default();
-    // This is the condition under which each block runs. `None` means in every iteration.
+    // `reached` has the condition under which each block runs. `None` means in every iteration.
     let mut reached = vec![None; simple_loop.blocks.len()];
     for (place, &block) in simple_loop
         .blocks

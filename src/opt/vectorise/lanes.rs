@@ -4,6 +4,10 @@
 //! A value is asked for in lanes of some width, and gives that many of its low bits. Most
 //! arithmetic needs no more than that of its operands, so bytes stay in byte lanes. In wider lanes
 //! a value takes several vectors, called its *parts*.
+//!
+//! A [`Stream`] is an access that moves by its own size in each iteration. A
+//! [*recurrence*](crate::opt::induction::Recurrence) is a value that equals `start + step * n` in
+//! iteration `n`.
 
 use super::Verdict;
 use super::body::{Body, Stream};

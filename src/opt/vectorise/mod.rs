@@ -12,6 +12,10 @@
 //!
 //! [`body`] decides whether the loop is of the right kind, [`lanes`] computes each of its values in
 //! lanes as narrow as they can be, and [`ops`] spells out the operations that the machine lacks.
+//!
+//! The [*prelude*](crate::opt::induction::Prelude) holds the invariant values and the tests that
+//! may go into the loop's preheader. A value's [*needs*](crate::opt::induction::Needs) are the
+//! assumptions that those tests must justify for it.
 
 mod accumulate;
 mod arithmetic;

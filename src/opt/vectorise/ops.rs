@@ -1,5 +1,7 @@
 //! Generates operations on single vectors, and builds them from others where the machine lacks
 //! them.
+//!
+//! A value's [*parts*](super::lanes) are the vectors that hold it for one vector iteration.
 
 use super::Verdict;
 use super::lanes::{Lanes, Parts};

@@ -207,7 +207,8 @@ impl Session {
         })
     }
 
-    /// Returns the arguments of a short call as IL, with their types, and the callee's result type.
+    /// Returns the arguments of a short call, such as `sq(3)`, as IL, with their types, and the
+    /// callee's result type.
     fn arguments(&self, callee: &str, list: &[Token]) -> Result<(String, Option<Shape>), Error> {
         let function = match self.function(callee.as_bytes()) {
             Err(Error::Library(error)) if self.items.get(&global(callee.as_bytes())).is_none() => {

@@ -117,7 +117,7 @@ impl Repl {
         let result = self.guard.run(|| work(&mut self.session))?;
         let is_interrupt = |fault: &Fault| matches!(fault.cause, Cause::Interrupt);
         if result.as_ref().is_err_and(is_interrupt) && io::stderr().is_terminal() {
-            // This ends the line on which the terminal has shown `^C`.
+            // An empty message ends the line on which the terminal has shown `^C`.
             tell(&"");
         }
         match result.unwrap_or_else(|fault| Err(self.session.explain(&fault))) {

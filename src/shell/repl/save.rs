@@ -26,7 +26,7 @@ fn with_suffixes(text: &[u8], suffixes: &Suffixes) -> Vec<u8> {
 }
 
 impl Session {
-    /// Writes every item to a file, with those parts of the prelude that they use. Unless
+    /// Writes every item to a file, with those parts of the [`PRELUDE`] that they use. Unless
     /// `overwrites` is set, it refuses a file that holds anything but what the session loaded from
     /// it or saved to it.
     pub fn save(&mut self, path: &Path, overwrites: bool) -> Result<(), Error> {

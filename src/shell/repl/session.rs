@@ -7,6 +7,8 @@
 //!
 //! A name that is used before it is defined gets a *stand-in*: an address at which every access
 //! faults. The address of a fault then tells which name was missing.
+//!
+//! A *piece* is the IL that one call adds to an engine.
 
 use std::cell::RefCell;
 use std::collections::BTreeMap;

@@ -1,5 +1,8 @@
-//! A forgiving tokeniser for typed text. It serves short calls, colouring, and telling where an
-//! entry ends. Unlike the library's own, it accepts any bytes.
+//! A forgiving tokeniser for what the user types. It serves short calls, colouring, and telling
+//! where an entry ends. Unlike the library's own, it accepts any bytes.
+//!
+//! An *entry* is one definition, instruction, call or command. A *short call* is written without
+//! types, as in `sq(3)`.
 
 /// What a token is. A sigil decides the first four.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -390,8 +390,8 @@ impl Emitter<'_> {
             Transfer::ClearLowestBit(width) => (form::BLSR.at(width), width, width),
         };
         let src = self.arg(src, from, operands);
-        // These instructions depend on the old value of their destination, at least on some
-        // processors. Clearing it first breaks that false dependency.
+        // Instructions that write a float register or count bits depend on the old value of their
+        // destination, at least on some processors. Clearing it first breaks that false dependency.
         if (dst.class() == Class::Float || matches!(kind, Transfer::Count(..)))
             && !mentions(src, dst)
         {

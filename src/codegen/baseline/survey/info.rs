@@ -1,5 +1,7 @@
 //! What the survey learns about each value and each variable. The parent module defines epochs,
 //! chunks and variables.
+//!
+//! A variable's *home* is the one register or spill slot that it has for its whole life.
 
 use crate::codegen::regalloc::Location;
 use crate::ir::{Ty, Value, Var, Width};

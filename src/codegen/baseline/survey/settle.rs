@@ -1,5 +1,7 @@
 //! Rewrites the function once its variables have their homes, so that the selector sees a `Get` or
 //! a `Set` in the place of each access to a slot that has become a variable.
+//!
+//! A variable's *home* is the one register or spill slot that it has for its whole life.
 
 use super::{Schedule, State, Survey, ValueInfo};
 use crate::base::Id;

@@ -1,10 +1,12 @@
 //! The walk, which gives each machine instruction its registers as it is selected, and emits it at
 //! once. It is a local allocator that makes one pass.
 //!
-//! Variables stay in their *homes*. Every other value is a *temporary*, which takes any free
-//! register of the block's *pool*, and gives it back after its last use. No temporary outlives a
-//! call or its block. Each IR value has the virtual register of its own number, and the selector
-//! may *make up* further ones for the instructions of a single value.
+//! The [survey](super::survey) has found the *variables*, which outlive a block or a call. Each
+//! stays in its *home*, the one register or spill slot that [`homes`](super::homes) gave it. Every
+//! other value is a *temporary*, which takes any free register of the block's *pool*, and gives it
+//! back after its last use. No temporary outlives a call or its block. Each IR value has the
+//! virtual register of its own number, and the selector may *make up* further ones for the
+//! instructions of a single value.
 
 mod moves;
 mod place;
@@ -111,8 +113,9 @@ impl<'a, T: Target> Walk<'a, T> {
         &self.order.layout
     }
 
-    /// Ends the walk. If the function needed more than was planned, then its code is invalid, and
-    /// this returns what the next attempt must allow for.
+    /// Ends the walk. If the function needed more spill slots than were planned, or clobbered a
+    /// home or an unsaved callee-saved register, then its code is invalid, and this returns what
+    /// the next attempt must allow for.
     pub fn finish(&mut self) -> Option<Shortfall> {
         self.survey.values = std::mem::take(&mut self.values);
         let spills = self.homes.first_spare_spill + self.needed.spills;
@@ -153,8 +156,9 @@ impl<'a, T: Target> Walk<'a, T> {
         &self.values[VReg::new(value.index())]
     }
 
-    /// Takes the next value from `rest` that is handled where it stands. It passes over those that
-    /// wait for their user, and those that need no code unless the trace has to see them.
+    /// Takes the next value from `rest` that is the root of an expression tree, and so is selected
+    /// where it stands. It passes over those that wait for their user, and those that need no code
+    /// unless the trace has to see them.
     #[inline]
     pub fn next_root(&self, rest: &mut std::slice::Iter<Value>) -> Option<Value> {
         let is_root = |&value: &Value| match self.info(value).schedule {
@@ -298,7 +302,7 @@ impl<'a, T: Target> Walk<'a, T> {
         self.out.buffer().jump_table(&self.buffers.labels)
     }
 
-    /// Gives the code that follows a position in the line table, if there is one.
+    /// Records `loc`, if there is one, in the line table as the source position of the next code.
     #[inline]
     pub fn locate(&mut self, loc: Option<Loc>) {
         if loc.is_some() {

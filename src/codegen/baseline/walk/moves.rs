@@ -1,5 +1,8 @@
 //! The walk's moves: single copies between registers and spill slots, parallel copies, and the
 //! saving of caller-saved homes around calls.
+//!
+//! A variable's *home* is the one register or spill slot that it has for its whole life. Any other
+//! value is a *temporary*.
 
 use super::super::homes::CallerSave;
 use super::super::survey::chunk_of;

@@ -1,5 +1,8 @@
 //! The walk's choice of registers for the operands of one instruction. It spills temporaries if too
 //! few registers are free.
+//!
+//! A variable's *home* is the one register or spill slot that it has for its whole life. Any other
+//! value is a *temporary*.
 
 use super::{Constraints, MOST_OPERANDS, Name, State, Walk};
 use crate::base::Id;
@@ -160,10 +163,11 @@ impl<T: Target> Walk<'_, T> {
         if !taken.is_empty() {
             self.clear_the_way(operands, constraints);
         }
-        // These are the registers that are read, and those that no result may take.
+        // `read` has the registers that are read, and `closed` those that no result may take.
         let mut read = taken;
         let mut closed = taken;
-        // These hold a temporary's last use, and the instruction's first use.
+        // `dying` has the registers of temporaries that are used here for the last time, and
+        // `first` the register of the first source that has one.
         let mut dying = RegSet::EMPTY;
         let mut first = RegSet::EMPTY;
         for (operand, location) in operands.iter().zip(locations.iter_mut()) {

@@ -2,6 +2,9 @@
 //!
 //! Any choice is correct, because the last stage adds moves to the edges until they agree with it.
 //! A good choice needs few such moves on the frequent edges.
+//!
+//! A *web* is a set of virtual registers that are allocated as one, and its *home* is the register
+//! that the plan intends for it. [`regalloc`](crate::codegen::regalloc) defines the other terms.
 
 use super::super::live::{Span, reading};
 use super::super::web::{Web, Webs};
@@ -142,7 +145,7 @@ impl Walker<'_> {
         self.planner
             .gather(self.func, self.webs, blocks, candidates.drain(..));
 
-        // This estimates how often the loop is entered, and so what one reload in front of it
+        // `entries` estimates how often the loop is entered, and so what one reload in front of it
         // costs.
         let entries = self.frequency / LOOP_TRIPS;
         let mut members = self.planner.members.iter().map(|&web| &self.webs[web]);

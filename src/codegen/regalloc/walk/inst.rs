@@ -2,6 +2,9 @@
 //!
 //! It brings the uses to registers, moves live webs out of the registers that the instruction fixes
 //! or clobbers, frees the registers of the webs that die, and places the definitions.
+//!
+//! A *web* is a set of virtual registers that are allocated as one, and its *home* is the register
+//! that the plan intends for it. [`regalloc`](crate::codegen::regalloc) defines the other terms.
 
 use super::super::live::{reading, writing};
 use super::super::web::{Web, WebInfo};

@@ -10,6 +10,9 @@
 //!
 //! A web's stores are recorded twice, after each definition and at each eviction, and the last
 //! stage keeps the cheaper set. A local web is stored only at evictions, which never costs more.
+//!
+//! A *web* is a set of virtual registers that are allocated as one, and its *home* is the register
+//! that the plan intends for it. [`regalloc`](crate::codegen::regalloc) defines the other terms.
 
 mod entry;
 mod inst;
@@ -64,7 +67,8 @@ struct Shadowed {
 pub(super) struct Trace {
     /// The moves within blocks, in order. The last stage appends those on edges.
     pub edits: Vec<Edit>,
-    /// The `residents` at the start of each block. The list is empty for a continuation.
+    /// The `residents` at the start of each block. The list is empty for a *continuation*, which
+    /// inherits the state of its only predecessor.
     pub entries: IdVec<Block, List>,
     /// The `residents` at the end of each block.
     pub exits: IdVec<Block, List>,
@@ -172,9 +176,10 @@ impl Walker<'_> {
         self.trace.exits.push(exit);
     }
 
-    /// Restores a web's spill slot after the current call, since by a second return another member
-    /// may have overwritten it. The value comes from the web's register if it has one, and
-    /// otherwise from a private copy that is made before the call.
+    /// Restores a web's spill slot after a call such as `setjmp`. By the time that the call returns
+    /// again, another member of the web may have overwritten the slot. The value comes from the
+    /// web's register if it has one, and otherwise from a private copy that is made before the
+    /// call.
     fn shelter(&mut self, Shelter { web, slot, .. }: Shelter) {
         if let Some(reg) = self.webs[web].reg {
             return self.store(reg, self.at + 1, Reason::Needed);
@@ -298,8 +303,8 @@ impl Walker<'_> {
     }
 
     /// Returns a free register of `allowed`, if there is one. It prefers one that needs no further
-    /// saving in the prologue, and then one that the plan does not need in the next few
-    /// instructions.
+    /// saving in the prologue, then one that the plan does not need in the next few instructions,
+    /// and then a caller-saved one.
     fn spare(&self, allowed: RegSet) -> Option<PReg> {
         let free = allowed - self.occupied;
         if free.first().is_none_or(|only| free == only.into()) {

@@ -12,6 +12,9 @@
 //!   value between it and another member.
 //! - The member is spilled to the web's slot, and is *sheltered* in the private one only during
 //!   each such call. That costs a copy before the call and another after it.
+//!
+//! A *web* is a set of virtual registers that are allocated as one, and those are its *members*.
+//! [`regalloc`](crate::codegen::regalloc) defines the other terms.
 
 use std::ops::Range;
 
@@ -47,7 +50,7 @@ pub(in crate::codegen::regalloc) struct SecondReturns {
     calls: Vec<Point>,
     /// For each call, and for the end, the cost of sheltering a web at all the calls before it.
     shelter_costs: Vec<f64>,
-    /// These are sorted by web and point once coalescing is over.
+    /// The spans in which webs use private slots, sorted by web and point once coalescing is over.
     private: Vec<PrivateSpan>,
     /// The last call's shelters come first, so that the walk can pop them.
     shelters: Vec<Shelter>,

@@ -26,7 +26,7 @@ use crate::ir::{self, AbiType, Inst, Loc, SigId, Signature, Symbol, Ty};
 
 /// A new function has room for this many instructions, so that a small one's tables seldom grow.
 const USUAL_SIZE: usize = 48;
-/// It also has room for this many sites. An instruction takes about three.
+/// A new function has room for this many sites. An instruction takes about three.
 const USUAL_SITES: usize = 120;
 
 /// The buffers of a function with more IR values than this are not kept for the next function.
@@ -451,7 +451,7 @@ impl Drop for Function {
         if self.checker.func.values.len() <= MOST_KEPT {
             let mut checker = std::mem::replace(&mut self.checker, Checker::new());
             checker.abandon();
-            // This fails only if the thread is ending, and then there is no next function.
+            // `try_with` fails only if the thread is ending, and then there is no next function.
             _ = SPARE.try_with(|spare| spare.set(Some(checker)));
         }
     }

@@ -162,7 +162,7 @@ impl Function {
         }; 3];
         for (at, &value) in values.iter().enumerate() {
             let wanted = match operation.operand_type(at, ty) {
-                // This is the size of a `blit`.
+                // The only operand with no type is the size of a `blit`.
                 Ty::Void => Type::Long,
                 ty => Type::of(ty),
             };

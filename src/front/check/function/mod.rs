@@ -290,7 +290,7 @@ impl Checker {
                 });
                 return self.undefined(ty);
             }
-            // This is `Faulty`, since `operand` handles every temporary and literal.
+            // Only `Faulty` is left, since `operand` handles every temporary and literal.
             _ => return self.undefined(ty),
         };
         for (op, step_ty) in UnaryOp::conversion(Ty::Long, ty) {

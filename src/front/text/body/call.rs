@@ -1,5 +1,9 @@
 //! The full grammar of `call`, `tail call` and `syscall`. A call spells its own signature, by the
 //! type before each argument.
+//!
+//! The *full* grammar reads the lines that the [fast path](super::usual) gives up on. It gathers a
+//! call in the buffers of `self.own`, a [`BodyScratch`]: `written` is the signature with aggregates
+//! still as names, and `signature` is the same with those names resolved.
 
 use super::{Assignment, Body, BodyScratch};
 use crate::front::check::function::{Call, Operand, OperandKind};

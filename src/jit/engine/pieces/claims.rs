@@ -1,6 +1,10 @@
 //! Decides what a new definition does to a name that the engine may know already. The decision is
 //! the definition's *claim*.
 //!
+//! A *piece* is the IL that one call adds to an engine. An [*anchor*](super) is an address that
+//! stays the same when its name is defined again: the storage of data, or a function's *gate*, a
+//! stub that leads to its latest code.
+//!
 //! # What must stay true
 //!
 //! Code in memory has the addresses of anchors built in, and is never patched. So:

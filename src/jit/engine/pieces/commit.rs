@@ -3,6 +3,10 @@
 //! While the piece is being linked, and can still fail, a [`Reservation`] holds its gates and
 //! records the names that it has looked up. Committing then moves the names and redirects the
 //! gates. That cannot fail, so a piece is added either whole or not at all.
+//!
+//! A *piece* is the IL that one call adds to an engine. An [*anchor*](super) is an address that
+//! stays the same when its name is defined again: the storage of data, or a function's *gate*, a
+//! stub that leads to its latest code.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;

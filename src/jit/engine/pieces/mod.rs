@@ -12,6 +12,9 @@
 //! No arrow ever dangles: a piece or an anchor is freed only along with all that leads to it.
 //! [`claims`] decides what a new piece may do to the names, [`commit`] does it, and [`reachable`]
 //! follows the arrows.
+//!
+//! A *piece* is the IL that one call adds to an engine. A [*gate*](crate::jit::link::gate) is the
+//! stub that leads to a name's latest definition.
 
 pub(super) mod claims;
 pub(super) mod commit;
@@ -97,8 +100,8 @@ pub(super) struct Pieces {
     anchors: HashMap<AnchorId, Anchor>,
     /// How many ids have been given out.
     ids: u64,
-    /// This must be dropped after `pieces`, since the background thread can point the gates of a
-    /// tiered piece for as long as that piece lives.
+    /// The gates must be dropped after `pieces`, since the background thread can point the gates of
+    /// a tiered piece for as long as that piece lives.
     pub gates: Gates,
 }
 

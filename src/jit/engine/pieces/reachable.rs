@@ -4,6 +4,10 @@
 //! and a piece leads to the anchors that it uses. `collect` marks forwards from all the roots, as a
 //! tracing collector does. Redefining data asks the same question of only that data's users, and
 //! searches backwards from them, so that its cost does not grow with the size of the engine.
+//!
+//! A *piece* is the IL that one call adds to an engine. An [*anchor*](super) is an address that
+//! stays the same when its name is defined again: the storage of data, or a function's *gate*, a
+//! stub that leads to its latest code.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;

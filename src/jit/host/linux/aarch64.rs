@@ -1,6 +1,10 @@
 //! What is particular to Linux on AArch64: the assembly routines through which compiled code enters
 //! Rust, cache maintenance, and the layout of a signal's frame. `x86_64.rs` supplies the same
 //! names. `hint #34` is `bti c`, the landing pad for an indirect call.
+//!
+//! A [*unit*](crate::jit::link::Unit) is one linked image in memory. A
+//! [*forwarder*](crate::jit::link::gate) is the stub through which a lazy or tiered function is
+//! called.
 
 use std::arch::{asm, naked_asm};
 use std::ffi::{c_int, c_void};

@@ -1,5 +1,9 @@
 //! What is particular to Linux on x86-64: the assembly routines through which compiled code enters
 //! Rust, and the layout of a signal's frame. `aarch64.rs` supplies the same names.
+//!
+//! A [*unit*](crate::jit::link::Unit) is one linked image in memory. A
+//! [*forwarder*](crate::jit::link::gate) is the stub through which a lazy or tiered function is
+//! called.
 
 use std::arch::{asm, naked_asm};
 use std::ffi::{c_int, c_void};

@@ -49,7 +49,7 @@ static INSTALLED: OnceLock<Installed> = OnceLock::new();
 pub fn handle_faults(hooks: TrapHooks) {
     if INSTALLED.get().is_none() {
         stay_loaded();
-        // This maps the stack that the handler will take.
+        // Running nothing on a stack of the JIT's own maps that stack, ready for the handler.
         undisturbed(|| ());
     }
     let _system = hold_system();
