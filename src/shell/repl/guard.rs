@@ -63,6 +63,8 @@ pub(super) enum Entries {
 
 /// Memory that all the processes share. It starts as zeros.
 struct Shared {
+    /// The process id of the supervisor.
+    supervisor: AtomicI32,
     /// The process id of the session.
     session: AtomicI32,
     /// The process id of the heir, or zero between entries.
@@ -198,6 +200,7 @@ impl Guard {
         };
         let is_interactive = entries == Entries::Terminal;
         shared.interactive.store(is_interactive, SeqCst);
+        shared.supervisor.store(std::process::id() as i32, SeqCst);
         SHARED.get_or_init(|| shared);
         // SAFETY: there is no other thread, so the child's memory is consistent. The stack is never
         // freed, and nothing has used standard output.
@@ -224,7 +227,7 @@ impl Guard {
             handle(signal, on_signal);
         }
         shared.session.store(std::process::id() as i32, SeqCst);
-        end_with_supervisor();
+        end_with_supervisor(shared);
         Ok(Guard(shared))
     }
 
@@ -306,7 +309,7 @@ fn make_sound_heir(shared: &Shared) -> io::Result<Option<c_int>> {
         let needs_trial = has_threads && attempt < MOST_HEIRS;
         shared.sound_heir.store(0, SeqCst);
         let Some(heir) = copy_process()? else {
-            end_with_supervisor();
+            end_with_supervisor(shared);
             if needs_trial {
                 // A smaller block would come from the thread's own cache, which has no lock.
                 drop(std::hint::black_box(Vec::<u8>::with_capacity(4096)));
@@ -347,9 +350,16 @@ fn copy_process() -> io::Result<Option<c_int>> {
 }
 
 /// Has the kernel kill this process if the supervisor ends.
-fn end_with_supervisor() {
-    // SAFETY: this only asks to be killed along with the original process.
-    unsafe { libc::prctl(libc::PR_SET_PDEATHSIG, libc::SIGKILL) };
+fn end_with_supervisor(shared: &Shared) {
+    // SAFETY: this only ends the calling process along with the original one.
+    unsafe {
+        libc::prctl(libc::PR_SET_PDEATHSIG, libc::SIGKILL);
+        // No signal comes for a supervisor that has ended already, and an orphan would hold the
+        // output open for ever.
+        if libc::getppid() != shared.supervisor.load(SeqCst) {
+            libc::raise(libc::SIGKILL);
+        }
+    }
 }
 
 impl Shared {

@@ -564,3 +564,26 @@ fn it_recovers_whatever_it_inherits_and_ends_with_its_reader() {
         .succeeds();
     assert_eq!(printed, "error: `hlt` reached\n%x = 1\n");
 }
+
+/// The reader is gone from the start, so the first process ends while the others are being made.
+#[test]
+fn no_process_outlives_a_session_that_has_no_reader() {
+    let scratch = Scratch::default();
+    for _ in 0..200 {
+        let (reader, writer) = std::io::pipe().unwrap();
+        drop(reader);
+        let (mut errors, error_writer) = std::io::pipe().unwrap();
+        let mut command = scratch.qbers();
+        command
+            .args(["--eval", "pause()"])
+            .stdout(writer)
+            .stderr(error_writer);
+        command.status().unwrap();
+        drop(command);
+        // The pipe ends only when the last process that has it does.
+        let (sender, receiver) = std::sync::mpsc::channel();
+        std::thread::spawn(move || sender.send(std::io::copy(&mut errors, &mut std::io::sink())));
+        let ending = receiver.recv_timeout(std::time::Duration::from_secs(60));
+        assert!(ending.is_ok(), "a process is left");
+    }
+}
