@@ -16,7 +16,7 @@ use crate::codegen::{Generator, Settings, Target};
 use crate::front::syntax::Log;
 use crate::front::{Program, Scratch, Surroundings};
 use crate::image::Code;
-use crate::ir::analysis;
+use crate::ir::analysis::{self, Snapshot};
 use crate::ir::{Function, print};
 use crate::machine::abi;
 use crate::opt::{self, Outcome};
@@ -219,7 +219,7 @@ impl<'a, T: Target> Worker<'a, T> {
         }
         let options = self.shared.options;
         let pass = PIPELINE[row].0;
-        let before = options.verify.then(|| analysis::fingerprint(func));
+        let before = options.verify.then(|| Snapshot::of(func));
         let start = options.time_passes.then(Instant::now);
         let outcome = self.apply(pass.action(), func, &mut job.code)?;
         if outcome.contains(Outcome::OPENED) {
@@ -240,7 +240,7 @@ impl<'a, T: Target> Worker<'a, T> {
             Some(_) if row == 0 || outcome != Outcome::UNCHANGED => {
                 self.verify(pass.action(), func)
             }
-            Some(before) if before != analysis::fingerprint(func) => {
+            Some(before) if before != Snapshot::of(func) => {
                 Err("it changed the function, and reported no change".into())
             }
             _ => Ok(()),

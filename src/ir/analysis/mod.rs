@@ -16,7 +16,7 @@ pub(crate) use dominators::Dominators;
 pub(crate) use escape::{Exposure, contained_slots, follow_addresses};
 pub(crate) use frequency::{Frequencies, LOOP_TRIPS};
 pub(crate) use loops::{Loop, Loops};
-pub(crate) use verify::{fingerprint, verify};
+pub(crate) use verify::{Snapshot, verify};
 
 use crate::ir::{Block, Function};
 

@@ -4,11 +4,6 @@
 //! copy needs no place in a block. The verifier builds its own analyses, and trusts none that is
 //! cached.
 
-use std::hash::{Hash, Hasher};
-use std::mem::discriminant;
-
-use rustc_hash::FxHasher;
-
 use super::{Cfg, Dominators};
 use crate::base::{IdVec, List};
 use crate::ir::{
@@ -40,28 +35,33 @@ pub(crate) fn verify(func: &Function, signatures: &Signatures) -> Verdict {
         .try_for_each(|&block| verifier.check_block(block))
 }
 
-/// Returns a hash of a function's reachable blocks, instructions and operands, to catch a pass that
-/// changes a function and reports no change.
-pub(crate) fn fingerprint(func: &Function) -> u64 {
-    let mut hasher = FxHasher::default();
-    for block in reachable_blocks(func).unwrap_or_default() {
-        for value in func.defined_in(block) {
-            let inst = func[value];
-            (value, discriminant(&inst), inst, func.ty(value)).hash(&mut hasher);
-            if let Inst::Unary(op, _) = inst {
-                op.hash(&mut hasher)
+/// A copy of a function's reachable code. Comparing two catches a pass that changes the function
+/// and reports no change.
+#[derive(Default, PartialEq)]
+pub(crate) struct Snapshot {
+    /// Each block, with its terminator and whether it is cold.
+    blocks: Vec<(Block, Exit, bool)>,
+    values: Vec<(Value, Inst, Ty)>,
+    targets: Vec<Block>,
+    /// Every operand, including those in lists, which instructions name only by position.
+    uses: Vec<Value>,
+}
+
+impl Snapshot {
+    pub fn of(func: &Function) -> Snapshot {
+        let mut this = Snapshot::default();
+        for block in reachable_blocks(func).unwrap_or_default() {
+            this.blocks
+                .push((block, func[block].exit, func[block].is_cold));
+            for value in func.defined_in(block) {
+                this.values.push((value, func[value], func.ty(value)));
             }
-            if let Inst::Binary(op, ..) = inst {
-                op.hash(&mut hasher)
-            }
+            this.targets
+                .extend(func.edges(block).iter().map(|it| it.target));
+            func.for_each_use(block, |it| this.uses.push(it));
         }
-        (discriminant(&func[block].exit), func[block].is_cold).hash(&mut hasher);
-        func.edges(block)
-            .iter()
-            .for_each(|it| it.target.hash(&mut hasher));
-        func.for_each_use(block, |it| it.hash(&mut hasher));
+        this
     }
-    hasher.finish()
 }
 
 fn demand(holds: bool, fault: &str) -> Verdict {
@@ -394,7 +394,7 @@ fn access_fits(access: Access, ty: Ty) -> bool {
 mod tests {
     use super::*;
     use crate::base::Id;
-    use crate::ir::{BlockData, Edge, SigId, Symbol};
+    use crate::ir::{BlockData, Cond, Edge, SigId, Symbol, Width};
 
     /// The entry branches to a side block and to a join. The side negates a constant, and passes
     /// the result on to the join's parameter.
@@ -435,6 +435,23 @@ mod tests {
         let signatures = Signatures::default();
         signatures.push(Signature::default());
         verify(&sample.func, &signatures)
+    }
+
+    #[test]
+    fn a_snapshot_sees_a_change_to_any_field_of_an_instruction() {
+        let Sample {
+            mut func, negation, ..
+        } = sample();
+        let one = func.bits(1, Ty::Word);
+        let mut with = |inst| {
+            func[negation] = inst;
+            Snapshot::of(&func)
+        };
+        let compare = |cond| Inst::Compare(cond, one, one);
+        assert!(with(compare(Cond::Eq)) == with(compare(Cond::Eq)));
+        assert!(with(compare(Cond::Eq)) != with(compare(Cond::Ne)));
+        let store = |offset| Inst::store(Access::plain(Width::Word), one, one, offset);
+        assert!(with(store(0)) != with(store(4)));
     }
 
     #[test]
