@@ -2,16 +2,19 @@
 
 use super::Symbol;
 
-/// The size of a scalar in memory.
+/// The size of a scalar or a vector in memory.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) enum Width {
     Byte,
     Half,
     Word,
     Long,
+    V128,
+    V256,
 }
 
 impl Width {
+    /// The widths of scalars.
     pub const ALL: [Width; 4] = [Width::Byte, Width::Half, Width::Word, Width::Long];
 
     #[inline]
@@ -24,10 +27,15 @@ impl Width {
         8 << self as u32
     }
 
-    /// Returns a mask of this many low bits.
+    #[inline]
+    pub fn is_vector(self) -> bool {
+        self > Width::Long
+    }
+
+    /// Returns a mask of this many low bits. A vector gives all 64.
     #[inline]
     pub fn mask(self) -> u64 {
-        u64::MAX >> (64 - self.bits())
+        u64::MAX.wrapping_shr(self.bits().wrapping_neg())
     }
 
     /// Returns the low part of `bits` as a signed number.

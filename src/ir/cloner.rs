@@ -112,7 +112,10 @@ impl<'a> Cloner<'a> {
     /// Interns a constant of another function. A slot's address gets a new slot.
     fn constant(&mut self, func: &mut Function, source: &Function, original: Value) -> Value {
         let mut constant = source[original];
-        if let Inst::Slot(slot, _) = &mut constant {
+        if let Some(bits) = source.as_lanes(original) {
+            let copy = func.lanes(bits, source.ty(original));
+            return self.values.set(original, copy);
+        } else if let Inst::Slot(slot, _) = &mut constant {
             let known = self.slots.get(*slot);
             *slot = known
                 .unwrap_or_else(|| self.slots.set(*slot, func.slots.push(source.slots[*slot])));

@@ -27,6 +27,7 @@ impl Key {
             Inst::Global(symbol, offset) => (1, pair(symbol.index(), offset)),
             Inst::Slot(slot, offset) => (2, pair(slot.index(), offset)),
             Inst::Undefined => (3, 0),
+            Inst::Lanes(low, high) => (4, pair(low.index(), high.index() as i32)),
             _ => unreachable!("only a constant is interned"),
         };
         Key {

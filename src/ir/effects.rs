@@ -6,21 +6,21 @@ use super::{Function, Inst, Ty, UnaryOp, Value};
 bitflags::bitflags! {
     #[derive(Clone, Copy, Debug, PartialEq, Eq)]
     pub(crate) struct Effects: u8 {
-/// The instruction reads memory.
+        /// The instruction reads memory.
         const READS = 1;
-/// It writes memory or a variable.
+        /// It writes memory or a variable.
         const WRITES = 1 << 1;
         /// Others can see that it ran, and no access to memory moves across it.
         const ORDERS = 1 << 2;
-/// It may fault, so it cannot run speculatively.
+        /// It may fault, so it cannot run speculatively.
         const TRAPS = 1 << 3;
         /// It depends on the rounding mode, or may raise a floating-point exception.
         const FLOAT = 1 << 4;
         /// Its result depends on which thread runs it.
         const THREAD = 1 << 5;
-/// Its result depends on its place in the function, so it cannot move.
+        /// Its result depends on its place in the function, so it cannot move.
         const PINNED = 1 << 6;
-/// It keeps its operand alive for a garbage collector.
+        /// It keeps its operand alive for a garbage collector.
         const KEEPS = 1 << 7;
     }
 }
@@ -56,7 +56,7 @@ impl Function {
         let write = Effects::WRITES | Effects::TRAPS;
         match inst {
             Inst::Bits(_) | Inst::Global(..) | Inst::Slot(..) | Inst::Undefined => Effects::NONE,
-            Inst::Copy(_) | Inst::Pair(..) => Effects::NONE,
+            Inst::Lanes(..) | Inst::Copy(_) | Inst::Pair(..) => Effects::NONE,
             Inst::Param | Inst::Get(_) | Inst::Result(..) | Inst::Alloc(_) => Effects::PINNED,
             Inst::Set(..) => Effects::WRITES,
             Inst::Unary(op, a) => match op {
@@ -85,9 +85,11 @@ impl Function {
             Inst::Load { access, .. } => read | given(access.is_ordered(), Effects::ORDERS),
             Inst::Store { access, .. } => write | given(access.is_ordered(), Effects::ORDERS),
             Inst::Blit { .. } | Inst::VaStart(_) | Inst::VaArg(_) => read | write,
-            Inst::Vector(_, lane, ..) => Effects::PINNED | given(lane.is_float(), Effects::FLOAT),
-            Inst::VectorLoad(..) => read,
-            Inst::VectorStore { .. } => write,
+            // A 256-bit vector must not move past its `EndVectors`.
+            Inst::Vector(op, lane, [a, ..]) => {
+                given(ty == Ty::V256 || self.ty(a) == Ty::V256, Effects::PINNED)
+                    | given(op.is_float_arithmetic(lane), Effects::FLOAT)
+            }
             Inst::EndVectors => Effects::ORDERS,
             Inst::Keep(_) => Effects::KEEPS,
             Inst::Call(..) => read | write | Effects::ORDERS,

@@ -3,9 +3,9 @@
 use std::ops::{Index, IndexMut};
 
 use super::analysis::Analyses;
-use super::constants::{Constant, Constants, Key};
+use super::constants::{Constants, Key};
 use super::{Block, Cond, Inst, Loc, SigId, Slot, Symbol, Table, Ty, Value, Var};
-use crate::base::{Id, IdVec, List, Pool, Vacancy};
+use crate::base::{Id, IdVec, List, Pool};
 
 /// The size and the alignment of a stack slot, in bytes.
 #[derive(Clone, Copy, Debug)]
@@ -312,57 +312,6 @@ impl Function {
             let old = std::mem::replace(&mut constant.key, Key::of(inst, ty));
             constant.key.is_same_kind(old)
         });
-    }
-
-    /// Returns the one value for a constant instruction.
-    #[inline(always)]
-    pub fn constant(&mut self, inst: Inst, ty: Ty) -> Value {
-        let key = Key::of(inst, ty);
-        match key.find(&self.constants) {
-            Ok(known) => known,
-            Err(vacancy) => self.add_constant(vacancy, key, inst, ty),
-        }
-    }
-
-    #[inline(never)]
-    fn add_constant(&mut self, vacancy: Vacancy, key: Key, inst: Inst, ty: Ty) -> Value {
-        let loc = None;
-        let value = self.values.push(ValueData { inst, ty, loc });
-        self.constants.insert(vacancy, Constant { key, value });
-        value
-    }
-
-    #[inline]
-    pub fn constant_count(&self) -> usize {
-        self.constants.entries().len()
-    }
-
-    /// Whether this address has ever been a constant of the function.
-    pub fn has_constant(&self, address: Inst) -> bool {
-        Key::of(address, Ty::Long).find(&self.constants).is_ok()
-    }
-
-    /// Returns the constant that has as many of these low bits as the type holds.
-    #[inline]
-    pub fn bits(&mut self, bits: u64, ty: Ty) -> Value {
-        self.constant(Inst::Bits(bits & ty.width().mask()), ty)
-    }
-
-    /// Returns the bits of `value`, if it is a numeric constant.
-    #[inline]
-    pub fn as_bits(&self, value: Value) -> Option<u64> {
-        if let Inst::Bits(bits) = self[value] {
-            Some(bits)
-        } else {
-            None
-        }
-    }
-
-    /// Returns a numeric constant's bits as a signed number of its type's width.
-    #[inline]
-    pub fn as_signed(&self, value: Value) -> Option<i64> {
-        self.as_bits(value)
-            .map(|bits| self.ty(value).width().signed(bits))
     }
 
     /// Adds a slot, and returns its address.

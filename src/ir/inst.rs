@@ -76,7 +76,7 @@ pub(crate) enum Update {
     CompareAndSwap,
 }
 
-/// The parts that a scalar load and a scalar store have in common.
+/// The parts that a load and a store have in common.
 #[derive(Clone, Copy)]
 pub(crate) struct LoadOrStore {
     pub access: Access,
@@ -144,9 +144,12 @@ pub(crate) fn displace(offset: i32, distance: i64) -> Option<i32> {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Inst {
-    // These four are constants. They belong to no block, and `Function::constant` interns them.
+    // These five are constants. They belong to no block, and `Function::constant` interns them.
     /// An integer or float. The bits beyond its type's width are zero.
     Bits(u64),
+    /// A vector, as the two long constants that are its low and high halves. A 256-bit vector has
+    /// those 128 bits twice. Use [`Function::lanes`](super::Function::lanes) to make one.
+    Lanes(Value, Value),
     /// The address of a symbol that is not thread-local, plus an offset.
     Global(Symbol, i32),
     /// The address of a stack slot, plus an offset.
@@ -180,6 +183,7 @@ pub(crate) enum Inst {
     /// The address of this thread's copy of a symbol.
     ThreadLocal(Symbol),
 
+    /// Loads a scalar or a vector from an address plus an offset, at any alignment.
     Load {
         access: Access,
         address: Value,
@@ -222,17 +226,11 @@ pub(crate) enum Inst {
     VaStart(Value),
     VaArg(Value),
 
-    /// An operation on vectors that are divided into these lanes.
-    Vector(VectorOp, Lane, Value, Value),
-    /// Loads a vector from an address plus an offset, at any alignment.
-    VectorLoad(Value, i32),
-    VectorStore {
-        value: Value,
-        address: Value,
-        offset: i32,
-    },
-    /// Marks the point after which no vector is live, where x86-64 clears the registers' upper
-    /// halves.
+    /// An operation on vectors that are divided into these lanes. Only the first
+    /// [`arity`](VectorOp::arity) operands count. Use [`Inst::vector`] to make one.
+    Vector(VectorOp, Lane, [Value; 3]),
+    /// Marks the point after which no 256-bit vector is live, where x86-64 clears the registers'
+    /// upper halves.
     EndVectors,
     /// Keeps a pointer in a register or in the frame up to here, for a conservative collector to
     /// find.
@@ -249,6 +247,7 @@ impl Hash for Inst {
         let pair = |high: usize, low: u32| (high as u64) << 32 | u64::from(low);
         hasher.write_u64(match *self {
             Inst::Bits(bits) => bits,
+            Inst::Lanes(low, high) => pair(high.index(), low.index() as u32),
             Inst::Global(symbol, offset) => !pair(symbol.index(), offset as u32),
             Inst::ThreadLocal(symbol) => pair(symbol.index(), 0),
             Inst::Slot(slot, offset) => pair(slot.index() + 1, offset as u32),
@@ -296,7 +295,15 @@ impl Inst {
         }
     }
 
-    /// Returns the parts of a scalar load or store.
+    /// Returns a vector operation. It ignores any operands beyond those that `op` takes, so that
+    /// equal operations compare equal.
+    pub fn vector(op: VectorOp, lane: Lane, operands: &[Value]) -> Inst {
+        let mut all = [Value::new(0); 3];
+        all[..op.arity()].copy_from_slice(&operands[..op.arity()]);
+        Inst::Vector(op, lane, all)
+    }
+
+    /// Returns the parts of a load or store.
     #[inline(always)]
     pub fn as_access(self) -> Option<LoadOrStore> {
         let (access, address, offset, stored) = match self {
@@ -325,7 +332,7 @@ impl Inst {
     pub fn is_constant(self) -> bool {
         matches!(
             self,
-            Inst::Bits(_) | Inst::Global(..) | Inst::Slot(..) | Inst::Undefined
+            Inst::Bits(_) | Inst::Lanes(..) | Inst::Global(..) | Inst::Slot(..) | Inst::Undefined
         )
     }
 
@@ -355,7 +362,8 @@ impl Inst {
         match self {
             Inst::Bits(_) | Inst::Global(..) | Inst::Slot(..) | Inst::Undefined => {}
             Inst::Param | Inst::Get(_) | Inst::ThreadLocal(_) | Inst::Call(..) => {}
-            Inst::Fence(_) | Inst::StackSave | Inst::EndVectors => {}
+            Inst::Lanes(..) | Inst::Fence(_) | Inst::StackSave | Inst::EndVectors => {}
+            Inst::Vector(op, _, operands) => operands[..op.arity()].iter_mut().for_each(visit),
             Inst::Copy(a)
             | Inst::Set(_, a)
             | Inst::Unary(_, a)
@@ -365,18 +373,11 @@ impl Inst {
             | Inst::Keep(a)
             | Inst::Result(a, _)
             | Inst::VaStart(a)
-            | Inst::VectorLoad(a, _)
             | Inst::VaArg(a) => visit(a),
             Inst::Binary(_, a, b)
             | Inst::Compare(_, a, b)
             | Inst::Overflows(_, a, b)
             | Inst::Pair(a, b)
-            | Inst::Vector(_, _, a, b)
-            | Inst::VectorStore {
-                value: a,
-                address: b,
-                ..
-            }
             | Inst::Store {
                 value: a,
                 address: b,

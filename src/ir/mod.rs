@@ -13,6 +13,7 @@ pub(crate) mod fold;
 mod function;
 mod ids;
 mod inst;
+mod literals;
 mod module;
 mod op;
 pub(crate) mod print;

@@ -184,8 +184,13 @@ pub(crate) enum Cond {
 
 impl Cond {
     #[inline]
-    pub fn is_float(self) -> bool {
+    pub const fn is_float(self) -> bool {
         self as u8 >= Cond::FloatEq as u8
+    }
+
+    /// Whether the relation only asks if either operand is a NaN.
+    pub const fn tests_nan(self) -> bool {
+        matches!(self, Cond::Ordered | Cond::Unordered)
     }
 
     #[inline]

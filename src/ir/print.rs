@@ -272,7 +272,12 @@ impl<'a, 'n> Printer<'a, 'n> {
     fn instruction(&self, value: Value) -> String {
         let function = self.function;
         let name = match function[value] {
-            Inst::Bits(_) | Inst::Global(..) | Inst::Slot(..) | Inst::Undefined | Inst::Param => {
+            Inst::Bits(_)
+            | Inst::Lanes(..)
+            | Inst::Global(..)
+            | Inst::Slot(..)
+            | Inst::Undefined
+            | Inst::Param => {
                 return format!("copy {}", self.value(value));
             }
             Inst::Get(var) => return format!("copy %var{}", var.index()),
@@ -315,8 +320,6 @@ impl<'a, 'n> Printer<'a, 'n> {
             Inst::Alloc(_) => "alloc16".into(),
             Inst::Result(..) => "result".into(),
             Inst::Vector(op, lane, ..) => lower_case(format_args!("{op:?}.{lane:?}")),
-            Inst::VectorLoad(..) => "loadv".into(),
-            Inst::VectorStore { .. } => "storev".into(),
             Inst::EndVectors => return "endvectors".into(),
             Inst::Keep(_) => "keep".into(),
             Inst::VaStart(_) => "vastart".into(),
@@ -325,10 +328,7 @@ impl<'a, 'n> Printer<'a, 'n> {
         let mut operands = Vec::new();
         function[value].for_each_operand(&function.lists, |it| operands.push(self.value(it)));
         let suffix = match function[value] {
-            Inst::Load { offset, .. }
-            | Inst::Store { offset, .. }
-            | Inst::VectorLoad(_, offset)
-            | Inst::VectorStore { offset, .. } => plus(offset).to_string(),
+            Inst::Load { offset, .. } | Inst::Store { offset, .. } => plus(offset).to_string(),
             Inst::Blit { size, .. } => format!(", {size}"),
             Inst::Result(_, piece) => format!(", {piece}"),
             _ => String::new(),

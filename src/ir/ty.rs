@@ -23,6 +23,11 @@ pub(crate) enum Ty {
 
 impl Ty {
     #[inline]
+    pub fn is_int(self) -> bool {
+        matches!(self, Ty::Word | Ty::Long)
+    }
+
+    #[inline]
     pub fn is_float(self) -> bool {
         matches!(self, Ty::Single | Ty::Double)
     }
@@ -33,20 +38,17 @@ impl Ty {
     }
 
     pub fn bytes(self) -> u32 {
-        match self {
-            Ty::V128 => 16,
-            Ty::V256 => 32,
-            _ => self.width().bytes(),
-        }
+        self.width().bytes()
     }
 
-    /// Returns the width of a scalar type. Any other type gives `Long`.
+    /// Returns the type's width in memory. `Void` gives `Long`.
     #[inline]
     pub fn width(self) -> Width {
-        if matches!(self, Ty::Word | Ty::Single) {
-            Width::Word
-        } else {
-            Width::Long
+        match self {
+            Ty::Word | Ty::Single => Width::Word,
+            Ty::Long | Ty::Double | Ty::Void => Width::Long,
+            Ty::V128 => Width::V128,
+            Ty::V256 => Width::V256,
         }
     }
 

@@ -1,6 +1,8 @@
 //! Builds a block's new body, one instruction after another.
 
-use super::{Access, BinaryOp, Block, Cond, Function, Inst, Ty, UnaryOp, Value, Width};
+use super::{
+    Access, BinaryOp, Block, Cond, Function, Inst, Lane, Ty, UnaryOp, Value, VectorOp, Width,
+};
 use crate::base::{Reused, reused};
 
 /// Collects the instructions of a body, and has shorthands for the common ones.
@@ -82,6 +84,16 @@ impl<'a> Writer<'a> {
         (write(self), self.body.split_off(start))
     }
 
+    /// Appends a vector operation. A splat gives 128 bits, and any other vector is as large as the
+    /// first operand.
+    pub fn vector(&mut self, op: VectorOp, lane: Lane, operands: &[Value]) -> Value {
+        let ty = match op {
+            VectorOp::Splat => Ty::V128,
+            _ => op.scalar_result(lane).unwrap_or(self.func.ty(operands[0])),
+        };
+        self.push(Inst::vector(op, lane, operands), ty)
+    }
+
     pub fn select(&mut self, condition: Value, then: Value, otherwise: Value) -> Value {
         self.push(Inst::Select(condition, then, otherwise), self.func.ty(then))
     }
@@ -94,11 +106,12 @@ impl<'a> Writer<'a> {
     }
 
     pub fn load(&mut self, ty: Ty, address: Value, offset: i32) -> Value {
-        self.load_bytes(ty, ty.width().bytes(), address, offset)
+        self.push(Inst::load(Access::plain(ty.width()), address, offset), ty)
     }
 
     pub fn store(&mut self, value: Value, address: Value, offset: i32) {
-        self.store_bytes(value, self.func.ty(value).width().bytes(), address, offset);
+        let access = Access::plain(self.func.ty(value).width());
+        self.push(Inst::store(access, value, address, offset), Ty::Void);
     }
 
     /// Reads exactly `size` bytes, at most eight, into the low end of a `ty`.

@@ -119,16 +119,9 @@ impl Copies {
             }
             body.clear();
             for at in func[block].body.positions() {
-                // An operand that is given twice must stay one value, as unary vector operations
-                // require.
                 let value = func.at(at);
-                let mut last = None;
-                func.map_operands(value, |func, it| match last {
-                    Some((operand, fetched)) if operand == it => fetched,
-                    _ => {
-                        let fetched = self.fetch(func, block, it, &mut vars, &mut body);
-                        last.insert((it, fetched)).1
-                    }
+                func.map_operands(value, |func, it| {
+                    self.fetch(func, block, it, &mut vars, &mut body)
                 });
                 body.push(value);
             }

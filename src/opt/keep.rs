@@ -131,10 +131,6 @@ impl Keeper<'_> {
             match func[value] {
                 Inst::Load {
                     address, offset, ..
-                }
-                | Inst::VectorLoad(address, offset)
-                | Inst::VectorStore {
-                    address, offset, ..
                 } => self.note_access(address, offset),
                 Inst::Store {
                     value: stored,

@@ -231,6 +231,8 @@ pub(crate) enum Vector {
     /// The operands are the destination and two sources. The emitter reads the sources before it
     /// writes the destination, so they may share a register.
     Op(VectorOp, Lane, [Opd; 3]),
+    /// A shift by a constant. The operands are the destination and the source.
+    Shift(crate::ir::Shift, u8, Lane, [Opd; 2]),
     /// A load or store of 16 bytes.
     Access {
         is_store: bool,

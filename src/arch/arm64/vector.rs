@@ -12,7 +12,7 @@ use crate::arch::reg;
 use crate::arch::risc::{Isa, fits};
 
 use crate::codegen::regalloc::Location;
-use crate::ir::{Inst, Lane, Shift, Side, Ty, Value, VectorOp, Width};
+use crate::ir::{Cond, Inst, Lane, Shift, Side, Ty, Value, VectorOp, Width};
 use crate::machine::{Class, Features, PReg};
 
 /// The registers for intermediate results.
@@ -24,7 +24,7 @@ pub(super) fn has(op: VectorOp, lane: Lane, ty: Ty, _: Features) -> bool {
     ty == Ty::V128
         && match op {
             Mul | Min | Max | UMin | UMax => lane != Lane::Long,
-            Lesser | ShiftAll(_) | Pack | Interleave(_) => false,
+            Lesser | ShiftAll(_) | Interleave(_) => false,
             _ => true,
         }
 }
@@ -33,20 +33,29 @@ impl crate::codegen::Selector<'_, Arm64> {
     /// Selects a vector load, store or operation. The end of vector code needs no instruction.
     pub(super) fn vector(&mut self, value: Value) {
         let inst = match self.func[value] {
-            Inst::Vector(op, lane, a, b) => {
+            Inst::Vector(VectorOp::Shift(shift), lane, [a, count, _]) => {
+                let count = self.func.as_bits(count).unwrap_or(0) as u8;
+                let a = self.read(a);
+                Vector::Shift(shift, count, lane, [self.write(value), a])
+            }
+            Inst::Vector(op, lane, [a, b, _]) => {
+                let b = if op.arity() == 1 { a } else { b };
                 let [a, b] = [a, b].map(|source| self.read(source));
                 Vector::Op(op, lane, [self.write(value), a, b])
             }
-            Inst::VectorLoad(address, offset) => Vector::Access {
+            Inst::Load {
+                address, offset, ..
+            } => Vector::Access {
                 is_store: false,
                 base: self.read(address),
                 reg: self.write(value),
                 offset,
             },
-            Inst::VectorStore {
+            Inst::Store {
                 value,
                 address,
                 offset,
+                ..
             } => Vector::Access {
                 is_store: true,
                 base: self.read(address),
@@ -110,17 +119,17 @@ fn same_lanes(op: VectorOp, lane: Lane) -> Form {
         (Max, true) => Form("fmax", 0x4e20_f400),
         (UMin, _) => Form("umin", 0x6e20_6c00),
         (UMax, _) => Form("umax", 0x6e20_6400),
-        (Equal, false) => Form("cmeq", 0x6e20_8c00),
-        (Equal, true) => Form("fcmeq", 0x4e20_e400),
-        (Greater, false) => Form("cmgt", 0x4e20_3400),
-        (Greater, true) => Form("fcmgt", 0x6ea0_e400),
-        (UGreater, _) => Form("cmhi", 0x6e20_3400),
-        (AtLeast, _) => Form("fcmge", 0x6e20_e400),
+        (Compare(Cond::Eq), _) => Form("cmeq", 0x6e20_8c00),
+        (Compare(Cond::FloatEq), _) => Form("fcmeq", 0x4e20_e400),
+        (Compare(Cond::Sgt), _) => Form("cmgt", 0x4e20_3400),
+        (Compare(Cond::FloatGt), _) => Form("fcmgt", 0x6ea0_e400),
+        (Compare(Cond::Ugt), _) => Form("cmhi", 0x6e20_3400),
+        (Compare(Cond::FloatGe), _) => Form("fcmge", 0x6e20_e400),
         (Abs, _) => Form("abs", 0x4e20_b800),
         (Sqrt, _) => Form("fsqrt", 0x6ea1_f800),
         (ToFloat, _) => Form("scvtf", 0x4e21_d800),
-        (ToInt, _) => Form("fcvtzs", 0x4ea1_b800),
-        (Narrow, _) => Form("uzp1", 0x4e00_1800),
+        (SinglesToWords, _) => Form("fcvtzs", 0x4ea1_b800),
+        (Truncate, _) => Form("uzp1", 0x4e00_1800),
         (ShiftEach(self::Shift::RightSigned), _) => Form("sshl", 0x4e20_4400),
         (ShiftEach(_), _) => Form("ushl", 0x6e20_4400),
         _ => unreachable!("{op:?} changes its lanes"),
@@ -222,6 +231,18 @@ impl Emitter<'_> {
         let at = |operand| reg(operands[operand]);
         match inst {
             Vector::Op(op, lane, regs) => self.vector_op(op, lane, regs.map(at)),
+            Vector::Shift(shift, count, lane, regs) => {
+                let width = lane.width();
+                let left = width.bits() + u32::from(count);
+                let right = 2 * width.bits() - u32::from(count);
+                let (name, bits) = match shift {
+                    Shift::Left => ("shl", 0x4f00_5400 | left << 16),
+                    Shift::Right => ("ushr", 0x6f00_0400 | right << 16),
+                    Shift::RightSigned => ("sshr", 0x4f00_0400 | right << 16),
+                };
+                let operands = regs.map(|reg| whole(at(reg), width));
+                self.neon(name, bits, &operands, format_args!(", #{count}"));
+            }
             Vector::Access {
                 is_store,
                 reg,
@@ -238,27 +259,23 @@ impl Emitter<'_> {
         match op {
             And | Or | Xor => self.on_lanes(same_lanes(op, lane), Lane::Byte, &[dst, a, b]),
             AndNot => self.on_lanes(same_lanes(op, lane), Lane::Byte, &[dst, b, a]),
-            Abs | Sqrt | ToFloat | ToInt => self.on_lanes(same_lanes(op, lane), lane, &[dst, a]),
-            Shift(shift, count) => {
-                let left = width.bits() + u32::from(count);
-                let right = 2 * width.bits() - u32::from(count);
-                let (name, bits) = match shift {
-                    self::Shift::Left => ("shl", 0x4f00_5400 | left << 16),
-                    self::Shift::Right => ("ushr", 0x6f00_0400 | right << 16),
-                    self::Shift::RightSigned => ("sshr", 0x4f00_0400 | right << 16),
-                };
-                let operands = [dst, a].map(|reg| whole(reg, width));
-                self.neon(name, bits, &operands, format_args!(", #{count}"));
-            }
+            ToFloat => self.on_lanes(same_lanes(op, Lane::Single), Lane::float(width), &[dst, a]),
+            Truncate => self.on_lanes(same_lanes(op, lane), lane.halved(), &[dst, a, b]),
+            Abs | Sqrt | SinglesToWords => self.on_lanes(same_lanes(op, lane), lane, &[dst, a]),
             // NEON shifts right by shifting left by a negative count.
             ShiftEach(shift) if shift != self::Shift::Left => {
                 self.on_lanes(Form("neg", 0x6e20_b800), lane, &[SPARE[0], b]);
                 self.on_lanes(same_lanes(op, lane), lane, &[dst, a, SPARE[0]]);
             }
             // `uzp1` gathers the low words of each source, and `smull` or `umull` multiplies them.
-            WordProduct { is_signed } => {
+            WordProduct | UWordProduct => {
+                let is_signed = op == WordProduct;
                 for (low, source) in SPARE.into_iter().zip([a, b]) {
-                    self.on_lanes(same_lanes(Narrow, lane), Lane::Word, &[low, source, source]);
+                    self.on_lanes(
+                        same_lanes(Truncate, lane),
+                        Lane::Word,
+                        &[low, source, source],
+                    );
                 }
                 let [a, b] = SPARE.map(|it| part(it, Width::Word, Side::Low));
                 let form = if is_signed {
@@ -269,7 +286,7 @@ impl Emitter<'_> {
                 self.across(form, Side::Low, &[whole(dst, width), a, b], "");
             }
             // `smull` and `smull2` give the eight products, and `addp` adds neighbours.
-            PairProducts => {
+            Dot => {
                 for (products, side) in SPARE.into_iter().zip([Side::Low, Side::High]) {
                     let [a, b] = [a, b].map(|reg| part(reg, width, side));
                     let operands = [whole(products, Width::Word), a, b];
@@ -286,11 +303,12 @@ impl Emitter<'_> {
                     self.neon("uaddlp", 0x6e20_2800 | (from as u32) << 22, &operands, "");
                 }
             }
-            Widen { side, .. } if lane.is_float() => {
+            Widen(side) if lane.is_float() => {
                 let operands = [whole(dst, Width::Long), part(a, width, side)];
                 self.across(Form("fcvtl", 0x0e61_7800), side, &operands, "");
             }
-            Widen { side, is_signed } => self.widen(dst, a, width, side, is_signed),
+            Widen(side) => self.widen(dst, a, width, side, true),
+            UWiden(side) => self.widen(dst, a, width, side, false),
             WordsToDoubles(side) => {
                 self.widen(dst, a, width, side, true);
                 self.vector_op(ToFloat, Lane::Double, [dst; 3]);
@@ -298,8 +316,8 @@ impl Emitter<'_> {
             Narrow if lane.is_float() => self.narrow_both(Form("fcvtn", 0x0e61_6800), dst, [a, b]),
             // Narrowing saturates, as the scalar conversion does.
             DoublesToWords => {
-                self.vector_op(ToInt, Lane::Double, [SPARE[0], a, a]);
-                self.vector_op(ToInt, Lane::Double, [SPARE[1], b, b]);
+                self.vector_op(SinglesToWords, Lane::Double, [SPARE[0], a, a]);
+                self.vector_op(SinglesToWords, Lane::Double, [SPARE[1], b, b]);
                 self.narrow_both(Form("sqxtn", 0x0ea1_4800), dst, SPARE);
             }
             Reverse if width == Width::Long => self.rotate_bytes(dst, a, 8),
@@ -322,7 +340,7 @@ impl Emitter<'_> {
                     ),
                 }
             }
-            First => self.registers(form::FMOV_TO_INT, [width.max(Width::Word); 2], &[dst, a]),
+            Extract(_) => self.registers(form::FMOV_TO_INT, [width.max(Width::Word); 2], &[dst, a]),
             _ => self.on_lanes(same_lanes(op, lane), lane, &[dst, a, b]),
         }
     }

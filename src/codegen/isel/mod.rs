@@ -268,8 +268,17 @@ impl<'a, T: Target> Selector<'a, T> {
     /// offset.
     pub fn repeatable_load(&self, value: Value) -> Option<(Value, i32)> {
         match (self.func[value], &self.driver) {
-            (Inst::VectorLoad(address, offset), Driver::Backward(backward))
-                if self.absorbs_loads && backward.values[value].epoch == backward.epoch =>
+            (
+                Inst::Load {
+                    access,
+                    address,
+                    offset,
+                },
+                Driver::Backward(backward),
+            ) if access.width.is_vector()
+                && !access.is_ordered()
+                && self.absorbs_loads
+                && backward.values[value].epoch == backward.epoch =>
             {
                 Some((address, offset))
             }

@@ -7,8 +7,8 @@
 use super::{Cfg, Dominators};
 use crate::base::{IdVec, List};
 use crate::ir::{
-    Access, BinaryOp, Block, Exit, Function, Inst, Mode, Signature, Signatures, Ty, UnaryOp, Value,
-    VectorOp,
+    Access, BinaryOp, Block, Exit, Function, Inst, Lane, Mode, Signature, Signatures, Ty, UnaryOp,
+    Value, VectorOp,
 };
 
 type Verdict = Result<(), String>;
@@ -212,6 +212,8 @@ impl Verifier<'_> {
             _ if ty == Ty::Void => "has no result",
             _ if ty != self.func.ty(operand) => "has a copy of another type",
             (Inst::Bits(bits), _) if bits & !ty.width().mask() != 0 => "has too many bits",
+            (Inst::Bits(_), _) if ty.is_vector() => "is a scalar constant",
+            (Inst::Lanes(..), _) if !ty.is_vector() => "is a vector constant",
             (Inst::Global(..) | Inst::Slot(..), _) if ty != Ty::Long => "is no long",
             (inst, _) if inst.is_constant() => return Ok(()),
             (_, None) => "is in no reachable block",
@@ -234,7 +236,7 @@ impl Verifier<'_> {
                 let are_edges = func.tables[table]
                     .iter()
                     .all(|&it| (it as usize) < edges.len());
-                !edges.is_empty() && are_edges && is_int(func.ty(index))
+                !edges.is_empty() && are_edges && func.ty(index).is_int()
             }
             Exit::Return(list) => {
                 let declared = self.signatures[func.signature].result.map(|it| it.ty());
@@ -270,17 +272,22 @@ impl Verifier<'_> {
         match inst {
             Inst::Get(var) => ty == self.func.vars[var],
             Inst::Set(var, value) => ty == Void && of(value) == self.func.vars[var],
+            Inst::Unary(_, a) | Inst::Binary(_, a, _) | Inst::Compare(_, a, _)
+                if of(a).is_vector() =>
+            {
+                false
+            }
             Inst::Unary(op, a) => unary_fits(op, of(a), ty),
             Inst::Binary(op, a, b) => {
                 of(a) == ty && of(b) == op.second_type(ty) && binary_fits(op, ty)
             }
             Inst::Compare(cond, a, b) => {
-                is_int(ty) && of(a) == of(b) && of(a).is_float() == cond.is_float()
+                ty.is_int() && of(a) == of(b) && of(a).is_float() == cond.is_float()
             }
             Inst::Select(condition, a, b) => of(condition) == Word && of(a) == ty && of(b) == ty,
             Inst::Overflows(it, a, b) => {
-                is_int(ty)
-                    && is_int(of(a))
+                ty.is_int()
+                    && of(a).is_int()
                     && of(a) == of(b)
                     && matches!(it.op, BinaryOp::Add | BinaryOp::Sub | BinaryOp::Mul)
             }
@@ -293,17 +300,7 @@ impl Verifier<'_> {
                 address,
                 ..
             } => [of(expected), of(value), ty] == [Ty::int(width); 3] && of(address) == Long,
-            Inst::Vector(VectorOp::Splat, lane, a, b) => {
-                ty.is_vector() && a == b && !of(a).is_vector() && of(a).width() == lane.width()
-            }
-            Inst::Vector(VectorOp::First, lane, a, _) => {
-                of(a).is_vector() && ty == Ty::int(lane.width())
-            }
-            Inst::Vector(_, _, a, b) => ty.is_vector() && [a, b].map(of) == [ty; 2],
-            Inst::VectorLoad(address, _) => ty.is_vector() && of(address) == Long,
-            Inst::VectorStore { value, address, .. } => {
-                ty == Void && of(value).is_vector() && of(address) == Long
-            }
+            Inst::Vector(op, lane, operands) => self.vector_fits(op, lane, operands, ty),
             Inst::Fence(_) | Inst::EndVectors => ty == Void,
             Inst::StackRestore(address) | Inst::Keep(address) => ty == Void && of(address) == Long,
             Inst::StackSave | Inst::ThreadLocal(_) => ty == Long,
@@ -330,11 +327,31 @@ impl Verifier<'_> {
             Inst::Alloc(size) => ty == Long && of(size) == Long,
             Inst::Call(signature, list) => self.call_fits(&self.signatures[signature], list, ty),
             Inst::VaStart(list) => ty == Void && of(list) == Long,
-            Inst::VaArg(list) => ty != Void && of(list) == Long,
+            Inst::VaArg(list) => ty != Void && !ty.is_vector() && of(list) == Long,
             // These fit any type. `places` and `check_block` check where they may stand.
             Inst::Bits(_) | Inst::Global(..) | Inst::Slot(..) | Inst::Undefined => true,
-            Inst::Param | Inst::Copy(_) | Inst::Result(..) => true,
+            Inst::Lanes(..) | Inst::Param | Inst::Copy(_) | Inst::Result(..) => true,
         }
+    }
+
+    /// Whether a vector operation exists for its lane, and has the types that it takes and gives.
+    fn vector_fits(&self, op: VectorOp, lane: Lane, operands: [Value; 3], ty: Ty) -> bool {
+        let func = self.func;
+        let vector = match op.scalar_result(lane) {
+            Some(_) => func.ty(operands[0]),
+            None => ty,
+        };
+        let fits = |at| func.ty(operands[at]) == op.scalar_operand(lane, at).unwrap_or(vector);
+        let has_indices = || {
+            let indices = func.as_lanes(self.originals[operands[2]]);
+            indices.is_some_and(|it| it.to_le_bytes().iter().all(|&index| index < 32))
+        };
+        vector.is_vector()
+            && op.allows(lane)
+            && ty == op.scalar_result(lane).unwrap_or(vector)
+            && (0..op.arity()).all(fits)
+            && (op != VectorOp::Shuffle || has_indices())
+            && Inst::vector(op, lane, &operands) == Inst::Vector(op, lane, operands)
     }
 
     /// Whether a call with these operands and a result of type `ty` agrees with its signature.
@@ -347,25 +364,21 @@ impl Verifier<'_> {
     }
 }
 
-fn is_int(ty: Ty) -> bool {
-    matches!(ty, Ty::Word | Ty::Long)
-}
-
 fn unary_fits(op: UnaryOp, from: Ty, to: Ty) -> bool {
     use UnaryOp::*;
     match op {
         Neg | Abs => from == to,
-        SignExtend8 | ZeroExtend8 | SignExtend16 | ZeroExtend16 => from == Ty::Word && is_int(to),
+        SignExtend8 | ZeroExtend8 | SignExtend16 | ZeroExtend16 => from == Ty::Word && to.is_int(),
         SignExtend32 | ZeroExtend32 => (from, to) == (Ty::Word, Ty::Long),
         Truncate => (from, to) == (Ty::Long, Ty::Word),
         LowSingle | HighSingle => (from, to) == (Ty::Double, Ty::Single),
         FloatResize => from.is_float() && to.is_float() && from != to,
         FloatToSigned | FloatToUnsigned | SaturateToSigned | SaturateToUnsigned => {
-            from.is_float() && is_int(to)
+            from.is_float() && to.is_int()
         }
-        SignedToFloat | UnsignedToFloat => is_int(from) && to.is_float(),
+        SignedToFloat | UnsignedToFloat => from.is_int() && to.is_float(),
         Cast => to != Ty::Void && from.width() == to.width() && from.is_float() != to.is_float(),
-        ByteSwap | CountLeadingZeros | CountTrailingZeros | CountOnes => from == to && is_int(to),
+        ByteSwap | CountLeadingZeros | CountTrailingZeros | CountOnes => from == to && to.is_int(),
         Sqrt | Floor | Ceil | RoundToZero | RoundToEven => from == to && to.is_float(),
     }
 }
@@ -375,16 +388,16 @@ fn binary_fits(op: BinaryOp, ty: Ty) -> bool {
         BinaryOp::Add | BinaryOp::Sub | BinaryOp::Mul | BinaryOp::Div => true,
         BinaryOp::Min | BinaryOp::Max => true,
         BinaryOp::CopySign => ty.is_float(),
-        _ => is_int(ty),
+        _ => ty.is_int(),
     }
 }
 
 /// Whether a load or store may move a value of type `ty`. Only integers can be wider than the
 /// memory.
 fn access_fits(access: Access, ty: Ty) -> bool {
-    let is_narrow = access.width.mask() < ty.width().mask();
+    let is_narrow = access.width < ty.width();
     if is_narrow {
-        is_int(ty)
+        ty.is_int()
     } else {
         ty != Ty::Void && access.width == ty.width() && !access.signed
     }

@@ -94,10 +94,10 @@ impl Lanes<'_> {
             Some(Inst::Binary(BinaryOp::Mul, a, b))
                 if fits(self, a, Width::Half, true) && fits(self, b, Width::Half, true) =>
             {
-                (VectorOp::PairProducts, Lane::Half, a, b)
+                (VectorOp::Dot, Lane::Half, a, b)
             }
             _ if fits(self, term, Width::Half, true) => {
-                (VectorOp::PairProducts, Lane::Half, term, constant(self, 1))
+                (VectorOp::Dot, Lane::Half, term, constant(self, 1))
             }
             _ => return self.lanes(term, width),
         };
@@ -118,7 +118,7 @@ impl Lanes<'_> {
             bytes /= 2;
         }
         let vector = partial.vector;
-        let first_lane = Inst::Vector(VectorOp::First, Lane::int(width), vector, vector);
+        let first_lane = Inst::vector(VectorOp::Extract(0), Lane::int(width), &[vector]);
         let mut total = self.push(first_lane, Ty::int(width));
         if width < ty.width() {
             let extension = UnaryOp::extend(width, partial.range.least < 0);

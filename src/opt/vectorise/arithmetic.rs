@@ -207,9 +207,11 @@ impl Lanes<'_> {
             (UnaryOp::Cast, ..) => Ok(parts),
             (UnaryOp::Sqrt, ..) => each(VectorOp::Sqrt, Lane::float(width)),
             (UnaryOp::SignedToFloat, _, Ty::Single) if is_word => {
-                each(VectorOp::ToFloat, Lane::Single)
+                each(VectorOp::ToFloat, Lane::Word)
             }
-            (UnaryOp::FloatToSigned, Ty::Single, Ty::Word) => each(VectorOp::ToInt, Lane::Single),
+            (UnaryOp::FloatToSigned, Ty::Single, Ty::Word) => {
+                each(VectorOp::SinglesToWords, Lane::Single)
+            }
             (UnaryOp::Neg, ..) => parts
                 .iter()
                 .map(|&it| self.with_constant(VectorOp::Xor, width, it, sign))
@@ -219,19 +221,18 @@ impl Lanes<'_> {
                 .map(|&it| self.with_constant(VectorOp::And, width, it, !sign))
                 .collect(),
             (UnaryOp::SignedToFloat, ..) if is_word => self.by_sides(&parts, |this, it, side| {
-                this.op(VectorOp::WordsToDoubles(side), Lane::Single, it, it)
+                this.op(VectorOp::WordsToDoubles(side), Lane::Word, it, it)
             }),
             (UnaryOp::FloatResize, Ty::Single, _) => self.by_sides(&parts, |this, it, side| {
-                let is_signed = true;
-                this.op(VectorOp::Widen { side, is_signed }, Lane::Single, it, it)
+                this.op(VectorOp::Widen(side), Lane::Single, it, it)
             }),
             (UnaryOp::FloatResize, ..) => parts
                 .chunks(2)
-                .map(|it| self.op(VectorOp::Narrow, Lane::Single, it[0], it[1]))
+                .map(|it| self.op(VectorOp::Narrow, Lane::Double, it[0], it[1]))
                 .collect(),
             (UnaryOp::FloatToSigned, _, Ty::Word) => parts
                 .chunks(2)
-                .map(|it| self.op(VectorOp::DoublesToWords, Lane::Single, it[0], it[1]))
+                .map(|it| self.op(VectorOp::DoublesToWords, Lane::Double, it[0], it[1]))
                 .collect(),
             _ => Err(Refusal::Operation),
         }

@@ -12,7 +12,7 @@
 use super::Verdict;
 use super::body::{Body, Stream};
 use crate::base::{HashMap, HashSet};
-use crate::ir::{Cond, Function, Inst, Lane, Ty, Value, VectorOp, Width};
+use crate::ir::{Access, Cond, Function, Inst, Lane, Ty, Value, VectorOp, Width};
 use crate::opt::bounds::Range;
 use crate::opt::induction::{
     Carried, Cursors, DEEPEST_SEARCH, Induction, Needs, Recurrence, Refusal, Sum,
@@ -162,11 +162,7 @@ impl<'a> Lanes<'a> {
             let parts = self.in_memory_order(stream, parts)?;
             let (address, offsets) = self.places(stream);
             for (value, offset) in parts.into_iter().zip(offsets) {
-                let store = Inst::VectorStore {
-                    value,
-                    address,
-                    offset,
-                };
+                let store = Inst::store(Access::plain(self.ty.width()), value, address, offset);
                 self.push(store, Ty::Void);
             }
         }
@@ -208,7 +204,12 @@ impl<'a> Lanes<'a> {
         let stream = stream.ok_or(Refusal::Stride)?;
         let (address, offsets) = self.places(stream);
         let parts = offsets
-            .map(|offset| self.push(Inst::VectorLoad(address, offset), self.ty))
+            .map(|offset| {
+                self.push(
+                    Inst::load(Access::plain(self.ty.width()), address, offset),
+                    self.ty,
+                )
+            })
             .collect();
         self.in_memory_order(stream, parts)
     }

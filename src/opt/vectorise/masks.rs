@@ -140,11 +140,11 @@ impl Lanes<'_> {
 
     fn compare_floats(&mut self, cond: Cond, a: Value, b: Value, ty: Ty) -> Verdict<Mask> {
         let (op, a, b) = match cond {
-            Cond::FloatEq | Cond::FloatNe => (VectorOp::Equal, a, b),
-            Cond::FloatGt => (VectorOp::Greater, a, b),
-            Cond::FloatLt => (VectorOp::Greater, b, a),
-            Cond::FloatGe => (VectorOp::AtLeast, a, b),
-            Cond::FloatLe => (VectorOp::AtLeast, b, a),
+            Cond::FloatEq | Cond::FloatNe => (VectorOp::Compare(Cond::FloatEq), a, b),
+            Cond::FloatGt => (VectorOp::Compare(Cond::FloatGt), a, b),
+            Cond::FloatLt => (VectorOp::Compare(Cond::FloatGt), b, a),
+            Cond::FloatGe => (VectorOp::Compare(Cond::FloatGe), a, b),
+            Cond::FloatLe => (VectorOp::Compare(Cond::FloatGe), b, a),
             _ => return Err(Refusal::Operation),
         };
         let operands = self.both(a, b, ty.width())?;
@@ -185,7 +185,7 @@ impl Lanes<'_> {
         };
         let operands = self.both(a, b, width)?;
         let parts = self.each(operands, |this, a, b| match cond {
-            Cond::Eq | Cond::Ne => this.op(VectorOp::Equal, Lane::int(width), a, b),
+            Cond::Eq | Cond::Ne => this.op(VectorOp::Compare(Cond::Eq), Lane::int(width), a, b),
             _ => this.greater(width, a, b, is_signed),
         })?;
         let is_inverted = matches!(cond.unsigned(), Cond::Ne | Cond::Ule | Cond::Uge);

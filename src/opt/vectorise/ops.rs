@@ -5,7 +5,7 @@
 
 use super::Verdict;
 use super::lanes::{Lanes, Parts};
-use crate::ir::{Access, BinaryOp, Inst, Lane, Shift, Side, Ty, Value, VectorOp, Width};
+use crate::ir::{Access, BinaryOp, Cond, Inst, Lane, Shift, Side, Ty, Value, VectorOp, Width};
 use crate::opt::bounds::Range;
 use crate::opt::induction::{Refusal, Sum};
 
@@ -36,12 +36,13 @@ impl Lanes<'_> {
         }
         // An invariant goes second: x86-64 overwrites the first operand, and can read the second
         // from memory.
-        use VectorOp::{Add, And, Equal, Mul, Or, Xor};
-        if matches!(op, Add | Mul | And | Or | Xor | Equal) && self.invariants.contains(&a) {
+        if op.is_commutative() && self.invariants.contains(&a) {
             std::mem::swap(&mut a, &mut b);
         }
-        let is_invariant = self.invariants.contains(&a) && self.invariants.contains(&b);
-        Ok(self.make(Inst::Vector(op, lane, a, b), is_invariant))
+        let is_invariant = self.invariants.contains(&a)
+            && (self.invariants.contains(&b) || self.func()[b].is_constant());
+        let lane = if op.allows(lane) { lane } else { Lane::BITS };
+        Ok(self.make(Inst::vector(op, lane, &[a, b]), is_invariant))
     }
 
     /// Returns the value of an instruction, and adds it to the preheader or the loop if it is new.
@@ -80,8 +81,12 @@ impl Lanes<'_> {
             ty = Ty::Word;
         }
         let scalar = prelude.value(scalar, ty);
-        let lane = Lane::int(ty.width());
-        self.make(Inst::Vector(VectorOp::Splat, lane, scalar, scalar), true)
+        let lane = if ty.is_float() {
+            Lane::float(width)
+        } else {
+            Lane::int(ty.width())
+        };
+        self.make(Inst::vector(VectorOp::Splat, lane, &[scalar]), true)
     }
 
     /// Returns a vector with `number` in every lane.
@@ -116,12 +121,14 @@ impl Lanes<'_> {
             let store = Inst::store(Access::plain(Width::Long), value, address, offset as i32);
             self.setup.push(func.add(store, Ty::Void));
         }
-        self.make(Inst::VectorLoad(address, 0), true)
+        self.make(Inst::load(Access::plain(self.ty.width()), address, 0), true)
     }
 
     fn is_zero(&self, vector: Value) -> bool {
         match self.func()[vector] {
-            Inst::Vector(VectorOp::Splat, _, scalar, _) => self.func().as_bits(scalar) == Some(0),
+            Inst::Vector(VectorOp::Splat, _, [scalar, ..]) => {
+                self.func().as_bits(scalar) == Some(0)
+            }
             _ => false,
         }
     }
@@ -147,15 +154,15 @@ impl Lanes<'_> {
         is_signed: bool,
     ) -> Verdict<Value> {
         let lane = Lane::int(width);
-        if !is_signed && self.has(VectorOp::UGreater, lane) {
-            return self.op(VectorOp::UGreater, lane, a, b);
+        if !is_signed && self.has(VectorOp::Compare(Cond::Ugt), lane) {
+            return self.op(VectorOp::Compare(Cond::Ugt), lane, a, b);
         }
         if !is_signed {
             // Flipping the sign bits turns the unsigned order into the signed one.
             a = self.with_constant(VectorOp::Xor, width, a, 1 << (width.bits() - 1))?;
             b = self.with_constant(VectorOp::Xor, width, b, 1 << (width.bits() - 1))?;
         }
-        self.op(VectorOp::Greater, lane, a, b)
+        self.op(VectorOp::Compare(Cond::Sgt), lane, a, b)
     }
 
     /// Returns the minimum or the maximum of two integers. Both lie in `range`, which the lanes
@@ -227,7 +234,7 @@ impl Lanes<'_> {
         let least = self.op(VectorOp::Or, Lane::Word, first, second)?;
         // Such a NaN may be a signalling one, and has the other operand's bits mixed in, so it is
         // replaced.
-        let is_number = self.op(VectorOp::Equal, lane, least, least)?;
+        let is_number = self.op(VectorOp::Compare(Cond::FloatEq), lane, least, least)?;
         let ty = match lane {
             Lane::Single => Ty::Single,
             _ => Ty::Double,
@@ -251,7 +258,7 @@ impl Lanes<'_> {
 
     /// Whether [`Lanes::shift_by`] can do this shift in lanes of `width`.
     pub(super) fn can_shift(&self, shift: Shift, width: Width) -> bool {
-        shift != Shift::RightSigned || self.has(VectorOp::Shift(shift, 1), Lane::int(width))
+        shift != Shift::RightSigned || self.has(VectorOp::Shift(shift), Lane::int(width))
     }
 
     /// Shifts each lane by a constant.
@@ -267,17 +274,24 @@ impl Lanes<'_> {
         match shift {
             _ if count == 0 => Ok(a),
             Shift::Left | Shift::Right if count > top => Ok(self.constant(0, width)),
-            Shift::Left | Shift::Right if !self.has(VectorOp::Shift(shift, count), lane) => {
+            Shift::Left | Shift::Right if !self.has(VectorOp::Shift(shift), lane) => {
                 // Bytes are shifted as halves, and the bits that cross from a neighbour are masked
                 // off.
-                let halves = self.op(VectorOp::Shift(shift, count), Lane::Half, a, a)?;
+                let halves = self.shift_by(shift, Width::Half, a, count)?;
                 let mask = match shift {
                     Shift::Left => 0xff << count,
                     _ => 0xff >> count,
                 };
                 self.with_constant(VectorOp::And, width, halves, mask)
             }
-            _ => self.op(VectorOp::Shift(shift, count.min(top)), lane, a, a),
+            _ => {
+                let count = self
+                    .induction
+                    .prelude
+                    .func
+                    .bits(count.min(top).into(), Ty::Word);
+                self.op(VectorOp::Shift(shift), lane, a, count)
+            }
         }
     }
 
@@ -290,12 +304,12 @@ impl Lanes<'_> {
         range: Range,
     ) -> Verdict<Value> {
         let lane = Lane::int(width);
-        let product = VectorOp::WordProduct { is_signed: false };
+        let product = VectorOp::UWordProduct;
         match width {
             _ if self.has(VectorOp::Mul, lane) => self.op(VectorOp::Mul, lane, a, b),
             Width::Long if range.fits(Width::Word, false) => self.op(product, lane, a, b),
             Width::Long if range.fits(Width::Word, true) => {
-                self.op(VectorOp::WordProduct { is_signed: true }, lane, a, b)
+                self.op(VectorOp::WordProduct, lane, a, b)
             }
             Width::Word if range.fits(Width::Half, true) => {
                 // With one factor's upper half cleared, the sum of two products is just one.
@@ -305,7 +319,7 @@ impl Lanes<'_> {
                     (a, b)
                 };
                 let low = self.with_constant(VectorOp::And, width, b, 0xffff)?;
-                self.op(VectorOp::PairProducts, Lane::Half, a, low)
+                self.op(VectorOp::Dot, Lane::Half, a, low)
             }
             Width::Word => {
                 // The even and the odd words are multiplied apart, as longs.
@@ -343,7 +357,11 @@ impl Lanes<'_> {
     ) -> Verdict<Parts> {
         let lane = Lane::int(from);
         self.by_sides(parts, |this, part, side| {
-            let op = VectorOp::Widen { side, is_signed };
+            let op = if is_signed {
+                VectorOp::Widen(side)
+            } else {
+                VectorOp::UWiden(side)
+            };
             if this.has(op, lane) {
                 return this.op(op, lane, part, part);
             }
@@ -358,16 +376,16 @@ impl Lanes<'_> {
     }
 
     /// Truncates lanes to the width `to`, which is half their own. `fit` says that they are known
-    /// to fit as [`VectorOp::Pack`] needs.
+    /// to fit as an unsigned byte or a signed half.
     pub(super) fn narrow(&mut self, parts: &[Value], to: Width, fit: bool) -> Verdict<Parts> {
-        let lane = Lane::int(to);
-        let op = if self.has(VectorOp::Narrow, lane) {
-            VectorOp::Narrow
-        } else {
-            VectorOp::Pack
+        let lane = Lane::int(to).doubled();
+        let op = match to {
+            _ if self.has(VectorOp::Truncate, lane) => VectorOp::Truncate,
+            Width::Byte => VectorOp::UNarrow,
+            _ => VectorOp::Narrow,
         };
         let ready = |this: &mut Self, part| match to {
-            _ if fit || op == VectorOp::Narrow => Ok(part),
+            _ if fit || op == VectorOp::Truncate => Ok(part),
             Width::Byte => this.with_constant(VectorOp::And, Width::Half, part, 0xff),
             _ => this
                 .shift_by(Shift::Left, Width::Word, part, 16)

@@ -33,7 +33,7 @@ fn register(reg: PReg, width: Width) -> Register {
         (_, Width::Byte) => Register::AL + (number + if number < 4 { 0 } else { 4 }),
         (_, Width::Half) => Register::AX + number,
         (_, Width::Word) => Register::EAX + number,
-        (_, Width::Long) => Register::RAX + number,
+        _ => Register::RAX + number,
     }
 }
 

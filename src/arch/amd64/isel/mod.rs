@@ -48,6 +48,12 @@ impl Selector<'_> {
     pub(super) fn value(&mut self, value: Value) {
         let ty = self.func.ty(value);
         match self.func[value] {
+            ir::Inst::Load { access, .. } | ir::Inst::Store { access, .. }
+                if access.width.is_vector() =>
+            {
+                self.vector(value)
+            }
+            ir::Inst::Vector(..) | ir::Inst::EndVectors => self.vector(value),
             ir::Inst::Load {
                 access,
                 address,
@@ -118,10 +124,6 @@ impl Selector<'_> {
                 self.use_frame();
                 self.emit(inst);
             }
-            ir::Inst::Vector(..)
-            | ir::Inst::VectorLoad(..)
-            | ir::Inst::VectorStore { .. }
-            | ir::Inst::EndVectors => self.vector(value),
             inst => unreachable!("{inst:?} does not reach selection"),
         }
     }

@@ -9,7 +9,7 @@ use super::super::packed::*;
 use super::Selector;
 use crate::codegen::mach::{Constraint, Role, VReg};
 use crate::codegen::{Opd, Virtual};
-use crate::ir::{Inst, Lane, Side, Ty, Value, VectorOp, Width};
+use crate::ir::{Cond, Inst, Lane, Side, Ty, Value, VectorOp, Width};
 use crate::machine::{Features, Size};
 
 /// Returns the instruction that does the main work of `op` on this lane, if there is one.
@@ -44,11 +44,14 @@ fn main_form(op: VectorOp, lane: Lane) -> Option<&'static Packed> {
         Lesser => of_floats(&MINPS, &MINPD),
         Abs => by_lane(&[&PABSB, &PABSW, &PABSD]),
         Sqrt => of_floats(&SQRTPS, &SQRTPD),
-        Equal => by_lane(&[&PCMPEQB, &PCMPEQW, &PCMPEQD, &PCMPEQQ, &CMPPS, &CMPPD]),
-        Greater => by_lane(&[&PCMPGTB, &PCMPGTW, &PCMPGTD, &PCMPGTQ, &CMPPS, &CMPPD]),
-        AtLeast => of_floats(&CMPPS, &CMPPD),
-        UGreater => None,
-        Shift(shift, _) => by_shift(
+        Compare(Cond::Eq | Cond::FloatEq) => {
+            by_lane(&[&PCMPEQB, &PCMPEQW, &PCMPEQD, &PCMPEQQ, &CMPPS, &CMPPD])
+        }
+        Compare(Cond::Sgt | Cond::FloatGt) => {
+            by_lane(&[&PCMPGTB, &PCMPGTW, &PCMPGTD, &PCMPGTQ, &CMPPS, &CMPPD])
+        }
+        Compare(Cond::FloatGe) => of_floats(&CMPPS, &CMPPD),
+        Shift(shift) => by_shift(
             shift,
             [
                 &[&PSLLW, &PSLLD, &PSLLQ],
@@ -71,25 +74,26 @@ fn main_form(op: VectorOp, lane: Lane) -> Option<&'static Packed> {
             [&[&PSLLVD, &PSLLVQ], &[&PSRLVD, &PSRLVQ], &[&PSRAVD]],
             Lane::Word,
         ),
-        WordProduct { is_signed } => Some(if is_signed { &PMULDQ } else { &PMULUDQ }),
-        PairProducts => Some(&PMADDWD),
+        WordProduct => Some(&PMULDQ),
+        UWordProduct => Some(&PMULUDQ),
+        Dot => Some(&PMADDWD),
         Distances => Some(&PSADBW),
         ToFloat => Some(&CVTDQ2PS),
-        ToInt => Some(&CVTTPS2DQ),
-        Widen { .. } if lane == Lane::Single => Some(&CVTPS2PD),
-        Widen {
-            is_signed: true, ..
-        } => by_lane(&[&PMOVSXBW, &PMOVSXWD, &PMOVSXDQ]),
-        Widen { .. } => by_lane(&[&PMOVZXBW, &PMOVZXWD, &PMOVZXDQ]),
+        SinglesToWords => Some(&CVTTPS2DQ),
+        Widen(_) if lane == Lane::Single => Some(&CVTPS2PD),
+        Widen(_) => by_lane(&[&PMOVSXBW, &PMOVSXWD, &PMOVSXDQ]),
+        UWiden(_) => by_lane(&[&PMOVZXBW, &PMOVZXWD, &PMOVZXDQ]),
         WordsToDoubles(_) => Some(&CVTDQ2PD),
-        Narrow if lane == Lane::Single => Some(&CVTPD2PS),
-        Narrow => (lane == Lane::Word).then_some(&SHUFPS),
-        Pack => by_lane(&[&PACKUSWB, &PACKSSDW]),
+        Narrow if lane == Lane::Double => Some(&CVTPD2PS),
+        Truncate => (lane == Lane::Long).then_some(&SHUFPS),
+        UNarrow if lane == Lane::Half => Some(&PACKUSWB),
+        Narrow if lane == Lane::Word => Some(&PACKSSDW),
         DoublesToWords => Some(&CVTTPD2DQ),
         Interleave(Side::Low) => by_lane(&[&PUNPCKLBW, &PUNPCKLWD, &PUNPCKLDQ]),
         Interleave(Side::High) => by_lane(&[&PUNPCKHBW, &PUNPCKHWD, &PUNPCKHDQ]),
         Reverse | Splat => Some(&PSHUFD),
-        Down(_) | First => Some(&PSRLDQ),
+        Down(_) | Extract(_) => Some(&PSRLDQ),
+        _ => None,
     }
 }
 
@@ -116,14 +120,17 @@ impl Selector<'_> {
     pub(super) fn vector(&mut self, value: Value) {
         let ty = self.func.ty(value);
         match self.func[value] {
-            Inst::VectorLoad(address, offset) => {
+            Inst::Load {
+                address, offset, ..
+            } => {
                 let source = Src::Mem(self.address(address, offset, Role::Use));
                 self.finish(Step(&LOAD, ty, None), value, None, Some(source));
             }
-            Inst::VectorStore {
+            Inst::Store {
                 value,
                 address,
                 offset,
+                ..
             } => {
                 let inst = X64::PackedStore {
                     size: Size::of(self.func.ty(value)),
@@ -132,7 +139,7 @@ impl Selector<'_> {
                 };
                 self.emit(inst);
             }
-            Inst::Vector(op, lane, a, b) => self.vector_op(value, op, lane, [a, b]),
+            Inst::Vector(op, lane, [a, b, _]) => self.vector_op(value, op, lane, [a, b]),
             _ => self.emit(X64::EndVectors),
         }
     }
@@ -146,19 +153,20 @@ impl Selector<'_> {
         let plain = Step(form, ty, None);
         match op {
             Splat => self.splat(value, a),
-            First => {
+            Extract(_) => {
                 let form = if ty == Ty::Long { &TO_LONG } else { &TO_WORD };
                 self.unary_step(Step(form, Ty::V128, None), value, a);
             }
             Down(16) => self.unary_step(Step(&EXTRACT, ty, Some(1)), value, a),
-            Down(count) | Shift(_, count) => self.in_place_step(with(count), value, a),
-            Abs | Sqrt | ToFloat | ToInt => self.unary_step(plain, value, a),
+            Down(count) => self.in_place_step(with(count), value, a),
+            Shift(_) => self.in_place_step(with(self.func.as_bits(b).unwrap_or(0) as u8), value, a),
+            Abs | Sqrt | ToFloat | SinglesToWords => self.unary_step(plain, value, a),
             // The immediates 0, 1 and 2 of `cmpps` mean equal, less, and less or equal.
-            Equal if lane.is_float() => self.binary_step(with(0), value, a, b),
-            Greater if lane.is_float() => self.binary_step(with(1), value, b, a),
-            AtLeast => self.binary_step(with(2), value, b, a),
-            Widen { side, .. } | WordsToDoubles(side) => self.widen(plain, value, a, side),
-            Narrow | DoublesToWords if lane == Lane::Single => {
+            Compare(Cond::FloatEq) => self.binary_step(with(0), value, a, b),
+            Compare(Cond::FloatGt) => self.binary_step(with(1), value, b, a),
+            Compare(Cond::FloatGe) => self.binary_step(with(2), value, b, a),
+            Widen(side) | UWiden(side) | WordsToDoubles(side) => self.widen(plain, value, a, side),
+            Narrow | DoublesToWords if lane == Lane::Double => {
                 let [low, high] =
                     [a, b].map(|it| self.made(ty, |this, to| this.unary_step(plain, to, it)));
                 let join = if ty == Ty::V256 {
@@ -168,16 +176,15 @@ impl Selector<'_> {
                 };
                 self.binary_step(join, value, low, high);
             }
-            Narrow | Pack => {
-                let step = Step(form, ty, (op == Narrow).then_some(EVEN_OF_BOTH));
+            Narrow | UNarrow | Truncate => {
+                let step = Step(form, ty, (op == Truncate).then_some(EVEN_OF_BOTH));
                 self.then_across(value, MIDDLE_SWAPPED, |this, to| {
                     this.binary_step(step, to, a, b)
                 });
             }
             Reverse => self.reverse(value, lane, a),
             _ => {
-                let is_commutative = matches!(op, Add | Mul | And | Or | Xor | Equal)
-                    || matches!(op, Min | Max | UMin | UMax | PairProducts | Distances);
+                let is_commutative = op.is_commutative();
                 // SSE can fold only an aligned load, so loads are folded only with AVX.
                 let is_foldable = |it| {
                     self.settings.has(Features::V3)

@@ -38,10 +38,12 @@ impl Selector<'_> {
             ir::Inst::Binary(op, a, b) => self.binary(value, op, a, b),
             ir::Inst::Compare(..) | ir::Inst::Overflows(..) => self.set(value),
             ir::Inst::Fma(a, b, c) => self.registers(form::FMADD, value, &[a, b, c]),
-            ir::Inst::Vector(..)
-            | ir::Inst::VectorLoad(..)
-            | ir::Inst::VectorStore { .. }
-            | ir::Inst::EndVectors => self.vector(value),
+            ir::Inst::Load { access, .. } | ir::Inst::Store { access, .. }
+                if access.width.is_vector() =>
+            {
+                self.vector(value)
+            }
+            ir::Inst::Vector(..) | ir::Inst::EndVectors => self.vector(value),
             ir::Inst::Fence(order) => self.own(A64::Fence(order)),
             ir::Inst::Atomic { .. } => {
                 let atomic = self.atomic(value);
