@@ -73,6 +73,9 @@ pub(crate) trait Target: Copy + Debug + 'static {
     const FRAME_POINTER: PReg;
     /// The register for an indirect callee's address. No argument or epilogue may use it.
     const CALLEE: PReg;
+    /// Whether the machine has vector registers. If not, each vector is split into two longs, and
+    /// the methods below never see one.
+    const HAS_VECTORS: bool = true;
 
     /// Returns a register's name in assembly, when it holds a value of this width.
     fn register_name(reg: PReg, width: Width) -> String;
@@ -250,6 +253,9 @@ impl<T: Target> Generator<T> {
 
     /// Lowers what the convention and the machine lack, and starts the frame.
     fn bind(&mut self, func: &mut Function, settings: &Settings) -> Bound {
+        if !T::HAS_VECTORS {
+            lower::split_vectors(func);
+        }
         let features = settings.platform.features;
         let bound = abi::bind(
             func,

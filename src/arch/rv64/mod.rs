@@ -69,6 +69,7 @@ impl Target for Rv64 {
 
     const FRAME_POINTER: PReg = x(8);
     const CALLEE: PReg = x(28);
+    const HAS_VECTORS: bool = false;
 
     fn register_name(reg: PReg, _: Width) -> String {
         encode::name(reg).into()

@@ -7,6 +7,7 @@ mod float;
 mod fma;
 mod integer;
 mod term;
+mod vector;
 
 use std::cell::RefCell;
 
@@ -14,6 +15,7 @@ use super::Target;
 use crate::ir::{BinaryOp, Cond, Function, Inst, Ty, UnaryOp, Value, Writer};
 use crate::machine::Features;
 pub(crate) use term::Term;
+pub(super) use vector::split_vectors;
 
 /// Lowers one value. Returns true if it has written everything that takes the value's place, and
 /// false if the caller is to keep the value.
@@ -71,6 +73,9 @@ fn replace<T: Target>(out: &mut Writer, value: Value, features: Features) {
 /// Writes an expansion of `value` that suits any machine, and returns its result.
 pub(crate) fn portably(out: &mut Writer, value: Value) -> Value {
     let inst = out.func[value];
+    if let Inst::Vector(..) = inst {
+        return vector::spell_out(out, value);
+    }
     let ty = out.func.ty(value);
     let out = &RefCell::new(out);
     let term = |value| Term::new(out, value);
