@@ -1,10 +1,14 @@
-//! Constant folding. [`inst`] is the one evaluator, which the reader and every pass call.
+//! Constant folding. [`inst`] is the one evaluator of scalars, which the reader and every pass
+//! call, and [`vector()`] is that of vectors.
 //!
 //! A constant is given as its bits. A result of `None` means that the operation is left to run
 //! time, because it traps, raises a floating-point exception, is out of range, or depends on the
 //! machine or on its rounding mode.
 
+mod vector;
+
 use super::{BinaryOp, Cond, Function, Inst, Overflow, Ty, UnaryOp, Value};
+pub(crate) use vector::vector;
 
 /// What to do when the result of a float operation has to be rounded.
 #[derive(Clone, Copy, PartialEq, Eq)]
