@@ -14,6 +14,7 @@ mod function;
 mod ids;
 mod inst;
 mod literals;
+mod mnemonics;
 mod module;
 mod op;
 pub(crate) mod print;

@@ -8,8 +8,9 @@ use std::fmt::{self, Display, Formatter, from_fn};
 use super::{
     AbiType, Access, AggregateId, BinaryOp, Block, Cond, Edge, Exit, Function, Inst, Loc, Mode,
 };
+use super::{Lane, VectorOp};
 use super::{SigId, Signature, Signatures, SlotInfo, Symbol, Ty, UnaryOp, Update, Value, Width};
-use crate::base::{Id, IdVec};
+use crate::base::{HashMap, Id, IdVec};
 use crate::image::write_full_name;
 
 /// The tables of a module that its functions refer to.
@@ -97,15 +98,29 @@ pub(crate) fn constant(bits: u64, ty: Ty) -> String {
     }
 }
 
+/// Spells the instruction that makes a constant vector, in terms of these lanes.
+fn literal(bits: u128, lane: Lane) -> String {
+    let spell = |index| match lane.get(bits, index) {
+        bits if lane.is_float() => constant(bits, lane.ty()),
+        bits => lane.width().signed(bits).to_string(),
+    };
+    let letter = lane.letter();
+    if bits == lane.repeat(bits as u64) {
+        format!("splat.{letter} {}", spell(0))
+    } else {
+        format!("lanes.{letter} {}", join((0..lane.count()).map(spell)))
+    }
+}
+
 impl Display for Ty {
     fn fmt(&self, out: &mut Formatter<'_>) -> fmt::Result {
-        out.write_str(["w", "l", "s", "d", "void", "v128", "v256"][*self as usize])
+        out.write_str(["w", "l", "s", "d", "void", "v", "v256"][*self as usize])
     }
 }
 
 /// Returns the letter that stands for a width in the names of instructions.
 pub(crate) fn letter(width: Width) -> char {
-    ['b', 'h', 'w', 'l'][width as usize]
+    ['b', 'h', 'w', 'l', 'v', 'v'][width as usize]
 }
 
 fn extension((width, signed): (Width, bool)) -> String {
@@ -249,6 +264,12 @@ impl<'a, 'n> Printer<'a, 'n> {
         }
         let remarks = function.remarks.iter().filter(|it| it.0 == block);
         lines.extend(remarks.map(|it| format!("\t# {}", it.1)));
+        if self.context.position.is_some() {
+            // A temporary that crossed blocks would read back as a variable, not as a constant.
+            lines.extend(self.literals([block]));
+        } else if block == function.entry() {
+            lines.extend(self.literals(listed_blocks(function)));
+        }
         for &value in function.body(block) {
             lines.extend(self.locate(function.values[value].loc));
             let name = self.temporary(value);
@@ -267,6 +288,64 @@ impl<'a, 'n> Printer<'a, 'n> {
         lines.extend(self.locate(function[block].loc));
         lines.push(format!("\t{}", self.exit(block)));
         lines
+    }
+
+    /// Returns a line that defines each constant vector that these blocks use, since the IL cannot
+    /// spell one as an operand. It has the lanes of its first user that has any, or else words.
+    fn literals(&self, blocks: impl IntoIterator<Item = Block>) -> Vec<String> {
+        let function = self.function;
+        let mut used = Vec::new();
+        let mut lanes = HashMap::default();
+        let mut note = |value, lane: Option<Lane>| {
+            let value = self.shown(value);
+            if let Some(bits) = function.as_lanes(value) {
+                let known = lanes.entry(value).or_insert_with(|| {
+                    used.push((value, bits));
+                    None
+                });
+                *known = known.or(lane);
+            }
+        };
+        for block in blocks {
+            for &user in function.body(block) {
+                match function[user] {
+                    Inst::Vector(VectorOp::Shuffle, _, [a, b, _]) => {
+                        note(a, None);
+                        note(b, None);
+                    }
+                    Inst::Vector(op, lane, _) if op.has_suffix() || op == VectorOp::Swizzle => {
+                        function.for_each_operand(user, |it| note(it, Some(lane)));
+                    }
+                    _ => function.for_each_operand(user, |it| note(it, None)),
+                }
+            }
+            function.for_each_exit_operand(block, |it| note(it, None));
+            for edge in function.edges(block) {
+                function[edge.args].iter().for_each(|&it| note(it, None));
+            }
+        }
+        let line = |(value, bits)| {
+            let made = literal(bits, lanes[&value].unwrap_or(Lane::Word));
+            format!("\t{} ={} {made}", self.value(value), function.ty(value))
+        };
+        used.into_iter().map(line).collect()
+    }
+
+    /// Prints an operation on vectors. One that the IL lacks goes by its name in the IR.
+    fn vector(&self, op: VectorOp, lane: Lane, operands: [Value; 3]) -> String {
+        let mut name = op.name().map_or_else(|| lower_case(op), String::from);
+        if op.has_suffix() {
+            name += &format!(".{}", lane.letter());
+        }
+        let mut spelt = Vec::from_iter(operands[..op.arity()].iter().map(|&it| self.value(it)));
+        if let Some(index) = op.index() {
+            spelt.insert(1, index.to_string());
+        } else if op == VectorOp::Shuffle
+            && let Some(indices) = self.function.as_lanes(self.shown(operands[2]))
+        {
+            spelt[2] = join(indices.to_le_bytes().map(|it| it.to_string()));
+        }
+        format!("{name} {}", join(spelt))
     }
 
     fn instruction(&self, value: Value) -> String {
@@ -319,7 +398,7 @@ impl<'a, 'n> Printer<'a, 'n> {
             Inst::Blit { .. } => "blit".into(),
             Inst::Alloc(_) => "alloc16".into(),
             Inst::Result(..) => "result".into(),
-            Inst::Vector(op, lane, ..) => lower_case(format_args!("{op:?}.{lane:?}")),
+            Inst::Vector(op, lane, operands) => return self.vector(op, lane, operands),
             Inst::EndVectors => return "endvectors".into(),
             Inst::Keep(_) => "keep".into(),
             Inst::VaStart(_) => "vastart".into(),
@@ -401,18 +480,24 @@ impl<'a, 'n> Printer<'a, 'n> {
         join(values.iter().map(|&value| self.value(value)))
     }
 
-    /// Prints an operand. A dump looks through copies, but valid IL names them.
+    /// Returns the value that is printed for an operand. A dump looks through copies, but valid IL
+    /// names them.
+    fn shown(&self, value: Value) -> Value {
+        match self.context.position {
+            Some(_) => value,
+            None => self.function.resolve(value),
+        }
+    }
+
+    /// Prints an operand.
     fn value(&self, value: Value) -> String {
-        let value = if self.context.position.is_some() {
-            value
-        } else {
-            self.function.resolve(value)
-        };
+        let value = self.shown(value);
         match (self.function[value], self.function.ty(value)) {
             (Inst::Bits(bits), ty) => constant(bits, ty),
             (Inst::Global(symbol, offset), _) => format!("{}{}", self.symbol(symbol), plus(offset)),
             (Inst::Slot(slot, offset), _) => format!("%slot{}{}", slot.index(), plus(offset)),
             (Inst::Undefined, _) => "undefined".into(),
+            (Inst::Lanes(..), _) => format!("%lanes{}", value.index()),
             _ => self.temporary(value),
         }
     }

@@ -10,7 +10,7 @@ id! {
     AggregateId
 }
 
-/// A scalar member of an aggregate.
+/// A member of an aggregate that has no members itself. A vector counts as one float.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct Scalar {
     pub offset: u32,
@@ -28,7 +28,7 @@ pub(crate) struct Member {
 
 #[derive(Clone, Debug)]
 pub(crate) enum MemberKind {
-    /// An integer or a float of this width. The flag is true for a float.
+    /// An integer, a float or a vector of this width. The flag is false for an integer.
     Scalar(Width, bool),
     Aggregate(Arc<Aggregate>),
 }
@@ -183,7 +183,7 @@ impl MemberKind {
             AbiType::SubWord(op) if let Some((width, _)) = op.extension() => {
                 MemberKind::Scalar(width, false)
             }
-            _ => MemberKind::Scalar(ty.ty().width(), ty.ty().is_float()),
+            _ => MemberKind::Scalar(ty.ty().width(), !ty.ty().is_int()),
         }
     }
 
@@ -191,6 +191,7 @@ impl MemberKind {
     pub fn ty(&self) -> AbiType<Arc<Aggregate>> {
         match *self {
             MemberKind::Aggregate(ref inner) => AbiType::Aggregate(inner.clone()),
+            MemberKind::Scalar(Width::V128, _) => AbiType::Base(Ty::V128),
             MemberKind::Scalar(Width::Word, true) => AbiType::Base(Ty::Single),
             MemberKind::Scalar(_, true) => AbiType::Base(Ty::Double),
             MemberKind::Scalar(width @ (Width::Word | Width::Long), _) => {

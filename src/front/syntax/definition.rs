@@ -6,7 +6,7 @@ use std::ops::Range;
 
 use super::{Span, quote};
 use crate::image::{Binding, SymbolKind};
-use crate::ir::{AbiType, Inlining, Signature, Width};
+use crate::ir::{AbiType, Inlining, Signature, Ty, Width};
 
 /// The bytes of a name or a string, without sigil, quotes or escapes.
 #[derive(Clone, Debug, Default)]
@@ -207,7 +207,7 @@ pub(crate) struct Field<'s> {
 
 #[derive(Clone, Debug)]
 pub(crate) enum FieldKind<'s> {
-    /// A number of this width. The flag is true for a float.
+    /// A number or a vector of this width. The flag is false for an integer.
     Scalar(Width, bool),
     Aggregate(Name<'s>),
 }
@@ -224,6 +224,9 @@ pub(crate) fn extend<A>(
     match next {
         None if signature.named.is_some() => return Err("a call can have only one `...`"),
         Some(AbiType::Env) if has_env(signature) => return Err("there can be only one `env`"),
+        Some(AbiType::Base(Ty::V128)) if signature.named.is_some() => {
+            return Err("a vector cannot be a variable argument; pass its address");
+        }
         None => signature.named = Some(signature.params.len()),
         Some(ty) => signature.params.push(ty),
     }

@@ -4,6 +4,9 @@
 //! row whose `Builds` exists is all that the text reader needs. A new `Builds` also needs an arm in
 //! `check/function/operate.rs` and a number in `build/rows.rs`, and the builder needs a public
 //! operator or method to reach any new row.
+//!
+//! The only rows for vectors are those that move them. Any other operation on vectors has its name
+//! in `ir/mnemonics.rs`, and takes its lanes and its types from `VectorOp`.
 
 use crate::ir::{BinaryOp as B, Cond, Overflow, Ty, UnaryOp as U, Update, Width};
 
@@ -17,6 +20,10 @@ pub(crate) struct Operation {
     /// check for each.
     operands: [Expects; 3],
     operand_count: u8,
+    /// How many operands there are, or `u8::MAX` if the first is a vector. The reader's fast path
+    /// takes only short lists, so this turns it away with no further test. It would take a literal
+    /// for a vector.
+    pub scalar_count: u8,
 }
 
 impl Operation {
@@ -44,11 +51,18 @@ pub(crate) struct Results(u8);
 impl Results {
     pub const NONE: Results = Results::of(&[Ty::Void]);
     pub const LONG: Results = Results::of(&[Ty::Long]);
-    pub const ANY: Results = Results::of(&[Ty::Word, Ty::Long, Ty::Single, Ty::Double]);
+    pub const ANY: Results = Results(SCALAR.0 | VECTOR.0);
     /// Every result type of the IL, in the order of the discriminants of `Ty`.
-    pub const TYPES: [Ty; 5] = [Ty::Word, Ty::Long, Ty::Single, Ty::Double, Ty::Void];
+    pub const TYPES: [Ty; 6] = [
+        Ty::Word,
+        Ty::Long,
+        Ty::Single,
+        Ty::Double,
+        Ty::Void,
+        Ty::V128,
+    ];
 
-    const fn of(types: &[Ty]) -> Results {
+    pub const fn of(types: &[Ty]) -> Results {
         match types {
             [] => Results(0),
             [first, rest @ ..] => Results(1 << *first as u8 | Results::of(rest).0),
@@ -63,11 +77,11 @@ impl Results {
 
 /// The type that an operand must have, indexed by the type of the result.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct Expects([Ty; 5]);
+pub(crate) struct Expects([Ty; Results::TYPES.len()]);
 
 impl Expects {
     /// The operand is an integer literal and not a value, as the size of a `blit` is.
-    pub const LITERAL: Expects = Expects([Ty::Void; 5]);
+    pub const LITERAL: Expects = Expects([Ty::Void; _]);
 
     #[inline(always)]
     pub const fn ty(&self, result: Ty) -> Ty {
@@ -106,17 +120,27 @@ use Builds::*;
 const NONE: Results = Results::NONE;
 const INT: Results = Results::of(&[Ty::Word, Ty::Long]);
 const FLOAT: Results = Results::of(&[Ty::Single, Ty::Double]);
+const SCALAR: Results = Results(INT.0 | FLOAT.0);
+const VECTOR: Results = Results::of(&[Ty::V128]);
 const ANY: Results = Results::ANY;
 const LONG: Results = Results::LONG;
 
-const W: Expects = Expects([Ty::Word; 5]);
-const L: Expects = Expects([Ty::Long; 5]);
-const S: Expects = Expects([Ty::Single; 5]);
-const D: Expects = Expects([Ty::Double; 5]);
+const W: Expects = Expects([Ty::Word; _]);
+const L: Expects = Expects([Ty::Long; _]);
+const S: Expects = Expects([Ty::Single; _]);
+const D: Expects = Expects([Ty::Double; _]);
+const V: Expects = Expects([Ty::V128; _]);
 /// The operand has the result's type.
-const SAME: Expects = Expects([Ty::Word, Ty::Long, Ty::Single, Ty::Double, Ty::Void]);
+const SAME: Expects = Expects(Results::TYPES);
 /// The operand is as wide as the result, but is a float for an integer and an integer for a float.
-const TWIN: Expects = Expects([Ty::Single, Ty::Double, Ty::Word, Ty::Long, Ty::Void]);
+const TWIN: Expects = Expects([
+    Ty::Single,
+    Ty::Double,
+    Ty::Word,
+    Ty::Long,
+    Ty::Void,
+    Ty::Void,
+]);
 
 /// Makes a row of the table.
 const fn op(
@@ -133,6 +157,10 @@ const fn op(
         results,
         operands,
         operand_count: expected.len() as u8,
+        scalar_count: match operands[0].ty(Ty::Void) {
+            Ty::V128 => u8::MAX,
+            _ => expected.len() as u8,
+        },
         builds,
     }
 }
@@ -161,11 +189,11 @@ const fn atomic(name: &'static str, update: Update, width: Width) -> Operation {
 /// Every operation with the regular grammar. Calls, phis, terminators and `dbgloc` are not here, as
 /// each has a grammar of its own.
 pub(crate) static OPERATIONS: &[Operation] = &[
-    op("add", ANY, &[SAME, SAME], Binary(B::Add)),
-    op("sub", ANY, &[SAME, SAME], Binary(B::Sub)),
-    op("mul", ANY, &[SAME, SAME], Binary(B::Mul)),
-    op("div", ANY, &[SAME, SAME], Binary(B::Div)),
-    op("neg", ANY, &[SAME], Unary(U::Neg)),
+    op("add", SCALAR, &[SAME, SAME], Binary(B::Add)),
+    op("sub", SCALAR, &[SAME, SAME], Binary(B::Sub)),
+    op("mul", SCALAR, &[SAME, SAME], Binary(B::Mul)),
+    op("div", SCALAR, &[SAME, SAME], Binary(B::Div)),
+    op("neg", SCALAR, &[SAME], Unary(U::Neg)),
     op("udiv", INT, &[SAME, SAME], Binary(B::UDiv)),
     op("rem", INT, &[SAME, SAME], Binary(B::Rem)),
     op("urem", INT, &[SAME, SAME], Binary(B::URem)),
@@ -176,10 +204,12 @@ pub(crate) static OPERATIONS: &[Operation] = &[
     op("shr", INT, &[SAME, W], Binary(B::Shr)),
     op("sar", INT, &[SAME, W], Binary(B::Sar)),
     // Memory
+    op("loadl", SCALAR, &[L], Load),
+    op("loads", SCALAR, &[L], Load),
+    op("loadd", SCALAR, &[L], Load),
+    op("loadv", VECTOR, &[L], Load),
+    // Of the rows that build the same, the builder takes the last, so that must have every type.
     op("load", ANY, &[L], Load),
-    op("loadl", ANY, &[L], Load),
-    op("loads", ANY, &[L], Load),
-    op("loadd", ANY, &[L], Load),
     op("loadw", INT, &[L], LoadSigned(Width::Word)),
     op("loadsw", INT, &[L], LoadSigned(Width::Word)),
     op("loaduw", INT, &[L], LoadUnsigned(Width::Word)),
@@ -193,6 +223,7 @@ pub(crate) static OPERATIONS: &[Operation] = &[
     op("storel", NONE, &[L, L], Store(Width::Long)),
     op("stores", NONE, &[S, L], Store(Width::Word)),
     op("stored", NONE, &[D, L], Store(Width::Long)),
+    op("storev", NONE, &[V, L], Store(Width::V128)),
     op("blit", NONE, &[L, L, Expects::LITERAL], Blit),
     op("alloc4", LONG, &[L], Alloc(4)),
     op("alloc8", LONG, &[L], Alloc(8)),
@@ -263,11 +294,11 @@ pub(crate) static OPERATIONS: &[Operation] = &[
     op("uwtof", FLOAT, &[W], Unary(U::UnsignedToFloat)),
     op("sltof", FLOAT, &[L], Unary(U::SignedToFloat)),
     op("ultof", FLOAT, &[L], Unary(U::UnsignedToFloat)),
-    op("cast", ANY, &[TWIN], Unary(U::Cast)),
+    op("cast", SCALAR, &[TWIN], Unary(U::Cast)),
     op("copy", ANY, &[SAME], Copy),
     // Variadic functions
     op("vastart", NONE, &[L], VaStart),
-    op("vaarg", ANY, &[L], VaArg),
+    op("vaarg", SCALAR, &[L], VaArg),
     // The stack pointer, and memory ordering
     op("stacksave", LONG, &[], StackSave),
     op("stackrestore", NONE, &[L], StackRestore),
@@ -279,7 +310,7 @@ pub(crate) static OPERATIONS: &[Operation] = &[
     op("ctz", INT, &[SAME], Unary(U::CountTrailingZeros)),
     op("popcnt", INT, &[SAME], Unary(U::CountOnes)),
     op("bswap", INT, &[SAME], Unary(U::ByteSwap)),
-    op("abs", ANY, &[SAME], Unary(U::Abs)),
+    op("abs", SCALAR, &[SAME], Unary(U::Abs)),
     op("sqrt", FLOAT, &[SAME], Unary(U::Sqrt)),
     op("floor", FLOAT, &[SAME], Unary(U::Floor)),
     op("ceil", FLOAT, &[SAME], Unary(U::Ceil)),
@@ -289,8 +320,8 @@ pub(crate) static OPERATIONS: &[Operation] = &[
     op("rotr", INT, &[SAME, W], Binary(B::RotateRight)),
     op("mulh", INT, &[SAME, SAME], Binary(B::MulHigh)),
     op("umulh", INT, &[SAME, SAME], Binary(B::UMulHigh)),
-    op("min", ANY, &[SAME, SAME], Binary(B::Min)),
-    op("max", ANY, &[SAME, SAME], Binary(B::Max)),
+    op("min", SCALAR, &[SAME, SAME], Binary(B::Min)),
+    op("max", SCALAR, &[SAME, SAME], Binary(B::Max)),
     op("umin", INT, &[SAME, SAME], Binary(B::UMin)),
     op("umax", INT, &[SAME, SAME], Binary(B::UMax)),
     op("copysign", FLOAT, &[SAME, SAME], Binary(B::CopySign)),

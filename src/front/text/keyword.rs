@@ -3,6 +3,7 @@
 
 use crate::base::spread;
 use crate::front::syntax::{OPERATIONS, Operation};
+use crate::ir::VectorOp;
 
 /// A word's bytes as little-endian integers, padded with zeros.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -65,9 +66,9 @@ keywords! {
     EXPORT "export" THREAD "thread" COMMON "common" WEAK "weak" HIDDEN "hidden" SECTION "section"
     CALL "call" PHI "phi" DBGLOC "dbgloc" JMP "jmp" JNZ "jnz" RET "ret" HLT "hlt"
     INLINE "inline" NOINLINE "noinline" COLD "cold" TAIL "tail" SYSCALL "syscall"
-    SWITCHW "switchw" SWITCHL "switchl" ATOMIC "atomic" INVARIANT "invariant"
+    SWITCHW "switchw" SWITCHL "switchl" FENCE "fence" ATOMIC "atomic" INVARIANT "invariant"
     VOLATILE "volatile" EXTERN "extern" ENV "env" ELLIPSIS "..."
-    W "w" L "l" S "s" D "d" B "b" H "h" Z "z" SB "sb" UB "ub" SH "sh" UH "uh"
+    W "w" L "l" S "s" D "d" V "v" B "b" H "h" Z "z" SB "sb" UB "ub" SH "sh" UH "uh"
 }
 
 /// The words that can begin a definition.
@@ -76,7 +77,10 @@ pub(crate) const OPENERS: [&str; 12] = [
     "section", "inline", "noinline",
 ];
 
-/// Returns the words that can begin an instruction.
+/// The name of the instruction that makes a vector from a scalar for each lane.
+pub(super) const LANES: &str = "lanes";
+
+/// Returns the words that can begin an instruction, without any suffix. One may come twice.
 pub(crate) fn instruction_names() -> impl Iterator<Item = &'static str> {
     let special = [
         "call", "phi", "dbgloc", "jmp", "jnz", "ret", "hlt", "switchw", "switchl", "syscall",
@@ -85,7 +89,8 @@ pub(crate) fn instruction_names() -> impl Iterator<Item = &'static str> {
     special
         .into_iter()
         .chain(names)
-        .chain(["volatile", "invariant", "atomic", "tail"])
+        .chain(["volatile", "invariant", "atomic", "tail", LANES])
+        .chain(VectorOp::names())
 }
 
 /// The size of [`TABLE`], which keeps at least two thirds of it empty so that every search ends.

@@ -251,7 +251,11 @@ impl<'s> Parser<'s> {
         let width = scalar(letter.key).map(|(width, _)| width);
         if width.is_none() && letter.key != Z {
             let what = "`b`, `h`, `w`, `l`, `s`, `d` or `z`";
-            return Err(self.scanner.unread(letter).expected(what));
+            let problem = self.scanner.unread(letter).expected(what);
+            if letter.key == V {
+                return Err(problem.help("write a vector as its lanes, as in `w 1 2 3 4`"));
+            }
+            return Err(problem);
         }
         for count in 0.. {
             let scanner = self.spaced();
@@ -329,14 +333,16 @@ impl<'s> Parser<'s> {
     fn fields(&mut self, def: &mut TypeDef<'s>) -> Parsed<()> {
         let first = def.fields.len();
         self.elements(|parser| {
-            let what = "`b`, `h`, `w`, `l`, `s`, `d` or a type's name";
+            let what = "`b`, `h`, `w`, `l`, `s`, `d`, `v` or a type's name";
             let kind = if parser.scanner.peek() == b':' {
                 FieldKind::Aggregate(parser.scanner.type_name(what)?)
             } else {
                 let word = parser.scanner.word();
-                let (width, is_float) =
-                    scalar(word.key).ok_or_else(|| parser.scanner.unread(word).expected(what))?;
-                FieldKind::Scalar(width, is_float)
+                match scalar(word.key) {
+                    Some((width, is_float)) => FieldKind::Scalar(width, is_float),
+                    None if word.key == V => FieldKind::Scalar(Width::V128, true),
+                    None => return Err(parser.scanner.unread(word).expected(what)),
+                }
             };
             let count = parser.spaced().optional_integer()?;
             def.fields.push(Field {

@@ -24,6 +24,7 @@ impl Scanner<'_> {
             UB => AbiType::SubWord(UnaryOp::ZeroExtend8),
             SH => AbiType::SubWord(UnaryOp::SignExtend16),
             UH => AbiType::SubWord(UnaryOp::ZeroExtend16),
+            V => AbiType::Base(Ty::V128),
             _ => return Err(self.unread(word).expected(what)),
         };
         Ok((scalar, word.span))

@@ -2,7 +2,7 @@
 //! that each driver can name the things at those spans in its own way.
 
 use crate::front::syntax::{Place, Problem, Span};
-use crate::ir::Ty;
+use crate::ir::{Cond, Lane, Ty, VectorOp};
 
 /// An error in a function. It is reported at the first span of its variant.
 #[derive(Clone, Debug)]
@@ -22,6 +22,10 @@ pub(crate) enum Fault {
         found: Ty,
         assignment: Option<Span>,
     },
+    /// A number or an address stands where a vector is wanted.
+    ConstantAsVector(Span),
+    /// An operation on vectors does not exist for this lane.
+    LacksLane(Span, VectorOp, Lane),
     /// A temporary is assigned as `ty`, but was assigned as `earlier` at `first`.
     OtherType {
         span: Span,
@@ -95,7 +99,32 @@ impl Fault {
                     Some(it) => Problem::new(span, message)
                         .related(at(it), "assigned here")
                         .help(advice(found, wanted)),
+                    None if found.is_vector() || wanted.is_vector() => {
+                        Problem::new(span, message).help(advice(found, wanted))
+                    }
                     None => Problem::new(span, message).help("use `convert`"),
+                }
+            }
+            Fault::ConstantAsVector(span) => Problem::new(
+                span,
+                "this operand must be `v`, but a constant is never a vector",
+            )
+            .help(advice(Ty::Long, Ty::V128)),
+            Fault::LacksLane(span, op, lane) => {
+                let name = op.name().unwrap_or_default();
+                let letter = lane.letter();
+                let message = format!("`{name}` takes {}, not `.{letter}`", suffixes(op));
+                let problem = Problem::new(span, message);
+                match op {
+                    VectorOp::Compare(
+                        Cond::FloatLt | Cond::FloatLe | Cond::FloatGt | Cond::FloatGe,
+                    ) => {
+                        let rest = format!("{}.{letter}", &name[1..]);
+                        problem.help(format!(
+                            "say whether it is signed: `cs{rest}` or `cu{rest}`"
+                        ))
+                    }
+                    _ => problem,
                 }
             }
             Fault::OtherType {
@@ -155,9 +184,23 @@ impl Fault {
     }
 }
 
+/// Lists the suffixes that the name of an operation may have, as in "`.b`, `.h` or `.w`".
+pub(crate) fn suffixes(op: VectorOp) -> String {
+    let lanes = VectorOp::lanes_of(op.name().unwrap_or_default().as_bytes());
+    let mut all = Vec::from_iter(lanes.map(|it| format!("`.{}`", it.letter())));
+    let last = all.pop().unwrap_or_default();
+    if all.is_empty() {
+        format!("only {last}")
+    } else {
+        format!("{} or {last}", all.join(", "))
+    }
+}
+
 /// Returns advice on which instruction converts a `from` to a `to`.
 fn advice(from: Ty, to: Ty) -> String {
     match (from, to) {
+        (Ty::V128, _) => "take a lane out of it with `extract`".into(),
+        (_, Ty::V128) => "make a vector with `splat` or `lanes`".into(),
         (Ty::Word, Ty::Long) => "extend it with `extsw` or `extuw`".into(),
         (Ty::Single, Ty::Double) => "extend it with `exts`".into(),
         (Ty::Double, Ty::Single) => "round it with `truncd`".into(),

@@ -3,16 +3,17 @@
 //!
 //! The input is not in SSA form, as a temporary can be assigned again. [`temps`] turns each use of
 //! one into an IR value, [`operate`] makes the operations that a row of the syntax table
-//! describes, [`flow`] the blocks and terminators, and [`phis`] the block parameters. Errors are
-//! collected as [`Fault`]s.
+//! describes, [`vector`] those on vectors, [`flow`] the blocks and terminators, and [`phis`] the
+//! block parameters. Errors are collected as [`Fault`]s.
 
 mod faults;
 mod flow;
 mod operate;
 mod phis;
 mod temps;
+mod vector;
 
-pub(crate) use faults::Fault;
+pub(crate) use faults::{Fault, suffixes};
 pub(crate) use flow::LabelRef;
 use temps::{Assignment, TempState};
 
@@ -247,7 +248,7 @@ impl Checker {
                 Some(value) => value,
                 None => self.use_in(temp, operand.span, ty, self.block),
             },
-            OperandKind::Bits(bits) => self.func.bits(bits, ty),
+            OperandKind::Bits(bits) if ty != Ty::V128 => self.func.bits(bits, ty),
             OperandKind::Value(value) if self.func.ty(value) == ty => value,
             OperandKind::Global(symbol) if ty == Ty::Long => self.global(symbol),
             _ => self.uncommon_operand(operand, ty),
@@ -267,10 +268,16 @@ impl Checker {
     }
 
     /// Does the rest of [`Self::operand`]: thread-locals, truncations and mismatches. A symbol's
-    /// address is a constant like any other, so it is converted to whatever type is wanted.
+    /// address is a constant like any other, so it is converted to whatever scalar is wanted.
     #[cold]
     fn uncommon_operand(&mut self, Operand { kind, span }: Operand, ty: Ty) -> Value {
         let mut value = match kind {
+            OperandKind::Bits(_) | OperandKind::Global(_) | OperandKind::ThreadLocal(_)
+                if ty == Ty::V128 =>
+            {
+                self.fault(Fault::ConstantAsVector(span));
+                return self.undefined(ty);
+            }
             OperandKind::Global(symbol) => self.global(symbol),
             OperandKind::ThreadLocal(symbol) => self.emit(Inst::ThreadLocal(symbol), Ty::Long),
             OperandKind::Truncatable(value)
@@ -290,7 +297,7 @@ impl Checker {
                 });
                 return self.undefined(ty);
             }
-            // Only `Faulty` is left, since `operand` handles every temporary and literal.
+            // Only `Faulty` is left, since `operand` handles every temporary and valid literal.
             _ => return self.undefined(ty),
         };
         for (op, step_ty) in UnaryOp::conversion(Ty::Long, ty) {

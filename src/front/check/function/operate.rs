@@ -113,7 +113,7 @@ impl Checker {
 
     /// Emits an instruction of the input, after which the block can have no phi.
     #[inline(always)]
-    fn instruct(&mut self, inst: Inst, ty: Ty) -> Value {
+    pub(super) fn instruct(&mut self, inst: Inst, ty: Ty) -> Value {
         self.has_instructions = true;
         self.emit(inst, ty)
     }
@@ -204,6 +204,13 @@ impl Checker {
         self.emit(inst, ty)
     }
 
+    /// Reports any prefix, such as `volatile`, before an operation that does not access memory.
+    pub fn refuse_mode(&mut self, mode: Mode, span: Span) {
+        if mode != Mode::Plain {
+            self.check_mode(Builds::Copy, mode, span, Ty::Void, Ty::Void);
+        }
+    }
+
     /// Checks that an operation allows a prefix such as `volatile` or `atomic`. `first` is the type
     /// of its first operand.
     #[cold]
@@ -225,7 +232,11 @@ impl Checker {
             {
                 "expected a load, a store or an update such as `addw` after `atomic`"
             }
-            Mode::Atomic(_) if first.is_float() || result.is_float() => {
+            Mode::Atomic(_)
+                if [first, result]
+                    .iter()
+                    .any(|it| it.is_float() || it.is_vector()) =>
+            {
                 "only integers can be atomic"
             }
             Mode::Atomic(Order::Release | Order::AcqRel) if is_load => {

@@ -98,7 +98,7 @@ impl Body<'_> {
     }
 
     #[inline(always)]
-    fn push_operand(&mut self) -> Parsed<()> {
+    pub(super) fn push_operand(&mut self) -> Parsed<()> {
         let operand = self.operand()?;
         self.own.operands.push(operand);
         Ok(())

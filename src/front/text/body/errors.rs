@@ -63,7 +63,14 @@ impl Body<'_> {
                 let allowed = allowed.join(" or ");
                 let found = given.type_span.quote(text);
                 let message = format!("the result of {quoted} is {allowed}, not {found}");
-                Problem::new(given.type_span, message)
+                let problem = Problem::new(given.type_span, message);
+                match &text[name.span.range()] {
+                    _ if !given.is_vector() => problem,
+                    b"vaarg" => problem.help("a vector cannot be a variable argument"),
+                    b"cast" => problem.help("any operation may take any vector, with no cast"),
+                    [b'l', b'o', b'a', b'd', ..] => problem.help("load a vector with `loadv`"),
+                    _ => problem,
+                }
             }
         }
     }

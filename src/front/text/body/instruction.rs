@@ -6,7 +6,7 @@ use crate::front::syntax::{Builds, Expects, Operation, Problem, Results};
 use crate::front::text::keyword::{self, *};
 use crate::front::text::scanner::{Parsed, Word};
 use crate::image::SourcePosition;
-use crate::ir::{Exit, Mode, Order, Ty, Value};
+use crate::ir::{Exit, Mode, Order, Ty, Value, VectorOp};
 
 impl Body<'_> {
     /// Reads an instruction, after its `%x =w` if it has an `assignment`. Returns the value to
@@ -34,6 +34,11 @@ impl Body<'_> {
         word: Word,
         assignment: Option<Assignment>,
     ) -> Parsed<Value> {
+        if assignment.is_some_and(Assignment::is_vector)
+            && VectorOp::named(operation.name.as_bytes()).next().is_some()
+        {
+            return self.vector(mode, word, assignment);
+        }
         self.check_result(word, assignment, operation.results)?;
         let mut operands = [Operand {
             kind: OperandKind::Faulty,
@@ -57,8 +62,8 @@ impl Body<'_> {
         Ok(checker.operate(operation, mode, operands, ty, word.span))
     }
 
-    /// Reads an instruction that has a grammar of its own, or a prefix such as `volatile`. It also
-    /// reports an instruction that is unknown, or is in no block.
+    /// Reads an instruction that has a grammar of its own, a suffix, or a prefix such as
+    /// `volatile`. It also reports an instruction that is unknown, or is in no block.
     fn special(&mut self, word: Word, assignment: Option<Assignment>) -> Parsed<Option<Value>> {
         if !self.own.checker.is_in_block()
             && !word.span.range().is_empty()
@@ -82,12 +87,15 @@ impl Body<'_> {
                     VOLATILE => (Mode::Volatile, self.scanner.word()),
                     INVARIANT => (Mode::Invariant, self.scanner.word()),
                     ATOMIC => (self.order(), self.scanner.word()),
-                    // This is a `fence`, whose ordering follows its name, or else an error.
-                    _ => (self.order(), word),
+                    // The ordering of a `fence` follows its name.
+                    FENCE => (self.order(), word),
+                    _ => (Mode::Plain, word),
                 };
-                let operation =
-                    keyword::operation(word.key).ok_or_else(|| self.unknown_instruction(word))?;
-                self.operate(operation, mode, word, assignment).map(Some)
+                let value = match keyword::operation(word.key) {
+                    Some(operation) => self.operate(operation, mode, word, assignment),
+                    None => self.vector(mode, word, assignment),
+                };
+                value.map(Some)
             }
         }
     }

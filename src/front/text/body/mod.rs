@@ -11,6 +11,7 @@ mod line;
 mod operand;
 mod signatures;
 mod usual;
+mod vector;
 
 use super::keyword::COLD;
 use super::names::Names;
@@ -20,7 +21,7 @@ use crate::front::check::{Declarations, Head, Positions, Strictness, Surrounding
 use crate::front::source::count_line_ends;
 use crate::front::syntax::{Log, Problem, Span};
 use crate::image::SourcePosition;
-use crate::ir::{AbiType, Function, Signature, Value, print};
+use crate::ir::{AbiType, Function, Signature, Ty, Value, print};
 use line::Windows;
 use signatures::Signatures;
 
@@ -34,7 +35,8 @@ pub(crate) struct BodyScratch {
     checker: Checker,
     temps: Names<Temp>,
     labels: Names<Label>,
-    /// The operands of the call that the grammar is reading, with the callee first.
+    /// The operands of the call that the grammar is reading, with the callee first, or those of an
+    /// operation on vectors.
     operands: Vec<Operand>,
     /// The same for the fast path, which has their IR values already.
     values: Vec<Value>,
@@ -104,6 +106,12 @@ struct Assignment {
     span: Span,
     passed: AbiType<Span>,
     type_span: Span,
+}
+
+impl Assignment {
+    fn is_vector(self) -> bool {
+        self.passed == AbiType::Base(Ty::V128)
+    }
 }
 
 /// The state of one reading of one body.

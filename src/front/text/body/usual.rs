@@ -123,7 +123,7 @@ impl<'a> Body<'a> {
     ) -> Option<(Value, usize)> {
         match operation.builds {
             Builds::Alloc(align) => return self.usual_slot(line.offset(), align),
-            _ if operation.operand_count() > 2 => return None,
+            _ if operation.scalar_count > 2 => return None,
             _ => {}
         }
         if ty.is_float() && matches!(line.peek()?, b'0'..=b'9' | b'-') {
@@ -131,7 +131,7 @@ impl<'a> Body<'a> {
             return None;
         }
         let a = self.usual_value(&mut line, operation.operand_type(0, ty))?;
-        if operation.operand_count() < 2 {
+        if operation.scalar_count < 2 {
             let end = line.end()?;
             let checker = &mut self.own.checker;
             let value = checker.apply_to_one(operation.builds, Mode::Plain, a, ty)?;
