@@ -282,12 +282,18 @@ impl<T: Target> Emission<'_, T> {
                 (Location::Reg(to), Source::At(Location::Reg(from))) => self.out.copy(to, from),
                 (Location::Reg(to), Source::At(Location::Spill(from))) => self.out.reload(to, from),
                 (Location::Spill(to), Source::At(Location::Reg(from))) => self.out.spill(to, from),
-                (to, Source::Constant(vreg))
-                    if let Some(constant) = self.func.vregs[vreg].constant =>
-                {
-                    let constant = self.placed(constant);
-                    self.out.materialize(to, constant);
-                }
+                (to, Source::Constant(vreg)) => match self.func.vregs[vreg].constant {
+                    Some(Constant::Vector(id)) => {
+                        let bits = self.func.vectors[id];
+                        self.out
+                            .materialize_vector(to, bits, step.size, self.settings);
+                    }
+                    Some(constant) => {
+                        let constant = self.placed(constant);
+                        self.out.materialize(to, constant);
+                    }
+                    None => unreachable!("only a constant is rematerialised"),
+                },
                 _ => unreachable!("the allocator makes no such move"),
             }
         }

@@ -5,7 +5,7 @@
 
 use std::fmt::Write;
 
-use super::mach::{Edge, Operand, Role, VReg};
+use super::mach::{Constant, Edge, Operand, Role, VReg};
 use super::regalloc::Location;
 use super::{Emitter, Generator, Label, Op, Settings, Target, buffer};
 use crate::base::Id;
@@ -59,6 +59,7 @@ impl<T: Target> Generator<T> {
     /// Returns the text for a virtual register, or for an undefined argument.
     fn name(&self, vreg: Option<VReg>) -> String {
         match vreg.map(|it| (it.index(), self.func.vregs[it].constant)) {
+            Some((_, Some(Constant::Vector(id)))) => format!("<{:#034x}>", self.func.vectors[id]),
             Some((_, Some(constant))) => format!("<{constant:?}>"),
             Some((index, None)) => format!("v{index}"),
             None => "undefined".into(),

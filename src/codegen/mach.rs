@@ -21,6 +21,11 @@ id! {
     Block
 }
 
+id! {
+    /// A constant vector, as an index into [`Function::vectors`].
+    VectorId
+}
+
 /// A value that can be rematerialised anywhere.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Constant {
@@ -33,6 +38,8 @@ pub(crate) enum Constant {
     Table(Block),
     /// The address at this offset in the function's read-only literals.
     Literal(i32),
+    /// A vector. Its bits are kept apart, so that they do not make every constant larger.
+    Vector(VectorId),
 }
 
 impl Constant {
@@ -40,16 +47,17 @@ impl Constant {
     pub fn class(self) -> Class {
         match self {
             Constant::Bits(_, ty) => Class::of(ty),
+            Constant::Vector(_) => Class::Float,
             _ => Class::Int,
         }
     }
 
-    /// Returns the constant that an IR instruction stands for, if it is one.
+    /// Returns the constant that an IR instruction stands for, if it is a scalar one.
     #[inline]
     pub fn of(inst: Inst, ty: Ty) -> Option<Constant> {
         match inst {
             Inst::Bits(bits) => Some(Constant::Bits(bits, ty)),
-            Inst::Undefined => Some(Constant::Bits(0, ty)),
+            Inst::Undefined if !ty.is_vector() => Some(Constant::Bits(0, ty)),
             Inst::Global(symbol, offset) => Some(Constant::Global(symbol, offset)),
             Inst::Slot(slot, offset) => Some(Constant::Slot(slot, offset)),
             _ => None,
@@ -135,6 +143,8 @@ pub(crate) struct MachInst {
     /// Whether it may be a call such as `setjmp`, after which a spill slot that is live across it
     /// can be read again at any later time.
     pub may_return_twice: bool,
+    /// Whether it destroys every 256-bit vector that is in a register, as `vzeroupper` does.
+    pub ends_vectors: bool,
     /// Whether the instruction uses the stack frame other than through its operands.
     pub needs_frame: bool,
     pub loc: Option<Loc>,
@@ -210,6 +220,8 @@ pub(crate) struct Function {
     /// The blocks' incoming edges, as positions in [`Function::edges`].
     pub preds: Pool<u32>,
     pub loops: IdVec<Loop, LoopInfo>,
+    /// The bits of each constant vector.
+    pub vectors: IdVec<VectorId, u128>,
 }
 
 impl Function {
@@ -223,6 +235,7 @@ impl Function {
         self.args.clear();
         self.preds.clear();
         self.loops.clear();
+        self.vectors.clear();
     }
 
     /// Makes room in an empty function, so that its vectors are not copied as they grow.

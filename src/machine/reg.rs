@@ -24,7 +24,7 @@ impl Class {
 }
 
 /// How much of a register a value takes.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) enum Size {
     /// Up to eight bytes.
     #[default]
@@ -231,11 +231,25 @@ impl<T: Into<RegSet>> SubAssign<T> for RegSet {
 pub(crate) struct Registers {
     /// The registers that may hold values. Other things being equal, the lowest is taken first.
     pub allocatable: RegSet,
-    /// The registers that a call preserves.
+    /// The registers of which a call preserves at least the low 64 bits.
     pub callee_saved: RegSet,
+    /// Those of which it preserves 128 bits.
+    pub vector_saved: RegSet,
     /// Two registers that are never allocated and can hold a value of either class for the length
     /// of a parallel move: one breaks cycles, the other carries a value from slot to slot.
     pub scratch: [PReg; 2],
     /// The two registers that do the same for vectors.
     pub vector_scratch: [PReg; 2],
+}
+
+impl Registers {
+    /// Returns the registers in which a value of this size survives a call.
+    #[inline]
+    pub fn preserved(&self, size: Size) -> RegSet {
+        match size {
+            Size::Scalar => self.callee_saved,
+            Size::V128 => self.vector_saved,
+            Size::V256 => RegSet::EMPTY,
+        }
+    }
 }

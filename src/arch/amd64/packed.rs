@@ -170,6 +170,7 @@ mod table {
     pub const PERMQ: Packed = packed("permq", [INVALID, INVALID, VEX_Vpermq_ymm_ymmm256_imm8]);
     pub const COPY: Packed = packed("movaps", [Movaps_xmm_xmmm128, VEX_Vmovaps_xmm_xmmm128, VEX_Vmovaps_ymm_ymmm256]);
     pub const LOAD: Packed = packed("movups", [Movups_xmm_xmmm128, VEX_Vmovups_xmm_xmmm128, VEX_Vmovups_ymm_ymmm256]);
+    pub const LOAD_TWICE: Packed = packed("broadcasti128", [INVALID, INVALID, VEX_Vbroadcasti128_ymm_m128]);
     pub const STORE: Packed = packed("movups", [Movups_xmmm128_xmm, VEX_Vmovups_xmmm128_xmm, VEX_Vmovups_ymmm256_ymm]);
     pub const FROM_WORD: Packed = packed("movd", [Movd_xmm_rm32, VEX_Vmovd_xmm_rm32, INVALID]);
     pub const FROM_LONG: Packed = packed("movq", [Movq_xmm_rm64, VEX_Vmovq_xmm_rm64, INVALID]);

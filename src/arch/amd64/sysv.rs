@@ -17,6 +17,7 @@ const REGISTERS: Registers = Registers {
         .union(RegSet::range(RBP, PReg::int(15)))
         .union(RegSet::range(xmm(0), xmm(13))),
     callee_saved: RegSet::of(&[RBX, RBP]).union(RegSet::range(PReg::int(12), PReg::int(15))),
+    vector_saved: RegSet::EMPTY,
     scratch: [xmm(14), xmm(15)],
     vector_scratch: [xmm(14), xmm(15)],
 };

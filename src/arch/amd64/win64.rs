@@ -25,6 +25,7 @@ pub(in crate::arch) const CONVENTION: Convention = Convention {
         callee_saved: RegSet::of(&[RBX, RBP, RSI, RDI])
             .union(RegSet::range(PReg::int(12), PReg::int(15)))
             .union(SAVED_VECTORS),
+        vector_saved: SAVED_VECTORS,
         scratch: SCRATCH,
         vector_scratch: SCRATCH,
     },

@@ -3,6 +3,7 @@
 
 use super::encode::{Emitter, Reg, fields, long, reaches, scaled};
 use super::inst::{A64, Cc, Check, Comparison, Condition, Flexible, Shift, Test, form};
+use super::repeated::Repeated;
 use super::{Arm64, SP, ZR, immediate, x};
 use crate::arch::reg;
 use crate::arch::risc::{Isa, Link, Transfer, fits};
@@ -191,6 +192,16 @@ impl Isa for Arm64 {
 
     fn copy_vector(out: &mut Emitter, to: PReg, from: PReg) {
         out.copy_vector(to, from);
+    }
+
+    fn load_vector(out: &mut Emitter, to: PReg, bits: u128) {
+        if let Some(immediate) = Repeated::of(bits) {
+            return out.move_repeated(to, immediate);
+        }
+        let offset = out.buffer.vector_literal(bits) as i32;
+        let base = Arm64::SCRATCH[1];
+        Arm64::load_address(out, base, RelocTarget::Literals, offset);
+        Arm64::access_vector(out, false, to, (base, 0));
     }
 
     fn access_vector(out: &mut Emitter, is_store: bool, reg: PReg, address: (PReg, i32)) {

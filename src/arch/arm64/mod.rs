@@ -15,6 +15,7 @@ mod isel;
 #[cfg(target_arch = "aarch64")]
 pub(crate) mod link;
 mod names;
+mod repeated;
 mod vector;
 
 use super::risc;
@@ -58,6 +59,8 @@ const REGISTERS: Registers = Registers {
         .union(RegSet::range(x(19), x(28)))
         .union(RegSet::range(PReg::float(0), PReg::float(29))),
     callee_saved: RegSet::range(x(19), x(28)).union(RegSet::range(PReg::float(8), PReg::float(15))),
+    // A callee saves only the low halves of `v8` to `v15`.
+    vector_saved: RegSet::EMPTY,
     scratch: [x(15), x(17)],
     vector_scratch: [PReg::float(30), PReg::float(31)],
 };

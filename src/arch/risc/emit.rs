@@ -80,6 +80,7 @@ impl<T: Isa> Emitter<'_, T> {
             Constant::Bits(bits, ty) => T::load_bits(self, to, bits, ty),
             Constant::Literal(offset) => T::load_address(self, to, RelocTarget::Literals, offset),
             Constant::Table(_) => unreachable!("a table has been placed"),
+            Constant::Vector(_) => unreachable!("a vector goes to `load_vector`"),
             Constant::Slot(slot, offset) => {
                 let (base, offset) = self.slot_address(slot, offset);
                 T::add_offset(self, to, base, offset);
@@ -182,6 +183,10 @@ impl<'a, T: Isa> codegen::Emitter<'a, T> for Emitter<'a, T> {
             }
             _ => T::copy_vector(self, reg(to), reg(from)),
         }
+    }
+
+    fn load_vector(&mut self, to: PReg, bits: u128, _: Size) {
+        T::load_vector(self, to, bits);
     }
 
     fn copy(&mut self, to: PReg, from: PReg) {

@@ -168,6 +168,8 @@ pub(crate) trait Isa:
     fn landing_pad(_: &mut Emitter<Self>, _: Arrival) {}
     /// Copies all 16 bytes of a vector register. A machine without vectors is never asked to.
     fn copy_vector(_: &mut Emitter<Self>, _to: PReg, _from: PReg) {}
+    /// Puts a constant in a vector register.
+    fn load_vector(_: &mut Emitter<Self>, _to: PReg, _bits: u128) {}
     /// Loads or stores all 16 bytes of a vector register, at a base and any offset.
     fn access_vector(_: &mut Emitter<Self>, _is_store: bool, _: PReg, _address: (PReg, i32)) {}
 

@@ -57,6 +57,7 @@ const REGISTERS: Registers = Registers {
     callee_saved: RegSet::of(&[x(8), x(9), PReg::float(8), PReg::float(9)])
         .union(RegSet::range(x(18), x(27)))
         .union(RegSet::range(PReg::float(18), PReg::float(27))),
+    vector_saved: RegSet::EMPTY,
     scratch: [x(5), x(7)],
     vector_scratch: [x(5), x(7)],
 };

@@ -15,15 +15,15 @@
 //! ```
 //!
 //! A demand that runs into any other write is a fault, unless it is for a variable that nothing
-//! has set yet.
+//! has set yet. A demand for a vector is also at fault if a move or a call keeps only 64 bits.
 
 use std::ops::Range;
 
 use crate::base::{HashMap, HashSet, Id};
 use crate::codegen::mach::{Constant, Constraint, Operand, Role, VReg};
 use crate::codegen::regalloc::Location;
-use crate::ir::{Block, Function, Var};
-use crate::machine::{Class, RegSet};
+use crate::ir::{Block, Function, Ty, Var};
+use crate::machine::{Class, RegSet, Size};
 
 /// Something that a location can hold.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -31,16 +31,27 @@ pub(in crate::codegen) enum Name {
     Value(VReg),
     Variable(Var),
     Constant(Constant),
+    /// A constant vector.
+    Vector(u128),
+}
+
+/// The registers that an instruction destroys.
+#[derive(Clone, Copy)]
+pub(super) struct Clobbers {
+    pub whole: RegSet,
+    /// Those that keep only their low 64 bits.
+    pub upper: RegSet,
 }
 
 /// One step of the generated code, or of the IR's meaning.
 enum Event {
-    Use(Location, Name),
-    Def(Location, Name),
-    Clobber(RegSet),
+    Use(Location, Name, Size),
+    Def(Location, Name, Size),
+    Clobber(Clobbers),
     Move {
         to: Location,
         from: Location,
+        size: Size,
     },
     /// A `Get`, a `Set`, an alias or the arguments of a jump. All at once, the first name of each
     /// pair takes the value that the second has. No location changes.
@@ -57,20 +68,31 @@ pub(in crate::codegen) struct Trace {
     fault: Option<String>,
 }
 
-/// A demand that a location hold a name, just before the event at some index in a block.
-type Demand = (Block, usize, Location, Name);
+/// A demand that a location hold a name of some size, just before the event at some index in a
+/// block.
+type Demand = (Block, usize, Location, Name, Size);
+
+/// Returns whether two values, each of some size in some location, have any bits in common.
+fn overlap((a, a_size): (Location, Size), (b, b_size): (Location, Size)) -> bool {
+    match (a, b) {
+        (Location::Spill(a), Location::Spill(b)) => {
+            a.index() < b.index() + b_size.slots() && b.index() < a.index() + a_size.slots()
+        }
+        _ => a == b,
+    }
+}
 
 impl Trace {
     pub(super) fn start_block(&mut self, block: Block) {
         self.blocks.push((block, self.events.len()));
     }
 
-    pub(super) fn note_move(&mut self, to: Location, from: Location) {
-        self.events.push(Event::Move { to, from });
+    pub(super) fn note_move(&mut self, to: Location, from: Location, size: Size) {
+        self.events.push(Event::Move { to, from, size });
     }
 
-    pub(super) fn note_constant(&mut self, to: Location, constant: Constant) {
-        self.events.push(Event::Def(to, Name::Constant(constant)));
+    pub(super) fn note_constant(&mut self, to: Location, constant: Name, size: Size) {
+        self.events.push(Event::Def(to, constant, size));
     }
 
     /// Records an [`Event::Rename`].
@@ -82,20 +104,20 @@ impl Trace {
     /// reads and writes in the order that their roles give them.
     pub(super) fn note_inst(
         &mut self,
-        operands: &[(Operand, Location, Name, Class)],
-        clobbers: RegSet,
+        operands: &[(Operand, Location, Name, Ty)],
+        clobbers: Clobbers,
     ) {
         let fixed = operands.iter().filter_map(|it| it.0.place.fixed());
         let fixed = fixed.fold(RegSet::EMPTY, |all, reg| all | reg);
-        for &(operand, location, _, class) in operands {
+        for &(operand, location, _, ty) in operands {
             let is_def = operand.role.is_def();
             let fits = match (operand.place, location) {
                 (place, Location::Spill(_)) => place == Constraint::Anywhere && !is_def,
                 (Constraint::Fixed(wanted), Location::Reg(reg)) => reg == wanted,
                 (_, Location::Reg(reg)) => {
-                    reg.class() == class
+                    reg.class() == Class::of(ty)
                         && !fixed.contains(reg)
-                        && !(is_def && clobbers.contains(reg))
+                        && !(is_def && clobbers.whole.contains(reg))
                 }
             };
             if !fits {
@@ -106,11 +128,11 @@ impl Trace {
             if role == Role::Def {
                 self.events.push(Event::Clobber(clobbers));
             }
-            for &(_, location, name, _) in operands.iter().filter(|it| it.0.role == role) {
+            for &(_, location, name, ty) in operands.iter().filter(|it| it.0.role == role) {
                 self.events.push(if role.is_def() {
-                    Event::Def(location, name)
+                    Event::Def(location, name, Size::of(ty))
                 } else {
-                    Event::Use(location, name)
+                    Event::Use(location, name, Size::of(ty))
                 });
             }
         }
@@ -131,15 +153,15 @@ impl Trace {
         for &(block, _) in &self.blocks {
             for at in checker.ranges[&block].clone() {
                 let is_allowed = match self.events[at] {
-                    Event::Use(location, name) => {
-                        checker.follow((block, at, location, name))?;
+                    Event::Use(location, name, size) => {
+                        checker.follow((block, at, location, name, size))?;
                         true
                     }
-                    Event::Def(to, _) | Event::Move { to, .. } => match to {
+                    Event::Def(to, _, size) | Event::Move { to, size, .. } => match to {
                         Location::Reg(reg) => !unsaved.contains(reg),
-                        Location::Spill(spill) => spill.index() < spill_count,
+                        Location::Spill(spill) => spill.index() + size.slots() <= spill_count,
                     },
-                    Event::Clobber(regs) => (regs & unsaved).is_empty(),
+                    Event::Clobber(regs) => (regs.whole & unsaved).is_empty(),
                     Event::Rename(_) => true,
                 };
                 if !is_allowed {
@@ -196,7 +218,7 @@ impl<'a> Checker<'a> {
     fn follow(&mut self, demand: Demand) -> Result<(), String> {
         let mut work = vec![demand];
         while let Some(demand) = work.pop() {
-            let block = demand.0;
+            let (block, .., size) = demand;
             let Some((location, name)) = self.follow_in_block(demand)? else {
                 continue;
             };
@@ -204,7 +226,7 @@ impl<'a> Checker<'a> {
                 return Err(format!("nothing defines {name:?} in {location:?}"));
             }
             for &pred in self.preds.get(&block).into_iter().flatten() {
-                let earlier = (pred, self.ranges[&pred].end, location, name);
+                let earlier = (pred, self.ranges[&pred].end, location, name, size);
                 if self.seen.insert(earlier) {
                     work.push(earlier);
                 }
@@ -217,37 +239,51 @@ impl<'a> Checker<'a> {
     /// there, or `None` if the block meets the demand. An earlier use of the same name in the same
     /// location meets it too, since that use is checked in its turn.
     fn follow_in_block(&mut self, demand: Demand) -> Result<Option<(Location, Name)>, String> {
-        let (block, end, mut location, mut name) = demand;
+        let (block, end, mut location, mut name, size) = demand;
         for at in (self.ranges[&block].start..end).rev() {
             let is_overwritten = match self.events[at] {
-                Event::Use(read, used) if (read, used) == (location, name) => return Ok(None),
-                Event::Def(written, defined) if (written, defined) == (location, name) => {
+                Event::Use(held, known, width) | Event::Def(held, known, width)
+                    if (held, known) == (location, name) && width >= size =>
+                {
                     return Ok(None);
                 }
-                Event::Def(written, defined) => {
+                Event::Def(written, defined, width) => {
                     // Defining a value again makes its other copies stale. A constant never
                     // changes.
-                    written == location || defined == name && !matches!(name, Name::Constant(_))
+                    let is_constant = matches!(name, Name::Constant(_) | Name::Vector(_));
+                    overlap((written, width), (location, size)) || defined == name && !is_constant
                 }
-                Event::Clobber(regs) => {
-                    matches!(location, Location::Reg(reg) if regs.contains(reg))
+                Event::Clobber(Clobbers { whole, upper }) => {
+                    let lost = if size == Size::Scalar {
+                        whole
+                    } else {
+                        whole | upper
+                    };
+                    matches!(location, Location::Reg(reg) if lost.contains(reg))
                 }
-                Event::Move { to, from } if to == location => {
+                Event::Move {
+                    to,
+                    from,
+                    size: width,
+                } if to == location && width >= size => {
                     location = from;
                     false
                 }
+                Event::Move {
+                    to, size: width, ..
+                } => overlap((to, width), (location, size)),
                 Event::Rename(ref pairs) => {
                     if let Some(pair) = pairs.iter().find(|it| it.0 == name) {
                         name = pair.1;
                     }
                     // Without this, each read of a variable would follow it all the way back again.
                     let is_read = pairs.iter().any(|it| it.1 == name);
-                    if is_read && !self.seen.insert((block, at, location, name)) {
+                    if is_read && !self.seen.insert((block, at, location, name, size)) {
                         return Ok(None);
                     }
                     false
                 }
-                Event::Use(..) | Event::Move { .. } => false,
+                Event::Use(..) => false,
             };
             if is_overwritten && self.may_be_set(name, block, at) {
                 return Err(format!(
@@ -287,9 +323,9 @@ mod tests {
         Location::Reg(PReg::int(number))
     }
 
-    /// Checks a function whose entry leaves a variable in register 3. A loop reads it there, and
-    /// then does `last`.
-    fn verdict(last: Event) -> Result<(), String> {
+    /// Checks a function whose entry leaves a variable of this size in register 3. A loop reads it
+    /// there, and then does `last`.
+    fn verdict(size: Size, last: Vec<Event>) -> Result<(), String> {
         let mut func = Function::new(Symbol::new(0), SigId::new(0));
         let [entry, body] = [(); 2].map(|()| func.add_block(&[]));
         let edge = Edge {
@@ -303,30 +339,70 @@ mod tests {
         let variable = Name::Variable(Var::new(0));
         let mut trace = Trace::default();
         trace.start_block(entry);
-        trace.events.push(Event::Def(reg(0), given));
-        trace.note_move(reg(3), reg(0));
+        trace.events.push(Event::Def(reg(0), given, size));
+        trace.note_move(reg(3), reg(0), size);
         trace.note_renaming(vec![(variable, given)]);
         trace.start_block(body);
         trace.note_renaming(vec![(read, variable)]);
-        trace.events.extend([Event::Use(reg(3), read), last]);
-        trace.check(&func, PReg::int(5).into(), 1)
+        trace.events.push(Event::Use(reg(3), read, size));
+        trace.events.extend(last);
+        trace.check(&func, PReg::int(5).into(), 3)
+    }
+
+    fn spill(number: usize) -> Location {
+        Location::Spill(Spill::new(number))
+    }
+
+    fn copy(to: Location, from: Location, size: Size) -> Event {
+        Event::Move { to, from, size }
+    }
+
+    fn clobber(whole: Option<PReg>, upper: Option<PReg>) -> Event {
+        let [whole, upper] = [whole, upper].map(RegSet::from);
+        Event::Clobber(Clobbers { whole, upper })
     }
 
     #[test]
     fn each_kind_of_fault_is_found() {
         let other = Name::Value(VReg::new(2));
-        let spill = |number| Location::Spill(Spill::new(number));
-        let copy = |to, from| Event::Move { to, from };
-        assert_eq!(verdict(Event::Def(reg(0), other)), Ok(()));
-        assert_eq!(verdict(copy(spill(0), reg(3))), Ok(()));
-        for (event, message) in [
-            (Event::Def(reg(3), other), "overwrites"),
-            (Event::Clobber(PReg::int(3).into()), "overwrites"),
-            (Event::Use(reg(1), other), "nothing defines"),
-            (copy(reg(5), reg(3)), "no room"),
-            (copy(spill(1), reg(3)), "no room"),
+        let size = Size::Scalar;
+        let home = Some(PReg::int(3));
+        for event in [
+            Event::Def(reg(0), other, size),
+            copy(spill(0), reg(3), size),
+            clobber(None, home),
         ] {
-            let fault = verdict(event).unwrap_err();
+            assert_eq!(verdict(size, vec![event]), Ok(()));
+        }
+        for (event, message) in [
+            (Event::Def(reg(3), other, size), "overwrites"),
+            (clobber(home, None), "overwrites"),
+            (Event::Use(reg(1), other, size), "nothing defines"),
+            (copy(reg(5), reg(3), size), "no room"),
+            (copy(spill(3), reg(3), size), "no room"),
+        ] {
+            let fault = verdict(size, vec![event]).unwrap_err();
+            assert!(fault.contains(message), "{fault}");
+        }
+    }
+
+    #[test]
+    fn the_loss_of_half_a_vector_is_found() {
+        let size = Size::V128;
+        let save = |size| copy(spill(0), reg(3), size);
+        let restore = || copy(reg(3), spill(0), size);
+        let scalar_in = |slot| copy(spill(slot), reg(0), Size::Scalar);
+        assert_eq!(
+            verdict(size, vec![save(size), scalar_in(2), restore()]),
+            Ok(())
+        );
+        for (events, message) in [
+            (vec![clobber(None, Some(PReg::int(3)))], "overwrites"),
+            (vec![save(Size::Scalar), restore()], "overwrites"),
+            (vec![save(size), scalar_in(1), restore()], "overwrites"),
+            (vec![copy(spill(2), reg(3), size)], "no room"),
+        ] {
+            let fault = verdict(size, events).unwrap_err();
             assert!(fault.contains(message), "{fault}");
         }
     }

@@ -11,15 +11,16 @@
 //! another leaves the range. A variable that stands for a single value is not widened at its start,
 //! since its definition dominates its uses.
 //!
-//! A variable that outlives a call prefers a callee-saved register. Failing that, it may take a
-//! caller-saved one that is saved around each call, if its calls are rarer than its accesses.
+//! A variable that outlives a call prefers a register that calls preserve whole. Failing that, it
+//! may take a caller-saved one that is saved around each call, if its calls are rarer than its
+//! accesses.
 
 use super::survey::{Variable, chunk_of};
 use super::{Order, Survey};
 use crate::base::Id;
 use crate::codegen::regalloc::{Location, Spill};
 use crate::ir::{Ty, Var};
-use crate::machine::{Class, PReg, RegSet, Registers};
+use crate::machine::{Class, PReg, RegSet, Registers, Size};
 
 /// This many caller-saved registers of each class are never homes, so the walk has them for
 /// temporaries.
@@ -43,6 +44,7 @@ pub(super) struct CallerSave {
     pub reg: PReg,
     /// No other variable shares this slot, so it still has the value if the call returns twice.
     pub spill: Spill,
+    pub size: Size,
     pub chunks: u64,
 }
 
@@ -123,6 +125,7 @@ impl Homes {
             let variable = &mut survey.variables[Var::new(key as u32 as usize)];
             let range = live_range(variable, ties);
             let class = RegSet::class(Class::of(variable.ty));
+            let size = Size::of(variable.ty);
             let is_free = |reg: &PReg| taken[reg.index()] & range == 0;
             // A call in a block with no successor matters only to the variables that its chunk
             // accesses, since no other is live there.
@@ -132,11 +135,14 @@ impl Homes {
                 found = (cheap & class).iter().find(is_free);
             }
             if found.is_none() {
-                let open = if variable.weight >= WORTH_SAVING {
+                let mut open = if variable.weight >= WORTH_SAVING {
                     callee_saved
                 } else {
                     callee_saved & used
                 };
+                if size != Size::Scalar && calls != 0 {
+                    open = open & registers.preserved(size);
+                }
                 found = (open & class).iter().find(is_free);
             }
             if found.is_none()
@@ -151,10 +157,11 @@ impl Homes {
                 self.caller_saves.push(CallerSave {
                     reg,
                     spill,
+                    size,
                     chunks: calls,
                 });
                 self.pool_at_calls -= reg;
-                spills += 1;
+                spills += size.slots();
                 found = Some(reg);
             }
             variable.home = Some(match found {
@@ -164,8 +171,9 @@ impl Homes {
                     Location::Reg(reg)
                 }
                 None => {
-                    spills += 1;
-                    Location::Spill(Spill::new(spills - 1))
+                    let spill = Spill::new(spills);
+                    spills += size.slots();
+                    Location::Spill(spill)
                 }
             });
         }

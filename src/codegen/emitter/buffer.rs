@@ -87,6 +87,8 @@ pub(crate) struct CodeBuffer<B> {
     literals: Vec<Literal>,
     /// The offset of each constant among the literals, so that none is stored twice.
     literal_offsets: HashMap<Literal, u32>,
+    /// The offset of each constant vector among the literals, where it takes two entries.
+    vectors: HashMap<u128, u32>,
     /// The offset of each jump table among the literals, by its cases.
     tables: HashMap<Box<[Label]>, u32>,
     literal_size: u32,
@@ -110,6 +112,7 @@ impl<B> Default for CodeBuffer<B> {
             loc: None,
             literals: Vec::new(),
             literal_offsets: HashMap::default(),
+            vectors: HashMap::default(),
             tables: HashMap::default(),
             literal_size: 0,
         }
@@ -136,6 +139,7 @@ impl<B: Copy> CodeBuffer<B> {
         self.traps.clear();
         self.literals.clear();
         self.literal_offsets.clear();
+        self.vectors.clear();
         self.tables.clear();
     }
 
@@ -319,6 +323,21 @@ impl<B: Copy> CodeBuffer<B> {
         self.intern(Literal::Bits(bits))
     }
 
+    /// Adds these 16 bytes to the literals, unless they are there, and returns their offset. They
+    /// are aligned to 16, as SSE's memory operands must be.
+    pub fn vector_literal(&mut self, bits: u128) -> u32 {
+        *self.vectors.entry(bits).or_insert_with(|| {
+            let start = self.literal_size.next_multiple_of(16);
+            if start != self.literal_size {
+                self.literals.push(Literal::Bits(0));
+            }
+            let halves = [bits as u64, (bits >> 64) as u64];
+            self.literals.extend(halves.map(Literal::Bits));
+            self.literal_size = start + 16;
+            start
+        })
+    }
+
     /// Adds a symbol's address to the literals, unless it is there, and returns its offset.
     pub fn pointer_to(&mut self, symbol: Symbol) -> u32 {
         self.intern(Literal::Address(symbol))
@@ -441,7 +460,7 @@ impl<B: Copy> CodeBuffer<B> {
             }
         }
         Literals {
-            align: 8,
+            align: if self.vectors.is_empty() { 8 } else { 16 },
             body: Body::new(body, self.is_text()),
             relocs,
         }

@@ -62,8 +62,10 @@ pub(crate) trait Emitter<'a, T: Target> {
     fn spill(&mut self, to: Spill, from: PReg);
     /// Moves a whole vector. At most one of the two locations is a spill slot.
     fn move_vector(&mut self, to: Location, from: Location, size: Size);
-    /// Puts a constant in a location. It may overwrite the second scratch register.
+    /// Puts a scalar constant in a location. It may overwrite the second scratch register.
     fn materialize(&mut self, to: Location, constant: Constant);
+    /// Puts a constant vector in a register. One of 256 bits has `bits` in both halves.
+    fn load_vector(&mut self, to: PReg, bits: u128, size: Size);
 
     fn inst(&mut self, inst: T::Inst, operands: &[Location]);
     fn call(&mut self, callee: Callee);
@@ -83,6 +85,18 @@ pub(crate) trait Emitter<'a, T: Target> {
     fn trap_with(&mut self, code: u16) {
         self.buffer().note_trap(code);
         self.trap();
+    }
+
+    /// Puts a constant vector in a location. It may overwrite the second scratch register for
+    /// vectors.
+    #[cold]
+    fn materialize_vector(&mut self, to: Location, bits: u128, size: Size, settings: &Settings) {
+        if let Location::Reg(to) = to {
+            return self.load_vector(to, bits, size);
+        }
+        let carrier = settings.registers().vector_scratch[1];
+        self.load_vector(carrier, bits, size);
+        self.move_vector(to, Location::Reg(carrier), size);
     }
 
     /// Starts the function's code. `loc` is the source position of its prologue.

@@ -9,7 +9,7 @@
 //! *absorbed*, that is, computed as part of their own instructions, just disappears.
 
 use super::{Driver, Selector};
-use crate::base::{Id, IdVec, List};
+use crate::base::{HashMap, Id, IdVec, List};
 use crate::codegen::mach::{self, Constant, Constraint, Role, VReg, VRegInfo};
 use crate::codegen::{Frame, Generator, Op, Settings, Target};
 use crate::ir::analysis::{Frequencies, Loops};
@@ -54,6 +54,21 @@ pub(super) struct Backward<'a, T: Target> {
     /// For each block, whether a call that ends it needs the frame, and so cannot become a jump.
     /// `None` means that no call may become a jump.
     pub frame_keepers: Option<IdVec<ir::Block, bool>>,
+    /// The registers of the constant vectors.
+    vectors: HashMap<SharedVector, VReg>,
+    /// How many [`Inst::EndVectors`] selection has passed.
+    vector_ends: u32,
+}
+
+/// What the uses of a constant vector must have in common to share a register.
+#[derive(PartialEq, Eq, Hash)]
+struct SharedVector {
+    bits: u128,
+    ty: ir::Ty,
+    scope: ir::Block,
+    /// For a 256-bit vector, which does not survive an [`Inst::EndVectors`], the number of those
+    /// that follow the use.
+    ends: u32,
 }
 
 /// Selects `func` into the generator's machine function. `bound` is the result of binding the
@@ -90,6 +105,8 @@ pub(in crate::codegen) fn select<T: Target>(
         epoch: 0,
         call_epoch: 0,
         frame_keepers: None,
+        vectors: HashMap::default(),
+        vector_ends: 0,
     };
     backward.survey();
     // A sibling call frees the frame first, and its callee might have a pointer to a slot.
@@ -249,6 +266,10 @@ impl<T: Target> Backward<'_, T> {
             }
             value = match inst {
                 Inst::Copy(original) => original,
+                Inst::Lanes(..) | Inst::Undefined => {
+                    let bits = self.func.as_lanes(value).unwrap_or(0);
+                    return self.vector_constant(bits, ty, block);
+                }
                 _ if let Some(original) = T::alias(self.func, value) => original,
                 _ => {
                     let vreg = self.add_vreg(Class::of(ty), Size::of(ty), None);
@@ -256,9 +277,7 @@ impl<T: Target> Backward<'_, T> {
                 }
             };
         };
-        // The uses of a constant share a register within one loop, or else within one block.
-        let innermost = self.loops.innermost(block);
-        let scope = innermost.map_or(block, |it| self.loops.all[it].header);
+        let scope = self.scope_of_constants(block);
         if let Some(vreg) = self.values[value].vreg
             && self.values[value].block == Some(scope)
         {
@@ -269,6 +288,37 @@ impl<T: Target> Backward<'_, T> {
         info.block = Some(scope);
         info.is_constant = true;
         *info.vreg.insert(vreg)
+    }
+
+    /// Returns the block that stands for all those whose uses of a constant share a register with
+    /// the uses in `block`. They are the blocks of one loop, or else just this one.
+    #[inline]
+    fn scope_of_constants(&self, block: ir::Block) -> ir::Block {
+        let innermost = self.loops.innermost(block);
+        innermost.map_or(block, |it| self.loops.all[it].header)
+    }
+
+    /// Returns the register of a constant vector for a use in `block`.
+    #[inline(never)]
+    pub fn vector_constant(&mut self, bits: u128, ty: ir::Ty, block: ir::Block) -> VReg {
+        let size = Size::of(ty);
+        let key = SharedVector {
+            bits,
+            ty,
+            scope: self.scope_of_constants(block),
+            ends: if size == Size::V256 {
+                self.vector_ends
+            } else {
+                0
+            },
+        };
+        if let Some(&vreg) = self.vectors.get(&key) {
+            return vreg;
+        }
+        let constant = Constant::Vector(self.out.vectors.push(bits));
+        let vreg = self.add_vreg(Class::Float, size, Some(constant));
+        self.vectors.insert(key, vreg);
+        vreg
     }
 
     #[inline]
@@ -320,6 +370,13 @@ impl<'a, T: Target> Selector<'a, T> {
                 Inst::Keep(pointer) => {
                     this.operand(pointer, Role::Use, Constraint::KeepAlive);
                     this.push(Op::Keep);
+                }
+                Inst::EndVectors => {
+                    this.backward().vector_ends += 1;
+                    this.next.ends_vectors = true;
+                    T::select(this, value);
+                    // The machine may have needed no instruction.
+                    this.next.ends_vectors = false;
                 }
                 _ => T::select(this, value),
             });

@@ -56,7 +56,7 @@ impl<T: Target> Selector<'_, T> {
     fn make_up(&mut self, class: Class, size: Size, constant: Option<Constant>) -> VReg {
         match &mut self.driver {
             Driver::Backward(backward) => backward.add_vreg(class, size, constant),
-            Driver::Forward(walk) => walk.make_up(class, constant),
+            Driver::Forward(walk) => walk.make_up(class, size, constant),
         }
     }
 
@@ -70,9 +70,18 @@ impl<T: Target> Selector<'_, T> {
         self.make_up(Class::of(ty), Size::of(ty), None)
     }
 
-    /// Returns a register that holds `constant` wherever it is read.
+    /// Returns a register that holds the scalar `constant` wherever it is read.
     pub fn constant(&mut self, constant: Constant) -> VReg {
         self.make_up(constant.class(), Size::Scalar, Some(constant))
+    }
+
+    /// Returns a register that holds a constant vector of type `ty` wherever it is read. One of 256
+    /// bits has `bits` in both halves.
+    pub fn vector_constant(&mut self, bits: u128, ty: Ty) -> VReg {
+        match &mut self.driver {
+            Driver::Backward(backward) => backward.vector_constant(bits, ty, self.block),
+            Driver::Forward(walk) => walk.make_up_vector(bits),
+        }
     }
 
     /// Adds an operand to the next instruction. The methods below are its common cases.

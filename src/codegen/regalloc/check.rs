@@ -17,7 +17,7 @@
 use super::{Allocation, Location, Move, Source};
 use crate::base::{HashMap, Id, IdVec, List};
 use crate::codegen::mach::{Block, Constraint, Edge, Function, Operand, Role, VReg};
-use crate::machine::{RegSet, Registers};
+use crate::machine::{RegSet, Registers, Size};
 
 /// The outcome of a check. The error describes the first fault found.
 type Verdict = Result<(), String>;
@@ -207,9 +207,32 @@ impl Checker<'_> {
         for reg in (self.func.insts[inst].clobbers | self.scratch()).iter() {
             meet(demands, Location::Reg(reg), |_| false)?;
         }
+        self.check_widths(inst, demands)?;
         read(Role::Use, demands);
         write(Role::EarlyDef, demands)?;
         self.undo_moves(self.allocation.before[inst], demands)
+    }
+
+    /// Checks that no register must keep more bits across an instruction than that preserves.
+    fn check_widths(&self, inst: usize, demands: &Demands) -> Verdict {
+        let inst = &self.func.insts[inst];
+        if !inst.is_call && !inst.ends_vectors {
+            return Ok(());
+        }
+        for (&location, vregs) in demands {
+            let Location::Reg(reg) = location else {
+                continue;
+            };
+            for &vreg in vregs {
+                let size = self.func.vregs[vreg].size;
+                if size == Size::V256
+                    || inst.is_call && !self.registers.preserved(size).contains(reg)
+                {
+                    return Err(format!("only part of {vreg:?} survives in {location:?}"));
+                }
+            }
+        }
+        Ok(())
     }
 
     /// Carries `demands` backwards over a sequence of moves.
@@ -218,7 +241,8 @@ impl Checker<'_> {
         for &Move { to, from, size } in self.allocation.moves[moves].iter().rev() {
             match from {
                 Source::Constant(made) => meet(demands, to, |vreg| {
-                    constant(vreg).is_some() && constant(vreg) == constant(made)
+                    let is_whole = self.func.vregs[vreg].size <= size;
+                    is_whole && constant(vreg).is_some() && constant(vreg) == constant(made)
                 })?,
                 Source::At(from) => {
                     let moved = demands.remove(&to).unwrap_or_default();

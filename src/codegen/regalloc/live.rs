@@ -13,7 +13,7 @@
 //! worth holding in a register.
 
 use crate::base::{Id, IdVec, List, Pool};
-use crate::codegen::mach::{Block, Constraint, Function, Operand, Role, VReg};
+use crate::codegen::mach::{Block, Constraint, Function, LoopInfo, Operand, Role, VReg};
 use crate::machine::Size;
 
 /// The moment when an instruction reads, or the moment when it writes.
@@ -145,10 +145,10 @@ impl Liveness {
         for vreg in func.vregs.ids() {
             let summary = self.summaries[vreg];
             let spans = match (summary.block, summary.far_use) {
-                // An estimate could stretch a vector over a call, which preserves no vector.
-                // Vectors die with their loop, so tracing them is cheap.
+                // An estimate could stretch a 256-bit vector past the end of vector code, which
+                // destroys it. Such vectors die with their loop, so tracing them is cheap.
                 (Some(block), Some(_))
-                    if self.budget > 0 || func.vregs[vreg].size != Size::Scalar =>
+                    if self.budget > 0 || func.vregs[vreg].size == Size::V256 =>
                 {
                     self.trace(block, summary)
                 }
@@ -222,9 +222,11 @@ impl Liveness {
                         self.add_use(vreg, block, end);
                     } else if !is_fixed {
                         // A constant that a loop uses is worth holding throughout the loop.
-                        let span = match info.innermost {
-                            Some(innermost) => Span::of(func.loops[innermost].insts.clone()),
-                            None => Span::new(reading(inst), end),
+                        let span = match info.innermost.map(|it| &func.loops[it]) {
+                            Some(innermost) if can_hold(func, innermost, vreg) => {
+                                Span::of(innermost.insts.clone())
+                            }
+                            _ => Span::new(reading(inst), end),
                         };
                         self.cover(vreg, span);
                     }
@@ -331,6 +333,15 @@ impl Liveness {
         self.spans.push(open);
         List::spanning(first..self.spans.len())
     }
+}
+
+/// Returns whether a constant may stay in a register throughout a loop. One of 256 bits may do so
+/// only if all of the loop is vector code.
+#[inline]
+fn can_hold(func: &Function, around: &LoopInfo, constant: VReg) -> bool {
+    let mut insts = around.insts.clone().map(|at| &func.insts[at]);
+    func.vregs[constant].size != Size::V256
+        || around.height == 0 && !insts.any(|it| it.ends_vectors)
 }
 
 /// Returns, for each block, the end of the last block that could lead back to it. A block that no

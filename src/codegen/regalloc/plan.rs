@@ -17,7 +17,7 @@ use super::live::{Point, Span, writing};
 use super::web::{Web, Webs};
 use crate::base::Id;
 use crate::codegen::mach::{Constraint, Function};
-use crate::machine::{PReg, RegSet, Registers};
+use crate::machine::{PReg, RegSet, Registers, Size};
 
 // These costs are in loads or stores that run once for each call of the function.
 /// The cost of using one more callee-saved register.
@@ -117,6 +117,8 @@ pub(super) struct Planner {
     clobbers: Vec<(Point, RegSet)>,
     allocatable: RegSet,
     callee_saved: RegSet,
+    /// For each [`Size`], the registers in which a value of that size survives a call.
+    preserved: [RegSet; 3],
     /// The registers that are homes already. A callee-saved one costs nothing more to use again.
     paid: RegSet,
     /// The webs that the latest [`Planner::gather`] found.
@@ -134,6 +136,7 @@ impl Planner {
         self.occupancy.chunks.resize(chunks, RegSet::EMPTY);
         self.allocatable = registers.allocatable;
         self.callee_saved = registers.callee_saved;
+        self.preserved = [Size::Scalar, Size::V128, Size::V256].map(|it| registers.preserved(it));
         self.paid = RegSet::EMPTY;
         self.clobbers.clear();
         self.calls_before.resize(func.insts.len() + 1, 0.0);
@@ -301,13 +304,13 @@ impl Planner {
             } else {
                 SAVING_COST
             };
-            let safe = free & self.callee_saved;
+            let preserved = free & self.preserved[info.size as usize];
             let safe = if info.weight.min(surviving) > saving {
-                safe.preferring(self.paid)
+                preserved.preferring(self.paid)
             } else {
-                safe & self.paid
+                preserved & self.paid
             };
-            let safe = safe | (free & self.callee_saved & info.home.into());
+            let safe = safe | (preserved & info.home.into());
             if !safe.is_empty() {
                 free = safe;
             } else if info.weight > surviving {

@@ -259,6 +259,8 @@ impl Reader<'_> {
         let mut code = Code::bare(symbol, bytes, relocs);
         if let Some(literals) = &function.literals {
             let (bytes, relocs) = self.part(literals)?;
+            // The record does not say whether the literals include a vector.
+            code.literals.align = 16;
             code.literals.body = Body::Bytes(bytes);
             code.literals.relocs = relocs;
         }

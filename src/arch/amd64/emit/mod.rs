@@ -206,6 +206,7 @@ impl Emitter<'_> {
             ),
             Constant::Literal(offset) => self.lea(to, in_literals(offset)),
             Constant::Table(_) => unreachable!("a table has been placed"),
+            Constant::Vector(_) => unreachable!("a vector goes to `load_vector`"),
             Constant::Slot(slot, offset) => self.lea(to, self.layout.slot(slot, offset)),
             Constant::Global(symbol, offset) => self.load_address(to, symbol, offset),
         }
@@ -357,6 +358,19 @@ impl<'a> codegen::Emitter<'a, Amd64> for Emitter<'a> {
             Location::Spill(spill) => Some(Arg::Mem(self.layout.spill(spill))),
         });
         self.packed(form, size, [to, None, from], None);
+    }
+
+    fn load_vector(&mut self, to: PReg, bits: u128, size: Size) {
+        let to = Some(long(to));
+        let form = match (bits, size) {
+            // An instruction on 128 bits clears the upper half too.
+            (0, _) => return self.packed(&packed::PXOR, Size::V128, [to; 3], None),
+            (u128::MAX, _) => return self.packed(&packed::PCMPEQD, size, [to; 3], None),
+            (_, Size::V256) => &packed::LOAD_TWICE,
+            _ => &packed::COPY,
+        };
+        let literal = in_literals(self.buffer.vector_literal(bits) as i32);
+        self.packed(form, size, [to, None, Some(Arg::Mem(literal))], None);
     }
 
     fn materialize(&mut self, to: Location, constant: Constant) {

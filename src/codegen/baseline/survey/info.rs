@@ -5,7 +5,7 @@
 
 use crate::codegen::regalloc::Location;
 use crate::ir::{Ty, Value, Var, Width};
-use crate::machine::{Class, PReg};
+use crate::machine::PReg;
 
 /// When an instruction is computed.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -46,7 +46,8 @@ pub(in crate::codegen) struct ValueInfo {
     pub location: Location,
     pub schedule: Schedule,
     pub state: State,
-    pub class: Class,
+    /// Its type. That of an IR constant is only in the function.
+    pub ty: Ty,
     /// Whether it reads a variable that may change before the value's last use. It then needs a
     /// copy, and cannot just stand for the variable's home.
     pub(super) is_snapshot: bool,
@@ -61,7 +62,7 @@ impl ValueInfo {
         location: Location::Reg(PReg::int(0)),
         schedule: Schedule::Never,
         state: State::Constant,
-        class: Class::Int,
+        ty: Ty::Long,
         is_snapshot: false,
     };
 }

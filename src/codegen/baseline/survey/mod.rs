@@ -8,8 +8,8 @@
 //! A *variable* is any of these:
 //!
 //! - a temporary of the input that leaves its block, which the IR has as `Get` and `Set`;
-//! - a slot that holds one scalar, and whose address does not escape. A byte or a half is held as a
-//!   word, which each read extends;
+//! - a slot that holds one scalar or vector, and whose address does not escape. A byte or a half is
+//!   held as a word, which each read extends;
 //! - a block's parameter;
 //! - a *far* value: one that is used in another block, or after a call.
 //!
@@ -27,7 +27,6 @@ use crate::codegen::Settings;
 use crate::codegen::mach::VReg;
 use crate::ir::fold::{self, Rounding};
 use crate::ir::{Access, BinaryOp, Block, Cond, Exit, Function, Inst, Slot, Ty, Value, Var};
-use crate::machine::Class;
 use constants::fold_binary;
 pub(super) use info::Variable;
 use info::{Assigned, UNUSED};
@@ -197,7 +196,7 @@ impl Survey {
             epoch: self.epoch,
             schedule,
             state: State::Pending,
-            class: Class::of(ty),
+            ty,
             ..ValueInfo::CONSTANT
         };
     }
@@ -326,8 +325,13 @@ impl Survey {
         let ty = func.ty(value);
         match func[value] {
             Inst::Copy(_) | Inst::Bits(_) | Inst::Slot(..) | Inst::Global(..) => {}
+            Inst::Lanes(..) | Inst::Undefined => {}
             Inst::Result(..) => self.define(value, ty, Schedule::Never),
-            Inst::Select(..) | Inst::Overflows(..) | Inst::Fma(..) | Inst::Pair(..) => {
+            Inst::Select(..)
+            | Inst::Overflows(..)
+            | Inst::Fma(..)
+            | Inst::Pair(..)
+            | Inst::Vector(..) => {
                 self.count_operands(func, value);
                 self.define_operation(value, ty);
             }
@@ -459,7 +463,7 @@ impl Survey {
     fn count_from_afar(&mut self, func: &Function, value: Value) {
         let source = match func[value] {
             Inst::Slot(slot, _) => return self.keep_in_memory(slot),
-            Inst::Global(..) | Inst::Undefined => return,
+            Inst::Global(..) | Inst::Lanes(..) | Inst::Undefined => return,
             Inst::Get(var) => Some(var),
             Inst::Load { address, .. } if let Inst::Slot(slot, _) = func[address] => {
                 Some(self.of_slot(slot))

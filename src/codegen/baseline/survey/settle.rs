@@ -8,7 +8,6 @@ use crate::base::Id;
 use crate::codegen::Frame;
 use crate::codegen::mach::VReg;
 use crate::ir::{Block, Function, Inst, SlotInfo, Ty, UnaryOp, Writer};
-use crate::machine::Class;
 
 impl Survey {
     /// Makes each access to a variable a `Get` or a `Set`, and gives the other slots to the frame.
@@ -29,7 +28,7 @@ impl Survey {
             if let Some(home) = info.variable.and_then(|it| self.variables[it].home) {
                 info.state = State::Homed;
                 info.location = home;
-                info.class = Class::of(func.ty(value));
+                info.ty = func.ty(value);
             }
         }
         for &(value, var) in &self.accesses {

@@ -18,8 +18,8 @@ use crate::base::{Id, IdVec};
 use crate::codegen::mach::{Constant, Operand, VReg};
 use crate::codegen::regalloc::{Location, Move, Sequencer, Source, Spill};
 use crate::codegen::{Arrival, Emitter, Frame, Label, Op, Settings, Target};
-use crate::ir::{Block, Function, Loc, Table, Value, Var};
-use crate::machine::{Class, PReg, RegSet};
+use crate::ir::{Block, Function, Loc, Table, Ty, Value, Var};
+use crate::machine::{Class, PReg, RegSet, Size};
 
 /// No instruction has more operands, except calls and returns, whose operands are all fixed.
 const MOST_OPERANDS: usize = 8;
@@ -38,8 +38,10 @@ pub(in crate::codegen) struct Constraints {
 pub(in crate::codegen) struct WalkBuffers {
     /// The constants that the selector has made up for the current expression tree.
     constants: Vec<(VReg, Constant)>,
-    /// The spill slots that this block's temporaries have used and given back.
-    free_spills: Vec<Spill>,
+    /// The constant vectors that it has made up for that tree.
+    vectors: Vec<(VReg, u128)>,
+    /// The spill slots that this block's temporaries have used and given back, with their sizes.
+    free_spills: Vec<(Spill, Size)>,
     sequencer: Sequencer,
     moves: Vec<Move>,
     labels: Vec<Label>,
@@ -190,12 +192,25 @@ impl<'a, T: Target> Walk<'a, T> {
 
     /// Returns a new virtual register, which may stand for a constant. It lasts until the current
     /// value has been selected.
-    pub fn make_up(&mut self, class: Class, constant: Option<Constant>) -> VReg {
+    pub fn make_up(&mut self, class: Class, size: Size, constant: Option<Constant>) -> VReg {
         let mut info = ValueInfo::CONSTANT;
-        info.class = class;
+        // Only the vectoriser makes wider vectors, and it does not run at this level.
+        info.ty = match (class, size) {
+            (Class::Int, _) => Ty::Long,
+            (Class::Float, Size::Scalar) => Ty::Double,
+            (Class::Float, _) => Ty::V128,
+        };
         info.uses = 1;
         let vreg = self.values.push(info);
         self.buffers.constants.extend(constant.map(|it| (vreg, it)));
+        vreg
+    }
+
+    /// Returns a new virtual register that stands for a constant vector, as [`Self::make_up`] does
+    /// for a scalar.
+    pub fn make_up_vector(&mut self, bits: u128) -> VReg {
+        let vreg = self.make_up(Class::Float, Size::V128, None);
+        self.buffers.vectors.push((vreg, bits));
         vreg
     }
 
@@ -218,6 +233,7 @@ impl<'a, T: Target> Walk<'a, T> {
         (mark..self.mark()).for_each(|at| self.free(VReg::new(at)));
         self.values.resize(mark, ValueInfo::CONSTANT);
         self.buffers.constants.retain(|it| it.0.index() < mark);
+        self.buffers.vectors.retain(|it| it.0.index() < mark);
     }
 
     /// Notes that one use of a value is over, and frees a temporary after its last. Returns true if
@@ -246,30 +262,40 @@ impl<'a, T: Target> Walk<'a, T> {
             (State::Temporary, Location::Reg(reg)) if self.occupants[reg.index()] == vreg => {
                 self.occupied -= reg;
             }
-            (State::Temporary, Location::Spill(spill)) => self.buffers.free_spills.push(spill),
+            (State::Temporary, Location::Spill(spill)) => self.free_spill(spill, info.ty),
             _ => {}
         }
     }
 
-    /// Returns the constant that a virtual register in [`State::Constant`] stands for.
-    fn constant(&self, vreg: VReg) -> Constant {
+    #[cold]
+    fn free_spill(&mut self, spill: Spill, ty: Ty) {
+        self.buffers.free_spills.push((spill, Size::of(ty)));
+    }
+
+    /// Returns the scalar that a virtual register in [`State::Constant`] stands for, or `None` if
+    /// it stands for a vector.
+    fn constant(&self, vreg: VReg) -> Option<Constant> {
         match self.func.values.get(vreg.index()) {
             Some(data) => Constant::of(data.inst, data.ty),
-            None => self
-                .buffers
-                .constants
-                .iter()
-                .find(|it| it.0 == vreg)
-                .map(|it| it.1),
+            None => made_up(&self.buffers.constants, vreg),
         }
-        .expect("it is in the state of a constant")
+    }
+
+    /// Returns the bits of a constant vector. Those of an undefined one are zeros.
+    fn vector(&self, vreg: VReg) -> u128 {
+        let bits = if vreg.index() < self.func.values.len() {
+            self.func.as_lanes(Value::new(vreg.index()))
+        } else {
+            made_up(&self.buffers.vectors, vreg)
+        };
+        bits.unwrap_or(0)
     }
 
     #[inline]
-    fn class(&self, vreg: VReg) -> Class {
+    fn ty(&self, vreg: VReg) -> Ty {
         match (&self.values[vreg], self.func.values.get(vreg.index())) {
-            (info, Some(data)) if info.state == State::Constant => Class::of(data.ty),
-            (info, _) => info.class,
+            (info, Some(data)) if info.state == State::Constant => data.ty,
+            (info, _) => info.ty,
         }
     }
 
@@ -286,7 +312,8 @@ impl<'a, T: Target> Walk<'a, T> {
     /// Returns the name by which the checker knows a virtual register.
     pub fn name(&self, vreg: VReg) -> Name {
         match self.source(vreg) {
-            Source::Constant(_) => Name::Constant(self.constant(vreg)),
+            Source::Constant(_) if let Some(scalar) = self.constant(vreg) => Name::Constant(scalar),
+            Source::Constant(_) => Name::Vector(self.vector(vreg)),
             Source::At(_) => Name::Value(vreg),
         }
     }
@@ -383,4 +410,9 @@ impl<'a, T: Target> Walk<'a, T> {
             self.out.jump(self.order.label(to));
         }
     }
+}
+
+/// Returns the constant that the selector has made up for `vreg`, if it is among `constants`.
+fn made_up<C: Copy>(constants: &[(VReg, C)], vreg: VReg) -> Option<C> {
+    constants.iter().find(|it| it.0 == vreg).map(|it| it.1)
 }

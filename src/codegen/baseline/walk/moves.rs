@@ -6,7 +6,7 @@
 
 use super::super::homes::CallerSave;
 use super::super::survey::chunk_of;
-use super::{State, Walk};
+use super::{Name, State, Walk};
 use crate::codegen::mach::{Constant, Operand, VReg};
 use crate::codegen::regalloc::{Location, Move, Source};
 use crate::codegen::{Emitter, Target};
@@ -16,22 +16,23 @@ impl<'a, T: Target> Walk<'a, T> {
     /// Copies a virtual register's value to a location.
     #[inline]
     pub fn copy_to(&mut self, to: Location, from: VReg) {
-        self.transfer(to, self.source(from));
+        self.transfer(to, self.source(from), self.size(from));
     }
 
     /// Defines `vreg` as a copy of `from`, in its home if it has one, and otherwise in a new
     /// register.
     pub fn define_as_copy(&mut self, vreg: VReg, from: Source) {
-        if self.values[vreg].state == State::Homed {
-            return self.transfer(self.values[vreg].location, from);
+        let info = self.values[vreg];
+        if info.state == State::Homed {
+            return self.transfer(info.location, from, Size::of(info.ty));
         }
-        let class = RegSet::class(self.values[vreg].class);
+        let class = RegSet::class(Class::of(info.ty));
         let read = match from {
             Source::At(Location::Reg(reg)) => reg.into(),
             _ => RegSet::EMPTY,
         };
         let reg = self.pick(class - read, &[]);
-        self.transfer(Location::Reg(reg), from);
+        self.transfer(Location::Reg(reg), from, Size::of(info.ty));
         self.occupy(reg, vreg);
     }
 
@@ -49,21 +50,29 @@ impl<'a, T: Target> Walk<'a, T> {
         }
     }
 
+    /// Returns the size of a move from a virtual register. A constant is rematerialised whole
+    /// whatever this says.
+    #[inline]
+    pub(super) fn size(&self, from: VReg) -> Size {
+        Size::of(self.values[from].ty)
+    }
+
     /// Emits a move, unless the value is already there.
     #[inline]
-    pub(super) fn transfer(&mut self, to: Location, from: Source) {
+    pub(super) fn transfer(&mut self, to: Location, from: Source, size: Size) {
         if from != Source::At(to) {
-            self.make_move(to, from);
+            self.make_move(to, from, size);
         }
     }
 
     /// Emits a move, a spill, a reload or a constant, and records it in the trace.
-    pub(super) fn make_move(&mut self, to: Location, from: Source) {
+    pub(super) fn make_move(&mut self, to: Location, from: Source, size: Size) {
         let from = match from {
             Source::At(from) => from,
             Source::Constant(vreg) => return self.materialize(to, vreg),
         };
         match (to, from) {
+            _ if size != Size::Scalar => return self.move_vector(to, from),
             (Location::Reg(to), Location::Reg(from)) => self.out.copy(to, from),
             (Location::Reg(to), Location::Spill(from)) => self.out.reload(to, from),
             (Location::Spill(to), Location::Reg(from)) => self.out.spill(to, from),
@@ -73,13 +82,29 @@ impl<'a, T: Target> Walk<'a, T> {
             }
         }
         if let Some(trace) = &mut self.trace {
-            trace.note_move(to, from);
+            trace.note_move(to, from, Size::Scalar);
+        }
+    }
+
+    /// Does the work of [`Self::make_move`] for a vector that is not a constant.
+    #[cold]
+    fn move_vector(&mut self, to: Location, from: Location) {
+        if let (Location::Spill(_), Location::Spill(_)) = (to, from) {
+            let carrier = Location::Reg(self.settings.registers().vector_scratch[1]);
+            self.move_vector(carrier, from);
+            return self.move_vector(to, carrier);
+        }
+        self.out.move_vector(to, from, Size::V128);
+        if let Some(trace) = &mut self.trace {
+            trace.note_move(to, from, Size::V128);
         }
     }
 
     /// Rematerialises a constant in a location.
     fn materialize(&mut self, to: Location, vreg: VReg) {
-        let constant = self.constant(vreg);
+        let Some(constant) = self.constant(vreg) else {
+            return self.materialize_vector(to, vreg);
+        };
         // Storing a large constant takes a register. Without a free one, the emitter may have to
         // save one first.
         if let Location::Spill(_) = to
@@ -90,9 +115,19 @@ impl<'a, T: Target> Walk<'a, T> {
             return self.carry(to, carrier, Source::Constant(vreg));
         }
         if let Some(trace) = &mut self.trace {
-            trace.note_constant(to, constant);
+            trace.note_constant(to, Name::Constant(constant), Size::Scalar);
         }
         self.out.materialize(to, constant);
+    }
+
+    #[cold]
+    fn materialize_vector(&mut self, to: Location, vreg: VReg) {
+        let bits = self.vector(vreg);
+        if let Some(trace) = &mut self.trace {
+            trace.note_constant(to, Name::Vector(bits), Size::V128);
+        }
+        self.out
+            .materialize_vector(to, bits, Size::V128, self.settings);
     }
 
     /// Returns a free register through which to copy a value to memory. It is an integer register,
@@ -101,10 +136,10 @@ impl<'a, T: Target> Walk<'a, T> {
         ((self.pool & RegSet::class(Class::Int)) - self.occupied).first()
     }
 
-    /// Copies a value to `to` by way of the register `carrier`.
+    /// Copies a scalar to `to` by way of the register `carrier`.
     fn carry(&mut self, to: Location, carrier: PReg, from: Source) {
-        self.make_move(Location::Reg(carrier), from);
-        self.make_move(to, Source::At(Location::Reg(carrier)));
+        self.make_move(Location::Reg(carrier), from, Size::Scalar);
+        self.make_move(to, Source::At(Location::Reg(carrier)), Size::Scalar);
     }
 
     /// Returns the caller-saved homes that must be saved around a call in the current block.
@@ -121,7 +156,7 @@ impl<'a, T: Target> Walk<'a, T> {
     pub(super) fn save_homes(&mut self, operands: &[Operand]) {
         for save in self.caller_saves() {
             let home = Source::At(Location::Reg(save.reg));
-            self.make_move(Location::Spill(save.spill), home);
+            self.make_move(Location::Spill(save.spill), home, save.size);
             // The reload would overwrite a result that arrives in this register, so the function
             // must be generated again with another home.
             let is_result = |it: &Operand| it.role.is_def() && it.place.fixed() == Some(save.reg);
@@ -136,15 +171,15 @@ impl<'a, T: Target> Walk<'a, T> {
     pub(super) fn restore_homes(&mut self) {
         for save in self.caller_saves() {
             let saved = Source::At(Location::Spill(save.spill));
-            self.make_move(Location::Reg(save.reg), saved);
+            self.make_move(Location::Reg(save.reg), saved, save.size);
         }
     }
 
     /// Adds a move to those that [`Self::move_in_parallel`] will make.
     #[inline]
     pub fn add_move(&mut self, to: Location, from: VReg) {
+        let size = self.size(from);
         let from = self.source(from);
-        let size = Size::Scalar;
         if from != Source::At(to) {
             self.buffers.sequencer.pending.push(Move { to, from, size });
         }
@@ -153,11 +188,12 @@ impl<'a, T: Target> Walk<'a, T> {
     /// Emits the moves that [`Self::add_move`] has gathered, as if they all happened at once.
     pub fn move_in_parallel(&mut self) {
         let mut moves = std::mem::take(&mut self.buffers.moves);
-        let scratch = self.settings.registers().scratch;
+        let registers = self.settings.registers();
+        let scratch = [registers.scratch, registers.vector_scratch];
         let sequencer = &mut self.buffers.sequencer;
-        sequencer.flush([scratch; 2], |step| moves.push(step));
+        sequencer.flush(scratch, |step| moves.push(step));
         for step in moves.drain(..) {
-            self.make_move(step.to, step.from);
+            self.make_move(step.to, step.from, step.size);
         }
         self.buffers.moves = moves;
     }

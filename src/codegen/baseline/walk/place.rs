@@ -4,12 +4,13 @@
 //! A variable's *home* is the one register or spill slot that it has for its whole life. Any other
 //! value is a *temporary*.
 
+use super::super::check::Clobbers;
 use super::{Constraints, MOST_OPERANDS, Name, State, Walk};
 use crate::base::Id;
 use crate::codegen::Target;
 use crate::codegen::mach::{Constraint, Operand, Role, VReg};
 use crate::codegen::regalloc::{Location, Source, Spill};
-use crate::machine::{PReg, RegSet};
+use crate::machine::{Class, PReg, RegSet, Size};
 
 impl<T: Target> Walk<'_, T> {
     /// Makes `vreg` the temporary that `reg` holds.
@@ -57,14 +58,24 @@ impl<T: Target> Walk<'_, T> {
 
     /// Moves the temporary in `reg` to a spill slot.
     fn spill(&mut self, reg: PReg) {
-        let spill = self.buffers.free_spills.pop().unwrap_or_else(|| {
-            self.spills += 1;
-            self.needed.spills = self.needed.spills.max(self.spills);
-            Spill::new(self.homes.first_spare_spill + self.spills - 1)
-        });
-        self.make_move(Location::Spill(spill), Source::At(Location::Reg(reg)));
-        self.values[self.occupants[reg.index()]].location = Location::Spill(spill);
+        let vreg = self.occupants[reg.index()];
+        let size = self.size(vreg);
+        let spill = Location::Spill(self.take_spill(size));
+        self.make_move(spill, Source::At(Location::Reg(reg)), size);
+        self.values[vreg].location = spill;
         self.occupied -= reg;
+    }
+
+    /// Returns a spill slot for a temporary: the latest of its size to be given back, or a new one.
+    fn take_spill(&mut self, size: Size) -> Spill {
+        let free = &mut self.buffers.free_spills;
+        if let Some(at) = free.iter().rposition(|it| it.1 == size) {
+            return free.swap_remove(at).0;
+        }
+        let spill = Spill::new(self.homes.first_spare_spill + self.spills);
+        self.spills += size.slots();
+        self.needed.spills = self.needed.spills.max(self.spills);
+        spill
     }
 
     /// Moves each use that is fixed to a register into that register. The moves are made in order,
@@ -111,7 +122,8 @@ impl<T: Target> Walk<'_, T> {
         for (operand, reg) in fixed(operands, true) {
             match self.values[operand.vreg] {
                 info if info.state == State::Homed => {
-                    self.make_move(info.location, Source::At(Location::Reg(reg)))
+                    let from = Source::At(Location::Reg(reg));
+                    self.make_move(info.location, from, Size::of(info.ty))
                 }
                 _ => self.occupy(reg, operand.vreg),
             }
@@ -140,7 +152,7 @@ impl<T: Target> Walk<'_, T> {
             }
             match ((self.pool & RegSet::class(reg.class())) - taken - self.occupied).first() {
                 Some(refuge) => {
-                    self.make_move(Location::Reg(refuge), Source::At(Location::Reg(reg)));
+                    self.copy_to(Location::Reg(refuge), vreg);
                     self.occupied -= reg;
                     self.occupy(refuge, vreg);
                 }
@@ -210,7 +222,7 @@ impl<T: Target> Walk<'_, T> {
             } else {
                 closed
             };
-            let allowed = RegSet::class(info.class) - avoided;
+            let allowed = RegSet::class(Class::of(info.ty)) - avoided;
             let reg = match (operand.place, info.state, info.location) {
                 (Constraint::Fixed(reg), ..) => reg,
                 (_, State::Homed, Location::Reg(home)) if allowed.contains(home) => home,
@@ -250,8 +262,9 @@ impl<T: Target> Walk<'_, T> {
     /// returns that register. Only one instruction may read it, as it stays marked as free.
     #[inline(never)]
     fn fetch(&mut self, vreg: VReg, read: RegSet, operands: &[Operand]) -> PReg {
-        let reg = self.pick(RegSet::class(self.class(vreg)) - read, operands);
-        self.make_move(Location::Reg(reg), self.source(vreg));
+        let ty = self.ty(vreg);
+        let reg = self.pick(RegSet::class(Class::of(ty)) - read, operands);
+        self.make_move(Location::Reg(reg), self.source(vreg), Size::of(ty));
         reg
     }
 
@@ -261,7 +274,7 @@ impl<T: Target> Walk<'_, T> {
         for (operand, &location) in operands.iter().zip(locations) {
             let info = &self.values[operand.vreg];
             if operand.role.is_def() && info.state == State::Homed {
-                self.transfer(info.location, Source::At(location));
+                self.transfer(info.location, Source::At(location), Size::of(info.ty));
             }
         }
     }
@@ -281,10 +294,18 @@ impl<T: Target> Walk<'_, T> {
             } else {
                 self.name(operand.vreg)
             };
-            (*operand, location, name, self.class(operand.vreg))
+            (*operand, location, name, self.ty(operand.vreg))
         };
         let described = Vec::from_iter(operands.iter().zip(locations).map(describe));
-        let clobbers = constraints.clobbers | RegSet::of(&self.settings.registers().scratch);
+        let registers = self.settings.registers();
+        let scratch = RegSet::of(&registers.scratch) | RegSet::of(&registers.vector_scratch);
+        let mut clobbers = Clobbers {
+            whole: constraints.clobbers | scratch,
+            upper: RegSet::EMPTY,
+        };
+        if constraints.is_call {
+            clobbers.upper = registers.callee_saved - registers.vector_saved;
+        }
         if let Some(trace) = &mut self.trace {
             trace.note_inst(&described, clobbers);
         }

@@ -11,7 +11,7 @@ use super::super::web::{Web, WebInfo};
 use super::super::{Location, Move};
 use super::{Edit, Reason, Walker, source};
 use crate::codegen::mach::{Constraint, Function, MachInst, Operand, Role};
-use crate::machine::{PReg, RegSet};
+use crate::machine::{Class, PReg, RegSet};
 
 /// The number of instructions to search for a web's next use.
 const LOOKAHEAD: usize = 48;
@@ -252,13 +252,22 @@ impl Walker<'_> {
                 });
             }
         }
-        for reg in (self.occupied & lost).iter() {
+        let floats = self.occupied & RegSet::class(Class::Float);
+        let mut emptied = self.occupied & lost;
+        if inst.is_call && !(floats - lost).is_empty() {
+            emptied |= self.cut_short(floats - lost);
+        }
+        for reg in emptied.iter() {
             let web = self.occupant(reg);
             if !self.webs.advance(web, writing(self.at)) {
                 self.release(reg);
                 continue;
             }
-            let refuges = self.class_of(web) - lost - claims.fixed - claims.read - self.occupied;
+            let mut refuges =
+                self.class_of(web) - lost - claims.fixed - claims.read - self.occupied;
+            if inst.is_call {
+                refuges = refuges & self.registers.preserved(self.webs[web].size);
+            }
             let home = (refuges & self.webs[web].home.into()).first();
             let refuge = if inst.is_call || self.webs[web].is_constant {
                 home
@@ -281,6 +290,18 @@ impl Walker<'_> {
         });
         claims.read |= claims.fixed;
         self.result.used |= lost;
+    }
+
+    /// Returns those of the callee-saved registers `regs` that hold a vector which is wider than
+    /// the part that a call preserves.
+    #[inline(never)]
+    fn cut_short(&self, regs: RegSet) -> RegSet {
+        let mut cut = RegSet::EMPTY;
+        for reg in regs.iter() {
+            let size = self.webs[self.occupant(reg)].size;
+            cut |= RegSet::from(reg) - self.registers.preserved(size);
+        }
+        cut
     }
 
     /// Returns the register for a definition, which is then free.

@@ -24,7 +24,7 @@ use super::web::{Shelter, Web, Webs};
 use super::{Allocation, Location, Move, Source};
 use crate::base::{Id, IdVec, List, Pool};
 use crate::codegen::mach::{Block, Function};
-use crate::machine::{PReg, RegSet, Registers};
+use crate::machine::{PReg, RegSet, Registers, Size};
 
 /// The content of one register at the start or the end of a block.
 #[derive(Clone, Copy, PartialEq)]
@@ -186,7 +186,10 @@ impl Walker<'_> {
         }
         let own = self.webs.spill(web, reading(self.at));
         let apart = Location::Spill(slot);
-        let carrier = Location::Reg(self.registers.scratch[1]);
+        let carrier = Location::Reg(match self.webs[web].size {
+            Size::Scalar => self.registers.scratch[1],
+            _ => self.registers.vector_scratch[1],
+        });
         for (before, to, from) in [(self.at, apart, own), (self.at + 1, own, apart)] {
             self.edit(before, web, carrier, Source::At(from), Reason::Needed);
             self.edit(before, web, to, Source::At(carrier), Reason::Needed);

@@ -194,13 +194,15 @@ impl Webs {
     /// Returns the number of spill slots before sharing: one for each register, and then the
     /// private ones.
     pub fn slot_count(&self) -> usize {
-        self.second_returns.slot_count
+        self.infos.len() + self.second_returns.sizes.len()
     }
 
-    /// Returns the size of the values that a slot holds. Private slots hold only scalars.
+    /// Returns the size of the values that a slot holds.
     pub fn slot_size(&self, slot: Spill) -> Size {
-        let info = self.infos.get(slot.index());
-        info.map_or(Size::Scalar, |info| info.size)
+        match self.infos.get(slot.index()) {
+            Some(info) => info.size,
+            None => self.second_returns.sizes[slot.index() - self.infos.len()],
+        }
     }
 
     /// Returns the first and last points at which a slot must hold its value. A slot that a second

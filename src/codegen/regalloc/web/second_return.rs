@@ -23,6 +23,7 @@ use super::super::live::{Point, Span, reading};
 use super::{Web, Webs};
 use crate::base::Id;
 use crate::codegen::mach::Function;
+use crate::machine::Size;
 
 /// The cost of the code size of the copies to a shelter and back, as a frequency.
 const SHELTER_SIZE: f64 = 0.002;
@@ -54,8 +55,8 @@ pub(in crate::codegen::regalloc) struct SecondReturns {
     private: Vec<PrivateSpan>,
     /// The last call's shelters come first, so that the walk can pop them.
     shelters: Vec<Shelter>,
-    /// The number of slots so far. Private slots are numbered after those of the registers.
-    pub(super) slot_count: usize,
+    /// The size of each private slot. They are numbered after the slots of the registers.
+    pub(super) sizes: Vec<Size>,
 }
 
 impl SecondReturns {
@@ -65,7 +66,7 @@ impl SecondReturns {
         self.shelter_costs.clear();
         self.shelters.clear();
         self.private.clear();
-        self.slot_count = func.vregs.len();
+        self.sizes.clear();
         let mut cost = 0.0;
         for block in func.blocks.iter() {
             let insts = block.insts.positions();
@@ -120,9 +121,9 @@ impl Webs {
     #[inline]
     pub(super) fn note_join(&mut self, web: Web) {
         if self.needs_private_slot(web) {
+            let slot = Spill::new(self.slot_count());
             let returns = &mut self.second_returns;
-            let slot = Spill::new(returns.slot_count);
-            returns.slot_count += 1;
+            returns.sizes.push(self.infos[web].size);
             for &span in &self.spans[self.infos[web].spans] {
                 returns.private.push(PrivateSpan { web, span, slot });
             }
