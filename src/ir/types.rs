@@ -43,8 +43,7 @@ pub(crate) struct Aggregate {
     pub size: u32,
     pub align: u32,
     /// Every scalar at any depth, sorted and without repeats. It is `None` if the type or any
-    /// member is opaque, or if the type is larger than [`Aggregate::LARGEST_IN_REGISTERS`] and has
-    /// more than two scalars.
+    /// member is opaque, or if the type is too large for any convention to look inside it.
     pub scalars: Option<Vec<Scalar>>,
     /// Whether it or any member is a union that is not empty.
     pub has_union: bool,
@@ -55,8 +54,11 @@ pub(crate) struct Aggregate {
 }
 
 impl Aggregate {
-    /// No convention passes a larger type in registers, unless it is two scalars and padding.
-    pub const LARGEST_IN_REGISTERS: u32 = 32;
+    /// No convention passes a larger type in registers, unless it is two scalars and padding. This
+    /// is the size of four vectors.
+    pub const LARGEST_IN_REGISTERS: u32 = 64;
+    /// The same limit for a type that has any member which is not a vector.
+    const LARGEST_OF_SCALARS: u32 = 32;
 
     /// Makes an aggregate. It is opaque if `members` is `None`.
     pub fn new(
@@ -140,7 +142,7 @@ impl Aggregate {
 
 /// Computes [`Aggregate::scalars`] for the members of a type of this size.
 fn flatten(members: &[Member], size: u32) -> Option<Vec<Scalar>> {
-    let is_large = size > Aggregate::LARGEST_IN_REGISTERS;
+    let mut largest = Aggregate::LARGEST_IN_REGISTERS;
     let mut scalars = Vec::<Scalar>::new();
     for member in members.iter().filter(|member| member.count > 0) {
         let inner: &[Scalar] = match member.kind {
@@ -151,7 +153,10 @@ fn flatten(members: &[Member], size: u32) -> Option<Vec<Scalar>> {
             }][..],
             MemberKind::Aggregate(ref inner) => inner.scalars.as_ref()?,
         };
-        if is_large && scalars.len() + inner.len() * member.count as usize > 2 {
+        if inner.iter().any(|it| !it.width.is_vector()) {
+            largest = Aggregate::LARGEST_OF_SCALARS;
+        }
+        if size > largest && scalars.len() + inner.len() * member.count as usize > 2 {
             return None;
         }
         let (size, _) = member.kind.size_and_align();

@@ -114,8 +114,11 @@ impl<'a> Writer<'a> {
         self.push(Inst::store(access, value, address, offset), Ty::Void);
     }
 
-    /// Reads exactly `size` bytes, at most eight, into the low end of a `ty`.
+    /// Reads exactly `size` bytes into the low end of a `ty`. A vector must be read whole.
     pub fn load_bytes(&mut self, ty: Ty, size: u32, address: Value, offset: i32) -> Value {
+        if ty.is_vector() {
+            return self.load(ty, address, offset);
+        }
         let width = Width::within(size);
         let done = width.bytes();
         let low = self.push(Inst::load(Access::plain(width), address, offset), ty);
@@ -127,8 +130,11 @@ impl<'a> Writer<'a> {
         self.binary(BinaryOp::Or, low, high)
     }
 
-    /// Writes exactly the low `size` bytes of `value`.
+    /// Writes exactly the low `size` bytes of `value`. A vector must be written whole.
     pub fn store_bytes(&mut self, value: Value, size: u32, address: Value, offset: i32) {
+        if self.func.ty(value).is_vector() {
+            return self.store(value, address, offset);
+        }
         let width = Width::within(size);
         let is_narrow = width < self.func.ty(value).width();
         let low = if is_narrow {

@@ -4,7 +4,7 @@
 //! A [*piece*](crate::machine::abi) is one register or one stack location of a call.
 
 use super::regs::{R8, R9, R10, RAX, RBP, RBX, RCX, RDI, RDX, RSI, xmm};
-use crate::ir::{AbiType, Aggregate, BinaryOp, Cond, Signature, Ty, Value, Width, Writer};
+use crate::ir::{AbiType, Aggregate, BinaryOp, Cond, Scalar, Signature, Ty, Value, Width, Writer};
 use crate::machine::abi::{
     self, Aggregates, CallPlan, Content, Convention, Frames, Passing, Piece, SaveArea,
     VariadicAreas,
@@ -40,14 +40,26 @@ fn saved_at(class: Class, index: usize) -> i32 {
 }
 
 /// Returns the content and type of each eightbyte that is not all padding, or `None` if the
-/// aggregate is passed in memory.
+/// aggregate is passed in memory. The two eightbytes of a vector are one part, unless another
+/// member of a union changes the class of either from the psABI's SSE and SSEUP.
 fn classify(aggregate: &Aggregate) -> Option<Vec<(Content, Ty)>> {
     if aggregate.size > 16 {
         return None;
     }
     let scalars = aggregate.scalars.as_ref()?;
+    let has_vector = scalars.iter().any(|it| it.width.is_vector());
+    if has_vector && scalars.iter().all(|it| it.is_float && it.offset < 8) {
+        return Some(vec![(
+            Content::Part {
+                offset: 0,
+                size: 16,
+            },
+            Ty::V128,
+        )]);
+    }
     let eightbyte = |offset: u32| {
-        let members = scalars.iter().filter(|it| it.offset / 8 == offset / 8);
+        let is_here = |it: &&Scalar| it.offset / 8 == offset / 8 || it.width.is_vector();
+        let members = scalars.iter().filter(is_here);
         let is_float = members.map(|it| it.is_float).reduce(|a, b| a && b)?;
         let size = (aggregate.size - offset).min(8);
         let ty = match (is_float, size > 4) {
@@ -126,7 +138,7 @@ fn plan(signature: &Signature, aggregates: &Aggregates) -> CallPlan {
                 let place = plan.next_stack(size, align);
                 Piece::pointer(param, Content::Copy { size, align }, place)
             } else {
-                Piece::scalar(param, of, plan.next_stack(8, 8))
+                Piece::scalar(param, of, plan.next_slot(of.ty()))
             };
             plan.args.push(piece);
         }

@@ -39,9 +39,10 @@ pub(in crate::arch) const CONVENTION: Convention = Convention {
 };
 
 /// Returns the piece for a value, placed in the register in which it would be returned. An
-/// aggregate of 1, 2, 4 or 8 bytes is passed as an integer, and any other by reference.
+/// aggregate of 1, 2, 4 or 8 bytes is passed as an integer, and any other by reference, even if it
+/// holds just one vector.
 fn piece(param: usize, of: AbiType, aggregates: &Aggregates) -> Piece {
-    let place = Passing::Reg(if of.ty().is_float() { xmm(0) } else { RAX });
+    let place = Passing::Reg(if of.ty().is_int() { RAX } else { xmm(0) });
     let AbiType::Aggregate(id) = of else {
         return Piece::scalar(param, of, place);
     };
@@ -93,6 +94,15 @@ fn plan(signature: &Signature, aggregates: &Aggregates) -> CallPlan {
     for (param, &of) in signature.params.iter().enumerate() {
         match of {
             AbiType::Env => plan.args.push(Piece::scalar(param, of, Passing::Reg(RAX))),
+            // A vector is returned in a register, but passed by reference.
+            AbiType::Base(Ty::V128) => {
+                let content = Content::Reference {
+                    size: 16,
+                    align: 16,
+                };
+                let pointer = Piece::pointer(param, content, Passing::Reg(RAX));
+                pass(&mut plan, pointer, is_variadic);
+            }
             _ => pass(&mut plan, piece(param, of, aggregates), is_variadic),
         }
     }

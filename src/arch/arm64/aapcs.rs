@@ -33,8 +33,8 @@ fn distance(class: usize, index: usize) -> i32 {
 }
 
 /// Returns the parts that an aggregate has in registers, or `None` if it is passed by reference. A
-/// homogeneous aggregate, of up to four floats of one type, has a part for each float. Any other of
-/// up to 16 bytes is passed as longs.
+/// homogeneous aggregate, of up to four floats of one type or up to four vectors, has a part for
+/// each member. Any other of up to 16 bytes is passed as longs.
 pub(super) fn classify(aggregate: &Aggregate) -> Option<Vec<(Content, Ty)>> {
     let scalars = aggregate.scalars.as_ref()?;
     let is_homogeneous = |width: Width| {
@@ -46,6 +46,7 @@ pub(super) fn classify(aggregate: &Aggregate) -> Option<Vec<(Content, Ty)>> {
     let ty = match aggregate.size {
         _ if is_homogeneous(Width::Word) => Ty::Single,
         _ if is_homogeneous(Width::Long) => Ty::Double,
+        _ if is_homogeneous(Width::V128) => Ty::V128,
         ..=16 => Ty::Long,
         _ => return None,
     };
@@ -58,10 +59,11 @@ pub(super) fn classify(aggregate: &Aggregate) -> Option<Vec<(Content, Ty)>> {
     Some(offsets.map(part).collect())
 }
 
-/// Takes the next argument register of `class`, or else a stack slot.
-fn next_place(plan: &mut CallPlan, class: Class) -> Passing {
+/// Takes the next argument register for a `ty`, or else a stack slot.
+fn next_place(plan: &mut CallPlan, ty: Ty) -> Passing {
+    let class = Class::of(ty);
     plan.next_reg(class, &ARGS[class as usize])
-        .unwrap_or_else(|| plan.next_stack(8, 8))
+        .unwrap_or_else(|| plan.next_slot(ty))
 }
 
 /// Adds the pieces of one parameter. An aggregate is never split between registers and the stack.
@@ -70,13 +72,13 @@ fn pass(plan: &mut CallPlan, param: usize, of: AbiType, aggregates: &Aggregates)
     let AbiType::Aggregate(id) = of else {
         let place = match of {
             AbiType::Env => Passing::Reg(ENV),
-            _ => next_place(plan, Class::of(of.ty())),
+            _ => next_place(plan, of.ty()),
         };
         return plan.args.push(Piece::scalar(param, of, place));
     };
     let Aggregate { size, align, .. } = *aggregates[id];
     let Some(parts) = classify(&aggregates[id]) else {
-        let place = next_place(plan, Class::Int);
+        let place = next_place(plan, Ty::Long);
         return plan.pass_pointer(param, Content::Reference { size, align }, place);
     };
     let Some(class) = parts.first().map(|&(_, ty)| Class::of(ty)) else {
@@ -92,7 +94,7 @@ fn pass(plan: &mut CallPlan, param: usize, of: AbiType, aggregates: &Aggregates)
         return plan.pass_pointer(param, Content::Copy { size, align }, place);
     }
     for (content, ty) in parts {
-        let place = next_place(plan, class);
+        let place = next_place(plan, ty);
         plan.args.push(Piece::new(param, content, ty, place));
     }
 }

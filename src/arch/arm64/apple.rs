@@ -56,7 +56,7 @@ fn pass(plan: &mut CallPlan, param: usize, of: AbiType, is_named: bool, aggregat
     let spent = &mut plan.spent[Class::of(member) as usize];
     if *spent + parts.len() > 8 {
         *spent = 8;
-        let place = if is_named && member.is_float() {
+        let place = if is_named && !member.is_int() {
             plan.next_packed(size, member.bytes())
         } else {
             plan.next_stack(size, align.clamp(8, 16))
@@ -68,7 +68,7 @@ fn pass(plan: &mut CallPlan, param: usize, of: AbiType, is_named: bool, aggregat
     }
 }
 
-/// Adds a scalar piece, in the next register of its class or else on the stack.
+/// Adds a scalar or a vector piece, in the next register of its class or else on the stack.
 fn place(plan: &mut CallPlan, mut piece: Piece, is_named: bool) {
     let class = Class::of(piece.ty);
     piece.place = match plan.next_reg(class, &ARGS[class as usize]) {

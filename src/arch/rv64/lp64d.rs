@@ -62,6 +62,10 @@ fn flattened(plan: &mut CallPlan, param: usize, aggregate: &Aggregate) -> Option
     if aggregate.has_union || scalars.len() > 2 || !scalars.iter().any(|it| it.is_float) {
         return None;
     }
+    // A vector is neither a float nor an integer that fits a register.
+    if scalars.iter().any(|it| it.width.is_vector()) {
+        return None;
+    }
     let piece = |scalar: &Scalar| {
         let ty = match (scalar.is_float, scalar.width) {
             (false, _) => Ty::Long,
@@ -79,11 +83,15 @@ fn flattened(plan: &mut CallPlan, param: usize, aggregate: &Aggregate) -> Option
 }
 
 /// Adds the pieces of one parameter. An aggregate that is not [`flattened`] is passed as one or two
-/// longs, which may be split between a register and the stack, or by reference if it is larger.
+/// longs, or by reference if it is larger. A vector is passed as two longs.
 fn pass(plan: &mut CallPlan, param: usize, of: AbiType, is_named: bool, aggregates: &Aggregates) {
-    let AbiType::Aggregate(id) = of else {
-        let piece = pass_scalar(plan, param, of, is_named);
-        return plan.args.push(piece);
+    let id = match of {
+        AbiType::Aggregate(id) => id,
+        AbiType::Base(Ty::V128) => return pass_longs(plan, param, (16, 16), is_named),
+        _ => {
+            let piece = pass_scalar(plan, param, of, is_named);
+            return plan.args.push(piece);
+        }
     };
     let aggregate = &aggregates[id];
     let spent = plan.spent;
@@ -96,6 +104,12 @@ fn pass(plan: &mut CallPlan, param: usize, of: AbiType, is_named: bool, aggregat
         let place = next_int(plan);
         return plan.pass_pointer(param, Content::Reference { size, align }, place);
     }
+    pass_longs(plan, param, (size, align), is_named);
+}
+
+/// Adds the pieces of a value of up to 16 bytes, which may be split between a register and the
+/// stack.
+fn pass_longs(plan: &mut CallPlan, param: usize, (size, align): (u32, u32), is_named: bool) {
     // With this alignment a variable argument starts in an even register, and one that is wholly on
     // the stack is aligned there.
     if align == 16 && size > 0 {

@@ -21,15 +21,15 @@ pub(crate) enum Passing {
 /// What a piece holds.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Content {
-    /// A scalar, and the extension, if any, that the sender applies to it.
+    /// A scalar or a whole vector, and the extension, if any, that the sender applies to it.
     Scalar(Option<UnaryOp>),
     /// A sub-word with this extension, which takes only its own bytes of the stack.
     Packed(UnaryOp),
-    /// These bytes of an aggregate.
+    /// These bytes of an aggregate, or of a vector that is passed as two longs.
     Part { offset: u32, size: u32 },
     /// A whole aggregate, copied to the stack. In the IR the piece is a pointer to it.
     Copy { size: u32, align: u32 },
-    /// The address of a copy of an aggregate, which the sender makes.
+    /// The address of a copy of an aggregate or a vector, which the sender makes.
     Reference { size: u32, align: u32 },
     /// The address of the memory that receives an aggregate result.
     ResultPointer,
@@ -159,6 +159,13 @@ impl CallPlan {
     /// Takes the next `size` bytes of the stack, rounded up to a multiple of eight.
     pub fn next_stack(&mut self, size: u32, align: u32) -> Passing {
         self.next_packed(size.next_multiple_of(8), align)
+    }
+
+    /// Takes the next stack slot for a scalar, which has eight bytes, or for a vector, which has 16
+    /// and is aligned to that.
+    pub fn next_slot(&mut self, ty: Ty) -> Passing {
+        let size = ty.bytes().max(8);
+        self.next_packed(size, size)
     }
 
     /// Takes exactly the next `size` bytes of the stack.

@@ -9,14 +9,15 @@
 //! ```
 //!
 //! It runs before the optimiser, which can then keep a small aggregate in registers. In the IR an
-//! aggregate is the address of its memory, and a piece is a scalar.
+//! aggregate is the address of its memory, and a piece is a scalar or a vector.
 //!
 //! A *piece* is one register or one stack location of a call.
 
 use super::{Aggregates, Content, Piece, Plans};
 use crate::base::List;
 use crate::ir::{
-    AbiType, BinaryOp, Block, Exit, Function, Inst, SigId, Signatures, Ty, Value, Writer,
+    AbiType, BinaryOp, Block, Exit, Function, Inst, Lane, SigId, Signatures, Ty, Value, VectorOp,
+    Writer,
 };
 
 /// The program's tables, which every step of the rewrite reads.
@@ -183,8 +184,8 @@ impl Splitter<'_> {
         self.plans[own].results.iter().map(piece_of).collect()
     }
 
-    /// Returns the scalar, or the address of the aggregate, that the `received` pieces make up.
-    /// With no pieces it returns a new slot for the aggregate.
+    /// Returns the scalar, the vector or the address of the aggregate, that the `received` pieces
+    /// make up. With no pieces it returns a new slot for the aggregate.
     fn assemble(&self, out: &mut Writer, of: AbiType, received: &[(Piece, Value)]) -> Value {
         let is_part = |(piece, _): &(Piece, Value)| matches!(piece.content, Content::Part { .. });
         match of {
@@ -199,6 +200,7 @@ impl Splitter<'_> {
                 }
                 memory
             }
+            AbiType::Base(Ty::V128) => assemble_vector(out, received),
             _ => out.convert(received[0].1, of.ty()),
         }
     }
@@ -206,6 +208,7 @@ impl Splitter<'_> {
     /// Returns one piece of `value`, which is an argument or a result of type `of`.
     fn extract(&self, out: &mut Writer, value: Value, of: AbiType, piece: &Piece) -> Value {
         match piece.content {
+            _ if of == AbiType::Base(Ty::V128) => piece_of_vector(out, value, piece),
             Content::Scalar(Some(extension)) | Content::Packed(extension) => {
                 out.unary(extension, piece.ty, value)
             }
@@ -239,5 +242,37 @@ impl Splitter<'_> {
         };
         let mut scalars = self.aggregates[id].scalars.iter().flatten();
         scalars.any(|it| it.offset == offset + 4)
+    }
+}
+
+/// Returns the vector that the `received` pieces make up.
+fn assemble_vector(out: &mut Writer, received: &[(Piece, Value)]) -> Value {
+    let (first, value) = received[0];
+    match first.content {
+        Content::Reference { .. } => out.load(Ty::V128, value, 0),
+        Content::Part { .. } => {
+            let mut vector = out.func.zero(Ty::V128);
+            for (&(_, long), lane) in received.iter().zip(0..) {
+                vector = out.vector(VectorOp::Insert(lane), Lane::Long, &[vector, long]);
+            }
+            vector
+        }
+        _ => value,
+    }
+}
+
+/// Returns one piece of a vector, which is an argument or a result.
+fn piece_of_vector(out: &mut Writer, vector: Value, piece: &Piece) -> Value {
+    match piece.content {
+        Content::Reference { size, align } => {
+            let copy = out.slot(size, align);
+            out.store(vector, copy, 0);
+            copy
+        }
+        Content::Part { offset, size } => {
+            let lane = (offset / size) as u8;
+            out.vector(VectorOp::Extract(lane), Lane::Long, &[vector])
+        }
+        _ => vector,
     }
 }
