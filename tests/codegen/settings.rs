@@ -23,6 +23,18 @@ pub enum Age {
     Modern,
 }
 
+impl Age {
+    /// Returns the age that `QBERS_CPU` gives to every setting.
+    fn forced() -> Option<Age> {
+        Some(match &*std::env::var("QBERS_CPU").ok()? {
+            "baseline" => Age::Baseline,
+            "x86-64-v2" => Age::Middle,
+            "native" => Age::Modern,
+            other => panic!("QBERS_CPU is `{other}`, not `baseline`, `x86-64-v2` or `native`"),
+        })
+    }
+}
+
 /// Most tests take these.
 pub const SETTINGS: [Setting; 3] = *ALL_SETTINGS.first_chunk().unwrap();
 
@@ -74,7 +86,7 @@ pub const ALL_SETTINGS: [Setting; 7] = [
 impl Setting {
     pub fn options(self, toolchain: Toolchain) -> Options {
         let options = Options::new().target(toolchain.target).level(self.level);
-        let cpu = match (toolchain.target, self.age) {
+        let cpu = match (toolchain.target, Age::forced().unwrap_or(self.age)) {
             (_, Age::Baseline) | (Target::Rv64, _) => Cpu::Baseline,
             (Target::Arm64 | Target::Arm64Apple, _) => Cpu::Armv8_1,
             (_, Age::Middle) => Cpu::X86_64V2,

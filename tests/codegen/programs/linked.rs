@@ -1,5 +1,7 @@
 //! Runs many programs as one executable, which serves for any target.
 
+use std::process;
+
 use super::{ENTRY, Run, STATE_SIZE};
 use crate::settings::{Output, Setting};
 use crate::support::{Scratch, Toolchain};
@@ -38,21 +40,34 @@ pub fn as_one_module(programs: &[&str]) -> Vec<String> {
     texts
 }
 
-/// A program that stops the executable fails, and so do all after it.
-pub fn run(programs: &[&str], setting: Setting, output: Output, toolchain: Toolchain) -> Vec<Run> {
-    let compiled = match output.compile(&as_one_module(programs), &setting.options(toolchain)) {
-        Ok(compiled) => compiled,
-        Err(error) => return vec![Err(error); programs.len()],
-    };
+/// Compiles the texts, links them with a driver in C, and runs the result.
+pub fn execute(
+    texts: &[impl AsRef<str>],
+    driver: &str,
+    setting: Setting,
+    output: Output,
+    toolchain: Toolchain,
+) -> Result<process::Output, String> {
     let scratch = Scratch::default();
-    scratch.write(output.file_name(), compiled);
-    scratch.write("driver.c", DRIVER);
+    scratch.write(
+        output.file_name(),
+        output.compile(texts, &setting.options(toolchain))?,
+    );
+    scratch.write("driver.c", driver);
     let arguments = [
         &format!("-DSTATE_SIZE={STATE_SIZE}"),
         "driver.c",
         output.file_name(),
     ];
-    let output = toolchain.link(&scratch, &arguments).output().unwrap();
+    Ok(toolchain.link(&scratch, &arguments).output().unwrap())
+}
+
+/// A program that stops the executable fails, and so do all after it.
+pub fn run(programs: &[&str], setting: Setting, output: Output, toolchain: Toolchain) -> Vec<Run> {
+    let output = match execute(&as_one_module(programs), DRIVER, setting, output, toolchain) {
+        Ok(output) => output,
+        Err(error) => return vec![Err(error); programs.len()],
+    };
     let states = output
         .stdout
         .chunks_exact(STATE_SIZE)

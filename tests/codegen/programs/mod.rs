@@ -3,9 +3,11 @@
 mod built;
 mod edges;
 mod generate;
+mod lanes;
 mod linked;
 mod oracle;
 mod shrink;
+mod vector_edges;
 mod worker;
 
 use crate::settings::{ALL_SETTINGS, Output, SETTINGS, Setting};
@@ -18,7 +20,7 @@ use worker::Worker;
 /// A program's entry takes nothing and returns a pointer to its state. All names that a program
 /// exports start with `$x_`.
 const ENTRY: &str = "$x_run";
-const STATE_SIZE: usize = 512;
+const STATE_SIZE: usize = 1024;
 /// An import that gives the same page at each call. Its neighbours are not mapped.
 const FENCED_PAGE: &str = "$fenced_page";
 const PAGE_SIZE: usize = 4096;

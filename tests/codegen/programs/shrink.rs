@@ -53,7 +53,8 @@ fn is_jump(line: &str) -> bool {
 fn without_effects(il: &str, range: std::ops::Range<usize>) -> String {
     let stays = |line: &str| {
         let is_structure = line.starts_with(['@', '}']) || line.ends_with('{') || is_jump(line);
-        is_structure || range.len() > 1 && (line.starts_with("\t%t") || line.ends_with("copy 0"))
+        let starts_sum = line.ends_with("copy 0") || line.ends_with("splat.l 0");
+        is_structure || range.len() > 1 && (line.starts_with("\t%t") || starts_sum)
     };
     let kept = il
         .lines()
@@ -89,14 +90,18 @@ fn simplifications(il: &str, index: usize) -> Vec<String> {
                 .into_iter()
                 .collect()
         }
-        [temp, _, _, ref operands @ ..] if temp.starts_with('%') => {
+        [temp, class, _, ref operands @ ..] if temp.starts_with('%') => {
             let operands = operands
                 .iter()
                 .filter(|it| it.len() > 1 && !it.starts_with('@'));
-            let substitutes = ["0", "1"].iter().chain(operands.take(3));
-            substitutes
-                .map(|other| rename(&replaced(1, ""), temp, other))
-                .collect()
+            let renamed = |other: &&str| rename(&replaced(1, ""), temp, other);
+            // A constant cannot stand for a vector.
+            let constant = |number| match class {
+                "v" => replaced(1, &format!("\t{temp} =v splat.b {number}")),
+                _ => renamed(number),
+            };
+            let constants = ["0", "1"].iter().map(constant);
+            constants.chain(operands.take(3).map(renamed)).collect()
         }
         _ => Vec::new(),
     }

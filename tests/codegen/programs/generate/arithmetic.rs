@@ -1,7 +1,7 @@
 //! Statements that only compute. Idioms come with near misses, which must not be taken for them.
 
 use super::Generator;
-use super::operands::Class::{self, D, L, S, W};
+use super::operands::Class::{self, D, L, S, V, W};
 use super::operands::Operand::{self, Int};
 
 const SHIFTS: [&str; 3] = ["shl", "shr", "sar"];
@@ -13,6 +13,9 @@ impl Generator {
         match class {
             W | L => self.pick(&["add", "add", "sub", "mul", "and", "or", "xor"]),
             S | D => self.pick(&["add", "sub", "mul", "div"]),
+            V => self.pick(&[
+                "add.b", "add.w", "sub.h", "sub.l", "mul.h", "mul.w", "or", "xor",
+            ]),
         }
     }
 
@@ -144,6 +147,7 @@ impl Generator {
             W | L => Int(self.rng.i64(-1..3)),
             S => Operand::Single(self.pick(&[0.0, -0.0, 1.0, -1.0, 2.0])),
             D => Operand::Double(self.pick(&[0.0, -0.0, 1.0, -1.0, 2.0])),
+            V => unreachable!("vectors have their own algebra"),
         });
         let mut op = self.operator(class);
         for _ in 0..self.rng.u8(1..4) {
@@ -270,11 +274,15 @@ impl Generator {
 
     /// More values than there are registers, all live across other statements.
     pub fn pressure(&mut self) {
-        let class = self.class();
+        let class = self.class_or_vector();
         let x = self.value(class);
+        let (ops, difference) = match class {
+            V => (["add.w", "xor"], "sub.w"),
+            _ => (["add", "mul"], "sub"),
+        };
         let mut held = Vec::new();
-        for _ in 0..self.rng.u8(4..20) {
-            let op = self.pick(&["add", "mul"]);
+        for _ in 0..self.rng.u8(4..if class == V { 36 } else { 20 }) {
+            let op = self.pick(&ops);
             held.push(op!(self, class, "{op} {x}, {}", self.constant(class)));
         }
         let first = self.body.values.len();
@@ -285,7 +293,7 @@ impl Generator {
         self.rng.shuffle(&mut held);
         let mut result = self.body.values[first].operand;
         for value in held {
-            result = op!(self, class, "sub {value}, {result}");
+            result = op!(self, class, "{difference} {value}, {result}");
         }
         self.offer(class, result);
     }

@@ -1,7 +1,7 @@
 //! Conditions, and statements that branch forwards.
 
 use super::arithmetic::DIVISIONS;
-use super::operands::Class::{self, L, W};
+use super::operands::Class::{self, L, V, W};
 use super::operands::Operand::{self, Int};
 use super::{Generator, Label};
 
@@ -61,6 +61,7 @@ impl Generator {
     /// An operand for `jnz`.
     pub fn condition(&mut self) -> Operand {
         match self.rng.u8(..16) {
+            7..12 if self.wants_vector() => self.test_of_lanes(),
             0 | 1 => self.operand(W),
             2 => {
                 let class = self.int_class();
@@ -155,6 +156,7 @@ impl Generator {
             0 => (a, b) = (b, a),
             3 => a = op!(self, class, "add {b}, 1"),
             1 => b = op!(self, class, "neg {a}"),
+            4 if self.wants_vector() => (class, a, b) = (V, self.operand(V), self.operand(V)),
             2 => {
                 class = self.int_class();
                 (a, b) = (Int(self.rng.i64(-1..3)), Int(self.rng.i64(-1..3)));
@@ -196,7 +198,8 @@ impl Generator {
         self.when(is_safe, class, |it| op!(it, class, "{load} {address}"));
     }
 
-    /// A conditional `break`, `continue`, return, halt or endless loop, or a block that nothing reaches.
+    /// A conditional `break`, `continue`, return, halt or endless loop, or a block that nothing
+    /// reaches.
     pub fn escape(&mut self) {
         let (away, on) = (self.label(), self.label());
         let exit = self.rng.choice(&self.body.exits).copied();
@@ -219,7 +222,9 @@ impl Generator {
 
     /// Writes the arms of a branch, which meet in phis. With `may_fall`, one may run into the next.
     fn arms(&mut self, labels: &[Label], most: u32, may_fall: bool) {
-        let classes: Vec<_> = (0..self.rng.u8(..3)).map(|_| self.class()).collect();
+        let classes: Vec<_> = (0..self.rng.u8(..3))
+            .map(|_| self.class_or_vector())
+            .collect();
         let mut phis = vec![Vec::new(); classes.len()];
         let join = self.label();
         for (index, &label) in labels.iter().enumerate() {
@@ -263,7 +268,7 @@ impl Generator {
 
     /// A variable that is set under a condition, and later read under the same one.
     pub fn set_on_one_path(&mut self) {
-        let (class, condition) = (self.class(), self.condition());
+        let (class, condition) = (self.class_or_vector(), self.condition());
         let (variable, set, on) = (self.unset_variable(class), self.label(), self.label());
         emit!(self, "jnz {condition}, {set}, {on}");
         self.start(set);

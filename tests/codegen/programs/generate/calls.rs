@@ -50,14 +50,18 @@ impl Generator {
         match self.rng.u8(..8) {
             0 => Type::SubWord(self.pick(&["sb", "ub", "sh", "uh"])),
             1 | 2 => Type::Aggregate(self.rng.usize(..self.shapes.len())),
-            _ => Type::Base(self.class()),
+            _ => Type::Base(self.class_or_vector()),
         }
     }
 
     fn signature(&mut self) -> Callee {
         let count = self.pick(&[0, 1, 1, 2, 2, 3, 4, 7, 12]);
+        // Mostly vectors, so that a long list of them reaches the stack.
+        let favours_vectors = self.wants_vector();
         let param = |_| {
-            if self.one_in(5) {
+            if favours_vectors && !self.one_in(6) {
+                Type::Base(Class::V)
+            } else if self.one_in(5) {
                 Type::Pointer
             } else {
                 self.passed_type()
@@ -297,9 +301,16 @@ impl Generator {
             });
         }
         self.observe_all();
-        // A callee with this function's own scalar signature can always be jumped to.
-        let is_scalar = |ty: &Type| !matches!(ty, Type::Aggregate(_) | Type::Pointer);
-        // So can one that fits in the four registers of Windows, where a result's address may take one.
+        // A callee with this function's own scalar signature can always be jumped to. Windows
+        // passes a vector by address.
+        let is_scalar = |ty: &Type| {
+            !matches!(
+                ty,
+                Type::Aggregate(_) | Type::Pointer | Type::Base(Class::V)
+            )
+        };
+        // So can one that fits in the four registers of Windows, where a result's address may take
+        // one.
         let free = 4 - usize::from(matches!(result, Some(Type::Aggregate(_))));
         let is_small = |it: &Callee| it.params.len() <= free || it.params == self.body.own.params;
         let may_jump = last_call.as_ref().is_some_and(|it| {

@@ -98,7 +98,7 @@ impl Generator {
     }
 
     pub fn plain_select(&mut self) {
-        let (class, condition) = (self.class(), self.condition());
+        let (class, condition) = (self.class_or_vector(), self.condition());
         offer!(
             self,
             class,

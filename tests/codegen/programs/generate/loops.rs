@@ -198,7 +198,7 @@ impl Generator {
         begin: impl FnOnce(&mut Generator),
         advance: impl FnOnce(&mut Generator),
     ) {
-        let class = self.class();
+        let class = self.class_or_vector();
         let firsts: Vec<_> = (0..self.rng.u8(..4)).map(|_| self.operand(class)).collect();
         let phis: Vec<_> = firsts.iter().map(|_| self.temp()).collect();
         let [head, inside, latch, done] = [(); 4].map(|()| self.label());

@@ -3,9 +3,15 @@
 use std::fmt::Write;
 
 use super::Generator;
-use super::operands::Class::{self, D, L, S, W};
+use super::operands::Class::{self, D, L, S, V, W};
 use super::operands::Operand::{self, Global, Int};
 use crate::shapes::{SCALARS, Scalar};
+
+const VECTOR: Scalar = Scalar {
+    letter: 'v',
+    size: 16,
+    c: "",
+};
 
 pub const GLOBALS: [&str; 3] = ["$x_shared", "$private", "thread $own"];
 pub const GLOBAL_SIZE: usize = 48;
@@ -55,6 +61,7 @@ fn class_of(scalar: Scalar) -> Class {
         'l' => L,
         's' => S,
         'd' => D,
+        'v' => V,
         _ => W,
     }
 }
@@ -114,7 +121,11 @@ impl Generator {
         self.at(address, bias * scale + offset)
     }
 
+    /// Returns the type of an access, which may also be a whole vector.
     pub fn scalar(&mut self) -> Scalar {
+        if self.wants_vector() {
+            return VECTOR;
+        }
         SCALARS[self.pick(&[0, 1, 2, 2, 3, 3, 4, 5])]
     }
 
@@ -122,7 +133,7 @@ impl Generator {
     pub fn loader(&mut self, scalar: Scalar) -> (String, Class) {
         let (letter, class) = (scalar.letter, class_of(scalar));
         match class {
-            _ if scalar.size >= 4 && self.one_in(8) => ("load".into(), class),
+            _ if matches!(scalar.size, 4 | 8) && self.one_in(8) => ("load".into(), class),
             W if letter == 'w' && self.rng.bool() => ("loadw".into(), self.pick(&[W, W, L])),
             W => (
                 format!("load{}{letter}", self.pick(&['s', 'u'])),
@@ -161,7 +172,11 @@ impl Generator {
 
     /// A load, an operation and a store to the same place, perhaps with a store between.
     pub fn update(&mut self) {
-        let scalar = self.pick(&SCALARS[..4]);
+        let scalar = if self.wants_vector() {
+            VECTOR
+        } else {
+            self.pick(&SCALARS[..4])
+        };
         let (address, (load, class)) = (self.address(scalar.size), self.loader(scalar));
         let (other, op) = (self.operand(class), self.operator(class));
         let old = op!(self, class, "{load} {address}");
@@ -232,7 +247,11 @@ impl Generator {
     }
 
     fn copy_in_pieces(&mut self, from: Operand, to: Operand, size: usize) {
-        let piece = self.pick(&SCALARS[..4]);
+        let piece = if self.wants_vector() {
+            VECTOR
+        } else {
+            self.pick(&SCALARS[..4])
+        };
         for index in 0..(size / piece.size).min(5) {
             let (source, target) = (
                 self.at(from, index * piece.size),
@@ -379,7 +398,7 @@ impl Generator {
         let disguised = match self.rng.u8(..3) {
             0 => op!(self, L, "add {place}, {}", self.hidden(L, 0)),
             1 => {
-                let (condition, elsewhere) = (self.condition(), self.address(8));
+                let (condition, elsewhere) = (self.condition(), self.address(other.size.max(8)));
                 self.choose(condition, L, |_| place, elsewhere)
             }
             _ => self.at(place, scalar.size.saturating_sub(other.size)),

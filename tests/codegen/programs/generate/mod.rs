@@ -37,6 +37,7 @@ mod loops;
 mod memory;
 mod operands;
 mod tight;
+mod vectors;
 
 use std::fmt::{Display, Write};
 
@@ -47,7 +48,7 @@ use crate::shapes::{Shape, shapes};
 use branches::Comparison;
 use calls::Callee;
 use memory::{GLOBALS, Region};
-use operands::Class::{self, D, L, S, W};
+use operands::Class::{self, D, L, S, V, W};
 use operands::{Label, Operand, Variable};
 
 /// Each kind of statement, with its usual weight and whether it holds other statements.
@@ -103,6 +104,10 @@ const STATEMENTS: &[Statement] = &[
     (Generator::state_machine, 1, true),
 ];
 
+fn all_statements() -> impl Iterator<Item = &'static Statement> {
+    STATEMENTS.iter().chain(vectors::STATEMENTS)
+}
+
 /// The state starts with a copy of each global, and the rest is cells of eight bytes.
 const FIRST_CELL: usize = GLOBALS.len() * memory::GLOBAL_SIZE;
 
@@ -112,11 +117,13 @@ struct Generator {
     /// Numbers that the program loads, so that the compiler cannot know them.
     inputs: Vec<u64>,
     callees: Vec<Callee>,
-    /// For each of [`STATEMENTS`]. Each program stresses a few kinds and lacks others.
+    /// For each of [`all_statements`]. Each program stresses a few kinds and lacks others.
     weights: Vec<u32>,
     names: u32,
-    cells: usize,
+    next_cell: usize,
     has_arrays: bool,
+    /// Of each 16 values whose class is free, how many are vectors. If none, the program has none.
+    vector_share: u8,
     body: Body,
 }
 
@@ -135,6 +142,7 @@ struct Body {
     /// Where `break` and `continue` may go.
     exits: Vec<Label>,
     may_return: bool,
+    has_vector_sum: bool,
     /// The depth to pass to a recursive call, if one may be made.
     deeper: Option<Operand>,
     statements_left: u32,
@@ -152,15 +160,21 @@ struct Offered {
 
 pub fn generate(seed: u64) -> Program {
     let mut rng = Rng::with_seed(seed);
+    let vector_share = if rng.u8(..20) == 0 { 0 } else { rng.u8(1..6) };
     let weight = |statement: &Statement| statement.1 * [0, 1, 1, 1, 2, 6][rng.usize(..6)];
+    let mut weights = Vec::from_iter(all_statements().map(weight));
+    if vector_share == 0 {
+        weights.truncate(STATEMENTS.len());
+    }
     let mut generator = Generator {
-        weights: STATEMENTS.iter().map(weight).collect(),
+        weights,
+        vector_share,
         shapes: shapes(&mut rng, 3, 16),
         rng,
         inputs: vec![0],
         callees: Vec::new(),
         names: 0,
-        cells: 0,
+        next_cell: FIRST_CELL,
         has_arrays: false,
         body: Body::default(),
     };
@@ -181,6 +195,9 @@ impl Generator {
         for callee in 0..self.callees.len() {
             self.statements(3);
             self.call_and_use(callee);
+        }
+        if self.vector_share > 0 {
+            self.vector_operation();
         }
         self.statements(20);
         self.observe_all();
@@ -254,7 +271,7 @@ impl Generator {
             };
             self.body.statements_left = left;
             let mut ticket = self.rng.u32(..self.weights.iter().sum::<u32>().max(1));
-            for (&(statement, _, nests), &weight) in STATEMENTS.iter().zip(&self.weights) {
+            for (&(statement, _, nests), &weight) in all_statements().zip(&self.weights) {
                 if ticket < weight {
                     if !nests || self.body.nesting < 4 {
                         statement(self);
@@ -288,6 +305,7 @@ impl Generator {
         match class {
             W | L => emit!(self, "%sum{class} ={class} add %sum{class}, {value}"),
             S | D => emit!(self, "store{class} {value}, {}", self.cell()),
+            V => self.observe_vector(value),
         }
     }
 
@@ -316,6 +334,7 @@ impl Generator {
         for region in self.body.regions.clone() {
             self.observe_region(region);
         }
+        self.publish_vector_sum();
     }
 
     fn total(&mut self) -> Operand {
@@ -333,9 +352,16 @@ impl Generator {
     }
 
     fn cell(&mut self) -> Operand {
-        self.cells += 1;
-        let offset = FIRST_CELL + 8 * self.cells % (STATE_SIZE - FIRST_CELL);
-        op!(self, L, "add $x_state, {offset}")
+        self.wide_cell(8)
+    }
+
+    /// Returns the address of the next `size` bytes of the state, which is used as a ring.
+    fn wide_cell(&mut self, size: usize) -> Operand {
+        if self.next_cell + size > STATE_SIZE {
+            self.next_cell = FIRST_CELL;
+        }
+        self.next_cell += size;
+        op!(self, L, "add $x_state, {}", self.next_cell - size)
     }
 
     fn line(&mut self, text: &str) {

@@ -3,7 +3,7 @@
 use std::fmt;
 
 use super::Generator;
-use Class::{D, L, S, W};
+use Class::{D, L, S, V, W};
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Class {
@@ -11,11 +11,16 @@ pub enum Class {
     L,
     S,
     D,
+    V,
 }
 
 impl Class {
     pub fn bits(self) -> u32 {
-        if matches!(self, W | S) { 32 } else { 64 }
+        match self {
+            W | S => 32,
+            L | D => 64,
+            V => 128,
+        }
     }
 
     pub fn is_float(self) -> bool {
@@ -35,7 +40,7 @@ impl Class {
 
 impl fmt::Display for Class {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
-        out.write_str(["w", "l", "s", "d"][*self as usize])
+        out.write_str(["w", "l", "s", "d", "v"][*self as usize])
     }
 }
 
@@ -103,6 +108,14 @@ impl Generator {
         self.pick(&[W, W, W, L, L, L, S, D])
     }
 
+    pub fn wants_vector(&mut self) -> bool {
+        self.rng.u8(..16) < self.vector_share
+    }
+
+    pub fn class_or_vector(&mut self) -> Class {
+        if self.wants_vector() { V } else { self.class() }
+    }
+
     pub fn int_class(&mut self) -> Class {
         self.pick(&[W, L])
     }
@@ -149,12 +162,16 @@ impl Generator {
         }
     }
 
+    /// For a vector, this writes an instruction.
     pub fn constant(&mut self, class: Class) -> Operand {
-        let bits = self.number(class);
         match class {
-            W | L => Operand::Int(bits as i64),
-            S => Operand::Single(f32::from_bits(bits as u32)),
-            D => Operand::Double(f64::from_bits(bits)),
+            W | L => Operand::Int(self.number(class) as i64),
+            S => Operand::Single(f32::from_bits(self.number(S) as u32)),
+            D => Operand::Double(f64::from_bits(self.number(D))),
+            V => {
+                let lane = self.any_lane_type();
+                self.constant_vector(lane)
+            }
         }
     }
 
@@ -173,7 +190,8 @@ impl Generator {
         }
     }
 
-    /// A temporary that is assigned only once, most often a recent one. For a word it may be a long.
+    /// A temporary that is assigned only once, most often a recent one. For a word it may be a
+    /// long.
     pub fn value(&mut self, class: Class) -> Operand {
         let wanted = if class == W && self.one_in(6) {
             L
@@ -197,8 +215,13 @@ impl Generator {
             value.is_used = true;
             return value.operand;
         }
-        let bits = self.number(wanted);
-        let value = self.hidden(wanted, bits);
+        let value = if wanted == V {
+            let lane = self.any_lane_type();
+            self.hidden_vector(lane)
+        } else {
+            let bits = self.number(wanted);
+            self.hidden(wanted, bits)
+        };
         self.offer(wanted, value).is_used = true;
         value
     }
@@ -234,7 +257,7 @@ impl Generator {
     }
 
     pub fn new_variable(&mut self) {
-        let class = self.class();
+        let class = self.class_or_vector();
         let first = self.operand(class);
         let variable = self.variable(class, first);
         self.body.variables.push(variable);

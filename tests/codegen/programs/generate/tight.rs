@@ -85,7 +85,7 @@ impl Generator {
     }
 
     /// Runs `body` at most `rounds` times, with the round's number as a long.
-    fn tight_loop(&mut self, rounds: usize, body: impl FnOnce(&mut Generator, Operand)) {
+    pub fn tight_loop(&mut self, rounds: usize, body: impl FnOnce(&mut Generator, Operand)) {
         let (class, runs) = (self.int_class(), self.body.runs);
         let (counter, limit) = (
             self.variable(class, Int(0)),
@@ -163,7 +163,7 @@ impl Generator {
         self.observe(L, total);
     }
 
-    fn leave_unless(&mut self, condition: Operand, done: Label) {
+    pub fn leave_unless(&mut self, condition: Operand, done: Label) {
         let on = self.label();
         emit!(self, "jnz {condition}, {on}, {done}");
         self.start(on);

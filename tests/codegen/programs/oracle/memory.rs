@@ -14,6 +14,37 @@ pub struct KnownBits {
     pub mask: u8,
 }
 
+impl KnownBits {
+    pub fn of((bits, kind): Byte) -> KnownBits {
+        // A computed NaN is held with just the bits that must be set. Only its top byte is 0x7f.
+        let mask = match kind {
+            Kind::CanonicalNan if bits == 0x7f => 0x7f,
+            Kind::Exact | Kind::CanonicalNan => 0xff,
+            Kind::QuietNan => bits,
+            Kind::Address(_) | Kind::Vector | Kind::Unknown => 0,
+        };
+        KnownBits { bits, mask }
+    }
+}
+
+pub fn to_bytes(value: Value) -> [Byte; 8] {
+    value.bits.to_le_bytes().map(|byte| (byte, value.kind))
+}
+
+/// Joins up to eight bytes. The result is unknown unless they are all of one kind.
+pub fn from_bytes(bytes: &[Byte]) -> Value {
+    let kind = bytes[0].1;
+    let is_part_of_address = matches!(kind, Kind::Address(_)) && bytes.len() < 8;
+    if is_part_of_address || bytes.iter().any(|byte| byte.1 != kind) {
+        return UNKNOWN;
+    }
+    let bits = bytes
+        .iter()
+        .rev()
+        .fold(0, |bits, byte| bits << 8 | u64::from(byte.0));
+    Value { bits, kind }
+}
+
 #[derive(Default)]
 pub struct Memory {
     /// The bytes and alignment of each region. A freed one has no bytes.
@@ -29,8 +60,7 @@ impl Memory {
 
     /// A region with eight bytes for each value.
     pub fn add_longs(&mut self, values: &[Value]) -> Value {
-        let bytes = |value: &Value| value.bits.to_le_bytes().map(|byte| (byte, value.kind));
-        self.add(values.iter().flat_map(bytes).collect(), 8)
+        self.add(values.iter().copied().flat_map(to_bytes).collect(), 8)
     }
 
     pub fn mark(&self) -> usize {
@@ -63,21 +93,11 @@ impl Memory {
     }
 
     pub fn load(&mut self, class: u8, address: Value) -> Outcome<Value> {
-        let bytes = self.span(address, size_of(class))?;
-        let kind = bytes[0].1;
-        if bytes.iter().any(|byte| byte.1 != kind) {
-            return Ok(UNKNOWN);
-        }
-        let bits = bytes
-            .iter()
-            .rev()
-            .fold(0, |bits, byte| bits << 8 | u64::from(byte.0));
-        Ok(Value { bits, kind }.cut(class))
+        Ok(from_bytes(self.span(address, size_of(class))?))
     }
 
     pub fn store(&mut self, class: u8, value: Value, address: Value) -> Outcome<()> {
-        let value = value.cut(class);
-        let bytes = value.bits.to_le_bytes().map(|byte| (byte, value.kind));
+        let bytes = to_bytes(value.cut(class));
         let size = size_of(class);
         self.span(address, size)?.copy_from_slice(&bytes[..size]);
         Ok(())
@@ -95,17 +115,9 @@ impl Memory {
     }
 
     pub fn known_bits(&mut self, address: Value, size: usize) -> Outcome<Vec<KnownBits>> {
-        let known = |&(bits, kind): &Byte| {
-            // A computed NaN is held with just the bits that must be set. Only its top byte is 0x7f.
-            let mask = match kind {
-                Kind::CanonicalNan if bits == 0x7f => 0x7f,
-                Kind::Exact | Kind::CanonicalNan => 0xff,
-                Kind::QuietNan => bits,
-                Kind::Address(_) | Kind::Unknown => 0,
-            };
-            KnownBits { bits, mask }
-        };
-        Ok(self.span(address, size)?.iter().map(known).collect())
+        Ok(Vec::from_iter(
+            self.span(address, size)?.iter().copied().map(KnownBits::of),
+        ))
     }
 
     /// The bytes of a span, each `None` unless it is exact.

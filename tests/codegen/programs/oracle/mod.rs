@@ -7,6 +7,7 @@ mod extensions;
 mod memory;
 pub mod syntax;
 mod values;
+pub mod vectors;
 
 use std::collections::HashMap;
 
@@ -16,7 +17,8 @@ pub use memory::KnownBits;
 use memory::{Memory, UNKNOWN_BYTE};
 pub use syntax::tokens;
 use syntax::{Function, Line, Module, Word};
-use values::{UNKNOWN, Value, compute, exact};
+use values::{Kind, UNKNOWN, Value, compute, exact};
+use vectors::{Datum, Vector};
 
 /// The error says why the program has no defined result.
 pub type Outcome<T> = Result<T, &'static str>;
@@ -32,6 +34,7 @@ pub fn evaluate(il: &str, shapes: &[Shape]) -> Outcome<Vec<KnownBits>> {
         shapes,
         memory: Memory::default(),
         globals: HashMap::new(),
+        vectors: Vec::new(),
         page: UNKNOWN,
         steps: 0,
         depth: 0,
@@ -79,6 +82,8 @@ struct Machine<'a> {
     shapes: &'a [Shape],
     memory: Memory,
     globals: HashMap<&'a str, Value>,
+    /// Every vector that has been computed. A [`Value`] holds an index into these.
+    vectors: Vec<Vector>,
     page: Value,
     steps: usize,
     depth: usize,
@@ -105,6 +110,26 @@ impl<'a> Machine<'a> {
             Word::Bits(bits) => Ok(exact(bits)),
             Word::Global(name) => self.globals.get(name).copied().ok_or("an undefined global"),
             Word::Label(_) | Word::Other(_) => Ok(UNKNOWN),
+        }
+    }
+
+    fn datum(&self, value: Value) -> Datum {
+        match value.kind {
+            Kind::Vector => Datum::Vector(self.vectors[value.bits as usize]),
+            _ => Datum::Scalar(value),
+        }
+    }
+
+    fn keep(&mut self, datum: Datum) -> Value {
+        match datum {
+            Datum::Scalar(value) => value,
+            Datum::Vector(vector) => {
+                self.vectors.push(vector);
+                Value {
+                    bits: self.vectors.len() as u64 - 1,
+                    kind: Kind::Vector,
+                }
+            }
         }
     }
 
@@ -231,9 +256,23 @@ impl<'a> Machine<'a> {
         match line.op.as_bytes() {
             b"call" => self.call(a, &line.words[1..], temps),
             b"fence" => Ok(UNKNOWN),
+            b"loadv" => {
+                let bytes = (*memory.span(a, 16)?).try_into().unwrap();
+                Ok(self.keep(Datum::Vector(bytes)))
+            }
+            b"storev" => {
+                let bytes = self.datum(a).bytes();
+                self.memory.span(b, 16)?.copy_from_slice(&bytes);
+                Ok(UNKNOWN)
+            }
+            _ if vectors::handles(line.op, class) => {
+                let datum = |&word| Ok(self.datum(self.value(temps, word)?));
+                let operands = line.words.iter().map(datum).collect::<Outcome<Vec<_>>>()?;
+                Ok(self.keep(vectors::compute(line.op, &operands)))
+            }
             b"stacksave" => Ok(Value {
                 bits: memory.mark() as u64,
-                kind: values::Kind::Unknown,
+                kind: Kind::Unknown,
             }),
             b"stackrestore" => {
                 memory.free((a.bits as usize).min(memory.mark())..memory.mark());

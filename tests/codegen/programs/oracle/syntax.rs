@@ -46,7 +46,7 @@ pub fn tokens(line: &str) -> impl Iterator<Item = &str> + Clone {
     pieces.filter(|token| {
         !matches!(
             *token,
-            "" | "export" | "thread" | "extern" | "inline" | "noinline" | "invariant"
+            "" | "export" | "thread" | "extern" | "inline" | "noinline" | "invariant" | "volatile"
         )
     })
 }

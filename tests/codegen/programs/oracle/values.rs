@@ -14,6 +14,8 @@ pub enum Kind {
     CanonicalNan,
     /// A quiet NaN whose sign and payload are the machine's choice.
     QuietNan,
+    /// The bits are the number of a vector that the machine keeps. No byte is of this kind.
+    Vector,
     Unknown,
 }
 
@@ -238,7 +240,7 @@ fn to_float(a: Value, sign: u8, from: u8, class: u8) -> Option<Value> {
     Some(float(class, number))
 }
 
-fn compare(relation: &[u8], class: u8, a: Value, b: Value) -> Option<bool> {
+pub fn compare(relation: &[u8], class: u8, a: Value, b: Value) -> Option<bool> {
     let order = match (class, a.kind, b.kind) {
         (b's' | b'd', ..) => a.float(class)?.partial_cmp(&b.float(class)?),
         (b'l', Kind::Address(x), Kind::Address(y)) if x == y => {
