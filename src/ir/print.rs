@@ -98,17 +98,22 @@ pub(crate) fn constant(bits: u64, ty: Ty) -> String {
     }
 }
 
-/// Spells the instruction that makes a constant vector, in terms of these lanes.
-fn literal(bits: u128, lane: Lane) -> String {
+/// Spells each lane of a constant vector.
+pub(crate) fn lanes(bits: u128, lane: Lane) -> Vec<String> {
     let spell = |index| match lane.get(bits, index) {
         bits if lane.is_float() => constant(bits, lane.ty()),
         bits => lane.width().signed(bits).to_string(),
     };
-    let letter = lane.letter();
+    (0..lane.count()).map(spell).collect()
+}
+
+/// Spells the instruction that makes a constant vector, in terms of these lanes.
+pub(crate) fn literal(bits: u128, lane: Lane) -> String {
+    let lanes = lanes(bits, lane);
     if bits == lane.repeat(bits as u64) {
-        format!("splat.{letter} {}", spell(0))
+        format!("splat.{} {}", lane.letter(), lanes[0])
     } else {
-        format!("lanes.{letter} {}", join((0..lane.count()).map(spell)))
+        format!("lanes.{} {}", lane.letter(), join(lanes))
     }
 }
 

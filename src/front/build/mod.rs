@@ -25,8 +25,25 @@
 //! assert_eq!(twice(21), 42);
 //! # Ok::<(), qbers::Error>(())
 //! ```
+//!
+//! # Vectors
+//!
+//! A [`Type::Vector`] is loaded, stored, passed and kept in a variable as a scalar is. An operation
+//! on its elements takes a [`Lane`], and an array such as `[1, 2, 3, 4]` is a constant.
+//!
+//! ```
+//! use qbers::build::{Function, Lane, Type, VectorBinary};
+//!
+//! let mut function = Function::new("scale", Some(Type::Vector));
+//! let x = function.parameter(Type::Word);
+//! let all = function.splat(Lane::Word, x);
+//! let scaled = function.vector_binary(VectorBinary::Mul, Lane::Word, all, [1, 2, 3, 4]);
+//! function.ret(Some(scaled));
+//! assert!(function.to_string().contains("%t2 =v mul.w %t1, "));
+//! ```
 
 mod function;
+mod lanes;
 mod linkage;
 mod module;
 mod operators;
@@ -36,7 +53,8 @@ mod sites;
 mod value;
 
 pub use function::{Block, Function, Variable};
+pub use lanes::{Lane, Lanes};
 pub use linkage::Linkage;
 pub use module::Module;
-pub use operators::{Binary, Comparison, Overflow, Unary, Update};
+pub use operators::{Binary, Comparison, Overflow, Unary, Update, VectorBinary, VectorUnary};
 pub use value::{Aggregate, Item, Type, Value};

@@ -9,7 +9,7 @@ use std::sync::Arc;
 
 use super::function::Finished;
 use super::sites::{Sites, new_tag};
-use super::value::type_name;
+use super::value::{Kind, type_name};
 use super::{Aggregate, Function, Item, Linkage, Type, print};
 use crate::base::{Excerpt, Id, IdVec};
 use crate::front::check::{Declarations, Head, Surroundings};
@@ -101,8 +101,16 @@ impl Module {
         };
         for &item in items {
             match item {
-                Item::Constant(value) if let Some(bits) = value.bits() => {
-                    data.push_bits(value.ty().width(), number(bits as u64));
+                Item::Constant(value) => {
+                    match value.kind {
+                        Kind::Bits(bits) => data.push_bits(value.ty().width(), number(bits as u64)),
+                        Kind::Lanes(bytes, _) => data.push_bytes(&bytes, span),
+                        Kind::Result { .. } | Kind::Ellipsis => {
+                            let rule = "data can hold only constants, and this value is computed";
+                            self.problems.push(Problem::new(span, rule));
+                            continue;
+                        }
+                    }
                     if let Some(syntax::Item::Bytes(bytes)) = data.items.last() {
                         constants.push(print::Constant {
                             item: data.items.len() - 1,
@@ -110,10 +118,6 @@ impl Module {
                             value,
                         });
                     }
-                }
-                Item::Constant(_) => {
-                    let message = "data can hold only constants, and this value is computed";
-                    self.problems.push(Problem::new(span, message));
                 }
                 Item::Bytes(bytes) => data.push_bytes(bytes, span),
                 Item::Zeros(count) => data.items.push(syntax::Item::Zeros(count)),
@@ -185,7 +189,7 @@ impl Module {
                     self.expect_own(it, span);
                     FieldKind::Aggregate(Name::owned(&type_name(it.id), span))
                 }
-                _ => FieldKind::Scalar(ty.width(), ty.held().is_float()),
+                _ => FieldKind::Scalar(ty.width(), !ty.held().is_int()),
             };
             Field {
                 kind,

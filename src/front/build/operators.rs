@@ -1,10 +1,11 @@
 //! The builder's public operators, and the IR operator that each stands for.
 
-use crate::ir::{self, BinaryOp, Cond, UnaryOp};
+use crate::ir::{self, BinaryOp, Cond, Shift, Side, UnaryOp, VectorOp};
 
 /// An operator for [`Function::binary`](super::Function::binary), on two values of one type.
 ///
-/// The count of a shift or a rotation may be any integer, and is taken modulo the width.
+/// The count of a shift or a rotation may be any integer, and is taken modulo the width. `And`,
+/// `Or` and `Xor` also take vectors, whose other operators are [`VectorBinary`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Binary {
@@ -55,7 +56,8 @@ pub enum Binary {
     CopySign,
 }
 
-/// A relation for [`Function::compare`](super::Function::compare), between two values of one type.
+/// A relation for [`Function::compare`](super::Function::compare), between two values of one type,
+/// or for [`Function::vector_compare`](super::Function::vector_compare).
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Comparison {
@@ -79,9 +81,9 @@ pub enum Comparison {
     UGt,
     /// `>=` on unsigned integers.
     UGe,
-    /// Neither float is a NaN.
+    /// Neither float is a NaN. It does not apply to vectors.
     Ordered,
-    /// Either float is a NaN.
+    /// Either float is a NaN. It does not apply to vectors.
     Unordered,
 }
 
@@ -147,13 +149,108 @@ pub enum Update {
     Exchange,
 }
 
+/// An operator for [`Function::vector_binary`](super::Function::vector_binary). It applies to every
+/// [`Lane`](super::Lane), unless it says otherwise.
+///
+/// The second operand of a shift is one integer, which is taken modulo the lane's width.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum VectorBinary {
+    /// The sums. Integers wrap.
+    Add,
+    /// The differences. Integers wrap.
+    Sub,
+    /// The products. Integers wrap.
+    Mul,
+    /// The quotients of floats.
+    Div,
+    /// The lesser of signed integers or of floats, as for [`Binary::Min`].
+    Min,
+    /// The greater of signed integers or of floats, as for [`Binary::Max`].
+    Max,
+    /// The lesser of unsigned integers.
+    UMin,
+    /// The greater of unsigned integers.
+    UMax,
+    /// A shift of integers to the left.
+    Shl,
+    /// A logical shift of integers to the right, which brings in zeros.
+    Shr,
+    /// An arithmetic shift of integers to the right, which keeps the sign.
+    Sar,
+    /// The sums of signed bytes or halves, clamped.
+    AddSat,
+    /// The differences of signed bytes or halves, clamped.
+    SubSat,
+    /// The sums of unsigned bytes or halves, clamped.
+    UAddSat,
+    /// The differences of unsigned bytes or halves, clamped.
+    USubSat,
+    /// The means of unsigned bytes or halves, rounded up.
+    UAverage,
+    /// `(a * b + 0x4000) >> 15` on signed halves, clamped.
+    MulQ15,
+    /// The signed halves, words or longs of both operands, each clamped to a signed lane of half
+    /// the width; or their doubles, rounded to singles.
+    Narrow,
+    /// The signed halves, words or longs of both operands, each clamped to an unsigned lane of half
+    /// the width.
+    UNarrow,
+    /// The products of signed halves, with each two neighbours added into a word.
+    Dot,
+}
+
+/// An operator for [`Function::vector_unary`](super::Function::vector_unary). It applies to every
+/// [`Lane`](super::Lane), unless it says otherwise.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum VectorUnary {
+    /// The negations.
+    Neg,
+    /// The absolute values. The most negative integer stays as it is.
+    Abs,
+    /// The number of set bits in each byte.
+    CountOnes,
+    /// The square roots of floats.
+    Sqrt,
+    /// Floats rounded down.
+    Floor,
+    /// Floats rounded up.
+    Ceil,
+    /// Floats rounded towards zero.
+    Trunc,
+    /// Floats rounded to the nearest integer, with ties to even.
+    Nearest,
+    /// The first half of the signed bytes, halves or words, or of the singles, at twice the width.
+    WidenLow,
+    /// The second half, widened as by [`WidenLow`](Self::WidenLow).
+    WidenHigh,
+    /// The first half of the unsigned bytes, halves or words, at twice the width.
+    UWidenLow,
+    /// The second half, widened as by [`UWidenLow`](Self::UWidenLow).
+    UWidenHigh,
+    /// The sum of each two neighbouring signed bytes or halves, at twice the width.
+    AddPairs,
+    /// The sum of each two neighbouring unsigned bytes or halves, at twice the width.
+    UAddPairs,
+    /// Signed words or longs, as floats of the same width.
+    ToFloat,
+    /// Unsigned words or longs, as floats of the same width.
+    UToFloat,
+    /// Floats as signed integers of the same width, rounded towards zero and clamped. A NaN gives
+    /// zero.
+    ToInt,
+    /// Floats as unsigned integers, converted as by [`ToInt`](Self::ToInt).
+    ToUInt,
+}
+
 /// Gives each enum an `op` method, from pairs of its own variant and the IR's.
 macro_rules! counterparts {
-    ($($enum:ident => $ir:ty { $($variant:ident $counterpart:ident,)* })*) => {$(
+    ($($enum:ident => $ir:ty { $($variant:ident $counterpart:ident $(($detail:expr))?,)* })*) => {$(
         impl $enum {
             #[inline]
             pub(super) fn op(self) -> $ir {
-                match self { $($enum::$variant => <$ir>::$counterpart),* }
+                match self { $($enum::$variant => <$ir>::$counterpart $(($detail))?),* }
             }
         }
     )*};
@@ -172,6 +269,20 @@ counterparts! {
         Trunc RoundToZero, Nearest RoundToEven,
     }
     Update => ir::Update { Add Add, Sub Sub, And And, Or Or, Xor Xor, Exchange Exchange, }
+    VectorBinary => VectorOp {
+        Add Add, Sub Sub, Mul Mul, Div Div, Min Min, Max Max, UMin UMin, UMax UMax,
+        Shl Shift(Shift::Left), Shr Shift(Shift::Right), Sar Shift(Shift::RightSigned),
+        AddSat AddSat, SubSat SubSat, UAddSat UAddSat, USubSat USubSat, UAverage UAverage,
+        MulQ15 MulQ15, Narrow Narrow, UNarrow UNarrow, Dot Dot,
+    }
+    VectorUnary => VectorOp {
+        Neg Neg, Abs Abs, CountOnes CountOnes, Sqrt Sqrt, Floor Floor, Ceil Ceil,
+        Trunc RoundToZero, Nearest RoundToEven,
+        WidenLow Widen(Side::Low), WidenHigh Widen(Side::High),
+        UWidenLow UWiden(Side::Low), UWidenHigh UWiden(Side::High),
+        AddPairs AddPairs, UAddPairs UAddPairs,
+        ToFloat ToFloat, UToFloat UToFloat, ToInt ToInt, ToUInt ToUInt,
+    }
 }
 
 impl Comparison {

@@ -2,10 +2,11 @@
 
 use std::fmt::{self, Display, Formatter};
 
+use super::value::Kind;
 use super::{Item, Value};
 use crate::front::syntax::{self, Definition, Field, FieldKind, Linkage, Number, TypeDef};
 use crate::image::write_string;
-use crate::ir::print::{global, letter};
+use crate::ir::print::{global, lanes, letter};
 use crate::ir::{Inlining, Width};
 
 /// A constant in a data definition. Its bytes have been merged with their neighbours', and this
@@ -72,7 +73,7 @@ fn members(def: &TypeDef) -> String {
         let count = it.count.map_or(1, |it| it.bits);
         match &it.kind {
             FieldKind::Scalar(Width::Word, is_float) if *is_float => format!("s {count}"),
-            FieldKind::Scalar(_, is_float) if *is_float => format!("d {count}"),
+            FieldKind::Scalar(Width::Long, is_float) if *is_float => format!("d {count}"),
             FieldKind::Scalar(width, _) => format!("{} {count}", letter(*width)),
             FieldKind::Aggregate(name) => format!(":{} {count}", name.bytes.escape_ascii()),
         }
@@ -130,6 +131,10 @@ fn string(bytes: &[u8]) -> String {
 impl Display for Item<'_> {
     fn fmt(&self, out: &mut Formatter<'_>) -> fmt::Result {
         match *self {
+            Item::Constant(value) if let Kind::Lanes(bytes, lane) = value.kind => {
+                let lanes = lanes(u128::from_le_bytes(bytes), lane);
+                write!(out, "{} {}", lane.letter(), lanes.join(" "))
+            }
             Item::Constant(value) => match value.ty() {
                 ty if ty.held().is_float() => write!(out, "{ty} {value}"),
                 ty => write!(out, "{} {value}", letter(ty.width())),

@@ -2,6 +2,7 @@
 
 use std::fmt::{self, Display, Formatter};
 
+use super::Lanes;
 use super::sites::Origin;
 use crate::base::Id;
 use crate::ir::{self, AbiType, AggregateId, Ty, UnaryOp, Width, print};
@@ -31,6 +32,9 @@ pub enum Type {
     /// A closure's environment, which is the IL's `env`: a long that is passed in a register that C
     /// functions ignore.
     Environment,
+    /// Sixteen bytes, which each operation divides into [lanes](super::Lane). It passes as C's
+    /// vectors of that size do, but never as a variable argument. As a field it is aligned to 16.
+    Vector,
 }
 
 /// A structure, union or opaque type. It belongs to the [`Module`](super::Module) that defined it.
@@ -55,6 +59,7 @@ impl Type {
             Type::Long => AbiType::Base(Ty::Long),
             Type::Single => AbiType::Base(Ty::Single),
             Type::Double => AbiType::Base(Ty::Double),
+            Type::Vector => AbiType::Base(Ty::V128),
             Type::SignedByte => AbiType::SubWord(UnaryOp::SignExtend8),
             Type::UnsignedByte => AbiType::SubWord(UnaryOp::ZeroExtend8),
             Type::SignedHalf => AbiType::SubWord(UnaryOp::SignExtend16),
@@ -71,6 +76,7 @@ impl Type {
             Type::Long | Type::Aggregate(_) | Type::Environment => Ty::Long,
             Type::Single => Ty::Single,
             Type::Double => Ty::Double,
+            Type::Vector => Ty::V128,
             _ => Ty::Word,
         }
     }
@@ -82,6 +88,7 @@ impl Type {
             Ty::Long => Type::Long,
             Ty::Single => Type::Single,
             Ty::Double => Type::Double,
+            Ty::V128 => Type::Vector,
             _ => Type::Word,
         }
     }
@@ -96,7 +103,7 @@ impl Type {
         }
     }
 
-    /// Returns the width of a scalar of this type in memory.
+    /// Returns the width of a scalar or a vector of this type in memory.
     pub(crate) fn width(self) -> Width {
         let extension = self.extension().and_then(UnaryOp::extension);
         extension.map_or(self.held().width(), |(width, _)| width)
@@ -129,7 +136,8 @@ pub enum Item<'a> {
 /// Constants convert from Rust's numbers: an `i32` is a word, an `i64` a long, an `f32` a single
 /// and an `f64` a double. In an operation, an assignment or a return, an integer constant takes the
 /// type that is wanted there, and a float constant takes the float type that is wanted. A constant
-/// that does not fit that type is an error.
+/// that does not fit that type is an error. An array of [`Lanes`], such as `[1, 2, 3, 4]`, converts
+/// to a constant vector.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Value {
     pub(super) kind: Kind,
@@ -150,8 +158,10 @@ pub(super) enum Kind {
         /// The type of `id`, which [`Value::with_type`] does not change.
         made_as: Ty,
     },
-    /// A constant's bits. An integer's are sign-extended.
+    /// A constant scalar's bits. An integer's are sign-extended.
     Bits(i64),
+    /// A constant vector's bytes, and the lanes in which it prints.
+    Lanes([u8; 16], ir::Lane),
     Ellipsis,
 }
 
@@ -170,9 +180,17 @@ impl Value {
     }
 
     /// Returns the same bits under another type, and emits no conversion. Use it to pass an address
-    /// as the aggregate that it points to, or to store the low byte of a word.
+    /// as the aggregate that it points to, or to store the low byte of a word. A constant that
+    /// becomes a vector fills its lowest bytes, and the rest are zero.
     pub fn with_type(self, ty: Type) -> Value {
         let kind = match self.kind {
+            Kind::Bits(bits) if ty == Type::Vector => {
+                let bits = bits as u64 & self.ty.width().mask();
+                return Value::vector(bits.into(), ir::Lane::Long);
+            }
+            Kind::Lanes(bytes, _) if ty != Type::Vector => {
+                return Value::from(u128::from_le_bytes(bytes) as i64).with_type(ty);
+            }
             Kind::Bits(bits) if ty.held() == Ty::Word => {
                 Kind::Bits(Width::Word.signed(bits as u64))
             }
@@ -187,12 +205,17 @@ impl Value {
         Value { kind, ty, held }
     }
 
+    /// Returns the constant vector that has these bits, and prints in these lanes.
+    pub(super) fn vector(bits: u128, lane: ir::Lane) -> Value {
+        Value::new(Kind::Lanes(bits.to_le_bytes(), lane), Type::Vector)
+    }
+
     #[inline(always)]
     pub(super) fn held(&self) -> Ty {
         self.held
     }
 
-    /// Returns a constant's bits, or `None` for any other value.
+    /// Returns a constant scalar's bits, or `None` for any other value.
     #[inline]
     pub(super) fn bits(self) -> Option<i64> {
         match self.kind {
@@ -233,6 +256,8 @@ pub(super) fn fit(bits: i64, from: Ty, to: Type, is_signed: bool) -> Option<u64>
             let fits = |signed| width.extend(bits as u64, signed) == bits as u64;
             (fits(signed) || to == Type::Word && fits(true)).then_some(bits as u64)
         }
+        // The checker refuses this, and says how to make a vector.
+        (_, Ty::V128) => Some(bits as u64),
         (from, to) if from == to => Some(bits as u64),
         (_, Ty::Word | Ty::Long | Ty::Void) => None,
         (from, to) => in_default_mode(move || {
@@ -258,6 +283,9 @@ impl Display for Value {
             Kind::Result { number, .. } => write!(out, "%t{number}"),
             Kind::Ellipsis => out.write_str("..."),
             Kind::Bits(bits) => out.write_str(&print::constant(bits as u64, self.held)),
+            Kind::Lanes(bytes, lane) => {
+                out.write_str(&print::literal(u128::from_le_bytes(bytes), lane))
+            }
         }
     }
 }
@@ -278,4 +306,10 @@ constants! {
     i64 => Long std::convert::identity;
     f32 => Single f32::to_bits;
     f64 => Double f64::to_bits;
+}
+
+impl<T: Lanes> From<T> for Value {
+    fn from(lanes: T) -> Value {
+        Value::vector(lanes.to_bits(), T::LANE.op())
+    }
 }

@@ -49,6 +49,9 @@ impl Function {
             // The count is taken modulo the width, so only its low word matters.
             b = b.with_type(Type::Word);
         }
+        if ty == Ty::V128 {
+            return self.bitwise(op, [a, b]);
+        }
         let row = rows::find(Builds::Binary(op), ty);
         let result = Type::of(ty);
         self.operate(row, Mode::Plain, [a, b], Some(result), result)

@@ -80,13 +80,13 @@ impl Function {
         self.effect(Builds::StackRestore, Mode::Plain, [mark]);
     }
 
-    /// Loads a scalar of type `ty` from `address`, and returns it.
+    /// Loads a scalar or a vector of type `ty` from `address`, and returns it.
     #[track_caller]
     pub fn load(&mut self, ty: Type, address: Value) -> Value {
         self.read(Mode::Plain, ty, address)
     }
 
-    /// Stores a scalar at `address`, with the width of its type.
+    /// Stores a scalar or a vector at `address`, with the width of its type.
     #[track_caller]
     pub fn store(&mut self, value: impl Into<Value>, address: Value) {
         self.write(Mode::Plain, value.into(), address);
@@ -181,8 +181,9 @@ impl Function {
     #[track_caller]
     pub fn va_arg(&mut self, ty: Type, list: Value) -> Value {
         self.start();
-        if matches!(ty, Type::Aggregate(_)) {
+        if matches!(ty, Type::Aggregate(_) | Type::Vector) {
             self.break_rule("only a scalar can be read from a list of arguments");
+            return self.nothing(ty);
         }
         let value = self.compute(Builds::VaArg, Ty::Long, [list], ty);
         self.extended(value)
@@ -228,6 +229,10 @@ impl Function {
         ty: Type,
     ) -> Value {
         self.start();
+        if ty == Type::Vector {
+            self.break_rule("only integers can be atomic");
+            return self.nothing(ty);
+        }
         for &value in &values[..values.len() - 1] {
             if value.bits().is_some() && ty.extension().is_some() {
                 self.operand(value, ty, false);

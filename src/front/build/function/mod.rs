@@ -10,6 +10,7 @@ mod control;
 mod finish;
 mod memory;
 mod operate;
+mod vector;
 
 pub(super) use finish::Finished;
 

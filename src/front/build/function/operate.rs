@@ -46,6 +46,10 @@ impl Function {
                 Some(bits) => OperandKind::Bits(bits),
                 None => self.misfit(value, wanted),
             },
+            Kind::Lanes(bytes, _) if wanted == Type::Vector => {
+                OperandKind::Value(self.checker.func.lanes(u128::from_le_bytes(bytes), held))
+            }
+            Kind::Lanes(..) => self.misfit(value, wanted),
             Kind::Ellipsis => {
                 self.break_rule("`ELLIPSIS` can only stand among the arguments of a call");
                 OperandKind::Faulty
@@ -174,8 +178,11 @@ impl Function {
 
     /// Reports that an operation does not apply to `about`, and returns an undefined `result`.
     #[cold]
-    fn misapplied(&mut self, about: Type, result: Type) -> Value {
-        let message = format!("this operation does not apply to `{about}`");
+    pub(super) fn misapplied(&mut self, about: Type, result: Type) -> Value {
+        let mut message = format!("this operation does not apply to `{about}`");
+        if about == Type::Vector {
+            message += "; operations on lanes have their own methods, such as `vector_binary`";
+        }
         self.checker.fault(Fault::Other(self.sites.here(), message));
         self.nothing(result)
     }

@@ -51,7 +51,7 @@ impl Checker {
             }
         }
         if op == VectorOp::Splat
-            && let Some(bits) = self.func.as_bits(values[0])
+            && let Some(bits) = self.literal(values[0])
         {
             return self.func.lanes(lane.repeat(bits), ty);
         }
@@ -72,15 +72,21 @@ impl Checker {
             *scalar = self.operand(operand, lane.ty());
         }
         let scalars = &scalars[..count];
-        let bits = lane.join(scalars.iter().map(|&it| self.func.as_bits(it).unwrap_or(0)));
+        let bits = lane.join(scalars.iter().map(|&it| self.literal(it).unwrap_or(0)));
         let mut vector = self.func.lanes(bits, Ty::V128);
         for (index, &scalar) in (0..).zip(scalars) {
-            if self.func.as_bits(scalar).is_none() {
+            if self.literal(scalar).is_none() {
                 let insert = Inst::vector(VectorOp::Insert(index), lane, &[vector, scalar]);
                 vector = self.emit(insert, Ty::V128);
             }
         }
         vector
+    }
+
+    /// Returns the bits of a constant scalar. It looks through the copies that the builder makes,
+    /// since the printed IL would read back without them.
+    fn literal(&self, scalar: Value) -> Option<u64> {
+        self.func.as_bits(self.func.resolve(scalar))
     }
 
     /// Returns an index, which must be a literal below `limit`. After a fault it is zero.
