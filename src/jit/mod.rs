@@ -54,7 +54,7 @@ pub use module::{Compiled, Module};
 pub use tools::code_map::{Site, locate};
 pub use tools::trap::{Frame, Trap, TrapKind, classify, guard};
 pub use types::signature::{Field, HostFunction, Scalar, Signature, Struct};
-pub use types::{Definition, Layout, Shape};
+pub use types::{Definition, Layout, Shape, Vector};
 
 use crate::base::Options;
 use crate::front::Source;

@@ -9,7 +9,7 @@ use crate::base::Error;
 use crate::front::build::Type;
 use crate::jit::tools::Tools;
 use crate::jit::types::signature::sealed::Owner;
-use crate::jit::types::{CallTypes, Definition, Shape};
+use crate::jit::types::{CallTypes, Definition, Shape, Vector};
 
 /// An argument or a result, of any type.
 #[derive(Clone, Debug, PartialEq)]
@@ -25,6 +25,8 @@ pub enum Value {
     Double(f64),
     /// All the bytes of an aggregate.
     Aggregate(Vec<u8>),
+    /// A vector.
+    Vector(Vector),
 }
 
 impl Value {
@@ -35,6 +37,10 @@ impl Value {
         let bits = match (self, ty) {
             (Value::Aggregate(bytes), Shape::Aggregate(_)) if bytes.len() == size => {
                 to[..size].copy_from_slice(bytes);
+                return true;
+            }
+            (Value::Vector(it), Shape::Scalar(Type::Vector)) => {
+                to[..size].copy_from_slice(&it.lanes::<[u8; 16]>());
                 return true;
             }
             (
@@ -58,6 +64,10 @@ impl Value {
             Shape::Scalar(Type::Long | Type::Environment) => Value::Long(bits as i64),
             Shape::Scalar(Type::Single) => Value::Single(f32::from_bits(bits as u32)),
             Shape::Scalar(Type::Double) => Value::Double(f64::from_bits(bits)),
+            Shape::Scalar(Type::Vector) => Value::Vector(
+                from.first_chunk::<16>()
+                    .map_or_else(Vector::default, |&it| it.into()),
+            ),
             Shape::Scalar(_) => Value::Word(bits as i32),
         }
     }

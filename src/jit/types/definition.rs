@@ -128,6 +128,8 @@ impl Definition {
                 "; use `dynamic` for `env`, and call its `address` to pass further arguments";
         } else if signature.types().any(is_aggregate) {
             message += "; an aggregate needs a `structure!` with the same fields";
+        } else if signature.types().any(|ty| ty.ty().is_vector()) {
+            message += "; a `v` is a `qbers::jit::Vector`";
         }
         Err(Error::new(message))
     }

@@ -1,12 +1,15 @@
 //! Rust's view of the IL's types. This file describes types at run time, [`signature`] derives such
 //! descriptions from Rust's function types, and [`definition`] describes a compiled name.
+//! [`vector`] has the one type that Rust lacks.
 
 mod definition;
 pub(super) mod signature;
+mod vector;
 
 use std::sync::Arc;
 
 pub use definition::Definition;
+pub use vector::Vector;
 
 use crate::front::build::Type;
 use crate::front::check::lay_out;
@@ -15,8 +18,8 @@ use crate::ir::{AbiType, Aggregate, MemberKind, Prototype, UnaryOp};
 /// The type of a parameter, a result or a field.
 #[derive(Clone, Debug)]
 pub enum Shape {
-    /// A number, or the IL's `env` parameter. A field of type `b` or `h` counts as unsigned. A
-    /// [`Type::Aggregate`] from the builder counts as an address.
+    /// A number, a vector, or the IL's `env` parameter. A field of type `b` or `h` counts as
+    /// unsigned. A [`Type::Aggregate`] from the builder counts as an address.
     Scalar(Type),
     /// A structure, a union or an opaque type.
     Aggregate(Layout),

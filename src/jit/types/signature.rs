@@ -4,7 +4,7 @@
 use std::any::Any;
 use std::sync::Arc;
 
-use super::{CallTypes, Layout, Shape};
+use super::{CallTypes, Layout, Shape, Vector};
 use crate::front::build::Type;
 
 /// The parts of the public traits that only this crate may see or implement.
@@ -49,6 +49,7 @@ use sealed::Owner;
 /// | `i32`, `u32` | `w` |
 /// | `i64`, `u64`, `isize`, `usize`, `*const T`, `*mut T` | `l` |
 /// | `f32`, `f64` | `s`, `d` |
+/// | [`Vector`] | `v` |
 /// | A [`Struct`] | An aggregate type with the same fields |
 pub trait Scalar: sealed::Returned {}
 
@@ -162,6 +163,7 @@ scalars! {
     Type::Long => [i64], [u64], [isize], [usize], <T> [*const T], <T> [*mut T];
     Type::Single => [f32];
     Type::Double => [f64];
+    Type::Vector => [Vector];
 }
 
 /// Implements the traits for this many parameters, and for every smaller number.
