@@ -1,5 +1,10 @@
-//! Version 1 of the record's stored format. Users keep these objects, so any change to the encoding
-//! makes a new version, and this one must still be read.
+//! The record's stored format. Users keep these objects, so once a version has been released, any
+//! change to the encoding makes a new one, and every older one must still be read.
+//!
+//! | Version | Change |
+//! | --- | --- |
+//! | 1 | The first, which qbers 0.2.0 writes |
+//! | 2 | A parameter, a result or a member may be a vector |
 //!
 //! The section holds a [`Header`] and then a [`Record`], in [Borsh](https://borsh.io)'s encoding.
 //! That stores fields in order and without their names, so the order of fields and of variants is
@@ -11,7 +16,7 @@ use borsh::{BorshDeserialize, BorshSerialize};
 use crate::image::{Binding, Contents, Field, Reach, RelocKind, SymbolKind, Width};
 use crate::ir::{AbiType, Ty, UnaryOp};
 
-pub(super) const VERSION: u32 = 1;
+pub(super) const VERSION: u32 = 2;
 
 pub(super) const KINDS: [SymbolKind; 3] =
     [SymbolKind::Import, SymbolKind::Function, SymbolKind::Data];
@@ -47,7 +52,7 @@ pub(super) const RELOCATIONS: [RelocKind; 15] = [
     RelocKind(Reach::ThreadDescriptor, Field::AddLow),
     RelocKind(Reach::ThreadDescriptor, Field::Marker),
 ];
-pub(super) const SCALARS: [AbiType<()>; 9] = [
+pub(super) const SCALARS: [AbiType<()>; 10] = [
     AbiType::Base(Ty::Word),
     AbiType::Base(Ty::Long),
     AbiType::Base(Ty::Single),
@@ -57,6 +62,8 @@ pub(super) const SCALARS: [AbiType<()>; 9] = [
     AbiType::SubWord(UnaryOp::SignExtend16),
     AbiType::SubWord(UnaryOp::ZeroExtend16),
     AbiType::Env,
+    // This is new in version 2.
+    AbiType::Base(Ty::V128),
 ];
 pub(super) const WIDTHS: [Width; 4] = Width::ALL;
 

@@ -47,9 +47,9 @@ pub(crate) fn read(file: &[u8]) -> Result<Loaded, Error> {
     let found = sections.get(RECORD_SECTION.as_bytes());
     let mut rest = *found.ok_or_else(|| refusal(&"it was not made with `--loadable`"))?;
     let header = Header::deserialize(&mut rest).map_err(|_| damaged())?;
-    if header.version != VERSION {
+    if !(1..=VERSION).contains(&header.version) {
         return Err(refusal(&format_args!(
-            "its record is of version {}, and this qbers reads {VERSION}",
+            "its record is of version {}, and this qbers reads 1 to {VERSION}",
             header.version
         )));
     }
