@@ -227,9 +227,9 @@ impl Function {
         self.blocks[block].is_cold = true;
     }
 
-    /// Marks a loop as running only the iterations that a vector loop leaves over.
-    pub fn mark_remainder(&mut self, header: Block) {
-        self.blocks[header].is_remainder = true;
+    /// Marks a loop as the vectoriser's, or as running only the iterations that one leaves over.
+    pub fn mark_vectorised(&mut self, header: Block) {
+        self.blocks[header].is_vectorised = true;
     }
 
     pub fn set_args(&mut self, edge: usize, args: &[Value]) {

@@ -89,8 +89,9 @@ pub(crate) struct BlockData {
     pub trap_code: u16,
     /// The block is known to run rarely.
     pub is_cold: bool,
-    /// The block heads a loop that runs only the iterations which a vector loop leaves over.
-    pub is_remainder: bool,
+    /// The block heads a loop that the vectoriser has made, or the scalar loop that runs only the
+    /// iterations which that one leaves over.
+    pub is_vectorised: bool,
     /// `simplify` has seen the body, and no instruction has been added or given another operand
     /// since.
     pub is_simplified: bool,
@@ -105,7 +106,7 @@ impl BlockData {
         loc: None,
         trap_code: 0,
         is_cold: false,
-        is_remainder: false,
+        is_vectorised: false,
         is_simplified: false,
     };
 }

@@ -99,6 +99,15 @@ impl Lane {
         }
     }
 
+    /// Returns the float that is as wide as this integer, or the reverse.
+    pub fn cast(self) -> Option<Lane> {
+        match self {
+            Lane::Byte | Lane::Half => None,
+            Lane::Word | Lane::Long => Some(Lane::float(self.width())),
+            Lane::Single | Lane::Double => Some(Lane::int(self.width())),
+        }
+    }
+
     /// Returns the bits of one lane of a constant vector.
     pub fn get(self, vector: u128, index: u8) -> u64 {
         (vector >> (u32::from(index) * self.width().bits())) as u64 & self.width().mask()
@@ -212,7 +221,7 @@ pub(crate) enum VectorOp {
     /// Gives a word with the top bit of lane `n` in bit `n`.
     Signs,
 
-    // The IL has no name for the rest. Only the vectoriser and lowering make them.
+    // The IL has no name for the rest. Only the optimiser and lowering make them.
     /// Computes `!a & b`.
     AndNot,
     /// Computes `a < b ? a : b` on floats.

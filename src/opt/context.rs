@@ -197,12 +197,17 @@ impl<'a> Context<'a> {
         let (start, item) =
             items.find(|(start, item)| start + item.size() >= wanted + size as u64)?;
         let skipped = wanted.checked_sub(start)? as usize;
-        let mut bytes = [0; 8];
+        let mut bytes = [0; 16];
         match *item {
             Datum::Bytes(ref all) => bytes[..size].copy_from_slice(&all[skipped..][..size]),
             Datum::Zeros(_) => {}
             Datum::Address { .. } => return None,
         }
-        Some(func.bits(u64::from_le_bytes(bytes), Ty::int(width)))
+        let bits = u128::from_le_bytes(bytes);
+        Some(if width.is_vector() {
+            func.lanes(bits, Ty::V128)
+        } else {
+            func.bits(bits as u64, Ty::int(width))
+        })
     }
 }

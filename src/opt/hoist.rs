@@ -16,7 +16,7 @@ use super::preheader::{add_preheaders, entry_of};
 use super::{Context, Outcome};
 use crate::base::{HashMap, IdVec};
 use crate::ir::analysis::{Exposure, Frequencies, Loop, Loops};
-use crate::ir::{BinaryOp, Block, Effects, Function, Inst, Mode, UnaryOp, Value};
+use crate::ir::{BinaryOp, Block, Effects, Function, Inst, Mode, Ty, UnaryOp, Value, VectorOp};
 use crate::machine::Class;
 
 /// What limits the hoisting out of one loop.
@@ -71,7 +71,8 @@ pub(crate) fn hoist(func: &mut Function, context: &Context) -> Outcome {
                 Inst::Load { access, .. } if access.mode == Mode::Invariant => Effects::FLOAT,
                 _ => func.effects(value),
             };
-            if !(Effects::FLOAT | Effects::THREAD).contains(effects) {
+            // A 256-bit vector must not move past its `EndVectors`, even if it is only loaded.
+            if !(Effects::FLOAT | Effects::THREAD).contains(effects) || func.ty(value) == Ty::V256 {
                 continue;
             }
             // Comparisons and truncations need no register, as they are folded into their users.
@@ -79,11 +80,11 @@ pub(crate) fn hoist(func: &mut Function, context: &Context) -> Outcome {
             let is_free = effects == Effects::NONE
                 && matches!(inst, Inst::Compare(..) | Inst::Unary(UnaryOp::Truncate, _));
             let class = Class::of(func.ty(value)) as usize;
-            let is_slow = func.ty(value).is_float()
-                || matches!(
-                    inst,
-                    Inst::Binary(BinaryOp::Mul | BinaryOp::MulHigh | BinaryOp::UMulHigh, ..)
-                );
+            let is_slow = match inst {
+                Inst::Binary(BinaryOp::Mul | BinaryOp::MulHigh | BinaryOp::UMulHigh, ..) => true,
+                Inst::Vector(op, lane, _) => op == VectorOp::Mul || op.is_float_arithmetic(lane),
+                _ => func.ty(value).is_float(),
+            };
             let mut place = block;
             for _ in 0..MOST_LEVELS {
                 let Some(this) = loops.innermost(place) else {

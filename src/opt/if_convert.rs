@@ -85,6 +85,9 @@ fn arm(func: &Function, cfg: &Cfg, edge: Edge) -> Option<Block> {
 /// Returns the cost of computing a value speculatively, or `None` if that is not allowed.
 fn cost(func: &Function, value: Value) -> Option<u32> {
     (func.effects(value) == Effects::NONE).then_some(match func[value] {
+        // On some machine, each of these takes many instructions.
+        Inst::Vector(..) => return None,
+        Inst::Select(..) if func.ty(value).is_vector() => return None,
         Inst::Unary(UnaryOp::Truncate, _) => 0,
         Inst::Binary(BinaryOp::Mul | BinaryOp::MulHigh | BinaryOp::UMulHigh, ..) => 3,
         Inst::Unary(
@@ -100,7 +103,8 @@ fn cost(func: &Function, value: Value) -> Option<u32> {
 
 /// Returns the cost of selecting `a` or `b`, or `None` if that is not allowed. Floats are selected
 /// by a mask, or as the smaller or the larger of two. Both ways repeat the comparison, so no call
-/// may have come since it was made.
+/// may have come since it was made. Vectors keep their branch, since no machine selects them
+/// cheaply.
 fn select_cost(func: &Function, block: Block, condition: Value, a: Value, b: Value) -> Option<u32> {
     let is_fresh = || {
         let latest = func.body(block).iter().rev().take(16);
@@ -113,8 +117,10 @@ fn select_cost(func: &Function, block: Block, condition: Value, a: Value, b: Val
         _ => false,
     };
     let is_alike = matches!(func[condition], Inst::Compare(_, x, _) if func.ty(x) == func.ty(a));
-    if !func.ty(a).is_float() {
+    if func.ty(a).is_int() {
         Some(2)
+    } else if func.ty(a).is_vector() {
+        None
     } else if is_extreme {
         is_fresh().then_some(2)
     } else {

@@ -18,7 +18,7 @@
 use super::{Context, Outcome};
 use crate::base::{IdVec, Reused, reused};
 use crate::ir::analysis::Loop;
-use crate::ir::{BinaryOp, Block, Exit, Function, Inst, Ty, UnaryOp, Value, Width};
+use crate::ir::{BinaryOp, Block, Exit, Function, Inst, Ty, UnaryOp, Value, VectorOp, Width};
 
 /// How many levels of nested sums are searched. Strength reduction can put four levels on top of
 /// the sum that the input had.
@@ -142,6 +142,13 @@ impl Keeper<'_> {
                     if self.loop_start.is_some() {
                         self.note_pointer(stored, DEEPEST_SUM);
                     }
+                }
+                // A pointer in a vector may be on its way to a store.
+                Inst::Vector(VectorOp::Splat, _, [scalar, ..])
+                | Inst::Vector(VectorOp::Insert(_), _, [_, scalar, _])
+                    if self.loop_start.is_some() =>
+                {
+                    self.note_pointer(scalar, DEEPEST_SUM)
                 }
                 Inst::Blit { .. } | Inst::Atomic { .. } | Inst::Call(..) => {
                     // These instructions hold the whole pointers as operands, so a `keep` can go

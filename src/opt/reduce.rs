@@ -59,13 +59,13 @@ struct Plan {
     gain: usize,
 }
 
-/// Plans each simple loop that is neither cold nor the remainder of a vector loop, and rewrites it
+/// Plans each simple loop that is neither cold nor the work of the vectoriser, and rewrites it
 /// if the gain is worth the tests.
 pub(crate) fn reduce(func: &mut Function, context: &Context) -> Outcome {
     let Some(mut outcome) = add_preheaders(func) else {
         return Outcome::UNCHANGED;
     };
-    let is_warm = |it: &SimpleLoop| !func[it.header()].is_cold && !func[it.header()].is_remainder;
+    let is_warm = |it: &SimpleLoop| !func[it.header()].is_cold && !func[it.header()].is_vectorised;
     let simple_loops: Vec<_> = SimpleLoop::all(func)
         .into_iter()
         .filter_map(|it| it.1.ok())

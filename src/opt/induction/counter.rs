@@ -26,7 +26,7 @@ impl Counter {
         let index = params.iter().position(|&it| it == param)?;
         let arg = |pred: &Pred| func.arg(pred.edge(), index);
         let next = arg(latches.first()?);
-        if func.ty(param).is_float() || latches.iter().any(|it| arg(it) != next) {
+        if !func.ty(param).is_int() || latches.iter().any(|it| arg(it) != next) {
             return None;
         }
         let mut counter = Counter {

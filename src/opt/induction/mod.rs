@@ -272,7 +272,7 @@ impl<'a> Induction<'a> {
         let ty = self.func().ty(value);
         let constant = |bits: u64| Recurrence::invariant((bits as i64).into(), Needs::NONE);
         match self.func()[value] {
-            _ if ty.is_float() => None,
+            _ if !ty.is_int() => None,
             Inst::Param if place == 0 => self.basic(value),
             Inst::Binary(op @ (BinaryOp::Add | BinaryOp::Sub | BinaryOp::Mul), a, b) => {
                 let a = self.assumed_recurrence(a)?;

@@ -17,6 +17,7 @@ pub(in crate::opt) enum Refusal {
     Large,
     Effects,
     Cold,
+    Vectors,
     Uncounted,
     EarlyExit,
     Short,
@@ -38,6 +39,7 @@ impl Refusal {
             Refusal::Large => "it is too large",
             Refusal::Effects => "it has a call, a blit, or a volatile or atomic access",
             Refusal::Cold => "it is cold",
+            Refusal::Vectors => "it has vectors already",
             Refusal::Uncounted => "its trip count cannot be computed",
             Refusal::EarlyExit => "it can be left early",
             Refusal::Short => "it has too few iterations",
@@ -168,6 +170,7 @@ fn is_plain(inst: Inst) -> bool {
         Inst::Load { access, .. } | Inst::Store { access, .. } => !access.is_ordered(),
         Inst::Unary(..) | Inst::Binary(..) | Inst::Compare(..) | Inst::Select(..) => true,
         Inst::Overflows(..) | Inst::Fma(..) | Inst::Pair(..) | Inst::ThreadLocal(_) => true,
+        Inst::Vector(..) => true,
         _ => false,
     }
 }

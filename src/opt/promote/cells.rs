@@ -8,24 +8,29 @@
 //! storew %a, slot; storew %b, slot+4         set lo, %a; set hi, %b
 //! %x =l loadl slot                      =>   %x = extuw(lo) | extuw(hi) << 32
 //! ```
+//!
+//! The exception is a cell that holds a vector. It stays whole, and smaller accesses insert and
+//! extract its [`lanes`].
 
-use super::LARGEST_SLOT;
 use super::survey::{SlotAccess, SlotKind, Survey, slot_of};
+use super::{LARGEST_SLOT, lanes};
 use crate::base::{IdVec, List, Pool};
 use crate::ir::{BinaryOp, Function, Inst, Slot, Ty, UnaryOp, Value, Var, Width, Writer};
 
 bitflags::bitflags! {
-/// What the accesses do at one offset of a slot.
+    /// What the accesses do at one offset of a slot.
     #[derive(Clone, Copy)]
     struct Marks: u8 {
-/// Some store writes the byte here.
+        /// Some store writes the byte here.
         const WRITTEN = 1;
-        /// A cell begins or ends here.
+        /// A cell begins or ends here, unless this is within a vector's cell.
         const BOUND = 1 << 1;
-/// A single is accessed here.
+        /// A single is accessed here.
         const SINGLE = 1 << 2;
-/// A double is accessed here.
+        /// A double is accessed here.
         const DOUBLE = 1 << 3;
+        /// A vector is stored here, or is loaded from here and may have been copied in.
+        const VECTOR = 1 << 4;
     }
 }
 
@@ -36,6 +41,12 @@ struct Cell {
     size: u32,
     /// The variable that holds the cell in its low bits. The bits above them may be anything.
     var: Var,
+}
+
+impl Cell {
+    fn get(&self, out: &mut Writer) -> Value {
+        out.push(Inst::Get(self.var), out.func.vars[self.var])
+    }
 }
 
 /// Replaces every access to a slot of mixed kind with `Get`s and `Set`s of its cells.
@@ -84,6 +95,7 @@ fn cut(func: &mut Function, accesses: &[&SlotAccess], cells: &mut Pool<Cell>) ->
         marks[start] |= match access.ty {
             Ty::Single => Marks::SINGLE,
             Ty::Double => Marks::DOUBLE,
+            Ty::V128 if access.is_store || is_blitted_to => Marks::VECTOR,
             _ => Marks::empty(),
         };
     }
@@ -91,10 +103,15 @@ fn cut(func: &mut Function, accesses: &[&SlotAccess], cells: &mut Pool<Cell>) ->
     let mut list = List::EMPTY;
     let mut end = 0;
     while let Some(start) = (end..limit).find(|&at| has(at, Marks::WRITTEN)) {
-        let size = (1..8)
-            .find(|size| has(start + size, Marks::BOUND))
-            .unwrap_or(8);
+        let size = if has(start, Marks::VECTOR) {
+            16
+        } else {
+            (1..8)
+                .find(|size| has(start + size, Marks::BOUND))
+                .unwrap_or(8)
+        };
         let ty = match size {
+            16 => Ty::V128,
             8 if has(start, Marks::DOUBLE) => Ty::Double,
             4 if has(start, Marks::SINGLE) => Ty::Single,
             _ => holder(size),
@@ -158,11 +175,12 @@ impl Promoted {
             let ty = out.func.ty(value);
             let is_whole = it.access.width == ty.width();
             out.func[value] = match (it.stored, region.cells) {
-                (Some(stored), [cell]) => {
+                (Some(stored), [cell]) if region.is(cell) => {
                     Inst::Set(cell.var, out.convert(stored, out.func.vars[cell.var]))
                 }
                 (Some(stored), _) => {
-                    return region.write(out, |out, at, _, ty| shifted_down(out, stored, at, ty));
+                    return region
+                        .write(out, |out, at, size, ty| bytes_of(out, stored, at, size, ty));
                 }
                 (None, [cell]) if is_whole && region.is(cell) && out.func.vars[cell.var] == ty => {
                     Inst::Get(cell.var)
@@ -190,15 +208,19 @@ impl Promoted {
             }
             (Some(from), None) => {
                 for cell in from.cells {
-                    let at = cell.start.saturating_sub(from.start);
-                    let size = (cell.start + cell.size - from.start).min(from.size) - at;
-                    let ty = if size == cell.size {
-                        out.func.vars[cell.var]
-                    } else {
-                        holder(size)
+                    let (at, size) = from.overlap(cell);
+                    let copy = |out: &mut Writer, at, size, ty| {
+                        let part = from.part(at, size).read(out, ty);
+                        out.store_bytes(part, size, to, at as i32);
                     };
-                    let part = from.part(at, size).read(out, ty);
-                    out.store_bytes(part, size, to, at as i32);
+                    if size == cell.size {
+                        copy(out, at, size, out.func.vars[cell.var]);
+                        continue;
+                    }
+                    for done in (0..size).step_by(8) {
+                        let size = (size - done).min(8);
+                        copy(out, at + done, size, holder(size));
+                    }
                 }
             }
         }
@@ -220,15 +242,29 @@ impl<'a> Region<'a> {
         (cell.start, cell.size) == (self.start, self.size)
     }
 
-    /// Returns the region's bytes, at most eight, in the low bits of a `ty`.
+    /// Returns the offset in the region and the size of the bytes that it shares with a cell.
+    fn overlap(self, cell: &Cell) -> (u32, u32) {
+        let at = cell.start.saturating_sub(self.start);
+        let end = (cell.start + cell.size - self.start).min(self.size);
+        (at, end - at)
+    }
+
+    /// Returns as a `ty` the bytes that the region shares with a cell.
+    fn read_cell(self, out: &mut Writer, cell: &Cell, ty: Ty) -> Value {
+        let whole = cell.get(out);
+        let skipped = self.start.saturating_sub(cell.start);
+        bytes_of(out, whole, skipped, self.overlap(cell).1, ty)
+    }
+
+    /// Returns the region's bytes in the low bits of a `ty`, which is large enough for them.
     fn read(self, out: &mut Writer, ty: Ty) -> Value {
-        let get =
-            |out: &mut Writer, cell: &Cell| out.push(Inst::Get(cell.var), out.func.vars[cell.var]);
+        if ty.is_vector() {
+            return self.read_vector(out);
+        }
         if let [cell] = self.cells
             && cell.start <= self.start
         {
-            let whole = get(out, cell);
-            return shifted_down(out, whole, self.start - cell.start, ty);
+            return self.read_cell(out, cell, ty);
         }
         // Two singles that are read as a double stay in float registers.
         if let ([low, high], Ty::Double) = (self.cells, ty)
@@ -241,8 +277,7 @@ impl<'a> Region<'a> {
         let mut joined = None;
         for cell in self.cells {
             let skipped = self.start.saturating_sub(cell.start);
-            let whole = get(out, cell);
-            let mut part = shifted_down(out, whole, skipped, Ty::int(ty.width()));
+            let mut part = self.read_cell(out, cell, Ty::int(ty.width()));
             if cell.start + cell.size < self.start + self.size {
                 part = out.binary_with(BinaryOp::And, part, (1 << (8 * (cell.size - skipped))) - 1);
             }
@@ -257,19 +292,51 @@ impl<'a> Region<'a> {
         }
     }
 
-    /// Sets each cell to what `content` gives for its offset in the region, size and type.
+    /// Returns the region's 16 bytes as a vector.
+    #[cold]
+    fn read_vector(self, out: &mut Writer) -> Value {
+        let mut vector = out.func.zero(Ty::V128);
+        for cell in self.cells {
+            if self.is(cell) {
+                return cell.get(out);
+            }
+            let (start, size) = self.overlap(cell);
+            vector = lanes::insert(out, vector, (start, size), |out, at, size, ty| {
+                self.part(start + at, size).read(out, ty)
+            });
+        }
+        vector
+    }
+
+    /// Sets the region, piece by piece, to what `content` gives for each piece's offset in the
+    /// region, size and type.
     fn write(self, out: &mut Writer, mut content: impl FnMut(&mut Writer, u32, u32, Ty) -> Value) {
         for cell in self.cells {
-            let ty = out.func.vars[cell.var];
-            let value = content(out, cell.start - self.start, cell.size, ty);
+            let (start, size) = self.overlap(cell);
+            // Only a vector's cell can be written in part.
+            let value = if size < cell.size {
+                let old = cell.get(out);
+                let skipped = self.start.saturating_sub(cell.start);
+                lanes::insert(out, old, (skipped, size), |out, at, size, ty| {
+                    content(out, start + at, size, ty)
+                })
+            } else {
+                content(out, start, size, out.func.vars[cell.var])
+            };
             out.push(Inst::Set(cell.var, value), Ty::Void);
         }
     }
 }
 
-/// Returns `value` without its first `bytes`, as a `ty`.
-fn shifted_down(out: &mut Writer, mut value: Value, bytes: u32, ty: Ty) -> Value {
-    if out.func.ty(value) == Ty::Double && ty.width() == Width::Word && bytes.is_multiple_of(4) {
+/// Returns a scalar `ty` whose low bytes are the `size` bytes of `value` that follow its first
+/// `bytes`.
+fn bytes_of(out: &mut Writer, mut value: Value, bytes: u32, size: u32, ty: Ty) -> Value {
+    if out.func.ty(value).is_vector() {
+        value = lanes::extract(out, value, bytes, size);
+    } else if out.func.ty(value) == Ty::Double
+        && ty.width() == Width::Word
+        && bytes.is_multiple_of(4)
+    {
         let half = [UnaryOp::LowSingle, UnaryOp::HighSingle][bytes as usize / 4];
         value = out.unary(half, Ty::Single, value);
     } else if bytes > 0 {

@@ -2,13 +2,14 @@
 //! replacement of aggregates.
 //!
 //! A slot qualifies if its address is only ever loaded from, stored to or blitted, at constant
-//! offsets. Most hold one scalar, and their accesses become `Get` and `Set` where they stand. The
-//! others are cut into [`cells`].
+//! offsets. Most hold one scalar or vector, and their accesses become `Get` and `Set` where they
+//! stand. The others are cut into [`cells`].
 //!
 //! The pass needs lowered calls. It leaves no variables, whether its own or the input's. It runs
 //! again whenever another pass may have stopped a slot from escaping.
 
 mod cells;
+mod lanes;
 mod survey;
 
 use super::{Context, Outcome, ssa};

@@ -2,7 +2,7 @@
 //! operations can be skipped if only some bits are needed.
 
 use super::Simplifier;
-use crate::ir::{BinaryOp, Inst, UnaryOp, Value};
+use crate::ir::{BinaryOp, Inst, UnaryOp, Value, VectorOp};
 
 /// Returns the mask of all bits up to the highest set bit.
 fn filled(bits: u64) -> u64 {
@@ -43,6 +43,8 @@ impl Simplifier<'_> {
             ) => 127,
             Inst::Atomic { width, .. } => width.mask(),
             Inst::Load { access, .. } if !access.signed => access.width.mask(),
+            Inst::Vector(VectorOp::Extract(_), lane, _) => lane.width().mask(),
+            Inst::Vector(VectorOp::Signs, lane, _) => (1 << lane.count()) - 1,
             Inst::Select(_, a, b) => self.possible(a) | self.possible(b),
             Inst::Unary(UnaryOp::Truncate, a) => self.possible(a),
             Inst::Unary(op, a) if let Some((width, signed)) = op.extension() => {

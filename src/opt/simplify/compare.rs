@@ -128,7 +128,7 @@ impl Simplifier<'_> {
             _ if then == otherwise || self.func[otherwise] == Inst::Undefined => then,
             _ if self.func[then] == Inst::Undefined => otherwise,
             _ if test != condition => self.make(Inst::Select(test, then, otherwise), ty),
-            _ if ty.is_float() => return None,
+            _ if !ty.is_int() => return None,
             (_, Some(0), Some(1)) => {
                 let inverse = self.compare_with(Cond::Eq, test, 0);
                 self.convert(inverse, ty)

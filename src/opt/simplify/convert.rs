@@ -3,7 +3,7 @@
 
 use super::Simplifier;
 use crate::ir::UnaryOp::{self, *};
-use crate::ir::{Access, BinaryOp, Inst, Ty, Value, Width};
+use crate::ir::{Access, BinaryOp, Inst, Ty, Value, VectorOp, Width};
 
 impl Simplifier<'_> {
     /// Returns the low bits of `value` as a `ty`, with zeros above them if that is wider.
@@ -31,6 +31,9 @@ impl Simplifier<'_> {
                 self.func.constant(Inst::Undefined, ty)
             }
             (Neg | Cast | ByteSwap, Inst::Unary(inner, x)) if inner == op => x,
+            (Cast, Inst::Vector(extract @ VectorOp::Extract(_), lane, [x, ..])) => {
+                self.vector(extract, lane.cast()?, &[x])
+            }
             (Neg, Inst::Binary(BinaryOp::Sub, x, y)) if !ty.is_float() => {
                 self.binary(BinaryOp::Sub, y, x)
             }

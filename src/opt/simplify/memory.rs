@@ -8,7 +8,8 @@ use super::Simplifier;
 use crate::base::{IdVec, List, Pool, Reused, reused};
 use crate::ir::analysis::Pred;
 use crate::ir::{
-    Access, BinaryOp, Block, Inst, LoadOrStore, Mode, Ty, UnaryOp, Value, Width, displace,
+    Access, BinaryOp, Block, Inst, Lane, LoadOrStore, Mode, Ty, UnaryOp, Value, VectorOp, Width,
+    displace,
 };
 use crate::opt::alias::{Extent, Object};
 
@@ -244,7 +245,17 @@ impl Simplifier<'_> {
         if found.extent != extent && matches!(self.func[value], Inst::Load { .. }) {
             return self.emit_load(access, extent, ty, existing);
         }
-        if self.func.ty(value) == Ty::Double && access.width == Width::Word && skipped % 4 == 0 {
+        if self.func.ty(value) == Ty::V128 && ty != Ty::V128 {
+            let size = extent.size as i32;
+            if skipped % size != 0 {
+                return self.emit_load(access, extent, ty, existing);
+            }
+            let extract = VectorOp::Extract((skipped / size) as u8);
+            value = self.vector(extract, Lane::int(access.width), &[value]);
+        } else if self.func.ty(value) == Ty::Double
+            && access.width == Width::Word
+            && skipped % 4 == 0
+        {
             let half = [UnaryOp::LowSingle, UnaryOp::HighSingle][skipped as usize / 4];
             value = self.unary(half, Ty::Single, value);
         } else if skipped > 0 {
@@ -255,12 +266,31 @@ impl Simplifier<'_> {
     }
 
     /// Returns what a load gives, if memory holds the low bits of `value`.
-    fn as_loaded(&mut self, value: Value, access: Access, ty: Ty) -> Value {
+    pub(super) fn as_loaded(&mut self, value: Value, access: Access, ty: Ty) -> Value {
         if access.width == ty.width() {
             return self.convert(value, ty);
         }
         let word = self.convert(value, Ty::Word);
         self.unary(UnaryOp::extend(access.width, access.signed), ty, word)
+    }
+
+    /// Loads by itself the lane that starts at byte `start` of `vector`, if that is a load whose
+    /// result is still in memory. The whole load may stay or go. So it must be one that cannot
+    /// fault, of memory that nothing else can write between the two.
+    pub(super) fn reload_lane(&mut self, vector: Value, lane: Lane, start: i32) -> Option<Value> {
+        let load = self.func[vector].as_access()?;
+        self.objects
+            .holding(self.func, load.address, load.offset, load.size())?;
+        if !self
+            .memory
+            .holds(vector, load.address, load.offset, load.size())
+            || self.objects.may_race(self.func, vector)
+        {
+            return None;
+        }
+        let width = lane.width();
+        let extent = self.extent(load.address, load.offset + start, width.bytes());
+        Some(self.emit_load(Access::plain(width), extent, lane.ty(), None))
     }
 
     /// Places a real load of `extent`, and remembers its result.

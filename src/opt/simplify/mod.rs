@@ -11,7 +11,7 @@
 //! The pass needs SSA form, and [sweeps](super::sweep()) when it is done. It leaves instructions in
 //! a canonical form that later passes rely on: a constant is the second operand, a constant is
 //! added and never subtracted, a constant shift count is less than the width, and a branch tests a
-//! comparison.
+//! comparison. It runs before the vectoriser, so every vector that it sees has 128 bits.
 
 mod arithmetic;
 mod bits;
@@ -21,7 +21,9 @@ mod convert;
 mod divide;
 mod environment;
 mod idioms;
+mod lanes;
 mod memory;
+mod vector;
 
 use super::alias::Objects;
 use super::bounds::Bounds;
@@ -29,7 +31,7 @@ use super::{Context, Outcome, sweep};
 use crate::base::{HashMap, Id, IdVec, Reused, reused};
 use crate::ir::analysis::{Cfg, Dominators, Pred};
 use crate::ir::fold::{self, Outcomes, Rounding};
-use crate::ir::{BinaryOp, Block, Cond, Exit, Function, Inst, Ty, UnaryOp, Value};
+use crate::ir::{BinaryOp, Block, Cond, Exit, Function, Inst, Lane, Ty, UnaryOp, Value, VectorOp};
 use environment::{Environment, Environments};
 
 /// How many rules may be nested. Some could otherwise follow a chain of any length to its start.
@@ -340,6 +342,7 @@ impl Simplifier<'_> {
             | Inst::Overflows(..)
             | Inst::Fma(..)
             | Inst::Pair(..)
+            | Inst::Vector(..)
             | Inst::ThreadLocal(_)) => self.build(inst, self.func.ty(value), Some(value)),
             _ => self.visit_memory(value),
         };
@@ -451,7 +454,7 @@ impl Simplifier<'_> {
     fn ordered(&self, inst: Inst, ty: Ty) -> Inst {
         let rank = |value: Value| match self.func[value] {
             // Constants are not ranked by age, which differs between text and the builder.
-            Inst::Bits(_) => (2, None),
+            Inst::Bits(_) | Inst::Lanes(..) => (2, None),
             inst if inst.is_constant() => (0, None),
             _ => (1, Some(value)),
         };
@@ -465,6 +468,14 @@ impl Simplifier<'_> {
                 Inst::Overflows(it, b, a)
             }
             Inst::Compare(cond, a, b) if rank(a) > rank(b) => Inst::Compare(cond.swapped(), b, a),
+            Inst::Vector(VectorOp::Compare(cond), lane, [a, b, c]) if rank(a) > rank(b) => {
+                Inst::Vector(VectorOp::Compare(cond.swapped()), lane, [b, a, c])
+            }
+            Inst::Vector(op, lane, [a, b, c])
+                if op.is_commutative() && !lane.is_float() && rank(a) > rank(b) =>
+            {
+                Inst::Vector(op, lane, [b, a, c])
+            }
             _ => inst,
         }
     }
@@ -498,6 +509,7 @@ impl Simplifier<'_> {
             Inst::Select(condition, then, otherwise) => {
                 self.rewrite_select(condition, then, otherwise)
             }
+            Inst::Vector(op, lane, operands) => self.rewrite_vector(op, lane, operands),
             _ => None,
         }
     }
@@ -522,6 +534,11 @@ impl Simplifier<'_> {
     fn compare_with(&mut self, cond: Cond, a: Value, bits: u64) -> Value {
         let b = self.func.bits(bits, self.func.ty(a));
         self.compare(cond, a, b)
+    }
+
+    fn vector(&mut self, op: VectorOp, lane: Lane, operands: &[Value]) -> Value {
+        let ty = op.scalar_result(lane).unwrap_or(Ty::V128);
+        self.make(Inst::vector(op, lane, operands), ty)
     }
 
     /// If `value` is an operation with a constant second operand, returns its operator, its first

@@ -125,9 +125,7 @@ pub(super) fn find(func: &Function, mentions: &[(Block, Value)]) -> Joins {
         {
             continue;
         }
-        // A vector cannot be demoted to a slot. It never leaves its loop, so it costs little.
-        let is_forced = func.vars[var].is_vector();
-        let knows_liveness = for_liveness > 0 || is_forced;
+        let knows_liveness = for_liveness > 0;
         if knows_liveness {
             for_liveness = for_liveness.saturating_sub(search.find_live(var, sites));
         }
@@ -145,8 +143,8 @@ pub(super) fn find(func: &Function, mentions: &[(Block, Value)]) -> Joins {
         let arguments: usize = search.found.iter().map(|&it| cfg.preds(it).len()).sum();
         let mentions = [sites.sets, sites.gets].map(|it| search.chains.iter(it).count());
         let excess = arguments.saturating_sub(FREE_ARGUMENTS * (mentions[0] + mentions[1]));
-        if excess <= for_arguments || is_forced {
-            for_arguments = for_arguments.saturating_sub(excess);
+        if excess <= for_arguments {
+            for_arguments -= excess;
             joins
                 .params
                 .extend(search.found.iter().map(|&it| (it, var)));

@@ -69,9 +69,10 @@ pub(super) fn construct_from(func: &mut Function, sites: &[(Block, Value)], user
 fn demote(func: &mut Function, sites: &[(Block, Value)], vars: &[Var]) {
     let mut addresses = IdVec::filled(func.vars.len(), None);
     for &var in vars {
+        let size = func.vars[var].bytes().max(8);
         let slot = func.slots.push(SlotInfo {
             is_demoted: true,
-            ..SlotInfo::new(8, 8)
+            ..SlotInfo::new(size, size.min(16))
         });
         addresses[var] = Some(func.slot_address(slot, 0));
     }
@@ -103,7 +104,7 @@ fn rename<'a>(
     // A variable that nothing has set reads as zero. Any value would do, but all its users must see
     // the same one.
     let read = |func: &mut Function, value: Option<Value>, var| {
-        value.unwrap_or_else(|| func.bits(0, func.vars[var]))
+        value.unwrap_or_else(|| func.zero(func.vars[var]))
     };
     for &block in &dominators.preorder {
         while let Some((_, var, earlier)) = undo.pop_if(|it| !dominators.dominates(it.0, block)) {

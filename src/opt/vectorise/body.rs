@@ -48,7 +48,9 @@ pub(super) fn screen(func: &Function, simple_loop: &SimpleLoop) -> Verdict<()> {
     }
     for (&block, &is_always) in simple_loop.blocks.iter().zip(&simple_loop.is_always) {
         let has_effects = |&value: &Value| func.effects(value) != Effects::NONE;
-        if !is_always && func.body(block).iter().any(has_effects) {
+        if func.defined_in(block).any(|it| involves_vector(func, it)) {
+            return Err(Refusal::Vectors);
+        } else if !is_always && func.body(block).iter().any(has_effects) {
             return Err(Refusal::Conditional);
         } else if !matches!(func[block].exit, Exit::Jump | Exit::Branch(_)) {
             return Err(Refusal::Irregular);
@@ -63,6 +65,15 @@ pub(super) fn screen(func: &Function, simple_loop: &SimpleLoop) -> Verdict<()> {
         Err(Refusal::Cost)
     } else {
         Ok(())
+    }
+}
+
+/// Whether the result or an operand of `value` is a vector.
+fn involves_vector(func: &Function, value: Value) -> bool {
+    match func[value] {
+        Inst::Vector(..) => true,
+        Inst::Store { access, .. } => access.width.is_vector(),
+        _ => func.ty(value).is_vector(),
     }
 }
 

@@ -197,7 +197,8 @@ fn install(lanes: Lanes, work: &[Value], totals: &[Value], copies: &mut Copies) 
         Some(goes_on) => func.set_exit(vector_loop, Exit::Branch(goes_on), &[back, leaving]),
         None => func.set_exit(vector_loop, Exit::Jump, &[leaving]),
     }
-    func.mark_remainder(simple_loop.header());
+    func.mark_vectorised(vector_loop);
+    func.mark_vectorised(simple_loop.header());
 
     let left = prelude.apply(BinaryOp::And, trip_count, stride - 1, Ty::Long);
     let mut ends = Ends {
