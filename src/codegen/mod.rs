@@ -30,11 +30,12 @@ use std::fmt::Debug;
 use crate::base::{IdVec, Level};
 use crate::image::{Binding, Code, DebugInfo, Format, Names, Symbol, Symbols};
 use crate::ir::analysis::{Callees, Frequencies};
-use crate::ir::{Function, Table, Value, Width, Writer};
+use crate::ir::{Function, Lane, Table, Ty, Value, VectorOp, Width, Writer};
 use crate::machine::abi::{self, Bound, Plans};
 use crate::machine::{Class, Features, PReg, Platform, RegSet, Registers};
 use baseline::{Baseline, Shortfall, Trace, Walk};
 use emitter::buffer;
+use lower::vector::Vector;
 use regalloc::Allocator;
 
 /// A machine instruction: the target's own, or one that every machine has.
@@ -83,8 +84,18 @@ pub(crate) trait Target: Copy + Debug + 'static {
     /// Returns whether the machine has no instruction for a value, so that it must be spelt out.
     fn lacks(func: &Function, value: Value, features: Features) -> bool;
 
-    /// Writes simpler IR for a value that the machine lacks, and returns the value that replaces
-    /// it.
+    /// Returns whether selection takes a vector operation as it is. Expansions choose by this.
+    fn has_vector(_: VectorOp, _: Lane, _: Ty, _: Features) -> bool {
+        false
+    }
+
+    /// Writes a shuffle that the machine lacks in terms of other vector operations, if it can.
+    fn split_shuffle<'a, 'f>(_: [Vector<'a, 'f>; 2], _indices: [u8; 16]) -> Option<Vector<'a, 'f>> {
+        None
+    }
+
+    /// Writes simpler IR for a scalar operation that the machine lacks, and returns the value that
+    /// replaces it.
     fn spell_out(out: &mut Writer, value: Value) -> Value {
         lower::portably(out, value)
     }

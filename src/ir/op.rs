@@ -188,11 +188,6 @@ impl Cond {
         self as u8 >= Cond::FloatEq as u8
     }
 
-    /// Whether the relation only asks if either operand is a NaN.
-    pub const fn tests_nan(self) -> bool {
-        matches!(self, Cond::Ordered | Cond::Unordered)
-    }
-
     #[inline]
     pub fn is_signed(self) -> bool {
         matches!(self, Cond::Slt | Cond::Sle | Cond::Sgt | Cond::Sge)

@@ -226,6 +226,19 @@ pub(crate) enum VectorOp {
     AndNot,
     /// Computes `a < b ? a : b` on floats.
     Lesser,
+    /// Computes `a > b ? a : b` on floats.
+    Greater,
+    /// Gives the upper halves of the signed products of halves.
+    MulHigh,
+    UMulHigh,
+    /// Works as `MulQ15` does, but wraps.
+    WrappingQ15,
+    /// Works as `Dot` does on the unsigned bytes of `a` and the signed bytes of `b`, and clamps the
+    /// sums.
+    ByteDot,
+    /// Works as `Swizzle` does, but gives zero only for an index over 127, and takes any other
+    /// modulo 16.
+    Lookup,
     /// Shifts every lane by the first long of `b`. A count of a lane's width or more shifts all its
     /// bits out.
     ShiftAll(Shift),
@@ -272,20 +285,20 @@ impl VectorOp {
     pub const fn allows(self, lane: Lane) -> bool {
         use {Lane::*, VectorOp::*};
         match self {
-            And | Or | Xor | AndNot | BitSelect | Shuffle | Swizzle | Down(_) => {
+            And | Or | Xor | AndNot | BitSelect | Shuffle | Swizzle | Lookup | Down(_) => {
                 matches!(lane, Lane::BITS)
             }
             Add | Sub | Mul | Neg | Abs | Min | Max | Splat => true,
             Extract(index) | Insert(index) => index < lane.count(),
-            Compare(cond) => cond.is_float() == lane.is_float() && !cond.tests_nan(),
+            Compare(cond) => cond.is_float() == lane.is_float(),
             Div | Sqrt | Floor | Ceil | RoundToZero | RoundToEven | Fma => lane.is_float(),
-            ToInt | ToUInt | Lesser => lane.is_float(),
+            ToInt | ToUInt | Lesser | Greater => lane.is_float(),
             UMin | UMax | Shift(_) | ShiftAll(_) | ShiftEach(_) | Signs => !lane.is_float(),
             Interleave(_) | Reverse => !lane.is_float(),
-            CountOnes | Distances => matches!(lane, Byte),
+            CountOnes | Distances | ByteDot => matches!(lane, Byte),
             AddSat | SubSat | UAddSat | USubSat | UAverage => matches!(lane, Byte | Half),
             AddPairs | UAddPairs => matches!(lane, Byte | Half),
-            MulQ15 | Dot => matches!(lane, Half),
+            MulQ15 | WrappingQ15 | MulHigh | UMulHigh | Dot => matches!(lane, Half),
             Widen(_) => matches!(lane, Byte | Half | Word | Single),
             UWiden(_) => matches!(lane, Byte | Half | Word),
             Narrow => matches!(lane, Half | Word | Long | Double),
@@ -323,7 +336,7 @@ impl VectorOp {
         match self {
             And | Or | Xor | Add | Mul | Min | Max | UMin | UMax => true,
             AddSat | UAddSat | UAverage | MulQ15 | Dot => true,
-            WordProduct | UWordProduct | Distances => true,
+            MulHigh | UMulHigh | WrappingQ15 | WordProduct | UWordProduct | Distances => true,
             Compare(cond) => cond.swapped() == cond,
             _ => false,
         }

@@ -8,7 +8,7 @@ mod reg;
 pub(crate) use features::Features;
 pub(crate) use reg::{Class, PReg, RegSet, Registers, Size};
 
-use crate::ir::{Lane, Ty, VectorOp};
+use crate::ir::{Function, Inst, Lane, Ty, VectorOp};
 
 /// What the optimiser asks about a machine.
 #[derive(Clone, Copy)]
@@ -24,8 +24,12 @@ pub(crate) struct Costs {
     /// The largest factor by which an addressing mode can scale any index, or zero if addresses
     /// take no index.
     pub largest_scale: i64,
-    /// Says whether an operation on vectors of this lane and type takes at most a few instructions.
+    /// Says whether the machine has an instruction for an operation on vectors of this lane and
+    /// type.
     pub has_vector: fn(VectorOp, Lane, Ty, Features) -> bool,
+    /// Returns how many such operations it takes to compute an instruction, whose operands are the
+    /// function's. `None` means that it would be computed lane by lane.
+    pub vector_steps: fn(&Function, Inst, Ty, Features) -> Option<usize>,
 }
 
 /// Everything that `-t` and `--cpu` choose, except for the instruction selector and emitter.

@@ -20,6 +20,8 @@ pub(super) fn lacks(func: &Function, value: Value, features: Features) -> bool {
         Inst::Binary(Max | UMin | UMax, ..) => true,
         Inst::Binary(MulHigh | UMulHigh, ..) => func.ty(value) == Ty::Word,
         Inst::Fma(..) => !features.contains(Features::V3),
+        Inst::Select(..) => func.ty(value).is_vector(),
+        Inst::Vector(..) => super::vector::lacks(func, value, features),
         _ => false,
     }
 }

@@ -40,6 +40,20 @@ pub(crate) enum Src {
     Literal(u64),
 }
 
+/// The source of a vector instruction that may be in memory.
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum VectorSrc {
+    Plain(Src),
+    /// A constant vector in memory.
+    Literal([u8; 16]),
+}
+
+impl From<Src> for VectorSrc {
+    fn from(src: Src) -> VectorSrc {
+        VectorSrc::Plain(src)
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum AluOp {
     Add,
@@ -97,13 +111,20 @@ pub(crate) enum Predicate {
     Ordered = 7,
 }
 
-/// A rounding direction. Its value is the immediate of `roundsd`.
+/// A rounding direction, numbered as the machine does.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Rounding {
     ToEven,
     Down,
     Up,
     ToZero,
+}
+
+impl Rounding {
+    /// Returns the immediate of `roundsd`, whose bit 3 suppresses the inexact exception.
+    pub fn immediate(self) -> u8 {
+        self as u8 | 8
+    }
 }
 
 /// Which bits an instruction counts.
@@ -211,12 +232,15 @@ impl Cc {
     }
 }
 
-/// The instruction that sets the flags for a [`Test`]: `cmp`, `test`, or `ucomiss` or `ucomisd`.
+/// The instruction that sets the flags for a [`Test`]: `cmp`, `test`, `ucomiss`, `ucomisd` or
+/// `ptest`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Comparison {
     Subtract(Width),
     And(Width),
     Float(Ty),
+    /// Tests whether two vectors have no ones in common.
+    Vectors,
     /// No instruction is needed: the flags are those of the [`X64::KeepFlags`] just before.
     KeptFlags,
 }
@@ -366,19 +390,40 @@ pub(crate) enum X64 {
         value: Opd,
         spare: Option<Opd>,
     },
-    /// A vector instruction. Without AVX, `a` is copied to the destination first.
+    /// A vector instruction. Without AVX, `a` is copied to the destination first, unless `b` is
+    /// there, which selection allows only if the two may be exchanged.
     Packed {
         form: &'static Packed,
         size: Size,
         dst: Opd,
         a: Option<Opd>,
-        b: Option<Src>,
+        b: Option<VectorSrc>,
         imm: Option<u8>,
     },
+    /// Stores a vector, or one of its lanes.
     PackedStore {
+        form: &'static Packed,
         size: Size,
         address: Address,
         src: Opd,
+        imm: Option<u8>,
+    },
+    /// Computes `a * b + c` in each lane, rounded once.
+    PackedFma {
+        form: &'static Packed,
+        size: Size,
+        dst: Opd,
+        a: Opd,
+        b: VectorSrc,
+        c: Opd,
+    },
+    /// Chooses each byte by the top bit of the same byte of `mask`.
+    Blend {
+        size: Size,
+        dst: Opd,
+        mask: Opd,
+        then: Opd,
+        otherwise: Opd,
     },
     /// Clears the upper halves of AVX's registers, which would slow SSE code down.
     EndVectors,

@@ -1,9 +1,10 @@
 //! The x86-64 target.
 //!
 //! `expand` rewrites the IR that has no instruction, and `isel` turns the rest into the machine
-//! instructions of `inst`. After register allocation, `emit` expands those into real instructions,
-//! each a form from `form` or `packed` with operands from `arg`. `encode` then gives their bytes,
-//! or `print` their text. `sysv` and `win64` are the calling conventions.
+//! instructions of `inst`. Both ask `vector` and `shuffle` about vectors. After register
+//! allocation, `emit` expands those into real instructions, each a form from `form` or `packed`
+//! with operands from `arg`. `encode` then gives their bytes, or `print` their text. `sysv` and
+//! `win64` are the calling conventions.
 
 mod arg;
 mod emit;
@@ -17,12 +18,15 @@ pub(crate) mod link;
 mod packed;
 mod print;
 mod regs;
+mod shuffle;
 pub(super) mod sysv;
+mod vector;
 pub(super) mod win64;
 
+use crate::codegen::lower::{self, vector::Vector};
 use crate::codegen::{Selector, Target};
 use crate::image::{Cfi, DwarfReg, Machine, Processor};
-use crate::ir::{Function, Inst, UnaryOp, Value, Width, Writer};
+use crate::ir::{Function, Inst, Lane, Ty, UnaryOp, Value, VectorOp, Width, Writer};
 use crate::machine::{Costs, Features, PReg};
 
 #[derive(Clone, Copy, Debug)]
@@ -48,7 +52,8 @@ pub(super) const COSTS: Costs = Costs {
     branch: 6,
     registers: 8,
     largest_scale: 8,
-    has_vector: isel::has_vector,
+    has_vector: vector::has,
+    vector_steps: lower::vector::steps::<Amd64>,
 };
 
 impl Target for Amd64 {
@@ -68,6 +73,17 @@ impl Target for Amd64 {
     #[inline]
     fn lacks(func: &Function, value: Value, features: Features) -> bool {
         expand::lacks(func, value, features)
+    }
+
+    fn has_vector(op: VectorOp, lane: Lane, ty: Ty, features: Features) -> bool {
+        vector::has(op, lane, ty, features)
+    }
+
+    fn split_shuffle<'a, 'f>(
+        operands: [Vector<'a, 'f>; 2],
+        indices: [u8; 16],
+    ) -> Option<Vector<'a, 'f>> {
+        shuffle::split(operands, indices)
     }
 
     fn spell_out(out: &mut Writer, value: Value) -> Value {

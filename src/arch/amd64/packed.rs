@@ -3,6 +3,7 @@
 
 use iced_x86::Code::{self, *};
 
+use crate::ir::Width;
 use crate::machine::Features;
 
 /// Which operand stays a 128-bit register in the 256-bit form of an instruction.
@@ -23,6 +24,10 @@ pub(crate) struct Packed {
     /// The CPU level that the SSE form needs.
     pub since: Features,
     pub halved: Halved,
+    /// The width of any integer register that it names.
+    pub scalar: Width,
+    /// Whether its last source may be a whole vector in memory, with the same effect.
+    pub reads_memory: bool,
 }
 
 const fn packed(name: &'static str, codes: [Code; 3]) -> Packed {
@@ -31,10 +36,32 @@ const fn packed(name: &'static str, codes: [Code; 3]) -> Packed {
         codes,
         since: Features::empty(),
         halved: Halved::Neither,
+        scalar: Width::Word,
+        reads_memory: true,
     }
 }
 
 impl Packed {
+    /// Returns whether the instruction has a form on 128 bits at this CPU level.
+    pub(super) fn exists(&self, features: Features) -> bool {
+        let has_avx = features.contains(Features::V3);
+        self.codes[usize::from(has_avx)] != INVALID && features.contains(self.since)
+    }
+
+    const fn on_long(self) -> Packed {
+        Packed {
+            scalar: Width::Long,
+            ..self
+        }
+    }
+
+    const fn no_memory(self) -> Packed {
+        Packed {
+            reads_memory: false,
+            ..self
+        }
+    }
+
     const fn since_v2(self) -> Packed {
         Packed {
             since: Features::V2,
@@ -153,29 +180,89 @@ mod table {
     pub const PSRLVD: Packed = packed("psrlvd", [INVALID, VEX_Vpsrlvd_xmm_xmm_xmmm128, VEX_Vpsrlvd_ymm_ymm_ymmm256]);
     pub const PSRLVQ: Packed = packed("psrlvq", [INVALID, VEX_Vpsrlvq_xmm_xmm_xmmm128, VEX_Vpsrlvq_ymm_ymm_ymmm256]);
     pub const PSRAVD: Packed = packed("psravd", [INVALID, VEX_Vpsravd_xmm_xmm_xmmm128, VEX_Vpsravd_ymm_ymm_ymmm256]);
-    pub const PMOVZXBW: Packed = packed("pmovzxbw", [INVALID, VEX_Vpmovzxbw_xmm_xmmm64, VEX_Vpmovzxbw_ymm_xmmm128]).half_source();
-    pub const PMOVZXWD: Packed = packed("pmovzxwd", [INVALID, VEX_Vpmovzxwd_xmm_xmmm64, VEX_Vpmovzxwd_ymm_xmmm128]).half_source();
-    pub const PMOVZXDQ: Packed = packed("pmovzxdq", [INVALID, VEX_Vpmovzxdq_xmm_xmmm64, VEX_Vpmovzxdq_ymm_xmmm128]).half_source();
-    pub const PMOVSXBW: Packed = packed("pmovsxbw", [INVALID, VEX_Vpmovsxbw_xmm_xmmm64, VEX_Vpmovsxbw_ymm_xmmm128]).half_source();
-    pub const PMOVSXWD: Packed = packed("pmovsxwd", [INVALID, VEX_Vpmovsxwd_xmm_xmmm64, VEX_Vpmovsxwd_ymm_xmmm128]).half_source();
-    pub const PMOVSXDQ: Packed = packed("pmovsxdq", [INVALID, VEX_Vpmovsxdq_xmm_xmmm64, VEX_Vpmovsxdq_ymm_xmmm128]).half_source();
+    pub const PMOVZXBW: Packed = packed("pmovzxbw", [Pmovzxbw_xmm_xmmm64, VEX_Vpmovzxbw_xmm_xmmm64, VEX_Vpmovzxbw_ymm_xmmm128]).half_source().since_v2();
+    pub const PMOVZXWD: Packed = packed("pmovzxwd", [Pmovzxwd_xmm_xmmm64, VEX_Vpmovzxwd_xmm_xmmm64, VEX_Vpmovzxwd_ymm_xmmm128]).half_source().since_v2();
+    pub const PMOVZXDQ: Packed = packed("pmovzxdq", [Pmovzxdq_xmm_xmmm64, VEX_Vpmovzxdq_xmm_xmmm64, VEX_Vpmovzxdq_ymm_xmmm128]).half_source().since_v2();
+    pub const PMOVSXBW: Packed = packed("pmovsxbw", [Pmovsxbw_xmm_xmmm64, VEX_Vpmovsxbw_xmm_xmmm64, VEX_Vpmovsxbw_ymm_xmmm128]).half_source().since_v2();
+    pub const PMOVSXWD: Packed = packed("pmovsxwd", [Pmovsxwd_xmm_xmmm64, VEX_Vpmovsxwd_xmm_xmmm64, VEX_Vpmovsxwd_ymm_xmmm128]).half_source().since_v2();
+    pub const PMOVSXDQ: Packed = packed("pmovsxdq", [Pmovsxdq_xmm_xmmm64, VEX_Vpmovsxdq_xmm_xmmm64, VEX_Vpmovsxdq_ymm_xmmm128]).half_source().since_v2();
     pub const CVTPS2PD: Packed = packed("cvtps2pd", [Cvtps2pd_xmm_xmmm64, VEX_Vcvtps2pd_xmm_xmmm64, VEX_Vcvtps2pd_ymm_xmmm128]).half_source();
     pub const CVTDQ2PD: Packed = packed("cvtdq2pd", [Cvtdq2pd_xmm_xmmm64, VEX_Vcvtdq2pd_xmm_xmmm64, VEX_Vcvtdq2pd_ymm_xmmm128]).half_source();
-    pub const CVTPD2PS: Packed = packed("cvtpd2ps", [Cvtpd2ps_xmm_xmmm128, VEX_Vcvtpd2ps_xmm_xmmm128, VEX_Vcvtpd2ps_xmm_ymmm256]).half_destination();
-    pub const CVTTPD2DQ: Packed = packed("cvttpd2dq", [Cvttpd2dq_xmm_xmmm128, VEX_Vcvttpd2dq_xmm_xmmm128, VEX_Vcvttpd2dq_xmm_ymmm256]).half_destination();
+    pub const CVTPD2PS: Packed = packed("cvtpd2ps", [Cvtpd2ps_xmm_xmmm128, VEX_Vcvtpd2ps_xmm_xmmm128, VEX_Vcvtpd2ps_xmm_ymmm256]).half_destination().no_memory();
+    pub const CVTTPD2DQ: Packed = packed("cvttpd2dq", [Cvttpd2dq_xmm_xmmm128, VEX_Vcvttpd2dq_xmm_xmmm128, VEX_Vcvttpd2dq_xmm_ymmm256]).half_destination().no_memory();
     pub const PBROADCASTD: Packed = packed("pbroadcastd", [INVALID, VEX_Vpbroadcastd_xmm_xmmm32, VEX_Vpbroadcastd_ymm_xmmm32]).half_source();
     pub const PBROADCASTQ: Packed = packed("pbroadcastq", [INVALID, VEX_Vpbroadcastq_xmm_xmmm64, VEX_Vpbroadcastq_ymm_xmmm64]).half_source();
-    pub const EXTRACT: Packed = packed("extracti128", [INVALID, INVALID, VEX_Vextracti128_xmmm128_ymm_imm8]).half_destination();
+    pub const EXTRACT: Packed = packed("extracti128", [INVALID, INVALID, VEX_Vextracti128_xmmm128_ymm_imm8]).half_destination().no_memory();
     pub const INSERT: Packed = packed("inserti128", [INVALID, INVALID, VEX_Vinserti128_ymm_ymm_xmmm128_imm8]).half_source();
     pub const PERMQ: Packed = packed("permq", [INVALID, INVALID, VEX_Vpermq_ymm_ymmm256_imm8]);
+    pub const PADDSB: Packed = packed("paddsb", [Paddsb_xmm_xmmm128, VEX_Vpaddsb_xmm_xmm_xmmm128, VEX_Vpaddsb_ymm_ymm_ymmm256]);
+    pub const PADDSW: Packed = packed("paddsw", [Paddsw_xmm_xmmm128, VEX_Vpaddsw_xmm_xmm_xmmm128, VEX_Vpaddsw_ymm_ymm_ymmm256]);
+    pub const PADDUSB: Packed = packed("paddusb", [Paddusb_xmm_xmmm128, VEX_Vpaddusb_xmm_xmm_xmmm128, VEX_Vpaddusb_ymm_ymm_ymmm256]);
+    pub const PADDUSW: Packed = packed("paddusw", [Paddusw_xmm_xmmm128, VEX_Vpaddusw_xmm_xmm_xmmm128, VEX_Vpaddusw_ymm_ymm_ymmm256]);
+    pub const PSUBSB: Packed = packed("psubsb", [Psubsb_xmm_xmmm128, VEX_Vpsubsb_xmm_xmm_xmmm128, VEX_Vpsubsb_ymm_ymm_ymmm256]);
+    pub const PSUBSW: Packed = packed("psubsw", [Psubsw_xmm_xmmm128, VEX_Vpsubsw_xmm_xmm_xmmm128, VEX_Vpsubsw_ymm_ymm_ymmm256]);
+    pub const PSUBUSB: Packed = packed("psubusb", [Psubusb_xmm_xmmm128, VEX_Vpsubusb_xmm_xmm_xmmm128, VEX_Vpsubusb_ymm_ymm_ymmm256]);
+    pub const PSUBUSW: Packed = packed("psubusw", [Psubusw_xmm_xmmm128, VEX_Vpsubusw_xmm_xmm_xmmm128, VEX_Vpsubusw_ymm_ymm_ymmm256]);
+    pub const PAVGB: Packed = packed("pavgb", [Pavgb_xmm_xmmm128, VEX_Vpavgb_xmm_xmm_xmmm128, VEX_Vpavgb_ymm_ymm_ymmm256]);
+    pub const PAVGW: Packed = packed("pavgw", [Pavgw_xmm_xmmm128, VEX_Vpavgw_xmm_xmm_xmmm128, VEX_Vpavgw_ymm_ymm_ymmm256]);
+    pub const PMULHW: Packed = packed("pmulhw", [Pmulhw_xmm_xmmm128, VEX_Vpmulhw_xmm_xmm_xmmm128, VEX_Vpmulhw_ymm_ymm_ymmm256]);
+    pub const PMULHUW: Packed = packed("pmulhuw", [Pmulhuw_xmm_xmmm128, VEX_Vpmulhuw_xmm_xmm_xmmm128, VEX_Vpmulhuw_ymm_ymm_ymmm256]);
+    pub const MAXPS: Packed = packed("maxps", [Maxps_xmm_xmmm128, VEX_Vmaxps_xmm_xmm_xmmm128, VEX_Vmaxps_ymm_ymm_ymmm256]);
+    pub const MAXPD: Packed = packed("maxpd", [Maxpd_xmm_xmmm128, VEX_Vmaxpd_xmm_xmm_xmmm128, VEX_Vmaxpd_ymm_ymm_ymmm256]);
+    pub const PACKSSWB: Packed = packed("packsswb", [Packsswb_xmm_xmmm128, VEX_Vpacksswb_xmm_xmm_xmmm128, VEX_Vpacksswb_ymm_ymm_ymmm256]);
+    pub const PUNPCKHQDQ: Packed = packed("punpckhqdq", [Punpckhqdq_xmm_xmmm128, VEX_Vpunpckhqdq_xmm_xmm_xmmm128, VEX_Vpunpckhqdq_ymm_ymm_ymmm256]);
+    pub const PMULHRSW: Packed = packed("pmulhrsw", [Pmulhrsw_xmm_xmmm128, VEX_Vpmulhrsw_xmm_xmm_xmmm128, VEX_Vpmulhrsw_ymm_ymm_ymmm256]).since_v2();
+    pub const PMADDUBSW: Packed = packed("pmaddubsw", [Pmaddubsw_xmm_xmmm128, VEX_Vpmaddubsw_xmm_xmm_xmmm128, VEX_Vpmaddubsw_ymm_ymm_ymmm256]).since_v2();
+    pub const PACKUSDW: Packed = packed("packusdw", [Packusdw_xmm_xmmm128, VEX_Vpackusdw_xmm_xmm_xmmm128, VEX_Vpackusdw_ymm_ymm_ymmm256]).since_v2();
+    pub const PSHUFB: Packed = packed("pshufb", [Pshufb_xmm_xmmm128, VEX_Vpshufb_xmm_xmm_xmmm128, INVALID]).since_v2();
+    pub const PALIGNR: Packed = packed("palignr", [Palignr_xmm_xmmm128_imm8, VEX_Vpalignr_xmm_xmm_xmmm128_imm8, INVALID]).since_v2();
+    pub const PBLENDW: Packed = packed("pblendw", [Pblendw_xmm_xmmm128_imm8, VEX_Vpblendw_xmm_xmm_xmmm128_imm8, INVALID]).since_v2();
+    pub const BLENDPS: Packed = packed("blendps", [Blendps_xmm_xmmm128_imm8, VEX_Vblendps_xmm_xmm_xmmm128_imm8, INVALID]).since_v2();
+    pub const ROUNDPS: Packed = packed("roundps", [Roundps_xmm_xmmm128_imm8, VEX_Vroundps_xmm_xmmm128_imm8, VEX_Vroundps_ymm_ymmm256_imm8]).since_v2();
+    pub const ROUNDPD: Packed = packed("roundpd", [Roundpd_xmm_xmmm128_imm8, VEX_Vroundpd_xmm_xmmm128_imm8, VEX_Vroundpd_ymm_ymmm256_imm8]).since_v2();
+    pub const FMADDPS: Packed = packed("fmadd231ps", [INVALID, VEX_Vfmadd231ps_xmm_xmm_xmmm128, VEX_Vfmadd231ps_ymm_ymm_ymmm256]);
+    pub const FMADDPD: Packed = packed("fmadd231pd", [INVALID, VEX_Vfmadd231pd_xmm_xmm_xmmm128, VEX_Vfmadd231pd_ymm_ymm_ymmm256]);
+    pub const PBLENDVB: Packed = packed("pblendvb", [INVALID, VEX_Vpblendvb_xmm_xmm_xmmm128_xmm, VEX_Vpblendvb_ymm_ymm_ymmm256_ymm]);
+    pub const PTEST: Packed = packed("ptest", [Ptest_xmm_xmmm128, VEX_Vptest_xmm_xmmm128, INVALID]).since_v2();
+    pub const PSLLDQ: Packed = packed("pslldq", [Pslldq_xmm_imm8, VEX_Vpslldq_xmm_xmm_imm8, INVALID]);
+    pub const PBROADCASTB: Packed = packed("pbroadcastb", [INVALID, VEX_Vpbroadcastb_xmm_xmmm8, VEX_Vpbroadcastb_ymm_xmmm8]).half_source();
+    pub const PBROADCASTW: Packed = packed("pbroadcastw", [INVALID, VEX_Vpbroadcastw_xmm_xmmm16, VEX_Vpbroadcastw_ymm_xmmm16]).half_source();
+    pub const MOVDDUP: Packed = packed("movddup", [Movddup_xmm_xmmm64, VEX_Vmovddup_xmm_xmmm64, INVALID]).since_v2();
+    pub const MOVSS: Packed = packed("movss", [Movss_xmm_xmmm32, INVALID, INVALID]).no_memory();
+    pub const MOVSD: Packed = packed("movsd", [Movsd_xmm_xmmm64, VEX_Vmovsd_xmm_xmm_xmm, INVALID]).no_memory();
+    pub const MOVLHPS: Packed = packed("movlhps", [Movlhps_xmm_xmm, VEX_Vmovlhps_xmm_xmm_xmm, INVALID]).no_memory();
+    pub const INSERTPS: Packed = packed("insertps", [Insertps_xmm_xmmm32_imm8, VEX_Vinsertps_xmm_xmm_xmmm32_imm8, INVALID]).since_v2().no_memory();
+    pub const PINSRB: Packed = packed("pinsrb", [Pinsrb_xmm_r32m8_imm8, VEX_Vpinsrb_xmm_xmm_r32m8_imm8, INVALID]).since_v2();
+    pub const PINSRW: Packed = packed("pinsrw", [Pinsrw_xmm_r32m16_imm8, VEX_Vpinsrw_xmm_xmm_r32m16_imm8, INVALID]);
+    pub const PINSRD: Packed = packed("pinsrd", [Pinsrd_xmm_rm32_imm8, VEX_Vpinsrd_xmm_xmm_rm32_imm8, INVALID]).since_v2();
+    pub const PINSRQ: Packed = packed("pinsrq", [Pinsrq_xmm_rm64_imm8, VEX_Vpinsrq_xmm_xmm_rm64_imm8, INVALID]).since_v2().on_long();
+    pub const PEXTRB: Packed = packed("pextrb", [Pextrb_r32m8_xmm_imm8, VEX_Vpextrb_r32m8_xmm_imm8, INVALID]).since_v2();
+    pub const PEXTRW: Packed = packed("pextrw", [Pextrw_r32_xmm_imm8, VEX_Vpextrw_r32_xmm_imm8, INVALID]);
+    pub const PEXTRD: Packed = packed("pextrd", [Pextrd_rm32_xmm_imm8, VEX_Vpextrd_rm32_xmm_imm8, INVALID]).since_v2();
+    pub const PEXTRQ: Packed = packed("pextrq", [Pextrq_rm64_xmm_imm8, VEX_Vpextrq_rm64_xmm_imm8, INVALID]).since_v2().on_long();
+    pub const PMOVMSKB: Packed = packed("pmovmskb", [Pmovmskb_r32_xmm, VEX_Vpmovmskb_r32_xmm, INVALID]).no_memory();
+    pub const MOVMSKPS: Packed = packed("movmskps", [Movmskps_r32_xmm, VEX_Vmovmskps_r32_xmm, INVALID]).no_memory();
+    pub const MOVMSKPD: Packed = packed("movmskpd", [Movmskpd_r32_xmm, VEX_Vmovmskpd_r32_xmm, INVALID]).no_memory();
+    pub const LOAD_LONG: Packed = packed("movq", [Movq_xmm_xmmm64, VEX_Vmovq_xmm_xmmm64, INVALID]);
+    pub const LOAD_LOW: Packed = packed("movlps", [Movlps_xmm_m64, VEX_Vmovlps_xmm_xmm_m64, INVALID]);
+    pub const LOAD_HIGH: Packed = packed("movhps", [Movhps_xmm_m64, VEX_Vmovhps_xmm_xmm_m64, INVALID]);
+    pub const STORE_HALF: Packed = packed("pextrw", [Pextrw_r32m16_xmm_imm8, VEX_Vpextrw_r32m16_xmm_imm8, INVALID]).since_v2();
+    pub const STORE_LOW: Packed = packed("movlps", [Movlps_m64_xmm, VEX_Vmovlps_m64_xmm, INVALID]);
+    pub const STORE_HIGH: Packed = packed("movhps", [Movhps_m64_xmm, VEX_Vmovhps_m64_xmm, INVALID]);
     pub const COPY: Packed = packed("movaps", [Movaps_xmm_xmmm128, VEX_Vmovaps_xmm_xmmm128, VEX_Vmovaps_ymm_ymmm256]);
     pub const LOAD: Packed = packed("movups", [Movups_xmm_xmmm128, VEX_Vmovups_xmm_xmmm128, VEX_Vmovups_ymm_ymmm256]);
     pub const LOAD_TWICE: Packed = packed("broadcasti128", [INVALID, INVALID, VEX_Vbroadcasti128_ymm_m128]);
     pub const STORE: Packed = packed("movups", [Movups_xmmm128_xmm, VEX_Vmovups_xmmm128_xmm, VEX_Vmovups_ymmm256_ymm]);
     pub const FROM_WORD: Packed = packed("movd", [Movd_xmm_rm32, VEX_Vmovd_xmm_rm32, INVALID]);
-    pub const FROM_LONG: Packed = packed("movq", [Movq_xmm_rm64, VEX_Vmovq_xmm_rm64, INVALID]);
+    pub const FROM_LONG: Packed = packed("movq", [Movq_xmm_rm64, VEX_Vmovq_xmm_rm64, INVALID]).on_long();
     pub const TO_WORD: Packed = packed("movd", [Movd_rm32_xmm, VEX_Vmovd_rm32_xmm, INVALID]);
-    pub const TO_LONG: Packed = packed("movq", [Movq_rm64_xmm, VEX_Vmovq_rm64_xmm, INVALID]);
+    pub const TO_LONG: Packed = packed("movq", [Movq_rm64_xmm, VEX_Vmovq_rm64_xmm, INVALID]).on_long();
+
+    /// Indexed by the side, and then by the integer lane.
+    pub const INTERLEAVES: [[&Packed; 4]; 2] = [
+        [&PUNPCKLBW, &PUNPCKLWD, &PUNPCKLDQ, &PUNPCKLQDQ],
+        [&PUNPCKHBW, &PUNPCKHWD, &PUNPCKHDQ, &PUNPCKHQDQ],
+    ];
 }
 
 pub(super) use table::*;

@@ -19,9 +19,9 @@ mod repeated;
 mod vector;
 
 use super::risc;
-use crate::codegen::{Selector, Target};
+use crate::codegen::{Selector, Target, lower};
 use crate::image::{Cfi, DwarfReg, Machine, Processor};
-use crate::ir::{BinaryOp, Function, Inst, Ty, UnaryOp, Value, Width, Writer};
+use crate::ir::{BinaryOp, Function, Inst, Lane, Ty, UnaryOp, Value, VectorOp, Width, Writer};
 use crate::machine::{Costs, Features, PReg, RegSet, Registers};
 
 #[derive(Clone, Copy, Debug)]
@@ -50,6 +50,7 @@ pub(super) const COSTS: Costs = Costs {
     registers: 16,
     largest_scale: 1,
     has_vector: vector::has,
+    vector_steps: lower::vector::steps::<Arm64>,
 };
 
 /// Beside the scratch registers, `x16` is the emitter's temporary, `x18` belongs to the platform,
@@ -91,6 +92,10 @@ impl Target for Arm64 {
             Inst::Overflows(it, ..) => it.op == Mul || !it.is_signed,
             _ => false,
         }
+    }
+
+    fn has_vector(op: VectorOp, lane: Lane, ty: Ty, features: Features) -> bool {
+        vector::has(op, lane, ty, features)
     }
 
     fn may_expand(func: &Function, value: Value) -> bool {

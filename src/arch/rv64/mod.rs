@@ -49,7 +49,8 @@ pub(super) const COSTS: Costs = Costs {
     branch: 0,
     registers: 16,
     largest_scale: 0,
-    has_vector: |_, _, _, _| false,
+    has_vector: Rv64::has_vector,
+    vector_steps: |_, _, _, _| None,
 };
 
 const REGISTERS: Registers = Registers {

@@ -168,6 +168,12 @@ impl<'a, T: Target> Selector<'a, T> {
         matches!(self.driver, Driver::Backward(_))
     }
 
+    /// Returns whether the block is in a loop, in which the allocator may keep constants in
+    /// registers. The forward driver never does.
+    pub fn is_in_loop(&self) -> bool {
+        matches!(&self.driver, Driver::Backward(it) if it.loops.innermost(self.block).is_some())
+    }
+
     /// Returns whether any instruction needs `value` in a register.
     pub fn is_wanted(&self, value: Value) -> bool {
         match &self.driver {

@@ -7,7 +7,7 @@ mod float;
 mod fma;
 mod integer;
 mod term;
-mod vector;
+pub(crate) mod vector;
 
 use std::cell::RefCell;
 
@@ -54,7 +54,11 @@ fn stack_size(out: &mut Writer, size: Value) -> Value {
 
 /// Writes the target's expansion of `value`, and lowers each step of that in turn.
 fn replace<T: Target>(out: &mut Writer, value: Value, features: Features) {
-    let (result, mut steps) = out.aside(|out| T::spell_out(out, value));
+    let (result, mut steps) = out.aside(|out| match out.func[value] {
+        Inst::Vector(..) => vector::spell_out::<T>(out, value, features),
+        _ if out.func.ty(value).is_vector() => vector::spell_out::<T>(out, value, features),
+        _ => T::spell_out(out, value),
+    });
     // The value itself takes the last step, so that its users can still fold it in.
     match steps.last_mut().filter(|last| **last == result) {
         Some(last) => {
@@ -73,9 +77,6 @@ fn replace<T: Target>(out: &mut Writer, value: Value, features: Features) {
 /// Writes an expansion of `value` that suits any machine, and returns its result.
 pub(crate) fn portably(out: &mut Writer, value: Value) -> Value {
     let inst = out.func[value];
-    if let Inst::Vector(..) = inst {
-        return vector::spell_out(out, value);
-    }
     let ty = out.func.ty(value);
     let out = &RefCell::new(out);
     let term = |value| Term::new(out, value);

@@ -1,7 +1,7 @@
 //! A notation for expansions, in which Rust's operators write IR: `(x >> 1) & mask` appends a shift
 //! and an `and`. `>>` is the logical shift.
 
-use std::cell::RefCell;
+use std::cell::{RefCell, RefMut};
 use std::ops;
 
 use crate::ir::{BinaryOp, Cond, Inst, Ty, UnaryOp, Value, Writer};
@@ -45,7 +45,21 @@ impl<'a, 'f> Term<'a, 'f> {
         self.ty().width().bits().into()
     }
 
-    fn push(self, inst: Inst, ty: Ty) -> Self {
+    pub fn writer(self) -> RefMut<'a, &'a mut Writer<'f>> {
+        self.out.borrow_mut()
+    }
+
+    /// Returns the term for another value of the function.
+    pub fn other(self, value: Value) -> Self {
+        Term::new(self.out, value)
+    }
+
+    /// Returns the term's bits, if it is a scalar constant.
+    pub fn constant(self) -> Option<u64> {
+        self.out.borrow().func.as_bits(self.value)
+    }
+
+    pub fn push(self, inst: Inst, ty: Ty) -> Self {
         Term::new(self.out, self.out.borrow_mut().push(inst, ty))
     }
 

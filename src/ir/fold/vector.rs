@@ -151,10 +151,8 @@ fn float_lane(op: VectorOp, lane: Lane, [a, b, c]: [u64; 3]) -> Option<u64> {
         VectorOp::SinglesToWords => to_int(UnaryOp::FloatToSigned),
         VectorOp::Fma => fma(ty, [a, b, c]),
         VectorOp::Compare(cond) => compare(cond, ty, a, b),
-        VectorOp::Lesser => {
-            let is_less = compare(Cond::FloatLt, ty, a, b)?;
-            Some(is_less & a | !is_less & b)
-        }
+        VectorOp::Lesser => compare(Cond::FloatLt, ty, a, b).map(|is| is & a | !is & b),
+        VectorOp::Greater => compare(Cond::FloatGt, ty, a, b).map(|is| is & a | !is & b),
         _ => None,
     }
 }

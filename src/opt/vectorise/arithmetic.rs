@@ -56,14 +56,9 @@ impl Lanes<'_> {
                     this.shift_by(Shift::RightSigned, width, high, spare)
                 })
             }
-            (UnaryOp::Neg, _) => {
-                let operands = self.both(a, a, width)?;
-                let zero = self.constant(0, width);
-                self.each(operands, |this, a, _| this.op(VectorOp::Sub, lane, zero, a))
-            }
+            (UnaryOp::Neg, _) => self.plain(VectorOp::Neg, lane, a, a),
             (UnaryOp::Abs, _) if self.range(a).fits(width, true) => {
-                let operands = self.both(a, a, width)?;
-                self.each(operands, |this, a, _| this.magnitude(width, a))
+                self.plain(VectorOp::Abs, lane, a, a)
             }
             (UnaryOp::Abs, _) => self.narrowed(value, width),
             _ => Err(Refusal::Operation),
@@ -86,9 +81,6 @@ impl Lanes<'_> {
             BinaryOp::And => self.plain(VectorOp::And, lane, a, b),
             BinaryOp::Or => self.plain(VectorOp::Or, lane, a, b),
             BinaryOp::Xor => self.plain(VectorOp::Xor, lane, a, b),
-            BinaryOp::Mul if width == Width::Byte && !self.has(VectorOp::Mul, lane) => {
-                self.narrowed(value, width)
-            }
             BinaryOp::Mul => {
                 let operands = self.both(a, b, width)?;
                 let range = self.range(a).or(self.range(b));
@@ -197,7 +189,6 @@ impl Lanes<'_> {
             return self.narrowed(value, width);
         }
         let is_word = self.range(a).fits(Width::Word, true);
-        let sign = 1 << (width.bits() - 1);
         let parts = match op {
             UnaryOp::SignedToFloat => self.lanes(a, Width::Word)?,
             _ => self.lanes(a, from.width())?,
@@ -212,28 +203,18 @@ impl Lanes<'_> {
             (UnaryOp::FloatToSigned, Ty::Single, Ty::Word) => {
                 each(VectorOp::SinglesToWords, Lane::Single)
             }
-            (UnaryOp::Neg, ..) => parts
-                .iter()
-                .map(|&it| self.with_constant(VectorOp::Xor, width, it, sign))
-                .collect(),
-            (UnaryOp::Abs, ..) => parts
-                .iter()
-                .map(|&it| self.with_constant(VectorOp::And, width, it, !sign))
-                .collect(),
-            (UnaryOp::SignedToFloat, ..) if is_word => self.by_sides(&parts, |this, it, side| {
-                this.op(VectorOp::WordsToDoubles(side), Lane::Word, it, it)
-            }),
-            (UnaryOp::FloatResize, Ty::Single, _) => self.by_sides(&parts, |this, it, side| {
-                this.op(VectorOp::Widen(side), Lane::Single, it, it)
-            }),
-            (UnaryOp::FloatResize, ..) => parts
-                .chunks(2)
-                .map(|it| self.op(VectorOp::Narrow, Lane::Double, it[0], it[1]))
-                .collect(),
-            (UnaryOp::FloatToSigned, _, Ty::Word) => parts
-                .chunks(2)
-                .map(|it| self.op(VectorOp::DoublesToWords, Lane::Double, it[0], it[1]))
-                .collect(),
+            (UnaryOp::Neg, ..) => each(VectorOp::Neg, Lane::float(width)),
+            (UnaryOp::Abs, ..) => each(VectorOp::Abs, Lane::float(width)),
+            (UnaryOp::SignedToFloat, ..) if is_word => {
+                self.by_sides(&parts, VectorOp::WordsToDoubles, Lane::Word)
+            }
+            (UnaryOp::FloatResize, Ty::Single, _) => {
+                self.by_sides(&parts, VectorOp::Widen, Lane::Single)
+            }
+            (UnaryOp::FloatResize, ..) => self.by_pairs(&parts, VectorOp::Narrow, Lane::Double),
+            (UnaryOp::FloatToSigned, _, Ty::Word) => {
+                self.by_pairs(&parts, VectorOp::DoublesToWords, Lane::Double)
+            }
             _ => Err(Refusal::Operation),
         }
     }
@@ -246,12 +227,8 @@ impl Lanes<'_> {
             BinaryOp::Sub => VectorOp::Sub,
             BinaryOp::Mul => VectorOp::Mul,
             BinaryOp::Div => VectorOp::Div,
-            BinaryOp::Min | BinaryOp::Max => {
-                let operands = self.both(a, b, width)?;
-                return self.each(operands, |this, a, b| {
-                    this.float_extreme(op == BinaryOp::Min, lane, a, b)
-                });
-            }
+            BinaryOp::Min => VectorOp::Min,
+            BinaryOp::Max => VectorOp::Max,
             _ => return Err(Refusal::Operation),
         };
         self.plain(op, lane, a, b)

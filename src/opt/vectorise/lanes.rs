@@ -46,6 +46,8 @@ pub(super) struct Lanes<'a> {
     /// The instructions that are being written, first for the loop's body and then for the block
     /// after it.
     pub code: Vec<Value>,
+    /// How many instructions lowering will add to `code`.
+    pub extra_steps: usize,
     /// How many more operations may be generated.
     pub fuel: usize,
     /// The values that are in `setup`.
@@ -91,6 +93,7 @@ impl<'a> Lanes<'a> {
             carried: Vec::new(),
             setup: Vec::new(),
             code: Vec::new(),
+            extra_steps: 0,
             fuel: MOST_OPERATIONS,
             invariants: HashSet::default(),
             made: HashMap::default(),

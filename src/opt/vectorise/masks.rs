@@ -47,16 +47,17 @@ impl Lanes<'_> {
         width: Width,
     ) -> Verdict<Parts> {
         let lane = Lane::float(width);
-        let arms = (then, otherwise);
-        let is_lesser = match self.func()[condition] {
-            Inst::Compare(Cond::FloatLt, a, b) | Inst::Compare(Cond::FloatGt, b, a) => {
-                arms == (a, b)
-            }
-            _ => false,
-        };
-        if is_lesser && self.has(VectorOp::Lesser, lane) {
+        if let Inst::Compare(cond @ (Cond::FloatLt | Cond::FloatGt), a, b) = self.func()[condition]
+            && [(a, b), (b, a)].contains(&(then, otherwise))
+        {
+            let is_lesser = (cond == Cond::FloatLt) == (then == a);
+            let op = if is_lesser {
+                VectorOp::Lesser
+            } else {
+                VectorOp::Greater
+            };
             let operands = self.both(then, otherwise, width)?;
-            return self.each(operands, |this, a, b| this.op(VectorOp::Lesser, lane, a, b));
+            return self.each(operands, |this, a, b| this.op(op, lane, a, b));
         }
         let mask = self.mask(condition, width)?;
         let [then, otherwise] = if mask.is_inverted {
@@ -65,7 +66,13 @@ impl Lanes<'_> {
             self.both(then, otherwise, width)?
         };
         (0..then.len())
-            .map(|at| self.blend(mask.parts[at], then[at], otherwise[at]))
+            .map(|at| {
+                self.apply(
+                    VectorOp::BitSelect,
+                    Lane::BITS,
+                    &[mask.parts[at], then[at], otherwise[at]],
+                )
+            })
             .collect()
     }
 
@@ -139,13 +146,10 @@ impl Lanes<'_> {
     }
 
     fn compare_floats(&mut self, cond: Cond, a: Value, b: Value, ty: Ty) -> Verdict<Mask> {
-        let (op, a, b) = match cond {
-            Cond::FloatEq | Cond::FloatNe => (VectorOp::Compare(Cond::FloatEq), a, b),
-            Cond::FloatGt => (VectorOp::Compare(Cond::FloatGt), a, b),
-            Cond::FloatLt => (VectorOp::Compare(Cond::FloatGt), b, a),
-            Cond::FloatGe => (VectorOp::Compare(Cond::FloatGe), a, b),
-            Cond::FloatLe => (VectorOp::Compare(Cond::FloatGe), b, a),
-            _ => return Err(Refusal::Operation),
+        let op = match cond {
+            Cond::Ordered | Cond::Unordered => return Err(Refusal::Operation),
+            Cond::FloatNe => VectorOp::Compare(Cond::FloatEq),
+            _ => VectorOp::Compare(cond),
         };
         let operands = self.both(a, b, ty.width())?;
         let parts = self.each(operands, |this, a, b| {
@@ -184,10 +188,12 @@ impl Lanes<'_> {
             (a, b)
         };
         let operands = self.both(a, b, width)?;
-        let parts = self.each(operands, |this, a, b| match cond {
-            Cond::Eq | Cond::Ne => this.op(VectorOp::Compare(Cond::Eq), Lane::int(width), a, b),
-            _ => this.greater(width, a, b, is_signed),
-        })?;
+        let op = VectorOp::Compare(match cond {
+            Cond::Eq | Cond::Ne => Cond::Eq,
+            _ if is_signed => Cond::Sgt,
+            _ => Cond::Ugt,
+        });
+        let parts = self.each(operands, |this, a, b| this.op(op, Lane::int(width), a, b))?;
         let is_inverted = matches!(cond.unsigned(), Cond::Ne | Cond::Ule | Cond::Uge);
         Ok((Mask { parts, is_inverted }, width))
     }

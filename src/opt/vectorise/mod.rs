@@ -11,7 +11,7 @@
 //! ```
 //!
 //! [`body`] decides whether the loop is of the right kind, [`lanes`] computes each of its values in
-//! lanes as narrow as they can be, and [`ops`] spells out the operations that the machine lacks.
+//! lanes as narrow as they can be, and [`ops`] picks the vector operations.
 //!
 //! The [*prelude*](crate::opt::induction::Prelude) holds the invariant values and the tests that
 //! may go into the loop's preheader. A value's [*needs*](crate::opt::induction::Needs) are the
@@ -135,7 +135,7 @@ fn attempt(mut induction: Induction, widest: Ty, copies: &mut Copies) -> Verdict
     let sums = body.reductions.iter().map(|it| lanes.accumulate(it));
     let sums = sums.collect::<Verdict<Vec<_>>>()?;
     let work = std::mem::take(&mut lanes.code);
-    if LEAST_GAIN * (work.len() + 2) > 10 * simple_loop.size * stride as usize {
+    if LEAST_GAIN * (work.len() + lanes.extra_steps + 2) > 10 * simple_loop.size * stride as usize {
         return Err(Refusal::Cost);
     }
     let totals = body.reductions.iter().zip(sums);

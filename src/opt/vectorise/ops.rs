@@ -1,16 +1,16 @@
-//! Generates operations on single vectors, and builds them from others where the machine lacks
-//! them.
+//! Generates operations on single vectors. Where what is known of the operands allows several
+//! operations, it picks one that the machine has. `codegen::lower` spells out any other.
 //!
 //! A value's [*parts*](super::lanes) are the vectors that hold it for one vector iteration.
 
 use super::Verdict;
 use super::lanes::{Lanes, Parts};
-use crate::ir::{Access, BinaryOp, Cond, Inst, Lane, Shift, Side, Ty, Value, VectorOp, Width};
+use crate::ir::{Access, BinaryOp, Inst, Lane, Shift, Side, Ty, Value, VectorOp, Width};
 use crate::opt::bounds::Range;
 use crate::opt::induction::{Refusal, Sum};
 
 impl Lanes<'_> {
-    /// Whether the machine has this operation.
+    /// Whether the machine has an instruction for this operation.
     pub(super) fn has(&self, op: VectorOp, lane: Lane) -> bool {
         let context = self.induction.outer.context;
         (context.costs.has_vector)(op, lane, self.ty, context.features)
@@ -22,27 +22,34 @@ impl Lanes<'_> {
         Ok(())
     }
 
-    /// Generates one operation, or refuses the loop if the machine lacks it.
-    pub(super) fn op(
-        &mut self,
-        op: VectorOp,
-        lane: Lane,
-        mut a: Value,
-        mut b: Value,
-    ) -> Verdict<Value> {
+    /// Generates one operation, or refuses the loop if the machine would do it lane by lane.
+    pub(super) fn apply(&mut self, op: VectorOp, lane: Lane, operands: &[Value]) -> Verdict<Value> {
         self.spend()?;
-        if !self.has(op, lane) {
-            return Err(Refusal::Operation);
+        let lane = if op.has_suffix() { lane } else { Lane::BITS };
+        let inst = Inst::vector(op, lane, operands);
+        let is_invariant = operands.iter().all(|&it| self.is_invariant(it));
+        if !self.has(op, lane) && !self.made.contains_key(&inst) {
+            let context = self.induction.outer.context;
+            let steps = (context.costs.vector_steps)(self.func(), inst, self.ty, context.features);
+            let steps = steps.ok_or(Refusal::Operation)?;
+            if !is_invariant {
+                self.extra_steps += steps.saturating_sub(1);
+            }
         }
-        // An invariant goes second: x86-64 overwrites the first operand, and can read the second
-        // from memory.
-        if op.is_commutative() && self.invariants.contains(&a) {
-            std::mem::swap(&mut a, &mut b);
+        Ok(self.make(inst, is_invariant))
+    }
+
+    /// Generates an operation on two operands. One that takes a single operand ignores `b`.
+    pub(super) fn op(&mut self, op: VectorOp, lane: Lane, a: Value, b: Value) -> Verdict<Value> {
+        // An invariant goes second: x86-64 overwrites the first operand.
+        if op.is_commutative() && self.is_invariant(a) {
+            return self.apply(op, lane, &[b, a]);
         }
-        let is_invariant = self.invariants.contains(&a)
-            && (self.invariants.contains(&b) || self.func()[b].is_constant());
-        let lane = if op.allows(lane) { lane } else { Lane::BITS };
-        Ok(self.make(Inst::vector(op, lane, &[a, b]), is_invariant))
+        self.apply(op, lane, &[a, b])
+    }
+
+    fn is_invariant(&self, value: Value) -> bool {
+        self.func()[value].is_constant() || self.invariants.contains(&value)
     }
 
     /// Returns the value of an instruction, and adds it to the preheader or the loop if it is new.
@@ -60,38 +67,31 @@ impl Lanes<'_> {
     }
 
     /// Returns a vector with the low `width` bits of an invariant scalar in every lane.
-    pub(super) fn splat(&mut self, mut scalar: Sum, mut ty: Ty, width: Width) -> Value {
+    pub(super) fn splat(&mut self, mut scalar: Sum, ty: Ty, width: Width) -> Value {
         let prelude = &mut self.induction.prelude;
-        if ty.is_float()
+        if let Some(number) = scalar.as_constant() {
+            return self.constant(number, width);
+        } else if ty.is_float()
             && let Some(bits) = scalar.base.and_then(|it| prelude.func.as_bits(it))
         {
-            scalar = (bits as i64).into();
-            ty = Ty::int(width);
+            return self.constant(bits as i64, width);
         }
-        if ty == Ty::Long && width < Width::Long {
-            scalar = prelude.truncate(scalar);
-            ty = Ty::Word;
-        }
-        // A byte or a half is first repeated across a word, by a multiplication.
-        if width < Width::Word {
-            let low = prelude.apply(BinaryOp::And, scalar, width.mask() as i64, ty);
-            scalar = prelude.multiply(low, ((Width::Word.mask() / width.mask()) as i64).into(), ty);
-        }
-        if scalar == Sum::ZERO {
-            ty = Ty::Word;
-        }
-        let scalar = prelude.value(scalar, ty);
         let lane = if ty.is_float() {
             Lane::float(width)
         } else {
-            Lane::int(ty.width())
+            Lane::int(width)
         };
+        if ty != lane.ty() {
+            scalar = prelude.truncate(scalar);
+        }
+        let scalar = prelude.value(scalar, lane.ty());
         self.make(Inst::vector(VectorOp::Splat, lane, &[scalar]), true)
     }
 
     /// Returns a vector with `number` in every lane.
     pub(super) fn constant(&mut self, number: i64, width: Width) -> Value {
-        self.splat(number.into(), Ty::int(width), width)
+        let bits = Lane::int(width).repeat(number as u64);
+        self.induction.prelude.func.lanes(bits, self.ty)
     }
 
     /// Generates an operation whose second operand has `number` in every lane.
@@ -106,63 +106,22 @@ impl Lanes<'_> {
         self.op(op, Lane::int(width), a, b)
     }
 
-    /// Returns a vector with zero in the first lane, and `step` more in each lane after it. It is
-    /// built in a slot, a long at a time.
+    /// Returns a vector with zero in the first lane, and `step` more in each lane after it.
     pub(super) fn ramp(&mut self, step: i64, width: Width) -> Value {
+        let lane = Lane::int(width);
         let func = &mut *self.induction.prelude.func;
-        let each = 8 / width.bytes();
-        let address = func.add_slot(self.ty.bytes(), 8);
-        for offset in (0..self.ty.bytes()).step_by(8) {
-            let lane = |at: u32| {
-                (step.wrapping_mul((offset / width.bytes() + at).into()) as u64 & width.mask())
-                    << (at * width.bits())
-            };
-            let value = func.bits((0..each).map(lane).sum(), Ty::Long);
-            let store = Inst::store(Access::plain(Width::Long), value, address, offset as i32);
+        let from = |first: i64| lane.join((first..).map(|at| step.wrapping_mul(at) as u64));
+        if self.ty == Ty::V128 {
+            return func.lanes(from(0), self.ty);
+        }
+        // No 256-bit constant has halves that differ, so these are joined in a slot.
+        let address = func.add_slot(self.ty.bytes(), 16);
+        for (offset, first) in [(0, 0), (16, lane.count())] {
+            let half = func.lanes(from(first.into()), Ty::V128);
+            let store = Inst::store(Access::plain(Width::V128), half, address, offset);
             self.setup.push(func.add(store, Ty::Void));
         }
-        self.make(Inst::load(Access::plain(self.ty.width()), address, 0), true)
-    }
-
-    fn is_zero(&self, vector: Value) -> bool {
-        match self.func()[vector] {
-            Inst::Vector(VectorOp::Splat, _, [scalar, ..]) => {
-                self.func().as_bits(scalar) == Some(0)
-            }
-            _ => false,
-        }
-    }
-
-    /// Takes `then` in the lanes where `mask` has ones, and `otherwise` in the others.
-    pub(super) fn blend(&mut self, mask: Value, then: Value, otherwise: Value) -> Verdict<Value> {
-        if self.is_zero(otherwise) {
-            return self.op(VectorOp::And, Lane::Word, mask, then);
-        } else if self.is_zero(then) {
-            return self.op(VectorOp::AndNot, Lane::Word, mask, otherwise);
-        }
-        let difference = self.op(VectorOp::Xor, Lane::Word, then, otherwise)?;
-        let taken = self.op(VectorOp::And, Lane::Word, difference, mask)?;
-        self.op(VectorOp::Xor, Lane::Word, taken, otherwise)
-    }
-
-    /// Returns the mask of the lanes where `a > b`.
-    pub(super) fn greater(
-        &mut self,
-        width: Width,
-        mut a: Value,
-        mut b: Value,
-        is_signed: bool,
-    ) -> Verdict<Value> {
-        let lane = Lane::int(width);
-        if !is_signed && self.has(VectorOp::Compare(Cond::Ugt), lane) {
-            return self.op(VectorOp::Compare(Cond::Ugt), lane, a, b);
-        }
-        if !is_signed {
-            // Flipping the sign bits turns the unsigned order into the signed one.
-            a = self.with_constant(VectorOp::Xor, width, a, 1 << (width.bits() - 1))?;
-            b = self.with_constant(VectorOp::Xor, width, b, 1 << (width.bits() - 1))?;
-        }
-        self.op(VectorOp::Compare(Cond::Sgt), lane, a, b)
+        self.make(Inst::load(Access::plain(Width::V256), address, 0), true)
     }
 
     /// Returns the minimum or the maximum of two integers. Both lie in `range`, which the lanes
@@ -175,93 +134,25 @@ impl Lanes<'_> {
         range: Range,
     ) -> Verdict<Value> {
         let lane = Lane::int(width);
-        let is_least = matches!(op, BinaryOp::Min | BinaryOp::UMin);
-        let is_signed = matches!(op, BinaryOp::Min | BinaryOp::Max);
-        // Small positive numbers have the same order as signed and as unsigned.
-        let as_unsigned = range.least >= 0 || !is_signed;
-        let as_signed = if range.least >= 0 {
-            range.fits(width, true)
-        } else {
-            is_signed
+        let [signed, unsigned] = match op {
+            BinaryOp::Min | BinaryOp::UMin => [VectorOp::Min, VectorOp::UMin],
+            _ => [VectorOp::Max, VectorOp::UMax],
         };
-        let [signed, unsigned] = if is_least {
-            [VectorOp::Min, VectorOp::UMin]
+        let is_signed = if range.least < 0 {
+            matches!(op, BinaryOp::Min | BinaryOp::Max)
         } else {
-            [VectorOp::Max, VectorOp::UMax]
+            // Small positive numbers have the same order as signed and as unsigned.
+            range.fits(width, true) && (self.has(signed, lane) || !self.has(unsigned, lane))
         };
-        if as_signed && self.has(signed, lane) {
-            return self.op(signed, lane, a, b);
-        } else if as_unsigned && self.has(unsigned, lane) {
-            return self.op(unsigned, lane, a, b);
-        }
-        let is_greater = self.greater(width, a, b, as_signed)?;
-        if is_least {
-            self.blend(is_greater, b, a)
-        } else {
-            self.blend(is_greater, a, b)
-        }
+        self.op(if is_signed { signed } else { unsigned }, lane, a, b)
     }
 
-    /// Returns the minimum or the maximum of two floats.
-    ///
-    /// Without an instruction for that, it computes `a < b ? a : b` both ways round. The two differ
-    /// only for zeros and NaNs, where their `or` is the negative zero or a NaN. A maximum is the
-    /// negated minimum of the negations.
-    pub(super) fn float_extreme(
-        &mut self,
-        is_least: bool,
-        lane: Lane,
-        a: Value,
-        b: Value,
-    ) -> Verdict<Value> {
-        let op = if is_least {
-            VectorOp::Min
-        } else {
-            VectorOp::Max
-        };
-        if self.has(op, lane) {
-            return self.op(op, lane, a, b);
-        }
-        let sign = 1 << (lane.width().bits() - 1);
-        let negated = |this: &mut Self, it| match op {
-            VectorOp::Min => Ok(it),
-            _ => this.with_constant(VectorOp::Xor, lane.width(), it, sign),
-        };
-        let a = negated(self, a)?;
-        let b = negated(self, b)?;
-        let first = self.op(VectorOp::Lesser, lane, a, b)?;
-        let second = self.op(VectorOp::Lesser, lane, b, a)?;
-        let least = self.op(VectorOp::Or, Lane::Word, first, second)?;
-        // Such a NaN may be a signalling one, and has the other operand's bits mixed in, so it is
-        // replaced.
-        let is_number = self.op(VectorOp::Compare(Cond::FloatEq), lane, least, least)?;
-        let ty = match lane {
-            Lane::Single => Ty::Single,
-            _ => Ty::Double,
-        };
-        let nan = self.constant(ty.quiet_nan() as i64, lane.width());
-        let least = self.blend(is_number, least, nan)?;
-        negated(self, least)
-    }
-
-    /// Returns the absolute value of each integer lane.
-    pub(super) fn magnitude(&mut self, width: Width, a: Value) -> Verdict<Value> {
-        let lane = Lane::int(width);
-        let zero = self.constant(0, width);
-        if self.has(VectorOp::Abs, lane) {
-            return self.op(VectorOp::Abs, lane, a, a);
-        }
-        let sign = self.greater(width, zero, a, true)?;
-        let complement = self.op(VectorOp::Xor, lane, a, sign)?;
-        self.op(VectorOp::Sub, lane, complement, sign)
-    }
-
-    /// Whether [`Lanes::shift_by`] can do this shift in lanes of `width`.
+    /// Whether a shift in lanes of `width` is better than one in wider lanes.
     pub(super) fn can_shift(&self, shift: Shift, width: Width) -> bool {
         shift != Shift::RightSigned || self.has(VectorOp::Shift(shift), Lane::int(width))
     }
 
-    /// Shifts each lane by a constant.
+    /// Shifts each lane by a constant, which may shift all its bits out.
     pub(super) fn shift_by(
         &mut self,
         shift: Shift,
@@ -269,30 +160,18 @@ impl Lanes<'_> {
         a: Value,
         count: u8,
     ) -> Verdict<Value> {
-        let lane = Lane::int(width);
         let top = width.bits() as u8 - 1;
-        match shift {
-            _ if count == 0 => Ok(a),
-            Shift::Left | Shift::Right if count > top => Ok(self.constant(0, width)),
-            Shift::Left | Shift::Right if !self.has(VectorOp::Shift(shift), lane) => {
-                // Bytes are shifted as halves, and the bits that cross from a neighbour are masked
-                // off.
-                let halves = self.shift_by(shift, Width::Half, a, count)?;
-                let mask = match shift {
-                    Shift::Left => 0xff << count,
-                    _ => 0xff >> count,
-                };
-                self.with_constant(VectorOp::And, width, halves, mask)
-            }
-            _ => {
-                let count = self
-                    .induction
-                    .prelude
-                    .func
-                    .bits(count.min(top).into(), Ty::Word);
-                self.op(VectorOp::Shift(shift), lane, a, count)
-            }
+        if count == 0 {
+            return Ok(a);
+        } else if count > top && shift != Shift::RightSigned {
+            return Ok(self.constant(0, width));
         }
+        let count = self
+            .induction
+            .prelude
+            .func
+            .bits(count.min(top).into(), Ty::Word);
+        self.op(VectorOp::Shift(shift), Lane::int(width), a, count)
     }
 
     /// Multiplies two integers that lie in `range`. A narrow range allows a cheaper instruction.
@@ -304,48 +183,47 @@ impl Lanes<'_> {
         range: Range,
     ) -> Verdict<Value> {
         let lane = Lane::int(width);
-        let product = VectorOp::UWordProduct;
         match width {
             _ if self.has(VectorOp::Mul, lane) => self.op(VectorOp::Mul, lane, a, b),
-            Width::Long if range.fits(Width::Word, false) => self.op(product, lane, a, b),
+            Width::Long if range.fits(Width::Word, false) => {
+                self.op(VectorOp::UWordProduct, lane, a, b)
+            }
             Width::Long if range.fits(Width::Word, true) => {
                 self.op(VectorOp::WordProduct, lane, a, b)
             }
+            // Scalars multiply whole longs faster.
+            Width::Long => Err(Refusal::Operation),
             Width::Word if range.fits(Width::Half, true) => {
                 // With one factor's upper half cleared, the sum of two products is just one.
-                let (a, b) = if self.invariants.contains(&a) {
-                    (b, a)
-                } else {
-                    (a, b)
-                };
+                let (a, b) = if self.is_invariant(a) { (b, a) } else { (a, b) };
                 let low = self.with_constant(VectorOp::And, width, b, 0xffff)?;
                 self.op(VectorOp::Dot, Lane::Half, a, low)
             }
-            Width::Word => {
-                // The even and the odd words are multiplied apart, as longs.
-                let a_odd = self.shift_by(Shift::Right, Width::Long, a, 32)?;
-                let b_odd = self.shift_by(Shift::Right, Width::Long, b, 32)?;
-                let even = self.op(product, Lane::Long, a, b)?;
-                let odd = self.op(product, Lane::Long, a_odd, b_odd)?;
-                let even = self.with_constant(VectorOp::And, Width::Long, even, 0xffff_ffff)?;
-                let odd = self.shift_by(Shift::Left, Width::Long, odd, 32)?;
-                self.op(VectorOp::Or, lane, even, odd)
-            }
-            _ => Err(Refusal::Operation),
+            _ => self.op(VectorOp::Mul, lane, a, b),
         }
     }
 
-    /// Makes two parts from each one, by calling `make` for its low side and then for its high
-    /// side.
+    /// Makes two parts from each one, by applying `op` for its low side and then for its high side.
     pub(super) fn by_sides(
         &mut self,
         parts: &[Value],
-        mut make: impl FnMut(&mut Self, Value, Side) -> Verdict<Value>,
+        op: fn(Side) -> VectorOp,
+        lane: Lane,
     ) -> Verdict<Parts> {
         let sides = parts
             .iter()
             .flat_map(|&it| [(it, Side::Low), (it, Side::High)]);
-        sides.map(|(part, side)| make(self, part, side)).collect()
+        sides
+            .map(|(part, side)| self.apply(op(side), lane, &[part]))
+            .collect()
+    }
+
+    /// Makes one part from each two, by applying `op` to them.
+    pub(super) fn by_pairs(&mut self, parts: &[Value], op: VectorOp, lane: Lane) -> Verdict<Parts> {
+        parts
+            .chunks(2)
+            .map(|pair| self.apply(op, lane, pair))
+            .collect()
     }
 
     /// Extends lanes of width `from` to twice that width.
@@ -355,47 +233,23 @@ impl Lanes<'_> {
         from: Width,
         is_signed: bool,
     ) -> Verdict<Parts> {
-        let lane = Lane::int(from);
-        self.by_sides(parts, |this, part, side| {
-            let op = if is_signed {
-                VectorOp::Widen(side)
-            } else {
-                VectorOp::UWiden(side)
-            };
-            if this.has(op, lane) {
-                return this.op(op, lane, part, part);
-            }
-            let zero = this.constant(0, from);
-            let upper = if is_signed {
-                this.greater(from, zero, part, true)?
-            } else {
-                zero
-            };
-            this.op(VectorOp::Interleave(side), lane, part, upper)
-        })
+        let op = if is_signed {
+            VectorOp::Widen
+        } else {
+            VectorOp::UWiden
+        };
+        self.by_sides(parts, op, Lane::int(from))
     }
 
-    /// Truncates lanes to the width `to`, which is half their own. `fit` says that they are known
-    /// to fit as an unsigned byte or a signed half.
+    /// Truncates lanes to the width `to`, which is half their own. `fit` says that each is known to
+    /// fit an unsigned byte or a signed half, so that an instruction which clamps will serve.
     pub(super) fn narrow(&mut self, parts: &[Value], to: Width, fit: bool) -> Verdict<Parts> {
         let lane = Lane::int(to).doubled();
         let op = match to {
-            _ if self.has(VectorOp::Truncate, lane) => VectorOp::Truncate,
+            _ if !fit || self.has(VectorOp::Truncate, lane) => VectorOp::Truncate,
             Width::Byte => VectorOp::UNarrow,
             _ => VectorOp::Narrow,
         };
-        let ready = |this: &mut Self, part| match to {
-            _ if fit || op == VectorOp::Truncate => Ok(part),
-            Width::Byte => this.with_constant(VectorOp::And, Width::Half, part, 0xff),
-            _ => this
-                .shift_by(Shift::Left, Width::Word, part, 16)
-                .and_then(|it| this.shift_by(Shift::RightSigned, Width::Word, it, 16)),
-        };
-        let pack = |pair: &[Value]| {
-            let low = ready(self, pair[0])?;
-            let high = ready(self, pair[1])?;
-            self.op(op, lane, low, high)
-        };
-        parts.chunks(2).map(pack).collect()
+        self.by_pairs(parts, op, lane)
     }
 }

@@ -3,11 +3,12 @@
 use super::super::arg::Arg;
 use super::super::form;
 use super::super::inst::{Cc, Comparison, Test};
+use super::super::packed::PTEST;
 use super::{Emitter, Flags, mentions, word};
 use crate::arch::wide;
 use crate::codegen::regalloc::Location;
 use crate::ir::Width;
-use crate::machine::PReg;
+use crate::machine::{PReg, Size};
 
 impl Emitter<'_> {
     /// Returns the two real operands of a test.
@@ -15,7 +16,7 @@ impl Emitter<'_> {
         let width = match test.comparison {
             Comparison::Subtract(width) | Comparison::And(width) => width,
             Comparison::Float(ty) => ty.width(),
-            Comparison::KeptFlags => Width::Word,
+            Comparison::KeptFlags | Comparison::Vectors => Width::Word,
         };
         [test.a, test.b].map(|src| self.arg(src, width, operands))
     }
@@ -34,6 +35,9 @@ impl Emitter<'_> {
             }
             (Comparison::Subtract(width), ..) => self.apply(&form::CMP, width, a, b),
             (Comparison::And(width), ..) => self.apply(&form::TEST, width, a, b),
+            (Comparison::Vectors, ..) => {
+                self.packed(&PTEST, Size::V128, [Some(a), None, Some(b)], None)
+            }
             (Comparison::Float(ty), ..) => self.put(form::UCOMI[wide(ty.width())], &[a, b]),
         }
         self.flags = Flags::Compared(test.comparison, a, b);

@@ -11,7 +11,6 @@ use super::super::form::{self, form};
 use super::super::inst::{
     Address, AluOp, Base, Count, ShiftOp, Src, Transfer, UnaryOp, WideOp, X64,
 };
-use super::super::packed;
 use super::super::regs::{RCX, RDX, RSP};
 use super::{Emitter, Flags, immediate, long, mentions, word};
 use crate::arch::{reg, wide};
@@ -222,25 +221,10 @@ impl Emitter<'_> {
                 value,
                 spare,
             } => self.atomic(update, width, [dst, address, value].map(at), spare.map(at)),
-            X64::Packed {
-                form,
-                size,
-                dst,
-                a,
-                b,
-                imm,
-            } => {
-                let is_word = *form == packed::FROM_WORD || *form == packed::TO_WORD;
-                let width = if is_word { Width::Word } else { Width::Long };
-                let args = [Some(Src::Opd(dst)), a.map(Src::Opd), b]
-                    .map(|it| Some(self.arg(it?, width, operands)));
-                self.packed(form, size, args, imm);
-            }
-            X64::PackedStore { size, address, src } => {
-                let to = Arg::Mem(self.mem(address, operands));
-                let args = [Some(to), None, Some(long(at(src)))];
-                self.packed(&packed::STORE, size, args, None);
-            }
+            X64::Packed { .. }
+            | X64::PackedStore { .. }
+            | X64::PackedFma { .. }
+            | X64::Blend { .. } => self.vector(inst, operands),
             X64::EndVectors => self.end_vectors(),
             X64::Fence => self.put(form(Code::Mfence, "mfence"), &[]),
             X64::SaveStack(dst) => self.start_from(at(dst), RSP, Width::Long),
@@ -398,8 +382,9 @@ impl Emitter<'_> {
             self.clear(dst);
         }
         match kind {
-            // Bit 3 of the immediate suppresses the inexact exception.
-            Transfer::Round(_, how) => self.put(form, &[long(dst), src, Arg::byte(how as u8 | 8)]),
+            Transfer::Round(_, how) => {
+                self.put(form, &[long(dst), src, Arg::byte(how.immediate())])
+            }
             _ => self.put(form, &[Arg::Reg(dst, to), src]),
         }
     }

@@ -146,6 +146,11 @@ impl Emitter<'_> {
         Arg::Mem(in_literals(self.buffer.literal(bits) as i32))
     }
 
+    /// Works as [`Self::literal`] does for a vector, which is aligned to 16.
+    fn vector_literal(&mut self, bits: u128) -> Arg {
+        Arg::Mem(in_literals(self.buffer.vector_literal(bits) as i32))
+    }
+
     /// Emits `movl $imm, to`, which clears the upper half and leaves the flags alone.
     fn load_word(&mut self, to: PReg, imm: i32) {
         let imm = immediate(imm.into(), Width::Word, false);
@@ -369,8 +374,8 @@ impl<'a> codegen::Emitter<'a, Amd64> for Emitter<'a> {
             (_, Size::V256) => &packed::LOAD_TWICE,
             _ => &packed::COPY,
         };
-        let literal = in_literals(self.buffer.vector_literal(bits) as i32);
-        self.packed(form, size, [to, None, Some(Arg::Mem(literal))], None);
+        let literal = self.vector_literal(bits);
+        self.packed(form, size, [to, None, Some(literal)], None);
     }
 
     fn materialize(&mut self, to: Location, constant: Constant) {

@@ -145,8 +145,8 @@ pub(super) fn encode(out: &mut Vec<u8>, code: Code, args: &[Arg]) -> Option<Link
     let mut immediate = 0;
     let mut link = None;
     for (at, arg) in args.iter().enumerate() {
-        // A fourth operand is an immediate, whose key is zero.
-        key |= u64::from(operand_key(arg)).rotate_left(16 * (at as u32 + 1));
+        // With four operands, the first and the last are no memory, and so share 16 bits.
+        key |= u64::from(operand_key(arg)) << [16, 32, 48, 24][at];
         match *arg {
             Arg::Mem(ref mem) if let Some((via, target)) = mem.link => {
                 link = Some((via, target, mem.offset))

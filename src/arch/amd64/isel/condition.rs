@@ -84,6 +84,12 @@ impl Selector<'_> {
     /// Returns the test for `a cond imm`. If `a` is a narrow load, the comparison reads it from
     /// memory at its own width where that gives the same answer.
     fn against_immediate(&mut self, a: Value, imm: i32, cond: Cond) -> Test {
+        if matches!(self.func[a], ir::Inst::Vector(..))
+            && matches!(cond, Cond::Eq | Cond::Ne)
+            && let Some(test) = self.test_lanes(a, imm, cc(cond))
+        {
+            return test;
+        }
         let mut width = self.func.ty(a).width();
         if let Some((access, ..)) = self.absorbable_load(a) {
             // Both extensions preserve the unsigned order, but only sign extension the signed one.

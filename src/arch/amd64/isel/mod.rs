@@ -8,11 +8,12 @@ mod address;
 mod atomic;
 mod condition;
 mod float;
+mod lanes;
 mod overflow;
+mod step;
 mod vector;
 
 pub(super) use overflow::pair_overflows;
-pub(super) use vector::has_vector;
 
 use address::{Mode, ModeBase};
 
@@ -136,6 +137,11 @@ impl Selector<'_> {
     /// Selects a store. If `value` is computed from a load of the same address, the three become
     /// one read-modify-write instruction.
     fn store(&mut self, access: Access, value: Value, address: Value, offset: i32) {
+        if matches!(self.func[value], ir::Inst::Vector(..))
+            && self.store_lane(access, value, (address, offset))
+        {
+            return;
+        }
         let width = access.width;
         let mode = self.mode(address, offset);
         let reads_back = |loaded| {

@@ -78,8 +78,8 @@ impl Unpack for Extracting {
 }
 
 /// Writes the 128-bit operation `value` in terms of `Extract`, scalar operations and `Insert`, and
-/// returns its result. It must be an operation of the IL other than those two, or `AndNot` or
-/// `Lesser`.
+/// returns its result. It must be an operation of the IL other than those two, or `AndNot`,
+/// `Lesser` or `Greater`.
 #[cold]
 pub(super) fn lanewise(out: &mut Writer, value: Value) -> Value {
     let Scalars { lane, values } = match scalars(out, value, &Extracting) {
@@ -232,9 +232,14 @@ impl<'a, 'f> Operation<'a, 'f> {
                 let inst = Inst::Compare(cond, a(upper).value, b(upper).value);
                 -self.term(|out| out.push(inst, result.ty()))
             }
-            Lesser => {
+            Lesser | Greater => {
                 let [a, b] = [a(Anything), b(Anything)];
-                b.unless(a.is(Cond::FloatLt, b), a)
+                let cond = if op == Lesser {
+                    Cond::FloatLt
+                } else {
+                    Cond::FloatGt
+                };
+                b.unless(a.is(cond, b), a)
             }
             AddSat => clamp(a(Sign) + b(Sign), lane, true),
             SubSat => clamp(a(Sign) - b(Sign), lane, true),

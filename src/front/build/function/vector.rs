@@ -3,7 +3,7 @@
 use super::Function;
 use crate::front::build::{Comparison, Lane, Type, Value, VectorBinary, VectorUnary};
 use crate::front::check::function::{Operand, OperandKind};
-use crate::ir::{self, BinaryOp, Ty, VectorOp};
+use crate::ir::{Cond, self, BinaryOp, Ty, VectorOp};
 
 impl Function {
     /// Applies an operator to the lanes of two vectors, or of a vector and the count of a shift.
@@ -50,7 +50,7 @@ impl Function {
     ) -> Value {
         self.start();
         let cond = relation.cond(lane.op().is_float());
-        if cond.tests_nan() {
+        if matches!(cond, Cond::Ordered | Cond::Unordered) {
             self.break_rule(
                 "vectors have no such relation; a NaN is a lane that is `Ne` to itself",
             );
