@@ -201,11 +201,7 @@ impl Isa for Arm64 {
         let offset = out.buffer.vector_literal(bits) as i32;
         let base = Arm64::SCRATCH[1];
         Arm64::load_address(out, base, RelocTarget::Literals, offset);
-        Arm64::access_vector(out, false, to, (base, 0));
-    }
-
-    fn access_vector(out: &mut Emitter, is_store: bool, reg: PReg, address: (PReg, i32)) {
-        out.access_vector(is_store, reg, address);
+        out.access_offset(Transfer::VECTOR_RELOAD, to, base, 0);
     }
 
     fn near_part(offset: i32, width: Width) -> i32 {

@@ -1,9 +1,10 @@
 //! The machine instructions that selection produces, with one variant for each arrangement of
 //! operands, and the table of opcodes that they name.
 
+use super::neon::Vector;
 use crate::arch::risc::{Atomic, Source, Transfer};
 use crate::codegen::Opd;
-use crate::ir::{Lane, Order, VectorOp, Width};
+use crate::ir::{Order, Width};
 use crate::machine::PReg;
 
 /// An instruction's mnemonic, and its encoding with every operand zero and every size 32 bits.
@@ -223,23 +224,6 @@ impl Condition {
         }
         self
     }
-}
-
-/// An instruction on vectors.
-#[derive(Clone, Copy, Debug)]
-pub(crate) enum Vector {
-    /// The operands are the destination and two sources. The emitter reads the sources before it
-    /// writes the destination, so they may share a register.
-    Op(VectorOp, Lane, [Opd; 3]),
-    /// A shift by a constant. The operands are the destination and the source.
-    Shift(crate::ir::Shift, u8, Lane, [Opd; 2]),
-    /// A load or store of 16 bytes.
-    Access {
-        is_store: bool,
-        reg: Opd,
-        base: Opd,
-        offset: i32,
-    },
 }
 
 /// The machine instructions that AArch64 does not share with RISC-V.

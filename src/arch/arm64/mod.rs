@@ -2,7 +2,8 @@
 //!
 //! `isel` turns IR into the machine instructions of `inst`. After register allocation, `emit`
 //! expands those into real instructions, and `encode` gives their bits or their text. Frames, moves
-//! and plain memory accesses come from `risc`. `aapcs` and `apple` are the calling conventions.
+//! and plain memory accesses come from `risc`. `neon` has the instructions on vectors, and `aapcs`
+//! and `apple` are the calling conventions.
 
 pub(super) mod aapcs;
 pub(super) mod apple;
@@ -15,8 +16,8 @@ mod isel;
 #[cfg(target_arch = "aarch64")]
 pub(crate) mod link;
 mod names;
+mod neon;
 mod repeated;
-mod vector;
 
 use super::risc;
 use crate::codegen::{Selector, Target, lower};
@@ -49,7 +50,7 @@ pub(super) const COSTS: Costs = Costs {
     branch: 6,
     registers: 16,
     largest_scale: 1,
-    has_vector: vector::has,
+    has_vector: Arm64::has_vector,
     vector_steps: lower::vector::steps::<Arm64>,
 };
 
@@ -80,7 +81,7 @@ impl Target for Arm64 {
     }
 
     #[inline]
-    fn lacks(func: &Function, value: Value, _: Features) -> bool {
+    fn lacks(func: &Function, value: Value, features: Features) -> bool {
         use BinaryOp::*;
         match func[value] {
             Inst::Binary(Rem | URem | RotateLeft | UMin | UMax | CopySign, ..) => true,
@@ -90,12 +91,14 @@ impl Target for Arm64 {
             Inst::Binary(MulHigh | UMulHigh, ..) => func.ty(value) == Ty::Word,
             Inst::Pair(..) | Inst::Unary(UnaryOp::LowSingle | UnaryOp::HighSingle, _) => true,
             Inst::Overflows(it, ..) => it.op == Mul || !it.is_signed,
+            Inst::Select(..) => func.ty(value).is_vector(),
+            Inst::Vector(..) => isel::vector::lacks(func, value, features),
             _ => false,
         }
     }
 
     fn has_vector(op: VectorOp, lane: Lane, ty: Ty, features: Features) -> bool {
-        vector::has(op, lane, ty, features)
+        isel::vector::has(op, lane, ty, features)
     }
 
     fn may_expand(func: &Function, value: Value) -> bool {

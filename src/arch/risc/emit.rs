@@ -60,6 +60,15 @@ impl<T: Isa> Emitter<'_, T> {
         self.locate(self.layout.frame.slot(slot, offset))
     }
 
+    /// Returns the base register and the offset of an access whose operands are at `operands`.
+    #[inline]
+    pub fn address(&self, base: Base, offset: i32, operands: &[Location]) -> (PReg, i32) {
+        match base {
+            Base::Reg(base) => (reg(operands[base]), offset),
+            Base::Slot(slot) => self.slot_address(slot, offset),
+        }
+    }
+
     /// Returns the base register and the offset of a spill slot.
     fn spill_address(&self, spill: Spill) -> (PReg, i32) {
         self.locate(self.layout.frame.spill(spill))
@@ -173,13 +182,20 @@ impl<'a, T: Isa> codegen::Emitter<'a, T> for Emitter<'a, T> {
     }
 
     fn save_vector(&mut self, from: PReg, slot: Slot, offset: i32) {
-        T::access_vector(self, true, from, self.slot_address(slot, offset));
+        self.access_at(
+            Transfer::VECTOR_SPILL,
+            from,
+            self.slot_address(slot, offset),
+        );
     }
 
     fn move_vector(&mut self, to: Location, from: Location, _: Size) {
         match (to, from) {
-            (Location::Spill(spill), vector) | (vector, Location::Spill(spill)) => {
-                T::access_vector(self, vector == from, reg(vector), self.spill_address(spill));
+            (Location::Spill(to), _) => {
+                self.access_at(Transfer::VECTOR_SPILL, reg(from), self.spill_address(to));
+            }
+            (_, Location::Spill(from)) => {
+                self.access_at(Transfer::VECTOR_RELOAD, reg(to), self.spill_address(from));
             }
             _ => T::copy_vector(self, reg(to), reg(from)),
         }
@@ -227,10 +243,7 @@ impl<'a, T: Isa> codegen::Emitter<'a, T> for Emitter<'a, T> {
                 base,
                 offset,
             } => {
-                let address = match base {
-                    Base::Reg(base) => (at(base), offset),
-                    Base::Slot(slot) => self.slot_address(slot, offset),
-                };
+                let address = self.address(base, offset, operands);
                 self.access_at(transfer, Self::source(operands, reg), address);
             }
             Shared::Blit {

@@ -165,6 +165,17 @@ impl<T: Isa> Selector<'_, T> {
         (address, offset)
     }
 
+    /// Names the base of an access at `address + offset`, and returns it with the offset from it.
+    #[inline(always)]
+    pub(in crate::arch) fn base(&mut self, address: Value, offset: i32) -> (Base, i32) {
+        if let Some((slot, offset)) = self.in_frame(address, offset) {
+            self.use_frame();
+            return (Base::Slot(slot), offset);
+        }
+        let (address, offset) = self.displaced(address, offset);
+        (Base::Reg(self.read(address)), offset)
+    }
+
     /// Selects a load, a store, a blit, a stack operation or a thread-local's address.
     pub(in crate::arch) fn memory(&mut self, value: Value) {
         let inst = match self.func[value] {
@@ -174,16 +185,7 @@ impl<T: Isa> Selector<'_, T> {
             | ir::Inst::Store {
                 address, offset, ..
             } => {
-                let (base, offset) = match self.in_frame(address, offset) {
-                    Some((slot, offset)) => {
-                        self.use_frame();
-                        (Base::Slot(slot), offset)
-                    }
-                    None => {
-                        let (address, offset) = self.displaced(address, offset);
-                        (Base::Reg(self.read(address)), offset)
-                    }
-                };
+                let (base, offset) = self.base(address, offset);
                 let (transfer, reg) = self.transferred(value);
                 Shared::Access {
                     transfer,

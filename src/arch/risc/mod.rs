@@ -46,6 +46,12 @@ impl Transfer {
         signed: false,
     };
     pub const SPILL: Transfer = Transfer::Store(Width::Long);
+    pub const VECTOR_RELOAD: Transfer = Transfer::Load {
+        from: Width::V128,
+        to: Width::V128,
+        signed: false,
+    };
+    pub const VECTOR_SPILL: Transfer = Transfer::Store(Width::V128);
     /// The load of a jump table's entry, which is a signed 32-bit distance.
     pub const TABLE_ENTRY: Transfer = Transfer::Load {
         from: Width::Word,
@@ -170,8 +176,6 @@ pub(crate) trait Isa:
     fn copy_vector(_: &mut Emitter<Self>, _to: PReg, _from: PReg) {}
     /// Puts a constant in a vector register.
     fn load_vector(_: &mut Emitter<Self>, _to: PReg, _bits: u128) {}
-    /// Loads or stores all 16 bytes of a vector register, at a base and any offset.
-    fn access_vector(_: &mut Emitter<Self>, _is_store: bool, _: PReg, _address: (PReg, i32)) {}
 
     /// Returns the part of `offset` that a load or store of this width can encode.
     fn near_part(offset: i32, width: Width) -> i32;

@@ -37,6 +37,9 @@ impl Selector<'_> {
     /// one bit or of the sign needs no comparison.
     pub(in super::super) fn test(&mut self, condition: Value) -> Test {
         let (cond, a, b) = self.relation(condition);
+        if let Some(test) = self.lane_test((cond, a, b)) {
+            return self.branch_on_folded(test);
+        }
         let width = self.func.ty(a).width();
         let is_zero = matches!(cond, Cond::Eq | Cond::Sge | Cond::Sgt);
         let constant = b.map_or(Some(0), |b| self.func.as_signed(b));
@@ -163,8 +166,13 @@ impl Selector<'_> {
         (condition, when): (Value, bool),
         sources: [Option<Value>; 2],
     ) {
+        // This may emit instructions, so it comes before any operand is named.
+        let lane_test = self.lane_test(self.relation(condition));
         let [then, otherwise] = sources.map(|it| it.map(|it| self.read(it)));
-        let (comparison, cc) = self.compare(condition);
+        let (comparison, cc) = match lane_test {
+            Some(test) => self.compare_folded(test),
+            None => self.compare(condition),
+        };
         let cc = if when { cc } else { cc.negated() };
         let width = self.func.ty(value).width();
         let dst = self.write(value);

@@ -6,6 +6,7 @@
 //! extend an operand but not rotate it. Logic can rotate but not extend.
 
 mod condition;
+pub(super) mod vector;
 
 use super::inst::{A64, Extension, Field, Flexible, Form, Shift, form};
 use super::{Arm64, immediate};
@@ -38,12 +39,11 @@ impl Selector<'_> {
             ir::Inst::Binary(op, a, b) => self.binary(value, op, a, b),
             ir::Inst::Compare(..) | ir::Inst::Overflows(..) => self.set(value),
             ir::Inst::Fma(a, b, c) => self.registers(form::FMADD, value, &[a, b, c]),
-            ir::Inst::Load { access, .. } | ir::Inst::Store { access, .. }
-                if access.width.is_vector() =>
-            {
-                self.vector(value)
-            }
-            ir::Inst::Vector(..) | ir::Inst::EndVectors => self.vector(value),
+            ir::Inst::Vector(op, lane, operands) => self.vector(value, op, lane, operands),
+            ir::Inst::EndVectors => {}
+            ir::Inst::Store { value: stored, .. }
+                if matches!(self.func[stored], ir::Inst::Vector(..))
+                    && self.store_lane(value).is_some() => {}
             ir::Inst::Fence(order) => self.own(A64::Fence(order)),
             ir::Inst::Atomic { .. } => {
                 let atomic = self.atomic(value);
@@ -254,6 +254,11 @@ impl Selector<'_> {
             UnaryOp::UnsignedToFloat => form::UCVTF,
             _ => {
                 let (from, signed) = op.extension().expect("a truncation is an alias");
+                if matches!(self.func[a], ir::Inst::Vector(..))
+                    && self.extend_lane(value, a, from, signed).is_some()
+                {
+                    return;
+                }
                 return self.bitfield(value, a, Field::extension(from, signed));
             }
         };

@@ -3,7 +3,7 @@
 use super::Function;
 use crate::front::build::{Comparison, Lane, Type, Value, VectorBinary, VectorUnary};
 use crate::front::check::function::{Operand, OperandKind};
-use crate::ir::{Cond, self, BinaryOp, Ty, VectorOp};
+use crate::ir::{self, BinaryOp, Cond, Ty, VectorOp};
 
 impl Function {
     /// Applies an operator to the lanes of two vectors, or of a vector and the count of a shift.

@@ -1,6 +1,8 @@
 //! One function for each format of AArch64 instruction, which emits either its bits or its assembly
 //! text. The names of fields, such as `immr`, are those of Arm's reference manual.
 
+mod vector;
+
 use std::fmt::{self, Arguments, Display};
 
 use super::inst::{Cc, Check, Condition, Extension, Field, Flexible, Form, Shift, form};
@@ -36,14 +38,22 @@ impl Reg {
 
 impl Display for Reg {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
-        let letter =
-            [['w', 'x'], ['s', 'd']][self.0.class() as usize][usize::from(self.1 == Width::Long)];
+        let letter = match self.0.class() {
+            Class::Int if self.1 == Width::Long => 'x',
+            Class::Int => 'w',
+            Class::Float => letter(self.1),
+        };
         if self.0 == ZR {
             write!(out, "{letter}zr")
         } else {
             write!(out, "{letter}{}", self.0.number())
         }
     }
+}
+
+/// Returns the letter that names a float register, or a vector's lane, of this width.
+fn letter(width: Width) -> char {
+    ['b', 'h', 's', 'd', 'q'][width as usize]
 }
 
 pub(super) fn long(reg: PReg) -> Reg {
@@ -281,13 +291,15 @@ impl Emitter<'_> {
         };
         // Bit 24 marks a scaled offset and bit 21 an index. With neither, this is `ldur` or `stur`.
         let unscaled = if mode & 0x0120_0000 == 0 { "u" } else { "" };
-        let suffix =
-            [["b", "h", "", ""], ["sb", "sh", "sw", ""]][operation as usize / 2][width as usize];
-        let word = 0x3800_0000
-            | (width as u32) << 30
-            | (reg.class() as u32) << 26
-            | operation << 22
-            | mode;
+        let suffix = match reg.class() {
+            Class::Int => {
+                [["b", "h", "", ""], ["sb", "sh", "sw", ""]][operation as usize / 2][width as usize]
+            }
+            Class::Float => "",
+        };
+        // The field `size` has only two bits, so a vector has the third in `opc`.
+        let size = (width as u32) << 30 | (width as u32 >> 2) << 23;
+        let word = 0x3800_0000 | size | (reg.class() as u32) << 26 | operation << 22 | mode;
         let word = word | fields(&[reg, base]);
         let reg = Reg(reg, named);
         let base = long(base).or_sp();
