@@ -21,6 +21,16 @@ pub const SCALARS: [Scalar; 6] = [
     Scalar::new('d', 8, "double"),
 ];
 
+/// A vector, for which the C program must define the type `vector`.
+pub const VECTOR: Scalar = Scalar::new('v', 16, "vector");
+
+/// What the types of one program may be like.
+#[derive(Clone, Copy)]
+struct Limits {
+    largest_align: usize,
+    has_vectors: bool,
+}
+
 impl Scalar {
     const fn new(letter: char, size: usize, c: &'static str) -> Scalar {
         Scalar { letter, size, c }
@@ -49,16 +59,33 @@ impl Shape {
     }
 
     /// Lays out one more run of members from offset 0, and returns them in IL and in C.
-    fn add_variant(&mut self, rng: &mut Rng, earlier: &[Shape]) -> (String, String) {
+    fn add_variant(
+        &mut self,
+        rng: &mut Rng,
+        earlier: &[Shape],
+        limits: Limits,
+    ) -> (String, String) {
         let (mut il, mut c, mut end) = (String::new(), String::new(), 0_usize);
         let scalars = &SCALARS[if rng.u8(..4) == 0 { 4 } else { 0 }..];
-        for field in 0..[0, 1, 1, 1, 2, 2, 2, 2, 2, 3, 3, 3, 4, 5][rng.usize(..14)] {
+        let mut fields = [0, 1, 1, 1, 2, 2, 2, 2, 2, 3, 3, 3, 4, 5][rng.usize(..14)];
+        // In quarters. Conventions treat one vector, or nothing but vectors, in ways of their own.
+        let mut vector_share = 0;
+        if limits.has_vectors {
+            (fields, vector_share) = match rng.u8(..6) {
+                0 | 1 => (1, 4),
+                2 => (fields, 4),
+                3 => (fields, 1),
+                _ => (fields.min(2), 0),
+            };
+        }
+        for field in 0..fields {
             let member = match rng.choice(earlier.iter().enumerate()) {
                 Some((index, shape)) if shape.size <= 32 && rng.u8(..4) == 0 => Shape {
                     il: format!(":t{index}"),
                     c: format!("t{index}"),
                     ..shape.clone()
                 },
+                _ if vector_share > 0 && rng.u8(..4) < vector_share => Shape::of(VECTOR),
                 _ => Shape::of(scalars[rng.usize(..scalars.len())]),
             };
             let count = if rng.u8(..5) == 0 { rng.usize(2..5) } else { 1 };
@@ -95,16 +122,16 @@ impl Shape {
         }
     }
 
-    fn random(rng: &mut Rng, earlier: &[Shape], largest_align: usize) -> Shape {
-        let raised = (rng.u8(..8) == 0).then(|| 1 << rng.u32(2..=largest_align.ilog2()));
+    fn random(rng: &mut Rng, earlier: &[Shape], limits: Limits) -> Shape {
+        let raised = (rng.u8(..8) == 0).then(|| 1 << rng.u32(2..=limits.largest_align.ilog2()));
         let mut shape = Shape {
             align: raised.unwrap_or(1),
             ..Shape::default()
         };
-        let (mut il, mut c) = shape.add_variant(rng, earlier);
+        let (mut il, mut c) = shape.add_variant(rng, earlier, limits);
         let mut keyword = "struct";
-        if rng.u8(..5) == 0 {
-            let (other_il, other_c) = shape.add_variant(rng, earlier);
+        if rng.u8(..5) <= u8::from(limits.has_vectors) {
+            let (other_il, other_c) = shape.add_variant(rng, earlier, limits);
             il = format!("{{ {il}}} {{ {other_il}}} ");
             c = format!("struct {{ {c}}} a; struct {{ {other_c}}} b; ");
             keyword = "union";
@@ -125,10 +152,14 @@ impl Shape {
 }
 
 /// Structs and unions, of which the later may contain the earlier.
-pub fn shapes(rng: &mut Rng, count: usize, largest_align: usize) -> Vec<Shape> {
+pub fn shapes(rng: &mut Rng, count: usize, largest_align: usize, has_vectors: bool) -> Vec<Shape> {
+    let limits = Limits {
+        largest_align,
+        has_vectors,
+    };
     let mut shapes = Vec::new();
     for _ in 0..count {
-        shapes.push(Shape::random(rng, &shapes, largest_align));
+        shapes.push(Shape::random(rng, &shapes, limits));
     }
     shapes
 }

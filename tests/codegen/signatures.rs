@@ -10,7 +10,7 @@ use fastrand::Rng;
 use qbers::Target;
 
 use crate::settings::{Output, SETTINGS};
-use crate::shapes::{SCALARS, Shape, shapes};
+use crate::shapes::{SCALARS, Scalar, Shape, VECTOR, shapes};
 use crate::support::{Run, Scratch, Toolchain, available, seeds};
 
 const BATCH: usize = 100;
@@ -21,6 +21,7 @@ const DRIVER: &str = r#"
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+typedef int vector __attribute__((vector_size(16)));
 _Alignas(64) unsigned char sent[32][ROW], seen[32][ROW];
 #define GET(type, row) (*(type *)sent[row])
 #define PUT(value, row) memcpy(seen[row], &value, sizeof value)
@@ -74,13 +75,21 @@ struct Type {
 }
 
 impl Type {
-    fn random(rng: &mut Rng, shapes: &[Shape], is_variadic: bool, float_share: u8) -> Type {
-        let new = |il: &str, c: &str, pattern: &str| Type {
+    fn new(il: &str, c: &str, pattern: &str) -> Type {
+        Type {
             il: il.into(),
             c: c.into(),
             pattern: pattern.into(),
             shape: None,
-        };
+        }
+    }
+
+    fn of(scalar: Scalar) -> Type {
+        let pattern = "x".repeat(scalar.size);
+        Type::new(&scalar.letter.to_string(), scalar.c, &pattern)
+    }
+
+    fn random(rng: &mut Rng, shapes: &[Shape], is_variadic: bool, float_share: u8) -> Type {
         let scalar = match (rng.u8(..8) < float_share, is_variadic) {
             (true, true) => SCALARS[5],
             (true, false) => SCALARS[rng.usize(4..6)],
@@ -93,18 +102,14 @@ impl Type {
                 let pattern: String = (0..shape.size).map(|at| byte_pattern(shape, at)).collect();
                 Type {
                     shape: Some(index),
-                    ..new(&format!(":t{index}"), &format!("t{index}"), &pattern)
+                    ..Type::new(&format!(":t{index}"), &format!("t{index}"), &pattern)
                 }
             }
-            9 if !is_variadic => new("sb", "signed char", "xsss"),
-            10 if !is_variadic => new("ub", "unsigned char", "xuuu"),
-            11 if !is_variadic => new("sh", "short", "xxss"),
-            12 if !is_variadic => new("uh", "unsigned short", "xxuu"),
-            _ => new(
-                &scalar.letter.to_string(),
-                scalar.c,
-                &"x".repeat(scalar.size),
-            ),
+            9 if !is_variadic => Type::new("sb", "signed char", "xsss"),
+            10 if !is_variadic => Type::new("ub", "unsigned char", "xuuu"),
+            11 if !is_variadic => Type::new("sh", "short", "xxss"),
+            12 if !is_variadic => Type::new("uh", "unsigned short", "xxuu"),
+            _ => Type::of(scalar),
         }
     }
 
@@ -122,7 +127,7 @@ impl Type {
         match self.is_aggregate() {
             true => format!("{address} =l copy %p{row}\n"),
             false if self.is_sub_word() => format!("{address} =w loadw %p{row}\n"),
-            false => format!("{address} ={} load %p{row}\n", self.il),
+            false => format!("{address} ={0} load{0} %p{row}\n", self.il),
         }
     }
 
@@ -160,13 +165,21 @@ struct Signature {
 impl Signature {
     fn random(seed: u64) -> Signature {
         let mut rng = Rng::with_seed(seed);
-        let shapes = shapes(&mut rng, 4, 64);
+        let has_vectors = seed % 2 == 1;
+        let shapes = shapes(&mut rng, 4, 64, has_vectors);
         let count = 1 + rng.usize(..=[3, 8, 20][seed as usize % 3]);
         let variadic = (count > 1 && rng.u8(..4) == 0).then(|| rng.usize(2..=count));
         let float_share = rng.u8(1..8);
         let is_variadic = |row| variadic.is_some_and(|first| row + 1 >= first);
-        let rows =
-            (0..count).map(|row| Type::random(&mut rng, &shapes, is_variadic(row), float_share));
+        let vector_share = if has_vectors { rng.u8(1..6) } else { 0 };
+        let rows = (0..count).map(|row| {
+            // A vector may be the last named parameter, but is never a variable argument.
+            let is_named = variadic.is_none_or(|first| row < first);
+            if has_vectors && is_named && rng.u8(..8) < vector_share {
+                return Type::of(VECTOR);
+            }
+            Type::random(&mut rng, &shapes, is_variadic(row), float_share)
+        });
         Signature {
             seed,
             rows: rows.collect(),
@@ -191,7 +204,13 @@ impl Signature {
     /// Whether the integer registers may have run out by this row, on a machine that has eight.
     fn may_be_stacked(&self, row: usize) -> bool {
         // A pair that is aligned may skip one.
-        let most = |ty: &Type| if ty.is_aggregate() { 3 } else { 1 };
+        let most = |ty: &Type| {
+            if ty.is_aggregate() || ty.il == "v" {
+                3
+            } else {
+                1
+            }
+        };
         let result = usize::from(self.rows[0].is_aggregate());
         result + self.rows[1..=row].iter().map(most).sum::<usize>() > 8
     }

@@ -326,6 +326,13 @@ fn a_call_that_disagrees_with_its_definition_is_a_warning() {
 }
 
 #[test]
+fn windows_cannot_pass_a_vector_in_a_tail_call() {
+    let text = "function v $f(v %x) {\n@s\n^tail call $f(v %x)\n}";
+    let found = diagnose_for(Target::Amd64Win, &[text]);
+    assert!(found[0].to_string().contains("a pointer to a copy"));
+}
+
+#[test]
 fn what_a_format_cannot_express() {
     let [amd64, arm64, windows] = [Target::Amd64Apple, Target::Arm64Apple, Target::Amd64Win];
     let (all, apple) = (&[amd64, arm64, windows][..], &[amd64, arm64][..]);

@@ -45,6 +45,40 @@ fn a_lazy_function_keeps_its_arguments_and_address() {
 }
 
 #[test]
+fn the_stubs_of_late_code_keep_whole_vectors() {
+    // Eight of the vectors arrive in registers, and each is weighed differently in the result.
+    let mut loads = String::new();
+    let mut sum = String::from("%sum =v splat.l 0;");
+    for n in 0..10 {
+        loads += &format!("%v{n} =v loadv %p;%p =l add %p, 16;");
+        sum += &format!("%sum =v add.l %sum, %sum;%sum =v add.l %sum, %v{n};");
+    }
+    let list = Vec::from_iter((0..10).map(|n| format!("v %v{n}"))).join(", ");
+    let callee = format!("export function v $weigh({list}) {{;@s;{sum}ret %sum;}}");
+    let caller = format!(
+        "export function $f(l %p) {{;@s;{loads}%r =v call $weigh({list});storev %r, %p;ret;}}"
+    );
+    let given: [[u64; 2]; 11] = std::array::from_fn(|n| [n as u64 + 1, (n as u64 + 1) << 40]);
+    let weighed = |lane| {
+        given[..10]
+            .iter()
+            .fold(0, |sum, it: &[u64; 2]| 2 * sum + it[lane])
+    };
+    for options in [Options::new().lazy(true), Options::new().tiered(true)] {
+        let engine = Engine::new(Linker::new(), options);
+        add(&engine, &callee);
+        add(&engine, &caller);
+        let f = unsafe { engine.get::<fn(*mut u64)>("f") }.unwrap();
+        // That is enough calls for the first tier to report itself hot.
+        for _ in 0..100_000 {
+            let mut memory = given;
+            f(memory.as_mut_ptr().cast());
+            assert_eq!(memory[10], [weighed(0), weighed(1)]);
+        }
+    }
+}
+
+#[test]
 fn lazily_errors_come_at_once_and_code_later() {
     let engine = Engine::new(Linker::new(), Options::new().lazy(true));
     for (body, expected) in [

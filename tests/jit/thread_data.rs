@@ -60,6 +60,32 @@ fn a_threads_first_use_keeps_every_register() {
 }
 
 #[test]
+fn a_threads_first_use_keeps_whole_vectors() {
+    let (mut before, mut after) = (String::new(), String::new());
+    for n in 0..14 {
+        _ = write!(
+            before,
+            "%p{n} =l add %p, {};%v{n} =v volatile loadv %p{n};",
+            16 * n
+        );
+        _ = write!(after, "%v{n} =v add.l %v{n}, %step;storev %v{n}, %p{n};");
+    }
+    let il = source(&format!(
+        "thread data $t = {{ l 5, z 4000, l 1 }}
+        export function $f(l %p) {{;@s;{before}%w =w cnel %p, 0;jnz %w, @use, @end;@end;ret
+        @use;%t =l volatile loadl thread $t;%step =v splat.l %t;{after}ret;}}"
+    ));
+    let given: [u64; 28] = std::array::from_fn(|n| 100 * n as u64);
+    for level in [Level::O0, Level::O1, Level::O2] {
+        let compiled = jit::compile_with(&il, &Options::new().level(level));
+        let f = unsafe { compiled.call::<fn(*mut u64)>() }.unwrap();
+        let mut memory = given;
+        f(memory.as_mut_ptr());
+        assert_eq!(memory, given.map(|it| it + 5));
+    }
+}
+
+#[test]
 fn neither_a_new_thread_nor_a_new_module_sees_old_values() {
     for _ in 0..4 {
         let all: Vec<_> = (0..70).map(|_| module(BUMP)).collect();

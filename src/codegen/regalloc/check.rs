@@ -12,7 +12,8 @@
 //! use v1 in r2         r2 must hold v1
 //! ```
 //!
-//! A demand that runs into any other write, or into the function's start, is a fault.
+//! A demand that runs into any other write, or into the function's start, is a fault. So is a
+//! demand for a vector that runs into a move or a call which keeps only part of it.
 
 use super::{Allocation, Location, Move, Source};
 use crate::base::{HashMap, Id, IdVec, List};
@@ -281,7 +282,72 @@ fn meet(demands: &mut Demands, location: Location, is_written: impl Fn(VReg) -> 
 mod tests {
     use super::super::{Spill, parallel::Sequencer};
     use super::*;
-    use crate::machine::PReg;
+    use crate::codegen::mach::{BlockInfo, MachInst, VRegInfo};
+    use crate::machine::{Class, PReg};
+
+    /// Checks a function that keeps a value of this size in a callee-saved register across
+    /// `between`. With `saves_vectors`, calls preserve 128 bits of that register.
+    fn verdict(size: Size, between: MachInst, saves_vectors: bool) -> Verdict {
+        let reg = PReg::float(8);
+        let mut func = Function::default();
+        let vreg = func.vregs.push(VRegInfo {
+            class: Class::Float,
+            size,
+            constant: None,
+        });
+        let place = Constraint::Register;
+        let [define, read] = [Role::Def, Role::Use].map(|role| MachInst {
+            operands: func.operands.add(&[Operand { vreg, role, place }]),
+            ..MachInst::default()
+        });
+        func.insts.extend([define, between, read]);
+        func.blocks.push(BlockInfo {
+            insts: List::spanning(0..3),
+            operands: List::spanning(0..2),
+            params: List::EMPTY,
+            edges: List::EMPTY,
+            preds: List::EMPTY,
+            frequency: 1.0,
+            innermost: None,
+        });
+        let registers = Registers {
+            allocatable: reg.into(),
+            callee_saved: reg.into(),
+            vector_saved: saves_vectors.then_some(reg).into(),
+            scratch: PReg::int(0).run(),
+            vector_scratch: PReg::float(0).run(),
+        };
+        let allocation = Allocation {
+            locations: vec![Location::Reg(reg); 2],
+            before: vec![List::EMPTY; 3],
+            used: reg.into(),
+            ..Allocation::default()
+        };
+        check(&func, &registers, &allocation)
+    }
+
+    #[test]
+    fn a_vector_in_a_partly_preserved_register_is_a_fault() {
+        let call = MachInst {
+            is_call: true,
+            ..MachInst::default()
+        };
+        let end = MachInst {
+            ends_vectors: true,
+            ..MachInst::default()
+        };
+        assert_eq!(verdict(Size::Scalar, call, false), Ok(()));
+        assert_eq!(verdict(Size::V128, call, true), Ok(()));
+        assert_eq!(verdict(Size::V128, end, false), Ok(()));
+        for (size, between, saves_vectors) in [
+            (Size::V128, call, false),
+            (Size::V256, call, true),
+            (Size::V256, end, true),
+        ] {
+            let fault = verdict(size, between, saves_vectors).unwrap_err();
+            assert!(fault.contains("only part"), "{fault}");
+        }
+    }
 
     /// Each of six locations takes its value from any of them, or from a constant.
     #[test]

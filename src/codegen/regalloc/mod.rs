@@ -50,7 +50,8 @@
 //!
 //! Within a block the walk preserves 4. A definition makes its web resident and dirty. Before any
 //! register is overwritten, by a move, a definition or a clobber, its live occupant is moved
-//! elsewhere or evicted, and evicting a dirty web stores it.
+//! elsewhere or evicted, and evicting a dirty web stores it. A call counts as overwriting a
+//! callee-saved register if that holds a vector which is wider than the part that is saved.
 //!
 //! At the top of a block the walk may assume any state at all. `spill` compares that state with the
 //! one at the end of each predecessor, and puts on the edge a parallel move that establishes 4,

@@ -169,7 +169,7 @@ pub fn generate(seed: u64) -> Program {
     let mut generator = Generator {
         weights,
         vector_share,
-        shapes: shapes(&mut rng, 3, 16),
+        shapes: shapes(&mut rng, 3, 16, false),
         rng,
         inputs: vec![0],
         callees: Vec::new(),
