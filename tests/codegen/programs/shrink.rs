@@ -93,7 +93,7 @@ fn simplifications(il: &str, index: usize) -> Vec<String> {
         [temp, class, _, ref operands @ ..] if temp.starts_with('%') => {
             let operands = operands
                 .iter()
-                .filter(|it| it.len() > 1 && !it.starts_with('@'));
+                .filter(|it| it.len() > 1 && !it.starts_with('@') && !it.starts_with("load"));
             let renamed = |other: &&str| rename(&replaced(1, ""), temp, other);
             // A constant cannot stand for a vector.
             let constant = |number| match class {

@@ -19,6 +19,8 @@ pub struct Line<'a> {
     pub op: &'a str,
     /// The order, if it is atomic.
     pub order: Option<&'a str>,
+    /// `volatile` or `invariant`, neither of which changes a result.
+    pub mark: Option<&'a str>,
     pub words: Vec<Word<'a>>,
 }
 
@@ -46,7 +48,7 @@ pub fn tokens(line: &str) -> impl Iterator<Item = &str> + Clone {
     pieces.filter(|token| {
         !matches!(
             *token,
-            "" | "export" | "thread" | "extern" | "inline" | "noinline" | "invariant" | "volatile"
+            "" | "export" | "thread" | "extern" | "inline" | "noinline"
         )
     })
 }
@@ -83,7 +85,8 @@ impl<'a> Function<'a> {
             _ => {}
         }
         let order = matches!(op, "atomic" | "fence").then(|| rest.next().unwrap());
-        if op == "atomic" {
+        let mark = matches!(op, "volatile" | "invariant").then_some(op);
+        if op == "atomic" || mark.is_some() {
             op = rest.next().unwrap();
         }
         words.extend(rest.map(|token| self.word(token)));
@@ -91,6 +94,7 @@ impl<'a> Function<'a> {
             result,
             op,
             order,
+            mark,
             words,
         });
     }

@@ -13,7 +13,7 @@ use super::{Generator, Statement};
 use crate::programs::lanes::{Lane, OPERATIONS, Operation};
 
 pub const STATEMENTS: &[Statement] = &[
-    (Generator::vector_operation, 14, false),
+    (Generator::vector_operation, 20, false),
     (Generator::vector_bits, 2, false),
     (Generator::vector_shift, 3, false),
     (Generator::scalars_to_vector, 3, false),

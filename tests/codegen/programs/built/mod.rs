@@ -1,5 +1,7 @@
-//! Generated programs, put through the builder: they give the code that they print as, and the state
-//! that the oracle predicts.
+//! Generated programs, put through the builder: they give the code that they print as, and the
+//! state that the oracle predicts.
+
+mod vectors;
 
 use std::collections::HashMap;
 use std::sync::atomic::Ordering;
@@ -36,13 +38,14 @@ fn scalar(name: &str) -> Option<Type> {
         Environment,
         Word,
         Word,
+        Vector,
     ];
-    find("w l s d sb ub sh uh b h env sw uw", &types, name)
+    find("w l s d sb ub sh uh b h env sw uw v", &types, name)
 }
 
 fn held(name: &str) -> Type {
     match name {
-        "l" | "s" | "d" | "w" => scalar(name).unwrap(),
+        "l" | "s" | "d" | "w" | "v" => scalar(name).unwrap(),
         "sb" | "ub" | "sh" | "uh" | "b" | "h" => Type::Word,
         _ => Type::Long,
     }
@@ -141,9 +144,13 @@ fn function(name: &str, source: &syntax::Function, types: &Types) -> Function {
         }
     }
     for (temp, ty) in source.lines.iter().filter_map(|line| line.result) {
+        let zero = match ty {
+            "v" => Value::from([0_u8; 16]),
+            _ => Value::from(0).with_type(held(ty)),
+        };
         it.variables
             .entry(temp)
-            .or_insert_with(|| [(); 2].map(|()| it.f.variable(Value::from(0).with_type(held(ty)))));
+            .or_insert_with(|| [(); 2].map(|()| it.f.variable(zero)));
     }
     it.blocks = source
         .labels
@@ -268,6 +275,7 @@ impl Translator<'_> {
             }
             (_, Some(value), Some(address)) => match order(line) {
                 Some(order) => self.f.atomic_store(order, value, address),
+                None if line.mark.is_some() => self.f.volatile_store(value, address),
                 None => self.f.store(value, address),
             },
             (op, Some(subject), _) => {
@@ -296,6 +304,9 @@ impl Translator<'_> {
     }
 
     fn value(&mut self, line: &Line, result: &str) -> Value {
+        if let Some(value) = self.vector_value(line) {
+            return value;
+        }
         let (op, ty, is_unsigned) = (
             line.op,
             held(result),
@@ -324,9 +335,15 @@ impl Translator<'_> {
             );
             let value = match order(line) {
                 Some(order) => self.f.atomic_load(order, loaded, address),
+                None if line.mark == Some("volatile") => self.f.volatile_load(loaded, address),
+                None if line.mark == Some("invariant") => self.f.invariant_load(loaded, address),
                 None => self.f.load(loaded, address),
             };
-            return convert(self, value);
+            return if ty == Type::Vector {
+                value
+            } else {
+                convert(self, value)
+            };
         } else if let Some(order) = order(line) {
             use Update::*;
             let types = vec![scalar(last).unwrap(); line.words.len() - 1];
@@ -481,7 +498,8 @@ fn give_the_same_code_as_their_text() {
                 .compile(&[module.source()], &options)
                 .module()
                 .unwrap();
-            // SAFETY: the oracle has found the program well defined, and its result this many bytes.
+            // SAFETY: the oracle has found the program well defined, and its result this many
+            // bytes.
             let state = unsafe {
                 std::slice::from_raw_parts(
                     compiled.get::<fn() -> *const u8>(&ENTRY[1..]).unwrap()(),
