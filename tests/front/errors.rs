@@ -431,3 +431,125 @@ fn what_a_format_cannot_express() {
         }
     }
 }
+
+/// A function around some lines. It also has a vector `%v`.
+fn with_vector(lines: &str) -> String {
+    format!("function w $f(w %w, l %l, d %d, v %v, ...) {{\n@start\n{lines}\nret 0\n}}\n")
+}
+
+#[test]
+fn lanes_and_suffixes() {
+    refuses(
+        with_vector,
+        r#"
+        %x =v ^add %v, %v => `add` needs a suffix
+        %x =v ^popcnt %v => `popcnt` takes only `.b`
+        %x =w ^extract %v, 0 => takes `.b`, `.h`, `.w`, `.l`, `.s` or `.d`
+        %x =v ^lanes 1, 2 => `lanes` needs a suffix
+        %x =v ^add.q %v, %v => `.q` names no lanes
+        %x =v ^add.w.w %v, %v => `.w.w` names no lanes
+        %x =v ^add. %v, %v => `.` names no lanes
+        %x =v ^div.w %v, %v => `div` takes `.s` or `.d`, not `.w`
+        %x =v ^mulq15.b %v, %v => takes only `.h`, not `.b`
+        %x =v ^uwidenlo.s %v => takes `.b`, `.h` or `.w`, not `.s`
+        %x =v ^narrow.b %v, %v => takes `.h`, `.w`, `.l` or `.d`
+        %x =w ^signs.s %v => not `.s`
+        %x =v ^clt.h %v, %v => `cslt.h` or `cult.h`
+        %x =v ^cslt.d %v, %v => not `.d`
+        %x =v ^and.w %v, %v => `and` takes no suffix
+        %x =v ^swizzle.b %v, %v => takes no suffix
+        %x =v ^copy.w %v => `copy` takes no suffix
+        %x =v ^load.w %l => `loadv` and `storev`
+        %x =v ^rotl.w %v, 1 => works only on scalars
+        %x =v ^adsat.b %v, %v => did you mean `addsat.b`?
+        %x =v ^swizle %v, %v => did you mean `swizzle`?
+        %x =^w add.w %v, %v => is `v`, not `w`
+        %x =^v extract.l %v, 0 => is `l`, not `v`
+        %x =^l extract.b %v, 0 => is `w`, not `l`
+        %x =^v rem %v, %v => not `v`
+        %x =^v ceqw %w, %w => not `v`
+        %x =^v cast %v => with no cast
+        %x =^v loadl %l => `loadv`
+        %x =^l loadv %l => is `v`, not `l`
+        ^add.w %v, %v => write `%name =v`
+        "#,
+    );
+}
+
+#[test]
+fn indices_and_counts_of_vectors() {
+    refuses(
+        with_vector,
+        r#"
+        %x =w extract.w %v, ^4 => from 0 to 3
+        %x =w extract.b %v, ^256 => from 0 to 15
+        %x =d extract.d %v, ^-1 => from 0 to 1
+        %x =v insert.h %v, ^8, %w => from 0 to 7
+        %x =v insert.w %v, ^%w, 1 => must be a constant
+        %n =w copy 1; %x =w extract.w %v, ^%n => must be a constant
+        %x =w extract.w %v, ^$f => must be a constant
+        %x =w ^extract.w %v => takes 2 operands, not 1
+        %x =v neg.w %v, ^%v => takes 1 operand, not 2
+        %x =v add.w %v ^%v => expected `,`
+        %x =v ^lanes.w 1, 2, 3 => `lanes.w` takes 4 operands, not 3
+        %x =v lanes.d %d, %d, ^%d => takes 2 operands, not 3
+        %x =v ^shuffle %v, %v, 0, 1, 2, 3 => two vectors and 16 indices
+        %x =v shuffle %v, %v, 0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, ^32 => 0 to 31
+        %x =v shuffle %v, %v, ^%w, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15 => a constant
+        "#,
+    );
+}
+
+#[test]
+fn scalars_and_vectors_do_not_mix() {
+    refuses(
+        with_vector,
+        r#"
+        %x =v add.w %v, ^%w => `splat` or `lanes`
+        %x =v add.w %v, ^1 => a constant is never a vector
+        %x =v and ^0, %v => a constant is never a vector
+        %x =v copy ^d_1 => a constant is never a vector
+        %x =v select %w, %v, ^$f => a constant is never a vector
+        storev ^0, %l => a constant is never a vector
+        storev ^-1, %l => a constant is never a vector
+        call $g(v ^0) => a constant is never a vector
+        @a; %x =v phi @start ^0 => a constant is never a vector
+        storev ^%l, %l => must be `v`, but `%l` is `l`
+        storel ^%v, %l => with `extract`
+        %x =w add ^%v, 1 => must be `w`, but `%v` is `v`
+        %x =v loadv ^%v => must be `l`
+        %x =v select ^%v, %v, %v => must be `w`
+        %x =v shl.w %v, ^%v => must be `w`
+        %x =v splat.w ^%v => must be `w`
+        %x =v splat.l ^%w => `extsw`
+        %x =v insert.s %v, 0, ^%d => `truncd`
+        %x =v lanes.d %d, ^%l => must be `d`
+        jnz ^%v, @a, @a; @a => must be `w`
+        switchl ^%v, @a; @a => must be `l`
+        ret ^%v; @a => must be `w`
+        call ^%v() => must be `l`
+        call $g(env ^%v) => must be `l`
+        syscall 1, ^%v => must be `l`
+        call $g(w 1, ..., ^v %v) => cannot be a variable argument
+        %x =^v vaarg %l => cannot be a variable argument
+        %x =v atomic ^loadv %l => only integers
+        atomic ^storev %v, %l => only integers
+        %x =w atomic addw ^%v, %l => must be `w`
+        invariant ^storev %v, %l => a load after `invariant`
+        %x =v volatile ^add.w %v, %v => a load or a store
+        %x =v volatile ^xor %v, %v => a load or a store
+        %x =v copy %v; ^%x =l copy 1 => its type is `v`
+        %x =v neg.w ^%y => never assigned
+        %x =v neg.w ^%y; %y =v copy %v => before it is assigned
+        "#,
+    );
+    refuses(
+        str::to_owned,
+        r#"
+        function v $f() {; @start; ret ^0; } => a constant is never a vector
+        data $x = { ^v 1 } => write a vector as its lanes
+        "#,
+    );
+    let text = "function $f(l %l) {\n@s\n%v =v loadv %l\ncall ^$f(v %v)\nret\n}";
+    says(text, Severity::Warning, "passes `v` as argument 1");
+}

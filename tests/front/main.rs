@@ -8,6 +8,7 @@ mod errors;
 mod language;
 mod mistakes;
 mod mutation;
+mod vectors;
 
 use qbers::{Options, Source};
 

@@ -3,6 +3,7 @@
 use std::sync::atomic::Ordering::SeqCst;
 
 use qbers::build::{Binary, Comparison, Function, Item, Linkage, Module, Type, Value};
+use qbers::build::{Lane, VectorBinary, VectorUnary};
 use qbers::{Diagnostic, Options, jit};
 
 fn first_error(module: &Module) -> Diagnostic {
@@ -300,4 +301,98 @@ fn a_dropped_function_leaves_nothing_to_the_next() {
     f.jump(unfinished);
     drop(f);
     assert_eq!(plain(), before);
+}
+
+#[test]
+fn vectors() {
+    const ONES: [i32; 4] = [1; 4];
+    refused("`div` takes `.s` or `.d`, not `.w`", |f, _, _| {
+        f.vector_binary(VectorBinary::Div, Lane::Word, ONES, ONES);
+    });
+    refused("`popcnt` takes only `.b`", |f, _, _| {
+        f.vector_unary(VectorUnary::CountOnes, Lane::Long, ONES);
+    });
+    refused("`cult` takes", |f, _, _| {
+        f.vector_compare(Comparison::ULt, Lane::Single, ONES, ONES);
+    });
+    refused("no such relation", |f, _, _| {
+        f.vector_compare(Comparison::Unordered, Lane::Single, ONES, ONES);
+    });
+    refused("from 0 to 1", |f, _, _| _ = f.extract(Lane::Long, ONES, 2));
+    refused("from 0 to 15", |f, word, _| {
+        _ = f.insert(Lane::Byte, ONES, 16, word)
+    });
+    refused("from 0 to 31", |f, _, _| {
+        _ = f.shuffle(ONES, ONES, [32; 16])
+    });
+    refused("takes 4 operands, not 2", |f, word, _| {
+        _ = f.lanes(Lane::Word, &[word, word])
+    });
+    refused("takes 2 operands, not 0", |f, _, _| {
+        _ = f.lanes(Lane::Long, &[])
+    });
+    refused("256 does not fit", |f, _, _| _ = f.splat(Lane::Byte, 256));
+    refused("-129 does not fit", |f, _, _| _ = f.splat(Lane::Byte, -129));
+    refused("does not fit", |f, _, _| _ = f.splat(Lane::Word, 1.5));
+    refused("must be `w`", |f, _, long| _ = f.splat(Lane::Half, long));
+    refused("must be `v`", |f, word, _| _ = f.swizzle(ONES, word));
+    refused("must be `v`", |f, _, long| {
+        _ = f.binary(Binary::And, ONES, long)
+    });
+    refused("never a vector", |f, _, _| _ = f.bit_select(0, ONES, ONES));
+    refused("never a vector", |f, _, _| {
+        let variable = f.variable(ONES);
+        f.set(variable, 0);
+    });
+    refused("its type is `l`", |f, _, long| {
+        let variable = f.variable(long);
+        f.set(variable, ONES);
+    });
+    refused("splat.w 1 does not fit in `l`", |f, _, _| {
+        f.ret(Some(ONES.into()))
+    });
+    refused("`vector_binary`", |f, _, _| {
+        _ = f.binary(Binary::Add, ONES, ONES)
+    });
+    refused("does not apply to `v`", |f, _, _| {
+        _ = f.compare(Comparison::Eq, ONES, ONES)
+    });
+    refused("does not apply to `v`", |f, _, _| _ = f.negate(ONES));
+    refused("does not apply to `v`", |f, _, _| _ = f.cast(ONES));
+    refused("only integers", |f, _, long| {
+        _ = f.atomic_load(SeqCst, Type::Vector, long)
+    });
+    refused("only integers", |f, _, long| {
+        f.atomic_store(SeqCst, ONES, long)
+    });
+    refused("only integers", |f, _, long| {
+        _ = f.compare_and_swap(SeqCst, ONES, ONES, long)
+    });
+    refused("only a scalar", |f, _, long| {
+        _ = f.va_arg(Type::Vector, long)
+    });
+    refused("variable argument", |f, _, long| {
+        f.call_void(long, &[long, Value::ELLIPSIS, ONES.into()]);
+    });
+    refused("must be `w`", |f, _, long| {
+        let vector = f.load(Type::Vector, long);
+        f.halt_if(vector, 1);
+    });
+    refused("must be `l`", |f, _, long| {
+        let vector = f.load(Type::Vector, long);
+        f.system_call(1, &[vector]);
+    });
+    refused("must be `v`", |f, _, long| {
+        f.store(long.with_type(Type::Vector), long)
+    });
+    refused("must be `v`", |f, _, long| {
+        _ = f.convert(long, Type::Vector)
+    });
+    refused("must be `l`", |f, _, long| {
+        let vector = f.load(Type::Vector, long);
+        f.convert(vector, Type::Long);
+    });
+    refused("does not fit in `l`", |f, _, _| {
+        _ = f.load(Type::Word, ONES.into())
+    });
 }

@@ -6,6 +6,7 @@ use qbers::{Diagnostic, Level, Options, Source};
 use crate::support::seeds;
 
 const ODDITIES: &str = "0 -1 64 2147483648 9223372036854775808 65536 d_nan s_0x1p-149 w l s d sb \
+    v 16 32 loadv storev add.w ceq.s shl.b narrow.d splat.h lanes.l extract.b insert.d signs.w shuffle \
     env ... thread volatile export weak common phi hlt $f $\"\\\"\" \" \\ { } ( ) , = # \n \r \0 é";
 
 /// Words and the gaps between them, which join back into the text.
@@ -30,8 +31,13 @@ fn mutate(text: &[u8], rng: &mut Rng) -> Vec<u8> {
     let alike: Vec<_> = near.iter().filter(|it| it[0] == parts[at][0]).collect();
     let other = *alike[rng.usize(..alike.len())];
     let oddities: Vec<_> = ODDITIES.split(' ').collect();
+    let with_other_lanes;
     match rng.u8(..16) {
         0 => parts.truncate(at),
+        8..12 if let [name @ .., b'.', _] = parts[at] => {
+            with_other_lanes = [name, &[b'.', b"bhwlsd"[rng.usize(..6)]]].concat();
+            parts[at] = &with_other_lanes;
+        }
         1..3 => drop(parts.remove(at)),
         3..5 => parts.insert(at, other),
         5..8 => parts[at] = oddities[rng.usize(..oddities.len())].as_bytes(),

@@ -6,6 +6,7 @@ use std::sync::atomic::Ordering::{self, AcqRel, Acquire, Relaxed, Release, SeqCs
 
 use qbers::build::{Binary, Comparison, Overflow, Unary, Update};
 use qbers::build::{Block, Function, Item, Linkage, Module, Type, Value, Variable};
+use qbers::build::{Lane, VectorBinary, VectorUnary};
 use qbers::{Level, Options, Target};
 
 const NAMES: &[&str] = &[
@@ -31,6 +32,18 @@ const RELATIONS: &[Comparison] = {
     use Comparison::*;
     &[Eq, Lt, UGe, Unordered]
 };
+const LANES: &[Lane] = {
+    use Lane::*;
+    &[Byte, Half, Word, Long, Single, Double]
+};
+const VECTOR_BINARY: &[VectorBinary] = {
+    use VectorBinary::*;
+    &[Add, Sub, Mul, Div, Min, Max, UMin, UMax, Shl, Shr, Sar, AddSat, SubSat, UAddSat, USubSat, UAverage, MulQ15, Narrow, UNarrow, Dot]
+};
+const VECTOR_UNARY: &[VectorUnary] = {
+    use VectorUnary::*;
+    &[Neg, Abs, CountOnes, Sqrt, Floor, Ceil, Trunc, Nearest, WidenLow, WidenHigh, UWidenLow, UWidenHigh, AddPairs, UAddPairs, ToFloat, UToFloat, ToInt, ToUInt]
+};
 const SCALARS: &[Type] = {
     use Type::*;
     &[
@@ -43,6 +56,7 @@ const SCALARS: &[Type] = {
         SignedHalf,
         UnsignedHalf,
         Environment,
+        Vector,
     ]
 };
 
@@ -117,7 +131,7 @@ fn effect(f: &mut Function, made: &mut Made, bytes: &mut Bytes, [a, b]: [Value; 
 
 fn value(f: &mut Function, made: &Made, bytes: &mut Bytes, [a, b]: [Value; 2]) -> Value {
     let (ty, c) = (bytes.pick(&made.types), bytes.pick(&made.values));
-    match bytes.next() % 30 {
+    match bytes.next() % 36 {
         0 => f.parameter(ty),
         1 => Value::from(bytes.pick(NUMBERS)).with_type(ty),
         2 => a.with_type(ty),
@@ -147,7 +161,27 @@ fn value(f: &mut Function, made: &Made, bytes: &mut Bytes, [a, b]: [Value; 2]) -
         26 => f.call(ty, a, &bytes.few(|it| it.pick(&made.values))),
         27 => f.system_call(a, &bytes.few(|it| it.pick(&made.values))),
         28 => bytes.pick(&[1.5.into(), f32::NAN.into(), 1e300.into()]),
-        _ => Value::ELLIPSIS,
+        29 => Value::ELLIPSIS,
+        _ => vector(f, made, bytes, [a, b, c]),
+    }
+}
+
+fn vector(f: &mut Function, made: &Made, bytes: &mut Bytes, [a, b, c]: [Value; 3]) -> Value {
+    let (lane, index) = (bytes.pick(LANES), bytes.next() as u8 % 17);
+    match bytes.next() % 13 {
+        0 => std::array::from_fn::<u8, 16, _>(|_| bytes.next() as u8).into(),
+        1 => f.vector_binary(bytes.pick(VECTOR_BINARY), lane, a, b),
+        2 => f.vector_unary(bytes.pick(VECTOR_UNARY), lane, a),
+        3 => f.vector_compare(bytes.pick(RELATIONS), lane, a, b),
+        4 => f.vector_fma(lane, a, b, c),
+        5 => f.bit_select(a, b, c),
+        6 => f.splat(lane, a),
+        7 => f.lanes(lane, &Vec::from_iter((0..index).map(|_| bytes.pick(&made.values)))),
+        8 => f.extract(lane, a, index),
+        9 => f.insert(lane, a, index, b),
+        10 => f.shuffle(a, b, std::array::from_fn(|_| bytes.next() as u8 % 33)),
+        11 => f.swizzle(a, b),
+        _ => f.signs(lane, a),
     }
 }
 
@@ -168,7 +202,11 @@ fn function(made: &mut Made, bytes: &mut Bytes) -> Function {
         }
     }
     f.enter(last);
-    f.ret(result.map(|_| 0.into()));
+    let zero = |ty| match ty {
+        Type::Vector => [0; 4].into(),
+        _ => 0.into(),
+    };
+    f.ret(result.map(zero));
     f
 }
 

@@ -71,6 +71,20 @@ fn a_stored_object_still_loads() {
 }
 
 #[test]
+fn a_record_of_an_unknown_version_is_refused() {
+    use object::{Object, ObjectSection};
+    let mut bytes = object(PROGRAM, Options::new());
+    let file = object::File::parse(&*bytes).unwrap();
+    let section = file.section_by_name(".qbers.record").unwrap();
+    let start = section.file_range().unwrap().0 as usize;
+    assert_eq!(bytes[start], 2);
+    for version in [0, 3] {
+        bytes[start] = version;
+        assert_error(load(&bytes), &format!("of version {version}"));
+    }
+}
+
+#[test]
 fn it_is_an_ordinary_object_too() {
     let scratch = Scratch::default();
     scratch.write("f.o", object(PROGRAM, Options::new()));

@@ -28,6 +28,7 @@ mod startup;
 pub mod support;
 mod thread_data;
 mod traps;
+mod vectors;
 
 use std::io::Write;
 use std::process::Command;
@@ -113,7 +114,8 @@ fn fenced(size: usize) -> std::ops::Range<usize> {
     }
 }
 
-/// Runs a check in a child of `fork`, and returns its wait status, which is zero if it passed in time.
+/// Runs a check in a child of `fork`, and returns its wait status, which is zero if it passed in
+/// time.
 fn in_child(check: impl FnOnce() -> bool) -> i32 {
     let (child, mut status) = (unsafe { libc::fork() }, 0);
     if child == 0 {

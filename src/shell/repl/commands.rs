@@ -6,9 +6,9 @@ use qbers::outline::Kind as ItemKind;
 use qbers::{Level, Source};
 
 use super::error::{Error, INPUT, shown};
-use super::evaluate::integer;
 use super::items::{self, lossy};
 use super::session::{PRELUDE, Session};
+use super::tokens::integer;
 use super::value;
 
 /// The most bytes that `:mem` shows.
@@ -98,6 +98,7 @@ fn help() -> String {
         "function, data, type  Define, or define again; lines are read up to the last }\n\
          %x =w add 1, 2        Run an instruction, and keep its result\n\
          %x                    Show a result again\n\
+         <1, 2, 3, 4>, %x.b    A vector; a vector that is seen as other lanes\n\
          sq(12), %y = sq(%x)   Call a function with the types of its definition\n\
          call $puts(l \"hi\")    Call any function, such as the C library's\n\n",
     );

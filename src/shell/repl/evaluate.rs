@@ -21,11 +21,14 @@ use qbers::jit::{Definition, Shape};
 use super::error::{Error, INPUT, shown};
 use super::items::{global, lossy};
 use super::session::Session;
-use super::tokens::{self, Kind, Token, tokens};
-use super::value::{Value, extended, held};
+use super::tokens::{self, Kind, Token, bare_float, integer, tokens};
+use super::value::{Value, extended, held, is_vector, lasting};
+use super::vector::{self, View};
 
 /// The temporary for a result that has no name, or whose name is also that of an operand.
 const RESULT: &str = "%.result";
+/// The temporary for a literal vector has this name and a number.
+const LITERAL: &str = "%.vector";
 const LONG: Shape = Shape::Scalar(Type::Long);
 
 /// What evaluating an entry has given.
@@ -60,6 +63,17 @@ struct Instruction {
 impl Session {
     /// Runs an instruction or a call, or looks up a temporary. A named result stays bound.
     pub fn evaluate(&mut self, entry: &str) -> Result<Outcome, Error> {
+        let (entry, literals) = without_literals(entry)?;
+        self.bindings.extend(literals.iter().cloned());
+        let outcome = self.evaluate_plain(&entry);
+        for (name, _) in &literals {
+            self.bindings.remove(name);
+        }
+        outcome
+    }
+
+    /// Does [`Self::evaluate`] for an entry that has no literal vectors.
+    fn evaluate_plain(&mut self, entry: &str) -> Result<Outcome, Error> {
         let all: Vec<_> = tokens(entry.as_bytes()).collect();
         let is_assignment = |a: &Token, b: &Token| a.kind == Kind::Temporary && b.is("=");
         let (name, declared, rest) = match &all[..] {
@@ -98,10 +112,32 @@ impl Session {
         Ok(Outcome { name, value, time })
     }
 
-    /// Returns the value that a temporary is bound to.
+    /// Returns the value that a temporary is bound to. If `%x` is a vector and `%x.w` is not bound,
+    /// that is the same vector seen as words.
     fn binding(&self, name: Token) -> Result<Value, Error> {
-        let unbound = || Error::new(format!("{} has no value", name.as_str()));
-        self.bindings.get(name.text).cloned().ok_or_else(unbound)
+        let text = name.as_str();
+        let viewed = || {
+            let (stem, suffix) = text.rsplit_once('.')?;
+            let value = self.bindings.get(stem.as_bytes())?;
+            let view = Some(View::named(suffix)?);
+            is_vector(&value.ty).then(|| Value::vector(value.bits, view))
+        };
+        let found = self.bindings.get(name.text).cloned().or_else(viewed);
+        found.ok_or_else(|| Error::new(format!("{text} has no value")))
+    }
+
+    /// Guesses the lanes of the vector that an instruction gives. For a call, it looks into the
+    /// callee's text.
+    fn view(&self, instruction: &str) -> Option<View> {
+        let known = |token| self.binding(token).ok()?.view;
+        match &Vec::from_iter(tokens(instruction.as_bytes()))[..] {
+            [call, callee, _, arguments @ .., _] if call.is("call") => {
+                let callee = self.items.get(&global(callee.text))?;
+                let arguments = arguments.split(|it| it.is(","));
+                vector::of_function(&callee.text, arguments.map(|it| known(*it.last()?)))
+            }
+            all => vector::of_instruction(all, known),
+        }
     }
 
     /// Returns the type of an operand for which no parameter or declaration gives one.
@@ -127,7 +163,7 @@ impl Session {
         if let Some(name) = token.as_str().strip_prefix(':') {
             return self.engine.layout(name).map(Shape::Aggregate);
         }
-        let whole = [Word, Long, Single, Double];
+        let whole = [Word, Long, Single, Double, Vector];
         let narrow = [SignedByte, UnsignedByte, SignedHalf, UnsignedHalf];
         let mut scalars = whole.into_iter().chain(narrow);
         let found = scalars.find(|ty| token.is(&ty.to_string()));
@@ -230,8 +266,7 @@ impl Session {
         let mut arguments = Vec::new();
         for (index, tokens) in given.iter().enumerate() {
             let &[token] = *tokens else {
-                let message =
-                    "an argument of a short call is one number, string, %temporary or $global";
+                let message = "an argument of a short call is one number, vector, string, %temporary or $global";
                 return Err(Error::new(message));
             };
             let ty = match params.get(index) {
@@ -263,19 +298,21 @@ impl Session {
         };
         let mut bits = 0;
         let mut out = &raw mut bits;
-        if let Some(ty @ Shape::Aggregate(_)) = &instruction.result {
-            // The aggregate is copied to memory that lasts for the session, aligned as `malloc`
-            // would.
-            let copy = vec![0u128; ty.size().div_ceil(16)].leak();
-            out = copy.as_mut_ptr().cast();
-            bits = out as u64;
+        if let Some(ty) = &instruction.result
+            && (is_vector(ty) || matches!(ty, Shape::Aggregate(_)))
+        {
+            bits = lasting(&vec![0; ty.size()]);
+            out = bits as *mut u64;
         }
         let start = Instant::now();
         entry(out);
         let time = start.elapsed();
         // SAFETY: it has returned, and nothing else knows of it.
         unsafe { self.engine.discard(".entry") };
-        let value = |ty| Value::new(ty, bits, instruction.is_address);
+        let value = |ty| match is_vector(&ty) {
+            true => Value::vector(bits, self.view(&instruction.text)),
+            false => Value::new(ty, bits, instruction.is_address),
+        };
         Ok((instruction.result.clone().map(value), time))
     }
 
@@ -294,9 +331,12 @@ impl Session {
         };
         let mut bound = String::new();
         for token in tokens(instruction.text.as_bytes()) {
-            if let Some(value) = self.bindings.get(token.text) {
+            if token.kind == Kind::Temporary
+                && let Ok(value) = self.binding(token)
+            {
                 let ty = held(&value.ty);
-                bound += &format!("{} ={ty} copy {}\n", token.as_str(), value.bits);
+                let verb = if ty == Type::Vector { "loadv" } else { "copy" };
+                bound += &format!("{} ={ty} {verb} {}\n", token.as_str(), value.bits);
             }
         }
         let line = tokens::replace(line.as_bytes(), |token| {
@@ -319,8 +359,12 @@ impl Session {
             Shape::Scalar(ty) => extended(ty, bits) as u64 == bits,
             Shape::Aggregate(_) => true,
         };
-        let bare = text.split_once('_').map_or(&*text, |(_, bare)| bare);
+        let bare = bare_float(&text);
         let (spelling, is_fit) = match (token.kind, ty) {
+            (Kind::Number, Type::Vector) => {
+                let message = format!("expected a vector such as `<1, 2, 3, 4>`, found `{text}`");
+                return Err(Error::new(message));
+            }
             (Kind::Number, Type::Single | Type::Double) => {
                 let is_infinite = match ty {
                     Type::Single => bare.parse().is_ok_and(f32::is_infinite),
@@ -338,7 +382,7 @@ impl Session {
             (Kind::Temporary, Type::Word) => {
                 let value = self.binding(token)?;
                 let bits = extended(held(&value.ty), value.bits) as u64;
-                (text.to_string(), fits(bits))
+                (text.to_string(), fits(bits) && !is_vector(&value.ty))
             }
             (Kind::String | Kind::Global, _) => (text.to_string(), ty == Type::Long),
             _ => (text.to_string(), true),
@@ -351,11 +395,26 @@ impl Session {
     }
 }
 
-/// Parses a decimal integer, or a hexadecimal one after `0x`.
-pub(super) fn integer(text: &str) -> Option<u64> {
-    match text.strip_prefix("0x") {
-        Some(digits) => u64::from_str_radix(digits, 16).ok(),
-        None if text.starts_with('-') => text.parse().ok().map(i64::cast_unsigned),
-        None => text.parse().ok(),
+/// A temporary's name, and its value.
+type Binding = (Vec<u8>, Value);
+
+/// Returns an entry with a temporary in the place of each literal vector, and those temporaries.
+fn without_literals(entry: &str) -> Result<(String, Vec<Binding>), Error> {
+    let all = Vec::from_iter(tokens(entry.as_bytes()));
+    let mut text = String::new();
+    let mut literals = Vec::new();
+    let mut copied = 0;
+    let mut rest = &all[..];
+    while let Some(open) = rest.iter().position(|it| it.is("<")) {
+        let close = rest[open..].iter().position(|it| it.is(">"));
+        let close = open + close.ok_or_else(|| Error::new("this vector lacks its `>`"))?;
+        let (bytes, view) = vector::literal(&rest[open + 1..close], &all)?;
+        let name = format!("{LITERAL}{}", literals.len() + 1);
+        text += &entry[copied..rest[open].start];
+        text += &name;
+        literals.push((name.into(), Value::vector(lasting(&bytes), Some(view))));
+        copied = rest[close].end();
+        rest = &rest[close + 1..];
     }
+    Ok((text + &entry[copied..], literals))
 }

@@ -19,6 +19,7 @@ mod session;
 mod streams;
 mod tokens;
 mod value;
+mod vector;
 
 use std::fmt::Display;
 use std::io::{self, IsTerminal, Write};

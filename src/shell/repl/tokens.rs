@@ -117,3 +117,17 @@ pub(super) fn replace(
     out.extend(&text[copied..]);
     out
 }
+
+/// Parses a decimal integer, or a hexadecimal one after `0x`.
+pub(super) fn integer(text: &str) -> Option<u64> {
+    match text.strip_prefix("0x") {
+        Some(digits) => u64::from_str_radix(digits, 16).ok(),
+        None if text.starts_with('-') => text.parse().ok().map(i64::cast_unsigned),
+        None => text.parse().ok(),
+    }
+}
+
+/// Returns a float without any `s_` or `d_` before it.
+pub(super) fn bare_float(text: &str) -> &str {
+    text.split_once('_').map_or(text, |(_, bare)| bare)
+}

@@ -3,6 +3,8 @@
 use qbers::build::Type;
 use qbers::jit::{Layout, Shape};
 
+use super::vector::View;
+
 /// At most this many elements of an array are printed.
 const SHOWN: usize = 64;
 
@@ -10,8 +12,10 @@ const SHOWN: usize = 64;
 #[derive(Clone, Debug)]
 pub(super) struct Value {
     pub ty: Shape,
-    /// The bits of a scalar. For an aggregate, the address of a copy that lasts for the session.
+    /// The bits of a scalar. For an aggregate or a vector, the address of a [`lasting`] copy.
     pub bits: u64,
+    /// The lanes in which a vector prints, if they are known.
+    pub view: Option<View>,
     /// Whether the value is known to be an address, and so prints in hexadecimal.
     is_address: bool,
 }
@@ -20,9 +24,26 @@ pub(super) struct Value {
 pub(super) fn held(ty: &Shape) -> Type {
     match *ty {
         Shape::Aggregate(_) | Shape::Scalar(Type::Environment | Type::Long) => Type::Long,
-        Shape::Scalar(ty @ (Type::Single | Type::Double)) => ty,
+        Shape::Scalar(ty @ (Type::Single | Type::Double | Type::Vector)) => ty,
         Shape::Scalar(_) => Type::Word,
     }
+}
+
+pub(super) fn is_vector(ty: &Shape) -> bool {
+    matches!(ty, Shape::Scalar(Type::Vector))
+}
+
+/// Copies bytes to memory that lasts for the session, aligned as `malloc` would align it, and
+/// returns its address.
+pub(super) fn lasting(bytes: &[u8]) -> u64 {
+    let cell = |chunk: &[u8]| {
+        chunk
+            .iter()
+            .rfold(0, |bits, &it| bits << 8 | u128::from(it))
+    };
+    Vec::from_iter(bytes.chunks(16).map(cell))
+        .leak()
+        .as_mut_ptr() as u64
 }
 
 /// Returns the number that the low bits make as an integer of this type. Words and longs are
@@ -48,13 +69,23 @@ impl Value {
         Value {
             ty,
             bits,
+            view: None,
             is_address,
+        }
+    }
+
+    /// Makes the value of the vector at a lasting address.
+    pub fn vector(address: u64, view: Option<View>) -> Value {
+        Value {
+            view,
+            ..Value::new(Shape::Scalar(Type::Vector), address, false)
         }
     }
 
     pub fn show(&self) -> String {
         match &self.ty {
             Shape::Aggregate(layout) => aggregate(layout, self.bits),
+            Shape::Scalar(Type::Vector) => vector(self.view, self.bits),
             Shape::Scalar(Type::Long) if self.is_address => format!("{:#x}", self.bits),
             Shape::Scalar(ty) => scalar(*ty, self.bits),
         }
@@ -69,9 +100,15 @@ fn scalar(ty: Type, bits: u64) -> String {
     }
 }
 
+/// Formats the vector at an address.
+fn vector(view: Option<View>, address: u64) -> String {
+    view.unwrap_or(View::UNKNOWN).show(&read(address, 16))
+}
+
 /// Formats the value of this type that is at an address.
 fn element(ty: &Shape, address: u64) -> String {
     match ty {
+        Shape::Scalar(Type::Vector) => vector(None, address),
         Shape::Scalar(number) => {
             let bytes = read(address, ty.size() as u64).into_iter().rev();
             scalar(

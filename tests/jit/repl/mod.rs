@@ -4,6 +4,7 @@ mod files;
 mod options;
 mod terminal;
 mod threads;
+mod vectors;
 
 use std::io::{BufRead, BufReader, Read};
 use std::process::Stdio;
