@@ -90,6 +90,7 @@ fn a_loaded_object_keeps_its_vectors() {
 
 #[test]
 fn host_functions_take_and_return_vectors() {
+    #[allow(improper_ctypes_definitions, reason = "the lint does not know vectors")]
     extern "C" fn reverse(vector: Vector) -> Vector {
         let mut bytes: [u8; 16] = vector.lanes();
         bytes.reverse();

@@ -129,7 +129,7 @@ impl Session {
     /// Guesses the lanes of the vector that an instruction gives. For a call, it looks into the
     /// callee's text.
     fn view(&self, instruction: &str) -> Option<View> {
-        let known = |token| self.binding(token).ok()?.view;
+        let known = |token: Token| self.binding(token).ok()?.view;
         match &Vec::from_iter(tokens(instruction.as_bytes()))[..] {
             [call, callee, _, arguments @ .., _] if call.is("call") => {
                 let callee = self.items.get(&global(callee.text))?;
