@@ -138,6 +138,7 @@ pub struct Options {
     pub(crate) verify: bool,
     pub(crate) builtins: Builtins,
     pub(crate) strict: bool,
+    pub(crate) keep_calls: bool,
     pub(crate) pic: bool,
     pub(crate) frame_pointers: bool,
     pub(crate) function_sections: bool,
@@ -168,6 +169,7 @@ impl Default for Options {
             verify: cfg!(debug_assertions),
             builtins: Builtins::Memory,
             strict: false,
+            keep_calls: false,
             pic: false,
             frame_pointers: false,
             function_sections: false,
@@ -237,6 +239,13 @@ impl Options {
     /// polls memory keeps polling.
     pub fn strict(mut self, on: bool) -> Options {
         self.strict = on;
+        self
+    }
+
+    /// Lets only a `tail call` free its caller's frame, so that any other unbounded recursion
+    /// overflows the stack. Calls may still be inlined.
+    pub fn keep_calls(mut self, on: bool) -> Options {
+        self.keep_calls = on;
         self
     }
 

@@ -41,6 +41,7 @@ fn changed(old: Options, name: &str, value: &str) -> Outcome<Options> {
         "debug-il" => old.debug_il(switch(value)?),
         "builtins" => old.builtins(switch(value)?),
         "strict" => old.strict(switch(value)?),
+        "keep-calls" => old.keep_calls(switch(value)?),
         "loadable" => old.loadable(switch(value)?),
         "lazy" => old.lazy(switch(value)?),
         "tiered" => old.tiered(switch(value)?),

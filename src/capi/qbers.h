@@ -75,6 +75,8 @@ qbers_options *qbers_options_new(void);
  *                    `memcpy`, `memmove` and `memset` are taken so
  * strict             promise that the input marks as `volatile` or `atomic` what threads and
  *                    signal handlers share, so that loops may make other loads just once
+ * keep-calls         turn no call into a jump but a `tail call`, so that unbounded recursion
+ *                    overflows the stack
  * loadable           make objects that qbers_module_load takes, as well as any linker
  * lazy               in the JIT, compile each function at its first call
  * tiered             in the JIT, start at level 0, and optimise hot code on another thread

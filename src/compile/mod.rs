@@ -249,7 +249,9 @@ impl Compiler {
             keeps_frame_pointer: options.frame_pointers || wants_backtraces,
             wants_backtraces,
             platform: &self.platform,
-            makes_sibling_calls: self.schedule.runs(Pass::Recursion) && !wants_backtraces,
+            makes_sibling_calls: self.schedule.runs(Pass::Recursion)
+                && !wants_backtraces
+                && !options.keep_calls,
             level: options.level,
             register_limit: options.register_limit,
         }

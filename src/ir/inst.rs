@@ -26,6 +26,9 @@ pub(crate) enum Mode {
     /// have been polling, so such a load is never forwarded from an earlier access, and such a
     /// store is never removed as dead.
     Repeated,
+    /// It may fault on purpose. If it would, it does so after every earlier store, call and trap,
+    /// and before any later one. Otherwise it accesses ordinary memory.
+    Trapping,
     /// No pass removes, merges or reorders it.
     Volatile,
     /// No pass removes, merges or reorders it, and the machine keeps this order too.
@@ -130,7 +133,7 @@ impl Access {
     /// Whether the access is volatile or atomic, and so has to happen just as it is written.
     #[inline]
     pub fn is_ordered(self) -> bool {
-        matches!(self.mode, Mode::Volatile | Mode::Atomic(_))
+        matches!(self.mode, Mode::Trapping | Mode::Volatile | Mode::Atomic(_))
     }
 }
 

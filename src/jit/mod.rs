@@ -52,7 +52,7 @@ pub use linker::Linker;
 pub use linker::dynamic::{DynamicFunction, Value};
 pub use module::{Compiled, Module};
 pub use tools::code_map::{Site, locate};
-pub use tools::trap::{Frame, Trap, TrapKind, classify, guard};
+pub use tools::trap::{Frame, Trap, TrapKind, classify, frames, guard, raise};
 pub use types::signature::{Field, HostFunction, Scalar, Signature, Struct};
 pub use types::{Definition, Layout, Shape, Vector};
 

@@ -14,7 +14,7 @@ use crate::base::{Diagnostic, Error, Options};
 use crate::compile::record::{self, Loaded};
 use crate::compile::{Destination, rules};
 use crate::front::{Program, Source};
-use crate::image::{Binding, SymbolInfo, Symbols, private_functions};
+use crate::image::{Binding, Symbol, SymbolInfo, SymbolKind, Symbols, private_functions};
 
 impl Linker {
     /// Compiles the sources into one module, and links it. None of its code runs yet.
@@ -277,11 +277,26 @@ impl Module {
         &self.0.definitions
     }
 
-    /// Lists a function's machine code, with the address and the bytes of each instruction.
+    /// Lists a function's machine code, with the address and the bytes of each instruction. The
+    /// function may be private, but then has no code if every call of it was inlined.
     pub fn disassemble(&self, name: &str) -> Result<String, Error> {
-        let function = self.find(name)?;
-        function.expect_function()?;
-        Ok(self.0.instance.disassemble(function.symbol))
+        let symbol = match self.find(name) {
+            Ok(exported) => exported.expect_function().map(|_| exported.symbol)?,
+            Err(_) => self.find_private(name)?,
+        };
+        Ok(self.0.instance.disassemble(symbol))
+    }
+
+    /// Looks up a function that is not exported, and has code.
+    fn find_private(&self, wanted: &str) -> Result<Symbol, Error> {
+        let wanted = wanted.as_bytes();
+        let unit = &self.0.instance.unit;
+        let found = unit.symbols.entries().find(|&(symbol, info)| {
+            let has_code = info.kind == SymbolKind::Function && !unit.spans[symbol].is_empty();
+            has_code && *info.name == *wanted
+        });
+        let missing = || Error::new(format!("the module has no code for {}", name(wanted)));
+        Ok(found.ok_or_else(missing)?.0)
     }
 
     /// Returns the warnings from compiling the IL.

@@ -45,6 +45,8 @@ pub(crate) struct Facts {
     /// Whether the input promises that no plain access races with a signal handler, a thread or a
     /// device.
     pub(super) is_strict: bool,
+    /// Whether only a `tail call` may free its caller's frame.
+    pub(super) keeps_calls: bool,
     /// Whether a dump will show the remarks of passes.
     pub(super) wants_remarks: bool,
 }
@@ -98,6 +100,7 @@ impl Facts {
             data,
             is_closed,
             is_strict: options.strict,
+            keeps_calls: options.keep_calls,
             wants_remarks: !options.dumped.is_empty(),
         }
     }

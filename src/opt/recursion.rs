@@ -20,7 +20,8 @@ pub(crate) fn loop_recursion(func: &mut Function, context: &Context) -> Outcome 
         // A call that might `longjmp` back into this frame has to remain a call.
         let keeps_frame = context.callees.frame_keepers(func, cfg);
         calls.retain(|&(block, _)| {
-            !keeps_frame[block] || matches!(func[block].exit, Exit::TailCall(..))
+            let must_stay = keeps_frame[block] || context.facts.keeps_calls;
+            !must_stay || matches!(func[block].exit, Exit::TailCall(..))
         });
     }
     // Each call would have memory of its own in the frame, while its caller's stays alive.

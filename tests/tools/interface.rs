@@ -61,7 +61,7 @@ fn options_and_artifacts() -> Result<(), Error> {
         .level(Level::O2)
         .threads(1);
     let options = options.verify(true).builtins(false).register_limit(4);
-    let options = options.strict(true);
+    let options = options.strict(true).keep_calls(true);
     let options = options.pic(true).frame_pointers(true).debug_il(true);
     let options = options.function_sections(true).skip_pass("inline");
     let options = options.time_passes(true).dump_pass("parse");
@@ -239,6 +239,8 @@ fn traps_in_loaded_code() -> Result<(), Error> {
     let module = Linker::new().load(object.bytes()).module()?;
     // SAFETY: the function only halts.
     let f = unsafe { module.get::<fn()>("f") }?;
+    let raised = jit::guard(|| jit::raise(jit::frames().len() as u16));
+    assert_eq!(raised.unwrap_err().kind, TrapKind::Halt(0));
     let trap: Trap = jit::guard(&f).unwrap_err();
     let others = [
         TrapKind::Division,
@@ -373,6 +375,8 @@ fn every_instruction(pair: Type) -> Function {
     f.store(values[0], stack);
     f.volatile_store(values[1], stack);
     f.volatile_load(Word, stack);
+    f.trapping_store(values[1], stack);
+    f.trapping_load(Word, stack);
     f.blit(slot, stack, 8);
     let callee = f.global("other");
     let result = f.call(Long, callee, &[slot.with_type(pair), Value::ELLIPSIS, word]);
@@ -498,7 +502,10 @@ fn the_builders_extensions() {
 const COMMANDS: &[(&str, &str)] = &[
     ("fib.ssa -o - -t amd64_sysv -O 0 -j 1 --verify", "fib:"),
     ("fib.ssa -t arm64 -O1 --no-builtins", "x30"),
-    ("fib.ssa --builtins --strict --cpu x86-64-v3", "fib:"),
+    (
+        "fib.ssa --builtins --strict --keep-calls --cpu x86-64-v3",
+        "fib:",
+    ),
     ("fib.ssa -t rv64 -O3 --skip inline,recursion", "a0"),
     ("-t ?", "amd64_sysv"),
     ("fib.ssa -O2 -g", "fib.ssa"),

@@ -67,7 +67,7 @@ keywords! {
     CALL "call" PHI "phi" DBGLOC "dbgloc" JMP "jmp" JNZ "jnz" RET "ret" HLT "hlt"
     INLINE "inline" NOINLINE "noinline" COLD "cold" TAIL "tail" SYSCALL "syscall"
     SWITCHW "switchw" SWITCHL "switchl" FENCE "fence" ATOMIC "atomic" INVARIANT "invariant"
-    VOLATILE "volatile" EXTERN "extern" ENV "env" ELLIPSIS "..."
+    VOLATILE "volatile" TRAPPING "trapping" EXTERN "extern" ENV "env" ELLIPSIS "..."
     W "w" L "l" S "s" D "d" V "v" B "b" H "h" Z "z" SB "sb" UB "ub" SH "sh" UH "uh"
 }
 
@@ -89,7 +89,7 @@ pub(crate) fn instruction_names() -> impl Iterator<Item = &'static str> {
     special
         .into_iter()
         .chain(names)
-        .chain(["volatile", "invariant", "atomic", "tail", LANES])
+        .chain(["volatile", "trapping", "invariant", "atomic", "tail", LANES])
         .chain(VectorOp::names())
 }
 

@@ -53,7 +53,6 @@ never_called! {
     [publish_code(&[u8]) -> Result<(), Error>]
     [publish_stores() -> ()]
     [thread_entry([usize; 2]) -> [usize; 2]]
-    [walk_stack(&mut dyn FnMut(usize) -> bool) -> ()]
     [thread_identity() -> u64]
     [has_ended(u64) -> bool]
     [is_guard_frame(usize) -> bool]
@@ -72,6 +71,8 @@ pub fn undisturbed<T>(work: impl FnOnce() -> T) -> Option<T> {
 }
 
 pub extern "C" fn block_routine() {}
+
+pub fn walk_stack(_: &mut dyn FnMut(usize) -> bool) {}
 
 pub fn handle_faults(_: super::TrapHooks) {}
 

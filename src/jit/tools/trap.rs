@@ -1,8 +1,8 @@
 //! Turns the faults of compiled code into errors.
 //!
-//! The host's signal handler makes the thread appear to have called [`raise`] at the faulting
-//! instruction, on a separate stack. `raise` unwinds as a panic does, so the destructors of Rust
-//! frames on the way run, and [`guard`] catches that. It unwinds only if it finds a guard's frame
+//! The host's signal handler makes the thread appear to have called [`raise_fault`] at the faulting
+//! instruction, on a separate stack. That unwinds as a panic does, so the destructors of Rust
+//! frames on the way run, and [`guard`] catches it. It unwinds only if it finds a guard's frame
 //! on the stack, since the thread's open guards may all belong to other coroutines.
 
 use std::ffi::c_void;
@@ -18,7 +18,7 @@ const MOST_FRAMES: usize = 64;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum TrapKind {
-    /// The code reached a `hlt` with this code.
+    /// The code reached a `hlt` with this code, or a host function called [`raise`] with it.
     Halt(u16),
     /// The code divided by zero, or divided the least integer by -1. Only x86-64 traps on these.
     Division,
@@ -78,9 +78,46 @@ pub fn guard<T>(work: impl FnOnce() -> T) -> Result<T, Trap> {
     result.map_err(|payload| *payload.downcast().unwrap_or_else(|it| resume_unwind(it)))
 }
 
+/// Traps from a host function, as `hlt` does from compiled code. The innermost [`guard`] returns
+/// [`TrapKind::Halt`] with this code, and the compiled frames that led here.
+///
+/// ```
+/// use qbers::jit::{self, Linker, TrapKind};
+/// use qbers::{Options, Source};
+///
+/// let il = "function $f() {\n@start\n call $fail(w 7)\n hlt\n}";
+/// let linker = Linker::new().function("fail", |code: u32| -> () { jit::raise(code as u16) });
+/// let f = unsafe { linker.compile(&[Source::new("f.ssa", il)], &Options::new()).call::<fn()>() }?;
+/// let trap = jit::guard(|| f()).unwrap_err();
+/// assert_eq!((trap.kind, &*trap.frames[0].function), (TrapKind::Halt(7), "f"));
+/// # Ok::<(), qbers::Error>(())
+/// ```
+///
+/// # Panics
+/// If there is no guard to unwind to.
+#[track_caller]
+pub fn raise(code: u16) -> ! {
+    unwind_to_guard(TrapKind::Halt(code));
+    panic!("a trap with the code {code} was raised, and no guard can be reached");
+}
+
+/// Returns all the compiled frames on this thread's stack, from the innermost outwards. A function
+/// that was inlined, or has ended in a jump to another, has no frame.
+pub fn frames() -> Vec<Frame> {
+    let mut frames = Vec::new();
+    host::walk_stack(&mut |address| {
+        frames.extend(Frame::at(address));
+        true
+    });
+    frames
+}
+
 /// Installs the signal handlers, before a thread's first guard.
 fn prepare() {
-    host::handle_faults(TrapHooks { is_compiled, raise });
+    host::handle_faults(TrapHooks {
+        is_compiled,
+        raise: raise_fault,
+    });
 }
 
 /// Returns the kind of fault that a signal reports, for a host that has a signal handler of its
@@ -119,10 +156,15 @@ fn site(address: usize) -> Option<Site<'static>> {
     map.filter(|map| !map.tools.is_glue)?.site(address)
 }
 
+fn raise_fault(fault: Fault) {
+    if let Some(kind) = kind_of(fault) {
+        unwind_to_guard(kind);
+    }
+}
+
 /// Collects the compiled frames, and unwinds to the nearest guard. It returns if no guard can be
 /// reached: there is none on this stack, or code that has no unwind table is in the way.
-fn raise(fault: Fault) {
-    let Some(kind) = kind_of(fault) else { return };
+fn unwind_to_guard(kind: TrapKind) {
     let mut frames = Vec::new();
     let mut is_guarded = false;
     host::walk_stack(&mut |address| {

@@ -122,6 +122,10 @@ pub struct Args {
     #[arg(long, help_heading = "Code")]
     strict: bool,
 
+    /// Turn no call into a jump but a `tail call`, so that unbounded recursion overflows the stack
+    #[arg(long, help_heading = "Code")]
+    keep_calls: bool,
+
     /// Load a shared library: a file, or NAME for libNAME.so
     #[arg(short = 'l', value_name = "LIBRARY", help_heading = "Running")]
     pub libraries: Vec<OsString>,
@@ -248,6 +252,7 @@ impl Args {
             .debug_il(self.debug_il)
             .pic(self.pic)
             .strict(self.strict)
+            .keep_calls(self.keep_calls)
             .loadable(self.loadable)
             .lazy(self.lazy)
             .tiered(self.tiered)

@@ -106,6 +106,20 @@ impl Function {
         self.write(Mode::Volatile, value.into(), address);
     }
 
+    /// Makes a [`load`](Self::load) that may fault on purpose. If it would, it does so after every
+    /// earlier store, call and trap, and before any later one, even if its result is not used.
+    #[track_caller]
+    pub fn trapping_load(&mut self, ty: Type, address: Value) -> Value {
+        self.read(Mode::Trapping, ty, address)
+    }
+
+    /// Makes a [`store`](Self::store) that may fault on purpose, as a
+    /// [`trapping_load`](Self::trapping_load) may. If it faults, it writes nothing.
+    #[track_caller]
+    pub fn trapping_store(&mut self, value: impl Into<Value>, address: Value) {
+        self.write(Mode::Trapping, value.into(), address);
+    }
+
     /// Makes a [`load`](Self::load), and promises that nothing writes that memory while this
     /// function runs.
     #[track_caller]

@@ -225,6 +225,9 @@ impl Checker {
             Mode::Volatile if !is_load && !is_store => {
                 "expected a load or a store after `volatile`"
             }
+            Mode::Trapping if !is_load && !is_store => {
+                "expected a load or a store after `trapping`"
+            }
             Mode::Atomic(_)
                 if !is_load
                     && !is_store

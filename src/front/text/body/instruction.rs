@@ -85,6 +85,7 @@ impl Body<'_> {
             _ => {
                 let (mode, word) = match word.key {
                     VOLATILE => (Mode::Volatile, self.scanner.word()),
+                    TRAPPING => (Mode::Trapping, self.scanner.word()),
                     INVARIANT => (Mode::Invariant, self.scanner.word()),
                     ATOMIC => (self.order(), self.scanner.word()),
                     // The ordering of a `fence` follows its name.
