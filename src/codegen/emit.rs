@@ -154,10 +154,13 @@ impl<T: Target> Emission<'_, T> {
                     self.out.enter(self.frame, first, self.settings);
                 }
                 Op::Keep => {}
-                Op::Call(callee) => {
+                Op::Call(callee, freed) => {
                     self.out.call(callee);
                     if inst.may_return_twice {
                         self.landing_pad(Arrival::SecondReturn);
+                    }
+                    if freed > 0 {
+                        self.out.reclaim(freed);
                     }
                 }
                 _ => self.terminator(block, op, operands, next),
@@ -185,11 +188,8 @@ impl<T: Target> Emission<'_, T> {
     ) {
         let targets = &self.graph.at_edge[self.func.blocks[block].edges.positions()];
         let label_of = |edge: usize| label(targets[edge].expect("every edge leads to a node"));
-        if matches!(op, Op::Return | Op::SiblingCall(_)) && self.graph.has_frame[block] {
-            self.out.epilogue();
-        }
         match *op {
-            Op::Target(_) | Op::Enter | Op::Keep | Op::Call(_) => {
+            Op::Target(_) | Op::Enter | Op::Keep | Op::Call(..) => {
                 unreachable!("it is no terminator")
             }
             Op::Jump => self.go(targets[0], next),
@@ -207,8 +207,11 @@ impl<T: Target> Emission<'_, T> {
                 self.out
                     .switch(operands, self.source.tables[table].len(), label_of(0))
             }
-            Op::Return => self.out.ret(),
-            Op::SiblingCall(callee) => self.out.sibling_call(callee),
+            Op::Return => self.out.ret(self.graph.has_frame[block]),
+            Op::SiblingCall(callee, freed) => {
+                self.out
+                    .sibling_call(callee, freed, self.graph.has_frame[block])
+            }
             Op::Trap(code) => self.out.trap_with(code),
         }
     }

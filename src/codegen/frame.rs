@@ -36,6 +36,9 @@ pub(crate) struct Frame {
     pub is_fixed: bool,
     /// The bytes to leave free just below the incoming arguments.
     pub below_incoming: u32,
+    /// The bytes of incoming arguments that the function frees. The canonical frame address is
+    /// above them.
+    pub freed: u32,
     /// The bytes of outgoing arguments, which are a multiple of `stack_align`.
     pub outgoing_size: u32,
     /// The alignment of the stack pointer at calls: 16, or more for an over-aligned argument.
@@ -57,6 +60,9 @@ pub(crate) struct Frame {
 }
 
 impl Frame {
+    /// The most bytes that a shrink-wrapped prologue takes, apart from saved registers.
+    pub const LARGEST_WRAPPED: u32 = 1024;
+
     /// Starts the frame of a function whose stack arguments `bound` describes.
     pub(super) fn reset(&mut self, func: &Function, bound: &Bound, settings: &Settings) {
         let outgoing = func.slots[bound.outgoing];
@@ -67,9 +73,10 @@ impl Frame {
         self.keeps_pointer = settings.keeps_frame_pointer || kind == Frames::Chained;
         self.is_fixed = kind == Frames::Fixed;
         self.below_incoming = bound.below_incoming;
+        self.freed = bound.freed;
         self.outgoing_size = outgoing.size.next_multiple_of(outgoing.align);
         self.stack_align = outgoing.align;
-        self.is_dynamic = outgoing.align > 16;
+        self.is_dynamic = outgoing.align > 16 || bound.loses_stack_pointer;
         self.has_calls = false;
         self.is_observed = false;
         self.vector_saves.clone_from(&bound.vector_saves);
@@ -121,7 +128,7 @@ impl Frame {
     /// shrink-wrapped. A large frame's prologue may need a spare register, which only the entry is
     /// sure to have.
     pub fn is_made_on_entry(&self) -> bool {
-        self.is_fixed || self.body_size > 1024
+        self.is_fixed || self.body_size + self.below_incoming > Frame::LARGEST_WRAPPED
     }
 
     /// Returns the address of the byte at `offset` in a slot.

@@ -84,8 +84,8 @@ impl<T: Target> Generator<T> {
         let mut out = T::Emitter::new(&mut self.buffer, &self.frame, settings);
         match self.ops[at] {
             Op::Target(inst) => out.inst(inst, &locations),
-            Op::Call(callee) => out.call(callee),
-            Op::SiblingCall(callee) => out.sibling_call(callee),
+            Op::Call(callee, _) => out.call(callee),
+            Op::SiblingCall(callee, _) => out.sibling_call(callee, self.frame.freed, false),
             Op::Branch(test) => out.branch(test, &locations, true, Label::new(0)),
             Op::Enter => out.buffer().print(format_args!("\tenter")),
             Op::Keep => {
@@ -93,7 +93,7 @@ impl<T: Target> Generator<T> {
                 out.buffer().print(format_args!("\tkeep {name}"));
             }
             Op::Switch(_) => out.buffer().print(format_args!("\tswitch")),
-            Op::Return => out.ret(),
+            Op::Return => out.ret(false),
             Op::Trap(_) => out.trap(),
             Op::Jump => return String::new(),
         }

@@ -46,7 +46,8 @@ pub(crate) enum Op<T: Target> {
     Enter,
     /// Keeps its operand alive until here, and makes no code.
     Keep,
-    Call(Callee),
+    /// A call, and the bytes of stack that the callee frees.
+    Call(Callee, u32),
     // The rest are terminators.
     Jump,
     /// Takes the block's first edge if the test holds, and otherwise its second.
@@ -55,8 +56,9 @@ pub(crate) enum Op<T: Target> {
     /// integer register. The block's first edge is the default.
     Switch(Table),
     Return,
-    /// A call that is made by a jump, after the epilogue.
-    SiblingCall(Callee),
+    /// A call that is made by a jump, after the epilogue, and the bytes of stack that the callee
+    /// frees.
+    SiblingCall(Callee, u32),
     /// Traps, with the code that the JIT reports to its host.
     Trap(u16),
 }

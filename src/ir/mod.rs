@@ -33,6 +33,7 @@ pub(crate) use inst::{Access, Inst, LoadOrStore, Mode, Order, Update, displace};
 pub(crate) use module::Module;
 pub(crate) use op::{BinaryOp, Cond, Overflow, UnaryOp};
 pub(crate) use ty::Ty;
+pub use types::Convention;
 pub(crate) use types::{
     AbiType, Aggregate, AggregateId, Aggregates, Member, MemberKind, Prototype, Scalar, SigId,
     Signature, Signatures,

@@ -248,7 +248,11 @@ impl<'a, 'n> Printer<'a, 'n> {
         let result = signature.result.map(|ty| self.abi_type(ty) + " ");
         let params = self.passed(signature, function.params(function.entry()));
         let name = global((self.context.symbol)(function.symbol).0);
-        format!("function {}{name}({params})", result.unwrap_or_default())
+        let convention = signature.convention.prefix();
+        format!(
+            "{convention}function {}{name}({params})",
+            result.unwrap_or_default()
+        )
     }
 
     /// Prints a block: its label, its remarks, its body and its exit.
@@ -367,7 +371,10 @@ impl<'a, 'n> Printer<'a, 'n> {
             Inst::Get(var) => return format!("copy %var{}", var.index()),
             Inst::Set(..) => "copy".into(),
             Inst::ThreadLocal(symbol) => return format!("copy thread {}", self.symbol(symbol)),
-            Inst::Call(signature, list) => return self.call(signature, &function[list]),
+            Inst::Call(signature, list) => {
+                let convention = self.context.signatures[signature].convention.prefix();
+                return format!("{convention}{}", self.call(signature, &function[list]));
+            }
             Inst::Fence(order) => return format!("fence {}", order.name()),
             Inst::StackSave => return "stacksave".into(),
             Inst::StackRestore(_) => "stackrestore".into(),

@@ -257,6 +257,28 @@ id! {
     SigId
 }
 
+/// A calling convention. A function and every call of it must have the same one.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Convention {
+    /// The convention of the platform's C compiler. Every host function has it.
+    #[default]
+    C,
+    /// The IL's `tailcc`. The callee frees its stack arguments, so a tail call is possible with any
+    /// arguments. A function with this convention cannot be variadic.
+    Tail,
+}
+
+impl Convention {
+    /// Returns what the IL writes before `function` or `call`, with any space.
+    pub(crate) fn prefix(self) -> &'static str {
+        match self {
+            Convention::C => "",
+            Convention::Tail => "tailcc ",
+        }
+    }
+}
+
 /// How a function is defined, or how one call uses its callee.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Signature<A = AggregateId> {
@@ -266,6 +288,7 @@ pub(crate) struct Signature<A = AggregateId> {
     pub result: Option<AbiType<A>>,
     /// The call is a system call. The first parameter is its number, and the callee is ignored.
     pub is_system: bool,
+    pub convention: Convention,
 }
 
 /// A signature that holds its aggregates itself, and so needs no module.
@@ -278,6 +301,7 @@ impl<A> Default for Signature<A> {
             named: None,
             result: None,
             is_system: false,
+            convention: Convention::C,
         }
     }
 }
@@ -291,6 +315,7 @@ impl<A> Signature<A> {
             named: None,
             result: has_result.then(long),
             is_system: true,
+            convention: Convention::C,
         }
     }
 
@@ -300,6 +325,7 @@ impl<A> Signature<A> {
         self.named = None;
         self.result = None;
         self.is_system = false;
+        self.convention = Convention::C;
     }
 
     /// Returns the result's type, and then the parameters' types.
@@ -322,5 +348,6 @@ impl<A> Signature<A> {
             .extend(self.params.iter().map(|it| it.map(&mut rename)));
         out.named = self.named;
         out.is_system = self.is_system;
+        out.convention = self.convention;
     }
 }

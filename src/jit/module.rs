@@ -8,7 +8,7 @@ use super::instance::{self, Draft, Instance};
 use super::linker::imports::Imports;
 use super::process::startup::{NO_ARGUMENTS, call_main};
 use super::process::{self, exit};
-use super::types::signature::sealed::{Callable, Owner};
+use super::types::signature::sealed::Owner;
 use super::{Definition, DynamicFunction, Linker, Optimising, Signature, host, name};
 use crate::base::{Diagnostic, Error, Options};
 use crate::compile::record::{self, Loaded};
@@ -188,12 +188,14 @@ impl Module {
     /// # Safety
     /// As for [`Self::get`].
     unsafe fn bind<S: Signature>(&self, function: &Definition) -> Result<S::Callable, Error> {
-        function.check::<S>()?;
         let owner = Owner(self.0.clone());
-        // SAFETY: the signature matches; the rest is passed on to the caller.
+        let tools = self.0.instance.imports.tools();
+        // SAFETY: passed on to the caller.
         unsafe {
+            let callable =
+                super::linker::closure::<S>(function, self.code(function), owner, tools)?;
             self.0.instance.start(NO_ARGUMENTS);
-            Ok(S::Callable::bind(self.code(function), owner))
+            Ok(callable)
         }
     }
 
@@ -221,7 +223,7 @@ impl Module {
     /// Returns the address of data or of a function, which is valid while the module lives. For
     /// `thread` data, it is the address of the calling thread's copy.
     ///
-    /// Functions follow the C calling convention, so one that is variadic
+    /// A function that is not `tailcc` follows the C calling convention, so one that is variadic
     /// can be called by transmuting its address to an `extern "C" fn`.
     ///
     /// # Safety

@@ -98,6 +98,7 @@ fn in_registers(
 pub(in crate::arch) const CONVENTION: Convention = Convention {
     registers: REGISTERS,
     plan,
+    arguments: ARGS,
     system: Some([RAX, RAX, RDI, RSI, RDX, R10, R8, R9]),
     frames: Frames::Free,
     save_area,

@@ -30,6 +30,7 @@ pub(in crate::arch) const CONVENTION: Convention = Convention {
         vector_scratch: SCRATCH,
     },
     plan,
+    arguments: [&ARGS, &xmm(0).run::<4>()],
     system: None,
     frames: Frames::Fixed,
     save_area,

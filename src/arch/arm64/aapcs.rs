@@ -102,6 +102,7 @@ fn pass(plan: &mut CallPlan, param: usize, of: AbiType, aggregates: &Aggregates)
 pub(in crate::arch) const CONVENTION: Convention = Convention {
     registers: super::REGISTERS,
     plan,
+    arguments: [&ARGS[0], &ARGS[1]],
     system: Some([x(0), x(8), x(0), x(1), x(2), x(3), x(4), x(5)]),
     frames: abi::Frames::Free,
     save_area,

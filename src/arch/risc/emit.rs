@@ -165,16 +165,18 @@ impl<'a, T: Isa> codegen::Emitter<'a, T> for Emitter<'a, T> {
         self.buffer
     }
 
+    fn describe_entry(&mut self) {
+        if self.layout.frame.freed > 0 {
+            self.track(T::STACK_POINTER, 0);
+        }
+    }
+
     fn start_block(&mut self, has_frame: bool) {
         self.describe_frame(has_frame);
     }
 
     fn prologue(&mut self) {
         self.build_frame();
-    }
-
-    fn epilogue(&mut self) {
-        self.remove_frame();
     }
 
     fn landing_pad(&mut self, arrival: Arrival) {
@@ -266,8 +268,12 @@ impl<'a, T: Isa> codegen::Emitter<'a, T> for Emitter<'a, T> {
         T::call(self, callee, true);
     }
 
-    fn sibling_call(&mut self, callee: Callee) {
-        T::call(self, callee, false);
+    fn reclaim(&mut self, bytes: u32) {
+        self.move_stack(-(bytes as i32));
+    }
+
+    fn sibling_call(&mut self, callee: Callee, freed: u32, has_frame: bool) {
+        self.leave(has_frame, freed, |this| T::call(this, callee, false));
     }
 
     fn jump(&mut self, to: Label) {
@@ -283,8 +289,8 @@ impl<'a, T: Isa> codegen::Emitter<'a, T> for Emitter<'a, T> {
         T::switch(self, [0, 1, 2].map(|at| reg(operands[at])), count, default);
     }
 
-    fn ret(&mut self) {
-        T::ret(self);
+    fn ret(&mut self, has_frame: bool) {
+        self.leave(has_frame, 0, T::ret);
     }
 
     fn trap(&mut self) {

@@ -1,8 +1,8 @@
 //! The prologue, the epilogue and their unwind rules.
 //!
 //! ```text
-//! incoming arguments                     <- the canonical frame address
-//! argument registers that must adjoin them
+//! incoming arguments                     <- the frame address
+//! argument registers that must adjoin them, or room for a tail call's arguments
 //! saved registers
 //! the link register, if it is saved
 //! the caller's frame pointer, if one is kept  <- the frame pointer
@@ -11,7 +11,8 @@
 //!
 //! The *frame record* is the pair of the caller's frame pointer and the link register. On RISC-V it
 //! is above the saved registers, and the frame pointer points just above it. The *frame address* is
-//! DWARF's canonical frame address: the stack pointer at the call.
+//! the stack pointer on entry. DWARF's canonical frame address is the stack pointer after the
+//! return, which is higher if the function frees its arguments.
 
 use super::{Emitter, Isa, Transfer, dwarf};
 use crate::codegen::{Frame, FramePlace};
@@ -105,11 +106,12 @@ impl<T: Isa> Emitter<'_, T> {
     }
 
     /// Adds the unwind rule that `base` is `depth` bytes below the frame address.
-    fn track(&mut self, base: PReg, depth: i32) {
+    pub(super) fn track(&mut self, base: PReg, depth: i32) {
+        let depth = depth + self.layout.frame.freed as i32;
         self.buffer.unwind(Cfi::Cfa(dwarf::<T>(base), depth));
     }
 
-    fn move_stack(&mut self, offset: i32) {
+    pub(super) fn move_stack(&mut self, offset: i32) {
         if offset != 0 {
             T::add_offset(self, T::STACK_POINTER, T::STACK_POINTER, offset);
         }
@@ -137,7 +139,8 @@ impl<T: Isa> Emitter<'_, T> {
 
     /// Adds the unwind rules that the saved registers are in the frame, or that they are restored.
     fn describe_saved(&mut self, are_saved: bool) {
-        let offsets = (-self.layout.first_saved..).step_by(8);
+        let first = self.layout.first_saved + self.layout.frame.freed as i32;
+        let offsets = (-first..).step_by(8);
         for (&reg, offset) in self.layout.saved.iter().zip(offsets) {
             let reg = dwarf::<T>(reg);
             self.buffer.unwind(if are_saved {
@@ -178,7 +181,7 @@ impl<T: Isa> Emitter<'_, T> {
         let size = self.layout.size;
         let first = self.layout.first_step();
         if first > 0 {
-            self.move_stack(-first);
+            self.lower_stack(first, Some(0));
             self.track(T::STACK_POINTER, first);
         }
         self.transfer_saved(Transfer::SPILL);
@@ -187,25 +190,49 @@ impl<T: Isa> Emitter<'_, T> {
             T::add_offset(self, T::FRAME_POINTER, T::STACK_POINTER, first - pointer);
             self.track(T::FRAME_POINTER, pointer);
         }
-        if size - first <= PROBE_STEP {
-            self.move_stack(first - size);
-        } else {
-            // The stack pointer moves in a loop, so the unwind rules need another base meanwhile.
-            let [anchor, rest] = T::SCRATCH;
-            if !frame.has_pointer() {
-                T::add_offset(self, anchor, T::STACK_POINTER, 0);
-                self.track(anchor, first);
-            }
-            T::load_bits(self, rest, (size - first) as u64, Ty::Long);
-            self.descend(rest);
-        }
+        self.lower_stack(size - first, (!frame.has_pointer()).then_some(first));
         if size > first && !frame.has_pointer() {
             self.track(T::STACK_POINTER, size);
         }
     }
 
-    /// Emits the epilogue, which undoes the prologue's steps in reverse.
-    pub(super) fn remove_frame(&mut self) {
+    /// Moves the stack pointer down in the prologue, and probes the stack if it goes far. If the
+    /// unwind rules are based on the stack pointer, `depth` is its distance to the frame address.
+    fn lower_stack(&mut self, bytes: i32, depth: Option<i32>) {
+        if bytes <= PROBE_STEP {
+            return self.move_stack(-bytes);
+        }
+        // The stack pointer moves in a loop, so the unwind rules need another base meanwhile.
+        let [anchor, rest] = T::SCRATCH;
+        if let Some(depth) = depth {
+            T::add_offset(self, anchor, T::STACK_POINTER, 0);
+            self.track(anchor, depth);
+        }
+        T::load_bits(self, rest, bytes as u64, Ty::Long);
+        self.descend(rest);
+    }
+
+    /// Removes the frame if there is one, and frees all but `kept` bytes of the arguments that are
+    /// the function's to free. `jump` then emits the return or the tail call.
+    pub(super) fn leave(&mut self, has_frame: bool, kept: u32, jump: impl FnOnce(&mut Self)) {
+        let beyond = self.layout.frame.freed as i32 - kept as i32;
+        if has_frame {
+            self.reload_saved();
+            self.move_stack(self.layout.first_step() + beyond);
+            self.describe_frame(false);
+        } else {
+            self.move_stack(beyond);
+        }
+        if beyond == 0 {
+            return jump(self);
+        }
+        self.track(T::STACK_POINTER, -beyond);
+        jump(self);
+        self.track(T::STACK_POINTER, 0);
+    }
+
+    /// Undoes the prologue's steps in reverse, all but the first.
+    fn reload_saved(&mut self) {
         let frame = self.layout.frame;
         let pointer = self.layout.pointer;
         let size = self.layout.size;
@@ -219,8 +246,6 @@ impl<T: Isa> Emitter<'_, T> {
             self.track(T::STACK_POINTER, first);
         }
         self.transfer_saved(Transfer::RELOAD);
-        self.move_stack(first);
-        self.describe_frame(false);
     }
 
     /// Moves the stack pointer down by the register `size`, which is overwritten, and probes the

@@ -132,6 +132,7 @@ fn pass_longs(plan: &mut CallPlan, param: usize, (size, align): (u32, u32), is_n
 pub(in crate::arch) const CONVENTION: Convention = Convention {
     registers: super::REGISTERS,
     plan,
+    arguments: [&ARGS[0], &ARGS[1]],
     system: Some([x(10), x(17), x(10), x(11), x(12), x(13), x(14), x(15)]),
     frames: Frames::Free,
     save_area,

@@ -44,13 +44,13 @@ pub(crate) trait Emitter<'a, T: Target> {
     ) -> Self;
     fn buffer(&mut self) -> &mut CodeBuffer<T::Branch>;
 
+    /// Adds the unwind rules for the function's entry, if they are not the machine's usual ones.
+    fn describe_entry(&mut self);
     /// Starts a run of code that jumps may enter, with or without a frame in place.
     fn start_block(&mut self, has_frame: bool);
     /// Makes the frame. It must preserve every allocatable register, unless the frame is [made on
     /// entry](Frame::is_made_on_entry).
     fn prologue(&mut self);
-    /// Restores the callee-saved registers and removes the frame, but does not return.
-    fn epilogue(&mut self);
 
     /// Marks the next instruction as one that an indirect jump or call may reach.
     fn landing_pad(&mut self, arrival: Arrival);
@@ -69,14 +69,19 @@ pub(crate) trait Emitter<'a, T: Target> {
 
     fn inst(&mut self, inst: T::Inst, operands: &[Location]);
     fn call(&mut self, callee: Callee);
-    fn sibling_call(&mut self, callee: Callee);
+    /// Takes back the `bytes` of stack that a callee has just freed.
+    fn reclaim(&mut self, bytes: u32);
+    /// Removes the frame if there is one, and jumps to a callee that frees `freed` bytes. Of the
+    /// area for this function's arguments, just that many are left.
+    fn sibling_call(&mut self, callee: Callee, freed: u32, has_frame: bool);
     fn jump(&mut self, to: Label);
     /// Jumps if the test comes out as `when`.
     fn branch(&mut self, test: T::Test, operands: &[Location], when: bool, to: Label);
     /// Jumps through a table of `count` entries, or to `default` if the index is beyond it. The
     /// operands are those of [`Op::Switch`](super::Op::Switch).
     fn switch(&mut self, operands: &[Location], count: usize, default: Label);
-    fn ret(&mut self);
+    /// Removes the frame if there is one, frees what the convention asks, and returns.
+    fn ret(&mut self, has_frame: bool);
     fn trap(&mut self);
     /// Writes any code that instructions have left for the end of the function.
     fn out_of_line(&mut self) {}
@@ -102,6 +107,7 @@ pub(crate) trait Emitter<'a, T: Target> {
     /// Starts the function's code. `loc` is the source position of its prologue.
     fn start_function(&mut self, symbol: Symbol, loc: Option<Loc>, settings: &Settings) {
         self.buffer().locate(loc, settings.debug);
+        self.describe_entry();
         let info = &settings.symbols[symbol];
         // A linker may send a call between sections through an indirect jump.
         let is_visible = info.binding != Binding::Local || info.is_addressed || info.is_kept;

@@ -8,7 +8,7 @@ use super::{Driver, Selector};
 use crate::base::List;
 use crate::codegen::mach::Constant;
 use crate::ir::{Inst, SigId, Ty, Value};
-use crate::machine::abi::{CallPlan, Piece};
+use crate::machine::abi::{CallPlan, Frames, Piece};
 
 impl<'a, T: Target> Selector<'a, T> {
     /// Selects a call. `after` is the rest of its block, which starts with any results of the call
@@ -32,16 +32,20 @@ impl<'a, T: Target> Selector<'a, T> {
         }
         self.make_call();
         self.next.may_return_twice = self.settings.callees.may_return_twice(func, call);
-        self.push(Op::Call(callee));
+        self.push(Op::Call(callee, plan.freed));
+    }
+
+    /// Names the operands of a call that is made by a jump, and returns its instruction.
+    pub(super) fn select_tail_call(&mut self, signature: SigId, operands: List) -> Op<T> {
+        let (callee, plan) = self.pass_arguments(signature, operands);
+        // Only the prologue makes room for more arguments than the function received.
+        self.next.needs_frame |= plan.freed > self.settings.plans[self.func.signature].freed;
+        Op::SiblingCall(callee, plan.freed)
     }
 
     /// Names the register arguments of a call as fixed operands, and returns its callee and its
     /// plan. `operands` holds the callee's address and then the arguments.
-    pub(super) fn pass_arguments(
-        &mut self,
-        signature: SigId,
-        operands: List,
-    ) -> (Callee, &'a CallPlan) {
+    fn pass_arguments(&mut self, signature: SigId, operands: List) -> (Callee, &'a CallPlan) {
         let plan = &self.settings.plans[signature];
         let address = self.func[operands][0];
         let args = &self.func[operands][1..];
@@ -78,15 +82,24 @@ impl<'a, T: Target> Selector<'a, T> {
         let results = &self.settings.plans[self.func.signature].results;
         if let Some(at) = self.sibling_call(values, results, body)
             && let Inst::Call(signature, operands) = self.func[body[at]]
-            && !self.settings.plans[signature].is_system
+            && self.can_jump_to(&self.settings.plans[signature])
         {
-            let (callee, _) = self.pass_arguments(signature, operands);
-            self.push(Op::SiblingCall(callee));
+            let op = self.select_tail_call(signature, operands);
+            self.push(op);
             return &body[..at];
         }
         self.fill(values, results);
         self.push(Op::Return);
         body
+    }
+
+    /// Returns whether a callee with this plan can return to this function's caller. On Windows the
+    /// conventions ask different things of that caller: C its shadow space, and `tailcc` a frame
+    /// pointer.
+    fn can_jump_to(&self, callee: &CallPlan) -> bool {
+        let own = &self.settings.plans[self.func.signature];
+        let is_fixed = self.settings.platform.convention.frames == Frames::Fixed;
+        !callee.is_system && callee.freed == 0 && (!is_fixed || own.is_tailcc == callee.is_tailcc)
     }
 
     /// Returns the index of the call that ends `body`, if it can become a jump: if it leaves the

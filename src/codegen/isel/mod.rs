@@ -91,9 +91,7 @@ impl<'a, T: Target> Selector<'a, T> {
             Exit::Jump => Op::Jump,
             Exit::Trap => Op::Trap(self.func[self.block].trap_code),
             Exit::Return(values) => return self.select_return(&self.func[values], body),
-            Exit::TailCall(signature, operands) => {
-                Op::SiblingCall(self.pass_arguments(signature, operands).0)
-            }
+            Exit::TailCall(signature, operands) => self.select_tail_call(signature, operands),
             Exit::Branch(condition) => Op::Branch(T::select_test(self, condition)),
             Exit::Switch(index, table) => {
                 self.read(index);

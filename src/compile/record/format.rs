@@ -4,7 +4,7 @@
 //! | Version | Change |
 //! | --- | --- |
 //! | 1 | The first, which qbers 0.2.0 writes |
-//! | 2 | A parameter, a result or a member may be a vector |
+//! | 2 | A parameter, a result or a member may be a vector, and a function may be `tailcc` |
 //!
 //! The section holds a [`Header`] and then a [`Record`], in [Borsh](https://borsh.io)'s encoding.
 //! That stores fields in order and without their names, so the order of fields and of variants is
@@ -149,7 +149,7 @@ stored! {
     pub(super) struct Function {
         pub symbol: u32,
         pub params: Vec<Passed>,
-        pub is_variadic: bool,
+        pub calling: Calling,
         pub result: Option<Passed>,
         pub code: Part,
         pub literals: Option<Part>,
@@ -159,6 +159,14 @@ stored! {
         pub traps: Vec<(u32, u16)>,
         /// The source positions, each as an offset in the code, a file, a line and a column.
         pub lines: Vec<[u32; 4]>,
+    }
+
+    /// How a function is called. Version 1 has only the first two.
+    #[derive(Clone, Copy, PartialEq, Eq)]
+    pub(super) enum Calling {
+        C,
+        Variadic,
+        Tail,
     }
 
     pub(super) struct Relocation {

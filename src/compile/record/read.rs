@@ -20,7 +20,7 @@ use crate::image::{
     RECORD_SECTION, Reloc, RelocTarget, Routine, Section, SectionFlags, SourcePosition, Symbol,
     SymbolInfo, SymbolKind,
 };
-use crate::ir::{AbiType, Aggregate, Member, MemberKind, Prototype};
+use crate::ir::{AbiType, Aggregate, Convention, Member, MemberKind, Prototype};
 
 // These are the limits that the IL itself has, in bytes.
 const LARGEST_ZEROS: u64 = 1 << 40;
@@ -150,12 +150,17 @@ impl Reader<'_> {
             let params = function.params.iter().map(|&ty| self.passed(ty));
             prototypes[code.symbol] = Some(Prototype {
                 params: params.collect::<Option<_>>()?,
-                named: function.is_variadic.then_some(function.params.len()),
+                named: (function.calling == format::Calling::Variadic)
+                    .then_some(function.params.len()),
                 result: match function.result {
                     Some(ty) => Some(self.passed(ty)?),
                     None => None,
                 },
                 is_system: false,
+                convention: match function.calling {
+                    format::Calling::C | format::Calling::Variadic => Convention::C,
+                    format::Calling::Tail => Convention::Tail,
+                },
             });
             image.functions.push(code);
         }

@@ -11,7 +11,7 @@ use crate::compile::{Destination, check_options};
 use crate::image::{
     Cfi, Code, Datum, Image, Layout, Loc, Placement, Reloc, RelocTarget, Symbol, private_functions,
 };
-use crate::ir::{AbiType, Aggregate, Member, Module, Prototype};
+use crate::ir::{AbiType, Aggregate, Convention, Member, Module, Prototype};
 
 /// Returns the index of `item` in one of the format's tables.
 fn place_in<T: PartialEq>(table: &[T], item: T) -> u8 {
@@ -163,7 +163,11 @@ impl Recorder {
         format::Function {
             symbol: symbol.index() as u32,
             params: prototype.params.iter().map(|it| self.passed(it)).collect(),
-            is_variadic: prototype.named.is_some(),
+            calling: match prototype.convention {
+                Convention::C if prototype.named.is_some() => format::Calling::Variadic,
+                Convention::C => format::Calling::C,
+                Convention::Tail => format::Calling::Tail,
+            },
             result: prototype.result.as_ref().map(|it| self.passed(it)),
             code: self.part(layout.places[symbol], &code.body, &code.relocs),
             literals: layout.literals[symbol]

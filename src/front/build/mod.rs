@@ -48,10 +48,12 @@ mod linkage;
 mod module;
 mod operators;
 mod print;
+mod results;
 mod rows;
 mod sites;
 mod value;
 
+pub use crate::ir::Convention;
 pub use function::{Block, Function, Variable};
 pub use lanes::{Lane, Lanes};
 pub use linkage::Linkage;

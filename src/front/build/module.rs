@@ -8,10 +8,11 @@ use std::fmt::{self, Debug, Display, Formatter};
 use std::sync::Arc;
 
 use super::function::Finished;
+use super::results::ResultList;
 use super::sites::{Sites, new_tag};
 use super::value::{Kind, type_name};
 use super::{Aggregate, Function, Item, Linkage, Type, print};
-use crate::base::{Excerpt, Id, IdVec};
+use crate::base::{Excerpt, HashSet, Id, IdVec};
 use crate::front::check::{Declarations, Head, Surroundings};
 use crate::front::syntax::{
     self, DataDef, Definition, Field, FieldKind, Log, Name, Number, Problem, Span, TypeDef,
@@ -30,6 +31,8 @@ pub struct Module {
     parts: Vec<(usize, Arc<Part>)>,
     /// The tag of each aggregate type, which tells it from the types of other modules.
     tags: IdVec<AggregateId, u32>,
+    /// The lists of results whose structures have been defined.
+    result_lists: HashSet<ResultList>,
     /// The mistakes that have been made in building the module and its functions.
     problems: Vec<Problem>,
 }
@@ -64,6 +67,7 @@ impl Module {
             definitions: Vec::with_capacity(1),
             parts: Vec::new(),
             tags: IdVec::default(),
+            result_lists: HashSet::default(),
             problems: Vec::new(),
         }
     }
@@ -71,6 +75,9 @@ impl Module {
     /// Adds a copy of a function as it now stands. Later changes to `function` do not affect it.
     pub fn function(&mut self, linkage: Linkage, function: &Function) {
         let mut function = function.finish();
+        for list in function.result_lists() {
+            self.define_results(list);
+        }
         let base = self.site_count();
         for problem in function.problems.drain(..) {
             self.problems.push(problem.moved(|span| span.after(base)));
@@ -210,6 +217,14 @@ impl Module {
             known: None,
         }));
         Type::Aggregate(Aggregate { tag, id })
+    }
+
+    /// Defines the structure for a list of results, unless the module has it.
+    fn define_results(&mut self, list: &ResultList) {
+        if self.result_lists.insert(list.clone()) {
+            let definition = list.definition(self.add_site());
+            self.definitions.push(Definition::Type(definition));
+        }
     }
 
     /// Records a mistake if this module did not define the type.

@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use super::function::{Call, Fault, Notes};
 use super::{Declarations, GIB, Head, Surroundings};
-use crate::front::syntax::{Log, Problem};
-use crate::ir::{AbiType, Aggregate, Prototype, Ty, print};
+use crate::front::syntax::{Log, Problem, RESULTS_PREFIX};
+use crate::ir::{AbiType, Aggregate, Convention, Prototype, Ty, print};
 use crate::machine::abi::Content;
 
 const MOST_SYSTEM_ARGUMENTS: usize = 6;
@@ -39,9 +39,12 @@ impl Declarations {
         let mut frame = notes.slot_size + self.check_own_aggregates(head, notes, log);
         for call in &notes.calls {
             let signature = &self.module.signatures[call.signature];
-            if !self.plans[call.signature].is_plain {
+            let plan = &self.plans[call.signature];
+            if !plan.is_plain {
                 let was_within = frame <= GIB;
                 frame += signature.types().map(|ty| self.copy_size(ty)).sum::<u64>();
+                // The arguments of a tail call are copied twice.
+                frame += if call.is_tail { plan.freed.into() } else { 0 };
                 if was_within && frame > GIB {
                     log.error(|| Fault::LargeFrame(call.span).into_problem());
                 }
@@ -60,21 +63,29 @@ impl Declarations {
             let defined = match self.module.defined_as[callee] {
                 Some(signature) if signature == call.signature => continue,
                 Some(signature) => Some(self.module.prototype(signature)),
-                None if strictness == Strictness::Exact => surroundings.function(name),
+                None if strictness == Strictness::Exact
+                    || plan.is_tailcc
+                    || surroundings.is_tailcc(name) =>
+                {
+                    surroundings.function(name)
+                }
                 None => None,
             };
-            if let Some(defined) = defined
-                && let called = self.module.prototype(call.signature)
-                && let Some(fault) = disagreement(&called, &defined, uses_result(call), strictness)
-            {
+            let Some(defined) = defined else { continue };
+            let called = self.module.prototype(call.signature);
+            // No mismatch is harmless if the callee frees the arguments.
+            let is_c = [called.convention, defined.convention] == [Convention::C; 2];
+            let fault = other_convention(call, called.convention, defined.convention)
+                .or_else(|| disagreement(&called, &defined, uses_result(call), strictness));
+            if let Some(fault) = fault {
                 let message = format!("this call of `${}` {fault}", name.escape_ascii());
                 let mut problem = Problem::new(call.callee_span, message);
                 if let Some((place, _)) = self.symbols.facts[callee].definition {
                     problem = problem.related(place, "defined here");
                 }
                 match strictness {
-                    Strictness::Lenient => log.warning(|| problem),
-                    Strictness::Exact => log.error(|| problem),
+                    Strictness::Lenient if is_c => log.warning(|| problem),
+                    _ => log.error(|| problem),
                 }
             }
         }
@@ -95,8 +106,8 @@ impl Declarations {
     /// bytes the parameters count towards the limit on its frame.
     ///
     /// Large parameters lie in the caller's frame, so their size matters only if the function uses
-    /// a later parameter, or is variadic. The offset of what it uses then spans both its own frame
-    /// and all the earlier parameters.
+    /// a later parameter, is variadic, or frees them. The offset of what it uses then spans both its
+    /// own frame and all the earlier parameters.
     fn check_own_aggregates(&self, head: &Head, notes: &Notes, log: &mut Log) -> u64 {
         let signature = &self.module.signatures[head.signature];
         // The bytes of the parameters so far, and of the copies of those that arrive in registers.
@@ -119,7 +130,7 @@ impl Declarations {
                 copied += u64::from(Aggregate::LARGEST_IN_REGISTERS + 2 * align);
             }
         }
-        if signature.named.is_some() {
+        if signature.named.is_some() || signature.convention == Convention::Tail {
             note_use(head.name, passed);
         }
         let taken = copied + crossed;
@@ -142,7 +153,9 @@ impl Declarations {
         let own = &self.plans[head.signature];
         let callee = &self.plans[call.signature];
         let mut contents = callee.args.iter().map(|piece| piece.content);
-        let reason = if contents.any(|it| matches!(it, Content::Reference { .. })) {
+        let reason = if callee.is_tailcc {
+            return;
+        } else if contents.any(|it| matches!(it, Content::Reference { .. })) {
             "an argument passes as a pointer to a copy, which would be gone".into()
         } else if callee.stack_size > own.stack_size {
             let needed = callee.stack_size;
@@ -155,8 +168,23 @@ impl Declarations {
         } else {
             return;
         };
-        log.error(|| Problem::new(call.span, format!("this cannot be a tail call: {reason}")));
+        log.error(|| {
+            Problem::new(call.span, format!("this cannot be a tail call: {reason}"))
+                .help("between `tailcc` functions, any tail call is possible")
+        });
     }
+}
+
+/// Works as [`disagreement`] does, for the conventions of a call and of its callee.
+fn other_convention(call: &Call, called: Convention, defined: Convention) -> Option<String> {
+    let fault = match (called, call.is_tail) {
+        _ if called == defined => return None,
+        (Convention::C, false) => "is not `tailcc`, but the function is",
+        (Convention::Tail, false) => "is `tailcc`, but the function is not",
+        (Convention::C, true) => "cannot be a tail call: only the callee is `tailcc`",
+        (Convention::Tail, true) => "cannot be a tail call: only the caller is `tailcc`",
+    };
+    Some(fault.into())
 }
 
 /// Returns how a call differs from its callee's definition, as the rest of a sentence that begins
@@ -196,7 +224,17 @@ fn disagreement(
     }
     let serves_as = |given: &Passed, wanted: &Passed| match (given, wanted) {
         (AbiType::Aggregate(given), AbiType::Aggregate(wanted)) => {
-            given.size == wanted.size && (!is_exact || given.is_like(wanted))
+            if [given, wanted]
+                .iter()
+                .any(|it| it.name.starts_with(RESULTS_PREFIX))
+                && is_exact
+            {
+                given.has_fields_of(wanted)
+            } else if is_exact || definition.convention == Convention::Tail {
+                given.is_like(wanted)
+            } else {
+                given.size == wanted.size
+            }
         }
         (AbiType::Aggregate(_), _) | (_, AbiType::Aggregate(_)) => false,
         (AbiType::SubWord(given), AbiType::SubWord(wanted)) if is_exact => given == wanted,

@@ -51,6 +51,12 @@ pub(crate) trait Surroundings: Sync {
     fn function(&self, _name: &[u8]) -> Option<Prototype> {
         None
     }
+
+    /// Returns whether the function of this name is known to be `tailcc`. It is asked for every
+    /// call of an import, so it must be quicker than [`Self::function`].
+    fn is_tailcc(&self, _name: &[u8]) -> bool {
+        false
+    }
 }
 
 impl Surroundings for () {}

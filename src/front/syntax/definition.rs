@@ -6,7 +6,7 @@ use std::ops::Range;
 
 use super::{Span, quote};
 use crate::image::{Binding, SymbolKind};
-use crate::ir::{AbiType, Inlining, Signature, Ty, Width};
+use crate::ir::{AbiType, Convention, Inlining, Signature, Ty, Width};
 
 /// The bytes of a name or a string, without sigil, quotes or escapes.
 #[derive(Clone, Debug, Default)]
@@ -222,6 +222,7 @@ pub(crate) fn extend<A>(
     let has_env = |it: &Signature<A>| it.params.iter().any(|it| matches!(it, AbiType::Env));
     let is_special = matches!(next, None | Some(AbiType::Env));
     match next {
+        None if signature.convention == Convention::Tail => return Err(NO_VARIADIC_TAILCC),
         None if signature.named.is_some() => return Err("a call can have only one `...`"),
         Some(AbiType::Env) if has_env(signature) => return Err("there can be only one `env`"),
         Some(AbiType::Base(Ty::V128)) if signature.named.is_some() => {
@@ -235,3 +236,8 @@ pub(crate) fn extend<A>(
     }
     Ok(())
 }
+
+pub(crate) const NO_VARIADIC_TAILCC: &str = "`tailcc` takes no `...`";
+
+/// The start of the name of each type that the builder makes for a list of results.
+pub(crate) const RESULTS_PREFIX: &str = "results.";

@@ -65,16 +65,16 @@ keywords! {
     FUNCTION "function" DATA "data" TYPE "type" DBGFILE "dbgfile" ALIGN "align"
     EXPORT "export" THREAD "thread" COMMON "common" WEAK "weak" HIDDEN "hidden" SECTION "section"
     CALL "call" PHI "phi" DBGLOC "dbgloc" JMP "jmp" JNZ "jnz" RET "ret" HLT "hlt"
-    INLINE "inline" NOINLINE "noinline" COLD "cold" TAIL "tail" SYSCALL "syscall"
+    INLINE "inline" NOINLINE "noinline" COLD "cold" TAIL "tail" TAILCC "tailcc" SYSCALL "syscall"
     SWITCHW "switchw" SWITCHL "switchl" FENCE "fence" ATOMIC "atomic" INVARIANT "invariant"
     VOLATILE "volatile" TRAPPING "trapping" EXTERN "extern" ENV "env" ELLIPSIS "..."
     W "w" L "l" S "s" D "d" V "v" B "b" H "h" Z "z" SB "sb" UB "ub" SH "sh" UH "uh"
 }
 
 /// The words that can begin a definition.
-pub(crate) const OPENERS: [&str; 12] = [
+pub(crate) const OPENERS: [&str; 13] = [
     "function", "data", "type", "dbgfile", "export", "thread", "common", "weak", "hidden",
-    "section", "inline", "noinline",
+    "section", "inline", "noinline", "tailcc",
 ];
 
 /// The name of the instruction that makes a vector from a scalar for each lane.
@@ -89,7 +89,15 @@ pub(crate) fn instruction_names() -> impl Iterator<Item = &'static str> {
     special
         .into_iter()
         .chain(names)
-        .chain(["volatile", "trapping", "invariant", "atomic", "tail", LANES])
+        .chain([
+            "volatile",
+            "trapping",
+            "invariant",
+            "atomic",
+            "tail",
+            "tailcc",
+            LANES,
+        ])
         .chain(VectorOp::names())
 }
 

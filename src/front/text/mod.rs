@@ -23,7 +23,7 @@ use crate::front::syntax::{
     DataDef, Definition, Field, FieldKind, FunctionDef, Item, Linkage, Log,
 };
 use crate::front::syntax::{Mention, Name, Number, Problem, Span, TypeDef};
-use crate::ir::{Inlining, Signature, Width};
+use crate::ir::{Convention, Inlining, Signature, Width};
 use keyword::*;
 use scanner::{Parsed, Scanner, Word};
 
@@ -116,9 +116,14 @@ impl<'s> Parser<'s> {
 
     fn definition(&mut self, log: &mut Log) -> Parsed<Definition<'s>> {
         let first = { self.scanner }.word();
-        let (linkage, word) = self.linkage()?;
+        let (linkage, tailcc, word) = self.linkage()?;
+        let convention = tailcc.map_or(Convention::C, |_| Convention::Tail);
         match word.key {
-            FUNCTION => self.function(linkage).map(Definition::Function),
+            FUNCTION => self.function(linkage, convention).map(Definition::Function),
+            DATA if let Some(span) = tailcc => Err(Problem::new(
+                span,
+                "only a function has a calling convention",
+            )),
             DATA => self.data(linkage).map(Definition::Data),
             TYPE | DBGFILE if word.span != first.span => {
                 let message = "only functions and data have linkage";
@@ -135,9 +140,11 @@ impl<'s> Parser<'s> {
         }
     }
 
-    /// Reads any keywords of linkage, and returns them with the word that follows.
-    fn linkage(&mut self) -> Parsed<(Linkage<'s>, Word)> {
+    /// Reads any keywords of linkage, and returns them with the place of any `tailcc` among them,
+    /// and the word that follows.
+    fn linkage(&mut self) -> Parsed<(Linkage<'s>, Option<Span>, Word)> {
         let mut linkage = Linkage::default();
+        let mut tailcc = None;
         loop {
             let word = self.scanner.word();
             let refuse = |message| Err(Problem::new(word.span, message));
@@ -147,6 +154,7 @@ impl<'s> Parser<'s> {
                 COMMON => linkage.common = Some(word.span),
                 WEAK => linkage.weak = Some(word.span),
                 HIDDEN => linkage.hidden = Some(word.span),
+                TAILCC => tailcc = Some(word.span),
                 INLINE | NOINLINE if linkage.inlining.is_some() => {
                     return refuse("a function can have only one of `inline` and `noinline`");
                 }
@@ -163,17 +171,22 @@ impl<'s> Parser<'s> {
                     }
                     linkage.section = Some((name, flags));
                 }
-                _ => return Ok((linkage, word)),
+                _ => return Ok((linkage, tailcc, word)),
             }
             self.scanner.skip_newlines();
         }
     }
 
     /// Reads a function's header, after the keyword `function`, and skims its body.
-    fn function(&mut self, linkage: Linkage<'s>) -> Parsed<FunctionDef<'s>> {
+    fn function(
+        &mut self,
+        linkage: Linkage<'s>,
+        convention: Convention,
+    ) -> Parsed<FunctionDef<'s>> {
         let scanner = &mut self.scanner;
         let written = &mut self.written;
         written.clear();
+        written.convention = convention;
         if scanner.peek() != b'$' {
             written.result = Some(scanner.passed("a result type or a name such as `$main`")?.0);
         }

@@ -270,6 +270,10 @@ impl<'s> Scanner<'s> {
     /// Returns whether the next word is one that begins a definition.
     pub fn opens_definition(mut self) -> bool {
         let word = &self.text[self.word().span.range()];
+        // `tailcc` also begins a call.
+        if word == b"tailcc" && self.eat_word(super::keyword::CALL).is_some() {
+            return false;
+        }
         super::keyword::OPENERS
             .iter()
             .any(|opener| opener.as_bytes() == word)

@@ -246,7 +246,9 @@ impl Verifier<'_> {
             Exit::TailCall(signature, list) => {
                 let signature = &self.signatures[signature];
                 let result = signature.result.map_or(Ty::Void, |it| it.ty());
-                edges.is_empty() && self.call_fits(signature, list, result)
+                edges.is_empty()
+                    && self.call_fits(signature, list, result)
+                    && signature.convention == self.signatures[func.signature].convention
             }
             Exit::Trap => edges.is_empty(),
         };

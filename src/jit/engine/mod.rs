@@ -13,7 +13,7 @@ mod pieces;
 use std::sync::{Arc, Mutex, MutexGuard};
 
 use super::process::startup::NO_ARGUMENTS;
-use super::types::signature::sealed::{Callable, Owner};
+use super::types::signature::sealed::Owner;
 use super::{Definition, DynamicFunction, Layout, Linker, Optimising, Signature, instance, lock};
 use crate::base::{Diagnostic, Error, Options};
 use crate::compile::{Destination, Dump, compile};
@@ -146,9 +146,9 @@ impl Engine {
     /// Every call of the closure, from any thread, must be sound.
     pub unsafe fn get<S: Signature>(&self, name: &str) -> Result<S::Callable, Error> {
         let (definition, address, owner) = self.hold(name)?;
-        definition.check::<S>()?;
-        // SAFETY: the signature matches and cannot change; the rest is passed on to the caller.
-        Ok(unsafe { S::Callable::bind(address, owner) })
+        let tools = self.pieces().linker.tools();
+        // SAFETY: the signature cannot change; the rest is passed on to the caller.
+        unsafe { super::linker::closure::<S>(&definition, address, owner, tools) }
     }
 
     /// Returns the function `name` as [`get`](Self::get) does, to be called with a list of values.

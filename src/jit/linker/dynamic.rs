@@ -119,7 +119,7 @@ impl DynamicFunction {
         };
         Ok(DynamicFunction {
             definition: definition.clone(),
-            glue: Glue::spreading(&types, tools, address)?.into(),
+            glue: Glue::spreading(&types, tools, (address, definition.convention()))?.into(),
             types,
             _owner: owner.into(),
         })

@@ -8,7 +8,7 @@
 use crate::base::{Error, Options};
 use crate::compile::{Destination, compile, rules};
 use crate::front::Program;
-use crate::front::build::{self, Binary, Function, Linkage, Type};
+use crate::front::build::{self, Binary, Convention, Function, Linkage, Type};
 use crate::jit::link::{Unit, link};
 use crate::jit::tools::Tools;
 use crate::jit::types::{CallTypes, Shape};
@@ -81,7 +81,7 @@ impl Glue {
             let mut f = Function::new(NAME, result);
             let mut arguments = vec![(callee.state as i64).into()];
             arguments.extend(params.iter().map(|&ty| f.parameter(ty)));
-            let value = call(&mut f, result, callee.adapter, &arguments);
+            let value = call(&mut f, (callee.adapter, Convention::C), result, &arguments);
             f.ret(value);
             f
         })
@@ -104,8 +104,24 @@ impl Glue {
                 store(&mut f, ty, value, cell);
             }
             let state = (callee.state as i64).into();
-            call(&mut f, None, callee.adapter, &[state, buffer]);
+            call(
+                &mut f,
+                (callee.adapter, Convention::C),
+                None,
+                &[state, buffer],
+            );
             let value = result.map(|ty| load(&mut f, ty, buffer));
+            f.ret(value);
+            f
+        })
+    }
+
+    /// Makes a C function of these types that calls one of another convention.
+    pub fn adapting(types: &CallTypes, tools: Tools, callee: Code) -> Result<Glue, Error> {
+        Glue::compile(types, tools, |params, result| {
+            let mut f = Function::new(NAME, result);
+            let arguments = Vec::from_iter(params.iter().map(|&ty| f.parameter(ty)));
+            let value = call(&mut f, callee, result, &arguments);
             f.ret(value);
             f
         })
@@ -113,7 +129,7 @@ impl Glue {
 
     /// Makes a function that takes a buffer, calls the function of these types at `callee` with the
     /// arguments in that buffer, and leaves the result there.
-    pub fn spreading(types: &CallTypes, tools: Tools, callee: usize) -> Result<Glue, Error> {
+    pub fn spreading(types: &CallTypes, tools: Tools, callee: Code) -> Result<Glue, Error> {
         Glue::compile(types, tools, |params, result| {
             let mut f = Function::new(NAME, None);
             let buffer = f.parameter(Type::Long);
@@ -122,7 +138,7 @@ impl Glue {
                 let cell = f.binary(Binary::Add, buffer, offset as i64);
                 arguments.push(load(&mut f, param, cell));
             }
-            let value = call(&mut f, result, callee, &arguments);
+            let value = call(&mut f, callee, result, &arguments);
             if let Some((value, ty)) = value.zip(types.result.as_ref()) {
                 store(&mut f, ty, value, buffer);
             }
@@ -131,6 +147,9 @@ impl Glue {
         })
     }
 }
+
+/// The address and the convention of a function.
+pub(super) type Code = (usize, Convention);
 
 /// A Rust closure, as glue calls it.
 #[derive(Clone, Copy)]
@@ -144,15 +163,13 @@ pub(super) struct Callee {
 /// Emits a call of the function at an address, and returns its result if it has one.
 fn call(
     f: &mut Function,
+    (address, convention): Code,
     result: Option<Type>,
-    callee: usize,
     arguments: &[build::Value],
 ) -> Option<build::Value> {
-    let callee = (callee as i64).into();
-    if result.is_none() {
-        f.call_void(callee, arguments);
-    }
-    result.map(|ty| f.call(ty, callee, arguments))
+    let callee = (address as i64).into();
+    f.call_with(convention, result.as_slice(), callee, arguments)
+        .pop()
 }
 
 /// Emits a store to a cell. A byte or a half is stored as a whole word.

@@ -17,11 +17,12 @@ use super::host;
 use super::link::Address;
 use super::process::delay_forks;
 use super::tools::Tools;
+use super::types::signature::sealed::{Callable, Owner};
 use super::types::signature::{HostFunction, Signature};
-use super::types::{CallTypes, Shape};
+use super::types::{CallTypes, Definition, Shape};
 use crate::base::{Error, HashMap};
 use crate::front::Surroundings;
-use crate::ir::Prototype;
+use crate::ir::{Convention, Prototype};
 use dynamic::{Dynamic, Value};
 use glue::{Callee, Glue};
 
@@ -247,6 +248,27 @@ impl Linker {
         let glue = (closure.build)(&closure.types, tools, callee)?;
         Ok(Some(closure.glue.get_or_init(|| glue).address))
     }
+}
+
+/// Returns a compiled function as a closure that holds `owner`, with glue if its convention is not
+/// C's. It is an error if `S` is not its signature.
+///
+/// # Safety
+/// The code at `address` is the definition's, and is sound to call while `owner` lives.
+pub(super) unsafe fn closure<S: Signature>(
+    definition: &Definition,
+    mut address: usize,
+    mut owner: Owner,
+    tools: Tools,
+) -> Result<S::Callable, Error> {
+    definition.check::<S>()?;
+    if definition.convention() != Convention::C {
+        let glue = Glue::adapting(&S::types(), tools, (address, definition.convention()))?;
+        address = glue.address;
+        owner = Owner(Arc::new((glue, owner)));
+    }
+    // SAFETY: the signature matches; the rest is passed on to the caller.
+    Ok(unsafe { S::Callable::bind(address, owner) })
 }
 
 impl std::fmt::Debug for Linker {

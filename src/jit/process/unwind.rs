@@ -96,12 +96,13 @@ impl PageRules {
             let end = start + code.body.len() as u32;
             rules.extend(code.unwind.iter().map(|&(at, rule)| (start + at, rule)));
             // The rules go back to their initial state for the next function.
-            rules.extend(image.machine.entry_unwind.iter().map(|&rule| (end, rule)));
             for &(_, rule) in &code.unwind {
                 if let Cfi::Saved(reg, _) = rule {
                     rules.push((end, Cfi::Restored(reg)));
                 }
             }
+            // These come last, since libgcc forgets a restored rule in the place of resetting it.
+            rules.extend(image.machine.entry_unwind.iter().map(|&rule| (end, rule)));
         }
         let table = encode(image.machine, [(0, page as u32, &*rules)].into_iter());
         // The padding is `DW_CFA_nop`, which is zero.

@@ -9,7 +9,7 @@ use super::{Shape, is_alike};
 use crate::base::Error;
 use crate::front::Program;
 use crate::image::{Symbol, SymbolInfo, SymbolKind, Symbols};
-use crate::ir::{self, AbiType, Aggregate, Prototype};
+use crate::ir::{self, AbiType, Aggregate, Convention, Prototype};
 use crate::jit::name;
 
 /// A function or data that a [`Module`](crate::jit::Module) or an [`Engine`](crate::jit::Engine)
@@ -102,6 +102,13 @@ impl Definition {
         self.signature.as_ref().is_some_and(|it| it.named.is_some())
     }
 
+    /// Returns a function's calling convention. It is C's for data.
+    pub fn convention(&self) -> Convention {
+        self.signature
+            .as_ref()
+            .map_or(Convention::C, |it| it.convention)
+    }
+
     /// Returns whether both are functions, and code that was compiled to call one can call the
     /// other.
     pub(crate) fn is_called_like(&self, other: &Definition) -> bool {
@@ -114,10 +121,14 @@ impl Definition {
         self.signature.as_ref().ok_or_else(is_data)
     }
 
-    /// Checks that this is a function that Rust can call as an `S`.
+    /// Checks that this is a function that Rust can call as an `S`, through glue if it is `tailcc`.
     pub(crate) fn check<S: Signature>(&self) -> Result<(), Error> {
         let signature = self.expect_function()?;
-        if is_alike(signature, &S::types().prototype()) {
+        let wanted = Prototype {
+            convention: signature.convention,
+            ..S::types().prototype()
+        };
+        if is_alike(signature, &wanted) {
             return Ok(());
         }
         let wanted = std::any::type_name::<S>();
@@ -148,6 +159,11 @@ impl fmt::Display for Definition {
         let result = result.map_or(String::new(), |ty| spell(ty) + " ");
         let mut params: Vec<_> = signature.params.iter().map(spell).collect();
         params.extend(signature.named.map(|_| "...".into()));
-        write!(out, "function {result}{name}({})", params.join(", "))
+        let convention = signature.convention.prefix();
+        write!(
+            out,
+            "{convention}function {result}{name}({})",
+            params.join(", ")
+        )
     }
 }

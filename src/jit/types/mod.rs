@@ -83,7 +83,14 @@ impl CallTypes {
 /// Returns whether a call that was compiled for signature `a` also suits a function of signature
 /// `b`. Aggregates are compared by their fields, and not by their names.
 pub(super) fn is_alike(a: &Prototype, b: &Prototype) -> bool {
-    let counts = |it: &Prototype| (it.params.len(), it.named, it.result.is_some());
+    let counts = |it: &Prototype| {
+        (
+            it.params.len(),
+            it.named,
+            it.result.is_some(),
+            it.convention,
+        )
+    };
     let mut pairs = a.types().zip(b.types());
     counts(a) == counts(b)
         && pairs.all(|pair| match pair {

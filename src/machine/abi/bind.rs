@@ -21,8 +21,14 @@ pub(crate) struct Bound {
     pub params: Vec<PReg>,
     /// The slot that stands for this function's stack arguments.
     pub incoming: Slot,
-    /// How many bytes just below `incoming` the function uses.
+    /// How many bytes just below `incoming` the function uses: for a register save area, or for
+    /// the arguments of a tail call that passes more than the function received.
     pub below_incoming: u32,
+    /// The bytes of stack arguments that the function frees.
+    pub freed: u32,
+    /// Whether an unwinder that comes from a callee may have the wrong stack pointer, so that the
+    /// frame must be found from a frame pointer.
+    pub loses_stack_pointer: bool,
     /// The slot that stands for the stack arguments of its callees.
     pub outgoing: Slot,
     /// The float argument registers that a variadic function saves on entry, each with its slot and
@@ -59,12 +65,19 @@ pub(crate) fn bind(
         params: Vec::with_capacity(8),
         incoming: area(0),
         below_incoming: 0,
+        freed: 0,
+        loses_stack_pointer: false,
         outgoing: area(shadow_space),
         vector_saves: Vec::new(),
     };
     let plan = &plans[func.signature];
-    let mut insts = func.values.iter().map(|value| value.inst);
-    let is_variadic = plan.is_variadic && insts.any(|inst| matches!(inst, Inst::VaStart(_)));
+    let insts = || func.values.iter().map(|value| value.inst);
+    let is_variadic = plan.is_variadic && insts().any(|inst| matches!(inst, Inst::VaStart(_)));
+    bound.freed = plan.freed;
+    // Windows's unwind codes cannot say that a function frees arguments, and any `tailcc` callee
+    // may pass control to one that does.
+    bound.loses_stack_pointer = convention.frames == Frames::Fixed
+        && insts().any(|inst| matches!(inst, Inst::Call(it, _) if plans[it].is_tailcc));
     let mut out = Writer::new(func);
     bound.receive(&mut out, plans);
     let mut areas = None;
@@ -171,7 +184,15 @@ impl Bound {
 
     /// Stores a tail call's stack pieces over this function's own, and returns the remaining
     /// operands. An aggregate may itself lie in the incoming area, so each is first copied aside.
-    fn pass_on(&self, out: &mut Writer, plans: &Plans, signature: SigId, operands: List) -> List {
+    ///
+    /// In `tailcc` the new arguments end where the old ones did, so they may start lower.
+    fn pass_on(
+        &mut self,
+        out: &mut Writer,
+        plans: &Plans,
+        signature: SigId,
+        operands: List,
+    ) -> List {
         for (at, piece) in operands.positions().skip(1).zip(&plans[signature].args) {
             if let Content::Copy { size, align } = piece.content {
                 let from = out.func.at(at);
@@ -180,22 +201,34 @@ impl Bound {
                 out.func.set_at(at, aside);
             }
         }
-        store_pieces(out, &plans[signature], self.incoming, operands)
+        let plan = &plans[signature];
+        self.below_incoming = self
+            .below_incoming
+            .max(plan.freed.saturating_sub(self.freed));
+        let start = self.freed as i32 - plan.freed as i32;
+        store_pieces(out, plan, (self.incoming, start), operands)
     }
 
     /// Stores a call's stack pieces in the outgoing area, which grows to fit them, and returns the
     /// remaining operands.
-    fn send(&self, out: &mut Writer, plans: &Plans, signature: SigId, operands: List) -> List {
+    fn send(&mut self, out: &mut Writer, plans: &Plans, signature: SigId, operands: List) -> List {
         let plan = &plans[signature];
         let area = &mut out.func.slots[self.outgoing];
         area.size = area.size.max(plan.stack_size);
         area.align = area.align.max(plan.stack_align);
-        store_pieces(out, plan, self.outgoing, operands)
+        self.loses_stack_pointer |= plan.freed > 0;
+        store_pieces(out, plan, (self.outgoing, 0), operands)
     }
 }
 
-/// Stores the stack pieces of a call in `area`. Returns the callee and the register pieces.
-fn store_pieces(out: &mut Writer, plan: &CallPlan, area: Slot, operands: List) -> List {
+/// Stores the stack pieces of a call from the offset `start` in `area`. Returns the callee and the
+/// register pieces.
+fn store_pieces(
+    out: &mut Writer,
+    plan: &CallPlan,
+    (area, start): (Slot, i32),
+    operands: List,
+) -> List {
     let mut remaining = Vec::with_capacity(1 + plan.args.len());
     remaining.push(out.func[operands][0]);
     for (at, piece) in operands.positions().skip(1).zip(&plan.args) {
@@ -204,7 +237,7 @@ fn store_pieces(out: &mut Writer, plan: &CallPlan, area: Slot, operands: List) -
             remaining.push(value);
             continue;
         };
-        let to = out.func.slot_address(area, offset as i32);
+        let to = out.func.slot_address(area, start + offset as i32);
         match piece.content {
             Content::Copy { size, .. } => copy(out, value, to, size),
             _ => out.store_bytes(value, piece.size(), to, 0),

@@ -9,13 +9,14 @@
 mod bind;
 mod plan;
 mod split;
+mod tail;
 
 pub(crate) use bind::{Bound, VariadicAreas, bind};
 pub(crate) use plan::{CallPlan, Content, Passing, Piece, Plans};
 pub(crate) use split::{Reading, split};
 
 pub(crate) use crate::ir::Aggregates;
-use crate::ir::{AbiType, BinaryOp, Signature, Ty, Value, Writer};
+use crate::ir::{self, AbiType, BinaryOp, Signature, Ty, Value, Writer};
 use crate::machine::{PReg, Registers};
 
 /// The size of a variadic function's register save area, and each register that is saved there with
@@ -41,6 +42,8 @@ pub(crate) struct Convention {
     pub registers: Registers,
     /// Assigns places to a signature's pieces. Call it through [`Convention::plan_for`].
     pub plan: fn(&Signature, &Aggregates) -> CallPlan,
+    /// The argument registers of each class, from which `tailcc` is planned.
+    pub arguments: [&'static [PReg]; 2],
     /// The registers of a system call: its result, its number, and then its six arguments. `None`
     /// if the target has no `syscall`.
     pub system: Option<[PReg; 8]>,
@@ -63,6 +66,9 @@ impl Convention {
         };
         let plan = match self.system {
             Some(regs) if signature.is_system => system_plan(signature, regs),
+            _ if signature.convention == ir::Convention::Tail => {
+                tail::plan(self, signature, aggregates)
+            }
             _ => (self.plan)(signature, aggregates),
         };
         let is_plain = plan.args.len() == signature.params.len()

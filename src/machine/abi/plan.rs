@@ -105,18 +105,21 @@ pub(crate) struct CallPlan {
     pub stack_size: u32,
     /// The alignment of the stack arguments, or zero if there are none.
     pub stack_align: u32,
+    /// The bytes of stack that the callee frees: all its stack arguments in `tailcc`, and none in C.
+    pub freed: u32,
     /// How many argument registers of each class have been assigned or skipped.
     pub spent: [usize; 2],
     /// A register that the caller sets to a constant, such as `al` in a variadic System V call.
     pub preset: Option<(PReg, u64)>,
-    /// The call passes a value in a register that lazy binding may overwrite, so it must not go
-    /// through the PLT.
+    /// The call must not go through the PLT, as when it passes a value in a register that lazy
+    /// binding may overwrite.
     pub avoids_plt: bool,
     /// Each parameter and the result is one unchanged piece, so there is nothing to split.
     pub is_plain: bool,
     pub is_variadic: bool,
     /// The call is a system call.
     pub is_system: bool,
+    pub is_tailcc: bool,
 }
 
 impl CallPlan {
@@ -185,7 +188,8 @@ impl CallPlan {
             |piece: &Piece| matches!(piece.content, Content::Copy { .. }).then_some(piece.content);
         let same =
             |(a, b): (&Piece, &Piece)| a.ty == b.ty && a.place == b.place && copy(a) == copy(b);
-        self.args.len() == callee.args.len()
+        self.is_tailcc == callee.is_tailcc
+            && self.args.len() == callee.args.len()
             && self.results.len() <= callee.results.len()
             && self.args.iter().zip(&callee.args).all(same)
             && self.results.iter().zip(&callee.results).all(same)

@@ -200,6 +200,15 @@ impl Splitter<'_> {
                 }
                 memory
             }
+            // `tailcc` aligns no argument to more than 16, so the callee moves such a one.
+            AbiType::Aggregate(id)
+                if let Content::Copy { size, align } = received[0].0.content
+                    && align < self.aggregates[id].align =>
+            {
+                let memory = out.slot(size, self.aggregates[id].align);
+                out.blit(received[0].1, memory, size);
+                memory
+            }
             AbiType::Base(Ty::V128) => assemble_vector(out, received),
             _ => out.convert(received[0].1, of.ty()),
         }

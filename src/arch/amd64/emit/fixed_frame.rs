@@ -108,20 +108,43 @@ impl Emitter<'_> {
         self.jump_if(Some(Cc::NotEqual), again);
     }
 
-    /// Emits the epilogue, which reloads the SSE registers, frees the frame and pops the rest.
-    pub(super) fn remove_fixed_frame(&mut self) {
+    /// Emits the epilogue, which reloads the SSE registers, frees the frame and pops the rest. It
+    /// also frees `beyond` bytes of arguments.
+    pub(super) fn remove_fixed_frame(&mut self, beyond: i32) {
         let layout = self.layout;
         for (reg, offset) in vectors(layout.frame) {
             let from = Arg::Mem(layout.locate(FramePlace::Body(offset)));
             self.put(form(Code::Movaps_xmm_xmmm128, "movaps"), &[long(reg), from]);
         }
-        if layout.frame.is_dynamic {
-            self.lea(RSP, Mem::at(RBP, layout.reserved));
-        } else {
-            self.apply_imm(&form::ADD, Width::Long, long(RSP), layout.reserved.into());
+        let mut pushes = Vec::from_iter(layout.pushes());
+        if beyond > 0 {
+            self.raise_frame_record(beyond);
+            pushes.truncate(layout.frame.has_pointer().into());
         }
-        for (reg, _) in Vec::from_iter(layout.pushes()).into_iter().rev() {
+        let freed = layout.size() + beyond - 8 * (1 + pushes.len() as i32);
+        if layout.frame.is_dynamic {
+            self.lea(RSP, Mem::at(RBP, freed));
+        } else {
+            self.apply_imm(&form::ADD, Width::Long, long(RSP), freed.into());
+        }
+        for (reg, _) in pushes.into_iter().rev() {
             self.put(form(Code::Pop_r64, "popq"), &[long(reg)]);
+        }
+    }
+
+    /// Copies the return address and any saved frame pointer up by `distance`, and reloads the
+    /// other pushed registers. Nothing may come between an epilogue's pops and its jump, so this is
+    /// done first, and leaves the frame whole for the unwinder.
+    fn raise_frame_record(&mut self, distance: i32) {
+        let layout = self.layout;
+        let at = |depth| layout.locate(FramePlace::Body(layout.size() - depth));
+        self.copy_word(at(8), at(8 - distance));
+        for (reg, depth) in layout.pushes() {
+            if reg == RBP && layout.frame.has_pointer() {
+                self.copy_word(at(depth), at(depth - distance));
+            } else {
+                self.load_bits(reg, Width::Long, Arg::Mem(at(depth)));
+            }
         }
     }
 

@@ -1,18 +1,22 @@
 //! The prologue, the epilogue and their unwind rules.
 //!
 //! ```text
-//! incoming arguments     <- the canonical frame address
+//! incoming arguments
+//! room for a tail call's arguments  <- the frame address
 //! return address
 //! rbp, if it is a frame pointer, which then points here
 //! saved registers
 //! padding, then the body <- rsp
 //! ```
 //!
-//! The *frame address* is DWARF's canonical frame address: the stack pointer before the call.
+//! The *frame address* is just above the return address. DWARF's canonical frame address is the
+//! stack pointer after the return, which is higher by the [*area*](FrameLayout::area) that the
+//! function frees. [`leave`](super::leave) has the code that changes that area.
 //! Windows has a prologue of its own, in `fixed_frame`, but shares [`FrameLayout`] and `alloc`.
 
 use iced_x86::Code;
 
+use super::super::RETURN_ADDRESS;
 use super::super::arg::{Arg, Mem};
 use super::super::form::{self, form};
 use super::super::inst::Cc;
@@ -29,11 +33,13 @@ pub(super) const PAGE: i32 = 4096;
 
 /// What the unwind rules written so far describe.
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Described {
+pub(super) enum Described {
     NoFrame,
     Frame,
     /// An epilogue has moved the frame address, but left the saved registers' rules.
     Epilogue,
+    /// The return address has moved for a tail call, and no register is saved.
+    Moved,
 }
 
 /// Where the parts of a frame are, and how much of it the unwind rules describe at present.
@@ -44,7 +50,7 @@ pub(super) struct FrameLayout<'a> {
     pushed: i32,
     /// The bytes below those, which the prologue subtracts from the stack pointer.
     pub reserved: i32,
-    described: Described,
+    pub described: Described,
 }
 
 impl<'a> FrameLayout<'a> {
@@ -67,8 +73,29 @@ impl<'a> FrameLayout<'a> {
     }
 
     /// Returns the distance from the stack pointer after the prologue to the frame address.
-    fn size(&self) -> i32 {
+    pub fn size(&self) -> i32 {
         self.pushed + self.reserved
+    }
+
+    /// Returns the bytes above the return address that the function has to free, in code that has
+    /// a frame or has none.
+    pub fn area(&self, has_frame: bool) -> i32 {
+        let added = if has_frame {
+            self.frame.below_incoming
+        } else {
+            0
+        };
+        (self.frame.freed + added) as i32
+    }
+
+    /// Returns the rule that `base` is `depth` bytes below the frame address.
+    fn based_on(&self, base: PReg, depth: i32) -> Cfi {
+        Cfi::Cfa(dwarf(base), depth + self.area(true))
+    }
+
+    /// Returns the rule that `reg` is saved `depth` bytes below the frame address.
+    fn saved_at(&self, reg: PReg, depth: i32) -> Cfi {
+        Cfi::Saved(dwarf(reg), -depth - self.area(true))
     }
 
     /// Returns the address of a place in the frame. If the stack pointer moves after the prologue,
@@ -79,8 +106,9 @@ impl<'a> FrameLayout<'a> {
             (true, true) => (RBP, 0),
             (true, false) => (RBP, 16 - self.size()),
         };
+        let incoming = bottom + self.size() + self.frame.below_incoming as i32;
         match place {
-            FramePlace::Incoming(offset) => Mem::at(base, bottom + self.size() + offset),
+            FramePlace::Incoming(offset) => Mem::at(base, incoming + offset),
             FramePlace::Body(offset) => Mem::at(base, bottom + offset),
             FramePlace::Outgoing(offset) => Mem::at(RSP, offset),
         }
@@ -108,7 +136,7 @@ impl Emitter<'_> {
     /// are based on a frame pointer.
     fn track(&mut self, base: PReg, depth: i32) {
         if !self.layout.frame.has_pointer() {
-            self.buffer.unwind(Cfi::Cfa(dwarf(base), depth));
+            self.buffer.unwind(self.layout.based_on(base, depth));
         }
     }
 
@@ -168,13 +196,13 @@ impl Emitter<'_> {
         for (reg, depth) in layout.pushes() {
             self.put(form(Code::Push_r64, "pushq"), &[long(reg)]);
             if reg == RBP && layout.frame.has_pointer() {
-                self.buffer.unwind(Cfi::Cfa(dwarf(RSP), depth));
-                self.buffer.unwind(Cfi::Saved(dwarf(RBP), -depth));
+                self.buffer.unwind(layout.based_on(RSP, depth));
+                self.buffer.unwind(layout.saved_at(RBP, depth));
                 self.apply(&form::MOV, Width::Long, long(RBP), long(RSP));
-                self.buffer.unwind(Cfi::Cfa(dwarf(RBP), depth));
+                self.buffer.unwind(layout.based_on(RBP, depth));
             } else {
                 self.track(RSP, depth);
-                self.buffer.unwind(Cfi::Saved(dwarf(reg), -depth));
+                self.buffer.unwind(layout.saved_at(reg, depth));
             }
         }
         let rest = layout.reserved % PAGE;
@@ -212,7 +240,7 @@ impl Emitter<'_> {
         for (reg, depth) in pushes.into_iter().rev() {
             self.put(form(Code::Pop_r64, "popq"), &[long(reg)]);
             if depth == 16 || !layout.frame.has_pointer() {
-                self.buffer.unwind(Cfi::Cfa(dwarf(RSP), depth - 8));
+                self.buffer.unwind(layout.based_on(RSP, depth - 8));
             }
         }
         self.layout.described = Described::Epilogue;
@@ -234,12 +262,16 @@ impl Emitter<'_> {
         if layout.described == wanted {
             return;
         }
-        self.buffer.unwind(Cfi::Cfa(dwarf(base), depth));
+        let area = layout.area(has_frame);
+        self.buffer.unwind(Cfi::Cfa(dwarf(base), depth + area));
+        if layout.area(true) > 0 {
+            self.buffer.unwind(Cfi::Saved(RETURN_ADDRESS, -8 - area));
+        }
         for (reg, depth) in layout.pushes() {
             if !has_frame {
                 self.buffer.unwind(Cfi::Restored(dwarf(reg)));
-            } else if layout.described == Described::NoFrame {
-                self.buffer.unwind(Cfi::Saved(dwarf(reg), -depth));
+            } else if layout.described != Described::Epilogue {
+                self.buffer.unwind(layout.saved_at(reg, depth));
             }
         }
         self.layout.described = wanted;

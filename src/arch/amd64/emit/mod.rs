@@ -9,6 +9,7 @@ mod condition;
 mod fixed_frame;
 mod frame;
 mod inst;
+mod leave;
 mod thread;
 mod vector;
 
@@ -305,6 +306,12 @@ impl<'a> codegen::Emitter<'a, Amd64> for Emitter<'a> {
         self.buffer
     }
 
+    fn describe_entry(&mut self) {
+        if self.layout.frame.freed > 0 {
+            self.describe_return_address(self.layout.frame.freed as i32);
+        }
+    }
+
     fn start_block(&mut self, has_frame: bool) {
         self.flags = Flags::Unknown;
         if !self.layout.frame.is_fixed {
@@ -313,18 +320,13 @@ impl<'a> codegen::Emitter<'a, Amd64> for Emitter<'a> {
     }
 
     fn prologue(&mut self) {
+        if self.layout.frame.below_incoming > 0 {
+            self.widen_arguments();
+        }
         if self.layout.frame.is_fixed {
             self.build_fixed_frame();
         } else {
             self.build_frame();
-        }
-    }
-
-    fn epilogue(&mut self) {
-        if self.layout.frame.is_fixed {
-            self.remove_fixed_frame();
-        } else {
-            self.remove_frame();
         }
     }
 
@@ -406,7 +408,12 @@ impl<'a> codegen::Emitter<'a, Amd64> for Emitter<'a> {
         self.transfer_control(callee, CALL, CALL_INDIRECT);
     }
 
-    fn sibling_call(&mut self, callee: Callee) {
+    fn reclaim(&mut self, bytes: u32) {
+        self.grow(bytes as i32);
+    }
+
+    fn sibling_call(&mut self, callee: Callee, freed: u32, has_frame: bool) {
+        self.leave(has_frame, freed as i32);
         match callee {
             Callee::Indirect if self.layout.frame.is_fixed => self.end_epilogue_indirectly(),
             _ => self.transfer_control(callee, form::jump(None, false), JUMP_INDIRECT),
@@ -444,8 +451,15 @@ impl<'a> codegen::Emitter<'a, Amd64> for Emitter<'a> {
         self.put(JUMP_INDIRECT, &[long(target)]);
     }
 
-    fn ret(&mut self) {
-        self.put(form(Code::Retnq, "ret"), &[]);
+    fn ret(&mut self, has_frame: bool) {
+        // The instruction frees the arguments, if its operand can count them.
+        let freed = u16::try_from(self.layout.area(has_frame)).unwrap_or(0);
+        self.leave(has_frame, freed.into());
+        if freed == 0 {
+            return self.put(form(Code::Retnq, "ret"), &[]);
+        }
+        let freed = Arg::Imm(freed.into(), OpKind::Immediate16);
+        self.put(form(Code::Retnq_imm16, "ret"), &[freed]);
     }
 
     fn out_of_line(&mut self) {

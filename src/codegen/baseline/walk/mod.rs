@@ -355,7 +355,7 @@ impl<'a, T: Target> Walk<'a, T> {
         let mut locations = [Location::Reg(PReg::int(0)); MOST_OPERANDS];
         match op {
             Op::Branch(_) | Op::Switch(_) => _ = self.place(operands, constraints, &mut locations),
-            Op::Call(_) => {
+            Op::Call(..) => {
                 self.save_homes(operands);
                 self.pass_fixed(operands, constraints);
             }
@@ -370,10 +370,13 @@ impl<'a, T: Target> Walk<'a, T> {
                 let first = first.or(self.func[self.block].loc);
                 self.out.enter(self.frame, first, self.settings);
             }
-            Op::Call(callee) => {
+            Op::Call(callee, freed) => {
                 self.out.call(callee);
                 if constraints.may_return_twice && self.settings.has_landing_pads() {
                     self.out.landing_pad(Arrival::SecondReturn);
+                }
+                if freed > 0 {
+                    self.out.reclaim(freed);
                 }
                 self.restore_homes();
             }
@@ -391,14 +394,8 @@ impl<'a, T: Target> Walk<'a, T> {
                 let default = self.order.label(target(0));
                 return self.out.switch(&locations, count, default);
             }
-            Op::Return => {
-                self.out.epilogue();
-                self.out.ret();
-            }
-            Op::SiblingCall(callee) => {
-                self.out.epilogue();
-                self.out.sibling_call(callee);
-            }
+            Op::Return => self.out.ret(true),
+            Op::SiblingCall(callee, freed) => self.out.sibling_call(callee, freed, true),
             Op::Trap(code) => self.out.trap_with(code),
         }
         self.receive_fixed(operands);

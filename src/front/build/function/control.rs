@@ -3,7 +3,7 @@
 use super::{Block, DeferredCheck, Function};
 use crate::base::Id;
 use crate::front::build::value::Kind;
-use crate::front::build::{Type, Value};
+use crate::front::build::{Convention, Type, Value};
 use crate::front::check::function::{Call, Label, LabelRef, Operand, OperandKind};
 use crate::front::syntax::{Number, extend};
 use crate::ir::{AbiType, Exit, SigId, Signature, Ty};
@@ -93,7 +93,7 @@ impl Function {
     }
 
     /// Ends the block with a return. There must be a value if, and only if, the function has a
-    /// result.
+    /// result. Several results need [`ret_all`](Self::ret_all).
     #[track_caller]
     pub fn ret(&mut self, value: Option<Value>) {
         self.start();
@@ -103,6 +103,10 @@ impl Function {
                 DeferredCheck::NoResult,
                 self.sites.here(),
             )),
+            (Some(_), _) if self.several.is_some() => {
+                self.break_rule("the function has several results; use `ret_all`");
+                return self.checker.halt(None);
+            }
             (Some(given @ Type::Aggregate(_)), Some(wanted @ Type::Aggregate(_)))
                 if given != wanted =>
             {
@@ -152,31 +156,43 @@ impl Function {
     /// its own type; see [`Value::with_type`] and [`Value::ELLIPSIS`].
     #[track_caller]
     pub fn call(&mut self, result: Type, callee: Value, arguments: &[Value]) -> Value {
-        self.start();
-        let signature = Signature {
-            result: Some(self.returned(result)),
-            ..self.signature_of(arguments)
-        };
-        let value = self.make_call(signature, callee, arguments, false);
-        self.extended(value.with_type(result))
+        let value = self.plain_call(Convention::C, Some(result), callee, arguments);
+        value.expect("a call with a result gives a value")
     }
 
     /// Works as [`call`](Self::call) does, for a function that returns nothing.
     #[track_caller]
     pub fn call_void(&mut self, callee: Value, arguments: &[Value]) {
-        self.start();
-        let signature = self.signature_of(arguments);
-        self.make_call(signature, callee, arguments, false);
+        self.plain_call(Convention::C, None, callee, arguments);
     }
 
-    /// Ends the block with a tail call, which frees this function's frame first. The callee's
-    /// result becomes this function's.
+    /// Emits a call that has at most one result, and returns that.
+    #[track_caller]
+    #[inline(always)]
+    pub(super) fn plain_call(
+        &mut self,
+        convention: Convention,
+        result: Option<Type>,
+        callee: Value,
+        arguments: &[Value],
+    ) -> Option<Value> {
+        self.start();
+        let signature = Signature {
+            result: result.map(|ty| self.returned(ty)),
+            ..self.signature_of(convention, arguments)
+        };
+        let value = self.make_call(signature, callee, arguments, false);
+        Some(self.extended(value.with_type(result?)))
+    }
+
+    /// Ends the block with a tail call, which frees this function's frame first. The callee must
+    /// have this function's [`Convention`] and results, and what it returns is returned.
     #[track_caller]
     pub fn tail_call(&mut self, callee: Value, arguments: &[Value]) {
         self.start();
         let signature = Signature {
             result: self.signature.result,
-            ..self.signature_of(arguments)
+            ..self.signature_of(self.signature.convention, arguments)
         };
         self.make_call(signature, callee, arguments, true);
     }
@@ -199,8 +215,15 @@ impl Function {
     }
 
     /// Returns the signature that passes each argument as its own type, and has no result.
-    fn signature_of(&mut self, arguments: &[Value]) -> Signature {
-        let mut signature = Signature::default();
+    pub(super) fn signature_of(
+        &mut self,
+        convention: Convention,
+        arguments: &[Value],
+    ) -> Signature {
+        let mut signature = Signature {
+            convention,
+            ..Signature::default()
+        };
         for argument in arguments {
             let next = match argument.kind {
                 Kind::Ellipsis => None,
@@ -212,7 +235,7 @@ impl Function {
     }
 
     /// Emits a call, and returns its result, which is meaningless if the call has none.
-    fn make_call(
+    pub(super) fn make_call(
         &mut self,
         signature: Signature,
         callee: Value,

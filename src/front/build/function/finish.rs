@@ -2,11 +2,11 @@
 //! module is compiled, the copy is *relocated*: its own ids for symbols, signatures and positions
 //! are replaced by the program's.
 
-use super::{DebugLine, DeferredCheck, Function, Global};
+use super::{DebugLine, DeferredCheck, Function, Global, OwnType};
 use crate::base::{HashMap, IdVec};
 use crate::front::build::Aggregate;
+use crate::front::build::results::ResultList;
 use crate::front::build::sites::Sites;
-use crate::front::build::value::type_name;
 use crate::front::check::function::{Call, Checker, Fault, Notes, Temp};
 use crate::front::check::{Declarations, Head, Strictness, Surroundings};
 use crate::front::syntax::{
@@ -25,6 +25,7 @@ pub(in crate::front::build) struct Finished {
     /// The last global is the function itself, and the last signature is its own.
     globals: IdVec<Symbol, Global>,
     signatures: IdVec<SigId, Signature>,
+    types: IdVec<AggregateId, OwnType>,
     /// The uses of globals, in the same order as [`Head::globals`] has them.
     mentions: Vec<(Symbol, Mention)>,
     lines: IdVec<Loc, DebugLine>,
@@ -48,6 +49,8 @@ impl Function {
         for (signature, &id) in &self.signatures {
             signatures[id] = signature.clone();
         }
+        let mut types = Vec::from_iter(&self.types);
+        types.sort_unstable_by_key(|it| it.1);
         let param_count = self.signature.params.len();
         let named = self.checker.is_variadic.then_some(param_count);
         func.signature = signatures.push(Signature {
@@ -75,6 +78,7 @@ impl Function {
             sites: self.sites.clone(),
             globals,
             signatures,
+            types: types.into_iter().map(|it| it.0.clone()).collect(),
             lines: self.lines.clone(),
             aggregates: self.aggregates.clone(),
         }
@@ -212,15 +216,23 @@ fn mentions(func: &ir::Function) -> Vec<(Symbol, Mention)> {
     found
 }
 
-fn aggregate_name(id: AggregateId, span: Span) -> Name<'static> {
-    Name {
-        bytes: type_name(id).into_bytes().into(),
-        span,
-        is_quoted: false,
-    }
-}
-
 impl Finished {
+    fn type_name(&self, id: AggregateId, span: Span) -> Name<'static> {
+        Name {
+            bytes: self.types[id].name().into_bytes().into(),
+            span,
+            is_quoted: false,
+        }
+    }
+
+    /// Returns the lists of results that the function returns or receives.
+    pub fn result_lists(&self) -> impl Iterator<Item = &ResultList> {
+        self.types.iter().filter_map(|it| match it {
+            OwnType::Results(list) => Some(list),
+            OwnType::Defined(_) => None,
+        })
+    }
+
     /// Returns the function's definition, as number `index` of a module in which its sites start at
     /// `base`.
     pub fn definition(
@@ -239,7 +251,7 @@ impl Finished {
         FunctionDef {
             linkage,
             name: Name::owned(&self.globals[func.symbol].name, span),
-            signature: self.signatures[func.signature].map(|&id| aggregate_name(id, span)),
+            signature: self.signatures[func.signature].map(|&id| self.type_name(id, span)),
             mentions: self.mentions.iter().map(mention).collect(),
             body: index..index + 1,
             size: func.values.len(),
@@ -262,7 +274,7 @@ impl Finished {
             symbols[own] = Some(symbol);
         }
         let mut resolve = |&id: &AggregateId| {
-            declared.type_in(head, &aggregate_name(id, head.name), surroundings, log)
+            declared.type_in(head, &self.type_name(id, head.name), surroundings, log)
         };
         let intern = |own: &Signature| declared.intern_signature(&own.map(&mut resolve));
         let signatures: IdVec<SigId, _> = self.signatures.iter().map(intern).collect();
@@ -310,7 +322,7 @@ impl Finished {
         let context = print::Context {
             symbol: &|it| (self.globals[it].name.as_bytes(), self.globals[it].is_extern),
             signatures: &signatures,
-            aggregate: &type_name,
+            aggregate: &|it| self.types[it].name(),
             position: Some(&|it| (self.lines[it].line, self.lines[it].column)),
         };
         print::function(&self.func, context)

@@ -10,6 +10,7 @@ mod control;
 mod finish;
 mod memory;
 mod operate;
+mod results;
 mod vector;
 
 pub(super) use finish::Finished;
@@ -17,13 +18,14 @@ pub(super) use finish::Finished;
 use std::cell::Cell;
 use std::fmt::{self, Debug, Display, Formatter};
 
+use super::results::ResultList;
 use super::sites::{NameId, Origin, Sites};
-use super::value::Kind;
-use super::{Aggregate, Type, Value};
+use super::value::{Kind, type_name};
+use super::{Aggregate, Convention, Type, Value};
 use crate::base::{HashMap, Id, IdVec};
 use crate::front::check::function::{Checker, Fault, Label, Operand, OperandKind, Temp};
 use crate::front::syntax::Span;
-use crate::ir::{self, AbiType, Inst, Loc, SigId, Signature, Symbol, Ty};
+use crate::ir::{self, AbiType, AggregateId, Inst, Loc, SigId, Signature, Symbol, Ty};
 
 /// A new function has room for this many instructions, so that a small one's tables seldom grow.
 const USUAL_SIZE: usize = 48;
@@ -70,14 +72,17 @@ pub struct Variable {
 #[derive(Clone)]
 pub struct Function {
     name: String,
+    /// The type that `ret` takes. Several results are returned by their address.
     result: Option<Type>,
+    several: Option<results::Several>,
     signature: Signature,
     checker: Checker,
     sites: Sites,
-    /// The function numbers its own symbols, signatures and positions, in these four tables. Their
-    /// ids are mapped to the program's when it is compiled.
+    /// The function numbers its own symbols, types, signatures and positions, in these five tables.
+    /// Their ids are mapped to the program's when it is compiled.
     globals: IdVec<Symbol, Global>,
     symbols: HashMap<Box<str>, Symbol>,
+    types: HashMap<OwnType, AggregateId>,
     signatures: HashMap<Signature, SigId>,
     lines: IdVec<Loc, DebugLine>,
     /// Each use of an aggregate type, for the module to check that the type is its own.
@@ -88,6 +93,23 @@ pub struct Function {
     dominators_from: ir::Block,
     /// The checks that must wait for the finished graph, each with the block and span of its use.
     deferred: Vec<(ir::Block, DeferredCheck, Span)>,
+}
+
+/// An aggregate type that a function's signatures name.
+#[derive(Clone, PartialEq, Eq, Hash)]
+enum OwnType {
+    /// The type with this id in the module.
+    Defined(AggregateId),
+    Results(ResultList),
+}
+
+impl OwnType {
+    fn name(&self) -> String {
+        match self {
+            OwnType::Defined(id) => type_name(*id),
+            OwnType::Results(list) => list.to_string(),
+        }
+    }
 }
 
 /// The arguments of a [`Function::debug_location`], and its site.
@@ -131,11 +153,13 @@ impl Function {
         let mut function = Function {
             name: name.into(),
             result,
+            several: None,
             signature: Signature::default(),
             checker,
             sites: Sites::new(USUAL_SITES),
             globals: IdVec::default(),
             symbols: HashMap::default(),
+            types: HashMap::default(),
             signatures: HashMap::default(),
             lines: IdVec::default(),
             aggregates: Vec::new(),
@@ -189,7 +213,11 @@ impl Function {
     }
 
     /// Makes the function variadic, so that callers may pass arguments after its parameters.
+    #[track_caller]
     pub fn variadic(&mut self) {
+        if self.signature.convention == Convention::Tail {
+            self.refuse(crate::front::syntax::NO_VARIADIC_TAILCC);
+        }
         self.checker.is_variadic = true;
     }
 
@@ -399,10 +427,17 @@ impl Function {
 
     /// Returns how a parameter or an argument is passed, and notes the use of an aggregate type.
     fn passed(&mut self, ty: Type) -> AbiType {
-        if let Type::Aggregate(it) = ty {
-            self.aggregates.push((it, self.sites.here()));
-        }
-        ty.passed()
+        let Type::Aggregate(it) = ty else {
+            return ty.passed();
+        };
+        self.aggregates.push((it, self.sites.here()));
+        AbiType::Aggregate(self.own_type(OwnType::Defined(it.id)))
+    }
+
+    /// Returns this function's id for a type, and adds the type if it is new.
+    fn own_type(&mut self, ty: OwnType) -> AggregateId {
+        let next = AggregateId::new(self.types.len());
+        *self.types.entry(ty).or_insert(next)
     }
 
     /// Works as [`Self::passed`] does, for the type of a result.

@@ -1,5 +1,5 @@
-//! The full grammar of `call`, `tail call` and `syscall`. A call spells its own signature, by the
-//! type before each argument.
+//! The full grammar of `call`, `tailcc call`, `tail call` and `syscall`. A call spells its own
+//! signature, by the type before each argument.
 //!
 //! The *full* grammar reads the lines that the [fast path](super::usual) gives up on. It gathers a
 //! call in the buffers of `self.own`, a [`BodyScratch`]: `written` is the signature with aggregates
@@ -9,7 +9,7 @@ use super::{Assignment, Body, BodyScratch};
 use crate::front::check::function::{Call, Operand, OperandKind};
 use crate::front::syntax::{Results, Span};
 use crate::front::text::scanner::{Parsed, Word};
-use crate::ir::{AbiType, Signature, Ty, Value};
+use crate::ir::{AbiType, Convention, Signature, Ty, Value};
 
 impl Body<'_> {
     /// Reads a call, after the keyword `word`. Returns its value, or `None` for a tail call.
@@ -17,10 +17,12 @@ impl Body<'_> {
         &mut self,
         word: Word,
         assignment: Option<Assignment>,
+        convention: Convention,
         is_tail: bool,
     ) -> Parsed<Option<Value>> {
         self.own.operands.clear();
         self.own.written.clear();
+        self.own.written.convention = convention;
         self.push_operand()?;
         self.scanner.expect(b'(', "`(`")?;
         while self.scanner.next_passed(&mut self.own.written, true)? {
@@ -45,6 +47,7 @@ impl Body<'_> {
         signature.params.extend(written.params.iter().map(resolve));
         signature.named = written.named;
         signature.is_system = false;
+        signature.convention = convention;
         Ok(self.make_call(word, assignment, is_tail))
     }
 

@@ -6,7 +6,7 @@ use crate::front::syntax::{Builds, Expects, Operation, Problem, Results};
 use crate::front::text::keyword::{self, *};
 use crate::front::text::scanner::{Parsed, Word};
 use crate::image::SourcePosition;
-use crate::ir::{Exit, Mode, Order, Ty, Value, VectorOp};
+use crate::ir::{Convention, Exit, Mode, Order, Ty, Value, VectorOp};
 
 impl Body<'_> {
     /// Reads an instruction, after its `%x =w` if it has an `assignment`. Returns the value to
@@ -75,7 +75,12 @@ impl Body<'_> {
             return Err(problem.help("a jump ends a block; a label begins one"));
         }
         match word.key {
-            CALL => self.call(word, assignment, false),
+            CALL => self.call(word, assignment, Convention::C, false),
+            TAILCC if self.scanner.eat_word(CALL).is_none() => {
+                let problem = self.scanner.expected("`call` after `tailcc`");
+                Err(problem.help("a `tail call` has the convention of its function"))
+            }
+            TAILCC => self.call(word, assignment, Convention::Tail, false),
             PHI => self.phi(word, assignment).map(Some),
             SYSCALL => self.system_call(word, assignment),
             JMP | JNZ | RET | HLT | SWITCHW | SWITCHL | TAIL | DBGLOC => {
@@ -143,7 +148,8 @@ impl Body<'_> {
                 if self.scanner.eat_word(CALL).is_none() {
                     return Err(self.scanner.expected("`call` after `tail`"));
                 }
-                self.call(word, None, true)?;
+                let convention = self.declared.module.signatures[self.head.signature].convention;
+                self.call(word, None, convention, true)?;
             }
             DBGLOC => {
                 let line = self.coordinate()?;
