@@ -1,5 +1,6 @@
 //! Errors and warnings, and their rendering in the style of rustc.
 
+use std::any::Any;
 use std::fmt::{self, Display, Formatter};
 use std::ops::Range;
 
@@ -57,6 +58,14 @@ impl fmt::Debug for Error {
 }
 
 impl std::error::Error for Error {}
+
+/// Returns the text that a panic was raised with.
+pub(crate) fn panic_message(cause: &(dyn Any + Send)) -> &str {
+    let formatted = cause.downcast_ref::<String>().map(String::as_str);
+    formatted
+        .or(cause.downcast_ref::<&str>().copied())
+        .unwrap_or("a panic")
+}
 
 /// Whether a [`Diagnostic`] stops the compilation.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -9,8 +9,8 @@ mod reused;
 mod shelf;
 mod table;
 
-pub(crate) use error::Excerpt;
 pub use error::{Diagnostic, Error, Severity};
+pub(crate) use error::{Excerpt, panic_message};
 pub(crate) use float_mode::in_default_float_mode;
 pub(crate) use id::{ID_MARK, Id, IdVec, id};
 pub(crate) use options::Builtins;

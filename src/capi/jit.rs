@@ -276,7 +276,7 @@ unsafe extern "C" fn qbers_guard(
         Ok(true)
     });
     let (kind, detail) = match found {
-        None => (QBERS_NO_TRAP, 0),
+        None | Some(TrapKind::Compilation) => (QBERS_NO_TRAP, 0),
         Some(TrapKind::Halt(code)) => (QBERS_HALT, code.into()),
         Some(TrapKind::Division) => (QBERS_DIVISION, 0),
         Some(TrapKind::Access(address)) => (QBERS_ACCESS, address),

@@ -131,14 +131,11 @@ impl From<Trap> for qbers_report {
     }
 }
 
-/// Reports what has unwound to the boundary with C: a trap in a constructor, an error in compiling
-/// a lazy function, or a panic.
+/// Reports what has unwound to the boundary with C: a trap in a constructor, or a panic.
 impl From<Box<dyn Any + Send>> for qbers_report {
     fn from(payload: Box<dyn Any + Send>) -> qbers_report {
         if let Some(trap) = payload.downcast_ref::<Trap>() {
             return trap.clone().into();
-        } else if let Some(error) = payload.downcast_ref::<Error>() {
-            return error.clone().into();
         }
         let formatted = payload.downcast_ref::<String>().map(String::as_str);
         let cause = formatted.or(payload.downcast_ref().copied());

@@ -2,7 +2,9 @@
 //!
 //! [`mod@passes`] lists what is done to each function, [`worker`] does it, and [`parallel`] spreads
 //! the functions over threads. If the inliner runs, there are two phases, and its plan is made
-//! between them.
+//! between them. Every body waits in memory for that plan, except the larger ones of a program
+//! that builds them on demand. Those are *streamed*: each is built, compiled and dropped in the
+//! second phase. The plan's functions are inlined into them, but they are inlined nowhere.
 
 pub(crate) mod artifact;
 mod count;
@@ -35,6 +37,11 @@ use crate::opt;
 /// Functions of up to this many instructions are compiled in the order of the input. Larger ones go
 /// first.
 const SMALL_FUNCTION: usize = 500;
+
+/// The bodies on demand that wait for the inliner's plan have about this many instructions in all.
+const MOST_HELD: usize = 100_000;
+/// A body of up to this many instructions waits even beyond that, since it is likely to be inlined.
+const ALWAYS_HELD: usize = 64;
 
 /// What the image is for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -165,7 +172,7 @@ pub(crate) fn compile(
 pub(crate) struct Request {
     /// The functions' indices in the program.
     pub functions: Range<usize>,
-    /// The bodies are only read and checked, to find their errors.
+    /// The bodies are only read and checked, to find their errors. Those on demand are left alone.
     pub only_reads: bool,
     /// The code will be loaded apart from the rest of the program.
     pub is_apart: bool,
@@ -285,8 +292,11 @@ impl Compiler {
             only_reads: request.only_reads.into(),
         };
 
-        let heads = &declared.heads[request.functions.clone()];
-        let threads = parallel::thread_count(options, heads.iter().map(|head| head.size));
+        let mut jobs: Vec<_> = request.functions.map(Job::new).collect();
+        if request.only_reads {
+            jobs.retain(|job| !declared.heads[job.index].is_on_demand);
+        }
+        let threads = parallel::thread_count(options, jobs.iter().map(|job| job.size(program)));
         let mut times = [Duration::ZERO; Pass::ALL.len()];
         let mut log = Log::default();
         let mut run = |jobs: &mut [Job], passes: Range<usize>, plan: Option<&opt::Plan>| {
@@ -304,18 +314,26 @@ impl Compiler {
                 log.merge(own_log);
             })
         };
-        let mut jobs: Vec<_> = request.functions.map(Job::new).collect();
         let barrier = PIPELINE.iter().position(|row| row.0 == Pass::Inline);
         if let Some(barrier) = barrier
             && schedule.runs(Pass::Inline)
             && jobs.len() > 1
         {
-            mark_unused(program, &mut jobs);
+            if declared.has_bodies_on_demand() {
+                mark_streamed(program, &mut jobs);
+            } else {
+                mark_unused(program, &mut jobs);
+            }
+            let is_whole = !jobs.iter().any(|job| job.is_streamed);
             run(&mut jobs, 0..barrier, None)?;
             if !shared.only_reads.load(Ordering::Relaxed) {
                 let (bodies, summaries) = jobs.iter_mut().filter_map(Job::hand_over).unzip();
-                let plan = opt::Plan::new(bodies, summaries, &declared.module, context);
+                let plan = opt::Plan::new(bodies, summaries, is_whole, &declared.module, context);
                 run(&mut jobs, barrier..PIPELINE.len(), Some(&plan))?;
+            } else if !is_whole {
+                // The streamed bodies may have errors too.
+                jobs.retain(|job| job.is_streamed);
+                run(&mut jobs, 0..PIPELINE.len(), None)?;
             }
         } else {
             run(&mut jobs, 0..PIPELINE.len(), None)?;
@@ -330,6 +348,18 @@ impl Compiler {
             dumps: dumps.collect(),
             functions: jobs.into_iter().filter_map(|job| job.code).collect(),
         })
+    }
+}
+
+/// Marks the bodies on demand that are to be streamed, which are all but the smallest.
+fn mark_streamed(program: &Program, jobs: &mut [Job]) {
+    let is_on_demand = |job: &&mut Job| program.declared.heads[job.index].is_on_demand;
+    let mut jobs = Vec::from_iter(jobs.iter_mut().filter(is_on_demand));
+    jobs.sort_by_key(|job| job.size(program));
+    let mut total = 0;
+    for job in jobs {
+        total += job.size(program);
+        job.is_streamed = total > MOST_HELD && job.size(program) > ALWAYS_HELD;
     }
 }
 

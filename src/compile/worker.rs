@@ -11,7 +11,7 @@ use std::time::{Duration, Instant};
 use super::Dump;
 use super::count::{Counter, insert_counts};
 use super::passes::{Action, PIPELINE, Pass, Schedule, Times, is_due};
-use crate::base::{Error, Level, Options};
+use crate::base::{Error, Level, Options, panic_message};
 use crate::codegen::{Generator, Settings, Target};
 use crate::front::syntax::Log;
 use crate::front::{Program, Scratch, Surroundings};
@@ -30,6 +30,8 @@ pub(super) struct Job {
     pub index: usize,
     /// Nothing can reach the function, so it is only checked.
     pub is_unused: bool,
+    /// The function is read only after the inliner's plan has been made, and is no part of it.
+    pub is_streamed: bool,
     /// The function while it waits for the inliner's plan. It is boxed to keep the other jobs
     /// small.
     paused: Option<Box<(Function, opt::Summary)>>,
@@ -45,6 +47,7 @@ impl Job {
         Job {
             index,
             is_unused: false,
+            is_streamed: false,
             paused: None,
             code: None,
             dumps: Vec::new(),
@@ -160,9 +163,16 @@ impl<'a, T: Target> Worker<'a, T> {
     }
 
     /// Takes a function through these rows of the pipeline. If they end before it has code, it is
-    /// summarised and paused.
-    pub fn run(&mut self, job: &mut Job, rows: Range<usize>) -> Result<(), Error> {
-        let func = match (self.plan, job.paused.take()) {
+    /// summarised and paused. A streamed function takes all the rows, in the phase that ends them.
+    pub fn run(&mut self, job: &mut Job, mut rows: Range<usize>) -> Result<(), Error> {
+        if job.is_streamed {
+            if rows.end < PIPELINE.len() {
+                return Ok(());
+            }
+            rows.start = 0;
+        }
+        let plan = self.plan.filter(|_| !job.is_streamed);
+        let func = match (plan, job.paused.take()) {
             (None, _) => self.read(job.index),
             (Some(plan), Some(paused)) if plan.is_needed(paused.0.symbol) => {
                 let Function {
@@ -200,7 +210,7 @@ impl<'a, T: Target> Worker<'a, T> {
             let summary = opt::Summary::new(&func, self.shared.context);
             job.paused = Some(Box::new((func.compact_copy(), summary)));
         }
-        match self.plan {
+        match plan {
             Some(_) => self.spare = Some(func),
             None => self.scratch.recycle(func),
         }
@@ -285,7 +295,14 @@ impl<'a, T: Target> Worker<'a, T> {
                 }
                 return Ok(outcome);
             }
-            (Action::Expand, Some(plan), _) => return Ok(plan.expand(func, context)),
+            (Action::Expand, Some(plan), _) if plan.has(func.symbol) => {
+                return Ok(plan.expand(func, context));
+            }
+            (Action::Expand, Some(plan), _) => {
+                let spare = Function::new(func.symbol, func.signature);
+                let spare = self.spare.get_or_insert(spare);
+                return Ok(plan.inline_into(func, spare, module, context));
+            }
             (Action::Instrument, _, Some(counter)) => insert_counts(func, counter),
             (Action::Mark | Action::Expand | Action::Instrument, ..) => {
                 return Ok(Outcome::UNCHANGED);
@@ -339,14 +356,6 @@ impl<'a, T: Target> Worker<'a, T> {
             _ => analysis::verify(func, &self.shared.program.declared.module.signatures),
         }
     }
-}
-
-/// Returns the text that a panic was raised with.
-fn panic_message(cause: &(dyn Any + Send)) -> &str {
-    let formatted = cause.downcast_ref::<String>().map(String::as_str);
-    formatted
-        .or(cause.downcast_ref::<&str>().copied())
-        .unwrap_or("a panic")
 }
 
 #[cfg(test)]

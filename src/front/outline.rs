@@ -91,6 +91,7 @@ fn part((definition, span): (Definition, Range<usize>)) -> Part {
         }
         Definition::Type(def) => (Kind::Type, &def.name, Binding::Local),
         Definition::DebugFile(name) => (Kind::DebugFile, name, Binding::Local),
+        Definition::Import(..) => unreachable!("text does not declare its imports"),
     };
     Part {
         kind,

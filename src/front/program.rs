@@ -7,7 +7,7 @@ use super::Source;
 use super::check::{Declarations, Rules, Surroundings};
 use super::source::{Content, count_line_ends};
 use super::syntax::{Definition, Log};
-use super::text;
+use super::{build, text};
 use crate::base::{Diagnostic, Error, Options, in_default_float_mode};
 use crate::ir::Function;
 
@@ -21,7 +21,25 @@ pub(crate) struct Program<'s> {
 }
 
 /// The buffers with which one thread reads the bodies of one program.
-pub(crate) type Scratch = text::BodyScratch;
+#[derive(Default)]
+pub(crate) struct Scratch {
+    text: text::BodyScratch,
+    /// The builder's buffers, once a body has been built on demand.
+    built: Option<build::Buffers>,
+}
+
+impl Scratch {
+    /// Takes back a function that has been compiled, so that the next one can reuse its buffers.
+    pub fn recycle(&mut self, func: Function) {
+        self.text.recycle(func);
+    }
+
+    /// Returns these buffers, made ready for another program, or `None` if they are too large to
+    /// keep.
+    pub fn for_another_program(mut self: Box<Self>) -> Option<Box<Self>> {
+        self.text.start_another_program().then_some(self)
+    }
+}
 
 /// A callback that takes a source's index and a global name in it, and returns the name to use in
 /// its place, or `None` to keep it.
@@ -121,15 +139,25 @@ impl<'s> Program<'s> {
                 }
             }
             Content::Built(module) => {
-                let mut definitions = Cow::from(module.definitions(&mut declared.log));
+                let own = module.definitions(&mut declared.log);
+                let mut definitions = Cow::from(own);
                 if is_renamed {
                     definitions.to_mut().iter_mut().for_each(apply_names);
                 }
                 if !is_first {
                     declared.declare_locals(&definitions);
                 }
+                let first_head = declared.heads.len();
                 for definition in definitions.iter() {
                     declared.add_copy(definition, &mut line_of, surroundings);
+                }
+                let heads = &mut declared.heads[first_head..];
+                for head in &mut *heads {
+                    head.is_on_demand = module.is_on_demand(head);
+                }
+                if heads.iter().any(|head| head.is_on_demand) {
+                    let pairs = own.iter().zip(definitions.iter());
+                    declared.admit(pairs.filter_map(|it| it.0.global().zip(it.1.global())));
                 }
             }
         });
@@ -170,11 +198,19 @@ impl<'s> Program<'s> {
                 head,
                 declared,
                 surroundings,
-                scratch,
+                &mut scratch.text,
                 &mut log,
             ),
             Content::Built(module) => {
-                module.body(scratch.function(), head, declared, surroundings, &mut log)
+                let Scratch { text, built } = scratch;
+                module.body(
+                    text.function(),
+                    built,
+                    head,
+                    declared,
+                    surroundings,
+                    &mut log,
+                )
             }
         }
         let before = index
@@ -184,7 +220,7 @@ impl<'s> Program<'s> {
         if log.has_errors() {
             return (None, log);
         }
-        let func = scratch.function();
+        let func = scratch.text.function();
         func.symbol = head.symbol;
         func.signature = head.signature;
         func.inlining = head.inlining;

@@ -10,6 +10,7 @@ mod as_linked;
 mod calls;
 mod coroutines;
 mod deferred;
+mod demand;
 mod engine;
 mod guest;
 mod hosts;

@@ -42,6 +42,7 @@
 //! assert!(function.to_string().contains("%t2 =v mul.w %t1, "));
 //! ```
 
+mod declaration;
 mod function;
 mod lanes;
 mod linkage;
@@ -54,6 +55,8 @@ mod sites;
 mod value;
 
 pub use crate::ir::Convention;
+pub use declaration::Declaration;
+pub(super) use function::Buffers;
 pub use function::{Block, Function, Variable};
 pub use lanes::{Lane, Lanes};
 pub use linkage::Linkage;

@@ -7,15 +7,15 @@
 use std::fmt::{self, Debug, Display, Formatter};
 use std::sync::Arc;
 
-use super::function::Finished;
+use super::function::{Buffers, Finished, OnDemand, Relocation};
 use super::results::ResultList;
 use super::sites::{Sites, new_tag};
 use super::value::{Kind, type_name};
-use super::{Aggregate, Function, Item, Linkage, Type, print};
+use super::{Aggregate, Declaration, Function, Item, Linkage, Type, Value, print};
 use crate::base::{Excerpt, HashSet, Id, IdVec};
 use crate::front::check::{Declarations, Head, Surroundings};
 use crate::front::syntax::{
-    self, DataDef, Definition, Field, FieldKind, Log, Name, Number, Problem, Span, TypeDef,
+    self, DataDef, Definition, Field, FieldKind, Log, Mention, Name, Number, Problem, Span, TypeDef,
 };
 use crate::ir::{self, AggregateId, Width};
 
@@ -37,14 +37,11 @@ pub struct Module {
     problems: Vec<Problem>,
 }
 
-#[expect(
-    clippy::large_enum_variant,
-    reason = "each is behind a pointer already"
-)]
 /// What a definition has besides its [`Definition`].
 enum Part {
-    Function(Finished),
-    /// Data, a type or a debug file. For data, the list has its constants, so that they print as
+    Function(Box<Finished>),
+    OnDemand(OnDemand),
+    /// Data, a type, an import or a debug file. For data, the list has its constants, so that they print as
     /// they were given.
     Other(Sites, Vec<print::Constant>),
 }
@@ -53,6 +50,7 @@ impl Part {
     fn sites(&self) -> &Sites {
         match self {
             Part::Function(function) => &function.sites,
+            Part::OnDemand(function) => &function.sites,
             Part::Other(sites, _) => sites,
         }
     }
@@ -88,7 +86,95 @@ impl Module {
         let linkage = linkage.at(Span::NOWHERE.after(base));
         let definition = function.definition(linkage, self.parts.len(), base);
         self.definitions.push(Definition::Function(definition));
-        self.parts.push((base, Part::Function(function).into()));
+        self.parts
+            .push((base, Part::Function(function.into()).into()));
+    }
+
+    /// Adds a function whose body is built only when it is compiled, and is dropped afterwards. A
+    /// large program then never lies in memory whole, and a [lazy](crate::Options::lazy) one builds
+    /// only the functions that are called.
+    ///
+    /// `body` gets a function that has the declared parameters, and their values. It may name only
+    /// the globals that this module defines or [imports](Self::import), and only the types that
+    /// have been defined so far. It may run on any thread, and runs again whenever the body is
+    /// needed again: to print or compile the module once more, or to optimise tiered code.
+    ///
+    /// A mistake in the body, a [refusal](Function::refuse) or a panic is an error from compiling.
+    /// At a lazy function's first call it is a [trap](crate::jit::TrapKind::Compilation). There,
+    /// `body` runs with signals blocked and `fork` delayed, so it must not use the JIT or fork.
+    ///
+    /// ```
+    /// use qbers::build::{Binary, Declaration, Linkage, Module, Type};
+    ///
+    /// let mut module = Module::new("example");
+    /// module.import("labs");
+    /// let declaration = Declaration::new("distance", &[Type::Long; 2], Some(Type::Long));
+    /// module.function_on_demand(Linkage::exported(), declaration, |function, parameters| {
+    ///     let difference = function.binary(Binary::Sub, parameters[0], parameters[1]);
+    ///     let labs = function.global("labs");
+    ///     let distance = function.call(Type::Long, labs, &[difference]);
+    ///     function.ret(Some(distance));
+    /// });
+    ///
+    /// let compiled = qbers::jit::compile_with(&[module.source()], &qbers::Options::new().lazy(true));
+    /// // SAFETY: the function only computes.
+    /// let distance = unsafe { compiled.call::<fn(i64, i64) -> i64>() }?;
+    /// assert_eq!(distance(8, 50), 42);
+    /// # Ok::<(), qbers::Error>(())
+    /// ```
+    #[track_caller]
+    pub fn function_on_demand(
+        &mut self,
+        linkage: Linkage,
+        declaration: Declaration,
+        body: impl Fn(&mut Function, &[Value]) + Send + Sync + 'static,
+    ) {
+        let function = OnDemand {
+            declaration,
+            sites: Sites::new(1),
+            callback: Box::new(body),
+        };
+        self.add_on_demand(linkage, function);
+    }
+
+    /// Does [`Self::function_on_demand`], without being generic.
+    fn add_on_demand(&mut self, linkage: Linkage, function: OnDemand) {
+        let header = function.header();
+        if let Some(list) = header.result_list() {
+            self.define_results(list);
+        }
+        let base = self.site_count();
+        let span = Span::NOWHERE.after(base);
+        self.problems.extend(header.problems(span));
+        for aggregate in header.aggregates() {
+            self.expect_own(aggregate, span);
+        }
+        let size = function.declaration.size;
+        let definition = header.definition(linkage.at(span), self.parts.len(), span, size);
+        self.definitions.push(Definition::Function(definition));
+        self.parts.push((base, Part::OnDemand(function).into()));
+    }
+
+    /// Lets [bodies on demand](Self::function_on_demand) name a function or data that this module
+    /// does not define. No other function needs this.
+    #[track_caller]
+    pub fn import(&mut self, name: &str) {
+        let name = Name::owned(name, self.add_site());
+        let import = Definition::Import(name, Mention::default());
+        self.definitions.push(import);
+    }
+
+    /// Works as [`import`](Self::import) does, for thread-local data. That may be in a shared
+    /// library, as if it had been [marked](Function::mark_extern) so.
+    #[track_caller]
+    pub fn import_thread_local(&mut self, name: &str) {
+        let name = Name::owned(name, self.add_site());
+        let mention = Mention {
+            is_thread_local: true,
+            is_extern: true,
+            is_callee: false,
+        };
+        self.definitions.push(Definition::Import(name, mention));
     }
 
     /// Defines data whose address is a multiple of `align`, a power of two. The items are packed,
@@ -228,11 +314,14 @@ impl Module {
     }
 
     /// Records a mistake if this module did not define the type.
-    fn expect_own(&mut self, Aggregate { tag, id }: Aggregate, span: Span) {
-        if self.tags.get(id.index()) != Some(&tag) {
-            self.problems
-                .push(Problem::new(span, "this type belongs to another module"));
+    fn expect_own(&mut self, aggregate: Aggregate, span: Span) {
+        if !self.is_own(aggregate) {
+            self.problems.push(Problem::new(span, Aggregate::FOREIGN));
         }
+    }
+
+    fn is_own(&self, Aggregate { tag, id }: Aggregate) -> bool {
+        self.tags.get(id.index()) == Some(&tag)
     }
 
     /// Returns how many sites the definitions so far have in all.
@@ -265,20 +354,52 @@ impl Module {
         }
     }
 
-    /// Copies the IR of the function `head` into `func`, in terms of the program's tables.
+    /// Returns whether the body of the function `head` is built on demand.
+    pub(in crate::front) fn is_on_demand(&self, head: &Head) -> bool {
+        matches!(*self.parts[head.body.start].1, Part::OnDemand(_))
+    }
+
+    /// Puts the IR of the function `head` in `func`, in terms of the program's tables. A body on
+    /// demand is built in `buffers`, which are made at the first need.
     pub(in crate::front) fn body(
         &self,
         func: &mut ir::Function,
+        buffers: &mut Option<Buffers>,
         head: &Head,
         declared: &Declarations,
         surroundings: &dyn Surroundings,
         log: &mut Log,
     ) {
         let (base, part) = &self.parts[head.body.start];
-        let Part::Function(function) = &**part else {
-            unreachable!("a head is a function's")
+        let mut to = Relocation {
+            base: *base,
+            head,
+            declared,
+            surroundings,
         };
-        function.relocate_into(func, *base, head, declared, surroundings, log);
+        let on_demand = match &**part {
+            Part::Function(function) => return function.relocate_into(func, &to, log),
+            Part::OnDemand(function) => function,
+            Part::Other(..) => unreachable!("a head is a function's"),
+        };
+        // The IR is built in the buffers of the last function that was compiled.
+        let mut lent = buffers.take().unwrap_or_else(Buffers::spare);
+        std::mem::swap(lent.function(), func);
+        let mut function = match on_demand.build(lent) {
+            Ok(function) => function,
+            Err(message) => return log.error(|| Problem::new(head.name, message)),
+        };
+        // The body's sites are numbered after the module's, for as long as the body exists.
+        to.base = self.site_count();
+        function.finish_for(&to, |it| self.is_own(it), log);
+        log.settle(head.name, |span| {
+            let mut excerpt = function
+                .sites()
+                .excerpt(span.range().start.checked_sub(to.base)?);
+            excerpt.function = Some(ir::print::global(on_demand.declaration.name.as_bytes()));
+            Some(excerpt)
+        });
+        std::mem::swap(buffers.insert(function.take_buffers()).function(), func);
     }
 
     /// Returns the place of the call that a span stands for.
@@ -296,8 +417,27 @@ impl Module {
 
 impl Display for Module {
     fn fmt(&self, out: &mut Formatter<'_>) -> fmt::Result {
+        let externs = self.definitions.iter().filter_map(|it| match it {
+            Definition::Import(name, mention) if mention.is_extern => Some(&*name.bytes),
+            _ => None,
+        });
+        let externs: HashSet<_> = externs.collect();
         for (definition, (_, part)) in self.definitions.iter().zip(&self.parts) {
             match &**part {
+                Part::OnDemand(function) => match function.build(Buffers::spare()) {
+                    Ok(mut function) => {
+                        function.mark_externs(|name| externs.contains(name.as_bytes()));
+                        let function = function.finish();
+                        // The module may not have these types yet. Text can define one again.
+                        for list in function.result_lists() {
+                            let list = Definition::Type(list.definition(Span::NOWHERE));
+                            writeln!(out, "{}", print::definition(&list, &[]))?;
+                        }
+                        out.write_str(&print::definition(definition, &[]))?;
+                        out.write_str(&function.print())?
+                    }
+                    Err(message) => writeln!(out, "# {}", message.replace(['\n', '\r'], " "))?,
+                },
                 Part::Function(function) => {
                     out.write_str(&print::definition(definition, &[]))?;
                     out.write_str(&function.print())?

@@ -36,6 +36,7 @@ pub(super) fn definition(definition: &Definition, constants: &[Constant]) -> Str
             let align = align(def.align);
             format!("type :{name} = align {align} {{ {} }}", members(def))
         }
+        Definition::Import(name, _) => format!("# imports {}", global(&name.bytes)),
         Definition::DebugFile(name) => format!("dbgfile {}", string(&name.bytes)),
     }
 }

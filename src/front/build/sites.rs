@@ -39,6 +39,9 @@ struct Position {
     column: u32,
 }
 
+/// The Rust line of each site.
+pub(super) type SiteList = IdVec<SiteId, &'static Location<'static>>;
+
 /// The sites of one function, or of one other definition.
 pub(super) struct Sites {
     /// A tag that no other `Sites` has, not even a clone.
@@ -46,7 +49,7 @@ pub(super) struct Sites {
     /// The functions that this one was cloned from, each with the first site that it does not share
     /// with this one.
     ancestors: Vec<Origin>,
-    list: IdVec<SiteId, &'static Location<'static>>,
+    list: SiteList,
     positions: Vec<Position>,
     /// The sites that make something with a name, in increasing order.
     named: Vec<(SiteId, NameId)>,
@@ -63,16 +66,32 @@ impl Sites {
     /// Returns a list with room for `capacity` sites, whose first site is the caller.
     #[track_caller]
     pub fn new(capacity: usize) -> Sites {
+        Sites::in_list(SiteList::with_capacity(capacity))
+    }
+
+    /// Works as [`Self::new`] does, in the buffer of another list.
+    #[track_caller]
+    pub fn in_list(list: SiteList) -> Sites {
         let mut sites = Sites {
             owner: new_tag(),
             ancestors: Vec::new(),
-            list: IdVec::with_capacity(capacity),
+            list: list.emptied(),
             positions: Vec::new(),
             named: Vec::new(),
             names: IdVec::default(),
         };
         sites.add();
         sites
+    }
+
+    /// Gives up the list's buffer, for [`Self::in_list`].
+    pub fn take_list(&mut self) -> SiteList {
+        std::mem::take(&mut self.list)
+    }
+
+    /// Makes all the sites so far stand for the first call of `other`.
+    pub fn attribute_to(&mut self, other: &Sites) {
+        self.list.fill(other.list[SiteId::new(0)]);
     }
 
     pub fn len(&self) -> usize {

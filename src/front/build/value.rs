@@ -45,6 +45,11 @@ pub struct Aggregate {
     pub(super) id: AggregateId,
 }
 
+impl Aggregate {
+    /// The message for a use of a type in a module that did not define it.
+    pub(super) const FOREIGN: &str = "this type belongs to another module";
+}
+
 /// Returns the name under which a module defines and prints an aggregate type.
 pub(super) fn type_name(id: AggregateId) -> String {
     format!("t{}", id.index())

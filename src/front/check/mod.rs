@@ -87,6 +87,8 @@ pub(crate) struct Head {
     /// An estimate of the number of IR values in the body.
     pub size: usize,
     pub positions: Positions,
+    /// Whether the body does not exist yet. It then has no `globals`, and `size` is a guess.
+    pub is_on_demand: bool,
     /// How many types were defined before this function. Its body can see only those.
     type_count: usize,
 }
@@ -173,6 +175,7 @@ impl Declarations {
             }
             Definition::Data(def) => self.add_data(&mut def.clone()),
             Definition::Type(def) => self.add_type(def, surroundings),
+            Definition::Import(name, mention) => _ = self.refer(name, *mention),
             Definition::DebugFile(_) if matches!(self.positions, Positions::Own(..)) => {}
             Definition::DebugFile(name) => {
                 self.positions = Positions::Given(self.debug_file(c_string(name)))
@@ -243,6 +246,7 @@ impl Declarations {
             body: def.body.clone(),
             size: def.size,
             positions: self.positions,
+            is_on_demand: false,
             type_count,
         });
     }

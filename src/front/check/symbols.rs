@@ -2,9 +2,9 @@
 
 use std::borrow::Cow;
 
-use super::Declarations;
 use super::scopes::Scopes;
-use crate::base::{HashSet, IdVec};
+use super::{Declarations, Head};
+use crate::base::{HashMap, HashSet, IdVec};
 use crate::front::syntax::{Definition, Linkage, Mention, Name, Place, Problem};
 use crate::image::{
     Binding, Format, Names, SectionFlags, SectionId, Symbol, SymbolInfo, SymbolKind,
@@ -17,6 +17,8 @@ pub(super) struct SymbolTable {
     /// Whether a second file has begun. Until then, the first file's local names are kept among the
     /// shared ones, so that it needs no pass to list them.
     has_several_files: bool,
+    /// For each file that has bodies on demand, the names that those may use.
+    admitted: HashMap<usize, HashMap<Box<[u8]>, Symbol>>,
 }
 
 /// What the checker knows about a symbol, beyond the module's [`SymbolInfo`].
@@ -49,6 +51,30 @@ impl Declarations {
     pub fn defining_file(&self, symbol: Symbol) -> Option<usize> {
         let (place, _) = self.symbols.facts[symbol].definition?;
         Some(place.file as usize)
+    }
+
+    /// Lets the current file's bodies on demand use some globals, which must have been declared.
+    /// Each comes as those bodies spell it, and then as the program does. Nothing is known about
+    /// the bodies yet, so they may take the address of any.
+    pub fn admit<'n>(&mut self, names: impl Iterator<Item = (&'n Name<'n>, &'n Name<'n>)>) {
+        let mut admitted = HashMap::default();
+        admitted.reserve(names.size_hint().1.unwrap_or(0));
+        for (spelling, name) in names {
+            let symbol = self.intern(name);
+            self.module.symbols[symbol].is_addressed = true;
+            admitted.insert((*spelling.bytes).into(), symbol);
+        }
+        self.symbols.admitted.insert(self.log.file, admitted);
+    }
+
+    /// Returns the symbol that a name means in a body on demand, if it has been admitted.
+    pub fn admitted(&self, head: &Head, name: &[u8]) -> Option<Symbol> {
+        self.symbols.admitted.get(&head.file)?.get(name).copied()
+    }
+
+    /// Returns whether any function's body is built on demand.
+    pub fn has_bodies_on_demand(&self) -> bool {
+        !self.symbols.admitted.is_empty()
     }
 
     /// Makes room for about `count` symbols. It must be called before any is added.

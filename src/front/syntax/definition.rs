@@ -40,9 +40,21 @@ pub(crate) enum Definition<'s> {
     Data(DataDef<'s>),
     Type(TypeDef<'s>),
     DebugFile(Name<'s>),
+    /// A global that bodies on demand may use in this way. Only the builder makes one.
+    Import(Name<'s>, Mention),
 }
 
 impl Definition<'_> {
+    /// Returns the name of the global that this defines or imports, if there is one.
+    pub fn global(&self) -> Option<&Name<'_>> {
+        match self {
+            Definition::Function(def) => Some(&def.name),
+            Definition::Data(def) => Some(&def.name),
+            Definition::Import(name, _) => Some(name),
+            Definition::Type(_) | Definition::DebugFile(_) => None,
+        }
+    }
+
     /// Replaces each global name for which `rename` returns another. A definition whose own name is
     /// replaced is also exported, so that the other sources can refer to it by the new name.
     pub fn rename(&mut self, rename: &mut dyn FnMut(&[u8]) -> Option<Vec<u8>>) {
@@ -61,6 +73,10 @@ impl Definition<'_> {
                     }
                 }
                 (&mut def.name, &mut def.linkage)
+            }
+            Definition::Import(name, _) => {
+                apply(name);
+                return;
             }
             Definition::Type(_) | Definition::DebugFile(_) => return,
         };

@@ -72,6 +72,8 @@ struct Details {
     message: String,
     help: Option<String>,
     related: Option<(Place, &'static str)>,
+    /// The excerpts for the span and the related place, if they were [settled](Log::settle) early.
+    settled: [Option<Excerpt>; 2],
 }
 
 impl Problem {
@@ -82,6 +84,7 @@ impl Problem {
             message: message.into(),
             help: None,
             related: None,
+            settled: [None, None],
         }))
     }
 
@@ -190,6 +193,25 @@ impl Log {
         }
     }
 
+    /// Makes the excerpts for the spans of the current source that are about to lose their meaning,
+    /// which are those that `excerpt` finds. The problems keep their order, as if they were `at`
+    /// one span.
+    pub fn settle(&mut self, at: Span, excerpt: impl Fn(Span) -> Option<Excerpt>) {
+        for problems in [&mut self.errors, &mut self.warnings] {
+            problems.sort_by_key(|(_, problem)| problem.0.span);
+            for (_, Problem(details)) in problems {
+                let related = details.related.filter(|it| it.0.file as usize == self.file);
+                details.settled = [
+                    excerpt(details.span),
+                    related.and_then(|it| excerpt(it.0.span)),
+                ];
+                if details.settled[0].is_some() {
+                    details.span = at;
+                }
+            }
+        }
+    }
+
     /// Returns the errors if there are any, and otherwise the warnings. `excerpt` finds a span in
     /// the source of the given index.
     pub fn finish(
@@ -212,14 +234,21 @@ fn describe(
 ) -> Vec<Diagnostic> {
     problems.sort_by_key(|(file, problem)| (*file, problem.0.span));
     problems.truncate(MOST_REPORTED);
-    let describe = |(file, Problem(details)): (usize, Problem)| Diagnostic {
-        severity,
-        message: details.message,
-        place: Some(excerpt(file, details.span)),
-        related: details
-            .related
-            .map(|(place, label)| (excerpt(place.file as usize, place.span), label)),
-        help: details.help,
+    let describe = |(file, Problem(details)): (usize, Problem)| {
+        let [place, related] = details.settled;
+        let relate = |(Place { file, span }, label)| {
+            (
+                related.unwrap_or_else(|| excerpt(file as usize, span)),
+                label,
+            )
+        };
+        Diagnostic {
+            severity,
+            message: details.message,
+            place: Some(place.unwrap_or_else(|| excerpt(file, details.span))),
+            related: details.related.map(relate),
+            help: details.help,
+        }
     };
     problems.into_iter().map(describe).collect()
 }

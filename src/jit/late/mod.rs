@@ -20,16 +20,16 @@ use std::sync::{Arc, Mutex, OnceLock, Weak};
 use super::link::gate::Slot;
 use super::link::{Address, Unit, link};
 use super::process::delay_forks;
-use super::tools::Tools;
+use super::tools::{Tools, trap};
 use super::{host, lock};
 use crate::arch::host::{MACHINE, forwarder};
-use crate::base::{Diagnostic, Error, Id, IdVec, Level, Options};
+use crate::base::{Diagnostic, Error, HashMap, Id, IdVec, Level, Options};
 use crate::compile::{Compiler, Counter, Destination, Request};
 use crate::front::{Program, Surroundings};
 use crate::image::{
     Binding, Code, Data, Datum, DebugInfo, Format, Image, Symbol, SymbolInfo, SymbolKind,
 };
-use crate::ir::{AbiType, Signature, Ty};
+use crate::ir::{AbiType, Prototype, Signature, Ty};
 
 use background::Job;
 
@@ -50,6 +50,7 @@ enum Tier {
 /// A lazy or tiered program, with all that is needed to compile its functions later.
 pub(super) struct Deferred {
     program: Program<'static>,
+    imported: Imported,
     /// The compiler for the first tier.
     compiler: Compiler,
     options: Options,
@@ -64,6 +65,29 @@ pub(super) struct Deferred {
     optimised: OnceLock<Result<(), Error>>,
     /// `None` before the skeleton is linked, and after it is freed.
     linked: Mutex<Option<Linked>>,
+}
+
+/// The prototypes that a program's imports had when it was added. The calls in its bodies on demand
+/// are checked against these. Any other body has been checked by then.
+#[derive(Default)]
+struct Imported(HashMap<Box<[u8]>, Prototype>);
+
+impl Imported {
+    fn new(program: &Program, surroundings: &dyn Surroundings) -> Imported {
+        if !program.declared.has_bodies_on_demand() {
+            return Imported::default();
+        }
+        let symbols = program.declared.module.symbols.iter();
+        let imports = symbols.filter(|it| it.kind == SymbolKind::Import);
+        let known = |it: &SymbolInfo| Some((it.name.clone(), surroundings.function(&it.name)?));
+        Imported(imports.filter_map(known).collect())
+    }
+}
+
+impl Surroundings for Imported {
+    fn function(&self, name: &[u8]) -> Option<Prototype> {
+        self.0.get(name).cloned()
+    }
 }
 
 /// A counter that shares its cache line with nothing, since running code writes it constantly.
@@ -95,8 +119,8 @@ pub(super) struct Attached {
 }
 
 impl Deferred {
-    /// Checks the whole program, and compiles its first tier unless it is lazy. Returns the image
-    /// of the skeleton, the rest of the program, and the warnings.
+    /// Compiles the program's first tier or, if it is lazy, only checks the bodies that exist.
+    /// Returns the image of the skeleton, the rest of the program, and the warnings.
     pub fn start(
         mut program: Program,
         surroundings: &dyn Surroundings,
@@ -114,8 +138,10 @@ impl Deferred {
         let compiler = Compiler::new(&program, first_options, Destination::Memory)?;
         let count = program.declared.heads.len();
         let size: usize = program.declared.heads.iter().map(|head| head.size).sum();
-        let countdown = AtomicU32::new((HOT + HOT_PER_INSTRUCTION * size) as u32);
+        let countdown =
+            AtomicU32::new((HOT + HOT_PER_INSTRUCTION * size).min(i32::MAX as usize) as u32);
         let deferred = Arc::new_cyclic(|this| Deferred {
+            imported: Imported::new(&program, surroundings),
             program,
             compiler,
             options: options.clone(),
@@ -142,7 +168,7 @@ impl Deferred {
     fn job(this: Weak<Deferred>) -> Arc<Job> {
         Job::new(move || {
             if let Some(this) = this.upgrade() {
-                // If there is no memory for the optimised code, the first tier goes on running.
+                // If that fails, the first tier goes on running.
                 _ = this.optimise();
             }
         })
@@ -207,7 +233,7 @@ impl Deferred {
     fn compile(&self, index: usize) -> Result<(), Error> {
         let compile = || {
             let request = self.first_request(index..index + 1);
-            let report = self.compiler.run(&self.program, &(), request)?;
+            let report = self.compiler.run(&self.program, &self.imported, request)?;
             self.install(report.functions, Tier::First)
         };
         let _forks = delay_forks();
@@ -222,7 +248,7 @@ impl Deferred {
             let compiler = Compiler::new(&self.program, options, Destination::Memory)?;
             let mut request = Request::all(&self.program);
             request.is_apart = true;
-            let report = compiler.run(&self.program, &(), request)?;
+            let report = compiler.run(&self.program, &self.imported, request)?;
             self.install(report.functions, Tier::Optimised)
         };
         self.optimised.get_or_init(optimise).clone()
@@ -273,8 +299,8 @@ unsafe extern "C-unwind" fn compile_first(slot: &Slot) -> usize {
     let outcome = host::undisturbed(|| deferred.compile(slot.index).map_err(Box::new));
     let no_stack = || Err(Box::new(Error::new("cannot map a stack for the compiler")));
     if let Err(error) = outcome.unwrap_or_else(no_stack) {
-        // The IL has been checked, so memory has run out. A call can fail only by unwinding.
-        std::panic::resume_unwind(error);
+        // A body on demand has a mistake, or memory has run out.
+        trap::raise_error(*error);
     }
     slot.code().expect("the function has been compiled")
 }
@@ -314,7 +340,7 @@ impl Attached {
     }
 
     /// Lists the code that a call of the function would run now, and compiles it first if it is
-    /// lazy. Returns `None` if there is no memory for that.
+    /// lazy. Returns `None` if that fails.
     pub fn disassemble(&self, function: Symbol) -> Option<String> {
         let slot = self.slot(function);
         if self.deferred.options.lazy {

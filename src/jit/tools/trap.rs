@@ -10,6 +10,7 @@ use std::fmt::{self, Display, Formatter};
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 
 use super::code_map::{CodeMap, Site};
+use crate::base::Error;
 use crate::jit::host::{self, Fault, TrapHooks};
 
 const MOST_FRAMES: usize = 64;
@@ -27,6 +28,8 @@ pub enum TrapKind {
     Access(usize),
     /// The code ran out of stack.
     StackOverflow,
+    /// A lazy function could not be compiled at its first call. [`Trap::error`] says why.
+    Compilation,
 }
 
 /// A compiled function that was running when a trap happened.
@@ -49,6 +52,8 @@ pub struct Trap {
     pub kind: TrapKind,
     /// Up to 64 compiled frames, from the one at fault outwards.
     pub frames: Vec<Frame>,
+    /// Why a lazy function could not be compiled, if the kind is [`TrapKind::Compilation`].
+    pub error: Option<Error>,
 }
 
 /// Runs `work`, and returns an error if compiled code traps meanwhile on this thread.
@@ -97,8 +102,18 @@ pub fn guard<T>(work: impl FnOnce() -> T) -> Result<T, Trap> {
 /// If there is no guard to unwind to.
 #[track_caller]
 pub fn raise(code: u16) -> ! {
-    unwind_to_guard(TrapKind::Halt(code));
+    unwind_to_guard(TrapKind::Halt(code), None);
     panic!("a trap with the code {code} was raised, and no guard can be reached");
+}
+
+/// Traps because a lazy function cannot be compiled. Its caller has no way to take an error, so
+/// with no guard this panics, which shows the message even if unwinding then fails.
+pub(crate) fn raise_error(error: Error) -> ! {
+    unwind_to_guard(TrapKind::Compilation, Some(&error));
+    panic!(
+        "{}, and no guard can be reached\n{error}",
+        TrapKind::Compilation
+    );
 }
 
 /// Returns all the compiled frames on this thread's stack, from the innermost outwards. A function
@@ -158,13 +173,13 @@ fn site(address: usize) -> Option<Site<'static>> {
 
 fn raise_fault(fault: Fault) {
     if let Some(kind) = kind_of(fault) {
-        unwind_to_guard(kind);
+        unwind_to_guard(kind, None);
     }
 }
 
 /// Collects the compiled frames, and unwinds to the nearest guard. It returns if no guard can be
 /// reached: there is none on this stack, or code that has no unwind table is in the way.
-fn unwind_to_guard(kind: TrapKind) {
+fn unwind_to_guard(kind: TrapKind, error: Option<&Error>) {
     let mut frames = Vec::new();
     let mut is_guarded = false;
     host::walk_stack(&mut |address| {
@@ -175,7 +190,12 @@ fn unwind_to_guard(kind: TrapKind) {
         !is_guarded || frames.len() < MOST_FRAMES
     });
     if is_guarded && cfg!(panic = "unwind") {
-        resume_unwind(Box::new(Trap { kind, frames }));
+        let error = error.cloned();
+        resume_unwind(Box::new(Trap {
+            kind,
+            frames,
+            error,
+        }));
     }
 }
 
@@ -198,6 +218,7 @@ impl Display for TrapKind {
             TrapKind::Division => write!(out, "division by zero or overflow"),
             TrapKind::Access(address) => write!(out, "invalid memory access at {address:#x}"),
             TrapKind::StackOverflow => write!(out, "stack overflow"),
+            TrapKind::Compilation => write!(out, "a lazy function failed to compile"),
         }
     }
 }
@@ -210,6 +231,9 @@ impl Display for Trap {
             if let Some((file, line, column)) = &frame.position {
                 write!(out, " at {file}:{line}:{column}")?;
             }
+        }
+        if let Some(error) = &self.error {
+            write!(out, "\n{error}")?;
         }
         Ok(())
     }

@@ -8,9 +8,10 @@
 //! The originals are only read, so functions can be expanded in parallel. Nested calls are followed
 //! with a stack of [`Activation`]s, and not by recursion.
 
-use super::plan::{Index, Plan};
+use super::plan::{Decision, Index, Plan};
+use super::summary::Summary;
 use crate::base::{Reused, reused};
-use crate::ir::{Block, Cloner, Exit, Function, Inst, Value, Writer};
+use crate::ir::{Block, Cloner, Exit, Function, Inst, Module, Value, Writer};
 use crate::machine::abi::Content;
 use crate::opt::{Context, Outcome};
 
@@ -18,9 +19,17 @@ use crate::opt::{Context, Outcome};
 /// the aggregates that calls pass, so it may be far above the number of instructions.
 const MOST_RESERVED: usize = 1 << 16;
 
+/// A function's body, with what is known and what has been decided about it.
+#[derive(Clone, Copy)]
+struct Original<'a> {
+    body: &'a Function,
+    summary: &'a Summary,
+    decision: &'a Decision,
+}
+
 /// A body that is being copied.
 struct Activation<'a> {
-    index: Index,
+    original: Original<'a>,
     /// The body's blocks that have not been finished. The first is being copied.
     blocks: &'a [Block],
     /// What is left of that block's instructions.
@@ -62,11 +71,46 @@ impl Plan {
     /// Fills in `func`, which has no blocks yet, with its body from the plan and the callees that
     /// are inlined into it. Does nothing if the plan has no body for it.
     pub fn expand(&self, func: &mut Function, context: &Context) -> Outcome {
-        let Some(index) = self.indices[func.symbol] else {
-            return Outcome::UNCHANGED;
+        match self.indices[func.symbol] {
+            Some(index) => self.copy(self.original(index), func, context),
+            None => Outcome::UNCHANGED,
+        }
+    }
+
+    /// Inlines the plan's functions into one that is not in the plan. If that needs a copy, it is
+    /// made in the buffers of `spare`, which gets the old ones.
+    pub fn inline_into(
+        &self,
+        func: &mut Function,
+        spare: &mut Function,
+        module: &Module,
+        context: &Context,
+    ) -> Outcome {
+        let (summary, decision) = &self.decide(func, module, context);
+        if decision.inlined.is_empty() && decision.remarks.is_empty() {
+            return (Outcome::CHANGED | Outcome::OPENED).only_if(decision.has_new_facts);
+        }
+        spare.reset(func.symbol, func.signature);
+        std::mem::swap(func, spare);
+        let original = Original {
+            body: spare,
+            summary,
+            decision,
         };
-        let body = &self.bodies[index];
-        let decision = &self.decisions[index];
+        self.copy(original, func, context)
+    }
+
+    fn original(&self, index: Index) -> Original<'_> {
+        Original {
+            body: &self.bodies[index],
+            summary: &self.summaries[index],
+            decision: &self.decisions[index],
+        }
+    }
+
+    /// Fills in `func`, which has no blocks yet, with a body and what is inlined into it.
+    fn copy(&self, original: Original, func: &mut Function, context: &Context) -> Outcome {
+        let Original { body, decision, .. } = original;
         // The copy inherits these properties from the bodies in the plan.
         func.calls_lowered = true;
         func.is_swept = true;
@@ -90,7 +134,7 @@ impl Plan {
             cloners: Vec::new(),
             passed,
         };
-        copier.enter(index, Returning::Out);
+        copier.enter(original, Returning::Out);
         while let Some(top) = copier.stack.pop() {
             copier.resume(top);
         }
@@ -101,9 +145,9 @@ impl Plan {
 
 impl<'a> Copier<'a> {
     /// Starts to copy a body into the current block, with the arguments in `passed`.
-    fn enter(&mut self, index: Index, returns: Returning) {
-        let body = &self.plan.bodies[index];
-        let blocks = &self.plan.summaries[index].blocks[..];
+    fn enter(&mut self, original: Original<'a>, returns: Returning) {
+        let body = original.body;
+        let blocks = &original.summary.blocks[..];
         if self.cloners.len() == self.stack.len() {
             self.cloners.push(Cloner::new());
         }
@@ -121,7 +165,7 @@ impl<'a> Copier<'a> {
         }
         let rest = body.body(body.entry());
         self.stack.push(Activation {
-            index,
+            original,
             blocks,
             rest,
             call: None,
@@ -132,8 +176,7 @@ impl<'a> Copier<'a> {
     /// Goes on copying a body that has been taken off the stack, until it ends or comes to a call
     /// that is to be inlined.
     fn resume(&mut self, mut this: Activation<'a>) {
-        let body = &self.plan.bodies[this.index];
-        let decision = &self.plan.decisions[this.index];
+        let Original { body, decision, .. } = this.original;
         let cloner = &mut self.cloners[self.stack.len()];
         loop {
             while let Some(&value) = this.rest.split_off_first() {
@@ -187,7 +230,7 @@ impl<'a> Copier<'a> {
 
     /// Suspends `caller` at `call`, and starts to copy `callee` there.
     fn call(&mut self, mut caller: Activation<'a>, call: Value, callee: Index) {
-        let body = &self.plan.bodies[caller.index];
+        let body = caller.original.body;
         let Inst::Call(signature, operands) = body[call] else {
             unreachable!("the plan inlines only calls")
         };
@@ -214,7 +257,7 @@ impl<'a> Copier<'a> {
         };
         caller.call = Some(call);
         self.stack.push(caller);
-        self.enter(callee, returns);
+        self.enter(self.plan.original(callee), returns);
     }
 
     /// Gives the results in `passed` to the call at which the top of the stack was suspended.
@@ -227,7 +270,7 @@ impl<'a> Copier<'a> {
         }
         // The call itself stands for its first result. `Result`s right after it give the others.
         while let Some(&value) = caller.rest.first()
-            && let Inst::Result(_, piece) = self.plan.bodies[caller.index][value]
+            && let Inst::Result(_, piece) = caller.original.body[value]
         {
             cloner.rename(value, self.passed[usize::from(piece)]);
             caller.rest = &caller.rest[1..];

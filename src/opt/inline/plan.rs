@@ -4,6 +4,9 @@
 //! inlined into it. It only adds up numbers; no code is copied until the functions are expanded. On
 //! the way it spreads `noreturn` from callees to callers, and finds what the module does with its
 //! private data.
+//!
+//! A plan may lack some of the module's functions, which are too large to keep in memory. It then
+//! assumes the worst about them, and each of them later chooses its own calls from the finished plan.
 
 use super::heuristic::{self, Refusal, Totals};
 use super::summary::{Site, Summary};
@@ -57,10 +60,12 @@ pub(crate) struct Plan {
 }
 
 impl Plan {
-    /// Makes the plan for a module, given each function's body and its summary.
+    /// Makes the plan for a module, given the body and the summary of each function, or of just
+    /// some unless `is_whole`.
     pub fn new(
         bodies: Vec<Function>,
         summaries: Vec<Summary>,
+        is_whole: bool,
         module: &Module,
         context: &Context,
     ) -> Plan {
@@ -78,13 +83,18 @@ impl Plan {
         for &index in &order {
             plan.spread_noreturn(index, context);
         }
-        plan.find_exposures(module, context);
-
-        let roots = roots(module).filter_map(|symbol| plan.indices[symbol]);
-        let roots: Vec<_> = roots.collect();
+        let roots: Vec<_> = if is_whole {
+            plan.find_exposures(module, context);
+            roots(module).filter_map(|it| plan.indices[it]).collect()
+        } else {
+            // The other functions may do anything with any function or data.
+            plan.bodies.ids().collect()
+        };
         plan.count_uses(&roots);
         for index in order {
-            plan.choose(index, module, context);
+            let mut decision = plan.decisions[index].clone();
+            plan.choose(&plan.summaries[index], &mut decision, module, context);
+            plan.decisions[index] = decision;
         }
         let is_kept = |&index: &Index| module.symbols[plan.bodies[index].symbol].is_kept;
         let kept = plan.bodies.ids().filter(is_kept);
@@ -92,27 +102,56 @@ impl Plan {
         plan
     }
 
+    /// Whether the plan has a function's body.
+    pub fn has(&self, symbol: Symbol) -> bool {
+        self.indices[symbol].is_some()
+    }
+
+    /// Decides for a function that is not in the plan, as [`Self::new`] does for those that are.
+    pub(super) fn decide(
+        &self,
+        func: &mut Function,
+        module: &Module,
+        context: &Context,
+    ) -> (Summary, Decision) {
+        let mut decision = Decision::default();
+        if noreturn::mark(func, |it| self.returns(it, context)) {
+            sweep(func);
+            decision.has_new_facts = true;
+        }
+        let summary = Summary::new(func, context);
+        self.choose(&summary, &mut decision, module, context);
+        (summary, decision)
+    }
+
     /// Whether a function has to be compiled.
     pub fn is_needed(&self, symbol: Symbol) -> bool {
         self.indices[symbol].is_some_and(|index| self.decisions[index].is_needed)
     }
 
-    /// Marks each of a function's calls whose callee is in the module and does not return.
-    fn spread_noreturn(&mut self, index: Index, context: &Context) {
-        let returns = |symbol| match self.indices[symbol] {
+    /// Returns what the plan knows about whether a callee returns.
+    fn returns(&self, symbol: Symbol, context: &Context) -> Returns {
+        match self.indices[symbol] {
             Some(callee) if context.callees.is_own(symbol) => self.summaries[callee].returns,
             _ => Returns::Normally,
-        };
+        }
+    }
+
+    /// Marks each of a function's calls whose callee is in the module and does not return.
+    fn spread_noreturn(&mut self, index: Index, context: &Context) {
+        let returns = |symbol| self.returns(symbol, context);
         let is_unmarked_noreturn =
             |site: &Site| !site.ends_in_trap && returns(site.callee) != Returns::Normally;
-        let body = &mut self.bodies[index];
-        if self.summaries[index].sites.iter().any(is_unmarked_noreturn)
-            && noreturn::mark(body, returns)
-        {
-            sweep(body);
-            self.summaries[index] = Summary::new(body, context);
+        if !self.summaries[index].sites.iter().any(is_unmarked_noreturn) {
+            return;
+        }
+        let mut body = self.bodies[index].take();
+        if noreturn::mark(&mut body, |it| self.returns(it, context)) {
+            sweep(&mut body);
+            self.summaries[index] = Summary::new(&body, context);
             self.decisions[index].has_new_facts = true;
         }
+        self.bodies[index] = body;
     }
 
     /// Finds which private data is never written, or never has its address escape, and tells the
@@ -183,14 +222,18 @@ impl Plan {
             Some(callee) if context.callees.is_own(site.callee) => {
                 self.decisions[callee].totals.is_none() || self.decisions[callee].may_recur
             }
-            _ => context.callees.kinds[site.callee] == CalleeKind::Unknown,
+            _ => context.callees.kinds[site.callee] != CalleeKind::Builtin,
         }
     }
 
     /// Chooses the calls to inline into one function.
-    fn choose(&mut self, index: Index, module: &Module, context: &Context) {
-        let summary = &self.summaries[index];
-        let mut decision = self.decisions[index].clone();
+    fn choose(
+        &self,
+        summary: &Summary,
+        decision: &mut Decision,
+        module: &Module,
+        context: &Context,
+    ) {
         let mut refuse = |site: &Site, refusal: Refusal| {
             if context.facts.wants_remarks {
                 let name = print::global(&module.symbols[site.callee].name);
@@ -239,7 +282,6 @@ impl Plan {
         };
         decision.totals = Some(caller.finish(summary.sites.iter().any(is_left)));
         decision.may_recur = may_recur;
-        self.decisions[index] = decision;
     }
 
     /// Marks the functions that are still used, starting from the `roots`.

@@ -1,18 +1,16 @@
 //! Takes a finished copy of a built function for a module, and runs its deferred checks. When the
-//! module is compiled, the copy is *relocated*: its own ids for symbols, signatures and positions
-//! are replaced by the program's.
+//! module is compiled, that copy is copied again and [relocated](super::relocation).
 
+use super::relocation::{Relocation, Tables};
 use super::{DebugLine, DeferredCheck, Function, Global, OwnType};
 use crate::base::{HashMap, IdVec};
 use crate::front::build::Aggregate;
 use crate::front::build::results::ResultList;
 use crate::front::build::sites::Sites;
-use crate::front::check::function::{Call, Checker, Fault, Notes, Temp};
-use crate::front::check::{Declarations, Head, Strictness, Surroundings};
+use crate::front::check::function::{Checker, Fault, Notes, Temp};
 use crate::front::syntax::{
     FunctionDef, Linkage, Log, MOST_REPORTED, Mention, Name, Problem, Span,
 };
-use crate::image::SourcePosition;
 use crate::ir::analysis::Cfg;
 use crate::ir::{self, AggregateId, Exit, Inst, Loc, SigId, Signature, Signatures, Symbol, print};
 
@@ -35,39 +33,22 @@ pub(in crate::front::build) struct Finished {
 impl Function {
     /// Returns a finished copy of the function, with its mistakes put into words.
     pub(in crate::front::build) fn finish(&self) -> Finished {
-        let (mut func, mut faults, open) = match self.checker.finished_copy() {
+        let (mut func, faults, open) = match self.checker.finished_copy() {
             Some(func) => (func, self.checker.faults.clone(), None),
             None => self.finish_malformed(),
         };
-        if faults.is_empty() && (open.is_some() || !self.deferred.is_empty()) {
-            let no_jump = open.map(|block| (block, DeferredCheck::NoJump, self.sites.here()));
-            let deferred = self.deferred.iter().copied().chain(no_jump);
-            faults = run_deferred_checks(&func, &self.checker, deferred);
-        }
+        let problems = self.mistakes(&func, faults, open);
         let mut globals = self.globals.clone();
-        let mut signatures = IdVec::filled(self.signatures.len(), Signature::default());
-        for (signature, &id) in &self.signatures {
-            signatures[id] = signature.clone();
-        }
-        let mut types = Vec::from_iter(&self.types);
-        types.sort_unstable_by_key(|it| it.1);
-        let param_count = self.signature.params.len();
-        let named = self.checker.is_variadic.then_some(param_count);
-        func.signature = signatures.push(Signature {
-            named,
-            ..self.signature.clone()
-        });
+        let mut signatures = self.signature_table();
+        func.signature = signatures.push(self.own_signature());
         func.symbol = globals.push(Global {
             name: self.name.as_str().into(),
             is_extern: false,
+            is_thread_local: false,
             span: Span::NOWHERE,
         });
-        let describe = |fault: Fault| {
-            let function = format!("`{}`", print::global(self.name.as_bytes()));
-            fault.describe(&function, |span| self.sites.name(span))
-        };
         Finished {
-            problems: faults.into_iter().map(describe).collect(),
+            problems,
             mentions: if self.globals.is_empty() {
                 Vec::new()
             } else {
@@ -78,7 +59,7 @@ impl Function {
             sites: self.sites.clone(),
             globals,
             signatures,
-            types: types.into_iter().map(|it| it.0.clone()).collect(),
+            types: self.type_table(),
             lines: self.lines.clone(),
             aggregates: self.aggregates.clone(),
         }
@@ -89,14 +70,69 @@ impl Function {
     #[cold]
     fn finish_malformed(&self) -> (ir::Function, Vec<Fault>, Option<ir::Block>) {
         let mut checker = self.checker.clone();
-        let mut open = None;
-        if checker.is_in_block() {
-            open = Some(checker.block());
-            checker.halt(None);
-        }
-        checker.finish();
+        let open = close(&mut checker);
         (checker.func, checker.faults, open)
     }
+
+    /// Returns the mistakes in the finished `func`: the `faults` so far, or else those that the
+    /// deferred checks find. `open` is the last block, if it had no terminator.
+    pub(super) fn mistakes(
+        &self,
+        func: &ir::Function,
+        mut faults: Vec<Fault>,
+        open: Option<ir::Block>,
+    ) -> Vec<Problem> {
+        if faults.is_empty() && (open.is_some() || !self.deferred.is_empty()) {
+            let no_jump = open.map(|block| (block, DeferredCheck::NoJump, self.sites.here()));
+            let deferred = self.deferred.iter().copied().chain(no_jump);
+            faults = run_deferred_checks(func, &self.checker, deferred);
+        }
+        self.describe(faults)
+    }
+
+    /// Puts faults into words.
+    pub(super) fn describe(&self, faults: Vec<Fault>) -> Vec<Problem> {
+        let describe = |fault: Fault| {
+            let function = format!("`{}`", print::global(self.name.as_bytes()));
+            fault.describe(&function, |span| self.sites.name(span))
+        };
+        faults.into_iter().map(describe).collect()
+    }
+
+    /// Returns the function's signature as it now stands.
+    pub(super) fn own_signature(&self) -> Signature {
+        let param_count = self.signature.params.len();
+        Signature {
+            named: self.checker.is_variadic.then_some(param_count),
+            ..self.signature.clone()
+        }
+    }
+
+    /// Returns the types that the function's signatures name, by their ids.
+    pub(super) fn type_table(&self) -> IdVec<AggregateId, OwnType> {
+        let mut types = Vec::from_iter(&self.types);
+        types.sort_unstable_by_key(|it| it.1);
+        types.into_iter().map(|it| it.0.clone()).collect()
+    }
+
+    /// Returns the signatures of the function's calls, by their ids.
+    pub(super) fn signature_table(&self) -> IdVec<SigId, Signature> {
+        let mut signatures = IdVec::filled(self.signatures.len(), Signature::default());
+        for (signature, &id) in &self.signatures {
+            signatures[id] = signature.clone();
+        }
+        signatures
+    }
+}
+
+/// Finishes a checker's function in place. Returns the last block if that had no terminator.
+pub(super) fn close(checker: &mut Checker) -> Option<ir::Block> {
+    let open = checker.is_in_block().then(|| checker.block());
+    if open.is_some() {
+        checker.halt(None);
+    }
+    checker.finish();
+    open
 }
 
 /// Runs the deferred checks on the finished graph, and returns the faults that they find.
@@ -217,20 +253,9 @@ fn mentions(func: &ir::Function) -> Vec<(Symbol, Mention)> {
 }
 
 impl Finished {
-    fn type_name(&self, id: AggregateId, span: Span) -> Name<'static> {
-        Name {
-            bytes: self.types[id].name().into_bytes().into(),
-            span,
-            is_quoted: false,
-        }
-    }
-
     /// Returns the lists of results that the function returns or receives.
     pub fn result_lists(&self) -> impl Iterator<Item = &ResultList> {
-        self.types.iter().filter_map(|it| match it {
-            OwnType::Results(list) => Some(list),
-            OwnType::Defined(_) => None,
-        })
+        self.types.iter().filter_map(OwnType::result_list)
     }
 
     /// Returns the function's definition, as number `index` of a module in which its sites start at
@@ -251,7 +276,7 @@ impl Finished {
         FunctionDef {
             linkage,
             name: Name::owned(&self.globals[func.symbol].name, span),
-            signature: self.signatures[func.signature].map(|&id| self.type_name(id, span)),
+            signature: self.signatures[func.signature].map(|&id| self.types[id].name_at(span)),
             mentions: self.mentions.iter().map(mention).collect(),
             body: index..index + 1,
             size: func.values.len(),
@@ -259,58 +284,20 @@ impl Finished {
     }
 
     /// Copies the IR into `func` with the program's ids, and runs the checks that need the whole
-    /// program. `base` is the number of the function's first site in its module.
-    pub fn relocate_into(
-        &self,
-        func: &mut ir::Function,
-        base: usize,
-        head: &Head,
-        declared: &Declarations,
-        surroundings: &dyn Surroundings,
-        log: &mut Log,
-    ) {
+    /// program.
+    pub fn relocate_into(&self, func: &mut ir::Function, to: &Relocation, log: &mut Log) {
         let mut symbols = IdVec::filled(self.globals.len(), None);
-        for (&(own, _), &(_, symbol)) in self.mentions.iter().zip(&head.globals) {
+        for (&(own, _), &(_, symbol)) in self.mentions.iter().zip(&to.head.globals) {
             symbols[own] = Some(symbol);
         }
-        let mut resolve = |&id: &AggregateId| {
-            declared.type_in(head, &self.type_name(id, head.name), surroundings, log)
-        };
-        let intern = |own: &Signature| declared.intern_signature(&own.map(&mut resolve));
-        let signatures: IdVec<SigId, _> = self.signatures.iter().map(intern).collect();
-        let position = |&DebugLine { line, column, span }: &DebugLine| {
-            Ok(declared.module.debug.positions.push(SourcePosition {
-                file: head.debug_file(span.after(base))?,
-                line,
-                column,
-            }))
-        };
         func.copy_from(&self.func, 0);
-        match self.lines.iter().map(position).collect() {
-            // A function that names only itself and its own signature has nothing to relocate.
-            Ok(_) if (symbols.len(), signatures.len(), self.lines.len()) == (1, 1, 0) => {}
-            Ok(locs) => func.relocate(&symbols, &signatures, &locs),
-            Err(problem) => log.error(|| problem),
-        }
-        let mut notes = self.notes.clone();
-        for call in &mut notes.calls {
-            call.callee = call.callee.and_then(|own| symbols[own]);
-            call.signature = signatures[call.signature];
-            call.span = call.span.after(base);
-            call.callee_span = call.callee_span.after(base);
-        }
-        for span in notes.used_params.iter_mut().chain([&mut notes.returned]) {
-            *span = span.map(|span| span.after(base));
-        }
-        let uses_result = |call: &Call| declared.module.signatures[call.signature].result.is_some();
-        declared.check_notes(
-            head,
-            &notes,
-            Strictness::Exact,
-            uses_result,
-            surroundings,
-            log,
-        );
+        let tables = Tables {
+            symbols: &symbols,
+            types: &self.types,
+            signatures: &self.signatures,
+            lines: &self.lines,
+        };
+        to.apply(func, &mut self.notes.clone(), tables, log);
     }
 
     /// Returns the function as IL, without its linkage.

@@ -7,24 +7,28 @@
 
 mod arithmetic;
 mod control;
+mod demand;
 mod finish;
 mod memory;
 mod operate;
+mod relocation;
 mod results;
 mod vector;
 
+pub(super) use demand::OnDemand;
 pub(super) use finish::Finished;
+pub(super) use relocation::Relocation;
 
 use std::cell::Cell;
 use std::fmt::{self, Debug, Display, Formatter};
 
 use super::results::ResultList;
-use super::sites::{NameId, Origin, Sites};
+use super::sites::{NameId, Origin, SiteList, Sites};
 use super::value::{Kind, type_name};
 use super::{Aggregate, Convention, Type, Value};
 use crate::base::{HashMap, Id, IdVec};
 use crate::front::check::function::{Checker, Fault, Label, Operand, OperandKind, Temp};
-use crate::front::syntax::Span;
+use crate::front::syntax::{Name, Span};
 use crate::ir::{self, AbiType, AggregateId, Inst, Loc, SigId, Signature, Symbol, Ty};
 
 /// A new function has room for this many instructions, so that a small one's tables seldom grow.
@@ -36,8 +40,27 @@ const USUAL_SITES: usize = 120;
 const MOST_KEPT: usize = 3000;
 
 thread_local! {
-    /// The checker of the last function that this thread dropped. Its buffers serve the next.
-    static SPARE: Cell<Option<Checker>> = const { Cell::new(None) };
+    /// The buffers of the last function that this thread dropped, which serve the next.
+    static SPARE: Cell<Option<Buffers>> = const { Cell::new(None) };
+}
+
+/// The tables of a function that grow with its size. One function after another can fill them.
+pub(in crate::front) struct Buffers {
+    checker: Checker,
+    sites: SiteList,
+    deferred: Vec<(ir::Block, DeferredCheck, Span)>,
+}
+
+impl Buffers {
+    /// Returns the buffers that this thread has kept, or else new ones.
+    pub(super) fn spare() -> Buffers {
+        let spare = SPARE.try_with(Cell::take).ok().flatten();
+        spare.unwrap_or_else(|| Buffers {
+            checker: Checker::new(),
+            sites: SiteList::with_capacity(USUAL_SITES),
+            deferred: Vec::new(),
+        })
+    }
 }
 
 /// A basic block, which is valid in the [`Function`] that made it.
@@ -110,6 +133,22 @@ impl OwnType {
             OwnType::Results(list) => list.to_string(),
         }
     }
+
+    fn result_list(&self) -> Option<&ResultList> {
+        match self {
+            OwnType::Results(list) => Some(list),
+            OwnType::Defined(_) => None,
+        }
+    }
+
+    /// Returns the name as a definition has it.
+    fn name_at(&self, span: Span) -> Name<'static> {
+        Name {
+            bytes: self.name().into_bytes().into(),
+            span,
+            is_quoted: false,
+        }
+    }
 }
 
 /// The arguments of a [`Function::debug_location`], and its site.
@@ -125,6 +164,8 @@ struct DebugLine {
 struct Global {
     name: Box<str>,
     is_extern: bool,
+    /// Whether the function takes its address as that of a thread-local.
+    is_thread_local: bool,
     span: Span,
 }
 
@@ -146,17 +187,28 @@ impl Function {
     /// Returns a function with this name and result type, and no parameters yet.
     #[track_caller]
     pub fn new(name: impl Into<String>, result: Option<Type>) -> Function {
-        let spare = SPARE.try_with(Cell::take).ok().flatten();
-        let mut checker = spare.unwrap_or_else(Checker::new);
+        Function::in_buffers(name.into(), result, Buffers::spare())
+    }
+
+    /// Does [`Self::new`], with the buffers of an earlier function.
+    #[track_caller]
+    fn in_buffers(name: String, result: Option<Type>, buffers: Buffers) -> Function {
+        let Buffers {
+            mut checker,
+            sites,
+            mut deferred,
+        } = buffers;
+        deferred.clear();
+        checker.abandon();
         checker.begin(Symbol::new(0), SigId::new(0), USUAL_SIZE);
         checker.result = result.map(Type::held);
         let mut function = Function {
-            name: name.into(),
+            name,
             result,
             several: None,
             signature: Signature::default(),
             checker,
-            sites: Sites::new(USUAL_SITES),
+            sites: Sites::in_list(sites),
             globals: IdVec::default(),
             symbols: HashMap::default(),
             types: HashMap::default(),
@@ -165,7 +217,7 @@ impl Function {
             aggregates: Vec::new(),
             labels: 0,
             dominators_from: ir::Block::new(0),
-            deferred: Vec::new(),
+            deferred,
         };
         function.signature.result = result.map(|ty| function.returned(ty));
         function
@@ -348,6 +400,7 @@ impl Function {
     pub fn thread_local(&mut self, name: &str) -> Value {
         self.start();
         let symbol = self.symbol(name);
+        self.globals[symbol].is_thread_local = true;
         let id = self.checker.emit(Inst::ThreadLocal(symbol), Ty::Long);
         self.value(id, Type::Long)
     }
@@ -368,6 +421,7 @@ impl Function {
         let symbol = self.globals.push(Global {
             name: name.into(),
             is_extern: false,
+            is_thread_local: false,
             span: self.sites.here(),
         });
         self.symbols.insert(name.into(), symbol);
@@ -475,6 +529,15 @@ impl Function {
         }
     }
 
+    /// Gives up the function's buffers. It must not be used afterwards.
+    pub(super) fn take_buffers(&mut self) -> Buffers {
+        Buffers {
+            checker: std::mem::replace(&mut self.checker, Checker::new()),
+            sites: self.sites.take_list(),
+            deferred: std::mem::take(&mut self.deferred),
+        }
+    }
+
     /// Returns an undefined value, to stand for the result of a faulty call.
     fn nothing(&mut self, ty: Type) -> Value {
         let id = self.checker.undefined(ty.held());
@@ -484,11 +547,11 @@ impl Function {
 
 impl Drop for Function {
     fn drop(&mut self) {
-        if self.checker.func.values.len() <= MOST_KEPT {
-            let mut checker = std::mem::replace(&mut self.checker, Checker::new());
-            checker.abandon();
+        // A function that has no sites has given up its buffers already.
+        if self.sites.len() > 0 && self.checker.func.values.len() <= MOST_KEPT {
+            let buffers = self.take_buffers();
             // `try_with` fails only if the thread is ending, and then there is no next function.
-            _ = SPARE.try_with(|spare| spare.set(Some(checker)));
+            _ = SPARE.try_with(|spare| spare.set(Some(buffers)));
         }
     }
 }

@@ -3,7 +3,7 @@
 //! Several results are stored in a structure, which is returned, and the caller loads them from it.
 //! The optimiser then keeps them in registers, as far as the ABI does.
 
-use super::{Function, OwnType};
+use super::{Buffers, Function, OwnType};
 use crate::front::build::results::ResultList;
 use crate::front::build::{Binary, Convention, Type, Value};
 use crate::ir::{AbiType, Signature};
@@ -27,13 +27,24 @@ impl Function {
         convention: Convention,
         results: &[Type],
     ) -> Function {
+        Function::with_results_in(name.into(), convention, results, Buffers::spare())
+    }
+
+    /// Does [`Self::with_results`], with the buffers of an earlier function.
+    #[track_caller]
+    pub(super) fn with_results_in(
+        name: String,
+        convention: Convention,
+        results: &[Type],
+        buffers: Buffers,
+    ) -> Function {
         let is_several = results.len() > 1;
         let result = if is_several {
             Some(&Type::Long)
         } else {
             results.first()
         };
-        let mut function = Function::new(name, result.copied());
+        let mut function = Function::in_buffers(name, result.copied(), buffers);
         function.signature.convention = convention;
         if is_several {
             let list = function.result_list(results);

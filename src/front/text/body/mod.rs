@@ -73,11 +73,10 @@ impl BodyScratch {
         temp
     }
 
-    /// Returns these buffers, made ready for another program, or `None` if they are too large to
-    /// keep.
-    pub fn for_another_program(mut self: Box<Self>) -> Option<Box<Self>> {
+    /// Makes these buffers ready for another program. Returns false if they are too large to keep.
+    pub fn start_another_program(&mut self) -> bool {
         self.signatures.clear();
-        (!self.is_large).then_some(self)
+        !self.is_large
     }
 }
 
