@@ -17,7 +17,7 @@ use crate::front::syntax::Log;
 use crate::front::{Program, Scratch, Surroundings};
 use crate::image::Code;
 use crate::ir::analysis::{self, Snapshot};
-use crate::ir::{Function, print};
+use crate::ir::{Function, print, sweep};
 use crate::machine::abi;
 use crate::opt::{self, Outcome};
 
@@ -291,7 +291,7 @@ impl<'a, T: Target> Worker<'a, T> {
             (Action::Rewrite(rewrite), ..) => {
                 let outcome = rewrite(func, context);
                 if outcome.contains(Outcome::LITTERED) {
-                    opt::sweep(func);
+                    sweep(func);
                 }
                 return Ok(outcome);
             }

@@ -18,6 +18,7 @@ mod mnemonics;
 mod module;
 mod op;
 pub(crate) mod print;
+mod sweep;
 mod ty;
 mod types;
 mod vector;
@@ -32,6 +33,7 @@ pub(crate) use ids::{Block, Slot, Table, Value, Var};
 pub(crate) use inst::{Access, Inst, LoadOrStore, Mode, Order, Update, displace};
 pub(crate) use module::Module;
 pub(crate) use op::{BinaryOp, Cond, Overflow, UnaryOp};
+pub(crate) use sweep::sweep;
 pub(crate) use ty::Ty;
 pub use types::Convention;
 pub(crate) use types::{

@@ -3,7 +3,7 @@
 //! The code after a call that is sure not to return becomes a trap, so the path to it is cold. If
 //! the callee is only likely not to return, its block is just marked cold. The pass looks at
 //! imports. The inliner's plan uses [`mark`] and [`returns`] to spread the same knowledge up the
-//! call graph. Both leave unreachable blocks for a [`sweep`](super::sweep()).
+//! call graph. Both leave unreachable blocks for a [`sweep`](crate::ir::sweep()).
 
 use super::library::Returns;
 use super::{Context, Outcome};

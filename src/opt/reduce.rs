@@ -7,7 +7,7 @@
 //! rests on assumptions, they are tested first, and a cold copy of the loop runs when a test fails.
 //!
 //! The pass needs rotated loops, and leaves copies and dead counters for a
-//! [`sweep`](super::sweep()). Under `--strict`:
+//! [`sweep`](crate::ir::sweep()). Under `--strict`:
 //!
 //! ```text
 //! for (i = 1; i <= n; i++)                   if (it cannot wrap, and no store hits m->row) {

@@ -12,7 +12,7 @@ use super::promote::LARGEST_SLOT;
 use super::{Context, Outcome};
 use crate::base::HashSet;
 use crate::ir::fold::Outcomes;
-use crate::ir::{BinaryOp, Function, Inst, Mode, Value};
+use crate::ir::{BinaryOp, Function, Inst, Mode, Value, sweep};
 
 const MOST_ITERATIONS: usize = 16;
 const FEW_ITERATIONS: usize = 4;
@@ -56,7 +56,7 @@ pub(crate) fn unroll(func: &mut Function, context: &Context) -> Outcome {
         if !is_nested {
             break;
         }
-        super::sweep(func);
+        sweep(func);
     }
     outcome
 }

@@ -206,7 +206,7 @@ fn the_manual_is_valid_il() {
         .split("```")
         .skip(1)
         .step_by(2);
-    assert_eq!(blocks.map(object).count(), 3);
+    assert_eq!(blocks.map(object).count(), 4);
 }
 
 #[test]

@@ -249,7 +249,8 @@ mod table {
     pub const STORE_HALF: Packed = packed("pextrw", [Pextrw_r32m16_xmm_imm8, VEX_Vpextrw_r32m16_xmm_imm8, INVALID]).since_v2();
     pub const STORE_LOW: Packed = packed("movlps", [Movlps_m64_xmm, VEX_Vmovlps_m64_xmm, INVALID]);
     pub const STORE_HIGH: Packed = packed("movhps", [Movhps_m64_xmm, VEX_Vmovhps_m64_xmm, INVALID]);
-    pub const COPY: Packed = packed("movaps", [Movaps_xmm_xmmm128, VEX_Vmovaps_xmm_xmmm128, VEX_Vmovaps_ymm_ymmm256]);
+    /// Even its AVX form faults on memory that is not aligned, as a spill slot need not be.
+    pub const COPY: Packed = packed("movaps", [Movaps_xmm_xmmm128, VEX_Vmovaps_xmm_xmmm128, VEX_Vmovaps_ymm_ymmm256]).no_memory();
     pub const LOAD: Packed = packed("movups", [Movups_xmm_xmmm128, VEX_Vmovups_xmm_xmmm128, VEX_Vmovups_ymm_ymmm256]);
     pub const LOAD_TWICE: Packed = packed("broadcasti128", [INVALID, INVALID, VEX_Vbroadcasti128_ymm_m128]);
     pub const STORE: Packed = packed("movups", [Movups_xmmm128_xmm, VEX_Vmovups_xmmm128_xmm, VEX_Vmovups_ymmm256_ymm]);

@@ -13,9 +13,9 @@ use super::summary::{Site, Summary};
 use crate::base::{HashMap, IdVec, id};
 use crate::image::{Binding, Datum};
 use crate::ir::analysis::{CalleeKind, Exposure};
-use crate::ir::{Function, Module, Symbol, Value, print};
+use crate::ir::{Function, Module, Symbol, Value, print, sweep};
 use crate::opt::library::Returns;
-use crate::opt::{Context, noreturn, sweep};
+use crate::opt::{Context, noreturn};
 
 id! {
     /// The index of a function's body in the plan.

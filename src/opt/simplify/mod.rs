@@ -8,7 +8,7 @@
 //! A later run visits only the blocks that have changed since the last one. The editor tracks
 //! those.
 //!
-//! The pass needs SSA form, and [sweeps](super::sweep()) when it is done. It leaves instructions in
+//! The pass needs SSA form, and [sweeps](sweep()) when it is done. It leaves instructions in
 //! a canonical form that later passes rely on: a constant is the second operand, a constant is
 //! added and never subtracted, a constant shift count is less than the width, and a branch tests a
 //! comparison. It runs before the vectoriser, so every vector that it sees has 128 bits.
@@ -27,11 +27,13 @@ mod vector;
 
 use super::alias::Objects;
 use super::bounds::Bounds;
-use super::{Context, Outcome, sweep};
+use super::{Context, Outcome};
 use crate::base::{HashMap, Id, IdVec, Reused, reused};
 use crate::ir::analysis::{Cfg, Dominators, Pred};
 use crate::ir::fold::{self, Outcomes, Rounding};
-use crate::ir::{BinaryOp, Block, Cond, Exit, Function, Inst, Lane, Ty, UnaryOp, Value, VectorOp};
+use crate::ir::{
+    BinaryOp, Block, Cond, Exit, Function, Inst, Lane, Ty, UnaryOp, Value, VectorOp, sweep,
+};
 use environment::{Environment, Environments};
 
 /// How many rules may be nested. Some could otherwise follow a chain of any length to its start.

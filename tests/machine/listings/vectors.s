@@ -13,8 +13,8 @@ sum_of_words:
 	movq %rcx, %rsi
 	andq $-8, %rsi
 	leaq (%rdi,%rsi,4), %rax
-	pxor %xmm1, %xmm1
 	movq %rdi, %rdx
+	pxor %xmm1, %xmm1
 .L8:
 	movups (%rdi), %xmm0
 	movups 16(%rdi), %xmm2
@@ -126,9 +126,9 @@ widen_bytes:
 	movq %rcx, %rdx
 	andq $-16, %rdx
 	leaq (%rsi,%rdx,1), %r9
-	pxor %xmm1, %xmm1
 	movq %rdi, %r8
 	movq %rsi, %rdi
+	pxor %xmm1, %xmm1
 .L10:
 	movups (%rsi), %xmm0
 	movaps %xmm0, %xmm2
@@ -181,8 +181,8 @@ sum_of_words:
 	movq %rcx, %rsi
 	andq $-8, %rsi
 	leaq (%rdi,%rsi,4), %rax
-	vpxor %ymm0, %ymm0, %ymm0
 	movq %rdi, %rdx
+	vpxor %xmm0, %xmm0, %xmm0
 .L8:
 	vpaddd (%rdi), %ymm0, %ymm0
 	addq $32, %rdi
@@ -341,11 +341,10 @@ sum_of_words:
 	b.lo .L5
 	and x0, x3, #0xfffffffffffffff8
 	add x2, x4, x0, lsl #2
-	movz w1, #0
-	dup v0.4s, w1
 	mov x1, x4
+	movi v0.2d, #0x0
 .L8:
-	ldr q2, [x1, #0]
+	ldr q2, [x1]
 	ldr q1, [x1, #16]
 	add v1.4s, v2.4s, v1.4s
 	add v0.4s, v0.4s, v1.4s
@@ -400,11 +399,11 @@ scale_in_place:
 	dup v0.4s, v0.s[0]
 	mov x1, x2
 .L7:
-	ldr q2, [x1, #0]
+	ldr q2, [x1]
 	ldr q3, [x1, #16]
 	fmul v2.4s, v2.4s, v0.4s
 	fmul v3.4s, v3.4s, v0.4s
-	str q2, [x1, #0]
+	str q2, [x1]
 	str q3, [x1, #16]
 	add x1, x1, #32
 	cmp x1, x4
@@ -454,10 +453,10 @@ widen_bytes:
 	mov x1, x5
 	mov x2, x4
 .L9:
-	ldr q0, [x2, #0]
+	ldr q0, [x2]
 	ushll v1.8h, v0.8b, #0
 	ushll2 v0.8h, v0.16b, #0
-	str q1, [x1, #0]
+	str q1, [x1]
 	str q0, [x1, #16]
 	add x2, x2, #16
 	add x1, x1, #32

@@ -11,9 +11,8 @@ use super::lanewise::{Computed, Scalars, Unpack, Upper, scalars};
 use crate::base::IdVec;
 use crate::ir::{
     BinaryOp, Block, Function, Inst, Lane, LoadOrStore, Ty, UnaryOp, Value, Var, VectorOp, Width,
-    Writer,
+    Writer, sweep,
 };
-use crate::opt::sweep;
 
 /// The low and the high long of a vector.
 type Halves = [Value; 2];

@@ -4,9 +4,9 @@
 //! In SSA form, one walk in postorder sees each use before its definition. The exception is an
 //! argument on a back edge. That is marked *late*, and followed up with a worklist.
 
+use super::analysis::Cfg;
+use super::{Block, Function, Value};
 use crate::base::{IdVec, Reused, reused};
-use crate::ir::analysis::Cfg;
-use crate::ir::{Block, Function, Value};
 
 struct Marker<'a> {
     cfg: &'a Cfg,
