@@ -380,6 +380,7 @@ fn every_instruction(pair: Type) -> Function {
     f.blit(slot, stack, 8);
     let callee = f.global("other");
     let result = f.call(Long, callee, &[slot.with_type(pair), Value::ELLIPSIS, word]);
+    let _: Option<i64> = result.as_integer();
     f.call_void(callee, &[Value::from(1)]);
 
     let variable: Variable = f.variable(0_i64);

@@ -184,6 +184,22 @@ impl Value {
         self.ty
     }
 
+    /// Returns the number if this is an integer constant, and `None` if it is anything else, such as
+    /// the result of an instruction. A word's bits are read as signed.
+    ///
+    /// A front end can use it to leave out a check that a constant cannot fail.
+    ///
+    /// ```
+    /// use qbers::build::Value;
+    ///
+    /// assert_eq!(Value::from(-7).as_integer(), Some(-7));
+    /// assert_eq!(Value::from(7.0).as_integer(), None);
+    /// ```
+    #[inline]
+    pub fn as_integer(self) -> Option<i64> {
+        self.bits().filter(|_| self.held.is_int())
+    }
+
     /// Returns the same bits under another type, and emits no conversion. Use it to pass an address
     /// as the aggregate that it points to, or to store the low byte of a word. A constant that
     /// becomes a vector fills its lowest bytes, and the rest are zero.
