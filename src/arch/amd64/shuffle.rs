@@ -154,6 +154,10 @@ pub(super) fn split<'a, 'f>(
     } else if a.constant() == Some(0) {
         return with_zeros(b, exchanged);
     }
+    let words = std::array::from_fn(|at| indices[4 * at] / 4);
+    if takes_lanes(indices, Lane::Word, |at| words[usize::from(at)]) {
+        return Some(shuffle_words([a, b].map(|it| it.cut(Lane::Word)), words));
+    }
     // Narrowing gathers the even or the odd lanes of two vectors.
     for lane in [Lane::Byte, Lane::Half] {
         let [a, b] = [a, b].map(|it| it.cut(lane.doubled()));
@@ -173,6 +177,30 @@ pub(super) fn split<'a, 'f>(
         a.shuffle(zero, |at| indices[usize::from(at)])
             | b.shuffle(zero, |at| exchanged[usize::from(at)]),
     )
+}
+
+/// Shuffles words from both of two vectors in two steps, each of which `shufps` can do. That takes
+/// its low two words from one source, and its high two from the other.
+fn shuffle_words<'a, 'f>([a, b]: [Vector<'a, 'f>; 2], words: [u8; 4]) -> Vector<'a, 'f> {
+    let (of_a, of_b): (Vec<u8>, Vec<u8>) = (0..4).partition(|&at| words[usize::from(at)] < 4);
+    let word = |at: u8| words[usize::from(at)];
+    match (&of_a[..], &of_b[..]) {
+        (&[first, second], &[third, fourth]) => {
+            let places = [first, second, third, fourth];
+            let gathered = a.shuffle(b, |at| word(places[usize::from(at)]));
+            gathered.permute(|at| places.iter().take_while(|&&it| it != at).count() as u8)
+        }
+        // The one word of `b` is first paired with its neighbour in the result.
+        (_, &[lone]) => {
+            let pair = a.shuffle(b, |at| word(if at < 2 { lone ^ 1 } else { lone }));
+            a.shuffle(pair, |at| match at ^ lone {
+                0 => 6,
+                1 => 4,
+                _ => word(at),
+            })
+        }
+        _ => shuffle_words([b, a], words.map(|it| it ^ 4)),
+    }
 }
 
 /// Returns whether a shuffle takes whole lanes, and for each the one that `source` gives.

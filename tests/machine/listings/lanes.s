@@ -92,42 +92,6 @@ to_doubles:
 	endbr64
 	cvtdq2pd %xmm0, %xmm0
 	ret
-from_doubles:
-	endbr64
-	movaps %xmm0, %xmm1
-	movaps %xmm0, %xmm0
-	cvttsd2si %xmm0, %rax
-	movabsq $9223372036854775807, %rdx
-	movsd .L0(%rip), %xmm2
-	ucomisd %xmm2, %xmm0
-	cmovae %rdx, %rax
-	xorl %esi, %esi
-	ucomisd %xmm0, %xmm0
-	cmovp %rsi, %rax
-	pshufd $238, %xmm1, %xmm0
-	cvttsd2si %xmm0, %rcx
-	ucomisd %xmm2, %xmm0
-	cmovae %rdx, %rcx
-	ucomisd %xmm0, %xmm0
-	cmovp %rsi, %rcx
-	movq %rax, %xmm0
-	movq %rcx, %xmm1
-	punpcklqdq %xmm1, %xmm0
-	pxor %xmm2, %xmm2
-	movaps %xmm0, %xmm1
-	shufps $136, %xmm2, %xmm1
-	shufps $221, %xmm2, %xmm0
-	movaps %xmm0, %xmm2
-	psrad $31, %xmm2
-	movaps %xmm1, %xmm3
-	psrad $31, %xmm3
-	pcmpeqd %xmm3, %xmm0
-	pxor .L0+16(%rip), %xmm2
-	pand %xmm0, %xmm1
-	pandn %xmm2, %xmm0
-	por %xmm0, %xmm1
-	movaps %xmm1, %xmm0
-	ret
 
 # -t amd64_sysv --cpu x86-64-v2
 load_lane:
@@ -214,41 +178,6 @@ to_doubles:
 	endbr64
 	cvtdq2pd %xmm0, %xmm0
 	ret
-from_doubles:
-	endbr64
-	movaps %xmm0, %xmm1
-	movaps %xmm0, %xmm0
-	cvttsd2si %xmm0, %rax
-	movabsq $9223372036854775807, %rdx
-	movsd .L0(%rip), %xmm2
-	ucomisd %xmm2, %xmm0
-	cmovae %rdx, %rax
-	xorl %esi, %esi
-	ucomisd %xmm0, %xmm0
-	cmovp %rsi, %rax
-	pshufd $238, %xmm1, %xmm0
-	cvttsd2si %xmm0, %rcx
-	ucomisd %xmm2, %xmm0
-	cmovae %rdx, %rcx
-	ucomisd %xmm0, %xmm0
-	cmovp %rsi, %rcx
-	movq %rax, %xmm0
-	pinsrq $1, %rcx, %xmm0
-	pxor %xmm2, %xmm2
-	movaps %xmm0, %xmm1
-	shufps $136, %xmm2, %xmm1
-	shufps $221, %xmm2, %xmm0
-	movaps %xmm0, %xmm2
-	psrad $31, %xmm2
-	movaps %xmm1, %xmm3
-	psrad $31, %xmm3
-	pcmpeqd %xmm3, %xmm0
-	pxor .L0+16(%rip), %xmm2
-	pand %xmm0, %xmm1
-	pandn %xmm2, %xmm0
-	por %xmm0, %xmm1
-	movaps %xmm1, %xmm0
-	ret
 
 # -t amd64_sysv --cpu x86-64-v3
 load_lane:
@@ -330,35 +259,6 @@ all_equal:
 to_doubles:
 	endbr64
 	vcvtdq2pd %xmm0, %xmm0
-	ret
-from_doubles:
-	endbr64
-	vmovaps %xmm0, %xmm1
-	vmovaps %xmm0, %xmm0
-	cvttsd2si %xmm0, %rax
-	movabsq $9223372036854775807, %rdx
-	movsd .L0(%rip), %xmm2
-	ucomisd %xmm2, %xmm0
-	cmovae %rdx, %rax
-	xorl %esi, %esi
-	ucomisd %xmm0, %xmm0
-	cmovp %rsi, %rax
-	vpshufd $238, %xmm1, %xmm0
-	cvttsd2si %xmm0, %rcx
-	ucomisd %xmm2, %xmm0
-	cmovae %rdx, %rcx
-	ucomisd %xmm0, %xmm0
-	cmovp %rsi, %rcx
-	vmovq %rax, %xmm0
-	vpinsrq $1, %rcx, %xmm0, %xmm0
-	vpxor %xmm2, %xmm2, %xmm2
-	vshufps $136, %xmm2, %xmm0, %xmm1
-	vshufps $221, %xmm2, %xmm0, %xmm0
-	vpsrad $31, %xmm0, %xmm3
-	vpsrad $31, %xmm1, %xmm2
-	vpcmpeqd %xmm2, %xmm0, %xmm2
-	vpxor .L0+16(%rip), %xmm3, %xmm0
-	vpblendvb %xmm2, %xmm1, %xmm0, %xmm0
 	ret
 
 # -t arm64
@@ -442,11 +342,4 @@ to_doubles:
 	hint #34
 	sshll v0.2d, v0.2s, #0
 	scvtf v0.2d, v0.2d
-	ret
-from_doubles:
-	hint #34
-	fcvtzs v0.2d, v0.2d
-	sqxtn v0.2s, v0.2d
-	movi v1.2d, #0x0
-	sqxtn2 v0.4s, v1.2d
 	ret

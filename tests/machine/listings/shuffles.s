@@ -48,16 +48,14 @@ even_bytes:
 	ret
 blend_words:
 	endbr64
-	pand .L0(%rip), %xmm0
-	pand .L0+16(%rip), %xmm1
-	por %xmm1, %xmm0
+	shufps $216, %xmm1, %xmm0
+	pshufd $216, %xmm0, %xmm0
 	ret
 move_word:
 	endbr64
-	pand .L0(%rip), %xmm0
-	pshufd $196, %xmm1, %xmm1
-	pand .L0+16(%rip), %xmm1
-	por %xmm1, %xmm0
+	movaps %xmm0, %xmm2
+	shufps $15, %xmm1, %xmm2
+	shufps $36, %xmm2, %xmm0
 	ret
 window:
 	endbr64
@@ -76,10 +74,8 @@ swap_bytes_of_words:
 	ret
 transpose_words:
 	endbr64
-	pand .L0(%rip), %xmm0
-	pshufd $160, %xmm1, %xmm1
-	pand .L0+16(%rip), %xmm1
-	por %xmm1, %xmm0
+	shufps $136, %xmm1, %xmm0
+	pshufd $216, %xmm0, %xmm0
 	ret
 
 # -t amd64_sysv --cpu x86-64-v2
@@ -147,10 +143,8 @@ swap_bytes_of_words:
 	ret
 transpose_words:
 	endbr64
-	pxor %xmm2, %xmm2
-	blendps $10, %xmm2, %xmm0
-	pshufb .L0(%rip), %xmm1
-	por %xmm1, %xmm0
+	shufps $136, %xmm1, %xmm0
+	pshufd $216, %xmm0, %xmm0
 	ret
 
 # -t amd64_sysv --cpu x86-64-v3
@@ -216,10 +210,8 @@ swap_bytes_of_words:
 	ret
 transpose_words:
 	endbr64
-	vpxor %xmm2, %xmm2, %xmm2
-	vblendps $10, %xmm2, %xmm0, %xmm2
-	vpshufb .L0(%rip), %xmm1, %xmm0
-	vpor %xmm0, %xmm2, %xmm0
+	vshufps $136, %xmm1, %xmm0, %xmm0
+	vpshufd $216, %xmm0, %xmm0
 	ret
 
 # -t arm64

@@ -34,7 +34,9 @@ impl Emitter<'_> {
                 let dst = Arg::Reg(reg(operands[dst]), form.scalar);
                 let b = b.map(|it| source(self, it, form.scalar));
                 let a = a.map(|it| Arg::Reg(reg(operands[it]), form.scalar));
-                self.packed(form, size, [Some(dst), a, b], imm.map(Arg::byte));
+                if *form != packed::COPY || b != Some(dst) {
+                    self.packed(form, size, [Some(dst), a, b], imm.map(Arg::byte));
+                }
             }
             X64::PackedStore {
                 form,
