@@ -4,6 +4,7 @@
 pub mod support;
 
 mod builder;
+mod demand;
 mod errors;
 mod language;
 mod mistakes;

@@ -2,7 +2,7 @@
 
 use std::sync::atomic::Ordering::SeqCst;
 
-use qbers::build::{Binary, Comparison, Function, Item, Linkage, Module, Type, Value};
+use qbers::build::{Binary, Comparison, Declaration, Function, Item, Linkage, Module, Type, Value};
 use qbers::build::{Lane, VectorBinary, VectorUnary};
 use qbers::{Diagnostic, Options, jit};
 
@@ -44,6 +44,19 @@ fn refused(message: &str, make: impl FnOnce(&mut Function, Value, Value)) {
         error.file() == Some(file!()) && (line..line + 16).contains(&error.line().unwrap()),
         "{error}"
     );
+
+    // The same body, built on demand, gives the same error, unless it has added a parameter.
+    if !f.to_string().starts_with("function l $f(w %t0, l %t1) {") {
+        return assert!(f.to_string().starts_with("function l $f(w %t0, l %t1, "));
+    }
+    let mut module = Module::new("built");
+    module.import("host");
+    module.function(Linkage::local(), &callee);
+    let declaration = Declaration::new("f", &[Type::Word, Type::Long], Some(Type::Long));
+    module.function_on_demand(Linkage::exported(), declaration, move |it, _| {
+        *it = f.clone()
+    });
+    assert_eq!(first_error(&module).to_string(), error.to_string());
 }
 
 #[test]

@@ -41,6 +41,7 @@ const _: () = {
     plain::<(Severity, Value, Block, Variable, Binary, Comparison)>();
     plain::<(Unary, Overflow, Update, Kind, Binding)>();
     shared::<Part>();
+    shared::<build::Declaration>();
     key::<(Level, Target, Type, Aggregate)>();
     key::<Cpu>();
     default::<(Options, Level, Target, Linker)>();
@@ -497,6 +498,22 @@ fn the_builders_extensions() {
     module.function(Linkage::local(), &f);
     let error = qbers::check(&[module.source()], &options).unwrap_err();
     assert_in_order(&error.to_string(), &["no such column", "query.sql:7:3"]);
+}
+
+#[test]
+fn bodies_on_demand() {
+    let mut module = build::Module::new("built");
+    module.import("labs");
+    module.import_thread_local("errno");
+    let plain = build::Declaration::new("f", &[Type::Long], None).variadic();
+    let listed =
+        build::Declaration::with_results("g", build::Convention::Tail, &[], &[Type::Word; 2]);
+    for declaration in [plain, listed.size(10_usize)] {
+        let body = |f: &mut Function, _: &[Value]| f.halt();
+        module.function_on_demand(Linkage::exported(), declaration, body);
+    }
+    assert_in_order(&module.to_string(), &["$f(l %t0, ...)", "hlt", "$g()"]);
+    let _: (TrapKind, fn(Trap) -> Option<Error>) = (TrapKind::Compilation, |trap| trap.error);
 }
 
 /// Each command line, and a piece of what it prints on either stream.

@@ -5,6 +5,7 @@
 //! definitions in one sequence.
 
 use std::fmt::{self, Debug, Display, Formatter};
+use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
 
 use super::function::{Buffers, Finished, OnDemand, Relocation};
@@ -132,7 +133,7 @@ impl Module {
         let function = OnDemand {
             declaration,
             sites: Sites::new(1),
-            callback: Box::new(body),
+            callback: AssertUnwindSafe(Box::new(body)),
         };
         self.add_on_demand(linkage, function);
     }
@@ -436,7 +437,7 @@ impl Display for Module {
                         out.write_str(&print::definition(definition, &[]))?;
                         out.write_str(&function.print())?
                     }
-                    Err(message) => writeln!(out, "# {}", message.replace(['\n', '\r'], " "))?,
+                    Err(message) => writeln!(out, "# {message}")?,
                 },
                 Part::Function(function) => {
                     out.write_str(&print::definition(definition, &[]))?;

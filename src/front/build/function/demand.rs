@@ -23,7 +23,8 @@ pub(in crate::front::build) struct OnDemand {
     pub declaration: Declaration,
     /// The one site is the call that declared the function.
     pub sites: Sites,
-    pub callback: Box<Callback>,
+    /// A panic in it is caught, so a module stays unwind safe whatever it captures.
+    pub callback: AssertUnwindSafe<Box<Callback>>,
 }
 
 impl Declaration {
@@ -53,11 +54,12 @@ impl OnDemand {
         function.sites.attribute_to(&self.sites);
         let declared = function.typed_signature();
         let outcome = catch_unwind(AssertUnwindSafe(|| {
-            (self.callback)(&mut function, &parameters)
+            (self.callback.0)(&mut function, &parameters)
         }));
         let name = || print::global(self.declaration.name.as_bytes());
         if let Err(cause) = outcome {
-            let cause = panic_message(&*cause);
+            // A diagnostic's message is one line.
+            let cause = panic_message(&*cause).replace(['\n', '\r'], " ");
             Err(format!("building `{}` panicked: {cause}", name()))
         } else if function.name != self.declaration.name || function.typed_signature() != declared {
             Err(format!(

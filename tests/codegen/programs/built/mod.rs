@@ -1,14 +1,15 @@
 //! Generated programs, put through the builder: they give the code that they print as, and the
 //! state that the oracle predicts.
 
+mod demand;
 mod vectors;
 
 use std::collections::HashMap;
 use std::sync::atomic::Ordering;
 
 use qbers::build::{
-    Binary, Block, Comparison, Function, Item, Linkage, Module, Overflow, Type, Unary, Update,
-    Value, Variable,
+    Binary, Block, Comparison, Convention, Function, Item, Linkage, Module, Overflow, Type, Unary,
+    Update, Value, Variable,
 };
 
 use super::oracle::syntax::{self, Line, Word, tokens};
@@ -51,15 +52,17 @@ fn held(name: &str) -> Type {
     }
 }
 
-fn module(il: &str) -> Module {
+fn linkage(name: &str) -> Linkage {
+    if name.starts_with("$x_") {
+        Linkage::exported()
+    } else {
+        Linkage::local()
+    }
+}
+
+/// Returns a module with a program's types and data, and those types.
+fn without_functions(il: &str) -> (Module, Types<'_>) {
     let (mut module, mut types, parsed) = (Module::new("built"), Types::new(), syntax::parse(il));
-    let linkage = |name: &str| {
-        if name.starts_with("$x_") {
-            Linkage::exported()
-        } else {
-            Linkage::local()
-        }
-    };
     for line in il.lines().filter(|it| it.starts_with("type")) {
         let (head, body) = line.split_once('{').unwrap();
         let field = |text: &str| {
@@ -97,6 +100,11 @@ fn module(il: &str) -> Module {
             &items,
         );
     }
+    (module, types)
+}
+
+fn module(il: &str) -> Module {
+    let ((mut module, types), parsed) = (without_functions(il), syntax::parse(il));
     let functions =
         std::thread::scope(|scope| {
             let types = &types;
@@ -117,31 +125,61 @@ fn module(il: &str) -> Module {
 }
 
 struct Translator<'a> {
-    f: Function,
+    f: &'a mut Function,
     types: &'a Types<'a>,
     /// For each temporary, what it holds, and what its phi will give it.
     variables: HashMap<usize, [Variable; 2]>,
     blocks: HashMap<usize, Block>,
 }
 
+/// A function's signature, in the builder's terms.
+struct Header {
+    convention: Convention,
+    parameters: Vec<Type>,
+    is_variadic: bool,
+    result: Option<Type>,
+}
+
+fn header(source: &syntax::Function, types: &Types) -> Header {
+    let ty = |name| scalar(name).unwrap_or_else(|| types[name]);
+    Header {
+        convention: Convention::C,
+        parameters: parameters(source).map(|it| ty(it.0)).collect(),
+        is_variadic: source.params.len() % 2 == 1,
+        result: source.result.map(ty),
+    }
+}
+
+/// Returns the type and the temporary of each parameter.
+fn parameters<'a>(source: &syntax::Function<'a>) -> impl Iterator<Item = (&'a str, usize)> {
+    source.params.chunks(2).filter_map(|pair| match *pair {
+        [Word::Other(ty), Word::Temp(temp)] => Some((ty, temp)),
+        _ => None,
+    })
+}
+
 fn function(name: &str, source: &syntax::Function, types: &Types) -> Function {
-    let result = source
-        .result
-        .map(|it| scalar(it).unwrap_or_else(|| types[it]));
+    let header = header(source, types);
+    let mut f = Function::with_results(&name[1..], header.convention, header.result.as_slice());
+    let values = Vec::from_iter(header.parameters.iter().map(|&ty| f.parameter(ty)));
+    if header.is_variadic {
+        f.variadic();
+    }
+    body(&mut f, &values, source, types);
+    f
+}
+
+/// Builds the body of a function whose parameters have these `values`.
+fn body(f: &mut Function, values: &[Value], source: &syntax::Function, types: &Types) {
     let mut it = Translator {
-        f: Function::new(&name[1..], result),
+        f,
         types,
         variables: HashMap::new(),
         blocks: HashMap::new(),
     };
-    for pair in source.params.chunks(2) {
-        match *pair {
-            [Word::Other(ty), Word::Temp(temp)] => {
-                let value = it.f.parameter(it.ty(ty)).with_type(held(ty));
-                it.variables.insert(temp, [it.f.variable(value); 2]);
-            }
-            _ => it.f.variadic(),
-        }
+    for ((ty, temp), value) in parameters(source).zip(values) {
+        let variable = it.f.variable(value.with_type(held(ty)));
+        it.variables.insert(temp, [variable; 2]);
     }
     for (temp, ty) in source.lines.iter().filter_map(|line| line.result) {
         let zero = match ty {
@@ -191,7 +229,6 @@ fn function(name: &str, source: &syntax::Function, types: &Types) -> Function {
             None => it.effect(line, source.result),
         }
     }
-    it.f
 }
 
 fn order(line: &Line) -> Option<Ordering> {
@@ -475,6 +512,17 @@ impl Translator<'_> {
     }
 }
 
+/// Runs a program in the JIT, and returns its final state.
+fn run(module: &Module, options: &qbers::Options) -> Vec<u8> {
+    let compiled = super::worker::linker().compile(&[module.source()], options);
+    let compiled = compiled.module().unwrap();
+    // SAFETY: the oracle has found the program well defined, and its result this many bytes.
+    unsafe {
+        let entry = compiled.get::<fn() -> *const u8>(&ENTRY[1..]).unwrap();
+        std::slice::from_raw_parts(entry(), STATE_SIZE).to_vec()
+    }
+}
+
 #[test]
 fn give_the_same_code_as_their_text() {
     for case in cases(seeds("QBERS_BUILT_PROGRAMS", 200)) {
@@ -494,20 +542,8 @@ fn give_the_same_code_as_their_text() {
                 "QBERS_SEED={seed} with {setting:?}"
             );
             assert_eq!(built.len(), read.len());
-            let compiled = super::worker::linker()
-                .compile(&[module.source()], &options)
-                .module()
-                .unwrap();
-            // SAFETY: the oracle has found the program well defined, and its result this many
-            // bytes.
-            let state = unsafe {
-                std::slice::from_raw_parts(
-                    compiled.get::<fn() -> *const u8>(&ENTRY[1..]).unwrap()(),
-                    STATE_SIZE,
-                )
-            };
             assert_eq!(
-                fault(&case.expected, Ok(state.to_vec())),
+                fault(&case.expected, Ok(run(&module, &options))),
                 None,
                 "QBERS_SEED={seed} with {setting:?}"
             );
