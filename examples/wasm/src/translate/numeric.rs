@@ -54,8 +54,8 @@ impl Translator<'_> {
         }
         if may_be_minus_one && operator == Binary::Div {
             let least = match a.ty() {
-                Type::Word => i32::MIN.into(),
-                _ => i64::MIN,
+                Type::Word => Value::from(i32::MIN),
+                _ => Value::from(i64::MIN),
             };
             // Both differences are zero only if the least integer is divided by -1.
             let from_least = self.f.binary(Binary::Xor, a, least);

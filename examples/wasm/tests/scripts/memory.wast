@@ -24,6 +24,7 @@
     (i8x16.replace_lane 1 (i16x8.splat (i32.const 0x10002)) (i32.const 0x1ff)))
 
   (func (export "divide") (param i32) (result i32) (i32.div_s (local.get 0) (i32.const -1)))
+  (func (export "least") (param i32) (result i32) (i32.div_s (i32.const 0x80000000) (local.get 0)))
   (func (export "zero") (param i64) (drop (i64.rem_u (local.get 0) (i64.const 0)))))
 
 (assert_trap (invoke "farthest" (i32.const -1)) "out of bounds memory access")
@@ -38,4 +39,6 @@
 (assert_return (invoke "peek" (i32.const 0)) (i32.const 0xff))
 (assert_return (invoke "divide" (i32.const 5)) (i32.const -5))
 (assert_trap (invoke "divide" (i32.const 0x80000000)) "integer overflow")
+(assert_return (invoke "least" (i32.const 2)) (i32.const 0xc0000000))
+(assert_trap (invoke "least" (i32.const -1)) "integer overflow")
 (assert_trap (invoke "zero" (i64.const 1)) "integer divide by zero")
