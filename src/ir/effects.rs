@@ -1,11 +1,11 @@
 //! States what each instruction does besides computing its result. Passes ask here before they
 //! move, merge or delete one.
 
-use super::{Function, Inst, Ty, UnaryOp, Value};
+use super::{Function, Inst, Mode, Ty, UnaryOp, Value};
 
 bitflags::bitflags! {
     #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-    pub(crate) struct Effects: u8 {
+    pub(crate) struct Effects: u16 {
         /// The instruction reads memory.
         const READS = 1;
         /// It writes memory or a variable.
@@ -22,16 +22,29 @@ bitflags::bitflags! {
         const PINNED = 1 << 6;
         /// It keeps its operand alive for a garbage collector.
         const KEEPS = 1 << 7;
+        /// Its fault is meant to be seen. So no store moves across it, and nothing that may fault
+        /// moves above it.
+        const CHECKS = 1 << 8;
     }
 }
 
 impl Effects {
     pub const NONE: Effects = Effects::empty();
 
+    /// Returns what a mode adds to the effects of a load or store.
+    #[inline(always)]
+    fn of_mode(mode: Mode) -> Effects {
+        match mode {
+            Mode::Plain | Mode::Invariant | Mode::Repeated => Effects::NONE,
+            Mode::Trapping => Effects::CHECKS,
+            Mode::Volatile | Mode::Atomic(_) => Effects::ORDERS,
+        }
+    }
+
     /// Whether the instruction must run even if nothing uses its result.
     #[inline(always)]
     pub fn is_observable(self) -> bool {
-        self.intersects(Effects::WRITES | Effects::ORDERS | Effects::KEEPS)
+        self.intersects(Effects::WRITES | Effects::ORDERS | Effects::KEEPS | Effects::CHECKS)
     }
 
     /// Whether the instruction depends on the floating-point mode or the thread, which a call may
@@ -82,8 +95,8 @@ impl Function {
             Inst::Compare(cond, ..) => given(cond.is_float(), Effects::FLOAT),
             Inst::Select(..) => Effects::NONE,
             Inst::ThreadLocal(_) => Effects::THREAD,
-            Inst::Load { access, .. } => read | given(access.is_ordered(), Effects::ORDERS),
-            Inst::Store { access, .. } => write | given(access.is_ordered(), Effects::ORDERS),
+            Inst::Load { access, .. } => read | Effects::of_mode(access.mode),
+            Inst::Store { access, .. } => write | Effects::of_mode(access.mode),
             Inst::Blit { .. } | Inst::VaStart(_) | Inst::VaArg(_) => read | write,
             // A 256-bit vector must not move past its `EndVectors`.
             Inst::Vector(op, lane, [a, ..]) => {

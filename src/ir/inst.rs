@@ -133,7 +133,12 @@ impl Access {
     /// Whether the access is volatile or atomic, and so has to happen just as it is written.
     #[inline]
     pub fn is_ordered(self) -> bool {
-        matches!(self.mode, Mode::Trapping | Mode::Volatile | Mode::Atomic(_))
+        matches!(self.mode, Mode::Volatile | Mode::Atomic(_))
+    }
+
+    #[inline]
+    pub fn is_trapping(self) -> bool {
+        self.mode == Mode::Trapping
     }
 }
 
@@ -329,6 +334,12 @@ impl Inst {
             offset,
             stored,
         })
+    }
+
+    /// Whether this is a load or store that may fault on purpose.
+    #[inline]
+    pub fn is_trapping(self) -> bool {
+        self.as_access().is_some_and(|it| it.access.is_trapping())
     }
 
     #[inline]

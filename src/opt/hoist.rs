@@ -5,7 +5,8 @@
 //!
 //! An operation on floats may raise an exception, so it moves only if the loop was sure to run it,
 //! and it crosses no call. A load moves if it is marked `invariant`, or if it reads private memory
-//! in the frame that the loop does not write.
+//! in the frame that the loop does not write. An `invariant` load may fault, so it does not move
+//! above a trapping access, which may be what guards it.
 //!
 //! The pass works best on rotated loops. It adds preheaders, and changes no instruction.
 
@@ -28,6 +29,8 @@ struct Room {
     calls: f32,
     /// Something in it may change or inspect the floating-point environment or the thread.
     is_unsettled: bool,
+    /// The part of it that has been visited has a trapping access.
+    is_checked: bool,
 }
 
 /// A value that is quick to compute stays in a loop that makes this many calls for each time that
@@ -71,6 +74,11 @@ pub(crate) fn hoist(func: &mut Function, context: &Context) -> Outcome {
                 Inst::Load { access, .. } if access.mode == Mode::Invariant => Effects::FLOAT,
                 _ => func.effects(value),
             };
+            if effects.contains(Effects::CHECKS)
+                && let Some(this) = loops.innermost(block)
+            {
+                rooms[this].is_checked = true;
+            }
             // A 256-bit vector must not move past its `EndVectors`, even if it is only loaded.
             if !(Effects::FLOAT | Effects::THREAD).contains(effects) || func.ty(value) == Ty::V256 {
                 continue;
@@ -98,6 +106,7 @@ pub(crate) fn hoist(func: &mut Function, context: &Context) -> Outcome {
                 let room = &mut rooms[this];
                 varies |= effects.needs_environment() && room.is_unsettled
                     || effects.contains(Effects::FLOAT) && !is_certain[place];
+                varies |= room.is_checked && !is_private && matches!(inst, Inst::Load { .. });
                 let fits = room.hoisted[class] < context.costs.registers
                     && (is_slow || room.calls < MOST_CALLS * frequencies[place]);
                 let gains = frequencies[place] > LEAST_GAIN * frequencies[preheader];

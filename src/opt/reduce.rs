@@ -29,7 +29,7 @@ use super::preheader::add_preheaders;
 use super::{Context, Outcome};
 use crate::base::{HashMap, HashSet};
 use crate::ir::{
-    Access, BinaryOp, Block, Edge, Exit, Function, Inst, LoadOrStore, Ty, UnaryOp, Value,
+    Access, BinaryOp, Block, Edge, Exit, Function, Inst, LoadOrStore, Mode, Ty, UnaryOp, Value,
 };
 
 // Each gain is in instructions saved in one iteration.
@@ -218,7 +218,11 @@ impl Plan {
             let ty = prelude.func.ty(next);
             let address = load.address.expect("it has a feeder").start;
             let address = prelude.value(address, Ty::Long);
-            let first = prelude.make(Inst::load(Access::plain(load.width), address, 0), ty);
+            let mut access = Access::plain(load.width);
+            if prelude.func[load.inst].is_trapping() {
+                access.mode = Mode::Trapping;
+            }
+            let first = prelude.make(Inst::load(access, address, 0), ty);
             prelude.supply(preheader, first);
             let param = prelude.func.add(Inst::Param, ty);
             prelude.func[load.inst] = match prelude.func[load.inst] {
@@ -304,6 +308,12 @@ fn feeder(induction: &mut Induction, load: &MemoryAccess) -> Option<(Value, Need
         })?;
     let elements_overlap = step != 0 && step.unsigned_abs() < load.width.bytes().into();
     if elements_overlap || !induction.simple_loop.is_always[store.place] {
+        return None;
+    }
+    // Only a trapping store shows that a trapping load of its bytes would not have faulted.
+    let [load_traps, store_traps] =
+        [load, &store].map(|it| induction.func()[it.inst].is_trapping());
+    if load_traps && !store_traps || !induction.may_fault_early(load.inst) {
         return None;
     }
     let mut needs = from.needs | to.needs | induction.reaching(load.place)?;

@@ -101,6 +101,10 @@ fn mark_repeated_accesses(func: &mut Function, objects: &Objects, simple_loop: &
         match &mut func[value] {
             // A load may take what the loop itself has stored.
             Inst::Load { .. } if stored.contains(&place) => {}
+            // No mode is both trapping and repeated, but a volatile load keeps both promises. A
+            // trapping store is never removed anyway.
+            Inst::Load { access, .. } if access.is_trapping() => access.mode = Mode::Volatile,
+            Inst::Store { access, .. } if access.is_trapping() => {}
             Inst::Load { access, .. } | Inst::Store { access, .. } => access.mode = Mode::Repeated,
             _ => {}
         }

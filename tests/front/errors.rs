@@ -95,6 +95,7 @@ fn instructions() {
         %x =w add 1^ => `add` takes two operands
         %x =w neg 1^, 2 => `neg` takes one operand
         %x =w volatile ^add 1, 2 => a load or a store
+        %x =w trapping ^div 1, 2 => a load or a store
         %x =w atomic release ^loadw %l => a load cannot release
         atomic acquire ^storew 1, %l => a store cannot acquire
         %x =d atomic ^loadd %l => only integers

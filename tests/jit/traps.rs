@@ -214,3 +214,171 @@ fn a_stored_quotient_is_sure_to_trap() {
     let f = get(&module(il), "f");
     assert_eq!(guard(|| f(0)).unwrap_err().kind, TrapKind::Division);
 }
+
+const LEVELS: [Level; 3] = [Level::O0, Level::O1, Level::O2];
+
+fn compiled(il: &str, options: &Options) -> Module {
+    jit::compile_with(&source(il), options).module().unwrap()
+}
+
+/// Each function faults first at its argument, and would go on to fault in another way.
+#[test]
+fn a_trapping_access_faults_before_all_that_follows_it() {
+    for rest in [
+        "%b =l trapping loadl 8;%c =l sub %b, %a;ret %c",
+        "%b =l loadl 8;%c =l sub %b, %a;ret %c",
+        "%z =l sub %p, 64;%b =l div 1, %z;%c =l sub %b, %a;ret %c",
+        "%b =l trapping loadl 8;%c =l add %a, %b;trapping storel %c, %p;ret 0",
+        "hlt 3",
+        "%q =l sub %x, 56;%b =l invariant loadl %q;%p =l add %p, %b;jnz %b, @l, @e;@e;ret 0",
+    ] {
+        for level in LEVELS {
+            let il = format!(
+                "function l $f(l %x) {{;@s;%p =l copy %x;@l;%a =l trapping loadl %p;{rest};}}"
+            );
+            let f = get(
+                &compiled(&il, &Options::new().level(level).strict(true)),
+                "f",
+            );
+            let kind = guard(|| f(64)).unwrap_err().kind;
+            assert_eq!(kind, TrapKind::Access(64), "{rest} at {level:?}");
+        }
+    }
+}
+
+#[test]
+fn a_trapping_load_keeps_its_own_position() {
+    let il = "dbgfile \"a.wat\"
+        function l $f(l %p) {;@s;dbgloc 1;%a =l trapping loadl %p;dbgloc 2;%b =l xor %p, %a;ret %b;}";
+    let f = get(&module(il), "f");
+    let trap = guard(|| f(8)).unwrap_err();
+    assert_eq!(trap.frames[0].position, Some(("a.wat".into(), 1, 0)));
+}
+
+/// The arrays cross pages at different places, and one of them runs into an unmapped one.
+#[test]
+fn a_vectorised_loop_faults_where_the_scalar_loop_would() {
+    const SIZE: usize = 4 * 4096;
+    let il = |step: i64| {
+        format!(
+            "function $f(l %to, l %from, l %n) {{;@s;%i =l copy 0;@l;%o =l mul %i, {step}
+            %p =l add %from, %o;%x =w trapping loadw %p;%x =w add %x, 1
+            %q =l add %to, %o;trapping storew %x, %q
+            %i =l add %i, 1;%c =w cultl %i, %n;jnz %c, @l, @e;@e;ret;}}"
+        )
+    };
+    // SAFETY: the pages are new. The 64 KiB on either side of them cannot be accessed.
+    let memory = unsafe {
+        let flags = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS;
+        let all = libc::mmap(std::ptr::null_mut(), 3 << 16, libc::PROT_NONE, flags, -1, 0);
+        libc::mprotect(
+            all.add(1 << 16),
+            1 << 16,
+            libc::PROT_READ | libc::PROT_WRITE,
+        );
+        all.add(1 << 16).cast::<u8>()
+    };
+    let mut rng = fastrand::Rng::with_seed(1);
+    for step in [4, -4] {
+        let [scalar, vector] = [Level::O1, Level::O2].map(|level| {
+            let module = compiled(&il(step), &Options::new().level(level));
+            unsafe { module.get::<fn(*mut u8, *mut u8, usize)>("f") }.unwrap()
+        });
+        let start = if step > 0 { (1 << 16) - SIZE } else { 0 };
+        for _ in 0..300 {
+            let (to, count) = (rng.usize(..SIZE - 4), rng.usize(1..SIZE / 4));
+            let near = (to + rng.usize(..80)).saturating_sub(40).min(SIZE - 4);
+            let from = if rng.bool() {
+                near
+            } else {
+                rng.usize(..SIZE - 4)
+            };
+            let seed = rng.u64(..);
+            let [wanted, found] = [&scalar, &vector].map(|f| unsafe {
+                let bytes = memory.add(start);
+                fastrand::Rng::with_seed(seed).fill(std::slice::from_raw_parts_mut(bytes, SIZE));
+                let outcome = guard(|| f(bytes.add(to), bytes.add(from), count));
+                let bytes = std::slice::from_raw_parts(bytes, SIZE).to_vec();
+                (outcome.map_err(|trap| trap.kind), bytes)
+            });
+            assert!(wanted == found, "{step} {to} {from} {count}");
+        }
+    }
+}
+
+#[test]
+fn unbounded_recursion_overflows_if_calls_are_kept() {
+    let il = "export function l $own(l %x) {;@s;%y =l call $own(l %x);ret %y;}
+        export function l $unused(l %x) {;@s;call $ping();ret 0;}
+        function $ping() {;@s;call $pong();ret;}
+        function $pong() {;@s;call $ping();ret;}
+        export function l $indirect(l %x) {;@s;%f =l loadl $table;%y =l call %f(l %x);ret %y;}
+        export data $table = { l $indirect }
+        export function l $count(l %x) {;@s;jnz %x, @more, @done
+        @more;%x =l sub %x, 1;tail call $count(l %x);@done;ret 7;}";
+    for level in LEVELS {
+        let module = compiled(il, &Options::new().level(level).keep_calls(true));
+        for name in ["own", "unused", "indirect"] {
+            let f = get(&module, name);
+            assert_eq!(guard(|| f(0)).unwrap_err().kind, TrapKind::StackOverflow);
+        }
+        assert_eq!(get(&module, "count")(10_000_000), 7);
+    }
+}
+
+#[test]
+fn a_host_function_can_trap_and_list_the_frames() {
+    let names = |frames: &[jit::Frame]| Vec::from_iter(frames.iter().map(|it| it.function.clone()));
+    let linker = Linker::new().function("host", move |x: i64| -> i64 {
+        let frames = names(&jit::frames());
+        assert_eq!(
+            (frames.len(), &*frames[0], &*frames[101]),
+            (102, "down", "f")
+        );
+        assert_eq!(guard(|| jit::raise(1)).unwrap_err().kind, TrapKind::Halt(1));
+        jit::raise(x as u16)
+    });
+    let il = "noinline function l $down(l %n) {;@s;jnz %n, @more, @end
+        @more;%n =l sub %n, 1;%y =l call $down(l %n);ret %y;@end;%y =l call $host(l 9);ret %y;}
+        export function l $f(l %n) {;@s;%y =l call $down(l %n);ret %y;}";
+    for options in [Options::new(), Options::new().lazy(true)] {
+        let compiled = linker.compile(&source(il), &options.keep_calls(true));
+        let module = compiled.module().unwrap();
+        let f = get(&module, "f");
+        let trap = guard(|| f(100)).unwrap_err();
+        assert_eq!(trap.kind, TrapKind::Halt(9));
+        assert_eq!(names(&trap.frames), ["down"; 64]);
+        assert!(module.disassemble("down").unwrap().contains("$host"));
+        assert!(module.disassemble("host").is_err());
+    }
+    assert!(jit::frames().is_empty());
+    assert!(std::panic::catch_unwind(|| jit::raise(1)).is_err());
+}
+
+#[test]
+fn checks_with_one_code_and_position_share_their_halt() {
+    use qbers::build::{Comparison, Function, Linkage, Type};
+    let mut f = Function::new("f", Some(Type::Long));
+    let x = f.parameter(Type::Long);
+    let checks = [(1, 5), (2, 5), (1, 6), (1, 5), (1, 6)];
+    for (&(code, line), number) in checks.iter().zip(0i64..) {
+        f.debug_location(line, 0);
+        let is_hit = f.compare(Comparison::Eq, x, number);
+        f.halt_if(is_hit, code);
+    }
+    f.ret(Some(x));
+    assert_eq!(f.to_string().matches("hlt").count(), 3);
+    let mut built = qbers::build::Module::new("checks");
+    built.debug_file("checks.wat");
+    built.function(Linkage::exported(), &f);
+    for level in LEVELS {
+        let compiled = jit::compile_with(&[built.source()], &Options::new().level(level));
+        let f = get(&compiled.module().unwrap(), "f");
+        for (&(code, line), number) in checks.iter().zip(0..) {
+            let trap = guard(|| f(number)).unwrap_err();
+            let found = trap.frames[0].position.as_ref().unwrap().1;
+            assert_eq!((trap.kind, found), (TrapKind::Halt(code), line));
+        }
+        assert_eq!(f(5), 5);
+    }
+}

@@ -38,6 +38,7 @@ pub(crate) enum Src {
     Imm(i32),
     /// A float constant in memory.
     Literal(u64),
+    StackPointer,
 }
 
 /// The source of a vector instruction that may be in memory.

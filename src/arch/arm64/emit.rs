@@ -152,6 +152,7 @@ impl Emitter<'_> {
                 self.alu(form, Reg(ZR, width), at(a), b.map(at))
             }
             Comparison::Float { width, a, b } => self.compare_floats(Reg(at(a), width), b.map(at)),
+            Comparison::Stack(limit) => self.compare_stack(at(limit)),
         }
     }
 }

@@ -200,6 +200,8 @@ pub(crate) enum Comparison {
         a: Opd,
         b: Source,
     },
+    /// Compares the stack pointer with a register.
+    Stack(Opd),
 }
 
 /// What a branch tests: the flags that `F` sets (`b.cc`), a whole register (`cbz`, `cbnz`) or one

@@ -2,7 +2,7 @@
 //! sequences for constants, addresses, thread-locals, calls and far branches.
 
 use super::encode::{Emitter, Part, low_part, short_size};
-use super::inst::{Cc, Comparison, Condition, Rv, Test, form};
+use super::inst::{Cc, Compared, Comparison, Condition, Rv, Test, form};
 use super::{RA, Rv64, SP, TEMPORARY, TP, ZERO, x};
 use crate::arch::risc::{Isa, Transfer, fits};
 use crate::arch::{reg, wide};
@@ -266,7 +266,10 @@ impl Isa for Rv64 {
         operands: &[Location],
         when: bool,
     ) -> Condition {
-        let [a, b] = [a, b].map(|source| Emitter::source(operands, source));
+        let [a, b] = [a, b].map(|compared| match compared {
+            Compared::Source(source) => Emitter::source(operands, source),
+            Compared::StackPointer => Rv64::STACK_POINTER,
+        });
         let condition = Comparison(cc, a, b);
         if when { condition } else { condition.negated() }
     }

@@ -109,8 +109,15 @@ impl<R> Comparison<R> {
     }
 }
 
+/// What a branch compares, before register allocation.
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Compared {
+    Source(Source),
+    StackPointer,
+}
+
 /// A branch's comparison before register allocation.
-pub(crate) type Test = Comparison<Source>;
+pub(crate) type Test = Comparison<Compared>;
 /// A branch's comparison after register allocation.
 pub(crate) type Condition = Comparison<PReg>;
 

@@ -9,7 +9,7 @@
 
 use crate::base::{Id, IdVec};
 use crate::codegen::Label;
-use crate::ir::{Block, Edge, Exit, Function, Inst, Value};
+use crate::ir::{BinaryOp, Block, Edge, Exit, Function, Inst, Value};
 
 /// An edge is threaded past at most this many empty blocks, which also ends a cycle of them.
 const MOST_SKIPPED: usize = 8;
@@ -188,11 +188,15 @@ fn tidy_exit(func: &mut Function, block: Block) {
             skip_empty_blocks(func, block, at);
         }
     }
-    // The entry block is in no loop, and the survey expects its `Set`s at its very end.
     if let Exit::Branch(condition) = func[block].exit
-        && block != func.entry()
+        && let Inst::Compare(_, a, b) = func[condition]
     {
-        compare_last(func, block, condition);
+        if [a, b].iter().any(|&it| matches!(func[it], Inst::StackSave)) {
+            check_stack_last(func, block, condition);
+        } else if block != func.entry() {
+            // The entry block is in no loop, so there it is not worth the time.
+            compare_last(func, block, condition);
+        }
     }
     if func[block].exit != Exit::Jump {
         for at in func[block].edges.positions() {
@@ -213,12 +217,39 @@ fn compare_last(func: &mut Function, block: Block, condition: Value) {
     let Some(last) = body.clone().rfind(|at| !is_passable(at)) else {
         return;
     };
-    if func.at(last) == condition && matches!(func[condition], Inst::Compare(..)) {
+    if func.at(last) == condition {
         for at in last + 1..body.end {
             func.set_at(at - 1, func.at(at));
             func.set_at(at, condition);
         }
     }
+}
+
+/// Works as [`compare_last`] does for a check of the stack's limit. The `stacksave` and the load of
+/// the limit move too, so that all of them fold into one comparison.
+#[cold]
+fn check_stack_last(func: &mut Function, block: Block, condition: Value) {
+    /// The most instructions that move: a sum, a load, the `stacksave` and the comparison.
+    const LONGEST_CHECK: usize = 4;
+    let mut body = func.body(block).to_vec();
+    let assigned = |&it: &Value| match func[it] {
+        Inst::Set(_, new) => Some(new),
+        _ => None,
+    };
+    let assigned = Vec::from_iter(body.iter().rev().map_while(assigned));
+    let end = body.len() - assigned.len();
+    let can_move = |&&value: &&Value| {
+        let is_part = match func[value] {
+            Inst::Load { access, .. } => !access.is_ordered() && !access.is_trapping(),
+            Inst::StackSave | Inst::Binary(BinaryOp::Add, ..) => true,
+            _ => value == condition,
+        };
+        is_part && !assigned.contains(&value)
+    };
+    let latest = body[..end].iter().rev().take(LONGEST_CHECK);
+    let count = latest.take_while(can_move).count();
+    body[end - count..].rotate_left(count);
+    func.set_body(block, &body);
 }
 
 /// Threads the edge at position `at` of `block` past empty blocks that only jump, or only branch on

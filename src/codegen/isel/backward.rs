@@ -13,7 +13,7 @@ use crate::base::{HashMap, Id, IdVec, List};
 use crate::codegen::mach::{self, Constant, Constraint, Role, VReg, VRegInfo};
 use crate::codegen::{Frame, Generator, Op, Settings, Target};
 use crate::ir::analysis::{Frequencies, Loops};
-use crate::ir::{self, Inst, Value};
+use crate::ir::{self, Effects, Inst, Value};
 use crate::machine::abi::Bound;
 use crate::machine::{Class, Size};
 
@@ -34,7 +34,10 @@ pub(in crate::codegen) struct ValueInfo {
     /// The number of uses, which saturates.
     pub(super) uses: u8,
     /// Whether the value has an effect, and so must be computed even if nothing uses it.
-    is_observable: bool,
+    pub(super) is_observable: bool,
+    /// Whether it is a trapping load that nothing else that may fault follows in the next epoch, so
+    /// that it may wait for its user there.
+    pub(super) can_wait: bool,
     /// Whether `vreg` holds a constant, and so is only for the uses that `block` stands for.
     is_constant: bool,
 }
@@ -152,6 +155,15 @@ pub(in crate::codegen) fn select<T: Target>(
     }
 }
 
+/// Returns whether any of `values` may fault, before the first that has an observable effect.
+#[inline(never)]
+fn may_fault_soon(func: &ir::Function, values: &[Value]) -> bool {
+    let effects = values.iter().map(|&it| func.effects(it));
+    effects
+        .take_while(|it| !it.is_observable())
+        .any(|it| it.contains(Effects::TRAPS))
+}
+
 impl<T: Target> Backward<'_, T> {
     /// Fills in each value's block, epochs and count of uses, and notes what the frame must hold.
     fn survey(&mut self) {
@@ -164,8 +176,12 @@ impl<T: Target> Backward<'_, T> {
             for &param in func.params(block) {
                 self.values[param].block = Some(block);
             }
-            for &value in func.body(block) {
+            let mut body = func.body(block).iter();
+            while let Some(&value) = body.next() {
                 match func[value] {
+                    Inst::Load { access, .. } if access.is_trapping() => {
+                        self.values[value].can_wait = !may_fault_soon(func, body.as_slice());
+                    }
                     Inst::Call(..) => call_epoch += 1,
                     Inst::Alloc(_) | Inst::StackRestore(_) => self.frame.is_dynamic = true,
                     Inst::StackSave => self.frame.is_observed = true,

@@ -290,8 +290,8 @@ impl<'a, T: Target> Selector<'a, T> {
         }
     }
 
-    /// If `value` is a load that the instruction being selected can absorb, returns its access,
-    /// address and offset.
+    /// If `value` is a load that the instruction being selected can absorb, in whole or in part,
+    /// returns its access, address and offset.
     #[inline]
     pub fn absorbable_load(&self, value: Value) -> Option<(Access, Value, i32)> {
         let Inst::Load {
@@ -309,7 +309,68 @@ impl<'a, T: Target> Selector<'a, T> {
             }
             Driver::Forward(walk) => walk.info(value).state == State::Pending,
         };
-        let is_absorbable = is_waiting && self.absorbs_loads && !access.is_ordered();
+        let is_absorbable =
+            is_waiting && self.absorbs_loads && !access.is_ordered() && !access.is_trapping();
         is_absorbable.then_some((access, address, offset))
+    }
+
+    /// Works as [`Self::absorbable_load`] does, for an instruction that would read all of the
+    /// load's bytes, and so can absorb a trapping load too. If it does, it must say so with
+    /// [`Self::absorb_whole`].
+    #[inline]
+    pub fn whole_load(&self, value: Value) -> Option<(Access, Value, i32)> {
+        match self.func[value] {
+            Inst::Load {
+                access,
+                address,
+                offset,
+            } if access.is_trapping() => self.can_delay(value).then_some((access, address, offset)),
+            _ => self.absorbable_load(value),
+        }
+    }
+
+    /// Returns whether a trapping load would fault in the same order, and with the same source
+    /// position, as a part of the instruction being selected.
+    #[inline(never)]
+    fn can_delay(&self, load: Value) -> bool {
+        let Driver::Backward(backward) = &self.driver else {
+            return false;
+        };
+        let info = &backward.values[load];
+        (info.can_wait && info.uses == 1 && info.vreg.is_none())
+            && info.epoch + 1 == backward.epoch
+            && self.absorbs_loads
+            && self.func.values[load].loc == self.next.loc
+    }
+
+    /// Notes that the instruction being selected makes a [`Self::whole_load`], which then needs no
+    /// instruction of its own.
+    #[inline]
+    pub fn absorb_whole(&mut self, load: Value) {
+        if let Driver::Backward(backward) = &mut self.driver {
+            backward.values[load].is_observable = false;
+        }
+    }
+
+    /// If one side of a comparison is a `stacksave` for which the stack pointer itself can stand,
+    /// returns how that must relate to the other side, and the other side. The instruction needs no
+    /// frame, so a check of the stack's limit does not hinder shrink-wrapping.
+    #[inline]
+    pub fn stack_comparison(&self, cond: Cond, a: Value, b: Value) -> Option<(Cond, Value)> {
+        let is_stack_pointer =
+            |value| matches!(self.func[value], Inst::StackSave) && self.is_unmoved(value);
+        if is_stack_pointer(a) {
+            Some((cond, b))
+        } else {
+            is_stack_pointer(b).then(|| (cond.swapped(), a))
+        }
+    }
+
+    /// Returns whether the stack pointer is still what `stacksave` gave.
+    #[inline(never)]
+    fn is_unmoved(&self, stacksave: Value) -> bool {
+        let may_have_moved = matches!(&self.driver, Driver::Backward(it)
+            if it.frame.is_dynamic && it.values[stacksave].epoch != it.epoch);
+        self.is_local(stacksave) && !may_have_moved
     }
 }

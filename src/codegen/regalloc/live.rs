@@ -183,6 +183,11 @@ impl Liveness {
                 preds: info.preds,
                 live_until: 0,
             });
+            // Whatever outlives a check is taken to be live in the check's own trap too. A hole
+            // there would be of no use, and would cost each such register a span for each check.
+            if info.edges.is_empty() && is_failure_of_previous(func, block) {
+                self.blocks[Block::new(block.index() - 1)].span.end = whole.end;
+            }
             let defined = |start, end| Summary {
                 block: Some(block),
                 span: Span { start, end },
@@ -333,6 +338,18 @@ impl Liveness {
         self.spans.push(open);
         List::spanning(first..self.spans.len())
     }
+}
+
+/// Returns whether a block has nothing but a terminator with no operands, such as a trap, and only
+/// the block before it leads to it.
+fn is_failure_of_previous(func: &Function, block: Block) -> bool {
+    let info = &func.blocks[block];
+    let is_bare = info.insts.len() == 1 && info.operands.is_empty() && info.params.is_empty();
+    is_bare
+        && info.preds.len() == 1
+        && func
+            .preds(block)
+            .all(|it| it.from.index() + 1 == block.index())
 }
 
 /// Returns whether a constant may stay in a register throughout a loop. One of 256 bits may do so

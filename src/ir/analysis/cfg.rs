@@ -13,6 +13,12 @@ pub(crate) struct Pred {
 }
 
 impl Pred {
+    /// Returns the edge of a block that ends in a jump.
+    pub fn of_jump(func: &Function, block: Block) -> Pred {
+        let edge = func[block].edges.positions().start as u32;
+        Pred { block, edge }
+    }
+
     /// Returns the edge's position, as [`Function::edge`] takes it.
     #[inline]
     pub fn edge(self) -> usize {

@@ -121,6 +121,7 @@ pub(super) struct Induction<'a> {
     assumptions: Vec<Assumption>,
     /// The loads and stores, in the order of the loop's blocks.
     pub accesses: Vec<MemoryAccess>,
+    has_trapping_access: bool,
     /// For each exit before the latch, the assumption that it is never taken, if it is a bounds
     /// check.
     checks: Vec<Option<Needs>>,
@@ -155,6 +156,7 @@ impl<'a> Induction<'a> {
         }
         func.loc = func[simple_loop.entry.block].loc;
         let mut this = Induction {
+            has_trapping_access: accesses.iter().any(|it| func[it.inst].is_trapping()),
             prelude: Prelude::new(func),
             simple_loop,
             outer,
@@ -408,7 +410,7 @@ impl<'a> Induction<'a> {
         let effects = self.func().effects(value);
         let mut needs = match effects {
             _ if matches!(inst, Inst::Param | Inst::Store { .. }) => return None,
-            _ if self.must_repeat(value) => return None,
+            _ if self.must_repeat(value) || !self.may_fault_early(value) => return None,
             Effects::NONE | Effects::THREAD => Needs::NONE,
             _ => self.reaching(place)?,
         };
@@ -447,6 +449,33 @@ impl<'a> Induction<'a> {
         let mut address = self.assumed_recurrence(access.address)?;
         address.start = address.start.plus(access.offset.into());
         Some(address)
+    }
+
+    /// Whether any fault of `value` in the first iteration may as well happen in the preheader. A
+    /// trapping load must not overtake a store or anything that may fault, and nothing that may
+    /// fault must overtake a trapping access.
+    pub fn may_fault_early(&self, value: Value) -> bool {
+        let func = self.func();
+        let effects = func.effects(value);
+        if !self.has_trapping_access || !effects.contains(Effects::TRAPS) {
+            return true;
+        }
+        let is_safe = |value: Value| {
+            func[value].as_access().is_some_and(|it| {
+                let object = self
+                    .outer
+                    .objects
+                    .holding(func, it.address, it.offset, it.size());
+                object.is_some() && it.stored.is_none() && !it.access.is_trapping()
+            })
+        };
+        let barrier = if effects.contains(Effects::CHECKS) {
+            Effects::TRAPS
+        } else {
+            Effects::CHECKS
+        };
+        let mut earlier = self.simple_loop.values(func).take_while(|&it| it != value);
+        is_safe(value) || earlier.all(|it| !func.effects(it).contains(barrier) || is_safe(it))
     }
 
     /// Whether `value` is a load that has to stay in its loop, because the loop may be polling.

@@ -1,7 +1,7 @@
 //! Finds the *simple* loops, which unrolling, vectorisation and strength reduction work on.
 //!
 //! A simple loop is innermost, has one entry edge and one back edge, and holds nothing but
-//! arithmetic and plain loads and stores.
+//! arithmetic, and loads and stores that are neither volatile nor atomic.
 
 use crate::ir::analysis::{Cfg, Loop, Loops, Pred};
 use crate::ir::{Block, Edge, Exit, Function, Inst, Value};
@@ -23,6 +23,7 @@ pub(in crate::opt) enum Refusal {
     Short,
     Conditional,
     Stride,
+    Faults,
     Shared,
     Carried,
     LiveOut,
@@ -45,6 +46,7 @@ impl Refusal {
             Refusal::Short => "it has too few iterations",
             Refusal::Conditional => "an access or a float operation runs only in some iterations",
             Refusal::Stride => "an access does not move from one element to the next",
+            Refusal::Faults => "a trapping access follows a store",
             Refusal::Shared => "it repeats a load of one address, as it must without `--strict`",
             Refusal::Carried => "it carries a value that is no integer reduction",
             Refusal::LiveOut => "a value of its last iteration is used after it",
@@ -55,6 +57,7 @@ impl Refusal {
     }
 }
 
+#[derive(Clone)]
 pub(in crate::opt) struct SimpleLoop {
     /// The blocks, with the header first and the latch last. All edges between them go forwards,
     /// except for the back edge.
@@ -170,7 +173,7 @@ fn is_plain(inst: Inst) -> bool {
         Inst::Load { access, .. } | Inst::Store { access, .. } => !access.is_ordered(),
         Inst::Unary(..) | Inst::Binary(..) | Inst::Compare(..) | Inst::Select(..) => true,
         Inst::Overflows(..) | Inst::Fma(..) | Inst::Pair(..) | Inst::ThreadLocal(_) => true,
-        Inst::Vector(..) => true,
+        Inst::Vector(..) | Inst::StackSave => true,
         _ => false,
     }
 }

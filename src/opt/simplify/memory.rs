@@ -3,6 +3,10 @@
 //! The pass carries a short list of what memory is known to hold. A join keeps what all its
 //! predecessors agree on. A loop starts knowing nothing, so one that polls memory keeps its load. A
 //! store is dead only if a later one in its own block overwrites it unread.
+//!
+//! A trapping access counts as reading all memory, since whoever catches its fault may do so. A
+//! trapping load is answered only by an earlier trapping access, because a plain one may yet be
+//! removed, and its fault with it.
 
 use super::Simplifier;
 use crate::base::{IdVec, List, Pool, Reused, reused};
@@ -24,6 +28,8 @@ struct Known {
     value: Value,
     /// The store that wrote them, for as long as nothing can have read them.
     unread: Option<Value>,
+    /// Whether a trapping access has shown that reading them cannot fault.
+    is_checked: bool,
 }
 
 pub(super) struct Memory {
@@ -92,6 +98,11 @@ impl Memory {
                 known.unread = None;
             }
         }
+    }
+
+    /// Records a trapping access, after which no earlier store is dead.
+    fn read_all(&mut self) {
+        self.known.iter_mut().for_each(|it| it.unread = None);
     }
 
     fn forget(&mut self, is_lost: impl Fn(&Extent) -> bool) {
@@ -182,7 +193,7 @@ impl Simplifier<'_> {
                 let ty = self.func.ty(value);
                 match (stored, access.mode) {
                     (Some(stored), _) => self.store(value, access, stored, address, offset),
-                    (None, Mode::Plain) => {
+                    (None, Mode::Plain | Mode::Trapping) => {
                         return self.load(access, address, offset, ty, Some(value));
                     }
                     (None, mode) => {
@@ -216,8 +227,8 @@ impl Simplifier<'_> {
         self.place(value)
     }
 
-    /// Returns the result of a plain load: constant data, a value that memory is known to hold, or
-    /// else a real load, which reuses the instruction `existing` if there is one.
+    /// Returns the result of a plain or trapping load: constant data, a value that memory is known
+    /// to hold, or else a real load, which reuses the instruction `existing` if there is one.
     pub(super) fn load(
         &mut self,
         access: Access,
@@ -229,6 +240,7 @@ impl Simplifier<'_> {
         let extent = self.extent(address, offset, access.width.bytes());
         if let (Object::Constant(_), Inst::Global(symbol, 0)) =
             (extent.object, self.func[extent.base])
+            && !access.is_trapping()
             && let Some(content) =
                 self.context
                     .initial(self.func, symbol, extent.offset, access.width)
@@ -236,7 +248,8 @@ impl Simplifier<'_> {
             return self.as_loaded(content, access, ty);
         }
         let mut known = self.memory.known.iter().rev();
-        let Some(&found) = known.find(|it| it.extent.covers(&extent)) else {
+        let found = known.find(|it| it.extent.covers(&extent));
+        let Some(&found) = found.filter(|it| it.is_checked || !access.is_trapping()) else {
             return self.emit_load(access, extent, ty, existing);
         };
         let mut value = found.value;
@@ -304,11 +317,16 @@ impl Simplifier<'_> {
         let inst = Inst::load(access, extent.base, extent.offset);
         let value = existing.unwrap_or_else(|| self.func.add(inst, ty));
         self.func[value] = inst;
-        self.memory.read(&extent);
+        if access.is_trapping() {
+            self.memory.read_all();
+        } else {
+            self.memory.read(&extent);
+        }
         self.memory.remember(Known {
             extent,
             value,
             unread: None,
+            is_checked: access.is_trapping(),
         });
         self.place(value)
     }
@@ -332,17 +350,21 @@ impl Simplifier<'_> {
             _ => value,
         };
         self.func[store] = Inst::store(access, value, extent.base, extent.offset);
+        if access.is_trapping() {
+            self.memory.read_all();
+        }
         let same_place = self.memory.known.iter().find(|it| it.extent == extent);
         if let Some(dead) = same_place.and_then(|it| it.unread) {
             // A copy that nothing uses is removed by the sweep.
             self.func[dead] = Inst::Copy(value);
         }
         self.memory.forget(|it| it.may_overlap(&extent));
-        let is_replaceable = access.mode != Mode::Repeated;
+        let is_replaceable = access.mode == Mode::Plain;
         self.memory.remember(Known {
             extent,
             value,
             unread: is_replaceable.then_some(store),
+            is_checked: access.is_trapping(),
         });
         if is_replaceable {
             self.merge_constants(store);

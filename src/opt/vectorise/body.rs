@@ -95,7 +95,10 @@ impl Body {
         }
         let mut streams = Vec::new();
         for access in induction.accesses.clone() {
-            if let Some(invariant) = induction.recurrence(access.inst) {
+            // An invariant load is made only if its value is used, which would lose a fault.
+            if !induction.func()[access.inst].is_trapping()
+                && let Some(invariant) = induction.recurrence(access.inst)
+            {
                 needs |= invariant.needs;
                 continue;
             }

@@ -12,7 +12,7 @@
 use super::Verdict;
 use super::body::{Body, Stream};
 use crate::base::{HashMap, HashSet};
-use crate::ir::{Access, Cond, Function, Inst, Lane, Ty, Value, VectorOp, Width};
+use crate::ir::{Access, Cond, Function, Inst, Lane, Mode, Ty, Value, VectorOp, Width};
 use crate::opt::bounds::Range;
 use crate::opt::induction::{
     Carried, Cursors, DEEPEST_SEARCH, Induction, Needs, Recurrence, Refusal, Sum,
@@ -143,7 +143,7 @@ impl<'a> Lanes<'a> {
     }
 
     /// Generates the stores, with all that they need. A load waits until its value is needed, or
-    /// until a store has to come after it.
+    /// until a store has to come after it, unless it is trapping.
     pub fn run_streams(&mut self) -> Verdict<()> {
         let mut by_size: Vec<_> = self.body.streams.iter().collect();
         by_size.sort_by_key(|it| (it.access.width, it.access.stored.is_none()));
@@ -153,6 +153,10 @@ impl<'a> Lanes<'a> {
         }
         for (at, stream) in self.body.streams.iter().enumerate() {
             let Some(stored) = stream.access.stored else {
+                if self.func()[stream.access.inst].is_trapping() {
+                    self.induction.prelude.func.loc = self.func().values[stream.access.inst].loc;
+                    self.lanes(stream.access.inst, stream.access.width)?;
+                }
                 continue;
             };
             self.induction.prelude.func.loc = self.func().values[stream.access.inst].loc;
@@ -165,11 +169,20 @@ impl<'a> Lanes<'a> {
             let parts = self.in_memory_order(stream, parts)?;
             let (address, offsets) = self.places(stream);
             for (value, offset) in parts.into_iter().zip(offsets) {
-                let store = Inst::store(Access::plain(self.ty.width()), value, address, offset);
+                let store = Inst::store(self.access(stream), value, address, offset);
                 self.push(store, Ty::Void);
             }
         }
         Ok(())
+    }
+
+    /// Returns how the vector loop accesses a stream.
+    fn access(&self, stream: &Stream) -> Access {
+        let mut access = Access::plain(self.ty.width());
+        if self.func()[stream.access.inst].is_trapping() {
+            access.mode = Mode::Trapping;
+        }
+        access
     }
 
     /// Appends an instruction to `code`.
@@ -207,12 +220,7 @@ impl<'a> Lanes<'a> {
         let stream = stream.ok_or(Refusal::Stride)?;
         let (address, offsets) = self.places(stream);
         let parts = offsets
-            .map(|offset| {
-                self.push(
-                    Inst::load(Access::plain(self.ty.width()), address, offset),
-                    self.ty,
-                )
-            })
+            .map(|offset| self.push(Inst::load(self.access(stream), address, offset), self.ty))
             .collect();
         self.in_memory_order(stream, parts)
     }

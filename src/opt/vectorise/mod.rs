@@ -11,7 +11,8 @@
 //! ```
 //!
 //! [`body`] decides whether the loop is of the right kind, [`lanes`] computes each of its values in
-//! lanes as narrow as they can be, and [`ops`] picks the vector operations.
+//! lanes as narrow as they can be, and [`ops`] picks the vector operations. [`pages`] keeps the
+//! faults of trapping accesses exact.
 //!
 //! The [*prelude*](crate::opt::induction::Prelude) holds the invariant values and the tests that
 //! may go into the loop's preheader. A value's [*needs*](crate::opt::induction::Needs) are the
@@ -23,6 +24,7 @@ mod body;
 mod lanes;
 mod masks;
 mod ops;
+mod pages;
 mod range;
 mod reduction;
 
@@ -87,11 +89,22 @@ pub(crate) fn vectorise(func: &mut Function, context: &Context) -> Outcome {
     let outer = LoopContext::new(func, context, &simple_loops);
     let mut copies = Copies::new();
     for simple_loop in &simple_loops {
-        match attempt(
-            Induction::new(func, simple_loop, &outer),
-            widest,
-            &mut copies,
-        ) {
+        let verdict = pages::are_needed(func, simple_loop).and_then(|is_paged| {
+            if !is_paged {
+                let induction = Induction::new(func, simple_loop, &outer);
+                return attempt(induction, widest, false, &mut copies).map(drop);
+            }
+            outcome |= Outcome::CHANGED;
+            let resumed = pages::open(func, simple_loop);
+            let induction = Induction::new(func, &resumed, &outer);
+            let verdict = attempt(induction, widest, true, &mut copies);
+            match verdict {
+                Ok(stride) => pages::close(func, simple_loop, resumed.entry.block, stride),
+                Err(_) => func.clear_block(resumed.entry.block),
+            }
+            verdict.map(drop)
+        });
+        match verdict {
             Ok(()) => outcome |= Outcome::REWRITTEN,
             Err(refusal) => remark(func, simple_loop.header(), refusal),
         }
@@ -100,9 +113,14 @@ pub(crate) fn vectorise(func: &mut Function, context: &Context) -> Outcome {
     outcome
 }
 
-/// Vectorises one loop, with vectors no wider than `widest`. The graph is not changed until nothing
-/// can refuse it.
-fn attempt(mut induction: Induction, widest: Ty, copies: &mut Copies) -> Verdict<()> {
+/// Vectorises one loop, with vectors no wider than `widest`, and returns how many iterations a
+/// vector iteration runs. The graph is not changed until nothing can refuse it.
+fn attempt(
+    mut induction: Induction,
+    widest: Ty,
+    is_paged: bool,
+    copies: &mut Copies,
+) -> Verdict<i64> {
     let body = Body::new(&mut induction)?;
     let widths = body.streams.iter().map(|it| it.access.width);
     let narrowest = widths.fold(Width::Word, Width::min);
@@ -128,9 +146,14 @@ fn attempt(mut induction: Induction, widest: Ty, copies: &mut Copies) -> Verdict
         stride *= 2;
     }
     let simple_loop = induction.simple_loop;
+    let available = if is_paged {
+        pages::iterations_within(&mut induction, &body)
+    } else {
+        trip_count
+    };
     let mut lanes = Lanes::new(induction, &body, ty, stride, narrowest);
     let prelude = &mut lanes.induction.prelude;
-    prelude.require_unlikely((trip_count, Cond::Uge, stride.into()));
+    prelude.require_unlikely((available, Cond::Uge, stride.into()));
     lanes.run_streams()?;
     let sums = body.reductions.iter().map(|it| lanes.accumulate(it));
     let sums = sums.collect::<Verdict<Vec<_>>>()?;
@@ -144,16 +167,16 @@ fn attempt(mut induction: Induction, widest: Ty, copies: &mut Copies) -> Verdict
     body.require_independence(&mut lanes.induction, stride)?;
     match lanes.induction.justify(lanes.needs) {
         Some(..=MOST_TESTS) => {
-            install(lanes, &work, &totals, copies);
-            Ok(())
+            install(lanes, &work, &totals, available, copies);
+            Ok(stride)
         }
         _ => Err(Refusal::Overlap),
     }
 }
 
 /// Adds the tests and the vector loop to the graph. `work` is the vector loop's body, and `totals`
-/// are the results of the reductions after it.
-fn install(lanes: Lanes, work: &[Value], totals: &[Value], copies: &mut Copies) {
+/// are the results of the reductions after it. It may run up to `available` of the iterations.
+fn install(lanes: Lanes, work: &[Value], totals: &[Value], available: Sum, copies: &mut Copies) {
     let Lanes {
         mut induction,
         body,
@@ -177,7 +200,7 @@ fn install(lanes: Lanes, work: &[Value], totals: &[Value], copies: &mut Copies) 
     prelude.func.set_body(vector_loop, work);
     prelude.func.set_body(after, &ending);
     let trip_count = body.last.plus(1);
-    let done = prelude.apply(BinaryOp::And, trip_count, -stride, Ty::Long);
+    let done = prelude.apply(BinaryOp::And, available, -stride, Ty::Long);
     let is_repeated = done.as_constant() != Some(stride);
     let count = is_repeated.then_some(done);
     let (stepped, goes_on) = cursors.close(prelude, [preheader, vector_loop], stride, count);
@@ -200,7 +223,11 @@ fn install(lanes: Lanes, work: &[Value], totals: &[Value], copies: &mut Copies) 
     func.mark_vectorised(vector_loop);
     func.mark_vectorised(simple_loop.header());
 
-    let left = prelude.apply(BinaryOp::And, trip_count, stride - 1, Ty::Long);
+    let left = if available == trip_count {
+        prelude.apply(BinaryOp::And, trip_count, stride - 1, Ty::Long)
+    } else {
+        prelude.subtract(trip_count, done)
+    };
     let mut ends = Ends {
         induction,
         body,

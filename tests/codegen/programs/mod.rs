@@ -20,6 +20,7 @@ use worker::Worker;
 /// A program's entry takes nothing and returns a pointer to its state. All names that a program
 /// exports start with `$x_`.
 const ENTRY: &str = "$x_run";
+const STATE: &str = "$x_state";
 const STATE_SIZE: usize = 1024;
 /// An import that gives the same page at each call. Its neighbours are not mapped.
 const FENCED_PAGE: &str = "$fenced_page";
@@ -28,7 +29,7 @@ const PAGE_SIZE: usize = 4096;
 /// How many programs are linked into one executable.
 const BATCH: usize = 200;
 
-/// The state that compiled code left, or how it failed to compile or run.
+/// The state that compiled code left, followed by the page if it faulted, or how it failed to compile or run.
 type Run = Result<Vec<u8>, String>;
 
 pub struct Program {
@@ -45,10 +46,15 @@ pub struct Case {
 
 /// A case for each seed. A program that the oracle refuses gives way to another.
 pub fn cases(seeds: std::ops::Range<u64>) -> impl Iterator<Item = Case> {
-    seeds.map(|seed| {
+    cases_for(seeds, false)
+}
+
+/// If the programs will run under a guard, a third of them may end in a fault.
+fn cases_for(seeds: std::ops::Range<u64>, is_guarded: bool) -> impl Iterator<Item = Case> {
+    seeds.map(move |seed| {
         let mut rng = fastrand::Rng::with_seed(seed);
         let attempt = |_| {
-            let program = generate::generate(rng.u64(..));
+            let program = generate::generate(rng.u64(..), is_guarded && seed % 3 == 0);
             let expected = oracle::evaluate(&program.il, &program.shapes).ok()?;
             Some(Case {
                 seed,
@@ -56,7 +62,7 @@ pub fn cases(seeds: std::ops::Range<u64>) -> impl Iterator<Item = Case> {
                 expected,
             })
         };
-        (0..20)
+        (0..50)
             .find_map(attempt)
             .expect("the generator makes too few valid programs")
     })
@@ -67,15 +73,27 @@ fn fault(expected: &[KnownBits], run: Run) -> Option<String> {
         Ok(actual) => actual,
         Err(failure) => return Some(failure),
     };
+    if actual.len() != expected.len() {
+        let how = if actual.len() > STATE_SIZE {
+            ""
+        } else {
+            "not "
+        };
+        return Some(format!("it has {how}faulted"));
+    }
     let is_wrong = |&at: &usize| (expected[at].bits ^ actual[at]) & expected[at].mask != 0;
-    let cell = (0..STATE_SIZE).find(is_wrong)? / 8 * 8;
+    let cell = (0..actual.len()).find(is_wrong)? / 8 * 8;
     let long =
         |byte: &dyn Fn(usize) -> u8| u64::from_le_bytes(std::array::from_fn(|at| byte(cell + at)));
     let found = long(&|at| actual[at]);
     let wanted = long(&|at| expected[at].bits);
     let mask = long(&|at| expected[at].mask);
+    let place = match cell.checked_sub(STATE_SIZE) {
+        Some(offset) => format!("offset {offset} of the page"),
+        None => format!("$x_state + {cell}"),
+    };
     Some(format!(
-        "the long at $x_state + {cell} is {found:#018x}, not {wanted:#018x} under the mask {mask:#018x}"
+        "the long at {place} is {found:#018x}, not {wanted:#018x} under the mask {mask:#018x}"
     ))
 }
 
@@ -102,7 +120,7 @@ fn check(case: &Case, setting: Setting, mut run: impl FnMut(&str) -> Run) {
 fn run_in_the_jit() {
     worker::serve_if_asked();
     let mut worker = Worker::new("programs::run_in_the_jit");
-    for case in cases(seeds("QBERS_PROGRAMS", 1500)) {
+    for case in cases_for(seeds("QBERS_PROGRAMS", 1500), true) {
         for (index, setting) in ALL_SETTINGS.into_iter().enumerate() {
             check(&case, setting, |il| worker.run(il, index));
         }

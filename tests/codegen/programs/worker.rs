@@ -7,12 +7,11 @@ use std::io::{self, Read, Write};
 use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::net::UnixStream;
 use std::process::{self, Child, Command, Stdio};
-use std::sync::OnceLock;
 use std::{env, panic, slice};
 
 use qbers::{Source, jit};
 
-use super::{ENTRY, FENCED_PAGE, PAGE_SIZE, Run, STATE_SIZE};
+use super::{ENTRY, FENCED_PAGE, PAGE_SIZE, Run, STATE, STATE_SIZE};
 use crate::settings::ALL_SETTINGS;
 use crate::support::Toolchain;
 
@@ -111,12 +110,24 @@ fn compile_and_run(il: &[u8], setting: usize) -> Run {
         .compile(&[Source::new("generated.ssa", il)], &options)
         .module();
     let module = module.map_err(|error| error.to_string())?;
-    // SAFETY: the oracle has found the program well defined, and its result this many bytes of
-    // the module's data. If the compiler is wrong, only this process is harmed.
+    run_guarded(&module)
+}
+
+/// Runs a program that the oracle has found well defined.
+pub fn run_guarded(module: &jit::Module) -> Run {
+    // SAFETY: the program's result is this many bytes of the module's data. If the compiler is
+    // wrong, only this process is harmed.
     unsafe {
-        let entry = module.get::<fn() -> i64>(&ENTRY[1..]);
-        let state = entry.map_err(|error| error.to_string())?();
-        Ok(slice::from_raw_parts(state as *const u8, STATE_SIZE).to_vec())
+        let entry = module.get::<fn() -> *const u8>(&ENTRY[1..]);
+        match jit::guard(entry.map_err(|error| error.to_string())?) {
+            Ok(state) => Ok(slice::from_raw_parts(state, STATE_SIZE).to_vec()),
+            Err(trap) if matches!(trap.kind, jit::TrapKind::Access(_)) => {
+                let state = module.address(&STATE[1..]).map_err(|it| it.to_string())?;
+                let page = slice::from_raw_parts(fenced_page() as *const u8, PAGE_SIZE);
+                Ok([slice::from_raw_parts(state, STATE_SIZE), page].concat())
+            }
+            Err(trap) => Err(trap.to_string()),
+        }
     }
 }
 
@@ -124,10 +135,15 @@ pub fn linker() -> jit::Linker {
     jit::Linker::new().function(&FENCED_PAGE[1..], fenced_page)
 }
 
+/// Each thread has a page of its own, since several tests run programs at once.
 fn fenced_page() -> i64 {
-    static PAGE: OnceLock<i64> = OnceLock::new();
+    thread_local!(static PAGE: i64 = map_page());
+    PAGE.with(|it| *it)
+}
+
+fn map_page() -> i64 {
     // SAFETY: the pages are new, and are never unmapped.
-    *PAGE.get_or_init(|| unsafe {
+    unsafe {
         let flags = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS;
         let pages = libc::mmap(
             std::ptr::null_mut(),
@@ -143,5 +159,5 @@ fn fenced_page() -> i64 {
             libc::PROT_READ | libc::PROT_WRITE,
         );
         pages.add(PAGE_SIZE) as i64
-    })
+    }
 }

@@ -51,6 +51,7 @@ impl Emitter<'_> {
             Src::Mem(address) => Arg::Mem(self.mem(address, operands)),
             Src::Imm(imm) => immediate(imm.into(), width, false),
             Src::Literal(bits) => self.literal(bits),
+            Src::StackPointer => Arg::Reg(RSP, width),
         }
     }
 

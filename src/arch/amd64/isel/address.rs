@@ -182,15 +182,24 @@ impl Selector<'_> {
     /// Returns whether `value` is a load whose low `width` bits its user can read from memory
     /// itself.
     pub(super) fn is_loadable(&self, value: Value, width: Width) -> bool {
-        self.absorbable_load(value)
-            .is_some_and(|(access, ..)| access.width >= width)
+        self.loadable(value, width).is_some()
+    }
+
+    /// Returns the address and offset of such a load. A trapping one must be read whole, since any
+    /// of its bytes may be the one that faults.
+    #[inline]
+    fn loadable(&self, value: Value, width: Width) -> Option<(Value, i32)> {
+        let (access, address, offset) = self.whole_load(value)?;
+        let is_enough = access.width == width || access.width > width && !access.is_trapping();
+        is_enough.then_some((address, offset))
     }
 
     /// Returns an operand for the low `width` bits of `value`: the memory of a load that can be
     /// folded, a float literal, or else a register or spill slot.
     pub(super) fn reg_or_mem(&mut self, value: Value, width: Width, role: Role) -> Src {
-        match (self.absorbable_load(value), self.func[value]) {
-            (Some((access, address, offset)), _) if access.width >= width => {
+        match (self.loadable(value, width), self.func[value]) {
+            (Some((address, offset)), _) => {
+                self.absorb_whole(value);
                 Src::Mem(self.address(address, offset, role))
             }
             (_, Inst::Bits(bits)) if self.func.ty(value).is_float() && bits != 0 => {

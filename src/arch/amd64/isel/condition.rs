@@ -58,6 +58,14 @@ impl Selector<'_> {
                 cc: cc(cond),
             };
         }
+        if let Some((cond, limit)) = self.stack_comparison(cond, a, b) {
+            return Test {
+                comparison: Comparison::Subtract(Width::Long),
+                a: Src::StackPointer,
+                b: self.source(limit, Role::Use),
+                cc: cc(cond),
+            };
+        }
         // Only the second operand can be an immediate, and it is the one that folds a load.
         let width = ty.width();
         let goes_second = |value| {
@@ -91,7 +99,7 @@ impl Selector<'_> {
             return test;
         }
         let mut width = self.func.ty(a).width();
-        if let Some((access, ..)) = self.absorbable_load(a) {
+        if let Some((access, ..)) = self.whole_load(a) {
             // Both extensions preserve the unsigned order, but only sign extension the signed one.
             let extended = access.width.extend(imm as u64, access.signed) as i64;
             if extended == imm.into() && (access.signed || !cond.is_signed()) {

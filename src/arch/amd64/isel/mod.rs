@@ -145,7 +145,7 @@ impl Selector<'_> {
         let width = access.width;
         let mode = self.mode(address, offset);
         let reads_back = |loaded| {
-            self.absorbable_load(loaded)
+            self.whole_load(loaded)
                 .is_some_and(|(load, address, offset)| {
                     load.width == width && self.mode(address, offset) == mode
                 })
@@ -157,11 +157,13 @@ impl Selector<'_> {
             && let is_first = reads_back(a)
             && (is_first || op.is_commutative() && reads_back(b))
         {
+            let (loaded, other) = if is_first { (a, b) } else { (b, a) };
+            self.absorb_whole(loaded);
             let inst = X64::Update {
                 op: alu,
                 width,
                 address: self.realize(mode, Role::Use),
-                b: self.reg_or_imm(if is_first { b } else { a }),
+                b: self.reg_or_imm(other),
             };
             return self.emit(inst);
         }
@@ -206,8 +208,7 @@ impl Selector<'_> {
             CountLeadingZeros => return self.count_zeros(Count::LeadingZeros, value, a),
             CountTrailingZeros => return self.count_zeros(Count::TrailingZeros, value, a),
             SignExtend32
-                if let Some((access @ Access { signed: true, .. }, ..)) =
-                    self.absorbable_load(a) =>
+                if let Some((access @ Access { signed: true, .. }, ..)) = self.whole_load(a) =>
             {
                 (extension(access.width, true, ty), access.width)
             }

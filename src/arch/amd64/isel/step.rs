@@ -90,7 +90,8 @@ impl Selector<'_> {
         {
             if let Some(bits) = self.literal_to_fold(value) {
                 return VectorSrc::Literal(bits.to_le_bytes());
-            } else if self.settings.has(Features::V3) {
+            } else if self.settings.has(Features::V3) && !self.func[value].is_trapping() {
+                // Some steps read only a part of their source, so a trapping load stays apart.
                 return self
                     .reg_or_mem(value, self.func.ty(value).width(), role)
                     .into();
@@ -99,13 +100,24 @@ impl Selector<'_> {
         Src::Opd(self.operand(input, role, Constraint::Register)).into()
     }
 
+    /// Works as [`Self::last_source`] does, for a step that reads all of the vector.
+    fn whole_source(&mut self, step: Step, value: Value, role: Role) -> VectorSrc {
+        if self.func[value].is_trapping() && step.0.reads_memory && self.settings.has(Features::V3)
+        {
+            return self
+                .reg_or_mem(value, self.func.ty(value).width(), role)
+                .into();
+        }
+        self.last_source(step, value.into(), role)
+    }
+
     /// Orders the operands of a commutative operation, so that one that can be folded is second.
     pub(super) fn with_memory_second(&self, a: Value, b: Value) -> (Value, Value) {
         let is_foldable = |it: Value| {
             self.func[it].is_constant()
-                || self.settings.has(Features::V3) && self.absorbable_load(it).is_some()
+                || self.settings.has(Features::V3) && self.whole_load(it).is_some()
         };
-        if is_foldable(a) && self.absorbable_load(b).is_none() {
+        if is_foldable(a) && self.whole_load(b).is_none() {
             (b, a)
         } else {
             (a, b)
@@ -141,7 +153,7 @@ impl Selector<'_> {
     pub(super) fn commutative_step(&mut self, step: Step, to: Value, a: Value, b: Value) {
         let (a, b) = self.with_memory_second(a, b);
         let a = self.read(a);
-        let b = self.last_source(step, b.into(), Role::Use);
+        let b = self.whole_source(step, b, Role::Use);
         self.finish(step, to, Some(a), Some(b));
     }
 

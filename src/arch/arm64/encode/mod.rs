@@ -161,6 +161,12 @@ impl Emitter<'_> {
         self.put(word, format_args!("{name} {dst}, {a}, {}, uxtx", long(b)));
     }
 
+    /// Emits `cmp sp, b`, in the extended-register form, which alone can name the stack pointer.
+    pub(super) fn compare_stack(&mut self, b: PReg) {
+        let word = 0xeb20_63ff | u32::from(b.number()) << 16;
+        self.put(word, format_args!("cmp sp, {}", long(b)));
+    }
+
     pub(super) fn mov(&mut self, to: PReg, from: PReg) {
         let word = 0xaa00_0000 | fields(&[to, ZR, from]);
         self.put(word, format_args!("mov {}, {}", long(to), long(from)));

@@ -96,6 +96,9 @@ impl Selector<'_> {
             let b = b.map(|b| self.read(b));
             return (Comparison::Float { width, a, b }, cc(cond));
         }
+        if let Some((cond, limit)) = b.and_then(|b| self.stack_comparison(cond, a, b)) {
+            return (Comparison::Stack(self.read(limit)), cc(cond));
+        }
         let (form, a, b) = match (b, self.masked(a)) {
             (None, Some((a, mask))) if matches!(cond, Cond::Eq | Cond::Ne) => {
                 let immediate = self.logical_immediate(mask);

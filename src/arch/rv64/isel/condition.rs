@@ -1,7 +1,7 @@
 //! Selects comparisons, and the instructions that act on them. RISC-V has no flags: a branch
 //! compares two integer registers, and any other comparison gives 0 or 1 in a register.
 
-use super::super::inst::{Cc, Comparison, Rv, Test, form};
+use super::super::inst::{Cc, Compared, Comparison, Rv, Test, form};
 use super::Selector;
 use crate::arch::risc::fits;
 use crate::arch::wide;
@@ -36,18 +36,27 @@ impl Selector<'_> {
     /// Returns a branch's test that `condition` is not zero.
     pub(in super::super) fn test(&mut self, condition: Value) -> Test {
         let (cond, a, b) = self.relation(condition);
+        let on_stack = b.and_then(|b| self.stack_comparison(cond, a, b));
+        let cond = on_stack.map_or(cond, |it| it.0);
         let Some((cc, is_swapped)) = cc(cond) else {
             let flag = self.step(|this, flag| this.compare_floats(flag, condition));
             let cc = if is_negated(cond) { Cc::EQ } else { Cc::NE };
-            return Comparison(cc, Some(self.read(flag)), None);
+            return Comparison(cc, self.compared(Some(flag)), Compared::Source(None));
         };
-        let a = Some(self.read(a));
-        let b = b.map(|b| self.read(b));
+        let (a, b) = match on_stack {
+            Some((_, limit)) => (Compared::StackPointer, self.compared(Some(limit))),
+            None => (self.compared(Some(a)), self.compared(b)),
+        };
         if is_swapped {
             Comparison(cc, b, a)
         } else {
             Comparison(cc, a, b)
         }
+    }
+
+    /// Names one side of a branch's comparison. `None` stands for zero.
+    pub(super) fn compared(&mut self, value: Option<impl Virtual>) -> Compared {
+        Compared::Source(value.map(|it| self.read(it)))
     }
 
     /// Puts the result of `comparison` in `dst`, or its opposite if it [is negated](is_negated).

@@ -5,7 +5,7 @@ mod condition;
 
 use super::Rv64;
 
-use super::inst::{Cc, Comparison, Form, Forms, Rv, form};
+use super::inst::{Cc, Compared, Comparison, Form, Forms, Rv, form};
 use crate::arch::risc::fits;
 use crate::arch::wide;
 use crate::codegen::Virtual;
@@ -119,7 +119,7 @@ impl Selector<'_> {
         let both = self.step(|this, both| this.operate(form::AND, both, Some(a), Some(b)));
         let nan = self.constant(Constant::Bits(ty.quiet_nan(), ty));
         let inst = Rv::Select {
-            test: Comparison(Cc::NE, Some(self.read(both)), None),
+            test: Comparison(Cc::NE, self.compared(Some(both)), Compared::Source(None)),
             then: self.read(found),
             otherwise: self.read(nan),
             dst: self.write(value),

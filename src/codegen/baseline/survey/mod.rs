@@ -221,7 +221,7 @@ impl Survey {
                 access,
                 address,
                 offset,
-            } if !access.is_ordered() => {
+            } if !access.is_ordered() && !access.is_trapping() => {
                 let address = resolve(func, value, address);
                 if let Inst::Slot(slot, start) = func[address] {
                     let is_narrow = access.width != ty.width();
@@ -239,7 +239,7 @@ impl Survey {
                 value: stored,
                 address,
                 offset,
-            } if !access.is_ordered() => {
+            } if !access.is_ordered() && !access.is_trapping() => {
                 let stored = resolve(func, value, stored);
                 let address = resolve(func, value, address);
                 self.count(func, stored);
@@ -328,6 +328,7 @@ impl Survey {
             Inst::Lanes(..) | Inst::Undefined => {}
             Inst::Result(..) => self.define(value, ty, Schedule::Never),
             Inst::Select(..)
+            | Inst::StackSave
             | Inst::Overflows(..)
             | Inst::Fma(..)
             | Inst::Pair(..)
@@ -346,7 +347,7 @@ impl Survey {
             }
             inst => {
                 // An ordered access may begin with a fence, so its operands are computed before it.
-                if !matches!(inst, Inst::Blit { .. }) {
+                if !matches!(inst, Inst::Blit { .. }) && !inst.is_trapping() {
                     self.end_epoch();
                 }
                 self.count_operands(func, value);

@@ -149,6 +149,16 @@ impl Splitter {
     fn access(&self, out: &mut Writer, mut parts: LoadOrStore) -> Halves {
         let stored = parts.stored.map(|it| self.halves(out.func, it));
         let ty = if stored.is_some() { Ty::Void } else { Ty::Long };
+        // A store that is sure to trap must not write one half and then fault on the other. Storing
+        // its first and last bytes back unchanged tries both of the pages that it can touch.
+        if stored.is_some() && parts.access.is_trapping() {
+            parts.access.width = Width::Byte;
+            for offset in [parts.offset, parts.offset + 15] {
+                let old = out.push(Inst::load(parts.access, parts.address, offset), Ty::Word);
+                let probe = Inst::store(parts.access, old, parts.address, offset);
+                out.push(probe, Ty::Void);
+            }
+        }
         parts.access.width = Width::Long;
         [0, 1].map(|at| {
             let half = LoadOrStore {

@@ -137,15 +137,25 @@ impl Function {
         }));
     }
 
-    /// Traps with `code` if the integer `condition` is not zero, and otherwise goes on.
+    /// Traps with `code` if the integer `condition` is not zero, and otherwise goes on. Checks
+    /// with the same code and [`debug_location`](Self::debug_location) share one `hlt`.
     #[track_caller]
     pub fn halt_if(&mut self, condition: Value, code: u16) {
-        let failed = self.block();
+        let line = self.checker.func.loc.map(|it| self.lines[it]);
+        let key = (code, line.map(|it| (it.line, it.column)));
+        let shared = self.halts.get(&key).copied();
+        let failed = match shared {
+            Some(block) => block,
+            None => self.block(),
+        };
         let passed = self.block();
         self.branch(condition, failed, passed);
         let dominators_from = self.dominators_from;
-        self.enter(failed);
-        self.halt_with(code);
+        if shared.is_none() {
+            self.halts.insert(key, failed);
+            self.enter(failed);
+            self.halt_with(code);
+        }
         self.enter(passed);
         // Nothing else can jump to `passed`, and `failed` makes no value, so this stays valid.
         self.dominators_from = dominators_from;

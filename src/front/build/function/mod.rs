@@ -112,6 +112,8 @@ pub struct Function {
     aggregates: Vec<(Aggregate, Span)>,
     /// How many labels have been made.
     labels: usize,
+    /// The block that [`Self::halt_if`] has made for each code, line and column.
+    halts: HashMap<(u16, Option<(u32, u32)>), Block>,
     /// Every block from this one on dominates the current block.
     dominators_from: ir::Block,
     /// The checks that must wait for the finished graph, each with the block and span of its use.
@@ -216,6 +218,7 @@ impl Function {
             lines: IdVec::default(),
             aggregates: Vec::new(),
             labels: 0,
+            halts: HashMap::default(),
             dominators_from: ir::Block::new(0),
             deferred,
         };

@@ -66,7 +66,7 @@ fn end_in_the_same_state_on_any_number_of_threads() {
                 .lazy(random.u8(..4) == 0)
                 .tiered(random.u8(..6) == 0);
             assert_eq!(
-                fault(&case.expected, Ok(run(&module, &options))),
+                fault(&case.expected, run(&module, &options)),
                 None,
                 "QBERS_SEED={seed} with {options:?}"
             );

@@ -13,7 +13,7 @@ use qbers::build::{
 };
 
 use super::oracle::syntax::{self, Line, Word, tokens};
-use super::{ENTRY, STATE_SIZE, cases, fault};
+use super::{cases_for, fault};
 use crate::settings::SETTINGS;
 use crate::support::{Toolchain, seeds};
 
@@ -312,6 +312,7 @@ impl Translator<'_> {
             }
             (_, Some(value), Some(address)) => match order(line) {
                 Some(order) => self.f.atomic_store(order, value, address),
+                None if line.mark == Some("trapping") => self.f.trapping_store(value, address),
                 None if line.mark.is_some() => self.f.volatile_store(value, address),
                 None => self.f.store(value, address),
             },
@@ -373,6 +374,7 @@ impl Translator<'_> {
             let value = match order(line) {
                 Some(order) => self.f.atomic_load(order, loaded, address),
                 None if line.mark == Some("volatile") => self.f.volatile_load(loaded, address),
+                None if line.mark == Some("trapping") => self.f.trapping_load(loaded, address),
                 None if line.mark == Some("invariant") => self.f.invariant_load(loaded, address),
                 None => self.f.load(loaded, address),
             };
@@ -513,19 +515,14 @@ impl Translator<'_> {
 }
 
 /// Runs a program in the JIT, and returns its final state.
-fn run(module: &Module, options: &qbers::Options) -> Vec<u8> {
+fn run(module: &Module, options: &qbers::Options) -> super::Run {
     let compiled = super::worker::linker().compile(&[module.source()], options);
-    let compiled = compiled.module().unwrap();
-    // SAFETY: the oracle has found the program well defined, and its result this many bytes.
-    unsafe {
-        let entry = compiled.get::<fn() -> *const u8>(&ENTRY[1..]).unwrap();
-        std::slice::from_raw_parts(entry(), STATE_SIZE).to_vec()
-    }
+    super::worker::run_guarded(&compiled.module().unwrap())
 }
 
 #[test]
 fn give_the_same_code_as_their_text() {
-    for case in cases(seeds("QBERS_BUILT_PROGRAMS", 200)) {
+    for case in cases_for(seeds("QBERS_BUILT_PROGRAMS", 200), true) {
         let module = module(&case.program.il);
         let (printed, seed) = (module.to_string(), case.seed);
         for setting in &SETTINGS[..2] {
@@ -543,7 +540,7 @@ fn give_the_same_code_as_their_text() {
             );
             assert_eq!(built.len(), read.len());
             assert_eq!(
-                fault(&case.expected, Ok(run(&module, &options))),
+                fault(&case.expected, run(&module, &options)),
                 None,
                 "QBERS_SEED={seed} with {setting:?}"
             );

@@ -33,6 +33,7 @@ mod arrays;
 mod branches;
 mod calls;
 mod extensions;
+mod faults;
 mod loops;
 mod memory;
 mod operands;
@@ -98,6 +99,7 @@ const STATEMENTS: &[Statement] = &[
     (Generator::tangle, 1, true),
     (Generator::array_loop, 4, true),
     (Generator::successive_loops, 3, true),
+    (Generator::brink, 2, true),
     (Generator::feedback_loop, 2, true),
     (Generator::slot_loop, 2, true),
     (Generator::runaway_loop, 3, true),
@@ -124,6 +126,10 @@ struct Generator {
     has_arrays: bool,
     /// Of each 16 values whose class is free, how many are vectors. If none, the program has none.
     vector_share: u8,
+    /// Of each 16 plain loads and stores, how many become trapping.
+    trapping_share: u8,
+    /// Whether a trapping access may end the program.
+    may_fault: bool,
     body: Body,
 }
 
@@ -158,7 +164,7 @@ struct Offered {
     is_used: bool,
 }
 
-pub fn generate(seed: u64) -> Program {
+pub fn generate(seed: u64, may_fault: bool) -> Program {
     let mut rng = Rng::with_seed(seed);
     let vector_share = if rng.u8(..20) == 0 { 0 } else { rng.u8(1..6) };
     let weight = |statement: &Statement| statement.1 * [0, 1, 1, 1, 2, 6][rng.usize(..6)];
@@ -169,6 +175,8 @@ pub fn generate(seed: u64) -> Program {
     let mut generator = Generator {
         weights,
         vector_share,
+        trapping_share: [0, 0, 0, 4, 12, 16][rng.usize(..6)],
+        may_fault,
         shapes: shapes(&mut rng, 3, 16, false),
         rng,
         inputs: vec![0],
@@ -200,6 +208,10 @@ impl Generator {
             self.vector_operation();
         }
         self.statements(20);
+        if self.may_fault {
+            let endings = [Self::array_loop, Self::successive_loops, Self::brink];
+            self.pick(&endings)(self);
+        }
         self.observe_all();
         self.publish_sums();
         for (index, global) in GLOBALS.iter().enumerate() {
@@ -366,7 +378,8 @@ impl Generator {
 
     fn line(&mut self, text: &str) {
         self.body.own.cost += self.body.runs;
-        self.body.text.extend(["\t", text, "\n"]);
+        let text = self.perhaps_trapping(text);
+        self.body.text.extend(["\t", &text, "\n"]);
     }
 
     fn temp(&mut self) -> Operand {

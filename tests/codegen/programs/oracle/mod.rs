@@ -11,7 +11,7 @@ pub mod vectors;
 
 use std::collections::HashMap;
 
-use super::{ENTRY, FENCED_PAGE, PAGE_SIZE, STATE_SIZE};
+use super::{ENTRY, FENCED_PAGE, PAGE_SIZE, STATE, STATE_SIZE};
 use crate::shapes::Shape;
 pub use memory::KnownBits;
 use memory::{Memory, UNKNOWN_BYTE};
@@ -23,10 +23,14 @@ use vectors::{Datum, Vector};
 /// The error says why the program has no defined result.
 pub type Outcome<T> = Result<T, &'static str>;
 
+/// The one error that is a defined result: a trapping access has left the page.
+const FAULT: &str = "a fault";
+
 const MOST_STEPS: usize = 50_000;
 const DEEPEST_CALL: usize = 40;
 
-/// The bytes that the entry function's result points to, as far as the IL defines them.
+/// The bytes that the entry function's result points to, as far as the IL defines them. After a
+/// fault, they are the bytes of the state and then those of the page.
 pub fn evaluate(il: &str, shapes: &[Shape]) -> Outcome<Vec<KnownBits>> {
     let module = syntax::parse(il);
     let mut machine = Machine {
@@ -73,8 +77,14 @@ pub fn evaluate(il: &str, shapes: &[Shape]) -> Outcome<Vec<KnownBits>> {
         }
     }
     let entry = module.functions.get(ENTRY).ok_or("no entry")?;
-    let state = machine.run(entry, &[])?;
-    machine.memory.known_bits(state, STATE_SIZE)
+    match machine.run(entry, &[]) {
+        Err(FAULT) => {
+            let state = machine.value(&[], Word::Global(STATE))?;
+            let state = machine.memory.known_bits(state, STATE_SIZE)?;
+            Ok([state, machine.memory.known_bits(machine.page, PAGE_SIZE)?].concat())
+        }
+        state => machine.memory.known_bits(state?, STATE_SIZE),
+    }
 }
 
 struct Machine<'a> {
@@ -224,11 +234,25 @@ impl<'a> Machine<'a> {
                 ("hlt", _) => return Err("a halt"),
                 ("vastart", _) => self.memory.store(b'l', variadic, operands[0])?,
                 _ => {
-                    let value = self.execute(line, operands, temps)?;
-                    assign(line, value, temps);
+                    let value = self.execute(line, operands, temps);
+                    if value.is_err() && line.mark == Some("trapping") {
+                        let address = operands[usize::from(line.result.is_none())];
+                        if self.is_near_page(address) {
+                            return Err(FAULT);
+                        }
+                    }
+                    assign(line, value?, temps);
                 }
             }
         }
+    }
+
+    /// Whether an access at this address lies within the page and its two unmapped neighbours.
+    fn is_near_page(&self, address: Value) -> bool {
+        let reach = -(PAGE_SIZE as i64)..=2 * PAGE_SIZE as i64 - 16;
+        matches!(address.kind, Kind::Address(_))
+            && address.kind == self.page.kind
+            && reach.contains(&(address.bits as i64))
     }
 
     /// Runs the phis at the start of `lines` all at once, and counts them.

@@ -19,7 +19,7 @@ pub struct Line<'a> {
     pub op: &'a str,
     /// The order, if it is atomic.
     pub order: Option<&'a str>,
-    /// `volatile` or `invariant`, neither of which changes a result.
+    /// `volatile`, `invariant` or `trapping`.
     pub mark: Option<&'a str>,
     pub words: Vec<Word<'a>>,
 }
@@ -85,7 +85,7 @@ impl<'a> Function<'a> {
             _ => {}
         }
         let order = matches!(op, "atomic" | "fence").then(|| rest.next().unwrap());
-        let mark = matches!(op, "volatile" | "invariant").then_some(op);
+        let mark = matches!(op, "volatile" | "invariant" | "trapping").then_some(op);
         if op == "atomic" || mark.is_some() {
             op = rest.next().unwrap();
         }

@@ -55,7 +55,11 @@ impl Generator {
                 op!(self, L, "add {page}, {start}")
             );
         }
-        write(self, page);
+        if self.may_fault && !self.one_in(3) {
+            self.overhang(page, write);
+        } else {
+            write(self, page);
+        }
         self.observe_windows(page);
     }
 
