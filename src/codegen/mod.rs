@@ -143,6 +143,8 @@ pub(crate) struct Settings<'a> {
     pub thread_table: Option<i32>,
     /// Whether the code is loaded apart from the rest of its module, so that no symbol is near.
     pub is_apart: bool,
+    /// Whether the JIT may run the code, and so turn its faults into traps.
+    pub is_for_jit: bool,
     pub keeps_frame_pointer: bool,
     /// Whether backtraces must show every frame.
     pub wants_backtraces: bool,
@@ -187,6 +189,12 @@ impl<'a> Settings<'a> {
     /// ELF can declare that code has such marks.
     pub fn has_landing_pads(&self) -> bool {
         self.platform.format == Format::Elf
+    }
+
+    /// Returns the note that a tail call must leave, if it needs one.
+    pub fn note(&self, callee: Callee, freed: u32) -> Option<abi::Note> {
+        let is_needed = freed > 0 && self.is_for_jit && matches!(callee, Callee::Indirect);
+        is_needed.then(|| abi::Note::new(freed))
     }
 
     pub fn registers(&self) -> Registers {

@@ -253,6 +253,7 @@ impl Compiler {
                 || self.destination == Destination::Memory,
             thread_table: options.thread_table,
             is_apart,
+            is_for_jit: options.loadable || self.destination == Destination::Memory,
             keeps_frame_pointer: options.frame_pointers || wants_backtraces,
             wants_backtraces,
             platform: &self.platform,

@@ -21,3 +21,19 @@ pub(crate) struct Machine {
     /// The unwind rules at a function's first instruction.
     pub entry_unwind: &'static [Cfi],
 }
+
+impl Machine {
+    /// Returns the unwind rules of a stub that jumps to a function, if that function frees `freed`
+    /// bytes of stack arguments. The frame address is above those.
+    pub fn stub_unwind(&self, freed: u32) -> Vec<(u32, Cfi)> {
+        let raised = |&rule: &Cfi| match rule {
+            Cfi::Cfa(reg, offset) => (0, Cfi::Cfa(reg, offset + freed as i32)),
+            Cfi::Saved(reg, offset) => (0, Cfi::Saved(reg, offset - freed as i32)),
+            Cfi::Restored(_) => (0, rule),
+        };
+        match freed {
+            0 => Vec::new(),
+            _ => self.entry_unwind.iter().map(raised).collect(),
+        }
+    }
+}

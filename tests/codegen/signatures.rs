@@ -3,6 +3,8 @@
 //! Each signature has a caller and a callee in each language. A caller takes its arguments from
 //! the rows of `sent`, and a callee writes its parameters to the rows of `seen`. The result, in
 //! row 0, goes the other way. The driver then compares the bytes that are more than padding.
+//!
+//! A third caller sends the same rows along a chain of `tailcc` tail calls.
 
 use std::fmt::Write;
 
@@ -23,6 +25,7 @@ const DRIVER: &str = r#"
 #include <string.h>
 typedef int vector __attribute__((vector_size(16)));
 _Alignas(64) unsigned char sent[32][ROW], seen[32][ROW];
+void *room;
 #define GET(type, row) (*(type *)sent[row])
 #define PUT(value, row) memcpy(seen[row], &value, sizeof value)
 #define PUT_INT(value, row) (*(int *)seen[row] = value)
@@ -242,6 +245,69 @@ impl Signature {
         named.chain(self.variadic.map(|_| "...".into())).collect()
     }
 
+    /// A caller, and the `tailcc` functions that it leads to. Each row joins the arguments at one
+    /// link and leaves them at a later one, and each link takes its rows in an order of its own.
+    fn il_chain(&self) -> String {
+        const LINKS: usize = 4;
+        let Signature { seed, rows, .. } = self;
+        let mut rng = Rng::with_seed(*seed);
+        let lives = Vec::from_iter(rows.iter().map(|_| {
+            let ends = [rng.usize(..LINKS), rng.usize(..LINKS)];
+            ends[0].min(ends[1])..=ends[0].max(ends[1])
+        }));
+        let lists = Vec::from_iter((0..LINKS).map(|link| {
+            let passed = (1..rows.len()).filter(|&row| lives[row].contains(&link));
+            let mut list = Vec::from_iter(passed.map(|row| format!("{} %v{row}", rows[row].il)));
+            rng.shuffle(&mut list);
+            list.join(", ")
+        }));
+        let joining = |link| {
+            (1..rows.len())
+                .filter(|&row| *lives[row].start() == link)
+                .map(|row| rows[row].il_get(row))
+                .collect::<String>()
+        };
+        let result = &rows[0].il;
+        let mut il = format!(
+            "export function $il_chain{seed}() {{\n@start\n{}\t%before =l stacksave
+            %v0 ={result} tailcc call $link{seed}_0({})\n{}\t%after =l stacksave
+            %leak =w cnel %before, %after\n\tjnz %leak, @leak, @done\n@leak\n\thlt\n@done\n\tret\n}}\n",
+            joining(0),
+            lists[0],
+            rows[0].il_put(0)
+        );
+        for link in 0..LINKS {
+            let name = format!("$link{seed}_{link}");
+            let linkage = ["", "noinline", "export"][rng.usize(..3)];
+            il += &format!("data {name}.pointer = {{ l {name} }}\n");
+            il += &format!(
+                "{linkage} tailcc function {result} {name}({}) {{\n@start\n",
+                lists[link]
+            );
+            il += [
+                "",
+                "",
+                "\tcall $rand()\n",
+                "\t%room =l alloc16 5000\n\tvolatile storeb 0, %room\n",
+                "\t%size =w call $rand()\n\t%size =w and %size, 63\n\t%bytes =l extuw %size
+                %room =l alloc16 %bytes\n\tvolatile storel %room, $room\n",
+            ][rng.usize(..5)];
+            let leaving = (1..rows.len()).filter(|&row| *lives[row].end() == link);
+            il.extend(leaving.map(|row| rows[row].il_put(row)));
+            let Some(list) = lists.get(link + 1) else {
+                il += &format!("{}\tret %v0\n}}\n", rows[0].il_get(0));
+                break;
+            };
+            let mut next = format!("$link{seed}_{}", link + 1);
+            if rng.bool() {
+                il += &format!("\t%next =l volatile loadl {next}.pointer\n");
+                next = "%next".into();
+            }
+            il += &format!("{}\ttail call {next}({list})\n}}\n", joining(link + 1));
+        }
+        il
+    }
+
     fn il(&self) -> String {
         let Signature { seed, rows, .. } = self;
         let operand = |ty: &Type, row| format!("{} %v{row}", ty.il);
@@ -267,7 +333,7 @@ impl Signature {
             il.extend((1..rows.len()).map(|row| rows[row].il_put(row)));
             il += &format!("{}\tret %v0\n}}\n", rows[0].il_get(0));
         }
-        il
+        il + &self.il_chain()
     }
 
     fn c(&self, target: Target) -> String {
@@ -301,8 +367,8 @@ impl Signature {
         let arguments: Vec<_> = (1..rows.len())
             .map(|row| format!("GET({}, {row})", rows[row].c))
             .collect();
-        let mut callers = vec!["il_caller"];
-        c += &format!("void il_caller{seed}(void);\n");
+        let mut callers = vec!["il_caller", "il_chain"];
+        c += &format!("void il_caller{seed}(void), il_chain{seed}(void);\n");
         if self.has_c_caller(target) {
             let call = format!(
                 "{result} v0 = il_callee{seed}({}); {}",

@@ -9,6 +9,7 @@ mod errors;
 mod language;
 mod mistakes;
 mod mutation;
+mod results;
 mod vectors;
 
 use qbers::{Options, Source};

@@ -27,6 +27,7 @@ mod signals;
 mod startup;
 #[path = "../support/mod.rs"]
 pub mod support;
+mod tailcc;
 mod thread_data;
 mod traps;
 mod vectors;

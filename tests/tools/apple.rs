@@ -31,19 +31,23 @@ fn compact_unwind_entries_defer_to_dwarf() {
 
 #[test]
 fn linked_unwind_rules_are_exact_at_every_instruction() {
-    let Some(toolchain) = Toolchain::of(Target::Amd64Apple).filter(|_| apple::has_ld64()) else {
-        return;
-    };
     let register = "extern char image_eh_frame[]; void __register_frame(void *);
         __attribute__((constructor)) static void start(void) { __register_frame(image_eh_frame); }";
-    for flags in ["-O0", "-O2", "--function-sections"] {
-        each_route(toolchain, &[("il", FRAMES)], flags, |scratch| {
-            apple::link(toolchain, scratch, &["-e", "_leaf", "il.o"]);
-            scratch.write("stepper.c", include_str!("files/stepper.c"));
-            scratch.write("register.c", register);
-            let steps = apple::wrap(toolchain, scratch, &["stepper.c", "register.c"]).succeeds();
-            assert!(steps.parse::<u32>().unwrap() > 500, "{steps}");
-        });
+    for toolchain in Toolchain::apple().filter(|_| apple::has_ld64()) {
+        let stepper = match toolchain.target {
+            Target::Amd64Apple => include_str!("files/stepper.c"),
+            _ => include_str!("files/risc_stepper.c"),
+        };
+        for flags in ["-O0", "-O2", "--function-sections"] {
+            each_route(toolchain, &[("il", FRAMES)], flags, |scratch| {
+                apple::link(toolchain, scratch, &["-e", "_leaf", "il.o"]);
+                scratch.write("stepper.c", stepper);
+                scratch.write("register.c", register);
+                let steps =
+                    apple::wrap(toolchain, scratch, &["stepper.c", "register.c"]).succeeds();
+                assert!(steps.parse::<u32>().unwrap() > 500, "{steps}");
+            });
+        }
     }
 }
 

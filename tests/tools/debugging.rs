@@ -1,5 +1,6 @@
 //! Unwind tables, line tables and frame pointers.
 
+use crate::platforms::each_route;
 use crate::support::{Run, Scratch, Toolchain, available};
 use crate::{ROUTES, Route, assert_in_order, run};
 
@@ -43,6 +44,19 @@ fn unwind_rules_are_exact_at_every_instruction() {
 }
 
 #[test]
+fn unwind_rules_are_exact_on_the_other_processors() {
+    for toolchain in Toolchain::linux().filter(|it| !it.emulator.is_empty()) {
+        for flags in ["-O0", "-O2", "--frame-pointers --pic"] {
+            each_route(toolchain, &[("il", FRAMES)], flags, |scratch| {
+                scratch.write("stepper.c", include_str!("files/risc_stepper.c"));
+                let steps = toolchain.link(scratch, &["stepper.c", "il.o"]).succeeds();
+                assert!(steps.parse::<u32>().unwrap() > 500, "{steps}");
+            });
+        }
+    }
+}
+
+#[test]
 fn a_cpp_exception_passes_through() {
     if !available("g++") {
         return;
@@ -51,7 +65,7 @@ fn a_cpp_exception_passes_through() {
         let scratch = route.compile(FRAMES, &[]);
         scratch.write("throw.cc", include_str!("files/throw.cc"));
         run(&scratch, "g++ -O2 throw.cc il.o -o program");
-        assert_eq!(scratch.command(scratch.path("program")).succeeds(), "42");
+        assert_eq!(scratch.command(scratch.path("program")).succeeds(), "56");
     }
 }
 

@@ -150,14 +150,14 @@ fn constructors_run_by_priority_and_sections_keep_their_rights() {
 fn longjmp_unwinds_compiled_frames() {
     let main = "#include <setjmp.h>
         typedef long long Function(long long, long long (*)(long long));
-        Function pressure, large, dynamic;
+        Function pressure, large, dynamic, chain, reclaiming;
         static jmp_buf back;
         static long long leave(long long n) { longjmp(back, 1); }
         int main(void) {
             static volatile int count;
             setjmp(back);
-            Function *functions[] = {pressure, large, dynamic};
-            return count == 3 ? 42 : functions[count++](2, leave);
+            Function *functions[] = {pressure, large, dynamic, chain, reclaiming};
+            return count == 5 ? 42 : functions[count++](2, leave);
         }";
     on_each_route(&[("il", FRAMES)], "", |scratch, toolchain| {
         scratch.write("main.c", main);

@@ -11,6 +11,7 @@ use crate::codegen::regalloc::Location;
 use crate::codegen::{Arrival, Callee, Label, Target, TlsModel};
 use crate::image::{Field::*, Format, Reach::*, RelocKind, RelocTarget};
 use crate::ir::{Symbol, Ty, Width};
+use crate::machine::abi::Note;
 use crate::machine::{Class, PReg};
 
 const TEMPORARY: PReg = x(16);
@@ -375,6 +376,12 @@ impl Isa for Arm64 {
                 index,
             } => out.access_indexed(transfer, source(reg), at(base), index.map(at)),
         }
+    }
+
+    fn leave_note(out: &mut Emitter, Note(bits): Note) {
+        let to = Arm64::SCRATCH[0];
+        out.load_int(to, bits);
+        out.alu(form::ADD, long(to), to, Flexible::plain(Arm64::CALLEE));
     }
 
     fn call(out: &mut Emitter, callee: Callee, returns: bool) {

@@ -66,16 +66,16 @@ pub(crate) fn stub(at: usize, slot: usize) -> [u8; STUB_SIZE] {
 }
 
 /// Returns code for `function` that jumps through the word at `offset` in `table`, and leaves that
-/// word's address in `x17`.
+/// word's address in `x15`.
 ///
 /// ```text
-/// adrp x17, table+offset
-/// add x17, x17, :lo12:table+offset
-/// ldr x16, [x17]
+/// adrp x15, table+offset
+/// add x15, x15, :lo12:table+offset
+/// ldr x16, [x15]
 /// br x16
 /// ```
 pub(crate) fn forwarder(function: Symbol, table: Symbol, offset: usize) -> Code {
-    let words = [ADRP | 17, ADD | 17 << 5 | 17, LDR | 17 << 5 | 16, BR_X16];
+    let words = [ADRP | 15, ADD | 15 << 5 | 15, LDR | 15 << 5 | 16, BR_X16];
     let reloc = |(at, field)| Reloc {
         offset: at,
         kind: RelocKind(Reach::Direct, field),

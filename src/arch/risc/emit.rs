@@ -273,7 +273,12 @@ impl<'a, T: Isa> codegen::Emitter<'a, T> for Emitter<'a, T> {
     }
 
     fn sibling_call(&mut self, callee: Callee, freed: u32, has_frame: bool) {
-        self.leave(has_frame, freed, |this| T::call(this, callee, false));
+        self.leave(has_frame, freed, |this| {
+            if let Some(note) = this.settings.note(callee, freed) {
+                T::leave_note(this, note);
+            }
+            T::call(this, callee, false);
+        });
     }
 
     fn jump(&mut self, to: Label) {

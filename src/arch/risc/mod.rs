@@ -16,6 +16,7 @@ use crate::codegen::regalloc::Location;
 use crate::codegen::{Arrival, Callee, CodeBuffer, Label, Opd, Settings, Target};
 use crate::image::{DwarfReg, Format, RelocKind, RelocTarget};
 use crate::ir::{Order, Slot, Symbol, Ty, Update, Width};
+use crate::machine::abi::Note;
 use crate::machine::{Class, PReg};
 
 /// Writes the code of one function. Each machine adds methods for its own instructions.
@@ -172,6 +173,8 @@ pub(crate) trait Isa:
     }
     /// Marks the next instruction as a target of indirect jumps or calls, if the machine can.
     fn landing_pad(_: &mut Emitter<Self>, _: Arrival) {}
+    /// Leaves the note of an indirect tail call. A machine without a JIT is never asked to.
+    fn leave_note(_: &mut Emitter<Self>, _: Note) {}
     /// Copies all 16 bytes of a vector register. A machine without vectors is never asked to.
     fn copy_vector(_: &mut Emitter<Self>, _to: PReg, _from: PReg) {}
     /// Puts a constant in a vector register.

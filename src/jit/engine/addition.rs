@@ -18,7 +18,7 @@ use crate::base::{Diagnostic, Error, HashMap, HashSet, Options};
 use crate::compile::{Destination, rules};
 use crate::front::{Program, Source, Surroundings};
 use crate::image::{Binding, SymbolInfo, SymbolKind};
-use crate::ir::{Aggregate, Prototype};
+use crate::ir::{Aggregate, Convention, Prototype};
 use crate::jit::instance::{Draft, Instance};
 use crate::jit::link::Address;
 use crate::jit::linker::imports::Imports;
@@ -31,6 +31,8 @@ pub(super) struct Addition<'a> {
     engine: &'a Mutex<Pieces>,
     options: Options,
     linker: Linker,
+    /// Whether the engine may have had a `tailcc` function when the attempt began.
+    has_had_tailcc: bool,
     /// The signature that calls of each name were checked against, or `None` if none was known.
     assumed: Mutex<HashMap<Box<[u8]>, Option<Prototype>>>,
 }
@@ -42,6 +44,7 @@ impl<'a> Addition<'a> {
             engine,
             options: pieces.options.clone(),
             linker: pieces.linker.clone(),
+            has_had_tailcc: pieces.has_had_tailcc,
             assumed: Mutex::default(),
         }
     }
@@ -162,12 +165,13 @@ impl<'a> Addition<'a> {
 
     /// Returns whether every signature that calls were checked against still stands.
     fn signatures_hold(&self, pieces: &Pieces) -> bool {
-        lock(&self.assumed).iter().all(|(name, then)| {
-            match (then, self.signature_in(pieces, name)) {
-                (Some(then), Some(now)) => is_alike(then, &now),
-                (then, now) => then.is_none() && now.is_none(),
-            }
-        })
+        self.has_had_tailcc == pieces.has_had_tailcc
+            && lock(&self.assumed).iter().all(|(name, then)| {
+                match (then, self.signature_in(pieces, name)) {
+                    (Some(then), Some(now)) => is_alike(then, &now),
+                    (then, now) => then.is_none() && now.is_none(),
+                }
+            })
     }
 
     /// Returns the signature of a function that the engine defines or the host has registered.
@@ -191,5 +195,12 @@ impl Surroundings for Addition<'_> {
         let now = self.signature_in(&lock(self.engine), name);
         let mut assumed = lock(&self.assumed);
         assumed.entry(name.into()).or_insert(now).clone()
+    }
+
+    fn is_tailcc(&self, name: &[u8]) -> bool {
+        self.has_had_tailcc
+            && self
+                .function(name)
+                .is_some_and(|it| it.convention == Convention::Tail)
     }
 }

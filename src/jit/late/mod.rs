@@ -205,10 +205,19 @@ impl Deferred {
         let mut slots = Vec::new();
         let mut functions = Vec::new();
         for (index, head) in declared.heads.iter().enumerate() {
+            let freed = declared.plans[head.signature].freed;
             if declared.is_linked(index) {
-                functions.push(forwarder(head.symbol, table, slots.len()));
+                functions.push(Code {
+                    unwind: MACHINE.stub_unwind(freed),
+                    ..forwarder(head.symbol, table, slots.len())
+                });
             }
-            let words = Slot::words(compile_first, std::ptr::from_ref(self) as usize, index);
+            let words = Slot::words(
+                compile_first,
+                freed,
+                std::ptr::from_ref(self) as usize,
+                index,
+            );
             slots.extend(words.map(usize::to_ne_bytes).as_flattened());
         }
         let mut data = declared.module.data.clone();

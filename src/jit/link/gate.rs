@@ -16,7 +16,7 @@ use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::SeqCst;
 
 use crate::arch::host::{MACHINE, STUB_SIZE, stub};
-use crate::base::Error;
+use crate::base::{Error, HashMap};
 use crate::jit::host;
 use crate::jit::process::memory::{Extent, Memory};
 use crate::jit::process::unwind::OwnTable;
@@ -29,6 +29,8 @@ pub(crate) struct Gate {
     pub address: usize,
     /// The address of the word that the stub jumps through.
     word: usize,
+    /// The bytes of stack arguments that its function frees.
+    freed: u32,
 }
 
 impl Gate {
@@ -50,7 +52,8 @@ pub(crate) struct Gates {
     tools: Tools,
     /// Each page of stubs, after its unwind table, which has to be dropped first.
     pages: Vec<(Option<OwnTable>, Memory)>,
-    free: Vec<Gate>,
+    /// The unused gates, by the bytes that their functions free. Those decide a page's unwind rules.
+    free: HashMap<u32, Vec<Gate>>,
 }
 
 impl Gates {
@@ -58,27 +61,30 @@ impl Gates {
         Gates {
             tools,
             pages: Vec::new(),
-            free: Vec::new(),
+            free: HashMap::default(),
         }
     }
 
-    /// Returns an unused gate, which must be pointed somewhere before it is called.
-    pub fn open(&mut self) -> Result<Gate, Error> {
+    /// Returns an unused gate for a function that frees `freed` bytes of stack arguments. It must
+    /// be pointed somewhere before it is called.
+    pub fn open(&mut self, freed: u32) -> Result<Gate, Error> {
         loop {
-            match self.free.pop() {
+            match self.free.get_mut(&freed).and_then(Vec::pop) {
                 Some(gate) => return Ok(gate),
-                None => self.grow()?,
+                None => self.grow(freed)?,
             }
         }
     }
 
     /// Takes back gates that nothing will call again.
     pub fn close(&mut self, gates: impl IntoIterator<Item = Gate>) {
-        self.free.extend(gates);
+        for gate in gates {
+            self.free.entry(gate.freed).or_default().push(gate);
+        }
     }
 
     /// Maps one more page of gates.
-    fn grow(&mut self) -> Result<(), Error> {
+    fn grow(&mut self, freed: u32) -> Result<(), Error> {
         let page = region::page::size();
         let [code, data] = [page, page / STUB_SIZE * 8].map(|size| Extent { size, align: 8 });
         let mut gates = Vec::new();
@@ -87,16 +93,20 @@ impl Gates {
                 let address = bytes.as_ptr() as usize;
                 let word = word.as_mut_ptr() as usize;
                 bytes.copy_from_slice(&stub(address, word));
-                gates.push(Gate { address, word });
+                gates.push(Gate {
+                    address,
+                    word,
+                    freed,
+                });
             }
             Ok(())
         })?;
         let name = &b"[engine stubs]"[..];
         self.tools.tell_perf([(memory.code.clone(), name)])?;
-        let table = || OwnTable::new(MACHINE, std::iter::empty(), memory.code.clone());
+        let table = || OwnTable::new(MACHINE, std::iter::empty(), memory.code.clone(), freed);
         let table = (!self.tools.no_unwinding).then(table);
         self.pages.push((table, memory));
-        self.free = gates;
+        self.free.insert(freed, gates);
         Ok(())
     }
 }
@@ -104,13 +114,16 @@ impl Gates {
 /// Compiles the function of a slot, and returns the address of its code.
 pub(crate) type CompileFirst = unsafe extern "C-unwind" fn(&Slot) -> usize;
 
-/// The data behind a forwarder. Machine code reads the first two fields.
+/// The data behind a forwarder. Machine code reads the first two fields, and unwind rules the
+/// third.
 #[repr(C)]
 pub(crate) struct Slot {
     /// Where the forwarder jumps: to [`host::first_call`] until the function has code.
     target: AtomicUsize,
     /// The function that [`host::first_call`] calls.
     compile: CompileFirst,
+    /// The bytes of stack arguments that the function frees.
+    freed: usize,
     /// The address of the program that the function belongs to.
     pub owner: usize,
     /// The function's index in that program.
@@ -123,9 +136,17 @@ pub(crate) struct Slot {
 
 impl Slot {
     /// Returns the words of a slot whose function has no code yet.
-    pub fn words(compile: CompileFirst, owner: usize, index: usize) -> [usize; 6] {
+    pub fn words(compile: CompileFirst, freed: u32, owner: usize, index: usize) -> [usize; 7] {
         let first_call = host::first_call as *const () as usize;
-        [first_call, compile as usize, owner, index, 0, 0]
+        [
+            first_call,
+            compile as usize,
+            freed as usize,
+            owner,
+            index,
+            0,
+            0,
+        ]
     }
 
     /// Returns the address of the function's current code, if it has any.

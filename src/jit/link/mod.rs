@@ -117,7 +117,7 @@ pub(crate) fn link(
     let sections = link.layout.sections.entries();
     Ok(Unit {
         _map: CodeMap::publish(&image, functions.clone(), memory.code.clone(), tools)?,
-        _frames: needs_table.then(|| OwnTable::new(image.machine, functions, link.stubs())),
+        _frames: needs_table.then(|| OwnTable::new(image.machine, functions, link.stubs(), 0)),
         #[cfg(feature = "gdb")]
         _debugged: tools
             .gdb

@@ -54,14 +54,17 @@ fn register(mut table: Vec<u8>) -> Frames {
 pub(crate) struct OwnTable(Option<Frames>);
 
 impl OwnTable {
-    /// Registers the rules of functions at these addresses, and of `stubs`, which have no frame.
+    /// Registers the rules of functions at these addresses, and of `stubs`, which have no frame and
+    /// lead to functions that free `freed` bytes.
     pub fn new<'a>(
         machine: &Machine,
         functions: impl Iterator<Item = (usize, &'a Code)>,
         stubs: Range<usize>,
+        freed: u32,
     ) -> OwnTable {
+        let rules = machine.stub_unwind(freed);
         let spans = functions.map(|(start, code)| (start, code.body.len() as u32, &*code.unwind));
-        let stubs = (!stubs.is_empty()).then_some((stubs.start, stubs.len() as u32, &[][..]));
+        let stubs = (!stubs.is_empty()).then_some((stubs.start, stubs.len() as u32, &*rules));
         let table = encode(machine, spans.chain(stubs));
         let _process = lock_process();
         OwnTable(Some(register(table)))

@@ -25,6 +25,8 @@ pub struct Definition {
     pub(crate) thread_local: bool,
     /// The signature of a function, or `None` for data.
     pub(crate) signature: Option<Prototype>,
+    /// The bytes of stack arguments that a function frees. It is not known for a loaded object.
+    pub(crate) freed: u32,
     source: Option<Arc<str>>,
 }
 
@@ -37,6 +39,8 @@ impl Definition {
         let mut all = Definition::among(&module.symbols, signature, wanted);
         let sources: Vec<Arc<str>> = program.sources.iter().map(|it| it.name().into()).collect();
         for definition in &mut all {
+            let signature = module.defined_as[definition.symbol];
+            definition.freed = signature.map_or(0, |it| program.declared.plans[it].freed);
             let index = program.declared.defining_file(definition.symbol);
             definition.source = index.map(|it| sources[it].clone());
         }
@@ -57,6 +61,7 @@ impl Definition {
             size: 0,
             thread_local: info.thread_local,
             signature: signature(symbol),
+            freed: 0,
             source: None,
         };
         let mut all: Vec<_> = defined.map(definition).collect();

@@ -14,6 +14,7 @@ mod tail;
 pub(crate) use bind::{Bound, VariadicAreas, bind};
 pub(crate) use plan::{CallPlan, Content, Passing, Piece, Plans};
 pub(crate) use split::{Reading, split};
+pub(crate) use tail::Note;
 
 pub(crate) use crate::ir::Aggregates;
 use crate::ir::{self, AbiType, BinaryOp, Signature, Ty, Value, Writer};

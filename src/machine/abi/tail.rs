@@ -62,3 +62,30 @@ fn placed(c: &Convention, plan: &mut CallPlan, piece: Piece) -> Piece {
     let place = reg.unwrap_or_else(|| plan.next_slot(piece.ty));
     Piece { place, ..piece }
 }
+
+/// How an indirect tail call tells the JIT's signal handler what its callee would have freed. If
+/// the callee's address is bad, there are no unwind rules to say so.
+///
+/// The call leaves the sum of that address and the note in a register. What an earlier call left
+/// there is no note for this address, since it lacks the signature in its low bits.
+pub(crate) struct Note(pub u64);
+
+impl Note {
+    const SIGNATURE: u64 = 0x2b_5d39_c6a7;
+    /// The bytes freed are a multiple of 16, so at this shift they do not overlap the signature.
+    const SHIFT: u32 = 34;
+
+    pub fn new(freed: u32) -> Note {
+        Note(u64::from(freed) << Note::SHIFT | Note::SIGNATURE)
+    }
+
+    /// Returns the bytes freed, or zero if this is no note.
+    pub fn freed(self) -> u32 {
+        let freed = (self.0 >> Note::SHIFT) as u32 & !(STACK_ALIGN - 1);
+        if Note::new(freed).0 == self.0 {
+            freed
+        } else {
+            0
+        }
+    }
+}

@@ -15,7 +15,7 @@
 use std::time::{Duration, Instant};
 
 use qbers::Source;
-use qbers::build::Type;
+use qbers::build::{Convention, Type};
 use qbers::jit::{Definition, Shape};
 
 use super::error::{Error, INPUT, shown};
@@ -200,7 +200,11 @@ impl Session {
             ..plain(text, declared.clone().or(Some(LONG)))
         };
         Ok(match rest {
-            [call, callee, ..] if call.is("call") && callee.kind == Kind::Global => {
+            [call, callee, ..] | [_, call, callee, ..]
+                if call.is("call")
+                    && rest[0].is_any(&["call", "tailcc"])
+                    && callee.kind == Kind::Global =>
+            {
                 let defined = self.function(callee.text).ok().and_then(|it| it.result());
                 plain(from(0).into(), declared.or(defined))
             }
@@ -208,8 +212,13 @@ impl Session {
                 if open.is("(") && close.is(")") && !callee.is("call") =>
             {
                 let callee = format!("${}", callee.as_str().trim_start_matches('$'));
-                let (arguments, defined) = self.arguments(&callee, arguments)?;
-                plain(format!("call {callee}({arguments})"), declared.or(defined))
+                let (arguments, function) = self.arguments(&callee, arguments)?;
+                let call = match function.convention() {
+                    Convention::Tail => "tailcc call",
+                    _ => "call",
+                };
+                let result = declared.or(function.result());
+                plain(format!("{call} {callee}({arguments})"), result)
             }
             // The engine is asked for the address, so that this also works for thread data.
             [only]
@@ -244,8 +253,8 @@ impl Session {
     }
 
     /// Returns the arguments of a short call, such as `sq(3)`, as IL, with their types, and the
-    /// callee's result type.
-    fn arguments(&self, callee: &str, list: &[Token]) -> Result<(String, Option<Shape>), Error> {
+    /// callee's definition.
+    fn arguments(&self, callee: &str, list: &[Token]) -> Result<(String, Definition), Error> {
         let function = match self.function(callee.as_bytes()) {
             Err(Error::Library(error)) if self.items.get(&global(callee.as_bytes())).is_none() => {
                 let message = error.diagnostics()[0].message();
@@ -278,7 +287,7 @@ impl Session {
         if function.is_variadic() {
             arguments.insert(wanted, "...".into());
         }
-        Ok((arguments.join(", "), function.result()))
+        Ok((arguments.join(", "), function))
     }
 
     /// Compiles and runs an instruction whose result is the temporary `result`. Returns its value,

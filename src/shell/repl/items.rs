@@ -68,7 +68,9 @@ fn is_opener(token: Token) -> bool {
 }
 
 pub(super) fn starts_definition(text: &[u8]) -> bool {
-    tokens(text).next().is_some_and(is_opener)
+    let mut tokens = tokens(text);
+    // `tailcc` also begins a call.
+    tokens.next().is_some_and(is_opener) && !tokens.next().is_some_and(|it| it.is("call"))
 }
 
 /// How far a definition has got, as its lines arrive.

@@ -79,7 +79,7 @@ fn simplifications(il: &str, index: usize) -> Vec<String> {
             .into(),
         ["jmp", _] => vec![replaced(1, "")],
         ["ret", ..] => vec![replaced(1, "\thlt"), replaced(1, "\tret 0")],
-        ["function", ..] => {
+        ["function", ..] | ["tailcc", "function", ..] => {
             let length = lines[index..].iter().position(|&line| line == "}").unwrap() + 1;
             vec![replaced(length, "")]
         }
@@ -166,7 +166,7 @@ fn tidy_once(lines: &[String]) -> Vec<String> {
             [temp, _, op, ..]
                 if temp.starts_with('%')
                     && mentions[temp] == 1
-                    && !matches!(op, "call" | "atomic") => {}
+                    && !matches!(op, "call" | "tailcc" | "atomic") => {}
             [temp, class, "phi", ref operands @ ..] => {
                 let live = operands
                     .chunks(2)

@@ -7,7 +7,7 @@
 #include <unwind.h>
 
 typedef long Function(long, long (*)(long));
-Function leaf, early_exit, pressure, large, dynamic, over_aligned, sibling;
+Function leaf, early_exit, pressure, large, dynamic, over_aligned, sibling, chain, reclaiming;
 
 /* Calls the third argument with the trap flag set, and 1000 plus its DWARF number in each
    callee-saved register. */
@@ -52,10 +52,11 @@ static void on_step(int signal, siginfo_t *info, void *context) {
 static long callback(long n) { return n + 1; }
 
 int main(void) {
-	Function *functions[] = {leaf, early_exit, pressure, large, dynamic, over_aligned, sibling};
+	Function *functions[] = {leaf, early_exit, pressure, large, dynamic, over_aligned, sibling,
+		chain, reclaiming};
 	struct sigaction action = {.sa_sigaction = on_step, .sa_flags = SA_SIGINFO};
 	sigaction(SIGTRAP, &action, NULL);
-	for (int i = 0; i < 7; i++)
+	for (int i = 0; i < 9; i++)
 		for (long n = 0; n < 3; n++)
 			traced(n, callback, functions[i]);
 	printf("%d", steps);

@@ -2,12 +2,14 @@
 #include <cstdio>
 
 typedef long Function(long, long (*)(long));
-extern "C" Function early_exit, pressure, large, dynamic, over_aligned, sibling;
+extern "C" Function early_exit, pressure, large, dynamic, over_aligned, sibling, chain,
+	reclaiming;
 
 static long raise(long) { throw 7; }
 
 int main() {
-	Function *volatile functions[] = {early_exit, pressure, large, dynamic, over_aligned, sibling};
+	Function *volatile functions[] = {early_exit, pressure, large, dynamic, over_aligned, sibling,
+		chain, reclaiming};
 	int total = 0;
 	for (Function *function : functions) {
 		try {

@@ -4,7 +4,7 @@
 #include <windows.h>
 
 typedef long long Function(long long, long long (*)(long long));
-Function leaf, early_exit, pressure, floats, large, dynamic, over_aligned;
+Function leaf, early_exit, pressure, floats, large, dynamic, over_aligned, chain, reclaiming;
 
 /* Calls the third argument with the trap flag set. */
 void traced(long long, long long (*)(long long), Function *);
@@ -17,11 +17,31 @@ __asm__(".text; traced: sub $40, %rsp;"
 static CONTEXT before;
 static int steps;
 
+/* Wine does not know an epilogue that ends in a jump, so this runs the rest of one as Windows does:
+   perhaps `add rsp` or `lea rsp`, then pops, then a jump out of the function or one with REX.W. */
+static int finish_tail_call(CONTEXT *context, DWORD64 start, DWORD64 end) {
+	CONTEXT after = *context;
+	unsigned char *at = (unsigned char *)context->Rip;
+	int is_add = at[0] == 0x48 && (at[1] == 0x81 || at[1] == 0x83) && at[2] == 0xc4;
+	int is_lea = at[0] == 0x48 && at[1] == 0x8d && (at[2] == 0x65 || at[2] == 0xa5);
+	if (is_add || is_lea) {
+		int is_short = at[1] == 0x83 || at[2] == 0x65;
+		after.Rsp = (is_add ? after.Rsp : after.Rbp) + (is_short ? (signed char)at[3] : *(int *)(at + 3));
+		at += is_short ? 4 : 7;
+	}
+	for (int high; (at[high = at[0] == 0x41] & 0xf8) == 0x58; at += 1 + high, after.Rsp += 8)
+		(&after.Rax)[8 * high + (at[high] & 7)] = *(DWORD64 *)after.Rsp;
+	DWORD64 target = (DWORD64)at + 5 + *(int *)(at + 1);
+	if (!(at[0] == 0xe9 && (target < start || target >= end)) && memcmp(at, "\x49\xff\xe3", 3)) return 0;
+	*context = after;
+	return 1;
+}
+
 static void unwind(CONTEXT *context) {
 	DWORD64 base, frame;
 	void *handler_data;
 	RUNTIME_FUNCTION *entry = RtlLookupFunctionEntry(context->Rip, &base, 0);
-	if (entry) {
+	if (entry && !finish_tail_call(context, base + entry->BeginAddress, base + entry->EndAddress)) {
 		RtlVirtualUnwind(0, base, context->Rip, entry, context, &handler_data, &frame, 0);
 	} else {
 		context->Rip = *(DWORD64 *)context->Rsp;
@@ -51,9 +71,10 @@ static LONG on_step(EXCEPTION_POINTERS *exception) {
 static long long callback(long long n) { return n + 1; }
 
 int main(void) {
-	Function *functions[] = {leaf, early_exit, pressure, floats, large, dynamic, over_aligned};
+	Function *functions[] = {leaf, early_exit, pressure, floats, large, dynamic, over_aligned,
+		chain, reclaiming};
 	AddVectoredExceptionHandler(1, on_step);
-	for (int i = 0; i < 7; i++)
+	for (int i = 0; i < 9; i++)
 		for (int n = 0; n < 3; n++)
 			traced(n, callback, functions[i]);
 	printf("%d", steps);

@@ -18,14 +18,15 @@ use iced_x86::{Code, OpKind};
 use super::arg::{Arg, Mem, Target, Via};
 use super::form::{self, Family, Form, form};
 use super::inst::{Cc, Test, X64};
-use super::regs::{R11, RAX};
+use super::regs::{R10, R11, RAX};
 use super::{Amd64, encode, packed, print};
 use crate::arch::{reg, wide};
 use crate::codegen::mach::Constant;
 use crate::codegen::regalloc::{Location, Spill};
 use crate::codegen::{self, Arrival, Callee, CodeBuffer, Frame, Label, Settings};
 use crate::image::{Format, RelocTarget};
-use crate::ir::{Slot, Symbol, Width};
+use crate::ir::{Slot, Symbol, Ty, Width};
+use crate::machine::abi::Note;
 use crate::machine::{Class, PReg, Size};
 
 /// What the processor's flags are known to hold, which can save a comparison.
@@ -414,6 +415,10 @@ impl<'a> codegen::Emitter<'a, Amd64> for Emitter<'a> {
 
     fn sibling_call(&mut self, callee: Callee, freed: u32, has_frame: bool) {
         self.leave(has_frame, freed as i32);
+        if let Some(Note(bits)) = self.settings.note(callee, freed) {
+            self.load_constant(R10, Constant::Bits(bits, Ty::Long));
+            self.apply(&form::ADD, Width::Long, long(R10), long(R11));
+        }
         match callee {
             Callee::Indirect if self.layout.frame.is_fixed => self.end_epilogue_indirectly(),
             _ => self.transfer_control(callee, form::jump(None, false), JUMP_INDIRECT),

@@ -16,6 +16,7 @@ use super::claims::Claim;
 use super::{Anchor, AnchorId, Name, Named, Piece, PieceId, Pieces, Place};
 use crate::base::Error;
 use crate::image::Binding;
+use crate::ir::Convention;
 use crate::jit::engine::arrival::Candidate;
 use crate::jit::instance::Instance;
 use crate::jit::link::Address;
@@ -66,13 +67,15 @@ impl Pieces {
             let gate = match claim {
                 Claim::Yields | Claim::Hidden => continue,
                 Claim::Gate(gate) => Some(gate),
-                Claim::Name | Claim::Moves if needs_gate => match self.gates.open() {
-                    Ok(gate) => Some(gate),
-                    Err(error) => {
-                        self.release(reservation);
-                        return Err(error);
+                Claim::Name | Claim::Moves if needs_gate => {
+                    match self.gates.open(new.definition.freed) {
+                        Ok(gate) => Some(gate),
+                        Err(error) => {
+                            self.release(reservation);
+                            return Err(error);
+                        }
                     }
-                },
+                }
                 Claim::Name | Claim::Moves | Claim::Storage => None,
             };
             let claimed = Claimed {
@@ -134,6 +137,7 @@ impl Pieces {
             let info = &instance.unit.symbols[symbol];
             let span = &instance.unit.spans[symbol];
             definition.size = span.len();
+            self.has_had_tailcc |= definition.convention() == Convention::Tail;
             let place = Place { piece: id, symbol };
             let anchor = match (claimed.claim, old) {
                 (Claim::Gate(_), Some(old)) => {
@@ -147,9 +151,9 @@ impl Pieces {
                 (Claim::Moves, Some(old)) => {
                     let old = self.anchor_mut(old);
                     old.is_left_behind = old.is_held_by_host;
-                    self.add_anchor(name, place, claimed.gate)
+                    self.add_anchor(&definition, place, claimed.gate)
                 }
-                _ => self.add_anchor(name, place, claimed.gate),
+                _ => self.add_anchor(&definition, place, claimed.gate),
             };
             self.anchor_mut(anchor).definer = id;
             piece.anchors.push(anchor);
@@ -174,10 +178,16 @@ impl Pieces {
         instance
     }
 
-    fn add_anchor(&mut self, name: &Name, place: Place, gate: Option<Gate>) -> AnchorId {
+    fn add_anchor(
+        &mut self,
+        definition: &Definition,
+        place: Place,
+        gate: Option<Gate>,
+    ) -> AnchorId {
         let id = AnchorId(self.next_id());
         let anchor = Anchor {
-            name: name.clone(),
+            name: definition.name.clone(),
+            freed: definition.freed,
             definer: place.piece,
             place,
             gate,

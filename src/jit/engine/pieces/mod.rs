@@ -70,6 +70,8 @@ struct Anchor {
     place: Place,
     /// The gate of a function. A private function gets one when something else first names it.
     gate: Option<Gate>,
+    /// The bytes of stack arguments that a function frees.
+    freed: u32,
     /// The pieces that have this anchor among their `uses`.
     users: BTreeSet<PieceId>,
     /// Each callable for this anchor holds a strong reference to this.
@@ -96,6 +98,8 @@ pub(super) struct Pieces {
     /// The latest aggregate type of each name.
     pub types: BTreeMap<Name, Arc<Aggregate>>,
     pub names: BTreeMap<Name, Named>,
+    /// Whether any piece has defined a `tailcc` function.
+    pub has_had_tailcc: bool,
     pieces: BTreeMap<PieceId, Piece>,
     anchors: HashMap<AnchorId, Anchor>,
     /// How many ids have been given out.
@@ -108,6 +112,7 @@ pub(super) struct Pieces {
 impl Pieces {
     pub fn new(linker: Linker, options: Options) -> Pieces {
         Pieces {
+            has_had_tailcc: false,
             options,
             gates: Gates::new(linker.tools()),
             linker,
@@ -206,7 +211,7 @@ impl Pieces {
         if instance.unit.symbols[symbol].kind != SymbolKind::Function {
             return Ok(instance.unit.address(symbol));
         }
-        let gate = self.gates.open()?;
+        let gate = self.gates.open(self.anchors[&id].freed)?;
         self.place(id).0.connect(gate, symbol);
         self.anchor_mut(id).gate = Some(gate);
         Ok(Address::Fixed(gate.address))

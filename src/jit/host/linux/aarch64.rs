@@ -66,17 +66,48 @@ pub extern "C" fn block_routine() {}
 
 /// Starts a routine through which compiled code enters Rust. A trap cannot unwind from the middle
 /// of Rust code, so the routine first probes as much stack as it will need, and overflows there if
-/// at all.
+/// at all. `$rules` gives the unwind rules for a depth below the stack pointer on entry.
 macro_rules! probing {
-    ($room:literal, $($rest:tt)*) => {
+    ($room:literal, $($rest:tt)*) => { probing!(plain_rules, $room, $($rest)*) };
+    ($rules:ident, $room:literal, $($rest:tt)*) => {
         naked_asm!(
             ".cfi_startproc",
+            $rules!(0),
             "hint #34",
-            concat!("sub sp, sp, ", $room, "; .cfi_def_cfa_offset ", $room),
+            concat!("sub sp, sp, ", $room),
+            $rules!($room),
             "ldr xzr, [sp]",
-            concat!("add sp, sp, ", $room, "; .cfi_def_cfa_offset 0"),
+            concat!("add sp, sp, ", $room),
+            $rules!(0),
             $($rest)*
         )
+    };
+}
+
+macro_rules! plain_rules {
+    ($depth:literal) => { concat!(".cfi_def_cfa_offset ", $depth) };
+}
+
+/// The unwind rules of [`first_call`]. It stands for a function that may free its arguments, so the
+/// frame address is higher by the third word of the slot. The slot's address is in `x15`, or else
+/// in `x19`.
+///
+/// ```text
+/// DW_CFA_def_cfa_expression: breg15 16 or breg19 16; deref; breg31 depth; plus
+/// ```
+macro_rules! slot_rules {
+    ($depth:literal) => { slot_rules!($depth, "0x7f") };
+    ($depth:literal, saved) => { slot_rules!($depth, "0x83") };
+    ($depth:literal, $slot:literal) => {
+        concat!(".cfi_escape 0x0f, 7, ", $slot, ", 16, 0x06, 0x8f, ", leb128!($depth), ", 0x22")
+    };
+}
+
+/// The rule that a register is saved at an offset from the stack pointer, which is
+/// `DW_CFA_expression reg: breg31 offset`.
+macro_rules! saved_rule {
+    ($reg:literal, $offset:literal) => {
+        concat!(".cfi_escape 0x10, ", $reg, ", 3, 0x8f, ", leb128!($offset))
     };
 }
 
@@ -186,6 +217,13 @@ pub struct Suspended {
     pub link: usize,
 }
 
+impl Suspended {
+    /// Returns the register in which a tail call leaves its [note](crate::machine::abi::Note).
+    pub fn note(self) -> usize {
+        self.anchor
+    }
+}
+
 /// Reads those registers from a signal's context.
 pub fn suspended(registers: &mcontext_t) -> Suspended {
     Suspended {
@@ -203,27 +241,38 @@ pub extern "C" fn exit_thread() -> ! {
 }
 
 /// Serves as the first target of a lazy function's forwarder. It saves every argument register,
-/// calls the second word of the slot in `x17` with the slot's address, and jumps to the code that
+/// calls the second word of the slot in `x15` with the slot's address, and jumps to the code that
 /// this returns.
 #[unsafe(naked)]
 pub extern "C" fn first_call() {
     probing!(
+        slot_rules,
         1536,
-        "stp x29, x30, [sp, #-224]!",
-        ".cfi_def_cfa_offset 224; .cfi_offset x29, -224; .cfi_offset x30, -216",
+        "stp x29, x30, [sp, #-240]!",
+        slot_rules!(240),
+        saved_rule!(29, 0),
+        saved_rule!(30, 8),
         "mov x29, sp",
+        "str x19, [sp, #224]",
+        saved_rule!(19, 224),
+        "mov x19, x15",
+        slot_rules!(240, saved),
         "stp x0, x1, [sp, #16]; stp x2, x3, [sp, #32]; stp x4, x5, [sp, #48]",
         "stp x6, x7, [sp, #64]; stp x8, x9, [sp, #80]",
         "stp q0, q1, [sp, #96]; stp q2, q3, [sp, #128]; stp q4, q5, [sp, #160]; stp q6, q7, [sp, #192]",
-        "mov x0, x17",
-        "ldr x16, [x17, #8]",
+        "mov x0, x19",
+        "ldr x16, [x19, #8]",
         "blr x16",
         "mov x16, x0",
         "ldp x0, x1, [sp, #16]; ldp x2, x3, [sp, #32]; ldp x4, x5, [sp, #48]",
         "ldp x6, x7, [sp, #64]; ldp x8, x9, [sp, #80]",
         "ldp q0, q1, [sp, #96]; ldp q2, q3, [sp, #128]; ldp q4, q5, [sp, #160]; ldp q6, q7, [sp, #192]",
-        "ldp x29, x30, [sp], #224",
-        ".cfi_def_cfa_offset 0; .cfi_restore x29; .cfi_restore x30",
+        "mov x15, x19",
+        slot_rules!(240),
+        "ldr x19, [sp, #224]",
+        "ldp x29, x30, [sp], #240",
+        slot_rules!(0),
+        ".cfi_restore x19; .cfi_restore x29; .cfi_restore x30",
         "br x16",
         ".cfi_endproc",
     )

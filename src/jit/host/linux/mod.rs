@@ -1,6 +1,11 @@
 //! The host for Linux with glibc. This file wraps the plain services of the C library, and
 //! `processor` is the file for the processor that qbers was built for.
 
+/// Spells a number below 8,192 as two bytes of LEB128, for the unwind rules of `processor`.
+macro_rules! leb128 {
+    ($number:literal) => { concat!("(", $number, " & 0x7f) | 0x80, ", $number, " >> 7") };
+}
+
 #[cfg(target_arch = "aarch64")]
 mod aarch64;
 mod faults;

@@ -8,7 +8,7 @@
 use std::arch::{asm, naked_asm};
 use std::ffi::{c_int, c_void};
 
-use libc::{REG_R11, REG_RIP, REG_RSP, mcontext_t};
+use libc::{REG_R10, REG_R11, REG_RIP, REG_RSP, mcontext_t};
 
 use super::Callback;
 use crate::base::Error;
@@ -50,16 +50,44 @@ pub fn thread_pointer_offset(address: usize) -> Option<i32> {
 
 /// Starts a routine through which compiled code enters Rust. A trap cannot unwind from the middle
 /// of Rust code, so the routine first probes as much stack as it will need, and overflows there if
-/// at all.
+/// at all. `$rules` gives the unwind rules for a depth below the return address.
 macro_rules! probing {
-    ($room:literal, $($rest:tt)*) => {
+    ($room:literal, $($rest:tt)*) => { probing!(plain_rules, $room, $($rest)*) };
+    ($rules:ident, $room:literal, $($rest:tt)*) => {
         naked_asm!(
             ".cfi_startproc",
+            $rules!(0),
             "endbr64",
-            concat!("sub rsp, ", $room, "; .cfi_adjust_cfa_offset ", $room),
+            concat!("sub rsp, ", $room),
+            $rules!($room),
             "test [rsp], rsp",
-            concat!("add rsp, ", $room, "; .cfi_adjust_cfa_offset -", $room),
+            concat!("add rsp, ", $room),
+            $rules!(0),
             $($rest)*
+        )
+    };
+}
+
+macro_rules! plain_rules {
+    ($depth:literal) => { concat!(".cfi_def_cfa_offset 8 + ", $depth) };
+}
+
+/// The unwind rules of [`first_call`]. It stands for a function that may free its arguments, so the
+/// frame address is higher by the third word of the slot. The slot's address is in `r11`, or else
+/// at the stack pointer.
+///
+/// ```text
+/// DW_CFA_def_cfa_expression: SLOT; plus_uconst 16; deref; breg7 depth; plus; plus_uconst 8
+/// DW_CFA_expression rip: breg7 depth
+/// ```
+macro_rules! slot_rules {
+    // `breg11 0; nop`, or `breg7 0; deref`.
+    ($depth:literal) => { slot_rules!($depth, "0x7b, 0, 0x96") };
+    ($depth:literal, saved) => { slot_rules!($depth, "0x77, 0, 0x06") };
+    ($depth:literal, $slot:literal) => {
+        concat!(
+            ".cfi_escape 0x0f, 12, ", $slot, ", 0x23, 16, 0x06, 0x77, ", leb128!($depth),
+            ", 0x22, 0x23, 8; .cfi_escape 0x10, 16, 3, 0x77, ", leb128!($depth)
         )
     };
 }
@@ -168,13 +196,21 @@ pub struct Suspended {
     pub sp: usize,
     /// `r11`, from which a large frame is measured while it is being probed.
     anchor: usize,
+    r10: usize,
+}
+
+impl Suspended {
+    /// Returns the register in which a tail call leaves its [note](crate::machine::abi::Note).
+    pub fn note(self) -> usize {
+        self.r10
+    }
 }
 
 /// Reads those registers from a signal's context.
 pub fn suspended(registers: &mcontext_t) -> Suspended {
-    let [pc, sp, anchor] =
-        [REG_RIP, REG_RSP, REG_R11].map(|it| registers.gregs[it as usize] as usize);
-    Suspended { pc, sp, anchor }
+    let [pc, sp, anchor, r10] =
+        [REG_RIP, REG_RSP, REG_R11, REG_R10].map(|it| registers.gregs[it as usize] as usize);
+    Suspended { pc, sp, anchor, r10 }
 }
 
 /// Calls `pthread_exit` from a frame that has no caller.
@@ -189,25 +225,30 @@ pub extern "C" fn exit_thread() -> ! {
 #[unsafe(naked)]
 pub extern "C" fn first_call() {
     probing!(
+        slot_rules,
         1536,
-        "sub rsp, 184",
-        ".cfi_adjust_cfa_offset 184",
+        "sub rsp, 192",
+        slot_rules!(192),
         ".irp number, 0, 1, 2, 3, 4, 5, 6, 7",
         "movups [rsp + 16 * \\number], xmm\\number",
         ".endr",
         "mov [rsp + 128], rdi; mov [rsp + 136], rsi; mov [rsp + 144], rdx; mov [rsp + 152], rcx",
         "mov [rsp + 160], r8; mov [rsp + 168], r9; mov [rsp + 176], rax",
+        "push r11",
+        slot_rules!(200, saved),
         "mov rdi, r11",
         "call [r11 + 8]",
-        "mov r11, rax",
+        "mov r10, rax",
+        "pop r11",
+        slot_rules!(192),
         ".irp number, 0, 1, 2, 3, 4, 5, 6, 7",
         "movups xmm\\number, [rsp + 16 * \\number]",
         ".endr",
         "mov rdi, [rsp + 128]; mov rsi, [rsp + 136]; mov rdx, [rsp + 144]; mov rcx, [rsp + 152]",
         "mov r8, [rsp + 160]; mov r9, [rsp + 168]; mov rax, [rsp + 176]",
-        "add rsp, 184",
-        ".cfi_adjust_cfa_offset -184",
-        "jmp r11",
+        "add rsp, 192",
+        slot_rules!(0),
+        "jmp r10",
         ".cfi_endproc",
     )
 }

@@ -1,6 +1,7 @@
 //! Generated programs, put through the builder: they give the code that they print as, and the
 //! state that the oracle predicts.
 
+mod calls;
 mod demand;
 mod vectors;
 
@@ -17,7 +18,8 @@ use super::{cases_for, fault};
 use crate::settings::SETTINGS;
 use crate::support::{Toolchain, seeds};
 
-type Types<'a> = HashMap<&'a str, Type>;
+/// Each aggregate type, with its fields if a list of results can stand for it.
+type Types<'a> = HashMap<&'a str, (Type, Option<Vec<Type>>)>;
 
 fn find<T: Copy>(names: &str, items: &[T], name: &str) -> Option<T> {
     Some(items[names.split(' ').position(|it| it == name)?])
@@ -68,7 +70,7 @@ fn without_functions(il: &str) -> (Module, Types<'_>) {
         let field = |text: &str| {
             let words: Vec<_> = tokens(text).collect();
             Some((
-                scalar(words.first()?).unwrap_or_else(|| types[words[0]]),
+                scalar(words.first()?).unwrap_or_else(|| types[words[0]].0),
                 words.get(1).map_or(1, |it| it.parse().unwrap()),
             ))
         };
@@ -81,7 +83,10 @@ fn without_functions(il: &str) -> (Module, Types<'_>) {
             [fields] => module.structure(align, fields),
             _ => module.union(align, &Vec::from_iter(variants.iter().map(Vec::as_slice))),
         };
-        types.insert(tokens(head).nth(1).unwrap(), ty);
+        types.insert(
+            tokens(head).nth(1).unwrap(),
+            (ty, calls::as_list(align, &variants)),
+        );
     }
     for (name, words) in &parsed.data {
         let items = Vec::from_iter(words.iter().map(|word| match *word {
@@ -137,16 +142,16 @@ struct Header {
     convention: Convention,
     parameters: Vec<Type>,
     is_variadic: bool,
-    result: Option<Type>,
+    results: Vec<Type>,
 }
 
 fn header(source: &syntax::Function, types: &Types) -> Header {
-    let ty = |name| scalar(name).unwrap_or_else(|| types[name]);
+    let ty = |name| scalar(name).unwrap_or_else(|| types[name].0);
     Header {
-        convention: Convention::C,
+        convention: calls::convention(source.is_tailcc),
         parameters: parameters(source).map(|it| ty(it.0)).collect(),
         is_variadic: source.params.len() % 2 == 1,
-        result: source.result.map(ty),
+        results: calls::results(source.result, types),
     }
 }
 
@@ -160,7 +165,7 @@ fn parameters<'a>(source: &syntax::Function<'a>) -> impl Iterator<Item = (&'a st
 
 fn function(name: &str, source: &syntax::Function, types: &Types) -> Function {
     let header = header(source, types);
-    let mut f = Function::with_results(&name[1..], header.convention, header.result.as_slice());
+    let mut f = Function::with_results(&name[1..], header.convention, &header.results);
     let values = Vec::from_iter(header.parameters.iter().map(|&ty| f.parameter(ty)));
     if header.is_variadic {
         f.variadic();
@@ -242,7 +247,7 @@ fn order(line: &Line) -> Option<Ordering> {
 
 impl Translator<'_> {
     fn ty(&self, name: &str) -> Type {
-        scalar(name).unwrap_or_else(|| self.types[name])
+        scalar(name).unwrap_or_else(|| self.types[name].0)
     }
 
     fn operand(&mut self, word: Word, ty: Type) -> Value {
@@ -254,20 +259,6 @@ impl Translator<'_> {
             _ => unreachable!("it is no operand"),
         }
         .with_type(ty)
-    }
-
-    fn call(&mut self, words: &[Word]) -> (Value, Vec<Value>) {
-        let (callee, mut arguments, mut rest) =
-            (self.operand(words[0], Type::Long), Vec::new(), &words[1..]);
-        loop {
-            let argument;
-            (argument, rest) = match rest {
-                [Word::Other("..."), rest @ ..] => (Value::ELLIPSIS, rest),
-                [Word::Other(ty), word, rest @ ..] => (self.operand(*word, self.ty(ty)), rest),
-                _ => return (callee, arguments),
-            };
-            arguments.push(argument);
-        }
     }
 
     fn effect(&mut self, line: &Line, result: Option<&str>) {
@@ -302,7 +293,7 @@ impl Translator<'_> {
             ("@", ..) => {}
             ("jmp", ..) => self.f.jump(blocks[0]),
             ("hlt", ..) => self.f.halt(),
-            ("ret", ..) => self.f.ret(first),
+            ("ret", ..) => self.ret(first, result),
             ("fence", ..) => self.f.fence(order(line).unwrap()),
             ("jnz", Some(condition), _) => self.f.branch(condition, blocks[0], blocks[1]),
             ("vastart", Some(list), _) => self.f.va_start(list),
@@ -330,14 +321,11 @@ impl Translator<'_> {
                     &Vec::from_iter(keys.zip(blocks[1..].iter().copied())),
                 );
             }
-            (op, ..) => {
-                let (callee, arguments) = self.call(&line.words[usize::from(op == "tail")..]);
-                if op == "tail" {
-                    self.f.tail_call(callee, &arguments)
-                } else {
-                    self.f.call_void(callee, &arguments)
-                }
+            ("tail", ..) => {
+                let (callee, arguments) = self.call_operands(&line.words[1..]);
+                self.f.tail_call(callee, &arguments)
             }
+            _ => _ = self.call(line, None),
         }
     }
 
@@ -488,10 +476,7 @@ impl Translator<'_> {
         }
         match op {
             "phi" => self.f.get(self.variables[&line.result.unwrap().0][1]),
-            "call" => {
-                let (callee, arguments) = self.call(&line.words);
-                self.f.call(self.ty(result), callee, &arguments)
-            }
+            "call" => self.call(line, Some(result)).unwrap(),
             "copy" => v[0],
             "neg" => self.f.negate(v[0]),
             "cast" => self.f.cast(v[0]),

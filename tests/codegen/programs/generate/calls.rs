@@ -41,8 +41,15 @@ pub struct Callee {
     /// What it reads after the `...`.
     variadic: Option<Vec<Class>>,
     result: Option<Type>,
+    is_tailcc: bool,
     /// About how many instructions a call runs.
     pub cost: u32,
+}
+
+impl Callee {
+    fn convention(&self) -> &'static str {
+        if self.is_tailcc { "tailcc " } else { "" }
+    }
 }
 
 impl Generator {
@@ -55,13 +62,19 @@ impl Generator {
     }
 
     fn signature(&mut self) -> Callee {
-        let count = self.pick(&[0, 1, 1, 2, 2, 3, 4, 7, 12]);
+        // Functions with the same convention and result can make a chain of tail calls.
+        let follows_tailcc = self.callees.last().is_some_and(|last| last.is_tailcc);
+        let is_tailcc = self.one_in(4) != follows_tailcc;
+        let count = match is_tailcc {
+            true => self.pick(&[0, 2, 5, 9, 12, 16, 24]),
+            false => self.pick(&[0, 1, 1, 2, 2, 3, 4, 7, 12]),
+        };
         // Mostly vectors, so that a long list of them reaches the stack.
         let favours_vectors = self.wants_vector();
         let param = |_| {
             if favours_vectors && !self.one_in(6) {
                 Type::Base(Class::V)
-            } else if self.one_in(5) {
+            } else if self.one_in(if is_tailcc { 60 } else { 5 }) {
                 Type::Pointer
             } else {
                 self.passed_type()
@@ -71,7 +84,7 @@ impl Generator {
         let mut variadic = None;
         match self.rng.u8(..12) {
             0 => params.insert(0, Type::Env),
-            1 => {
+            1 if !is_tailcc => {
                 let classes = (0..self.rng.u8(..12)).map(|_| self.pick(&[W, L, Class::D]));
                 variadic = Some(classes.collect());
             }
@@ -79,7 +92,7 @@ impl Generator {
             _ => {}
         }
         let result = match self.callees.last().map(|last| last.result) {
-            Some(same) if self.rng.bool() => same,
+            Some(same) if self.rng.bool() || is_tailcc && !self.one_in(4) => same,
             _ if self.one_in(6) => None,
             _ => Some(self.passed_type()),
         };
@@ -93,6 +106,7 @@ impl Generator {
             params,
             variadic,
             result,
+            is_tailcc,
             cost: 0,
         }
     }
@@ -136,8 +150,9 @@ impl Generator {
         };
         let result = own.result.map_or(String::new(), |ty| format!("{ty} "));
         let header = format!(
-            "{linkage}{}function {result}{}({params})",
+            "{linkage}{}{}function {result}{}({params})",
             self.pick(&["", "", "", "inline ", "noinline "]),
+            own.convention(),
             own.name
         );
         self.callees.push(Callee { cost, ..own });
@@ -235,11 +250,12 @@ impl Generator {
         if self.one_in(5) {
             target = op!(self, L, "add {target}, {}", self.perhaps_hidden(L, 0)).to_string();
         }
+        let convention = callee.convention();
         let Some(ty) = callee.result else {
-            emit!(self, "call {target}({arguments})");
+            emit!(self, "{convention}call {target}({arguments})");
             return None;
         };
-        Some(op!(self, ty, "call {target}({arguments})"))
+        Some(op!(self, ty, "{convention}call {target}({arguments})"))
     }
 
     fn use_result(&mut self, callee: &Callee, depth: Option<Operand>) {
@@ -292,7 +308,7 @@ impl Generator {
             .rng
             .choice(fitting.collect::<Vec<_>>())
             .cloned()
-            .filter(|_| self.rng.bool());
+            .filter(|it| self.rng.bool() || it.is_tailcc);
         let depth = self.body.deeper.filter(|_| !self.one_in(3));
         if depth.is_some() {
             last_call = Some(Callee {
@@ -313,14 +329,25 @@ impl Generator {
         // one.
         let free = 4 - usize::from(matches!(result, Some(Type::Aggregate(_))));
         let is_small = |it: &Callee| it.params.len() <= free || it.params == self.body.own.params;
-        let may_jump = last_call.as_ref().is_some_and(|it| {
-            it.params.iter().all(is_scalar) && it.variadic.is_none() && is_small(it)
-        });
-        if let Some(callee) = last_call.take_if(|_| may_jump && self.rng.bool()) {
+        // In `tailcc` so can any, but a pointer might lead to the frame that is freed.
+        let may_jump =
+            last_call
+                .as_ref()
+                .is_some_and(|it| match (self.body.own.is_tailcc, it.is_tailcc) {
+                    (true, true) => !it.params.contains(&Type::Pointer),
+                    (false, false) => {
+                        it.params.iter().all(is_scalar) && it.variadic.is_none() && is_small(it)
+                    }
+                    _ => false,
+                });
+        if let Some(callee) =
+            last_call.take_if(|it| may_jump && (self.rng.bool() || it.is_tailcc && self.rng.bool()))
+        {
             self.publish_sums();
             self.call_to(
                 &Callee {
                     result: None,
+                    is_tailcc: false,
                     ..callee
                 },
                 depth,

@@ -22,11 +22,14 @@ pub struct Line<'a> {
     /// `volatile`, `invariant` or `trapping`.
     pub mark: Option<&'a str>,
     pub words: Vec<Word<'a>>,
+    /// Whether it is a `tailcc call`.
+    pub is_tailcc: bool,
 }
 
 #[derive(Default)]
 pub struct Function<'a> {
     pub result: Option<&'a str>,
+    pub is_tailcc: bool,
     /// Types and temporaries by turns, and perhaps `...`.
     pub params: Vec<Word<'a>>,
     pub lines: Vec<Line<'a>>,
@@ -84,6 +87,10 @@ impl<'a> Function<'a> {
             }
             _ => {}
         }
+        let is_tailcc = op == "tailcc";
+        if is_tailcc {
+            op = rest.next().unwrap();
+        }
         let order = matches!(op, "atomic" | "fence").then(|| rest.next().unwrap());
         let mark = matches!(op, "volatile" | "invariant" | "trapping").then_some(op);
         if op == "atomic" || mark.is_some() {
@@ -96,6 +103,7 @@ impl<'a> Function<'a> {
             order,
             mark,
             words,
+            is_tailcc,
         });
     }
 }
@@ -116,8 +124,9 @@ pub fn parse(il: &str) -> Module<'_> {
                 let items = rest.skip(1).map(|token| function.word(token));
                 module.data.push((name, items.collect()));
             }
-            Some("function") => {
-                name = rest.next().unwrap();
+            Some(first @ ("function" | "tailcc")) if line.ends_with('{') => {
+                function.is_tailcc = first == "tailcc";
+                name = rest.nth(function.is_tailcc.into()).unwrap();
                 if !name.starts_with('$') {
                     function.result = Some(name);
                     name = rest.next().unwrap();

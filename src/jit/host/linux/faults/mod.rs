@@ -19,6 +19,7 @@ use std::ptr::{null, null_mut};
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, Ordering};
 
+use crate::machine::abi::Note;
 use super::guards::Thread;
 use super::processor::{self, Suspended};
 use super::signal_frame::{LARGEST_FRAME, SignalFrame};
@@ -234,7 +235,9 @@ unsafe fn divert(hooks: &TrapHooks, frame: SignalFrame) -> bool {
         } else if matches!(fault, Fault::Access(address) if address == caller.pc) {
             // The fault is at an address with no code, so a call has only just been made. The host
             // may seem to have made it, since a tail call leaves no trace.
+            let note = Note(caller.note().wrapping_sub(caller.pc) as u64);
             caller = assembly::caller(caller);
+            caller.sp += note.freed() as usize;
         } else {
             return false;
         }
