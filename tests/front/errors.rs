@@ -327,6 +327,31 @@ fn a_call_that_disagrees_with_its_definition_is_a_warning() {
 }
 
 #[test]
+fn conventions_must_agree() {
+    let callees = "function $c(w %x) {\n@s\nret\n}\ntailcc function $t(w %x) {\n@s\nret\n}
+        type :ints = { l, l } type :floats = { d, d }\ntailcc function $pair(:ints %x) {\n@s\nret\n}\n";
+    refuses(
+        |text| format!("{callees}{text}"),
+        "^tailcc data $d = { w 1 } => only a function has a calling convention
+        ^tailcc type :t = { w } => only functions and data
+        tailcc function $f(w %x, ^...) {; @s; ret; } => takes no `...`
+        function $f() {; @s; tailcc call $g(w 1, ^..., w 2); ret; } => takes no `...`
+        tailcc function $f() {; @s; tail call $g(^...); } => takes no `...`
+        tailcc function $f() {; @s; tailcc ^tail call $t(w 1); } => the convention of its function
+        function $f() {; @s; call ^$t(w 1); ret; } => is not `tailcc`, but the function is
+        tailcc function $f() {; @s; call ^$t(w 1); ret; } => is not `tailcc`
+        function $f() {; @s; tailcc call ^$c(w 1); ret; } => is `tailcc`, but the function is not
+        function $f() {; @s; tail call ^$t(w 1); } => only the callee is `tailcc`
+        tailcc function $f() {; @s; tail call ^$c(w 1); } => only the caller is `tailcc`
+        function $f() {; @s; tailcc call ^$t(w 1, w 2); ret; } => has 2 arguments
+        function $f() {; @s; tailcc call ^$t(d 0); ret; } => passes `d` as argument 1
+        function $f() {; @s; tailcc call ^$pair(:floats 0); ret; } => passes `:floats`
+        type :big = { b 1073741900 }; tailcc function ^$f(:big %p) {; @s; ret; } => 1 GiB
+        type :big = { b 600000000 }; tailcc function $f(l %p) {; @s; ^tail call $g(:big %p); } => 1 GiB",
+    );
+}
+
+#[test]
 fn windows_cannot_pass_a_vector_in_a_tail_call() {
     let text = "function v $f(v %x) {\n@s\n^tail call $f(v %x)\n}";
     let found = diagnose_for(Target::Amd64Win, &[text]);

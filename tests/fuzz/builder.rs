@@ -111,6 +111,7 @@ fn effect(f: &mut Function, made: &mut Made, bytes: &mut Bytes, [a, b]: [Value; 
             block,
             &bytes.few(|it| (it.pick(NUMBERS), it.pick(&made.blocks))),
         ),
+        7 if bytes.next() % 2 == 0 => f.ret_all(&bytes.few(|it| it.pick(&made.values))),
         7 => f.ret(Some(a)),
         8 => f.ret(None),
         9 => f.halt_if(a, 7),
@@ -121,6 +122,12 @@ fn effect(f: &mut Function, made: &mut Made, bytes: &mut Bytes, [a, b]: [Value; 
         14 => f.blit(a, b, bytes.pick(SIZES)),
         15 => f.va_start(a),
         16 => f.stack_restore(a),
+        17 if bytes.next() % 2 == 0 => {
+            let results = bytes.few(|it| it.pick(&made.types));
+            let arguments = bytes.few(|it| it.pick(&made.values));
+            let convention = bytes.pick(&[Convention::C, Convention::Tail]);
+            made.values.extend(f.call_with(convention, &results, a, &arguments));
+        }
         17 => f.call_void(a, &bytes.few(|it| it.pick(&made.values))),
         18 => f.tail_call(a, &bytes.few(|it| it.pick(&made.values))),
         19 => f.debug_location(bytes.pick(SIZES), bytes.pick(SIZES)),

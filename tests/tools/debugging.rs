@@ -49,7 +49,8 @@ fn unwind_rules_are_exact_on_the_other_processors() {
         for flags in ["-O0", "-O2", "--frame-pointers --pic"] {
             each_route(toolchain, &[("il", FRAMES)], flags, |scratch| {
                 scratch.write("stepper.c", include_str!("files/risc_stepper.c"));
-                let steps = toolchain.link(scratch, &["stepper.c", "il.o"]).succeeds();
+                let arguments = ["-funwind-tables", "stepper.c", "il.o"];
+let steps = toolchain.link(scratch, &arguments).succeeds();
                 assert!(steps.parse::<u32>().unwrap() > 500, "{steps}");
             });
         }
