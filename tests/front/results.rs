@@ -157,7 +157,8 @@ fn refused(message: &str, make: impl FnOnce(&mut Function, Value, Value)) {
     let error = compiled.module().unwrap_err().diagnostics()[0].clone();
     assert!(!module.to_string().is_empty());
     let line = std::panic::Location::caller().line() as usize;
-    let is_here = error.file() == Some(file!()) && (line..line + 6).contains(&error.line().unwrap());
+    let is_here =
+        error.file() == Some(file!()) && (line..line + 6).contains(&error.line().unwrap());
     assert!(error.message().contains(message) && is_here, "{error}");
 }
 
@@ -165,20 +166,27 @@ fn refused(message: &str, make: impl FnOnce(&mut Function, Value, Value)) {
 fn mistakes_are_errors_at_their_line() {
     use Convention::{C, Tail};
     use Type::{Double, Environment, Long};
-    refused("returns 1 value, but the function has 2", |f, word, _| f.ret_all(&[word]));
+    refused("returns 1 value, but the function has 2", |f, word, _| {
+        f.ret_all(&[word])
+    });
     refused("must be `l`", |f, word, _| f.ret_all(&[word, word]));
     refused("must be `w`", |f, _, long| f.ret_all(&[long, long]));
     refused("use `ret_all`", |f, _, long| f.ret(Some(long)));
     refused("returns nothing", |f, _, _| f.ret(None));
     refused("takes no `...`", |f, _, _| f.variadic());
-    refused("takes no `...`", |f, word, long| f.tail_call(long, &[Value::ELLIPSIS, word]));
+    refused("takes no `...`", |f, word, long| {
+        f.tail_call(long, &[Value::ELLIPSIS, word])
+    });
     refused("a scalar or a vector", |f, _, long| {
         f.call_with(C, &[Long, Environment], long, &[]);
     });
-    refused("expects `:results.lllld`, but the function returns `:results.lllll`", |f, _, long| {
-        let callee = f.global("same");
-        f.call_with(Tail, &[Long, Long, Long, Long, Double], callee, &[long; 5]);
-    });
+    refused(
+        "expects `:results.lllld`, but the function returns `:results.lllll`",
+        |f, _, long| {
+            let callee = f.global("same");
+            f.call_with(Tail, &[Long, Long, Long, Long, Double], callee, &[long; 5]);
+        },
+    );
     refused("expects `:results.wl`", |f, _, long| {
         let callee = f.global("same");
         f.tail_call(callee, &[long; 5]);

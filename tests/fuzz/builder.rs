@@ -5,7 +5,7 @@
 use std::sync::atomic::Ordering::{self, AcqRel, Acquire, Relaxed, Release, SeqCst};
 
 use qbers::build::{Binary, Comparison, Overflow, Unary, Update};
-use qbers::build::{Block, Function, Item, Linkage, Module, Type, Value, Variable};
+use qbers::build::{Block, Convention, Function, Item, Linkage, Module, Type, Value, Variable};
 use qbers::build::{Lane, VectorBinary, VectorUnary};
 use qbers::{Level, Options, Target};
 
@@ -38,11 +38,17 @@ const LANES: &[Lane] = {
 };
 const VECTOR_BINARY: &[VectorBinary] = {
     use VectorBinary::*;
-    &[Add, Sub, Mul, Div, Min, Max, UMin, UMax, Shl, Shr, Sar, AddSat, SubSat, UAddSat, USubSat, UAverage, MulQ15, Narrow, UNarrow, Dot]
+    &[
+        Add, Sub, Mul, Div, Min, Max, UMin, UMax, Shl, Shr, Sar, AddSat, SubSat, UAddSat, USubSat,
+        UAverage, MulQ15, Narrow, UNarrow, Dot,
+    ]
 };
 const VECTOR_UNARY: &[VectorUnary] = {
     use VectorUnary::*;
-    &[Neg, Abs, CountOnes, Sqrt, Floor, Ceil, Trunc, Nearest, WidenLow, WidenHigh, UWidenLow, UWidenHigh, AddPairs, UAddPairs, ToFloat, UToFloat, ToInt, ToUInt]
+    &[
+        Neg, Abs, CountOnes, Sqrt, Floor, Ceil, Trunc, Nearest, WidenLow, WidenHigh, UWidenLow,
+        UWidenHigh, AddPairs, UAddPairs, ToFloat, UToFloat, ToInt, ToUInt,
+    ]
 };
 const SCALARS: &[Type] = {
     use Type::*;
@@ -126,7 +132,8 @@ fn effect(f: &mut Function, made: &mut Made, bytes: &mut Bytes, [a, b]: [Value; 
             let results = bytes.few(|it| it.pick(&made.types));
             let arguments = bytes.few(|it| it.pick(&made.values));
             let convention = bytes.pick(&[Convention::C, Convention::Tail]);
-            made.values.extend(f.call_with(convention, &results, a, &arguments));
+            made.values
+                .extend(f.call_with(convention, &results, a, &arguments));
         }
         17 => f.call_void(a, &bytes.few(|it| it.pick(&made.values))),
         18 => f.tail_call(a, &bytes.few(|it| it.pick(&made.values))),
@@ -183,7 +190,10 @@ fn vector(f: &mut Function, made: &Made, bytes: &mut Bytes, [a, b, c]: [Value; 3
         4 => f.vector_fma(lane, a, b, c),
         5 => f.bit_select(a, b, c),
         6 => f.splat(lane, a),
-        7 => f.lanes(lane, &Vec::from_iter((0..index).map(|_| bytes.pick(&made.values)))),
+        7 => f.lanes(
+            lane,
+            &Vec::from_iter((0..index).map(|_| bytes.pick(&made.values))),
+        ),
         8 => f.extract(lane, a, index),
         9 => f.insert(lane, a, index, b),
         10 => f.shuffle(a, b, std::array::from_fn(|_| bytes.next() as u8 % 33)),
@@ -193,8 +203,9 @@ fn vector(f: &mut Function, made: &Made, bytes: &mut Bytes, [a, b, c]: [Value; 3
 }
 
 fn function(made: &mut Made, bytes: &mut Bytes) -> Function {
-    let result = (bytes.next() % 4 > 0).then(|| bytes.pick(&made.types));
-    let mut f = Function::new(bytes.pick(NAMES), result);
+    let results = bytes.few(|it| it.pick(&made.types));
+    let convention = bytes.pick(&[Convention::C, Convention::Tail]);
+    let mut f = Function::with_results(bytes.pick(NAMES), convention, &results);
     made.values.push(f.parameter(Type::Long));
     made.variables.push(f.variable(0i64));
     let last = f.block();

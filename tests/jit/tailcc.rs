@@ -159,7 +159,10 @@ fn an_engine_keeps_each_name_in_its_convention() {
     let narrow = unsafe { engine.get::<fn(i64, i64) -> i64>("narrow") }.unwrap();
     assert_eq!(narrow(5, 0), 29);
     let c = "function l $narrow(l %n, l %last) {;@s;ret %n;}";
-    assert_error(add(c), "cannot redefine `tailcc function l $narrow(l, l)` as `function l");
+    assert_error(
+        add(c),
+        "cannot redefine `tailcc function l $narrow(l, l)` as `function l",
+    );
     add(&format!("tailcc {c}")).unwrap();
     assert_eq!(narrow(5, 0), 5);
     for (convention, call, message) in [
@@ -169,7 +172,10 @@ fn an_engine_keeps_each_name_in_its_convention() {
         ("", "tailcc call $narrow(l 1);ret", "has 1 argument"),
         ("tailcc", "tail call $host(l 1)", "only the caller"),
     ] {
-        assert_error(add(&format!("{convention} function $g() {{;@s;{call};}}")), message);
+        assert_error(
+            add(&format!("{convention} function $g() {{;@s;{call};}}")),
+            message,
+        );
     }
 }
 

@@ -50,7 +50,7 @@ fn unwind_rules_are_exact_on_the_other_processors() {
             each_route(toolchain, &[("il", FRAMES)], flags, |scratch| {
                 scratch.write("stepper.c", include_str!("files/risc_stepper.c"));
                 let arguments = ["-funwind-tables", "stepper.c", "il.o"];
-let steps = toolchain.link(scratch, &arguments).succeeds();
+                let steps = toolchain.link(scratch, &arguments).succeeds();
                 assert!(steps.parse::<u32>().unwrap() > 500, "{steps}");
             });
         }

@@ -2,6 +2,7 @@
 
 mod files;
 mod options;
+mod tailcc;
 mod terminal;
 mod threads;
 mod vectors;

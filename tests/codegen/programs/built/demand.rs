@@ -35,7 +35,7 @@ fn module(il: &'static str, random: &mut fastrand::Rng) -> Module {
             }
         }
         let it = header(&source, &types);
-        let results = it.result.as_slice();
+        let results = &it.results;
         let mut declaration =
             Declaration::with_results(&name[1..], it.convention, &it.parameters, results);
         if it.is_variadic {
