@@ -287,7 +287,13 @@ impl Function {
         locs: &IdVec<Loc, Loc>,
     ) {
         let moved = |loc: Option<Loc>| loc.map(|it| locs[it]);
-        for data in self.values.iter_mut() {
+        let has_id = |data: &&mut ValueData| {
+            matches!(
+                data.inst,
+                Inst::Global(..) | Inst::ThreadLocal(_) | Inst::Call(..)
+            )
+        };
+        for data in self.values.iter_mut().filter(has_id) {
             match &mut data.inst {
                 Inst::Global(symbol, _) | Inst::ThreadLocal(symbol) => match symbols[*symbol] {
                     Some(moved) => *symbol = moved,
@@ -296,8 +302,10 @@ impl Function {
                 Inst::Call(signature, _) => *signature = signatures[*signature],
                 _ => {}
             }
-            if let Some(loc) = &mut data.loc {
-                *loc = locs[*loc];
+        }
+        if !locs.is_empty() {
+            for data in self.values.iter_mut() {
+                data.loc = moved(data.loc);
             }
         }
         for data in self.blocks.iter_mut() {

@@ -109,6 +109,7 @@ impl Type {
     }
 
     /// Returns the width of a scalar or a vector of this type in memory.
+    #[inline]
     pub(crate) fn width(self) -> Width {
         let extension = self.extension().and_then(UnaryOp::extension);
         extension.map_or(self.held().width(), |(width, _)| width)
@@ -203,6 +204,7 @@ impl Value {
     /// Returns the same bits under another type, and emits no conversion. Use it to pass an address
     /// as the aggregate that it points to, or to store the low byte of a word. A constant that
     /// becomes a vector fills its lowest bytes, and the rest are zero.
+    #[inline]
     pub fn with_type(self, ty: Type) -> Value {
         let kind = match self.kind {
             Kind::Bits(bits) if ty == Type::Vector => {
@@ -222,7 +224,13 @@ impl Value {
 
     #[inline]
     pub(super) fn new(kind: Kind, ty: Type) -> Value {
-        let held = ty.held();
+        Value::held_as(kind, ty, ty.held())
+    }
+
+    /// Works as [`Self::new`] does, for a caller that already knows `ty.held()`.
+    #[inline(always)]
+    pub(super) fn held_as(kind: Kind, ty: Type, held: Ty) -> Value {
+        debug_assert!(held == ty.held() || held == Ty::Void);
         Value { kind, ty, held }
     }
 

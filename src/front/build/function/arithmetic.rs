@@ -3,7 +3,7 @@
 use super::Function;
 use crate::front::build::{Binary, Comparison, Overflow, Type, Unary, Value, rows};
 use crate::front::syntax::Builds;
-use crate::ir::{BinaryOp, Cond, Mode, Ty, UnaryOp};
+use crate::ir::{BinaryOp, Cond, Mode, Ty, UnaryOp, Width};
 
 /// Whether a conversion takes words and longs as signed or as unsigned.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -25,15 +25,27 @@ impl Function {
     #[track_caller]
     fn combine(&mut self, op: BinaryOp, a: &Value, b: &Value) -> Value {
         self.start();
-        // In the fast path, the first operand is a result and gives the operation its type.
-        let ty = a.held();
-        if a.bits().is_none()
-            && let Some(operation) = rows::find(Builds::Binary(op), ty)
-            && let Some(id) = self.operate_usually(operation, Mode::Plain, &[a, b], ty)
-        {
-            return Value::new(self.result(self.checker.block(), id, ty), Type::of(ty));
+        // Each common type gets its own copy of the fast path, in which it is a constant.
+        let usual = match a.held() {
+            Ty::Word => self.combine_usually(op, a, b, Ty::Word),
+            Ty::Long => self.combine_usually(op, a, b, Ty::Long),
+            Ty::V128 => None,
+            ty => self.combine_usually(op, a, b, ty),
+        };
+        match usual {
+            Some(value) => value,
+            None => self.combine_in_full(op, a, b),
         }
-        self.combine_in_full(op, a, b)
+    }
+
+    /// Tries the fast path, in which `a` gives the operation its type.
+    #[inline(always)]
+    fn combine_usually(&mut self, op: BinaryOp, a: &Value, b: &Value, ty: Ty) -> Option<Value> {
+        if a.bits().is_some() && b.held() != ty {
+            return None;
+        }
+        let b_ty = if op.is_shift() { Ty::Word } else { ty };
+        self.usual_of_two(Builds::Binary(op), Mode::Plain, [(a, ty), (b, b_ty)], ty)
     }
 
     /// Applies an operator to any operands, with every check.
@@ -89,14 +101,48 @@ impl Function {
     /// Compares two values of one type. Returns a word that is 1 if the relation holds, and 0 if
     /// not.
     #[track_caller]
+    #[inline]
     pub fn compare(
         &mut self,
         relation: Comparison,
         a: impl Into<Value>,
         b: impl Into<Value>,
     ) -> Value {
+        self.relate(relation, &a.into(), &b.into())
+    }
+
+    /// Does [`Self::compare`], without being generic.
+    #[track_caller]
+    fn relate(&mut self, relation: Comparison, a: &Value, b: &Value) -> Value {
         self.start();
-        let values = [a.into(), b.into()];
+        let usual = match a.held() {
+            _ if a.bits().is_some() => None,
+            Ty::Word => self.relate_usually(relation, a, b, Ty::Word),
+            Ty::V128 => None,
+            ty => self.relate_usually(relation, a, b, ty),
+        };
+        match usual {
+            Some(value) => value,
+            None => self.relate_in_full(relation, a, b),
+        }
+    }
+
+    #[inline(always)]
+    fn relate_usually(
+        &mut self,
+        relation: Comparison,
+        a: &Value,
+        b: &Value,
+        ty: Ty,
+    ) -> Option<Value> {
+        let builds = Builds::Compare(relation.cond(ty.is_float()));
+        self.usual_of_two(builds, Mode::Plain, [(a, ty), (b, ty)], Ty::Word)
+    }
+
+    /// Compares any operands, with every check.
+    #[inline(never)]
+    fn relate_in_full(&mut self, relation: Comparison, a: &Value, b: &Value) -> Value {
+        let values = [*a, *b];
         let ty = Value::common_type(values);
         let builds = Builds::Compare(relation.cond(ty.is_float()));
         self.compute(builds, ty, values, Type::Word)
@@ -138,6 +184,7 @@ impl Function {
 
     /// Returns a word that is zero just if `condition` is. A long is compared with zero, since the
     /// IL would test only its low half.
+    #[inline]
     pub(super) fn truth(&mut self, condition: Value) -> Value {
         match condition.held() {
             Ty::Long => {
@@ -152,16 +199,16 @@ impl Function {
     /// Unlike with `as`, a float that the integer type cannot hold gives an unspecified value; see
     /// [`saturate`](Self::saturate).
     #[track_caller]
+    #[inline]
     pub fn convert(&mut self, value: impl Into<Value>, to: Type) -> Value {
-        self.start();
-        self.conversion(value.into(), to, Sign::Signed)
+        self.conversion(&value.into(), to, Sign::Signed)
     }
 
     /// Works as [`convert`](Self::convert) does, but takes words and longs as unsigned.
     #[track_caller]
+    #[inline]
     pub fn convert_unsigned(&mut self, value: impl Into<Value>, to: Type) -> Value {
-        self.start();
-        self.conversion(value.into(), to, Sign::Unsigned)
+        self.conversion(&value.into(), to, Sign::Unsigned)
     }
 
     /// Converts a float to a signed word or long, clamped to that type's range. A NaN gives zero.
@@ -201,7 +248,22 @@ impl Function {
     }
 
     /// Emits the instructions that convert a value to the type `to`.
-    fn conversion(&mut self, value: Value, to: Type, sign: Sign) -> Value {
+    #[track_caller]
+    fn conversion(&mut self, value: &Value, to: Type, sign: Sign) -> Value {
+        self.start();
+        // An index is widened for nearly every access of an array.
+        let widen = Builds::Unary(UnaryOp::extend(Width::Word, sign == Sign::Signed));
+        if matches!((value.ty(), to), (Type::Word, Type::Long))
+            && let Some(wide) = self.usual_of_one(widen, Mode::Plain, (value, Ty::Word), Type::Long)
+        {
+            return wide;
+        }
+        self.conversion_in_full(value, to, sign)
+    }
+
+    /// Converts any value, with every check.
+    #[inline(never)]
+    fn conversion_in_full(&mut self, &value: &Value, to: Type, sign: Sign) -> Value {
         let from = value.held();
         let held = to.held();
         let value = self.extended(value);

@@ -6,7 +6,7 @@ use crate::front::build::value::Kind;
 use crate::front::build::{Convention, Type, Value};
 use crate::front::check::function::{Call, Label, LabelRef, Operand, OperandKind};
 use crate::front::syntax::{Number, extend};
-use crate::ir::{AbiType, Exit, SigId, Signature, Ty};
+use crate::ir::{Exit, SigId, Signature, Ty};
 
 impl Function {
     /// Returns a new block. Jumps can name it at once, and it must be [entered](Self::enter)
@@ -63,9 +63,9 @@ impl Function {
     pub fn branch(&mut self, condition: Value, yes: Block, no: Block) {
         self.start();
         let condition = self.truth(condition);
-        let condition = self.operand(condition, Type::Word, false);
+        let condition = self.checked_value(&condition, Type::Word);
         match (self.target(yes), self.target(no)) {
-            (Some(yes), Some(no)) => self.checker.branch(condition, [yes, no]),
+            (Some(yes), Some(no)) => self.checker.leave(Exit::Branch(condition), &[yes, no]),
             _ => self.checker.halt(None),
         }
     }
@@ -219,6 +219,7 @@ impl Function {
 
     /// Returns a block as the checker takes it. A block of another function is a fault, and gives
     /// `None`.
+    #[inline(always)]
     fn target(&mut self, Block { label, origin }: Block) -> Option<LabelRef> {
         let span = self.own(origin, "this block belongs to another function")?;
         Some((label, span))
@@ -232,6 +233,7 @@ impl Function {
     ) -> Signature {
         let mut signature = Signature {
             convention,
+            params: std::mem::take(&mut self.call_types),
             ..Signature::default()
         };
         for argument in arguments {
@@ -252,13 +254,14 @@ impl Function {
         arguments: &[Value],
         is_tail: bool,
     ) -> Value {
-        let callee = self.operand(callee, Type::Long, false);
-        let mut operands = Vec::with_capacity(arguments.len());
-        for &argument in arguments {
+        let mut operands = std::mem::take(&mut self.call_operands);
+        operands.clear();
+        operands.push(self.checked_value(&callee, Type::Long));
+        for argument in arguments {
             if signature.is_system {
-                operands.push(self.operand(argument, Type::Long, false));
-            } else if argument.kind != Kind::Ellipsis {
-                operands.push(self.operand(argument, argument.ty(), false));
+                operands.push(self.checked_value_in_full(argument, Type::Long));
+            } else if !matches!(argument.kind, Kind::Ellipsis) {
+                operands.push(self.checked_value(argument, argument.ty()));
             }
         }
         let ty = signature.result.map_or(Ty::Void, |it| it.ty());
@@ -275,9 +278,11 @@ impl Function {
             is_tail,
             result: None,
         };
-        let types = signature.params.iter().map(AbiType::ty);
-        let arguments = operands.into_iter().zip(types);
-        match self.checker.call(call, callee, arguments, ty) {
+        let result = self.checker.call_values(call, &operands, ty);
+        self.call_operands = operands;
+        self.call_types = signature.params;
+        self.call_types.clear();
+        match result {
             Some(id) => self.value(id, Type::of(ty)),
             None => 0.into(),
         }

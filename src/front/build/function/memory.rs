@@ -28,6 +28,16 @@ fn access(builds: Builds, first: Ty, ty: Type) -> Option<&'static Operation> {
     }
 }
 
+/// Returns the load that gives a `ty`.
+#[inline(always)]
+fn load_of(ty: Type) -> Builds {
+    match ty.extension().and_then(UnaryOp::extension) {
+        Some((width, true)) => Builds::LoadSigned(width),
+        Some((width, false)) => Builds::LoadUnsigned(width),
+        None => Builds::Load,
+    }
+}
+
 impl Function {
     /// Reserves `size` bytes of the frame, aligned to 16, and returns their address. The slot
     /// exists once for the whole function, wherever this is called, and any block can use it.
@@ -82,62 +92,69 @@ impl Function {
 
     /// Loads a scalar or a vector of type `ty` from `address`, and returns it.
     #[track_caller]
+    #[inline]
     pub fn load(&mut self, ty: Type, address: Value) -> Value {
-        self.read(Mode::Plain, ty, address)
+        self.read(Mode::Plain, ty, &address)
     }
 
     /// Stores a scalar or a vector at `address`, with the width of its type.
     #[track_caller]
+    #[inline]
     pub fn store(&mut self, value: impl Into<Value>, address: Value) {
-        self.write(Mode::Plain, value.into(), address);
+        self.write(Mode::Plain, &value.into(), &address);
     }
 
     /// Makes a [`load`](Self::load) that is never removed, merged, or reordered with another
     /// volatile access.
     #[track_caller]
+    #[inline]
     pub fn volatile_load(&mut self, ty: Type, address: Value) -> Value {
-        self.read(Mode::Volatile, ty, address)
+        self.read(Mode::Volatile, ty, &address)
     }
 
     /// Makes a [`store`](Self::store) that is never removed, merged, or reordered with another
     /// volatile access.
     #[track_caller]
+    #[inline]
     pub fn volatile_store(&mut self, value: impl Into<Value>, address: Value) {
-        self.write(Mode::Volatile, value.into(), address);
+        self.write(Mode::Volatile, &value.into(), &address);
     }
 
     /// Makes a [`load`](Self::load) that may fault on purpose. If it would, it does so after every
     /// earlier store, call and trap, and before any later one, even if its result is not used.
     #[track_caller]
+    #[inline]
     pub fn trapping_load(&mut self, ty: Type, address: Value) -> Value {
-        self.read(Mode::Trapping, ty, address)
+        self.read(Mode::Trapping, ty, &address)
     }
 
     /// Makes a [`store`](Self::store) that may fault on purpose, as a
     /// [`trapping_load`](Self::trapping_load) may. If it faults, it writes nothing.
     #[track_caller]
+    #[inline]
     pub fn trapping_store(&mut self, value: impl Into<Value>, address: Value) {
-        self.write(Mode::Trapping, value.into(), address);
+        self.write(Mode::Trapping, &value.into(), &address);
     }
 
     /// Makes a [`load`](Self::load), and promises that nothing writes that memory while this
     /// function runs.
     #[track_caller]
+    #[inline]
     pub fn invariant_load(&mut self, ty: Type, address: Value) -> Value {
-        self.read(Mode::Invariant, ty, address)
+        self.read(Mode::Invariant, ty, &address)
     }
 
     /// Makes an atomic [`load`](Self::load) of an integer. `order` cannot be `Release` or `AcqRel`.
     #[track_caller]
     pub fn atomic_load(&mut self, order: Ordering, ty: Type, address: Value) -> Value {
-        self.read(atomic(order), ty, address)
+        self.read(atomic(order), ty, &address)
     }
 
     /// Makes an atomic [`store`](Self::store) of an integer. `order` cannot be `Acquire` or
     /// `AcqRel`.
     #[track_caller]
     pub fn atomic_store(&mut self, order: Ordering, value: impl Into<Value>, address: Value) {
-        self.write(atomic(order), value.into(), address);
+        self.write(atomic(order), &value.into(), &address);
     }
 
     /// Atomically updates the integer at `address`, which has the type of `value`, and returns its
@@ -213,23 +230,46 @@ impl Function {
 
     /// Emits a load in any mode.
     #[track_caller]
-    fn read(&mut self, mode: Mode, ty: Type, address: Value) -> Value {
+    fn read(&mut self, mode: Mode, ty: Type, address: &Value) -> Value {
         self.start();
-        let builds = match ty.extension().and_then(UnaryOp::extension) {
-            Some((width, true)) => Builds::LoadSigned(width),
-            Some((width, false)) => Builds::LoadUnsigned(width),
-            None => Builds::Load,
+        let operand = (address, Ty::Long);
+        let usual = match ty {
+            // Only an atomic mode has rules to check.
+            _ if matches!(mode, Mode::Atomic(_)) => None,
+            Type::Aggregate(_) => None,
+            Type::Word => self.usual_of_one(Builds::Load, mode, operand, Type::Word),
+            Type::Long => self.usual_of_one(Builds::Load, mode, operand, Type::Long),
+            _ => self.usual_of_one(load_of(ty), mode, operand, ty),
         };
-        self.operate(access(builds, Ty::Long, ty), mode, [address], Some(ty), ty)
+        match usual {
+            Some(value) => value,
+            None => self.read_in_full(mode, ty, address),
+        }
+    }
+
+    /// Emits any load, with every check.
+    #[inline(never)]
+    fn read_in_full(&mut self, mode: Mode, ty: Type, &address: &Value) -> Value {
+        let row = access(load_of(ty), Ty::Long, ty);
+        self.operate(row, mode, [address], Some(ty), ty)
     }
 
     /// Emits a store in any mode.
     #[track_caller]
-    fn write(&mut self, mode: Mode, value: Value, address: Value) {
+    fn write(&mut self, mode: Mode, value: &Value, address: &Value) {
         self.start();
         let ty = value.ty();
-        let row = access(Builds::Store(ty.width()), ty.held(), ty);
-        self.operate(row, mode, [value, address], None, ty);
+        let builds = Builds::Store(ty.width());
+        let operands = [(value, value.held()), (address, Ty::Long)];
+        if matches!(mode, Mode::Atomic(_))
+            || matches!(ty, Type::Aggregate(_))
+            || self
+                .usual_of_two(builds, mode, operands, Ty::Void)
+                .is_none()
+        {
+            let row = access(builds, ty.held(), ty);
+            self.operate(row, mode, [*value, *address], None, ty);
+        }
     }
 
     /// Emits an atomic update of a `ty`, and returns the old value. The last of `values` is the

@@ -13,6 +13,7 @@ mod memory;
 mod operate;
 mod relocation;
 mod results;
+mod variables;
 mod vector;
 
 pub(super) use demand::OnDemand;
@@ -21,13 +22,14 @@ pub(super) use relocation::Relocation;
 
 use std::cell::Cell;
 use std::fmt::{self, Debug, Display, Formatter};
+use std::sync::Arc;
 
 use super::results::ResultList;
 use super::sites::{NameId, Origin, SiteList, Sites};
 use super::value::{Kind, type_name};
 use super::{Aggregate, Convention, Type, Value};
 use crate::base::{HashMap, Id, IdVec};
-use crate::front::check::function::{Checker, Fault, Label, Operand, OperandKind, Temp};
+use crate::front::check::function::{Checker, Fault, Label, Temp};
 use crate::front::syntax::{Name, Span};
 use crate::ir::{self, AbiType, AggregateId, Inst, Loc, SigId, Signature, Symbol, Ty};
 
@@ -48,7 +50,11 @@ thread_local! {
 pub(in crate::front) struct Buffers {
     checker: Checker,
     sites: SiteList,
+    globals: IdVec<Symbol, Global>,
+    symbols: HashMap<Arc<str>, Symbol>,
     deferred: Vec<(ir::Block, DeferredCheck, Span)>,
+    call_types: Vec<AbiType>,
+    call_operands: Vec<ir::Value>,
 }
 
 impl Buffers {
@@ -58,7 +64,11 @@ impl Buffers {
         spare.unwrap_or_else(|| Buffers {
             checker: Checker::new(),
             sites: SiteList::with_capacity(USUAL_SITES),
+            globals: IdVec::default(),
+            symbols: HashMap::default(),
             deferred: Vec::new(),
+            call_types: Vec::new(),
+            call_operands: Vec::new(),
         })
     }
 }
@@ -104,7 +114,7 @@ pub struct Function {
     /// The function numbers its own symbols, types, signatures and positions, in these five tables.
     /// Their ids are mapped to the program's when it is compiled.
     globals: IdVec<Symbol, Global>,
-    symbols: HashMap<Box<str>, Symbol>,
+    symbols: HashMap<Arc<str>, Symbol>,
     types: HashMap<OwnType, AggregateId>,
     signatures: HashMap<Signature, SigId>,
     lines: IdVec<Loc, DebugLine>,
@@ -118,6 +128,9 @@ pub struct Function {
     dominators_from: ir::Block,
     /// The checks that must wait for the finished graph, each with the block and span of its use.
     deferred: Vec<(ir::Block, DeferredCheck, Span)>,
+    /// Buffers for the types and the values that one call passes. The first is kept empty.
+    call_types: Vec<AbiType>,
+    call_operands: Vec<ir::Value>,
 }
 
 /// An aggregate type that a function's signatures name.
@@ -164,7 +177,7 @@ struct DebugLine {
 /// A global that the function names, with the site that first does so.
 #[derive(Clone)]
 struct Global {
-    name: Box<str>,
+    name: Arc<str>,
     is_extern: bool,
     /// Whether the function takes its address as that of a thread-local.
     is_thread_local: bool,
@@ -198,8 +211,13 @@ impl Function {
         let Buffers {
             mut checker,
             sites,
+            globals,
+            mut symbols,
             mut deferred,
+            call_types,
+            call_operands,
         } = buffers;
+        symbols.clear();
         deferred.clear();
         checker.abandon();
         checker.begin(Symbol::new(0), SigId::new(0), USUAL_SIZE);
@@ -211,8 +229,8 @@ impl Function {
             signature: Signature::default(),
             checker,
             sites: Sites::in_list(sites),
-            globals: IdVec::default(),
-            symbols: HashMap::default(),
+            globals: globals.emptied(),
+            symbols,
             types: HashMap::default(),
             signatures: HashMap::default(),
             lines: IdVec::default(),
@@ -221,6 +239,8 @@ impl Function {
             halts: HashMap::default(),
             dominators_from: ir::Block::new(0),
             deferred,
+            call_types,
+            call_operands,
         };
         function.signature.result = result.map(|ty| function.returned(ty));
         function
@@ -276,118 +296,6 @@ impl Function {
         self.checker.is_variadic = true;
     }
 
-    /// Returns a new variable that holds `value`, and has its type.
-    #[track_caller]
-    pub fn variable(&mut self, value: impl Into<Value>) -> Variable {
-        self.start();
-        let value = value.into();
-        let temp = self.checker.declare(value.held(), self.sites.here());
-        let variable = Variable {
-            temp,
-            ty: value.ty(),
-            held: value.held(),
-            origin: self.sites.origin(),
-            block: self.checker.block(),
-            name: None,
-        };
-        self.assign_in_full(&variable, &value);
-        variable
-    }
-
-    /// Returns a new [`variable`](Self::variable), which error messages call `name`.
-    #[track_caller]
-    pub fn named_variable(&mut self, name: &str, value: impl Into<Value>) -> Variable {
-        let variable = self.variable(value);
-        Variable {
-            name: Some(self.sites.set_name(name)),
-            ..variable
-        }
-    }
-
-    /// Returns the value that a variable holds at this point. Every path here must have assigned
-    /// it.
-    #[track_caller]
-    #[inline]
-    pub fn get(&mut self, variable: Variable) -> Value {
-        self.start();
-        if self.sites.is_own(variable.origin)
-&& variable.name.is_none()
-&& !variable.held.is_float()
-// A variable of the entry block is assigned on every path.
-&& (variable.block == self.checker.func.entry() || self.checker.is_cached(variable.temp))
-&& let Some(id) = self.checker.valid_use(variable.temp, variable.held)
-        {
-            let kind = self.result(self.checker.block(), id, variable.held);
-            return Value::new(kind, variable.ty);
-        }
-        self.get_in_full(&variable)
-    }
-
-    /// Does [`Self::get`] for any variable, with every check.
-    #[inline(never)]
-    fn get_in_full(&mut self, &variable: &Variable) -> Value {
-        let Variable {
-            temp, ty, origin, ..
-        } = variable;
-        let Some(span) = self.own(origin, "this variable belongs to another function") else {
-            return self.nothing(ty);
-        };
-        if let Some(name) = variable.name {
-            self.sites.repeat_name(name);
-        }
-        if variable.block != self.checker.func.entry() && !self.checker.is_cached(temp) {
-            let check = DeferredCheck::Assigned(temp, variable.block);
-            self.deferred.push((self.checker.block(), check, span));
-        }
-        let kind = OperandKind::Temp(temp);
-        let mut id = self.checker.operand(Operand { kind, span }, ty.held());
-        // If the constant were printed in place of this read, it would read back as a literal, and
-        // an operation on literals may be rounded at compile time.
-        if ty.held().is_float() && self.checker.func.as_bits(id).is_some() {
-            id = self.checker.emit(Inst::Copy(id), ty.held());
-        }
-        self.value(id, ty)
-    }
-
-    /// Assigns a value to a variable. The value must have the variable's type, or be a constant
-    /// that fits it.
-    #[track_caller]
-    #[inline]
-    pub fn set(&mut self, variable: Variable, value: impl Into<Value>) {
-        self.reassign(&variable, &value.into());
-    }
-
-    /// Does [`Self::set`], without being generic.
-    #[track_caller]
-    fn reassign(&mut self, variable: &Variable, value: &Value) {
-        self.start();
-        if self.sites.is_own(variable.origin)
-            && variable.ty.extension().is_none()
-            && let Some(id) = self.usual_value(value, variable.held)
-        {
-            return self.checker.assign_declared(variable.temp, id);
-        }
-        let rule = "this variable belongs to another function";
-        if self.own(variable.origin, rule).is_some() {
-            self.assign_in_full(variable, value);
-        }
-    }
-
-    /// Checks a value's type, and assigns it to a variable of this function.
-    #[inline(never)]
-    fn assign_in_full(&mut self, variable: &Variable, &value: &Value) {
-        let ty = variable.ty;
-        let is_alike = value.ty() == ty || value.held() == ty.held() && ty.extension().is_none();
-        if !is_alike && value.bits().is_none() {
-            let message = format!("is assigned as `{}`, but its type is `{ty}`", value.ty());
-            let span = self.sites.about(variable.origin);
-            return self.checker.fault(Fault::About(span, message));
-        }
-        let operand = self.operand(value, ty, false);
-        let id = self.checker.operand(operand, ty.held());
-        self.checker.assign_declared(variable.temp, id);
-    }
-
     /// Returns the address of a function or of data, in this module or outside it. Any block can
     /// use the result.
     #[track_caller]
@@ -421,13 +329,14 @@ impl Function {
         if let Some(&symbol) = self.symbols.get(name) {
             return symbol;
         }
+        let name = Arc::<str>::from(name);
         let symbol = self.globals.push(Global {
-            name: name.into(),
+            name: name.clone(),
             is_extern: false,
             is_thread_local: false,
             span: self.sites.here(),
         });
-        self.symbols.insert(name.into(), symbol);
+        self.symbols.insert(name, symbol);
         symbol
     }
 
@@ -512,6 +421,13 @@ impl Function {
         self.value_in(self.checker.block(), id, ty)
     }
 
+    /// Works as [`Self::value`] does, for an IR value whose type is known to be `held`, which holds
+    /// a `ty`.
+    #[inline(always)]
+    fn value_as(&self, id: ir::Value, ty: Type, held: Ty) -> Value {
+        Value::held_as(self.result(self.checker.block(), id, held), ty, held)
+    }
+
     /// Wraps an IR value that `block` computes.
     #[inline]
     fn value_in(&self, block: ir::Block, id: ir::Value, ty: Type) -> Value {
@@ -537,7 +453,11 @@ impl Function {
         Buffers {
             checker: std::mem::replace(&mut self.checker, Checker::new()),
             sites: self.sites.take_list(),
+            globals: std::mem::take(&mut self.globals),
+            symbols: std::mem::take(&mut self.symbols),
             deferred: std::mem::take(&mut self.deferred),
+            call_types: std::mem::take(&mut self.call_types),
+            call_operands: std::mem::take(&mut self.call_operands),
         }
     }
 

@@ -79,44 +79,83 @@ impl Function {
     ) -> Value {
         let ty = result.map_or(Ty::Void, Type::held);
         let result = result.unwrap_or(Type::Word);
-        let id = match row {
+        match row {
             Some(operation) if operation.results.contains(ty) => {
-                match self.operate_usually(operation, mode, &values.each_ref(), ty) {
-                    Some(id) => id,
-                    None => self.operate_in_full(operation, mode, &values, ty),
+                let operand = |at: usize| (&values[at], operation.operand_type(at, ty));
+                let usual = match (mode, N) {
+                    (Mode::Plain, 1) => {
+                        self.usual_of_one(operation.builds, mode, operand(0), result)
+                    }
+                    (Mode::Plain, 2) => {
+                        self.usual_of_two(operation.builds, mode, [0, 1].map(operand), ty)
+                    }
+                    _ => None,
+                };
+                if let Some(value) = usual {
+                    return value;
                 }
+                let id = self.operate_in_full(operation, mode, &values, ty);
+                self.value(id, result)
             }
-            _ => return self.misapplied(about, result),
-        };
-        self.value(id, result)
+            _ => self.misapplied(about, result),
+        }
     }
 
-    /// Emits a common operation by the fast path, if [`Self::usual_value`] accepts each operand.
-    /// Otherwise it emits nothing and returns `None`.
+    /// Emits a load or a unary operation by the fast path, if the table has a row for it and
+    /// [`Self::usual_value`] accepts the operand as its type. Otherwise it emits nothing and
+    /// returns `None`. The row must allow `mode` and `result`.
     #[inline(always)]
-    pub(super) fn operate_usually(
+    pub(super) fn usual_of_one(
         &mut self,
-        operation: &Operation,
+        builds: Builds,
         mode: Mode,
-        values: &[&Value],
-        ty: Ty,
-    ) -> Option<ir::Value> {
-        if mode != Mode::Plain || matches!(operation.builds, Builds::Alloc(_)) {
-            return None;
+        (a, a_ty): (&Value, Ty),
+        result: Type,
+    ) -> Option<Value> {
+        let a = self.usual_first(builds, a, a_ty, result.held())?;
+        let id = self.checker.apply_to_one(builds, mode, a, result.held())?;
+        Some(self.value_as(id, result, result.held()))
+    }
+
+    /// Works as [`Self::usual_of_one`] does, for a binary operation, a comparison or a store.
+    #[inline(always)]
+    pub(super) fn usual_of_two(
+        &mut self,
+        builds: Builds,
+        mode: Mode,
+        [(a, a_ty), (b, b_ty)]: [(&Value, Ty); 2],
+        result: Ty,
+    ) -> Option<Value> {
+        let a = self.usual_first(builds, a, a_ty, result)?;
+        let b = self.usual_value(b, b_ty)?;
+        let id = self.checker.apply_to_two(builds, mode, a, b, result)?;
+        Some(self.value_as(id, Type::of(result), result))
+    }
+
+    /// Returns the IR value of an operation's first operand, if the fast path can go on with it.
+    #[inline(always)]
+    fn usual_first(&mut self, builds: Builds, a: &Value, ty: Ty, result: Ty) -> Option<ir::Value> {
+        rows::find(builds, ty)?;
+        let a = self.usual_value(a, ty)?;
+        // An operation on constants may have to be folded.
+        let may_fold = result.is_float() && self.checker.func.as_bits(a).is_some();
+        (!may_fold).then_some(a)
+    }
+
+    /// Returns the IR value for an operand where a `wanted` is needed, by either path. A byte or a
+    /// half is wanted only of a value that has that type.
+    #[inline(always)]
+    pub(super) fn checked_value(&mut self, value: &Value, wanted: Type) -> ir::Value {
+        match self.usual_value(value, wanted.held()) {
+            Some(id) => id,
+            None => self.checked_value_in_full(value, wanted),
         }
-        let a = self.usual_value(values.first()?, operation.operand_type(0, ty))?;
-        if ty.is_float() && self.checker.func.as_bits(a).is_some() {
-            // An operation on constants may have to be folded.
-            return None;
-        }
-        match values {
-            [_] => self.checker.apply_to_one(operation.builds, mode, a, ty),
-            [_, second] => {
-                let b = self.usual_value(second, operation.operand_type(1, ty))?;
-                self.checker.apply_to_two(operation.builds, mode, a, b, ty)
-            }
-            _ => None,
-        }
+    }
+
+    #[inline(never)]
+    pub(super) fn checked_value_in_full(&mut self, &value: &Value, wanted: Type) -> ir::Value {
+        let operand = self.operand(value, wanted, false);
+        self.checker.operand(operand, wanted.held())
     }
 
     /// Returns the IR value for an operand that needs no further check as a `ty`, or else `None`.
@@ -207,6 +246,7 @@ impl Function {
     }
 
     /// Returns a byte or a half extended to fill its word, and any other value unchanged.
+    #[inline]
     pub(super) fn extended(&mut self, value: Value) -> Value {
         match value.ty().extension() {
             Some(extension) => self.transform(extension, value, value.ty()),

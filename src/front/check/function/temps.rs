@@ -260,14 +260,7 @@ impl Checker {
                     // Its assignment comes later, most likely with the type that is wanted here.
                     state.ty = ty;
                 }
-                let held = state.ty;
-                let var = *state.var.get_or_insert_with(|| {
-                    self.variables.push(temp);
-                    self.func.vars.push(held)
-                });
-                let value = self.emit(Inst::Get(var), held);
-                self.temps[temp].latest = Some((block, value));
-                value
+                self.fetch(temp, block)
             }
         };
         match (self.temps[temp].ty, ty) {
@@ -275,6 +268,29 @@ impl Checker {
             (Ty::Long, Ty::Word) => self.emit(Inst::Unary(UnaryOp::Truncate, value), ty),
             _ => self.misuse(temp, span, ty),
         }
+    }
+
+    /// Returns the value of a [declared](Self::declare) temporary in the current block.
+    #[inline(always)]
+    pub fn use_declared(&mut self, temp: Temp) -> Value {
+        match self.temps[temp].latest {
+            Some((block, value)) if block == self.block => value,
+            _ => self.fetch(temp, self.block),
+        }
+    }
+
+    /// Makes a temporary a variable unless it is one, and reads that for the rest of `block`.
+    #[inline(always)]
+    fn fetch(&mut self, temp: Temp, block: Block) -> Value {
+        let state = &mut self.temps[temp];
+        let held = state.ty;
+        let var = *state.var.get_or_insert_with(|| {
+            self.variables.push(temp);
+            self.func.vars.push(held)
+        });
+        let value = self.emit(Inst::Get(var), held);
+        self.temps[temp].latest = Some((block, value));
+        value
     }
 
     /// Handles a use of a temporary that has no value or has another type, and returns an undefined
