@@ -34,6 +34,7 @@ pub struct Compiler {
     pub level: Level,
     pub strategy: Strategy,
     pub threads: usize,
+    pub perf_map: bool,
 }
 
 impl Compiler {
@@ -84,7 +85,7 @@ impl Compiler {
             .keep_calls(true)
             // Only an atomic access promises to see what another thread writes.
             .strict(true);
-        let mut linker = Linker::new();
+        let mut linker = Linker::new().perf_map(self.perf_map);
         for (name, address) in helpers::ALL {
             linker = linker.symbol(name, address);
         }

@@ -59,6 +59,9 @@ struct Arguments {
     /// Compile on this many threads; 0 means one for each core
     #[arg(long, default_value_t = 1)]
     threads: usize,
+    /// Name the compiled functions for `perf report`
+    #[arg(long)]
+    perf_map: bool,
     /// Print the module's IL, and do not run it
     #[arg(long, group = "show")]
     il: bool,
@@ -85,6 +88,7 @@ impl Arguments {
             level: [Level::O0, Level::O1, Level::O2][usize::from(self.level)],
             strategy,
             threads: self.threads,
+            perf_map: self.perf_map,
         }
     }
 }

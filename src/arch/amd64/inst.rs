@@ -327,7 +327,8 @@ pub(crate) enum X64 {
         dst: Opd,
         spare: Option<Opd>,
     },
-    /// Chooses between two integers with `cmov`. The condition is not compound.
+    /// Chooses between two integers with `cmov`, or between two floats with a branch around a move.
+    /// The condition is not compound.
     Select {
         test: Test,
         width: Width,

@@ -8,7 +8,7 @@ use super::{Emitter, Flags, mentions, word};
 use crate::arch::wide;
 use crate::codegen::regalloc::Location;
 use crate::ir::Width;
-use crate::machine::{PReg, Size};
+use crate::machine::{Class, PReg, Size};
 
 impl Emitter<'_> {
     /// Returns the two real operands of a test.
@@ -82,7 +82,7 @@ impl Emitter<'_> {
     }
 
     /// Emits `mov otherwise, dst; cmovcc then, dst`, on flags that are already set. If `dst` holds
-    /// `then`, the condition is negated instead.
+    /// `then`, the condition is negated instead. Floats have no `cmov`, so a branch skips their move.
     pub(super) fn select(&mut self, cc: Cc, width: Width, dst: PReg, then: PReg, otherwise: PReg) {
         let flags = self.flags;
         let (cc, then, otherwise) = if dst == then {
@@ -91,8 +91,12 @@ impl Emitter<'_> {
             (cc, then, otherwise)
         };
         self.start_from(dst, otherwise, width);
-        let args = [dst, then].map(|reg| Arg::Reg(reg, width));
-        self.put(form::cmov(cc, width), &args);
+        if dst.class() == Class::Float {
+            self.unless(cc.negated(), |this| this.start_from(dst, then, width));
+        } else {
+            let args = [dst, then].map(|reg| Arg::Reg(reg, width));
+            self.put(form::cmov(cc, width), &args);
+        }
         // Neither move changes the flags, so a further select on the same test need not compare.
         if matches!(flags, Flags::Compared(_, a, b) if !mentions(a, dst) && !mentions(b, dst)) {
             self.flags = flags;

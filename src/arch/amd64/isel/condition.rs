@@ -145,7 +145,7 @@ impl Selector<'_> {
         self.emit(X64::Set { test, dst, spare });
     }
 
-    /// Selects an integer `select`.
+    /// Selects a `select` that acts on the flags.
     pub(super) fn choose(&mut self, value: Value, condition: Value, then: Value, otherwise: Value) {
         let inst = X64::Select {
             width: self.func.ty(value).width(),

@@ -1,7 +1,7 @@
 //! Selects arithmetic on floats, and selects between them. SSE has no conditional move, so those
-//! blend their operands with a mask.
+//! blend their operands with a mask, or branch around a move.
 
-use super::super::inst::{FloatOp, Predicate, Src, Transfer, UnaryOp, X64};
+use super::super::inst::{FloatOp, Predicate, Src, X64};
 use super::Selector;
 use crate::codegen::Virtual;
 use crate::codegen::mach::{Constant, Constraint, Role, VReg};
@@ -136,8 +136,9 @@ impl Selector<'_> {
     }
 
     /// Selects a float `select`. It is `minsd` or `maxsd` if it picks one of the two floats that it
-    /// compares. Otherwise it is a blend, whose mask comes from `cmpsd` if the condition compares
-    /// floats of the same type, or else from `set` and `neg`.
+    /// compares. It is a blend with a mask from `cmpsd` if it compares other floats of the same
+    /// type. Otherwise it is a branch around a move: a mask would have to come from the flags by
+    /// way of an integer register, and a loop would wait for that chain in every iteration.
     pub(super) fn choose_float(
         &mut self,
         value: Value,
@@ -146,7 +147,6 @@ impl Selector<'_> {
         otherwise: Value,
     ) {
         let ty = self.func.ty(value);
-        let mask = self.temporary(Class::Float);
         let comparison = self.comparison(condition);
         match comparison.filter(|&(_, a, _)| self.func.ty(a) == ty) {
             Some((cond @ (Cond::FloatLt | Cond::FloatGt), a, b))
@@ -154,7 +154,7 @@ impl Selector<'_> {
             {
                 let is_min = (cond == Cond::FloatLt) == (then == a);
                 let op = if is_min { FloatOp::Min } else { FloatOp::Max };
-                return self.float(op, value, then, otherwise);
+                self.float(op, value, then, otherwise);
             }
             Some((cond, a, b)) => {
                 let (predicate, a, b) = match cond {
@@ -167,6 +167,7 @@ impl Selector<'_> {
                     Cond::Ordered => (Predicate::Ordered, a, b),
                     _ => (Predicate::Unordered, a, b),
                 };
+                let mask = self.temporary(Class::Float);
                 self.absorb_no_loads();
                 let inst = X64::Mask {
                     predicate,
@@ -176,21 +177,9 @@ impl Selector<'_> {
                     dst: self.write_tied(mask),
                 };
                 self.emit(inst);
+                self.blend(value, mask, then, otherwise);
             }
-            None => {
-                let [flag, ones] = [(); 2].map(|()| self.temporary(Class::Int));
-                self.set(flag, condition);
-                let inst = X64::Unary {
-                    op: UnaryOp::Neg,
-                    width: ty.width(),
-                    a: self.read(flag),
-                    dst: self.write_tied(ones),
-                };
-                self.emit(inst);
-                let src = Src::Opd(self.read(ones));
-                self.transfer(Transfer::Bits(ty.width()), mask, src);
-            }
+            None => self.choose(value, condition, then, otherwise),
         }
-        self.blend(value, mask, then, otherwise);
     }
 }
