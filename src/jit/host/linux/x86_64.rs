@@ -81,8 +81,8 @@ macro_rules! plain_rules {
 /// DW_CFA_expression rip: breg7 depth
 /// ```
 macro_rules! slot_rules {
-    // `breg11 0; nop`, or `breg7 0; deref`.
-    ($depth:literal) => { slot_rules!($depth, "0x7b, 0, 0x96") };
+    // `breg11 0`, or `breg7 0; deref`. The first pads its offset, since a `nop` stops valgrind.
+    ($depth:literal) => { slot_rules!($depth, "0x7b, 0x80, 0") };
     ($depth:literal, saved) => { slot_rules!($depth, "0x77, 0, 0x06") };
     ($depth:literal, $slot:literal) => {
         concat!(
