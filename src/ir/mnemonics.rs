@@ -106,7 +106,16 @@ impl VectorOp {
         use VectorOp::*;
         !matches!(
             self,
-            And | Or | Xor | AndNot | BitSelect | Shuffle | Swizzle | Down(_)
+            And | Or
+                | Xor
+                | AndNot
+                | BitSelect
+                | Shuffle
+                | Swizzle
+                | Down(_)
+                | LookupEach
+                | Join
+                | LowerHalf
         )
     }
 

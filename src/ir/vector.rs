@@ -264,6 +264,16 @@ pub(crate) enum VectorOp {
     Reverse,
     /// `Down(n)` moves bytes `n..2 * n` to `0..n`. The result's other bytes are unspecified.
     Down(u8),
+
+    // The rest are only for 256 bits. These four work on each 128-bit half separately.
+    NarrowEach,
+    UNarrowEach,
+    InterleaveEach(Side),
+    LookupEach,
+    /// Makes a 256-bit vector whose halves are the 128-bit vectors `a` and `b`.
+    Join,
+    /// Gives the first half of a 256-bit vector, as a 128-bit one.
+    LowerHalf,
 }
 
 impl VectorOp {
@@ -275,7 +285,7 @@ impl VectorOp {
             Neg | Abs | Sqrt | Floor | Ceil | RoundToZero | RoundToEven | CountOnes => 1,
             Widen(_) | UWiden(_) | AddPairs | UAddPairs => 1,
             ToFloat | UToFloat | ToInt | ToUInt | SinglesToWords | WordsToDoubles(_) => 1,
-            Splat | Extract(_) | Signs | Reverse | Down(_) => 1,
+            Splat | Extract(_) | Signs | Reverse | Down(_) | LowerHalf => 1,
             BitSelect | Fma | Shuffle => 3,
             _ => 2,
         }
@@ -288,13 +298,15 @@ impl VectorOp {
             And | Or | Xor | AndNot | BitSelect | Shuffle | Swizzle | Lookup | Down(_) => {
                 matches!(lane, Lane::BITS)
             }
+            LookupEach | Join | LowerHalf => matches!(lane, Lane::BITS),
+            NarrowEach | UNarrowEach => matches!(lane, Half | Word),
             Add | Sub | Mul | Neg | Abs | Min | Max | Splat => true,
             Extract(index) | Insert(index) => index < lane.count(),
             Compare(cond) => cond.is_float() == lane.is_float(),
             Div | Sqrt | Floor | Ceil | RoundToZero | RoundToEven | Fma => lane.is_float(),
             ToInt | ToUInt | Lesser | Greater => lane.is_float(),
             UMin | UMax | Shift(_) | ShiftAll(_) | ShiftEach(_) | Signs => !lane.is_float(),
-            Interleave(_) | Reverse => !lane.is_float(),
+            Interleave(_) | InterleaveEach(_) | Reverse => !lane.is_float(),
             CountOnes | Distances | ByteDot => matches!(lane, Byte),
             AddSat | SubSat | UAddSat | USubSat | UAverage => matches!(lane, Byte | Half),
             AddPairs | UAddPairs => matches!(lane, Byte | Half),
@@ -326,6 +338,26 @@ impl VectorOp {
             VectorOp::Extract(_) => Some(lane.ty()),
             VectorOp::Signs => Some(Ty::Word),
             _ => None,
+        }
+    }
+
+    /// Returns whether all operands are vectors, and each lane of the result depends only on what
+    /// they have in its place.
+    pub fn is_lanewise(self) -> bool {
+        use VectorOp::*;
+        match self {
+            And | Or | Xor | AndNot | BitSelect | Add | Sub | Mul | Div | Neg | Abs => true,
+            Min | Max | UMin | UMax | Lesser | Greater | Compare(_) | CountOnes | Fma => true,
+            Sqrt | Floor | Ceil | RoundToZero | RoundToEven => true,
+            AddSat | SubSat | UAddSat | USubSat | UAverage | MulQ15 | WrappingQ15 => true,
+            AddPairs | UAddPairs | Dot | ByteDot | Distances | MulHigh | UMulHigh => true,
+            ToFloat | UToFloat | ToInt | ToUInt | SinglesToWords => true,
+            WordProduct | UWordProduct | ShiftEach(_) => true,
+            Shift(_) | ShiftAll(_) | Splat | Extract(_) | Insert(_) | Signs => false,
+            Widen(_) | UWiden(_) | WordsToDoubles(_) | DoublesToWords => false,
+            Narrow | UNarrow | Truncate | Shuffle | Swizzle | Lookup | Interleave(_) => false,
+            NarrowEach | UNarrowEach | InterleaveEach(_) | LookupEach => false,
+            Reverse | Down(_) | Join | LowerHalf => false,
         }
     }
 

@@ -85,6 +85,12 @@ pub(super) fn main_form(op: VectorOp, lane: Lane) -> Option<&'static Packed> {
         Interleave(side) => bytes_up(&INTERLEAVES[side as usize]),
         Reverse => Some(&PSHUFD),
         Down(_) => Some(&PSRLDQ),
+        NarrowEach => main_form(Narrow, lane),
+        UNarrowEach => main_form(UNarrow, lane),
+        InterleaveEach(side) => main_form(Interleave(side), lane),
+        LookupEach => Some(&PSHUFB),
+        Join => Some(&INSERT),
+        LowerHalf => Some(&COPY),
         BitSelect | Shuffle | Swizzle | Neg | CountOnes | MulQ15 => None,
         AddPairs | UAddPairs | UToFloat | ToInt | ToUInt => None,
     }
@@ -124,6 +130,7 @@ pub(super) fn lacks(func: &Function, value: Value, features: Features) -> bool {
             );
             !features.contains(Features::V3) || !is_mask || is_zero(b) || is_zero(c)
         }
+        VectorOp::Join => false,
         VectorOp::Shift(_) if func.as_bits(b).is_none() => true,
         VectorOp::Insert(0)
             if matches!(lane, Lane::Word | Lane::Long) && func.as_lanes(a) == Some(0) =>

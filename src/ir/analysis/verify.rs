@@ -343,7 +343,13 @@ impl Verifier<'_> {
             Some(_) => func.ty(operands[0]),
             None => ty,
         };
-        let fits = |at| func.ty(operands[at]) == op.scalar_operand(lane, at).unwrap_or(vector);
+        let taken = match (op, ty) {
+            (VectorOp::Join, Ty::V256) => Ty::V128,
+            (VectorOp::LowerHalf, Ty::V128) => Ty::V256,
+            (VectorOp::Join | VectorOp::LowerHalf, _) => return false,
+            _ => vector,
+        };
+        let fits = |at| func.ty(operands[at]) == op.scalar_operand(lane, at).unwrap_or(taken);
         let has_indices = || {
             let indices = func.as_lanes(self.originals[operands[2]]);
             indices.is_some_and(|it| it.to_le_bytes().iter().all(|&index| index < 32))

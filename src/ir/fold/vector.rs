@@ -49,7 +49,8 @@ pub(crate) fn vector(op: VectorOp, lane: Lane, operands: [u128; 3]) -> Option<u1
         Signs => {
             Some((0..count).fold(0, |signs, it| signs | u128::from(signed(a, it) >> 63) << it))
         }
-        Down(_) => None,
+        Down(_) | Join | LowerHalf => None,
+        NarrowEach | UNarrowEach | InterleaveEach(_) | LookupEach => None,
 
         Widen(side) if lane.is_float() => each(wide, |it| {
             convert(

@@ -8,9 +8,16 @@ use crate::ir::{BinaryOp, Inst, Lane, Ty, UnaryOp, Value, VectorOp, Width};
 use crate::opt::bounds::Range;
 use crate::opt::induction::{Carried, Refusal};
 
-/// An accumulator: a vector whose lanes, folded together, give the reduction of the iterations so
-/// far.
-pub(super) struct Partial {
+/// An accumulator: a vector whose elements, folded together, give the reduction of the iterations
+/// so far.
+pub(super) enum Partial {
+    Scalars(Scalars),
+    /// The elements are the two halves.
+    Pairs(Value),
+}
+
+/// An accumulator whose elements are its lanes.
+pub(super) struct Scalars {
     vector: Value,
     width: Width,
     /// The range that each lane can hold.
@@ -20,6 +27,9 @@ pub(super) struct Partial {
 impl Lanes<'_> {
     /// Adds an accumulator to the loop, and folds each iteration's terms into it.
     pub(super) fn accumulate(&mut self, reduction: &Reduction) -> Verdict<Partial> {
+        if self.body.is_paired {
+            return Ok(Partial::Pairs(self.accumulate_pairs(reduction)?));
+        }
         let op = reduction.op;
         let mut width = self.func().ty(reduction.param).width();
         let mut range = Range::whole(width, true);
@@ -44,7 +54,7 @@ impl Lanes<'_> {
         }
         let first = self.constant(identity(op, range), width);
         let param = self.induction.prelude.func.add(Inst::Param, self.ty);
-        let mut partial = Partial {
+        let mut partial = Scalars {
             vector: parts.pop().ok_or(Refusal::Carried)?,
             width,
             range,
@@ -56,11 +66,11 @@ impl Lanes<'_> {
         }
         let next = partial.vector;
         self.carried.push(Carried { param, first, next });
-        Ok(partial)
+        Ok(Partial::Scalars(partial))
     }
 
     /// Folds the vector `other` into an accumulator, lane by lane.
-    fn fold(&mut self, op: BinaryOp, partial: &Partial, other: Value) -> Verdict<Value> {
+    fn fold(&mut self, op: BinaryOp, partial: &Scalars, other: Value) -> Verdict<Value> {
         let op = match op {
             BinaryOp::Add => VectorOp::Add,
             BinaryOp::And => VectorOp::And,
@@ -107,7 +117,11 @@ impl Lanes<'_> {
 
     /// Generates the scalar result of a reduction, by folding the accumulator's halves together
     /// until one lane is left.
-    pub(super) fn total(&mut self, reduction: &Reduction, mut partial: Partial) -> Verdict<Value> {
+    pub(super) fn total(&mut self, reduction: &Reduction, partial: Partial) -> Verdict<Value> {
+        let mut partial = match partial {
+            Partial::Scalars(scalars) => scalars,
+            Partial::Pairs(both) => return self.total_of_pairs(reduction, both),
+        };
         let ty = self.func().ty(reduction.param);
         let width = partial.width;
         let mut bytes = self.ty.bytes() / 2;

@@ -24,6 +24,9 @@ impl Stream {
 pub(super) struct Body {
     pub streams: Vec<Stream>,
     pub reductions: Vec<Reduction>,
+    /// Whether the streams and reductions are of vectors, which are [paired](super::pairs). If
+    /// not, they are all of scalars.
+    pub is_paired: bool,
     /// For each parameter of a join within the loop, the select that it amounts to.
     pub choices: HashMap<Value, Value>,
     /// The number of the last iteration, counting from zero.
@@ -37,7 +40,8 @@ pub(super) struct Body {
 }
 
 /// Refuses most of the loops that would be refused, at little cost and with no induction analysis.
-pub(super) fn screen(func: &Function, simple_loop: &SimpleLoop) -> Verdict<()> {
+/// `widest` is the type of the machine's widest vectors.
+pub(super) fn screen(func: &Function, simple_loop: &SimpleLoop, widest: Ty) -> Verdict<()> {
     let Some((latch, earlier)) = simple_loop.exits.split_last() else {
         return Err(Refusal::Uncounted);
     };
@@ -48,7 +52,7 @@ pub(super) fn screen(func: &Function, simple_loop: &SimpleLoop) -> Verdict<()> {
     }
     for (&block, &is_always) in simple_loop.blocks.iter().zip(&simple_loop.is_always) {
         let has_effects = |&value: &Value| func.effects(value) != Effects::NONE;
-        if func.defined_in(block).any(|it| involves_vector(func, it)) {
+        if widest == Ty::V128 && func.defined_in(block).any(|it| involves_vector(func, it)) {
             return Err(Refusal::Vectors);
         } else if !is_always && func.body(block).iter().any(has_effects) {
             return Err(Refusal::Conditional);
@@ -139,7 +143,14 @@ impl Body {
         if streams.is_empty() {
             return Err(Refusal::Cost);
         }
+        let is_paired = streams[0].access.width.is_vector();
+        let of_streams = streams.iter().map(|it| it.access.width.is_vector());
+        let of_reductions = reductions.iter().map(|it| it.lane.is_some());
+        if of_streams.chain(of_reductions).any(|it| it != is_paired) {
+            return Err(Refusal::Mixed);
+        }
         Ok(Body {
+            is_paired,
             streams,
             reductions,
             choices,

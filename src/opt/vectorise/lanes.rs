@@ -32,7 +32,7 @@ pub(super) struct Lanes<'a> {
     pub ty: Ty,
     /// The vectorisation factor: how many scalar iterations one vector iteration runs.
     pub stride: i64,
-    /// The width of the narrowest access, or a word if that is narrower.
+    /// The width of the narrowest access. For scalars, it is at most a word.
     pub narrowest: Width,
     /// Most accesses move downwards, so the first lane holds the latest scalar iteration.
     is_falling: bool,
@@ -209,6 +209,9 @@ impl<'a> Lanes<'a> {
         if stream.is_falling() == self.is_falling {
             return Ok(parts);
         }
+        if stream.access.width.is_vector() {
+            return Err(Refusal::Stride);
+        }
         let lane = Lane::int(stream.access.width);
         let reverse = |part| self.op(VectorOp::Reverse, lane, part, part);
         parts.into_iter().rev().map(reverse).collect()
@@ -271,7 +274,9 @@ impl<'a> Lanes<'a> {
     /// or from its operands.
     fn new_lanes(&mut self, value: Value, width: Width) -> Verdict<Parts> {
         let ty = self.func().ty(value);
-        let parts = if let Some(scalar) = self.invariant(value) {
+        let parts = if ty.is_vector() {
+            vec![self.pair(value)?]
+        } else if let Some(scalar) = self.invariant(value) {
             vec![self.splat(scalar, ty, width); self.part_count(width)]
         } else if let Some(counter) = self.linear(value) {
             self.counter(counter, ty, width)?

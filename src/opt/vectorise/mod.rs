@@ -12,7 +12,7 @@
 //!
 //! [`body`] decides whether the loop is of the right kind, [`lanes`] computes each of its values in
 //! lanes as narrow as they can be, and [`ops`] picks the vector operations. [`pages`] keeps the
-//! faults of trapping accesses exact.
+//! faults of trapping accesses exact, and [`pairs`] widens a loop that has vectors already.
 //!
 //! The [*prelude*](crate::opt::induction::Prelude) holds the invariant values and the tests that
 //! may go into the loop's preheader. A value's [*needs*](crate::opt::induction::Needs) are the
@@ -25,6 +25,7 @@ mod lanes;
 mod masks;
 mod ops;
 mod pages;
+mod pairs;
 mod range;
 mod reduction;
 
@@ -68,7 +69,7 @@ pub(crate) fn vectorise(func: &mut Function, context: &Context) -> Outcome {
     let mut frequencies = None;
     for (header, simple_loop) in SimpleLoop::all(func) {
         let simple_loop = simple_loop.and_then(|simple_loop| {
-            body::screen(func, &simple_loop)?;
+            body::screen(func, &simple_loop, widest)?;
             let frequencies =
                 frequencies.get_or_insert_with(|| Frequencies::new(func, &func.loops()));
             let is_cold = frequencies.is_cold[simple_loop.entry.block] || func[header].is_cold;
@@ -123,7 +124,11 @@ fn attempt(
 ) -> Verdict<i64> {
     let body = Body::new(&mut induction)?;
     let widths = body.streams.iter().map(|it| it.access.width);
-    let narrowest = widths.fold(Width::Word, Width::min);
+    let narrowest = if body.is_paired {
+        Width::V128
+    } else {
+        widths.fold(Width::Word, Width::min)
+    };
     let lanes_of = |ty: Ty| i64::from(ty.bytes() / narrowest.bytes());
     let trip_count = body.last.plus(1);
     let ty = match trip_count.as_constant() {
@@ -136,6 +141,9 @@ fn attempt(
         _ => widest,
     };
     let mut stride = lanes_of(ty);
+    if stride == 1 {
+        return Err(Refusal::Short);
+    }
     let is_tiny =
         induction.simple_loop.size <= LARGEST_DOUBLED && ty == Ty::V128 && narrowest == Width::Word;
     if is_tiny

@@ -5,7 +5,7 @@
 
 use super::Verdict;
 use super::lanes::{Lanes, Parts};
-use crate::ir::{Access, BinaryOp, Inst, Lane, Shift, Side, Ty, Value, VectorOp, Width};
+use crate::ir::{BinaryOp, Inst, Lane, Shift, Side, Ty, Value, VectorOp, Width};
 use crate::opt::bounds::Range;
 use crate::opt::induction::{Refusal, Sum};
 
@@ -114,14 +114,17 @@ impl Lanes<'_> {
         if self.ty == Ty::V128 {
             return func.lanes(from(0), self.ty);
         }
-        // No 256-bit constant has halves that differ, so these are joined in a slot.
-        let address = func.add_slot(self.ty.bytes(), 16);
-        for (offset, first) in [(0, 0), (16, lane.count())] {
-            let half = func.lanes(from(first.into()), Ty::V128);
-            let store = Inst::store(Access::plain(Width::V128), half, address, offset);
-            self.setup.push(func.add(store, Ty::Void));
+        let [low, high] = [0, lane.count()].map(|it| func.lanes(from(it.into()), Ty::V128));
+        self.join(low, high)
+    }
+
+    /// Returns the 256-bit vector that has these two invariant halves.
+    pub(super) fn join(&mut self, low: Value, high: Value) -> Value {
+        let func = &mut *self.induction.prelude.func;
+        match func.as_lanes(low) {
+            Some(bits) if low == high => func.lanes(bits, Ty::V256),
+            _ => self.make(Inst::vector(VectorOp::Join, Lane::BITS, &[low, high]), true),
         }
-        self.make(Inst::load(Access::plain(Width::V256), address, 0), true)
     }
 
     /// Returns the minimum or the maximum of two integers. Both lie in `range`, which the lanes

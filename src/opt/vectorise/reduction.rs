@@ -5,7 +5,7 @@
 //! *virtual* value: one that counts as computed in each iteration, but is in no block.
 
 use crate::base::HashMap;
-use crate::ir::{BinaryOp, Inst, UnaryOp, Value};
+use crate::ir::{BinaryOp, Inst, Lane, UnaryOp, Value, VectorOp};
 use crate::opt::bounds::Range;
 use crate::opt::induction::Induction;
 
@@ -18,6 +18,8 @@ pub(super) struct Reduction {
     /// The value that the preheader passes to the parameter.
     pub first: Value,
     pub op: BinaryOp,
+    /// The lanes that `op` applies to, if the values are vectors.
+    pub lane: Option<Lane>,
     /// The values that each iteration folds in.
     pub terms: Vec<Value>,
 }
@@ -32,6 +34,21 @@ pub(super) fn identity(op: BinaryOp, range: Range) -> i64 {
     }
 }
 
+/// Returns the operation that applies a reduction's operator to each lane.
+fn vector_op(op: BinaryOp) -> Option<VectorOp> {
+    Some(match op {
+        BinaryOp::Add => VectorOp::Add,
+        BinaryOp::Min => VectorOp::Min,
+        BinaryOp::Max => VectorOp::Max,
+        BinaryOp::UMin => VectorOp::UMin,
+        BinaryOp::UMax => VectorOp::UMax,
+        BinaryOp::And => VectorOp::And,
+        BinaryOp::Or => VectorOp::Or,
+        BinaryOp::Xor => VectorOp::Xor,
+        _ => return None,
+    })
+}
+
 /// An attempt to read a parameter as a reduction by one operator.
 struct Search<'a, 'b> {
     induction: &'a mut Induction<'b>,
@@ -39,6 +56,7 @@ struct Search<'a, 'b> {
     choices: &'a HashMap<Value, Value>,
     param: Value,
     op: BinaryOp,
+    lane: Option<Lane>,
 }
 
 impl Search<'_, '_> {
@@ -55,10 +73,13 @@ impl Search<'_, '_> {
         let depth = depth.checked_sub(1)?;
         let (mut terms, term) = match self.induction.func()[value] {
             Inst::Param => return self.terms(*self.choices.get(&value)?, depth),
-            Inst::Binary(op, a, b) if op == self.op => match self.terms(a, depth) {
-                Some(terms) => (terms, b),
-                None => (self.terms(b, depth)?, a),
-            },
+            Inst::Binary(op, a, b) if op == self.op => self.either(a, b, depth)?,
+            Inst::Vector(op, lane, [a, b, _])
+                if Some(op) == vector_op(self.op) && Some(lane) == self.lane =>
+            {
+                self.either(a, b, depth)?
+            }
+            _ if ty.is_vector() => return None,
             Inst::Binary(BinaryOp::Sub, a, b) if self.op == BinaryOp::Add => (
                 self.terms(a, depth)?,
                 self.induction.add_virtual(Inst::Unary(UnaryOp::Neg, b), ty),
@@ -78,6 +99,14 @@ impl Search<'_, '_> {
         Some(terms)
     }
 
+    /// Returns the [`Self::terms`] of whichever operand has any, and the other operand.
+    fn either(&mut self, a: Value, b: Value, depth: u8) -> Option<(Vec<Value>, Value)> {
+        match self.terms(a, depth) {
+            Some(terms) => Some((terms, b)),
+            None => Some((self.terms(b, depth)?, a)),
+        }
+    }
+
     /// Folds the [`Self::terms`] of `value` into one value, which is the identity if it has none.
     fn folded_terms(&mut self, value: Value, depth: u8) -> Option<Value> {
         let terms = self.terms(value, depth)?.into_iter();
@@ -91,6 +120,11 @@ impl Search<'_, '_> {
 }
 
 impl Reduction {
+    /// Returns the operation and its lane, if this is a reduction of vectors.
+    pub fn on_vectors(&self) -> Option<(VectorOp, Lane)> {
+        Some((vector_op(self.op)?, self.lane?))
+    }
+
     /// Returns the reduction that `param`, the header's parameter number `index`, carries, if it is
     /// one. `choices` gives the select that each parameter of a join in the loop amounts to.
     pub fn of(
@@ -104,12 +138,18 @@ impl Reduction {
         let simple_loop = induction.simple_loop;
         let [first, result] =
             [simple_loop.entry, simple_loop.latch].map(|it| induction.func().arg(it.edge(), index));
+        let lane = match induction.func()[result] {
+            _ if !induction.func().ty(param).is_vector() => None,
+            Inst::Vector(_, lane, _) if !lane.is_float() => Some(lane),
+            _ => return None,
+        };
         for op in [Add, Max, Min, Or, Xor, And, UMax, UMin] {
             let mut search = Search {
                 induction,
                 choices,
                 param,
                 op,
+                lane,
             };
             if let Some(terms) = search.terms(result, LONGEST_CHAIN)
                 && !terms.is_empty()
@@ -119,6 +159,7 @@ impl Reduction {
                     result,
                     first,
                     op,
+                    lane,
                     terms,
                 });
             }

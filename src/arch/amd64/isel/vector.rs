@@ -36,6 +36,7 @@ fn immediate(op: VectorOp) -> Option<u8> {
         VectorOp::RoundToEven => Rounding::ToEven.immediate(),
         VectorOp::Truncate => EVEN_OF_BOTH,
         VectorOp::Down(count) => count,
+        VectorOp::Join => 1,
         _ => return None,
     })
 }

@@ -28,6 +28,7 @@ pub(in crate::arch::arm64) fn has(op: VectorOp, lane: Lane, ty: Ty, _: Features)
             Compare(Cond::Ordered | Cond::Unordered) => false,
             Lesser | Greater | ShiftAll(_) => false,
             MulHigh | UMulHigh | WrappingQ15 | ByteDot | Lookup => false,
+            NarrowEach | UNarrowEach | InterleaveEach(_) | LookupEach | Join | LowerHalf => false,
             _ => true,
         }
 }
