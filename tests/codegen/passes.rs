@@ -32,7 +32,8 @@ struct Expectation<'a> {
 fn expectations(il: &str) -> Vec<Expectation<'_>> {
     let mut all = Vec::<Expectation>::new();
     for line in il.lines() {
-        if line.starts_with("function") || line.starts_with("export function") {
+        let header = line.trim_start_matches("export ");
+        if header.trim_start_matches("tailcc ").starts_with("function") {
             let function = line.split(['$', '(']).nth(1).unwrap();
             all.push(Expectation {
                 function,

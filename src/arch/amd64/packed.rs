@@ -214,7 +214,7 @@ mod table {
     pub const PMULHRSW: Packed = packed("pmulhrsw", [Pmulhrsw_xmm_xmmm128, VEX_Vpmulhrsw_xmm_xmm_xmmm128, VEX_Vpmulhrsw_ymm_ymm_ymmm256]).since_v2();
     pub const PMADDUBSW: Packed = packed("pmaddubsw", [Pmaddubsw_xmm_xmmm128, VEX_Vpmaddubsw_xmm_xmm_xmmm128, VEX_Vpmaddubsw_ymm_ymm_ymmm256]).since_v2();
     pub const PACKUSDW: Packed = packed("packusdw", [Packusdw_xmm_xmmm128, VEX_Vpackusdw_xmm_xmm_xmmm128, VEX_Vpackusdw_ymm_ymm_ymmm256]).since_v2();
-    pub const PSHUFB: Packed = packed("pshufb", [Pshufb_xmm_xmmm128, VEX_Vpshufb_xmm_xmm_xmmm128, INVALID]).since_v2();
+    pub const PSHUFB: Packed = packed("pshufb", [Pshufb_xmm_xmmm128, VEX_Vpshufb_xmm_xmm_xmmm128, VEX_Vpshufb_ymm_ymm_ymmm256]).since_v2();
     pub const PALIGNR: Packed = packed("palignr", [Palignr_xmm_xmmm128_imm8, VEX_Vpalignr_xmm_xmm_xmmm128_imm8, INVALID]).since_v2();
     pub const PBLENDW: Packed = packed("pblendw", [Pblendw_xmm_xmmm128_imm8, VEX_Vpblendw_xmm_xmm_xmmm128_imm8, INVALID]).since_v2();
     pub const BLENDPS: Packed = packed("blendps", [Blendps_xmm_xmmm128_imm8, VEX_Vblendps_xmm_xmm_xmmm128_imm8, INVALID]).since_v2();

@@ -271,8 +271,9 @@ impl<'s> Scanner<'s> {
     pub fn opens_definition(mut self) -> bool {
         let word = &self.text[self.word().span.range()];
         // `tailcc` also begins a call.
-        if word == b"tailcc" && self.eat_word(super::keyword::CALL).is_some() {
-            return false;
+        if word == b"tailcc" {
+            let next = &self.text[self.word().span.range()];
+            return !matches!(next, b"call" | b"tail");
         }
         super::keyword::OPENERS
             .iter()

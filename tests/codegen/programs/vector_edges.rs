@@ -2,7 +2,8 @@
 //!
 //! Each operation becomes one function. A loop in it runs the operation on a table of operands that
 //! the compiler cannot see, and also with constants in place of some of them. Before the loop, the
-//! operation is given rows of the table as literals, which the compiler may fold.
+//! operation is given rows of the table as literals, which the compiler may fold. After it, each
+//! form may get a loop of its own over the table's columns, which the compiler may widen for AVX2.
 
 use std::fmt::Write;
 
@@ -83,14 +84,19 @@ impl Table {
         }
     }
 
+    /// Returns the table by rows, and then each of its columns.
     fn data(&self) -> String {
-        let vectors = self.rows.iter().flatten();
-        let longs = vectors.map(|&it| format!(" {} {}", it as i64, (it >> 64) as i64));
-        format!(
-            "export data ${} = {{ l{} }}\n",
-            self.name,
-            String::from_iter(longs)
-        )
+        let define = |suffix: &str, vectors: &mut dyn Iterator<Item = &u128>| {
+            let longs = vectors.map(|&it| format!(" {} {}", it as i64, (it >> 64) as i64));
+            let longs = String::from_iter(longs);
+            format!("export data ${}{suffix} = {{ l{longs} }}\n", self.name)
+        };
+        let mut data = define("", &mut self.rows.iter().flatten());
+        for column in 0..3 {
+            let mut vectors = self.rows.iter().map(|row| &row[column]);
+            data += &define(&format!(".{column}"), &mut vectors);
+        }
+        data
     }
 }
 
@@ -291,7 +297,12 @@ impl Subject<'_> {
     }
 
     /// Returns the function, which folds one in every `stride` rows, and what it must write.
-    fn function(&self, name: &str, stride: usize) -> (String, Vec<Expectation<'_>>) {
+    fn function(
+        &self,
+        name: &str,
+        stride: usize,
+        walks_columns: bool,
+    ) -> (String, Vec<Expectation<'_>>) {
         let Table { name: table, rows } = self.table;
         let (mut il, mut expected) = (
             format!("function l {name}(l %out) {{\n@start\n"),
@@ -332,7 +343,32 @@ impl Subject<'_> {
             expected.extend(self.forms.iter().map(|form| self.expect(form, row, false)));
         }
         il += "%row =l add %row, 48\n%more =w cultl %row, %end\njnz %more, @loop, @done\n";
-        (il + "@done\nret %out\n}\n", expected)
+        il += "@done\n";
+        let is_of_vectors = |form: &&Vec<Operand>| !form.iter().any(|it| matches!(it, Scalar(..)));
+        if walks_columns && self.result == 'v' {
+            for (index, form) in self.forms.iter().filter(is_of_vectors).enumerate() {
+                self.write_column_loop(&mut il, form, index);
+                expected.extend(rows.iter().map(|row| self.expect(form, row, false)));
+            }
+        }
+        (il + "ret %out\n}\n", expected)
+    }
+
+    /// Writes a loop in which every access moves on by one vector.
+    fn write_column_loop(&self, il: &mut String, form: &[Operand], index: usize) {
+        let Table { name: table, rows } = self.table;
+        _ = writeln!(il, "%at =l copy 0\n@walk{index}");
+        for column in 0..3 {
+            _ = writeln!(il, "%p =l add ${table}.{column}, %at");
+            _ = writeln!(il, "%column{column} =v loadv %p");
+        }
+        self.write_form(il, form);
+        _ = writeln!(il, "%at =l add %at, 16");
+        _ = writeln!(il, "%more =w cultl %at, {}", 16 * rows.len());
+        _ = writeln!(
+            il,
+            "jnz %more, @walk{index}, @walked{index}\n@walked{index}"
+        );
     }
 
     fn describe(&self, expected: &Expectation, found: u128) -> String {
@@ -361,11 +397,11 @@ struct Suite<'a> {
 }
 
 impl<'a> Suite<'a> {
-    fn new(subjects: &'a [Subject], data: &str, stride: usize) -> Suite<'a> {
+    fn new(subjects: &'a [Subject], data: &str, stride: usize, walks_columns: bool) -> Suite<'a> {
         let (mut il, mut entries, mut expected) = (data.to_owned(), String::new(), Vec::new());
         for (index, subject) in subjects.iter().enumerate() {
             let name = format!("$test.{}.{index}", subject.op);
-            let (function, results) = subject.function(&name, stride);
+            let (function, results) = subject.function(&name, stride, walks_columns);
             il += &function;
             entries += &format!("{name} ");
             expected.push((subject, results));
@@ -408,8 +444,8 @@ fn agree_with_the_oracle() {
     let subjects = subjects(&pairs, &counts, &bytes);
     // Folding is the same for every target, so one setting folds every row, and the rest a sample.
     let (mut complete, sample) = (
-        Some(Suite::new(&subjects, &data, 1)),
-        Suite::new(&subjects, &data, 97),
+        Some(Suite::new(&subjects, &data, 1, false)),
+        Suite::new(&subjects, &data, 97, false),
     );
     let mut report = String::new();
     for toolchain in Toolchain::all() {
@@ -440,6 +476,13 @@ fn agree_with_the_oracle() {
                 }
             }
         }
+    }
+    let host = Toolchain::all()
+        .into_iter()
+        .find(|it| it.target == qbers::Target::Amd64Sysv);
+    if let Some(toolchain) = host {
+        let widened = Suite::new(&subjects, &data, 97, true);
+        report += &widened.faults(SETTINGS[1], toolchain).join("\n");
     }
     assert!(report.is_empty(), "lane 0 is on the right\n{report}");
 }

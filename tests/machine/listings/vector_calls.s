@@ -101,14 +101,48 @@ constants:
 	ret
 in_loop:
 	endbr64
+	leaq 16(%rdi), %rax
+	cmpq %rsi, %rax
+	ja .L10
+	cmpq $-16, %rsi
+	ja .L10
+	movq %rsi, %rax
+	subq %rdi, %rax
+	leaq -16(%rax), %rcx
+	movabsq $1099511627776, %rdx
+	cmpq %rdx, %rcx
+	jae .L10
+	addq $-1, %rax
+	shrq $4, %rax
+	addq $1, %rax
+	cmpq $2, %rax
+	jb .L10
+	movq %rax, %rcx
+	andq $-2, %rcx
+	shlq $4, %rcx
+	addq %rdi, %rcx
+	vbroadcasti128 .L0(%rip), %ymm1
+	.p2align 6,,19
+.L7:
+	vpxor (%rdi), %ymm1, %ymm0
+	vmovups %ymm0, (%rdi)
+	addq $32, %rdi
+	cmpq %rcx, %rdi
+	jne .L7
+	vzeroupper
+	testb $1, %al
+	je .L12
+	movq %rcx, %rdi
+.L10:
 	vmovaps .L0(%rip), %xmm1
 	.p2align 6,,19
-.L3:
+.L11:
 	vpxor (%rdi), %xmm1, %xmm0
 	vmovups %xmm0, (%rdi)
 	addq $16, %rdi
 	cmpq %rdi, %rsi
-	ja .L3
+	ja .L11
+.L12:
 	ret
 
 # -t amd64_win

@@ -200,14 +200,17 @@ pub fn walk_stack(mut visit: &mut dyn FnMut(usize) -> bool) {
             step: unsafe extern "C" fn(usize, *mut c_void) -> c_int,
             state: *mut c_void,
         ) -> c_int;
-        fn _Unwind_GetIP(frame: usize) -> usize;
+        fn _Unwind_GetIPInfo(frame: usize, is_interrupted: &mut c_int) -> usize;
     }
     unsafe extern "C" fn step(frame: usize, state: *mut c_void) -> c_int {
         const END_OF_STACK: c_int = 5;
+        let mut is_interrupted = 0;
         // SAFETY: the unwinder passes its own frame, and the state that it was given.
         let goes_on = unsafe {
-            match _Unwind_GetIP(frame) {
+            match _Unwind_GetIPInfo(frame, &mut is_interrupted) {
                 0 => false,
+                // A signal leaves the address of an instruction, and a call that of the next one.
+                at if is_interrupted != 0 => (*state.cast::<Visit>())(at),
                 next => (*state.cast::<Visit>())(next - 1),
             }
         };

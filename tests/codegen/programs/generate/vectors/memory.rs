@@ -235,12 +235,16 @@ impl Generator {
             let (x, y) = (op!(it, V, "loadv {from}"), op!(it, V, "loadv {other}"));
             it.offer(V, invariant).is_used = true;
             it.offer(V, y).is_used = true;
-            let result = it.apply(operation, x);
+            let mut result = it.apply(operation, x);
+            if it.one_in(4) {
+                result = it.shuffled(result);
+            }
             if !it.one_in(3) {
                 emit!(it, "storev {result}, {to}");
             }
             let before = it.read(total);
-            let after = match it.pick(&["add", "add", "sub", "max", "fma"]) {
+            let after = match it.pick(&["add", "add", "sub", "max", "min", "fma", "copy"]) {
+                "copy" => before,
                 "fma" if lane.is_float() => op!(it, V, "fma.{lane} {result}, {y}, {before}"),
                 "fma" => op!(it, V, "xor {before}, {result}"),
                 name => op!(it, V, "{name}.{lane} {before}, {result}"),
