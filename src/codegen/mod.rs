@@ -30,7 +30,7 @@ use std::fmt::Debug;
 use crate::base::{IdVec, Level};
 use crate::image::{Binding, Code, DebugInfo, Format, Names, Symbol, Symbols};
 use crate::ir::analysis::{Callees, Frequencies};
-use crate::ir::{Function, Lane, Table, Ty, Value, VectorOp, Width, Writer};
+use crate::ir::{Function, Inst, Lane, Table, Ty, Value, VectorOp, Width, Writer};
 use crate::machine::abi::{self, Bound, Plans};
 use crate::machine::{Class, Features, PReg, Platform, RegSet, Registers};
 use baseline::{Baseline, Shortfall, Trace, Walk};
@@ -82,6 +82,12 @@ pub(crate) trait Target: Copy + Debug + 'static {
 
     /// Returns a register's name in assembly, when it holds a value of this width.
     fn register_name(reg: PReg, width: Width) -> String;
+
+    /// Returns whether every instruction of this kind is selected as it is. It is only a quick
+    /// filter for the commonest kinds.
+    fn is_basic(_: &Inst) -> bool {
+        false
+    }
 
     /// Returns whether the machine has no instruction for a value, so that it must be spelt out.
     fn lacks(func: &Function, value: Value, features: Features) -> bool;
@@ -282,6 +288,8 @@ impl<T: Target> Generator<T> {
             func,
             settings.platform.convention,
             settings.plans,
+            T::is_basic,
+            #[inline(always)]
             |func, value| lower::may_lower::<T>(func, value, features),
             |out, value| lower::lower::<T>(out, value, features),
         );

@@ -71,6 +71,14 @@ impl Target for Amd64 {
     }
 
     #[inline]
+    fn is_basic(inst: &Inst) -> bool {
+        use Inst::*;
+        inst.is_constant()
+            || matches!(inst, Param | Copy(_) | Get(_) | Set(..))
+            || matches!(inst, Compare(..) | Load { .. } | Store { .. })
+    }
+
+    #[inline]
     fn lacks(func: &Function, value: Value, features: Features) -> bool {
         expand::lacks(func, value, features)
     }

@@ -33,7 +33,7 @@ pub(super) fn lower<T: Target>(out: &mut Writer, value: Value, features: Feature
 }
 
 /// Returns whether [`lower`] might change this value. It is only a quick filter.
-#[inline]
+#[inline(always)]
 pub(super) fn may_lower<T: Target>(func: &Function, value: Value, features: Features) -> bool {
     T::lacks(func, value, features)
         || T::may_expand(func, value)

@@ -48,11 +48,13 @@ pub(crate) struct VariadicAreas {
 /// Rewrites `func` as the module describes.
 ///
 /// The same walk applies the target's own rewrites: `expand` may write other instructions in the
-/// place of a value for which `may_expand` holds, and returns true if it has.
+/// place of a value for which `may_expand` holds, and returns true if it has. `is_basic` is a
+/// quicker test that `may_expand` does not hold.
 pub(crate) fn bind(
     func: &mut Function,
     convention: &Convention,
     plans: &Plans,
+    is_basic: impl Fn(&Inst) -> bool,
     may_expand: impl Fn(&Function, Value) -> bool,
     expand: impl Fn(&mut Writer, Value) -> bool,
 ) -> Bound {
@@ -96,16 +98,16 @@ pub(crate) fn bind(
         areas = Some(VariadicAreas { registers, stack });
     }
 
+    // Most functions have nothing to rewrite, and the array of values is the quickest to search.
+    let func = &*out.func;
+    let has_any = (func.values.entries())
+        .any(|(it, data)| !is_basic(&data.inst) && needs_rewriting(func, it, plans, &may_expand));
     for block in out.func.blocks() {
         let func = &*out.func;
-        let needs_rewriting = |&value: &Value| match func[value] {
-            Inst::Call(signature, _) => plans[signature].stack_align > 0,
-            Inst::VaStart(_) | Inst::VaArg(_) => true,
-            _ => may_expand(func, value),
-        };
+        let is_wanted = |&value: &Value| needs_rewriting(func, value, plans, &may_expand);
         if out.is_empty()
             && !matches!(func[block].exit, Exit::TailCall(..))
-            && !func.body(block).iter().any(needs_rewriting)
+            && !(has_any && func.body(block).iter().any(is_wanted))
         {
             continue;
         }
@@ -132,6 +134,21 @@ pub(crate) fn bind(
         out.finish(block);
     }
     bound
+}
+
+/// Returns whether [`bind`] may have to rewrite a value.
+#[inline(always)]
+fn needs_rewriting(
+    func: &Function,
+    value: Value,
+    plans: &Plans,
+    may_expand: &impl Fn(&Function, Value) -> bool,
+) -> bool {
+    match func[value] {
+        Inst::Call(signature, _) => plans[signature].stack_align > 0,
+        Inst::VaStart(_) | Inst::VaArg(_) => true,
+        _ => may_expand(func, value),
+    }
 }
 
 impl Bound {

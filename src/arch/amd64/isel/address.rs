@@ -181,13 +181,14 @@ impl Selector<'_> {
 
     /// Returns whether `value` is a load whose low `width` bits its user can read from memory
     /// itself.
+    #[inline(always)]
     pub(super) fn is_loadable(&self, value: Value, width: Width) -> bool {
         self.loadable(value, width).is_some()
     }
 
     /// Returns the address and offset of such a load. A trapping one must be read whole, since any
     /// of its bytes may be the one that faults.
-    #[inline]
+    #[inline(always)]
     fn loadable(&self, value: Value, width: Width) -> Option<(Value, i32)> {
         let (access, address, offset) = self.whole_load(value)?;
         let is_enough = access.width == width || access.width > width && !access.is_trapping();
