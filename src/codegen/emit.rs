@@ -154,8 +154,11 @@ impl<T: Target> Emission<'_, T> {
                     self.out.enter(self.frame, first, self.settings);
                 }
                 Op::Keep => {}
-                Op::Call(callee, freed) => {
+                Op::Call(callee, freed, call) => {
                     self.out.call(callee);
+                    if self.func.has_roots || self.frame.roots.is_some() {
+                        self.map_roots(inst, call);
+                    }
                     if inst.may_return_twice {
                         self.landing_pad(Arrival::SecondReturn);
                     }
@@ -166,6 +169,18 @@ impl<T: Target> Emission<'_, T> {
                 _ => self.terminator(block, op, operands, next),
             }
         }
+    }
+
+    /// Records the stack map of the call just emitted.
+    #[cold]
+    fn map_roots(&mut self, inst: &mach::MachInst, call: ir::Value) {
+        let pairs = self.func.split_roots(inst).1.positions();
+        let spills = pairs.step_by(2).map(|at| match self.allocation.locations[at] {
+            Location::Spill(spill) => spill,
+            Location::Reg(_) => unreachable!("a root is in a spill slot"),
+        });
+        let roots = self.frame.roots_at(call, spills);
+        self.out.map_roots(self.frame, roots, self.settings);
     }
 
     /// Returns the first source position that any instruction has.

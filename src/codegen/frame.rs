@@ -4,9 +4,10 @@
 //! own slots. The target puts saved registers above that, and the incoming arguments lie beyond.
 
 use super::Settings;
-use crate::base::{Id, IdVec};
+use crate::base::{HashMap, Id, IdVec};
 use crate::codegen::regalloc::Spill;
-use crate::ir::{Function, Slot};
+use crate::ir::analysis::{LiveRoots, RootSet};
+use crate::ir::{Function, Inst, Slot, Tracing, Value};
 use crate::machine::abi::{Bound, Frames};
 use crate::machine::{PReg, RegSet};
 
@@ -57,6 +58,37 @@ pub(crate) struct Frame {
     pub saved: RegSet,
     /// The float registers to store whole on entry, each with its slot and its offset there.
     pub vector_saves: Vec<(PReg, Slot, i32)>,
+    /// The roots that are in the function's own slots, and not in spill slots.
+    pub(super) roots: Option<SlotRoots>,
+}
+
+/// Which slots hold live roots at each call.
+pub(super) struct SlotRoots {
+    /// The slots that every call lists.
+    always: Vec<Slot>,
+    live: LiveRoots,
+    across: HashMap<Value, RootSet>,
+}
+
+impl SlotRoots {
+    #[cold]
+    fn new(func: &Function) -> SlotRoots {
+        let is_always = |&slot: &Slot| func.slots[slot].root == Some(Tracing::Always);
+        let live = LiveRoots::new(func);
+        let mut across = HashMap::default();
+        for &block in &func.cfg().order {
+            live.walk_back(func, block, |value, after| {
+                if let Inst::Call(..) = func[value] {
+                    across.insert(value, after.clone());
+                }
+            });
+        }
+        SlotRoots {
+            always: func.slots.ids().filter(is_always).collect(),
+            live,
+            across,
+        }
+    }
 }
 
 impl Frame {
@@ -81,6 +113,7 @@ impl Frame {
         self.is_observed = false;
         self.vector_saves.clone_from(&bound.vector_saves);
         bound.vector_saves.iter().for_each(|it| self.mention(it.1));
+        self.roots = func.has_root_slots.then(|| SlotRoots::new(func));
     }
 
     /// Notes that the code names `slot`, so that it will be given room.
@@ -138,6 +171,27 @@ impl Frame {
             FramePlace::Outgoing(start) => FramePlace::Outgoing(start + offset),
             FramePlace::Body(start) => FramePlace::Body(start + offset),
         }
+    }
+
+    /// Returns the offset in the body of each root of a call: those in slots, and then `spills`.
+    pub(super) fn roots_at(&self, call: Value, spills: impl Iterator<Item = Spill>) -> Vec<i32> {
+        let mut places = Vec::new();
+        if let Some(SlotRoots {
+            always,
+            live,
+            across,
+        }) = &self.roots
+        {
+            let slots = across.get(&call).into_iter().flat_map(|it| live.members(it));
+            // A slot has no place if all its accesses turned out to be unreachable.
+            places.extend(slots.chain(always.clone()).filter_map(|it| self.places[it]));
+        }
+        places.extend(spills.map(|it| self.spill(it)));
+        let in_body = |place| match place {
+            FramePlace::Body(offset) => offset,
+            _ => unreachable!("a root is no argument"),
+        };
+        places.into_iter().map(in_body).collect()
     }
 
     /// Returns the address of a spill slot.

@@ -68,7 +68,8 @@ impl<T: Target> Generator<T> {
 
     /// Returns the text of the instruction at position `at`, followed by its fixed operands.
     fn instruction(&mut self, source: &ir::Function, settings: &Settings, at: usize) -> String {
-        let operands = self.func.operands(at).to_vec();
+        let (ordinary, roots) = self.func.split_roots(&self.func.insts[at]);
+        let operands = self.func.operands[ordinary].to_vec();
         let fixed = |it: &Operand| it.place.fixed();
         let mut free = settings.registers().allocatable - self.func.insts[at].clobbers;
         operands.iter().for_each(|it| free -= fixed(it));
@@ -84,7 +85,7 @@ impl<T: Target> Generator<T> {
         let mut out = T::Emitter::new(&mut self.buffer, &self.frame, settings);
         match self.ops[at] {
             Op::Target(inst) => out.inst(inst, &locations),
-            Op::Call(callee, _) => out.call(callee),
+            Op::Call(callee, ..) => out.call(callee),
             Op::SiblingCall(callee, _) => out.sibling_call(callee, self.frame.freed, false),
             Op::Branch(test) => out.branch(test, &locations, true, Label::new(0)),
             Op::Enter => out.buffer().print(format_args!("\tenter")),
@@ -125,6 +126,10 @@ impl<T: Target> Generator<T> {
                 Role::Use | Role::LateUse => write!(text, "; {reg} = {name}"),
                 Role::Def | Role::EarlyDef => write!(text, "; {name} = {reg}"),
             };
+        }
+        for pair in self.func.operands[roots].chunks(2) {
+            let [old, new] = [pair[0], pair[1]].map(|it| self.name(Some(it.vreg)));
+            _ = write!(text, "; {new} = relocated {old}");
         }
         text + "\n"
     }

@@ -110,6 +110,9 @@ pub(crate) enum Constraint {
     Tied,
     /// Exactly this register.
     Fixed(PReg),
+    /// A spill slot that a call's stack map lists. Such operands come last, in pairs: a use, and
+    /// then a definition in the same slot, which is what the collector leaves there.
+    Root,
 }
 
 impl Constraint {
@@ -138,7 +141,7 @@ pub(crate) struct MachInst {
     pub operands: List,
     /// The registers whose contents are destroyed. A fixed definition may be in one of them.
     pub clobbers: RegSet,
-    /// Whether the instruction is a call. All the operands of a call are fixed.
+    /// Whether the instruction is a call. All the operands of a call are fixed, or are roots.
     pub is_call: bool,
     /// Whether it may be a call such as `setjmp`, after which a spill slot that is live across it
     /// can be read again at any later time.
@@ -222,6 +225,8 @@ pub(crate) struct Function {
     pub loops: IdVec<Loop, LoopInfo>,
     /// The bits of each constant vector.
     pub vectors: IdVec<VectorId, u128>,
+    /// Whether any operand is a [`Constraint::Root`].
+    pub has_roots: bool,
 }
 
 impl Function {
@@ -236,6 +241,7 @@ impl Function {
         self.preds.clear();
         self.loops.clear();
         self.vectors.clear();
+        self.has_roots = false;
     }
 
     /// Makes room in an empty function, so that its vectors are not copied as they grow.
@@ -270,6 +276,13 @@ impl Function {
     #[inline]
     pub fn operands(&self, inst: usize) -> &[Operand] {
         &self.operands[self.insts[inst].operands]
+    }
+
+    /// Divides an instruction's operands into the ordinary ones, and the pairs of its roots.
+    pub fn split_roots(&self, inst: &MachInst) -> (List, List) {
+        let operands = &self.operands[inst.operands];
+        let ordinary = operands.partition_point(|it| it.place != Constraint::Root);
+        inst.operands.split_at(ordinary)
     }
 
     #[inline]

@@ -46,8 +46,8 @@ pub(crate) enum Op<T: Target> {
     Enter,
     /// Keeps its operand alive until here, and makes no code.
     Keep,
-    /// A call, and the bytes of stack that the callee frees.
-    Call(Callee, u32),
+    /// A call, the bytes of stack that the callee frees, and the call in the IR.
+    Call(Callee, u32, Value),
     // The rest are terminators.
     Jump,
     /// Takes the block's first edge if the test holds, and otherwise its second.

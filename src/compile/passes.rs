@@ -37,7 +37,7 @@ macro_rules! passes {
         impl Pass {
             pub const ALL: &[Pass] = &[$($id),*];
 
-/// Returns the name that flags and dumps use.
+            /// Returns the name that flags and dumps use.
             pub fn name(self) -> &'static str {
                 match self { $($id => $name),* }
             }
@@ -56,16 +56,18 @@ use When::*;
 passes! {
     Parse "parse" Mark,
     Cases "cases" Rewrite(opt::lower_switches),
+    Safepoints "safepoints" Rewrite(opt::store_roots),
     Tidy "tidy" Rewrite(opt::tidy),
     Calls "calls" SplitCalls,
     Promote "promote" Rewrite(opt::promote),
     Decide "decide" Rewrite(opt::decide_branches),
     Simplify "simplify" Rewrite(opt::simplify),
     Builtins "builtins" Rewrite(opt::expand_builtins),
-Noreturn "noreturn" Rewrite(opt::mark_noreturn),
+    Noreturn "noreturn" Rewrite(opt::mark_noreturn),
     Recursion "recursion" Rewrite(opt::loop_recursion),
     Switch "switch" Rewrite(opt::recover_switches),
     Inline "inline" Expand,
+    Relocate "relocate" Rewrite(opt::relocate_roots),
     Unroll "unroll" Rewrite(opt::unroll),
     Thread "thread" Rewrite(opt::thread),
     States "states" Rewrite(opt::thread_states),
@@ -78,7 +80,7 @@ Noreturn "noreturn" Rewrite(opt::mark_noreturn),
     Hoist "hoist" Rewrite(opt::hoist),
     Keep "keep" Rewrite(opt::keep_pointers),
     Tables "tables" Rewrite(opt::replace_tables),
-Count "count" Instrument,
+    Count "count" Instrument,
     Optimised "optimised" Mark,
     Baseline "baseline" Generate,
     Isel "isel" Select,
@@ -112,6 +114,7 @@ pub(super) enum When {
 pub(super) const PIPELINE: &[(Pass, When)] = &[
     (Parse, Always),
     (Cases, Always),
+    (Safepoints, Always),
     (Tidy, WithSsa),
     (Calls, Always),
     (Promote, WithSsa),
@@ -124,6 +127,7 @@ pub(super) const PIPELINE: &[(Pass, When)] = &[
     (Recursion, Optimising),
     (Switch, Optimising),
     (Inline, Optimising),
+    (Relocate, WithSsa),
     (Promote, Again),
     (Simplify, Again),
     (Builtins, Again),
@@ -270,6 +274,7 @@ mod tests {
         (Simplify, Builtins, "sizes have to be constants"),
         (Builtins, Promote, "an expanded copy no longer lets its slots escape"),
         (Switch, Inline, "a callee's size must be what it will really cost"),
+        (Inline, Relocate, "a caller's roots are live across the calls of an inlined callee"),
         (Inline, Switch, "inlining brings tests of one value together"),
         (Thread, Switch, "threading brings tests of one value together"),
         (Thread, IfConvert, "a select hides the edges that decide a branch"),

@@ -71,7 +71,7 @@ thread_local! {
     /// The last generator that this thread used. Filling its buffers anew would be a fifth of the
     /// time that a small function takes.
     static SPARE: Cell<Option<Box<dyn Any>>> = const { Cell::new(None) };
-/// The last buffers that this thread read a function with.
+    /// The last buffers that this thread read a function with.
     static SPARE_SCRATCH: Cell<Option<Box<Scratch>>> = const { Cell::new(None) };
 }
 

@@ -1,6 +1,6 @@
 //! One compiled function: its bytes, relocations, unwind rules and source positions.
 
-use super::{Loc, Symbol, Width};
+use super::{Loc, StackMaps, Symbol, Width};
 
 /// A function as machine code, or as assembly text when that was asked for.
 #[derive(Clone, Debug)]
@@ -19,6 +19,8 @@ pub(crate) struct Code {
     /// The offset and the code of each `hlt` that has one.
     pub traps: Vec<(u32, u16)>,
     pub literals: Literals,
+    /// The stack maps, if any root is live across a call.
+    pub maps: Option<Box<StackMaps>>,
 }
 
 impl Code {
@@ -40,6 +42,7 @@ impl Code {
             lines,
             traps,
             literals,
+            maps: None,
         }
     }
 }

@@ -27,7 +27,7 @@ pub(crate) struct Limits {
     pub has_far_data: bool,
     /// Whether zeroed thread-local data takes no room in the file.
     pub has_blank_threads: bool,
-    /// Whether a jump table may point into a function that the loader could replace.
+    /// Whether a jump table or a stack map may point into a function that could be replaced.
     pub has_weak_tables: bool,
 }
 

@@ -6,7 +6,7 @@ use std::borrow::Cow;
 use super::name::is_plain;
 use super::{
     Binding, Clause, Code, Data, Datum, Format, Image, Processor, Reloc, RelocKind, RelocTarget,
-    Section, SectionId, Symbol,
+    Section, SectionId, StackMaps, Symbol,
 };
 use crate::base::{HashMap, Id, IdVec, id};
 
@@ -28,6 +28,8 @@ pub(crate) enum Part<'a> {
     Code(&'a Code),
     /// The literals of this function.
     Literals(&'a Code),
+    /// The record of this function's stack maps.
+    Maps(Symbol, &'a StackMaps),
     Data(&'a Data),
 }
 
@@ -42,6 +44,16 @@ pub(crate) struct OutputSection<'a> {
     pub parts: Vec<(u64, Part<'a>)>,
 }
 
+impl OutputSection<'_> {
+    /// If this is a section of stack maps, returns the first function that it describes.
+    pub fn described(&self) -> Option<Symbol> {
+        match self.parts.first() {
+            Some(&(_, Part::Maps(function, _))) => Some(function),
+            _ => None,
+        }
+    }
+}
+
 /// The sections of an image, and where each definition is in them.
 #[derive(Debug)]
 pub(crate) struct Layout<'a> {
@@ -53,6 +65,8 @@ pub(crate) struct Layout<'a> {
     pub literals: IdVec<Symbol, Option<Placement>>,
     /// The definitions that are left for the linker to place.
     pub common: Vec<&'a Data>,
+    /// The sections of stack maps. ELF has one for each section of code, by which it is found here.
+    maps: HashMap<Option<OutputId>, OutputId>,
     image: &'a Image,
     /// The output section for each section that the input names, once that has a definition.
     outputs: IdVec<SectionId, Option<OutputId>>,
@@ -73,6 +87,7 @@ impl<'a> Layout<'a> {
             places: IdVec::filled(image.symbols.len(), None),
             literals: IdVec::filled(image.symbols.len(), None),
             common: Vec::new(),
+            maps: HashMap::default(),
             image,
             outputs: IdVec::filled(image.sections.len(), None),
             named: HashMap::default(),
@@ -82,6 +97,9 @@ impl<'a> Layout<'a> {
             layout.places[code.symbol] = Some(layout.add(Part::Code(code), separate));
             if !code.literals.body.is_empty() {
                 layout.literals[code.symbol] = Some(layout.add(Part::Literals(code), separate));
+            }
+            if let Some(maps) = &code.maps {
+                layout.add(Part::Maps(code.symbol, maps), separate);
             }
         }
         for data in &image.data {
@@ -116,6 +134,16 @@ impl<'a> Layout<'a> {
     /// Returns the section that a part belongs in, adding it if it is new.
     fn section_for(&mut self, part: Part, separate: bool) -> OutputId {
         let image = self.image;
+        if let Part::Maps(function, _) = part {
+            let code = self.places[function].filter(|_| image.format == Format::Elf);
+            let code = code.map(|it| it.section);
+            if let Some(&id) = self.maps.get(&code) {
+                return id;
+            }
+            let id = self.add_section(Section::of_maps(image.format));
+            self.maps.insert(code, id);
+            return id;
+        }
         // Literals share a named section, so that whatever discards the function discards them.
         if let Some(id) = image.symbols[part.symbol()].section {
             return self.output_of(id);
@@ -164,7 +192,7 @@ fn default_section(image: &Image, part: Part, mut separate: bool) -> Cow<'static
     let symbol = &image.symbols[part.symbol()];
     let [elf, macho, coff] = match part {
         Part::Code(_) => [".text", "__TEXT,__text", ".text"],
-        Part::Literals(_) => [".rodata", "__TEXT,__const", ".rdata"],
+        Part::Literals(_) | Part::Maps(..) => [".rodata", "__TEXT,__const", ".rdata"],
         Part::Data(data) => match (symbol.thread_local, data.items.iter().all(Datum::is_zeros)) {
             (false, false) => [".data", "__DATA,__data", ".data"],
             // Linkers put `.lbss` after all other data. Only ELF has far data.
@@ -203,6 +231,7 @@ impl<'a> Part<'a> {
     pub fn symbol(self) -> Symbol {
         match self {
             Part::Code(code) | Part::Literals(code) => code.symbol,
+            Part::Maps(function, _) => function,
             Part::Data(data) => data.symbol,
         }
     }
@@ -211,6 +240,7 @@ impl<'a> Part<'a> {
         match self {
             Part::Code(code) => code.align.into(),
             Part::Literals(code) => code.literals.align.max(1).into(),
+            Part::Maps(..) => 4,
             Part::Data(data) => data.align,
         }
     }
@@ -219,6 +249,7 @@ impl<'a> Part<'a> {
         match self {
             Part::Code(code) => code.body.len() as u64,
             Part::Literals(code) => code.literals.body.len() as u64,
+            Part::Maps(_, maps) => maps.size().into(),
             Part::Data(data) => data.size,
         }
     }
@@ -228,6 +259,7 @@ impl<'a> Part<'a> {
         let data = match self {
             Part::Code(code) => return Cow::from(&code.relocs),
             Part::Literals(code) => return Cow::from(&code.literals.relocs),
+            Part::Maps(_, maps) => return vec![maps.reloc()].into(),
             Part::Data(data) => data,
         };
         let mut relocs = Vec::new();
@@ -257,6 +289,7 @@ impl<'a> Part<'a> {
         match self {
             Part::Code(code) => put(0, &code.body),
             Part::Literals(code) => put(0, &code.literals.body),
+            Part::Maps(_, maps) => maps.copy_to(out),
             Part::Data(data) => {
                 for (offset, item) in data.placed_items() {
                     if let Datum::Bytes(bytes) = item {

@@ -9,6 +9,7 @@ mod data;
 mod format;
 mod layout;
 mod machine;
+mod maps;
 mod name;
 mod section;
 mod symbol;
@@ -21,6 +22,7 @@ pub(crate) use data::{Data, Datum, Width};
 pub(crate) use format::{Format, Limits};
 pub(crate) use layout::{Layout, OutputId, OutputSection, Part, Placement};
 pub(crate) use machine::{Machine, Processor};
+pub(crate) use maps::{Base, StackMaps, Word};
 pub(crate) use name::{Names, is_plain, write_full_name, write_string};
 pub(crate) use section::{
     Clause, Contents, Fault as SectionFault, RECORD_SECTION, Section, SectionFlags,

@@ -103,6 +103,17 @@ impl<'a> Names<'a> {
         std::fmt::from_fn(move |out| write!(out, "{prefix}{}_0", symbol.index()))
     }
 
+    /// Returns the label of the record of a function's stack maps.
+    pub fn maps_label(self, function: Symbol) -> String {
+        format!("{}{}_maps", self.format.data_prefix(), function.index())
+    }
+
+    /// Returns the label of the return address of the call that has this index in a function's
+    /// stack maps.
+    pub fn return_label(self, function: Symbol, call: usize) -> String {
+        format!("{}{}_r{call}", self.format.own_prefix(), function.index())
+    }
+
     /// Writes a symbol as an instruction or a data directive refers to it.
     pub fn write_reference(self, out: &mut Vec<u8>, symbol: Symbol) {
         if self.has_alias(symbol) {

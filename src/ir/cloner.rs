@@ -117,6 +117,7 @@ impl<'a> Cloner<'a> {
             return self.values.set(original, copy);
         } else if let Inst::Slot(slot, _) = &mut constant {
             let known = self.slots.get(*slot);
+            func.has_root_slots |= source.slots[*slot].root.is_some();
             *slot = known
                 .unwrap_or_else(|| self.slots.set(*slot, func.slots.push(source.slots[*slot])));
         }

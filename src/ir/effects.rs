@@ -89,7 +89,7 @@ impl Function {
             Inst::Binary(..) | Inst::Select(..) if ty.is_float() => Effects::FLOAT,
             Inst::Fma(..) => Effects::FLOAT,
             Inst::Atomic { .. } | Inst::Fence(_) => read | write | Effects::ORDERS,
-            Inst::StackSave => Effects::PINNED,
+            Inst::StackSave | Inst::Relocated(_) => Effects::PINNED,
             Inst::StackRestore(_) => Effects::WRITES | Effects::ORDERS,
             Inst::Binary(op, ..) => given(op.is_division(), Effects::TRAPS),
             Inst::Compare(cond, ..) => given(cond.is_float(), Effects::FLOAT),

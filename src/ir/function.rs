@@ -19,6 +19,17 @@ pub(crate) struct SlotInfo {
     /// clears this for the slots that are gone or that plainly escape, which spares most functions
     /// that analysis.
     pub may_be_contained: bool,
+    /// When a garbage collector is shown the slot, if it holds a root. Such a slot is only loaded
+    /// and stored, whole and as volatile.
+    pub root: Option<Tracing>,
+}
+
+/// At which calls the stack maps list a root.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Tracing {
+    WhileLive,
+    /// At every call. The function's entry makes the root zero.
+    Always,
 }
 
 impl SlotInfo {
@@ -40,6 +51,7 @@ impl SlotInfo {
             align,
             is_demoted: false,
             may_be_contained: true,
+            root: None,
         }
     }
 }
@@ -138,6 +150,10 @@ pub(crate) struct Function {
     pub(super) edges: Pool<Edge>,
     pub slots: IdVec<Slot, SlotInfo>,
     pub vars: IdVec<Var, Ty>,
+    /// The variables that the input marks as roots, until they are given slots.
+    pub roots: Vec<Var>,
+    /// Whether any slot holds a [root](SlotInfo::root).
+    pub has_root_slots: bool,
     /// The jump tables. Each entry says which of its block's edges a switch takes for that index.
     pub tables: IdVec<Table, Vec<u32>>,
     /// The input's switches, until they are lowered. For each, this has its block and the case
@@ -168,6 +184,8 @@ impl Function {
             edges: Pool::default(),
             slots: IdVec::default(),
             vars: IdVec::default(),
+            roots: Vec::new(),
+            has_root_slots: false,
             tables: IdVec::default(),
             sparse_switches: Vec::new(),
             inlining: Inlining::ByBenefit,
@@ -210,6 +228,8 @@ impl Function {
             edges,
             slots,
             vars,
+            roots,
+            has_root_slots,
             tables,
             sparse_switches,
             inlining,
@@ -231,6 +251,8 @@ impl Function {
         self.edges.copy_from(edges, 0);
         self.slots.copy_from(slots, 0);
         self.vars.copy_from(vars, 0);
+        self.roots.clone_from(roots);
+        self.has_root_slots = *has_root_slots;
         self.tables.clone_from(tables);
         self.sparse_switches.clone_from(sparse_switches);
         self.inlining = *inlining;
@@ -331,6 +353,16 @@ impl Function {
 
     pub fn slot_address(&mut self, slot: Slot, offset: i32) -> Value {
         self.constant(Inst::Slot(slot, offset), Ty::Long)
+    }
+
+    /// If `value` loads or stores the slot of a root, returns the slot, and the value of a store.
+    #[inline]
+    pub fn root_access(&self, value: Value) -> Option<(Slot, Option<Value>)> {
+        let access = self[value].as_access()?;
+        match self[access.address] {
+            Inst::Slot(slot, _) if self.slots[slot].root.is_some() => Some((slot, access.stored)),
+            _ => None,
+        }
     }
 
     /// Returns the original value at the end of any chain of copies.

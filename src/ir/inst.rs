@@ -231,6 +231,9 @@ pub(crate) enum Inst {
     Call(SigId, List),
     /// A later piece of a lowered call's result. These directly follow their call.
     Result(Value, u8),
+    /// What a root has become after the latest call of this block, during which a garbage collector
+    /// may have replaced it. The operand is defined before that call.
+    Relocated(Value),
     VaStart(Value),
     VaArg(Value),
 
@@ -386,6 +389,7 @@ impl Inst {
             | Inst::StackRestore(a)
             | Inst::Keep(a)
             | Inst::Result(a, _)
+            | Inst::Relocated(a)
             | Inst::VaStart(a)
             | Inst::VaArg(a) => visit(a),
             Inst::Binary(_, a, b)

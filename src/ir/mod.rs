@@ -28,7 +28,7 @@ pub(crate) use crate::image::{Loc, Symbol, Width};
 pub(crate) use cloner::Cloner;
 pub(crate) use effects::Effects;
 use function::BlockData;
-pub(crate) use function::{Edge, Exit, Function, Inlining, SlotInfo};
+pub(crate) use function::{Edge, Exit, Function, Inlining, SlotInfo, Tracing};
 pub(crate) use ids::{Block, Slot, Table, Value, Var};
 pub(crate) use inst::{Access, Inst, LoadOrStore, Mode, Order, Update, displace};
 pub(crate) use module::Module;

@@ -263,7 +263,13 @@ impl<'a, 'n> Printer<'a, 'n> {
             lines.extend(self.locate(function.first_loc));
             for (slot, info) in function.slots.entries() {
                 let SlotInfo { size, align, .. } = info;
-                lines.push(format!("\t%slot{} =l alloc{align} {size}", slot.index()));
+                let remark = if info.root.is_some() { " # root" } else { "" };
+                let slot = slot.index();
+                lines.push(format!("\t%slot{slot} =l alloc{align} {size}{remark}"));
+            }
+            if !function.roots.is_empty() {
+                let names = function.roots.iter().map(|it| format!("%var{}", it.index()));
+                lines.push(format!("\troot {}", join(names)));
             }
         } else if !function.params(block).is_empty() {
             lines[0] += &format!("({})", join(self.typed(function.params(block))));
@@ -372,8 +378,11 @@ impl<'a, 'n> Printer<'a, 'n> {
             Inst::Set(..) => "copy".into(),
             Inst::ThreadLocal(symbol) => return format!("copy thread {}", self.symbol(symbol)),
             Inst::Call(signature, list) => {
-                let convention = self.context.signatures[signature].convention.prefix();
-                return format!("{convention}{}", self.call(signature, &function[list]));
+                let it = &self.context.signatures[signature];
+                let is_marked = it.is_leaf && !it.is_system;
+                let leaf = if is_marked { "leaf " } else { "" };
+                let call = self.call(signature, &function[list]);
+                return format!("{leaf}{}{call}", it.convention.prefix());
             }
             Inst::Fence(order) => return format!("fence {}", order.name()),
             Inst::StackSave => return "stacksave".into(),
@@ -410,6 +419,7 @@ impl<'a, 'n> Printer<'a, 'n> {
             Inst::Blit { .. } => "blit".into(),
             Inst::Alloc(_) => "alloc16".into(),
             Inst::Result(..) => "result".into(),
+            Inst::Relocated(_) => "relocated".into(),
             Inst::Vector(op, lane, operands) => return self.vector(op, lane, operands),
             Inst::EndVectors => return "endvectors".into(),
             Inst::Keep(_) => "keep".into(),

@@ -288,6 +288,8 @@ pub(crate) struct Signature<A = AggregateId> {
     pub result: Option<AbiType<A>>,
     /// The call is a system call. The first parameter is its number, and the callee is ignored.
     pub is_system: bool,
+    /// The call promises that no garbage collector runs during it.
+    pub is_leaf: bool,
     pub convention: Convention,
 }
 
@@ -301,6 +303,7 @@ impl<A> Default for Signature<A> {
             named: None,
             result: None,
             is_system: false,
+            is_leaf: false,
             convention: Convention::C,
         }
     }
@@ -315,6 +318,7 @@ impl<A> Signature<A> {
             named: None,
             result: has_result.then(long),
             is_system: true,
+            is_leaf: true,
             convention: Convention::C,
         }
     }
@@ -325,6 +329,7 @@ impl<A> Signature<A> {
         self.named = None;
         self.result = None;
         self.is_system = false;
+        self.is_leaf = false;
         self.convention = Convention::C;
     }
 
@@ -348,6 +353,7 @@ impl<A> Signature<A> {
             .extend(self.params.iter().map(|it| it.map(&mut rename)));
         out.named = self.named;
         out.is_system = self.is_system;
+        out.is_leaf = self.is_leaf;
         out.convention = self.convention;
     }
 }

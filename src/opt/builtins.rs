@@ -6,6 +6,7 @@
 //! would hinder.
 
 use super::library::Builtin;
+use super::safepoints::cancel_relocations;
 use super::{Context, Outcome};
 use crate::ir::{
     AbiType, BinaryOp, Block, Cond, Exit, Function, Inst, Symbol, Ty, UnaryOp, Value, Width, Writer,
@@ -60,10 +61,12 @@ pub(crate) fn expand_builtins(func: &mut Function, context: &Context) -> Outcome
         if !out.func.body(block).iter().any(is_builtin) {
             continue;
         }
+        let mut index = 0;
         out.rewrite(block, |out, value| {
             if let Some((builtin, args)) = called(out.func, context, value)
                 && let Some(mut result) = expand(out, builtin, args)
             {
+                cancel_relocations(out.func, block, index);
                 if out.func.ty(value) != Ty::Void {
                     result = out.convert(result, out.func.ty(value));
                 }
@@ -72,6 +75,7 @@ pub(crate) fn expand_builtins(func: &mut Function, context: &Context) -> Outcome
             } else {
                 out.keep(value);
             }
+            index += 1;
         });
         out.finish(block);
     }
@@ -131,6 +135,7 @@ pub(crate) fn expand_roots(func: &mut Function, context: &Context) -> Outcome {
 /// Replaces the call at `index` in `block` with a root and a branch around the call. Returns the
 /// block of the code that came after it.
 fn guard_root(func: &mut Function, block: Block, index: usize, operand: Value) -> Block {
+    cancel_relocations(func, block, index);
     let result = func.body(block)[index];
     let ty = func.ty(operand);
     let call = func.values.push(func.values[result]);

@@ -21,7 +21,7 @@ pub(crate) struct Context<'a> {
     /// Whether backtraces must be whole, as they must with debug information. A function that makes
     /// calls then keeps a frame of its own.
     pub keeps_frames: bool,
-    /// Whether the object format allows a weak function to have jump tables.
+    /// Whether the object format allows a weak function to have jump tables and stack maps.
     allows_weak_tables: bool,
     pub(super) facts: &'a Facts,
     module: &'a Module,
@@ -126,6 +126,12 @@ impl<'a> Context<'a> {
             module,
             exposures: OnceLock::new(),
         }
+    }
+
+    /// Whether `function` must do without stack maps. They would describe whichever definition the
+    /// linker chose.
+    pub(super) fn forbids_roots(&self, function: Symbol) -> bool {
+        !self.allows_weak_tables && self.module.symbols[function].binding == Binding::Weak
     }
 
     /// Whether `function` must do without jump tables. Some formats allow none to point into a

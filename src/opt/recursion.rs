@@ -34,7 +34,8 @@ pub(crate) fn loop_recursion(func: &mut Function, context: &Context) -> Outcome 
     let needs_frame = |&block: &Block| {
         let mut needs = func.body(block).iter().any(uses_stack);
         func.for_each_use(block, |operand| {
-            needs |= matches!(func[operand], Inst::Slot(..))
+            // A root's slot has no address that a callee could know.
+            needs |= matches!(func[operand], Inst::Slot(it, _) if func.slots[it].root.is_none())
         });
         needs
     };

@@ -268,6 +268,10 @@ impl<'a, T: Isa> codegen::Emitter<'a, T> for Emitter<'a, T> {
         T::call(self, callee, true);
     }
 
+    fn body_from_pointer(&self) -> i32 {
+        self.layout.body_from_pointer()
+    }
+
     fn reclaim(&mut self, bytes: u32) {
         self.move_stack(-(bytes as i32));
     }

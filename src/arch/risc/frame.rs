@@ -79,6 +79,11 @@ impl<'a> FrameLayout<'a> {
         }
     }
 
+    /// Returns the offset of the body from the frame pointer.
+    pub fn body_from_pointer(&self) -> i32 {
+        self.pointer - self.size
+    }
+
     /// Returns how far below the frame address the stack pointer is while registers are saved.
     fn first_step(&self) -> i32 {
         if self.size <= SHORT_FRAME {
@@ -94,7 +99,7 @@ impl<T: Isa> Emitter<'_, T> {
     pub(super) fn locate(&self, place: FramePlace) -> (PReg, i32) {
         let layout = &self.layout;
         let (base, bottom) = if layout.frame.is_dynamic {
-            (T::FRAME_POINTER, layout.pointer - layout.size)
+            (T::FRAME_POINTER, layout.body_from_pointer())
         } else {
             (T::STACK_POINTER, 0)
         };

@@ -11,8 +11,8 @@ use super::Emitter;
 use crate::base::{HashMap, Id, IdVec, id};
 use crate::codegen::{Settings, Target};
 use crate::image::{
-    Body, Cfi, Code, DebugInfo, Format, Literals, Loc, Names, Reloc, RelocKind, RelocTarget,
-    SourcePosition, Step, Symbol, Width,
+    Base, Body, Cfi, Code, DebugInfo, Format, Literals, Loc, Names, Reloc, RelocKind, RelocTarget,
+    SourcePosition, StackMaps, Step, Symbol, Width,
 };
 
 id! {
@@ -65,6 +65,16 @@ enum Literal {
     Case(u32, Label),
 }
 
+/// The stack maps so far.
+struct MapNotes {
+    /// The finished maps, but for their calls.
+    maps: StackMaps,
+    /// The position after each call, and the start of its list of roots.
+    calls: Vec<(Position, u32)>,
+    /// The start of each list of roots, so that none is stored twice.
+    starts: HashMap<Vec<i32>, u32>,
+}
+
 /// The code of one function so far. `B` is the target's type for a branch.
 pub(crate) struct CodeBuffer<B> {
     body: Body,
@@ -82,6 +92,7 @@ pub(crate) struct CodeBuffer<B> {
     prologue: Vec<(Position, Step)>,
     lines: Vec<(Position, Loc)>,
     traps: Vec<(Position, u16)>,
+    maps: Option<MapNotes>,
     /// The source position of the latest code.
     loc: Option<Loc>,
     literals: Vec<Literal>,
@@ -109,6 +120,7 @@ impl<B> Default for CodeBuffer<B> {
             prologue: Vec::new(),
             lines: Vec::new(),
             traps: Vec::new(),
+            maps: None,
             loc: None,
             literals: Vec::new(),
             literal_offsets: HashMap::default(),
@@ -137,6 +149,7 @@ impl<B: Copy> CodeBuffer<B> {
         self.prologue.clear();
         self.lines.clear();
         self.traps.clear();
+        self.maps = None;
         self.literals.clear();
         self.literal_offsets.clear();
         self.vectors.clear();
@@ -309,6 +322,27 @@ impl<B: Copy> CodeBuffer<B> {
     pub(in crate::codegen) fn note_trap(&mut self, code: u16) {
         if code != 0 {
             self.traps.push((self.position(), code));
+        }
+    }
+
+    /// Records the offsets from `base` of the roots that are live across the call just emitted.
+    pub(in crate::codegen) fn note_roots(&mut self, base: Base, mut roots: Vec<i32>, names: Names) {
+        if roots.is_empty() {
+            return;
+        }
+        let position = self.position();
+        let notes = self.maps.get_or_insert_with(|| MapNotes {
+            maps: StackMaps::new(base),
+            calls: Vec::new(),
+            starts: HashMap::default(),
+        });
+        roots.sort_unstable();
+        let start = notes.starts.entry(roots);
+        let start = *start.or_insert_with_key(|roots| notes.maps.add_list(roots));
+        let label = names.return_label(self.symbol, notes.calls.len());
+        notes.calls.push((position, start));
+        if self.is_text() {
+            self.print(format_args!("{label}:\n"));
         }
     }
 
@@ -495,6 +529,10 @@ pub(in crate::codegen) fn finish<'a, T: Target>(
     let buffer = out.buffer();
     buffer.content().extend_from_slice(&pieces[copied..]);
     let body = std::mem::replace(buffer.content(), pieces);
+    let maps = buffer.maps.take().map(|mut it| {
+        it.maps.calls = buffer.placed(&it.calls).collect();
+        Box::new(it.maps)
+    });
     let relocs = buffer.placed(&buffer.relocs);
     Code {
         symbol: buffer.symbol,
@@ -509,5 +547,6 @@ pub(in crate::codegen) fn finish<'a, T: Target>(
         lines: buffer.placed(&buffer.lines).collect(),
         traps: buffer.placed(&buffer.traps).collect(),
         literals: buffer.finish_literals(names),
+        maps,
     }
 }

@@ -9,7 +9,7 @@ pub(super) mod buffer;
 use super::{Frame, Settings, Target};
 use crate::codegen::mach::Constant;
 use crate::codegen::regalloc::{Location, Spill};
-use crate::image::{Binding, Loc, Symbol};
+use crate::image::{Base, Binding, Loc, Symbol};
 use crate::ir::Slot;
 use crate::machine::{PReg, Size};
 use buffer::{CodeBuffer, Label};
@@ -69,6 +69,8 @@ pub(crate) trait Emitter<'a, T: Target> {
 
     fn inst(&mut self, inst: T::Inst, operands: &[Location]);
     fn call(&mut self, callee: Callee);
+    /// Returns the offset of the frame's body from the frame pointer, which the function must have.
+    fn body_from_pointer(&self) -> i32;
     /// Takes back the `bytes` of stack that a callee has just freed.
     fn reclaim(&mut self, bytes: u32);
     /// Removes the frame if there is one, and jumps to a callee that frees `freed` bytes. Of the
@@ -85,6 +87,20 @@ pub(crate) trait Emitter<'a, T: Target> {
     fn trap(&mut self);
     /// Writes any code that instructions have left for the end of the function.
     fn out_of_line(&mut self) {}
+
+    /// Records the stack map of the call just emitted, whose roots are at these offsets in the
+    /// frame's body. They are counted from the frame pointer if there is one, since the stack
+    /// pointer may then be anywhere.
+    #[cold]
+    fn map_roots(&mut self, frame: &Frame, mut roots: Vec<i32>, settings: &Settings) {
+        let mut base = Base::StackPointer;
+        if frame.has_pointer() {
+            base = Base::FramePointer;
+            let bottom = self.body_from_pointer();
+            roots.iter_mut().for_each(|it| *it += bottom);
+        }
+        self.buffer().note_roots(base, roots, settings.names());
+    }
 
     /// Emits a trap, and records the code that the JIT is to report for it.
     fn trap_with(&mut self, code: u16) {

@@ -184,6 +184,7 @@ impl<T: Target> Backward<'_, T> {
                     }
                     Inst::Call(..) => call_epoch += 1,
                     Inst::Alloc(_) | Inst::StackRestore(_) => self.frame.is_dynamic = true,
+                    Inst::Relocated(_) => self.out.has_roots = true,
                     Inst::StackSave => self.frame.is_observed = true,
                     _ => {}
                 }
@@ -379,8 +380,8 @@ impl<'a, T: Target> Selector<'a, T> {
             backward.call_epoch = info.call_epoch;
             self.in_order(func.values[value].loc, |this| match func[value] {
                 Inst::Call(..) => this.select_call(value, &body[at + 1..]),
-                // `select_call` defines all of a call's results.
-                Inst::Result(..) => {}
+                // `select_call` defines all of a call's results, and its roots.
+                Inst::Result(..) | Inst::Relocated(_) => {}
                 // A constant, such as the address of a stack argument, needs no keeping alive.
                 Inst::Keep(pointer) if func[func.resolve(pointer)].is_constant() => {}
                 Inst::Keep(pointer) => {

@@ -6,7 +6,7 @@
 use super::super::{Callee, Op, Target};
 use super::{Driver, Selector};
 use crate::base::List;
-use crate::codegen::mach::Constant;
+use crate::codegen::mach::{Constant, Constraint, Role};
 use crate::ir::{Inst, SigId, Ty, Value};
 use crate::machine::abi::{CallPlan, Frames, Piece};
 
@@ -30,9 +30,28 @@ impl<'a, T: Target> Selector<'a, T> {
                 self.write_fixed(value, reg);
             }
         }
+        if matches!(&self.driver, Driver::Backward(it) if it.out.has_roots) {
+            self.pass_roots(after);
+        }
         self.make_call();
         self.next.may_return_twice = self.settings.callees.may_return_twice(func, call);
-        self.push(Op::Call(callee, plan.freed));
+        self.push(Op::Call(callee, plan.freed, call));
+    }
+
+    /// Names each root that is live across a call as a pair of operands. `after` is the rest of the
+    /// call's block.
+    #[cold]
+    fn pass_roots(&mut self, after: &[Value]) {
+        for &value in after {
+            match self.func[value] {
+                Inst::Call(..) => return,
+                Inst::Relocated(old) if self.is_wanted(value) => {
+                    self.operand(old, Role::Use, Constraint::Root);
+                    self.operand(value, Role::Def, Constraint::Root);
+                }
+                _ => {}
+            }
+        }
     }
 
     /// Names the operands of a call that is made by a jump, and returns its instruction.

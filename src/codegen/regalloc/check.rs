@@ -14,6 +14,10 @@
 //!
 //! A demand that runs into any other write, or into the function's start, is a fault. So is a
 //! demand for a vector that runs into a move or a call which keeps only part of it.
+//!
+//! This also proves each stack map. A root's old value is demanded of its slot before the call, and
+//! the call defines the new value there. So the slot holds the root, every later use takes the root
+//! from it, and no other value relies on the slot across the call.
 
 use super::{Allocation, Location, Move, Source};
 use crate::base::{HashMap, Id, IdVec, List};
@@ -40,6 +44,7 @@ pub(crate) fn check(func: &Function, registers: &Registers, allocation: &Allocat
     let at_inst = |inst| move |fault| format!("instruction {inst}: {fault}");
     for inst in 0..func.insts.len() {
         checker.check_constraints(inst).map_err(at_inst(inst))?;
+        checker.check_roots(inst).map_err(at_inst(inst))?;
     }
     let lists = allocation.before.iter().chain(&allocation.on_edge);
     let moves = lists.flat_map(|&list| &allocation.moves[list]);
@@ -118,6 +123,9 @@ impl Checker<'_> {
         for (operand, location) in self.operands(inst) {
             let is_def = operand.role.is_def();
             let mut fits = match (operand.place, location) {
+                (Constraint::Root, _) => {
+                    matches!(location, Location::Spill(_)) && self.may_write(location)
+                }
                 (place, Location::Spill(_)) => {
                     matches!(place, Constraint::Anywhere | Constraint::KeepAlive) && !is_def
                 }
@@ -134,6 +142,22 @@ impl Checker<'_> {
             }
             if !fits {
                 return Err(format!("{operand:?} cannot be in {location:?}"));
+            }
+        }
+        Ok(())
+    }
+
+    /// Checks that each root of a call stays in one slot, which no other root shares.
+    fn check_roots(&self, inst: usize) -> Verdict {
+        let roots = self.operands(inst).filter(|it| it.0.place == Constraint::Root);
+        let mut taken = HashMap::default();
+        for pair in Vec::from_iter(roots).chunks(2) {
+            match *pair {
+                [(old, from), (new, to)]
+                    if (old.role, new.role) == (Role::Use, Role::Def)
+                        && from == to
+                        && taken.insert(to, ()).is_none() => {}
+                _ => return Err(format!("the root {pair:?} has no slot of its own")),
             }
         }
         Ok(())
@@ -285,6 +309,19 @@ mod tests {
     use crate::codegen::mach::{BlockInfo, MachInst, VRegInfo};
     use crate::machine::{Class, PReg};
 
+    /// Returns a block of three instructions, which have this many operands in all.
+    fn one_block(operands: usize) -> BlockInfo {
+        BlockInfo {
+            insts: List::spanning(0..3),
+            operands: List::spanning(0..operands),
+            params: List::EMPTY,
+            edges: List::EMPTY,
+            preds: List::EMPTY,
+            frequency: 1.0,
+            innermost: None,
+        }
+    }
+
     /// Checks a function that keeps a value of this size in a callee-saved register across
     /// `between`. With `saves_vectors`, calls preserve 128 bits of that register.
     fn verdict(size: Size, between: MachInst, saves_vectors: bool) -> Verdict {
@@ -301,15 +338,7 @@ mod tests {
             ..MachInst::default()
         });
         func.insts.extend([define, between, read]);
-        func.blocks.push(BlockInfo {
-            insts: List::spanning(0..3),
-            operands: List::spanning(0..2),
-            params: List::EMPTY,
-            edges: List::EMPTY,
-            preds: List::EMPTY,
-            frequency: 1.0,
-            innermost: None,
-        });
+        func.blocks.push(one_block(2));
         let registers = Registers {
             allocatable: reg.into(),
             callee_saved: reg.into(),
@@ -346,6 +375,69 @@ mod tests {
         ] {
             let fault = verdict(size, between, saves_vectors).unwrap_err();
             assert!(fault.contains("only part"), "{fault}");
+        }
+    }
+
+    /// Checks a root that is stored to slot 0 before a call. `slots` are where the call has its two
+    /// values, and `reread` is the value that a later instruction takes from slot 0.
+    fn root_verdict(slots: [usize; 2], reread: usize) -> Verdict {
+        let reg = Location::Reg(PReg::int(2));
+        let spill = |index| Location::Spill(Spill::new(index));
+        let mut func = Function::default();
+        let values = [(); 2].map(|()| {
+            func.vregs.push(VRegInfo {
+                class: Class::Int,
+                size: Size::Scalar,
+                constant: None,
+            })
+        });
+        let operand = |index: usize, role, place| Operand {
+            vreg: values[index],
+            role,
+            place,
+        };
+        for operands in [
+            &[operand(0, Role::Def, Constraint::Register)][..],
+            &[(0, Role::Use), (1, Role::Def)].map(|it| operand(it.0, it.1, Constraint::Root)),
+            &[operand(reread, Role::Use, Constraint::Anywhere)],
+        ] {
+            func.insts.push(MachInst {
+                operands: func.operands.add(operands),
+                ..MachInst::default()
+            });
+        }
+        func.blocks.push(one_block(4));
+        let mut allocation = Allocation {
+            locations: vec![reg, spill(slots[0]), spill(slots[1]), spill(0)],
+            before: vec![List::EMPTY; 3],
+            spill_count: 2,
+            ..Allocation::default()
+        };
+        allocation.before[1] = allocation.moves.add(&[Move {
+            to: spill(0),
+            from: Source::At(reg),
+            size: Size::Scalar,
+        }]);
+        let registers = Registers {
+            allocatable: PReg::int(2).into(),
+            callee_saved: RegSet::EMPTY,
+            vector_saved: RegSet::EMPTY,
+            scratch: PReg::int(0).run(),
+            vector_scratch: PReg::float(0).run(),
+        };
+        check(&func, &registers, &allocation)
+    }
+
+    #[test]
+    fn a_wrong_stack_map_is_a_fault() {
+        assert_eq!(root_verdict([0, 0], 1), Ok(()));
+        for (slots, reread, fault) in [
+            ([1, 0], 1, "no slot of its own"),
+            ([1, 1], 0, "nothing defines"),
+            ([0, 0], 0, "overwritten"),
+        ] {
+            let found = root_verdict(slots, reread).unwrap_err();
+            assert!(found.contains(fault), "{found}");
         }
     }
 

@@ -202,13 +202,14 @@ impl Liveness {
             for (inst, details) in insts.clone().zip(&func.insts[insts]) {
                 let next = reading(inst + 1);
                 for &Operand { vreg, role, place } in &func.operands[details.operands] {
-                    let is_fixed = matches!(place, Constraint::Fixed(_));
+                    let is_fixed = matches!(place, Constraint::Fixed(_) | Constraint::Root);
                     let summary = &mut self.summaries[vreg];
                     if role.is_def() {
                         let start = match role {
                             Role::EarlyDef => reading(inst),
                             // A fixed result starts after the clobbers, so that a clobbered
-                            // register can be planned for it.
+                            // register can be planned for it. So does a root, which thus crosses
+                            // no call.
                             _ if is_fixed => next,
                             _ => writing(inst),
                         };

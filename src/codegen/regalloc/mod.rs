@@ -66,7 +66,8 @@
 //! other's starts, and a slot is written only where its web is live.
 //!
 //! A call that returns twice, such as `setjmp`, adds paths that the graph does not show.
-//! `web/second_return.rs` makes the argument for those.
+//! `web/second_return.rs` makes the argument for those. A call with roots writes their spill slots,
+//! and `web/roots.rs` says why nothing else is there.
 
 mod check;
 mod live;

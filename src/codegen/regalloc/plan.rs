@@ -195,7 +195,7 @@ impl Planner {
             for operand in &func.operands[block.operands] {
                 let web = webs.of(operand.vreg);
                 let frequency = match operand.place {
-                    Constraint::KeepAlive => NEGLIGIBLE,
+                    Constraint::KeepAlive | Constraint::Root => NEGLIGIBLE,
                     Constraint::Fixed(_) if webs[web].is_constant => continue,
                     Constraint::Fixed(reg) => {
                         webs[web].hints |= reg;

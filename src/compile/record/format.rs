@@ -4,7 +4,7 @@
 //! | Version | Change |
 //! | --- | --- |
 //! | 1 | The first, which qbers 0.2.0 writes |
-//! | 2 | A parameter, a result or a member may be a vector, and a function may be `tailcc` |
+//! | 2 | A parameter, a result or a member may be a vector, a function may be `tailcc`, and [`Maps`] follow |
 //!
 //! The section holds a [`Header`] and then a [`Record`], in [Borsh](https://borsh.io)'s encoding.
 //! That stores fields in order and without their names, so the order of fields and of variants is
@@ -167,6 +167,16 @@ stored! {
         C,
         Variadic,
         Tail,
+    }
+
+    /// The stack maps of one function. A list of these follows the record.
+    pub(super) struct Maps {
+        /// An index into [`Record::functions`].
+        pub function: u32,
+        pub is_from_frame_pointer: bool,
+        /// These two are as in `image::StackMaps`.
+        pub calls: Vec<(u32, u32)>,
+        pub lists: Vec<i32>,
     }
 
     pub(super) struct Relocation {

@@ -16,8 +16,8 @@ use crate::base::{Cpu, Error, Id, IdVec, Options, Target};
 use crate::compile::{Destination, check_options};
 use crate::image::write::elf::read_sections;
 use crate::image::{
-    Binding, Body, Cfi, Code, Contents, Data, Datum, DebugInfo, DwarfReg, Format, Image,
-    RECORD_SECTION, Reloc, RelocTarget, Routine, Section, SectionFlags, SourcePosition, Symbol,
+    Base, Binding, Body, Cfi, Code, Contents, Data, Datum, DebugInfo, DwarfReg, Format, Image,
+    RECORD_SECTION, Reloc, RelocTarget, Routine, Section, SectionFlags, SourcePosition, StackMaps, Symbol,
     SymbolInfo, SymbolKind,
 };
 use crate::ir::{AbiType, Aggregate, Convention, Member, MemberKind, Prototype};
@@ -53,7 +53,11 @@ pub(crate) fn read(file: &[u8]) -> Result<Loaded, Error> {
             header.version
         )));
     }
-    let record = Record::try_from_slice(rest).map_err(|_| damaged())?;
+    let parts = match header.version {
+        1 => Record::try_from_slice(rest).map(|it| (it, Vec::new())),
+        _ => borsh::from_slice(rest),
+    };
+    let (record, maps) = parts.map_err(|_| damaged())?;
     let content = |name: &Vec<u8>| sections.get(&name[..]).copied().unwrap_or_default();
     let mut reader = Reader {
         record: &record,
@@ -63,7 +67,10 @@ pub(crate) fn read(file: &[u8]) -> Result<Loaded, Error> {
         is_defined: vec![false; record.symbols.len()],
     };
     reader.checksum.update(rest);
-    let loaded = reader.image().ok_or_else(damaged)?;
+    let mut loaded = reader.image().ok_or_else(damaged)?;
+    for maps in maps {
+        attach_maps(maps, &mut loaded.image).ok_or_else(damaged)?;
+    }
     if reader.checksum.finalize() != header.checksum && !cfg!(fuzzing) {
         return Err(damaged());
     }
@@ -77,6 +84,26 @@ pub(crate) fn read(file: &[u8]) -> Result<Loaded, Error> {
     };
     check_options(&Options::new().target(target).cpu(cpu), Destination::Memory)?;
     Ok(loaded)
+}
+
+/// Gives a function its stack maps. Returns `None` unless their calls are in order and within the
+/// code, and each has a whole list.
+fn attach_maps(stored: format::Maps, image: &mut Image) -> Option<()> {
+    let code = image.functions.get_mut(stored.function as usize)?;
+    let maps = StackMaps {
+        base: if stored.is_from_frame_pointer {
+            Base::FramePointer
+        } else {
+            Base::StackPointer
+        },
+        calls: stored.calls,
+        lists: stored.lists,
+    };
+    let is_valid = maps.calls.last()?.0 as usize <= code.body.len()
+        && maps.calls.is_sorted_by(|a, b| a.0 < b.0)
+        && maps.calls.iter().all(|it| maps.list(it.1).is_some());
+    code.maps = Some(maps.into());
+    is_valid.then_some(())
 }
 
 /// Converts and checks a record. Each method returns `None` if what it reads is not valid.
@@ -157,6 +184,7 @@ impl Reader<'_> {
                     None => None,
                 },
                 is_system: false,
+                is_leaf: false,
                 convention: match function.calling {
                     format::Calling::C | format::Calling::Variadic => Convention::C,
                     format::Calling::Tail => Convention::Tail,

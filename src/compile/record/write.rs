@@ -9,7 +9,7 @@ use super::format::{
 use crate::base::{Error, HashMap, Id, IdVec, Options, Target};
 use crate::compile::{Destination, check_options};
 use crate::image::{
-    Cfi, Code, Datum, Image, Layout, Loc, Placement, Reloc, RelocTarget, Symbol, private_functions,
+    Base, Cfi, Code, Datum, Image, Layout, Loc, Placement, Reloc, RelocTarget, Symbol, private_functions,
 };
 use crate::ir::{AbiType, Aggregate, Convention, Member, Module, Prototype};
 
@@ -60,10 +60,12 @@ impl Recorder {
 
     /// Returns the content of the record's section.
     pub fn finish(mut self, image: &Image, layout: &Layout) -> Vec<u8> {
+        let mut maps = Vec::new();
         if self.is_filled {
             self.fill(image, layout);
+            maps.extend(image.functions.iter().zip(0..).filter_map(stack_maps));
         }
-        let record = borsh::to_vec(&self.record).unwrap_or_default();
+        let record = borsh::to_vec(&(&self.record, maps)).unwrap_or_default();
         let mut checksum = crc32fast::Hasher::new();
         checksum.update(&record);
         checksum.combine(&self.checksum);
@@ -233,4 +235,15 @@ fn relocation(reloc: &Reloc) -> format::Relocation {
         },
         addend: reloc.addend as i32,
     }
+}
+
+/// Returns the stored form of the stack maps of the function with this index, if it has any.
+fn stack_maps((code, function): (&Code, u32)) -> Option<format::Maps> {
+    let maps = code.maps.as_ref()?;
+    Some(format::Maps {
+        function,
+        is_from_frame_pointer: maps.base == Base::FramePointer,
+        calls: maps.calls.clone(),
+        lists: maps.lists.clone(),
+    })
 }

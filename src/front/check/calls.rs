@@ -6,6 +6,7 @@ use std::sync::Arc;
 use super::function::{Call, Fault, Notes};
 use super::{Declarations, GIB, Head, Surroundings};
 use crate::front::syntax::{Log, Problem, RESULTS_PREFIX};
+use crate::image::Binding;
 use crate::ir::{AbiType, Aggregate, Convention, Prototype, Ty, print};
 use crate::machine::abi::Content;
 
@@ -37,6 +38,13 @@ impl Declarations {
         log: &mut Log,
     ) {
         let mut frame = notes.slot_size + self.check_own_aggregates(head, notes, log);
+        if let Some(span) = notes.root
+            && !self.rules.limits.has_weak_tables
+            && self.module.symbols[head.symbol].binding == Binding::Weak
+        {
+            let message = "a weak function cannot have roots on this target";
+            log.error(|| Problem::new(span, message));
+        }
         for call in &notes.calls {
             let signature = &self.module.signatures[call.signature];
             let plan = &self.plans[call.signature];

@@ -68,6 +68,7 @@ keywords! {
     INLINE "inline" NOINLINE "noinline" COLD "cold" TAIL "tail" TAILCC "tailcc" SYSCALL "syscall"
     SWITCHW "switchw" SWITCHL "switchl" FENCE "fence" ATOMIC "atomic" INVARIANT "invariant"
     VOLATILE "volatile" TRAPPING "trapping" EXTERN "extern" ENV "env" ELLIPSIS "..."
+    ROOT "root" LEAF "leaf"
     W "w" L "l" S "s" D "d" V "v" B "b" H "h" Z "z" SB "sb" UB "ub" SH "sh" UH "uh"
 }
 
@@ -96,6 +97,8 @@ pub(crate) fn instruction_names() -> impl Iterator<Item = &'static str> {
             "atomic",
             "tail",
             "tailcc",
+            "root",
+            "leaf",
             LANES,
         ])
         .chain(VectorOp::names())

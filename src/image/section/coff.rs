@@ -28,6 +28,9 @@ const COUNTERPARTS: &[(&str, &str)] = &[
     (".init_array", ".CRT$XCU"),
 ];
 
+/// The stack maps sort between a run time's own `.qbmaps$a` and `.qbmaps$z`.
+pub(super) const MAPS: &str = ".qbmaps$m";
+
 /// The sections that have a meaning in the format itself, which the input may not name.
 const STRUCTURE: [&str; 8] = [
     ".pdata", ".xdata", ".drectve", ".reloc", ".idata", ".edata", ".rsrc", ".file",
@@ -59,7 +62,7 @@ pub(super) fn read(written: &[u8], letters: &[u8]) -> Result<Clause, Fault> {
     let stem = stem(name);
     let known = KNOWN.iter().find(|it| continues(stem, it.0));
     let mut known = known.map(|&(_, contents, letters)| Section::new(name, contents, letters));
-    if STRUCTURE.iter().any(|it| continues(stem, it)) {
+    if STRUCTURE.iter().any(|it| continues(stem, it)) || name == MAPS.as_bytes() {
         return Err(RESERVED);
     } else if name.starts_with(b"/") {
         // A header would take it for a place in the string table.

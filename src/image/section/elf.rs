@@ -49,9 +49,12 @@ const KNOWN: &[(&str, Contents, &str)] = &[
 /// The section that holds what the JIT's loader needs. Linkers leave it out.
 pub(crate) const RECORD_SECTION: &str = ".qbers.record";
 
+pub(super) const MAPS: &str = "qbers_maps";
+
 /// The sections that the writer makes itself, which the input may not name.
-const STRUCTURE: [&str; 7] = [
+const STRUCTURE: [&str; 8] = [
     RECORD_SECTION,
+    MAPS,
     ".symtab",
     ".symtab_shndx",
     ".strtab",

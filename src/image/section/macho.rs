@@ -8,6 +8,8 @@ pub(super) const CONSTANTS: &str = "__TEXT,__const";
 /// The constants that hold addresses. They are read-only once the loader has filled those in.
 pub(super) const LINKED_CONSTANTS: &str = "__DATA,__const";
 
+pub(super) const MAPS: &str = "__TEXT,__qbers_maps";
+
 /// dyld no longer runs `__mod_term_func`. Its entries go to this plain section, and the front end
 /// adds a constructor that registers them.
 const DESTRUCTORS: &str = "__DATA,__qbers_dtors";
@@ -45,7 +47,8 @@ const POOLS: [&str; 4] = ["__cstring", "__literal4", "__literal8", "__literal16"
 
 /// The segments and sections that belong to the format or the linker, which the input may not name.
 const STRUCTURE: &str = "__LD __DWARF __LINKEDIT __PAGEZERO __eh_frame __unwind_info __thread_vars \
-    __thread_ptr __thread_init __got __stubs __stub_helper __la_symbol_ptr __nl_symbol_ptr";
+    __thread_ptr __thread_init __got __stubs __stub_helper __la_symbol_ptr __nl_symbol_ptr \
+    __qbers_maps";
 
 /// Returns whether a section is in the segment that is executable and never writable.
 pub(super) fn is_in_text(name: &[u8]) -> bool {

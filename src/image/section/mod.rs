@@ -26,6 +26,8 @@ pub(crate) enum Contents {
     InitArray,
     /// Pointers to destructors.
     FiniArray,
+    /// The records of stack maps.
+    StackMaps,
 }
 
 bitflags::bitflags! {
@@ -132,6 +134,16 @@ impl Section {
             contents,
             flags: SectionFlags::from_letters(letters.as_bytes()).expect("they are valid"),
         }
+    }
+
+    /// Returns the section of stack maps. Each name lets a program find the section's bounds.
+    pub fn of_maps(format: Format) -> Section {
+        let name = match format {
+            Format::Elf => elf::MAPS,
+            Format::MachO => macho::MAPS,
+            Format::Coff => coff::MAPS,
+        };
+        Section::new(name.as_bytes(), Contents::StackMaps, "a")
     }
 
     /// Returns whether the name has a meaning to the tools.

@@ -5,7 +5,7 @@ use std::fmt::Arguments;
 use std::io::Write;
 
 use crate::base::Id;
-use crate::image::{self, Binding, Contents, Data, Datum, Image, Symbol};
+use crate::image::{self, Binding, Contents, Data, Datum, Image, StackMaps, Symbol, Word};
 
 /// The most bytes of data on one line.
 const BYTES_PER_LINE: usize = 64;
@@ -88,6 +88,22 @@ impl<'a> Printer<'a> {
                     self.text("\n");
                 }
             }
+        }
+    }
+
+    /// Writes the record of a function's stack maps.
+    pub fn maps(&mut self, function: Symbol, maps: &StackMaps) {
+        let names = self.image.names();
+        let start = names.maps_label(function);
+        let first = names.return_label(function, 0);
+        self.format(format_args!("{start}:\n"));
+        for (index, word) in maps.words().enumerate() {
+            let value = match word {
+                Word::Number(number) => (number as i32).to_string(),
+                Word::Distance => format!("{first}-{start}-{}", 4 * index),
+                Word::Return(call) => format!("{}-{first}", names.return_label(function, call)),
+            };
+            self.format(format_args!("\t.long {value}\n"));
         }
     }
 

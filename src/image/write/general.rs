@@ -9,7 +9,7 @@ use object::{RelocationFlags, SectionFlags, SectionKind};
 
 use super::{Reference, copy_parts, refusal, zeros};
 use crate::base::{Error, IdVec};
-use crate::image::{Contents, Image, Layout, OutputId, Reloc, Section, Symbol};
+use crate::image::{Contents, Image, Layout, OutputId, Part, Reloc, Section, Symbol};
 
 /// An object under construction. `Own` is the state that only its format needs.
 pub(super) struct Writer<'a, Own> {
@@ -68,12 +68,14 @@ impl<'a, Own> Writer<'a, Own> {
         })
     }
 
-    /// Calls `relocate` for each relocation of each part, with its site and the part's symbol.
+    /// Calls `relocate` for each relocation of the parts that `is_wanted` picks, with its site and
+    /// the part's symbol.
     pub fn relocate_parts(
         &mut self,
+        is_wanted: fn(Part) -> bool,
         relocate: fn(&mut Self, Site, Symbol, &Reloc) -> Result<(), Error>,
     ) -> Result<(), Error> {
-        for (start, part) in self.layout.parts() {
+        for (start, part) in self.layout.parts().filter(|it| is_wanted(it.1)) {
             let section = self.sections[start.section];
             for reloc in part.relocs().iter() {
                 let offset = start.offset + u64::from(reloc.offset);

@@ -1,11 +1,12 @@
 //! Classifies the callee of each call, to tell what the call may do.
 //!
-//! Two questions depend on the callee. A call may change the *environment*, which is the
-//! floating-point mode and the running thread. And a call may return twice, as `setjmp` does.
+//! Three questions depend on the callee. A call may change the *environment*, which is the
+//! floating-point mode and the running thread. It may return twice, as `setjmp` does. And it may be
+//! a *safepoint*, during which a garbage collector can run.
 
 use super::Cfg;
 use crate::base::IdVec;
-use crate::ir::{Block, Function, Inst, Symbol, Value};
+use crate::ir::{Block, Function, Inst, Signatures, Symbol, Value};
 
 /// What is known about a symbol when it is called.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -55,6 +56,12 @@ impl Callees {
     #[inline]
     pub fn may_return_twice(&self, func: &Function, value: Value) -> bool {
         self.called(func, value) == Some(CalleeKind::Unknown)
+    }
+
+    /// Whether `value` is a call during which a garbage collector may run.
+    pub fn is_safepoint(&self, func: &Function, value: Value, signatures: &Signatures) -> bool {
+        matches!(func[value], Inst::Call(signature, _) if !signatures[signature].is_leaf)
+            && self.called(func, value) != Some(CalleeKind::Builtin)
     }
 
     /// Whether `func` names a function that is known to return a second time.

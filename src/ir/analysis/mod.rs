@@ -6,6 +6,7 @@ mod dominators;
 mod escape;
 mod frequency;
 mod loops;
+mod roots;
 mod verify;
 
 use std::sync::{Arc, OnceLock};
@@ -16,6 +17,7 @@ pub(crate) use dominators::Dominators;
 pub(crate) use escape::{Exposure, contained_slots, follow_addresses};
 pub(crate) use frequency::{Frequencies, LOOP_TRIPS};
 pub(crate) use loops::{Loop, Loops};
+pub(crate) use roots::{LiveRoots, RootSet};
 pub(crate) use verify::{Snapshot, verify};
 
 use crate::ir::{Block, Function};

@@ -180,14 +180,21 @@ impl Verifier<'_> {
         let func = self.func;
         // This is the call that a `Result` may refer to here.
         let mut call = None;
+        let mut latest_call = None;
         for (&value, index) in func.body(block).iter().zip(1..) {
             let inst = func[value];
             let ty = func.ty(value);
             let mut verdict = match inst {
                 Inst::Copy(_) => continue,
                 Inst::Result(of, _) => demand(call == Some(of), "does not follow its call"),
+                Inst::Relocated(root) => match latest_call {
+                    _ if !self.is_well_typed(inst, ty) => demand(false, "has the wrong types"),
+                    Some(call) => self.check_use(root, (block, call)),
+                    None => demand(false, "follows no call"),
+                },
                 _ => {
                     call = matches!(inst, Inst::Call(..)).then_some(value);
+                    latest_call = call.map(|_| index).or(latest_call);
                     demand(self.is_well_typed(inst, ty), "has the wrong types")
                 }
             };
@@ -326,7 +333,7 @@ impl Verifier<'_> {
                     && access_fits(access, of(value))
             }
             Inst::Blit { from, to, .. } => ty == Void && of(from) == Long && of(to) == Long,
-            Inst::Alloc(size) => ty == Long && of(size) == Long,
+            Inst::Alloc(a) | Inst::Relocated(a) => ty == Long && of(a) == Long,
             Inst::Call(signature, list) => self.call_fits(&self.signatures[signature], list, ty),
             Inst::VaStart(list) => ty == Void && of(list) == Long,
             Inst::VaArg(list) => ty != Void && !ty.is_vector() && of(list) == Long,

@@ -310,7 +310,7 @@ impl Link<'_> {
             let is_thread = matches!(segment, Segment::Thread | Segment::BlankThread);
             let start = if is_thread { offset_in_segment } else { *start };
             for &(offset, part) in &section.parts {
-                if !matches!(part, Part::Literals(_)) {
+                if matches!(part, Part::Code(_) | Part::Data(_)) {
                     let start = start + offset as usize;
                     self.spans[part.symbol()] = start..start + part.size() as usize;
                 }

@@ -74,6 +74,7 @@ pub(super) struct Totals {
     hot_size: u32,
     frame_size: u32,
     makes_calls: bool,
+    has_roots: bool,
     /// How many levels of calls are inlined into it.
     depth: u32,
 }
@@ -123,6 +124,8 @@ pub(super) fn judge(
         return refuse("the linker may replace it");
     } else if caller.returns_twice {
         return refuse("the caller uses `setjmp`");
+    } else if caller.forbids_roots && callee.has_roots {
+        return refuse("the caller can have no roots");
     } else if summary.needs_own_frame || callee.frame_size > LARGEST_CALLEE_FRAME {
         return refuse("it needs a frame of its own");
     } else if callee.depth >= if is_forced { DEEPEST_FORCED } else { DEEPEST } {
@@ -196,6 +199,7 @@ impl<'a> Caller<'a> {
             hot_size: summary.hot_size,
             frame_size: summary.frame_size,
             makes_calls: summary.makes_other_calls,
+            has_roots: summary.has_roots,
             depth: 0,
         };
         Caller {
@@ -236,6 +240,7 @@ impl<'a> Caller<'a> {
         }
         totals.frame_size += frame_size;
         totals.makes_calls |= callee.makes_calls;
+        totals.has_roots |= callee.has_roots;
         totals.depth = totals.depth.max(callee.depth + 1);
         Ok(())
     }

@@ -2,7 +2,7 @@
 
 use crate::base::{IdVec, reused};
 use crate::ir::analysis::{Exposure, Frequencies, follow_addresses};
-use crate::ir::{Block, Exit, Function, Inst, SigId, Slot, Symbol, UnaryOp, Value};
+use crate::ir::{Block, Exit, Function, Inst, SigId, Slot, Symbol, Tracing, UnaryOp, Value};
 use crate::machine::abi::CallPlan;
 use crate::opt::library::Returns;
 use crate::opt::promote::LARGEST_SLOT;
@@ -64,6 +64,10 @@ pub(crate) struct Summary {
     pub(super) needs_own_frame: bool,
     /// Whether the function names `setjmp` or the like.
     pub(super) returns_twice: bool,
+    /// Whether some root is live across a call.
+    pub(super) has_roots: bool,
+    /// Whether the function can have no stack maps, and so must take in no roots.
+    pub(super) forbids_roots: bool,
     /// Whether the function makes calls that are not in `sites`: indirect calls or tail calls.
     pub(super) makes_other_calls: bool,
     pub(super) returns: Returns,
@@ -87,6 +91,12 @@ pub(super) fn call_size(plan: &CallPlan) -> u32 {
     2 + plan.args.len() as u32 + plan.stack_size / 4
 }
 
+/// Returns whether every call of the function lists its roots. A caller's own calls could not,
+/// since only the function's entry gives the roots a value.
+fn always_traces(func: &Function) -> bool {
+    func.has_root_slots && func.slots.iter().any(|it| it.root == Some(Tracing::Always))
+}
+
 impl Summary {
     pub fn new(func: &Function, context: &Context) -> Summary {
         let loops = &*func.loops();
@@ -94,7 +104,9 @@ impl Summary {
         let returns_twice = context.callees.names_setjmp(func);
         let mut summary = Summary {
             returns_twice,
-            needs_own_frame: returns_twice,
+            needs_own_frame: returns_twice || always_traces(func),
+            has_roots: func.has_root_slots,
+            forbids_roots: context.forbids_roots(func.symbol),
             loop_count: loops.all.len(),
             returns: noreturn::returns(func),
             ..Summary::default()
@@ -191,6 +203,8 @@ impl Summary {
             // These make no code, or none once the call that they serve is gone.
             Inst::Unary(Truncate | ZeroExtend32 | LowSingle | HighSingle, _) => return 0,
             Inst::Result(..) | Inst::Pair(..) => return 0,
+            // Most accesses to roots go when those are put in SSA form.
+            Inst::Load { .. } if self.has_roots && func.root_access(value).is_some() => return 0,
             Inst::Call(signature, _) => return call_size(&context.plans[signature]),
             Inst::Blit { size, .. } => return 1 + size.min(256) / 8,
             Inst::Alloc(_) | Inst::VaStart(_) | Inst::StackRestore(_) => {

@@ -200,9 +200,9 @@ impl Session {
             ..plain(text, declared.clone().or(Some(LONG)))
         };
         Ok(match rest {
-            [call, callee, ..] | [_, call, callee, ..]
+            [call, callee, ..] | [_, call, callee, ..] | [_, _, call, callee, ..]
                 if call.is("call")
-                    && rest[0].is_any(&["call", "tailcc"])
+                    && rest[0].is_any(&["call", "tailcc", "leaf"])
                     && callee.kind == Kind::Global =>
             {
                 let defined = self.function(callee.text).ok().and_then(|it| it.result());

@@ -98,13 +98,22 @@ impl<'a> FrameLayout<'a> {
         Cfi::Saved(dwarf(reg), -depth - self.area(true))
     }
 
+    /// Returns the offset of the body from `rbp`, if that is a frame pointer.
+    pub fn body_from_pointer(&self) -> i32 {
+        if self.frame.is_fixed {
+            0
+        } else {
+            16 - self.size()
+        }
+    }
+
     /// Returns the address of a place in the frame. If the stack pointer moves after the prologue,
     /// all but the outgoing arguments are found from `rbp`.
     pub fn locate(&self, place: FramePlace) -> Mem {
-        let (base, bottom) = match (self.frame.is_dynamic, self.frame.is_fixed) {
-            (false, _) => (RSP, 0),
-            (true, true) => (RBP, 0),
-            (true, false) => (RBP, 16 - self.size()),
+        let (base, bottom) = if self.frame.is_dynamic {
+            (RBP, self.body_from_pointer())
+        } else {
+            (RSP, 0)
         };
         let incoming = bottom + self.size() + self.frame.below_incoming as i32;
         match place {

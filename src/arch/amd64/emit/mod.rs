@@ -409,6 +409,10 @@ impl<'a> codegen::Emitter<'a, Amd64> for Emitter<'a> {
         self.transfer_control(callee, CALL, CALL_INDIRECT);
     }
 
+    fn body_from_pointer(&self) -> i32 {
+        self.layout.body_from_pointer()
+    }
+
     fn reclaim(&mut self, bytes: u32) {
         self.grow(bytes as i32);
     }

@@ -223,7 +223,7 @@ impl Walker<'_> {
         let before_call = insts.take_while(|&inst| !self.func.insts[inst - 1].is_call);
         before_call
             .flat_map(|inst| self.func.operands(inst))
-            .filter(|operand| operand.place != Constraint::KeepAlive)
+            .filter(|operand| !matches!(operand.place, Constraint::KeepAlive | Constraint::Root))
             .map(|operand| self.webs.of(operand.vreg))
     }
 

@@ -16,6 +16,7 @@
 
 mod entry;
 mod inst;
+mod safepoint;
 
 use super::live::{Point, Span, reading};
 use super::parallel::Sequencer;
@@ -167,7 +168,11 @@ impl Walker<'_> {
             if inst.clobbers.is_empty() && self.try_simple_inst(inst) {
                 continue;
             }
-            self.inst(inst);
+            if self.func.has_roots && inst.is_call {
+                self.safepoint(inst);
+            } else {
+                self.inst(inst);
+            }
             while let Some(shelter) = self.webs.second_returns.take_shelter(reading(at)) {
                 self.shelter(shelter);
             }
@@ -186,14 +191,18 @@ impl Walker<'_> {
         }
         let own = self.webs.spill(web, reading(self.at));
         let apart = Location::Spill(slot);
+        self.copy_slot(self.at, web, apart, own);
+        self.copy_slot(self.at + 1, web, own, apart);
+    }
+
+    /// Records a move of `web` from one spill slot to another, before the instruction `before`.
+    fn copy_slot(&mut self, before: usize, web: Web, to: Location, from: Location) {
         let carrier = Location::Reg(match self.webs[web].size {
             Size::Scalar => self.registers.scratch[1],
             _ => self.registers.vector_scratch[1],
         });
-        for (before, to, from) in [(self.at, apart, own), (self.at + 1, own, apart)] {
-            self.edit(before, web, carrier, Source::At(from), Reason::Needed);
-            self.edit(before, web, to, Source::At(carrier), Reason::Needed);
-        }
+        self.edit(before, web, carrier, Source::At(from), Reason::Needed);
+        self.edit(before, web, to, Source::At(carrier), Reason::Needed);
     }
 
     /// Records what the registers hold now, as a list in [`Trace::residents`].
@@ -268,6 +277,13 @@ impl Walker<'_> {
 
     /// Frees `reg`, first storing its web if that is dirty.
     fn evict(&mut self, reg: PReg) {
+        self.clean(reg);
+        self.release(reg);
+    }
+
+    /// Stores the web in `reg` if it is dirty.
+    #[inline]
+    fn clean(&mut self, reg: PReg) {
         if self.dirty.contains(reg) {
             let reason = if self.webs[self.occupant(reg)].is_local {
                 Reason::Needed
@@ -275,8 +291,8 @@ impl Walker<'_> {
                 Reason::StoreAtEviction
             };
             self.store(reg, self.at, reason);
+            self.dirty -= reg;
         }
-        self.release(reg);
     }
 
     /// Records a move into a register, before the current instruction.

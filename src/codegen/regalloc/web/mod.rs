@@ -4,10 +4,12 @@
 //! set of registers, its *members*, whose live ranges do not overlap. A web has one home and one
 //! spill slot, so a move from one member to another costs nothing.
 //!
-//! The candidates are each block parameter with its arguments, the most frequent edge first, and
-//! then each tied definition with its instruction's uses. Coalescing is aggressive: it ignores
-//! register pressure, because the walk can split a web again.
+//! The candidates are the two values of each root at a call, then each block parameter with its
+//! arguments, the most frequent edge first, and then each tied definition with its instruction's
+//! uses. Coalescing is aggressive: it ignores register pressure, because the walk can split a web
+//! again.
 
+mod roots;
 mod second_return;
 
 use std::ops::{Index, IndexMut};
@@ -102,6 +104,9 @@ impl Webs {
                 has_private_slots: false,
             }));
         self.second_returns.reset(func);
+        if func.has_roots {
+            self.pair_roots(func);
+        }
         self.budget = 64 * func.insts.len();
         self.join_along_edges(func);
         self.join_tied(func, &liveness.tied);

@@ -176,6 +176,15 @@ impl Function {
         self.plain_call(Convention::C, None, callee, arguments);
     }
 
+    /// Runs `build`, and makes each call that it adds a *leaf call*: a promise that no garbage
+    /// collector runs during it, so that [roots](Self::root) may stay in registers.
+    pub fn leaf<R>(&mut self, build: impl FnOnce(&mut Function) -> R) -> R {
+        let outer = std::mem::replace(&mut self.makes_leaf_calls, true);
+        let result = build(self);
+        self.makes_leaf_calls = outer;
+        result
+    }
+
     /// Emits a call that has at most one result, and returns that.
     #[track_caller]
     #[inline(always)]
@@ -202,6 +211,7 @@ impl Function {
         self.start();
         let signature = Signature {
             result: self.signature.result,
+            is_leaf: false,
             ..self.signature_of(self.signature.convention, arguments)
         };
         self.make_call(signature, callee, arguments, true);
@@ -233,6 +243,7 @@ impl Function {
     ) -> Signature {
         let mut signature = Signature {
             convention,
+            is_leaf: self.makes_leaf_calls,
             params: std::mem::take(&mut self.call_types),
             ..Signature::default()
         };

@@ -128,6 +128,8 @@ pub struct Function {
     dominators_from: ir::Block,
     /// The checks that must wait for the finished graph, each with the block and span of its use.
     deferred: Vec<(ir::Block, DeferredCheck, Span)>,
+    /// Whether calls are being made inside [`Self::leaf`].
+    makes_leaf_calls: bool,
     /// Buffers for the types and the values that one call passes. The first is kept empty.
     call_types: Vec<AbiType>,
     call_operands: Vec<ir::Value>,
@@ -239,6 +241,7 @@ impl Function {
             halts: HashMap::default(),
             dominators_from: ir::Block::new(0),
             deferred,
+            makes_leaf_calls: false,
             call_types,
             call_operands,
         };

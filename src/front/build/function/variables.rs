@@ -1,9 +1,9 @@
 //! The builder's methods for variables.
 
 use super::{DeferredCheck, Function, Variable};
-use crate::front::build::Value;
+use crate::front::build::{Type, Value};
 use crate::front::check::function::{Fault, Operand, OperandKind};
-use crate::ir::Inst;
+use crate::ir::{Inst, Ty};
 
 impl Function {
     /// Returns a new variable that holds `value`, and has its type.
@@ -32,6 +32,26 @@ impl Function {
             name: Some(self.sites.set_name(name)),
             ..variable
         }
+    }
+
+    /// Returns a new variable that is a *root*: a long that holds a reference, which a garbage
+    /// collector may read and replace during any call that is not a [`leaf`](Self::leaf).
+    ///
+    /// [`get`](Self::get) it again after such a call, since a value that was read before it may be
+    /// out of date. On a path that has not assigned it, a root is zero.
+    #[track_caller]
+    pub fn root(&mut self, value: impl Into<Value>) -> Variable {
+        self.start();
+        let variable = Variable {
+            temp: self.checker.declare_root(self.sites.here()),
+            ty: Type::Long,
+            held: Ty::Long,
+            origin: self.sites.origin(),
+            block: self.checker.func.entry(),
+            name: None,
+        };
+        self.assign(&variable, &value.into());
+        variable
     }
 
     /// Returns the value that a variable holds at this point. Every path here must have assigned

@@ -78,6 +78,8 @@ pub(crate) struct Notes {
     pub used_params: Vec<Option<Span>>,
     /// The span of the first operand that any `ret` has.
     pub returned: Option<Span>,
+    /// The span of the first root.
+    pub root: Option<Span>,
 }
 
 /// The state of one function while it is read. After a fault the checker goes on, to find more, and
@@ -154,12 +156,14 @@ impl Checker {
         self.notes.used_params.clear();
         self.notes.slot_size = 0;
         self.notes.returned = None;
+        self.notes.root = None;
         self.sets.clear();
         self.variables.clear();
         self.body.clear();
         self.flow.clear();
         self.phis.clear();
         self.open_block(Span::NOWHERE);
+        self.restore_roots();
         self.temps.reserve(size);
         self.sets.reserve(size);
     }

@@ -5,8 +5,12 @@
 //! *variable*, with a `Get` at its first use in a block, and a `Set` at the end of each block that
 //! assigns it. Building SSA from those is left to a later pass.
 //!
-//! Text does not declare its temporaries, so one reading has to guess two things:
+//! A *root* is never cached, since any call may change it. Each use is a `Get`, and each assignment
+//! is a `Set` in its place.
 //!
+//! Text does not declare its temporaries, so one reading has to guess three things:
+//!
+//! - A temporary is no root until a line says so.
 //! - A temporary that is used before any assignment has the type that the use wants.
 //! - A temporary that the entry block has assigned once, to a slot's address, is never assigned
 //!   again. Every block can then use that address directly.
@@ -14,10 +18,12 @@
 //! If a guess proves wrong, or a use seems to be an error, then the function is read a second time.
 //! That reading knows each temporary's type and how often it is assigned, so it never guesses.
 
-use super::{Checker, Fault, Temp};
+use super::{Call, Checker, Fault, Temp};
 use crate::base::{Id, IdVec};
 use crate::front::syntax::Span;
 use crate::ir::{Block, Function, Inst, Ty, UnaryOp, Value, Var};
+
+const ROOT_IS_LONG: &str = "a root must be a long";
 
 /// What the checker knows about one temporary.
 #[derive(Clone, Copy)]
@@ -34,6 +40,7 @@ pub(super) struct TempState {
     is_assumed_fixed: bool,
     /// Whether an error about it has been reported, after which more would be noise.
     is_faulty: bool,
+    is_root: bool,
     /// The block that last assigned or fetched it, and the value that it then held.
     latest: Option<(Block, Value)>,
     /// The variable that it has become, if its value crosses between blocks.
@@ -49,6 +56,7 @@ const UNSEEN: TempState = TempState {
     is_used: false,
     is_assumed_fixed: false,
     is_faulty: false,
+    is_root: false,
     latest: None,
     var: None,
     last_set: u32::MAX,
@@ -91,6 +99,60 @@ impl Checker {
             assignments: 2,
             ..UNSEEN
         })
+    }
+
+    /// Returns a new temporary that is a root.
+    pub fn declare_root(&mut self, span: Span) -> Temp {
+        let temp = self.declare(Ty::Long, span);
+        self.mark_root(temp, span);
+        temp
+    }
+
+    /// Makes a temporary a root. If it may already have been read past a call, the function must be
+    /// read again.
+    pub fn mark_root(&mut self, temp: Temp, span: Span) {
+        self.notes.root.get_or_insert(span);
+        let state = self.temps[temp];
+        if state.is_root {
+            return;
+        } else if state.is_assigned() && state.ty != Ty::Long {
+            return self.fault(Fault::Rule(span, ROOT_IS_LONG));
+        }
+        let precedes_assignment = |call: &Call| {
+            call.result == Some(temp) || call.span.range().end <= state.assignment.range().start
+        };
+        let held = state.latest.filter(|&(block, _)| {
+            (block == self.block && state.assignments == 1 && state.var.is_none())
+                && self.notes.calls.last().is_none_or(precedes_assignment)
+        });
+        self.temps[temp] = TempState {
+            ty: Ty::Long,
+            assignment: span,
+            assignments: 2,
+            is_used: state.is_used,
+            is_root: true,
+            ..UNSEEN
+        };
+        self.add_root_variable(temp);
+        match held {
+            Some((_, value)) => self.assign_declared(temp, value),
+            None => self.needs_rereading |= state.latest.is_some() || state.is_used,
+        }
+    }
+
+    /// Gives a variable to each root that the first reading found.
+    pub(super) fn restore_roots(&mut self) {
+        for temp in self.temps.ids() {
+            if self.temps[temp].is_root {
+                self.add_root_variable(temp);
+            }
+        }
+    }
+
+    fn add_root_variable(&mut self, temp: Temp) {
+        let var = self.func.vars.push(Ty::Long);
+        self.func.roots.push(var);
+        self.temps[temp].var = Some(var);
     }
 
     /// Returns whether the current block has already assigned or fetched a temporary.
@@ -161,10 +223,20 @@ impl Checker {
             Some((_, block, left)) if *block == self.block && *block != self.func.entry() => {
                 *left = value
             }
+            _ if state.is_root => self.assign_root(temp, value),
             _ => {
                 state.last_set = self.sets.len() as u32;
                 self.sets.push((temp, self.block, value));
             }
+        }
+    }
+
+    #[cold]
+    fn assign_root(&mut self, temp: Temp, value: Value) {
+        let state = &mut self.temps[temp];
+        state.latest = None;
+        if let Some(var) = state.var {
+            self.emit(Inst::Set(var, value), Ty::Void);
         }
     }
 
@@ -175,6 +247,10 @@ impl Checker {
         let state = &mut self.temps[temp];
         self.needs_rereading |= std::mem::take(&mut state.is_assumed_fixed) && !self.is_rereading;
         match (state.ty, ty) {
+            _ if state.is_root => {
+                self.fault(Fault::Rule(span, ROOT_IS_LONG));
+                return self.undefined(Ty::Long);
+            }
             _ if state.assignments == 0 || (state.ty, ty) == (Ty::Long, Ty::Word) => {
                 self.needs_rereading |= state.ty != ty && !self.is_rereading;
                 state.ty = ty;
@@ -227,7 +303,7 @@ impl Checker {
     fn fetch_valid(&mut self, temp: Temp, ty: Ty) -> Option<Value> {
         let state = &self.temps[temp];
         let has_type = state.ty == ty || (state.ty, ty) == (Ty::Long, Ty::Word);
-        if state.latest.is_none() || !has_type {
+        if state.latest.is_none() && !state.is_root || !has_type {
             return None;
         }
         Some(self.use_in(temp, Span::NOWHERE, ty, self.block))
@@ -289,7 +365,10 @@ impl Checker {
             self.func.vars.push(held)
         });
         let value = self.emit(Inst::Get(var), held);
-        self.temps[temp].latest = Some((block, value));
+        let state = &mut self.temps[temp];
+        if !state.is_root {
+            state.latest = Some((block, value));
+        }
         value
     }
 
@@ -306,8 +385,8 @@ impl Checker {
                 _ if !state.is_assigned() => {
                     Fault::NeverAssigned(span, assigned.map(|it| it.assignment).collect())
                 }
-                None => Fault::NotYetAssigned(span, state.assignment),
-                Some(_) => Fault::Mismatch {
+                None if !state.is_root => Fault::NotYetAssigned(span, state.assignment),
+                _ => Fault::Mismatch {
                     span,
                     wanted,
                     found: state.ty,
@@ -331,7 +410,10 @@ pub(super) fn set_variables(
     if func.vars.is_empty() {
         return;
     }
-    let of_variable = |&(temp, block, value): &Assignment| Some((temps[temp].var?, block, value));
+    let of_variable = |&(temp, block, value): &Assignment| {
+        let state = &temps[temp];
+        Some((state.var.filter(|_| !state.is_root)?, block, value))
+    };
     let mut sets = sets.iter().filter_map(of_variable);
     let mut next = sets.next();
     while let Some((_, block, _)) = next {

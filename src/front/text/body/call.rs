@@ -1,4 +1,4 @@
-//! The full grammar of `call`, `tailcc call`, `tail call` and `syscall`. A call spells its own
+//! The full grammar of `call`, with its prefixes, and of `syscall`. A call spells its own
 //! signature, by the type before each argument.
 //!
 //! The *full* grammar reads the lines that the [fast path](super::usual) gives up on. It gathers a
@@ -8,18 +8,59 @@
 use super::{Assignment, Body, BodyScratch};
 use crate::front::check::function::{Call, Operand, OperandKind};
 use crate::front::syntax::{Results, Span};
+use crate::front::text::keyword::{CALL, TAILCC};
 use crate::front::text::scanner::{Parsed, Word};
 use crate::ir::{AbiType, Convention, Signature, Ty, Value};
 
+/// What the words before `call` say.
+#[derive(Clone, Copy, Default)]
+pub(super) struct CallKind {
+    pub convention: Convention,
+    pub is_tail: bool,
+    pub is_leaf: bool,
+}
+
+impl CallKind {
+    pub fn of(convention: Convention) -> CallKind {
+        CallKind {
+            convention,
+            ..CallKind::default()
+        }
+    }
+}
+
 impl Body<'_> {
+    /// Reads a call after the keyword `leaf`, which is `word`.
+    pub(super) fn leaf_call(
+        &mut self,
+        word: Word,
+        assignment: Option<Assignment>,
+    ) -> Parsed<Option<Value>> {
+        let mut kind = CallKind {
+            is_leaf: true,
+            ..CallKind::default()
+        };
+        if self.scanner.eat_word(TAILCC).is_some() {
+            kind.convention = Convention::Tail;
+        }
+        if self.scanner.eat_word(CALL).is_none() {
+            return Err(self.scanner.expected("`call` or `tailcc call` after `leaf`"));
+        }
+        self.call(word, assignment, kind)
+    }
+
     /// Reads a call, after the keyword `word`. Returns its value, or `None` for a tail call.
     pub(super) fn call(
         &mut self,
         word: Word,
         assignment: Option<Assignment>,
-        convention: Convention,
-        is_tail: bool,
+        kind: CallKind,
     ) -> Parsed<Option<Value>> {
+        let CallKind {
+            convention,
+            is_tail,
+            is_leaf,
+        } = kind;
         self.own.operands.clear();
         self.own.written.clear();
         self.own.written.convention = convention;
@@ -47,6 +88,7 @@ impl Body<'_> {
         signature.params.extend(written.params.iter().map(resolve));
         signature.named = written.named;
         signature.is_system = false;
+        signature.is_leaf = is_leaf;
         signature.convention = convention;
         Ok(self.make_call(word, assignment, is_tail))
     }

@@ -1,5 +1,6 @@
 //! The full grammar of instructions: the operations of the table, phis, terminators and `dbgloc`.
 
+use super::call::CallKind;
 use super::{Assignment, Body};
 use crate::front::check::function::{Fault, Operand, OperandKind};
 use crate::front::syntax::{Builds, Expects, Operation, Problem, Results};
@@ -75,15 +76,16 @@ impl Body<'_> {
             return Err(problem.help("a jump ends a block; a label begins one"));
         }
         match word.key {
-            CALL => self.call(word, assignment, Convention::C, false),
+            CALL => self.call(word, assignment, CallKind::default()),
             TAILCC if self.scanner.eat_word(CALL).is_none() => {
                 let problem = self.scanner.expected("`call` after `tailcc`");
                 Err(problem.help("a `tail call` has the convention of its function"))
             }
-            TAILCC => self.call(word, assignment, Convention::Tail, false),
+            TAILCC => self.call(word, assignment, CallKind::of(Convention::Tail)),
+            LEAF => self.leaf_call(word, assignment),
             PHI => self.phi(word, assignment).map(Some),
             SYSCALL => self.system_call(word, assignment),
-            JMP | JNZ | RET | HLT | SWITCHW | SWITCHL | TAIL | DBGLOC => {
+            JMP | JNZ | RET | HLT | SWITCHW | SWITCHL | TAIL | DBGLOC | ROOT => {
                 self.check_result(word, assignment, Results::NONE)?;
                 self.control(word).map(|()| None)
             }
@@ -120,7 +122,7 @@ impl Body<'_> {
         Mode::Atomic(Order::SeqCst)
     }
 
-    /// Reads a terminator or a `dbgloc`, after its keyword.
+    /// Reads a terminator, a `root` or a `dbgloc`, after its keyword.
     #[inline]
     fn control(&mut self, word: Word) -> Parsed<()> {
         match word.key {
@@ -149,8 +151,19 @@ impl Body<'_> {
                     return Err(self.scanner.expected("`call` after `tail`"));
                 }
                 let convention = self.declared.module.signatures[self.head.signature].convention;
-                self.call(word, None, convention, true)?;
+                let kind = CallKind {
+                    is_tail: true,
+                    ..CallKind::of(convention)
+                };
+                self.call(word, None, kind)?;
             }
+            ROOT => loop {
+                let (temp, span) = self.temp()?;
+                self.own.checker.mark_root(temp, span);
+                if !self.scanner.eat(b',') {
+                    break;
+                }
+            },
             DBGLOC => {
                 let line = self.coordinate()?;
                 let mut column = 0;

@@ -28,7 +28,7 @@ pub(super) fn write(image: &Image, layout: &Layout) -> Result<Vec<u8>, Error> {
     let object = Object::new(BinaryFormat::Coff, Architecture::X86_64, Endianness::Little);
     let mut writer = Writer::new(image, layout, object, (), header)?;
     writer.define_symbols();
-    writer.relocate_parts(|writer, site, owner, reloc| {
+    writer.relocate_parts(|_| true, |writer, site, owner, reloc| {
         let target = writer.reference(owner, reloc.target);
         writer.relocate(site, relocation(reloc.kind), target, reloc.addend)
     })?;
@@ -96,7 +96,7 @@ impl Writer<'_> {
         let definitions = self
             .layout
             .parts()
-            .filter(|(_, part)| !matches!(part, Part::Literals(_)));
+            .filter(|(_, part)| matches!(part, Part::Code(_) | Part::Data(_)));
         for (place, part) in definitions {
             self.entries[part.symbol()] = Some(self.object.add_symbol(write::Symbol {
                 section: SymbolSection::Section(self.sections[place.section]),
@@ -180,6 +180,14 @@ impl Writer<'_> {
                 };
                 self.relocate(site, pe::IMAGE_REL_AMD64_ADDR32NB, target, addend)?;
             }
+        }
+        // A linker keeps the unwind information, and so keeps whatever that refers to.
+        let maps = self.layout.parts().find(|it| matches!(it.1, Part::Maps(..)));
+        if let (Some([_, section]), Some((place, _))) = (sections, maps) {
+            let offset = self.object.append_section_data(section, &[0; 4], 4);
+            let target = self.point_at(Some(place));
+            let kind = pe::IMAGE_REL_AMD64_ADDR32NB;
+            self.relocate(Site { section, offset }, kind, target, 0)?;
         }
         Ok(())
     }

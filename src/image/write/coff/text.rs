@@ -23,6 +23,11 @@ pub(in crate::image::write) fn print(out: &mut Printer, layout: &Layout) {
             define(out, part, section.info.contents);
         }
     }
+    // A linker keeps the unwind information, and so keeps whatever that refers to.
+    if let Some(function) = layout.sections.iter().find_map(|it| it.described()) {
+        let maps = out.image.names().maps_label(function);
+        out.format(format_args!("\n.section .xdata,\"dr\"\n\t.rva {maps}\n"));
+    }
     for data in &layout.common {
         out.text(".comm ").name(data.symbol).extent(data);
     }
@@ -54,6 +59,7 @@ fn define(out: &mut Printer, part: Part, contents: Contents) {
     out.align(part.align());
     match part {
         Part::Literals(code) => _ = out.bytes(&code.literals.body),
+        Part::Maps(function, maps) => out.maps(function, maps),
         Part::Code(code) => {
             let class = match out.image.symbols[code.symbol].binding {
                 Binding::Local => STATIC_CLASS,

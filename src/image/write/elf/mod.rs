@@ -32,8 +32,9 @@ pub(super) fn write<'a>(
     record: Option<Vec<u8>>,
 ) -> Result<Vec<u8>, Error> {
     let mut file = File::new(image.symbols.len());
-    let add =
-        |it: &'a OutputSection| file.add_section(&*it.info.name, header(it), Content::Parts(it));
+    let add = |it: &'a OutputSection| {
+        file.add_section(&*it.info.name, header(it, layout), Content::Parts(it))
+    };
     let sections = layout.sections.iter().map(add).collect();
     let mut writer = Writer {
         image,
@@ -87,8 +88,8 @@ pub(crate) fn read_sections(file: &[u8]) -> Result<HashMap<&[u8], &[u8]>, object
         .collect()
 }
 
-/// Returns a section's header, with only its type, flags and alignment.
-fn header(output: &OutputSection) -> SectionHeader {
+/// Returns a section's header, with only its type, flags, link and alignment.
+fn header(output: &OutputSection, layout: &Layout) -> SectionHeader {
     let section = &output.info;
     let equivalents = [
         (SectionFlags::LOADED, elf::SHF_ALLOC),
@@ -100,16 +101,24 @@ fn header(output: &OutputSection) -> SectionHeader {
         (SectionFlags::EXCLUDED, elf::SHF_EXCLUDE),
     ];
     let present = equivalents.into_iter().filter(|it| section.has(it.0));
+    let mut sh_flags = present.fold(elf::SectionFlags(0), |all, it| all | it.1);
+    let mut sh_link = 0;
+    // The linker keeps stack maps just as long as it keeps the code that they are linked to.
+    if let Some(code) = output.described().and_then(|it| layout.places[it]) {
+        sh_flags |= elf::SHF_LINK_ORDER;
+        sh_link = SectionId::new(code.section.index()).number();
+    }
     SectionHeader {
         sh_type: match section.contents {
-            Contents::Bytes => elf::SHT_PROGBITS,
+            Contents::Bytes | Contents::StackMaps => elf::SHT_PROGBITS,
             Contents::Zeros => elf::SHT_NOBITS,
             Contents::Note => elf::SHT_NOTE,
             Contents::PreinitArray => elf::SHT_PREINIT_ARRAY,
             Contents::InitArray => elf::SHT_INIT_ARRAY,
             Contents::FiniArray => elf::SHT_FINI_ARRAY,
         },
-        sh_flags: present.fold(elf::SectionFlags(0), |all, it| all | it.1),
+        sh_flags,
+        sh_link,
         sh_addralign: output.align,
         ..SectionHeader::default()
     }

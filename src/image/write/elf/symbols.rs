@@ -101,7 +101,7 @@ impl Writer<'_> {
     fn define(&mut self, part: Part, place: Placement) {
         let info = &self.image.symbols[part.symbol()];
         let kind = match part {
-            Part::Literals(_) => return,
+            Part::Literals(_) | Part::Maps(..) => return,
             Part::Code(_) => elf::STT_FUNC,
             Part::Data(_) => elf::STT_OBJECT,
         };

@@ -2,7 +2,7 @@
 
 use super::numbers::{PROPERTY_SECTION, property_note};
 use crate::image::write::asm::Printer;
-use crate::image::{Binding, Contents, Layout, Part, Processor, Section, Symbol, SymbolKind};
+use crate::image::{Binding, Contents, Layout, OutputSection, Part, Processor, Symbol, SymbolKind};
 
 /// Prints the whole image.
 pub(in crate::image::write) fn print(out: &mut Printer, layout: &Layout) {
@@ -20,7 +20,7 @@ pub(in crate::image::write) fn print(out: &mut Printer, layout: &Layout) {
         }
     }
     for section in layout.sections.iter() {
-        open(out, &section.info);
+        open(out, section);
         for &(_, part) in &section.parts {
             define(out, part, section.info.contents);
         }
@@ -40,11 +40,16 @@ pub(in crate::image::write) fn print(out: &mut Printer, layout: &Layout) {
 }
 
 /// Prints the directive that starts a section.
-fn open(out: &mut Printer, section: &Section) {
+fn open(out: &mut Printer, output: &OutputSection) {
+    let section = &output.info;
     out.text("\n.section ").string(&section.name).text(",\"");
     out.bytes(&Vec::from_iter(section.flags.letters()));
+    if let Some(function) = output.described() {
+        let inside = out.image.names().return_label(function, 0);
+        return out.format(format_args!("o\",@progbits,{inside}\n"));
+    }
     out.text(match section.contents {
-        Contents::Bytes => "\",@progbits\n",
+        Contents::Bytes | Contents::StackMaps => "\",@progbits\n",
         Contents::Zeros => "\",@nobits\n",
         Contents::Note => "\",@note\n",
         Contents::PreinitArray => "\",@preinit_array\n",
@@ -58,6 +63,7 @@ fn define(out: &mut Printer, part: Part, contents: Contents) {
     out.align(part.align());
     match part {
         Part::Literals(code) => _ = out.bytes(&code.literals.body),
+        Part::Maps(function, maps) => out.maps(function, maps),
         Part::Code(code) => {
             label(out, code.symbol, "function");
             out.text("\t.cfi_startproc\n").bytes(&code.body);

@@ -28,6 +28,7 @@ const OLDEST_SYSTEM: u16 = 11;
 /// The function that a thread-local's descriptor names until the loader replaces it.
 const THREAD_BOOTSTRAP: &str = "__tlv_bootstrap";
 const POINTER: RelocKind = RelocKind::address(Width::Long);
+const WORD: RelocKind = RelocKind::address(Width::Word);
 
 /// The entry of each symbol's annex: a function's literals, or a thread-local's initial value.
 type Annexes = IdVec<Symbol, Option<SymbolId>>;
@@ -50,7 +51,9 @@ pub(super) fn write(image: &Image, layout: &Layout, separate: bool) -> Result<Ve
     let annexes = Annexes::filled(image.symbols.len(), None);
     let mut writer = Writer::new(image, layout, object, annexes, header)?;
     for (place, part) in layout.parts() {
-        writer.define(place, part);
+        if !matches!(part, Part::Maps(..)) {
+            writer.define(place, part);
+        }
     }
     for data in &layout.common {
         let entry = writer.add_entry(data.symbol, SymbolSection::Common, data.align);
@@ -58,7 +61,8 @@ pub(super) fn write(image: &Image, layout: &Layout, separate: bool) -> Result<Ve
     }
     writer.add_tables()?;
     writer.add_thread_descriptors()?;
-    writer.relocate_parts(Writer::relocate_field)?;
+    writer.relocate_parts(|it| !matches!(it, Part::Maps(..)), Writer::relocate_field)?;
+    writer.link_maps()?;
     writer.object.write().map_err(refusal)
 }
 
@@ -168,6 +172,26 @@ impl Writer<'_> {
         Ok(())
     }
 
+    /// Gives each record of stack maps an entry, so that the linker can drop it by itself, and
+    /// relocates its distance to the code as a difference of symbols.
+    fn link_maps(&mut self) -> Result<(), Error> {
+        for (place, part) in self.layout.parts() {
+            let Part::Maps(function, maps) = part else {
+                continue;
+            };
+            let section = self.sections[place.section];
+            let name = self.image.names().maps_label(function).into();
+            let record = local(name, SymbolSection::Section(section), place.offset);
+            let record = self.object.add_symbol(record);
+            let reloc = maps.reloc();
+            let offset = place.offset + u64::from(reloc.offset);
+            let addend = reloc.addend - i64::from(reloc.offset);
+            let code = self.entry(function);
+            self.relocate(Site { section, offset }, WORD, code, addend, Some(record))?;
+        }
+        Ok(())
+    }
+
     /// Adds the relocation for one field in the definition of `owner`.
     fn relocate_field(&mut self, site: Site, owner: Symbol, reloc: &Reloc) -> Result<(), Error> {
         let target = match reloc.target {
@@ -175,10 +199,9 @@ impl Writer<'_> {
             RelocTarget::Literals => self.annex(owner),
             // This is an entry of a jump table, which only a difference of symbols can express.
             _ => {
-                let kind = RelocKind::address(Width::Word);
                 let code = self.entry(owner);
                 let addend = reloc.addend - i64::from(reloc.offset);
-                return self.relocate(site, kind, code, addend, Some(self.annex(owner)));
+                return self.relocate(site, WORD, code, addend, Some(self.annex(owner)));
             }
         };
         self.relocate(site, reloc.kind, target, reloc.addend, None)

@@ -17,6 +17,10 @@ pub(super) fn header(section: &Section) -> macho::SectionFlags {
     if section.has(SectionFlags::EXECUTABLE) {
         flags = flags | macho::S_ATTR_PURE_INSTRUCTIONS | macho::S_ATTR_SOME_INSTRUCTIONS;
     }
+    // The linker keeps each record of stack maps just as long as the function that it refers to.
+    if section.contents == Contents::StackMaps {
+        flags |= macho::S_ATTR_LIVE_SUPPORT;
+    }
     if section.has(SectionFlags::RETAINED) {
         flags |= macho::S_ATTR_NO_DEAD_STRIP;
     }

@@ -91,6 +91,7 @@ fn open_section(out: &mut Printer, section: &Section) {
     out.text("\n.section ").bytes(&section.name);
     out.text(match section.contents {
         Contents::InitArray => ",mod_init_funcs",
+        Contents::StackMaps => ",regular,live_support",
         _ if section.has(SectionFlags::THREAD_LOCAL) => ",thread_local_regular",
         _ => ",regular",
     });
@@ -125,6 +126,7 @@ fn define(out: &mut Printer, part: Part, section: &Section) {
     out.align(part.align());
     match part {
         Part::Literals(code) => _ = out.bytes(&code.literals.body),
+        Part::Maps(function, maps) => out.maps(function, maps),
         Part::Code(code) => {
             print_label(out, symbol);
             out.text("\t.cfi_startproc\n");
