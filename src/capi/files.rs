@@ -8,7 +8,7 @@ use super::options::qbers_options;
 use super::{Outcome, ReportPlace, enter, free, given, lend, slice, string};
 use crate::{Artifact, Error, Options, Source};
 
-type qbers_buffer = Artifact;
+pub(super) type qbers_buffer = Vec<u8>;
 
 #[repr(C)]
 pub(super) struct qbers_source {
@@ -58,7 +58,7 @@ unsafe fn make_file(
         for (step, time) in artifact.timings() {
             remarks.note(&format!("{step}: {time:?}"));
         }
-        Ok(Some(Box::new(artifact)))
+        Ok(Some(Box::new(artifact.into_bytes())))
     })
 }
 
@@ -108,7 +108,7 @@ extern "C" fn qbers_buffer_bytes(
     if length.is_none() {
         return std::ptr::null();
     }
-    lend(buffer.map(Artifact::bytes), length)
+    lend(buffer.map(Vec::as_slice), length)
 }
 
 #[unsafe(no_mangle)]

@@ -1,21 +1,20 @@
-//! The C functions for linkers, modules, engines and guards. `qbers.h` documents each of them.
+//! The C functions for linkers, modules and engines. `qbers.h` documents each of them.
 //!
 //! [`enter`] turns an error or a panic into a report and a null or false result. [`given`] makes a
 //! null argument an error.
 
 use std::ffi::{CString, c_char, c_void};
-use std::mem::{MaybeUninit, take};
+use std::mem::take;
 
-use super::files::{qbers_source, read};
+use super::files::{qbers_buffer, qbers_source, read};
 use super::options::{qbers_options, switch};
 use super::{ReportPlace, enter, free, given, non_null, slice, string};
-use crate::jit::{Engine, Linker, Module, TrapKind, guard};
+use crate::jit::{Engine, Linker, Module};
 
 type qbers_linker = Linker;
 type qbers_module = Module;
 type qbers_engine = Engine;
 type qbers_resolver = unsafe extern "C" fn(data: *mut c_void, name: *const c_char) -> *const c_void;
-type qbers_work = unsafe extern "C-unwind" fn(data: *mut c_void);
 
 #[unsafe(no_mangle)]
 extern "C" fn qbers_linker_new() -> Box<qbers_linker> {
@@ -155,6 +154,19 @@ unsafe extern "C" fn qbers_module_lookup(
 }
 
 #[unsafe(no_mangle)]
+unsafe extern "C" fn qbers_module_disassemble(
+    module: Option<&qbers_module>,
+    name: *const c_char,
+    report: ReportPlace,
+) -> Option<Box<qbers_buffer>> {
+    enter(report, |_| {
+        // SAFETY: the caller gives a string.
+        let listing = given(module, "module")?.disassemble(unsafe { string(name, "name") }?)?;
+        Ok(Some(Box::new(listing.into_bytes())))
+    })
+}
+
+#[unsafe(no_mangle)]
 extern "C" fn qbers_module_optimise(module: Option<&qbers_module>, report: ReportPlace) -> bool {
     enter(report, |_| {
         given(module, "module")?.optimise().wait()?;
@@ -177,6 +189,43 @@ extern "C" fn qbers_engine_new(
         let linker = given(linker, "linker")?.clone();
         let options = given(options, "options")?.clone();
         Ok(Some(Box::new(Engine::new(linker, options))))
+    })
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn qbers_engine_set_options(
+    engine: Option<&qbers_engine>,
+    options: Option<&qbers_options>,
+    report: ReportPlace,
+) -> bool {
+    enter(report, |_| {
+        given(engine, "engine")?.set_options(given(options, "options")?.clone());
+        Ok(true)
+    })
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn qbers_engine_set_linker(
+    engine: Option<&qbers_engine>,
+    linker: Option<&qbers_linker>,
+    report: ReportPlace,
+) -> bool {
+    enter(report, |_| {
+        given(engine, "engine")?.set_linker(given(linker, "linker")?.clone());
+        Ok(true)
+    })
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn qbers_engine_declare(
+    engine: Option<&qbers_engine>,
+    name: *const c_char,
+    report: ReportPlace,
+) -> bool {
+    enter(report, |_| {
+        // SAFETY: the caller gives a string.
+        given(engine, "engine")?.declare(unsafe { string(name, "name") }?)?;
+        Ok(true)
     })
 }
 
@@ -208,6 +257,19 @@ unsafe extern "C" fn qbers_engine_lookup(
 }
 
 #[unsafe(no_mangle)]
+unsafe extern "C" fn qbers_engine_disassemble(
+    engine: Option<&qbers_engine>,
+    name: *const c_char,
+    report: ReportPlace,
+) -> Option<Box<qbers_buffer>> {
+    enter(report, |_| {
+        // SAFETY: the caller gives a string.
+        let listing = given(engine, "engine")?.disassemble(unsafe { string(name, "name") }?)?;
+        Ok(Some(Box::new(listing.into_bytes())))
+    })
+}
+
+#[unsafe(no_mangle)]
 unsafe extern "C" fn qbers_engine_remove(
     engine: Option<&qbers_engine>,
     name: *const c_char,
@@ -233,6 +295,24 @@ unsafe extern "C" fn qbers_engine_collect(
 }
 
 #[unsafe(no_mangle)]
+unsafe extern "C" fn qbers_engine_collect_except(
+    engine: Option<&qbers_engine>,
+    in_use: *const usize,
+    count: usize,
+    report: ReportPlace,
+) -> bool {
+    // SAFETY: the caller gives `count` addresses, and no longer runs or uses what this frees.
+    enter(report, |_| unsafe {
+        let in_use = match count {
+            0 => &[],
+            _ => slice(in_use, count, "in_use")?,
+        };
+        given(engine, "engine")?.collect_except(in_use);
+        Ok(true)
+    })
+}
+
+#[unsafe(no_mangle)]
 extern "C" fn qbers_engine_optimise(engine: Option<&qbers_engine>, report: ReportPlace) -> bool {
     enter(report, |_| {
         given(engine, "engine")?.optimise().wait()?;
@@ -243,47 +323,4 @@ extern "C" fn qbers_engine_optimise(engine: Option<&qbers_engine>, report: Repor
 #[unsafe(no_mangle)]
 extern "C" fn qbers_engine_free(engine: Option<Box<qbers_engine>>) {
     free(engine);
-}
-
-#[repr(C)]
-enum qbers_trap_kind {
-    QBERS_NO_TRAP,
-    QBERS_HALT,
-    QBERS_DIVISION,
-    QBERS_ACCESS,
-    QBERS_STACK_OVERFLOW,
-}
-
-#[repr(C)]
-struct qbers_trap {
-    kind: qbers_trap_kind,
-    detail: usize,
-}
-
-#[unsafe(no_mangle)]
-unsafe extern "C" fn qbers_guard(
-    work: Option<qbers_work>,
-    data: *mut c_void,
-    trap: Option<&mut MaybeUninit<qbers_trap>>,
-    report: ReportPlace,
-) -> bool {
-    use qbers_trap_kind::*;
-    let mut found = None;
-    let has_returned = enter(report, |_| {
-        let work = given(work, "work")?;
-        // SAFETY: the caller gives a function that can be called with `data`.
-        guard(|| unsafe { work(data) }).inspect_err(|trap| found = Some(trap.kind))?;
-        Ok(true)
-    });
-    let (kind, detail) = match found {
-        None | Some(TrapKind::Compilation) => (QBERS_NO_TRAP, 0),
-        Some(TrapKind::Halt(code)) => (QBERS_HALT, code.into()),
-        Some(TrapKind::Division) => (QBERS_DIVISION, 0),
-        Some(TrapKind::Access(address)) => (QBERS_ACCESS, address),
-        Some(TrapKind::StackOverflow) => (QBERS_STACK_OVERFLOW, 0),
-    };
-    if let Some(trap) = trap {
-        trap.write(qbers_trap { kind, detail });
-    }
-    has_returned
 }

@@ -9,6 +9,7 @@ mod files;
 mod jit;
 mod options;
 mod report;
+mod stack;
 
 use std::ffi::{CStr, c_char};
 use std::mem::MaybeUninit;

@@ -103,7 +103,7 @@ typedef struct qbers_source {
     size_t length;
 } qbers_source;
 
-/* The bytes of a file that has been compiled. */
+/* The bytes of a file that has been compiled, or of a listing. */
 typedef struct qbers_buffer qbers_buffer;
 
 /* Reports every error and warning that compiling would, but makes no code. */
@@ -153,7 +153,7 @@ bool qbers_linker_library(qbers_linker *linker, const char *path, qbers_report *
 
 /* Sets an option of the linker to "on" or "off":
  * process-symbols    on*: import what the process has loaded, and the maths library
- * unwinding          on*: let traps, exceptions and backtraces cross compiled code
+ * unwinding          on*: let traps, exceptions and qbers_walk cross compiled code
  * gdb                off*: tell gdb of compiled functions
  * perf-map           off*: list them in /tmp/perf-PID.map */
 bool qbers_linker_set(qbers_linker *linker, const char *name, const char *value,
@@ -179,6 +179,11 @@ qbers_module *qbers_module_load(const qbers_linker *linker, const char *object, 
  * the module's constructors. */
 void *qbers_module_lookup(const qbers_module *module, const char *name, qbers_report **report);
 
+/* Lists a function's machine code as text, with the address and the bytes of each instruction. The
+ * function may be private, if it was not inlined everywhere. */
+qbers_buffer *qbers_module_disassemble(const qbers_module *module, const char *name,
+                                       qbers_report **report);
+
 /* Optimises a tiered module now, and returns once new calls run the optimised code. */
 bool qbers_module_optimise(const qbers_module *module, qbers_report **report);
 
@@ -192,6 +197,17 @@ typedef struct qbers_engine qbers_engine;
 qbers_engine *qbers_engine_new(const qbers_linker *linker, const qbers_options *options,
                                qbers_report **report);
 
+/* Gives later pieces a copy of these options, or of this linker and so of its symbols. */
+bool qbers_engine_set_options(const qbers_engine *engine, const qbers_options *options,
+                              qbers_report **report);
+bool qbers_engine_set_linker(const qbers_engine *engine, const qbers_linker *linker,
+                             qbers_report **report);
+
+/* Declares a function that a later piece will export, so that pieces can use it already. The name
+ * then never means the linker's or the C library's function. Until it is defined, a call traps as
+ * `hlt` does. If the engine has the name, this does nothing. */
+bool qbers_engine_declare(const qbers_engine *engine, const char *name, qbers_report **report);
+
 /* Adds a piece, and runs its constructors. If the piece defines a function again, with the same
  * signature, all later calls go to the new definition, even while other threads are running the old
  * one. A failure leaves the engine as it was. */
@@ -202,6 +218,10 @@ bool qbers_engine_add(const qbers_engine *engine, const qbers_source *sources, s
  * again. */
 void *qbers_engine_lookup(const qbers_engine *engine, const char *name, qbers_report **report);
 
+/* Lists a function's current machine code, as qbers_module_disassemble does. */
+qbers_buffer *qbers_engine_disassemble(const qbers_engine *engine, const char *name,
+                                       qbers_report **report);
+
 /* Forgets a name, so that it can be defined afresh with any signature. Code that already uses the
  * old definition keeps it. */
 bool qbers_engine_remove(const qbers_engine *engine, const char *name, qbers_report **report);
@@ -210,6 +230,12 @@ bool qbers_engine_remove(const qbers_engine *engine, const char *name, qbers_rep
  * removed, and the addresses of removed definitions and of replaced data must not be used again.
  * A piece's private names count as removed once all its exports have been replaced or removed. */
 bool qbers_engine_collect(const qbers_engine *engine, qbers_report **report);
+
+/* Works as qbers_engine_collect does, but keeps whatever the addresses `in_use` lead to. Each may
+ * point to a function, into data, or into running code as a frame's site does. Any other address is
+ * ignored. `in_use` may be NULL if `count` is 0. */
+bool qbers_engine_collect_except(const qbers_engine *engine, const void *const *in_use,
+                                 size_t count, qbers_report **report);
 
 /* Optimises the tiered pieces now, and returns once new calls run the optimised code. */
 bool qbers_engine_optimise(const qbers_engine *engine, qbers_report **report);
@@ -246,6 +272,44 @@ typedef void qbers_work(void *data);
  * stack that it was entered on. If a coroutine with an open guard moves to another thread, that
  * thread must resume it under a guard of its own. */
 bool qbers_guard(qbers_work *work, void *data, qbers_trap *trap, qbers_report **report);
+
+/* Traps from a C function that compiled code has called, as `hlt` with this code does. It unwinds
+ * to the innermost qbers_guard, and returns only if it can reach none. */
+void qbers_raise(uint16_t code);
+
+/* ---- Positions, backtraces and roots ---- */
+
+/* A place in compiled code. Its strings last as long as that code. */
+typedef struct qbers_site {
+    const void *address;
+    const char *function;
+    const char *file; /* The file of the `dbgloc` that is in force, or NULL if there is none. */
+    uint32_t line;
+    uint32_t column;
+    uint16_t code; /* The code of the `hlt` at this address, or 0. */
+} qbers_site;
+
+/* Returns whether there is compiled code at an address, and describes it unless `site` is NULL. No
+ * thread may free that code meanwhile. A signal handler may call this. */
+bool qbers_locate(const void *address, qbers_site *site);
+
+/* A frame of compiled code. It is valid only until its visitor returns. */
+typedef struct qbers_frame qbers_frame;
+
+/* A visitor returns false to end the walk. It must not throw, `longjmp` or raise a trap. */
+typedef bool qbers_visitor(void *data, const qbers_frame *frame);
+
+/* Visits each frame of compiled code on this thread's stack, innermost first, and passes through
+ * any C frames in between. `data` may be NULL. It fails if it comes to code that has no unwind
+ * table, since there may be roots beyond that. It is not for a signal handler. */
+bool qbers_walk(qbers_visitor *visit, void *data, qbers_report **report);
+
+/* Describes the call that a frame is making. */
+bool qbers_frame_site(const qbers_frame *frame, qbers_site *site);
+
+/* Returns the address of the frame's live root at `index`, counted from 0, or NULL after the last.
+ * Until the frame's call returns, a collector may read and replace the reference there. */
+void **qbers_frame_root(const qbers_frame *frame, size_t index);
 
 #ifdef __cplusplus
 }

@@ -84,6 +84,11 @@ impl Artifact {
         &self.bytes
     }
 
+    /// Returns the [bytes](Self::bytes), and drops the rest.
+    pub fn into_bytes(self) -> Vec<u8> {
+        self.bytes
+    }
+
     /// Returns the warnings about the input, in input order.
     pub fn warnings(&self) -> &[Diagnostic] {
         &self.warnings

@@ -4,6 +4,7 @@
 //! A *piece* is the IL that one call adds to an engine. A [*gate*](crate::jit::link::gate) is the
 //! stub that leads to a name's latest definition.
 
+use std::ops::Range;
 use std::ffi::c_char;
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 
@@ -111,6 +112,12 @@ impl Instance {
             Some(deferred) => deferred.slot(function).connect(gate, address),
             None => gate.point(address),
         }
+    }
+
+    /// Returns the addresses of all the instance's code and data.
+    pub fn extents(&self) -> impl Iterator<Item = Range<usize>> {
+        let later = self.deferred.iter().flat_map(Attached::extents);
+        self.unit.extents().into_iter().chain(later)
     }
 
     /// Lists the code that a call of the function would run now.

@@ -26,7 +26,7 @@
 // | ------------------ | ------------------------------------------------------------------- |
 // | `host`             | What depends on the system and the processor                        |
 // | `process`          | What all code shares: memory, thread data, exit handlers and `fork` |
-// | `tools`            | Traps, the map of code, gdb and perf                                |
+// | `tools`            | Traps, the map of code, the stack walker, gdb and perf              |
 // | `link`             | Putting an image in memory; gates and forwarders                    |
 // | `late`             | Lazy and tiered compilation                                         |
 // | `types`            | Rust's view of the IL's types and definitions                       |
@@ -53,6 +53,7 @@ pub use linker::dynamic::{DynamicFunction, Value};
 pub use module::{Compiled, Module};
 pub use tools::code_map::{Site, locate};
 pub use tools::trap::{Frame, Trap, TrapKind, classify, frames, guard, raise};
+pub use tools::walk::{StackFrame, walk};
 pub use types::signature::{Field, HostFunction, Scalar, Signature, Struct};
 pub use types::{Definition, Layout, Shape, Vector};
 

@@ -11,7 +11,7 @@
 use std::sync::{Arc, Mutex};
 
 use super::Policy;
-use super::arrival::Arrival;
+use super::arrival::{Arrival, Purpose};
 use super::pieces::commit::Reservation;
 use super::pieces::{Pieces, claims};
 use crate::base::{Diagnostic, Error, HashMap, HashSet, Options};
@@ -90,11 +90,11 @@ impl<'a> Addition<'a> {
 
     /// Compiles, links and commits the piece. Returns `None` if the engine has changed meanwhile in
     /// a way that matters, so that the caller has to try again.
-    pub fn attempt(self, sources: &[Source], policy: &dyn Policy) -> Result<Option<Added>, Error> {
+    pub fn attempt(self, sources: &[Source], policy: &dyn Policy, purpose: Purpose) -> Result<Option<Added>, Error> {
         process::prepare()?;
         let mut program = self.declare(sources, policy)?;
         let types = Vec::from_iter(program.declared.defined_types().cloned());
-        let arrival = Arrival::new(&program);
+        let arrival = Arrival::new(&program, purpose);
         let module = &mut program.declared.module;
         let expected = lock(self.engine).claims(&arrival, policy)?;
         claims::apply(module, &arrival.candidates, &expected);
@@ -177,6 +177,7 @@ impl<'a> Addition<'a> {
     /// Returns the signature of a function that the engine defines or the host has registered.
     fn signature_in(&self, pieces: &Pieces, name: &[u8]) -> Option<Prototype> {
         match pieces.names.get(name) {
+            Some(named) if named.purpose == Purpose::Declare => None,
             Some(named) => named.definition.signature.clone(),
             None => Surroundings::function(&self.linker, name),
         }
@@ -184,7 +185,7 @@ impl<'a> Addition<'a> {
 }
 
 /// A committed piece, whose constructors have yet to run, and its warnings.
-type Added = (Arc<Instance>, Vec<Diagnostic>);
+pub(super) type Added = (Arc<Instance>, Vec<Diagnostic>);
 
 impl Surroundings for Addition<'_> {
     fn aggregate(&self, name: &[u8]) -> Option<Arc<Aggregate>> {

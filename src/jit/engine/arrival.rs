@@ -10,10 +10,19 @@ use crate::front::Program;
 use crate::image::{Binding, SymbolKind};
 use crate::jit::Definition;
 
+/// Why a piece is added.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Purpose {
+    Define,
+    /// Its one function only holds a name and a gate for a later definition, of any signature.
+    Declare,
+}
+
 /// A definition in the new piece.
 pub(super) struct Candidate {
     pub definition: Definition,
     pub binding: Binding,
+    pub purpose: Purpose,
     /// The size and the alignment, if it is data.
     pub data: Option<(u64, u64)>,
 }
@@ -25,13 +34,14 @@ pub(super) struct Arrival {
 }
 
 impl Arrival {
-    pub fn new(program: &Program) -> Arrival {
+    pub fn new(program: &Program, purpose: Purpose) -> Arrival {
         let module = &program.declared.module;
         let data = module.data.iter();
         let data: HashMap<_, _> = data.map(|it| (it.symbol, (it.size, it.align))).collect();
         let candidate = |definition: Definition| Candidate {
             binding: module.symbols[definition.symbol].binding,
             data: data.get(&definition.symbol).copied(),
+            purpose,
             definition,
         };
         let symbols = module.symbols.iter();

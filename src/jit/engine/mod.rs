@@ -17,8 +17,9 @@ use super::types::signature::sealed::Owner;
 use super::{Definition, DynamicFunction, Layout, Linker, Optimising, Signature, instance, lock};
 use crate::base::{Diagnostic, Error, Options};
 use crate::compile::{Destination, Dump, compile};
-use crate::front::Source;
-use addition::Addition;
+use crate::front::{Source, build};
+use addition::{Added, Addition};
+use arrival::Purpose;
 use pieces::Pieces;
 
 /// A program that grows piece by piece. Each piece of IL sees the functions, data and types of
@@ -108,8 +109,8 @@ impl Engine {
 
     /// Compiles the sources as one piece, runs its constructors, and returns its warnings.
     ///
-    /// It is an error to use a name that is not defined yet, or to change a function's signature.
-    /// An error leaves the engine as it was.
+    /// It is an error to use a name that is neither defined nor [declared](Self::declare) yet, or
+    /// to change a function's signature. An error leaves the engine as it was.
     ///
     /// # Safety
     /// IL can do whatever C can. The piece's constructors and destructors must be sound, and so
@@ -129,14 +130,39 @@ impl Engine {
         sources: &[Source],
         policy: &dyn Policy,
     ) -> Result<Vec<Diagnostic>, Error> {
-        let (instance, warnings) = loop {
-            if let Some(added) = Addition::new(&self.0).attempt(sources, policy)? {
-                break added;
-            }
-        };
+        let (instance, warnings) = self.commit(sources, policy, Purpose::Define)?;
         // SAFETY: passed on to the caller.
         unsafe { instance.start(NO_ARGUMENTS) };
         Ok(warnings)
+    }
+
+    /// Adds a piece, and tries again for as long as other threads get in the way.
+    fn commit(
+        &self,
+        sources: &[Source],
+        policy: &dyn Policy,
+        purpose: Purpose,
+    ) -> Result<Added, Error> {
+        loop {
+            if let Some(added) = Addition::new(&self.0).attempt(sources, policy, purpose)? {
+                return Ok(added);
+            }
+        }
+    }
+
+    /// Declares a function that a later piece will export, so that pieces can use it already. The
+    /// name then never means the host's or the C library's function. It does nothing if the engine
+    /// has the name.
+    ///
+    /// Calls of it cannot be checked against its signature. Until it is defined, a call traps as
+    /// `hlt` does.
+    pub fn declare(&self, name: &str) -> Result<(), Error> {
+        let mut stand_in = build::Function::new(name, None);
+        stand_in.halt();
+        let mut module = build::Module::new("<declaration>");
+        module.function(build::Linkage::exported(), &stand_in);
+        self.commit(&[module.source()], &Strict, Purpose::Declare)?;
+        Ok(())
     }
 
     /// Returns the function `name` as a closure that always calls its latest definition. It is an
@@ -165,7 +191,7 @@ impl Engine {
     /// Returns a function's definition, its gate's address, and an owner that keeps the gate alive.
     fn hold(&self, name: &str) -> Result<(Definition, usize, Owner), Error> {
         let mut pieces = self.pieces();
-        let definition = pieces.find(name)?.definition.clone();
+        let definition = pieces.find_defined(name)?.definition.clone();
         definition.expect_function()?;
         let (address, pin) = pieces.pin(name)?;
         Ok((definition, address, Owner(Arc::new((pin, self.clone())))))
@@ -197,7 +223,20 @@ impl Engine {
     /// functions, to data that has been redefined or removed, and to the private definitions of a
     /// piece that has been replaced, must not be used again.
     pub unsafe fn collect(&self) -> usize {
-        let (instances, gates) = self.pieces().take_unreachable();
+        // SAFETY: passed on to the caller.
+        unsafe { self.collect_except(&[]) }
+    }
+
+    /// Works as [`collect`](Self::collect) does, but keeps whatever the addresses `in_use` lead to.
+    /// Each may be a pointer to a function or into data, or an address in running code, such as
+    /// [`walk`](super::walk) gives. Any other address is ignored.
+    ///
+    /// # Safety
+    /// As for [`Self::collect`], but for the code and data that those addresses lead to.
+    pub unsafe fn collect_except(&self, in_use: &[usize]) -> usize {
+        let mut in_use = in_use.to_vec();
+        in_use.sort_unstable();
+        let (instances, gates) = self.pieces().take_unreachable(&in_use);
         // The destructors run with the lock free, and may still call through the gates.
         instance::finish_all(&Vec::from_iter(instances.iter().map(Arc::as_ref)));
         self.pieces().gates.close(gates);
@@ -207,7 +246,8 @@ impl Engine {
     /// Returns the current definitions, sorted by name.
     pub fn definitions(&self) -> Vec<Definition> {
         let names = &self.pieces().names;
-        names.values().map(|it| it.definition.clone()).collect()
+        let defined = names.values().filter(|it| it.purpose == Purpose::Define);
+        defined.map(|it| it.definition.clone()).collect()
     }
 
     /// Lists a function's machine code, with the address and the bytes of each instruction.
@@ -218,7 +258,7 @@ impl Engine {
 
     /// Returns the current definition of a name.
     pub fn definition(&self, name: &str) -> Result<Definition, Error> {
-        Ok(self.pieces().find(name)?.definition.clone())
+        Ok(self.pieces().find_defined(name)?.definition.clone())
     }
 
     /// Returns the latest aggregate type of this name, which is given without its `:`.

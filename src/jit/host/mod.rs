@@ -48,3 +48,40 @@ pub(super) enum Fault {
     /// The stack overflowed.
     Stack,
 }
+
+/// What locates a frame that is in a call.
+#[derive(Clone, Copy, Default)]
+#[repr(C)]
+pub(super) struct Registers {
+    /// The call's return address.
+    pub pc: usize,
+    pub sp: usize,
+    /// The register of the frame pointer, whether or not the frame uses it as one.
+    pub fp: usize,
+}
+
+/// What the unwind tables say about finding a frame's caller.
+#[derive(Clone, Copy)]
+#[allow(dead_code, reason = "a host with no JIT makes none")]
+pub(super) enum Rule {
+    Step(Step),
+    /// The frame has no caller.
+    Outermost,
+    /// The code has no unwind table.
+    Missing,
+    /// Only the system's unwinder can follow the rules, as it must those of a signal's frame.
+    Unusual,
+}
+
+/// The unwind rules of a plain frame.
+#[derive(Clone, Copy)]
+pub(super) struct Step {
+    /// Whether `frame_address` counts from the frame pointer, and not from the stack pointer.
+    pub is_from_pointer: bool,
+    /// The offset of the canonical frame address, which is the caller's stack pointer.
+    pub frame_address: i32,
+    /// The offset of the return address from the canonical frame address.
+    pub return_address: i32,
+    /// The offset from there of the caller's frame pointer, unless that is still in its register.
+    pub saved_pointer: Option<i32>,
+}

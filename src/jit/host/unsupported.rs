@@ -4,7 +4,7 @@
 use std::ffi::{CStr, c_char, c_int, c_void};
 use std::sync::atomic::AtomicU32;
 
-use super::Export;
+use super::{Export, Registers, Rule};
 use crate::base::Error;
 
 const REFUSAL: &str = "the JIT runs only on x86-64 and AArch64 Linux, with glibc";
@@ -56,6 +56,11 @@ never_called! {
     [thread_identity() -> u64]
     [has_ended(u64) -> bool]
     [is_guard_frame(usize) -> bool]
+    [read_registers(&mut Registers) -> ()]
+    [without_signature(usize) -> usize]
+    [rule_at(usize, &mut gimli::UnwindContext<usize>) -> Rule]
+    [is_in_library(usize) -> bool]
+    [unloaded_libraries() -> u64]
     [is_last_thread() -> bool]
     [spawn(fn()) -> bool]
     [sleep_on(&AtomicU32, u32, std::time::Duration) -> bool]
@@ -72,7 +77,18 @@ pub fn undisturbed<T>(work: impl FnOnce() -> T) -> Option<T> {
 
 pub extern "C" fn block_routine() {}
 
-pub fn walk_stack(_: &mut dyn FnMut(usize) -> bool) {}
+pub struct SystemFrame {
+    pub address: usize,
+    pub is_interrupted: bool,
+}
+
+impl SystemFrame {
+    pub fn registers(&self) -> Registers {
+        unreachable!("{REFUSAL}")
+    }
+}
+
+pub fn walk_stack(_: &mut dyn FnMut(&SystemFrame) -> bool) {}
 
 pub fn handle_faults(_: super::TrapHooks) {}
 

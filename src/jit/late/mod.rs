@@ -342,6 +342,13 @@ impl Unattached {
 }
 
 impl Attached {
+    /// Returns the addresses of all the code that has been compiled so far.
+    pub fn extents(&self) -> Vec<Range<usize>> {
+        let linked = lock(&self.deferred.linked);
+        let units = linked.iter().flat_map(|it| &it.units);
+        units.flat_map(Unit::extents).collect()
+    }
+
     /// Returns the slot behind a function's forwarder.
     pub fn slot(&self, function: Symbol) -> &Slot {
         // SAFETY: the skeleton outlives `self`.

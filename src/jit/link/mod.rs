@@ -24,7 +24,7 @@ use super::tools::Tools;
 use super::tools::code_map::CodeMap;
 use super::{host, name};
 use crate::arch::host::{self as machine, STUB_SIZE};
-use crate::base::{Error, Id, IdVec};
+use crate::base::{Error, HashMap, Id, IdVec};
 use crate::image::{
     Code, Contents, Image, Layout, OutputId, OutputSection, Part, Placement, Reach, Reloc,
     RelocTarget, SectionFlags, Symbol, SymbolInfo, SymbolKind,
@@ -92,6 +92,9 @@ pub(crate) fn link(
 
     let named = image.symbols.len();
     name_routines(&mut image);
+    // The stack maps go in the map of code, and so take no room in the unit's memory.
+    let take_maps = |code: &mut Code| Some((code.symbol, code.maps.take()?));
+    let maps = HashMap::from_iter(image.functions.iter_mut().filter_map(take_maps));
     let mut link = Link {
         image: &image,
         layout: Layout::new(&image, false),
@@ -110,13 +113,14 @@ pub(crate) fn link(
         }
     }
     link.resolve_entries(named, resolve)?;
-    let (memory, needs_table) = link.load(!tools.no_unwinding)?;
+    // A collector could not get past a frame that has no unwind table.
+    let (memory, needs_table) = link.load(!tools.no_unwinding || !maps.is_empty())?;
     tools.tell_perf(link.code_spans())?;
     let functions = image.functions.iter();
     let functions = functions.map(|code| (link.spans[code.symbol].start, code));
     let sections = link.layout.sections.entries();
     Ok(Unit {
-        _map: CodeMap::publish(&image, functions.clone(), memory.code.clone(), tools)?,
+        _map: CodeMap::publish(&image, functions.clone(), maps, memory.code.clone(), tools)?,
         _frames: needs_table.then(|| OwnTable::new(image.machine, functions, link.stubs(), 0)),
         #[cfg(feature = "gdb")]
         _debugged: tools

@@ -55,6 +55,11 @@ impl Unit {
         Address::of_own(&self.symbols[symbol], start, self.storage.as_ref())
     }
 
+    /// Returns the addresses of the unit's code, and of its data.
+    pub fn extents(&self) -> [Range<usize>; 2] {
+        [self.memory.code.clone(), self.memory.data.clone()]
+    }
+
     /// Lists a function's instructions, with the names of what they refer to.
     pub fn disassemble(&self, function: Symbol) -> String {
         let code = self.memory.read(self.spans[function].clone());

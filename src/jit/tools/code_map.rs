@@ -1,18 +1,19 @@
-//! Finds the function, the source position and the `hlt` code at an address. A lookup takes no lock
-//! and allocates nothing, so a signal handler can make one.
+//! Finds the function, the source position, the `hlt` code and the roots at an address. A lookup
+//! takes no lock and allocates nothing, so a signal handler can make one.
 //!
 //! Each unit has whole pages to itself, so a four-level radix table of pages leads to its
 //! [`CodeMap`]. Levels are added to the table as they are needed, and are never freed.
 //!
 //! A [*unit*](crate::jit::link::Unit) is one linked image in memory.
 
+use std::ffi::CStr;
 use std::ops::Range;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering};
 
 use super::Tools;
-use crate::base::{Error, Id};
-use crate::image::{Code, Image, SourcePosition};
+use crate::base::{Error, HashMap, Id};
+use crate::image::{Base, Code, Image, SourcePosition, StackMaps, Symbol};
 
 /// The table counts in pages of 4 KiB, which divide those of every host.
 const PAGE_BITS: u32 = 12;
@@ -21,6 +22,14 @@ const LEVEL_BITS: u32 = 9;
 type Level = [AtomicUsize; 1 << LEVEL_BITS];
 
 static ROOT: Level = [const { AtomicUsize::new(0) }; _];
+
+static FREED_UNITS: AtomicU64 = AtomicU64::new(0);
+
+/// Returns how many maps have been withdrawn. Whatever has been found in maps stays true for as
+/// long as this does not change.
+pub(crate) fn freed_units() -> u64 {
+    FREED_UNITS.load(Ordering::Acquire)
+}
 
 /// Returns the table's word for the page of an address. If a level on the way is missing, it is
 /// added if `grows` is set, and otherwise the result is `None`.
@@ -55,14 +64,31 @@ fn grow(entry: &AtomicUsize) -> Option<()> {
 /// What is known of one unit's code. The functions, lines and traps are sorted by address.
 pub(crate) struct CodeMap {
     pub tools: Tools,
-    /// The addresses and the name of each function.
-    functions: Vec<(Range<usize>, Box<str>)>,
+    functions: Vec<MappedFunction>,
     /// Each address at which the source position changes.
     lines: Vec<(usize, SourcePosition)>,
     /// The address and the code of each `hlt` that has one.
     traps: Vec<(usize, u16)>,
     /// The names of the files that the positions refer to.
     files: Vec<Box<str>>,
+}
+
+/// One function of a unit.
+pub(crate) struct MappedFunction {
+    span: Range<usize>,
+    /// The name. As with the names of files, a zero follows, so that C can read it in place.
+    name: Box<str>,
+    maps: Option<Box<StackMaps>>,
+}
+
+impl MappedFunction {
+    /// Returns the offsets of the roots of the call that returns to this address, and their base.
+    pub fn roots_at(&self, address: usize) -> (Base, &[i32]) {
+        match &self.maps {
+            Some(maps) => (maps.base, maps.roots_at((address - self.span.start) as u32)),
+            None => (Base::StackPointer, &[]),
+        }
+    }
 }
 
 /// A map that can be found for as long as this lives.
@@ -77,10 +103,11 @@ impl CodeMap {
     pub fn publish<'a>(
         image: &Image,
         functions: impl Iterator<Item = (usize, &'a Code)>,
+        mut maps: HashMap<Symbol, Box<StackMaps>>,
         pages: Range<usize>,
         tools: Tools,
     ) -> Result<Published, Error> {
-        let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).into();
+        let text = |bytes: &[u8]| [&String::from_utf8_lossy(bytes), "\0"].concat().into();
         let files = image.debug.files.iter().map(|it| text(it)).collect();
         let mut map = CodeMap {
             tools,
@@ -92,8 +119,11 @@ impl CodeMap {
         let mut functions = Vec::from_iter(functions);
         functions.sort_unstable_by_key(|&(start, _)| start);
         for (start, code) in functions {
-            let name = text(&image.symbols[code.symbol].name);
-            map.functions.push((start..start + code.body.len(), name));
+            map.functions.push(MappedFunction {
+                span: start..start + code.body.len(),
+                name: text(&image.symbols[code.symbol].name),
+                maps: maps.remove(&code.symbol),
+            });
             let line = |&(at, loc)| (start + at as usize, image.debug.positions[loc]);
             map.lines.extend(code.lines.iter().map(line));
             let trap = |&(at, code)| (start + at as usize, code);
@@ -122,19 +152,28 @@ impl CodeMap {
 
     /// Describes an address, if it is inside one of the unit's functions.
     pub fn site(&self, address: usize) -> Option<Site<'_>> {
-        let after = self.functions.partition_point(|it| it.0.start <= address);
-        let (span, function) = self.functions[..after].last()?;
-        if !span.contains(&address) {
-            return None;
-        }
+        Some(self.site_in(self.function_at(address)?, address))
+    }
+
+    pub fn function_at(&self, address: usize) -> Option<&MappedFunction> {
+        let after = self.functions.partition_point(|it| it.span.start <= address);
+        self.functions[..after].last().filter(|it| it.span.contains(&address))
+    }
+
+    /// Describes an address inside one of the unit's functions.
+    pub fn site_in<'a>(&'a self, function: &'a MappedFunction, address: usize) -> Site<'a> {
         let after = self.lines.partition_point(|it| it.0 <= address);
-        let line = self.lines[..after].last().filter(|it| it.0 >= span.start);
+        let line = self.lines[..after].last();
+        let line = line.filter(|it| it.0 >= function.span.start).map(|it| it.1);
+        let file = line.map_or("\0", |it| &self.files[it.file.index()]);
         let trap = self.traps.binary_search_by_key(&address, |it| it.0);
-        Some(Site {
-            function,
-            position: line.map(|(_, it)| (&*self.files[it.file.index()], it.line, it.column)),
+        let unterminated = |name: &'a str| &name[..name.len() - 1];
+        Site {
+            function: unterminated(&function.name),
+            position: line.map(|it| (unterminated(file), it.line, it.column)),
             code: trap.map_or(0, |index| self.traps[index].1),
-        })
+            terminated: [&function.name, file],
+        }
     }
 }
 
@@ -143,12 +182,12 @@ impl Drop for Published {
         let pages = self.pages.clone().step_by(1 << PAGE_BITS);
         let entries = pages.filter_map(|page| entry(page, false));
         entries.for_each(|it| it.store(0, Ordering::Release));
+        FREED_UNITS.fetch_add(1, Ordering::Release);
     }
 }
 
 /// A place in compiled code.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
+#[derive(Clone, Copy, PartialEq, Eq)]
 pub struct Site<'a> {
     /// The name of the function, without its `$`.
     pub function: &'a str,
@@ -156,6 +195,27 @@ pub struct Site<'a> {
     pub position: Option<(&'a str, u32, u32)>,
     /// The code of the `hlt` at this address, or zero if there is none.
     pub code: u16,
+    /// The names of the function and the file, each with a zero after it.
+    terminated: [&'a str; 2],
+}
+
+impl<'a> Site<'a> {
+    /// Returns the names of the function and of the file as C strings. The file's is empty if there
+    /// is no position.
+    pub fn c_names(&self) -> (&'a CStr, &'a CStr) {
+        let name = |it: &'a str| CStr::from_bytes_until_nul(it.as_bytes()).unwrap_or_default();
+        (name(self.terminated[0]), name(self.terminated[1]))
+    }
+}
+
+impl std::fmt::Debug for Site<'_> {
+    fn fmt(&self, out: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        out.debug_struct("Site")
+            .field("function", &self.function)
+            .field("position", &self.position)
+            .field("code", &self.code)
+            .finish()
+    }
 }
 
 /// Describes the compiled code at an address, or returns `None` if there is none. It takes no lock

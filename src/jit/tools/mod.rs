@@ -1,10 +1,11 @@
-//! What lets others see into compiled code: the map of code, traps, gdb and perf. This file says
-//! which tools the host has asked for, and writes perf's map.
+//! What lets others see into compiled code: the map of code, traps, the stack walker, gdb and
+//! perf. This file says which tools the host has asked for, and writes perf's map.
 
 pub(super) mod code_map;
 #[cfg(feature = "gdb")]
 pub(super) mod gdb;
 pub(super) mod trap;
+pub(super) mod walk;
 
 use std::io::Write;
 use std::ops::Range;

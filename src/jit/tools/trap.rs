@@ -120,8 +120,8 @@ pub(crate) fn raise_error(error: Error) -> ! {
 /// that was inlined, or has ended in a jump to another, has no frame.
 pub fn frames() -> Vec<Frame> {
     let mut frames = Vec::new();
-    host::walk_stack(&mut |address| {
-        frames.extend(Frame::at(address));
+    host::walk_stack(&mut |frame| {
+        frames.extend(Frame::at(frame.address));
         true
     });
     frames
@@ -182,10 +182,10 @@ fn raise_fault(fault: Fault) {
 fn unwind_to_guard(kind: TrapKind, error: Option<&Error>) {
     let mut frames = Vec::new();
     let mut is_guarded = false;
-    host::walk_stack(&mut |address| {
-        is_guarded |= host::is_guard_frame(address);
+    host::walk_stack(&mut |frame| {
+        is_guarded |= host::is_guard_frame(frame.address);
         if frames.len() < MOST_FRAMES {
-            frames.extend(Frame::at(address));
+            frames.extend(Frame::at(frame.address));
         }
         !is_guarded || frames.len() < MOST_FRAMES
     });

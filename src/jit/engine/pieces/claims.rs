@@ -10,7 +10,7 @@
 //! Code in memory has the addresses of anchors built in, and is never patched. So:
 //!
 //! 1. All the code that a gate ever leads to has one signature, since its callers were compiled for
-//!    that signature.
+//!    that signature. A declaration's code does not count, as it only traps.
 //! 2. Storage never moves or grows, since its users have its address.
 //! 3. When an export replaces an export, no user that can still be reached is left with the old
 //!    definition. Only `remove` and [`Policy::may_move`] may split a name in that way.
@@ -22,6 +22,8 @@
 //! | Old definition | New definition | Claim |
 //! | --- | --- | --- |
 //! | None | Any | `Name` |
+//! | Any | A declaration | `Yields` |
+//! | A declaration | Exported | `Gate`, if it is a function |
 //! | Private | Private | `Name` |
 //! | Exported | Private | `Hidden` |
 //! | Private | Exported | `Gate`, if it has one and the signatures agree; or else `Name` |
@@ -66,7 +68,7 @@ use crate::base::Error;
 use crate::image::{Binding, SymbolKind};
 use crate::ir;
 use crate::jit::engine::Policy;
-use crate::jit::engine::arrival::{Arrival, Candidate};
+use crate::jit::engine::arrival::{Arrival, Candidate, Purpose};
 use crate::jit::link::gate::Gate;
 use crate::jit::{Definition, name};
 
@@ -129,6 +131,14 @@ impl Pieces {
         let Some(old) = self.names.get(&new.name) else {
             return Ok(Claim::Name);
         };
+        if candidate.purpose == Purpose::Declare {
+            return Ok(Claim::Yields);
+        } else if old.purpose == Purpose::Declare && candidate.binding != Binding::Local {
+            let gate = self.anchors[&old.anchor].gate.filter(|_| new.is_function());
+            let name = name(&new.name);
+            let message = || format!("cannot define {name} as data: it is declared as a function");
+            return gate.map(Claim::Gate).ok_or_else(|| Error::new(message()));
+        }
         match (old.binding, candidate.binding, candidate.data) {
             (Binding::Local, Binding::Local, _) => Ok(Claim::Name),
             (_, Binding::Local, _) => Ok(Claim::Hidden),

@@ -17,7 +17,7 @@ use super::{Anchor, AnchorId, Name, Named, Piece, PieceId, Pieces, Place};
 use crate::base::Error;
 use crate::image::Binding;
 use crate::ir::Convention;
-use crate::jit::engine::arrival::Candidate;
+use crate::jit::engine::arrival::{Candidate, Purpose};
 use crate::jit::instance::Instance;
 use crate::jit::link::Address;
 use crate::jit::link::gate::Gate;
@@ -35,6 +35,7 @@ pub(in crate::jit::engine) struct Reservation {
 /// A definition that will get its name.
 struct Claimed {
     definition: Definition,
+    purpose: Purpose,
     claim: Claim,
     /// The gate, new or taken over, if this is an exported function.
     gate: Option<Gate>,
@@ -80,6 +81,7 @@ impl Pieces {
             };
             let claimed = Claimed {
                 definition: new.definition.clone(),
+                purpose: new.purpose,
                 claim,
                 gate,
                 uses_gate: false,
@@ -166,6 +168,7 @@ impl Pieces {
             let named = Named {
                 definition,
                 binding: info.binding,
+                purpose: claimed.purpose,
                 anchor,
             };
             self.names.insert(name.clone(), named);

@@ -26,6 +26,7 @@ use std::sync::{Arc, Weak};
 use crate::base::{Error, HashMap, Options};
 use crate::image::{Binding, Symbol, SymbolKind};
 use crate::ir::Aggregate;
+use crate::jit::engine::arrival::Purpose;
 use crate::jit::instance::{self, Instance};
 use crate::jit::link::Address;
 use crate::jit::link::gate::{Gate, Gates};
@@ -88,6 +89,8 @@ pub(super) struct Named {
     pub definition: Definition,
     /// `Local` if the name is private to its piece.
     binding: Binding,
+    /// Whether the name is defined, or only declared.
+    pub purpose: Purpose,
     anchor: AnchorId,
 }
 
@@ -143,6 +146,16 @@ impl Pieces {
         }
         let found = found.or_else(|| self.names.get(shown.as_bytes()));
         found.ok_or_else(|| Error::new(format!("{} is not defined", name(shown.as_bytes()))))
+    }
+
+    /// Works as [`Self::find`] does, but refuses a name that is only declared.
+    pub fn find_defined(&self, shown: &str) -> Result<&Named, Error> {
+        let named = self.find(shown)?;
+        if named.purpose == Purpose::Declare {
+            let name = name(shown.as_bytes());
+            return Err(Error::new(format!("{name} is declared, but not defined yet")));
+        }
+        Ok(named)
     }
 
     fn anchor_of(&self, name: &[u8]) -> Option<AnchorId> {
@@ -237,7 +250,7 @@ impl Pieces {
 
     /// Returns the instance that has a function's current code, and its symbol there.
     pub fn function(&self, shown: &str) -> Result<(Arc<Instance>, Symbol), Error> {
-        let named = self.find(shown)?;
+        let named = self.find_defined(shown)?;
         named.definition.expect_function()?;
         let (instance, symbol) = self.place(named.anchor);
         Ok((instance.clone(), symbol))

@@ -10,6 +10,7 @@
 //! stub that leads to its latest code.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Range;
 use std::sync::Arc;
 
 use super::{Anchor, AnchorId, Named, PieceId, Pieces};
@@ -109,21 +110,38 @@ impl<'a> Survivors<'a> {
 }
 
 impl Pieces {
-    /// Takes out the pieces and anchors that no name and no callable leads to, and returns their
-    /// instances and gates. The caller runs the destructors, and then closes the gates.
-    pub fn take_unreachable(&mut self) -> (Vec<Arc<Instance>>, Vec<Gate>) {
+    /// Takes out the pieces and anchors that no name, no callable and no address `in_use` leads to,
+    /// and returns their instances and gates. `in_use` is sorted. The caller runs the destructors,
+    /// and then closes the gates.
+    pub fn take_unreachable(&mut self, in_use: &[usize]) -> (Vec<Arc<Instance>>, Vec<Gate>) {
         // A piece whose exports all yielded to older definitions has kept its private names so far.
         for piece in Vec::from_iter(self.pieces.keys().copied()) {
             self.retire_if_replaced(piece);
         }
         let mut work: Vec<_> = self.names.values().map(|it| it.anchor).collect();
+        let is_in_use = |span: Range<usize>| {
+            let first = in_use.get(in_use.partition_point(|&it| it < span.start));
+            // A return address, or a pointer to an array, may lie just beyond the end.
+            !span.is_empty() && first.is_some_and(|&it| it <= span.end)
+        };
+        let mut pieces = BTreeSet::new();
+        for (&id, piece) in &self.pieces {
+            if !in_use.is_empty() && piece.instance.extents().any(is_in_use) {
+                pieces.insert(id);
+                work.extend(&piece.uses);
+            }
+        }
         for (&id, anchor) in &self.anchors {
-            if anchor.is_left_behind || anchor.pin.strong_count() > 0 {
+            let is_held = match anchor.gate {
+                Some(gate) => in_use.binary_search(&gate.address).is_ok(),
+                // A later piece may have given the data a value that points into that piece.
+                None => pieces.contains(&anchor.place.piece),
+            };
+            if is_held || anchor.is_left_behind || anchor.pin.strong_count() > 0 {
                 work.push(id);
             }
         }
         let mut anchors = HashSet::default();
-        let mut pieces = BTreeSet::new();
         while let Some(id) = work.pop() {
             if anchors.insert(id) {
                 let anchor = &self.anchors[&id];

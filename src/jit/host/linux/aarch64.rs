@@ -13,6 +13,7 @@ use libc::mcontext_t;
 
 use super::Callback;
 use crate::base::Error;
+use crate::jit::host::Registers;
 
 /// The signal for `hlt`.
 pub const HALT: c_int = libc::SIGTRAP;
@@ -137,6 +138,33 @@ pub extern "C" fn thread_routine() {
 #[unsafe(naked)]
 pub extern "C" fn call_first_word() {
     probing!(1024, "ldr x16, [x0]", "br x16", ".cfi_endproc")
+}
+
+// These say how unwind tables are read.
+pub const STACK_POINTER: gimli::Register = gimli::AArch64::SP;
+pub const FRAME_POINTER: gimli::Register = gimli::AArch64::X29;
+pub const VENDOR: gimli::Vendor = gimli::Vendor::AArch64;
+
+/// Stores the registers that its caller has during this call.
+#[unsafe(naked)]
+pub extern "C" fn read_registers(to: &mut Registers) {
+    naked_asm!(
+        ".cfi_startproc",
+        "hint #34",
+        "mov x1, sp",
+        "stp x30, x1, [x0]",
+        "str x29, [x0, #16]",
+        "ret",
+        ".cfi_endproc",
+    )
+}
+
+/// Returns the address that a saved return address stands for, which pointer authentication may
+/// have signed.
+pub fn without_signature(mut address: usize) -> usize {
+    // SAFETY: this is `xpaclri`, which changes only `x30`, and does nothing on older processors.
+    unsafe { asm!("hint #7", inout("lr") address, options(pure, nomem, nostack)) };
+    address
 }
 
 /// Calls the callback with its stack pointer at `top`.

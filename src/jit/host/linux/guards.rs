@@ -6,7 +6,7 @@
 //! frame there that [`is_guard_frame`] recognises.
 
 use std::cell::Cell;
-use std::ffi::{c_int, c_void};
+use std::ffi::c_void;
 use std::ptr::null;
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicU64, Ordering};
@@ -186,36 +186,7 @@ pub fn under_guard<T, F: FnOnce() -> T>(prepare: fn(), work: F) -> T {
     call.result.expect("the closure has returned")
 }
 
-/// Returns whether an address from [`walk_stack`] is in a guard's frame.
+/// Returns whether an address from [`walk_stack`](super::walk_stack) is in a guard's frame.
 pub fn is_guard_frame(address: usize) -> bool {
     address + 1 == processor::guard_frame as *const () as usize + processor::GUARD_RETURN
-}
-
-/// Calls `visit` with an address inside each frame's current instruction, from the innermost frame
-/// outwards, until it returns false.
-pub fn walk_stack(mut visit: &mut dyn FnMut(usize) -> bool) {
-    type Visit<'a> = &'a mut dyn FnMut(usize) -> bool;
-    unsafe extern "C" {
-        fn _Unwind_Backtrace(
-            step: unsafe extern "C" fn(usize, *mut c_void) -> c_int,
-            state: *mut c_void,
-        ) -> c_int;
-        fn _Unwind_GetIPInfo(frame: usize, is_interrupted: &mut c_int) -> usize;
-    }
-    unsafe extern "C" fn step(frame: usize, state: *mut c_void) -> c_int {
-        const END_OF_STACK: c_int = 5;
-        let mut is_interrupted = 0;
-        // SAFETY: the unwinder passes its own frame, and the state that it was given.
-        let goes_on = unsafe {
-            match _Unwind_GetIPInfo(frame, &mut is_interrupted) {
-                0 => false,
-                // A signal leaves the address of an instruction, and a call that of the next one.
-                at if is_interrupted != 0 => (*state.cast::<Visit>())(at),
-                next => (*state.cast::<Visit>())(next - 1),
-            }
-        };
-        if goes_on { 0 } else { END_OF_STACK }
-    }
-    // SAFETY: the state outlives the call.
-    unsafe { _Unwind_Backtrace(step, (&raw mut visit).cast()) };
 }

@@ -130,6 +130,11 @@ pub fn owner(address: usize) -> Owner {
     found.1
 }
 
+/// Returns whether an address is in the program or in a shared library.
+pub fn is_in_library(address: usize) -> bool {
+    owner(address).base != usize::MAX
+}
+
 /// Returns whether `LD_PRELOAD` names the object's file.
 fn is_preloaded(owner: &Owner) -> bool {
     let file = |path: &'_ [u8]| path.rsplit(|&byte| byte == b'/').next().map(<[u8]>::to_vec);

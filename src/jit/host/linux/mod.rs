@@ -16,6 +16,7 @@ mod libraries;
 mod signal_frame;
 mod stacks;
 mod threads;
+mod unwinder;
 #[cfg(target_arch = "x86_64")]
 mod x86_64;
 
@@ -28,19 +29,20 @@ use crate::base::Error;
 pub use faults::handle_faults;
 #[cfg(feature = "gdb")]
 pub use gdb::{gdb_list, notify_gdb};
-pub use guards::{is_guard_frame, under_guard, walk_stack};
+pub use guards::{is_guard_frame, under_guard};
 use libraries::owner;
 pub use libraries::{
-    Library, find_behind_libraries, find_in_libraries, find_in_maths, find_in_process, stay_loaded,
-    thread_address,
+    Library, find_behind_libraries, find_in_libraries, find_in_maths, find_in_process, is_in_library,
+    stay_loaded, thread_address,
 };
 pub use processor::{
-    block_routine, call_first_word, first_call, publish_code, publish_stores, thread_entry,
-    thread_pointer_offset, thread_routine,
+    block_routine, call_first_word, first_call, publish_code, publish_stores, read_registers,
+    thread_entry, thread_pointer_offset, thread_routine, without_signature,
 };
 pub use signal_frame::classify;
 pub use stacks::undisturbed;
 pub use threads::{has_ended, is_last_thread, sleep_on, spawn, thread_identity, wake};
+pub use unwinder::{rule_at, unloaded_libraries, walk_stack};
 #[cfg(target_arch = "x86_64")]
 use x86_64 as processor;
 #[cfg(target_arch = "aarch64")]

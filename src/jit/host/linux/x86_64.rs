@@ -12,6 +12,7 @@ use libc::{REG_R10, REG_R11, REG_RIP, REG_RSP, mcontext_t};
 
 use super::Callback;
 use crate::base::Error;
+use crate::jit::host::Registers;
 
 /// The signal for `hlt`.
 pub const HALT: c_int = libc::SIGILL;
@@ -138,6 +139,29 @@ pub extern "C" fn block_routine() {
 #[unsafe(naked)]
 pub extern "C" fn call_first_word() {
     probing!(1024, "jmp [rdi]", ".cfi_endproc")
+}
+
+// These say how unwind tables are read.
+pub const STACK_POINTER: gimli::Register = gimli::X86_64::RSP;
+pub const FRAME_POINTER: gimli::Register = gimli::X86_64::RBP;
+pub const VENDOR: gimli::Vendor = gimli::Vendor::Default;
+
+/// Stores the registers that its caller has during this call.
+#[unsafe(naked)]
+pub extern "C" fn read_registers(to: &mut Registers) {
+    naked_asm!(
+        ".cfi_startproc",
+        "mov rax, [rsp]; mov [rdi], rax",
+        "lea rax, [rsp + 8]; mov [rdi + 8], rax",
+        "mov [rdi + 16], rbp",
+        "ret",
+        ".cfi_endproc",
+    )
+}
+
+/// Returns the address that a saved return address stands for. x86-64 does not sign them.
+pub fn without_signature(address: usize) -> usize {
+    address
 }
 
 /// Calls the callback with its stack pointer at `top`.
