@@ -2,7 +2,7 @@
 
 use std::process;
 
-use super::{ENTRY, Run, STATE_SIZE};
+use super::{ENTRY, Run, STATE_SIZE, collected};
 use crate::settings::{Output, Setting};
 use crate::support::{Scratch, Toolchain};
 
@@ -56,6 +56,7 @@ pub fn execute(
     scratch.write("driver.c", driver);
     let arguments = [
         &format!("-DSTATE_SIZE={STATE_SIZE}"),
+        "-funwind-tables",
         "driver.c",
         output.file_name(),
     ];
@@ -64,7 +65,12 @@ pub fn execute(
 
 /// A program that stops the executable fails, and so do all after it.
 pub fn run(programs: &[&str], setting: Setting, output: Output, toolchain: Toolchain) -> Vec<Run> {
-    let output = match execute(&as_one_module(programs), DRIVER, setting, output, toolchain) {
+    let mut driver = String::new();
+    if programs.iter().any(|it| it.contains(collected::COLLECTOR)) {
+        driver = collected::collector_in_c();
+    }
+    driver += DRIVER;
+    let output = match execute(&as_one_module(programs), &driver, setting, output, toolchain) {
         Ok(output) => output,
         Err(error) => return vec![Err(error); programs.len()],
     };

@@ -1,6 +1,7 @@
 //! Generated programs must end in the state that the oracle predicts.
 
 mod built;
+mod collected;
 mod edges;
 mod generate;
 mod lanes;
@@ -51,10 +52,26 @@ pub fn cases(seeds: std::ops::Range<u64>) -> impl Iterator<Item = Case> {
 
 /// If the programs will run under a guard, a third of them may end in a fault.
 fn cases_for(seeds: std::ops::Range<u64>, is_guarded: bool) -> impl Iterator<Item = Case> {
+    cases_from(seeds, move |rng, seed| {
+        generate::generate(rng.u64(..), is_guarded && seed % 3 == 0)
+    })
+}
+
+/// Cases whose programs have roots, and call a moving collector.
+fn collected_cases(seeds: std::ops::Range<u64>) -> impl Iterator<Item = Case> {
+    cases_from(seeds, |rng, _| {
+        collected::with_roots(generate::generate(rng.u64(..), false), rng)
+    })
+}
+
+fn cases_from(
+    seeds: std::ops::Range<u64>,
+    generate: impl Fn(&mut fastrand::Rng, u64) -> Program,
+) -> impl Iterator<Item = Case> {
     seeds.map(move |seed| {
         let mut rng = fastrand::Rng::with_seed(seed);
         let attempt = |_| {
-            let program = generate::generate(rng.u64(..), is_guarded && seed % 3 == 0);
+            let program = generate(&mut rng, seed);
             let expected = oracle::evaluate(&program.il, &program.shapes).ok()?;
             Some(Case {
                 seed,
@@ -107,6 +124,7 @@ fn check(case: &Case, setting: Setting, mut run: impl FnMut(&str) -> Run) {
     let il = shrink::shrink(&case.program.il, |il| {
         let source = qbers::Source::new("shrunk.ssa", il);
         qbers::check(&[source], &qbers::Options::new()).is_ok()
+            && collected::declares_roots(il)
             && oracle::evaluate(il, &case.program.shapes).is_ok_and(|expected| {
                 fault(&expected, run(il))
                     .map(|it| last_fault = it)
@@ -118,9 +136,20 @@ fn check(case: &Case, setting: Setting, mut run: impl FnMut(&str) -> Run) {
 
 #[test]
 fn run_in_the_jit() {
+    let cases = cases_for(seeds("QBERS_PROGRAMS", 1500), true);
+    check_in_the_jit("programs::run_in_the_jit", cases);
+}
+
+#[test]
+fn survive_a_collector_in_the_jit() {
+    let cases = collected_cases(seeds("QBERS_COLLECTED_PROGRAMS", 400));
+    check_in_the_jit("programs::survive_a_collector_in_the_jit", cases);
+}
+
+fn check_in_the_jit(test: &'static str, cases: impl Iterator<Item = Case>) {
     worker::serve_if_asked();
-    let mut worker = Worker::new("programs::run_in_the_jit");
-    for case in cases_for(seeds("QBERS_PROGRAMS", 1500), true) {
+    let mut worker = Worker::new(test);
+    for case in cases {
         for (index, setting) in ALL_SETTINGS.into_iter().enumerate() {
             check(&case, setting, |il| worker.run(il, index));
         }
@@ -129,7 +158,19 @@ fn run_in_the_jit() {
 
 #[test]
 fn run_when_linked() {
-    let seeds = seeds("QBERS_LINKED_PROGRAMS", BATCH as u64);
+    check_linked(seeds("QBERS_LINKED_PROGRAMS", BATCH as u64), cases);
+}
+
+#[test]
+fn survive_a_collector_when_linked() {
+    let seeds = seeds("QBERS_COLLECTED_LINKED_PROGRAMS", 50);
+    check_linked(seeds, collected_cases);
+}
+
+fn check_linked<Cases: Iterator<Item = Case>>(
+    seeds: std::ops::Range<u64>,
+    cases: fn(std::ops::Range<u64>) -> Cases,
+) {
     for toolchain in Toolchain::all() {
         for first in seeds.clone().step_by(BATCH) {
             let cases: Vec<_> = cases(first..seeds.end).take(BATCH).collect();

@@ -11,7 +11,7 @@ use std::{env, panic, slice};
 
 use qbers::{Source, jit};
 
-use super::{ENTRY, FENCED_PAGE, PAGE_SIZE, Run, STATE, STATE_SIZE};
+use super::{ENTRY, FENCED_PAGE, PAGE_SIZE, Run, STATE, STATE_SIZE, collected};
 use crate::settings::ALL_SETTINGS;
 use crate::support::Toolchain;
 
@@ -132,7 +132,9 @@ pub fn run_guarded(module: &jit::Module) -> Run {
 }
 
 pub fn linker() -> jit::Linker {
-    jit::Linker::new().function(&FENCED_PAGE[1..], fenced_page)
+    jit::Linker::new()
+        .function(&FENCED_PAGE[1..], fenced_page)
+        .function(&collected::COLLECTOR[1..], collected::move_objects)
 }
 
 /// Each thread has a page of its own, since several tests run programs at once.

@@ -11,6 +11,7 @@ pub mod vectors;
 
 use std::collections::HashMap;
 
+use super::collected::COLLECTOR;
 use super::{ENTRY, FENCED_PAGE, PAGE_SIZE, STATE, STATE_SIZE};
 use crate::shapes::Shape;
 pub use memory::KnownBits;
@@ -53,6 +54,7 @@ pub fn evaluate(il: &str, shapes: &[Shape]) -> Outcome<Vec<KnownBits>> {
         "$fabs",
         "$fabsf",
         FENCED_PAGE,
+        COLLECTOR,
     ];
     for &name in module.functions.keys().chain(&library) {
         machine
@@ -172,6 +174,12 @@ impl<'a> Machine<'a> {
             passed.push(self.pass(ty, value)?);
         }
         let mut temps = vec![UNKNOWN; function.names.len()];
+        let declarations = function.lines.iter().filter(|it| it.op == "root");
+        for &root in declarations.flat_map(|it| &it.words) {
+            if let Word::Temp(temp) = root {
+                temps[temp] = exact(0);
+            }
+        }
         for (&(_, param), &value) in params.iter().zip(&passed) {
             if let Word::Temp(temp) = param {
                 temps[temp] = value;
@@ -279,7 +287,7 @@ impl<'a> Machine<'a> {
         let memory = &mut self.memory;
         match line.op.as_bytes() {
             b"call" => self.call(a, &line.words[1..], temps),
-            b"fence" => Ok(UNKNOWN),
+            b"fence" | b"root" => Ok(UNKNOWN),
             b"loadv" => {
                 let bytes = (*memory.span(a, 16)?).try_into().unwrap();
                 Ok(self.keep(Datum::Vector(bytes)))
@@ -360,6 +368,8 @@ impl<'a> Machine<'a> {
         }
         match (name, &arguments[..]) {
             (FENCED_PAGE, []) => Ok(self.page),
+            // A program cannot tell whether its objects move.
+            (COLLECTOR, _) => Ok(UNKNOWN),
             (_, &[(ty, x)]) => {
                 let class = ty.as_bytes()[0];
                 let op = if name.starts_with("$sqrt") {

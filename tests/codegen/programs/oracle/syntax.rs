@@ -87,6 +87,9 @@ impl<'a> Function<'a> {
             }
             _ => {}
         }
+        if op == "leaf" {
+            op = rest.next().unwrap();
+        }
         let is_tailcc = op == "tailcc";
         if is_tailcc {
             op = rest.next().unwrap();
