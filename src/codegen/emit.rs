@@ -175,10 +175,12 @@ impl<T: Target> Emission<'_, T> {
     #[cold]
     fn map_roots(&mut self, inst: &mach::MachInst, call: ir::Value) {
         let pairs = self.func.split_roots(inst).1.positions();
-        let spills = pairs.step_by(2).map(|at| match self.allocation.locations[at] {
-            Location::Spill(spill) => spill,
-            Location::Reg(_) => unreachable!("a root is in a spill slot"),
-        });
+        let spills = pairs
+            .step_by(2)
+            .map(|at| match self.allocation.locations[at] {
+                Location::Spill(spill) => spill,
+                Location::Reg(_) => unreachable!("a root is in a spill slot"),
+            });
         let roots = self.frame.roots_at(call, spills);
         self.out.map_roots(self.frame, roots, self.settings);
     }

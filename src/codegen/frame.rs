@@ -182,7 +182,10 @@ impl Frame {
             across,
         }) = &self.roots
         {
-            let slots = across.get(&call).into_iter().flat_map(|it| live.members(it));
+            let slots = across
+                .get(&call)
+                .into_iter()
+                .flat_map(|it| live.members(it));
             // A slot has no place if all its accesses turned out to be unreachable.
             places.extend(slots.chain(always.clone()).filter_map(|it| self.places[it]));
         }

@@ -268,7 +268,10 @@ impl<'a, 'n> Printer<'a, 'n> {
                 lines.push(format!("\t%slot{slot} =l alloc{align} {size}{remark}"));
             }
             if !function.roots.is_empty() {
-                let names = function.roots.iter().map(|it| format!("%var{}", it.index()));
+                let names = function
+                    .roots
+                    .iter()
+                    .map(|it| format!("%var{}", it.index()));
                 lines.push(format!("\troot {}", join(names)));
             }
         } else if !function.params(block).is_empty() {

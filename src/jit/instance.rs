@@ -4,8 +4,8 @@
 //! A *piece* is the IL that one call adds to an engine. A [*gate*](crate::jit::link::gate) is the
 //! stub that leads to a name's latest definition.
 
-use std::ops::Range;
 use std::ffi::c_char;
+use std::ops::Range;
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 
 use super::late::{Attached, Deferred, Unattached};

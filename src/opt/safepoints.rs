@@ -52,7 +52,9 @@ impl Budget {
 }
 
 fn is_safepoint(func: &Function, value: Value, context: &Context) -> bool {
-    context.callees.is_safepoint(func, value, context.signatures)
+    context
+        .callees
+        .is_safepoint(func, value, context.signatures)
 }
 
 /// Moves the variables that are roots into slots.

@@ -196,7 +196,9 @@ fn unwinding_is_exact_at_every_instruction() {
             STEPS.fetch_add(1, Relaxed);
         } else if STEPS.load(Relaxed) > 0 {
             let at = registers[libc::REG_RIP as usize] as *const u8;
-            eprintln!("`$f` is lost at {at:?}, in {:?}", unsafe { jit::locate(at) });
+            eprintln!("`$f` is lost at {at:?}, in {:?}", unsafe {
+                jit::locate(at)
+            });
             std::process::abort();
         }
     }

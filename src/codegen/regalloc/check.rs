@@ -149,7 +149,9 @@ impl Checker<'_> {
 
     /// Checks that each root of a call stays in one slot, which no other root shares.
     fn check_roots(&self, inst: usize) -> Verdict {
-        let roots = self.operands(inst).filter(|it| it.0.place == Constraint::Root);
+        let roots = self
+            .operands(inst)
+            .filter(|it| it.0.place == Constraint::Root);
         let mut taken = HashMap::default();
         for pair in Vec::from_iter(roots).chunks(2) {
             match *pair {

@@ -17,8 +17,8 @@ use crate::compile::{Destination, check_options};
 use crate::image::write::elf::read_sections;
 use crate::image::{
     Base, Binding, Body, Cfi, Code, Contents, Data, Datum, DebugInfo, DwarfReg, Format, Image,
-    RECORD_SECTION, Reloc, RelocTarget, Routine, Section, SectionFlags, SourcePosition, StackMaps, Symbol,
-    SymbolInfo, SymbolKind,
+    RECORD_SECTION, Reloc, RelocTarget, Routine, Section, SectionFlags, SourcePosition, StackMaps,
+    Symbol, SymbolInfo, SymbolKind,
 };
 use crate::ir::{AbiType, Aggregate, Convention, Member, MemberKind, Prototype};
 

@@ -9,7 +9,8 @@ use super::format::{
 use crate::base::{Error, HashMap, Id, IdVec, Options, Target};
 use crate::compile::{Destination, check_options};
 use crate::image::{
-    Base, Cfi, Code, Datum, Image, Layout, Loc, Placement, Reloc, RelocTarget, Symbol, private_functions,
+    Base, Cfi, Code, Datum, Image, Layout, Loc, Placement, Reloc, RelocTarget, Symbol,
+    private_functions,
 };
 use crate::ir::{AbiType, Aggregate, Convention, Member, Module, Prototype};
 

@@ -62,7 +62,11 @@ impl LiveRoots {
             let entering = live.walk_back(func, block, |_, _| {});
             if entering != live.entering[block] {
                 live.entering[block] = entering;
-                ranks.extend(cfg.preds(block).iter().map(|it| cfg.rank(it.block) as usize));
+                ranks.extend(
+                    cfg.preds(block)
+                        .iter()
+                        .map(|it| cfg.rank(it.block) as usize),
+                );
             }
         }
         live

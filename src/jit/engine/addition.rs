@@ -90,7 +90,12 @@ impl<'a> Addition<'a> {
 
     /// Compiles, links and commits the piece. Returns `None` if the engine has changed meanwhile in
     /// a way that matters, so that the caller has to try again.
-    pub fn attempt(self, sources: &[Source], policy: &dyn Policy, purpose: Purpose) -> Result<Option<Added>, Error> {
+    pub fn attempt(
+        self,
+        sources: &[Source],
+        policy: &dyn Policy,
+        purpose: Purpose,
+    ) -> Result<Option<Added>, Error> {
         process::prepare()?;
         let mut program = self.declare(sources, policy)?;
         let types = Vec::from_iter(program.declared.defined_types().cloned());

@@ -156,8 +156,12 @@ impl CodeMap {
     }
 
     pub fn function_at(&self, address: usize) -> Option<&MappedFunction> {
-        let after = self.functions.partition_point(|it| it.span.start <= address);
-        self.functions[..after].last().filter(|it| it.span.contains(&address))
+        let after = self
+            .functions
+            .partition_point(|it| it.span.start <= address);
+        self.functions[..after]
+            .last()
+            .filter(|it| it.span.contains(&address))
     }
 
     /// Describes an address inside one of the unit's functions.

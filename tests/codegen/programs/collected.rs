@@ -199,7 +199,10 @@ impl Weaver {
         }
         for root in 0..roots {
             let at = 16 * weaver.rng.usize(..OBJECTS);
-            add_lines(il, &format!("%space =l loadl $heap;%ref{root} =l add %space, {at}"));
+            add_lines(
+                il,
+                &format!("%space =l loadl $heap;%ref{root} =l add %space, {at}"),
+            );
         }
         if collects {
             add_lines(il, "call $move_objects(l $heap, l $spaces)");
@@ -284,7 +287,10 @@ pub fn move_objects(heap: *mut usize, spaces: usize) {
         let to = spaces + (from - spaces + SPACE_SIZE) % (SPACES * SPACE_SIZE);
         let update = |reference: *mut usize| {
             if *reference != 0 {
-                assert!((from..from + SPACE_SIZE).contains(&*reference), "a stale root");
+                assert!(
+                    (from..from + SPACE_SIZE).contains(&*reference),
+                    "a stale root"
+                );
                 *reference = *reference - from + to;
             }
         };

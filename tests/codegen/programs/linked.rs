@@ -70,7 +70,13 @@ pub fn run(programs: &[&str], setting: Setting, output: Output, toolchain: Toolc
         driver = collected::collector_in_c();
     }
     driver += DRIVER;
-    let output = match execute(&as_one_module(programs), &driver, setting, output, toolchain) {
+    let output = match execute(
+        &as_one_module(programs),
+        &driver,
+        setting,
+        output,
+        toolchain,
+    ) {
         Ok(output) => output,
         Err(error) => return vec![Err(error); programs.len()],
     };

@@ -14,7 +14,8 @@ impl Walker<'_> {
         let (ordinary, roots) = func.split_roots(inst);
         let here = reading(self.at);
         for position in roots.positions().step_by(2) {
-            let [old, new] = [position, position + 1].map(|it| self.webs.of(func.operands[it].vreg));
+            let [old, new] =
+                [position, position + 1].map(|it| self.webs.of(func.operands[it].vreg));
             let slot = self.webs.spill(new, reading(self.at + 1));
             self.result.locations[position..position + 2].fill(slot);
             self.trace.reads_slots = true;
@@ -29,7 +30,9 @@ impl Walker<'_> {
             }
         }
         // The general step frees the registers of the arguments that die, once it has passed them.
-        let arguments = func.operands[ordinary].iter().filter(|it| !it.role.is_def());
+        let arguments = func.operands[ordinary]
+            .iter()
+            .filter(|it| !it.role.is_def());
         for operand in &func.operands[roots] {
             let web = self.webs.of(operand.vreg);
             if let Some(reg) = self.webs[web].reg

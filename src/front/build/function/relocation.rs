@@ -79,7 +79,11 @@ impl Relocation<'_> {
             call.span = call.span.after(base);
             call.callee_span = call.callee_span.after(base);
         }
-        for span in notes.used_params.iter_mut().chain([&mut notes.returned, &mut notes.root]) {
+        for span in notes
+            .used_params
+            .iter_mut()
+            .chain([&mut notes.returned, &mut notes.root])
+        {
             *span = span.map(|span| span.after(base));
         }
         let uses_result = |call: &Call| declared.module.signatures[call.signature].result.is_some();

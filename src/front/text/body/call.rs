@@ -44,7 +44,9 @@ impl Body<'_> {
             kind.convention = Convention::Tail;
         }
         if self.scanner.eat_word(CALL).is_none() {
-            return Err(self.scanner.expected("`call` or `tailcc call` after `leaf`"));
+            return Err(self
+                .scanner
+                .expected("`call` or `tailcc call` after `leaf`"));
         }
         self.call(word, assignment, kind)
     }

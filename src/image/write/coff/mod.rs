@@ -28,10 +28,13 @@ pub(super) fn write(image: &Image, layout: &Layout) -> Result<Vec<u8>, Error> {
     let object = Object::new(BinaryFormat::Coff, Architecture::X86_64, Endianness::Little);
     let mut writer = Writer::new(image, layout, object, (), header)?;
     writer.define_symbols();
-    writer.relocate_parts(|_| true, |writer, site, owner, reloc| {
-        let target = writer.reference(owner, reloc.target);
-        writer.relocate(site, relocation(reloc.kind), target, reloc.addend)
-    })?;
+    writer.relocate_parts(
+        |_| true,
+        |writer, site, owner, reloc| {
+            let target = writer.reference(owner, reloc.target);
+            writer.relocate(site, relocation(reloc.kind), target, reloc.addend)
+        },
+    )?;
     writer.add_unwind_tables()?;
     writer.add_debug_tables()?;
     writer.object.write().map_err(refusal)
@@ -182,7 +185,10 @@ impl Writer<'_> {
             }
         }
         // A linker keeps the unwind information, and so keeps whatever that refers to.
-        let maps = self.layout.parts().find(|it| matches!(it.1, Part::Maps(..)));
+        let maps = self
+            .layout
+            .parts()
+            .find(|it| matches!(it.1, Part::Maps(..)));
         if let (Some([_, section]), Some((place, _))) = (sections, maps) {
             let offset = self.object.append_section_data(section, &[0; 4], 4);
             let target = self.point_at(Some(place));

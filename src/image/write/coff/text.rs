@@ -26,7 +26,7 @@ pub(in crate::image::write) fn print(out: &mut Printer, layout: &Layout) {
     // A linker keeps the unwind information, and so keeps whatever that refers to.
     if let Some(function) = layout.sections.iter().find_map(|it| it.described()) {
         let maps = out.image.names().maps_label(function);
-        out.format(format_args!("\n.section .xdata,\"dr\"\n\t.rva {maps}\n"));
+        out.format(format_args!("\n.section .xdata\n\t.rva {maps}\n"));
     }
     for data in &layout.common {
         out.text(".comm ").name(data.symbol).extent(data);

@@ -153,7 +153,9 @@ impl Pieces {
         let named = self.find(shown)?;
         if named.purpose == Purpose::Declare {
             let name = name(shown.as_bytes());
-            return Err(Error::new(format!("{name} is declared, but not defined yet")));
+            return Err(Error::new(format!(
+                "{name} is declared, but not defined yet"
+            )));
         }
         Ok(named)
     }
