@@ -159,6 +159,7 @@ static bool walk_frames(struct visitor visitor) {
  * of the walk is left to the system's unwinder. */
 
 #include <link.h>
+#include <sys/auxv.h>
 #include <unwind.h>
 
 extern const char __start_qbers_maps[] __attribute__((weak, visibility("hidden")));
@@ -295,7 +296,9 @@ static struct rule read_rule(uintptr_t address) {
     const struct rule unusual = {.kind = UNUSUAL};
     struct bases bases;
     const uint8_t *description = _Unwind_Find_FDE((void *)address, &bases);
-    if (!description) return (struct rule){.kind = MISSING};
+    /* A static program does not register the table of its entry point, which is short. */
+    bool is_entry = address - getauxval(AT_ENTRY) < 64;
+    if (!description) return (struct rule){.kind = is_entry ? OUTERMOST : MISSING};
     uint64_t length = fixed(&description, 4);
     if (length == UINT32_MAX) return unusual;
     const uint8_t *description_end = description + length, *at = description;
@@ -423,12 +426,13 @@ static bool walk_frames(struct visitor visitor) {
     for (size_t visited = 1; frame.pc; visited++) {
         visit_frame(frame, visitor);
         struct rule rule = rule_at(frame.pc);
-        if (rule.kind == UNUSUAL) {
+        /* The system's unwinder knows the code that returns from a signal, even with no table. */
+        if (rule.kind == UNUSUAL || rule.kind == MISSING) {
             struct slow_walk walk = {visitor, visited, 0};
             _Unwind_Backtrace(step_slowly, &walk);
             return read_rule(walk.last).kind != MISSING;
         }
-        if (rule.kind != PLAIN) return rule.kind == OUTERMOST;
+        if (rule.kind == OUTERMOST) break;
         char *cfa = (char *)(rule.base == FP ? frame.fp : frame.sp) + rule.offset;
         frame.pc = without_signature(*(uintptr_t *)(cfa + rule.return_address));
         frame.sp = (uintptr_t)cfa;

@@ -297,7 +297,7 @@ unsafe extern "C" fn qbers_engine_collect(
 #[unsafe(no_mangle)]
 unsafe extern "C" fn qbers_engine_collect_except(
     engine: Option<&qbers_engine>,
-    in_use: *const usize,
+    in_use: *const *const c_void,
     count: usize,
     report: ReportPlace,
 ) -> bool {
@@ -305,7 +305,7 @@ unsafe extern "C" fn qbers_engine_collect_except(
     enter(report, |_| unsafe {
         let in_use = match count {
             0 => &[],
-            _ => slice(in_use, count, "in_use")?,
+            _ => slice(in_use.cast(), count, "in_use")?,
         };
         given(engine, "engine")?.collect_except(in_use);
         Ok(true)

@@ -136,7 +136,7 @@ extern "C" fn qbers_frame_site(
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn qbers_frame_root(frame: Option<&qbers_frame>, index: usize) -> *mut usize {
+extern "C" fn qbers_frame_root(frame: Option<&qbers_frame>, index: usize) -> *mut *mut c_void {
     let root = frame.and_then(|it| it.roots().nth(index));
-    root.unwrap_or(null_mut())
+    root.unwrap_or(null_mut()).cast()
 }

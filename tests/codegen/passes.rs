@@ -32,7 +32,9 @@ struct Expectation<'a> {
 fn expectations(il: &str) -> Vec<Expectation<'_>> {
     let mut all = Vec::<Expectation>::new();
     for line in il.lines() {
-        let header = line.trim_start_matches("export ");
+        let header = line
+            .trim_start_matches("export ")
+            .trim_start_matches("weak ");
         if header.trim_start_matches("tailcc ").starts_with("function") {
             let function = line.split(['$', '(']).nth(1).unwrap();
             all.push(Expectation {

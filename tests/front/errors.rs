@@ -579,3 +579,24 @@ fn scalars_and_vectors_do_not_mix() {
     let text = "function $f(l %l) {\n@s\n%v =v loadv %l\ncall ^$f(v %v)\nret\n}";
     says(text, Severity::Warning, "passes `v` as argument 1");
 }
+
+#[test]
+fn roots_and_leaf_calls() {
+    refuses(
+        function,
+        "root ^%w; ret 0 => a root must be a long
+        root %l, ^%d; ret 0 => a root must be a long
+        root %r; ^%r =w add %w, 1; ret 0 => a root must be a long
+        root ^$r; ret 0 => a temporary
+        root %r; %x =d add ^%r, %d; ret 0 => must be `d`
+        leaf ^tail call $g(); ret 0 => after `leaf`",
+    );
+    let weak = "weak function $f(l %x) {\n@start\nroot ^%x\nret\n}";
+    let found = diagnose_for(Target::Arm64Apple, &[weak]);
+    assert!(
+        found[0]
+            .message()
+            .contains("weak function cannot have roots")
+    );
+    assert!(diagnose(&[&weak.replace('^', "")]).is_empty());
+}

@@ -9,6 +9,7 @@
 mod as_linked;
 mod calls;
 mod coroutines;
+mod declared;
 mod deferred;
 mod demand;
 mod engine;
@@ -21,6 +22,7 @@ mod native;
 mod plug_in;
 #[cfg(feature = "cli")]
 mod repl;
+mod roots;
 #[cfg(feature = "cli")]
 mod run;
 mod signals;

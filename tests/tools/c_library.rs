@@ -30,6 +30,8 @@ fn in_c(ty: &str) -> String {
     } else {
         let names = [
             ("usize", "size_t"),
+            ("u16", "uint16_t"),
+            ("u32", "uint32_t"),
             ("ReportPlace", "qbers_report **"),
             ("", "void"),
         ];
@@ -56,7 +58,7 @@ fn claims(rust: &str) -> String {
         format!("{} {name}({params});\n", in_c(result.trim()))
     };
     let mut c = String::new();
-    for function in rust.split("extern \"C\" fn qbers_").skip(1) {
+    for function in rust.split("\" fn qbers_").skip(1) {
         let (name, rest) = function.split_once('(').unwrap();
         c += &format!("_Static_assert(sizeof &qbers_{name}, \"\");\n");
         c += &signature(&format!("qbers_{name}"), rest);
@@ -213,6 +215,20 @@ fn the_example_runs_with_each_library_and_leaks_nothing() {
             assert_eq!(installed.shell(run).succeeds(), expected);
         }
     }
+}
+
+#[test]
+fn the_collector_example_walks_the_stack_under_valgrind() {
+    let Some(installed) = Installed::find() else {
+        return;
+    };
+    let build = format!("cc -std=c99 -Wall -Wextra examples/walker.c {SHARED}");
+    let printed = installed
+        .shell(&format!("{build}; {VALGRIND} ./a.out"))
+        .succeeds();
+    let frames = "  in $sum at sum.lisp:3\n".repeat(3);
+    let expected = format!("sum = 55\nout of boxes\n  in $sum at sum.lisp:2\n{frames}trap 1\n");
+    assert_eq!(printed, expected);
 }
 
 #[test]

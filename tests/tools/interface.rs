@@ -551,6 +551,45 @@ const COMMANDS: &[(&str, &str)] = &[
 ];
 
 #[test]
+fn roots_and_the_walker() {
+    let mut f = Function::new("f", Some(Type::Long));
+    let [collect, later] = ["collect", "later"].map(|it| f.global(it));
+    let root: Variable = f.root(40);
+    f.call_void(collect, &[]);
+    let kept = f.get(root);
+    let result = f.leaf(|f| f.call(Type::Long, later, &[kept]));
+    f.ret(Some(result));
+    let mut module = build::Module::new("roots");
+    module.function(Linkage::exported(), &f);
+    let bytes: Vec<u8> = qbers::object(&[module.source()], &Options::new())
+        .unwrap()
+        .into_bytes();
+    assert!(!bytes.is_empty());
+
+    let visit = |frame: &jit::StackFrame| {
+        let site: Site = frame.site();
+        assert_eq!(
+            unsafe { jit::locate(frame.address() as *const u8) },
+            Some(site)
+        );
+        assert_eq!(site.c_names(), (c"f", c""));
+        frame
+            .roots()
+            .for_each(|root: *mut usize| unsafe { *root += 1 });
+        frame.stop();
+    };
+    let linker = Linker::new().function("collect", move || jit::walk(visit).unwrap());
+    let engine = Engine::new(linker, Options::new());
+    engine.declare("later").unwrap();
+    unsafe {
+        engine.add(&[module.source()]).unwrap();
+        engine.add(&source(&NEXT.replace("next", "later"))).unwrap();
+        assert_eq!(engine.collect_except(&[0usize]), 1);
+        assert_eq!(engine.get::<fn() -> i64>("f").unwrap()(), 42);
+    }
+}
+
+#[test]
 fn flags() {
     let scratch = Scratch::default();
     scratch.write("fib.ssa", include_str!("../../examples/fib.ssa"));

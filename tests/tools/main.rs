@@ -9,6 +9,7 @@ mod interface;
 mod linking;
 mod platforms;
 mod project;
+mod stack_maps;
 #[path = "../support/mod.rs"]
 pub mod support;
 mod volatile;

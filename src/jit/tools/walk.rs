@@ -182,8 +182,9 @@ impl Memory {
                 // SAFETY: these are the rules and the registers of a frame of this thread.
                 Rule::Step(step) => unsafe { caller(registers, step) },
                 Rule::Outermost => break,
-                Rule::Missing => return Err(no_table(registers.pc)),
-                Rule::Unusual => return self.walk_slowly(visited, visit),
+                // The system's unwinder knows the code that returns from a signal, even with no
+                // table.
+                Rule::Unusual | Rule::Missing => return self.walk_slowly(visited, visit),
             };
         }
         Ok(())

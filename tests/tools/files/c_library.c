@@ -1,5 +1,6 @@
 /* Uses each function of the C library, rightly and wrongly. Traps are tried only with an argument,
    as valgrind takes them for the program's own errors. */
+#define _GNU_SOURCE
 #include <assert.h>
 #include <qbers.h>
 #include <string.h>
@@ -107,7 +108,78 @@ static void engines(void) {
 	qbers_engine_free(engine);
 }
 
+static void lists(qbers_buffer *listing, const char *words) {
+	size_t length;
+	const char *bytes = qbers_buffer_bytes(listing, &length);
+	assert(memmem(bytes, length, words, strlen(words)));
+	qbers_buffer_free(listing);
+}
+
+static qbers_engine *running;
+static qbers_site sites[2];
+static size_t site_count;
+
+static bool move(void *step, const qbers_frame *frame) {
+	assert(qbers_frame_site(frame, &sites[site_count++]));
+	for (size_t i = 0; qbers_frame_root(frame, i); i++) *(char **)qbers_frame_root(frame, i) += (long)step;
+	return true;
+}
+
+static bool stop(void *count, const qbers_frame *frame) { return !++*(int *)count; }
+
+/* Moves the roots, and then replaces the running code and collects the engine. */
+static long collect(long step) {
+	int count = 0;
+	SUCCEEDS(qbers_walk(stop, &count, &report));
+	SUCCEEDS(qbers_walk(move, (void *)step, &report));
+	assert(count == 1 && site_count == 2);
+	SUCCEEDS(qbers_engine_remove(running, "f", &report));
+	const void *in_use[] = {sites[0].address, sites[1].address};
+	SUCCEEDS(qbers_engine_collect_except(running, in_use, 2, &report));
+	return 0;
+}
+
+static void run_times(void) {
+	qbers_linker *own = qbers_linker_new();
+	qbers_options *baseline = qbers_options_new();
+	running = qbers_engine_new(own, options, 0);
+	SUCCEEDS(qbers_options_set(baseline, "level", "0", &report));
+	SUCCEEDS(qbers_linker_symbol(own, "collect", collect, &report));
+	SUCCEEDS(qbers_engine_set_options(running, baseline, &report));
+	SUCCEEDS(qbers_engine_set_linker(running, own, &report));
+	SUCCEEDS(qbers_engine_declare(running, "labs", &report));
+	SUCCEEDS(qbers_engine_add(running, IL("dbgfile \"a.src\"\nfunction l $f(l %x) {\n@s\nroot %x\n"
+					      "dbgloc 4, 2\ncall $labs(l 40)\nret %x\n}"), &report));
+	SUCCEEDS(qbers_engine_add(running, IL("function $labs(l %x) {\n@s\ncall $collect(l %x)\nret\n}"), &report));
+	lists(qbers_engine_disassemble(running, "f", 0), "$labs");
+	FAILS(qbers_engine_disassemble(running, "g", &report), "$g");
+	assert(((Function *)qbers_engine_lookup(running, "f", 0))(2) == 42);
+	assert(!strcmp(sites[0].function, "labs") && !sites[0].file);
+
+	qbers_site site;
+	assert(qbers_locate(sites[1].address, &site) && !qbers_locate(&site, 0));
+	assert(!strcmp(site.function, "f") && !strcmp(site.file, "a.src") && site.line == 4 && site.column == 2);
+	SUCCEEDS(qbers_engine_collect_except(running, 0, 0, &report));
+	assert(!qbers_locate(site.address, 0));
+	qbers_engine_free(running);
+
+	qbers_module *module = qbers_module_compile(linker, IL(program), options, 0);
+	lists(qbers_module_disassemble(module, "f", 0), "$twice");
+	qbers_module_free(module);
+
+	/* With no guard, this returns. */
+	qbers_raise(1);
+	qbers_trap trap;
+	FAILS(qbers_guard((qbers_work *)qbers_raise, (void *)12, &trap, &report), "hlt 12");
+	assert(trap.kind == QBERS_HALT && trap.detail == 12);
+	qbers_options_free(baseline);
+	qbers_linker_free(own);
+}
+
 static void nulls(void) {
+	FAILS(qbers_walk(0, 0, &report), "null");
+	FAILS(qbers_engine_declare(0, "f", &report), "null");
+	assert(!qbers_frame_root(0, 0) && !qbers_frame_site(0, 0));
 	FAILS(qbers_options_set(0, "pic", "on", &report), "`options` is null");
 	FAILS(qbers_options_set(options, 0, "on", &report), "`name` is null");
 	FAILS(qbers_check(0, 1, options, &report), "`sources` is null");
@@ -162,6 +234,7 @@ int main(int count, char **arguments) {
 	files();
 	modules();
 	engines();
+	run_times();
 	nulls();
 	if (count > 1) traps();
 	qbers_linker_free(linker);

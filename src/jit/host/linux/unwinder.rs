@@ -78,6 +78,12 @@ pub fn rule_at(address: usize, context: &mut UnwindContext<usize>) -> Rule {
     // SAFETY: the unwinder takes any address.
     let description = unsafe { _Unwind_Find_FDE(address, &mut [0; 3]) };
     if description.is_null() {
+        // A static program does not register the table of its entry point, which is short.
+        // SAFETY: this only reads what the kernel told the process.
+        let entry = unsafe { libc::getauxval(libc::AT_ENTRY) } as usize;
+        if (entry..entry + 64).contains(&address) {
+            return Rule::Outermost;
+        }
         return Rule::Missing;
     }
     // SAFETY: a description starts with its length, and then the distance back to its common entry.
