@@ -93,12 +93,12 @@ fn give_slots(func: &mut Function, context: &Context) {
     for address in roots.iter().filter_map(|&var| addresses[var]) {
         out.push(Inst::store(VOLATILE, zero, address, 0), Ty::Void);
     }
-    // The value that each root is known to have, with the stretch of code in which that holds.
-    let mut known = IdVec::<Var, Option<(u32, Value)>>::filled(addresses.len(), None);
-    let mut stretch = 0;
+    // The value that each root is known to have, with the stretch of code in which that holds: a
+    // block, and the safepoint that it follows there.
+    let mut known = IdVec::<Var, Option<(_, Value)>>::filled(addresses.len(), None);
     let mut same = IdVec::<Value, Option<Value>>::filled(out.func.values.len(), None);
     for block in out.func.blocks() {
-        stretch += 1;
+        let mut stretch = (block, None);
         out.rewrite(block, |out, value| {
             match out.func[value] {
                 Inst::Get(var) if let Some(address) = addresses[var] => match known[var] {
@@ -112,7 +112,7 @@ fn give_slots(func: &mut Function, context: &Context) {
                     out.func[value] = Inst::store(VOLATILE, new, address, 0);
                     known[var] = Some((stretch, new));
                 }
-                _ if is_safepoint(out.func, value, context) => stretch += 1,
+                _ if is_safepoint(out.func, value, context) => stretch = (block, Some(value)),
                 // A collector may rewrite what the program itself never writes.
                 _ => out.func[value].forget_invariance(),
             }

@@ -57,7 +57,7 @@ pub(super) fn find(func: &Function, operands: [Value; 3], features: Features) ->
     let lane = |size: u8, at: u8| indices[usize::from(size * at)] % 16 / size;
     let order = |size, first| {
         (0..4)
-            .map(|at| lane(size, first + at) % 4 << (2 * at))
+            .map(|at| (lane(size, first + at) % 4) << (2 * at))
             .sum()
     };
     let word = |at: u8| 4 * lane(4, at / 4) + at % 4;

@@ -125,7 +125,7 @@ pub(super) fn multiply<'a, 'f>(a: Vector<'a, 'f>, b: Vector<'a, 'f>) -> Option<V
         // The even and the odd lanes are multiplied apart, in lanes of twice the width.
         (Lane::Byte, _) => {
             let a = a.cut(Lane::Half);
-            (a * b) & 0xff | (a >> 8) * (b.cut(Lane::Half) & 0xff00)
+            (a * b) & 0xff | ((a >> 8) * (b.cut(Lane::Half) & 0xff00))
         }
         (Lane::Word, _) => {
             let [a, b] = [a, b].map(|it| it.cut(Lane::Long));

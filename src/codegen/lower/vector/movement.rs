@@ -17,7 +17,7 @@ pub(super) fn extract<'a, 'f>(a: Vector<'a, 'f>, index: u8) -> Term<'a, 'f> {
         return a.permute(|_| index).extract(0);
     }
     let half = a.cut(Lane::Half).extract(index / 2);
-    if index % 2 == 0 {
+    if index.is_multiple_of(2) {
         half & 0xff
     } else {
         half >> 8
