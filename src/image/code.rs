@@ -93,6 +93,18 @@ pub(crate) struct Reloc {
     pub addend: i64,
 }
 
+impl Reloc {
+    /// Returns the one relocation of a record of stack maps.
+    pub fn of_maps(maps: &StackMaps) -> Reloc {
+        Reloc {
+            offset: StackMaps::DISTANCE_OFFSET,
+            kind: RelocKind::DISTANCE,
+            target: RelocTarget::Code,
+            addend: maps.calls[0].0.into(),
+        }
+    }
+}
+
 /// What the linker is to compute, and how it is to store that. Each writer maps this to its
 /// format's numbers.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -259,7 +259,7 @@ impl<'a> Part<'a> {
         let data = match self {
             Part::Code(code) => return Cow::from(&code.relocs),
             Part::Literals(code) => return Cow::from(&code.literals.relocs),
-            Part::Maps(_, maps) => return vec![maps.reloc()].into(),
+            Part::Maps(_, maps) => return vec![Reloc::of_maps(maps)].into(),
             Part::Data(data) => data,
         };
         let mut relocs = Vec::new();

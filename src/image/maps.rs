@@ -13,12 +13,8 @@
 //! | 2 for each call | Its return address less the first's, and the offset of its list in the record |
 //! | The rest | The lists. Each is a count, and then that many offsets from the base |
 
-use super::{Reloc, RelocKind, RelocTarget};
-
 const VERSION: u32 = 1;
 const HEADER_WORDS: usize = 4;
-/// The index of the word that holds the distance to the code.
-const DISTANCE_WORD: usize = 2;
 
 /// The register from which a function's roots are found.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -48,6 +44,9 @@ pub(crate) enum Word {
 }
 
 impl StackMaps {
+    /// The offset in a record of the distance to the code.
+    pub const DISTANCE_OFFSET: u32 = 8;
+
     pub fn new(base: Base) -> StackMaps {
         StackMaps {
             base,
@@ -111,16 +110,6 @@ impl StackMaps {
                 Word::Distance => 0,
                 Word::Return(index) => self.calls[index].0 - self.calls[0].0,
             });
-        }
-    }
-
-    /// Returns the relocation of the distance to the code.
-    pub fn reloc(&self) -> Reloc {
-        Reloc {
-            offset: 4 * DISTANCE_WORD as u32,
-            kind: RelocKind::DISTANCE,
-            target: RelocTarget::Code,
-            addend: self.calls[0].0.into(),
         }
     }
 }

@@ -97,10 +97,10 @@ impl<'a> Printer<'a> {
         let start = names.maps_label(function);
         let first = names.return_label(function, 0);
         self.format(format_args!("{start}:\n"));
-        for (index, word) in maps.words().enumerate() {
+        for word in maps.words() {
             let value = match word {
                 Word::Number(number) => (number as i32).to_string(),
-                Word::Distance => format!("{first}-{start}-{}", 4 * index),
+                Word::Distance => format!("{first}-{start}-{}", StackMaps::DISTANCE_OFFSET),
                 Word::Return(call) => format!("{}-{first}", names.return_label(function, call)),
             };
             self.format(format_args!("\t.long {value}\n"));

@@ -183,7 +183,7 @@ impl Writer<'_> {
             let name = self.image.names().maps_label(function).into();
             let record = local(name, SymbolSection::Section(section), place.offset);
             let record = self.object.add_symbol(record);
-            let reloc = maps.reloc();
+            let reloc = Reloc::of_maps(maps);
             let offset = place.offset + u64::from(reloc.offset);
             let addend = reloc.addend - i64::from(reloc.offset);
             let code = self.entry(function);
