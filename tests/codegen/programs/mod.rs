@@ -52,20 +52,21 @@ pub fn cases(seeds: std::ops::Range<u64>) -> impl Iterator<Item = Case> {
 
 /// If the programs will run under a guard, a third of them may end in a fault.
 fn cases_for(seeds: std::ops::Range<u64>, is_guarded: bool) -> impl Iterator<Item = Case> {
-    cases_from(seeds, move |rng, seed| {
+    cases_from(seeds, is_guarded, move |rng, seed| {
         generate::generate(rng.u64(..), is_guarded && seed % 3 == 0)
     })
 }
 
 /// Cases whose programs have roots, and call a moving collector.
 fn collected_cases(seeds: std::ops::Range<u64>) -> impl Iterator<Item = Case> {
-    cases_from(seeds, |rng, _| {
+    cases_from(seeds, false, |rng, _| {
         collected::with_roots(generate::generate(rng.u64(..), false), rng)
     })
 }
 
 fn cases_from(
     seeds: std::ops::Range<u64>,
+    is_guarded: bool,
     generate: impl Fn(&mut fastrand::Rng, u64) -> Program,
 ) -> impl Iterator<Item = Case> {
     seeds.map(move |seed| {
@@ -73,7 +74,9 @@ fn cases_from(
         let attempt = |_| {
             let program = generate(&mut rng, seed);
             let expected = oracle::evaluate(&program.il, &program.shapes).ok()?;
-            Some(Case {
+            // A trapping access may stray from the page though it was not meant to.
+            let faults = expected.len() > STATE_SIZE;
+            (is_guarded || !faults).then_some(Case {
                 seed,
                 program,
                 expected,
