@@ -296,9 +296,13 @@ static struct rule read_rule(uintptr_t address) {
     const struct rule unusual = {.kind = UNUSUAL};
     struct bases bases;
     const uint8_t *description = _Unwind_Find_FDE((void *)address, &bases);
-    /* A static program does not register the table of its entry point, which is short. */
-    bool is_entry = address - getauxval(AT_ENTRY) < 64;
-    if (!description) return (struct rule){.kind = is_entry ? OUTERMOST : MISSING};
+    if (!description) {
+        /* A static program does not register the table of its entry point, which is short. */
+        bool is_entry = address - getauxval(AT_ENTRY) < 64;
+        /* `makecontext` makes up a return address, which is the first byte of a function. */
+        bool is_made_up = _Unwind_Find_FDE((void *)(address + 1), &bases);
+        return (struct rule){.kind = is_entry || is_made_up ? OUTERMOST : MISSING};
+    }
     uint64_t length = fixed(&description, 4);
     if (length == UINT32_MAX) return unusual;
     const uint8_t *description_end = description + length, *at = description;

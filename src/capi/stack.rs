@@ -137,6 +137,6 @@ extern "C" fn qbers_frame_site(
 
 #[unsafe(no_mangle)]
 extern "C" fn qbers_frame_root(frame: Option<&qbers_frame>, index: usize) -> *mut *mut c_void {
-    let root = frame.and_then(|it| it.roots().nth(index));
+    let root = frame.and_then(|it| it.root(index));
     root.unwrap_or(null_mut()).cast()
 }

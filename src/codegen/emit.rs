@@ -181,8 +181,8 @@ impl<T: Target> Emission<'_, T> {
                 Location::Spill(spill) => spill,
                 Location::Reg(_) => unreachable!("a root is in a spill slot"),
             });
-        let roots = self.frame.roots_at(call, spills);
-        self.out.map_roots(self.frame, roots, self.settings);
+        let spills = Vec::from_iter(spills);
+        self.out.map_roots(self.frame, call, &spills, self.settings);
     }
 
     /// Returns the first source position that any instruction has.

@@ -173,8 +173,14 @@ impl Frame {
         }
     }
 
+    /// Returns whether every call has the same roots. None is then in a spill slot.
+    pub(super) fn has_fixed_roots(&self) -> bool {
+        let roots = self.roots.as_ref();
+        roots.is_some_and(|it| !it.always.is_empty() && it.live.is_empty())
+    }
+
     /// Returns the offset in the body of each root of a call: those in slots, and then `spills`.
-    pub(super) fn roots_at(&self, call: Value, spills: impl Iterator<Item = Spill>) -> Vec<i32> {
+    pub(super) fn roots_at(&self, call: Value, spills: &[Spill]) -> Vec<i32> {
         let mut places = Vec::new();
         if let Some(SlotRoots {
             always,
@@ -189,7 +195,7 @@ impl Frame {
             // A slot has no place if all its accesses turned out to be unreachable.
             places.extend(slots.chain(always.clone()).filter_map(|it| self.places[it]));
         }
-        places.extend(spills.map(|it| self.spill(it)));
+        places.extend(spills.iter().map(|&it| self.spill(it)));
         let in_body = |place| match place {
             FramePlace::Body(offset) => offset,
             _ => unreachable!("a root is no argument"),

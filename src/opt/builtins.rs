@@ -2,7 +2,7 @@
 //!
 //! [`expand_builtins`] replaces `memcpy`, `memmove` and `memset` of a small constant size, and the
 //! absolute values. It needs `simplify` to have made the sizes constants, and leaves copies.
-//! [`expand_roots`] handles `sqrt`. It adds a branch, so it runs after the passes that a branch
+//! [`expand_sqrt`] handles `sqrt`. It adds a branch, so it runs after the passes that a branch
 //! would hinder.
 
 use super::library::Builtin;
@@ -109,7 +109,7 @@ fn expand(out: &mut Writer, builtin: Builtin, [first, second, third]: [Value; 3]
 
 /// Computes each square root in line. The call is made only if that gives a NaN, so that it sets
 /// `errno`.
-pub(crate) fn expand_roots(func: &mut Function, context: &Context) -> Outcome {
+pub(crate) fn expand_sqrt(func: &mut Function, context: &Context) -> Outcome {
     if !names_any(func, context, |it| matches!(it, Builtin::Sqrt(_))) {
         return Outcome::UNCHANGED;
     }
@@ -122,7 +122,7 @@ pub(crate) fn expand_roots(func: &mut Function, context: &Context) -> Outcome {
             if let Some((Builtin::Sqrt(ty), [operand, ..])) = called(func, context, func.at(at))
                 && func.ty(func.at(at)) == ty
             {
-                rest = guard_root(func, rest, index, operand);
+                rest = guard_sqrt(func, rest, index, operand);
                 index = 0;
             } else {
                 index += 1;
@@ -134,7 +134,7 @@ pub(crate) fn expand_roots(func: &mut Function, context: &Context) -> Outcome {
 
 /// Replaces the call at `index` in `block` with a root and a branch around the call. Returns the
 /// block of the code that came after it.
-fn guard_root(func: &mut Function, block: Block, index: usize, operand: Value) -> Block {
+fn guard_sqrt(func: &mut Function, block: Block, index: usize, operand: Value) -> Block {
     cancel_relocations(func, block, index);
     let result = func.body(block)[index];
     let ty = func.ty(operand);

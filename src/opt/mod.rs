@@ -33,7 +33,7 @@ mod unroll;
 mod vectorise;
 mod widen;
 
-pub(crate) use builtins::{expand_builtins, expand_roots};
+pub(crate) use builtins::{expand_builtins, expand_sqrt};
 pub(crate) use context::{Context, Facts};
 pub(crate) use decide::decide_branches;
 pub(crate) use hoist::hoist;

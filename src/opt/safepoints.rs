@@ -23,8 +23,8 @@ const VOLATILE: Access = Access {
     mode: Mode::Volatile,
 };
 
-/// Liveness takes a bit for each root at each instruction. Beyond this many, every root is traced
-/// at every call.
+/// Liveness takes a bit for each root at each block and each call. Beyond this many, every root is
+/// traced at every call.
 const MOST_LIVENESS_BITS: usize = 1 << 30;
 
 /// Limits how many pairs of a call and a live root are told apart: so many for each instruction,
@@ -62,11 +62,14 @@ pub(crate) fn store_roots(func: &mut Function, context: &Context) -> Outcome {
     if func.roots.is_empty() {
         return Outcome::UNCHANGED;
     }
-    let bits = func.roots.len() * (func.values.len() + func.block_count());
+    let calls = func.values.ids();
+    let calls = calls.filter(|&it| matches!(func[it], Inst::Call(..)));
+    let bits = func.roots.len() * (calls.count() + func.block_count());
     let first_slot = func.slots.len();
-    give_slots(func, context);
+    let names_setjmp = context.callees.names_setjmp(func);
+    give_slots(func, names_setjmp, context);
     // `longjmp` makes a root live where the graph shows no path to a use of it.
-    if context.callees.names_setjmp(func) || bits > MOST_LIVENESS_BITS || !prune(func, context) {
+    if names_setjmp || bits > MOST_LIVENESS_BITS || !prune(func, context) {
         for slot in &mut (*func.slots)[first_slot..] {
             slot.root = Some(Tracing::Always);
         }
@@ -77,7 +80,7 @@ pub(crate) fn store_roots(func: &mut Function, context: &Context) -> Outcome {
 
 /// Turns the `Get`s and `Set`s of roots into loads and stores, and makes each root zero on entry.
 /// Within a block, a root is loaded at most once between two safepoints.
-fn give_slots(func: &mut Function, context: &Context) {
+fn give_slots(func: &mut Function, names_setjmp: bool, context: &Context) {
     let mut addresses = IdVec::<Var, Option<Value>>::filled(func.vars.len(), None);
     let roots = std::mem::take(&mut func.roots);
     for &var in &roots {
@@ -113,6 +116,8 @@ fn give_slots(func: &mut Function, context: &Context) {
                     known[var] = Some((stretch, new));
                 }
                 _ if is_safepoint(out.func, value, context) => stretch = (block, Some(value)),
+                // Even a leaf may return a second time, after a collection.
+                Inst::Call(..) if names_setjmp => stretch = (block, Some(value)),
                 // A collector may rewrite what the program itself never writes.
                 _ => out.func[value].forget_invariance(),
             }
@@ -150,6 +155,7 @@ fn prune(func: &mut Function, context: &Context) -> bool {
             if let Some((slot, Some(_))) = func.root_access(value) {
                 is_dead[value] = !live.contains(after, slot);
             } else if let Inst::Call(..) = func[value] {
+                // Code generation cannot tell a leaf from a safepoint, so it maps every call.
                 pairs += after.len();
                 if is_safepoint(func, value, context) {
                     crossing.add_all(after);

@@ -126,6 +126,31 @@ fn a_root_is_kept_up_to_date_for_a_longjmp() {
         @try;call $collect();call $_longjmp(l %buffer, w 1);hlt
         @caught;ret %x;}";
     gives(il, 1, 1 + STEP);
+    let il = "function l $f(l %argument) {;@start;root %x;%buffer =l alloc16 512;%x =l copy 1
+            %again =w leaf call $_setjmp(l %buffer);%seen =l add %x, 1;jnz %again, @caught, @try
+        @try;call $collect();leaf call $_longjmp(l %buffer, w 1);hlt
+        @caught;ret %seen;}";
+    gives(il, 0, 2 + STEP);
+}
+
+#[test]
+fn a_walk_ends_at_the_start_of_a_coroutine() {
+    use std::mem::offset_of;
+    let link = offset_of!(libc::ucontext_t, uc_link);
+    let stack = offset_of!(libc::ucontext_t, uc_stack.ss_sp);
+    let size = offset_of!(libc::ucontext_t, uc_stack.ss_size);
+    let il = format!(
+        "data $main = align 16 {{ z 8192 }};data $own = align 16 {{ z 8192 }}
+        data $stack = align 16 {{ z 1000000 }};data $seen = {{ l 0 }}
+        function $body() {{;@start;root %x;%x =l copy 1;call $collect();storel %x, $seen;ret;}}
+        export function l $f(l %argument) {{;@start;call $getcontext(l $own)
+            %link =l add $own, {link};storel $main, %link
+            %stack =l add $own, {stack};storel $stack, %stack
+            %size =l add $own, {size};storel 1000000, %size
+            call $makecontext(l $own, l $body, w 0, ...);call $swapcontext(l $main, l $own)
+            %seen =l loadl $seen;ret %seen;}}"
+    );
+    gives(&il, 0, 1 + STEP);
 }
 
 #[test]

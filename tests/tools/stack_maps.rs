@@ -138,6 +138,33 @@ fn the_walker_passes_c_frames_signals_and_libraries() {
 }
 
 #[test]
+fn the_walker_stops_at_the_start_of_a_coroutine() {
+    let coroutine = "#include <ucontext.h>
+        long long inner(long long);
+        static long long result;
+        static void body(void) { result = inner(1); }
+        long long used(long long x) {
+            static char stack[1 << 18];
+            static ucontext_t main, own;
+            getcontext(&own);
+            own.uc_stack = (stack_t){.ss_sp = stack, .ss_size = sizeof stack};
+            own.uc_link = &main;
+            makecontext(&own, body, 0);
+            swapcontext(&main, &own);
+            return x + result;
+        }";
+    for toolchain in Toolchain::linux() {
+        let scratch = Scratch::default();
+        scratch.write("main.c", MAIN);
+        scratch.write("used.c", coroutine);
+        let il = holder("export", "inner", "collect");
+        ROUTES[0].add(&scratch, toolchain, "inner", &il, "");
+        let arguments = ["-funwind-tables", "main.c", "used.c", WALKER, "inner.o"];
+        assert_eq!(toolchain.link(&scratch, &arguments).succeeds(), "12 13\n");
+    }
+}
+
+#[test]
 fn a_weak_functions_maps_describe_only_its_own_code() {
     for toolchain in Toolchain::all().filter(|it| !it.is_apple()) {
         for route in ROUTES {

@@ -330,7 +330,6 @@ impl<B: Copy> CodeBuffer<B> {
         if roots.is_empty() {
             return;
         }
-        let position = self.position();
         let notes = self.maps.get_or_insert_with(|| MapNotes {
             maps: StackMaps::new(base),
             calls: Vec::new(),
@@ -339,8 +338,21 @@ impl<B: Copy> CodeBuffer<B> {
         roots.sort_unstable();
         let start = notes.starts.entry(roots);
         let start = *start.or_insert_with_key(|roots| notes.maps.add_list(roots));
-        let label = names.return_label(self.symbol, notes.calls.len());
-        notes.calls.push((position, start));
+        self.note_call(start, names);
+    }
+
+    /// Gives the call just emitted the roots of the last that had any. Returns false if none had.
+    pub(in crate::codegen) fn repeat_roots(&mut self, names: Names) -> bool {
+        let last = self.maps.as_ref().and_then(|it| it.calls.last().copied());
+        last.map(|(_, start)| self.note_call(start, names))
+            .is_some()
+    }
+
+    fn note_call(&mut self, list: u32, names: Names) {
+        let position = self.position();
+        let calls = &mut self.maps.as_mut().expect("it has the list").calls;
+        let label = names.return_label(self.symbol, calls.len());
+        calls.push((position, list));
         if self.is_text() {
             self.print(format_args!("{label}:\n"));
         }

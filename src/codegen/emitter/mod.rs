@@ -10,7 +10,7 @@ use super::{Frame, Settings, Target};
 use crate::codegen::mach::Constant;
 use crate::codegen::regalloc::{Location, Spill};
 use crate::image::{Base, Binding, Loc, Symbol};
-use crate::ir::Slot;
+use crate::ir::{Slot, Value};
 use crate::machine::{PReg, Size};
 use buffer::{CodeBuffer, Label};
 
@@ -88,11 +88,16 @@ pub(crate) trait Emitter<'a, T: Target> {
     /// Writes any code that instructions have left for the end of the function.
     fn out_of_line(&mut self) {}
 
-    /// Records the stack map of the call just emitted, whose roots are at these offsets in the
-    /// frame's body. They are counted from the frame pointer if there is one, since the stack
+    /// Records the stack map of the call just emitted, which has the roots in the frame's slots and
+    /// those in `spills`. They are counted from the frame pointer if there is one, since the stack
     /// pointer may then be anywhere.
     #[cold]
-    fn map_roots(&mut self, frame: &Frame, mut roots: Vec<i32>, settings: &Settings) {
+    fn map_roots(&mut self, frame: &Frame, call: Value, spills: &[Spill], settings: &Settings) {
+        // Listing the same roots afresh at each call would take quadratic time.
+        if frame.has_fixed_roots() && self.buffer().repeat_roots(settings.names()) {
+            return;
+        }
+        let mut roots = frame.roots_at(call, spills);
         let mut base = Base::StackPointer;
         if frame.has_pointer() {
             base = Base::FramePointer;

@@ -72,6 +72,11 @@ impl LiveRoots {
         live
     }
 
+    /// Returns whether no root is followed.
+    pub fn is_empty(&self) -> bool {
+        self.slots.is_empty()
+    }
+
     pub fn empty_set(&self) -> RootSet {
         RootSet(vec![0; self.slots.len().div_ceil(64)].into())
     }

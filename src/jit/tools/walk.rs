@@ -106,8 +106,16 @@ impl StackFrame<'_> {
     /// Returns the address of each root that is live across the frame's call. No two are the same.
     /// Until the call returns, a collector may read and replace the references there.
     pub fn roots(&self) -> impl ExactSizeIterator<Item = *mut usize> {
-        let offsets = self.call.roots.iter();
-        offsets.map(|&offset| self.base.wrapping_add_signed(offset as isize) as *mut usize)
+        self.call.roots.iter().map(|&it| self.root_at(it))
+    }
+
+    /// Returns one of the [`roots`](Self::roots).
+    pub(crate) fn root(&self, index: usize) -> Option<*mut usize> {
+        self.call.roots.get(index).map(|&it| self.root_at(it))
+    }
+
+    fn root_at(&self, offset: i32) -> *mut usize {
+        self.base.wrapping_add_signed(offset as isize) as *mut usize
     }
 
     /// Ends the walk after this frame.

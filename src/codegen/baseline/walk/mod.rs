@@ -373,8 +373,7 @@ impl<'a, T: Target> Walk<'a, T> {
             Op::Call(callee, freed, call) => {
                 self.out.call(callee);
                 if self.frame.roots.is_some() {
-                    let roots = self.frame.roots_at(call, std::iter::empty());
-                    self.out.map_roots(self.frame, roots, self.settings);
+                    self.out.map_roots(self.frame, call, &[], self.settings);
                 }
                 if constraints.may_return_twice && self.settings.has_landing_pads() {
                     self.out.landing_pad(Arrival::SecondReturn);

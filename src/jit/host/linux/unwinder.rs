@@ -84,6 +84,11 @@ pub fn rule_at(address: usize, context: &mut UnwindContext<usize>) -> Rule {
         if (entry..entry + 64).contains(&address) {
             return Rule::Outermost;
         }
+        // `makecontext` makes up a return address, which is the first byte of a function.
+        // SAFETY: the unwinder takes any address.
+        if !unsafe { _Unwind_Find_FDE(address + 1, &mut [0; 3]) }.is_null() {
+            return Rule::Outermost;
+        }
         return Rule::Missing;
     }
     // SAFETY: a description starts with its length, and then the distance back to its common entry.
