@@ -110,6 +110,7 @@ impl StackFrame<'_> {
     }
 
     /// Returns one of the [`roots`](Self::roots).
+    #[cfg(feature = "capi")]
     pub(crate) fn root(&self, index: usize) -> Option<*mut usize> {
         self.call.roots.get(index).map(|&it| self.root_at(it))
     }
