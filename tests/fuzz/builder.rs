@@ -224,7 +224,7 @@ fn function(made: &mut Made, bytes: &mut Bytes) -> Function {
         Type::Vector => [0; 4].into(),
         _ => 0.into(),
     };
-    f.ret(result.map(zero));
+    f.ret_all(&Vec::from_iter(results.into_iter().map(zero)));
     f
 }
 

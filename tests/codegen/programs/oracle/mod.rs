@@ -373,6 +373,10 @@ impl<'a> Machine<'a> {
             (_, &[(ty, x)]) => {
                 let class = ty.as_bytes()[0];
                 let op = if name.starts_with("$sqrt") {
+                    // Wine's library gives a signalling NaN back as it is, which C allows.
+                    if x.may_have_payload(class) {
+                        return Ok(UNKNOWN);
+                    }
                     "sqrt"
                 } else {
                     "abs"

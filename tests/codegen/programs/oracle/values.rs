@@ -109,7 +109,7 @@ impl Value {
         (self.kind == Kind::Exact || is_nan).then_some(number)
     }
 
-    fn may_have_payload(self, class: u8) -> bool {
+    pub fn may_have_payload(self, class: u8) -> bool {
         let magnitude = self.cut(class).bits & (sign_bit(class) - 1);
         self.float(class).is_some_and(f64::is_nan)
             && (self.kind == Kind::QuietNan || magnitude != float(class, f64::NAN).bits)
