@@ -3,6 +3,9 @@
 //! Programs are S-expressions over 64-bit integers. Each top-level form is added to one engine, so
 //! a new definition of a function takes over in the code that already calls it. The compiler checks
 //! little itself: it gives the builder each form's position, and gets errors that point there.
+//!
+//! It also describes its lines and variables. Run it under gdb, and try `break program.lisp:5`,
+//! `run` and `info locals`.
 
 use std::collections::HashMap;
 use std::error::Error;
@@ -30,6 +33,8 @@ const MISTAKES: &str = "\
   half)";
 
 type Outcome<T> = Result<T, Box<dyn Error>>;
+
+type Describe = fn(&mut Function, Variable, &str, Type);
 
 /// A word and its line.
 type Token<'a> = (u32, &'a str);
@@ -59,29 +64,32 @@ struct Compiler<'a> {
 }
 
 impl<'a> Compiler<'a> {
-    fn compile(name: &str, parameters: &[Form<'a>], body: &[Form<'a>]) -> Module {
+    fn compile(line: u32, name: &str, parameters: &[Form<'a>], body: &[Form<'a>]) -> Module {
         let (f, variables) = (Function::new(name, Some(Type::Long)), HashMap::new());
         let mut compiler = Compiler { f, variables };
+        compiler.f.debug_location(line, 0);
         for parameter in parameters {
             let value = compiler.f.parameter(Type::Long);
-            compiler.assign(parameter, value);
+            compiler.assign(parameter, value, Function::describe_parameter);
         }
         let result = compiler.sequence(body);
         compiler.f.ret(Some(result));
         let mut module = Module::new(name);
+        module.debug_file("program.lisp");
         module.function(Linkage::exported(), &compiler.f);
         module
     }
 
-    fn assign(&mut self, name: &Form<'a>, value: Value) -> Value {
+    /// Assigns a variable. If it is new, `describe` shows it to debuggers.
+    fn assign(&mut self, name: &Form<'a>, value: Value, describe: Describe) -> Value {
         match *name {
             Atom((_, name)) if let Some(&variable) = self.variables.get(name) => {
                 self.f.set(variable, value)
             }
             Atom((_, name)) => {
-                _ = self
-                    .variables
-                    .insert(name, self.f.named_variable(name, value))
+                let variable = self.f.named_variable(name, value);
+                describe(&mut self.f, variable, name, Type::Long);
+                self.variables.insert(name, variable);
             }
             List(_) => self.f.refuse("expected a name"),
         }
@@ -98,12 +106,13 @@ impl<'a> Compiler<'a> {
         match form {
             &Atom((line, word)) => {
                 self.f.position("program.lisp", line, 1);
+                self.f.debug_location(line, 0);
                 self.atom(word)
             }
             List(items) => match &items[..] {
                 [Atom((_, "let" | "set")), name, value] => {
                     let value = self.expression(value);
-                    self.assign(name, value)
+                    self.assign(name, value, Function::describe)
                 }
                 [Atom((_, "if")), test, yes, no] => self.choice(test, [yes, no]),
                 [Atom((_, "while")), test, body @ ..] => self.repetition(test, body),
@@ -176,17 +185,17 @@ fn run(engine: &jit::Engine, program: &str) -> Outcome<Vec<i64>> {
         .flat_map(|(line, text)| text.split_whitespace().map(move |word| (line, word)))
         .peekable();
     let mut results = Vec::new();
-    while tokens.peek().is_some() {
+    while let Some(&(line, _)) = tokens.peek() {
         let form = parse(&mut tokens)?;
         // SAFETY: the language has no pointers, and can call only itself and `print`.
         unsafe {
             if let List(items) = &form
                 && let [Atom((_, "define")), List(header), body @ ..] = &items[..]
-                && let [Atom((_, name)), parameters @ ..] = &header[..]
+                && let [Atom((line, name)), parameters @ ..] = &header[..]
             {
-                engine.add(&[Compiler::compile(name, parameters, body).source()])?;
+                engine.add(&[Compiler::compile(*line, name, parameters, body).source()])?;
             } else {
-                engine.add(&[Compiler::compile("top level", &[], &[form]).source()])?;
+                engine.add(&[Compiler::compile(line, "top level", &[], &[form]).source()])?;
                 results.push(engine.get::<fn() -> i64>("top level")?());
             }
         }
@@ -202,6 +211,8 @@ fn main() -> Outcome<()> {
     let linker = jit::Linker::new()
         .process_symbols(false)
         .function("print", print);
+    #[cfg(feature = "gdb")]
+    let linker = linker.gdb(true);
     let engine = jit::Engine::new(linker, Options::new());
     assert_eq!(run(&engine, PROGRAM)?, [385, 143]);
 

@@ -143,6 +143,7 @@ pub struct Options {
     pub(crate) frame_pointers: bool,
     pub(crate) function_sections: bool,
     pub(crate) debug_il: bool,
+    pub(crate) debug_inlining: bool,
     pub(crate) loadable: bool,
     pub(crate) lazy: bool,
     pub(crate) tiered: bool,
@@ -174,6 +175,7 @@ impl Default for Options {
             frame_pointers: false,
             function_sections: false,
             debug_il: false,
+            debug_inlining: false,
             loadable: false,
             lazy: false,
             tiered: false,
@@ -269,9 +271,17 @@ impl Options {
         self
     }
 
-    /// Makes line tables point into the IL itself, where the input has no `dbgloc`.
+    /// Shows debuggers the lines and the temporaries of the IL itself, where it has no `dbgloc`.
     pub fn debug_il(mut self, on: bool) -> Options {
         self.debug_il = on;
+        self
+    }
+
+    /// Inlines as usual in a file that has source positions, and forces no frame pointers. By default
+    /// such a file inlines only callees that cannot fault, so that backtraces are whole even if they
+    /// read only line tables. The JIT and loadable objects always inline as usual.
+    pub fn debug_inlining(mut self, on: bool) -> Options {
+        self.debug_inlining = on;
         self
     }
 

@@ -39,6 +39,7 @@ fn changed(old: Options, name: &str, value: &str) -> Outcome<Options> {
         "frame-pointers" => old.frame_pointers(switch(value)?),
         "function-sections" => old.function_sections(switch(value)?),
         "debug-il" => old.debug_il(switch(value)?),
+        "debug-inlining" => old.debug_inlining(switch(value)?),
         "builtins" => old.builtins(switch(value)?),
         "strict" => old.strict(switch(value)?),
         "keep-calls" => old.keep_calls(switch(value)?),

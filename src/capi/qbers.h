@@ -70,7 +70,8 @@ qbers_options *qbers_options_new(void);
  * pic                make code fit for a shared library
  * frame-pointers     keep the chain of frame pointers
  * function-sections  let the linker drop each definition by itself
- * debug-il           make line tables point into the IL, where it has no `dbgloc`
+ * debug-il           show debuggers the lines and temporaries of the IL, where it has no `dbgloc`
+ * debug-inlining     inline as usual in a file that has a `dbgfile`
  * builtins           take imports such as `sqrt` for the C library's; if this is not set, only
  *                    `memcpy`, `memmove` and `memset` are taken so
  * strict             promise that the input marks as `volatile` or `atomic` what threads and
@@ -289,9 +290,10 @@ typedef struct qbers_site {
     uint16_t code; /* The code of the `hlt` at this address, or 0. */
 } qbers_site;
 
-/* Returns whether there is compiled code at an address, and describes it unless `site` is NULL. No
- * thread may free that code meanwhile. A signal handler may call this. */
-bool qbers_locate(const void *address, qbers_site *site);
+/* Returns whether there is compiled code at an address, and describes it unless `site` is NULL. At
+ * `depth` 0 that is the innermost function. Each further depth is the call that it was inlined
+ * through, if there is one. No thread may free the code meanwhile. A signal handler may call this. */
+bool qbers_locate(const void *address, size_t depth, qbers_site *site);
 
 /* A frame of compiled code. It is valid only until its visitor returns. */
 typedef struct qbers_frame qbers_frame;

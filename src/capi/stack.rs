@@ -95,10 +95,12 @@ impl qbers_site {
 #[unsafe(no_mangle)]
 unsafe extern "C" fn qbers_locate(
     address: *const c_void,
+    depth: usize,
     site: Option<&mut MaybeUninit<qbers_site>>,
 ) -> bool {
     // SAFETY: the caller keeps any code there alive.
     let found = unsafe { jit::locate(address.cast()) };
+    let found = found.and_then(|it| std::iter::successors(Some(it), Site::caller).nth(depth));
     if let (Some(found), Some(site)) = (found, site) {
         site.write(qbers_site::new(address.addr(), found));
     }

@@ -5,11 +5,12 @@
 //! and a jump wherever a node's successor does not come next.
 
 use super::layout::{Content, Graph, Node};
+use super::variables::{self, Allocated, Ranges, Step};
 use super::{Arrival, Emitter, Frame, Generator, Label, Op, Settings, Target, buffer};
 use crate::base::{Id, List};
 use crate::codegen::mach::{self, Constant};
 use crate::codegen::regalloc::{Allocation, Location, Source};
-use crate::image::{Code, Loc};
+use crate::image::{Code, Row};
 use crate::ir;
 use crate::machine::Size;
 
@@ -34,6 +35,9 @@ struct Emission<'a, T: Target> {
     /// The latest switch whose table was placed, and the table's address. An interpreter's is asked
     /// for again by each handler.
     last_table: Option<(mach::Block, Constant)>,
+    has_positions: bool,
+    /// If the function has variables, the start of each run of code, with any step that it makes.
+    steps: Option<Vec<(Label, Option<Step>)>>,
 }
 
 /// Returns the code of the generator's function, which was selected from `source`.
@@ -42,9 +46,11 @@ pub(super) fn emit<T: Target>(
     source: &ir::Function,
     settings: &Settings,
 ) -> Code {
+    let registers = generator.allocatable(settings);
     let Generator {
         func,
         ops,
+        values,
         frame,
         allocator,
         graph,
@@ -69,10 +75,10 @@ pub(super) fn emit<T: Target>(
         is_copying: false,
         has_dispatched: false,
         last_table: None,
+        has_positions: source.first_loc.is_some(),
+        steps: (source.has_variables() && !settings.is_text).then(Vec::new),
     };
-    emission
-        .out
-        .start_function(source.symbol, source.first_loc, settings);
+    emission.out.start_function(source, settings);
     for (at, &node) in graph.order.iter().enumerate() {
         let buffer = emission.out.buffer();
         // Aligning the code after a dispatch spreads an interpreter's handlers out. A branch
@@ -89,7 +95,33 @@ pub(super) fn emit<T: Target>(
         }
         emission.node(node, graph.order.get(at + 1).copied());
     }
-    buffer::finish::<T>(&mut emission.out, settings.names())
+    emission.mark(None);
+    let mut code = buffer::finish::<T>(&mut emission.out, settings.names());
+    if let Some(debug) = &source.debug {
+        let frame = &emission.out.base_of(frame);
+        let ranges = emission.steps.take().map_or_else(Ranges::default, |steps| {
+            let buffer = emission.out.buffer();
+            let steps = steps
+                .array_windows()
+                .filter_map(|&[(start, step), (end, _)]| {
+                    Some((buffer.offset_of(start)..buffer.offset_of(end), step?))
+                });
+            let allocated = Allocated {
+                source,
+                debug,
+                values,
+                func,
+                ops,
+                allocation: allocator.allocation(),
+                registers,
+                has_frame: &graph.has_frame,
+                frame,
+            };
+            allocated.ranges(steps)
+        });
+        code.scopes = variables::scopes(debug, frame, ranges);
+    }
+    code
 }
 
 fn label(node: Node) -> Label {
@@ -101,6 +133,7 @@ impl<T: Target> Emission<'_, T> {
     fn node(&mut self, node: Node, next: Option<Node>) {
         self.current = node;
         self.out.buffer().bind(label(node));
+        self.mark(None);
         let start = |this: &mut Self, has_frame| {
             this.out.start_block(has_frame);
             if this.graph.nodes[node].is_case {
@@ -128,6 +161,30 @@ impl<T: Target> Emission<'_, T> {
         }
     }
 
+    /// Notes what the code from here on does, if the function has variables.
+    #[inline]
+    fn mark(&mut self, step: Option<Step>) {
+        if let Some(steps) = &mut self.steps {
+            let here = self.out.buffer().new_label();
+            self.out.buffer().bind(here);
+            steps.push((here, step));
+        }
+    }
+
+    /// Records the source position of the instruction at `at`, and emits the moves before it.
+    #[inline(never)]
+    fn locate_and_move(&mut self, at: usize) {
+        self.out
+            .buffer()
+            .locate(self.func.insts[at].loc, self.source);
+        let before = self.allocation.before[at];
+        if !before.is_empty() {
+            self.mark(Some(Step::Moves(at)));
+            self.moves(before);
+        }
+        self.mark(Some(Step::Inst(at)));
+    }
+
     fn landing_pad(&mut self, arrival: Arrival) {
         if self.settings.has_landing_pads() {
             self.out.landing_pad(arrival);
@@ -141,17 +198,19 @@ impl<T: Target> Emission<'_, T> {
         let insts = self.func.insts[body.clone()]
             .iter()
             .zip(&self.ops[body.clone()]);
-        for ((inst, op), &before) in insts.zip(&self.allocation.before[body]) {
-            self.out.buffer().locate(inst.loc, self.settings.debug);
-            if !before.is_empty() {
+        let moves = self.allocation.before[body.clone()].iter();
+        for (((inst, op), &before), at) in insts.zip(moves).zip(body) {
+            if self.has_positions {
+                self.locate_and_move(at);
+            } else if !before.is_empty() {
                 self.moves(before);
             }
             let operands = &self.allocation.locations[inst.operands.positions()];
             match *op {
                 Op::Target(inst) => self.out.inst(inst, operands),
                 Op::Enter => {
-                    let first = self.first_loc();
-                    self.out.enter(self.frame, first, self.settings);
+                    let first = self.first_row();
+                    self.out.enter(self.frame, first);
                 }
                 Op::Keep => {}
                 Op::Call(callee, freed, call) => {
@@ -186,12 +245,10 @@ impl<T: Target> Emission<'_, T> {
     }
 
     /// Returns the first source position that any instruction has.
-    fn first_loc(&self) -> Option<Loc> {
-        // Every position is in a file, so most input needs no search.
-        if self.settings.debug.files.is_empty() {
-            return None;
-        }
-        self.func.insts.iter().find_map(|inst| inst.loc)
+    fn first_row(&self) -> Option<Row> {
+        self.source.first_loc?;
+        let first = self.func.insts.iter().find_map(|inst| inst.loc);
+        Some(self.source.place(first)?.row)
     }
 
     /// Emits the instruction that ends `block`.

@@ -164,6 +164,11 @@ impl Frame {
         self.is_fixed || self.body_size + self.below_incoming > Frame::LARGEST_WRAPPED
     }
 
+    /// Returns the address of a slot, unless the code never names it.
+    pub(super) fn find_slot(&self, slot: Slot) -> Option<FramePlace> {
+        *self.places.get(slot.index())?
+    }
+
     /// Returns the address of the byte at `offset` in a slot.
     pub fn slot(&self, slot: Slot, offset: i32) -> FramePlace {
         match self.places[slot].expect("selection mentions every slot that it uses") {

@@ -19,6 +19,7 @@ mod listing;
 pub(crate) mod lower;
 pub(crate) mod mach;
 pub(crate) mod regalloc;
+mod variables;
 
 pub(crate) use emitter::buffer::{CodeBuffer, Label};
 pub(crate) use emitter::{Arrival, Callee, Emitter};
@@ -28,7 +29,7 @@ pub(crate) use isel::{Opd, Selector, Virtual};
 use std::fmt::Debug;
 
 use crate::base::{IdVec, Level};
-use crate::image::{Binding, Code, DebugInfo, Format, Names, Symbol, Symbols};
+use crate::image::{Binding, Code, DwarfReg, Format, Names, Symbol, Symbols};
 use crate::ir::analysis::{Callees, Frequencies};
 use crate::ir::{Function, Inst, Lane, Table, Ty, Value, VectorOp, Width, Writer};
 use crate::machine::abi::{self, Bound, Plans};
@@ -73,6 +74,7 @@ pub(crate) trait Target: Copy + Debug + 'static {
     type Branch: Copy + Send;
     type Emitter<'a>: Emitter<'a, Self>;
 
+    const STACK_POINTER: PReg;
     const FRAME_POINTER: PReg;
     /// The register for an indirect callee's address. No argument or epilogue may use it.
     const CALLEE: PReg;
@@ -82,6 +84,8 @@ pub(crate) trait Target: Copy + Debug + 'static {
 
     /// Returns a register's name in assembly, when it holds a value of this width.
     fn register_name(reg: PReg, width: Width) -> String;
+
+    fn dwarf_number(reg: PReg) -> DwarfReg;
 
     /// Returns whether every instruction of this kind is selected as it is. It is only a quick
     /// filter for the commonest kinds.
@@ -138,7 +142,6 @@ pub(crate) struct Settings<'a> {
     /// Where each signature's arguments and results go.
     pub plans: &'a Plans,
     pub callees: &'a Callees,
-    pub debug: &'a DebugInfo,
     /// Whether to make assembly text in the place of bytes.
     pub is_text: bool,
     /// Whether the code may end up in a shared library, where exported names can be overridden.
@@ -152,7 +155,7 @@ pub(crate) struct Settings<'a> {
     /// Whether the JIT may run the code, and so turn its faults into traps.
     pub is_for_jit: bool,
     pub keeps_frame_pointer: bool,
-    /// Whether backtraces must show every frame.
+    /// Whether backtraces must be whole for a reader that follows frame pointers.
     pub wants_backtraces: bool,
     /// Whether a call that ends a function may become a jump.
     pub makes_sibling_calls: bool,
@@ -322,7 +325,7 @@ impl<T: Target> Generator<T> {
             self.buffer
                 .reset(func.symbol, self.baseline.block_count(), settings);
             let mut out = T::Emitter::new(&mut self.buffer, frame, settings);
-            out.start_function(func.symbol, func.first_loc, settings);
+            out.start_function(func, settings);
             let function = (func, frame, settings);
             let walk = Walk::<T>::new(out, &mut self.baseline, function, shortfall, trace.as_mut());
             let mut walk = isel::generate(walk, (func, settings), &bound, &mut self.func.operands);
@@ -330,7 +333,10 @@ impl<T: Target> Generator<T> {
                 shortfall = more;
                 continue;
             }
-            let code = buffer::finish::<T>(&mut walk.out, settings.names());
+            let mut code = buffer::finish::<T>(&mut walk.out, settings.names());
+            if let Some(debug) = &func.debug {
+                code.scopes = variables::scopes(debug, &walk.out.base_of(frame), IdVec::default());
+            }
             drop(walk);
             if let Some(trace) = trace {
                 self.baseline.check(&trace, func, registers)?;

@@ -209,8 +209,9 @@ impl Compiler {
     ) -> Result<Compiler, Error> {
         let (platform, schedule) = check_options(&options, destination)?;
         let is_closed = destination != Destination::Memory && !options.loadable;
+        let is_text = destination == Destination::Assembly;
         Ok(Compiler {
-            facts: opt::Facts::new(&program.declared.module, &options, is_closed),
+            facts: opt::Facts::new(&program.declared.module, &options, is_closed, is_text),
             options,
             destination,
             platform,
@@ -240,12 +241,11 @@ impl Compiler {
         is_apart: bool,
     ) -> Settings<'a> {
         let options = &self.options;
-        let wants_backtraces = context.keeps_frames;
+        let wants_backtraces = context.facts.has_plain_backtraces;
         Settings {
             symbols: &module.symbols,
             plans: context.plans,
             callees: context.callees,
-            debug: &module.debug,
             is_text: self.destination == Destination::Assembly,
             is_pic: options.pic,
             has_dynamic_tls: options.pic
@@ -258,7 +258,7 @@ impl Compiler {
             wants_backtraces,
             platform: &self.platform,
             makes_sibling_calls: self.schedule.runs(Pass::Recursion)
-                && !wants_backtraces
+                && !context.keeps_frames
                 && !options.keep_calls,
             level: options.level,
             register_limit: options.register_limit,

@@ -55,6 +55,7 @@ use When::*;
 
 passes! {
     Parse "parse" Mark,
+    Variables "variables" Rewrite(opt::locate_variables),
     Cases "cases" Rewrite(opt::lower_switches),
     Safepoints "safepoints" Rewrite(opt::store_roots),
     Tidy "tidy" Rewrite(opt::tidy),
@@ -113,6 +114,7 @@ pub(super) enum When {
 /// the order.
 pub(super) const PIPELINE: &[(Pass, When)] = &[
     (Parse, Always),
+    (Variables, Always),
     (Cases, Always),
     (Safepoints, Always),
     (Tidy, WithSsa),
@@ -269,6 +271,7 @@ mod tests {
     /// The first run of one pass comes before the last run of the other, for the reason given.
     #[rustfmt::skip]
     const ORDER: &[(Pass, Pass, &str)] = &[
+        (Variables, Cases, "events are placed by their indices in the input's blocks"),
         (Tidy, Calls, "front ends make many empty blocks, and each costs every later pass"),
         (Calls, Promote, "an aggregate is only a slot once it has been split"),
         (Simplify, Builtins, "sizes have to be constants"),

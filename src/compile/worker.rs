@@ -289,6 +289,8 @@ impl<'a, T: Target> Worker<'a, T> {
         let module = &program.declared.module;
         match (action, self.plan, counter) {
             (Action::Rewrite(rewrite), ..) => {
+                // What a pass adds must not take the position at which the last one stopped.
+                func.loc = None;
                 let outcome = rewrite(func, context);
                 if outcome.contains(Outcome::LITTERED) {
                     sweep(func);
@@ -337,7 +339,7 @@ impl<'a, T: Target> Worker<'a, T> {
             symbol: &|it| (&module.symbols[it].name, false),
             signatures: &module.signatures,
             aggregate: &|it| module.aggregates[it].name.to_string(),
-            position: None,
+            is_il: false,
         };
         match action {
             Action::Select => self.generator.listing(func, self.shared.settings, false),

@@ -30,6 +30,8 @@ pub enum Kind {
     Type,
     /// A `dbgfile` directive.
     DebugFile,
+    /// A `dbgtype` definition.
+    DebugType,
 }
 
 /// One definition.
@@ -40,7 +42,7 @@ pub struct Part {
     pub kind: Kind,
     /// The defined name, without sigil, quotes or escapes.
     pub name: Vec<u8>,
-    /// The name's visibility to the linker. It is local for a type or a `dbgfile`.
+    /// The name's visibility to the linker. It is local for all but functions and data.
     pub binding: Binding,
     /// The byte range of the whole definition in the text.
     pub span: Range<usize>,
@@ -91,6 +93,7 @@ fn part((definition, span): (Definition, Range<usize>)) -> Part {
         }
         Definition::Type(def) => (Kind::Type, &def.name, Binding::Local),
         Definition::DebugFile(name) => (Kind::DebugFile, name, Binding::Local),
+        Definition::DebugType(def) => (Kind::DebugType, &def.name, Binding::Local),
         Definition::Import(..) => unreachable!("text does not declare its imports"),
     };
     Part {

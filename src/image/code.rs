@@ -1,6 +1,6 @@
 //! One compiled function: its bytes, relocations, unwind rules and source positions.
 
-use super::{Loc, StackMaps, Symbol, Width};
+use super::{DwarfReg, Row, Scopes, StackMaps, Symbol, Width};
 
 /// A function as machine code, or as assembly text when that was asked for.
 #[derive(Clone, Debug)]
@@ -15,7 +15,9 @@ pub(crate) struct Code {
     /// offset at which it ends.
     pub prologue: Vec<(u32, Step)>,
     /// Source positions, each with the offset from which it holds.
-    pub lines: Vec<(u32, Loc)>,
+    pub lines: Vec<(u32, Row)>,
+    /// The scopes that `lines` name, and the variables, if there are any of either.
+    pub scopes: Option<Box<Scopes>>,
     /// The offset and the code of each `hlt` that has one.
     pub traps: Vec<(u32, u16)>,
     pub literals: Literals,
@@ -40,6 +42,7 @@ impl Code {
             unwind,
             prologue,
             lines,
+            scopes: None,
             traps,
             literals,
             maps: None,
@@ -191,10 +194,6 @@ impl Routine {
         }
     }
 }
-
-/// A register, numbered as in the machine's DWARF supplement.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct DwarfReg(pub u16);
 
 /// A call-frame instruction. The canonical frame address (CFA) is the caller's stack pointer.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

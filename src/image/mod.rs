@@ -6,6 +6,7 @@
 
 mod code;
 mod data;
+mod debug;
 mod format;
 mod layout;
 mod machine;
@@ -16,9 +17,13 @@ mod symbol;
 pub(crate) mod write;
 
 pub(crate) use code::{
-    Body, Cfi, Code, DwarfReg, Field, Literals, Reach, Reloc, RelocKind, RelocTarget, Routine, Step,
+    Body, Cfi, Code, Field, Literals, Reach, Reloc, RelocKind, RelocTarget, Routine, Step,
 };
 pub(crate) use data::{Data, Datum, Width};
+pub(crate) use debug::{
+    Core, DebugInfo, Description, DwarfReg, FileId, Locations, Primitive, Row, Scope, ScopeInfo,
+    Scopes, SourceName, SourcePosition, SourceType, Storage, Struct, StructId, Wrapper, quoted,
+};
 pub(crate) use format::{Format, Limits};
 pub(crate) use layout::{Layout, OutputId, OutputSection, Part, Placement};
 pub(crate) use machine::{Machine, Processor};
@@ -30,33 +35,7 @@ pub(crate) use section::{
 pub use symbol::Binding;
 pub(crate) use symbol::{SectionId, Symbol, SymbolInfo, SymbolKind, Symbols, private_functions};
 
-use crate::base::{IdVec, Shelf, id};
-
-id! {
-    /// A source file that debug information names.
-    FileId
-}
-
-id! {
-    /// An entry of [`DebugInfo::positions`].
-    Loc
-}
-
-/// A place in the program that the IL was made from.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(crate) struct SourcePosition {
-    pub file: FileId,
-    pub line: u32,
-    /// The column, or zero if it is not known.
-    pub column: u32,
-}
-
-/// The source files and positions that the input gives with `dbgfile` and `dbgloc`.
-#[derive(Clone, Debug, Default)]
-pub(crate) struct DebugInfo {
-    pub files: IdVec<FileId, Box<[u8]>>,
-    pub positions: Shelf<Loc, SourcePosition>,
-}
+use crate::base::IdVec;
 
 /// A compiled module, not yet laid out in sections.
 #[derive(Debug)]
@@ -79,16 +58,6 @@ impl Image {
         Names {
             format: self.format,
             symbols: &self.symbols,
-        }
-    }
-}
-
-impl DebugInfo {
-    /// Returns a file's name as DWARF can hold it: not empty, and with no NUL.
-    pub fn file_name(&self, file: FileId) -> &[u8] {
-        match self.files[file].split(|&byte| byte == 0).next() {
-            Some(name) if !name.is_empty() => name,
-            _ => b"<unknown>",
         }
     }
 }

@@ -109,6 +109,16 @@ impl<'a> Cloner<'a> {
         }
     }
 
+    /// Returns the copy of a value, if one has been made.
+    pub fn copy_of(&self, original: Value) -> Option<Value> {
+        self.values.get(original)
+    }
+
+    /// Returns the copy of another function's slot, if the copied code has named it.
+    pub fn copy_of_slot(&self, original: Slot) -> Option<Slot> {
+        self.slots.get(original)
+    }
+
     /// Interns a constant of another function. A slot's address gets a new slot.
     fn constant(&mut self, func: &mut Function, source: &Function, original: Value) -> Value {
         let mut constant = source[original];

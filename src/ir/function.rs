@@ -4,7 +4,7 @@ use std::ops::{Index, IndexMut};
 
 use super::analysis::Analyses;
 use super::constants::{Constants, Key};
-use super::{Block, Cond, Inst, Loc, SigId, Slot, Symbol, Table, Ty, Value, Var};
+use super::{Block, Cond, Debug, Inst, Loc, SigId, Slot, Symbol, Table, Ty, Value, Var};
 use crate::base::{Id, IdVec, List, Pool};
 
 /// The size and the alignment of a stack slot, in bytes.
@@ -166,6 +166,8 @@ pub(crate) struct Function {
     pub loc: Option<Loc>,
     /// The source position of the prologue.
     pub first_loc: Option<Loc>,
+    /// What each [`Loc`] stands for, and the variables. Most input has neither.
+    pub debug: Option<Box<Debug>>,
     pub(super) constants: Constants,
     pub(super) analyses: Analyses,
 }
@@ -192,6 +194,7 @@ impl Function {
             remarks: Vec::new(),
             loc: None,
             first_loc: None,
+            debug: None,
             constants: Constants::default(),
             analyses: Analyses::default(),
         }
@@ -236,6 +239,7 @@ impl Function {
             remarks,
             loc,
             first_loc,
+            debug,
             constants,
             analyses,
         } = other;
@@ -259,6 +263,7 @@ impl Function {
         self.remarks.clone_from(remarks);
         self.loc = *loc;
         self.first_loc = *first_loc;
+        self.debug.clone_from(debug);
         self.constants.copy_from(constants);
         self.analyses.clone_from(analyses);
     }
@@ -300,15 +305,13 @@ impl Function {
         })
     }
 
-    /// Renumbers the symbols, signatures and positions of a function that was built apart from its
+    /// Renumbers the symbols and signatures of a function that was built apart from its
     /// module. A symbol that maps to `None` must have no use, and becomes zero.
     pub fn relocate(
         &mut self,
         symbols: &IdVec<Symbol, Option<Symbol>>,
         signatures: &IdVec<SigId, SigId>,
-        locs: &IdVec<Loc, Loc>,
     ) {
-        let moved = |loc: Option<Loc>| loc.map(|it| locs[it]);
         let has_id = |data: &&mut ValueData| {
             matches!(
                 data.inst,
@@ -325,18 +328,11 @@ impl Function {
                 _ => {}
             }
         }
-        if !locs.is_empty() {
-            for data in self.values.iter_mut() {
-                data.loc = moved(data.loc);
-            }
-        }
         for data in self.blocks.iter_mut() {
-            data.loc = moved(data.loc);
             if let Exit::TailCall(signature, _) = &mut data.exit {
                 *signature = signatures[*signature];
             }
         }
-        self.first_loc = moved(self.first_loc);
         // The keys of the constants have changed. An address that became zero is forgotten.
         self.constants.retain(|constant| {
             let ValueData { inst, ty, .. } = self.values[constant.value];

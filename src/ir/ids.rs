@@ -26,3 +26,18 @@ id! {
     /// The jump table of a switch.
     Table
 }
+
+id! {
+    /// A temporary of the IL, or a variable of the builder. Unlike a value, it can be reassigned.
+    Temp
+}
+
+id! {
+    /// A point of the source program, as an index into the function's debug information.
+    Loc
+}
+
+id! {
+    /// A variable of the source program, which is described for debuggers.
+    Variable
+}

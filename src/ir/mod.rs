@@ -7,6 +7,7 @@
 pub(crate) mod analysis;
 mod cloner;
 mod constants;
+mod debug;
 mod editor;
 mod effects;
 pub(crate) mod fold;
@@ -24,12 +25,13 @@ mod types;
 mod vector;
 mod writer;
 
-pub(crate) use crate::image::{Loc, Symbol, Width};
+pub(crate) use crate::image::{Symbol, Width};
 pub(crate) use cloner::Cloner;
+pub(crate) use debug::{Binding, Debug, Event, EventKind, Held, Home, MOST_BINDINGS, Place};
 pub(crate) use effects::Effects;
 use function::BlockData;
 pub(crate) use function::{Edge, Exit, Function, Inlining, SlotInfo, Tracing};
-pub(crate) use ids::{Block, Slot, Table, Value, Var};
+pub(crate) use ids::{Block, Loc, Slot, Table, Temp, Value, Var, Variable};
 pub(crate) use inst::{Access, Inst, LoadOrStore, Mode, Order, Update, displace};
 pub(crate) use module::Module;
 pub(crate) use op::{BinaryOp, Cond, Overflow, UnaryOp};

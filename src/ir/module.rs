@@ -15,6 +15,8 @@ pub(crate) struct Module {
     pub defined_as: IdVec<Symbol, Option<SigId>>,
     pub data: Vec<Data>,
     pub debug: DebugInfo,
+    /// Whether any positions come from a `dbgfile`, and are not the IL's own lines.
+    pub has_debug_file: bool,
 }
 
 impl Module {

@@ -49,6 +49,16 @@ impl<'a> Writer<'a> {
         self.func.loc = self.func[block].loc;
     }
 
+    /// Appends the body of `block`, which will now run even if the source program would not come
+    /// there.
+    pub fn speculate(&mut self, block: Block) {
+        self.rewrite(block, |out, value| {
+            out.func.displace(value);
+            out.keep(value);
+        });
+        self.func.loc = self.func.displaced(self.func.loc);
+    }
+
     /// Appends a new instruction.
     #[inline]
     pub fn push(&mut self, inst: Inst, ty: Ty) -> Value {

@@ -76,7 +76,7 @@ impl PReg {
     }
 
     #[inline]
-    pub fn class(self) -> Class {
+    pub const fn class(self) -> Class {
         if self.0 < 32 {
             Class::Int
         } else {

@@ -3,7 +3,7 @@
 use std::sync::OnceLock;
 
 use super::library::{Builtin, Returns, is_noreturn_name};
-use crate::base::{Builtins, IdVec, Options};
+use crate::base::{Builtins, IdVec, Level, Options};
 use crate::image::{Binding, Data, Datum, Section, SymbolInfo, SymbolKind};
 use crate::ir::analysis::{CalleeKind, Callees, Exposure};
 use crate::ir::{Function, Module, Signatures, Symbol, Ty, Value, Width};
@@ -18,12 +18,12 @@ pub(crate) struct Context<'a> {
     pub(super) signatures: &'a Signatures,
     pub(super) costs: &'a Costs,
     pub(super) features: Features,
-    /// Whether backtraces must be whole, as they must with debug information. A function that makes
-    /// calls then keeps a frame of its own.
+    /// Whether backtraces must be whole, as they must with debug information. Only inlining, which
+    /// is recorded, may then remove a frame.
     pub keeps_frames: bool,
     /// Whether the object format allows a weak function to have jump tables and stack maps.
     allows_weak_tables: bool,
-    pub(super) facts: &'a Facts,
+    pub facts: &'a Facts,
     module: &'a Module,
     /// What the whole module does with each symbol. It is known once all functions have been
     /// summarised for the inliner.
@@ -47,12 +47,16 @@ pub(crate) struct Facts {
     pub(super) is_strict: bool,
     /// Whether only a `tail call` may free its caller's frame.
     pub(super) keeps_calls: bool,
+    /// Whether backtraces must be whole for a reader that knows only line tables and frame pointers.
+    pub has_plain_backtraces: bool,
+    /// Whether the level is `-O0`.
+    pub(super) is_baseline: bool,
     /// Whether a dump will show the remarks of passes.
     pub(super) wants_remarks: bool,
 }
 
 impl Facts {
-    pub fn new(module: &Module, options: &Options, is_closed: bool) -> Facts {
+    pub fn new(module: &Module, options: &Options, is_closed: bool, is_text: bool) -> Facts {
         let symbols = &module.symbols;
         let returns_twice = |name: &[u8]| {
             // Windows has `_setjmpex` and `__intrinsic_setjmpex`.
@@ -101,6 +105,11 @@ impl Facts {
             is_closed,
             is_strict: options.strict,
             keeps_calls: options.keep_calls,
+            // Assembly cannot describe inlined calls, and Hare's backtraces do not read them.
+            has_plain_backtraces: !options.debug_inlining
+                && (module.has_debug_file && is_closed
+                    || !module.debug.files.is_empty() && is_text),
+            is_baseline: options.level == Level::O0,
             wants_remarks: !options.dumped.is_empty(),
         }
     }
@@ -126,6 +135,10 @@ impl<'a> Context<'a> {
             module,
             exposures: OnceLock::new(),
         }
+    }
+
+    pub(super) fn name(&self, symbol: Symbol) -> &[u8] {
+        &self.module.symbols[symbol].name
     }
 
     /// Whether `function` must do without stack maps. They would describe whichever definition the

@@ -6,6 +6,7 @@
 //! where its definitions meet.
 
 use super::ssa;
+use super::variables::repair_bindings;
 use crate::base::{HashMap, Id, IdVec, Reused, reused};
 use crate::ir::{Block, Cloner, Function, Inst, Ty, UnaryOp, Value, Var};
 
@@ -131,6 +132,9 @@ impl Copies {
             func.set_body(block, &body);
             let gets = body.iter().filter(|&&it| matches!(func[it], Inst::Get(_)));
             sites.extend(gets.map(|&it| (block, it)));
+        }
+        if func.has_variables() {
+            repair_bindings(func, &self.definitions, &vars);
         }
         if vars.is_empty() {
             return;

@@ -130,6 +130,7 @@ pub(crate) fn hoist(func: &mut Function, context: &Context) -> Outcome {
     }
     moved.sort_by_key(|&(place, _)| place);
     for &(place, value) in &moved {
+        func.displace(value);
         func.append(place, value);
     }
     outcome | Outcome::CHANGED.only_if(!moved.is_empty())

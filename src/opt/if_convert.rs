@@ -46,7 +46,7 @@ pub(crate) fn convert_branches(func: &mut Function, context: &Context) -> Outcom
 
         out.rewrite(block, Writer::keep);
         for arm in arms.into_iter().flatten() {
-            out.rewrite(arm, Writer::keep);
+            out.speculate(arm);
             out.func.clear_block(arm);
         }
         let pairs = then.args.positions().zip(otherwise.args.positions());

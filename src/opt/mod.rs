@@ -30,6 +30,7 @@ mod switch;
 mod thread;
 mod tidy;
 mod unroll;
+mod variables;
 mod vectorise;
 mod widen;
 
@@ -53,6 +54,7 @@ pub(crate) use switch::{lower_switches, recover_switches, replace_tables};
 pub(crate) use thread::thread;
 pub(crate) use tidy::tidy;
 pub(crate) use unroll::unroll;
+pub(crate) use variables::locate_variables;
 pub(crate) use vectorise::vectorise;
 pub(crate) use widen::widen;
 

@@ -68,8 +68,9 @@ pub(crate) fn store_roots(func: &mut Function, context: &Context) -> Outcome {
     let first_slot = func.slots.len();
     let names_setjmp = context.callees.names_setjmp(func);
     give_slots(func, names_setjmp, context);
-    // `longjmp` makes a root live where the graph shows no path to a use of it.
-    if names_setjmp || bits > MOST_LIVENESS_BITS || !prune(func, context) {
+    // `longjmp` makes a root live where the graph shows no path to a use of it. So does a debugger,
+    // for which some roots may have slots already.
+    if names_setjmp || func.has_root_slots || bits > MOST_LIVENESS_BITS || !prune(func, context) {
         for slot in &mut (*func.slots)[first_slot..] {
             slot.root = Some(Tracing::Always);
         }

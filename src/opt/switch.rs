@@ -138,9 +138,8 @@ pub(crate) fn recover_switches(func: &mut Function, _: &Context) -> Outcome {
         if cluster(&tree.cases).iter().any(|cluster| cluster.len() > 1) {
             // The comparisons move to the root, since other blocks may use them.
             let mut out = Writer::new(func);
-            for &block in [root].iter().chain(&tree.blocks) {
-                out.rewrite(block, Writer::keep);
-            }
+            out.rewrite(root, Writer::keep);
+            tree.blocks.iter().for_each(|&block| out.speculate(block));
             out.finish(root);
             func.loc = func[root].loc;
             let default = share_arguments(func, &mut tree.cases, tree.default);
@@ -198,7 +197,7 @@ fn merge_range(
     let hit = func.edges(next)[inside];
     let mut out = Writer::new(func);
     out.rewrite(root, Writer::keep);
-    out.rewrite(next, Writer::keep);
+    out.speculate(next);
     let distance = out.binary_with(BinaryOp::Add, value, least.wrapping_neg());
     let is_within = out.compare_with(Cond::Ule, distance, length);
     out.finish(root);

@@ -5,6 +5,7 @@ pub mod support;
 
 mod builder;
 mod demand;
+mod described;
 mod errors;
 mod language;
 mod mistakes;

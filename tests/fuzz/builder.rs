@@ -137,7 +137,17 @@ fn effect(f: &mut Function, made: &mut Made, bytes: &mut Bytes, [a, b]: [Value; 
         }
         17 => f.call_void(a, &bytes.few(|it| it.pick(&made.values))),
         18 => f.tail_call(a, &bytes.few(|it| it.pick(&made.values))),
-        19 => f.debug_location(bytes.pick(SIZES), bytes.pick(SIZES)),
+        19 => match bytes.next() % 6 {
+            0 => f.begin_scope(),
+            1 => f.end_scope(),
+            2 => f.describe_at(a, bytes.pick(NAMES), bytes.pick(&made.types)),
+            3 => {
+                let variable = f.variable(a);
+                f.describe(variable, bytes.pick(NAMES), bytes.pick(&made.types));
+                made.variables.push(variable);
+            }
+            _ => f.debug_location(bytes.pick(SIZES), bytes.pick(SIZES)),
+        },
         20 => f.mark_extern(bytes.pick(NAMES)),
         _ => *f = f.clone(),
     }

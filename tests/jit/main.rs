@@ -15,6 +15,7 @@ mod demand;
 mod engine;
 mod guest;
 mod hosts;
+mod inlined;
 mod linker;
 mod loading;
 mod modules;

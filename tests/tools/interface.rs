@@ -64,6 +64,7 @@ fn options_and_artifacts() -> Result<(), Error> {
     let options = options.verify(true).builtins(false).register_limit(4);
     let options = options.strict(true).keep_calls(true);
     let options = options.pic(true).frame_pointers(true).debug_il(true);
+    let options = options.debug_inlining(true);
     let options = options.function_sections(true).skip_pass("inline");
     let options = options.time_passes(true).dump_pass("parse");
     let targets = [
@@ -573,6 +574,8 @@ fn roots_and_the_walker() {
             Some(site)
         );
         assert_eq!(site.c_names(), (c"f", c""));
+        let caller: Option<Site> = site.caller();
+        assert!(caller.is_none() && !jit::frames()[0].is_inlined);
         frame
             .roots()
             .for_each(|root: *mut usize| unsafe { *root += 1 });
@@ -613,4 +616,30 @@ fn flags() {
     for flag in crate::flags_in_help() {
         assert!(used.contains(&*flag), "add {flag} to COMMANDS");
     }
+}
+
+#[test]
+fn variables_are_described() {
+    use qbers::build::{DebugType, Function, Item, Linkage, Type};
+    let mut module = build::Module::new("described");
+    module.debug_file("a.src");
+    let pair: DebugType = DebugType::from(Type::Word).unsigned().array(2);
+    module.debug_type("Pair", 8, &[("both", pair, 0)]);
+    let linkage = Linkage::local().described("zeros", DebugType::named("Pair"));
+    module.data(linkage, "zeros", 4, &[Item::Zeros(8)]);
+    let mut f = Function::new("f", None);
+    let address = f.parameter(Type::Long);
+    let pointer = f.variable(address);
+    f.describe_parameter(pointer, "p", DebugType::named("Pair").pointer());
+    f.describe_parameter_at(address, "q", DebugType::named("Pair"));
+    f.begin_scope();
+    let count = f.variable(0);
+    f.describe(count, "count", Type::Word);
+    f.describe_at(address, "first", Type::SignedByte);
+    f.end_scope();
+    f.ret(None);
+    module.function(Linkage::exported(), &f);
+    qbers::check(&[module.source()], &Options::new()).unwrap();
+    let parts = qbers::outline::parts(module.to_string().as_bytes());
+    assert_eq!(parts[1].kind, qbers::outline::Kind::DebugType);
 }

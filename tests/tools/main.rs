@@ -12,6 +12,7 @@ mod project;
 mod stack_maps;
 #[path = "../support/mod.rs"]
 pub mod support;
+mod variables;
 mod volatile;
 mod windows;
 

@@ -63,8 +63,13 @@ impl Target for Amd64 {
     type Branch = Option<inst::Cc>;
     type Emitter<'a> = emit::Emitter<'a>;
 
+    const STACK_POINTER: PReg = regs::RSP;
     const FRAME_POINTER: PReg = regs::RBP;
     const CALLEE: PReg = regs::R11;
+
+    fn dwarf_number(reg: PReg) -> DwarfReg {
+        regs::dwarf(reg)
+    }
 
     fn register_name(reg: PReg, width: Width) -> String {
         print::register_name(reg, width).to_string()

@@ -1,7 +1,7 @@
 //! Names for the x86-64 registers, which are numbered as instructions encode them.
 
 use crate::image::DwarfReg;
-use crate::machine::PReg;
+use crate::machine::{Class, PReg};
 
 pub(super) const RAX: PReg = PReg::int(0);
 pub(super) const RCX: PReg = PReg::int(1);
@@ -20,7 +20,10 @@ pub(super) const fn xmm(number: u8) -> PReg {
     PReg::float(number)
 }
 
-/// Returns the DWARF number of an integer register.
+/// Returns a register's DWARF number.
 pub(super) const fn dwarf(reg: PReg) -> DwarfReg {
+    if matches!(reg.class(), Class::Float) {
+        return DwarfReg(17 + reg.number() as u16);
+    }
     DwarfReg([0, 2, 1, 3, 7, 6, 4, 5, 8, 9, 10, 11, 12, 13, 14, 15][reg.number() as usize])
 }

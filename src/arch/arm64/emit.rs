@@ -162,7 +162,6 @@ impl Isa for Arm64 {
     type Own = A64;
     type Condition = Condition;
 
-    const STACK_POINTER: PReg = SP;
     const LINK: PReg = x(30);
     const ZERO: PReg = ZR;
     const SCRATCH: [PReg; 2] = super::REGISTERS.scratch;

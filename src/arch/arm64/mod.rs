@@ -73,8 +73,13 @@ impl Target for Arm64 {
     type Branch = Option<inst::Condition>;
     type Emitter<'a> = risc::Emitter<'a, Arm64>;
 
+    const STACK_POINTER: PReg = SP;
     const FRAME_POINTER: PReg = x(29);
     const CALLEE: PReg = x(14);
+
+    fn dwarf_number(reg: PReg) -> DwarfReg {
+        super::risc::dwarf::<Self>(reg)
+    }
 
     fn register_name(reg: PReg, width: Width) -> String {
         encode::Reg(reg, width).to_string()

@@ -7,7 +7,7 @@ use super::{Base, Emitter, Isa, Shared, Source, Transfer};
 use crate::arch::reg;
 use crate::codegen::mach::Constant;
 use crate::codegen::regalloc::{Location, Spill};
-use crate::codegen::{self, Arrival, Callee, CodeBuffer, Frame, Label, Settings};
+use crate::codegen::{self, Arrival, Callee, CodeBuffer, Frame, FramePlace, Label, Settings};
 use crate::image::{RelocKind, RelocTarget, is_plain};
 use crate::ir::{Slot, Ty};
 use crate::machine::{PReg, Size};
@@ -270,6 +270,10 @@ impl<'a, T: Isa> codegen::Emitter<'a, T> for Emitter<'a, T> {
 
     fn body_from_pointer(&self) -> i32 {
         self.layout.body_from_pointer()
+    }
+
+    fn incoming_from_body(&self) -> i32 {
+        self.locate(FramePlace::Incoming(0)).1 - self.locate(FramePlace::Body(0)).1
     }
 
     fn reclaim(&mut self, bytes: u32) {

@@ -143,7 +143,6 @@ pub(crate) trait Isa:
     /// What a branch instruction tests.
     type Condition: Copy + Send;
 
-    const STACK_POINTER: PReg;
     /// The register in which a call leaves its return address.
     const LINK: PReg;
     /// The register that reads as zero.
@@ -242,7 +241,7 @@ pub(crate) trait Isa:
 }
 
 /// Returns a register's DWARF number.
-fn dwarf<T: Isa>(reg: PReg) -> DwarfReg {
+pub(super) fn dwarf<T: Isa>(reg: PReg) -> DwarfReg {
     let first = match reg.class() {
         Class::Int => 0,
         Class::Float => T::DWARF_FLOATS,

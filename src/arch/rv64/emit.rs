@@ -97,7 +97,6 @@ impl Isa for Rv64 {
     type Own = Rv;
     type Condition = Condition;
 
-    const STACK_POINTER: PReg = SP;
     const LINK: PReg = RA;
     const ZERO: PReg = ZERO;
     const SCRATCH: [PReg; 2] = super::REGISTERS.scratch;
@@ -268,7 +267,7 @@ impl Isa for Rv64 {
     ) -> Condition {
         let [a, b] = [a, b].map(|compared| match compared {
             Compared::Source(source) => Emitter::source(operands, source),
-            Compared::StackPointer => Rv64::STACK_POINTER,
+            Compared::StackPointer => SP,
         });
         let condition = Comparison(cc, a, b);
         if when { condition } else { condition.negated() }

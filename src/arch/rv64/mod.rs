@@ -69,9 +69,14 @@ impl Target for Rv64 {
     type Branch = Option<inst::Condition>;
     type Emitter<'a> = risc::Emitter<'a, Rv64>;
 
+    const STACK_POINTER: PReg = SP;
     const FRAME_POINTER: PReg = x(8);
     const CALLEE: PReg = x(28);
     const HAS_VECTORS: bool = false;
+
+    fn dwarf_number(reg: PReg) -> DwarfReg {
+        super::risc::dwarf::<Self>(reg)
+    }
 
     fn register_name(reg: PReg, _: Width) -> String {
         encode::name(reg).into()

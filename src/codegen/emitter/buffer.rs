@@ -11,9 +11,10 @@ use super::Emitter;
 use crate::base::{HashMap, Id, IdVec, id};
 use crate::codegen::{Settings, Target};
 use crate::image::{
-    Base, Body, Cfi, Code, DebugInfo, Format, Literals, Loc, Names, Reloc, RelocKind, RelocTarget,
+    Base, Body, Cfi, Code, Format, Literals, Names, Reloc, RelocKind, RelocTarget, Row,
     SourcePosition, StackMaps, Step, Symbol, Width,
 };
+use crate::ir::{Function, Loc};
 
 id! {
     /// A place in the code.
@@ -90,11 +91,11 @@ pub(crate) struct CodeBuffer<B> {
     relocs: Vec<(Position, Reloc)>,
     unwind: Vec<(Position, Cfi)>,
     prologue: Vec<(Position, Step)>,
-    lines: Vec<(Position, Loc)>,
+    lines: Vec<(Position, Row)>,
     traps: Vec<(Position, u16)>,
     maps: Option<MapNotes>,
     /// The source position of the latest code.
-    loc: Option<Loc>,
+    row: Option<Row>,
     literals: Vec<Literal>,
     /// The offset of each constant among the literals, so that none is stored twice.
     literal_offsets: HashMap<Literal, u32>,
@@ -121,7 +122,7 @@ impl<B> Default for CodeBuffer<B> {
             lines: Vec::new(),
             traps: Vec::new(),
             maps: None,
-            loc: None,
+            row: None,
             literals: Vec::new(),
             literal_offsets: HashMap::default(),
             vectors: HashMap::default(),
@@ -136,7 +137,7 @@ impl<B: Copy> CodeBuffer<B> {
     pub(in crate::codegen) fn reset(&mut self, symbol: Symbol, labels: usize, settings: &Settings) {
         self.format = settings.platform.format;
         self.symbol = symbol;
-        self.loc = None;
+        self.row = None;
         self.literal_size = 0;
         let mut content = std::mem::take(self.content());
         content.clear();
@@ -294,27 +295,32 @@ impl<B: Copy> CodeBuffer<B> {
 
     /// Records the source position of the code that follows, if it is known and has changed.
     #[inline]
-    pub(in crate::codegen) fn locate(&mut self, loc: Option<Loc>, debug: &DebugInfo) {
-        if let Some(loc) = loc
-            && self.loc != Some(loc)
+    pub(in crate::codegen) fn locate(&mut self, loc: Option<Loc>, func: &Function) {
+        if let Some(place) = func.place(loc)
+            && self.row != Some(place.row)
         {
-            self.add_row(loc, debug);
+            self.add_row(place.row);
         }
+    }
+
+    /// Records a source position even if it has not changed. With none, the next is so recorded.
+    pub(in crate::codegen) fn locate_afresh(&mut self, row: Option<Row>) {
+        self.row = None;
+        row.into_iter().for_each(|it| self.add_row(it));
     }
 
     /// Adds a row to the line table, for the code that follows.
     #[inline(never)]
-    fn add_row(&mut self, loc: Loc, debug: &DebugInfo) {
-        self.loc = Some(loc);
+    fn add_row(&mut self, row: Row) {
+        self.row = Some(row);
+        if !self.is_text() {
+            return self.lines.push((self.position(), row));
+        }
+        let SourcePosition { file, line, column } = row.position;
+        let file = file.index() + 1;
         // A repeated row is encoded as `DW_LNS_copy`, the one kind that Hare's backtraces see.
         for _ in 0..2 {
-            if self.is_text() {
-                let SourcePosition { file, line, column } = debug.positions[loc];
-                let file = file.index() + 1;
-                self.print(format_args!("\t.loc {file} {line} {column}\n"));
-            } else {
-                self.lines.push((self.position(), loc));
-            }
+            self.print(format_args!("\t.loc {file} {line} {column}\n"));
         }
     }
 
@@ -356,12 +362,6 @@ impl<B: Copy> CodeBuffer<B> {
         if self.is_text() {
             self.print(format_args!("{label}:\n"));
         }
-    }
-
-    /// Records a source position as [`Self::locate`] does, even if it has not changed.
-    pub(in crate::codegen) fn locate_afresh(&mut self, loc: Option<Loc>, debug: &DebugInfo) {
-        self.loc = None;
-        self.locate(loc, debug);
     }
 
     /// Adds these eight bytes to the literals, unless they are there, and returns their offset.
@@ -416,6 +416,11 @@ impl<B: Copy> CodeBuffer<B> {
     /// Returns the offset of a position, given the gaps' current sizes.
     fn offset(&self, position: Position) -> u32 {
         position.bytes + self.growth[position.gaps as usize]
+    }
+
+    /// Returns the offset of a label in the [finished](finish) code.
+    pub(in crate::codegen) fn offset_of(&self, label: Label) -> u32 {
+        self.offset(self.labels[label])
     }
 
     /// Returns `notes` with each position turned into its offset.
@@ -557,6 +562,7 @@ pub(in crate::codegen) fn finish<'a, T: Target>(
         unwind: buffer.placed(&buffer.unwind).collect(),
         prologue: buffer.placed(&buffer.prologue).collect(),
         lines: buffer.placed(&buffer.lines).collect(),
+        scopes: None,
         traps: buffer.placed(&buffer.traps).collect(),
         literals: buffer.finish_literals(names),
         maps,

@@ -6,11 +6,12 @@
 
 pub(super) mod buffer;
 
+use super::variables::FrameBase;
 use super::{Frame, Settings, Target};
 use crate::codegen::mach::Constant;
 use crate::codegen::regalloc::{Location, Spill};
-use crate::image::{Base, Binding, Loc, Symbol};
-use crate::ir::{Slot, Value};
+use crate::image::{Base, Binding, Row, Symbol};
+use crate::ir::{Function, Slot, Value};
 use crate::machine::{PReg, Size};
 use buffer::{CodeBuffer, Label};
 
@@ -71,6 +72,8 @@ pub(crate) trait Emitter<'a, T: Target> {
     fn call(&mut self, callee: Callee);
     /// Returns the offset of the frame's body from the frame pointer, which the function must have.
     fn body_from_pointer(&self) -> i32;
+    /// Returns the offset of the incoming arguments from the frame's body.
+    fn incoming_from_body(&self) -> i32;
     /// Takes back the `bytes` of stack that a callee has just freed.
     fn reclaim(&mut self, bytes: u32);
     /// Removes the frame if there is one, and jumps to a callee that frees `freed` bytes. Of the
@@ -125,11 +128,26 @@ pub(crate) trait Emitter<'a, T: Target> {
         self.move_vector(to, Location::Reg(carrier), size);
     }
 
-    /// Starts the function's code. `loc` is the source position of its prologue.
-    fn start_function(&mut self, symbol: Symbol, loc: Option<Loc>, settings: &Settings) {
-        self.buffer().locate(loc, settings.debug);
+    /// Returns how a debugger is to find the places in the frame.
+    fn base_of<'f>(&self, frame: &'f Frame) -> FrameBase<'f> {
+        let (base, body) = if frame.has_pointer() {
+            (T::FRAME_POINTER, self.body_from_pointer())
+        } else {
+            (T::STACK_POINTER, 0)
+        };
+        FrameBase {
+            frame,
+            base: T::dwarf_number(base),
+            body,
+            incoming: body + self.incoming_from_body(),
+        }
+    }
+
+    /// Starts the function's code.
+    fn start_function(&mut self, func: &Function, settings: &Settings) {
+        self.buffer().locate(func.first_loc, func);
         self.describe_entry();
-        let info = &settings.symbols[symbol];
+        let info = &settings.symbols[func.symbol];
         // A linker may send a call between sections through an indirect jump.
         let is_visible = info.binding != Binding::Local || info.is_addressed || info.is_kept;
         if settings.has_landing_pads() && (is_visible || info.section.is_some()) {
@@ -137,13 +155,14 @@ pub(crate) trait Emitter<'a, T: Target> {
         }
     }
 
-    /// Ends the prologue. `loc` is the source position of the first instruction after it.
-    fn enter(&mut self, frame: &Frame, loc: Option<Loc>, settings: &Settings) {
+    /// Ends the prologue. `row` is the source position of the first instruction after it, or else
+    /// the prologue goes on until the next instruction that has one.
+    fn enter(&mut self, frame: &Frame, row: Option<Row>) {
         for &(reg, slot, offset) in &frame.vector_saves {
             self.save_vector(reg, slot, offset);
         }
         // Debuggers take the second position of a function for the end of its prologue.
-        self.buffer().locate_afresh(loc, settings.debug);
+        self.buffer().locate_afresh(row);
     }
 
     /// Returns the size of a branch that has to go `distance` bytes from its own start.

@@ -42,6 +42,18 @@ pub(in crate::codegen) struct ValueInfo {
     is_constant: bool,
 }
 
+impl ValueInfo {
+    /// Returns the register that the value's own definition writes, if it has one.
+    pub fn own_vreg(&self) -> Option<VReg> {
+        self.vreg.filter(|_| !self.is_constant)
+    }
+
+    /// Returns whether the value is in some block.
+    pub fn is_placed(&self) -> bool {
+        self.block.is_some() && !self.is_constant
+    }
+}
+
 /// The state of the backward driver.
 pub(super) struct Backward<'a, T: Target> {
     func: &'a ir::Function,

@@ -340,7 +340,7 @@ impl<'a, T: Target> Selector<'a, T> {
         (info.can_wait && info.uses == 1 && info.vreg.is_none())
             && info.epoch + 1 == backward.epoch
             && self.absorbs_loads
-            && self.func.values[load].loc == self.next.loc
+            && self.func.position(self.func.values[load].loc) == self.func.position(self.next.loc)
     }
 
     /// Notes that the instruction being selected makes a [`Self::whole_load`], which then needs no

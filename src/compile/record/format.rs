@@ -4,7 +4,7 @@
 //! | Version | Change |
 //! | --- | --- |
 //! | 1 | The first, which qbers 0.2.0 writes |
-//! | 2 | A parameter, a result or a member may be a vector, a function may be `tailcc`, and [`Maps`] follow |
+//! | 2 | A parameter, a result or a member may be a vector, a function may be `tailcc`, and [`Maps`] and [`Inlined`] calls follow |
 //!
 //! The section holds a [`Header`] and then a [`Record`], in [Borsh](https://borsh.io)'s encoding.
 //! That stores fields in order and without their names, so the order of fields and of variants is
@@ -177,6 +177,23 @@ stored! {
         /// These two are as in `image::StackMaps`.
         pub calls: Vec<(u32, u32)>,
         pub lists: Vec<i32>,
+    }
+
+    /// The calls that are inlined in one function. A list of these follows that of the maps.
+    pub(super) struct Inlined {
+        /// An index into [`Record::functions`].
+        pub function: u32,
+        pub scopes: Vec<Scope>,
+        /// The innermost scope of each of the function's `lines`, as an index into `scopes`.
+        pub of_lines: Vec<Option<u32>>,
+    }
+
+    /// An inlined call or a lexical block, as in `image::ScopeInfo`.
+    pub(super) struct Scope {
+        /// An index of an earlier scope.
+        pub parent: Option<u32>,
+        /// The callee's name, and the file, the line and the column of the call.
+        pub call: Option<(Vec<u8>, [u32; 3])>,
     }
 
     pub(super) struct Relocation {

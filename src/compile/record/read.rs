@@ -17,8 +17,8 @@ use crate::compile::{Destination, check_options};
 use crate::image::write::elf::read_sections;
 use crate::image::{
     Base, Binding, Body, Cfi, Code, Contents, Data, Datum, DebugInfo, DwarfReg, Format, Image,
-    RECORD_SECTION, Reloc, RelocTarget, Routine, Section, SectionFlags, SourcePosition, StackMaps,
-    Symbol, SymbolInfo, SymbolKind,
+    RECORD_SECTION, Reloc, RelocTarget, Routine, Row, ScopeInfo, Scopes, Section, SectionFlags,
+    SourcePosition, StackMaps, Symbol, SymbolInfo, SymbolKind,
 };
 use crate::ir::{AbiType, Aggregate, Convention, Member, MemberKind, Prototype};
 
@@ -54,10 +54,10 @@ pub(crate) fn read(file: &[u8]) -> Result<Loaded, Error> {
         )));
     }
     let parts = match header.version {
-        1 => Record::try_from_slice(rest).map(|it| (it, Vec::new())),
+        1 => Record::try_from_slice(rest).map(|it| (it, Vec::new(), Vec::new())),
         _ => borsh::from_slice(rest),
     };
-    let (record, maps) = parts.map_err(|_| damaged())?;
+    let (record, maps, inlined) = parts.map_err(|_| damaged())?;
     let content = |name: &Vec<u8>| sections.get(&name[..]).copied().unwrap_or_default();
     let mut reader = Reader {
         record: &record,
@@ -70,6 +70,9 @@ pub(crate) fn read(file: &[u8]) -> Result<Loaded, Error> {
     let mut loaded = reader.image().ok_or_else(damaged)?;
     for maps in maps {
         attach_maps(maps, &mut loaded.image).ok_or_else(damaged)?;
+    }
+    for inlined in inlined {
+        attach_scopes(inlined, &mut loaded.image).ok_or_else(damaged)?;
     }
     if reader.checksum.finalize() != header.checksum && !cfg!(fuzzing) {
         return Err(damaged());
@@ -104,6 +107,33 @@ fn attach_maps(stored: format::Maps, image: &mut Image) -> Option<()> {
         && maps.calls.iter().all(|it| maps.list(it.1).is_some());
     code.maps = Some(maps.into());
     is_valid.then_some(())
+}
+
+/// Gives a function its scopes. Returns `None` unless each follows its parent, and all that they
+/// name exists.
+fn attach_scopes(stored: format::Inlined, image: &mut Image) -> Option<()> {
+    let code = image.functions.get_mut(stored.function as usize)?;
+    let mut scopes = Scopes::default();
+    let scope_in = |scopes: &Scopes, number: Option<u32>| match number {
+        Some(number) => id_in(&scopes.all, number).map(Some),
+        None => Some(None),
+    };
+    for format::Scope { parent, call } in stored.scopes {
+        let mut info = ScopeInfo {
+            parent: scope_in(&scopes, parent)?,
+            call: None,
+        };
+        if let Some((name, [file, line, column])) = call {
+            let file = id_in(&image.debug.files, file).filter(|_| !name.contains(&0))?;
+            info.call = Some((name.into(), SourcePosition { file, line, column }));
+        }
+        scopes.all.push(info);
+    }
+    for ((_, row), &number) in code.lines.iter_mut().zip(&stored.of_lines) {
+        row.scope = scope_in(&scopes, number)?;
+    }
+    code.scopes = Some(scopes.into());
+    (stored.of_lines.len() == code.lines.len()).then_some(())
 }
 
 /// Converts and checks a record. Each method returns `None` if what it reads is not valid.
@@ -313,7 +343,13 @@ impl Reader<'_> {
         for &[at, file, line, column] in &function.lines {
             let file = id_in(&self.record.files, file)?;
             let position = SourcePosition { file, line, column };
-            code.lines.push((at, image.debug.positions.push(position)));
+            code.lines.push((
+                at,
+                Row {
+                    position,
+                    scope: None,
+                },
+            ));
         }
         code.traps.clone_from(&function.traps);
         Some(code)

@@ -9,8 +9,8 @@ use super::format::{
 use crate::base::{Error, HashMap, Id, IdVec, Options, Target};
 use crate::compile::{Destination, check_options};
 use crate::image::{
-    Base, Cfi, Code, Datum, Image, Layout, Loc, Placement, Reloc, RelocTarget, Symbol,
-    private_functions,
+    Base, Cfi, Code, Datum, Image, Layout, Placement, Reloc, RelocTarget, Row, Scope, ScopeInfo,
+    Symbol, private_functions,
 };
 use crate::ir::{AbiType, Aggregate, Convention, Member, Module, Prototype};
 
@@ -62,11 +62,13 @@ impl Recorder {
     /// Returns the content of the record's section.
     pub fn finish(mut self, image: &Image, layout: &Layout) -> Vec<u8> {
         let mut maps = Vec::new();
+        let mut inlined = Vec::new();
         if self.is_filled {
             self.fill(image, layout);
             maps.extend(image.functions.iter().zip(0..).filter_map(stack_maps));
+            inlined.extend(image.functions.iter().zip(0..).filter_map(inlined_calls));
         }
-        let record = borsh::to_vec(&(&self.record, maps)).unwrap_or_default();
+        let record = borsh::to_vec(&(&self.record, maps, inlined)).unwrap_or_default();
         let mut checksum = crc32fast::Hasher::new();
         checksum.update(&record);
         checksum.combine(&self.checksum);
@@ -100,7 +102,7 @@ impl Recorder {
             });
         }
         for code in &image.functions {
-            let function = self.function(code, image, layout);
+            let function = self.function(code, layout);
             self.record.functions.push(function);
         }
         for data in &image.data {
@@ -145,7 +147,7 @@ impl Recorder {
     }
 
     /// Returns the record of a function, and records the types in its prototype.
-    fn function(&mut self, code: &Code, image: &Image, layout: &Layout) -> format::Function {
+    fn function(&mut self, code: &Code, layout: &Layout) -> format::Function {
         let symbol = code.symbol;
         let literals = &code.literals;
         let prototype = self.prototypes[symbol].take().unwrap_or_default();
@@ -154,8 +156,7 @@ impl Recorder {
             Cfi::Saved(reg, offset) => (at, Rule::Saved(reg.0 as u8, offset)),
             Cfi::Restored(reg) => (at, Rule::Restored(reg.0 as u8)),
         };
-        let line = |&(at, loc): &(u32, Loc)| {
-            let position = image.debug.positions[loc];
+        let line = |&(at, Row { position, .. }): &(u32, Row)| {
             [
                 at,
                 position.file.index() as u32,
@@ -246,5 +247,20 @@ fn stack_maps((code, function): (&Code, u32)) -> Option<format::Maps> {
         is_from_frame_pointer: maps.base == Base::FramePointer,
         calls: maps.calls.clone(),
         lists: maps.lists.clone(),
+    })
+}
+
+/// Returns the stored form of the scopes of the function with this index, if it has any.
+fn inlined_calls((code, function): (&Code, u32)) -> Option<format::Inlined> {
+    let number = |scope: Option<Scope>| scope.map(|it| it.index() as u32);
+    let scope = |it: &ScopeInfo| format::Scope {
+        parent: number(it.parent),
+        call: (it.call.as_ref())
+            .map(|(name, at)| (name.to_vec(), [at.file.index() as u32, at.line, at.column])),
+    };
+    Some(format::Inlined {
+        function,
+        scopes: code.scopes.as_ref()?.all.iter().map(scope).collect(),
+        of_lines: code.lines.iter().map(|it| number(it.1.scope)).collect(),
     })
 }

@@ -1,6 +1,7 @@
 //! The builder's form of the keywords that come before a definition, such as `export`.
 
-use crate::front::syntax::{self, Name, Span};
+use super::DebugType;
+use crate::front::syntax::{self, Described, Name, Span};
 use crate::ir::Inlining;
 
 /// A keyword that is present. Its span is filled in by [`Linkage::at`].
@@ -63,6 +64,12 @@ impl Linkage {
         self.with(|it| it.section = Some((name, Some(flags))))
     }
 
+    /// Shows the data to debuggers, as a global variable of this name and type.
+    pub fn described(self, name: &str, ty: impl Into<DebugType>) -> Linkage {
+        let described = ty.into().describing(name, Span::NOWHERE);
+        self.with(|it| it.described = Some(described.into()))
+    }
+
     fn with(mut self, change: impl FnOnce(&mut syntax::Linkage<'static>)) -> Linkage {
         change(&mut self.0);
         self
@@ -78,6 +85,7 @@ impl Linkage {
             hidden,
             inlining,
             section,
+            described,
         } = self.0;
         let moved = |name| Name { span, ..name };
         syntax::Linkage {
@@ -88,6 +96,13 @@ impl Linkage {
             hidden: hidden.and(Some(span)),
             inlining: inlining.map(|(inlining, _)| (inlining, span)),
             section: section.map(|(name, flags)| (moved(name), flags.map(moved))),
+            described: described.map(|it| {
+                Box::new(Described {
+                    name: moved(it.name),
+                    ty: it.ty,
+                    type_span: span,
+                })
+            }),
         }
     }
 }

@@ -42,6 +42,7 @@
 //! assert!(function.to_string().contains("%t2 =v mul.w %t1, "));
 //! ```
 
+mod debug;
 mod declaration;
 mod function;
 mod lanes;
@@ -55,6 +56,7 @@ mod sites;
 mod value;
 
 pub use crate::ir::Convention;
+pub use debug::DebugType;
 pub use declaration::Declaration;
 pub(super) use function::Buffers;
 pub use function::{Block, Function, Variable};

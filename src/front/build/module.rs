@@ -12,11 +12,12 @@ use super::function::{Buffers, Finished, OnDemand, Relocation};
 use super::results::ResultList;
 use super::sites::{Sites, new_tag};
 use super::value::{Kind, type_name};
-use super::{Aggregate, Declaration, Function, Item, Linkage, Type, Value, print};
+use super::{Aggregate, DebugType, Declaration, Function, Item, Linkage, Type, Value, print};
 use crate::base::{Excerpt, HashSet, Id, IdVec};
 use crate::front::check::{Declarations, Head, Surroundings};
 use crate::front::syntax::{
-    self, DataDef, Definition, Field, FieldKind, Log, Mention, Name, Number, Problem, Span, TypeDef,
+    self, DataDef, DebugTypeDef, Definition, Field, FieldKind, Log, Mention, Name, Number, Problem,
+    Span, TypeDef,
 };
 use crate::ir::{self, AggregateId, Width};
 
@@ -42,8 +43,8 @@ pub struct Module {
 enum Part {
     Function(Box<Finished>),
     OnDemand(OnDemand),
-    /// Data, a type, an import or a debug file. For data, the list has its constants, so that they print as
-    /// they were given.
+    /// Anything but a function. For data, the list has its constants, so that they print as they
+    /// were given.
     Other(Sites, Vec<print::Constant>),
 }
 
@@ -261,6 +262,25 @@ impl Module {
     pub fn debug_file(&mut self, name: &str) {
         let name = Name::owned(name, self.add_site());
         self.definitions.push(Definition::DebugFile(name));
+    }
+
+    /// Defines a structure of `size` bytes for debuggers, which [`DebugType::named`] refers to. Each
+    /// field is a name, a type and an offset. Fields may overlap, as those of a union do.
+    #[track_caller]
+    pub fn debug_type(&mut self, name: &str, size: u32, fields: &[(&str, DebugType, u32)]) {
+        let span = self.add_site();
+        let number = |it: u32| Number {
+            bits: it.into(),
+            span,
+        };
+        let field = |(name, ty, offset): &(&str, DebugType, u32)| {
+            (ty.clone().describing(name, span), number(*offset))
+        };
+        self.definitions.push(Definition::DebugType(DebugTypeDef {
+            name: Name::owned(name, span),
+            size: number(size),
+            fields: fields.iter().map(field).collect(),
+        }));
     }
 
     /// Defines a structure, a union or, if there is a `size`, an opaque type.

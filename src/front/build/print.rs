@@ -4,8 +4,10 @@ use std::fmt::{self, Display, Formatter};
 
 use super::value::Kind;
 use super::{Item, Value};
-use crate::front::syntax::{self, Definition, Field, FieldKind, Linkage, Number, TypeDef};
-use crate::image::write_string;
+use crate::front::syntax::{
+    self, Definition, Described, Field, FieldKind, Linkage, Number, TypeDef,
+};
+use crate::image::quoted;
 use crate::ir::print::{global, lanes, letter};
 use crate::ir::{Inlining, Width};
 
@@ -37,7 +39,15 @@ pub(super) fn definition(definition: &Definition, constants: &[Constant]) -> Str
             format!("type :{name} = align {align} {{ {} }}", members(def))
         }
         Definition::Import(name, _) => format!("# imports {}", global(&name.bytes)),
-        Definition::DebugFile(name) => format!("dbgfile {}", string(&name.bytes)),
+        Definition::DebugFile(name) => format!("dbgfile {}", quoted(&name.bytes)),
+        Definition::DebugType(def) => {
+            let field = |(it, offset): &(Described, Number)| {
+                format!("{} {} {}", quoted(&it.name.bytes), it.ty, offset.bits)
+            };
+            let fields = Vec::from_iter(def.fields.iter().map(field)).join(", ");
+            let name = quoted(&def.name.bytes);
+            format!("dbgtype {name} = {} {{ {fields} }}", def.size.bits)
+        }
     }
 }
 
@@ -62,7 +72,10 @@ fn linkage(it: &Linkage) -> String {
         .collect();
     // The builder always gives a section a string of flags, though it may be empty.
     if let Some((name, Some(flags))) = &it.section {
-        text += &format!("section {} {} ", string(&name.bytes), string(&flags.bytes));
+        text += &format!("section {} {} ", quoted(&name.bytes), quoted(&flags.bytes));
+    }
+    if let Some(it) = &it.described {
+        text += &format!("dbgglobal {}, {} ", quoted(&it.name.bytes), it.ty);
     }
     text
 }
@@ -122,13 +135,6 @@ fn address(width: Width, name: &[u8], offset: i64) -> String {
     format!("{} {} + {offset}", letter(width), global(name))
 }
 
-/// Returns bytes as a quoted string, with escapes.
-fn string(bytes: &[u8]) -> String {
-    let mut spelling = Vec::new();
-    write_string(&mut spelling, bytes);
-    String::from_utf8_lossy(&spelling).into()
-}
-
 impl Display for Item<'_> {
     fn fmt(&self, out: &mut Formatter<'_>) -> fmt::Result {
         match *self {
@@ -140,7 +146,7 @@ impl Display for Item<'_> {
                 ty if ty.held().is_float() => write!(out, "{ty} {value}"),
                 ty => write!(out, "{} {value}", letter(ty.width())),
             },
-            Item::Bytes(bytes) => write!(out, "b {}", string(bytes)),
+            Item::Bytes(bytes) => write!(out, "b {}", quoted(bytes)),
             Item::Zeros(count) => write!(out, "z {count}"),
             Item::Address(name, offset) => {
                 out.write_str(&address(Width::Long, name.as_bytes(), offset))

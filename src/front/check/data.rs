@@ -83,6 +83,9 @@ impl Declarations {
             self.require_zeros(def);
             items = vec![Datum::Zeros(size)];
         }
+        if let Some(described) = &def.linkage.described {
+            self.add_debug_global(symbol, described, is_common || is_thread_local);
+        }
         let position = (SymbolKind::Data, self.module.data.len());
         self.define(symbol, &def.name, &def.linkage, position, section);
         let info = &mut self.module.symbols[symbol];

@@ -7,6 +7,7 @@
 
 mod calls;
 mod data;
+mod debug;
 mod destructors;
 pub(crate) mod function;
 mod scopes;
@@ -23,6 +24,7 @@ use crate::image::{FileId, Format, Limits, SectionId, SymbolKind};
 use crate::ir::{Aggregate, AggregateId, Inlining, Module, Prototype, SigId, Signature, Symbol};
 use crate::machine::abi::{Convention, Plans};
 pub(crate) use calls::Strictness;
+pub(crate) use debug::source_name;
 use symbols::SymbolTable;
 pub(crate) use types::lay_out;
 
@@ -91,6 +93,10 @@ pub(crate) struct Head {
     pub is_on_demand: bool,
     /// How many types were defined before this function. Its body can see only those.
     type_count: usize,
+    /// How many structures for debuggers were.
+    debug_type_count: usize,
+    /// Whether the body is text that describes variables.
+    pub has_strings: bool,
 }
 
 /// Everything in the input except the function bodies, with its names resolved.
@@ -110,6 +116,7 @@ pub(crate) struct Declarations {
     /// nothing.
     signature: Signature,
     debug_files: HashMap<Vec<u8>, FileId>,
+    descriptions: debug::Descriptions,
     totals: data::Totals,
     /// Where the positions of the next function come from.
     positions: Positions,
@@ -129,6 +136,7 @@ impl Declarations {
             signatures: Mutex::default(),
             signature: Signature::default(),
             debug_files: HashMap::default(),
+            descriptions: debug::Descriptions::default(),
             totals: data::Totals::default(),
             positions: Positions::None,
         }
@@ -177,7 +185,9 @@ impl Declarations {
             Definition::Type(def) => self.add_type(def, surroundings),
             Definition::Import(name, mention) => _ = self.refer(name, *mention),
             Definition::DebugFile(_) if matches!(self.positions, Positions::Own(..)) => {}
+            Definition::DebugType(def) => self.add_debug_type(def),
             Definition::DebugFile(name) => {
+                self.module.has_debug_file = true;
                 self.positions = Positions::Given(self.debug_file(c_string(name)))
             }
         }
@@ -186,6 +196,7 @@ impl Declarations {
     /// Ends the last file, and runs the checks that need all the definitions.
     pub fn finish(&mut self) {
         self.mark_far_threads();
+        self.finish_descriptions();
         self.finish_names();
         self.module.defined_as = IdVec::filled(self.module.symbols.len(), None);
         for index in 0..self.heads.len() {
@@ -222,6 +233,11 @@ impl Declarations {
             self.log
                 .error(|| Problem::new(span, "only data can be thread-local"));
         }
+        if let Some(described) = &def.linkage.described {
+            let message = "only data can hold a global variable";
+            self.log
+                .error(|| Problem::new(described.name.span, message));
+        }
         let section = self.section(&def.linkage, SymbolKind::Function);
         let symbol = self.intern(&def.name);
         let position = (SymbolKind::Function, self.heads.len());
@@ -248,6 +264,8 @@ impl Declarations {
             positions: self.positions,
             is_on_demand: false,
             type_count,
+            debug_type_count: self.descriptions.count(),
+            has_strings: def.has_strings,
         });
     }
 

@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use std::ops::Range;
 
 use super::{Span, quote};
-use crate::image::{Binding, SymbolKind};
+use crate::image::{Binding, SourceType, SymbolKind};
 use crate::ir::{AbiType, Convention, Inlining, Signature, Ty, Width};
 
 /// The bytes of a name or a string, without sigil, quotes or escapes.
@@ -27,6 +27,13 @@ impl Name<'_> {
         }
     }
 
+    fn to_static(&self) -> Name<'static> {
+        Name {
+            bytes: self.bytes.to_vec().into(),
+            ..*self
+        }
+    }
+
     /// Returns the name as a message shows it: in backquotes, after `sigil`.
     pub fn quote(&self, sigil: &str) -> String {
         quote(&[sigil.as_bytes(), &self.bytes].concat())
@@ -40,6 +47,7 @@ pub(crate) enum Definition<'s> {
     Data(DataDef<'s>),
     Type(TypeDef<'s>),
     DebugFile(Name<'s>),
+    DebugType(DebugTypeDef<'s>),
     /// A global that bodies on demand may use in this way. Only the builder makes one.
     Import(Name<'s>, Mention),
 }
@@ -51,7 +59,7 @@ impl Definition<'_> {
             Definition::Function(def) => Some(&def.name),
             Definition::Data(def) => Some(&def.name),
             Definition::Import(name, _) => Some(name),
-            Definition::Type(_) | Definition::DebugFile(_) => None,
+            Definition::Type(_) | Definition::DebugFile(_) | Definition::DebugType(_) => None,
         }
     }
 
@@ -78,7 +86,7 @@ impl Definition<'_> {
                 apply(name);
                 return;
             }
-            Definition::Type(_) | Definition::DebugFile(_) => return,
+            Definition::Type(_) | Definition::DebugFile(_) | Definition::DebugType(_) => return,
         };
         if apply(name).is_some() {
             linkage.export.get_or_insert(name.span);
@@ -97,6 +105,8 @@ pub(crate) struct Linkage<'s> {
     pub inlining: Option<(Inlining, Span)>,
     /// The section's name, and its string of flags if one is given.
     pub section: Option<(Name<'s>, Option<Name<'s>>)>,
+    /// The variable that a debugger is to find in the data.
+    pub described: Option<Box<Described<'s>>>,
 }
 
 impl Linkage<'_> {
@@ -133,6 +143,8 @@ pub(crate) struct FunctionDef<'s> {
     pub body: Range<usize>,
     /// An estimate of the number of IR values in the body.
     pub size: usize,
+    /// Whether the text of the body has a string, as only the description of a variable does.
+    pub has_strings: bool,
 }
 
 /// How a global name is used.
@@ -226,6 +238,45 @@ pub(crate) enum FieldKind<'s> {
     /// A number or a vector of this width. The flag is false for an integer.
     Scalar(Width, bool),
     Aggregate(Name<'s>),
+}
+
+/// A variable or a field, as a debugger is to show it.
+#[derive(Clone, Debug)]
+pub(crate) struct Described<'s> {
+    pub name: Name<'s>,
+    pub ty: SourceType,
+    /// The span of the type's last token.
+    pub type_span: Span,
+}
+
+impl Described<'_> {
+    pub fn to_static(&self) -> Described<'static> {
+        Described {
+            name: self.name.to_static(),
+            ty: self.ty.clone(),
+            type_span: self.type_span,
+        }
+    }
+}
+
+/// A structure, as a debugger is to show it.
+#[derive(Clone, Debug)]
+pub(crate) struct DebugTypeDef<'s> {
+    pub name: Name<'s>,
+    pub size: Number,
+    /// Each field, with its offset.
+    pub fields: Vec<(Described<'s>, Number)>,
+}
+
+impl DebugTypeDef<'_> {
+    pub fn to_static(&self) -> DebugTypeDef<'static> {
+        let fields = self.fields.iter().map(|it| (it.0.to_static(), it.1));
+        DebugTypeDef {
+            name: self.name.to_static(),
+            size: self.size,
+            fields: fields.collect(),
+        }
+    }
 }
 
 /// Appends a parameter or an argument to a signature, or the `...` if `next` is `None`. An error is

@@ -68,14 +68,28 @@ keywords! {
     INLINE "inline" NOINLINE "noinline" COLD "cold" TAIL "tail" TAILCC "tailcc" SYSCALL "syscall"
     SWITCHW "switchw" SWITCHL "switchl" FENCE "fence" ATOMIC "atomic" INVARIANT "invariant"
     VOLATILE "volatile" TRAPPING "trapping" EXTERN "extern" ENV "env" ELLIPSIS "..."
-    ROOT "root" LEAF "leaf"
+    ROOT "root" LEAF "leaf" DBGTYPE "dbgtype" DBGGLOBAL "dbgglobal" DBGVAR "dbgvar"
+    DBGPARAM "dbgparam" DBGBEGIN "dbgbegin" DBGEND "dbgend" AT "at"
     W "w" L "l" S "s" D "d" V "v" B "b" H "h" Z "z" SB "sb" UB "ub" SH "sh" UH "uh"
 }
 
 /// The words that can begin a definition.
-pub(crate) const OPENERS: [&str; 13] = [
-    "function", "data", "type", "dbgfile", "export", "thread", "common", "weak", "hidden",
-    "section", "inline", "noinline", "tailcc",
+pub(crate) const OPENERS: [&str; 15] = [
+    "function",
+    "data",
+    "type",
+    "dbgfile",
+    "export",
+    "thread",
+    "common",
+    "weak",
+    "hidden",
+    "section",
+    "inline",
+    "noinline",
+    "tailcc",
+    "dbgtype",
+    "dbgglobal",
 ];
 
 /// The name of the instruction that makes a vector from a scalar for each lane.
@@ -85,6 +99,7 @@ pub(super) const LANES: &str = "lanes";
 pub(crate) fn instruction_names() -> impl Iterator<Item = &'static str> {
     let special = [
         "call", "phi", "dbgloc", "jmp", "jnz", "ret", "hlt", "switchw", "switchl", "syscall",
+        "dbgvar", "dbgparam", "dbgbegin", "dbgend",
     ];
     let names = OPERATIONS.iter().map(|operation| operation.name);
     special

@@ -5,6 +5,7 @@
 //! at the next definition elsewhere. Nothing here recurses.
 
 mod body;
+mod debug;
 pub(crate) mod keyword;
 mod letters;
 mod literal;
@@ -20,7 +21,7 @@ pub(crate) use skim::has_dbgloc;
 use std::ops::Range;
 
 use crate::front::syntax::{
-    DataDef, Definition, Field, FieldKind, FunctionDef, Item, Linkage, Log,
+    DataDef, DebugTypeDef, Definition, Field, FieldKind, FunctionDef, Item, Linkage, Log,
 };
 use crate::front::syntax::{Mention, Name, Number, Problem, Span, TypeDef};
 use crate::ir::{Convention, Inlining, Signature, Width};
@@ -125,11 +126,12 @@ impl<'s> Parser<'s> {
                 "only a function has a calling convention",
             )),
             DATA => self.data(linkage).map(Definition::Data),
-            TYPE | DBGFILE if word.span != first.span => {
+            TYPE | DBGFILE | DBGTYPE if word.span != first.span => {
                 let message = "only functions and data have linkage";
                 Err(Problem::new(first.span, message))
             }
             TYPE => self.aggregate(log).map(Definition::Type),
+            DBGTYPE => self.debug_type().map(Definition::DebugType),
             DBGFILE => self.scanner.decoded_string().map(Definition::DebugFile),
             _ => {
                 let scanner = self.scanner.unread(word);
@@ -171,6 +173,10 @@ impl<'s> Parser<'s> {
                     }
                     linkage.section = Some((name, flags));
                 }
+                DBGGLOBAL if linkage.described.is_some() => {
+                    return refuse("a definition can have only one `dbgglobal`");
+                }
+                DBGGLOBAL => linkage.described = Some(self.scanner.described(true)?.into()),
                 _ => return Ok((linkage, tailcc, word)),
             }
             self.scanner.skip_newlines();
@@ -201,7 +207,7 @@ impl<'s> Parser<'s> {
             return Err(self.scanner.expected("a label such as `@start`"));
         }
         let mut mentions = std::mem::take(&mut self.mentions);
-        skim::skim(&mut self.scanner, &mut mentions);
+        let has_strings = skim::skim(&mut self.scanner, &mut mentions);
         let mut signature = std::mem::take(&mut self.signature);
         self.written
             .map_into(&mut signature, |&span| self.scanner.aggregate_at(span));
@@ -211,6 +217,7 @@ impl<'s> Parser<'s> {
             name,
             signature,
             mentions,
+            has_strings,
             size: body.len() / BYTES_PER_VALUE,
             body,
         })
@@ -305,6 +312,20 @@ impl<'s> Parser<'s> {
             }
         }
         Ok(())
+    }
+
+    /// Reads a structure for debuggers, after the keyword `dbgtype`.
+    fn debug_type(&mut self) -> Parsed<DebugTypeDef<'s>> {
+        let name = self.spaced().decoded_string()?;
+        self.spaced().expect(b'=', "`=` and a size")?;
+        let size = self.spaced().integer()?;
+        self.spaced().expect(b'{', "`{`")?;
+        let mut fields = Vec::new();
+        self.elements(|parser| {
+            fields.push((parser.scanner.described(false)?, parser.scanner.integer()?));
+            Ok(())
+        })?;
+        Ok(DebugTypeDef { name, size, fields })
     }
 
     /// Reads a type definition, after the keyword `type`. A type with a faulty body is still

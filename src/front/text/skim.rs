@@ -1,7 +1,7 @@
 //! Skims a function's body: finds where it ends and which globals it names, without reading its
 //! instructions. That is all that the declaration phase needs, and `memchr` does most of it.
 
-use memchr::{memchr, memchr3, memmem};
+use memchr::{memchr2, memchr3, memmem};
 
 use super::letters::{IN_NAME, is};
 use super::scanner::Scanner;
@@ -19,26 +19,34 @@ pub(crate) fn has_dbgloc(text: &[u8]) -> bool {
 }
 
 /// Moves past the `}` that ends a body, and fills `mentions` with the globals that it names. If the
-/// `}` is missing, this stops at the next definition or the end of the text.
-pub(super) fn skim<'s>(scanner: &mut Scanner<'s>, mentions: &mut Vec<(Name<'s>, Mention)>) {
+/// `}` is missing, this stops at the next definition or the end of the text. Returns whether the
+/// body has a string.
+pub(super) fn skim<'s>(scanner: &mut Scanner<'s>, mentions: &mut Vec<(Name<'s>, Mention)>) -> bool {
     let text = scanner.text;
     let mut start = scanner.offset();
-    let next_brace = |from| memchr(b'{', &text[from..]).map_or(text.len(), |it| from + it);
-    let mut brace = next_brace(start);
+    // These two bytes are rare, so one search for them serves for many of the others.
+    let next_rare = |from| memchr2(b'{', b'"', &text[from..]).map_or(text.len(), |it| from + it);
+    let mut rare = next_rare(start);
+    let mut has_strings = false;
     mentions.clear();
     loop {
         let from = scanner.offset();
         let at = memchr3(b'$', b'#', b'}', &text[from..]).map_or(text.len(), |it| from + it);
-        if brace < from {
-            brace = next_brace(from);
+        if rare < from {
+            rare = next_rare(from);
         }
-        // A body has no `{`, so one that comes first suggests that the `}` is missing.
-        if brace < at && start < at {
-            if find_next_definition(scanner, start, at) {
-                mentions.retain(|it| it.0.span.range().start < scanner.offset());
-                return;
+        if rare < at {
+            if text[rare] == b'"' {
+                has_strings = true;
+                skip_strings(scanner, rare, at);
+                continue;
             }
-            start = scanner.offset();
+            // A body has no `{`, so one that comes first suggests that the `}` is missing.
+            if start < at && find_next_definition(scanner, start, at) {
+                mentions.retain(|it| it.0.span.range().start < scanner.offset());
+                return has_strings;
+            }
+            start = start.max(scanner.offset());
         }
         scanner.resume(at);
         match scanner.peek() {
@@ -55,9 +63,32 @@ pub(super) fn skim<'s>(scanner: &mut Scanner<'s>, mentions: &mut Vec<(Name<'s>, 
             }
             // A `}` ends the body only if it is first or last on its line.
             _ if !scanner.eat(b'}') || scanner.at_line_end() || begins_line(text, at) => {
-                return;
+                return has_strings;
             }
             _ => {}
+        }
+    }
+}
+
+/// Moves past the string whose quote is at `start`, and past any others that begin before `limit`
+/// with no `{` in between. A string that does not end on its line ends with it.
+#[cold]
+fn skip_strings(scanner: &mut Scanner, mut start: usize, limit: usize) {
+    let text = scanner.text;
+    loop {
+        let mut at = start + 1;
+        while let Some(byte) = text.get(at).filter(|it| !b"\"\n\r".contains(it)) {
+            at += 1 + usize::from(*byte == b'\\');
+        }
+        at = text
+            .len()
+            .min(at + usize::from(text.get(at) == Some(&b'"')));
+        match text
+            .get(at..limit)
+            .and_then(|rest| memchr2(b'{', b'"', rest))
+        {
+            Some(next) if text[at + next] == b'"' => start = at + next,
+            _ => return scanner.resume(at),
         }
     }
 }

@@ -44,13 +44,11 @@ pub(super) fn excerpt(
     }
     let debug = DebugInfo {
         files: module.debug.files.clone(),
-        ..DebugInfo::default()
+        structs: module.debug.structs.clone(),
+        globals: Vec::new(),
     };
     let mut imported = HashMap::default();
     for code in &mut functions {
-        for (_, loc) in &mut code.lines {
-            *loc = debug.positions.push(module.debug.positions[*loc]);
-        }
         for reloc in &mut code.relocs {
             if let RelocTarget::Symbol(symbol) = &mut reloc.target {
                 let import = || add(*symbol, SymbolKind::Import, Binding::Global);

@@ -26,9 +26,7 @@ use crate::arch::host::{MACHINE, forwarder};
 use crate::base::{Diagnostic, Error, HashMap, Id, IdVec, Level, Options};
 use crate::compile::{Compiler, Counter, Destination, Request};
 use crate::front::{Program, Surroundings};
-use crate::image::{
-    Binding, Code, Data, Datum, DebugInfo, Format, Image, Symbol, SymbolInfo, SymbolKind,
-};
+use crate::image::{Binding, Code, Data, Datum, Format, Image, Symbol, SymbolInfo, SymbolKind};
 use crate::ir::{AbiType, Prototype, Signature, Ty};
 
 use background::Job;
@@ -234,7 +232,7 @@ impl Deferred {
             sections: declared.module.sections.clone(),
             functions,
             data,
-            debug: DebugInfo::default(),
+            debug: declared.module.debug.clone(),
         }
     }
 

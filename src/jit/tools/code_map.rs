@@ -12,8 +12,8 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering};
 
 use super::Tools;
-use crate::base::{Error, HashMap, Id};
-use crate::image::{Base, Code, Image, SourcePosition, StackMaps, Symbol};
+use crate::base::{Error, HashMap, Id, IdVec, id};
+use crate::image::{Base, Code, Image, Row, Scope, SourcePosition, StackMaps, Symbol};
 
 /// The table counts in pages of 4 KiB, which divide those of every host.
 const PAGE_BITS: u32 = 12;
@@ -61,12 +61,22 @@ fn grow(entry: &AtomicUsize) -> Option<()> {
     Some(())
 }
 
+id! {
+    /// An index into [`CodeMap::calls`].
+    InlinedCall
+}
+
+/// A source position, and the innermost inlined call that it is in.
+type Point = (SourcePosition, Option<InlinedCall>);
+
 /// What is known of one unit's code. The functions, lines and traps are sorted by address.
 pub(crate) struct CodeMap {
     pub tools: Tools,
     functions: Vec<MappedFunction>,
     /// Each address at which the source position changes.
-    lines: Vec<(usize, SourcePosition)>,
+    lines: Vec<(usize, Point)>,
+    /// Each inlined call, with the callee's name and the point of the call.
+    calls: IdVec<InlinedCall, (Box<str>, Point)>,
     /// The address and the code of each `hlt` that has one.
     traps: Vec<(usize, u16)>,
     /// The names of the files that the positions refer to.
@@ -113,6 +123,7 @@ impl CodeMap {
             tools,
             functions: Vec::new(),
             lines: Vec::new(),
+            calls: IdVec::default(),
             traps: Vec::new(),
             files,
         };
@@ -124,12 +135,25 @@ impl CodeMap {
                 name: text(&image.symbols[code.symbol].name),
                 maps: maps.remove(&code.symbol),
             });
-            let line = |&(at, loc)| (start + at as usize, image.debug.positions[loc]);
+            let mut calls = IdVec::<Scope, _>::default();
+            for scope in code.scopes.iter().flat_map(|it| it.all.iter()) {
+                let outer = scope.parent.and_then(|it| calls[it]);
+                let own = scope.call.as_ref();
+                calls.push(
+                    own.map(|(name, at)| map.calls.push((text(name), (*at, outer))))
+                        .or(outer),
+                );
+            }
+            let line = |&(at, Row { position, scope }): &(u32, Row)| {
+                (
+                    start + at as usize,
+                    (position, scope.and_then(|it| calls[it])),
+                )
+            };
             map.lines.extend(code.lines.iter().map(line));
             let trap = |&(at, code)| (start + at as usize, code);
             map.traps.extend(code.traps.iter().map(trap));
         }
-        map.lines.dedup();
         let _map = Arc::new(map);
         let address = Arc::as_ptr(&_map) as usize;
         let published = Published { _map, pages };
@@ -169,14 +193,24 @@ impl CodeMap {
         let after = self.lines.partition_point(|it| it.0 <= address);
         let line = self.lines[..after].last();
         let line = line.filter(|it| it.0 >= function.span.start).map(|it| it.1);
-        let file = line.map_or("\0", |it| &self.files[it.file.index()]);
         let trap = self.traps.binary_search_by_key(&address, |it| it.0);
+        Site {
+            code: trap.map_or(0, |index| self.traps[index].1),
+            ..self.site_at(function, line)
+        }
+    }
+
+    fn site_at<'a>(&'a self, function: &'a MappedFunction, point: Option<Point>) -> Site<'a> {
+        let call = point.and_then(|it| it.1).map(|it| &self.calls[it]);
+        let name = call.map_or(&function.name, |it| &it.0);
+        let file = point.map_or("\0", |it| &self.files[it.0.file.index()]);
         let unterminated = |name: &'a str| &name[..name.len() - 1];
         Site {
-            function: unterminated(&function.name),
-            position: line.map(|it| (unterminated(file), it.line, it.column)),
-            code: trap.map_or(0, |index| self.traps[index].1),
-            terminated: [&function.name, file],
+            function: unterminated(name),
+            position: point.map(|(it, _)| (unterminated(file), it.line, it.column)),
+            code: 0,
+            terminated: [name, file],
+            caller: call.map(|it| (self, function, it.1)),
         }
     }
 }
@@ -190,8 +224,9 @@ impl Drop for Published {
     }
 }
 
-/// A place in compiled code.
-#[derive(Clone, Copy, PartialEq, Eq)]
+/// A place in compiled code. In an inlined call it names the callee, and leads to its
+/// [`caller`](Self::caller).
+#[derive(Clone, Copy)]
 pub struct Site<'a> {
     /// The name of the function, without its `$`.
     pub function: &'a str,
@@ -201,9 +236,31 @@ pub struct Site<'a> {
     pub code: u16,
     /// The names of the function and the file, each with a zero after it.
     terminated: [&'a str; 2],
+    /// Where the function was inlined, if it was.
+    caller: Option<(&'a CodeMap, &'a MappedFunction, Point)>,
 }
 
+impl PartialEq for Site<'_> {
+    fn eq(&self, other: &Self) -> bool {
+        let parts = |it: Self| (it.function, it.position, it.code);
+        self.chain().map(parts).eq(other.chain().map(parts))
+    }
+}
+
+impl Eq for Site<'_> {}
+
 impl<'a> Site<'a> {
+    /// Returns the place of the call, if this function was inlined there.
+    pub fn caller(&self) -> Option<Site<'a>> {
+        let (map, function, point) = self.caller?;
+        Some(map.site_at(function, Some(point)))
+    }
+
+    /// Returns this place, and then each call that it was inlined through.
+    pub(crate) fn chain(self) -> impl Iterator<Item = Site<'a>> {
+        std::iter::successors(Some(self), Site::caller)
+    }
+
     /// Returns the names of the function and of the file as C strings. The file's is empty if there
     /// is no position.
     pub fn c_names(&self) -> (&'a CStr, &'a CStr) {

@@ -42,6 +42,8 @@ pub struct Frame {
     pub function: String,
     /// The file, the line and the column of the `dbgloc` that was in force.
     pub position: Option<(String, u32, u32)>,
+    /// Whether the function was inlined in that of the next frame, which has the same address.
+    pub is_inlined: bool,
 }
 
 /// A fault in compiled code, which [`guard`] has caught.
@@ -117,7 +119,8 @@ pub(crate) fn raise_error(error: Error) -> ! {
 }
 
 /// Returns all the compiled frames on this thread's stack, from the innermost outwards. A function
-/// that was inlined, or has ended in a jump to another, has no frame.
+/// that has ended in a jump to another has no frame, and an inlined one has a frame only if it has
+/// source positions.
 pub fn frames() -> Vec<Frame> {
     let mut frames = Vec::new();
     host::walk_stack(&mut |frame| {
@@ -184,9 +187,7 @@ fn unwind_to_guard(kind: TrapKind, error: Option<&Error>) {
     let mut is_guarded = false;
     host::walk_stack(&mut |frame| {
         is_guarded |= host::is_guard_frame(frame.address);
-        if frames.len() < MOST_FRAMES {
-            frames.extend(Frame::at(frame.address));
-        }
+        frames.extend(Frame::at(frame.address).take(MOST_FRAMES - frames.len()));
         !is_guarded || frames.len() < MOST_FRAMES
     });
     if is_guarded && cfg!(panic = "unwind") {
@@ -200,13 +201,14 @@ fn unwind_to_guard(kind: TrapKind, error: Option<&Error>) {
 }
 
 impl Frame {
-    fn at(address: usize) -> Option<Frame> {
-        let site = site(address)?;
-        let position = site.position;
-        Some(Frame {
+    /// Returns the frames at an address on this thread's stack, from the innermost outwards.
+    fn at(address: usize) -> impl Iterator<Item = Frame> {
+        let sites = site(address).into_iter().flat_map(Site::chain);
+        sites.map(move |site| Frame {
             address,
             function: site.function.into(),
-            position: position.map(|(file, line, column)| (file.into(), line, column)),
+            position: (site.position).map(|(file, line, column)| (file.into(), line, column)),
+            is_inlined: site.caller().is_some(),
         })
     }
 }

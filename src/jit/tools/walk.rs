@@ -22,6 +22,8 @@ pub struct StackFrame<'a> {
     call: CompiledCall<'a>,
     /// The address from which the roots' offsets count.
     base: usize,
+    /// How many of the frames at this address have been visited before this one.
+    depth: usize,
     is_last: Cell<bool>,
 }
 
@@ -32,6 +34,8 @@ struct CompiledCall<'a> {
     function: &'a MappedFunction,
     base: Base,
     roots: &'a [i32],
+    /// How many inlined calls lie between the function and the place.
+    inlined: usize,
 }
 
 /// What a return address says about a frame.
@@ -55,8 +59,9 @@ thread_local! {
 }
 
 /// Calls `visit` for each frame of compiled code on this thread's stack, from the innermost
-/// outwards. It passes through the host's frames in between. A function that was inlined, or has
-/// ended in a jump to another, has no frame.
+/// outwards. It passes through the host's frames in between. A function that has ended in a jump to
+/// another has no frame. An inlined one has a frame only if it has source positions, and its roots
+/// then come with the function that it was inlined in.
 ///
 /// This is how a garbage collector finds the [roots](StackFrame::roots). It is not for a signal
 /// handler, and sees only the stack that it is called on.
@@ -100,7 +105,8 @@ impl StackFrame<'_> {
 
     /// Returns the frame's function and source position.
     pub fn site(&self) -> Site<'_> {
-        self.call.map.site_in(self.call.function, self.address)
+        let innermost = self.call.map.site_in(self.call.function, self.address);
+        innermost.chain().nth(self.depth).unwrap_or(innermost)
     }
 
     /// Returns the address of each root that is live across the frame's call. No two are the same.
@@ -148,23 +154,32 @@ impl CompiledCall<'static> {
             function,
             base,
             roots,
+            inlined: map.site_in(function, address).chain().count() - 1,
         })
     }
 
     /// Visits the frame that is making this call, and returns whether the walk goes on.
     #[inline]
     fn visit(self, registers: Registers, visit: &mut impl FnMut(&StackFrame)) -> bool {
-        let frame = StackFrame {
-            address: registers.pc - 1,
-            call: self,
-            base: match self.base {
-                Base::StackPointer => registers.sp,
-                Base::FramePointer => registers.fp,
-            },
-            is_last: Cell::new(false),
-        };
-        visit(&frame);
-        !frame.is_last.get()
+        (0..=self.inlined).all(|depth| {
+            let roots = if depth == self.inlined {
+                self.roots
+            } else {
+                &[]
+            };
+            let frame = StackFrame {
+                address: registers.pc - 1,
+                call: CompiledCall { roots, ..self },
+                base: match self.base {
+                    Base::StackPointer => registers.sp,
+                    Base::FramePointer => registers.fp,
+                },
+                depth,
+                is_last: Cell::new(false),
+            };
+            visit(&frame);
+            !frame.is_last.get()
+        })
     }
 }
 

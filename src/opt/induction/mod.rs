@@ -154,7 +154,7 @@ impl<'a> Induction<'a> {
                 }
             }
         }
-        func.loc = func[simple_loop.entry.block].loc;
+        func.loc = func.displaced(func[simple_loop.entry.block].loc);
         let mut this = Induction {
             has_trapping_access: accesses.iter().any(|it| func[it.inst].is_trapping()),
             prelude: Prelude::new(func),

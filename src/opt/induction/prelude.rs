@@ -76,6 +76,11 @@ impl<'a> Prelude<'a> {
         }
     }
 
+    /// Gives the values that are made next the source position of an instruction of the loop.
+    pub fn move_to(&mut self, inst: Value) {
+        self.func.loc = self.func.displaced(self.func.values[inst].loc);
+    }
+
     /// Returns the value of an instruction: a constant if it folds, and otherwise a value that may
     /// not be placed yet.
     pub fn make(&mut self, inst: Inst, ty: Ty) -> Value {

@@ -9,6 +9,7 @@
 //! with a stack of [`Activation`]s, and not by recursion.
 
 use super::plan::{Decision, Index, Plan};
+use super::positions::Positions;
 use super::summary::Summary;
 use crate::base::{Reused, reused};
 use crate::ir::{Block, Cloner, Exit, Function, Inst, Module, Value, Writer};
@@ -37,6 +38,7 @@ struct Activation<'a> {
     /// The inlined call at which the copying was last suspended.
     call: Option<Value>,
     returns: Returning,
+    positions: Positions,
 }
 
 /// What the copy of a return does.
@@ -115,6 +117,7 @@ impl Plan {
         func.calls_lowered = true;
         func.is_swept = true;
         func.first_loc = body.first_loc;
+        let positions = Positions::outermost(func, body);
         let size = decision
             .totals
             .map_or(0, |it| it.size as usize)
@@ -134,7 +137,7 @@ impl Plan {
             cloners: Vec::new(),
             passed,
         };
-        copier.enter(original, Returning::Out);
+        copier.enter(original, Returning::Out, positions);
         while let Some(top) = copier.stack.pop() {
             copier.resume(top);
         }
@@ -145,7 +148,7 @@ impl Plan {
 
 impl<'a> Copier<'a> {
     /// Starts to copy a body into the current block, with the arguments in `passed`.
-    fn enter(&mut self, original: Original<'a>, returns: Returning) {
+    fn enter(&mut self, original: Original<'a>, returns: Returning, positions: Positions) {
         let body = original.body;
         let blocks = &original.summary.blocks[..];
         if self.cloners.len() == self.stack.len() {
@@ -170,6 +173,7 @@ impl<'a> Copier<'a> {
             rest,
             call: None,
             returns,
+            positions,
         });
     }
 
@@ -191,6 +195,7 @@ impl<'a> Copier<'a> {
                 // A load is `invariant` only during one call, and the caller outlasts that.
                 if !matches!(this.returns, Returning::Out) {
                     self.out.func[copy].forget_invariance();
+                    self.out.func.values[copy].loc = this.positions.map(body.values[value].loc);
                 }
                 self.out.keep(copy);
             }
@@ -202,6 +207,7 @@ impl<'a> Copier<'a> {
                     let results = body[values][..count].iter();
                     self.passed
                         .extend(results.map(|&it| cloner.value(func, it)));
+                    this.positions.finish(func, body, cloner);
                     return self.leave();
                 }
                 (Exit::Return(values), Returning::To(onward)) => {
@@ -209,10 +215,10 @@ impl<'a> Copier<'a> {
                     let (wanted, _) = values.split_at(func.params(onward).len());
                     let args = cloner.list(func, wanted);
                     func.set_jump(self.current, onward, args);
-                    func.set_exit_loc(self.current, body[block].loc);
                 }
                 _ => cloner.exit(func, block, self.current),
             }
+            func.set_exit_loc(self.current, this.positions.map(body[block].loc));
             self.out.finish(self.current);
             this.blocks = &this.blocks[1..];
             let Some(&next) = this.blocks.first() else {
@@ -221,6 +227,7 @@ impl<'a> Copier<'a> {
             self.current = cloner.block(next);
             this.rest = body.body(next);
         }
+        this.positions.finish(self.out.func, body, cloner);
         if let Returning::To(onward) = this.returns {
             self.current = onward;
             self.passed.extend_from_slice(self.out.func.params(onward));
@@ -236,7 +243,8 @@ impl<'a> Copier<'a> {
         };
         let abi_plan = &self.context.plans[signature];
         let cloner = &mut self.cloners[self.stack.len()];
-        self.out.func.loc = body.values[call].loc;
+        let loc = body.values[call].loc;
+        self.out.func.loc = caller.positions.map(loc);
         for (&arg, piece) in body[operands][1..].iter().zip(&abi_plan.args) {
             let mut arg = cloner.value(self.out.func, arg);
             // An aggregate that is passed on the stack is the callee's own copy.
@@ -255,9 +263,12 @@ impl<'a> Copier<'a> {
             }
             Returning::To(onward)
         };
+        let callee = self.plan.original(callee);
+        let named = (callee.body, self.context.name(callee.body.symbol));
+        let positions = (caller.positions).inlined(self.out.func, (body, cloner, loc), named);
         caller.call = Some(call);
         self.stack.push(caller);
-        self.enter(self.plan.original(callee), returns);
+        self.enter(callee, returns, positions);
     }
 
     /// Gives the results in `passed` to the call at which the top of the stack was suspended.

@@ -130,8 +130,10 @@ pub(super) fn judge(
         return refuse("it needs a frame of its own");
     } else if callee.depth >= if is_forced { DEEPEST_FORCED } else { DEEPEST } {
         return refuse("inlined calls would nest too deeply");
-    } else if context.keeps_frames && callee.makes_calls {
+    } else if context.facts.has_plain_backtraces && (callee.makes_calls || summary.may_fault) {
         return refuse("backtraces must show it");
+    } else if summary.has_positions && !caller.has_positions {
+        return refuse("the caller has no positions");
     } else if !plan.fits(&context.plans[body.signature]) {
         return refuse("the call's types differ from its own");
     }

@@ -11,6 +11,7 @@
 mod expand;
 mod heuristic;
 mod plan;
+mod positions;
 mod summary;
 
 pub(crate) use plan::{Plan, may_be_needed};

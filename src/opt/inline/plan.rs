@@ -278,7 +278,8 @@ impl Plan {
         decision.inlined.sort_unstable();
         // A call that ends the program costs the caller's frame nothing.
         let is_left = |site: &Site| {
-            (context.keeps_frames || !site.ends_in_trap) && decision.inlined_at(site.call).is_none()
+            (context.facts.has_plain_backtraces || !site.ends_in_trap)
+                && decision.inlined_at(site.call).is_none()
         };
         decision.totals = Some(caller.finish(summary.sites.iter().any(is_left)));
         decision.may_recur = may_recur;

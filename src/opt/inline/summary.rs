@@ -2,7 +2,9 @@
 
 use crate::base::{IdVec, reused};
 use crate::ir::analysis::{Exposure, Frequencies, follow_addresses};
-use crate::ir::{Block, Exit, Function, Inst, SigId, Slot, Symbol, Tracing, UnaryOp, Value};
+use crate::ir::{
+    Block, Effects, Exit, Function, Inst, SigId, Slot, Symbol, Tracing, UnaryOp, Value,
+};
 use crate::machine::abi::CallPlan;
 use crate::opt::library::Returns;
 use crate::opt::promote::LARGEST_SLOT;
@@ -70,6 +72,9 @@ pub(crate) struct Summary {
     pub(super) forbids_roots: bool,
     /// Whether the function makes calls that are not in `sites`: indirect calls or tail calls.
     pub(super) makes_other_calls: bool,
+    /// Whether it may fault or trap. That is found only if backtraces are plain.
+    pub(super) may_fault: bool,
+    pub(super) has_positions: bool,
     pub(super) returns: Returns,
     pub(super) loop_count: usize,
     /// The parameters that it compares, switches on, calls or divides by. A constant for one of
@@ -97,6 +102,25 @@ fn always_traces(func: &Function) -> bool {
     func.has_root_slots && func.slots.iter().any(|it| it.root == Some(Tracing::Always))
 }
 
+/// Returns whether a function may fault or trap, other than in a call.
+fn may_fault(func: &Function, blocks: &[Block]) -> bool {
+    let is_safe = |&value: &Value| match func[value] {
+        // Calls are judged by what they call.
+        Inst::Call(..) => true,
+        inst if let Some(it) = inst.as_access() => {
+            let is_load = it.stored.is_none();
+            matches!(func[it.address], Inst::Slot(..))
+                || is_load && matches!(func[it.address], Inst::Global(..))
+        }
+        Inst::Binary(op, _, divisor) if op.is_division() && func.ty(value).is_int() => {
+            func.as_signed(divisor).is_some_and(|it| it > 0)
+        }
+        _ => !func.effects(value).contains(Effects::TRAPS),
+    };
+    let is_safe = |&it: &Block| func[it].exit != Exit::Trap && func.body(it).iter().all(is_safe);
+    !blocks.iter().all(is_safe)
+}
+
 impl Summary {
     pub fn new(func: &Function, context: &Context) -> Summary {
         let loops = &*func.loops();
@@ -107,6 +131,8 @@ impl Summary {
             needs_own_frame: returns_twice || always_traces(func),
             has_roots: func.has_root_slots,
             forbids_roots: context.forbids_roots(func.symbol),
+            may_fault: context.facts.has_plain_backtraces && may_fault(func, &loops.order),
+            has_positions: func.first_loc.is_some(),
             loop_count: loops.all.len(),
             returns: noreturn::returns(func),
             ..Summary::default()

@@ -48,7 +48,7 @@ pub(crate) fn promote(func: &mut Function, context: &Context) -> Outcome {
     }
     // With no slots left, later runs have nothing to survey.
     if !has(SlotKind::Escaped) && func.slots.len() == survey.slots.len() {
-        func.slots.clear();
+        func.clear_slots();
     }
     // The first run leaves no copies, and its dead values can wait for a later sweep.
     if is_first_run {

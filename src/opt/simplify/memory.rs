@@ -355,8 +355,7 @@ impl Simplifier<'_> {
         }
         let same_place = self.memory.known.iter().find(|it| it.extent == extent);
         if let Some(dead) = same_place.and_then(|it| it.unread) {
-            // A copy that nothing uses is removed by the sweep.
-            self.func[dead] = Inst::Copy(value);
+            self.remove_store(dead, store, value);
         }
         self.memory.forget(|it| it.may_overlap(&extent));
         let is_replaceable = access.mode == Mode::Plain;
@@ -368,6 +367,19 @@ impl Simplifier<'_> {
         });
         if is_replaceable {
             self.merge_constants(store);
+        }
+    }
+
+    /// Removes a store of this block, whose place `later` takes. `any` is a value to leave there.
+    fn remove_store(&mut self, dead: Value, later: Value, any: Value) {
+        // A copy that nothing uses is removed by the sweep.
+        self.func[dead] = Inst::Copy(any);
+        if self.func.has_variables() {
+            // In between, a debugger would find the wrong value in memory.
+            let between = self.body.iter().rev().take_while(|&&it| it != dead);
+            between
+                .chain([&later])
+                .for_each(|&it| self.func.displace(it));
         }
     }
 
@@ -393,7 +405,7 @@ impl Simplifier<'_> {
             | (self.func.as_bits(high.value)? & half.mask()) << half.bits();
         // A longer constant would take an instruction of its own.
         i32::try_from(width.signed(bits)).ok()?;
-        self.func[earlier] = Inst::Copy(low.value);
+        self.remove_store(earlier, store, low.value);
         let others = self.memory.known.len() - 2;
         self.memory.known.truncate(others);
         let value = self.func.bits(bits, Ty::int(width));

@@ -154,12 +154,12 @@ impl<'a> Lanes<'a> {
         for (at, stream) in self.body.streams.iter().enumerate() {
             let Some(stored) = stream.access.stored else {
                 if self.func()[stream.access.inst].is_trapping() {
-                    self.induction.prelude.func.loc = self.func().values[stream.access.inst].loc;
+                    self.induction.prelude.move_to(stream.access.inst);
                     self.lanes(stream.access.inst, stream.access.width)?;
                 }
                 continue;
             };
-            self.induction.prelude.func.loc = self.func().values[stream.access.inst].loc;
+            self.induction.prelude.move_to(stream.access.inst);
             let parts = self.lanes(stored, stream.access.width)?;
             for earlier in &self.body.streams[..at] {
                 if earlier.access.stored.is_none() {

@@ -43,7 +43,8 @@ pub(super) fn are_needed(func: &Function, simple_loop: &SimpleLoop) -> Verdict<b
 /// entered from there, so that its analysis holds from whichever iteration it is resumed at.
 pub(super) fn open(func: &mut Function, simple_loop: &SimpleLoop) -> SimpleLoop {
     let outer = func.add_block(&func.param_types(simple_loop.header()));
-    func.set_exit_loc(outer, func[simple_loop.entry.block].loc);
+    let loc = func.displaced(func[simple_loop.entry.block].loc);
+    func.set_exit_loc(outer, loc);
     let edge = func.forwarding_edge(outer, simple_loop.header());
     func.set_exit(outer, Exit::Jump, &[edge]);
     SimpleLoop {

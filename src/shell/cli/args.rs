@@ -90,9 +90,13 @@ pub struct Args {
     #[arg(help_heading = "Code")]
     threads: usize,
 
-    /// Make line tables point into the IL, where it has no dbgloc
+    /// Show debuggers the lines and temporaries of the IL, where it has no dbgloc
     #[arg(short = 'g', help_heading = "Code")]
     debug_il: bool,
+
+    /// Inline as usual despite a dbgfile, for backtraces that read DWARF's inlined calls
+    #[arg(long, help_heading = "Code")]
+    debug_inlining: bool,
 
     /// Make code fit for a shared library
     #[arg(long, help_heading = "Code")]
@@ -250,6 +254,7 @@ impl Args {
             })
             .threads(self.threads)
             .debug_il(self.debug_il)
+            .debug_inlining(self.debug_inlining)
             .pic(self.pic)
             .strict(self.strict)
             .keep_calls(self.keep_calls)

@@ -38,7 +38,7 @@ pub(super) fn global(text: &[u8]) -> Name {
 #[derive(Clone, Debug)]
 pub(super) struct Item {
     pub kind: ItemKind,
-    /// The name, with its suffix if it has one. A type's name keeps its `:`.
+    /// The name, with its suffix if it has one. A type's name keeps its `:` or its quotes.
     pub name: Name,
     pub binding: Binding,
     /// The text as it was written, with the comments before it and no suffixes.
@@ -82,6 +82,8 @@ pub(super) struct Progress {
     leads_on: bool,
     /// Whether the last token was `dbgfile`, which a string completes.
     after_dbgfile: bool,
+    /// Whether a `dbgglobal` waits for its data.
+    awaits_data: bool,
     /// Whether a string was left unclosed, which no further line can mend.
     is_broken: bool,
     pub has_function: bool,
@@ -96,6 +98,7 @@ impl Progress {
                 _ => token.is(")") || token.is("=") || is_opener(token),
             };
             self.after_dbgfile = token.is("dbgfile");
+            self.awaits_data = token.is("dbgglobal") || self.awaits_data && !token.is("{");
             self.is_broken |= token.kind == Kind::Unclosed;
             self.has_function |= token.is("function");
         }
@@ -103,7 +106,7 @@ impl Progress {
 
     /// Returns whether the definition is incomplete, and more lines could finish it.
     pub fn is_unfinished(&self) -> bool {
-        !self.is_broken && (self.depth > 0 || self.leads_on)
+        !self.is_broken && (self.depth > 0 || self.leads_on || self.awaits_data)
     }
 }
 
@@ -124,12 +127,24 @@ pub(super) fn split(text: &[u8], file: Option<FileId>) -> Vec<Item> {
         let mut whole = std::mem::take(&mut comments);
         let mut name = part.name;
         match part.kind {
+            ItemKind::Data
+                if text[part.span.clone()]
+                    .windows(9)
+                    .any(|it| it == b"dbgglobal") =>
+            {
+                whole.extend(&dbgfile)
+            }
             ItemKind::Function => whole.extend(&dbgfile),
             ItemKind::Type => name.insert(0, b':'),
+            ItemKind::DebugType => name = [b"\"", &name[..], b"\""].concat(),
             _ => {}
         }
         items.push(Item {
-            kind: part.kind,
+            // A structure for debuggers is kept and repeated just as a type is.
+            kind: match part.kind {
+                ItemKind::DebugType => ItemKind::Type,
+                kind => kind,
+            },
             name,
             binding: part.binding,
             text: [&whole, text[span].trim_ascii_start(), b"\n"].concat(),

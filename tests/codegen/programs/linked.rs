@@ -6,7 +6,7 @@ use super::{ENTRY, Run, STATE_SIZE, collected};
 use crate::settings::{Output, Setting};
 use crate::support::{Scratch, Toolchain};
 
-const DRIVER: &str = "#include <sys/mman.h>
+pub const DRIVER: &str = "#include <sys/mman.h>
 #include <unistd.h>
 unsigned alarm(unsigned);
 void *fenced_page(void) {

@@ -2,6 +2,7 @@
 
 mod built;
 mod collected;
+mod described;
 mod edges;
 mod generate;
 mod lanes;
@@ -155,6 +156,11 @@ fn check_in_the_jit(test: &'static str, cases: impl Iterator<Item = Case>) {
     for case in cases {
         for (index, setting) in ALL_SETTINGS.into_iter().enumerate() {
             check(&case, setting, |il| worker.run(il, index));
+            // Describing variables changes the code at this level alone.
+            if setting.level == qbers::Level::O0 && case.seed % 4 == 0 {
+                let described = |il: &str| described::annotated(il, "p", true);
+                check(&case, setting, |il| worker.run(&described(il), index));
+            }
         }
     }
 }

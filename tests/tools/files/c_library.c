@@ -157,10 +157,10 @@ static void run_times(void) {
 	assert(!strcmp(sites[0].function, "labs") && !sites[0].file);
 
 	qbers_site site;
-	assert(qbers_locate(sites[1].address, &site) && !qbers_locate(&site, 0));
+	assert(qbers_locate(sites[1].address, 0, &site) && !qbers_locate(&site, 0, 0));
 	assert(!strcmp(site.function, "f") && !strcmp(site.file, "a.src") && site.line == 4 && site.column == 2);
 	SUCCEEDS(qbers_engine_collect_except(running, 0, 0, &report));
-	assert(!qbers_locate(site.address, 0));
+	assert(!qbers_locate(site.address, 0, 0));
 	qbers_engine_free(running);
 
 	qbers_module *module = qbers_module_compile(linker, IL(program), options, 0);

@@ -107,6 +107,11 @@ impl<'a> FrameLayout<'a> {
         }
     }
 
+    /// Returns the offset of the incoming arguments from the body.
+    pub fn incoming_from_body(&self) -> i32 {
+        self.size() + self.frame.below_incoming as i32
+    }
+
     /// Returns the address of a place in the frame. If the stack pointer moves after the prologue,
     /// all but the outgoing arguments are found from `rbp`.
     pub fn locate(&self, place: FramePlace) -> Mem {
@@ -115,7 +120,7 @@ impl<'a> FrameLayout<'a> {
         } else {
             (RSP, 0)
         };
-        let incoming = bottom + self.size() + self.frame.below_incoming as i32;
+        let incoming = bottom + self.incoming_from_body();
         match place {
             FramePlace::Incoming(offset) => Mem::at(base, incoming + offset),
             FramePlace::Body(offset) => Mem::at(base, bottom + offset),

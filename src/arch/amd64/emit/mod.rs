@@ -413,6 +413,10 @@ impl<'a> codegen::Emitter<'a, Amd64> for Emitter<'a> {
         self.layout.body_from_pointer()
     }
 
+    fn incoming_from_body(&self) -> i32 {
+        self.layout.incoming_from_body()
+    }
+
     fn reclaim(&mut self, bytes: u32) {
         self.grow(bytes as i32);
     }

@@ -81,6 +81,7 @@ pub(in super::super) fn pair_overflows(func: &mut Function) {
         if let Some((source, value)) = found {
             func.retain_body(source, |_, it| it != value);
             func[value] = Inst::Binary(op, a, b);
+            func.displace(value);
             func.append(block, value);
         }
     }

@@ -333,7 +333,7 @@ impl<'a, T: Target> Walk<'a, T> {
     #[inline]
     pub fn locate(&mut self, loc: Option<Loc>) {
         if loc.is_some() {
-            self.out.buffer().locate(loc, self.settings.debug);
+            self.out.buffer().locate(loc, self.func);
         }
     }
 
@@ -367,8 +367,10 @@ impl<'a, T: Target> Walk<'a, T> {
             Op::Enter => {
                 let body = self.func.body(self.block).iter();
                 let first = body.filter_map(|&it| self.func.values[it].loc).next();
-                let first = first.or(self.func[self.block].loc);
-                self.out.enter(self.frame, first, self.settings);
+                let first = self.func.place(first.or(self.func[self.block].loc));
+                // The stores that put parameters where a debugger looks are part of the prologue.
+                let first = first.filter(|_| !self.func.has_variables());
+                self.out.enter(self.frame, first.map(|it| it.row));
             }
             Op::Call(callee, freed, call) => {
                 self.out.call(callee);

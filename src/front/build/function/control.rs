@@ -141,8 +141,7 @@ impl Function {
     /// with the same code and [`debug_location`](Self::debug_location) share one `hlt`.
     #[track_caller]
     pub fn halt_if(&mut self, condition: Value, code: u16) {
-        let line = self.checker.func.loc.map(|it| self.lines[it]);
-        let key = (code, line.map(|it| (it.line, it.column)));
+        let key = (code, self.checker.func.position(self.checker.func.loc));
         let shared = self.halts.get(&key).copied();
         let failed = match shared {
             Some(block) => block,

@@ -87,7 +87,7 @@ impl Header {
 
     /// Returns the mistakes in the signature, each at `span`.
     pub fn problems(&self, span: Span) -> impl Iterator<Item = Problem> {
-        let problems = self.0.describe(self.0.checker.faults.clone());
+        let problems = self.0.put_in_words(self.0.checker.faults.clone());
         problems.into_iter().map(move |it| it.moved(|_| span))
     }
 
@@ -105,6 +105,7 @@ impl Header {
             signature: self.0.typed_signature().map(|ty| ty.name_at(span)),
             mentions: Vec::new(),
             body: index..index + 1,
+            has_strings: false,
             size,
         }
     }
@@ -145,7 +146,7 @@ impl Function {
                 symbols: &symbols,
                 types: &self.type_table(),
                 signatures: &self.signature_table(),
-                lines: &self.lines,
+                debug_sites: &self.debug_sites,
             };
             to.apply(&mut self.checker.func, &mut self.checker.notes, tables, log);
         }

@@ -2,7 +2,7 @@
 //! module is compiled, that copy is copied again and [relocated](super::relocation).
 
 use super::relocation::{Relocation, Tables};
-use super::{DebugLine, DeferredCheck, Function, Global, OwnType};
+use super::{DebugSites, DeferredCheck, Function, Global, OwnType};
 use crate::base::{HashMap, IdVec};
 use crate::front::build::Aggregate;
 use crate::front::build::results::ResultList;
@@ -12,7 +12,7 @@ use crate::front::syntax::{
     FunctionDef, Linkage, Log, MOST_REPORTED, Mention, Name, Problem, Span,
 };
 use crate::ir::analysis::Cfg;
-use crate::ir::{self, AggregateId, Exit, Inst, Loc, SigId, Signature, Signatures, Symbol, print};
+use crate::ir::{self, AggregateId, Exit, Inst, SigId, Signature, Signatures, Symbol, print};
 
 /// A function as a module holds it. Its spans count from its own first site.
 pub(in crate::front::build) struct Finished {
@@ -26,7 +26,7 @@ pub(in crate::front::build) struct Finished {
     types: IdVec<AggregateId, OwnType>,
     /// The uses of globals, in the same order as [`Head::globals`] has them.
     mentions: Vec<(Symbol, Mention)>,
-    lines: IdVec<Loc, DebugLine>,
+    debug_sites: DebugSites,
     pub aggregates: Vec<(Aggregate, Span)>,
 }
 
@@ -60,7 +60,7 @@ impl Function {
             globals,
             signatures,
             types: self.type_table(),
-            lines: self.lines.clone(),
+            debug_sites: self.debug_sites.clone(),
             aggregates: self.aggregates.clone(),
         }
     }
@@ -87,11 +87,11 @@ impl Function {
             let deferred = self.deferred.iter().copied().chain(no_jump);
             faults = run_deferred_checks(func, &self.checker, deferred);
         }
-        self.describe(faults)
+        self.put_in_words(faults)
     }
 
     /// Puts faults into words.
-    pub(super) fn describe(&self, faults: Vec<Fault>) -> Vec<Problem> {
+    pub(super) fn put_in_words(&self, faults: Vec<Fault>) -> Vec<Problem> {
         let describe = |fault: Fault| {
             let function = format!("`{}`", print::global(self.name.as_bytes()));
             fault.describe(&function, |span| self.sites.name(span))
@@ -218,6 +218,7 @@ fn is_bypassed(
 fn mentions(func: &ir::Function) -> Vec<(Symbol, Mention)> {
     let mut found = Vec::with_capacity(func.constant_count());
     let mut note = |value: ir::Value, is_callee: bool| {
+        let value = func.resolve(value);
         let (Inst::Global(symbol, _) | Inst::ThreadLocal(symbol)) = func[value] else {
             return;
         };
@@ -240,7 +241,7 @@ fn mentions(func: &ir::Function) -> Vec<(Symbol, Mention)> {
                 }
                 mut inst => inst.for_each_inline_operand(|&mut operand| {
                     // This test is here, and inlined, because it nearly always fails.
-                    if let Inst::Global(..) | Inst::ThreadLocal(_) = func[operand] {
+                    if let Inst::Global(..) | Inst::ThreadLocal(_) | Inst::Copy(_) = func[operand] {
                         note(operand, false);
                     }
                 }),
@@ -248,6 +249,12 @@ fn mentions(func: &ir::Function) -> Vec<(Symbol, Mention)> {
         }
         let mut is_callee = matches!(func[block].exit, Exit::TailCall(..));
         func.for_each_exit_operand(block, |it| note(it, std::mem::take(&mut is_callee)));
+    }
+    // A variable that is only described still holds its address at `-O0`.
+    for event in func.debug.iter().flat_map(|it| &it.events) {
+        if let ir::EventKind::Assign(_, value) = event.kind {
+            note(value, false);
+        }
     }
     found
 }
@@ -280,6 +287,7 @@ impl Finished {
             mentions: self.mentions.iter().map(mention).collect(),
             body: index..index + 1,
             size: func.values.len(),
+            has_strings: false,
         }
     }
 
@@ -295,7 +303,7 @@ impl Finished {
             symbols: &symbols,
             types: &self.types,
             signatures: &self.signatures,
-            lines: &self.lines,
+            debug_sites: &self.debug_sites,
         };
         to.apply(func, &mut self.notes.clone(), tables, log);
     }
@@ -310,7 +318,7 @@ impl Finished {
             symbol: &|it| (self.globals[it].name.as_bytes(), self.globals[it].is_extern),
             signatures: &signatures,
             aggregate: &|it| self.types[it].name(),
-            position: Some(&|it| (self.lines[it].line, self.lines[it].column)),
+            is_il: true,
         };
         print::function(&self.func, context)
     }

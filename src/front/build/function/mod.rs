@@ -7,6 +7,7 @@
 
 mod arithmetic;
 mod control;
+mod debug;
 mod demand;
 mod finish;
 mod memory;
@@ -28,10 +29,11 @@ use super::results::ResultList;
 use super::sites::{NameId, Origin, SiteList, Sites};
 use super::value::{Kind, type_name};
 use super::{Aggregate, Convention, Type, Value};
-use crate::base::{HashMap, Id, IdVec};
+use crate::base::{HashMap, HashSet, Id, IdVec};
 use crate::front::check::function::{Checker, Fault, Label, Temp};
 use crate::front::syntax::{Name, Span};
-use crate::ir::{self, AbiType, AggregateId, Inst, Loc, SigId, Signature, Symbol, Ty};
+use crate::image::SourcePosition;
+use crate::ir::{self, AbiType, AggregateId, Inst, SigId, Signature, Symbol, Ty};
 
 /// A new function has room for this many instructions, so that a small one's tables seldom grow.
 const USUAL_SIZE: usize = 48;
@@ -111,19 +113,21 @@ pub struct Function {
     signature: Signature,
     checker: Checker,
     sites: Sites,
-    /// The function numbers its own symbols, types, signatures and positions, in these five tables.
+    /// The function numbers its own symbols, types and signatures, in these four tables.
     /// Their ids are mapped to the program's when it is compiled.
     globals: IdVec<Symbol, Global>,
     symbols: HashMap<Arc<str>, Symbol>,
     types: HashMap<OwnType, AggregateId>,
     signatures: HashMap<Signature, SigId>,
-    lines: IdVec<Loc, DebugLine>,
+    debug_sites: DebugSites,
+    /// The temporaries of the variables that are described for debuggers.
+    watched: HashSet<Temp>,
     /// Each use of an aggregate type, for the module to check that the type is its own.
     aggregates: Vec<(Aggregate, Span)>,
     /// How many labels have been made.
     labels: usize,
-    /// The block that [`Self::halt_if`] has made for each code, line and column.
-    halts: HashMap<(u16, Option<(u32, u32)>), Block>,
+    /// The block that [`Self::halt_if`] has made for each code and position.
+    halts: HashMap<(u16, Option<SourcePosition>), Block>,
     /// Every block from this one on dominates the current block.
     dominators_from: ir::Block,
     /// The checks that must wait for the finished graph, each with the block and span of its use.
@@ -168,12 +172,13 @@ impl OwnType {
     }
 }
 
-/// The arguments of a [`Function::debug_location`], and its site.
-#[derive(Clone, Copy)]
-struct DebugLine {
-    line: u32,
-    column: u32,
-    span: Span,
+/// Where the function describes itself for debuggers, for the errors that only a module can find.
+#[derive(Clone, Default)]
+struct DebugSites {
+    /// The first site that needs a file.
+    first: Option<Span>,
+    /// The site of each variable's description.
+    variables: Vec<Span>,
 }
 
 /// A global that the function names, with the site that first does so.
@@ -235,7 +240,8 @@ impl Function {
             symbols,
             types: HashMap::default(),
             signatures: HashMap::default(),
-            lines: IdVec::default(),
+            debug_sites: DebugSites::default(),
+            watched: HashSet::default(),
             aggregates: Vec::new(),
             labels: 0,
             halts: HashMap::default(),
@@ -254,23 +260,6 @@ impl Function {
     /// information.
     pub fn position(&mut self, file: &str, line: u32, column: u32) {
         self.sites.move_to(file, line, column);
-    }
-
-    /// Sets the line and column that debuggers show for the following instructions, in the module's
-    /// [`debug_file`](super::Module::debug_file). A column of zero means that there is none.
-    #[track_caller]
-    pub fn debug_location(&mut self, line: u32, column: u32) {
-        self.sites.add();
-        let span = self.sites.here();
-        if line.max(column) > i32::MAX as u32 {
-            self.checker.fault(Fault::LargeCoordinate(span));
-        }
-        let func = &mut self.checker.func;
-        let current = func.loc.map(|loc| self.lines[loc]);
-        if current.is_none_or(|it| (it.line, it.column) != (line, column)) {
-            func.loc = Some(self.lines.push(DebugLine { line, column, span }));
-            func.first_loc = func.first_loc.or(func.loc);
-        }
     }
 
     /// Adds a parameter after the existing ones, and returns its value, which any block can use.

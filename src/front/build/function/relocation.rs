@@ -3,14 +3,13 @@
 
 use std::sync::Arc;
 
-use super::{DebugLine, OwnType};
+use super::{DebugSites, OwnType};
 use crate::base::IdVec;
 use crate::front::build::results::ResultList;
 use crate::front::check::function::{Call, Notes};
 use crate::front::check::{Declarations, Head, Strictness, Surroundings};
 use crate::front::syntax::Log;
-use crate::image::SourcePosition;
-use crate::ir::{self, AggregateId, Loc, SigId, Signature, Symbol};
+use crate::ir::{self, AggregateId, SigId, Signature, Symbol};
 
 /// What a function's own ids stand for.
 pub(super) struct Tables<'a> {
@@ -18,7 +17,7 @@ pub(super) struct Tables<'a> {
     pub symbols: &'a IdVec<Symbol, Option<Symbol>>,
     pub types: &'a IdVec<AggregateId, OwnType>,
     pub signatures: &'a IdVec<SigId, Signature>,
-    pub lines: &'a IdVec<Loc, DebugLine>,
+    pub debug_sites: &'a DebugSites,
 }
 
 /// The place in a program that a built function is relocated to.
@@ -43,7 +42,7 @@ impl Relocation<'_> {
             symbols,
             types,
             signatures,
-            lines,
+            debug_sites,
         } = tables;
         let &Relocation {
             base,
@@ -60,18 +59,20 @@ impl Relocation<'_> {
         };
         let intern = |own: &Signature| declared.intern_signature(&own.map(&mut resolve));
         let signatures: IdVec<SigId, _> = signatures.iter().map(intern).collect();
-        let position = |&DebugLine { line, column, span }: &DebugLine| {
-            Ok(declared.module.debug.positions.push(SourcePosition {
-                file: head.debug_file(span.after(base))?,
-                line,
-                column,
-            }))
-        };
-        let names_nothing = symbols.len() <= 1 && symbols.iter().all(Option::is_none);
-        match lines.iter().map(position).collect() {
-            Ok(_) if names_nothing && notes.calls.is_empty() && lines.is_empty() => {}
-            Ok(locs) => func.relocate(symbols, &signatures, &locs),
-            Err(problem) => log.error(|| problem),
+        if symbols.len() > 1 || symbols.iter().any(Option::is_some) || !notes.calls.is_empty() {
+            func.relocate(symbols, &signatures);
+        }
+        if let (Some(debug), Some(first)) = (&mut func.debug, debug_sites.first) {
+            match head.debug_file(first.after(base)) {
+                Ok(file) => debug
+                    .places
+                    .iter_mut()
+                    .for_each(|it| it.row.position.file = file),
+                Err(problem) => log.error(|| problem),
+            }
+            for ((it, _), span) in debug.variables.iter_mut().zip(&debug_sites.variables) {
+                declared.resolve_debug_type(head, &mut it.ty, span.after(base), log);
+            }
         }
         for call in &mut notes.calls {
             call.callee = call.callee.and_then(|own| symbols[own]);

@@ -62,6 +62,7 @@ impl Function {
         self.start();
         if self.sites.is_own(variable.origin)
             && variable.name.is_none()
+            && self.watched.is_empty()
             && !variable.held.is_float()
             // A variable of the entry block is assigned on every path.
             && (variable.block == self.checker.func.entry() || self.checker.is_cached(variable.temp))
@@ -90,6 +91,9 @@ impl Function {
         }
         let kind = OperandKind::Temp(temp);
         let mut id = self.checker.operand(Operand { kind, span }, ty.held());
+        if self.watched.contains(&temp) {
+            id = self.checker.note_read(temp, id);
+        }
         // If the constant were printed in place of this read, it would read back as a literal, and
         // an operation on literals may be rounded at compile time.
         if ty.held().is_float() && self.checker.func.as_bits(id).is_some() {
@@ -120,6 +124,7 @@ impl Function {
     #[inline(always)]
     fn assign(&mut self, variable: &Variable, value: &Value) {
         if variable.ty.extension().is_none()
+            && self.watched.is_empty()
             && let Some(id) = self.usual_value(value, variable.held)
         {
             return self.checker.assign_declared(variable.temp, id);
@@ -139,6 +144,9 @@ impl Function {
         }
         let operand = self.operand(value, ty, false);
         let id = self.checker.operand(operand, ty.held());
+        if self.watched.contains(&variable.temp) {
+            self.checker.note_assignment(variable.temp, id);
+        }
         self.checker.assign_declared(variable.temp, id);
     }
 }

@@ -197,10 +197,17 @@ impl Checker {
         self.append_arguments();
         let is_unassigned = |&temp: &Temp| !self.temps[temp].is_assigned();
         self.needs_rereading |= !self.is_rereading && self.variables.iter().any(is_unassigned);
+        if self.func.has_variables() {
+            let mut func = self.func.take();
+            for fault in self.settle_variables(&mut func) {
+                self.fault(fault);
+            }
+            self.func = func;
+        }
     }
 
     /// Returns the IR that [`Self::finish`] would make, and leaves the checker unchanged. Returns
-    /// `None` if the last block has no terminator or a label is bad. The function must have no phis
+    /// `None` if the last block has no terminator, or a label or a description is bad. The function must have no phis
     /// and only declared temporaries, as the builder's do.
     pub fn finished_copy(&self) -> Option<Function> {
         if self.is_in_block() {
@@ -209,7 +216,9 @@ impl Checker {
         let mut func = Function::new(self.func.symbol, self.func.signature);
         func.copy_from(&self.func, self.sets.len());
         func.loc = None;
-        if !self.flow.resolve_edges(&mut func).is_empty() {
+        if !self.flow.resolve_edges(&mut func).is_empty()
+            || !self.settle_variables(&mut func).is_empty()
+        {
             return None;
         }
         let mut body = Vec::with_capacity(func.values.len() + self.sets.len());

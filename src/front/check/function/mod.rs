@@ -6,6 +6,7 @@
 //! describes, [`vector`] those on vectors, [`flow`] the blocks and terminators, and [`phis`] the
 //! block parameters. Errors are collected as [`Fault`]s.
 
+mod describe;
 mod faults;
 mod flow;
 mod operate;
@@ -13,6 +14,7 @@ mod phis;
 mod temps;
 mod vector;
 
+pub(crate) use crate::ir::Temp;
 pub(crate) use faults::{Fault, suffixes};
 pub(crate) use flow::LabelRef;
 use temps::{Assignment, TempState};
@@ -21,12 +23,6 @@ use super::GIB;
 use crate::base::{Id, IdVec, id};
 use crate::front::syntax::{MOST_REPORTED, Span};
 use crate::ir::{Block, Exit, Function, Inst, SigId, Symbol, Ty, UnaryOp, Value};
-
-id! {
-    /// A temporary of the IL, or a variable of the builder. Unlike an IR value, it can be
-    /// reassigned.
-    Temp
-}
 
 id! {
     /// The name of a block. A jump may use it before the block is defined.
@@ -92,6 +88,8 @@ pub(crate) struct Checker {
     /// The type of the function's result, if it has one.
     pub result: Option<Ty>,
     pub is_variadic: bool,
+    /// Whether every temporary is [watched](describe), as text needs if it may describe any.
+    pub is_watching: bool,
     /// The current block: the one being filled, or else the last one.
     block: Block,
     /// Whether the current block still lacks its terminator.
@@ -107,6 +105,7 @@ pub(crate) struct Checker {
     variables: Vec<Temp>,
     flow: flow::Flow,
     phis: phis::Phis,
+    describing: describe::Describing,
     /// A buffer for the operands of a call, or the arguments of an edge.
     operands: Vec<Value>,
     /// Whether a guess about a temporary has proved wrong, so that the function must be read again.
@@ -125,6 +124,7 @@ impl Checker {
             notes: Notes::default(),
             result: None,
             is_variadic: false,
+            is_watching: false,
             block: Block::new(0),
             is_in_block: false,
             body: Vec::new(),
@@ -134,6 +134,7 @@ impl Checker {
             variables: Vec::new(),
             flow: flow::Flow::default(),
             phis: phis::Phis::default(),
+            describing: describe::Describing::default(),
             operands: Vec::new(),
             needs_rereading: false,
             is_rereading: false,
@@ -162,6 +163,7 @@ impl Checker {
         self.body.clear();
         self.flow.clear();
         self.phis.clear();
+        self.describing.clear();
         self.open_block(Span::NOWHERE);
         self.restore_roots();
         self.temps.reserve(size);
@@ -248,6 +250,9 @@ impl Checker {
     #[inline(always)]
     pub fn operand(&mut self, operand: Operand, ty: Ty) -> Value {
         match operand.kind {
+            OperandKind::Temp(temp) if self.is_watching => {
+                self.watched_use(temp, operand.span, ty, (self.block, self.body.len()))
+            }
             OperandKind::Temp(temp) => match self.cached_use(temp, ty) {
                 Some(value) => value,
                 None => self.use_in(temp, operand.span, ty, self.block),
@@ -333,7 +338,7 @@ impl Checker {
     #[inline(always)]
     pub fn call_values(&mut self, call: Call, values: &[Value], result: Ty) -> Option<Value> {
         self.has_instructions = true;
-        let callee = match self.func[values[0]] {
+        let callee = match self.func[self.func.resolve(values[0])] {
             Inst::Global(symbol, _) => Some(symbol),
             _ => None,
         };

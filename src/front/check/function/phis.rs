@@ -138,6 +138,10 @@ impl Checker {
         let OperandKind::Temp(temp) = operand.kind else {
             return self.operand(operand, ty);
         };
+        if self.is_watching {
+            let end = (from, self.func.body(from).len());
+            return self.watched_use(temp, operand.span, ty, end);
+        }
         self.use_in(temp, operand.span, ty, from)
     }
 

@@ -208,6 +208,9 @@ impl Checker {
         }
         let count = &mut self.temps[temp].assignments;
         *count = count.saturating_add((!self.is_rereading).into());
+        if self.is_watching {
+            self.note_assignment(temp, value);
+        }
         self.assign_declared(temp, value);
     }
 
@@ -321,7 +324,7 @@ impl Checker {
             Some((latest, value))
                 if latest == entry
                     && state.assignments == 1
-                    && matches!(self.func[value], Inst::Slot(..)) =>
+                    && matches!(self.func[self.func.resolve(value)], Inst::Slot(..)) =>
             {
                 state.is_assumed_fixed = true;
                 value
@@ -343,6 +346,48 @@ impl Checker {
             (held, _) if held == ty => value,
             (Ty::Long, Ty::Word) => self.emit(Inst::Unary(UnaryOp::Truncate, value), ty),
             _ => self.misuse(temp, span, ty),
+        }
+    }
+
+    /// Works as [`Self::use_in`] does, and records the read, which is at this index of a block.
+    #[cold]
+    pub(super) fn watched_use(
+        &mut self,
+        temp: Temp,
+        span: Span,
+        ty: Ty,
+        (block, index): (Block, usize),
+    ) -> Value {
+        let held = match self.temps[temp].ty {
+            Ty::Long if ty == Ty::Word => Ty::Long,
+            _ => ty,
+        };
+        let value = self.use_in(temp, span, held, block);
+        let value = self.note_read_at(temp, value, block, index);
+        if held == ty {
+            return value;
+        }
+        self.emit(Inst::Unary(UnaryOp::Truncate, value), ty)
+    }
+
+    /// Returns a temporary's type and its variable, unless it is never assigned.
+    pub(super) fn settled(&self, temp: Temp) -> Option<(Ty, Option<Var>)> {
+        let state = &self.temps[temp];
+        state.is_assigned().then_some((state.ty, state.var))
+    }
+
+    /// Returns each temporary that is assigned, with its type and a span that names it.
+    pub fn assigned_temps(&self) -> impl Iterator<Item = (Temp, Ty, Span)> {
+        let assigned = self.temps.entries().filter(|it| it.1.is_assigned());
+        assigned.map(|(temp, state)| (temp, state.ty, state.assignment))
+    }
+
+    /// Returns the value that the last line has assigned to a temporary.
+    pub fn just_assigned(&self, temp: Temp) -> Option<Value> {
+        match (self.temps[temp].latest, self.body.last()) {
+            (Some((_, value)), _) => Some(value),
+            (None, Some(&last)) if let Inst::Set(_, value) = self.func[last] => Some(value),
+            _ => None,
         }
     }
 

@@ -66,6 +66,11 @@ impl Body<'_> {
     /// Reads an instruction that has a grammar of its own, a suffix, or a prefix such as
     /// `volatile`. It also reports an instruction that is unknown, or is in no block.
     fn special(&mut self, word: Word, assignment: Option<Assignment>) -> Parsed<Option<Value>> {
+        // These may stand even between a terminator and the next label.
+        if let DBGVAR | DBGPARAM | DBGBEGIN | DBGEND = word.key {
+            self.check_result(word, assignment, Results::NONE)?;
+            return self.description(word).map(|()| None);
+        }
         if !self.own.checker.is_in_block()
             && !word.span.range().is_empty()
             && !matches!({ self.scanner }.unread(word), it if it.opens_definition())
@@ -171,7 +176,9 @@ impl Body<'_> {
                     column = self.coordinate()?;
                 }
                 let file = self.head.debug_file(word.span)?;
-                self.move_to(SourcePosition { file, line, column });
+                self.own
+                    .checker
+                    .move_to(SourcePosition { file, line, column });
             }
             _ => {
                 let index = self.operand()?;

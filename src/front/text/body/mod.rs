@@ -5,6 +5,7 @@
 //! syntax error.
 
 mod call;
+mod debug;
 mod errors;
 mod instruction;
 mod line;
@@ -206,12 +207,14 @@ impl Body<'_> {
         checker.begin(self.head.symbol, self.head.signature, self.head.size);
         checker.result = signature.result.map(|it| it.ty());
         checker.is_variadic = signature.named.is_some();
+        // Only the full grammar watches temporaries, or counts lines.
+        checker.is_watching = self.head.has_strings || self.line.is_some();
         if let Some((_, position)) = self.line {
-            self.move_to(position);
+            checker.move_to(position);
         }
         self.header().expect("it has been read once already");
         loop {
-            if self.line.is_none() {
+            if !self.own.checker.is_watching {
                 self.usual_lines();
             }
             if self.scanner.eat(b'}') {
@@ -225,6 +228,9 @@ impl Body<'_> {
             }
             self.scanner.warn_of_wrapping(&mut self.log);
             self.scanner.skip_newlines();
+        }
+        if self.line.is_some() {
+            self.describe_temporaries();
         }
         self.own.checker.finish();
     }
@@ -321,17 +327,7 @@ impl Body<'_> {
             position.line +=
                 count_line_ends(&self.scanner.text[offset..self.scanner.offset()]) as u32;
             self.line = Some((self.scanner.offset(), position));
-            self.move_to(position);
-        }
-    }
-
-    /// Gives the instructions that follow this position in the line table.
-    fn move_to(&mut self, position: SourcePosition) {
-        let func = &mut self.own.checker.func;
-        let positions = &self.declared.module.debug.positions;
-        if func.loc.is_none_or(|loc| positions[loc] != position) {
-            func.loc = Some(positions.push(position));
-            func.first_loc = func.first_loc.or(func.loc);
+            self.own.checker.move_to(position);
         }
     }
 }

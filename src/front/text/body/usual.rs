@@ -313,7 +313,7 @@ impl<'a> Body<'a> {
             position.column = line.coordinate()?;
         }
         let end = line.end()?;
-        self.move_to(position);
+        self.own.checker.move_to(position);
         Some(end)
     }
 

@@ -11,7 +11,7 @@ use super::{POINTER, Site, Writer, local, numbers};
 use crate::base::{Error, Id, IdVec};
 use crate::image::write::dwarf::{self, Table};
 use crate::image::write::{Pointer, refusal};
-use crate::image::{Contents, OutputId, Processor, Symbol};
+use crate::image::{Contents, OutputId, Processor, Symbol, SymbolKind};
 
 /// The addresses that `object` will give the sections that have bytes: it puts them one after
 /// another, in the order in which they were added.
@@ -136,10 +136,16 @@ impl Writer<'_> {
         }
         self.object.set_section_data(section, table.bytes.take(), 1);
         for reloc in &table.relocations {
-            if let RelocationTarget::Symbol(function) = reloc.target {
+            if let RelocationTarget::Symbol(index) = reloc.target {
+                let symbol = Symbol::new(index);
                 let offset = reloc.offset as u64;
                 let site = Site { section, offset };
-                self.point_at(site, Symbol::new(function), reloc.addend, addresses)?;
+                if self.image.symbols[symbol].kind == SymbolKind::Data {
+                    let target = self.entry(symbol);
+                    self.relocate(site, POINTER, target, reloc.addend, None)?;
+                } else {
+                    self.point_at(site, symbol, reloc.addend, addresses)?;
+                }
             }
         }
         Ok(())

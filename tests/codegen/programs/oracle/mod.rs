@@ -33,10 +33,24 @@ const DEEPEST_CALL: usize = 40;
 /// The bytes that the entry function's result points to, as far as the IL defines them. After a
 /// fault, they are the bytes of the state and then those of the page.
 pub fn evaluate(il: &str, shapes: &[Shape]) -> Outcome<Vec<KnownBits>> {
+    observe(il, shapes, &mut |_, _| {})
+}
+
+/// Given a temporary's name without its `%`, returns its bits, if the IL defines them. With the flag
+/// set, it returns those of the word that the temporary points to.
+pub type Inspect<'a> = &'a mut dyn FnMut(&str, bool) -> Option<u64>;
+
+/// Works as [`evaluate`] does, and calls `observer` with the number of each line that is about to run.
+pub fn observe(
+    il: &str,
+    shapes: &[Shape],
+    observer: &mut dyn FnMut(usize, Inspect),
+) -> Outcome<Vec<KnownBits>> {
     let module = syntax::parse(il);
     let mut machine = Machine {
         module: &module,
         shapes,
+        observer,
         memory: Memory::default(),
         globals: HashMap::new(),
         vectors: Vec::new(),
@@ -92,6 +106,7 @@ pub fn evaluate(il: &str, shapes: &[Shape]) -> Outcome<Vec<KnownBits>> {
 struct Machine<'a> {
     module: &'a Module<'a>,
     shapes: &'a [Shape],
+    observer: &'a mut dyn FnMut(usize, Inspect),
     memory: Memory,
     globals: HashMap<&'a str, Value>,
     /// Every vector that has been computed. A [`Value`] holds an index into these.
@@ -208,6 +223,13 @@ impl<'a> Machine<'a> {
             }
             let line = &function.lines[next];
             next += 1;
+            (self.observer)(line.number, &mut |name, is_pointer| {
+                let mut value = temps[*function.names.get(&*format!("%{name}"))?];
+                if is_pointer {
+                    value = self.memory.load(b'w', value).ok()?;
+                }
+                (value.kind == Kind::Exact).then_some(value.bits)
+            });
             let mut operands = [UNKNOWN; 3];
             for (operand, &word) in operands.iter_mut().zip(&line.words) {
                 *operand = self.value(temps, word)?;

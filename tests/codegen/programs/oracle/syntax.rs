@@ -13,6 +13,8 @@ pub enum Word<'a> {
 }
 
 pub struct Line<'a> {
+    /// Its number in the text, from 1.
+    pub number: usize,
     /// The temporary that is assigned, and its type.
     pub result: Option<(usize, &'a str)>,
     /// For a label, `@`, with the label as the only word.
@@ -74,7 +76,7 @@ impl<'a> Function<'a> {
         }
     }
 
-    fn add_line(&mut self, first: &'a str, mut rest: impl Iterator<Item = &'a str>) {
+    fn add_line(&mut self, number: usize, first: &'a str, mut rest: impl Iterator<Item = &'a str>) {
         let (mut result, mut op, mut words) = (None, first, Vec::new());
         match self.word(first) {
             Word::Label(label) => {
@@ -101,6 +103,7 @@ impl<'a> Function<'a> {
         }
         words.extend(rest.map(|token| self.word(token)));
         self.lines.push(Line {
+            number,
             result,
             op,
             order,
@@ -115,7 +118,7 @@ impl<'a> Function<'a> {
 pub fn parse(il: &str) -> Module<'_> {
     let mut module = Module::default();
     let (mut name, mut function) = ("", Function::default());
-    for line in il.lines() {
+    for (line, number) in il.lines().zip(1..) {
         let mut rest = tokens(line);
         match rest.next() {
             None if line == "}" => {
@@ -136,7 +139,7 @@ pub fn parse(il: &str) -> Module<'_> {
                 }
                 function.params = rest.map(|token| function.word(token)).collect();
             }
-            Some(first) => function.add_line(first, rest),
+            Some(first) => function.add_line(number, first, rest),
         }
     }
     module

@@ -1,5 +1,7 @@
-//! Makes the DWARF sections of an object, for any format: the unwind table, and the line tables
-//! with the least debug information that leads a reader to them.
+//! Makes the DWARF sections of an object, for any format: the unwind table, the line table, and a
+//! unit whose [`entries`] describe the functions and their variables.
+
+mod entries;
 
 use std::convert::Infallible;
 
@@ -11,7 +13,8 @@ use gimli::{Encoding, Format, LineEncoding, LittleEndian, SectionId};
 
 use super::{FrameTable, Pointer};
 use crate::base::{Error, Id, IdVec};
-use crate::image::{self, Code, DebugInfo, FileId, Image, Layout, Part};
+use crate::image::{self, Code, DebugInfo, FileId, Image, Layout, Part, Row};
+use entries::{Entries, address_in};
 
 /// Version 3 is what GNU as writes, and the newest that the backtrace library of the Hare language
 /// can read.
@@ -21,7 +24,7 @@ const DEBUG_ENCODING: Encoding = Encoding {
     version: 3,
 };
 
-/// One DWARF section. The symbol of a relocation is the index of a function's `Symbol`.
+/// One DWARF section. The symbol of a relocation is the index of a `Symbol`.
 #[derive(Clone)]
 pub(super) struct Table {
     pub id: SectionId,
@@ -91,7 +94,7 @@ fn write_tables(
         })
         .collect();
     let mut tables = Vec::new();
-    if !located.is_empty() {
+    if !located.is_empty() || !image.debug.globals.is_empty() {
         unit(image, &located).write(&mut sections)?;
         tables.push(address_ranges(&located)?);
     }
@@ -103,14 +106,6 @@ fn write_tables(
         Ok::<(), Infallible>(())
     });
     Ok(tables)
-}
-
-/// Returns the address at `offset` in a function.
-fn address_in(code: &Code, offset: usize) -> Address {
-    Address::Symbol {
-        symbol: code.symbol.index(),
-        addend: offset as i64,
-    }
 }
 
 /// Writes `.eh_frame`, with an entry and a relocation for each function.
@@ -141,14 +136,15 @@ pub(super) fn directory(image: &Image) -> Option<Vec<u8>> {
     }
 }
 
-/// Returns a compilation unit that has little but its line table, as an assembler would make.
+/// Returns the compilation unit, with its line table.
 fn unit(image: &Image, functions: &[&Code]) -> DwarfUnit {
     let debug = &image.debug;
     let mut dwarf = DwarfUnit::new(DEBUG_ENCODING);
     let unit = &mut dwarf.unit;
-    unit.line_program = line_program(debug, functions);
+    let (program, files) = line_program(debug, functions);
+    unit.line_program = program;
     let ranges = functions.iter().map(|code| Range::StartLength {
-        begin: address_in(code, 0),
+        begin: address_in(code.symbol, 0),
         length: code.body.len() as u64,
     });
     let ranges = unit.ranges.add(RangeList(ranges.collect()));
@@ -156,33 +152,28 @@ fn unit(image: &Image, functions: &[&Code]) -> DwarfUnit {
     let root = unit.get_mut(unit.root());
     let string = |text: &[u8]| AttributeValue::String(text.to_vec());
     root.set(gimli::DW_AT_producer, string(b"qbers"));
-    // Assemblers use this language code for every processor, not only for MIPS.
-    let language = AttributeValue::Language(gimli::DW_LANG_Mips_Assembler);
+    // Every debugger can show C's types and evaluate its expressions.
+    let language = AttributeValue::Language(gimli::DW_LANG_C99);
     root.set(gimli::DW_AT_language, language);
     root.set(gimli::DW_AT_name, string(debug.file_name(FileId::new(0))));
     // gdb ignores ranges that have no base.
     let base = AttributeValue::Address(Address::Constant(0));
     root.set(gimli::DW_AT_low_pc, base);
-    root.set(gimli::DW_AT_ranges, AttributeValue::RangeListRef(ranges));
+    if !functions.is_empty() {
+        root.set(gimli::DW_AT_ranges, AttributeValue::RangeListRef(ranges));
+    }
     if let Some(directory) = directory(image) {
         root.set(gimli::DW_AT_comp_dir, string(&directory));
     }
-    // `dsymutil` keeps only the lines of the functions that a unit lists.
-    if image.format == image::Format::MachO {
-        for code in functions {
-            let entry = unit.add(unit.root(), gimli::DW_TAG_subprogram);
-            let entry = unit.get_mut(entry);
-            let address = |offset| AttributeValue::Address(address_in(code, offset));
-            entry.set(gimli::DW_AT_name, string(&image.symbols[code.symbol].name));
-            entry.set(gimli::DW_AT_low_pc, address(0));
-            entry.set(gimli::DW_AT_high_pc, address(code.body.len()));
-        }
-    }
+    Entries::add_all(image, unit, files, functions);
     dwarf
 }
 
-/// Returns the line table, with one sequence for each function.
-fn line_program(debug: &DebugInfo, functions: &[&Code]) -> LineProgram {
+/// Returns the line table, with one sequence for each function, and its number for each file.
+fn line_program(
+    debug: &DebugInfo,
+    functions: &[&Code],
+) -> (LineProgram, IdVec<FileId, gimli::write::FileId>) {
     let name = |file| LineString::String(debug.file_name(file).to_vec());
     let mut program = LineProgram::new(
         DEBUG_ENCODING,
@@ -196,19 +187,20 @@ fn line_program(debug: &DebugInfo, functions: &[&Code]) -> LineProgram {
     let add_file = |file| program.add_file(name(file), directory, None);
     let files: IdVec<FileId, _> = debug.files.ids().map(add_file).collect();
     for code in functions {
-        program.begin_sequence(Some(address_in(code, 0)));
-        for &(offset, loc) in &code.lines {
-            let position = debug.positions[loc];
+        program.begin_sequence(Some(address_in(code.symbol, 0)));
+        for &(offset, Row { position, .. }) in &code.lines {
             let row = program.row();
             row.address_offset = offset.into();
             row.file = files[position.file];
             row.line = position.line.into();
             row.column = position.column.into();
+            // A repeated row is encoded as `DW_LNS_copy`, the one kind that Hare's backtraces see.
+            program.generate_row();
             program.generate_row();
         }
         program.end_sequence(code.body.len() as u64);
     }
-    program
+    (program, files)
 }
 
 /// Returns `.debug_aranges`, which gimli does not write. Hare's backtraces find a unit only by it.
@@ -223,7 +215,7 @@ fn address_ranges(functions: &[&Code]) -> Result<Table> {
     // The address size is followed by a segment selector size of zero, and four bytes of padding.
     table.write(&[DEBUG_ENCODING.address_size, 0, 0, 0, 0, 0])?;
     for code in functions {
-        table.write_address(address_in(code, 0), 8)?;
+        table.write_address(address_in(code.symbol, 0), 8)?;
         table.write_u64(code.body.len() as u64)?;
     }
     table.write(&[0; 16])?;

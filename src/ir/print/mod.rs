@@ -3,15 +3,19 @@
 //! A function that comes straight from the builder prints as valid IL. After that it may also have
 //! offsets on addresses, jump tables, and block parameters, which take the place of phis.
 
+mod events;
+
 use std::fmt::{self, Display, Formatter, from_fn};
 
 use super::{
-    AbiType, Access, AggregateId, BinaryOp, Block, Cond, Edge, Exit, Function, Inst, Loc, Mode,
+    AbiType, Access, AggregateId, BinaryOp, Block, Cond, Edge, EventKind, Exit, Function, Inst,
+    Loc, Mode,
 };
 use super::{Lane, VectorOp};
 use super::{SigId, Signature, Signatures, SlotInfo, Symbol, Ty, UnaryOp, Update, Value, Width};
 use crate::base::{HashMap, Id, IdVec};
-use crate::image::write_full_name;
+use crate::image::{SourcePosition, write_full_name};
+use events::Events;
 
 /// The tables of a module that its functions refer to.
 #[derive(Clone, Copy)]
@@ -21,9 +25,8 @@ pub(crate) struct Context<'a, 'n> {
     pub signatures: &'a Signatures,
     /// Returns the name of an aggregate type.
     pub aggregate: &'a dyn Fn(AggregateId) -> String,
-    /// Returns the line and column of a position. It is given only if the text must be valid IL;
-    /// without it the text is a dump, for people.
-    pub position: Option<&'a dyn Fn(Loc) -> (u32, u32)>,
+    /// Whether the text must be valid IL. If not it is a dump, for people.
+    pub is_il: bool,
 }
 
 /// Prints a function.
@@ -61,6 +64,9 @@ pub(crate) fn graph(function: &Function, context: Context) -> String {
 /// Returns the blocks to print. That leaves out the emptied blocks that passes leave behind.
 fn listed_blocks(function: &Function) -> impl Iterator<Item = Block> {
     let mut is_listed = IdVec::filled(function.blocks.len(), false);
+    for event in function.debug.iter().flat_map(|it| &it.events) {
+        is_listed[event.block] = true;
+    }
     for block in function.blocks.ids() {
         let data = &function[block];
         is_listed[block] |=
@@ -208,6 +214,7 @@ struct Printer<'a, 'n> {
     numbers: IdVec<Value, usize>,
     /// The position of the last `dbgloc` that was printed.
     loc: std::cell::Cell<Option<Loc>>,
+    events: Events<'a>,
 }
 
 impl<'a, 'n> Printer<'a, 'n> {
@@ -222,13 +229,26 @@ impl<'a, 'n> Printer<'a, 'n> {
             context,
             numbers: function.values.iter().map(number).collect(),
             loc: None.into(),
+            events: Events::new(function.debug.as_deref().filter(|_| context.is_il)),
         }
     }
 
     /// Returns a `dbgloc` line, if the position has changed.
     fn locate(&self, loc: Option<Loc>) -> Option<String> {
-        let (line, column) = self.context.position?(loc?);
+        let position = self.function.position(loc).filter(|_| self.context.is_il);
+        let SourcePosition { line, column, .. } = position?;
         (self.loc.replace(loc) != loc).then(|| format!("\tdbgloc {line}, {column}"))
+    }
+
+    /// Prints what is described before the instruction with this index.
+    fn event_lines(&self, block: Block, index: u32) -> Vec<String> {
+        let events = self.events.at(block, index);
+        let lines = events.flat_map(|event| {
+            let is_code = matches!(event.kind, EventKind::Assign(..) | EventKind::Read(..));
+            let line = self.events.spell(self.function, event, |it| self.value(it));
+            (self.locate(event.loc.filter(|_| is_code)).into_iter()).chain([line])
+        });
+        lines.collect()
     }
 
     fn call(&self, signature: SigId, operands: &[Value]) -> String {
@@ -282,13 +302,17 @@ impl<'a, 'n> Printer<'a, 'n> {
         }
         let remarks = function.remarks.iter().filter(|it| it.0 == block);
         lines.extend(remarks.map(|it| format!("\t# {}", it.1)));
-        if self.context.position.is_some() {
+        if self.context.is_il {
             // A temporary that crossed blocks would read back as a variable, not as a constant.
             lines.extend(self.literals([block]));
         } else if block == function.entry() {
             lines.extend(self.literals(listed_blocks(function)));
         }
-        for &value in function.body(block) {
+        for (&value, index) in function.body(block).iter().zip(0..) {
+            lines.extend(self.event_lines(block, index));
+            if self.events.repeats(function[value]) {
+                continue;
+            }
             lines.extend(self.locate(function.values[value].loc));
             let name = self.temporary(value);
             let result = match (function[value], function.ty(value)) {
@@ -303,8 +327,10 @@ impl<'a, 'n> Printer<'a, 'n> {
             };
             lines.push(format!("\t{result}{}", self.instruction(value)));
         }
+        lines.extend(self.event_lines(block, function.body(block).len() as u32));
         lines.extend(self.locate(function[block].loc));
         lines.push(format!("\t{}", self.exit(block)));
+        lines.extend(self.event_lines(block, u32::MAX));
         lines
     }
 
@@ -337,6 +363,7 @@ impl<'a, 'n> Printer<'a, 'n> {
                     _ => function.for_each_operand(user, |it| note(it, None)),
                 }
             }
+            self.events.operands(block).for_each(|it| note(it, None));
             function.for_each_exit_operand(block, |it| note(it, None));
             for edge in function.edges(block) {
                 function[edge.args].iter().for_each(|&it| note(it, None));
@@ -508,9 +535,10 @@ impl<'a, 'n> Printer<'a, 'n> {
     /// Returns the value that is printed for an operand. A dump looks through copies, but valid IL
     /// names them.
     fn shown(&self, value: Value) -> Value {
-        match self.context.position {
-            Some(_) => value,
-            None => self.function.resolve(value),
+        if self.context.is_il {
+            value
+        } else {
+            self.function.resolve(value)
         }
     }
 
@@ -528,9 +556,10 @@ impl<'a, 'n> Printer<'a, 'n> {
     }
 
     fn temporary(&self, value: Value) -> String {
-        match self.context.position {
-            Some(_) => format!("%t{}", self.numbers[value]),
-            None => format!("%v{}", value.index()),
+        if self.context.is_il {
+            format!("%t{}", self.numbers[value])
+        } else {
+            format!("%v{}", value.index())
         }
     }
 

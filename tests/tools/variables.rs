@@ -1,0 +1,192 @@
+//! Variables and inlined calls, as gdb and other readers of DWARF meet them.
+
+use qbers::Target;
+
+use crate::support::{Run, Scratch, Toolchain, available};
+use crate::{Route, assert_in_order, run};
+
+const SHOP: &str = include_str!("files/variables.ssa");
+
+/// Runs `il` under gdb, both linked and in the JIT, and returns the two sessions.
+fn sessions(il: &str, flags: &str, commands: &[&str]) -> Vec<String> {
+    if !available("gdb") {
+        return Vec::new();
+    }
+    let flags = Vec::from_iter(flags.split_whitespace());
+    let linked_flags = Vec::from_iter(flags.iter().copied().filter(|&it| it != "--lazy"));
+    let scratch = Route::Object.compile(il, &[&linked_flags[..], &["--debug-inlining"]].concat());
+    Toolchain::HOST.link(&scratch, &["il.o"]);
+    let jit = [
+        &[env!("CARGO_BIN_EXE_qbers"), "il.ssa", "--run", "--gdb"],
+        &flags[..],
+    ]
+    .concat();
+    let session = |program: &[&str]| {
+        let mut gdb = scratch.command("gdb");
+        gdb.args(["-nx", "-batch"]);
+        gdb.args(["-ex", "set breakpoint pending on"]);
+        gdb.args(commands.iter().flat_map(|command| ["-ex", command]));
+        gdb.arg("--args")
+            .args(program)
+            .env_remove("DEBUGINFOD_URLS");
+        let output = gdb.output().unwrap();
+        String::from_utf8([output.stdout, output.stderr].concat()).unwrap()
+    };
+    vec![session(&["./program"]), session(&jit)]
+}
+
+#[test]
+fn gdb_prints_scalars_structures_arrays_and_inlined_variables() {
+    let commands = [
+        "break shop.src:11",
+        "break shop.src:25",
+        "run",
+        "backtrace",
+        "print product",
+        "info frame",
+        "up",
+        "print *item",
+        "print item->next->price",
+        "print table",
+        "print kept",
+        "print (int) small",
+        "print first.count",
+        "continue",
+        "print bonus",
+        "whatis bonus",
+    ];
+    for flags in ["-O0", "-O1", "-O2", "-O0 --lazy"] {
+        for session in sessions(SHOP, flags, &commands) {
+            let shown = [
+                "scale.by (amount=3, factor=7) at shop.src:11",
+                "total (item=0x",
+                "bonus=7, rate=1.5) at shop.src:23",
+                "main () at shop.src:40",
+                "$1 = 21",
+                "$2 = {count = 3, price = 2.5, name = 0x",
+                "\"pear\", next = 0x",
+                "$3 = 0.5",
+                "$4 = {1, 2, 7}",
+                "$5 = 7",
+                "$6 = -2",
+                "$7 = 3",
+                "$8 = 22",
+                "type = u32",
+            ];
+            assert_in_order(&session, &shown);
+            assert_eq!(
+                session.contains("inlined into frame"),
+                flags == "-O2",
+                "{session}"
+            );
+        }
+    }
+}
+
+#[test]
+fn gdb_sets_variables_at_the_baseline() {
+    let commands = [
+        "break scale.by",
+        "break shop.src:26",
+        "run",
+        "set var factor = 100",
+        "continue",
+        "set var kept = 1000",
+        "set var rate = 20000",
+        "continue",
+    ];
+    for session in sessions(SHOP, "-O0", &commands) {
+        for shown in ["shown 300\n", "shown 301\n", "shown 21301\n"] {
+            assert!(session.contains(shown), "{session}");
+        }
+    }
+}
+
+#[test]
+fn gdb_shows_the_temporaries_of_the_il_itself() {
+    let lines = SHOP
+        .lines()
+        .map(|it| if it.contains("dbg") { "" } else { it });
+    let il = Vec::from_iter(lines).join("\n");
+    let commands = [
+        "break il.ssa:17",
+        "run",
+        "print product",
+        "up",
+        "print rate",
+        "print small",
+    ];
+    for flags in ["-g -O0", "-g -O2"] {
+        for session in sessions(&il, flags, &commands) {
+            let shown = ["(amount=3, factor=7)", "$1 = 21", "$2 = 1.5", "$3 = -2"];
+            assert_in_order(&session, &shown);
+        }
+    }
+}
+
+#[test]
+fn the_dwarf_of_every_target_is_valid() {
+    if !available("llvm-dwarfdump") {
+        return;
+    }
+    for target in Target::ALL {
+        for flags in [
+            "-O0",
+            "-O1",
+            "-O2",
+            "--debug-inlining",
+            "--function-sections",
+        ] {
+            let scratch = Route::Object.compile(SHOP, &["-t", target.name(), flags]);
+            let report = scratch
+                .command("llvm-dwarfdump")
+                .args(["--verify", "il.o"])
+                .exits(0);
+            assert!(String::from_utf8_lossy(&report.stdout).contains("No errors"));
+            let dump = run(&scratch, "llvm-dwarfdump il.o");
+            assert_in_order(
+                &dump,
+                &["(\"total\")", "DW_TAG_formal_parameter", "DW_AT_location"],
+            );
+            assert_eq!(dump.contains("DW_TAG_inlined"), flags == "--debug-inlining");
+        }
+    }
+}
+
+/// The leaf `twice` cannot fault, and the leaf `first` can.
+const LEAVES: &str = "dbgfile \"a.src\"
+    function l $twice(l %x) {\n@start\ndbgloc 2\n%y =l mul %x, %x\nret %y\n}
+    function l $first(l %p) {\n@start\ndbgloc 5\n%v =l loadl %p\nret %v\n}
+    export function l $f(l %x) {\n@start\ndbgloc 8\n%p =l call $twice(l %x)
+        dbgloc 9\n%v =l call $first(l %p)\ndbgloc 10\nret %v\n}\n";
+
+#[test]
+fn a_file_inlines_only_what_cannot_fault_unless_it_is_asked() {
+    let assembly = |flags: &[&str]| {
+        Scratch::default()
+            .qbers()
+            .args(flags)
+            .input(LEAVES)
+            .succeeds()
+    };
+    let usual = assembly(&[]);
+    assert!(
+        usual.contains("first") && !usual.contains("twice"),
+        "{usual}"
+    );
+    assert!(!assembly(&["--debug-inlining"]).contains("first"));
+}
+
+#[test]
+fn addr2line_shows_each_inlined_frame() {
+    let scratch = Route::Object.compile(LEAVES, &["--debug-inlining"]);
+    let addresses = Vec::from_iter((0..16).map(|it| format!("{it:x}"))).join(" ");
+    let frames = run(&scratch, &format!("addr2line -sfi -e il.o {addresses}"));
+    assert_in_order(
+        &frames,
+        &[
+            "twice\na.src:2\nf\na.src:8\n",
+            "first\na.src:5\nf\na.src:9\n",
+        ],
+    );
+}
