@@ -114,6 +114,7 @@ pub(super) fn emit<T: Target>(
                 ops,
                 allocation: allocator.allocation(),
                 registers,
+                names_setjmp: settings.callees.names_setjmp(source),
                 has_frame: &graph.has_frame,
                 frame,
             };

@@ -143,7 +143,7 @@ fn built_descriptions_print_as_il_that_gives_the_same_object() {
         object(module.source()) == object(Source::new("built", &il)),
         "{il}"
     );
-    let last = [30, 0];
+    let last = [30usize, 0];
     let list = [12, last.as_ptr() as usize];
     for source in [module.source(), Source::new("built", &il)] {
         let compiled = qbers::jit::compile_with(&[source], &Options::new().level(Level::O0));

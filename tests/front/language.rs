@@ -206,7 +206,7 @@ fn the_manual_is_valid_il() {
         .split("```")
         .skip(1)
         .step_by(2);
-    assert_eq!(blocks.map(object).count(), 5);
+    assert_eq!(blocks.map(object).count(), 6);
     let guide = include_str!("../../docs/runtimes.md");
     object(guide.split("```").nth(1).unwrap());
 }

@@ -56,6 +56,7 @@ pub(super) struct Flow<'a> {
     func: &'a Function,
     allocation: &'a Allocation,
     registers: Registers,
+    names_setjmp: bool,
     /// The virtual registers that are followed.
     is_wanted: IdVec<VReg, bool>,
     entering: IdVec<Block, Option<Facts>>,
@@ -67,12 +68,14 @@ impl<'a> Flow<'a> {
         func: &'a Function,
         allocation: &'a Allocation,
         registers: Registers,
+        names_setjmp: bool,
         wanted: impl Iterator<Item = VReg>,
     ) -> Flow<'a> {
         let mut flow = Flow {
             func,
             allocation,
             registers,
+            names_setjmp,
             is_wanted: IdVec::filled(func.vregs.len(), false),
             entering: IdVec::filled(func.blocks.len(), None),
         };
@@ -157,8 +160,8 @@ impl<'a> Flow<'a> {
         facts
             .0
             .retain(|it| match (it.location, self.func.vregs[it.vreg].size) {
-                // A second return may come after any location has been reused.
-                _ if inst.may_return_twice => false,
+                // A second return may come after any spill slot has been reused.
+                (Location::Spill(_), _) => !(inst.may_return_twice && self.names_setjmp),
                 (Location::Reg(_), Size::V256) => !inst.is_call && !inst.ends_vectors,
                 (Location::Reg(reg), size) if inst.is_call => {
                     self.registers.preserved(size).contains(reg)

@@ -89,6 +89,7 @@ pub(super) struct Allocated<'a, T: Target> {
     pub ops: &'a [Op<T>],
     pub allocation: &'a Allocation,
     pub registers: Registers,
+    pub names_setjmp: bool,
     pub has_frame: &'a IdVec<mach::Block, bool>,
     pub frame: &'a FrameBase<'a>,
 }
@@ -111,7 +112,13 @@ impl<T: Target> Allocated<'_, T> {
             Some(Sought::VReg(vreg)) => Some(*vreg),
             _ => None,
         });
-        let flow = Flow::new(self.func, self.allocation, self.registers, wanted);
+        let flow = Flow::new(
+            self.func,
+            self.allocation,
+            self.registers,
+            self.names_setjmp,
+            wanted,
+        );
         let mut ranges = Ranges::filled(self.debug.variables.len(), Vec::new());
         let mut facts = Facts::default();
         let mut has_frame = false;

@@ -81,6 +81,13 @@ pub fn annotated(il: &str, file: &str, has_variables: bool) -> String {
     text
 }
 
+/// Writes a failing program to a file, and returns its path.
+fn kept(case: &Case) -> String {
+    let path = format!("{}/described{}.ssa", env!("CARGO_TARGET_TMPDIR"), case.seed);
+    std::fs::write(&path, annotated(&case.program.il, "p", true)).unwrap();
+    path
+}
+
 #[test]
 fn variables_change_no_optimised_code() {
     let seeds = seeds("QBERS_DESCRIBED_PROGRAMS", 120);
@@ -92,11 +99,13 @@ fn variables_change_no_optimised_code() {
                 let il = annotated(&case.program.il, "p", has_variables);
                 Output::Assembly.compile(&[il], &options).unwrap()
             });
-            assert!(
-                bare == described,
-                "QBERS_SEED={} with {setting:?}",
-                case.seed
-            );
+            if bare != described {
+                let path = kept(&case);
+                panic!(
+                    "QBERS_SEED={} differs with {setting:?}: see {path}",
+                    case.seed
+                );
+            }
         }
     }
 }
@@ -108,6 +117,8 @@ struct Shown {
     values: Vec<(String, u64)>,
     /// The variables that are optimised out.
     missing: Vec<String>,
+    /// The wrong values at the visit that has the fewest.
+    closest: Vec<(String, u64)>,
 }
 
 /// Runs programs under gdb, and returns what it shows of each, by line.
@@ -200,6 +211,7 @@ fn gdb_shows_what_the_oracle_has() {
         return;
     }
     let seeds = seeds("QBERS_DEBUGGED_PROGRAMS", BATCH as u64);
+    let mut faults = Vec::new();
     for setting in [0, 1, 2, 6].map(|it| ALL_SETTINGS[it]) {
         let options = setting.options(Toolchain::HOST).debug_inlining(true);
         // These count the variables that have known values, and those that the line is about to read.
@@ -212,7 +224,7 @@ fn gdb_shows_what_the_oracle_has() {
                     let Some(frames) = left.get_mut(&line) else {
                         return;
                     };
-                    frames.retain(|frame| {
+                    frames.retain_mut(|frame| {
                         let mut agrees =
                             |(name, bits): &(String, u64)| match name.strip_prefix("in_") {
                                 // A callee may since have changed the caller's memory.
@@ -220,7 +232,12 @@ fn gdb_shows_what_the_oracle_has() {
                                 Some(slot) => inspect(slot, true).is_none_or(|it| it == *bits),
                                 None => inspect(name, false).is_none_or(|it| it == *bits),
                             };
-                        if !frame.values.iter().all(&mut agrees) {
+                        let wrong =
+                            Vec::from_iter(frame.values.iter().filter(|it| !agrees(it)).cloned());
+                        if !wrong.is_empty() {
+                            if frame.closest.is_empty() || wrong.len() < frame.closest.len() {
+                                frame.closest = wrong;
+                            }
                             return true;
                         }
                         let is_assignment = lines[line - 1].contains('=');
@@ -242,13 +259,13 @@ fn gdb_shows_what_the_oracle_has() {
                 oracle::observe(&case.program.il, &case.program.shapes, &mut compare).unwrap();
                 // Code that runs speculatively may have a line that the program never comes to.
                 for (line, frames) in left {
-                    if let Some(Shown { values, .. }) =
-                        frames.iter().find(|it| !it.values.is_empty())
-                    {
-                        let (seed, il) = (case.seed, annotated(&case.program.il, "p", true));
-                        panic!(
-                            "QBERS_SEED={seed} with {setting:?} shows {values:x?} at line {line} of\n{il}"
-                        );
+                    if let Some(frame) = frames.iter().find(|it| !it.values.is_empty()) {
+                        faults.push(format!(
+                            "QBERS_SEED={} with {setting:?} shows {:x?} at line {line} of {}",
+                            case.seed,
+                            frame.closest,
+                            kept(case)
+                        ));
                     }
                 }
             }
@@ -259,6 +276,9 @@ fn gdb_shows_what_the_oracle_has() {
             assigned.1, read.1
         );
         let least = if setting.level == Level::O0 { 100 } else { 40 };
-        assert!(operands >= least && (all == 100 || least < 100));
+        if operands < least || least == 100 && all < 100 {
+            faults.push(format!("too little is shown with {setting:?}"));
+        }
     }
+    assert!(faults.is_empty(), "{}", faults.join("\n"));
 }

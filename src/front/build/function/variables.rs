@@ -91,13 +91,13 @@ impl Function {
         }
         let kind = OperandKind::Temp(temp);
         let mut id = self.checker.operand(Operand { kind, span }, ty.held());
-        if self.watched.contains(&temp) {
-            id = self.checker.note_read(temp, id);
-        }
         // If the constant were printed in place of this read, it would read back as a literal, and
         // an operation on literals may be rounded at compile time.
         if ty.held().is_float() && self.checker.func.as_bits(id).is_some() {
             id = self.checker.emit(Inst::Copy(id), ty.held());
+        }
+        if self.watched.contains(&temp) {
+            id = self.checker.note_read(temp, id);
         }
         self.value(id, ty)
     }

@@ -292,7 +292,7 @@ impl Checker {
             OperandKind::Truncatable(value)
                 if (self.func.ty(value), ty) == (Ty::Long, Ty::Word) =>
             {
-                if let Some(bits) = self.func.as_bits(value) {
+                if let Some(bits) = self.func.as_bits(self.func.resolve(value)) {
                     return self.func.bits(bits, ty);
                 }
                 value

@@ -188,8 +188,11 @@ fn line_program(
     let files: IdVec<FileId, _> = debug.files.ids().map(add_file).collect();
     for code in functions {
         program.begin_sequence(Some(address_in(code.symbol, 0)));
-        for &(offset, Row { position, .. }) in &code.lines {
+        let has_variables = code.scopes.iter().any(|it| !it.variables.is_empty());
+        for (index, &(offset, Row { position, .. })) in code.lines.iter().enumerate() {
             let row = program.row();
+            // A debugger must not look for the parameters until the prologue has put them in place.
+            row.prologue_end = index == 1 && has_variables;
             row.address_offset = offset.into();
             row.file = files[position.file];
             row.line = position.line.into();
