@@ -296,6 +296,8 @@ impl<T: Target> Generator<T> {
             |func, value| lower::may_lower::<T>(func, value, features),
             |out, value| lower::lower::<T>(out, value, features),
         );
+        // What is added from here on must not take the position at which that stopped.
+        func.loc = None;
         self.frame.reset(func, &bound, settings);
         bound
     }

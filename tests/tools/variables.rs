@@ -55,7 +55,7 @@ fn gdb_prints_scalars_structures_arrays_and_inlined_variables() {
         "print bonus",
         "whatis bonus",
     ];
-    for flags in ["-O0", "-O1", "-O2", "-O0 --lazy"] {
+    for flags in ["-O0", "-O1", "-O2"] {
         for session in sessions(SHOP, flags, &commands) {
             let shown = [
                 "scale.by (amount=3, factor=",
@@ -81,6 +81,23 @@ fn gdb_prints_scalars_structures_arrays_and_inlined_variables() {
                 "{session}"
             );
         }
+    }
+}
+
+#[test]
+fn lazy_code_has_its_variables() {
+    let commands = [
+        "break show",
+        "run",
+        "up",
+        "print product",
+        "print first.count",
+    ];
+    for session in sessions(SHOP, "-O0 --lazy", &commands) {
+        assert_in_order(
+            &session,
+            &["show", "scale.by (amount=3, factor=7)", "$1 = 21", "$2 = 3"],
+        );
     }
 }
 

@@ -97,8 +97,7 @@ impl<'a, T: Target> Selector<'a, T> {
                 self.pass_to_parameters(func.params(edge.target), &func[edge.args]);
             }
             let loc = self.next.loc;
-            self.walk().locate(loc);
-            self.walk().jump(edge.target);
+            self.walk().jump(edge.target, loc);
         } else {
             self.select_exit(&[]);
         }

@@ -133,7 +133,10 @@ fn stops(cases: &[Case], options: &qbers::Options) -> Vec<HashMap<usize, Vec<Sho
     let size = format!("-DSTATE_SIZE={STATE_SIZE}");
     Toolchain::HOST.link(&scratch, &[&size, "driver.c", "il.o"]);
 
-    let mut script = String::from("set output-radix 16\nset width 0\nset breakpoint pending on\n");
+    // gdb 13 breaks some VEX instructions when it moves them to step over a breakpoint.
+    let mut script = String::from(
+        "set output-radix 16\nset width 0\nset displaced-stepping off\nset breakpoint pending on\n",
+    );
     for (at, case) in cases.iter().enumerate() {
         let mut rng = fastrand::Rng::with_seed(case.seed);
         let mut visited = BTreeMap::new();

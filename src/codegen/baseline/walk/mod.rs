@@ -392,7 +392,7 @@ impl<'a, T: Target> Walk<'a, T> {
                 let other = target(usize::from(when));
                 self.out
                     .branch(test, &locations, when, self.order.label(taken));
-                return self.jump(other);
+                return self.jump(other, None);
             }
             Op::Switch(table) => {
                 let count = self.func.tables[table].len();
@@ -406,9 +406,10 @@ impl<'a, T: Target> Walk<'a, T> {
         self.receive_fixed(operands);
     }
 
-    /// Emits a jump, unless its target comes next.
-    pub fn jump(&mut self, to: Block) {
+    /// Emits a jump at a source position, unless its target comes next.
+    pub fn jump(&mut self, to: Block, loc: Option<Loc>) {
         if Some(to) != self.next {
+            self.locate(loc);
             self.out.jump(self.order.label(to));
         }
     }

@@ -165,7 +165,9 @@ impl Checker {
         self.phis.clear();
         self.describing.clear();
         self.open_block(Span::NOWHERE);
-        self.restore_roots();
+        if self.is_rereading {
+            self.restore_roots();
+        }
         self.temps.reserve(size);
         self.sets.reserve(size);
     }

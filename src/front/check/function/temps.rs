@@ -140,13 +140,12 @@ impl Checker {
         }
     }
 
-    /// Gives a variable to each root that the first reading found.
+    /// Gives a variable to each root that the first reading found. They go in the order of their
+    /// `root` lines, since a description may name a temporary early, and must not change the code.
     pub(super) fn restore_roots(&mut self) {
-        for temp in self.temps.ids() {
-            if self.temps[temp].is_root {
-                self.add_root_variable(temp);
-            }
-        }
+        let mut roots = Vec::from_iter(self.temps.ids().filter(|&it| self.temps[it].is_root));
+        roots.sort_by_key(|&it| self.temps[it].assignment.range().start);
+        roots.into_iter().for_each(|it| self.add_root_variable(it));
     }
 
     fn add_root_variable(&mut self, temp: Temp) {
