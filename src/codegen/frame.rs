@@ -6,6 +6,7 @@
 use super::Settings;
 use crate::base::{HashMap, Id, IdVec};
 use crate::codegen::regalloc::Spill;
+use crate::image::DwarfReg;
 use crate::ir::analysis::{LiveRoots, RootSet};
 use crate::ir::{Function, Inst, Slot, Tracing, Value};
 use crate::machine::abi::{Bound, Frames};
@@ -164,11 +165,6 @@ impl Frame {
         self.is_fixed || self.body_size + self.below_incoming > Frame::LARGEST_WRAPPED
     }
 
-    /// Returns the address of a slot, unless the code never names it.
-    pub(super) fn find_slot(&self, slot: Slot) -> Option<FramePlace> {
-        *self.places.get(slot.index())?
-    }
-
     /// Returns the address of the byte at `offset` in a slot.
     pub fn slot(&self, slot: Slot, offset: i32) -> FramePlace {
         match self.places[slot].expect("selection mentions every slot that it uses") {
@@ -211,5 +207,31 @@ impl Frame {
     /// Returns the address of a spill slot.
     pub fn spill(&self, spill: Spill) -> FramePlace {
         FramePlace::Body((self.outgoing_size + 8 * spill.index() as u32) as i32)
+    }
+}
+
+/// Finds the places of a finished frame as a debugger does.
+pub(crate) struct FrameBase<'a> {
+    pub frame: &'a Frame,
+    /// The register that the offsets are from.
+    pub base: DwarfReg,
+    /// The offsets of the frame's body, and of the incoming arguments.
+    pub body: i32,
+    pub incoming: i32,
+}
+
+impl FrameBase<'_> {
+    pub(super) fn offset(&self, place: FramePlace) -> Option<i32> {
+        match place {
+            FramePlace::Body(offset) => Some(self.body + offset),
+            FramePlace::Incoming(offset) => Some(self.incoming + offset),
+            FramePlace::Outgoing(_) => None,
+        }
+    }
+
+    /// Returns the offset of a byte of a slot, unless the slot has been optimised away.
+    pub(super) fn slot(&self, slot: Slot, offset: i32) -> Option<i32> {
+        self.offset((*self.frame.places.get(slot.index())?)?)?
+            .checked_add(offset)
     }
 }

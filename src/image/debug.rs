@@ -4,7 +4,7 @@ use std::fmt::{self, Display, Formatter};
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::name::write_string;
+use super::string::quoted;
 use super::symbol::Symbol;
 use crate::base::{IdVec, id};
 
@@ -149,13 +149,6 @@ impl Display for SourceType {
             Core::Struct(id) => write!(out, "{id:?}"),
         }
     }
-}
-
-/// Returns bytes as a string of the IL, with quotes and escapes.
-pub(crate) fn quoted(bytes: &[u8]) -> String {
-    let mut spelling = Vec::new();
-    write_string(&mut spelling, bytes);
-    String::from_utf8_lossy(&spelling).into()
 }
 
 #[derive(Debug)]

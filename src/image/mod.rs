@@ -13,6 +13,7 @@ mod machine;
 mod maps;
 mod name;
 mod section;
+mod string;
 mod symbol;
 pub(crate) mod write;
 
@@ -22,16 +23,17 @@ pub(crate) use code::{
 pub(crate) use data::{Data, Datum, Width};
 pub(crate) use debug::{
     Core, DebugInfo, Description, DwarfReg, FileId, Locations, Primitive, Row, Scope, ScopeInfo,
-    Scopes, SourceName, SourcePosition, SourceType, Storage, Struct, StructId, Wrapper, quoted,
+    Scopes, SourceName, SourcePosition, SourceType, Storage, Struct, StructId, Wrapper,
 };
 pub(crate) use format::{Format, Limits};
 pub(crate) use layout::{Layout, OutputId, OutputSection, Part, Placement};
 pub(crate) use machine::{Machine, Processor};
 pub(crate) use maps::{Base, StackMaps, Word};
-pub(crate) use name::{Names, is_plain, write_full_name, write_string};
+pub(crate) use name::{Names, is_plain, write_full_name};
 pub(crate) use section::{
     Clause, Contents, Fault as SectionFault, RECORD_SECTION, Section, SectionFlags,
 };
+pub(crate) use string::{quoted, write_string};
 pub use symbol::Binding;
 pub(crate) use symbol::{SectionId, Symbol, SymbolInfo, SymbolKind, Symbols, private_functions};
 

@@ -11,6 +11,7 @@
 use std::borrow::Cow;
 use std::fmt::Display;
 
+use super::string::write_string;
 use super::{Binding, Format, Section, Symbol, Symbols};
 use crate::base::Id;
 
@@ -135,20 +136,6 @@ pub(crate) fn write_full_name(out: &mut Vec<u8>, name: &[u8]) {
             out.push(b'\\');
         }
         out.push(byte);
-    }
-    out.push(b'"');
-}
-
-/// Writes a quoted string. Three octal digits are the one escape that all assemblers read alike.
-pub(crate) fn write_string(out: &mut Vec<u8>, bytes: &[u8]) {
-    out.push(b'"');
-    for &byte in bytes {
-        if matches!(byte, b' '..=b'~') && !matches!(byte, b'"' | b'\\') {
-            out.push(byte);
-        } else {
-            let digit = |shift: u8| b'0' + (byte >> shift & 7);
-            out.extend([b'\\', digit(6), digit(3), digit(0)]);
-        }
     }
     out.push(b'"');
 }

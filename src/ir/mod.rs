@@ -18,6 +18,7 @@ mod literals;
 mod mnemonics;
 mod module;
 mod op;
+mod places;
 pub(crate) mod print;
 mod sweep;
 mod ty;

@@ -154,7 +154,8 @@ fn built_descriptions_print_as_il_that_gives_the_same_object() {
 
 #[test]
 fn mistakes_of_the_builder_are_errors() {
-    let cases: [(fn(&mut Function), &str); 4] = [
+    type Mistake = fn(&mut Function);
+    let cases: [(Mistake, &str); 4] = [
         (
             |f| {
                 let [x, _] = [1, 2].map(|it| f.variable(it));

@@ -527,7 +527,7 @@ const COMMANDS: &[(&str, &str)] = &[
     ),
     ("fib.ssa -t rv64 -O3 --skip inline,recursion", "a0"),
     ("-t ?", "amd64_sysv"),
-    ("fib.ssa -O2 -g", "fib.ssa"),
+    ("fib.ssa -O2 -g --debug-inlining", "fib.ssa"),
     ("fib.ssa --pic", "fib@PLT"),
     ("fib.ssa --function-sections", ".text.fib"),
     ("fib.ssa --frame-pointers", "%rbp"),

@@ -6,7 +6,7 @@
 
 pub(super) mod buffer;
 
-use super::variables::FrameBase;
+use super::frame::FrameBase;
 use super::{Frame, Settings, Target};
 use crate::codegen::mach::Constant;
 use crate::codegen::regalloc::{Location, Spill};

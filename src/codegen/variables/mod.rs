@@ -8,12 +8,13 @@ mod available;
 
 use std::ops::Range;
 
+use super::frame::FrameBase;
 use super::isel::ValueInfo;
 use super::mach::{self, VReg};
 use super::regalloc::{Allocation, Location};
-use super::{Frame, FramePlace, Op, Target};
+use super::{Op, Target};
 use crate::base::{HashMap, IdVec, List};
-use crate::image::{DwarfReg, Locations, Scopes, Storage};
+use crate::image::{Locations, Scopes, Storage};
 use crate::ir::{self, Debug, Held, Home, Value, Variable};
 use crate::machine::Registers;
 use available::{Facts, Flow};
@@ -24,32 +25,6 @@ pub(super) enum Step {
     /// The allocator's moves before it.
     Moves(usize),
     Inst(usize),
-}
-
-/// Finds the places of a finished frame as a debugger does.
-pub(crate) struct FrameBase<'a> {
-    pub frame: &'a Frame,
-    /// The register that the offsets are from.
-    pub base: DwarfReg,
-    /// The offsets of the frame's body, and of the incoming arguments.
-    pub body: i32,
-    pub incoming: i32,
-}
-
-impl FrameBase<'_> {
-    fn offset(&self, place: FramePlace) -> Option<i32> {
-        match place {
-            FramePlace::Body(offset) => Some(self.body + offset),
-            FramePlace::Incoming(offset) => Some(self.incoming + offset),
-            FramePlace::Outgoing(_) => None,
-        }
-    }
-
-    /// Returns the offset of a byte of a slot, unless the slot has been optimised away.
-    fn slot(&self, slot: ir::Slot, offset: i32) -> Option<i32> {
-        self.offset(self.frame.find_slot(slot)?)?
-            .checked_add(offset)
-    }
 }
 
 /// Returns the scopes of a function, if it has any scope or variable. `ranges` has the locations of

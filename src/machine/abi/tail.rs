@@ -80,7 +80,7 @@ impl Note {
     }
 
     /// Returns the bytes freed, or zero if this is no note.
-    #[cfg_attr(not(target_os = "linux"), expect(dead_code))]
+    #[allow(dead_code, reason = "a host with no JIT reads no note")]
     pub fn freed(self) -> u32 {
         let freed = (self.0 >> Note::SHIFT) as u32 & !(STACK_ALIGN - 1);
         if Note::new(freed).0 == self.0 {

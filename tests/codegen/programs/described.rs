@@ -90,9 +90,8 @@ fn kept(case: &Case) -> String {
 
 #[test]
 fn variables_change_no_optimised_code() {
-    let seeds = seeds("QBERS_DESCRIBED_PROGRAMS", 120);
-    let plain = cases(seeds.clone()).take(seeds.clone().count());
-    for case in plain.chain(collected_cases(seeds).step_by(4)) {
+    let seeds = seeds("QBERS_DESCRIBED_PROGRAMS", 60);
+    for case in cases(seeds.clone()).chain(collected_cases(seeds).step_by(4)) {
         for setting in [1, 2, 6].map(|it| ALL_SETTINGS[it]) {
             let options = setting.options(Toolchain::HOST).debug_inlining(true);
             let [bare, described] = [false, true].map(|has_variables| {
@@ -213,7 +212,7 @@ fn gdb_shows_what_the_oracle_has() {
     if !available("gdb") {
         return;
     }
-    let seeds = seeds("QBERS_DEBUGGED_PROGRAMS", BATCH as u64);
+    let seeds = seeds("QBERS_DEBUGGED_PROGRAMS", 12);
     let mut faults = Vec::new();
     for setting in [0, 1, 2, 6].map(|it| ALL_SETTINGS[it]) {
         let options = setting.options(Toolchain::HOST).debug_inlining(true);

@@ -106,7 +106,8 @@ impl<'a> Entries<'a> {
         let name = &self.image.symbols[code.symbol].name;
         let entry = self.named(self.unit.root(), DW_TAG_subprogram, name);
         self.mark_external(entry, code.symbol);
-        self.set_extent(entry, code.symbol, &[0..code.body.len() as u32]);
+        let whole = 0..code.body.len() as u32;
+        self.set_extent(entry, code.symbol, &[whole]);
         let Some(scopes) = &code.scopes else { return };
 
         // A scope that has no code has no entry.
