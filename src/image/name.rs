@@ -11,7 +11,6 @@
 use std::borrow::Cow;
 use std::fmt::Display;
 
-use super::string::write_string;
 use super::{Binding, Format, Section, Symbol, Symbols};
 use crate::base::Id;
 

@@ -29,6 +29,8 @@ fn descriptions<'a>(lines: impl Iterator<Item = &'a str>) -> String {
         };
         for (temp, ty) in assigned.into_iter().filter(|it| it.0.starts_with('%')) {
             let ty = match ty {
+                // Only the sign of this result is defined.
+                _ if tokens.contains(&"$memcmp") => "",
                 "w" | "s" => "uw",
                 "l" | "d" => "ul",
                 _ => "",
