@@ -21,6 +21,8 @@ pub(crate) struct Debug {
     pub variables: IdVec<Variable, (Description, Home)>,
     /// What the input does with its temporaries and scopes. The pass `variables` consumes these.
     pub events: Vec<Event>,
+    /// How many of the function's values are only the copies that stand for reads.
+    pub read_count: usize,
 }
 
 /// A point of the source program.

@@ -17,6 +17,12 @@ impl Function {
             .is_some_and(|it| !it.variables.is_empty())
     }
 
+    /// Returns how many values the function would have if nothing were described. A budget must go
+    /// by this, so that descriptions cannot change the code.
+    pub fn value_count(&self) -> usize {
+        self.values.len() - self.debug.as_ref().map_or(0, |it| it.read_count)
+    }
+
     #[inline]
     pub fn place(&self, loc: Option<Loc>) -> Option<Place> {
         let loc = loc?;

@@ -47,7 +47,7 @@ const FOR_SSA: Budget = Budget {
 
 impl Budget {
     fn allows(&self, pairs: usize, func: &Function) -> bool {
-        pairs <= self.least + self.per_value * func.values.len()
+        pairs <= self.least + self.per_value * func.value_count()
     }
 }
 

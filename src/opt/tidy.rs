@@ -45,7 +45,7 @@ fn decide_literals(func: &mut Function) -> bool {
 /// step takes an edge past any number of them.
 fn skip_empty(func: &mut Function, cfg: &Cfg, scratch: &mut Vec<Value>) {
     let mut is_skippable = reused!(IdVec<Block, bool>, func.block_count(), false);
-    let mut budget = ARGUMENTS_PER_VALUE * func.values.len() + FREE_ARGUMENTS;
+    let mut budget = ARGUMENTS_PER_VALUE * func.value_count() + FREE_ARGUMENTS;
     for &block in cfg.order.iter().rev() {
         let target = match func[block].exit {
             Exit::Jump => Some(func.edges(block)[0].target),

@@ -110,8 +110,9 @@ fn gdb_names_compiled_functions() {
         ]);
         let trace = String::from_utf8(rerun(&mut gdb).exits(0).stdout).unwrap();
         let frames = [
-            "il_inner () at test.ssa:4",
-            "il_outer () at test.ssa:12",
+            "il_inner (x=",
+            ") at test.ssa:4",
+            "il_outer (x=64) at test.ssa:12",
             "call_nested",
         ]
         .map(|name| trace.find(name));

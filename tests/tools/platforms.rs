@@ -121,7 +121,11 @@ fn risc_v_has_the_psabis_frame_record_and_thread_sequence() {
         int look(void) { void ***own = __builtin_frame_address(0), **up = own[-2]; puts(\"\");
             return up[-2] == top && (!HARE || up[0] == top); }
         int main(void) { top = __builtin_frame_address(0); return middle(41); }";
-    for (flags, hare) in [("--frame-pointers", "-DHARE=0"), ("-g", "-DHARE=1")] {
+    let placed = format!("dbgfile \"a.ha\"\n{il}");
+    for (il, flags, hare) in [
+        (il, "--frame-pointers", "-DHARE=0"),
+        (&placed, "", "-DHARE=1"),
+    ] {
         each_route(toolchain, &[("il", il)], flags, |scratch| {
             scratch.write("main.c", format!("#include <stdio.h>\n{main}"));
             toolchain.link(scratch, &[hare, "main.c", "il.o"]).exits(42);

@@ -98,7 +98,7 @@ struct Search<'a> {
 /// Finds where each variable needs a parameter. `mentions` lists every `Get` and `Set`, with its
 /// block.
 pub(super) fn find(func: &Function, mentions: &[(Block, Value)]) -> Joins {
-    let budget = |it: Budget| it.each * (func.values.len() + func.block_count()) + it.least;
+    let budget = |it: Budget| it.each * (func.value_count() + func.block_count()) + it.least;
     let cfg = &*func.cfg();
     let mut joins = Joins::default();
     if mentions.is_empty() || cfg.order.iter().all(|&it| cfg.preds(it).len() <= 1) {

@@ -111,6 +111,7 @@ impl Checker {
         index: usize,
     ) -> Value {
         let copy = self.func.add(Inst::Copy(value), self.func.ty(value));
+        self.func.debug_mut().read_count += 1;
         self.note_at(block, index as u32, EventKind::Read(temp, copy));
         copy
     }
