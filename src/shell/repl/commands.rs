@@ -114,7 +114,10 @@ fn list(session: &Session) -> String {
     let mut text = String::new();
     for (id, item) in session.items.iter() {
         if item.kind == ItemKind::Type && session.items.id_of(&item.name) == Some(id) {
-            _ = writeln!(text, "type {}", item.name.escape_ascii());
+            _ = match &item.name[..] {
+                [b'"', name @ .., b'"'] => writeln!(text, "dbgtype \"{}\"", name.escape_ascii()),
+                name => writeln!(text, "type {}", name.escape_ascii()),
+            };
         } else if let Ok(definition) = session.engine.definition(&lossy(&item.name)) {
             _ = writeln!(text, "{definition}");
         }
