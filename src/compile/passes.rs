@@ -55,8 +55,8 @@ use When::*;
 
 passes! {
     Parse "parse" Mark,
-    Variables "variables" Rewrite(opt::locate_variables),
     Cases "cases" Rewrite(opt::lower_switches),
+    Variables "variables" Rewrite(opt::locate_variables),
     Safepoints "safepoints" Rewrite(opt::store_roots),
     Tidy "tidy" Rewrite(opt::tidy),
     Calls "calls" SplitCalls,
@@ -114,8 +114,8 @@ pub(super) enum When {
 /// the order.
 pub(super) const PIPELINE: &[(Pass, When)] = &[
     (Parse, Always),
-    (Variables, Always),
     (Cases, Always),
+    (Variables, Always),
     (Safepoints, Always),
     (Tidy, WithSsa),
     (Calls, Always),
@@ -271,7 +271,8 @@ mod tests {
     /// The first run of one pass comes before the last run of the other, for the reason given.
     #[rustfmt::skip]
     const ORDER: &[(Pass, Pass, &str)] = &[
-        (Variables, Cases, "events are placed by their indices in the input's blocks"),
+        (Cases, Variables, "only a lowered switch can be decided"),
+        (Variables, Safepoints, "events are placed by their indices in the input's blocks"),
         (Tidy, Calls, "front ends make many empty blocks, and each costs every later pass"),
         (Calls, Promote, "an aggregate is only a slot once it has been split"),
         (Simplify, Builtins, "sizes have to be constants"),

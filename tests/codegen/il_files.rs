@@ -67,7 +67,8 @@ fn run_in_the_jit() {
     let scratch = Scratch::default();
     for file in IlFile::all().iter().filter(|file| file.driver().is_none()) {
         scratch.write(&file.name, &file.il);
-        for level in ["-O0", "-O1", "-O2"] {
+        // Describing the temporaries keeps them in memory at `-O0`.
+        for level in ["-O0", "-O1", "-O2", "-gO0"] {
             let mut qbers = scratch.qbers();
             file.expect(
                 qbers.args([level, "--verify", "--run", &file.name]),

@@ -85,6 +85,32 @@ fn gdb_prints_scalars_structures_arrays_and_inlined_variables() {
 }
 
 #[test]
+fn memory_that_the_graph_does_not_show_is_never_misreported() {
+    let il = "dbgfile \"a.src\"
+        function $set(l %p) {\n@start\ndbgloc 1\nstorew 1, %p\ndbgloc 2\n%x =w loadw $other
+            dbgloc 3\nstorew %x, %p\nret\n}
+        data $other = { w 5 }\ndata $buffer = align 16 { z 512 }
+        export noinline function $lend() {\n@start\ndbgloc 10\n%m =l alloc4 4\ndbgvar \"m\", sw, at %m
+            storew 50, %m\ncall $rand_r(l %m)\ncall $set(l %m)\ncall $rand_r(l %m)\nret\n}
+        export function w $main() {\n@start\ndbgloc 20\n%k =l alloc4 4\ndbgvar \"k\", sw, at %k
+            storew 1, %k\n%again =w call $_setjmp(l $buffer)\njnz %again, @caught, @try
+        @try\nstorew 2, %k\ncall $_longjmp(l $buffer, w 1)\nhlt
+        @caught\ndbgloc 21\ncall $lend()\n%r =w loadw %k\nret %r\n}\n";
+    let commands = [
+        "break a.src:21",
+        "break a.src:3",
+        "run",
+        "print k",
+        "continue",
+        "up",
+        "print m",
+    ];
+    for session in sessions(il, "-O2", &commands) {
+        assert_in_order(&session, &["$1 = 2", "$2 = <optimized out>"]);
+    }
+}
+
+#[test]
 fn lazy_code_has_its_variables() {
     let commands = [
         "break show",

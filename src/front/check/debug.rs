@@ -83,6 +83,9 @@ impl Declarations {
             }
         }
         for (point, index, symbol, described) in &self.descriptions.globals {
+            if log.is_full() {
+                break;
+            }
             match self.resolve_described(described, *point) {
                 Ok((name, ty)) if self.is_linked_data(*index) => {
                     self.module.debug.globals.push((*symbol, name, ty))
@@ -160,7 +163,9 @@ impl Declarations {
 
     /// Resolves any name in the type of one of `head`'s variables, which is written at `span`.
     pub fn resolve_debug_type(&self, head: &Head, ty: &mut SourceType, span: Span, log: &mut Log) {
-        if let Err(problem) = self.resolve_core(ty, span, (head.file, head.debug_type_count)) {
+        if !log.is_full()
+            && let Err(problem) = self.resolve_core(ty, span, (head.file, head.debug_type_count))
+        {
             log.error(|| problem);
         }
     }

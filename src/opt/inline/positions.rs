@@ -39,9 +39,15 @@ impl Positions {
         };
         let bindings = caller.place(call).map_or(List::EMPTY, |it| it.bindings);
         positions.outer = self.bindings(caller, cloner, bindings);
+        let has_variables = callee.has_variables();
+        let debug = func.debug_mut();
+        // A callee with no variables has kept no record of where it has dropped a store.
+        let is_safe = |it: &Binding| has_variables || !debug.variables[it.variable].0.is_indirect;
+        positions.outer.retain(is_safe);
         if callee.first_loc.is_none() {
             // With no positions of its own, the callee counts as a part of its call.
-            positions.fallback = self.map(call);
+            let bindings = debug.bindings.add(&positions.outer);
+            positions.fallback = Some(debug.places.push(Place { row, bindings }));
             return positions;
         }
         let scope = func.debug_mut().scopes.push(ScopeInfo {

@@ -58,6 +58,15 @@ pub(crate) fn promote(func: &mut Function, context: &Context) -> Outcome {
     }
 }
 
+/// Makes each slot large enough for the stores to it, as [`promote`] does, but promotes none.
+pub(super) fn grow_slots(func: &mut Function) {
+    let survey = Survey::new(func, true);
+    let mut growth = SlotInfo::MOST_GROWTH;
+    for (usage, slot) in survey.slots.iter().zip(func.slots.iter_mut()) {
+        slot.grow_to(usage.end, &mut growth);
+    }
+}
+
 /// Gives each scalar slot a variable, and turns its loads and stores into `Get`s and `Set`s.
 fn rename_scalars(func: &mut Function, survey: &Survey) {
     let variable = |usage: &survey::Usage| match usage.kind {

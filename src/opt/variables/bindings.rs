@@ -21,8 +21,8 @@ enum Key {
 type Holders = HashMap<Key, Vec<Variable>>;
 
 /// Computes the bindings. `events` are sorted by their places.
-pub(super) fn bind(func: &mut Function, events: &[Event]) {
-    let (holders, roots) = find_holders(func, events);
+pub(super) fn bind(func: &mut Function, events: &[Event], names_setjmp: bool) {
+    let (holders, roots) = find_holders(func, events, names_setjmp);
     let mut assignments = Vec::new();
     for event in events {
         if let EventKind::Assign(temp, _) = event.kind {
@@ -110,7 +110,11 @@ fn slot_access(func: &Function, value: Value) -> Option<(Slot, Option<Value>)> {
 }
 
 /// Chooses the key for each variable. Also returns the keys that are roots.
-fn find_holders(func: &mut Function, events: &[Event]) -> (Holders, HashSet<Key>) {
+fn find_holders(
+    func: &mut Function,
+    events: &[Event],
+    names_setjmp: bool,
+) -> (Holders, HashSet<Key>) {
     // This has the slot of each temporary whose only assignment gives it that slot's address.
     let mut fixed = HashMap::default();
     for event in events {
@@ -136,7 +140,9 @@ fn find_holders(func: &mut Function, events: &[Event]) -> (Holders, HashSet<Key>
             continue;
         };
         let mut key = Key::Temp(temp);
+        // After a `longjmp`, a slot holds what no path of the graph has put there.
         if description.is_indirect
+            && !names_setjmp
             && let Some(&Some(slot)) = fixed.get(&temp)
             && (description.ty.scalar_size()).is_some_and(|size| size <= sizes[slot])
         {

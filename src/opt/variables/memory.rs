@@ -2,9 +2,13 @@
 
 use crate::base::{HashMap, HashSet};
 use crate::ir::{
-    Access, Event, EventKind, Function, Home, Inst, Mode, SlotInfo, Temp, Tracing, Ty, Value,
+    Access, Event, EventKind, Exit, Function, Home, Inst, Mode, SlotInfo, Temp, Tracing, Ty, Value,
     Writer,
 };
+use crate::opt::Context;
+use crate::opt::decide::decide_branches;
+use crate::opt::promote::{grow_slots, promote};
+use crate::opt::safepoints::store_roots;
 
 /// The slot of a described temporary.
 struct Kept {
@@ -23,7 +27,8 @@ fn volatile(ty: Ty) -> Access {
 
 /// Stores each assignment of a described temporary, and makes each read a load. `events` are sorted
 /// by their places.
-pub(super) fn keep_in_memory(func: &mut Function, events: &[Event]) {
+pub(super) fn keep_in_memory(func: &mut Function, events: &[Event], context: &Context) {
+    use_constants(func, context);
     let (kept, roots) = give_slots(func);
     let mut events = events.iter().peekable();
     let mut out = Writer::new(func);
@@ -58,6 +63,27 @@ pub(super) fn keep_in_memory(func: &mut Function, events: &[Event]) {
         out.finish(block);
     }
     func.loc = None;
+}
+
+/// Does what the IL promises to do with constants, which the loads would hide: grows the slots that
+/// are stored to beyond their ends, and drops the dead sides of branches. A copy of the function
+/// shows which those are.
+fn use_constants(func: &mut Function, context: &Context) {
+    let mut trial = func.compact_copy();
+    grow_slots(&mut trial);
+    func.slots.copy_from(&trial.slots, 0);
+    store_roots(&mut trial, context);
+    promote(&mut trial, context);
+    decide_branches(&mut trial, context);
+    for block in func.blocks() {
+        if let (Exit::Jump, [taken]) = (trial[block].exit, trial.edges(block))
+            && func[block].exit != Exit::Jump
+            && let Some(edge) =
+                (func[block].edges.positions()).find(|&it| func.edge(it).target == taken.target)
+        {
+            func.decide(block, edge);
+        }
+    }
 }
 
 /// Gives each variable its home. Returns the slots, and the addresses of those that hold roots.

@@ -25,7 +25,7 @@ pub(crate) fn locate_variables(func: &mut Function, context: &Context) -> Outcom
     // The reads that a phi makes are listed last, though they happen in its predecessors.
     events.sort_by_key(|it| (it.block, it.index));
     if context.facts.is_baseline {
-        memory::keep_in_memory(func, &events);
+        memory::keep_in_memory(func, &events, context);
     }
     // Without the copies that stand for reads, the code is just what it would have been undescribed.
     let mut is_read = IdVec::filled(func.values.len(), false);
@@ -34,14 +34,16 @@ pub(crate) fn locate_variables(func: &mut Function, context: &Context) -> Outcom
             is_read[copy] = true;
         }
     }
-    let original = |func: &mut Function, mut value: Value| {
-        while let Inst::Copy(inner) = func[value]
-            && is_read[value]
-        {
-            value = inner;
-        }
-        value
+    let original = |func: &mut Function, value: Value| match func[value] {
+        Inst::Copy(inner) if is_read[value] => inner,
+        _ => value,
     };
+    // A copy comes after its operand, so this leaves no chain of them.
+    for copy in func.values.ids().filter(|&it| is_read[it]) {
+        if let Inst::Copy(inner) = func[copy] {
+            func[copy] = Inst::Copy(original(func, inner));
+        }
+    }
     for block in func.blocks() {
         for at in func[block].body.positions() {
             func.map_operands(func.at(at), original);
@@ -49,7 +51,7 @@ pub(crate) fn locate_variables(func: &mut Function, context: &Context) -> Outcom
         func.map_exit_uses(block, original);
     }
     if !context.facts.is_baseline {
-        bindings::bind(func, &events);
+        bindings::bind(func, &events, context.callees.names_setjmp(func));
     }
     Outcome::CHANGED
 }
