@@ -38,7 +38,7 @@ pub(crate) fn convert_branches(func: &mut Function, context: &Context) -> Outcom
         let pairs = func[then.args].iter().zip(&func[otherwise.args]);
         let choices = pairs
             .filter(|(a, b)| a != b)
-            .map(|(&a, &b)| select_cost(func, block, condition, a, b));
+            .map(|(&a, &b)| select_cost(func, condition, a, b));
         let total: Option<u32> = work.chain(choices).sum();
         if total.is_none_or(|total| total > budget(func, condition, context)) {
             continue;
@@ -102,16 +102,9 @@ fn cost(func: &Function, value: Value) -> Option<u32> {
 }
 
 /// Returns the cost of selecting `a` or `b`, or `None` if that is not allowed. Floats are selected
-/// by a mask, or as the smaller or the larger of two. Both ways repeat the comparison, so no call
-/// may have come since it was made. Vectors keep their branch, since no machine selects them
-/// cheaply.
-fn select_cost(func: &Function, block: Block, condition: Value, a: Value, b: Value) -> Option<u32> {
-    let is_fresh = || {
-        let latest = func.body(block).iter().rev().take(16);
-        latest
-            .take_while(|&&it| !matches!(func[it], Inst::Call(..)))
-            .any(|&it| it == condition)
-    };
+/// by a mask, or as the smaller or the larger of two, so their condition must compare floats of the
+/// same type. Vectors keep their branch, since no machine selects them cheaply.
+fn select_cost(func: &Function, condition: Value, a: Value, b: Value) -> Option<u32> {
     let is_extreme = match func[condition] {
         Inst::Compare(Cond::FloatLt | Cond::FloatGt, x, y) => [(x, y), (y, x)].contains(&(a, b)),
         _ => false,
@@ -122,8 +115,8 @@ fn select_cost(func: &Function, block: Block, condition: Value, a: Value, b: Val
     } else if func.ty(a).is_vector() {
         None
     } else if is_extreme {
-        is_fresh().then_some(2)
+        Some(2)
     } else {
-        (is_alike && is_fresh()).then_some(5)
+        is_alike.then_some(5)
     }
 }

@@ -10,6 +10,7 @@
 //! is in a register between safepoints, and nothing that was computed from it before one can stand
 //! for a computation after it.
 
+use super::budget::Budget;
 use super::{Context, Outcome, ssa};
 use crate::base::{HashMap, Id, IdVec};
 use crate::ir::analysis::LiveRoots;
@@ -27,29 +28,18 @@ const VOLATILE: Access = Access {
 /// traced at every call.
 const MOST_LIVENESS_BITS: usize = 1 << 30;
 
-/// Limits how many pairs of a call and a live root are told apart: so many for each instruction,
-/// plus a fixed allowance. The number of pairs can be quadratic in a function's size.
-struct Budget {
-    per_value: usize,
-    least: usize,
-}
-
+// These two limit how many pairs of a call and a live root are told apart. The number of pairs can
+// be quadratic in a function's size.
 /// Beyond this, every root is traced at every call, so that all calls share one map.
 const FOR_MAPS: Budget = Budget {
-    per_value: 64,
+    each: 64,
     least: 1 << 20,
 };
 /// Beyond this, the roots stay in their slots.
 const FOR_SSA: Budget = Budget {
-    per_value: 4,
+    each: 4,
     least: 1 << 12,
 };
-
-impl Budget {
-    fn allows(&self, pairs: usize, func: &Function) -> bool {
-        pairs <= self.least + self.per_value * func.value_count()
-    }
-}
 
 fn is_safepoint(func: &Function, value: Value, context: &Context) -> bool {
     context
@@ -164,7 +154,7 @@ fn prune(func: &mut Function, context: &Context) -> bool {
             }
         });
     }
-    if !FOR_MAPS.allows(pairs, func) {
+    if pairs > FOR_MAPS.of(func) {
         return false;
     }
     for block in func.blocks() {
@@ -244,13 +234,13 @@ fn find_crossings(
     let mut pairs = 0;
     for &block in order {
         live.walk_back(func, block, |value, after| {
-            if is_safepoint(func, value, context) && FOR_SSA.allows(pairs, func) {
+            if is_safepoint(func, value, context) && pairs <= FOR_SSA.of(func) {
                 pairs += after.len();
                 crossings.insert(value, live.members(after).collect());
             }
         });
     }
-    FOR_SSA.allows(pairs, func).then_some(crossings)
+    (pairs <= FOR_SSA.of(func)).then_some(crossings)
 }
 
 /// Relocates a value only once at each call, even if several roots hold it. That is common after

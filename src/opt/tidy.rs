@@ -3,16 +3,18 @@
 //!
 //! It runs both before SSA construction and after it. Merging turns parameters into copies.
 
+use super::budget::Budget;
 use super::{Context, Outcome};
 use crate::base::{IdVec, reused};
 use crate::ir::analysis::{Cfg, Pred};
 use crate::ir::{Block, Exit, Function, Inst, Value};
 
 /// Each edge that skips a block gets a copy of that block's arguments, which could take quadratic
-/// space. The budget has this many arguments for each value of the function.
-const ARGUMENTS_PER_VALUE: usize = 4;
-/// The budget also has this many in any function.
-const FREE_ARGUMENTS: usize = 1 << 14;
+/// space. This is the budget for those.
+const ARGUMENTS: Budget = Budget {
+    each: 4,
+    least: 1 << 14,
+};
 
 pub(crate) fn tidy(func: &mut Function, _: &Context) -> Outcome {
     let has_decided = !func.is_swept && decide_literals(func);
@@ -45,7 +47,7 @@ fn decide_literals(func: &mut Function) -> bool {
 /// step takes an edge past any number of them.
 fn skip_empty(func: &mut Function, cfg: &Cfg, scratch: &mut Vec<Value>) {
     let mut is_skippable = reused!(IdVec<Block, bool>, func.block_count(), false);
-    let mut budget = ARGUMENTS_PER_VALUE * func.value_count() + FREE_ARGUMENTS;
+    let mut budget = ARGUMENTS.of(func);
     for &block in cfg.order.iter().rev() {
         let target = match func[block].exit {
             Exit::Jump => Some(func.edges(block)[0].target),

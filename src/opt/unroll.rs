@@ -154,7 +154,7 @@ fn counted_exit(func: &Function, simple_loop: &SimpleLoop) -> Option<CountedExit
             let bits = first.wrapping_add(step.wrapping_mul(iteration)) as u64 & ty.width().mask();
             Outcomes::between(ty, bits, bound).and_then(|it| it.decide(cond)) == Some(false)
         };
-        let repeats = (0..=MOST_ITERATIONS as i64).position(leaves)?;
+        let repeats = (0..=crate::base::knob("UIT", 32.0) as i64).position(leaves)?;
         Some(CountedExit {
             test: exit.from,
             staying,
@@ -173,8 +173,10 @@ fn is_worth(func: &Function, simple_loop: &SimpleLoop, trip_count: usize) -> boo
     });
     let largest = match trip_count {
         _ if func[simple_loop.header()].is_cold => 0,
-        _ if trip_count <= FEW_ITERATIONS || indexes_small_slot => LARGEST_RESULT,
-        _ => LARGEST_OTHER_RESULT,
+        _ if trip_count <= FEW_ITERATIONS || indexes_small_slot => {
+            crate::base::knob("UFEW", 500.0) as usize
+        }
+        _ => crate::base::knob("UOTHER", 300.0) as usize,
     };
     trip_count * simple_loop.size <= largest
 }

@@ -61,7 +61,7 @@ pub(super) fn expand(out: &mut Writer, value: Value) -> bool {
 }
 
 /// Converts an unsigned long with the signed instruction. From 2^63 up, it converts half the number
-/// and adds one to the exponent. The bit that halving drops is ORed into the lowest bit, so that it
+/// and doubles the result exactly. The bit that halving drops is ORed into the lowest bit, so that it
 /// still decides the rounding.
 fn unsigned_long_to_float(out: &mut Writer, ty: Ty, a: Value) -> Value {
     let half = out.binary_with(BinaryOp::Shr, a, 1);
@@ -70,13 +70,8 @@ fn unsigned_long_to_float(out: &mut Writer, ty: Ty, a: Value) -> Value {
     let is_large = out.compare_with(Cond::Slt, a, 0);
     let signed = out.select(is_large, half, a);
     let float = out.unary(UnaryOp::SignedToFloat, ty, signed);
-
-    let top = out.binary_with(BinaryOp::Shr, a, 63);
-    let top = out.convert(top, Ty::int(ty.width()));
-    let doubling = out.binary_with(BinaryOp::Shl, top, if ty == Ty::Single { 23 } else { 52 });
-    let bits = out.convert(float, Ty::int(ty.width()));
-    let bits = out.binary(BinaryOp::Add, bits, doubling);
-    out.convert(bits, ty)
+    let doubled = out.binary(BinaryOp::Add, float, float);
+    out.select(is_large, doubled, float)
 }
 
 /// Converts to an unsigned long with the signed instruction. From 2^63 up, it converts the excess

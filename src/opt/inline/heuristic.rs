@@ -122,8 +122,8 @@ pub(super) fn judge(
         return refuse("it is marked `noinline`");
     } else if !context.callees.is_own(site.callee) {
         return refuse("the linker may replace it");
-    } else if caller.returns_twice {
-        return refuse("the caller uses `setjmp`");
+    } else if caller.returns_twice && callee.has_roots {
+        return refuse("it has roots, and the caller uses `setjmp`");
     } else if caller.forbids_roots && callee.has_roots {
         return refuse("the caller can have no roots");
     } else if summary.needs_own_frame || callee.frame_size > LARGEST_CALLEE_FRAME {

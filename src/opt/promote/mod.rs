@@ -10,11 +10,12 @@
 
 mod cells;
 mod lanes;
+mod second_return;
 mod survey;
 
 use super::{Context, Outcome, ssa};
 use crate::base::IdVec;
-use crate::ir::{Function, Inst, Slot, SlotInfo, Var};
+use crate::ir::{Function, Inst, Slot, Var};
 use survey::{SlotKind, Survey};
 
 /// A slot that is accessed beyond this many bytes stays in memory.
@@ -26,16 +27,16 @@ pub(crate) fn promote(func: &mut Function, context: &Context) -> Outcome {
         return Outcome::UNCHANGED;
     }
     let mut survey = Survey::new(func, is_first_run);
-    // After `longjmp`, a slot has its latest value, which a register would not.
-    let stays = context.callees.names_setjmp(func);
-    let mut growth = SlotInfo::MOST_GROWTH;
+    if context.callees.names_setjmp(func) {
+        second_return::keep_changed_slots(func, &mut survey, context.callees);
+    }
     for (usage, slot) in survey.slots.iter_mut().zip(func.slots.iter_mut()) {
-        if stays || slot.is_demoted {
+        if slot.is_demoted {
             usage.kind = SlotKind::Escaped;
         }
         slot.may_be_contained = usage.kind == SlotKind::Escaped && !usage.is_passed_on;
-        slot.grow_to(usage.end, &mut growth);
     }
+    survey.grow_slots(func);
     let has = |kind| survey.slots.iter().any(|it| it.kind == kind);
     rename_scalars(func, &survey);
     if has(SlotKind::Mixed) {
@@ -60,11 +61,7 @@ pub(crate) fn promote(func: &mut Function, context: &Context) -> Outcome {
 
 /// Makes each slot large enough for the stores to it, as [`promote`] does, but promotes none.
 pub(super) fn grow_slots(func: &mut Function) {
-    let survey = Survey::new(func, true);
-    let mut growth = SlotInfo::MOST_GROWTH;
-    for (usage, slot) in survey.slots.iter().zip(func.slots.iter_mut()) {
-        slot.grow_to(usage.end, &mut growth);
-    }
+    Survey::new(func, true).grow_slots(func);
 }
 
 /// Gives each scalar slot a variable, and turns its loads and stores into `Get`s and `Set`s.

@@ -6,7 +6,7 @@
 use super::LARGEST_SLOT;
 use crate::base::{IdVec, Reused, reused};
 use crate::ir::fold;
-use crate::ir::{BinaryOp, Block, Function, Inst, Slot, Ty, Value};
+use crate::ir::{BinaryOp, Block, Function, Inst, Slot, SlotInfo, Ty, Value};
 
 /// How a slot is accessed.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
@@ -76,6 +76,14 @@ impl Survey {
         survey
     }
 
+    /// Makes each slot large enough for the stores to it.
+    pub fn grow_slots(&self, func: &mut Function) {
+        let mut growth = SlotInfo::MOST_GROWTH;
+        for (usage, slot) in self.slots.iter().zip(func.slots.iter_mut()) {
+            slot.grow_to(usage.end, &mut growth);
+        }
+    }
+
     #[inline(always)]
     fn visit(&mut self, func: &mut Function, block: Block, value: Value, is_input: bool) {
         match func[value] {
@@ -86,7 +94,7 @@ impl Survey {
                 if let Some(stored) = it.stored {
                     self.escape(func, stored);
                 }
-                if it.access.is_ordered() {
+                if it.access.is_ordered() || ty == Ty::V256 {
                     self.leave_in_memory(func, it.address);
                 }
             }

@@ -58,6 +58,9 @@ impl Simplifier<'_> {
         if let Some(holds) = self.decide(cond, a, b) {
             return Some(self.func.bits(holds.into(), Ty::Word));
         }
+        if let Some(flag) = self.compare_choice(cond, a, b) {
+            return Some(flag);
+        }
         if cond.is_float() {
             return None;
         }
@@ -81,6 +84,23 @@ impl Simplifier<'_> {
             _ => return None,
         };
         Some(self.compare(if is_signed { cond } else { cond.unsigned() }, x, y))
+    }
+
+    /// Rewrites a comparison of a constant with a choice between two others, as a test of what
+    /// makes the choice.
+    fn compare_choice(&mut self, cond: Cond, a: Value, b: Value) -> Option<Value> {
+        let Inst::Select(condition, then, otherwise) = self.func[a] else {
+            return None;
+        };
+        let func = &*self.func;
+        let holds = |it| Outcomes::between(func.ty(a), func.as_bits(it)?, func.as_bits(b)?);
+        Some(
+            match (holds(then)?.decide(cond)?, holds(otherwise)?.decide(cond)?) {
+                (true, false) => self.compare_with(Cond::Ne, condition, 0),
+                (false, true) => self.compare_with(Cond::Eq, condition, 0),
+                (always, _) => self.func.bits(always.into(), Ty::Word),
+            },
+        )
     }
 
     /// Rewrites a comparison of the integer `a` with the constant `bits`.

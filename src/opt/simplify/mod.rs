@@ -11,7 +11,7 @@
 //! The pass needs SSA form, and [sweeps](sweep()) when it is done. It leaves instructions in
 //! a canonical form that later passes rely on: a constant is the second operand, a constant is
 //! added and never subtracted, a constant shift count is less than the width, and a branch tests a
-//! comparison. It runs before the vectoriser, so every vector that it sees has 128 bits.
+//! comparison. It leaves the vectoriser's 256-bit operations as they are.
 
 mod arithmetic;
 mod bits;
@@ -77,6 +77,8 @@ struct Simplifier<'a> {
     /// The blocks whose exits have been decided, each with the position of its edge. The graph is
     /// changed only at the end, so that the analyses stay valid.
     decided: Reused<Vec<(Block, usize)>>,
+    /// Whether the vectoriser may have made 256-bit vectors.
+    has_wide_vectors: bool,
     is_changed: bool,
 }
 
@@ -99,6 +101,7 @@ pub(crate) fn simplify(func: &mut Function, context: &Context) -> Outcome {
         is_taken: reused!(Vec<bool>, func.edge_limit(), false),
         headers: reused!(Vec<Block>),
         decided: reused!(Vec<(Block, usize)>),
+        has_wide_vectors: func.blocks().any(|it| func[it].is_vectorised),
         is_changed: false,
         func,
     };
@@ -337,6 +340,11 @@ impl Simplifier<'_> {
             .map_operands(value, |func, operand| func.resolve(operand));
         let original = self.func[value];
         let same = match original {
+            // The rules are for 128 bits. Any access that is passed over here must be forgotten.
+            _ if self.has_wide_vectors && self.involves_wide_vector(value) => {
+                self.memory.clear();
+                self.place(value)
+            }
             inst @ (Inst::Unary(..)
             | Inst::Binary(..)
             | Inst::Compare(..)
@@ -352,6 +360,13 @@ impl Simplifier<'_> {
             self.func[value] = Inst::Copy(same);
         }
         self.is_changed = self.is_changed || self.func[value] != original;
+    }
+
+    fn involves_wide_vector(&self, value: Value) -> bool {
+        let mut is_wide = self.func.ty(value) == Ty::V256;
+        self.func
+            .for_each_operand(value, |it| is_wide |= self.func.ty(it) == Ty::V256);
+        is_wide
     }
 
     /// Simplifies the block's terminator, and marks the edges that it may take.

@@ -9,14 +9,7 @@
 use crate::base::{IdVec, Reused, reused};
 use crate::ir::analysis::{Cfg, Dominators};
 use crate::ir::{Block, Function, Inst, Value, Var};
-
-/// A budget that grows with the function.
-struct Budget {
-    /// The amount for each value and block.
-    each: usize,
-    /// The amount that any function has.
-    least: usize,
-}
+use crate::opt::budget::Budget;
 
 /// The budget for each kind of search.
 const STEPS: Budget = Budget {
@@ -98,7 +91,6 @@ struct Search<'a> {
 /// Finds where each variable needs a parameter. `mentions` lists every `Get` and `Set`, with its
 /// block.
 pub(super) fn find(func: &Function, mentions: &[(Block, Value)]) -> Joins {
-    let budget = |it: Budget| it.each * (func.value_count() + func.block_count()) + it.least;
     let cfg = &*func.cfg();
     let mut joins = Joins::default();
     if mentions.is_empty() || cfg.order.iter().all(|&it| cfg.preds(it).len() <= 1) {
@@ -111,10 +103,10 @@ pub(super) fn find(func: &Function, mentions: &[(Block, Value)]) -> Joins {
         found: reused!(Vec<Block>),
     };
     let sites = search.sort(func, mentions);
-    let frontiers = search.frontiers(&func.dominators(), budget(STEPS));
-    let mut for_liveness = budget(STEPS);
-    let mut for_frontiers = budget(STEPS);
-    let mut for_arguments = budget(ARGUMENTS);
+    let frontiers = search.frontiers(&func.dominators(), STEPS.of(func));
+    let mut for_liveness = STEPS.of(func);
+    let mut for_frontiers = STEPS.of(func);
+    let mut for_arguments = ARGUMENTS.of(func);
     for (var, &sites) in sites.entries().filter(|(_, sites)| sites.gets.is_some()) {
         // A variable whose assignments have no frontier needs no parameter, wherever it is live.
         if let Some(frontiers) = &frontiers
