@@ -9,10 +9,10 @@ use super::variables::{self, Allocated, Ranges, Step};
 use super::{Arrival, Emitter, Frame, Generator, Label, Op, Settings, Target, buffer};
 use crate::base::{Id, List};
 use crate::codegen::mach::{self, Constant};
-use crate::codegen::regalloc::{Allocation, Location, Source};
+use crate::codegen::regalloc::{Allocation, Location, Move, Source};
 use crate::image::{Code, Row};
 use crate::ir;
-use crate::machine::Size;
+use crate::machine::{Class, PReg, Size};
 
 /// The bytes that a processor fetches at once.
 const CACHE_LINE: u32 = 64;
@@ -46,7 +46,10 @@ pub(super) fn emit<T: Target>(
     source: &ir::Function,
     settings: &Settings,
 ) -> Code {
-    let registers = generator.allocatable(settings);
+    let registers = source
+        .debug
+        .as_ref()
+        .map(|_| generator.allocatable(settings));
     let Generator {
         func,
         ops,
@@ -97,7 +100,7 @@ pub(super) fn emit<T: Target>(
     }
     emission.mark(None);
     let mut code = buffer::finish::<T>(&mut emission.out, settings.names());
-    if let Some(debug) = &source.debug {
+    if let (Some(debug), Some(registers)) = (&source.debug, registers) {
         let frame = &emission.out.base_of(frame);
         let ranges = emission.steps.take().map_or_else(Ranges::default, |steps| {
             let buffer = emission.out.buffer();
@@ -349,15 +352,43 @@ impl<T: Target> Emission<'_, T> {
         address
     }
 
+    /// If `steps` begin with the rest of a cycle of integer registers, which was broken by setting
+    /// `first` aside in a float register, makes the cycle by exchanges, skips it, and returns true.
+    #[cold]
+    fn rotate(&mut self, aside: PReg, first: PReg, steps: &mut &[Move]) -> bool {
+        let mut cycle = vec![first];
+        for step in *steps {
+            let last = cycle[cycle.len() - 1];
+            match step.from {
+                _ if step.to != Location::Reg(last) || last.class() != Class::Int => break,
+                Source::At(Location::Reg(from)) if from == aside => {
+                    cycle
+                        .windows(2)
+                        .for_each(|it| self.out.exchange(it[0], it[1], aside));
+                    *steps = &steps[cycle.len()..];
+                    return true;
+                }
+                Source::At(Location::Reg(from)) => cycle.push(from),
+                _ => break,
+            }
+        }
+        false
+    }
+
     /// Emits a list of the allocator's moves.
     #[inline]
     fn moves(&mut self, moves: List) {
-        for step in &self.allocation.moves[moves] {
+        let mut steps = &self.allocation.moves[moves];
+        while let Some(step) = steps.split_off_first() {
             match (step.to, step.from) {
                 (to, Source::At(from)) if step.size != Size::Scalar => {
                     self.out.move_vector(to, from, step.size)
                 }
-                (Location::Reg(to), Source::At(Location::Reg(from))) => self.out.copy(to, from),
+                (Location::Reg(to), Source::At(Location::Reg(from))) => {
+                    if to.class() == from.class() || !self.rotate(to, from, &mut steps) {
+                        self.out.copy(to, from);
+                    }
+                }
                 (Location::Reg(to), Source::At(Location::Spill(from))) => self.out.reload(to, from),
                 (Location::Spill(to), Source::At(Location::Reg(from))) => self.out.spill(to, from),
                 (to, Source::Constant(vreg)) => match self.func.vregs[vreg].constant {

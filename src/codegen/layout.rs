@@ -365,17 +365,24 @@ impl Graph {
         }
     }
 
-    /// If `node` is a short block that loops to itself, returns an estimate of its size in bytes.
+    /// If `node` is in a short loop, returns an estimate of that loop's size in bytes.
     pub fn tight_loop_size<T: Target>(
         &self,
         func: &Function,
         ops: &[Op<T>],
         node: Node,
     ) -> Option<u32> {
-        let ops = &ops[func.blocks[self.block_of(node)?].insts.positions()];
-        let size = 4 * ops.iter().filter(|op| !matches!(op, Op::Keep)).count() as u32 + 4;
-        let is_loop = self.successors(node).iter().any(|&(next, _)| next == node);
-        (is_loop && size <= LONGEST_TIGHT_LOOP).then_some(size)
+        let block = match self.nodes[node].content {
+            Content::Block(block) => block,
+            Content::Edge(at) => func.edges[at].to,
+        };
+        let insts = func.loops[func.blocks[block].innermost?].insts.clone();
+        let coded = ops[insts]
+            .iter()
+            .filter(|op| !matches!(op, Op::Keep | Op::Jump));
+        let size = 4 * coded.take(LONGEST_TIGHT_LOOP as usize).count() as u32 + 4;
+        (size <= crate::base::knob("TIGHT", LONGEST_TIGHT_LOOP as f32) as u32)
+            .then_some(size.min(64))
     }
 
     /// Returns the block of `node` if it is better copied than jumped to: if it is a short return

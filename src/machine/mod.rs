@@ -15,6 +15,8 @@ use crate::ir::{Function, Inst, Lane, Ty, VectorOp};
 pub(crate) struct Costs {
     pub has_rotate: bool,
     pub has_byte_swap: bool,
+    /// Whether counting zeros takes only an instruction or two.
+    pub has_bit_counts: bool,
     /// Whether a wide load at any address is as fast as narrow ones.
     pub has_unaligned_access: bool,
     /// How many simple instructions are worth running to avoid a branch. A select counts as two.

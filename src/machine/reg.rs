@@ -243,6 +243,11 @@ pub(crate) struct Registers {
 }
 
 impl Registers {
+    /// Returns the registers that any instruction or move may overwrite.
+    pub fn all_scratch(&self) -> RegSet {
+        RegSet::of(&self.scratch) | RegSet::of(&self.vector_scratch)
+    }
+
     /// Returns the registers in which a value of this size survives a call.
     #[inline]
     pub fn preserved(&self, size: Size) -> RegSet {

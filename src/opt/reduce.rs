@@ -29,7 +29,8 @@ use super::preheader::add_preheaders;
 use super::{Context, Outcome};
 use crate::base::{HashMap, HashSet};
 use crate::ir::{
-    Access, BinaryOp, Block, Edge, Exit, Function, Inst, LoadOrStore, Mode, Ty, UnaryOp, Value,
+    Access, BinaryOp, Block, Cond, Edge, Effects, Exit, Function, Inst, LoadOrStore, Mode, Ty,
+    UnaryOp, Value,
 };
 
 // Each gain is in instructions saved in one iteration.
@@ -41,6 +42,10 @@ const FOR_FORWARDING: usize = 4;
 const LEAST_GAIN: usize = 2;
 const TESTS_PER_GAIN: usize = 3;
 const SIZE_PER_GAIN: usize = 8;
+/// About how many instructions a test takes, with the arithmetic for it.
+const TEST_COST: usize = 4;
+/// A loop that must run more iterations than this to repay its tests first tests that it will.
+const FEW_ITERATIONS: usize = 3;
 
 /// What is to be done to one loop.
 #[derive(Default)]
@@ -49,6 +54,8 @@ struct Plan {
     invariant: Vec<(Value, Recurrence)>,
     /// The loads that read what the previous iteration stored, each with the stored value.
     forwarded: Vec<(MemoryAccess, Value)>,
+    /// The stores to an invariant address that are made only once the loop is left.
+    sunk: Vec<MemoryAccess>,
     /// The blocks whose bounds checks go, each with the index of the edge that stays in the loop.
     decided: Vec<(Block, usize)>,
     /// The accesses that get cursors, each with its address.
@@ -57,6 +64,16 @@ struct Plan {
     /// counter.
     last: Option<Recurrence>,
     gain: usize,
+}
+
+/// When the loop runs as it was.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Fallback {
+    Never,
+    /// It does if a test fails, which is rare.
+    Rarely,
+    /// It also does if it has too few iterations to repay the tests.
+    WhenShort,
 }
 
 /// Plans each simple loop that is neither cold nor the work of the vectoriser, and rewrites it
@@ -85,15 +102,8 @@ pub(crate) fn reduce(func: &mut Function, context: &Context) -> Outcome {
             if plan.gain == 0 {
                 break;
             }
-            let tests = induction.justify(needs);
-            let is_worth = tests.is_some_and(|tests| {
-                tests == 0
-                    || plan.gain * TESTS_PER_GAIN >= tests
-                        && plan.gain * SIZE_PER_GAIN >= simple_loop.size
-                        && plan.gain >= LEAST_GAIN
-            });
-            if is_worth {
-                plan.carry_out(induction, tests != Some(0), &mut copies);
+            if let Some(fallback) = plan.weigh(&mut induction, needs) {
+                plan.carry_out(induction, fallback, &mut copies);
                 outcome |= Outcome::REWRITTEN;
                 break;
             }
@@ -135,6 +145,10 @@ impl Plan {
                 && accept(induction, needs)
             {
                 plan.forwarded.push((access, stored));
+            } else if let Some(needs) = plan.sinking(induction, &access)
+                && accept(induction, needs)
+            {
+                plan.sunk.push(access);
             } else if let Some(address) = access.address
                 && !address.is_invariant()
                 && induction.is_testable(address.needs)
@@ -143,6 +157,7 @@ impl Plan {
             }
         }
         plan.gain = plan.invariant.len()
+            + plan.sunk.len()
             + FOR_CHECK * plan.decided.len()
             + FOR_FORWARDING * plan.forwarded.len();
 
@@ -175,6 +190,70 @@ impl Plan {
         (plan, all)
     }
 
+    /// Returns the assumptions under which `store` can wait until the loop is left. Every iteration
+    /// must make it, to one address, before anything that could leave the loop. Any load of its
+    /// bytes must be forwarded.
+    fn sinking(&self, induction: &mut Induction, store: &MemoryAccess) -> Option<Needs> {
+        let address = store
+            .address
+            .filter(|it| it.is_invariant() && store.stored.is_some())?;
+        let simple_loop = induction.simple_loop;
+        let func = induction.func();
+        let is_decided = |from: usize| {
+            self.decided
+                .iter()
+                .any(|it| it.0 == simple_loop.blocks[from])
+        };
+        let may_trap = |value: Value| match func[value].as_access() {
+            Some(it) => it.access.is_trapping(),
+            None => func.effects(value).contains(Effects::TRAPS),
+        };
+        let is_seen = |load: &MemoryAccess| {
+            load.stored.is_none()
+                && load
+                    .address
+                    .is_some_and(|it| it.is_invariant() && it.start == address.start)
+                && !self.forwarded.iter().any(|it| it.0.inst == load.inst)
+        };
+        let is_possible = !induction.may_race(store.inst)
+            && simple_loop.is_always[store.place]
+            && !simple_loop.exits.is_empty()
+            && (simple_loop.exits.iter())
+                .all(|it| is_decided(it.from) || it.from >= store.place && it.staying.is_some())
+            && !simple_loop.values(func).any(may_trap)
+            && !induction.accesses.iter().any(is_seen);
+        Some(address.needs | is_possible.then(|| induction.assume_unobserved(store.inst))??)
+    }
+
+    /// Adds the tests for `needs`. Returns `None` if the plan is not worth them.
+    fn weigh(&self, induction: &mut Induction, needs: Needs) -> Option<Fallback> {
+        let tests = induction.justify(needs)?;
+        if tests == 0 {
+            return Some(Fallback::Never);
+        }
+        let is_worth = self.gain * TESTS_PER_GAIN >= tests
+            && self.gain * SIZE_PER_GAIN >= induction.simple_loop.size
+            && self.gain >= LEAST_GAIN;
+        if !is_worth {
+            return None;
+        }
+        let repaying = (tests * TEST_COST).div_ceil(self.gain);
+        let last = induction
+            .last_iteration()
+            .filter(|_| induction.needs_count(needs));
+        match last.map(|it| (it.start, it.start.as_constant())) {
+            Some((_, Some(last))) if last < repaying as i64 => None,
+            Some((last, None))
+                if repaying > crate::base::knob("FEWIT", FEW_ITERATIONS as f32) as usize =>
+            {
+                let relation = (last, Cond::Uge, (repaying as i64 - 1).into());
+                induction.prelude.require_first(relation);
+                Some(Fallback::WhenShort)
+            }
+            _ => Some(Fallback::Rarely),
+        }
+    }
+
     /// Returns the cursors that the loop has before any are added. If the latch keeps its test, the
     /// loop's own counters stay, and so can serve.
     fn cursors(&self, induction: &mut Induction) -> Cursors {
@@ -195,9 +274,9 @@ impl Plan {
         cursors
     }
 
-    /// Rewrites the loop. If there are tests, a cold copy of the original is made first, for when
-    /// they fail.
-    fn carry_out(self, mut induction: Induction, has_tests: bool, copies: &mut Copies) {
+    /// Rewrites the loop. If there are tests, a copy of the original is made first, for when they
+    /// fail.
+    fn carry_out(self, mut induction: Induction, fallback: Fallback, copies: &mut Copies) {
         let mut cursors = self.cursors(&mut induction);
         let simple_loop = induction.simple_loop;
         let prelude = &mut induction.prelude;
@@ -205,9 +284,11 @@ impl Plan {
         let latch = simple_loop.latch.block;
         let entry = prelude.func.edge(simple_loop.entry.edge());
         let mut preheader = simple_loop.entry.block;
-        if has_tests {
+        if fallback != Fallback::Never {
             let plain = copies.of_loop(prelude.func, &simple_loop.blocks);
-            plain.iter().for_each(|&it| prelude.func.mark_cold(it));
+            if fallback == Fallback::Rarely {
+                plain.iter().for_each(|&it| prelude.func.mark_cold(it));
+            }
             let target = plain[0];
             preheader = prelude.place_tests(preheader, Edge { target, ..entry });
         }
@@ -279,6 +360,39 @@ impl Plan {
         }
         for (block, edge) in self.decided {
             func.decide(block, func[block].edges.positions().start + edge);
+        }
+        if !self.sunk.is_empty() {
+            sink(func, simple_loop, &self.sunk, copies);
+        }
+    }
+}
+
+/// Moves stores from a loop to a new block on each edge that leaves it.
+fn sink(
+    func: &mut Function,
+    simple_loop: &SimpleLoop,
+    stores: &[MemoryAccess],
+    copies: &mut Copies,
+) {
+    for &block in &simple_loop.blocks {
+        // Memory now lags behind the source program throughout the loop.
+        func.retain_body(block, |func, value| {
+            func.displace(value);
+            !stores.iter().any(|it| it.inst == value)
+        });
+        let loc = func.displaced(func[block].loc);
+        func.set_exit_loc(block, loc);
+        for edge in func[block].edges.positions() {
+            if simple_loop.blocks.contains(&func.edge(edge).target) {
+                continue;
+            }
+            func.split_edge(edge);
+            let leaving = func.edge(edge).target;
+            for store in stores {
+                let copy = func.values.push(func.values[store.inst]);
+                func.append(leaving, copy);
+            }
+            copies.join(func, &[leaving], simple_loop.header());
         }
     }
 }

@@ -10,19 +10,21 @@ use super::induction::{Counter, SimpleLoop};
 use super::preheader::add_preheaders;
 use super::promote::LARGEST_SLOT;
 use super::{Context, Outcome};
-use crate::base::HashSet;
+use crate::base::{HashMap, HashSet};
 use crate::ir::fold::Outcomes;
-use crate::ir::{BinaryOp, Function, Inst, Mode, Value, sweep};
+use crate::ir::{BinaryOp, Function, Inst, Mode, UnaryOp, Value, sweep};
 
-const MOST_ITERATIONS: usize = 16;
+const MOST_ITERATIONS: usize = 32;
 const FEW_ITERATIONS: usize = 4;
 /// The most instructions in the copies of a loop that has few iterations, or that indexes a small
 /// slot.
-const LARGEST_RESULT: usize = 160;
+const LARGEST_RESULT: usize = 500;
 /// The most instructions in the copies of any other loop.
-const LARGEST_OTHER_RESULT: usize = 48;
+const LARGEST_OTHER_RESULT: usize = 300;
+/// The same limit for a loop that may be vectorised, which would serve it better.
+const LARGEST_STREAMING_RESULT: usize = 48;
 /// How many levels of a loop nest are unrolled.
-const MOST_LEVELS: usize = 2;
+const MOST_LEVELS: usize = 3;
 
 /// An exit that is taken after a known number of iterations.
 struct CountedExit {
@@ -32,6 +34,8 @@ struct CountedExit {
     staying: usize,
     /// How often that edge is taken.
     repeats: usize,
+    /// The parameter that it tests, and what each iteration adds to that.
+    counter: (Value, i64),
 }
 
 pub(crate) fn unroll(func: &mut Function, context: &Context) -> Outcome {
@@ -66,7 +70,7 @@ fn find(func: &Function) -> Vec<(CountedExit, SimpleLoop)> {
     let simple_loops = SimpleLoop::all(func).into_iter().filter_map(|it| it.1.ok());
     simple_loops
         .filter_map(|it| Some((counted_exit(func, &it)?, it)))
-        .filter(|(exit, simple_loop)| is_worth(func, simple_loop, exit.repeats))
+        .filter(|(exit, simple_loop)| is_worth(func, simple_loop, exit))
         .collect()
 }
 
@@ -154,17 +158,23 @@ fn counted_exit(func: &Function, simple_loop: &SimpleLoop) -> Option<CountedExit
             let bits = first.wrapping_add(step.wrapping_mul(iteration)) as u64 & ty.width().mask();
             Outcomes::between(ty, bits, bound).and_then(|it| it.decide(cond)) == Some(false)
         };
-        let repeats = (0..=crate::base::knob("UIT", 32.0) as i64).position(leaves)?;
+        let repeats = (0..=MOST_ITERATIONS as i64).position(leaves)?;
         Some(CountedExit {
             test: exit.from,
             staying,
             repeats,
+            counter: (param, step),
         })
     })
 }
 
 /// Whether this many copies of a loop are small enough.
-fn is_worth(func: &Function, simple_loop: &SimpleLoop, trip_count: usize) -> bool {
+fn is_worth(func: &Function, simple_loop: &SimpleLoop, exit: &CountedExit) -> bool {
+    let CountedExit {
+        repeats: trip_count,
+        counter,
+        ..
+    } = *exit;
     let indexes_small_slot = simple_loop.values(func).any(|value| match func[value] {
         Inst::Binary(BinaryOp::Add, base, _) => {
             matches!(func[base], Inst::Slot(slot, _) if func.slots[slot].size <= LARGEST_SLOT)
@@ -173,10 +183,56 @@ fn is_worth(func: &Function, simple_loop: &SimpleLoop, trip_count: usize) -> boo
     });
     let largest = match trip_count {
         _ if func[simple_loop.header()].is_cold => 0,
-        _ if trip_count <= FEW_ITERATIONS || indexes_small_slot => {
-            crate::base::knob("UFEW", 500.0) as usize
-        }
+        _ if trip_count <= FEW_ITERATIONS => crate::base::knob("UFEW", 500.0) as usize,
+        _ if indexes_small_slot && trip_count * simple_loop.size <= 160 => 160,
+        _ if is_streaming(func, simple_loop, counter) => LARGEST_STREAMING_RESULT,
+        _ if indexes_small_slot => crate::base::knob("UFEW", 500.0) as usize,
         _ => crate::base::knob("UOTHER", 300.0) as usize,
     };
     trip_count * simple_loop.size <= largest
+}
+
+/// Whether a loop looks as if it could be vectorised: it has one exit, it carries no float, and each
+/// of its accesses moves on by its own size, or is a load that stays in place.
+fn is_streaming(func: &Function, simple_loop: &SimpleLoop, counter: (Value, i64)) -> bool {
+    let mut steps = HashMap::from_iter([counter]);
+    for &param in func.params(simple_loop.header()) {
+        let counter = Counter::of(func, param, simple_loop.entry, &[simple_loop.latch]);
+        steps.extend(counter.and_then(|it| Some((param, it.step()?))));
+    }
+    let mut inside = HashSet::from_iter(func.params(simple_loop.header()).iter().copied());
+    for value in simple_loop.values(func) {
+        let step = |it: Value| {
+            steps
+                .get(&it)
+                .copied()
+                .or((!inside.contains(&it)).then_some(0))
+        };
+        let own = match func[value] {
+            Inst::Unary(UnaryOp::SignExtend32 | UnaryOp::ZeroExtend32, a) => step(a),
+            Inst::Binary(op, a, b) => match (op, step(a), step(b), func.as_signed(b)) {
+                (_, Some(0), Some(0), _) => Some(0),
+                (BinaryOp::Add, Some(a), Some(b), _) => a.checked_add(b),
+                (BinaryOp::Sub, Some(a), Some(b), _) => a.checked_sub(b),
+                (BinaryOp::Mul, Some(a), _, Some(factor)) => a.checked_mul(factor),
+                (BinaryOp::Shl, Some(a), _, Some(count @ 0..32)) => a.checked_mul(1 << count),
+                _ => None,
+            },
+            inst if let Some(it) = inst.as_access() => {
+                match step(it.address).map(i64::unsigned_abs) {
+                    Some(0) if it.stored.is_none() => Some(0),
+                    moved if moved == Some(it.size().into()) => None,
+                    _ => return false,
+                }
+            }
+            _ => None,
+        };
+        inside.insert(value);
+        steps.extend(own.map(|it| (value, it)));
+    }
+    let carries_float = func
+        .params(simple_loop.header())
+        .iter()
+        .any(|&it| func.ty(it).is_float());
+    simple_loop.exits.len() == 1 && !carries_float
 }

@@ -49,15 +49,43 @@ pub(super) fn spell_out(out: &mut Writer, value: Value) -> Value {
     }
 }
 
-/// Turns a blit that is shorter than an SSE register into loads and stores. Returns whether `value`
-/// was such a blit.
+/// Returns whether [`expand`] might change this value.
+#[inline]
+pub(super) fn may_expand(func: &Function, value: Value) -> bool {
+    match func[value] {
+        Inst::Blit { .. } => true,
+        Inst::Binary(BinaryOp::Mul, _, factor) => is_scaled_factor(func, factor),
+        _ => false,
+    }
+}
+
+/// Whether multiplying by `factor` takes one `lea` and a shift that another could do.
+fn is_scaled_factor(func: &Function, factor: Value) -> bool {
+    matches!(
+        func.as_signed(factor),
+        Some(6 | 10 | 12 | 18 | 20 | 24 | 36 | 40 | 72)
+    )
+}
+
+/// Turns a blit that is shorter than an SSE register into loads and stores, and takes the power of
+/// two out of some factors, so that an address or a sum can fold it in. Returns whether it has
+/// written all that takes the value's place.
 #[inline]
 pub(super) fn expand(out: &mut Writer, value: Value) -> bool {
     match out.func[value] {
-        Inst::Blit { from, to, size } if size < 16 => out.copy_bytes(from, to, size),
-        _ => return false,
+        Inst::Blit { from, to, size } if size < 16 => {
+            out.copy_bytes(from, to, size);
+            return true;
+        }
+        Inst::Binary(BinaryOp::Mul, a, factor) if is_scaled_factor(out.func, factor) => {
+            let factor = out.func.as_bits(factor).unwrap_or_default();
+            let odd = out.binary_with(BinaryOp::Mul, a, factor >> factor.trailing_zeros());
+            let count = out.func.bits(factor.trailing_zeros().into(), Ty::Word);
+            out.func[value] = Inst::Binary(BinaryOp::Shl, odd, count);
+        }
+        _ => {}
     }
-    true
+    false
 }
 
 /// Converts an unsigned long with the signed instruction. From 2^63 up, it converts half the number

@@ -183,12 +183,14 @@ mod tables {
         Sized("popcnt", [INVALID, INVALID, Popcnt_r32_rm32, Popcnt_r64_rm64]),
     ];
     pub const XADD: Sized = Sized("xadd", [Xadd_rm8_r8, Xadd_rm16_r16, Xadd_rm32_r32, Xadd_rm64_r64]);
+    pub const ADC_BYTE: Sized = Sized("adc", [Adc_rm8_imm8, Adc_rm16_imm8, Adc_rm32_imm8, Adc_rm64_imm8]);
+    pub const SBB_BYTE: Sized = Sized("sbb", [Sbb_rm8_imm8, Sbb_rm16_imm8, Sbb_rm32_imm8, Sbb_rm64_imm8]);
     pub const XCHG: Sized = Sized("xchg", [Xchg_rm8_r8, Xchg_rm16_r16, Xchg_rm32_r32, Xchg_rm64_r64]);
     pub const CMPXCHG: Sized = Sized("cmpxchg", [Cmpxchg_rm8_r8, Cmpxchg_rm16_r16, Cmpxchg_rm32_r32, Cmpxchg_rm64_r64]);
 
     /// For each [`Cc`]: its suffix, and the short jump, near jump, `set`, 32-bit `cmov` and 64-bit
     /// `cmov`.
-    pub const CONDITIONAL: [(&str, [Code; 5]); 14] = [
+    pub const CONDITIONAL: [(&str, [Code; 5]); 16] = [
         ("b", [Jb_rel8_64, Jb_rel32_64, Setb_rm8, Cmovb_r32_rm32, Cmovb_r64_rm64]),
         ("ae", [Jae_rel8_64, Jae_rel32_64, Setae_rm8, Cmovae_r32_rm32, Cmovae_r64_rm64]),
         ("e", [Je_rel8_64, Je_rel32_64, Sete_rm8, Cmove_r32_rm32, Cmove_r64_rm64]),
@@ -203,6 +205,8 @@ mod tables {
         ("g", [Jg_rel8_64, Jg_rel32_64, Setg_rm8, Cmovg_r32_rm32, Cmovg_r64_rm64]),
         ("o", [Jo_rel8_64, Jo_rel32_64, Seto_rm8, Cmovo_r32_rm32, Cmovo_r64_rm64]),
         ("no", [Jno_rel8_64, Jno_rel32_64, Setno_rm8, Cmovno_r32_rm32, Cmovno_r64_rm64]),
+        ("s", [Js_rel8_64, Js_rel32_64, Sets_rm8, Cmovs_r32_rm32, Cmovs_r64_rm64]),
+        ("ns", [Jns_rel8_64, Jns_rel32_64, Setns_rm8, Cmovns_r32_rm32, Cmovns_r64_rm64]),
     ];
 
     // These are indexed by the width of the float, and the conversions then by that of the integer.

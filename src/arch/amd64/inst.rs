@@ -199,6 +199,8 @@ pub(crate) enum Cc {
     Greater,
     Overflow,
     NoOverflow,
+    Sign,
+    NoSign,
     /// The zero flag is set and the parity flag is clear, which takes two instructions to test.
     FloatEqual,
     FloatNotEqual,
@@ -222,6 +224,8 @@ impl Cc {
             LessOrEqual,
             NoOverflow,
             Overflow,
+            NoSign,
+            Sign,
             FloatNotEqual,
             FloatEqual,
         ][self as usize]
@@ -335,6 +339,15 @@ pub(crate) enum X64 {
         dst: Opd,
         then: Opd,
         otherwise: Opd,
+    },
+    /// Adds one to `a` if the test holds, or subtracts one. The condition is `Below`, which is the
+    /// carry flag.
+    Carry {
+        op: AluOp,
+        test: Test,
+        width: Width,
+        dst: Opd,
+        a: Opd,
     },
     Bmi {
         op: BmiOp,

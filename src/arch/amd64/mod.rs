@@ -48,6 +48,7 @@ pub(super) const MACHINE: Machine = Machine {
 pub(super) const COSTS: Costs = Costs {
     has_rotate: true,
     has_byte_swap: true,
+    has_bit_counts: true,
     has_unaligned_access: true,
     branch: 6,
     registers: 8,
@@ -109,7 +110,7 @@ impl Target for Amd64 {
 
     #[inline]
     fn may_expand(func: &Function, value: Value) -> bool {
-        matches!(func[value], Inst::Blit { .. })
+        expand::may_expand(func, value)
     }
 
     fn expand(out: &mut Writer, value: Value) -> bool {

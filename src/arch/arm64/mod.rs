@@ -46,6 +46,7 @@ pub(super) const MACHINE: Machine = Machine {
 pub(super) const COSTS: Costs = Costs {
     has_rotate: true,
     has_byte_swap: true,
+    has_bit_counts: true,
     has_unaligned_access: true,
     branch: 6,
     registers: 16,

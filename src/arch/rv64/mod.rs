@@ -45,6 +45,7 @@ pub(super) const MACHINE: Machine = Machine {
 pub(super) const COSTS: Costs = Costs {
     has_rotate: false,
     has_byte_swap: false,
+    has_bit_counts: false,
     has_unaligned_access: false,
     branch: 0,
     registers: 16,

@@ -59,6 +59,12 @@ pub(crate) trait Emitter<'a, T: Target> {
     fn save_vector(&mut self, from: PReg, slot: Slot, offset: i32);
 
     fn copy(&mut self, to: PReg, from: PReg);
+    /// Exchanges two integer registers. It may overwrite `aside`.
+    fn exchange(&mut self, a: PReg, b: PReg, aside: PReg) {
+        for (to, from) in [(aside, a), (a, b), (b, aside)] {
+            self.copy(to, from);
+        }
+    }
     fn reload(&mut self, to: PReg, from: Spill);
     fn spill(&mut self, to: Spill, from: PReg);
     /// Moves a whole vector. At most one of the two locations is a spill slot.

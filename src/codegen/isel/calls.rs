@@ -34,7 +34,8 @@ impl<'a, T: Target> Selector<'a, T> {
             self.pass_roots(after);
         }
         self.make_call();
-        self.next.may_return_twice = self.settings.callees.may_return_twice(func, call);
+        self.next.may_return_twice = self.settings.callees.may_return_twice(func, call)
+            && crate::base::knob("TWICE", 1.0) > 0.0;
         self.push(Op::Call(callee, plan.freed, call));
     }
 

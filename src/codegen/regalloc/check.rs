@@ -86,10 +86,6 @@ impl Checker<'_> {
         positions.map(|at| (self.func.operands[at], self.allocation.locations[at]))
     }
 
-    fn scratch(&self) -> RegSet {
-        RegSet::of(&self.registers.scratch) | RegSet::of(&self.registers.vector_scratch)
-    }
-
     /// Returns whether the frame allows a write to `location`: it has room only for the slots that
     /// were counted, and it saves only the callee-saved registers that were reported as used.
     fn may_write(&self, location: Location) -> bool {
@@ -107,8 +103,8 @@ impl Checker<'_> {
             (Location::Spill(_), Source::At(Location::Spill(_))) => false,
             (Location::Reg(to), Source::At(Location::Reg(from))) => {
                 to.class() == from.class()
-                    || self.scratch().contains(to)
-                    || self.scratch().contains(from)
+                    || self.registers.all_scratch().contains(to)
+                    || self.registers.all_scratch().contains(from)
             }
             _ => true,
         };
@@ -231,7 +227,7 @@ impl Checker<'_> {
         };
         read(Role::LateUse, demands);
         write(Role::Def, demands)?;
-        for reg in (self.func.insts[inst].clobbers | self.scratch()).iter() {
+        for reg in (self.func.insts[inst].clobbers | self.registers.all_scratch()).iter() {
             meet(demands, Location::Reg(reg), |_| false)?;
         }
         self.check_widths(inst, demands)?;

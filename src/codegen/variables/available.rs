@@ -150,13 +150,13 @@ impl<'a> Flow<'a> {
                 }
             }
         }
-        self.clobber(self.scratch(), facts);
+        self.clobber(self.registers.all_scratch(), facts);
     }
 
     pub fn run_inst(&self, at: usize, facts: &mut Facts) {
         facts.start_step();
         let inst = &self.func.insts[at];
-        self.clobber(inst.clobbers | self.scratch(), facts);
+        self.clobber(inst.clobbers | self.registers.all_scratch(), facts);
         facts
             .0
             .retain(|it| match (it.location, self.func.vregs[it.vreg].size) {
@@ -180,10 +180,6 @@ impl<'a> Flow<'a> {
                 }
             }
         }
-    }
-
-    fn scratch(&self) -> RegSet {
-        RegSet::of(&self.registers.scratch) | RegSet::of(&self.registers.vector_scratch)
     }
 
     fn clobber(&self, registers: RegSet, facts: &mut Facts) {

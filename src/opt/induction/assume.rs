@@ -44,6 +44,47 @@ struct Span {
     size: Sum,
 }
 
+/// Accesses that move together, as the fields of one object do. One test serves them all.
+#[derive(Clone, Copy)]
+struct Cluster {
+    /// The address of their first byte.
+    address: Recurrence,
+    /// How many bytes there are from their first to their last.
+    size: i64,
+}
+
+impl Cluster {
+    fn of(access: &MemoryAccess) -> Option<Cluster> {
+        Some(Cluster {
+            address: access.address?,
+            size: access.width.bytes().into(),
+        })
+    }
+
+    /// Returns the cluster of both, if they have one base and one step, and are not far apart.
+    fn with(self, other: Cluster) -> Option<Cluster> {
+        let key = |it: Cluster| (it.address.start.base, it.address.step);
+        let distance = (other.address.start.constant).checked_sub(self.address.start.constant)?;
+        if key(self) != key(other) || distance.unsigned_abs() > LARGEST_CLUSTER {
+            return None;
+        }
+        let first = distance.min(0);
+        let mut address = self.address;
+        address.start = address.start.plus(first);
+        Some(Cluster {
+            address,
+            size: self.size.max(distance + other.size) - first,
+        })
+    }
+}
+
+/// The pairs of clusters that must not overlap.
+#[derive(Default)]
+pub(super) struct Separated(Vec<[Cluster; 2]>);
+
+/// Accesses that are further apart than this many bytes may well be to different objects.
+const LARGEST_CLUSTER: u64 = 1 << 12;
+
 impl Induction<'_> {
     /// Records an assumption, and returns the set that has only that one. Returns `None` if there
     /// are too many.
@@ -85,6 +126,12 @@ impl Induction<'_> {
         self.assume(Assumption::Undisturbed { load, feeder })
     }
 
+    /// Assumes that no other access touches the bytes of `store`, whose address is invariant, but
+    /// the loads of just those bytes.
+    pub fn assume_unobserved(&mut self, store: Value) -> Option<Needs> {
+        self.assume(Assumption::Unobserved(store))
+    }
+
     /// Adds tests after which any value that rests on `needs` is right in the first iteration.
     /// Returns `needs`, with whatever those tests rest on. They do not use the trip count, so they
     /// can come before the tests that do.
@@ -94,7 +141,7 @@ impl Induction<'_> {
             let own = Needs::only(at)?;
             done |= own;
             match self.assumptions[at] {
-                Assumption::Counted => {}
+                Assumption::Counted | Assumption::Unobserved(_) => {}
                 // The first iteration's test was added when the check was found.
                 Assumption::Passes(check) => needs |= check.moving.needs | check.bound.needs,
                 Assumption::Fits {
@@ -161,9 +208,11 @@ impl Induction<'_> {
                 Assumption::Passes(check) => check.moving.needs | check.bound.needs | Needs::COUNT,
                 Assumption::Undisturbed { load, feeder } => {
                     let (load, threats) = self.threats(load, feeder)?;
-                    threats.iter().try_fold(Needs::NONE, |all, it| {
-                        Some(all | span_needs(&load)? | span_needs(it)?)
-                    })?
+                    needs_to_separate(&load, &threats)?
+                }
+                Assumption::Unobserved(store) => {
+                    let (store, others) = self.observers(store)?;
+                    needs_to_separate(&store, &others)?
                 }
             };
         }
@@ -211,6 +260,32 @@ impl Induction<'_> {
         Some((load, threats))
     }
 
+    /// Returns a store to an invariant address, with the accesses that only a run-time test can tell
+    /// apart from it. Loads of just its bytes are left out. Returns `None` if any other access is
+    /// sure to touch them.
+    fn observers(&self, store: Value) -> Option<(MemoryAccess, Vec<MemoryAccess>)> {
+        let store = *self.accesses.iter().find(|it| it.inst == store)?;
+        let own = store.address?;
+        let mut others = Vec::new();
+        for other in self.accesses.iter().filter(|it| it.inst != store.inst) {
+            let address = other
+                .address
+                .filter(|it| it.is_invariant() && it.needs == own.needs);
+            match address.filter(|it| it.start.base == own.start.base) {
+                Some(address) => {
+                    let distance = address.start.constant.wrapping_sub(own.start.constant);
+                    let is_same = (distance, other.width, other.stored) == (0, store.width, None);
+                    if !is_same && overlap_at(distance, store.width.bytes(), other.width.bytes()) {
+                        return None;
+                    }
+                }
+                None if self.may_alias(&store, other) => others.push(*other),
+                None => {}
+            }
+        }
+        Some((store, others))
+    }
+
     /// Adds the tests that justify `needs`, and returns how many tests the loop now has. Returns
     /// `None` if one is sure to fail.
     pub fn justify(&mut self, needs: Needs) -> Option<usize> {
@@ -231,8 +306,19 @@ impl Induction<'_> {
                         self.require_apart(&load, store)?;
                     }
                 }
+                Assumption::Unobserved(store) => {
+                    let (store, others) = self.observers(store)?;
+                    for other in &others {
+                        self.require_apart(other, &store)?;
+                    }
+                }
                 Assumption::Passes(check) => self.require_passing(check, last),
             }
+        }
+        for [a, b] in std::mem::take(&mut self.separated.0) {
+            let [a, b] = [self.span(a)?, self.span(b)?];
+            let apart = self.apart(a, b);
+            self.prelude.require(apart, Ty::Long);
         }
         self.prelude.settle(needs)
     }
@@ -295,13 +381,21 @@ impl Induction<'_> {
         }
     }
 
-    /// Adds a test that the two accesses share no byte, in any iterations. Returns `None` if either
-    /// address is not a recurrence with a constant step.
+    /// Has [`Self::justify`] test that the two accesses share no byte, in any iterations. Returns
+    /// `None` if either address is not a recurrence.
     pub fn require_apart(&mut self, a: &MemoryAccess, b: &MemoryAccess) -> Option<()> {
-        let a = self.span(a)?;
-        let b = self.span(b)?;
-        let apart = self.apart(a, b);
-        self.prelude.require(apart, Ty::Long);
+        let [a, b] = [Cluster::of(a)?, Cluster::of(b)?];
+        // Clusters of one object could interleave, and would then seem to overlap.
+        if a.address.start.base != b.address.start.base {
+            for pair in &mut self.separated.0 {
+                let both = |a, b| Some([pair[0].with(a)?, pair[1].with(b)?]);
+                if let Some(wider) = both(a, b).or_else(|| both(b, a)) {
+                    *pair = wider;
+                    return Some(());
+                }
+            }
+        }
+        self.separated.0.push([a, b]);
         Some(())
     }
 
@@ -314,10 +408,12 @@ impl Induction<'_> {
         (beyond, Cond::Uge, both)
     }
 
-    /// Returns all the bytes that an access covers, over all iterations.
-    fn span(&mut self, access: &MemoryAccess) -> Option<Span> {
-        let address = access.address?;
-        let mut span = first_span(access, address);
+    /// Returns all the bytes that a cluster covers, over all iterations.
+    fn span(&mut self, Cluster { address, size }: Cluster) -> Option<Span> {
+        let mut span = Span {
+            start: address.start,
+            size: size.into(),
+        };
         if !address.is_invariant() {
             let step = address.step.as_constant()?;
             let travel = self
@@ -338,6 +434,13 @@ fn first_span(access: &MemoryAccess, address: Recurrence) -> Span {
         start: address.start,
         size: i64::from(access.width.bytes()).into(),
     }
+}
+
+/// Returns the assumptions that it takes to test an access against some others.
+fn needs_to_separate(access: &MemoryAccess, others: &[MemoryAccess]) -> Option<Needs> {
+    others.iter().try_fold(Needs::NONE, |all, it| {
+        Some(all | span_needs(access)? | span_needs(it)?)
+    })
 }
 
 /// Returns the assumptions that it takes to know the span of an access.

@@ -30,6 +30,7 @@ pub(super) use simple_loop::{Refusal, SimpleLoop};
 use super::alias::Object;
 use crate::base::HashMap;
 use crate::ir::{BinaryOp, Cond, Effects, Function, Inst, Mode, Ty, UnaryOp, Value, Width};
+use assume::Separated;
 use simple_loop::LoopExit;
 
 /// A search through a loop's operands goes no deeper than this, so that it needs little stack.
@@ -85,6 +86,8 @@ enum Assumption {
     },
     /// No store but `feeder` writes what `load` reads.
     Undisturbed { load: Value, feeder: Option<Value> },
+    /// Nothing else reads or writes what this store writes, but loads of just its bytes.
+    Unobserved(Value),
     /// A bounds check passes in every iteration.
     Passes(ExitTest),
 }
@@ -119,6 +122,7 @@ pub(super) struct Induction<'a> {
     /// What is known of each value of the loop. No other value has an entry.
     inside: HashMap<Value, Knowledge>,
     assumptions: Vec<Assumption>,
+    separated: Separated,
     /// The loads and stores, in the order of the loop's blocks.
     pub accesses: Vec<MemoryAccess>,
     has_trapping_access: bool,
@@ -162,6 +166,7 @@ impl<'a> Induction<'a> {
             outer,
             inside,
             assumptions: vec![Assumption::Counted],
+            separated: Separated::default(),
             accesses,
             checks: Vec::new(),
             last: None,
@@ -429,7 +434,11 @@ impl<'a> Induction<'a> {
         if !is_invariant {
             return None;
         }
-        if effects.intersects(Effects::TRAPS | Effects::FLOAT) {
+        // Only tests run before the assumptions are known to hold, and they use only integers.
+        let mut reads_float = false;
+        self.func()
+            .for_each_operand(value, |it| reads_float |= !self.func().ty(it).is_int());
+        if effects.contains(Effects::TRAPS) || reads_float && ty.is_int() {
             needs = self.secure_first_iteration(needs)?;
         }
         if let Inst::Load { access, .. } = inst
@@ -478,9 +487,13 @@ impl<'a> Induction<'a> {
         is_safe(value) || earlier.all(|it| !func.effects(it).contains(barrier) || is_safe(it))
     }
 
+    /// Whether another thread may be using the memory of a load or store.
+    pub fn may_race(&self, access: Value) -> bool {
+        self.outer.objects.may_race(self.func(), access)
+    }
+
     /// Whether `value` is a load that has to stay in its loop, because the loop may be polling.
     pub fn must_repeat(&self, value: Value) -> bool {
-        let func = self.func();
-        matches!(func[value], Inst::Load { .. }) && self.outer.objects.may_race(func, value)
+        matches!(self.func()[value], Inst::Load { .. }) && self.may_race(value)
     }
 }

@@ -252,6 +252,15 @@ impl<'a> Prelude<'a> {
         self.test(relation, Ty::Long, Needs::NONE, true);
     }
 
+    /// Adds such a test in front of those that are always made, so that it can spare them.
+    pub fn require_first(&mut self, relation: (Sum, Cond, Sum)) {
+        let first = self.tests.iter().position(|it| it.serves == Needs::NONE);
+        let count = self.tests.len();
+        self.require_unlikely(relation);
+        let added = self.tests.len() - count;
+        self.tests[first.unwrap_or(count)..].rotate_right(added);
+    }
+
     /// Drops the tests that `needs` does not call for, and returns how many are left. Returns
     /// `None` if one is sure to fail.
     pub(super) fn settle(&mut self, needs: Needs) -> Option<usize> {

@@ -157,6 +157,13 @@ impl Simplifier<'_> {
             (Sub, Inst::Slot(x, first), Inst::Slot(y, second)) if x == y => {
                 self.func.bits(i64::from(first - second) as u64, ty)
             }
+            (Add | Sub | Or, ..) if let Some(flag) = self.carry(b) => self.binary(op, a, flag),
+            (Add | Or, ..) if let Some(flag) = self.carry(a) => self.binary(op, flag, b),
+            (Or | Xor, Inst::Binary(And, w, x), Inst::Binary(And, y, z))
+                if let Some(simpler) = self.factor(op, [w, x], [y, z]) =>
+            {
+                simpler
+            }
             (Or | Xor | Add, ..) => self
                 .rotation(op, ty, a, b)
                 .or_else(|| self.merge_bytes(ty, a, b))?,
@@ -174,6 +181,33 @@ impl Simplifier<'_> {
             }
             _ => return None,
         })
+    }
+
+    /// Rewrites the `or` or `xor` of two conjunctions, if they share an operand or have it once each
+    /// way round. These are the majority and the choice functions of hashes.
+    fn factor(&mut self, op: BinaryOp, first: [Value; 2], second: [Value; 2]) -> Option<Value> {
+        let ones = self.func.ty(first[0]).width().mask();
+        let orders = |[a, b]: [Value; 2]| [(a, b), (b, a)];
+        for (mask, x) in orders(first) {
+            for (other, y) in orders(second) {
+                let is_opposite = |a, b| self.with_constant(a) == Some((Xor, b, ones));
+                if mask == other && !self.func[mask].is_constant() {
+                    let either = self.binary(op, x, y);
+                    return Some(self.binary(And, mask, either));
+                }
+                let (mask, then, otherwise) = if is_opposite(other, mask) {
+                    (mask, x, y)
+                } else if is_opposite(mask, other) {
+                    (other, y, x)
+                } else {
+                    continue;
+                };
+                let differing = self.binary(Xor, then, otherwise);
+                let flipped = self.binary(And, differing, mask);
+                return Some(self.binary(Xor, flipped, otherwise));
+            }
+        }
+        None
     }
 
     /// Recognises `x >> n | x << (size - n)` as a rotation. `op` joins the two halves, `a` and `b`.

@@ -1,8 +1,11 @@
 //! Load combining: recognises an integer that is put together byte by byte, and replaces it with
-//! one load, one byte swap or both.
+//! one load, one byte swap or both. It does the same for one that is stored byte by byte.
 
 use super::Simplifier;
 use crate::ir::{Access, BinaryOp, Inst, Ty, UnaryOp, Value, Width};
+
+/// How many instructions a byte is traced through.
+const DEEPEST_TRACE: u8 = 12;
 
 /// Where one byte of a value comes from.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -44,8 +47,10 @@ impl Simplifier<'_> {
         if occupied_bytes(x) & occupied_bytes(y) != 0 {
             return None;
         }
-        let byte =
-            |index: u32| self.byte(if x >> (8 * index) & 0xff != 0 { a } else { b }, index, 12);
+        let byte = |index: u32| {
+            let value = if x >> (8 * index) & 0xff != 0 { a } else { b };
+            self.in_memory(self.byte(value, index, DEEPEST_TRACE))
+        };
         let first = byte(0);
         let last = width.bytes() - 1;
         let runs =
@@ -72,6 +77,48 @@ impl Simplifier<'_> {
             self.binary_with(BinaryOp::And, whole, width.mask())
         };
         Some(self.convert(whole, ty))
+    }
+
+    /// Returns an integer whose low bytes are the low `half` of each of two values, if those are
+    /// consecutive bytes of one source.
+    pub(super) fn join_halves(&mut self, halves: [Value; 2], half: Width) -> Option<Value> {
+        let size = half.bytes();
+        let byte =
+            |index: u32| self.byte(halves[(index / size) as usize], index % size, DEEPEST_TRACE);
+        let first @ Byte::Of(source, start) = byte(0) else {
+            return None;
+        };
+        let runs =
+            |step: i32| (1..2 * size).all(|index| byte(index) == first.moved(step * index as i32));
+        let ty = self.func.ty(source);
+        let (source, start) = if !ty.is_int() {
+            return None;
+        } else if runs(1) {
+            (source, start as u32)
+        } else if self.context.costs.has_byte_swap && runs(-1) {
+            (
+                self.unary(UnaryOp::ByteSwap, ty, source),
+                ty.bytes() - 1 - start as u32,
+            )
+        } else {
+            return None;
+        };
+        let shifted = self.binary_with(BinaryOp::Shr, source, (8 * start).into());
+        Some(self.convert(shifted, Ty::int(Width::within(2 * size))))
+    }
+
+    /// Returns where memory has a byte, if it is of a load whose result is still there.
+    fn in_memory(&self, byte: Byte) -> Byte {
+        if let Byte::Of(value, index) = byte
+            && let Some(load) = self.func[value].as_access()
+            && index < load.size() as i32
+            && self
+                .memory
+                .holds(value, load.address, load.offset, load.size())
+        {
+            return Byte::At(load.address, load.offset + index);
+        }
+        byte
     }
 
     /// Traces one byte of `value` back to its source, through at most `depth` instructions.
@@ -106,15 +153,6 @@ impl Simplifier<'_> {
                     && index < width.bytes() =>
             {
                 (x, index)
-            }
-            (inst, _)
-                if let Some(load) = inst.as_access()
-                    && index < load.size()
-                    && self
-                        .memory
-                        .holds(value, load.address, load.offset, load.size()) =>
-            {
-                return Byte::At(load.address, load.offset + index as i32);
             }
             _ => return Byte::Of(value, index as i32),
         };

@@ -148,6 +148,12 @@ impl Simplifier<'_> {
             _ if then == otherwise || self.func[otherwise] == Inst::Undefined => then,
             _ if self.func[then] == Inst::Undefined => otherwise,
             _ if test != condition => self.make(Inst::Select(test, then, otherwise), ty),
+            _ if let Inst::Compare(Cond::Eq, flag, zero) = self.func[test]
+                && matches!(self.func[flag], Inst::Compare(..))
+                && bits(zero) == Some(0) =>
+            {
+                self.make(Inst::Select(flag, otherwise, then), ty)
+            }
             _ if !ty.is_int() => return None,
             (_, Some(0), Some(1)) => {
                 let inverse = self.compare_with(Cond::Eq, test, 0);

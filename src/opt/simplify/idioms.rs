@@ -1,9 +1,12 @@
-//! Idiom recognition: finds minimums, maximums, absolute values and overflow tests that plain IL
-//! has to spell out.
+//! Idiom recognition: finds minimums, maximums, absolute values, counts of zeros and overflow tests
+//! that plain IL has to spell out.
 
 use super::Simplifier;
 use crate::ir::BinaryOp::*;
-use crate::ir::{BinaryOp, Cond, Function, Inst, Overflow, Ty, UnaryOp, Value, fold};
+use crate::ir::{
+    BinaryOp, Cond, Function, Inst, Overflow, Ty, UnaryOp, Value, Width, displace, fold,
+};
+use crate::opt::alias::Extent;
 
 impl Simplifier<'_> {
     /// Recognises a select that is a minimum, a maximum or an absolute value.
@@ -33,6 +36,82 @@ impl Simplifier<'_> {
             }
             _ => return None,
         })
+    }
+
+    /// If `flag` is the carry of an unsigned sum or difference, returns it as a comparison. That
+    /// shares the sum, where a test for overflow would compute it again.
+    pub(super) fn carry(&mut self, flag: Value) -> Option<Value> {
+        let word = match self.func[flag] {
+            Inst::Unary(UnaryOp::ZeroExtend32, word) => word,
+            _ => flag,
+        };
+        let Inst::Overflows(
+            Overflow {
+                op,
+                is_signed: false,
+            },
+            a,
+            b,
+        ) = self.func[word]
+        else {
+            return None;
+        };
+        let lesser = match op {
+            Add => self.binary(Add, a, b),
+            Sub => a,
+            _ => return None,
+        };
+        let carry = self.compare(Cond::Ult, lesser, b);
+        Some(self.convert(carry, self.func.ty(flag)))
+    }
+
+    /// Recognises a load that counts trailing zeros by de Bruijn multiplication, which is
+    /// `table[(x & -x) * magic >> shift]`. Returns the count.
+    pub(super) fn de_bruijn(&mut self, extent: Extent, width: Width) -> Option<Value> {
+        let func = &*self.func;
+        let Inst::Binary(Add, table, mut index) = func[extent.base] else {
+            return None;
+        };
+        let Inst::Global(table, 0) = func[table] else {
+            return None;
+        };
+        if width > Width::Byte {
+            index = self
+                .with_constant(index)
+                .filter(|it| (it.0, it.2) == (Shl, width as u64))?
+                .1;
+        }
+        if let Inst::Unary(UnaryOp::ZeroExtend32, word) = func[index] {
+            index = word;
+        }
+        let (Shr, product, shift) = self.with_constant(index)? else {
+            return None;
+        };
+        let (Mul, lowest, magic) = self.with_constant(product)? else {
+            return None;
+        };
+        let x = match func[lowest] {
+            Inst::Binary(And, x, negated) if func[negated] == Inst::Unary(UnaryOp::Neg, x) => x,
+            _ => return None,
+        };
+        let ty = func.ty(x);
+        let size = u64::from(ty.width().bits());
+        // A zero has the index zero, so its entry must be the size modulo the size.
+        for count in 0..=size {
+            let index = (magic.unbounded_shl(count as u32) & ty.width().mask()) >> shift;
+            let offset = displace(
+                extent.offset,
+                i64::try_from(index)
+                    .ok()?
+                    .checked_mul(width.bytes().into())?,
+            )?;
+            let entry = self.context.initial(self.func, table, offset, width)?;
+            if self.func.as_bits(entry) != Some(count % size) {
+                return None;
+            }
+        }
+        let count = self.unary(UnaryOp::CountTrailingZeros, ty, x);
+        Some(self.binary_with(And, count, size - 1))
     }
 
     /// Returns whether an operation overflows, if the known bits of its operands decide that.

@@ -247,6 +247,14 @@ impl Simplifier<'_> {
         {
             return self.as_loaded(content, access, ty);
         }
+        if matches!(extent.object, Object::Constant(_))
+            && !access.is_trapping()
+            && ty.is_int()
+            && self.context.costs.has_bit_counts
+            && let Some(count) = self.de_bruijn(extent, access.width)
+        {
+            return self.convert(count, ty);
+        }
         let mut known = self.memory.known.iter().rev();
         let found = known.find(|it| it.extent.covers(&extent));
         let Some(&found) = found.filter(|it| it.is_checked || !access.is_trapping()) else {
@@ -366,7 +374,7 @@ impl Simplifier<'_> {
             is_checked: access.is_trapping(),
         });
         if is_replaceable {
-            self.merge_constants(store);
+            self.merge_stores(store);
         }
     }
 
@@ -383,32 +391,41 @@ impl Simplifier<'_> {
         }
     }
 
-    /// Merges the latest store with the one before it, if they write constants to adjacent, aligned
-    /// halves of a wider integer. Returns `None` if they do not.
-    fn merge_constants(&mut self, store: Value) -> Option<()> {
-        let &[.., low, high] = &self.memory.known[..] else {
+    /// Merges the latest store with the one before it, if they write the two halves of a constant or
+    /// of some bytes of one value. Returns `None` if they do not.
+    fn merge_stores(&mut self, store: Value) -> Option<()> {
+        let &[.., first, second] = &self.memory.known[..] else {
             return None;
         };
-        let earlier = low.unread?;
+        let earlier = first.unread?;
+        let [low, high] = if first.extent.offset < second.extent.offset {
+            [first, second]
+        } else {
+            [second, first]
+        };
         let Extent {
             base, offset, size, ..
         } = low.extent;
         let is_pair = (base, offset + size as i32, size)
             == (high.extent.base, high.extent.offset, high.extent.size);
-        let is_aligned = size < 8 && offset % (2 * size as i32) == 0;
-        if !is_pair || !is_aligned || !self.context.costs.has_unaligned_access {
+        if !is_pair || size >= 8 || !self.context.costs.has_unaligned_access {
             return None;
         }
         let half = Width::within(size);
         let width = Width::within(2 * size);
-        let bits = self.func.as_bits(low.value)? & half.mask()
-            | (self.func.as_bits(high.value)? & half.mask()) << half.bits();
-        // A longer constant would take an instruction of its own.
-        i32::try_from(width.signed(bits)).ok()?;
-        self.remove_store(earlier, store, low.value);
+        let value = match [low, high].map(|it| self.func.as_bits(it.value)) {
+            [Some(low), Some(high)] if offset % (2 * size as i32) == 0 => {
+                let bits = low & half.mask() | (high & half.mask()) << half.bits();
+                // A longer constant would take an instruction of its own.
+                i32::try_from(width.signed(bits)).ok()?;
+                self.func.bits(bits, Ty::int(width))
+            }
+            [None, None] => self.join_halves([low.value, high.value], half)?,
+            _ => return None,
+        };
+        self.remove_store(earlier, store, first.value);
         let others = self.memory.known.len() - 2;
         self.memory.known.truncate(others);
-        let value = self.func.bits(bits, Ty::int(width));
         self.store(store, Access::plain(width), value, base, offset);
         Some(())
     }

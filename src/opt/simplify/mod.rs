@@ -440,6 +440,8 @@ impl Simplifier<'_> {
         let (earlier, scope) = *known;
         if earlier != value
             && self.dominators.dominates(scope.block, here.block)
+            // Comparing again is cheaper than keeping the result as a number.
+            && (scope.block == here.block || !matches!(inst, Inst::Compare(cond, ..) if !cond.is_float()))
             && (scope.environment == here.environment
                 || !self.func.effects(earlier).needs_environment())
         {

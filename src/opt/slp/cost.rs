@@ -16,8 +16,10 @@ const SHUFFLE: f32 = 1.0;
 /// A load must wait for the cache if its bytes come from several stores that are still on their
 /// way there. This is its cost if the function itself may have made them.
 const STALL: f32 = 10.0;
-/// A caller or a callee may have made such stores too.
-const RISK_OF_STALL: f32 = 1.0;
+/// A caller or a callee may have made such stores too. That is far less likely for an address that
+/// a loop computes.
+const RISK_OF_STALL: f32 = 2.5;
+const RISK_IN_ARRAY: f32 = 0.5;
 
 /// How many times each pack is tried for removal, at most.
 const MOST_ROUNDS: usize = 4;
@@ -245,6 +247,8 @@ impl<'a> Model<'a> {
         };
         if self.stores[&address].iter().any(is_in_the_way) {
             STALL
+        } else if loops.innermost(graph.index.sites[address].block).is_some() {
+            RISK_IN_ARRAY
         } else {
             crate::base::knob("RISK", RISK_OF_STALL)
         }

@@ -1,13 +1,17 @@
 //! The vectoriser's legality analysis. It reads a loop as one straight run of unit-stride accesses,
 //! and classifies what the loop carries from one iteration to the next.
 
-use super::Verdict;
 use super::reduction::Reduction;
+use super::{Verdict, fields};
 use crate::base::HashMap;
 use crate::ir::{BinaryOp, Block, Cond, Edge, Effects, Exit, Function, Inst, Ty, Value};
 use crate::opt::induction::{Induction, MemoryAccess, Needs, Recurrence, Refusal, SimpleLoop, Sum};
 
+/// Dependence tests whose distances differ by no more than this many bytes are made as one.
+const NEARBY: u64 = 64;
+
 /// A unit-stride access: one that moves by its own size in each iteration.
+#[derive(Clone, Copy)]
 pub(super) struct Stream {
     pub access: MemoryAccess,
     pub address: Recurrence,
@@ -27,7 +31,8 @@ pub(super) struct Body {
     /// Whether the streams and reductions are of vectors, which are [paired](super::pairs). If
     /// not, they are all of scalars.
     pub is_paired: bool,
-    /// For each parameter of a join within the loop, the select that it amounts to.
+    /// The virtual value that stands for each parameter of a join within the loop, and for each
+    /// load of a [field](fields).
     pub choices: HashMap<Value, Value>,
     /// The number of the last iteration, counting from zero.
     pub last: Sum,
@@ -106,16 +111,19 @@ impl Body {
                 needs |= invariant.needs;
                 continue;
             }
-            let is_stream = |it: &Recurrence| {
-                it.step.as_constant().map(i64::unsigned_abs) == Some(access.width.bytes().into())
-                    && induction.is_testable(it.needs)
+            let is_stream = |&address: &Recurrence| {
+                let step = address.step.as_constant().map(i64::unsigned_abs);
+                let is_field = step.is_some() && fields::is_field(&Stream { access, address });
+                (step == Some(access.width.bytes().into()) || is_field)
+                    && induction.is_testable(address.needs)
             };
             let address = access.address.filter(is_stream).ok_or(Refusal::Stride)?;
             needs |= address.needs;
             streams.push(Stream { access, address });
         }
 
-        let choices = flatten(induction);
+        let mut choices = flatten(induction);
+        let streams = fields::merge(induction, streams, &mut choices)?;
         let mut reductions = Vec::new();
         let params = induction.func().params(simple_loop.header()).to_vec();
         for (index, param) in params.into_iter().enumerate() {
@@ -165,6 +173,9 @@ impl Body {
     /// before it makes the next access. That changes nothing, unless the later access covers bytes
     /// that the earlier one will cover in one of those iterations.
     pub fn require_independence(&self, induction: &mut Induction, stride: i64) -> Verdict<()> {
+        // For each two objects, this has the greatest distance between their accesses, how much less
+        // the least is, and how far they move in a vector iteration.
+        let mut spreads: Vec<(Sum, i64, i64)> = Vec::new();
         for (at, later) in self.streams.iter().enumerate() {
             for earlier in &self.streams[..at] {
                 if earlier.access.stored.or(later.access.stored).is_none()
@@ -182,12 +193,29 @@ impl Body {
                 } else {
                     [later, earlier]
                 };
-                // The distance must be zero, negative, or at least a whole vector iteration.
                 let prelude = &mut induction.prelude;
                 let distance = prelude.subtract(ahead.address.start, behind.address.start);
                 let reach = stride * later.address.step.constant.abs();
-                prelude.require((distance.plus(-1), Cond::Uge, (reach - 1).into()), Ty::Long);
+                let is_near = |it: &&mut (Sum, i64, i64)| {
+                    let gap = it.0.constant.wrapping_sub(distance.constant).unsigned_abs();
+                    distance.base.is_some()
+                        && (it.0.base, it.2) == (distance.base, reach)
+                        && gap <= NEARBY
+                };
+                match spreads.iter_mut().find(is_near) {
+                    Some((greatest, spread, _)) => {
+                        let beyond = distance.constant.wrapping_sub(greatest.constant);
+                        *greatest = greatest.plus(beyond.max(0));
+                        *spread = (*spread + beyond.max(0)).max(-beyond);
+                    }
+                    None => spreads.push((distance, 0, reach)),
+                }
             }
+        }
+        // Each distance must be zero, negative, or at least a whole vector iteration.
+        for (greatest, spread, reach) in spreads {
+            let relation = (greatest.plus(-1), Cond::Uge, (reach - 1 + spread).into());
+            induction.prelude.require(relation, Ty::Long);
         }
         Ok(())
     }

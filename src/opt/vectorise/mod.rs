@@ -21,6 +21,7 @@
 mod accumulate;
 mod arithmetic;
 mod body;
+mod fields;
 mod lanes;
 mod masks;
 mod ops;

@@ -21,16 +21,31 @@ impl Emitter<'_> {
         [test.a, test.b].map(|src| self.arg(src, width, operands))
     }
 
+    /// Returns whether the arithmetic that made `a` has left the flag that `test` reads as comparing
+    /// `a` with `b` would.
+    fn has_flags_of_arithmetic(&self, test: Test, a: Arg, b: Arg) -> bool {
+        let (Comparison::Subtract(_), Arg::Reg(..)) = (test.comparison, a) else {
+            return false;
+        };
+        match (self.flags, b, test.cc) {
+            (Flags::Sum(sum, term), _, Cc::Below | Cc::AboveOrEqual) => (sum, term) == (a, b),
+            (
+                Flags::Result(result) | Flags::Sum(result, _),
+                Arg::Imm(0, _),
+                Cc::Equal | Cc::NotEqual | Cc::Sign | Cc::NoSign,
+            ) => result == a,
+            _ => false,
+        }
+    }
+
     /// Sets the flags for `test`, unless they are known to be right already.
     pub(super) fn compare(&mut self, test: Test, operands: &[Location]) {
         let [a, b] = self.compared(test, operands);
         match (test.comparison, a, b) {
             (Comparison::KeptFlags, ..) => return self.flags = Flags::Unknown,
             _ if self.flags == Flags::Compared(test.comparison, a, b) => {}
+            _ if self.has_flags_of_arithmetic(test, a, b) => return,
             (Comparison::Subtract(width), Arg::Reg(..), Arg::Imm(0, _)) => {
-                if self.flags == Flags::Result(a) && matches!(test.cc, Cc::Equal | Cc::NotEqual) {
-                    return;
-                }
                 self.apply(&form::TEST, width, a, a);
             }
             (Comparison::Subtract(width), ..) => self.apply(&form::CMP, width, a, b),
@@ -48,7 +63,7 @@ impl Emitter<'_> {
     ///
     /// ```text
     /// xor dst, dst; cmp b, a; setcc dst
-    /// cmp b, a; setcc dst; movzbl dst, dst     if the comparison reads dst
+    /// cmp b, a; setcc dst; movzbl dst, dst     if the comparison reads dst, or is not needed
     /// ```
     pub(super) fn set(
         &mut self,
@@ -59,8 +74,9 @@ impl Emitter<'_> {
     ) {
         let byte = |reg| Arg::Reg(reg, Width::Byte);
         let [a, b] = self.compared(test, operands);
-        let reads_dst = mentions(a, dst) || mentions(b, dst);
-        if !reads_dst {
+        let is_cleared_later =
+            mentions(a, dst) || mentions(b, dst) || self.has_flags_of_arithmetic(test, a, b);
+        if !is_cleared_later {
             self.clear(dst);
         }
         self.compare(test, operands);
@@ -75,7 +91,7 @@ impl Emitter<'_> {
         } else {
             self.put(form::set(test.cc), &[byte(dst)]);
         }
-        if reads_dst {
+        if is_cleared_later {
             let movzbl = form::ZERO_EXTEND[Width::Byte as usize];
             self.put(movzbl, &[word(dst), byte(dst)]);
         }

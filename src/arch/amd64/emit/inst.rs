@@ -147,6 +147,25 @@ impl Emitter<'_> {
                 self.compare(test, operands);
                 self.select(test.cc, width, at(dst), at(then), at(otherwise));
             }
+            X64::Carry {
+                op,
+                test,
+                width,
+                dst,
+                a,
+            } => {
+                self.compare(test, operands);
+                self.start_from(at(dst), at(a), width);
+                let forms = if op == AluOp::Add {
+                    form::ADC_BYTE
+                } else {
+                    form::SBB_BYTE
+                };
+                self.put(
+                    forms.at(width),
+                    &[Arg::Reg(at(dst), width), immediate(0, width, true)],
+                );
+            }
             X64::Blit { from, to, size } => {
                 let [from, to] = [from, to].map(|it| self.mem(it, operands));
                 self.blit(from, to, size as i32);
@@ -257,6 +276,9 @@ impl Emitter<'_> {
             UnaryOp::ByteSwap => form::BSWAP,
         };
         self.put(forms.at(width), &[Arg::Reg(dst, width)]);
+        if op == UnaryOp::Neg {
+            self.flags = Flags::Result(Arg::Reg(dst, width));
+        }
     }
 
     /// Counts zeros without relying on `lzcnt` or `tzcnt`. An older processor runs `tzcnt` as
@@ -290,13 +312,16 @@ impl Emitter<'_> {
         self.put(form::wide_op(op, width), &[b]);
     }
 
-    /// Emits `op from, to`, and notes whether the zero flag now describes the result.
+    /// Emits `op from, to`, and notes what the flags now say of the result.
     #[inline]
     fn operate(&mut self, op: AluOp, width: Width, to: Arg, from: Arg) {
         match form::alu(op) {
             Some(family) => {
                 self.apply(family, width, to, from);
-                self.flags = Flags::Result(to);
+                self.flags = match from {
+                    Arg::Reg(..) if op == AluOp::Add && from != to => Flags::Sum(to, from),
+                    _ => Flags::Result(to),
+                };
             }
             None => self.put(form::IMUL.at(width), &[to, from]),
         }

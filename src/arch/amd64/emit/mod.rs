@@ -36,8 +36,11 @@ enum Flags {
     /// The flags come from an overflow check's arithmetic, and nothing may change them before the
     /// test that reads them.
     Reserved,
-    /// The zero flag says whether this operand is zero.
+    /// The zero and sign flags describe this operand.
     Result(Arg),
+    /// They describe the first operand, to which the second has been added. So the carry flag says
+    /// whether the first is below the second.
+    Sum(Arg, Arg),
     /// The flags are those of this comparison of these operands.
     Compared(super::inst::Comparison, Arg, Arg),
 }
@@ -345,6 +348,10 @@ impl<'a> codegen::Emitter<'a, Amd64> for Emitter<'a> {
 
     fn copy(&mut self, to: PReg, from: PReg) {
         self.load_bits(to, Width::Long, long(from));
+    }
+
+    fn exchange(&mut self, a: PReg, b: PReg, _: PReg) {
+        self.put(form::XCHG.at(Width::Long), &[long(a), long(b)]);
     }
 
     fn reload(&mut self, to: PReg, from: Spill) {

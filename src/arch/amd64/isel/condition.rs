@@ -1,6 +1,6 @@
 //! Selects comparisons, and the instructions that act on them: `set` and integer selects.
 
-use super::super::inst::{Cc, Comparison, Src, Test, X64};
+use super::super::inst::{AluOp, Cc, Comparison, Src, Test, X64};
 use super::Selector;
 use crate::codegen::Virtual;
 use crate::codegen::mach::{Constraint, Role};
@@ -26,6 +26,16 @@ fn cc(cond: Cond) -> Cc {
         Cond::FloatNe => Cc::FloatNotEqual,
         Cond::Ordered => Cc::NoParity,
         Cond::Unordered => Cc::Parity,
+    }
+}
+
+/// Works as [`cc`] does, given the second operand. A test of the sign alone can use the flags of
+/// the arithmetic that made the first.
+fn cc_against(cond: Cond, b: Src) -> Cc {
+    match (cond, b) {
+        (Cond::Slt, Src::Imm(0)) => Cc::Sign,
+        (Cond::Sge, Src::Imm(0)) => Cc::NoSign,
+        _ => cc(cond),
     }
 }
 
@@ -111,7 +121,7 @@ impl Selector<'_> {
             comparison: Comparison::Subtract(width),
             a,
             b: Src::Imm(width.signed(imm as u64) as i32),
-            cc: cc(cond),
+            cc: cc_against(cond, Src::Imm(imm)),
         }
     }
 
@@ -189,7 +199,40 @@ impl Selector<'_> {
             comparison,
             a,
             b,
-            cc: cc(cond),
+            cc: cc_against(cond, b),
         }
+    }
+
+    /// Selects `value = a op flag` as `adc` or `sbb`, if `flag` is an unsigned comparison that
+    /// leaves its result in the carry flag. Returns whether it has done so.
+    pub(super) fn add_carry(&mut self, op: AluOp, value: Value, a: Value, flag: Value) -> bool {
+        let compared = match self.absorbable(flag) {
+            Some(ir::Inst::Unary(ir::UnaryOp::ZeroExtend32, word)) => self.absorbable(word),
+            inst => inst,
+        };
+        let Some(ir::Inst::Compare(Cond::Ult, x, y) | ir::Inst::Compare(Cond::Ugt, y, x)) =
+            compared
+        else {
+            return false;
+        };
+        if self.func[x].is_constant() {
+            return false;
+        }
+        let a = self.read(a);
+        let test = Test {
+            comparison: Comparison::Subtract(self.func.ty(x).width()),
+            a: Src::Opd(self.read(x)),
+            b: self.reg_or_imm(y),
+            cc: Cc::Below,
+        };
+        let inst = X64::Carry {
+            op,
+            test,
+            width: self.func.ty(value).width(),
+            a,
+            dst: self.write_tied(value),
+        };
+        self.emit(inst);
+        true
     }
 }

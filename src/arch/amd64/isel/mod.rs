@@ -296,6 +296,10 @@ impl Selector<'_> {
             (BinaryOp::Sub, _) if ty.is_float() => self.float(FloatOp::Sub, value, a, b),
             (BinaryOp::Mul, _) if ty.is_float() => self.float(FloatOp::Mul, value, a, b),
             (BinaryOp::Div, _) if ty.is_float() => self.float(FloatOp::Div, value, a, b),
+            (BinaryOp::Add, None)
+                if self.add_carry(AluOp::Add, value, a, b)
+                    || self.add_carry(AluOp::Add, value, b, a) => {}
+            (BinaryOp::Sub, None) if self.add_carry(AluOp::Sub, value, a, b) => {}
             (BinaryOp::Add, _) => self.add(value, a, b),
             (BinaryOp::Sub, _) => self.alu(AluOp::Sub, value, a, b),
             (BinaryOp::Mul, _) => self.multiply(value, a, b),
@@ -391,8 +395,6 @@ impl Selector<'_> {
     /// ```text
     /// 2, 3, 5, 9              lea (a,a,factor-1)
     /// 2^n                     shl $n
-    /// some multiples of 3,    lea, then shl
-    ///   5 and 9
     /// 2^n + 1, 2^n - 1        shl $n, then add or sub a
     /// ```
     fn multiply(&mut self, value: Value, a: Value, b: Value) {
@@ -419,12 +421,6 @@ impl Selector<'_> {
             Some(factor @ (2 | 3 | 5 | 9)) => return self.lea(value, width, times(factor)),
             Some(factor @ 1..) if factor.count_ones() == 1 => {
                 shifted(self.read(a), factor.ilog2(), self.write_tied(value))
-            }
-            Some(factor @ (6 | 10 | 12 | 18 | 20 | 24 | 36 | 40 | 72)) => {
-                let odd = self.temporary(Class::Int);
-                let count = factor.trailing_zeros();
-                self.lea(odd, width, times(factor >> count));
-                shifted(self.read(odd), count, self.write_tied(value))
             }
             Some(factor @ 7..=0x10001) if let Some(step) = step_from_power(factor) => {
                 let power = self.temporary(Class::Int);

@@ -298,9 +298,8 @@ impl<T: Target> Walk<'_, T> {
         };
         let described = Vec::from_iter(operands.iter().zip(locations).map(describe));
         let registers = self.settings.registers();
-        let scratch = RegSet::of(&registers.scratch) | RegSet::of(&registers.vector_scratch);
         let mut clobbers = Clobbers {
-            whole: constraints.clobbers | scratch,
+            whole: constraints.clobbers | registers.all_scratch(),
             upper: RegSet::EMPTY,
         };
         if constraints.is_call {

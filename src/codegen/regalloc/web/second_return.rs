@@ -164,7 +164,9 @@ impl Webs {
             let cost: f64 = calls.map(|it| costs[it.end] - costs[it.start]).sum();
             let saving = f64::from(std::mem::take(&mut info.tally));
             // The limit on shelters keeps the code's size from growing quadratically.
-            if cost < saving && returns.shelters.len() < func.insts.len() {
+            if cost * f64::from(crate::base::knob("SHELTER", 1.0)) < saving
+                && returns.shelters.len() < func.insts.len()
+            {
                 info.has_private_slots = false;
                 for &PrivateSpan { web, span, slot } in parts {
                     for &call in &returns.calls[returns.crossed(span)] {
