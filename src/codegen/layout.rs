@@ -24,8 +24,8 @@ const SIDE_SHARE: f32 = 0.15;
 /// A loop is rotated only if its latch runs more than this share of its header's runs.
 const LATCH_SHARE: f32 = 0.3;
 
-/// The top of a loop is aligned if a backward branch to it is more frequent than this, and also
-/// brings more than this share of its runs.
+/// The top of a loop is aligned if the backward branches to it are more frequent than this, and
+/// also bring more than this share of its runs.
 const HOT: f32 = 3.0;
 const SHARE_FROM_BELOW: f32 = 0.25;
 /// The most bytes in a loop that is kept within one cache line.
@@ -236,7 +236,7 @@ impl Graph {
     }
 
     /// Returns the nodes that `node` leads to, each with the frequency of its edge.
-    fn successors(&self, node: Node) -> &[(Node, f32)] {
+    pub fn successors(&self, node: Node) -> &[(Node, f32)] {
         &self.successors[self.nodes[node].successors]
     }
 
@@ -354,14 +354,14 @@ impl Graph {
 
     /// Marks the nodes that a hot backward branch goes to.
     pub fn mark_loop_tops(&mut self) {
-        // Taking the nodes away from the end leaves placed just those that come no later.
+        // No node is waiting any longer, so that field can add up the runs that come from below.
+        self.nodes.iter_mut().for_each(|info| info.waiting = 0.0);
         for &node in self.order.iter().rev() {
             for &(next, frequency) in &self.successors[self.nodes[node].successors] {
-                let info = &mut self.nodes[next];
-                info.is_loop_top |=
-                    info.is_placed && frequency > HOT.max(SHARE_FROM_BELOW * info.frequency);
+                self.nodes[next].waiting += frequency;
             }
-            self.nodes[node].is_placed = false;
+            let info = &mut self.nodes[node];
+            info.is_loop_top = info.waiting > HOT.max(SHARE_FROM_BELOW * info.frequency);
         }
     }
 
@@ -381,8 +381,7 @@ impl Graph {
             .iter()
             .filter(|op| !matches!(op, Op::Keep | Op::Jump));
         let size = 4 * coded.take(LONGEST_TIGHT_LOOP as usize).count() as u32 + 4;
-        (size <= crate::base::knob("TIGHT", LONGEST_TIGHT_LOOP as f32) as u32)
-            .then_some(size.min(64))
+        (size <= LONGEST_TIGHT_LOOP).then_some(size)
     }
 
     /// Returns the block of `node` if it is better copied than jumped to: if it is a short return

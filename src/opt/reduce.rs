@@ -243,9 +243,7 @@ impl Plan {
             .filter(|_| induction.needs_count(needs));
         match last.map(|it| (it.start, it.start.as_constant())) {
             Some((_, Some(last))) if last < repaying as i64 => None,
-            Some((last, None))
-                if repaying > crate::base::knob("FEWIT", FEW_ITERATIONS as f32) as usize =>
-            {
+            Some((last, None)) if repaying > FEW_ITERATIONS => {
                 let relation = (last, Cond::Uge, (repaying as i64 - 1).into());
                 induction.prelude.require_first(relation);
                 Some(Fallback::WhenShort)

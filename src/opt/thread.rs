@@ -38,7 +38,7 @@ pub(crate) fn thread(func: &mut Function, _: &Context) -> Outcome {
         // Going past a loop's header would give the loop a second entry.
         if let Exit::Branch(condition) = data.exit
             && let Inst::Compare(cond, a, b) = func[condition]
-            && data.body.len() <= crate::base::knob("THREAD", 4.0) as usize
+            && data.body.len() <= LARGEST_BLOCK
             && data.params.len() <= 16
             && cfg.preds(block).len() > 1
             && !cfg.closes_cycle(block)

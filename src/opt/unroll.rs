@@ -9,6 +9,7 @@ use super::duplicate::Copies;
 use super::induction::{Counter, SimpleLoop};
 use super::preheader::add_preheaders;
 use super::promote::LARGEST_SLOT;
+use super::simplify::simplify;
 use super::{Context, Outcome};
 use crate::base::{HashMap, HashSet};
 use crate::ir::fold::Outcomes;
@@ -21,8 +22,9 @@ const FEW_ITERATIONS: usize = 4;
 const LARGEST_RESULT: usize = 500;
 /// The most instructions in the copies of any other loop.
 const LARGEST_OTHER_RESULT: usize = 300;
-/// The same limit for a loop that may be vectorised, which would serve it better.
-const LARGEST_STREAMING_RESULT: usize = 48;
+// These are the same two limits for a loop that may be vectorised, which would serve it better.
+const LARGEST_STREAMING_RESULT: usize = 160;
+const LARGEST_OTHER_STREAMING_RESULT: usize = 48;
 /// How many levels of a loop nest are unrolled.
 const MOST_LEVELS: usize = 3;
 
@@ -60,7 +62,9 @@ pub(crate) fn unroll(func: &mut Function, context: &Context) -> Outcome {
         if !is_nested {
             break;
         }
+        // The loop around the copies is judged by what is left of them.
         sweep(func);
+        simplify(func, context);
     }
     outcome
 }
@@ -181,15 +185,15 @@ fn is_worth(func: &Function, simple_loop: &SimpleLoop, exit: &CountedExit) -> bo
         }
         _ => false,
     });
-    let largest = match trip_count {
-        _ if func[simple_loop.header()].is_cold => 0,
-        _ if trip_count <= FEW_ITERATIONS => crate::base::knob("UFEW", 500.0) as usize,
-        _ if indexes_small_slot && trip_count * simple_loop.size <= 160 => 160,
-        _ if is_streaming(func, simple_loop, counter) => LARGEST_STREAMING_RESULT,
-        _ if indexes_small_slot => crate::base::knob("UFEW", 500.0) as usize,
-        _ => crate::base::knob("UOTHER", 300.0) as usize,
+    let size = trip_count * simple_loop.size;
+    let is_apt = trip_count <= FEW_ITERATIONS || indexes_small_slot;
+    let (largest, if_streaming) = if is_apt {
+        (LARGEST_RESULT, LARGEST_STREAMING_RESULT)
+    } else {
+        (LARGEST_OTHER_RESULT, LARGEST_OTHER_STREAMING_RESULT)
     };
-    trip_count * simple_loop.size <= largest
+    !func[simple_loop.header()].is_cold
+        && (size <= if_streaming || size <= largest && !is_streaming(func, simple_loop, counter))
 }
 
 /// Whether a loop looks as if it could be vectorised: it has one exit, it carries no float, and each

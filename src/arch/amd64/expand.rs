@@ -89,17 +89,18 @@ pub(super) fn expand(out: &mut Writer, value: Value) -> bool {
 }
 
 /// Converts an unsigned long with the signed instruction. From 2^63 up, it converts half the number
-/// and doubles the result exactly. The bit that halving drops is ORed into the lowest bit, so that it
-/// still decides the rounding.
+/// and doubles the result. The bit that halving drops is ORed into the lowest bit, so that it still
+/// decides the rounding. Both conversions are exact whenever the true one is, and the select is a
+/// branch, so the usual case waits for just one of them.
 fn unsigned_long_to_float(out: &mut Writer, ty: Ty, a: Value) -> Value {
+    let small = out.unary(UnaryOp::SignedToFloat, ty, a);
     let half = out.binary_with(BinaryOp::Shr, a, 1);
     let lost = out.binary_with(BinaryOp::And, a, 1);
     let half = out.binary(BinaryOp::Or, half, lost);
+    let half = out.unary(UnaryOp::SignedToFloat, ty, half);
+    let large = out.binary(BinaryOp::Add, half, half);
     let is_large = out.compare_with(Cond::Slt, a, 0);
-    let signed = out.select(is_large, half, a);
-    let float = out.unary(UnaryOp::SignedToFloat, ty, signed);
-    let doubled = out.binary(BinaryOp::Add, float, float);
-    out.select(is_large, doubled, float)
+    out.select(is_large, large, small)
 }
 
 /// Converts to an unsigned long with the signed instruction. From 2^63 up, it converts the excess

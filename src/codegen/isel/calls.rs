@@ -34,8 +34,7 @@ impl<'a, T: Target> Selector<'a, T> {
             self.pass_roots(after);
         }
         self.make_call();
-        self.next.may_return_twice = self.settings.callees.may_return_twice(func, call)
-            && crate::base::knob("TWICE", 1.0) > 0.0;
+        self.next.may_return_twice = self.settings.callees.may_return_twice(func, call);
         self.push(Op::Call(callee, plan.freed, call));
     }
 

@@ -11,6 +11,9 @@ use crate::machine::{PReg, RegSet, Size};
 pub(in crate::codegen) struct Sequencer {
     /// The moves to order. No two have the same destination.
     pub pending: Vec<Move>,
+    /// Registers that hold nothing and that no move names. A cycle is quicker through one of its
+    /// own class than through a scratch register of the other. A flush empties the set.
+    pub free: RegSet,
     /// For each move, how many others have yet to read its destination, or `DONE` once it is made.
     readers: Vec<u32>,
 }
@@ -23,7 +26,12 @@ impl Sequencer {
     /// `scratch` has a pair of registers for scalars and a pair for vectors. The first of a pair
     /// breaks cycles, and the second carries a value from one slot to another.
     pub fn flush(&mut self, scratch: [[PReg; 2]; 2], mut emit: impl FnMut(Move)) {
-        let Sequencer { pending, readers } = self;
+        let Sequencer {
+            pending,
+            free,
+            readers,
+        } = self;
+        let free = std::mem::take(free);
         let [aside, carrier] = [0, 1].map(|at| {
             move |step: Move| Location::Reg(scratch[usize::from(step.size != Size::Scalar)][at])
         });
@@ -85,7 +93,11 @@ impl Sequencer {
         for first in 0..pending.len() {
             if readers[first] != DONE {
                 let step = pending[first];
-                let to = aside(step);
+                let alike = match step.from {
+                    Source::At(Location::Reg(from)) => free & RegSet::class(from.class()),
+                    _ => RegSet::EMPTY,
+                };
+                let to = alike.first().map_or(aside(step), Location::Reg);
                 emit(Move { to, ..step });
                 let mut at = first;
                 while let Some(next) = overwriter(pending[at])

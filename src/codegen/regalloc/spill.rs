@@ -111,6 +111,7 @@ pub(super) fn finish(
         let [aside, carrier] = registers.scratch;
         let scratch = [aside, free.first().unwrap_or(carrier)];
         let sequencer = &mut trace.sequencer;
+        sequencer.free = free - scratch[1];
         sequencer.pending.extend(edits.iter().filter_map(chosen));
         sequencer.flush([scratch, registers.vector_scratch], |step| {
             *list = moves.append(*list, step)

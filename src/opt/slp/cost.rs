@@ -2,9 +2,10 @@
 //!
 //! A pack saves instructions, but moving scalars into and out of lanes costs some. Each cost is
 //! weighted by how often it is paid. First any pack goes that the graph is cheaper without. Then
-//! each connected part of the graph goes, unless it saves enough as a whole.
+//! each connected part of the graph goes, unless it saves as a whole, and holds up no loop.
 
 use super::graph::{Gathering, Graph, NodeId};
+use super::latency;
 use super::operation::Operation;
 use crate::base::{HashMap, IdVec};
 use crate::ir::{Block, Function, Inst, Value};
@@ -46,7 +47,7 @@ pub(super) fn prune(graph: &mut Graph, func: &Function) {
     let mut is_seen = IdVec::filled(graph.nodes.len(), false);
     for pack in Vec::from_iter(graph.packs()) {
         let part = connected_part(graph, func, pack, &mut is_seen);
-        if model.total(graph, &part) >= 0.0 {
+        if model.total(graph, &part) >= 0.0 || latency::slows_loop(graph, func, &part) {
             part.iter().for_each(|&it| graph.nodes[it].pack = None);
         }
     }
@@ -250,7 +251,7 @@ impl<'a> Model<'a> {
         } else if loops.innermost(graph.index.sites[address].block).is_some() {
             RISK_IN_ARRAY
         } else {
-            crate::base::knob("RISK", RISK_OF_STALL)
+            RISK_OF_STALL
         }
     }
 }

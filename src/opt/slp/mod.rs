@@ -12,7 +12,7 @@
 //! | --- | --- |
 //! | `seeds` | Finds adjacent stores and long sums, which most functions lack |
 //! | `graph`, `grow` | Grows packs from those, first through their operands and then through their users |
-//! | `cost` | Drops the packs that cost more than they save |
+//! | `cost`, `latency` | Drops the packs that cost more than they save |
 //! | `schedule` | Orders each block so that a pack's members come together, or finds that they cannot |
 //! | `emit` | Writes the vector code, as `operation` spells it |
 //!
@@ -23,6 +23,7 @@ mod emit;
 mod graph;
 mod grow;
 mod index;
+mod latency;
 mod operation;
 mod schedule;
 mod seeds;

@@ -27,6 +27,10 @@ use crate::machine::Size;
 
 /// The cost of the code size of the copies to a shelter and back, as a frequency.
 const SHELTER_SIZE: f64 = 0.002;
+/// What those two copies count for, where one on an edge counts for one. They are small beside the
+/// call that they surround. And the paths that make such calls, like those of an interpreter's
+/// slow handlers, are mostly far rarer than their guessed frequencies say.
+const SHELTER_WEIGHT: f64 = 1.0 / 16.0;
 
 /// One span of the live range of a member that has a private slot.
 #[derive(Clone, Copy)]
@@ -74,7 +78,7 @@ impl SecondReturns {
                 if inst.may_return_twice {
                     self.calls.push(reading(at));
                     self.shelter_costs.push(cost);
-                    cost += 2.0 * f64::from(block.frequency) + SHELTER_SIZE;
+                    cost += SHELTER_WEIGHT * f64::from(block.frequency) + SHELTER_SIZE;
                 }
             }
         }
@@ -164,9 +168,7 @@ impl Webs {
             let cost: f64 = calls.map(|it| costs[it.end] - costs[it.start]).sum();
             let saving = f64::from(std::mem::take(&mut info.tally));
             // The limit on shelters keeps the code's size from growing quadratically.
-            if cost * f64::from(crate::base::knob("SHELTER", 1.0)) < saving
-                && returns.shelters.len() < func.insts.len()
-            {
+            if cost < saving && returns.shelters.len() < func.insts.len() {
                 info.has_private_slots = false;
                 for &PrivateSpan { web, span, slot } in parts {
                     for &call in &returns.calls[returns.crossed(span)] {
