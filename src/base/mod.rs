@@ -20,6 +20,3 @@ pub(crate) use reused::{Reused, reused};
 pub(crate) use rustc_hash::{FxHashMap as HashMap, FxHashSet as HashSet};
 pub(crate) use shelf::Shelf;
 pub(crate) use table::{HashTable, Hashed, Vacancy, spread};
-pub(crate) fn knob(name: &str, default: f32) -> f32 {
-    std::env::var(name).map_or(default, |it| it.parse().unwrap())
-} // KNOB

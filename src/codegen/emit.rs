@@ -93,22 +93,8 @@ pub(super) fn emit<T: Target>(
             // A tight loop is slower if it straddles two cache lines.
             match graph.tight_loop_size(func, ops, node) {
                 Some(size) => buffer.align(CACHE_LINE, size - 1),
-                None => buffer.align(
-                    crate::base::knob("LA", 16.0) as u32,
-                    crate::base::knob("LM", 10.0) as u32,
-                ),
+                None => buffer.align(16, 10),
             }
-        } else if at > 0
-            && graph.nodes[node].frequency > crate::base::knob("JF", 1e9)
-            && !graph
-                .successors(graph.order[at - 1])
-                .iter()
-                .any(|it| it.0 == node && !graph.nodes[node].is_case)
-        {
-            buffer.align(16, 10);
-        }
-        if at == 0 {
-            buffer.align(crate::base::knob("FA", 16.0) as u32, 0);
         }
         emission.node(node, graph.order.get(at + 1).copied());
     }

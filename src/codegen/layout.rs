@@ -236,7 +236,7 @@ impl Graph {
     }
 
     /// Returns the nodes that `node` leads to, each with the frequency of its edge.
-    pub fn successors(&self, node: Node) -> &[(Node, f32)] {
+    fn successors(&self, node: Node) -> &[(Node, f32)] {
         &self.successors[self.nodes[node].successors]
     }
 

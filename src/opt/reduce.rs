@@ -26,11 +26,12 @@ use super::induction::{
     Carried, Cursors, Induction, LoopContext, MemoryAccess, Needs, Recurrence, SimpleLoop,
 };
 use super::preheader::add_preheaders;
+use super::simplify::simplify;
 use super::{Context, Outcome};
 use crate::base::{HashMap, HashSet};
 use crate::ir::{
     Access, BinaryOp, Block, Cond, Edge, Effects, Exit, Function, Inst, LoadOrStore, Mode, Ty,
-    UnaryOp, Value,
+    UnaryOp, Value, sweep,
 };
 
 // Each gain is in instructions saved in one iteration.
@@ -94,6 +95,7 @@ pub(crate) fn reduce(func: &mut Function, context: &Context) -> Outcome {
     }
     let outer = LoopContext::new(func, context, &simple_loops);
     let mut copies = Copies::new();
+    let mut is_worth_simplifying = false;
     for simple_loop in &simple_loops {
         // If the best plan is not worth its tests, one that needs no trip count may be.
         for may_test in [true, false] {
@@ -103,6 +105,7 @@ pub(crate) fn reduce(func: &mut Function, context: &Context) -> Outcome {
                 break;
             }
             if let Some(fallback) = plan.weigh(&mut induction, needs) {
+                is_worth_simplifying |= plan.unifies_bases(induction.func());
                 plan.carry_out(induction, fallback, &mut copies);
                 outcome |= Outcome::REWRITTEN;
                 break;
@@ -110,6 +113,10 @@ pub(crate) fn reduce(func: &mut Function, context: &Context) -> Outcome {
         }
     }
     copies.reconcile(func);
+    if is_worth_simplifying {
+        sweep(func);
+        simplify(func, context);
+    }
     outcome
 }
 
@@ -223,6 +230,19 @@ impl Plan {
             && !simple_loop.values(func).any(may_trap)
             && !induction.accesses.iter().any(is_seen);
         Some(address.needs | is_possible.then(|| induction.assume_unobserved(store.inst))??)
+    }
+
+    /// Whether the cursors will give one base to two accesses that had different ones, of which one
+    /// is a store. Then `simplify` may find loads and stores to remove, and `slp` ones to pack.
+    fn unifies_bases(&self, func: &Function) -> bool {
+        let old_base = |it: &MemoryAccess| func[it.inst].as_access().map(|it| it.address);
+        let mut stores = self.streams.iter().filter(|it| it.0.stored.is_some());
+        stores.any(|(store, to)| {
+            self.streams.iter().any(|(other, at)| {
+                (at.start.base, at.step) == (to.start.base, to.step)
+                    && old_base(other) != old_base(store)
+            })
+        })
     }
 
     /// Adds the tests for `needs`. Returns `None` if the plan is not worth them.

@@ -8,6 +8,7 @@ mod listings;
 mod outputs_agree;
 mod passes;
 mod programs;
+mod second_returns;
 mod settings;
 mod shapes;
 mod signatures;

@@ -54,7 +54,8 @@ pub(super) fn spell_out(out: &mut Writer, value: Value) -> Value {
 pub(super) fn may_expand(func: &Function, value: Value) -> bool {
     match func[value] {
         Inst::Blit { .. } => true,
-        Inst::Binary(BinaryOp::Mul, _, factor) => is_scaled_factor(func, factor),
+        // The baseline generator, whose functions are never swept, cannot spare the time.
+        Inst::Binary(BinaryOp::Mul, _, factor) => func.is_swept && is_scaled_factor(func, factor),
         _ => false,
     }
 }

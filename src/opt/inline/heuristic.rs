@@ -172,13 +172,10 @@ fn gain(site: &Site, summary: &Summary, callee: Totals, plan: &CallPlan) -> u32 
     } else if site.is_in_loop {
         call += gains.in_loop;
     }
-    if callee.makes_calls {
-        call += crate::base::knob("OT", 0.0) as u32;
-    }
     // A leaf with just one loop, called from another, is often a short inner loop of that one.
     let is_inner_loop = is_hot && !callee.makes_calls && summary.loop_count == 1;
     if summary.loop_count > 0 && !is_inner_loop {
-        call = call.min(crate::base::knob("WL", 10.0) as u32);
+        call = call.min(MOST_WITH_LOOP);
     }
     call + FOR_CONSTANT * site.constants.len()
         + FOR_DECIDING * site.constants.shared_with(summary.decisive)

@@ -203,9 +203,16 @@ impl Selector<'_> {
         }
     }
 
-    /// Selects `value = a op flag` as `adc` or `sbb`, if `flag` is an unsigned comparison that
+    /// Selects a sum or a difference as `adc` or `sbb`, if a term is an unsigned comparison that
     /// leaves its result in the carry flag. Returns whether it has done so.
-    pub(super) fn add_carry(&mut self, op: AluOp, value: Value, a: Value, flag: Value) -> bool {
+    pub(super) fn with_carry(&mut self, op: BinaryOp, value: Value, a: Value, b: Value) -> bool {
+        if op == BinaryOp::Sub {
+            return self.add_carry(AluOp::Sub, value, a, b);
+        }
+        self.add_carry(AluOp::Add, value, a, b) || self.add_carry(AluOp::Add, value, b, a)
+    }
+
+    fn add_carry(&mut self, op: AluOp, value: Value, a: Value, flag: Value) -> bool {
         let compared = match self.absorbable(flag) {
             Some(ir::Inst::Unary(ir::UnaryOp::ZeroExtend32, word)) => self.absorbable(word),
             inst => inst,

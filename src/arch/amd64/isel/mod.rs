@@ -296,10 +296,8 @@ impl Selector<'_> {
             (BinaryOp::Sub, _) if ty.is_float() => self.float(FloatOp::Sub, value, a, b),
             (BinaryOp::Mul, _) if ty.is_float() => self.float(FloatOp::Mul, value, a, b),
             (BinaryOp::Div, _) if ty.is_float() => self.float(FloatOp::Div, value, a, b),
-            (BinaryOp::Add, None)
-                if self.add_carry(AluOp::Add, value, a, b)
-                    || self.add_carry(AluOp::Add, value, b, a) => {}
-            (BinaryOp::Sub, None) if self.add_carry(AluOp::Sub, value, a, b) => {}
+            (BinaryOp::Add | BinaryOp::Sub, None)
+                if self.keeps_order() && self.with_carry(op, value, a, b) => {}
             (BinaryOp::Add, _) => self.add(value, a, b),
             (BinaryOp::Sub, _) => self.alu(AluOp::Sub, value, a, b),
             (BinaryOp::Mul, _) => self.multiply(value, a, b),

@@ -22,15 +22,11 @@ use super::super::Spill;
 use super::super::live::{Point, Span, reading};
 use super::{Web, Webs};
 use crate::base::Id;
-use crate::codegen::mach::Function;
+use crate::codegen::mach::{BlockInfo, Function};
 use crate::machine::Size;
 
 /// The cost of the code size of the copies to a shelter and back, as a frequency.
 const SHELTER_SIZE: f64 = 0.002;
-/// What those two copies count for, where one on an edge counts for one. They are small beside the
-/// call that they surround. And the paths that make such calls, like those of an interpreter's
-/// slow handlers, are mostly far rarer than their guessed frequencies say.
-const SHELTER_WEIGHT: f64 = 1.0 / 16.0;
 
 /// One span of the live range of a member that has a private slot.
 #[derive(Clone, Copy)]
@@ -63,6 +59,15 @@ pub(in crate::codegen::regalloc) struct SecondReturns {
     pub(super) sizes: Vec<Size>,
 }
 
+/// Returns how often a block that calls an import is likely to run. If it is on only one of many
+/// paths through its loop, it is mostly a slow path, and rarer than its guessed frequency says. So
+/// an interpreter shelters its state in such handlers, and the others copy nothing.
+fn likely_frequency(func: &Function, block: &BlockInfo) -> f32 {
+    let header = block.innermost.map(|it| func.loops[it].blocks.start);
+    let share = header.map_or(1.0, |it| block.frequency / func.blocks[it].frequency);
+    block.frequency * share.min(1.0)
+}
+
 impl SecondReturns {
     /// Finds the calls of `func` that may return twice, and forgets the previous function.
     pub(super) fn reset(&mut self, func: &Function) {
@@ -78,7 +83,7 @@ impl SecondReturns {
                 if inst.may_return_twice {
                     self.calls.push(reading(at));
                     self.shelter_costs.push(cost);
-                    cost += SHELTER_WEIGHT * f64::from(block.frequency) + SHELTER_SIZE;
+                    cost += 2.0 * f64::from(likely_frequency(func, block)) + SHELTER_SIZE;
                 }
             }
         }

@@ -31,12 +31,15 @@ macro_rules! offer {
 mod arithmetic;
 mod arrays;
 mod branches;
+mod bundles;
 mod calls;
+mod chains;
 mod extensions;
 mod faults;
 mod loops;
 mod memory;
 mod operands;
+mod records;
 mod tight;
 mod vectors;
 
@@ -70,6 +73,9 @@ const STATEMENTS: &[Statement] = &[
     (Generator::checked_arithmetic, 3, false),
     (Generator::spelt_overflow, 1, false),
     (Generator::spelt_high_product, 1, false),
+    (Generator::carries, 2, false),
+    (Generator::bitwise_choice, 1, false),
+    (Generator::compared_choice, 1, false),
     (Generator::atomic, 3, false),
     (Generator::scratch_stack, 1, false),
     (Generator::repetition, 4, false),
@@ -103,6 +109,11 @@ const STATEMENTS: &[Statement] = &[
     (Generator::feedback_loop, 2, true),
     (Generator::slot_loop, 2, true),
     (Generator::runaway_loop, 3, true),
+    (Generator::chain_loop, 2, true),
+    (Generator::interleaved_loop, 3, true),
+    (Generator::solver_loop, 3, true),
+    (Generator::like_work, 8, true),
+    (Generator::long_sum, 2, true),
     (Generator::state_machine, 1, true),
 ];
 

@@ -169,7 +169,7 @@ impl Generator {
         self.start(on);
     }
 
-    fn in_some_rounds(&mut self, round: Operand, write: impl FnOnce(&mut Generator)) {
+    pub fn in_some_rounds(&mut self, round: Operand, write: impl FnOnce(&mut Generator)) {
         let (mask, after) = (self.rng.u8(1..4), self.label());
         let condition = op!(self, W, "and {round}, {mask}");
         self.leave_unless(condition, after);

@@ -12,8 +12,8 @@ use super::operands::Class::{self, D, L, S, W};
 use super::operands::Operand::{self, Int};
 use super::operands::Variable;
 pub use page::WINDOW;
-pub use places::ELEMENTS;
 use places::{Array, Way};
+pub use places::{ELEMENTS, Element};
 
 /// A loop as it is being written.
 struct Sweep {
