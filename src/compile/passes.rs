@@ -295,6 +295,9 @@ mod tests {
         (States, IfConvert, "a select hides the constants that are the next states"),
         (Rotate, Vectorise, "the trip count is computed from the latch's test"),
         (Vectorise, Reduce, "a cursor hides which object it points into"),
+        (Retype, IfConvert, "only a choice of floats can become a minimum"),
+        (Reduce, Slp, "neighbours show only once they share a base"),
+        (Slp, Reassociate, "lanes look alike as they were written"),
         (Reduce, Hoist, "what is computed from an invariant load can follow it out"),
         (Hoist, Keep, "a hoisted sum may hide the pointer that is in it"),
     ];

@@ -64,6 +64,14 @@ impl Group {
     }
 }
 
+/// A pack whose operands have no nodes yet.
+pub(super) struct Draft {
+    pub operation: Operation,
+    pub operands: Vec<Group>,
+    pub scalars: Vec<Value>,
+    pub absorbed: Vec<Value>,
+}
+
 /// What makes a node a pack.
 pub(super) struct Pack {
     pub operation: Operation,

@@ -3,7 +3,7 @@
 //! This is greedy, and each scalar joins the first pack that can have it. Where operands commute,
 //! they are ordered by looking ahead (Porpodas and others), so that each lane resembles the last.
 
-use super::graph::{Graph, Group, NodeId, Pack};
+use super::graph::{Draft, Graph, Group, NodeId, Pack};
 use super::index::is_movable;
 use super::operation::{Operation, Prices, scalar_cost};
 use super::seeds::{Seeds, follows};
@@ -19,14 +19,6 @@ const MOST_EDGES: usize = 8;
 
 /// How many levels of operands are compared, to see how alike two values are.
 const LOOKAHEAD: u8 = 2;
-
-/// A pack whose operands have no nodes yet.
-pub(super) struct Draft {
-    pub operation: Operation,
-    pub operands: Vec<Group>,
-    pub scalars: Vec<Value>,
-    pub absorbed: Vec<Value>,
-}
 
 struct Grower<'a, 'g> {
     graph: &'a mut Graph<'g>,

@@ -1,8 +1,7 @@
 //! Takes a long sum of integers apart into groups of like terms. A *sum* here is a chain of any one
 //! operator that is associative and commutative.
 
-use super::graph::{Graph, Group};
-use super::grow::Draft;
+use super::graph::{Draft, Graph, Group};
 use super::operation::{Operation, Sum, Terms};
 use super::seeds::folding_op;
 use crate::ir::{BinaryOp, Function, Inst, Ty, UnaryOp, Value, Width};

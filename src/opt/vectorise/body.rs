@@ -2,6 +2,7 @@
 //! and classifies what the loop carries from one iteration to the next.
 
 use super::reduction::Reduction;
+use super::stream::Stream;
 use super::{Verdict, fields};
 use crate::base::HashMap;
 use crate::ir::{BinaryOp, Block, Cond, Edge, Effects, Exit, Function, Inst, Ty, Value};
@@ -9,20 +10,6 @@ use crate::opt::induction::{Induction, MemoryAccess, Needs, Recurrence, Refusal,
 
 /// Dependence tests whose distances differ by no more than this many bytes are made as one.
 const NEARBY: u64 = 64;
-
-/// A unit-stride access: one that moves by its own size in each iteration.
-#[derive(Clone, Copy)]
-pub(super) struct Stream {
-    pub access: MemoryAccess,
-    pub address: Recurrence,
-}
-
-impl Stream {
-    /// Whether it moves towards lower addresses.
-    pub fn is_falling(&self) -> bool {
-        self.address.step.constant < 0
-    }
-}
 
 /// A loop that can be vectorised, if the machine has the operations and the tests pass.
 pub(super) struct Body {

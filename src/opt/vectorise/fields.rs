@@ -6,7 +6,7 @@
 //! are shifted in, and the rest of the vectoriser needs to know nothing of it.
 
 use super::Verdict;
-use super::body::Stream;
+use super::stream::Stream;
 use crate::base::HashMap;
 use crate::ir::{Access, BinaryOp, Inst, Ty, UnaryOp, Value, Width};
 use crate::opt::alias::overlap_at;

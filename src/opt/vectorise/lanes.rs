@@ -10,7 +10,8 @@
 //! iteration `n`.
 
 use super::Verdict;
-use super::body::{Body, Stream};
+use super::body::Body;
+use super::stream::Stream;
 use crate::base::{HashMap, HashSet};
 use crate::ir::{Access, Cond, Function, Inst, Lane, Mode, Ty, Value, VectorOp, Width};
 use crate::opt::bounds::Range;

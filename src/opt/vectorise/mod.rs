@@ -29,6 +29,7 @@ mod pages;
 mod pairs;
 mod range;
 mod reduction;
+mod stream;
 
 use super::duplicate::Copies;
 use super::induction::{Induction, LoopContext, Refusal, SimpleLoop, Sum};
