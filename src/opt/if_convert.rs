@@ -103,7 +103,8 @@ fn cost(func: &Function, value: Value) -> Option<u32> {
 
 /// Returns the cost of selecting `a` or `b`, or `None` if that is not allowed. Floats are selected
 /// by a mask, or as the smaller or the larger of two, so their condition must compare floats of the
-/// same type. Vectors keep their branch, since no machine selects them cheaply.
+/// same type. If a call has come since that comparison, the selector uses its saved result, and
+/// does not compare again. Vectors keep their branch, since no machine selects them cheaply.
 fn select_cost(func: &Function, condition: Value, a: Value, b: Value) -> Option<u32> {
     let is_extreme = match func[condition] {
         Inst::Compare(Cond::FloatLt | Cond::FloatGt, x, y) => [(x, y), (y, x)].contains(&(a, b)),

@@ -11,11 +11,12 @@
 use super::{Context, Outcome};
 use crate::base::{HashSet, IdVec, Reused, reused};
 use crate::ir::analysis::Loops;
-use crate::ir::{BinaryOp, Block, Function, Held, Inst, UnaryOp, Value};
+use crate::ir::{BinaryOp, Block, Function, Held, Inst, Ty, UnaryOp, Value};
 
 /// The most operands that are reordered together.
 const LONGEST_CHAIN: usize = 8;
-/// Outside loops, only a block of this many instructions has a critical path worth shortening.
+/// Outside loops, only a block of this many instructions has a critical path worth shortening. No
+/// chain is longer either, which bounds the work.
 const LONG_BLOCK: usize = 100;
 
 /// A time in cycles, counted from the start of a block.
@@ -78,8 +79,8 @@ fn link(func: &Function, value: Value) -> Option<(BinaryOp, [Value; 2])> {
     }
 }
 
-/// Whether `value` and one of its operands are links of one chain. Most sums of longs with a
-/// constant are addresses.
+/// Whether `value` and one of its operands are links of one chain. A link with a constant does not
+/// count, since most of those are addresses.
 fn continues_chain(func: &Function, value: Value) -> bool {
     link(func, value).is_some_and(|(op, operands)| {
         let is_alike = |&it: &Value| matches!(func[it], Inst::Binary(inner, ..) if inner == op);
@@ -140,7 +141,7 @@ impl Reassociator<'_> {
             self.infos[value].index = Some(at as u32);
             self.time(value);
             if link(self.func, value).is_some() && !self.infos[value].is_address {
-                is_changed |= self.reorder(value, &mut body[..=at]);
+                is_changed |= self.reorder(block, value, &mut body[..=at]);
             }
         }
         for &value in self.func.params(block).iter().chain(&body) {
@@ -180,9 +181,9 @@ impl Reassociator<'_> {
     }
 
     /// Reorders the chain that ends in `last`, which ends `body`, if that makes it ready sooner.
-    fn reorder(&mut self, last: Value, body: &mut [Value]) -> bool {
-        let mut links = vec![last];
-        let mut terms = Vec::new();
+    fn reorder(&mut self, block: Block, last: Value, body: &mut [Value]) -> bool {
+        let mut links = reused!(Vec<Value>, 1, last);
+        let mut terms = reused!(Vec<Value>);
         let mut next = 0;
         while let Some((op, operands)) = links.get(next).and_then(|&it| link(self.func, it)) {
             for operand in operands {
@@ -201,6 +202,9 @@ impl Reassociator<'_> {
             }
             next += 1;
         }
+        if links.len() == 1 {
+            return false;
+        }
         // A constant has to be a second operand, and so must not come first.
         terms.sort_by_key(|&it| {
             (
@@ -212,6 +216,14 @@ impl Reassociator<'_> {
         let times = terms.iter().map(|&it| self.infos[it].ready);
         let ready = times.reduce(|sum, term| sum.max(term) + 1);
         if ready >= Some(self.infos[last].ready) || self.func[terms[0]].is_constant() {
+            return false;
+        }
+        // A sum of longs that left its loop could hide a pointer from a conservative collector.
+        let is_outside =
+            |it: &Value| self.infos[*it].index.is_none() && !self.func.params(block).contains(it);
+        let is_long_sum = matches!(self.func[last], Inst::Binary(BinaryOp::Add, ..))
+            && self.func.ty(last) == Ty::Long;
+        if is_long_sum && terms[..2].iter().all(is_outside) {
             return false;
         }
         self.rebuild(&mut links, &terms, body);

@@ -3,11 +3,13 @@
 //!
 //! Addresses become induction variables of their own, called cursors. Bounds checks are removed. A
 //! load takes the value that the previous iteration stored, and a load of an invariant address
-//! moves to the preheader if no other thread or signal handler may be writing there. If any of that
-//! rests on assumptions, they are tested first, and a cold copy of the loop runs when a test fails.
+//! moves to the preheader if no other thread or signal handler may be writing there. On the
+//! same terms, a store to such an address sinks to the loop's exits. If any of that rests on
+//! assumptions, they are tested first, and a copy of the loop runs when a test fails.
 //!
 //! The pass needs rotated loops, and leaves copies and dead counters for a
-//! [`sweep`](crate::ir::sweep()). Under `--strict`:
+//! [`sweep`](crate::ir::sweep()). If its cursors give a store the same base as another access, it
+//! simplifies the function again. Under `--strict`:
 //!
 //! ```text
 //! for (i = 1; i <= n; i++)                   if (it cannot wrap, and no store hits m->row) {

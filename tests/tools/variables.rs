@@ -111,6 +111,29 @@ fn memory_that_the_graph_does_not_show_is_never_misreported() {
 }
 
 #[test]
+fn variables_that_leave_memory_around_setjmp_are_shown_and_never_stale() {
+    let il = "dbgfile \"a.src\"\ndata $buffer = align 16 { z 512 }
+        export function w $main(w %n) {\n@start\ndbgloc 1\n%same =l alloc4 4\n%dead =l alloc4 4
+            dbgvar \"same\", sw, at %same\ndbgvar \"dead\", sw, at %dead
+            %m =w add %n, 41\nstorew %m, %same\nstorew 1, %dead
+            %again =w call $_setjmp(l $buffer)\njnz %again, @caught, @try
+        @try\nstorew 2, %dead\ndbgloc 2\ncall $getpid()\ndbgloc 3\ncall $_longjmp(l $buffer, w 1)\nhlt
+        @caught\ndbgloc 4\ncall $getpid()\n%r =w loadw %same\nret %r\n}\n";
+    let commands = [
+        "break a.src:2",
+        "break a.src:4",
+        "run",
+        "print dead",
+        "continue",
+        "print same",
+        "print dead",
+    ];
+    for session in sessions(il, "-O2", &commands) {
+        assert_in_order(&session, &["$1 = 2", "$2 = 42", "$3 = <optimized out>"]);
+    }
+}
+
+#[test]
 fn lazy_code_has_its_variables() {
     let commands = [
         "break show",

@@ -60,12 +60,12 @@ pub(super) fn may_expand(func: &Function, value: Value) -> bool {
     }
 }
 
-/// Whether multiplying by `factor` takes one `lea` and a shift that another could do.
+/// Whether multiplying by `factor` takes one `lea`, and a shift that an address can do.
 fn is_scaled_factor(func: &Function, factor: Value) -> bool {
     matches!(
         func.as_signed(factor),
         Some(6 | 10 | 12 | 18 | 20 | 24 | 36 | 40 | 72)
-    )
+    ) && func.ty(factor).is_int()
 }
 
 /// Turns a blit that is shorter than an SSE register into loads and stores, and takes the power of

@@ -11,8 +11,8 @@ use crate::machine::{PReg, RegSet, Size};
 pub(in crate::codegen) struct Sequencer {
     /// The moves to order. No two have the same destination.
     pub pending: Vec<Move>,
-    /// Registers that hold nothing and that no move names. A cycle is quicker through one of its
-    /// own class than through a scratch register of the other. A flush empties the set.
+    /// Integer registers that hold nothing and that no move names. A cycle of integers is quicker
+    /// through one of these than through a float register. A flush empties the set.
     pub free: RegSet,
     /// For each move, how many others have yet to read its destination, or `DONE` once it is made.
     readers: Vec<u32>,

@@ -434,7 +434,8 @@ impl<'a> Induction<'a> {
         if !is_invariant {
             return None;
         }
-        // Only tests run before the assumptions are known to hold, and they use only integers.
+        // Only tests run before the assumptions are known to hold. One may need an integer that is
+        // computed from floats, which could raise an exception unless its operands are right.
         let mut reads_float = false;
         self.func()
             .for_each_operand(value, |it| reads_float |= !self.func().ty(it).is_int());

@@ -16,6 +16,7 @@ mod survey;
 use super::{Context, Outcome, ssa};
 use crate::base::IdVec;
 use crate::ir::{Function, Inst, Slot, Var};
+pub(super) use second_return::{Fate, second_returns};
 use survey::{SlotKind, Survey};
 
 /// A slot that is accessed beyond this many bytes stays in memory.
@@ -28,7 +29,7 @@ pub(crate) fn promote(func: &mut Function, context: &Context) -> Outcome {
     }
     let mut survey = Survey::new(func, is_first_run);
     if context.callees.names_setjmp(func) {
-        second_return::keep_changed_slots(func, &mut survey, context.callees);
+        second_return::keep_changed_slots(func, &mut survey, context);
     }
     for (usage, slot) in survey.slots.iter_mut().zip(func.slots.iter_mut()) {
         if slot.is_demoted {

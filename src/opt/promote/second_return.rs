@@ -9,7 +9,8 @@
 use super::survey::{SlotAccess, SlotKind, Survey};
 use crate::base::{HashMap, IdVec};
 use crate::ir::analysis::Callees;
-use crate::ir::{Block, Function, Inst, Value};
+use crate::ir::{Block, Function, Inst, Mode, Slot, Value};
+use crate::opt::Context;
 use crate::opt::budget::Budget;
 
 /// How many blocks the searches may visit. Once that is spent, the remaining slots stay in memory.
@@ -34,22 +35,61 @@ struct Landings<'a> {
     steps_left: usize,
 }
 
+/// What a second return may find in a slot.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(in crate::opt) enum Fate {
+    Unchanged,
+    /// It may have been stored to, but is not read before the next store.
+    Dead,
+    /// It may have been stored to, and may be read.
+    Changed,
+}
+
 /// Marks as escaped each slot that a second return could find changed.
-pub(super) fn keep_changed_slots(func: &Function, survey: &mut Survey, callees: &Callees) {
-    let mut landings = Landings::new(func, callees);
-    let mut accesses = survey.accesses.to_vec();
-    // The sort is stable, so the accesses of one block stay together and in order.
-    accesses.sort_by_key(|it| it.slot);
-    for of_slot in accesses.chunk_by(|a, b| a.slot == b.slot) {
-        let kind = &mut survey.slots[of_slot[0].slot].kind;
-        let is_stored_later = |it: &SlotAccess| it.is_store && landings.is_later(it.inst);
-        if *kind != SlotKind::Escaped
-            && of_slot.iter().any(is_stored_later)
-            && landings.is_live(of_slot).unwrap_or(true)
+///
+/// A signal handler may call `longjmp` too, at any instruction. So unless the input marks what it
+/// shares with handlers, the stores to those slots become volatile.
+pub(super) fn keep_changed_slots(func: &mut Function, survey: &mut Survey, context: &Context) {
+    let fates = Landings::new(func, context.callees).fates(survey.accesses.to_vec());
+    for it in &survey.accesses {
+        if fates[it.slot] != Fate::Changed {
+            continue;
+        }
+        survey.slots[it.slot].kind = SlotKind::Escaped;
+        if let Inst::Store { access, .. } = &mut func[it.inst]
+            && access.mode == Mode::Plain
+            && !context.facts.is_strict
         {
-            *kind = SlotKind::Escaped;
+            access.mode = Mode::Volatile;
         }
     }
+}
+
+/// Returns the calls that may be of `setjmp`, and the fate of each slot that is accessed only at
+/// its start. The function need not have been surveyed.
+pub(in crate::opt) fn second_returns(
+    func: &Function,
+    callees: &Callees,
+) -> (Vec<Point>, IdVec<Slot, Fate>) {
+    let access = |&inst: &Value| {
+        let it = func[inst].as_access()?;
+        let Inst::Slot(slot, 0) = func[it.address] else {
+            return None;
+        };
+        Some(SlotAccess {
+            inst,
+            slot,
+            start: 0,
+            size: it.size() as u8,
+            ty: func.ty(it.stored.unwrap_or(inst)),
+            is_store: it.stored.is_some(),
+        })
+    };
+    let cfg = func.cfg();
+    let values = cfg.order.iter().flat_map(|&it| func.body(it));
+    let mut landings = Landings::new(func, callees);
+    let fates = landings.fates(values.filter_map(access).collect());
+    (landings.calls, fates)
 }
 
 /// Returns the bytes that an access covers, or `None` if it goes beyond those that a set can hold.
@@ -103,6 +143,22 @@ impl<'a> Landings<'a> {
             later,
             steps_left: STEPS.of(func),
         }
+    }
+
+    /// Returns the fate of each slot. The accesses are in the order of the function.
+    fn fates(&mut self, mut accesses: Vec<SlotAccess>) -> IdVec<Slot, Fate> {
+        let mut fates = IdVec::filled(self.func.slots.len(), Fate::Unchanged);
+        // The sort is stable, so the accesses of one block stay together and in order.
+        accesses.sort_by_key(|it| it.slot);
+        for of_slot in accesses.chunk_by(|a, b| a.slot == b.slot) {
+            if (of_slot.iter()).any(|it| it.is_store && self.is_later(it.inst)) {
+                fates[of_slot[0].slot] = match self.is_live(of_slot) {
+                    Some(false) => Fate::Dead,
+                    _ => Fate::Changed,
+                };
+            }
+        }
+        fates
     }
 
     fn is_later(&self, inst: Value) -> bool {

@@ -183,8 +183,8 @@ impl Simplifier<'_> {
         })
     }
 
-    /// Rewrites the `or` or `xor` of two conjunctions, if they share an operand or have it once each
-    /// way round. These are the majority and the choice functions of hashes.
+    /// Rewrites the `or` or `xor` of two conjunctions, if they share an operand, or if one has the
+    /// complement of the other's. These are the majority and the choice functions of hashes.
     fn factor(&mut self, op: BinaryOp, first: [Value; 2], second: [Value; 2]) -> Option<Value> {
         let ones = self.func.ty(first[0]).width().mask();
         let orders = |[a, b]: [Value; 2]| [(a, b), (b, a)];

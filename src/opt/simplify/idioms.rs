@@ -3,6 +3,7 @@
 
 use super::Simplifier;
 use crate::ir::BinaryOp::*;
+use crate::ir::analysis::Exposure;
 use crate::ir::{
     BinaryOp, Cond, Function, Inst, Overflow, Ty, UnaryOp, Value, Width, displace, fold,
 };
@@ -75,6 +76,9 @@ impl Simplifier<'_> {
         let Inst::Global(table, 0) = func[table] else {
             return None;
         };
+        if !self.context.costs.has_bit_counts || self.context.exposure(table) != Exposure::Read {
+            return None;
+        }
         if width > Width::Byte {
             index = self
                 .with_constant(index)
@@ -96,7 +100,7 @@ impl Simplifier<'_> {
         };
         let ty = func.ty(x);
         let size = u64::from(ty.width().bits());
-        // A zero has the index zero, so its entry must be the size modulo the size.
+        // A zero has the index zero, so that entry must be zero, as the masked count is.
         for count in 0..=size {
             let index = (magic.unbounded_shl(count as u32) & ty.width().mask()) >> shift;
             let offset = displace(

@@ -247,10 +247,8 @@ impl Simplifier<'_> {
         {
             return self.as_loaded(content, access, ty);
         }
-        if matches!(extent.object, Object::Constant(_))
-            && !access.is_trapping()
+        if !access.is_trapping()
             && ty.is_int()
-            && self.context.costs.has_bit_counts
             && let Some(count) = self.de_bruijn(extent, access.width)
         {
             return self.convert(count, ty);

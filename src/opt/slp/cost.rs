@@ -2,12 +2,12 @@
 //!
 //! A pack saves instructions, but moving scalars into and out of lanes costs some. Each cost is
 //! weighted by how often it is paid. First any pack goes that the graph is cheaper without. Then
-//! each connected part of the graph goes, unless it saves as a whole, and holds up no loop.
+//! each connected part of the graph stays only if it saves as a whole and slows no loop.
 
-use super::graph::{Gathering, Graph, NodeId};
+use super::graph::{Gathering, Graph, NodeId, Pack};
 use super::latency;
 use super::operation::Operation;
-use crate::base::{HashMap, IdVec};
+use crate::base::{HashMap, IdVec, reused};
 use crate::ir::{Block, Function, Inst, Value};
 
 // These costs are in simple instructions.
@@ -31,17 +31,19 @@ struct Model<'a> {
     func: &'a Function,
     /// The function's stores, by their base addresses.
     stores: HashMap<Value, Vec<Value>>,
+    /// The cost of each node, as last computed.
+    costs: IdVec<NodeId, f32>,
+    /// The packs whose surroundings have changed since they were last tried for removal.
+    is_doubtful: IdVec<NodeId, bool>,
 }
 
 pub(super) fn prune(graph: &mut Graph, func: &Function) {
-    let model = Model::new(graph, func);
+    let mut model = Model::new(graph, func);
     for _ in 0..MOST_ROUNDS {
-        let mut is_changed = false;
         for pack in graph.nodes.ids().rev() {
-            is_changed |= graph.nodes[pack].pack.is_some() && model.try_without(graph, pack);
-        }
-        if !is_changed {
-            break;
+            if std::mem::take(&mut model.is_doubtful[pack]) && graph.nodes[pack].pack.is_some() {
+                model.try_without(graph, pack);
+            }
         }
     }
     let mut is_seen = IdVec::filled(graph.nodes.len(), false);
@@ -132,13 +134,23 @@ impl<'a> Model<'a> {
                 });
             }
         }
-        Model { func, stores }
+        let mut model = Model {
+            func,
+            stores,
+            costs: IdVec::filled(graph.nodes.len(), 0.0),
+            is_doubtful: IdVec::filled(graph.nodes.len(), true),
+        };
+        for node in graph.nodes.ids() {
+            model.costs[node] = model.cost(graph, node);
+        }
+        model
     }
 
-    /// Dissolves a pack if that makes the graph cheaper, and returns whether it does.
-    fn try_without(&self, graph: &mut Graph, pack: NodeId) -> bool {
+    /// Dissolves a pack if that makes the graph cheaper.
+    fn try_without(&mut self, graph: &mut Graph, pack: NodeId) {
         let bound = graph.bound_with(pack);
-        let mut affected = bound.clone();
+        let mut affected = reused!(Vec<NodeId>);
+        affected.extend(&bound);
         for &it in &bound {
             affected.extend(graph.nodes[it].operands());
             // Other packs may take its lanes in another order, or give it theirs.
@@ -157,15 +169,24 @@ impl<'a> Model<'a> {
         }
         affected.sort_unstable();
         affected.dedup();
-        let before = self.total(graph, &affected);
-        let removed = Vec::from_iter(bound.iter().map(|&it| graph.nodes[it].pack.take()));
-        let is_cheaper = self.total(graph, &affected) < before;
-        if !is_cheaper {
-            for (node, pack) in bound.into_iter().zip(removed) {
+        let before: f32 = affected.iter().map(|&it| self.costs[it]).sum();
+        let mut removed = reused!(Vec<Option<Pack>>);
+        removed.extend(bound.iter().map(|&it| graph.nodes[it].pack.take()));
+        let mut after = reused!(Vec<f32>);
+        after.extend(affected.iter().map(|&it| self.cost(graph, it)));
+        if after.iter().sum::<f32>() >= before {
+            for (node, pack) in bound.into_iter().zip(removed.drain(..)) {
                 graph.nodes[node].pack = pack;
             }
+            return;
         }
-        is_cheaper
+        for (&node, &cost) in affected.iter().zip(&after) {
+            self.costs[node] = cost;
+            self.is_doubtful[node] = true;
+            for &user in &graph.nodes[node].users {
+                self.is_doubtful[user] = true;
+            }
+        }
     }
 
     fn total(&self, graph: &Graph, nodes: &[NodeId]) -> f32 {

@@ -16,6 +16,8 @@ use crate::opt::alias::Objects;
 // These limits bound the work for each pack.
 const MOST_USES: usize = 32;
 const MOST_EDGES: usize = 8;
+/// How many further sums are searched for one that is an address.
+const DEEPEST_SUM: u8 = 3;
 
 /// How many levels of operands are compared, to see how alike two values are.
 const LOOKAHEAD: u8 = 2;
@@ -187,6 +189,8 @@ impl Grower<'_, '_> {
                 draft.operands = self.operand_groups(group, 1);
             }
             _ if !is_uniform || group.len() > 4 => return None,
+            // `keep` has to see the summands of an address, for conservative collectors.
+            _ if group.iter().any(|&it| self.may_be_summand(it, DEEPEST_SUM)) => return None,
             Operation::Param => draft.operands = self.arguments(group)?,
             Operation::Shift(..) | Operation::RotateRight(_) => {
                 draft.operands = self.operand_groups(group, 1)
@@ -195,6 +199,21 @@ impl Grower<'_, '_> {
             _ => draft.operands = self.operand_groups(group, 3),
         }
         Some(draft)
+    }
+
+    /// Whether `value` is a sum of longs that may be an address or an operand of a call, or be part
+    /// of one.
+    fn may_be_summand(&self, value: Value, depth: u8) -> bool {
+        let func = self.func;
+        let leads_on = |user: Value| match func[user] {
+            inst if let Some(it) = inst.as_access() => it.address == value,
+            Inst::Call(..) | Inst::Blit { .. } | Inst::Atomic { .. } => true,
+            _ => depth > 0 && self.may_be_summand(user, depth - 1),
+        };
+        let uses = self.graph.index.uses(value).take(MOST_USES);
+        matches!(func[value], Inst::Binary(BinaryOp::Add | BinaryOp::Sub, ..))
+            && func.ty(value) == Ty::Long
+            && uses.filter_map(|it| it.user).any(leads_on)
     }
 
     /// Returns the operation that does the work of all the values.
@@ -217,9 +236,9 @@ impl Grower<'_, '_> {
         Some(Operation::AddOrSub(subtracted))
     }
 
-    /// Returns the base of some loads or stores, if they are to consecutive addresses, and nothing
-    /// between them depends on their order. Loads that are out of order are packed in order, for
-    /// the group to be shuffled from.
+    /// Returns the base of some loads or stores, if they are to consecutive addresses, and no access
+    /// with another base is in their way. That only saves work, as `schedule` ensures the order.
+    /// Loads that are out of order are packed in order, for the group to be shuffled from.
     fn common_address(&mut self, group: &Group) -> Option<Value> {
         let func = self.func;
         let access = |value: Value| func[value].as_access().expect("it is a load or a store");

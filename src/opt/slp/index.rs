@@ -4,10 +4,10 @@ use crate::base::{IdVec, Reused, reused};
 use crate::ir::analysis::Frequencies;
 use crate::ir::{Block, Effects, Function, Inst, Mode, Value};
 
-/// How far apart the members of a pack may be, which bounds the work for each.
-const LONGEST_SPAN: u32 = 512;
+/// The most instructions in a region, which bounds the work for each pack.
+const LONGEST_REGION: u32 = 1024;
 
-/// Where a value is defined. A constant counts as a parameter of the entry block.
+/// Where a value is defined. Constants have a region of their own in the entry block.
 #[derive(Clone, Copy)]
 pub(super) struct Site {
     pub block: Block,
@@ -46,7 +46,8 @@ pub(super) fn is_movable(func: &Function, value: Value) -> bool {
 }
 
 impl Index {
-    /// Returns `None` if the function has roots, since a collector would not find one in a vector.
+    /// Returns `None` if a collector may move any of the function's roots, since it would not find
+    /// one in a vector.
     pub fn new(func: &Function) -> Option<Index> {
         let nowhere = Site {
             block: func.entry(),
@@ -75,11 +76,11 @@ impl Index {
             for (&param, index) in func.params(block).iter().zip(0..) {
                 sites[param] = site(region, index);
             }
-            region += 1;
             for (&value, index) in func.body(block).iter().zip(0..) {
                 if matches!(func[value], Inst::Relocated(_)) {
                     return None;
                 }
+                region += u32::from(index % LONGEST_REGION == 0);
                 let is_barrier = u32::from(!is_movable(func, value));
                 sites[value] = site(region + is_barrier, index);
                 region += 2 * is_barrier;
@@ -108,8 +109,7 @@ impl Index {
 
     /// Whether two values are close enough to be members of one pack.
     pub fn are_near(&self, a: Value, b: Value) -> bool {
-        let [a, b] = [self.sites[a], self.sites[b]];
-        a.region == b.region && a.index.abs_diff(b.index) <= LONGEST_SPAN
+        self.sites[a].region == self.sites[b].region
     }
 
     pub fn has_one_use(&self, value: Value) -> bool {

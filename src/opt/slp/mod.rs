@@ -35,7 +35,7 @@ use crate::ir::{Function, Lane, Ty, VectorOp};
 use graph::Graph;
 use index::Index;
 
-/// How often packs that cannot be ordered are dropped, before the function is left as it is.
+/// How many times packs that cannot be ordered are dropped, before the function is left as it is.
 const MOST_ATTEMPTS: usize = 6;
 
 pub(crate) fn pack_scalars(func: &mut Function, context: &Context) -> Outcome {

@@ -5,10 +5,12 @@
 
 use super::tracker::Tracker;
 use crate::base::{HashMap, HashSet, IdVec};
+use crate::ir::analysis::Callees;
 use crate::ir::{
     Binding, Event, EventKind, Function, Home, Inst, LoadOrStore, Loc, MOST_BINDINGS, Slot, Temp,
     Value, Variable,
 };
+use crate::opt::promote::{Fate, second_returns};
 
 /// Something that holds variables.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -21,9 +23,21 @@ enum Key {
 type Holders = HashMap<Key, Vec<Variable>>;
 
 /// Computes the bindings. `events` are sorted by their places.
-pub(super) fn bind(func: &mut Function, events: &[Event], names_setjmp: bool) {
-    let (holders, roots) = find_holders(func, events, names_setjmp);
+pub(super) fn bind(func: &mut Function, events: &[Event], callees: &Callees) {
+    let (landings, fates) = if callees.names_setjmp(func) {
+        second_returns(func, callees)
+    } else {
+        (Vec::new(), IdVec::filled(func.slots.len(), Fate::Unchanged))
+    };
+    let (holders, roots) = find_holders(func, events, &fates);
+    // What these slots held before a call of `setjmp` may be untrue when it returns.
+    let dead = fates.entries().filter(|it| *it.1 == Fate::Dead);
+    let mut stale = Vec::from_iter(dead.map(|it| Key::Content(it.0)));
+    stale.retain(|it| holders.contains_key(it));
     let mut assignments = Vec::new();
+    for &(block, _) in &landings {
+        assignments.extend(stale.iter().map(|&key| (block, key)));
+    }
     for event in events {
         if let EventKind::Assign(temp, _) = event.kind {
             assignments.push((event.block, Key::Temp(temp)));
@@ -64,6 +78,9 @@ pub(super) fn bind(func: &mut Function, events: &[Event], names_setjmp: bool) {
                 forget_roots(&mut tracker);
             }
             func.values[value].loc = place(func, func.values[value].loc, &mut tracker, &holders);
+            if matches!(func[value], Inst::Call(..)) && landings.contains(&(block, index)) {
+                stale.iter().for_each(|&key| tracker.forget(key));
+            }
             if let Some((slot, stored)) = slot_access(func, value)
                 && holders.contains_key(&Key::Content(slot))
             {
@@ -113,7 +130,7 @@ fn slot_access(func: &Function, value: Value) -> Option<(Slot, Option<Value>)> {
 fn find_holders(
     func: &mut Function,
     events: &[Event],
-    names_setjmp: bool,
+    fates: &IdVec<Slot, Fate>,
 ) -> (Holders, HashSet<Key>) {
     // This has the slot of each temporary whose only assignment gives it that slot's address.
     let mut fixed = HashMap::default();
@@ -140,10 +157,10 @@ fn find_holders(
             continue;
         };
         let mut key = Key::Temp(temp);
-        // After a `longjmp`, a slot holds what no path of the graph has put there.
+        // After a `longjmp`, a slot may hold what no path of the graph has put there.
         if description.is_indirect
-            && !names_setjmp
             && let Some(&Some(slot)) = fixed.get(&temp)
+            && fates[slot] != Fate::Changed
             && (description.ty.scalar_size()).is_some_and(|size| size <= sizes[slot])
         {
             description.is_indirect = false;

@@ -51,7 +51,7 @@ pub(crate) fn locate_variables(func: &mut Function, context: &Context) -> Outcom
         func.map_exit_uses(block, original);
     }
     if !context.facts.is_baseline {
-        bindings::bind(func, &events, context.callees.names_setjmp(func));
+        bindings::bind(func, &events, context.callees);
     }
     Outcome::CHANGED
 }

@@ -122,6 +122,11 @@ impl<K: Copy + Eq + Hash> Tracker<K> {
         self.put(key, Held::Value(value));
     }
 
+    /// Notes that `key` may have been changed, to a value that has no name.
+    pub fn forget(&mut self, key: K) {
+        self.take(key);
+    }
+
     /// Notes that the code reads `key`, and gets `value`.
     pub fn read(&mut self, key: K, value: Value) {
         if let Some(Held::Unknown(ghost)) = self.take(key) {

@@ -6,7 +6,7 @@ use super::stream::Stream;
 use super::{Verdict, fields};
 use crate::base::HashMap;
 use crate::ir::{BinaryOp, Block, Cond, Edge, Effects, Exit, Function, Inst, Ty, Value};
-use crate::opt::induction::{Induction, MemoryAccess, Needs, Recurrence, Refusal, SimpleLoop, Sum};
+use crate::opt::induction::{Induction, Needs, Recurrence, Refusal, SimpleLoop, Sum};
 
 /// Dependence tests whose distances differ by no more than this many bytes are made as one.
 const NEARBY: u64 = 64;

@@ -31,9 +31,7 @@ float_across_call:
 	ret
 sibling_call:
 	endbr64
-	movq %rdi, %xmm14
-	movq %rsi, %rdi
-	movq %xmm14, %rsi
+	xchgq %rsi, %rdi
 	jmp other@PLT
 indirect_tail_call:
 	endbr64
@@ -344,9 +342,7 @@ _float_across_call:
 	popq %rbp
 	ret
 _sibling_call:
-	movq %rdi, %xmm14
-	movq %rsi, %rdi
-	movq %xmm14, %rsi
+	xchgq %rsi, %rdi
 	jmp _other
 _indirect_tail_call:
 	movq %rdi, %r11
@@ -546,9 +542,7 @@ float_across_call:
 	addq $56, %rsp
 	ret
 sibling_call:
-	movq %rdx, %xmm4
-	movq %rcx, %rdx
-	movq %xmm4, %rcx
+	xchgq %rcx, %rdx
 	jmp other
 indirect_tail_call:
 	movq %rcx, %r11

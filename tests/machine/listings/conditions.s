@@ -16,7 +16,7 @@ if_zero:
 if_negative:
 	endbr64
 	testl %esi, %esi
-	jge .L3
+	jns .L3
 	movq $0, (%rdi)
 .L3:
 	ret

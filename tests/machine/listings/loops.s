@@ -24,7 +24,7 @@ string_length:
 	leaq 1(%rax), %rdi
 	cmpb $0, 1(%rax)
 	je .L6
-	.p2align 4,,10
+	.p2align 6,,11
 .L5:
 	movq %rdi, %rax
 	leaq 1(%rax), %rdi
@@ -105,7 +105,7 @@ string_length:
 	add x1, x0, #1
 	ldrb w0, [x0, #1]
 	cbz w0, .L6
-	.p2align 4,,10
+	.p2align 6,,15
 .L5:
 	mov x0, x1
 	add x1, x0, #1
@@ -196,7 +196,7 @@ string_length:
 	addi a1, a0, 1
 	lbu a0, 1(a0)
 	beqz a0, .L6
-	.p2align 4,,10
+	.p2align 6,,15
 .L5:
 	mv a0, a1
 	addi a1, a0, 1

@@ -38,8 +38,8 @@ enum Flags {
     Reserved,
     /// The zero and sign flags describe this operand.
     Result(Arg),
-    /// They describe the first operand, to which the second has been added. So the carry flag says
-    /// whether the first is below the second.
+    /// The zero and sign flags describe the first operand, to which the second has been added. The
+    /// carry flag says whether the first is below the second.
     Sum(Arg, Arg),
     /// The flags are those of this comparison of these operands.
     Compared(super::inst::Comparison, Arg, Arg),
