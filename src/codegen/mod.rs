@@ -30,7 +30,7 @@ use std::fmt::Debug;
 
 use crate::base::{IdVec, Level};
 use crate::image::{Binding, Code, DwarfReg, Format, Names, Symbol, Symbols};
-use crate::ir::analysis::{Callees, Frequencies};
+use crate::ir::analysis::Callees;
 use crate::ir::{Function, Inst, Lane, Table, Ty, Value, VectorOp, Width, Writer};
 use crate::machine::abi::{self, Bound, Plans};
 use crate::machine::{Class, Features, PReg, Platform, RegSet, Registers};
@@ -351,8 +351,8 @@ impl<T: Target> Generator<T> {
     pub fn select(&mut self, func: &mut Function, settings: &Settings) {
         let bound = self.bind(func, settings);
         T::arrange(func);
-        let loops = &*func.loops();
-        isel::select(self, func, &Frequencies::new(func, loops), &bound, settings);
+        let frequencies = func.settled_frequencies();
+        isel::select(self, func, &frequencies, &bound, settings);
     }
 
     /// Allocates registers for the selected function.

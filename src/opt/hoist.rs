@@ -16,7 +16,7 @@ use super::alias::{Object, Objects};
 use super::preheader::{add_preheaders, entry_of};
 use super::{Context, Outcome};
 use crate::base::{HashMap, IdVec};
-use crate::ir::analysis::{Exposure, Frequencies, Loop, Loops};
+use crate::ir::analysis::{Exposure, Loop, Loops};
 use crate::ir::{BinaryOp, Block, Effects, Function, Inst, Mode, Ty, UnaryOp, Value, VectorOp};
 use crate::machine::Class;
 
@@ -48,8 +48,8 @@ pub(crate) fn hoist(func: &mut Function, context: &Context) -> Outcome {
     };
     let cfg = &*func.cfg();
     let loops = &*func.loops();
-    let frequencies = Frequencies::new(func, loops).blocks;
-    let mut rooms = rooms(func, loops, &frequencies, context);
+    let frequencies = &func.settled_frequencies().blocks;
+    let mut rooms = rooms(func, loops, frequencies, context);
     let is_certain = certain_blocks(func, loops);
     let mut defining_blocks = loops.defining_blocks(func);
     let frame = Frame {

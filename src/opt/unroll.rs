@@ -19,12 +19,12 @@ const MOST_ITERATIONS: usize = 32;
 const FEW_ITERATIONS: usize = 4;
 /// The most instructions in the copies of a loop that has few iterations, or that indexes a small
 /// slot.
-const LARGEST_RESULT: usize = 500;
+const LARGEST_RESULT: usize = 160;
 /// The most instructions in the copies of any other loop.
-const LARGEST_OTHER_RESULT: usize = 300;
-// These are the same two limits for a loop that may be vectorised, which would serve it better.
-const LARGEST_STREAMING_RESULT: usize = 160;
-const LARGEST_OTHER_STREAMING_RESULT: usize = 48;
+const LARGEST_OTHER_RESULT: usize = 48;
+// These are the same two limits for a loop that rewards its copies.
+const LARGEST_REWARDING_RESULT: usize = 500;
+const LARGEST_OTHER_REWARDING_RESULT: usize = 300;
 /// How many levels of a loop nest are unrolled.
 const MOST_LEVELS: usize = 3;
 
@@ -43,17 +43,20 @@ struct CountedExit {
 pub(crate) fn unroll(func: &mut Function, context: &Context) -> Outcome {
     let mut outcome = Outcome::UNCHANGED;
     for _ in 0..MOST_LEVELS {
-        if find(func).is_empty() {
+        let mut found = find(func);
+        if found.is_empty() {
             break;
         }
         outcome = Outcome::REWRITTEN;
         // Adding preheaders changes the edges that the loops were found with.
-        add_preheaders(func);
+        if add_preheaders(func) != Some(Outcome::UNCHANGED) {
+            found = find(func);
+        }
         let loops = func.loops();
         let objects = Objects::new(func, context);
         let mut copies = Copies::new();
         let mut is_nested = false;
-        for (exit, simple_loop) in find(func) {
+        for (exit, simple_loop) in found {
             mark_repeated_accesses(func, &objects, &simple_loop);
             is_nested |= loops.innermost(simple_loop.entry.block).is_some();
             repeat(func, &simple_loop, &exit, &mut copies);
@@ -187,31 +190,54 @@ fn is_worth(func: &Function, simple_loop: &SimpleLoop, exit: &CountedExit) -> bo
     });
     let size = trip_count * simple_loop.size;
     let is_apt = trip_count <= FEW_ITERATIONS || indexes_small_slot;
-    let (largest, if_streaming) = if is_apt {
-        (LARGEST_RESULT, LARGEST_STREAMING_RESULT)
+    let (largest, if_rewarding) = if is_apt {
+        (LARGEST_RESULT, LARGEST_REWARDING_RESULT)
     } else {
-        (LARGEST_OTHER_RESULT, LARGEST_OTHER_STREAMING_RESULT)
+        (LARGEST_OTHER_RESULT, LARGEST_OTHER_REWARDING_RESULT)
     };
     !func[simple_loop.header()].is_cold
-        && (size <= if_streaming || size <= largest && !is_streaming(func, simple_loop, counter))
+        && (size <= largest || size <= if_rewarding && rewards_copies(func, simple_loop, counter))
 }
 
-/// Whether a loop looks as if it could be vectorised: it has one exit, it carries no float, and each
-/// of its accesses moves on by its own size, or is a load that stays in place.
-fn is_streaming(func: &Function, simple_loop: &SimpleLoop, counter: (Value, i64)) -> bool {
-    let mut steps = HashMap::from_iter([counter]);
+/// Whether many copies of a loop are worth their size. They are if its moving addresses become
+/// constant offsets, unless vectors would serve it better: it has one exit, it carries no float, and
+/// each of its accesses moves on by its own size, or is a load that stays in place.
+fn rewards_copies(func: &Function, simple_loop: &SimpleLoop, counter: (Value, i64)) -> bool {
+    let steps = steps(func, simple_loop, counter);
+    let mut has_moving_address = false;
+    let mut is_streaming = true;
+    for access in simple_loop
+        .values(func)
+        .filter_map(|it| func[it].as_access())
+    {
+        let step = step_of(&steps, access.address).map(i64::unsigned_abs);
+        has_moving_address |= step.is_some_and(|it| it > 0);
+        is_streaming &=
+            step == Some(access.size().into()) || step == Some(0) && access.stored.is_none();
+    }
+    let params = func.params(simple_loop.header());
+    let carries_float = params.iter().any(|&it| func.ty(it).is_float());
+    has_moving_address && (!is_streaming || carries_float || simple_loop.exits.len() > 1)
+}
+
+/// What each iteration adds to each value of a loop, if that is a known constant.
+type Steps = HashMap<Value, Option<i64>>;
+
+/// A value from outside the loop does not move.
+fn step_of(steps: &Steps, value: Value) -> Option<i64> {
+    steps.get(&value).copied().unwrap_or(Some(0))
+}
+
+/// Estimates the steps. It ignores wrapping and stores, since it serves only a heuristic.
+fn steps(func: &Function, simple_loop: &SimpleLoop, counter: (Value, i64)) -> Steps {
+    let mut steps = Steps::default();
     for &param in func.params(simple_loop.header()) {
         let counter = Counter::of(func, param, simple_loop.entry, &[simple_loop.latch]);
-        steps.extend(counter.and_then(|it| Some((param, it.step()?))));
+        steps.insert(param, counter.and_then(|it| it.step()));
     }
-    let mut inside = HashSet::from_iter(func.params(simple_loop.header()).iter().copied());
+    steps.insert(counter.0, Some(counter.1));
     for value in simple_loop.values(func) {
-        let step = |it: Value| {
-            steps
-                .get(&it)
-                .copied()
-                .or((!inside.contains(&it)).then_some(0))
-        };
+        let step = |it: Value| step_of(&steps, it);
         let own = match func[value] {
             Inst::Unary(UnaryOp::SignExtend32 | UnaryOp::ZeroExtend32, a) => step(a),
             Inst::Binary(op, a, b) => match (op, step(a), step(b), func.as_signed(b)) {
@@ -222,21 +248,10 @@ fn is_streaming(func: &Function, simple_loop: &SimpleLoop, counter: (Value, i64)
                 (BinaryOp::Shl, Some(a), _, Some(count @ 0..32)) => a.checked_mul(1 << count),
                 _ => None,
             },
-            inst if let Some(it) = inst.as_access() => {
-                match step(it.address).map(i64::unsigned_abs) {
-                    Some(0) if it.stored.is_none() => Some(0),
-                    moved if moved == Some(it.size().into()) => None,
-                    _ => return false,
-                }
-            }
+            Inst::Load { address, .. } => step(address).filter(|&it| it == 0),
             _ => None,
         };
-        inside.insert(value);
-        steps.extend(own.map(|it| (value, it)));
+        steps.insert(value, own);
     }
-    let carries_float = func
-        .params(simple_loop.header())
-        .iter()
-        .any(|&it| func.ty(it).is_float());
-    simple_loop.exits.len() == 1 && !carries_float
+    steps
 }

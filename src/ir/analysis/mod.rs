@@ -28,6 +28,7 @@ pub(super) struct Analyses {
     cfg: OnceLock<Arc<Cfg>>,
     dominators: OnceLock<Arc<Dominators>>,
     loops: OnceLock<Arc<Loops>>,
+    frequencies: OnceLock<Arc<Frequencies>>,
 }
 
 impl Analyses {
@@ -63,5 +64,12 @@ impl Function {
     pub fn loops(&self) -> Arc<Loops> {
         let new = || Loops::new(self).into();
         self.analyses.loops.get_or_init(new).clone()
+    }
+
+    /// The estimates also depend on conditions and calls, and do not follow a change to those. So
+    /// only the last passes share them, once those are settled.
+    pub fn settled_frequencies(&self) -> Arc<Frequencies> {
+        let new = || Frequencies::new(self, &self.loops()).into();
+        self.analyses.frequencies.get_or_init(new).clone()
     }
 }

@@ -28,8 +28,9 @@ pub(crate) fn promote(func: &mut Function, context: &Context) -> Outcome {
         return Outcome::UNCHANGED;
     }
     let mut survey = Survey::new(func, is_first_run);
+    let mut outcome = Outcome::LITTERED.only_if(survey.has_folded);
     if context.callees.names_setjmp(func) {
-        second_return::keep_changed_slots(func, &mut survey, context);
+        outcome |= second_return::keep_changed_slots(func, &mut survey, context);
     }
     for (usage, slot) in survey.slots.iter_mut().zip(func.slots.iter_mut()) {
         if slot.is_demoted {
@@ -46,7 +47,7 @@ pub(crate) fn promote(func: &mut Function, context: &Context) -> Outcome {
     } else if is_first_run || !func.vars.is_empty() {
         ssa::construct_from(func, &survey.sites, ssa::Users::Anywhere);
     } else {
-        return Outcome::LITTERED.only_if(survey.has_folded);
+        return outcome;
     }
     // With no slots left, later runs have nothing to survey.
     if !has(SlotKind::Escaped) && func.slots.len() == survey.slots.len() {

@@ -10,8 +10,8 @@ use super::survey::{SlotAccess, SlotKind, Survey};
 use crate::base::{HashMap, IdVec};
 use crate::ir::analysis::Callees;
 use crate::ir::{Block, Function, Inst, Mode, Slot, Value};
-use crate::opt::Context;
 use crate::opt::budget::Budget;
+use crate::opt::{Context, Outcome};
 
 /// How many blocks the searches may visit. Once that is spent, the remaining slots stay in memory.
 const STEPS: Budget = Budget {
@@ -49,7 +49,12 @@ pub(in crate::opt) enum Fate {
 ///
 /// A signal handler may call `longjmp` too, at any instruction. So unless the input marks what it
 /// shares with handlers, the stores to those slots become volatile.
-pub(super) fn keep_changed_slots(func: &mut Function, survey: &mut Survey, context: &Context) {
+pub(super) fn keep_changed_slots(
+    func: &mut Function,
+    survey: &mut Survey,
+    context: &Context,
+) -> Outcome {
+    let mut outcome = Outcome::UNCHANGED;
     let fates = Landings::new(func, context.callees).fates(survey.accesses.to_vec());
     for it in &survey.accesses {
         if fates[it.slot] != Fate::Changed {
@@ -61,8 +66,10 @@ pub(super) fn keep_changed_slots(func: &mut Function, survey: &mut Survey, conte
             && !context.facts.is_strict
         {
             access.mode = Mode::Volatile;
+            outcome = Outcome::CHANGED;
         }
     }
+    outcome
 }
 
 /// Returns the calls that may be of `setjmp`, and the fate of each slot that is accessed only at

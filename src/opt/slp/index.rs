@@ -1,5 +1,7 @@
 //! Says where each value is defined and used, which the IR itself does not record.
 
+use std::sync::Arc;
+
 use crate::base::{IdVec, Reused, reused};
 use crate::ir::analysis::Frequencies;
 use crate::ir::{Block, Effects, Function, Inst, Mode, Value};
@@ -30,7 +32,7 @@ pub(super) struct Use {
 
 pub(super) struct Index {
     pub sites: Reused<IdVec<Value, Site>>,
-    pub frequencies: Frequencies,
+    frequencies: Arc<Frequencies>,
     /// The number of each value's last use.
     last_uses: Reused<IdVec<Value, u32>>,
     uses: Reused<Vec<Use>>,
@@ -95,7 +97,7 @@ impl Index {
         }
         (!func.has_root_slots).then(|| Index {
             sites,
-            frequencies: Frequencies::new(func, &func.loops()),
+            frequencies: func.settled_frequencies(),
             last_uses,
             uses,
         })

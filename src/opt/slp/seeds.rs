@@ -125,8 +125,13 @@ fn are_alike(func: &Function, values: &[Value]) -> bool {
         .windows(2)
         .all(|pair| match (func[pair[0]], func[pair[1]]) {
             (a, _) if pair[0] == pair[1] => is_wide && !a.is_constant(),
+            // Copying two integers as a vector gains too little to repay the search.
             (a, b) if let (Some(a), Some(b)) = (a.as_access(), b.as_access()) => {
-                follows(a, b) || is_wide && a.address == b.address
+                if is_wide {
+                    a.address == b.address
+                } else {
+                    follows(a, b) && func.ty(pair[0]).is_float()
+                }
             }
             // Pairs of pointers and of counters are common, and are needed as scalars.
             (Inst::Binary(BinaryOp::Add | BinaryOp::Sub, ..) | Inst::Param, _)
