@@ -30,7 +30,9 @@ fn distant_load<'a>(text: &'a str, previous: &str) -> Option<(&'a str, u64)> {
     if previous.starts_with("auipc") && text.starts_with("ld\t") {
         return Some((text.split_once(',')?.0, address(text.split_once(" # ")?.1)?));
     }
-    let (base, page) = previous.strip_prefix("adrp\t")?.split_once(", ")?;
+    // At the end of a page, the linker makes an `adr` of an `adrp`, for Cortex-A53 erratum 843419.
+    let operands = (previous.strip_prefix("adrp\t")).or(previous.strip_prefix("adr\t"))?;
+    let (base, page) = operands.split_once(", ")?;
     let (load, offset) = text.strip_suffix(']')?.split_once(&format!("[{base}, #"))?;
     Some((load, address(page)? + offset.parse::<u64>().ok()?))
 }
@@ -131,7 +133,8 @@ fn compare(name: &str, texts: &[String], toolchain: Toolchain) {
             }
             assert_eq!(
                 ours, theirs,
-                "instruction {index} of {name} with {setting:?}"
+                "instruction {index} of {name} with {setting:?}, after {:?}",
+                &from_object[index.saturating_sub(2)..index]
             );
         }
         assert_eq!(from_object.len(), from_assembly.len(), "{name}");
