@@ -81,6 +81,7 @@ passes! {
     Retype "retype" Rewrite(opt::retype),
     Slp "slp" Rewrite(opt::pack_scalars),
     Reassociate "reassociate" Rewrite(opt::reassociate),
+    Unselect "unselect" Rewrite(opt::branch_around_slow_choices),
     Hoist "hoist" Rewrite(opt::hoist),
     Keep "keep" Rewrite(opt::keep_pointers),
     Tables "tables" Rewrite(opt::replace_tables),
@@ -158,6 +159,7 @@ pub(super) const PIPELINE: &[(Pass, When)] = &[
     (Tidy, After(Vectorise)),
     (Slp, Optimising),
     (Reassociate, Optimising),
+    (Unselect, Optimising),
     (Hoist, Optimising),
     (Keep, Amending),
     (Tables, Always),
@@ -298,6 +300,7 @@ mod tests {
         (Retype, IfConvert, "only a choice of floats can become a minimum"),
         (Reduce, Slp, "neighbours show only once they share a base"),
         (Slp, Reassociate, "lanes look alike as they were written"),
+        (Slp, Unselect, "a select can go in lanes, and a branch cannot"),
         (Reduce, Hoist, "what is computed from an invariant load can follow it out"),
         (Hoist, Keep, "a hoisted sum may hide the pointer that is in it"),
     ];

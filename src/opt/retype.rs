@@ -31,8 +31,9 @@ bitflags::bitflags! {
 }
 
 pub(crate) fn retype(func: &mut Function, _: &Context) -> Outcome {
-    let is_candidate = |inst| matches!(inst, Inst::Unary(UnaryOp::Cast, it) if is_free(func, it));
-    if !func.values.iter().any(|it| is_candidate(it.inst)) {
+    let is_candidate =
+        |&value: &Value| matches!(func[value], Inst::Unary(UnaryOp::Cast, it) if is_free(func, it));
+    if !(func.cfg().order.iter()).any(|&it| func.body(it).iter().any(is_candidate)) {
         return Outcome::UNCHANGED;
     }
     let mut leaders = reused!(IdVec<Value, Value>);

@@ -132,7 +132,8 @@ fn compare(name: &str, texts: &[String], toolchain: Toolchain) {
                 continue;
             }
             assert_eq!(
-                ours, theirs,
+                ours,
+                theirs,
                 "instruction {index} of {name} with {setting:?}, after {:?}",
                 &from_object[index.saturating_sub(2)..index]
             );
