@@ -1,7 +1,7 @@
-//! Chains of one operator, sums with carries, and the logic of hash functions.
+//! Chains of one operator, choices of slow work, sums with carries, and the logic of hash functions.
 
 use super::Generator;
-use super::operands::Class::{L, W};
+use super::operands::Class::{D, L, S, W};
 
 impl Generator {
     /// A loop folds early and late operands together, and carries the result round.
@@ -31,6 +31,47 @@ impl Generator {
                 );
             }
             it.write(total, sum);
+        });
+        let total = self.read(total);
+        self.offer(class, total);
+    }
+
+    /// A loop chooses between floats that may have taken a division or a root.
+    pub fn slow_choice_loop(&mut self) {
+        let class = self.pick(&[S, D]);
+        let first = op!(self, class, "swtof {}", self.value(W));
+        let total = self.variable(class, first);
+        let rounds = self.rng.usize(1..5);
+        self.tight_loop(rounds, |it, round| {
+            let before = it.read(total);
+            let odd = op!(it, W, "or {round}, 1");
+            let positive = op!(it, class, "uwtof {odd}");
+            let mut shared = before;
+            let choices = [(); 2].map(|()| {
+                let slow = match it.rng.u8(..3) {
+                    0 => op!(it, class, "sqrt {positive}"),
+                    1 => op!(it, class, "div {before}, {positive}"),
+                    _ => return it.pick(&[before, shared]),
+                };
+                shared = it.nearly(shared, slow);
+                op!(
+                    it,
+                    class,
+                    "sub {slow}, {}",
+                    it.pick(&[before, first, shared])
+                )
+            });
+            let bit = op!(it, W, "and {round}, 1");
+            let less = op!(it, W, "clt{class} {shared}, {positive}");
+            let condition = it.pick(&[bit, less]);
+            let chosen = op!(
+                it,
+                class,
+                "select {condition}, {}, {}",
+                choices[0],
+                choices[1]
+            );
+            it.write(total, chosen);
         });
         let total = self.read(total);
         self.offer(class, total);
