@@ -75,6 +75,62 @@ impl Generator {
         });
     }
 
+    /// Each lane in turn stores to a field that another lane may load.
+    pub fn shifted_update(&mut self) {
+        self.on_page(|it, page| {
+            let class = it.pick(&[W, W, L]);
+            let count = 128 / class.bits() as usize;
+            let size = class.bits() as usize / 8;
+            let [from, to] = [(); 2].map(|()| size * it.rng.usize(..2 * count));
+            let shifts = Vec::from_iter((0..it.rng.u8(2..6)).map(|_| it.rng.u8(1..31)));
+            for lane in 0..count {
+                let source = it.at(page, from + lane * size);
+                let mut value = op!(it, class, "load{class} {source}");
+                for shift in &shifts {
+                    let shifted = op!(it, class, "shr {value}, {shift}");
+                    value = op!(it, class, "xor {value}, {shifted}");
+                }
+                let target = it.at(page, to + lane * size);
+                emit!(it, "store{class} {value}, {target}");
+            }
+            for lane in 0..count {
+                let target = it.at(page, to + lane * size);
+                let stored = op!(it, class, "load{class} {target}");
+                it.observe(class, stored);
+            }
+        });
+    }
+
+    /// The bits of a float come by several paths as an integer.
+    pub fn carried_bits(&mut self) {
+        self.on_page(|it, page| {
+            let (float, int) = it.pick(&[(S, W), (D, L)]);
+            let element = *ELEMENTS.iter().find(|it| it.3 == float).unwrap();
+            let fields = it.place_fields(page, element, 1);
+            let number = it.rng.i16(..);
+            let bits = match float {
+                S => f32::from(number).to_bits().into(),
+                _ => f64::from(number).to_bits(),
+            };
+            let variable = it.variable(int, Int(bits as i64));
+            let (condition, after) = (it.value(W), it.label());
+            it.leave_unless(condition, after);
+            it.scope(|it| {
+                let address = it.at(fields.base, fields.offset);
+                let loaded = op!(it, int, "load{int} {address}");
+                it.write(variable, loaded);
+            });
+            it.start(after);
+            let bits = it.read(variable);
+            let value = op!(it, float, "cast {bits}");
+            let is_positive = op!(it, W, "cgt{float} {value}, {float}_1");
+            it.observe(W, is_positive);
+            if it.one_in(4) {
+                it.observe(int, bits);
+            }
+        });
+    }
+
     fn fields(&mut self, lanes: &Lanes) -> Fields {
         let fitting = ELEMENTS.iter().filter(|it| it.3 == lanes.class);
         let fitting = Vec::from_iter(fitting.copied());

@@ -198,7 +198,9 @@ impl Generator {
         let size = self.pick(&[2, 3, 4, class.bits() as usize / 8]);
         let (base, is_big_endian, is_store) = (self.address(size), self.rng.bool(), self.one_in(3));
         let mut whole = if is_store { self.value(class) } else { Int(0) };
-        for byte in 0..size {
+        let is_falling = self.one_in(3);
+        for turn in 0..size {
+            let byte = if is_falling { size - 1 - turn } else { turn };
             let address = self.at(base, byte);
             let shift = 8 * if is_big_endian { size - 1 - byte } else { byte };
             if is_store {

@@ -111,6 +111,8 @@ const STATEMENTS: &[Statement] = &[
     (Generator::runaway_loop, 3, true),
     (Generator::chain_loop, 2, true),
     (Generator::slow_choice_loop, 1, true),
+    (Generator::shifted_update, 1, true),
+    (Generator::carried_bits, 1, true),
     (Generator::interleaved_loop, 3, true),
     (Generator::solver_loop, 3, true),
     (Generator::like_work, 8, true),

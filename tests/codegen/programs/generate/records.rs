@@ -12,7 +12,7 @@ impl Generator {
         self.on_page(|it, page| {
             let rounds = it.rng.usize(1..=WINDOW / 8 - 2);
             let mut base = page;
-            let [source, target] = [(); 2].map(|()| {
+            let [source, mut target] = [(); 2].map(|()| {
                 let element = it.pick(&ELEMENTS[..7]);
                 let count = it.pick(&[2, 2, 4, 1]).min(8 / element.2);
                 let size = count * element.2;
@@ -30,11 +30,21 @@ impl Generator {
                 let start = first + usize::from(is_falling) * (rounds - 1) * size;
                 (element, count, it.at(base, start), step)
             });
+            // An update in place may store to a field that the same round has yet to load.
+            let is_in_place = it.one_in(3);
+            if is_in_place {
+                target = source;
+            }
+            let twist = if is_in_place {
+                it.rng.usize(..source.1)
+            } else {
+                0
+            };
             let mut accesses = Vec::from_iter((0..source.1).map(|field| (false, field)));
             accesses.extend((0..target.1).map(|field| (true, field)));
             match it.rng.u8(..8) {
                 0 => it.rng.shuffle(&mut accesses),
-                1 | 2 => accesses.sort_by_key(|it| it.1),
+                1 | 2 | 4 => accesses.sort_by_key(|it| it.1 ^ if it.0 { twist } else { 0 }),
                 3 => _ = accesses.remove(it.rng.usize(..accesses.len())),
                 _ => {}
             }
