@@ -142,6 +142,9 @@ pub(super) fn judge(
         LARGEST_FORCED
     } else if site.ends_in_trap || site.is_cold {
         0
+    } else if caller.returns_twice && !site.is_in_loop {
+        // A call costs little beside the `setjmp` that it runs under.
+        0
     } else if uses == 1 {
         LARGEST_ONLY_CALLEE
     } else {

@@ -35,7 +35,6 @@ use super::duplicate::Copies;
 use super::induction::{Induction, LoopContext, Refusal, SimpleLoop, Sum};
 use super::preheader::add_preheaders;
 use super::{Context, Outcome};
-use crate::ir::analysis::Frequencies;
 use crate::ir::{
     BinaryOp, Block, Cond, Edge, Exit, Function, Inst, Lane, Ty, Value, VectorOp, Width,
 };
@@ -68,12 +67,10 @@ pub(crate) fn vectorise(func: &mut Function, context: &Context) -> Outcome {
         }
     };
     let mut simple_loops = Vec::new();
-    let mut frequencies = None;
     for (header, simple_loop) in SimpleLoop::all(func) {
         let simple_loop = simple_loop.and_then(|simple_loop| {
             body::screen(func, &simple_loop, widest)?;
-            let frequencies =
-                frequencies.get_or_insert_with(|| Frequencies::new(func, &func.loops()));
+            let frequencies = func.settled_frequencies();
             let is_cold = frequencies.is_cold[simple_loop.entry.block] || func[header].is_cold;
             if is_cold {
                 Err(Refusal::Cold)

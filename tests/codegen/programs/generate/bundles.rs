@@ -82,6 +82,8 @@ impl Generator {
             let count = 128 / class.bits() as usize;
             let size = class.bits() as usize / 8;
             let [from, to] = [(); 2].map(|()| size * it.rng.usize(..2 * count));
+            // No store can be forwarded to a load that it overlaps only in part.
+            let to = to + it.pick(&[0, 1, 2]);
             let shifts = Vec::from_iter((0..it.rng.u8(2..6)).map(|_| it.rng.u8(1..31)));
             for lane in 0..count {
                 let source = it.at(page, from + lane * size);
@@ -113,7 +115,8 @@ impl Generator {
                 _ => f64::from(number).to_bits(),
             };
             let variable = it.variable(int, Int(bits as i64));
-            let (condition, after) = (it.value(W), it.label());
+            let truth = it.rng.u64(..2);
+            let (condition, after) = (it.hidden(W, truth), it.label());
             it.leave_unless(condition, after);
             it.scope(|it| {
                 let address = it.at(fields.base, fields.offset);

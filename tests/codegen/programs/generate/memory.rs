@@ -196,7 +196,8 @@ impl Generator {
     pub fn byte_by_byte(&mut self) {
         let class = self.int_class();
         let size = self.pick(&[2, 3, 4, class.bits() as usize / 8]);
-        let (base, is_big_endian, is_store) = (self.address(size), self.rng.bool(), self.one_in(3));
+        let (base, is_big_endian, is_store) =
+            (self.address(size), self.rng.bool(), self.rng.bool());
         let mut whole = if is_store { self.value(class) } else { Int(0) };
         let is_falling = self.one_in(3);
         for turn in 0..size {

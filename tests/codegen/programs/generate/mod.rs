@@ -84,7 +84,7 @@ const STATEMENTS: &[Statement] = &[
     (Generator::load, 8, false),
     (Generator::store, 8, false),
     (Generator::update, 3, false),
-    (Generator::byte_by_byte, 1, false),
+    (Generator::byte_by_byte, 3, false),
     (Generator::copy, 4, false),
     (Generator::new_region, 2, false),
     (Generator::alias, 3, false),

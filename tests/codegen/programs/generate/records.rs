@@ -34,6 +34,7 @@ impl Generator {
             let is_in_place = it.one_in(3);
             if is_in_place {
                 target = source;
+                target.2 = op!(it, L, "add {}, {}", source.2, it.hidden(L, 0));
             }
             let twist = if is_in_place {
                 it.rng.usize(..source.1)
@@ -42,9 +43,9 @@ impl Generator {
             };
             let mut accesses = Vec::from_iter((0..source.1).map(|field| (false, field)));
             accesses.extend((0..target.1).map(|field| (true, field)));
-            match it.rng.u8(..8) {
+            match it.rng.u8(..if is_in_place { 3 } else { 8 }) {
                 0 => it.rng.shuffle(&mut accesses),
-                1 | 2 | 4 => accesses.sort_by_key(|it| it.1 ^ if it.0 { twist } else { 0 }),
+                1 | 2 => accesses.sort_by_key(|it| it.1 ^ if it.0 { twist } else { 0 }),
                 3 => _ = accesses.remove(it.rng.usize(..accesses.len())),
                 _ => {}
             }
