@@ -24,8 +24,8 @@ const SIDE_SHARE: f32 = 0.15;
 /// A loop is rotated only if its latch runs more than this share of its header's runs.
 const LATCH_SHARE: f32 = 0.3;
 
-/// The top of a loop is aligned if a backward branch to it is more frequent than this, and also
-/// brings more than this share of its runs.
+/// The top of a loop is aligned if the backward branches to it are more frequent than this, and
+/// also bring more than this share of its runs.
 const HOT: f32 = 3.0;
 const SHARE_FROM_BELOW: f32 = 0.25;
 /// The most bytes in a loop that is kept within one cache line.
@@ -354,28 +354,34 @@ impl Graph {
 
     /// Marks the nodes that a hot backward branch goes to.
     pub fn mark_loop_tops(&mut self) {
-        // Taking the nodes away from the end leaves placed just those that come no later.
+        // No node is waiting any longer, so that field can add up the runs that come from below.
+        self.nodes.iter_mut().for_each(|info| info.waiting = 0.0);
         for &node in self.order.iter().rev() {
             for &(next, frequency) in &self.successors[self.nodes[node].successors] {
-                let info = &mut self.nodes[next];
-                info.is_loop_top |=
-                    info.is_placed && frequency > HOT.max(SHARE_FROM_BELOW * info.frequency);
+                self.nodes[next].waiting += frequency;
             }
-            self.nodes[node].is_placed = false;
+            let info = &mut self.nodes[node];
+            info.is_loop_top = info.waiting > HOT.max(SHARE_FROM_BELOW * info.frequency);
         }
     }
 
-    /// If `node` is a short block that loops to itself, returns an estimate of its size in bytes.
+    /// If `node` is in a short loop, returns an estimate of that loop's size in bytes.
     pub fn tight_loop_size<T: Target>(
         &self,
         func: &Function,
         ops: &[Op<T>],
         node: Node,
     ) -> Option<u32> {
-        let ops = &ops[func.blocks[self.block_of(node)?].insts.positions()];
-        let size = 4 * ops.iter().filter(|op| !matches!(op, Op::Keep)).count() as u32 + 4;
-        let is_loop = self.successors(node).iter().any(|&(next, _)| next == node);
-        (is_loop && size <= LONGEST_TIGHT_LOOP).then_some(size)
+        let block = match self.nodes[node].content {
+            Content::Block(block) => block,
+            Content::Edge(at) => func.edges[at].to,
+        };
+        let insts = func.loops[func.blocks[block].innermost?].insts.clone();
+        let coded = ops[insts]
+            .iter()
+            .filter(|op| !matches!(op, Op::Keep | Op::Jump));
+        let size = 4 * coded.take(LONGEST_TIGHT_LOOP as usize).count() as u32 + 4;
+        (size <= LONGEST_TIGHT_LOOP).then_some(size)
     }
 
     /// Returns the block of `node` if it is better copied than jumped to: if it is a short return

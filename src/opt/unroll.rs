@@ -9,20 +9,24 @@ use super::duplicate::Copies;
 use super::induction::{Counter, SimpleLoop};
 use super::preheader::add_preheaders;
 use super::promote::LARGEST_SLOT;
+use super::simplify::simplify;
 use super::{Context, Outcome};
-use crate::base::HashSet;
+use crate::base::{HashMap, HashSet};
 use crate::ir::fold::Outcomes;
-use crate::ir::{BinaryOp, Function, Inst, Mode, Value, sweep};
+use crate::ir::{BinaryOp, Function, Inst, Mode, UnaryOp, Value, sweep};
 
-const MOST_ITERATIONS: usize = 16;
+const MOST_ITERATIONS: usize = 32;
 const FEW_ITERATIONS: usize = 4;
 /// The most instructions in the copies of a loop that has few iterations, or that indexes a small
 /// slot.
 const LARGEST_RESULT: usize = 160;
 /// The most instructions in the copies of any other loop.
 const LARGEST_OTHER_RESULT: usize = 48;
+// These are the same two limits for a loop that rewards its copies.
+const LARGEST_REWARDING_RESULT: usize = 500;
+const LARGEST_OTHER_REWARDING_RESULT: usize = 300;
 /// How many levels of a loop nest are unrolled.
-const MOST_LEVELS: usize = 2;
+const MOST_LEVELS: usize = 3;
 
 /// An exit that is taken after a known number of iterations.
 struct CountedExit {
@@ -32,22 +36,27 @@ struct CountedExit {
     staying: usize,
     /// How often that edge is taken.
     repeats: usize,
+    /// The parameter that it tests, and what each iteration adds to that.
+    counter: (Value, i64),
 }
 
 pub(crate) fn unroll(func: &mut Function, context: &Context) -> Outcome {
     let mut outcome = Outcome::UNCHANGED;
     for _ in 0..MOST_LEVELS {
-        if find(func).is_empty() {
+        let mut found = find(func);
+        if found.is_empty() {
             break;
         }
         outcome = Outcome::REWRITTEN;
         // Adding preheaders changes the edges that the loops were found with.
-        add_preheaders(func);
+        if add_preheaders(func) != Some(Outcome::UNCHANGED) {
+            found = find(func);
+        }
         let loops = func.loops();
         let objects = Objects::new(func, context);
         let mut copies = Copies::new();
         let mut is_nested = false;
-        for (exit, simple_loop) in find(func) {
+        for (exit, simple_loop) in found {
             mark_repeated_accesses(func, &objects, &simple_loop);
             is_nested |= loops.innermost(simple_loop.entry.block).is_some();
             repeat(func, &simple_loop, &exit, &mut copies);
@@ -56,7 +65,9 @@ pub(crate) fn unroll(func: &mut Function, context: &Context) -> Outcome {
         if !is_nested {
             break;
         }
+        // The loop around the copies is judged by what is left of them.
         sweep(func);
+        simplify(func, context);
     }
     outcome
 }
@@ -66,7 +77,7 @@ fn find(func: &Function) -> Vec<(CountedExit, SimpleLoop)> {
     let simple_loops = SimpleLoop::all(func).into_iter().filter_map(|it| it.1.ok());
     simple_loops
         .filter_map(|it| Some((counted_exit(func, &it)?, it)))
-        .filter(|(exit, simple_loop)| is_worth(func, simple_loop, exit.repeats))
+        .filter(|(exit, simple_loop)| is_worth(func, simple_loop, exit))
         .collect()
 }
 
@@ -159,22 +170,88 @@ fn counted_exit(func: &Function, simple_loop: &SimpleLoop) -> Option<CountedExit
             test: exit.from,
             staying,
             repeats,
+            counter: (param, step),
         })
     })
 }
 
 /// Whether this many copies of a loop are small enough.
-fn is_worth(func: &Function, simple_loop: &SimpleLoop, trip_count: usize) -> bool {
+fn is_worth(func: &Function, simple_loop: &SimpleLoop, exit: &CountedExit) -> bool {
+    let CountedExit {
+        repeats: trip_count,
+        counter,
+        ..
+    } = *exit;
     let indexes_small_slot = simple_loop.values(func).any(|value| match func[value] {
         Inst::Binary(BinaryOp::Add, base, _) => {
             matches!(func[base], Inst::Slot(slot, _) if func.slots[slot].size <= LARGEST_SLOT)
         }
         _ => false,
     });
-    let largest = match trip_count {
-        _ if func[simple_loop.header()].is_cold => 0,
-        _ if trip_count <= FEW_ITERATIONS || indexes_small_slot => LARGEST_RESULT,
-        _ => LARGEST_OTHER_RESULT,
+    let size = trip_count * simple_loop.size;
+    let is_apt = trip_count <= FEW_ITERATIONS || indexes_small_slot;
+    let (largest, if_rewarding) = if is_apt {
+        (LARGEST_RESULT, LARGEST_REWARDING_RESULT)
+    } else {
+        (LARGEST_OTHER_RESULT, LARGEST_OTHER_REWARDING_RESULT)
     };
-    trip_count * simple_loop.size <= largest
+    !func[simple_loop.header()].is_cold
+        && (size <= largest || size <= if_rewarding && rewards_copies(func, simple_loop, counter))
+}
+
+/// Whether many copies of a loop are worth their size. They are if its moving addresses become
+/// constant offsets, unless vectors would serve it better: it has one exit, it carries no float, and
+/// each of its accesses moves on by its own size, or is a load that stays in place.
+fn rewards_copies(func: &Function, simple_loop: &SimpleLoop, counter: (Value, i64)) -> bool {
+    let steps = steps(func, simple_loop, counter);
+    let mut has_moving_address = false;
+    let mut is_streaming = true;
+    for access in simple_loop
+        .values(func)
+        .filter_map(|it| func[it].as_access())
+    {
+        let step = step_of(&steps, access.address).map(i64::unsigned_abs);
+        has_moving_address |= step.is_some_and(|it| it > 0);
+        is_streaming &=
+            step == Some(access.size().into()) || step == Some(0) && access.stored.is_none();
+    }
+    let params = func.params(simple_loop.header());
+    let carries_float = params.iter().any(|&it| func.ty(it).is_float());
+    has_moving_address && (!is_streaming || carries_float || simple_loop.exits.len() > 1)
+}
+
+/// What each iteration adds to each value of a loop, if that is a known constant.
+type Steps = HashMap<Value, Option<i64>>;
+
+/// A value from outside the loop does not move.
+fn step_of(steps: &Steps, value: Value) -> Option<i64> {
+    steps.get(&value).copied().unwrap_or(Some(0))
+}
+
+/// Estimates the steps. It ignores wrapping and stores, since it serves only a heuristic.
+fn steps(func: &Function, simple_loop: &SimpleLoop, counter: (Value, i64)) -> Steps {
+    let mut steps = Steps::default();
+    for &param in func.params(simple_loop.header()) {
+        let counter = Counter::of(func, param, simple_loop.entry, &[simple_loop.latch]);
+        steps.insert(param, counter.and_then(|it| it.step()));
+    }
+    steps.insert(counter.0, Some(counter.1));
+    for value in simple_loop.values(func) {
+        let step = |it: Value| step_of(&steps, it);
+        let own = match func[value] {
+            Inst::Unary(UnaryOp::SignExtend32 | UnaryOp::ZeroExtend32, a) => step(a),
+            Inst::Binary(op, a, b) => match (op, step(a), step(b), func.as_signed(b)) {
+                (_, Some(0), Some(0), _) => Some(0),
+                (BinaryOp::Add, Some(a), Some(b), _) => a.checked_add(b),
+                (BinaryOp::Sub, Some(a), Some(b), _) => a.checked_sub(b),
+                (BinaryOp::Mul, Some(a), _, Some(factor)) => a.checked_mul(factor),
+                (BinaryOp::Shl, Some(a), _, Some(count @ 0..32)) => a.checked_mul(1 << count),
+                _ => None,
+            },
+            Inst::Load { address, .. } => step(address).filter(|&it| it == 0),
+            _ => None,
+        };
+        steps.insert(value, own);
+    }
+    steps
 }

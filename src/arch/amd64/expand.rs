@@ -49,34 +49,59 @@ pub(super) fn spell_out(out: &mut Writer, value: Value) -> Value {
     }
 }
 
-/// Turns a blit that is shorter than an SSE register into loads and stores. Returns whether `value`
-/// was such a blit.
+/// Returns whether [`expand`] might change this value.
+#[inline]
+pub(super) fn may_expand(func: &Function, value: Value) -> bool {
+    match func[value] {
+        Inst::Blit { .. } => true,
+        // The baseline generator, whose functions are never swept, cannot spare the time.
+        Inst::Binary(BinaryOp::Mul, _, factor) => func.is_swept && is_scaled_factor(func, factor),
+        _ => false,
+    }
+}
+
+/// Whether multiplying by `factor` takes one `lea`, and a shift that an address can do.
+fn is_scaled_factor(func: &Function, factor: Value) -> bool {
+    matches!(
+        func.as_signed(factor),
+        Some(6 | 10 | 12 | 18 | 20 | 24 | 36 | 40 | 72)
+    ) && func.ty(factor).is_int()
+}
+
+/// Turns a blit that is shorter than an SSE register into loads and stores, and takes the power of
+/// two out of some factors, so that an address or a sum can fold it in. Returns whether it has
+/// written all that takes the value's place.
 #[inline]
 pub(super) fn expand(out: &mut Writer, value: Value) -> bool {
     match out.func[value] {
-        Inst::Blit { from, to, size } if size < 16 => out.copy_bytes(from, to, size),
-        _ => return false,
+        Inst::Blit { from, to, size } if size < 16 => {
+            out.copy_bytes(from, to, size);
+            return true;
+        }
+        Inst::Binary(BinaryOp::Mul, a, factor) if is_scaled_factor(out.func, factor) => {
+            let factor = out.func.as_bits(factor).unwrap_or_default();
+            let odd = out.binary_with(BinaryOp::Mul, a, factor >> factor.trailing_zeros());
+            let count = out.func.bits(factor.trailing_zeros().into(), Ty::Word);
+            out.func[value] = Inst::Binary(BinaryOp::Shl, odd, count);
+        }
+        _ => {}
     }
-    true
+    false
 }
 
 /// Converts an unsigned long with the signed instruction. From 2^63 up, it converts half the number
-/// and adds one to the exponent. The bit that halving drops is ORed into the lowest bit, so that it
-/// still decides the rounding.
+/// and doubles the result. The bit that halving drops is ORed into the lowest bit, so that it still
+/// decides the rounding. Both conversions are exact whenever the true one is, and the select is a
+/// branch, so the usual case waits for just one of them.
 fn unsigned_long_to_float(out: &mut Writer, ty: Ty, a: Value) -> Value {
+    let small = out.unary(UnaryOp::SignedToFloat, ty, a);
     let half = out.binary_with(BinaryOp::Shr, a, 1);
     let lost = out.binary_with(BinaryOp::And, a, 1);
     let half = out.binary(BinaryOp::Or, half, lost);
+    let half = out.unary(UnaryOp::SignedToFloat, ty, half);
+    let large = out.binary(BinaryOp::Add, half, half);
     let is_large = out.compare_with(Cond::Slt, a, 0);
-    let signed = out.select(is_large, half, a);
-    let float = out.unary(UnaryOp::SignedToFloat, ty, signed);
-
-    let top = out.binary_with(BinaryOp::Shr, a, 63);
-    let top = out.convert(top, Ty::int(ty.width()));
-    let doubling = out.binary_with(BinaryOp::Shl, top, if ty == Ty::Single { 23 } else { 52 });
-    let bits = out.convert(float, Ty::int(ty.width()));
-    let bits = out.binary(BinaryOp::Add, bits, doubling);
-    out.convert(bits, ty)
+    out.select(is_large, large, small)
 }
 
 /// Converts to an unsigned long with the signed instruction. From 2^63 up, it converts the excess

@@ -22,7 +22,7 @@ use super::super::Spill;
 use super::super::live::{Point, Span, reading};
 use super::{Web, Webs};
 use crate::base::Id;
-use crate::codegen::mach::Function;
+use crate::codegen::mach::{BlockInfo, Function};
 use crate::machine::Size;
 
 /// The cost of the code size of the copies to a shelter and back, as a frequency.
@@ -59,6 +59,15 @@ pub(in crate::codegen::regalloc) struct SecondReturns {
     pub(super) sizes: Vec<Size>,
 }
 
+/// Returns how often a block that calls an import is likely to run. If it is on only one of many
+/// paths through its loop, it is mostly a slow path, and rarer than its guessed frequency says. So
+/// an interpreter shelters its state in such handlers, and the others copy nothing.
+fn likely_frequency(func: &Function, block: &BlockInfo) -> f32 {
+    let header = block.innermost.map(|it| func.loops[it].blocks.start);
+    let share = header.map_or(1.0, |it| block.frequency / func.blocks[it].frequency);
+    block.frequency * share.min(1.0)
+}
+
 impl SecondReturns {
     /// Finds the calls of `func` that may return twice, and forgets the previous function.
     pub(super) fn reset(&mut self, func: &Function) {
@@ -74,7 +83,7 @@ impl SecondReturns {
                 if inst.may_return_twice {
                     self.calls.push(reading(at));
                     self.shelter_costs.push(cost);
-                    cost += 2.0 * f64::from(block.frequency) + SHELTER_SIZE;
+                    cost += 2.0 * f64::from(likely_frequency(func, block)) + SHELTER_SIZE;
                 }
             }
         }
