@@ -37,7 +37,7 @@ pub mod jit;
 mod machine;
 mod opt;
 
-pub use base::{Cpu, Diagnostic, Error, Level, Options, Severity, Target};
+pub use base::{Cpu, Diagnostic, Error, Level, Options, Profile, Severity, Target};
 pub use compile::artifact::{Artifact, assembly, check, object};
 pub use compile::{Dump, passes};
 pub use front::{Source, build, outline};

@@ -1,6 +1,9 @@
 //! The options of a compilation, and the enums that they take.
 
 use std::num::NonZeroUsize;
+use std::path::PathBuf;
+
+use super::Profile;
 
 /// How hard to optimise.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
@@ -147,6 +150,11 @@ pub struct Options {
     pub(crate) loadable: bool,
     pub(crate) lazy: bool,
     pub(crate) tiered: bool,
+    /// Tiered code is optimised after this many rounds, by the thread that runs it, as a test.
+    pub(crate) replace_after: Option<u64>,
+    /// The file to which the code adds its counts.
+    pub(crate) profile_path: Option<PathBuf>,
+    pub(crate) profile: Option<Profile>,
     pub(crate) time_passes: bool,
     /// Names of optional passes to leave out.
     pub(crate) skipped: Vec<String>,
@@ -179,6 +187,9 @@ impl Default for Options {
             loadable: false,
             lazy: false,
             tiered: false,
+            replace_after: None,
+            profile_path: None,
+            profile: None,
             time_passes: false,
             skipped: Vec::new(),
             dumped: Vec::new(),
@@ -299,10 +310,26 @@ impl Options {
         self
     }
 
-    /// Makes the JIT compile at [`Level::O0`] first. Once a module, or an addition to an engine,
-    /// has run often enough, another thread compiles it again at [`Level::O2`].
+    /// Makes the JIT compile at [`Level::O0`] first, with counters. Another thread compiles each
+    /// function that gets hot again, at [`Level::O2`] and guided by those counts. A loop that is
+    /// running moves into the new code.
     pub fn tiered(mut self, on: bool) -> Options {
         self.tiered = on;
+        self
+    }
+
+    /// Makes code that counts what it does, and adds the counts to this file when it exits. The
+    /// code needs the C library. A relative path starts from the directory in which the code
+    /// starts. In the JIT, this turns off [`lazy`](Self::lazy) and [`tiered`](Self::tiered).
+    pub fn profile_generate(mut self, path: impl Into<PathBuf>) -> Options {
+        self.profile_path = Some(path.into());
+        self
+    }
+
+    /// Lets a profile guide the optimiser. It changes the code's speed and size, and never its
+    /// results. A function that has changed since it was counted is compiled as without one.
+    pub fn profile_use(mut self, profile: Profile) -> Options {
+        self.profile = Some(profile);
         self
     }
 
@@ -337,6 +364,14 @@ impl Options {
     /// code, and serves to test the register allocator.
     pub fn register_limit(mut self, count: usize) -> Options {
         self.register_limit = Some(count);
+        self
+    }
+
+    /// Makes [`tiered`](Self::tiered) code stop to optimise a function once it has returned this
+    /// many times, or a loop once it has gone round as often. This serves to test the tiers, since
+    /// nothing then depends on timing. Such code must not run in a signal handler.
+    pub fn replace_after(mut self, count: u64) -> Options {
+        self.replace_after = Some(count);
         self
     }
 }

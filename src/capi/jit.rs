@@ -175,6 +175,30 @@ extern "C" fn qbers_module_optimise(module: Option<&qbers_module>, report: Repor
 }
 
 #[unsafe(no_mangle)]
+extern "C" fn qbers_module_profile(
+    module: Option<&qbers_module>,
+    report: ReportPlace,
+) -> Option<Box<qbers_buffer>> {
+    enter(report, |_| {
+        Ok(Some(Box::new(
+            given(module, "module")?.profile().to_bytes(),
+        )))
+    })
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn qbers_engine_profile(
+    engine: Option<&qbers_engine>,
+    report: ReportPlace,
+) -> Option<Box<qbers_buffer>> {
+    enter(report, |_| {
+        Ok(Some(Box::new(
+            given(engine, "engine")?.profile().to_bytes(),
+        )))
+    })
+}
+
+#[unsafe(no_mangle)]
 extern "C" fn qbers_module_free(module: Option<Box<qbers_module>>) {
     free(module);
 }

@@ -3,7 +3,7 @@
 use std::ffi::c_char;
 
 use super::{Outcome, ReportPlace, enter, free, given, string};
-use crate::{Cpu, Level, Options, Target};
+use crate::{Cpu, Level, Options, Profile, Target};
 
 pub(super) type qbers_options = Options;
 
@@ -46,12 +46,18 @@ fn changed(old: Options, name: &str, value: &str) -> Outcome<Options> {
         "loadable" => old.loadable(switch(value)?),
         "lazy" => old.lazy(switch(value)?),
         "tiered" => old.tiered(switch(value)?),
+        "profile-generate" => old.profile_generate(value),
+        "profile-use" => {
+            let bytes = std::fs::read(value).map_err(|it| format!("cannot use {value}: {it}"))?;
+            old.profile_use(Profile::from_bytes(&bytes)?)
+        }
         "verify" => old.verify(switch(value)?),
         "time-passes" => old.time_passes(switch(value)?),
         "dump-graphs" => old.dump_graphs(switch(value)?),
         "dump-pass" => old.dump_pass(value),
         "skip-pass" => old.skip_pass(value),
         "register-limit" => old.register_limit(count(value)?),
+        "replace-after" => old.replace_after(count(value)? as u64),
         _ => return Err(format!("unknown option `{name}`").into()),
     })
 }

@@ -66,6 +66,10 @@ qbers_options *qbers_options_new(void);
  * cpu                baseline (* for files), native (* for the JIT), x86-64-v2, x86-64-v3, armv8.1-a
  * threads            how many threads compile functions; 0* means one for each core
  *
+ * These take the name of a file:
+ * profile-generate   make code that adds its counts to the file when it exits or is freed
+ * profile-use        read the file now, and let its counts guide the optimiser
+ *
  * These are "on" or "off"*:
  * pic                make code fit for a shared library
  * frame-pointers     keep the chain of frame pointers
@@ -89,7 +93,8 @@ qbers_options *qbers_options_new(void);
  * dump-graphs        on or off*: dump Graphviz graphs, not text
  * dump-pass          a pass after which to dump each function; set it once for each
  * skip-pass          a pass to leave out; set it once for each
- * register-limit     how many registers of each class to use */
+ * register-limit     how many registers of each class to use
+ * replace-after      after how many rounds tiered code stops to optimise a function or a loop */
 bool qbers_options_set(qbers_options *options, const char *name, const char *value,
                        qbers_report **report);
 
@@ -188,6 +193,9 @@ qbers_buffer *qbers_module_disassemble(const qbers_module *module, const char *n
 /* Optimises a tiered module now, and returns once new calls run the optimised code. */
 bool qbers_module_optimise(const qbers_module *module, qbers_report **report);
 
+/* Returns what a tiered module has counted so far, as the bytes of a file for "profile-use". */
+qbers_buffer *qbers_module_profile(const qbers_module *module, qbers_report **report);
+
 /* Runs the module's exit handlers and destructors, and frees it. No thread may be in its code. */
 void qbers_module_free(qbers_module *module);
 
@@ -240,6 +248,9 @@ bool qbers_engine_collect_except(const qbers_engine *engine, const void *const *
 
 /* Optimises the tiered pieces now, and returns once new calls run the optimised code. */
 bool qbers_engine_optimise(const qbers_engine *engine, qbers_report **report);
+
+/* Returns what the tiered pieces have counted so far, as qbers_module_profile does. */
+qbers_buffer *qbers_engine_profile(const qbers_engine *engine, qbers_report **report);
 
 /* Runs all exit handlers and destructors, and frees the engine. No thread may be in its code. */
 void qbers_engine_free(qbers_engine *engine);

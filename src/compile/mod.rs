@@ -7,18 +7,21 @@
 //! second phase. The plan's functions are inlined into them, but they are inlined nowhere.
 
 pub(crate) mod artifact;
-mod count;
+mod meters;
 mod parallel;
 mod passes;
+mod profile;
 pub(crate) mod record;
+mod request;
 mod worker;
 
 use std::ops::Range;
 use std::sync::atomic::Ordering;
 use std::time::Duration;
 
-pub(crate) use count::Counter;
+pub(crate) use meters::{Meter, Meters};
 use passes::{PIPELINE, Pass, Schedule};
+pub(crate) use request::{Demand, Request, Task};
 use worker::{Job, Shared, Worker};
 
 use crate::arch;
@@ -29,7 +32,7 @@ use crate::base::{Cpu, Diagnostic, Error, IdVec, Options, Target, in_default_flo
 use crate::codegen::{self, Settings};
 use crate::front::syntax::Log;
 use crate::front::{Program, Rules, Surroundings};
-use crate::image::{Code, Format, Image, Processor, Width};
+use crate::image::{Code, Data, Format, Image, Processor, Width};
 use crate::ir::Module;
 use crate::machine::{Features, Platform};
 use crate::opt;
@@ -89,6 +92,10 @@ pub fn passes() -> impl Iterator<Item = &'static str> {
 pub(crate) struct Report {
     pub warnings: Vec<Diagnostic>,
     pub functions: Vec<Code>,
+    /// The code of each continuation, in the order of the tasks.
+    pub continuations: Vec<Code>,
+    /// The data in which the functions count, if they are to write a profile.
+    pub records: Vec<Data>,
     /// The dumps of each function in turn, in the order of the input.
     pub dumps: Vec<Dump>,
     /// The time that each pass took, summed over all threads, in the order of the passes.
@@ -155,7 +162,8 @@ pub(crate) fn compile(
 ) -> Result<(Image, Report), Error> {
     let compiler = Compiler::new(&program, options.clone(), destination)?;
     let mut report = compiler.run(&program, surroundings, Request::all(&program))?;
-    let module = program.declared.module;
+    let mut module = program.declared.module;
+    profile::fill_in_records(&mut module.data, std::mem::take(&mut report.records));
     let image = Image {
         machine: compiler.platform.machine,
         format: compiler.platform.format,
@@ -166,29 +174,6 @@ pub(crate) fn compile(
         debug: module.debug,
     };
     Ok((image, report))
-}
-
-/// Says which of a program's functions to compile, and how.
-pub(crate) struct Request {
-    /// The functions' indices in the program.
-    pub functions: Range<usize>,
-    /// The bodies are only read and checked, to find their errors. Those on demand are left alone.
-    pub only_reads: bool,
-    /// The code will be loaded apart from the rest of the program.
-    pub is_apart: bool,
-    /// The code is a first tier, which counts its runs here.
-    pub counter: Option<Counter>,
-}
-
-impl Request {
-    pub fn all(program: &Program) -> Request {
-        Request {
-            functions: 0..program.declared.heads.len(),
-            only_reads: false,
-            is_apart: false,
-            counter: None,
-        }
-    }
 }
 
 /// All that is worked out once for a program. A run then costs only as much as its own functions,
@@ -289,11 +274,11 @@ impl Compiler {
             schedule,
             context,
             settings,
-            counter: request.counter,
+            request: &request,
             only_reads: request.only_reads.into(),
         };
 
-        let mut jobs: Vec<_> = request.functions.map(Job::new).collect();
+        let mut jobs: Vec<_> = request.tasks.iter().map(Job::new).collect();
         if request.only_reads {
             jobs.retain(|job| !declared.heads[job.index].is_on_demand);
         }
@@ -322,14 +307,24 @@ impl Compiler {
         {
             if declared.has_bodies_on_demand() {
                 mark_streamed(program, &mut jobs);
-            } else {
+            } else if request.is_whole && options.profile.is_none() {
+                // With a profile, a call may come to name any function whose address is taken.
                 mark_unused(program, &mut jobs);
             }
-            let is_whole = !jobs.iter().any(|job| job.is_streamed);
+            let is_whole = request.is_whole && !jobs.iter().any(|job| job.is_streamed);
             run(&mut jobs, 0..barrier, None)?;
             if !shared.only_reads.load(Ordering::Relaxed) {
                 let (bodies, summaries) = jobs.iter_mut().filter_map(Job::hand_over).unzip();
-                let plan = opt::Plan::new(bodies, summaries, is_whole, &declared.module, context);
+                let wanted = request.wanted(program);
+                let module = &declared.module;
+                let plan = opt::Plan::new(
+                    bodies,
+                    summaries,
+                    is_whole,
+                    wanted.as_deref(),
+                    module,
+                    context,
+                );
                 run(&mut jobs, barrier..PIPELINE.len(), Some(&plan))?;
             } else if !is_whole {
                 // The streamed bodies may have errors too.
@@ -337,18 +332,27 @@ impl Compiler {
                 run(&mut jobs, 0..PIPELINE.len(), None)?;
             }
         } else {
+            jobs.retain(|job| job.demand != Demand::Body);
             run(&mut jobs, 0..PIPELINE.len(), None)?;
         }
 
         let timed = if options.time_passes { Pass::ALL } else { &[] };
         let total = |&pass: &Pass| (pass.name(), times[pass as usize]);
-        let dumps = jobs.iter_mut().flat_map(|job| job.dumps.drain(..));
-        Ok(Report {
+        let mut report = Report {
             warnings: program.conclude(log)?,
             timings: timed.iter().map(total).collect(),
-            dumps: dumps.collect(),
-            functions: jobs.into_iter().filter_map(|job| job.code).collect(),
-        })
+            functions: Vec::with_capacity(jobs.len()),
+            ..Report::default()
+        };
+        for job in jobs {
+            report.dumps.extend(job.dumps);
+            report.records.extend(job.record.map(|it| *it));
+            match job.demand {
+                Demand::Continuation { .. } => report.continuations.extend(job.code),
+                _ => report.functions.extend(job.code),
+            }
+        }
+        Ok(report)
     }
 }
 
@@ -360,7 +364,7 @@ fn mark_streamed(program: &Program, jobs: &mut [Job]) {
     let mut total = 0;
     for job in jobs {
         total += job.size(program);
-        job.is_streamed = total > MOST_HELD && job.size(program) > ALWAYS_HELD;
+        job.is_streamed |= total > MOST_HELD && job.size(program) > ALWAYS_HELD;
     }
 }
 

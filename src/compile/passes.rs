@@ -19,7 +19,9 @@ pub(super) enum Action {
     Rewrite(fn(&mut Function, &Context) -> Outcome),
     /// Inlines calls. This is the one point where every function waits for all the others.
     Expand,
-    /// Adds the counters by which tiered code finds that it is hot.
+    /// Applies a profile, if there is one.
+    Annotate,
+    /// Adds counters, if the code is a first tier or is to write a profile.
     Instrument,
     /// Runs the baseline generator, which selects instructions, allocates registers and encodes at
     /// once.
@@ -55,9 +57,12 @@ use When::*;
 
 passes! {
     Parse "parse" Mark,
+    Profile "profile" Annotate,
+    Count "count" Instrument,
     Cases "cases" Rewrite(opt::lower_switches),
     Variables "variables" Rewrite(opt::locate_variables),
     Safepoints "safepoints" Rewrite(opt::store_roots),
+    Devirtualise "devirtualise" Rewrite(opt::profile::devirtualise),
     Tidy "tidy" Rewrite(opt::tidy),
     Calls "calls" SplitCalls,
     Promote "promote" Rewrite(opt::promote),
@@ -85,7 +90,6 @@ passes! {
     Hoist "hoist" Rewrite(opt::hoist),
     Keep "keep" Rewrite(opt::keep_pointers),
     Tables "tables" Rewrite(opt::replace_tables),
-    Count "count" Instrument,
     Optimised "optimised" Mark,
     Baseline "baseline" Generate,
     Isel "isel" Select,
@@ -118,9 +122,12 @@ pub(super) enum When {
 /// the order.
 pub(super) const PIPELINE: &[(Pass, When)] = &[
     (Parse, Always),
+    (Profile, WithSsa),
+    (Count, Always),
     (Cases, Always),
     (Variables, Always),
     (Safepoints, Always),
+    (Devirtualise, Optimising),
     (Tidy, WithSsa),
     (Calls, Always),
     (Promote, WithSsa),
@@ -163,7 +170,6 @@ pub(super) const PIPELINE: &[(Pass, When)] = &[
     (Hoist, Optimising),
     (Keep, Amending),
     (Tables, Always),
-    (Count, Always),
     (Optimised, Always),
     (Baseline, AtBaseline),
     (Isel, WithSsa),
@@ -279,6 +285,10 @@ mod tests {
     /// The first run of one pass comes before the last run of the other, for the reason given.
     #[rustfmt::skip]
     const ORDER: &[(Pass, Pass, &str)] = &[
+        (Count, Cases, "counts must mean the same at every level, and in every release"),
+        (Profile, Count, "counters would change the function's key"),
+        (Variables, Devirtualise, "events are placed by their indices in the input's blocks"),
+        (Devirtualise, Calls, "a lowered call may have several results"),
         (Cases, Variables, "only a lowered switch can be decided"),
         (Variables, Safepoints, "events are placed by their indices in the input's blocks"),
         (Tidy, Calls, "front ends make many empty blocks, and each costs every later pass"),

@@ -8,14 +8,13 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::thread::LocalKey;
 use std::time::{Duration, Instant};
 
-use super::Dump;
-use super::count::{Counter, insert_counts};
 use super::passes::{Action, PIPELINE, Pass, Schedule, Times, is_due};
+use super::{Demand, Dump, Request, Task, profile};
 use crate::base::{Error, Level, Options, panic_message};
 use crate::codegen::{Generator, Settings, Target};
 use crate::front::syntax::Log;
 use crate::front::{Program, Scratch, Surroundings};
-use crate::image::Code;
+use crate::image::{Code, Data};
 use crate::ir::analysis::{self, Snapshot};
 use crate::ir::{Function, print, sweep};
 use crate::machine::abi;
@@ -28,6 +27,7 @@ const HUGE_FUNCTION: usize = 16_000;
 pub(super) struct Job {
     /// Its index among the program's functions.
     pub index: usize,
+    pub demand: Demand,
     /// Nothing can reach the function, so it is only checked.
     pub is_unused: bool,
     /// The function is read only after the inliner's plan has been made, and is no part of it.
@@ -36,6 +36,8 @@ pub(super) struct Job {
     /// small.
     paused: Option<Box<(Function, opt::Summary)>>,
     pub code: Option<Code>,
+    /// The data in which the code counts, if it is to write a profile.
+    pub record: Option<Box<Data>>,
     pub dumps: Vec<Dump>,
     /// The last row of the pipeline that [opened work](crate::opt::Outcome::OPENED) for other
     /// passes.
@@ -43,11 +45,14 @@ pub(super) struct Job {
 }
 
 impl Job {
-    pub fn new(index: usize) -> Job {
+    pub fn new(&Task { index, demand }: &Task) -> Job {
         Job {
             index,
+            demand,
             is_unused: false,
-            is_streamed: false,
+            // The plan has one body for each symbol, and a continuation is not that.
+            is_streamed: matches!(demand, Demand::Continuation { .. }),
+            record: None,
             paused: None,
             code: None,
             dumps: Vec::new(),
@@ -89,7 +94,7 @@ pub(super) struct Shared<'a> {
     pub schedule: &'a Schedule,
     pub context: &'a opt::Context<'a>,
     pub settings: &'a Settings<'a>,
-    pub counter: Option<Counter>,
+    pub request: &'a Request<'a>,
     /// Functions are only read, and not compiled. That is so on request, and after any error in the
     /// input.
     pub only_reads: AtomicBool,
@@ -166,7 +171,7 @@ impl<'a, T: Target> Worker<'a, T> {
     /// summarised and paused. A streamed function takes all the rows, in the phase that ends them.
     pub fn run(&mut self, job: &mut Job, mut rows: Range<usize>) -> Result<(), Error> {
         if job.is_streamed {
-            if rows.end < PIPELINE.len() {
+            if rows.end < PIPELINE.len() || job.demand == Demand::Body {
                 return Ok(());
             }
             rows.start = 0;
@@ -174,7 +179,9 @@ impl<'a, T: Target> Worker<'a, T> {
         let plan = self.plan.filter(|_| !job.is_streamed);
         let func = match (plan, job.paused.take()) {
             (None, _) => self.read(job.index),
-            (Some(plan), Some(paused)) if plan.is_needed(paused.0.symbol) => {
+            (Some(plan), Some(paused))
+                if plan.is_needed(paused.0.symbol) && job.demand != Demand::Body =>
+            {
                 let Function {
                     symbol, signature, ..
                 } = paused.0;
@@ -231,7 +238,7 @@ impl<'a, T: Target> Worker<'a, T> {
         let pass = PIPELINE[row].0;
         let before = options.verify.then(|| Snapshot::of(func));
         let start = options.time_passes.then(Instant::now);
-        let outcome = self.apply(pass.action(), func, &mut job.code)?;
+        let outcome = self.apply(pass.action(), func, job)?;
         if outcome.contains(Outcome::OPENED) {
             job.last_opened = row;
         }
@@ -276,19 +283,18 @@ impl<'a, T: Target> Worker<'a, T> {
         &mut self,
         action: Action,
         func: &mut Function,
-        code: &mut Option<Code>,
+        job: &mut Job,
     ) -> Result<Outcome, String> {
         let Shared {
             program,
             options,
             context,
             settings,
-            counter,
             ..
         } = *self.shared;
         let module = &program.declared.module;
-        match (action, self.plan, counter) {
-            (Action::Rewrite(rewrite), ..) => {
+        match (action, self.plan) {
+            (Action::Rewrite(rewrite), _) => {
                 // What a pass adds must not take the position at which the last one stopped.
                 func.loc = None;
                 let outcome = rewrite(func, context);
@@ -297,19 +303,21 @@ impl<'a, T: Target> Worker<'a, T> {
                 }
                 return Ok(outcome);
             }
-            (Action::Expand, Some(plan), _) if plan.has(func.symbol) => {
+            (Action::Expand, Some(plan)) if !job.is_streamed => {
                 return Ok(plan.expand(func, context));
             }
-            (Action::Expand, Some(plan), _) => {
+            (Action::Expand, Some(plan)) => {
                 let spare = Function::new(func.symbol, func.signature);
                 let spare = self.spare.get_or_insert(spare);
                 return Ok(plan.inline_into(func, spare, module, context));
             }
-            (Action::Instrument, _, Some(counter)) => insert_counts(func, counter),
-            (Action::Mark | Action::Expand | Action::Instrument, ..) => {
-                return Ok(Outcome::UNCHANGED);
+            (Action::Annotate, _) => {
+                let outcome = profile::apply(func, job, self.shared);
+                return outcome.ok_or_else(|| "the body is not that of the first tier".into());
             }
-            (Action::SplitCalls, ..) => {
+            (Action::Instrument, _) => return Ok(profile::count(func, job, self.shared)),
+            (Action::Mark | Action::Expand, _) => return Ok(Outcome::UNCHANGED),
+            (Action::SplitCalls, _) => {
                 let reading = match options.level {
                     Level::O0 => abi::Reading::ByField,
                     _ => abi::Reading::ByPiece,
@@ -322,12 +330,12 @@ impl<'a, T: Target> Worker<'a, T> {
                     reading,
                 )
             }
-            (Action::Generate, ..) => {
-                *code = Some(self.generator.baseline(func, settings, options.verify)?)
+            (Action::Generate, _) => {
+                job.code = Some(self.generator.baseline(func, settings, options.verify)?)
             }
-            (Action::Select, ..) => self.generator.select(func, settings),
-            (Action::Allocate, ..) => self.generator.allocate(settings),
-            (Action::Encode, ..) => *code = Some(self.generator.emit(func, settings)),
+            (Action::Select, _) => self.generator.select(func, settings),
+            (Action::Allocate, _) => self.generator.allocate(settings),
+            (Action::Encode, _) => job.code = Some(self.generator.emit(func, settings)),
         }
         Ok(Outcome::CHANGED)
     }
@@ -364,12 +372,13 @@ impl<'a, T: Target> Worker<'a, T> {
 mod tests {
     use super::*;
     use crate::base::Id;
-    use crate::compile::{Compiler, Destination, Request, rules};
+    use crate::compile::{Compiler, Destination, Meters, rules};
     use crate::front::Source;
     use crate::ir::SigId;
+    use crate::opt::profile::Hook;
 
     #[test]
-    #[should_panic(expected = "internal error in `$victim` in pass `isel`: ")]
+    #[should_panic(expected = "internal error in `$victim` in pass `calls`: ")]
     fn a_panic_names_its_pass_and_its_function() {
         let sources = [Source::new("test", "function $victim() {\n@start\nret\n}")];
         let options = Options::new().level(Level::O1).verify(false);
@@ -377,13 +386,15 @@ mod tests {
         let program = Program::declare(&sources, &options, rules, &()).unwrap();
         let compiler = Compiler::new(&program, options, Destination::Object).unwrap();
         // The hook's signature does not exist, which the code generator cannot survive.
+        let meters = &Meters::new(1, None);
         let mut request = Request::all(&program);
-        request.counter = Some(Counter {
+        let hook = Hook {
             address: 8,
-            hook: 8,
-            argument: 0,
             signature: SigId::new(1000),
-        });
+            context: 0,
+            function: 0,
+        };
+        request.meters = Some((meters, hook));
         _ = compiler.run(&program, &(), request);
     }
 }

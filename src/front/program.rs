@@ -77,6 +77,12 @@ impl<'s> Program<'s> {
         for source in sources {
             program.add(source.clone(), options.debug_il, surroundings, &mut rename);
         }
+        if let Some(path) = &options.profile_path {
+            let count = program.declared.heads.len();
+            let source = Source::new("<profile>", program.declared.profile_writer(path));
+            program.add(source, false, surroundings, &mut None);
+            program.declared.note_records(count);
+        }
         if let Some(text) = program.declared.registration() {
             let source = Source::new("<destructors>", text);
             program.add(source, false, surroundings, &mut None);

@@ -20,6 +20,8 @@ pub(crate) struct Code {
     pub scopes: Option<Box<Scopes>>,
     /// The offset and the code of each `hlt` that has one.
     pub traps: Vec<(u32, u16)>,
+    /// In a first tier, the offset after the call that passes the rest of the work to optimised code.
+    pub handover: Option<u32>,
     pub literals: Literals,
     /// The stack maps, if any root is live across a call.
     pub maps: Option<Box<StackMaps>>,
@@ -44,6 +46,7 @@ impl Code {
             lines,
             scopes: None,
             traps,
+            handover: None,
             literals,
             maps: None,
         }

@@ -35,7 +35,9 @@ pub(crate) use section::{
 };
 pub(crate) use string::{quoted, write_string};
 pub use symbol::Binding;
-pub(crate) use symbol::{SectionId, Symbol, SymbolInfo, SymbolKind, Symbols, private_functions};
+pub(crate) use symbol::{
+    SectionId, Symbol, SymbolInfo, SymbolKind, Symbols, addressed_functions, private_functions,
+};
 
 use crate::base::IdVec;
 

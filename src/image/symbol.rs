@@ -90,6 +90,11 @@ impl SymbolInfo {
         }
     }
 
+    /// Returns whether the symbol belongs to the code that writes a profile, and not to the input.
+    pub fn is_internal(&self) -> bool {
+        self.binding == Binding::Local && self.name.starts_with(b"qbers.profile.")
+    }
+
     /// Returns whether neither the static linker nor the JIT can replace this module's definition.
     pub fn is_final(&self) -> bool {
         self.kind != SymbolKind::Import
@@ -109,9 +114,19 @@ impl SymbolInfo {
 /// Returns all the functions if none is exported, and otherwise none. The JIT lets its host look
 /// these up, as if they were exported.
 pub(crate) fn private_functions(symbols: &Symbols) -> Vec<Symbol> {
-    let is_function = |(_, info): &(Symbol, &SymbolInfo)| info.kind == SymbolKind::Function;
+    let is_function = |(_, info): &(Symbol, &SymbolInfo)| {
+        info.kind == SymbolKind::Function && !info.is_internal()
+    };
     let functions = symbols.entries().filter(is_function);
     let private =
         functions.map(|(symbol, info)| (info.binding == Binding::Local).then_some(symbol));
     private.collect::<Option<_>>().unwrap_or_default()
+}
+
+/// Returns the input's functions whose addresses it takes. A profile names no other callee.
+pub(crate) fn addressed_functions(symbols: &Symbols) -> impl Iterator<Item = Symbol> {
+    symbols.ids().filter(|&it| {
+        let info = &symbols[it];
+        info.kind == SymbolKind::Function && info.is_addressed && !info.is_internal()
+    })
 }

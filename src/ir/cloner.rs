@@ -202,6 +202,7 @@ impl<'a> Cloner<'a> {
             let edge = Edge {
                 target: self.block(edge.target),
                 args: self.list(func, edge.args),
+                share: edge.share,
             };
             self.edges.push(edge);
         }

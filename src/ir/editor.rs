@@ -7,7 +7,7 @@
 //! terminator.
 
 use super::analysis::Analyses;
-use super::{Block, BlockData, Edge, Exit, Function, Inst, Loc, Ty, Value};
+use super::{Block, BlockData, Edge, Exit, Function, Inst, Loc, Share, Ty, Value};
 use crate::base::List;
 
 /// These methods change the graph.
@@ -74,7 +74,7 @@ impl Function {
     }
 
     pub fn set_jump(&mut self, block: Block, target: Block, args: List) {
-        self.set_exit(block, Exit::Jump, &[Edge { target, args }]);
+        self.set_exit(block, Exit::Jump, &[Edge::new(target, args)]);
     }
 
     /// Replaces a block's terminator with a jump along its edge at this position.
@@ -82,9 +82,11 @@ impl Function {
         self.set_exit(block, Exit::Jump, &[self.edges[edge]]);
     }
 
+    /// Gives an edge the target and the arguments of another. It keeps its share.
     pub fn set_edge(&mut self, position: usize, edge: Edge) {
         self.reshape();
-        self.edges[position] = edge;
+        let share = self.edges[position].share;
+        self.edges[position] = Edge { share, ..edge };
     }
 
     /// Changes the target of an edge, which keeps its arguments.
@@ -152,10 +154,7 @@ impl Function {
 
     /// Returns an edge that no block has yet.
     pub fn edge_to(&mut self, target: Block, args: &[Value]) -> Edge {
-        Edge {
-            target,
-            args: self.list(args),
-        }
+        Edge::new(target, self.list(args))
     }
 
     /// Returns the same edge with a list of its own, since no two edges may share one.
@@ -172,10 +171,7 @@ impl Function {
 
     /// Returns an edge to `target` that passes on the parameters of `from`.
     pub fn forwarding_edge(&mut self, from: Block, target: Block) -> Edge {
-        self.copy_edge(Edge {
-            target,
-            args: self[from].params,
-        })
+        self.copy_edge(Edge::new(target, self[from].params))
     }
 
     #[inline(always)]
@@ -221,6 +217,14 @@ impl Function {
     #[inline]
     pub fn set_simplified(&mut self, block: Block, is_simplified: bool) {
         self.blocks[block].is_simplified = is_simplified;
+    }
+
+    /// Gives the edges of a block shares in proportion to these weights.
+    pub fn set_shares(&mut self, block: Block, weights: impl IntoIterator<Item = f32>) {
+        self.analyses.forget_frequencies();
+        for (edge, weight) in self.edges[self.blocks[block].edges].iter_mut().zip(weights) {
+            edge.share = Some(Share::new(weight));
+        }
     }
 
     pub fn mark_cold(&mut self, block: Block) {

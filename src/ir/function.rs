@@ -5,6 +5,7 @@ use std::ops::{Index, IndexMut};
 use super::analysis::Analyses;
 use super::constants::{Constants, Key};
 use super::{Block, Cond, Debug, Inst, Loc, SigId, Slot, Symbol, Table, Ty, Value, Var};
+use super::{Feedback, Share};
 use crate::base::{Id, IdVec, List, Pool};
 
 /// The size and the alignment of a stack slot, in bytes.
@@ -61,6 +62,21 @@ impl SlotInfo {
 pub(crate) struct Edge {
     pub target: Block,
     pub args: List,
+    /// How often the edge is taken, if a profile says so.
+    pub share: Option<Share>,
+}
+
+impl Edge {
+    /// Returns an edge of which no profile says anything.
+    #[inline(always)]
+    pub fn new(target: Block, args: List) -> Edge {
+        let share = None;
+        Edge {
+            target,
+            args,
+            share,
+        }
+    }
 }
 
 /// A block's terminator. Two of a block's edges may have the same target.
@@ -160,6 +176,8 @@ pub(crate) struct Function {
     /// value that each entry of its table stands for.
     pub sparse_switches: Vec<(Block, Vec<i64>)>,
     pub inlining: Inlining,
+    /// What a profile says of the function as a whole, and its part in tiered compilation.
+    pub feedback: Feedback,
     /// Remarks by passes, which a dump prints under their blocks.
     pub remarks: Vec<(Block, String)>,
     /// The source position that new values are given.
@@ -191,6 +209,7 @@ impl Function {
             tables: IdVec::default(),
             sparse_switches: Vec::new(),
             inlining: Inlining::ByBenefit,
+            feedback: Feedback::default(),
             remarks: Vec::new(),
             loc: None,
             first_loc: None,
@@ -236,6 +255,7 @@ impl Function {
             tables,
             sparse_switches,
             inlining,
+            feedback,
             remarks,
             loc,
             first_loc,
@@ -260,6 +280,7 @@ impl Function {
         self.tables.clone_from(tables);
         self.sparse_switches.clone_from(sparse_switches);
         self.inlining = *inlining;
+        self.feedback.clone_from(feedback);
         self.remarks.clone_from(remarks);
         self.loc = *loc;
         self.first_loc = *first_loc;

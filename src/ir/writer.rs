@@ -94,6 +94,17 @@ impl<'a> Writer<'a> {
         (write(self), self.body.split_off(start))
     }
 
+    /// Adds what `write` writes to the end of `block`, at the source position of its exit.
+    pub fn append<R>(&mut self, block: Block, write: impl FnOnce(&mut Self) -> R) -> R {
+        self.func.loc = self.func[block].loc;
+        let start = self.body.len();
+        let result = write(self);
+        for value in self.body.drain(start..) {
+            self.func.append(block, value);
+        }
+        result
+    }
+
     /// Appends a vector operation. A splat gives 128 bits, and any other vector is as large as the
     /// first operand.
     pub fn vector(&mut self, op: VectorOp, lane: Lane, operands: &[Value]) -> Value {

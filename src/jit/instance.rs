@@ -50,13 +50,15 @@ impl Draft {
         options.thread_table = thread::table_offset();
         // A missing import is an error unless only dead code uses it, and it takes compiling to
         // tell. So a program with a missing import is compiled at once.
-        let mut defers = options.lazy || options.tiered;
+        // So is one that writes a profile, whose data is not known before all its code is.
+        let mut defers = (options.lazy || options.tiered) && options.profile_path.is_none();
         for symbol in program.declared.module.symbols.iter() {
             if defers && symbol.kind == SymbolKind::Import && !is_known(&symbol.name) {
                 defers = imports.find(symbol)?.is_some();
             }
         }
         if !defers {
+            options.tiered = false;
             let (image, report) = compile(program, surroundings, &options, Destination::Memory)?;
             return Ok((Draft::new(image, imports), report.warnings));
         }

@@ -9,8 +9,8 @@ use super::linker::imports::Imports;
 use super::process::startup::{NO_ARGUMENTS, call_main};
 use super::process::{self, exit};
 use super::types::signature::sealed::Owner;
-use super::{Definition, DynamicFunction, Linker, Optimising, Signature, host, name};
-use crate::base::{Diagnostic, Error, Options};
+use super::{Definition, DynamicFunction, Linker, Optimising, Signature, host, late, name};
+use crate::base::{Diagnostic, Error, Options, Profile};
 use crate::compile::record::{self, Loaded};
 use crate::compile::{Destination, rules};
 use crate::front::{Program, Source};
@@ -215,9 +215,15 @@ impl Module {
         }
     }
 
-    /// Starts optimising a [tiered](Options::tiered) module now, without waiting for it to be hot.
+    /// Starts optimising all of a [tiered](Options::tiered) module now, whether it is hot or not.
     pub fn optimise(&self) -> Optimising {
         Optimising::start(&self.0.instance.deferred)
+    }
+
+    /// Returns what a [tiered](Options::tiered) module has counted so far, for a later compilation.
+    /// Any other module gives a profile that is empty.
+    pub fn profile(&self) -> Profile {
+        late::profile(&self.0.instance.deferred)
     }
 
     /// Returns the address of data or of a function, which is valid while the module lives. For

@@ -15,6 +15,11 @@ use crate::ir::{
     BinaryOp, Block, Cond, Edge, Effects, Exit, Function, Inst, UnaryOp, Value, Writer,
 };
 
+// A branch is taken to be predicted if its rarer side has less than the first share, and to be
+// often mispredicted if that side has more than the second.
+const PREDICTED: f32 = 0.02;
+const UNPREDICTED: f32 = 0.2;
+
 pub(crate) fn convert_branches(func: &mut Function, context: &Context) -> Outcome {
     let cfg = &*func.cfg();
     let mut changed = false;
@@ -40,7 +45,7 @@ pub(crate) fn convert_branches(func: &mut Function, context: &Context) -> Outcom
             .filter(|(a, b)| a != b)
             .map(|(&a, &b)| select_cost(func, condition, a, b));
         let total: Option<u32> = work.chain(choices).sum();
-        if total.is_none_or(|total| total > budget(func, condition, context)) {
+        if total.is_none_or(|total| total > budget(func, block, condition, context)) {
             continue;
         }
 
@@ -63,12 +68,18 @@ pub(crate) fn convert_branches(func: &mut Function, context: &Context) -> Outcom
     Outcome::OPENED.only_if(changed)
 }
 
-/// Returns the cost that removing a branch is worth. A test for equality mostly comes out the same
-/// way, while an ordering of data is much harder to predict.
-fn budget(func: &Function, condition: Value, context: &Context) -> u32 {
-    match func[condition] {
+/// Returns the cost that removing the branch of `block` is worth. One that a profile shows to go
+/// nearly always one way is predicted. With no profile, a test for equality mostly comes out the
+/// same way, while an ordering of data is much harder to predict.
+fn budget(func: &Function, block: Block, condition: Value, context: &Context) -> u32 {
+    let guessed = match func[condition] {
         Inst::Compare(Cond::Eq | Cond::Ne, ..) => context.costs.branch,
         _ => context.costs.branch * 5 / 3,
+    };
+    match func.share(block, 0).map(|it| it.min(1.0 - it)) {
+        Some(rarer) if rarer < crate::base::knob("bias", PREDICTED) => 0,
+        Some(rarer) if rarer > crate::base::knob("even", UNPREDICTED) => 2 * guessed,
+        _ => guessed,
     }
 }
 

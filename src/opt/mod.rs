@@ -19,6 +19,7 @@ mod keep;
 mod library;
 mod noreturn;
 mod preheader;
+pub(crate) mod profile;
 mod promote;
 mod reassociate;
 mod recursion;

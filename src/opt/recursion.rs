@@ -10,7 +10,8 @@ use crate::base::List;
 use crate::ir::{Block, Exit, Function, Inst, Value};
 
 pub(crate) fn loop_recursion(func: &mut Function, context: &Context) -> Outcome {
-    if context.keeps_frames || !context.callees.is_own(func.symbol) {
+    if context.keeps_frames || func.feedback.is_continuation || !context.callees.is_own(func.symbol)
+    {
         return Outcome::UNCHANGED;
     }
     let cfg = &*func.cfg();

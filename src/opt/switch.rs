@@ -13,7 +13,7 @@ use super::bounds::Bounds;
 use super::{Context, Outcome};
 use crate::base::{HashMap, IdVec, reused};
 use crate::ir::analysis::Cfg;
-use crate::ir::{BinaryOp, Block, Cond, Edge, Exit, Function, Ty, Value, Writer};
+use crate::ir::{BinaryOp, Block, Cond, Edge, Exit, Function, Share, Ty, Value, Writer};
 
 // A table needs this many cases, and no two neighbours in it may be further apart than this.
 const FEWEST_CASES: usize = 4;
@@ -39,6 +39,22 @@ fn test(func: &Function, block: Block, edge: usize) -> Option<(Cond, Value, u64)
     let (cond, value, constant) = func.relation_on_edge(block, edge)?;
     let bits = func.as_bits(constant)?;
     (!cond.is_float()).then_some((cond, value, bits))
+}
+
+/// Returns an edge's weight, if it has been measured. Within one switch, the weights of all cases
+/// and of the default are in proportion to each other.
+fn weight(edge: &Edge) -> Option<f32> {
+    edge.share.map(Share::weight)
+}
+
+fn weighing(edge: Edge, weight: Option<f32>) -> Edge {
+    let share = weight.map(Share::new);
+    Edge { share, ..edge }
+}
+
+/// Returns the weight of some cases together.
+fn total<'a>(cases: impl IntoIterator<Item = &'a (i64, Edge)>) -> Option<f32> {
+    cases.into_iter().map(|it| weight(&it.1)).sum()
 }
 
 /// Gives the input's own switches their searches and tables.
@@ -75,7 +91,15 @@ fn rebuild(
     let Exit::Switch(value, table) = func[block].exit else {
         return;
     };
-    let edges = func.edges(block).to_vec();
+    let mut edges = func.edges(block).to_vec();
+    // The cases that take one edge divide its share evenly.
+    if edges[0].share.is_some() {
+        let mut counts = vec![0; edges.len()];
+        (func.tables[table].iter()).for_each(|&it| counts[it as usize] += 1);
+        for (edge, count) in edges.iter_mut().zip(counts).skip(1) {
+            *edge = weighing(*edge, weight(edge).map(|it| it / count as f32));
+        }
+    }
     let cases = keys.into_iter().zip(&func.tables[table]);
     let cases = cases.filter(|it| *it.1 != 0);
     let mut cases: Vec<_> = cases.map(|(key, &at)| (key, edges[at as usize])).collect();
@@ -83,12 +107,7 @@ fn rebuild(
     func.loc = func[block].loc;
     func.set_exit(block, Exit::Jump, &edges[..1]);
     let default = share_arguments(func, &mut cases, edges[0]);
-    Lowering {
-        func,
-        value,
-        default,
-    }
-    .search(block, &cluster(&cases));
+    Lowering { func, value }.search(block, &cluster(&cases), default);
 }
 
 /// A search repeats an edge wherever it finds that edge's case. So that a long list of arguments is
@@ -106,7 +125,7 @@ fn share_arguments(func: &mut Function, cases: &mut [(i64, Edge)], mut default: 
             func.set_exit(block, Exit::Jump, &[onward]);
             block
         });
-        *edge = func.edge_to(target, &[]);
+        *edge = weighing(func.edge_to(target, &[]), weight(edge));
     }
     default
 }
@@ -143,12 +162,7 @@ pub(crate) fn recover_switches(func: &mut Function, _: &Context) -> Outcome {
             out.finish(root);
             func.loc = func[root].loc;
             let default = share_arguments(func, &mut tree.cases, tree.default);
-            Lowering {
-                func,
-                value,
-                default,
-            }
-            .search(root, &cluster(&tree.cases));
+            Lowering { func, value }.search(root, &cluster(&tree.cases), default);
             changed = true;
         }
     }
@@ -201,7 +215,15 @@ fn merge_range(
     let distance = out.binary_with(BinaryOp::Add, value, least.wrapping_neg());
     let is_within = out.compare_with(Cond::Ule, distance, length);
     out.finish(root);
-    func.set_exit(root, Exit::Branch(is_within), &[hit, miss]);
+    // The second test has no shares if it never ran.
+    let within = func
+        .share(root, onward)
+        .map(|it| it * func.share(next, inside).unwrap_or(0.5));
+    let edges = [
+        weighing(hit, within),
+        weighing(miss, within.map(|it| 1.0 - it)),
+    ];
+    func.set_exit(root, Exit::Branch(is_within), &edges);
     Some(())
 }
 
@@ -223,11 +245,16 @@ fn explore(
     let is_followed =
         |(cond, ..): (Cond, Value, u64)| follows_orders || matches!(cond, Cond::Eq | Cond::Ne);
     let mut narrow = Vec::new();
-    let mut work = vec![(root, Bounds::whole(width))];
-    while let Some((block, bounds)) = work.pop() {
+    let mut missing = 0.0;
+    // Each block comes with the part of the root's runs that reach it, if the root has shares.
+    let reach = func.share(root, 0).map(|_| 1.0);
+    let mut work = vec![(root, Bounds::whole(width), reach)];
+    while let Some((block, bounds, reach)) = work.pop() {
         *fuel = fuel.saturating_sub(1);
         let (cond, _, constant) = test(func, block, 0)?;
-        for (&edge, cond) in func.edges(block).iter().zip([cond, cond.negated()?]) {
+        for (index, cond) in [cond, cond.negated()?].into_iter().enumerate() {
+            let reach = reach.map(|it| it * func.share(block, index).unwrap_or(0.5));
+            let edge = weighing(func.edges(block)[index], reach);
             let bounds = bounds.limited(cond, constant);
             if cond == Cond::Eq {
                 cases.extend(bounds.members(WIDEST_RANGE)?.map(|case| (case, edge)));
@@ -235,10 +262,15 @@ fn explore(
                 && test(func, edge.target, 0).is_some_and(is_followed)
             {
                 blocks.push(edge.target);
-                work.push((edge.target, bounds));
+                work.push((edge.target, bounds, reach));
             } else if let Some(members) = bounds.members(WIDEST_RANGE) {
+                let first = narrow.len();
                 narrow.extend(members.map(|case| (case, edge)));
-            } else if !func.is_same_edge(*default.get_or_insert(edge), edge) {
+                let each = reach.map(|it| it / (narrow.len() - first) as f32);
+                (narrow[first..].iter_mut()).for_each(|it| it.1 = weighing(edge, each));
+            } else if func.is_same_edge(*default.get_or_insert(edge), edge) {
+                missing += reach.unwrap_or(0.0);
+            } else {
                 return None;
             }
         }
@@ -249,10 +281,12 @@ fn explore(
     cases.append(&mut narrow);
     cases.sort_by_key(|&(case, _)| case);
     cases.dedup_by_key(|&mut (case, _)| case);
-    cases.retain(|&(_, edge)| !func.is_same_edge(edge, default));
+    for (_, edge) in cases.extract_if(.., |it| func.is_same_edge(it.1, default)) {
+        missing += weight(&edge).unwrap_or(0.0);
+    }
     Some(Tree {
         cases,
-        default,
+        default: weighing(default, reach.map(|_| missing)),
         blocks,
     })
 }
@@ -270,51 +304,55 @@ fn cluster(cases: &[(i64, Edge)]) -> Vec<&[(i64, Edge)]> {
     runs.flat_map(|run| run.chunks(size(run))).collect()
 }
 
+/// Returns the index of the cluster that most values are in, if a profile shows one.
+fn usual_cluster(clusters: &[&[(i64, Edge)]], default: Edge) -> Option<usize> {
+    let all = weight(&default)? + total(clusters.iter().copied().flatten())?;
+    clusters.iter().position(|&it| total(it) > Some(all / 2.0))
+}
+
 /// Generates the code of one switch on `value`.
 struct Lowering<'a> {
     func: &'a mut Function,
     value: Value,
-    default: Edge,
 }
 
 impl Lowering<'_> {
-    /// Adds what `write` writes to the end of `block`, at the switch's source position.
-    fn append(&mut self, block: Block, write: impl FnOnce(&mut Writer) -> Value) -> Value {
-        let (result, values) = Writer::new(self.func).aside(write);
-        values
-            .into_iter()
-            .for_each(|it| self.func.append(block, it));
-        result
-    }
-
     /// Ends `block` with a branch on a comparison of `value` with a constant.
     fn branch(&mut self, block: Block, cond: Cond, value: Value, constant: i64, edges: [Edge; 2]) {
-        let condition = self.append(block, |out| out.compare_with(cond, value, constant as u64));
+        let condition = Writer::new(self.func)
+            .append(block, |out| out.compare_with(cond, value, constant as u64));
         self.func.set_exit(block, Exit::Branch(condition), &edges);
     }
 
     /// Returns an edge to a new search among `clusters`, or to the default if there are none.
-    fn edge_to_search(&mut self, clusters: &[&[(i64, Edge)]]) -> Edge {
+    fn edge_to_search(&mut self, clusters: &[&[(i64, Edge)]], default: Edge) -> Edge {
         if clusters.is_empty() {
-            return self.func.copy_edge(self.default);
+            return self.func.copy_edge(default);
         }
         let block = self.func.add_block(&[]);
-        self.search(block, clusters);
-        self.func.edge_to(block, &[])
+        self.search(block, clusters, default);
+        let all =
+            weight(&default).and_then(|it| Some(it + total(clusters.iter().copied().flatten())?));
+        weighing(self.func.edge_to(block, &[]), all)
     }
 
-    /// Ends `block` with a binary search among `clusters`.
-    fn search(&mut self, block: Block, clusters: &[&[(i64, Edge)]]) {
-        if clusters.len() > 3 {
-            let (low, high) = clusters.split_at(clusters.len() / 2);
-            let edges = [self.edge_to_search(low), self.edge_to_search(high)];
-            return self.branch(block, Cond::Slt, self.value, high[0][0].0, edges);
-        }
-        // A few clusters are tested in turn, the largest first.
+    /// Ends `block` with a binary search among `clusters`. The default's weight is that of the
+    /// values which come here and are in none of them.
+    fn search(&mut self, block: Block, clusters: &[&[(i64, Edge)]], default: Edge) {
         let mut rest = clusters.to_vec();
-        rest.sort_by_key(|cluster| cluster.len());
+        if let Some(usual) = usual_cluster(clusters, default) {
+            rest[usual..].rotate_left(1);
+        } else if clusters.len() > 3 {
+            let (low, high) = clusters.split_at(clusters.len() / 2);
+            let default = weighing(default, weight(&default).map(|it| it / 2.0));
+            let edges = [low, high].map(|it| self.edge_to_search(it, default));
+            return self.branch(block, Cond::Slt, self.value, high[0][0].0, edges);
+        } else {
+            // A few clusters are tested in turn, the largest first.
+            rest.sort_by_key(|cluster| cluster.len());
+        }
         let Some(cases) = rest.pop() else { return };
-        let miss = self.edge_to_search(&rest);
+        let miss = self.edge_to_search(&rest, default);
         match *cases {
             [(case, edge)] => {
                 let hit = self.func.copy_edge(edge);
@@ -332,7 +370,7 @@ impl Lowering<'_> {
             first => first,
         };
         let mut index = self.value;
-        index = self.append(block, |out| {
+        index = Writer::new(self.func).append(block, |out| {
             if first != 0 {
                 index = out.binary_with(BinaryOp::Add, index, first.wrapping_neg() as u64);
             }
@@ -344,7 +382,11 @@ impl Lowering<'_> {
         let mut table = Vec::new();
         for &(case, edge) in cases {
             let at = match latest.get(&edge.target) {
-                Some(&at) if self.func.is_same_edge(edges[at], edge) => at,
+                Some(&at) if self.func.is_same_edge(edges[at], edge) => {
+                    let both = [edges[at], edge].iter().map(weight).sum();
+                    edges[at] = weighing(edges[at], both);
+                    at
+                }
                 _ => {
                     latest.insert(edge.target, edges.len());
                     edges.push(self.func.copy_edge(edge));
@@ -367,12 +409,18 @@ impl Lowering<'_> {
     /// Replaces a short table that has only one target with a test of one bit of a constant.
     fn bit_test(&mut self, block: Block, index: Value, table: &[u32], hit: Edge, miss: Edge) {
         let within = self.func.add_block(&[]);
-        let edges = [self.func.edge_to(within, &[]), self.func.copy_edge(miss)];
+        // Nothing says at which of the two tests a value misses.
+        let miss = weighing(miss, weight(&miss).map(|it| it / 2.0));
+        let inward = weighing(
+            self.func.edge_to(within, &[]),
+            [hit, miss].iter().map(weight).sum(),
+        );
+        let edges = [inward, self.func.copy_edge(miss)];
         self.branch(block, Cond::Ult, index, table.len() as i64, edges);
         let entries = table.iter().rev();
         let members = entries.fold(0, |set, &edge| set << 1 | u64::from(edge));
         let members = self.func.bits(members, Ty::Long);
-        let bit = self.append(within, |out| {
+        let bit = Writer::new(self.func).append(within, |out| {
             let count = out.convert(index, Ty::Word);
             let shifted = out.binary(BinaryOp::Shr, members, count);
             out.binary_with(BinaryOp::And, shifted, 1)

@@ -12,7 +12,7 @@
 
 use super::duplicate::Copies;
 use super::{Context, Outcome};
-use crate::ir::analysis::Pred;
+use crate::ir::analysis::{Frequencies, Pred};
 use crate::ir::fold::Outcomes;
 use crate::ir::{Cond, Exit, Function, Inst, Value};
 
@@ -20,6 +20,7 @@ use crate::ir::{Cond, Exit, Function, Inst, Value};
 const LARGEST_BLOCK: usize = 4;
 /// The most arguments that the copies of one block may pass on, all together.
 const MOST_ARGUMENTS: usize = 1 << 14;
+const LEAST_SHARE_LEFT: f32 = 1e-5;
 
 /// An edge that is to have a copy of its target to itself.
 #[derive(Clone, Copy)]
@@ -49,6 +50,9 @@ pub(crate) fn thread(func: &mut Function, _: &Context) -> Outcome {
             requests.extend(preds.filter_map(|&pred| request(func, pred, cond, a, b)));
         }
     }
+    if func.feedback.heat.is_some() && !requests.is_empty() {
+        withdraw_shares(func, &requests);
+    }
     let mut copies = Copies::new();
     let copy = |request: &Request| {
         let (block, _) = copies.path(func, &[func.edge(request.edge).target]);
@@ -63,6 +67,35 @@ pub(crate) fn thread(func: &mut Function, _: &Context) -> Outcome {
     }
     copies.reconcile(func);
     Outcome::REWRITTEN.only_if(!requests.is_empty())
+}
+
+/// Takes the runs that will bypass each block out of the shares of its edges. The requests for one
+/// block are together.
+fn withdraw_shares(func: &mut Function, requests: &[Request]) {
+    let frequencies = Frequencies::new(func, &func.loops());
+    let target = |it: &Request| func.edge(it.edge).target;
+    let mut updates = Vec::new();
+    for alike in requests.chunk_by(|a, b| target(a) == target(b)) {
+        let block = target(&alike[0]);
+        if func.shares(block).is_none() {
+            continue;
+        }
+        let before = &frequencies.edges[func[block].edges.positions()];
+        let mut left = [before[0], before[1]];
+        for request in alike {
+            if let Some(taken) = request.taken {
+                left[taken] -= frequencies.edges[request.edge];
+            }
+        }
+        // What is left of the smaller side may be only an error of rounding.
+        let total = left[0].max(0.0) + left[1].max(0.0);
+        if total > 0.0 {
+            updates.push((block, left.map(|it| (it / total).max(LEAST_SHARE_LEFT))));
+        }
+    }
+    for (block, shares) in updates {
+        func.set_shares(block, shares);
+    }
 }
 
 /// Returns a request for the edge `pred`, whose target branches on `a cond b`, if that edge would

@@ -25,6 +25,8 @@ const LARGEST_OTHER_RESULT: usize = 48;
 // These are the same two limits for a loop that rewards its copies.
 const LARGEST_REWARDING_RESULT: usize = 500;
 const LARGEST_OTHER_REWARDING_RESULT: usize = 300;
+/// The limit for a loop that a profile shows to be rare.
+const LARGEST_RARE_RESULT: usize = 24;
 /// How many levels of a loop nest are unrolled.
 const MOST_LEVELS: usize = 3;
 
@@ -43,14 +45,14 @@ struct CountedExit {
 pub(crate) fn unroll(func: &mut Function, context: &Context) -> Outcome {
     let mut outcome = Outcome::UNCHANGED;
     for _ in 0..MOST_LEVELS {
-        let mut found = find(func);
+        let mut found = find(func, context);
         if found.is_empty() {
             break;
         }
         outcome = Outcome::REWRITTEN;
         // Adding preheaders changes the edges that the loops were found with.
         if add_preheaders(func) != Some(Outcome::UNCHANGED) {
-            found = find(func);
+            found = find(func, context);
         }
         let loops = func.loops();
         let objects = Objects::new(func, context);
@@ -73,11 +75,11 @@ pub(crate) fn unroll(func: &mut Function, context: &Context) -> Outcome {
 }
 
 /// Returns the innermost loops that are worth unrolling.
-fn find(func: &Function) -> Vec<(CountedExit, SimpleLoop)> {
+fn find(func: &Function, context: &Context) -> Vec<(CountedExit, SimpleLoop)> {
     let simple_loops = SimpleLoop::all(func).into_iter().filter_map(|it| it.1.ok());
     simple_loops
         .filter_map(|it| Some((counted_exit(func, &it)?, it)))
-        .filter(|(exit, simple_loop)| is_worth(func, simple_loop, exit))
+        .filter(|(exit, simple_loop)| is_worth(func, simple_loop, exit, context))
         .collect()
 }
 
@@ -176,7 +178,12 @@ fn counted_exit(func: &Function, simple_loop: &SimpleLoop) -> Option<CountedExit
 }
 
 /// Whether this many copies of a loop are small enough.
-fn is_worth(func: &Function, simple_loop: &SimpleLoop, exit: &CountedExit) -> bool {
+fn is_worth(
+    func: &Function,
+    simple_loop: &SimpleLoop,
+    exit: &CountedExit,
+    context: &Context,
+) -> bool {
     let CountedExit {
         repeats: trip_count,
         counter,
@@ -195,6 +202,16 @@ fn is_worth(func: &Function, simple_loop: &SimpleLoop, exit: &CountedExit) -> bo
     } else {
         (LARGEST_OTHER_RESULT, LARGEST_OTHER_REWARDING_RESULT)
     };
+    let heat = func.heat(simple_loop.header());
+    if context.is_rare(heat) {
+        return size <= LARGEST_RARE_RESULT;
+    }
+    let more = if heat.is_some_and(|it| it.is_hot()) {
+        crate::base::knob("unr", 1.0) as usize
+    } else {
+        1
+    };
+    let size = size / more;
     !func[simple_loop.header()].is_cold
         && (size <= largest || size <= if_rewarding && rewards_copies(func, simple_loop, counter))
 }

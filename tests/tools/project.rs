@@ -23,7 +23,7 @@ const ROOMS: &[(&str, &str)] = &[
     ("jit", "base image ir machine front opt arch compile"),
     (
         "capi",
-        "jit check object assembly Artifact Cpu Diagnostic Error Level Options Severity Source Target",
+        "jit check object assembly Artifact Cpu Diagnostic Error Level Options Profile Severity Source Target",
     ),
     ("shell", "repl replace"),
 ];

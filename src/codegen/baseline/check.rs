@@ -328,10 +328,7 @@ mod tests {
     fn verdict(size: Size, last: Vec<Event>) -> Result<(), String> {
         let mut func = Function::new(Symbol::new(0), SigId::new(0));
         let [entry, body] = [(); 2].map(|()| func.add_block(&[]));
-        let edge = Edge {
-            target: body,
-            args: Default::default(),
-        };
+        let edge = Edge::new(body, Default::default());
         func.set_exit(entry, Exit::Jump, &[edge]);
         func.set_exit(body, Exit::Jump, &[edge]);
 

@@ -93,6 +93,7 @@ pub(crate) struct CodeBuffer<B> {
     prologue: Vec<(Position, Step)>,
     lines: Vec<(Position, Row)>,
     traps: Vec<(Position, u16)>,
+    handover: Option<Position>,
     maps: Option<MapNotes>,
     /// The source position of the latest code.
     row: Option<Row>,
@@ -121,6 +122,7 @@ impl<B> Default for CodeBuffer<B> {
             prologue: Vec::new(),
             lines: Vec::new(),
             traps: Vec::new(),
+            handover: None,
             maps: None,
             row: None,
             literals: Vec::new(),
@@ -150,6 +152,7 @@ impl<B: Copy> CodeBuffer<B> {
         self.prologue.clear();
         self.lines.clear();
         self.traps.clear();
+        self.handover = None;
         self.maps = None;
         self.literals.clear();
         self.literal_offsets.clear();
@@ -329,6 +332,11 @@ impl<B: Copy> CodeBuffer<B> {
         if code != 0 {
             self.traps.push((self.position(), code));
         }
+    }
+
+    /// Records that the call just emitted is the [handover](Code::handover).
+    pub(in crate::codegen) fn note_handover(&mut self) {
+        self.handover = Some(self.position());
     }
 
     /// Records the offsets from `base` of the roots that are live across the call just emitted.
@@ -564,6 +572,7 @@ pub(in crate::codegen) fn finish<'a, T: Target>(
         lines: buffer.placed(&buffer.lines).collect(),
         scopes: None,
         traps: buffer.placed(&buffer.traps).collect(),
+        handover: buffer.handover.map(|it| buffer.offset(it)),
         literals: buffer.finish_literals(names),
         maps,
     }

@@ -6,6 +6,7 @@
 //! any order and on any thread.
 
 mod calls;
+mod counting;
 mod data;
 mod debug;
 mod destructors;
@@ -106,6 +107,8 @@ pub(crate) struct Declarations {
     pub plans: Plans,
     /// Every function definition in input order, including those that another overrides.
     pub heads: Vec<Head>,
+    /// If the code is to count, the data that holds the record of each of the input's functions.
+    pub records: Vec<Symbol>,
     pub log: Log,
     rules: Rules,
     symbols: SymbolTable,
@@ -128,6 +131,7 @@ impl Declarations {
             module: Module::default(),
             plans: Plans::default(),
             heads: Vec::new(),
+            records: Vec::new(),
             log: Log::default(),
             rules,
             symbols: SymbolTable::default(),

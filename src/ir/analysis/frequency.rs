@@ -1,19 +1,24 @@
-//! Static branch prediction: estimates how often each block and edge runs in one call.
+//! Estimates how often each block and edge runs in one call.
 //!
-//! The heuristics are Ball and Larus's. Loops repeat, paths to `hlt` are not taken, and equalities,
-//! negative numbers, calls and early returns are the less likely side of a branch.
+//! A branch follows the shares that a profile has given it. Any other follows the heuristics of
+//! Ball and Larus. Loops repeat, paths to `hlt` are not taken, and equalities, negative numbers,
+//! calls and early returns are the less likely side of a branch.
 //!
 //! One walk in loop order passes each block's frequency on to its successors. A loop runs
 //! [`LOOP_TRIPS`] times for each entry, whatever the odds of its exits. So that flow is still
 //! conserved, a loop's exit edges are held back until the whole loop has been walked, and are then
 //! scaled to add up to the frequency with which it was entered.
+//!
+//! With a profile, that walk also shows which part of each loop's flow goes round again. That gives
+//! the loop's trip count, as in Wu and Larus's method, and a second walk uses those counts.
 
 use super::{Loop, Loops};
-use crate::base::{IdVec, Reused, reused};
+use crate::base::{Id, IdVec, Reused, reused};
 use crate::ir::{Block, Cond, Exit, Function, Inst, Value};
 
-/// The trip count that every loop is assumed to have.
-pub(crate) const LOOP_TRIPS: f32 = 8.0;
+/// The trip count that a loop is assumed to have if it has not been measured.
+const LOOP_TRIPS: f32 = 8.0;
+const MOST_TRIPS: f32 = 1e7;
 
 // Each of these is the weight of one kind of edge, where an ordinary edge weighs 1.
 const TO_COLD: f32 = 0.001;
@@ -43,6 +48,7 @@ struct Departure {
     frequency: f32,
     /// How many loops have scaled its frequency so far.
     levels: u8,
+    is_measured: bool,
 }
 
 /// A loop that is still being walked.
@@ -53,6 +59,9 @@ struct OpenLoop {
     /// The index of its first departure. All later ones are its own too.
     first_departure: usize,
 }
+
+/// How many iterations each loop runs for each entry. It is empty if there is no profile.
+type Trips = IdVec<Loop, f32>;
 
 pub(crate) struct Frequencies {
     /// How often each block runs in one call of the function.
@@ -67,6 +76,21 @@ pub(crate) struct Frequencies {
 impl Frequencies {
     pub fn new(func: &Function, loops: &Loops) -> Frequencies {
         let traits = find_traits(func, loops);
+        let mut trips = Trips::default();
+        if func.feedback.heat.is_some() && !loops.all.is_empty() {
+            trips.resize(loops.all.len(), LOOP_TRIPS);
+            Frequencies::walk(func, loops, &traits, &mut trips);
+        }
+        Frequencies::walk(func, loops, &traits, &mut trips)
+    }
+
+    /// Walks the function with these trip counts, and replaces them with those that it finds.
+    fn walk(
+        func: &Function,
+        loops: &Loops,
+        traits: &IdVec<Block, Traits>,
+        trips: &mut Trips,
+    ) -> Frequencies {
         let mut this = Frequencies {
             blocks: reused!(IdVec<Block, f32>, func.blocks.len(), 0.0),
             edges: reused!(Vec<f32>, func.edges.len(), 0.0),
@@ -84,16 +108,42 @@ impl Frequencies {
                     entries: frequency,
                     first_departure: departures.len(),
                 });
-                frequency *= LOOP_TRIPS;
+                frequency *= trips.get(headed.index()).copied().unwrap_or(LOOP_TRIPS);
             }
             this.blocks[block] = frequency.clamp(1e-6, 1e9);
-            this.share_out(func, loops, &traits, block);
-            this.follow_edges(func, loops, &traits, block, &mut departures);
+            this.share_out(func, loops, traits, block);
+            this.follow_edges(func, loops, traits, block, &mut departures);
             while let Some(ended) = open.pop_if(|it| loops.all[it.this].span.end == next) {
+                if let Some(trips) = trips.get_mut(ended.this.index()) {
+                    let own = &departures[ended.first_departure..];
+                    *trips = this
+                        .measured_trips(func, loops, ended.this, own)
+                        .unwrap_or(*trips);
+                }
                 this.leave(loops, ended, &mut departures);
             }
         }
         this
+    }
+
+    /// Returns the trip count of a loop that has just been walked, unless the odds of all its
+    /// exits are guessed.
+    fn measured_trips(
+        &self,
+        func: &Function,
+        loops: &Loops,
+        this: Loop,
+        departures: &[Departure],
+    ) -> Option<f32> {
+        if !departures.is_empty() && !departures.iter().any(|it| it.is_measured) {
+            return None;
+        }
+        let cfg = func.cfg();
+        let preds = cfg.preds(loops.all[this].header).iter();
+        let latches = preds.filter(|it| loops.contains(this, it.block));
+        let staying: f32 = latches.map(|it| self.edges[it.edge()]).sum();
+        let leaving: f32 = departures.iter().map(|it| it.frequency).sum();
+        Some((1.0 + staying / leaving.max(f32::MIN_POSITIVE)).min(MOST_TRIPS))
     }
 
     /// Divides a block's frequency among its edges.
@@ -109,6 +159,12 @@ impl Frequencies {
         let shares = &mut self.edges[func[block].edges.positions()];
         if let [only] = shares {
             *only = frequency;
+            return;
+        }
+        if func.feedback.heat.is_some()
+            && let Some(measured) = func.shares(block)
+        {
+            (shares.iter_mut().zip(measured)).for_each(|(share, it)| *share = frequency * it);
             return;
         }
         let guards_loop = traits[block].leads_to_loop && loops.innermost(block).is_none();
@@ -149,6 +205,7 @@ impl Frequencies {
                     target,
                     frequency,
                     levels: 0,
+                    is_measured: func.edge(at).share.is_some(),
                 });
             } else if loops.position(target) > loops.position(block) {
                 self.blocks[target] += frequency;

@@ -15,7 +15,7 @@ pub(crate) use callees::{CalleeKind, Callees};
 pub(crate) use cfg::{Cfg, Pred};
 pub(crate) use dominators::Dominators;
 pub(crate) use escape::{Exposure, contained_slots, follow_addresses};
-pub(crate) use frequency::{Frequencies, LOOP_TRIPS};
+pub(crate) use frequency::Frequencies;
 pub(crate) use loops::{Loop, Loops};
 pub(crate) use roots::{LiveRoots, RootSet};
 pub(crate) use verify::{Snapshot, verify};
@@ -35,6 +35,10 @@ impl Analyses {
     #[inline]
     pub fn is_empty(&self) -> bool {
         self.cfg.get().is_none()
+    }
+
+    pub fn forget_frequencies(&mut self) {
+        self.frequencies.take();
     }
 
     /// Whether a cached analysis counts `block` as reachable.

@@ -441,10 +441,7 @@ mod tests {
         let param = func.add(Inst::Param, Ty::Word);
         func.blocks[join].params = func.lists.add(&[param]);
         func.set_body(side, &[negation]);
-        let mut edge = |target, args: &[Value]| Edge {
-            target,
-            args: func.lists.add(args),
-        };
+        let mut edge = |target, args: &[Value]| Edge::new(target, func.lists.add(args));
         let branch = [edge(side, &[]), edge(join, &[one])];
         let jump = edge(join, &[negation]);
         func.set_exit(entry, Exit::Branch(one), &branch);

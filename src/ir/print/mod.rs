@@ -329,7 +329,13 @@ impl<'a, 'n> Printer<'a, 'n> {
         }
         lines.extend(self.event_lines(block, function.body(block).len() as u32));
         lines.extend(self.locate(function[block].loc));
-        lines.push(format!("\t{}", self.exit(block)));
+        let exit = lines.push_mut(format!("\t{}", self.exit(block)));
+        if let Some(shares) = function.shares(block) {
+            *exit += &format!(
+                " # {}",
+                join(shares.map(|it| format!("{:.0}%", 100.0 * it)))
+            );
+        }
         lines.extend(self.event_lines(block, u32::MAX));
         lines
     }

@@ -69,7 +69,7 @@ impl<'a> Addition<'a> {
         let is_export =
             |it: &SymbolInfo| it.kind == SymbolKind::Function && it.binding != Binding::Local;
         let exports_all = !symbols.iter().any(is_export);
-        for symbol in symbols.iter_mut() {
+        for symbol in symbols.iter_mut().filter(|it| !it.is_internal()) {
             if policy.ignores_linkage()
                 || given_names.contains(&*symbol.name)
                 || exports_all && symbol.binding == Binding::Local

@@ -14,8 +14,10 @@ use std::sync::{Arc, Mutex, MutexGuard};
 
 use super::process::startup::NO_ARGUMENTS;
 use super::types::signature::sealed::Owner;
-use super::{Definition, DynamicFunction, Layout, Linker, Optimising, Signature, instance, lock};
-use crate::base::{Diagnostic, Error, Options};
+use super::{
+    Definition, DynamicFunction, Layout, Linker, Optimising, Signature, instance, late, lock,
+};
+use crate::base::{Diagnostic, Error, Options, Profile};
 use crate::compile::{Destination, Dump, compile};
 use crate::front::{Source, build};
 use addition::{Added, Addition};
@@ -201,6 +203,12 @@ impl Engine {
     /// hot.
     pub fn optimise(&self) -> Optimising {
         Optimising::start(self.pieces().instances().flat_map(|it| &it.deferred))
+    }
+
+    /// Returns what the [tiered](Options::tiered) pieces have counted so far, for a later
+    /// compilation.
+    pub fn profile(&self) -> Profile {
+        late::profile(self.pieces().instances().flat_map(|it| &it.deferred))
     }
 
     /// Returns the address of data or of a function, as [`Module::address`](super::Module::address)

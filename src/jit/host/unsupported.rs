@@ -105,3 +105,7 @@ never_called! {
     [gdb_list() -> *mut u8]
     [notify_gdb() -> ()]
 }
+
+pub unsafe fn move_pages(_: memmap2::Mmap, _: usize) -> std::io::Result<()> {
+    Err(std::io::ErrorKind::Unsupported.into())
+}

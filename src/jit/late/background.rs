@@ -2,7 +2,7 @@
 //!
 //! Code may become hot in a signal handler, so [posting](Job::post) a job must neither allocate nor
 //! lock. It only pushes the job on a lock-free list, and wakes the thread. The thread therefore has
-//! to exist already: it starts when a job is made, and stays for as long as any job has yet to run.
+//! to exist already: it starts when a job is made, and stays for as long as any job lives.
 
 use std::ptr::null_mut;
 use std::sync::atomic::Ordering::SeqCst;
@@ -13,7 +13,7 @@ use std::time::Duration;
 use crate::jit::host;
 use crate::jit::process::delay_forks;
 
-/// While jobs have yet to run, the idle thread checks this often whether all other threads ended.
+/// While there are jobs, the idle thread checks this often whether all other threads ended.
 const PATIENCE: Duration = Duration::from_millis(500);
 /// The thread stays this long after the last job, for a host that compiles and drops in a loop.
 const LINGERING: Duration = Duration::from_millis(5);
@@ -22,23 +22,18 @@ const LINGERING: Duration = Duration::from_millis(5);
 static POSTED: AtomicPtr<Job> = AtomicPtr::new(null_mut());
 /// How many times the thread has been woken. The thread sleeps on this word.
 static WAKES: AtomicU32 = AtomicU32::new(0);
-/// How many jobs are alive and have not run.
+/// How many jobs are alive.
 static WAITING: AtomicUsize = AtomicUsize::new(0);
 /// Whether the thread is running, or is about to be started.
 static HAS_THREAD: AtomicBool = AtomicBool::new(false);
 
-/// Work that runs on the background thread, at most once, after it has been posted.
-#[repr(C)]
+/// Work that runs on the background thread each time that it has been posted.
 pub(crate) struct Job {
-    /// Compiled code calls this, through [`host::call_first_word`].
-    post: extern "C" fn(&Job),
     /// The job itself, from which the list gets its reference.
     this: Weak<Job>,
     /// The job that was posted before this one.
     next: AtomicPtr<Job>,
     is_posted: AtomicBool,
-    /// Whether the job is still counted in [`WAITING`].
-    is_waiting: AtomicBool,
     /// The work, which runs while `fork` is delayed.
     work: Box<dyn Fn() + Send + Sync>,
 }
@@ -49,17 +44,15 @@ impl Job {
         WAITING.fetch_add(1, SeqCst);
         start_thread();
         Arc::new_cyclic(|this| Job {
-            post: Job::post,
             this: this.clone(),
             next: AtomicPtr::default(),
             is_posted: AtomicBool::new(false),
-            is_waiting: AtomicBool::new(true),
             work: Box::new(work),
         })
     }
 
-    /// Asks the thread to run the job, unless that has been done. A signal handler may call this.
-    pub extern "C" fn post(&self) {
+    /// Asks the thread to run the job, unless it is waiting to. A signal handler may call this.
+    pub fn post(&self) {
         if self.is_posted.swap(true, SeqCst) {
             return;
         }
@@ -73,18 +66,14 @@ impl Job {
         });
         wake_thread();
     }
-
-    /// Stops counting the job. After the last, the thread is woken so that it can end.
-    fn stop_waiting(&self) {
-        if self.is_waiting.swap(false, SeqCst) && WAITING.fetch_sub(1, SeqCst) == 1 {
-            wake_thread();
-        }
-    }
 }
 
 impl Drop for Job {
+    /// After the last job, the thread is woken so that it can end.
     fn drop(&mut self) {
-        self.stop_waiting();
+        if WAITING.fetch_sub(1, SeqCst) == 1 {
+            wake_thread();
+        }
     }
 }
 
@@ -152,8 +141,8 @@ fn run_latest() -> bool {
     };
     // SAFETY: this takes over the list's reference.
     let job = unsafe { Arc::from_raw(job) };
+    job.is_posted.store(false, SeqCst);
     // If the optimiser panics, only this job goes without optimised code.
     _ = std::panic::catch_unwind(std::panic::AssertUnwindSafe(&job.work));
-    job.stop_waiting();
     true
 }

@@ -11,39 +11,30 @@
 //! called.
 
 mod background;
+mod batch;
 mod excerpt;
+mod tiers;
+mod units;
 
 use std::ops::Range;
-use std::sync::atomic::AtomicU32;
-use std::sync::{Arc, Mutex, OnceLock, Weak};
+use std::sync::{Arc, Mutex, OnceLock};
 
+use super::link::Unit;
 use super::link::gate::Slot;
-use super::link::{Address, Unit, link};
 use super::process::delay_forks;
 use super::tools::{Tools, trap};
 use super::{host, lock};
 use crate::arch::host::{MACHINE, forwarder};
 use crate::base::{Diagnostic, Error, HashMap, Id, IdVec, Level, Options};
-use crate::compile::{Compiler, Counter, Destination, Request};
+use crate::compile::{Compiler, Destination, Request, Task};
 use crate::front::{Program, Surroundings};
 use crate::image::{Binding, Code, Data, Datum, Format, Image, Symbol, SymbolInfo, SymbolKind};
-use crate::ir::{AbiType, Prototype, Signature, Ty};
+use crate::ir::Prototype;
 
-use background::Job;
-
-/// A program is hot after this many calls and loop iterations.
-const HOT: usize = 10_000;
-/// Each instruction raises that number by this much, since it makes optimising cost more.
-const HOT_PER_INSTRUCTION: usize = 4;
-
-/// Which version of a function's code is meant.
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Tier {
-    /// The code that runs first. Unless the program is tiered, it is also the last.
-    First,
-    /// The `-O2` code of a tiered program.
-    Optimised,
-}
+pub use tiers::Optimising;
+use tiers::Tiers;
+pub(super) use tiers::profile;
+use units::{Tier, Units};
 
 /// A lazy or tiered program, with all that is needed to compile its functions later.
 pub(super) struct Deferred {
@@ -55,12 +46,8 @@ pub(super) struct Deferred {
     tools: Tools,
     /// The outcome of compiling each lazy function. One caller compiles while the others wait.
     first: Vec<OnceLock<Result<(), Error>>>,
-    /// The first tier of a tiered program counts this down, and posts `job` at zero.
-    countdown: Box<CacheLine>,
-    /// The job that optimises the program, if it is tiered.
-    job: Option<Arc<Job>>,
-    /// The outcome of optimising the program.
-    optimised: OnceLock<Result<(), Error>>,
+    /// `None` if the program is only lazy.
+    tiers: Option<Tiers>,
     /// `None` before the skeleton is linked, and after it is freed.
     linked: Mutex<Option<Linked>>,
 }
@@ -88,18 +75,11 @@ impl Surroundings for Imported {
     }
 }
 
-/// A counter that shares its cache line with nothing, since running code writes it constantly.
-#[repr(align(64))]
-struct CacheLine(AtomicU32);
-
 /// The state of a program whose skeleton is in memory.
 struct Linked {
     /// The address of the skeleton's table of slots.
     slots: usize,
-    /// The address that later code must use for each of the program's symbols.
-    addresses: IdVec<Symbol, Option<Address>>,
-    /// All the code so far. Replaced code stays, since a thread may still be running it.
-    units: Vec<Unit>,
+    units: Units,
 }
 
 /// A program that has been checked, but whose skeleton has yet to be linked.
@@ -135,9 +115,6 @@ impl Deferred {
         }
         let compiler = Compiler::new(&program, first_options, Destination::Memory)?;
         let count = program.declared.heads.len();
-        let size: usize = program.declared.heads.iter().map(|head| head.size).sum();
-        let countdown =
-            AtomicU32::new((HOT + HOT_PER_INSTRUCTION * size).min(i32::MAX as usize) as u32);
         let deferred = Arc::new_cyclic(|this| Deferred {
             imported: Imported::new(&program, surroundings),
             program,
@@ -145,9 +122,7 @@ impl Deferred {
             options: options.clone(),
             tools,
             first: (0..count).map(|_| OnceLock::new()).collect(),
-            countdown: Box::new(CacheLine(countdown)),
-            job: options.tiered.then(|| Deferred::job(this.clone())),
-            optimised: OnceLock::new(),
+            tiers: (options.tiered).then(|| Tiers::new(this, count, options.replace_after)),
             linked: Mutex::new(None),
         });
         let mut request = deferred.first_request(0..count);
@@ -162,32 +137,14 @@ impl Deferred {
         Ok((skeleton, unattached, report.warnings))
     }
 
-    /// Returns the background job that optimises the program, if that is still alive by then.
-    fn job(this: Weak<Deferred>) -> Arc<Job> {
-        Job::new(move || {
-            if let Some(this) = this.upgrade() {
-                // If that fails, the first tier goes on running.
-                _ = this.optimise();
-            }
-        })
-    }
-
     /// Returns the request for the first tier of these functions, with counters if it is tiered.
-    fn first_request(&self, functions: Range<usize>) -> Request {
-        let counter = self.job.as_ref().map(|job| Counter {
-            address: self.countdown.0.as_ptr() as u64,
-            hook: host::call_first_word as *const () as u64,
-            argument: Arc::as_ptr(job) as u64,
-            signature: self.program.declared.intern_signature(&Signature {
-                params: vec![AbiType::Base(Ty::Long)],
-                ..Signature::default()
-            }),
-        });
+    fn first_request(&self, functions: Range<usize>) -> Request<'_> {
         Request {
-            functions,
-            only_reads: false,
+            is_whole: functions.len() == self.first.len(),
+            tasks: functions.map(Task::code).collect(),
             is_apart: true,
-            counter,
+            meters: self.tiers.as_ref().map(|it| it.meters(&self.program)),
+            ..Request::default()
         }
     }
 
@@ -241,48 +198,39 @@ impl Deferred {
         let compile = || {
             let request = self.first_request(index..index + 1);
             let report = self.compiler.run(&self.program, &self.imported, request)?;
-            self.install(report.functions, Tier::First)
+            self.install_first(report.functions)
         };
         let _forks = delay_forks();
         self.first[index].get_or_init(compile).clone()
     }
 
-    /// Compiles the whole program at `-O2`, or waits for the thread that is doing so. The caller
-    /// must be delaying `fork`.
-    fn optimise(&self) -> Result<(), Error> {
-        let optimise = || {
-            let options = self.options.clone().level(Level::O2).threads(1);
-            let compiler = Compiler::new(&self.program, options, Destination::Memory)?;
-            let mut request = Request::all(&self.program);
-            request.is_apart = true;
-            let report = compiler.run(&self.program, &self.imported, request)?;
-            self.install(report.functions, Tier::Optimised)
+    fn install_first(&self, functions: Vec<Code>) -> Result<(), Error> {
+        let tier = if self.tiers.is_some() {
+            Tier::First
+        } else {
+            Tier::Only
         };
-        self.optimised.get_or_init(optimise).clone()
+        self.install([functions, Vec::new()], tier).map(drop)
     }
 
-    /// Links functions, and points their slots at them. First-tier code fills only empty slots,
-    /// since the optimised code may have arrived while it was being compiled.
-    fn install(&self, functions: Vec<Code>, tier: Tier) -> Result<(), Error> {
-        let declared = &self.program.declared;
-        let count = functions.len();
-        let is_last_tier = tier == Tier::Optimised || !self.options.tiered;
-        let (image, originals) = excerpt::excerpt(&declared.module, functions, is_last_tier);
+    /// Links functions and continuations, points the functions' slots at them, and returns the
+    /// continuations' addresses. First-tier code fills only empty slots, since the optimised code
+    /// may have arrived while it was being compiled.
+    fn install(&self, code: [Vec<Code>; 2], tier: Tier) -> Result<Vec<usize>, Error> {
         let Some(linked) = &mut *lock(&self.linked) else {
-            return Ok(());
+            return Ok(Vec::new());
         };
-        let unit = link(image, self.tools, false, &mut |symbol, _| {
-            Ok(linked.addresses[originals[symbol]].clone())
-        })?;
-        for (&function, span) in originals.iter().zip(unit.spans.iter()).take(count) {
+        let count = code[0].len();
+        let module = &self.program.declared.module;
+        let placed = linked.units.add(module, code, tier, self.tools)?;
+        for &(function, address) in &placed[..count] {
             // SAFETY: the skeleton is alive for as long as `linked` is there.
             let slot = unsafe { self.slot(linked.slots, function) };
             if tier == Tier::Optimised || slot.code().is_none() {
-                slot.set_code(span.start);
+                slot.set_code(address);
             }
         }
-        linked.units.push(unit);
-        Ok(())
+        Ok(placed[count..].iter().map(|it| it.1).collect())
     }
 
     /// Returns a function's slot.
@@ -328,12 +276,11 @@ impl Unattached {
         let slots = skeleton.spans[table].start;
         *lock(&deferred.linked) = Some(Linked {
             slots,
-            addresses,
-            units: Vec::new(),
+            units: Units::new(addresses),
         });
         let attached = Attached { deferred, slots };
         if !self.first_code.is_empty() {
-            attached.deferred.install(self.first_code, Tier::First)?;
+            attached.deferred.install_first(self.first_code)?;
         }
         Ok(attached)
     }
@@ -343,8 +290,7 @@ impl Attached {
     /// Returns the addresses of all the code that has been compiled so far.
     pub fn extents(&self) -> Vec<Range<usize>> {
         let linked = lock(&self.deferred.linked);
-        let units = linked.iter().flat_map(|it| &it.units);
-        units.flat_map(Unit::extents).collect()
+        linked.iter().flat_map(|it| it.units.extents()).collect()
     }
 
     /// Returns the slot behind a function's forwarder.
@@ -362,10 +308,7 @@ impl Attached {
         }
         let _forks = delay_forks();
         let linked = lock(&self.deferred.linked);
-        let start = slot.code()?;
-        let mut units = linked.as_ref()?.units.iter();
-        let unit = units.find(|unit| unit.memory.code.contains(&start))?;
-        Some(unit.disassemble(unit.symbol_at(start)?))
+        linked.as_ref()?.units.disassemble(slot.code()?)
     }
 }
 
@@ -375,37 +318,5 @@ impl Drop for Attached {
     fn drop(&mut self) {
         let linked = lock(&self.deferred.linked).take();
         drop(linked);
-    }
-}
-
-/// A handle to code that is being optimised in the background. The work goes on if it is dropped.
-pub struct Optimising(Vec<Weak<Deferred>>);
-
-impl Optimising {
-    /// Asks the background thread to optimise each of the programs that is tiered.
-    pub(super) fn start<'a>(programs: impl IntoIterator<Item = &'a Attached>) -> Optimising {
-        let mut tiered = Vec::new();
-        for Attached { deferred, .. } in programs {
-            if let Some(job) = &deferred.job {
-                job.post();
-                tiered.push(Arc::downgrade(deferred));
-            }
-        }
-        Optimising(tiered)
-    }
-
-    /// Waits until new calls run the optimised code.
-    pub fn wait(self) -> Result<(), Error> {
-        for deferred in self.0.iter().filter_map(Weak::upgrade) {
-            let _forks = delay_forks();
-            deferred.optimise()?;
-        }
-        Ok(())
-    }
-}
-
-impl std::fmt::Debug for Optimising {
-    fn fmt(&self, out: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        out.debug_struct("Optimising").finish_non_exhaustive()
     }
 }

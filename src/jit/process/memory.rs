@@ -243,6 +243,23 @@ impl Memory {
         Ok(memory)
     }
 
+    /// Changes the code, which other threads may be running. `edit` works on a copy, whose pages then
+    /// take the place of the old ones, so no page is ever both writable and executable. Every
+    /// instruction must keep its place.
+    pub fn rewrite(&mut self, edit: impl FnOnce(&mut [u8])) -> Result<(), Error> {
+        let failure = |error| Error::new(format!("cannot replace code: {error}"));
+        let pages = &self.share.code;
+        let mut copy = MmapMut::map_anon(pages.len()).map_err(failure)?;
+        let code = &mut copy[self.code.start - pages.start..][..self.code.len()];
+        code.copy_from_slice(self.read(self.code.clone()));
+        edit(code);
+        let copy = copy.make_exec().map_err(failure)?;
+        host::publish_code(&copy)?;
+        // SAFETY: the pages belong to this share alone, and the copy does all that they did.
+        unsafe { host::move_pages(copy, pages.start) }.map_err(failure)?;
+        host::publish_code(self.read(self.code.clone()))
+    }
+
     fn protect(&self, protection: Protection) -> Result<(), Error> {
         let pages = &self.share.code;
         // SAFETY: the pages belong to this share alone, and nothing is using them.
@@ -252,7 +269,7 @@ impl Memory {
 
     /// Returns the bytes at these addresses, which must lie in the code.
     pub fn read(&self, range: Range<usize>) -> &[u8] {
-        // SAFETY: code stays mapped, readable and unchanged for as long as `self` lives.
+        // SAFETY: code stays mapped, readable and unchanged for as long as `self` is borrowed.
         let code = unsafe { std::slice::from_raw_parts(self.code.start as _, self.code.len()) };
         &code[range.start - self.code.start..][..range.len()]
     }

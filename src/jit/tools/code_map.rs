@@ -89,6 +89,8 @@ pub(crate) struct MappedFunction {
     /// The name. As with the names of files, a zero follows, so that C can read it in place.
     name: Box<str>,
     maps: Option<Box<StackMaps>>,
+    /// The last byte of the call with which a first tier hands over to optimised code.
+    handover: Option<usize>,
 }
 
 impl MappedFunction {
@@ -134,6 +136,7 @@ impl CodeMap {
                 span: start..start + code.body.len(),
                 name: text(&image.symbols[code.symbol].name),
                 maps: maps.remove(&code.symbol),
+                handover: code.handover.map(|it| start + it as usize - 1),
             });
             let mut calls = IdVec::<Scope, _>::default();
             for scope in code.scopes.iter().flat_map(|it| it.all.iter()) {
@@ -179,13 +182,15 @@ impl CodeMap {
         Some(self.site_in(self.function_at(address)?, address))
     }
 
+    /// Returns the function at an address. A frame that has handed over has none, since the next
+    /// frame stands for it.
     pub fn function_at(&self, address: usize) -> Option<&MappedFunction> {
         let after = self
             .functions
             .partition_point(|it| it.span.start <= address);
         self.functions[..after]
             .last()
-            .filter(|it| it.span.contains(&address))
+            .filter(|it| it.span.contains(&address) && it.handover != Some(address))
     }
 
     /// Describes an address inside one of the unit's functions.

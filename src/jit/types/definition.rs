@@ -53,7 +53,9 @@ impl Definition {
         mut signature: impl FnMut(Symbol) -> Option<Prototype>,
         wanted: impl Fn(&SymbolInfo) -> bool,
     ) -> Vec<Definition> {
-        let is_listed = |info: &SymbolInfo| info.kind != SymbolKind::Import && wanted(info);
+        let is_listed = |info: &SymbolInfo| {
+            info.kind != SymbolKind::Import && !info.is_internal() && wanted(info)
+        };
         let defined = symbols.entries().filter(|(_, info)| is_listed(info));
         let definition = |(symbol, info): (Symbol, &SymbolInfo)| Definition {
             name: info.name.clone(),

@@ -100,6 +100,24 @@ impl SimpleLoop {
             .collect()
     }
 
+    /// Returns how many iterations the loop runs each time, if a profile shows that.
+    pub fn measured_trips(&self, func: &Function) -> Option<f32> {
+        let leaving = |it: &LoopExit| func.share(self.blocks[it.from], 1 - it.staying?);
+        let exits = self.exits.iter().filter(|it| self.is_always[it.from]);
+        Some(exits.map(leaving).sum::<Option<f32>>()?.recip())
+    }
+
+    /// Gives the loop's exits the shares that make it run this many iterations each time.
+    pub fn set_trips(&self, func: &mut Function, trips: f32) {
+        for exit in &self.exits {
+            let mut weights = [1.0; 2];
+            if let Some(staying) = exit.staying {
+                weights[staying] = trips * self.exits.len() as f32 - 1.0;
+                func.set_shares(self.blocks[exit.from], weights);
+            }
+        }
+    }
+
     fn of(func: &Function, cfg: &Cfg, loops: &Loops, this: Loop) -> Result<SimpleLoop, Refusal> {
         let span = &loops.all[this].span;
         let blocks = &loops.order[span.start as usize..span.end as usize];

@@ -117,6 +117,7 @@ impl Plan {
         func.calls_lowered = true;
         func.is_swept = true;
         func.first_loc = body.first_loc;
+        func.feedback.clone_from(&body.feedback);
         let positions = Positions::outermost(func, body);
         let size = decision
             .totals

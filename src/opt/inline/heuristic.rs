@@ -5,7 +5,7 @@
 use std::fmt;
 
 use super::summary::{Site, Summary, call_size};
-use crate::ir::{Function, Inlining};
+use crate::ir::{Function, Heat, Inlining};
 use crate::machine::abi::{CallPlan, Content};
 use crate::opt::Context;
 use crate::opt::promote::LARGEST_SLOT;
@@ -53,6 +53,8 @@ const FOR_OTHER: CallGain = CallGain {
     in_loop: 8,
     hot: 16,
 };
+/// A profile shows that the call is hot. This takes the place of every other gain.
+const FOR_HOT_CALL: u32 = 250;
 /// A callee that has a loop takes far longer than its call, so the call is worth no more than this.
 const MOST_WITH_LOOP: u32 = 10;
 /// The callee has few uses, so it may be dropped.
@@ -140,7 +142,15 @@ pub(super) fn judge(
 
     let allowance = if is_forced {
         LARGEST_FORCED
+    } else if site.heat.is_some_and(Heat::is_hot) && !site.ends_in_trap {
+        if uses == 1 {
+            LARGEST_ONLY_CALLEE
+        } else {
+            crate::base::knob("allow", FOR_HOT_CALL as f32) as u32
+        }
     } else if site.ends_in_trap || site.is_cold {
+        0
+    } else if context.is_rare(site.heat) && uses > 1 {
         0
     } else if caller.returns_twice && !site.is_in_loop {
         // A call costs little beside the `setjmp` that it runs under.
@@ -197,7 +207,10 @@ impl<'a> Caller<'a> {
     pub fn new(summary: &'a Summary, may_recur: bool) -> Self {
         let mut added = LARGEST_ADDED_FRAME;
         if may_recur {
-            added = added.min(LARGEST_RECURRING_FRAME + summary.frame_size / 2);
+            added = added.min(
+                crate::base::knob("recur", LARGEST_RECURRING_FRAME as f32) as u32
+                    + summary.frame_size / 2,
+            );
         }
         let totals = Totals {
             size: summary.size,

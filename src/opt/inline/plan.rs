@@ -61,11 +61,13 @@ pub(crate) struct Plan {
 
 impl Plan {
     /// Makes the plan for a module, given the body and the summary of each function, or of just
-    /// some unless `is_whole`.
+    /// some unless `is_whole`. If only some functions are `wanted`, just those and what they use
+    /// get code.
     pub fn new(
         bodies: Vec<Function>,
         summaries: Vec<Summary>,
         is_whole: bool,
+        wanted: Option<&[Symbol]>,
         module: &Module,
         context: &Context,
     ) -> Plan {
@@ -96,15 +98,14 @@ impl Plan {
             plan.choose(&plan.summaries[index], &mut decision, module, context);
             plan.decisions[index] = decision;
         }
+        if let Some(wanted) = wanted {
+            plan.find_needed(wanted.iter().filter_map(|&it| plan.indices[it]).collect());
+            return plan;
+        }
         let is_kept = |&index: &Index| module.symbols[plan.bodies[index].symbol].is_kept;
         let kept = plan.bodies.ids().filter(is_kept);
         plan.find_needed(kept.chain(roots).collect());
         plan
-    }
-
-    /// Whether the plan has a function's body.
-    pub fn has(&self, symbol: Symbol) -> bool {
-        self.indices[symbol].is_some()
     }
 
     /// Decides for a function that is not in the plan, as [`Self::new`] does for those that are.

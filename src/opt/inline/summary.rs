@@ -3,7 +3,7 @@
 use crate::base::{IdVec, reused};
 use crate::ir::analysis::{Exposure, Frequencies, follow_addresses};
 use crate::ir::{
-    Block, Effects, Exit, Function, Inst, SigId, Slot, Symbol, Tracing, UnaryOp, Value,
+    Block, Effects, Exit, Function, Heat, Inst, SigId, Slot, Symbol, Tracing, UnaryOp, Value,
 };
 use crate::machine::abi::CallPlan;
 use crate::opt::library::Returns;
@@ -12,6 +12,8 @@ use crate::opt::{Context, noreturn};
 
 /// How many live values a function is assumed to hold without spilling.
 const REGISTERS: u32 = 24;
+/// A block counts as cold if a profile shows that fewer of the calls than this reach it.
+const SELDOM: f32 = 0.01;
 
 /// A set of positions among a function's first 16 parameters, or a call's first 16 arguments.
 #[derive(Clone, Copy, Default)]
@@ -40,6 +42,8 @@ pub(super) struct Site {
     pub signature: SigId,
     /// How often the call runs for each call of the caller.
     pub frequency: f32,
+    /// How often it ran in all, if a profile has the caller.
+    pub heat: Option<Heat>,
     pub is_in_loop: bool,
     /// The call's block ends in a trap, so the program is about to stop.
     pub ends_in_trap: bool,
@@ -167,6 +171,10 @@ impl Summary {
                     callee: symbol,
                     signature,
                     frequency: frequencies.blocks[block],
+                    heat: func
+                        .feedback
+                        .heat
+                        .map(|it| it.times(frequencies.blocks[block])),
                     is_in_loop: loops.innermost(block).is_some(),
                     ends_in_trap: func[block].exit == Exit::Trap,
                     is_cold: is_cold || func[block].is_cold,
@@ -186,7 +194,9 @@ impl Summary {
             }
             size += func.edges(block).len() as u32 / 2;
             summary.size += size;
-            summary.hot_size += if is_cold { 0 } else { size };
+            let is_seldom = func.feedback.heat.is_some()
+                && frequencies.blocks[block] < crate::base::knob("seldom", SELDOM);
+            summary.hot_size += if is_cold || is_seldom { 0 } else { size };
         }
 
         let mut is_used = reused!(IdVec<Slot, bool>, func.slots.len(), false);

@@ -7,9 +7,9 @@
 //! Liveness is found for one slot at a time, byte by byte, by walking back from its loads.
 
 use super::survey::{SlotAccess, SlotKind, Survey};
-use crate::base::{HashMap, IdVec};
+use crate::base::{HashMap, HashSet, IdVec};
 use crate::ir::analysis::Callees;
-use crate::ir::{Block, Function, Inst, Mode, Slot, Value};
+use crate::ir::{Block, Function, Inst, Mode, Slot, Value, Writer};
 use crate::opt::budget::Budget;
 use crate::opt::{Context, Outcome};
 
@@ -56,6 +56,21 @@ pub(super) fn keep_changed_slots(
 ) -> Outcome {
     let mut outcome = Outcome::UNCHANGED;
     let fates = Landings::new(func, context.callees).fates(survey.accesses.to_vec());
+    let is_kept_copy = |it: &&SlotAccess| {
+        it.is_store && fates[it.slot] == Fate::Changed && matches!(func[it.inst], Inst::Blit { .. })
+    };
+    let copies = HashSet::from_iter(
+        survey
+            .accesses
+            .iter()
+            .filter(is_kept_copy)
+            .map(|it| it.inst),
+    );
+    if !copies.is_empty() && !context.facts.is_strict {
+        spell_out_copies(func, &copies);
+        *survey = Survey::new(func, false);
+        return Outcome::CHANGED | keep_changed_slots(func, survey, context);
+    }
     for it in &survey.accesses {
         if fates[it.slot] != Fate::Changed {
             continue;
@@ -70,6 +85,20 @@ pub(super) fn keep_changed_slots(
         }
     }
     outcome
+}
+
+/// Turns these blits into loads and stores, since a blit cannot be volatile.
+fn spell_out_copies(func: &mut Function, copies: &HashSet<Value>) {
+    let mut out = Writer::new(func);
+    for block in out.func.blocks() {
+        out.rewrite(block, |out, value| match out.func[value] {
+            Inst::Blit { from, to, size } if copies.contains(&value) => {
+                out.copy_bytes(from, to, size)
+            }
+            _ => out.keep(value),
+        });
+        out.finish(block);
+    }
 }
 
 /// Returns the calls that may be of `setjmp`, and the fate of each slot that is accessed only at

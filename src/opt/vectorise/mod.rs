@@ -72,7 +72,7 @@ pub(crate) fn vectorise(func: &mut Function, context: &Context) -> Outcome {
             body::screen(func, &simple_loop, widest)?;
             let frequencies = func.settled_frequencies();
             let is_cold = frequencies.is_cold[simple_loop.entry.block] || func[header].is_cold;
-            if is_cold {
+            if is_cold || context.is_rare(func.heat(header)) {
                 Err(Refusal::Cold)
             } else {
                 Ok(simple_loop)
@@ -153,6 +153,12 @@ fn attempt(
         stride *= 2;
     }
     let simple_loop = induction.simple_loop;
+    let trips = simple_loop.measured_trips(induction.func());
+    if trip_count.as_constant().is_none()
+        && trips.is_some_and(|it| it < crate::base::knob("short", 0.5) * stride as f32)
+    {
+        return Err(Refusal::Short);
+    }
     let available = if is_paged {
         pages::iterations_within(&mut induction, &body)
     } else {
@@ -227,6 +233,11 @@ fn install(lanes: Lanes, work: &[Value], totals: &[Value], available: Sum, copie
         Some(goes_on) => func.set_exit(vector_loop, Exit::Branch(goes_on), &[back, leaving]),
         None => func.set_exit(vector_loop, Exit::Jump, &[leaving]),
     }
+    if let Some(trips) = simple_loop.measured_trips(func) {
+        let rounds = trips / stride as f32;
+        func.set_shares(vector_loop, [rounds.max(2.0) - 1.0, 1.0]);
+        simple_loop.set_trips(func, trips.min(stride as f32 / 2.0).max(2.0));
+    }
     func.mark_vectorised(vector_loop);
     func.mark_vectorised(simple_loop.header());
 
@@ -296,7 +307,7 @@ impl Ends<'_> {
     fn finish(&mut self, block: Block, copies: &mut Copies) {
         let simple_loop = self.induction.simple_loop;
         let last = self.body.last;
-        let Edge { target, args } = self.body.exit;
+        let Edge { target, args, .. } = self.body.exit;
         let mut args = self.induction.func()[args].to_vec();
         for arg in &mut args {
             *arg = self.value(block, *arg, last);

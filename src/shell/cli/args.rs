@@ -130,6 +130,14 @@ pub struct Args {
     #[arg(long, help_heading = "Code")]
     keep_calls: bool,
 
+    /// Make code that counts what it does, and adds the counts to FILE when it exits
+    #[arg(long, value_name = "FILE", value_hint = ValueHint::FilePath, help_heading = "Code")]
+    profile_generate: Option<PathBuf>,
+
+    /// Let the counts in FILE guide the optimiser
+    #[arg(long, value_name = "FILE", value_hint = ValueHint::FilePath, help_heading = "Code")]
+    pub profile_use: Option<PathBuf>,
+
     /// Load a shared library: a file, or NAME for libNAME.so
     #[arg(short = 'l', value_name = "LIBRARY", help_heading = "Running")]
     pub libraries: Vec<OsString>,
@@ -138,7 +146,7 @@ pub struct Args {
     #[arg(long, help_heading = "Running")]
     lazy: bool,
 
-    /// Start at -O0, and optimise in the background once the program is hot
+    /// Start at -O0 with counters, and optimise hot functions and loops in the background
     #[arg(long, help_heading = "Running")]
     tiered: bool,
 
@@ -225,6 +233,7 @@ impl Args {
         let run_only = (self.run, "--run");
         let running = (runs, "--run, --repl or --eval");
         let writing = (!runs, "a mode that writes a file, or --check");
+        let counting = (!self.wants_repl(), "--run, or a mode that writes a file");
         let object = (self.obj || self.check, "--obj or --check");
         let flags = [
             ("--lazy", self.lazy, run_only),
@@ -234,6 +243,11 @@ impl Args {
             ("--perf-map", self.perf_map, running),
             ("--function-sections", self.function_sections, writing),
             ("--loadable", self.loadable, object),
+            (
+                "--profile-generate",
+                self.profile_generate.is_some(),
+                counting,
+            ),
         ];
         for (flag, is_given, (is_allowed, modes)) in flags {
             if is_given && !is_allowed {
@@ -270,6 +284,9 @@ impl Args {
         }
         if let Some(cpu) = self.cpu {
             options = options.cpu(cpu);
+        }
+        if let Some(path) = &self.profile_generate {
+            options = options.profile_generate(path);
         }
         if self.verify {
             options = options.verify(true);

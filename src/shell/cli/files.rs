@@ -1,10 +1,11 @@
 //! Reads the command's input files, and writes its output.
 
+use std::fmt::Display;
 use std::fs::{self, File};
 use std::io::{self, Read, Seek, Write};
 use std::path::{Path, PathBuf};
 
-use qbers::Source;
+use qbers::{Profile, Source};
 use same_file::Handle;
 
 use super::Failure;
@@ -18,6 +19,13 @@ const SMALLEST_MAPPED: u64 = 1 << 18;
 /// Returns the path that stands for standard input or standard output.
 pub fn standard_stream() -> &'static Path {
     Path::new("-")
+}
+
+pub fn read_profile(path: &Path) -> Result<Profile, Failure> {
+    let failure =
+        |cause: &dyn Display| Failure::Message(format!("cannot use {}: {cause}", path.display()));
+    let bytes = fs::read(path).map_err(|it| failure(&it))?;
+    Profile::from_bytes(&bytes).map_err(|it| failure(&it.diagnostics()[0].message()))
 }
 
 /// Returns the paths to read. With no files, that is standard input.

@@ -59,7 +59,10 @@ fn dispatch(mut args: Args) -> Result<(), Failure> {
         args.files.extend(more);
     }
     args.check_mode().map_err(Failure::Usage)?;
-    let options = args.options();
+    let mut options = args.options();
+    if let Some(path) = &args.profile_use {
+        options = options.profile_use(files::read_profile(path)?);
+    }
     if args.wants_repl() {
         return run::repl(&args, options);
     }

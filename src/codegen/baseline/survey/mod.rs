@@ -127,7 +127,11 @@ impl Survey {
             self.first_since_call = self.epoch;
             self.block = BlockFacts {
                 first_epoch: self.epoch,
-                weight: 1 << (2 * depth.clamp(0, DEEPEST_LOOP)),
+                weight: if func[block].is_cold {
+                    1
+                } else {
+                    1 << (2 * depth.clamp(0, DEEPEST_LOOP))
+                },
                 chunk: 1 << chunk_of(position, order),
                 ..BlockFacts::default()
             };

@@ -374,6 +374,9 @@ impl<'a, T: Target> Walk<'a, T> {
             }
             Op::Call(callee, freed, call) => {
                 self.out.call(callee);
+                if self.func.feedback.handover == Some(self.block) {
+                    self.out.buffer().note_handover();
+                }
                 if self.frame.roots.is_some() {
                     self.out.map_roots(self.frame, call, &[], self.settings);
                 }

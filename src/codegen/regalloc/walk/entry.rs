@@ -11,7 +11,6 @@ use super::super::web::{Web, Webs};
 use super::{Shadowed, Walker};
 use crate::base::Id;
 use crate::codegen::mach::{Block, Edge, LoopInfo};
-use crate::ir::analysis::LOOP_TRIPS;
 use crate::machine::RegSet;
 
 /// A loop with more levels of loops inside it than this gets no plan of its own, which bounds how
@@ -147,7 +146,7 @@ impl Walker<'_> {
 
         // `entries` estimates how often the loop is entered, and so what one reload in front of it
         // costs.
-        let entries = self.frequency / LOOP_TRIPS;
+        let entries = hottest.frequency;
         let mut members = self.planner.members.iter().map(|&web| &self.webs[web]);
         let is_crowded = members.any(|it| it.home.is_none() && it.tally > entries);
         if is_crowded || self.planner.calls_in(scope) > 0.0 {

@@ -103,10 +103,9 @@ impl Checker {
         if !std::mem::take(&mut self.is_in_block) {
             return;
         }
-        let edges = targets.iter().map(|it| Edge {
-            target: Block::new(it.0.index()),
-            args: List::EMPTY,
-        });
+        let edges = targets
+            .iter()
+            .map(|it| Edge::new(Block::new(it.0.index()), List::EMPTY));
         for &(_, span) in targets {
             self.flow.edge_spans.push(span);
         }

@@ -241,3 +241,20 @@ pub fn open_perf_map(known: &mut Option<[u64; 3]>) -> std::io::Result<std::fs::F
     *known = Some(identity(file.metadata()?));
     Ok(file)
 }
+
+/// Puts a mapping in the place of the pages at `to`, at one stroke: a thread that is running them
+/// never finds them missing.
+///
+/// # Safety
+/// As many bytes at `to` are mapped, and whatever uses them can use the new ones.
+pub unsafe fn move_pages(pages: memmap2::Mmap, to: usize) -> std::io::Result<()> {
+    let (from, size) = (pages.as_ptr().cast_mut().cast(), pages.len());
+    let flags = libc::MREMAP_MAYMOVE | libc::MREMAP_FIXED;
+    // SAFETY: passed on to the caller.
+    if unsafe { libc::mremap(from, size, size, flags, to) } == libc::MAP_FAILED {
+        return Err(std::io::Error::last_os_error());
+    }
+    // The old addresses are free now, and may be another's at any moment.
+    std::mem::forget(pages);
+    Ok(())
+}

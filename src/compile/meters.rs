@@ -1,0 +1,180 @@
+//! The counters of a tiered program, which its first tier writes and the JIT reads.
+
+use std::sync::OnceLock;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
+
+use crate::base::{Record, Vote, knob};
+use crate::front::Program;
+use crate::ir::{Exit, Function, Inst, Symbol, Ty};
+use crate::opt::Context;
+use crate::opt::profile::{Counters, Hook, Poll, Polls, continuation_signature, key_of};
+
+/// A function is hot once it has returned this often, or one of its loops has gone round as often.
+const HOT: u64 = 2000;
+/// Each instruction raises that number by this much, since it makes optimising cost more.
+const HOT_PER_INSTRUCTION: u64 = 2;
+
+/// The meter of each function of a program, from when its first tier is compiled.
+pub(crate) struct Meters {
+    all: Vec<OnceLock<Meter>>,
+    /// The count at which every poll first reports, if that is not to depend on the function.
+    first_limit: Option<u64>,
+}
+
+/// What the first tier of one function counts.
+pub(crate) struct Meter {
+    pub key: u64,
+    /// The counts, the votes, and then the limit of each poll.
+    words: Box<[AtomicU64]>,
+    /// How many counts and votes there are.
+    shape: (usize, usize),
+    /// The first poll is that of the function's returns, and the others are those of its loops.
+    pub polls: Vec<Poll>,
+    /// There is one for each poll.
+    pub signals: Box<[Signal]>,
+    /// The functions that it calls by name.
+    pub callees: Vec<Symbol>,
+    pub has_tail_calls: bool,
+    /// Whether any call of the function has gone on in a continuation.
+    pub has_handed_over: AtomicBool,
+}
+
+/// What the hook and the optimising thread tell each other about one poll.
+#[derive(Default)]
+pub(crate) struct Signal {
+    pub has_reported: AtomicBool,
+    /// The address of the loop's continuation, or zero.
+    pub continuation: AtomicUsize,
+}
+
+impl Meters {
+    pub fn new(count: usize, first_limit: Option<u64>) -> Meters {
+        Meters {
+            all: (0..count).map(|_| OnceLock::new()).collect(),
+            first_limit,
+        }
+    }
+
+    /// Returns the meter of the function at this index. It takes no lock.
+    pub fn get(&self, index: usize) -> Option<&Meter> {
+        self.all.get(index)?.get()
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = (usize, &Meter)> {
+        (0..self.all.len()).filter_map(|index| Some((index, self.get(index)?)))
+    }
+
+    /// Makes the meter of a function that is as it was read, and adds the code that keeps it.
+    pub(super) fn attach(
+        &self,
+        func: &mut Function,
+        hook: Hook,
+        program: &Program,
+        context: &Context,
+    ) {
+        let declared = &program.declared;
+        let index = hook.function as usize;
+        let counters = Counters::new(func);
+        let polls = Polls::new(func, &counters, context);
+        let shape = counters.shape();
+        let first_limit = shape.0 + 2 * shape.1;
+        let usual = knob("t0", HOT as f32) as u64
+            + knob("t1", HOT_PER_INSTRUCTION as f32) as u64 * declared.heads[index].size as u64;
+        let limits = std::iter::repeat_n(self.first_limit.unwrap_or(usual), polls.len());
+        let words = std::iter::repeat_n(0, first_limit).chain(limits);
+        let mut meter = Meter {
+            key: key_of(func, &declared.module),
+            words: words.map(AtomicU64::new).collect(),
+            shape,
+            polls: Vec::new(),
+            signals: (0..polls.len()).map(|_| Signal::default()).collect(),
+            callees: callees(func),
+            has_tail_calls: (func.blocks()).any(|it| matches!(func[it].exit, Exit::TailCall(..))),
+            has_handed_over: AtomicBool::new(false),
+        };
+        let base = func.bits(meter.words.as_ptr() as u64, Ty::Long);
+        let counts = counters.insert(func, base, 0);
+        let mut signature = func.signature;
+        if polls.len() > 1 {
+            let own = &declared.module.signatures[func.signature];
+            signature = declared.intern_signature(&continuation_signature(own));
+        }
+        let limits = (base, 8 * first_limit as i32);
+        meter.polls = polls.insert(func, &counts, limits, (hook, signature), context);
+        assert!(
+            self.all[index].set(meter).is_ok(),
+            "a function has one first tier"
+        );
+    }
+}
+
+/// Returns the symbols that a function calls, each once.
+fn callees(func: &Function) -> Vec<Symbol> {
+    let calls = func.values.iter().filter_map(|it| match it.inst {
+        Inst::Call(_, operands) => Some(operands),
+        _ => None,
+    });
+    let named = calls.filter_map(
+        |operands| match func[func.resolve(*func[operands].first()?)] {
+            Inst::Global(symbol, 0) => Some(symbol),
+            _ => None,
+        },
+    );
+    let mut all = Vec::from_iter(named);
+    all.sort_unstable();
+    all.dedup();
+    all
+}
+
+impl Meter {
+    fn counts(&self) -> impl Iterator<Item = u64> {
+        self.words[..self.shape.0].iter().map(|it| it.load(Relaxed))
+    }
+
+    /// Returns the sum of all counts, which is a measure of the time that the function has taken.
+    pub fn work(&self) -> u64 {
+        self.counts().sum()
+    }
+
+    /// Returns the count of each counter that a poll watches.
+    fn watched(&self, poll: usize) -> impl Iterator<Item = u64> {
+        (self.polls[poll].counters.iter()).map(|&it| self.words[it].load(Relaxed))
+    }
+
+    /// Returns how often the function has returned, or a loop has gone round, by its poll.
+    pub fn rounds(&self, poll: usize) -> u64 {
+        self.watched(poll).sum()
+    }
+
+    /// Makes a poll report whenever one of its counts is at least this.
+    pub fn set_limit(&self, poll: usize, limit: u64) {
+        self.words[self.shape.0 + 2 * self.shape.1 + poll].store(limit, Relaxed);
+    }
+
+    /// Makes a poll report again after about this many more rounds.
+    pub fn postpone(&self, poll: usize, rounds: u64) {
+        self.set_limit(
+            poll,
+            rounds.saturating_add(self.watched(poll).max().unwrap_or(0)),
+        );
+    }
+
+    /// Returns the address that leads each vote, and its lead.
+    pub fn leaders(&self) -> impl Iterator<Item = (usize, u64)> {
+        let votes = self.words[self.shape.0..][..2 * self.shape.1].as_chunks().0;
+        (votes.iter()).map(|[leader, lead]| (leader.load(Relaxed) as usize, lead.load(Relaxed)))
+    }
+
+    /// Returns the counts so far. `name` gives the digest of the name of the function at an address.
+    pub fn record(&self, name: impl Fn(usize) -> u64) -> Record {
+        let vote = |(leader, lead)| Vote {
+            callee: name(leader),
+            lead,
+        };
+        Record {
+            counts: self.counts().collect(),
+            votes: self.leaders().map(vote).collect(),
+        }
+    }
+}

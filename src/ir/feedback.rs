@@ -1,0 +1,96 @@
+//! What a function knows from a profile.
+//!
+//! The edges of a branch or a switch carry *shares*, which say how its runs were divided among
+//! them. A share belongs to its edge, so copying a block or redirecting an edge keeps it. A pass
+//! that builds a branch out of others works out the new shares. A branch that has never run has
+//! none, and is left to the [heuristics](super::analysis::Frequencies).
+//!
+//! None of this may decide what a program computes, since a profile can be stale or wrong.
+
+use std::num::NonZeroU32;
+
+use super::{Block, Function, Symbol, Value};
+
+/// The weight of an edge. It counts only in proportion to those of its block's other edges, and
+/// only if they all have one.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Share(NonZeroU32);
+
+impl Share {
+    /// No edge is taken to be impossible, so that every frequency stays above zero.
+    const LEAST: f32 = 1e-9;
+
+    pub fn new(weight: f32) -> Share {
+        // `max` also replaces a NaN.
+        let bits = weight.max(Share::LEAST).min(1.0 / Share::LEAST).to_bits();
+        Share(NonZeroU32::new(bits).expect("the weight is positive"))
+    }
+
+    #[inline]
+    pub fn weight(self) -> f32 {
+        f32::from_bits(self.0.get())
+    }
+}
+
+/// How often some code ran, where one is the count from which code is worth making larger.
+#[derive(Clone, Copy, Debug, PartialEq, PartialOrd)]
+pub(crate) struct Heat(pub f32);
+
+impl Heat {
+    /// Returns the heat of code that runs this many times for each run of this code.
+    pub fn times(self, frequency: f32) -> Heat {
+        Heat(self.0 * frequency)
+    }
+
+    pub fn is_hot(self) -> bool {
+        self.0 >= 1.0
+    }
+
+    /// Whether the code takes so little of the time that its size matters more than its speed.
+    pub fn is_rare(self) -> bool {
+        self.0 < crate::base::knob("rare", 0.01)
+    }
+}
+
+/// An indirect call that mostly goes to one function.
+#[derive(Clone, Copy)]
+pub(crate) struct UsualCallee {
+    pub block: Block,
+    pub call: Value,
+    pub callee: Symbol,
+    /// The part of the calls that go there.
+    pub share: f32,
+}
+
+#[derive(Clone, Default)]
+pub(crate) struct Feedback {
+    /// The heat of the function's entry, if the profile has the function.
+    pub heat: Option<Heat>,
+    /// The pass `devirtualise` consumes these.
+    pub usual_callees: Vec<UsualCallee>,
+    /// In a first tier, the block that passes the rest of a call to optimised code.
+    pub handover: Option<Block>,
+    /// The function is such a rest, so its symbol does not name it.
+    pub is_continuation: bool,
+}
+
+impl Function {
+    /// Returns the part of its block's runs that each edge takes, if that has been measured.
+    pub fn shares(&self, block: Block) -> Option<impl Iterator<Item = f32> + Clone> {
+        let edges = self.edges(block);
+        let weights = edges.iter().map(|it| it.share.map(Share::weight));
+        let total: f32 = weights.clone().sum::<Option<f32>>()?;
+        (edges.len() > 1).then(|| weights.flatten().map(move |it| it / total))
+    }
+
+    /// Returns one of those shares, by the edge's index in its block.
+    pub fn share(&self, block: Block, edge: usize) -> Option<f32> {
+        self.shares(block)?.nth(edge)
+    }
+
+    /// Returns the heat of a block, if the profile has the function.
+    pub fn heat(&self, block: Block) -> Option<Heat> {
+        let entry = self.feedback.heat?;
+        Some(entry.times(self.settled_frequencies().blocks[block]))
+    }
+}

@@ -1,0 +1,345 @@
+//! Tiered compilation: takes the reports of the first tier, and optimises what they show to be hot.
+//!
+//! The first tier calls [`report`] from its polls. That may happen in a signal handler, so it only
+//! sets a flag and posts a job. The background thread then optimises one [batch](super::batch) after
+//! another. For a loop, `report` answers with the continuation once there is one.
+
+use std::collections::BTreeMap;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::SeqCst;
+use std::sync::{Arc, Mutex, OnceLock, Weak};
+
+use super::background::Job;
+use super::batch::{Batch, Chooser, RETURNS, Stage};
+use super::units::Tier;
+use super::{Attached, Deferred};
+use crate::base::{Digest, Error, HashMap, Level, Profile, Record, knob};
+use crate::compile::{Compiler, Demand, Destination, Meter, Meters, Request};
+use crate::front::Program;
+use crate::image::{Symbol, addressed_functions};
+use crate::ir::{AbiType, Signature, Ty};
+use crate::jit::link::Address;
+use crate::jit::process::delay_forks;
+use crate::jit::{host, lock};
+use crate::opt::profile::Hook;
+
+/// Once its function has been dealt with, a loop reports again if old code goes round it this often.
+const PATIENCE: u64 = 10_000;
+
+/// The part of a tiered program that its first tier knows.
+#[repr(C)]
+pub(super) struct Tiers {
+    /// Compiled code calls this, through [`host::call_first_word`].
+    report: extern "C" fn(&Tiers, u64) -> usize,
+    meters: Meters,
+    job: Arc<Job>,
+    /// The program, if a thread that reports is to optimise for itself.
+    forced: Option<Weak<Deferred>>,
+    /// Whether the host has asked for the whole program to be optimised.
+    wants_all: AtomicBool,
+    /// The outcome of that.
+    whole: OnceLock<Result<(), Error>>,
+    /// One thread optimises at a time. This is made when the first does.
+    optimiser: Mutex<Option<Optimiser>>,
+}
+
+struct Optimiser {
+    compiler: Compiler,
+    stages: Vec<Stage>,
+    /// The function at each address that an indirect call may have.
+    callees: HashMap<usize, Symbol>,
+    /// Whether code has been mapped too far from the program's data to reach it directly.
+    is_apart: bool,
+}
+
+impl Tiers {
+    pub fn new(owner: &Weak<Deferred>, function_count: usize, replace_after: Option<u64>) -> Tiers {
+        let program = owner.clone();
+        let work = move || program.upgrade().iter().for_each(|it| it.work());
+        Tiers {
+            report,
+            meters: Meters::new(function_count, replace_after),
+            job: Job::new(work),
+            forced: replace_after.map(|_| owner.clone()),
+            wants_all: AtomicBool::new(false),
+            whole: OnceLock::new(),
+            optimiser: Mutex::new(None),
+        }
+    }
+
+    /// Returns what the first tier needs in order to count and to report.
+    pub fn meters(&self, program: &Program) -> (&Meters, Hook) {
+        let long = AbiType::Base(Ty::Long);
+        let hook = Hook {
+            address: host::call_first_word as *const () as u64,
+            signature: program.declared.intern_signature(&Signature {
+                params: vec![long; 2],
+                result: Some(long),
+                is_leaf: true,
+                ..Signature::default()
+            }),
+            context: std::ptr::from_ref(self) as u64,
+            function: 0,
+        };
+        (&self.meters, hook)
+    }
+}
+
+/// Takes the report of a poll, as a [`Hook`] does.
+extern "C" fn report(tiers: &Tiers, poll: u64) -> usize {
+    let Some(meter) = tiers.meters.get((poll >> 32) as usize) else {
+        return 0;
+    };
+    let poll = poll as u32 as usize;
+    let continuation = || meter.signals[poll].continuation.load(SeqCst);
+    if continuation() == 0 {
+        meter.set_limit(poll, u64::MAX);
+        tiers.announce(meter, poll);
+    }
+    let answer = continuation();
+    if answer != 0 {
+        // The continuation may have come just before the limit was raised.
+        meter.set_limit(poll, 0);
+        // A second call shows that the function needs code of its own.
+        if meter.has_handed_over.swap(true, SeqCst) {
+            tiers.announce(meter, RETURNS);
+        }
+    }
+    answer
+}
+
+impl Tiers {
+    /// Asks for a poll to be answered.
+    fn announce(&self, meter: &Meter, poll: usize) {
+        meter.signals[poll].has_reported.store(true, SeqCst);
+        match &self.forced {
+            None => self.job.post(),
+            Some(program) => {
+                host::undisturbed(|| {
+                    let _forks = delay_forks();
+                    program.upgrade().iter().for_each(|it| it.work());
+                });
+            }
+        }
+    }
+}
+
+impl Deferred {
+    /// Does the next piece of work, and posts the job again if there was any. If that work fails,
+    /// the first tier goes on running. The caller must be delaying `fork`.
+    fn work(&self) {
+        let Some(tiers) = &self.tiers else { return };
+        if tiers.wants_all.load(SeqCst) {
+            _ = self.optimise_all(tiers);
+        }
+        let has_worked = self.with_optimiser(tiers, |optimiser| {
+            let chooser = Chooser {
+                program: &self.program,
+                meters: &tiers.meters,
+                stages: &optimiser.stages,
+                callees: &optimiser.callees,
+                is_forced: tiers.forced.is_some(),
+            };
+            let batch = chooser.choose();
+            batch
+                .iter()
+                .for_each(|it| self.optimise_batch(tiers, optimiser, it));
+            Ok(batch.is_some())
+        });
+        if has_worked.unwrap_or(false) && tiers.forced.is_none() {
+            tiers.job.post();
+        }
+    }
+
+    /// Waits until no other thread is optimising, and runs `work`.
+    fn with_optimiser<T>(
+        &self,
+        tiers: &Tiers,
+        work: impl FnOnce(&mut Optimiser) -> Result<T, Error>,
+    ) -> Result<T, Error> {
+        let mut optimiser = lock(&tiers.optimiser);
+        if let Some(optimiser) = &mut *optimiser {
+            return work(optimiser);
+        }
+        let options = self.options.clone().level(Level::O2).threads(1);
+        work(optimiser.insert(Optimiser {
+            compiler: Compiler::new(&self.program, options, Destination::Memory)?,
+            stages: vec![Stage::First; self.program.declared.heads.len()],
+            callees: self.callees(),
+            is_apart: knob("apart", 0.0) > 0.0,
+        }))
+    }
+
+    /// Returns the function at each address that an indirect call may have.
+    fn callees(&self) -> HashMap<usize, Symbol> {
+        let linked = lock(&self.linked);
+        let functions = addressed_functions(&self.program.declared.module.symbols);
+        let placed = |it: Symbol| match linked.as_ref()?.units.addresses[it] {
+            Some(Address::Fixed(address)) => Some((address, it)),
+            _ => None,
+        };
+        functions.filter_map(placed).collect()
+    }
+
+    /// Returns the counts of some functions, each with its key.
+    fn records<'a>(
+        &self,
+        meters: impl Iterator<Item = &'a Meter>,
+        callees: &HashMap<usize, Symbol>,
+    ) -> BTreeMap<u64, Record> {
+        let symbols = &self.program.declared.module.symbols;
+        let name =
+            |address| (callees.get(&address)).map_or(0, |&it| Digest::of_name(&symbols[it].name));
+        meters.map(|it| (it.key, it.record(name))).collect()
+    }
+
+    /// Optimises a batch, and sets the polls of its hot functions going again.
+    fn optimise_batch(&self, tiers: &Tiers, optimiser: &mut Optimiser, batch: &Batch) {
+        let start = std::time::Instant::now();
+        let request = || Request {
+            tasks: batch.tasks.clone(),
+            ..Request::default()
+        };
+        let Ok(continuations) = self.optimise(tiers, optimiser, request) else {
+            for task in batch.tasks.iter().filter(|it| it.demand != Demand::Body) {
+                optimiser.stages[task.index] = Stage::Failed;
+            }
+            return;
+        };
+        if knob("say", 0.0) > 0.0 {
+            static T: OnceLock<std::time::Instant> = OnceLock::new();
+            let t = *T.get_or_init(|| start);
+            let d = &self.program.declared;
+            eprintln!(
+                "{:?} +{:?} {}",
+                start - t,
+                start.elapsed(),
+                batch
+                    .tasks
+                    .iter()
+                    .map(|it| format!(
+                        "{}{}/{}",
+                        match it.demand {
+                            Demand::Code => "!",
+                            Demand::Body => "-",
+                            Demand::IfCalled => "?",
+                            _ => "@",
+                        },
+                        String::from_utf8_lossy(&d.module.symbols[d.heads[it.index].symbol].name),
+                        d.heads[it.index].size
+                    ))
+                    .collect::<Vec<_>>()
+                    .join(" ")
+            );
+        }
+        for (&(index, poll), code) in batch.loops.iter().zip(continuations) {
+            if let Some(meter) = tiers.meters.get(index) {
+                meter.signals[poll].continuation.store(code, SeqCst);
+            }
+        }
+        for meter in batch.hot.iter().filter_map(|&it| tiers.meters.get(it)) {
+            for (poll, signal) in meter.signals.iter().enumerate() {
+                if signal.continuation.load(SeqCst) != 0 {
+                    meter.set_limit(poll, 0);
+                } else if meter.polls[poll].entry.is_some() && tiers.forced.is_none() {
+                    signal.has_reported.store(false, SeqCst);
+                    meter.postpone(poll, PATIENCE);
+                }
+            }
+        }
+    }
+
+    /// Compiles at `-O2` with the counts so far, and installs the code. Returns the address of each
+    /// continuation.
+    fn optimise(
+        &self,
+        tiers: &Tiers,
+        optimiser: &mut Optimiser,
+        request: impl Fn() -> Request<'static>,
+    ) -> Result<Vec<usize>, Error> {
+        let tasks = request().tasks;
+        if tasks.is_empty() {
+            return Ok(Vec::new());
+        }
+        let meters = tasks.iter().filter_map(|it| tiers.meters.get(it.index));
+        let counted = Profile::new(self.records(meters, &optimiser.callees));
+        loop {
+            let request = Request {
+                is_apart: optimiser.is_apart,
+                counted: Some(&counted),
+                ..request()
+            };
+            let report = (optimiser.compiler).run(&self.program, &self.imported, request)?;
+            let functions = Vec::from_iter(report.functions.iter().map(|it| it.symbol));
+            match self.install([report.functions, report.continuations], Tier::Optimised) {
+                Ok(continuations) => {
+                    for function in functions {
+                        optimiser.stages[self.program.declared.function_index(function)] =
+                            Stage::Optimised;
+                    }
+                    return Ok(continuations);
+                }
+                Err(error) if optimiser.is_apart => return Err(error),
+                Err(_) => optimiser.is_apart = true,
+            }
+        }
+    }
+
+    /// Optimises the whole program, or waits for the thread that is doing so. The caller must be
+    /// delaying `fork`.
+    fn optimise_all(&self, tiers: &Tiers) -> Result<(), Error> {
+        let all = |it: &mut Optimiser| self.optimise(tiers, it, || Request::all(&self.program));
+        let outcome = tiers
+            .whole
+            .get_or_init(|| self.with_optimiser(tiers, all).map(drop));
+        outcome.clone()
+    }
+}
+
+/// Returns what the programs that are tiered have counted.
+pub(in crate::jit) fn profile<'a>(programs: impl IntoIterator<Item = &'a Attached>) -> Profile {
+    let mut records = BTreeMap::new();
+    for Attached { deferred, .. } in programs {
+        if let Some(tiers) = &deferred.tiers {
+            let _forks = delay_forks();
+            let meters = tiers.meters.iter().map(|it| it.1);
+            records.append(&mut deferred.records(meters, &deferred.callees()));
+        }
+    }
+    Profile::new(records)
+}
+
+/// A handle to code that is being optimised in the background. The work goes on if it is dropped.
+pub struct Optimising(Vec<Weak<Deferred>>);
+
+impl Optimising {
+    /// Asks the background thread to optimise each of the programs that is tiered.
+    pub(in crate::jit) fn start<'a>(
+        programs: impl IntoIterator<Item = &'a Attached>,
+    ) -> Optimising {
+        let mut tiered = Vec::new();
+        for Attached { deferred, .. } in programs {
+            if let Some(tiers) = &deferred.tiers {
+                tiers.wants_all.store(true, SeqCst);
+                tiers.job.post();
+                tiered.push(Arc::downgrade(deferred));
+            }
+        }
+        Optimising(tiered)
+    }
+
+    /// Waits until new calls run the optimised code.
+    pub fn wait(self) -> Result<(), Error> {
+        for deferred in self.0.iter().filter_map(Weak::upgrade) {
+            let _forks = delay_forks();
+            (deferred.tiers.iter()).try_for_each(|it| deferred.optimise_all(it))?;
+        }
+        Ok(())
+    }
+}
+
+impl std::fmt::Debug for Optimising {
+    fn fmt(&self, out: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        out.debug_struct("Optimising").finish_non_exhaustive()
+    }
+}
