@@ -90,7 +90,7 @@ pub(crate) fn reduce(func: &mut Function, context: &Context) -> Outcome {
         .into_iter()
         .filter_map(|it| it.1.ok())
         .filter(is_warm)
-        .filter(|it| !context.is_rare(func.heat(it.header())))
+        .filter(|it| !it.is_rare(func, context))
         .filter(|it| it.exits.len() > 1 || it.accesses_memory(func))
         .collect();
     if simple_loops.is_empty() {

@@ -21,6 +21,9 @@ const WIDEST_GAP: i64 = 24;
 /// A range with fewer values than this is treated as that many cases.
 const WIDEST_RANGE: i128 = 32;
 
+/// A case that has more than this share of a table's values is tested for first.
+const USUAL_CASE: f32 = 0.7;
+
 /// An edge with more arguments than this is not repeated by a search.
 const MOST_REPEATED_ARGUMENTS: usize = 8;
 
@@ -304,10 +307,15 @@ fn cluster(cases: &[(i64, Edge)]) -> Vec<&[(i64, Edge)]> {
     runs.flat_map(|run| run.chunks(size(run))).collect()
 }
 
-/// Returns the index of the cluster that most values are in, if a profile shows one.
-fn usual_cluster(clusters: &[&[(i64, Edge)]], default: Edge) -> Option<usize> {
-    let all = weight(&default)? + total(clusters.iter().copied().flatten())?;
-    clusters.iter().position(|&it| total(it) > Some(all / 2.0))
+/// Returns the index of the cluster that has more than this share of the values, if a profile shows
+/// one.
+fn usual<'a>(
+    mut clusters: impl Iterator<Item = &'a [(i64, Edge)]> + Clone,
+    default: Edge,
+    share: f32,
+) -> Option<usize> {
+    let all = weight(&default)? + total(clusters.clone().flatten())?;
+    clusters.position(|it| total(it) > Some(share * all))
 }
 
 /// Generates the code of one switch on `value`.
@@ -340,8 +348,16 @@ impl Lowering<'_> {
     /// values which come here and are in none of them.
     fn search(&mut self, block: Block, clusters: &[&[(i64, Edge)]], default: Edge) {
         let mut rest = clusters.to_vec();
-        if let Some(usual) = usual_cluster(clusters, default) {
-            rest[usual..].rotate_left(1);
+        // A case that nearly always comes is quicker to test for than to find in a table.
+        let mut cases = Vec::new();
+        if let [table @ [_, _, ..]] = *clusters
+            && let Some(at) = usual(table.chunks(1), default, crate::base::knob("peel", USUAL_CASE))
+        {
+            cases.extend_from_slice(table);
+            cases.remove(at);
+            rest = vec![&cases, &table[at..=at]];
+        } else if let Some(at) = usual(clusters.iter().copied(), default, 0.5) {
+            rest[at..].rotate_left(1);
         } else if clusters.len() > 3 {
             let (low, high) = clusters.split_at(clusters.len() / 2);
             let default = weighing(default, weight(&default).map(|it| it / 2.0));

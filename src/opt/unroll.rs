@@ -203,11 +203,11 @@ fn is_worth(
         (LARGEST_OTHER_RESULT, LARGEST_OTHER_REWARDING_RESULT)
     };
     let heat = func.heat(simple_loop.header());
-    if context.is_rare(heat) {
+    if simple_loop.is_rare(func, context) {
         return size <= LARGEST_RARE_RESULT;
     }
     let more = if heat.is_some_and(|it| it.is_hot()) {
-        crate::base::knob("unr", 1.0) as usize
+        crate::base::knob("unr", 3.0) as usize
     } else {
         1
     };

@@ -5,6 +5,7 @@
 
 use crate::ir::analysis::{Cfg, Loop, Loops, Pred};
 use crate::ir::{Block, Edge, Exit, Function, Inst, Value};
+use crate::opt::Context;
 
 /// The most instructions in a simple loop. This bounds the work of every search in one.
 const LARGEST: usize = 500;
@@ -105,6 +106,14 @@ impl SimpleLoop {
         let leaving = |it: &LoopExit| func.share(self.blocks[it.from], 1 - it.staying?);
         let exits = self.exits.iter().filter(|it| self.is_always[it.from]);
         Some(exits.map(leaving).sum::<Option<f32>>()?.recip())
+    }
+
+    /// Whether a profile shows that the loop has run, but too little to be worth more code. One that
+    /// has not run may be the hot one for another input, where vectors could make it many times
+    /// faster.
+    pub fn is_rare(&self, func: &Function, context: &Context) -> bool {
+        let has_run = |it: &LoopExit| func.shares(self.blocks[it.from]).is_some();
+        context.is_rare(func.heat(self.header()).map(|it| it.times(crate::base::knob("lrare", 1.0)))) && (self.exits.iter().any(has_run) || crate::base::knob("unrun", 0.0) > 0.0)
     }
 
     /// Gives the loop's exits the shares that make it run this many iterations each time.

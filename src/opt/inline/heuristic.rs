@@ -5,6 +5,7 @@
 use std::fmt;
 
 use super::summary::{Site, Summary, call_size};
+use crate::base::knob;
 use crate::ir::{Function, Heat, Inlining};
 use crate::machine::abi::{CallPlan, Content};
 use crate::opt::Context;
@@ -142,23 +143,25 @@ pub(super) fn judge(
 
     let allowance = if is_forced {
         LARGEST_FORCED
-    } else if site.heat.is_some_and(Heat::is_hot) && !site.ends_in_trap {
-        if uses == 1 {
+    } else if site.ends_in_trap {
+        0
+    } else {
+        let guessed = if site.is_cold {
+            0
+        } else if caller.returns_twice && !site.is_in_loop {
+            // A call costs little beside the `setjmp` that it runs under.
+            0
+        } else if uses == 1 {
             LARGEST_ONLY_CALLEE
         } else {
-            crate::base::knob("allow", FOR_HOT_CALL as f32) as u32
+            gain(site, summary, callee, plan) + if uses <= 3 { FOR_FEW_USES } else { 0 }
+        };
+        match site.heat {
+            Some(heat) if heat.is_hot() && uses == 1 => LARGEST_ONLY_CALLEE,
+            Some(heat) if heat.is_hot() => guessed.max((knob("per", 20.0) * heat.0.powf(knob("pow", 1.0))).min(knob("allow", FOR_HOT_CALL as f32)) as u32),
+            Some(heat) if context.is_rare(Some(Heat(heat.0 * knob("irare", 1.0)))) && uses > 1 => guessed.min(knob("rallow", 0.0) as u32),
+            _ => guessed,
         }
-    } else if site.ends_in_trap || site.is_cold {
-        0
-    } else if context.is_rare(site.heat) && uses > 1 {
-        0
-    } else if caller.returns_twice && !site.is_in_loop {
-        // A call costs little beside the `setjmp` that it runs under.
-        0
-    } else if uses == 1 {
-        LARGEST_ONLY_CALLEE
-    } else {
-        gain(site, summary, callee, plan) + if uses <= 3 { FOR_FEW_USES } else { 0 }
     };
     // Cold code costs half as much, since it takes no room in the cache.
     let growth = |size: u32| size.saturating_sub(call_size(plan));

@@ -9,6 +9,7 @@
 //! for the passes that run again after it.
 
 mod expand;
+mod fast_path;
 mod heuristic;
 mod plan;
 mod positions;

@@ -8,12 +8,13 @@
 //! A plan may lack some of the module's functions, which are too large to keep in memory. It then
 //! assumes the worst about them, and each of them later chooses its own calls from the finished plan.
 
+use super::fast_path::fast_path;
 use super::heuristic::{self, Refusal, Totals};
 use super::summary::{Site, Summary};
 use crate::base::{HashMap, IdVec, id};
 use crate::image::{Binding, Datum};
 use crate::ir::analysis::{CalleeKind, Exposure};
-use crate::ir::{Function, Module, Symbol, Value, print, sweep};
+use crate::ir::{Function, Inlining, Module, Symbol, Value, print, sweep};
 use crate::opt::library::Returns;
 use crate::opt::{Context, noreturn};
 
@@ -37,6 +38,8 @@ pub(super) struct Decision {
     /// Whether facts about the whole module give its passes more to do: a callee does not return,
     /// or the address of some data that it uses never escapes.
     pub has_new_facts: bool,
+    /// Its [short version](super::fast_path), which has a body of its own in the plan.
+    fast_path: Option<Index>,
     /// The calls to inline, sorted, each with its callee.
     pub inlined: Vec<(Value, Index)>,
     /// Why each of the other calls is not inlined. This is filled in only for dumps.
@@ -93,7 +96,8 @@ impl Plan {
             plan.bodies.ids().collect()
         };
         plan.count_uses(&roots);
-        for index in order {
+        let originals = plan.bodies.ids();
+        for index in plan.add_fast_paths(order, context) {
             let mut decision = plan.decisions[index].clone();
             plan.choose(&plan.summaries[index], &mut decision, module, context);
             plan.decisions[index] = decision;
@@ -103,7 +107,7 @@ impl Plan {
             return plan;
         }
         let is_kept = |&index: &Index| module.symbols[plan.bodies[index].symbol].is_kept;
-        let kept = plan.bodies.ids().filter(is_kept);
+        let kept = originals.filter(is_kept);
         plan.find_needed(kept.chain(roots).collect());
         plan
     }
@@ -189,6 +193,32 @@ impl Plan {
         }
     }
 
+    /// Adds the short version of each function that has one, and returns `order` with those in it.
+    /// One that makes no other call comes first, so that it can be inlined even within a cycle.
+    fn add_fast_paths(&mut self, order: Vec<Index>, context: &Context) -> Vec<Index> {
+        let mut leaves = Vec::new();
+        let mut rest = Vec::with_capacity(order.len());
+        for index in order {
+            rest.push(index);
+            let Some(body) = fast_path(&self.bodies[index], context) else {
+                continue;
+            };
+            let summary = Summary::new(&body, context);
+            let is_leaf = summary.sites.len() == 1;
+            self.bodies.push(body);
+            self.summaries.push(summary);
+            let short = self.decisions.push(Decision {
+                uses: 2,
+                has_new_facts: true,
+                ..Decision::default()
+            });
+            self.decisions[index].fast_path = Some(short);
+            if is_leaf { &mut leaves } else { &mut rest }.push(short);
+        }
+        leaves.append(&mut rest);
+        leaves
+    }
+
     /// Returns the functions in a postorder of the call graph.
     fn callees_first(&self) -> Vec<Index> {
         let mut is_seen = IdVec::filled(self.summaries.len(), false);
@@ -248,17 +278,23 @@ impl Plan {
             let Some(callee) = self.indices[site.callee] else {
                 continue;
             };
-            let Decision { totals, uses, .. } = self.decisions[callee];
-            match heuristic::judge(
-                summary,
-                site,
-                &self.bodies[callee],
-                &self.summaries[callee],
-                totals,
-                uses,
-                context,
-            ) {
-                Ok(totals) => candidates.push((site, callee, totals)),
+            let judge = |callee: Index| {
+                let Decision { totals, uses, .. } = self.decisions[callee];
+                let (body, own) = (&self.bodies[callee], &self.summaries[callee]);
+                let totals = heuristic::judge(summary, site, body, own, totals, uses, context)?;
+                Ok((site, callee, totals))
+            };
+            let Decision { uses, fast_path, .. } = self.decisions[callee];
+            let short = fast_path.filter(|_| !site.is_cold).and_then(|it| judge(it).ok());
+            // The whole of a function that has no other use takes no more room here than apart.
+            let is_moved = uses == 1 || self.bodies[callee].inlining == Inlining::Always;
+            let verdict = match (judge(callee), short) {
+                (Ok(whole), _) if is_moved => Ok(whole),
+                (_, Some(short)) => Ok(short),
+                (whole, None) => whole,
+            };
+            match verdict {
+                Ok(candidate) => candidates.push(candidate),
                 Err(refusal) => refuse(site, refusal),
             }
         }
@@ -297,11 +333,14 @@ impl Plan {
             decision.is_needed |= is_needed;
             if !std::mem::replace(&mut is_seen[index], true) {
                 let summary = &self.summaries[index];
-                let call = |site: &Site| (site.callee, decision.inlined_at(site.call).is_none());
-                let addressed = summary.addressed.iter().map(|&symbol| (symbol, true));
-                for (symbol, is_needed) in summary.sites.iter().map(call).chain(addressed) {
-                    work.extend(self.indices[symbol].map(|it| (it, is_needed)));
+                for site in &summary.sites {
+                    match decision.inlined_at(site.call) {
+                        Some(callee) => work.push((callee, false)),
+                        None => work.extend(self.indices[site.callee].map(|it| (it, true))),
+                    }
                 }
+                let addressed = summary.addressed.iter().filter_map(|&it| self.indices[it]);
+                work.extend(addressed.map(|it| (it, true)));
             }
         }
     }

@@ -72,7 +72,7 @@ pub(crate) fn vectorise(func: &mut Function, context: &Context) -> Outcome {
             body::screen(func, &simple_loop, widest)?;
             let frequencies = func.settled_frequencies();
             let is_cold = frequencies.is_cold[simple_loop.entry.block] || func[header].is_cold;
-            if is_cold || context.is_rare(func.heat(header)) {
+            if is_cold || simple_loop.is_rare(func, context) {
                 Err(Refusal::Cold)
             } else {
                 Ok(simple_loop)
