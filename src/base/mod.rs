@@ -23,16 +23,3 @@ pub(crate) use reused::{Reused, reused};
 pub(crate) use rustc_hash::{FxHashMap as HashMap, FxHashSet as HashSet};
 pub(crate) use shelf::Shelf;
 pub(crate) use table::{HashTable, Hashed, Vacancy, spread};
-
-pub(crate) fn knob(name: &str, usual: f32) -> f32 {
-    static ALL: std::sync::OnceLock<Vec<(String, f32)>> = std::sync::OnceLock::new();
-    let all = ALL.get_or_init(|| {
-        std::env::var("K")
-            .unwrap_or_default()
-            .split(',')
-            .filter_map(|it| it.split_once('='))
-            .map(|(a, b)| (a.into(), b.parse().unwrap()))
-            .collect()
-    });
-    all.iter().find(|it| it.0 == name).map_or(usual, |it| it.1)
-}

@@ -28,6 +28,8 @@ pub struct Profile {
     records: Arc<BTreeMap<u64, Record>>,
     /// The sum of all counts.
     total: u64,
+    /// The counts are those of a tiered program that is still running.
+    is_partial: bool,
 }
 
 /// The counts of one function.
@@ -96,7 +98,20 @@ impl Profile {
         Profile {
             total: counts.fold(0, |sum, &it| it.saturating_add(sum)),
             records: Arc::new(records),
+            is_partial: false,
         }
+    }
+
+    /// Returns the profile of a program that has only begun to run.
+    pub(crate) fn partial(records: BTreeMap<u64, Record>) -> Profile {
+        Profile {
+            is_partial: true,
+            ..Profile::new(records)
+        }
+    }
+
+    pub(crate) fn is_partial(&self) -> bool {
+        self.is_partial
     }
 
     /// Reads the contents of a profile's file.

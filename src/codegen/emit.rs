@@ -83,13 +83,14 @@ pub(super) fn emit<T: Target>(
     };
     emission.out.start_function(source, settings);
     for (at, &node) in graph.order.iter().enumerate() {
+        let is_aligned = graph.nodes[node].is_loop_top && !emission.is_rare(node);
         let buffer = emission.out.buffer();
         // Aligning the code after a dispatch spreads an interpreter's handlers out. A branch
         // predictor tracks only a few branches in each run of bytes, and a handler has two or more.
         if std::mem::take(&mut emission.has_dispatched) {
             buffer.align(16, 7);
         }
-        if graph.nodes[node].is_loop_top {
+        if is_aligned {
             // A tight loop is slower if it straddles two cache lines.
             match graph.tight_loop_size(func, ops, node) {
                 Some(size) => buffer.align(CACHE_LINE, size - 1),
@@ -303,9 +304,15 @@ impl<T: Target> Emission<'_, T> {
         }
     }
 
+    /// Whether a profile shows that a node is not worth padding or copies.
+    fn is_rare(&self, node: Node) -> bool {
+        let heat = self.source.feedback.heat;
+        heat.is_some_and(|it| it.times(self.graph.nodes[node].frequency).is_rare())
+    }
+
     /// Transfers control to a node that does not come next.
     fn jump_or_copy(&mut self, to: Node, next: Option<Node>) {
-        if !self.settings.tunes_layout() {
+        if !self.settings.tunes_layout() || self.is_rare(self.current) {
             return self.out.jump(label(to));
         }
         let graph = self.graph;

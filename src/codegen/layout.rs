@@ -16,6 +16,8 @@ use crate::codegen::regalloc::{Allocation, Location, Move, Source};
 
 /// An edge that takes no more than this share of its source's runs does not make its target warm.
 const COLD_SHARE: f32 = 0.01;
+/// The same, for an edge of a switch.
+const COLD_CASE_SHARE: f32 = 1e-5;
 /// A node may follow a predecessor if its unplaced predecessors together enter it no more often
 /// than this share of that predecessor's edge.
 const WAITING_SHARE: f32 = 0.3;
@@ -175,7 +177,7 @@ impl Graph {
                 framed > 0 && framed == info.edges.len() && info.innermost.is_none();
             prologues += if has_frame[block] { 0 } else { framed };
         }
-        if prologues > crate::base::knob("pro", MOST_PROLOGUES as f32) as usize {
+        if prologues > MOST_PROLOGUES {
             has_frame.fill(true);
         }
     }
@@ -265,8 +267,12 @@ impl Graph {
                 self.successors.push((next, edge.frequency));
                 let next_info = &mut self.nodes[next];
                 next_info.is_case |= info.is_switch;
-                next_info.is_warm |= info.is_warm
-                    && (info.is_switch && edge.frequency >= crate::base::knob("sw", 0.0001) * info.frequency || edge.frequency > crate::base::knob("cold", COLD_SHARE) * info.frequency);
+                let least = if info.is_switch {
+                    COLD_CASE_SHARE
+                } else {
+                    COLD_SHARE
+                };
+                next_info.is_warm |= info.is_warm && edge.frequency > least * info.frequency;
                 if next > node {
                     next_info.waiting += edge.frequency;
                 } else {
@@ -313,13 +319,13 @@ impl Graph {
             |next: Node| !self.nodes[next].is_placed && self.nodes[next].is_warm == info.is_warm;
         // A join waits for its other predecessors, unless they are much rarer.
         let is_ready = |(next, frequency): (Node, f32)| {
-            is_open(next) && self.nodes[next].waiting <= crate::base::knob("wait", WAITING_SHARE) * frequency
+            is_open(next) && self.nodes[next].waiting <= WAITING_SHARE * frequency
         };
         if is_ready(likelier) {
             return Some(likelier.0);
         }
         let other = other?;
-        let is_worth = !is_open(likelier.0) || other.1 > crate::base::knob("side", SIDE_SHARE) * info.frequency;
+        let is_worth = !is_open(likelier.0) || other.1 > SIDE_SHARE * info.frequency;
         (is_worth && is_ready(other)).then_some(other.0)
     }
 
@@ -361,7 +367,7 @@ impl Graph {
                 self.nodes[next].waiting += frequency;
             }
             let info = &mut self.nodes[node];
-            info.is_loop_top = info.waiting > crate::base::knob("top", HOT).max(SHARE_FROM_BELOW * info.frequency);
+            info.is_loop_top = info.waiting > HOT.max(SHARE_FROM_BELOW * info.frequency);
         }
     }
 

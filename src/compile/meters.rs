@@ -4,16 +4,19 @@ use std::sync::OnceLock;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
 
-use crate::base::{Record, Vote, knob};
+use crate::base::{Record, Vote};
 use crate::front::Program;
 use crate::ir::{Exit, Function, Inst, Symbol, Ty};
 use crate::opt::Context;
 use crate::opt::profile::{Counters, Hook, Poll, Polls, continuation_signature, key_of};
 
-/// A function is hot once it has returned this often, or one of its loops has gone round as often.
-const HOT: u64 = 2000;
-/// Each instruction raises that number by this much, since it makes optimising cost more.
-const HOT_PER_INSTRUCTION: u64 = 2;
+/// A function is hot once one of its polls has seen this many instructions run, for each one that
+/// the optimiser would have to compile.
+const HOT: u64 = 300;
+/// It must also have seen this many rounds, so that the counts are worth going by.
+const FEWEST_ROUNDS: u64 = 700;
+/// Whatever its size, optimising a function costs as much as this many more instructions.
+const OVERHEAD: u64 = 100;
 
 /// The meter of each function of a program, from when its first tier is compiled.
 pub(crate) struct Meters {
@@ -29,6 +32,8 @@ pub(crate) struct Meter {
     words: Box<[AtomicU64]>,
     /// How many counts and votes there are.
     shape: (usize, usize),
+    /// What optimising it costs, in instructions to compile.
+    cost: u64,
     /// The first poll is that of the function's returns, and the others are those of its loops.
     pub polls: Vec<Poll>,
     /// There is one for each poll.
@@ -79,16 +84,20 @@ impl Meters {
         let polls = Polls::new(func, &counters, context);
         let shape = counters.shape();
         let first_limit = shape.0 + 2 * shape.1;
-        let usual = knob("t0", HOT as f32) as u64
-            + knob("t1", HOT_PER_INSTRUCTION as f32) as u64 * declared.heads[index].size as u64;
-        let limits = std::iter::repeat_n(self.first_limit.unwrap_or(usual), polls.len());
+        let cost = OVERHEAD + declared.heads[index].size as u64;
+        let limit = |poll: &Poll| (HOT * cost / poll.length.max(1)).max(FEWEST_ROUNDS);
+        let limits = polls
+            .all()
+            .iter()
+            .map(|it| self.first_limit.unwrap_or_else(|| limit(it)));
         let words = std::iter::repeat_n(0, first_limit).chain(limits);
         let mut meter = Meter {
             key: key_of(func, &declared.module),
             words: words.map(AtomicU64::new).collect(),
             shape,
+            cost,
             polls: Vec::new(),
-            signals: (0..polls.len()).map(|_| Signal::default()).collect(),
+            signals: (0..polls.all().len()).map(|_| Signal::default()).collect(),
             callees: callees(func),
             has_tail_calls: (func.blocks()).any(|it| matches!(func[it].exit, Exit::TailCall(..))),
             has_handed_over: AtomicBool::new(false),
@@ -96,7 +105,7 @@ impl Meters {
         let base = func.bits(meter.words.as_ptr() as u64, Ty::Long);
         let counts = counters.insert(func, base, 0);
         let mut signature = func.signature;
-        if polls.len() > 1 {
+        if polls.all().len() > 1 {
             let own = &declared.module.signatures[func.signature];
             signature = declared.intern_signature(&continuation_signature(own));
         }
@@ -132,9 +141,17 @@ impl Meter {
         self.words[..self.shape.0].iter().map(|it| it.load(Relaxed))
     }
 
-    /// Returns the sum of all counts, which is a measure of the time that the function has taken.
+    /// Returns an estimate of how many of its instructions have run.
     pub fn work(&self) -> u64 {
-        self.counts().sum()
+        let polls = self.polls.iter().enumerate();
+        polls
+            .map(|(number, poll)| self.rounds(number) * poll.length)
+            .sum()
+    }
+
+    /// Returns the work that the function has done, in proportion to the cost of optimising it.
+    pub fn urgency(&self) -> u64 {
+        self.work() / self.cost
     }
 
     /// Returns the count of each counter that a poll watches.

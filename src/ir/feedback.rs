@@ -32,23 +32,32 @@ impl Share {
     }
 }
 
-/// How often some code ran, where one is the count from which code is worth making larger.
-#[derive(Clone, Copy, Debug, PartialEq, PartialOrd)]
-pub(crate) struct Heat(pub f32);
+/// How often some code ran.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Heat {
+    /// The count, where one is that from which code is worth making larger.
+    pub level: f32,
+    /// The count covers whole runs. A tier's shows only how a run has begun, so code that has not
+    /// run there may be the next to get hot.
+    pub is_final: bool,
+}
 
 impl Heat {
+    /// Below this level, code takes so little of the time that its size matters more.
+    const RARE: f32 = 0.1;
+
     /// Returns the heat of code that runs this many times for each run of this code.
     pub fn times(self, frequency: f32) -> Heat {
-        Heat(self.0 * frequency)
+        let level = self.level * frequency;
+        Heat { level, ..self }
     }
 
     pub fn is_hot(self) -> bool {
-        self.0 >= 1.0
+        self.level >= 1.0
     }
 
-    /// Whether the code takes so little of the time that its size matters more than its speed.
     pub fn is_rare(self) -> bool {
-        self.0 < crate::base::knob("rare", 0.01)
+        self.is_final && self.level < Heat::RARE
     }
 }
 

@@ -58,7 +58,6 @@ impl Draft {
             }
         }
         if !defers {
-            options.tiered = false;
             let (image, report) = compile(program, surroundings, &options, Destination::Memory)?;
             return Ok((Draft::new(image, imports), report.warnings));
         }

@@ -6,7 +6,7 @@ use super::library::{Builtin, Returns, is_noreturn_name};
 use crate::base::{Builtins, Digest, HashMap, IdVec, Level, Options};
 use crate::image::{Binding, Data, Datum, Section, SymbolInfo, SymbolKind, addressed_functions};
 use crate::ir::analysis::{CalleeKind, Callees, Exposure};
-use crate::ir::{Function, Heat, Module, Signatures, Symbol, Ty, Value, Width};
+use crate::ir::{Function, Module, Signatures, Symbol, Ty, Value, Width};
 use crate::machine::abi::Plans;
 use crate::machine::{Costs, Features, Platform};
 
@@ -53,9 +53,6 @@ pub(crate) struct Facts {
     pub(super) is_baseline: bool,
     /// Whether a dump will show the remarks of passes.
     pub(super) wants_remarks: bool,
-    /// Whether a profile covers whole runs. A tier's counts show only how a run has begun, so the
-    /// code that they call rare may be the next to get hot.
-    has_whole_profile: bool,
     /// The functions whose addresses the module takes, by the digests of their names. They are found
     /// when a profile first names one.
     addressed: OnceLock<HashMap<u64, Symbol>>,
@@ -117,7 +114,6 @@ impl Facts {
                     || !module.debug.files.is_empty() && is_text),
             is_baseline: options.level == Level::O0,
             wants_remarks: !options.dumped.is_empty(),
-            has_whole_profile: is_closed || !options.tiered,
             addressed: OnceLock::new(),
         }
     }
@@ -155,11 +151,6 @@ impl<'a> Context<'a> {
         let named = |it: Symbol| (Digest::of_name(&symbols[it].name), it);
         let all = || addressed_functions(symbols).map(named).collect();
         self.facts.addressed.get_or_init(all).get(&name).copied()
-    }
-
-    /// Whether a profile shows that code of this heat is not worth making larger.
-    pub(super) fn is_rare(&self, heat: Option<Heat>) -> bool {
-        self.facts.has_whole_profile && heat.is_some_and(Heat::is_rare)
     }
 
     /// Whether `function` must do without stack maps. They would describe whichever definition the

@@ -77,8 +77,8 @@ fn budget(func: &Function, block: Block, condition: Value, context: &Context) ->
         _ => context.costs.branch * 5 / 3,
     };
     match func.share(block, 0).map(|it| it.min(1.0 - it)) {
-        Some(rarer) if rarer < crate::base::knob("bias", PREDICTED) => 0,
-        Some(rarer) if rarer > crate::base::knob("even", UNPREDICTED) => 2 * guessed,
+        Some(rarer) if rarer < PREDICTED => 0,
+        Some(rarer) if rarer > UNPREDICTED => 2 * guessed,
         _ => guessed,
     }
 }

@@ -90,7 +90,7 @@ pub(crate) fn reduce(func: &mut Function, context: &Context) -> Outcome {
         .into_iter()
         .filter_map(|it| it.1.ok())
         .filter(is_warm)
-        .filter(|it| !it.is_rare(func, context))
+        .filter(|it| !it.is_rare(func))
         .filter(|it| it.exits.len() > 1 || it.accesses_memory(func))
         .collect();
     if simple_loops.is_empty() {
@@ -262,7 +262,7 @@ impl Plan {
         }
         let repaying = (tests * TEST_COST).div_ceil(self.gain);
         let trips = induction.simple_loop.measured_trips(induction.func());
-        if trips.is_some_and(|it| it < crate::base::knob("repay", 1.0) * repaying as f32) {
+        if trips.is_some_and(|it| it < repaying as f32) {
             return None;
         }
         let last = induction

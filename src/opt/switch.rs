@@ -351,7 +351,7 @@ impl Lowering<'_> {
         // A case that nearly always comes is quicker to test for than to find in a table.
         let mut cases = Vec::new();
         if let [table @ [_, _, ..]] = *clusters
-            && let Some(at) = usual(table.chunks(1), default, crate::base::knob("peel", USUAL_CASE))
+            && let Some(at) = usual(table.chunks(1), default, USUAL_CASE)
         {
             cases.extend_from_slice(table);
             cases.remove(at);

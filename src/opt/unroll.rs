@@ -13,7 +13,7 @@ use super::simplify::simplify;
 use super::{Context, Outcome};
 use crate::base::{HashMap, HashSet};
 use crate::ir::fold::Outcomes;
-use crate::ir::{BinaryOp, Function, Inst, Mode, UnaryOp, Value, sweep};
+use crate::ir::{BinaryOp, Function, Heat, Inst, Mode, UnaryOp, Value, sweep};
 
 const MOST_ITERATIONS: usize = 32;
 const FEW_ITERATIONS: usize = 4;
@@ -25,6 +25,8 @@ const LARGEST_OTHER_RESULT: usize = 48;
 // These are the same two limits for a loop that rewards its copies.
 const LARGEST_REWARDING_RESULT: usize = 500;
 const LARGEST_OTHER_REWARDING_RESULT: usize = 300;
+/// A loop that a profile shows to be hot may be this many times as large.
+const HOT_FACTOR: usize = 3;
 /// The limit for a loop that a profile shows to be rare.
 const LARGEST_RARE_RESULT: usize = 24;
 /// How many levels of a loop nest are unrolled.
@@ -45,14 +47,14 @@ struct CountedExit {
 pub(crate) fn unroll(func: &mut Function, context: &Context) -> Outcome {
     let mut outcome = Outcome::UNCHANGED;
     for _ in 0..MOST_LEVELS {
-        let mut found = find(func, context);
+        let mut found = find(func);
         if found.is_empty() {
             break;
         }
         outcome = Outcome::REWRITTEN;
         // Adding preheaders changes the edges that the loops were found with.
         if add_preheaders(func) != Some(Outcome::UNCHANGED) {
-            found = find(func, context);
+            found = find(func);
         }
         let loops = func.loops();
         let objects = Objects::new(func, context);
@@ -75,11 +77,11 @@ pub(crate) fn unroll(func: &mut Function, context: &Context) -> Outcome {
 }
 
 /// Returns the innermost loops that are worth unrolling.
-fn find(func: &Function, context: &Context) -> Vec<(CountedExit, SimpleLoop)> {
+fn find(func: &Function) -> Vec<(CountedExit, SimpleLoop)> {
     let simple_loops = SimpleLoop::all(func).into_iter().filter_map(|it| it.1.ok());
     simple_loops
         .filter_map(|it| Some((counted_exit(func, &it)?, it)))
-        .filter(|(exit, simple_loop)| is_worth(func, simple_loop, exit, context))
+        .filter(|(exit, simple_loop)| is_worth(func, simple_loop, exit))
         .collect()
 }
 
@@ -178,12 +180,7 @@ fn counted_exit(func: &Function, simple_loop: &SimpleLoop) -> Option<CountedExit
 }
 
 /// Whether this many copies of a loop are small enough.
-fn is_worth(
-    func: &Function,
-    simple_loop: &SimpleLoop,
-    exit: &CountedExit,
-    context: &Context,
-) -> bool {
+fn is_worth(func: &Function, simple_loop: &SimpleLoop, exit: &CountedExit) -> bool {
     let CountedExit {
         repeats: trip_count,
         counter,
@@ -202,16 +199,11 @@ fn is_worth(
     } else {
         (LARGEST_OTHER_RESULT, LARGEST_OTHER_REWARDING_RESULT)
     };
-    let heat = func.heat(simple_loop.header());
-    if simple_loop.is_rare(func, context) {
+    if simple_loop.is_rare(func) {
         return size <= LARGEST_RARE_RESULT;
     }
-    let more = if heat.is_some_and(|it| it.is_hot()) {
-        crate::base::knob("unr", 3.0) as usize
-    } else {
-        1
-    };
-    let size = size / more;
+    let is_hot = func.heat(simple_loop.header()).is_some_and(Heat::is_hot);
+    let size = if is_hot { size / HOT_FACTOR } else { size };
     !func[simple_loop.header()].is_cold
         && (size <= largest || size <= if_rewarding && rewards_copies(func, simple_loop, counter))
 }

@@ -9,7 +9,7 @@
 
 use std::sync::atomic::Ordering::SeqCst;
 
-use crate::base::{HashMap, knob};
+use crate::base::HashMap;
 use crate::compile::{Demand, Meter, Meters, Task};
 use crate::front::Program;
 use crate::image::{Symbol, SymbolKind};
@@ -24,10 +24,10 @@ const WARM: u64 = 100;
 // size if it is warm, and otherwise than the second.
 const LARGEST_WARM_BODY: usize = 1200;
 const LARGEST_COLD_BODY: usize = 40;
-/// A call is long if it makes this many counts.
-const LONG_CALL: u64 = 20_000;
-/// A continuation starts at an outer loop if that goes round within this many counts.
-const LONGEST_ROUND: u64 = 50_000;
+/// A call is long if it runs this many instructions.
+const LONG_CALL: u64 = 2_000_000;
+/// A continuation starts at an outer loop if that goes round within this many instructions.
+const LONGEST_ROUND: u64 = 1_000_000;
 
 /// The number of the poll for a function's returns.
 pub(super) const RETURNS: usize = 0;
@@ -70,13 +70,10 @@ impl Chooser<'_> {
         let has_reported =
             |it: &(usize, &Meter)| it.1.signals.iter().any(|it| it.has_reported.load(SeqCst));
         let mut hot = Vec::from_iter(self.meters.iter().filter(has_reported));
-        let size = |index: usize| self.program.declared.heads[index].size as u64;
-        hot.sort_by_cached_key(|(index, meter)| {
-            std::cmp::Reverse(meter.work() / (size(*index) + 200))
-        });
+        hot.sort_by_cached_key(|it| std::cmp::Reverse(it.1.urgency()));
         let mut batch = Batch::default();
         for (index, meter) in hot {
-            if batch.size >= knob("batch", LARGEST_BATCH as f32) as usize {
+            if batch.size >= LARGEST_BATCH {
                 break;
             }
             let first = batch.tasks.len();
@@ -176,11 +173,11 @@ impl Chooser<'_> {
                 let Some(returns) = self.meters.get(index).map(|it| it.rounds(RETURNS)) else {
                     continue;
                 };
-                let is_warm = returns >= knob("warm", WARM as f32) as u64;
+                let is_warm = returns >= WARM;
                 let largest = if is_warm {
-                    knob("wbody", LARGEST_WARM_BODY as f32) as usize
+                    LARGEST_WARM_BODY
                 } else {
-                    knob("cbody", LARGEST_COLD_BODY as f32) as usize
+                    LARGEST_COLD_BODY
                 };
                 let demand = match self.stages[index] {
                     Stage::Failed => continue,

@@ -13,7 +13,7 @@ use super::background::Job;
 use super::batch::{Batch, Chooser, RETURNS, Stage};
 use super::units::Tier;
 use super::{Attached, Deferred};
-use crate::base::{Digest, Error, HashMap, Level, Profile, Record, knob};
+use crate::base::{Digest, Error, HashMap, Level, Profile, Record};
 use crate::compile::{Compiler, Demand, Destination, Meter, Meters, Request};
 use crate::front::Program;
 use crate::image::{Symbol, addressed_functions};
@@ -48,8 +48,6 @@ struct Optimiser {
     stages: Vec<Stage>,
     /// The function at each address that an indirect call may have.
     callees: HashMap<usize, Symbol>,
-    /// Whether code has been mapped too far from the program's data to reach it directly.
-    is_apart: bool,
 }
 
 impl Tiers {
@@ -166,7 +164,6 @@ impl Deferred {
             compiler: Compiler::new(&self.program, options, Destination::Memory)?,
             stages: vec![Stage::First; self.program.declared.heads.len()],
             callees: self.callees(),
-            is_apart: knob("apart", 0.0) > 0.0,
         }))
     }
 
@@ -195,8 +192,7 @@ impl Deferred {
 
     /// Optimises a batch, and sets the polls of its hot functions going again.
     fn optimise_batch(&self, tiers: &Tiers, optimiser: &mut Optimiser, batch: &Batch) {
-        let start = std::time::Instant::now();
-        let request = || Request {
+        let request = Request {
             tasks: batch.tasks.clone(),
             ..Request::default()
         };
@@ -206,32 +202,6 @@ impl Deferred {
             }
             return;
         };
-        if knob("say", 0.0) > 0.0 {
-            static T: OnceLock<std::time::Instant> = OnceLock::new();
-            let t = *T.get_or_init(|| start);
-            let d = &self.program.declared;
-            eprintln!(
-                "{:?} +{:?} {}",
-                start - t,
-                start.elapsed(),
-                batch
-                    .tasks
-                    .iter()
-                    .map(|it| format!(
-                        "{}{}/{}",
-                        match it.demand {
-                            Demand::Code => "!",
-                            Demand::Body => "-",
-                            Demand::IfCalled => "?",
-                            _ => "@",
-                        },
-                        String::from_utf8_lossy(&d.module.symbols[d.heads[it.index].symbol].name),
-                        d.heads[it.index].size
-                    ))
-                    .collect::<Vec<_>>()
-                    .join(" ")
-            );
-        }
         for (&(index, poll), code) in batch.loops.iter().zip(continuations) {
             if let Some(meter) = tiers.meters.get(index) {
                 meter.signals[poll].continuation.store(code, SeqCst);
@@ -255,40 +225,38 @@ impl Deferred {
         &self,
         tiers: &Tiers,
         optimiser: &mut Optimiser,
-        request: impl Fn() -> Request<'static>,
+        request: Request,
     ) -> Result<Vec<usize>, Error> {
-        let tasks = request().tasks;
-        if tasks.is_empty() {
+        if request.tasks.is_empty() {
             return Ok(Vec::new());
         }
-        let meters = tasks.iter().filter_map(|it| tiers.meters.get(it.index));
-        let counted = Profile::new(self.records(meters, &optimiser.callees));
-        loop {
-            let request = Request {
-                is_apart: optimiser.is_apart,
-                counted: Some(&counted),
-                ..request()
-            };
-            let report = (optimiser.compiler).run(&self.program, &self.imported, request)?;
-            let functions = Vec::from_iter(report.functions.iter().map(|it| it.symbol));
-            match self.install([report.functions, report.continuations], Tier::Optimised) {
-                Ok(continuations) => {
-                    for function in functions {
-                        optimiser.stages[self.program.declared.function_index(function)] =
-                            Stage::Optimised;
-                    }
-                    return Ok(continuations);
-                }
-                Err(error) if optimiser.is_apart => return Err(error),
-                Err(_) => optimiser.is_apart = true,
-            }
+        let meters = (request.tasks.iter()).filter_map(|it| tiers.meters.get(it.index));
+        let counted = Profile::partial(self.records(meters, &optimiser.callees));
+        let request = Request {
+            is_apart: true,
+            counted: Some(&counted),
+            ..request
+        };
+        let report = (optimiser.compiler).run(&self.program, &self.imported, request)?;
+        let declared = &self.program.declared;
+        let compiled = Vec::from_iter(
+            report
+                .functions
+                .iter()
+                .map(|it| declared.function_index(it.symbol)),
+        );
+        let continuations =
+            self.install([report.functions, report.continuations], Tier::Optimised)?;
+        for index in compiled {
+            optimiser.stages[index] = Stage::Optimised;
         }
+        Ok(continuations)
     }
 
     /// Optimises the whole program, or waits for the thread that is doing so. The caller must be
     /// delaying `fork`.
     fn optimise_all(&self, tiers: &Tiers) -> Result<(), Error> {
-        let all = |it: &mut Optimiser| self.optimise(tiers, it, || Request::all(&self.program));
+        let all = |it: &mut Optimiser| self.optimise(tiers, it, Request::all(&self.program));
         let outcome = tiers
             .whole
             .get_or_init(|| self.with_optimiser(tiers, all).map(drop));

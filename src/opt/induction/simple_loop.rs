@@ -4,8 +4,7 @@
 //! arithmetic, and loads and stores that are neither volatile nor atomic.
 
 use crate::ir::analysis::{Cfg, Loop, Loops, Pred};
-use crate::ir::{Block, Edge, Exit, Function, Inst, Value};
-use crate::opt::Context;
+use crate::ir::{Block, Edge, Exit, Function, Heat, Inst, Value};
 
 /// The most instructions in a simple loop. This bounds the work of every search in one.
 const LARGEST: usize = 500;
@@ -111,9 +110,9 @@ impl SimpleLoop {
     /// Whether a profile shows that the loop has run, but too little to be worth more code. One that
     /// has not run may be the hot one for another input, where vectors could make it many times
     /// faster.
-    pub fn is_rare(&self, func: &Function, context: &Context) -> bool {
+    pub fn is_rare(&self, func: &Function) -> bool {
         let has_run = |it: &LoopExit| func.shares(self.blocks[it.from]).is_some();
-        context.is_rare(func.heat(self.header()).map(|it| it.times(crate::base::knob("lrare", 1.0)))) && (self.exits.iter().any(has_run) || crate::base::knob("unrun", 0.0) > 0.0)
+        self.exits.iter().any(has_run) && func.heat(self.header()).is_some_and(Heat::is_rare)
     }
 
     /// Gives the loop's exits the shares that make it run this many iterations each time.

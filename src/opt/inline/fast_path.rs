@@ -10,7 +10,7 @@
 //!     =>  if (x->tag == NUMBER) return x->number; return f(x);
 //! ```
 
-use crate::base::{IdVec, knob};
+use crate::base::IdVec;
 use crate::ir::analysis::Frequencies;
 use crate::ir::{Block, Exit, Function, Heat, Inst, Ty, Writer, sweep};
 use crate::opt::Context;
@@ -39,12 +39,11 @@ pub(super) fn fast_path(func: &Function, context: &Context) -> Option<Function> 
         || func.first_loc.is_some()
         || func.has_root_slots
         || plan.is_variadic
-        || knob("fast", 1.0) == 0.0
     {
         return None;
     }
     let frequencies = Frequencies::new(func, &func.loops());
-    let is_unusual = |block: Block| frequencies.blocks[block] < knob("unusual", UNUSUAL);
+    let is_unusual = |block: Block| frequencies.blocks[block] < UNUSUAL;
     let pasts = find_pasts(func, is_unusual);
     let mut restarts = Vec::new();
     let mut sizes = [0; 2];

@@ -5,8 +5,7 @@
 use std::fmt;
 
 use super::summary::{Site, Summary, call_size};
-use crate::base::knob;
-use crate::ir::{Function, Heat, Inlining};
+use crate::ir::{Function, Inlining};
 use crate::machine::abi::{CallPlan, Content};
 use crate::opt::Context;
 use crate::opt::promote::LARGEST_SLOT;
@@ -54,8 +53,10 @@ const FOR_OTHER: CallGain = CallGain {
     in_loop: 8,
     hot: 16,
 };
-/// A profile shows that the call is hot. This takes the place of every other gain.
-const FOR_HOT_CALL: u32 = 250;
+// A call that a profile shows to be hot is worth this much for each level of its heat, up to a
+// limit. That takes the place of all other gains, if it is more.
+const FOR_HEAT: f32 = 20.0;
+const MOST_FOR_HEAT: u32 = 220;
 /// A callee that has a loop takes far longer than its call, so the call is worth no more than this.
 const MOST_WITH_LOOP: u32 = 10;
 /// The callee has few uses, so it may be dropped.
@@ -141,27 +142,23 @@ pub(super) fn judge(
         return refuse("the call's types differ from its own");
     }
 
-    let allowance = if is_forced {
-        LARGEST_FORCED
-    } else if site.ends_in_trap {
+    let guessed = if site.is_cold || site.ends_in_trap {
         0
+    } else if caller.returns_twice && !site.is_in_loop {
+        // A call costs little beside the `setjmp` that it runs under.
+        0
+    } else if uses == 1 {
+        LARGEST_ONLY_CALLEE
     } else {
-        let guessed = if site.is_cold {
-            0
-        } else if caller.returns_twice && !site.is_in_loop {
-            // A call costs little beside the `setjmp` that it runs under.
-            0
-        } else if uses == 1 {
-            LARGEST_ONLY_CALLEE
-        } else {
-            gain(site, summary, callee, plan) + if uses <= 3 { FOR_FEW_USES } else { 0 }
-        };
-        match site.heat {
-            Some(heat) if heat.is_hot() && uses == 1 => LARGEST_ONLY_CALLEE,
-            Some(heat) if heat.is_hot() => guessed.max((knob("per", 20.0) * heat.0.powf(knob("pow", 1.0))).min(knob("allow", FOR_HOT_CALL as f32)) as u32),
-            Some(heat) if context.is_rare(Some(Heat(heat.0 * knob("irare", 1.0)))) && uses > 1 => guessed.min(knob("rallow", 0.0) as u32),
-            _ => guessed,
+        gain(site, summary, callee, plan) + if uses <= 3 { FOR_FEW_USES } else { 0 }
+    };
+    let allowance = match site.heat {
+        _ if is_forced => LARGEST_FORCED,
+        Some(heat) if heat.is_hot() && !site.ends_in_trap => {
+            guessed.max(MOST_FOR_HEAT.min((FOR_HEAT * heat.level) as u32))
         }
+        Some(heat) if heat.is_rare() && uses > 1 => 0,
+        _ => guessed,
     };
     // Cold code costs half as much, since it takes no room in the cache.
     let growth = |size: u32| size.saturating_sub(call_size(plan));
@@ -210,10 +207,7 @@ impl<'a> Caller<'a> {
     pub fn new(summary: &'a Summary, may_recur: bool) -> Self {
         let mut added = LARGEST_ADDED_FRAME;
         if may_recur {
-            added = added.min(
-                crate::base::knob("recur", LARGEST_RECURRING_FRAME as f32) as u32
-                    + summary.frame_size / 2,
-            );
+            added = added.min(LARGEST_RECURRING_FRAME + summary.frame_size / 2);
         }
         let totals = Totals {
             size: summary.size,

@@ -284,8 +284,12 @@ impl Plan {
                 let totals = heuristic::judge(summary, site, body, own, totals, uses, context)?;
                 Ok((site, callee, totals))
             };
-            let Decision { uses, fast_path, .. } = self.decisions[callee];
-            let short = fast_path.filter(|_| !site.is_cold).and_then(|it| judge(it).ok());
+            let Decision {
+                uses, fast_path, ..
+            } = self.decisions[callee];
+            let short = fast_path
+                .filter(|_| !site.is_cold)
+                .and_then(|it| judge(it).ok());
             // The whole of a function that has no other use takes no more room here than apart.
             let is_moved = uses == 1 || self.bodies[callee].inlining == Inlining::Always;
             let verdict = match (judge(callee), short) {

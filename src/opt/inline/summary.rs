@@ -194,8 +194,7 @@ impl Summary {
             }
             size += func.edges(block).len() as u32 / 2;
             summary.size += size;
-            let is_seldom = func.feedback.heat.is_some()
-                && frequencies.blocks[block] < crate::base::knob("seldom", SELDOM);
+            let is_seldom = func.feedback.heat.is_some() && frequencies.blocks[block] < SELDOM;
             summary.hot_size += if is_cold || is_seldom { 0 } else { size };
         }
 

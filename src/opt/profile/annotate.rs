@@ -6,7 +6,7 @@
 //! left by `longjmp`, makes the sums a little wrong, so no difference may go below zero.
 
 use super::counters::{Counters, Place};
-use crate::base::{IdVec, Profile, Record, knob};
+use crate::base::{IdVec, Profile, Record};
 use crate::ir::{Block, Function, Heat, UsualCallee};
 use crate::opt::Context;
 
@@ -17,6 +17,8 @@ const LEAST_HOT: f32 = 32.0;
 /// Each edge of a branch that has run is given this many more runs, since no count shows that an
 /// edge is impossible.
 const DOUBT: f32 = 0.05;
+/// The same, for the counts of a program that has only begun to run.
+const EARLY_DOUBT: f32 = 0.5;
 /// A call tests for a callee that leads the others by this part of its runs, if it has this heat.
 const LEAST_LEAD: f32 = 0.4;
 const LEAST_CALL_HEAT: f32 = 0.1;
@@ -36,10 +38,17 @@ pub(crate) fn annotate(
         return false;
     }
     let (blocks, edges) = derive(func, &counters, record);
-    let hot = LEAST_HOT.max(knob("hot", HOT_PART) * profile.total() as f32);
+    let hot = LEAST_HOT.max(HOT_PART * profile.total() as f32);
     let calls = blocks[func.entry()];
-    func.feedback.heat = Some(Heat(calls as f32 / hot));
-    let doubt = knob("doubt", DOUBT);
+    func.feedback.heat = Some(Heat {
+        level: calls as f32 / hot,
+        is_final: !profile.is_partial(),
+    });
+    let doubt = if profile.is_partial() {
+        EARLY_DOUBT
+    } else {
+        DOUBT
+    };
     for block in func.blocks() {
         if blocks[block] > 0 && func.edges(block).len() > 1 {
             let counts = &edges[func[block].edges.positions()];
@@ -50,7 +59,7 @@ pub(crate) fn annotate(
     for (call, vote) in counters.calls.iter().zip(&record.votes) {
         let runs = blocks[call.block] as f32;
         if runs >= LEAST_CALL_HEAT * hot
-            && vote.lead as f32 >= knob("lead", LEAST_LEAD) * runs
+            && vote.lead as f32 >= LEAST_LEAD * runs
             && let Some(callee) = context.addressed_function(vote.callee)
         {
             func.feedback.usual_callees.push(UsualCallee {

@@ -4,10 +4,12 @@
 //! compared with the poll's *limit*, a word that the JIT may change, and from there on the code calls
 //! a hook. For a loop, the hook may answer with a continuation, to which the code then hands over.
 
+use std::ops::Range;
+
 use super::counters::{Counters, Place};
 use super::replace::Handovers;
 use super::state::State;
-use crate::base::HashMap;
+use crate::base::{HashMap, IdVec};
 use crate::ir::{Block, Cond, Edge, Exit, Function, Inst, SigId, Ty, Value, Writer};
 use crate::opt::Context;
 
@@ -26,10 +28,36 @@ pub(crate) struct Hook {
 pub(crate) struct Poll {
     /// The indices of the counters that it watches.
     pub counters: Vec<usize>,
+    /// An estimate of how many instructions run for each of its counts.
+    pub length: u64,
     /// If the poll is that of a loop which can hand over, the rank of its header.
     pub entry: Option<usize>,
     /// The poll of the loop around its own.
     pub outer: Option<usize>,
+}
+
+impl Poll {
+    fn watch(&mut self, counter: usize, length: u64) {
+        self.counters.push(counter);
+        self.length = self.length.max(length);
+    }
+}
+
+/// Returns how many instructions run before the start and the end of each block, on average over
+/// its forward edges.
+fn distances(func: &Function) -> IdVec<Block, Range<u64>> {
+    let cfg = &*func.cfg();
+    let mut distances = IdVec::filled(func.block_count(), 0..0);
+    for &block in &cfg.order {
+        let earlier = cfg
+            .preds(block)
+            .iter()
+            .take_while(|it| cfg.rank(it.block) < cfg.rank(block));
+        let sum: u64 = earlier.clone().map(|it| distances[it.block].end).sum();
+        let start = sum / earlier.count().max(1) as u64;
+        distances[block] = start..start + 1 + func.body(block).len() as u64;
+    }
+    distances
 }
 
 /// The polls of one function. The first is that of its returns.
@@ -44,12 +72,16 @@ impl Polls {
     /// Finds the polls of a function that is as it was read.
     pub fn new(func: &Function, counters: &Counters, context: &Context) -> Polls {
         let cfg = &*func.cfg();
+        let distances = distances(func);
         let mut all = vec![Poll::default()];
         let mut headers = Vec::new();
         for (index, &place) in counters.places.iter().enumerate() {
-            let Place::Edge(pred) = place else {
-                all[0].counters.push(index);
-                continue;
+            let pred = match place {
+                Place::Edge(pred) => pred,
+                Place::Exit(block) => {
+                    all[0].watch(index, distances[block].end);
+                    continue;
+                }
             };
             let target = func.edge(pred.edge()).target;
             if cfg.rank(target) > cfg.rank(pred.block) {
@@ -63,7 +95,10 @@ impl Polls {
                     ..Poll::default()
                 });
             }
-            all[headers.len()].counters.push(index);
+            let length = distances[pred.block]
+                .end
+                .saturating_sub(distances[target].start);
+            all[headers.len()].watch(index, length);
         }
         if headers.len() > 1 {
             let loops = &*func.loops();
@@ -84,8 +119,8 @@ impl Polls {
         }
     }
 
-    pub fn len(&self) -> usize {
-        self.all.len()
+    pub fn all(&self) -> &[Poll] {
+        &self.all
     }
 
     /// Adds the polls to a function whose counters are in place. `counts` has the block and the new

@@ -72,7 +72,7 @@ pub(crate) fn vectorise(func: &mut Function, context: &Context) -> Outcome {
             body::screen(func, &simple_loop, widest)?;
             let frequencies = func.settled_frequencies();
             let is_cold = frequencies.is_cold[simple_loop.entry.block] || func[header].is_cold;
-            if is_cold || simple_loop.is_rare(func, context) {
+            if is_cold || simple_loop.is_rare(func) {
                 Err(Refusal::Cold)
             } else {
                 Ok(simple_loop)
@@ -154,9 +154,7 @@ fn attempt(
     }
     let simple_loop = induction.simple_loop;
     let trips = simple_loop.measured_trips(induction.func());
-    if trip_count.as_constant().is_none()
-        && trips.is_some_and(|it| it < crate::base::knob("short", 0.5) * stride as f32)
-    {
+    if trip_count.as_constant().is_none() && trips.is_some_and(|it| it < stride as f32 / 2.0) {
         return Err(Refusal::Short);
     }
     let available = if is_paged {
