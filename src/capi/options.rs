@@ -26,6 +26,11 @@ fn count(value: &str) -> Outcome<usize> {
     count.map_err(|_| format!("`{value}` is not a count").into())
 }
 
+fn profile(path: &str) -> Outcome<Profile> {
+    let bytes = std::fs::read(path).map_err(|error| format!("cannot use {path}: {error}"))?;
+    Ok(Profile::from_bytes(&bytes)?)
+}
+
 /// Returns the options with one of them set.
 fn changed(old: Options, name: &str, value: &str) -> Outcome<Options> {
     let targets = Target::ALL.iter().map(|&target| (target.name(), target));
@@ -47,10 +52,7 @@ fn changed(old: Options, name: &str, value: &str) -> Outcome<Options> {
         "lazy" => old.lazy(switch(value)?),
         "tiered" => old.tiered(switch(value)?),
         "profile-generate" => old.profile_generate(value),
-        "profile-use" => {
-            let bytes = std::fs::read(value).map_err(|it| format!("cannot use {value}: {it}"))?;
-            old.profile_use(Profile::from_bytes(&bytes)?)
-        }
+        "profile-use" => old.profile_use(profile(value)?),
         "verify" => old.verify(switch(value)?),
         "time-passes" => old.time_passes(switch(value)?),
         "dump-graphs" => old.dump_graphs(switch(value)?),

@@ -1,7 +1,7 @@
 //! The counters of a tiered program, which its first tier writes and the JIT reads.
 
 use std::sync::OnceLock;
-use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
 
 use crate::base::{Record, Vote};
@@ -162,6 +162,11 @@ impl Meter {
     /// Returns how often the function has returned, or a loop has gone round, by its poll.
     pub fn rounds(&self, poll: usize) -> u64 {
         self.watched(poll).sum()
+    }
+
+    /// Whether a poll is that of a loop which could have a continuation, and has none yet.
+    pub fn can_move(&self, poll: usize) -> bool {
+        self.polls[poll].entry.is_some() && self.signals[poll].continuation.load(SeqCst) == 0
     }
 
     /// Makes a poll report whenever one of its counts is at least this.

@@ -92,8 +92,8 @@ pub fn passes() -> impl Iterator<Item = &'static str> {
 pub(crate) struct Report {
     pub warnings: Vec<Diagnostic>,
     pub functions: Vec<Code>,
-    /// The code of each continuation, in the order of the tasks.
-    pub continuations: Vec<Code>,
+    /// The code of each continuation, in the order of the tasks, if there can be one.
+    pub continuations: Vec<Option<Code>>,
     /// The data in which the functions count, if they are to write a profile.
     pub records: Vec<Data>,
     /// The dumps of each function in turn, in the order of the input.
@@ -274,7 +274,12 @@ impl Compiler {
             schedule,
             context,
             settings,
-            request: &request,
+            profiling: profile::Profiling {
+                program,
+                request: &request,
+                given: options.profile.as_ref(),
+                context,
+            },
             only_reads: request.only_reads.into(),
         };
 
@@ -348,7 +353,7 @@ impl Compiler {
             report.dumps.extend(job.dumps);
             report.records.extend(job.record.map(|it| *it));
             match job.demand {
-                Demand::Continuation { .. } => report.continuations.extend(job.code),
+                Demand::Continuation { .. } => report.continuations.push(job.code),
                 _ => report.functions.extend(job.code),
             }
         }

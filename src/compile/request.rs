@@ -1,6 +1,6 @@
 //! What one run of the compiler is asked to do.
 
-use super::Meters;
+use super::meters::Meters;
 use crate::base::Profile;
 use crate::front::Program;
 use crate::ir::Symbol;

@@ -9,7 +9,8 @@ use std::thread::LocalKey;
 use std::time::{Duration, Instant};
 
 use super::passes::{Action, PIPELINE, Pass, Schedule, Times, is_due};
-use super::{Demand, Dump, Request, Task, profile};
+use super::profile::Profiling;
+use super::{Demand, Dump, Task};
 use crate::base::{Error, Level, Options, panic_message};
 use crate::codegen::{Generator, Settings, Target};
 use crate::front::syntax::Log;
@@ -94,7 +95,7 @@ pub(super) struct Shared<'a> {
     pub schedule: &'a Schedule,
     pub context: &'a opt::Context<'a>,
     pub settings: &'a Settings<'a>,
-    pub request: &'a Request<'a>,
+    pub profiling: Profiling<'a>,
     /// Functions are only read, and not compiled. That is so on request, and after any error in the
     /// input.
     pub only_reads: AtomicBool,
@@ -192,7 +193,7 @@ impl<'a, T: Target> Worker<'a, T> {
             _ => None,
         };
         let Some(mut func) = func else { return Ok(()) };
-        if job.is_unused {
+        if job.is_unused || self.shared.profiling.has_changed(&func, job.demand) {
             self.scratch.recycle(func);
             return Ok(());
         }
@@ -312,10 +313,15 @@ impl<'a, T: Target> Worker<'a, T> {
                 return Ok(plan.inline_into(func, spare, module, context));
             }
             (Action::Annotate, _) => {
-                let outcome = profile::apply(func, job, self.shared);
-                return outcome.ok_or_else(|| "the body is not that of the first tier".into());
+                let outcome = self.shared.profiling.apply(func, job.demand);
+                return outcome.ok_or_else(|| "the first tier has no handover at this loop".into());
             }
-            (Action::Instrument, _) => return Ok(profile::count(func, job, self.shared)),
+            (Action::Instrument, _) => {
+                return Ok(self
+                    .shared
+                    .profiling
+                    .count(func, job.index, &mut job.record));
+            }
             (Action::Mark | Action::Expand, _) => return Ok(Outcome::UNCHANGED),
             (Action::SplitCalls, _) => {
                 let reading = match options.level {
@@ -372,7 +378,7 @@ impl<'a, T: Target> Worker<'a, T> {
 mod tests {
     use super::*;
     use crate::base::Id;
-    use crate::compile::{Compiler, Destination, Meters, rules};
+    use crate::compile::{Compiler, Destination, Meters, Request, rules};
     use crate::front::Source;
     use crate::ir::SigId;
     use crate::opt::profile::Hook;

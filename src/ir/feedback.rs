@@ -9,7 +9,7 @@
 
 use std::num::NonZeroU32;
 
-use super::{Block, Function, Symbol, Value};
+use super::{Block, Symbol, Value};
 
 /// The weight of an edge. It counts only in proportion to those of its block's other edges, and
 /// only if they all have one.
@@ -81,25 +81,4 @@ pub(crate) struct Feedback {
     pub handover: Option<Block>,
     /// The function is such a rest, so its symbol does not name it.
     pub is_continuation: bool,
-}
-
-impl Function {
-    /// Returns the part of its block's runs that each edge takes, if that has been measured.
-    pub fn shares(&self, block: Block) -> Option<impl Iterator<Item = f32> + Clone> {
-        let edges = self.edges(block);
-        let weights = edges.iter().map(|it| it.share.map(Share::weight));
-        let total: f32 = weights.clone().sum::<Option<f32>>()?;
-        (edges.len() > 1).then(|| weights.flatten().map(move |it| it / total))
-    }
-
-    /// Returns one of those shares, by the edge's index in its block.
-    pub fn share(&self, block: Block, edge: usize) -> Option<f32> {
-        self.shares(block)?.nth(edge)
-    }
-
-    /// Returns the heat of a block, if the profile has the function.
-    pub fn heat(&self, block: Block) -> Option<Heat> {
-        let entry = self.feedback.heat?;
-        Some(entry.times(self.settled_frequencies().blocks[block]))
-    }
 }

@@ -5,7 +5,7 @@ use std::ops::{Index, IndexMut};
 use super::analysis::Analyses;
 use super::constants::{Constants, Key};
 use super::{Block, Cond, Debug, Inst, Loc, SigId, Slot, Symbol, Table, Ty, Value, Var};
-use super::{Feedback, Share};
+use super::{Feedback, Heat, Share};
 use crate::base::{Id, IdVec, List, Pool};
 
 /// The size and the alignment of a stack slot, in bytes.
@@ -524,6 +524,28 @@ impl Function {
             }
             Exit::Jump | Exit::Trap => {}
         }
+    }
+}
+
+/// These methods read what a profile says.
+impl Function {
+    /// Returns the part of its block's runs that each edge takes, if that has been measured.
+    pub fn shares(&self, block: Block) -> Option<impl Iterator<Item = f32> + Clone> {
+        let edges = self.edges(block);
+        let weights = edges.iter().map(|it| it.share.map(Share::weight));
+        let total: f32 = weights.clone().sum::<Option<f32>>()?;
+        (edges.len() > 1).then(|| weights.flatten().map(move |it| it / total))
+    }
+
+    /// Returns one of those shares, by the edge's index in its block.
+    pub fn share(&self, block: Block, edge: usize) -> Option<f32> {
+        self.shares(block)?.nth(edge)
+    }
+
+    /// Returns the heat of a block, if the profile has the function.
+    pub fn heat(&self, block: Block) -> Option<Heat> {
+        let entry = self.feedback.heat?;
+        Some(entry.times(self.settled_frequencies().blocks[block]))
     }
 }
 

@@ -10,9 +10,10 @@
 //! | `# lacks: PATTERN` | No line matches |
 //! | `# dump: PASS` | Look after the last run of this pass, not at the final code |
 //! | `# with: FLAG` | Compile with `--builtins`, `--strict`, `--pic`, `-O1`, `--cpu x86-64-v3`, `-t TARGET` or `--skip PASS` |
-//! | `# fails with: FLAG` | The rest is untrue with one of those, or `--no-builtins` |
+//! | `# with: --trained` | Compile with the profile of one call of the file's `$train` |
+//! | `# fails with: FLAG` | The rest is untrue with one of those, `--no-builtins` or `--untrained` |
 
-use qbers::{Cpu, Level, Options, Source, Target};
+use qbers::{Cpu, Level, Options, Profile, Source, Target, jit};
 
 use crate::il_files::IlFile;
 
@@ -66,8 +67,20 @@ fn matches(mut line: &str, pattern: &str) -> bool {
         .all(|part| line.split_once(part).map(|(_, rest)| line = rest).is_some())
 }
 
-fn with_flag(options: Options, flag: &&str) -> Options {
-    match *flag {
+fn train(il: &str) -> Profile {
+    let options = Options::new().tiered(true).replace_after(u64::MAX);
+    let module = jit::compile_with(&[Source::new("test", il)], &options)
+        .module()
+        .unwrap();
+    // SAFETY: the file is written to be run.
+    unsafe { module.get::<fn()>("train") }.unwrap()();
+    module.profile()
+}
+
+fn with_flag(options: Options, flag: &str, il: &str) -> Options {
+    match flag {
+        "--trained" => options.profile_use(train(il)),
+        "--untrained" => options.profile_use(Profile::default()),
         "--builtins" => options.builtins(true),
         "--no-builtins" => options.builtins(false),
         "--strict" => options.strict(true),
@@ -125,13 +138,15 @@ fn do_what_their_files_say() {
         assert!(!expectations.is_empty(), "{name} checks nothing");
         for expected in expectations {
             let place = format!("{name}: ${}", expected.function);
-            let options = expected.flags.iter().fold(Options::new(), with_flag);
+            let options = expected.flags.iter().fold(Options::new(), |options, flag| {
+                with_flag(options, flag, &il)
+            });
             if let Err(fault) = expected.check(&il, options.clone()) {
                 faults.push(format!("{place} {fault}"));
             }
             for flag in &expected.undone_by {
                 if expected
-                    .check(&il, with_flag(options.clone(), flag))
+                    .check(&il, with_flag(options.clone(), flag, &il))
                     .is_ok()
                 {
                     faults.push(format!("{place} passes even with {flag}"));

@@ -258,6 +258,8 @@ fn the_background_thread_goes_when_it_has_no_work_and_comes_back() {
             add(&engine, &dividing("f", 6));
             assert_eq!(threads(), before + 1);
             assert!(becomes_optimised(get(&engine, "f")));
+            // `$part` may have been inlined before it got hot itself, and is then left to optimise.
+            drop(engine.optimise());
             assert!((0..2000).any(|_| {
                 thread::sleep(Duration::from_millis(10));
                 threads() == before
@@ -336,12 +338,27 @@ fn resident_pages() -> u64 {
         .unwrap()
 }
 
+/// `$sum` has a long loop, whose second callee gets hot later than the first. Each round adds two
+/// more than a multiple of seven.
+fn summing(step: i64) -> String {
+    format!(
+        "noinline function l $later(l %x) {{;@s;%y =l add %x, {step};ret %y;}}
+        export function l $sum(l %n) {{;@s;%sum =l copy 0;%i =l copy 0
+        @loop;%y =l call $f0(l 1);%sum =l add %sum, %y;%sum =l add %sum, 1
+            %is_late =w csgtl %i, 10000;jnz %is_late, @late, @next
+        @late;%sum =l call $later(l %sum)
+        @next;%i =l add %i, 1;%more =w csltl %i, %n;jnz %more, @loop, @end
+        @end;ret %sum;}}"
+    )
+}
+
 /// `QBERS_STRESS_SECONDS` makes it longer.
 #[test]
 fn sixteen_threads_call_redefine_optimise_and_trap() {
     alone(|| {
         let engine = Engine::new(Linker::new(), Options::new());
         (0..4).for_each(|it| add(&engine, &dividing(&format!("f{it}"), 0)));
+        add(&engine, &summing(0));
         let work = |seed| {
             let mut random = fastrand::Rng::with_seed(seed);
             for _ in 0..100 {
@@ -353,6 +370,11 @@ fn sixteen_threads_call_redefine_optimise_and_trap() {
                     }
                     1 => drop(engine.optimise()),
                     2..5 => add(&engine, &dividing(&name, 7 * random.i64(0..1000))),
+                    8 => add(&engine, &summing(7 * random.i64(0..1000))),
+                    9..12 => {
+                        let rounds = random.i64(1..20_000);
+                        assert_eq!(get(&engine, "sum")(rounds) % 7, 2 * rounds % 7);
+                    }
                     5..8 => assert_eq!(guard(|| f(0)).unwrap_err().kind, TrapKind::Halt(0)),
                     _ => (0..random.u32(..4000)).for_each(|_| assert_eq!(f(1) % 7, 1)),
                 }

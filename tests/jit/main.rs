@@ -32,6 +32,7 @@ mod startup;
 pub mod support;
 mod tailcc;
 mod thread_data;
+mod tiers;
 mod traps;
 mod vectors;
 

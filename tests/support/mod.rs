@@ -1,6 +1,7 @@
 //! What the test binaries share. Declare it as `pub mod support;`, since each uses only a part.
 
 pub mod apple;
+pub mod profile;
 mod toolchain;
 pub mod windows;
 

@@ -15,7 +15,9 @@ use qbers::build::{Overflow, Unary, Update};
 use qbers::jit::{self, Compiled, Definition, Engine, HostFunction, Linker, Scalar, Signature};
 use qbers::jit::{DynamicFunction, Frame, Layout, Optimising, Policy, Shape, Site, Trap, TrapKind};
 use qbers::outline::{self, Binding, Kind, Part};
-use qbers::{Artifact, Cpu, Diagnostic, Dump, Error, Level, Options, Severity, Source, Target};
+use qbers::{
+    Artifact, Cpu, Diagnostic, Dump, Error, Level, Options, Profile, Severity, Source, Target,
+};
 
 use crate::assert_in_order;
 use crate::support::{Run, Scratch};
@@ -314,7 +316,9 @@ fn engines_that_change() -> Result<(), Error> {
     }
     let engine = Engine::new(Linker::new(), Options::new());
     engine.set_linker(Linker::new());
-    engine.set_options(Options::new().tiered(true));
+    let profile: Profile = Profile::from_bytes(&engine.profile().to_bytes())?;
+    _ = Options::new().profile_generate("counts").replace_after(1);
+    engine.set_options(Options::new().tiered(true).profile_use(profile));
     let dumps: Vec<Dump> = engine.inspect(&source(NEXT), &Options::new().dump_pass("parse"))?;
     assert_eq!(dumps[0].function(), "next");
     let other = "type :t = { b, l 2 }\nexport function w $next(w %x) {\n@start\n ret %x\n}";
@@ -534,6 +538,8 @@ const COMMANDS: &[(&str, &str)] = &[
     ("fib.ssa --obj -o -", "ELF"),
     ("fib.ssa --obj --loadable -o -", ".qbers.record"),
     ("fib.ssa --run --lazy --tiered", "832040"),
+    ("fib.ssa --run --profile-generate counts", "832040"),
+    ("fib.ssa --profile-use counts --dump profile", "%, "),
     ("fib.ssa --check", ""),
     ("fib.ssa --run -l m --gdb --perf-map -- argument", "832040"),
     ("fib.ssa --eval fib(10)", "55"),

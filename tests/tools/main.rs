@@ -8,6 +8,7 @@ mod debugging;
 mod interface;
 mod linking;
 mod platforms;
+mod profiles;
 mod project;
 mod stack_maps;
 #[path = "../support/mod.rs"]

@@ -2,7 +2,7 @@
 //!
 //! Code may become hot in a signal handler, so [posting](Job::post) a job must neither allocate nor
 //! lock. It only pushes the job on a lock-free list, and wakes the thread. The thread therefore has
-//! to exist already: it starts when a job is made, and stays for as long as any job lives.
+//! to exist already: it starts when a job is made, and stays for as long as any job may yet be posted.
 
 use std::ptr::null_mut;
 use std::sync::atomic::Ordering::SeqCst;
@@ -22,7 +22,7 @@ const LINGERING: Duration = Duration::from_millis(5);
 static POSTED: AtomicPtr<Job> = AtomicPtr::new(null_mut());
 /// How many times the thread has been woken. The thread sleeps on this word.
 static WAKES: AtomicU32 = AtomicU32::new(0);
-/// How many jobs are alive.
+/// How many jobs are alive and have not retired.
 static WAITING: AtomicUsize = AtomicUsize::new(0);
 /// Whether the thread is running, or is about to be started.
 static HAS_THREAD: AtomicBool = AtomicBool::new(false);
@@ -34,6 +34,8 @@ pub(crate) struct Job {
     /// The job that was posted before this one.
     next: AtomicPtr<Job>,
     is_posted: AtomicBool,
+    /// Whether the job is no longer counted in [`WAITING`].
+    is_retired: AtomicBool,
     /// The work, which runs while `fork` is delayed.
     work: Box<dyn Fn() + Send + Sync>,
 }
@@ -47,13 +49,14 @@ impl Job {
             this: this.clone(),
             next: AtomicPtr::default(),
             is_posted: AtomicBool::new(false),
+            is_retired: AtomicBool::new(false),
             work: Box::new(work),
         })
     }
 
     /// Asks the thread to run the job, unless it is waiting to. A signal handler may call this.
     pub fn post(&self) {
-        if self.is_posted.swap(true, SeqCst) {
+        if self.is_retired.load(SeqCst) || self.is_posted.swap(true, SeqCst) {
             return;
         }
         let Some(this) = self.this.upgrade() else {
@@ -66,14 +69,18 @@ impl Job {
         });
         wake_thread();
     }
+
+    /// Says that the job has no more to do. After the last, the thread is woken so that it can end.
+    pub fn retire(&self) {
+        if !self.is_retired.swap(true, SeqCst) && WAITING.fetch_sub(1, SeqCst) == 1 {
+            wake_thread();
+        }
+    }
 }
 
 impl Drop for Job {
-    /// After the last job, the thread is woken so that it can end.
     fn drop(&mut self) {
-        if WAITING.fetch_sub(1, SeqCst) == 1 {
-            wake_thread();
-        }
+        self.retire();
     }
 }
 

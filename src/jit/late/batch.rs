@@ -96,12 +96,8 @@ impl Chooser<'_> {
         // If the function is optimised already, only a call that is under way can have reported.
         let returns = meter.rounds(RETURNS);
         let may_last = stage == Stage::Optimised || meter.work() >= returns * LONG_CALL;
-        let can_move =
-            |&&poll: &&usize| meter.polls[poll].entry.is_some() && !has_continuation(meter, poll);
-        let busiest = reported
-            .iter()
-            .filter(can_move)
-            .max_by_key(|&&it| meter.rounds(it));
+        let loops = reported.iter().filter(|&&it| meter.can_move(it));
+        let busiest = loops.max_by_key(|&&it| meter.rounds(it));
         let moving = busiest
             .filter(|_| may_last || self.is_forced)
             .map(|&it| self.outermost(meter, it));
@@ -128,8 +124,7 @@ impl Chooser<'_> {
     /// an outer loop makes less code, but the call has to come round to it.
     fn outermost(&self, meter: &Meter, mut poll: usize) -> usize {
         while let Some(outer) = meter.polls[poll].outer
-            && meter.polls[outer].entry.is_some()
-            && !has_continuation(meter, outer)
+            && meter.can_move(outer)
             && meter.rounds(outer) * LONGEST_ROUND > meter.work()
             && !self.is_forced
         {
@@ -195,8 +190,4 @@ impl Chooser<'_> {
             }
         }
     }
-}
-
-fn has_continuation(meter: &Meter, poll: usize) -> bool {
-    meter.signals[poll].continuation.load(SeqCst) != 0
 }

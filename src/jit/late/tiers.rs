@@ -48,6 +48,8 @@ struct Optimiser {
     stages: Vec<Stage>,
     /// The function at each address that an indirect call may have.
     callees: HashMap<usize, Symbol>,
+    /// Why the first batch that failed did so.
+    failure: Option<Error>,
 }
 
 impl Tiers {
@@ -142,11 +144,25 @@ impl Deferred {
             batch
                 .iter()
                 .for_each(|it| self.optimise_batch(tiers, optimiser, it));
+            if batch.is_none() && self.is_finished(tiers, optimiser) {
+                tiers.job.retire();
+            }
             Ok(batch.is_some())
         });
         if has_worked.unwrap_or(false) && tiers.forced.is_none() {
             tiers.job.post();
         }
+    }
+
+    /// Whether no report could lead to more code. Nothing shows whether a call is still in some
+    /// loop's old code, so each loop that can move has to have its continuation.
+    fn is_finished(&self, tiers: &Tiers, optimiser: &Optimiser) -> bool {
+        let is_done = |(index, stage): (usize, &Stage)| match (stage, tiers.meters.get(index)) {
+            (Stage::First, _) => !self.program.declared.is_linked(index),
+            (Stage::Optimised, Some(meter)) => !(0..meter.polls.len()).any(|it| meter.can_move(it)),
+            _ => true,
+        };
+        optimiser.stages.iter().enumerate().all(is_done)
     }
 
     /// Waits until no other thread is optimising, and runs `work`.
@@ -164,6 +180,7 @@ impl Deferred {
             compiler: Compiler::new(&self.program, options, Destination::Memory)?,
             stages: vec![Stage::First; self.program.declared.heads.len()],
             callees: self.callees(),
+            failure: None,
         }))
     }
 
@@ -196,15 +213,21 @@ impl Deferred {
             tasks: batch.tasks.clone(),
             ..Request::default()
         };
-        let Ok(continuations) = self.optimise(tiers, optimiser, request) else {
-            for task in batch.tasks.iter().filter(|it| it.demand != Demand::Body) {
-                optimiser.stages[task.index] = Stage::Failed;
+        let continuations = match self.optimise(tiers, optimiser, request) {
+            Ok(continuations) => continuations,
+            Err(error) => {
+                for task in batch.tasks.iter().filter(|it| it.demand != Demand::Body) {
+                    optimiser.stages[task.index] = Stage::Failed;
+                }
+                optimiser.failure.get_or_insert(error);
+                return;
             }
-            return;
         };
         for (&(index, poll), code) in batch.loops.iter().zip(continuations) {
-            if let Some(meter) = tiers.meters.get(index) {
-                meter.signals[poll].continuation.store(code, SeqCst);
+            match (tiers.meters.get(index), code) {
+                (Some(meter), Some(code)) => meter.signals[poll].continuation.store(code, SeqCst),
+                // The body has changed, so no loop of it can move.
+                _ => optimiser.stages[index] = Stage::Failed,
             }
         }
         for meter in batch.hot.iter().filter_map(|&it| tiers.meters.get(it)) {
@@ -220,13 +243,13 @@ impl Deferred {
     }
 
     /// Compiles at `-O2` with the counts so far, and installs the code. Returns the address of each
-    /// continuation.
+    /// continuation, if there can be one.
     fn optimise(
         &self,
         tiers: &Tiers,
         optimiser: &mut Optimiser,
         request: Request,
-    ) -> Result<Vec<usize>, Error> {
+    ) -> Result<Vec<Option<usize>>, Error> {
         if request.tasks.is_empty() {
             return Ok(Vec::new());
         }
@@ -245,12 +268,17 @@ impl Deferred {
                 .iter()
                 .map(|it| declared.function_index(it.symbol)),
         );
-        let continuations =
-            self.install([report.functions, report.continuations], Tier::Optimised)?;
+        let exist = Vec::from_iter(report.continuations.iter().map(Option::is_some));
+        let continuations = report.continuations.into_iter().flatten().collect();
+        let addresses = self.install([report.functions, continuations], Tier::Optimised)?;
         for index in compiled {
             optimiser.stages[index] = Stage::Optimised;
         }
-        Ok(continuations)
+        let mut addresses = addresses.into_iter();
+        Ok(exist
+            .into_iter()
+            .map(|it| it.then(|| addresses.next())?)
+            .collect())
     }
 
     /// Optimises the whole program, or waits for the thread that is doing so. The caller must be
@@ -260,7 +288,8 @@ impl Deferred {
         let outcome = tiers
             .whole
             .get_or_init(|| self.with_optimiser(tiers, all).map(drop));
-        outcome.clone()
+        outcome.clone()?;
+        self.with_optimiser(tiers, |it| it.failure.clone().map_or(Ok(()), Err))
     }
 }
 
@@ -297,6 +326,9 @@ impl Optimising {
     }
 
     /// Waits until new calls run the optimised code.
+    ///
+    /// # Errors
+    /// If that code cannot be made, or if some function could not be optimised when it got hot.
     pub fn wait(self) -> Result<(), Error> {
         for deferred in self.0.iter().filter_map(Weak::upgrade) {
             let _forks = delay_forks();

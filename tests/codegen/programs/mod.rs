@@ -4,6 +4,7 @@ mod built;
 mod collected;
 mod described;
 mod edges;
+mod feedback;
 mod generate;
 mod lanes;
 mod linked;
@@ -15,6 +16,7 @@ mod worker;
 use crate::settings::{ALL_SETTINGS, Output, SETTINGS, Setting};
 use crate::shapes::Shape;
 use crate::support::{Toolchain, seeds};
+use feedback::Feedback;
 pub use linked::as_one_module;
 use oracle::KnownBits;
 use worker::Worker;
@@ -155,13 +157,51 @@ fn check_in_the_jit(test: &'static str, cases: impl Iterator<Item = Case>) {
     let mut worker = Worker::new(test);
     for case in cases {
         for (index, setting) in ALL_SETTINGS.into_iter().enumerate() {
-            check(&case, setting, |il| worker.run(il, index));
+            check(&case, setting, |il| worker.run(il, index, Feedback::None));
             // Describing variables changes the code at this level alone.
             if setting.level == qbers::Level::O0 && case.seed % 4 == 0 {
                 let described = |il: &str| described::annotated(il, "p", true);
-                check(&case, setting, |il| worker.run(&described(il), index));
+                check(&case, setting, |il| {
+                    worker.run(&described(il), index, Feedback::None)
+                });
             }
         }
+    }
+}
+
+#[test]
+fn run_with_random_profiles() {
+    let seeds = seeds("QBERS_PROFILED_PROGRAMS", 600);
+    check_with(
+        "programs::run_with_random_profiles",
+        Feedback::RandomProfile,
+        seeds,
+    );
+}
+
+#[test]
+fn run_while_they_are_replaced() {
+    let seeds = seeds("QBERS_REPLACED_PROGRAMS", 600);
+    check_with(
+        "programs::run_while_they_are_replaced",
+        Feedback::Replaced,
+        seeds,
+    );
+}
+
+/// Runs each program with one of the settings that optimise. One in five has roots.
+fn check_with(test: &'static str, feedback: Feedback, seeds: std::ops::Range<u64>) {
+    worker::serve_if_asked();
+    let mut worker = Worker::new(test);
+    for seed in seeds {
+        let case = match seed % 5 {
+            0 => collected_cases(seed..seed + 1).next(),
+            _ => cases_for(seed..seed + 1, true).next(),
+        };
+        let index = 1 + seed as usize % 4;
+        check(&case.unwrap(), ALL_SETTINGS[index], |il| {
+            worker.run(il, index, feedback)
+        });
     }
 }
 

@@ -9,8 +9,9 @@ use std::os::unix::net::UnixStream;
 use std::process::{self, Child, Command, Stdio};
 use std::{env, panic, slice};
 
-use qbers::{Source, jit};
+use qbers::jit;
 
+use super::feedback::Feedback;
 use super::{ENTRY, FENCED_PAGE, PAGE_SIZE, Run, STATE, STATE_SIZE, collected};
 use crate::settings::ALL_SETTINGS;
 use crate::support::Toolchain;
@@ -45,9 +46,10 @@ impl Worker {
     }
 
     /// `setting` is an index of [`ALL_SETTINGS`].
-    pub fn run(&mut self, il: &str, setting: usize) -> Run {
+    pub fn run(&mut self, il: &str, setting: usize, feedback: Feedback) -> Run {
+        let tag = (feedback as usize * ALL_SETTINGS.len() + setting) as u8;
         let (mut child, socket) = self.process.take().unwrap_or_else(|| self.spawn());
-        match send(&socket, setting as u8, il.as_bytes()).and_then(|()| receive(&socket)) {
+        match send(&socket, tag, il.as_bytes()).and_then(|()| receive(&socket)) {
             Ok((is_ok, bytes)) => {
                 self.process = Some((child, socket));
                 if is_ok == 1 {
@@ -82,9 +84,9 @@ pub fn serve_if_asked() {
     panic::set_hook(Box::new(move |info| {
         send(&reporter, 0, info.to_string().as_bytes()).unwrap()
     }));
-    while let Ok((setting, il)) = receive(&socket) {
+    while let Ok((tag, il)) = receive(&socket) {
         limit_processor_time();
-        match panic::catch_unwind(|| compile_and_run(&il, setting.into())) {
+        match panic::catch_unwind(|| compile_and_run(&il, tag.into())) {
             Ok(Ok(state)) => send(&socket, 1, &state).unwrap(),
             Ok(Err(error)) => send(&socket, 0, error.as_bytes()).unwrap(),
             Err(_) => {}
@@ -104,13 +106,9 @@ fn limit_processor_time() {
     unsafe { libc::setitimer(libc::ITIMER_VIRTUAL, &timer, std::ptr::null_mut()) };
 }
 
-fn compile_and_run(il: &[u8], setting: usize) -> Run {
-    let options = ALL_SETTINGS[setting].options(Toolchain::HOST);
-    let module = linker()
-        .compile(&[Source::new("generated.ssa", il)], &options)
-        .module();
-    let module = module.map_err(|error| error.to_string())?;
-    run_guarded(&module)
+fn compile_and_run(il: &[u8], tag: usize) -> Run {
+    let options = ALL_SETTINGS[tag % ALL_SETTINGS.len()].options(Toolchain::HOST);
+    Feedback::ALL[tag / ALL_SETTINGS.len()].run(il, options)
 }
 
 /// Runs a program that the oracle has found well defined.

@@ -89,6 +89,10 @@ static void modules(void) {
 		assert(f(20) == 42);
 		SUCCEEDS(qbers_module_optimise(module, &report));
 		assert(f(1) == 4);
+		qbers_buffer *counts = qbers_module_profile(module, 0);
+		size_t size;
+		assert(!memcmp(qbers_buffer_bytes(counts, &size), "qbersprf", 8) && (size > 32) == (i == 2));
+		qbers_buffer_free(counts);
 		FAILS(qbers_module_lookup(module, "g", &report), "$g");
 		qbers_module_free(module);
 		SUCCEEDS(qbers_options_set(options, modes[i], "off", &report));
@@ -102,6 +106,9 @@ static void engines(void) {
 	SUCCEEDS(qbers_engine_add(engine, IL("function l $f(l %x) {\n@s\nret 7\n}"), &report));
 	SUCCEEDS(qbers_engine_collect(engine, &report));
 	SUCCEEDS(qbers_engine_optimise(engine, &report));
+	qbers_buffer *counts = qbers_engine_profile(engine, 0);
+	assert(counts);
+	qbers_buffer_free(counts);
 	assert(f(0) == 7);
 	SUCCEEDS(qbers_engine_remove(engine, "f", &report));
 	FAILS(qbers_engine_lookup(engine, "f", &report), "$f");
