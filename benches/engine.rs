@@ -1,6 +1,7 @@
 //! What the JIT's run time gains: loading, laziness, tiers and threads.
 //!
 //! `cargo bench --bench engine [-- FILE FUNCTION]`. The function takes nothing and returns a word.
+//! `-- --tiers FILE...` only times the `$main` of each file in a tiered module that is warm.
 
 use std::error::Error;
 use std::time::{Duration, Instant};
@@ -50,18 +51,22 @@ fn starting(path: &str, function: &str) -> Outcome<()> {
     compare("to the first call: at once, lazily", 7, [&eager, &lazy])
 }
 
-fn tiers(name: &str) -> Outcome<()> {
-    let sources = read(&format!("benches/programs/{name}.ssa"))?;
+/// Times a program's `$main` once it has run twice, which leaves the optimiser nothing to do.
+fn tiers(path: &str) -> Outcome<()> {
+    let sources = read(path)?;
+    let name = path.rsplit('/').next().unwrap_or(path);
     let warm = |options: Options| -> Outcome<_> {
         let module = jit::compile_with(&sources, &options).module()?;
-        module.optimise().wait()?;
-        // SAFETY: these programs are sound, and can run again.
-        Ok(unsafe { module.get::<fn() -> i32>("main") }?)
+        // SAFETY: whoever runs this vouches that the program is sound, and can run again.
+        let main = unsafe { module.get::<fn() -> i32>("main") }?;
+        main();
+        main();
+        Ok(main)
     };
     let (plain, tiered) = (warm(Options::new())?, warm(Options::new().tiered(true))?);
     compare(
         &format!("running {name}: -O2, tiered and warm"),
-        3,
+        5,
         [&|| Ok(plain()), &|| Ok(tiered())],
     )
 }
@@ -148,6 +153,11 @@ fn thread_data() -> Outcome<()> {
 
 fn main() -> Outcome<()> {
     let arguments: Vec<_> = env::args().skip(1).filter(|it| it != "--bench").collect();
+    if let Some((flag, paths)) = arguments.split_first()
+        && flag == "--tiers"
+    {
+        return paths.iter().try_for_each(|it| tiers(it));
+    }
     if let [path, function] = &arguments[..] {
         starting(path, function)?;
     }
@@ -156,5 +166,5 @@ fn main() -> Outcome<()> {
     adding()?;
     ["bodies", "hash", "scan", "tables"]
         .into_iter()
-        .try_for_each(tiers)
+        .try_for_each(|name| tiers(&format!("benches/programs/{name}.ssa")))
 }

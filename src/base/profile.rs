@@ -9,7 +9,7 @@
 //! ```
 //!
 //! There is one record for each function, in the order of their keys. What the counts stand for is
-//! up to `opt::profile`.
+//! up to `opt::profile`. The number of writes is zero if the counts are only those of a first tier.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -28,7 +28,7 @@ pub struct Profile {
     records: Arc<BTreeMap<u64, Record>>,
     /// The sum of all counts.
     total: u64,
-    /// The counts are those of a tiered program that is still running.
+    /// The counts are a first tier's, which end wherever code has been optimised.
     is_partial: bool,
 }
 
@@ -93,7 +93,7 @@ impl Record {
 }
 
 impl Profile {
-    pub(crate) fn new(records: BTreeMap<u64, Record>) -> Profile {
+    fn new(records: BTreeMap<u64, Record>) -> Profile {
         let counts = records.values().flat_map(|it| &it.counts);
         Profile {
             total: counts.fold(0, |sum, &it| it.saturating_add(sum)),
@@ -102,7 +102,7 @@ impl Profile {
         }
     }
 
-    /// Returns the profile of a program that has only begun to run.
+    /// Returns a profile of what a first tier has counted.
     pub(crate) fn partial(records: BTreeMap<u64, Record>) -> Profile {
         Profile {
             is_partial: true,
@@ -128,7 +128,8 @@ impl Profile {
         let damaged = || Error::new("the profile is damaged");
         let (words, ragged) = rest.as_chunks();
         let words = Vec::from_iter(words.iter().map(|&it| u64::from_le_bytes(it)));
-        let (&[version, _, digest], mut words) = words.split_first_chunk().ok_or_else(damaged)?;
+        let (&[version, writes, digest], mut words) =
+            words.split_first_chunk().ok_or_else(damaged)?;
         if version != VERSION {
             return Err(Error::new(format!(
                 "the profile is of version {version}, and this qbers reads only version {VERSION}"
@@ -143,13 +144,21 @@ impl Profile {
             let (key, record) = Record::take(&mut words).ok_or_else(damaged)?;
             records.insert(key, record);
         }
-        Ok(Profile::new(records))
+        Ok(Profile {
+            is_partial: writes == 0,
+            ..Profile::new(records)
+        })
     }
 
     /// Returns the contents of a file that holds this profile. Instrumented code can add to it.
     pub fn to_bytes(&self) -> Vec<u8> {
         let words = || self.records.iter().flat_map(|(&key, it)| it.words(key));
-        let header = [u64::from_le_bytes(*MAGIC), VERSION, 1, Digest::of(words())];
+        let header = [
+            u64::from_le_bytes(*MAGIC),
+            VERSION,
+            u64::from(!self.is_partial),
+            Digest::of(words()),
+        ];
         let all = header.into_iter().chain(words());
         all.flat_map(u64::to_le_bytes).collect()
     }

@@ -303,7 +303,7 @@ pub(in crate::jit) fn profile<'a>(programs: impl IntoIterator<Item = &'a Attache
             records.append(&mut deferred.records(meters, &deferred.callees()));
         }
     }
-    Profile::new(records)
+    Profile::partial(records)
 }
 
 /// A handle to code that is being optimised in the background. The work goes on if it is dropped.
