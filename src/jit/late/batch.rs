@@ -20,9 +20,11 @@ const LARGEST_BATCH: usize = 3000;
 const LARGEST_PLAN: usize = 20_000;
 /// A callee is warm if it has returned this often.
 const WARM: u64 = 100;
-// A callee that needs no code is left out if it is too large to be inlined: larger than the first
-// size if it is warm, and otherwise than the second.
+/// A callee is left out if it is too large to be inlined: larger than this, if it is warm.
 const LARGEST_WARM_BODY: usize = 1200;
+/// The same, for a callee of a continuation, whose later loops have yet to run.
+const LARGEST_LATER_BODY: usize = 250;
+/// The same, for any other callee.
 const LARGEST_COLD_BODY: usize = 40;
 /// A call is long if it runs this many instructions.
 const LONG_CALL: u64 = 2_000_000;
@@ -169,8 +171,11 @@ impl Chooser<'_> {
                     continue;
                 };
                 let is_warm = returns >= WARM;
+                let is_in_continuation = matches!(task.demand, Demand::Continuation { .. });
                 let largest = if is_warm {
                     LARGEST_WARM_BODY
+                } else if is_in_continuation {
+                    LARGEST_LATER_BODY
                 } else {
                     LARGEST_COLD_BODY
                 };
@@ -178,11 +183,7 @@ impl Chooser<'_> {
                     Stage::Failed => continue,
                     _ if declared.heads[index].size > largest => continue,
                     // The inliner's plan does not see which calls a continuation keeps.
-                    Stage::First
-                        if is_warm && matches!(task.demand, Demand::Continuation { .. }) =>
-                    {
-                        Demand::Code
-                    }
+                    Stage::First if is_warm && is_in_continuation => Demand::Code,
                     Stage::First if is_warm => Demand::IfCalled,
                     _ => Demand::Body,
                 };

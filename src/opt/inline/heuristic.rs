@@ -157,7 +157,8 @@ pub(super) fn judge(
         Some(heat) if heat.is_hot() && !site.ends_in_trap => {
             guessed.max(MOST_FOR_HEAT.min((FOR_HEAT * heat.level) as u32))
         }
-        Some(heat) if heat.is_rare() && uses > 1 => 0,
+        // A rare call of a long loop may still gain much from its arguments.
+        Some(heat) if heat.times(summary.peak).is_rare() && uses > 1 => 0,
         _ => guessed,
     };
     // Cold code costs half as much, since it takes no room in the cache.

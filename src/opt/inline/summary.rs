@@ -81,6 +81,8 @@ pub(crate) struct Summary {
     pub(super) has_positions: bool,
     pub(super) returns: Returns,
     pub(super) loop_count: usize,
+    /// The frequency of its busiest block.
+    pub(super) peak: f32,
     /// The parameters that it compares, switches on, calls or divides by. A constant for one of
     /// those lets much be folded.
     pub(super) decisive: Positions,
@@ -194,6 +196,7 @@ impl Summary {
             }
             size += func.edges(block).len() as u32 / 2;
             summary.size += size;
+            summary.peak = summary.peak.max(frequencies.blocks[block]);
             let is_seldom = func.feedback.heat.is_some() && frequencies.blocks[block] < SELDOM;
             summary.hot_size += if is_cold || is_seldom { 0 } else { size };
         }

@@ -12,7 +12,7 @@
 use super::state::State;
 use crate::base::{HashMap, IdVec};
 use crate::ir::{
-    AbiType, BinaryOp, Block, Cloner, Convention, Exit, Function, Inst, SigId, Signature, Ty,
+    AbiType, BinaryOp, Block, Cloner, Convention, Exit, Function, Inst, SigId, Signature, Slot, Ty,
     Value, Writer,
 };
 use crate::opt::Context;
@@ -161,6 +161,7 @@ pub(crate) fn continue_at(
     if let Some(debug) = &mut func.debug {
         debug.events.clear();
     }
+    let is_in_use = slots_in_use(func, header, context);
     let start = peel(func, header);
 
     let entry = func.entry();
@@ -170,7 +171,8 @@ pub(crate) fn continue_at(
     let mut cursor = Cursor::default();
     let mut take = |out: &mut Writer, ty| out.load(ty, buffer, cursor.next(ty));
     let slots = state.addressed_slots();
-    let addresses = HashMap::from_iter(slots.map(|it| (it, take(&mut out, Ty::Long))));
+    let mut addresses = HashMap::from_iter(slots.map(|it| (it, take(&mut out, Ty::Long))));
+    addresses.retain(|&slot, _| is_in_use[slot]);
     let types = out.func.param_types(header);
     let args = Vec::from_iter(types.into_iter().map(|it| take(&mut out, it)));
     for part in state.parts(header) {
@@ -206,6 +208,28 @@ pub(crate) fn continue_at(
         out.finish(block);
     }
     Some(())
+}
+
+/// Returns whether each slot may have been named by the time that a call comes to `header`. The
+/// continuation has its own in the place of any other, so that it can be promoted.
+fn slots_in_use(func: &Function, header: Block, context: &Context) -> IdVec<Slot, bool> {
+    // `longjmp` may lead back to the old code from anywhere.
+    let mut is_in_use = IdVec::filled(func.slots.len(), context.callees.names_setjmp(func));
+    let cfg = &*func.cfg();
+    let mut is_seen = IdVec::filled(func.block_count(), false);
+    let mut work = vec![header];
+    while let Some(block) = work.pop() {
+        if std::mem::replace(&mut is_seen[block], true) {
+            continue;
+        }
+        func.for_each_use(block, |value| {
+            if let Inst::Slot(slot, _) = func[func.resolve(value)] {
+                is_in_use[slot] = true;
+            }
+        });
+        work.extend(cfg.preds(block).iter().map(|it| it.block));
+    }
+    is_in_use
 }
 
 /// Copies the rest of the current iteration of each loop around `header`, and returns the copy of
