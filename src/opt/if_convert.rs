@@ -9,7 +9,9 @@
 //!       jmp @join(%b)                        jmp @join(%x)
 //! ```
 
+use super::induction::SimpleLoop;
 use super::{Context, Outcome};
+use crate::base::HashSet;
 use crate::ir::analysis::Cfg;
 use crate::ir::{
     BinaryOp, Block, Cond, Edge, Effects, Exit, Function, Inst, UnaryOp, Value, Writer,
@@ -19,9 +21,12 @@ use crate::ir::{
 // often mispredicted if that side has more than the second.
 const PREDICTED: f32 = 0.02;
 const UNPREDICTED: f32 = 0.2;
+/// A loop of this many iterations fills vectors of any lanes.
+const LONG_LOOP: f32 = 16.0;
 
 pub(crate) fn convert_branches(func: &mut Function, context: &Context) -> Outcome {
     let cfg = &*func.cfg();
+    let in_long_loops = blocks_of_long_loops(func);
     let mut changed = false;
     let mut out = Writer::new(func);
     for &block in cfg.order.iter().rev() {
@@ -45,7 +50,10 @@ pub(crate) fn convert_branches(func: &mut Function, context: &Context) -> Outcom
             .filter(|(a, b)| a != b)
             .map(|(&a, &b)| select_cost(func, condition, a, b));
         let total: Option<u32> = work.chain(choices).sum();
-        if total.is_none_or(|total| total > budget(func, block, condition, context)) {
+        let rarer = func.share(block, 0).map(|it| it.min(1.0 - it));
+        // Even a branch that is predicted would keep a loop from being vectorised.
+        let rarer = rarer.filter(|&it| it >= PREDICTED || !in_long_loops.contains(&block));
+        if total.is_none_or(|total| total > budget(func, condition, rarer, context)) {
             continue;
         }
 
@@ -68,15 +76,26 @@ pub(crate) fn convert_branches(func: &mut Function, context: &Context) -> Outcom
     Outcome::OPENED.only_if(changed)
 }
 
-/// Returns the cost that removing the branch of `block` is worth. One that a profile shows to go
-/// nearly always one way is predicted. With no profile, a test for equality mostly comes out the
-/// same way, while an ordering of data is much harder to predict.
-fn budget(func: &Function, block: Block, condition: Value, context: &Context) -> u32 {
+/// Returns the blocks of the simple loops that a profile shows to be long enough for vectors.
+fn blocks_of_long_loops(func: &Function) -> HashSet<Block> {
+    if func.feedback.heat.is_none() {
+        return HashSet::default();
+    }
+    let is_long =
+        |it: &SimpleLoop| it.exits.len() == 1 && it.measured_trips(func) >= Some(LONG_LOOP);
+    let loops = SimpleLoop::all(func).into_iter().filter_map(|it| it.1.ok());
+    loops.filter(is_long).flat_map(|it| it.blocks).collect()
+}
+
+/// Returns the cost that removing a branch is worth, given the share of its `rarer` side. With no
+/// profile, a test for equality mostly comes out the same way, while an ordering of data is much
+/// harder to predict.
+fn budget(func: &Function, condition: Value, rarer: Option<f32>, context: &Context) -> u32 {
     let guessed = match func[condition] {
         Inst::Compare(Cond::Eq | Cond::Ne, ..) => context.costs.branch,
         _ => context.costs.branch * 5 / 3,
     };
-    match func.share(block, 0).map(|it| it.min(1.0 - it)) {
+    match rarer {
         Some(rarer) if rarer < PREDICTED => 0,
         Some(rarer) if rarer > UNPREDICTED => 2 * guessed,
         _ => guessed,

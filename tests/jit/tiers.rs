@@ -144,6 +144,17 @@ fn a_loop_moves_from_within_a_nest_of_switches() {
 }
 
 #[test]
+fn a_slot_that_is_first_named_after_the_loop_is_the_continuations_own() {
+    let il = "export function l $f(l %n) {;@s;%early =l alloc8 16;%late =l alloc8 16;%i =l copy 0
+            %p =l add %early, 8;storel 30, %p
+        @loop;call $look(l 0);%i =l add %i, 1;%more =w csltl %i, %n;jnz %more, @loop, @end
+        @end;blit %early, %late, 16;%q =l add %late, 8;%x =l loadl %q;%x =l add %x, %i;ret %x;}";
+    let (linker, sights) = looking();
+    assert_eq!(get(&link(&linker, il, &forced(2)), "f")(5), 35);
+    assert_eq!(looks_before_moving(&sights), 2);
+}
+
+#[test]
 fn a_second_return_into_the_old_frame_finds_the_latest_values() {
     let il = "data $buffer = align 16 { z 512 }
         export function l $f(l %n) {;@s;%count =l alloc8 8;storel 0, %count
