@@ -201,6 +201,16 @@ fn a_damaged_file_is_refused_and_left_alone() {
 }
 
 #[test]
+fn the_output_cannot_be_the_profile() {
+    let scratch = instrumented("counts");
+    run(&scratch, "./program");
+    let mut qbers = scratch.qbers();
+    qbers.args(["--profile-use", "counts", "-o", "./counts", "main.ssa"]);
+    assert!(qbers.fails().contains("it is an input"));
+    assert_eq!(counted(&scratch), expected(1));
+}
+
+#[test]
 fn a_stored_profile_of_version_1_still_guides_and_grows() {
     let scratch = instrumented("counts");
     scratch.write("counts", include_bytes!("files/counted-1.profile"));

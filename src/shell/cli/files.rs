@@ -69,7 +69,7 @@ fn read_within_limit(name: String, mut file: File) -> io::Result<Source<'static>
 }
 
 /// Refuses an output that is one of the inputs, under whatever name.
-pub fn keep_apart(paths: &[PathBuf], output: &Path) -> Result<(), Failure> {
+pub fn keep_apart(paths: &[PathBuf], profile: Option<&Path>, output: &Path) -> Result<(), Failure> {
     let identify = |path: &Path, stream: fn() -> io::Result<Handle>| {
         let handle = if path == standard_stream() {
             stream().ok()?
@@ -83,7 +83,8 @@ pub fn keep_apart(paths: &[PathBuf], output: &Path) -> Result<(), Failure> {
         is_regular.then_some(handle)
     };
     let written = identify(output, Handle::stdout);
-    if written.is_some() && inputs(paths).any(|it| identify(it, Handle::stdin) == written) {
+    let mut read = inputs(paths).chain(profile);
+    if written.is_some() && read.any(|it| identify(it, Handle::stdin) == written) {
         let message = format!("cannot write '{}': it is an input", output.display());
         return Err(Failure::Message(message));
     }

@@ -102,7 +102,7 @@ fn self_description(args: &Args) -> Option<Vec<u8>> {
 fn deliver(args: &Args, artifact: &Artifact) -> Result<(), Failure> {
     print_timings(artifact.timings());
     let path = output_path(args);
-    files::keep_apart(&args.files, &path)?;
+    files::keep_apart(&args.files, args.profile_use.as_deref(), &path)?;
     if args.emit_cfg {
         let graphs: String = artifact.dumps().iter().map(Dump::text).collect();
         return files::write(&path, graphs.as_bytes());
