@@ -155,15 +155,19 @@ pub(crate) fn check_options(
 
 /// Compiles a whole program. The report's functions have been moved to the image.
 pub(crate) fn compile(
-    program: Program,
+    mut program: Program,
     surroundings: &dyn Surroundings,
     options: &Options,
     destination: Destination,
 ) -> Result<(Image, Report), Error> {
     let compiler = Compiler::new(&program, options.clone(), destination)?;
     let mut report = compiler.run(&program, surroundings, Request::all(&program))?;
-    let mut module = program.declared.module;
-    profile::fill_in_records(&mut module.data, std::mem::take(&mut report.records));
+    profile::fill_in(
+        &mut program,
+        &report.functions,
+        std::mem::take(&mut report.records),
+    );
+    let module = program.declared.module;
     let image = Image {
         machine: compiler.platform.machine,
         format: compiler.platform.format,

@@ -2,9 +2,9 @@
 //! other makes it count. Both take the function as it was read.
 
 use super::request::{Demand, Request};
-use crate::base::Profile;
+use crate::base::{HashSet, Profile};
 use crate::front::Program;
-use crate::image::{Data, Datum};
+use crate::image::{Code, Data, Datum, Width, addressed_functions};
 use crate::ir::{Function, Inst, Ty};
 use crate::opt::profile::{self, Counters, Hook};
 use crate::opt::{Context, Outcome};
@@ -65,7 +65,9 @@ impl Profiling<'_> {
         if let Some((meters, hook)) = self.request.meters {
             let function = index as u32;
             meters.attach(func, Hook { function, ..hook }, self.program, self.context);
-        } else if let Some(&symbol) = declared.records.get(index) {
+        } else if let Some(&symbol) =
+            (declared.stand_ins.as_ref()).and_then(|it| it.records.get(index))
+        {
             let counters = Counters::new(func);
             let key = profile::key_of(func, &declared.module);
             let bytes = Vec::from_iter(counters.blank().words(key).flat_map(u64::to_le_bytes));
@@ -85,13 +87,36 @@ impl Profiling<'_> {
     }
 }
 
-/// Puts the functions' records in the place of their stand-ins. Both are in the order of the
-/// functions.
-pub(super) fn fill_in_records(data: &mut [Data], records: Vec<Data>) {
-    let mut rest = data.iter_mut();
-    for record in records {
-        if let Some(stand_in) = rest.find(|it| it.symbol == record.symbol) {
-            *stand_in = record;
+/// Fills in the stand-ins of a program that is to write a profile, now that its `functions` have
+/// code. Their `records` are in the order of the program.
+pub(super) fn fill_in(program: &mut Program, functions: &[Code], records: Vec<Data>) {
+    let Some(stand_ins) = &program.declared.stand_ins else {
+        return;
+    };
+    let module = &mut program.declared.module;
+    // To name a function that has been dropped would bring it back, with whatever it lacks.
+    let has_code = HashSet::from_iter(functions.iter().map(|it| it.symbol));
+    let mut items = Vec::new();
+    for symbol in addressed_functions(&module.symbols).filter(|it| has_code.contains(it)) {
+        let digest = module.symbols[symbol].digest().to_le_bytes();
+        items.push(Datum::Address {
+            symbol,
+            offset: 0,
+            width: Width::Long,
+        });
+        items.push(Datum::Bytes(digest.into()));
+    }
+    items.push(Datum::Bytes(vec![0; 16]));
+    let callees = Data {
+        symbol: stand_ins.callees,
+        align: 8,
+        size: items.iter().map(Datum::size).sum(),
+        items,
+    };
+    let mut rest = module.data.iter_mut();
+    for data in std::iter::once(callees).chain(records) {
+        if let Some(stand_in) = rest.find(|it| it.symbol == data.symbol) {
+            *stand_in = data;
         }
     }
 }

@@ -79,9 +79,9 @@ impl<'s> Program<'s> {
         }
         if let Some(path) = &options.profile_path {
             let count = program.declared.heads.len();
-            let source = Source::new("<profile>", program.declared.profile_writer(path));
+            let source = Source::new("<profile>", program.declared.profile_writer(path)?);
             program.add(source, false, surroundings, &mut None);
-            program.declared.note_records(count);
+            program.declared.note_stand_ins(count);
         }
         if let Some(text) = program.declared.registration() {
             let source = Source::new("<destructors>", text);

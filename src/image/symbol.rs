@@ -1,6 +1,6 @@
 //! Global names, and what the linker is told about them.
 
-use crate::base::{IdVec, id};
+use crate::base::{Digest, IdVec, id};
 
 id! {
     /// A global name. Unexported names of different input files are different symbols.
@@ -20,6 +20,8 @@ pub(crate) type Symbols = IdVec<Symbol, SymbolInfo>;
 pub(crate) struct SymbolInfo {
     /// The name, unquoted. It is unique in the module: a local name that clashes has a suffix.
     pub name: Box<[u8]>,
+    /// How many bytes that suffix has.
+    pub suffix_length: u8,
     /// Whether the linker's name is exactly `name`, without the format's usual prefix.
     pub is_verbatim: bool,
     pub kind: SymbolKind,
@@ -75,6 +77,7 @@ impl SymbolInfo {
     pub fn import(name: &[u8]) -> SymbolInfo {
         SymbolInfo {
             name: name.into(),
+            suffix_length: 0,
             is_verbatim: false,
             kind: SymbolKind::Import,
             binding: Binding::Global,
@@ -88,6 +91,12 @@ impl SymbolInfo {
             is_foreign: false,
             section: None,
         }
+    }
+
+    /// Returns the digest by which a profile knows the name. It leaves out the suffix, which depends
+    /// on the rest of the module.
+    pub fn digest(&self) -> u64 {
+        Digest::of_name(&self.name[..self.name.len() - usize::from(self.suffix_length)])
     }
 
     /// Returns whether the symbol belongs to the code that writes a profile, and not to the input.

@@ -3,10 +3,10 @@
 use std::sync::OnceLock;
 
 use super::library::{Builtin, Returns, is_noreturn_name};
-use crate::base::{Builtins, Digest, HashMap, IdVec, Level, Options};
+use crate::base::{Builtins, HashMap, IdVec, Level, Options};
 use crate::image::{Binding, Data, Datum, Section, SymbolInfo, SymbolKind, addressed_functions};
 use crate::ir::analysis::{CalleeKind, Callees, Exposure};
-use crate::ir::{Function, Module, Signatures, Symbol, Ty, Value, Width};
+use crate::ir::{Aggregates, Function, Module, Signatures, Symbol, Ty, Value, Width};
 use crate::machine::abi::Plans;
 use crate::machine::{Costs, Features, Platform};
 
@@ -141,6 +141,10 @@ impl<'a> Context<'a> {
         }
     }
 
+    pub(super) fn aggregates(&self) -> &Aggregates {
+        &self.module.aggregates
+    }
+
     pub(super) fn name(&self, symbol: Symbol) -> &[u8] {
         &self.module.symbols[symbol].name
     }
@@ -148,7 +152,7 @@ impl<'a> Context<'a> {
     /// Returns the function whose name has this digest, if the module takes its address.
     pub(super) fn addressed_function(&self, name: u64) -> Option<Symbol> {
         let symbols = &self.module.symbols;
-        let named = |it: Symbol| (Digest::of_name(&symbols[it].name), it);
+        let named = |it: Symbol| (symbols[it].digest(), it);
         let all = || addressed_functions(symbols).map(named).collect();
         self.facts.addressed.get_or_init(all).get(&name).copied()
     }

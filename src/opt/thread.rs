@@ -20,6 +20,7 @@ use crate::ir::{Cond, Exit, Function, Inst, Value};
 const LARGEST_BLOCK: usize = 4;
 /// The most arguments that the copies of one block may pass on, all together.
 const MOST_ARGUMENTS: usize = 1 << 14;
+/// What is left of an edge's share may be only an error of rounding, so it is at least this.
 const LEAST_SHARE_LEFT: f32 = 1e-5;
 
 /// An edge that is to have a copy of its target to itself.
@@ -87,7 +88,6 @@ fn withdraw_shares(func: &mut Function, requests: &[Request]) {
                 left[taken] -= frequencies.edges[request.edge];
             }
         }
-        // What is left of the smaller side may be only an error of rounding.
         let total = left[0].max(0.0) + left[1].max(0.0);
         if total > 0.0 {
             updates.push((block, left.map(|it| (it / total).max(LEAST_SHARE_LEFT))));

@@ -16,6 +16,7 @@
 use qbers::{Cpu, Level, Options, Profile, Source, Target, jit};
 
 use crate::il_files::IlFile;
+use crate::support::profile;
 
 const FOLDER: &str = "tests/passes";
 
@@ -74,7 +75,9 @@ fn train(il: &str) -> Profile {
         .unwrap();
     // SAFETY: the file is written to be run.
     unsafe { module.get::<fn()>("train") }.unwrap()();
-    module.profile()
+    // Written afresh, the counts pass for those of a whole run.
+    let records = profile::records(&module.profile().to_bytes());
+    Profile::from_bytes(&profile::file(&records)).unwrap()
 }
 
 fn with_flag(options: Options, flag: &str, il: &str) -> Options {

@@ -8,7 +8,7 @@ use qbers::build::{self, Linkage, Type};
 use qbers::jit::{self, Linker, Module, TrapKind, guard};
 use qbers::{Options, Source};
 
-use crate::source;
+use crate::{DIVISION_TRAPS, in_child, source};
 
 fn forced(rounds: u64) -> Options {
     Options::new().tiered(true).replace_after(rounds)
@@ -166,6 +166,75 @@ fn a_second_return_into_the_old_frame_finds_the_latest_values() {
     let (linker, sights) = looking();
     assert_eq!(get(&link(&linker, il, &forced(3)), "f")(10), 10);
     assert_eq!(looks_before_moving(&sights), 3);
+}
+
+#[test]
+fn a_jump_from_a_signal_handler_finds_the_latest_values() {
+    // Each way to write the field is followed by a fault, and then by a store that never happens.
+    for store in [
+        "storel 1, %field",
+        "%p =l add %pair, 8;storel 1, %p",
+        "blit $one, %field, 8",
+    ] {
+        let il = format!(
+            "data $buffer = align 16 {{ z 512 }} data $one = {{ l 1 }}
+            function $handler(w %signal) {{;@s;call $siglongjmp(l $buffer, w 1);hlt;}}
+            export function l $f(l %null) {{;@s;%pair =l alloc8 16;%field =l add %pair, 8;storel 0, %field;%i =l copy 0
+                %old =l call $signal(w {}, l $handler);%again =w call $__sigsetjmp(l $buffer, w 1);jnz %again, @end, @loop
+            @loop;%i =l add %i, 1;%more =w csltl %i, 9;jnz %more, @loop, @fault
+            @fault;{store};%x =l div %i, %null;storel %x, %field
+            @end;%latest =l loadl %field;ret %latest;}}",
+            libc::SIGFPE
+        );
+        let finds_one = || get(&link(&Linker::new(), &il, &forced(3)), "f")(0) == 1;
+        assert!(!DIVISION_TRAPS || in_child(finds_one) == 0, "{store}");
+    }
+}
+
+#[test]
+fn large_slots_and_aggregates_are_not_on_the_stack_twice() {
+    let counting =
+        "%i =l copy 0;@loop;%i =l add %i, 1;%more =w csltl %i, %n;jnz %more, @loop, @end;@end";
+    let slot = format!(
+        "export function l $f(l %n) {{;@s;%big =l alloc8 3000000;{counting}
+        %p =l call $memset(l %big, w 1, l 3000000);%x =l loadub %p;%x =l add %x, %i;ret %x;}}"
+    );
+    let aggregate = format!("type :big = {{ b 3000000 }} data $one = {{ b 1, z 2999999 }}
+        noinline function :big $g(l %n) {{;@s;{counting};ret $one;}}
+        export function l $f(l %n) {{;@s;%p =:big call $g(l %n);%x =l loadub %p;%x =l add %x, %n;ret %x;}}");
+    for il in [slot, aggregate] {
+        let f = get(&link(&Linker::new(), &il, &forced(3)), "f");
+        let thread = std::thread::Builder::new().stack_size(4 << 20);
+        assert_eq!(
+            thread
+                .spawn(move || guard(|| f(9)))
+                .unwrap()
+                .join()
+                .unwrap()
+                .unwrap(),
+            10
+        );
+    }
+}
+
+#[test]
+fn the_last_of_many_loops_moves_with_all_their_variables() {
+    let mut il = String::from("export function l $f(l %n) {;@s;");
+    (0..100).for_each(|it| il += &format!("%v{it} =l add %n, {it};"));
+    for it in 0..100 {
+        il += &format!(
+            "%own{it} =w copy 0;@l{it};%own{it} =w add %own{it}, 1;%v{it} =l add %v{it}, 1
+            %more =w csltw %own{it}, 2;jnz %more, @l{it}, @e{it};@e{it};"
+        );
+    }
+    il += "@loop;%i =l phi @e99 0, @loop %j;call $look(l 0);%j =l add %i, 1;%more =w csltl %j, %n;jnz %more, @loop, @end;@end;";
+    (0..100).for_each(|it| il += &format!("%j =l add %j, %v{it};"));
+    let (linker, sights) = looking();
+    assert_eq!(
+        get(&link(&linker, &(il + "ret %j;}"), &forced(4)), "f")(7),
+        7 + 100 * 9 + 4950
+    );
+    assert_eq!(looks_before_moving(&sights), 4);
 }
 
 #[test]

@@ -1,5 +1,6 @@
 //! Programs that write a profile, and the compilations that read it.
 
+use std::io::Read;
 use std::process::Stdio;
 
 use qbers::jit::{self, Engine, Linker};
@@ -103,11 +104,104 @@ fn code_that_is_run_adds_to_the_same_file() {
     run(&scratch, "./program");
     for flags in [&["-O0"][..], &["--lazy", "--tiered"]] {
         let mut qbers = scratch.qbers();
-        qbers.args(["--run", "--profile-generate", "counts", "main.ssa"]);
-        scratch.write("stub.ssa", OTHER.replace("$pick", "$other_pick"));
-        qbers.args(["stub.ssa"]).args(flags).succeeds();
+        // Here the two `$pick`s are in one module, so one of them is renamed.
+        qbers.args([
+            "--run",
+            "--profile-generate",
+            "counts",
+            "other.ssa",
+            "main.ssa",
+        ]);
+        qbers.args(flags).succeeds();
     }
-    assert!(counted(&scratch).contains(&expected(3)[4]));
+    assert_eq!(counted(&scratch), expected(3));
+}
+
+#[test]
+fn like_functions_of_several_sources_share_their_counts() {
+    let scratch = Scratch::default();
+    let il = |name: &str, next: &str| {
+        format!(
+            "function $remove() {{\n@start\n ret\n}}
+            export function w ${name}() {{\n@start\n call $remove()\n {next}\n ret 0\n}}"
+        )
+    };
+    scratch.write("a.ssa", il("main", "call $b()"));
+    scratch.write("b.ssa", il("b", "call $remove()"));
+    for runs in 1..=2 {
+        let mut qbers = scratch.qbers();
+        qbers
+            .args(["--run", "--profile-generate", "counts", "a.ssa", "b.ssa"])
+            .succeeds();
+        assert_eq!(
+            counted(&scratch),
+            [1, 1, 3].map(|it| (vec![it * runs], vec![]))
+        );
+    }
+}
+
+#[test]
+fn the_writer_neither_revives_dead_code_nor_calls_the_programs_exports() {
+    let scratch = Scratch::default();
+    let il = "function $callback() {\n@start\n call $missing()\n ret\n}
+        function l $unused() {\n@start\n ret $callback\n}
+        export function w $main() {\n@start\n ret 0\n}\n";
+    let flags = ["--run", "--profile-generate", "counts"];
+    scratch.qbers().args(flags).input(il).succeeds();
+    let clashing = [il, "export data $flock = { w 0 }"].concat();
+    let error = scratch.qbers().args(flags).input(clashing).fails();
+    assert!(
+        error.contains("the input exports `$flock`, but the code that writes a profile"),
+        "{error}"
+    );
+}
+
+#[test]
+fn a_signal_does_not_end_the_wait_for_the_file() {
+    let scratch = instrumented("counts");
+    scratch.write(
+        "ticking.c",
+        "#include <signal.h>\n#include <unistd.h>
+        static int ticks;
+        static void tick(int signal) { if (++ticks == 20) write(1, \"waiting\\n\", 8); }
+        __attribute__((constructor)) static void start(void) {
+            sigaction(SIGALRM, &(struct sigaction){.sa_handler = tick}, 0);
+            ualarm(1000, 1000);
+        }",
+    );
+    run(&scratch, "./program");
+    run(&scratch, "cc -w ticking.c main.o other.o -o program");
+    let held = std::fs::File::open(scratch.path("counts")).unwrap();
+    held.lock().unwrap();
+    let mut child = scratch
+        .command("./program")
+        .stdout(Stdio::piped())
+        .spawn()
+        .unwrap();
+    child
+        .stdout
+        .as_mut()
+        .unwrap()
+        .read_exact(&mut [0; 8])
+        .unwrap();
+    assert_eq!(counted(&scratch), expected(1));
+    held.unlock().unwrap();
+    assert!(child.wait().unwrap().success());
+    assert_eq!(counted(&scratch), expected(2));
+}
+
+#[test]
+fn a_link_is_followed_and_no_message_lands_in_the_file() {
+    let scratch = instrumented("link");
+    run(&scratch, "ln -s counts link");
+    run(&scratch, "./program");
+    run(&scratch, "./program");
+    run(&scratch, "mkdir counts.qbers-new");
+    scratch
+        .command("sh")
+        .args(["-c", "./program 2>&-"])
+        .exits(0);
+    assert_eq!(counted(&scratch), expected(2));
 }
 
 #[test]

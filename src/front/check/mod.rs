@@ -107,8 +107,8 @@ pub(crate) struct Declarations {
     pub plans: Plans,
     /// Every function definition in input order, including those that another overrides.
     pub heads: Vec<Head>,
-    /// If the code is to count, the data that holds the record of each of the input's functions.
-    pub records: Vec<Symbol>,
+    /// `None` unless the code is to write a profile.
+    pub stand_ins: Option<counting::StandIns>,
     pub log: Log,
     rules: Rules,
     symbols: SymbolTable,
@@ -131,7 +131,7 @@ impl Declarations {
             module: Module::default(),
             plans: Plans::default(),
             heads: Vec::new(),
-            records: Vec::new(),
+            stand_ins: None,
             log: Log::default(),
             rules,
             symbols: SymbolTable::default(),

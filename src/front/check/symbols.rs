@@ -240,6 +240,7 @@ impl Declarations {
             while !taken.insert(info.name.clone()) {
                 suffix += 1;
                 info.name = [&*stem, format!(".{suffix}").as_bytes()].concat().into();
+                info.suffix_length = (info.name.len() - stem.len()) as u8;
             }
         }
     }

@@ -18,6 +18,7 @@ use crate::ir::{Block, Cond, Exit, Function, Inst, Value};
 
 /// The trip count that a loop is assumed to have if it has not been measured.
 const LOOP_TRIPS: f32 = 8.0;
+/// The trip count of a loop that a profile shows never to end.
 const MOST_TRIPS: f32 = 1e7;
 
 // Each of these is the weight of one kind of edge, where an ordinary edge weighs 1.

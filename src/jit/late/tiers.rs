@@ -13,7 +13,7 @@ use super::background::Job;
 use super::batch::{Batch, Chooser, RETURNS, Stage};
 use super::units::Tier;
 use super::{Attached, Deferred};
-use crate::base::{Digest, Error, HashMap, Level, Profile, Record};
+use crate::base::{Error, HashMap, Level, Profile, Record};
 use crate::compile::{Compiler, Demand, Destination, Meter, Meters, Request};
 use crate::front::Program;
 use crate::image::{Symbol, addressed_functions};
@@ -24,7 +24,7 @@ use crate::jit::{host, lock};
 use crate::opt::profile::Hook;
 
 /// Once its function has been dealt with, a loop reports again if old code goes round it this often.
-const PATIENCE: u64 = 10_000;
+const LATER_ROUNDS: u64 = 10_000;
 
 /// The part of a tiered program that its first tier knows.
 #[repr(C)]
@@ -132,7 +132,7 @@ impl Deferred {
         if tiers.wants_all.load(SeqCst) {
             _ = self.optimise_all(tiers);
         }
-        let has_worked = self.with_optimiser(tiers, |optimiser| {
+        _ = self.with_optimiser(tiers, |optimiser| {
             let chooser = Chooser {
                 program: &self.program,
                 meters: &tiers.meters,
@@ -140,18 +140,17 @@ impl Deferred {
                 callees: &optimiser.callees,
                 is_forced: tiers.forced.is_some(),
             };
-            let batch = chooser.choose();
-            batch
-                .iter()
-                .for_each(|it| self.optimise_batch(tiers, optimiser, it));
-            if batch.is_none() && self.is_finished(tiers, optimiser) {
+            if let Some(batch) = chooser.choose() {
+                // The job is posted first, so that even a panic strands no other report.
+                if tiers.forced.is_none() {
+                    tiers.job.post();
+                }
+                self.optimise_batch(tiers, optimiser, &batch);
+            } else if self.is_finished(tiers, optimiser) {
                 tiers.job.retire();
             }
-            Ok(batch.is_some())
+            Ok(())
         });
-        if has_worked.unwrap_or(false) && tiers.forced.is_none() {
-            tiers.job.post();
-        }
     }
 
     /// Whether no report could lead to more code. Nothing shows whether a call is still in some
@@ -202,9 +201,11 @@ impl Deferred {
         callees: &HashMap<usize, Symbol>,
     ) -> BTreeMap<u64, Record> {
         let symbols = &self.program.declared.module.symbols;
-        let name =
-            |address| (callees.get(&address)).map_or(0, |&it| Digest::of_name(&symbols[it].name));
-        meters.map(|it| (it.key, it.record(name))).collect()
+        let name = |address| (callees.get(&address)).map_or(0, |&it| symbols[it].digest());
+        // Private functions of several sources may share a key. The busiest then stands for all.
+        let mut meters = Vec::from_iter(meters);
+        meters.sort_by_cached_key(|it| it.work());
+        meters.iter().map(|it| (it.key, it.record(name))).collect()
     }
 
     /// Optimises a batch, and sets the polls of its hot functions going again.
@@ -236,7 +237,7 @@ impl Deferred {
                     meter.set_limit(poll, 0);
                 } else if meter.polls[poll].entry.is_some() && tiers.forced.is_none() {
                     signal.has_reported.store(false, SeqCst);
-                    meter.postpone(poll, PATIENCE);
+                    meter.postpone(poll, LATER_ROUNDS);
                 }
             }
         }

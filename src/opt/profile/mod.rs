@@ -11,19 +11,20 @@
 //! | `annotate` | Derives every edge's share from those counts |
 //! | `devirtualise` | Makes an indirect call test for its usual callee |
 //! | `polls` | Makes a first tier report that it is hot |
-//! | `replace`, `state` | On-stack replacement: moves a running loop into optimised code |
+//! | `state`, `handover`, `continuation` | On-stack replacement: moves a running loop into optimised code |
 
 mod annotate;
+mod continuation;
 mod counters;
 mod devirtualise;
+mod handover;
 mod key;
 mod polls;
-mod replace;
 mod state;
 
 pub(crate) use annotate::annotate;
+pub(crate) use continuation::{continuation_signature, continue_at};
 pub(crate) use counters::Counters;
 pub(crate) use devirtualise::devirtualise;
 pub(crate) use key::key_of;
 pub(crate) use polls::{Hook, Poll, Polls};
-pub(crate) use replace::{continuation_signature, continue_at};

@@ -7,7 +7,7 @@
 use std::ops::Range;
 
 use super::counters::{Counters, Place};
-use super::replace::Handovers;
+use super::handover::Handovers;
 use super::state::State;
 use crate::base::{HashMap, IdVec};
 use crate::ir::{Block, Cond, Edge, Exit, Function, Inst, SigId, Ty, Value, Writer};
@@ -111,7 +111,7 @@ impl Polls {
                 poll.outer = outer.and_then(|it| numbers.get(&loops.all[it].header).copied());
             }
         }
-        let state = (!headers.is_empty()).then(|| Handovers::survey(func, context));
+        let state = (!headers.is_empty()).then(|| State::new(func, context));
         Polls {
             all,
             headers,
@@ -141,7 +141,7 @@ impl Polls {
         }
         for ((poll, &header), number) in self.all[1..].iter_mut().zip(&self.headers).zip(1..) {
             func.loc = func[counts[poll.counters[0]].0].loc;
-            let handover = handovers.as_mut().and_then(|it| it.add(func, header));
+            let handover = handovers.as_mut().map(|it| it.add(func, header));
             poll.entry = poll.entry.filter(|_| handover.is_some());
             let slow = report_loop(func, header, handover, hook, number);
             for &counter in &poll.counters {

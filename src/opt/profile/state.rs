@@ -7,7 +7,10 @@
 //! Liveness is backward data flow over bit sets.
 
 use crate::base::{Id, IdVec};
-use crate::ir::{Access, Block, Function, Inst, Mode, Slot, Ty, Value, Var, Width, Writer};
+use crate::ir::{
+    AbiType, Access, Block, Convention, Exit, Function, Inst, Mode, SigId, Slot, Ty, Value, Var,
+    Width, Writer,
+};
 use crate::opt::Context;
 use crate::opt::budget::Budget;
 
@@ -16,6 +19,14 @@ const WORDS: Budget = Budget {
     each: 64,
     least: 1 << 16,
 };
+
+/// The most values that the loops of one function may move, counting each loop's own.
+const STORES: Budget = Budget {
+    each: 2,
+    least: 1 << 12,
+};
+/// Both frames have room for the aggregates that calls pass, so none may be larger than this.
+const LARGEST_AGGREGATE: u32 = 4096;
 
 /// How a function uses a slot.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -73,11 +84,66 @@ pub(super) struct State {
     width: usize,
     /// The set of what is live at the start of each block.
     live: Vec<u64>,
+    /// Every loop moves all that is live at any, so that they can share the code for it.
+    pub is_uniform: bool,
+}
+
+/// Whether the rest of a call could run in another frame than its start.
+fn can_move(func: &Function, context: &Context) -> bool {
+    let is_large = |signature: SigId| {
+        let mut types = context.signatures[signature].types();
+        types.any(|it| matches!(*it, AbiType::Aggregate(id) if context.aggregates()[id].size > LARGEST_AGGREGATE))
+    };
+    let needs_frame = |inst: Inst| match inst {
+        Inst::VaStart(_) | Inst::StackRestore(_) => true,
+        Inst::Call(signature, _) => is_large(signature),
+        _ => false,
+    };
+    // In C's convention, a tail call puts its stack arguments where the function's own were.
+    let is_tailcc = context.signatures[func.signature].convention == Convention::Tail;
+    let is_tied = |block: Block| match func[block].exit {
+        Exit::TailCall(it, _) => is_large(it) || !is_tailcc && context.plans[it].stack_align > 0,
+        _ => false,
+    };
+    // After a second return into the old frame, its roots would be stale.
+    let strands_roots = !func.roots.is_empty() && context.callees.names_setjmp(func);
+    // A debugger could not follow the source program's variables into the continuation.
+    let is_described = func.has_variables();
+    !is_described
+        && !strands_roots
+        && !is_large(func.signature)
+        && !func.values.iter().any(|it| needs_frame(it.inst))
+        && !func.blocks().any(is_tied)
 }
 
 impl State {
-    /// Returns `None` if the function is too large for it.
+    /// Finds the state of a function that is as it was read. Returns `None` if its loops cannot
+    /// move, or if it is too large.
     pub fn new(func: &Function, context: &Context) -> Option<State> {
+        if !can_move(func, context) {
+            return None;
+        }
+        let mut state = State::with_liveness(func, context)?;
+        let cfg = &*func.cfg();
+        let headers = cfg.order.iter().filter(|&&it| cfg.closes_cycle(it));
+        let rows = Vec::from_iter(headers.map(|it| state.width * it.index()));
+        let words = rows.iter().flat_map(|&it| &state.live[it..][..state.width]);
+        state.is_uniform =
+            words.map(|it| it.count_ones() as usize).sum::<usize>() > STORES.of(func);
+        if state.is_uniform {
+            // A root that is dead need not hold a reference, so it must not be made live.
+            if !func.roots.is_empty() {
+                return None;
+            }
+            for at in 0..state.width {
+                let union = rows.iter().fold(0, |all, row| all | state.live[row + at]);
+                rows.iter().for_each(|row| state.live[row + at] = union);
+            }
+        }
+        Some(state)
+    }
+
+    fn with_liveness(func: &Function, context: &Context) -> Option<State> {
         let width = (func.vars.len() + func.slots.len()).div_ceil(64);
         let cost = width * func.edge_limit().max(func.block_count());
         let mut budget = WORDS.of(func).checked_sub(cost)?;
@@ -86,6 +152,7 @@ impl State {
             var_count: func.vars.len(),
             width,
             live: vec![0; width * func.block_count()],
+            is_uniform: false,
         };
         // What a block reads before it writes it is live there, whatever follows.
         let mut written = vec![0; state.live.len()];
@@ -161,7 +228,7 @@ impl State {
 
 /// Finds how each slot is used.
 fn survey(func: &Function, context: &Context) -> IdVec<Slot, Usage> {
-    // `longjmp` may come back into the old code, which must then find the latest values.
+    // `longjmp` may come back into the old code, which looks for every slot in its own frame.
     let keeps_all = context.callees.names_setjmp(func);
     let mut usages = IdVec::filled(func.slots.len(), Usage::Unused);
     let expose = |usages: &mut IdVec<Slot, Usage>, value: Value| {
