@@ -128,6 +128,20 @@ fn the_state_and_the_result_may_be_of_any_type() {
 }
 
 #[test]
+fn a_slot_that_is_accessed_in_two_widths_keeps_all_its_bytes() {
+    let il = "export function l $f(l %n) {;@s;%both =l alloc8 8;storeb 0, %both;storel %n, %both
+        @loop;call $look(l 0);%low =w loadub %both;%low =w add %low, 1;storeb %low, %both
+            %more =w csltw %low, 9;jnz %more, @loop, @end
+        @end;%all =l loadl %both;ret %all;}";
+    let (linker, sights) = looking();
+    assert_eq!(
+        get(&link(&linker, il, &forced(3)), "f")(7 << 40),
+        (7 << 40) + 9
+    );
+    assert_eq!(looks_before_moving(&sights), 3);
+}
+
+#[test]
 fn a_loop_moves_from_within_a_nest_of_switches() {
     let il = "export function l $f(l %n) {;@s;%i =l copy 0;%sum =l copy 0
         @outer;%j =l copy 0
@@ -249,8 +263,13 @@ fn a_chain_of_tail_calls_leaves_no_frames_behind() {
             export function l $f(l %n) {{;@s;%r =l {convention} call $link(l %n);%r =l add %r, 1;ret %r;}}"
         );
         let (linker, sights) = looking();
+        let module = link(&linker, &il, &forced(2));
+        let first = start_of(&module, "link");
+        // The function gets new code with its loop, so that a second link has no old frame.
+        assert_eq!(get(&module, "f")(0), 5);
+        assert_ne!(start_of(&module, "link"), first);
         assert_eq!(get(&link(&linker, &il, &forced(2)), "f")(2_000_000), 5);
-        assert_eq!(sights.lock().unwrap()[0].1.len(), 2);
+        assert_eq!(sights.lock().unwrap()[1].1.len(), 2);
     }
 }
 
@@ -273,15 +292,18 @@ fn a_loop_stays_if_its_body_is_built_differently() {
     let builds = AtomicUsize::new(0);
     let mut module = build::Module::new("fickle");
     let declaration = build::Declaration::new("f", &[Type::Long], Some(Type::Long));
-    // Both bodies count to ten, but each keeps the count in the other's spare variable.
+    // Both bodies count to ten, but the second has one more variable, which it reads first.
     module.function_on_demand(Linkage::exported(), declaration, move |f, x| {
-        let mut pair = [(); 2].map(|()| f.variable(x[0]));
-        pair.rotate_left(builds.fetch_add(1, SeqCst).min(1));
-        let [count, spare] = pair;
+        let is_second = builds.fetch_add(1, SeqCst) > 0;
+        let [extra, count, spare] = [(); 3].map(|()| f.variable(x[0]));
         let [top, end] = [(); 2].map(|()| f.block());
         f.jump(top);
         f.enter(top);
-        let old = f.get(count);
+        let mut old = f.get(if is_second { extra } else { count });
+        if is_second {
+            let rest = f.get(count);
+            old = f.binary(build::Binary::Add, old, rest);
+        }
         let new = f.binary(build::Binary::Add, old, 1i64);
         f.set(count, new);
         let step = f.get(spare);
