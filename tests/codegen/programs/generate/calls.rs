@@ -129,6 +129,9 @@ impl Generator {
             self.read_variadic(classes);
         }
         self.prologue();
+        if self.one_in(3) {
+            self.quick_return();
+        }
         if let Some(depth) = depth {
             let (base, deeper) = (self.label(), self.label());
             emit!(self, "jnz {depth}, {deeper}, {base}");
@@ -157,6 +160,23 @@ impl Generator {
         );
         self.callees.push(Callee { cost, ..own });
         self.end(&header)
+    }
+
+    /// An early return, which a profile may make the function's fast path. An update before it must
+    /// not be made twice.
+    fn quick_return(&mut self) {
+        if self.one_in(3) {
+            self.update();
+        }
+        let (quick, rest, condition) = (self.label(), self.label(), self.condition());
+        emit!(self, "jnz {condition}, {quick}, {rest}");
+        self.start(quick);
+        let (values, regions) = (self.body.values.len(), self.body.regions.len());
+        let value = self.body.own.result.map(|ty| self.supply(ty).to_string());
+        emit!(self, "ret {}", value.unwrap_or_default());
+        self.body.values.truncate(values);
+        self.body.regions.truncate(regions);
+        self.start(rest);
     }
 
     fn read_variadic(&mut self, classes: &[Class]) {
