@@ -21,8 +21,8 @@ impl Share {
     const LEAST: f32 = 1e-9;
 
     pub fn new(weight: f32) -> Share {
-        // `max` also replaces a NaN.
-        let bits = weight.max(Share::LEAST).min(1.0 / Share::LEAST).to_bits();
+        let weight = if weight.is_nan() { 1.0 } else { weight };
+        let bits = weight.clamp(Share::LEAST, 1.0 / Share::LEAST).to_bits();
         Share(NonZeroU32::new(bits).expect("the weight is positive"))
     }
 
