@@ -3,7 +3,7 @@
 use std::ffi::c_char;
 
 use super::{Outcome, ReportPlace, enter, free, given, string};
-use crate::{Cpu, Level, Options, Target};
+use crate::{Cpu, Level, Options, Profile, Target};
 
 pub(super) type qbers_options = Options;
 
@@ -26,6 +26,11 @@ fn count(value: &str) -> Outcome<usize> {
     count.map_err(|_| format!("`{value}` is not a count").into())
 }
 
+fn profile(path: &str) -> Outcome<Profile> {
+    let bytes = std::fs::read(path).map_err(|error| format!("cannot use {path}: {error}"))?;
+    Ok(Profile::from_bytes(&bytes)?)
+}
+
 /// Returns the options with one of them set.
 fn changed(old: Options, name: &str, value: &str) -> Outcome<Options> {
     let targets = Target::ALL.iter().map(|&target| (target.name(), target));
@@ -46,12 +51,15 @@ fn changed(old: Options, name: &str, value: &str) -> Outcome<Options> {
         "loadable" => old.loadable(switch(value)?),
         "lazy" => old.lazy(switch(value)?),
         "tiered" => old.tiered(switch(value)?),
+        "profile-generate" => old.profile_generate(value),
+        "profile-use" => old.profile_use(profile(value)?),
         "verify" => old.verify(switch(value)?),
         "time-passes" => old.time_passes(switch(value)?),
         "dump-graphs" => old.dump_graphs(switch(value)?),
         "dump-pass" => old.dump_pass(value),
         "skip-pass" => old.skip_pass(value),
         "register-limit" => old.register_limit(count(value)?),
+        "replace-after" => old.replace_after(count(value)? as u64),
         _ => return Err(format!("unknown option `{name}`").into()),
     })
 }

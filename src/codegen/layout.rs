@@ -16,6 +16,8 @@ use crate::codegen::regalloc::{Allocation, Location, Move, Source};
 
 /// An edge that takes no more than this share of its source's runs does not make its target warm.
 const COLD_SHARE: f32 = 0.01;
+/// The same, for an edge of a switch.
+const COLD_CASE_SHARE: f32 = 1e-5;
 /// A node may follow a predecessor if its unplaced predecessors together enter it no more often
 /// than this share of that predecessor's edge.
 const WAITING_SHARE: f32 = 0.3;
@@ -265,8 +267,12 @@ impl Graph {
                 self.successors.push((next, edge.frequency));
                 let next_info = &mut self.nodes[next];
                 next_info.is_case |= info.is_switch;
-                next_info.is_warm |= info.is_warm
-                    && (info.is_switch || edge.frequency > COLD_SHARE * info.frequency);
+                let least = if info.is_switch {
+                    COLD_CASE_SHARE
+                } else {
+                    COLD_SHARE
+                };
+                next_info.is_warm |= info.is_warm && edge.frequency > least * info.frequency;
                 if next > node {
                     next_info.waiting += edge.frequency;
                 } else {

@@ -13,7 +13,7 @@ use super::simplify::simplify;
 use super::{Context, Outcome};
 use crate::base::{HashMap, HashSet};
 use crate::ir::fold::Outcomes;
-use crate::ir::{BinaryOp, Function, Inst, Mode, UnaryOp, Value, sweep};
+use crate::ir::{BinaryOp, Function, Heat, Inst, Mode, UnaryOp, Value, sweep};
 
 const MOST_ITERATIONS: usize = 32;
 const FEW_ITERATIONS: usize = 4;
@@ -25,6 +25,10 @@ const LARGEST_OTHER_RESULT: usize = 48;
 // These are the same two limits for a loop that rewards its copies.
 const LARGEST_REWARDING_RESULT: usize = 500;
 const LARGEST_OTHER_REWARDING_RESULT: usize = 300;
+/// A loop that a profile shows to be hot may be this many times as large.
+const HOT_FACTOR: usize = 3;
+/// The limit for a loop that a profile shows to be rare.
+const LARGEST_RARE_RESULT: usize = 24;
 /// How many levels of a loop nest are unrolled.
 const MOST_LEVELS: usize = 3;
 
@@ -195,6 +199,11 @@ fn is_worth(func: &Function, simple_loop: &SimpleLoop, exit: &CountedExit) -> bo
     } else {
         (LARGEST_OTHER_RESULT, LARGEST_OTHER_REWARDING_RESULT)
     };
+    if simple_loop.is_rare(func) {
+        return size <= LARGEST_RARE_RESULT;
+    }
+    let is_hot = func.heat(simple_loop.header()).is_some_and(Heat::is_hot);
+    let size = if is_hot { size / HOT_FACTOR } else { size };
     !func[simple_loop.header()].is_cold
         && (size <= largest || size <= if_rewarding && rewards_copies(func, simple_loop, counter))
 }

@@ -4,7 +4,7 @@
 //! arithmetic, and loads and stores that are neither volatile nor atomic.
 
 use crate::ir::analysis::{Cfg, Loop, Loops, Pred};
-use crate::ir::{Block, Edge, Exit, Function, Inst, Value};
+use crate::ir::{Block, Edge, Exit, Function, Heat, Inst, Value};
 
 /// The most instructions in a simple loop. This bounds the work of every search in one.
 const LARGEST: usize = 500;
@@ -98,6 +98,32 @@ impl SimpleLoop {
         innermost
             .map(|(this, info)| (info.header, Self::of(func, cfg, loops, this)))
             .collect()
+    }
+
+    /// Returns how many iterations the loop runs each time, if a profile shows that.
+    pub fn measured_trips(&self, func: &Function) -> Option<f32> {
+        let leaving = |it: &LoopExit| func.share(self.blocks[it.from], 1 - it.staying?);
+        let exits = self.exits.iter().filter(|it| self.is_always[it.from]);
+        Some(exits.map(leaving).sum::<Option<f32>>()?.recip())
+    }
+
+    /// Whether a profile shows that the loop has run, but too little to be worth more code. One that
+    /// has not run may be the hot one for another input, where vectors could make it many times
+    /// faster.
+    pub fn is_rare(&self, func: &Function) -> bool {
+        let has_run = |it: &LoopExit| func.shares(self.blocks[it.from]).is_some();
+        self.exits.iter().any(has_run) && func.heat(self.header()).is_some_and(Heat::is_rare)
+    }
+
+    /// Gives the loop's exits the shares that make it run this many iterations each time.
+    pub fn set_trips(&self, func: &mut Function, trips: f32) {
+        for exit in &self.exits {
+            let mut weights = [1.0; 2];
+            if let Some(staying) = exit.staying {
+                weights[staying] = trips * self.exits.len() as f32 - 1.0;
+                func.set_shares(self.blocks[exit.from], weights);
+            }
+        }
     }
 
     fn of(func: &Function, cfg: &Cfg, loops: &Loops, this: Loop) -> Result<SimpleLoop, Refusal> {

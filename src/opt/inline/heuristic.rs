@@ -53,6 +53,10 @@ const FOR_OTHER: CallGain = CallGain {
     in_loop: 8,
     hot: 16,
 };
+// A call that a profile shows to be hot is worth this much for each level of its heat, up to a
+// limit. That takes the place of all other gains, if it is more.
+const FOR_HEAT: f32 = 20.0;
+const MOST_FOR_HEAT: u32 = 220;
 /// A callee that has a loop takes far longer than its call, so the call is worth no more than this.
 const MOST_WITH_LOOP: u32 = 10;
 /// The callee has few uses, so it may be dropped.
@@ -138,9 +142,7 @@ pub(super) fn judge(
         return refuse("the call's types differ from its own");
     }
 
-    let allowance = if is_forced {
-        LARGEST_FORCED
-    } else if site.ends_in_trap || site.is_cold {
+    let guessed = if site.is_cold || site.ends_in_trap {
         0
     } else if caller.returns_twice && !site.is_in_loop {
         // A call costs little beside the `setjmp` that it runs under.
@@ -149,6 +151,15 @@ pub(super) fn judge(
         LARGEST_ONLY_CALLEE
     } else {
         gain(site, summary, callee, plan) + if uses <= 3 { FOR_FEW_USES } else { 0 }
+    };
+    let allowance = match site.heat {
+        _ if is_forced => LARGEST_FORCED,
+        Some(heat) if heat.is_hot() && !site.ends_in_trap => {
+            guessed.max(MOST_FOR_HEAT.min((FOR_HEAT * heat.level) as u32))
+        }
+        // A rare call of a long loop may still gain much from its arguments.
+        Some(heat) if heat.times(summary.peak).is_rare() && uses > 1 => 0,
+        _ => guessed,
     };
     // Cold code costs half as much, since it takes no room in the cache.
     let growth = |size: u32| size.saturating_sub(call_size(plan));

@@ -1,10 +1,11 @@
 //! Reads the command's input files, and writes its output.
 
+use std::fmt::Display;
 use std::fs::{self, File};
 use std::io::{self, Read, Seek, Write};
 use std::path::{Path, PathBuf};
 
-use qbers::Source;
+use qbers::{Profile, Source};
 use same_file::Handle;
 
 use super::Failure;
@@ -18,6 +19,13 @@ const SMALLEST_MAPPED: u64 = 1 << 18;
 /// Returns the path that stands for standard input or standard output.
 pub fn standard_stream() -> &'static Path {
     Path::new("-")
+}
+
+pub fn read_profile(path: &Path) -> Result<Profile, Failure> {
+    let failure =
+        |cause: &dyn Display| Failure::Message(format!("cannot use {}: {cause}", path.display()));
+    let bytes = fs::read(path).map_err(|it| failure(&it))?;
+    Profile::from_bytes(&bytes).map_err(|it| failure(&it.diagnostics()[0].message()))
 }
 
 /// Returns the paths to read. With no files, that is standard input.
@@ -61,7 +69,7 @@ fn read_within_limit(name: String, mut file: File) -> io::Result<Source<'static>
 }
 
 /// Refuses an output that is one of the inputs, under whatever name.
-pub fn keep_apart(paths: &[PathBuf], output: &Path) -> Result<(), Failure> {
+pub fn keep_apart(paths: &[PathBuf], profile: Option<&Path>, output: &Path) -> Result<(), Failure> {
     let identify = |path: &Path, stream: fn() -> io::Result<Handle>| {
         let handle = if path == standard_stream() {
             stream().ok()?
@@ -75,7 +83,8 @@ pub fn keep_apart(paths: &[PathBuf], output: &Path) -> Result<(), Failure> {
         is_regular.then_some(handle)
     };
     let written = identify(output, Handle::stdout);
-    if written.is_some() && inputs(paths).any(|it| identify(it, Handle::stdin) == written) {
+    let mut read = inputs(paths).chain(profile);
+    if written.is_some() && read.any(|it| identify(it, Handle::stdin) == written) {
         let message = format!("cannot write '{}': it is an input", output.display());
         return Err(Failure::Message(message));
     }

@@ -59,7 +59,10 @@ fn dispatch(mut args: Args) -> Result<(), Failure> {
         args.files.extend(more);
     }
     args.check_mode().map_err(Failure::Usage)?;
-    let options = args.options();
+    let mut options = args.options();
+    if let Some(path) = &args.profile_use {
+        options = options.profile_use(files::read_profile(path)?);
+    }
     if args.wants_repl() {
         return run::repl(&args, options);
     }
@@ -99,7 +102,7 @@ fn self_description(args: &Args) -> Option<Vec<u8>> {
 fn deliver(args: &Args, artifact: &Artifact) -> Result<(), Failure> {
     print_timings(artifact.timings());
     let path = output_path(args);
-    files::keep_apart(&args.files, &path)?;
+    files::keep_apart(&args.files, args.profile_use.as_deref(), &path)?;
     if args.emit_cfg {
         let graphs: String = artifact.dumps().iter().map(Dump::text).collect();
         return files::write(&path, graphs.as_bytes());
